@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, ValueEnum};
-use despina_firmware::test_image;
+use despina_firmware::test_image::{self, Job};
 use despina_gpu::{DisplaySize, Gpu};
 use despina_renderer::{Picture, Rows};
 use despina_test_image::{Message, Pixels, Sabotage, Scene, checksum, cubes};
@@ -125,7 +125,7 @@ fn test(arguments: &Arguments, findings: &mut Findings) -> Result<()> {
     let verdict = Arc::new(Verdict::new());
     hardware.serial =
         SerialOutput::new(Console { line: Vec::new(), verdict: verdict.clone(), gpu: hardware.gpu.clone() });
-    let load = |board: &Board| test_image::load(&board.memory, &board.description.layout, scene, sabotage);
+    let load = |board: &Board| test_image::load(&board.memory, &board.description.layout, Job::Scene(scene, sabotage));
     let timeout = Duration::from_secs(arguments.timeout.into());
     let remote = Remote::new()?;
     if arguments.display == Display::Window || arguments.display == Display::Auto && has_desktop() {

@@ -12,6 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::error::ErrorKind;
 use clap::{ArgMatches, Args};
+use despina_firmware::test_image::{self, Job};
 use despina_firmware::{Architecture, linux, uefi};
 use despina_viewer::Seat;
 use despina_vmm::{Board, Ending, Exit, Machine, Remote};
@@ -34,6 +35,10 @@ pub(crate) struct Arguments {
     #[arg(long)]
     dry_run: bool,
 
+    /// In place of the kernel, start a guest that only says so. The benchmarks need one for every host
+    #[arg(long, hide = true, requires = "kernel")]
+    idle_guest: bool,
+
     #[command(flatten)]
     flags: Settings,
 }
@@ -47,7 +52,8 @@ pub(crate) fn run(arguments: &Arguments, matches: &ArgMatches) -> Result<()> {
         return Ok(write!(io::stdout(), "{}", toml::to_string(&settings)?)?);
     }
     let media = assemble::open_media(&settings)?;
-    ensure!(Architecture::HOST == Architecture::Arm64, "guests only run on ARM64 hosts, and this one is x86-64");
+    let can_run = Architecture::HOST == Architecture::Arm64 || arguments.idle_guest;
+    ensure!(can_run, "guests only run on ARM64 hosts, and this one is x86-64");
     Machine::check_host()?;
     let Assembly { hardware, kernel, serial_log, firmware, scratch: _scratch } = assemble::assemble(&settings, media)?;
     if settings.kernel.is_none() {
@@ -60,6 +66,7 @@ pub(crate) fn run(arguments: &Arguments, matches: &ArgMatches) -> Result<()> {
     let _window = viewers::open_window(&settings, &seat)?;
     let _control = settings.control.as_deref().map(|path| control::serve(path, seat, serial_log)).transpose()?;
     let load = |board: &Board| match firmware {
+        _ if arguments.idle_guest => test_image::load(&board.memory, &board.description.layout, Job::Nothing),
         Some(_) => uefi::load(&board.memory, &board.description),
         None => linux::load(&board.memory, &board.description, &kernel),
     };

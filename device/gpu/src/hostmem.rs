@@ -17,7 +17,8 @@ pub struct WindowRange {
 }
 
 impl WindowRange {
-    pub(crate) fn new(offset: u64, size: u64, window_size: u64) -> Option<Self> {
+    /// The size is rounded up.
+    pub fn new(offset: u64, size: u64, window_size: u64) -> Option<Self> {
         let size = size.checked_next_multiple_of(host_page_size())?;
         let fits = size != 0 && offset.checked_add(size)? <= window_size;
         (fits && offset.is_multiple_of(host_page_size())).then_some(Self { offset, size })

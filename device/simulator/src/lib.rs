@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{hint, thread};
 
 use despina_driver::{Interrupt, Memory, PciLayout, Platform};
 use despina_firmware::Processors;
@@ -19,8 +19,9 @@ use vm_memory::{GuestAddress, GuestMemoryBackend};
 
 /// Pages that are never touched cost nothing.
 const RAM_SIZE: u64 = 2 << 30;
-/// Triton's own waits yield about this often before they sleep.
-const ROUNDS_BEFORE_SLEEPING: u32 = 256;
+const ROUNDS_BEFORE_YIELDING: u32 = 64;
+/// Triton's own waits yield about 256 times before they sleep.
+const ROUNDS_BEFORE_SLEEPING: u32 = ROUNDS_BEFORE_YIELDING + 256;
 const SLEEP: Duration = Duration::from_micros(100);
 
 /// Stands in for KVM.
@@ -61,6 +62,8 @@ pub struct Simulator {
     pub hardware: Hardware,
     /// How long any one wait of the drivers may take.
     pub patience: Cell<Duration>,
+    /// Has the drivers poll for as long as they wait, which times them exactly but takes a core.
+    pub never_sleeps: Cell<bool>,
     wires: Arc<Wires>,
     next_page: Cell<u64>,
     waiting_since: Cell<Instant>,
@@ -73,7 +76,7 @@ impl Simulator {
         // Virtqueues take address zero to mean that they are not set up.
         let next_page = Cell::new(board.description.layout.ram.start + 4096);
         let (patience, waiting_since) = (Cell::new(Duration::from_secs(120)), Cell::new(Instant::now()));
-        Ok(Rc::new(Self { board, hardware, patience, wires, next_page, waiting_since }))
+        Ok(Rc::new(Self { board, hardware, patience, never_sleeps: Cell::new(false), wires, next_page, waiting_since }))
     }
 }
 
@@ -119,8 +122,12 @@ impl Platform for Simulator {
 
     fn idle(&self, round: u32) -> bool {
         match round {
-            0 => self.waiting_since.set(Instant::now()),
-            1..ROUNDS_BEFORE_SLEEPING => thread::yield_now(),
+            ..ROUNDS_BEFORE_YIELDING => {
+                hint::spin_loop();
+                return true;
+            }
+            ROUNDS_BEFORE_YIELDING => self.waiting_since.set(Instant::now()),
+            _ if round < ROUNDS_BEFORE_SLEEPING || self.never_sleeps.get() => thread::yield_now(),
             _ => thread::sleep(SLEEP),
         }
         self.waiting_since.get().elapsed() < self.patience.get()

@@ -10,6 +10,7 @@ pub mod cubes;
 mod desktop;
 mod pipeline;
 mod protocol;
+pub mod script;
 
 use alloc::rc::Rc;
 
@@ -17,7 +18,7 @@ pub use despina_driver::PciLayout;
 use despina_driver::Platform;
 use despina_driver::kernel::{Adapter, Delivery, Driver};
 pub use pipeline::Pipeline;
-pub use protocol::{BootInfo, Message, Sabotage, Scene, checksum};
+pub use protocol::{BootInfo, Message, Sabotage, Scene, Task, checksum};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {

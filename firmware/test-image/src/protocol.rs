@@ -28,13 +28,24 @@ pub enum Sabotage {
     ShowAnotherTexture,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoBytes, Immutable)]
+#[repr(u64)]
+pub enum Task {
+    Scene,
+    Script,
+    /// It only says that it has started, and runs on.
+    Nothing,
+}
+
 /// The image's entry point gets its address. Image and host come from one build, so the layout may change freely.
 #[derive(Clone, Debug, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct BootInfo {
+    pub task: Task,
     pub scene: Scene,
     pub sabotage: Sabotage,
-    /// The start and the end.
+    /// Each is a start and an end.
+    pub script: [u64; 2],
     pub heap: [u64; 2],
     pub pci: PciLayout,
     /// Takes a byte to send.

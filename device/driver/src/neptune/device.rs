@@ -16,13 +16,12 @@ use despina_wire::neptune::{
 };
 use zerocopy::IntoBytes;
 
+use super::map_pool::MapPool;
 use super::presenting::Presenter;
 use super::{Process, Ring, command};
-use crate::kernel::Shmem;
 use crate::{Error, Memory, Result, size_u32};
 
 const MAP_POOL_SIZE: usize = 16 << 20;
-const SLOT_ALIGNMENT: usize = 64;
 const HARDWARE_DRIVER: u32 = 1;
 const SDK_VERSION: u32 = 7;
 
@@ -45,8 +44,7 @@ pub struct Device {
     pub ring: Ring,
     pub id: Id<Device5>,
     pub context: Id<DeviceContext4>,
-    /// The pool, and how much of it is given out.
-    maps: Option<(Shmem, usize)>,
+    maps: Option<MapPool>,
     pub(super) presenter: Option<Presenter>,
 }
 
@@ -160,21 +158,21 @@ impl Device {
 
     /// Room in the map pool that the host is not reading. Returns it as a part of an `Unmap`, too.
     pub fn slot(&mut self, size: usize) -> Result<(Memory, Unmap)> {
-        let (pool, mut start) = match self.maps.take_if(|(pool, _)| pool.memory.size() >= size) {
-            Some(maps) => maps,
-            None => (self.ring.new_pool(size.max(MAP_POOL_SIZE))?, 0),
+        let pool = match &mut self.maps {
+            Some(pool) if pool.shmem.memory.size() >= size => pool,
+            maps => {
+                let larger = MapPool::new(self.ring.new_pool(size.max(MAP_POOL_SIZE))?);
+                if let Some(outgrown) = maps.take() {
+                    self.ring.drain()?;
+                    self.ring.process.transport.close(outgrown.shmem.resource)?;
+                }
+                maps.insert(larger)
+            }
         };
-        if start + size > pool.memory.size() {
-            self.ring.drain()?;
-            start = 0;
-        }
-        if let Some((outgrown, _)) = self.maps.replace((pool, (start + size).next_multiple_of(SLOT_ALIGNMENT))) {
-            self.ring.drain()?;
-            self.process().transport.close(outgrown.resource)?;
-        }
-        let (context, blob, blob_offset) = (self.context.erase(), pool.resource, size_u32(start));
+        let start = pool.take(size, &self.ring)?;
+        let (context, blob, blob_offset) = (self.context.erase(), pool.shmem.resource, size_u32(start));
         Ok((
-            pool.memory.part(start, size),
+            pool.shmem.memory.part(start, size),
             Unmap { context, blob, blob_offset, byte_size: size as u64, ..Unmap::default() },
         ))
     }

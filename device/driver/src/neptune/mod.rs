@@ -1,6 +1,7 @@
 //! Triton's user-mode driver: a process's rings, and Direct3D on top of them.
 
 mod device;
+mod map_pool;
 mod presenting;
 mod process;
 mod ring;

@@ -28,9 +28,15 @@ const POOL_SIZE: usize = 1 << 20;
 /// For the reply to a call whose caller names no size. A real guest works it out from the arguments.
 const REPLY_WINDOW: usize = 16 << 10;
 
+/// Most replies fit in this many words.
+const SHORT_REPLY: usize = 16;
+
 /// A transport command's bytes.
-pub fn command<B: Body>(object: ObjectId, body: &B) -> Vec<u8> {
-    let mut bytes = Vec::new();
+pub fn command(object: ObjectId, body: &impl Body) -> Vec<u8> {
+    append_command(Vec::new(), object, body)
+}
+
+fn append_command<B: Body>(mut bytes: Vec<u8>, object: ObjectId, body: &B) -> Vec<u8> {
     let header = Header { kind: B::TYPE, object, ..Header::default() };
     encode_command(&mut bytes, header, |bytes| bytes.extend_from_slice(body.as_bytes()));
     bytes
@@ -45,6 +51,7 @@ pub struct Ring {
     queue_seqno: Seqno,
     replies: Shmem,
     uploads: Option<Shmem>,
+    /// Empty, and kept for its capacity.
     encoded: Vec<u8>,
 }
 
@@ -54,8 +61,15 @@ impl Ring {
     pub const REPLY_POOL_SIZE: usize = POOL_SIZE;
 
     pub fn new(process: &Rc<Process>, buffer_size: usize) -> Result<Self> {
+        Self::with(process, buffer_size, |_| ())
+    }
+
+    /// `adjust` may change the ring's timing.
+    pub fn with(process: &Rc<Process>, buffer_size: usize, adjust: impl FnOnce(&mut CreateRing)) -> Result<Self> {
         let (id, shmem) = (process.new_ring_id(), process.transport.shmem(BUFFER + buffer_size + 4)?);
-        process.submit(&Self::layout(id, &shmem, buffer_size))?;
+        let mut layout = Self::layout(id, &shmem, buffer_size);
+        adjust(&mut layout);
+        process.submit(&layout)?;
         let (tail, queue_seqno, uploads, encoded) = Default::default();
         let mut ring = Self {
             process: process.clone(),
@@ -116,7 +130,7 @@ impl Ring {
         self.shmem.memory.u32_at(WORKAROUNDS).load(Ordering::Acquire)
     }
 
-    fn wait_for(&self, seqno: Seqno) -> Result<()> {
+    pub fn wait_for(&self, seqno: Seqno) -> Result<()> {
         self.process.adapter().platform().wait(|| match self.head().has_reached(seqno) {
             false if self.status().contains(RingStatus::FATAL) => Err(Error::ContextLost),
             has_reached => Ok(has_reached.then_some(())),
@@ -179,18 +193,28 @@ impl Ring {
         command[mem::offset_of!(Header, flags)..][..4].copy_from_slice(CommandFlags::REPLY.as_bytes());
         self.set_reply_window(window_size)?;
         self.write(&command)?;
+        let kind = CommandType(command.first_chunk().copied().map_or(0, u32::from_le_bytes));
+        self.await_reply(kind, &mut alloc::vec![0; window_size / 4]).map(<[u32]>::to_vec)
+    }
+
+    /// Copies the start of the window, and returns what follows the echoed type.
+    fn await_reply<'a>(&self, kind: CommandType, words: &'a mut [u32]) -> Result<&'a [u32]> {
         self.drain()?;
-        let mut words = alloc::vec![0_u32; window_size / 4];
         self.replies.memory.read(0, words.as_mut_bytes());
-        if words.as_bytes()[..4] != command[..4] {
-            return Err(Error::Device("replied to another command"));
-        }
-        Ok(words.split_off(1))
+        words.strip_prefix(&[kind.0]).ok_or(Error::Device("replied to another command"))
     }
 
     /// Sends a transport command that has no reply.
     pub fn post(&mut self, object: ObjectId, body: &impl Body) -> Result<()> {
-        self.write(&command(object, body))
+        let bytes = append_command(mem::take(&mut self.encoded), object, body);
+        self.write_and_recycle(bytes)
+    }
+
+    fn write_and_recycle(&mut self, mut commands: Vec<u8>) -> Result<()> {
+        let sent = self.write(&commands);
+        commands.clear();
+        self.encoded = commands;
+        sent
     }
 
     /// Sends a transport command whose reply is only a result.
@@ -206,27 +230,26 @@ impl Ring {
         self.write(&bytes)
     }
 
-    fn encode<'a, C: Call<'a>>(&mut self, object: ObjectId, call: &C) -> Vec<u8> {
+    fn write_call<'a, C: Call<'a>>(&mut self, object: ObjectId, flags: CommandFlags, call: &C) -> Result<()> {
         let mut bytes = mem::take(&mut self.encoded);
-        bytes.clear();
-        let header = Header { kind: C::TYPE, object, ..Header::default() };
+        let header = Header { kind: C::TYPE, flags, object, ..Header::default() };
         encode_command(&mut bytes, header, |bytes| call.encode(&mut Writer(bytes, self.process.version)));
-        bytes
+        self.write_and_recycle(bytes)
     }
 
     /// Makes a call without asking for its reply.
     pub fn send<'a, C: Call<'a>>(&mut self, target: Id<impl Is<C::Target>>, call: &C) -> Result<()> {
-        let bytes = self.encode(target.erase(), call);
-        let sent = self.write(&bytes);
-        self.encoded = bytes;
-        sent
+        self.write_call(target.erase(), CommandFlags::empty(), call)
     }
 
     /// Makes a call and waits for its reply.
     pub fn ask<'a, C: Call<'a>>(&mut self, target: Id<impl Is<C::Target>>, call: &C) -> Result<C::Reply> {
-        let bytes = self.encode(target.erase(), call);
-        let reply = self.exchange(&bytes, REPLY_WINDOW)?;
-        Ok(<C::Reply>::decode(&mut Reader::in_version(&reply, self.process.version))?)
+        self.set_reply_window(REPLY_WINDOW)?;
+        self.write_call(target.erase(), CommandFlags::REPLY, call)?;
+        let read = |words: &mut [u32]| {
+            Ok(<C::Reply>::decode(&mut Reader::in_version(self.await_reply(C::TYPE, words)?, self.process.version))?)
+        };
+        read(&mut [0; SHORT_REPLY]).or_else(|_: Error| read(&mut alloc::vec![0; REPLY_WINDOW / 4]))
     }
 
     /// The host first runs what is in the ring.

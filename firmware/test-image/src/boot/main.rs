@@ -20,7 +20,8 @@ use core::sync::atomic::{AtomicPtr, Ordering};
 
 use despina_driver::kernel::Delivery;
 use despina_driver::{Interrupt, Memory, PciLayout, Platform};
-use despina_test_image::{BootInfo, Message};
+use despina_test_image::script::Script;
+use despina_test_image::{BootInfo, Failure, Message, Task};
 use linked_list_allocator::LockedHeap;
 
 #[global_allocator]
@@ -102,7 +103,22 @@ extern "C" fn _start(info: &'static BootInfo) -> ! {
     unsafe { HEAP.lock().init(start, end.addr() - start.addr()) };
 
     let mut tell = |message: Message<'_>| machine.say(format_args!("{message}"));
-    match despina_test_image::run(info.scene, info.sabotage, Rc::new(machine), Delivery::Polling, &mut tell) {
+    let outcome = match info.task {
+        Task::Scene => {
+            despina_test_image::run(info.scene, info.sabotage, Rc::new(machine), Delivery::Polling, &mut tell)
+        }
+        Task::Script => {
+            let [start, end] = info.script.map(pointer);
+            // SAFETY: the host has put whole words there, and nothing writes to them.
+            let words = unsafe { core::slice::from_raw_parts(start.cast(), (end.addr() - start.addr()) / 4) };
+            let script = Script::from_words(words).ok_or(Failure::Check("the script is cut short"));
+            script.and_then(|script| script.play(Rc::new(machine), &mut tell))
+        }
+        Task::Nothing => loop {
+            core::hint::spin_loop();
+        },
+    };
+    match outcome {
         Ok(()) => cpu::power_off(info),
         Err(failure) => machine.fail(format_args!("{failure}")),
     }

@@ -1,0 +1,133 @@
+//! The benchmarks. docs/performance.md says what each one measures.
+
+mod blob;
+mod decode;
+mod figure;
+mod frames;
+mod launch;
+mod linux;
+mod no_op;
+mod present;
+mod report;
+mod ring;
+mod scaling;
+mod setting;
+
+use std::path::PathBuf;
+use std::process::{Command, ExitCode, Stdio};
+use std::{env, fs, io};
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use clap::builder::PossibleValuesParser;
+
+use self::figure::Figure;
+use self::report::{Outcome, Report, Target};
+use self::setting::{Missing, Setting};
+
+/// Rows that one run measures together, and what their ratios are to reach.
+struct Benchmark {
+    rows: &'static [(&'static str, Target)],
+    measure: fn(&Setting) -> Result<Vec<Figure>>,
+}
+
+const BENCHMARKS: [Benchmark; 13] = [
+    Benchmark { rows: &[("draws", Target::AtLeast(0.95))], measure: frames::draws },
+    Benchmark { rows: &[("dynamic", Target::AtLeast(0.85))], measure: frames::dynamic },
+    Benchmark { rows: &[("decode", Target::AtMost(0.5))], measure: decode::measure },
+    Benchmark { rows: &[("roundtrip", Target::AtMost(5.0))], measure: ring::roundtrip },
+    Benchmark { rows: &[("upload", Target::AtLeast(0.8))], measure: ring::upload },
+    Benchmark { rows: &[("present", Target::AtMost(1.3))], measure: present::measure },
+    Benchmark { rows: &[("blob", Target::AtMost(0.2))], measure: blob::measure },
+    Benchmark { rows: &[("start", Target::AtMost(0.2)), ("memory", Target::AtMost(0.2))], measure: launch::measure },
+    Benchmark { rows: &[("idle", Target::AtMost(0.01))], measure: ring::idle },
+    Benchmark { rows: &[("uefi", Target::AtMost(0.9)), ("disk", Target::AtLeast(1.1))], measure: linux::measure },
+    Benchmark { rows: &[("many-objects", Target::Flat)], measure: scaling::objects },
+    Benchmark { rows: &[("many-blobs", Target::Flat)], measure: scaling::blobs },
+    Benchmark { rows: &[("many-contexts", Target::Flat)], measure: scaling::contexts },
+];
+
+fn names() -> impl Iterator<Item = &'static str> {
+    BENCHMARKS.iter().flat_map(|benchmark| benchmark.rows).map(|(name, _)| *name)
+}
+
+/// Measures Despina beside its baselines. The exit status is 1 if a check of a picture or of data fails, or, with CI
+/// set, if a row cannot run. It never depends on a time.
+#[derive(Parser)]
+struct Arguments {
+    /// The rows to measure [default: all]
+    #[arg(value_name = "NAME", value_parser = PossibleValuesParser::new(names()))]
+    names: Vec<String>,
+
+    /// Print a JSON object from each name to {ours, baseline, ratio}
+    #[arg(long)]
+    json: bool,
+
+    /// Take the rows that this output of --json has, and do not measure those
+    #[arg(long, value_name = "FILE")]
+    with: Option<PathBuf>,
+
+    /// Run the benchmark of this index in this process
+    #[arg(long, hide = true)]
+    only: Option<usize>,
+
+    /// Be the program whose instructions `decode` counts
+    #[arg(long, hide = true)]
+    under_callgrind: bool,
+
+    #[command(flatten)]
+    setting: Setting,
+}
+
+fn main() -> Result<ExitCode> {
+    let arguments = Arguments::parse();
+    if arguments.under_callgrind {
+        decode::play(&arguments.setting)?;
+    } else if let Some(benchmark) = arguments.only.and_then(|index| BENCHMARKS.get(index)) {
+        serde_json::to_writer(io::stdout(), &measure(benchmark, &arguments.setting))?;
+    } else {
+        let report = measure_all(&arguments)?;
+        report::print(&report, arguments.json)?;
+        return Ok(if report::has_failed(&report) { ExitCode::FAILURE } else { ExitCode::SUCCESS });
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn measure(benchmark: &Benchmark, setting: &Setting) -> Vec<Outcome> {
+    let each = |outcome: Outcome| vec![outcome; benchmark.rows.len()];
+    match setting::without_warnings(|| (benchmark.measure)(setting)) {
+        Ok(figures) => figures.into_iter().map(Outcome::Measured).collect(),
+        Err(error) if error.is::<Missing>() => each(Outcome::Skipped { skipped: format!("{error:#}") }),
+        Err(error) => each(Outcome::Failed { error: format!("{error:#}") }),
+    }
+}
+
+/// Each benchmark gets a process, as a process can load only one DXVK, and one's threads would disturb the next.
+fn measure_in_child(index: usize) -> Result<Vec<Outcome>> {
+    let mut child = Command::new(env::current_exe()?);
+    let output = child.args(env::args_os().skip(1)).arg(format!("--only={index}")).stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "it ended with {}", output.status);
+    Ok(serde_json::from_slice(&output.stdout)?)
+}
+
+fn measure_all(arguments: &Arguments) -> Result<Report> {
+    let read = |path: &PathBuf| anyhow::Ok(report::parse(&fs::read(path)?)?);
+    let given = arguments.with.as_ref().map(read).transpose().context("cannot read what --with names")?;
+    let given = |name: &str| given.iter().flatten().find(|(other, _)| other == name).map(|(_, row)| row.clone());
+    let is_wanted = |name: &str| arguments.names.is_empty() || arguments.names.iter().any(|wanted| wanted == name);
+    let mut report = Report::new();
+    for (index, Benchmark { rows, .. }) in BENCHMARKS.iter().enumerate() {
+        let mut measured = None;
+        for (place, &(name, target)) in rows.iter().enumerate().filter(|(_, (name, _))| is_wanted(name)) {
+            let outcome = given(name).unwrap_or_else(|| {
+                eprintln!("measuring {name}");
+                match measured.get_or_insert_with(|| measure_in_child(index)) {
+                    Ok(outcomes) => outcomes[place].clone(),
+                    Err(error) => Outcome::Failed { error: format!("{error:#}") },
+                }
+            });
+            report.push((name, target, outcome));
+        }
+    }
+    Ok(report)
+}

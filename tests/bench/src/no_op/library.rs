@@ -1,0 +1,123 @@
+//! Stands in for DXVK, with objects whose methods do nothing but count draws. It leaves only the renderer's own cost.
+//!
+//! Every object answers for every interface, and lives for ever.
+
+use std::ptr;
+
+type Method = *const ();
+
+#[repr(C)]
+struct Object {
+    methods: &'static [Method; 256],
+    /// A resource's kind, and its description.
+    dimension: u32,
+    desc: [u32; 11],
+    draws: u32,
+}
+
+const BUFFER: u32 = 1;
+const TEXTURE_2D: u32 = 3;
+
+/// A table with these methods in these slots. The others return zero, which is success.
+macro_rules! methods {
+    ($($slot:literal => $method:expr),* $(,)?) => {
+        &const {
+            let mut methods = [nothing as Method; 256];
+            methods[0] = query_interface as Method;
+            $(methods[$slot] = $method as Method;)*
+            methods
+        }
+    };
+}
+
+fn object(methods: &'static [Method; 256]) -> &'static mut Object {
+    Box::leak(Box::new(Object { methods, dimension: 0, desc: [0; 11], draws: 0 }))
+}
+
+extern "C" fn nothing() -> u32 {
+    0
+}
+
+extern "C" fn query_interface(this: *mut Object, iid: &u32, found: &mut *mut Object) -> u32 {
+    // The first words of the IIDs whose slots would clash with a device's.
+    const INTEROP_DEVICE: u32 = 0xe2ef5fa5;
+    const SWAP_CHAIN_FACTORY: u32 = 0xe7d6c3ca;
+    *found = match *iid {
+        INTEROP_DEVICE => object(methods!()),
+        SWAP_CHAIN_FACTORY => object(methods!(3 => create_third)),
+        _ => this,
+    };
+    0
+}
+
+/// Methods that return a plain object through their second, third and later parameters.
+macro_rules! creators {
+    ($($name:ident($($ignored:tt)*))*) => {$(
+        extern "C" fn $name(_: *mut Object, $($ignored: usize,)* made: &mut *mut Object) -> u32 {
+            *made = object(methods!());
+            0
+        }
+    )*};
+}
+creators! { create_second(_) create_third(_ _) create_fourth(_ _ _) create_fifth(_ _ _ _) }
+
+extern "C" fn create_resource<const DIMENSION: u32, const WORDS: usize>(
+    _: *mut Object,
+    desc: &[u32; WORDS],
+    _: usize,
+    made: &mut *mut Object,
+) -> u32 {
+    extern "C" fn get_type(this: &Object, dimension: &mut u32) {
+        *dimension = this.dimension;
+    }
+    extern "C" fn get_desc<const WORDS: usize>(this: &Object, desc: &mut [u32; WORDS]) {
+        desc.copy_from_slice(&this.desc[..WORDS]);
+    }
+    let resource = object(methods!(7 => get_type, 10 => get_desc::<WORDS>));
+    resource.dimension = DIMENSION;
+    resource.desc[..WORDS].copy_from_slice(desc);
+    *made = resource;
+    0
+}
+
+/// `GetContextFlags` reports the draws.
+extern "C" fn get_immediate_context(_: *mut Object, context: &mut *mut Object) {
+    extern "C" fn draw(this: &mut Object) {
+        this.draws += 1;
+    }
+    extern "C" fn draws(this: &Object) -> u32 {
+        this.draws
+    }
+    *context = object(methods!(12 => draw, 20 => draw, 113 => draws));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn CreateDXGIFactory1(_: usize, factory: &mut *mut Object) -> u32 {
+    *factory = object(methods!(12 => create_second));
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn D3D11On12CreateDevice(
+    _: usize,
+    _: u32,
+    _: usize,
+    _: u32,
+    _: usize,
+    _: u32,
+    _: u32,
+    device: &mut *mut Object,
+) -> u32 {
+    *device = ptr::from_mut(object(methods! {
+        3 => create_resource::<BUFFER, 6>,
+        5 => create_resource::<TEXTURE_2D, 11>,
+        // Views, input layouts, shaders, states and fences.
+        7 => create_third, 9 => create_third, 10 => create_third,
+        11 => create_fifth,
+        12 => create_fourth, 15 => create_fourth,
+        20 => create_second, 21 => create_second, 22 => create_second, 23 => create_second,
+        68 => create_fourth,
+        40 => get_immediate_context,
+    }));
+    0
+}

@@ -1,0 +1,116 @@
+//! What the benchmarks are given, and the guest that most of them share.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::OnceLock;
+use std::{env, fmt};
+
+use anyhow::{Result, bail};
+use clap::Args;
+use despina_driver::kernel::{Adapter, Delivery, Driver};
+use despina_neptune::{Backend, BackendOptions, Neptune, Options};
+use despina_simulator::Simulator;
+use despina_vmm::HostmemSize;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+#[derive(Args, Clone)]
+pub(crate) struct Setting {
+    /// Run each only for long enough to check it. The figures mean little
+    #[arg(long)]
+    brief: bool,
+
+    /// The folder with DXVK's libraries [default: where Despina looks]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) dxvk: Option<PathBuf>,
+
+    /// Render on the Vulkan adapter whose name contains this
+    #[arg(long, value_name = "NAME")]
+    gpu: Option<String>,
+
+    /// The binary to launch [default: the one beside this, or in the folder above, or on the PATH]
+    #[arg(long, value_name = "FILE")]
+    despina: Option<PathBuf>,
+
+    /// For uefi and disk: a folder made by `tests/linux-guest/prepare DIR bench`
+    #[arg(long, value_name = "DIR")]
+    pub(crate) guest: Option<PathBuf>,
+}
+
+/// Why a benchmark cannot run here.
+#[derive(Debug)]
+pub(crate) struct Missing(pub(crate) String);
+
+impl fmt::Display for Missing {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Missing {}
+
+impl Setting {
+    /// A count of repetitions, or the other for a brief run.
+    pub(crate) fn count(&self, full: u32, brief: u32) -> u32 {
+        if self.brief { brief } else { full }
+    }
+
+    pub(crate) fn backend(&self) -> Result<&'static Backend> {
+        let limit = getrlimit(Resource::Nofile);
+        setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?;
+        Ok(Backend::load(&BackendOptions { dxvk: self.dxvk.clone(), gpu: self.gpu.clone() })?)
+    }
+
+    pub(crate) fn renderer(&self) -> Result<Box<Neptune>> {
+        Ok(Box::new(Neptune::new(self.backend()?, Options::default())))
+    }
+
+    /// The whole device, with this thread as the guest.
+    pub(crate) fn simulate(&self) -> Result<(Rc<Simulator>, Rc<Adapter>)> {
+        let machine = Simulator::new(vec![self.renderer()?], HostmemSize::default())?;
+        machine.never_sleeps.set(true);
+        Ok((machine.clone(), Adapter::boot(machine, Driver::Triton, Delivery::Polling)?))
+    }
+
+    pub(crate) fn despina(&self) -> Result<PathBuf> {
+        let own = env::current_exe()?;
+        let mut nearby = own.ancestors().skip(1).take(2).map(|folder| folder.join("despina"));
+        self.despina.clone().or_else(|| nearby.find(|path| path.is_file())).map_or_else(|| program("despina"), Ok)
+    }
+}
+
+pub(crate) fn program(name: &str) -> Result<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let found = env::split_paths(&path).map(|folder| folder.join(name)).find(|path| path.is_file());
+    Ok(found.ok_or_else(|| Missing(format!("{name} is not installed")))?)
+}
+
+pub(crate) fn require_kvm() -> Result<()> {
+    Ok(despina_vmm::Machine::check_host().map_err(|error| Missing(error.to_string()))?)
+}
+
+struct FirstWarning(OnceLock<String>);
+
+impl log::Log for FirstWarning {
+    fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record<'_>) {
+        self.0.get_or_init(|| record.args().to_string());
+    }
+
+    fn flush(&self) {}
+}
+
+/// A call that the renderer refuses is quick, and only its log would tell.
+pub(crate) fn without_warnings<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    static WARNING: FirstWarning = FirstWarning(OnceLock::new());
+    if log::set_logger(&WARNING).is_ok() {
+        log::set_max_level(log::LevelFilter::Warn);
+    }
+    let outcome = work();
+    match WARNING.0.get() {
+        Some(warning) => bail!("Despina warned: {warning}"),
+        None => outcome,
+    }
+}
