@@ -8,6 +8,7 @@ use despina_firmware::{Description, Processors};
 use despina_gpu::ReservedWindow;
 use parking_lot::Mutex;
 use vm_memory::{GuestAddress, GuestMemoryMmap};
+use vmm_sys_util::eventfd::EventFd;
 
 use crate::pci::{PciRoot, Slot};
 use crate::platform::PowerButton;
@@ -44,6 +45,9 @@ pub trait Hypervisor: Send + Sync {
 
     /// Lets the guest read this memory at an address or, with none, sends reads there to the board again.
     fn place_rom(&self, address: u64, rom: Option<&Rom>);
+
+    /// May have writes to an address signal the event without coming to the board, which would do the same.
+    fn move_doorbell(&self, _event: &EventFd, _from: Option<u64>, _to: Option<u64>) {}
 }
 
 pub(crate) type Locked<T> = Mutex<Box<T>>;

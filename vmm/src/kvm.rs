@@ -9,9 +9,10 @@ use despina_firmware::Layout;
 use despina_gpu::{HostmemMapper, ReservedWindow};
 use despina_renderer::guest_warn;
 use kvm_bindings::{KVM_MEM_READONLY, kvm_msi, kvm_userspace_memory_region};
-use kvm_ioctls::{Kvm, VmFd};
+use kvm_ioctls::{IoEventAddress, Kvm, NoDatamatch, VmFd};
 use parking_lot::Mutex;
 use vm_memory::{GuestMemoryBackend, GuestMemoryMmap, GuestMemoryRegion};
+use vmm_sys_util::eventfd::EventFd;
 
 use crate::arch::host;
 use crate::{Error, Hypervisor, Msi, Rom, doing};
@@ -51,6 +52,9 @@ impl Guest {
     pub(crate) fn add_ram(&self, memory: &GuestMemoryMmap) -> Result<(), Error> {
         self.ram.lock().push(memory.clone());
         for (slot, region) in (FIRST_RAM_SLOT..).zip(memory.iter()) {
+            // Huge pages spare the guest most of its second-stage faults. A host without them refuses, harmlessly.
+            // SAFETY: the advice changes no contents.
+            unsafe { libc::madvise(region.as_ptr().cast(), region.size(), libc::MADV_HUGEPAGE) };
             // SAFETY: we keep the memory mapped for as long as the guest exists.
             unsafe { self.set_slot(slot, region.start_addr().0, region.len(), region.as_ptr(), 0) }
                 .map_err(doing("map RAM"))?;
@@ -110,6 +114,17 @@ impl Hypervisor for Guest {
                 Ok(()) => *placed = Some(window.clone()),
                 Err(error) => guest_warn!("the hostmem window cannot be placed at {address:#x}: {error}"),
             }
+        }
+    }
+
+    fn move_doorbell(&self, event: &EventFd, from: Option<u64>, to: Option<u64>) {
+        let on_the_bus = |address: Option<u64>| {
+            address.filter(|at| self.pci_windows.iter().any(|bus| bus.contains(at))).map(IoEventAddress::Mmio)
+        };
+        let removed = on_the_bus(from).map(|address| self.vm.unregister_ioevent(event, &address, NoDatamatch));
+        let added = on_the_bus(to).map(|address| self.vm.register_ioevent(event, &address, NoDatamatch));
+        for error in [removed, added].into_iter().flatten().filter_map(Result::err) {
+            guest_warn!("KVM cannot follow a doorbell, which is slower without: {error}");
         }
     }
 

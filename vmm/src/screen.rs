@@ -61,6 +61,11 @@ impl Display for Screen {
         self.announce();
     }
 
+    fn present_whole(&mut self, picture: Picture) {
+        self.gpu.present_whole(picture);
+        self.announce();
+    }
+
     fn turn_off(&mut self) {
         self.gpu.turn_off();
         self.announce();

@@ -15,6 +15,12 @@ pub struct Frame<'a> {
     pub rows: Rows<'a>,
 }
 
+impl<'a> Frame<'a> {
+    fn whole(rows: Rows<'a>) -> Self {
+        Self { width: rows.width, height: rows.height, damage: Rect::of_size(rows.width, rows.height), rows }
+    }
+}
+
 #[derive(Clone)]
 pub struct CursorShape {
     /// `B8G8R8A8`, with alpha.
@@ -26,6 +32,11 @@ pub struct CursorShape {
 /// Takes what the guest shows. The guest's copies wait for these calls, so they must never wait for a viewer.
 pub trait Display: Send {
     fn present(&mut self, frame: Frame<'_>);
+
+    /// Takes a whole frame, which it may keep in place of a copy. Its alpha means nothing.
+    fn present_whole(&mut self, picture: Picture) {
+        self.present(Frame::whole(picture.rows()));
+    }
 
     /// The guest has turned the screen off.
     fn turn_off(&mut self);
@@ -68,10 +79,25 @@ impl LatestFrame {
 impl Display for LatestFrame {
     fn present(&mut self, frame: Frame<'_>) {
         let shown = &mut *self.0.lock();
-        shown.picture.take_if(|picture| (picture.rows().width, picture.rows().height) != (frame.width, frame.height));
+        // One that a viewer holds would be copied, which is wasted if all of it is replaced.
+        let is_whole = frame.damage == Rect::of_size(frame.width, frame.height);
+        shown.picture.take_if(|picture| {
+            (picture.rows().width, picture.rows().height) != (frame.width, frame.height)
+                || is_whole && Arc::strong_count(picture) > 1
+        });
         let blank = || Arc::new(Picture::black(PixelFormat::B8G8R8X8, frame.width, frame.height));
         Arc::make_mut(shown.picture.get_or_insert_with(blank)).paste(frame.damage.x, frame.damage.y, frame.rows);
         shown.is_claimed = true;
+        shown.frames += 1;
+    }
+
+    fn present_whole(&mut self, picture: Picture) {
+        let picture = picture.opaque();
+        if picture.rows().format != PixelFormat::B8G8R8X8 {
+            return self.present(Frame::whole(picture.rows()));
+        }
+        let shown = &mut *self.0.lock();
+        (shown.picture, shown.is_claimed) = (Some(Arc::new(picture)), true);
         shown.frames += 1;
     }
 

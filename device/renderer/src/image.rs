@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::{Error, Picture, PixelFormat, Rect, Rows};
+use crate::{Error, LentBytes, Picture, PixelFormat, Rect, Rows};
 
 /// Pixels in a renderer's hands, seen tightly packed. These calls may wait for the GPU, but only for a bounded time.
 pub trait Texture: Any + Send + Sync {
-    /// Shows `take` the rectangle as all work submitted so far leaves it.
-    fn read(&self, rect: Rect, take: &mut dyn FnMut(&[u8])) -> Result<(), Error>;
+    /// The rectangle as all work submitted so far leaves it.
+    fn read(&self, rect: Rect) -> Result<LentBytes, Error>;
 
     /// Replaces the rectangle with what `fill` writes, for all work submitted from now on.
     fn write(&self, rect: Rect, fill: &mut dyn FnMut(&mut [u8])) -> Result<(), Error>;
@@ -78,15 +78,23 @@ impl Image {
 
     /// Shows `take` a rectangle, in whichever format it is kept.
     pub fn read(&self, rect: Rect, mut take: impl FnMut(Rows<'_>)) -> Result<(), Error> {
+        if let Some(copy) = self.read_or_copy(rect, &mut take)? {
+            take(copy.rows());
+        }
+        Ok(())
+    }
+
+    /// The same, but if reading makes a copy anyway, returns that and shows nothing.
+    pub fn read_or_copy(&self, rect: Rect, take: impl FnOnce(Rows<'_>)) -> Result<Option<Picture>, Error> {
         self.check(rect)?;
         match &*self.home.lock() {
             Home::Memory(picture) => take(picture.rows().crop(rect)),
             Home::Texture(texture, format) => {
                 let format = format.ok_or(Error::OpaqueImage)?;
-                texture.read(rect, &mut |bytes| take(Rows::packed(format, rect.width, rect.height, bytes)))?;
+                return Ok(Some(Picture::lent(format, rect.width, rect.height, texture.read(rect)?)));
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     /// Copies rows in, converting them if need be, with their corner at `x` and `y`.

@@ -1,6 +1,7 @@
 //! What a virtio-gpu device and its renderers share. A renderer sees no virtqueue, and the device no graphics API.
 
 mod completion;
+mod convert;
 #[doc(hidden)]
 pub mod guest_log;
 mod image;
@@ -12,7 +13,7 @@ use std::sync::Arc;
 pub use completion::{Completion, Outcome};
 pub use despina_wire::gpu::{BlobId, CapsetId, ContextId, PixelFormat, Rect, ResourceId, Timeline};
 pub use image::{Image, Texture};
-pub use pixels::{Picture, Rows};
+pub use pixels::{LentBytes, Picture, Rows};
 pub use shared_memory::{SharedMemory, SharedRange};
 
 #[derive(Debug, thiserror::Error)]

@@ -72,6 +72,7 @@ pub(crate) fn play(setting: &Setting) -> Result<()> {
                 (device, Scene::new(false))
             }
         };
+        device.ring.set_reply_window(4096)?;
         device.ring.write(scene.set_up.as_bytes())?;
 
         // A thread that does nothing else, and never polls.

@@ -5,16 +5,17 @@ mod passt;
 mod queues;
 
 use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use despina_gpu::Interrupt;
 use despina_wire::virtio::FEATURE_VERSION_1;
 use parking_lot::Mutex;
-use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
-use rustix::fd::OwnedFd;
+use rustix::event::{PollFd, PollFlags, poll};
 use virtio_queue::Queue;
 use vm_memory::GuestMemoryMmap;
+use vmm_sys_util::eventfd::{EFD_CLOEXEC, EFD_NONBLOCK, EventFd};
 
 use self::frames::Frames;
 pub use self::passt::{Forward, Protocol, start_passt};
@@ -49,7 +50,7 @@ struct State {
 struct Shared {
     state: Mutex<State>,
     socket: UnixStream,
-    kick: OwnedFd,
+    kick: EventFd,
 }
 
 pub struct Network {
@@ -63,25 +64,27 @@ impl Network {
     pub fn new(socket: UnixStream, mac: MacAddress) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
         let state = Mutex::new(State { frames: Frames::default(), queues: None, is_dropped: false });
-        let shared =
-            Arc::new(Shared { state, socket, kick: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)? });
+        let shared = Arc::new(Shared { state, socket, kick: EventFd::new(EFD_CLOEXEC | EFD_NONBLOCK)? });
         let served = shared.clone();
         Ok(Self { mac, shared, _worker: Worker::start("network", move || served.serve())? })
     }
 
     fn kick(&self) {
         // This only fails when the count is full, and then the thread is due to wake anyway.
-        let _ = rustix::io::write(&self.shared.kick, &1_u64.to_ne_bytes());
+        let _ = self.shared.kick.write(1);
     }
 }
 
 impl Shared {
     fn serve(&self) {
+        #[expect(unsafe_code, reason = "`EventFd` has only the raw form of its descriptor")]
+        // SAFETY: it is open for as long as we are borrowed.
+        let kick = unsafe { BorrowedFd::borrow_raw(self.kick.as_raw_fd()) };
         while let Some(wanted) = self.move_frames() {
-            let mut sources = [PollFd::new(&self.kick, PollFlags::IN), PollFd::new(&self.socket, wanted)];
+            let mut sources = [PollFd::new(&kick, PollFlags::IN), PollFd::new(&self.socket, wanted)];
             // A closed socket would always be ready. An interrupted wait, or a kick that is not there, is harmless.
             let _ = poll(&mut sources[..if wanted.is_empty() { 1 } else { 2 }], None);
-            let _ = rustix::io::read(&self.kick, &mut [0; 8]);
+            let _ = self.kick.read();
         }
         frames::hang_up(&self.socket);
     }
@@ -136,8 +139,8 @@ impl VirtioDevice for Network {
         self.kick();
     }
 
-    fn notify(&self, _queue: u16) {
-        self.kick();
+    fn notifier(&self) -> &EventFd {
+        &self.shared.kick
     }
 
     fn reset(&self) {

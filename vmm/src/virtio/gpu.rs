@@ -5,6 +5,7 @@ use std::sync::Arc;
 use despina_gpu::{Gpu, Interrupt};
 use virtio_queue::Queue;
 use vm_memory::GuestMemoryMmap;
+use vmm_sys_util::eventfd::EventFd;
 
 use super::{Description, VirtioDevice};
 
@@ -34,8 +35,8 @@ impl VirtioDevice for Gpu {
         Self::activate(self, features, memory, queues.try_into().expect("there is a queue for each size"), interrupt);
     }
 
-    fn notify(&self, _queue: u16) {
-        Self::notify(self);
+    fn notifier(&self) -> &EventFd {
+        Self::notifier(self)
     }
 
     fn reset(&self) {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use despina_gpu::Interrupt;
 use virtio_queue::Queue;
 use vm_memory::GuestMemoryMmap;
+use vmm_sys_util::eventfd::EventFd;
 
 pub(crate) use self::transport::VirtioPci;
 
@@ -32,7 +33,8 @@ pub(crate) trait VirtioDevice: Send + Sync {
     /// Gets the features that the driver has accepted.
     fn activate(&self, features: u64, memory: GuestMemoryMmap, queues: Vec<Queue>, interrupt: Arc<dyn Interrupt>);
 
-    fn notify(&self, queue: u16);
+    /// Written when the guest notifies any queue.
+    fn notifier(&self) -> &EventFd;
 
     /// When this returns, the device no longer touches guest memory or interrupts.
     fn reset(&self);

@@ -36,6 +36,7 @@ pub(crate) struct VirtioPci {
     hypervisor: Arc<dyn Hypervisor>,
     window: Option<ReservedWindow>,
     window_address: Option<u64>,
+    register_address: Option<u64>,
 }
 
 fn capability_bytes(fields: Capability, extra: &[u32]) -> Vec<u8> {
@@ -84,7 +85,25 @@ impl VirtioPci {
         }
 
         let common = Common::new(device, Arc::new(Signals::new(interrupts, queues)), memory);
-        Self { config, common, access_capability, hypervisor, window, window_address: None }
+        Self { config, common, access_capability, hypervisor, window, window_address: None, register_address: None }
+    }
+
+    /// Tells the hypervisor where the window and the queues' doorbells have moved.
+    fn follow_bars(&mut self) {
+        let address_of = |wanted| self.config.decoded_bars().find(|(bar, _)| *bar == wanted).map(|(_, at)| at.start);
+        let (window_address, register_address) = (address_of(WINDOW_BAR), address_of(REGISTER_BAR));
+        if let Some(window) = self.window.as_ref().filter(|_| window_address != self.window_address) {
+            self.hypervisor.place_window(window, window_address);
+        }
+        if register_address != self.register_address {
+            let device = &self.common.device;
+            for (queue, _) in (0..).zip(device.description().queue_sizes) {
+                let doorbell = |registers| registers + u64::from(NOTIFY_PAGE * PAGE + queue * NOTIFY_MULTIPLIER);
+                let (from, to) = (self.register_address.map(doorbell), register_address.map(doorbell));
+                self.hypervisor.move_doorbell(device.notifier(), from, to);
+            }
+        }
+        (self.window_address, self.register_address) = (window_address, register_address);
     }
 
     /// If `register` is the access capability's data: the BAR, offset and width that the driver has chosen.
@@ -127,11 +146,7 @@ impl PciFunction for VirtioPci {
         }
         self.config.write(offset, data);
         self.common.signals.lock().pci.follow(&self.config);
-        let address = self.config.decoded_bars().find(|(bar, _)| *bar == WINDOW_BAR).map(|(_, range)| range.start);
-        if let Some(window) = self.window.as_ref().filter(|_| address != self.window_address) {
-            self.hypervisor.place_window(window, address);
-            self.window_address = address;
-        }
+        self.follow_bars();
     }
 
     fn read_bar(&mut self, bar: Bar, offset: u64, data: &mut [u8]) {
@@ -149,7 +164,8 @@ impl PciFunction for VirtioPci {
             (MSIX_BAR, _) => self.common.signals.lock().pci.write_table(offset, data),
             (REGISTER_BAR, (COMMON_PAGE, offset)) => self.common.write(offset.into(), data),
             (REGISTER_BAR, (DEVICE_PAGE, offset)) => self.common.device.write_config(offset.into(), data),
-            (REGISTER_BAR, (NOTIFY_PAGE, offset)) => self.common.device.notify(offset / 4),
+            // This only fails when the count is full, and then the device is due to wake anyway.
+            (REGISTER_BAR, (NOTIFY_PAGE, _)) => drop(self.common.device.notifier().write(1)),
             _ => {}
         }
     }

@@ -1,6 +1,6 @@
 //! Contexts, and which resources their commands may name.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use despina_renderer::{CapsetId, Context, ContextId, ResourceId, Timeline};
 use despina_wire::gpu::{ContextAttach, ContextCreate, ContextDetach, Header, HeaderFlags, Submit};
@@ -19,9 +19,14 @@ enum Kind {
     Rendered(Box<dyn Context>),
 }
 
+struct Entry {
+    kind: Kind,
+    resources: HashSet<ResourceId>,
+}
+
 #[derive(Default)]
 pub(super) struct Contexts {
-    table: HashMap<ContextId, Kind>,
+    table: HashMap<ContextId, Entry>,
     attachments: usize,
 }
 
@@ -32,14 +37,14 @@ impl Contexts {
 
     pub(super) fn renderer(&mut self, id: ContextId) -> Result<&mut dyn Context, Error> {
         match self.table.get_mut(&id) {
-            Some(Kind::Rendered(context)) => Ok(context.as_mut()),
+            Some(Entry { kind: Kind::Rendered(context), .. }) => Ok(context.as_mut()),
             _ => Err(Error::UnknownContext(id)),
         }
     }
 
     /// Ends the last attachment of a resource to a context.
     pub(super) fn detach(&mut self, id: ContextId, resource: ResourceId) {
-        self.attachments -= 1;
+        self.attachments -= usize::from(self.table.get_mut(&id).is_some_and(|entry| entry.resources.remove(&resource)));
         if let Ok(context) = self.renderer(id) {
             context.detach(resource);
         }
@@ -74,14 +79,17 @@ impl Control {
         };
         let name = &create.name[..create.name.len().min(create.name_length as usize)];
         log::debug!("context {id} \"{}\" uses capset {capset:?}", name.escape_ascii());
-        self.contexts.table.insert(id, kind);
+        self.contexts.table.insert(id, Entry { kind, resources: HashSet::new() });
         Ok(Next::Acknowledge)
     }
 
     /// Triton destroys contexts that it never created, so an unknown id is no error.
     pub(super) fn destroy_context(&mut self, id: ContextId) -> Next {
-        if self.contexts.table.remove(&id).is_some() {
-            self.contexts.attachments -= self.resources.all().filter_map(|it| it.attachments.remove(&id)).count();
+        for resource in self.contexts.table.remove(&id).into_iter().flat_map(|entry| entry.resources) {
+            self.contexts.attachments -= 1;
+            if let Ok(resource) = self.resources.get(resource) {
+                resource.attachments.remove(&id);
+            }
         }
         Next::Acknowledge
     }
@@ -95,7 +103,7 @@ impl Control {
             return Ok(Next::Acknowledge);
         }
         let resource = self.resources.get(resource_id)?;
-        let kind = self.contexts.table.get_mut(&id).ok_or(Error::UnknownContext(id))?;
+        let Entry { kind, resources } = self.contexts.table.get_mut(&id).ok_or(Error::UnknownContext(id))?;
         if let Some(count) = resource.attachments.get_mut(&id) {
             *count = count.saturating_add(1);
             return Ok(Next::Acknowledge);
@@ -106,6 +114,7 @@ impl Control {
             context.attach(resource_id, storage.clone());
         }
         resource.attachments.insert(id, 1);
+        resources.insert(resource_id);
         self.contexts.attachments += 1;
         Ok(Next::Acknowledge)
     }
@@ -130,7 +139,7 @@ impl Control {
         }
         let mut commands = vec![0_u32; payload.len() / 4];
         commands.as_mut_bytes().copy_from_slice(payload);
-        match self.contexts.table.get(&id).ok_or(Error::UnknownContext(id))? {
+        match self.contexts.table.get(&id).ok_or(Error::UnknownContext(id))?.kind {
             Kind::Blit => Ok(self.blit(&commands)),
             Kind::Rendered(_) => Ok(Next::Render(commands)),
         }

@@ -70,10 +70,6 @@ impl Resources {
         self.table.get_mut(&id).ok_or(Error::UnknownResource(id))
     }
 
-    pub(super) fn all(&mut self) -> impl Iterator<Item = &mut Resource> {
-        self.table.values_mut()
-    }
-
     pub(super) fn bytes_in(&self, pool: Pool) -> u64 {
         self.bytes[pool as usize]
     }

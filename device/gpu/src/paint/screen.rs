@@ -70,9 +70,13 @@ impl Screen {
     pub(super) fn refresh(&mut self, guest: &Queues) {
         let Some((damage, scanout)) = self.damage.take().zip(self.scanout.as_ref()) else { return };
         let Rect { width, height, .. } = scanout.rect;
-        let taken = scanout.surface.read(guest, damage, |rows| {
-            self.display.present(Frame { width, height, damage: damage.relative_to(&scanout.rect), rows });
-        });
+        let (is_whole, place) = (damage == scanout.rect, damage.relative_to(&scanout.rect));
+        let mut present = |rows: Rows<'_>| self.display.present(Frame { width, height, damage: place, rows });
+        let taken = match is_whole {
+            true => scanout.surface.read_or_copy(guest, damage, &mut present),
+            false => scanout.surface.read(guest, damage, &mut present).map(|()| None),
+        };
+        let taken = taken.map(|copy| copy.into_iter().for_each(|copy| self.display.present_whole(copy)));
         self.is_new = taken.is_err();
         if let Err(error) = taken {
             guest_warn!("a frame cannot be taken: {error}");

@@ -86,11 +86,20 @@ impl Surface {
     }
 
     pub(super) fn read(&self, guest: &Queues, rect: Rect, mut take: impl FnMut(Rows<'_>)) -> Result<(), Error> {
+        self.read_or_copy(guest, rect, &mut take).map(|copy| copy.iter().for_each(|copy| take(copy.rows())))
+    }
+
+    /// If reading makes a copy anyway, returns that and shows `take` nothing.
+    pub(super) fn read_or_copy(
+        &self,
+        guest: &Queues,
+        rect: Rect,
+        take: impl FnOnce(Rows<'_>),
+    ) -> Result<Option<Picture>, Error> {
         match self {
-            Self::Image(image) => image.read(rect, take)?,
-            _ => take(self.to_picture(guest, rect)?.rows()),
+            Self::Image(image) => Ok(image.read_or_copy(rect, take)?),
+            _ => self.to_picture(guest, rect).map(Some),
         }
-        Ok(())
     }
 
     /// A private copy of a rectangle.

@@ -50,7 +50,7 @@ fn forward(api: &Api, interface: &Interface, method: &Method, signature: &Signat
     let lifetime = if borrows { "<'a>" } else { "" };
     format!(
         "impl<'a> Forward<'a> for calls::{path}{lifetime} {{
-            #[inline]
+            #[inline(always)]
             fn forward(&self, session: &mut Session, target: ObjectId) -> Result<Self::Reply, Fault> {{
                 let this = session.objects.target::<interfaces::{owner}>(target)?;
                 {bind}{requirements}{prepare}

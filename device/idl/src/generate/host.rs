@@ -36,7 +36,8 @@ pub(super) fn dispatch(api: &Api) -> String {
         )
     });
     format!(
-        "pub(crate) fn dispatch(session: &mut Session, path: &mut Path, command: Command<'_>) -> Result<(), Stop> {{
+        "#[inline(always)]
+        pub(crate) fn dispatch(session: &mut Session, path: &mut Path, command: Command<'_>) -> Result<(), Stop> {{
             match command.header.kind.0 {{ {arms} _ => undescribed(session, path, command) }}
         }}\n"
     )

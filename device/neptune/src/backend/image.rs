@@ -3,7 +3,7 @@
 #![expect(unsafe_code, reason = "calls Vulkan")]
 
 use ash::vk;
-use despina_renderer::{Error, Rect, Texture};
+use despina_renderer::{Error, LentBytes, Rect, Texture};
 use despina_wire::neptune::types::{MiscFlags, Texture2dDesc};
 
 use super::Backend;
@@ -91,7 +91,7 @@ fn aspects(format: vk::Format) -> vk::ImageAspectFlags {
 }
 
 impl Texture for SharedImage {
-    fn read(&self, rect: Rect, take: &mut dyn FnMut(&[u8])) -> Result<(), Error> {
+    fn read(&self, rect: Rect) -> Result<LentBytes, Error> {
         let (region, size) = self.copy_of(rect)?;
         let device = &self.backend.vulkan.device;
         // SAFETY: the region is within the image and fills the buffer, and `drop` waits for the copy.
@@ -99,7 +99,7 @@ impl Texture for SharedImage {
             let copy = |commands, buffer| {
                 device.cmd_copy_image_to_buffer(commands, self.handle, vk::ImageLayout::GENERAL, buffer, &[region]);
             };
-            self.backend.transfer(size, |_| (), copy, take)
+            self.backend.transfer(size, |_| (), copy)
         }
     }
 
@@ -111,7 +111,7 @@ impl Texture for SharedImage {
             let copy = |commands, buffer| {
                 device.cmd_copy_buffer_to_image(commands, buffer, self.handle, vk::ImageLayout::GENERAL, &[region]);
             };
-            self.backend.transfer(size, fill, copy, |_| ())
+            self.backend.transfer(size, fill, copy).map(drop)
         }
     }
 }

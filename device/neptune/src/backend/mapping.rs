@@ -5,7 +5,7 @@
 use std::{ptr, slice};
 
 use despina_wire::neptune::HResult;
-use despina_wire::neptune::interfaces::{DeviceContext, Resource};
+use despina_wire::neptune::interfaces::{Buffer, DeviceContext, Resource};
 use despina_wire::neptune::transport::{MAP_DO_NOT_WAIT, MapAccess, Update};
 use despina_wire::neptune::types::{CpuAccess, Region, Usage};
 
@@ -30,6 +30,33 @@ impl Ref<'_, DeviceContext> {
         Self::UPDATE_SUBRESOURCE_SLOT => fn update_subresource(
             resource: Raw, subresource: u32, region: *const Region, data: *const u8, row_pitch: u32, depth_pitch: u32,
         ) -> ()
+    }
+}
+
+/// A buffer whose size is known without asking DXVK, and a context of the same device.
+pub(crate) struct WholeBuffer<'a> {
+    context: Ref<'a, DeviceContext>,
+    buffer: Ref<'a, Buffer>,
+    size: u32,
+}
+
+impl<'a> WholeBuffer<'a> {
+    /// # Safety
+    /// That is the buffer's size, and the context is of its device.
+    #[inline]
+    pub(crate) unsafe fn new(context: Ref<'a, DeviceContext>, buffer: Ref<'a, Buffer>, size: u32) -> Self {
+        Self { context, buffer, size }
+    }
+
+    /// Does nothing, and says so, unless the data fills it.
+    #[inline]
+    pub(crate) fn replace(&self, data: &[u8]) -> bool {
+        let is_enough = data.len() >= self.size as usize;
+        if is_enough {
+            // SAFETY: the data covers the buffer.
+            unsafe { self.context.update_subresource(self.buffer.as_raw(), 0, ptr::null(), data.as_ptr(), 0, 0) };
+        }
+        is_enough
     }
 }
 

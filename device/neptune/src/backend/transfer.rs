@@ -3,17 +3,21 @@
 #![expect(unsafe_code, reason = "calls Vulkan")]
 
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ash::vk;
-use despina_renderer::Error;
+use despina_renderer::{Error, LentBytes};
 use parking_lot::Mutex;
 
 use super::Backend;
-use super::queue::Progress;
+use super::queue::{Progress, Queue};
 
 /// Windows resets its GPU when a request takes two seconds.
 const TIMEOUT: Duration = Duration::from_millis(1200);
+
+/// One for the frame on the screen, one for the next, and one for a frame that a viewer still holds.
+const MAX_SPARES: usize = 3;
 
 pub(super) fn gpu_error(error: vk::Result) -> Error {
     if error == vk::Result::TIMEOUT { Error::Timeout } else { Error::Gpu(format!("{error:?}")) }
@@ -22,21 +26,80 @@ pub(super) fn gpu_error(error: vk::Result) -> Error {
 /// What one transfer leaves for the next.
 #[derive(Default)]
 pub(super) struct Transfers {
-    spare: Mutex<Option<Staging>>,
+    /// Smallest first.
+    spares: Mutex<Vec<Staging>>,
     /// The last that ran out of time. Until the GPU gets there, others fail at once, so that waits do not add up.
-    overdue: Mutex<Progress>,
+    overdue: Mutex<Option<Progress>>,
 }
 
-/// A mapped buffer. While it is in our hands, the GPU is not using it.
+/// A command buffer. While it is in our hands, the GPU is not using it.
+struct Recorder {
+    device: &'static ash::Device,
+    pool: vk::CommandPool,
+    commands: vk::CommandBuffer,
+}
+
+impl Recorder {
+    fn new(backend: &'static Backend) -> Result<Self, vk::Result> {
+        let device = &backend.vulkan.device;
+        let pool = vk::CommandPoolCreateInfo::default().queue_family_index(backend.vulkan.queue_family);
+        // SAFETY: the descriptions are valid.
+        unsafe {
+            let pool = device.create_command_pool(&pool, None)?;
+            let mut recorder = Self { device, pool, commands: vk::CommandBuffer::null() };
+            let one_buffer = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
+            recorder.commands = device.allocate_command_buffers(&one_buffer)?[0];
+            Ok(recorder)
+        }
+    }
+
+    /// Submits what `record` records, ordered against all work before and after it.
+    ///
+    /// # Safety
+    /// The commands are valid. They, and all that they use, are kept until the returned point is reached.
+    unsafe fn submit(&mut self, queue: &Queue, record: impl FnOnce(vk::CommandBuffer)) -> Result<Progress, vk::Result> {
+        use vk::{AccessFlags2 as Access, PipelineStageFlags2 as Stage};
+        let Self { device, pool, commands } = *self;
+        let everything = [vk::MemoryBarrier2::default()
+            .src_stage_mask(Stage::ALL_COMMANDS)
+            .src_access_mask(Access::MEMORY_WRITE)
+            .dst_stage_mask(Stage::ALL_COMMANDS | Stage::HOST)
+            .dst_access_mask(Access::MEMORY_READ | Access::MEMORY_WRITE | Access::HOST_READ)];
+        let barrier = vk::DependencyInfo::default().memory_barriers(&everything);
+        let once = vk::CommandBufferBeginInfo::default().flags(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
+        // SAFETY: the pool is ours alone and idle, and the caller vouches for the commands.
+        unsafe {
+            device.reset_command_pool(pool, vk::CommandPoolResetFlags::empty())?;
+            device.begin_command_buffer(commands, &once)?;
+            device.cmd_pipeline_barrier2(commands, &barrier);
+            record(commands);
+            device.cmd_pipeline_barrier2(commands, &barrier);
+            device.end_command_buffer(commands)?;
+            queue.submit(&[commands])
+        }
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        // SAFETY: the GPU is not using it.
+        unsafe { self.device.destroy_command_pool(self.pool, None) };
+    }
+}
+
+/// A mapped buffer, and what records its copies. While it is in our hands, the GPU is not using it.
 struct Staging {
     device: &'static ash::Device,
     buffer: vk::Buffer,
     memory: vk::DeviceMemory,
     bytes: NonNull<[u8]>,
+    recorder: Recorder,
 }
 
 // SAFETY: it alone refers to its mapping.
 unsafe impl Send for Staging {}
+// SAFETY: a shared reference only reads the mapping.
+unsafe impl Sync for Staging {}
 
 impl Staging {
     fn new(backend: &'static Backend, size: usize) -> Result<Self, vk::Result> {
@@ -44,11 +107,12 @@ impl Staging {
         let device = &backend.vulkan.device;
         let usage = vk::BufferUsageFlags::TRANSFER_SRC | vk::BufferUsageFlags::TRANSFER_DST;
         let mappable = Memory::HOST_VISIBLE | Memory::HOST_COHERENT;
+        let recorder = Recorder::new(backend)?;
         // SAFETY: each call gets a valid description, or objects of this device that the one before it made.
         unsafe {
             let buffer = device.create_buffer(&vk::BufferCreateInfo::default().size(size as u64).usage(usage), None)?;
             let bytes = NonNull::slice_from_raw_parts(NonNull::dangling(), 0);
-            let mut staging = Self { device, buffer, memory: vk::DeviceMemory::null(), bytes };
+            let mut staging = Self { device, buffer, memory: vk::DeviceMemory::null(), bytes, recorder };
             let needs = device.get_buffer_memory_requirements(buffer);
             let dedication = vk::MemoryDedicatedAllocateInfo::default().buffer(buffer);
             staging.memory = backend.vulkan.allocate(needs, &[mappable | Memory::HOST_CACHED, mappable], dedication)?;
@@ -76,40 +140,51 @@ impl Drop for Staging {
     }
 }
 
+/// The start of a buffer, which becomes a spare when this is dropped.
+struct Filled {
+    staging: Option<Staging>,
+    size: usize,
+    transfers: &'static Transfers,
+}
+
+impl AsRef<[u8]> for Filled {
+    fn as_ref(&self) -> &[u8] {
+        // SAFETY: the mapping lives as long as we do, and nothing writes to it meanwhile.
+        self.staging.as_ref().map_or(&[], |staging| unsafe { &staging.bytes.as_ref()[..self.size] })
+    }
+}
+
+impl Drop for Filled {
+    fn drop(&mut self) {
+        let mut spares = self.transfers.spares.lock();
+        spares.extend(self.staging.take());
+        spares.sort_by_key(|spare| spare.bytes.len());
+        let smallest = (spares.len() > MAX_SPARES).then(|| spares.remove(0));
+        drop(spares);
+        drop(smallest);
+    }
+}
+
+impl Transfers {
+    fn take_spare(&self, size: usize) -> Option<Staging> {
+        self.spares.lock().extract_if(.., |spare| spare.bytes.len() >= size).next()
+    }
+}
+
 impl Backend {
     /// Submits what `record` records, ordered against all work before and after it.
     ///
     /// # Safety
-    /// The commands are valid, and all that they use lives until the returned point is reached.
-    pub(super) unsafe fn submit(&'static self, record: impl FnOnce(vk::CommandBuffer)) -> Result<Progress, vk::Result> {
-        use vk::{AccessFlags2 as Access, PipelineStageFlags2 as Stage};
-        let device = &self.vulkan.device;
-        let everything = [vk::MemoryBarrier2::default()
-            .src_stage_mask(Stage::ALL_COMMANDS)
-            .src_access_mask(Access::MEMORY_WRITE)
-            .dst_stage_mask(Stage::ALL_COMMANDS | Stage::HOST)
-            .dst_access_mask(Access::MEMORY_READ | Access::MEMORY_WRITE | Access::HOST_READ)];
-        let barrier = vk::DependencyInfo::default().memory_barriers(&everything);
-        let pool = vk::CommandPoolCreateInfo::default().queue_family_index(self.vulkan.queue_family);
-        let once = vk::CommandBufferBeginInfo::default().flags(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
-        // SAFETY: the pool is this call's alone, and is destroyed only once its commands have run or have failed.
-        unsafe {
-            let pool = device.create_command_pool(&pool, None)?;
-            let one_buffer = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
-            let submitted = device.allocate_command_buffers(&one_buffer).and_then(|buffers| {
-                device.begin_command_buffer(buffers[0], &once)?;
-                device.cmd_pipeline_barrier2(buffers[0], &barrier);
-                record(buffers[0]);
-                device.cmd_pipeline_barrier2(buffers[0], &barrier);
-                device.end_command_buffer(buffers[0])?;
-                self.queue.submit(&buffers)
-            });
-            self.queue.then(self.queue.latest(), move || device.destroy_command_pool(pool, None));
-            submitted
-        }
+    /// The commands are valid, and all that they use lives until they have run.
+    pub(super) unsafe fn submit(&'static self, record: impl FnOnce(vk::CommandBuffer)) -> Result<(), vk::Result> {
+        let mut recorder = Recorder::new(self)?;
+        // SAFETY: the recorder is kept until the commands have run, and the caller vouches for the rest.
+        let finished = unsafe { recorder.submit(&self.queue, record) }?;
+        self.queue.then(finished, move || drop(recorder));
+        Ok(())
     }
 
-    /// Runs a copy to or from a buffer of `size` bytes, which `before` may fill and `after` may read.
+    /// Runs a copy to or from a buffer of `size` bytes, which `before` may fill. Returns what the buffer then holds.
     ///
     /// # Safety
     /// `copy` records valid commands within that size, on an image that lives until they have run.
@@ -118,22 +193,20 @@ impl Backend {
         size: usize,
         before: impl FnOnce(&mut [u8]),
         copy: impl FnOnce(vk::CommandBuffer, vk::Buffer),
-        after: impl FnOnce(&[u8]),
-    ) -> Result<(), Error> {
-        let overdue = *self.transfers.overdue.lock();
-        self.queue.wait(overdue, Duration::ZERO).map_err(gpu_error)?;
-        let spare = self.transfers.spare.lock().take().filter(|staging| staging.bytes.len() >= size);
-        let mut staging = spare.map_or_else(|| Staging::new(self, size), Ok).map_err(gpu_error)?;
+    ) -> Result<LentBytes, Error> {
+        let (transfers, overdue) = (&self.transfers, *self.transfers.overdue.lock());
+        overdue.map_or(Ok(()), |overdue| self.queue.wait(overdue, Duration::ZERO)).map_err(gpu_error)?;
+        let mut staging = transfers.take_spare(size).map_or_else(|| Staging::new(self, size), Ok).map_err(gpu_error)?;
         before(&mut staging.bytes()[..size]);
-        // SAFETY: the buffer is kept until the copy has run, and the caller vouches for the rest.
-        let copied = unsafe { self.submit(|commands| copy(commands, staging.buffer)) }.map_err(gpu_error)?;
+        let buffer = staging.buffer;
+        // SAFETY: the buffer and its recorder are kept until the copy has run, and the caller vouches for the rest.
+        let copied = unsafe { staging.recorder.submit(&self.queue, |commands| copy(commands, buffer)) };
+        let copied = copied.map_err(gpu_error)?;
         if let Err(error) = self.queue.wait(copied, TIMEOUT) {
-            *self.transfers.overdue.lock() = copied;
+            *transfers.overdue.lock() = Some(copied);
             self.queue.then(copied, move || drop(staging));
             return Err(gpu_error(error));
         }
-        after(&staging.bytes()[..size]);
-        *self.transfers.spare.lock() = Some(staging);
-        Ok(())
+        Ok(Arc::new(Filled { staging: Some(staging), size, transfers }))
     }
 }

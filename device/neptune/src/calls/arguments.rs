@@ -92,7 +92,7 @@ impl ObjectList {
     }
 
     /// Returns `count` pointers. DXVK does not expect a null array, so one becomes an array of nulls.
-    #[inline]
+    #[inline(always)]
     pub(super) fn fill<T, I: InterfaceType>(
         &mut self,
         target: &Target<'_, T>,

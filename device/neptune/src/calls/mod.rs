@@ -12,13 +12,19 @@ mod shaders;
 mod submission;
 
 use despina_wire::neptune::calls::refusal;
-use despina_wire::neptune::{Call, Command, ObjectId, Reader, Reply, Wire};
+use despina_wire::neptune::{Call, Command, CommandType, DecodeError, ObjectId, Reader, Reply, Wire};
 
 use crate::fault::{Fatal, Fault, Stop};
 use crate::session::{Path, Session};
 
 /// The log target that prints each call at trace level.
 pub(crate) const CALL_LOG: &str = "despina::calls";
+
+/// Formatting is kept out of line, or every call would first lay its values out in memory for it.
+#[inline(always)]
+pub(crate) fn is_tracing() -> bool {
+    log::max_level() >= log::LevelFilter::Trace
+}
 
 /// Checks a call as its description says, and makes it.
 trait Forward<'a>: Call<'a> {
@@ -83,10 +89,31 @@ fn run<'a, C: Call<'a>>(
     command: Command<'a>,
     make: impl FnOnce(&C, &mut Session, ObjectId) -> Result<C::Reply, Fault>,
 ) -> Result<(), Stop> {
-    let call = C::decode(&mut Reader::in_version(command.body, session.version));
-    let call = call.map_err(|error| Fatal::Malformed(C::TYPE, error))?;
-    let target = command.header.object;
-    let reply = match make(&call, session, target) {
+    match make(&decode(session, command)?, session, command.header.object) {
+        Ok(_) if !command.wants_reply() && !is_tracing() => Ok(()),
+        outcome => report::<C>(session, path, command, outcome),
+    }
+}
+
+#[inline(always)]
+fn decode<'a, C: Call<'a>>(session: &Session, command: Command<'a>) -> Result<C, Stop> {
+    #[cold]
+    fn malformed(kind: CommandType, error: DecodeError) -> Stop {
+        Fatal::Malformed(kind, error).into()
+    }
+    C::decode(&mut Reader::in_version(command.body, session.version)).map_err(|error| malformed(C::TYPE, error))
+}
+
+/// Tells the guest and the log how a call went. It decodes again, so that the usual call need keep nothing.
+#[inline(never)]
+fn report<'a, C: Call<'a>>(
+    session: &mut Session,
+    path: &mut Path,
+    command: Command<'a>,
+    outcome: Result<C::Reply, Fault>,
+) -> Result<(), Stop> {
+    let call: C = decode(session, command)?;
+    let reply = match outcome {
         Ok(reply) => reply,
         Err(fault) => {
             let result = session.judge(path, format_args!("{}", C::NAME), fault)?;
@@ -94,7 +121,7 @@ fn run<'a, C: Call<'a>>(
             Reply::failed(result)
         }
     };
-    log::trace!(target: CALL_LOG, "#{target} {call:?} -> {reply:?}");
+    log::trace!(target: CALL_LOG, "#{} {call:?} -> {reply:?}", command.header.object);
     if command.wants_reply() {
         path.reply(C::TYPE, session.version, |sink| reply.encode(sink))?;
     }

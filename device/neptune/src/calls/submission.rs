@@ -17,7 +17,7 @@ use crate::fault::Fault;
 use crate::session::{Fence, Naming, Object, Recording, Role, Session};
 
 /// What running a command list counts as, towards the end of a frame.
-const COMMANDS_IN_A_LIST: u32 = 512;
+const COMMANDS_IN_A_LIST: u64 = 512;
 
 fn fence_of(session: &Session, id: ObjectId) -> Result<Arc<Fence>, Fault> {
     match &session.objects.get(id)?.role {
@@ -61,6 +61,10 @@ fn flush_with_event(session: &mut Session, device: &Device, event: EventToken) {
 impl Handle<'_> for device_context::Flush {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Done, Fault> {
         let device = device_of_immediate(session, target)?;
+        // Triton ends each frame with a signal and then a flush, and each would wait for DXVK's threads.
+        if session.last_submission == (target, session.commands.wrapping_sub(1)) {
+            return Ok(Done);
+        }
         session.end_frame();
         if !device.shares_textures() {
             return self.forward(session, target);
@@ -110,6 +114,7 @@ impl Handle<'_> for device_context4::Signal {
         session.end_frame();
         let value = self.value;
         device.submit_then(move || fence.complete(value));
+        session.last_submission = (target, session.commands);
         Ok(HResult::OK)
     }
 }
@@ -205,7 +210,8 @@ impl Handle<'_> for device_context::ExecuteCommandList {
             let ended = list.ended_queries.lock().clone();
             note_ended(session, target, ended);
         }
-        session.account(COMMANDS_IN_A_LIST);
+        session.commands += COMMANDS_IN_A_LIST;
+        session.do_chores();
         Ok(Done)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use despina_renderer::{
@@ -29,6 +29,7 @@ pub(crate) struct Link {
     pub(crate) events: Arc<Events>,
     pub(super) backlog: Backlog,
     has_ended: AtomicBool,
+    detachments: AtomicU64,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -48,8 +49,8 @@ pub(super) struct Changes(u64);
 
 impl Link {
     pub(super) fn new(id: ContextId, common: Arc<Common>) -> Self {
-        let (events, backlog, state, changed) = Default::default();
-        Self { id, common, events, backlog, has_ended: AtomicBool::new(false), state, changed }
+        let (events, backlog, has_ended, detachments, state, changed) = Default::default();
+        Self { id, common, events, backlog, has_ended, detachments, state, changed }
     }
 
     #[inline]
@@ -76,13 +77,13 @@ impl Link {
         self.events.retire_all();
     }
 
-    /// Beats the rings' hearts and enforces deadlines. Returns the shortest period that a ring asked for.
+    /// Looks after the rings, and enforces deadlines. Returns the shortest period that a ring asked for.
     pub(super) fn tick(&self, now: Instant) -> Option<Duration> {
         if self.backlog.is_overdue(now) {
             self.fail(&Fatal::Stalled, None);
         }
         self.events.expire(now);
-        self.state.lock().rings.values().filter_map(|ring| ring.beat()).min()
+        self.state.lock().rings.values().inspect(|ring| ring.wake_if_behind()).filter_map(|ring| ring.beat()).min()
     }
 
     pub(super) fn changes(&self) -> Changes {
@@ -125,6 +126,7 @@ impl Link {
     pub(super) fn detach(&self, resource: ResourceId) {
         let mut state = self.state.lock();
         state.resources.remove(&resource);
+        self.detachments.fetch_add(1, Ordering::Release);
         let held_a_ring = state.rings.values().any(|ring| ring.blob == resource);
         drop(state);
         // This is how the end of a killed process begins, so it is no fault.
@@ -132,6 +134,12 @@ impl Link {
             log::debug!("Neptune context {} lost the memory of a live ring", self.id);
             self.end();
         }
+    }
+
+    /// While this count stays the same, each attached id names the same resource.
+    #[inline]
+    pub(crate) fn detachments(&self) -> u64 {
+        self.detachments.load(Ordering::Acquire)
     }
 
     pub(crate) fn resource(&self, resource: ResourceId) -> Option<Storage> {

@@ -22,6 +22,7 @@ const MAX_IDLE_TIMEOUT: Duration = Duration::from_millis(10);
 const SPINS_PER_YIELD: u32 = 64;
 /// Guests skip a doorbell that soon follows another, so the first sleeps are short. Each is twice the last.
 const FIRST_SLEEP: Duration = Duration::from_millis(1);
+/// After this one, only a doorbell or the watchdog wakes the thread.
 const LONGEST_SLEEP: Duration = Duration::from_millis(256);
 /// While the guest waits for a query's result.
 const FEEDBACK_SLEEP: Duration = Duration::from_micros(100);
@@ -62,10 +63,9 @@ impl Ring {
         let link = &shared.link;
         let memory = link.memory(layout.blob).ok_or(Fatal::Ring(layout.ring, "its blob is not shared memory"))?;
         let ring = Arc::new(Self::new(&memory, layout).map_err(|problem| Fatal::Ring(layout.ring, problem))?);
-        if ring.beat().is_some() {
-            link.common.watchdog.hurry();
-        }
+        let heartbeat_period = ring.beat();
         link.add_ring(ring.clone())?;
+        heartbeat_period.into_iter().for_each(|period| link.common.watchdog.keep_up_with(period));
         let shared = shared.clone();
         Ok(link.common.threads.spawn(format!("npt-{}-ring-{}", link.id, ring.id), move || {
             if let Err(fatal) = ring.serve(&shared) {
@@ -156,6 +156,13 @@ impl Ring {
         self.doorbell_rang.notify_one();
     }
 
+    /// For commands whose doorbell never came.
+    pub(super) fn wake_if_behind(&self) {
+        if self.head() != self.tail() {
+            self.wake();
+        }
+    }
+
     pub(super) fn is_closing(&self) -> bool {
         self.is_closing.load(Ordering::Acquire)
     }
@@ -231,11 +238,14 @@ impl Ring {
         let mut sleep = FIRST_SLEEP;
         while !has_work() {
             // A query that the GPU never finishes must not keep us busy.
-            let timeout =
-                if runner.poll_feedback() { (start.elapsed() / 16).clamp(FEEDBACK_SLEEP, sleep) } else { sleep };
+            let timeout = match runner.poll_feedback() {
+                true => (start.elapsed() / 16).clamp(FEEDBACK_SLEEP, sleep.min(LONGEST_SLEEP)),
+                false if sleep > LONGEST_SLEEP => Duration::MAX,
+                false => sleep,
+            };
             let mut doorbell = self.doorbell.lock();
             self.doorbell_rang.wait_while_for(&mut doorbell, |rang| !*rang, timeout);
-            sleep = if mem::take(&mut *doorbell) { FIRST_SLEEP } else { (sleep * 2).min(LONGEST_SLEEP) };
+            sleep = if mem::take(&mut *doorbell) { FIRST_SLEEP } else { sleep.saturating_mul(2) };
         }
         self.status.get().fetch_and(!RingStatus::IDLE.bits(), Ordering::SeqCst);
     }

@@ -13,7 +13,7 @@ use crate::fault::{Awaited, Fatal, Stop};
 use crate::session::{Path, Session};
 
 /// After this many commands, the session does its chores and other rings get a turn.
-const COMMANDS_PER_TURN: u32 = 32;
+const COMMANDS_PER_TURN: u64 = 64;
 /// How long a command that comes too early is tried again.
 const PATIENCE: Duration = Duration::from_secs(1);
 const RETRY_PERIOD: Duration = Duration::from_millis(1);
@@ -31,13 +31,12 @@ pub(super) struct Runner<'a> {
     origin: Origin<'a>,
     path: Path,
     is_in_indirect_stream: bool,
-    commands_this_turn: u32,
     has_pending_feedback: bool,
 }
 
 impl<'a> Runner<'a> {
     pub(super) fn new(shared: &'a Shared, origin: Origin<'a>, path: Path) -> Self {
-        Self { shared, origin, path, is_in_indirect_stream: false, commands_this_turn: 0, has_pending_feedback: false }
+        Self { shared, origin, path, is_in_indirect_stream: false, has_pending_feedback: false }
     }
 
     pub(super) fn into_path(self) -> Path {
@@ -75,32 +74,39 @@ impl<'a> Runner<'a> {
         mut finished: impl FnMut(u32),
     ) -> Result<(), Fatal> {
         while !stream.is_empty() {
-            let command;
-            (command, stream) = Command::split_first(stream)?;
-            if let Err(stop) = self.attempt(session, command) {
-                self.insist(session, command, stop)?;
+            let end_of_turn = session.commands + COMMANDS_PER_TURN;
+            while !stream.is_empty() && session.commands < end_of_turn {
+                let command;
+                (command, stream) = Command::split_first(stream)?;
+                if let Err(stop) = self.attempt(session, command) {
+                    self.insist(session, command, stop)?;
+                }
+                finished(command.header.size);
+                session.commands += 1;
             }
-            finished(command.header.size);
-            self.commands_this_turn += 1;
-            if self.commands_this_turn == COMMANDS_PER_TURN {
-                self.end_turn(session)?;
-            }
+            self.end_turn(session)?;
         }
         Ok(())
     }
 
     fn end_turn(&mut self, session: &mut Locked<'_>) -> Result<(), Fatal> {
-        session.account(std::mem::take(&mut self.commands_this_turn));
+        session.do_chores();
         MutexGuard::bump(session);
         if self.shared.link.has_ended() { Err(Fatal::Ended) } else { Ok(()) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn attempt(&mut self, session: &mut Locked<'_>, command: Command<'_>) -> Result<(), Stop> {
-        if command.header.kind.is_transport() && self.run_if_ours(session, command)? {
-            return Ok(());
+        match command.header.kind {
+            kind if !kind.is_transport() => session.call(&mut self.path, command),
+            CommandType::UPDATE if session.update_if_plain(command) => Ok(()),
+            _ => self.attempt_transport(session, command),
         }
-        session.run(&mut self.path, command)
+    }
+
+    #[inline(never)]
+    fn attempt_transport(&mut self, session: &mut Locked<'_>, command: Command<'_>) -> Result<(), Stop> {
+        if self.run_if_ours(session, command)? { Ok(()) } else { session.run_transport(&mut self.path, command) }
     }
 
     /// Tries a command that came too early until it runs. In the end it is run to fail.

@@ -1,4 +1,5 @@
-//! One thread for the heartbeats and deadlines of all contexts. Ring threads can spend seconds in one call.
+//! One thread for the heartbeats, deadlines and sleeping rings of all contexts. A ring's own thread can spend seconds
+//! in one call.
 
 use std::io;
 use std::sync::{Arc, Weak};
@@ -36,10 +37,12 @@ impl Watchdog {
         Ok(())
     }
 
-    /// Has the next tick come now, for a ring that wants a shorter period.
-    pub(super) fn hurry(&self) {
-        let _state = self.state.lock();
-        self.changed.notify_one();
+    /// Has the next tick come now, if a ring wants a shorter period than it may have.
+    pub(super) fn keep_up_with(&self, period: Duration) {
+        if period < LONGEST_TICK {
+            let _state = self.state.lock();
+            self.changed.notify_one();
+        }
     }
 
     pub(crate) fn stop(&self) {

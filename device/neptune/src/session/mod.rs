@@ -5,13 +5,16 @@
 
 mod capture;
 mod fence;
+mod lookup;
 mod objects;
 mod path;
 mod queries;
+mod recent_blobs;
 mod sharing;
 mod transport;
 mod uploads;
 
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Weak};
 
 use despina_wire::neptune::transport::{Mark, WireVersion};
@@ -19,9 +22,11 @@ use despina_wire::neptune::{Command, ObjectId};
 
 use self::capture::Capture;
 pub(crate) use self::fence::Fence;
-pub(crate) use self::objects::{Naming, Object, Objects, Recording, Role, Target};
+pub(crate) use self::lookup::Target;
+pub(crate) use self::objects::{Naming, Object, Objects, Recording, Role};
 pub(crate) use self::path::Path;
 pub(crate) use self::queries::Queries;
+use self::recent_blobs::RecentBlobs;
 use self::uploads::OpenMaps;
 use crate::backend::{Backend, Device};
 use crate::calls;
@@ -31,11 +36,10 @@ use crate::fault::{Fault, Stop};
 const MAX_DEVICES: usize = 64;
 
 /// DXVK holds on to descriptor sets until a frame ends, and Neptune has no frames. We end one when the guest submits
-/// after at least this many commands.
-const COMMANDS_IN_SHORTEST_FRAME: u32 = 256;
-/// And after this many if it does not. On lavapipe each set is a memory mapping, of which a process has only 65,530.
-const COMMANDS_IN_LONGEST_CPU_FRAME: u32 = 4096;
-const COMMANDS_IN_LONGEST_GPU_FRAME: u32 = 65536;
+/// after the least number of commands, or after the most if it does not. Each end waits for DXVK's threads.
+const COMMANDS_IN_GPU_FRAME: RangeInclusive<u64> = 32768..=65536;
+/// On lavapipe each set is a memory mapping, of which a process has only 65,530.
+const COMMANDS_IN_CPU_FRAME: RangeInclusive<u64> = 256..=4096;
 
 pub(crate) struct Session {
     pub(crate) link: Arc<Link>,
@@ -44,9 +48,15 @@ pub(crate) struct Session {
     pub(crate) objects: Objects,
     devices: Vec<Weak<Device>>,
     maps: OpenMaps,
+    blobs: RecentBlobs,
     /// Releases that wait for other rings to pass these marks.
     late_releases: Vec<(ObjectId, Vec<Mark>)>,
-    commands_in_frame: u32,
+    /// How many have run. A command list counts as many.
+    pub(crate) commands: u64,
+    /// That count when the frame began.
+    frame_start: u64,
+    /// The context that last submitted its work, and that count when it did.
+    pub(crate) last_submission: (ObjectId, u64),
     capture: Option<Capture>,
 }
 
@@ -60,8 +70,11 @@ impl Session {
             objects: Objects::new(version),
             devices: Vec::new(),
             maps: OpenMaps::default(),
+            blobs: RecentBlobs::default(),
             late_releases: Vec::new(),
-            commands_in_frame: 0,
+            commands: 0,
+            frame_start: 0,
+            last_submission: (ObjectId::NULL, 0),
             capture: options.capture.clone().map(|folder| Capture::new(folder, link.id, version)),
             link,
         }
@@ -71,11 +84,9 @@ impl Session {
         self.link.common.backend
     }
 
-    #[inline]
-    pub(crate) fn run(&mut self, path: &mut Path, command: Command<'_>) -> Result<(), Stop> {
-        if command.header.kind.is_transport() {
-            return self.run_transport(path, command);
-        }
+    /// Runs a Direct3D call.
+    #[inline(always)]
+    pub(crate) fn call(&mut self, path: &mut Path, command: Command<'_>) -> Result<(), Stop> {
         calls::dispatch(self, path, command)?;
         self.record(command);
         Ok(())
@@ -98,14 +109,15 @@ impl Session {
         Ok(device)
     }
 
-    /// Takes note that commands have run, and does what cannot wait for the end of a long batch.
+    fn commands_in_frame(&self) -> RangeInclusive<u64> {
+        if self.backend().draws_on_cpu() { COMMANDS_IN_CPU_FRAME } else { COMMANDS_IN_GPU_FRAME }
+    }
+
+    /// Does what cannot wait for the end of a long batch.
     #[inline]
-    pub(crate) fn account(&mut self, commands: u32) {
+    pub(crate) fn do_chores(&mut self) {
         self.queries.poll();
-        self.commands_in_frame += commands;
-        let is_cpu = self.backend().draws_on_cpu();
-        if self.commands_in_frame >= if is_cpu { COMMANDS_IN_LONGEST_CPU_FRAME } else { COMMANDS_IN_LONGEST_GPU_FRAME }
-        {
+        if self.commands - self.frame_start >= *self.commands_in_frame().end() {
             self.end_frame();
             self.devices().for_each(|device| device.throttle());
         }
@@ -113,8 +125,8 @@ impl Session {
 
     /// Called when the guest submits its work.
     pub(crate) fn end_frame(&mut self) {
-        if self.commands_in_frame >= COMMANDS_IN_SHORTEST_FRAME {
-            self.commands_in_frame = 0;
+        if self.commands - self.frame_start >= *self.commands_in_frame().start() {
+            self.frame_start = self.commands;
             self.devices().for_each(|device| device.end_frame());
         }
     }
@@ -122,6 +134,7 @@ impl Session {
     /// Does what is due when a ring has nothing to run. Returns whether query results are still awaited.
     pub(crate) fn settle(&mut self) -> bool {
         self.run_late_releases();
+        self.blobs.forget_detached(&self.link);
         for device in self.devices().filter(|device| device.has_images_to_return()) {
             device.submit();
         }

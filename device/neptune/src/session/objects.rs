@@ -1,28 +1,26 @@
 //! The guest's ids, and the COM objects that they stand for.
 
-#![expect(unsafe_code, reason = "hands out typed references to the objects that it keeps alive")]
+#![expect(unsafe_code, reason = "keeps pointers apart from their interfaces")]
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::ffi::c_void;
-use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
 use despina_wire::neptune::interfaces::Unknown;
 use despina_wire::neptune::transport::WireVersion;
-use despina_wire::neptune::{Id, Interface, InterfaceType, ObjectId, Reference};
+use despina_wire::neptune::{Interface, InterfaceType, ObjectId, Reference};
 use parking_lot::Mutex;
 
 use super::Fence;
+use super::lookup::Cache;
 use crate::backend::Device;
-use crate::backend::com::{Com, Ref};
+use crate::backend::com::Com;
 use crate::fault::Fault;
 
 const MAX_OBJECTS: usize = 1 << 20;
 const MAX_REMEMBERED_FAILURES: usize = 1 << 16;
-/// Ids count up, so those in use seldom collide.
-const CACHE_SIZE: usize = 4096;
 
 /// What we keep for an object beyond what DXVK does. All of an object's ids share it.
 #[derive(Clone, Default)]
@@ -89,7 +87,7 @@ impl Object {
         unknown.as_ref().unwrap_or(&self.com).get().as_raw().addr()
     }
 
-    fn pointer(&self, wanted: Interface) -> Option<(Interface, NonNull<c_void>)> {
+    pub(super) fn pointer(&self, wanted: Interface) -> Option<(Interface, NonNull<c_void>)> {
         if self.interface.is_a(wanted) {
             return Some((self.interface, self.com.get().as_non_null()));
         }
@@ -111,25 +109,9 @@ pub(crate) enum Naming {
     Reported,
 }
 
-/// Identifies an object's device, or the lack of one.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Owner(usize);
-
-/// The outcome of a lookup. While it is in the cache, its object is in the table.
-#[derive(Clone, Copy)]
-struct Found {
-    id: ObjectId,
-    pointer: NonNull<c_void>,
-    owner: Owner,
-    interface: Interface,
-}
-
-// SAFETY: it only repeats a pointer that a `Com` in the same table holds.
-unsafe impl Send for Found {}
-
 pub(crate) struct Objects {
     table: HashMap<ObjectId, Object>,
-    cache: Box<[Cell<Option<Found>>; CACHE_SIZE]>,
+    pub(super) cache: Cache,
     /// Ids whose creation failed. Nobody need wait for these.
     failed: HashSet<ObjectId>,
     /// In wire version 2, the ids of each object, oldest first.
@@ -139,12 +121,7 @@ pub(crate) struct Objects {
 impl Objects {
     pub(super) fn new(version: WireVersion) -> Self {
         let identities = (version >= WireVersion::V2).then(HashMap::new);
-        Self {
-            table: HashMap::new(),
-            cache: Box::new([const { Cell::new(None) }; _]),
-            failed: HashSet::new(),
-            identities,
-        }
+        Self { table: HashMap::new(), cache: Cache::for_objects(0), failed: HashSet::new(), identities }
     }
 
     pub(crate) fn get(&self, id: ObjectId) -> Result<&Object, Fault> {
@@ -153,33 +130,6 @@ impl Objects {
 
     pub(crate) fn device_of(&self, id: ObjectId) -> Result<Arc<Device>, Fault> {
         self.get(id)?.device.clone().ok_or(Fault::WrongInterface(id, Interface::DeviceChild))
-    }
-
-    /// The object that a call is made on.
-    #[inline]
-    pub(crate) fn target<I: InterfaceType>(&self, id: ObjectId) -> Result<Target<'_, I>, Fault> {
-        let found = match self.slot(id).get() {
-            Some(found) if found.id == id && found.interface.is_a(I::INTERFACE) => found,
-            _ => self.look_up(id, I::INTERFACE)?,
-        };
-        // SAFETY: the pointer is that of `I` or of a descendant, and the table keeps it alive while it is borrowed.
-        Ok(Target { object: unsafe { Ref::new(found.pointer) }, owner: found.owner, objects: self })
-    }
-
-    #[inline]
-    #[expect(clippy::cast_possible_truncation, reason = "only the low bits matter")]
-    fn slot(&self, id: ObjectId) -> &Cell<Option<Found>> {
-        &self.cache[id.0 as usize % CACHE_SIZE]
-    }
-
-    #[cold]
-    fn look_up(&self, id: ObjectId, wanted: Interface) -> Result<Found, Fault> {
-        let object = self.get(id)?;
-        let (interface, pointer) = object.pointer(wanted).ok_or(Fault::WrongInterface(id, wanted))?;
-        let owner = Owner(object.device.as_ref().map_or(0, |device| Arc::as_ptr(device).addr()));
-        let found = Found { id, pointer, owner, interface };
-        self.slot(id).set(Some(found));
-        Ok(found)
     }
 
     /// Keeps an object under the id that the guest offered. An id that is in use keeps the object that it has.
@@ -202,6 +152,7 @@ impl Objects {
             }
             let interface = object.interface;
             self.table.insert(offered, object);
+            self.cache.make_room_for(self.table.len());
             self.failed.remove(&offered);
             (offered, interface)
         } else {
@@ -231,7 +182,7 @@ impl Objects {
         if *registrations > 0 {
             return None;
         }
-        self.slot(id).set(None);
+        self.cache.forget(id);
         let object = self.table.remove(&id)?;
         if let Some(identities) = &mut self.identities {
             let identity = object.identity();
@@ -242,37 +193,5 @@ impl Objects {
             }
         }
         Some(object)
-    }
-}
-
-/// The object that a call is made on. Its arguments are looked up through it, as they must share its device.
-pub(crate) struct Target<'a, I> {
-    object: Ref<'a, I>,
-    owner: Owner,
-    objects: &'a Objects,
-}
-
-impl<'a, I> Target<'a, I> {
-    #[inline]
-    pub(crate) fn sibling<Other: InterfaceType>(&self, id: Id<Other>) -> Result<Ref<'a, Other>, Fault> {
-        let sibling = self.objects.target(id.erase())?;
-        if sibling.owner == self.owner { Ok(sibling.object) } else { Err(Fault::ForeignObject(id.erase())) }
-    }
-
-    #[inline]
-    pub(crate) fn optional_sibling<Other: InterfaceType>(
-        &self,
-        id: Id<Other>,
-    ) -> Result<Option<Ref<'a, Other>>, Fault> {
-        (!id.is_null()).then(|| self.sibling(id)).transpose()
-    }
-}
-
-impl<'a, I> Deref for Target<'a, I> {
-    type Target = Ref<'a, I>;
-
-    #[inline]
-    fn deref(&self) -> &Self::Target {
-        &self.object
     }
 }

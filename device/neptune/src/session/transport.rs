@@ -1,5 +1,6 @@
 //! The transport commands that concern objects.
 
+use std::fmt::Debug;
 use std::mem;
 use std::sync::atomic::AtomicU64;
 
@@ -16,7 +17,7 @@ use despina_wire::neptune::{
 use zerocopy::IntoBytes;
 
 use super::{Naming, Path, Role, Session};
-use crate::calls::CALL_LOG;
+use crate::calls::{CALL_LOG, is_tracing};
 use crate::context::body;
 use crate::fault::{Awaited, Fatal, Fault, Stop, require};
 
@@ -25,19 +26,44 @@ const MAX_MARKS: usize = 1024;
 /// A header and a `Reference`.
 const LONG_QUERY_REPLY_SIZE: usize = 32;
 
-fn traced<T: std::fmt::Debug>(command: Command<'_>, body: T) -> T {
-    log::trace!(target: CALL_LOG, "#{} {body:?}", command.header.object);
+#[inline(always)]
+fn traced<T: Debug + Copy>(command: Command<'_>, body: T) -> T {
+    #[cold]
+    fn print(object: ObjectId, body: impl Debug) {
+        log::trace!(target: CALL_LOG, "#{object} {body:?}");
+    }
+    if is_tracing() {
+        print(command.header.object, body);
+    }
     body
 }
 
 impl Session {
-    pub(super) fn run_transport(&mut self, path: &mut Path, command: Command<'_>) -> Result<(), Stop> {
+    /// Runs the commonest update, that of a whole buffer on the immediate context. Returns whether it was that one.
+    #[inline(always)]
+    pub(crate) fn update_if_plain(&mut self, command: Command<'_>) -> bool {
+        let Ok((update @ Update { subresource: 0, has_region: 0, .. }, ObjectId::NULL, data)) =
+            Update::decode(command.body)
+        else {
+            return false;
+        };
+        let buffer = self.objects.recent_buffer(command.header.object).filter(|_| !command.wants_reply());
+        let is_done = buffer.is_some_and(|buffer| buffer.replace(data));
+        if is_done {
+            traced(command, update);
+            self.record(command);
+        }
+        is_done
+    }
+
+    pub(crate) fn run_transport(&mut self, path: &mut Path, command: Command<'_>) -> Result<(), Stop> {
         let Header { kind, object, .. } = command.header;
         let malformed = |error| Fatal::Malformed(kind, error);
         let outcome = match kind {
             CommandType::SET_REPLY_STREAM => {
                 let SetReplyStream { window } = body(command)?;
-                let range = self.link.range(window.blob, window.offset, window.size as usize);
+                let range = self.blobs.up_to(&self.link, window.blob, window.offset, window.size.into());
+                let range = range.filter(|range| range.size() == window.size as usize);
                 path.set_window(range.ok_or(Fatal::OutsideBlob(kind, window.blob))?);
                 return Ok(());
             }

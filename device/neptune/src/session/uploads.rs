@@ -33,13 +33,8 @@ impl Session {
         Subresource::new(*context, context.sibling(Id::<Resource>::new(resource))?, index)
     }
 
-    /// At most `size` bytes, and no more than the blob has.
     fn slot(&self, blob: ResourceId, offset: u32, size: u64) -> Result<SharedRange, Fault> {
-        let slot = self.link.memory(blob).and_then(|memory| {
-            let rest = memory.size().checked_sub(offset as usize)?;
-            memory.range(offset as usize, rest.min(size.try_into().ok()?))
-        });
-        slot.ok_or(Fault::OutsideBlob(blob))
+        self.blobs.up_to(&self.link, blob, offset, size).ok_or(Fault::OutsideBlob(blob))
     }
 
     pub(super) fn update(
@@ -52,7 +47,8 @@ impl Session {
         if context != ObjectId::NULL {
             return self.subresource(context, resource, update.subresource)?.update(update, data);
         }
-        let (device, resource) = (self.objects.device_of(resource)?, self.objects.target::<Resource>(resource)?);
+        let resource = self.objects.target::<Resource>(resource)?;
+        let device = resource.device().ok_or(Fault::Unmet("the resource is a device's"))?;
         Subresource::new(****device.immediate_context(), *resource, update.subresource)?.update(update, data)
     }
 

@@ -266,6 +266,7 @@ layouts! {
 
 impl Update {
     /// Returns the command, the context to run it on (null for the immediate one), and its data.
+    #[inline]
     pub fn decode(body: &[u32]) -> Result<(Self, ObjectId, &[u8]), DecodeError> {
         let mut reader = Reader::new(body);
         let update: Self = reader.plain()?;

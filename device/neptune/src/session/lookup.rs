@@ -1,0 +1,151 @@
+//! From an id to a pointer of the right interface. The usual lookup reads one entry, and hashes nothing.
+
+#![expect(unsafe_code, reason = "hands out typed references to the objects that the table keeps alive")]
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ops::Deref;
+use std::ptr::NonNull;
+
+use despina_wire::neptune::interfaces::Resource;
+use despina_wire::neptune::{Id, Interface, InterfaceType, ObjectId};
+
+use super::Objects;
+use crate::backend::Device;
+use crate::backend::com::Ref;
+use crate::backend::mapping::WholeBuffer;
+use crate::backend::shape::Shape;
+use crate::fault::Fault;
+
+const CACHE_SIZES: (usize, usize) = (256, 1 << 18);
+
+/// The outcome of a lookup. While it is in the cache, its object is in the table.
+#[derive(Clone, Copy)]
+struct Found {
+    id: ObjectId,
+    pointer: NonNull<c_void>,
+    device: Option<NonNull<Device>>,
+    interface: Interface,
+    /// Zero unless the interface is a buffer's.
+    buffer_size: u32,
+}
+
+// SAFETY: it only repeats pointers that the table holds, to things that may be sent.
+unsafe impl Send for Found {}
+
+impl Found {
+    /// It has an id that belongs in another place, so no lookup matches it.
+    fn vacant(place: u64) -> Self {
+        let (pointer, interface) = (NonNull::dangling(), Interface::Unknown);
+        Self { id: ObjectId(!place), pointer, device: None, interface, buffer_size: 0 }
+    }
+}
+
+/// An id's low bits are its place. Ids count up, so those in use seldom collide.
+pub(super) struct Cache(Box<[Cell<Found>]>);
+
+impl Cache {
+    fn size_for(objects: usize) -> usize {
+        (2 * objects).next_power_of_two().clamp(CACHE_SIZES.0, CACHE_SIZES.1)
+    }
+
+    pub(super) fn for_objects(count: usize) -> Self {
+        Self((0..).map(Found::vacant).map(Cell::new).take(Self::size_for(count)).collect())
+    }
+
+    pub(super) fn make_room_for(&mut self, count: usize) {
+        if self.0.len() < Self::size_for(count) {
+            *self = Self::for_objects(count);
+        }
+    }
+
+    pub(super) fn forget(&mut self, id: ObjectId) {
+        self.place(id).set(Found::vacant(id.0));
+    }
+
+    #[inline]
+    #[expect(clippy::cast_possible_truncation, reason = "only the low bits matter")]
+    fn place(&self, id: ObjectId) -> &Cell<Found> {
+        // SAFETY: the length is a power of two, so the index is below it.
+        unsafe { self.0.get_unchecked(id.0 as usize & (self.0.len() - 1)) }
+    }
+}
+
+impl Objects {
+    /// The object that a call is made on.
+    #[inline(always)]
+    pub(crate) fn target<I: InterfaceType>(&self, id: ObjectId) -> Result<Target<'_, I>, Fault> {
+        let found = self.find(id, I::INTERFACE)?;
+        // SAFETY: the pointer is that of `I` or of a descendant, and the table keeps it alive while it is borrowed.
+        Ok(Target { object: unsafe { Ref::new(found.pointer) }, device: found.device, objects: self })
+    }
+
+    /// The buffer of that id, if it has been used as one of late.
+    #[inline]
+    pub(super) fn recent_buffer(&self, id: ObjectId) -> Option<WholeBuffer<'_>> {
+        let found = Some(self.cache.place(id).get()).filter(|found| found.id == id && found.buffer_size != 0)?;
+        // SAFETY: the table keeps the buffer and its device alive while it is borrowed, and that is the buffer's size.
+        unsafe {
+            let context = ****found.device?.as_ref().immediate_context();
+            Some(WholeBuffer::new(context, Ref::new(found.pointer), found.buffer_size))
+        }
+    }
+
+    #[inline(always)]
+    fn find(&self, id: ObjectId, wanted: Interface) -> Result<Found, Fault> {
+        let place = self.cache.place(id);
+        if place.get().id != id || !place.get().interface.is_a(wanted) {
+            self.bring_to_cache(id, wanted)?;
+        }
+        Ok(place.get())
+    }
+
+    #[cold]
+    fn bring_to_cache(&self, id: ObjectId, wanted: Interface) -> Result<(), Fault> {
+        let object = self.get(id)?;
+        let (interface, pointer) = object.pointer(wanted).ok_or(Fault::WrongInterface(id, wanted))?;
+        // SAFETY: a buffer is a resource, and the table keeps it alive.
+        let buffer = (interface == Interface::Buffer).then(|| unsafe { Ref::<Resource>::new(pointer) });
+        let buffer_size = buffer.map_or(0, |buffer| Shape::of(buffer).extent.width);
+        let device = object.device.as_deref().map(NonNull::from);
+        self.cache.place(id).set(Found { id, pointer, device, interface, buffer_size });
+        Ok(())
+    }
+}
+
+/// The object that a call is made on. Its arguments are looked up through it, as they must share its device.
+pub(crate) struct Target<'a, I> {
+    object: Ref<'a, I>,
+    device: Option<NonNull<Device>>,
+    objects: &'a Objects,
+}
+
+impl<'a, I> Target<'a, I> {
+    #[inline(always)]
+    pub(crate) fn sibling<Other: InterfaceType>(&self, id: Id<Other>) -> Result<Ref<'a, Other>, Fault> {
+        let sibling = self.objects.target(id.erase())?;
+        if sibling.device == self.device { Ok(sibling.object) } else { Err(Fault::ForeignObject(id.erase())) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn optional_sibling<Other: InterfaceType>(
+        &self,
+        id: Id<Other>,
+    ) -> Result<Option<Ref<'a, Other>>, Fault> {
+        if id.is_null() { Ok(None) } else { self.sibling(id).map(Some) }
+    }
+
+    pub(crate) fn device(&self) -> Option<&'a Device> {
+        // SAFETY: the object's entry in the table keeps its device alive.
+        self.device.map(|device| unsafe { device.as_ref() })
+    }
+}
+
+impl<'a, I> Deref for Target<'a, I> {
+    type Target = Ref<'a, I>;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        &self.object
+    }
+}
