@@ -103,7 +103,9 @@ pub(crate) enum Stop {
     Fatal(Box<Fatal>),
 }
 
+/// As wide as a pointer, so that a call's result is returned in registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(usize)]
 pub(crate) enum Awaited {
     /// An object that one of the commands now in the other rings may create.
     OtherRings,

@@ -39,6 +39,8 @@ pub(crate) fn measure(_: &Setting) -> Result<Vec<Figure>> {
     let folder = TempDir::new()?;
     let mut callgrind = Command::new(program("valgrind")?);
     callgrind.args(["--tool=callgrind", "--separate-threads=yes", "--fair-sched=yes", "--quiet"]);
+    // Callgrind takes each byte of a `rep movsb` for an instruction, so glibc is kept to its vector loops.
+    callgrind.env("GLIBC_TUNABLES", "glibc.cpu.x86_rep_movsb_threshold=0x1000000");
     callgrind.arg(format!("--callgrind-out-file={}/counts", folder.path().display()));
     let output = callgrind.arg(env::current_exe()?).args(env::args_os().skip(1)).arg("--under-callgrind").output()?;
     ensure!(output.status.success(), "under callgrind: {}", String::from_utf8_lossy(&output.stderr));
@@ -53,11 +55,13 @@ pub(crate) fn measure(_: &Setting) -> Result<Vec<Figure>> {
         Scene::new(false)
     });
     let commands = commands(&scene.frame).count() as f64 * f64::from(FRAMES);
+    ensure!(total > 10.0 * commands, "the count is of another thread");
     Ok(vec![Figure::new(total / commands, UPSTREAM, "instructions")])
 }
 
 pub(crate) fn play(setting: &Setting) -> Result<()> {
-    without_warnings(|| {
+    // It is never dropped, as that would start more threads.
+    let guest = without_warnings(|| {
         let (machine, adapter) = no_op::load(setting)?.simulate()?;
         machine.never_sleeps.set(false);
         let process = Process::start(&adapter)?;
@@ -83,6 +87,7 @@ pub(crate) fn play(setting: &Setting) -> Result<()> {
             ring.drain()?;
         }
         ensure!(no_op::draws(&mut device)? == FRAMES * u32::from(scene::DRAWS), "some draws did not arrive");
-        Ok(())
-    })
+        Ok((device, ring))
+    });
+    guest.map(std::mem::forget)
 }

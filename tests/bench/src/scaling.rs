@@ -23,11 +23,11 @@ fn compare<F: FnMut() -> Result<f64>>(
     Ok(vec![Figure::of_rounds(setting.count(21, 1), unit, || Ok([many()?, few()?]))?])
 }
 
-/// Binds each of 4,000 or 40,000 buffers in a scattered order and draws, with objects that do nothing.
+/// Binds each of 1,000 or 10,000 buffers in a scattered order and draws, with objects that do nothing.
 pub(crate) fn objects(setting: &Setting) -> Result<Vec<Figure>> {
     const DRAWS: u32 = 40_000;
     let setting = no_op::load(setting)?;
-    compare(&setting, 4000, "ns", |count| {
+    compare(&setting, 1000, "ns", |count| {
         let mut device = Device::new(&Process::start(&setting.simulate()?.1)?)?;
         let buffers = (0..count).map(|_| device.buffer(BindFlags::INDEX_BUFFER, Usage::DEFAULT, &[0; 8]));
         let (buffers, mut frame) = (buffers.collect::<Result<Vec<_>, _>>()?, Stream::default());

@@ -30,7 +30,7 @@ pub(super) fn dispatch(api: &Api) -> String {
             (None, false) => "forward",
         };
         format!(
-            "{:#x} => {way}::<calls::{}>(session, path, command),\n",
+            "{:#x} => {way}::<calls::{}>(session, path, (object, flags), body),\n",
             method.command_type,
             call_path(interface, method)
         )
@@ -38,7 +38,8 @@ pub(super) fn dispatch(api: &Api) -> String {
     format!(
         "#[inline(always)]
         pub(crate) fn dispatch(session: &mut Session, path: &mut Path, command: Command<'_>) -> Result<(), Stop> {{
-            match command.header.kind.0 {{ {arms} _ => undescribed(session, path, command) }}
+            let Command {{ header: Header {{ kind, flags, object, .. }}, body }} = command;
+            match kind.0 {{ {arms} _ => undescribed(session, path, kind, flags) }}
         }}\n"
     )
 }

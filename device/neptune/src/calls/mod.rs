@@ -12,7 +12,7 @@ mod shaders;
 mod submission;
 
 use despina_wire::neptune::calls::refusal;
-use despina_wire::neptune::{Call, Command, CommandType, DecodeError, ObjectId, Reader, Reply, Wire};
+use despina_wire::neptune::{Call, Command, CommandFlags, CommandType, DecodeError, ObjectId, Reader, Reply, Wire};
 
 use crate::fault::{Fatal, Fault, Stop};
 use crate::session::{Path, Session};
@@ -41,7 +41,7 @@ trait Handle<'a>: Call<'a> {
 #[expect(clippy::needless_borrow, reason = "an array is a slice, or owns its elements")]
 mod generated {
     use despina_wire::neptune::types::*;
-    use despina_wire::neptune::{Bool, Interface, Present, SinceV2, calls, interfaces};
+    use despina_wire::neptune::{Bool, Header, Interface, Present, SinceV2, calls, interfaces};
 
     use super::arguments::*;
     use super::checks::*;
@@ -53,30 +53,37 @@ mod generated {
 }
 pub(crate) use generated::dispatch;
 
+/// What a call needs of its header. Unlike the whole, it is passed in registers.
+type Head = (ObjectId, CommandFlags);
+
 #[inline(never)]
-fn forward<'a, C: Forward<'a>>(session: &mut Session, path: &mut Path, command: Command<'a>) -> Result<(), Stop> {
-    run(session, path, command, C::forward)
+fn forward<'a, C: Forward<'a>>(
+    session: &mut Session,
+    path: &mut Path,
+    head: Head,
+    body: &'a [u32],
+) -> Result<(), Stop> {
+    run(session, path, head, body, C::forward)
 }
 
 #[inline(never)]
-fn handle<'a, C: Handle<'a>>(session: &mut Session, path: &mut Path, command: Command<'a>) -> Result<(), Stop> {
-    run(session, path, command, C::handle)
+fn handle<'a, C: Handle<'a>>(session: &mut Session, path: &mut Path, head: Head, body: &'a [u32]) -> Result<(), Stop> {
+    run(session, path, head, body, C::handle)
 }
 
 #[cold]
-fn refuse<'a, C: Call<'a>>(session: &mut Session, path: &mut Path, command: Command<'a>) -> Result<(), Stop> {
+fn refuse<'a, C: Call<'a>>(session: &mut Session, path: &mut Path, head: Head, body: &'a [u32]) -> Result<(), Stop> {
     let refusal = refusal(C::TYPE).ok_or(Fatal::UnknownCommand(C::TYPE))?;
-    run(session, path, command, |_: &C, _, _| Err(Fault::Refused(refusal.reason, refusal.result)))
+    run(session, path, head, body, |_: &C, _, _| Err(Fault::Refused(refusal.reason, refusal.result)))
 }
 
 /// A call that has no signature in the description is refused, or is no call at all.
 #[cold]
-fn undescribed(session: &mut Session, path: &mut Path, command: Command<'_>) -> Result<(), Stop> {
-    let kind = command.header.kind;
+fn undescribed(session: &mut Session, path: &mut Path, kind: CommandType, flags: CommandFlags) -> Result<(), Stop> {
     let refusal = refusal(kind).ok_or(Fatal::UnknownCommand(kind))?;
     let fault = Fault::Refused(refusal.reason, refusal.result);
     let result = session.judge(path, format_args!("{} ({kind:?})", refusal.name), fault)?;
-    if command.wants_reply() {
+    if flags.contains(CommandFlags::REPLY) {
         path.reply_blank(kind, result)?;
     }
     Ok(())
@@ -86,22 +93,23 @@ fn undescribed(session: &mut Session, path: &mut Path, command: Command<'_>) -> 
 fn run<'a, C: Call<'a>>(
     session: &mut Session,
     path: &mut Path,
-    command: Command<'a>,
+    (target, flags): Head,
+    body: &'a [u32],
     make: impl FnOnce(&C, &mut Session, ObjectId) -> Result<C::Reply, Fault>,
 ) -> Result<(), Stop> {
-    match make(&decode(session, command)?, session, command.header.object) {
-        Ok(_) if !command.wants_reply() && !is_tracing() => Ok(()),
-        outcome => report::<C>(session, path, command, outcome),
+    match make(&decode(session, body)?, session, target) {
+        Ok(_) if !flags.contains(CommandFlags::REPLY) && !is_tracing() => Ok(()),
+        outcome => report::<C>(session, path, (target, flags), body, outcome),
     }
 }
 
 #[inline(always)]
-fn decode<'a, C: Call<'a>>(session: &Session, command: Command<'a>) -> Result<C, Stop> {
+fn decode<'a, C: Call<'a>>(session: &Session, body: &'a [u32]) -> Result<C, Stop> {
     #[cold]
     fn malformed(kind: CommandType, error: DecodeError) -> Stop {
         Fatal::Malformed(kind, error).into()
     }
-    C::decode(&mut Reader::in_version(command.body, session.version)).map_err(|error| malformed(C::TYPE, error))
+    C::decode(&mut Reader::in_version(body, session.version)).map_err(|error| malformed(C::TYPE, error))
 }
 
 /// Tells the guest and the log how a call went. It decodes again, so that the usual call need keep nothing.
@@ -109,10 +117,11 @@ fn decode<'a, C: Call<'a>>(session: &Session, command: Command<'a>) -> Result<C,
 fn report<'a, C: Call<'a>>(
     session: &mut Session,
     path: &mut Path,
-    command: Command<'a>,
+    (target, flags): Head,
+    body: &'a [u32],
     outcome: Result<C::Reply, Fault>,
 ) -> Result<(), Stop> {
-    let call: C = decode(session, command)?;
+    let call: C = decode(session, body)?;
     let reply = match outcome {
         Ok(reply) => reply,
         Err(fault) => {
@@ -121,8 +130,8 @@ fn report<'a, C: Call<'a>>(
             Reply::failed(result)
         }
     };
-    log::trace!(target: CALL_LOG, "#{} {call:?} -> {reply:?}", command.header.object);
-    if command.wants_reply() {
+    log::trace!(target: CALL_LOG, "#{target} {call:?} -> {reply:?}");
+    if flags.contains(CommandFlags::REPLY) {
         path.reply(C::TYPE, session.version, |sink| reply.encode(sink))?;
     }
     Ok(())

@@ -82,7 +82,7 @@ fn work(shared: &Shared) {
             return;
         };
         drop(state);
-        if let Err(fatal) = runner.run(&commands, |_| ()) {
+        if let Err(fatal) = runner.run(&commands, |_| ()).and_then(|framing| Ok(framing?)) {
             link.fail(&fatal, None);
         }
         let finished = link.backlog.0.lock().jobs.pop_front();

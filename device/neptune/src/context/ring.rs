@@ -18,6 +18,12 @@ use crate::session::Path;
 
 /// The longest that a guest can have us poll an empty ring.
 const MAX_IDLE_TIMEOUT: Duration = Duration::from_millis(10);
+/// So much is copied out at a time, which stays in the CPU's nearest cache.
+const PIECE: usize = 16 << 10;
+/// Each look at the tail takes its cache line from the guest, which stalls when it next writes. So a thread that
+/// has caught up with a stream of calls lets some gather.
+const SMALL_BATCH: usize = 4 << 10;
+const BATCHING_PAUSE: Duration = Duration::from_micros(4);
 /// How often the ring is looked at between offers of the CPU to other threads.
 const SPINS_PER_YIELD: u32 = 64;
 /// Guests skip a doorbell that soon follows another, so the first sleeps are short. Each is twice the last.
@@ -180,30 +186,40 @@ impl Ring {
 
     fn serve(&self, shared: &Shared) -> Result<(), Fatal> {
         let mut runner = Runner::new(shared, Origin::Ring(self), Path::default());
-        let (shared_head, mut commands) = (self.shared_head.get(), Vec::new());
+        let (shared_head, mut words, mut piece) = (self.shared_head.get(), Vec::new(), PIECE);
         loop {
-            let is_last = self.is_closing();
-            let mut head = self.head();
-            let commands = self.copy_out(head, &mut commands)?;
+            let (is_last, start) = (self.is_closing(), self.head());
+            let size = self.tail().since(start) as usize;
+            if size > self.buffer.size() || !size.is_multiple_of(4) {
+                return Err(Fatal::Ring(self.id, "its tail is not at the end of a command"));
+            }
+            let commands = self.copy_out(start, size.min(piece), &mut words);
             // The guest reads a moving head as: the reply is written, and the command's memory is free again.
-            runner.run(commands, |size| {
-                head = head.after(size);
-                self.head.store(head.0, Ordering::Release);
-                shared_head.store(head.0, Ordering::Release);
+            let framing = runner.run(commands, |words_left| {
+                let head = start.after((4 * (commands.len() - words_left)).try_into().unwrap_or(0));
+                if head != self.head() {
+                    self.head.store(head.0, Ordering::Release);
+                    shared_head.store(head.0, Ordering::Release);
+                }
             })?;
+            if size > piece {
+                // A command that is longer than a piece is at most the rest.
+                piece = if self.head() == start { usize::MAX } else { PIECE };
+                continue;
+            }
+            framing?;
+            piece = PIECE;
             if is_last {
                 return Ok(());
+            } else if size < SMALL_BATCH && !runner.is_in_an_exchange() {
+                pause(BATCHING_PAUSE);
             }
             self.await_commands(&mut runner);
         }
     }
 
-    /// Copies all that is published to private memory.
-    fn copy_out<'a>(&self, head: Seqno, words: &'a mut Vec<u32>) -> Result<&'a [u32], Fatal> {
-        let size = self.tail().since(head) as usize;
-        if size > self.buffer.size() || !size.is_multiple_of(4) {
-            return Err(Fatal::Ring(self.id, "its tail is not at the end of a command"));
-        }
+    /// Copies commands to private memory.
+    fn copy_out<'a>(&self, head: Seqno, size: usize, words: &'a mut Vec<u32>) -> &'a [u32] {
         if words.len() < size / 4 {
             words.resize(size / 4, 0);
         }
@@ -212,7 +228,7 @@ impl Ring {
         let (before_wrap, after_wrap) = bytes.split_at_mut(size.min(self.buffer.size() - start));
         self.buffer.read(start, before_wrap);
         self.buffer.read(0, after_wrap);
-        Ok(&words[..size / 4])
+        &words[..size / 4]
     }
 
     /// Polls for a while, then sleeps.
@@ -248,5 +264,12 @@ impl Ring {
             sleep = if mem::take(&mut *doorbell) { FIRST_SLEEP } else { sleep.saturating_mul(2) };
         }
         self.status.get().fetch_and(!RingStatus::IDLE.bits(), Ordering::SeqCst);
+    }
+}
+
+fn pause(duration: Duration) {
+    let start = Instant::now();
+    while start.elapsed() < duration {
+        hint::spin_loop();
     }
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use despina_wire::neptune::transport::{DestroyRing, ExecuteStream, RingId, WaitPeer, WaitRingSeqno, WaitVqSeqno};
-use despina_wire::neptune::{Command, CommandType};
+use despina_wire::neptune::{Command, CommandType, FramingError};
 use parking_lot::MutexGuard;
 use zerocopy::IntoBytes;
 
@@ -24,6 +24,7 @@ pub(super) enum Origin<'a> {
     Ring(&'a Ring),
 }
 
+pub(super) type Framing = Result<(), FramingError>;
 type Locked<'a> = MutexGuard<'a, Session>;
 
 pub(super) struct Runner<'a> {
@@ -32,29 +33,45 @@ pub(super) struct Runner<'a> {
     path: Path,
     is_in_indirect_stream: bool,
     has_pending_feedback: bool,
+    is_in_an_exchange: bool,
 }
 
 impl<'a> Runner<'a> {
     pub(super) fn new(shared: &'a Shared, origin: Origin<'a>, path: Path) -> Self {
-        Self { shared, origin, path, is_in_indirect_stream: false, has_pending_feedback: false }
+        Self {
+            shared,
+            origin,
+            path,
+            is_in_indirect_stream: false,
+            has_pending_feedback: false,
+            is_in_an_exchange: false,
+        }
     }
 
     pub(super) fn into_path(self) -> Path {
         self.path
     }
 
-    /// Tells `finished` the size of each command once it has run.
-    pub(super) fn run(&mut self, commands: &[u32], finished: impl FnMut(u32)) -> Result<(), Fatal> {
+    /// Runs commands up to any that is cut short or broken, and then says what is wrong with that.
+    ///
+    /// `progress` is told how many words are left: after each reply, before any wait, and after each turn.
+    pub(super) fn run(&mut self, commands: &[u32], progress: impl FnMut(usize)) -> Result<Framing, Fatal> {
         let link = &self.shared.link;
         if link.has_ended() {
             return Err(Fatal::Ended);
         }
         let mut session = self.shared.session.lock();
-        self.run_stream(&mut session, commands, finished)?;
+        let framing = self.run_stream(&mut session, commands, progress)?;
+        self.is_in_an_exchange = self.path.take_was_used();
         self.has_pending_feedback = session.settle();
         MutexGuard::unlock_fair(session);
         link.announce_change();
-        Ok(())
+        Ok(framing)
+    }
+
+    /// Whether the last commands named a window for a reply, or filled it. The guest is then waiting, or about to.
+    pub(super) fn is_in_an_exchange(&self) -> bool {
+        self.is_in_an_exchange
     }
 
     /// Publishes the query results that are ready. Returns whether more are awaited.
@@ -71,22 +88,33 @@ impl<'a> Runner<'a> {
         &mut self,
         session: &mut Locked<'_>,
         mut stream: &[u32],
-        mut finished: impl FnMut(u32),
-    ) -> Result<(), Fatal> {
-        while !stream.is_empty() {
+        mut progress: impl FnMut(usize),
+    ) -> Result<Framing, Fatal> {
+        let mut framing = Ok(());
+        while !stream.is_empty() && framing.is_ok() {
             let end_of_turn = session.commands + COMMANDS_PER_TURN;
             while !stream.is_empty() && session.commands < end_of_turn {
-                let command;
-                (command, stream) = Command::split_first(stream)?;
-                if let Err(stop) = self.attempt(session, command) {
+                let (command, rest) = match Command::split_first(stream) {
+                    Ok(split) => split,
+                    Err(error) => {
+                        framing = Err(error);
+                        break;
+                    }
+                };
+                if let Err(stop) = self.attempt(session, command, || progress(stream.len())) {
+                    progress(stream.len());
                     self.insist(session, command, stop)?;
                 }
-                finished(command.header.size);
+                stream = rest;
                 session.commands += 1;
+                if command.wants_reply() {
+                    progress(stream.len());
+                }
             }
+            progress(stream.len());
             self.end_turn(session)?;
         }
-        Ok(())
+        Ok(framing)
     }
 
     fn end_turn(&mut self, session: &mut Locked<'_>) -> Result<(), Fatal> {
@@ -96,11 +124,17 @@ impl<'a> Runner<'a> {
     }
 
     #[inline(always)]
-    fn attempt(&mut self, session: &mut Locked<'_>, command: Command<'_>) -> Result<(), Stop> {
+    fn attempt(&mut self, session: &mut Locked<'_>, command: Command<'_>, may_wait: impl FnOnce()) -> Result<(), Stop> {
         match command.header.kind {
             kind if !kind.is_transport() => session.call(&mut self.path, command),
             CommandType::UPDATE if session.update_if_plain(command) => Ok(()),
-            _ => self.attempt_transport(session, command),
+            CommandType::UPDATE | CommandType::UNMAP | CommandType::SET_REPLY_STREAM => {
+                session.run_transport(&mut self.path, command)
+            }
+            _ => {
+                may_wait();
+                self.attempt_transport(session, command)
+            }
         }
     }
 
@@ -130,7 +164,7 @@ impl<'a> Runner<'a> {
                 MutexGuard::unlocked_fair(session, || link.wait_for_change(seen, RETRY_PERIOD));
             }
             self.path.is_last_attempt = is_hopeless || Instant::now() > deadline;
-            let outcome = self.attempt(session, command);
+            let outcome = self.attempt(session, command, || ());
             self.path.is_last_attempt = false;
             match outcome {
                 Ok(()) => return Ok(()),
@@ -218,8 +252,8 @@ impl<'a> Runner<'a> {
         self.is_in_indirect_stream = true;
         let outcome = self.run_stream(session, &commands, ignore);
         self.is_in_indirect_stream = false;
-        outcome
+        Ok(outcome??)
     }
 }
 
-fn ignore(_size: u32) {}
+fn ignore(_words_left: usize) {}

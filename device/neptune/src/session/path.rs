@@ -17,12 +17,18 @@ pub(crate) struct Path {
     pub(crate) is_last_attempt: bool,
     window: Option<SharedRange>,
     cursor: usize,
+    was_used: bool,
     encoded: Vec<u8>,
 }
 
 impl Path {
     pub(super) fn set_window(&mut self, window: SharedRange) {
-        (self.window, self.cursor) = (Some(window), 0);
+        (self.window, self.cursor, self.was_used) = (Some(window), 0, true);
+    }
+
+    /// Whether a window has been set or written since the last time.
+    pub(crate) fn take_was_used(&mut self) -> bool {
+        std::mem::take(&mut self.was_used)
     }
 
     pub(super) fn room(&self) -> usize {
@@ -59,7 +65,7 @@ impl Path {
     fn send(&mut self) -> Result<(), Fatal> {
         let window = self.window.as_ref().filter(|_| self.encoded.len() <= self.room()).ok_or(Fatal::NoReplyWindow)?;
         window.write(self.cursor, &self.encoded);
-        self.cursor += self.encoded.len();
+        (self.cursor, self.was_used) = (self.cursor + self.encoded.len(), true);
         Ok(())
     }
 }

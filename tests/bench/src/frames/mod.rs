@@ -33,7 +33,7 @@ fn measure(setting: &Setting, discards: bool) -> Result<Vec<Figure>> {
     require_kvm()?;
     let (backend, Scene { set_up, frame }) = (setting.backend()?, Scene::new(discards));
     eprintln!("  on {}", backend.adapter_name());
-    let timed_frames = setting.count(if backend.draws_on_cpu() { 12 } else { 600 }, 2);
+    let timed_frames = setting.count(if backend.draws_on_cpu() { 12 } else { 200 }, 2);
     let (set_up, frame, warm_up_frames) = (&set_up, &frame, timed_frames / 2);
     let script = Script { size: scene::SIZE, set_up, frame, discards, warm_up_frames, timed_frames };
     let figure = Figure::of_rounds(setting.count(7, 1), "frames/s", || {
