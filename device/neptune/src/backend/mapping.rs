@@ -13,6 +13,9 @@ use super::com::{Raw, Ref, com_method};
 use super::shape::{Footprint, Shape};
 use crate::fault::{Fault, require};
 
+/// A `D3D11_MAP`.
+const WRITE_DISCARD: u32 = 4;
+
 /// `D3D11_MAPPED_SUBRESOURCE`.
 #[repr(C)]
 struct Mapped {
@@ -38,14 +41,31 @@ pub(crate) struct WholeBuffer<'a> {
     context: Ref<'a, DeviceContext>,
     buffer: Ref<'a, Buffer>,
     size: u32,
+    is_dynamic: bool,
 }
 
 impl<'a> WholeBuffer<'a> {
     /// # Safety
-    /// That is the buffer's size, and the context is of its device.
+    /// That is the buffer's size and usage, and the context is of its device.
     #[inline]
-    pub(crate) unsafe fn new(context: Ref<'a, DeviceContext>, buffer: Ref<'a, Buffer>, size: u32) -> Self {
-        Self { context, buffer, size }
+    pub(crate) unsafe fn new(context: Ref<'a, DeviceContext>, buffer: Ref<'a, Buffer>, size: u32, is_dynamic: bool) -> Self {
+        Self { context, buffer, size, is_dynamic }
+    }
+
+    /// Discards the contents, and has `fill` write the first `size` bytes. Does nothing, and says so, if it cannot.
+    #[inline]
+    pub(crate) fn refill(&self, context: Raw, size: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        let (buffer, mut mapped) = (self.buffer.as_raw(), Mapped { data: ptr::null_mut(), row_pitch: 0, depth_pitch: 0 });
+        let is_plain = self.is_dynamic && context == self.context.as_raw() && size <= self.size as usize;
+        // SAFETY: a dynamic buffer can be mapped so, its mapping has its size, and nothing else refers to that.
+        unsafe {
+            let is_mapped = is_plain && self.context.map(buffer, 0, WRITE_DISCARD, 0, &mut mapped) == HResult::OK;
+            if is_mapped {
+                fill(if mapped.data.is_null() { &mut [] } else { slice::from_raw_parts_mut(mapped.data, size) });
+                self.context.unmap(buffer, 0);
+            }
+            is_mapped
+        }
     }
 
     /// Does nothing, and says so, unless the data fills it.
@@ -148,7 +168,7 @@ impl<'a> Subresource<'a> {
         let (kind, needs, renames) = match access {
             _ if access.contains(MapAccess::READ | MapAccess::WRITE) => (3, CpuAccess::READ | CpuAccess::WRITE, false),
             _ if access.contains(MapAccess::READ) => (1, CpuAccess::READ, false),
-            _ if access.contains(MapAccess::DISCARD) => (4, CpuAccess::WRITE, true),
+            _ if access.contains(MapAccess::DISCARD) => (WRITE_DISCARD, CpuAccess::WRITE, true),
             _ if access.contains(MapAccess::NO_OVERWRITE) => (5, CpuAccess::WRITE, true),
             _ if access.contains(MapAccess::WRITE) => (2, CpuAccess::WRITE, false),
             _ => return Err(Fault::Unmet("a map reads or writes")),

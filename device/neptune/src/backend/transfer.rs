@@ -4,7 +4,7 @@
 
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ash::vk;
 use despina_renderer::{Error, LentBytes};
@@ -15,6 +15,8 @@ use super::queue::{Progress, Queue};
 
 /// Windows resets its GPU when a request takes two seconds.
 const TIMEOUT: Duration = Duration::from_millis(1200);
+/// A GPU that is idle copies a frame within this. Sleeping until its interrupt would take a third longer.
+const TIME_TO_POLL: Duration = Duration::from_micros(400);
 
 /// One for the frame on the screen, one for the next, and one for a frame that a viewer still holds.
 const MAX_SPARES: usize = 3;
@@ -202,6 +204,8 @@ impl Backend {
         // SAFETY: the buffer and its recorder are kept until the copy has run, and the caller vouches for the rest.
         let copied = unsafe { staging.recorder.submit(&self.queue, |commands| copy(commands, buffer)) };
         let copied = copied.map_err(gpu_error)?;
+        let polling_ends = Instant::now() + if self.draws_on_cpu() { Duration::ZERO } else { TIME_TO_POLL };
+        while Instant::now() < polling_ends && self.queue.wait(copied, Duration::ZERO) == Err(vk::Result::TIMEOUT) {}
         if let Err(error) = self.queue.wait(copied, TIMEOUT) {
             *transfers.overdue.lock() = Some(copied);
             self.queue.then(copied, move || drop(staging));

@@ -8,6 +8,7 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 
 use despina_wire::neptune::interfaces::Resource;
+use despina_wire::neptune::types::{CpuAccess, Usage};
 use despina_wire::neptune::{Id, Interface, InterfaceType, ObjectId};
 
 use super::Objects;
@@ -26,6 +27,8 @@ struct Found {
     pointer: NonNull<c_void>,
     device: Option<NonNull<Device>>,
     interface: Interface,
+    /// Whether it is a buffer that can be mapped to discard it.
+    is_dynamic: bool,
     /// Zero unless the interface is a buffer's.
     buffer_size: u32,
 }
@@ -37,7 +40,7 @@ impl Found {
     /// It has an id that belongs in another place, so no lookup matches it.
     fn vacant(place: u64) -> Self {
         let (pointer, interface) = (NonNull::dangling(), Interface::Unknown);
-        Self { id: ObjectId(!place), pointer, device: None, interface, buffer_size: 0 }
+        Self { id: ObjectId(!place), pointer, device: None, interface, is_dynamic: false, buffer_size: 0 }
     }
 }
 
@@ -84,10 +87,10 @@ impl Objects {
     #[inline]
     pub(super) fn recent_buffer(&self, id: ObjectId) -> Option<WholeBuffer<'_>> {
         let found = Some(self.cache.place(id).get()).filter(|found| found.id == id && found.buffer_size != 0)?;
-        // SAFETY: the table keeps the buffer and its device alive while it is borrowed, and that is the buffer's size.
+        // SAFETY: the table keeps the buffer and its device alive while it is borrowed, and those are the buffer's own.
         unsafe {
             let context = ****found.device?.as_ref().immediate_context();
-            Some(WholeBuffer::new(context, Ref::new(found.pointer), found.buffer_size))
+            Some(WholeBuffer::new(context, Ref::new(found.pointer), found.buffer_size, found.is_dynamic))
         }
     }
 
@@ -106,9 +109,10 @@ impl Objects {
         let (interface, pointer) = object.pointer(wanted).ok_or(Fault::WrongInterface(id, wanted))?;
         // SAFETY: a buffer is a resource, and the table keeps it alive.
         let buffer = (interface == Interface::Buffer).then(|| unsafe { Ref::<Resource>::new(pointer) });
-        let buffer_size = buffer.map_or(0, |buffer| Shape::of(buffer).extent.width);
+        let Shape { extent, usage, cpu_access, .. } = buffer.map(Shape::of).unwrap_or_default();
+        let (buffer_size, is_dynamic) = (extent.width, usage == Usage::DYNAMIC && cpu_access.contains(CpuAccess::WRITE));
         let device = object.device.as_deref().map(NonNull::from);
-        self.cache.place(id).set(Found { id, pointer, device, interface, buffer_size });
+        self.cache.place(id).set(Found { id, pointer, device, interface, is_dynamic, buffer_size });
         Ok(())
     }
 }

@@ -79,7 +79,10 @@ impl Session {
                 let (update, context, data) = Update::decode(command.body).map_err(malformed)?;
                 self.update(object, context, &traced(command, update), data)
             }
-            CommandType::UNMAP => self.unmap(&traced(command, body(command)?)),
+            CommandType::UNMAP => match traced(command, body(command)?) {
+                unmap if self.unmap_if_plain(&unmap) => Ok(()),
+                unmap => self.unmap(&unmap),
+            },
             CommandType::EXPORT_BLOB => self.export(object, &traced(command, body(command)?)),
             CommandType::OPEN_RES => self.open(object, &traced(command, body(command)?)),
             CommandType::ARM_FENCE => {

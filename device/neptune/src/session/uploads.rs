@@ -76,6 +76,19 @@ impl Session {
         })
     }
 
+    /// Runs the commonest unmap, which refills a dynamic buffer on the immediate context. Returns whether it was that.
+    #[inline]
+    pub(super) fn unmap_if_plain(&self, unmap: &Unmap) -> bool {
+        let refill = || {
+            let buffer = self.objects.recent_buffer(unmap.resource)?;
+            let context = self.objects.target::<DeviceContext>(unmap.context).ok()?.as_raw();
+            let slot = self.slot(unmap.blob, unmap.blob_offset, unmap.byte_size).ok()?;
+            Some(buffer.refill(context, slot.size(), |bytes| slot.read(0, bytes)))
+        };
+        let discards = unmap.access == MapAccess::WRITE | MapAccess::DISCARD && unmap.subresource == 0;
+        discards && self.capture.is_none() && refill() == Some(true)
+    }
+
     pub(super) fn unmap(&mut self, unmap: &Unmap) -> Result<(), Fault> {
         let key = (unmap.resource, unmap.subresource);
         self.objects.target::<Resource>(unmap.resource)?;
