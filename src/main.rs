@@ -12,12 +12,16 @@ mod settings;
 mod size;
 mod smoke;
 mod socket;
+mod vhost_user;
+mod viewers;
 mod vtest;
 mod window;
 
 use std::io::Write;
 use std::process::ExitCode;
 
+use anyhow::Result;
+use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Boots Windows ARM64 on Linux KVM, and gives it Direct3D 11.
@@ -46,6 +50,8 @@ enum Command {
     Smoke(smoke::Arguments),
     /// Play a capture or a bare Neptune command stream, without KVM, and save its picture
     Replay(replay::Arguments),
+    /// Serve the GPU to another hypervisor, by vhost-user
+    VhostUser(vhost_user::Arguments),
     /// Serve the renderer on a socket, for Neptune clients that run on the host
     Vtest(vtest::Arguments),
     /// Print a shell's completions
@@ -53,6 +59,9 @@ enum Command {
     /// Write the manual pages, for a package
     #[command(hide = true)]
     ManualPages(manual::Pages),
+    /// The child of --renderer process
+    #[command(hide = true)]
+    RendererProcess(graphics::Renderers),
 }
 
 fn main() -> ExitCode {
@@ -68,6 +77,8 @@ fn main() -> ExitCode {
         Command::ManualPages(arguments) => manual::write_pages(&arguments, Arguments::command()),
         Command::Smoke(arguments) => smoke::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
+        Command::VhostUser(arguments) => vhost_user::run(&arguments),
+        Command::RendererProcess(renderers) => graphics::process::run(&renderers),
         Command::Vtest(arguments) => vtest::run(&arguments),
     };
     match outcome {
@@ -77,6 +88,24 @@ fn main() -> ExitCode {
             let _ = writeln!(std::io::stderr(), "error: {error:#}");
             ExitCode::FAILURE
         }
+    }
+}
+
+/// Ends with the status for wrong usage, if options conflict.
+fn refuse(conflict: Option<&str>) {
+    if let Some(conflict) = conflict {
+        clap::Error::raw(ErrorKind::ArgumentConflict, format!("{conflict}\n")).exit();
+    }
+}
+
+/// A part that was not asked for is left out if it does not work, with a warning that says so.
+fn optional<T>(is_required: bool, consequence: &str, part: Result<T, impl Into<anyhow::Error>>) -> Result<Option<T>> {
+    match part.map_err(Into::into) {
+        Err(cause) if !is_required => {
+            log::warn!("{consequence}, as {cause:#}");
+            Ok(None)
+        }
+        part => part.map(Some),
     }
 }
 

@@ -8,15 +8,15 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, ValueEnum};
 use despina_firmware::test_image::{self, Job};
-use despina_gpu::{DisplaySize, Gpu};
+use despina_gpu::DisplaySize;
 use despina_renderer::{Picture, Rows};
 use despina_test_image::{Message, Pixels, Sabotage, Scene, checksum, cubes};
 use despina_viewer::{Seat, WindowOptions};
-use despina_vmm::{Board, Ending, Exit, Hardware, HostmemSize, Machine, Remote, SerialOutput};
+use despina_vmm::{Board, Ending, Exit, GpuDevice, HostmemSize, Machine, Remote, SerialOutput};
 
-use crate::graphics::Graphics;
+use crate::graphics::{Graphics, Renderers};
 use crate::picture::save_png;
-use crate::settings::Display;
+use crate::settings::{Display, Renderer};
 use crate::window::{Window, has_desktop};
 
 const MAX_LINE_LENGTH: usize = 1024;
@@ -62,6 +62,10 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "SIZE", default_value = "8G", value_parser = crate::size::hostmem)]
     hostmem: HostmemSize,
 
+    /// Where the renderer runs
+    #[arg(long, value_name = "KIND", default_value = "embedded", ignore_case = true, value_parser = Renderer::among(&[Renderer::Embedded, Renderer::Process]))]
+    renderer: Renderer,
+
     /// Have the cubes scene misbehave, to test the test
     #[arg(long, hide = true)]
     sabotage: Option<SabotageName>,
@@ -73,7 +77,7 @@ pub(crate) struct Arguments {
 /// What is known of a run, however far it got.
 #[derive(Default)]
 struct Findings {
-    adapter: Option<&'static str>,
+    adapter: Option<String>,
     screen: Option<Arc<Picture>>,
     window: Option<Window>,
 }
@@ -98,7 +102,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             "error": outcome.as_ref().err().map(|error| format!("{error:#}")),
         });
         writeln!(io::stdout(), "{report}")?;
-    } else if let (Ok(()), Some(Rows { width, height, .. }), Some(adapter)) = (&outcome, screen, findings.adapter) {
+    } else if let (Ok(()), Some(Rows { width, height, .. }), Some(adapter)) = (&outcome, screen, &findings.adapter) {
         writeln!(io::stdout(), "passed: {scene}, {width}x{height}, on {adapter}, in {seconds:.2} s")?;
     }
     if let Some(window) = findings.window {
@@ -118,10 +122,9 @@ fn test(arguments: &Arguments, findings: &mut Findings) -> Result<()> {
         SabotageName::ShowAnotherTexture => Sabotage::ShowAnotherTexture,
     });
     Machine::check_host()?;
-    findings.adapter = Some(arguments.graphics.backend()?.adapter_name());
-
-    let renderer = Box::new(arguments.graphics.renderer()?);
-    let mut hardware = Hardware::new(test_image::RAM_SIZE, arguments.hostmem, vec![renderer])?;
+    let renderers = Renderers::from(arguments.graphics.clone());
+    let mut hardware;
+    (hardware, findings.adapter) = renderers.hardware(arguments.renderer, test_image::RAM_SIZE, arguments.hostmem)?;
     let verdict = Arc::new(Verdict::new());
     hardware.serial =
         SerialOutput::new(Console { line: Vec::new(), verdict: verdict.clone(), gpu: hardware.gpu.clone() });
@@ -167,7 +170,7 @@ type Verdict = OnceLock<Result<u64, String>>;
 struct Console {
     line: Vec<u8>,
     verdict: Arc<Verdict>,
-    gpu: Arc<Gpu>,
+    gpu: Arc<GpuDevice>,
 }
 
 impl Console {

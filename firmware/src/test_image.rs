@@ -20,6 +20,8 @@ const STACK_TOP: u64 = 0x20_0000;
 pub enum Job<'a> {
     Scene(Scene, Sabotage),
     Script(Script<'a>),
+    /// The cubes, with the GPU on virtio-mmio at this address.
+    CubesOnMmio(u64),
     Nothing,
 }
 
@@ -28,6 +30,7 @@ pub fn load(memory: &GuestMemoryMmap, layout: &Layout, job: Job<'_>) -> Result<E
     let (task, scene, sabotage, script) = match job {
         Job::Scene(scene, sabotage) => (Task::Scene, scene, sabotage, Vec::new()),
         Job::Script(script) => (Task::Script, Scene::Cubes, Sabotage::None, script.to_words()),
+        Job::CubesOnMmio(_) => (Task::Scene, Scene::Cubes, Sabotage::None, Vec::new()),
         Job::Nothing => (Task::Nothing, Scene::Cubes, Sabotage::None, Vec::new()),
     };
     let script_start = image.end.next_multiple_of(4096);
@@ -40,6 +43,7 @@ pub fn load(memory: &GuestMemoryMmap, layout: &Layout, job: Job<'_>) -> Result<E
         script: [script_start, script_end],
         heap: [script_end.next_multiple_of(4096), layout.ram.end],
         pci: PciLayout::new(layout.pci_config.start, &layout.pci_low_window, &layout.pci_high_window),
+        mmio_gpu: if let Job::CubesOnMmio(base) = job { base } else { 0 },
         serial: layout.serial.start,
         sleep_control: layout.sleep_control.unwrap_or(0),
     };

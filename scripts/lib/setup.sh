@@ -9,6 +9,7 @@ LIB=$(dirname "${BASH_SOURCE[0]}")
 . "$LIB/dxvk.sh"
 . "$LIB/bed.sh"
 . "$LIB/guest.sh"
+. "$LIB/mesa.sh"
 
 # Leaves a release binary that runs on this machine with no further set-up.
 ensure_native_build() {

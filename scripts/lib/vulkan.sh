@@ -1,4 +1,4 @@
-# Makes sure that some Vulkan driver can run DXVK.
+# Makes sure that some Vulkan driver can run DXVK, and that OpenGL works for the tests.
 # shellcheck shell=bash
 
 # Lavapipe from before this release lacks features that DXVK needs.
@@ -29,4 +29,10 @@ ensure_vulkan() {
             "upgrade mesa-vulkan-drivers to version $MINIMUM_LAVAPIPE or later"
     fi
     install_recent_packages mesa-vulkan-drivers
+}
+
+# For virgl. Mesa's parts must be of one release, so this never replaces a working driver either.
+ensure_opengl() {
+    is_installed libegl-mesa0 || install_recent_packages libegl-mesa0 libgl1-mesa-dri
+    install_packages libegl1 libgles2 libopengl0 libvirglrenderer1
 }

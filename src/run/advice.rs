@@ -1,10 +1,17 @@
-//! Says at start-up what would keep Windows from booting or from installing.
+//! Says at start-up what would keep a guest from being seen, or Windows from booting or from installing.
 
 use anyhow::Result;
 use despina_firmware::descriptors::{Firmware, SecureBoot};
 use despina_vmm::{Hardware, Machine};
 
-use crate::settings::Settings;
+use crate::settings::{Place, Settings};
+
+pub(super) fn if_unseen(settings: &Settings) {
+    let is_scripted = settings.control.is_some() || settings.png.is_some() || settings.serial != Some(Place::NONE);
+    if settings.viewers.leave_the_screen_unseen() && !is_scripted {
+        log::warn!("there is no desktop for a window. To see the guest, add --vnc");
+    }
+}
 
 pub(super) fn for_windows(settings: &Settings, hardware: &Hardware, firmware: Option<&Firmware>) -> Result<()> {
     Machine::host_shortcomings()?.into_iter().for_each(|lack| log::warn!("{lack}"));

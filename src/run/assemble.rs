@@ -19,7 +19,8 @@ use tempfile::TempDir;
 use super::NO_FIRMWARE;
 use super::spool::Spool;
 use crate::control::SerialLog;
-use crate::settings::{Availability, Clock, Place, Renderer, SecureBoot, Settings, Switch};
+use crate::optional;
+use crate::settings::{Availability, Clock, Place, SecureBoot, Settings, Switch};
 
 /// What the user has named for the guest to boot from. A mistake in these is the likeliest, so it is found first.
 pub(super) struct Media {
@@ -60,27 +61,11 @@ pub(super) fn open_media(settings: &Settings) -> Result<Media> {
     Ok(media)
 }
 
-/// A part that was not asked for is left out if it does not work, with a warning that says so.
-pub(super) fn optional<T>(
-    is_required: bool,
-    consequence: &str,
-    part: Result<T, impl Into<anyhow::Error>>,
-) -> Result<Option<T>> {
-    match part.map_err(Into::into) {
-        Err(cause) if !is_required => {
-            log::warn!("{consequence}, as {cause:#}");
-            Ok(None)
-        }
-        part => part.map(Some),
-    }
-}
-
 pub(super) fn assemble(settings: &Settings, media: Media) -> Result<Assembly> {
     let firmware = (settings.firmware != Place::NONE).then(|| find_firmware(settings)).transpose()?;
     // This comes before any thread starts.
-    let renderers = renderers(settings)?;
-    let mut hardware = Hardware::new(settings.memory.0, settings.hostmem, renderers)?;
-    hardware.gpu.set_display_size(settings.resolution);
+    let (mut hardware, _) = settings.renderers.hardware(settings.renderer, settings.memory.0, settings.hostmem)?;
+    hardware.gpu.set_display_size(settings.viewers.resolution);
     hardware.cpus = settings.cpus();
     hardware.has_its = settings.its == Switch::On;
     hardware.uuid = settings.uuid.unwrap_or_default();
@@ -128,15 +113,6 @@ fn find_firmware(settings: &Settings) -> Result<Firmware> {
         None if installed.0.is_empty() => bail!(NO_FIRMWARE),
         None => installed.choose(wanted).context("no firmware with Secure Boot keys is installed"),
     }
-}
-
-fn renderers(settings: &Settings) -> Result<Vec<Box<dyn despina_gpu::Renderer>>> {
-    if settings.renderer == Renderer::None {
-        return Ok(Vec::new());
-    }
-    let is_required = settings.renderer != Renderer::Auto || settings.graphics.is_asked_for();
-    let neptune = optional(is_required, "the guest has no Direct3D", settings.graphics.renderer())?;
-    Ok(neptune.into_iter().map(|neptune| Box::new(neptune) as _).collect())
 }
 
 fn speaker(audio: &Place) -> Result<Option<Speaker>> {

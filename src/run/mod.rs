@@ -3,14 +3,12 @@
 mod advice;
 mod assemble;
 mod spool;
-mod viewers;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::error::ErrorKind;
 use clap::{ArgMatches, Args};
 use despina_firmware::test_image::{self, Job};
 use despina_firmware::{Architecture, linux, uefi};
@@ -45,9 +43,7 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments, matches: &ArgMatches) -> Result<()> {
     let settings = Settings::resolve(arguments.file.as_deref(), matches)?;
-    if let Some(conflict) = settings.conflict() {
-        clap::Error::raw(ErrorKind::ArgumentConflict, format!("{conflict}\n")).exit();
-    }
+    crate::refuse(settings.conflict());
     if arguments.dry_run {
         return Ok(write!(io::stdout(), "{}", toml::to_string(&settings)?)?);
     }
@@ -62,8 +58,9 @@ pub(crate) fn run(arguments: &Arguments, matches: &ArgMatches) -> Result<()> {
 
     let remote = Remote::new()?;
     let seat = Seat::new(&hardware, &remote);
-    let _vnc = viewers::serve_vnc(&settings, &seat)?;
-    let _window = viewers::open_window(&settings, &seat)?;
+    let _vnc = settings.viewers.serve_vnc(&seat)?;
+    let _window = settings.viewers.open_window(title(&settings), &seat, true)?;
+    advice::if_unseen(&settings);
     let _control = settings.control.as_deref().map(|path| control::serve(path, seat, serial_log)).transpose()?;
     let load = |board: &Board| match firmware {
         _ if arguments.idle_guest => test_image::load(&board.memory, &board.description.layout, Job::Nothing),
@@ -83,4 +80,9 @@ pub(crate) fn run(arguments: &Arguments, matches: &ArgMatches) -> Result<()> {
         Exit::Forced => bail!("the guest did not power off, and was stopped. Its disks are flushed"),
         Exit::Crashed(cause) => bail!("the guest crashed: {cause}"),
     }
+}
+
+fn title(settings: &Settings) -> String {
+    let name = settings.disk.first().and_then(|disk| disk.path.file_stem());
+    name.map_or("Despina".to_owned(), |name| format!("{} - Despina", name.display()))
 }

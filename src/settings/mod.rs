@@ -11,7 +11,6 @@ use std::{env, path, thread};
 use anyhow::Result;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, Parser};
-use despina_gpu::DisplaySize;
 use despina_vmm::network::{Forward, MacAddress};
 use despina_vmm::{CpuCount, HostmemSize};
 use serde::Serialize;
@@ -19,8 +18,9 @@ use uuid::Uuid;
 
 pub(crate) use self::disk::DiskSetting;
 pub(crate) use self::values::{Availability, Clock, Display, Place, Renderer, SecureBoot, Spelled, Switch, VncPlace};
-use crate::graphics::Graphics;
+use crate::graphics::Renderers;
 use crate::size::{self, Size};
+use crate::viewers::Viewers;
 
 #[derive(Parser, Serialize)]
 #[command(no_binary_name = true, about = None)]
@@ -107,31 +107,9 @@ pub(crate) struct Settings {
     #[serde(serialize_with = "Spelled::write_all")]
     pub(crate) forward: Vec<Forward>,
 
-    /// Where the screen is shown
-    #[arg(long, value_name = "KIND", default_value = "auto", ignore_case = true, help_heading = "Screen and sound")]
-    pub(crate) display: Display,
-
-    /// The resolution that the guest is first asked for
-    #[arg(long, value_name = "WIDTHxHEIGHT", default_value = "1920x1080", value_parser = size::resolution, help_heading = "Screen and sound")]
-    #[serde(serialize_with = "Spelled::write")]
-    pub(crate) resolution: DisplaySize,
-
-    /// Start the window in full screen. Ctrl+Alt+F goes in and out
-    #[arg(long, help_heading = "Screen and sound")]
-    pub(crate) full_screen: bool,
-
-    /// Serve the screen by VNC: on a port of 127.0.0.1 [5900 if not given], on ADDRESS:PORT, or on unix:PATH
-    #[arg(long, value_name = "PLACE", num_args = 0..=1, default_missing_value = "5900", help_heading = "Screen and sound")]
-    #[serde(serialize_with = "Spelled::write", skip_serializing_if = "Option::is_none")]
-    pub(crate) vnc: Option<VncPlace>,
-
-    /// Holds the password for VNC, of at most eight characters
-    #[arg(long, value_name = "FILE", help_heading = "Screen and sound")]
-    pub(crate) vnc_password_file: Option<PathBuf>,
-
-    /// Allow VNC on an address that other machines can reach. It needs a password, and is not encrypted
-    #[arg(long, help_heading = "Screen and sound")]
-    pub(crate) vnc_public: bool,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub(crate) viewers: Viewers,
 
     /// Where sound goes: the host's audio (if it works, with auto), a WAV file, or no sound card at all
     #[arg(long, value_name = "auto|host|none|FILE", default_value = "auto", value_parser = Place::parser(&["auto", "host", "none"]), help_heading = "Screen and sound")]
@@ -164,7 +142,7 @@ pub(crate) struct Settings {
 
     #[command(flatten)]
     #[serde(flatten)]
-    pub(crate) graphics: Graphics,
+    pub(crate) renderers: Renderers,
 }
 
 impl Settings {
@@ -200,13 +178,13 @@ impl Settings {
             ("kernel", self.kernel.as_mut()),
             ("initrd", self.initrd.as_mut()),
             ("serial", self.serial.as_mut().and_then(Place::path_mut)),
-            ("vnc", self.vnc.as_mut().and_then(VncPlace::path_mut)),
-            ("vnc-password-file", self.vnc_password_file.as_mut()),
+            ("vnc", self.viewers.vnc.as_mut().and_then(VncPlace::path_mut)),
+            ("vnc-password-file", self.viewers.vnc_password_file.as_mut()),
             ("audio", self.audio.path_mut()),
             ("control", self.control.as_mut()),
             ("png", self.png.as_mut()),
-            ("dxvk", self.graphics.dxvk.as_mut()),
-            ("capture", self.graphics.capture.as_mut()),
+            ("dxvk", self.renderers.neptune.dxvk.as_mut()),
+            ("capture", self.renderers.neptune.capture.as_mut()),
         ];
         let disks = self.disk.iter_mut().map(|disk| ("disk", &mut disk.path));
         let discs = self.cdrom.iter_mut().map(|path| ("cdrom", path));
@@ -216,7 +194,7 @@ impl Settings {
     /// Those that depend on other options, or on the host.
     fn fill_defaults(&mut self) {
         self.cpus = Some(self.cpus());
-        self.vnc.take_if(|place| matches!(place, VncPlace::Nowhere));
+        self.viewers.vnc.take_if(|place| matches!(place, VncPlace::Nowhere));
         self.serial.get_or_insert(Place::Word(if self.kernel.is_some() { "stdout" } else { "none" }));
         if self.kernel.is_some() {
             self.cmdline.get_or_insert_with(|| "console=ttyAMA0".to_owned());
@@ -238,12 +216,7 @@ impl Settings {
     /// Names options that cannot go together.
     pub(crate) fn conflict(&self) -> Option<&'static str> {
         let (has_uefi, has_kernel) = (self.firmware != Place::NONE, self.kernel.is_some());
-        let is_exposed = matches!(self.vnc, Some(VncPlace::Tcp(address)) if !address.ip().is_loopback());
         let conflicts = [
-            (
-                is_exposed && !(self.vnc_public && self.vnc_password_file.is_some()),
-                "other machines could reach VNC there, so it needs vnc-public and vnc-password-file",
-            ),
             (self.disk.len() > despina_vmm::NvmeDrive::MAX_COUNT, "a guest can have at most eight disks"),
             (self.cdrom.len() > 2, "a guest can have at most two CD drives"),
             (!has_kernel && (self.initrd.is_some() || self.cmdline.is_some()), "initrd and cmdline need a kernel"),
@@ -258,6 +231,6 @@ impl Settings {
                 "a port cannot be forwarded with the network off",
             ),
         ];
-        conflicts.into_iter().find_map(|(holds, conflict)| holds.then_some(conflict))
+        self.viewers.conflict().or(conflicts.into_iter().find_map(|(holds, conflict)| holds.then_some(conflict)))
     }
 }

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use clap::ValueEnum;
-use clap::builder::{PathBufValueParser, TypedValueParser};
+use clap::builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser};
 use despina_gpu::DisplaySize;
 use despina_vmm::network::{Forward, MacAddress, Protocol};
 use despina_vmm::{CpuCount, HostmemSize};
 use serde::{Serialize, Serializer};
 use uuid::Uuid;
 
+use crate::graphics::Direct3d;
 use crate::size::Size;
 
 /// Declares the words that an option takes.
@@ -68,9 +69,27 @@ choice!(Renderer {
     Auto,
     /// Threads of this process
     Embedded,
+    /// A sandboxed child process, whose crash the guest survives
+    Process,
     /// The guest gets a screen and no Direct3D
     None,
 });
+
+impl Renderer {
+    /// For a command that offers only some.
+    pub(crate) fn among(kinds: &[Self]) -> impl TypedValueParser<Value = Self> + use<> {
+        PossibleValuesParser::new(kinds.iter().filter_map(Self::to_possible_value))
+            .try_map(|name| Self::from_str(&name, true))
+    }
+
+    pub(crate) fn direct3d(self) -> Direct3d {
+        match self {
+            Self::Auto => Direct3d::IfItWorks,
+            Self::Embedded | Self::Process => Direct3d::Required,
+            Self::None => Direct3d::Absent,
+        }
+    }
+}
 
 /// A file, or one of a few words. A file with such a name is written as `./none`.
 #[derive(Clone, PartialEq, Eq, Serialize)]

@@ -12,6 +12,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use despina_renderer::{
     BlobId, CapsetId, Completion, Context, ContextId, Renderer, ResourceId, SharedMemory, Storage, Timeline,
 };
+use despina_wire::gpu::ResourceCreateBlob;
 use despina_wire::neptune::transport::EVENT_TIMELINES;
 use parking_lot::Mutex;
 use vmm_sys_util::sock_ctrl_msg::ScmSocket;
@@ -131,13 +132,13 @@ impl Connection {
         ensure!(size <= MAX_BLOB_BYTES - self.blob_sizes.values().sum::<u64>(), "it has too much memory in blobs");
         self.last_resource = self.last_resource.checked_add(1).context("it has used every resource id")?;
         let resource = ResourceId(self.last_resource);
-        let storage = self.context()?.create_blob(blob, size)?;
+        let storage = self.context()?.create_blob(&ResourceCreateBlob { blob_id: blob, size, ..Default::default() })?;
         self.context()?.attach(resource, storage.clone());
         self.blob_sizes.insert(resource, size);
         let memory = match storage {
             Storage::Memory(memory) => memory,
             // The protocol needs a descriptor, but a texture has none that a client could use.
-            Storage::Image(_) => Arc::new(SharedMemory::new(size)?),
+            Storage::Image(_) | Storage::Kept(_) => Arc::new(SharedMemory::new(size)?),
         };
         self.reply(RESOURCE_CREATE_BLOB, &[resource.0])?;
         self.send_descriptor(memory.as_fd().as_raw_fd())

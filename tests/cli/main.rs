@@ -1,14 +1,17 @@
 //! The `despina` command, as its users run it.
 
 mod doctor;
+mod example;
 mod import;
 mod replay;
 mod settings;
 mod smoke;
+mod vhost_user;
 mod vtest;
 
 use std::ffi::OsStr;
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
 
 struct Outcome {
     status: Option<i32>,
@@ -40,6 +43,25 @@ impl Outcome {
         let is_one_message = self.stderr.lines().count() == 1 && self.stderr.starts_with("error: ");
         assert!(self.status == Some(1) && is_one_message, "{:?}: {}", self.status, self.stderr);
         assert!(parts.iter().all(|part| self.stderr.contains(part)), "{}", self.stderr);
+    }
+}
+
+/// A command that listens on a socket.
+struct Server(Child);
+
+impl Server {
+    fn start(command: &mut Command) -> Self {
+        let mut server = Self(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+        let line = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        assert!(line.starts_with("listening on"));
+        server
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
     }
 }
 

@@ -29,6 +29,15 @@ fn each_scene_passes_and_leaves_its_picture_and_a_report() {
 }
 
 #[test]
+fn the_desktop_passes_with_the_renderer_in_a_child_whose_errors_are_ours() {
+    if has_kvm() {
+        run(&mut despina(["smoke", "--scene", "desktop", "--renderer", "process"])).assert_passed();
+        run(&mut despina(["smoke", "--renderer", "process", "--dxvk", "/nowhere"]))
+            .assert_failed(&["DXVK was not found; looked in /nowhere"]);
+    }
+}
+
+#[test]
 fn a_guest_that_hangs_fails() {
     if has_kvm() {
         let outcome = run(&mut despina(["smoke", "--sabotage", "hang", "--timeout", "3", "--json"]));

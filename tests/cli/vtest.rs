@@ -1,11 +1,10 @@
 //! `despina vtest`, spoken to as upstream's Wine client does.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::process::{Child, Stdio};
 
 use despina_driver::neptune::command;
 use despina_test_support::{eventually, linger, to_words};
@@ -18,26 +17,10 @@ use despina_wire::neptune::{Call, CommandFlags, EventToken, Header, Id, ObjectId
 use vmm_sys_util::sock_ctrl_msg::ScmSocket;
 use zerocopy::IntoBytes;
 
-use crate::{despina, run};
+use crate::{Server, despina, run};
 
-struct Server(Child);
-
-impl Server {
-    fn start(socket: &Path) -> Self {
-        let mut server = Self(
-            despina(["vtest", "--socket"]).arg(socket).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap(),
-        );
-        let line = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        assert!(line.starts_with("listening on"));
-        server
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.0.kill().unwrap();
-        self.0.wait().unwrap();
-    }
+fn serve(socket: &Path) -> Server {
+    Server::start(despina(["vtest", "--socket"]).arg(socket))
 }
 
 struct Client(UnixStream);
@@ -98,7 +81,7 @@ fn a_client_creates_a_device_through_a_ring_and_waits_on_a_fence() {
     const BUFFER: u32 = 4096;
     let folder = tempfile::tempdir().unwrap();
     let socket = folder.path().join("socket");
-    let _server = Server::start(&socket);
+    let _server = serve(&socket);
     let mut client = Client::connect(&socket);
     // Its size is not rounded to pages.
     let blob = ResourceId(client.ask(18, &[3, 1, 2 * BUFFER + 4, 0, 0, 0])[0]);
@@ -154,7 +137,7 @@ fn a_client_creates_a_device_through_a_ring_and_waits_on_a_fence() {
 fn a_broken_client_is_dropped_and_the_next_is_served() {
     let folder = tempfile::tempdir().unwrap();
     let socket = folder.path().join("socket");
-    let _server = Server::start(&socket);
+    let _server = serve(&socket);
     for message in [
         &[0_u32, 99][..],
         &[u32::MAX, 24],
@@ -173,11 +156,11 @@ fn a_broken_client_is_dropped_and_the_next_is_served() {
 fn the_socket_is_private_and_only_a_stale_one_is_replaced() {
     let folder = tempfile::tempdir().unwrap();
     let (socket, file) = (folder.path().join("socket"), folder.path().join("file"));
-    let first = Server::start(&socket);
+    let first = serve(&socket);
     assert_eq!(fs::metadata(&socket).unwrap().permissions().mode() & 0o777, 0o600);
     run(despina(["vtest", "--socket"]).arg(&socket)).assert_failed(&["another server"]);
     drop(first);
-    let _second = Server::start(&socket);
+    let _second = serve(&socket);
     fs::write(&file, "kept").unwrap();
     run(despina(["vtest", "--socket"]).arg(&file)).assert_failed(&["not a socket"]);
     assert_eq!(fs::read_to_string(&file).unwrap(), "kept");

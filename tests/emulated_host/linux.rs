@@ -4,9 +4,9 @@ use despina_test_support::{Png, read_png};
 
 use crate::{Share, assert_has};
 
-const GREEN: [u8; 4] = [0, 0xaa, 0, 0xff];
+pub(crate) const GREEN: [u8; 4] = [0, 0xaa, 0, 0xff];
 
-fn count(picture: &Png, colour: [u8; 4]) -> usize {
+pub(crate) fn count(picture: &Png, colour: [u8; 4]) -> usize {
     picture.pixels.iter().filter(|&&pixel| pixel == colour).count()
 }
 

@@ -2,6 +2,7 @@
 
 mod firmware;
 mod linux;
+mod renderers;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

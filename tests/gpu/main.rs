@@ -4,6 +4,7 @@ mod blits;
 mod frozen;
 mod hostmem;
 mod pci;
+mod process;
 mod requests;
 mod screen;
 mod traces;

@@ -25,6 +25,10 @@ fn registers(rig: &Rig) -> Registers {
     rig.adapter.registers.borrow().clone()
 }
 
+fn function(rig: &Rig) -> Function {
+    registers(rig).function.unwrap()
+}
+
 /// Users' disks have Windows installed against these, so they must never change.
 #[test]
 fn the_identity_and_the_bars_are_those_that_triton_matches() {
@@ -67,7 +71,7 @@ fn vectors_read_back_with_msix_off_unless_they_are_outside_the_table() {
 #[test]
 fn intx_is_a_level_that_reading_the_isr_lowers_and_the_command_register_masks() {
     let rig = Rig::new(Options::default(), Delivery::Intx);
-    let Registers { function, isr, .. } = registers(&rig);
+    let (function, isr) = (function(&rig), registers(&rig).isr);
     rig.machine.read(isr, 1);
     let line = || rig.machine.take_interrupt() == Some(Interrupt::Line);
     assert!(!line());
@@ -96,7 +100,7 @@ fn a_configuration_change_reads_as_three_and_waiting_replies_as_one_after_it() {
 #[test]
 fn a_masked_vector_is_pending_until_it_is_unmasked_by_an_access_of_any_width() {
     let rig = Rig::default();
-    let table = registers(&rig).function.bar_address(1);
+    let table = function(&rig).bar_address(1);
     let (data_and_control, pending) = (table + 16 + 8, table + 0x800);
     rig.machine.board.write(data_and_control, &[1, 0, 0, 0, 1, 0, 0, 0]);
     let ticket = rig.adapter.send(NO_CONTEXT, &GetDisplayInfo {}, &[]).unwrap();
@@ -115,26 +119,26 @@ fn bars_move_while_the_device_runs_and_blobs_move_with_the_window() {
     blob.memory.write(0, b"moved");
     let old = registers(&rig);
     let new_window = old.hostmem.end;
-    old.function.move_bar(4, new_window);
+    function(&rig).move_bar(4, new_window);
     assert!(rig.machine.memory(old.hostmem.start + blob.offset, 5).is_none());
     assert_eq!(rig.machine.memory(new_window + blob.offset, 5).unwrap().to_vec(), b"moved");
 
     let status = offset_of!(CommonConfig, device_status);
-    old.function.move_bar(2, old.common + 0x10_0000);
+    function(&rig).move_bar(2, old.common + 0x10_0000);
     assert_eq!([old.common, old.common + 0x10_0000].map(|at| rig.machine.read(at + status as u64, 1)), [0xff, 15]);
-    old.function.write(COMMAND, 2, 0);
+    function(&rig).write(COMMAND, 2, 0);
     assert_eq!(rig.machine.read(old.common + 0x10_0000, 4), u32::MAX);
     assert!(rig.machine.memory(new_window, 1).is_none());
 
-    old.function.move_bar(2, old.common);
-    old.function.write(COMMAND, 2, 6);
+    function(&rig).move_bar(2, old.common);
+    function(&rig).write(COMMAND, 2, 6);
     rig.adapter.display_mode().unwrap();
 }
 
 #[test]
 fn the_registers_can_be_reached_through_configuration_space() {
     let rig = Rig::default();
-    let function = registers(&rig).function;
+    let function = function(&rig);
     let is_access = |&(id, at): &(u32, u64)| {
         id == u32::from(capability::ID) && function.read(at + 3, 1) == u32::from(capability::PCI_ACCESS)
     };
@@ -176,7 +180,7 @@ fn no_run_of_accesses_keeps_a_driver_from_starting_afterwards() {
             registers.isr,
             registers.device,
             registers.common + 0x3000,
-            registers.function.bar_address(1),
+            registers.function.unwrap().bar_address(1),
             config + 0x40,
         ];
         for _ in 0..2000 {

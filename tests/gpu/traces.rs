@@ -262,8 +262,7 @@ fn run_display_only(machine: &Rc<Simulator>, delivery: Delivery) {
     eventually("the boot framebuffer has the screen", || !machine.hardware.screen.shown().is_claimed);
 }
 
-fn run_sessions(delivery: Delivery) {
-    let machine = machine(Options::default());
+pub(crate) fn run_sessions(machine: Rc<Simulator>, delivery: Delivery) {
     for seed in 0..SEEDS {
         let mut windows = Windows::boot_to_desktop(&machine, delivery, seed);
         if seed == 0 {
@@ -280,18 +279,21 @@ fn run_sessions(delivery: Delivery) {
 
 #[test]
 fn sessions_on_intx() {
-    run_sessions(Delivery::Intx);
+    run_sessions(machine(Options::default()), Delivery::Intx);
 }
 
 #[test]
 fn sessions_on_msix() {
-    run_sessions(Delivery::MsiX);
+    run_sessions(machine(Options::default()), Delivery::MsiX);
 }
 
 #[test]
 fn triton_replaces_the_display_only_driver_and_draws_a_desktop() {
+    run_desktop(machine(Options::default()));
+}
+
+pub(crate) fn run_desktop(machine: Rc<Simulator>) {
     use despina_test_image::{Message, Sabotage, Scene};
-    let machine = machine(Options::default());
     run_display_only(&machine, Delivery::MsiX);
     let mut passed = false;
     let mut hear = |message: Message<'_>| match message {

@@ -9,16 +9,16 @@ pub mod window;
 
 use std::sync::Arc;
 
-use despina_gpu::{DisplaySize, Gpu};
+use despina_gpu::DisplaySize;
 use despina_renderer::Rows;
 use despina_vmm::usb::{Pointer, UsbDevices};
-use despina_vmm::{Hardware, Remote, Screen};
+use despina_vmm::{GpuDevice, Hardware, Remote, Screen};
 
 /// All that someone in front of the machine can see and touch.
 #[derive(Clone)]
 pub struct Seat {
     pub screen: Screen,
-    pub gpu: Arc<Gpu>,
+    pub gpu: Arc<GpuDevice>,
     pub usb: UsbDevices,
     pub remote: Remote,
 }

@@ -7,7 +7,7 @@ use despina_firmware::uefi::BootDevice;
 use despina_firmware::{Description, Processors};
 use despina_gpu::ReservedWindow;
 use parking_lot::Mutex;
-use vm_memory::{GuestAddress, GuestMemoryMmap};
+use vm_memory::GuestMemoryMmap;
 use vmm_sys_util::eventfd::EventFd;
 
 use crate::pci::{PciRoot, Slot};
@@ -64,8 +64,7 @@ impl Board {
     /// The hardware serves one board at a time.
     pub fn new(hardware: &Hardware, processors: Processors, hypervisor: Arc<dyn Hypervisor>) -> Result<Self, Error> {
         let layout = arch::layout(hardware);
-        let ram_size = hardware.ram_size.try_into().unwrap_or(usize::MAX);
-        let memory = GuestMemoryMmap::from_ranges(&[(GuestAddress(layout.ram.start), ram_size)]);
+        let memory = hardware.new_ram(layout.ram.start);
         let (has_its, has_tpm, uuid) = (hardware.has_its, hardware.tpm.is_some(), hardware.uuid);
         let mut board = Self {
             description: Description { layout, processors, has_its, has_tpm, uuid },

@@ -162,21 +162,22 @@ impl MutEventSubscriber for Sources {
     }
 }
 
-pub(crate) struct EventLoop {
+/// Waits for requests, of which a terminating signal is one.
+pub struct EventLoop {
     manager: EventManager<Sources>,
     remote: Remote,
 }
 
 impl EventLoop {
     /// Takes over the terminating signals.
-    pub(crate) fn new(remote: &Remote) -> io::Result<Self> {
+    pub fn new(remote: &Remote) -> io::Result<Self> {
         let mut manager = EventManager::new().map_err(io::Error::other)?;
         manager.add_subscriber(Sources { remote: remote.clone(), signals: termination()? });
         Ok(Self { manager, remote: remote.clone() })
     }
 
     /// Returns a request or, having waited until something may have changed, none.
-    pub(crate) fn wait(&mut self, deadline: Option<Instant>) -> io::Result<Option<Request>> {
+    pub fn wait(&mut self, deadline: Option<Instant>) -> io::Result<Option<Request>> {
         let request = self.remote.take_request();
         if request.is_none() {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()).as_millis() + 1);

@@ -2,16 +2,20 @@
 
 use std::io;
 use std::ops::RangeInclusive;
+use std::process::Command;
 use std::sync::Arc;
 
 use despina_firmware::{Architecture, Kernel};
 use despina_gpu::{Gpu, Renderer, ReservedWindow};
+use despina_renderer::SharedMemory;
+use despina_vhost_user::GpuProcess;
 use uuid::Uuid;
+use vm_memory::{FileOffset, GuestAddress, GuestMemoryMmap};
 
 use crate::network::Network;
 use crate::tpm::Tpm;
 use crate::usb::UsbDevices;
-use crate::{Clock, Flash, NvmeDrive, Rom, Screen, SerialOutput, Speaker};
+use crate::{Clock, Flash, GpuDevice, NvmeDrive, Rom, Screen, SerialOutput, Speaker};
 
 /// A power of two, as a BAR's size must be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +72,7 @@ pub struct Hardware {
     pub has_its: bool,
     pub uuid: Uuid,
     pub uefi: Option<Uefi>,
-    pub gpu: Arc<Gpu>,
+    pub gpu: Arc<GpuDevice>,
     pub screen: Screen,
     pub serial: SerialOutput,
     pub clock: Clock,
@@ -84,14 +88,26 @@ impl Hardware {
     /// One CPU, the GPU, and a serial port that leads nowhere.
     pub fn new(ram_size: u64, hostmem: HostmemSize, renderers: Vec<Box<dyn Renderer>>) -> io::Result<Self> {
         let (window, screen) = (ReservedWindow::new(hostmem.0)?, Screen::default());
-        Ok(Self {
+        let gpu = Gpu::new(renderers, Box::new(window.clone()), Box::new(screen.clone()))?;
+        Ok(Self::around(GpuDevice::Embedded(Arc::new(gpu)), window, screen, ram_size))
+    }
+
+    /// The same, with the GPU in the child that `command` starts.
+    pub fn with_gpu_process(ram_size: u64, hostmem: HostmemSize, command: Command) -> io::Result<Self> {
+        let (window, screen) = (ReservedWindow::new(hostmem.0)?, Screen::default());
+        let gpu = GpuProcess::start(command, window.clone(), screen.clone())?;
+        Ok(Self::around(GpuDevice::Process(gpu), window, screen, ram_size))
+    }
+
+    fn around(gpu: GpuDevice, window: ReservedWindow, screen: Screen, ram_size: u64) -> Self {
+        Self {
             architecture: Architecture::HOST,
             cpus: CpuCount(1),
             ram_size,
             has_its: true,
             uuid: Uuid::nil(),
             uefi: None,
-            gpu: Arc::new(Gpu::new(renderers, Box::new(window.clone()), screen.display())?),
+            gpu: Arc::new(gpu),
             screen,
             serial: SerialOutput::new(io::sink()),
             clock: Clock::utc(),
@@ -101,7 +117,15 @@ impl Hardware {
             speaker: None,
             tpm: None,
             window,
-        })
+        }
+    }
+
+    /// A child can only map a file, which hosts seldom give huge pages. So RAM is only one if there is a child.
+    pub(crate) fn new_ram(&self, start: u64) -> io::Result<GuestMemoryMmap> {
+        let file = self.gpu.process().map(|_| SharedMemory::sealed_file(self.ram_size)).transpose()?;
+        let size = self.ram_size.try_into().unwrap_or(usize::MAX);
+        let region = (GuestAddress(start), size, file.map(|file| FileOffset::new(file, 0)));
+        GuestMemoryMmap::from_ranges_with_files([region]).map_err(io::Error::other)
     }
 
     /// Puts all that the guest has written on the host's disks. One failure does not keep the others from it.

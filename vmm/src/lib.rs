@@ -29,7 +29,7 @@ mod worker;
 use std::io;
 
 pub use board::{Board, Hypervisor, Msi};
-pub use events::{Exit, Progress, Remote, Request};
+pub use events::{EventLoop, Exit, Progress, Remote, Request};
 pub use hardware::{CpuCount, Hardware, HostmemSize, Uefi};
 pub use helper::HelperError;
 pub use machine::{Ending, Machine};
@@ -38,6 +38,7 @@ pub use platform::{Clock, Flash, Rom};
 pub use screen::{Screen, Watch};
 pub use serial::SerialOutput;
 pub use sound::Speaker;
+pub use virtio::GpuDevice;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -40,10 +40,6 @@ impl Screen {
         Watch { screen: self.clone(), changes: None, boot_picture: None }
     }
 
-    pub(crate) fn display(&self) -> Box<dyn Display> {
-        Box::new(self.clone())
-    }
-
     pub(crate) fn set_boot_framebuffer(&self, framebuffer: Option<BootFramebuffer>) {
         self.state.lock().boot = framebuffer;
         self.announce();

@@ -40,6 +40,11 @@ pub enum Interrupt {
 pub trait Platform {
     fn pci(&self) -> PciLayout;
 
+    /// Where the GPU's registers are, if it is on virtio-mmio rather than PCI.
+    fn mmio_gpu(&self) -> Option<u64> {
+        None
+    }
+
     /// Reads a register of 1, 2 or 4 bytes.
     fn read(&self, address: u64, size: usize) -> u32;
 

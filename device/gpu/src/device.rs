@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use despina_renderer::{Picture, Renderer};
 use despina_wire::gpu::{CONTROL_QUEUE, CURSOR_QUEUE, Config, feature};
@@ -17,16 +18,23 @@ use crate::control::Control;
 use crate::hostmem::blob_alignment;
 use crate::monitor::Monitor;
 use crate::paint::Painter;
-use crate::queues::{Interrupt, Queues};
+use crate::queues::{Interrupt, Ledger, Queues};
 use crate::{Display, DisplaySize, HostmemMapper};
+
+/// A fence can stay pending for as long as its guest is stopped, so a suspension cannot wait for all.
+const TIME_TO_SETTLE: Duration = Duration::from_millis(500);
 
 /// What the guest has made the device hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
+    /// Of every capset.
     pub contexts: usize,
+    /// Blobs included.
     pub resources: usize,
+    /// How many are in the hostmem window.
     pub mapped_blobs: usize,
+    /// How much of the window they take.
     pub mapped_bytes: u64,
 }
 
@@ -34,9 +42,11 @@ struct State {
     control: Control,
     /// Between activation and reset.
     queues: Option<Arc<Queues>>,
+    ledger: Option<Ledger>,
     is_dropped: bool,
 }
 
+/// The device. Any thread may use it. Dropping it resets it, and ends its threads.
 pub struct Gpu {
     state: Arc<Mutex<State>>,
     monitor: Arc<Monitor>,
@@ -46,18 +56,27 @@ pub struct Gpu {
 }
 
 impl Gpu {
+    /// Virtio's number for a GPU.
+    pub const DEVICE_TYPE: u16 = despina_wire::gpu::DEVICE_TYPE;
+
+    /// The id of the shared memory region that the transport must offer the hostmem window as.
+    pub const HOSTMEM_REGION: u8 = despina_wire::gpu::HOSTMEM_REGION;
+
     /// The most entries in the control queue and the cursor queue. Each pending fence holds two of the former.
     pub const QUEUE_SIZES: [u16; 2] = [1024, 64];
 
+    /// The feature bits to offer. A transport may add `EVENT_IDX` and `INDIRECT_DESC`.
     pub fn features() -> u64 {
         let alignment = blob_alignment().map_or(0, |_| feature::BLOB_ALIGNMENT);
         FEATURE_VERSION_1 | feature::VIRGL | feature::EDID | feature::RESOURCE_BLOB | feature::CONTEXT_INIT | alignment
     }
 
+    /// The size of the device's configuration space.
     pub fn config_size() -> usize {
         size_of::<Config>() + blob_alignment().as_slice().as_bytes().len()
     }
 
+    /// With no renderer, it is a 2D device.
     pub fn new(
         renderers: Vec<Box<dyn Renderer>>,
         hostmem: Box<dyn HostmemMapper>,
@@ -66,7 +85,7 @@ impl Gpu {
         let monitor = Arc::new(Monitor::default());
         let control = Control::new(renderers, hostmem, Painter::start(display)?, monitor.clone());
         let capset_count = control.capset_count();
-        let state = Arc::new(Mutex::new(State { control, queues: None, is_dropped: false }));
+        let state = Arc::new(Mutex::new(State { control, queues: None, ledger: None, is_dropped: false }));
         let kick = EventFd::new(EFD_CLOEXEC)?;
         let (shared, kicks) = (state.clone(), kick.try_clone()?);
         let thread = thread::Builder::new().name("gpu-control".to_owned()).spawn(move || serve(&shared, &kicks))?;
@@ -78,6 +97,7 @@ impl Gpu {
         &self.kick
     }
 
+    /// Call this when the guest notifies either queue.
     pub fn notify(&self) {
         // This only fails when the count is full, and then the thread is due to wake anyway.
         let _ = self.kick.write(1);
@@ -87,10 +107,35 @@ impl Gpu {
     pub fn activate(&self, features: u64, memory: GuestMemoryMmap, queues: [Queue; 2], interrupt: Arc<dyn Interrupt>) {
         self.monitor.set_features(features);
         let mut state = self.state.lock();
-        if let Some(earlier) = state.queues.replace(Arc::new(Queues::new(memory, queues, interrupt))) {
+        let queues = Queues::new(memory, queues, interrupt, state.ledger.as_ref());
+        if let Some(earlier) = state.queues.replace(Arc::new(queues)) {
             earlier.close();
         }
         self.notify();
+    }
+
+    /// Takes no more requests, and holds back replies and their interrupts. Nothing that the driver made is lost.
+    ///
+    /// It waits up to half a second for work under way. Returns each queue's next available index, if it is active.
+    pub fn suspend(&self) -> Option<[u16; 2]> {
+        let queues = self.state.lock().queues.clone()?;
+        let (indices, deadline) = (queues.suspend(), Instant::now() + TIME_TO_SETTLE);
+        while queues.has_work_under_way() && Instant::now() < deadline {
+            thread::sleep(Duration::from_millis(1));
+        }
+        indices
+    }
+
+    /// Ends any suspension, and uses this memory from now on. So it also serves when the guest's memory changes.
+    pub fn resume(&self, memory: GuestMemoryMmap) {
+        self.state.lock().queues.iter().for_each(|queues| queues.resume(memory.clone()));
+        self.notify();
+    }
+
+    /// Each later activation carries on from this ledger, and keeps it up.
+    #[doc(hidden)]
+    pub fn keep_ledger(&self, ledger: Ledger) {
+        self.state.lock().ledger = Some(ledger);
     }
 
     /// Forgets all that the driver made. When this returns, guest memory is no longer touched and no interrupt comes.
@@ -103,7 +148,7 @@ impl Gpu {
         self.monitor.reset();
     }
 
-    /// Bytes past the end read as zero.
+    /// Reads the device's configuration space. Bytes past its end read as zero.
     pub fn read_config(&self, offset: usize, data: &mut [u8]) {
         let events_read = self.monitor.events();
         let config = Config { events_read, events_clear: 0, num_scanouts: 1, num_capsets: self.capset_count };
@@ -113,6 +158,7 @@ impl Gpu {
             .for_each(|(to, from)| *to = *from);
     }
 
+    /// Writes to the device's configuration space.
     pub fn write_config(&self, offset: usize, data: &[u8]) {
         let mut written = Config::default();
         written.as_mut_bytes().iter_mut().skip(offset).zip(data).for_each(|(to, from)| *to = *from);
@@ -137,6 +183,7 @@ impl Gpu {
         surface.to_picture(&queues, surface.whole()).ok()
     }
 
+    /// What the guest has made the device hold.
     pub fn usage(&self) -> Usage {
         self.state.lock().control.usage()
     }

@@ -8,29 +8,37 @@ use parking_lot::Mutex;
 /// The part of the screen that has changed. After a change of size, or after the screen was off, that is all of it.
 #[derive(Clone, Copy)]
 pub struct Frame<'a> {
+    /// Of the whole screen.
     pub width: u32,
+    /// Of the whole screen.
     pub height: u32,
+    /// Where the changed part is.
     pub damage: Rect,
     /// The pixels of `damage`, in the guest's format. Their alpha means nothing.
     pub rows: Rows<'a>,
 }
 
 impl<'a> Frame<'a> {
-    fn whole(rows: Rows<'a>) -> Self {
+    /// One in which everything has changed.
+    pub fn whole(rows: Rows<'a>) -> Self {
         Self { width: rows.width, height: rows.height, damage: Rect::of_size(rows.width, rows.height), rows }
     }
 }
 
+/// What the cursor looks like. It is never drawn into a frame.
 #[derive(Clone)]
 pub struct CursorShape {
     /// `B8G8R8A8`, with alpha.
     pub picture: Picture,
+    /// The column of the pixel that points.
     pub hot_x: u32,
+    /// Its row.
     pub hot_y: u32,
 }
 
 /// Takes what the guest shows. The guest's copies wait for these calls, so they must never wait for a viewer.
 pub trait Display: Send {
+    /// Takes the changed part of a frame.
     fn present(&mut self, frame: Frame<'_>);
 
     /// Takes a whole frame, which it may keep in place of a copy. Its alpha means nothing.
@@ -44,6 +52,7 @@ pub trait Display: Send {
     /// The device has been reset. Until the next frame, the screen belongs to the boot framebuffer, if there is one.
     fn release(&mut self);
 
+    /// A call to `move_cursor` follows.
     fn set_cursor_shape(&mut self, shape: CursorShape);
 
     /// Puts the cursor's top left corner there, or hides it.
@@ -60,8 +69,11 @@ pub struct Shown {
     pub picture_before_off: Option<Arc<Picture>>,
     /// Whether the device has the screen, on or off.
     pub is_claimed: bool,
+    /// How many there have been.
     pub frames: u64,
+    /// The last that the guest set.
     pub cursor_shape: Option<Arc<CursorShape>>,
+    /// Of its top left corner. `None` while it is hidden.
     pub cursor_position: Option<(i32, i32)>,
 }
 
@@ -71,6 +83,7 @@ pub struct Shown {
 pub struct LatestFrame(Arc<Mutex<Shown>>);
 
 impl LatestFrame {
+    /// What is on it now.
     pub fn shown(&self) -> Shown {
         self.0.lock().clone()
     }

@@ -17,17 +17,19 @@ pub struct WindowRange {
 }
 
 impl WindowRange {
-    /// The size is rounded up.
+    /// The size is rounded up. `None` if the range is not one of a window of that size.
     pub fn new(offset: u64, size: u64, window_size: u64) -> Option<Self> {
         let size = size.checked_next_multiple_of(host_page_size())?;
         let fits = size != 0 && offset.checked_add(size)? <= window_size;
         (fits && offset.is_multiple_of(host_page_size())).then_some(Self { offset, size })
     }
 
+    /// From the start of the window, in bytes.
     pub fn offset(self) -> u64 {
         self.offset
     }
 
+    /// In bytes.
     pub fn size(self) -> u64 {
         self.size
     }
@@ -45,13 +47,19 @@ fn host_page_size() -> u64 {
 
 /// Places files in the window. The guest sees each change before the call returns, and empty parts are harmless.
 pub trait HostmemMapper: Send {
+    /// Of the window, in bytes. It never changes.
     fn size(&self) -> u64;
 
     /// Shows the start of `file`, shared and writable, in a range that is empty.
     fn map(&mut self, range: WindowRange, file: BorrowedFd<'_>) -> io::Result<()>;
 
-    /// Empties a range that was mapped or, at a reset, the whole window, which by then has nothing mapped.
+    /// Empties a range that was mapped.
     fn unmap(&mut self, range: WindowRange) -> io::Result<()>;
+
+    /// Called at a reset, once nothing is mapped. Forgets whatever the guest has written to the empty parts.
+    fn clear(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// A window that is one range of this process's addresses, which a hypervisor gives to the guest as one memory slot.
@@ -64,6 +72,7 @@ impl ReservedWindow {
     /// Empty parts are ordinary memory that costs nothing until it is touched.
     const HOLE: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
 
+    /// Reserves so many bytes of addresses, and no memory.
     pub fn new(size: u64) -> io::Result<Self> {
         if let Some(warning) = page_size_warning(host_page_size()) {
             log::warn!("{warning}");
@@ -101,6 +110,10 @@ impl HostmemMapper for ReservedWindow {
 
     fn unmap(&mut self, range: WindowRange) -> io::Result<()> {
         self.replace(range, Self::HOLE, -1)
+    }
+
+    fn clear(&mut self) -> io::Result<()> {
+        self.unmap(WindowRange { offset: 0, size: self.size() })
     }
 }
 

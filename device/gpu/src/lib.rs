@@ -1,8 +1,24 @@
 //! A virtio-gpu device with blob resources and a hostmem window. It knows nothing of KVM, PCI or Direct3D.
 //!
-//! It meets the world through four traits: [`Renderer`], [`HostmemMapper`], [`Interrupt`] and [`Display`].
-//! It has two threads. The *control* thread runs the queues and never waits. The *paint* thread moves pixels, which
-//! can mean waiting for the GPU.
+//! A hypervisor makes a [`Gpu`] from its renderers, a [`HostmemMapper`] and a [`Display`], and activates it with its
+//! queues and an [`Interrupt`]. [`ReservedWindow`] and [`LatestFrame`] are a mapper and a display that suit most.
+//!
+//! ```
+//! use despina_gpu::{Gpu, LatestFrame, ReservedWindow};
+//!
+//! let (window, screen) = (ReservedWindow::new(1 << 30)?, LatestFrame::default());
+//! let gpu = Gpu::new(Vec::new(), Box::new(window.clone()), Box::new(screen.clone()))?;
+//!
+//! let mut scanouts = [0; 4];
+//! gpu.read_config(8, &mut scanouts);
+//! assert_eq!(u32::from_le_bytes(scanouts), 1);
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! The device has two threads. The *control* thread runs the queues and never waits for a renderer. The *paint* thread
+//! moves pixels, which can mean waiting for the GPU.
+
+#![warn(missing_docs)]
 
 mod control;
 mod device;
@@ -13,9 +29,11 @@ mod monitor;
 mod paint;
 mod queues;
 
-pub use despina_renderer::Renderer;
+pub use despina_renderer::{Picture, PixelFormat, Rect, Renderer, Rows};
 pub use device::{Gpu, Usage};
 pub use display::{CursorShape, Display, Frame, LatestFrame, Shown};
 pub use hostmem::{HostmemMapper, ReservedWindow, WindowRange};
 pub use monitor::DisplaySize;
 pub use queues::Interrupt;
+#[doc(hidden)]
+pub use queues::Ledger;

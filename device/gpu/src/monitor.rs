@@ -3,6 +3,7 @@
 use despina_wire::gpu::{EVENT_DISPLAY, feature};
 use parking_lot::Mutex;
 
+/// A resolution that guests can be asked for. The default is 1920x1080.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DisplaySize {
     width: u32,
@@ -28,10 +29,12 @@ impl DisplaySize {
         (1..=width.min(Self::MAX_SIDE)).rev().map(with_width).find(fits).unwrap_or(Self::MIN)
     }
 
+    /// In pixels.
     pub fn width(self) -> u32 {
         self.width
     }
 
+    /// In pixels.
     pub fn height(self) -> u32 {
         self.height
     }

@@ -1,10 +1,20 @@
-//! A Neptune renderer: runs a guest's Direct3D 11 calls on stock DXVK.
+//! A Neptune renderer for `despina-gpu`: runs a guest's Direct3D 11 calls on stock DXVK.
 //!
-//! - `context` is the transport: rings, their threads, and the fences that answer the guest.
-//! - `session` holds one guest process's objects, and runs commands one at a time.
-//! - `calls` checks each Direct3D call, as DXVK trusts its caller.
-//! - `backend` is DXVK and Vulkan.
+//! ```no_run
+//! use despina_neptune::{Backend, BackendOptions, Neptune, Options};
+//!
+//! // Before any other thread starts: see `Backend::load`.
+//! let backend = Backend::load(&BackendOptions::default())?;
+//! let renderer = Neptune::new(backend, Options::default());
+//! # Ok::<(), despina_neptune::LoadError>(())
+//! ```
 
+#![warn(missing_docs)]
+
+// - `context` is the transport: rings, their threads, and the fences that answer the guest.
+// - `session` holds one guest process's objects, and runs commands one at a time.
+// - `calls` checks each Direct3D call, as DXVK trusts its caller.
+// - `backend` is DXVK and Vulkan.
 mod backend;
 mod calls;
 mod context;
@@ -26,6 +36,7 @@ use crate::context::{NeptuneContext, Threads, Watchdog};
 /// How long dropping the renderer waits for its contexts to finish freeing.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// How a renderer serves its guest. The default suits the first releases of Triton.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
@@ -55,6 +66,7 @@ struct Common {
 pub struct Neptune(Arc<Common>);
 
 impl Neptune {
+    /// It starts no thread until a guest sends commands.
     pub fn new(backend: &'static Backend, options: Options) -> Self {
         Self(Arc::new(Common { backend, options, threads: Threads::default(), watchdog: Watchdog::default() }))
     }

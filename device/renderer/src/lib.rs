@@ -1,10 +1,13 @@
 //! What a virtio-gpu device and its renderers share. A renderer sees no virtqueue, and the device no graphics API.
+//!
+//! It has no stable interface of its own: depend on `despina-gpu`, which exports what a hypervisor needs of it.
 
 mod completion;
 mod convert;
 #[doc(hidden)]
 pub mod guest_log;
 mod image;
+mod kept;
 mod pixels;
 mod shared_memory;
 
@@ -12,7 +15,9 @@ use std::sync::Arc;
 
 pub use completion::{Completion, Outcome};
 pub use despina_wire::gpu::{BlobId, CapsetId, ContextId, PixelFormat, Rect, ResourceId, Timeline};
+use despina_wire::gpu::{ResourceCreate3d, ResourceCreateBlob};
 pub use image::{Image, Texture};
+pub use kept::{Direction, Export, GuestPages, Kept};
 pub use pixels::{LentBytes, Picture, Rows};
 pub use shared_memory::{SharedMemory, SharedRange};
 
@@ -24,6 +29,8 @@ pub enum Error {
     OutsideImage(Rect),
     #[error("the image's format cannot be shown or copied")]
     OpaqueImage,
+    #[error("{0}")]
+    Refused(&'static str),
     #[error("the GPU did not answer in time")]
     Timeout,
     #[error("the GPU failed: {0}")]
@@ -45,23 +52,37 @@ pub struct Capset {
 pub enum Storage {
     Memory(Arc<SharedMemory>),
     Image(Arc<Image>),
+    Kept(Arc<dyn Kept>),
 }
 
 /// Runs the command streams of one capset.
 ///
-/// The device calls a renderer and its contexts on its control thread, so **none of their methods may wait**, nor
-/// may dropping a context.
+/// A hypervisor only hands renderers to the device. The methods are between Despina's crates, and may change.
+// The device calls a renderer and its contexts on its control thread, so none of their methods but `reset` may wait,
+// nor may dropping a context.
 pub trait Renderer: Send {
+    #[doc(hidden)]
     fn capset(&self) -> Capset;
 
     /// Guests make many contexts that they never use, so this must be cheap.
+    #[doc(hidden)]
     fn create_context(&mut self, id: ContextId) -> Result<Box<dyn Context>, Error>;
+
+    /// A renderer that needs the resources that are not blobs takes them here. Otherwise the device keeps them.
+    #[doc(hidden)]
+    fn create_resource(&mut self, _description: &ResourceCreate3d) -> Option<Arc<dyn Kept>> {
+        None
+    }
+
+    /// Called after its contexts are dropped. Frees what it keeps, and waits until it has let go of guest memory.
+    #[doc(hidden)]
+    fn reset(&mut self) {}
 }
 
 /// One guest process's state in a renderer. Dropping it frees everything and completes what is pending.
 pub trait Context: Send {
     /// Provides the storage of a blob that lives on the host. The device then attaches it.
-    fn create_blob(&mut self, blob: BlobId, size: u64) -> Result<Storage, Error>;
+    fn create_blob(&mut self, blob: &ResourceCreateBlob) -> Result<Storage, Error>;
 
     /// Lets the context's commands name a resource.
     fn attach(&mut self, resource: ResourceId, storage: Storage);

@@ -8,11 +8,15 @@ use crate::{PixelFormat, Rect};
 /// Borrowed rows of pixels, top row first.
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
+    /// Of each pixel.
     pub format: PixelFormat,
+    /// In pixels.
     pub width: u32,
+    /// The number of rows.
     pub height: u32,
     /// From the start of one row to the start of the next, in bytes.
     pub stride: usize,
+    /// From the first pixel on.
     pub bytes: &'a [u8],
 }
 
@@ -21,10 +25,12 @@ fn size_of_pixels(format: PixelFormat, count: u32) -> usize {
 }
 
 impl<'a> Rows<'a> {
+    /// Rows with nothing between them.
     pub fn packed(format: PixelFormat, width: u32, height: u32, bytes: &'a [u8]) -> Self {
         Self { format, width, height, stride: size_of_pixels(format, width), bytes }
     }
 
+    /// The bytes of each row.
     pub fn iter(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         let size = size_of_pixels(self.format, self.width);
         self.bytes.chunks(self.stride.max(1)).take(self.height as usize).filter_map(move |row| row.get(..size))
@@ -43,6 +49,7 @@ impl<'a> Rows<'a> {
         }
     }
 
+    /// A copy in `format`.
     pub fn to_picture(&self, format: PixelFormat) -> Picture {
         let mut picture = Picture::black(format, self.width, self.height);
         self.pack_as(format, picture.bytes_mut());
@@ -82,11 +89,13 @@ impl Picture {
     }
 
     /// The bytes are only copied if the picture is changed.
+    #[doc(hidden)]
     pub fn lent(format: PixelFormat, width: u32, height: u32, bytes: LentBytes) -> Self {
         Self { format, width, height, bytes: Bytes::Lent(bytes) }
     }
 
     /// The same bytes, with any alpha among them to be ignored.
+    #[doc(hidden)]
     pub fn opaque(self) -> Self {
         let format = match self.format {
             PixelFormat::B8G8R8A8 => PixelFormat::B8G8R8X8,
@@ -96,6 +105,7 @@ impl Picture {
         Self { format, ..self }
     }
 
+    /// All of it.
     pub fn rows(&self) -> Rows<'_> {
         let bytes = match &self.bytes {
             Bytes::Own(bytes) => bytes,
@@ -114,6 +124,7 @@ impl Picture {
         }
     }
 
+    /// The bytes of each row, top first.
     pub fn rows_mut(&mut self) -> impl Iterator<Item = &mut [u8]> {
         let size = size_of_pixels(self.format, self.width).max(1);
         self.bytes_mut().chunks_mut(size)

@@ -20,20 +20,30 @@ pub struct SharedMemory {
 
 impl SharedMemory {
     pub fn new(size: u64) -> io::Result<Self> {
+        Self::open(Self::sealed_file(size)?)
+    }
+
+    /// Such a file, for those who map it themselves.
+    pub fn sealed_file(size: u64) -> io::Result<File> {
         // SAFETY: the name is a C string.
         let fd = unsafe { libc::memfd_create(c"despina-blob".as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING) };
         if fd < 0 {
             return Err(io::Error::last_os_error());
         }
         // SAFETY: the descriptor is new, so nothing else owns it.
-        let file = Arc::new(unsafe { File::from_raw_fd(fd) });
+        let file = unsafe { File::from_raw_fd(fd) };
         file.set_len(size)?;
         let seals = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_SEAL;
         // SAFETY: this command takes an integer and touches no memory.
         if unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals) } < 0 {
             return Err(io::Error::last_os_error());
         }
-        let size = usize::try_from(size).map_err(io::Error::other)?;
+        Ok(file)
+    }
+
+    /// Maps a file whose size is sealed.
+    pub fn open(file: File) -> io::Result<Self> {
+        let (size, file) = (usize::try_from(file.metadata()?.len()).map_err(io::Error::other)?, Arc::new(file));
         let mapping = MmapRegion::from_file(FileOffset::from_arc(file.clone(), 0), size).map_err(io::Error::other)?;
         Ok(Self { file, mapping })
     }

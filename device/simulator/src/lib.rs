@@ -4,6 +4,7 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
+use std::process::Command;
 use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -71,7 +72,16 @@ pub struct Simulator {
 
 impl Simulator {
     pub fn new(renderers: Vec<Box<dyn Renderer>>, hostmem: HostmemSize) -> Result<Rc<Self>, Error> {
-        let (hardware, wires) = (Hardware::new(RAM_SIZE, hostmem, renderers)?, Arc::new(Wires::default()));
+        Self::of(Hardware::new(RAM_SIZE, hostmem, renderers)?)
+    }
+
+    /// With the GPU in the child that `command` starts.
+    pub fn with_gpu_process(command: Command) -> Result<Rc<Self>, Error> {
+        Self::of(Hardware::with_gpu_process(RAM_SIZE, HostmemSize::default(), command)?)
+    }
+
+    fn of(hardware: Hardware) -> Result<Rc<Self>, Error> {
+        let wires = Arc::new(Wires::default());
         let board = Board::new(&hardware, Processors { ids: vec![0], ..Processors::default() }, wires.clone())?;
         // Virtqueues take address zero to mean that they are not set up.
         let next_page = Cell::new(board.description.layout.ram.start + 4096);

@@ -62,6 +62,7 @@ identifier! {
 open_enum! {
     CapsetId {
         VIRGL2 = 2,
+        VENUS = 4,
         NEPTUNE = 7,
     }
 }

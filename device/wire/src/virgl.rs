@@ -6,6 +6,10 @@ use crate::gpu::{PixelFormat, ResourceId};
 
 /// The `target` of a 3D resource that is a plain 2D image.
 pub const TARGET_TEXTURE_2D: u32 = 2;
+/// In its `bind`.
+pub const BIND_RENDER_TARGET: u32 = 1 << 1;
+/// In its `flags`: the first row is the top one, which in OpenGL is the last.
+pub const FLAG_STARTS_AT_TOP: u32 = 1;
 
 layouts! {
     /// Coordinates are signed, and may lie outside either image.

@@ -5,7 +5,10 @@ pub const PCI_VENDOR: u16 = 0x1af4;
 /// A device's PCI id is this plus its virtio device type.
 pub const PCI_DEVICE_BASE: u16 = 0x1040;
 
+pub const FEATURE_INDIRECT: u64 = 1 << 28;
+pub const FEATURE_EVENT_INDEX: u64 = 1 << 29;
 pub const FEATURE_VERSION_1: u64 = 1 << 32;
+pub const FEATURE_RING_RESET: u64 = 1 << 40;
 
 /// In place of an MSI-X vector: do not interrupt.
 pub const NO_VECTOR: u16 = 0xffff;

@@ -48,6 +48,8 @@ pub struct BootInfo {
     pub script: [u64; 2],
     pub heap: [u64; 2],
     pub pci: PciLayout,
+    /// Zero if the GPU is on PCI.
+    pub mmio_gpu: u64,
     /// Takes a byte to send.
     pub serial: u64,
     /// On x86-64, ACPI's sleep control register. ARM64 has PSCI instead.

@@ -1,8 +1,9 @@
-//! The GPU as a virtio device.
+//! The GPU as a virtio device, in this process or in a child.
 
 use std::sync::Arc;
 
-use despina_gpu::{Gpu, Interrupt};
+use despina_gpu::{DisplaySize, Gpu, Interrupt, Picture, Usage};
+use despina_vhost_user::GpuProcess;
 use virtio_queue::Queue;
 use vm_memory::GuestMemoryMmap;
 use vmm_sys_util::eventfd::EventFd;
@@ -12,34 +13,68 @@ use super::{Description, VirtioDevice};
 /// A display controller that is not VGA, so that guests expect no VGA registers.
 const OTHER_DISPLAY: [u8; 3] = [0x03, 0x80, 0x00];
 
-impl VirtioDevice for Gpu {
+/// A guest cannot tell the two apart.
+pub enum GpuDevice {
+    Embedded(Arc<Gpu>),
+    Process(GpuProcess),
+}
+
+macro_rules! either {
+    ($device:ident.$($call:tt)*) => {
+        match $device {
+            GpuDevice::Embedded(gpu) => gpu.$($call)*,
+            GpuDevice::Process(gpu) => gpu.$($call)*,
+        }
+    };
+}
+
+impl GpuDevice {
+    pub fn process(&self) -> Option<&GpuProcess> {
+        if let Self::Process(child) = self { Some(child) } else { None }
+    }
+
+    pub fn set_display_size(&self, size: DisplaySize) {
+        either!(self.set_display_size(size));
+    }
+
+    pub fn blue_screen(&self) -> Option<Picture> {
+        either!(self.blue_screen())
+    }
+
+    pub fn usage(&self) -> Usage {
+        either!(self.usage())
+    }
+}
+
+impl VirtioDevice for GpuDevice {
     fn description(&self) -> Description {
         Description {
-            device_type: despina_wire::gpu::DEVICE_TYPE,
+            device_type: Gpu::DEVICE_TYPE,
             pci_class: OTHER_DISPLAY,
-            features: Self::features(),
-            queue_sizes: &Self::QUEUE_SIZES,
-            config_size: Self::config_size(),
+            features: Gpu::features(),
+            queue_sizes: &Gpu::QUEUE_SIZES,
+            config_size: Gpu::config_size(),
         }
     }
 
     fn read_config(&self, offset: usize, data: &mut [u8]) {
-        Self::read_config(self, offset, data);
+        either!(self.read_config(offset, data));
     }
 
     fn write_config(&self, offset: usize, data: &[u8]) {
-        Self::write_config(self, offset, data);
+        either!(self.write_config(offset, data));
     }
 
     fn activate(&self, features: u64, memory: GuestMemoryMmap, queues: Vec<Queue>, interrupt: Arc<dyn Interrupt>) {
-        Self::activate(self, features, memory, queues.try_into().expect("there is a queue for each size"), interrupt);
+        let queues = queues.try_into().expect("there is a queue for each size");
+        either!(self.activate(features, memory, queues, interrupt));
     }
 
     fn notifier(&self) -> &EventFd {
-        Self::notifier(self)
+        either!(self.notifier())
     }
 
     fn reset(&self) {
-        Self::reset(self);
+        either!(self.reset());
     }
 }

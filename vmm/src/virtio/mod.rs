@@ -12,6 +12,7 @@ use virtio_queue::Queue;
 use vm_memory::GuestMemoryMmap;
 use vmm_sys_util::eventfd::EventFd;
 
+pub use self::gpu::GpuDevice;
 pub(crate) use self::transport::VirtioPci;
 
 /// What a transport needs to know of a device.

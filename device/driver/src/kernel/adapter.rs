@@ -86,9 +86,14 @@ pub struct Adapter {
 impl Adapter {
     /// Does what firmware does, and then starts the driver.
     pub fn boot(platform: Rc<dyn Platform>, driver: Driver, delivery: Delivery) -> Result<Rc<Self>> {
-        let function = Function::find(platform)?;
-        function.assign_bars()?;
-        let registers = Registers::locate(function)?;
+        let registers = match platform.mmio_gpu() {
+            Some(base) => Registers::on_mmio(platform, base)?,
+            None => {
+                let function = Function::find(platform)?;
+                function.assign_bars()?;
+                Registers::locate(function)?
+            }
+        };
         registers.set_up_msix(delivery == Delivery::MsiX)?;
         registers.reset()?;
         let offered = registers.negotiate(match driver {
@@ -103,7 +108,7 @@ impl Adapter {
         let capset_count = registers.read_config(offset_of!(Config, num_capsets));
         registers.add_status(DeviceStatus::DRIVER_OK);
 
-        let platform = registers.function.platform.clone();
+        let platform = registers.platform.clone();
         let (capsets, edid, requests, has_config_change, last_resource, last_context, window) = Default::default();
         let registers = RefCell::new(registers);
         let mut adapter = Self {

@@ -2,6 +2,7 @@
 
 mod adapter;
 mod display_only;
+mod mmio;
 mod pci;
 mod registers;
 mod resources;

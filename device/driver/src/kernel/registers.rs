@@ -1,14 +1,15 @@
 //! The virtio registers, accessed in the order and the widths that Windows's drivers use.
 
+use alloc::rc::Rc;
 use core::mem::offset_of;
 use core::ops::Range;
 
 use despina_wire::gpu::HOSTMEM_REGION;
 use despina_wire::virtio::{Capability, CommonConfig, DeviceStatus, NO_VECTOR, capability};
 
-use super::Function;
 use super::virtqueue::Virtqueue;
-use crate::{Error, Result};
+use super::{Function, mmio};
+use crate::{Error, Platform, Result};
 
 const MSIX_ID: u32 = 0x11;
 const MSIX_ENABLE: u32 = 1 << 15;
@@ -25,7 +26,9 @@ macro_rules! common {
 /// The addresses at which the capabilities put things.
 #[derive(Clone)]
 pub struct Registers {
-    pub function: Function,
+    pub(super) platform: Rc<dyn Platform>,
+    /// `None` on virtio-mmio.
+    pub function: Option<Function>,
     pub common: u64,
     pub isr: u64,
     pub device: u64,
@@ -61,16 +64,29 @@ impl Registers {
             hostmem: hostmem..hostmem + size,
             notify,
             notify_multiplier: word(notify_at, size_of::<Capability>()),
-            function,
+            platform: function.platform.clone(),
+            function: Some(function),
         })
     }
 
-    fn get(&self, (offset, size): (u64, usize)) -> u32 {
-        self.function.platform.read(self.common + offset, size)
+    pub(super) fn on_mmio(platform: Rc<dyn Platform>, base: u64) -> Result<Self> {
+        let (isr, device, notify) = (base + mmio::INTERRUPT_STATUS, base + mmio::CONFIG, base + mmio::QUEUE_NOTIFY);
+        let hostmem = mmio::find_hostmem(&*platform, base)?;
+        Ok(Self { platform, function: None, common: base, isr, device, hostmem, notify, notify_multiplier: 0 })
     }
 
-    fn set(&self, (offset, size): (u64, usize), value: u32) {
-        self.function.platform.write(self.common + offset, size, value);
+    /// Where this transport has a register, if it does.
+    fn place(&self, (offset, size): (u64, usize), is_write: bool) -> Option<(u64, usize)> {
+        let (offset, size) = if self.function.is_some() { (offset, size) } else { (mmio::place(offset, is_write)?, 4) };
+        Some((self.common + offset, size))
+    }
+
+    fn get(&self, register: (u64, usize)) -> u32 {
+        self.place(register, false).map_or(0, |(address, size)| self.platform.read(address, size))
+    }
+
+    fn set(&self, register: (u64, usize), value: u32) {
+        self.place(register, true).into_iter().for_each(|(address, size)| self.platform.write(address, size, value));
     }
 
     pub fn status(&self) -> DeviceStatus {
@@ -83,20 +99,20 @@ impl Registers {
 
     pub fn reset(&self) -> Result<()> {
         self.set(common!(device_status), 0);
-        self.function.platform.wait(|| Ok(self.status().is_empty().then_some(())))
+        self.platform.wait(|| Ok(self.status().is_empty().then_some(())))
     }
 
     pub fn read_config(&self, offset: usize) -> u32 {
-        self.function.platform.read(self.device + offset as u64, 4)
+        self.platform.read(self.device + offset as u64, 4)
     }
 
     pub fn write_config(&self, offset: usize, value: u32) {
-        self.function.platform.write(self.device + offset as u64, 4, value);
+        self.platform.write(self.device + offset as u64, 4, value);
     }
 
     /// Has each of the three vectors send its own number, or turns MSI-X off.
     pub(super) fn set_up_msix(&self, is_enabled: bool) -> Result<()> {
-        let function = &self.function;
+        let Some(function) = &self.function else { return Ok(()) };
         let (_, at) = function.capabilities().find(|&(id, _)| id == MSIX_ID).ok_or(Error::Device("lacks MSI-X"))?;
         let table = function.read(at + 4, 4);
         let table = function.bar_address(table.to_le_bytes()[0] & 7) + u64::from(table & !7);
@@ -136,13 +152,18 @@ impl Registers {
     }
 
     pub(super) fn set_up_queue(&self, index: u16, has_vector: bool) -> Result<Virtqueue> {
-        if self.get(common!(num_queues)) <= index.into() {
+        if self.function.is_some() && self.get(common!(num_queues)) <= index.into() {
             return Err(Error::Device("lacks a queue"));
         }
         self.set(common!(queue_select), index.into());
         let size = self.get(common!(queue_size));
         let doorbell = self.notify + self.notify_multiplier * u64::from(self.get(common!(queue_notify_off)));
-        let queue = Virtqueue::new(self.function.platform.clone(), index, size, doorbell)?;
+        let queue = Virtqueue::new(
+            self.platform.clone(),
+            index,
+            size,
+            (doorbell, if self.function.is_some() { 2 } else { 4 }),
+        )?;
         self.set(common!(queue_size), size);
         let registers = [common!(queue_desc), common!(queue_driver), common!(queue_device)];
         for ((offset, _), address) in registers.into_iter().zip(queue.addresses()) {

@@ -23,7 +23,8 @@ pub(super) struct Virtqueue {
     platform: Rc<dyn Platform>,
     index: u16,
     size: u16,
-    doorbell: u64,
+    /// Its address and its width.
+    doorbell: (u64, usize),
     address: u64,
     pub(super) memory: Memory,
     free: Vec<u16>,
@@ -34,7 +35,7 @@ pub(super) struct Virtqueue {
 }
 
 impl Virtqueue {
-    pub(super) fn new(platform: Rc<dyn Platform>, index: u16, size: u32, doorbell: u64) -> Result<Self> {
+    pub(super) fn new(platform: Rc<dyn Platform>, index: u16, size: u32, doorbell: (u64, usize)) -> Result<Self> {
         let size = u16::try_from(size).ok().filter(|&size| size.is_power_of_two() && size <= 1024);
         let size = size.ok_or(Error::Device("offers a queue of an odd size"))?;
         let bytes = BUFFERS + PAGE * usize::from(size);
@@ -74,7 +75,7 @@ impl Virtqueue {
         self.next_available = self.next_available.wrapping_add(1);
         self.memory.u16_at(AVAILABLE + INDEX).store(self.next_available, Ordering::Release);
         fence(Ordering::SeqCst);
-        self.platform.write(self.doorbell, 2, self.index.into());
+        self.platform.write(self.doorbell.0, self.doorbell.1, self.index.into());
         Some(head)
     }
 

@@ -70,11 +70,11 @@ impl Control {
         if self.contexts.count() >= MAX_CONTEXTS {
             return Err(Error::Limit("many contexts"));
         }
-        let capset = CapsetId(create.init & 0xff);
+        // Zero is the default, and one is virgl's first capset.
+        let capset = CapsetId(create.init & 0xff).max(CapsetId::VIRGL2);
         let kind = match self.renderer(capset) {
             Some(renderer) => Kind::Rendered(renderer.create_context(id)?),
-            // Zero is the default, and one is virgl's first capset.
-            None if capset <= CapsetId::VIRGL2 => Kind::Blit,
+            None if capset == CapsetId::VIRGL2 => Kind::Blit,
             None => return Err(Error::UnknownCapset(capset)),
         };
         let name = &create.name[..create.name.len().min(create.name_length as usize)];

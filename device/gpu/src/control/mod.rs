@@ -7,20 +7,21 @@ mod error;
 mod resources;
 mod screen;
 mod surfaces;
+mod window;
 
 use std::sync::Arc;
 
-use despina_renderer::{Capset, CapsetId, Renderer, ResourceId, guest_warn};
+use despina_renderer::{Capset, CapsetId, Completion, Direction, Renderer, ResourceId, guest_warn};
 use despina_wire::gpu::{CapsetInfo, CommandType, GetCapset, GetCapsetInfo, Header};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use self::blobs::Window;
 use self::contexts::Contexts;
 pub(crate) use self::error::Error;
 use self::resources::Resources;
+use self::window::Window;
 use crate::monitor::Monitor;
 use crate::paint::{Job, Painter};
-use crate::queues::{Queues, Request};
+use crate::queues::{Queues, Request, Responder};
 use crate::{HostmemMapper, Usage};
 
 /// What remains to be done about a request that was accepted.
@@ -31,11 +32,17 @@ enum Next {
     Paint(Job),
     /// The context's renderer runs these commands, and replies.
     Render(Vec<u32>),
+    /// This hands the request to the renderer that keeps its resource.
+    Delegate(Box<dyn FnOnce(Responder)>),
 }
 
 impl Next {
     fn reply(kind: CommandType, body: &(impl IntoBytes + Immutable + ?Sized)) -> Self {
         Self::Reply(kind, body.as_bytes().to_vec())
+    }
+
+    fn delegate(start: impl FnOnce(Completion) + 'static) -> Self {
+        Self::Delegate(Box::new(|responder| start(responder.into_completion())))
     }
 }
 
@@ -68,7 +75,9 @@ impl Control {
         monitor: Arc<Monitor>,
     ) -> Self {
         let mut capsets: Vec<_> = renderers.iter().map(|renderer| renderer.capset()).collect();
-        capsets.insert(0, blit::capset());
+        if capsets.iter().all(|capset| capset.id != CapsetId::VIRGL2) {
+            capsets.insert(0, blit::capset());
+        }
         let (contexts, resources) = Default::default();
         Self {
             contexts,
@@ -95,6 +104,7 @@ impl Control {
         self.contexts = Contexts::default();
         self.frame_object = None;
         self.window.clear();
+        self.renderers.iter_mut().for_each(|renderer| renderer.reset());
         self.painter.free(std::mem::take(&mut self.resources));
         self.painter.reset();
     }
@@ -112,20 +122,19 @@ impl Control {
         request: Request,
         run: impl FnOnce(&mut Self, &Header, &[u8], &Queues) -> Result<Next, Error>,
     ) {
-        let header = request.header;
-        let (body, mut responder) = request.split();
+        let Request { header, body, mut responder } = request;
         log::trace!("{:?} for context {}", header.kind, header.context);
-        match run(self, &header, body.bytes(), responder.guest()) {
+        match run(self, &header, &body, responder.guest()) {
             Ok(Next::Acknowledge) => {}
             Ok(Next::Reply(kind, body)) => responder.set(kind, body),
-            Ok(Next::Paint(job)) => return self.painter.paint(job, responder),
-            Ok(Next::Render(commands)) => return self.contexts.render(&header, commands, responder),
+            Ok(Next::Paint(job)) => self.painter.paint(job, responder),
+            Ok(Next::Render(commands)) => self.contexts.render(&header, commands, responder),
+            Ok(Next::Delegate(start)) => start(responder),
             Err(error) => {
                 guest_warn!("GPU request {:?} fails: {error}", header.kind);
                 responder.set(error.response(), Vec::new());
             }
         }
-        self.painter.reply_in_order(responder);
     }
 
     fn control_command(&mut self, header: &Header, body: &[u8], guest: &Queues) -> Result<Next, Error> {
@@ -146,8 +155,8 @@ impl Control {
             Kind::RESOURCE_ATTACH_BACKING => self.attach_backing(with_payload(body)?, guest),
             Kind::RESOURCE_DETACH_BACKING => Ok(self.detach_backing(fixed(body)?)),
             Kind::TRANSFER_TO_HOST_2D => self.transfer_2d(fixed(body)?),
-            Kind::TRANSFER_TO_HOST_3D => self.transfer_3d(fixed(body)?).map(|it| Next::Paint(Job::ToHost(it))),
-            Kind::TRANSFER_FROM_HOST_3D => self.transfer_3d(fixed(body)?).map(|it| Next::Paint(Job::FromHost(it))),
+            Kind::TRANSFER_TO_HOST_3D => self.transfer_3d(context, Direction::ToHost, fixed(body)?),
+            Kind::TRANSFER_FROM_HOST_3D => self.transfer_3d(context, Direction::FromHost, fixed(body)?),
             Kind::RESOURCE_MAP_BLOB => self.map_blob(fixed(body)?),
             Kind::RESOURCE_UNMAP_BLOB => Ok(self.unmap_blob(fixed(body)?)),
             Kind::CTX_CREATE => self.create_context(context, &fixed(body)?),
@@ -172,6 +181,8 @@ impl Control {
     }
 
     fn renderer(&mut self, id: CapsetId) -> Option<&mut Box<dyn Renderer>> {
-        self.renderers.iter_mut().find(|renderer| renderer.capset().id == id)
+        // The device's own capset, if it has one, comes first.
+        let capsets = &self.capsets[self.capsets.len() - self.renderers.len()..];
+        self.renderers.iter_mut().zip(capsets).find_map(|(renderer, capset)| (capset.id == id).then_some(renderer))
     }
 }

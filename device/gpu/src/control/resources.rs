@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use despina_renderer::{ContextId, ResourceId, Storage};
+use despina_renderer::{ContextId, Kept, ResourceId, Storage};
 use despina_wire::gpu::{AttachBacking, DetachBacking, ResourceUnref};
 
 use super::{Control, Error, Next};
@@ -41,11 +41,21 @@ impl Resource {
         Self { storage, size, pool, backing: None, mapping: None, layout: None, attachments: HashMap::new() }
     }
 
+    pub(super) fn kept(&self) -> Option<Arc<dyn Kept>> {
+        match &self.storage {
+            Some(Storage::Kept(kept)) => Some(kept.clone()),
+            _ => None,
+        }
+    }
+
     /// The resource as an image. One that is plain bytes needs a layout to be one.
     pub(super) fn surface(&self, layout: Option<Layout>) -> Result<Surface, Error> {
         let layout = layout.ok_or(Error::Parameter("the blob has not been given a type"));
         match (&self.storage, &self.backing) {
             (Some(Storage::Image(image)), _) => Ok(Surface::Image(image.clone())),
+            (Some(Storage::Kept(kept)), _) => {
+                Ok(Surface::Image(kept.image().ok_or(despina_renderer::Error::OpaqueImage)?))
+            }
             (Some(Storage::Memory(memory)), _) => Surface::in_host_memory(memory, layout?),
             (None, Some(backing)) => Surface::in_guest_memory(backing.clone(), layout?),
             (None, None) => Err(Error::Parameter("the resource has no backing")),
@@ -74,13 +84,16 @@ impl Resources {
         self.bytes[pool as usize]
     }
 
-    /// Adds a resource, which is only made if there is a place for it.
-    pub(super) fn add(&mut self, id: ResourceId, make: impl FnOnce() -> Result<Resource, Error>) -> Result<(), Error> {
+    pub(super) fn check_place_for(&self, id: ResourceId) -> Result<(), Error> {
         if id == ResourceId::NONE || self.table.contains_key(&id) {
             return Err(Error::TakenResourceId(id));
-        } else if self.table.len() >= MAX_RESOURCES {
-            return Err(Error::Limit("many resources"));
         }
+        if self.table.len() < MAX_RESOURCES { Ok(()) } else { Err(Error::Limit("many resources")) }
+    }
+
+    /// Adds a resource, which is only made if there is a place for it.
+    pub(super) fn add(&mut self, id: ResourceId, make: impl FnOnce() -> Result<Resource, Error>) -> Result<(), Error> {
+        self.check_place_for(id)?;
         let resource = make()?;
         if let Some(pool) = resource.pool {
             self.bytes[pool as usize] += resource.size;
@@ -118,6 +131,10 @@ impl Control {
         let Some(resource) = self.resources.remove(id) else { return Next::Acknowledge };
         resource.mapping.into_iter().for_each(|range| self.window.unmap(range));
         resource.attachments.keys().for_each(|&context| self.contexts.detach(context, id));
+        if let Some(kept) = resource.kept() {
+            self.painter.abandon(id);
+            return Next::delegate(move |done| kept.free(done));
+        }
         self.painter.free(resource);
         if had_backing || self.painter.scanout == Some(id) {
             Next::Paint(self.painter.forget(id))
@@ -134,13 +151,25 @@ impl Control {
     ) -> Result<Next, Error> {
         let backing = Backing::new(attach.entries, entries, guest)?;
         self.resources.check_room_for(&backing)?;
-        self.resources.set_backing(attach.resource, Some(backing)).map(|_| Next::Acknowledge)
+        let next = match self.resources.get(attach.resource)?.kept() {
+            Some(kept) => {
+                let pages = backing.pages(guest)?;
+                Next::delegate(move |done| kept.set_backing(Some(pages), done))
+            }
+            None => Next::Acknowledge,
+        };
+        self.resources.set_backing(attach.resource, Some(backing)).map(|_| next)
     }
 
     /// The reply lets the guest reuse the pages, so it waits for the transfers that came before.
     pub(super) fn detach_backing(&mut self, DetachBacking { resource: id, .. }: DetachBacking) -> Next {
         let shows_those_pages = self.resources.get(id).is_ok_and(|resource| resource.storage.is_none());
-        match self.resources.set_backing(id, None) {
+        let kept = self.resources.get(id).ok().and_then(|resource| resource.kept());
+        let had_backing = self.resources.set_backing(id, None);
+        if let Some(kept) = kept {
+            return Next::delegate(move |done| kept.set_backing(None, done));
+        }
+        match had_backing {
             Ok(true) if shows_those_pages => Next::Paint(self.painter.forget(id)),
             Ok(true) => Next::Paint(Job::Nothing),
             _ => Next::Acknowledge,

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use despina_renderer::{Image, Picture, PixelFormat, Rect, ResourceId, Storage};
+use despina_renderer::{CapsetId, ContextId, Direction, Image, Picture, PixelFormat, Rect, ResourceId, Storage};
 use despina_wire::gpu::{ResourceCreate2d, ResourceCreate3d, Transfer3d, TransferToHost2d};
-use despina_wire::virgl::TARGET_TEXTURE_2D;
+use despina_wire::virgl::{BIND_RENDER_TARGET, FLAG_STARTS_AT_TOP, TARGET_TEXTURE_2D};
 
 use super::resources::{Pool, Resource};
 use super::{Control, Error, Next};
@@ -15,7 +15,10 @@ const MAX_IMAGE_BYTES: u64 = 2 << 30;
 
 impl Control {
     pub(super) fn create_2d(&mut self, create: ResourceCreate2d) -> Result<Next, Error> {
-        let next = self.create_image(create.resource, create.format, create.width, create.height)?;
+        let ResourceCreate2d { resource, format, width, height } = create;
+        let (target, bind, flags) = (TARGET_TEXTURE_2D, BIND_RENDER_TARGET, FLAG_STARTS_AT_TOP);
+        let flat = ResourceCreate3d { target, bind, flags, depth: 1, array_size: 1, ..Default::default() };
+        let next = self.create_3d(ResourceCreate3d { resource, format, width, height, ..flat })?;
         if create.format == PixelFormat::B8G8R8X8 {
             self.frame_object = Some(create.resource);
         }
@@ -30,6 +33,11 @@ impl Control {
     }
 
     pub(super) fn create_3d(&mut self, create: ResourceCreate3d) -> Result<Next, Error> {
+        self.resources.check_place_for(create.resource)?;
+        if let Some(kept) = self.renderer(CapsetId::VIRGL2).and_then(|renderer| renderer.create_resource(&create)) {
+            self.resources.add(create.resource, || Ok(Resource::new(Some(Storage::Kept(kept)), 0, None)))?;
+            return Ok(Next::Acknowledge);
+        }
         let is_flat = create.depth <= 1 && create.array_size <= 1 && create.last_level == 0 && create.samples <= 1;
         if create.target != TARGET_TEXTURE_2D || !is_flat {
             return Err(Error::Parameter("a 3D resource can only be one plain 2D image"));
@@ -58,17 +66,31 @@ impl Control {
         if self.resources.get(resource)?.storage.is_none() || rect.is_empty() {
             return Ok(Next::Acknowledge);
         }
+        if self.resources.get(resource)?.kept().is_some() {
+            let Rect { x, y, width, height } = rect;
+            let transfer = Transfer3d { x, y, width, height, depth: 1, offset, resource, ..Default::default() };
+            return self.transfer_3d(ContextId(0), Direction::ToHost, transfer);
+        }
         Ok(Next::Paint(Job::ToHost(self.transfer(resource, rect, Some(offset), 0)?)))
     }
 
-    pub(super) fn transfer_3d(&mut self, transfer: Transfer3d) -> Result<Transfer, Error> {
+    pub(super) fn transfer_3d(
+        &mut self,
+        context: ContextId,
+        direction: Direction,
+        transfer: Transfer3d,
+    ) -> Result<Next, Error> {
+        if let Some(kept) = self.resources.get(transfer.resource)?.kept() {
+            return Ok(Next::delegate(move |done| kept.transfer(context, direction, transfer, done)));
+        }
         let Transfer3d { x, y, width, height, offset, stride, .. } = transfer;
         if transfer.z != 0 || transfer.depth > 1 || transfer.level != 0 {
             return Err(Error::Parameter("images have one slice and one level"));
         }
         // Older Triton drivers send neither, and mean the rectangle's own place in the backing.
         let offset = (offset != 0 || stride != 0).then_some(offset);
-        self.transfer(transfer.resource, Rect { x, y, width, height }, offset, stride)
+        let transfer = self.transfer(transfer.resource, Rect { x, y, width, height }, offset, stride)?;
+        Ok(Next::Paint(if direction == Direction::ToHost { Job::ToHost(transfer) } else { Job::FromHost(transfer) }))
     }
 
     /// A stride of zero is that of the whole image.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use despina_renderer::GuestPages;
 use despina_wire::gpu::MemoryEntry;
 use vm_memory::{Bytes, GuestAddress, GuestMemoryBackend, GuestMemoryMmap};
 use zerocopy::FromBytes;
@@ -39,6 +40,13 @@ impl Backing {
 
     pub(crate) fn entry_count(&self) -> usize {
         self.pieces.len()
+    }
+
+    /// The same pages, for a renderer that reaches them itself.
+    pub(crate) fn pages(&self, guest: &Queues) -> Result<GuestPages, Error> {
+        let pieces = self.parts(0, self.size().try_into().unwrap_or(usize::MAX));
+        let pieces = pieces.map(|(address, range)| (address, range.len())).collect();
+        Ok(GuestPages { memory: guest.with_memory(Clone::clone).ok_or(Error::Reset)?, pieces })
     }
 
     pub(super) fn size(&self) -> u64 {

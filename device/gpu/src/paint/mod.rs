@@ -6,7 +6,6 @@ mod screen;
 mod surface;
 
 use std::io;
-use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -33,7 +32,7 @@ pub(crate) struct Transfer {
 }
 
 pub(crate) enum Job {
-    /// Only keeps its reply's place in the order.
+    /// Only has its reply wait for the jobs before it.
     Nothing,
     ToHost(Transfer),
     FromHost(Transfer),
@@ -53,15 +52,10 @@ pub(crate) enum Job {
     },
 }
 
-/// A reply that the paint thread owes. Its fields drop in order, so it counts as fenced until it has been sent.
-struct Owed {
-    responder: Responder,
-    _fenced: Option<Arc<()>>,
-}
-
 #[expect(clippy::large_enum_variant, reason = "nearly every message is of the large kind")]
 enum Message {
-    Paint(Job, Owed),
+    Paint(Job, Responder),
+    Abandon,
     Reset,
     Free(Box<dyn Send>),
 }
@@ -70,8 +64,6 @@ enum Message {
 pub(crate) struct Painter {
     /// The resource that the jobs given so far leave on the screen.
     pub(crate) scanout: Option<ResourceId>,
-    /// Cloned for each fenced reply that is owed.
-    fenced: Arc<()>,
     messages: Option<Sender<Message>>,
     thread: Option<JoinHandle<()>>,
 }
@@ -82,7 +74,7 @@ impl Painter {
         let thread = thread::Builder::new()
             .name("gpu-paint".to_owned())
             .spawn(move || serve(&messages, Screen::new(display)))?;
-        Ok(Self { scanout: None, fenced: Arc::new(()), messages: Some(sender), thread: Some(thread) })
+        Ok(Self { scanout: None, messages: Some(sender), thread: Some(thread) })
     }
 
     pub(crate) fn show(&mut self, scanout: Option<Scanout>) -> Job {
@@ -95,17 +87,16 @@ impl Painter {
         self.scanout.take_if(|shown| *shown == resource).map_or(Job::Nothing, |_| Job::Freeze)
     }
 
-    /// There are never more jobs than the queues have entries, as each holds a reply.
-    pub(crate) fn paint(&self, job: Job, responder: Responder) {
-        let fenced = responder.is_on_global_timeline().then(|| self.fenced.clone());
-        self.send(Message::Paint(job, Owed { responder, _fenced: fenced }));
+    /// For a resource that is gone at once. If it is on the screen, its last picture stays there.
+    pub(crate) fn abandon(&mut self, resource: ResourceId) {
+        if self.scanout.take_if(|shown| *shown == resource).is_some() {
+            self.send(Message::Abandon);
+        }
     }
 
-    /// Linux takes one fence to mean that all before it are done, so a fenced reply may not overtake another.
-    pub(crate) fn reply_in_order(&self, responder: Responder) {
-        if responder.is_on_global_timeline() && Arc::strong_count(&self.fenced) > 1 {
-            self.paint(Job::Nothing, responder);
-        }
+    /// There are never more jobs than the queues have entries, as each holds a reply.
+    pub(crate) fn paint(&self, job: Job, responder: Responder) {
+        self.send(Message::Paint(job, responder));
     }
 
     /// Gigabytes take a while to free, which the control thread does not have.
@@ -114,7 +105,7 @@ impl Painter {
     }
 
     pub(crate) fn reset(&mut self) {
-        (self.scanout, self.fenced) = (None, Arc::new(()));
+        self.scanout = None;
         self.send(Message::Reset);
     }
 
@@ -147,13 +138,14 @@ fn serve(messages: &Receiver<Message>, mut screen: Screen) {
         let mut awaiting_frame = Vec::new();
         for message in batch {
             match message {
+                Message::Abandon => screen.abandon(),
                 Message::Reset => screen.release(),
                 Message::Free(memory) => drop(memory),
-                Message::Paint(_, owed) if !owed.responder.guest().is_open() => {}
+                Message::Paint(_, owed) if !owed.guest().is_open() => {}
                 Message::Paint(job, mut owed) => {
-                    if let Err(error) = paint(job, &mut screen, guest.insert(owed.responder.guest().clone())) {
+                    if let Err(error) = paint(job, &mut screen, guest.insert(owed.guest().clone())) {
                         guest_warn!("the GPU cannot move pixels: {error}");
-                        owed.responder.set(error.response(), Vec::new());
+                        owed.set(error.response(), Vec::new());
                     }
                     // A reply tells the guest that its picture has been taken.
                     if screen.is_damaged() || !awaiting_frame.is_empty() {

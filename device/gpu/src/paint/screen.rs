@@ -44,11 +44,15 @@ impl Screen {
 
     pub(super) fn freeze(&mut self, guest: &Queues) {
         self.refresh(guest);
+        self.abandon();
+    }
+
+    pub(super) fn abandon(&mut self) {
         (self.scanout, self.damage) = (None, None);
     }
 
     pub(super) fn release(&mut self) {
-        (self.scanout, self.damage) = (None, None);
+        self.abandon();
         self.display.release();
     }
 

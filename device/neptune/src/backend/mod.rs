@@ -32,6 +32,8 @@ use self::vulkan::Vulkan;
 
 /// Each message gives the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages say what each is")]
 pub enum LoadError {
     #[error(
         "DXVK was not found; looked in {0}. Run scripts/demo, which builds it, or use --dxvk to name a folder that \
@@ -62,12 +64,20 @@ pub enum LoadError {
     Host(#[from] std::io::Error),
 }
 
+/// Which DXVK and which GPU to use.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct BackendOptions {
     /// The folder with DXVK's libraries. Without it they are searched for.
     pub dxvk: Option<PathBuf>,
     /// A part of the Vulkan adapter's name, in any letter case. Without it the most capable kind is taken.
     pub gpu: Option<String>,
+}
+
+impl BackendOptions {
+    /// The files that DXVK would be loaded from, for a sandbox to allow. None are named if it is the system's.
+    pub fn dxvk_files(&self) -> Vec<PathBuf> {
+        locate::locate(self.dxvk.as_deref(), |_| false).map_or(Vec::new(), |found| vec![found.d3d11, found.dxgi])
+    }
 }
 
 /// DXVK and Vulkan, loaded once and for the life of the process.
@@ -86,8 +96,12 @@ pub struct Backend {
 impl Backend {
     /// Loads the backend, or returns the one that is loaded.
     ///
-    /// This claims some things for the whole process: the library name of SDL 2, and DXVK's environment variables.
-    /// As it sets those, call it before other threads could be reading the environment.
+    /// This claims some things for the whole process:
+    ///
+    /// - It sets `DXVK_CONFIG`, `DXVK_WSI_DRIVER` and `DXVK_FILTER_DEVICE_NAME`, and gives defaults to `DXVK_LOG_PATH`,
+    ///   `DXVK_LOG_LEVEL`, `DXVK_STATE_CACHE` and `DXVK_SHADER_CACHE`. So **call it before any other thread starts**.
+    /// - A stand-in takes the name `libSDL2-2.0.so.0`, so the process cannot use SDL 2 itself.
+    /// - DXVK, the Vulkan driver and their threads stay until the process ends.
     pub fn load(options: &BackendOptions) -> Result<&'static Self, LoadError> {
         static LOADED: Mutex<Option<&'static Backend>> = Mutex::new(None);
         let mut loaded = LOADED.lock();
@@ -109,6 +123,7 @@ impl Backend {
         Ok(loaded.insert(Box::leak(Box::new(backend))))
     }
 
+    /// The Vulkan adapter that it draws on.
     pub fn adapter_name(&self) -> &str {
         &self.vulkan.name
     }
@@ -130,6 +145,7 @@ impl Backend {
         Ok((level >> 12, level >> 8 & 0xf))
     }
 
+    /// Whether that adapter is software, such as lavapipe.
     pub fn draws_on_cpu(&self) -> bool {
         self.vulkan.is_cpu
     }

@@ -149,7 +149,7 @@ impl Link {
     pub(crate) fn memory(&self, resource: ResourceId) -> Option<Arc<SharedMemory>> {
         match self.resource(resource)? {
             Storage::Memory(memory) => Some(memory),
-            Storage::Image(_) => None,
+            Storage::Image(_) | Storage::Kept(_) => None,
         }
     }
 

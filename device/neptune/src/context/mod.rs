@@ -13,6 +13,7 @@ mod watchdog;
 use std::sync::Arc;
 
 use despina_renderer::{BlobId, Completion, Context, ContextId, Error, ResourceId, SharedMemory, Storage, Timeline};
+use despina_wire::gpu::{PAGE_SIZE, ResourceCreateBlob};
 use despina_wire::neptune::transport::{
     CreateRing, DestroyRing, EventRegister, EventRelease, NotifyRing, SubmitVqSeqno, WriteRingExtra,
 };
@@ -71,9 +72,12 @@ impl NeptuneContext {
 }
 
 impl Context for NeptuneContext {
-    fn create_blob(&mut self, blob: BlobId, size: u64) -> Result<Storage, Error> {
+    fn create_blob(
+        &mut self,
+        &ResourceCreateBlob { blob_id: blob, size, .. }: &ResourceCreateBlob,
+    ) -> Result<Storage, Error> {
         match blob {
-            BlobId(0) => Ok(Storage::Memory(Arc::new(SharedMemory::new(size)?))),
+            BlobId(0) => Ok(Storage::Memory(Arc::new(SharedMemory::new(size.next_multiple_of(PAGE_SIZE))?))),
             _ => self.link.claim_export(blob).map(Storage::Image).ok_or(Error::UnknownBlob(blob)),
         }
     }

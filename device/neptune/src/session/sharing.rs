@@ -49,7 +49,7 @@ impl Session {
         let device = self.objects.device_of(device)?;
         let image = match self.link.resource(open.resource).ok_or(Fault::UnknownResource(open.resource))? {
             Storage::Image(image) => image,
-            Storage::Memory(_) => return Err(Fault::Unmet("the resource is an image")),
+            Storage::Memory(_) | Storage::Kept(_) => return Err(Fault::Unmet("the resource is an image")),
         };
         let texture: Arc<dyn Any + Send + Sync> = image.texture_or_move(|| texture_for(&device, &image))?;
         let texture = texture.downcast::<SharedImage>().map_err(|_| Fault::Unmet("the texture is Neptune's"))?;

@@ -42,6 +42,10 @@ impl Platform for Machine {
         self.0.pci
     }
 
+    fn mmio_gpu(&self) -> Option<u64> {
+        Some(self.0.mmio_gpu).filter(|&base| base != 0)
+    }
+
     fn read(&self, address: u64, size: usize) -> u32 {
         // SAFETY: the drivers only name registers.
         unsafe { cpu::read_register(address, size) }

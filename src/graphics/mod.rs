@@ -1,0 +1,160 @@
+//! The options that every subcommand with a renderer shares.
+
+mod confinement;
+pub(crate) mod process;
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use despina_gpu::Renderer;
+use despina_neptune::{Backend, BackendOptions, Neptune, Options, WireVersion};
+use despina_vmm::{Hardware, HostmemSize};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde::Serialize;
+
+use crate::optional;
+use crate::settings::Renderer as Kind;
+
+#[derive(Args, Clone, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[command(next_help_heading = "Graphics")]
+pub(crate) struct Graphics {
+    /// The folder with libdxvk_d3d11.so and libdxvk_dxgi.so
+    ///
+    /// Without it, DXVK is looked for in NPT_D3D11_LIBRARY_PATH and NPT_DXGI_LIBRARY_PATH, beside the binary, where
+    /// set-up put it, and on the system's library path.
+    #[arg(long, value_name = "DIR")]
+    pub(crate) dxvk: Option<PathBuf>,
+
+    /// Render on the Vulkan adapter whose name contains this [default: the most capable]
+    #[arg(long, value_name = "NAME")]
+    gpu: Option<String>,
+
+    /// Record each Neptune context in this folder, for `despina replay`
+    #[arg(long, value_name = "DIR")]
+    pub(crate) capture: Option<PathBuf>,
+
+    /// The wire version to advertise, which must be that of the guest's driver
+    #[arg(long, value_name = "1|2", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=2))]
+    neptune_wire_version: u32,
+
+    /// Number query results by Begin rather than End calls, as early guest drivers do
+    #[arg(long)]
+    neptune_count_query_begins: bool,
+}
+
+impl Graphics {
+    fn is_asked_for(&self) -> bool {
+        self.dxvk.is_some() || self.gpu.is_some() || self.capture.is_some()
+    }
+
+    fn backend_options(&self) -> BackendOptions {
+        BackendOptions { dxvk: self.dxvk.clone(), gpu: self.gpu.clone() }
+    }
+
+    /// Call this before starting any thread.
+    pub(crate) fn backend(&self) -> Result<&'static Backend> {
+        raise_descriptor_limit();
+        Ok(Backend::load(&self.backend_options())?)
+    }
+
+    fn make_capture_folder(&self) -> Result<()> {
+        let Some(folder) = &self.capture else { return Ok(()) };
+        fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))
+    }
+
+    pub(crate) fn options(&self) -> Result<Options> {
+        self.make_capture_folder()?;
+        let mut options = Options::default();
+        options.wire_version = WireVersion(self.neptune_wire_version);
+        options.count_query_begins = self.neptune_count_query_begins;
+        options.capture = self.capture.clone();
+        Ok(options)
+    }
+
+    pub(crate) fn renderer(&self) -> Result<Neptune> {
+        Ok(Neptune::new(self.backend()?, self.options()?))
+    }
+}
+
+/// Direct3D's options, and the renderers for Linux guests.
+#[derive(Args, Serialize)]
+#[command(next_help_heading = "Graphics")]
+pub(crate) struct Renderers {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub(crate) neptune: Graphics,
+
+    /// Add Vulkan for Linux guests, through the system's virglrenderer
+    #[arg(long)]
+    venus: bool,
+
+    /// Add OpenGL for Linux guests, through the system's virglrenderer. Do not use it with Windows
+    #[arg(long)]
+    virgl: bool,
+}
+
+/// Whether Direct3D is there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Direct3d {
+    IfItWorks,
+    Required,
+    Absent,
+}
+
+#[derive(Default)]
+pub(crate) struct Loaded {
+    pub(crate) renderers: Vec<Box<dyn Renderer>>,
+    pub(crate) adapter: Option<&'static str>,
+}
+
+impl From<Graphics> for Renderers {
+    fn from(neptune: Graphics) -> Self {
+        Self { neptune, venus: false, virgl: false }
+    }
+}
+
+impl Renderers {
+    /// Call this before starting any thread.
+    pub(crate) fn load(&self, direct3d: Direct3d) -> Result<Loaded> {
+        raise_descriptor_limit();
+        let mut loaded = Loaded::default();
+        let is_required = direct3d == Direct3d::Required || self.neptune.is_asked_for();
+        if direct3d != Direct3d::Absent
+            && let Some(neptune) = optional(is_required, "the guest has no Direct3D", self.neptune.renderer())?
+        {
+            loaded.renderers.push(Box::new(neptune));
+            loaded.adapter = Some(self.neptune.backend()?.adapter_name());
+        }
+        let mut options = despina_virgl::Options::default();
+        (options.venus, options.virgl) = (self.venus, self.virgl);
+        loaded.renderers.extend(despina_virgl::load(&options)?);
+        Ok(loaded)
+    }
+
+    /// A machine with these in its GPU, and the name of Direct3D's adapter. Call this before starting any thread.
+    pub(crate) fn hardware(
+        &self,
+        kind: Kind,
+        ram_size: u64,
+        hostmem: HostmemSize,
+    ) -> Result<(Hardware, Option<String>)> {
+        if kind != Kind::Process {
+            let Loaded { renderers, adapter } = self.load(kind.direct3d())?;
+            return Ok((Hardware::new(ram_size, hostmem, renderers)?, adapter.map(str::to_owned)));
+        }
+        let hardware = Hardware::with_gpu_process(ram_size, hostmem, process::command(self)?)?;
+        let adapter = hardware.gpu.process().map(|child| child.adapter().to_owned());
+        Ok((hardware, adapter))
+    }
+}
+
+/// Each blob is a file, and a desktop has thousands.
+fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        log::warn!("cannot raise the limit on open files, which is also the limit on blobs: {error}");
+    }
+}

@@ -1,0 +1,83 @@
+//! `despina vhost-user`: serves the GPU to another hypervisor.
+
+use std::io::{self, Write};
+use std::os::unix::net::UnixListener;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use clap::Args;
+use despina_renderer::guest_warn;
+use despina_vhost_user::{Server, exit_at_once};
+use despina_viewer::Seat;
+use despina_vmm::{EventLoop, GpuDevice, HostmemSize, Remote, Screen};
+
+use crate::graphics::Renderers;
+use crate::settings::Renderer;
+use crate::viewers::Viewers;
+use crate::{size, socket};
+
+const POLL: Duration = Duration::from_millis(250);
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    /// Where to listen for the hypervisor
+    #[arg(long, value_name = "PATH")]
+    socket: PathBuf,
+
+    #[command(flatten)]
+    viewers: Viewers,
+
+    /// What runs the guest's Direct3D
+    #[arg(long, value_name = "KIND", default_value = "auto", ignore_case = true, help_heading = "Graphics", value_parser = Renderer::among(&[Renderer::Auto, Renderer::Embedded, Renderer::None]))]
+    renderer: Renderer,
+
+    /// The size of the window in which the guest sees the renderer's memory
+    #[arg(long, value_name = "SIZE", default_value = "8G", value_parser = size::hostmem, help_heading = "Graphics")]
+    hostmem: HostmemSize,
+
+    #[command(flatten)]
+    renderers: Renderers,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+    crate::refuse(arguments.viewers.conflict());
+    let (renderers, screen) = (arguments.renderers.load(arguments.renderer.direct3d())?.renderers, Screen::default());
+    let server = Server::new(renderers, arguments.hostmem.bytes(), Box::new(screen.clone()))?;
+    server.gpu().set_display_size(arguments.viewers.resolution);
+    // Input belongs to the hypervisor.
+    let (gpu, usb) = (Arc::new(GpuDevice::Embedded(server.gpu().clone())), Default::default());
+    let seat = Seat { screen, gpu, usb, remote: Remote::new()? };
+    let mut events = EventLoop::new(&seat.remote)?;
+    let vnc = arguments.viewers.serve_vnc(&seat)?;
+    let (listener, name) = socket::listen(&arguments.socket)?;
+    thread::Builder::new().name("vhost-user-accept".to_owned()).spawn(move || serve(&server, &listener))?;
+    writeln!(io::stdout(), "listening on {}", arguments.socket.display())?;
+
+    // A picture only comes to our screen if the hypervisor has none, so the window waits for one.
+    let mut window = None;
+    while events.wait(window.is_none().then(|| Instant::now() + POLL))?.is_none() {
+        if window.is_none() && seat.screen.shown().is_claimed {
+            if arguments.viewers.leave_the_screen_unseen() {
+                log::warn!("the hypervisor shows no picture, and there is no desktop for a window. Add --vnc");
+            }
+            window = Some(arguments.viewers.open_window("Despina".to_owned(), &seat, false)?);
+        }
+    }
+    drop((name, vnc));
+    exit_at_once()
+}
+
+fn serve(server: &Server, listener: &UnixListener) -> ! {
+    loop {
+        match server.serve_one(listener) {
+            Ok(()) => log::info!("the hypervisor has gone"),
+            Err(error) => {
+                guest_warn!("a hypervisor is dropped: {error}");
+                thread::sleep(POLL);
+            }
+        }
+    }
+}

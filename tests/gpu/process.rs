@@ -1,0 +1,98 @@
+//! The device in a child process, reached by vhost-user.
+
+use std::fs;
+use std::process::Command;
+use std::rc::Rc;
+
+use despina_driver::kernel::{Adapter, BlitEnd, Delivery, Driver, GuestDevice};
+use despina_simulator::Simulator;
+use despina_test_support::{Canvas, Rig, eventually};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::traces::{run_desktop, run_sessions};
+use crate::{assert_plain_screen, filled, show};
+
+fn machine() -> Rc<Simulator> {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_despina"));
+    command.arg("renderer-process").env("RUST_LOG", "error");
+    Simulator::with_gpu_process(command).unwrap()
+}
+
+fn boot(machine: Rc<Simulator>) -> Rig {
+    Rig { adapter: Adapter::boot(machine.clone(), Driver::Triton, Delivery::MsiX).unwrap(), machine }
+}
+
+fn child(rig: &Rig) -> u32 {
+    rig.machine.hardware.gpu.process().unwrap().id()
+}
+
+fn signal(rig: &Rig, signal: Signal) {
+    kill_process(Pid::from_raw(child(rig).cast_signed()).unwrap(), signal).unwrap();
+}
+
+#[test]
+fn sessions_on_intx() {
+    run_sessions(machine(), Delivery::Intx);
+}
+
+#[test]
+fn sessions_on_msix() {
+    run_sessions(machine(), Delivery::MsiX);
+}
+
+#[test]
+fn the_desktop_scene_passes() {
+    run_desktop(machine());
+}
+
+#[test]
+fn every_thread_of_the_child_is_confined_and_it_ends_with_the_device() {
+    let rig = boot(machine());
+    Canvas::new(&rig).assert_healthy();
+    let process = format!("/proc/{}", child(&rig));
+    let threads = fs::read_dir(format!("{process}/task")).unwrap().flatten();
+    let statuses: Vec<_> = threads.filter_map(|thread| fs::read_to_string(thread.path().join("status")).ok()).collect();
+    assert!(statuses.len() > 5 && statuses.iter().all(|status| status.contains("Seccomp:\t2")));
+    drop(rig);
+    assert!(!fs::exists(process).unwrap());
+}
+
+#[test]
+fn a_child_that_is_killed_in_mid_frame_leaves_no_request_unanswered() {
+    let rig = boot(machine());
+    let mut canvas = Canvas::new(&rig);
+    canvas.fill(0x00_aa00);
+    canvas.device.finish_frame().unwrap();
+    show(&rig, &canvas.texture.for_kernel());
+
+    // The fence outlasts its entry in the available ring, and the flip is never even taken.
+    let fence = canvas.device.process().transport.submit(40, &[]).unwrap();
+    (0..1100).for_each(|_| _ = rig.adapter.display_mode().unwrap());
+    canvas.fill(0xaa_0000);
+    signal(&rig, Signal::STOP);
+    let flip = rig.adapter.flip(&canvas.texture.for_kernel()).unwrap();
+    signal(&rig, Signal::KILL);
+    assert!(rig.adapter.wait(fence).unwrap().header.kind.is_error());
+    rig.adapter.wait(flip).unwrap();
+    // The driver would notice a reply that came twice.
+    rig.adapter.settle().unwrap();
+    assert_plain_screen(&rig, [Canvas::SIDE; 2], 0x00_aa00);
+
+    // Direct3D is gone, but the display works, before a reset and after.
+    assert!(GuestDevice::for_neptune(&rig.adapter, "").and_then(|device| device.shmem(4096)).is_err());
+    show(&rig, &BlitEnd::Primary(filled(&rig, 64, 48, 0x12_3456)));
+    assert_plain_screen(&rig, [64, 48], 0x12_3456);
+    rig.adapter.stop().unwrap();
+    let rig = boot(rig.machine);
+    show(&rig, &BlitEnd::Primary(filled(&rig, 32, 24, 0x65_4321)));
+    assert_plain_screen(&rig, [32, 24], 0x65_4321);
+}
+
+#[test]
+fn a_child_that_hangs_is_ended() {
+    let rig = boot(machine());
+    signal(&rig, Signal::STOP);
+    rig.adapter.stop().unwrap();
+    eventually("the child has gone", || !fs::exists(format!("/proc/{}", child(&rig))).unwrap());
+    boot(rig.machine).adapter.display_mode().unwrap();
+}
