@@ -65,7 +65,7 @@ impl Transport {
     pub(crate) fn read(&self, offset: u64, data: &mut [u8]) {
         let (queue, (interrupts, status)) =
             (self.queues.get(self.written[0x30 / 4] as usize), *self.signals.state.lock().unwrap());
-        let is_hostmem = self.written[0xac / 4] == Gpu::HOSTMEM_REGION.into();
+        let is_hostmem = self.written[0xac / 4] == u32::from(Gpu::HOSTMEM_REGION);
         let value: u64 = match offset {
             CONFIG.. => return self.gpu.read_config((offset - CONFIG).try_into().unwrap_or(usize::MAX), data),
             0x00 => u32::from_le_bytes(*b"virt").into(),

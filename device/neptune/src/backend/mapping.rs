@@ -48,14 +48,20 @@ impl<'a> WholeBuffer<'a> {
     /// # Safety
     /// That is the buffer's size and usage, and the context is of its device.
     #[inline]
-    pub(crate) unsafe fn new(context: Ref<'a, DeviceContext>, buffer: Ref<'a, Buffer>, size: u32, is_dynamic: bool) -> Self {
+    pub(crate) unsafe fn new(
+        context: Ref<'a, DeviceContext>,
+        buffer: Ref<'a, Buffer>,
+        size: u32,
+        is_dynamic: bool,
+    ) -> Self {
         Self { context, buffer, size, is_dynamic }
     }
 
     /// Discards the contents, and has `fill` write the first `size` bytes. Does nothing, and says so, if it cannot.
     #[inline]
     pub(crate) fn refill(&self, context: Raw, size: usize, fill: impl FnOnce(&mut [u8])) -> bool {
-        let (buffer, mut mapped) = (self.buffer.as_raw(), Mapped { data: ptr::null_mut(), row_pitch: 0, depth_pitch: 0 });
+        let (buffer, mut mapped) =
+            (self.buffer.as_raw(), Mapped { data: ptr::null_mut(), row_pitch: 0, depth_pitch: 0 });
         let is_plain = self.is_dynamic && context == self.context.as_raw() && size <= self.size as usize;
         // SAFETY: a dynamic buffer can be mapped so, its mapping has its size, and nothing else refers to that.
         unsafe {

@@ -110,7 +110,8 @@ impl Objects {
         // SAFETY: a buffer is a resource, and the table keeps it alive.
         let buffer = (interface == Interface::Buffer).then(|| unsafe { Ref::<Resource>::new(pointer) });
         let Shape { extent, usage, cpu_access, .. } = buffer.map(Shape::of).unwrap_or_default();
-        let (buffer_size, is_dynamic) = (extent.width, usage == Usage::DYNAMIC && cpu_access.contains(CpuAccess::WRITE));
+        let (buffer_size, is_dynamic) =
+            (extent.width, usage == Usage::DYNAMIC && cpu_access.contains(CpuAccess::WRITE));
         let device = object.device.as_deref().map(NonNull::from);
         self.cache.place(id).set(Found { id, pointer, device, interface, is_dynamic, buffer_size });
         Ok(())

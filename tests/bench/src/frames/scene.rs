@@ -310,7 +310,7 @@ fn material(set_up: &mut Stream, index: u32, code: &'static [u8]) -> Stream {
     });
     let sampler_desc = Some(SamplerDesc {
         filter: if index < 2 { Filter::MIN_MAG_MIP_POINT } else { Filter::MIN_MAG_MIP_LINEAR },
-        address_u: if index % 2 == 0 { TextureAddressMode::WRAP } else { TextureAddressMode::CLAMP },
+        address_u: if index.is_multiple_of(2) { TextureAddressMode::WRAP } else { TextureAddressMode::CLAMP },
         address_v: TextureAddressMode::WRAP,
         address_w: TextureAddressMode::WRAP,
         comparison_func: ComparisonFunc::NEVER,

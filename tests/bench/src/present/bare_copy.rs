@@ -2,7 +2,7 @@
 
 #![expect(unsafe_code, reason = "calls Vulkan")]
 
-use std::slice;
+use std::ptr;
 
 use anyhow::{Context, Result};
 use ash::vk;
@@ -91,7 +91,7 @@ impl BareCopy {
                 image,
                 clearing: buffers[0],
                 copying: buffers[1],
-                bytes: slice::from_raw_parts(start.cast(), size),
+                bytes: ptr::slice_from_raw_parts(start.cast(), size),
             };
             let first = vk::ImageSubresourceLayers::default().aspect_mask(WHOLE.aspect_mask).layer_count(1);
             let region = vk::BufferImageCopy::default().image_subresource(first).image_extent(extent);
