@@ -22,6 +22,7 @@ const MAX_RINGS: usize = 256;
 const MAX_PENDING_EXPORTS: usize = 1024;
 /// How many destroyed rings are remembered by id.
 const MAX_DESTROYED_RINGS: usize = 4096;
+const DETACHED_REMEMBERED: usize = 64;
 
 pub(crate) struct Link {
     pub(crate) id: ContextId,
@@ -37,6 +38,8 @@ pub(crate) struct Link {
 #[derive(Default)]
 struct State {
     resources: HashMap<ResourceId, Storage>,
+    /// Newest first.
+    detached: VecDeque<ResourceId>,
     exports: HashMap<BlobId, Arc<Image>>,
     rings: HashMap<RingId, Arc<Ring>>,
     destroyed_rings: VecDeque<RingId>,
@@ -126,6 +129,8 @@ impl Link {
     pub(super) fn detach(&self, resource: ResourceId) {
         let mut state = self.state.lock();
         state.resources.remove(&resource);
+        state.detached.truncate(DETACHED_REMEMBERED - 1);
+        state.detached.push_front(resource);
         self.detachments.fetch_add(1, Ordering::Release);
         let held_a_ring = state.rings.values().any(|ring| ring.blob == resource);
         drop(state);
@@ -134,6 +139,12 @@ impl Link {
             log::debug!("Neptune context {} lost the memory of a live ring", self.id);
             self.end();
         }
+    }
+
+    /// A killed process loses its blobs while its ring still has commands that name them.
+    pub(crate) fn has_just_lost(&self, resource: ResourceId) -> bool {
+        let state = self.state.lock();
+        state.detached.contains(&resource) && !state.resources.contains_key(&resource)
     }
 
     /// While this count stays the same, each attached id names the same resource.

@@ -34,7 +34,9 @@ impl Session {
     }
 
     fn slot(&self, blob: ResourceId, offset: u32, size: u64) -> Result<SharedRange, Fault> {
-        self.blobs.up_to(&self.link, blob, offset, size).ok_or(Fault::OutsideBlob(blob))
+        self.blobs.up_to(&self.link, blob, offset, size).ok_or_else(|| {
+            if self.link.has_just_lost(blob) { Fault::Result(HResult::INVALID_ARG) } else { Fault::OutsideBlob(blob) }
+        })
     }
 
     pub(super) fn update(
