@@ -41,6 +41,7 @@ pub(crate) fn run(Arguments { dxvk, gpu }: Arguments) -> Result<()> {
         ("Firmware", firmware()),
         ("Vulkan", vulkan(&backend)),
         ("DXVK", dxvk_device(backend)),
+        ("Sandbox", sandbox()),
         ("passt", Ok(passt())),
         ("swtpm", swtpm()),
         ("Sound", Ok(sound())),
@@ -118,6 +119,11 @@ fn dxvk_device(backend: Result<&'static Backend, LoadError>) -> Result<Finding> 
     let backend = backend?;
     let (major, minor) = backend.try_device()?;
     Ok(Finding::Works(format!("it makes a device of feature level {major}_{minor}, from {}", backend.origin())))
+}
+
+fn sandbox() -> Result<Finding> {
+    let status = despina_sandbox::Status::probe()?.unwrap_or_default();
+    Ok(if status.is_whole() { Finding::Works(status.to_string()) } else { Finding::Limits(status.to_string()) })
 }
 
 fn passt() -> Finding {

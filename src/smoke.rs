@@ -10,6 +10,7 @@ use clap::{Args, ValueEnum};
 use despina_firmware::test_image::{self, Job};
 use despina_gpu::DisplaySize;
 use despina_renderer::{Picture, Rows};
+use despina_sandbox::Role;
 use despina_test_image::{Message, Pixels, Sabotage, Scene, checksum, cubes};
 use despina_viewer::{Seat, WindowOptions};
 use despina_vmm::{Board, Ending, Exit, GpuDevice, HostmemSize, Machine, Remote, SerialOutput};
@@ -122,9 +123,11 @@ fn test(arguments: &Arguments, findings: &mut Findings) -> Result<()> {
         SabotageName::ShowAnotherTexture => Sabotage::ShowAnotherTexture,
     });
     Machine::check_host()?;
+    arguments.graphics.prepare_process()?;
     let renderers = Renderers::from(arguments.graphics.clone());
     let mut hardware;
     (hardware, findings.adapter) = renderers.hardware(arguments.renderer, test_image::RAM_SIZE, arguments.hostmem)?;
+    despina_sandbox::confine(Role::Host);
     let verdict = Arc::new(Verdict::new());
     hardware.serial =
         SerialOutput::new(Console { line: Vec::new(), verdict: verdict.clone(), gpu: hardware.gpu.clone() });

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use clap::Args;
 use despina_renderer::guest_warn;
+use despina_sandbox::Role;
 use despina_vhost_user::{Server, exit_at_once};
 use despina_viewer::Seat;
 use despina_vmm::{EventLoop, GpuDevice, HostmemSize, Remote, Screen};
@@ -44,8 +45,12 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     crate::refuse(arguments.viewers.conflict());
-    let (renderers, screen) = (arguments.renderers.load(arguments.renderer.direct3d())?.renderers, Screen::default());
-    let server = Server::new(renderers, arguments.hostmem.bytes(), Box::new(screen.clone()))?;
+    arguments.renderers.neptune.prepare_process()?;
+    let screen = Screen::default();
+    let server = arguments.renderers.load_confined(arguments.renderer.direct3d(), |loaded| {
+        Ok(Server::new(loaded.renderers, arguments.hostmem.bytes(), Box::new(screen.clone()))?)
+    })?;
+    despina_sandbox::confine(Role::Host);
     server.gpu().set_display_size(arguments.viewers.resolution);
     // Input belongs to the hypervisor.
     let (gpu, usb) = (Arc::new(GpuDevice::Embedded(server.gpu().clone())), Default::default());
@@ -71,6 +76,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 }
 
 fn serve(server: &Server, listener: &UnixListener) -> ! {
+    despina_sandbox::confine(Role::Device);
     loop {
         match server.serve_one(listener) {
             Ok(()) => log::info!("the hypervisor has gone"),

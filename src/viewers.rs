@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::Args;
 use despina_gpu::DisplaySize;
+use despina_sandbox::Role;
 use despina_viewer::vnc::{self, Password};
 use despina_viewer::{Seat, WindowOptions};
 use serde::Serialize;
@@ -74,12 +75,13 @@ impl Viewers {
                     TcpListener::bind(address).with_context(|| format!("cannot listen for VNC on {address}"))?;
                 let accept =
                     move || listener.accept().and_then(|(client, _)| client.set_nodelay(true).map(|()| client));
-                vnc::serve(accept, seat.clone(), password)?;
+                despina_sandbox::within(Role::Device, || vnc::serve(accept, seat.clone(), password))??;
                 Ok(None)
             }
             Some(VncPlace::Unix(path)) => {
                 let (listener, name) = socket::listen(path)?;
-                vnc::serve(move || listener.accept().map(|(client, _)| client), seat.clone(), password)?;
+                let accept = move || listener.accept().map(|(client, _)| client);
+                despina_sandbox::within(Role::Device, || vnc::serve(accept, seat.clone(), password))??;
                 Ok(Some(name))
             }
             Some(VncPlace::Nowhere) | None => Ok(None),

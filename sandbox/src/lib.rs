@@ -2,11 +2,29 @@
 
 mod calls;
 mod files;
+mod gpu_drivers;
+#[cfg(test)]
+mod tests;
 
-use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{fmt, io, panic, thread};
 
-pub use self::calls::Role;
 pub use self::files::Files;
+
+static IS_OFF: AtomicBool = AtomicBool::new(false);
+
+/// A kind of thread. One that takes on a second role keeps only what both allow.
+#[derive(Clone, Copy, Debug)]
+pub enum Role<'a> {
+    /// Runs a guest's CPU and its register accesses. It opens nothing, and starts nothing.
+    Cpu,
+    /// Serves a device or a listening socket. It opens nothing, and starts only threads.
+    Device,
+    /// Runs GPU drivers. It opens only these files, and makes no sockets but pairs.
+    Renderer { files: &'a Files, starts_programs: bool },
+    /// Acts for the user, whose files and desktop it can reach. It starts only threads.
+    Host,
+}
 
 /// What the kernel enforces. One that is too old, or built without them, enforces less.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,6 +36,15 @@ pub struct Status {
 impl Status {
     pub fn is_whole(self) -> bool {
         self.landlock && self.seccomp
+    }
+
+    /// Finds out by trying. It is `None` if the sandbox is off. Call this on a thread that is not confined.
+    pub fn probe() -> io::Result<Option<Self>> {
+        let files = Files::default();
+        on_a_thread(|| {
+            (!IS_OFF.load(Ordering::Relaxed))
+                .then(|| Self { landlock: files.enforce(), seccomp: calls::enforce(Role::Cpu) })
+        })
     }
 }
 
@@ -32,38 +59,34 @@ impl fmt::Display for Status {
     }
 }
 
-/// Leaves this thread only these files, and the system calls of its role.
-pub fn confine(role: Role, files: &Files) -> Status {
-    Status { landlock: files.enforce(), seccomp: role.enforce() }
+/// From now on, nothing is confined.
+pub fn turn_off() {
+    IS_OFF.store(true, Ordering::Relaxed);
 }
 
-#[cfg(test)]
-mod tests {
-    use std::io::ErrorKind;
-    use std::os::unix::net::UnixDatagram;
-    use std::process::Command;
-    use std::{fs, thread};
-
-    use super::*;
-
-    #[test]
-    fn a_renderer_and_its_threads_get_their_own_files_and_nothing_else() {
-        let folder = tempfile::tempdir().unwrap();
-        let [readable, writable, other] = ["readable", "writable", "other"].map(|name| folder.path().join(name));
-        [&readable, &writable, &other].into_iter().for_each(|path| fs::write(path, "text").unwrap());
-        let files = Files { readable: vec![readable.clone(), "/usr".into()], writable: vec![writable.clone()] };
-        let attempts = move || {
-            let [read, written] = [|path| fs::read(path).is_ok(), |path| fs::write(path, "").is_ok()]
-                .map(|attempt: fn(_) -> bool| [&readable, &writable, &other].map(attempt));
-            assert_eq!([read, written], [[true, true, false], [false, true, false]]);
-            assert_eq!(UnixDatagram::unbound().unwrap_err().kind(), ErrorKind::Unsupported);
-            assert!(Command::new("/usr/bin/true").status().is_err());
-        };
-        let confined = thread::spawn(move || {
-            let status = confine(Role::Renderer { starts_programs: false }, &files);
-            assert!(status.is_whole(), "{status}");
-            thread::spawn(attempts).join()
-        });
-        confined.join().unwrap().unwrap();
+/// Leaves this thread only what its role needs, as far as [`Status`] says.
+pub fn confine(role: Role<'_>) {
+    if !IS_OFF.load(Ordering::Relaxed) {
+        if let Role::Renderer { files, .. } = role {
+            files.enforce();
+        }
+        calls::enforce(role);
     }
+}
+
+/// Does the work in a role, which the threads that it starts then keep. The caller stays as it was.
+pub fn within<T: Send>(role: Role<'_>, work: impl FnOnce() -> T + Send) -> io::Result<T> {
+    on_a_thread(|| {
+        confine(role);
+        work()
+    })
+}
+
+fn on_a_thread<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
+    // As large as a main thread's, which drivers expect to be loaded on.
+    const STACK_SIZE: usize = 8 << 20;
+    thread::scope(|scope| {
+        let thread = thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, work)?;
+        Ok(thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
+    })
 }

@@ -8,6 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use despina_sandbox::Status;
 use despina_viewer::Seat;
 use despina_vmm::disk::{Disk, Options};
 use despina_vmm::usb::CdDrive;
@@ -28,6 +29,7 @@ const SAMPLE: Duration = Duration::from_millis(500);
 struct Shared {
     seat: Seat,
     serial_log: SerialLog,
+    sandbox: Option<Status>,
     /// Each request holds it until its reply is sent.
     answering: RwLock<()>,
 }
@@ -44,9 +46,9 @@ impl Drop for Server {
     }
 }
 
-pub(crate) fn serve(path: &Path, seat: Seat, serial_log: SerialLog) -> Result<Server> {
+pub(crate) fn serve(path: &Path, seat: Seat, serial_log: SerialLog, sandbox: Option<Status>) -> Result<Server> {
     let (listener, _name) = socket::listen(path)?;
-    let shared = Arc::new(Shared { seat, serial_log, answering: RwLock::default() });
+    let shared = Arc::new(Shared { seat, serial_log, sandbox, answering: RwLock::default() });
     let server = Server { shared: shared.clone(), _name };
     let accept = move || {
         for client in listener.incoming() {
@@ -165,6 +167,7 @@ impl Shared {
             "hostmem-blobs": usage.mapped_blobs,
             "hostmem-bytes": usage.mapped_bytes,
             "discs": usb.drives.each_ref().map(CdDrive::has_disc),
+            "sandbox": self.sandbox.map(|status| json!({"landlock": status.landlock, "seccomp": status.seccomp})),
         })
     }
 }

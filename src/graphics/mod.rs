@@ -1,6 +1,5 @@
 //! The options that every subcommand with a renderer shares.
 
-mod confinement;
 pub(crate) mod process;
 
 use std::fs;
@@ -10,12 +9,13 @@ use anyhow::{Context, Result};
 use clap::Args;
 use despina_gpu::Renderer;
 use despina_neptune::{Backend, BackendOptions, Neptune, Options, WireVersion};
+use despina_sandbox::{Files, Role, Status};
 use despina_vmm::{Hardware, HostmemSize};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::Serialize;
 
 use crate::optional;
-use crate::settings::Renderer as Kind;
+use crate::settings::{Renderer as Kind, Switch};
 
 #[derive(Args, Clone, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -43,6 +43,10 @@ pub(crate) struct Graphics {
     /// Number query results by Begin rather than End calls, as early guest drivers do
     #[arg(long)]
     neptune_count_query_begins: bool,
+
+    /// Limit what each thread can open and call. Turn it off only if it keeps a GPU or sound driver from working
+    #[arg(long, value_name = "STATE", default_value = "on", ignore_case = true)]
+    sandbox: Switch,
 }
 
 impl Graphics {
@@ -54,9 +58,39 @@ impl Graphics {
         BackendOptions { dxvk: self.dxvk.clone(), gpu: self.gpu.clone() }
     }
 
+    /// Sets this process's limits, and says what its sandbox will be. Call this before anything is confined.
+    pub(crate) fn prepare_process(&self) -> Result<Option<Status>> {
+        raise_descriptor_limit();
+        if self.sandbox == Switch::Off {
+            despina_sandbox::turn_off();
+        }
+        let status = Status::probe()?;
+        match status {
+            Some(status) if status.is_whole() => log::info!("the sandbox is on: {status}"),
+            Some(status) => log::warn!("the sandbox is not whole: {status}"),
+            None => log::info!("the sandbox is off"),
+        }
+        Ok(status)
+    }
+
+    /// What a renderer may open. Call this before starting any thread.
+    fn files(&self) -> Result<Files> {
+        self.make_capture_folder()?;
+        let mut files = Files::for_gpu_drivers();
+        files.readable.extend(self.backend_options().dxvk_files());
+        files.writable.extend(self.capture.clone());
+        Ok(files)
+    }
+
+    /// Does the work in a renderer's sandbox. This thread keeps the user's files, but can start no more programs.
+    pub(crate) fn confined<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let files = self.files()?;
+        despina_sandbox::confine(Role::Host);
+        despina_sandbox::within(Role::Renderer { files: &files, starts_programs: false }, work)?
+    }
+
     /// Call this before starting any thread.
     pub(crate) fn backend(&self) -> Result<&'static Backend> {
-        raise_descriptor_limit();
         Ok(Backend::load(&self.backend_options())?)
     }
 
@@ -117,9 +151,25 @@ impl From<Graphics> for Renderers {
 }
 
 impl Renderers {
-    /// Call this before starting any thread.
-    pub(crate) fn load(&self, direct3d: Direct3d) -> Result<Loaded> {
-        raise_descriptor_limit();
+    /// Loads the renderers and hands them over, in the sandbox that every thread started there then keeps. Call this
+    /// before starting any thread.
+    pub(crate) fn load_confined<T: Send>(
+        &self,
+        direct3d: Direct3d,
+        start: impl FnOnce(Loaded) -> Result<T> + Send,
+    ) -> Result<T> {
+        let work = || start(self.load(direct3d)?);
+        if direct3d == Direct3d::Absent && !self.venus && !self.virgl {
+            return despina_sandbox::within(Role::Device, work)?;
+        }
+        despina_sandbox::within(self.role(&self.neptune.files()?), work)?
+    }
+
+    fn role<'a>(&self, files: &'a Files) -> Role<'a> {
+        Role::Renderer { files, starts_programs: self.venus }
+    }
+
+    fn load(&self, direct3d: Direct3d) -> Result<Loaded> {
         let mut loaded = Loaded::default();
         let is_required = direct3d == Direct3d::Required || self.neptune.is_asked_for();
         if direct3d != Direct3d::Absent
@@ -142,8 +192,9 @@ impl Renderers {
         hostmem: HostmemSize,
     ) -> Result<(Hardware, Option<String>)> {
         if kind != Kind::Process {
-            let Loaded { renderers, adapter } = self.load(kind.direct3d())?;
-            return Ok((Hardware::new(ram_size, hostmem, renderers)?, adapter.map(str::to_owned)));
+            return self.load_confined(kind.direct3d(), |Loaded { renderers, adapter }| {
+                Ok((Hardware::new(ram_size, hostmem, renderers)?, adapter.map(str::to_owned)))
+            });
         }
         let hardware = Hardware::with_gpu_process(ram_size, hostmem, process::command(self)?)?;
         let adapter = hardware.gpu.process().map(|child| child.adapter().to_owned());

@@ -6,12 +6,14 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use despina_vhost_user::Parent;
 
-use super::{Direct3d, Graphics, Loaded, Renderers, confinement};
+use super::{Direct3d, Graphics, Loaded, Renderers, raise_descriptor_limit};
+use crate::settings::Switch;
 
 pub(crate) fn command(Renderers { neptune, venus, virgl }: &Renderers) -> Result<Command> {
-    let Graphics { dxvk, gpu, capture, neptune_wire_version, neptune_count_query_begins } = neptune;
+    let Graphics { dxvk, gpu, capture, neptune_wire_version, neptune_count_query_begins, sandbox } = neptune;
     let mut command = Command::new(env::current_exe().context("cannot find this program")?);
     command.args(["renderer-process", &format!("--neptune-wire-version={neptune_wire_version}")]);
+    command.args((*sandbox == Switch::Off).then_some("--sandbox=off"));
     command.args(gpu.iter().map(|name| format!("--gpu={name}")));
     for (flag, folder) in [("--dxvk", dxvk), ("--capture", capture)] {
         if let Some(folder) = folder {
@@ -26,9 +28,16 @@ pub(crate) fn command(Renderers { neptune, venus, virgl }: &Renderers) -> Result
 
 pub(crate) fn run(renderers: &Renderers) -> Result<()> {
     let parent = Parent::find()?;
+    raise_descriptor_limit();
     // A Linux guest that has asked for its own renderers can do without Direct3D.
     let direct3d = if renderers.venus || renderers.virgl { Direct3d::IfItWorks } else { Direct3d::Required };
-    match confinement::confine(renderers).and_then(|()| renderers.load(direct3d)) {
+    let loaded = renderers.neptune.files().and_then(|files| {
+        if renderers.neptune.sandbox == Switch::On {
+            despina_sandbox::confine(renderers.role(&files));
+        }
+        renderers.load(direct3d)
+    });
+    match loaded {
         Ok(Loaded { renderers, adapter }) => match parent.serve(renderers, adapter.unwrap_or_default())? {},
         Err(error) => Ok(parent.refuse(&format!("{error:#}"))?),
     }

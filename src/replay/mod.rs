@@ -13,7 +13,7 @@ use despina_driver::kernel::{Adapter, Delivery, Driver};
 use despina_neptune::Neptune;
 use despina_renderer::Rows;
 use despina_simulator::Simulator;
-use despina_vmm::HostmemSize;
+use despina_vmm::{Hardware, HostmemSize};
 use despina_wire::neptune::ObjectId;
 
 use self::player::Player;
@@ -45,9 +45,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let mut source = Source::open(BufReader::new(file), options.wire_version).with_context(|| name.to_string())?;
     options.wire_version = source.wire_version;
 
-    let renderer = Box::new(Neptune::new(arguments.graphics.backend()?, options));
-    let adapter =
-        Adapter::boot(Simulator::new(vec![renderer], HostmemSize::default())?, Driver::Triton, Delivery::MsiX)?;
+    arguments.graphics.prepare_process()?;
+    let hardware = arguments.graphics.confined(|| {
+        let renderer = Box::new(Neptune::new(arguments.graphics.backend()?, options));
+        Ok(Hardware::new(Simulator::RAM_SIZE, HostmemSize::default(), vec![renderer])?)
+    })?;
+    let adapter = Adapter::boot(Simulator::of(hardware)?, Driver::Triton, Delivery::MsiX)?;
     let mut player = Player::new(&adapter, arguments.texture.map(ObjectId))?;
     let commands = player.play(&mut source).with_context(|| name.to_string())?;
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use despina_firmware::descriptors::{self, Firmware, Installed};
 use despina_firmware::{Architecture, Kernel};
+use despina_sandbox::Role;
 use despina_viewer::sound::{HostAudio, WavFile};
 use despina_vmm::disk::{Disk, Options};
 use despina_vmm::network::{Network, start_passt};
@@ -84,9 +85,11 @@ pub(super) fn assemble(settings: &Settings, media: Media) -> Result<Assembly> {
             Some(Uefi { code, variables: Flash::open(&vars, firmware.variables.as_deref())?, kernel: kernel.clone() });
         hardware.tpm = start_tpm(settings, scratch.path())?.map(Arc::new);
     }
-    hardware.speaker = speaker(&settings.audio)?.map(Arc::new);
     hardware.network = start_network(settings)?.map(Arc::new);
 
+    // Every helper program has started.
+    despina_sandbox::confine(Role::Host);
+    hardware.speaker = speaker(&settings.audio)?.map(Arc::new);
     let output: Box<dyn Write + Send> = match &settings.serial {
         Some(Place::File(path)) => {
             Box::new(Spool::new(File::create(path).with_context(|| format!("cannot write {}", path.display()))?)?)
@@ -142,5 +145,6 @@ fn start_network(settings: &Settings) -> Result<Option<Network>> {
     }
     let is_required = settings.network == Availability::On || !settings.forward.is_empty();
     let socket = optional(is_required, "the guest has no network", start_passt(&settings.forward))?;
-    Ok(socket.map(|socket| Network::new(socket, settings.mac.unwrap_or_default())).transpose()?)
+    let mac = settings.mac.unwrap_or_default();
+    Ok(socket.map(|socket| despina_sandbox::within(Role::Device, || Network::new(socket, mac))?).transpose()?)
 }

@@ -51,6 +51,7 @@ pub(crate) fn run(arguments: &Arguments, matches: &ArgMatches) -> Result<()> {
     let can_run = Architecture::HOST == Architecture::Arm64 || arguments.idle_guest;
     ensure!(can_run, "guests only run on ARM64 hosts, and this one is x86-64");
     Machine::check_host()?;
+    let sandbox = settings.renderers.neptune.prepare_process()?;
     let Assembly { hardware, kernel, serial_log, firmware, scratch: _scratch } = assemble::assemble(&settings, media)?;
     if settings.kernel.is_none() {
         advice::for_windows(&settings, &hardware, firmware.as_ref())?;
@@ -61,7 +62,8 @@ pub(crate) fn run(arguments: &Arguments, matches: &ArgMatches) -> Result<()> {
     let _vnc = settings.viewers.serve_vnc(&seat)?;
     let _window = settings.viewers.open_window(title(&settings), &seat, true)?;
     advice::if_unseen(&settings);
-    let _control = settings.control.as_deref().map(|path| control::serve(path, seat, serial_log)).transpose()?;
+    let _control =
+        settings.control.as_deref().map(|path| control::serve(path, seat, serial_log, sandbox)).transpose()?;
     let load = |board: &Board| match firmware {
         _ if arguments.idle_guest => test_image::load(&board.memory, &board.description.layout, Job::Nothing),
         Some(_) => uefi::load(&board.memory, &board.description),

@@ -3,6 +3,7 @@
 mod connection;
 
 use std::io::{self, Write};
+use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
@@ -29,9 +30,17 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
-    let renderer: Arc<Mutex<dyn Renderer>> = Arc::new(Mutex::new(arguments.graphics.renderer()?));
+    arguments.graphics.prepare_process()?;
     let (listener, _name) = socket::listen(&arguments.socket)?;
-    writeln!(io::stdout(), "listening on {}", arguments.socket.display())?;
+    arguments.graphics.confined(|| {
+        let renderer = Arc::new(Mutex::new(arguments.graphics.renderer()?));
+        writeln!(io::stdout(), "listening on {}", arguments.socket.display())?;
+        serve(&listener, renderer);
+        Ok(())
+    })
+}
+
+fn serve(listener: &UnixListener, renderer: Arc<Mutex<dyn Renderer>>) {
     for (id, stream) in (1..=u32::MAX).cycle().map(ContextId).zip(listener.incoming()) {
         let served = stream.map_err(Into::into).and_then(|stream| {
             // Each client's thread holds a reference.
@@ -45,5 +54,4 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             guest_warn!("a client is turned away: {error}");
         }
     }
-    Ok(())
 }

@@ -4,6 +4,7 @@ mod doctor;
 mod example;
 mod import;
 mod replay;
+mod sandbox;
 mod settings;
 mod smoke;
 mod vhost_user;

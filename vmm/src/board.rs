@@ -6,6 +6,7 @@ use std::sync::Arc;
 use despina_firmware::uefi::BootDevice;
 use despina_firmware::{Description, Processors};
 use despina_gpu::ReservedWindow;
+use despina_sandbox::Role;
 use parking_lot::Mutex;
 use vm_memory::GuestMemoryMmap;
 use vmm_sys_util::eventfd::EventFd;
@@ -73,8 +74,10 @@ impl Board {
             pci: PciRoot::new(hypervisor.clone(), arch::first_intx_line(hardware.architecture)),
             devices: Vec::new(),
         };
-        let boot_order = board.add_pci_devices(hardware)?;
-        arch::add_platform_devices(&mut board, hardware, &boot_order, hypervisor)?;
+        despina_sandbox::within(Role::Device, || {
+            let boot_order = board.add_pci_devices(hardware)?;
+            arch::add_platform_devices(&mut board, hardware, &boot_order, hypervisor)
+        })??;
         Ok(board)
     }
 

@@ -8,6 +8,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use despina_firmware::Processors;
+use despina_sandbox::Role;
 use kvm_bindings::{KVM_SYSTEM_EVENT_RESET, KVM_SYSTEM_EVENT_SHUTDOWN};
 use kvm_ioctls::{VcpuExit, VcpuFd};
 use rustix::thread::{CpuSet, sched_setaffinity};
@@ -72,6 +73,7 @@ impl Vcpus {
                 if let Some(Err(error)) = host_cores.map(|cores| sched_setaffinity(None, &cores)) {
                     stopper.stop(Exit::Crashed(format!("its CPUs cannot be kept on one kind of core: {error}")));
                 }
+                despina_sandbox::confine(Role::Cpu);
                 while stopper.end().is_none() && !must_pause.load(Ordering::Relaxed) {
                     step(&mut fd, &board).unwrap_or_else(|end| stopper.stop(end));
                 }
@@ -121,8 +123,8 @@ fn step(fd: &mut VcpuFd, board: &Board) -> Result<(), BootEnd> {
         Ok(other) => return crash(format!("KVM stopped it with {other:x?}")),
         Err(error) if [libc::EINTR, libc::EAGAIN].contains(&error.errno()) => {}
         Err(error) if error.errno() == libc::EFAULT => {
-            let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
-            return crash(format!("it touched memory that KVM in Linux {} cannot map", release.trim()));
+            let release = rustix::system::uname().release().to_string_lossy().into_owned();
+            return crash(format!("it touched memory that KVM in Linux {release} cannot map"));
         }
         Err(error) => return crash(format!("KVM cannot run it: {error}")),
     }

@@ -1,7 +1,7 @@
 //! The device as its transport sees it.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -43,6 +43,8 @@ struct State {
     /// Between activation and reset.
     queues: Option<Arc<Queues>>,
     ledger: Option<Ledger>,
+    /// Asks the control thread for a reset. Dropping it says that one is done.
+    reset: Option<mpsc::Sender<()>>,
     is_dropped: bool,
 }
 
@@ -85,7 +87,7 @@ impl Gpu {
         let monitor = Arc::new(Monitor::default());
         let control = Control::new(renderers, hostmem, Painter::start(display)?, monitor.clone());
         let capset_count = control.capset_count();
-        let state = Arc::new(Mutex::new(State { control, queues: None, ledger: None, is_dropped: false }));
+        let state = Arc::new(Mutex::new(State { control, queues: None, ledger: None, reset: None, is_dropped: false }));
         let kick = EventFd::new(EFD_CLOEXEC)?;
         let (shared, kicks) = (state.clone(), kick.try_clone()?);
         let thread = thread::Builder::new().name("gpu-control".to_owned()).spawn(move || serve(&shared, &kicks))?;
@@ -143,7 +145,11 @@ impl Gpu {
         let mut state = self.state.lock();
         if let Some(queues) = state.queues.take() {
             queues.close();
-            state.control.reset();
+            // Renderers run only on the device's own threads, as the caller's may be too confined for them.
+            let (done, has_ended) = mpsc::channel();
+            state.reset = Some(done);
+            self.notify();
+            MutexGuard::unlocked(&mut state, || has_ended.recv().ok());
         }
         self.monitor.reset();
     }
@@ -211,6 +217,9 @@ fn serve(state: &Mutex<State>, kicks: &EventFd) {
         let mut state = state.lock();
         if state.is_dropped {
             return;
+        }
+        if let Some(_done) = state.reset.take() {
+            state.control.reset();
         }
         let Some(queues) = state.queues.clone() else { continue };
         loop {

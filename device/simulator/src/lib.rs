@@ -18,8 +18,6 @@ use despina_vmm::{Board, Error, Hardware, HostmemSize, Hypervisor, Msi, Rom};
 use parking_lot::Mutex;
 use vm_memory::{GuestAddress, GuestMemoryBackend};
 
-/// Pages that are never touched cost nothing.
-const RAM_SIZE: u64 = 2 << 30;
 const ROUNDS_BEFORE_YIELDING: u32 = 64;
 /// Triton's own waits yield about 256 times before they sleep.
 const ROUNDS_BEFORE_SLEEPING: u32 = ROUNDS_BEFORE_YIELDING + 256;
@@ -71,16 +69,19 @@ pub struct Simulator {
 }
 
 impl Simulator {
+    /// Pages that are never touched cost nothing.
+    pub const RAM_SIZE: u64 = 2 << 30;
+
     pub fn new(renderers: Vec<Box<dyn Renderer>>, hostmem: HostmemSize) -> Result<Rc<Self>, Error> {
-        Self::of(Hardware::new(RAM_SIZE, hostmem, renderers)?)
+        Self::of(Hardware::new(Self::RAM_SIZE, hostmem, renderers)?)
     }
 
     /// With the GPU in the child that `command` starts.
     pub fn with_gpu_process(command: Command) -> Result<Rc<Self>, Error> {
-        Self::of(Hardware::with_gpu_process(RAM_SIZE, HostmemSize::default(), command)?)
+        Self::of(Hardware::with_gpu_process(Self::RAM_SIZE, HostmemSize::default(), command)?)
     }
 
-    fn of(hardware: Hardware) -> Result<Rc<Self>, Error> {
+    pub fn of(hardware: Hardware) -> Result<Rc<Self>, Error> {
         let wires = Arc::new(Wires::default());
         let board = Board::new(&hardware, Processors { ids: vec![0], ..Processors::default() }, wires.clone())?;
         // Virtqueues take address zero to mean that they are not set up.

@@ -7,6 +7,7 @@ pub mod shaders;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
@@ -14,14 +15,22 @@ pub use canvas::{Canvas, bgra};
 use despina_driver::kernel::{Adapter, Delivery, Driver};
 use despina_driver::neptune::{Device, Process};
 use despina_neptune::{Backend, BackendOptions, Neptune, Options};
+use despina_sandbox::{Files, Role};
 use despina_simulator::Simulator;
-use despina_vmm::HostmemSize;
+use despina_vmm::{Hardware, HostmemSize};
 pub use pictures::{Png, read_png};
 
-/// A simulated machine with the Neptune renderer, and no driver yet.
+/// A simulated machine with the Neptune renderer, in the sandbox that the command gives it, and no driver yet.
 pub fn machine(options: Options) -> Rc<Simulator> {
-    let backend = Backend::load(&BackendOptions::default()).unwrap_or_else(|error| panic!("{error}"));
-    Simulator::new(vec![Box::new(Neptune::new(backend, options))], HostmemSize::default()).unwrap()
+    static FILES: LazyLock<Files> = LazyLock::new(Files::for_gpu_drivers);
+    let mut files = FILES.clone();
+    files.readable.extend(BackendOptions::default().dxvk_files());
+    files.writable.extend(options.capture.clone());
+    let hardware = despina_sandbox::within(Role::Renderer { files: &files, starts_programs: false }, || {
+        let backend = Backend::load(&BackendOptions::default()).unwrap_or_else(|error| panic!("{error}"));
+        Hardware::new(Simulator::RAM_SIZE, HostmemSize::default(), vec![Box::new(Neptune::new(backend, options))])
+    });
+    Simulator::of(hardware.unwrap().unwrap()).unwrap()
 }
 
 /// Such a machine, on which Triton's kernel driver has started.

@@ -18,6 +18,7 @@ use std::thread::{self, JoinHandle};
 
 use despina_gpu::{Display, DisplaySize, Gpu, HostmemMapper, Interrupt, Ledger, Picture, ReservedWindow, Usage};
 use despina_renderer::{SharedMemory, guest_warn};
+use despina_sandbox::Role;
 use parking_lot::Mutex;
 use virtio_queue::{Queue, QueueT};
 use vm_memory::GuestMemoryMmap;
@@ -94,7 +95,8 @@ impl GpuProcess {
         window: ReservedWindow,
         display: impl Display + Clone + 'static,
     ) -> io::Result<Self> {
-        let spare = Gpu::new(Vec::new(), Box::new(window.clone()), Box::new(display.clone()))?;
+        let (mapper, shown) = (Box::new(window.clone()), Box::new(display.clone()));
+        let spare = despina_sandbox::within(Role::Device, || Gpu::new(Vec::new(), mapper, shown))??;
         let memory = Arc::new(SharedMemory::new(Ledger::SIZE)?);
         let (ledger, relay) = (Ledger::new(&memory).expect("it has that size"), Arc::new(Relay::new()?));
         spare.keep_ledger(ledger.clone());
@@ -106,6 +108,7 @@ impl GpuProcess {
         let shared = Arc::new(Shared { state, relay, spare, ledger, window });
         let for_thread = shared.clone();
         let relay = thread::Builder::new().name("gpu-relay".to_owned()).spawn(move || {
+            despina_sandbox::confine(Role::Device);
             let Shared { state, relay, spare, .. } = &*for_thread;
             relay.pass_on_calls(&handle);
             for_thread.take_over(&mut state.lock());

@@ -11,6 +11,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread::{self, JoinHandle};
 
 use despina_gpu::{Display, HostmemMapper, Interrupt, ReservedWindow};
+use despina_sandbox::Role;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use vhost::vhost_user::{Error as ProtocolError, FrontendReqHandler};
 use vmm_sys_util::sock_ctrl_msg::ScmSocket;
@@ -63,6 +64,7 @@ impl Process {
         self.sockets.push(socket.try_clone()?);
         let handle = self.handle.clone();
         self.listeners.push(thread::Builder::new().name("gpu-child".to_owned()).spawn(move || {
+            despina_sandbox::confine(Role::Device);
             listen(&socket);
             handle.kill();
         })?);

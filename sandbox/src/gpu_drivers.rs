@@ -1,21 +1,18 @@
-//! The files that renderers and GPU drivers are left.
+//! The files that DXVK, virglrenderer and GPU drivers are left.
 
 #![expect(unsafe_code, reason = "sets the environment")]
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::Result;
-use despina_sandbox::{Files, Role};
-
-use super::Renderers;
+use crate::Files;
 
 /// Libraries, drivers and what they read to learn about the machine.
 #[rustfmt::skip]
-const SYSTEM: [&str; 20] = [
+const SYSTEM: [&str; 21] = [
     "/usr", "/lib", "/lib64", "/opt", "/nix/store", "/gnu/store", "/run/opengl-driver", "/sys", "/proc", "/dev/urandom",
     "/etc/ld.so.cache", "/etc/localtime", "/etc/vulkan", "/etc/xdg/vulkan", "/etc/glvnd", "/etc/egl", "/etc/drirc",
-    "/etc/nvidia", "/etc/amd", "/etc/alternatives",
+    "/etc/nvidia", "/etc/amd", "/etc/alternatives", "dxvk.conf",
 ];
 const IN_HOME: [&str; 3] = [".local/share/vulkan", ".config/vulkan", ".drirc"];
 /// The starts of names in `/dev`.
@@ -30,13 +27,11 @@ const VARIABLES: [&str; 12] = [
 ];
 const CACHE_VARIABLES: [&str; 2] = ["MESA_SHADER_CACHE_DIR", "__GL_SHADER_DISK_CACHE_PATH"];
 
-/// Confines this thread to what the renderers need. No other thread may be running.
-pub(super) fn confine(renderers: &Renderers) -> Result<()> {
-    renderers.neptune.make_capture_folder()?;
-    let files = Files { readable: readable(renderers), writable: writable(renderers) };
-    let status = despina_sandbox::confine(Role::Renderer { starts_programs: renderers.venus }, &files);
-    log::log!(if status.is_whole() { log::Level::Info } else { log::Level::Warn }, "the renderer's sandbox: {status}");
-    Ok(())
+impl Files {
+    /// This points the drivers at a shader cache, through the environment, which no other thread may be reading.
+    pub fn for_gpu_drivers() -> Self {
+        Self { readable: readable(), writable: writable() }
+    }
 }
 
 /// An empty entry would stand for the working directory.
@@ -44,12 +39,11 @@ fn paths_in(variable: &str) -> Vec<PathBuf> {
     env::split_paths(&env::var_os(variable).unwrap_or_default()).filter(|path| path != Path::new("")).collect()
 }
 
-fn readable(renderers: &Renderers) -> Vec<PathBuf> {
+fn readable() -> Vec<PathBuf> {
     let named: Vec<_> = VARIABLES.into_iter().flat_map(paths_in).collect();
     let mut paths: Vec<_> = named.iter().filter_map(|path| folder_of_driver(path)).collect();
     paths.extend(SYSTEM.map(PathBuf::from).into_iter().chain(named));
     paths.extend(env::home_dir().into_iter().flat_map(|home| IN_HOME.map(|path| home.join(path))));
-    paths.extend(renderers.neptune.backend_options().dxvk_files());
     paths
 }
 
@@ -61,12 +55,11 @@ fn folder_of_driver(manifest: &Path) -> Option<PathBuf> {
     Some(manifest.parent()?.join(library).parent()?.to_owned())
 }
 
-fn writable(renderers: &Renderers) -> Vec<PathBuf> {
+fn writable() -> Vec<PathBuf> {
     let is_for_gpus = |name: &str| DEVICES.iter().any(|start| name.starts_with(start));
     let devices = fs::read_dir("/dev").into_iter().flatten().flatten();
     let devices = devices.filter(|entry| is_for_gpus(&entry.file_name().to_string_lossy())).map(|entry| entry.path());
-    let named = paths_in("DXVK_LOG_PATH").into_iter().chain(renderers.neptune.capture.clone());
-    devices.chain(named).chain(CACHE_VARIABLES.into_iter().filter_map(shader_cache)).collect()
+    devices.chain(paths_in("DXVK_LOG_PATH")).chain(CACHE_VARIABLES.into_iter().filter_map(shader_cache)).collect()
 }
 
 /// Unless the user has chosen one, guests get a cache of their own. So they cannot spoil that of the desktop.
@@ -74,7 +67,7 @@ fn shader_cache(variable: &str) -> Option<PathBuf> {
     let caches = || paths_in("XDG_CACHE_HOME").pop().or_else(|| Some(env::home_dir()?.join(".cache")));
     let folder = paths_in(variable).pop().or_else(|| Some(caches()?.join("despina/shaders")))?;
     fs::create_dir_all(&folder).ok()?;
-    // SAFETY: no other thread is running.
+    // SAFETY: `for_gpu_drivers` has its caller make sure that no other thread reads the environment.
     unsafe { env::set_var(variable, &folder) };
     Some(folder)
 }
