@@ -136,6 +136,8 @@ impl Session {
             Fault::UnknownResource(_) | Fault::FenceNotReached if !path.is_last_attempt => {
                 return Err(Stop::TooEarly(Awaited::Outside));
             }
+            // The rest of a killed process's batch finds nothing that it names.
+            _ if self.link.has_ended() => {}
             _ => guest_warn!("Neptune context {}: {name} fails: {fault}", self.link.id),
         }
         Ok(fault.result())
