@@ -58,7 +58,7 @@ impl Hypervisor {
         hypervisor
     }
 
-    fn start(&mut self, bases: [u16; 2]) {
+    fn start<const QUEUES: usize>(&mut self, bases: [u16; QUEUES]) {
         let region = VhostUserMemoryRegionInfo::from_guest_region(self.memory.iter().next().unwrap()).unwrap();
         self.protocol.set_features(FEATURE_VERSION_1 | VhostUserVirtioFeatures::PROTOCOL_FEATURES.bits()).unwrap();
         self.protocol.set_mem_table(&[region]).unwrap();
@@ -176,6 +176,24 @@ fn a_pause_keeps_the_resources_and_queues_that_start_over_do_not() {
     hypervisor.sent = 0;
     hypervisor.start([0; 2]);
     hypervisor.call(&CREATE, &[]);
+}
+
+#[test]
+fn a_driver_can_use_the_control_queue_alone_as_uefis_does() {
+    let folder = TempDir::new().unwrap();
+    let _server = serve(&folder);
+    let mut hypervisor = Hypervisor::connect(&folder.path().join("gpu"));
+    hypervisor.call(&CREATE, &[]);
+    hypervisor.stop();
+    hypervisor.write(AVAILABLE, &[0; 0x2000]);
+    hypervisor.sent = 0;
+    hypervisor.start([0]);
+    hypervisor.call(&CREATE, &[]);
+
+    let [base, _] = hypervisor.stop();
+    hypervisor.start([base]);
+    hypervisor.send(&CREATE, &[]);
+    assert_eq!(hypervisor.reply(), CommandType::ERR_INVALID_RESOURCE_ID);
 }
 
 #[test]

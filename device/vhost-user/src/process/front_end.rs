@@ -61,7 +61,8 @@ impl FrontEnd {
             let pointer = setup.memory.get_host_address(GuestAddress(address));
             pointer.map(|pointer| pointer.addr() as u64).map_err(|error| vhost::Error::IOError(io::Error::other(error)))
         };
-        for (index, queue) in setup.queues.iter().enumerate() {
+        let mut in_use = setup.queues.iter().enumerate().filter(|(_, queue)| queue.ready);
+        for (index, queue) in in_use.clone() {
             let addresses = VringConfigData {
                 queue_max_size: queue.max_size,
                 queue_size: queue.size,
@@ -76,7 +77,7 @@ impl FrontEnd {
             self.0.set_vring_call(index, &calls[index])?;
             self.0.set_vring_kick(index, &kicks[index])?;
         }
-        (0..setup.queues.len()).try_for_each(|index| self.0.set_vring_enable(index, true))
+        in_use.try_for_each(|(index, _)| self.0.set_vring_enable(index, true))
     }
 
     pub(super) fn reset(&mut self) -> vhost::Result<()> {

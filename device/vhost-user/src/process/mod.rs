@@ -130,11 +130,11 @@ impl GpuProcess {
         &self.shared.relay.kicks[0]
     }
 
-    /// Both queues must be ready, as vhost-user cannot start a device with one.
+    /// The control queue must be ready, as the back end starts with it.
     pub fn activate(&self, features: u64, memory: GuestMemoryMmap, queues: [Queue; 2], interrupt: Arc<dyn Interrupt>) {
         let Shared { relay, ledger, .. } = &*self.shared;
-        if !queues.iter().all(|queue| queue.is_valid(&memory)) {
-            guest_warn!("the GPU needs a reset, as its driver has not set up both queues in memory");
+        if !queues[0].ready() || queues.iter().any(|queue| queue.ready() && !queue.is_valid(&memory)) {
+            guest_warn!("the GPU needs a reset, as its driver has not set up its queues in memory");
             return interrupt.needs_reset();
         }
         ledger.clear();

@@ -39,6 +39,8 @@ struct State {
     features: u64,
     memory: GuestMemoryMmap,
     phase: Phase,
+    /// UEFI's driver sets up only the control queue.
+    has_cursor_queue: bool,
 }
 
 #[derive(Default)]
@@ -46,7 +48,7 @@ enum Phase {
     #[default]
     Reset,
     Running([VringMutex; 2]),
-    Stopped([Place; 2]),
+    Stopped([Option<Place>; 2]),
 }
 
 /// A queue's descriptor table, and its next available index.
@@ -75,20 +77,28 @@ impl Connection {
         })
     }
 
-    /// Once both queues have started, so does the device.
+    /// Queues start one by one. The device does once both have, or a new driver uses the control queue alone.
     fn start_if_due(&self, rings: &[VringMutex; 2]) -> io::Result<()> {
         let state = &mut *self.state.lock();
-        let [Some(control), Some(cursor)] = rings.each_ref().map(started) else { return Ok(()) };
+        let [Some(control), cursor] = rings.each_ref().map(started) else { return Ok(()) };
+        let places = [Some(place(&control)), cursor.as_ref().map(place)];
         match state.phase {
             Phase::Running(_) => return Ok(()),
-            Phase::Stopped(places) if places == [&control, &cursor].map(place) => self.gpu.resume(state.memory.clone()),
+            Phase::Stopped(earlier) if earlier == places => self.gpu.resume(state.memory.clone()),
+            Phase::Stopped(earlier) if earlier[0] == places[0] && cursor.is_none() => return Ok(()),
             _ => {
-                if matches!(state.phase, Phase::Stopped(_)) {
+                let control = Queue::try_from(control).map_err(io::Error::other)?;
+                let available = control.avail_idx(&state.memory, Ordering::Acquire);
+                let is_in_use = available.is_ok_and(|index| index.0 != control.next_avail());
+                if cursor.is_none() && (!is_in_use || rings[1].get_ref().get_queue().ready()) {
+                    return Ok(());
+                } else if matches!(state.phase, Phase::Stopped(_)) {
                     self.gpu.reset();
                 }
-                let [control, cursor] = [control, cursor].map(|queue| Queue::try_from(queue).map_err(io::Error::other));
+                state.has_cursor_queue = cursor.is_some();
+                let cursor = cursor.map_or(Queue::new(1), Queue::try_from).map_err(io::Error::other)?;
                 let interrupt = Arc::new(Calls { rings: rings.clone(), others: self.others.clone() });
-                self.gpu.activate(state.features, state.memory.clone(), [control?, cursor?], interrupt);
+                self.gpu.activate(state.features, state.memory.clone(), [control, cursor], interrupt);
             }
         }
         state.phase = Phase::Running(rings.clone());
@@ -177,7 +187,8 @@ impl VhostUserBackend for Connection {
         if let Phase::Running(rings) = &state.phase {
             let indices = self.gpu.suspend().unwrap_or_default();
             rings.iter().zip(indices).for_each(|(ring, index)| ring.set_queue_next_avail(index));
-            state.phase = Phase::Stopped(rings.each_ref().map(|ring| place(&ring.get_ref().get_queue().state())));
+            let [control, cursor] = rings.each_ref().map(|ring| place(&ring.get_ref().get_queue().state()));
+            state.phase = Phase::Stopped([Some(control), state.has_cursor_queue.then_some(cursor)]);
         }
         Ok(())
     }
