@@ -23,7 +23,9 @@ fn mesa_draws_through_venus_and_virgl_beside_neptune() {
     let text = share.there(&format!("tar -xf mesa.tar -C /; {}; {}", run("embedded"), run("process")));
     let lines = ["lists \"Virtio-GPU Venus", "renderer is \"virgl", "ok: a Vulkan", "ok: an OpenGL", "ok: a Neptune"];
     assert_eq!(lines.map(|line| text.matches(line).count()), [2; 5]);
-    assert!(!text.contains("ERROR") && !text.contains("warn: "), "the kernel or the device complained");
+    // The console is a texture of virglrenderer's, which here takes seconds over a shader.
+    let mut warnings = text.lines().filter(|line| line.starts_with("warn: "));
+    assert!(!text.contains("ERROR") && warnings.all(|line| line.contains("did not answer in time")));
     for picture in ["embedded.png", "process.png"].map(|name| read_png(&share.path(name))) {
         let (top, bottom) = picture.pixels.split_at(16 * 1920);
         assert!(top.iter().any(|&pixel| pixel != GREEN) && bottom.iter().all(|&pixel| pixel == GREEN));
@@ -73,7 +75,7 @@ fn share_of_screen(share: &Share, commands: &[&str], colour: [u8; 4]) -> f64 {
         assert!(replies.find(|line| line.contains("\"return") || line.contains("\"error")).unwrap().contains("return"));
     }
     let screen = read_png(&share.path("screen.png"));
-    assert_eq!(screen.size, [1024, 600]);
+    assert_eq!(screen.size, [1024, 640]);
     count(&screen, colour) as f64 / screen.pixels.len() as f64
 }
 
@@ -87,7 +89,7 @@ fn stock_qemu_shows_a_console_through_vhost_user_across_a_pause_and_a_reconnecti
     let machine = "-machine virt,memory-backend=ram -cpu neoverse-n1 -m 1G -nodefaults -nic none -display none \
                    -serial stdio -qmp unix:monitor,server,wait=off -no-reboot -kernel kernel -initrd initrd \
                    -object memory-backend-memfd,id=ram,size=1G,share=on -chardev socket,id=gpu,path=gpu \
-                   -device vhost-user-gpu-pci,chardev=gpu,xres=1024,yres=600 -append";
+                   -device vhost-user-gpu-pci,chardev=gpu,xres=1024,yres=640 -append";
     let arguments: Vec<_> = machine.split(' ').chain(["console=ttyAMA0 quiet panic=-1 job=still"]).collect();
     for _ in 0..2 {
         let mut qemu = Program::start(&share, "qemu-system-aarch64", &arguments);

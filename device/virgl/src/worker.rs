@@ -2,7 +2,7 @@
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use despina_renderer::{Capset, CapsetId, Completion, Error, guest_warn};
 
@@ -59,8 +59,9 @@ impl Worker {
         limit: Duration,
         job: impl FnOnce(&mut Host) -> T + Send + 'static,
     ) -> Result<T, Error> {
-        let (reply, answer) = mpsc::channel();
-        self.post(move |host| drop(reply.send(job(host))));
+        let ((reply, answer), deadline) = (mpsc::channel(), Instant::now() + limit);
+        // A job that nobody waits for any more would only make the next one late too.
+        self.post(move |host| drop((Instant::now() < deadline).then(|| reply.send(job(host)))));
         answer.recv_timeout(limit).map_err(|_| Error::Timeout)
     }
 }
