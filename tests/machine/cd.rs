@@ -82,6 +82,7 @@ fn it_is_a_removable_cd_rom_with_one_closed_track() {
     assert_eq!(ten([0x5a, 0, 0x2a]).unwrap()[..10], [0, 28, 0, 0, 0, 0, 0, 0, 0x2a, 20]);
     assert_eq!(drive.ask(&[0x1a, 0, 0x3f, 0, 255, 0], 255).unwrap().len(), 38);
     assert_eq!([ten([0x5a, 0, 5]), ten([0xad, 0, 0])], [Err([5, 0x24, 0]), Err([5, 0x20, 0])]);
+    assert_eq!(ten([0x5a, 0, 0xc0 | 0x2a]), Err([5, 0x39, 0]), "no values are saved");
 }
 
 #[test]
@@ -144,6 +145,13 @@ fn the_guest_is_told_when_a_disc_or_a_drive_comes_and_goes() {
         (drive.ask(&[0x1b, 0, 0, 0, 2, 0], 0).map(drop), first.has_disc())
     };
     assert_eq!([eject(true), eject(false)], [(Err([5, 0x53, 2]), true), (Ok(()), false)]);
+    assert_eq!(
+        (drive.ask(&[0x1b, 0, 0, 0, 3, 0], 0).map(drop), ready()),
+        (Ok(()), Err([6, 0x28, 0])),
+        "it loads again"
+    );
+    drive.ask(&[0x1e, 0, 0, 0, 3, 0], 0).unwrap();
+    assert!(drive.ask(&[0x1b, 0, 0, 0, 2, 0], 0).is_ok(), "a persistent hold is no lock");
 
     assert_eq!(bench.get::<u32>(drive.0.host.port(2)) & 1, 0);
     second.insert(bench.hardware.disks[0].disk.clone());

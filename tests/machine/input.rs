@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use despina_test_support::linger;
 use despina_vmm::usb::{Backlog, Buttons, Key, Pointer};
 
 use crate::Bench;
-use crate::usb_driver::{Device, Host, IN};
+use crate::usb_driver::{Device, Host, IN, ON_DONE, trb};
 
 /// With the interval that its descriptor asks for.
 fn interrupt_device(bench: &Bench, port: u32) -> Device<'_> {
@@ -58,6 +59,22 @@ fn a_thousand_key_changes_all_arrive_an_interval_apart() {
         assert_eq!(device.receive(8).unwrap()[2], if is_down { usage } else { 0 });
         assert!(start.elapsed() >= count * Duration::from_millis(8));
     }
+}
+
+#[test]
+fn an_unchanged_report_is_repeated_at_the_idle_rate_and_never_at_zero() {
+    let bench = Bench::new();
+    let (device, start) = (keyboard(&bench), Instant::now());
+    bench.hardware.usb.as_ref().unwrap().keyboard.set(Key(4), true).unwrap();
+    device.control([0x21, 10], 5 << 8, 0, 0).unwrap();
+    for count in 0..4 {
+        assert_eq!(device.receive(8).unwrap()[2], 4);
+        assert!(start.elapsed() >= count * Duration::from_millis(20));
+    }
+    device.control([0x21, 10], 0, 0, 0).unwrap();
+    device.submit(IN, &[trb(1, bench.allocate(8), 8, ON_DONE)]);
+    linger();
+    assert_eq!(device.host.peek(1), None);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The USB controller, and the habits of Windows's driver that Linux's does not have.
 
+use std::time::{Duration, Instant};
+
 use despina_test_support::linger;
 use despina_vmm::usb::Key;
 
@@ -101,6 +103,72 @@ fn the_line_is_high_until_the_pending_bit_is_cleared() {
 }
 
 #[test]
+fn moderation_keeps_interrupts_apart_and_loses_none() {
+    let bench = Bench::new();
+    let host = Host::start(&bench);
+    host.command(NO_OP, 0, 0);
+    bench.put(host.bar + 0x1024, &40_000_u32);
+    assert_eq!(bench.get::<u32>(host.bar + 0x1024), 40_000);
+    let start = Instant::now();
+    for count in 0..4 {
+        host.commands.push(trb(NO_OP, 0, 0, 0));
+        host.ring(0, 0);
+        wait_for("the line", || bench.line_is_high(USB).then_some(()));
+        assert!(start.elapsed() >= count * Duration::from_millis(10));
+        host.event(0);
+    }
+}
+
+#[test]
+fn a_ring_that_has_run_dry_is_not_read_until_its_doorbell() {
+    let bench = Bench::new();
+    let device = keyboard(&bench);
+    press(&bench, 4);
+    device.receive(8).unwrap();
+    let address = device.rings[IN as usize].push(trb(8, 0, 0, ON_DONE));
+    device.host.commands.push(trb(NO_OP, 0, 0, 0));
+    linger();
+    assert_eq!([0, 1].map(|interrupter| device.host.peek(interrupter)), [None; 2]);
+    device.host.ring(device.slot, IN);
+    assert_eq!(device.host.event(1).parameter, address);
+}
+
+#[test]
+fn a_bad_entry_leaves_its_endpoint_in_error_until_it_is_skipped() {
+    let bench = Bench::new();
+    let device = Host::start(&bench).attach(5);
+    let (on_control, state) =
+        (|kind, ring| device.command(kind, ring, CONTROL << 16), || device.context(CONTROL)[0] & 7);
+    let addresses = device.submit(CONTROL, &[trb(63, 0, 0, 0), trb(8, 0, 0, ON_DONE)]);
+    assert_eq!((device.host.event(1).code(), state()), (5, 4));
+    assert_eq!([on_control(14, 0), on_control(16, addresses[1] | 1), state()], [19, SUCCESS, 3]);
+    assert_eq!(on_control(15, 0), 19, "it is stopped already");
+    device.host.ring(device.slot, CONTROL);
+    assert_eq!((on_control(15, 0), device.host.event(1).parameter), (SUCCESS, addresses[1]));
+}
+
+#[test]
+fn slots_end_at_the_drivers_limit_and_each_port_tells_its_bandwidth() {
+    let bench = Bench::new();
+    let (host, context) = (Host::start(&bench), bench.place(&[1_u8; 10]));
+    bench.put(host.bar + 0x78, &2_u32);
+    assert_eq!([9; 3].map(|enable| host.command(enable, 0, 0).code()), [SUCCESS, SUCCESS, 9]);
+    assert_eq!(host.command(21, context, 3 << 16).code(), SUCCESS);
+    assert_eq!(bench.get::<[u8; 10]>(context), [0, 80, 80, 80, 80, 80, 80, 80, 80, 1]);
+}
+
+#[test]
+fn a_superspeed_devices_status_shows_which_power_states_it_may_enter() {
+    let (bench, _) = crate::cd::with_disc(2048);
+    let device = Host::start(&bench).attach(1);
+    for (request, feature, status) in [(3, 48, 0b101), (3, 49, 0b1101), (1, 48, 0b1001)] {
+        device.control([0, request], feature, 0, 0).unwrap();
+        assert_eq!(device.control([0x80, 0], 0, 0, 2), Ok(vec![status, 0]));
+    }
+    assert_eq!([0, 1].map(|interface| device.control([0x81, 10], 0, interface, 1)), [Ok(vec![0]), Err(STALL)]);
+}
+
+#[test]
 fn a_full_event_ring_loses_nothing() {
     let bench = Bench::new();
     let device = Host::start(&bench).attach(5);
@@ -142,6 +210,12 @@ fn ports_reset_suspend_and_resume_and_their_change_bits_clear_with_ones() {
     assert_eq!(change(5, 1 << 21 | 1 << 16 | 3 << 5), (0x0e63, vec![]));
     change(5, 1 << 16 | 15 << 5);
     assert_eq!(change(5, 1 << 16), (0x0040_0e03, vec![5]));
+
+    // Disabling is no change. A USB 2 port then needs a reset, and a USB 3 port must look for its device.
+    assert_eq!([5, 1].map(|port| change(port, 3 << 21 | 2)), [(0x0ee1, vec![]), (0x0280, vec![])]);
+    assert_eq!(change(5, 1 << 4), (0x0020_0e03, vec![5]));
+    assert_eq!(change(1, 1 << 16 | 5 << 5), (0x0002_1203, vec![1]));
+    assert_eq!(change(1, 1 << 17 | 1 << 16 | 4 << 5), (0x0280, vec![]));
 }
 
 #[test]

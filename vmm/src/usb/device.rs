@@ -1,6 +1,7 @@
 //! What all USB devices do alike: the standard requests (USB 3.2, section 9.4) and halted endpoints.
 
 use std::collections::BTreeSet;
+use std::time::Instant;
 
 use zerocopy::FromBytes;
 
@@ -82,6 +83,11 @@ pub(super) trait Class: Send {
 
     fn send(&mut self, limit: usize) -> Answer;
 
+    /// When it will have something to send, even if nothing happens.
+    fn next_due(&self) -> Option<Instant> {
+        None
+    }
+
     fn receive(&mut self, _: &[u8]) -> Result<(), Refusal> {
         Err(Refusal::Stall)
     }
@@ -93,19 +99,26 @@ pub(super) struct Device {
     profile: Profile,
     configuration: u8,
     halted: BTreeSet<u8>,
+    /// By entering U1, and by entering U2.
+    may_save_power: [bool; 2],
 }
 
 impl Device {
     pub(super) fn new(port: u8, class: impl Class + 'static) -> Self {
-        Self { port, profile: class.profile(), class: Box::new(class), configuration: 0, halted: BTreeSet::new() }
+        let (profile, class) = (class.profile(), Box::new(class));
+        Self { port, profile, class, configuration: 0, halted: BTreeSet::new(), may_save_power: [false; 2] }
     }
 
     pub(super) fn is_plugged(&self) -> bool {
         self.class.is_plugged()
     }
 
+    pub(super) fn next_due(&self) -> Option<Instant> {
+        self.class.next_due()
+    }
+
     pub(super) fn reset(&mut self) {
-        self.configuration = 0;
+        (self.configuration, self.may_save_power) = (0, [false; 2]);
         self.halted.clear();
         self.class.reset();
     }
@@ -144,7 +157,12 @@ impl Device {
         let is_endpoint = endpoint & !TO_HOST == 0 || self.has_endpoint(endpoint);
         match (setup.kind, setup.request, setup.value) {
             (GET_DEVICE, DESCRIPTOR, _) => return self.profile.describe(high, low, self.port).ok_or(Refusal::Stall),
-            (GET_DEVICE, STATUS, _) => return Ok(vec![1, 0]),
+            (GET_DEVICE, STATUS, _) => {
+                let (self_powered, [u1, u2]) = (1, self.may_save_power.map(u8::from));
+                return Ok(vec![self_powered | u1 << 2 | u2 << 3, 0]);
+            }
+            // There is only one interface.
+            (GET_INTERFACE | SET_INTERFACE, ..) if endpoint != 0 => return Err(Refusal::Stall),
             (GET_INTERFACE, STATUS, _) => return Ok(vec![0, 0]),
             (GET_ENDPOINT, STATUS, _) if is_endpoint => return Ok(vec![self.halted.contains(&endpoint).into(), 0]),
             (GET_DEVICE, CONFIGURATION, _) => return Ok(vec![self.configuration]),
@@ -153,10 +171,11 @@ impl Device {
             (SET_INTERFACE, CHOOSE_ALTERNATIVE, 0) => self.halted.clear(),
             (SET_ENDPOINT, CLEAR_FEATURE, HALT) if is_endpoint => drop(self.halted.remove(&endpoint)),
             (SET_ENDPOINT, SET_FEATURE, HALT) if self.has_endpoint(endpoint) => drop(self.halted.insert(endpoint)),
+            (SET_DEVICE, SET_FEATURE | CLEAR_FEATURE, U1_ENABLE | U2_ENABLE) if is_super => {
+                self.may_save_power[usize::from(setup.value - U1_ENABLE)] = setup.request == SET_FEATURE;
+            }
             // There is no link whose power could be saved.
-            (SET_DEVICE, EXIT_LATENCIES | ISOCHRONOUS_DELAY, _)
-            | (SET_DEVICE, SET_FEATURE | CLEAR_FEATURE, U1_ENABLE | U2_ENABLE)
-            | (SET_INTERFACE, SET_FEATURE | CLEAR_FEATURE, 0)
+            (SET_DEVICE, EXIT_LATENCIES | ISOCHRONOUS_DELAY, _) | (SET_INTERFACE, SET_FEATURE | CLEAR_FEATURE, 0)
                 if is_super => {}
             _ => return self.class.control(setup, data),
         }

@@ -1,5 +1,7 @@
 //! The keyboard and the tablet as the guest sees them (HID 1.11).
 
+use std::time::{Duration, Instant};
+
 use super::descriptors::{Endpoint, Profile, Speed, descriptor};
 use super::device::{Answer, Class, DESCRIPTOR, GET_CLASS, GET_INTERFACE, Refusal, SET_CLASS, Setup, TO_HOST};
 use super::input::{Keyboard, Source, Tablet};
@@ -17,6 +19,7 @@ const SET_PROTOCOL: u8 = 11;
 const INPUT_REPORT: u8 = 1;
 const OUTPUT_REPORT: u8 = 2;
 const REPORT_PROTOCOL: u8 = 1;
+const IDLE_UNIT: Duration = Duration::from_millis(4);
 
 // The items of a report descriptor, each with one byte of data unless it is wide.
 const PAGE: u8 = 0x05;
@@ -87,8 +90,9 @@ pub(super) struct Hid {
     model: &'static Model,
     source: Source,
     protocol: u8,
-    /// Guests repeat keys by themselves, so reports are only sent for changes, whatever this says.
+    /// How long to go without a change before repeating the report, or zero for ever (section 7.2.4).
     idle_rate: u8,
+    last_report: Instant,
     lights: u8,
 }
 
@@ -102,7 +106,14 @@ impl Hid {
     }
 
     fn new(model: &'static Model, source: &Source) -> Self {
-        Self { model, source: source.clone(), protocol: REPORT_PROTOCOL, idle_rate: 0, lights: 0 }
+        Self {
+            model,
+            source: source.clone(),
+            protocol: REPORT_PROTOCOL,
+            idle_rate: 0,
+            last_report: Instant::now(),
+            lights: 0,
+        }
     }
 }
 
@@ -146,6 +157,13 @@ impl Class for Hid {
     }
 
     fn send(&mut self, _: usize) -> Answer {
-        self.source.reports.lock().waiting.pop_front().ok_or(Refusal::NotYet)
+        let (now, mut reports) = (Instant::now(), self.source.reports.lock());
+        let is_due = self.next_due().is_some_and(|time| time <= now);
+        let report = reports.waiting.pop_front().or_else(|| is_due.then(|| reports.current.clone()));
+        report.inspect(|_| self.last_report = now).ok_or(Refusal::NotYet)
+    }
+
+    fn next_due(&self) -> Option<Instant> {
+        (self.idle_rate != 0).then(|| self.last_report + IDLE_UNIT * self.idle_rate.into())
     }
 }

@@ -29,6 +29,9 @@ const READ_DISC_INFORMATION: u8 = 0x51;
 const MODE_SENSE_10: u8 = 0x5a;
 const READ_12: u8 = 0xa8;
 
+/// Which of a mode page's values are asked for.
+const SAVED_VALUES: u8 = 3;
+
 /// Why a command failed: the sense key, the additional code and its qualifier.
 #[derive(Clone, Copy, Default)]
 struct Sense([u8; 3]);
@@ -39,6 +42,7 @@ impl Sense {
     const UNKNOWN_COMMAND: Self = Self([5, 0x20, 0]);
     const OUT_OF_RANGE: Self = Self([5, 0x21, 0]);
     const INVALID_FIELD: Self = Self([5, 0x24, 0]);
+    const NOTHING_IS_SAVED: Self = Self([5, 0x39, 0]);
     const LOCKED: Self = Self([5, 0x53, 2]);
     const DISC_CHANGED: Self = Self([6, 0x28, 0]);
 }
@@ -107,10 +111,10 @@ impl Unit {
         let number = |bytes: Range<usize>| command[bytes].iter().fold(0, |sum, &byte| sum << 8 | u32::from(byte));
         let tray = self.drive.tray();
         let is_about_drive = [INQUIRY, REQUEST_SENSE, GET_CONFIGURATION, GET_EVENT_STATUS].contains(&command[0]);
-        if !is_about_drive && std::mem::replace(&mut self.changes_told, tray.changes) != tray.changes {
-            return Err(if tray.loaded().is_some() { Sense::DISC_CHANGED } else { Sense::NO_DISC });
-        }
         let image = tray.loaded().ok_or(Sense::NO_DISC);
+        if !is_about_drive && std::mem::replace(&mut self.changes_told, tray.changes) != tray.changes && image.is_ok() {
+            return Err(Sense::DISC_CHANGED);
+        }
         let disc = image.map(|image| Disc::of_size(image.size()));
         let (reply, limit) = match command[0] {
             READ_10 => return blocks(image?, number(2..6), number(7..9)),
@@ -118,11 +122,15 @@ impl Unit {
             TEST_UNIT_READY => return disc.map(|_| Data::NONE),
             START_STOP_UNIT => return self.move_tray(command[4]).map(|()| Data::NONE),
             PREVENT_REMOVAL => {
-                self.is_locked = command[4] & 1 != 0;
+                // The other two are about a recorder's hold on its tray.
+                if let prevent @ (0 | 1) = command[4] & 3 {
+                    self.is_locked = prevent == 1;
+                }
                 return Ok(Data::NONE);
             }
             REQUEST_SENSE => (Some(replies::sense(self.sense.0)), number(4..5)),
             INQUIRY => (replies::inquiry(command[1] & 1 != 0, command[2]), number(3..5)),
+            MODE_SENSE_6 | MODE_SENSE_10 if command[2] >> 6 == SAVED_VALUES => return Err(Sense::NOTHING_IS_SAVED),
             MODE_SENSE_6 => (replies::mode_sense_6(command[2], self.is_locked), number(4..5)),
             MODE_SENSE_10 => (replies::mode_sense_10(command[2], self.is_locked), number(7..9)),
             READ_CAPACITY => (Some(disc?.capacity()), 8),

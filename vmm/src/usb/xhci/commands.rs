@@ -23,6 +23,7 @@ const RESET_ENDPOINT: u16 = 14;
 const STOP_ENDPOINT: u16 = 15;
 const SET_DEQUEUE: u16 = 16;
 const RESET_DEVICE: u16 = 17;
+const GET_PORT_BANDWIDTH: u16 = 21;
 const NO_OP: u16 = 23;
 
 const BLOCKS_ADDRESS: u32 = 1 << 9;
@@ -204,7 +205,7 @@ impl Slots {
     }
 
     fn enable(&mut self) -> Result<u8, Code> {
-        let id = (1..=SLOTS).find(|id| !self.enabled.contains_key(id)).ok_or(Code::NoSlots)?;
+        let id = (1..=self.limit.min(SLOTS)).find(|id| !self.enabled.contains_key(id)).ok_or(Code::NoSlots)?;
         self.enabled.insert(id, Slot { id, ..Slot::default() });
         Ok(id)
     }
@@ -220,6 +221,10 @@ impl Slots {
         let input = Input(Ring(command.parameter).address(), memory);
         match command.kind() {
             NO_OP => Ok(()),
+            // A reserved byte, and each port's percentage: all that periodic transfers may have of a high-speed bus.
+            GET_PORT_BANDWIDTH => {
+                Ok(memory.write_slice(&[vec![0], vec![80; ports.len()]].concat(), GuestAddress(input.0))?)
+            }
             // Its contexts are left alone, as drivers free them early.
             DISABLE_SLOT => Ok(self.enabled.remove(&id.slot).map(drop).ok_or(Code::SlotNotEnabled)?),
             ADDRESS_DEVICE => self.address(id.slot, &input, command.has(BLOCKS_ADDRESS), ports),
@@ -235,12 +240,12 @@ impl Slots {
             }
             kind @ (RESET_ENDPOINT | STOP_ENDPOINT | SET_DEQUEUE) => {
                 let endpoint = self.endpoint(id)?;
-                match (kind, endpoint.state) {
+                match (kind, endpoint.state()) {
                     (RESET_ENDPOINT, State::Halted) => endpoint.enter(State::Stopped, memory)?,
-                    (STOP_ENDPOINT, State::Running | State::Stopped) => events.extend(endpoint.stop(memory)?),
-                    (SET_DEQUEUE, State::Stopped) => {
+                    (STOP_ENDPOINT, State::Running) => events.extend(endpoint.stop(memory)?),
+                    (SET_DEQUEUE, State::Stopped | State::Error) => {
                         endpoint.ring = Ring(command.parameter);
-                        endpoint.save(memory)?;
+                        endpoint.enter(State::Stopped, memory)?;
                     }
                     _ => return Err(Code::ContextStateError.into()),
                 }

@@ -138,7 +138,7 @@ impl Controller {
         let mut interrupts = self.interrupts.lock();
         if interrupts.uses_msix() {
             for (vector, interrupter) in (0..).zip(&mut self.interrupters).filter(|(_, one)| is_due(one)) {
-                interrupter.is_pending = false;
+                interrupter.acknowledge();
                 interrupts.send(vector);
             }
         }
@@ -157,7 +157,7 @@ impl Controller {
             }
         }
         if !self.can_work() {
-            return;
+            return self.deliver_events();
         }
         let mut events = Events::new();
         for (number, port) in (1..).zip(&mut self.ports) {
@@ -191,7 +191,7 @@ impl Controller {
         }
         let next = self.commands.ring.next_chain(&self.memory);
         let Some((chain, after)) = self.check(next).flatten() else { return false };
-        (self.commands.ring, self.commands.is_ringing) = (after, true);
+        (self.commands.ring, self.commands.is_ringing) = (after, !after.is_empty(&self.memory));
         if let Some(&(address, command)) = chain.last() {
             let events = self.slots.run(address, command, &self.ports, &self.memory);
             self.check(events).into_iter().for_each(|events| self.post(events));
@@ -222,6 +222,7 @@ impl Controller {
     /// When there will be work that nothing else announces.
     pub(super) fn next_due(&self) -> Option<Instant> {
         let wrap = Some(self.next_wrap).filter(|_| self.command & WRAP_EVENTS_ENABLED != 0);
-        self.slots.next_poll().into_iter().chain(wrap).min().filter(|_| self.can_work())
+        let work = self.slots.next_poll().into_iter().chain(wrap).filter(|_| self.can_work());
+        work.chain(self.interrupters.iter().filter_map(Interrupter::next_due)).min().filter(|_| self.started.is_some())
     }
 }

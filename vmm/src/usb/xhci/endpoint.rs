@@ -19,11 +19,13 @@ pub(super) enum State {
     Running,
     Halted,
     Stopped,
+    /// An entry made no sense.
+    Error,
 }
 
 pub(super) struct Endpoint {
     pub(super) port: u8,
-    pub(super) state: State,
+    state: State,
     pub(super) ring: Ring,
     pub(super) context: Context,
     id: EndpointId,
@@ -68,7 +70,12 @@ impl Endpoint {
     }
 
     pub(super) fn ring_doorbell(&mut self) {
-        self.is_ringing = self.state != State::Halted;
+        self.is_ringing = matches!(self.state, State::Running | State::Stopped);
+    }
+
+    /// As the driver sees it, for which a doorbell restarts the endpoint at once.
+    pub(super) fn state(&self) -> State {
+        if self.is_ringing { State::Running } else { self.state }
     }
 
     pub(super) fn is_ringing(&self) -> bool {
@@ -94,7 +101,7 @@ impl Endpoint {
         Ok(next.map(|(chain, after)| Job::new(self.id, self.port, chain, after, self.setup, memory)))
     }
 
-    /// A failure halts the endpoint at the start of the transfer.
+    /// A failure leaves the endpoint at the start of the transfer.
     pub(super) fn finish(
         &mut self,
         job: &Job,
@@ -104,11 +111,14 @@ impl Endpoint {
         self.setup = job.setup();
         match reply.and_then(|reply| job.complete(&reply, memory)) {
             Ok(events) => {
-                self.ring = job.after;
+                (self.ring, self.is_ringing) = (job.after, !job.after.is_empty(memory));
                 self.next_poll = (!self.interval.is_zero()).then(|| Instant::now() + self.interval);
                 self.save(memory).map(|()| events)
             }
-            Err(code) => self.enter(State::Halted, memory).map(|()| job.fail(code)),
+            Err(code) => {
+                let state = if code == Code::TrbError { State::Error } else { State::Halted };
+                self.enter(state, memory).map(|()| job.fail(code))
+            }
         }
     }
 

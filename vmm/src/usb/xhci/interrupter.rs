@@ -2,12 +2,13 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
 use zerocopy::IntoBytes;
 
 use super::ring::{self, CYCLE, Fault, Ring, TRB_SIZE, Trb};
-use crate::registers::{flag, join_halves};
+use crate::registers::{bits, flag, join_halves};
 
 const MANAGEMENT: u64 = 0x00;
 const MODERATION: u64 = 0x04;
@@ -29,13 +30,40 @@ struct Segment {
     cycle: u32,
 }
 
+/// Keeps interrupts apart (section 4.17.2).
+struct Moderation {
+    interval: u16,
+    /// When the counter reaches zero.
+    end: Instant,
+}
+
+impl Moderation {
+    /// The unit of the interval and of the counter.
+    const TICK: Duration = Duration::from_nanos(250);
+
+    fn counter(&self) -> u16 {
+        let left = self.end.saturating_duration_since(Instant::now());
+        left.as_nanos().div_ceil(Self::TICK.as_nanos()).try_into().unwrap_or(u16::MAX)
+    }
+
+    fn count_from(&mut self, ticks: u16) {
+        self.end = Instant::now() + Self::TICK * ticks.into();
+    }
+}
+
+impl Default for Moderation {
+    /// Off, as in QEMU, where the specification has a millisecond. Drivers that take interrupts choose their own.
+    fn default() -> Self {
+        Self { interval: 0, end: Instant::now() }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Interrupter {
     pub(super) is_pending: bool,
     pub(super) is_enabled: bool,
     is_handler_busy: bool,
-    /// Interrupts are not delayed, whatever this says.
-    moderation: u32,
+    moderation: Moderation,
     table_size: u32,
     table: [u32; 2],
     dequeue: [u32; 2],
@@ -51,7 +79,7 @@ impl Interrupter {
     pub(super) fn read(&self, offset: u64) -> u32 {
         match offset {
             MANAGEMENT => flag(self.is_pending, PENDING) | flag(self.is_enabled, ENABLED),
-            MODERATION => self.moderation,
+            MODERATION => u32::from(self.moderation.counter()) << 16 | u32::from(self.moderation.interval),
             TABLE_SIZE => self.table_size,
             TABLE => self.table[0],
             TABLE_HIGH => self.table[1],
@@ -64,10 +92,15 @@ impl Interrupter {
     pub(super) fn write(&mut self, offset: u64, value: u32) {
         match offset {
             MANAGEMENT => {
-                self.is_pending &= value & PENDING == 0;
+                if value & PENDING != 0 {
+                    self.acknowledge();
+                }
                 self.is_enabled = value & ENABLED != 0;
             }
-            MODERATION => self.moderation = value,
+            MODERATION => {
+                self.moderation.interval = bits(value, 0, 16);
+                self.moderation.count_from(bits(value, 16, 16));
+            }
             TABLE_SIZE => self.table_size = value & 0xffff,
             TABLE => (self.table[0], self.segment) = (value & !0xf, None),
             TABLE_HIGH => (self.table[1], self.segment) = (value, None),
@@ -79,6 +112,17 @@ impl Interrupter {
             DEQUEUE_HIGH => self.dequeue[1] = value,
             _ => {}
         }
+    }
+
+    pub(super) fn acknowledge(&mut self) {
+        if std::mem::take(&mut self.is_pending) {
+            self.moderation.count_from(self.moderation.interval);
+        }
+    }
+
+    /// When an interrupt that is being held back can go.
+    pub(super) fn next_due(&self) -> Option<Instant> {
+        (self.may_interrupt && self.segment.is_some()).then_some(self.moderation.end)
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -115,7 +159,9 @@ impl Interrupter {
             self.backlog.pop_front();
             self.may_interrupt = true;
         }
-        let is_due = std::mem::take(&mut self.may_interrupt) && !self.is_handler_busy && segment.enqueue != dequeue;
+        self.may_interrupt &= !self.is_handler_busy && segment.enqueue != dequeue;
+        let is_due = self.may_interrupt && self.moderation.counter() == 0;
+        self.may_interrupt &= !is_due;
         self.is_pending |= is_due;
         self.is_handler_busy |= is_due;
         Ok(is_due)

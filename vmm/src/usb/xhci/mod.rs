@@ -54,6 +54,7 @@ pub(super) fn function(
 fn serve(controller: &Mutex<Controller>, devices: &mut [Device]) {
     let mut controller = controller.lock();
     while !controller.is_dropped {
+        let start = Instant::now();
         controller.follow_devices(devices);
         let mut has_progressed = controller.run_command();
         for id in controller.slots.ringing() {
@@ -63,7 +64,9 @@ fn serve(controller: &Mutex<Controller>, devices: &mut [Device]) {
             let answer = MutexGuard::unlocked(&mut controller, || job.run(device));
             has_progressed |= controller.finish_transfer(id, &job, answer);
         }
-        let due = controller.next_due();
+        // A device that was ready before this round, and was not asked, waits for a transfer and not for a time.
+        let ready = devices.iter().filter_map(Device::next_due).filter(|time| *time > start);
+        let due = ready.chain(controller.next_due()).min();
         MutexGuard::unlocked_fair(&mut controller, || match due {
             _ if has_progressed => {}
             Some(time) => thread::park_timeout(time.saturating_duration_since(Instant::now())),

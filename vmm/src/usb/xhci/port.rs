@@ -21,6 +21,7 @@ const SUPER_SPEED: u32 = 4;
 // States of the link.
 const ACTIVE: u16 = 0;
 const SUSPENDED: u16 = 3;
+const DISABLED: u16 = 4;
 const DETECTING: u16 = 5;
 const POLLING: u16 = 7;
 
@@ -52,6 +53,12 @@ impl Port {
         self.note(CONNECTION_CHANGED);
     }
 
+    /// A USB 3 port then sees no device until it is told to look again.
+    fn disable(&mut self) {
+        (self.is_enabled, self.device_needs_reset) = (false, true);
+        self.link = if self.is_usb_3 { DISABLED } else { POLLING };
+    }
+
     fn note(&mut self, changes: u32) {
         self.wants_event |= changes & !self.changes != 0;
         self.changes |= changes;
@@ -59,7 +66,8 @@ impl Port {
 
     pub(super) fn read(&self) -> u32 {
         let speed = if self.is_usb_3 { SUPER_SPEED } else { HIGH_SPEED };
-        let state = flag(self.is_connected, CONNECTED | speed << 10) | flag(self.is_enabled, ENABLED);
+        let state =
+            flag(self.is_connected && self.link != DISABLED, CONNECTED | speed << 10) | flag(self.is_enabled, ENABLED);
         state | u32::from(self.link) << 5 | POWERED | self.changes | self.wake_conditions
     }
 
@@ -71,8 +79,12 @@ impl Port {
         if self.is_connected && (is_warm || value & RESET != 0) {
             (self.is_enabled, self.link, self.device_needs_reset) = (true, ACTIVE, true);
             self.note(RESET_DONE | flag(is_warm, WARM_RESET_DONE));
-        } else if self.is_enabled && value & SETS_LINK != 0 {
+        } else if self.is_enabled && value & ENABLED != 0 {
+            self.disable();
+        } else if value & SETS_LINK != 0 {
             match (self.link, bits(value, 5, 4)) {
+                (ACTIVE | SUSPENDED, DISABLED) if self.is_usb_3 => self.disable(),
+                (DISABLED, DETECTING) => self.connect(),
                 (ACTIVE, SUSPENDED) => self.link = SUSPENDED,
                 (SUSPENDED, ACTIVE) => {
                     self.link = ACTIVE;

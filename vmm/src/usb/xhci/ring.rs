@@ -96,6 +96,12 @@ impl Ring {
         self.0 & !(TRB_SIZE - 1)
     }
 
+    /// Ask this before telling the guest of the last entry, and if so, read no more until its doorbell. Firmware fills
+    /// entries with no barrier before the cycle bit, so on ARM64 one could look whole before it is.
+    pub(super) fn is_empty(self, memory: &GuestMemoryMmap) -> bool {
+        matches!(self.next_chain(memory), Ok(None))
+    }
+
     /// The next entries that are chained together and the place after them, once the guest has handed over all of them.
     pub(super) fn next_chain(mut self, memory: &GuestMemoryMmap) -> Result<Option<(Chain, Self)>, Fault> {
         let mut chain = Vec::new();
