@@ -17,9 +17,10 @@ const ENTRIES: u32 = 8;
 const DO_NOT_RETRY: u32 = 1 << 14;
 const INVALID_FIELD: u32 = DO_NOT_RETRY | 2;
 
-const FLUSH: u32 = 0;
-const WRITE: u32 = 1;
-const READ: u32 = 2;
+pub(crate) const FLUSH: u32 = 0;
+pub(crate) const WRITE: u32 = 1;
+pub(crate) const READ: u32 = 2;
+pub(crate) const FORCED: u32 = 1 << 30;
 
 #[derive(Clone, Copy, Default, IntoBytes, Immutable)]
 #[repr(C)]
@@ -31,7 +32,7 @@ pub(crate) struct Command {
     arguments: [u32; 6],
 }
 
-fn command(opcode: u32, namespace: u32, prp: [u64; 2], given: &[u32]) -> Command {
+pub(crate) fn command(opcode: u32, namespace: u32, prp: [u64; 2], given: &[u32]) -> Command {
     let mut arguments = [0; 6];
     arguments[..given.len()].copy_from_slice(given);
     Command { opcode, namespace, prp, arguments, ..Command::default() }
@@ -92,7 +93,7 @@ pub(crate) struct Driver<'a> {
     bench: &'a Bench,
     bar: u64,
     pub(crate) admin: Queue<'a>,
-    io: Queue<'a>,
+    pub(crate) io: Queue<'a>,
 }
 
 impl<'a> Driver<'a> {
@@ -126,10 +127,27 @@ impl<'a> Driver<'a> {
         self.admin.run(command(opcode, namespace, [page, 0], &[argument])).map(|_| self.bench.bytes(page, 4096))
     }
 
-    fn transfer(&mut self, opcode: u32, block: u32, buffer: u64, size: usize, flags: u32) -> Result<u32, u32> {
+    pub(crate) fn transfer_command(&self, opcode: u32, block: u32, buffer: u64, size: usize, flags: u32) -> Command {
         let pages: Vec<u64> = (buffer..).step_by(4096).take(size.div_ceil(4096) + 1).skip(1).collect();
         let second = if size > 8192 { self.bench.place(&pages[..]) } else { pages[0] };
-        self.io.run(command(opcode, 1, [buffer, second], &[block, 0, flags | u32::try_from(size / 512 - 1).unwrap()]))
+        command(opcode, 1, [buffer, second], &[block, 0, flags | u32::try_from(size / 512 - 1).unwrap()])
+    }
+
+    pub(crate) fn transfer(
+        &mut self,
+        opcode: u32,
+        block: u32,
+        buffer: u64,
+        size: usize,
+        flags: u32,
+    ) -> Result<u32, u32> {
+        self.io.run(self.transfer_command(opcode, block, buffer, size, flags))
+    }
+
+    /// Returns the status register.
+    pub(crate) fn shut_down(&self) -> u32 {
+        self.bench.put(self.bar + CONFIGURATION, &(ENTRY_SIZES | 1 << 14 | 1));
+        wait_for("the shutdown", || Some(self.bench.get(self.bar + STATUS)).filter(|status: &u32| status >> 2 & 3 == 2))
     }
 
     pub(crate) fn write(&mut self, block: u32, bytes: &[u8]) -> Result<u32, u32> {
@@ -178,6 +196,47 @@ fn windowss_questions_get_the_answers_that_it_expects() {
     assert_eq!(driver.admin.run(command(9, 0, [0; 2], &[7, 0x3_0003])), Ok(last_queue * 0x1_0001));
     let delete = |opcode| command(opcode, 0, [0; 2], &[1]);
     assert_eq!([4, 0, 4, 4].map(|opcode| driver.admin.run(delete(opcode))), [Err(0x410c), Ok(0), Ok(0), Err(0x4101)]);
+}
+
+#[test]
+fn a_new_queue_needs_its_entry_size_and_a_completion_queue_that_could_exist() {
+    let bench = Bench::new();
+    let (mut driver, page) = (Driver::start(&bench), bench.allocate(4096));
+    let mut create =
+        |opcode, partner: u32| driver.admin.run(command(opcode, 0, [page, 0], &[7 << 16 | 2, partner << 16 | 1]));
+    assert_eq!([0, 65, 2].map(|partner| create(1, partner)), [Err(0x4101), Err(0x4101), Err(0x4100)]);
+    bench.put(bench.enable(DISK) + CONFIGURATION, &1_u32);
+    assert_eq!([5, 1].map(|opcode| create(opcode, 1)), [Err(0x4102); 2]);
+}
+
+#[test]
+fn the_health_log_counts_what_worked_and_follows_the_thresholds() {
+    let bench = Bench::new();
+    let mut driver = Driver::start(&bench);
+    let health = |driver: &mut Driver<'_>| driver.page(2, u32::MAX, 127 << 16 | 2).map(|log| (log[0], log[80]));
+    let set = |driver: &mut Driver<'_>, id, value| driver.admin.run(command(9, 0, [0; 2], &[id, value]));
+    assert!(driver.write(0, &[1; 512]).is_ok() && driver.write(u32::MAX, &[1; 512]).is_err());
+    // There is no first sensor, and no error for discarded blocks.
+    assert_eq!([4, 5].map(|id| set(&mut driver, id, 1 << 16)), [Err(INVALID_FIELD); 2]);
+    assert_eq!(health(&mut driver), Ok((0, 1)));
+    for (threshold, warning) in [(300, 2), (400, 0), (1 << 20 | 350, 2)] {
+        assert_eq!((set(&mut driver, 4, threshold), health(&mut driver)), (Ok(0), Ok((warning, 1))));
+    }
+    let from = |offset| driver.admin.run(command(2, u32::MAX, [bench.allocate(4096), 0], &[2, 0, offset]));
+    assert_eq!([508, 2, 516].map(from), [Ok(0), Err(INVALID_FIELD), Err(INVALID_FIELD)]);
+}
+
+#[test]
+fn the_line_is_right_as_soon_as_msix_is_turned_off() {
+    let bench = Bench::new();
+    let mut driver = Driver::start(&bench);
+    driver.admin.submit(get_feature(6));
+    wait_for("the line", || bench.line_is_high(DISK).then_some(()));
+    bench.enable_msix(DISK, driver.bar);
+    driver.admin.complete().unwrap();
+    let (_, msix) = bench.capabilities(DISK).into_iter().find(|(id, _)| *id == 0x11).unwrap();
+    bench.put(msix + 2, &0_u16);
+    assert!(!bench.line_is_high(DISK));
 }
 
 #[test]
@@ -230,11 +289,10 @@ fn flush_forced_writes_and_shutdown_each_reach_the_file_with_its_metadata() {
         driver.io.run(command(FLUSH, namespace, [0; 2], &[])).unwrap();
         assert!(is_stored(megabyte.into()));
     }
-    driver.transfer(WRITE, 3 << 11, bench.place(&[3_u8; 4096]), 4096, 1 << 30).unwrap();
+    driver.transfer(WRITE, 3 << 11, bench.place(&[3_u8; 4096]), 4096, FORCED).unwrap();
     assert!(is_stored(3));
     driver.write(4 << 11, &[4; 4096]).unwrap();
-    bench.put(driver.bar + CONFIGURATION, &(ENTRY_SIZES | 1 << 14 | 1));
-    wait_for("the shutdown", || (bench.get::<u32>(driver.bar + STATUS) >> 2 & 3 == 2).then_some(()));
+    assert_eq!(driver.shut_down(), 0b1001);
     assert!(is_stored(4) && !is_stored(5));
 }
 

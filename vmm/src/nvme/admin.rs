@@ -3,7 +3,9 @@
 use super::controller::Controller;
 use super::identify::{self, MAX_EVENT_REQUESTS};
 use super::prp::Buffers;
-use super::queues::{CompletionQueue, IO_QUEUES, MAX_ENTRIES, QueueId, SubmissionQueue};
+use super::queues::{
+    COMPLETION_SIZE, CompletionQueue, IO_QUEUES, MAX_ENTRIES, QueueId, SUBMISSION_SIZE, SubmissionQueue,
+};
 use super::spec::{Command, Outcome, Status, require};
 use crate::registers::{bits, byte, join_halves};
 
@@ -58,7 +60,8 @@ impl Controller {
 
     fn get_log_page(&self, command: &Command) -> Outcome {
         let [first, second, offset_low, offset_high, ..] = command.arguments;
-        let page = identify::log(byte(first, 0), &self.totals)?;
+        let page = identify::log(byte(first, 0), &self.totals, &self.session.features)?;
+        require(offset_low.is_multiple_of(4), Status::INVALID_FIELD)?;
         let rest = usize::try_from(join_halves([offset_low, offset_high])).ok().and_then(|offset| page.get(offset..));
         let last_dword = u64::from(second << 16 | first >> 16);
         self.reply(command, 4 * (last_dword + 1), rest.ok_or(Status::INVALID_FIELD)?)
@@ -67,8 +70,9 @@ impl Controller {
     fn create_submission_queue(&mut self, id: QueueId, command: &Command) -> Outcome {
         let last_index = check_new_queue(id, self.session.submissions.contains_key(&id), command)?;
         let completions = QueueId(bits(command.arguments[1], 16, 16));
-        let exists = completions != QueueId::ADMIN && self.session.completions.contains_key(&completions);
-        require(exists, Status::COMPLETION_QUEUE_INVALID)?;
+        require((1..=IO_QUEUES).contains(&completions.0), Status::INVALID_QUEUE_ID)?;
+        require(self.session.completions.contains_key(&completions), Status::COMPLETION_QUEUE_INVALID)?;
+        require(1 << bits(self.configuration, 16, 4) == u16::from(SUBMISSION_SIZE), Status::INVALID_QUEUE_SIZE)?;
         let queue = SubmissionQueue::new(&self.memory, command.prp[0], last_index, completions)?;
         self.session.submissions.insert(id, queue);
         Ok(0)
@@ -78,6 +82,7 @@ impl Controller {
         let last_index = check_new_queue(id, self.session.completions.contains_key(&id), command)?;
         let vector = (bits(command.arguments[1], 1, 1) == 1).then_some(bits(command.arguments[1], 16, 16));
         require(vector.is_none_or(|vector| vector <= IO_QUEUES), Status::INVALID_INTERRUPT_VECTOR)?;
+        require(1 << bits(self.configuration, 20, 4) == u16::from(COMPLETION_SIZE), Status::INVALID_QUEUE_SIZE)?;
         self.session.completions.insert(id, CompletionQueue::new(&self.memory, command.prp[0], last_index, vector)?);
         Ok(0)
     }

@@ -37,7 +37,7 @@ enum Phase {
     Ready,
     /// The guest waits for commands under way to leave its memory alone.
     Resetting,
-    /// It was enabled with settings that cannot work.
+    /// It was enabled with settings that cannot work, or could not flush as it shut down.
     Failed,
 }
 
@@ -74,7 +74,7 @@ pub(super) struct Controller {
     pub(super) session: Session,
     pub(super) totals: Totals,
     interrupts: Arc<Mutex<Interrupts>>,
-    configuration: u32,
+    pub(super) configuration: u32,
     admin_queues: [u32; 5],
     /// How much work has been handed out and is not finished.
     under_way: usize,
@@ -190,13 +190,11 @@ impl Controller {
         }
     }
 
+    /// Under MSI-X too, so that the line is right as soon as that is turned off.
     fn update_line(&self) {
         let has_news = |queue: &CompletionQueue| queue.vector.is_some() && queue.ring.len() != 0;
-        let mut interrupts = self.interrupts.lock();
-        if !interrupts.uses_msix() {
-            interrupts
-                .set_intx(self.session.interrupt_mask & 1 == 0 && self.session.completions.values().any(has_news));
-        }
+        let is_wanted = self.session.interrupt_mask & 1 == 0 && self.session.completions.values().any(has_news);
+        self.interrupts.lock().set_intx(is_wanted);
     }
 
     /// The queue whose command is next. The admin queue goes first, and the others take turns.
@@ -248,11 +246,17 @@ impl Controller {
         self.under_way -= 1;
         match work {
             Work::Io(id, command) if self.session.phase == Phase::Ready => {
-                self.totals.count(&command);
+                if outcome.is_ok() {
+                    self.totals.count(&command);
+                }
                 self.complete(id, &command, outcome.map(|()| 0));
             }
             Work::FinalFlush if self.session.shutdown == Shutdown::Flushing => {
-                self.session.shutdown = Shutdown::Complete
+                self.session.shutdown = Shutdown::Complete;
+                // A shutdown has no status of its own with which to say that data was not saved.
+                if outcome.is_err() && self.session.phase == Phase::Ready {
+                    self.session.phase = Phase::Failed;
+                }
             }
             _ => {}
         }

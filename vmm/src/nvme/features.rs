@@ -1,4 +1,4 @@
-//! Get Features and Set Features (section 5.21). Only the write cache changes what the controller does.
+//! Get Features and Set Features (section 5.21). Only the write cache changes how commands run.
 
 use std::collections::BTreeMap;
 
@@ -28,8 +28,10 @@ fn find(command: &Command) -> Result<(Key, u32), Status> {
     let (which, default) = match id {
         ARBITRATION => (0, 7),
         POWER_MANAGEMENT | ERROR_RECOVERY | INTERRUPT_COALESCING | WRITE_ATOMICITY | EVENT_CONFIGURATION => (0, 0),
-        // The upper or the lower threshold.
-        TEMPERATURE_THRESHOLD => (bits(value, 20, 1), flag(bits(value, 20, 1) == 0, WARNING_KELVIN).into()),
+        // The upper or the lower threshold, of the one temperature or of all.
+        TEMPERATURE_THRESHOLD if matches!(bits(value, 16, 4), 0 | 0xf) && bits(value, 21, 1) == 0 => {
+            (bits(value, 20, 1), flag(bits(value, 20, 1) == 0, WARNING_KELVIN).into())
+        }
         WRITE_CACHE => (0, 1),
         // Of each kind, from zero.
         QUEUE_COUNT => (0, u32::from(IO_QUEUES - 1) * 0x1_0001),
@@ -46,6 +48,11 @@ pub(super) struct Features(BTreeMap<Key, u32>);
 impl Features {
     pub(super) fn has_write_cache(&self) -> bool {
         self.0.get(&Key(WRITE_CACHE, 0)).is_none_or(|value| value & 1 == 1)
+    }
+
+    pub(super) fn is_past_a_threshold(&self, kelvin: u16) -> bool {
+        let threshold = |which| self.0.get(&Key(TEMPERATURE_THRESHOLD, which)).copied();
+        threshold(0).unwrap_or(WARNING_KELVIN.into()) <= kelvin.into() || threshold(1).unwrap_or(0) >= kelvin.into()
     }
 
     pub(super) fn get(&self, command: &Command) -> Outcome {
@@ -68,6 +75,8 @@ impl Features {
             QUEUE_COUNT => require(bits(value, 0, 16).max(bits(value, 16, 16)) != u16::MAX, Status::INVALID_FIELD)
                 .map(|()| default),
             POWER_MANAGEMENT if bits(value, 0, 5) != 0 => Err(Status::INVALID_FIELD),
+            // Reading a discarded block cannot be made an error.
+            ERROR_RECOVERY if bits(value, 16, 1) != 0 => Err(Status::INVALID_FIELD),
             id => {
                 self.0.insert(key, if id == TEMPERATURE_THRESHOLD { value & 0xffff } else { value });
                 Ok(0)

@@ -1,10 +1,12 @@
 //! What the controller says of itself: identify data (section 5.15) and log pages (section 5.14).
 
+use super::features::Features;
 use super::io::{BLOCK_SHIFT, Totals};
 use super::prp::MAX_TRANSFER_SHIFT;
 use super::spec::{ALL_NAMESPACES, Status, VERSION, require};
 use super::{NAMESPACE, NvmeDrive};
 use crate::pci::RED_HAT;
+use crate::registers::flag;
 
 pub(super) const MAX_EVENT_REQUESTS: u8 = 4;
 pub(super) const WARNING_KELVIN: u16 = 343;
@@ -79,22 +81,29 @@ fn blocks(drive: &NvmeDrive) -> Vec<u8> {
     page(&[(0, &count), (8, &count), (16, &count), (99, &[drive.disk.is_read_only().into()]), (130, &[BLOCK_SHIFT])])
 }
 
-pub(super) fn log(id: u8, totals: &Totals) -> Result<Vec<u8>, Status> {
+pub(super) fn log(id: u8, totals: &Totals, features: &Features) -> Result<Vec<u8>, Status> {
+    const TEMPERATURE_WARNING: u8 = 1 << 1;
     let thousands = |blocks: u64| blocks.div_ceil(1000).to_le_bytes();
+    let sized = |size: usize, fields: &[(usize, &[u8])]| Ok(page(fields)[..size].to_vec());
     match id {
         // Errors, and the effects of commands: nothing is reported.
-        1 | 5 => Ok(page(&[])),
+        1 => sized(64, &[]),
+        5 => sized(4096, &[]),
         // Health. All spare capacity is left.
-        2 => Ok(page(&[
-            (1, &KELVIN.to_le_bytes()),
-            (3, &[100, 10]),
-            (32, &thousands(totals.blocks_read)),
-            (48, &thousands(totals.blocks_written)),
-            (64, &totals.reads.to_le_bytes()),
-            (80, &totals.writes.to_le_bytes()),
-        ])),
+        2 => sized(
+            512,
+            &[
+                (0, &[flag(features.is_past_a_threshold(KELVIN), TEMPERATURE_WARNING)]),
+                (1, &KELVIN.to_le_bytes()),
+                (3, &[100, 10]),
+                (32, &thousands(totals.blocks_read)),
+                (48, &thousands(totals.blocks_written)),
+                (64, &totals.reads.to_le_bytes()),
+                (80, &totals.writes.to_le_bytes()),
+            ],
+        ),
         // The first firmware slot is active.
-        3 => Ok(page(&[(0, &[1]), (8, FIRMWARE_REVISION)])),
+        3 => sized(512, &[(0, &[1]), (8, FIRMWARE_REVISION)]),
         // Windows probes for vendors' pages, and expects this rather than "invalid log page".
         _ => Err(Status::INVALID_FIELD),
     }

@@ -57,8 +57,8 @@ fn read_failed(cause: io::Error) -> Status {
     Status::UNRECOVERED_READ_ERROR
 }
 
-pub(super) fn write_failed(cause: io::Error) -> Status {
-    guest_warn!("a disk cannot be written: {cause}");
+/// The disk has told the user.
+pub(super) fn write_failed(_: io::Error) -> Status {
     Status::WRITE_FAULT
 }
 
@@ -76,7 +76,14 @@ pub(super) fn run(
     let forces_unit_access = bits(command.arguments[2], 30, 1) == 1;
     let settle = |()| if forces_unit_access || !has_write_cache { disk.flush() } else { Ok(()) };
     match command.opcode {
-        READ => disk.read_to_guest(&buffers()?.0, range?.start).map_err(read_failed),
+        READ => {
+            let (buffers, range) = (buffers()?, range?);
+            // It must come from the medium, so what is cached goes there first (section 6.9).
+            if forces_unit_access {
+                disk.flush().map_err(write_failed)?;
+            }
+            disk.read_to_guest(&buffers.0, range.start).map_err(read_failed)
+        }
         FLUSH => disk.flush().map_err(write_failed),
         WRITE | WRITE_ZEROES | DATASET_MANAGEMENT if disk.is_read_only() => Err(Status::WRITE_PROTECTED),
         WRITE => disk.write_from_guest(&buffers()?.0, range?.start).and_then(settle).map_err(write_failed),

@@ -9,8 +9,8 @@ use super::spec::{Command, Outcome, PAGE_SIZE, Status, require};
 
 pub(super) const IO_QUEUES: u16 = 64;
 pub(super) const MAX_ENTRIES: u16 = 2048;
-const COMPLETION_SIZE: u8 = 16;
-const SUBMISSION_SIZE: u8 = 64;
+pub(super) const COMPLETION_SIZE: u8 = 16;
+pub(super) const SUBMISSION_SIZE: u8 = 64;
 
 /// Zero is the admin queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
