@@ -6,12 +6,46 @@ use std::sync::Arc;
 use despina_vmm::disk::{Disk, Options};
 use tempfile::TempDir;
 
-use crate::nvme::Driver;
-use crate::{Bench, DISK, has_tool, noise, tool};
+use crate::nvme::{Driver, FLUSH, command};
+use crate::{Bench, DISK, has_tool, new_drive, noise, tool};
 
-fn qemu_img(folder: &std::path::Path, arguments: &str) {
+pub(crate) fn qemu_img(folder: &std::path::Path, arguments: &str) {
     let (has_passed, output) = tool(folder, &[&["qemu-img"][..], &arguments.split(' ').collect::<Vec<_>>()].concat());
     assert!(has_passed, "{arguments}: {output}");
+}
+
+/// Clusters that are counted but not used only waste space.
+pub(crate) fn assert_is_sound(folder: &std::path::Path, name: &str) {
+    let (is_clean, report) = tool(folder, &["qemu-img", "check", name]);
+    let only_leaks = report.contains("leaked clusters were found") && !report.to_lowercase().contains("error");
+    assert!(is_clean || only_leaks, "{name}: {report}");
+}
+
+#[test]
+fn more_tables_than_are_cached_all_last_and_empty_ranges_take_none() {
+    if !has_tool("qemu-img") {
+        return;
+    }
+    // Each table covers two megabytes.
+    let bench = Bench::with(|hardware, folder| {
+        qemu_img(folder, "create -f qcow2 -o cluster_size=4k wide 400M");
+        hardware.disks[0] = new_drive(&folder.join("wide"), "WIDE");
+    });
+    let (mut driver, size) = (Driver::start_at(&bench, DISK), || bench.path("wide").metadata().unwrap().len());
+    let empty = size();
+    driver.io.run(command(9, 1, [bench.place(&[0_u32, 400 << 11, 0, 0]), 0], &[0, 4])).unwrap();
+    driver.io.run(command(8, 1, [0; 2], &[0, 0, 0xffff])).unwrap();
+    driver.io.run(command(FLUSH, 1, [0; 2], &[])).unwrap();
+    assert_eq!(size(), empty);
+
+    let places =
+        || [0, 8].into_iter().flat_map(|block| (1..200_u8).map(move |tag| (u32::from(tag) << 12 | block, tag)));
+    places().for_each(|(block, tag)| assert_eq!(driver.write(block, &[tag; 512]), Ok(0)));
+    assert!(places().all(|(block, tag)| driver.read(block, 512) == [tag; 512]));
+    driver.io.run(command(FLUSH, 1, [0; 2], &[])).unwrap();
+    fs::copy(bench.path("wide"), bench.path("copy")).unwrap();
+    let (is_clean, report) = tool(bench.folder.path(), &["qemu-img", "check", "copy"]);
+    assert!(is_clean && report.contains("398/"), "{report}");
 }
 
 #[test]

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use crate::flash_driver::VARIABLES;
 use crate::virtio_driver::Virtio;
 use crate::{Bench, GPU, RAM, RAM_SIZE};
 
-const VARIABLES: u64 = 0x0400_0000;
 const FW_CFG: u64 = 0x0902_0000;
 const SELECT: u32 = 8;
 const READ: u32 = 2;

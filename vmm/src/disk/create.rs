@@ -21,9 +21,17 @@ fn create_whole(path: &Path, fill: impl FnOnce(&fs::File) -> io::Result<()>) -> 
         fill(file.as_file())?;
         file.as_file().sync_all()?;
         file.persist_noclobber(path)?;
-        Ok(())
+        sync_folder(folder_of(path))
     };
     create().map_err(Error::at(path))
+}
+
+/// Makes a new name survive a loss of power, where the folder's permissions and its file system allow.
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    match fs::File::open(folder).and_then(|folder| folder.sync_all()) {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EACCES | libc::EINVAL)) => Ok(()),
+        outcome => outcome,
+    }
 }
 
 /// It is sparse, and all zeros but for what `fill` writes.

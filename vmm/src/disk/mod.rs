@@ -1,22 +1,28 @@
 //! Disk images, raw or qcow2.
 
 mod create;
+mod handle;
+mod image;
 mod lock;
 mod open;
+mod writeback;
 
+use std::collections::HashMap;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
-use imago::file::File;
 use imago::io_buffers::{IoVector, IoVectorMut};
-use imago::{FormatAccess, ShallowMapping, StorageExt};
-use parking_lot::RwLock;
+use parking_lot::Mutex;
 use vm_memory::VolatileSlice;
 
 pub(crate) use self::create::create_raw;
+use self::image::Image;
 use self::open::{Kind, SIGNATURE_SIZE, probe};
+
+const TIME_TO_FORGET_FAILURE: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -55,13 +61,15 @@ impl Error {
 
 /// An image that is open and locked. Any number of threads can use it.
 pub struct Disk {
-    /// Only discarding needs it alone.
-    image: RwLock<FormatAccess<File>>,
+    image: Image,
+    path: PathBuf,
     size: u64,
     is_read_only: bool,
     /// The guest must not make it look like another format, which could name a backing file at the next start.
     is_raw_by_guess: bool,
     writes: AtomicU64,
+    /// When writing last failed in each way.
+    failures: Mutex<HashMap<io::ErrorKind, Instant>>,
 }
 
 impl Disk {
@@ -72,10 +80,12 @@ impl Disk {
         let (image, format) = open::open(path, options).map_err(Error::at(path))?;
         Ok(Self {
             size: image.size(),
-            image: RwLock::new(image),
+            image,
+            path: path.to_owned(),
             is_read_only: options.is_read_only,
             is_raw_by_guess: format == Format::Raw && options.format.is_none(),
             writes: AtomicU64::new(0),
+            failures: Mutex::default(),
         })
     }
 
@@ -92,25 +102,40 @@ impl Disk {
         self.is_read_only
     }
 
+    /// Tells the user of a failure to write, but not of the guest's further attempts.
+    fn report(&self, outcome: io::Result<()>) -> io::Result<()> {
+        outcome.inspect_err(|cause| {
+            let previous = self.failures.lock().insert(cause.kind(), Instant::now());
+            if previous.is_none_or(|time| time.elapsed() > TIME_TO_FORGET_FAILURE) {
+                log::error!("cannot write {}, so the guest gets errors: {cause}", self.path.display());
+            }
+        })
+    }
+
     pub(crate) fn read(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        self.image.read().read(buffer, offset)
+        self.image.read(buffer.into(), offset)
     }
 
     pub(crate) fn read_to_guest(&self, buffers: &[VolatileSlice<'_>], offset: u64) -> io::Result<()> {
         let (buffers, _guard) = IoVectorMut::from_volatile_slice(buffers);
-        self.image.read().readv(buffers, offset)
+        self.image.read(buffers, offset)
     }
 
-    pub(crate) fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+    fn check_signature(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         if self.is_raw_by_guess && offset < SIGNATURE_SIZE as u64 {
             let mut start = [0; SIGNATURE_SIZE];
             self.read(&mut start, 0)?;
             crate::registers::write_registers(&mut start, offset, bytes);
             if probe(&start) != Kind::Supported(Format::Raw) {
-                return Err(io::Error::other("it would look like another format. To allow that, add format=raw"));
+                let reason = "it would look like another format. To allow that, add format=raw";
+                return Err(io::Error::new(io::ErrorKind::InvalidData, reason));
             }
         }
-        self.image.read().write(bytes, offset)
+        Ok(())
+    }
+
+    pub(crate) fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.report(self.check_signature(bytes, offset).and_then(|()| self.image.write(bytes.into(), offset)))
     }
 
     pub(crate) fn write_from_guest(&self, buffers: &[VolatileSlice<'_>], offset: u64) -> io::Result<()> {
@@ -125,52 +150,32 @@ impl Disk {
             return self.write(&buffers.iter().flat_map(copy).collect::<Vec<_>>(), offset);
         }
         let (buffers, _guard) = IoVector::from_volatile_slice(buffers);
-        self.image.read().writev(buffers, offset)
+        self.report(self.image.write(buffers, offset))
     }
 
     pub(crate) fn write_zeros(&self, range: Range<u64>) -> io::Result<()> {
-        const CHUNK: u64 = 1 << 20;
-        let outcome = self.image.read().write_zeroes(range.start, range.end - range.start);
-        or_if_old(outcome, || {
-            let zeros = |start: u64| vec![0; (range.end - start).min(CHUNK) as usize];
-            (0..)
-                .map(|index| range.start + index * CHUNK)
-                .take_while(|start| *start < range.end)
-                .try_for_each(|start| self.write(&zeros(start), start))
-        })
+        self.report(self.image.write_zeros(range))
     }
 
-    /// Gives the range's space back to the host. What it reads as afterwards is not defined.
+    /// Gives the range's space back to the host. Each block then reads as zeros, or as it did before.
     pub(crate) fn discard(&self, range: Range<u64>) -> io::Result<()> {
-        let mut image = self.image.write();
-        // qcow2 only marks clusters as free. Holes are made first, while the clusters are still ours.
-        let mut offset = range.start;
-        while offset < range.end {
-            let (mapping, length) = image.get_shallow_mapping(offset, range.end - offset)?;
-            if let ShallowMapping::Raw { storage, offset, writable: true, .. } = mapping {
-                storage.discard(offset, length)?;
-            }
-            offset = if length == 0 { range.end } else { offset + length };
-        }
-        or_if_old(image.discard_to_any(range.start, range.end - range.start), || Ok(()))
+        self.report(self.image.discard(range))
     }
 
     /// What has been written then survives the end of this process.
     pub(crate) fn flush_to_host(&self) -> io::Result<()> {
-        self.image.read().flush()
+        self.report(self.image.flush_to_host())
     }
 
     /// What has been written then survives a loss of power.
     pub(crate) fn flush(&self) -> io::Result<()> {
-        if self.is_read_only {
-            return Ok(());
-        }
-        self.flush_to_host()?;
-        self.image.read().sync()
+        if self.is_read_only { Ok(()) } else { self.report(self.image.flush()) }
     }
 }
 
-/// Version 2 of qcow2 cannot mark a cluster as zeros.
-fn or_if_old(outcome: io::Result<()>, fallback: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    outcome.or_else(|error| if error.kind() == io::ErrorKind::Unsupported { fallback() } else { Err(error) })
+impl Drop for Disk {
+    fn drop(&mut self) {
+        // The user has been told of any failure.
+        let _ = self.flush_to_host();
+    }
 }

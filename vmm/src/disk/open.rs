@@ -4,12 +4,16 @@ use std::fs;
 use std::io::{Error, ErrorKind, Read, Result};
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use imago::file::File;
 use imago::qcow2::Qcow2;
 use imago::raw::Raw;
 use imago::{FormatAccess, StorageOpenOptions};
 
+use super::handle::{Contents, Handle};
+use super::image::{Image, Layer};
+use super::writeback::Writeback;
 use super::{Format, Options, lock};
 
 const MAX_BACKING_FILES: usize = 32;
@@ -65,11 +69,18 @@ pub(super) fn storage(file: fs::File, is_writable: bool) -> Result<File> {
     File::from_open_file(file, StorageOpenOptions::new().write(is_writable))
 }
 
-pub(super) fn open(path: &Path, options: &Options) -> Result<(FormatAccess<File>, Format)> {
-    open_layer(path, options, 0)
+pub(super) fn open(path: &Path, options: &Options) -> Result<(Image, Format)> {
+    let (layer, writeback, format) = open_layer(path, options, 0)?;
+    if format == Format::Qcow2 && !options.is_read_only {
+        writeback.survey()?;
+    }
+    let image = Image::new(layer, writeback);
+    // Opening marks any bitmaps of changed clusters as stale, which must come before the first change.
+    image.flush_to_host()?;
+    Ok((image, format))
 }
 
-fn open_layer(path: &Path, options: &Options, depth: usize) -> Result<(FormatAccess<File>, Format)> {
+fn open_layer(path: &Path, options: &Options, depth: usize) -> Result<(Layer, Arc<Writeback>, Format)> {
     // Opening a pipe would wait for ever.
     let kind = fs::metadata(path)?.file_type();
     if !kind.is_file() && !kind.is_block_device() {
@@ -80,30 +91,27 @@ fn open_layer(path: &Path, options: &Options, depth: usize) -> Result<(FormatAcc
     lock::lock(&file, is_writable)?;
     let mut start = Vec::new();
     (&file).take(SIGNATURE_SIZE as u64).read_to_end(&mut start)?;
+    let writeback = Arc::new(Writeback::new(file, is_writable)?);
+    let data = Handle::new(&writeback, Contents::Data);
     match (options.format, probe(&start)) {
         (Some(Format::Raw), _) | (None, Kind::Supported(Format::Raw)) => {
-            Ok((FormatAccess::new(Raw::open_image(storage(file, is_writable)?, is_writable)?), Format::Raw))
+            Ok((FormatAccess::new(Raw::open_image(data, is_writable)?), writeback, Format::Raw))
         }
         (_, Kind::Supported(Format::Qcow2)) => {
             check_qcow2_features(&start)?;
-            let image = Qcow2::open_image(storage(file, is_writable)?, is_writable);
+            let image = Qcow2::open_image(Handle::new(&writeback, Contents::Tables), is_writable);
             let mut image = image.map_err(|cause| Error::other(format!("it is not a sound qcow2 image: {cause}")))?;
             let backing = open_backing(&image, path, options.trusts_backing, depth)?;
             image.set_backing(backing);
-            image.set_data_file(None);
-            Ok((FormatAccess::new(image), Format::Qcow2))
+            image.set_data_file(Some(data));
+            Ok((FormatAccess::new(image), writeback, Format::Qcow2))
         }
         (_, Kind::Supported(Format::Raw)) => Err(Error::other("it is not a qcow2 image")),
         (_, Kind::Unsupported(name)) => Err(unsupported(&format!("is in the {name} format"))),
     }
 }
 
-fn open_backing(
-    image: &Qcow2<File>,
-    path: &Path,
-    trusts_backing: bool,
-    depth: usize,
-) -> Result<Option<FormatAccess<File>>> {
+fn open_backing(image: &Qcow2<Handle>, path: &Path, trusts_backing: bool, depth: usize) -> Result<Option<Layer>> {
     let Some(name) = image.implicit_backing_file() else { return Ok(None) };
     let open = || {
         let folder = fs::canonicalize(super::create::folder_of(path))?;
@@ -120,5 +128,5 @@ fn open_backing(
         };
         open_layer(&backing, &Options { format, trusts_backing, ..Options::READ_ONLY }, depth + 1)
     };
-    open().map(|(layer, _)| Some(layer)).map_err(|cause| Error::other(format!("its backing file {name:?}: {cause}")))
+    open().map(|(layer, ..)| Some(layer)).map_err(|cause| Error::other(format!("its backing file {name:?}: {cause}")))
 }

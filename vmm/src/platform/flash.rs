@@ -3,9 +3,8 @@
 //! While a bank shows its data, the guest reads it as memory. A command takes that memory away, so that reads of the
 //! status come to us. Editing the page instead would not do: firmware maps it uncached, and could miss our stores.
 
+use std::io;
 use std::sync::Arc;
-
-use despina_renderer::guest_warn;
 
 use super::{Flash, Rom};
 use crate::Hypervisor;
@@ -77,14 +76,8 @@ impl VariableFlash {
         Self { flash, address, hypervisor, mode: Mode::Data, errors: 0 }
     }
 
-    fn store(&mut self, offset: u64, bytes: &[u8], error: u8) -> Mode {
-        match self.flash.write(offset, bytes) {
-            Ok(()) => Mode::Status,
-            Err(cause) => {
-                guest_warn!("UEFI variables cannot be saved: {cause}");
-                self.fail(error)
-            }
-        }
+    fn finish(&mut self, outcome: io::Result<()>, error: u8) -> Mode {
+        if outcome.is_ok() { Mode::Status } else { self.fail(error) }
     }
 
     fn fail(&mut self, error: u8) -> Mode {
@@ -95,9 +88,9 @@ impl VariableFlash {
     fn next_mode(&mut self, mode: Mode, offset: u64, data: &[u8]) -> Mode {
         let byte = |index: usize| data.get(index).copied().unwrap_or(0);
         match (mode, byte(0)) {
-            (Mode::AwaitingWord, _) => self.store(offset, data, PROGRAM_ERROR),
+            (Mode::AwaitingWord, _) => self.finish(self.flash.write(offset, data), PROGRAM_ERROR),
             (Mode::AwaitingErase, CONFIRM) => {
-                self.store(offset - offset % BLOCK_SIZE as u64, &vec![0xff; BLOCK_SIZE], ERASE_ERROR)
+                self.finish(self.flash.erase(offset - offset % BLOCK_SIZE as u64, BLOCK_SIZE), ERASE_ERROR)
             }
             // No block is ever locked.
             (Mode::AwaitingLock, _) => Mode::Status,
@@ -106,7 +99,7 @@ impl VariableFlash {
                 _ => self.fail(PROGRAM_ERROR),
             },
             (Mode::Buffering { words_left: 0, start: Some(start), bytes }, CONFIRM) => {
-                self.store(start, &bytes, PROGRAM_ERROR)
+                self.finish(self.flash.write(start, &bytes), PROGRAM_ERROR)
             }
             (Mode::Buffering { words_left: words_left @ 1.., start, mut bytes }, _)
                 if start.is_none_or(|start| offset == start + bytes.len() as u64) =>

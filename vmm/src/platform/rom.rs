@@ -77,11 +77,22 @@ impl Flash {
         Ok(Self { rom: Rom::copy_of(&file).map_err(disk::Error::at(path))?, file })
     }
 
-    /// When this returns, the bytes survive the end of this process.
+    /// When this returns, the bytes survive the end of this process. If it fails, the guest sees what the file got.
     pub(super) fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.file.write(bytes, offset)?;
-        self.file.flush_to_host()?;
-        self.rom.slice(offset, bytes.len()).map(|to| to.copy_from(bytes))
+        let (memory, mut stored) = (self.rom.slice(offset, bytes.len())?, bytes.to_vec());
+        let outcome = self.file.write(bytes, offset).and_then(|()| self.file.flush_to_host());
+        if outcome.is_err() {
+            self.file.read(&mut stored, offset)?;
+        }
+        memory.copy_from(&stored);
+        outcome
+    }
+
+    /// Firmware erases a block once it has copied the variables elsewhere. That copy reaches the host's disk first, so
+    /// that a loss of power cannot take both.
+    pub(super) fn erase(&self, offset: u64, size: usize) -> io::Result<()> {
+        self.flush()?;
+        self.write(offset, &vec![0xff; size])
     }
 
     pub(crate) fn flush(&self) -> io::Result<()> {
