@@ -9,6 +9,7 @@ mod disks;
 mod firmware;
 mod flash_driver;
 mod host_failures;
+mod helpers;
 mod input;
 mod kills;
 mod network;

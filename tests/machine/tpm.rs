@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
+use despina_test_support::processes::{children, has_ended, signal};
 use despina_vmm::tpm::Tpm;
+use rustix::process::Signal;
 
 use crate::{Bench, has_tool, wait_for};
 
 const BASE: u64 = 0x0c00_0000;
 const START_UP: &str = "8001 0000000c 00000144 0000";
 const ALREADY_STARTED: u32 = 0x100;
+const FAILURE: u32 = 0x101;
 const PASSWORD: &str = "00000009 40000009 0000 00 0000";
 
 pub(crate) fn with_tpm() -> Option<Bench> {
@@ -17,13 +20,22 @@ pub(crate) fn with_tpm() -> Option<Bench> {
     })
 }
 
-/// Uses single bytes throughout. Returns the response's code.
-fn run(bench: &Bench, command: &str) -> u32 {
+/// Uses single bytes throughout.
+fn start(bench: &Bench, command: &str) {
     let digits = command.replace(' ', "");
     let bytes = (0..digits.len()).step_by(2).map(|index| u8::from_str_radix(&digits[index..][..2], 16).unwrap());
     [0x08, 0x40].into_iter().for_each(|request| bench.put(BASE + request, &1_u8));
     (BASE + 0x80..).zip(bytes).for_each(|(address, byte)| bench.put(address, &byte));
     bench.put(BASE + 0x4c, &1_u8);
+}
+
+/// Returns the response's code.
+fn run(bench: &Bench, command: &str) -> u32 {
+    start(bench, command);
+    response(bench)
+}
+
+fn response(bench: &Bench) -> u32 {
     wait_for("the response", || (bench.get::<u8>(BASE + 0x4c) == 0).then_some(()));
     u32::from_be_bytes([6, 7, 8, 9].map(|offset| bench.get(BASE + 0x80 + offset)))
 }
@@ -53,4 +65,38 @@ fn a_restart_starts_it_afresh_and_what_it_stores_outlasts_the_process() {
     hardware.tpm = Some(Arc::new(Tpm::start(&folder.path().join("a, b")).unwrap()));
     let (bench, already_defined) = (Bench::boot(hardware, folder), 0x14c);
     assert_eq!([START_UP, &define_space].map(|command| run(&bench, command)), [0, already_defined]);
+}
+
+/// The one that this thread has started.
+fn swtpm() -> u32 {
+    children("/proc/thread-self")[0]
+}
+
+#[test]
+fn when_swtpm_dies_commands_fail_and_the_machine_still_restarts() {
+    let Some(bench) = with_tpm() else { return };
+    assert_eq!(run(&bench, START_UP), 0);
+    signal(swtpm(), Signal::STOP);
+    start(&bench, START_UP);
+    signal(swtpm(), Signal::KILL);
+    assert_eq!([response(&bench), run(&bench, START_UP)], [FAILURE; 2]);
+    assert_eq!(run(&bench.restart(), START_UP), FAILURE);
+}
+
+#[test]
+fn a_stalled_swtpm_holds_up_neither_a_restart_nor_the_end_and_may_still_recover() {
+    let Some(bench) = with_tpm() else { return };
+    let swtpm = swtpm();
+    assert_eq!(run(&bench, START_UP), 0);
+    signal(swtpm, Signal::STOP);
+    start(&bench, START_UP);
+    let bench = bench.restart();
+    start(&bench, START_UP);
+    signal(swtpm, Signal::CONT);
+    assert_eq!(response(&bench), 0, "the response from before the restart is not mistaken for this one");
+
+    signal(swtpm, Signal::STOP);
+    start(&bench, START_UP);
+    drop(bench);
+    assert!(has_ended(swtpm));
 }

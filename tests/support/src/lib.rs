@@ -2,6 +2,7 @@
 
 mod canvas;
 mod pictures;
+pub mod processes;
 pub mod shaders;
 
 use std::io::Write;

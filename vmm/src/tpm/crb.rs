@@ -1,15 +1,11 @@
 //! The command response buffer interface, with one locality (TCG's PC Client Platform TPM Profile, section 6.5.3).
 //! Commands run on a thread, and the guest polls for their end.
 
-use std::io;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::sync::mpsc::{Receiver, TryRecvError};
 
-use despina_renderer::guest_warn;
-
-use super::{BUFFER_SIZE, Tpm, claimed_size};
+use super::{BUFFER_SIZE, FAILURE, Tpm, WRONG_COMMAND_SIZE, claimed_size};
 use crate::registers::{MmioDevice, flag, halves, read_dwords, read_registers, write_registers};
-use crate::worker::Worker;
 
 const LOCALITY_STATE: u64 = 0x00;
 const LOCALITY_CONTROL: u64 = 0x08;
@@ -31,36 +27,20 @@ const BUFFER: u64 = 0x80;
 const CRB_INTERFACE: u32 = 1 << 17 | 1 << 14 | 3 << 11 | 1 << 4 | 1;
 const IBM: u32 = 0x1014;
 
-/// Responses of our own, from the TPM library specification, part 2.
-const WRONG_COMMAND_SIZE: [u8; 10] = [0x80, 0x01, 0, 0, 0, 10, 0, 0, 0x01, 0x42];
-const FAILURE: [u8; 10] = [0x80, 0x01, 0, 0, 0, 10, 0, 0, 0x01, 0x01];
-
 pub(crate) struct Crb {
     address: u64,
     buffer: Vec<u8>,
     is_granted: bool,
     is_idle: bool,
-    is_running: bool,
-    /// Dropped before the worker, which that ends.
-    commands: Sender<Vec<u8>>,
-    responses: Receiver<Vec<u8>>,
-    _worker: Worker,
+    /// While a command runs.
+    response: Option<Receiver<Vec<u8>>>,
+    tpm: Arc<Tpm>,
 }
 
 impl Crb {
-    pub(crate) fn new(tpm: Arc<Tpm>, address: u64) -> io::Result<Self> {
-        tpm.power_on()?;
-        let ((commands, queued), (answers, responses)) = (mpsc::channel::<Vec<u8>>(), mpsc::channel());
-        let run = move |command: Vec<u8>| {
-            tpm.run(&command).unwrap_or_else(|cause| {
-                guest_warn!("swtpm does not answer: {cause}");
-                FAILURE.into()
-            })
-        };
-        let _worker =
-            Worker::start("tpm", move || drop(queued.iter().try_for_each(|command| answers.send(run(command)))))?;
-        let buffer = vec![0; BUFFER_SIZE.into()];
-        Ok(Self { address, buffer, is_granted: false, is_idle: true, is_running: false, commands, responses, _worker })
+    pub(crate) fn new(tpm: Arc<Tpm>, address: u64) -> Self {
+        tpm.power_on();
+        Self { address, buffer: vec![0; BUFFER_SIZE.into()], is_granted: false, is_idle: true, response: None, tpm }
     }
 
     fn register(&self, register: u64) -> u32 {
@@ -72,7 +52,7 @@ impl Crb {
             INTERFACE => CRB_INTERFACE,
             VENDOR => IBM,
             STATUS => flag(self.is_idle, 1 << 1),
-            START => self.is_running.into(),
+            START => self.response.is_some().into(),
             COMMAND_SIZE | RESPONSE_SIZE => BUFFER_SIZE.into(),
             COMMAND_LOW | RESPONSE_LOW => buffer_low,
             COMMAND_HIGH | RESPONSE_HIGH => buffer_high,
@@ -82,19 +62,19 @@ impl Crb {
 
     fn start(&mut self) {
         match claimed_size(&self.buffer) {
-            Some(size) => self.is_running = self.commands.send(self.buffer[..size].to_vec()).is_ok(),
+            Some(size) => self.response = Some(self.tpm.run(self.buffer[..size].to_vec())),
             None => write_registers(&mut self.buffer, 0, &WRONG_COMMAND_SIZE),
         }
     }
 
     fn collect_response(&mut self) {
-        let response = match self.responses.try_recv() {
-            Ok(response) => response,
-            Err(TryRecvError::Empty) => return,
-            Err(TryRecvError::Disconnected) => FAILURE.into(),
+        let response = match self.response.as_ref().map(Receiver::try_recv) {
+            Some(Ok(response)) => response,
+            None | Some(Err(TryRecvError::Empty)) => return,
+            Some(Err(TryRecvError::Disconnected)) => FAILURE.into(),
         };
         write_registers(&mut self.buffer, 0, &response);
-        self.is_running = false;
+        self.response = None;
     }
 }
 
@@ -116,7 +96,7 @@ impl MmioDevice for Crb {
             match (register, value & 0b11) {
                 (LOCALITY_CONTROL, request @ (1 | 2)) => self.is_granted = request == 1,
                 (REQUEST, request @ (1 | 2)) => self.is_idle = request == 2,
-                (START, 1) if !self.is_running => self.start(),
+                (START, 1) if self.response.is_none() => self.start(),
                 _ => {}
             }
         }

@@ -6,15 +6,13 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::process::Child;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use vmm_sys_util::sock_ctrl_msg::ScmSocket;
 
 use super::{BUFFER_SIZE, HEADER_SIZE, claimed_size};
 use crate::HelperError;
-use crate::helper;
+use crate::helper::Helper;
 
 const PROGRAM: &str = "swtpm";
 /// Making an RSA key can take minutes on a slow host.
@@ -26,9 +24,10 @@ const STOP: u32 = 14;
 const SET_DATA_SOCKET: u32 = 16;
 const SET_BUFFER_SIZE: u32 = 17;
 
-struct Channels {
-    control: UnixStream,
-    data: UnixStream,
+/// After any error they may be out of step, and must not be used again.
+pub(super) struct Channels {
+    pub(super) control: UnixStream,
+    pub(super) data: UnixStream,
 }
 
 impl Channels {
@@ -58,72 +57,48 @@ impl Channels {
         Ok(channels)
     }
 
-    fn power_on(&mut self) -> io::Result<()> {
+    pub(super) fn power_on(&mut self) -> io::Result<()> {
         self.request(&[STOP], 0)?;
         self.request(&[SET_BUFFER_SIZE, BUFFER_SIZE.into()], 3)?;
         self.request(&[INIT, 0], 0)
     }
-}
 
-/// A running swtpm, which ends when this is dropped.
-pub struct Tpm {
-    channels: Mutex<Channels>,
-    process: Child,
-}
-
-impl Tpm {
-    /// Its state is in that folder, which is made if need be. QEMU's swtpm can use it too.
-    pub fn start(state: &Path) -> Result<Self, HelperError> {
-        let failed = |cause: String| HelperError::Failed(PROGRAM, cause);
-        let is_new = !state.exists();
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(state);
-        made.map_err(|error| failed(format!("cannot make {}: {error}", state.display())))?;
-        let started = helper::start(PROGRAM, |command, socket| {
-            // Its options cannot hold a path with a comma, so it gets that as its working folder.
-            command.current_dir(state).args(["socket", "--tpm2", "--terminate", "--tpmstate", "dir=.,mode=0600"]);
-            command.arg("--ctrl").arg(format!("type=unixio,clientfd={socket}"));
-        });
-        // An empty folder would later pass for a TPM that the guest has used.
-        let (mut process, control) = started.inspect_err(|_| drop(is_new.then(|| std::fs::remove_dir(state))))?;
-        match Channels::connect(control) {
-            Ok(channels) => {
-                // Nobody reads what it says from here on, and it must not wait for that.
-                process.stderr.take();
-                Ok(Self { channels: Mutex::new(channels), process })
-            }
-            Err(error) => {
-                // It may have ended by itself.
-                let _ = process.kill();
-                // Its status says nothing, as it ends happily once its socket has closed.
-                let words = process.wait_with_output().ok().and_then(|output| helper::last_words(&output));
-                Err(failed(words.unwrap_or_else(|| error.to_string())))
-            }
-        }
-    }
-
-    /// As when the machine is switched on: what is not stored is forgotten.
-    pub(super) fn power_on(&self) -> io::Result<()> {
-        self.channels.lock().power_on()
-    }
-
-    pub(super) fn run(&self, command: &[u8]) -> io::Result<Vec<u8>> {
-        let data = &mut self.channels.lock().data;
-        data.write_all(command)?;
+    pub(super) fn run(&mut self, command: &[u8]) -> io::Result<Vec<u8>> {
+        self.data.write_all(command)?;
         let mut response = vec![0; HEADER_SIZE];
-        data.read_exact(&mut response)?;
+        self.data.read_exact(&mut response)?;
         response.resize(claimed_size(&response).ok_or_else(|| io::Error::other("its response has no sound size"))?, 0);
-        data.read_exact(&mut response[HEADER_SIZE..]).map(|()| response)
+        self.data.read_exact(&mut response[HEADER_SIZE..]).map(|()| response)
+    }
+
+    /// When this returns, its state is saved.
+    pub(super) fn shut_down(&mut self) -> io::Result<()> {
+        self.request(&[SHUT_DOWN], 0)
     }
 }
 
-impl Drop for Tpm {
-    fn drop(&mut self) {
-        if self.channels.get_mut().request(&[SHUT_DOWN], 0).is_err() {
-            // It has most likely ended already.
-            let _ = self.process.kill();
+pub(super) fn start(state: &Path) -> Result<(Helper, Channels), HelperError> {
+    let (control, theirs) = UnixStream::pair().map_err(failed)?;
+    let is_new = !state.exists();
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(state);
+    made.map_err(|error| failed(format!("cannot make {}: {error}", state.display())))?;
+    let started = Helper::start(PROGRAM, &theirs, |command, socket| {
+        // Its options cannot hold a path with a comma, so it gets that as its working folder.
+        command.current_dir(state).args(["socket", "--tpm2", "--terminate", "--tpmstate", "dir=.,mode=0600"]);
+        command.arg("--ctrl").arg(format!("type=unixio,clientfd={socket}"));
+    });
+    drop(theirs);
+    // An empty folder would later pass for a TPM that the guest has used.
+    let mut swtpm = started.inspect_err(|_| drop(is_new.then(|| std::fs::remove_dir(state))))?;
+    match Channels::connect(control) {
+        Ok(channels) => {
+            swtpm.stop_listening();
+            Ok((swtpm, channels))
         }
-        if let Err(error) = self.process.wait() {
-            log::warn!("cannot wait for swtpm: {error}");
-        }
+        Err(error) => Err(swtpm.explain(&error)),
     }
+}
+
+pub(super) fn failed(cause: impl ToString) -> HelperError {
+    HelperError::Failed(PROGRAM, cause.to_string())
 }

@@ -56,7 +56,7 @@ pub(super) fn add_platform_devices(
     board.add(arm64::EVENTS, button.clone());
     board.power_button = Some(button);
     if let Some(tpm) = &hardware.tpm {
-        board.add(arm64::TPM, Crb::new(tpm.clone(), arm64::TPM.start).map_err(Error::Tpm)?);
+        board.add(arm64::TPM, Crb::new(tpm.clone(), arm64::TPM.start));
     }
     Ok(())
 }

@@ -1,0 +1,116 @@
+//! The thread that waits for swtpm, so that no CPU and no restart has to.
+
+use std::io::{self, ErrorKind};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
+
+use super::swtpm::{self, Channels};
+use crate::HelperError;
+use crate::worker::Worker;
+
+/// It saves its state at each change, so little is lost if it has to be killed.
+const TIME_TO_SHUT_DOWN: Duration = Duration::from_secs(5);
+
+enum Job {
+    PowerOn,
+    Run(Vec<u8>, Sender<Vec<u8>>),
+    /// The sender is dropped when that is done.
+    ShutDown(Sender<()>),
+}
+
+/// A running swtpm, which ends when this is dropped. If it dies or stalls, every command fails from then on.
+pub struct Tpm {
+    jobs: Sender<Job>,
+    /// Shutting these down ends any wait of the thread's.
+    sockets: [UnixStream; 2],
+    _worker: Worker,
+}
+
+impl Tpm {
+    /// Its state is in that folder, which is made if need be. QEMU's swtpm can use it too.
+    pub fn start(state: &Path) -> Result<Self, HelperError> {
+        let (process, channels) = swtpm::start(state)?;
+        Self::around(process, channels).map_err(swtpm::failed)
+    }
+
+    fn around(process: impl Send + 'static, mut channels: Channels) -> io::Result<Self> {
+        let ((jobs, queued), sockets) = (mpsc::channel(), [channels.control.try_clone()?, channels.data.try_clone()?]);
+        let _worker = Worker::start("tpm", move || {
+            if let Err(error) = serve(&mut channels, &queued) {
+                let cause = match error.kind() {
+                    ErrorKind::WouldBlock => "it has stopped answering".to_owned(),
+                    ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe => "its socket has closed".to_owned(),
+                    _ => error.to_string(),
+                };
+                log::error!("swtpm is gone ({cause}). The guest's TPM fails until Despina is run again");
+            }
+            drop(process);
+        })?;
+        Ok(Self { jobs, sockets, _worker })
+    }
+
+    /// As when the machine is switched on: what is not stored is forgotten.
+    pub(super) fn power_on(&self) {
+        self.send(Job::PowerOn);
+    }
+
+    /// If the TPM has failed, the channel closes without a response.
+    pub(super) fn run(&self, command: Vec<u8>) -> Receiver<Vec<u8>> {
+        let (answer, response) = mpsc::channel();
+        self.send(Job::Run(command, answer));
+        response
+    }
+
+    /// If the thread has ended, the job is dropped, and with it the way to answer.
+    fn send(&self, job: Job) {
+        drop(self.jobs.send(job));
+    }
+}
+
+fn serve(channels: &mut Channels, jobs: &Receiver<Job>) -> io::Result<()> {
+    for job in jobs {
+        match job {
+            Job::PowerOn => channels.power_on()?,
+            // After a restart, nobody waits for the response.
+            Job::Run(command, answer) => drop(answer.send(channels.run(&command)?)),
+            Job::ShutDown(_done) => {
+                // If it has gone already, the guest never missed it.
+                let _ = channels.shut_down();
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Drop for Tpm {
+    fn drop(&mut self) {
+        let (done, finished) = mpsc::channel();
+        self.send(Job::ShutDown(done));
+        let _ = finished.recv_timeout(TIME_TO_SHUT_DOWN);
+        self.sockets.iter().for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+    use crate::tpm::WRONG_COMMAND_SIZE;
+
+    #[test]
+    fn an_swtpm_that_stalls_is_ended_and_its_late_response_answers_nothing() {
+        let ((control, _their_control), (data, mut their_data)) =
+            (UnixStream::pair().unwrap(), UnixStream::pair().unwrap());
+        data.set_read_timeout(Some(Duration::from_millis(1))).unwrap();
+        let (process, ending) = mpsc::channel::<()>();
+        let tpm = Tpm::around(process, Channels { control, data }).unwrap();
+        assert!(tpm.run(vec![0; 10]).recv().is_err() && ending.recv().is_err());
+        their_data.write_all(&WRONG_COMMAND_SIZE).unwrap();
+        assert!(tpm.run(vec![0; 10]).recv().is_err());
+    }
+}
