@@ -197,3 +197,15 @@ fn no_run_of_accesses_keeps_a_driver_from_starting_afterwards() {
     linger();
     assert!(Adapter::boot(machine, Driver::Triton, Delivery::Polling).is_ok());
 }
+
+#[test]
+fn without_the_bus_master_bit_no_request_is_taken_and_nothing_is_lost() {
+    let rig = Rig::new(Options::default(), Delivery::Intx);
+    let function = function(&rig);
+    function.write(COMMAND, 2, 0b010);
+    let ticket = rig.adapter.send(NO_CONTEXT, &GetDisplayInfo {}, &[]).unwrap();
+    linger();
+    assert_eq!(rig.adapter.is_answered(ticket), Ok(false));
+    function.write(COMMAND, 2, 0b110);
+    rig.adapter.wait(ticket).unwrap().check().unwrap();
+}

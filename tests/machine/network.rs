@@ -7,6 +7,7 @@ use std::sync::Arc;
 use despina_test_support::linger;
 use despina_vmm::network::{MacAddress, Network};
 
+use crate::pci::config;
 use crate::virtio_driver::Virtio;
 use crate::{Bench, NETWORK, noise, wait_for};
 
@@ -72,4 +73,67 @@ fn a_frame_waits_for_enough_buffers_and_is_merged_over_them() {
     assert_eq!([card.used(0), card.used(0)], [600, 412]);
     assert!(bench.bytes(buffer, 1012) == [&[0; 10][..], &[2, 0], &frame].concat());
     wait_for("the interrupt", || bench.line_is_high(NETWORK).then_some(()));
+}
+
+/// Sends far more than the socket and the card can hold, and waits for each buffer to come back.
+fn flood(bench: &Bench, card: &mut Virtio<'_>) {
+    let packet = bench.allocate(60_000);
+    for _ in 0..8 {
+        (0..16).for_each(|_| card.add(1, &[(packet, 60_000, false)]));
+        assert_eq!([(); 16].map(|()| card.used(1)), [0; 16]);
+    }
+}
+
+#[test]
+fn when_passt_dies_the_link_goes_down_though_a_frame_waits_and_sent_buffers_still_come_back() {
+    let (bench, mut socket) = with_card();
+    let mut card = Virtio::start(&bench, NETWORK, 0);
+    socket.write_all(&framed(&noise(100))).unwrap();
+    linger();
+    drop(socket);
+    wait_for("the link to go down", || (bench.get::<u16>(card.device + 6) == 0).then_some(()));
+    flood(&bench, &mut card);
+    let bench = bench.restart();
+    assert_eq!(bench.get::<u16>(Virtio::start(&bench, NETWORK, 0).device + 6), 0);
+}
+
+#[test]
+fn while_passt_does_not_read_frames_are_dropped_whole_and_afterwards_they_flow_again() {
+    let (bench, mut socket) = with_card();
+    let mut card = Virtio::start(&bench, NETWORK, 0);
+    flood(&bench, &mut card);
+    let packet = bench.allocate(112);
+    wait_for("a new frame", || {
+        let mut length = [0; 4];
+        socket.read_exact(&mut length).unwrap();
+        let mut frame = vec![0; u32::from_be_bytes(length) as usize];
+        assert!([59_988, 100].contains(&frame.len()));
+        socket.read_exact(&mut frame).unwrap();
+        card.add(1, &[(packet, 112, false)]);
+        card.used(1);
+        (frame.len() == 100).then_some(())
+    });
+}
+
+#[test]
+fn without_the_bus_master_bit_no_frame_reaches_memory() {
+    let (bench, mut socket) = with_card();
+    let (mut card, buffer) = (Virtio::start(&bench, NETWORK, 0), bench.allocate(4096));
+    card.add(0, &[(buffer, 4096, true)]);
+    bench.put(config(NETWORK, 4), &0b010_u16);
+    socket.write_all(&framed(&noise(100))).unwrap();
+    linger();
+    assert!(!card.has_used(0) && bench.bytes(buffer, 112) == [0; 112]);
+    bench.put(config(NETWORK, 4), &0b110_u16);
+    assert_eq!(card.used(0), 112);
+}
+
+#[test]
+fn a_queue_size_that_cannot_be_reads_as_zero_and_the_card_asks_for_a_reset() {
+    let (bench, _socket) = with_card();
+    for (entries, size_and_status) in [(24, (0, 0x4f)), (512, (0, 0x4f)), (16, (16, 0x0f))] {
+        let card = Virtio::with_entries(&bench, NETWORK, 0, entries);
+        assert_eq!((bench.get::<u16>(card.common + 24), bench.get::<u8>(card.common + 20)), size_and_status);
+        assert_eq!(bench.line_is_high(NETWORK), entries != 16);
+    }
 }

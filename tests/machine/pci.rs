@@ -147,3 +147,37 @@ fn no_run_of_accesses_to_any_device_keeps_drivers_from_working_afterwards() {
         assert_eq!(crate::usb_driver::Host::start(&bench).attach(5).control([0x80, 8], 0, 0, 1), Ok(vec![0]));
     }
 }
+
+#[test]
+fn a_function_in_d3_is_silent_and_keeps_its_state_and_other_sleep_states_are_discarded() {
+    let bench = Bench::new();
+    let mut driver = Driver::start_at(&bench, DISK);
+    driver.admin.submit(crate::nvme::get_feature(7));
+    wait_for("the interrupt", || bench.line_is_high(DISK).then_some(()));
+    let control = bench.capabilities(DISK).into_iter().find(|(id, _)| *id == 0x01).unwrap().1 + 4;
+    let bar = bench.get::<u64>(config(DISK, 0x10)) & !0xf;
+    let enter = |state: u16| {
+        bench.put(control, &state);
+        (bench.get::<u16>(control) & 3, bench.get::<u32>(bar) != u32::MAX, bench.line_is_high(DISK))
+    };
+    assert_eq!([1, 3, 2, 0].map(enter), [(0, true, true), (3, false, false), (3, false, false), (0, true, true)]);
+    driver.admin.complete().unwrap();
+}
+
+#[test]
+fn a_message_waits_for_the_bus_master_bit() {
+    let bench = Bench::new();
+    let mut driver = Driver::start_at(&bench, DISK);
+    let bar = bench.get::<u64>(config(DISK, 0x10)) & !0xf;
+    bench.enable_msix(DISK, bar);
+    let (_, capability) = bench.capabilities(DISK).into_iter().find(|(id, _)| *id == 0x11).unwrap();
+    bench.put(capability + 2, &0xc000_u16);
+    driver.admin.submit(crate::nvme::get_feature(7));
+    let pending = bar + u64::from(bench.get::<u32>(capability + 8));
+    wait_for("a pending vector", || (bench.get::<u64>(pending) == 1).then_some(()));
+    bench.put(config(DISK, 4), &0b010_u16);
+    bench.put(capability + 2, &0x8000_u16);
+    assert!(bench.take_messages().is_empty());
+    bench.put(config(DISK, 4), &MEMORY_AND_DMA);
+    assert_eq!(bench.take_messages(), [0]);
+}

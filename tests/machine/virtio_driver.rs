@@ -23,6 +23,11 @@ pub(crate) struct Virtio<'a> {
 
 impl<'a> Virtio<'a> {
     pub(crate) fn start(bench: &'a Bench, slot: u8, features: u32) -> Self {
+        Self::with_entries(bench, slot, features, ENTRIES)
+    }
+
+    /// Only queues of the usual size can be used afterwards.
+    pub(crate) fn with_entries(bench: &'a Bench, slot: u8, features: u32, entries: u16) -> Self {
         let capabilities = bench.capabilities(slot);
         let find =
             |kind: u8| capabilities.iter().find(|(id, at)| *id == 9 && bench.get::<u8>(at + 3) == kind).unwrap().1;
@@ -40,7 +45,7 @@ impl<'a> Virtio<'a> {
         bench.put(common + 20, &11_u8);
         for (index, queue) in (0_u16..).zip(&mut driver.queues) {
             bench.put(common + 22, &index);
-            bench.put(common + 24, &ENTRIES);
+            bench.put(common + 24, &entries);
             queue.descriptors = bench.allocate(4096);
             for part in 0..3 {
                 bench.put(common + 32 + 8 * part, &u32::try_from(queue.descriptors + 1024 * part).unwrap());

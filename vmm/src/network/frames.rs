@@ -3,15 +3,27 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rustix::event::PollFlags;
+use despina_renderer::guest_warn;
+use rustix::event::{PollFlags, Timespec};
 
 use crate::registers::flag;
 
 pub(super) const MAX_FRAME_SIZE: usize = 0xffff;
 const LENGTH_SIZE: usize = 4;
 const BUFFER_SIZE: usize = 2 * (LENGTH_SIZE + MAX_FRAME_SIZE);
+/// For passt to take anything. Drivers wait for their buffers before they stop, so they cannot be held back for long.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Default)]
+enum Flow {
+    #[default]
+    Moving,
+    BlockedSince(Instant),
+    /// Frames for which there is no room are lost.
+    Stalled,
+}
 
 #[derive(Default)]
 pub(super) struct Frames {
@@ -19,6 +31,7 @@ pub(super) struct Frames {
     /// How much of that has been taken.
     taken: usize,
     outgoing: Vec<u8>,
+    flow: Flow,
     is_closed: bool,
 }
 
@@ -27,15 +40,19 @@ impl Frames {
         !self.is_closed
     }
 
-    fn close(&mut self, cause: &dyn std::fmt::Display) {
-        log::warn!("the guest's network link is down, as passt is gone: {cause}");
+    pub(super) fn close(&mut self, cause: &dyn std::fmt::Display) {
+        log::error!(
+            "passt is gone ({cause}). The guest runs on, with its network link down until Despina is run again"
+        );
         *self = Self { is_closed: true, ..Self::default() };
     }
 
-    pub(super) fn wanted(&self) -> PollFlags {
+    /// What to wait for on the socket, besides its end, and for how long. A closed one would always be ready.
+    pub(super) fn wanted(&self) -> (Option<PollFlags>, Option<Timespec>) {
         let events = flag(self.next_received().is_none(), PollFlags::IN.bits())
             | flag(!self.outgoing.is_empty(), PollFlags::OUT.bits());
-        PollFlags::from_bits_truncate(flag(self.is_connected(), events))
+        let timeout = PATIENCE.try_into().ok().filter(|_| matches!(self.flow, Flow::BlockedSince(_)));
+        (self.is_connected().then(|| PollFlags::from_bits_truncate(events)), timeout)
     }
 
     pub(super) fn receive(&mut self, socket: &UnixStream) {
@@ -61,13 +78,19 @@ impl Frames {
         self.taken += self.next_received().map_or(0, |frame| LENGTH_SIZE + frame.len());
     }
 
-    pub(super) fn can_queue(&self) -> bool {
+    fn has_room(&self) -> bool {
         self.outgoing.len() < BUFFER_SIZE
+    }
+
+    pub(super) fn can_queue(&self) -> bool {
+        self.has_room() || matches!(self.flow, Flow::Stalled)
     }
 
     /// With the link down, the frame is lost.
     pub(super) fn queue(&mut self, frame: &[u8]) {
-        if let Some(length) = u32::try_from(frame.len()).ok().filter(|_| self.is_connected()) {
+        if !self.has_room() {
+            guest_warn!("a network frame is dropped, as passt has stopped reading");
+        } else if let Some(length) = u32::try_from(frame.len()).ok().filter(|_| self.is_connected()) {
             self.outgoing.extend(length.to_be_bytes().iter().chain(frame));
         }
     }
@@ -77,8 +100,15 @@ impl Frames {
             return;
         }
         match socket.write(&self.outgoing) {
-            Ok(sent) => drop(self.outgoing.drain(..sent)),
-            Err(error) if [ErrorKind::WouldBlock, ErrorKind::Interrupted].contains(&error.kind()) => {}
+            Ok(sent) => {
+                self.outgoing.drain(..sent);
+                self.flow = Flow::Moving;
+            }
+            Err(error) if [ErrorKind::WouldBlock, ErrorKind::Interrupted].contains(&error.kind()) => match self.flow {
+                Flow::Moving => self.flow = Flow::BlockedSince(Instant::now()),
+                Flow::BlockedSince(start) if start.elapsed() >= PATIENCE => self.flow = Flow::Stalled,
+                _ => {}
+            },
             Err(error) => self.close(&error),
         }
     }

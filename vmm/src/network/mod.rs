@@ -12,7 +12,7 @@ use std::sync::Arc;
 use despina_gpu::Interrupt;
 use despina_wire::virtio::FEATURE_VERSION_1;
 use parking_lot::Mutex;
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use virtio_queue::Queue;
 use vm_memory::GuestMemoryMmap;
 use vmm_sys_util::eventfd::{EFD_CLOEXEC, EFD_NONBLOCK, EventFd};
@@ -69,6 +69,11 @@ impl Network {
         Ok(Self { mac, shared, _worker: Worker::start("network", move || served.serve())? })
     }
 
+    fn set_suspended(&self, is_suspended: bool) {
+        self.shared.state.lock().queues.iter_mut().for_each(|queues| queues.is_suspended = is_suspended);
+        self.kick();
+    }
+
     fn kick(&self) {
         // This only fails when the count is full, and then the thread is due to wake anyway.
         let _ = self.shared.kick.write(1);
@@ -80,19 +85,26 @@ impl Shared {
         #[expect(unsafe_code, reason = "`EventFd` has only the raw form of its descriptor")]
         // SAFETY: it is open for as long as we are borrowed.
         let kick = unsafe { BorrowedFd::borrow_raw(self.kick.as_raw_fd()) };
-        while let Some(wanted) = self.move_frames() {
-            let mut sources = [PollFd::new(&kick, PollFlags::IN), PollFd::new(&self.socket, wanted)];
-            // A closed socket would always be ready. An interrupted wait, or a kick that is not there, is harmless.
-            let _ = poll(&mut sources[..if wanted.is_empty() { 1 } else { 2 }], None);
+        let mut has_hung_up = false;
+        while let Some((events, timeout)) = self.move_frames(has_hung_up) {
+            let socket = PollFd::new(&self.socket, events.unwrap_or(PollFlags::empty()));
+            let mut sources = [PollFd::new(&kick, PollFlags::IN), socket];
+            // An interrupted wait, or a kick that is not there, is harmless.
+            let _ = poll(&mut sources[..if events.is_some() { 2 } else { 1 }], timeout.as_ref());
             let _ = self.kick.read();
+            has_hung_up = sources[1].revents().intersects(PollFlags::HUP | PollFlags::ERR);
         }
         frames::hang_up(&self.socket);
     }
 
     /// Returns what to wait for on the socket, or nothing when the thread is to end.
-    fn move_frames(&self) -> Option<PollFlags> {
+    fn move_frames(&self, has_hung_up: bool) -> Option<(Option<PollFlags>, Option<Timespec>)> {
         let State { frames, queues, is_dropped } = &mut *self.state.lock();
         let was_connected = frames.is_connected();
+        // Reading would not find that out while a frame waits for the driver's buffers.
+        if has_hung_up {
+            frames.close(&"it closed its socket");
+        }
         frames.receive(&self.socket);
         if let Some(live) = queues {
             match live.serve(frames, &self.socket) {
@@ -135,12 +147,21 @@ impl VirtioDevice for Network {
     fn activate(&self, features: u64, memory: GuestMemoryMmap, queues: Vec<Queue>, interrupt: Arc<dyn Interrupt>) {
         let [receive, transmit] = queues.try_into().expect("there is a queue for each size");
         let merges_buffers = features & FEATURE_MERGED_BUFFERS != 0;
-        self.shared.state.lock().queues = Some(Queues { memory, receive, transmit, merges_buffers, interrupt });
+        let queues = Queues { memory, receive, transmit, merges_buffers, is_suspended: false, interrupt };
+        self.shared.state.lock().queues = Some(queues);
         self.kick();
     }
 
     fn notifier(&self) -> &EventFd {
         &self.shared.kick
+    }
+
+    fn suspend(&self) {
+        self.set_suspended(true);
+    }
+
+    fn resume(&self, _: GuestMemoryMmap) {
+        self.set_suspended(false);
     }
 
     fn reset(&self) {

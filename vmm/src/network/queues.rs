@@ -23,11 +23,16 @@ pub(super) struct Queues {
     pub(super) receive: Queue,
     pub(super) transmit: Queue,
     pub(super) merges_buffers: bool,
+    pub(super) is_suspended: bool,
     pub(super) interrupt: Arc<dyn Interrupt>,
 }
 
 impl Queues {
     pub(super) fn serve(&mut self, frames: &mut Frames, socket: &UnixStream) -> Result<(), Error> {
+        if self.is_suspended {
+            frames.send(socket);
+            return Ok(());
+        }
         let before = [self.receive.next_used(), self.transmit.next_used()];
         // What the driver adds during this comes with a notification of its own.
         for _ in 0..self.transmit.size() {
@@ -38,7 +43,10 @@ impl Queues {
                 break;
             }
         }
-        frames.send(socket);
+        // If the driver is being held back, making room now would leave nothing to wake us for the rest of its frames.
+        if frames.can_queue() {
+            frames.send(socket);
+        }
         while let Some(frame) = frames.next_received()
             && (!self.receive.ready() || self.deliver(frame)?)
         {

@@ -19,6 +19,10 @@ const INTERRUPT_DISABLE: u16 = 1 << 10;
 const INTERRUPT_STATUS: u8 = 1 << 3;
 const CAPABILITY_LIST: u8 = 1 << 4;
 
+const POWER_STATE: u8 = 0b11;
+const D0: u8 = 0;
+const D3_HOT: u8 = 3;
+
 /// What QEMU's devices have, and Triton's INF file matches.
 const SUBSYSTEM_IDS: [u8; 4] = [0xf4, 0x1a, 0x00, 0x11];
 
@@ -48,12 +52,15 @@ pub(crate) struct ConfigSpace {
     /// Where the pointer to the next capability goes, and where that capability does.
     capability_link: usize,
     capability_end: usize,
+    /// The offset of the register with the power state, if there is one.
+    power_control: Option<usize>,
 }
 
 impl ConfigSpace {
     pub(crate) fn new(Identity { vendor, device, revision, class: [class, subclass, interface] }: Identity) -> Self {
         let (capability_link, capability_end) = (CAPABILITY_POINTER, FIRST_CAPABILITY);
-        let mut space = Self { bytes: [0; _], writable: [0; _], bars: Vec::new(), capability_link, capability_end };
+        let (bars, power_control) = Default::default();
+        let mut space = Self { bytes: [0; _], writable: [0; _], bars, capability_link, capability_end, power_control };
         space.define(0, [vendor, device].map(u16::to_le_bytes).as_flattened(), &[]);
         space.define(COMMAND, &[], &(MEMORY_SPACE | BUS_MASTER | INTERRUPT_DISABLE).to_le_bytes());
         space.define(REVISION, &[revision, interface, subclass, class], &[]);
@@ -109,12 +116,17 @@ impl ConfigSpace {
         self.add_capability(&capability, &[0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0x78]);
     }
 
-    /// PCI Power Management 1.2, section 3.2. The state reads back, and a function loses nothing by leaving D0.
+    /// PCI Power Management 1.2, section 3.2. A function loses nothing by leaving D0.
     pub(super) fn add_power_capability(&mut self) {
         const ID: u8 = 0x01;
         const VERSION: u8 = 3;
         const NO_SOFT_RESET: u8 = 1 << 3;
-        self.add_capability(&[ID, 0, VERSION, 0, NO_SOFT_RESET, 0, 0, 0], &[0, 0, 0, 0, 0b11]);
+        let capability = self.add_capability(&[ID, 0, VERSION, 0, NO_SOFT_RESET, 0, 0, 0], &[0, 0, 0, 0, POWER_STATE]);
+        self.power_control = Some(capability + 4);
+    }
+
+    fn power_state(&self) -> u8 {
+        self.power_control.map_or(D0, |register| self.bytes[register] & POWER_STATE)
     }
 
     /// The extended space reads as zeros.
@@ -123,8 +135,13 @@ impl ConfigSpace {
     }
 
     pub(crate) fn write(&mut self, offset: usize, data: &[u8]) {
+        let power_state = self.power_state();
         for ((byte, writable), new) in self.bytes.iter_mut().zip(self.writable).skip(offset).zip(data) {
             *byte = *byte & !writable | new & writable;
+        }
+        // A state that is not supported is discarded (PCI Power Management 1.2, section 3.2.4).
+        if let Some(register) = self.power_control.filter(|_| ![D0, D3_HOT].contains(&self.power_state())) {
+            self.bytes[register] = self.bytes[register] & !POWER_STATE | power_state;
         }
     }
 
@@ -134,8 +151,14 @@ impl ConfigSpace {
         value
     }
 
+    /// Outside D0, only configuration space works, whatever the register says (PCI Power Management 1.2, section 5.4).
     fn command(&self) -> u16 {
-        u16::from_le_bytes(self.get(COMMAND))
+        if self.power_state() == D0 { u16::from_le_bytes(self.get(COMMAND)) } else { INTERRUPT_DISABLE }
+    }
+
+    /// Whether the function may reach memory, which includes sending an MSI-X message.
+    pub(crate) fn is_bus_master(&self) -> bool {
+        self.command() & BUS_MASTER != 0
     }
 
     pub(super) fn allows_intx(&self) -> bool {

@@ -3,7 +3,7 @@
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{Bar, ConfigSpace, Wiring};
-use crate::registers::{read_registers, write_registers};
+use crate::registers::{flag, read_registers, write_registers};
 
 const CAPABILITY_ID: u8 = 0x11;
 /// In the capability's fourth byte.
@@ -75,6 +75,8 @@ impl Interrupts {
     /// Call this after each write to the configuration space.
     pub(crate) fn follow(&mut self, config: &ConfigSpace) {
         [self.msix_control] = self.msix.map_or([0], |(_, capability)| config.get(capability + 3));
+        // A message is a write to memory, so without that right it waits as a masked one does.
+        self.msix_control |= flag(!config.is_bus_master(), FUNCTION_MASK);
         self.allows_intx = config.allows_intx();
         self.deliver();
     }

@@ -3,6 +3,8 @@
 use std::mem::offset_of;
 use std::sync::Arc;
 
+use despina_gpu::Interrupt;
+use despina_renderer::guest_warn;
 use despina_wire::virtio::{CommonConfig, DeviceStatus, FEATURE_VERSION_1, NO_VECTOR};
 use virtio_queue::{Queue, QueueT};
 use vm_memory::{GuestAddress, GuestMemoryMmap};
@@ -10,7 +12,7 @@ use zerocopy::IntoBytes;
 
 use super::VirtioDevice;
 use super::signals::Signals;
-use crate::registers::{read_registers, write_registers};
+use crate::registers::{flag, read_registers, write_registers};
 
 #[derive(Clone, Copy, Default)]
 struct QueueSetup {
@@ -22,17 +24,18 @@ struct QueueSetup {
 }
 
 impl QueueSetup {
-    /// A queue that is set up wrongly is never ready.
-    fn build(&self) -> Queue {
-        let mut queue = Queue::new(self.max_size).expect("devices offer sizes that are powers of two");
-        let [table, available, used] = self.addresses.map(GuestAddress);
-        let is_valid = (queue.try_set_size(self.size))
-            .and_then(|()| queue.try_set_desc_table_address(table))
-            .and_then(|()| queue.try_set_avail_ring_address(available))
-            .and_then(|()| queue.try_set_used_ring_address(used))
-            .is_ok();
-        queue.set_ready(self.is_enabled && is_valid);
-        queue
+    /// A queue that is not enabled is never ready, whatever else has been written.
+    fn build(&self) -> Result<Queue, virtio_queue::Error> {
+        let mut queue = Queue::new(self.max_size)?;
+        if self.is_enabled {
+            let [table, available, used] = self.addresses.map(GuestAddress);
+            queue.try_set_size(self.size)?;
+            queue.try_set_desc_table_address(table)?;
+            queue.try_set_avail_ring_address(available)?;
+            queue.try_set_used_ring_address(used)?;
+            queue.set_ready(true);
+        }
+        Ok(queue)
     }
 }
 
@@ -45,12 +48,17 @@ struct Written {
     driver_features: [u32; 2],
     queue_select: u16,
     queues: Vec<QueueSetup>,
+    is_suspended: bool,
 }
 
 impl Written {
     fn new(queue_sizes: &[u16]) -> Self {
         let queues = queue_sizes.iter().map(|&size| QueueSetup { max_size: size, size, ..QueueSetup::default() });
         Self { queues: queues.collect(), ..Self::default() }
+    }
+
+    fn is_live(&self) -> bool {
+        DeviceStatus(self.status.into()).contains(DeviceStatus::FEATURES_OK | DeviceStatus::DRIVER_OK)
     }
 }
 
@@ -118,7 +126,9 @@ impl Common {
             signals.queue_vectors[selected] = signals.accept(new.queue_msix_vector);
             if !queue.is_enabled {
                 let addresses = [new.queue_desc, new.queue_driver, new.queue_device];
-                *queue = QueueSetup { size: new.queue_size, is_enabled: new.queue_enable == 1, addresses, ..*queue };
+                // The register may only show a power of two, or zero for a queue that cannot be used.
+                let size = flag(new.queue_size.is_power_of_two() && new.queue_size <= queue.max_size, new.queue_size);
+                *queue = QueueSetup { size, is_enabled: new.queue_enable == 1, addresses, ..*queue };
             }
         }
         drop(signals);
@@ -142,14 +152,34 @@ impl Common {
         let are_features_sound = features & !description.features == 0 && features & FEATURE_VERSION_1 != 0;
         let refused = DeviceStatus::NEEDS_RESET
             | if are_features_sound { DeviceStatus::empty() } else { DeviceStatus::FEATURES_OK };
-        let is_live =
-            |status: u8| DeviceStatus(status.into()).contains(DeviceStatus::FEATURES_OK | DeviceStatus::DRIVER_OK);
-        let was_live = is_live(self.written.status);
+        let was_live = self.written.is_live();
         // Only a reset clears a bit.
         self.written.status |= status & !byte(refused);
-        if is_live(self.written.status) && !was_live {
-            let queues = self.written.queues.iter().map(QueueSetup::build).collect();
-            self.device.activate(features, self.memory.clone(), queues, self.signals.clone());
+        if self.written.is_live() && !was_live {
+            match self.written.queues.iter().map(QueueSetup::build).collect() {
+                Ok(queues) => self.device.activate(features, self.memory.clone(), queues, self.signals.clone()),
+                Err(cause) => {
+                    guest_warn!("a virtio device needs a reset, as its driver has set up a queue wrongly: {cause}");
+                    self.signals.needs_reset();
+                }
+            }
+        }
+    }
+
+    /// Call this when the bus-master bit changes. As on QEMU, a driver that never sets it gets away with that.
+    pub(super) fn set_bus_master(&mut self, is_master: bool) {
+        let must_suspend = !is_master && self.written.is_live();
+        match (std::mem::replace(&mut self.written.is_suspended, must_suspend), must_suspend) {
+            (false, true) => self.device.suspend(),
+            (true, false) => self.device.resume(self.memory.clone()),
+            _ => {}
+        }
+    }
+
+    pub(super) fn notify(&self) {
+        if !self.written.is_suspended {
+            // This only fails when the count is full, and then the device is due to wake anyway.
+            let _ = self.device.notifier().write(1);
         }
     }
 }

@@ -74,6 +74,21 @@ impl VirtioDevice for GpuDevice {
         either!(self.notifier())
     }
 
+    /// A child only stops hearing of new requests, and still answers those that it has.
+    fn suspend(&self) {
+        if let Self::Embedded(gpu) = self {
+            gpu.suspend();
+        }
+    }
+
+    fn resume(&self, memory: GuestMemoryMmap) {
+        match self {
+            Self::Embedded(gpu) => gpu.resume(memory),
+            // This only fails when the count is full, and then the child is due to wake anyway.
+            Self::Process(child) => drop(child.notifier().write(1)),
+        }
+    }
+
     fn reset(&self) {
         either!(self.reset());
     }

@@ -37,6 +37,12 @@ pub(crate) trait VirtioDevice: Send + Sync {
     /// Written when the guest notifies any queue.
     fn notifier(&self) -> &EventFd;
 
+    /// Leaves the queues alone until it is resumed or reset. It is only called on an active device.
+    fn suspend(&self);
+
+    /// Also looks for what was added to the queues meanwhile.
+    fn resume(&self, memory: GuestMemoryMmap);
+
     /// When this returns, the device no longer touches guest memory or interrupts.
     fn reset(&self);
 }

@@ -92,6 +92,8 @@ impl VirtioPci {
     fn follow_bars(&mut self) {
         let address_of = |wanted| self.config.decoded_bars().find(|(bar, _)| *bar == wanted).map(|(_, at)| at.start);
         let (window_address, register_address) = (address_of(WINDOW_BAR), address_of(REGISTER_BAR));
+        // A suspended device must not hear its doorbells, so those writes have to come to us.
+        let register_address = register_address.filter(|_| self.config.is_bus_master());
         if let Some(window) = self.window.as_ref().filter(|_| window_address != self.window_address) {
             self.hypervisor.place_window(window, window_address);
         }
@@ -144,9 +146,13 @@ impl PciFunction for VirtioPci {
         if let Some((bar, offset, width)) = self.indirect_access(offset) {
             return self.write_bar(bar, offset, &data[..width.min(data.len())]);
         }
+        let was_master = self.config.is_bus_master();
         self.config.write(offset, data);
         self.common.signals.lock().pci.follow(&self.config);
         self.follow_bars();
+        if self.config.is_bus_master() != was_master {
+            self.common.set_bus_master(!was_master);
+        }
     }
 
     fn read_bar(&mut self, bar: Bar, offset: u64, data: &mut [u8]) {
@@ -164,8 +170,7 @@ impl PciFunction for VirtioPci {
             (MSIX_BAR, _) => self.common.signals.lock().pci.write_table(offset, data),
             (REGISTER_BAR, (COMMON_PAGE, offset)) => self.common.write(offset.into(), data),
             (REGISTER_BAR, (DEVICE_PAGE, offset)) => self.common.device.write_config(offset.into(), data),
-            // This only fails when the count is full, and then the device is due to wake anyway.
-            (REGISTER_BAR, (NOTIFY_PAGE, _)) => drop(self.common.device.notifier().write(1)),
+            (REGISTER_BAR, (NOTIFY_PAGE, _)) => self.common.notify(),
             _ => {}
         }
     }
