@@ -8,7 +8,7 @@ use std::ops::Range;
 use despina_firmware::Layout;
 use despina_gpu::{HostmemMapper, ReservedWindow};
 use despina_renderer::guest_warn;
-use kvm_bindings::{KVM_MEM_READONLY, kvm_msi, kvm_userspace_memory_region};
+use kvm_bindings::{KVM_API_VERSION, KVM_MEM_READONLY, kvm_msi, kvm_userspace_memory_region};
 use kvm_ioctls::{IoEventAddress, Kvm, NoDatamatch, VmFd};
 use parking_lot::Mutex;
 use vm_memory::{GuestMemoryBackend, GuestMemoryMmap, GuestMemoryRegion};
@@ -23,14 +23,29 @@ const FIRST_RAM_SLOT: u32 = 1;
 const FIRST_ROM_SLOT: u32 = 8;
 
 pub(crate) fn open() -> Result<Kvm, Error> {
-    Kvm::new().map_err(|error| {
+    let kvm = Kvm::new().map_err(|error| {
         let cause = io::Error::from(error);
         let remedy = match cause.kind() {
             io::ErrorKind::PermissionDenied => "Join the kvm group (sudo usermod -aG kvm $USER) and log in again",
             _ => "Turn virtualization on in the firmware, or pass the device to this container or virtual machine",
         };
         Error::NoKvm { cause, remedy }
-    })
+    })?;
+    // KVM's API, section 4.1.
+    let is_known = u32::try_from(kvm.get_api_version()) == Ok(KVM_API_VERSION);
+    is_known.then_some(kvm).ok_or(Error::Unsupported("/dev/kvm does not speak version 12 of KVM's API"))
+}
+
+/// Creating a guest fails if any signal arrives meanwhile, even one that only stops and continues us.
+pub(crate) fn despite_signals<T>(
+    mut call: impl FnMut() -> Result<T, kvm_ioctls::Error>,
+) -> Result<T, kvm_ioctls::Error> {
+    loop {
+        match call() {
+            Err(error) if error.errno() == libc::EINTR => {}
+            outcome => return outcome,
+        }
+    }
 }
 
 /// Its fields drop in order, so the guest is gone before its memory is.
@@ -143,5 +158,16 @@ impl Hypervisor for Guest {
             Ok(()) => roms[index].1 = rom.cloned(),
             Err(error) => guest_warn!("the flash at {address:#x} cannot change its mode: {error}"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_interrupted_call_is_made_again() {
+        let mut errors = [libc::EINTR, libc::EINTR, libc::ENOMEM, libc::EINVAL].map(kvm_ioctls::Error::new).into_iter();
+        assert_eq!(despite_signals(|| errors.next().map_or(Ok(()), Err)).unwrap_err().errno(), libc::ENOMEM);
     }
 }

@@ -88,6 +88,8 @@ fn read_physical<const N: usize>(board: &Board, address: u64) -> [u8; N] {
 /// Carries the access out, or gives the guest an external abort.
 pub(super) fn emulate(vcpu: &VcpuFd, board: &Board, fault: Fault) -> Result<(), Error> {
     const AARCH32: u64 = 1 << 4;
+    // An instruction that completes clears these, as do those that KVM carries out.
+    const STEP_AND_BRANCH_TYPE: u64 = 1 << 21 | 0b11 << 10;
     let (pc, state) = (Register::PC.get(vcpu)?, Register::PSTATE.get(vcpu)?);
     let ttbr = [Register::TTBR0_EL1.get(vcpu)?, Register::TTBR1_EL1.get(vcpu)?];
     let regime = Regime { sctlr: Register::SCTLR_EL1.get(vcpu)?, tcr: Register::TCR_EL1.get(vcpu)?, ttbr };
@@ -98,6 +100,9 @@ pub(super) fn emulate(vcpu: &VcpuFd, board: &Board, fault: Fault) -> Result<(), 
     if let Some(access) = Access::decode(instruction).filter(|_| state & AARCH32 == 0)
         && perform(vcpu, board, &access, stack, fault)?
     {
+        if state & STEP_AND_BRANCH_TYPE != 0 {
+            Register::PSTATE.set(vcpu, state & !STEP_AND_BRANCH_TYPE)?;
+        }
         return Register::PC.set(vcpu, pc.wrapping_add(4));
     }
     guest_warn!("instruction {instruction:#010x} at {pc:#x} cannot access the device at {:#x}", fault.address);

@@ -17,6 +17,7 @@ use super::cpu::{self, Fault, Register};
 use super::pmu::{self, CoreKind};
 use crate::arch::{GIB, address_bits, write_table};
 use crate::events::Stopper;
+use crate::kvm::despite_signals;
 use crate::registers::flag;
 use crate::vcpu::Cpus;
 use crate::{Board, Error, Hardware, doing};
@@ -70,7 +71,8 @@ pub(crate) fn create_vm(kvm: &Kvm, hardware: &Hardware, layout: &Layout) -> Resu
     if needed > offered {
         return Err(Error::AddressSpace { needed, offered });
     }
-    let vm = kvm.create_vm_with_ipa_size(limit.min(needed.max(40))).map_err(doing("create a guest"))?;
+    let size = limit.min(needed.max(40));
+    let vm = despite_signals(|| kvm.create_vm_with_ipa_size(size)).map_err(doing("create a guest"))?;
     let undecoded_accesses = kvm_enable_cap { cap: KVM_CAP_ARM_NISV_TO_USER, ..Default::default() };
     vm.enable_cap(&undecoded_accesses).map_err(doing("hand us the accesses that it cannot decode"))?;
 

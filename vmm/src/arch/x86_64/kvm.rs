@@ -6,6 +6,7 @@ use kvm_ioctls::{Kvm, VcpuFd, VmFd};
 
 use crate::arch::{GIB, address_bits, write_table};
 use crate::events::{Exit, Stopper};
+use crate::kvm::despite_signals;
 use crate::registers::MmioDevice;
 use crate::vcpu::Cpus;
 use crate::{Board, Error, Hardware, doing};
@@ -64,7 +65,7 @@ pub(crate) fn create_vm(kvm: &Kvm, hardware: &Hardware, layout: &Layout) -> Resu
     if address_bits(layout) > offered {
         return Err(Error::AddressSpace { needed: address_bits(layout), offered });
     }
-    let vm = kvm.create_vm().map_err(doing("create a guest"))?;
+    let vm = despite_signals(|| kvm.create_vm()).map_err(doing("create a guest"))?;
     vm.set_tss_address(TSS_ADDRESS).map_err(doing("place its task state"))?;
     vm.create_irq_chip().map_err(doing("create an interrupt controller"))?;
     let vcpu = vm.create_vcpu(0).map_err(doing("create a CPU"))?;
