@@ -3,6 +3,7 @@
 mod blits;
 mod frozen;
 mod hostmem;
+mod limits;
 mod pci;
 mod process;
 mod requests;

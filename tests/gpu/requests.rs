@@ -214,6 +214,32 @@ fn a_chain_may_be_cut_anywhere_and_a_broken_one_is_still_returned() {
 }
 
 #[test]
+fn a_request_may_list_a_gigabyte_page_by_page_and_all_lists_together_are_bounded() {
+    const ENTRIES: u32 = 1 << 18;
+    let queue = RawQueue::new();
+    let resources: Vec<_> = (0..33).map(|_| filled(&queue.rig, 1, 1, 0).resource).collect();
+    resources
+        .iter()
+        .for_each(|&resource| queue.rig.adapter.post(NO_CONTEXT, &DetachBacking { resource, padding: 0 }).unwrap());
+    queue.rig.settle();
+    let address = queue.rig.machine.allocate(5 << 20).unwrap();
+    let memory = queue.rig.machine.memory(address, 5 << 20).unwrap();
+    memory.write(24, Header { kind: CommandType::RESOURCE_ATTACH_BACKING, ..Header::default() }.as_bytes());
+    memory.write(56, vec![MemoryEntry { address, length: 4096, padding: 0 }; ENTRIES as usize].as_bytes());
+    let attach = |resource, length| {
+        memory.write(48, AttachBacking { resource, entries: ENTRIES }.as_bytes());
+        queue.run(&[
+            Descriptor { address: address + 24, length, flags: Descriptor::NEXT, next: 1 },
+            Descriptor { address, length: 24, flags: Descriptor::WRITE, next: 0 },
+        ]);
+        CommandType(memory.u32_at(0).load(Ordering::Relaxed))
+    };
+    assert_eq!(attach(resources[0], (4 << 20) + 4097), CommandType::ERR_INVALID_PARAMETER);
+    assert!(resources[..32].iter().all(|&resource| attach(resource, 32 + 16 * ENTRIES) == CommandType::OK_NODATA));
+    assert_eq!(attach(resources[32], 32 + 16 * ENTRIES), CommandType::ERR_OUT_OF_MEMORY);
+}
+
+#[test]
 fn an_impossible_ring_index_asks_for_a_reset_which_mends_it() {
     let RawQueue { rig, rings, doorbell } = RawQueue::new();
     rings[1].u16_at(2).store(30_000, Ordering::Release);

@@ -9,7 +9,8 @@ use despina_wire::gpu::{
 };
 use zerocopy::IntoBytes;
 
-use super::resources::{Pool, Resource};
+use super::pools::Pool;
+use super::resources::Resource;
 use super::window::Reservation;
 use super::{Control, Error, Next};
 use crate::paint::Backing;
@@ -42,17 +43,14 @@ impl Control {
     }
 
     fn create_host_blob(&mut self, context: ContextId, create: &ResourceCreateBlob, size: u64) -> Result<Next, Error> {
-        let window_size = self.window.size();
-        let room = (window_size * WINDOWS_OF_BLOBS).saturating_sub(self.resources.bytes_in(Pool::Blobs));
-        if create.blob_id == BlobId(0) && size > room.min(window_size) {
-            return Err(Error::Limit("much memory in blobs"));
+        let (window_size, pool) = (self.window.size(), (create.blob_id == BlobId(0)).then_some(Pool::Blobs));
+        match pool {
+            Some(_) if size > window_size => return Err(Error::Limit("much memory in one blob")),
+            Some(pool) => self.resources.pools.check_room(pool, size, window_size * WINDOWS_OF_BLOBS)?,
+            None => {}
         }
         let renderer = self.contexts.renderer(context)?;
-        self.resources.add(create.resource, || {
-            let storage = renderer.create_blob(create)?;
-            let pool = (create.blob_id == BlobId(0)).then_some(Pool::Blobs);
-            Ok(Resource::new(Some(storage), size, pool))
-        })?;
+        self.resources.add(create.resource, || Ok(Resource::new(Some(renderer.create_blob(create)?), size, pool)))?;
         // The context's rings may name the blob before the driver's own attach arrives.
         self.attach(context, ContextAttach { resource: create.resource, padding: 0 })
     }

@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use despina_renderer::{CapsetId, Context, ContextId, ResourceId, Timeline};
+use despina_renderer::{CapsetId, Completion, Context, ContextId, Outcome, ResourceId, Timeline};
 use despina_wire::gpu::{ContextAttach, ContextCreate, ContextDetach, Header, HeaderFlags, Submit};
 use zerocopy::IntoBytes;
 
+use super::pending::{Admission, Pending, Tally};
 use super::{Control, Error, Next};
 use crate::queues::Responder;
 
@@ -22,12 +23,18 @@ enum Kind {
 struct Entry {
     kind: Kind,
     resources: HashSet<ResourceId>,
+    pending_fences: Tally,
 }
 
 #[derive(Default)]
 pub(super) struct Contexts {
     table: HashMap<ContextId, Entry>,
     attachments: usize,
+    pending: Pending,
+}
+
+fn timeline(header: &Header) -> Option<Timeline> {
+    header.flags.contains(HeaderFlags::FENCE | HeaderFlags::TIMELINE).then_some(Timeline(header.timeline.into()))
 }
 
 impl Contexts {
@@ -50,11 +57,17 @@ impl Contexts {
         }
     }
 
-    pub(super) fn render(&mut self, header: &Header, commands: Vec<u32>, responder: Responder) {
-        let has_timeline = header.flags.contains(HeaderFlags::FENCE | HeaderFlags::TIMELINE);
-        let (timeline, done) = (has_timeline.then_some(Timeline(header.timeline.into())), responder.into_completion());
+    pub(super) fn render(&mut self, header: &Header, commands: Vec<u32>, admission: Admission, responder: Responder) {
+        let reply = responder.into_completion();
+        let done = Completion::new(move |outcome| {
+            // First, so that a guest that sees the reply finds the room.
+            drop(admission);
+            if outcome == Outcome::Failed {
+                reply.fail();
+            }
+        });
         match self.renderer(header.context) {
-            Ok(context) => context.submit(commands, timeline, done),
+            Ok(context) => context.submit(commands, timeline(header), done),
             Err(_) => done.fail(),
         }
     }
@@ -79,7 +92,7 @@ impl Control {
         };
         let name = &create.name[..create.name.len().min(create.name_length as usize)];
         log::debug!("context {id} \"{}\" uses capset {capset:?}", name.escape_ascii());
-        self.contexts.table.insert(id, Entry { kind, resources: HashSet::new() });
+        self.contexts.table.insert(id, Entry { kind, resources: HashSet::new(), pending_fences: Tally::default() });
         Ok(Next::Acknowledge)
     }
 
@@ -103,7 +116,7 @@ impl Control {
             return Ok(Next::Acknowledge);
         }
         let resource = self.resources.get(resource_id)?;
-        let Entry { kind, resources } = self.contexts.table.get_mut(&id).ok_or(Error::UnknownContext(id))?;
+        let Entry { kind, resources, .. } = self.contexts.table.get_mut(&id).ok_or(Error::UnknownContext(id))?;
         if let Some(count) = resource.attachments.get_mut(&id) {
             *count = count.saturating_add(1);
             return Ok(Next::Acknowledge);
@@ -132,16 +145,20 @@ impl Control {
         Next::Acknowledge
     }
 
-    pub(super) fn submit(&mut self, id: ContextId, (submit, payload): (Submit, &[u8])) -> Result<Next, Error> {
+    pub(super) fn submit(&mut self, header: &Header, (submit, payload): (Submit, &[u8])) -> Result<Next, Error> {
         let payload = payload.get(..submit.size as usize).ok_or(Error::Truncated)?;
         if !payload.len().is_multiple_of(4) {
             return Err(Error::Parameter("commands are made of whole words"));
         }
         let mut commands = vec![0_u32; payload.len() / 4];
         commands.as_mut_bytes().copy_from_slice(payload);
-        match self.contexts.table.get(&id).ok_or(Error::UnknownContext(id))?.kind {
-            Kind::Blit => Ok(self.blit(&commands)),
-            Kind::Rendered(_) => Ok(Next::Render(commands)),
+        let entry = self.contexts.table.get(&header.context).ok_or(Error::UnknownContext(header.context))?;
+        if matches!(entry.kind, Kind::Blit) {
+            return Ok(self.blit(&commands));
         }
+        // Timeline zero only waits for the commands to have run.
+        let is_fence = timeline(header).is_some_and(|timeline| timeline != Timeline(0));
+        let admission = self.contexts.pending.admit(&entry.pending_fences, is_fence, payload.len())?;
+        Ok(Next::Render(commands, admission))
     }
 }

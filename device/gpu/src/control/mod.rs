@@ -4,6 +4,8 @@ mod blit;
 mod blobs;
 mod contexts;
 mod error;
+mod pending;
+mod pools;
 mod resources;
 mod screen;
 mod surfaces;
@@ -17,6 +19,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use self::contexts::Contexts;
 pub(crate) use self::error::Error;
+use self::pending::Admission;
 use self::resources::Resources;
 use self::window::Window;
 use crate::monitor::Monitor;
@@ -31,7 +34,7 @@ enum Next {
     /// The paint thread replies, once it has done this.
     Paint(Job),
     /// The context's renderer runs these commands, and replies.
-    Render(Vec<u32>),
+    Render(Vec<u32>, Admission),
     /// This hands the request to the renderer that keeps its resource.
     Delegate(Box<dyn FnOnce(Responder)>),
 }
@@ -105,7 +108,7 @@ impl Control {
         self.frame_object = None;
         self.window.clear();
         self.renderers.iter_mut().for_each(|renderer| renderer.reset());
-        self.painter.free(std::mem::take(&mut self.resources));
+        self.painter.free(self.resources.remove_all());
         self.painter.reset();
     }
 
@@ -124,11 +127,11 @@ impl Control {
     ) {
         let Request { header, body, mut responder } = request;
         log::trace!("{:?} for context {}", header.kind, header.context);
-        match run(self, &header, &body, responder.guest()) {
+        match body.and_then(|body| run(self, &header, &body, responder.guest())) {
             Ok(Next::Acknowledge) => {}
             Ok(Next::Reply(kind, body)) => responder.set(kind, body),
             Ok(Next::Paint(job)) => self.painter.paint(job, responder),
-            Ok(Next::Render(commands)) => self.contexts.render(&header, commands, responder),
+            Ok(Next::Render(commands, admission)) => self.contexts.render(&header, commands, admission, responder),
             Ok(Next::Delegate(start)) => start(responder),
             Err(error) => {
                 guest_warn!("GPU request {:?} fails: {error}", header.kind);
@@ -163,7 +166,7 @@ impl Control {
             Kind::CTX_DESTROY => Ok(self.destroy_context(context)),
             Kind::CTX_ATTACH_RESOURCE => self.attach(context, fixed(body)?),
             Kind::CTX_DETACH_RESOURCE => Ok(self.detach(context, fixed(body)?)),
-            Kind::SUBMIT_3D => self.submit(context, with_payload(body)?),
+            Kind::SUBMIT_3D => self.submit(header, with_payload(body)?),
             _ => Err(Error::UnknownCommand),
         }
     }

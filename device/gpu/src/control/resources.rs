@@ -6,22 +6,16 @@ use std::sync::Arc;
 use despina_renderer::{ContextId, Kept, ResourceId, Storage};
 use despina_wire::gpu::{AttachBacking, DetachBacking, ResourceUnref};
 
+use super::pools::{Pool, Pools};
 use super::{Control, Error, Next};
 use crate::WindowRange;
 use crate::paint::{Backing, Job, Layout, Surface};
 use crate::queues::Queues;
 
 /// A mapped blob takes up to three memory mappings, of which a process has 65,530 by default.
-const MAX_RESOURCES: usize = 1 << 14;
+pub(super) const MAX_RESOURCES: usize = 1 << 14;
 /// Over all resources. Each takes 16 bytes of ours.
-const MAX_BACKING_ENTRIES: usize = 1 << 23;
-
-/// What a resource's size counts against.
-#[derive(Clone, Copy)]
-pub(super) enum Pool {
-    Images,
-    Blobs,
-}
+const MAX_BACKING_ENTRIES: u64 = 1 << 23;
 
 pub(super) struct Resource {
     /// `None` for a blob in guest memory.
@@ -39,6 +33,17 @@ pub(super) struct Resource {
 impl Resource {
     pub(super) fn new(storage: Option<Storage>, size: u64, pool: Option<Pool>) -> Self {
         Self { storage, size, pool, backing: None, mapping: None, layout: None, attachments: HashMap::new() }
+    }
+
+    fn give_back(&self, pools: &mut Pools) {
+        self.backing.iter().for_each(|backing| pools.give_back(Pool::Backing, backing.entry_count(), backing));
+        match self.pool.zip(self.storage.as_ref()) {
+            Some((pool, Storage::Memory(memory))) => pools.give_back(pool, self.size, memory),
+            Some((pool, Storage::Image(image))) => pools.give_back(pool, self.size, image),
+            // Its renderer frees it, whoever else has it.
+            Some((pool, Storage::Kept(_))) => pools.give_back(pool, self.size, &Arc::new(())),
+            None => {}
+        }
     }
 
     pub(super) fn kept(&self) -> Option<Arc<dyn Kept>> {
@@ -66,9 +71,7 @@ impl Resource {
 #[derive(Default)]
 pub(super) struct Resources {
     table: HashMap<ResourceId, Resource>,
-    /// By `Pool`.
-    bytes: [u64; 2],
-    backing_entries: usize,
+    pub(super) pools: Pools,
 }
 
 impl Resources {
@@ -78,10 +81,6 @@ impl Resources {
 
     pub(super) fn get(&mut self, id: ResourceId) -> Result<&mut Resource, Error> {
         self.table.get_mut(&id).ok_or(Error::UnknownResource(id))
-    }
-
-    pub(super) fn bytes_in(&self, pool: Pool) -> u64 {
-        self.bytes[pool as usize]
     }
 
     pub(super) fn check_place_for(&self, id: ResourceId) -> Result<(), Error> {
@@ -96,31 +95,32 @@ impl Resources {
         self.check_place_for(id)?;
         let resource = make()?;
         if let Some(pool) = resource.pool {
-            self.bytes[pool as usize] += resource.size;
+            self.pools.take(pool, resource.size);
         }
         self.table.insert(id, resource);
         Ok(())
     }
 
-    pub(super) fn check_room_for(&self, backing: &Backing) -> Result<(), Error> {
-        let fits = self.backing_entries + backing.entry_count() <= MAX_BACKING_ENTRIES;
-        if fits { Ok(()) } else { Err(Error::Limit("many pages of backing")) }
+    pub(super) fn check_room_for(&mut self, backing: &Backing) -> Result<(), Error> {
+        self.pools.check_room(Pool::Backing, backing.entry_count(), MAX_BACKING_ENTRIES)
     }
 
     /// Returns whether the resource had backing before.
     pub(super) fn set_backing(&mut self, id: ResourceId, backing: Option<Backing>) -> Result<bool, Error> {
         let added = backing.as_ref().map_or(0, Backing::entry_count);
         let old = std::mem::replace(&mut self.get(id)?.backing, backing.map(Arc::new));
-        self.backing_entries = self.backing_entries + added - old.as_ref().map_or(0, |old| old.entry_count());
-        Ok(old.is_some())
+        self.pools.take(Pool::Backing, added);
+        Ok(old.inspect(|old| self.pools.give_back(Pool::Backing, old.entry_count(), old)).is_some())
     }
 
     fn remove(&mut self, id: ResourceId) -> Option<Resource> {
-        let resource = self.table.remove(&id)?;
-        if let Some(pool) = resource.pool {
-            self.bytes[pool as usize] -= resource.size;
-        }
-        Some(resource)
+        self.table.remove(&id).inspect(|resource| resource.give_back(&mut self.pools))
+    }
+
+    /// Returns what there was, to be freed.
+    pub(super) fn remove_all(&mut self) -> impl Send + use<> {
+        self.table.values().for_each(|resource| resource.give_back(&mut self.pools));
+        std::mem::take(&mut self.table)
     }
 }
 
@@ -135,7 +135,7 @@ impl Control {
             self.painter.abandon(id);
             return Next::delegate(move |done| kept.free(done));
         }
-        self.painter.free(resource);
+        resource.storage.into_iter().for_each(|storage| self.painter.free(storage));
         if had_backing || self.painter.scanout == Some(id) {
             Next::Paint(self.painter.forget(id))
         } else {

@@ -6,7 +6,7 @@ use despina_wire::gpu::{
 };
 
 use super::{Control, Error, Next, fixed};
-use crate::paint::{Job, Layout, Scanout, Surface};
+use crate::paint::{Job, Layout, MAX_PIXELS, Scanout, Surface};
 
 const MAX_CURSOR_SIDE: u32 = 256;
 
@@ -68,6 +68,10 @@ impl Control {
     fn show(&mut self, resource: ResourceId, surface: Surface, rect: Rect) -> Result<Next, Error> {
         surface.check(rect)?;
         surface.format()?;
+        // Each frame is copied, for the display and for each of its viewers.
+        if u64::from(rect.width) * u64::from(rect.height) > MAX_PIXELS {
+            return Err(Error::Limit("many pixels on its screen"));
+        }
         Ok(Next::Paint(self.painter.show(Some(Scanout { resource, surface, rect }))))
     }
 

@@ -6,7 +6,8 @@ use despina_renderer::{CapsetId, ContextId, Direction, Image, Picture, PixelForm
 use despina_wire::gpu::{ResourceCreate2d, ResourceCreate3d, Transfer3d, TransferToHost2d};
 use despina_wire::virgl::{BIND_RENDER_TARGET, FLAG_STARTS_AT_TOP, TARGET_TEXTURE_2D};
 
-use super::resources::{Pool, Resource};
+use super::pools::Pool;
+use super::resources::Resource;
 use super::{Control, Error, Next};
 use crate::paint::{Job, Layout, MAX_SIDE, Surface, Transfer};
 
@@ -52,9 +53,7 @@ impl Control {
             return Err(Error::BadRect(whole, MAX_SIDE, MAX_SIDE));
         }
         let size = u64::from(width) * u64::from(height) * pixel_size as u64;
-        if self.resources.bytes_in(Pool::Images) + size > MAX_IMAGE_BYTES {
-            return Err(Error::Limit("much memory in images"));
-        }
+        self.resources.pools.check_room(Pool::Images, size, MAX_IMAGE_BYTES)?;
         let image = || Storage::Image(Arc::new(Image::in_memory(Picture::black(format, width, height))));
         self.resources.add(id, || Ok(Resource::new(Some(image()), size, Some(Pool::Images))))?;
         Ok(Next::Acknowledge)

@@ -38,8 +38,8 @@ impl Backing {
         Ok(Self { pieces: pieces.ok_or(Error::Reset)?? })
     }
 
-    pub(crate) fn entry_count(&self) -> usize {
-        self.pieces.len()
+    pub(crate) fn entry_count(&self) -> u64 {
+        self.pieces.len() as u64
     }
 
     /// The same pages, for a renderer that reaches them itself.

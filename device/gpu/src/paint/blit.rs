@@ -11,7 +11,7 @@ use crate::queues::Queues;
 /// Windows resets its GPU when a request takes two seconds. No honest one comes near this.
 const DEADLINE: Duration = Duration::from_secs(1);
 /// A screen of 8K.
-const MAX_PIXELS: u64 = 1 << 25;
+pub(crate) const MAX_PIXELS: u64 = 1 << 25;
 /// More rectangles than this are written as one, with the pixels between them as they were read.
 const MAX_SEPARATE_WRITES: usize = 32;
 

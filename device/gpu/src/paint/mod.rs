@@ -13,7 +13,7 @@ use std::time::Duration;
 use despina_renderer::{Rect, ResourceId, guest_warn};
 
 pub(crate) use self::backing::Backing;
-pub(crate) use self::blit::Blit;
+pub(crate) use self::blit::{Blit, MAX_PIXELS};
 pub(crate) use self::screen::Scanout;
 use self::screen::Screen;
 pub(crate) use self::surface::{Layout, MAX_SIDE, Surface};

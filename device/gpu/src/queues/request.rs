@@ -10,8 +10,9 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::Queues;
 use super::served::{Chain, Reply, Turn};
+use crate::control::Error;
 
-/// Enough to back a gigabyte page by page. A longer request is cut short, and so fails.
+/// Enough to back a gigabyte page by page.
 const MAX_REQUEST_SIZE: usize = (4 << 20) + 4096;
 const MAX_REPLY_SIZE: usize = 4096;
 
@@ -19,7 +20,7 @@ pub(crate) struct Request {
     /// Zeros, which is no command, if the request is too short to have one.
     pub(crate) header: Header,
     /// What follows the header.
-    pub(crate) body: Vec<u8>,
+    pub(crate) body: Result<Vec<u8>, Error>,
     pub(crate) responder: Responder,
 }
 
@@ -31,6 +32,9 @@ impl Request {
         (queues, queue): (Arc<Queues>, u16),
         next_turn: impl FnOnce() -> Turn,
     ) -> Self {
+        let readable = descriptors.iter().filter(|descriptor| !descriptor.is_write_only());
+        let is_too_long = readable.map(|descriptor| descriptor.len() as usize).sum::<usize>() > MAX_REQUEST_SIZE;
+        let limit = if is_too_long { size_of::<Header>() } else { MAX_REQUEST_SIZE };
         let (mut bytes, mut is_readable) = (Vec::new(), true);
         let (mut buffers, mut room) = (Vec::new(), 0);
         for descriptor in descriptors.iter().filter(|descriptor| descriptor.len() > 0) {
@@ -39,7 +43,7 @@ impl Request {
                 buffers.push((descriptor.addr(), length));
                 room += length;
             } else if !descriptor.is_write_only() && is_readable {
-                bytes.resize((start + length).min(MAX_REQUEST_SIZE), 0);
+                bytes.resize((start + length).min(limit), 0);
                 is_readable = memory.read_slice(&mut bytes[start..], descriptor.addr()).is_ok();
                 if !is_readable {
                     bytes.truncate(start);
@@ -55,7 +59,8 @@ impl Request {
         // Linux takes a fence with no timeline to mean that all such before it are done.
         let turn = (flags == HeaderFlags::FENCE).then(next_turn);
         let responder = Responder { queues, queue, head, turn, buffers, header: reply, body: Vec::new() };
-        Self { header, body: bytes, responder }
+        let body = if is_too_long { Err(Error::Parameter("it is longer than 4 MiB")) } else { Ok(bytes) };
+        Self { header, body, responder }
     }
 }
 
