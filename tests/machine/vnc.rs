@@ -170,3 +170,18 @@ fn a_wrong_password_or_none_gets_no_further() {
     assert_eq!(wrong.take(22), b"\0\0\0\x01\0\0\0\x0ewrong password");
     assert!(wrong.is_dropped() && without.is_dropped() && Password::new(b"much too long").is_none());
 }
+
+#[test]
+fn a_seventeenth_client_is_told_why_it_is_refused_until_one_leaves() {
+    let (bench, _) = with_framebuffer();
+    let address = serve(&bench, None);
+    let mut clients: Vec<_> = (0..16).map(|_| Client::start(address, &[RAW])).collect();
+    let newcomer = || Client { stream: TcpStream::connect(address).unwrap(), pixel_size: 4 };
+    let mut refused = newcomer();
+    assert_eq!((refused.take(12), refused.number(4)), (b"RFB 003.003\n".to_vec(), 0));
+    let length = refused.number(4);
+    assert!(refused.take(length) == b"there are too many clients" && refused.is_dropped());
+    assert!(!clients[0].update().is_empty());
+    clients.pop();
+    crate::wait_for("a free place", || (newcomer().take(12) == b"RFB 003.008\n").then_some(()));
+}

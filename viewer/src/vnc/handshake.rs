@@ -41,6 +41,11 @@ impl Password {
     }
 }
 
+/// Only in version 3.3 can a server give its reason without waiting for an answer (RFC 6143, appendix A.1).
+pub(super) fn turn_away(client: &mut impl Write) -> io::Result<()> {
+    client.write_all(b"RFB 003.003\n\0\0\0\0\0\0\0\x1athere are too many clients")
+}
+
 pub(super) fn greet(client: &mut (impl Read + Write), password: Option<&Password>) -> io::Result<()> {
     client.write_all(b"RFB 003.008\n")?;
     let version = match &read::<12>(client)? {

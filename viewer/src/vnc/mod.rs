@@ -1,5 +1,6 @@
 //! A VNC server (RFC 6143, and the community's extensions for sizes and keys). Each client has two threads.
 
+mod deadline;
 mod encode;
 mod handshake;
 mod keysyms;
@@ -15,12 +16,13 @@ use std::time::Duration;
 
 use despina_renderer::guest_warn;
 
+use self::deadline::Hurried;
 pub use self::handshake::Password;
 use self::updates::{Updates, Wishes};
 use crate::Seat;
 
 const MAX_CLIENTS: usize = 16;
-/// For each step of a greeting, in which a person may be typing a password, and for a client to take an update.
+/// For a whole greeting, in which a person may be typing a password, and for a client to take more of an update.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A socket of either kind.
@@ -55,6 +57,7 @@ connections!(TcpStream, UnixStream);
 struct Server {
     seat: Seat,
     password: Option<Password>,
+    patience: Duration,
 }
 
 /// Serves what `accept` returns, from a thread that lasts as long as the process.
@@ -63,18 +66,21 @@ pub fn serve<C: Connection>(
     seat: Seat,
     password: Option<Password>,
 ) -> io::Result<()> {
-    let server = Arc::new(Server { seat, password });
+    let server = Arc::new(Server { seat, password, patience: PATIENCE });
     let mut admit = move || {
-        let (client, server) = (accept()?, server.clone());
+        let (mut client, server) = (accept()?, server.clone());
         // Each client's thread holds a reference.
         if Arc::strong_count(&server) > MAX_CLIENTS + 1 {
-            return Err(io::Error::other("there are too many"));
+            guest_warn!("a VNC client is turned away, as there are {MAX_CLIENTS} already");
+            // It may have gone already.
+            let _ = handshake::turn_away(&mut client);
+            return Ok(());
         }
         let converse = move || match server.converse(client) {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => guest_warn!("a VNC client is dropped: {error}"),
             outcome => log::info!("a VNC client has gone: {outcome:?}"),
         };
-        thread::Builder::new().name("vnc-input".to_owned()).spawn(converse)
+        thread::Builder::new().name("vnc-input".to_owned()).spawn(converse).map(drop)
     };
     let listen = move || {
         loop {
@@ -89,15 +95,14 @@ pub fn serve<C: Connection>(
 
 impl Server {
     fn converse(&self, mut client: impl Connection) -> io::Result<()> {
-        client.set_timeouts(Some(PATIENCE), Some(PATIENCE))?;
-        handshake::greet(&mut client, self.password.as_ref())?;
+        handshake::greet(&mut Hurried::new(&mut client, self.patience), self.password.as_ref())?;
+        client.set_timeouts(None, Some(self.patience))?;
         let wishes = Wishes::default();
         let mut updates = Updates::begin(&self.seat.screen, &wishes, client.duplicate()?)?;
-        client.set_timeouts(None, Some(PATIENCE))?;
         thread::scope(|scope| {
             thread::Builder::new().name("vnc-output".to_owned()).spawn_scoped(scope, move || {
-                let outcome = updates.run();
-                log::debug!("a VNC client's updates end: {:?}", outcome.and(updates.client.hang_up()));
+                let outcome = updates.run().and(updates.client.hang_up());
+                log::debug!("a VNC client's updates end: {outcome:?}");
             })?;
             let outcome = messages::serve(io::BufReader::new(&mut client), &self.seat, &wishes);
             wishes.change(|wishes| wishes.has_left = true);
@@ -114,4 +119,30 @@ fn read<const N: usize>(client: &mut impl Read) -> io::Result<[u8; N]> {
 
 fn refusal(reason: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, reason)
+}
+
+#[cfg(test)]
+mod tests {
+    use despina_vmm::{Hardware, HostmemSize, Remote};
+
+    use super::*;
+
+    /// Serves a client that sends these bytes, and then neither sends nor reads. Returns why it was dropped.
+    fn outlast(sent: &[u8], patience: Duration) -> io::ErrorKind {
+        let hardware = Hardware::new(1 << 20, HostmemSize::default(), Vec::new()).unwrap();
+        let server = Server { seat: Seat::new(&hardware, &Remote::new().unwrap()), password: None, patience };
+        let (ours, mut client) = UnixStream::pair().unwrap();
+        client.write_all(sent).unwrap();
+        server.converse(ours).unwrap_err().kind()
+    }
+
+    #[test]
+    fn a_client_that_stalls_in_its_greeting_or_in_an_update_is_dropped() {
+        let greeting_and_request = b"RFB 003.003\n\x01\x03\0\0\0\0\0\xff\xff\xff\xff";
+        let patience = Duration::from_secs(1);
+        assert_eq!(outlast(&greeting_and_request[..5], patience), io::ErrorKind::WouldBlock);
+        assert_eq!(outlast(greeting_and_request, patience), io::ErrorKind::UnexpectedEof);
+        // Bytes that keep coming buy it no time.
+        assert_eq!(outlast(greeting_and_request, Duration::ZERO), io::ErrorKind::TimedOut);
+    }
 }
