@@ -1,5 +1,6 @@
 //! The `despina` command.
 
+mod clients;
 mod control;
 mod doctor;
 mod graphics;

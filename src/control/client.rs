@@ -37,7 +37,11 @@ pub(crate) fn run(Arguments { socket, mut command }: Arguments) -> Result<()> {
     }
     let mut stream =
         connect(&socket, patience).with_context(|| format!("no machine is listening on {}", socket.display()))?;
-    stream.write_all((serde_json::to_string(&command)? + "\n").as_bytes())?;
+    match stream.write_all((serde_json::to_string(&command)? + "\n").as_bytes()) {
+        // A machine that refuses does not wait for the request, and has said why.
+        Err(error) if [ErrorKind::BrokenPipe, ErrorKind::ConnectionReset].contains(&error.kind()) => {}
+        sent => sent?,
+    }
     let (mut replies, mut line) = (BufReader::new(stream), String::new());
     ensure!(replies.read_line(&mut line)? != 0, "the machine has stopped");
     let mut reply: Map<String, Value> = serde_json::from_str(&line).context("that is not a control socket")?;

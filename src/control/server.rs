@@ -1,7 +1,6 @@
 //! Answers the control socket's requests, with a thread for each client.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread;
@@ -18,6 +17,7 @@ use serde_json::{Value, json};
 
 use super::waits::{Waiter, seconds};
 use super::{Command, DEFAULT_STILLNESS, DEFAULT_TIMEOUT, SerialLog, input};
+use crate::clients::{Client, Clients};
 use crate::picture::save_png;
 use crate::{size, socket};
 
@@ -50,34 +50,34 @@ pub(crate) fn serve(path: &Path, seat: Seat, serial_log: SerialLog, sandbox: Opt
     let (listener, _name) = socket::listen(path)?;
     let shared = Arc::new(Shared { seat, serial_log, sandbox, answering: RwLock::default() });
     let server = Server { shared: shared.clone(), _name };
-    let accept = move || {
-        for client in listener.incoming() {
-            let started = client.map_err(Into::into).and_then(|client| {
-                // Each client's thread holds a reference.
-                ensure!(Arc::strong_count(&shared) < MAX_CLIENTS + 2, "there are too many");
-                let shared = shared.clone();
-                Ok(thread::Builder::new().name("control-client".to_owned()).spawn(move || shared.converse(&client))?)
-            });
-            if let Err(error) = started {
-                despina_renderer::guest_warn!("a control client is turned away: {error}");
-                thread::sleep(super::waits::POLL);
-            }
-        }
+    let refusal = failure(&anyhow!("the machine has {MAX_CLIENTS} control clients already"));
+    let clients = Clients::new(listener, MAX_CLIENTS, format!("{refusal}\n").into_bytes());
+    let start = move |client: Arc<Client>| {
+        let shared = shared.clone();
+        thread::Builder::new().name("control-client".to_owned()).spawn(move || shared.converse(&client))?;
+        Ok(())
     };
+    let accept = move || clients.serve("control", start);
     thread::Builder::new().name("control".to_owned()).spawn(accept)?;
     Ok(server)
 }
 
+fn failure(error: &anyhow::Error) -> Value {
+    json!({"ok": false, "error": format!("{error:#}")})
+}
+
 impl Shared {
-    fn converse(&self, mut client: &UnixStream) -> Result<()> {
+    fn converse(&self, admitted: &Client) -> Result<()> {
+        let mut client = &admitted.stream;
         let mut requests = BufReader::new(client);
         loop {
             let mut line = Vec::new();
             let size = requests.by_ref().take(MAX_REQUEST_SIZE).read_until(b'\n', &mut line)? as u64;
             ensure!(size != 0, "the client has gone");
-            if line.trim_ascii().is_empty() {
+            if line.trim_ascii().is_empty() && size < MAX_REQUEST_SIZE {
                 continue;
             }
+            admitted.settle();
             let _answering = self.answering.read();
             let command = match size {
                 MAX_REQUEST_SIZE => Err(anyhow!("a request must be shorter than 1 MiB")),
@@ -87,7 +87,7 @@ impl Shared {
             match command.and_then(|command| self.answer(command, &Waiter { seat: &self.seat, client })) {
                 Ok(Value::Object(fields)) => fields.into_iter().for_each(|(key, value)| reply[key] = value),
                 Ok(_) => {}
-                Err(error) => reply = json!({"ok": false, "error": format!("{error:#}")}),
+                Err(error) => reply = failure(&error),
             }
             client.write_all(format!("{reply}\n").as_bytes())?;
             ensure!(size < MAX_REQUEST_SIZE, "the rest of the line would pass for a request");

@@ -5,7 +5,6 @@
 use std::collections::HashMap;
 use std::io::{ErrorKind, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, RawFd};
-use std::os::unix::net::UnixStream;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context as _, Result, bail, ensure};
@@ -17,6 +16,8 @@ use despina_wire::neptune::transport::EVENT_TIMELINES;
 use parking_lot::Mutex;
 use vmm_sys_util::sock_ctrl_msg::ScmSocket;
 use zerocopy::IntoBytes;
+
+use crate::clients::Client;
 
 const RESOURCE_UNREF: u32 = 3;
 const RESOURCE_BUSY_WAIT: u32 = 7;
@@ -38,27 +39,32 @@ const BATCH_WORDS: usize = 8;
 
 const MAX_MESSAGE_SIZE: usize = 32 << 20;
 const MAX_BLOB_BYTES: u64 = 16 << 30;
+/// Each of these, and each pending fence, is an open file.
+const MAX_BLOBS: usize = 4096;
+const MAX_FENCES: usize = 512;
 
 pub(super) struct Connection {
     id: ContextId,
-    stream: UnixStream,
+    client: Arc<Client>,
     /// Before the renderer, which must outlive it.
     context: Option<Box<dyn Context>>,
     renderer: Arc<Mutex<dyn Renderer>>,
     blob_sizes: HashMap<ResourceId, u64>,
     last_resource: u32,
+    /// Each pending fence holds a reference.
+    fences: Arc<()>,
 }
 
 impl Connection {
-    pub(super) fn new(id: ContextId, stream: UnixStream, renderer: Arc<Mutex<dyn Renderer>>) -> Self {
-        Self { id, stream, context: None, renderer, blob_sizes: HashMap::new(), last_resource: 0 }
+    pub(super) fn new(id: ContextId, client: Arc<Client>, renderer: Arc<Mutex<dyn Renderer>>) -> Self {
+        Self { id, client, context: None, renderer, blob_sizes: HashMap::new(), last_resource: 0, fences: Arc::new(()) }
     }
 
     /// Messages are handled strictly in order, as clients wait for few of them.
     pub(super) fn serve(mut self) -> Result<()> {
         loop {
             let mut header = [0_u32; 2];
-            match self.stream.read_exact(header.as_mut_bytes()) {
+            match (&self.client.stream).read_exact(header.as_mut_bytes()) {
                 Err(error) if [ErrorKind::UnexpectedEof, ErrorKind::ConnectionReset].contains(&error.kind()) => {
                     return Ok(());
                 }
@@ -69,7 +75,8 @@ impl Connection {
             let size = if command == CREATE_RENDERER { length as usize } else { length as usize * 4 };
             ensure!(size <= MAX_MESSAGE_SIZE, "command {command} is {size} bytes long");
             let mut body = vec![0_u32; size.div_ceil(4)];
-            self.stream.read_exact(&mut body.as_mut_bytes()[..size]).context("its last message is cut short")?;
+            let read = (&self.client.stream).read_exact(&mut body.as_mut_bytes()[..size]);
+            read.context("its last message is cut short")?;
             self.handle(command, &body)?;
         }
     }
@@ -97,6 +104,7 @@ impl Connection {
                 if self.context.is_none() {
                     self.context = Some(renderer.create_context(self.id)?);
                 }
+                self.client.settle();
                 Ok(())
             }
             (RESOURCE_CREATE_BLOB, &[_kind, _flags, size_low, size_high, id_low, id_high]) => self.create_blob(
@@ -120,15 +128,16 @@ impl Connection {
     }
 
     fn reply(&mut self, command: u32, body: &[u32]) -> Result<()> {
-        Ok(self.stream.write_all([&[body.len().try_into()?, command], body].concat().as_bytes())?)
+        Ok((&self.client.stream).write_all([&[body.len().try_into()?, command], body].concat().as_bytes())?)
     }
 
     fn send_descriptor(&self, fd: RawFd) -> Result<()> {
-        self.stream.send_with_fd(&[0_u8][..], fd)?;
+        self.client.stream.send_with_fd(&[0_u8][..], fd)?;
         Ok(())
     }
 
     fn create_blob(&mut self, blob: BlobId, size: u64) -> Result<()> {
+        ensure!(self.blob_sizes.len() < MAX_BLOBS, "it has too many blobs");
         ensure!(size <= MAX_BLOB_BYTES - self.blob_sizes.values().sum::<u64>(), "it has too much memory in blobs");
         self.last_resource = self.last_resource.checked_add(1).context("it has used every resource id")?;
         let resource = ResourceId(self.last_resource);
@@ -159,14 +168,16 @@ impl Connection {
             let _ = finished.recv();
         }
         if flags & WANTS_FENCE != 0 {
+            ensure!(Arc::strong_count(&self.fences) <= MAX_FENCES, "it has too many fences pending");
             // The fence is a pipe that gets an eventfd's eight bytes. The client cannot fill it.
             let (fence, mut signal) = std::io::pipe()?;
             let timeline = (flags & HAS_TIMELINE != 0).then_some(Timeline(timeline));
-            self.context()?.submit(
-                Vec::new(),
-                timeline,
-                Completion::new(move |_| drop(signal.write(1_u64.as_bytes()))),
-            );
+            let pending = self.fences.clone();
+            let retire = move |_| {
+                drop(pending);
+                drop(signal.write(1_u64.as_bytes()));
+            };
+            self.context()?.submit(Vec::new(), timeline, Completion::new(retire));
             self.send_descriptor(fence.as_raw_fd())?;
         }
         Ok(())

@@ -5,6 +5,7 @@ mod example;
 mod import;
 mod replay;
 mod sandbox;
+mod running;
 mod settings;
 mod smoke;
 mod vhost_user;

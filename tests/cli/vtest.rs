@@ -165,3 +165,43 @@ fn the_socket_is_private_and_only_a_stale_one_is_replaced() {
     run(despina(["vtest", "--socket"]).arg(&file)).assert_failed(&["not a socket"]);
     assert_eq!(fs::read_to_string(&file).unwrap(), "kept");
 }
+
+#[test]
+fn a_client_without_a_context_gives_way_and_one_more_than_256_is_dropped() {
+    let folder = tempfile::tempdir().unwrap();
+    let socket = folder.path().join("socket");
+    let _server = serve(&socket);
+    let mut silent = UnixStream::connect(&socket).unwrap();
+    let settled = |_| {
+        let mut client = Client::connect(&socket);
+        client.ask(10, &[]);
+        client
+    };
+    let mut clients: Vec<_> = (0..256).map(settled).collect();
+    assert_eq!(
+        [&mut silent, &mut UnixStream::connect(&socket).unwrap()].map(|end| end.read(&mut [0]).unwrap()),
+        [0; 2]
+    );
+    assert_eq!(clients[0].ask(11, &[4]), [4]);
+}
+
+#[test]
+fn a_client_with_too_many_blobs_or_fences_is_dropped_and_the_others_carry_on() {
+    let folder = tempfile::tempdir().unwrap();
+    let socket = folder.path().join("socket");
+    let _server = serve(&socket);
+    let mut bystander = Client::connect(&socket);
+    for (limit, command, body) in [(4096, 18, &[3, 1, 4096, 0, 0, 0][..]), (512, 24, &[1, 5, 0, 0, 0, 0, 33, 0, 0])] {
+        let mut client = Client::connect(&socket);
+        for _ in 0..limit {
+            client.send(command, body);
+            if command == 18 {
+                client.receive(command);
+            }
+            client.descriptor();
+        }
+        client.send(command, body);
+        assert_eq!(client.0.read(&mut [0]).unwrap(), 0);
+    }
+    assert_eq!(bystander.ask(11, &[4]), [4]);
+}
