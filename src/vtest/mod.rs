@@ -40,7 +40,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         Clients::new(listener, MAX_CLIENTS, Vec::new()).serve("vtest", |client| {
             id = ContextId(id.0.checked_add(1).unwrap_or(1));
             let connection = Connection::new(id, client, renderer.clone());
-            let serve = move || connection.serve().inspect_err(|error| guest_warn!("client {id} is dropped: {error:#}"));
+            let serve =
+                move || connection.serve().inspect_err(|error| guest_warn!("client {id} is dropped: {error:#}"));
             thread::Builder::new().name(format!("vtest-{id}")).spawn(serve)?;
             Ok(())
         })

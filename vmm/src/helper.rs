@@ -9,6 +9,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::thread;
 
+use despina_sandbox::Role;
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::Pid;
 
@@ -99,6 +100,7 @@ impl Helper {
     pub(crate) fn leave_running(mut self) -> io::Result<()> {
         let name = self.program.to_owned();
         let attend = move || {
+            despina_sandbox::confine(Role::Device);
             // Closing the pipe would kill a program that does not ignore SIGPIPE.
             let _ = self.process.stderr.take().map(|mut errors| io::copy(&mut errors, &mut io::sink()));
             let status = self.process.wait();

@@ -39,6 +39,7 @@ impl Tpm {
     fn around(process: impl Send + 'static, mut channels: Channels) -> io::Result<Self> {
         let ((jobs, queued), sockets) = (mpsc::channel(), [channels.control.try_clone()?, channels.data.try_clone()?]);
         let _worker = Worker::start("tpm", move || {
+            despina_sandbox::confine(despina_sandbox::Role::Device);
             if let Err(error) = serve(&mut channels, &queued) {
                 let cause = match error.kind() {
                     ErrorKind::WouldBlock => "it has stopped answering".to_owned(),
