@@ -16,6 +16,7 @@ mod socket;
 mod vhost_user;
 mod viewers;
 mod vtest;
+mod whole_file;
 mod window;
 
 use std::io::Write;

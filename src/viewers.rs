@@ -1,6 +1,5 @@
 //! The window and the VNC server, and their options.
 
-use std::fs;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +13,7 @@ use serde::Serialize;
 
 use crate::settings::{Display, Spelled, VncPlace};
 use crate::window::{Window, has_desktop};
-use crate::{optional, size, socket};
+use crate::{optional, size, socket, whole_file};
 
 #[derive(Args, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -90,7 +89,7 @@ impl Viewers {
 }
 
 fn read_password(path: &Path) -> Result<Password> {
-    let text = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let text = whole_file::read(path, whole_file::TEXT_LIMIT)?.unwrap_or_default();
     let line = text.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
     Password::new(line)
         .with_context(|| format!("the password in {} must have from one to eight characters", path.display()))

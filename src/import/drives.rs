@@ -159,10 +159,13 @@ impl Import {
             ));
         }
         let options = [
-            image.format.map(|format| format!(",format={format}")),
-            serial.map(|serial| format!(",serial={}", serial.chars().take(20).collect::<String>())),
-            image.is_read_only.then(|| ",read-only".to_owned()),
+            image.format.map(|format| format!("format={format}")),
+            serial.map(|serial| format!("serial={}", serial.chars().take(20).collect::<String>())),
+            image.is_read_only.then(|| "read-only".to_owned()),
         ];
-        self.add("disk", path + &options.into_iter().flatten().collect::<String>());
+        // With a comma in it, an option would pass for the end of the path.
+        let (lost, kept): (Vec<_>, Vec<_>) = options.into_iter().flatten().partition(|option| option.contains(','));
+        self.notes.extend(lost.iter().map(|option| format!("not honoured: {option} of {path}, as it has a comma")));
+        self.add("disk", [vec![path], kept].concat().join(","));
     }
 }

@@ -1,6 +1,6 @@
 //! Turns settings into hardware: opens files, finds firmware, and starts the helper programs.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
@@ -20,8 +20,8 @@ use tempfile::TempDir;
 use super::NO_FIRMWARE;
 use super::spool::Spool;
 use crate::control::SerialLog;
-use crate::optional;
 use crate::settings::{Availability, Clock, Place, SecureBoot, Settings, Switch};
+use crate::{optional, whole_file};
 
 /// What the user has named for the guest to boot from. A mistake in these is the likeliest, so it is found first.
 pub(super) struct Media {
@@ -41,7 +41,9 @@ pub(super) struct Assembly {
 
 pub(super) fn open_media(settings: &Settings) -> Result<Media> {
     let read = |path: Option<&Path>| {
-        path.map_or(Ok(Vec::new()), |path| fs::read(path).with_context(|| format!("cannot read {}", path.display())))
+        let Some(path) = path else { return Ok(Vec::new()) };
+        whole_file::read(path, settings.memory)?
+            .with_context(|| format!("cannot use {}: it is larger than the guest's memory", path.display()))
     };
     let (image, initrd) = (read(settings.kernel.as_deref())?, read(settings.initrd.as_deref())?);
     let kernel = Kernel { image, initrd, cmdline: settings.cmdline.clone().unwrap_or_default() };

@@ -2,7 +2,6 @@
 
 use std::error::Error;
 use std::ffi::{OsStr, OsString};
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -10,6 +9,7 @@ use clap::{Arg, ArgAction, CommandFactory, Parser, ValueEnum};
 use toml::de::{DeTable, DeValue};
 
 use super::{Settings, Switch};
+use crate::whole_file::{self, TEXT_LIMIT};
 
 pub(super) struct Entry {
     pub(super) key: String,
@@ -31,7 +31,8 @@ pub(super) fn flag(option: &Arg, value: &OsStr) -> Option<OsString> {
 
 pub(super) fn read(path: &Path) -> Result<Vec<Entry>> {
     let name = path.display();
-    let bytes = fs::read(path).with_context(|| format!("cannot read {name}"))?;
+    let bytes = whole_file::read(path, TEXT_LIMIT)?
+        .with_context(|| format!("{name} is larger than {TEXT_LIMIT}. For a disk image, use --disk"))?;
     let text =
         String::from_utf8(bytes).map_err(|_| anyhow!("{name} is not UTF-8 text. For a disk image, use --disk"))?;
     let at = |offset: usize, mistake: &str| {
@@ -131,6 +132,7 @@ fn text_of(key: &str, value: &DeValue<'_>) -> Result<String, String> {
             for (name, value) in fields {
                 match (name.get_ref().as_ref(), text_of(name.get_ref(), value.get_ref())?) {
                     ("path", value) => path = value,
+                    (name, value) if value.contains(',') => return Err(format!("a disk's {name} cannot have a comma")),
                     (name, value) => options += &format!(",{name}={value}"),
                 }
             }

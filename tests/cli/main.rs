@@ -10,6 +10,7 @@ mod settings;
 mod smoke;
 mod vhost_user;
 mod vtest;
+mod wrong_files;
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
