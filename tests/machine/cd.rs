@@ -26,15 +26,15 @@ pub(crate) fn with_disc(size: u64) -> (Bench, Vec<u8>) {
     (bench, end)
 }
 
-struct Drive<'a>(Device<'a>);
+pub(crate) struct Drive<'a>(pub(crate) Device<'a>);
 
 impl<'a> Drive<'a> {
-    fn new(bench: &'a Bench) -> Self {
+    pub(crate) fn new(bench: &'a Bench) -> Self {
         Self(Host::start(bench).attach(1).configure(&[[IN, 6, 0], [OUT, 2, 0]]))
     }
 
     /// A negative length goes to the drive. Returns the status, the residue and the data.
-    fn exchange(&self, command: &[u8], length: i32) -> (u8, u32, Vec<u8>) {
+    pub(crate) fn exchange(&self, command: &[u8], length: i32) -> (u8, u32, Vec<u8>) {
         let (size, flags) = (length.unsigned_abs(), [u8::from(length > 0) << 7, 0, command.len().try_into().unwrap()]);
         let mut wrapper = [b"USBCtag!", &size.to_le_bytes()[..], &flags, command].concat();
         wrapper.resize(31, 0);
@@ -54,7 +54,7 @@ impl<'a> Drive<'a> {
     }
 
     /// Returns the data, or the sense key and its two codes.
-    fn ask(&self, command: &[u8], length: i32) -> Result<Vec<u8>, [u8; 3]> {
+    pub(crate) fn ask(&self, command: &[u8], length: i32) -> Result<Vec<u8>, [u8; 3]> {
         match self.exchange(command, length) {
             (PASSED, _, data) => Ok(data),
             _ => Err(Some(self.exchange(&[3, 0, 0, 0, 18, 0], 18).2)

@@ -13,7 +13,7 @@ const WRITE: u32 = 16;
 
 impl Bench {
     /// Returns whether it worked.
-    fn dma(&self, key: u16, operation: u32, address: u64, length: u32) -> bool {
+    pub(crate) fn dma(&self, key: u16, operation: u32, address: u64, length: u32) -> bool {
         let control = u32::from(key) << 16 | SELECT | operation;
         let request =
             self.place(&[&control.to_be_bytes()[..], &length.to_be_bytes(), &address.to_be_bytes()].concat()[..]);

@@ -10,6 +10,7 @@ mod firmware;
 mod flash_driver;
 mod helpers;
 mod host_failures;
+mod fuzz;
 mod input;
 mod kills;
 mod network;
@@ -90,6 +91,7 @@ struct Bench {
     wires: Arc<Wires>,
     folder: TempDir,
     next_page: Cell<u64>,
+    recorder: fuzz::Recorder,
 }
 
 fn new_drive(path: &Path, serial: &str) -> NvmeDrive {
@@ -121,7 +123,7 @@ impl Bench {
         let (wires, processors) =
             (Arc::new(Wires::default()), Processors { ids: vec![0, 1, 2, 0x100], has_pmu: true, model: 0 });
         let board = Board::new(&hardware, processors, wires.clone()).unwrap();
-        Self { board, hardware, wires, folder, next_page: Cell::new(RAM + 4096) }
+        Self { board, hardware, wires, folder, next_page: Cell::new(RAM + 4096), recorder: Default::default() }
     }
 
     fn restart(self) -> Self {
@@ -149,6 +151,7 @@ impl Bench {
         } else {
             self.board.read(address, &mut bytes);
         }
+        self.recorder.note_read(address, &bytes);
         bytes
     }
 
@@ -157,6 +160,7 @@ impl Bench {
     }
 
     fn put<T: IntoBytes + Immutable + ?Sized>(&self, address: u64, value: &T) {
+        self.recorder.note_write(address, value.as_bytes());
         if Self::is_ram(address) {
             self.board.memory.write_slice(value.as_bytes(), GuestAddress(address)).unwrap();
         } else {

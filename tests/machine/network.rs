@@ -13,7 +13,7 @@ use crate::{Bench, NETWORK, noise, wait_for};
 
 const MERGED_BUFFERS: u32 = 1 << 15;
 
-fn with_card() -> (Bench, UnixStream) {
+pub(crate) fn with_card() -> (Bench, UnixStream) {
     let (ours, theirs) = UnixStream::pair().unwrap();
     (
         Bench::with(|hardware, _| {

@@ -91,7 +91,7 @@ impl<'a> Queue<'a> {
 
 pub(crate) struct Driver<'a> {
     bench: &'a Bench,
-    bar: u64,
+    pub(crate) bar: u64,
     pub(crate) admin: Queue<'a>,
     pub(crate) io: Queue<'a>,
 }
@@ -122,7 +122,7 @@ impl<'a> Driver<'a> {
         Self::start_at(bench, DISK)
     }
 
-    fn page(&mut self, opcode: u32, namespace: u32, argument: u32) -> Result<Vec<u8>, u32> {
+    pub(crate) fn page(&mut self, opcode: u32, namespace: u32, argument: u32) -> Result<Vec<u8>, u32> {
         let page = self.bench.place(&[0xaa_u8; 4096]);
         self.admin.run(command(opcode, namespace, [page, 0], &[argument])).map(|_| self.bench.bytes(page, 4096))
     }

@@ -12,9 +12,9 @@ use crate::{Bench, is_rerun, noise, rerun, wait_for};
 const SOUND: u8 = 6;
 const FIRST_OUTPUT: u64 = 0x100;
 
-struct Card<'a> {
+pub(crate) struct Card<'a> {
     bench: &'a Bench,
-    bar: u64,
+    pub(crate) bar: u64,
     rings: [u64; 2],
 }
 
@@ -25,7 +25,7 @@ fn with_card() -> Bench {
 }
 
 impl<'a> Card<'a> {
-    fn start(bench: &'a Bench) -> Self {
+    pub(crate) fn start(bench: &'a Bench) -> Self {
         let (bar, rings) = (bench.enable(SOUND), [4096; 2].map(|size| bench.allocate(size)));
         [0_u32, 1].iter().for_each(|reset| bench.put(bar + 8, reset));
         assert_eq!(bench.get::<u16>(bar + 0x0e), 1, "there is one codec");
@@ -43,7 +43,7 @@ impl<'a> Card<'a> {
     }
 
     /// One verb, one interrupt.
-    fn ask(&self, node: u32, verb: u32) -> u32 {
+    pub(crate) fn ask(&self, node: u32, verb: u32) -> u32 {
         let (bench, index) = (self.bench, (self.bench.get::<u16>(self.bar + 0x48) + 1) % 256);
         bench.put(self.rings[0] + 4 * u64::from(index), &(node << 20 | verb));
         bench.put(self.bar + 0x48, &index);
@@ -57,7 +57,7 @@ impl<'a> Card<'a> {
         bench.get(self.rings[1] + 8 * u64::from(index))
     }
 
-    fn play(&self, buffers: &[[u64; 2]], length: u32) {
+    pub(crate) fn play(&self, buffers: &[[u64; 2]], length: u32) {
         let stream = self.bar + FIRST_OUTPUT;
         self.ask(2, 0x7_0650);
         [1_u8, 0].iter().for_each(|reset| self.bench.put(stream, reset));

@@ -30,7 +30,7 @@ fn start(bench: &Bench, command: &str) {
 }
 
 /// Returns the response's code.
-fn run(bench: &Bench, command: &str) -> u32 {
+pub(crate) fn run(bench: &Bench, command: &str) -> u32 {
     start(bench, command);
     response(bench)
 }

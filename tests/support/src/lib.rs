@@ -84,10 +84,11 @@ pub fn colours(bytes: &[u8]) -> Vec<u32> {
 /// Waits for something that another thread will do. The limit only keeps a failure from being a hang.
 #[track_caller]
 pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
+    let (deadline, mut pause) = (Instant::now() + Duration::from_secs(60), Duration::from_micros(10));
     while !has_happened() {
         assert!(Instant::now() < deadline, "it never came to pass that {what}");
-        thread::sleep(Duration::from_millis(1));
+        thread::sleep(pause);
+        pause = Duration::from_millis(1).min(2 * pause);
     }
 }
 

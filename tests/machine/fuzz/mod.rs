@@ -1,0 +1,67 @@
+//! Fuzz targets for the devices. Each records what a driver does, and plays that to a new board with a few changes.
+
+mod firmware;
+mod gpu;
+mod mutate;
+mod network;
+mod nvme;
+mod pci;
+mod sound;
+mod tpm;
+mod trace;
+mod usb;
+mod vnc;
+
+pub(crate) use self::trace::Recorder;
+use self::trace::Tally;
+use crate::pci::config;
+use crate::{Bench, RAM};
+
+/// Where drivers get their pages after a case. No small change to a session's address leads here.
+const UNTOUCHED: u64 = RAM + 0x0b5a_d000;
+
+/// Valid traffic, from the start of a boot.
+type Session = fn(&Bench);
+
+/// After each case and with no restart, `check` must find that the devices still do their work.
+fn fuzz_sessions(bench: Bench, quick_count: u64, sessions: &[Session], check: impl Fn(&Bench)) -> Bench {
+    let (mut current, mut traces, mut tally) = (Some(bench), Vec::new(), Tally::default());
+    for session in sessions {
+        let bench = current.take().unwrap();
+        traces.push(bench.recorder.record(|| session(&bench)));
+        current = Some(bench.restart());
+    }
+    despina_fuzz::fuzz(quick_count, |rng| {
+        let bench = current.take().unwrap();
+        let valid = &traces[rng.usize(..traces.len())];
+        trace::replay(&bench, &mutate::mutated(rng, valid), &mut tally);
+        bench.clear_configuration();
+        bench.next_page.set(UNTOUCHED);
+        check(&bench);
+        current = Some(bench.restart());
+    });
+    println!("{tally}");
+    current.unwrap()
+}
+
+impl Bench {
+    /// Leaves out the devices that a target does not need, as their threads are most of the cost of a restart.
+    fn bare(change: impl FnOnce(&mut despina_vmm::Hardware, &std::path::Path)) -> Self {
+        Self::with(|hardware, folder| {
+            (hardware.disks, hardware.usb, hardware.uefi) = Default::default();
+            change(hardware, folder);
+        })
+    }
+
+    /// The slots that have a function.
+    fn slots(&self) -> impl Iterator<Item = u8> {
+        (0..16).filter(|&slot| self.get::<u32>(config(slot, 0)) != u32::MAX)
+    }
+
+    /// Switches off every BAR, and MSI-X.
+    fn clear_configuration(&self) {
+        for slot in self.slots() {
+            (0..0x100).step_by(4).for_each(|offset| self.put(config(slot, offset), &0_u32));
+        }
+    }
+}

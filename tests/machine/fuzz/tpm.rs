@@ -1,0 +1,35 @@
+//! The TPM's registers, with the real swtpm behind them.
+
+use despina_test_support::from_hex;
+
+use super::fuzz_sessions;
+use crate::tpm::{run, with_tpm};
+use crate::{Bench, wait_for};
+
+const BASE: u64 = 0x0c00_0000;
+
+fn await_response(bench: &Bench) {
+    wait_for("the response", || (bench.get::<u8>(BASE + 0x4c) == 0).then_some(()));
+}
+
+/// Starts it, and asks for random bytes.
+fn commands(bench: &Bench) {
+    for command in ["80010000000c000001440000", "80010000000c0000017b0020"] {
+        [0x08, 0x40].into_iter().for_each(|request| bench.put(BASE + request, &1_u32));
+        (BASE + 0x80..).step_by(8).zip(from_hex(command).chunks(8)).for_each(|(at, bytes)| bench.put(at, bytes));
+        bench.put(BASE + 0x4c, &1_u32);
+        await_response(bench);
+        assert_eq!(bench.get::<u32>(BASE + 0x86), 0);
+        [0x40, 0x08].into_iter().for_each(|request| bench.put(BASE + request, &2_u32));
+    }
+}
+
+#[test]
+fn fuzz_tpm() {
+    let Some(mut bench) = with_tpm() else { return };
+    (bench.hardware.disks, bench.hardware.usb) = Default::default();
+    fuzz_sessions(bench.restart(), 50, &[commands], |bench| {
+        await_response(bench);
+        assert_eq!(run(bench, "8001 0000000a 00000001"), 0x143, "swtpm says that there is no such command");
+    });
+}

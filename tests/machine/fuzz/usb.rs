@@ -1,0 +1,189 @@
+//! The xHCI controller, the keyboard and the tablet, and a CD drive with its SCSI commands.
+
+use despina_vmm::usb::{Key, Pointer, UsbDevices};
+use zerocopy::IntoBytes;
+
+use super::fuzz_sessions;
+use crate::cd::{Drive, with_disc};
+use crate::usb_driver::{CHAIN, CONTROL, Host, IN, ON_DONE, ON_SHORT, STALL, SUCCESS, trb};
+use crate::{Bench, USB};
+
+const KEYBOARD: u32 = 5;
+const TABLET: u32 = 6;
+const INTERRUPT_IN: [u32; 3] = [IN, 7, 0];
+const LOAD: &[u8] = &[0x1b, 0, 0, 0, 3, 0];
+const READ_TWO_BLOCKS: &[u8] = &[0x28, 0, 0, 0, 0, 1, 0, 0, 2, 0];
+
+/// Its kind and number, its value, its index and its length.
+type Request = ([u8; 2], u16, u16, u16);
+
+const KEYBOARD_REQUESTS: [Request; 12] = [
+    ([0x80, 6], 0x200, 0, 255),
+    ([0x80, 6], 0x303, 0x409, 255),
+    ([0x81, 6], 0x2200, 0, 255),
+    ([0x21, 9], 0x200, 0, 1),
+    ([0xa1, 1], 0x100, 0, 8),
+    ([2, 1], 0, 0x81, 0),
+    ([2, 3], 0, 0x81, 0),
+    ([0x82, 0], 0, 0x81, 2),
+    ([0x80, 8], 0, 0, 1),
+    ([0, 9], 1, 0, 0),
+    ([1, 11], 0, 0, 0),
+    ([0x21, 10], 0, 0, 0),
+];
+
+const DRIVE_REQUESTS: [Request; 4] =
+    [([0x80, 6], 0xf00, 0, 99), ([0, 0x30], 0, 0, 6), ([0xa1, 0xfe], 0, 0, 1), ([0x21, 0xff], 0, 0, 0)];
+
+fn usb(bench: &Bench) -> &UsbDevices {
+    bench.hardware.usb.as_ref().unwrap()
+}
+
+fn with_drive() -> (Bench, Vec<u8>) {
+    let (mut bench, disc) = with_disc(100 * 2048);
+    (bench.hardware.disks, bench.hardware.uefi) = Default::default();
+    (bench.restart(), disc)
+}
+
+fn type_a_letter(bench: &Bench) {
+    [true, false].into_iter().for_each(|is_down| usb(bench).keyboard.set(Key(4), is_down).unwrap());
+}
+
+/// Each of the controller's commands, and each state of a port and of the command ring.
+fn controller(bench: &Bench) {
+    let (device, buffer) = (Host::start(bench).enable(KEYBOARD), bench.allocate(4096));
+    let host = &device.host;
+    bench.enable_msix(USB, host.bar);
+    assert_eq!([device.address(true), device.command(17, 0, 0), device.address(false)], [SUCCESS; 3]);
+    assert_eq!(device.command(13, device.input(&[[CONTROL, 4, 0]]), 0), SUCCESS);
+    assert_eq!(device.command(12, device.input(&[INTERRUPT_IN]), 0), SUCCESS);
+    let waiting = device.submit(IN, &[trb(1, buffer, 8, ON_DONE); 2]);
+    assert_eq!([device.command(15, 0, IN << 16), device.command(16, waiting[1] | 1, IN << 16)], [SUCCESS; 2]);
+    host.event(1);
+    device.submit(CONTROL, &[trb(8, 0, 0, ON_DONE), trb(6, device.rings[CONTROL as usize].position() + 31, 0, 0)]);
+    host.event(1);
+    assert_eq!([device.command(12, 0, 1 << 9), device.command(10, 0, 0)], [SUCCESS; 2]);
+    // Suspend, resume, run, and a warm reset.
+    for (port, change) in
+        [(KEYBOARD, 1 << 16 | 3 << 5), (KEYBOARD, 1 << 16 | 15 << 5), (KEYBOARD, 1 << 16), (1, 1 << 31)]
+    {
+        bench.put(host.port(port), &(1_u32 << 9 | change));
+        host.command(23, 0, 0);
+    }
+    bench.put(host.bar + 0x58, &4_u64);
+    host.event(0);
+    [0_u32, 1 << 10 | 5].iter().for_each(|command| bench.put(host.bar + 0x40, command));
+    host.command(23, 0, 0);
+}
+
+fn keyboard(bench: &Bench) {
+    let (device, buffer) = (Host::start(bench).attach(KEYBOARD).configure(&[INTERRUPT_IN]), bench.allocate(4096));
+    for &(request, value, index, length) in &KEYBOARD_REQUESTS[..6] {
+        device.control(request, value, index, length).unwrap();
+    }
+    assert_eq!(device.control([0x40, 0x55], 0, 0, 0), Err(STALL));
+    bench.on_host(type_a_letter);
+    device.receive(8).unwrap();
+    device.submit(IN, &[trb(1, buffer, 3, CHAIN), trb(1, buffer, 20, CHAIN | ON_SHORT), trb(7, 0xa2, 0, ON_DONE)]);
+    device.host.event(1);
+}
+
+fn tablet(bench: &Bench) {
+    let device = Host::start(bench).attach(TABLET).configure(&[INTERRUPT_IN]);
+    bench.on_host(|bench| usb(bench).tablet.set(Pointer { wheel: 1, ..Pointer::default() }).unwrap());
+    device.receive(6).unwrap();
+}
+
+/// A read, a write that is refused, and the recovery from a wrapper that makes no sense.
+fn bulk_transfers(bench: &Bench) {
+    let drive = Drive::new(bench);
+    for (request, value, index, length) in DRIVE_REQUESTS {
+        drive.0.control(request, value, index, length).unwrap();
+    }
+    drive.ask(READ_TWO_BLOCKS, 4096).unwrap();
+    drive.ask(&[0x2a, 0, 0, 0, 0, 0, 0, 0, 1, 0], -2048).unwrap_err();
+    assert_eq!(drive.0.send(b"nonsense"), Err(STALL));
+    for (request, index) in [([0x21, 0xff], 0), ([2, 1], 0x81), ([2, 1], 2)] {
+        drive.0.control(request, 0, index, 0).unwrap();
+    }
+    drive.ask(&[0; 6], 0).unwrap();
+}
+
+/// Each command that a drive has, with the most that it may send.
+const SCSI_COMMANDS: [(&[u8], i32); 15] = [
+    (&[0x12, 0, 0, 0, 255, 0], 255),
+    (&[0x12, 1, 0, 0, 255, 0], 255),
+    (&[0x25, 0, 0, 0, 0, 0, 0, 0, 0, 0], 8),
+    (&[0x43, 2, 0, 0, 0, 0, 0, 1, 0, 0], 256),
+    (&[0x43, 0, 2, 0, 0, 0, 0, 1, 0, 0], 256),
+    (&[0x46, 0, 0, 0, 0, 0, 0, 1, 0, 0], 256),
+    (&[0x4a, 1, 0, 0, 0x10, 0, 0, 0, 8, 0], 8),
+    (&[0x51, 0, 0, 0, 0, 0, 0, 1, 0, 0], 256),
+    (&[0x5a, 0, 0x2a, 0, 0, 0, 0, 1, 0, 0], 256),
+    (&[0x1a, 0, 0x3f, 0, 255, 0], 255),
+    (&[0x03, 0, 0, 0, 18, 0], 18),
+    (&[0x1e, 0, 0, 0, 1, 0], 0),
+    (&[0x1b, 0, 0, 0, 2, 0], 0),
+    (&[0xa8, 0, 0, 0, 0, 99, 0, 0, 0, 1, 0, 0], 2048),
+    (READ_TWO_BLOCKS, 4096),
+];
+
+fn assert_disc_reads(drive: &Drive<'_>, disc: &[u8]) {
+    // The guest may have opened the tray, and the first command after each move of it fails to say so.
+    let outcomes = [(LOAD, 0), (LOAD, 0), (&[0; 6], 0), (READ_TWO_BLOCKS, 4096)];
+    let [.., blocks] = outcomes.map(|(command, length)| drive.exchange(command, length));
+    assert!(blocks == (0, 0, disc[2048..][..4096].to_vec()));
+}
+
+#[test]
+fn fuzz_xhci() {
+    let (bench, disc) = with_drive();
+    fuzz_sessions(bench, 150, &[controller, controller, keyboard, tablet, bulk_transfers], |bench| {
+        assert_disc_reads(&Drive::new(bench), &disc);
+    });
+}
+
+/// With the transfers left valid, every case reaches a device's requests.
+#[test]
+fn fuzz_usb_requests() {
+    let mut current = Some(with_drive().0);
+    despina_fuzz::fuzz(100, |rng| {
+        let bench = current.take().unwrap();
+        let device = Host::start(&bench).attach(rng.choice([1, KEYBOARD, TABLET]).unwrap());
+        let identity = || device.control([0x80, 6], 0x100, 0, 18).unwrap();
+        let before = identity();
+        for (request, value, index, length) in
+            rng.choose_multiple(KEYBOARD_REQUESTS.into_iter().chain(DRIVE_REQUESTS), 8)
+        {
+            let mut setup = [u16::from_le_bytes(request), value, index, length];
+            despina_fuzz::mutate_bytes(rng, setup.as_mut_bytes());
+            // The driver's buffer is one page.
+            let ([request, value, index, _], length) = (setup, setup[3].min(4096));
+            match device.control(request.to_le_bytes(), value, index, length) {
+                Ok(reply) => assert!(reply.len() <= length.into(), "{setup:x?}"),
+                Err(code) => assert_eq!(code, STALL, "{setup:x?}"),
+            }
+        }
+        assert_eq!(identity(), before);
+        current = Some(bench.restart());
+    });
+}
+
+/// The same, for a drive's commands.
+#[test]
+fn fuzz_scsi() {
+    let (bench, disc) = with_drive();
+    let (drive, first_free) = (Drive::new(&bench), bench.next_page.get());
+    despina_fuzz::fuzz(200, |rng| {
+        bench.next_page.set(first_free);
+        for _ in 0..8 {
+            let (command, length) = SCSI_COMMANDS[rng.usize(..SCSI_COMMANDS.len())];
+            let mut command = command.to_vec();
+            despina_fuzz::mutate_bytes(rng, &mut command);
+            let length = if rng.u8(..4) == 0 { rng.i32(-5000..5000) >> rng.u8(..12) } else { length };
+            let (status, residue, _) = drive.exchange(&command, length);
+            assert!(status <= 2 && residue <= length.unsigned_abs(), "{command:x?}");
+        }
+        assert_disc_reads(&drive, &disc);
+    });
+}
