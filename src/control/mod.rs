@@ -1,6 +1,8 @@
 //! The control socket, and `despina ctl`. A request and its reply are each one line of JSON.
 
 pub(crate) mod client;
+#[cfg(test)]
+mod fuzz;
 mod input;
 mod serial_log;
 mod server;

@@ -2,6 +2,8 @@
 
 mod devices;
 mod drives;
+#[cfg(test)]
+mod fuzz;
 mod machine;
 mod options;
 
@@ -84,6 +86,12 @@ fn absolute(path: &str) -> String {
 }
 
 pub(crate) fn run(Arguments { words }: &Arguments) -> Result<()> {
+    let Import { keys, notes, .. } = import(words)?;
+    notes.iter().try_for_each(|note| writeln!(io::stderr(), "{note}"))?;
+    Ok(write!(io::stdout(), "{keys}")?)
+}
+
+fn import(words: &[String]) -> Result<Import> {
     let is_qemu = |word: &String| {
         let name = word.rsplit('/').next().unwrap_or(word);
         name.starts_with("qemu-system-") || ["qemu", "qemu-kvm"].contains(&name)
@@ -113,6 +121,5 @@ pub(crate) fn run(Arguments { words }: &Arguments) -> Result<()> {
     if !import.has_default_network {
         import.keys.entry("network").or_insert("off".into());
     }
-    import.notes.iter().try_for_each(|note| writeln!(io::stderr(), "{note}"))?;
-    Ok(write!(io::stdout(), "{}", import.keys)?)
+    Ok(import)
 }

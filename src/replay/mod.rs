@@ -1,5 +1,7 @@
 //! `despina replay`: plays a file of Neptune commands through a real ring, and saves a texture.
 
+#[cfg(test)]
+mod fuzz;
 mod player;
 mod source;
 

@@ -2,6 +2,8 @@
 
 mod disk;
 mod file;
+#[cfg(test)]
+pub(crate) mod fuzz;
 mod values;
 
 use std::ffi::OsString;

@@ -4,6 +4,8 @@
 mod access;
 #[cfg(target_arch = "aarch64")]
 mod cpu;
+#[cfg(test)]
+mod fuzz;
 #[cfg(target_arch = "aarch64")]
 pub(crate) mod kvm;
 #[cfg(target_arch = "aarch64")]
