@@ -52,8 +52,8 @@ fn every_thread_of_a_running_machine_is_filtered_and_the_status_says_so() {
     }
     for renderer in ["none", "embedded", "process"] {
         let folder = tempfile::tempdir().unwrap();
-        let flags = "run --firmware none --kernel /dev/null --idle-guest --memory 256M --display none --disk disk,size=1M \
-                     --vnc unix:vnc --control control --audio sound.wav --renderer";
+        let flags = "run --firmware none --kernel /dev/null --idle-guest --memory 512M --cpus 1 --display none \
+                     --disk disk,size=1M --vnc unix:vnc --control control --audio sound.wav --renderer";
         let mut command = despina(flags.split_whitespace().chain([renderer]));
         let mut machine = Server(command.current_dir(&folder).stdout(Stdio::piped()).spawn().unwrap());
         let mut output = BufReader::new(machine.0.stdout.take().unwrap());

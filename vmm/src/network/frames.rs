@@ -51,7 +51,8 @@ impl Frames {
     pub(super) fn wanted(&self) -> (Option<PollFlags>, Option<Timespec>) {
         let events = flag(self.next_received().is_none(), PollFlags::IN.bits())
             | flag(!self.outgoing.is_empty(), PollFlags::OUT.bits());
-        let timeout = PATIENCE.try_into().ok().filter(|_| matches!(self.flow, Flow::BlockedSince(_)));
+        let timeout =
+            PATIENCE.try_into().ok().filter(|_| !self.outgoing.is_empty() && !matches!(self.flow, Flow::Stalled));
         (self.is_connected().then(|| PollFlags::from_bits_truncate(events)), timeout)
     }
 
