@@ -22,7 +22,7 @@ fn the_cpus_do_what_windows_needs_through_twenty_restarts() {
 fn ctl_alone_drives_the_uefi_shell_and_each_way_of_stopping_ends_the_helpers() {
     let share = Share::with_linux("count");
     let text = share.there("sh shell");
-    assert_has(&text, &["set DESPINA", "the answer is 42", "USB(0x0,0x0)/CDROM", "ok: a variable outlasts a kill"]);
+    assert_has(&text, &["set N 42", "the answer is 42", "USB(0x0,0x0)/CDROM", "ok: a variable outlasts a kill"]);
     assert_has(&text, &["it is locked", "did not power off", "its time ran out"]);
     assert_eq!(text.matches("ok: ").count(), 6);
     let screen = read_png(&share.path("shell.png"));
