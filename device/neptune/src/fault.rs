@@ -29,6 +29,8 @@ pub(crate) enum Fault {
     OutsideBlob(ResourceId),
     #[error("the context has too many {0}")]
     Limit(&'static str),
+    #[error("{0}")]
+    Exhausted(&'static str),
     #[error("the fence has not reached that value")]
     FenceNotReached,
     #[error("it is refused, as {0}")]
@@ -43,7 +45,7 @@ impl Fault {
     pub(crate) fn result(&self) -> HResult {
         match *self {
             Self::Refused(_, result) | Self::Result(result) => result,
-            Self::Limit(_) => HResult::OUT_OF_MEMORY,
+            Self::Limit(_) | Self::Exhausted(_) => HResult::OUT_OF_MEMORY,
             Self::FenceNotReached => HResult::WAS_STILL_DRAWING,
             _ => HResult::INVALID_ARG,
         }
@@ -86,6 +88,10 @@ pub(crate) enum Fatal {
     Ring(RingId, &'static str),
     #[error("its commands on the control queue did not finish in time")]
     Stalled,
+    #[error("it cannot have another ring: {0}")]
+    NoRoomForRing(Fault),
+    #[error("DXVK is waiting for the GPU, which has been lost")]
+    StuckOnLostGpu,
     #[error("this guest driver is from before Triton, and needs swap chains on the host")]
     AncientGuest,
     #[error("the host is out of resources: {0}")]

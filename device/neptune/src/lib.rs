@@ -15,7 +15,9 @@
 // - `session` holds one guest process's objects, and runs commands one at a time.
 // - `calls` checks each Direct3D call, as DXVK trusts its caller.
 // - `backend` is DXVK and Vulkan.
+// - `budget` bounds what they all hold.
 mod backend;
+mod budget;
 mod calls;
 mod context;
 mod fault;
@@ -31,10 +33,13 @@ pub use despina_wire::neptune::transport::WireVersion;
 use zerocopy::IntoBytes;
 
 pub use crate::backend::{Backend, BackendOptions, LoadError};
+use crate::budget::Budgets;
 use crate::context::{NeptuneContext, Threads, Watchdog};
 
 /// How long dropping the renderer waits for its contexts to finish freeing.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
+/// Once the GPU is lost, some of its threads may never end.
+const SHUTDOWN_TIMEOUT_AFTER_LOSS: Duration = Duration::from_secs(2);
 
 /// How a renderer serves its guest. The default suits the first releases of Triton.
 #[derive(Clone, Debug)]
@@ -46,11 +51,14 @@ pub struct Options {
     pub count_query_begins: bool,
     /// An existing folder in which to record each context that runs commands.
     pub capture: Option<PathBuf>,
+    /// How many bytes of the GPU's and the host's memory the guest may hold. One context may have three quarters.
+    /// Without it, the limit is the GPU's own memory and half of the host's.
+    pub memory_limit: Option<u64>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { wire_version: WireVersion::V1, count_query_begins: false, capture: None }
+        Self { wire_version: WireVersion::V1, count_query_begins: false, capture: None, memory_limit: None }
     }
 }
 
@@ -58,6 +66,7 @@ impl Default for Options {
 struct Common {
     backend: &'static Backend,
     options: Options,
+    budgets: Budgets,
     threads: Threads,
     watchdog: Watchdog,
 }
@@ -68,7 +77,8 @@ pub struct Neptune(Arc<Common>);
 impl Neptune {
     /// It starts no thread until a guest sends commands.
     pub fn new(backend: &'static Backend, options: Options) -> Self {
-        Self(Arc::new(Common { backend, options, threads: Threads::default(), watchdog: Watchdog::default() }))
+        let budgets = Budgets::new(options.memory_limit.unwrap_or_else(|| backend.graphics_memory()));
+        Self(Arc::new(Common { backend, options, budgets, threads: Threads::default(), watchdog: Watchdog::default() }))
     }
 }
 
@@ -86,8 +96,9 @@ impl Renderer for Neptune {
 impl Drop for Neptune {
     fn drop(&mut self) {
         self.0.watchdog.stop();
+        let timeout = if self.0.backend.loss().has_happened() { SHUTDOWN_TIMEOUT_AFTER_LOSS } else { SHUTDOWN_TIMEOUT };
         // A thread that is still inside DXVK when the process exits would meet its static destructors.
-        if !self.0.threads.wait_for_all(SHUTDOWN_TIMEOUT) {
+        if !self.0.threads.wait_for_all(timeout) {
             log::warn!("the renderer's threads have not ended");
         }
     }

@@ -2,10 +2,11 @@
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 
+use std::collections::HashMap;
 use std::mem::{self, ManuallyDrop};
 use std::ptr;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 use ash::vk;
 use despina_renderer::guest_warn;
@@ -17,10 +18,12 @@ use despina_wire::neptune::{HResult, Interface};
 use parking_lot::Mutex;
 
 use super::com::{Com, Ref};
+use super::holds::Holds;
 use super::interop::{InteropDevice, InteropSurface, SwapChain, SwapChainDesc, SwapChainFactory};
 use super::queue::Progress;
 use super::sharing::Loans;
 use super::{Backend, lender};
+use crate::budget::Charge;
 
 /// What a device gets that names no levels, best first.
 const DEFAULT_LEVELS: [FeatureLevel; 6] = [
@@ -33,6 +36,8 @@ const DEFAULT_LEVELS: [FeatureLevel; 6] = [
 ];
 
 const THROTTLE_TIMEOUT: Duration = Duration::from_secs(1);
+/// Released memory is worth a submission of its own from this size on.
+const MUCH_MEMORY: u64 = 64 << 20;
 
 /// Its methods use the immediate context, so only the holder of its session's lock may call them.
 pub(crate) struct Device {
@@ -44,6 +49,10 @@ pub(crate) struct Device {
     signalled: Mutex<u64>,
     /// The ends of the last two stretches of work between calls to `throttle`.
     in_flight: Mutex<[Progress; 2]>,
+    pub(crate) holds: Arc<Holds>,
+    /// The shaders and states that DXVK keeps until the device goes, by the hash of their creation.
+    pub(crate) cached: Mutex<HashMap<u64, Charge>>,
+    _charges: Vec<Charge>,
 }
 
 /// In the order in which they are released.
@@ -58,7 +67,12 @@ struct Objects {
 
 impl Device {
     /// Creates a device at the first of `levels` that the adapter can serve.
-    pub(crate) fn new(backend: &'static Backend, levels: &[FeatureLevel], flags: u32) -> Result<Self, HResult> {
+    pub(crate) fn new(
+        backend: &'static Backend,
+        levels: &[FeatureLevel],
+        flags: u32,
+        charges: Vec<Charge>,
+    ) -> Result<Self, HResult> {
         let is_served = |level: &&FeatureLevel| {
             **level <= backend.vulkan.feature_level
                 && (**level == FeatureLevel::LEVEL_11_1 || DEFAULT_LEVELS.contains(level))
@@ -93,6 +107,7 @@ impl Device {
                 device,
             }
         };
+        backend.loss().watch(objects.device.get());
         Ok(Self {
             backend,
             objects: ManuallyDrop::new(objects),
@@ -100,6 +115,9 @@ impl Device {
             recordings: Arc::new(()),
             signalled: Mutex::new(0),
             in_flight: Mutex::default(),
+            holds: Arc::default(),
+            cached: Mutex::default(),
+            _charges: charges,
         })
     }
 
@@ -125,14 +143,34 @@ impl Device {
         Arc::strong_count(&self.recordings) == 1
     }
 
-    /// Whether a `submit` would free images.
-    pub(crate) fn has_images_to_return(&self) -> bool {
+    fn has_images_to_return(&self) -> bool {
         self.can_return_images() && !self.loans.returns.lock().is_empty()
+    }
+
+    /// Submits if that frees images, or much other memory.
+    pub(crate) fn return_memory(&self) {
+        if self.has_images_to_return() || self.holds.released_bytes() >= MUCH_MEMORY {
+            self.submit();
+        }
+    }
+
+    /// Frees all that has been released, if the GPU finishes with it in time.
+    pub(crate) fn reclaim_memory(&self, deadline: Instant) {
+        if self.backend.loss().has_happened() {
+            return;
+        }
+        if self.has_images_to_return() || self.holds.released_bytes() > 0 {
+            self.submit();
+        }
+        let (queue, (sender, freed)) = (&self.backend.queue, mpsc::channel::<()>());
+        queue.then(queue.latest(), move || drop(sender));
+        let _ = freed.recv_timeout(deadline.saturating_duration_since(Instant::now()));
     }
 
     /// Puts all of the device's work on the queue. Whatever any device submits later sees its results.
     pub(crate) fn submit(&self) -> Progress {
         let returned = if self.can_return_images() { mem::take(&mut *self.loans.returns.lock()) } else { Vec::new() };
+        let released = self.holds.take_released();
         let Objects { any_surface, fence, interop, context, .. } = &*self.objects;
         let range = vk::ImageSubresourceRange::default().aspect_mask(vk::ImageAspectFlags::COLOR);
         let (range, layout) = (range.level_count(1).layer_count(1), vk::ImageLayout::GENERAL);
@@ -147,6 +185,9 @@ impl Device {
         }
         let progress = self.backend.queue.mark();
         drop(returned);
+        if let Some(released) = released {
+            self.backend.queue.then(progress, move || drop(released));
+        }
         progress
     }
 
@@ -207,6 +248,11 @@ pub(super) unsafe fn create_texture(device: Ref<'_, Device5>, desc: &Texture2dDe
 
 impl Drop for Device {
     fn drop(&mut self) {
+        self.backend.loss().stop_watching(self.d3d11());
+        if self.backend.loss().ask(self.d3d11()) {
+            // After some failures DXVK's threads are deadlocked, so the device is left as it is, with its images.
+            return mem::forget(self.loans.returns.clone());
+        }
         // SAFETY: the method takes nothing.
         unsafe { self.immediate_context().clear_state() };
         // DXVK will wait for the queue to drain while holding its lock, so wait for our share without that first.

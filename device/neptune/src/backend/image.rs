@@ -7,12 +7,14 @@ use despina_renderer::{Error, LentBytes, Rect, Texture};
 use despina_wire::neptune::types::{MiscFlags, Texture2dDesc};
 
 use super::Backend;
+use crate::budget::Charge;
 
 pub(crate) struct SharedImage {
     backend: &'static Backend,
     pub(super) handle: vk::Image,
     memory: vk::DeviceMemory,
     desc: Texture2dDesc,
+    charge: Option<Charge>,
 }
 
 impl SharedImage {
@@ -21,6 +23,7 @@ impl SharedImage {
         backend: &'static Backend,
         desc: Texture2dDesc,
         like: vk::ImageCreateInfo<'_>,
+        charge: Charge,
     ) -> Result<Self, vk::Result> {
         use vk::ImageCreateFlags as Flags;
         let device = &backend.vulkan.device;
@@ -41,7 +44,7 @@ impl SharedImage {
         // SAFETY: DXVK has checked that the adapter can make such an image. `drop` waits for the barrier.
         unsafe {
             let handle = device.create_image(&like.flags(flags), None)?;
-            let mut image = Self { backend, handle, memory: vk::DeviceMemory::null(), desc };
+            let mut image = Self { backend, handle, memory: vk::DeviceMemory::null(), desc, charge: Some(charge) };
             let dedication = vk::MemoryDedicatedAllocateInfo::default().image(handle);
             image.memory =
                 backend.vulkan.allocate(device.get_image_memory_requirements(handle), &preferences, dedication)?;
@@ -119,10 +122,12 @@ impl Texture for SharedImage {
 impl Drop for SharedImage {
     fn drop(&mut self) {
         let Self { backend, handle, memory, .. } = *self;
+        let charge = self.charge.take();
         // SAFETY: a device keeps its reference until its last use is submitted, so every use is before this point.
         backend.queue.then(backend.queue.latest(), move || unsafe {
             backend.vulkan.device.destroy_image(handle, None);
             backend.vulkan.device.free_memory(memory, None);
+            drop(charge);
         });
     }
 }

@@ -253,7 +253,10 @@ pub(super) struct Loan {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        self.returns.lock().push(self.image.clone());
+        let mut returns = self.returns.lock();
+        if !returns.iter().any(|image| Arc::ptr_eq(image, &self.image)) {
+            returns.push(self.image.clone());
+        }
     }
 }
 
@@ -311,6 +314,19 @@ impl NoSurfaces {
     extern "C" fn create_surface() -> vk::Result {
         vk::Result::ERROR_NATIVE_WINDOW_IN_USE_KHR
     }
+}
+
+/// Only `IUnknown`.
+struct Keepsake<T>(T);
+
+impl<T: Send + Sync + 'static> Role for Keepsake<T> {
+    const IID: Guid = Interface::Unknown.iid();
+    const METHODS: &[(usize, *const ())] = &[];
+}
+
+/// As an object's private data, this keeps the value for as long as that object lives.
+pub(crate) fn keepsake(value: impl Send + Sync + 'static) -> Com<Unknown> {
+    Object::create(Keepsake(value))
 }
 
 pub(super) fn d3d12_device(backend: &'static Backend, adapter: Com<DxgiAdapter1>, level: FeatureLevel) -> Com<Unknown> {

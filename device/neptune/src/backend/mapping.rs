@@ -109,7 +109,13 @@ impl<'a> Subresource<'a> {
         })
     }
 
-    pub(crate) fn update(&self, update: &Update, data: &[u8]) -> Result<(), Fault> {
+    /// `admit` is told how many bytes DXVK is about to copy.
+    pub(crate) fn update(
+        &self,
+        update: &Update,
+        data: &[u8],
+        admit: impl FnOnce(u64) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
         let (region, footprint) = if update.has_region == 0 {
             (None, self.footprint)
         } else {
@@ -124,7 +130,7 @@ impl<'a> Subresource<'a> {
         match footprint.span(row_pitch, depth_pitch) {
             0 => return Ok(()),
             needed if needed > data.len() as u64 => return Err(Fault::ShortData { given: data.len(), needed }),
-            _ => {}
+            _ => admit(footprint.size())?,
         }
         let (resource, region) = (self.resource.as_raw(), region.as_ref().map_or(ptr::null(), ptr::from_ref));
         // SAFETY: the region is within the subresource, and the data covers it at these pitches.

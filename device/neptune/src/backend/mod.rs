@@ -4,12 +4,16 @@
 
 pub(crate) mod com;
 mod device;
+pub(crate) mod holds;
 mod image;
 mod interop;
 mod lender;
 mod libraries;
 mod locate;
+mod loss;
 pub(crate) mod mapping;
+mod memory;
+pub(crate) mod private_data;
 mod queue;
 pub(crate) mod shape;
 mod sharing;
@@ -24,9 +28,11 @@ use parking_lot::Mutex;
 
 pub(crate) use device::Device;
 pub(crate) use image::SharedImage;
+pub(crate) use lender::keepsake;
 
 use self::com::Com;
 use self::libraries::Dxvk;
+use self::loss::Loss;
 use self::queue::Queue;
 use self::vulkan::Vulkan;
 
@@ -140,7 +146,8 @@ impl Backend {
 
     /// Makes a Direct3D device, as a guest would, and returns its feature level as a major and a minor number.
     pub fn try_device(&'static self) -> Result<(u32, u32), LoadError> {
-        let level = Device::new(self, &[self.vulkan.feature_level], 0).map(|device| device.feature_level().0);
+        let level =
+            Device::new(self, &[self.vulkan.feature_level], 0, Vec::new()).map(|device| device.feature_level().0);
         let level = level.map_err(|result| LoadError::DxvkFailed { adapter: self.vulkan.name.clone(), result })?;
         Ok((level >> 12, level >> 8 & 0xf))
     }
@@ -148,6 +155,11 @@ impl Backend {
     /// Whether that adapter is software, such as lavapipe.
     pub fn draws_on_cpu(&self) -> bool {
         self.vulkan.is_cpu
+    }
+
+    #[inline]
+    pub(crate) fn loss(&self) -> &Loss {
+        &self.queue.timeline.loss
     }
 
     pub(crate) fn factory(&self) -> Result<Com<DxgiFactory1>, HResult> {

@@ -2,6 +2,7 @@
 
 #![expect(unsafe_code, reason = "calls Vulkan")]
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
@@ -11,6 +12,7 @@ use ash::vk;
 use despina_renderer::guest_warn;
 use parking_lot::Mutex;
 
+use super::loss::Loss;
 use super::vulkan::Vulkan;
 
 /// A point in the queue. When it is reached, everything submitted before it has finished.
@@ -19,12 +21,36 @@ pub(crate) struct Progress(u64);
 
 type Sequel = Box<dyn FnOnce() + Send>;
 
+/// Counts our submissions as they finish.
+pub(super) struct Timeline {
+    device: ash::Device,
+    semaphore: vk::Semaphore,
+    pub(super) loss: Loss,
+}
+
+impl Timeline {
+    fn wait(&self, until: Progress, timeout: Duration) -> Result<(), vk::Result> {
+        let (semaphores, values) = ([self.semaphore], [until.0]);
+        let goal = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&values);
+        // SAFETY: the semaphore is this device's, and neither is ever destroyed.
+        let outcome = unsafe { self.device.wait_semaphores(&goal, timeout.as_nanos().try_into().unwrap_or(u64::MAX)) };
+        outcome.inspect_err(|&error| self.note(error))
+    }
+
+    fn note(&self, error: vk::Result) {
+        match error {
+            vk::Result::TIMEOUT => {}
+            vk::Result::ERROR_DEVICE_LOST => self.loss.declare(),
+            _ => guest_warn!("the GPU's queue fails: {error}"),
+        }
+    }
+}
+
 pub(super) struct Queue {
     pub(super) handle: vk::Queue,
     /// DXVK takes this from its own threads, so it must never be called with this held.
     pub(super) lock: Mutex<()>,
-    device: ash::Device,
-    timeline: vk::Semaphore,
+    pub(super) timeline: Arc<Timeline>,
     submitted: AtomicU64,
     sequels: Sender<(Progress, Sequel)>,
 }
@@ -34,33 +60,33 @@ impl Queue {
         let device = vulkan.device.clone();
         let mut kind = vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
         // SAFETY: the device has timeline semaphores, and one queue in this family.
-        let (timeline, handle) = unsafe {
-            let timeline = device.create_semaphore(&vk::SemaphoreCreateInfo::default().push_next(&mut kind), None);
-            (timeline.map_err(io::Error::other)?, device.get_device_queue(vulkan.queue_family, 0))
+        let (semaphore, handle) = unsafe {
+            let semaphore = device.create_semaphore(&vk::SemaphoreCreateInfo::default().push_next(&mut kind), None);
+            (semaphore.map_err(io::Error::other)?, device.get_device_queue(vulkan.queue_family, 0))
         };
         let (sequels, pending) = mpsc::channel::<(Progress, Sequel)>();
-        let watched = device.clone();
+        let timeline = Arc::new(Timeline { device, semaphore, loss: Loss::default() });
+        let watched = timeline.clone();
         thread::Builder::new().name("gpu-progress".to_owned()).spawn(move || {
             for (progress, sequel) in pending {
                 // A lost device will finish nothing, and nobody must be left waiting for it.
-                if let Err(error) = wait(&watched, timeline, progress, Duration::MAX) {
-                    guest_warn!("waiting for the GPU failed: {error}");
-                }
+                let _ = watched.wait(progress, Duration::MAX);
                 sequel();
             }
         })?;
-        Ok(Self { handle, lock: Mutex::new(()), device, timeline, submitted: AtomicU64::new(0), sequels })
+        Ok(Self { handle, lock: Mutex::new(()), timeline, submitted: AtomicU64::new(0), sequels })
     }
 
     /// # Safety
     /// The commands are recorded, and all that they use lives until the returned point is reached.
     pub(super) unsafe fn submit(&self, commands: &[vk::CommandBuffer]) -> Result<Progress, vk::Result> {
         let _alone = self.lock.lock();
-        let (values, semaphores) = ([self.latest().0 + 1], [self.timeline]);
+        let (values, semaphores) = ([self.latest().0 + 1], [self.timeline.semaphore]);
         let mut timeline = vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&values);
         let batch = vk::SubmitInfo::default().command_buffers(commands).signal_semaphores(&semaphores);
         // SAFETY: we hold the queue's lock, under which the value only rises. The caller vouches for the commands.
-        unsafe { self.device.queue_submit(self.handle, &[batch.push_next(&mut timeline)], vk::Fence::null()) }?;
+        unsafe { self.timeline.device.queue_submit(self.handle, &[batch.push_next(&mut timeline)], vk::Fence::null()) }
+            .inspect_err(|&error| self.timeline.note(error))?;
         self.submitted.store(values[0], Ordering::Release);
         Ok(self.latest())
     }
@@ -68,10 +94,7 @@ impl Queue {
     /// The point after everything that is on the queue, DXVK's work included.
     pub(super) fn mark(&self) -> Progress {
         // SAFETY: there are no commands.
-        unsafe { self.submit(&[]) }.unwrap_or_else(|error| {
-            guest_warn!("the GPU takes no more work: {error}");
-            self.latest()
-        })
+        unsafe { self.submit(&[]) }.unwrap_or_else(|_| self.latest())
     }
 
     /// The point after our own last submission. This never waits.
@@ -85,13 +108,6 @@ impl Queue {
     }
 
     pub(super) fn wait(&self, progress: Progress, timeout: Duration) -> Result<(), vk::Result> {
-        wait(&self.device, self.timeline, progress, timeout)
+        self.timeline.wait(progress, timeout)
     }
-}
-
-fn wait(device: &ash::Device, timeline: vk::Semaphore, until: Progress, timeout: Duration) -> Result<(), vk::Result> {
-    let (semaphores, values) = ([timeline], [until.0]);
-    let goal = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&values);
-    // SAFETY: the semaphore is this device's, and neither is ever destroyed.
-    unsafe { device.wait_semaphores(&goal, timeout.as_nanos().try_into().unwrap_or(u64::MAX)) }
 }

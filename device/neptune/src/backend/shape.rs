@@ -156,7 +156,13 @@ impl Shape {
         // An inverted region is empty.
         let [width, height, depth] = [(region.left, right), (region.top, bottom), (region.front, back)]
             .map(|(start, end)| end.saturating_sub(start));
-        Some((Region { right, bottom, back, ..*region }, Extent { width, height, depth }))
+        let clipped = (Region { right, bottom, back, ..*region }, Extent { width, height, depth });
+        self.can_be_cut_at(&[region.left, region.top, right, bottom]).then_some(clipped)
+    }
+
+    /// A sample of chroma belongs to two rows and two columns.
+    pub(crate) fn can_be_cut_at(&self, places: &[u32]) -> bool {
+        self.packing().is_some_and(|packing| !packing.has_chroma_plane) || places.iter().all(|at| at.is_multiple_of(2))
     }
 
     fn packing(&self) -> Option<Packing> {
@@ -176,6 +182,19 @@ impl Shape {
         let packing = self.packing()?;
         let (row_bytes, rows) = (packing.row_bytes(extent.width), packing.rows(extent.height));
         Some(Footprint { row_bytes, rows, slices: extent.depth.into() })
+    }
+
+    /// About how much memory a sound resource takes. Drivers pad rows and levels, some of them by more than this.
+    pub(crate) fn memory_size(&self) -> u64 {
+        let Extent { width, height, depth } = self.extent;
+        if self.is_buffer() {
+            return width.into();
+        }
+        let all_levels = u32::BITS - (width | height | depth).leading_zeros();
+        let levels = if self.mip_levels == 0 { all_levels } else { self.mip_levels.min(all_levels) };
+        let padded = |it: Footprint| it.row_bytes.next_multiple_of(64) * it.rows.next_multiple_of(4) * it.slices;
+        let layer: u64 = (0..levels).filter_map(|level| self.footprint(self.mip_extent(level))).map(padded).sum();
+        layer * u64::from(self.array_size * self.samples)
     }
 
     /// Whether DXVK, which trusts its caller, may be asked for such a texture. It checks the rest itself.

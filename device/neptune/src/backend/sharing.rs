@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use ash::vk;
 use despina_wire::neptune::interfaces::{Resource, Texture2D};
 use despina_wire::neptune::types::{FeatureLevel, MiscFlags, Texture2dDesc, Usage};
-use despina_wire::neptune::{Guid, HResult, Interface};
+use despina_wire::neptune::{HResult, Interface};
 use parking_lot::Mutex;
 use zerocopy::IntoBytes;
 
@@ -18,10 +18,9 @@ use super::device::create_texture;
 use super::interop::{InteropSurface, On12Device, ResourceFlags};
 use super::lender::{self, Loan, Returns};
 use super::shape::Shape;
-use super::{Device, SharedImage};
-
-/// The private data that holds a texture's key in `Loans`. A guest that changes it only confuses its own textures.
-const LOAN_KEY: Guid = Guid::from_u128(0x6e1d0c5a_93b7_4f0e_a2d4_5d3f7c81b9e6);
+use super::{Device, SharedImage, private_data};
+use crate::budget::Charge;
+use crate::fault::Fault;
 
 /// The images that one device has wrapped.
 #[derive(Default)]
@@ -33,12 +32,18 @@ pub(super) struct Loans {
 
 impl Device {
     /// Creates an image of zeros, and this device's texture for it.
-    pub(crate) fn create_shared(&self, desc: &Texture2dDesc) -> Result<Com<Texture2D>, HResult> {
+    pub(crate) fn create_shared(
+        &self,
+        desc: &Texture2dDesc,
+        reserve: impl FnOnce(u64) -> Result<Charge, Fault>,
+    ) -> Result<Com<Texture2D>, Fault> {
         let mut desc =
             Texture2dDesc { usage: Usage::DEFAULT, misc_flags: desc.misc_flags - Shape::SHARING_FLAGS, ..*desc };
         if !Shape::from(&desc).is_sound_texture() || !desc.cpu_access_flags.is_empty() {
-            return Err(HResult::INVALID_ARG);
+            return Err(HResult::INVALID_ARG.into());
         }
+        let [for_model, for_image] = reserve(2 * Shape::from(&desc).memory_size())?.split_in_half();
+        let _model_hold = self.holds.hold(for_model);
         // An ordinary texture shows what DXVK makes of the description, and is a source of zeros in any format.
         // SAFETY: the description was checked, and each pointer is to the struct that the method fills in.
         let (model, info) = unsafe {
@@ -49,9 +54,10 @@ impl Device {
             (model, info)
         };
         if info.tiling != vk::ImageTiling::OPTIMAL {
-            return Err(HResult::UNSUPPORTED);
+            return Err(HResult::UNSUPPORTED.into());
         }
-        let image = Arc::new(SharedImage::new(self.backend, desc, info).map_err(|_| HResult::OUT_OF_MEMORY)?);
+        let image =
+            Arc::new(SharedImage::new(self.backend, desc, info, for_image).map_err(|_| HResult::OUT_OF_MEMORY)?);
         let texture = self.open_shared(&image)?;
         // SAFETY: both are this device's, and they have one description.
         unsafe { self.immediate_context().copy_resource(texture.get().as_raw(), model.get().as_raw()) };
@@ -89,7 +95,7 @@ impl Device {
                 )
             })?;
             on12.get().acquire_wrapped_resources(&texture.get().as_raw(), 1);
-            texture.get().set_private_data(&LOAN_KEY, 8, key.as_bytes().as_ptr()).check()?;
+            texture.get().set_private_data(&private_data::LOAN, 8, key.as_bytes().as_ptr()).check()?;
             Ok(texture)
         }
     }
@@ -98,7 +104,9 @@ impl Device {
     pub(crate) fn image_of(&self, resource: Ref<'_, Resource>) -> Option<Arc<SharedImage>> {
         let (mut key, mut size) = (0_u64, 8);
         // SAFETY: there is room for as many bytes as `size` says.
-        unsafe { resource.get_private_data(&LOAN_KEY, &mut size, key.as_mut_bytes().as_mut_ptr()) }.check().ok()?;
+        unsafe { resource.get_private_data(&private_data::LOAN, &mut size, key.as_mut_bytes().as_mut_ptr()) }
+            .check()
+            .ok()?;
         Some(self.loans.live.lock().1.get(&key)?.upgrade()?.image.clone())
     }
 

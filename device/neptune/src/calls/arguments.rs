@@ -193,7 +193,9 @@ impl Returned {
                 return Reference::default();
             };
             let recorder = device.as_ref().filter(|_| records(&com, interface));
-            let role = recorder.map_or(Role::Plain, |device| Role::Recording(Recording::new(device)));
+            let role = recorder.map_or(Role::Plain, |device| {
+                Role::Recording(Recording::new(device, interface != Interface::CommandList))
+            });
             // SAFETY: the caller promises it.
             session.objects.file(id, unsafe { Object::erased(com, interface, role, device.clone()) }, naming)
         };

@@ -4,7 +4,7 @@
 
 use despina_wire::neptune::interfaces::{Buffer, Resource};
 use despina_wire::neptune::types::{
-    BufferDesc, Format, MiscFlags, PrimitiveTopology, Region, ResourceDimension, SrvDimension, ViewDesc,
+    BindFlags, Format, MiscFlags, PrimitiveTopology, Region, ResourceDimension, SrvDimension, ViewDesc,
 };
 
 use crate::backend::com::Ref;
@@ -29,10 +29,6 @@ pub(super) fn all_at_most(values: &[u32], limit: u32) -> bool {
     values.iter().all(|&value| value <= limit)
 }
 
-pub(super) fn is_modest(region: &Region) -> bool {
-    all_at_most(&[region.left, region.top, region.front, region.right, region.bottom, region.back], MAX_COORDINATE)
-}
-
 #[inline]
 pub(super) fn is_index_format(format: Format) -> bool {
     format == Format::R16_UINT || format == Format::R32_UINT
@@ -46,13 +42,11 @@ pub(super) fn is_topology(topology: PrimitiveTopology) -> bool {
         .any(|range| range.contains(&topology))
 }
 
-pub(super) fn buffer_is_sound(desc: &BufferDesc) -> bool {
-    (1..=MAX_COORDINATE).contains(&desc.byte_width) && Shape::from(desc).has_sound_usage()
-}
-
 /// Only two-dimensional textures can be shared, and their handler has taken the flags off by now.
-pub(super) fn texture_is_sound(desc: impl Into<Shape>) -> bool {
-    let shape = desc.into();
+pub(super) fn resource_is_sound(shape: &Shape) -> bool {
+    if shape.is_buffer() {
+        return (1..=MAX_COORDINATE).contains(&shape.extent.width) && shape.has_sound_usage();
+    }
     shape.is_sound_texture() && !shape.misc_flags.intersects(Shape::SHARING_FLAGS)
 }
 
@@ -64,8 +58,52 @@ pub(super) fn holds_arguments(buffer: Ref<'_, Buffer>, offset: u32, size: u32) -
     holds(buffer, offset, size) && Shape::of(*buffer).misc_flags.contains(MiscFlags::DRAWINDIRECT_ARGS)
 }
 
-pub(super) fn has_subresource(resource: Ref<'_, Resource>, index: u32) -> bool {
-    Shape::of(resource).subresource(index).is_some()
+/// The formats of depth with stencil, in their two families.
+fn stencil_family(format: Format) -> Option<Format> {
+    let families = [
+        Format::R32G8X24_TYPELESS..=Format::X32_TYPELESS_G8X24_UINT,
+        Format::R24G8_TYPELESS..=Format::X24_TYPELESS_G8_UINT,
+    ];
+    families.iter().find(|family| family.contains(&format)).map(|family| *family.start())
+}
+
+fn is_depth_format(format: Format) -> bool {
+    stencil_family(format).is_some() || format == Format::D32_FLOAT || format == Format::D16_UNORM
+}
+
+fn is_depth(shape: &Shape) -> bool {
+    is_depth_format(shape.format) || shape.bind_flags.contains(BindFlags::DEPTH_STENCIL)
+}
+
+/// DXVK only compares the sizes of texels. Direct3D never mixes stencil, planes or pairs of texels with anything else.
+fn are_alike(to: &Shape, from: &Shape) -> bool {
+    let is_subsampled = |shape: &Shape| shape.format.packing().is_some_and(|packing| packing.block_width == 2);
+    let is_plain = |shape| !is_subsampled(shape) && !is_depth(shape);
+    stencil_family(to.format) == stencil_family(from.format)
+        && (is_plain(to) && is_plain(from)
+            || to.format.packing() == from.format.packing() && to.dimension == from.dimension)
+}
+
+pub(super) fn may_copy_whole(to: Ref<'_, Resource>, from: Ref<'_, Resource>) -> bool {
+    are_alike(&Shape::of(to), &Shape::of(from))
+}
+
+pub(super) fn may_copy(
+    to: Ref<'_, Resource>,
+    to_index: u32,
+    corner: [u32; 3],
+    from: Ref<'_, Resource>,
+    from_index: u32,
+    region: Option<&Region>,
+) -> bool {
+    let (to, from) = (Shape::of(to), Shape::of(from));
+    let Region { left, top, front, right, bottom, back } = region.copied().unwrap_or_default();
+    let places = [corner[0], corner[1], left, top, right, bottom];
+    all_at_most(&places, MAX_COORDINATE)
+        && all_at_most(&[corner[2], front, back], MAX_COORDINATE)
+        && to.subresource(to_index).and(from.subresource(from_index)).is_some()
+        && are_alike(&to, &from)
+        && to.can_be_cut_at(&places)
 }
 
 pub(super) fn can_resolve(
@@ -84,6 +122,9 @@ pub(super) fn can_resolve(
     suits(&to)
         && suits(&from)
         && to.format.packing() == from.format.packing()
+        && are_alike(&to, &from)
+        && is_depth(&to) == is_depth(&from)
+        && (format == Format::UNKNOWN || is_depth_format(format) == is_depth(&to))
         && to.subresource(to_index).is_some_and(|extent| from.subresource(from_index) == Some(extent))
 }
 

@@ -1,16 +1,14 @@
-//! Creating factories, devices and shared textures, and saying what a device can do.
+//! Creating factories and devices, and saying what a device can do.
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 
-use despina_wire::neptune::calls::{d3d11, device, device3, dxgi, dxgi_adapter};
-use despina_wire::neptune::interfaces::{Device, DxgiAdapter, Texture2D};
-use despina_wire::neptune::types::{CpuAccess, Feature, Texture2dDesc, Texture2dDesc1, Usage};
-use despina_wire::neptune::{Guid, HResult, Id, ObjectId, Present};
+use despina_wire::neptune::calls::{d3d11, device, dxgi, dxgi_adapter};
+use despina_wire::neptune::interfaces::{Device, DxgiAdapter};
+use despina_wire::neptune::types::Feature;
+use despina_wire::neptune::{Guid, HResult, ObjectId, Present};
 
+use super::Handle;
 use super::arguments::{counted, known_interface, only_validated, output_array, prefill, present};
-use super::{Forward, Handle};
-use crate::backend;
-use crate::backend::shape::Shape;
 use crate::fault::Fault;
 use crate::session::{Naming, Object, Session};
 
@@ -49,8 +47,7 @@ impl Handle<'_> for dxgi_adapter::EnumOutputs {
 /// There is one adapter and one kind of driver, so the call's choice of either makes no difference.
 impl<'a> Handle<'a> for d3d11::D3D11CreateDevice<'a> {
     fn handle(&self, session: &mut Session, _: ObjectId) -> Result<Self::Reply, Fault> {
-        let (backend, levels) = (session.backend(), counted(self.levels, self.feature_levels, true, "levels")?);
-        let device = session.add_device(|| Ok(backend::Device::new(backend, levels, self.flags)?))?;
+        let device = session.add_device(counted(self.levels, self.feature_levels, true, "levels")?, self.flags)?;
         let objects = [
             (self.device.erase(), Object::new(device.d3d11().to_owned(), Some(device.clone()))),
             (self.immediate_context.erase(), Object::new(device.immediate_context().to_owned(), Some(device.clone()))),
@@ -64,59 +61,12 @@ impl<'a> Handle<'a> for d3d11::D3D11CreateDevice<'a> {
     }
 }
 
-/// Textures that the CPU can map cannot be shared. They are made as ordinary ones, and fail when they are exported.
-fn is_to_be_shared(desc: &Texture2dDesc) -> bool {
-    desc.misc_flags.intersects(Shape::SHARING_FLAGS)
-        && desc.usage <= Usage::IMMUTABLE
-        && desc.cpu_access_flags == CpuAccess::empty()
-}
-
-fn create_shared(
-    session: &mut Session,
-    target: ObjectId,
-    desc: &Texture2dDesc,
-    id: Id<Texture2D>,
-) -> Result<HResult, Fault> {
-    session.objects.target::<Device>(target)?;
-    let device = session.objects.device_of(target)?;
-    let texture = device.create_shared(desc)?;
-    session.objects.file(id.erase(), Object::new(texture, Some(device)), Naming::AsOffered);
-    Ok(only_validated(HResult::OK, id))
-}
-
-impl Handle<'_> for device::CreateTexture2D {
+impl Handle<'_> for device::GetDeviceRemovedReason {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<HResult, Fault> {
-        let mut desc = present(self.desc, "desc")?;
-        if is_to_be_shared(&desc) {
-            return create_shared(session, target, &desc, self.texture);
-        }
-        desc.misc_flags -= Shape::SHARING_FLAGS;
-        Self { desc: Some(desc), ..*self }.forward(session, target)
-    }
-}
-
-impl Handle<'_> for device3::CreateTexture2D1 {
-    fn handle(&self, session: &mut Session, target: ObjectId) -> Result<HResult, Fault> {
-        let mut desc = present(self.desc, "desc")?;
-        let Texture2dDesc1 { width, height, mip_levels, array_size, format, sample_desc, .. } = desc;
-        let Texture2dDesc1 { usage, bind_flags, cpu_access_flags, misc_flags, .. } = desc;
-        let plain = Texture2dDesc {
-            width,
-            height,
-            mip_levels,
-            array_size,
-            format,
-            sample_desc,
-            usage,
-            bind_flags,
-            cpu_access_flags,
-            misc_flags,
-        };
-        if is_to_be_shared(&plain) {
-            return create_shared(session, target, &plain, self.texture.upcast());
-        }
-        desc.misc_flags -= Shape::SHARING_FLAGS;
-        Self { desc: Some(desc), ..*self }.forward(session, target)
+        session.objects.target::<Device>(target)?;
+        let has_failed = session.backend().loss().ask(session.objects.device_of(target)?.d3d11());
+        session.notice_loss();
+        Ok(if has_failed || session.objects.are_devices_removed() { HResult::DEVICE_REMOVED } else { HResult::OK })
     }
 }
 

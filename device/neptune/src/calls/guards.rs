@@ -4,39 +4,45 @@
 
 use std::ptr;
 
-use despina_wire::neptune::calls::{device, device_child, device_context, device_context1, dxgi_object};
+use despina_wire::neptune::calls::{device, device_child, device_context1, dxgi_object};
 use despina_wire::neptune::interfaces::{
-    Buffer, DepthStencilView, DeviceContext, RenderTargetView, Resource, UnorderedAccessView, View,
+    DepthStencilView, DeviceContext, RenderTargetView, Resource, UnorderedAccessView, View,
 };
 use despina_wire::neptune::types::{Rect, ViewDesc};
-use despina_wire::neptune::{Blob, Done, Guid, HResult, ObjectId};
+use despina_wire::neptune::{Blob, Call, Done, HResult, ObjectId};
 
-use super::arguments::counted;
+use super::arguments::{counted, present};
 use super::{Forward, Handle};
 use crate::backend::com::{Com, Ref};
 use crate::backend::shape::{Extent, Shape};
+use crate::backend::{keepsake, private_data};
 use crate::fault::{Fault, require};
 use crate::session::Session;
 
 const MAX_PRIVATE_DATA_SIZE: u32 = 1 << 16;
+const PRIVATE_DATA_OVERHEAD: u64 = 1 << 10;
 
-/// The private data that marks a buffer as having been a target of stream output.
-const STREAMED_TO: Guid = Guid::from_u128(0x2b7f41d6_58c0_4a9e_8d13_c6e09a74f5b2);
-
-/// DXVK reads a debug name up to its terminator, which applications leave out.
-macro_rules! terminate_private_data {
-    ($($module:ident),*) => {$(
+macro_rules! set_private_data {
+    ($($module:ident($key:ident)),*) => {$(
         impl<'a> Handle<'a> for $module::SetPrivateData<'a> {
             fn handle(&self, session: &mut Session, target: ObjectId) -> Result<HResult, Fault> {
                 require(self.data_size <= MAX_PRIVATE_DATA_SIZE, "private data is at most 64 KiB")?;
                 let data = counted(&self.data, self.data_size, true, "data")?;
+                let charge = keepsake(session.reserve(PRIVATE_DATA_OVERHEAD + u64::from(self.data_size))?);
+                // DXVK reads a debug name up to its terminator, which applications leave out.
                 let terminated = [data, &[0]].concat();
-                $module::SetPrivateData { data: Blob(&terminated[..data.len()]), ..*self }.forward(session, target)
+                let call = $module::SetPrivateData { data: Blob(&terminated[..data.len()]), ..*self };
+                let result = call.forward(session, target)?;
+                let object = session.objects.target::<<Self as Call>::Target>(target)?;
+                let key = private_data::charge_for(&present(self.$key, "the key")?);
+                // SAFETY: the data is an object. It takes the place of the charge for any earlier data.
+                unsafe { object.set_private_data_interface(&key, charge.get().as_raw()) };
+                Ok(result)
             }
         }
     )*};
 }
-terminate_private_data!(dxgi_object, device_child, device);
+set_private_data!(dxgi_object(name), device_child(guid), device(guid));
 
 /// The size of what a view shows, if it is of a kind that can be cleared.
 fn extent_of(view: Ref<'_, View>) -> Option<Extent> {
@@ -84,31 +90,14 @@ impl<'a> Handle<'a> for device_context1::ClearView<'a> {
     }
 }
 
-impl<'a> Handle<'a> for device_context::SOSetTargets<'a> {
-    fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Done, Fault> {
-        self.forward(session, target)?;
-        let context = session.objects.target::<DeviceContext>(target)?;
-        for buffer in self.so_targets.iter().take(self.num_buffers as usize).filter_map(|&id| context.sibling(id).ok())
-        {
-            // SAFETY: the data is one byte.
-            unsafe { buffer.set_private_data(&STREAMED_TO, 1, &1) };
+/// A discard is a hint. On a deferred context, DXVK would keep a new copy of the resource for each.
+macro_rules! only_immediately {
+    ($($call:ty),*) => {$(
+        impl<'a> Handle<'a> for $call {
+            fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Done, Fault> {
+                if session.objects.recording(target).is_some() { Ok(Done) } else { self.forward(session, target) }
+            }
         }
-        Ok(Done)
-    }
+    )*};
 }
-
-/// A buffer that was never streamed to has nothing to draw. DXVK would have Vulkan divide by its stride of zero.
-impl Handle<'_> for device_context::DrawAuto {
-    fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Done, Fault> {
-        let context = session.objects.target::<DeviceContext>(target)?;
-        let mut size = 0;
-        // SAFETY: the first call stores a new reference to one buffer, or null. The second only asks for a size.
-        let was_streamed_to = unsafe {
-            Com::<Buffer>::get_with(|buffer| {
-                context.ia_get_vertex_buffers(0, 1, buffer, ptr::null_mut(), ptr::null_mut())
-            })
-            .is_ok_and(|buffer| buffer.get().get_private_data(&STREAMED_TO, &mut size, ptr::null_mut()) == HResult::OK)
-        };
-        if was_streamed_to { self.forward(session, target) } else { Ok(Done) }
-    }
-}
+only_immediately!(device_context1::DiscardResource, device_context1::DiscardView, device_context1::DiscardView1<'a>);

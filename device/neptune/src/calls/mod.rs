@@ -4,15 +4,20 @@
 //! `custom` have a [`Handle`] in one of the modules here.
 
 mod arguments;
+mod cached;
 mod checks;
 mod devices;
 mod guards;
 mod markers;
+mod resources;
 mod shaders;
+mod stream_output;
 mod submission;
 
 use despina_wire::neptune::calls::refusal;
-use despina_wire::neptune::{Call, Command, CommandFlags, CommandType, DecodeError, ObjectId, Reader, Reply, Wire};
+use despina_wire::neptune::{
+    Call, Command, CommandFlags, CommandType, DecodeError, HResult, ObjectId, Reader, Reply, Wire,
+};
 
 use crate::fault::{Fatal, Fault, Stop};
 use crate::session::{Path, Session};
@@ -46,6 +51,7 @@ mod generated {
     use super::arguments::*;
     use super::checks::*;
     use super::*;
+    use crate::backend::private_data::is_guests_key;
     use crate::fault::require;
     use crate::session::Naming;
 
@@ -97,7 +103,13 @@ fn run<'a, C: Call<'a>>(
     body: &'a [u32],
     make: impl FnOnce(&C, &mut Session, ObjectId) -> Result<C::Reply, Fault>,
 ) -> Result<(), Stop> {
-    match make(&decode(session, body)?, session, target) {
+    let call = decode(session, body)?;
+    let outcome = if const { cached::is_cached(C::TYPE) } {
+        cached::create(&call, session, target, make)
+    } else {
+        make(&call, session, target)
+    };
+    match outcome {
         Ok(_) if !flags.contains(CommandFlags::REPLY) && !is_tracing() => Ok(()),
         outcome => report::<C>(session, path, (target, flags), body, outcome),
     }
@@ -122,7 +134,10 @@ fn report<'a, C: Call<'a>>(
     outcome: Result<C::Reply, Fault>,
 ) -> Result<(), Stop> {
     let call: C = decode(session, body)?;
+    let mut found_room = true;
+    call.new_ids(|id| found_room &= session.objects.refused != Some(id));
     let reply = match outcome {
+        Ok(_) if !found_room => Reply::failed(HResult::OUT_OF_MEMORY),
         Ok(reply) => reply,
         Err(fault) => {
             let result = session.judge(path, format_args!("{}", C::NAME), fault)?;

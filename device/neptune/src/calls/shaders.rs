@@ -13,6 +13,7 @@ use despina_wire::neptune::{HResult, Interface, ObjectId};
 use super::Handle;
 use super::arguments::{Returned, array_or_null, c_string, counted, object_or_null, only_validated};
 use super::checks::{all_at_most, fits, has_chunk, is_dxbc};
+use super::stream_output::{NO_RASTERIZED_STREAM, StreamOutputEntry, all_strides};
 use crate::fault::{Fault, require};
 use crate::session::{Naming, Session};
 
@@ -21,17 +22,12 @@ const MAX_STRIDE: u32 = 2048;
 /// In place of an offset: straight after the element before.
 const APPEND: u32 = u32::MAX;
 const STREAMS: u32 = 4;
-const NO_RASTERIZED_STREAM: u32 = u32::MAX;
 /// The size of DXVK's table of them.
 const MAX_STREAM_OUTPUT_ENTRIES: usize = 128;
 
 /// `D3D11_INPUT_ELEMENT_DESC`.
 #[repr(C)]
 struct InputElement(*const c_char, u32, Format, u32, u32, InputClassification, u32);
-
-/// `D3D11_SO_DECLARATION_ENTRY`.
-#[repr(C)]
-struct StreamOutputEntry(u32, *const c_char, u32, u8, u8, u8);
 
 fn element_is_sound(element: &InputElementDesc<'_>) -> bool {
     element.semantic_name.0.is_some()
@@ -90,7 +86,8 @@ impl<'a> Handle<'a> for device::CreateGeometryShaderWithStreamOutput<'a> {
             entries.len() <= MAX_STREAM_OUTPUT_ENTRIES && entries.iter().all(entry_is_sound),
             "the entries are sound",
         )?;
-        require(self.num_strides <= STREAMS && all_at_most(strides, MAX_STRIDE), "the strides are sound")?;
+        let strides = all_strides(entries, strides);
+        require(self.num_strides <= STREAMS && all_at_most(&strides, MAX_STRIDE), "the strides are sound")?;
         require(
             self.rasterized_stream < STREAMS || self.rasterized_stream == NO_RASTERIZED_STREAM,
             "the stream exists",
@@ -110,8 +107,8 @@ impl<'a> Handle<'a> for device::CreateGeometryShaderWithStreamOutput<'a> {
                 self.bytecode_length,
                 array_or_null(&entries).cast(),
                 self.num_entries,
-                array_or_null(strides),
-                if strides.is_empty() { 0 } else { self.num_strides },
+                strides.as_ptr(),
+                STREAMS,
                 self.rasterized_stream,
                 object_or_null(linkage),
                 shader.storage(),

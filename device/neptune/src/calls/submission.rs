@@ -2,12 +2,11 @@
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 
-use std::mem;
 use std::sync::Arc;
 
 use despina_wire::neptune::calls::{device_context, device_context3, device_context4, device5, dxgi_device2, fence};
 use despina_wire::neptune::interfaces::{self, Device5, DeviceContext, DxgiDevice2};
-use despina_wire::neptune::{Done, EventToken, HResult, Interface, ObjectId, WideResult};
+use despina_wire::neptune::{Done, EventToken, HResult, Id, Interface, ObjectId, WideResult};
 
 use super::arguments::{known_interface, only_validated, present};
 use super::{Forward, Handle};
@@ -27,10 +26,7 @@ fn fence_of(session: &Session, id: ObjectId) -> Result<Arc<Fence>, Fault> {
 }
 
 fn recording_of(session: &Session, id: ObjectId) -> Option<Arc<Recording>> {
-    match &session.objects.get(id).ok()?.role {
-        Role::Recording(recording) => Some(recording.clone()),
-        _ => None,
-    }
+    session.objects.recording(id).cloned()
 }
 
 /// The device whose immediate context this is.
@@ -138,6 +134,9 @@ impl Handle<'_> for fence::SetEventOnCompletion {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<HResult, Fault> {
         let fence = or_fire(session, self.event, fence_of(session, target))?;
         if let Some(trigger) = session.link.events.claim(self.event) {
+            if session.link.events.has_too_many_triggers() {
+                return Err(Fault::Limit("events that wait for a fence"));
+            }
             fence.fire_at(self.value, trigger)?;
         } else if self.event == EventToken(0) && fence.completed() < self.value {
             // With no event the call itself waits, which here means that it is tried again for a while.
@@ -147,9 +146,17 @@ impl Handle<'_> for fence::SetEventOnCompletion {
     }
 }
 
+/// A guest that watches a query's slot goes on counting after its device is removed, and so must we.
+fn even_if_removed(
+    session: &mut Session,
+    make: impl FnOnce(&mut Session) -> Result<Done, Fault>,
+) -> Result<Done, Fault> {
+    if session.objects.are_devices_removed() { Ok(Done) } else { make(session) }
+}
+
 impl Handle<'_> for device_context::Begin {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Done, Fault> {
-        self.forward(session, target)?;
+        even_if_removed(session, |session| self.forward(session, target))?;
         session.queries.note_begin(self.query.erase());
         Ok(Done)
     }
@@ -172,7 +179,7 @@ fn note_ended(session: &mut Session, context: ObjectId, queries: impl IntoIterat
 
 impl Handle<'_> for device_context::End {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Done, Fault> {
-        self.forward(session, target)?;
+        even_if_removed(session, |session| self.forward(session, target))?;
         session.queries.note_end(self.query.erase());
         note_ended(session, target, [self.query.erase()]);
         Ok(Done)
@@ -184,7 +191,7 @@ impl Handle<'_> for device_context::GetData {
         let reply = self.forward(session, target)?;
         // The guest may look at the slot as soon as it has seen this result.
         if reply.result == HResult::OK {
-            session.queries.poll();
+            session.poll_queries();
         }
         Ok(reply)
     }
@@ -192,21 +199,31 @@ impl Handle<'_> for device_context::GetData {
 
 impl Handle<'_> for device_context::FinishCommandList {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Self::Reply, Fault> {
-        let reply = self.forward(session, target)?;
-        if let Some(context) = recording_of(session, target) {
-            let ended = mem::take(&mut *context.ended_queries.lock());
-            if let Some(list) = recording_of(session, self.command_list.erase()) {
-                *list.ended_queries.lock() = ended;
-            }
-        }
-        Ok(reply)
+        let Some(context) = recording_of(session, target) else { return self.forward(session, target) };
+        // A list that has lost calls is thrown away.
+        let is_whole = context.recover();
+        let command_list = if is_whole.is_ok() { self.command_list } else { Id::NULL };
+        let is_new_id = session.objects.get(command_list.erase()).is_err();
+        let reply = Self { command_list, ..*self }.forward(session, target)?;
+        let device = session.objects.device_of(target)?;
+        let list = recording_of(session, command_list.erase()).filter(|_| is_new_id);
+        context.hand_over(&list.unwrap_or_else(|| Recording::new(&device, false)));
+        is_whole.map(|()| reply)
     }
 }
 
 impl Handle<'_> for device_context::ExecuteCommandList {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Done, Fault> {
+        let list = recording_of(session, self.command_list.erase()).filter(|list| !list.is_context);
+        if let Some((list, context)) = list.as_ref().zip(recording_of(session, target).filter(|it| it.is_context)) {
+            // The context keeps all that the list has, whatever becomes of the list.
+            session.objects.target::<DeviceContext>(target)?.sibling(self.command_list)?;
+            let bytes = list.tape.lock().bytes();
+            session.count_recorded(target, bytes)?;
+            context.tape.lock().include(&list.tape.lock());
+        }
         self.forward(session, target)?;
-        if let Some(list) = recording_of(session, self.command_list.erase()) {
+        if let Some(list) = list {
             let ended = list.ended_queries.lock().clone();
             note_ended(session, target, ended);
         }

@@ -19,6 +19,9 @@ use parking_lot::Mutex;
 const DEADLINE: Duration = Duration::from_secs(30);
 const MAX_ARMS_PER_TIMELINE: usize = 1024;
 const MAX_TOKENS: usize = 65536;
+/// Each holds a request, and the control queue has room for only 1,024 of those.
+const MAX_PENDING_FENCES: usize = 256;
+const MAX_TRIGGERS: usize = 65536;
 
 type Signal = Arc<AtomicBool>;
 
@@ -71,6 +74,11 @@ impl Pairs {
         }
     }
 
+    /// For a fence that is refused, so that those after it still find their own.
+    fn skip_an_arm(&mut self) {
+        self.arms.remove(self.fences.len());
+    }
+
     fn retire_oldest(&mut self) {
         self.arms.pop_front();
         self.fences.pop_front();
@@ -121,6 +129,7 @@ impl Events {
         let has_room = state.timelines.entry(timeline).or_default().arms.len() < MAX_ARMS_PER_TIMELINE;
         let signal = has_room.then(|| state.token(token)).flatten().map(|token| {
             token.unarmed.take().unwrap_or_else(|| {
+                token.unclaimed.retain(|arm| arm.strong_count() > 0);
                 let signal = Signal::default();
                 token.unclaimed.push_back(Arc::downgrade(&signal));
                 signal
@@ -145,13 +154,22 @@ impl Events {
         Some(Trigger { signal, events: self.clone() })
     }
 
+    pub(crate) fn has_too_many_triggers(self: &Arc<Self>) -> bool {
+        // The context has one reference, and each trigger another.
+        Arc::strong_count(self) - 1 > MAX_TRIGGERS
+    }
+
     /// Takes the fence of a submission whose commands have run.
     pub(super) fn fence(&self, timeline: Option<Timeline>, done: Completion) {
         match timeline {
             Some(timeline) if timeline.0 >= EVENT_TIMELINES.end => done.fail(),
             Some(timeline) if is_event_timeline(timeline) => {
                 let mut state = self.0.lock();
-                if !state.is_closed {
+                if state.timelines.values().map(|pairs| pairs.fences.len()).sum::<usize>() >= MAX_PENDING_FENCES {
+                    guest_warn!("a fence on timeline {timeline} fails: its context has too many that are pending");
+                    state.timelines.entry(timeline).or_default().skip_an_arm();
+                    done.fail();
+                } else if !state.is_closed {
                     let pairs = state.timelines.entry(timeline).or_default();
                     pairs.fences.push_back((Instant::now(), done));
                     pairs.retire_fired();

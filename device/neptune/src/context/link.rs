@@ -16,6 +16,7 @@ use super::backlog::Backlog;
 use super::events::Events;
 use super::ring::Ring;
 use crate::Common;
+use crate::budget::Budget;
 use crate::fault::{Fatal, Fault};
 
 const MAX_RINGS: usize = 256;
@@ -23,11 +24,14 @@ const MAX_PENDING_EXPORTS: usize = 1024;
 /// How many destroyed rings are remembered by id.
 const MAX_DESTROYED_RINGS: usize = 4096;
 const DETACHED_REMEMBERED: usize = 64;
+/// How long a ring may take to notice that the GPU is lost.
+const TIME_TO_NOTICE_LOSS: Duration = Duration::from_secs(2);
 
 pub(crate) struct Link {
     pub(crate) id: ContextId,
     pub(crate) common: Arc<Common>,
     pub(crate) events: Arc<Events>,
+    pub(crate) memory_budget: Arc<Budget>,
     pub(super) backlog: Backlog,
     has_ended: AtomicBool,
     detachments: AtomicU64,
@@ -44,6 +48,9 @@ struct State {
     rings: HashMap<RingId, Arc<Ring>>,
     destroyed_rings: VecDeque<RingId>,
     changes: Changes,
+    has_noticed_loss: bool,
+    /// Since when a ring has had commands to run, without noticing that.
+    unaware_since: Option<Instant>,
 }
 
 /// Counts the changes that a waiting thread may care about.
@@ -53,7 +60,8 @@ pub(super) struct Changes(u64);
 impl Link {
     pub(super) fn new(id: ContextId, common: Arc<Common>) -> Self {
         let (events, backlog, has_ended, detachments, state, changed) = Default::default();
-        Self { id, common, events, backlog, has_ended, detachments, state, changed }
+        let memory_budget = common.budgets.memory_for_a_context();
+        Self { id, common, events, memory_budget, backlog, has_ended, detachments, state, changed }
     }
 
     #[inline]
@@ -85,8 +93,26 @@ impl Link {
         if self.backlog.is_overdue(now) {
             self.fail(&Fatal::Stalled, None);
         }
+        if self.common.backend.loss().has_happened() {
+            self.events.retire_all();
+            if self.is_stuck_on_lost_gpu(now) {
+                self.fail(&Fatal::StuckOnLostGpu, None);
+            }
+        }
         self.events.expire(now);
         self.state.lock().rings.values().inspect(|ring| ring.wake_if_behind()).filter_map(|ring| ring.beat()).min()
+    }
+
+    pub(crate) fn acknowledge_loss(&self) {
+        self.state.lock().has_noticed_loss = true;
+    }
+
+    /// DXVK waits for ever for work that it failed to submit.
+    fn is_stuck_on_lost_gpu(&self, now: Instant) -> bool {
+        let mut state = self.state.lock();
+        let is_unaware = !state.has_noticed_loss && state.rings.values().any(|ring| ring.head() != ring.tail());
+        state.unaware_since = state.unaware_since.or(Some(now)).filter(|_| is_unaware);
+        state.unaware_since.is_some_and(|since| now.duration_since(since) > TIME_TO_NOTICE_LOSS)
     }
 
     pub(super) fn changes(&self) -> Changes {
@@ -128,9 +154,9 @@ impl Link {
 
     pub(super) fn detach(&self, resource: ResourceId) {
         let mut state = self.state.lock();
-        state.resources.remove(&resource);
         state.detached.truncate(DETACHED_REMEMBERED - 1);
         state.detached.push_front(resource);
+        state.resources.remove(&resource).iter().for_each(|storage| self.note_detached(storage));
         self.detachments.fetch_add(1, Ordering::Release);
         let held_a_ring = state.rings.values().any(|ring| ring.blob == resource);
         drop(state);
@@ -145,6 +171,12 @@ impl Link {
     pub(crate) fn has_just_lost(&self, resource: ResourceId) -> bool {
         let state = self.state.lock();
         state.detached.contains(&resource) && !state.resources.contains_key(&resource)
+    }
+
+    fn note_detached(&self, storage: &Storage) {
+        if let Storage::Memory(memory) = storage {
+            self.common.budgets.detached_blobs.note(memory);
+        }
     }
 
     /// While this count stays the same, each attached id names the same resource.

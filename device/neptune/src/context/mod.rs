@@ -77,6 +77,9 @@ impl Context for NeptuneContext {
         &ResourceCreateBlob { blob_id: blob, size, .. }: &ResourceCreateBlob,
     ) -> Result<Storage, Error> {
         match blob {
+            BlobId(0) if self.link.common.budgets.detached_blobs.are_too_large() => {
+                Err(Error::Refused("too much memory is in blobs that were closed while in use"))
+            }
             BlobId(0) => Ok(Storage::Memory(Arc::new(SharedMemory::new(size.next_multiple_of(PAGE_SIZE))?))),
             _ => self.link.claim_export(blob).map(Storage::Image).ok_or(Error::UnknownBlob(blob)),
         }

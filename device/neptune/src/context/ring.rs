@@ -32,6 +32,8 @@ const FIRST_SLEEP: Duration = Duration::from_millis(1);
 const LONGEST_SLEEP: Duration = Duration::from_millis(256);
 /// While the guest waits for a query's result.
 const FEEDBACK_SLEEP: Duration = Duration::from_micros(100);
+/// What a ring takes beside its copy of the buffer: its thread, and its longest reply.
+const OVERHEAD: u64 = 1 << 20;
 
 /// A word of shared memory.
 struct Word(SharedRange);
@@ -69,6 +71,10 @@ impl Ring {
         let link = &shared.link;
         let memory = link.memory(layout.blob).ok_or(Fatal::Ring(layout.ring, "its blob is not shared memory"))?;
         let ring = Arc::new(Self::new(&memory, layout).map_err(|problem| Fatal::Ring(layout.ring, problem))?);
+        let charges = [
+            link.common.budgets.rings.charge(1).map_err(Fatal::NoRoomForRing)?,
+            link.memory_budget.charge(u64::from(layout.buffer_size) + OVERHEAD).map_err(Fatal::NoRoomForRing)?,
+        ];
         let heartbeat_period = ring.beat();
         link.add_ring(ring.clone())?;
         heartbeat_period.into_iter().for_each(|period| link.common.watchdog.keep_up_with(period));
@@ -80,6 +86,7 @@ impl Ring {
             shared.link.remove_ring(&ring);
             // Releases may have been waiting for this ring.
             shared.session.lock().settle();
+            drop(charges);
         })?)
     }
 

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use despina_renderer::guest_warn;
 use despina_wire::neptune::transport::{DestroyRing, ExecuteStream, RingId, WaitPeer, WaitRingSeqno, WaitVqSeqno};
 use despina_wire::neptune::{Command, CommandType, FramingError};
 use parking_lot::MutexGuard;
@@ -61,6 +62,7 @@ impl<'a> Runner<'a> {
             return Err(Fatal::Ended);
         }
         let mut session = self.shared.session.lock();
+        session.notice_loss();
         let framing = self.run_stream(&mut session, commands, progress)?;
         self.is_in_an_exchange = self.path.take_was_used();
         self.has_pending_feedback = session.settle();
@@ -246,7 +248,17 @@ impl<'a> Runner<'a> {
         }
         let range = self.shared.link.range(stream.blob, stream.offset, stream.size as usize);
         let range = range.ok_or(Fatal::OutsideBlob(kind, stream.blob))?;
-        // The copy is no larger than the guest's own blob.
+        let _charge = match session.reserve(stream.size.into()) {
+            Ok(charge) => charge,
+            Err(fault) => {
+                guest_warn!(
+                    "Neptune context {}: a stream of {} bytes is skipped: {fault}",
+                    session.link.id,
+                    stream.size
+                );
+                return Ok(());
+            }
+        };
         let mut commands = vec![0_u32; range.size() / 4];
         range.read(0, commands.as_mut_bytes());
         self.is_in_indirect_stream = true;

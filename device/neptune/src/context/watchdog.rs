@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::Link;
+use crate::Backend;
 
 const LONGEST_TICK: Duration = Duration::from_millis(250);
 const SHORTEST_TICK: Duration = Duration::from_millis(10);
@@ -30,7 +31,7 @@ impl Watchdog {
         let mut state = self.state.lock();
         if !state.is_running {
             let common = link.common.clone();
-            link.common.threads.spawn("npt-watchdog".to_owned(), move || common.watchdog.run())?;
+            link.common.threads.spawn("npt-watchdog".to_owned(), move || common.watchdog.run(common.backend))?;
             state.is_running = true;
         }
         state.links.push(Arc::downgrade(link));
@@ -50,11 +51,12 @@ impl Watchdog {
         self.changed.notify_one();
     }
 
-    fn run(&self) {
+    fn run(&self, backend: &Backend) {
         let mut state = self.state.lock();
         while !state.is_stopped && !state.links.is_empty() {
             let links: Vec<_> = state.links.iter().filter_map(Weak::upgrade).collect();
             let period = MutexGuard::unlocked(&mut state, || {
+                backend.loss().ask_all_devices();
                 let now = Instant::now();
                 links.into_iter().filter_map(|link| link.tick(now)).fold(LONGEST_TICK, Duration::min)
             });

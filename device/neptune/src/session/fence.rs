@@ -17,6 +17,7 @@ pub(crate) struct Fence(Mutex<State>);
 
 struct State {
     completed: u64,
+    is_abandoned: bool,
     /// Where the guest reads the value without asking.
     slot: Option<SharedRange>,
     waiters: Vec<(u64, Trigger)>,
@@ -24,7 +25,7 @@ struct State {
 
 impl Fence {
     pub(crate) fn new(completed: u64) -> Self {
-        Self(Mutex::new(State { completed, slot: None, waiters: Vec::new() }))
+        Self(Mutex::new(State { completed, is_abandoned: false, slot: None, waiters: Vec::new() }))
     }
 
     pub(crate) fn completed(&self) -> u64 {
@@ -40,12 +41,19 @@ impl Fence {
     /// Called when the GPU has finished all that came before a signal.
     pub(crate) fn complete(&self, value: u64) {
         let mut state = self.0.lock();
+        let value = if state.is_abandoned { u64::MAX } else { value };
         state.completed = value;
         // First, so that a guest that is woken finds the slot current.
         state.publish();
         let due: Vec<_> = state.waiters.extract_if(.., |(awaited, _)| *awaited <= value).collect();
         drop(state);
         drop(due);
+    }
+
+    /// As on Windows, the fence of a removed device has reached every value.
+    pub(super) fn abandon(&self) {
+        self.0.lock().is_abandoned = true;
+        self.complete(u64::MAX);
     }
 
     pub(crate) fn fire_at(&self, value: u64, trigger: Trigger) -> Result<(), Fault> {

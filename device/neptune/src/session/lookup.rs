@@ -66,6 +66,10 @@ impl Cache {
         self.place(id).set(Found::vacant(id.0));
     }
 
+    pub(super) fn forget_all(&self) {
+        self.0.iter().zip(0..).for_each(|(entry, place)| entry.set(Found::vacant(place)));
+    }
+
     #[inline]
     #[expect(clippy::cast_possible_truncation, reason = "only the low bits matter")]
     fn place(&self, id: ObjectId) -> &Cell<Found> {
@@ -105,7 +109,7 @@ impl Objects {
 
     #[cold]
     fn bring_to_cache(&self, id: ObjectId, wanted: Interface) -> Result<(), Fault> {
-        let object = self.get(id)?;
+        let object = self.usable(id)?;
         let (interface, pointer) = object.pointer(wanted).ok_or(Fault::WrongInterface(id, wanted))?;
         // SAFETY: a buffer is a resource, and the table keeps it alive.
         let buffer = (interface == Interface::Buffer).then(|| unsafe { Ref::<Resource>::new(pointer) });

@@ -6,10 +6,12 @@
 mod capture;
 mod fence;
 mod lookup;
+mod memory;
 mod objects;
 mod path;
 mod queries;
 mod recent_blobs;
+mod recording;
 mod sharing;
 mod transport;
 mod uploads;
@@ -18,22 +20,27 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, Weak};
 
 use despina_wire::neptune::transport::{Mark, WireVersion};
-use despina_wire::neptune::{Command, ObjectId};
+use despina_wire::neptune::types::FeatureLevel;
+use despina_wire::neptune::{Command, HResult, ObjectId};
 
 use self::capture::Capture;
 pub(crate) use self::fence::Fence;
 pub(crate) use self::lookup::Target;
-pub(crate) use self::objects::{Naming, Object, Objects, Recording, Role};
+pub(crate) use self::objects::{Naming, Object, Objects, Role};
 pub(crate) use self::path::Path;
 pub(crate) use self::queries::Queries;
 use self::recent_blobs::RecentBlobs;
+pub(crate) use self::recording::Recording;
 use self::uploads::OpenMaps;
 use crate::backend::{Backend, Device};
+use crate::budget::Charge;
 use crate::calls;
 use crate::context::Link;
 use crate::fault::{Fault, Stop};
 
 const MAX_DEVICES: usize = 64;
+/// The memory of a device's threads and pools.
+const DEVICE_SIZE: u64 = 8 << 20;
 
 /// DXVK holds on to descriptor sets until a frame ends, and Neptune has no frames. We end one when the guest submits
 /// after the least number of commands, or after the most if it does not. Each end waits for DXVK's threads.
@@ -50,7 +57,7 @@ pub(crate) struct Session {
     maps: OpenMaps,
     blobs: RecentBlobs,
     /// Releases that wait for other rings to pass these marks.
-    late_releases: Vec<(ObjectId, Vec<Mark>)>,
+    late_releases: Vec<(ObjectId, Vec<Mark>, Charge)>,
     /// How many have run. A command list counts as many.
     pub(crate) commands: u64,
     /// That count when the frame began.
@@ -67,7 +74,7 @@ impl Session {
         Self {
             version,
             queries: Queries::new(options.count_query_begins),
-            objects: Objects::new(version),
+            objects: Objects::new(version, link.memory_budget.clone()),
             devices: Vec::new(),
             maps: OpenMaps::default(),
             blobs: RecentBlobs::default(),
@@ -88,6 +95,9 @@ impl Session {
     #[inline(always)]
     pub(crate) fn call(&mut self, path: &mut Path, command: Command<'_>) -> Result<(), Stop> {
         calls::dispatch(self, path, command)?;
+        if self.objects.has_had_recordings {
+            self.count_recorded_call(command);
+        }
         self.record(command);
         Ok(())
     }
@@ -99,14 +109,33 @@ impl Session {
         }
     }
 
-    pub(crate) fn add_device(&mut self, create: impl FnOnce() -> Result<Device, Fault>) -> Result<Arc<Device>, Fault> {
+    pub(crate) fn add_device(&mut self, levels: &[FeatureLevel], flags: u32) -> Result<Arc<Device>, Fault> {
         self.devices.retain(|device| device.strong_count() > 0);
-        if self.devices.len() >= MAX_DEVICES {
+        if self.objects.are_devices_removed() {
+            return Err(HResult::DEVICE_REMOVED.into());
+        } else if self.devices.len() >= MAX_DEVICES {
             return Err(Fault::Limit("devices"));
         }
-        let device = Arc::new(create()?);
+        let charges = vec![self.link.common.budgets.devices.charge(1)?, self.reserve(DEVICE_SIZE)?];
+        let device = Arc::new(Device::new(self.backend(), levels, flags, charges)?);
         self.devices.push(Arc::downgrade(&device));
         Ok(device)
+    }
+
+    /// Once the GPU is lost, every device is removed: no call reaches it again, and nobody is left waiting for it.
+    #[inline]
+    pub(crate) fn notice_loss(&mut self) {
+        if self.backend().loss().has_happened() && !self.objects.are_devices_removed() {
+            self.devices.clear();
+            self.objects.remove_devices();
+            self.link.acknowledge_loss();
+        }
+    }
+
+    /// Returns whether any query's result is still awaited.
+    #[inline]
+    pub(crate) fn poll_queries(&mut self) -> bool {
+        self.queries.poll(self.objects.are_devices_removed())
     }
 
     fn commands_in_frame(&self) -> RangeInclusive<u64> {
@@ -116,7 +145,8 @@ impl Session {
     /// Does what cannot wait for the end of a long batch.
     #[inline]
     pub(crate) fn do_chores(&mut self) {
-        self.queries.poll();
+        self.notice_loss();
+        self.poll_queries();
         if self.commands - self.frame_start >= *self.commands_in_frame().end() {
             self.end_frame();
             self.devices().for_each(|device| device.throttle());
@@ -133,15 +163,14 @@ impl Session {
 
     /// Does what is due when a ring has nothing to run. Returns whether query results are still awaited.
     pub(crate) fn settle(&mut self) -> bool {
+        self.notice_loss();
         self.run_late_releases();
         self.blobs.forget_detached(&self.link);
-        for device in self.devices().filter(|device| device.has_images_to_return()) {
-            device.submit();
-        }
+        self.devices().for_each(|device| device.return_memory());
         if let Some(capture) = &mut self.capture {
             capture.flush();
         }
-        self.queries.poll()
+        self.poll_queries()
     }
 
     fn devices(&self) -> impl Iterator<Item = Arc<Device>> {

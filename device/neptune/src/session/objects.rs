@@ -8,19 +8,25 @@ use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use despina_renderer::guest_warn;
 use despina_wire::neptune::interfaces::Unknown;
 use despina_wire::neptune::transport::WireVersion;
-use despina_wire::neptune::{Interface, InterfaceType, ObjectId, Reference};
-use parking_lot::Mutex;
+use despina_wire::neptune::{HResult, Interface, InterfaceType, ObjectId, Reference};
 
-use super::Fence;
 use super::lookup::Cache;
+use super::memory::or_after_reclaiming;
+use super::{Fence, Recording};
 use crate::backend::Device;
 use crate::backend::com::Com;
+use crate::budget::{Budget, Charge};
 use crate::fault::Fault;
 
 const MAX_OBJECTS: usize = 1 << 20;
 const MAX_REMEMBERED_FAILURES: usize = 1 << 16;
+/// The memory that an id is charged for, beside any that is in a resource.
+const OBJECT_SIZE: u64 = 1 << 10;
+/// For an object that has room for every binding.
+const CONTEXT_SIZE: u64 = 32 << 10;
 
 /// What we keep for an object beyond what DXVK does. All of an object's ids share it.
 #[derive(Clone, Default)]
@@ -30,18 +36,6 @@ pub(crate) enum Role {
     Fence(Arc<Fence>),
     /// A deferred context or a command list.
     Recording(Arc<Recording>),
-}
-
-pub(crate) struct Recording {
-    /// The queries whose `End` is among the recorded calls.
-    pub(crate) ended_queries: Mutex<HashSet<ObjectId>>,
-    _holds_images: Arc<()>,
-}
-
-impl Recording {
-    pub(crate) fn new(device: &Device) -> Arc<Self> {
-        Arc::new(Self { ended_queries: Mutex::default(), _holds_images: device.begin_recording() })
-    }
 }
 
 /// In the order in which the parts are released.
@@ -55,6 +49,9 @@ pub(crate) struct Object {
     pub(crate) device: Option<Arc<Device>>,
     /// How many releases the guest owes. More than one only in wire version 2.
     registrations: u32,
+    size: u64,
+    /// For that size, once it is filed.
+    charge: Option<Charge>,
 }
 
 impl Object {
@@ -66,7 +63,9 @@ impl Object {
         role: Role,
         device: Option<Arc<Device>>,
     ) -> Self {
-        Self { com, interface, aliases: RefCell::default(), role, device, registrations: 1 }
+        let has_bindings = interface.is_a(Interface::DeviceContext) || interface == Interface::DeviceContextState;
+        let size = if has_bindings { CONTEXT_SIZE } else { OBJECT_SIZE };
+        Self { com, interface, aliases: RefCell::default(), role, device, registrations: 1, size, charge: None }
     }
 
     pub(crate) fn new<I: InterfaceType>(com: Com<I>, device: Option<Arc<Device>>) -> Self {
@@ -78,7 +77,8 @@ impl Object {
     pub(crate) fn query(&self, interface: Interface) -> Result<Self, Fault> {
         let com = self.com.get().query_by_iid(&interface.iid())?;
         // SAFETY: that is the interface that was asked for.
-        Ok(unsafe { Self::erased(com, interface, self.role.clone(), self.device.clone()) })
+        let alias = unsafe { Self::erased(com, interface, self.role.clone(), self.device.clone()) };
+        Ok(Self { size: self.size, ..alias })
     }
 
     /// The same for all of an object's interfaces, by COM's rules.
@@ -116,24 +116,72 @@ pub(crate) struct Objects {
     failed: HashSet<ObjectId>,
     /// In wire version 2, the ids of each object, oldest first.
     identities: Option<HashMap<usize, Vec<ObjectId>>>,
+    budget: Arc<Budget>,
+    /// The last id for which there was no room, unless it has been offered again since.
+    pub(crate) refused: Option<ObjectId>,
+    /// Until then, no call need be checked for being on a deferred context.
+    pub(super) has_had_recordings: bool,
+    are_devices_removed: bool,
 }
 
 impl Objects {
-    pub(super) fn new(version: WireVersion) -> Self {
+    pub(super) fn new(version: WireVersion, budget: Arc<Budget>) -> Self {
         let identities = (version >= WireVersion::V2).then(HashMap::new);
-        Self { table: HashMap::new(), cache: Cache::for_objects(0), failed: HashSet::new(), identities }
+        Self {
+            table: HashMap::new(),
+            cache: Cache::for_objects(0),
+            failed: HashSet::new(),
+            identities,
+            budget,
+            refused: None,
+            has_had_recordings: false,
+            are_devices_removed: false,
+        }
     }
 
     pub(crate) fn get(&self, id: ObjectId) -> Result<&Object, Fault> {
         self.table.get(&id).ok_or(Fault::UnknownObject(id))
     }
 
+    /// The object, if calls on it may reach DXVK.
+    pub(super) fn usable(&self, id: ObjectId) -> Result<&Object, Fault> {
+        let object = self.get(id)?;
+        match &object.role {
+            _ if self.are_devices_removed && object.device.is_some() => Err(HResult::DEVICE_REMOVED.into()),
+            Role::Recording(recording) => recording.check_room().map(|()| object),
+            _ => Ok(object),
+        }
+    }
+
+    pub(crate) fn are_devices_removed(&self) -> bool {
+        self.are_devices_removed
+    }
+
+    /// From now on a device and its objects can only be released.
+    pub(super) fn remove_devices(&mut self) {
+        self.are_devices_removed = true;
+        self.cache.forget_all();
+        for object in self.table.values() {
+            if let Role::Fence(fence) = &object.role {
+                fence.abandon();
+            }
+        }
+    }
+
+    pub(crate) fn recording(&self, id: ObjectId) -> Option<&Arc<Recording>> {
+        match &self.has_had_recordings.then(|| self.table.get(&id))??.role {
+            Role::Recording(recording) => Some(recording),
+            _ => None,
+        }
+    }
+
     pub(crate) fn device_of(&self, id: ObjectId) -> Result<Arc<Device>, Fault> {
-        self.get(id)?.device.clone().ok_or(Fault::WrongInterface(id, Interface::DeviceChild))
+        self.usable(id)?.device.clone().ok_or(Fault::WrongInterface(id, Interface::DeviceChild))
     }
 
     /// Keeps an object under the id that the guest offered. An id that is in use keeps the object that it has.
-    pub(crate) fn file(&mut self, offered: ObjectId, object: Object, naming: Naming) -> Reference {
+    pub(crate) fn file(&mut self, offered: ObjectId, mut object: Object, naming: Naming) -> Reference {
+        self.refused.take_if(|refused| *refused == offered);
         if offered == ObjectId::NULL {
             return Reference::default();
         }
@@ -146,7 +194,7 @@ impl Objects {
             let existing = self.table.get_mut(&id).expect("identities only lists ids in the table");
             existing.registrations = existing.registrations.saturating_add(1);
             (id, existing.interface)
-        } else if self.table.len() < MAX_OBJECTS && !self.table.contains_key(&offered) {
+        } else if !self.table.contains_key(&offered) && self.admit(offered, &mut object) {
             if let Some((identities, identity)) = self.identities.as_mut().zip(identity) {
                 identities.entry(identity).or_default().push(offered);
             }
@@ -160,6 +208,17 @@ impl Objects {
             return Reference::default();
         };
         Reference { id, primary_id, interface_number: interface.number(), padding: 0 }
+    }
+
+    fn admit(&mut self, id: ObjectId, object: &mut Object) -> bool {
+        let charge = match self.table.len() {
+            MAX_OBJECTS.. => Err(Fault::Limit("objects")),
+            _ => or_after_reclaiming(object.device.iter().cloned(), || self.budget.charge(object.size)),
+        };
+        object.charge = charge.inspect_err(|fault| guest_warn!("object {id} is not kept: {fault}")).ok();
+        self.refused = object.charge.is_none().then_some(id).or(self.refused);
+        self.has_had_recordings |= matches!(object.role, Role::Recording(_));
+        object.charge.is_some()
     }
 
     pub(crate) fn note_failure(&mut self, id: ObjectId) {

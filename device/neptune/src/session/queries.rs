@@ -99,20 +99,20 @@ impl Queries {
 
     /// Returns whether any result is still awaited.
     #[inline]
-    pub(crate) fn poll(&mut self) -> bool {
+    pub(crate) fn poll(&mut self, is_gpu_lost: bool) -> bool {
         if !self.pending.is_empty() {
-            self.publish_ready();
+            self.publish_ready(is_gpu_lost);
         }
         !self.pending.is_empty()
     }
 
     /// A device finishes its queries in order, so polling costs one call for each device that has any pending.
-    fn publish_ready(&mut self) {
+    fn publish_ready(&mut self, is_gpu_lost: bool) {
         let mut busy: Vec<Arc<Device>> = Vec::new();
         self.pending.retain(|id| {
             let Some(entry) = self.entries.get_mut(id) else { return false };
             if !busy.iter().any(|device| Arc::ptr_eq(device, &entry.device)) {
-                entry.is_pending = entry.publish() == HResult::FALSE;
+                entry.is_pending = entry.publish(is_gpu_lost) == HResult::FALSE;
                 busy.extend(entry.is_pending.then(|| entry.device.clone()));
             }
             entry.is_pending
@@ -121,12 +121,16 @@ impl Queries {
 }
 
 impl Entry {
-    fn publish(&self) -> HResult {
+    /// A slot cannot hold an error, so without a GPU every query counts one, which for an event means that it is over.
+    fn publish(&self, is_gpu_lost: bool) -> HResult {
         let mut result = [0_u64; MAX_RESULT_SIZE / 8];
+        result[0] = is_gpu_lost.into();
         let (query, data) = (self.query.get().as_raw(), result.as_mut_bytes());
-        // SAFETY: the query is this device's, and the buffer holds its result.
-        let outcome = unsafe {
-            self.device.immediate_context().get_data(query, data.as_mut_ptr(), self.result_size, DO_NOT_FLUSH)
+        let context = self.device.immediate_context();
+        let outcome = match is_gpu_lost {
+            true => HResult::OK,
+            // SAFETY: the query is this device's, and the buffer holds its result.
+            false => unsafe { context.get_data(query, data.as_mut_ptr(), self.result_size, DO_NOT_FLUSH) },
         };
         if let (HResult::OK, Some(state)) = (outcome, self.slot.atomic::<AtomicU64>(0)) {
             self.slot.write(RESULT_OFFSET, &data[..self.result_size as usize]);

@@ -41,7 +41,7 @@ impl Session {
             }
         })?;
         self.objects.file(open.new_id, texture, Naming::AsOffered);
-        Ok(())
+        if self.objects.refused == Some(open.new_id) { Err(HResult::OUT_OF_MEMORY.into()) } else { Ok(()) }
     }
 
     fn open_texture(&mut self, device: ObjectId, open: &OpenResource) -> Result<Object, Fault> {
@@ -51,7 +51,7 @@ impl Session {
             Storage::Image(image) => image,
             Storage::Memory(_) | Storage::Kept(_) => return Err(Fault::Unmet("the resource is an image")),
         };
-        let texture: Arc<dyn Any + Send + Sync> = image.texture_or_move(|| texture_for(&device, &image))?;
+        let texture: Arc<dyn Any + Send + Sync> = image.texture_or_move(|| texture_for(self, &device, &image))?;
         let texture = texture.downcast::<SharedImage>().map_err(|_| Fault::Unmet("the texture is Neptune's"))?;
         require(describes(open, texture.desc()), "the description is that of the resource")?;
         let opened = device.open_shared(&texture)?;
@@ -63,7 +63,7 @@ impl Session {
 }
 
 /// A texture to take over from an image in host memory, such as one of the kernel driver's own surfaces.
-fn texture_for(device: &Device, image: &Image) -> Result<(Arc<dyn Texture>, PixelFormat), Fault> {
+fn texture_for(session: &Session, device: &Device, image: &Image) -> Result<(Arc<dyn Texture>, PixelFormat), Fault> {
     let (format, pixel_format) = match image.format() {
         Some(PixelFormat::B8G8R8A8) => (Format::B8G8R8A8_UNORM, PixelFormat::B8G8R8A8),
         Some(PixelFormat::B8G8R8X8) => (Format::B8G8R8X8_UNORM, PixelFormat::B8G8R8X8),
@@ -71,7 +71,7 @@ fn texture_for(device: &Device, image: &Image) -> Result<(Arc<dyn Texture>, Pixe
         Some(PixelFormat::R10G10B10A2) => (Format::R10G10B10A2_UNORM, PixelFormat::R10G10B10A2),
         _ => return Err(Fault::Unmet("Direct3D has the image's format")),
     };
-    let texture = device.create_shared(&Texture2dDesc {
+    let desc = Texture2dDesc {
         width: image.width(),
         height: image.height(),
         mip_levels: 1,
@@ -80,7 +80,8 @@ fn texture_for(device: &Device, image: &Image) -> Result<(Arc<dyn Texture>, Pixe
         sample_desc: SampleDesc { count: 1, quality: 0 },
         bind_flags: BindFlags::SHADER_RESOURCE | BindFlags::RENDER_TARGET,
         ..Texture2dDesc::default()
-    })?;
+    };
+    let texture = device.create_shared(&desc, |bytes| session.reserve(bytes))?;
     // Its zeros must come before the image's pixels.
     device.submit();
     Ok((device.image_of(*texture.get()).ok_or(HResult::FAIL)?, pixel_format))

@@ -23,6 +23,7 @@ use crate::fault::{Awaited, Fatal, Fault, Stop, require};
 
 const MAX_LATE_RELEASES: usize = 1 << 16;
 const MAX_MARKS: usize = 1024;
+const LATE_RELEASE_SIZE: usize = 128;
 /// A header and a `Reference`.
 const LONG_QUERY_REPLY_SIZE: usize = 32;
 
@@ -130,6 +131,8 @@ impl Session {
     pub(crate) fn judge(&self, path: &Path, name: std::fmt::Arguments<'_>, fault: Fault) -> Result<HResult, Stop> {
         match fault {
             Fault::Result(_) => {}
+            // What was to be created on a removed device is missing, too.
+            _ if self.objects.are_devices_removed() => return Ok(HResult::DEVICE_REMOVED),
             Fault::UnknownObject(id) if !path.is_last_attempt && self.objects.may_yet_appear(id) => {
                 return Err(Stop::TooEarly(Awaited::OtherRings));
             }
@@ -174,7 +177,10 @@ impl Session {
         let has_room_for_reference = command.wants_reply() && path.room() >= LONG_QUERY_REPLY_SIZE;
         let naming = if has_room_for_reference { Naming::Reported } else { Naming::AsOffered };
         let (result, reference) = match found {
-            Ok(object) => (HResult::OK, self.objects.file(new_id, object, naming)),
+            Ok(object) => match self.objects.file(new_id, object, naming) {
+                reference if self.objects.refused == Some(new_id) => (HResult::OUT_OF_MEMORY, reference),
+                reference => (HResult::OK, reference),
+            },
             Err(fault) => {
                 self.judge(path, format_args!("QUERY_INTERFACE"), fault)?;
                 self.objects.note_failure(new_id);
@@ -203,20 +209,21 @@ impl Session {
         let mut entries = Reader::new(command.body);
         let mut marks: Vec<Mark> = std::iter::from_fn(|| entries.plain().ok()).take(MAX_MARKS).collect();
         marks.retain(|mark| !self.link.has_reached(mark));
-        // Releasing early is safe for us: a later use of the id merely fails.
-        if marks.is_empty() || self.late_releases.len() >= MAX_LATE_RELEASES {
-            self.release(id);
-        } else {
-            self.late_releases.push((id, marks));
+        let size = LATE_RELEASE_SIZE + marks.capacity() * size_of::<Mark>();
+        let can_wait = !marks.is_empty() && self.late_releases.len() < MAX_LATE_RELEASES;
+        match can_wait.then(|| self.link.memory_budget.charge(size as u64)) {
+            Some(Ok(charge)) => self.late_releases.push((id, marks, charge)),
+            // Releasing early is safe for us: a later use of the id merely fails.
+            _ => self.release(id),
         }
     }
 
     pub(super) fn run_late_releases(&mut self) {
-        for (id, marks) in mem::take(&mut self.late_releases) {
+        for (id, marks, charge) in mem::take(&mut self.late_releases) {
             if marks.iter().all(|mark| self.link.has_reached(mark)) {
                 self.release(id);
             } else {
-                self.late_releases.push((id, marks));
+                self.late_releases.push((id, marks, charge));
             }
         }
     }

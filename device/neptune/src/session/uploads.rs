@@ -39,6 +39,11 @@ impl Session {
         })
     }
 
+    fn count_recorded_map(&self, context: ObjectId, mapped: &Subresource<'_>, access: MapAccess) -> Result<(), Fault> {
+        let discards = access.contains(MapAccess::DISCARD);
+        if discards { self.count_recorded_copy(context, mapped.footprint.size()) } else { Ok(()) }
+    }
+
     pub(super) fn update(
         &self,
         resource: ObjectId,
@@ -47,11 +52,16 @@ impl Session {
         data: &[u8],
     ) -> Result<(), Fault> {
         if context != ObjectId::NULL {
-            return self.subresource(context, resource, update.subresource)?.update(update, data);
+            let admit = |bytes| self.count_recorded_copy(context, bytes);
+            return self.subresource(context, resource, update.subresource)?.update(update, data, admit);
         }
         let resource = self.objects.target::<Resource>(resource)?;
         let device = resource.device().ok_or(Fault::Unmet("the resource is a device's"))?;
-        Subresource::new(****device.immediate_context(), *resource, update.subresource)?.update(update, data)
+        Subresource::new(****device.immediate_context(), *resource, update.subresource)?.update(
+            update,
+            data,
+            |_| Ok(()),
+        )
     }
 
     pub(super) fn map(&mut self, map: &Map) -> Result<MapReply, Fault> {
@@ -65,6 +75,7 @@ impl Session {
         // The whole slot is copied back later, so what the application leaves alone must be in it too.
         let is_discarded = map.access.contains(MapAccess::DISCARD) && !map.access.contains(MapAccess::READ);
         let to_fill = if is_discarded { 0 } else { slot.size() };
+        self.count_recorded_map(map.context, &subresource, map.access)?;
         subresource.with_bytes(map.access, map.api_flags, to_fill, |offset, bytes| slot.write(offset, bytes))?;
         self.maps.0.insert((map.resource, map.subresource), (map.access, slot.size()));
 
@@ -105,6 +116,7 @@ impl Session {
         }
         let subresource = self.subresource(unmap.context, unmap.resource, unmap.subresource)?;
         let slot = self.slot(unmap.blob, unmap.blob_offset, size.min(subresource.footprint.size()))?;
+        self.count_recorded_map(unmap.context, &subresource, access)?;
         subresource.with_bytes(access, 0, slot.size(), |offset, bytes| slot.read(offset, bytes))?;
         if let Some(capture) = &mut self.capture {
             capture.memory(&slot);

@@ -1,0 +1,64 @@
+//! Finds room in the context's budget for what its commands make.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use despina_wire::neptune::{Command, ObjectId};
+
+use super::Session;
+use crate::backend::Device;
+use crate::budget::Charge;
+use crate::fault::Fault;
+
+/// How long a command that finds no room waits for the GPU to finish with what has been released.
+const TIME_TO_RECLAIM: Duration = Duration::from_secs(1);
+/// DXVK's record of a call can be several times its size on the wire, as an id becomes a slice or a view.
+const RECORD_PER_COMMAND_BYTE: u64 = 8;
+const RECORD_OF_A_COPY: u64 = 512;
+
+/// If `charge` fails, tries it again when the devices have given back what they can.
+pub(super) fn or_after_reclaiming(
+    devices: impl Iterator<Item = Arc<Device>>,
+    charge: impl Fn() -> Result<Charge, Fault>,
+) -> Result<Charge, Fault> {
+    charge().or_else(|_| {
+        let deadline = Instant::now() + TIME_TO_RECLAIM;
+        devices.for_each(|device| device.reclaim_memory(deadline));
+        charge()
+    })
+}
+
+impl Session {
+    pub(crate) fn reserve(&self, bytes: u64) -> Result<Charge, Fault> {
+        or_after_reclaiming(self.devices(), || {
+            let charge = self.link.memory_budget.charge(bytes)?;
+            self.link.common.budgets.headroom.check(self.backend(), &charge).map(|()| charge)
+        })
+    }
+
+    /// Counts a call that has been made, if it was on a deferred context.
+    #[inline(never)]
+    pub(super) fn count_recorded_call(&self, command: Command<'_>) {
+        // The context will refuse its next call.
+        let _ = self.count_recorded(command.header.object, RECORD_PER_COMMAND_BYTE * u64::from(command.header.size));
+    }
+
+    /// A deferred context keeps the data of each update and of each map that discards.
+    pub(super) fn count_recorded_copy(&self, context: ObjectId, bytes: u64) -> Result<(), Fault> {
+        self.count_recorded(context, RECORD_OF_A_COPY + bytes)
+    }
+
+    /// A deferred context that finds no room records nothing more until it is finished, and that fails.
+    pub(crate) fn count_recorded(&self, context: ObjectId, bytes: u64) -> Result<(), Fault> {
+        let Some(recording) = self.objects.recording(context).filter(|recording| recording.is_context) else {
+            return Ok(());
+        };
+        recording.check_room()?;
+        let (charge, outcome) = self.reserve(bytes).map_or_else(|fault| (None, Err(fault)), |it| (Some(it), Ok(())));
+        recording.tape.lock().add_call(charge);
+        outcome.inspect_err(|_| {
+            recording.overflow();
+            self.objects.cache.forget_all();
+        })
+    }
+}
