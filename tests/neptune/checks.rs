@@ -207,21 +207,62 @@ fn copies_resolves_and_clears_stay_within_their_resources() {
 }
 
 #[test]
-fn drawing_from_a_buffer_that_was_never_streamed_to_draws_nothing() {
+fn copies_neither_mix_stencil_or_chroma_with_other_formats_nor_split_a_sample_of_chroma() {
+    let mut device = Rig::default().device();
+    let mut copies = |to: Format, from: Format, dst_x: u32| {
+        let [to, from] =
+            [to, from].map(|format| device.texture(&texture_desc(8, 8, format, BindFlags::empty())).unwrap());
+        device.update(from, None, 32, &[0x11; 32 * 12]).unwrap();
+        let (dst_resource, src_resource) = (to.upcast(), from.upcast());
+        device
+            .run(&context::CopySubresourceRegion { dst_resource, dst_x, src_resource, ..Default::default() })
+            .unwrap();
+        device.read_texture(to).is_ok_and(|(_, bytes)| bytes.contains(&0x11))
+    };
+    assert!(copies(Format::R32_UINT, Format::R8G8B8A8_UNORM, 1));
+    assert!(copies(Format::D24_UNORM_S8_UINT, Format::R24G8_TYPELESS, 0));
+    assert!(!copies(Format::D24_UNORM_S8_UINT, Format::R32_UINT, 0));
+    assert!(!copies(Format::R32_UINT, Format::R24G8_TYPELESS, 0));
+    assert!(!copies(Format::R32_UINT, Format::YUY2, 0));
+    assert!(!copies(Format::NV12, Format::NV12, 1));
+}
+
+#[test]
+fn drawing_from_a_buffer_that_nothing_was_streamed_to_draws_nothing() {
     let mut canvas = Canvas::new(&Rig::default());
     canvas.clear(0x22_2222);
-    let vertex_buffers =
-        &[canvas.device.buffer(BindFlags::VERTEX_BUFFER | BindFlags::STREAM_OUTPUT, Usage::DEFAULT, &[0; 64]).unwrap()];
-    canvas
-        .device
-        .run(&context::IASetVertexBuffers {
-            start_slot: 0,
-            num_buffers: 1,
-            vertex_buffers,
-            strides: &[16],
-            offsets: &[0],
-        })
-        .unwrap();
-    canvas.device.run(&context::DrawAuto {}).unwrap();
+    let device = &mut canvas.device;
+    let [never_bound, never_drawn_to, in_an_unused_slot] = [(); 3].map(|()| {
+        device.buffer(BindFlags::VERTEX_BUFFER | BindFlags::STREAM_OUTPUT, Usage::DEFAULT, &[0; 64]).unwrap()
+    });
+    let position = SoDeclarationEntry { semantic_name: "SV_Position".into(), component_count: 4, ..Default::default() };
+    let create = |geometry_shader| device::CreateGeometryShaderWithStreamOutput {
+        shader_bytecode: Blob(shaders::COVER),
+        bytecode_length: shaders::COVER.len() as u64,
+        so_declaration: vec![position],
+        num_entries: 1,
+        rasterized_stream: u32::MAX,
+        geometry_shader,
+        ..Default::default()
+    };
+    let shader = device.create(create).unwrap();
+    device.run(&context::GSSetShader { shader, ..Default::default() }).unwrap();
+    device.run(&context::IASetPrimitiveTopology { topology: PrimitiveTopology::POINTLIST }).unwrap();
+    device.run(&context::SOSetTargets { num_buffers: 1, so_targets: &[never_drawn_to], offsets: &[0] }).unwrap();
+    let so_targets = &[Id::NULL, in_an_unused_slot];
+    device.run(&context::SOSetTargets { num_buffers: 2, so_targets, offsets: &[0, 0] }).unwrap();
+    device.run(&context::Draw { vertex_count: 1, start_vertex_location: 0 }).unwrap();
+    device.run(&context::SOSetTargets::default()).unwrap();
+    device.run(&context::GSSetShader::default()).unwrap();
+    device.run(&context::IASetPrimitiveTopology { topology: PrimitiveTopology::TRIANGLELIST }).unwrap();
+
+    for buffer in [never_bound, never_drawn_to, in_an_unused_slot] {
+        let (vertex_buffers, strides, offsets) = (&[buffer], &[16], &[0]);
+        device
+            .run(&context::IASetVertexBuffers { start_slot: 0, num_buffers: 1, vertex_buffers, strides, offsets })
+            .unwrap();
+        device.run(&context::DrawAuto {}).unwrap();
+    }
     assert_eq!(canvas.colour(), 0x22_2222);
+    canvas.assert_healthy();
 }

@@ -29,7 +29,13 @@ fn arm(device: &mut Device, token: EventToken, timeline: u8) -> Ticket {
     device.process().transport.submit(timeline, &[]).unwrap()
 }
 
-fn await_value(device: &mut Device, fence: Id<Fence>, value: u64, event: EventToken, timeline: u8) -> Ticket {
+pub(crate) fn await_value(
+    device: &mut Device,
+    fence: Id<Fence>,
+    value: u64,
+    event: EventToken,
+    timeline: u8,
+) -> Ticket {
     let ticket = arm(device, event, timeline);
     assert_eq!(device.ring.ask(fence, &fence::SetEventOnCompletion { value, event }), Ok(HResult::OK));
     ticket

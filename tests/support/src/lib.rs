@@ -4,9 +4,11 @@ mod canvas;
 mod pictures;
 pub mod processes;
 pub mod shaders;
+pub mod stand_ins;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::rc::Rc;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -23,12 +25,16 @@ pub use pictures::{Png, read_png};
 
 /// A simulated machine with the Neptune renderer, in the sandbox that the command gives it, and no driver yet.
 pub fn machine(options: Options) -> Rc<Simulator> {
+    machine_on(&BackendOptions::default(), options)
+}
+
+fn machine_on(backend: &BackendOptions, options: Options) -> Rc<Simulator> {
     static FILES: LazyLock<Files> = LazyLock::new(Files::for_gpu_drivers);
     let mut files = FILES.clone();
-    files.readable.extend(BackendOptions::default().dxvk_files());
+    files.readable.extend(backend.dxvk_files());
     files.writable.extend(options.capture.clone());
     let hardware = despina_sandbox::within(Role::Renderer { files: &files, starts_programs: false }, || {
-        let backend = Backend::load(&BackendOptions::default()).unwrap_or_else(|error| panic!("{error}"));
+        let backend = Backend::load(backend).unwrap_or_else(|error| panic!("{error}"));
         Hardware::new(Simulator::RAM_SIZE, HostmemSize::default(), vec![Box::new(Neptune::new(backend, options))])
     });
     Simulator::of(hardware.unwrap().unwrap()).unwrap()
@@ -48,7 +54,23 @@ impl Default for Rig {
 
 impl Rig {
     pub fn new(options: Options, delivery: Delivery) -> Self {
-        let machine = machine(options);
+        Self::boot(machine(options), delivery)
+    }
+
+    /// With that limit on the guest's graphics memory.
+    pub fn with_memory(bytes: u64) -> Self {
+        let mut options = Options::default();
+        options.memory_limit = Some(bytes);
+        Self::new(options, Delivery::MsiX)
+    }
+
+    /// With another DXVK than the usual one, so only for a test that has a process of its own.
+    pub fn on(dxvk: &Path, options: Options) -> Self {
+        let backend = BackendOptions { dxvk: Some(dxvk.to_owned()), ..BackendOptions::default() };
+        Self::boot(machine_on(&backend, options), Delivery::MsiX)
+    }
+
+    pub fn boot(machine: Rc<Simulator>, delivery: Delivery) -> Self {
         Self { adapter: Adapter::boot(machine.clone(), Driver::Triton, delivery).unwrap(), machine }
     }
 
@@ -90,6 +112,24 @@ pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
         thread::sleep(pause);
         pause = Duration::from_millis(1).min(2 * pause);
     }
+}
+
+/// Starts the calling test again, alone in a process, where it runs `test`. Here, returns what that process logged.
+#[track_caller]
+pub fn in_own_process<T>(prepare: impl FnOnce(&mut Command) -> T, test: impl FnOnce()) -> Option<String> {
+    const IS_CHILD: &str = "DESPINA_TEST_IS_ALONE";
+    if env::var_os(IS_CHILD).is_some() {
+        test();
+        return None;
+    }
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args(["--exact", "--nocapture", thread::current().name().unwrap()]).env(IS_CHILD, "1");
+    let _prepared = prepare(&mut command);
+    let output = command.output().unwrap();
+    let [printed, logged] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    assert!(output.status.success() && printed.contains(" 1 passed"), "{}:\n{printed}{logged}", output.status);
+    print!("{printed}");
+    Some(logged)
 }
 
 /// Gives other threads the time to do something that they must not.

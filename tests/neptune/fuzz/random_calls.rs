@@ -3,14 +3,15 @@
 use std::collections::{HashMap, HashSet};
 
 use despina_driver::neptune::Ring;
+use despina_fuzz::{Rng, fuzz};
 use despina_idl::model::{Api, Direction, Interface, Method, Parameter, Shape};
 use despina_test_support::{Canvas, Rig, shaders};
 use despina_wire::neptune::transport::QueryInterface;
 use despina_wire::neptune::{CommandType, Guid, HResult, Header, Leaf, ObjectId, Sink, encode_command};
-use fastrand::Rng;
 use zerocopy::IntoBytes;
 
-const CALLS_PER_SEED: usize = 12_000;
+const CALLS_PER_CASE: usize = 12_000;
+const QUICK_CASES: u64 = 3;
 const SHADERS: [&[u8]; 5] =
     [shaders::COVER, shaders::COLOUR, shaders::ARGUMENTS, shaders::GRID_HULL, shaders::GRID_DOMAIN];
 
@@ -170,7 +171,7 @@ impl<'a> Caller<'a> {
     }
 }
 
-fn make_calls(rig: &Rig, api: &Api, seed: u64) -> HashSet<u32> {
+fn make_calls(rig: &Rig, api: &Api, random: &mut Rng) -> HashSet<u32> {
     let canvas = Canvas::new(rig);
     let ids = [
         canvas.device.id.erase(),
@@ -179,13 +180,8 @@ fn make_calls(rig: &Rig, api: &Api, seed: u64) -> HashSet<u32> {
         canvas.view.erase(),
         canvas.constants.erase(),
     ];
-    let mut caller = Caller {
-        api,
-        random: Rng::with_seed(seed),
-        ring: canvas.device.ring,
-        live: HashMap::new(),
-        offered: Vec::new(),
-    };
+    let mut caller =
+        Caller { api, random: random.fork(), ring: canvas.device.ring, live: HashMap::new(), offered: Vec::new() };
     ids.into_iter().for_each(|id| caller.learn(id.0));
     // What shaders do with arbitrary bindings is the Vulkan driver's affair, so nothing is drawn. The others are slow.
     let is_left_out = |name: &str| {
@@ -194,11 +190,10 @@ fn make_calls(rig: &Rig, api: &Api, seed: u64) -> HashSet<u32> {
     let calls: Vec<_> =
         api.calls().filter(|(_, method)| method.signature.is_some() && !is_left_out(&method.name)).collect();
     let mut made = HashSet::new();
-    for _ in 0..CALLS_PER_SEED {
-        let creations = calls.iter().filter(|(_, method)| method.name.starts_with("Create")).collect::<Vec<_>>();
-        let &(interface, method) =
-            if caller.random.u8(..4) == 0 { caller.random.choice(creations) } else { caller.random.choice(&calls) }
-                .unwrap();
+    let creations: Vec<_> = calls.iter().copied().filter(|(_, method)| method.name.starts_with("Create")).collect();
+    for _ in 0..CALLS_PER_CASE {
+        let among = if caller.random.u8(..4) == 0 { &creations } else { &calls };
+        let &(interface, method) = caller.random.choice(among).unwrap();
         made.extend(caller.call(interface, method).then_some(method.command_type));
     }
     caller.ring.process.end().unwrap();
@@ -206,11 +201,16 @@ fn make_calls(rig: &Rig, api: &Api, seed: u64) -> HashSet<u32> {
 }
 
 #[test]
-fn no_call_ends_its_context_or_harms_another() {
-    let (rig, api) = (Rig::default(), despina_idl::api());
-    let mut bystander = Canvas::new(&rig);
-    let seeds = std::env::var("DESPINA_SEEDS").map_or(3, |count| count.parse().unwrap());
-    let made: HashSet<_> = (0..seeds).flat_map(|seed| make_calls(&rig, &api, seed)).collect();
-    assert!(made.len() > 270, "only {} different calls found an object", made.len());
-    bystander.assert_healthy();
+fn fuzz_random_calls_end_no_context() {
+    super::alone(|| {
+        let (rig, api) = (Rig::with_memory(1 << 30), despina_idl::api());
+        let mut bystander = Canvas::new(&rig);
+        let (mut made, mut cases) = (HashSet::new(), 0);
+        fuzz(QUICK_CASES, |random| {
+            made.extend(super::leaving_nothing(&rig, || make_calls(&rig, &api, random)));
+            cases += 1;
+        });
+        assert!(cases < QUICK_CASES || made.len() > 270, "only {} different calls found an object", made.len());
+        bystander.assert_healthy();
+    });
 }

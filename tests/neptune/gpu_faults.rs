@@ -1,0 +1,106 @@
+//! A GPU that is lost or full. A Vulkan layer plays both, under the real DXVK.
+
+use std::sync::atomic::Ordering;
+
+use despina_driver::Error;
+use despina_driver::neptune::Device;
+use despina_test_support::stand_ins::{lose_gpu, use_faulty_gpu};
+use despina_test_support::{Canvas, Rig, eventually, in_own_process};
+use despina_wire::neptune::calls::{device, device_context as context, fence};
+use despina_wire::neptune::transport::RegisterFence;
+use despina_wire::neptune::types::QueryKind;
+use despina_wire::neptune::{EventToken, HResult};
+
+use crate::feedback::{registered_query, result};
+use crate::fences::{await_value, create_fence};
+use crate::limits::{MIB, fill_with_textures};
+
+const GPU_MEMORY: u64 = 1024 * MIB;
+
+/// Checks that the user is told of the loss once, and of nothing else but `also`.
+fn losing_the_gpu(also: &str, test: impl FnOnce()) {
+    let test = || {
+        env_logger::Builder::new().filter_level(log::LevelFilter::Warn).init();
+        test();
+    };
+    if let Some(log) = in_own_process(|command| use_faulty_gpu(command, u64::MAX), test) {
+        let ours: Vec<_> =
+            log.lines().filter(|line| line.contains("despina_neptune") && !line.contains(also)).collect();
+        assert!(matches!(ours[..], [only] if only.contains("the GPU has been lost")), "{log}");
+    }
+}
+
+fn removal(device: &mut Device) -> HResult {
+    device.ring.ask(device.id, &device::GetDeviceRemovedReason {}).unwrap()
+}
+
+#[test]
+fn a_lost_gpu_removes_every_device_and_leaves_nobody_waiting() {
+    losing_the_gpu("nothing else", || {
+        let rig = Rig::default();
+        let (mut busy, mut idle) = (Canvas::new(&rig), Canvas::new(&rig));
+        busy.assert_healthy();
+        let (query, results) = registered_query(&mut idle, QueryKind::EVENT, 4);
+        let (fence, value) = (create_fence(&mut idle.device, 0), idle.device.ring.new_pool(4096).unwrap());
+        idle.device.ring.post(fence.erase(), &RegisterFence { blob: value.resource, offset: 0 }).unwrap();
+        let never_signalled = await_value(&mut idle.device, fence, 9, EventToken(4), 32);
+        assert_eq!(removal(&mut idle.device), HResult::OK);
+
+        lose_gpu();
+        busy.fill(1);
+        rig.adapter.wait(busy.device.submit_frame().unwrap()).unwrap();
+        rig.adapter.wait(never_signalled).unwrap();
+        assert_eq!([removal(&mut busy.device), removal(&mut idle.device)], [HResult::DEVICE_REMOVED; 2]);
+        assert_eq!(idle.device.ring.ask(fence, &fence::GetCompletedValue {}).unwrap().0, u64::MAX);
+        assert_eq!(value.memory.u64_at(0).load(Ordering::Acquire), u64::MAX);
+        idle.device.run(&context::End { query: query.upcast() }).unwrap();
+        eventually("the query has a result", || result(&results, 1) == Some(1));
+
+        (0..10_000).for_each(|colour| busy.fill(colour));
+        rig.adapter.wait(busy.device.submit_frame().unwrap()).unwrap();
+        assert_eq!(
+            busy.device.read_staging(busy.constants, 4).err(),
+            Some(Error::Call("Map", HResult::DEVICE_REMOVED))
+        );
+        let newcomer = rig.process();
+        assert_eq!(Device::new(&newcomer).err(), Some(Error::Call("D3D11CreateDevice", HResult::DEVICE_REMOVED)));
+        rig.adapter.wait(rig.adapter.flip(&busy.texture.for_kernel()).unwrap()).unwrap();
+        [busy.device.process(), idle.device.process(), &newcomer].iter().for_each(|process| process.end().unwrap());
+        rig.adapter.settle().unwrap();
+        assert_eq!(rig.machine.hardware.gpu.usage().resources, 0);
+    });
+}
+
+#[test]
+fn a_map_that_is_the_first_to_meet_the_loss_does_not_hang_its_guest() {
+    losing_the_gpu("DXVK is waiting for the GPU", || {
+        let rig = Rig::default();
+        let (mut reader, mut other) = (Canvas::new(&rig), rig.device());
+        reader.assert_healthy();
+        reader.fill(1);
+        lose_gpu();
+        // Whether DXVK's wait ends is a race between its threads.
+        let read = reader.device.read_texture(reader.texture.id).map(drop);
+        assert!(matches!(read, Ok(()) | Err(Error::ContextLost | Error::Call(..))), "{read:?}");
+        eventually("the other device is removed", || removal(&mut other) == HResult::DEVICE_REMOVED);
+        // The thread that is stuck would be waited for.
+        std::mem::forget(rig);
+    });
+}
+
+#[test]
+fn a_full_gpu_refuses_resources_and_goes_on_drawing() {
+    in_own_process(
+        |command| use_faulty_gpu(command, GPU_MEMORY),
+        || {
+            let rig = Rig::with_memory(100 * GPU_MEMORY);
+            let (mut greedy, mut bystander) = (Canvas::new(&rig), Canvas::new(&rig));
+            let textures = fill_with_textures(&mut greedy.device);
+            assert!(textures.len() >= 10, "only {} textures of 16 MiB fit", textures.len());
+            greedy.assert_healthy();
+            bystander.assert_healthy();
+            greedy.device.process().end().unwrap();
+            eventually("the memory is free again", || !fill_with_textures(&mut bystander.device).is_empty());
+        },
+    );
+}

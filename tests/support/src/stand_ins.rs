@@ -1,0 +1,41 @@
+//! The libraries in `stand-ins/`, which the build script compiles. A process can only ever use one DXVK and one GPU.
+
+use std::process::Command;
+use std::{env, fs, io};
+
+use tempfile::TempDir;
+
+const LAYER: &str = "VK_LAYER_DESPINA_faulty_gpu";
+
+/// A folder to load as DXVK, whose objects do nothing.
+pub fn no_op_dxvk() -> io::Result<TempDir> {
+    let folder = TempDir::new()?;
+    for name in ["libdxvk_d3d11.so", "libdxvk_dxgi.so"] {
+        fs::write(folder.path().join(name), include_bytes!(concat!(env!("OUT_DIR"), "/no_op.so")))?;
+    }
+    Ok(folder)
+}
+
+/// Gives the command a GPU with so many bytes of memory, which it can lose. The folder must outlive the command.
+pub fn use_faulty_gpu(command: &mut Command, memory: u64) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    let manifest = format!(
+        r#"{{ "file_format_version": "1.0.0", "layer": {{
+            "name": "{LAYER}", "type": "GLOBAL", "library_path": "./layer.so", "api_version": "1.3.0",
+            "implementation_version": "1", "description": "Fails on request",
+            "functions": {{
+                "vkGetInstanceProcAddr": "function_of_instance", "vkGetDeviceProcAddr": "function_of_device"
+            }}
+        }} }}"#
+    );
+    fs::write(folder.path().join("layer.json"), manifest).unwrap();
+    fs::write(folder.path().join("layer.so"), include_bytes!(concat!(env!("OUT_DIR"), "/faulty_gpu.so"))).unwrap();
+    command.env("VK_LAYER_PATH", folder.path()).env("VK_INSTANCE_LAYERS", LAYER);
+    command.env("FAULTY_GPU_LOSS", folder.path().join("lost")).env("FAULTY_GPU_MEMORY", memory.to_string());
+    folder
+}
+
+/// In such a command's process: from now on, every submission and every wait fails.
+pub fn lose_gpu() {
+    fs::write(env::var_os("FAULTY_GPU_LOSS").expect("the GPU is the faulty one"), "").unwrap();
+}
