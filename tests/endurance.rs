@@ -1,8 +1,17 @@
 //! Long runs. They count this process's threads, descriptors and memory, so they have it to themselves, in turn.
 
-use std::fs;
+use std::time::{Duration, Instant};
+use std::{env, fs};
 
-use despina_test_support::{Canvas, Rig, eventually};
+use despina_driver::kernel::Delivery;
+use despina_driver::neptune::{SharedTexture, texture_desc};
+use despina_gpu::DisplaySize;
+use despina_test_image::{Message, Pipeline, Sabotage, Scene};
+use despina_test_support::{Canvas, Rig, eventually, linger, shaders};
+use despina_wire::neptune::Id;
+use despina_wire::neptune::interfaces::Texture2D;
+use despina_wire::neptune::types::{BindFlags, Format};
+use fastrand::Rng;
 use parking_lot::Mutex;
 
 static ALONE: Mutex<()> = Mutex::new(());
@@ -39,7 +48,7 @@ fn report(what: &str, before: Footprint, after: Footprint) {
 #[test]
 fn a_million_draws_with_changing_constants_run_in_flat_memory() {
     let _alone = ALONE.lock();
-    let mut canvas = Canvas::of(Rig::default().device(), [1, 1], despina_wire::neptune::types::Format::B8G8R8A8_UNORM);
+    let mut canvas = Canvas::of(Rig::default().device(), [1, 1], Format::B8G8R8A8_UNORM);
     // The guest never flushes, and never waits for the GPU.
     let mut draw = |draws: std::ops::Range<u32>| {
         draws.for_each(|colour| canvas.fill(colour));
@@ -62,7 +71,7 @@ fn a_desktop_is_as_it_was_after_five_hundred_processes_are_killed_in_mid_frame()
     let (usage, idle) = (rig.machine.hardware.gpu.usage(), Footprint::now());
     let kill = |count: u32| {
         for colour in 0..count {
-            let mut victim = Canvas::of(rig.device(), [512; 2], despina_wire::neptune::types::Format::B8G8R8A8_UNORM);
+            let mut victim = Canvas::of(rig.device(), [512; 2], Format::B8G8R8A8_UNORM);
             victim.fill(colour);
             rig.adapter.forget(victim.device.submit_frame().unwrap());
             (0..50).for_each(|_| victim.fill(colour));
@@ -81,4 +90,174 @@ fn a_desktop_is_as_it_was_after_five_hundred_processes_are_killed_in_mid_frame()
     assert!(after.resident_mib <= before.resident_mib + 48 && after.mappings <= before.mappings + 100);
     assert_eq!(rig.machine.hardware.gpu.usage(), usage);
     survivor.assert_healthy();
+}
+
+/// Gives a canvas a new texture to draw into, as a swap chain does when its window changes.
+fn resize(canvas: &mut Canvas, [width, height]: [u32; 2]) {
+    let (device, SharedTexture { id, resource, .. }) = (&mut canvas.device, canvas.texture);
+    device.release(canvas.view).unwrap();
+    device.release(id).unwrap();
+    device.process().runtime().unwrap().close(resource).unwrap();
+    let desc = texture_desc(width, height, Format::B8G8R8A8_UNORM, BindFlags::RENDER_TARGET);
+    canvas.texture = device.shared_texture(&desc).unwrap();
+    canvas.view = device.target(canvas.texture.id, [width, height], Id::NULL).unwrap();
+}
+
+struct Application {
+    canvas: Canvas,
+    /// Its texture, as the compositor has opened it.
+    window: Id<Texture2D>,
+}
+
+struct Desktop<'a> {
+    rig: &'a Rig,
+    compositor: Canvas,
+    applications: Vec<Application>,
+}
+
+impl<'a> Desktop<'a> {
+    const MOST_APPLICATIONS: usize = 6;
+
+    fn start(rig: &'a Rig) -> Self {
+        let mut compositor = Canvas::of(rig.device(), [640, 480], Format::B8G8R8A8_UNORM);
+        compositor.use_shaders(shaders::COVER, shaders::COPY);
+        Self { rig, compositor, applications: Vec::new() }
+    }
+
+    fn step(&mut self, rng: &mut Rng) {
+        let size = [rng.u32(1..640), rng.u32(1..480)];
+        match (rng.u8(..16), rng.choice(0..self.applications.len())) {
+            (0..3, _) | (_, None) if self.applications.len() < Self::MOST_APPLICATIONS => {
+                self.show(Canvas::of(self.rig.device(), size, Format::B8G8R8A8_UNORM), rng);
+            }
+            (3, _) => {
+                let gpu = &self.rig.machine.hardware.gpu;
+                let width = if self.rig.adapter.display_mode().unwrap().width < 900 { 1024 } else { 800 };
+                gpu.set_display_size(DisplaySize::nearest(width, 480 + size[1]));
+                let mode = self.rig.adapter.await_display_event().unwrap();
+                resize(&mut self.compositor, [mode.width, mode.height]);
+            }
+            (4..7, Some(index)) => {
+                let mut canvas = self.hide(index);
+                self.rig.adapter.forget(canvas.device.submit_frame().unwrap());
+                if rng.bool() {
+                    // It is killed in mid-frame.
+                    (0..50).for_each(|colour| canvas.fill(colour));
+                    return canvas.device.process().end().unwrap();
+                }
+                let process = canvas.device.process().clone();
+                canvas.device.ring.destroy().unwrap();
+                process.end().unwrap();
+            }
+            (7..10, Some(index)) => {
+                let mut canvas = self.hide(index);
+                resize(&mut canvas, size);
+                self.show(canvas, rng);
+            }
+            (_, index) => self.present(index.unwrap_or(0), rng.u32(..1 << 24)),
+        }
+    }
+
+    fn show(&mut self, canvas: Canvas, rng: &mut Rng) {
+        let window = self.compositor.device.open(&canvas.texture).unwrap();
+        self.applications.push(Application { canvas, window });
+        self.present(self.applications.len() - 1, rng.u32(..1 << 24));
+    }
+
+    fn hide(&mut self, index: usize) -> Canvas {
+        let (Application { canvas, window }, device) =
+            (self.applications.swap_remove(index), &mut self.compositor.device);
+        device.bind_picture(Id::NULL).unwrap();
+        device.release(window).unwrap();
+        let process = device.process();
+        process.runtime().unwrap().close(canvas.texture.resource).unwrap();
+        process.transport.close(canvas.texture.resource).unwrap();
+        canvas
+    }
+
+    /// An application's frame goes through the compositor to the screen.
+    fn present(&mut self, index: usize, colour: u32) {
+        let (Application { canvas, window }, adapter) = (&mut self.applications[index], &self.rig.adapter);
+        canvas.fill(colour);
+        canvas.device.finish_frame().unwrap();
+        let view = self.compositor.device.shader_view(*window).unwrap();
+        self.compositor.device.bind_picture(view).unwrap();
+        self.compositor.device.release(view).unwrap();
+        self.compositor.draw();
+        self.compositor.device.finish_frame().unwrap();
+        adapter.wait(adapter.flip(&self.compositor.texture.for_kernel()).unwrap()).unwrap().check().unwrap();
+        assert_eq!(self.rig.screen().1[0], colour);
+    }
+
+    fn close_all(&mut self) {
+        while !self.applications.is_empty() {
+            self.hide(0).device.process().end().unwrap();
+        }
+        resize(&mut self.compositor, [640, 480]);
+        self.compositor.device.finish_frame().unwrap();
+        self.rig.adapter.settle().unwrap();
+    }
+}
+
+/// Repeats a round that should leave things as they were, for half of the soak's time.
+fn assert_flat(what: &str, warm_up_rounds: u32, mut round: impl FnMut()) {
+    let seconds = env::var("DESPINA_SOAK_SECONDS").map_or(6, |seconds| seconds.parse().unwrap());
+    // Contexts are freed by threads of their own, so the counts take a moment to come to rest.
+    let at_rest = |footprint: Footprint| {
+        linger();
+        let now = Footprint::now();
+        ((now.threads, now.descriptors) == (footprint.threads, footprint.descriptors)).then_some(now)
+    };
+    (0..warm_up_rounds).for_each(|_| round());
+    let before = std::iter::repeat_with(|| at_rest(Footprint::now())).flatten().next().unwrap();
+    let (start, mut rounds) = (Instant::now(), 0);
+    while rounds == 0 || start.elapsed() < Duration::from_secs(seconds) / 2 {
+        round();
+        rounds += 1;
+    }
+    eventually("the threads and descriptors are given back", || {
+        let now = Footprint::now();
+        now.threads <= before.threads && now.descriptors <= before.descriptors
+    });
+    let after = Footprint::now();
+    report(&format!("{rounds} {what}"), before, after);
+    assert!(after.resident_mib <= before.resident_mib + 96 && after.mappings <= before.mappings + 300);
+}
+
+/// `DESPINA_SOAK_SECONDS` says for how long. A reset frees everything, so the first half has none.
+#[test]
+fn a_desktop_soak_holds_memory_threads_and_descriptors_flat() {
+    let _alone = ALONE.lock();
+    let (rig, mut rng) = (Rig::default(), Rng::with_seed(0));
+    let mut desktop = Desktop::start(&rig);
+    assert_flat("rounds of 40 steps under one compositor", 6, || {
+        (0..40).for_each(|_| desktop.step(&mut rng));
+        desktop.close_all();
+    });
+
+    let machine = rig.machine.clone();
+    let reset = |rig: &Rig| {
+        rig.adapter.stop().unwrap();
+        machine.free_all_pages();
+        assert_eq!(machine.hardware.gpu.usage(), Default::default());
+    };
+    reset(&rig);
+    assert_flat("rounds of two sessions that end in a reset", 3, || {
+        machine.hardware.gpu.set_display_size(DisplaySize::nearest(800, 600));
+        let mut hear = |message: Message<'_>| {
+            if let Message::Resize { width, height } = message {
+                machine.hardware.gpu.set_display_size(DisplaySize::nearest(width, height));
+            }
+        };
+        despina_test_image::run(Scene::Desktop, Sabotage::None, machine.clone(), Delivery::MsiX, &mut hear).unwrap();
+
+        let rig = Rig::boot(machine.clone(), Delivery::MsiX);
+        let mut desktop = Desktop::start(&rig);
+        (0..20).for_each(|_| desktop.step(&mut rng));
+        for Application { canvas, .. } in &mut desktop.applications {
+            (0..50).for_each(|colour| canvas.fill(colour));
+            rig.adapter.forget(canvas.device.submit_frame().unwrap());
+        }
+        reset(&rig);
+    });
 }

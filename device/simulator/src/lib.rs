@@ -81,6 +81,13 @@ impl Simulator {
         Self::of(Hardware::with_gpu_process(Self::RAM_SIZE, HostmemSize::default(), command)?)
     }
 
+    /// Has the next driver use the same pages, as after a restart. The last one must have stopped.
+    pub fn free_all_pages(&self) {
+        let first = self.board.description.layout.ram.start + 4096;
+        let zeros = vec![0; usize::try_from(self.next_page.replace(first) - first).unwrap_or(0)];
+        self.memory(first, zeros.len()).iter().for_each(|pages| pages.write(0, &zeros));
+    }
+
     pub fn of(hardware: Hardware) -> Result<Rc<Self>, Error> {
         let wires = Arc::new(Wires::default());
         let board = Board::new(&hardware, Processors { ids: vec![0], ..Processors::default() }, wires.clone())?;
