@@ -1,6 +1,7 @@
 //! Arguments that DXVK would take on trust. Each call fails, and its context carries on.
 
 use despina_driver::neptune::{Device, texture_desc};
+use despina_test_image::Pipeline;
 use despina_test_support::{Canvas, Rig, shaders};
 use despina_wire::neptune::calls::{device, device_context as context, device_context1, device_context2};
 use despina_wire::neptune::interfaces::Resource;
@@ -225,6 +226,26 @@ fn copies_neither_mix_stencil_or_chroma_with_other_formats_nor_split_a_sample_of
     assert!(!copies(Format::R32_UINT, Format::R24G8_TYPELESS, 0));
     assert!(!copies(Format::R32_UINT, Format::YUY2, 0));
     assert!(!copies(Format::NV12, Format::NV12, 1));
+}
+
+#[test]
+fn levels_are_only_generated_in_a_format_that_can_be_filtered() {
+    let mut device = Rig::default().device();
+    let mut generates = |format| {
+        let small = texture_desc(2, 2, format, BindFlags::RENDER_TARGET | BindFlags::SHADER_RESOURCE);
+        let desc = Texture2dDesc { width: 4, height: 4, mip_levels: 2, misc_flags: MiscFlags::GENERATE_MIPS, ..small };
+        let [texture, level] = [desc, small].map(|desc| device.texture(&desc).unwrap());
+        device.update(texture, None, 64, &[0x3c; 256]).unwrap();
+        let shader_resource_view = device.shader_view(texture).unwrap();
+        device.run(&context::GenerateMips { shader_resource_view }).unwrap();
+        let (dst_resource, src_resource) = (level.upcast(), texture.upcast());
+        let copy =
+            context::CopySubresourceRegion { dst_resource, src_resource, src_subresource: 1, ..Default::default() };
+        device.run(&copy).unwrap();
+        device.read_texture(level).unwrap().1.contains(&0x3c)
+    };
+    let formats = [Format::R8G8B8A8_UNORM, Format::R32G32B32A32_TYPELESS, Format::R32G32B32A32_UINT, Format::R8_SINT];
+    assert_eq!(formats.map(&mut generates), [true, false, false, false]);
 }
 
 #[test]

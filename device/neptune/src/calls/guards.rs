@@ -4,11 +4,11 @@
 
 use std::ptr;
 
-use despina_wire::neptune::calls::{device, device_child, device_context1, dxgi_object};
+use despina_wire::neptune::calls::{device, device_child, device_context, device_context1, dxgi_object};
 use despina_wire::neptune::interfaces::{
     DepthStencilView, DeviceContext, RenderTargetView, Resource, UnorderedAccessView, View,
 };
-use despina_wire::neptune::types::{Rect, ViewDesc};
+use despina_wire::neptune::types::{Format, Rect, ShaderResourceViewDesc, ViewDesc};
 use despina_wire::neptune::{Blob, Call, Done, HResult, ObjectId};
 
 use super::arguments::{counted, present};
@@ -101,3 +101,53 @@ macro_rules! only_immediately {
     )*};
 }
 only_immediately!(device_context1::DiscardResource, device_context1::DiscardView, device_context1::DiscardView1<'a>);
+
+/// Whether texels of this format are colours that can be averaged, unlike integers, depths and those without a type.
+fn can_be_filtered(format: Format) -> bool {
+    use Format as F;
+    matches!(
+        format,
+        F::R32G32B32A32_FLOAT
+            | F::R32G32B32_FLOAT
+            | F::R32G32_FLOAT
+            | F::R32_FLOAT
+            | F::R16G16B16A16_FLOAT
+            | F::R16G16B16A16_UNORM
+            | F::R16G16B16A16_SNORM
+            | F::R16G16_FLOAT
+            | F::R16G16_UNORM
+            | F::R16G16_SNORM
+            | F::R16_FLOAT
+            | F::R16_UNORM
+            | F::R16_SNORM
+            | F::R10G10B10A2_UNORM
+            | F::R11G11B10_FLOAT
+            | F::R8G8B8A8_UNORM
+            | F::R8G8B8A8_UNORM_SRGB
+            | F::R8G8B8A8_SNORM
+            | F::R8G8_UNORM
+            | F::R8G8_SNORM
+            | F::R8_UNORM
+            | F::R8_SNORM
+            | F::A8_UNORM
+            | F::B8G8R8A8_UNORM
+            | F::B8G8R8A8_UNORM_SRGB
+            | F::B8G8R8X8_UNORM
+            | F::B8G8R8X8_UNORM_SRGB
+            | F::B5G6R5_UNORM
+            | F::B5G5R5A1_UNORM
+            | F::B4G4R4A4_UNORM
+    )
+}
+
+/// DXVK filters any format, and a driver may crash on that.
+impl Handle<'_> for device_context::GenerateMips {
+    fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Done, Fault> {
+        let view = session.objects.target::<DeviceContext>(target)?.sibling(self.shader_resource_view)?;
+        let mut desc = ShaderResourceViewDesc::default();
+        // SAFETY: the method only fills in the description.
+        unsafe { view.get_desc(&mut desc) };
+        require(can_be_filtered(desc.format), "the view's format can be filtered")?;
+        self.forward(session, target)
+    }
+}
