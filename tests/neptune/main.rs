@@ -7,6 +7,7 @@ mod fences;
 mod fuzz;
 mod gpu_faults;
 mod limits;
+mod fuzz_shaders;
 mod maps;
 mod objects;
 mod rings;

@@ -65,6 +65,8 @@ pub struct Signature {
     /// The host has a handler for it, in place of passing it on.
     pub custom: bool,
     pub requirements: Vec<String>,
+    /// Requirements that give a `Result`.
+    pub checks: Vec<String>,
 }
 
 #[derive(Clone, Debug)]

@@ -97,7 +97,8 @@ fn signature(tokens: &mut Tokens) -> Signature {
     let returns = tokens.accept("->").then(|| tokens.name());
     let (sync, custom) = (tokens.accept("sync"), tokens.accept("custom"));
     let requirements = std::iter::from_fn(|| tokens.accept("require").then(|| tokens.expression())).collect();
-    Signature { parameters, returns, sync, custom, requirements }
+    let checks = std::iter::from_fn(|| tokens.accept("check").then(|| tokens.expression())).collect();
+    Signature { parameters, returns, sync, custom, requirements, checks }
 }
 
 fn parameter(tokens: &mut Tokens, name: String) -> Parameter {

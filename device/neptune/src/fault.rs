@@ -21,6 +21,8 @@ pub(crate) enum Fault {
     BadCount(&'static str),
     #[error("it requires that {0}")]
     Unmet(&'static str),
+    #[error(transparent)]
+    Shader(#[from] crate::dxbc::Malformed),
     #[error("it has {given} bytes of data, but needs {needed}")]
     ShortData { given: usize, needed: u64 },
     #[error("resource {0} is not attached to the context")]

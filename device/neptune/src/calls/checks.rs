@@ -1,4 +1,4 @@
-//! The functions that the `require` lines of the call description name.
+//! The functions that the `require` and `check` lines of the call description name.
 //!
 //! On Windows the runtime makes these checks before a driver sees a call, so DXVK leaves them out.
 
@@ -9,6 +9,7 @@ use despina_wire::neptune::types::{
 
 use crate::backend::com::Ref;
 use crate::backend::shape::Shape;
+pub(super) use crate::dxbc::{Stage, check_shader};
 
 /// In place of a count of render targets or unordered access views: leave them as they are.
 pub(super) const KEEP: u32 = u32::MAX;
@@ -162,27 +163,4 @@ fn texture_view_fits(shape: &Shape, desc: &impl ViewDesc) -> bool {
         && (!is_cube || shape.misc_flags.contains(MiscFlags::TEXTURECUBE))
         && desc.get("first_w_slice").is_none_or(|slice| slice < shape.mip_extent(level.unwrap_or(0)).depth)
         && ["mip_levels", "array_size", "num_cubes", "w_size"].iter().all(|count| desc.get(count) != Some(0))
-}
-
-/// The tags of a shader container's chunks, if they all lie within it.
-fn dxbc_chunks(bytes: &[u8]) -> Option<Vec<&[u8]>> {
-    const SIZE_OFFSET: usize = 24;
-    const CHUNK_COUNT_OFFSET: usize = 28;
-    const CHUNK_HEADER_SIZE: usize = 8;
-    let word = |offset: usize| Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?) as usize);
-    let tag = |index: usize| {
-        let start = word(CHUNK_COUNT_OFFSET + 4 + 4 * index)?;
-        bytes.get(start..start + CHUNK_HEADER_SIZE + word(start + 4)?)?.get(..4)
-    };
-    let is_whole = bytes.starts_with(b"DXBC") && word(SIZE_OFFSET)? <= bytes.len();
-    (0..word(CHUNK_COUNT_OFFSET).filter(|_| is_whole)?).map(tag).collect()
-}
-
-/// Whether the bytes are a whole shader container with a chunk whose tag begins so.
-pub(super) fn has_chunk(bytes: &[u8], prefix: &str) -> bool {
-    dxbc_chunks(bytes).is_some_and(|tags| tags.iter().any(|tag| tag.starts_with(prefix.as_bytes())))
-}
-
-pub(super) fn is_dxbc(bytes: &[u8]) -> bool {
-    has_chunk(bytes, "SH")
 }

@@ -12,8 +12,9 @@ use despina_wire::neptune::{HResult, Interface, ObjectId};
 
 use super::Handle;
 use super::arguments::{Returned, array_or_null, c_string, counted, object_or_null, only_validated};
-use super::checks::{all_at_most, fits, has_chunk, is_dxbc};
 use super::stream_output::{NO_RASTERIZED_STREAM, StreamOutputEntry, all_strides};
+use super::checks::{all_at_most, fits};
+use crate::dxbc::{self, Capture};
 use crate::fault::{Fault, require};
 use crate::session::{Naming, Session};
 
@@ -44,13 +45,30 @@ fn entry_is_sound(entry: &SoDeclarationEntry<'_>) -> bool {
         && (entry.semantic_name.0.is_none() || fits(entry.start_component.into(), entry.component_count.into(), 4))
 }
 
+fn slot_is_sound(entries: &[SoDeclarationEntry<'_>], slot: u32) -> bool {
+    let entries = entries.iter().filter(|entry| u32::from(entry.output_slot) == slot);
+    let size: u32 = entries.clone().map(|entry| 4 * u32::from(entry.component_count)).sum();
+    let mut streams = entries.filter_map(capture).map(|capture| capture.stream);
+    size <= MAX_STRIDE && streams.next().is_none_or(|first| streams.all(|stream| stream == first))
+}
+
+fn capture<'a>(entry: &SoDeclarationEntry<'a>) -> Option<Capture<'a>> {
+    Some(Capture {
+        stream: entry.stream,
+        name: entry.semantic_name.0?,
+        index: entry.semantic_index,
+        first_component: entry.start_component,
+        component_count: entry.component_count,
+    })
+}
+
 impl<'a> Handle<'a> for device::CreateInputLayout<'a> {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<HResult, Fault> {
         let device = session.objects.target::<Device>(target)?;
         let elements = counted(&self.input_element_descs, self.num_elements, false, "input_element_descs")?;
         let code = counted(&self.shader_bytecode_with_input_signature, self.bytecode_length, false, "shader_bytecode")?;
         require(self.num_elements <= INPUT_SLOTS && elements.iter().all(element_is_sound), "the elements are sound")?;
-        require(has_chunk(code, "ISG"), "the shader has an input signature")?;
+        dxbc::check_input_signature(code)?;
 
         let names: Vec<CString> = elements.iter().map(|element| c_string(element.semantic_name)).collect();
         let in_c = |(e, name): (&InputElementDesc<'_>, &CString)| {
@@ -81,7 +99,6 @@ impl<'a> Handle<'a> for device::CreateGeometryShaderWithStreamOutput<'a> {
         let code = counted(&self.shader_bytecode, self.bytecode_length, false, "shader_bytecode")?;
         let entries = counted(&self.so_declaration, self.num_entries, false, "so_declaration")?;
         let strides = counted(self.buffer_strides, self.num_strides, true, "buffer_strides")?;
-        require(is_dxbc(code) && has_chunk(code, "OSG"), "the shader has code and an output signature")?;
         require(
             entries.len() <= MAX_STREAM_OUTPUT_ENTRIES && entries.iter().all(entry_is_sound),
             "the entries are sound",
@@ -92,6 +109,8 @@ impl<'a> Handle<'a> for device::CreateGeometryShaderWithStreamOutput<'a> {
             self.rasterized_stream < STREAMS || self.rasterized_stream == NO_RASTERIZED_STREAM,
             "the stream exists",
         )?;
+        require((0..STREAMS).all(|slot| slot_is_sound(entries, slot)), "a buffer takes 2048 bytes of one stream")?;
+        dxbc::check_stream_output(code, &entries.iter().filter_map(capture).collect::<Vec<_>>())?;
 
         let names: Vec<CString> = entries.iter().map(|entry| c_string(entry.semantic_name)).collect();
         let in_c = |(e, name): (&SoDeclarationEntry<'_>, &CString)| {

@@ -1,0 +1,64 @@
+//! Finds the chunks that DXVK reads.
+
+use super::flaw::{Flaw, Malformed};
+use super::reader::{Reader, WORD};
+
+/// The hash, which is not checked, and a version.
+const IGNORED_HEADER_SIZE: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Part {
+    Code,
+    Inputs,
+    Outputs,
+    PatchConstants,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Chunk<'a> {
+    pub(super) tag: [u8; WORD],
+    pub(super) body: Reader<'a>,
+}
+
+impl Chunk<'_> {
+    fn part(&self) -> Option<Part> {
+        match &self.tag {
+            b"SHDR" | b"SHEX" => Some(Part::Code),
+            b"ISGN" | b"ISG1" => Some(Part::Inputs),
+            b"OSGN" | b"OSG1" | b"OSG5" => Some(Part::Outputs),
+            b"PCSG" | b"PSG1" => Some(Part::PatchConstants),
+            _ => None,
+        }
+    }
+}
+
+/// A chunk for each [`Part`].
+pub(super) struct Container<'a>([Option<Chunk<'a>>; 4]);
+
+impl<'a> Container<'a> {
+    pub(super) fn read(bytes: &'a [u8]) -> Result<Self, Malformed> {
+        let whole = Reader { rest: bytes, offset: 0 };
+        let mut table = { whole }.item(|header| {
+            Flaw::NotDxbc.unless(header.tag() == Ok(*b"DXBC"))?;
+            header.take(IGNORED_HEADER_SIZE)?;
+            whole.after(header.word()?)?;
+            let count = header.word()?;
+            header.take(count as usize * WORD)
+        })?;
+        let mut parts = [None; 4];
+        while !table.rest.is_empty() {
+            table.item(|table| whole.after(table.word()?))?.item(|reader| {
+                let (tag, size) = (reader.tag()?, reader.word()?);
+                let chunk = Chunk { tag, body: reader.take(size as usize)? };
+                // Versions of DXVK differ in which of two they would take.
+                let Some(part) = chunk.part() else { return Ok(()) };
+                Flaw::RepeatedPart(part).unless(parts[part as usize].replace(chunk).is_none())
+            })?;
+        }
+        Ok(Self(parts))
+    }
+
+    pub(super) fn part(&self, part: Part) -> Result<Chunk<'a>, Malformed> {
+        self.0[part as usize].ok_or(Flaw::MissingPart(part).at(0))
+    }
+}

@@ -1,0 +1,112 @@
+//! What can be wrong with a shader.
+
+use super::Stage;
+use super::container::Part;
+use super::opcode::Opcode;
+use super::operand::File;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("its shader is malformed at byte {offset}: {flaw}")]
+pub(crate) struct Malformed {
+    /// Of the header, chunk, signature element or instruction, from the container's start.
+    pub(super) offset: usize,
+    pub(super) flaw: Flaw,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Flaw {
+    #[error("it is not a DXBC container")]
+    NotDxbc,
+    #[error("it runs past the end of what holds it")]
+    Truncated,
+    #[error("there is no chunk of {0:?}")]
+    MissingPart(Part),
+    #[error("there is a second chunk of {0:?}")]
+    RepeatedPart(Part),
+    #[error("a semantic's name does not end")]
+    EndlessName,
+    #[error("{0:?} is out of range")]
+    OutOfRange(Quantity),
+    #[error("it is a {0:?} shader, which this call does not take")]
+    WrongStage(Stage),
+    #[error("opcode {0} is unknown")]
+    UnknownOpcode(u32),
+    #[error("{0:?} is not allowed at this place, or in this stage")]
+    Misplaced(Opcode),
+    #[error("{0:?} is missing")]
+    Missing(Opcode),
+    #[error("{0:?} is repeated")]
+    Repeated(Opcode),
+    #[error("an operand's encoding is unknown")]
+    UnknownOperand,
+    #[error("an operand of the kind {0:?} is not allowed here")]
+    WrongOperand(File),
+    #[error("an operand of the kind {0:?} has the wrong sort or number of indices")]
+    WrongIndices(File),
+    #[error("an operand of the kind {0:?} has the wrong components")]
+    WrongComponents(File),
+    #[error("there is no {0:?} {1}")]
+    NoSuchRegister(File, u32),
+    #[error("{0:?} {1} is not declared")]
+    Undeclared(File, u32),
+    #[error("{0:?} {1} is declared twice")]
+    Redeclared(File, u32),
+    #[error("{0:?} {1} is declared as another kind of resource than this needs")]
+    WrongResource(File, u32),
+    #[error("indexable temporary {0} is never written, which DXVK 2 does not survive")]
+    NeverWritten(u32),
+    #[error("a block is still open")]
+    OpenBlock,
+    #[error("stream output takes components that the register lacks")]
+    CapturePastRegister,
+}
+
+/// A number that the format limits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Quantity {
+    CallDepth,
+    ClipAndCullDistances,
+    ComponentType,
+    ConstantBufferSize,
+    ControlPointCount,
+    ElementCount,
+    ElementRegister,
+    IndexRange,
+    IndexableTempIndex,
+    IndexableTempSize,
+    InlinedSize,
+    InstanceCount,
+    Interpolation,
+    Length,
+    NestingDepth,
+    OutputVertexCount,
+    Primitive,
+    RelativeIndexCount,
+    ResourceDimension,
+    ReturnType,
+    ShaderModel,
+    SharedMemorySize,
+    Stream,
+    Stride,
+    SystemValue,
+    Tessellation,
+    ThreadGroupSize,
+    VertexCount,
+    VertexIndex,
+}
+
+impl Flaw {
+    pub(super) fn at(self, offset: usize) -> Malformed {
+        Malformed { offset, flaw: self }
+    }
+
+    pub(super) fn unless(self, holds: bool) -> Result<(), Self> {
+        if holds { Ok(()) } else { Err(self) }
+    }
+}
+
+impl Quantity {
+    pub(super) fn require(self, is_in_range: bool) -> Result<(), Flaw> {
+        Flaw::OutOfRange(self).unless(is_in_range)
+    }
+}

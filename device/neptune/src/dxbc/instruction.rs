@@ -1,0 +1,72 @@
+//! Decodes an instruction.
+
+use std::iter;
+use std::ops::Range;
+
+use super::flaw::{Flaw, Quantity};
+use super::opcode::{Form, Opcode, Slot};
+use super::operand::Operand;
+use super::reader::{Reader, WORD, bits};
+
+pub(super) struct Instruction<'a> {
+    pub(super) form: Form,
+    token: u32,
+    /// One for each slot that is not a word.
+    pub(super) operands: Vec<Operand>,
+    /// The operands within their relative indices.
+    pub(super) addresses: Vec<Operand>,
+    /// Those of its slots, and zeros after them.
+    pub(super) words: [u32; 3],
+    /// Custom data, a table or padding.
+    pub(super) tail: Reader<'a>,
+}
+
+impl<'a> Instruction<'a> {
+    pub(super) fn read(code: &mut Reader<'a>) -> Result<Self, Flaw> {
+        let mut ahead = *code;
+        let token = ahead.word()?;
+        let form = Form::of(bits(token, 0..11)).ok_or(Flaw::UnknownOpcode(bits(token, 0..11)))?;
+        let is_data = form.opcode == Opcode::CustomData;
+        let (length, least) = if is_data { (ahead.word()?, 2) } else { (bits(token, 24..31), 1) };
+        Quantity::Length.require(length >= least)?;
+        let mut tail = code.take(length as usize * WORD)?;
+        if is_data {
+            tail.take(2 * WORD)?;
+        } else {
+            tail.token()?;
+        }
+
+        let (mut operands, mut addresses, mut words, mut word_count) = (Vec::new(), Vec::new(), [0; 3], 0);
+        for &slot in form.slots {
+            if slot == Slot::Word {
+                words[word_count] = tail.word()?;
+                word_count += 1;
+            } else {
+                operands.push(Operand::read(&mut tail, &mut addresses)?);
+            }
+        }
+        Ok(Self { form, token, operands, addresses, words, tail })
+    }
+
+    pub(super) fn opcode(&self) -> Opcode {
+        self.form.opcode
+    }
+
+    /// A field of the opcode token whose meaning depends on the opcode.
+    pub(super) fn control(&self, range: Range<u32>) -> u32 {
+        bits(self.token, range)
+    }
+
+    pub(super) fn slots(&self) -> impl Iterator<Item = (Slot, &Operand)> {
+        self.form.slots.iter().copied().filter(|&slot| slot != Slot::Word).zip(&self.operands)
+    }
+
+    pub(super) fn table(&self) -> Vec<u32> {
+        let mut tail = self.tail;
+        iter::from_fn(|| tail.word().ok()).collect()
+    }
+
+    pub(super) fn allowed_if(&self, is_allowed: bool) -> Result<(), Flaw> {
+        Flaw::Misplaced(self.opcode()).unless(is_allowed)
+    }
+}

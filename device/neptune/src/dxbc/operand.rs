@@ -1,0 +1,142 @@
+//! Decodes an operand: a register, its indices and its components.
+
+use super::flaw::{Flaw, Quantity};
+use super::reader::{Reader, WORD, bits};
+
+/// For an instruction, however they nest. It is the size of DXVK's table, and Microsoft's compiler needs fewer.
+const MAX_RELATIVE_INDICES: usize = 12;
+
+macro_rules! files {
+    ($($name:ident = $number:literal,)*) => {
+        /// A kind of register.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(super) enum File {
+            $($name = $number,)*
+        }
+
+        impl File {
+            fn new(number: u32) -> Option<Self> {
+                match number {
+                    $($number => Some(Self::$name),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+files! {
+    Temp = 0, Input = 1, Output = 2, IndexableTemp = 3, Immediate32 = 4, Immediate64 = 5, Sampler = 6, Resource = 7,
+    ConstantBuffer = 8, ImmediateConstants = 9, Label = 10, PrimitiveId = 11, Depth = 12, Null = 13, Rasterizer = 14,
+    OutputCoverage = 15, Stream = 16, FunctionBody = 17, FunctionTable = 18, Interface = 19, ControlPointId = 22,
+    ForkInstanceId = 23, JoinInstanceId = 24, InputControlPoint = 25, OutputControlPoint = 26, PatchConstant = 27,
+    DomainPoint = 28, This = 29, Uav = 30, SharedMemory = 31, ThreadId = 32, GroupId = 33, ThreadIdInGroup = 34,
+    InputCoverage = 35, ThreadIndexInGroup = 36, GsInstanceId = 37, DepthGreaterEqual = 38, DepthLessEqual = 39,
+    CycleCounter = 40, StencilRef = 41, InnerCoverage = 42,
+}
+
+/// Some of a register's four components, with x in the lowest bit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Mask(pub(super) u32);
+
+impl Mask {
+    pub(super) const X: Self = Self(1);
+
+    pub(super) fn new(word: u32) -> Self {
+        Self(bits(word, 0..4))
+    }
+
+    pub(super) fn count(self) -> u32 {
+        self.0.count_ones()
+    }
+
+    pub(super) fn contains(self, other: Self) -> bool {
+        other.0 & !self.0 == 0
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Index {
+    pub(super) offset: u32,
+    /// Whether a register's value is added to the offset.
+    pub(super) is_relative: bool,
+}
+
+impl Index {
+    pub(super) fn fixed(self) -> Option<u32> {
+        (!self.is_relative).then_some(self.offset)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Operand {
+    pub(super) file: File,
+    /// What it would write. It is empty for a swizzle.
+    pub(super) mask: Mask,
+    /// An immediate's first word.
+    pub(super) value: u32,
+    indices: [Index; 3],
+    dimensions: usize,
+}
+
+impl Operand {
+    /// Adds the operands of its relative indices to `addresses`.
+    pub(super) fn read(reader: &mut Reader<'_>, addresses: &mut Vec<Self>) -> Result<Self, Flaw> {
+        let token = reader.token()?;
+        let file = File::new(bits(token, 12..20)).ok_or(Flaw::UnknownOperand)?;
+        let (components, mask) = match (bits(token, 0..2), bits(token, 2..4)) {
+            (0, _) => (0, Mask::default()),
+            (1, _) => (1, Mask::X),
+            (2, 0) => (4, Mask::new(token >> 4)),
+            (2, 1) => (4, Mask::default()),
+            (2, 2) => (4, Mask(1 << bits(token, 4..6))),
+            _ => return Err(Flaw::UnknownOperand),
+        };
+        let value = match file {
+            File::Immediate32 => reader.take(components * WORD)?.word()?,
+            File::Immediate64 if components == 4 => reader.take(components * WORD)?.word()?,
+            // DXVK 2 reads half of a lone double, and would take the other half for the next operand.
+            File::Immediate64 if components == 1 && reader.rest.len() == 2 * WORD => reader.take(2 * WORD)?.word()?,
+            File::Immediate64 => return Err(Flaw::WrongComponents(file)),
+            _ => 0,
+        };
+        let mut operand = Self { file, mask, value, indices: Default::default(), dimensions: 0 };
+        for dimension in 0..bits(token, 20..22) {
+            let index = match bits(token >> (3 * dimension), 22..25) {
+                0 => Index { offset: reader.word()?, is_relative: false },
+                2 => Index { offset: 0, is_relative: true },
+                3 => Index { offset: reader.word()?, is_relative: true },
+                _ => return Err(Flaw::WrongIndices(file)),
+            };
+            if index.is_relative {
+                // Its place is taken before it is read, so that the count also limits how deep this goes.
+                let place = addresses.len();
+                Quantity::RelativeIndexCount.require(place < MAX_RELATIVE_INDICES)?;
+                addresses.push(operand);
+                addresses[place] = Self::read(reader, addresses)?;
+            }
+            operand.indices[operand.dimensions] = index;
+            operand.dimensions += 1;
+        }
+        Ok(operand)
+    }
+
+    pub(super) fn indices<const N: usize>(&self) -> Result<[Index; N], Flaw> {
+        self.indices[..self.dimensions].try_into().map_err(|_| Flaw::WrongIndices(self.file))
+    }
+
+    pub(super) fn fixed(&self, index: Index) -> Result<u32, Flaw> {
+        index.fixed().ok_or(Flaw::WrongIndices(self.file))
+    }
+
+    /// Its only index, which must be fixed and below `count`.
+    pub(super) fn number(&self, count: u32) -> Result<u32, Flaw> {
+        let [index] = self.indices()?;
+        let number = self.fixed(index)?;
+        Flaw::NoSuchRegister(self.file, number).unless(number < count).map(|()| number)
+    }
+
+    pub(super) fn require_file(&self, files: &[File]) -> Result<(), Flaw> {
+        Flaw::WrongOperand(self.file).unless(files.contains(&self.file))
+    }
+}

@@ -1,0 +1,209 @@
+//! Walks a shader's code, and takes each instruction and operand to its rules.
+
+use super::Stage;
+use super::bindings::{Access, Bindings};
+use super::container::{Container, Part};
+use super::flaw::{Flaw, Malformed, Quantity};
+use super::flow::Blocks;
+use super::instruction::Instruction;
+use super::opcode::{Class, Opcode, Slot};
+use super::operand::{File, Mask, Operand};
+use super::reader::{Reader, WORD, bits};
+use super::settings::Settings;
+use super::signature::{STREAMS, Signatures};
+use super::subroutines::Subroutines;
+use super::temporaries::Temporaries;
+use super::varyings::{self, Varyings};
+
+/// 4.0, 4.1 and 5.0. Direct3D 12's 5.1 lays its operands out differently.
+const SHADER_MODELS: [u32; 3] = [0x40, 0x41, 0x50];
+/// The version and the length, which counts them.
+const HEADER_WORDS: u32 = 2;
+
+pub(super) struct Code<'a> {
+    pub(super) stage: Stage,
+    offset: usize,
+    instructions: Reader<'a>,
+}
+
+impl<'a> Code<'a> {
+    pub(super) fn read(container: &Container<'a>) -> Result<Self, Malformed> {
+        container.part(Part::Code)?.body.item(|reader| {
+            let (offset, version, length) = (reader.offset, reader.word()?, reader.word()?);
+            let stage = Stage::ALL.get(bits(version, 16..32) as usize);
+            let stage = stage.filter(|_| SHADER_MODELS.contains(&bits(version, 0..8)));
+            let stage = *stage.ok_or(Flaw::OutOfRange(Quantity::ShaderModel))?;
+            let length = length.checked_sub(HEADER_WORDS).ok_or(Flaw::OutOfRange(Quantity::Length))?;
+            Ok(Self { stage, offset, instructions: reader.take(length as usize * WORD)? })
+        })
+    }
+
+    pub(super) fn check(&self, stage: Stage, signatures: &Signatures<'_>) -> Result<(), Malformed> {
+        if self.stage != stage {
+            return Err(Flaw::WrongStage(self.stage).at(self.offset));
+        }
+        let (mut program, mut code) = (Program::new(stage, signatures), self.instructions);
+        while !code.rest.is_empty() {
+            code.item(|code| program.follow(&Instruction::read(code)?))?;
+        }
+        code.item(|_| program.finish())?;
+        // With no phase for them, control points are copied register by register.
+        if stage == Stage::Hull && !program.has_control_point_phase {
+            signatures.inputs.require_registers()?;
+        }
+        Ok(())
+    }
+}
+
+/// A hull shader is several programs in a row.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Phase {
+    /// All of any other shader.
+    Only,
+    Declarations,
+    ControlPoint,
+    Fork,
+    Join,
+}
+
+struct Program {
+    stage: Stage,
+    phase: Phase,
+    /// Past a `ret` that is in no block, and so in no function until the next label or phase.
+    has_returned: bool,
+    has_control_point_phase: bool,
+    bindings: Bindings,
+    blocks: Blocks,
+    settings: Settings,
+    subroutines: Subroutines,
+    temporaries: Temporaries,
+    varyings: Varyings,
+}
+
+impl Program {
+    fn new(stage: Stage, signatures: &Signatures<'_>) -> Self {
+        Self {
+            stage,
+            phase: Phase::Only,
+            has_returned: false,
+            has_control_point_phase: false,
+            bindings: Bindings::default(),
+            blocks: Blocks::default(),
+            settings: Settings::default(),
+            subroutines: Subroutines::default(),
+            temporaries: Temporaries::default(),
+            varyings: Varyings::new(stage, signatures),
+        }
+    }
+
+    fn follow(&mut self, instruction: &Instruction<'_>) -> Result<(), Flaw> {
+        instruction.allowed_if(instruction.form.stages.contains(&self.stage))?;
+        self.advance(instruction)?;
+        instruction.addresses.iter().try_for_each(|address| self.read(address))?;
+        instruction.slots().try_for_each(|(slot, operand)| self.check_operand(slot, operand))?;
+        match instruction.form.class {
+            Class::Inert if instruction.opcode() == Opcode::CustomData => self.bindings.take_custom_data(instruction),
+            Class::Operation if instruction.opcode() == Opcode::Sync => {
+                let concerns_group = instruction.control(11..13) != 0;
+                instruction.allowed_if(self.stage == Stage::Compute || !concerns_group)
+            }
+            Class::Inert | Class::Operation => Ok(()),
+            Class::Flow => self.blocks.follow(instruction),
+            Class::Call => self.subroutines.follow(instruction),
+            Class::Phase => self.begin_phase(instruction),
+            Class::Binding => self.bindings.declare(instruction),
+            Class::Function => self.subroutines.declare(instruction),
+            Class::Setting => self.settings.declare(instruction, self.phase),
+            Class::Temporary => self.temporaries.declare(instruction),
+            Class::Varying => self.varyings.declare(instruction, self.phase),
+        }
+    }
+
+    /// The format has declarations first, but Windows takes edited shaders with later ones, and so do we.
+    fn advance(&mut self, instruction: &Instruction<'_>) -> Result<(), Flaw> {
+        match instruction.form.class {
+            Class::Inert | Class::Phase => return Ok(()),
+            Class::Operation | Class::Flow | Class::Call => {}
+            _ => return instruction.allowed_if(!self.has_returned),
+        }
+        instruction.allowed_if(self.stage != Stage::Hull || self.phase > Phase::Declarations)?;
+        self.subroutines.count_instruction();
+        match instruction.opcode() {
+            Opcode::Label => {
+                self.has_returned = false;
+                Flaw::OpenBlock.unless(self.blocks.are_closed())
+            }
+            Opcode::Ret => {
+                self.has_returned = self.blocks.are_closed();
+                Ok(())
+            }
+            _ => instruction.allowed_if(!self.has_returned),
+        }
+    }
+
+    fn begin_phase(&mut self, instruction: &Instruction<'_>) -> Result<(), Flaw> {
+        let phase = match instruction.opcode() {
+            Opcode::HsDecls => Phase::Declarations,
+            Opcode::HsControlPointPhase => Phase::ControlPoint,
+            Opcode::HsForkPhase => Phase::Fork,
+            _ => Phase::Join,
+        };
+        instruction.allowed_if(phase > self.phase || phase == self.phase && phase >= Phase::Fork)?;
+        Flaw::OpenBlock.unless(self.blocks.are_closed())?;
+        if phase > Phase::Declarations {
+            self.settings.require_complete(self.stage)?;
+        }
+        (self.phase, self.has_returned) = (phase, false);
+        self.has_control_point_phase |= phase == Phase::ControlPoint;
+        self.subroutines.begin_phase();
+        self.temporaries.begin_phase();
+        self.varyings.begin_phase();
+        Ok(())
+    }
+
+    fn check_operand(&mut self, slot: Slot, operand: &Operand) -> Result<(), Flaw> {
+        let (file, mask) = (operand.file, operand.mask);
+        match slot {
+            Slot::Word | Slot::Own => Ok(()),
+            Slot::Out | Slot::OutDoubles | Slot::OutPerDouble | Slot::InOrNull if file == File::Null => {
+                operand.indices().map(|[]| ())
+            }
+            Slot::Out => self.write(operand, mask.count() > 0),
+            Slot::OutDoubles => self.write(operand, matches!(mask, Mask(0b0011 | 0b1100 | 0b1111))),
+            Slot::OutPerDouble => self.write(operand, matches!(mask.count(), 1 | 2)),
+            Slot::In | Slot::InOrNull => self.read(operand),
+            Slot::Interpolant => self.varyings.interpolate(operand),
+            Slot::Bound(Access::Samples) if file == File::Rasterizer && self.stage == Stage::Pixel => Ok(()),
+            Slot::Bound(access) => self.bindings.access(operand, access),
+            Slot::Stream => operand.require_file(&[File::Stream]).and(operand.number(STREAMS)).map(drop),
+        }
+    }
+
+    fn read(&mut self, operand: &Operand) -> Result<(), Flaw> {
+        match operand.file {
+            File::Immediate32 | File::Immediate64 => operand.indices().map(|[]| ()),
+            File::Temp | File::IndexableTemp => self.temporaries.access(operand, false),
+            File::ConstantBuffer | File::ImmediateConstants | File::This => self.bindings.read_constant(operand),
+            _ => self.varyings.access(operand, self.phase, &self.settings),
+        }
+    }
+
+    fn write(&mut self, operand: &Operand, mask_suits: bool) -> Result<(), Flaw> {
+        let file = operand.file;
+        match file {
+            File::Temp | File::IndexableTemp => self.temporaries.access(operand, true)?,
+            _ if varyings::is_output(file) => self.varyings.access(operand, self.phase, &self.settings)?,
+            _ => return Err(Flaw::WrongOperand(file)),
+        }
+        let is_vector = matches!(file, File::Temp | File::IndexableTemp | File::Output);
+        Flaw::WrongComponents(file).unless(mask_suits && (is_vector || operand.mask == Mask::X))
+    }
+
+    fn finish(&self) -> Result<(), Flaw> {
+        Flaw::OpenBlock.unless(self.blocks.are_closed())?;
+        self.settings.require_complete(self.stage)?;
+        self.varyings.finish(&self.settings)?;
+        self.temporaries.finish()?;
+        self.subroutines.finish()
+    }
+}

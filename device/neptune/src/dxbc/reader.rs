@@ -1,0 +1,56 @@
+//! Reads a part of a container, and knows where it is.
+
+use std::ops::Range;
+
+use super::flaw::{Flaw, Malformed};
+
+pub(super) const WORD: usize = size_of::<u32>();
+
+pub(super) fn bits(token: u32, range: Range<u32>) -> u32 {
+    token >> range.start & ((1 << range.len()) - 1)
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Reader<'a> {
+    pub(super) rest: &'a [u8],
+    /// From the container's start.
+    pub(super) offset: usize,
+}
+
+impl Reader<'_> {
+    pub(super) fn take(&mut self, size: usize) -> Result<Self, Flaw> {
+        let (taken, rest) = self.rest.split_at_checked(size).ok_or(Flaw::Truncated)?;
+        let offset = self.offset;
+        *self = Self { rest, offset: offset + size };
+        Ok(Self { rest: taken, offset })
+    }
+
+    pub(super) fn after(mut self, size: u32) -> Result<Self, Flaw> {
+        self.take(size as usize).map(|_| self)
+    }
+
+    pub(super) fn tag(&mut self) -> Result<[u8; WORD], Flaw> {
+        self.take(WORD)?.rest.try_into().map_err(|_| Flaw::Truncated)
+    }
+
+    pub(super) fn word(&mut self) -> Result<u32, Flaw> {
+        self.tag().map(u32::from_le_bytes)
+    }
+
+    /// Reads an opcode or operand token. Those that extend it hold modifiers and hints, which any value suits.
+    pub(super) fn token(&mut self) -> Result<u32, Flaw> {
+        const EXTENDED: u32 = 1 << 31;
+        let token = self.word()?;
+        let mut last = token;
+        while last & EXTENDED != 0 {
+            last = self.word()?;
+        }
+        Ok(token)
+    }
+
+    /// Reads one thing, and blames its start for any flaw.
+    pub(super) fn item<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T, Flaw>) -> Result<T, Malformed> {
+        let start = self.offset;
+        read(self).map_err(|flaw| flaw.at(start))
+    }
+}

@@ -1,0 +1,89 @@
+//! The declarations that set a stage up: its primitives, its control points and its threads.
+
+use std::collections::HashSet;
+
+use super::Stage;
+use super::flaw::{Flaw, Quantity};
+use super::instruction::Instruction;
+use super::opcode::Opcode;
+use super::program::Phase;
+
+pub(super) const MAX_CONTROL_POINTS: u32 = 32;
+const MAX_OUTPUT_VERTICES: u32 = 1024;
+const MAX_GEOMETRY_INSTANCES: u32 = 32;
+/// Each instance of a phase writes its own patch constant.
+const MAX_PHASE_INSTANCES: u32 = 128;
+const MAX_THREADS: u32 = 1024;
+const MAX_THREADS_DEEP: u32 = 64;
+
+#[derive(Default)]
+pub(super) struct Settings {
+    declared: HashSet<Opcode>,
+    /// Of the primitive or the patch.
+    pub(super) input_vertices: u32,
+    pub(super) output_control_points: u32,
+}
+
+impl Settings {
+    pub(super) fn declare(&mut self, instruction: &Instruction<'_>, phase: Phase) -> Result<(), Flaw> {
+        let (opcode, [x, y, z], field) = (instruction.opcode(), instruction.words, instruction.control(11..17));
+        let is_first = self.declared.insert(opcode);
+        match opcode {
+            Opcode::DclForkInstanceCount | Opcode::DclJoinInstanceCount => {
+                instruction.allowed_if(matches!(phase, Phase::Fork | Phase::Join))?;
+                Quantity::InstanceCount.require((1..=MAX_PHASE_INSTANCES).contains(&x))
+            }
+            // Each stream has one: points, a line strip or a triangle strip.
+            Opcode::DclOutputTopology => Quantity::Primitive.require(matches!(instruction.control(11..18), 1 | 3 | 5)),
+            Opcode::DclGlobalFlags | Opcode::DclStream | Opcode::DclMaxTessFactor => Ok(()),
+            _ if !is_first => Err(Flaw::Repeated(opcode)),
+            Opcode::DclInputPrimitive => vertices_of(field).map(|count| self.input_vertices = count),
+            Opcode::DclInputControlPointCount => control_points(field).map(|count| self.input_vertices = count),
+            Opcode::DclOutputControlPointCount => control_points(field).map(|count| self.output_control_points = count),
+            Opcode::DclMaxOutputVertexCount => Quantity::OutputVertexCount.require(x <= MAX_OUTPUT_VERTICES),
+            Opcode::DclGsInstanceCount => Quantity::InstanceCount.require((1..=MAX_GEOMETRY_INSTANCES).contains(&x)),
+            Opcode::DclTessDomain => Quantity::Tessellation.require((1..=3).contains(&field)),
+            Opcode::DclThreadGroup => {
+                let threads = x.saturating_mul(y).saturating_mul(z);
+                Quantity::ThreadGroupSize.require((1..=MAX_THREADS).contains(&threads) && z <= MAX_THREADS_DEEP)
+            }
+            // There are four kinds of partitioning, and four of output.
+            _ => Quantity::Tessellation.require((1..=4).contains(&field)),
+        }
+    }
+
+    /// The code of a stage cannot be compiled without these.
+    pub(super) fn require_complete(&self, stage: Stage) -> Result<(), Flaw> {
+        let needed: &[Opcode] = match stage {
+            Stage::Vertex | Stage::Pixel => &[],
+            Stage::Geometry => &[Opcode::DclInputPrimitive, Opcode::DclMaxOutputVertexCount],
+            Stage::Hull => &[
+                Opcode::DclInputControlPointCount,
+                Opcode::DclOutputControlPointCount,
+                Opcode::DclTessDomain,
+                Opcode::DclTessPartitioning,
+                Opcode::DclTessOutputPrimitive,
+            ],
+            Stage::Domain => &[Opcode::DclInputControlPointCount, Opcode::DclTessDomain],
+            Stage::Compute => &[Opcode::DclThreadGroup],
+        };
+        needed.iter().try_for_each(|&opcode| Flaw::Missing(opcode).unless(self.declared.contains(&opcode)))
+    }
+}
+
+fn control_points(count: u32) -> Result<u32, Flaw> {
+    Quantity::ControlPointCount.require(count <= MAX_CONTROL_POINTS).map(|()| count)
+}
+
+fn vertices_of(primitive: u32) -> Result<u32, Flaw> {
+    match primitive {
+        // A point, a line and a triangle.
+        1..=3 => Ok(primitive),
+        // The last two, with their neighbours.
+        6 => Ok(4),
+        7 => Ok(6),
+        // Patches.
+        8..=39 => Ok(primitive - 7),
+        _ => Err(Flaw::OutOfRange(Quantity::Primitive)),
+    }
+}

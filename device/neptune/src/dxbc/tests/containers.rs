@@ -1,0 +1,108 @@
+//! Chunks, signatures and stream output.
+
+use super::super::container::Part;
+use super::super::flaw::{Flaw, Quantity};
+use super::super::opcode::Opcode;
+use super::super::{Capture, Malformed, Stage, check_input_signature, check_shader, check_stream_output};
+use super::assemble::*;
+
+const NO_REGISTER: u32 = u32::MAX;
+
+fn flaw(result: Result<(), Malformed>) -> Option<Flaw> {
+    result.err().map(|malformed| malformed.flaw)
+}
+
+fn with_signatures(stage: Stage, inputs: Words, outputs: Words) -> Vec<u8> {
+    container(&[(b"ISGN", inputs), (b"OSGN", outputs), (b"SHEX", code(stage, &[]))])
+}
+
+#[test]
+fn a_refusal_says_what_and_where() {
+    let bytes = shader(Stage::Pixel, &[op(Opcode::Nop, &[]), op(Opcode::Else, &[])]);
+    assert_eq!(
+        check_shader(&bytes, Stage::Pixel).unwrap_err().to_string(),
+        "its shader is malformed at byte 200: Else is not allowed at this place, or in this stage"
+    );
+    assert_eq!(bytes[200], Opcode::Else as u8);
+}
+
+#[test]
+fn a_container_has_one_of_each_chunk_that_its_stage_needs() {
+    let check = |stage, chunks: &[_]| flaw(check_shader(&container(chunks), stage));
+    let [inputs, outputs] = [b"ISGN", b"OSG5"].map(|tag| (tag, signature(&[])));
+    let program = |stage| (b"SHEX", code(stage, &[]));
+    assert_eq!(flaw(check_shader(b"DXIL", Stage::Pixel)), Some(Flaw::NotDxbc));
+    assert_eq!(check(Stage::Pixel, &[]), Some(Flaw::MissingPart(Part::Code)));
+    assert_eq!(check(Stage::Pixel, &[program(Stage::Pixel)]), Some(Flaw::MissingPart(Part::Inputs)));
+    assert_eq!(check(Stage::Pixel, &[inputs.clone(), program(Stage::Pixel)]), Some(Flaw::MissingPart(Part::Outputs)));
+    let hull = [inputs.clone(), outputs.clone(), program(Stage::Hull)];
+    assert_eq!(check(Stage::Hull, &hull), Some(Flaw::MissingPart(Part::PatchConstants)));
+    let twice = [inputs.clone(), (b"ISG1", signature(&[]))];
+    assert_eq!(check(Stage::Pixel, &twice), Some(Flaw::RepeatedPart(Part::Inputs)));
+
+    let pixel = [inputs, outputs, (b"Aon9", vec![7]), program(Stage::Pixel)];
+    assert_eq!(check(Stage::Pixel, &pixel), None);
+    assert_eq!(check(Stage::Vertex, &pixel), Some(Flaw::WrongStage(Stage::Pixel)));
+    let group = op(Opcode::DclThreadGroup, &[vec![1, 1, 1]]);
+    assert_eq!(check(Stage::Compute, &[(b"SHEX", code(Stage::Compute, &[group]))]), None);
+}
+
+#[test]
+fn code_has_a_known_version_and_a_length_within_its_chunk() {
+    for (header, expected) in [
+        ([0x50, 1], Flaw::OutOfRange(Quantity::Length)),
+        ([0x50, 3], Flaw::Truncated),
+        ([0x51, 2], Flaw::OutOfRange(Quantity::ShaderModel)),
+        ([0x6_0050, 2], Flaw::OutOfRange(Quantity::ShaderModel)),
+    ] {
+        assert_eq!(flaw(check_shader(&container(&[(b"SHEX", header.to_vec())]), Stage::Pixel)), Some(expected));
+    }
+}
+
+#[test]
+fn a_signature_has_names_that_end_and_fields_in_range() {
+    let check = |signature| flaw(check_input_signature(&container(&[(b"ISGN", signature)])));
+    let changed = |at: usize, word| {
+        let mut words = signature(&[[0, 3, 31, 0xf]]);
+        words[at] = word;
+        check(words)
+    };
+    assert_eq!(changed(0, 1), None);
+    assert_eq!(changed(0, 2), Some(Flaw::Truncated));
+    assert_eq!(changed(0, 513), Some(Flaw::OutOfRange(Quantity::ElementCount)));
+    assert_eq!(changed(2, 36), Some(Flaw::EndlessName));
+    assert_eq!(changed(8, u32::MAX), Some(Flaw::EndlessName));
+    assert_eq!(changed(5, 4), Some(Flaw::OutOfRange(Quantity::ComponentType)));
+    assert_eq!(changed(6, 32), Some(Flaw::OutOfRange(Quantity::ElementRegister)));
+    assert_eq!(changed(6, NO_REGISTER), Some(Flaw::OutOfRange(Quantity::ElementRegister)));
+    let distances = [[2, 3, 0, 0xf], [3, 3, 1, 0xf], [2, 3, 2, 1]];
+    assert_eq!(check(signature(&distances[..2])), None);
+    assert_eq!(check(signature(&distances)), Some(Flaw::OutOfRange(Quantity::ClipAndCullDistances)));
+
+    let wide = |stream| container(&[(b"ISG1", vec![1, 8, stream, 40, 0, 0, 3, 0, 0xf, 1, b'A'.into()])]);
+    assert_eq!(flaw(check_input_signature(&wide(3))), None);
+    assert_eq!(flaw(check_input_signature(&wide(4))), Some(Flaw::OutOfRange(Quantity::Stream)));
+}
+
+#[test]
+fn depth_has_no_register_but_what_dxvk_copies_has() {
+    let check =
+        |stage, element| flaw(check_shader(&with_signatures(stage, signature(&[]), signature(&[element])), stage));
+    let refused = Some(Flaw::OutOfRange(Quantity::ElementRegister));
+    assert_eq!(check(Stage::Pixel, [0, 3, NO_REGISTER, 1]), None);
+    assert_eq!(check(Stage::Pixel, [2, 3, NO_REGISTER, 1]), refused);
+    assert_eq!(check(Stage::Vertex, [0, 3, NO_REGISTER, 1]), refused);
+}
+
+#[test]
+fn stream_output_stays_within_a_register_of_the_last_stage() {
+    let check = |stage, name, component_count| {
+        let bytes = with_signatures(stage, signature(&[]), signature(&[[0, 3, 0, 0b1100]]));
+        flaw(check_stream_output(&bytes, &[Capture { stream: 0, name, index: 0, first_component: 0, component_count }]))
+    };
+    assert_eq!(check(Stage::Vertex, b"a", 2), None);
+    assert_eq!(check(Stage::Domain, b"other", 4), None);
+    assert_eq!(check(Stage::Vertex, b"a", 3), Some(Flaw::CapturePastRegister));
+    assert_eq!(check(Stage::Pixel, b"a", 2), Some(Flaw::WrongStage(Stage::Pixel)));
+    assert_eq!(check(Stage::Geometry, b"a", 2), Some(Flaw::Missing(Opcode::DclInputPrimitive)));
+}
