@@ -78,8 +78,8 @@ impl Bench {
         result.check().map(|()| id)
     }
 
-    /// Returns once the GPU has run it.
-    pub(super) fn run(&mut self, stage: Stage, shader: ObjectId) {
+    /// Returns once the GPU has run it over `count` primitives or groups. With none, it is still compiled.
+    pub(super) fn run(&mut self, stage: Stage, shader: ObjectId, count: u32) {
         let tessellates = matches!(stage, Stage::Hull | Stage::Domain);
         let mut shaders = self.neighbours;
         shaders[stage as usize] = shader;
@@ -96,10 +96,15 @@ impl Bench {
         device.run(&context::CSSetShader { compute_shader: Id::new(compute), ..Default::default() }).unwrap();
         device.run(&context::IASetPrimitiveTopology { topology }).unwrap();
         if stage == Stage::Compute {
-            let one = context::Dispatch { thread_group_count_x: 1, thread_group_count_y: 1, thread_group_count_z: 1 };
-            device.run(&one).unwrap();
+            device
+                .run(&context::Dispatch {
+                    thread_group_count_x: count,
+                    thread_group_count_y: 1,
+                    thread_group_count_z: 1,
+                })
+                .unwrap();
         } else {
-            self.canvas.draw();
+            device.run(&context::Draw { vertex_count: 3 * count, start_vertex_location: 0 }).unwrap();
         }
         self.canvas.pixels();
     }

@@ -56,9 +56,10 @@ fn fuzz_shaders() {
         let (stage, entry_count) = if streams { (Stage::Geometry, rng.u8(1..4)) } else { (shader.stage(), 0) };
         let entries: Vec<_> = (0..entry_count).map(|_| some_entry(rng)).collect();
         match bench.create(stage, shader.container().as_bytes(), &entries) {
-            Ok(shader) => {
+            Ok(id) => {
                 accepted += 1;
-                bench.run(stage, shader);
+                // No check can tell whether a loop ends.
+                bench.run(stage, id, if shader.has_loop() { 0 } else { 1 });
             }
             Err(result) => assert_eq!(result, HResult::INVALID_ARG),
         }
@@ -79,7 +80,7 @@ fn sound_shaders_run_in_their_own_stage_only() {
         assert_eq!(bench.create(other, original.as_bytes(), &[]), Err(HResult::INVALID_ARG));
         bench.create(stage, original.as_bytes(), &[]).unwrap();
         let shader = bench.create(stage, bare.as_bytes(), &[]).unwrap();
-        bench.run(stage, shader);
+        bench.run(stage, shader, 1);
     }
 }
 

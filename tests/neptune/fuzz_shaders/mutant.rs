@@ -7,6 +7,7 @@ use super::hash::seal;
 const HEADER_WORDS: usize = 8;
 const OPCODE: u32 = 0x7ff;
 const OPCODE_COUNT: u32 = 235;
+const LOOP: u32 = 48;
 const CUSTOM_DATA: u32 = 53;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,6 +63,10 @@ impl Mutant {
     pub(super) fn stage(&self) -> Stage {
         use Stage::*;
         [Pixel, Vertex, Geometry, Hull, Domain, Compute][self.version as usize >> 16]
+    }
+
+    pub(super) fn has_loop(&self) -> bool {
+        self.instructions.iter().any(|instruction| instruction[0] & OPCODE == LOOP)
     }
 
     pub(super) fn mutate(&mut self, rng: &mut Rng, donor: &Self) {

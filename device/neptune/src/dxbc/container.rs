@@ -12,7 +12,10 @@ pub(super) enum Part {
     Inputs,
     Outputs,
     PatchConstants,
+    Classes,
 }
+
+const PARTS: usize = Part::Classes as usize + 1;
 
 #[derive(Clone, Copy)]
 pub(super) struct Chunk<'a> {
@@ -27,13 +30,14 @@ impl Chunk<'_> {
             b"ISGN" | b"ISG1" => Some(Part::Inputs),
             b"OSGN" | b"OSG1" | b"OSG5" => Some(Part::Outputs),
             b"PCSG" | b"PSG1" => Some(Part::PatchConstants),
+            b"IFCE" => Some(Part::Classes),
             _ => None,
         }
     }
 }
 
 /// A chunk for each [`Part`].
-pub(super) struct Container<'a>([Option<Chunk<'a>>; 4]);
+pub(super) struct Container<'a>([Option<Chunk<'a>>; PARTS]);
 
 impl<'a> Container<'a> {
     pub(super) fn read(bytes: &'a [u8]) -> Result<Self, Malformed> {
@@ -45,13 +49,13 @@ impl<'a> Container<'a> {
             let count = header.word()?;
             header.take(count as usize * WORD)
         })?;
-        let mut parts = [None; 4];
+        let mut parts = [None; PARTS];
         while !table.rest.is_empty() {
             table.item(|table| whole.after(table.word()?))?.item(|reader| {
                 let (tag, size) = (reader.tag()?, reader.word()?);
                 let chunk = Chunk { tag, body: reader.take(size as usize)? };
-                // Versions of DXVK differ in which of two they would take.
                 let Some(part) = chunk.part() else { return Ok(()) };
+                // Versions of DXVK differ in which of two they would take.
                 Flaw::RepeatedPart(part).unless(parts[part as usize].replace(chunk).is_none())
             })?;
         }

@@ -23,13 +23,13 @@ pub(super) enum Flaw {
     MissingPart(Part),
     #[error("there is a second chunk of {0:?}")]
     RepeatedPart(Part),
-    #[error("a semantic's name does not end")]
+    #[error("a name does not end")]
     EndlessName,
     #[error("{0:?} is out of range")]
     OutOfRange(Quantity),
     #[error("it is a {0:?} shader, which this call does not take")]
     WrongStage(Stage),
-    #[error("opcode {0} is unknown")]
+    #[error("opcode {0} is unknown, or is for tiled resources or debuggers")]
     UnknownOpcode(u32),
     #[error("{0:?} is not allowed at this place, or in this stage")]
     Misplaced(Opcode),
@@ -55,6 +55,8 @@ pub(super) enum Flaw {
     WrongResource(File, u32),
     #[error("indexable temporary {0} is never written, which DXVK 2 does not survive")]
     NeverWritten(u32),
+    #[error("output {0} has components that its signature lacks")]
+    OutsideSignature(u32),
     #[error("a block is still open")]
     OpenBlock,
     #[error("stream output takes components that the register lacks")]
@@ -65,6 +67,7 @@ pub(super) enum Flaw {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Quantity {
     CallDepth,
+    ClassCount,
     ClipAndCullDistances,
     ComponentType,
     ConstantBufferSize,

@@ -14,6 +14,7 @@ mod signature;
 
 // Rules. `program` takes each instruction to those that it concerns.
 mod bindings;
+mod classes;
 mod flow;
 mod program;
 mod settings;

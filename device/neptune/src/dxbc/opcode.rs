@@ -16,7 +16,6 @@ pub(super) enum Slot {
     OutPerDouble,
     /// A register or immediate that is read.
     In,
-    InOrNull,
     /// An input, which is interpolated anew.
     Interpolant,
     /// A sampler, a resource or shared memory.
@@ -68,7 +67,9 @@ macro_rules! forms {
             pub(super) fn of(number: u32) -> Option<Self> {
                 use {Access::*, Slot::*};
                 Some(match number {
-                    $($($number => Self { opcode: Opcode::$name, class: Class::$class, stages: $stages, slots: &$slots },)+)*
+                    $($($number => {
+                        Self { opcode: Opcode::$name, class: Class::$class, stages: $stages, slots: &$slots }
+                    })+)*
                     _ => return None,
                 })
             }
@@ -76,16 +77,16 @@ macro_rules! forms {
     };
 }
 
-// A name that ends in `Status` is the form that also says whether the tiles that it read are mapped.
+// Left out are those for tiled resources (219 to 234), which we do not offer and lavapipe crashes on, and those for
+// debuggers (207 and 208), which DXVK 3 aborts on.
 forms! {
     Inert, ANY, []: CustomData = 53, Nop = 58;
 
-    Operation, ANY, []: Sync = 190, Abort = 207, DebugBreak = 208;
+    Operation, ANY, []: Sync = 190;
     Operation, ANY, [Out, In]:
         Exp = 25, Frc = 26, FtoI = 27, FtoU = 28, INeg = 40, ItoF = 43, Log = 47, Mov = 54, Not = 59, RoundNe = 64,
         RoundNi = 65, RoundPi = 66, RoundZ = 67, Rsq = 68, Sqrt = 75, UtoF = 86, Rcp = 129, F32toF16 = 130,
-        F16toF32 = 131, CountBits = 134, FirstBitHi = 135, FirstBitLo = 136, FirstBitShi = 137, BfRev = 141,
-        CheckAccessFullyMapped = 234;
+        F16toF32 = 131, CountBits = 134, FirstBitHi = 135, FirstBitLo = 136, FirstBitShi = 137, BfRev = 141;
     Operation, ANY, [Out, In, In]:
         Add = 0, And = 1, Div = 14, Dp2 = 15, Dp3 = 16, Dp4 = 17, Eq = 24, Ge = 29, IAdd = 30, IEq = 32, IGe = 33,
         ILt = 34, IMax = 36, IMin = 37, INe = 39, IShl = 41, IShr = 42, Lt = 49, Min = 51, Max = 52, Mul = 56, Ne = 57,
@@ -113,38 +114,24 @@ forms! {
 
     Operation, PIXEL, [Out, In, Bound(Filter), Bound(Sampler)]: Sample = 69, Lod = 108;
     Operation, PIXEL, [Out, In, Bound(Filter), Bound(Sampler), In]: SampleC = 70, SampleB = 74;
-    Operation, PIXEL, [Out, Out, In, Bound(Filter), Bound(Sampler), InOrNull]: SampleStatus = 230;
-    Operation, PIXEL, [Out, Out, In, Bound(Filter), Bound(Sampler), In, InOrNull]:
-        SampleBStatus = 231, SampleCStatus = 233;
     Operation, ANY, [Out, In, Bound(Filter), Bound(Sampler), In]: SampleCLz = 71, SampleL = 72;
-    Operation, ANY, [Out, Out, In, Bound(Filter), Bound(Sampler), In]: SampleLStatus = 228, SampleCLzStatus = 229;
     Operation, ANY, [Out, In, Bound(Filter), Bound(Sampler), In, In]: SampleD = 73;
-    Operation, ANY, [Out, Out, In, Bound(Filter), Bound(Sampler), In, In, InOrNull]: SampleDStatus = 232;
     Operation, ANY, [Out, In, Bound(Gather), Bound(Sampler)]: Gather4 = 109;
-    Operation, ANY, [Out, Out, In, Bound(Gather), Bound(Sampler)]: Gather4Status = 219;
     Operation, ANY, [Out, In, Bound(Gather), Bound(Sampler), In]: Gather4C = 126;
-    Operation, ANY, [Out, Out, In, Bound(Gather), Bound(Sampler), In]: Gather4CStatus = 220;
     Operation, ANY, [Out, In, In, Bound(Gather), Bound(Sampler)]: Gather4Po = 127;
-    Operation, ANY, [Out, Out, In, In, Bound(Gather), Bound(Sampler)]: Gather4PoStatus = 221;
     Operation, ANY, [Out, In, In, Bound(Gather), Bound(Sampler), In]: Gather4PoC = 128;
-    Operation, ANY, [Out, Out, In, In, Bound(Gather), Bound(Sampler), In]: Gather4PoCStatus = 222;
     Operation, ANY, [Out, In, Bound(Load)]: Ld = 45;
-    Operation, ANY, [Out, Out, In, Bound(Load)]: LdStatus = 223;
     Operation, ANY, [Out, In, Bound(LoadSample), In]: LdMs = 46;
-    Operation, ANY, [Out, Out, In, Bound(LoadSample), In]: LdMsStatus = 224;
     Operation, ANY, [Out, In, Bound(TextureSize)]: ResInfo = 61;
     Operation, ANY, [Out, Bound(BufferSize)]: BufInfo = 121;
     Operation, ANY, [Out, Bound(Samples)]: SampleInfo = 111;
     Operation, ANY, [Out, Bound(Samples), In]: SamplePos = 110;
 
     Operation, ANY, [Out, In, Bound(TypedUav)]: LdUavTyped = 163;
-    Operation, ANY, [Out, Out, In, Bound(TypedUav)]: LdUavTypedStatus = 225;
     Operation, ANY, [Bound(TypedUav), In, In]: StoreUavTyped = 164;
     Operation, ANY, [Out, In, Bound(LoadRaw)]: LdRaw = 165;
-    Operation, ANY, [Out, Out, In, Bound(LoadRaw)]: LdRawStatus = 226;
     Operation, ANY, [Bound(StoreRaw), In, In]: StoreRaw = 166;
     Operation, ANY, [Out, In, In, Bound(LoadStructured)]: LdStructured = 167;
-    Operation, ANY, [Out, Out, In, In, Bound(LoadStructured)]: LdStructuredStatus = 227;
     Operation, ANY, [Bound(StoreStructured), In, In, In]: StoreStructured = 168;
     Operation, ANY, [Bound(Atomic), In, In]:
         AtomicAnd = 169, AtomicOr = 170, AtomicXor = 171, AtomicIAdd = 173, AtomicIMax = 174, AtomicIMin = 175,

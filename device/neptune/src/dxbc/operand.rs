@@ -32,7 +32,7 @@ files! {
     ForkInstanceId = 23, JoinInstanceId = 24, InputControlPoint = 25, OutputControlPoint = 26, PatchConstant = 27,
     DomainPoint = 28, This = 29, Uav = 30, SharedMemory = 31, ThreadId = 32, GroupId = 33, ThreadIdInGroup = 34,
     InputCoverage = 35, ThreadIndexInGroup = 36, GsInstanceId = 37, DepthGreaterEqual = 38, DepthLessEqual = 39,
-    CycleCounter = 40, StencilRef = 41, InnerCoverage = 42,
+    StencilRef = 41, InnerCoverage = 42,
 }
 
 /// Some of a register's four components, with x in the lowest bit.
@@ -48,6 +48,11 @@ impl Mask {
 
     pub(super) fn count(self) -> u32 {
         self.0.count_ones()
+    }
+
+    /// Up to its last component.
+    pub(super) fn width(self) -> u32 {
+        u32::BITS - self.0.leading_zeros()
     }
 
     pub(super) fn contains(self, other: Self) -> bool {

@@ -2,6 +2,7 @@
 
 use super::Stage;
 use super::bindings::{Access, Bindings};
+use super::classes;
 use super::container::{Container, Part};
 use super::flaw::{Flaw, Malformed, Quantity};
 use super::flow::Blocks;
@@ -28,6 +29,7 @@ pub(super) struct Code<'a> {
 
 impl<'a> Code<'a> {
     pub(super) fn read(container: &Container<'a>) -> Result<Self, Malformed> {
+        container.part(Part::Classes).map_or(Ok(()), |chunk| classes::check(chunk.body))?;
         container.part(Part::Code)?.body.item(|reader| {
             let (offset, version, length) = (reader.offset, reader.word()?, reader.word()?);
             let stage = Stage::ALL.get(bits(version, 16..32) as usize);
@@ -113,7 +115,7 @@ impl Program {
             Class::Phase => self.begin_phase(instruction),
             Class::Binding => self.bindings.declare(instruction),
             Class::Function => self.subroutines.declare(instruction),
-            Class::Setting => self.settings.declare(instruction, self.phase),
+            Class::Setting => self.settings.declare(instruction, self.stage, self.phase),
             Class::Temporary => self.temporaries.declare(instruction),
             Class::Varying => self.varyings.declare(instruction, self.phase),
         }
@@ -165,13 +167,11 @@ impl Program {
         let (file, mask) = (operand.file, operand.mask);
         match slot {
             Slot::Word | Slot::Own => Ok(()),
-            Slot::Out | Slot::OutDoubles | Slot::OutPerDouble | Slot::InOrNull if file == File::Null => {
-                operand.indices().map(|[]| ())
-            }
+            Slot::Out | Slot::OutDoubles | Slot::OutPerDouble if file == File::Null => operand.indices().map(|[]| ()),
             Slot::Out => self.write(operand, mask.count() > 0),
             Slot::OutDoubles => self.write(operand, matches!(mask, Mask(0b0011 | 0b1100 | 0b1111))),
             Slot::OutPerDouble => self.write(operand, matches!(mask.count(), 1 | 2)),
-            Slot::In | Slot::InOrNull => self.read(operand),
+            Slot::In => self.read(operand),
             Slot::Interpolant => self.varyings.interpolate(operand),
             Slot::Bound(Access::Samples) if file == File::Rasterizer && self.stage == Stage::Pixel => Ok(()),
             Slot::Bound(access) => self.bindings.access(operand, access),
@@ -192,7 +192,7 @@ impl Program {
         let file = operand.file;
         match file {
             File::Temp | File::IndexableTemp => self.temporaries.access(operand, true)?,
-            _ if varyings::is_output(file) => self.varyings.access(operand, self.phase, &self.settings)?,
+            _ if varyings::is_output(file) => self.varyings.write(operand, self.phase, &self.settings)?,
             _ => return Err(Flaw::WrongOperand(file)),
         }
         let is_vector = matches!(file, File::Temp | File::IndexableTemp | File::Output);
@@ -202,6 +202,10 @@ impl Program {
     fn finish(&self) -> Result<(), Flaw> {
         Flaw::OpenBlock.unless(self.blocks.are_closed())?;
         self.settings.require_complete(self.stage)?;
+        if self.stage == Stage::Hull && !self.has_control_point_phase {
+            let Settings { input_vertices, output_control_points, .. } = self.settings;
+            Quantity::ControlPointCount.require([0, input_vertices].contains(&output_control_points))?;
+        }
         self.varyings.finish(&self.settings)?;
         self.temporaries.finish()?;
         self.subroutines.finish()

@@ -5,6 +5,8 @@ use std::ops::Range;
 use super::flaw::{Flaw, Malformed};
 
 pub(super) const WORD: usize = size_of::<u32>();
+/// The format has no limit, but DXVK copies a name for each record that shares it.
+const MAX_NAME_SIZE: usize = 4096;
 
 pub(super) fn bits(token: u32, range: Range<u32>) -> u32 {
     token >> range.start & ((1 << range.len()) - 1)
@@ -17,7 +19,7 @@ pub(super) struct Reader<'a> {
     pub(super) offset: usize,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
     pub(super) fn take(&mut self, size: usize) -> Result<Self, Flaw> {
         let (taken, rest) = self.rest.split_at_checked(size).ok_or(Flaw::Truncated)?;
         let offset = self.offset;
@@ -27,6 +29,12 @@ impl Reader<'_> {
 
     pub(super) fn after(mut self, size: u32) -> Result<Self, Flaw> {
         self.take(size as usize).map(|_| self)
+    }
+
+    pub(super) fn name_at(self, offset: u32) -> Result<&'a [u8], Flaw> {
+        let text = self.after(offset)?.rest;
+        let size = text.iter().take(MAX_NAME_SIZE).position(|&byte| byte == 0);
+        size.map(|size| &text[..size]).ok_or(Flaw::EndlessName)
     }
 
     pub(super) fn tag(&mut self) -> Result<[u8; WORD], Flaw> {

@@ -8,11 +8,12 @@ use super::instruction::Instruction;
 use super::opcode::Opcode;
 use super::program::Phase;
 
-pub(super) const MAX_CONTROL_POINTS: u32 = 32;
+const MAX_CONTROL_POINTS: u32 = 32;
 const MAX_OUTPUT_VERTICES: u32 = 1024;
 const MAX_GEOMETRY_INSTANCES: u32 = 32;
 /// Each instance of a phase writes its own patch constant.
 const MAX_PHASE_INSTANCES: u32 = 128;
+const EARLY_DEPTH: u32 = 1 << 2;
 const MAX_THREADS: u32 = 1024;
 const MAX_THREADS_DEEP: u32 = 64;
 
@@ -25,7 +26,7 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub(super) fn declare(&mut self, instruction: &Instruction<'_>, phase: Phase) -> Result<(), Flaw> {
+    pub(super) fn declare(&mut self, instruction: &Instruction<'_>, stage: Stage, phase: Phase) -> Result<(), Flaw> {
         let (opcode, [x, y, z], field) = (instruction.opcode(), instruction.words, instruction.control(11..17));
         let is_first = self.declared.insert(opcode);
         match opcode {
@@ -35,7 +36,8 @@ impl Settings {
             }
             // Each stream has one: points, a line strip or a triangle strip.
             Opcode::DclOutputTopology => Quantity::Primitive.require(matches!(instruction.control(11..18), 1 | 3 | 5)),
-            Opcode::DclGlobalFlags | Opcode::DclStream | Opcode::DclMaxTessFactor => Ok(()),
+            Opcode::DclGlobalFlags => instruction.allowed_if(stage == Stage::Pixel || field & EARLY_DEPTH == 0),
+            Opcode::DclStream | Opcode::DclMaxTessFactor => Ok(()),
             _ if !is_first => Err(Flaw::Repeated(opcode)),
             Opcode::DclInputPrimitive => vertices_of(field).map(|count| self.input_vertices = count),
             Opcode::DclInputControlPointCount => control_points(field).map(|count| self.input_vertices = count),
@@ -56,7 +58,7 @@ impl Settings {
     pub(super) fn require_complete(&self, stage: Stage) -> Result<(), Flaw> {
         let needed: &[Opcode] = match stage {
             Stage::Vertex | Stage::Pixel => &[],
-            Stage::Geometry => &[Opcode::DclInputPrimitive, Opcode::DclMaxOutputVertexCount],
+            Stage::Geometry => &[Opcode::DclInputPrimitive, Opcode::DclOutputTopology, Opcode::DclMaxOutputVertexCount],
             Stage::Hull => &[
                 Opcode::DclInputControlPointCount,
                 Opcode::DclOutputControlPointCount,

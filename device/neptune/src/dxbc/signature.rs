@@ -11,8 +11,6 @@ pub(super) const REGISTERS: u32 = 32;
 pub(super) const STREAMS: u32 = 4;
 /// One for each component of each stream.
 const MAX_ELEMENTS: u32 = STREAMS * REGISTERS * 4;
-/// The format has no limit, but DXVK copies a name for each element that shares it.
-const MAX_NAME_SIZE: usize = 4096;
 /// For depth, coverage and the like, which have registers of their own.
 const NO_REGISTER: u32 = u32::MAX;
 const LAST_COMPONENT_TYPE: u32 = 3;
@@ -34,8 +32,7 @@ impl<'a> Element<'a> {
         let (has_stream, has_precision) = (matches!(chunk.tag, [.., b'1' | b'5']), matches!(chunk.tag, [.., b'1']));
         let offset = reader.offset;
         let stream = if has_stream { reader.word()? } else { 0 };
-        let text = chunk.body.after(reader.word()?)?.rest;
-        let name_size = text.iter().take(MAX_NAME_SIZE).position(|&byte| byte == 0).ok_or(Flaw::EndlessName)?;
+        let name = chunk.body.name_at(reader.word()?)?;
         let (index, system_value, component_type) = (reader.word()?, reader.word()?, reader.word()?);
         let (register, mask) = (Some(reader.word()?).filter(|&it| it != NO_REGISTER), Mask::new(reader.word()?));
         if has_precision {
@@ -45,7 +42,7 @@ impl<'a> Element<'a> {
         Quantity::Stream.require(stream < STREAMS)?;
         Quantity::ComponentType.require(component_type <= LAST_COMPONENT_TYPE)?;
         Quantity::ElementRegister.require(register.map_or(!is_distance, |register| register < REGISTERS))?;
-        Ok(Self { offset, stream, name: &text[..name_size], index, register, mask, is_distance })
+        Ok(Self { offset, stream, name, index, register, mask, is_distance })
     }
 }
 
@@ -75,6 +72,15 @@ impl<'a> Signature<'a> {
             Some(element) => Err(Flaw::OutOfRange(Quantity::ElementRegister).at(element.offset)),
             None => Ok(()),
         }
+    }
+
+    /// The components of each register, in any stream.
+    pub(super) fn masks(&self) -> [Option<Mask>; REGISTERS as usize] {
+        let mut masks = [None::<Mask>; REGISTERS as usize];
+        for (register, mask) in self.0.iter().filter_map(|element| Some((element.register?, element.mask))) {
+            masks[register as usize].get_or_insert_default().0 |= mask.0;
+        }
+        masks
     }
 
     /// One more than the highest register.

@@ -19,15 +19,17 @@ impl Capture<'_> {
     }
 
     /// One of Triton's may run on into the next element of the register.
-    fn fits(&self, element: &Element<'_>) -> bool {
-        element.mask.0.trailing_zeros() + u32::from(self.first_component) + u32::from(self.component_count) <= 4
+    fn fits(&self, element: &Element<'_>, outputs: &Signature<'_>) -> bool {
+        let register = element.register.and_then(|register| outputs.masks()[register as usize]).unwrap_or_default();
+        element.mask.0.trailing_zeros() + u32::from(self.first_component) + u32::from(self.component_count)
+            <= register.width()
     }
 }
 
 /// DXVK leaves a gap for a name that the signature lacks.
 pub(super) fn check(captures: &[Capture<'_>], outputs: &Signature<'_>) -> Result<(), Malformed> {
     captures.iter().try_for_each(|capture| match outputs.0.iter().find(|element| capture.names(element)) {
-        Some(element) if !capture.fits(element) => Err(Flaw::CapturePastRegister.at(element.offset)),
+        Some(element) if !capture.fits(element, outputs) => Err(Flaw::CapturePastRegister.at(element.offset)),
         _ => Ok(()),
     })
 }

@@ -14,7 +14,7 @@ const MAX_CALL_DEPTH: u32 = 32;
 const MAX_INLINED: u64 = 1 << 20;
 /// For labels, bodies and tables alike. DXVK 3 keeps arrays that reach to the highest.
 const MAX_NUMBER: u32 = 1 << 16;
-const INTERFACE_SLOTS: u32 = 253;
+pub(super) const INTERFACE_SLOTS: u32 = 253;
 
 /// A label, or the body of a class's method.
 type Name = (File, u32);

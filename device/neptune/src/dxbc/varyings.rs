@@ -24,6 +24,7 @@ pub(super) struct Varyings {
     input_extent: u32,
     output_extent: u32,
     patch_extent: u32,
+    output_signature: [Option<Mask>; REGISTERS as usize],
     /// The components that are declared, in any phase or stream.
     inputs: [Mask; REGISTERS as usize],
     outputs: [Mask; REGISTERS as usize],
@@ -60,6 +61,7 @@ impl Varyings {
             input_extent: signatures.inputs.extent(),
             output_extent: signatures.outputs.extent(),
             patch_extent: signatures.patch_constants.extent(),
+            output_signature: signatures.outputs.masks(),
             inputs: Default::default(),
             outputs: Default::default(),
             input_vertices: None,
@@ -105,7 +107,6 @@ impl Varyings {
             ForkInstanceId | JoinInstanceId => matches!(phase, Phase::Fork | Phase::Join),
             DomainPoint => self.stage == Stage::Domain,
             ThreadId | GroupId | ThreadIdInGroup | ThreadIndexInGroup => self.stage == Stage::Compute,
-            CycleCounter => true,
             _ => false,
         }
     }
@@ -132,7 +133,10 @@ impl Varyings {
         let most_components = if system_value < FIRST_SCALAR_SYSTEM_VALUE { 4 } else { 1 };
         Flaw::WrongComponents(file).unless((1..=most_components).contains(&operand.mask.count()))?;
         match file {
-            File::Output => self.outputs[register].0 |= operand.mask.0,
+            File::Output => {
+                self.outputs[register].0 |= operand.mask.0;
+                self.require_in_signature(operand)?;
+            }
             File::Input | File::InputControlPoint => {
                 self.inputs[register].0 |= operand.mask.0;
                 if let Some(vertices) = vertex {
@@ -167,6 +171,19 @@ impl Varyings {
             _ => true,
         };
         Flaw::Undeclared(file, register.offset).unless(exists)
+    }
+
+    pub(super) fn write(&self, operand: &Operand, phase: Phase, settings: &Settings) -> Result<(), Flaw> {
+        self.access(operand, phase, settings)?;
+        if operand.file == File::Output { self.require_in_signature(operand) } else { Ok(()) }
+    }
+
+    /// Outside a hull shader, DXVK makes an output only as wide as its signature says, if that has it.
+    fn require_in_signature(&self, output: &Operand) -> Result<(), Flaw> {
+        let [register] = output.indices()?;
+        let mask = self.output_signature.get(register.offset as usize).copied().flatten();
+        let fits = self.stage == Stage::Hull || register.is_relative || mask.is_none_or(|it| it.contains(output.mask));
+        Flaw::OutsideSignature(register.offset).unless(fits)
     }
 
     pub(super) fn interpolate(&self, operand: &Operand) -> Result<(), Flaw> {

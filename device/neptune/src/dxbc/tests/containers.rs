@@ -3,6 +3,7 @@
 use super::super::container::Part;
 use super::super::flaw::{Flaw, Quantity};
 use super::super::opcode::Opcode;
+use super::super::operand::File;
 use super::super::{Capture, Malformed, Stage, check_input_signature, check_shader, check_stream_output};
 use super::assemble::*;
 
@@ -97,7 +98,7 @@ fn depth_has_no_register_but_what_dxvk_copies_has() {
 #[test]
 fn stream_output_stays_within_a_register_of_the_last_stage() {
     let check = |stage, name, component_count| {
-        let bytes = with_signatures(stage, signature(&[]), signature(&[[0, 3, 0, 0b1100]]));
+        let bytes = with_signatures(stage, signature(&[]), signature(&[[0, 3, 0, 0b0110]]));
         flaw(check_stream_output(&bytes, &[Capture { stream: 0, name, index: 0, first_component: 0, component_count }]))
     };
     assert_eq!(check(Stage::Vertex, b"a", 2), None);
@@ -105,4 +106,30 @@ fn stream_output_stays_within_a_register_of_the_last_stage() {
     assert_eq!(check(Stage::Vertex, b"a", 3), Some(Flaw::CapturePastRegister));
     assert_eq!(check(Stage::Pixel, b"a", 2), Some(Flaw::WrongStage(Stage::Pixel)));
     assert_eq!(check(Stage::Geometry, b"a", 2), Some(Flaw::Missing(Opcode::DclInputPrimitive)));
+}
+
+#[test]
+fn an_output_has_only_the_components_of_its_signature() {
+    let check = |declared, written| {
+        let output = |mask| masked(File::Output, &[0], mask);
+        let code = code(Stage::Vertex, &[op(Opcode::DclOutput, &[output(declared)]), store(output(written))]);
+        let chunks = [(b"ISGN", signature(&[])), (b"OSGN", signature(&[[0, 3, 0, 1], [0, 3, 0, 2]])), (b"SHEX", code)];
+        flaw(check_shader(&container(&chunks), Stage::Vertex))
+    };
+    assert_eq!(check(0b11, 0b11), None);
+    assert_eq!(check(0b111, 0b11), Some(Flaw::OutsideSignature(0)));
+    assert_eq!(check(0b11, 0b100), Some(Flaw::OutsideSignature(0)));
+}
+
+#[test]
+fn the_counts_of_classes_are_bounded() {
+    let check = |types, types_in_slot| {
+        let classes = vec![0, types, 1, 1, 0, 28, 40, 0, 0, 0, 1, types_in_slot, 0, 0];
+        let code = code(Stage::Compute, &[op(Opcode::DclThreadGroup, &[vec![1, 1, 1]])]);
+        flaw(check_shader(&container(&[(b"IFCE", classes), (b"SHEX", code)]), Stage::Compute))
+    };
+    assert_eq!(check(1, 1), None);
+    assert_eq!(check(3, 1), Some(Flaw::Truncated));
+    assert_eq!(check(4097, 1), Some(Flaw::OutOfRange(Quantity::ClassCount)));
+    assert_eq!(check(1, 4097), Some(Flaw::OutOfRange(Quantity::ClassCount)));
 }

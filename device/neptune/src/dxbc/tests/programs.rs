@@ -47,7 +47,9 @@ fn refuses(stage: Stage, instructions: &[Words], flaw: Flaw) {
 #[test]
 fn an_instruction_is_known_and_holds_its_operands() {
     accepts(Pixel, &[op(Mov, &[temp(), temp(), vec![0]])]);
-    refuses(Pixel, &[vec![1 << 24 | 107]], UnknownOpcode(107));
+    for number in [107, 208, 234, 235] {
+        refuses(Pixel, &[vec![1 << 24 | number]], UnknownOpcode(number));
+    }
     refuses(Pixel, &[vec![Nop as u32]], OutOfRange(Quantity::Length));
     refuses(Pixel, &[vec![CustomData as u32, 1]], OutOfRange(Quantity::Length));
     refuses(Pixel, &[vec![CustomData as u32, u32::MAX]], Truncated);
@@ -207,6 +209,7 @@ fn a_resource_is_used_as_what_it_is() {
     assert_eq!(with(TEXTURE_2D, sample(&uav)), Err(WrongOperand(File::Uav)));
     assert_eq!(with(TEXTURE_2D, sample(&relative(texture.clone(), temp()))), Err(WrongIndices(File::Resource)));
     assert_eq!(with(TEXTURE_2D, load(texture.clone())), Err(WrongOperand(File::Resource)));
+    assert_eq!(with(1, op(ResInfo, &[temp(), temp(), texture.clone()])), Err(WrongResource(File::Resource, 0)));
     let typed_store = op(StoreUavTyped, &[uav.clone(), temp(), temp()]);
     assert_eq!(with(TEXTURE_2D, typed_store), Err(WrongResource(File::Uav, 0)));
     let gapped_store = op(StoreRaw, &[masked(File::Uav, &[0], 0b101), temp(), temp()]);
@@ -234,6 +237,7 @@ fn blocks_are_balanced() {
 
 #[test]
 fn each_stage_and_phase_keeps_to_its_own() {
+    refuses(Vertex, &[controlled(DclGlobalFlags, 4, &[])], Misplaced(DclGlobalFlags));
     refuses(Vertex, &[op(Emit, &[])], Misplaced(Emit));
     refuses(Compute, &[op(Discard, &[temp()])], Misplaced(Discard));
     refuses(Pixel, &[controlled(Sync, 1, &[])], Misplaced(Sync));
@@ -276,4 +280,16 @@ fn a_call_through_an_interface_reaches_its_tables_bodies() {
     refuses(Pixel, &[class, body, call(0)], OutOfRange(Quantity::CallDepth));
     refuses(Pixel, &[call(0)], Undeclared(File::Interface, 0));
     refuses(Pixel, &[op(DclFunctionTable, &[vec![0, u32::MAX]])], Truncated);
+}
+
+#[test]
+fn control_points_that_are_passed_on_keep_their_number() {
+    let hull = |outputs, phase| {
+        let settings = [DclInputControlPointCount, DclTessDomain, DclTessPartitioning, DclTessOutputPrimitive];
+        let settings = settings.map(|opcode| controlled(opcode, 3, &[])).concat();
+        check_bare(Hull, &[settings, controlled(DclOutputControlPointCount, outputs, &[]), op(phase, &[])])
+    };
+    assert_eq!(hull(0, HsForkPhase), Ok(()));
+    assert_eq!(hull(4, HsControlPointPhase), Ok(()));
+    assert_eq!(hull(4, HsForkPhase), Err(OutOfRange(Quantity::ControlPointCount)));
 }
