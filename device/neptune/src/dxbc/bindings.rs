@@ -80,8 +80,8 @@ impl Kind {
         let holds_integers = match bits(instruction.words[0], 0..4) {
             // Signed, unsigned and mixed.
             3 | 4 | 6 => true,
-            // Normalised, float and double.
-            1 | 2 | 5 | 7 => false,
+            // Normalised and float.
+            1 | 2 | 5 => false,
             _ => return Err(Flaw::OutOfRange(Quantity::ReturnType)),
         };
         Ok(Self::Typed { shape, holds_integers })

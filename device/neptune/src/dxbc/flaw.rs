@@ -53,8 +53,8 @@ pub(super) enum Flaw {
     Redeclared(File, u32),
     #[error("{0:?} {1} is declared as another kind of resource than this needs")]
     WrongResource(File, u32),
-    #[error("indexable temporary {0} is never written, which DXVK 2 does not survive")]
-    NeverWritten(u32),
+    #[error("{0:?} {1} is never written, which DXVK 2 does not survive")]
+    NeverWritten(File, u32),
     #[error("output {0} has components that its signature lacks")]
     OutsideSignature(u32),
     #[error("a block is still open")]

@@ -38,7 +38,7 @@ pub(crate) use stream_output::Capture;
 pub(crate) fn check_shader(bytes: &[u8], stage: Stage) -> Result<(), Malformed> {
     let container = Container::read(bytes)?;
     let code = Code::read(&container)?;
-    code.check(stage, &Signatures::read(&container, code.stage)?)
+    code.check(stage, &Signatures::read(&container, code.stage)?).map(drop)
 }
 
 /// An input layout needs only a signature, and Triton sends no more.
@@ -50,9 +50,11 @@ pub(crate) fn check_stream_output(bytes: &[u8], captures: &[Capture<'_>]) -> Res
     let container = Container::read(bytes)?;
     let code = Code::read(&container)?;
     let signatures = Signatures::read(&container, code.stage)?;
-    // The code of an earlier stage is not compiled. It stands for a shader that passes that stage's outputs on.
-    if !matches!(code.stage, Stage::Vertex | Stage::Domain) {
-        code.check(Stage::Geometry, &signatures)?;
+    let captured = stream_output::elements(captures, &signatures.outputs)?;
+    // The code of an earlier stage stands for a shader that passes that stage's outputs on.
+    if matches!(code.stage, Stage::Vertex | Stage::Domain) {
+        return code.check_bindings();
     }
-    stream_output::check(captures, &signatures.outputs)
+    let varyings = code.check(Stage::Geometry, &signatures)?;
+    captured.into_iter().try_for_each(|element| varyings.require_output(element))
 }

@@ -10,6 +10,7 @@ pub(super) enum Slot {
     Word,
     /// A register that is written.
     Out,
+    OutOrNull,
     /// The same, with one or two doubles.
     OutDoubles,
     /// The same, with a component for each of one or two doubles that are read.
@@ -93,9 +94,9 @@ forms! {
         Or = 60, ULt = 79, UGe = 80, UMax = 83, UMin = 84, UShr = 85, Xor = 87;
     Operation, ANY, [Out, In, In, In]: IMad = 35, Mad = 50, Movc = 55, UMad = 82, UBfe = 138, IBfe = 139, Msad = 213;
     Operation, ANY, [Out, In, In, In, In]: Bfi = 140;
-    Operation, ANY, [Out, Out, In]: SinCos = 77;
-    Operation, ANY, [Out, Out, In, In]: IMul = 38, UDiv = 78, UMul = 81, UAddc = 132, USubb = 133;
-    Operation, ANY, [Out, Out, In, In, In]: Swapc = 142;
+    Operation, ANY, [OutOrNull, OutOrNull, In]: SinCos = 77;
+    Operation, ANY, [OutOrNull, OutOrNull, In, In]: IMul = 38, UDiv = 78, UMul = 81, UAddc = 132, USubb = 133;
+    Operation, ANY, [OutOrNull, OutOrNull, In, In, In]: Swapc = 142;
 
     Operation, ANY, [OutDoubles, In]: DMov = 199, FtoD = 202, DRcp = 212, ItoD = 216, UtoD = 217;
     Operation, ANY, [OutDoubles, In, In]: DAdd = 191, DMax = 192, DMin = 193, DMul = 194, DDiv = 210;

@@ -40,7 +40,7 @@ impl<'a> Code<'a> {
         })
     }
 
-    pub(super) fn check(&self, stage: Stage, signatures: &Signatures<'_>) -> Result<(), Malformed> {
+    pub(super) fn check(&self, stage: Stage, signatures: &Signatures<'_>) -> Result<Varyings, Malformed> {
         if self.stage != stage {
             return Err(Flaw::WrongStage(self.stage).at(self.offset));
         }
@@ -49,9 +49,32 @@ impl<'a> Code<'a> {
             code.item(|code| program.follow(&Instruction::read(code)?))?;
         }
         code.item(|_| program.finish())?;
-        // With no phase for them, control points are copied register by register.
-        if stage == Stage::Hull && !program.has_control_point_phase {
-            signatures.inputs.require_registers()?;
+        match stage {
+            // With no phase for them, control points are copied register by register.
+            Stage::Hull if !program.has_control_point_phase => {
+                signatures.inputs.require_registers()?;
+                let has_room = signatures.inputs.extent() <= signatures.outputs.extent();
+                code.item(|_| {
+                    Quantity::ElementRegister.require(has_room || program.settings.output_control_points == 0)
+                })?;
+            }
+            Stage::Vertex | Stage::Domain | Stage::Geometry => {
+                let mut distances = signatures.outputs.0.iter().filter(|element| element.is_distance);
+                distances.try_for_each(|element| program.varyings.require_output(element))?;
+            }
+            _ => {}
+        }
+        Ok(program.varyings)
+    }
+
+    /// For code that is not compiled. DXVK 3 still reads it for its bindings.
+    pub(super) fn check_bindings(&self) -> Result<(), Malformed> {
+        let (mut bindings, mut code) = (Bindings::default(), self.instructions);
+        while !code.rest.is_empty() {
+            code.item(|code| match Instruction::read(code)? {
+                instruction if instruction.form.class == Class::Binding => bindings.declare(&instruction),
+                _ => Ok(()),
+            })?;
         }
         Ok(())
     }
@@ -167,8 +190,8 @@ impl Program {
         let (file, mask) = (operand.file, operand.mask);
         match slot {
             Slot::Word | Slot::Own => Ok(()),
-            Slot::Out | Slot::OutDoubles | Slot::OutPerDouble if file == File::Null => operand.indices().map(|[]| ()),
-            Slot::Out => self.write(operand, mask.count() > 0),
+            Slot::OutOrNull if file == File::Null => operand.indices().map(|[]| ()),
+            Slot::Out | Slot::OutOrNull => self.write(operand, mask.count() > 0),
             Slot::OutDoubles => self.write(operand, matches!(mask, Mask(0b0011 | 0b1100 | 0b1111))),
             Slot::OutPerDouble => self.write(operand, matches!(mask.count(), 1 | 2)),
             Slot::In => self.read(operand),

@@ -8,7 +8,7 @@ use super::instruction::Instruction;
 use super::opcode::Opcode;
 use super::program::Phase;
 
-const MAX_CONTROL_POINTS: u32 = 32;
+pub(super) const MAX_CONTROL_POINTS: u32 = 32;
 const MAX_OUTPUT_VERTICES: u32 = 1024;
 const MAX_GEOMETRY_INSTANCES: u32 = 32;
 /// Each instance of a phase writes its own patch constant.

@@ -13,7 +13,8 @@ pub(super) const STREAMS: u32 = 4;
 const MAX_ELEMENTS: u32 = STREAMS * REGISTERS * 4;
 /// For depth, coverage and the like, which have registers of their own.
 const NO_REGISTER: u32 = u32::MAX;
-const LAST_COMPONENT_TYPE: u32 = 3;
+/// Unsigned, signed and float.
+const COMPONENT_TYPES: [u32; 3] = [1, 2, 3];
 const CLIP_AND_CULL: [u32; 2] = [2, 3];
 const MAX_DISTANCES: u32 = 8;
 
@@ -24,7 +25,8 @@ pub(super) struct Element<'a> {
     pub(super) index: u32,
     pub(super) register: Option<u32>,
     pub(super) mask: Mask,
-    is_distance: bool,
+    /// A clip or cull distance.
+    pub(super) is_distance: bool,
 }
 
 impl<'a> Element<'a> {
@@ -40,7 +42,7 @@ impl<'a> Element<'a> {
         }
         let is_distance = CLIP_AND_CULL.contains(&system_value);
         Quantity::Stream.require(stream < STREAMS)?;
-        Quantity::ComponentType.require(component_type <= LAST_COMPONENT_TYPE)?;
+        Quantity::ComponentType.require(COMPONENT_TYPES.contains(&component_type))?;
         Quantity::ElementRegister.require(register.map_or(!is_distance, |register| register < REGISTERS))?;
         Ok(Self { offset, stream, name, index, register, mask, is_distance })
     }

@@ -26,10 +26,18 @@ impl Capture<'_> {
     }
 }
 
-/// DXVK leaves a gap for a name that the signature lacks.
-pub(super) fn check(captures: &[Capture<'_>], outputs: &Signature<'_>) -> Result<(), Malformed> {
-    captures.iter().try_for_each(|capture| match outputs.0.iter().find(|element| capture.names(element)) {
-        Some(element) if !capture.fits(element, outputs) => Err(Flaw::CapturePastRegister.at(element.offset)),
-        _ => Ok(()),
-    })
+/// Those that are captured. DXVK leaves a gap for a name that the signature lacks.
+pub(super) fn elements<'a>(
+    captures: &[Capture<'_>],
+    outputs: &'a Signature<'a>,
+) -> Result<Vec<&'a Element<'a>>, Malformed> {
+    let find = |capture: &Capture<'_>| {
+        let element = outputs.0.iter().find(|element| capture.names(element))?;
+        Some(if capture.fits(element, outputs) {
+            Ok(element)
+        } else {
+            Err(Flaw::CapturePastRegister.at(element.offset))
+        })
+    };
+    captures.iter().filter_map(find).collect()
 }

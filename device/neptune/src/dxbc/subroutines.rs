@@ -1,6 +1,6 @@
 //! Each call has a body to go to, and drivers can inline them all.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::flaw::{Flaw, Quantity};
 use super::instruction::Instruction;
@@ -37,6 +37,7 @@ pub(super) struct Subroutines {
     /// The main program, with all its phases, has no name.
     routines: BTreeMap<Option<Name>, Routine>,
     current: Option<Name>,
+    bodies: HashSet<u32>,
     /// A class's bodies, in the order of the places that call them.
     tables: HashMap<u32, Vec<u32>>,
     /// The tables that each slot may hold.
@@ -55,15 +56,23 @@ impl Subroutines {
     pub(super) fn declare(&mut self, instruction: &Instruction<'_>) -> Result<(), Flaw> {
         let ([number, length, counts], table) = (instruction.words, instruction.table());
         match instruction.opcode() {
-            Opcode::DclFunctionBody => Flaw::NoSuchRegister(File::FunctionBody, number).unless(number < MAX_NUMBER),
+            Opcode::DclFunctionBody => {
+                Flaw::NoSuchRegister(File::FunctionBody, number).unless(number < MAX_NUMBER)?;
+                Flaw::Redeclared(File::FunctionBody, number).unless(self.bodies.insert(number))
+            }
             Opcode::DclFunctionTable => {
                 Flaw::NoSuchRegister(File::FunctionTable, number).unless(number < MAX_NUMBER)?;
                 let bodies = table.get(..length as usize).ok_or(Flaw::Truncated)?.to_vec();
+                bodies.iter().try_for_each(|&body| self.require_body(body))?;
                 Flaw::Redeclared(File::FunctionTable, number).unless(self.tables.insert(number, bodies).is_none())
             }
             _ => {
                 let tables = table.get(..bits(counts, 0..16) as usize).ok_or(Flaw::Truncated)?;
                 Quantity::Length.require(length < MAX_NUMBER)?;
+                tables.iter().try_for_each(|table| {
+                    let is_whole = self.tables.get(table).is_some_and(|bodies| bodies.len() >= length as usize);
+                    Flaw::Undeclared(File::FunctionTable, *table).unless(is_whole)
+                })?;
                 (number..number.saturating_add(bits(counts, 16..32))).try_for_each(|slot| {
                     Flaw::NoSuchRegister(File::Interface, slot).unless(slot < INTERFACE_SLOTS)?;
                     let is_new = self.interfaces.insert(slot, tables.to_vec()).is_none();
@@ -73,17 +82,24 @@ impl Subroutines {
         }
     }
 
+    fn require_body(&self, number: u32) -> Result<(), Flaw> {
+        Flaw::Undeclared(File::FunctionBody, number).unless(self.bodies.contains(&number))
+    }
+
     pub(super) fn follow(&mut self, instruction: &Instruction<'_>) -> Result<(), Flaw> {
         let operand = &instruction.operands[instruction.operands.len() - 1];
         let callees = match instruction.opcode() {
             Opcode::Label => {
                 operand.require_file(&[File::Label, File::FunctionBody])?;
                 let (file, number) = (operand.file, operand.number(MAX_NUMBER)?);
+                if file == File::FunctionBody {
+                    self.require_body(number)?;
+                }
                 self.current = Some((file, number));
                 let is_new = self.routines.insert(self.current, Routine::default()).is_none();
                 return Flaw::Redeclared(file, number).unless(is_new);
             }
-            Opcode::InterfaceCall => self.bodies(operand, instruction.words[0])?,
+            Opcode::InterfaceCall => self.reach(operand, instruction.words[0])?,
             _ => {
                 operand.require_file(&[File::Label]).and(operand.number(MAX_NUMBER)).map(|n| vec![(File::Label, n)])?
             }
@@ -94,7 +110,7 @@ impl Subroutines {
     }
 
     /// All that a call through an interface may reach.
-    fn bodies(&self, interface: &Operand, call_site: u32) -> Result<Vec<Name>, Flaw> {
+    fn reach(&self, interface: &Operand, call_site: u32) -> Result<Vec<Name>, Flaw> {
         interface.require_file(&[File::Interface])?;
         let [slot, _element] = interface.indices()?;
         let slot = interface.fixed(slot)?;

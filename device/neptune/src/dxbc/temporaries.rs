@@ -51,6 +51,8 @@ impl Temporaries {
 
     /// The format allows an array that is never written, but it is of no use, and DXVK 2 aborts on one.
     pub(super) fn finish(&self) -> Result<(), Flaw> {
-        self.is_written.iter().try_for_each(|(&number, &is_written)| Flaw::NeverWritten(number).unless(is_written))
+        self.is_written
+            .iter()
+            .try_for_each(|(&number, &is_written)| Flaw::NeverWritten(File::IndexableTemp, number).unless(is_written))
     }
 }

@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 
 use super::Stage;
-use super::flaw::{Flaw, Quantity};
+use super::flaw::{Flaw, Malformed, Quantity};
 use super::instruction::Instruction;
 use super::opcode::Opcode;
 use super::operand::{File, Index, Mask, Operand};
 use super::program::Phase;
 use super::reader::bits;
-use super::settings::Settings;
-use super::signature::{REGISTERS, Signatures};
+use super::settings::{MAX_CONTROL_POINTS, Settings};
+use super::signature::{Element, REGISTERS, Signatures};
 
 const RENDER_TARGETS: u32 = 8;
 const LAST_INTERPOLATION: u32 = 7;
@@ -144,7 +144,10 @@ impl Varyings {
                     Quantity::VertexCount.require(count > 0 && *self.input_vertices.get_or_insert(count) == count)?;
                 }
             }
-            _ => {}
+            _ => {
+                let count = vertex.map_or(Ok(1), |vertices| operand.fixed(vertices))?;
+                Quantity::VertexCount.require((1..=MAX_CONTROL_POINTS).contains(&count))?;
+            }
         }
         Ok(())
     }
@@ -190,6 +193,14 @@ impl Varyings {
         operand.require_file(&[File::Input])?;
         let [register] = operand.indices()?;
         Flaw::Undeclared(operand.file, register.offset).unless(declares(&self.inputs, register.offset))
+    }
+
+    /// For an output that is read for clipping or stream output. The format allows it to be left unwritten.
+    pub(super) fn require_output(&self, element: &Element<'_>) -> Result<(), Malformed> {
+        match element.register.filter(|&register| !declares(&self.outputs, register)) {
+            Some(register) => Err(Flaw::NeverWritten(File::Output, register).at(element.offset)),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn finish(&self, settings: &Settings) -> Result<(), Flaw> {

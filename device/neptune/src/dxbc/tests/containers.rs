@@ -73,6 +73,7 @@ fn a_signature_has_names_that_end_and_fields_in_range() {
     assert_eq!(changed(0, 513), Some(Flaw::OutOfRange(Quantity::ElementCount)));
     assert_eq!(changed(2, 36), Some(Flaw::EndlessName));
     assert_eq!(changed(8, u32::MAX), Some(Flaw::EndlessName));
+    assert_eq!(changed(5, 0), Some(Flaw::OutOfRange(Quantity::ComponentType)));
     assert_eq!(changed(5, 4), Some(Flaw::OutOfRange(Quantity::ComponentType)));
     assert_eq!(changed(6, 32), Some(Flaw::OutOfRange(Quantity::ElementRegister)));
     assert_eq!(changed(6, NO_REGISTER), Some(Flaw::OutOfRange(Quantity::ElementRegister)));
@@ -132,4 +133,30 @@ fn the_counts_of_classes_are_bounded() {
     assert_eq!(check(3, 1), Some(Flaw::Truncated));
     assert_eq!(check(4097, 1), Some(Flaw::OutOfRange(Quantity::ClassCount)));
     assert_eq!(check(1, 4097), Some(Flaw::OutOfRange(Quantity::ClassCount)));
+}
+
+#[test]
+fn an_output_that_is_clipped_by_or_captured_is_declared() {
+    let never_written = Some(Flaw::NeverWritten(File::Output, 0));
+    let clipping = with_signatures(Stage::Vertex, signature(&[]), signature(&[[2, 3, 0, 1]]));
+    assert_eq!(flaw(check_shader(&clipping, Stage::Vertex)), never_written);
+
+    let capture = [Capture { stream: 0, name: b"A", index: 0, first_component: 0, component_count: 4 }];
+    let mut code = vec![
+        controlled(Opcode::DclInputPrimitive, 1, &[]),
+        controlled(Opcode::DclOutputTopology, 1, &[]),
+        op(Opcode::DclMaxOutputVertexCount, &[vec![1]]),
+    ];
+    assert_eq!(flaw(check_stream_output(&shader(Stage::Geometry, &code), &capture)), never_written);
+    code.push(op(Opcode::DclOutput, &[register(File::Output, &[0])]));
+    assert_eq!(flaw(check_stream_output(&shader(Stage::Geometry, &code), &capture)), None);
+}
+
+#[test]
+fn code_that_is_only_passed_through_can_be_read() {
+    let check = |instruction| flaw(check_stream_output(&shader(Stage::Domain, &[instruction]), &[]));
+    assert_eq!(check(load(register(File::PatchConstant, &[5]))), None);
+    assert_eq!(check(op(Opcode::Mov, &[])), Some(Flaw::Truncated));
+    let sampler = op(Opcode::DclSampler, &[register(File::Sampler, &[16])]);
+    assert_eq!(check(sampler), Some(Flaw::NoSuchRegister(File::Sampler, 16)));
 }

@@ -76,6 +76,7 @@ fn what_is_written_is_writable_and_has_fitting_components() {
     accepts(Pixel, &[op(UDiv, &[masked(File::Null, &[], 0), temp(), temp(), literal(3)])]);
     accepts(Pixel, &[op(DAdd, &[temp(), temp(), double.clone()])]);
     refuses(Pixel, &[op(DAdd, &[temp(), double, temp()])], WrongComponents(File::Immediate64));
+    refuses(Pixel, &[store(masked(File::Null, &[], 0))], WrongOperand(File::Null));
     refuses(Pixel, &[store(literal(0))], WrongOperand(File::Immediate32));
     refuses(Pixel, &[store(masked(File::Temp, &[0], 0))], WrongComponents(File::Temp));
     refuses(Pixel, &[op(DMov, &[masked(File::Temp, &[0], 0b110), temp()])], WrongComponents(File::Temp));
@@ -132,7 +133,8 @@ fn declared_sizes_are_bounded() {
         (Pixel, vec![op(DclInputPsSiv, &[register(File::Input, &[0]), vec![23]])], Quantity::SystemValue),
         (Pixel, vec![controlled(DclInputPs, 8, &[register(File::Input, &[0])])], Quantity::Interpolation),
         (Pixel, vec![op(DclResource, &[register(File::Resource, &[0]), vec![FLOATS]])], Quantity::ResourceDimension),
-        (Pixel, vec![controlled(DclResource, 1, &[register(File::Resource, &[0]), vec![0]])], Quantity::ReturnType),
+        (Pixel, vec![controlled(DclResource, 1, &[register(File::Resource, &[0]), vec![7]])], Quantity::ReturnType),
+        (Hull, vec![op(DclInput, &[register(File::OutputControlPoint, &[33, 0])])], Quantity::VertexCount),
         (Hull, vec![op(HsForkPhase, &[]), op(DclForkInstanceCount, &[vec![129]])], Quantity::InstanceCount),
         (Geometry, vec![op(DclGsInstanceCount, &[vec![33]])], Quantity::InstanceCount),
         (Geometry, vec![op(DclInput, &[register(File::Input, &[2, 0])])], Quantity::VertexCount),
@@ -190,7 +192,7 @@ fn an_indexable_temporary_is_written_within_its_length() {
     let (array, element) = (op(DclIndexableTemp, &[vec![0, 4, 4]]), |at| register(File::IndexableTemp, &[0, at]));
     accepts(Pixel, &[array.clone(), store(element(3)), load(relative(element(u32::MAX), temp()))]);
     refuses(Pixel, &[array.clone(), store(element(4))], OutOfRange(Quantity::IndexableTempIndex));
-    refuses(Pixel, &[array, load(element(0))], NeverWritten(0));
+    refuses(Pixel, &[array, load(element(0))], NeverWritten(File::IndexableTemp, 0));
 }
 
 #[test]
@@ -277,6 +279,8 @@ fn a_call_through_an_interface_reaches_its_tables_bodies() {
     let body = op(Label, &[register(File::FunctionBody, &[0])]);
     accepts(Pixel, &[class.clone(), call(0), body.clone(), load(register(File::This, &[0]))]);
     refuses(Pixel, &[class.clone(), call(1)], Undeclared(File::FunctionTable, 0));
+    refuses(Pixel, std::slice::from_ref(&body), Undeclared(File::FunctionBody, 0));
+    refuses(Pixel, &[op(DclFunctionTable, &[vec![0, 1, 7]])], Undeclared(File::FunctionBody, 7));
     refuses(Pixel, &[class, body, call(0)], OutOfRange(Quantity::CallDepth));
     refuses(Pixel, &[call(0)], Undeclared(File::Interface, 0));
     refuses(Pixel, &[op(DclFunctionTable, &[vec![0, u32::MAX]])], Truncated);
