@@ -160,3 +160,22 @@ fn code_that_is_only_passed_through_can_be_read() {
     let sampler = op(Opcode::DclSampler, &[register(File::Sampler, &[16])]);
     assert_eq!(check(sampler), Some(Flaw::NoSuchRegister(File::Sampler, 16)));
 }
+
+#[test]
+fn control_points_that_are_passed_on_keep_their_number_and_registers() {
+    use Opcode::*;
+    let check = |outputs, register, phase| {
+        let settings = [DclInputControlPointCount, DclTessDomain, DclTessPartitioning, DclTessOutputPrimitive];
+        let settings = settings.map(|opcode| controlled(opcode, 3, &[])).concat();
+        let code = code(Stage::Hull, &[settings, controlled(DclOutputControlPointCount, outputs, &[]), op(phase, &[])]);
+        let [inputs, outputs] = [register, 0].map(|register| signature(&[[0, 3, register, 0xf]]));
+        let chunks = [(b"ISGN", inputs), (b"OSGN", outputs), (b"PCSG", signature(&[])), (b"SHEX", code)];
+        flaw(check_shader(&container(&chunks), Stage::Hull))
+    };
+    assert_eq!(check(3, 0, HsForkPhase), None);
+    assert_eq!(check(0, 1, HsForkPhase), None);
+    assert_eq!(check(4, 1, HsControlPointPhase), None);
+    assert_eq!(check(4, 0, HsForkPhase), Some(Flaw::OutOfRange(Quantity::ControlPointCount)));
+    assert_eq!(check(3, 1, HsForkPhase), Some(Flaw::OutOfRange(Quantity::ElementRegister)));
+    assert_eq!(check(3, NO_REGISTER, HsForkPhase), Some(Flaw::OutOfRange(Quantity::ElementRegister)));
+}

@@ -285,15 +285,3 @@ fn a_call_through_an_interface_reaches_its_tables_bodies() {
     refuses(Pixel, &[call(0)], Undeclared(File::Interface, 0));
     refuses(Pixel, &[op(DclFunctionTable, &[vec![0, u32::MAX]])], Truncated);
 }
-
-#[test]
-fn control_points_that_are_passed_on_keep_their_number() {
-    let hull = |outputs, phase| {
-        let settings = [DclInputControlPointCount, DclTessDomain, DclTessPartitioning, DclTessOutputPrimitive];
-        let settings = settings.map(|opcode| controlled(opcode, 3, &[])).concat();
-        check_bare(Hull, &[settings, controlled(DclOutputControlPointCount, outputs, &[]), op(phase, &[])])
-    };
-    assert_eq!(hull(0, HsForkPhase), Ok(()));
-    assert_eq!(hull(4, HsControlPointPhase), Ok(()));
-    assert_eq!(hull(4, HsForkPhase), Err(OutOfRange(Quantity::ControlPointCount)));
-}
