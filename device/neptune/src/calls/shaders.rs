@@ -12,8 +12,8 @@ use despina_wire::neptune::{HResult, Interface, ObjectId};
 
 use super::Handle;
 use super::arguments::{Returned, array_or_null, c_string, counted, object_or_null, only_validated};
-use super::stream_output::{NO_RASTERIZED_STREAM, StreamOutputEntry, all_strides};
 use super::checks::{all_at_most, fits};
+use super::stream_output::{NO_RASTERIZED_STREAM, StreamOutputEntry, all_strides};
 use crate::dxbc::{self, Capture};
 use crate::fault::{Fault, require};
 use crate::session::{Naming, Session};
