@@ -58,8 +58,7 @@ fn fuzz_shaders() {
         match bench.create(stage, shader.container().as_bytes(), &entries) {
             Ok(id) => {
                 accepted += 1;
-                // No check can tell whether a loop ends.
-                bench.run(stage, id, if shader.has_loop() { 0 } else { 1 });
+                bench.run(stage, id, shader.is_safe_to_run().into());
             }
             Err(result) => assert_eq!(result, HResult::INVALID_ARG),
         }

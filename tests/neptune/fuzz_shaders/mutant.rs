@@ -8,6 +8,7 @@ const HEADER_WORDS: usize = 8;
 const OPCODE: u32 = 0x7ff;
 const OPCODE_COUNT: u32 = 235;
 const LOOP: u32 = 48;
+const DECLARE_SHARED_MEMORY: [u32; 2] = [159, 160];
 const CUSTOM_DATA: u32 = 53;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,8 +66,10 @@ impl Mutant {
         [Pixel, Vertex, Geometry, Hull, Domain, Compute][self.version as usize >> 16]
     }
 
-    pub(super) fn has_loop(&self) -> bool {
-        self.instructions.iter().any(|instruction| instruction[0] & OPCODE == LOOP)
+    /// No check can tell whether a loop ends, or whether an address in shared memory stays within it.
+    pub(super) fn is_safe_to_run(&self) -> bool {
+        let mut opcodes = self.instructions.iter().map(|instruction| instruction[0] & OPCODE);
+        !opcodes.any(|opcode| opcode == LOOP || DECLARE_SHARED_MEMORY.contains(&opcode))
     }
 
     pub(super) fn mutate(&mut self, rng: &mut Rng, donor: &Self) {
