@@ -6,8 +6,9 @@ use std::rc::Rc;
 
 use despina_driver::kernel::{Adapter, BlitEnd, Delivery, Driver, GuestDevice};
 use despina_simulator::Simulator;
+use despina_test_support::processes::signal;
 use despina_test_support::{Canvas, Rig, eventually};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 
 use crate::traces::{run_desktop, run_sessions};
 use crate::{assert_plain_screen, filled, show};
@@ -24,10 +25,6 @@ fn boot(machine: Rc<Simulator>) -> Rig {
 
 fn child(rig: &Rig) -> u32 {
     rig.machine.hardware.gpu.process().unwrap().id()
-}
-
-fn signal(rig: &Rig, signal: Signal) {
-    kill_process(Pid::from_raw(child(rig).cast_signed()).unwrap(), signal).unwrap();
 }
 
 #[test]
@@ -69,9 +66,9 @@ fn a_child_that_is_killed_in_mid_frame_leaves_no_request_unanswered() {
     let fence = canvas.device.process().transport.submit(40, &[]).unwrap();
     (0..1100).for_each(|_| _ = rig.adapter.display_mode().unwrap());
     canvas.fill(0xaa_0000);
-    signal(&rig, Signal::STOP);
+    signal(child(&rig), Signal::STOP);
     let flip = rig.adapter.flip(&canvas.texture.for_kernel()).unwrap();
-    signal(&rig, Signal::KILL);
+    signal(child(&rig), Signal::KILL);
     assert!(rig.adapter.wait(fence).unwrap().header.kind.is_error());
     rig.adapter.wait(flip).unwrap();
     // The driver would notice a reply that came twice.
@@ -91,7 +88,7 @@ fn a_child_that_is_killed_in_mid_frame_leaves_no_request_unanswered() {
 #[test]
 fn a_child_that_hangs_is_ended() {
     let rig = boot(machine());
-    signal(&rig, Signal::STOP);
+    signal(child(&rig), Signal::STOP);
     rig.adapter.stop().unwrap();
     eventually("the child has gone", || !fs::exists(format!("/proc/{}", child(&rig))).unwrap());
     boot(rig.machine).adapter.display_mode().unwrap();

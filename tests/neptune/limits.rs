@@ -12,7 +12,7 @@ use despina_wire::neptune::transport::{BlobRange, EventRegister, ExecuteStream, 
 use despina_wire::neptune::types::*;
 use despina_wire::neptune::{Blob, Bool, EventToken, Guid, HResult, Id, ObjectId};
 
-use crate::fences::{await_value, create_fence};
+use crate::fences::create_fence;
 use crate::read_buffer;
 
 pub(crate) const MIB: u64 = 1 << 20;
@@ -239,14 +239,9 @@ fn blobs_that_are_closed_but_kept_by_a_slot_still_count() {
 }
 
 #[test]
-fn pending_fences_and_events_are_limited_for_each_context() {
+fn waiting_events_are_limited_for_each_context() {
     let rig = Rig::default();
     let (mut device, mut bystander) = (rig.device(), Canvas::new(&rig));
-    let fence = create_fence(&mut device, 0);
-    let tickets: Vec<_> = (1..=257).map(|token| await_value(&mut device, fence, 1, EventToken(token), 32)).collect();
-    assert!(rig.adapter.wait(tickets[256]).unwrap().check().is_err());
-    assert_eq!(rig.adapter.is_answered(tickets[255]), Ok(false));
-    bystander.device.finish_frame().unwrap();
 
     let call = fence::SetEventOnCompletion { value: 1, event: EventToken(1000) };
     device.ring.post(ObjectId::NULL, &EventRegister { token: call.event }).unwrap();
@@ -256,6 +251,7 @@ fn pending_fences_and_events_are_limited_for_each_context() {
         device.ring.ask(fence, &call).unwrap()
     };
     assert_eq!(successes(20, &mut wait_on_a_new_fence), 16);
+    bystander.device.finish_frame().unwrap();
 }
 
 #[test]

@@ -19,8 +19,6 @@ use parking_lot::Mutex;
 const DEADLINE: Duration = Duration::from_secs(30);
 const MAX_ARMS_PER_TIMELINE: usize = 1024;
 const MAX_TOKENS: usize = 65536;
-/// Each holds a request, and the control queue has room for only 1,024 of those.
-const MAX_PENDING_FENCES: usize = 256;
 const MAX_TRIGGERS: usize = 65536;
 
 type Signal = Arc<AtomicBool>;
@@ -72,11 +70,6 @@ impl Pairs {
         while !self.fences.is_empty() && self.arms.front().is_some_and(|arm| arm.load(Ordering::Acquire)) {
             self.retire_oldest();
         }
-    }
-
-    /// For a fence that is refused, so that those after it still find their own.
-    fn skip_an_arm(&mut self) {
-        self.arms.remove(self.fences.len());
     }
 
     fn retire_oldest(&mut self) {
@@ -165,11 +158,7 @@ impl Events {
             Some(timeline) if timeline.0 >= EVENT_TIMELINES.end => done.fail(),
             Some(timeline) if is_event_timeline(timeline) => {
                 let mut state = self.0.lock();
-                if state.timelines.values().map(|pairs| pairs.fences.len()).sum::<usize>() >= MAX_PENDING_FENCES {
-                    guest_warn!("a fence on timeline {timeline} fails: its context has too many that are pending");
-                    state.timelines.entry(timeline).or_default().skip_an_arm();
-                    done.fail();
-                } else if !state.is_closed {
+                if !state.is_closed {
                     let pairs = state.timelines.entry(timeline).or_default();
                     pairs.fences.push_back((Instant::now(), done));
                     pairs.retire_fired();
