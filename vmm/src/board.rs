@@ -13,7 +13,7 @@ use vmm_sys_util::eventfd::EventFd;
 
 use crate::pci::{PciRoot, Slot};
 use crate::platform::PowerButton;
-use crate::registers::MmioDevice;
+use crate::registers::BusDevice;
 use crate::virtio::VirtioPci;
 use crate::{Error, Hardware, NvmeDrive, Rom, arch, nvme, sound, usb};
 
@@ -58,7 +58,7 @@ pub struct Board {
     pub memory: GuestMemoryMmap,
     pub(crate) power_button: Option<Arc<Mutex<PowerButton>>>,
     pci: PciRoot,
-    devices: Vec<(Range<u64>, Locked<dyn MmioDevice>)>,
+    devices: Vec<(Range<u64>, Locked<dyn BusDevice>)>,
 }
 
 impl Board {
@@ -107,7 +107,7 @@ impl Board {
         Ok(boot_order)
     }
 
-    pub(crate) fn add(&mut self, range: Range<u64>, device: impl MmioDevice + 'static) {
+    pub(crate) fn add(&mut self, range: Range<u64>, device: impl BusDevice + 'static) {
         self.devices.push((range, Mutex::new(Box::new(device))));
     }
 
@@ -143,7 +143,7 @@ impl Board {
         }
     }
 
-    fn device_at(&self, address: u64) -> Option<(u64, &Locked<dyn MmioDevice>)> {
+    fn device_at(&self, address: u64) -> Option<(u64, &Locked<dyn BusDevice>)> {
         let (range, device) = self.devices.iter().find(|(range, _)| range.contains(&address))?;
         Some((address - range.start, device))
     }

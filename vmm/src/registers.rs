@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-pub(crate) trait MmioDevice: Send {
+pub(crate) trait BusDevice: Send {
     /// The data starts as zeros.
     fn read(&mut self, offset: u64, data: &mut [u8]);
 
     fn write(&mut self, offset: u64, data: &[u8]);
 }
 
-impl<T: MmioDevice> MmioDevice for Arc<Mutex<T>> {
+impl<T: BusDevice> BusDevice for Arc<Mutex<T>> {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         self.lock().read(offset, data);
     }

@@ -17,7 +17,7 @@ use vm_memory::GuestMemoryMmap;
 use self::controller::{Controller, Work};
 use crate::disk::Disk;
 use crate::pci::{Bar, Identity, MsixLayout, PciFunction, RED_HAT, SingleBar, Wiring};
-use crate::registers::{MmioDevice, read_dwords, written_dwords};
+use crate::registers::{BusDevice, read_dwords, written_dwords};
 use crate::worker::Worker;
 
 const NAMESPACE: u32 = 1;
@@ -99,7 +99,7 @@ struct Nvme {
     workers: Vec<Worker>,
 }
 
-impl MmioDevice for Nvme {
+impl BusDevice for Nvme {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         let state = self.shared.state.lock();
         read_dwords(offset, data, |register| state.controller.read(register));

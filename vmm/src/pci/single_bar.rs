@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Bar, BarKind, ConfigSpace, Identity, Interrupts, MsixLayout, PciFunction, Wiring};
-use crate::registers::MmioDevice;
+use crate::registers::BusDevice;
 
 /// Windows's NVMe driver wants its BAR aligned to this.
 const BAR_SIZE: u64 = 0x4000;
@@ -49,7 +49,7 @@ impl<D> SingleBar<D> {
     }
 }
 
-impl<D: MmioDevice> PciFunction for SingleBar<D> {
+impl<D: BusDevice> PciFunction for SingleBar<D> {
     fn config(&self) -> &ConfigSpace {
         &self.config
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use vm_superio::rtc_pl031::{NoEvents, Rtc};
 
-use crate::registers::{MmioDevice, read_dwords, written_dwords};
+use crate::registers::{BusDevice, read_dwords, written_dwords};
 
 /// What the guest sets it to lasts until Despina ends.
 #[derive(Clone)]
@@ -36,7 +36,7 @@ impl Clock {
     }
 }
 
-impl MmioDevice for Clock {
+impl BusDevice for Clock {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         read_dwords(offset, data, |register| {
             let mut value = [0; 4];

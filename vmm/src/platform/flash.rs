@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::{Flash, Rom};
 use crate::Hypervisor;
-use crate::registers::{MmioDevice, read_dwords};
+use crate::registers::{BusDevice, read_dwords};
 
 const BLOCK_SIZE: usize = 256 << 10;
 const MAX_BUFFERED_WORDS: usize = 1024;
@@ -36,7 +36,7 @@ impl CodeFlash {
     }
 }
 
-impl MmioDevice for CodeFlash {
+impl BusDevice for CodeFlash {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         self.0.read(offset, data);
     }
@@ -123,7 +123,7 @@ impl VariableFlash {
     }
 }
 
-impl MmioDevice for VariableFlash {
+impl BusDevice for VariableFlash {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         let from_both_chips = |value: u8| u32::from(value) * 0x1_0001;
         match self.mode {

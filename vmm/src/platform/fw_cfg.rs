@@ -10,7 +10,7 @@ use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 use super::ramfb::{BootFramebuffer, Mode};
 use crate::Screen;
-use crate::registers::{MmioDevice, bits, read_registers, write_registers};
+use crate::registers::{BusDevice, bits, read_registers, write_registers};
 
 const DATA: u64 = 0;
 const SELECTOR: u64 = 8;
@@ -119,7 +119,7 @@ impl FwCfg {
     }
 }
 
-impl MmioDevice for FwCfg {
+impl BusDevice for FwCfg {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         match offset {
             DATA => read_registers(self.take(data.len()), 0, data),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use despina_firmware::arm64::{EVENTS_LINE, POWER_BUTTON_EVENT};
 
 use crate::Hypervisor;
-use crate::registers::{MmioDevice, flag, read_registers};
+use crate::registers::{BusDevice, flag, read_registers};
 
 pub(crate) struct PowerButton {
     hypervisor: Arc<dyn Hypervisor>,
@@ -28,7 +28,7 @@ impl PowerButton {
     }
 }
 
-impl MmioDevice for PowerButton {
+impl BusDevice for PowerButton {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         read_registers(&flag(std::mem::take(&mut self.is_pending), POWER_BUTTON_EVENT).to_le_bytes(), offset, data);
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use vm_superio::serial::NoEvents;
 use vm_superio::{Serial, Trigger};
 
-use crate::registers::MmioDevice;
+use crate::registers::BusDevice;
 use crate::{Hypervisor, SerialOutput};
 
 /// An edge-triggered line.
@@ -29,7 +29,7 @@ impl Ns16550 {
     }
 }
 
-impl MmioDevice for Ns16550 {
+impl BusDevice for Ns16550 {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         if let (Ok(register), [value, ..]) = (offset.try_into(), data) {
             *value = self.0.read(register);

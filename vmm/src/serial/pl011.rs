@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use zerocopy::IntoBytes;
 
-use crate::registers::{MmioDevice, read_registers, write_registers};
+use crate::registers::{BusDevice, read_registers, write_registers};
 use crate::{Hypervisor, SerialOutput};
 
 const DATA: u64 = 0x00;
@@ -38,7 +38,7 @@ impl Pl011 {
     }
 }
 
-impl MmioDevice for Pl011 {
+impl BusDevice for Pl011 {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         let value = match offset {
             FLAGS => BOTH_FIFOS_EMPTY,

@@ -16,7 +16,7 @@ use vm_memory::GuestMemoryMmap;
 use self::controller::Controller;
 pub use self::speaker::Speaker;
 use crate::pci::{Identity, PciFunction, SingleBar, Wiring};
-use crate::registers::MmioDevice;
+use crate::registers::BusDevice;
 use crate::worker::Worker;
 
 const TICK: Duration = Duration::from_millis(3);
@@ -57,7 +57,7 @@ struct Card {
     worker: Worker,
 }
 
-impl MmioDevice for Card {
+impl BusDevice for Card {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         self.controller.lock().read(offset, data);
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, TryRecvError};
 
 use super::{BUFFER_SIZE, FAILURE, Tpm, WRONG_COMMAND_SIZE, claimed_size};
-use crate::registers::{MmioDevice, flag, halves, read_dwords, read_registers, write_registers};
+use crate::registers::{BusDevice, flag, halves, read_dwords, read_registers, write_registers};
 
 const LOCALITY_STATE: u64 = 0x00;
 const LOCALITY_CONTROL: u64 = 0x08;
@@ -78,7 +78,7 @@ impl Crb {
     }
 }
 
-impl MmioDevice for Crb {
+impl BusDevice for Crb {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         self.collect_response();
         match offset.checked_sub(BUFFER) {

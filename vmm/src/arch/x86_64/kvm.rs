@@ -7,7 +7,7 @@ use kvm_ioctls::{Kvm, VcpuFd, VmFd};
 use crate::arch::{GIB, address_bits, write_table};
 use crate::events::{Exit, Stopper};
 use crate::kvm::despite_signals;
-use crate::registers::MmioDevice;
+use crate::registers::BusDevice;
 use crate::vcpu::Cpus;
 use crate::{Board, Error, Hardware, doing};
 
@@ -36,7 +36,7 @@ pub(crate) const MSI_FLAGS: u32 = 0;
 /// Hardware-reduced ACPI's sleep control register (ACPI 6.5, section 4.8.3.7).
 struct SleepControl(Stopper);
 
-impl MmioDevice for SleepControl {
+impl BusDevice for SleepControl {
     fn read(&mut self, _: u64, _: &mut [u8]) {}
 
     fn write(&mut self, _: u64, data: &[u8]) {

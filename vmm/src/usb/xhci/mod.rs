@@ -20,7 +20,7 @@ use self::controller::Controller;
 use super::Waker;
 use super::device::Device;
 use crate::pci::{Bar, Identity, MsixLayout, PciFunction, RED_HAT, SingleBar, Wiring};
-use crate::registers::{MmioDevice, read_dwords, written_dwords};
+use crate::registers::{BusDevice, read_dwords, written_dwords};
 use crate::worker::Worker;
 
 const SLOTS: u8 = 64;
@@ -80,7 +80,7 @@ struct Xhci {
     worker: Worker,
 }
 
-impl MmioDevice for Xhci {
+impl BusDevice for Xhci {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         let controller = self.controller.lock();
         read_dwords(offset, data, |register| controller.read(register));
