@@ -161,7 +161,6 @@ open_enum! {
     BlobMemory {
         GUEST = 1,
         HOST = 2,
-        HOST_AND_GUEST = 3,
     }
 }
 

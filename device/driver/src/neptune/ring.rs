@@ -126,10 +126,6 @@ impl Ring {
         RingStatus(self.shmem.memory.u32_at(STATUS).load(Ordering::Acquire))
     }
 
-    pub fn workarounds(&self) -> u32 {
-        self.shmem.memory.u32_at(WORKAROUNDS).load(Ordering::Acquire)
-    }
-
     pub fn wait_for(&self, seqno: Seqno) -> Result<()> {
         self.process.adapter().platform().wait(|| match self.head().has_reached(seqno) {
             false if self.status().contains(RingStatus::FATAL) => Err(Error::ContextLost),
