@@ -15,8 +15,8 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 //!
-//! The device has two threads. The *control* thread runs the queues and never waits for a renderer. The *paint* thread
-//! moves pixels, which can mean waiting for the GPU.
+//! The device has two threads. The *control* thread runs the queues, and waits for a renderer only at a reset. The
+//! *paint* thread moves pixels, which can mean waiting for the GPU.
 
 #![warn(missing_docs)]
 

@@ -45,7 +45,7 @@ impl Pixels<'_> {
     }
 }
 
-/// Runs a scene, which leaves its last frame on the screen. Its last message says how it went.
+/// Runs a scene, which leaves its last frame on the screen. If it passes, its last message says so.
 pub fn run(
     scene: Scene,
     sabotage: Sabotage,

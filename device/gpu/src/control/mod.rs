@@ -1,4 +1,4 @@
-//! Runs requests, in queue order, on the control thread. Nothing here waits.
+//! Runs requests, in queue order, on the control thread. Only a reset may wait.
 
 mod blit;
 mod blobs;
@@ -58,7 +58,7 @@ pub(crate) struct Control {
     renderers: Vec<Box<dyn Renderer>>,
     capsets: Vec<Capset>,
     monitor: Arc<Monitor>,
-    /// The newest 2D resource that could be one.
+    /// The newest 2D resource in which Windows could draw its blue screen.
     frame_object: Option<ResourceId>,
 }
 

@@ -26,7 +26,7 @@ impl Control {
         Ok(next)
     }
 
-    /// Its pages in the guest, which no transfer ever brings to us.
+    /// The blue screen's pages in the guest, which no transfer ever brings to us.
     pub(crate) fn frame_object(&mut self) -> Option<Surface> {
         let id = self.frame_object?;
         let whole = self.resources.get(id).ok()?.surface(None).ok()?.whole();
