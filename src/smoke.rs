@@ -18,7 +18,7 @@ use despina_vmm::{Board, Ending, Exit, GpuDevice, HostmemSize, Machine, Remote, 
 use crate::graphics::{Graphics, Renderers};
 use crate::picture::save_png;
 use crate::settings::{Display, Renderer};
-use crate::window::{Window, has_desktop};
+use crate::window::{Window, wants_window};
 
 const MAX_LINE_LENGTH: usize = 1024;
 
@@ -134,7 +134,7 @@ fn test(arguments: &Arguments, findings: &mut Findings) -> Result<()> {
     let load = |board: &Board| test_image::load(&board.memory, &board.description.layout, Job::Scene(scene, sabotage));
     let timeout = Duration::from_secs(arguments.timeout.into());
     let remote = Remote::new()?;
-    if arguments.display == Display::Window || arguments.display == Display::Auto && has_desktop() {
+    if wants_window(arguments.display) {
         // The test image chooses its own sizes.
         let options = WindowOptions {
             title: "Despina".to_owned(),

@@ -12,7 +12,7 @@ use despina_viewer::{Seat, WindowOptions};
 use serde::Serialize;
 
 use crate::settings::{Display, Spelled, VncPlace};
-use crate::window::{Window, has_desktop};
+use crate::window::{Window, has_desktop, wants_window};
 use crate::{optional, size, socket, whole_file};
 
 #[derive(Args, Serialize)]
@@ -53,13 +53,13 @@ impl Viewers {
             .then_some("other machines could reach VNC there, so it needs vnc-public and vnc-password-file")
     }
 
-    /// Whether a window was left to chance, and nothing shows the screen.
+    /// Whether `--display auto` finds no desktop, and there is no VNC either.
     pub(crate) fn leave_the_screen_unseen(&self) -> bool {
         self.display == Display::Auto && !has_desktop() && self.vnc.is_none()
     }
 
     pub(crate) fn open_window(&self, title: String, seat: &Seat, resizes_guest: bool) -> Result<Option<Window>> {
-        if self.display == Display::None || self.display == Display::Auto && !has_desktop() {
+        if !wants_window(self.display) {
             return Ok(None);
         }
         let options = WindowOptions { title, size: self.resolution, is_full_screen: self.full_screen, resizes_guest };

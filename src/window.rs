@@ -5,6 +5,11 @@ pub(crate) use despina_viewer::window::{Window, has_desktop};
 
 #[cfg(not(feature = "window"))]
 pub(crate) use self::absent::{Window, has_desktop};
+use crate::settings::Display;
+
+pub(crate) fn wants_window(display: Display) -> bool {
+    display == Display::Window || display == Display::Auto && has_desktop()
+}
 
 #[cfg(not(feature = "window"))]
 mod absent {
