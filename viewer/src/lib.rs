@@ -9,7 +9,7 @@ pub mod window;
 
 use std::sync::Arc;
 
-use despina_gpu::DisplaySize;
+use despina_gpu::{CursorShape, DisplaySize, Shown};
 use despina_renderer::Rows;
 use despina_vmm::usb::{Pointer, UsbDevices};
 use despina_vmm::{GpuDevice, Hardware, Remote, Screen};
@@ -46,6 +46,10 @@ pub fn tablet_position(pixel: [u32; 2], screen_size: [u32; 2]) -> [u16; 2] {
             (2 * u64::from(pixel[axis]) + 1) * u64::from(Pointer::MAX) / (2 * u64::from(screen_size[axis].max(1)));
         position.try_into().unwrap_or(u16::MAX).min(Pointer::MAX)
     })
+}
+
+fn visible_cursor(shown: &Shown) -> Option<Arc<CursorShape>> {
+    shown.cursor_shape.clone().filter(|_| shown.cursor_position.is_some())
 }
 
 /// Each row's pixels as `0xAARRGGBB`. In a screen's, the top byte means nothing.

@@ -10,7 +10,7 @@ use despina_vmm::{Screen, Watch};
 use parking_lot::{Condvar, Mutex};
 
 use super::encode::{PixelLayout, TILE, Zrle};
-use crate::{mix, pixel_rows};
+use crate::{mix, pixel_rows, visible_cursor};
 
 const RAW: i32 = 0;
 const ZRLE: i32 = 16;
@@ -154,7 +154,7 @@ impl<'a, W: Write> Updates<'a, W> {
         if self.tell_size(size_of(&shown).unwrap_or(self.size), wishes, &mut update) {
             return Ok(update);
         }
-        let shape = shown.cursor_shape.clone().filter(|_| shown.cursor_position.is_some());
+        let shape = visible_cursor(&shown);
         let mut frame = self.frame(&shown);
         if has(CURSOR) {
             self.tell_cursor(shape, &wishes.layout, &mut update);

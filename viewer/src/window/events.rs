@@ -21,7 +21,7 @@ use winit::window::{CustomCursor, Fullscreen, Window, WindowId};
 
 use super::fit::Fit;
 use crate::hands::Hands;
-use crate::{Seat, WindowOptions, keys};
+use crate::{Seat, WindowOptions, keys, visible_cursor};
 
 /// A change of mode takes a guest long, so it waits until the window's edge has come to rest.
 const TIME_TO_SETTLE: Duration = Duration::from_millis(300);
@@ -101,7 +101,7 @@ impl<'a> Application<'a> {
 
     /// Until a guest has a cursor of the GPU's, it draws its own into the picture.
     fn follow_cursor(&mut self, events: &ActiveEventLoop, window: &Window, shown: &Shown) {
-        let shape = shown.cursor_shape.clone().filter(|_| shown.cursor_position.is_some());
+        let shape = visible_cursor(shown);
         if shape.as_ref().map(Arc::as_ptr) == self.cursor.as_ref().map(Arc::as_ptr) {
             return;
         }
