@@ -15,7 +15,7 @@ use crate::figure::{Figure, microseconds_each, time};
 use crate::setting::{Missing, Setting};
 
 /// A call that does nothing but answer.
-pub(crate) fn ask(device: &mut Device) -> Result<()> {
+fn ask(device: &mut Device) -> Result<()> {
     let level = device.ring.ask(device.id, &device::GetFeatureLevel {})?;
     ensure!((FeatureLevel::LEVEL_10_0..=FeatureLevel::LEVEL_11_1).contains(&level), "the answer is {level:?}");
     Ok(())

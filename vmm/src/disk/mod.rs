@@ -49,8 +49,8 @@ impl Options {
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use {}: {cause}", path.display())]
 pub struct Error {
-    pub path: PathBuf,
-    pub cause: io::Error,
+    path: PathBuf,
+    cause: io::Error,
 }
 
 impl Error {
