@@ -7,10 +7,10 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use despina_driver::neptune::{Device, Process, Ring, command, texture_desc};
 use despina_test_image::script::{CONTEXT, DEVICE, TARGET};
-use despina_wire::neptune::Id;
-use despina_wire::neptune::ObjectId;
+use despina_test_support::to_words;
 use despina_wire::neptune::transport::NotifyRing;
 use despina_wire::neptune::types::{BindFlags, Format};
+use despina_wire::neptune::{Id, ObjectId};
 use tempfile::TempDir;
 use zerocopy::IntoBytes;
 
@@ -32,7 +32,7 @@ fn upstreams_scene() -> Result<Option<Scene>> {
     let path = Path::new(&folder).join("scenes/drawcalls.npt");
     let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
     let (set_up, frame) = bytes.split_at_checked(UPSTREAM_FRAME).context("upstream's scene is cut short")?;
-    Ok(Some(Scene { set_up: scene::words(set_up), frame: scene::words(frame) }))
+    Ok(Some(Scene { set_up: to_words(set_up), frame: to_words(frame) }))
 }
 
 pub(crate) fn measure(_: &Setting) -> Result<Vec<Figure>> {

@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use despina_driver::neptune::texture_desc;
 use despina_test_image::Pixels;
 use despina_test_image::script::{CONTEXT, DEVICE, TARGET};
+use despina_test_support::to_words;
 use despina_wire::neptune::calls::{device, device_context as context};
 use despina_wire::neptune::interfaces::{Buffer, ShaderResourceView};
 use despina_wire::neptune::transport::Update;
@@ -103,7 +104,7 @@ impl Scene {
         let objects = Objects::create(&mut set_up, usage);
         objects.begin(&mut frame);
         (0..DRAWS).for_each(|draw| objects.draw(&mut frame, draw));
-        Self { set_up: set_up.words(), frame: frame.words() }
+        Self { set_up: to_words(&set_up.bytes), frame: to_words(&frame.bytes) }
     }
 }
 
@@ -151,14 +152,6 @@ impl Stream {
         self.update(texture.erase(), 16, &[red, green, blue, 255].repeat(16));
         self.create(|view| device::CreateShaderResourceView { resource: texture.upcast(), desc: None, view })
     }
-
-    fn words(&self) -> Vec<u32> {
-        words(&self.bytes)
-    }
-}
-
-pub(crate) fn words(bytes: &[u8]) -> Vec<u32> {
-    bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
 }
 
 /// The objects, as the calls that bind them.
