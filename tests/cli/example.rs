@@ -3,10 +3,9 @@
 use std::path::Path;
 use std::process::Command;
 
-use despina_test_image::{Pixels, cubes};
 use despina_test_support::{has_kvm, needs, read_png};
 
-use crate::run;
+use crate::{assert_shows_cubes, run};
 
 #[test]
 fn it_renders_a_neptune_frame_on_virtio_mmio() {
@@ -18,7 +17,5 @@ fn it_renders_a_neptune_frame_on_virtio_mmio() {
     let outcome = run(Command::new(example).arg(folder.path().join("frame.png")));
     outcome.assert_passed();
     assert!(outcome.stdout.contains("PASSED"), "{}", outcome.stdout);
-    let frame = read_png(&folder.path().join("frame.png"));
-    let bytes: Vec<_> = frame.pixels.iter().flat_map(|&[red, green, blue, alpha]| [blue, green, red, alpha]).collect();
-    cubes::check(Pixels { width: frame.size[0], height: frame.size[1], bytes: &bytes }).unwrap();
+    assert_shows_cubes(read_png(&folder.path().join("frame.png")));
 }

@@ -16,6 +16,9 @@ use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
+use despina_test_image::{Pixels, cubes};
+use despina_test_support::Png;
+
 struct Outcome {
     status: Option<i32>,
     stdout: String,
@@ -47,6 +50,12 @@ impl Outcome {
         assert!(self.status == Some(1) && is_one_message, "{:?}: {}", self.status, self.stderr);
         assert!(parts.iter().all(|part| self.stderr.contains(part)), "{}", self.stderr);
     }
+}
+
+#[track_caller]
+fn assert_shows_cubes(Png { size: [width, height], pixels }: Png) {
+    let bytes: Vec<u8> = pixels.into_iter().flat_map(|[red, green, blue, alpha]| [blue, green, red, alpha]).collect();
+    cubes::check(Pixels { width, height, bytes: &bytes }).unwrap();
 }
 
 /// A command that listens on a socket.

@@ -7,7 +7,7 @@ use despina_test_support::{Png, has_kvm, read_png, reference_data, to_words};
 use despina_wire::neptune::{CommandType, Header};
 use zerocopy::IntoBytes;
 
-use crate::{Outcome, despina, run};
+use crate::{Outcome, assert_shows_cubes, despina, run};
 
 /// A capture of the cubes scene in format 1, which every later release must play.
 fn first_format() -> PathBuf {
@@ -93,9 +93,7 @@ fn each_process_of_the_desktop_replays_with_the_textures_that_it_opened() {
 fn the_first_capture_format_still_plays() {
     let (outcome, picture) = replay(&first_format(), &[]);
     outcome.assert_passed();
-    let Png { size: [width, height], pixels } = picture.unwrap();
-    let bytes: Vec<u8> = pixels.into_iter().flat_map(|[red, green, blue, alpha]| [blue, green, red, alpha]).collect();
-    despina_test_image::cubes::check(despina_test_image::Pixels { width, height, bytes: &bytes }).unwrap();
+    assert_shows_cubes(picture.unwrap());
 }
 
 #[test]
