@@ -1,4 +1,4 @@
-//! The compiled entry points of `shaders/basic.hlsl`.
+//! The compiled entry points of `tests/shaders/basic.hlsl`.
 
 macro_rules! shaders {
     ($($name:ident = $entry:literal,)*) => {$(

@@ -1,0 +1,89 @@
+//! A simulated machine with a real renderer, and the drivers that run on it.
+
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::LazyLock;
+
+use despina_driver::kernel::{Adapter, Delivery, Driver};
+use despina_driver::neptune::{Device, Process};
+use despina_neptune::{Backend, BackendOptions, Neptune, Options};
+use despina_sandbox::{Files, Role};
+use despina_simulator::Simulator;
+use despina_vmm::{Hardware, HostmemSize};
+
+use crate::colours;
+
+/// A simulated machine with the Neptune renderer, in the sandbox that the command gives it, and no driver yet.
+pub fn machine(options: Options) -> Rc<Simulator> {
+    machine_on(&BackendOptions::default(), options)
+}
+
+fn machine_on(backend: &BackendOptions, options: Options) -> Rc<Simulator> {
+    static FILES: LazyLock<Files> = LazyLock::new(Files::for_gpu_drivers);
+    let mut files = FILES.clone();
+    files.readable.extend(backend.dxvk_files());
+    files.writable.extend(options.capture.clone());
+    let hardware = despina_sandbox::within(Role::Renderer { files: &files, starts_programs: false }, || {
+        let backend = Backend::load(backend).unwrap_or_else(|error| panic!("{error}"));
+        Hardware::new(Simulator::RAM_SIZE, HostmemSize::default(), vec![Box::new(Neptune::new(backend, options))])
+    });
+    Simulator::of(hardware.unwrap().unwrap()).unwrap()
+}
+
+/// Such a machine, on which Triton's kernel driver has started.
+pub struct Rig {
+    pub adapter: Rc<Adapter>,
+    pub machine: Rc<Simulator>,
+}
+
+impl Default for Rig {
+    fn default() -> Self {
+        Self::new(Options::default(), Delivery::MsiX)
+    }
+}
+
+impl Rig {
+    pub fn new(options: Options, delivery: Delivery) -> Self {
+        Self::boot(machine(options), delivery)
+    }
+
+    /// With that limit on the guest's graphics memory.
+    pub fn with_memory(bytes: u64) -> Self {
+        let mut options = Options::default();
+        options.memory_limit = Some(bytes);
+        Self::new(options, Delivery::MsiX)
+    }
+
+    /// With another DXVK than the usual one, so only for a test that has a process of its own.
+    pub fn on(dxvk: &Path, options: Options) -> Self {
+        let backend = BackendOptions { dxvk: Some(dxvk.to_owned()), ..BackendOptions::default() };
+        Self::boot(machine_on(&backend, options), Delivery::MsiX)
+    }
+
+    pub fn boot(machine: Rc<Simulator>, delivery: Delivery) -> Self {
+        Self { adapter: Adapter::boot(machine.clone(), Driver::Triton, delivery).unwrap(), machine }
+    }
+
+    pub fn process(&self) -> Rc<Process> {
+        Process::start(&self.adapter).unwrap()
+    }
+
+    /// In a process of its own.
+    pub fn device(&self) -> Device {
+        Device::new(&self.process()).unwrap()
+    }
+
+    /// Waits for every reply, and checks that none of those that nobody awaited was an error.
+    #[track_caller]
+    pub fn settle(&self) {
+        assert_eq!(self.adapter.settle().unwrap(), []);
+    }
+
+    /// The size of the screen, and its colours as `0xRRGGBB`.
+    #[track_caller]
+    pub fn screen(&self) -> ([u32; 2], Vec<u32>) {
+        let picture = self.machine.hardware.screen.shown().picture.expect("the screen is on");
+        let rows = picture.rows();
+        ([rows.width, rows.height], colours(rows.bytes))
+    }
+}
