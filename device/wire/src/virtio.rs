@@ -21,7 +21,6 @@ open_flags! {
         DRIVER_OK = 4,
         FEATURES_OK = 8,
         NEEDS_RESET = 64,
-        FAILED = 128,
     }
 }
 
