@@ -83,7 +83,8 @@ impl Host {
         let flags = flag::EXTERNAL_BLOB
             | if has_virgl { flag::EGL | flag::SURFACELESS } else { flag::NO_VIRGL }
             | if has_venus { flag::VENUS | flag::RENDER_SERVER } else { 0 };
-        // SAFETY: the callbacks have the types that it expects, or ignore their arguments. It only passes the cookie on.
+        // SAFETY: the callbacks have the types that it expects, or ignore their arguments.
+        // It only passes the cookie on.
         let result = unsafe {
             match library.set_logger {
                 Some(set_logger) => set_logger(log_message, ptr::null_mut(), ptr::null_mut()),
