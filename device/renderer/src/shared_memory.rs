@@ -78,7 +78,7 @@ impl SharedRange {
     }
 
     #[inline]
-    pub fn bytes(&self) -> VolatileSlice<'_> {
+    fn bytes(&self) -> VolatileSlice<'_> {
         self.memory.mapping.get_slice(self.offset, self.size).expect("the range was checked when it was made")
     }
 
