@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use despina_firmware::Architecture;
 use despina_firmware::descriptors::{Installed, SecureBoot};
@@ -12,8 +12,6 @@ use despina_viewer::sound::HostAudio;
 use despina_vmm::Machine;
 use despina_vmm::network::start_passt;
 use despina_vmm::tpm::Tpm;
-
-use crate::run::NO_FIRMWARE;
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -60,20 +58,16 @@ pub(crate) fn run(Arguments { dxvk, gpu }: Arguments) -> Result<()> {
 }
 
 fn kvm() -> Result<Finding> {
-    Machine::check_host()?;
+    Machine::check_host_for_stock_guests()?;
     Ok(Finding::Works("/dev/kvm can be used".to_owned()))
 }
 
 fn cpu() -> Result<Finding> {
-    ensure!(
-        Architecture::HOST == Architecture::Arm64,
-        "Windows guests need an ARM64 host. Here, `despina smoke`, `replay` and `vtest` work"
-    );
     let Ok(lacks) = Machine::host_shortcomings() else {
         return Ok(Finding::Limits("not checked, as that needs KVM".to_owned()));
     };
-    ensure!(lacks.is_empty(), "{}. Use another host, or a kernel with CONFIG_HW_PERF_EVENTS", lacks.join("; "));
-    Ok(Finding::Works("it has Armv8.1's atomics, and KVM offers a PMU".to_owned()))
+    ensure!(lacks.is_empty(), lacks.join("; "));
+    Ok(Finding::Works(Machine::HOST_FEATURES.to_owned()))
 }
 
 fn pages() -> Result<Finding> {
@@ -84,11 +78,11 @@ fn pages() -> Result<Finding> {
 }
 
 fn firmware() -> Result<Finding> {
-    let firmware = Installed::find(Architecture::Arm64).choose(SecureBoot::Capable).context(NO_FIRMWARE)?;
+    let firmware = Installed::find(Architecture::HOST).choose(SecureBoot::Capable)?;
     let name = firmware.code.display();
     Ok(match firmware.secure_boot {
         Some(SecureBoot::Off) => {
-            Finding::Limits(format!("{name} lacks Secure Boot, which Windows 11's Setup asks for"))
+            Finding::Limits(format!("{name} lacks Secure Boot, which Windows 11's Setup asks for. See docs/windows.md"))
         }
         _ => Finding::Works(name.to_string()),
     })

@@ -6,7 +6,10 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::fs::Mode;
+use rustix::fs::{Mode, fchmod};
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, socket_with};
+
+const BACKLOG: i32 = 128;
 
 /// Removes the socket's name when it is dropped.
 pub(crate) struct Name(PathBuf);
@@ -34,8 +37,10 @@ fn bind(path: &Path) -> Result<UnixListener> {
             Ok(_) => bail!("another server is listening there"),
         }
     }
-    let earlier = rustix::process::umask(Mode::from(0o177));
-    let listener = UnixListener::bind(path);
-    rustix::process::umask(earlier);
-    Ok(listener?)
+    // Linux gives the name the socket's own permissions. A umask would hold for other threads' files too.
+    let socket = socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+    fchmod(&socket, Mode::RUSR | Mode::WUSR)?;
+    rustix::net::bind(&socket, &SocketAddrUnix::new(path)?)?;
+    rustix::net::listen(&socket, BACKLOG)?;
+    Ok(socket.into())
 }

@@ -26,6 +26,24 @@ pub struct Firmware {
     pub variables: Option<PathBuf>,
     /// Unknown for an image that no descriptor names.
     pub secure_boot: Option<SecureBoot>,
+    /// It keeps its variables behind x86's system management mode, which our machine lacks.
+    needs_smm: bool,
+}
+
+/// Why there is no firmware to boot.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("no UEFI firmware is installed. On Debian, run: sudo apt install {0}. Or name an image with --firmware")]
+    NotInstalled(&'static str),
+    #[error("no firmware with Secure Boot keys is installed")]
+    NoKeysInstalled,
+    #[error("{0} has no Secure Boot keys")]
+    NoKeys(PathBuf),
+    #[error(
+        "{0} needs system management mode (SMM), which this machine does not have. Use firmware without Secure Boot, \
+         such as OVMF_CODE_4M.fd; docs/windows.md says how to install Windows 11 with that"
+    )]
+    NeedsSmm(PathBuf),
 }
 
 #[derive(Deserialize)]
@@ -52,13 +70,17 @@ struct Image {
 #[derive(Deserialize)]
 struct Target {
     architecture: String,
+    machines: Vec<String>,
 }
 
 impl Descriptor {
     fn firmware(self, architecture: Architecture) -> Option<Firmware> {
-        let name = match architecture {
-            Architecture::Arm64 => "aarch64",
-            Architecture::X86_64 => "x86_64",
+        let (name, machine) = match architecture {
+            Architecture::Arm64 => ("aarch64", "virt"),
+            Architecture::X86_64 => ("x86_64", "pc-q35"),
+        };
+        let is_ours = |target: &Target| {
+            target.architecture == name && target.machines.iter().any(|listed| listed.starts_with(machine))
         };
         let has = |feature| self.features.iter().any(|listed| listed == feature);
         let secure_boot = match (has("secure-boot"), has("enrolled-keys")) {
@@ -68,15 +90,20 @@ impl Descriptor {
         };
         let (code, variables) = (self.mapping.executable.filename, self.mapping.nvram_template.filename);
         let is_usable = self.interface_types.iter().any(|interface| interface == "uefi")
-            && self.targets.iter().any(|target| target.architecture == name)
+            && self.targets.iter().any(is_ours)
             && code.is_file()
             && variables.is_file();
-        is_usable.then_some(Firmware { code, variables: Some(variables), secure_boot: Some(secure_boot) })
+        let needs_smm = has("requires-smm");
+        is_usable.then_some(Firmware { code, variables: Some(variables), secure_boot: Some(secure_boot), needs_smm })
     }
 }
 
-/// The usable firmware on this host, the best first.
-pub struct Installed(pub Vec<Firmware>);
+/// The firmware on this host.
+pub struct Installed {
+    architecture: Architecture,
+    /// The best first.
+    images: Vec<Firmware>,
+}
 
 impl Installed {
     pub fn find(architecture: Architecture) -> Self {
@@ -92,31 +119,47 @@ impl Installed {
         let by_name: BTreeMap<_, _> = entries.map(|entry| (entry.file_name(), entry.path())).collect();
         let files = by_name.into_values().filter(|path| path.extension().is_some_and(|ending| ending == "json"));
         let read = |path| serde_json::from_slice::<Descriptor>(&fs::read(path).ok()?).ok()?.firmware(architecture);
-        Self(files.filter_map(read).collect())
+        Self { architecture, images: files.filter_map(read).collect() }
     }
 
-    /// Enrolled keys are never a substitute, nor is their absence.
-    pub fn choose(&self, wanted: SecureBoot) -> Option<Firmware> {
-        let with = |kind| self.0.iter().find(|firmware| firmware.secure_boot == Some(kind)).cloned();
-        with(wanted).or_else(|| match wanted {
-            SecureBoot::On => None,
-            SecureBoot::Off => with(SecureBoot::Capable),
-            // The keys are in the variables, so the same code with a blank store has none.
-            SecureBoot::Capable => with(SecureBoot::On)
-                .map(|firmware| Firmware { variables: None, secure_boot: Some(wanted), ..firmware })
-                .or_else(|| with(SecureBoot::Off)),
-        })
+    pub fn choose(&self, wanted: SecureBoot) -> Result<Firmware, Refusal> {
+        let package = match self.architecture {
+            Architecture::Arm64 => "qemu-efi-aarch64",
+            Architecture::X86_64 => "ovmf",
+        };
+        let refusal = if self.images.is_empty() { Refusal::NotInstalled(package) } else { Refusal::NoKeysInstalled };
+        best_without_smm(&self.images, wanted).unwrap_or(Err(refusal))
     }
 
     /// An image that the user has named, with whatever its descriptors say of it.
-    pub fn named(&self, code: &Path, wanted: SecureBoot) -> Option<Firmware> {
+    pub fn named(&self, code: &Path, wanted: SecureBoot) -> Result<Firmware, Refusal> {
         let real = fs::canonicalize(code).ok();
-        let same = Self(self.0.iter().filter(|other| fs::canonicalize(&other.code).ok() == real).cloned().collect());
-        if same.0.is_empty() {
-            return Some(Firmware { code: code.to_owned(), variables: None, secure_boot: None });
+        let same: Vec<_> =
+            self.images.iter().filter(|other| fs::canonicalize(&other.code).ok() == real).cloned().collect();
+        match same.first() {
+            None => Ok(Firmware { code: code.to_owned(), variables: None, secure_boot: None, needs_smm: false }),
+            Some(firmware) if firmware.needs_smm => Err(Refusal::NeedsSmm(code.to_owned())),
+            Some(_) => best(&same, wanted).ok_or_else(|| Refusal::NoKeys(code.to_owned())),
         }
-        same.choose(wanted)
     }
+}
+
+fn best_without_smm(images: &[Firmware], wanted: SecureBoot) -> Option<Result<Firmware, Refusal>> {
+    let (with_smm, usable): (Vec<_>, Vec<_>) = images.iter().cloned().partition(|firmware| firmware.needs_smm);
+    best(&usable, wanted).map(Ok).or_else(|| Some(Err(Refusal::NeedsSmm(best(&with_smm, wanted)?.code))))
+}
+
+/// Enrolled keys are never a substitute, nor is their absence.
+fn best(images: &[Firmware], wanted: SecureBoot) -> Option<Firmware> {
+    let with = |kind| images.iter().find(|firmware| firmware.secure_boot == Some(kind)).cloned();
+    with(wanted).or_else(|| match wanted {
+        SecureBoot::On => None,
+        SecureBoot::Off => with(SecureBoot::Capable),
+        // The keys are in the variables, so the same code with a blank store has none.
+        SecureBoot::Capable => with(SecureBoot::On)
+            .map(|firmware| Firmware { variables: None, secure_boot: Some(wanted), ..firmware })
+            .or_else(|| with(SecureBoot::Off)),
+    })
 }
 
 #[cfg(test)]
@@ -124,32 +167,40 @@ mod tests {
     use super::*;
 
     #[test]
-    fn missing_files_and_hidden_descriptors_are_skipped() {
+    fn missing_files_hidden_descriptors_and_images_that_need_smm_are_skipped() {
         let folder = tempfile::tempdir().unwrap();
         let path = |name: &str| folder.path().join(name);
         let describe = |name: &str, architecture: &str, code: &str, features: &[&str]| {
             let descriptor = serde_json::json!({
                 "interface-types": ["uefi"],
                 "mapping": {"executable": {"filename": path(code)}, "nvram-template": {"filename": path("vars")}},
-                "targets": [{"architecture": architecture}],
+                "targets": [{"architecture": architecture, "machines": ["pc-q35-*", "virt-*"]}],
                 "features": features,
             });
             fs::write(path(name), descriptor.to_string()).unwrap();
         };
         ["system", "user"].iter().for_each(|name| fs::create_dir(path(name)).unwrap());
         ["plain", "secure", "vars", "user/20.json"].iter().for_each(|name| fs::write(path(name), "").unwrap());
-        describe("system/10.json", "x86_64", "plain", &["secure-boot"]);
+        describe("system/10.json", "x86_64", "secure", &["secure-boot", "enrolled-keys", "requires-smm"]);
+        describe("system/15.json", "x86_64", "plain", &[]);
         describe("system/20.json", "aarch64", "plain", &["secure-boot"]);
         describe("system/40.json", "aarch64", "secure", &["secure-boot", "enrolled-keys"]);
         describe("system/50.json", "aarch64", "missing", &["secure-boot"]);
         describe("system/60.json", "aarch64", "plain", &[]);
 
-        let installed = Installed::in_folders(Architecture::Arm64, ["system", "user"].map(path).into_iter());
-        let chosen = |wanted| installed.choose(wanted).map(|firmware| (firmware.code, firmware.variables));
+        let find = |architecture| Installed::in_folders(architecture, ["system", "user"].map(path).into_iter());
+        let installed = find(Architecture::Arm64);
+        let chosen = |wanted| installed.choose(wanted).ok().map(|firmware| (firmware.code, firmware.variables));
         assert_eq!(chosen(SecureBoot::On), Some((path("secure"), Some(path("vars")))));
         assert_eq!(chosen(SecureBoot::Capable), Some((path("secure"), None)));
         assert_eq!(chosen(SecureBoot::Off), Some((path("plain"), Some(path("vars")))));
-        assert_eq!(installed.named(&path("plain"), SecureBoot::On), None);
+        assert_eq!(installed.named(&path("plain"), SecureBoot::On), Err(Refusal::NoKeys(path("plain"))));
         assert_eq!(installed.named(&path("vars"), SecureBoot::Capable).unwrap().secure_boot, None);
+
+        let installed = find(Architecture::X86_64);
+        assert_eq!(installed.choose(SecureBoot::Capable).unwrap().code, path("plain"));
+        for refused in [installed.choose(SecureBoot::On), installed.named(&path("secure"), SecureBoot::Off)] {
+            assert_eq!(refused, Err(Refusal::NeedsSmm(path("secure"))));
+        }
     }
 }

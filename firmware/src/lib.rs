@@ -16,6 +16,7 @@ pub mod linux;
 mod smbios;
 pub mod test_image;
 pub mod uefi;
+pub mod x86_64;
 
 use std::ops::Range;
 
@@ -46,11 +47,14 @@ impl Architecture {
 }
 
 /// Where things are in the guest's address space.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Layout {
     pub ram: Range<u64>,
+    /// On x86-64, what does not fit below the devices.
+    pub high_ram: Option<Range<u64>>,
+    /// Empty where it is on ports.
     pub serial: Range<u64>,
-    /// On x86-64, ACPI's sleep control register.
+    /// On x86-64 with no firmware, ACPI's sleep control register.
     pub sleep_control: Option<u64>,
     pub pci_config: Range<u64>,
     pub pci_low_window: Range<u64>,
@@ -58,6 +62,10 @@ pub struct Layout {
 }
 
 impl Layout {
+    pub fn ram_ranges(&self) -> impl Iterator<Item = &Range<u64>> {
+        std::iter::once(&self.ram).chain(&self.high_ram)
+    }
+
     fn last_pci_bus(&self) -> u8 {
         u8::try_from((size(&self.pci_config) >> 20) - 1).unwrap_or(u8::MAX)
     }
@@ -66,9 +74,9 @@ impl Layout {
 /// What the host's CPUs give the guest.
 #[derive(Clone, Debug, Default)]
 pub struct Processors {
-    /// On ARM64, `MIDR_EL1`.
+    /// `MIDR_EL1`, or EAX and EDX of CPUID's leaf 1.
     pub model: u64,
-    /// On ARM64, the affinity fields of each CPU's `MPIDR_EL1`.
+    /// The affinity fields of each CPU's `MPIDR_EL1`, or its APIC id.
     pub ids: Vec<u64>,
     pub has_pmu: bool,
 }
@@ -76,6 +84,7 @@ pub struct Processors {
 /// All that the guest is told of its machine.
 #[derive(Clone, Debug)]
 pub struct Description {
+    pub architecture: Architecture,
     pub layout: Layout,
     pub processors: Processors,
     pub has_its: bool,

@@ -1,5 +1,7 @@
 //! SMBIOS 3.0 (DMTF DSP0134, chapter 7). Firmware adds the structure that describes itself.
 
+use std::ops::Range;
+
 use crate::{Description, dword, size};
 
 const VENDOR: &str = "Despina";
@@ -9,15 +11,19 @@ const NO_HANDLE: u16 = 0xffff;
 const NO_ERROR_INFORMATION: u16 = 0xfffe;
 const MEMORY_ARRAY: u8 = 16;
 
-/// There is one structure of each type, so the type makes the handle.
+/// Of the first structure of a type.
 fn handle(kind: u8) -> u16 {
     u16::from(kind) << 8
 }
 
-/// The body refers to the strings by their position, from one.
 fn structure(kind: u8, body: &[Vec<u8>], strings: &[&str]) -> Vec<u8> {
+    nth_structure(0, kind, body, strings)
+}
+
+/// The body refers to the strings by their position, from one.
+fn nth_structure(index: u16, kind: u8, body: &[Vec<u8>], strings: &[&str]) -> Vec<u8> {
     let body = body.concat();
-    fields![kind, (4 + body.len()).to_le_bytes()[0], handle(kind), body[..], *strings.join("\0"), [0_u8; 2]]
+    fields![kind, (4 + body.len()).to_le_bytes()[0], handle(kind) + index, body[..], *strings.join("\0"), [0_u8; 2]]
 }
 
 pub(crate) fn files(machine: &Description) -> [(&'static str, Vec<u8>); 2] {
@@ -66,7 +72,7 @@ fn memory(machine: &Description) -> Vec<u8> {
     const DIMM: u8 = 9;
     const RAM: u8 = 7;
     const OTHER_DETAIL: u16 = 1 << 1;
-    let (ram, bytes) = (&machine.layout.ram, size(&machine.layout.ram));
+    let bytes: u64 = machine.layout.ram_ranges().map(size).sum();
 
     let (kib, wide_bytes) = if bytes < 1 << 41 { (dword(bytes >> 10), 0) } else { (1 << 31, bytes) };
     let array = fields![OTHER, SYSTEM_MEMORY, MULTI_BIT_ECC, kib, NO_ERROR_INFORMATION, 1_u16, wide_bytes];
@@ -79,11 +85,14 @@ fn memory(machine: &Description) -> Vec<u8> {
         fields![RAM, OTHER_DETAIL, unknown_speed, 2_u8, [NO_STRING; 3], no_rank, wide_mib, unknown_speed, [0_u16; 3]],
     ];
 
+    let module = structure(17, &module, &["DIMM 0", VENDOR]);
+    let mappings = (0..).zip(machine.layout.ram_ranges()).flat_map(|(index, ram)| mapping(index, ram));
+    [structure(MEMORY_ARRAY, &[array], &[]), module, mappings.collect()].concat()
+}
+
+fn mapping(index: u16, ram: &Range<u64>) -> Vec<u8> {
     let ends = [ram.start, ram.end - 1];
     let (kib, wide) =
         if ram.end < 1 << 42 { (ends.map(|end| dword(end >> 10)), [0; 2]) } else { ([u32::MAX; 2], ends) };
-    let mapping = fields![kib, handle(MEMORY_ARRAY), 1_u8, wide];
-
-    let module = structure(17, &module, &["DIMM 0", VENDOR]);
-    [structure(MEMORY_ARRAY, &[array], &[]), module, structure(19, &[mapping], &[])].concat()
+    nth_structure(index, 19, &[fields![kib, handle(MEMORY_ARRAY), 1_u8, wide]], &[])
 }

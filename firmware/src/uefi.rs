@@ -1,11 +1,14 @@
-//! What stock EDK2 reads from the machine: a device tree in RAM, and items from fw_cfg.
+//! What stock EDK2 reads from the machine: items from fw_cfg and, on ARM64, a device tree in RAM.
 
 use std::sync::Arc;
 
 use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
 
 use crate::device_tree::{self, Reader};
-use crate::{Description, Entry, Error, Kernel, acpi, dword, smbios};
+use crate::{Architecture, Description, Entry, Error, Kernel, Layout, acpi, dword, size, smbios, x86_64};
+
+/// The file that firmware reads before any ACPI table.
+pub const TABLE_LOADER: &str = "etc/table-loader";
 
 /// A device to boot from, by its PCI slot.
 #[derive(Clone, Copy, Debug)]
@@ -37,15 +40,22 @@ impl Items {
         };
         let mut files = acpi::files(machine);
         files.extend(smbios::files(machine));
+        if machine.architecture == Architecture::X86_64 {
+            files.push(("etc/e820", memory_map(&machine.layout)));
+        }
         if !boot_order.is_empty() {
             files.push(("bootorder", (boot_order.iter().map(path).collect::<Vec<_>>().join("\n") + "\0").into()));
         }
         // Without it, firmware waits some seconds for a key before it boots.
         files.push(("etc/boot-menu-wait", fields![0_u16]));
         // Nothing on our network serves a boot, and firmware would wait minutes to learn that.
-        files.extend(
-            ["opt/org.tianocore/IPv4PXESupport", "opt/org.tianocore/IPv6PXESupport"].map(|name| (name, b"n".into())),
-        );
+        let network_switches = [
+            "opt/org.tianocore/IPv4Support",
+            "opt/org.tianocore/IPv6Support",
+            "opt/org.tianocore/IPv4PXESupport",
+            "opt/org.tianocore/IPv6PXESupport",
+        ];
+        files.extend(network_switches.map(|name| (name, b"n".into())));
         Self { files, kernel, cpu_count: machine.processors.ids.len().try_into().unwrap_or(u16::MAX) }
     }
 
@@ -81,8 +91,18 @@ impl Items {
     }
 }
 
-/// Firmware looks for the device tree at the very start of RAM.
+fn memory_map(layout: &Layout) -> Vec<u8> {
+    const RAM: u32 = 1;
+    const RESERVED: u32 = 2;
+    let entries = layout.ram_ranges().map(|range| (range, RAM)).chain([(&x86_64::KVM_PAGES, RESERVED)]);
+    entries.flat_map(|(range, kind)| fields![range.start, size(range), kind]).collect()
+}
+
+/// ARM64's firmware looks for a device tree at the very start of RAM.
 pub fn load(memory: &GuestMemoryMmap, machine: &Description) -> Result<Entry, Error> {
-    memory.write_slice(&device_tree::describe(machine, Reader::Firmware)?, GuestAddress(machine.layout.ram.start))?;
+    if machine.architecture == Architecture::Arm64 {
+        let tree = device_tree::describe(machine, Reader::Firmware)?;
+        memory.write_slice(&tree, GuestAddress(machine.layout.ram.start))?;
+    }
     Ok(Entry::Reset)
 }

@@ -24,7 +24,7 @@ ensure_bed() {
 
 install_bed() {
     [[ -e $(bed_dir "$1")/root.cpio ]] && return
-    install_packages cpio xz-utils debian-archive-keyring
+    install_packages binutils cpio xz-utils debian-archive-keyring
     say "Making the emulated $1 host from Debian $SUITE in $(bed_dir "$1") (once)"
     logged "bed-$1" build_bed "$1"
 }
@@ -65,6 +65,18 @@ archive() { (cd "$1" && find . | cpio --quiet --create --format newc --owner 0:0
 
 firmware_package() { if [[ $1 == x86_64 ]]; then echo ovmf; else echo qemu-efi-aarch64; fi; }
 
+# intercept_cr8 MODULE: QEMU 10 aborts if a nested guest writes CR8 while an interrupt waits, as OVMF does under load.
+# kvm-amd intercepts such writes until an optional hook lets them through, so this blanks the relocation that sets it.
+intercept_cr8() {
+    local hook table index signature_mark=$'~Module signature appended~\n'
+    hook=$(readelf --wide --syms "$1" | awk '$8 == "svm_update_cr8_intercept" { sub(/^0*/, "", $2); print $2 }')
+    read -r table index < <(readelf --wide --relocs "$1" | awk -v hook="$hook" '
+        /^Relocation section/ { is_wanted = $3 ~ /rela.init.data/; table = $6; start = NR + 2 }
+        is_wanted && $5 == ".text" && $7 == hook { print table, NR - start }')
+    head -c 8 /dev/zero | dd of="$1" bs=1 seek=$((table + 24 * index + 8)) conv=notrunc status=none
+    truncate --size "-${#signature_mark}" "$1"
+}
+
 build_bed() (
     set -e
     rm -rf "$CACHE/bed/$1-"*
@@ -80,6 +92,7 @@ build_bed() (
     printf '%s\n' root:x:0:0::/root:/bin/sh nobody:x:65534:65534::/:/bin/false >root/etc/passwd
     echo 'nameserver 127.0.0.1' >root/etc/resolv.conf
     copy_modules root/modules "${BED_MODULES[@]}"
+    [[ $1 != x86_64 ]] || intercept_cr8 root/modules/kvm_amd.ko
     install -m 755 "$ROOT/scripts/lib/bed-init" root/init
 
     archive root >root.cpio.partial
@@ -90,7 +103,7 @@ build_bed() (
 # run_bed CPU JOB [SHARE]: boots the host, which runs JOB/command and leaves JOB/status.
 run_bed() {
     local cpu=$1 job=$2 share=${3:-} console=ttyS0 stream
-    local qemu=(-machine q35 -cpu EPYC)
+    local qemu=(-machine q35 -cpu 'EPYC,check=off')
     if [[ $cpu == aarch64 ]]; then
         console=ttyAMA0
         qemu=(-machine 'virt,virtualization=on,gic-version=3' -cpu neoverse-n1)

@@ -9,7 +9,8 @@ guest_dir() {
     echo "$CACHE/guest/$1-$(cat "$ROOT/scripts/lib/"{bed,guest}.sh | sha256sum | cut -c1-12)"
 }
 
-# ensure_guest CPU: leaves kernel, root.cpio, loader.efi and the folder firmware.
+# ensure_guest CPU: leaves kernel, root.cpio, loader.efi and the folder firmware. x86-64 also gets older-firmware,
+# which is Debian 12's.
 ensure_guest() {
     install_packages cpio xz-utils debian-archive-keyring fdisk mtools qemu-utils xorriso
     exclusively "guest-$1" install_guest "$1"
@@ -32,6 +33,11 @@ build_guest() (
     unpack_packages "$arch" boot systemd-boot-efi "$(firmware_package "$1")"
     mv boot/usr/lib/systemd/boot/efi/systemd-boot*.efi loader.efi
     mv boot/usr/share firmware
+    if [[ $1 == x86_64 ]]; then
+        SUITE=bookworm unpack_packages "$arch" boot ovmf
+        mkdir -p older-firmware/OVMF
+        mv boot/usr/share/OVMF/OVMF_{CODE,VARS}_4M.fd older-firmware/OVMF
+    fi
     unpack_linux "$arch"
     unpack_root "$arch" "${GUEST_PACKAGES[@]}"
     # They bring much of a whole system with them, and the guest must unpack every byte.

@@ -16,8 +16,7 @@ ensure_native_build() {
     ensure_rust
     ensure_vulkan
     ensure_dxvk "$HOST_CPU"
-    install_packages passt swtpm
-    [[ $HOST_CPU != aarch64 ]] || install_packages "$(firmware_package "$HOST_CPU")"
+    install_packages passt swtpm "$(firmware_package "$HOST_CPU")"
     say "Building Despina"
     cargo_for "$HOST_CPU" build --release --locked
 }

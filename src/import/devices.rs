@@ -14,9 +14,16 @@ impl Import {
             "scsi-cd" | "ide-cd" => self.drives.attach(option, Bus::Optical),
             "virtio-blk" | "scsi-hd" | "ide-hd" => self.drives.attach(option, Bus::Other),
             "qemu-xhci" | "nec-usb-xhci" | "usb-tablet" | "usb-kbd" | "ramfb" => {}
-            "virtio-ramfb-gl" | "virtio-gpu-gl" | "virtio-ramfb" | "virtio-gpu" => self.gpu(option),
-            "virtio-net" => {
+            "virtio-ramfb-gl" | "virtio-gpu-gl" | "virtio-vga-gl" | "virtio-ramfb" | "virtio-gpu" | "virtio-vga" => {
+                self.gpu(option)
+            }
+            // Their drives go on NVMe and USB, each with its note.
+            "ahci" | "ich9-ahci" => {}
+            card @ ("virtio-net" | "e1000" | "e1000e") => {
                 self.only_one("network card")?;
+                if card != "virtio-net" {
+                    self.notes.push(format!("changed: {card} is virtio-net, for which Windows needs NetKVM"));
+                }
                 self.card(option);
                 option.accept("netdev");
             }

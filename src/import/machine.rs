@@ -3,12 +3,25 @@
 use super::options::{QemuOption, is_on};
 use super::{Import, NO_SNAPSHOTS, Refusal, absolute};
 
+/// The enlightenments that an x86-64 guest has anyway.
+const HYPER_V: &str = "relaxed=on vapic=on time=on runtime=on vpindex=on synic=on stimer=on frequencies=on tlbflush=on \
+                       ipi=on xmm-input=on spinlocks";
+
 impl Import {
     pub(super) fn machine(&mut self, option: &mut QemuOption) -> Result<(), Refusal> {
         match option.name.clone().as_str() {
             "machine" | "M" => return self.board(option),
             "accel" => option.accept("=kvm accel=kvm"),
-            "cpu" => option.accept("=host =max pmu=on"),
+            "cpu" => {
+                option.accept("=host =max pmu=on migratable topoext=on +topoext");
+                for prefix in ["hv-", "hv_"] {
+                    HYPER_V.split(' ').for_each(|feature| option.accept(&format!("{prefix}{feature}")));
+                }
+            }
+            "global" if option.value.contains("pflash") && option.value.contains("secure") => {
+                return Err("there is no SMM. Use firmware without Secure Boot");
+            }
+            "global" => option.accept("ICH9-LPC.disable_s3=1 ICH9-LPC.disable_s4=1"),
             "smp" => self.cpus(option),
             "m" => option.take(&["", "size"]).into_iter().for_each(|size| self.set("memory", size)),
             "uuid" => self.set("uuid", option.take_value()),
@@ -16,13 +29,14 @@ impl Import {
                 option.take(&["base"]).into_iter().for_each(|base| self.set("rtc", base.replace("localtime", "local")));
                 option.accept("clock=host");
             }
+            "bios" if self.is_pc => return Err("the firmware is the distribution's OVMF, or one given as pflash"),
             "bios" => self.set("firmware", absolute(&option.take_value())),
             "kernel" => self.set("kernel", absolute(&option.take_value())),
             "initrd" => self.set("initrd", absolute(&option.take_value())),
             "append" => self.set("cmdline", option.take_value()),
             "nodefaults" => self.has_default_network = false,
-            "enable-kvm" | "no-user-config" | "usb" => {}
-            "vga" => option.accept("=none"),
+            "enable-kvm" | "no-hpet" | "no-user-config" | "usb" => {}
+            "vga" => option.accept("=none =virtio"),
             "monitor" | "parallel" => option.accept("=none"),
             "nographic" => {
                 self.set("display", "none");
@@ -55,15 +69,21 @@ impl Import {
     }
 
     fn board(&mut self, option: &mut QemuOption) -> Result<(), Refusal> {
-        if option.take(&["", "type"]).is_some_and(|kind| !kind.starts_with("virt")) {
-            return Err("the only machine is virt");
+        match option.take(&["", "type"]).as_deref() {
+            Some(kind) if kind.contains("q35") => self.is_pc = true,
+            Some(kind) if kind == "pc" || kind.starts_with("pc-") => {
+                self.is_pc = true;
+                self.notes.push(format!("changed: the machine is like q35, and not {kind}"));
+            }
+            Some(kind) if !kind.starts_with("virt") => return Err("the machines are like virt and q35"),
+            _ => {}
         }
         if option.take(&["its", "msi"]).is_some_and(|state| !is_on(&state) && !["its", "auto"].contains(&&*state)) {
             self.set("its", "off");
         }
         self.drives.use_as_flash(["pflash0", "pflash1"].map(|key| option.take(&[key])));
         option.accept("accel=kvm gic-version=3 gic-version=max gic-version=host highmem=on acpi=on usb");
-        option.accept("virtualization=off secure=off kernel-irqchip=on");
+        option.accept("virtualization=off secure=off kernel-irqchip=on kernel_irqchip=on smm=off hpet=off vmport=off");
         Ok(())
     }
 

@@ -21,7 +21,7 @@ use crate::settings::Settings;
 
 #[derive(Args)]
 pub(crate) struct Arguments {
-    /// The arguments of qemu-system-aarch64, with or without its name
+    /// The arguments of qemu-system-aarch64 or qemu-system-x86_64, with or without its name
     #[arg(value_name = "ARGS", required = true, allow_hyphen_values = true, trailing_var_arg = true)]
     words: Vec<String>,
 }
@@ -36,6 +36,7 @@ struct Import {
     keys: Table,
     drives: Drives,
     has_default_network: bool,
+    is_pc: bool,
     /// The options of which we have only one, and have had it.
     used: BTreeSet<&'static str>,
     notes: Vec<String>,
@@ -97,10 +98,13 @@ fn import(words: &[String]) -> Result<Import> {
         name.starts_with("qemu-system-") || ["qemu", "qemu-kvm"].contains(&name)
     };
     let (launcher, words) = words.split_at(words.iter().position(is_qemu).map_or(0, |index| index + 1));
-    let is_for_another_cpu =
-        launcher.last().is_some_and(|name| name.contains("qemu-system-") && !name.contains("aarch64"));
-    ensure!(!is_for_another_cpu, "only command lines of qemu-system-aarch64 can be imported");
-    let mut import = Import { has_default_network: true, ..Import::default() };
+    let cpu = launcher.last().and_then(|name| name.rsplit_once("qemu-system-")).map(|(_, cpu)| cpu);
+    let is_pc = cpu.is_some_and(|cpu| cpu.starts_with("x86_64"));
+    ensure!(
+        is_pc || cpu.is_none_or(|cpu| cpu.starts_with("aarch64")),
+        "only command lines of qemu-system-aarch64 and qemu-system-x86_64 can be imported"
+    );
+    let mut import = Import { has_default_network: true, is_pc, ..Import::default() };
     if let [before @ .., _] = launcher
         && !before.is_empty()
     {
@@ -118,6 +122,10 @@ fn import(words: &[String]) -> Result<Import> {
         }
     }
     import.attach_drives();
+    if import.is_pc && !["firmware", "kernel"].into_iter().any(|key| import.keys.contains_key(key)) {
+        let note = "changed: the firmware is UEFI. A system that was installed under a BIOS will not boot";
+        import.notes.push(note.to_owned());
+    }
     if !import.has_default_network {
         import.keys.entry("network").or_insert("off".into());
     }

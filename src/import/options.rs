@@ -3,11 +3,12 @@
 use serde_json::Value;
 
 /// Options that have no value.
-const SWITCHES: [&str; 12] = [
+const SWITCHES: [&str; 13] = [
     "S",
     "daemonize",
     "enable-kvm",
     "full-screen",
+    "no-hpet",
     "no-reboot",
     "no-shutdown",
     "no-user-config",

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use despina_firmware::descriptors::{self, Firmware, Installed};
 use despina_firmware::{Architecture, Kernel};
 use despina_sandbox::Role;
@@ -17,7 +17,6 @@ use despina_vmm::usb::UsbDevices;
 use despina_vmm::{Flash, Hardware, NvmeDrive, Rom, SerialOutput, Speaker, Uefi};
 use tempfile::TempDir;
 
-use super::NO_FIRMWARE;
 use super::spool::Spool;
 use crate::control::SerialLog;
 use crate::settings::{Availability, Clock, Place, SecureBoot, Settings, Switch};
@@ -81,10 +80,10 @@ pub(super) fn assemble(settings: &Settings, media: Media) -> Result<Assembly> {
 
     let (kernel, scratch) = (Arc::new(media.kernel), TempDir::with_prefix("despina-")?);
     if let Some(firmware) = &firmware {
-        let code = Rom::load(&firmware.code)?;
+        let code = Rom::load(&firmware.code, hardware.architecture)?;
         let vars = settings.vars.clone().unwrap_or_else(|| scratch.path().join("vars.fd"));
-        hardware.uefi =
-            Some(Uefi { code, variables: Flash::open(&vars, firmware.variables.as_deref())?, kernel: kernel.clone() });
+        let variables = Flash::open(&vars, firmware.variables.as_deref(), &code)?;
+        hardware.uefi = Some(Uefi { code, variables, kernel: kernel.clone() });
         hardware.tpm = start_tpm(settings, scratch.path())?.map(Arc::new);
     }
     hardware.network = start_network(settings)?.map(Arc::new);
@@ -111,13 +110,7 @@ fn find_firmware(settings: &Settings) -> Result<Firmware> {
         SecureBoot::On => descriptors::SecureBoot::On,
     };
     let installed = Installed::find(Architecture::HOST);
-    match settings.firmware.path() {
-        Some(code) => {
-            installed.named(code, wanted).with_context(|| format!("{} has no Secure Boot keys", code.display()))
-        }
-        None if installed.0.is_empty() => bail!(NO_FIRMWARE),
-        None => installed.choose(wanted).context("no firmware with Secure Boot keys is installed"),
-    }
+    Ok(settings.firmware.path().map_or_else(|| installed.choose(wanted), |code| installed.named(code, wanted))?)
 }
 
 fn speaker(audio: &Place) -> Result<Option<Speaker>> {

@@ -18,9 +18,7 @@ use despina_vmm::{Board, Ending, Exit, Machine, Remote};
 use self::assemble::Assembly;
 use crate::control;
 use crate::picture::save_png;
-use crate::settings::Settings;
-
-pub(crate) const NO_FIRMWARE: &str = "no UEFI firmware is installed. On Debian, run: sudo apt install qemu-efi-aarch64. Or name an image with --firmware";
+use crate::settings::{Place, Settings};
 
 #[derive(Args)]
 #[command(arg_required_else_help = true)]
@@ -48,9 +46,13 @@ pub(crate) fn run(arguments: &Arguments, matches: &ArgMatches) -> Result<()> {
         return Ok(write!(io::stdout(), "{}", toml::to_string(&settings)?)?);
     }
     let media = assemble::open_media(&settings)?;
-    let can_run = Architecture::HOST == Architecture::Arm64 || arguments.idle_guest;
-    ensure!(can_run, "guests only run on ARM64 hosts, and this one is x86-64");
-    Machine::check_host()?;
+    if arguments.idle_guest {
+        Machine::check_host()?;
+    } else {
+        let can_start = Architecture::HOST == Architecture::Arm64 || settings.firmware != Place::NONE;
+        ensure!(can_start, "on x86-64, a kernel needs firmware. Leave out --firmware none");
+        Machine::check_host_for_stock_guests()?;
+    }
     let sandbox = settings.renderers.neptune.prepare_process()?;
     let Assembly { hardware, kernel, serial_log, firmware, scratch: _scratch } = assemble::assemble(&settings, media)?;
     if settings.kernel.is_none() {

@@ -13,6 +13,7 @@ use std::{env, path, thread};
 use anyhow::Result;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, Parser};
+use despina_firmware::Architecture;
 use despina_vmm::network::{Forward, MacAddress};
 use despina_vmm::{CpuCount, HostmemSize};
 use serde::Serialize;
@@ -47,7 +48,7 @@ pub(crate) struct Settings {
     #[serde(serialize_with = "Spelled::write", skip_serializing_if = "Option::is_none")]
     pub(crate) uuid: Option<Uuid>,
 
-    /// Message-signalled interrupts. Turn them off if a build of Windows from before 2024 hangs at its logo
+    /// ARM64's message-signalled interrupts. Turn them off if a build of Windows from before 2024 hangs at its logo
     #[arg(long, value_name = "STATE", default_value = "on", ignore_case = true, help_heading = "Machine")]
     pub(crate) its: Switch,
 
@@ -63,7 +64,7 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "FILE", help_heading = "Drives")]
     pub(crate) cdrom: Vec<PathBuf>,
 
-    /// UEFI code. With none, --kernel starts directly, with a device tree and no ACPI
+    /// UEFI code. With none, an ARM64 --kernel starts directly, with a device tree and no ACPI
     #[arg(long, value_name = "auto|none|FILE", default_value = "auto", value_parser = Place::parser(&["auto", "none"]), help_heading = "Firmware")]
     pub(crate) firmware: Place,
 
@@ -91,7 +92,7 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "FILE", help_heading = "Linux")]
     pub(crate) initrd: Option<PathBuf>,
 
-    /// Its command line [default: console=ttyAMA0]
+    /// Its command line [default: console=ttyAMA0 on ARM64, console=ttyS0 on x86-64]
     #[arg(long, value_name = "TEXT", help_heading = "Linux")]
     pub(crate) cmdline: Option<String>,
 
@@ -199,7 +200,8 @@ impl Settings {
         self.viewers.vnc.take_if(|place| matches!(place, VncPlace::Nowhere));
         self.serial.get_or_insert(Place::Word(if self.kernel.is_some() { "stdout" } else { "none" }));
         if self.kernel.is_some() {
-            self.cmdline.get_or_insert_with(|| "console=ttyAMA0".to_owned());
+            let serial = if Architecture::HOST == Architecture::Arm64 { "ttyAMA0" } else { "ttyS0" };
+            self.cmdline.get_or_insert_with(|| format!("console={serial}"));
         }
         let home = self.disk.iter().find(|disk| !disk.options.is_read_only);
         if let Some(disk) = home.filter(|disk| self.firmware != Place::NONE && !disk.path.starts_with("/dev")) {

@@ -1,5 +1,7 @@
 //! `despina doctor`, and what packages are made with.
 
+use despina_test_support::has_kvm;
+
 use crate::{despina, run};
 
 #[test]
@@ -13,6 +15,22 @@ fn each_thing_that_is_missing_comes_with_its_remedy() {
     for (subject, remedy) in [("DXVK", "--dxvk"), ("passt", "apt install passt"), ("swtpm", "apt install swtpm")] {
         assert!(line(&ill.stdout, subject).contains(remedy), "{}", ill.stdout);
     }
+}
+
+#[test]
+fn a_kvm_that_cannot_run_stock_guests_is_named_by_doctor_and_by_run() {
+    if !has_kvm() {
+        return;
+    }
+    let flags = std::fs::read_to_string("/proc/cpuinfo").unwrap();
+    let is_software = cfg!(target_arch = "x86_64") && !flags.contains(" vmx") && !flags.contains(" svm");
+    let doctor = run(&mut despina(["doctor"])).stdout;
+    let boot = run(&mut despina(["run", "--firmware", "/nowhere"])).stderr;
+    assert_eq!(
+        [&doctor, &boot].map(|text| text.contains("KVM is the software kind")),
+        [is_software; 2],
+        "{doctor}{boot}"
+    );
 }
 
 #[test]

@@ -85,5 +85,24 @@ fn launchers_indices_and_seconds_of_a_kind_are_understood() {
          cdrom = ['/a.iso']; disk = ['/d']; network = 'auto'; mac = '02:00:00:00:00:01'",
         &["taskset -c 4-7", "-serial null", "WILL BE WRITTEN", "00:02, as"],
     );
-    run(&mut despina("import-qemu -- sudo qemu-system-x86_64 -m 4G".split(' '))).assert_failed(&["aarch64"]);
+    run(&mut despina("import-qemu -- sudo qemu-system-riscv64 -m 4G".split(' '))).assert_failed(&["aarch64"]);
+}
+
+#[test]
+fn a_pc_keeps_its_enlightenments_and_is_told_of_smm() {
+    assert_imports(
+        "qemu-system-x86_64 -enable-kvm -machine q35,smm=on,hpet=off -global driver=cfi.pflash01,property=secure,value=on
+         -cpu host,hv_relaxed,hv_spinlocks=0x1fff,hv-time=on,hv-evmcs -smp 8 -m 8G -global ICH9-LPC.disable_s3=1
+         -drive if=pflash,format=raw,readonly=on,file=/c.fd -drive if=pflash,format=raw,file=/v.fd -vga none
+         -device virtio-vga-gl,hostmem=4G,blob=true,neptune=true -device ahci,id=a -device ide-hd,bus=a.0,drive=d
+         -drive if=none,id=d,file=/d.qcow2 -device e1000e,netdev=n -netdev user,id=n -rtc base=localtime",
+        "cpus = 8; memory = '8G'; hostmem = '4G'; firmware = '/c.fd'; vars = '/v.fd'; disk = ['/d.qcow2']; \
+         network = 'auto'; rtc = 'local'; tpm = 'off'; audio = 'none'",
+        &["smm=on", "there is no SMM", "not honoured: hv-evmcs=on, in", "e1000e is virtio-net", "/d.qcow2 is on NVMe"],
+    );
+    assert_imports(
+        "-M pc -no-hpet /d.img -bios /OVMF.fd",
+        "disk = ['/d.img']; rtc = 'utc'; tpm = 'off'; audio = 'none'",
+        &["and not pc", "-bios /OVMF.fd", "is on NVMe", "under a BIOS"],
+    );
 }

@@ -2,7 +2,7 @@
 
 use despina_test_support::{Png, read_png};
 
-use crate::{Share, assert_has};
+use crate::{ARM64, Cpu, Share, X86_64, assert_has};
 
 pub(crate) const GREEN: [u8; 4] = [0, 0xaa, 0, 0xff];
 
@@ -14,11 +14,12 @@ fn assert_is_neptune_frame(Png { pixels, .. }: &Png) {
     assert_eq!([pixels[100 * 1920 + 100], pixels[1000 * 1920 + 1800]], [[0xff, 0x66, 0, 0xff], [0, 0, 0xff, 0xff]]);
 }
 
-fn boot_kernel(flags: &str, parameters: &str) -> (String, Png) {
-    let share = Share::with_linux("screen");
+fn boot_kernel(cpu: Cpu, flags: &str, parameters: &str) -> (String, Png) {
+    let share = Share::with_linux(cpu, "screen");
     let text = share.there(&format!(
         "despina run --kernel kernel --initrd initrd --memory 1G --timeout 900 --png screen.png {flags} \
-         --cmdline 'console=ttyAMA0 quiet panic=-1 job=screen {parameters}'"
+         --cmdline 'console={} quiet panic=-1 job=screen {parameters}'",
+        cpu.console
     ));
     assert!(!text.contains("ERROR") && !text.contains("warn: "), "the kernel or the device complained");
     (text, read_png(&share.path("screen.png")))
@@ -27,7 +28,7 @@ fn boot_kernel(flags: &str, parameters: &str) -> (String, Png) {
 #[test]
 #[ignore = "needs the emulated ARM64 host"]
 fn a_kernel_with_no_firmware_shows_a_console_through_the_gpu_on_intx() {
-    let (text, screen) = boot_kernel("--firmware none", "pci=nomsi");
+    let (text, screen) = boot_kernel(ARM64, "--firmware none", "pci=nomsi");
     assert_has(&text, &["driver: virtio_gpu", "+resource_blob +host_visible", "+context_init", "Level     virtio0"]);
     // A line of grey text on green.
     assert!(
@@ -37,22 +38,18 @@ fn a_kernel_with_no_firmware_shows_a_console_through_the_gpu_on_intx() {
     );
 }
 
-#[test]
-#[ignore = "needs the emulated ARM64 host"]
-fn a_kernel_that_firmware_starts_draws_on_the_boot_framebuffer_with_no_gpu_driver() {
-    let (_, screen) = boot_kernel("", "without=virtio_gpu");
+on_each_host!(a_kernel_that_firmware_starts_draws_on_the_boot_framebuffer_with_no_gpu_driver);
+fn a_kernel_that_firmware_starts_draws_on_the_boot_framebuffer_with_no_gpu_driver(cpu: Cpu) {
+    let (_, screen) = boot_kernel(cpu, "", "without=virtio_gpu");
     assert!(screen.size == [800, 600] && count(&screen, GREEN) > 400_000);
 }
 
-#[test]
-#[ignore = "needs the emulated ARM64 host"]
-fn every_driver_works_from_nvme_after_a_reboot_and_without_msi() {
-    let share = Share::with_linux("drivers");
+on_each_host!(every_driver_works_from_nvme_after_a_reboot_and_without_msi);
+fn every_driver_works_from_nvme_after_a_reboot_and_without_msi(cpu: Cpu) {
+    let share = Share::with_linux(cpu, "drivers");
     let text = share.there("sh drivers");
-    assert_has(
-        &text,
-        &["boot number 3", "xhci interrupts through GICv3", "ok: the power button", "ok: the helpers have ended"],
-    );
+    let on_a_line = format!("xhci interrupts through {}", cpu.interrupt_controller);
+    assert_has(&text, &["boot number 3", &on_a_line, "ok: the power button", "ok: the helpers have ended"]);
     assert_eq!(["ok: the forwarded port", "ok: the guest pauses"].map(|check| text.matches(check).count()), [3; 2]);
     let warnings: Vec<_> = text.lines().filter(|line| line.starts_with("warn: ")).collect();
     assert!(warnings.iter().all(|line| line.contains("Setup") || line.contains("power button")), "{warnings:?}");
@@ -67,32 +64,44 @@ fn every_driver_works_from_nvme_after_a_reboot_and_without_msi() {
     share.here("qemu-img check data.qcow2; qemu-img check disk.qcow2");
 }
 
-#[test]
-#[ignore = "needs the emulated ARM64 host"]
-fn a_disc_boots_after_a_blank_disk_with_no_its_and_its_variables_outlast_the_process() {
-    let run = "despina run --disk /tmp/new.qcow2,size=64G --cdrom disc.iso --its off --serial stdout --timeout 900";
-    let text = Share::with_linux("count").there(&format!("{run}; {run}"));
-    assert_has(
-        &text,
-        &[
-            "starting Boot0001 \"UEFI Despina CD-ROM",
-            "MSI: 0",
-            "boot number 2",
-            "the disk says boot 1",
-            "Secure Boot: 00",
-        ],
-    );
-    assert!(!text.contains("warn: "), "the defaults do not suit Windows 11's Setup");
+on_each_host!(a_disc_boots_after_a_blank_disk_and_its_variables_outlast_the_process);
+fn a_disc_boots_after_a_blank_disk_and_its_variables_outlast_the_process(cpu: Cpu) {
+    let run =
+        "despina run --disk /tmp/new.qcow2,size=64G --cdrom disc.iso --cpus 4 --its off --serial stdout --timeout 900";
+    let text = Share::with_linux(cpu, "count").there(&format!("{run}; {run}"));
+    assert_has(&text, &["\"UEFI Despina CD-ROM", "boot number 2", "the disk says boot 1", "4 CPUs and 3 GiB"]);
+    let warnings: Vec<_> = text.lines().filter(|line| line.starts_with("warn: ")).collect();
+    if cpu == ARM64 {
+        assert_has(&text, &["MSI: 0", "Secure Boot: 00"]);
+        assert!(warnings.is_empty(), "the defaults do not suit Windows 11's Setup");
+    } else {
+        assert!(warnings.len() == 2 && warnings[0].contains("as it needs firmware with Secure Boot"));
+    }
 }
 
 #[test]
-#[ignore = "needs the emulated ARM64 host"]
-fn a_disk_and_its_variables_come_from_qemu_and_go_back() {
-    let share = Share::with_linux("count");
-    let qemu = "timeout 900 qemu-system-aarch64 -machine virt,gic-version=3 -cpu neoverse-n1 -smp 2 -m 1G -nodefaults \
-                -nic none -display none -serial stdio -drive if=pflash,format=raw,readonly=on,file=firmware/AAVMF/AAVMF_CODE.fd \
-                -drive if=pflash,format=raw,file=vars.fd -drive if=none,id=disk,file=disk.qcow2 -device nvme,drive=disk,serial=1";
-    assert_has(&share.here(&format!("cp firmware/AAVMF/AAVMF_VARS.fd vars.fd; {qemu}")), &["boot number 1"]);
+#[ignore = "needs the emulated x86-64 host"]
+fn the_tables_follow_ecam_to_where_each_release_of_firmware_puts_it() {
+    let share = Share::with_linux(X86_64, "count");
+    let run = "despina run --disk disk.qcow2 --hostmem 16G --serial stdout --timeout 900";
+    let [code, variables] = X86_64.firmware;
+    let older = format!(
+        "cp older-firmware/{variables} /tmp/vars.fd; {run} --firmware older-firmware/{code} --vars /tmp/vars.fd"
+    );
+    let text = share.there(&format!("{run}; {older}"));
+    assert_has(&text, &["e0000000-efffffff : PCI ECAM", "b0000000-bfffffff : PCI ECAM", "the disk says boot 1"]);
+}
+
+on_each_host!(a_disk_and_its_variables_come_from_qemu_and_go_back);
+fn a_disk_and_its_variables_come_from_qemu_and_go_back(cpu: Cpu) {
+    let share = Share::with_linux(cpu, "count");
+    let Cpu { name, qemu_machine, firmware: [code, variables], .. } = cpu;
+    let qemu = format!(
+        "timeout 900 qemu-system-{name} {qemu_machine} -smp 2 -m 1G -nodefaults -nic none -display none -serial stdio \
+         -drive if=pflash,format=raw,readonly=on,file=firmware/{code} -drive if=pflash,format=raw,file=vars.fd \
+         -drive if=none,id=disk,file=disk.qcow2 -device nvme,drive=disk,serial=1"
+    );
+    assert_has(&share.here(&format!("cp firmware/{variables} vars.fd; {qemu}")), &["boot number 1"]);
     let text = share.there("despina run --disk disk.qcow2 --vars vars.fd --memory 1G --serial stdout --timeout 900");
     assert_has(&text, &["boot number 2", "the disk says boot 1"]);
     assert_has(&share.here(&format!("qemu-img check disk.qcow2; {qemu}")), &["boot number 3", "the disk says boot 2"]);

@@ -1,4 +1,23 @@
-//! ARM64 KVM, on the emulated host. These take minutes, so only `scripts/test` runs them.
+//! KVM, on the emulated hosts. These take minutes, so only `scripts/test` runs them.
+
+/// Makes a function of a `Cpu` into a test for each.
+macro_rules! on_each_host {
+    ($name:ident) => {
+        mod $name {
+            #[test]
+            #[ignore = "needs the emulated ARM64 host"]
+            fn arm64() {
+                super::$name(crate::ARM64);
+            }
+
+            #[test]
+            #[ignore = "needs the emulated x86-64 host"]
+            fn x86_64() {
+                super::$name(crate::X86_64);
+            }
+        }
+    };
+}
 
 mod firmware;
 mod linux;
@@ -22,17 +41,45 @@ fn capture(command: &mut Command) -> (Option<i32>, String) {
     (output.status.code(), text)
 }
 
-/// The folder that the emulated host shares.
-struct Share(TempDir);
+#[derive(Clone, Copy, PartialEq)]
+struct Cpu {
+    name: &'static str,
+    console: &'static str,
+    /// What Linux says that lines come through.
+    interrupt_controller: &'static str,
+    /// Debian's code and variables, under /usr/share.
+    firmware: [&'static str; 2],
+    /// QEMU's flags for a like machine.
+    qemu_machine: &'static str,
+}
+
+const ARM64: Cpu = Cpu {
+    name: "aarch64",
+    console: "ttyAMA0",
+    interrupt_controller: "GICv3",
+    firmware: ["AAVMF/AAVMF_CODE.fd", "AAVMF/AAVMF_VARS.fd"],
+    qemu_machine: "-machine virt,gic-version=3 -cpu neoverse-n1",
+};
+
+const X86_64: Cpu = Cpu {
+    name: "x86_64",
+    console: "ttyS0",
+    interrupt_controller: "IO-APIC",
+    firmware: ["OVMF/OVMF_CODE_4M.fd", "OVMF/OVMF_VARS_4M.fd"],
+    qemu_machine: "-machine q35",
+};
+
+/// The folder that an emulated host shares.
+struct Share(TempDir, Cpu);
 
 impl Share {
-    fn new() -> Self {
-        Self(TempDir::new().unwrap())
+    fn new(cpu: Cpu) -> Self {
+        Self(TempDir::new().unwrap(), cpu)
     }
 
-    fn with_linux(job: &str) -> Self {
-        let share = Self::new();
-        assert_eq!(capture(Command::new(source("tests/linux-guest/prepare")).arg(share.0.path()).arg(job)).0, Some(0));
+    fn with_linux(cpu: Cpu, job: &str) -> Self {
+        let (share, mut prepare) = (Self::new(cpu), Command::new(source("tests/linux-guest/prepare")));
+        assert_eq!(capture(prepare.arg(cpu.name).arg(share.0.path()).arg(job)).0, Some(0));
         share
     }
 
@@ -49,7 +96,11 @@ impl Share {
 
     fn try_there(&self, command: &[&str]) -> (Option<i32>, String) {
         capture(
-            Command::new(source("scripts/bed")).args(["arm64", "--share"]).arg(self.0.path()).arg("--").args(command),
+            Command::new(source("scripts/bed"))
+                .args([self.1.name, "--share"])
+                .arg(self.0.path())
+                .arg("--")
+                .args(command),
         )
     }
 
@@ -66,19 +117,18 @@ fn assert_has(text: &str, parts: &[&str]) {
     parts.iter().for_each(|part| assert!(text.contains(part), "the output lacks {part:?}"));
 }
 
-#[test]
-#[ignore = "needs the emulated ARM64 host"]
-fn arguments_output_and_exit_status_cross_unchanged() {
-    let (status, text) =
-        Share::new().try_there(&["sh", "-c", "uname -m; ls /usr/share/AAVMF; echo \"$0\" >&2; exit 7", "it's a $word"]);
+on_each_host!(arguments_output_and_exit_status_cross_unchanged);
+fn arguments_output_and_exit_status_cross_unchanged(cpu: Cpu) {
+    let script = format!("uname -m; ls /usr/share/{}; echo \"$0\" >&2; exit 7", cpu.firmware[0]);
+    let (status, text) = Share::new(cpu).try_there(&["sh", "-c", &script, "it's a $word"]);
     assert_eq!(status, Some(7));
-    assert_has(&text, &["aarch64\n", "AAVMF_CODE.fd\n", "it's a $word\n"]);
+    assert_has(&text, &[&format!("{}\n/usr/share/{}\n", cpu.name, cpu.firmware[0]), "it's a $word\n"]);
 }
 
 #[test]
 #[ignore = "needs the emulated ARM64 host"]
 fn both_scenes_pass() {
-    let share = Share::new();
+    let share = Share::new(ARM64);
     share.there("despina smoke; despina smoke --scene desktop --png desktop.png");
     assert_eq!(read_png(&share.path("desktop.png")).size, [1440, 810]);
 }

@@ -7,7 +7,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use despina_test_support::read_png;
 
 use crate::linux::{GREEN, count};
-use crate::{Share, assert_has};
+use crate::{ARM64, Share, assert_has};
 
 #[test]
 #[ignore = "needs the emulated ARM64 host"]
@@ -19,7 +19,7 @@ fn mesa_draws_through_venus_and_virgl_beside_neptune() {
              --renderer {renderer} --png {renderer}.png"
         )
     };
-    let share = Share::with_linux("mesa");
+    let share = Share::with_linux(ARM64, "mesa");
     let text = share.there(&format!("tar -xf mesa.tar -C /; {}; {}", run("embedded"), run("process")));
     let lines = ["lists \"Virtio-GPU Venus", "renderer is \"virgl", "ok: a Vulkan", "ok: an OpenGL", "ok: a Neptune"];
     assert_eq!(lines.map(|line| text.matches(line).count()), [2; 5]);
@@ -35,7 +35,7 @@ fn mesa_draws_through_venus_and_virgl_beside_neptune() {
 #[test]
 #[ignore = "needs the emulated ARM64 host"]
 fn a_guest_outlives_its_renderers_process_and_shuts_down() {
-    let share = Share::with_linux("orphan");
+    let share = Share::with_linux(ARM64, "orphan");
     let text = share.there("sh orphan");
     assert_has(&text, &["error: the renderer's process has ended (signal: 9", "ok: the power button"]);
     share.here("qemu-img check data.qcow2; qemu-img convert data.qcow2 data.raw; head -c 99 data.raw | grep -q lives");
@@ -82,7 +82,7 @@ fn share_of_screen(share: &Share, commands: &[&str], colour: [u8; 4]) -> f64 {
 #[test]
 #[ignore = "needs the Linux guest"]
 fn stock_qemu_shows_a_console_through_vhost_user_across_a_pause_and_a_reconnection() {
-    let share = Share::with_linux("still");
+    let share = Share::with_linux(ARM64, "still");
     let mut server =
         Program::start(&share, env!("CARGO_BIN_EXE_despina"), &["vhost-user", "--socket=gpu", "--display=none"]);
     server.wait_for("listening");

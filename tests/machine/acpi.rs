@@ -6,7 +6,7 @@ use std::fs;
 use crate::firmware::name;
 use crate::{Bench, has_tool, tool};
 
-fn number(bytes: &[u8], offset: usize, size: usize) -> usize {
+pub(crate) fn number(bytes: &[u8], offset: usize, size: usize) -> usize {
     bytes[offset..][..size].iter().rev().fold(0, |sum, &byte| sum << 8 | usize::from(byte))
 }
 
@@ -15,7 +15,9 @@ fn sum(bytes: &[u8]) -> u8 {
 }
 
 /// Runs the loader's commands, and follows the pointers. Each table is also saved as SIGNATURE.dat.
-fn install(bench: &Bench) -> BTreeMap<String, Vec<u8>> {
+pub(crate) fn install(bench: &Bench) -> BTreeMap<String, Vec<u8>> {
+    // Firmware looks the other files up after it has read the loader.
+    bench.files();
     let (files, mut memory, mut places) = (bench.files(), vec![0; 100], BTreeMap::new());
     for command in files["etc/table-loader"].1.chunks(128) {
         let (file, field) = (name(&command[4..]), |offset| number(command, offset, 4));
@@ -42,6 +44,8 @@ fn install(bench: &Bench) -> BTreeMap<String, Vec<u8>> {
     let mut tables: Vec<_> =
         table(number(rsdp, 24, 8))[36..].chunks(8).map(|entry| table(number(entry, 0, 8))).collect();
     tables.push(table(number(tables[0], 140, 8)));
+    let facs = number(tables[0], 132, 8);
+    assert!(facs == 0 || facs.is_multiple_of(64) && table(facs)[..8] == *b"FACS\x40\0\0\0");
     let keep = |table: &[u8]| {
         let signature = String::from_utf8(table[..4].to_vec()).unwrap();
         assert_eq!(sum(table), 0, "{signature}");
@@ -52,30 +56,14 @@ fn install(bench: &Bench) -> BTreeMap<String, Vec<u8>> {
 }
 
 /// The types of the MADT's structures.
-fn interrupt_controllers(madt: &[u8]) -> Vec<u8> {
+pub(crate) fn interrupt_controllers(madt: &[u8]) -> Vec<u8> {
     let next = |offset: &usize| Some(offset + usize::from(madt[offset + 1])).filter(|next| *next < madt.len());
     std::iter::successors(Some(44), next).map(|offset| madt[offset]).collect()
 }
 
-#[test]
-fn the_its_can_be_left_out_and_there_is_never_a_gicv2m_frame() {
-    let [with, without] = [true, false].map(|has_its| install(&Bench::with(|hardware, _| hardware.has_its = has_its)));
-    assert_eq!(interrupt_controllers(&with["APIC"]), [0x0c, 0x0b, 0x0b, 0x0b, 0x0b, 0x0e, 0x0f]);
-    assert_eq!(interrupt_controllers(&without["APIC"]), [0x0c, 0x0b, 0x0b, 0x0b, 0x0b, 0x0e]);
-    let sizes = ["FACP", "GTDT", "IORT"].map(|signature| (with[signature][8], with[signature].len()));
-    assert_eq!((sizes, without["IORT"][36]), ([(6, 276), (3, 104), (3, 128)], 1));
-    let last_cpu = &with["APIC"][44 + 24 + 3 * 80..];
-    assert_eq!([(8, 4), (20, 4), (68, 8)].map(|(offset, size)| number(last_cpu, offset, size)), [3, 23, 0x100]);
-}
-
-#[test]
-fn every_table_disassembles_cleanly_and_the_namespace_is_what_windows_needs() {
-    let Some(bench) = has_tool("iasl").then(crate::tpm::with_tpm).flatten() else { return };
-    let (tables, folder) = (install(&bench), bench.folder.path());
-    assert_eq!(
-        tables.keys().cloned().collect::<Vec<_>>().join(" "),
-        "APIC DBG2 DSDT FACP GTDT IORT MCFG PPTT SPCR TPM2"
-    );
+/// Checks what holds on either board, and returns the DSDT's source.
+pub(crate) fn disassemble(bench: &Bench, tables: &BTreeMap<String, Vec<u8>>) -> String {
+    let folder = bench.folder.path();
     let source = |signature: &str| fs::read_to_string(bench.path(&format!("{signature}.dsl"))).unwrap();
     for signature in tables.keys() {
         let (has_passed, output) = tool(folder, &["iasl", "-d", &format!("{signature}.dat")]);
@@ -97,9 +85,34 @@ fn every_table_disassembles_cleanly_and_the_namespace_is_what_windows_needs() {
         starts.iter().map(|rest| rest.split([' ', ')']).next().unwrap().to_owned()).collect::<Vec<_>>()
     };
     let identities: Vec<_> = values("_HID").into_iter().zip(values("_UID")).collect();
-    assert_eq!([identities.len(), BTreeSet::from_iter(&identities).len()], [dsdt.matches("Device (").count(); 2]);
-    assert_eq!((values("_CCA"), dsdt.matches("ACPI0007").count()), (vec!["One".to_owned()], 4));
+    let with_ids = dsdt.matches("Device (").count() - values("_ADR").len();
+    assert_eq!([identities.len(), BTreeSet::from_iter(&identities).len()], [with_ids; 2]);
+    assert_eq!(dsdt.matches("ACPI0007").count(), 4);
     assert!(["_S3", "_S4", "Index", "DerefOf"].iter().all(|word| !dsdt.contains(word)), "it sleeps, or indexes");
+    dsdt
+}
+
+#[test]
+fn the_its_can_be_left_out_and_there_is_never_a_gicv2m_frame() {
+    let [with, without] = [true, false].map(|has_its| install(&Bench::with(|hardware, _| hardware.has_its = has_its)));
+    assert_eq!(interrupt_controllers(&with["APIC"]), [0x0c, 0x0b, 0x0b, 0x0b, 0x0b, 0x0e, 0x0f]);
+    assert_eq!(interrupt_controllers(&without["APIC"]), [0x0c, 0x0b, 0x0b, 0x0b, 0x0b, 0x0e]);
+    let sizes = ["FACP", "GTDT", "IORT"].map(|signature| (with[signature][8], with[signature].len()));
+    assert_eq!((sizes, without["IORT"][36]), ([(6, 276), (3, 104), (3, 128)], 1));
+    let last_cpu = &with["APIC"][44 + 24 + 3 * 80..];
+    assert_eq!([(8, 4), (20, 4), (68, 8)].map(|(offset, size)| number(last_cpu, offset, size)), [3, 23, 0x100]);
+}
+
+#[test]
+fn every_table_disassembles_cleanly_and_the_namespace_is_what_windows_needs() {
+    let Some(bench) = has_tool("iasl").then(crate::tpm::with_tpm).flatten() else { return };
+    let (tables, folder) = (install(&bench), bench.folder.path());
+    assert_eq!(
+        tables.keys().cloned().collect::<Vec<_>>().join(" "),
+        "APIC DBG2 DSDT FACP GTDT IORT MCFG PPTT SPCR TPM2"
+    );
+    let dsdt = disassemble(&bench, &tables);
+    assert!(dsdt.contains("Name (_CCA, One)"));
     assert!(dsdt.contains("MSFT0101") && (tables["TPM2"][8], tables["TPM2"][48]) == (4, 7));
     assert_eq!(number(&tables["TPM2"], 40, 8), 0x0c00_0040);
 

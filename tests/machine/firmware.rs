@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use despina_firmware::Architecture;
+
 use crate::flash_driver::VARIABLES;
 use crate::virtio_driver::Virtio;
 use crate::{Bench, GPU, RAM, RAM_SIZE};
@@ -17,16 +19,22 @@ impl Bench {
         let control = u32::from(key) << 16 | SELECT | operation;
         let request =
             self.place(&[&control.to_be_bytes()[..], &length.to_be_bytes(), &address.to_be_bytes()].concat()[..]);
-        self.put(FW_CFG + 16, &request.to_be_bytes());
+        let address = request.to_be_bytes();
+        match self.hardware.architecture {
+            Architecture::Arm64 => self.put(FW_CFG + 16, &address),
+            Architecture::X86_64 => {
+                [0x514, 0x518].into_iter().zip(address.chunks(4)).for_each(|(port, half)| self.out(port, half))
+            }
+        }
         self.get::<u32>(request) == 0
     }
 
     /// Each file's key and contents.
     pub(crate) fn files(&self) -> BTreeMap<String, (u16, Vec<u8>)> {
-        self.put(FW_CFG + 8, &0x19_u16.to_be_bytes());
-        let count = u32::from_be_bytes(self.get(FW_CFG));
-        let entries: Vec<[u8; 64]> =
-            (0..count).map(|_| zerocopy::transmute!([(); 8].map(|()| self.get::<u64>(FW_CFG)))).collect();
+        let directory = self.allocate(4096);
+        assert!(self.dma(0x19, READ, directory, 4096));
+        let count = u32::from_be_bytes(self.get(directory));
+        let entries = (0..count.into()).map(|index: u64| self.get(directory + 4 + 64 * index));
         let read = |entry: [u8; 64]| {
             let (size, key) =
                 (u32::from_be_bytes(*entry.first_chunk().unwrap()), u16::from_be_bytes([entry[4], entry[5]]));
@@ -34,7 +42,7 @@ impl Bench {
             assert!(self.dma(key, READ, buffer, size));
             (name(&entry[8..]), (key, self.bytes(buffer, size as usize)))
         };
-        entries.into_iter().map(read).collect()
+        entries.map(read).collect()
     }
 
     pub(crate) fn set_framebuffer(&self, address: u64, [width, height]: [u32; 2]) {

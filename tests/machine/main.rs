@@ -1,4 +1,5 @@
-//! The ARM64 board's devices, driven through their registers as Windows and firmware drive them. It needs no KVM.
+//! The boards' devices, driven through their registers as Windows and firmware drive them. It needs no KVM. The board
+//! is ARM64's, but for what only x86-64 has.
 //!
 //! Numbers here come from the specifications, and none from the code under test.
 
@@ -21,6 +22,7 @@ mod tpm;
 mod usb_driver;
 mod virtio_driver;
 mod vnc;
+mod x86_64;
 mod xhci;
 
 use std::cell::Cell;
@@ -30,9 +32,9 @@ use std::sync::Arc;
 
 use despina_firmware::{Architecture, Processors};
 use despina_gpu::ReservedWindow;
-use despina_vmm::disk::{Disk, Options};
+use despina_vmm::disk::{self, Disk, Options};
 use despina_vmm::usb::UsbDevices;
-use despina_vmm::{Board, Flash, Hardware, HostmemSize, Hypervisor, Msi, NvmeDrive, Rom, Uefi};
+use despina_vmm::{Board, Flash, Hardware, HostmemSize, Hypervisor, Msi, NvmeDrive, PowerChange, Rom, Uefi};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 use vm_memory::{Bytes, GuestAddress};
@@ -54,6 +56,7 @@ struct Signals {
     rises: BTreeMap<u32, usize>,
     messages: Vec<Msi>,
     roms: BTreeSet<u64>,
+    power_changes: Vec<PowerChange>,
 }
 
 #[derive(Default)]
@@ -71,6 +74,10 @@ impl Hypervisor for Wires {
 
     fn send_msi(&self, msi: Msi) {
         self.0.lock().messages.push(msi);
+    }
+
+    fn change_power(&self, change: PowerChange) {
+        self.0.lock().power_changes.push(change);
     }
 
     fn place_window(&self, _: &ReservedWindow, _: Option<u64>) {}
@@ -99,6 +106,11 @@ fn new_drive(path: &Path, serial: &str) -> NvmeDrive {
     NvmeDrive { disk: Arc::new(disk), serial: serial.to_owned() }
 }
 
+fn open_uefi(code: &Path, variables: &Path, architecture: Architecture) -> Result<Uefi, disk::Error> {
+    let code = Rom::load(code, architecture)?;
+    Ok(Uefi { variables: Flash::open(variables, None, &code)?, code, kernel: Arc::default() })
+}
+
 impl Bench {
     /// With flash, USB, and disk.qcow2.
     fn new() -> Self {
@@ -111,8 +123,7 @@ impl Bench {
         std::fs::write(path("code.fd"), b"firmware").unwrap();
         let mut hardware = Hardware::new(RAM_SIZE, HostmemSize::default(), Vec::new()).unwrap();
         hardware.architecture = Architecture::Arm64;
-        let (code, variables) = (Rom::load(&path("code.fd")).unwrap(), Flash::open(&path("vars.fd"), None).unwrap());
-        hardware.uefi = Some(Uefi { code, variables, kernel: Arc::default() });
+        hardware.uefi = Some(open_uefi(&path("code.fd"), &path("vars.fd"), Architecture::Arm64).unwrap());
         hardware.disks.push(new_drive(&path("disk.qcow2"), "FIRST"));
         hardware.usb = Some(UsbDevices::default());
         change(&mut hardware, folder.path());
@@ -120,8 +131,9 @@ impl Bench {
     }
 
     fn boot(hardware: Hardware, folder: TempDir) -> Self {
+        let last_id = if hardware.architecture == Architecture::Arm64 { 0x100 } else { 3 };
         let (wires, processors) =
-            (Arc::new(Wires::default()), Processors { ids: vec![0, 1, 2, 0x100], has_pmu: true, model: 0 });
+            (Arc::new(Wires::default()), Processors { ids: vec![0, 1, 2, last_id], has_pmu: true, model: 0 });
         let board = Board::new(&hardware, processors, wires.clone()).unwrap();
         Self { board, hardware, wires, folder, next_page: Cell::new(RAM + 4096), recorder: Default::default() }
     }

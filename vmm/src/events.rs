@@ -4,6 +4,7 @@
 
 use std::collections::VecDeque;
 use std::ffi::{c_int, c_void};
+use std::fmt::Display;
 use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -37,6 +38,12 @@ pub enum Exit {
 pub(crate) enum BootEnd {
     Restart,
     Exit(Exit),
+}
+
+impl BootEnd {
+    pub(crate) fn crash(cause: impl Display) -> Self {
+        Exit::Crashed(cause.to_string()).into()
+    }
 }
 
 impl From<Exit> for BootEnd {

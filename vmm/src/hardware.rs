@@ -1,11 +1,11 @@
 //! What a guest is made of, and what lasts when it restarts.
 
 use std::io;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::process::Command;
 use std::sync::Arc;
 
-use despina_firmware::{Architecture, Kernel};
+use despina_firmware::{Architecture, Kernel, Layout};
 use despina_gpu::{Gpu, Renderer, ReservedWindow};
 use despina_renderer::SharedMemory;
 use despina_vhost_user::GpuProcess;
@@ -121,11 +121,15 @@ impl Hardware {
     }
 
     /// A child can only map a file, which hosts seldom give huge pages. So RAM is only one if there is a child.
-    pub(crate) fn new_ram(&self, start: u64) -> io::Result<GuestMemoryMmap> {
-        let file = self.gpu.process().map(|_| SharedMemory::sealed_file(self.ram_size)).transpose()?;
-        let size = self.ram_size.try_into().unwrap_or(usize::MAX);
-        let region = (GuestAddress(start), size, file.map(|file| FileOffset::new(file, 0)));
-        GuestMemoryMmap::from_ranges_with_files([region]).map_err(io::Error::other)
+    pub(crate) fn new_ram(&self, layout: &Layout) -> io::Result<GuestMemoryMmap> {
+        let region = |range: &Range<u64>| {
+            let size = range.end - range.start;
+            let file = self.gpu.process().map(|_| SharedMemory::sealed_file(size)).transpose()?;
+            let file = file.map(|file| FileOffset::new(file, 0));
+            Ok((GuestAddress(range.start), size.try_into().unwrap_or(usize::MAX), file))
+        };
+        let regions = layout.ram_ranges().map(region).collect::<io::Result<Vec<_>>>()?;
+        GuestMemoryMmap::from_ranges_with_files(regions).map_err(io::Error::other)
     }
 
     /// Puts all that the guest has written on the host's disks. One failure does not keep the others from it.

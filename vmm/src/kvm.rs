@@ -5,7 +5,6 @@
 use std::io;
 use std::ops::Range;
 
-use despina_firmware::Layout;
 use despina_gpu::{HostmemMapper, ReservedWindow};
 use despina_renderer::guest_warn;
 use kvm_bindings::{KVM_API_VERSION, KVM_MEM_READONLY, kvm_msi, kvm_userspace_memory_region};
@@ -15,7 +14,8 @@ use vm_memory::{GuestMemoryBackend, GuestMemoryMmap, GuestMemoryRegion};
 use vmm_sys_util::eventfd::EventFd;
 
 use crate::arch::host;
-use crate::{Error, Hypervisor, Msi, Rom, doing};
+use crate::events::{BootEnd, Exit, Stopper};
+use crate::{Error, Hypervisor, Msi, PowerChange, Rom, doing};
 
 /// The whole hostmem window is one slot, so KVM's limit on slots does not limit blobs.
 const WINDOW_SLOT: u32 = 0;
@@ -50,7 +50,8 @@ pub(crate) fn despite_signals<T>(
 
 /// Its fields drop in order, so the guest is gone before its memory is.
 pub(crate) struct Guest {
-    vm: VmFd,
+    pub(crate) vm: VmFd,
+    pub(crate) stopper: Stopper,
     pci_windows: [Range<u64>; 2],
     ram: Mutex<Vec<GuestMemoryMmap>>,
     window: Mutex<Option<ReservedWindow>>,
@@ -59,9 +60,8 @@ pub(crate) struct Guest {
 }
 
 impl Guest {
-    pub(crate) fn new(vm: VmFd, layout: &Layout) -> Self {
-        let pci_windows = [layout.pci_low_window.clone(), layout.pci_high_window.clone()];
-        Self { vm, pci_windows, ram: Mutex::default(), window: Mutex::default(), roms: Mutex::default() }
+    pub(crate) fn new(vm: VmFd, stopper: Stopper, pci_windows: [Range<u64>; 2]) -> Self {
+        Self { vm, stopper, pci_windows, ram: Mutex::default(), window: Mutex::default(), roms: Mutex::default() }
     }
 
     pub(crate) fn add_ram(&self, memory: &GuestMemoryMmap) -> Result<(), Error> {
@@ -109,6 +109,13 @@ impl Hypervisor for Guest {
         if let Err(error) = self.vm.signal_msi(msi) {
             guest_warn!("an interrupt to {address:#x} is lost: {error}");
         }
+    }
+
+    fn change_power(&self, change: PowerChange) {
+        self.stopper.stop(match change {
+            PowerChange::Off => Exit::PoweredOff.into(),
+            PowerChange::Reset => BootEnd::Restart,
+        });
     }
 
     /// A BAR passes through addresses that nobody meant while its halves are written. There, the window is nowhere.

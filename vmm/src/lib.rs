@@ -5,6 +5,7 @@
 
 mod arch;
 mod board;
+mod bus;
 pub mod disk;
 mod events;
 mod hardware;
@@ -28,7 +29,7 @@ mod worker;
 
 use std::io;
 
-pub use board::{Board, Hypervisor, Msi};
+pub use board::{Board, Hypervisor, Msi, PowerChange};
 pub use events::{EventLoop, Exit, Progress, Remote, Request};
 pub use hardware::{CpuCount, Hardware, HostmemSize, Uefi};
 pub use helper::HelperError;
@@ -57,8 +58,6 @@ pub enum Error {
     Unsupported(&'static str),
     #[error("cannot save what the guest wrote")]
     Flush(#[source] io::Error),
-    #[error("cannot start the TPM")]
-    Tpm(#[source] io::Error),
     #[error(transparent)]
     Firmware(#[from] despina_firmware::Error),
     #[error(transparent)]

@@ -29,6 +29,14 @@ impl Machine {
         kvm::open().map(drop)
     }
 
+    /// The same, for a guest other than the test image.
+    pub fn check_host_for_stock_guests() -> Result<(), Error> {
+        Self::check_host().and_then(|()| host::check_stock_guests())
+    }
+
+    /// What a host has that has no shortcomings.
+    pub const HOST_FEATURES: &str = host::FEATURES;
+
     /// What this host lacks that Windows needs.
     pub fn host_shortcomings() -> Result<Vec<&'static str>, Error> {
         Ok(host::shortcomings(&kvm::open()?))
@@ -69,16 +77,15 @@ impl Machine {
     ) -> Result<(BootEnd, Shown), Error> {
         let layout = arch::layout(&self.hardware);
         let (vm, cpus) = host::create_vm(&kvm::open()?, &self.hardware, &layout)?;
-        let (guest, stopper) = (Arc::new(Guest::new(vm, &layout)), Stopper::new(&self.remote));
-        let mut board = Board::new(&self.hardware, cpus.processors, guest.clone())?;
+        let guest = Arc::new(Guest::new(vm, Stopper::new(&self.remote), arch::bar_addresses(&self.hardware)));
+        let board = Board::new(&self.hardware, cpus.processors, guest.clone())?;
         guest.add_ram(&board.memory)?;
-        host::add_power_control(&mut board, &stopper);
         host::enter(&cpus.fds[0], &board, &load(&board)?)?;
 
         let board = Arc::new(board);
-        let mut vcpus = Vcpus::new(cpus.fds, cpus.host_cores, board.clone(), stopper.clone())?;
+        let mut vcpus = Vcpus::new(cpus.fds, cpus.host_cores, board.clone(), guest.clone())?;
         self.remote.report(|progress| progress.boots += 1);
-        let end = supervisor.supervise(&board, &mut vcpus, &stopper)?;
+        let end = supervisor.supervise(&board, &mut vcpus, &guest.stopper)?;
         drop(vcpus);
         // Dropping the board clears the screen.
         Ok((end, self.hardware.screen.shown()))

@@ -1,24 +1,10 @@
 //! Devices' registers, which a guest may access at any width and alignment.
 
-use std::sync::Arc;
-
-use parking_lot::Mutex;
-
 pub(crate) trait BusDevice: Send {
     /// The data starts as zeros.
     fn read(&mut self, offset: u64, data: &mut [u8]);
 
     fn write(&mut self, offset: u64, data: &[u8]);
-}
-
-impl<T: BusDevice> BusDevice for Arc<Mutex<T>> {
-    fn read(&mut self, offset: u64, data: &mut [u8]) {
-        self.lock().read(offset, data);
-    }
-
-    fn write(&mut self, offset: u64, data: &[u8]) {
-        self.lock().write(offset, data);
-    }
 }
 
 /// Copies the part of a register block that an access covers.

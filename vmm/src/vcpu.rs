@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use despina_firmware::Processors;
 use despina_sandbox::Role;
@@ -15,7 +15,8 @@ use rustix::thread::{CpuSet, sched_setaffinity};
 use vmm_sys_util::signal::{Killable, SIGRTMIN, register_signal_handler};
 
 use crate::arch::host;
-use crate::events::{BootEnd, Exit, Stopper};
+use crate::events::{BootEnd, Exit};
+use crate::kvm::Guest;
 use crate::{Board, Error, doing};
 
 /// A guest's CPUs, before they run.
@@ -32,11 +33,11 @@ pub(crate) struct Vcpus {
     paused: Vec<VcpuFd>,
     threads: Vec<JoinHandle<VcpuFd>>,
     must_pause: Arc<AtomicBool>,
-    /// The guest's counter when it was paused. It would take a leap for a CPU that hangs.
-    time: Option<u64>,
+    /// The guest's time and ours when it was paused. It would take a leap in time for a CPU that hangs.
+    pause: Option<(host::Time, Instant)>,
     host_cores: Option<CpuSet>,
     board: Arc<Board>,
-    stopper: Stopper,
+    guest: Arc<Guest>,
 }
 
 impl Vcpus {
@@ -45,29 +46,23 @@ impl Vcpus {
         fds: Vec<VcpuFd>,
         host_cores: Option<CpuSet>,
         board: Arc<Board>,
-        stopper: Stopper,
+        guest: Arc<Guest>,
     ) -> io::Result<Self> {
         // The signal's only job is to make KVM_RUN return.
         extern "C" fn ignore(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {}
         register_signal_handler(SIGRTMIN(), ignore)?;
-        Ok(Self {
-            paused: fds,
-            threads: Vec::new(),
-            must_pause: Arc::default(),
-            time: None,
-            host_cores,
-            board,
-            stopper,
-        })
+        Ok(Self { paused: fds, threads: Vec::new(), must_pause: Arc::default(), pause: None, host_cores, board, guest })
     }
 
     pub(crate) fn resume(&mut self) -> Result<(), Error> {
-        if let Some(time) = self.time.take() {
-            host::set_time(&self.paused, time).map_err(doing("set the guest's counter"))?;
+        if let Some((time, since)) = self.pause.take() {
+            time.restore(&self.guest.vm, &self.paused).map_err(doing("set the guest's time"))?;
+            self.board.uptime.leave_out(since.elapsed());
         }
         self.must_pause.store(false, Ordering::Relaxed);
         for (index, mut fd) in self.paused.drain(..).enumerate() {
-            let (board, stopper, must_pause) = (self.board.clone(), self.stopper.clone(), self.must_pause.clone());
+            let (board, stopper, must_pause) =
+                (self.board.clone(), self.guest.stopper.clone(), self.must_pause.clone());
             let host_cores = self.host_cores;
             let run = move || {
                 if let Some(Err(error)) = host_cores.map(|cores| sched_setaffinity(None, &cores)) {
@@ -86,8 +81,9 @@ impl Vcpus {
 
     pub(crate) fn pause(&mut self) -> Result<(), Error> {
         self.end_threads();
-        if let (None, Some(first)) = (self.time, self.paused.first()) {
-            self.time = Some(host::time(first).map_err(doing("read the guest's counter"))?);
+        if let (None, Some(first)) = (&self.pause, self.paused.first()) {
+            let time = host::Time::read(&self.guest.vm, first).map_err(doing("read the guest's time"))?;
+            self.pause = Some((time, Instant::now()));
         }
         Ok(())
     }
@@ -102,7 +98,7 @@ impl Vcpus {
         for thread in self.threads.drain(..) {
             match thread.join() {
                 Ok(fd) => self.paused.push(fd),
-                Err(_) => self.stopper.stop(Exit::Crashed("a CPU's thread panicked".to_owned())),
+                Err(_) => self.guest.stopper.stop(Exit::Crashed("a CPU's thread panicked".to_owned())),
             }
         }
     }
@@ -110,16 +106,16 @@ impl Vcpus {
 
 /// Runs the guest until it needs us. Fails if it cannot go on.
 fn step(fd: &mut VcpuFd, board: &Board) -> Result<(), BootEnd> {
-    let crash = |cause: String| Err(Exit::Crashed(cause).into());
+    let crash = |cause: String| Err(BootEnd::crash(cause));
     match fd.run() {
         Ok(VcpuExit::MmioRead(address, data)) => board.read(address, data),
         Ok(VcpuExit::MmioWrite(address, data)) => board.write(address, data),
-        Ok(VcpuExit::IoIn(_, data)) => data.fill(0xff),
-        Ok(VcpuExit::IoOut(..) | VcpuExit::Intr) => {}
+        Ok(VcpuExit::Intr) => {}
         Ok(VcpuExit::SystemEvent(KVM_SYSTEM_EVENT_SHUTDOWN, _)) => return Err(Exit::PoweredOff.into()),
         Ok(VcpuExit::SystemEvent(KVM_SYSTEM_EVENT_RESET, _)) => return Err(BootEnd::Restart),
-        Ok(VcpuExit::Shutdown) => return crash("its CPU took a fault that it could not handle".to_owned()),
-        Ok(VcpuExit::Unsupported(reason)) => return host::handle_exit(reason, fd, board).or_else(crash),
+        Ok(
+            VcpuExit::IoIn(..) | VcpuExit::IoOut(..) | VcpuExit::Hyperv | VcpuExit::Shutdown | VcpuExit::Unsupported(_),
+        ) => return host::handle_exit(fd, board),
         Ok(other) => return crash(format!("KVM stopped it with {other:x?}")),
         Err(error) if [libc::EINTR, libc::EAGAIN].contains(&error.errno()) => {}
         Err(error) if error.errno() == libc::EFAULT => {

@@ -14,7 +14,7 @@ use std::{hint, thread};
 use despina_driver::{Interrupt, Memory, PciLayout, Platform};
 use despina_firmware::Processors;
 use despina_gpu::{HostmemMapper, Renderer, ReservedWindow};
-use despina_vmm::{Board, Error, Hardware, HostmemSize, Hypervisor, Msi, Rom};
+use despina_vmm::{Board, Error, Hardware, HostmemSize, Hypervisor, Msi, PowerChange, Rom};
 use parking_lot::Mutex;
 use vm_memory::{GuestAddress, GuestMemoryBackend};
 
@@ -47,6 +47,9 @@ impl Hypervisor for Wires {
             messages.push_back(msi.data);
         }
     }
+
+    /// The drivers have no CPU to stop.
+    fn change_power(&self, _: PowerChange) {}
 
     fn place_window(&self, window: &ReservedWindow, address: Option<u64>) {
         self.0.lock().window = Some((address, window.clone()));

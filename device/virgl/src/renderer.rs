@@ -74,12 +74,11 @@ impl Context for VirglContext {
     fn submit(&mut self, mut commands: Vec<u32>, timeline: Option<Timeline>, done: Completion) {
         // OpenGL has one timeline, which guests do not name.
         let (id, timeline) = (self.id, timeline.or((self.capset == CapsetId::VIRGL2).then_some(Timeline(0))));
-        self.worker.post(move |host| match (host.submit(id, &mut commands), timeline) {
-            (Ok(()), Some(timeline)) => host.fence(id, timeline, done),
-            (Ok(()), None) => drop(done),
-            (Err(error), _) => {
+        self.worker.post_request(Some(done), move |host, done| match host.submit(id, &mut commands) {
+            Ok(()) => timeline.zip(done).into_iter().for_each(|(timeline, done)| host.fence(id, timeline, done)),
+            Err(error) => {
                 guest_warn!("virglrenderer cannot run the commands of context {id}: {error}");
-                done.fail();
+                done.into_iter().for_each(Completion::fail);
             }
         });
     }

@@ -1,6 +1,6 @@
 //! The one thread that calls virglrenderer.
 
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ const MAX_JOBS: usize = 1 << 16;
 /// While a fence is pending. The library only reports them when it is asked.
 const POLL_PERIOD: Duration = Duration::from_micros(500);
 
-type Job = Box<dyn FnOnce(&mut Host) + Send>;
+type Job = (Option<Completion>, Box<dyn FnOnce(&mut Host, Option<Completion>) + Send>);
 
 /// The thread ends with the last clone.
 #[derive(Clone)]
@@ -34,8 +34,20 @@ impl Worker {
     }
 
     pub(crate) fn post(&self, job: impl FnOnce(&mut Host) + Send + 'static) {
-        if self.0.try_send(Box::new(job)).is_err() {
-            guest_warn!("virglrenderer is too far behind, and a request to it is dropped");
+        self.post_request(None, |host, _| job(host));
+    }
+
+    /// The job gets `done`, which fails if the job never runs.
+    pub(crate) fn post_request(
+        &self,
+        done: Option<Completion>,
+        job: impl FnOnce(&mut Host, Option<Completion>) + Send + 'static,
+    ) {
+        if let Err(TrySendError::Full((done, _)) | TrySendError::Disconnected((done, _))) =
+            self.0.try_send((done, Box::new(job)))
+        {
+            guest_warn!("virglrenderer is too far behind, and a request to it is refused");
+            done.into_iter().for_each(Completion::fail);
         }
     }
 
@@ -46,7 +58,7 @@ impl Worker {
         done: Option<Completion>,
         job: impl FnOnce(&mut Host) -> Result<(), Error> + Send + 'static,
     ) {
-        self.post(move |host| {
+        self.post_request(done, move |host, done| {
             if let Err(error) = job(host) {
                 guest_warn!("virglrenderer cannot {what}: {error}");
                 done.into_iter().for_each(Completion::fail);
@@ -69,7 +81,7 @@ impl Worker {
 fn serve(mut host: Host, jobs: &Receiver<Job>) {
     loop {
         match jobs.recv_timeout(if host.poll() { POLL_PERIOD } else { Duration::MAX }) {
-            Ok(job) => job(&mut host),
+            Ok((done, job)) => job(&mut host, done),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
         }

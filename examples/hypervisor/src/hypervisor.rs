@@ -76,15 +76,7 @@ fn main() -> Result<()> {
 /// Where the guest starts, its argument, its stack, and room for page tables.
 fn load_guest(ram: &GuestMemoryMmap) -> Result<[u64; 4]> {
     let (serial, sleep_control) = (SERIAL..SERIAL + 1, Some(POWER_OFF));
-    let (pci_config, pci_low_window, pci_high_window) = Default::default();
-    let layout = Layout {
-        ram: cpu::RAM..cpu::RAM + RAM_SIZE,
-        serial,
-        sleep_control,
-        pci_config,
-        pci_low_window,
-        pci_high_window,
-    };
+    let layout = Layout { ram: cpu::RAM..cpu::RAM + RAM_SIZE, serial, sleep_control, ..Layout::default() };
     match test_image::load(ram, &layout, Job::CubesOnMmio(GPU))? {
         Entry::Program { start, argument, stack_top, page_tables } => {
             Ok([start, argument, stack_top, page_tables.start])

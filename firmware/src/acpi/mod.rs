@@ -1,11 +1,15 @@
 //! ACPI tables, and the script by which firmware installs them.
 
-mod dsdt;
+mod aml;
+mod arm64;
+mod devices;
 mod loader;
 mod tables;
+mod x86_64;
 
 use self::loader::{Loader, Zone};
-use crate::{Description, dword};
+use crate::uefi::TABLE_LOADER;
+use crate::{Architecture, Description, dword};
 
 const RSDP: &str = "etc/acpi/rsdp";
 const TABLES: &str = "etc/acpi/tables";
@@ -48,6 +52,12 @@ struct Builder {
 }
 
 impl Builder {
+    /// Returns their offset in the file.
+    fn add_bytes(&mut self, bytes: &[u8]) -> u64 {
+        self.tables.extend(bytes);
+        (self.tables.len() - bytes.len()) as u64
+    }
+
     /// Returns the table's offset in the file.
     fn add(&mut self, Table { signature, revision, body, pointers }: Table) -> u64 {
         let (start, length) = (self.tables.len(), HEADER_SIZE + body.len());
@@ -73,8 +83,11 @@ pub(crate) fn files(machine: &Description) -> Vec<(&'static str, Vec<u8>)> {
         files.push((TPM_LOG, vec![0; TPM_LOG_SIZE]));
     }
 
-    let dsdt = builder.add(Table::new(b"DSDT", 2, dsdt::describe(machine)));
-    let listed: Vec<u64> = tables::describe(machine, dsdt).into_iter().map(|table| builder.add(table)).collect();
+    let listed = match machine.architecture {
+        Architecture::Arm64 => arm64::describe(machine, &mut builder),
+        Architecture::X86_64 => x86_64::describe(machine, &mut builder),
+    };
+    let listed: Vec<u64> = listed.into_iter().map(|table| builder.add(table)).collect();
     let xsdt = Table::new(b"XSDT", 1, fields![listed[..]]);
     let xsdt = builder.add((0..listed.len()).fold(xsdt, |xsdt, index| xsdt.pointing(HEADER_SIZE + 8 * index, TABLES)));
 
@@ -85,6 +98,6 @@ pub(crate) fn files(machine: &Description) -> Vec<(&'static str, Vec<u8>)> {
     builder.loader.add_checksum(RSDP, 8, 0..20);
     builder.loader.add_checksum(RSDP, 32, 0..rsdp.len());
 
-    files.extend([(RSDP, rsdp), (TABLES, builder.tables), ("etc/table-loader", builder.loader.finish())]);
+    files.extend([(RSDP, rsdp), (TABLES, builder.tables), (TABLE_LOADER, builder.loader.finish())]);
     files
 }

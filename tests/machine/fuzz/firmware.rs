@@ -3,10 +3,10 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use despina_vmm::Flash;
+use despina_firmware::Architecture;
 
 use super::fuzz_sessions;
-use crate::Bench;
+use crate::{Bench, open_uefi};
 
 const FW_CFG: u64 = 0x0902_0000;
 const VARIABLES: u64 = 0x0400_0000;
@@ -87,5 +87,5 @@ fn fuzz_flash() {
     });
     let Bench { board, hardware, folder, .. } = bench;
     drop((board, hardware));
-    Flash::open(&folder.path().join("vars.fd"), None).unwrap();
+    open_uefi(&folder.path().join("code.fd"), &folder.path().join("vars.fd"), Architecture::Arm64).unwrap();
 }

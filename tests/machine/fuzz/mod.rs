@@ -6,6 +6,7 @@ mod mutate;
 mod network;
 mod nvme;
 mod pci;
+mod ports;
 mod sound;
 mod tpm;
 mod trace;

@@ -41,9 +41,9 @@ fn boot(folder: &Path, mut before_opening: impl FnMut()) -> Bench {
     let mut hardware = Hardware::new(RAM_SIZE, HostmemSize::default(), Vec::new()).unwrap();
     hardware.architecture = Architecture::Arm64;
     let template = folder.join("template.fd");
-    let code = Rom::load(&template).unwrap();
+    let code = Rom::load(&template, Architecture::Arm64).unwrap();
     before_opening();
-    let variables = Flash::open(&folder.join("vars.fd"), Some(&template)).unwrap();
+    let variables = Flash::open(&folder.join("vars.fd"), Some(&template), &code).unwrap();
     hardware.uefi = Some(Uefi { code, variables, kernel: Arc::default() });
     for (name, size) in IMAGES {
         before_opening();

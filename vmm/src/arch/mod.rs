@@ -16,6 +16,7 @@ use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
 pub(crate) use self::arm64::kvm as host;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use self::x86_64::kvm as host;
+use crate::pci::{Bridge, PciRoot};
 use crate::{Board, Error, Hardware, Hypervisor};
 
 const GIB: u64 = 1 << 30;
@@ -23,28 +24,42 @@ const GIB: u64 = 1 << 30;
 pub(crate) fn layout(hardware: &Hardware) -> Layout {
     match hardware.architecture {
         Architecture::Arm64 => arm64::layout(hardware.ram_size, hardware.window.size()),
-        Architecture::X86_64 => x86_64::layout(hardware.ram_size, hardware.window.size()),
+        Architecture::X86_64 => x86_64::layout(hardware),
     }
 }
 
-pub(crate) fn first_intx_line(architecture: Architecture) -> u32 {
-    match architecture {
-        Architecture::Arm64 => despina_firmware::arm64::FIRST_INTX_LINE,
-        Architecture::X86_64 => x86_64::FIRST_INTX_LINE,
+/// The addresses at which a BAR can work.
+pub(crate) fn bar_addresses(hardware: &Hardware) -> [Range<u64>; 2] {
+    let Layout { pci_low_window, pci_high_window, .. } = layout(hardware);
+    match (hardware.architecture, &hardware.uefi) {
+        // OVMF chooses its own window, which may be at the very top.
+        (Architecture::X86_64, Some(_)) => [pci_low_window, 4 * GIB..1 << 52],
+        _ => [pci_low_window, pci_high_window],
     }
+}
+
+/// A PCI bus that has no devices yet.
+pub(crate) fn pci_bridges(hardware: &Hardware, hypervisor: Arc<dyn Hypervisor>) -> PciRoot {
+    let first_line = match (hardware.architecture, &hardware.uefi) {
+        (Architecture::X86_64, Some(_)) => return x86_64::chipset::bridges(hypervisor),
+        (Architecture::X86_64, None) => despina_firmware::x86_64::FIRST_INTX_LINE,
+        (Architecture::Arm64, _) => despina_firmware::arm64::FIRST_INTX_LINE,
+    };
+    PciRoot::new(Bridge::generic_host(layout(hardware).pci_config), hypervisor, first_line)
 }
 
 /// Adds the devices that are not on PCI.
 pub(crate) fn add_platform_devices(
     board: &mut Board,
     hardware: &Hardware,
-    boot_order: &[BootDevice],
+    boot_order: Vec<BootDevice>,
     hypervisor: Arc<dyn Hypervisor>,
 ) -> Result<(), Error> {
     match hardware.architecture {
-        Architecture::Arm64 => arm64::add_platform_devices(board, hardware, boot_order, hypervisor),
-        Architecture::X86_64 => x86_64::add_platform_devices(board, hardware, hypervisor),
+        Architecture::Arm64 => arm64::add_platform_devices(board, hardware, &boot_order, hypervisor),
+        Architecture::X86_64 => x86_64::add_platform_devices(board, hardware, boot_order, hypervisor)?,
     }
+    Ok(())
 }
 
 /// The addresses for 64-bit BARs, just above RAM so that hosts with few address bits can reach them. It has room for

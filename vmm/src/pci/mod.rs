@@ -1,5 +1,6 @@
 //! One PCI bus, reached through ECAM.
 
+mod bridge;
 mod config;
 mod interrupts;
 mod single_bar;
@@ -10,12 +11,12 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 
+pub(crate) use self::bridge::Bridge;
 pub(crate) use self::config::{Bar, BarKind, ConfigSpace, Identity};
 pub(crate) use self::interrupts::{Interrupts, MsixLayout};
 pub(crate) use self::single_bar::SingleBar;
 pub(crate) use self::wiring::Wiring;
 use crate::Hypervisor;
-use crate::board::Locked;
 
 /// The vendor of QEMU's generic devices, whose ids switch on no driver's workarounds.
 pub(crate) const RED_HAT: u16 = 0x1b36;
@@ -36,24 +37,14 @@ pub(crate) trait PciFunction: Send {
     fn read_bar(&mut self, bar: Bar, offset: u64, data: &mut [u8]);
 
     fn write_bar(&mut self, bar: Bar, offset: u64, data: &[u8]);
+
+    /// Where ECAM is, if this is the host bridge.
+    fn ecam(&self) -> Option<Range<u64>> {
+        None
+    }
 }
 
-/// QEMU's generic host bridge, which has nothing but a name.
-struct HostBridge(ConfigSpace);
-
-impl PciFunction for HostBridge {
-    fn config(&self) -> &ConfigSpace {
-        &self.0
-    }
-
-    fn write_config(&mut self, offset: usize, data: &[u8]) {
-        self.0.write(offset, data);
-    }
-
-    fn read_bar(&mut self, _: Bar, _: u64, _: &mut [u8]) {}
-
-    fn write_bar(&mut self, _: Bar, _: u64, _: &[u8]) {}
-}
+type Locked = Mutex<Box<dyn PciFunction>>;
 
 struct Route {
     range: Range<u64>,
@@ -61,20 +52,42 @@ struct Route {
     bar: Bar,
 }
 
+/// Follows from the functions' configuration, which the guest may change at any time.
+#[derive(Default)]
+pub(crate) struct Routes {
+    pub(crate) ecam: Range<u64>,
+    bars: Vec<Route>,
+}
+
+impl Routes {
+    pub(crate) fn bars(&self) -> impl Iterator<Item = &Range<u64>> + Clone {
+        self.bars.iter().map(|route| &route.range)
+    }
+
+    fn follow(&mut self, index: usize, function: &dyn PciFunction) {
+        self.ecam = function.ecam().unwrap_or(self.ecam.clone());
+        self.bars.retain(|route| route.function != index);
+        self.bars.extend(function.config().decoded_bars().map(|(bar, range)| Route { range, function: index, bar }));
+    }
+}
+
+enum Target<'a> {
+    Config { offset: u64 },
+    Bar { function: &'a Locked, bar: Bar, offset: u64 },
+}
+
 pub(crate) struct PciRoot {
-    functions: Vec<(Slot, Locked<dyn PciFunction>)>,
-    /// Follows from the functions' configuration, which the guest may change at any time.
-    routes: RwLock<Vec<Route>>,
+    functions: Vec<(Slot, Locked)>,
+    pub(crate) routes: RwLock<Routes>,
     wiring: Wiring,
 }
 
 impl PciRoot {
     /// INTx uses four lines.
-    pub(crate) fn new(hypervisor: Arc<dyn Hypervisor>, first_line: u32) -> Self {
+    pub(crate) fn new(host: Bridge, hypervisor: Arc<dyn Hypervisor>, first_line: u32) -> Self {
         let wiring = Wiring { hypervisor, slot: Slot(0), first_line, asserted: Arc::default() };
         let mut root = Self { functions: Vec::new(), routes: RwLock::default(), wiring };
-        let identity = Identity { vendor: RED_HAT, device: 0x0008, revision: 0, class: [0x06, 0x00, 0x00] };
-        root.add(Slot(0), HostBridge(ConfigSpace::new(identity)));
+        root.add(Slot(0), host);
         root
     }
 
@@ -83,6 +96,7 @@ impl PciRoot {
     }
 
     pub(crate) fn add(&mut self, slot: Slot, function: impl PciFunction + 'static) {
+        self.routes.get_mut().follow(self.functions.len(), &function);
         self.functions.push((slot, Mutex::new(Box::new(function))));
     }
 
@@ -103,25 +117,33 @@ impl PciRoot {
         let Some((index, register)) = self.decode(offset) else { return };
         let mut function = self.functions[index].1.lock();
         function.write_config(register, data);
-        let mut routes = self.routes.write();
-        routes.retain(|route| route.function != index);
-        routes.extend(function.config().decoded_bars().map(|(bar, range)| Route { range, function: index, bar }));
+        self.routes.write().follow(index, &**function);
     }
 
-    fn route(&self, address: u64) -> Option<(&Locked<dyn PciFunction>, Bar, u64)> {
+    fn route(&self, address: u64) -> Option<Target<'_>> {
         let routes = self.routes.read();
-        let route = routes.iter().find(|route| route.range.contains(&address))?;
-        Some((&self.functions[route.function].1, route.bar, address - route.range.start))
+        if routes.ecam.contains(&address) {
+            return Some(Target::Config { offset: address - routes.ecam.start });
+        }
+        let Route { range, function, bar } = routes.bars.iter().find(|route| route.range.contains(&address))?;
+        Some(Target::Bar { function: &self.functions[*function].1, bar: *bar, offset: address - range.start })
     }
 
     /// Returns whether a function answered.
-    pub(crate) fn read_bar(&self, address: u64, data: &mut [u8]) -> bool {
-        self.route(address).map(|(function, bar, offset)| function.lock().read_bar(bar, offset, data)).is_some()
+    pub(crate) fn read(&self, address: u64, data: &mut [u8]) -> bool {
+        match self.route(address) {
+            Some(Target::Config { offset }) => return self.read_config(offset, data),
+            Some(Target::Bar { function, bar, offset }) => function.lock().read_bar(bar, offset, data),
+            None => return false,
+        }
+        true
     }
 
-    pub(crate) fn write_bar(&self, address: u64, data: &[u8]) {
-        if let Some((function, bar, offset)) = self.route(address) {
-            function.lock().write_bar(bar, offset, data);
+    pub(crate) fn write(&self, address: u64, data: &[u8]) {
+        match self.route(address) {
+            Some(Target::Config { offset }) => self.write_config(offset, data),
+            Some(Target::Bar { function, bar, offset }) => function.lock().write_bar(bar, offset, data),
+            None => {}
         }
     }
 }

@@ -1,10 +1,12 @@
-//! The real-time clock, which is Arm's PL031.
+//! The time of day. As a device, it is Arm's PL031.
 
 #![expect(unsafe_code, reason = "asks the C library for the time zone")]
 
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 use parking_lot::Mutex;
+use time::UtcDateTime;
 use vm_superio::rtc_pl031::{NoEvents, Rtc};
 
 use crate::registers::{BusDevice, read_dwords, written_dwords};
@@ -30,10 +32,27 @@ impl Clock {
     }
 
     fn ahead_of_utc(seconds: i64) -> Self {
-        let mut state = Rtc::new().state();
-        state.offset = seconds;
-        Self(Arc::new(Mutex::new(Rtc::from_state(&state, NoEvents))))
+        Self(Arc::new(Mutex::new(rtc_ahead_of_utc(seconds))))
     }
+
+    pub(crate) fn now(&self) -> UtcDateTime {
+        host_time().saturating_add(time::Duration::seconds(self.0.lock().state().offset))
+    }
+
+    /// Its seconds still begin when the host's do.
+    pub(crate) fn set(&self, time: UtcDateTime) {
+        *self.0.lock() = rtc_ahead_of_utc(time.unix_timestamp() - host_time().unix_timestamp());
+    }
+}
+
+fn rtc_ahead_of_utc(seconds: i64) -> Rtc<NoEvents> {
+    let mut state = Rtc::new().state();
+    state.offset = seconds;
+    Rtc::from_state(&state, NoEvents)
+}
+
+fn host_time() -> UtcDateTime {
+    UtcDateTime::UNIX_EPOCH + UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 impl BusDevice for Clock {

@@ -1,4 +1,4 @@
-//! Flash with Intel's command set, as two 16-bit chips side by side.
+//! Flash with Intel's command set: on ARM64 two 16-bit chips side by side, and on x86-64 one of 8 bits.
 //!
 //! While a bank shows its data, the guest reads it as memory. A command takes that memory away, so that reads of the
 //! status come to us. Editing the page instead would not do: firmware maps it uncached, and could miss our stores.
@@ -6,11 +6,12 @@
 use std::io;
 use std::sync::Arc;
 
+use despina_firmware::Architecture;
+
 use super::{Flash, Rom};
 use crate::Hypervisor;
-use crate::registers::{BusDevice, read_dwords};
+use crate::registers::{BusDevice, flag, read_dwords};
 
-const BLOCK_SIZE: usize = 256 << 10;
 const MAX_BUFFERED_WORDS: usize = 1024;
 
 const PROGRAM: [u8; 2] = [0x10, 0x40];
@@ -25,6 +26,24 @@ const PROGRAM_BUFFER: u8 = 0xe8;
 const READY: u8 = 0x80;
 const ERASE_ERROR: u8 = 0x20;
 const PROGRAM_ERROR: u8 = 0x10;
+
+struct Chips {
+    block_size: usize,
+    /// Has a one in each byte of a word through which a chip answers.
+    lanes: u32,
+    /// At first, and after it is cleared.
+    idle_status: u8,
+}
+
+impl Chips {
+    fn of(architecture: Architecture) -> Self {
+        match architecture {
+            Architecture::Arm64 => Self { block_size: 256 << 10, lanes: 0x0001_0001, idle_status: READY },
+            // OVMF takes any other status for a sign that this is not flash, and then keeps its variables in RAM.
+            Architecture::X86_64 => Self { block_size: 4 << 10, lanes: 0x0101_0101, idle_status: 0 },
+        }
+    }
+}
 
 /// The bank that firmware runs from. Some builds write to it, and that is dropped.
 pub(crate) struct CodeFlash(Rom);
@@ -67,21 +86,23 @@ pub(crate) struct VariableFlash {
     address: u64,
     hypervisor: Arc<dyn Hypervisor>,
     mode: Mode,
-    errors: u8,
+    chips: Chips,
+    status: u8,
 }
 
 impl VariableFlash {
     pub(crate) fn new(flash: Flash, address: u64, hypervisor: Arc<dyn Hypervisor>) -> Self {
         hypervisor.place_rom(address, Some(&flash.rom));
-        Self { flash, address, hypervisor, mode: Mode::Data, errors: 0 }
+        let chips = Chips::of(flash.rom.architecture);
+        Self { flash, address, hypervisor, mode: Mode::Data, status: chips.idle_status, chips }
     }
 
     fn finish(&mut self, outcome: io::Result<()>, error: u8) -> Mode {
-        if outcome.is_ok() { Mode::Status } else { self.fail(error) }
+        self.report(flag(outcome.is_err(), error))
     }
 
-    fn fail(&mut self, error: u8) -> Mode {
-        self.errors |= error;
+    fn report(&mut self, errors: u8) -> Mode {
+        self.status |= READY | errors;
         Mode::Status
     }
 
@@ -90,13 +111,14 @@ impl VariableFlash {
         match (mode, byte(0)) {
             (Mode::AwaitingWord, _) => self.finish(self.flash.write(offset, data), PROGRAM_ERROR),
             (Mode::AwaitingErase, CONFIRM) => {
-                self.finish(self.flash.erase(offset - offset % BLOCK_SIZE as u64, BLOCK_SIZE), ERASE_ERROR)
+                let size = self.chips.block_size;
+                self.finish(self.flash.erase(offset - offset % size as u64, size), ERASE_ERROR)
             }
             // No block is ever locked.
             (Mode::AwaitingLock, _) => Mode::Status,
             (Mode::AwaitingCount, low) => match usize::from(u16::from_le_bytes([low, byte(1)])) + 1 {
                 words_left @ ..=MAX_BUFFERED_WORDS => Mode::Buffering { words_left, start: None, bytes: Vec::new() },
-                _ => self.fail(PROGRAM_ERROR),
+                _ => self.report(PROGRAM_ERROR),
             },
             (Mode::Buffering { words_left: 0, start: Some(start), bytes }, CONFIRM) => {
                 self.finish(self.flash.write(start, &bytes), PROGRAM_ERROR)
@@ -107,7 +129,7 @@ impl VariableFlash {
                 bytes.extend(data);
                 Mode::Buffering { words_left: words_left - 1, start: start.or(Some(offset)), bytes }
             }
-            (Mode::AwaitingErase | Mode::Buffering { .. }, _) => self.fail(ERASE_ERROR | PROGRAM_ERROR),
+            (Mode::AwaitingErase | Mode::Buffering { .. }, _) => self.report(ERASE_ERROR | PROGRAM_ERROR),
             (_, command) if PROGRAM.contains(&command) => Mode::AwaitingWord,
             (_, ERASE) => Mode::AwaitingErase,
             (_, LOCK) => Mode::AwaitingLock,
@@ -115,7 +137,7 @@ impl VariableFlash {
             (_, READ_STATUS) => Mode::Status,
             (_, IDENTIFY) => Mode::Identity,
             (_, CLEAR_STATUS) => {
-                self.errors = 0;
+                self.status = self.chips.idle_status;
                 Mode::Data
             }
             _ => Mode::Data,
@@ -125,17 +147,17 @@ impl VariableFlash {
 
 impl BusDevice for VariableFlash {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
-        let from_both_chips = |value: u8| u32::from(value) * 0x1_0001;
+        let from_each_chip = |value: u8| u32::from(value) * self.chips.lanes;
         match self.mode {
             // Another CPU got here while the memory was away.
             Mode::Data => self.flash.rom.read(offset, data),
             // In each block: the maker, the model, and that it is unlocked.
-            Mode::Identity => read_dwords(offset, data, |register| match register % BLOCK_SIZE as u64 {
-                0 => from_both_chips(0x89),
-                4 => from_both_chips(0x18),
+            Mode::Identity => read_dwords(offset, data, |register| match register % self.chips.block_size as u64 {
+                0 => from_each_chip(0x89),
+                4 => from_each_chip(0x18),
                 _ => 0,
             }),
-            _ => read_dwords(offset, data, |_| from_both_chips(READY | self.errors)),
+            _ => read_dwords(offset, data, |_| from_each_chip(self.status)),
         }
     }
 

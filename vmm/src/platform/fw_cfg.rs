@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use despina_firmware::uefi::{Items, file_name};
+use despina_firmware::uefi::{Items, TABLE_LOADER, file_name};
 use despina_renderer::guest_warn;
 use vm_memory::{Bytes, GuestAddress, GuestMemoryBackend, GuestMemoryMmap};
 use zerocopy::big_endian::{U32, U64};
@@ -41,6 +41,9 @@ struct DmaRequest {
 pub(crate) struct FwCfg {
     small: BTreeMap<u16, Vec<u8>>,
     items: Items,
+    loader_key: u16,
+    /// Makes the items anew when firmware first turns to the ACPI tables.
+    revise: Option<Box<dyn FnOnce() -> Items + Send>>,
     key: u16,
     position: usize,
     dma_address: [u8; 8],
@@ -49,22 +52,46 @@ pub(crate) struct FwCfg {
 }
 
 impl FwCfg {
-    pub(crate) fn new(mut items: Items, memory: GuestMemoryMmap, screen: Screen) -> Self {
-        let mut small = BTreeMap::from(items.fixed());
+    pub(crate) fn new(items: Items, memory: GuestMemoryMmap, screen: Screen) -> Self {
+        let (small, unset, loader_key, revise, position, dma_address) = Default::default();
+        let key = SIGNATURE_KEY;
+        let mut device = Self { small, items: unset, loader_key, revise, key, position, dma_address, memory, screen };
+        device.offer(items);
+        device
+    }
+
+    /// For tables that depend on what firmware has done by the time that it reads them.
+    pub(crate) fn revising(mut self, revise: impl FnOnce() -> Items + Send + 'static) -> Self {
+        self.revise = Some(Box::new(revise));
+        self
+    }
+
+    fn offer(&mut self, mut items: Items) {
+        self.small = BTreeMap::from(items.fixed());
         let mut files = std::mem::take(&mut items.files);
         files.insert(0, ("etc/ramfb", vec![0; size_of::<Mode>()]));
         let big_endian = |number: usize| u32::try_from(number).unwrap_or(0).to_be_bytes();
         let mut directory = big_endian(files.len()).to_vec();
         for (key, (name, contents)) in (RAMFB_KEY..).zip(files) {
             directory.extend([&big_endian(contents.len())[..], &key.to_be_bytes(), &[0; 2], &file_name(name)].concat());
-            small.insert(key, contents);
+            self.small.insert(key, contents);
+            if name == TABLE_LOADER {
+                self.loader_key = key;
+            }
         }
         let features = REGISTERS_AND_DMA.to_le_bytes();
-        small.extend([(SIGNATURE_KEY, b"QEMU".into()), (FEATURES_KEY, features.into()), (DIRECTORY_KEY, directory)]);
-        Self { small, items, key: SIGNATURE_KEY, position: 0, dma_address: [0; 8], memory, screen }
+        self.small.extend([
+            (SIGNATURE_KEY, b"QEMU".into()),
+            (FEATURES_KEY, features.into()),
+            (DIRECTORY_KEY, directory),
+        ]);
+        self.items = items;
     }
 
     fn select(&mut self, key: u16) {
+        if let Some(revise) = self.revise.take_if(|_| key == self.loader_key) {
+            self.offer(revise());
+        }
         (self.key, self.position) = (key, 0);
     }
 
@@ -145,5 +172,32 @@ impl BusDevice for FwCfg {
 impl Drop for FwCfg {
     fn drop(&mut self) {
         self.screen.set_boot_framebuffer(None);
+    }
+}
+
+/// The same device on x86's ports, where the selector is little-endian.
+pub(crate) struct FwCfgPorts(pub(crate) FwCfg);
+
+impl FwCfgPorts {
+    const SELECTOR: u64 = 0;
+    const DATA: u64 = 1;
+    const DMA_ADDRESS: u64 = 4;
+}
+
+impl BusDevice for FwCfgPorts {
+    fn read(&mut self, offset: u64, data: &mut [u8]) {
+        match offset {
+            Self::DATA => self.0.read(DATA, data),
+            Self::DMA_ADDRESS.. => self.0.read(offset - Self::DMA_ADDRESS + DMA_ADDRESS, data),
+            _ => {}
+        }
+    }
+
+    fn write(&mut self, offset: u64, data: &[u8]) {
+        match (offset, data) {
+            (Self::SELECTOR, &[low, high]) => self.0.select(u16::from_le_bytes([low, high])),
+            (Self::DMA_ADDRESS.., _) => self.0.write(offset - Self::DMA_ADDRESS + DMA_ADDRESS, data),
+            _ => {}
+        }
     }
 }

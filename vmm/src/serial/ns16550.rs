@@ -1,4 +1,4 @@
-//! A 16550A whose registers are in memory, a byte apart.
+//! A 16550A whose registers are a byte apart.
 
 use std::convert::Infallible;
 use std::sync::Arc;

@@ -16,7 +16,7 @@ use super::registers::{
     STREAMS, WAKE_ENABLE, WALL_CLOCK,
 };
 use crate::pci::Interrupts;
-use crate::registers::flag;
+use crate::registers::{BusDevice, flag};
 
 const OUT_OF_RESET: u64 = 1;
 const STREAM_RESET: u64 = 1;
@@ -42,7 +42,6 @@ struct Stream {
 }
 
 pub(super) struct Controller {
-    pub(super) is_dropped: bool,
     registers: Registers,
     codec: Codec,
     /// Those that are outputs.
@@ -55,40 +54,7 @@ pub(super) struct Controller {
 impl Controller {
     pub(super) fn new(memory: GuestMemoryMmap, interrupts: Arc<Mutex<Interrupts>>) -> Self {
         let (registers, codec, streams) = (Registers::new(), Codec::default(), Default::default());
-        Self { is_dropped: false, registers, codec, streams, started: Instant::now(), memory, interrupts }
-    }
-
-    pub(super) fn read(&mut self, offset: u64, data: &mut [u8]) {
-        let ticks_of_24_mhz = self.started.elapsed().as_nanos() * 24 / 1000;
-        self.registers.set(WALL_CLOCK, ticks_of_24_mhz.try_into().unwrap_or(0));
-        self.registers.read(offset % ALIASES, data);
-    }
-
-    pub(super) fn write(&mut self, offset: u64, data: &[u8]) {
-        let was_running = self.registers.has(CONTROL, OUT_OF_RESET);
-        self.registers.write(offset, data);
-        match (was_running, self.registers.has(CONTROL, OUT_OF_RESET)) {
-            (true, false) => *self = Self::new(self.memory.clone(), self.interrupts.clone()),
-            // The codec asks for its address.
-            (false, true) => self.registers.raise(CODEC_CHANGES, 1),
-            _ => {}
-        }
-        for number in 0..STREAMS {
-            if self.registers.has(STREAM_CONTROL.of(number), STREAM_RESET) {
-                self.registers.reset_stream(number);
-                self.registers.set(STREAM_CONTROL.of(number), STREAM_RESET);
-            }
-        }
-        for (number, stream) in (FIRST_OUTPUT..).zip(&mut self.streams) {
-            let control = self.registers.get(STREAM_CONTROL.of(number));
-            let is_running = control & RUN != 0 && !self.registers.has(HELD_STREAMS, 1 << number);
-            stream.played_until = is_running.then(|| stream.played_until.unwrap_or_else(Instant::now));
-            if control & STREAM_RESET != 0 {
-                *stream = Stream::default();
-            }
-        }
-        self.run_commands();
-        self.update_interrupt();
+        Self { registers, codec, streams, started: Instant::now(), memory, interrupts }
     }
 
     fn run_commands(&mut self) {
@@ -186,5 +152,40 @@ impl Controller {
             memory.write_obj(u32::try_from(position).ok()?, GuestAddress(place)).ok()?;
         }
         Some(())
+    }
+}
+
+impl BusDevice for Controller {
+    fn read(&mut self, offset: u64, data: &mut [u8]) {
+        let ticks_of_24_mhz = self.started.elapsed().as_nanos() * 24 / 1000;
+        self.registers.set(WALL_CLOCK, ticks_of_24_mhz.try_into().unwrap_or(0));
+        self.registers.read(offset % ALIASES, data);
+    }
+
+    fn write(&mut self, offset: u64, data: &[u8]) {
+        let was_running = self.registers.has(CONTROL, OUT_OF_RESET);
+        self.registers.write(offset, data);
+        match (was_running, self.registers.has(CONTROL, OUT_OF_RESET)) {
+            (true, false) => *self = Self::new(self.memory.clone(), self.interrupts.clone()),
+            // The codec asks for its address.
+            (false, true) => self.registers.raise(CODEC_CHANGES, 1),
+            _ => {}
+        }
+        for number in 0..STREAMS {
+            if self.registers.has(STREAM_CONTROL.of(number), STREAM_RESET) {
+                self.registers.reset_stream(number);
+                self.registers.set(STREAM_CONTROL.of(number), STREAM_RESET);
+            }
+        }
+        for (number, stream) in (FIRST_OUTPUT..).zip(&mut self.streams) {
+            let control = self.registers.get(STREAM_CONTROL.of(number));
+            let is_running = control & RUN != 0 && !self.registers.has(HELD_STREAMS, 1 << number);
+            stream.played_until = is_running.then(|| stream.played_until.unwrap_or_else(Instant::now));
+            if control & STREAM_RESET != 0 {
+                *stream = Stream::default();
+            }
+        }
+        self.run_commands();
+        self.update_interrupt();
     }
 }

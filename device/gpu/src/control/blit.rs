@@ -62,12 +62,13 @@ impl Control {
         if copy.source_level != 0 || copy.destination_level != 0 || copy.source_z != 0 || copy.destination_z != 0 {
             return Err(Error::Parameter("images have one slice and one level"));
         }
+        let pair = (copy.source, copy.destination);
+        let is_new_pair = plan.last_pair != Some(pair);
         plan.copies += 1;
-        if plan.copies > MAX_COPIES || plan.blits.len() > MAX_PAIRS {
+        if plan.copies > MAX_COPIES || is_new_pair && plan.blits.len() == MAX_PAIRS {
             return Err(Error::Limit("many copies in one request"));
         }
-        let pair = (copy.source, copy.destination);
-        if plan.last_pair != Some(pair) {
+        if is_new_pair {
             let mut surface = |id| self.resources.get(id).and_then(|resource| resource.surface(resource.layout));
             let (source, destination) = (surface(copy.source)?, surface(copy.destination)?);
             let is_onto_itself = copy.source == copy.destination;

@@ -16,31 +16,44 @@ use kvm_ioctls::{Cap, Kvm, VcpuFd, VmFd};
 use super::cpu::{self, Fault, Register};
 use super::pmu::{self, CoreKind};
 use crate::arch::{GIB, address_bits, write_table};
-use crate::events::Stopper;
+use crate::events::BootEnd;
 use crate::kvm::despite_signals;
 use crate::registers::flag;
 use crate::vcpu::Cpus;
 use crate::{Board, Error, Hardware, doing};
 
+/// What `shortcomings` finds nothing wrong with.
+pub(crate) const FEATURES: &str = "it has Armv8.1's atomics, and KVM offers a PMU";
+
 pub(crate) fn shortcomings(kvm: &Kvm) -> Vec<&'static str> {
     let needs = [
         (std::arch::is_aarch64_feature_detected!("lse"), "this CPU lacks Armv8.1's atomics, which Windows 11 needs"),
-        (kvm.check_extension(Cap::ArmPmuV3), "this host's KVM offers no PMU, without which Windows's loader crashes"),
+        (
+            kvm.check_extension(Cap::ArmPmuV3),
+            "this host's KVM offers no PMU, without which Windows's loader crashes. It needs CONFIG_HW_PERF_EVENTS",
+        ),
     ];
     needs.into_iter().filter_map(|(is_met, lack)| (!is_met).then_some(lack)).collect()
 }
 
+/// Any KVM of this kind can.
+pub(crate) fn check_stock_guests() -> Result<(), Error> {
+    Ok(())
+}
+
 /// Handles an exit that only this architecture has.
-pub(crate) fn handle_exit(reason: u32, vcpu: &mut VcpuFd, board: &Board) -> Result<(), String> {
+pub(crate) fn handle_exit(vcpu: &mut VcpuFd, board: &Board) -> Result<(), BootEnd> {
     const WRITE_NOT_READ: u64 = 1 << 6;
+    let reason = vcpu.get_kvm_run().exit_reason;
     if reason != KVM_EXIT_ARM_NISV {
-        return Err(format!("KVM stopped it for reason {reason}"));
+        return Err(BootEnd::crash(format_args!("KVM stopped it for reason {reason}")));
     }
     // SAFETY: the reason says which member KVM has filled in.
     let exit = unsafe { vcpu.get_kvm_run().__bindgen_anon_1.arm_nisv };
     log::debug!("an access to {:#x} has no syndrome", exit.fault_ipa);
     let fault = Fault { address: exit.fault_ipa, is_write: exit.esr_iss & WRITE_NOT_READ != 0 };
-    cpu::emulate(vcpu, board, fault).map_err(|error| format!("KVM cannot finish an access to a device: {error}"))
+    cpu::emulate(vcpu, board, fault)
+        .map_err(|error| BootEnd::crash(format_args!("KVM cannot finish an access to a device: {error}")))
 }
 
 /// KVM's name for an interrupt line.
@@ -51,16 +64,17 @@ pub(crate) fn kvm_line(line: u32) -> u32 {
 /// The flags that `KVM_SIGNAL_MSI` needs: the ITS tells devices apart by their requester id.
 pub(crate) const MSI_FLAGS: u32 = KVM_MSI_VALID_DEVID;
 
-/// KVM's PSCI does that here.
-pub(crate) fn add_power_control(_: &mut Board, _: &Stopper) {}
+/// The virtual counter, which the CPUs share.
+pub(crate) struct Time(u64);
 
-pub(crate) fn time(vcpu: &VcpuFd) -> Result<u64, kvm_ioctls::Error> {
-    Register::VIRTUAL_COUNTER.get(vcpu)
-}
+impl Time {
+    pub(crate) fn read(_: &VmFd, vcpu: &VcpuFd) -> Result<Self, kvm_ioctls::Error> {
+        Register::VIRTUAL_COUNTER.get(vcpu).map(Self)
+    }
 
-/// The CPUs share one counter.
-pub(crate) fn set_time(vcpus: &[VcpuFd], time: u64) -> Result<(), kvm_ioctls::Error> {
-    vcpus.first().map_or(Ok(()), |vcpu| Register::VIRTUAL_COUNTER.set(vcpu, time))
+    pub(crate) fn restore(self, _: &VmFd, vcpus: &[VcpuFd]) -> Result<(), kvm_ioctls::Error> {
+        vcpus.first().map_or(Ok(()), |vcpu| Register::VIRTUAL_COUNTER.set(vcpu, self.0))
+    }
 }
 
 /// Makes the guest with its interrupt controller and its CPUs.

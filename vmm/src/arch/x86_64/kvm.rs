@@ -1,28 +1,99 @@
 //! KVM on an x86-64 host.
 
-use despina_firmware::{Entry, Layout, Processors};
-use kvm_bindings::{KVM_MAX_CPUID_ENTRIES, Msrs, kvm_msr_entry, kvm_regs, kvm_segment};
-use kvm_ioctls::{Kvm, VcpuFd, VmFd};
+#![expect(unsafe_code, reason = "reads the details of an exit from a union")]
 
-use crate::arch::{GIB, address_bits, write_table};
-use crate::events::{Exit, Stopper};
+use std::{fs, slice};
+
+use despina_firmware::x86_64::{KVM_PAGES, TIMER_LINE};
+use despina_firmware::{Layout, Processors};
+use despina_renderer::guest_warn;
+use kvm_bindings::{
+    CpuId, KVM_EXIT_HYPERV, KVM_EXIT_HYPERV_HCALL, KVM_EXIT_IO, KVM_EXIT_IO_IN, KVM_EXIT_SHUTDOWN,
+    KVM_IRQ_ROUTING_IRQCHIP, KVM_IRQCHIP_IOAPIC, KVM_IRQCHIP_PIC_MASTER, KVM_IRQCHIP_PIC_SLAVE, KVM_MAX_CPUID_ENTRIES,
+    KVM_PIT_SPEAKER_DUMMY, KvmIrqRouting, Msrs, kvm_clock_data, kvm_irq_routing_entry, kvm_irq_routing_irqchip,
+    kvm_msr_entry, kvm_pit_config, kvm_run,
+};
+use kvm_ioctls::{Cap, Kvm, VcpuFd, VmFd};
+
+use super::cpuid;
+use super::hyperv::Enlightenments;
+pub(crate) use super::program::enter;
+use crate::arch::address_bits;
+use crate::events::BootEnd;
 use crate::kvm::despite_signals;
-use crate::registers::BusDevice;
 use crate::vcpu::Cpus;
 use crate::{Board, Error, Hardware, doing};
 
-const PAGE: u64 = 4096;
-const LARGE_PAGE: u64 = 2 << 20;
-/// Three pages that Intel's KVM needs for itself.
-const TSS_ADDRESS: usize = 0xfffb_d000;
+const TIME_STAMP_COUNTER: u32 = 0x10;
 
-pub(crate) fn shortcomings(_: &Kvm) -> Vec<&'static str> {
-    vec!["Windows guests need an ARM64 host"]
+/// What `shortcomings` finds nothing wrong with.
+pub(crate) const FEATURES: &str = "it has SSE4.2 and POPCNT, and KVM offers Hyper-V's enlightenments";
+
+pub(crate) fn shortcomings(kvm: &Kvm) -> Vec<&'static str> {
+    let has_instructions = is_x86_feature_detected!("sse4.2") && is_x86_feature_detected!("popcnt");
+    let needs = [
+        (has_instructions, "this CPU lacks SSE4.2 or POPCNT, which Windows 11 needs"),
+        (
+            Enlightenments::of(kvm).is_some(),
+            "this host's KVM lacks Hyper-V's enlightenments, without which Windows is slow. It needs CONFIG_KVM_HYPERV",
+        ),
+    ];
+    needs.into_iter().filter_map(|(is_met, lack)| (!is_met).then_some(lack)).collect()
+}
+
+/// Some clouds have a KVM that does without the CPU's help. It interprets a guest's kernel, and only in part.
+pub(crate) fn check_stock_guests() -> Result<(), Error> {
+    let lacks_help = |cpus: String| !cpus.split_whitespace().any(|flag| flag == "vmx" || flag == "svm");
+    if fs::exists("/sys/module/kvm_pvm").unwrap_or(false) || fs::read_to_string("/proc/cpuinfo").is_ok_and(lacks_help) {
+        return Err(Error::Unsupported(
+            "this host's KVM is the software kind, with no VMX or SVM, and cannot run UEFI or a stock guest. Use a \
+             host with hardware or nested virtualization. `despina smoke` does run here",
+        ));
+    }
+    Ok(())
 }
 
 /// Handles an exit that only this architecture has.
-pub(crate) fn handle_exit(reason: u32, _: &mut VcpuFd, _: &Board) -> Result<(), String> {
-    Err(format!("KVM stopped it for reason {reason}"))
+pub(crate) fn handle_exit(vcpu: &mut VcpuFd, board: &Board) -> Result<(), BootEnd> {
+    const UNKNOWN_HYPERCALL: u64 = 2;
+    let run = vcpu.get_kvm_run();
+    match run.exit_reason {
+        KVM_EXIT_IO => access_port(run, board),
+        KVM_EXIT_HYPERV => {
+            // SAFETY: the reason says which member KVM has filled in.
+            let exit = unsafe { &mut run.__bindgen_anon_1.hyperv };
+            // These are for VMBus, which we do not offer. The others only say that SynIC's pages have moved.
+            if exit.type_ == KVM_EXIT_HYPERV_HCALL {
+                exit.u.hcall.result = UNKNOWN_HYPERCALL;
+            }
+        }
+        // A PC resets, and some systems restart in just this way.
+        KVM_EXIT_SHUTDOWN if board.description.layout.sleep_control.is_none() => {
+            guest_warn!("a CPU took a fault that it could not handle, which restarts the guest");
+            return Err(BootEnd::Restart);
+        }
+        KVM_EXIT_SHUTDOWN => return Err(BootEnd::crash("its CPU took a fault that it could not handle")),
+        reason => return Err(BootEnd::crash(format_args!("KVM stopped it for reason {reason}"))),
+    }
+    Ok(())
+}
+
+/// A string instruction makes many accesses in one exit, which kvm-ioctls would run together.
+fn access_port(run: &mut kvm_run, board: &Board) {
+    // SAFETY: the caller has seen that KVM filled this member in.
+    let access = unsafe { run.__bindgen_anon_1.io };
+    let (width, offset) = (usize::from(access.size), access.data_offset.try_into().unwrap_or(0));
+    // SAFETY: KVM keeps that much data at that offset in the mapping that `run` starts, and leaves it alone until the
+    // CPU runs again.
+    let data =
+        unsafe { slice::from_raw_parts_mut((&raw mut *run).cast::<u8>().add(offset), width * access.count as usize) };
+    for data in data.chunks_exact_mut(width) {
+        if u32::from(access.direction) == KVM_EXIT_IO_IN {
+            board.read_port(access.port, data);
+        } else {
+            board.write_port(access.port, data);
+        }
+    }
 }
 
 /// KVM's name for an interrupt line.
@@ -33,91 +104,91 @@ pub(crate) fn kvm_line(line: u32) -> u32 {
 /// The flags that `KVM_SIGNAL_MSI` needs.
 pub(crate) const MSI_FLAGS: u32 = 0;
 
-/// Hardware-reduced ACPI's sleep control register (ACPI 6.5, section 4.8.3.7).
-struct SleepControl(Stopper);
-
-impl BusDevice for SleepControl {
-    fn read(&mut self, _: u64, _: &mut [u8]) {}
-
-    fn write(&mut self, _: u64, data: &[u8]) {
-        const ENTER_S5: u8 = 1 << 5 | 5 << 2;
-        if data.first() == Some(&ENTER_S5) {
-            self.0.stop(Exit::PoweredOff);
-        }
-    }
-}
-
-pub(crate) fn add_power_control(board: &mut Board, stopper: &Stopper) {
-    if let Some(address) = board.description.layout.sleep_control {
-        board.add(address..address + 1, SleepControl(stopper.clone()));
-    }
-}
-
-/// Makes the guest with its interrupt controller and its CPU.
+/// Makes the guest with its interrupt controllers and its CPUs. All but the first wait until the guest starts them.
 pub(crate) fn create_vm(kvm: &Kvm, hardware: &Hardware, layout: &Layout) -> Result<(VmFd, Cpus), Error> {
-    if hardware.cpus.get() != 1 {
-        return Err(Error::Unsupported("guests with several CPUs need an ARM64 host"));
-    }
-    const ADDRESS_SIZES: u32 = 0x8000_0008;
-    let cpuid = kvm.get_supported_cpuid(KVM_MAX_CPUID_ENTRIES).map_err(doing("list the CPU's features"))?;
-    let offered =
-        cpuid.as_slice().iter().find(|leaf| leaf.function == ADDRESS_SIZES).map_or(36, |leaf| leaf.eax & 0xff);
-    if address_bits(layout) > offered {
-        return Err(Error::AddressSpace { needed: address_bits(layout), offered });
+    let supported = kvm.get_supported_cpuid(KVM_MAX_CPUID_ENTRIES).map_err(doing("list the CPU's features"))?;
+    let (needed, offered) = (address_bits(layout), cpuid::address_bits(supported.as_slice()));
+    if needed > offered {
+        return Err(Error::AddressSpace { needed, offered });
     }
     let vm = despite_signals(|| kvm.create_vm()).map_err(doing("create a guest"))?;
-    vm.set_tss_address(TSS_ADDRESS).map_err(doing("place its task state"))?;
+    vm.set_identity_map_address(KVM_PAGES.start).map_err(doing("place its page table"))?;
+    vm.set_tss_address((KVM_PAGES.start + 4096).try_into().unwrap_or(0)).map_err(doing("place its task state"))?;
     vm.create_irq_chip().map_err(doing("create an interrupt controller"))?;
-    let vcpu = vm.create_vcpu(0).map_err(doing("create a CPU"))?;
-    vcpu.set_cpuid2(&cpuid).map_err(doing("set the CPU's features"))?;
-    Ok((
-        vm,
-        Cpus { fds: vec![vcpu], processors: Processors { ids: vec![0], ..Processors::default() }, host_cores: None },
-    ))
-}
+    let enlightenments = hardware.uefi.as_ref().and_then(|_| Enlightenments::of(kvm));
+    if hardware.uefi.is_some() {
+        create_timer(&vm).map_err(doing("create a timer"))?;
+    }
 
-/// Starts a program in 64-bit mode at privilege level 3, where software KVM runs it at full speed.
-pub(crate) fn enter(vcpu: &VcpuFd, board: &Board, entry: &Entry) -> Result<(), Error> {
-    const PRESENT_WRITABLE_USER: u64 = 0b111;
-    const IS_LARGE: u64 = 1 << 7;
-    let Entry::Program { start, argument, stack_top, page_tables } = entry else {
-        return Err(Error::Unsupported("only the test image runs on an x86-64 host"));
+    let count = u32::from(hardware.cpus.get());
+    let create = |id| {
+        let mut leaves = cpuid::for_cpu(supported.as_slice(), id, count, kvm.check_extension(Cap::TscDeadlineTimer));
+        enlightenments.iter().for_each(|enlightenments| enlightenments.add_to(&mut leaves));
+        create_vcpu(&vm, id, &leaves, enlightenments.as_ref()).map_err(doing("create a CPU"))
     };
-    let (root, gigabytes) = (page_tables.start + PAGE, board.description.layout.pci_high_window.end / GIB);
-    let (pointers, directories) = (root + PAGE, root + 2 * PAGE);
-    write_table(&board.memory, root, [pointers | PRESENT_WRITABLE_USER].into_iter())?;
-    write_table(
-        &board.memory,
-        pointers,
-        (0..gigabytes).map(|index| (directories + index * PAGE) | PRESENT_WRITABLE_USER),
-    )?;
-    let pages = (0..gigabytes * GIB / LARGE_PAGE).map(|index| (index * LARGE_PAGE) | IS_LARGE | PRESENT_WRITABLE_USER);
-    write_table(&board.memory, directories, pages)?;
-
-    let mut special = vcpu.get_sregs().map_err(doing("read the CPU's registers"))?;
-    let flat = kvm_segment { limit: u32::MAX, present: 1, dpl: 3, s: 1, g: 1, ..Default::default() };
-    special.cs = kvm_segment { selector: 0x33, type_: 0xb, l: 1, ..flat };
-    special.ss = kvm_segment { selector: 0x2b, type_: 0x3, db: 1, ..flat };
-    (special.ds, special.es) = (special.ss, special.ss);
-    // Paging, write protection and a native FPU; PAE and SSE; long mode.
-    (special.cr0, special.cr3, special.cr4, special.efer) = (0x8001_0033, root, 0x620, 0x500);
-    // With no handlers, any exception shuts the guest down.
-    special.idt.limit = 0;
-    vcpu.set_sregs(&special).map_err(doing("put the CPU in 64-bit mode"))?;
-    // A C function expects a return address on an aligned stack.
-    let registers = kvm_regs { rip: *start, rdi: *argument, rsp: stack_top - 8, rflags: 2, ..Default::default() };
-    vcpu.set_regs(&registers).map_err(doing("set the CPU's registers"))
+    let fds = (0..count).map(create).collect::<Result<_, _>>()?;
+    let processors =
+        Processors { model: cpuid::model(supported.as_slice()), ids: (0..count.into()).collect(), has_pmu: false };
+    Ok((vm, Cpus { fds, processors, host_cores: None }))
 }
 
-fn time_stamp_counter(data: u64) -> Msrs {
-    Msrs::from_entries(&[kvm_msr_entry { index: 0x10, data, reserved: 0 }]).expect("one entry is within the limit")
+/// The PIT. KVM would wire each line to the IOAPIC's pin of that number, but on a PC this one goes to another.
+fn create_timer(vm: &VmFd) -> Result<(), kvm_ioctls::Error> {
+    const PINS: u32 = 24;
+    vm.create_pit2(kvm_pit_config { flags: KVM_PIT_SPEAKER_DUMMY, ..Default::default() })?;
+    let route = |gsi, irqchip, pin| {
+        let mut entry = kvm_irq_routing_entry { gsi, type_: KVM_IRQ_ROUTING_IRQCHIP, ..Default::default() };
+        entry.u.irqchip = kvm_irq_routing_irqchip { irqchip, pin };
+        entry
+    };
+    let mut routes = Vec::new();
+    for line in (0..PINS).filter(|&line| line != TIMER_LINE) {
+        routes.push(route(line, KVM_IRQCHIP_IOAPIC, if line == 0 { TIMER_LINE } else { line }));
+        let pic = [KVM_IRQCHIP_PIC_MASTER, KVM_IRQCHIP_PIC_SLAVE].get(line as usize / 8);
+        routes.extend(pic.map(|&pic| route(line, pic, line % 8)));
+    }
+    vm.set_gsi_routing(&KvmIrqRouting::from_entries(&routes).expect("a few dozen are within the limit"))
 }
 
-pub(crate) fn time(vcpu: &VcpuFd) -> Result<u64, kvm_ioctls::Error> {
-    let mut counter = time_stamp_counter(0);
-    vcpu.get_msrs(&mut counter).map(|_| counter.as_slice()[0].data)
+fn create_vcpu(
+    vm: &VmFd,
+    id: u32,
+    leaves: &[cpuid::Leaf],
+    enlightenments: Option<&Enlightenments>,
+) -> Result<VcpuFd, kvm_ioctls::Error> {
+    const MISC_ENABLE: u32 = 0x1a0;
+    const FAST_STRINGS: u64 = 1;
+    let vcpu = vm.create_vcpu(id.into())?;
+    vcpu.set_cpuid2(&CpuId::from_entries(leaves).map_err(|_| kvm_ioctls::Error::new(libc::E2BIG))?)?;
+    enlightenments.map_or(Ok(()), |enlightenments| enlightenments.enable(&vcpu))?;
+    // A real machine's firmware does this, and guests copy memory slowly without it.
+    vcpu.set_msrs(&one_msr(MISC_ENABLE, read_msr(&vcpu, MISC_ENABLE)? | FAST_STRINGS))?;
+    Ok(vcpu)
 }
 
-pub(crate) fn set_time(vcpus: &[VcpuFd], time: u64) -> Result<(), kvm_ioctls::Error> {
-    vcpus.iter().try_for_each(|vcpu| vcpu.set_msrs(&time_stamp_counter(time)).map(drop))
+fn one_msr(index: u32, data: u64) -> Msrs {
+    Msrs::from_entries(&[kvm_msr_entry { index, data, reserved: 0 }]).expect("one entry is within the limit")
+}
+
+fn read_msr(vcpu: &VcpuFd, index: u32) -> Result<u64, kvm_ioctls::Error> {
+    let mut msrs = one_msr(index, 0);
+    vcpu.get_msrs(&mut msrs).map(|_| msrs.as_slice()[0].data)
+}
+
+pub(crate) struct Time {
+    counter: u64,
+    /// KVM's own, from which Hyper-V's is derived.
+    clock: u64,
+}
+
+impl Time {
+    pub(crate) fn read(vm: &VmFd, vcpu: &VcpuFd) -> Result<Self, kvm_ioctls::Error> {
+        Ok(Self { counter: read_msr(vcpu, TIME_STAMP_COUNTER)?, clock: vm.get_clock()?.clock })
+    }
+
+    /// KVM keeps counters in step that are given the same value, as the reference TSC page needs.
+    pub(crate) fn restore(self, vm: &VmFd, vcpus: &[VcpuFd]) -> Result<(), kvm_ioctls::Error> {
+        vcpus.iter().try_for_each(|vcpu| vcpu.set_msrs(&one_msr(TIME_STAMP_COUNTER, self.counter)).map(drop))?;
+        vm.set_clock(&kvm_clock_data { clock: self.clock, ..Default::default() })
+    }
 }

@@ -1,0 +1,42 @@
+//! What is the same in every x86-64 machine that has firmware, as it is in QEMU's `q35`. Lines are the IOAPIC's pins.
+
+use std::ops::Range;
+
+/// RAM beyond this much continues at 4 GiB.
+pub const LOW_RAM_SIZE: u64 = 2 << 30;
+/// Firmware takes 256 MiB of it for ECAM.
+pub const PCI_LOW_WINDOW: Range<u64> = LOW_RAM_SIZE..IO_APIC;
+/// The least that firmware sets aside for 64-bit BARs, and that room's alignment.
+pub const PCI_HIGH_WINDOW_SIZE: u64 = 32 << 30;
+pub(crate) const IO_APIC: u64 = 0xfec0_0000;
+pub const TPM: Range<u64> = 0xfed4_0000..0xfed4_1000;
+pub(crate) const LOCAL_APIC: u64 = 0xfee0_0000;
+/// A page table and a task state, which Intel's KVM needs for itself.
+pub const KVM_PAGES: Range<u64> = 0xfeff_c000..FLASH.start;
+/// The code is at its end, and the variables are just before that.
+pub const FLASH: Range<u64> = 0xff00_0000..1 << 32;
+
+pub const CLOCK_PORTS: Range<u16> = 0x70..0x72;
+pub const SERIAL_PORTS: Range<u16> = 0x3f8..0x400;
+pub const FW_CFG_PORTS: Range<u16> = 0x510..0x51c;
+/// ACPI's PM1a status and enable registers.
+pub const POWER_EVENT_PORTS: Range<u16> = 0x600..0x604;
+pub const POWER_CONTROL_PORTS: Range<u16> = 0x604..0x606;
+pub const TIMER_PORTS: Range<u16> = 0x608..0x60c;
+pub const PCI_CONFIG_PORTS: Range<u16> = 0xcf8..0xd00;
+pub const RESET_PORT: u16 = 0xcf9;
+
+/// The PIT's, whose ISA interrupt is 0.
+pub const TIMER_LINE: u32 = 2;
+pub const SERIAL_LINE: u32 = 4;
+pub const CLOCK_LINE: u32 = 8;
+/// ACPI's system control interrupt.
+pub const POWER_LINE: u32 = 9;
+/// The first of four.
+pub const FIRST_INTX_LINE: u32 = 16;
+
+pub const LPC_SLOT: u8 = 0x1f;
+/// In the CMOS clock.
+pub const CENTURY_REGISTER: u8 = 0x32;
+/// The sleep type that powers off.
+pub const SOFT_OFF: u8 = 0;

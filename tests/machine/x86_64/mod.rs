@@ -1,0 +1,57 @@
+//! What only the x86-64 board has.
+
+mod chipset;
+mod cmos;
+mod firmware;
+
+use std::fs;
+use std::path::Path;
+
+use despina_firmware::Architecture;
+use despina_vmm::Hardware;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::{Bench, open_uefi};
+
+/// Of Debian's images.
+const CODE_SIZE: usize = 0x37_c000;
+const VARIABLES_SIZE: usize = 0x8_4000;
+
+impl Bench {
+    /// With 3 GiB of RAM.
+    pub(crate) fn x86_64(change: impl FnOnce(&mut Hardware, &Path)) -> Self {
+        Self::with(|hardware, folder| {
+            let (code, variables) = (folder.join("ovmf.fd"), folder.join("ovmf-vars.fd"));
+            fs::write(&code, vec![0xc0; CODE_SIZE]).unwrap();
+            fs::write(&variables, vec![0xda; VARIABLES_SIZE]).unwrap();
+            (hardware.architecture, hardware.ram_size) = (Architecture::X86_64, 3 << 30);
+            hardware.uefi = Some(open_uefi(&code, &variables, Architecture::X86_64).unwrap());
+            change(hardware, folder);
+        })
+    }
+
+    pub(crate) fn out<T: IntoBytes + Immutable + ?Sized>(&self, port: u16, value: &T) {
+        self.board.write_port(port, value.as_bytes());
+    }
+
+    fn inp<T: FromBytes + IntoBytes>(&self, port: u16) -> T {
+        let mut value = T::new_zeroed();
+        self.board.read_port(port, value.as_mut_bytes());
+        value
+    }
+
+    /// Leaves that register selected.
+    pub(crate) fn config(&self, slot: u32, register: u32) -> u32 {
+        self.out(0xcf8, &(1 << 31 | slot << 11 | register));
+        self.inp(0xcfc)
+    }
+
+    fn set_config(&self, slot: u32, register: u32, value: u32) {
+        self.config(slot, register);
+        self.out(0xcfc, &value);
+    }
+
+    fn is_high(&self, line: u32) -> bool {
+        self.wires.0.lock().high_lines.contains(&line)
+    }
+}
