@@ -99,7 +99,7 @@ fn a_disk_and_its_variables_come_from_qemu_and_go_back(cpu: Cpu) {
     let qemu = format!(
         "timeout 900 qemu-system-{name} {qemu_machine} -smp 2 -m 1G -nodefaults -nic none -display none -serial stdio \
          -drive if=pflash,format=raw,readonly=on,file=firmware/{code} -drive if=pflash,format=raw,file=vars.fd \
-         -drive if=none,id=disk,file=disk.qcow2 -device nvme,drive=disk,serial=1"
+         -drive if=none,id=disk,file=disk.qcow2 -device nvme,drive=disk,serial=1,bootindex=0"
     );
     assert_has(&share.here(&format!("cp firmware/{variables} vars.fd; {qemu}")), &["boot number 1"]);
     let text = share.there("despina run --disk disk.qcow2 --vars vars.fd --memory 1G --serial stdout --timeout 900");

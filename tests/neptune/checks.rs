@@ -6,7 +6,7 @@ use despina_test_support::{Canvas, Rig, shaders};
 use despina_wire::neptune::calls::{device, device_context as context, device_context1, device_context2};
 use despina_wire::neptune::interfaces::Resource;
 use despina_wire::neptune::types::*;
-use despina_wire::neptune::{Blob, Call, HResult, Id, Is};
+use despina_wire::neptune::{Blob, Bool, Call, HResult, Id, Is};
 
 use crate::{read_buffer, staging_buffer};
 
@@ -97,6 +97,47 @@ fn views_must_start_within_their_resource() {
         range: [0, 64, 1, 0],
     });
     assert_invalid(&mut device, |view| device::CreateShaderResourceView { resource: buffer, desc, view });
+}
+
+#[test]
+fn a_view_must_have_a_type() {
+    let mut device = Rig::default().device();
+    let uses = BindFlags::SHADER_RESOURCE | BindFlags::RENDER_TARGET | BindFlags::UNORDERED_ACCESS;
+    let resource = device.texture(&texture_desc(16, 16, Format::R8G8B8A8_TYPELESS, uses)).unwrap().upcast();
+    let desc =
+        |format| Some(ShaderResourceViewDesc { format, view_dimension: SrvDimension::TEXTURE2D, range: [0, 1, 0, 0] });
+    for desc in [None, desc(Format::UNKNOWN), desc(Format::R8G8B8A8_TYPELESS)] {
+        assert_invalid(&mut device, |view| device::CreateShaderResourceView { resource, desc, view });
+    }
+    assert_invalid(&mut device, |view| device::CreateRenderTargetView { resource, desc: None, view });
+    assert_invalid(&mut device, |view| device::CreateUnorderedAccessView { resource, desc: None, view });
+    let (desc, view) = (desc(Format::R8G8B8A8_UINT), device.process().new_id());
+    assert_eq!(device.ring.ask(device.id, &device::CreateShaderResourceView { resource, desc, view }), Ok(HResult::OK));
+}
+
+#[test]
+fn a_later_target_cannot_blend_with_a_second_source_that_the_first_lacks() {
+    let mut device = Rig::default().device();
+    let blending = |sources: [Blend; 2]| {
+        let render_target = std::array::from_fn(|index| RenderTargetBlendDesc {
+            blend_enable: Bool::TRUE,
+            src_blend: sources[index.min(1)],
+            dest_blend: Blend::ONE,
+            blend_op: BlendOp::ADD,
+            src_blend_alpha: Blend::ONE,
+            dest_blend_alpha: Blend::ONE,
+            blend_op_alpha: BlendOp::ADD,
+            render_target_write_mask: 0xf,
+        });
+        Some(BlendDesc { independent_blend_enable: Bool::TRUE, render_target, ..BlendDesc::default() })
+    };
+    let blend_state_desc = blending([Blend::ONE, Blend::INV_SRC1_COLOR]);
+    assert_invalid(&mut device, |blend_state| device::CreateBlendState { blend_state_desc, blend_state });
+    let (blend_state_desc, blend_state) = (blending([Blend::SRC1_ALPHA, Blend::ONE]), device.process().new_id());
+    assert_eq!(
+        device.ring.ask(device.id, &device::CreateBlendState { blend_state_desc, blend_state }),
+        Ok(HResult::OK)
+    );
 }
 
 #[test]

@@ -31,7 +31,7 @@ pub(crate) struct Setting {
     #[arg(long, value_name = "FILE")]
     despina: Option<PathBuf>,
 
-    /// For uefi and disk: a folder made by `tests/linux-guest/prepare DIR bench`
+    /// For uefi and disk: a folder made by `tests/linux-guest/prepare aarch64 DIR bench`
     #[arg(long, value_name = "DIR")]
     pub(crate) guest: Option<PathBuf>,
 }

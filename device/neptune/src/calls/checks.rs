@@ -2,9 +2,11 @@
 //!
 //! On Windows the runtime makes these checks before a driver sees a call, so DXVK leaves them out.
 
+use despina_wire::neptune::Bool;
 use despina_wire::neptune::interfaces::{Buffer, Resource};
 use despina_wire::neptune::types::{
-    BindFlags, Format, MiscFlags, PrimitiveTopology, Region, ResourceDimension, SrvDimension, ViewDesc,
+    BindFlags, Blend, BlendDesc, BlendDesc1, Format, MiscFlags, PrimitiveTopology, Region, ResourceDimension,
+    SrvDimension, ViewDesc,
 };
 
 use crate::backend::com::Ref;
@@ -42,6 +44,20 @@ pub(super) fn is_topology(topology: PrimitiveTopology) -> bool {
         .iter()
         .any(|range| range.contains(&topology))
 }
+
+macro_rules! blending_is_sound {
+    ($($name:ident($desc:ty)),*) => {$(
+        /// A second source belongs to the first target. Without that, a driver has none to give the others.
+        pub(super) fn $name(desc: &$desc) -> bool {
+            let [first, others @ ..] = desc.render_target.map(|target| {
+                let factors = [target.src_blend, target.dest_blend, target.src_blend_alpha, target.dest_blend_alpha];
+                target.blend_enable != Bool::FALSE && factors.iter().any(|factor| *factor >= Blend::SRC1_COLOR)
+            });
+            desc.independent_blend_enable == Bool::FALSE || first || !others.contains(&true)
+        }
+    )*};
+}
+blending_is_sound!(blending_is_sound(BlendDesc), blending1_is_sound(BlendDesc1));
 
 /// Only two-dimensional textures can be shared, and their handler has taken the flags off by now.
 pub(super) fn resource_is_sound(shape: &Shape) -> bool {
@@ -129,10 +145,13 @@ pub(super) fn can_resolve(
         && to.subresource(to_index).is_some_and(|extent| from.subresource(from_index) == Some(extent))
 }
 
-/// Whether a view starts within its resource. DXVK cuts one that runs past a texture's end, and checks formats.
+/// Whether a view starts within its resource. DXVK cuts one that runs past a texture's end, and checks that its format
+/// suits the resource. But it makes a view that has no type, on which drivers crash.
 pub(super) fn view_fits(resource: Ref<'_, Resource>, desc: Option<&impl ViewDesc>) -> bool {
     let shape = Shape::of(resource);
+    let format = desc.map(ViewDesc::format).filter(|&format| format != Format::UNKNOWN).unwrap_or(shape.format);
     match desc {
+        _ if format.is_typeless() && !shape.is_buffer() => false,
         // DXVK looks at a texture's image before it looks at these, and one that is only for the CPU has none.
         _ if shape.bind_flags.is_empty() => false,
         None => true,
@@ -145,6 +164,7 @@ fn buffer_view_fits(shape: &Shape, desc: &impl ViewDesc) -> bool {
     const RAW: u32 = 1;
     let element_size = match desc.get("flags") {
         Some(flags) if flags & RAW != 0 => 4,
+        _ if desc.format().is_typeless() => return false,
         _ => desc.format().packing().map_or(shape.structure_stride, |packing| packing.block_bytes),
     };
     let elements = shape.extent.width.checked_div(element_size).unwrap_or(0);

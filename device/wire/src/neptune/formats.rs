@@ -58,6 +58,35 @@ impl Format {
         })
     }
 
+    /// Whether no channel has a type, which leaves that to each view.
+    pub fn is_typeless(self) -> bool {
+        matches!(
+            self,
+            Self::R32G32B32A32_TYPELESS
+                | Self::R32G32B32_TYPELESS
+                | Self::R16G16B16A16_TYPELESS
+                | Self::R32G32_TYPELESS
+                | Self::R32G8X24_TYPELESS
+                | Self::R10G10B10A2_TYPELESS
+                | Self::R8G8B8A8_TYPELESS
+                | Self::R16G16_TYPELESS
+                | Self::R32_TYPELESS
+                | Self::R24G8_TYPELESS
+                | Self::R8G8_TYPELESS
+                | Self::R16_TYPELESS
+                | Self::R8_TYPELESS
+                | Self::BC1_TYPELESS
+                | Self::BC2_TYPELESS
+                | Self::BC3_TYPELESS
+                | Self::BC4_TYPELESS
+                | Self::BC5_TYPELESS
+                | Self::B8G8R8A8_TYPELESS
+                | Self::B8G8R8X8_TYPELESS
+                | Self::BC6H_TYPELESS
+                | Self::BC7_TYPELESS
+        )
+    }
+
     /// virtio-gpu's name for the same bytes, for the formats that can be shown and copied.
     pub fn pixel_format(self) -> Option<PixelFormat> {
         Some(match self {
