@@ -70,12 +70,11 @@ fn a_disc_boots_after_a_blank_disk_and_its_variables_outlast_the_process(cpu: Cp
         "despina run --disk /tmp/new.qcow2,size=64G --cdrom disc.iso --cpus 4 --its off --serial stdout --timeout 900";
     let text = Share::with_linux(cpu, "count").there(&format!("{run}; {run}"));
     assert_has(&text, &["\"UEFI Despina CD-ROM", "boot number 2", "the disk says boot 1", "4 CPUs and 3 GiB"]);
-    let warnings: Vec<_> = text.lines().filter(|line| line.starts_with("warn: ")).collect();
     if cpu == ARM64 {
         assert_has(&text, &["MSI: 0", "Secure Boot: 00"]);
-        assert!(warnings.is_empty(), "the defaults do not suit Windows 11's Setup");
+        assert!(!text.contains("warn: "), "the defaults do not suit Windows 11's Setup");
     } else {
-        assert!(warnings.len() == 2 && warnings[0].contains("as it needs firmware with Secure Boot"));
+        assert_has(&text, &["Setup would refuse this machine, as it needs firmware with Secure Boot\n"]);
     }
 }
 
