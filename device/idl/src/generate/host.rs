@@ -36,10 +36,28 @@ pub(super) fn dispatch(api: &Api) -> String {
         )
     });
     format!(
-        "#[inline(always)]
-        pub(crate) fn dispatch(session: &mut Session, path: &mut Path, command: Command<'_>) -> Result<(), Stop> {{
+        "pub(crate) fn dispatch(session: &mut Session, path: &mut Path, command: Command<'_>) -> Result<(), Stop> {{
             let Command {{ header: Header {{ kind, flags, object, .. }}, body }} = command;
             match kind.0 {{ {arms} _ => undescribed(session, path, kind, flags) }}
+        }}\n"
+    )
+}
+
+/// The table for those calls alone that return nothing and are only passed on, which have no effect if they fail.
+pub(super) fn dispatch_plain(api: &Api) -> String {
+    let plain = described(api).filter(|(interface, method, signature)| {
+        let returns_nothing =
+            signature.returns.is_none() && signature.parameters.iter().all(|p| p.direction == Direction::In);
+        returns_nothing && !signature.custom && api.refusal(interface, method).is_none()
+    });
+    let arms = each(plain, |(interface, method, _)| {
+        let (kind, call) = (method.command_type, call_path(interface, method));
+        format!("{kind:#x} => try_plainly::<calls::{call}>(session, command.header.object, command.body),\n")
+    });
+    format!(
+        "#[inline(always)]
+        pub(crate) fn dispatch_plain(session: &mut Session, command: Command<'_>) -> bool {{
+            match command.header.kind.0 {{ {arms} _ => false }}
         }}\n"
     )
 }

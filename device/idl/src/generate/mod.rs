@@ -22,7 +22,7 @@ pub fn wire() -> io::Result<()> {
 pub fn host() -> io::Result<()> {
     let api = crate::api();
     write("methods.rs", &host::methods(&api))?;
-    write("dispatch.rs", &(host::dispatch(&api) + &forward::all(&api)))
+    write("dispatch.rs", &(host::dispatch(&api) + &host::dispatch_plain(&api) + &forward::all(&api)))
 }
 
 fn write(name: &str, source: &str) -> io::Result<()> {

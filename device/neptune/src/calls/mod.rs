@@ -57,10 +57,16 @@ mod generated {
 
     include!(concat!(env!("OUT_DIR"), "/dispatch.rs"));
 }
-pub(crate) use generated::dispatch;
+pub(crate) use generated::{dispatch, dispatch_plain};
 
 /// What a call needs of its header. Unlike the whole, it is passed in registers.
 type Head = (ObjectId, CommandFlags);
+
+/// Returns whether it ran. Nothing is kept to say why not: the caller then takes the long way, which does.
+#[inline(never)]
+fn try_plainly<'a, C: Forward<'a>>(session: &mut Session, target: ObjectId, body: &'a [u32]) -> bool {
+    C::decode(&mut Reader::in_version(body, session.version)).is_ok_and(|call| call.forward(session, target).is_ok())
+}
 
 #[inline(never)]
 fn forward<'a, C: Forward<'a>>(

@@ -95,7 +95,11 @@ impl<'a> Runner<'a> {
         let mut framing = Ok(());
         while !stream.is_empty() && framing.is_ok() {
             let end_of_turn = session.commands + COMMANDS_PER_TURN;
-            while !stream.is_empty() && session.commands < end_of_turn {
+            loop {
+                stream = session.run_plain(stream, end_of_turn);
+                if stream.is_empty() || session.commands >= end_of_turn {
+                    break;
+                }
                 let (command, rest) = match Command::split_first(stream) {
                     Ok(split) => split,
                     Err(error) => {
@@ -129,7 +133,6 @@ impl<'a> Runner<'a> {
     fn attempt(&mut self, session: &mut Locked<'_>, command: Command<'_>, may_wait: impl FnOnce()) -> Result<(), Stop> {
         match command.header.kind {
             kind if !kind.is_transport() => session.call(&mut self.path, command),
-            CommandType::UPDATE if session.update_if_plain(command) => Ok(()),
             CommandType::UPDATE | CommandType::UNMAP | CommandType::SET_REPLY_STREAM => {
                 session.run_transport(&mut self.path, command)
             }

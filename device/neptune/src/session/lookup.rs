@@ -82,7 +82,7 @@ impl Objects {
     /// The object that a call is made on.
     #[inline(always)]
     pub(crate) fn target<I: InterfaceType>(&self, id: ObjectId) -> Result<Target<'_, I>, Fault> {
-        let found = self.find(id, I::INTERFACE)?;
+        let found = self.find(id, I::INTERFACE)?.get();
         // SAFETY: the pointer is that of `I` or of a descendant, and the table keeps it alive while it is borrowed.
         Ok(Target { object: unsafe { Ref::new(found.pointer) }, device: found.device, objects: self })
     }
@@ -99,12 +99,12 @@ impl Objects {
     }
 
     #[inline(always)]
-    fn find(&self, id: ObjectId, wanted: Interface) -> Result<Found, Fault> {
+    fn find(&self, id: ObjectId, wanted: Interface) -> Result<&Cell<Found>, Fault> {
         let place = self.cache.place(id);
         if place.get().id != id || !place.get().interface.is_a(wanted) {
             self.bring_to_cache(id, wanted)?;
         }
-        Ok(place.get())
+        Ok(place)
     }
 
     #[cold]
@@ -133,7 +133,13 @@ impl<'a, I> Target<'a, I> {
     #[inline(always)]
     pub(crate) fn sibling<Other: InterfaceType>(&self, id: Id<Other>) -> Result<Ref<'a, Other>, Fault> {
         let sibling = self.objects.target(id.erase())?;
-        if sibling.device == self.device { Ok(sibling.object) } else { Err(Fault::ForeignObject(id.erase())) }
+        // Unlike two options, two addresses take one comparison.
+        let address = |device: Option<NonNull<Device>>| device.map_or(0, |device| device.addr().get());
+        if address(sibling.device) == address(self.device) {
+            Ok(sibling.object)
+        } else {
+            Err(Fault::ForeignObject(id.erase()))
+        }
     }
 
     #[inline(always)]

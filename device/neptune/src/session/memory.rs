@@ -37,10 +37,13 @@ impl Session {
     }
 
     /// Counts a call that has been made, if it was on a deferred context.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn count_recorded_call(&self, command: Command<'_>) {
-        // The context will refuse its next call.
-        let _ = self.count_recorded(command.header.object, RECORD_PER_COMMAND_BYTE * u64::from(command.header.size));
+        if self.objects.has_had_recordings {
+            // The context will refuse its next call.
+            let _ =
+                self.count_recorded(command.header.object, RECORD_PER_COMMAND_BYTE * u64::from(command.header.size));
+        }
     }
 
     /// A deferred context keeps the data of each update and of each map that discards.

@@ -21,7 +21,7 @@ use std::sync::{Arc, Weak};
 
 use despina_wire::neptune::transport::{Mark, WireVersion};
 use despina_wire::neptune::types::FeatureLevel;
-use despina_wire::neptune::{Command, HResult, ObjectId};
+use despina_wire::neptune::{Command, CommandType, HResult, ObjectId};
 
 use self::capture::Capture;
 pub(crate) use self::fence::Fence;
@@ -91,13 +91,40 @@ impl Session {
         self.link.common.backend
     }
 
-    /// Runs a Direct3D call.
+    /// Runs commands for as long as they are the usual ones, which need no reply, no log and no wait, or until the count
+    /// reaches `end`. Returns the rest.
+    #[inline(never)]
+    pub(crate) fn run_plain<'a>(&mut self, mut stream: &'a [u32], end: u64) -> &'a [u32] {
+        if self.capture.is_some() || calls::is_tracing() {
+            return stream;
+        }
+        for _ in self.commands..end {
+            let Ok((command, rest)) = Command::split_first(stream) else { break };
+            if command.wants_reply() || !self.run_if_plain(command) {
+                break;
+            }
+            stream = rest;
+            self.commands += 1;
+        }
+        stream
+    }
+
     #[inline(always)]
-    pub(crate) fn call(&mut self, path: &mut Path, command: Command<'_>) -> Result<(), Stop> {
-        calls::dispatch(self, path, command)?;
-        if self.objects.has_had_recordings {
+    fn run_if_plain(&mut self, command: Command<'_>) -> bool {
+        if command.header.kind == CommandType::UPDATE {
+            return self.update_if_plain(command);
+        }
+        let has_run = calls::dispatch_plain(self, command);
+        if has_run {
             self.count_recorded_call(command);
         }
+        has_run
+    }
+
+    /// Runs any Direct3D call.
+    pub(crate) fn call(&mut self, path: &mut Path, command: Command<'_>) -> Result<(), Stop> {
+        calls::dispatch(self, path, command)?;
+        self.count_recorded_call(command);
         self.record(command);
         Ok(())
     }

@@ -42,19 +42,12 @@ fn traced<T: Debug + Copy>(command: Command<'_>, body: T) -> T {
 impl Session {
     /// Runs the commonest update, that of a whole buffer on the immediate context. Returns whether it was that one.
     #[inline(always)]
-    pub(crate) fn update_if_plain(&mut self, command: Command<'_>) -> bool {
-        let Ok((update @ Update { subresource: 0, has_region: 0, .. }, ObjectId::NULL, data)) =
-            Update::decode(command.body)
+    pub(super) fn update_if_plain(&self, command: Command<'_>) -> bool {
+        let Ok((Update { subresource: 0, has_region: 0, .. }, ObjectId::NULL, data)) = Update::decode(command.body)
         else {
             return false;
         };
-        let buffer = self.objects.recent_buffer(command.header.object).filter(|_| !command.wants_reply());
-        let is_done = buffer.is_some_and(|buffer| buffer.replace(data));
-        if is_done {
-            traced(command, update);
-            self.record(command);
-        }
-        is_done
+        self.objects.recent_buffer(command.header.object).is_some_and(|buffer| buffer.replace(data))
     }
 
     pub(crate) fn run_transport(&mut self, path: &mut Path, command: Command<'_>) -> Result<(), Stop> {
