@@ -7,7 +7,6 @@ use std::sync::Arc;
 use despina_test_support::linger;
 use despina_vmm::network::{MacAddress, Network};
 
-use crate::pci::config;
 use crate::virtio_driver::Virtio;
 use crate::{Bench, NETWORK, noise, wait_for};
 
@@ -120,11 +119,11 @@ fn without_the_bus_master_bit_no_frame_reaches_memory() {
     let (bench, mut socket) = with_card();
     let (mut card, buffer) = (Virtio::start(&bench, NETWORK, 0), bench.allocate(4096));
     card.add(0, &[(buffer, 4096, true)]);
-    bench.put(config(NETWORK, 4), &0b010_u16);
+    bench.set_bus_master(NETWORK, false);
     socket.write_all(&framed(&noise(100))).unwrap();
     linger();
     assert!(!card.has_used(0) && bench.bytes(buffer, 112) == [0; 112]);
-    bench.put(config(NETWORK, 4), &0b110_u16);
+    bench.set_bus_master(NETWORK, true);
     assert_eq!(card.used(0), 112);
 }
 

@@ -252,6 +252,42 @@ fn event_requests_stay_open_until_a_reset() {
 }
 
 #[test]
+fn an_event_is_told_once_and_not_again_until_its_log_is_read() {
+    const RETAIN_EVENT: u32 = 1 << 15;
+    let bench = Bench::new();
+    let mut driver = Driver::start(&bench);
+    let request = command(0x0c, 0, [0; 2], &[]);
+    bench.put(driver.io.doorbells, &ENTRIES);
+    assert_eq!(driver.admin.run(request), Ok(0x01_0100));
+
+    driver.admin.submit(request);
+    driver.page(2, u32::MAX, 15 << 16 | RETAIN_EVENT | 1).unwrap();
+    bench.put(driver.io.doorbells + 8, &0_u32);
+    linger();
+    assert_eq!(driver.admin.peek(), None);
+    driver.page(2, u32::MAX, 15 << 16 | 1).unwrap();
+    bench.put(driver.io.doorbells + 8, &0_u32);
+    assert_eq!(driver.admin.complete(), Ok(0x01_0000));
+
+    // A threshold is passed in silence, until the driver asks for that event.
+    driver.admin.submit(request);
+    assert_eq!([[4, 300], [0x0b, 2]].map(|feature| driver.admin.run(command(9, 0, [0; 2], &feature))), [Ok(0); 2]);
+    assert_eq!(driver.admin.complete(), Ok(0x02_0101));
+}
+
+#[test]
+fn a_command_waits_for_the_bus_master_bit() {
+    let bench = Bench::new();
+    let mut driver = Driver::start(&bench);
+    bench.set_bus_master(DISK, false);
+    driver.admin.submit(get_feature(6));
+    linger();
+    assert_eq!(driver.admin.peek(), None);
+    bench.set_bus_master(DISK, true);
+    assert_eq!(driver.admin.complete(), Ok(1));
+}
+
+#[test]
 fn an_unaligned_megabyte_follows_chained_lists_and_more_is_refused() {
     let (bench, data) = (Bench::new(), noise(1 << 20));
     let mut driver = Driver::start(&bench);

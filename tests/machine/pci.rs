@@ -9,6 +9,12 @@ use crate::{Bench, DISK, GPU, NETWORK, USB, new_drive, wait_for};
 
 const MEMORY_AND_DMA: u16 = 0b110;
 
+impl Bench {
+    pub(crate) fn set_bus_master(&self, slot: u8, is_master: bool) {
+        self.put(config(slot, 4), &if is_master { MEMORY_AND_DMA } else { 0b010 });
+    }
+}
+
 pub(crate) fn config(slot: u8, offset: u64) -> u64 {
     0x3f00_0000 + (u64::from(slot) << 15) + offset
 }
@@ -175,9 +181,9 @@ fn a_message_waits_for_the_bus_master_bit() {
     driver.admin.submit(crate::nvme::get_feature(7));
     let pending = bar + u64::from(bench.get::<u32>(capability + 8));
     wait_for("a pending vector", || (bench.get::<u64>(pending) == 1).then_some(()));
-    bench.put(config(DISK, 4), &0b010_u16);
+    bench.set_bus_master(DISK, false);
     bench.put(capability + 2, &0x8000_u16);
     assert!(bench.take_messages().is_empty());
-    bench.put(config(DISK, 4), &MEMORY_AND_DMA);
+    bench.set_bus_master(DISK, true);
     assert_eq!(bench.take_messages(), [0]);
 }

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use despina_test_support::linger;
 use despina_viewer::sound::{HostAudio, WavFile};
 use despina_vmm::Speaker;
 
@@ -107,6 +108,22 @@ fn a_stream_whose_buffers_are_empty_or_outside_ram_stops_with_an_error() {
         wait_for("the interrupt", || bench.line_is_high(SOUND).then_some(()));
         assert_eq!(bench.get::<u32>(card.bar + FIRST_OUTPUT) & 0x1000_0002, 0x1000_0000);
     }
+}
+
+#[test]
+fn streams_and_commands_wait_for_the_bus_master_bit() {
+    let bench = with_card();
+    let card = Card::start(&bench);
+    card.play(&[[bench.allocate(1 << 20), 1 << 20]], 1 << 20);
+    bench.set_bus_master(SOUND, false);
+    let progress = || (bench.get::<u32>(card.bar + FIRST_OUTPUT + 4), bench.get::<u16>(card.bar + 0x58));
+    let (position, responses) = progress();
+    bench.put(card.bar + 0x48, &(responses + 1));
+    linger();
+    assert_eq!(progress(), (position, responses));
+    bench.set_bus_master(SOUND, true);
+    assert_eq!(progress().1, responses + 1);
+    wait_for("the stream", || (progress().0 != position).then_some(()));
 }
 
 #[test]

@@ -53,9 +53,11 @@ fn a_device_is_addressed_blocked_then_reset_then_addressed_again() {
     let device = Host::start(&bench).enable(5);
     let state = || (device.context(0)[3] >> 27, device.context(0)[3] & 0xff);
     assert_eq!((device.address(true), state()), (SUCCESS, (1, 0)));
+    assert_eq!(device.address(true), 19, "only a new slot can be addressed blocked");
     assert_eq!(device.control([0x80, 6], 0x100, 0, 64).unwrap()[..8], [18, 1, 0, 2, 0, 0, 0, 64]);
     assert_eq!((device.command(17, 0, 0), state()), (SUCCESS, (1, 0)));
     assert_eq!((device.address(false), state()), (SUCCESS, (2, device.slot)));
+    assert_eq!((device.address(false), state()), (19, (2, device.slot)));
     assert_eq!(
         (device.command(12, device.input(&[[IN, 7, 6]]), 0), state().0, device.context(0)[0] >> 27),
         (SUCCESS, 3, IN)
@@ -107,6 +109,7 @@ fn moderation_keeps_interrupts_apart_and_loses_none() {
     let bench = Bench::new();
     let host = Host::start(&bench);
     host.command(NO_OP, 0, 0);
+    assert_eq!(bench.get::<u16>(host.bar + 0x1024), 4000);
     bench.put(host.bar + 0x1024, &40_000_u32);
     assert_eq!(bench.get::<u32>(host.bar + 0x1024), 40_000);
     let start = Instant::now();
@@ -117,6 +120,28 @@ fn moderation_keeps_interrupts_apart_and_loses_none() {
         assert!(start.elapsed() >= count * Duration::from_millis(10));
         host.event(0);
     }
+}
+
+#[test]
+fn a_command_waits_for_the_bus_master_bit() {
+    let bench = Bench::new();
+    let host = Host::start(&bench);
+    host.command(NO_OP, 0, 0);
+    bench.set_bus_master(USB, false);
+    let address = host.commands.push(trb(NO_OP, 0, 0, 0));
+    host.ring(0, 0);
+    linger();
+    assert_eq!(host.peek(0), None);
+    bench.set_bus_master(USB, true);
+    assert_eq!(host.event(0).parameter, address);
+}
+
+#[test]
+fn a_report_that_overruns_its_buffer_is_babble_and_halts_the_endpoint() {
+    let bench = Bench::new();
+    let device = keyboard(&bench);
+    press(&bench, 4);
+    assert_eq!(device.receive(7), Err(3));
 }
 
 #[test]

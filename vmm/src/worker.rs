@@ -56,21 +56,27 @@ impl<T: Send + 'static> Ticking<T> {
     }
 }
 
+impl<T> Ticking<T> {
+    pub(crate) fn tick_now(&self) {
+        self.worker.thread().unpark();
+    }
+}
+
 impl<T: BusDevice> BusDevice for Ticking<T> {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         self.device.lock().read(offset, data);
-        self.worker.thread().unpark();
+        self.tick_now();
     }
 
     fn write(&mut self, offset: u64, data: &[u8]) {
         self.device.lock().write(offset, data);
-        self.worker.thread().unpark();
+        self.tick_now();
     }
 }
 
 impl<T> Drop for Ticking<T> {
     fn drop(&mut self) {
         self.is_dropped.store(true, Ordering::Relaxed);
-        self.worker.thread().unpark();
+        self.tick_now();
     }
 }

@@ -1,7 +1,8 @@
 //! Admin commands (chapter 5). None runs while I/O is under way, so a queue is never deleted under a command.
 
 use super::controller::Controller;
-use super::identify::{self, MAX_EVENT_REQUESTS};
+use super::events::Event;
+use super::identify::{self, KELVIN};
 use super::prp::Buffers;
 use super::queues::{
     COMPLETION_SIZE, CompletionQueue, IO_QUEUES, MAX_ENTRIES, QueueId, SUBMISSION_SIZE, SubmissionQueue,
@@ -41,14 +42,9 @@ impl Controller {
             IDENTIFY => identify::identify(&self.drive, byte(command.arguments[0], 0), command.namespace)
                 .and_then(|page| self.reply(command, 4096, &page)),
             ABORT => Ok(NOT_ABORTED),
-            SET_FEATURES => self.session.features.set(command),
+            SET_FEATURES => self.set_feature(command),
             GET_FEATURES => self.session.features.get(command),
-            // No event ever comes. If these failed, Windows would send them again for ever.
-            REQUEST_EVENT if self.session.event_requests < MAX_EVENT_REQUESTS => {
-                self.session.event_requests += 1;
-                return None;
-            }
-            REQUEST_EVENT => Err(Status::TOO_MANY_EVENT_REQUESTS),
+            REQUEST_EVENT => Err(self.session.events.hold(*command).err()?),
             _ => Err(Status::INVALID_OPCODE),
         })
     }
@@ -58,13 +54,29 @@ impl Controller {
         Ok(0)
     }
 
-    fn get_log_page(&self, command: &Command) -> Outcome {
+    /// The temperature never changes, so only a new setting can call for a warning.
+    fn set_feature(&mut self, command: &Command) -> Outcome {
+        let features = &mut self.session.features;
+        let was_due = features.warns_of(KELVIN);
+        let outcome = features.set(command);
+        if !was_due && features.warns_of(KELVIN) {
+            self.session.events.raise(Event::PastTemperatureThreshold);
+        }
+        outcome
+    }
+
+    fn get_log_page(&mut self, command: &Command) -> Outcome {
+        const RETAIN_EVENT: u32 = 1 << 15;
         let [first, second, offset_low, offset_high, ..] = command.arguments;
         let page = identify::log(byte(first, 0), &self.totals, &self.session.features)?;
         require(offset_low.is_multiple_of(4), Status::INVALID_FIELD)?;
         let rest = usize::try_from(join_halves([offset_low, offset_high])).ok().and_then(|offset| page.get(offset..));
         let last_dword = u64::from(second << 16 | first >> 16);
-        self.reply(command, 4 * (last_dword + 1), rest.ok_or(Status::INVALID_FIELD)?)
+        self.reply(command, 4 * (last_dword + 1), rest.ok_or(Status::INVALID_FIELD)?)?;
+        if first & RETAIN_EVENT == 0 {
+            self.session.events.clear(byte(first, 0));
+        }
+        Ok(0)
     }
 
     fn create_submission_queue(&mut self, id: QueueId, command: &Command) -> Outcome {

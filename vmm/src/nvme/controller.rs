@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use vm_memory::GuestMemoryMmap;
 
 use super::NvmeDrive;
+use super::events::{Event, Events};
 use super::features::Features;
 use super::io::Totals;
 use super::queues::{CompletionQueue, MAX_ENTRIES, QueueId, SubmissionQueue};
@@ -59,7 +60,7 @@ pub(super) struct Session {
     pub(super) submissions: BTreeMap<QueueId, SubmissionQueue>,
     pub(super) completions: BTreeMap<QueueId, CompletionQueue>,
     pub(super) features: Features,
-    pub(super) event_requests: u8,
+    pub(super) events: Events,
 }
 
 /// What is done with no lock held.
@@ -74,6 +75,7 @@ pub(super) struct Controller {
     pub(super) session: Session,
     pub(super) totals: Totals,
     interrupts: Arc<Mutex<Interrupts>>,
+    pub(super) is_bus_master: bool,
     pub(super) configuration: u32,
     admin_queues: [u32; 5],
     /// How much work has been handed out and is not finished.
@@ -90,6 +92,7 @@ impl Controller {
             session,
             totals,
             interrupts,
+            is_bus_master: false,
             configuration: 0,
             admin_queues: [0; _],
             under_way: 0,
@@ -179,14 +182,14 @@ impl Controller {
 
     fn ring_doorbell(&mut self, offset: u64, index: u16) {
         let id = QueueId((offset / 8).try_into().unwrap_or(u16::MAX));
-        let is_valid = if offset.is_multiple_of(8) {
-            let queue = self.session.submissions.get_mut(&id).filter(|queue| queue.ring.has_index(index));
-            queue.map(|queue| queue.ring.tail = index).is_some()
+        let has_moved = if offset.is_multiple_of(8) {
+            self.session.submissions.get_mut(&id).map(|queue| queue.fill_to(index))
         } else {
-            self.session.completions.get_mut(&id).is_some_and(|queue| queue.consume_to(index))
+            self.session.completions.get_mut(&id).map(|queue| queue.consume_to(index))
         };
-        if !is_valid && self.session.phase == Phase::Ready {
+        if has_moved != Some(true) && self.session.phase == Phase::Ready {
             guest_warn!("NVMe queue {} cannot move to entry {index}", id.0);
+            self.session.events.raise(has_moved.map_or(Event::NoSuchDoorbell, |_| Event::BadDoorbellValue));
         }
     }
 
@@ -197,12 +200,20 @@ impl Controller {
         self.interrupts.lock().set_intx(is_wanted);
     }
 
+    fn is_serving(&self) -> bool {
+        self.is_bus_master && (self.session.phase, self.session.shutdown) == (Phase::Ready, Shutdown::None)
+    }
+
+    fn can_report_event(&self) -> bool {
+        self.is_serving() && self.session.events.can_report() && self.session.completions[&QueueId::ADMIN].has_room()
+    }
+
     /// The queue whose command is next. The admin queue goes first, and the others take turns.
     fn next_queue(&self) -> Option<QueueId> {
-        let Session { phase, shutdown, submissions, completions, .. } = &self.session;
-        if (*phase, *shutdown) != (Phase::Ready, Shutdown::None) {
+        if !self.is_serving() {
             return None;
         }
+        let Session { submissions, completions, .. } = &self.session;
         let can_start = |queue: &SubmissionQueue| queue.ring.len() != 0 && completions[&queue.completions].has_room();
         if can_start(&submissions[&QueueId::ADMIN]) {
             return (self.under_way == 0).then_some(QueueId::ADMIN);
@@ -220,7 +231,7 @@ impl Controller {
     }
 
     pub(super) fn has_work(&self) -> bool {
-        self.is_due_to_flush() || self.next_queue().is_some()
+        self.is_due_to_flush() || self.can_report_event() || self.next_queue().is_some()
     }
 
     /// Runs an admin command at once. Any other work is the caller's to do, and to [`finish`](Self::finish).
@@ -228,6 +239,11 @@ impl Controller {
         if self.is_due_to_flush() {
             (self.session.shutdown, self.under_way) = (Shutdown::Flushing, 1);
             return Some(Work::FinalFlush);
+        }
+        if self.can_report_event() {
+            let (request, event) = self.session.events.report()?;
+            self.complete(QueueId::ADMIN, &request, Ok(event));
+            return None;
         }
         let id = self.next_queue()?;
         let queue = self.session.submissions.get_mut(&id)?;

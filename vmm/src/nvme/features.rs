@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::identify::WARNING_KELVIN;
+use super::identify::{TEMPERATURE_WARNING, WARNING_KELVIN};
 use super::queues::IO_QUEUES;
 use super::spec::{Command, Outcome, Status, require};
 use crate::registers::{bits, byte, flag};
@@ -53,6 +53,12 @@ impl Features {
     pub(super) fn is_past_a_threshold(&self, kelvin: u16) -> bool {
         let threshold = |which| self.0.get(&Key(TEMPERATURE_THRESHOLD, which)).copied();
         threshold(0).unwrap_or(WARNING_KELVIN.into()) <= kelvin.into() || threshold(1).unwrap_or(0) >= kelvin.into()
+    }
+
+    /// Whether the driver has asked for an event at that temperature.
+    pub(super) fn warns_of(&self, kelvin: u16) -> bool {
+        let wanted = self.0.get(&Key(EVENT_CONFIGURATION, 0));
+        wanted.is_some_and(|events| byte(*events, 0) & TEMPERATURE_WARNING != 0) && self.is_past_a_threshold(kelvin)
     }
 
     pub(super) fn get(&self, command: &Command) -> Outcome {

@@ -11,7 +11,11 @@ use crate::registers::flag;
 pub(super) const MAX_EVENT_REQUESTS: u8 = 4;
 pub(super) const WARNING_KELVIN: u16 = 343;
 const CRITICAL_KELVIN: u16 = 373;
-const KELVIN: u16 = 323;
+pub(super) const KELVIN: u16 = 323;
+pub(super) const ERROR_LOG: u8 = 1;
+pub(super) const HEALTH_LOG: u8 = 2;
+/// In the health log, and in the choice of events.
+pub(super) const TEMPERATURE_WARNING: u8 = 1 << 1;
 const SUBSYSTEM_VENDOR: u16 = 0x1af4;
 const MODEL: &str = "Despina NVMe";
 const FIRMWARE_REVISION: &[u8; 8] = b"1.0     ";
@@ -82,15 +86,14 @@ fn blocks(drive: &NvmeDrive) -> Vec<u8> {
 }
 
 pub(super) fn log(id: u8, totals: &Totals, features: &Features) -> Result<Vec<u8>, Status> {
-    const TEMPERATURE_WARNING: u8 = 1 << 1;
     let thousands = |blocks: u64| blocks.div_ceil(1000).to_le_bytes();
     let sized = |size: usize, fields: &[(usize, &[u8])]| Ok(page(fields)[..size].to_vec());
     match id {
         // Errors, and the effects of commands: nothing is reported.
-        1 => sized(64, &[]),
+        ERROR_LOG => sized(64, &[]),
         5 => sized(4096, &[]),
         // Health. All spare capacity is left.
-        2 => sized(
+        HEALTH_LOG => sized(
             512,
             &[
                 (0, &[flag(features.is_past_a_threshold(KELVIN), TEMPERATURE_WARNING)]),

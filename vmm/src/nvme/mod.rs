@@ -2,6 +2,7 @@
 
 mod admin;
 mod controller;
+mod events;
 mod features;
 mod identify;
 mod io;
@@ -16,7 +17,7 @@ use vm_memory::GuestMemoryMmap;
 
 use self::controller::{Controller, Work};
 use crate::disk::Disk;
-use crate::pci::{Bar, Identity, MsixLayout, PciFunction, RED_HAT, SingleBar, Wiring};
+use crate::pci::{Bar, BusMaster, Identity, MsixLayout, PciFunction, RED_HAT, SingleBar, Wiring};
 use crate::registers::{BusDevice, read_dwords, written_dwords};
 use crate::worker::Worker;
 
@@ -111,6 +112,13 @@ impl BusDevice for Nvme {
         if controller.has_work() {
             self.shared.has_work.notify_one();
         }
+    }
+}
+
+impl BusMaster for Nvme {
+    fn set_bus_master(&mut self, is_master: bool) {
+        self.shared.state.lock().controller.is_bus_master = is_master;
+        self.shared.has_work.notify_one();
     }
 }
 

@@ -26,7 +26,7 @@ pub(super) struct Ring {
     entry_size: u8,
     entries: u16,
     pub(super) head: u16,
-    pub(super) tail: u16,
+    tail: u16,
 }
 
 impl Ring {
@@ -50,7 +50,7 @@ impl Ring {
         self.distance(self.head, self.tail)
     }
 
-    pub(super) fn has_index(&self, index: u16) -> bool {
+    fn has_index(&self, index: u16) -> bool {
         index < self.entries
     }
 }
@@ -68,6 +68,15 @@ impl SubmissionQueue {
         completions: QueueId,
     ) -> Result<Self, Status> {
         Ok(Self { ring: Ring::new(memory, base, last_index, SUBMISSION_SIZE)?, completions })
+    }
+
+    /// Returns whether the queue has such an entry.
+    pub(super) fn fill_to(&mut self, tail: u16) -> bool {
+        let is_valid = self.ring.has_index(tail);
+        if is_valid {
+            self.ring.tail = tail;
+        }
+        is_valid
     }
 
     pub(super) fn pop(&mut self, memory: &GuestMemoryMmap) -> Command {

@@ -14,7 +14,7 @@ use parking_lot::{Mutex, RwLock};
 pub(crate) use self::bridge::Bridge;
 pub(crate) use self::config::{Bar, BarKind, ConfigSpace, Identity};
 pub(crate) use self::interrupts::{Interrupts, MsixLayout};
-pub(crate) use self::single_bar::SingleBar;
+pub(crate) use self::single_bar::{BusMaster, SingleBar};
 pub(crate) use self::wiring::Wiring;
 use crate::Hypervisor;
 

@@ -10,6 +10,12 @@ use crate::registers::BusDevice;
 /// Windows's NVMe driver wants its BAR aligned to this.
 const BAR_SIZE: u64 = 0x4000;
 
+/// A device that reaches memory by itself.
+pub(crate) trait BusMaster: BusDevice {
+    /// Without that right, which it does not have at first, it starts no work and forgets none.
+    fn set_bus_master(&mut self, is_master: bool);
+}
+
 pub(crate) struct SingleBar<D> {
     pub(crate) config: ConfigSpace,
     interrupts: Arc<Mutex<Interrupts>>,
@@ -49,7 +55,7 @@ impl<D> SingleBar<D> {
     }
 }
 
-impl<D: BusDevice> PciFunction for SingleBar<D> {
+impl<D: BusMaster> PciFunction for SingleBar<D> {
     fn config(&self) -> &ConfigSpace {
         &self.config
     }
@@ -62,6 +68,7 @@ impl<D: BusDevice> PciFunction for SingleBar<D> {
     fn write_config(&mut self, offset: usize, data: &[u8]) {
         self.config.write(offset, data);
         self.interrupts.lock().follow(&self.config);
+        self.device.set_bus_master(self.config.is_bus_master());
     }
 
     fn read_bar(&mut self, _: Bar, offset: u64, data: &mut [u8]) {

@@ -47,6 +47,7 @@ pub(super) struct Controller {
     /// Those that are outputs.
     streams: [Stream; 4],
     started: Instant,
+    is_bus_master: bool,
     memory: GuestMemoryMmap,
     interrupts: Arc<Mutex<Interrupts>>,
 }
@@ -54,11 +55,17 @@ pub(super) struct Controller {
 impl Controller {
     pub(super) fn new(memory: GuestMemoryMmap, interrupts: Arc<Mutex<Interrupts>>) -> Self {
         let (registers, codec, streams) = (Registers::new(), Codec::default(), Default::default());
-        Self { registers, codec, streams, started: Instant::now(), memory, interrupts }
+        Self { registers, codec, streams, started: Instant::now(), is_bus_master: false, memory, interrupts }
+    }
+
+    pub(super) fn set_bus_master(&mut self, is_master: bool) {
+        self.is_bus_master = is_master;
+        self.run_commands();
+        self.update_interrupt();
     }
 
     fn run_commands(&mut self) {
-        let Self { registers, codec, memory, .. } = self;
+        let Self { registers, codec, memory, is_bus_master, .. } = self;
         if registers.has(RESPONSES_WRITTEN, RESET_POINTER) {
             registers.set(RESPONSES_WRITTEN, 0);
         }
@@ -66,7 +73,8 @@ impl Controller {
             // The first edition of the specification has the bit clear itself, so a driver may start with it set.
             registers.set(COMMANDS_READ, flag(!registers.has(COMMANDS_CONTROL, RUN), RESET_POINTER));
         }
-        while registers.has(COMMANDS_CONTROL, RUN) && registers.get(COMMANDS_READ) != registers.get(COMMANDS_WRITTEN) {
+        let is_running = *is_bus_master && registers.has(COMMANDS_CONTROL, RUN);
+        while is_running && registers.get(COMMANDS_READ) != registers.get(COMMANDS_WRITTEN) {
             let [command, response] = [COMMANDS_READ, RESPONSES_WRITTEN].map(|index| (registers.get(index) + 1) % 256);
             registers.set(COMMANDS_READ, command);
             // Only the first codec is there to answer.
@@ -103,6 +111,9 @@ impl Controller {
 
     /// Moves the streams on to the present. Returns the codec's samples, or none if no stream is running.
     pub(super) fn advance(&mut self) -> Option<Vec<u8>> {
+        if !self.is_bus_master {
+            return None;
+        }
         let mut heard: Option<Vec<u8>> = None;
         for (index, number) in (FIRST_OUTPUT..STREAMS).enumerate() {
             let Some(until) = &mut self.streams[index].played_until else { continue };
@@ -166,7 +177,12 @@ impl BusDevice for Controller {
         let was_running = self.registers.has(CONTROL, OUT_OF_RESET);
         self.registers.write(offset, data);
         match (was_running, self.registers.has(CONTROL, OUT_OF_RESET)) {
-            (true, false) => *self = Self::new(self.memory.clone(), self.interrupts.clone()),
+            (true, false) => {
+                *self = Self {
+                    is_bus_master: self.is_bus_master,
+                    ..Self::new(self.memory.clone(), self.interrupts.clone())
+                }
+            }
             // The codec asks for its address.
             (false, true) => self.registers.raise(CODEC_CHANGES, 1),
             _ => {}

@@ -15,7 +15,7 @@ use vm_memory::GuestMemoryMmap;
 
 use self::controller::Controller;
 pub use self::speaker::Speaker;
-use crate::pci::{Identity, PciFunction, SingleBar, Wiring};
+use crate::pci::{BusMaster, Identity, PciFunction, SingleBar, Wiring};
 use crate::worker::Ticking;
 
 const TICK: Duration = Duration::from_millis(3);
@@ -33,6 +33,13 @@ pub(crate) fn function(
     // Rather than AC '97.
     function.config.define(SIGNALLING_MODE, &[1], &[]);
     Ok(function)
+}
+
+impl BusMaster for Ticking<Controller> {
+    fn set_bus_master(&mut self, is_master: bool) {
+        self.device.lock().set_bus_master(is_master);
+        self.tick_now();
+    }
 }
 
 fn play(controller: &Mutex<Controller>, speaker: &Speaker) -> Option<Duration> {

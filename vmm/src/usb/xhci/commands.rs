@@ -259,6 +259,9 @@ impl Slots {
         let entry = join_halves(self.contexts).saturating_add(8 * u64::from(id));
         let (slot, context) = (self.slot(id)?, input.context(0)?);
         let (route, port) = (context[0] & 0xf_ffff, byte(context[1], 2));
+        if slot.state > if is_blocked { SlotState::Enabled } else { SlotState::Default } {
+            return Err(Code::ContextStateError.into());
+        }
         if input.dropped_and_added()? != [0, 0b11] {
             return Err(Code::ParameterError.into());
         }

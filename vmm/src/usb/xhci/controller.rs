@@ -53,6 +53,7 @@ pub(super) struct Controller {
     pub(super) slots: Slots,
     pub(super) ports: [Port; PORTS as usize],
     pub(super) interrupters: [Interrupter; INTERRUPTERS as usize],
+    pub(super) is_bus_master: bool,
     pub(super) is_dropped: bool,
     next_wrap: Instant,
     /// Whether it has been running since the transfer in flight began.
@@ -72,6 +73,7 @@ impl Controller {
             slots: Slots::default(),
             ports: array::from_fn(Port::new),
             interrupters: Default::default(),
+            is_bus_master: false,
             is_dropped: false,
             next_wrap: Instant::now(),
             is_transfer_wanted: false,
@@ -82,6 +84,7 @@ impl Controller {
 
     pub(super) fn reset(&mut self) {
         let old = std::mem::replace(self, Self::new(self.memory.clone(), self.interrupts.clone()));
+        self.is_bus_master = old.is_bus_master;
         self.ports.iter_mut().zip(old.ports).filter(|(_, old)| old.is_connected()).for_each(|(port, _)| port.connect());
         self.interrupts.lock().cancel();
     }
@@ -106,8 +109,12 @@ impl Controller {
         outcome.ok()
     }
 
+    fn can_reach_memory(&self) -> bool {
+        self.started.is_some() && self.is_bus_master
+    }
+
     fn can_work(&self) -> bool {
-        self.started.is_some() && !self.is_dropped && !self.interrupters.iter().any(Interrupter::is_full)
+        self.can_reach_memory() && !self.is_dropped && !self.interrupters.iter().any(Interrupter::is_full)
     }
 
     pub(super) fn ring_doorbell(&mut self, id: EndpointId) {
@@ -127,7 +134,7 @@ impl Controller {
     }
 
     pub(super) fn deliver_events(&mut self) {
-        if self.started.is_some() {
+        if self.can_reach_memory() {
             for index in 0..self.interrupters.len() {
                 let flushed = self.interrupters[index].flush(&self.memory);
                 self.status |= flag(self.check(flushed) == Some(true), EVENT_INTERRUPT);
@@ -223,6 +230,6 @@ impl Controller {
     pub(super) fn next_due(&self) -> Option<Instant> {
         let wrap = Some(self.next_wrap).filter(|_| self.command & WRAP_EVENTS_ENABLED != 0);
         let work = self.slots.next_poll().into_iter().chain(wrap).filter(|_| self.can_work());
-        work.chain(self.interrupters.iter().filter_map(Interrupter::next_due)).min().filter(|_| self.started.is_some())
+        work.chain(self.interrupters.iter().filter_map(Interrupter::next_due)).min().filter(|_| self.can_reach_memory())
     }
 }

@@ -52,9 +52,9 @@ impl Moderation {
 }
 
 impl Default for Moderation {
-    /// Off, as in QEMU, where the specification has a millisecond. Drivers that take interrupts choose their own.
     fn default() -> Self {
-        Self { interval: 0, end: Instant::now() }
+        const ONE_MILLISECOND: u16 = 4000;
+        Self { interval: ONE_MILLISECOND, end: Instant::now() }
     }
 }
 

@@ -19,7 +19,7 @@ use vm_memory::GuestMemoryMmap;
 use self::controller::Controller;
 use super::Waker;
 use super::device::Device;
-use crate::pci::{Bar, Identity, MsixLayout, PciFunction, RED_HAT, SingleBar, Wiring};
+use crate::pci::{Bar, BusMaster, Identity, MsixLayout, PciFunction, RED_HAT, SingleBar, Wiring};
 use crate::registers::{BusDevice, read_dwords, written_dwords};
 use crate::worker::Worker;
 
@@ -89,6 +89,13 @@ impl BusDevice for Xhci {
     fn write(&mut self, offset: u64, data: &[u8]) {
         let mut controller = self.controller.lock();
         written_dwords(offset, data).for_each(|(register, value)| controller.write(register, value));
+        self.worker.thread().unpark();
+    }
+}
+
+impl BusMaster for Xhci {
+    fn set_bus_master(&mut self, is_master: bool) {
+        self.controller.lock().is_bus_master = is_master;
         self.worker.thread().unpark();
     }
 }

@@ -28,6 +28,7 @@ pub(super) enum Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Code {
     Success = 1,
+    Babble = 3,
     TransactionError = 4,
     TrbError = 5,
     Stall = 6,

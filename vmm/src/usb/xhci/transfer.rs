@@ -101,6 +101,7 @@ impl Job {
     pub(super) fn run(&self, device: Option<&mut Device>) -> Outcome {
         let Some(transfer) = self.transfer.as_ref().map_err(|code| *code)? else { return Ok(Some(Vec::new())) };
         match device.ok_or(Code::TransactionError)?.transfer(transfer) {
+            Ok(reply) if self.is_to_host && reply.len() > self.length() => Err(Code::Babble),
             Ok(reply) => Ok(Some(reply)),
             Err(Refusal::NotYet) => Ok(None),
             Err(Refusal::Stall) => Err(Code::Stall),
@@ -119,7 +120,7 @@ impl Job {
         vec![self.event(trb, code, *address, buffer_size(trb))]
     }
 
-    /// Hands the reply to the guest. What does not fit is dropped.
+    /// Hands the reply to the guest.
     pub(super) fn complete(&self, mut reply: &[u8], memory: &GuestMemoryMmap) -> Result<Events, Code> {
         let (mut events, mut code, mut moved_since_event_data) = (Events::new(), Code::Success, 0);
         // After a short packet, one ordinary entry tells of it, and one Event Data TRB.
