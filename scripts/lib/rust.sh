@@ -54,6 +54,16 @@ release_dir() {
     fi
 }
 
+# build_for CPU ARGS...: makes the release build that ARGS select, and prints its folder.
+# With DESPINA_TEST_BUILD set, this CPU gets the build that `cargo test` makes anyway, which saves minutes.
+build_for() {
+    if [[ ${DESPINA_TEST_BUILD:-} && $1 == "$HOST_CPU" ]]; then
+        cargo_for "$1" build --locked --workspace --bins --examples && echo "$TARGET_DIR/debug"
+    else
+        cargo_for "$1" build --locked --release "${@:2}" && release_dir "$1"
+    fi
+}
+
 # cargo_for CPU ARGS...: runs cargo with that CPU as its target.
 cargo_for() (
     local cpu=$1 triple=$1-unknown-linux-gnu

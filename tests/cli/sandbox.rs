@@ -2,38 +2,21 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use despina_test_support::has_kvm;
+use despina_test_support::stand_ins::nosy_dxvk;
 
 use crate::{Server, despina, run};
-
-/// Stands in for DXVK, and says what it could do as it was loaded.
-const NOSY_LIBRARY: &str = r#"
-#include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/socket.h>
-__attribute__((constructor)) static void look_around(void) {
-    int reads = open("secret", O_RDONLY) >= 0, writes = open("secret", O_WRONLY) >= 0;
-    int captures = open("captures/file", O_WRONLY | O_CREAT, 0600) >= 0;
-    int has_sockets = socket(AF_UNIX, SOCK_STREAM, 0) >= 0, runs = system("exit 0") == 0;
-    fprintf(stderr, "reads %d writes %d captures %d sockets %d runs %d\n", reads, writes, captures, has_sockets, runs);
-}
-"#;
 
 #[test]
 fn code_in_the_renderer_gets_no_file_outside_the_machines_own() {
     if !has_kvm() {
         return;
     }
-    let folder = tempfile::tempdir().unwrap();
+    let folder = nosy_dxvk().unwrap();
     let folder = folder.path();
     fs::write(folder.join("secret"), "text").unwrap();
-    fs::write(folder.join("nosy.c"), NOSY_LIBRARY).unwrap();
-    for name in ["libdxvk_dxgi.so", "libdxvk_d3d11.so"] {
-        run(Command::new("cc").current_dir(folder).args(["-shared", "-fPIC", "nosy.c", "-o", name])).assert_passed();
-    }
     let commands = ["smoke", "smoke --renderer process", "vtest --socket socket", "vhost-user --socket socket"];
     for command in commands {
         let findings = |flags: &[&str]| {

@@ -100,12 +100,13 @@ fn dxvk_is_found_in_each_place_and_the_adapter_by_any_part_of_its_name() {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let (binary, dxvk) = (folder.path().join("despina"), installed_dxvk());
     std::fs::hard_link(env!("CARGO_BIN_EXE_despina"), &binary).unwrap();
+    let home = tempfile::tempdir().unwrap();
     let smoke = || {
         let mut command = Command::new(&binary);
         command
             .args(["smoke", "--json"])
-            .env("HOME", folder.path())
-            .env("XDG_DATA_HOME", folder.path())
+            .env("HOME", home.path())
+            .env("XDG_DATA_HOME", home.path())
             .env_remove("RUST_LOG");
         command.env_remove("NPT_D3D11_LIBRARY_PATH").env_remove("NPT_DXGI_LIBRARY_PATH");
         command

@@ -66,9 +66,9 @@ fn every_driver_works_from_nvme_after_a_reboot_and_without_msi(cpu: Cpu) {
 
 on_each_host!(a_disc_boots_after_a_blank_disk_and_its_variables_outlast_the_process);
 fn a_disc_boots_after_a_blank_disk_and_its_variables_outlast_the_process(cpu: Cpu) {
-    let run =
-        "despina run --disk /tmp/new.qcow2,size=64G --cdrom disc.iso --cpus 4 --its off --serial stdout --timeout 900";
-    let text = Share::with_linux(cpu, "count").there(&format!("{run}; {run}"));
+    let run = "despina run --disk /tmp/new.qcow2,size=64G --cdrom disc.iso --its off --serial stdout --timeout 900";
+    // Fewer CPUs boot much sooner there.
+    let text = Share::with_linux(cpu, "count").there(&format!("{run} --cpus 4; {run} --cpus 2"));
     assert_has(&text, &["\"UEFI Despina CD-ROM", "boot number 2", "the disk says boot 1", "4 CPUs and 3 GiB"]);
     if cpu == ARM64 {
         assert_has(&text, &["MSI: 0", "Secure Boot: 00"]);

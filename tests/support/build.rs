@@ -5,7 +5,7 @@ use std::process::Command;
 use std::{env, io};
 
 fn main() -> io::Result<()> {
-    ["no_op", "faulty_gpu"].into_iter().try_for_each(compile)
+    ["no_op", "nosy", "faulty_gpu"].into_iter().try_for_each(compile)
 }
 
 fn compile(name: &str) -> io::Result<()> {

@@ -71,7 +71,14 @@ pub fn needs(prerequisite: &str, is_there: bool) -> bool {
     is_there
 }
 
+/// On a machine with none, `scripts/test` collects the tests that ask, and runs them on an emulated host.
 pub fn has_kvm() -> bool {
+    if let Some(list) = env::var_os("DESPINA_KVM_TESTS") {
+        let line = format!("{} {}\n", thread::current().name().unwrap(), env::current_exe().unwrap().display());
+        fs::File::options().append(true).open(list).unwrap().write_all(line.as_bytes()).unwrap();
+        say_skipped("it needs KVM, and will run on an emulated host");
+        return false;
+    }
     needs("a usable /dev/kvm", fs::File::options().read(true).write(true).open("/dev/kvm").is_ok())
 }
 

@@ -9,9 +9,18 @@ const LAYER: &str = "VK_LAYER_DESPINA_faulty_gpu";
 
 /// A folder to load as DXVK, whose objects do nothing.
 pub fn no_op_dxvk() -> io::Result<TempDir> {
+    as_dxvk(include_bytes!(concat!(env!("OUT_DIR"), "/no_op.so")))
+}
+
+/// A folder to load as DXVK, which tries to reach beyond the sandbox and prints how that went.
+pub fn nosy_dxvk() -> io::Result<TempDir> {
+    as_dxvk(include_bytes!(concat!(env!("OUT_DIR"), "/nosy.so")))
+}
+
+fn as_dxvk(library: &[u8]) -> io::Result<TempDir> {
     let folder = TempDir::new()?;
     for name in ["libdxvk_d3d11.so", "libdxvk_dxgi.so"] {
-        fs::write(folder.path().join(name), include_bytes!(concat!(env!("OUT_DIR"), "/no_op.so")))?;
+        fs::write(folder.path().join(name), library)?;
     }
     Ok(folder)
 }
