@@ -27,8 +27,10 @@ fn mesa_draws_through_venus_and_virgl_beside_neptune() {
     let mut warnings = text.lines().filter(|line| line.starts_with("warn: "));
     assert!(!text.contains("ERROR") && warnings.all(|line| line.contains("did not answer in time")));
     for picture in ["embedded.png", "process.png"].map(|name| read_png(&share.path(name))) {
-        let (top, bottom) = picture.pixels.split_at(16 * 1920);
-        assert!(top.iter().any(|&pixel| pixel != GREEN) && bottom.iter().all(|&pixel| pixel == GREEN));
+        // The console leaves out the last few rows, which are too few for a line of text.
+        let mut lines = picture.pixels.chunks_exact(16 * 1920).map(|line| line.iter().all(|&pixel| pixel == GREEN));
+        assert_eq!(lines.next(), Some(false), "the first line has text");
+        assert!(lines.all(|is_blank| is_blank));
     }
 }
 
