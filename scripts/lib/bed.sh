@@ -102,15 +102,17 @@ build_bed() (
 
 # run_bed CPU JOB [SHARE]: boots the host, which runs JOB/command and leaves JOB/status.
 run_bed() {
-    local cpu=$1 job=$2 share=${3:-} console=ttyS0 stream
-    local qemu=(-machine q35 -cpu 'EPYC,check=off')
+    local cpu=$1 job=$2 share=${3:-} stream
+    # When any x86 core restores its FPU, QEMU 10 rewrites a word of the first core's flags with no lock. That can undo
+    # a switch to or from nested paging, so the first core is a spare that runs no guest.
+    local qemu=(-machine q35 -cpu 'EPYC,check=off' -smp 3) options='console=ttyS0 isolcpus=0'
     if [[ $cpu == aarch64 ]]; then
-        console=ttyAMA0
-        qemu=(-machine 'virt,virtualization=on,gic-version=3' -cpu neoverse-n1)
+        options=console=ttyAMA0
+        qemu=(-machine 'virt,virtualization=on,gic-version=3' -cpu neoverse-n1 -smp 2)
     fi
-    qemu+=(-accel 'tcg,thread=multi' -smp 2 -m 4G -nodefaults -nic none -display none -no-reboot
+    qemu+=(-accel 'tcg,thread=multi' -m 4G -nodefaults -nic none -display none -no-reboot
         -kernel "$(bed_dir "$cpu")/kernel" -initrd "$(bed_dir "$cpu")/root.cpio"
-        -append "console=$console quiet panic=-1" -serial "file:$job/console.log"
+        -append "$options quiet panic=-1" -serial "file:$job/console.log"
         -virtfs "local,path=${job//,/,,},mount_tag=job,security_model=none" -device virtio-serial-pci)
     [[ $share ]] && qemu+=(-virtfs "local,path=${share//,/,,},mount_tag=share,security_model=none,multidevs=remap")
     for stream in stdout stderr; do
