@@ -1,15 +1,17 @@
-//! A GPU that is lost or full. A Vulkan layer plays both, under the real DXVK.
+//! A GPU that is lost, full or busy. A Vulkan layer plays each, under the real DXVK.
 
 use std::sync::atomic::Ordering;
 
 use despina_driver::Error;
-use despina_driver::neptune::Device;
-use despina_test_support::stand_ins::{lose_gpu, use_faulty_gpu};
-use despina_test_support::{Canvas, Rig, eventually, in_own_process};
+use despina_driver::kernel::{BlitEnd, GuestDevice, Surface};
+use despina_driver::neptune::{Device, SharedTexture, texture_desc};
+use despina_test_support::stand_ins::{Stall, lose_gpu, use_faulty_gpu};
+use despina_test_support::{Canvas, Rig, bgra, eventually, in_own_process};
+use despina_wire::gpu::{PixelFormat, Rect};
 use despina_wire::neptune::calls::{device, device_context as context, fence};
 use despina_wire::neptune::transport::RegisterFence;
-use despina_wire::neptune::types::QueryKind;
-use despina_wire::neptune::{EventToken, HResult};
+use despina_wire::neptune::types::{BindFlags, Format, QueryKind};
+use despina_wire::neptune::{EventToken, HResult, Id};
 
 use crate::feedback::{registered_query, result};
 use crate::fences::{await_value, create_fence};
@@ -101,6 +103,62 @@ fn a_full_gpu_refuses_resources_and_goes_on_drawing() {
             bystander.assert_healthy();
             greedy.device.process().end().unwrap();
             eventually("the memory is free again", || !fill_with_textures(&mut bystander.device).is_empty());
+        },
+    );
+}
+
+fn surface(rig: &Rig) -> Surface {
+    Surface::new(&rig.adapter, PixelFormat::B8G8R8A8, 16, 16).unwrap()
+}
+
+fn paint(kernel: &GuestDevice, shadow: Surface, destination: &BlitEnd, colour: u32) -> Result<(), Error> {
+    shadow.backing.write(&bgra(colour, 256));
+    kernel.blit(&BlitEnd::Paged(shadow), destination, &[Rect::of_size(16, 16)])
+}
+
+#[test]
+fn a_busy_gpu_loses_no_surface_no_copy_and_no_frame() {
+    in_own_process(
+        |command| use_faulty_gpu(command, u64::MAX),
+        || {
+            let rig = Rig::default();
+            let (kernel, mut reader) = (GuestDevice::new(&rig.adapter), Canvas::new(&rig));
+            let (shadow, surface) = (surface(&rig), surface(&rig));
+            let desc = texture_desc(16, 16, Format::B8G8R8A8_UNORM, BindFlags::SHADER_RESOURCE);
+            let described = SharedTexture { id: Id::NULL, resource: surface.resource, desc, info: Default::default() };
+            let primary = BlitEnd::Primary(surface);
+
+            let stall = Stall::start();
+            let opened = reader.device.open(&described).unwrap();
+            paint(&kernel, shadow, &primary, 1).unwrap();
+            rig.adapter.wait(rig.adapter.flip(&primary).unwrap()).unwrap();
+            paint(&kernel, shadow, &primary, 2).unwrap();
+            drop(stall);
+
+            reader.sample(opened);
+            reader.draw();
+            assert_eq!(reader.colour(), 2);
+            eventually("the frame is shown", || rig.machine.hardware.screen.shown().picture.is_some());
+            assert_eq!(rig.screen().1, [2; 256]);
+        },
+    );
+}
+
+#[test]
+fn only_so_many_copies_wait_for_a_busy_gpu() {
+    in_own_process(
+        |command| use_faulty_gpu(command, u64::MAX),
+        || {
+            let rig = Rig::default();
+            let (kernel, shadow, mut canvas) = (GuestDevice::new(&rig.adapter), surface(&rig), Canvas::new(&rig));
+            let texture = canvas.texture.for_kernel();
+
+            let stall = Stall::start();
+            assert_eq!((0..2000).position(|colour| paint(&kernel, shadow, &texture, colour).is_err()), Some(1024));
+            drop(stall);
+
+            eventually("the GPU has caught up", || paint(&kernel, shadow, &texture, 7).is_ok());
+            assert_eq!(canvas.colour(), 7);
         },
     );
 }

@@ -1,5 +1,6 @@
 //! The libraries in `stand-ins/`, which the build script compiles. A process can only ever use one DXVK and one GPU.
 
+use std::ffi::OsString;
 use std::process::Command;
 use std::{env, fs, io};
 
@@ -25,7 +26,7 @@ fn as_dxvk(library: &[u8]) -> io::Result<TempDir> {
     Ok(folder)
 }
 
-/// Gives the command a GPU with so many bytes of memory, which it can lose. The folder must outlive the command.
+/// Gives the command a GPU with so many bytes of memory, which it can stall or lose. The folder must outlive the command.
 pub fn use_faulty_gpu(command: &mut Command, memory: u64) -> TempDir {
     let folder = TempDir::new().unwrap();
     let manifest = format!(
@@ -41,10 +42,28 @@ pub fn use_faulty_gpu(command: &mut Command, memory: u64) -> TempDir {
     fs::write(folder.path().join("layer.so"), include_bytes!(concat!(env!("OUT_DIR"), "/faulty_gpu.so"))).unwrap();
     command.env("VK_LAYER_PATH", folder.path()).env("VK_INSTANCE_LAYERS", LAYER);
     command.env("FAULTY_GPU_LOSS", folder.path().join("lost")).env("FAULTY_GPU_MEMORY", memory.to_string());
+    command.env("FAULTY_GPU_STALL", folder.path().join("stalled"));
     folder
 }
 
 /// In such a command's process: from now on, every submission and every wait fails.
 pub fn lose_gpu() {
     fs::write(env::var_os("FAULTY_GPU_LOSS").expect("the GPU is the faulty one"), "").unwrap();
+}
+
+/// In such a command's process: while this lives, no wait for the GPU succeeds.
+pub struct Stall(OsString);
+
+impl Stall {
+    pub fn start() -> Self {
+        let file = env::var_os("FAULTY_GPU_STALL").expect("the GPU is the faulty one");
+        fs::write(&file, "").unwrap();
+        Self(file)
+    }
+}
+
+impl Drop for Stall {
+    fn drop(&mut self) {
+        fs::remove_file(&self.0).unwrap();
+    }
 }

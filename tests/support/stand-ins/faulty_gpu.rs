@@ -1,14 +1,16 @@
-//! A Vulkan layer that gives the one device a fixed amount of memory, and loses it when a file appears.
+//! A Vulkan layer that gives the one device a fixed amount of memory, and stalls or loses it when a file appears.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char};
 use std::sync::{Mutex, MutexGuard, OnceLock};
-use std::{env, fs, mem};
+use std::time::{Duration, Instant};
+use std::{env, fs, mem, thread};
 
 type Handle = usize;
 type Function = *const ();
 type Lookup = unsafe extern "C" fn(Handle, *const c_char) -> Function;
 
+const TIMEOUT: i32 = 2;
 const OUT_OF_DEVICE_MEMORY: i32 = -2;
 const DEVICE_LOST: i32 = -4;
 
@@ -105,6 +107,13 @@ extern "C" fn submit<const IS_SECOND: bool>(queue: Handle, count: u32, batches: 
 }
 
 extern "C" fn wait(device: Handle, info: usize, timeout: u64) -> i32 {
+    let start = Instant::now();
+    while fs::exists(env::var_os("FAULTY_GPU_STALL").unwrap()).unwrap() {
+        if start.elapsed() >= Duration::from_nanos(timeout) {
+            return TIMEOUT;
+        }
+        thread::sleep(Duration::from_millis(1));
+    }
     let result = pass_on!(next(c"vkWaitSemaphores"), device, info, timeout);
     if *is_lost() { DEVICE_LOST } else { result }
 }

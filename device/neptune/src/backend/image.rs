@@ -102,7 +102,7 @@ impl Texture for SharedImage {
             let copy = |commands, buffer| {
                 device.cmd_copy_image_to_buffer(commands, self.handle, vk::ImageLayout::GENERAL, buffer, &[region]);
             };
-            self.backend.transfer(size, |_| (), copy)
+            self.backend.download(size, copy)
         }
     }
 
@@ -114,7 +114,7 @@ impl Texture for SharedImage {
             let copy = |commands, buffer| {
                 device.cmd_copy_buffer_to_image(commands, buffer, self.handle, vk::ImageLayout::GENERAL, &[region]);
             };
-            self.backend.transfer(size, fill, copy).map(drop)
+            self.backend.upload(size, fill, copy)
         }
     }
 }

@@ -4,6 +4,7 @@
 
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use ash::vk;
@@ -17,6 +18,12 @@ use super::queue::{Progress, Queue};
 const TIMEOUT: Duration = Duration::from_millis(1200);
 /// A GPU that is idle copies a frame within this. Sleeping until its interrupt would take a third longer.
 const TIME_TO_POLL: Duration = Duration::from_micros(400);
+/// An upload is waited for only so that the next can have its buffer.
+const TIME_TO_REUSE: Duration = Duration::from_millis(20);
+
+const MAX_LATE_BYTES: usize = 256 << 20;
+/// What a small buffer counts as, since drivers limit the number of allocations too.
+const LEAST_LATE_BYTES: usize = 256 << 10;
 
 /// One for the frame on the screen, one for the next, and one for a frame that a viewer still holds.
 const MAX_SPARES: usize = 3;
@@ -30,8 +37,10 @@ pub(super) fn gpu_error(error: vk::Result) -> Error {
 pub(super) struct Transfers {
     /// Smallest first.
     spares: Mutex<Vec<Staging>>,
-    /// The last that ran out of time. Until the GPU gets there, others fail at once, so that waits do not add up.
+    /// The last that ran out of time. Until the GPU gets there, other waits fail at once, so that they do not add up.
     overdue: Mutex<Option<Progress>>,
+    /// In the buffers of uploads that nobody waits for.
+    late_bytes: AtomicUsize,
 }
 
 /// A command buffer. While it is in our hands, the GPU is not using it.
@@ -149,6 +158,12 @@ struct Filled {
     transfers: &'static Transfers,
 }
 
+impl Filled {
+    fn capacity(&self) -> usize {
+        self.staging.as_ref().map_or(0, |staging| staging.bytes.len())
+    }
+}
+
 impl AsRef<[u8]> for Filled {
     fn as_ref(&self) -> &[u8] {
         // SAFETY: the mapping lives as long as we do, and nothing writes to it meanwhile.
@@ -186,31 +201,88 @@ impl Backend {
         Ok(())
     }
 
-    /// Runs a copy to or from a buffer of `size` bytes, which `before` may fill. Returns what the buffer then holds.
+    /// Runs a copy into a buffer of `size` bytes, and returns them.
     ///
     /// # Safety
     /// `copy` records valid commands within that size, on an image that lives until they have run.
-    pub(super) unsafe fn transfer(
+    pub(super) unsafe fn download(
         &'static self,
         size: usize,
-        before: impl FnOnce(&mut [u8]),
         copy: impl FnOnce(vk::CommandBuffer, vk::Buffer),
     ) -> Result<LentBytes, Error> {
-        let (transfers, overdue) = (&self.transfers, *self.transfers.overdue.lock());
-        overdue.map_or(Ok(()), |overdue| self.queue.wait(overdue, Duration::ZERO)).map_err(gpu_error)?;
-        let mut staging = transfers.take_spare(size).map_or_else(|| Staging::new(self, size), Ok).map_err(gpu_error)?;
-        before(&mut staging.bytes()[..size]);
+        self.check_overdue()?;
+        // SAFETY: the buffer is kept until the copy has run, and the caller vouches for the rest.
+        let (filled, copied) = unsafe { self.start_copy(size, |_| (), copy) }.map_err(gpu_error)?;
+        match self.await_or_give_up(copied) {
+            Ok(()) => Ok(Arc::new(filled)),
+            Err(error) => {
+                self.queue.then(copied, move || drop(filled));
+                Err(error)
+            }
+        }
+    }
+
+    /// Queues a copy from a buffer of `size` bytes, which `fill` writes. All later work comes after it, so a busy GPU
+    /// is no failure until too many such buffers wait for it.
+    ///
+    /// # Safety
+    /// As for `download`.
+    pub(super) unsafe fn upload(
+        &'static self,
+        size: usize,
+        fill: impl FnOnce(&mut [u8]),
+        copy: impl FnOnce(vk::CommandBuffer, vk::Buffer),
+    ) -> Result<(), Error> {
+        let late_bytes = &self.transfers.late_bytes;
+        let already_late = late_bytes.load(Ordering::Relaxed);
+        if already_late >= MAX_LATE_BYTES {
+            self.check_overdue()?;
+            self.await_or_give_up(self.queue.latest())?;
+        }
+        // SAFETY: as in `download`.
+        let (filled, copied) = unsafe { self.start_copy(size, fill, copy) }.map_err(gpu_error)?;
+        if already_late > 0 || self.await_copy(copied, TIME_TO_REUSE).is_err() {
+            let cost = filled.capacity().max(LEAST_LATE_BYTES);
+            late_bytes.fetch_add(cost, Ordering::Relaxed);
+            self.queue.then(copied, move || {
+                drop(filled);
+                late_bytes.fetch_sub(cost, Ordering::Relaxed);
+            });
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for `download`. The buffer is neither read nor dropped until the returned point is reached.
+    unsafe fn start_copy(
+        &'static self,
+        size: usize,
+        fill: impl FnOnce(&mut [u8]),
+        copy: impl FnOnce(vk::CommandBuffer, vk::Buffer),
+    ) -> Result<(Filled, Progress), vk::Result> {
+        let transfers = &self.transfers;
+        let mut staging = transfers.take_spare(size).map_or_else(|| Staging::new(self, size), Ok)?;
+        fill(&mut staging.bytes()[..size]);
         let buffer = staging.buffer;
-        // SAFETY: the buffer and its recorder are kept until the copy has run, and the caller vouches for the rest.
-        let copied = unsafe { staging.recorder.submit(&self.queue, |commands| copy(commands, buffer)) };
-        let copied = copied.map_err(gpu_error)?;
+        // SAFETY: the recorder goes with the buffer, and the caller vouches for the rest.
+        let copied = unsafe { staging.recorder.submit(&self.queue, |commands| copy(commands, buffer)) }?;
+        Ok((Filled { staging: Some(staging), size, transfers }, copied))
+    }
+
+    fn await_copy(&self, copied: Progress, timeout: Duration) -> Result<(), vk::Result> {
         let polling_ends = Instant::now() + if self.draws_on_cpu() { Duration::ZERO } else { TIME_TO_POLL };
         while Instant::now() < polling_ends && self.queue.wait(copied, Duration::ZERO) == Err(vk::Result::TIMEOUT) {}
-        if let Err(error) = self.queue.wait(copied, TIMEOUT) {
-            *transfers.overdue.lock() = Some(copied);
-            self.queue.then(copied, move || drop(staging));
-            return Err(gpu_error(error));
-        }
-        Ok(Arc::new(Filled { staging: Some(staging), size, transfers }))
+        self.queue.wait(copied, timeout)
+    }
+
+    fn await_or_give_up(&self, copied: Progress) -> Result<(), Error> {
+        self.await_copy(copied, TIMEOUT)
+            .inspect_err(|_| *self.transfers.overdue.lock() = Some(copied))
+            .map_err(gpu_error)
+    }
+
+    fn check_overdue(&self) -> Result<(), Error> {
+        let overdue = *self.transfers.overdue.lock();
+        overdue.map_or(Ok(()), |overdue| self.queue.wait(overdue, Duration::ZERO)).map_err(gpu_error)
     }
 }
