@@ -64,6 +64,7 @@ fn fuzz_shaders() {
         }
         cases += 1;
         if cases.is_multiple_of(CASES_PER_DEVICE) {
+            bench.canvas.device.process().end().unwrap();
             bench = Bench::new(&rig);
         }
     });
