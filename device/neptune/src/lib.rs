@@ -24,10 +24,11 @@ mod context;
 mod dxbc;
 mod fault;
 mod session;
+mod underway;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use despina_renderer::{Capset, CapsetId, Context, ContextId, Error, Renderer};
 use despina_wire::neptune::transport;
@@ -99,8 +100,9 @@ impl Drop for Neptune {
     fn drop(&mut self) {
         self.0.watchdog.stop();
         let timeout = if self.0.backend.loss().has_happened() { SHUTDOWN_TIMEOUT_AFTER_LOSS } else { SHUTDOWN_TIMEOUT };
-        // A thread that is still inside DXVK when the process exits would meet its static destructors.
-        if !self.0.threads.wait_for_all(timeout) {
+        let deadline = Instant::now() + timeout;
+        // A thread that is still inside DXVK or the GPU's driver when the process exits would meet their destructors.
+        if !(self.0.threads.wait_for_all(deadline) && self.0.backend.wait_until_idle(deadline)) {
             log::warn!("the renderer's threads have not ended");
         }
     }

@@ -1,10 +1,12 @@
 //! A Vulkan layer that gives the one device a fixed amount of memory, and stalls or loses it when a file appears.
+//! Like a real driver, it takes time to free memory, and crashes if that is still going on when the process exits.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
-use std::{env, fs, mem, thread};
+use std::{env, fs, mem, process, thread};
 
 type Handle = usize;
 type Function = *const ();
@@ -41,6 +43,17 @@ struct AllocateInfo {
 static OF_INSTANCE: OnceLock<Lookup> = OnceLock::new();
 static DEVICE: OnceLock<(Handle, Lookup)> = OnceLock::new();
 static ALLOCATIONS: Mutex<BTreeMap<Handle, u64>> = Mutex::new(BTreeMap::new());
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
+
+unsafe extern "C" {
+    safe fn atexit(handler: extern "C" fn()) -> i32;
+}
+
+extern "C" fn exit() {
+    // Threads that are stuck on a lost device are not waited for.
+    IS_EXITING.store(!*is_lost(), Ordering::Relaxed);
+    thread::sleep(Duration::from_millis(50));
+}
 
 /// Calls a function of the next layer, all of whose parameters are at most as wide as a pointer.
 macro_rules! pass_on {
@@ -87,6 +100,7 @@ unsafe extern "C" fn create_device(adapter: Handle, info: *mut CreateInfo, alloc
     let result = pass_on!((link.of_instance)(0, c"vkCreateDevice".as_ptr()), adapter, info, allocator, made);
     // SAFETY: the call has stored the device.
     DEVICE.get_or_init(|| (unsafe { *made }, link.of_device.unwrap()));
+    atexit(exit);
     result
 }
 
@@ -130,6 +144,10 @@ unsafe extern "C" fn allocate(device: Handle, info: &AllocateInfo, allocator: us
 }
 
 extern "C" fn free(device: Handle, memory: Handle, allocator: usize) {
+    thread::sleep(Duration::from_millis(1));
+    if IS_EXITING.load(Ordering::Relaxed) {
+        process::abort();
+    }
     ALLOCATIONS.lock().unwrap().remove(&memory);
     pass_on!(next(c"vkFreeMemory"), device, memory, allocator);
 }

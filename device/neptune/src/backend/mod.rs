@@ -21,6 +21,7 @@ mod transfer;
 mod vulkan;
 
 use std::path::PathBuf;
+use std::time::Instant;
 
 use despina_wire::neptune::HResult;
 use despina_wire::neptune::interfaces::DxgiFactory1;
@@ -160,6 +161,11 @@ impl Backend {
     #[inline]
     pub(crate) fn loss(&self) -> &Loss {
         &self.queue.timeline.loss
+    }
+
+    /// Returns whether all that waits for the GPU, in order to be freed, has been freed in time.
+    pub(crate) fn wait_until_idle(&self, deadline: Instant) -> bool {
+        self.queue.sequels_underway.wait_for_all(deadline)
     }
 
     pub(crate) fn factory(&self) -> Result<Com<DxgiFactory1>, HResult> {

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 
 use super::loss::Loss;
 use super::vulkan::Vulkan;
+use crate::underway::Underway;
 
 /// A point in the queue. When it is reached, everything submitted before it has finished.
 #[derive(Clone, Copy, Debug, Default)]
@@ -53,6 +54,7 @@ pub(super) struct Queue {
     pub(super) timeline: Arc<Timeline>,
     submitted: AtomicU64,
     sequels: Sender<(Progress, Sequel)>,
+    pub(super) sequels_underway: Underway,
 }
 
 impl Queue {
@@ -74,7 +76,8 @@ impl Queue {
                 sequel();
             }
         })?;
-        Ok(Self { handle, lock: Mutex::new(()), timeline, submitted: AtomicU64::new(0), sequels })
+        let (submitted, sequels_underway) = (AtomicU64::new(0), Underway::default());
+        Ok(Self { handle, lock: Mutex::new(()), timeline, submitted, sequels, sequels_underway })
     }
 
     /// # Safety
@@ -104,7 +107,8 @@ impl Queue {
 
     /// Runs `sequel` once the point is reached, after those given earlier, on a thread that it must not hold up.
     pub(super) fn then(&self, progress: Progress, sequel: impl FnOnce() + Send + 'static) {
-        self.sequels.send((progress, Box::new(sequel))).expect("the progress thread lives as long as the queue");
+        let sequel = Box::new(self.sequels_underway.count(sequel));
+        self.sequels.send((progress, sequel)).expect("the progress thread lives as long as the queue");
     }
 
     pub(super) fn wait(&self, progress: Progress, timeout: Duration) -> Result<(), vk::Result> {
