@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use despina_test_support::processes::{children, has_ended, signal};
 use despina_vmm::tpm::Tpm;
-use rustix::process::Signal;
+use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 
 use crate::{Bench, has_tool, wait_for};
 
@@ -51,25 +51,46 @@ fn the_registers_take_any_width_and_the_buffers_last_byte_is_reachable() {
     assert_eq!(run(&bench, "8001 ffffffff 00000144"), 0x142);
 }
 
-#[test]
-fn a_restart_starts_it_afresh_and_what_it_stores_outlasts_the_process() {
-    let Some(bench) = with_tpm() else { return };
-    let define_space = format!("8002 0000002d 0000012a 40000001 {PASSWORD} 0000 000e 01500000 000b 00020002 0000 0008");
-    assert_eq!([START_UP, START_UP, &define_space].map(|command| run(&bench, command)), [0, ALREADY_STARTED, 0]);
-    let bench = bench.restart();
-    assert_eq!(run(&bench, START_UP), 0);
-    assert!(Tpm::start(&bench.path("a, b")).err().unwrap().to_string().contains("lock"));
+fn define_space() -> String {
+    format!("8002 0000002d 0000012a 40000001 {PASSWORD} 0000 000e 01500000 000b 00020002 0000 0008")
+}
 
+/// Ends swtpm, and starts another on its state.
+fn assert_space_is_stored(bench: Bench) {
     let Bench { board, mut hardware, folder, .. } = bench;
     drop((board, hardware.tpm.take()));
     hardware.tpm = Some(Arc::new(Tpm::start(&folder.path().join("a, b")).unwrap()));
     let (bench, already_defined) = (Bench::boot(hardware, folder), 0x14c);
-    assert_eq!([START_UP, &define_space].map(|command| run(&bench, command)), [0, already_defined]);
+    assert_eq!([START_UP, &define_space()].map(|command| run(&bench, command)), [0, already_defined]);
+}
+
+#[test]
+fn a_restart_starts_it_afresh_and_what_it_stores_outlasts_the_process() {
+    let Some(bench) = with_tpm() else { return };
+    assert_eq!([START_UP, START_UP, &define_space()].map(|command| run(&bench, command)), [0, ALREADY_STARTED, 0]);
+    let bench = bench.restart();
+    assert_eq!(run(&bench, START_UP), 0);
+    assert!(Tpm::start(&bench.path("a, b")).err().unwrap().to_string().contains("lock"));
+    assert_space_is_stored(bench);
 }
 
 /// The one that this thread has started.
 fn swtpm() -> u32 {
     children("/proc/thread-self")[0]
+}
+
+/// Version 0.7 leaks one at each restart.
+#[test]
+fn an_swtpm_that_runs_out_of_descriptors_loses_nothing() {
+    let Some(mut bench) = with_tpm() else { return };
+    assert_eq!([START_UP, &define_space()].map(|command| run(&bench, command)), [0; 2]);
+    let swtpm = Pid::from_raw(swtpm().cast_signed());
+    prlimit(swtpm, Resource::Nofile, Rlimit { current: Some(32), maximum: Some(32) }).unwrap();
+    for _ in 0..40 {
+        bench = bench.restart();
+        assert!([0, FAILURE].contains(&run(&bench, START_UP)));
+    }
+    assert_space_is_stored(bench);
 }
 
 #[test]

@@ -25,7 +25,7 @@ const UNTOUCHED: u64 = RAM + 0x0b5a_d000;
 type Session = fn(&Bench);
 
 /// After each case and with no restart, `check` must find that the devices still do their work.
-fn fuzz_sessions(bench: Bench, quick_count: u64, sessions: &[Session], check: impl Fn(&Bench)) -> Bench {
+fn fuzz_sessions(bench: Bench, quick_count: u64, sessions: &[Session], mut check: impl FnMut(&mut Bench)) -> Bench {
     let (mut current, mut traces, mut tally) = (Some(bench), Vec::new(), Tally::default());
     for session in sessions {
         let bench = current.take().unwrap();
@@ -33,12 +33,12 @@ fn fuzz_sessions(bench: Bench, quick_count: u64, sessions: &[Session], check: im
         current = Some(bench.restart());
     }
     despina_fuzz::fuzz(quick_count, |rng| {
-        let bench = current.take().unwrap();
+        let mut bench = current.take().unwrap();
         let valid = &traces[rng.usize(..traces.len())];
         trace::replay(&bench, &mutate::mutated(rng, valid), &mut tally);
         bench.clear_configuration();
         bench.next_page.set(UNTOUCHED);
-        check(&bench);
+        check(&mut bench);
         current = Some(bench.restart());
     });
     println!("{tally}");
