@@ -107,6 +107,25 @@ fn a_full_gpu_refuses_resources_and_goes_on_drawing() {
     );
 }
 
+#[test]
+fn memory_that_dxvk_keeps_for_one_device_is_not_promised_to_another() {
+    in_own_process(
+        |command| use_faulty_gpu(command, GPU_MEMORY),
+        || {
+            let rig = Rig::with_memory(100 * GPU_MEMORY);
+            let mut canvases = [(); 4].map(|()| Canvas::new(&rig));
+            for canvas in &mut canvases {
+                let textures = fill_with_textures(&mut canvas.device);
+                canvas.assert_healthy();
+                // Those that stay hold on to DXVK's chunks.
+                let released = textures.chunks(4).flat_map(|neighbours| &neighbours[1..]);
+                released.for_each(|&texture| canvas.device.release(texture).unwrap());
+                canvas.device.finish_frame().unwrap();
+            }
+        },
+    );
+}
+
 fn surface(rig: &Rig) -> Surface {
     Surface::new(&rig.adapter, PixelFormat::B8G8R8A8, 16, 16).unwrap()
 }

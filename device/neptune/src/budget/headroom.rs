@@ -18,27 +18,45 @@ const LARGEST_CHUNK: u64 = 256 << 20;
 /// Other programs may take what the guest gives back, so no more than this is assumed to stay free.
 const MOST_ASSUMED: u64 = 512 << 20;
 
+/// Whose allocator a charge is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pool {
+    /// What one context frees, another can have.
+    Heap,
+    /// What a device frees may stay in its chunks, so that nobody else can count on it.
+    Device,
+}
+
+/// What the last look allows.
+#[derive(Default)]
+struct Allowance {
+    /// How far the use of the budget can rise.
+    level: u64,
+    for_devices: u64,
+}
+
 pub(crate) struct Headroom {
     memory: Arc<Budget>,
-    /// How far the use of that budget can rise without another look.
-    safe_level: Mutex<u64>,
+    allowance: Mutex<Allowance>,
 }
 
 impl Headroom {
     pub(super) fn new(memory: Arc<Budget>) -> Self {
-        Self { memory, safe_level: Mutex::new(0) }
+        Self { memory, allowance: Mutex::default() }
     }
 
     /// Whether the memory that has just been charged for can be had.
-    pub(crate) fn check(&self, backend: &Backend, charge: &Charge) -> Result<(), Fault> {
-        let mut safe_level = self.safe_level.lock();
+    pub(crate) fn check(&self, backend: &Backend, charge: &Charge, pool: Pool) -> Result<(), Fault> {
+        let mut allowance = self.allowance.lock();
         let level = self.memory.used.load(Ordering::Relaxed);
-        *safe_level = (level.saturating_sub(charge.amount) + MOST_ASSUMED).min(*safe_level);
-        if level > *safe_level {
-            if !backend.has_room_for(charge.amount + STEP + MARGIN + level.min(LARGEST_CHUNK)) {
-                return Err(Fault::Exhausted("the GPU and the host are out of memory"));
-            }
-            *safe_level = level + STEP;
+        allowance.level = (level.saturating_sub(charge.amount) + MOST_ASSUMED).min(allowance.level);
+        let for_device = if pool == Pool::Device { charge.amount } else { 0 };
+        if level <= allowance.level && for_device <= allowance.for_devices {
+            allowance.for_devices -= for_device;
+        } else if backend.has_room_for(charge.amount + STEP + MARGIN + level.min(LARGEST_CHUNK)) {
+            *allowance = Allowance { level: level + STEP, for_devices: STEP };
+        } else {
+            return Err(Fault::Exhausted("the GPU and the host are out of memory"));
         }
         Ok(())
     }

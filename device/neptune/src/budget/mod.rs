@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use self::detached::DetachedBlobs;
 use self::headroom::Headroom;
+pub(crate) use self::headroom::Pool;
 use crate::fault::Fault;
 
 /// DXVK starts up to nine threads for each.

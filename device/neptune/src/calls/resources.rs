@@ -26,7 +26,7 @@ fn create<'a>(
     require(resource_is_sound(&shape), "the description is sound")?;
     let device = session.objects.device_of(target)?;
     device.return_memory();
-    let (charge, is_new_id) = (session.reserve(shape.memory_size())?, session.objects.get(id).is_err());
+    let (charge, is_new_id) = (session.reserve_on_gpu(shape.memory_size())?, session.objects.get(id).is_err());
     let result = call.forward(session, target)?;
     if !result.is_failure() {
         let hold = keepsake(device.holds.hold(charge));
@@ -71,7 +71,7 @@ fn create_shared(
     session.objects.target::<Device>(target)?;
     let device = session.objects.device_of(target)?;
     device.return_memory();
-    let texture = device.create_shared(desc, |bytes| session.reserve(bytes))?;
+    let texture = device.create_shared(desc, |bytes| session.reserve_on_gpu(bytes))?;
     session.objects.file(id.erase(), Object::new(texture, Some(device)), Naming::AsOffered);
     Ok(only_validated(HResult::OK, id))
 }

@@ -7,7 +7,7 @@ use despina_wire::neptune::{Command, ObjectId};
 
 use super::Session;
 use crate::backend::Device;
-use crate::budget::Charge;
+use crate::budget::{Charge, Pool};
 use crate::fault::Fault;
 
 /// How long a command that finds no room waits for the GPU to finish with what has been released.
@@ -30,9 +30,17 @@ pub(super) fn or_after_reclaiming(
 
 impl Session {
     pub(crate) fn reserve(&self, bytes: u64) -> Result<Charge, Fault> {
+        self.reserve_from(Pool::Heap, bytes)
+    }
+
+    pub(crate) fn reserve_on_gpu(&self, bytes: u64) -> Result<Charge, Fault> {
+        self.reserve_from(Pool::Device, bytes)
+    }
+
+    fn reserve_from(&self, pool: Pool, bytes: u64) -> Result<Charge, Fault> {
         or_after_reclaiming(self.devices(), || {
             let charge = self.link.memory_budget.charge(bytes)?;
-            self.link.common.budgets.headroom.check(self.backend(), &charge).map(|()| charge)
+            self.link.common.budgets.headroom.check(self.backend(), &charge, pool).map(|()| charge)
         })
     }
 

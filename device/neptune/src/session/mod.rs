@@ -143,7 +143,7 @@ impl Session {
         } else if self.devices.len() >= MAX_DEVICES {
             return Err(Fault::Limit("devices"));
         }
-        let charges = vec![self.link.common.budgets.devices.charge(1)?, self.reserve(DEVICE_SIZE)?];
+        let charges = vec![self.link.common.budgets.devices.charge(1)?, self.reserve_on_gpu(DEVICE_SIZE)?];
         let device = Arc::new(Device::new(self.backend(), levels, flags, charges)?);
         self.devices.push(Arc::downgrade(&device));
         Ok(device)

@@ -81,7 +81,7 @@ fn texture_for(session: &Session, device: &Device, image: &Image) -> Result<(Arc
         bind_flags: BindFlags::SHADER_RESOURCE | BindFlags::RENDER_TARGET,
         ..Texture2dDesc::default()
     };
-    let texture = device.create_shared(&desc, |bytes| session.reserve(bytes))?;
+    let texture = device.create_shared(&desc, |bytes| session.reserve_on_gpu(bytes))?;
     // Its zeros must come before the image's pixels.
     device.submit();
     Ok((device.image_of(*texture.get()).ok_or(HResult::FAIL)?, pixel_format))
