@@ -12,6 +12,7 @@ use super::arguments::{known_interface, only_validated, present};
 use super::{Forward, Handle};
 use crate::backend::Device;
 use crate::backend::com::Com;
+use crate::context::Trigger;
 use crate::fault::Fault;
 use crate::session::{Fence, Naming, Object, Recording, Role, Session};
 
@@ -49,7 +50,7 @@ fn or_fire<T>(session: &Session, event: EventToken, found: Result<T, Fault>) -> 
 
 /// Submits, and fires the event when the GPU has finished.
 fn flush_with_event(session: &mut Session, device: &Device, event: EventToken) {
-    let trigger = session.link.events.claim(event);
+    let trigger = session.link.events.claim(event).inspect(Trigger::leave_to_gpu);
     session.end_frame();
     device.submit_then(move || drop(trigger));
 }
@@ -109,6 +110,7 @@ impl Handle<'_> for device_context4::Signal {
         let (device, fence) = (device_of_immediate(session, target)?, fence_of(session, self.fence.erase())?);
         session.end_frame();
         let value = self.value;
+        fence.promise(value);
         device.submit_then(move || fence.complete(value));
         session.last_submission = (target, session.commands);
         Ok(HResult::OK)

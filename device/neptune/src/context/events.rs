@@ -15,13 +15,23 @@ use despina_wire::neptune::EventToken;
 use despina_wire::neptune::transport::EVENT_TIMELINES;
 use parking_lot::Mutex;
 
-/// A fence that is still pending after this long retires anyway. The guest has given up by then.
+/// A fence retires anyway after this long, unless the GPU is working towards it. The guest has given up by then.
 const DEADLINE: Duration = Duration::from_secs(30);
 const MAX_ARMS_PER_TIMELINE: usize = 1024;
 const MAX_TOKENS: usize = 65536;
 const MAX_TRIGGERS: usize = 65536;
 
-type Signal = Arc<AtomicBool>;
+#[derive(Default)]
+struct Signal {
+    is_on_gpu: AtomicBool,
+    has_fired: AtomicBool,
+}
+
+impl Signal {
+    fn fired() -> Self {
+        Self { has_fired: true.into(), ..Self::default() }
+    }
+}
 
 pub(super) fn is_event_timeline(timeline: Timeline) -> bool {
     EVENT_TIMELINES.contains(&timeline.0)
@@ -41,35 +51,47 @@ struct State {
 struct Token {
     registrations: u32,
     /// The arms that no call has claimed.
-    unclaimed: VecDeque<Weak<AtomicBool>>,
+    unclaimed: VecDeque<Weak<Signal>>,
     /// A call that came before its arm.
-    unarmed: Option<Signal>,
+    unarmed: Option<Arc<Signal>>,
 }
 
 #[derive(Default)]
 struct Pairs {
-    arms: VecDeque<Signal>,
+    arms: VecDeque<Arc<Signal>>,
     fences: VecDeque<(Instant, Completion)>,
 }
 
 /// Fires an event when it is dropped.
 pub(crate) struct Trigger {
-    signal: Signal,
+    signal: Arc<Signal>,
     events: Arc<Events>,
+}
+
+impl Trigger {
+    /// Lifts the deadline: giving up on a slow GPU would show the guest an unfinished frame.
+    pub(crate) fn leave_to_gpu(&self) {
+        self.signal.is_on_gpu.store(true, Ordering::Relaxed);
+    }
 }
 
 impl Drop for Trigger {
     fn drop(&mut self) {
-        self.signal.store(true, Ordering::Release);
+        self.signal.has_fired.store(true, Ordering::Release);
         self.events.0.lock().timelines.values_mut().for_each(Pairs::retire_fired);
     }
 }
 
 impl Pairs {
     fn retire_fired(&mut self) {
-        while !self.fences.is_empty() && self.arms.front().is_some_and(|arm| arm.load(Ordering::Acquire)) {
+        while !self.fences.is_empty() && self.arms.front().is_some_and(|arm| arm.has_fired.load(Ordering::Acquire)) {
             self.retire_oldest();
         }
+    }
+
+    fn is_overdue(&self, now: Instant) -> bool {
+        self.fences.front().is_some_and(|(arrived, _)| now.duration_since(*arrived) > DEADLINE)
+            && !self.arms.front().is_some_and(|arm| arm.is_on_gpu.load(Ordering::Relaxed))
     }
 
     fn retire_oldest(&mut self) {
@@ -123,7 +145,7 @@ impl Events {
         let signal = has_room.then(|| state.token(token)).flatten().map(|token| {
             token.unarmed.take().unwrap_or_else(|| {
                 token.unclaimed.retain(|arm| arm.strong_count() > 0);
-                let signal = Signal::default();
+                let signal = Arc::default();
                 token.unclaimed.push_back(Arc::downgrade(&signal));
                 signal
             })
@@ -131,7 +153,7 @@ impl Events {
         let pairs = state.timelines.entry(timeline).or_default();
         let is_armed = signal.is_some();
         if is_armed || pairs.fences.len() > pairs.arms.len() {
-            pairs.arms.push_back(signal.unwrap_or_else(|| Arc::new(true.into())));
+            pairs.arms.push_back(signal.unwrap_or_else(|| Arc::new(Signal::fired())));
         }
         pairs.retire_fired();
         is_armed
@@ -142,7 +164,7 @@ impl Events {
         let mut state = self.0.lock();
         let token = state.tokens.get_mut(&name)?;
         let oldest_arm = std::iter::from_fn(|| token.unclaimed.pop_front()).find_map(|arm| arm.upgrade());
-        let signal = oldest_arm.unwrap_or_else(|| token.unarmed.insert(Signal::default()).clone());
+        let signal = oldest_arm.unwrap_or_else(|| token.unarmed.insert(Arc::default()).clone());
         state.forget_if_unused(name);
         Some(Trigger { signal, events: self.clone() })
     }
@@ -171,7 +193,7 @@ impl Events {
     pub(super) fn expire(&self, now: Instant) {
         let state = &mut *self.0.lock();
         for (timeline, pairs) in &mut state.timelines {
-            while pairs.fences.front().is_some_and(|(arrived, _)| now.duration_since(*arrived) > DEADLINE) {
+            while pairs.is_overdue(now) {
                 guest_warn!("a fence on timeline {timeline} retires after waiting {DEADLINE:?} for its event");
                 pairs.retire_oldest();
                 pairs.retire_fired();

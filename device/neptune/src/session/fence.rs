@@ -17,6 +17,8 @@ pub(crate) struct Fence(Mutex<State>);
 
 struct State {
     completed: u64,
+    /// What `completed` will be when the GPU has finished.
+    promised: u64,
     is_abandoned: bool,
     /// Where the guest reads the value without asking.
     slot: Option<SharedRange>,
@@ -25,7 +27,7 @@ struct State {
 
 impl Fence {
     pub(crate) fn new(completed: u64) -> Self {
-        Self(Mutex::new(State { completed, is_abandoned: false, slot: None, waiters: Vec::new() }))
+        Self(Mutex::new(State { completed, promised: completed, is_abandoned: false, slot: None, waiters: Vec::new() }))
     }
 
     pub(crate) fn completed(&self) -> u64 {
@@ -36,6 +38,13 @@ impl Fence {
         let mut state = self.0.lock();
         state.slot = Some(slot);
         state.publish();
+    }
+
+    /// Called when a signal is submitted.
+    pub(crate) fn promise(&self, value: u64) {
+        let mut state = self.0.lock();
+        state.promised = value;
+        state.waiters.iter().filter(|(awaited, _)| *awaited <= value).for_each(|(_, trigger)| trigger.leave_to_gpu());
     }
 
     /// Called when the GPU has finished all that came before a signal.
@@ -61,6 +70,9 @@ impl Fence {
         if state.waiters.len() >= MAX_WAITERS {
             return Err(Fault::Limit("events on one fence"));
         } else if value > state.completed {
+            if value <= state.promised {
+                trigger.leave_to_gpu();
+            }
             state.waiters.push((value, trigger));
         }
         Ok(())

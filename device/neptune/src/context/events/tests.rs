@@ -1,4 +1,5 @@
 use super::*;
+use crate::session::Fence;
 
 const TOKEN: EventToken = EventToken(0x1c4);
 const TIMELINE: Timeline = Timeline(32);
@@ -101,4 +102,22 @@ fn a_fence_whose_event_never_fires_retires_at_the_deadline_and_not_before() {
     assert!(guest.retired().is_empty());
     guest.events.expire(Instant::now() + DEADLINE * 2);
     assert_eq!((guest.retired(), guest.events.0.lock().tokens.len()), (vec![1], 0));
+}
+
+#[test]
+fn a_fence_outlasts_the_deadline_only_if_the_gpu_is_working_towards_its_value() {
+    for (promised_before, promised_after, is_kept) in [(2, 2, true), (1, 3, true), (1, 1, false)] {
+        let (guest, fence) = (Guest::default(), Fence::new(0));
+        fence.promise(promised_before);
+        guest.events.arm(TOKEN, TIMELINE);
+        guest.fence(TIMELINE, 1);
+        fence.fire_at(2, guest.events.claim(TOKEN).unwrap()).unwrap();
+        if promised_after > promised_before {
+            fence.promise(promised_after);
+        }
+        guest.events.expire(Instant::now() + DEADLINE * 2);
+        assert_eq!(guest.retired().is_empty(), is_kept, "{promised_before}, then {promised_after}");
+        fence.complete(promised_after);
+        assert_eq!(guest.retired(), [1]);
+    }
 }
