@@ -12,7 +12,7 @@ install_dxvk() {
     [[ -e $(dxvk_dir "$cpu")/libdxvk_d3d11.so ]] && return
     install_packages g++ ninja-build pkgconf python3 dpkg-dev xz-utils glslang-tools hwdata debian-archive-keyring
     [[ $cpu == "$HOST_CPU" ]] || install_packages "g++-${cpu/_/-}-linux-gnu"
-    say "Building DXVK for $cpu into $(dxvk_dir "$cpu") (once; about 10 CPU-minutes)"
+    say "Building DXVK for $cpu into $(dxvk_dir "$cpu") (once; about 5 CPU-minutes)"
     logged "dxvk-$cpu" build_dxvk "$cpu"
 }
 
@@ -27,11 +27,16 @@ build_dxvk() (
     write_meson_machine_file "$cpu" >machine.ini
     local machine=--cross-file
     [[ $cpu == "$HOST_CPU" ]] && machine=--native-file
-    PYTHONPATH=$work/tools/usr/lib/python3/dist-packages /usr/bin/python3 tools/usr/bin/meson setup \
-        "$machine" machine.ini --buildtype release --wrap-mode nodownload --strip \
+    export PYTHONPATH=$work/tools/usr/lib/python3/dist-packages
+    local configure=(/usr/bin/python3 tools/usr/bin/meson setup "$machine" machine.ini --buildtype release)
+    # Compiling ten files at a time takes far less work. libdisplay-info's names would clash, so it is built apart.
+    # Larger groups would bring together two of the SDL files, whose header has no guard.
+    "${configure[@]}" display-info source/libdisplay-info
+    ninja -C display-info
+    "${configure[@]}" --unity on -Dunity_size=10 --wrap-mode nodownload --strip \
         --prefix "$work/installed" --libdir lib \
         -Denable_d3d8=false -Denable_d3d9=false -Denable_d3d10=false build source
-    PYTHONPATH=$work/tools/usr/lib/python3/dist-packages ninja -C build install
+    ninja -C build install
     cp -a installed/lib/libdxvk_* source/LICENSE "$out.partial"
     # The tests compare our struct layouts and method order with these headers.
     cp -rL source/include/native "$out.partial/include"
@@ -46,16 +51,17 @@ fetch_dxvk_source() {
     suite_apt apt-get "$arch" source --download-only dxvk
     dpkg-source --no-check --extract dxvk_*.dsc source
     unpack_packages "$arch" tools meson libsdl2-dev libvulkan-dev spirv-headers
-    rm -rf source/include/{native/directx,vulkan,spirv} source/subprojects/libdisplay-info
-    mkdir -p source/include/{vulkan,spirv}/include source/subprojects pkgconfig
+    rm -rf source/include/{native/directx,vulkan,spirv}
+    mkdir -p source/include/{vulkan,spirv}/include pkgconfig
     mv source/mingw-directx-headers source/include/native/directx
-    mv source/libdisplay-info source/subprojects/libdisplay-info
     mv tools/usr/include/{vulkan,vk_video} source/include/vulkan/include
     mv tools/usr/include/spirv source/include/spirv/include
     # DXVK loads SDL at run time, so the headers are all that it needs.
     local include=$PWD/tools/usr/include
     printf 'Name: sdl2\nDescription: headers only\nVersion: 2\nCflags: -I%s -I%s -I%s\n' \
         "$include" "$include/SDL2" "$include/$1-linux-gnu" >pkgconfig/sdl2.pc
+    printf 'Name: libdisplay-info\nDescription: static\nVersion: 0.0.0\nCflags: -I%s\nLibs: %s -lm\n' \
+        "$PWD/source/libdisplay-info/include" "$PWD/display-info/libdisplay-info.a" >pkgconfig/libdisplay-info.pc
 }
 
 write_meson_machine_file() {

@@ -55,12 +55,16 @@ release_dir() {
 }
 
 # build_for CPU ARGS...: makes the release build that ARGS select, and prints its folder.
-# With DESPINA_TEST_BUILD set, this CPU gets the build that `cargo test` makes anyway, which saves minutes.
+# DESPINA_TEST_BUILD saves minutes: this CPU gets the build that `cargo test` makes anyway, and the other gets one
+# build for all callers, with no window and no link-time optimization.
 build_for() {
-    if [[ ${DESPINA_TEST_BUILD:-} && $1 == "$HOST_CPU" ]]; then
+    if [[ ! ${DESPINA_TEST_BUILD:-} ]]; then
+        cargo_for "$1" build --locked --release "${@:2}" && release_dir "$1"
+    elif [[ $1 == "$HOST_CPU" ]]; then
         cargo_for "$1" build --locked --workspace --bins --examples && echo "$TARGET_DIR/debug"
     else
-        cargo_for "$1" build --locked --release "${@:2}" && release_dir "$1"
+        cargo_for "$1" build --locked --profile emulated --no-default-features --bins --examples \
+            --package=despina{,-bench,-linux-guest} && echo "$(dirname "$(release_dir "$1")")/emulated"
     fi
 }
 
