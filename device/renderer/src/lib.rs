@@ -19,7 +19,13 @@ use despina_wire::gpu::{ResourceCreate3d, ResourceCreateBlob};
 pub use image::{Image, Texture};
 pub use kept::{Direction, Export, GuestPages, Kept};
 pub use pixels::{LentBytes, Picture, Rows};
+#[doc(hidden)]
+pub use shared_memory::memory_file;
 pub use shared_memory::{SharedMemory, SharedRange};
+
+/// The most pixels across or down in a picture, which is Direct3D 11's limit.
+#[doc(hidden)]
+pub const MAX_SIDE: u32 = 16384;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -2,12 +2,24 @@
 
 #![expect(unsafe_code, reason = "the standard library cannot make or seal a memfd")]
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 use std::sync::Arc;
 
 use vm_memory::{AtomicInteger, FileOffset, MmapRegion, VolatileMemory, VolatileSlice};
+
+/// An empty memfd, which can be sealed.
+pub fn memory_file(name: &CStr) -> io::Result<File> {
+    // SAFETY: the name is a C string.
+    let fd = unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING) };
+    if fd < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    Ok(unsafe { File::from_raw_fd(fd) })
+}
 
 /// A memfd whose size is sealed, so that no mapping of it can fault. It starts as zeros.
 ///
@@ -25,13 +37,7 @@ impl SharedMemory {
 
     /// Such a file, for those who map it themselves.
     pub fn sealed_file(size: u64) -> io::Result<File> {
-        // SAFETY: the name is a C string.
-        let fd = unsafe { libc::memfd_create(c"despina-blob".as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING) };
-        if fd < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        // SAFETY: the descriptor is new, so nothing else owns it.
-        let file = unsafe { File::from_raw_fd(fd) };
+        let file = memory_file(c"despina-blob")?;
         file.set_len(size)?;
         let seals = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_SEAL;
         // SAFETY: this command takes an integer and touches no memory.

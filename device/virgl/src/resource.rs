@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use despina_renderer::MAX_SIDE;
 use despina_renderer::{
     Completion, ContextId, Direction, Error, Export, GuestPages, Image, Kept, LentBytes, Rect, ResourceId, Texture,
 };
@@ -13,7 +14,6 @@ use crate::worker::Worker;
 
 /// A frame that takes longer is tried again.
 const TIME_TO_READ: Duration = Duration::from_millis(1200);
-const MAX_SIDE: u32 = 16384;
 
 pub(crate) struct Resource {
     id: ResourceId,

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use despina_renderer::{CapsetId, ContextId, Direction, Image, Picture, PixelFormat, Rect, ResourceId, Storage};
+use despina_renderer::{
+    CapsetId, ContextId, Direction, Image, MAX_SIDE, Picture, PixelFormat, Rect, ResourceId, Storage,
+};
 use despina_wire::gpu::{ResourceCreate2d, ResourceCreate3d, Transfer3d, TransferToHost2d};
 use despina_wire::virgl::{BIND_RENDER_TARGET, FLAG_STARTS_AT_TOP, TARGET_TEXTURE_2D};
 
 use super::pools::Pool;
 use super::resources::Resource;
 use super::{Control, Error, Next};
-use crate::paint::{Job, Layout, MAX_SIDE, Surface, Transfer};
+use crate::paint::{Job, Layout, Surface, Transfer};
 
 /// Over all such images. A desktop at 4K needs a tenth of it.
 const MAX_IMAGE_BYTES: u64 = 2 << 30;

@@ -16,7 +16,7 @@ pub(crate) use self::backing::Backing;
 pub(crate) use self::blit::{Blit, MAX_PIXELS};
 pub(crate) use self::screen::Scanout;
 use self::screen::Screen;
-pub(crate) use self::surface::{Layout, MAX_SIDE, Surface};
+pub(crate) use self::surface::{Layout, Surface};
 use crate::Display;
 use crate::control::Error;
 use crate::queues::{Queues, Responder};

@@ -2,14 +2,11 @@
 
 use std::sync::Arc;
 
-use despina_renderer::{Image, Picture, PixelFormat, Rect, Rows, SharedMemory, SharedRange};
+use despina_renderer::{Image, MAX_SIDE, Picture, PixelFormat, Rect, Rows, SharedMemory, SharedRange};
 
 use super::Backing;
 use crate::control::Error;
 use crate::queues::Queues;
-
-/// Direct3D 11's limit.
-pub(crate) const MAX_SIDE: u32 = 16384;
 
 /// How plain bytes make an image.
 #[derive(Clone, Copy)]

@@ -3,12 +3,12 @@
 #![expect(unsafe_code, reason = "loads libraries, calls into them and sets the environment")]
 
 use std::ffi::{OsStr, c_void};
-use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::FromRawFd;
+use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::{env, mem, thread};
 
+use despina_renderer::memory_file;
 use despina_wire::neptune::interfaces::DxgiFactory1;
 use despina_wire::neptune::types::FeatureLevel;
 use despina_wire::neptune::{Guid, HResult, Interface};
@@ -78,15 +78,9 @@ fn load_for_good(name: impl AsRef<OsStr>) -> Result<&'static Library, libloading
 
 /// When DXVK later asks for SDL by name, the dynamic linker gives it this.
 fn load_sdl_stand_in() -> io::Result<()> {
-    // SAFETY: the name is a C string.
-    let fd = unsafe { libc::memfd_create(c"sdl-stand-in".as_ptr(), libc::MFD_CLOEXEC) };
-    if fd < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: the descriptor is new, so nothing else owns it.
-    let mut file = unsafe { File::from_raw_fd(fd) };
+    let mut file = memory_file(c"sdl-stand-in")?;
     file.write_all(SDL_STAND_IN)?;
-    load_for_good(format!("/proc/self/fd/{fd}")).map_err(io::Error::other)?;
+    load_for_good(format!("/proc/self/fd/{}", file.as_raw_fd())).map_err(io::Error::other)?;
     // The linker remembers that path, so it must never name another library.
     mem::forget(file);
     Ok(())

@@ -6,9 +6,8 @@ use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 
 use despina_gpu::{Picture, PixelFormat, Rect, Rows};
+use despina_renderer::MAX_SIDE;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, TryFromBytes};
-
-pub(super) const MAX_SIDE: u32 = 16384;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes, IntoBytes, Immutable)]
 #[repr(u64)]

@@ -8,10 +8,11 @@ use std::sync::mpsc::SyncSender;
 use despina_gpu::{
     CursorShape, Display, Frame, Gpu, HostmemMapper, Interrupt, PixelFormat, Rect, ReservedWindow, WindowRange,
 };
+use despina_renderer::MAX_SIDE;
 use vhost::vhost_user::VhostUserFrontendReqHandler;
 use vhost::vhost_user::message::VhostUserMMap;
 
-use super::link::{Kind, MAX_SIDE, Note};
+use super::link::{Kind, Note};
 
 /// Passes on interrupts, and the answers to our questions.
 pub(super) fn hear_notes(socket: &UnixStream, interrupt: &dyn Interrupt, answers: &SyncSender<Note>) -> io::Result<()> {
