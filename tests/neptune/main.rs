@@ -2,6 +2,7 @@
 
 mod checks;
 mod direct3d;
+mod draw_checks;
 mod feedback;
 mod fences;
 mod fuzz;

@@ -6,7 +6,7 @@ use despina_wire::neptune::Bool;
 use despina_wire::neptune::interfaces::{Buffer, Resource};
 use despina_wire::neptune::types::{
     BindFlags, Blend, BlendDesc, BlendDesc1, Format, MiscFlags, PrimitiveTopology, Region, ResourceDimension,
-    SrvDimension, ViewDesc,
+    SrvDimension, ViewDesc, Viewport,
 };
 
 use crate::backend::com::Ref;
@@ -32,9 +32,22 @@ pub(super) fn all_at_most(values: &[u32], limit: u32) -> bool {
     values.iter().all(|&value| value <= limit)
 }
 
+/// Direct3D lets a draw's range wrap around, but Vulkan does not say what a GPU then does.
 #[inline]
-pub(super) fn is_index_format(format: Format) -> bool {
-    format == Format::R16_UINT || format == Format::R32_UINT
+pub(super) fn does_not_wrap(start: u32, count: u32) -> bool {
+    u64::from(start) + u64::from(count) <= 1 << u32::BITS
+}
+
+#[inline]
+pub(super) fn can_hold_indices(format: Format, offset: u32) -> bool {
+    format == Format::R16_UINT && offset.is_multiple_of(2) || format == Format::R32_UINT && offset.is_multiple_of(4)
+}
+
+/// DXVK checks the depths, and that the size is not negative.
+#[inline]
+pub(super) fn viewport_is_sound(viewport: &Viewport) -> bool {
+    let Viewport { top_left_x: x, top_left_y: y, width, height, .. } = *viewport;
+    [x, y, x + width, y + height].iter().all(|edge| (-32768.0..=32767.0).contains(edge))
 }
 
 #[inline]
