@@ -31,6 +31,12 @@ ensure_vulkan() {
     install_recent_packages mesa-vulkan-drivers
 }
 
+# For the fuzz targets, which keep off real GPUs.
+ensure_lavapipe() {
+    ensure_vulkan
+    is_installed mesa-vulkan-drivers || install_recent_packages mesa-vulkan-drivers
+}
+
 # For virgl. Mesa's parts must be of one release, so this never replaces a working driver either.
 ensure_opengl() {
     is_installed libegl-mesa0 || install_recent_packages libegl-mesa0 libgl1-mesa-dri

@@ -7,19 +7,34 @@ mod random_calls;
 mod scenes;
 mod transport;
 
+use std::env::consts::ARCH;
 use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
 
-use despina_test_support::{Rig, eventually, in_own_process};
+use despina_test_support::{Rig, eventually, in_own_process, needs};
 
 /// A target counts threads, and a crash should not take other tests with it.
 fn alone(target: impl FnOnce()) {
-    in_own_process(
-        |_| (),
-        || {
-            env_logger::Builder::from_env(env_logger::Env::new().default_filter_or("off")).init();
-            target();
-        },
-    );
+    alone_with(|_| (), target);
+}
+
+/// A mutant could hang a real GPU, and with it every other program that uses it.
+pub(crate) fn alone_on_lavapipe(target: impl FnOnce()) {
+    let [plain, for_this_cpu] =
+        ["", &format!(".{ARCH}")].map(|cpu| PathBuf::from(format!("/usr/share/vulkan/icd.d/lvp_icd{cpu}.json")));
+    let manifest = if plain.exists() { plain } else { for_this_cpu };
+    if needs("lavapipe", manifest.exists()) {
+        // Older loaders know only the second name.
+        alone_with(|command| _ = command.env("VK_DRIVER_FILES", &manifest).env("VK_ICD_FILENAMES", &manifest), target);
+    }
+}
+
+fn alone_with(prepare: impl FnOnce(&mut Command), target: impl FnOnce()) {
+    in_own_process(prepare, || {
+        env_logger::Builder::from_env(env_logger::Env::new().default_filter_or("off")).init();
+        target();
+    });
 }
 
 fn threads_of_contexts() -> usize {

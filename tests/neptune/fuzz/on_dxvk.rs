@@ -14,7 +14,7 @@ use zerocopy::IntoBytes;
 
 use super::mutation::{Shaders, bound, mutate, mutate_in_place};
 use super::scenes::{self, RING_SIZE, Scene, Words};
-use super::{alone, leaving_nothing, own_scenes};
+use super::{alone, alone_on_lavapipe, leaving_nothing, own_scenes};
 
 const MEMORY: u64 = 128 << 20;
 const SHADERS: Shaders = Shaders::Kept;
@@ -38,7 +38,7 @@ fn play(rig: &Rig, scene: &Scene, run: impl FnOnce(&mut Ring, Vec<Words>, Shmem)
 }
 
 fn fuzz_scenes(quick_count: u64, run: impl Fn(&mut Rng, &mut Ring, Vec<Words>, Shmem) -> Result<()>) {
-    alone(|| {
+    alone_on_lavapipe(|| {
         let (scenes, rig) = (scenes::all(own_scenes::capture()), Rig::with_memory(MEMORY));
         let mut bystander = Canvas::new(&rig);
         bystander.assert_healthy();

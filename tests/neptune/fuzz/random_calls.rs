@@ -202,7 +202,7 @@ fn make_calls(rig: &Rig, api: &Api, random: &mut Rng) -> HashSet<u32> {
 
 #[test]
 fn fuzz_random_calls_end_no_context() {
-    super::alone(|| {
+    super::alone_on_lavapipe(|| {
         let (rig, api) = (Rig::with_memory(1 << 30), despina_idl::api());
         let mut bystander = Canvas::new(&rig);
         let (mut made, mut cases) = (HashSet::new(), 0);

@@ -47,6 +47,10 @@ fn some_entry(rng: &mut Rng) -> SoDeclarationEntry<'static> {
 
 #[test]
 fn fuzz_shaders() {
+    crate::fuzz::alone_on_lavapipe(try_mutants);
+}
+
+fn try_mutants() {
     let (rig, originals) = (Rig::default(), originals().iter().map(|words| Mutant::of(words)).collect::<Vec<_>>());
     let (mut bench, mut cases, mut accepted) = (Bench::new(&rig), 0_u32, 0);
     fuzz(100, |rng| {
