@@ -69,6 +69,7 @@ enum Command {
 fn main() -> ExitCode {
     let matches = Arguments::command().get_matches();
     let Arguments { command } = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    despina_vmm::heap::limit_arenas();
     start_logging();
     let outcome = match command {
         Command::Run(arguments) => run::run(&arguments, matches.subcommand().map_or(&matches, |(_, flags)| flags)),

@@ -1,7 +1,9 @@
 //! Long runs. They count this process's threads, descriptors and memory, so they have it to themselves, in turn.
 
+use std::collections::HashSet;
+use std::sync::Barrier;
 use std::time::{Duration, Instant};
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use despina_driver::kernel::Delivery;
 use despina_driver::neptune::{SharedTexture, texture_desc};
@@ -12,9 +14,14 @@ use despina_wire::neptune::Id;
 use despina_wire::neptune::interfaces::Texture2D;
 use despina_wire::neptune::types::{BindFlags, Format};
 use fastrand::Rng;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
-static ALONE: Mutex<()> = Mutex::new(());
+/// Waits for the test's turn, and sets the allocator up as `despina` does.
+fn alone() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    despina_vmm::heap::limit_arenas();
+    TURN.lock()
+}
 
 #[derive(Clone, Copy, Debug)]
 struct Footprint {
@@ -46,8 +53,26 @@ fn report(what: &str, before: Footprint, after: Footprint) {
 }
 
 #[test]
+fn a_crowd_of_threads_shares_a_few_arenas() {
+    const THREADS: usize = 32;
+    /// Each of glibc's arenas starts on a multiple of this.
+    const ARENA_SIZE: usize = 64 << 20;
+    let _alone = alone();
+    let all_alive = Barrier::new(THREADS);
+    let arena = || {
+        let block = std::hint::black_box(vec![0_u8; 4096]);
+        all_alive.wait();
+        block.as_ptr().addr() / ARENA_SIZE
+    };
+    let arenas: HashSet<usize> =
+        thread::scope(|scope| [(); THREADS].map(|()| scope.spawn(arena)).map(|thread| thread.join().unwrap()).into());
+    // The harness's threads may have made a few before the limit was set.
+    assert!(arenas.len() <= 8, "{} arenas", arenas.len());
+}
+
+#[test]
 fn a_million_draws_with_changing_constants_run_in_flat_memory() {
-    let _alone = ALONE.lock();
+    let _alone = alone();
     let mut canvas = Canvas::of(Rig::default().device(), [1, 1], Format::B8G8R8A8_UNORM);
     // The guest never flushes, and never waits for the GPU.
     let mut draw = |draws: std::ops::Range<u32>| {
@@ -64,7 +89,7 @@ fn a_million_draws_with_changing_constants_run_in_flat_memory() {
 
 #[test]
 fn a_desktop_is_as_it_was_after_five_hundred_processes_are_killed_in_mid_frame() {
-    let _alone = ALONE.lock();
+    let _alone = alone();
     let rig = Rig::default();
     let mut survivor = Canvas::new(&rig);
     survivor.assert_healthy();
@@ -84,7 +109,7 @@ fn a_desktop_is_as_it_was_after_five_hundred_processes_are_killed_in_mid_frame()
         });
         Footprint::now()
     };
-    // The allocator keeps an arena for each thread that has run at once, so the first few are not counted.
+    // The allocator's arenas fill at first, so the first few are not counted.
     let (before, after) = (kill(50), kill(500));
     report("500 killed processes", before, after);
     assert!(after.resident_mib <= before.resident_mib + 48 && after.mappings <= before.mappings + 100);
@@ -227,7 +252,7 @@ fn assert_flat(what: &str, warm_up_rounds: u32, mut round: impl FnMut()) {
 /// `DESPINA_SOAK_SECONDS` says for how long. A reset frees everything, so the first half has none.
 #[test]
 fn a_desktop_soak_holds_memory_threads_and_descriptors_flat() {
-    let _alone = ALONE.lock();
+    let _alone = alone();
     let (rig, mut rng) = (Rig::default(), Rng::with_seed(0));
     let mut desktop = Desktop::start(&rig);
     assert_flat("rounds of 40 steps under one compositor", 6, || {

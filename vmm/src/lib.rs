@@ -9,6 +9,7 @@ mod bus;
 pub mod disk;
 mod events;
 mod hardware;
+pub mod heap;
 mod helper;
 mod kvm;
 mod machine;

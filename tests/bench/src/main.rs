@@ -81,6 +81,7 @@ struct Arguments {
 
 fn main() -> Result<ExitCode> {
     let arguments = Arguments::parse();
+    despina_vmm::heap::limit_arenas();
     if arguments.under_callgrind {
         decode::play(&arguments.setting)?;
     } else if let Some(benchmark) = arguments.only.and_then(|index| BENCHMARKS.get(index)) {
