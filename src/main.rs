@@ -3,6 +3,7 @@
 mod clients;
 mod control;
 mod doctor;
+mod exit;
 mod graphics;
 mod import;
 mod manual;
@@ -85,11 +86,11 @@ fn main() -> ExitCode {
         Command::Vtest(arguments) => vtest::run(&arguments),
     };
     match outcome {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(()) => exit::soon(exit::Status::Success),
         Err(error) => {
             // If standard error is closed, the status is all that we can give.
             let _ = writeln!(std::io::stderr(), "error: {error:#}");
-            ExitCode::FAILURE
+            exit::soon(exit::Status::Failure)
         }
     }
 }

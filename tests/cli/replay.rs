@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use despina_test_support::stand_ins::use_gpu_that_holds_up_exit;
 use despina_test_support::{Png, has_kvm, read_png, reference_data, to_words};
 use despina_wire::neptune::{CommandType, Header};
 use zerocopy::IntoBytes;
@@ -152,4 +153,19 @@ fn a_missing_file_or_texture_is_an_error() {
         "{}",
         outcome.stderr
     );
+}
+
+#[test]
+fn a_driver_that_is_slow_to_exit_is_not_waited_for_and_the_status_and_output_are_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    let replay_to = |png: &str| {
+        let mut command = despina(["replay", "--png", png]);
+        let _gpu = use_gpu_that_holds_up_exit(&mut command);
+        run(command.arg(first_format()).current_dir(&folder))
+    };
+    let outcome = replay_to("out.png");
+    outcome.assert_passed();
+    assert!(outcome.stdout.starts_with("played "));
+    assert_shows_cubes(read_png(&folder.path().join("out.png")));
+    replay_to("missing/out.png").assert_failed(&["missing/out.png"]);
 }

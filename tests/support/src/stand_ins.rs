@@ -46,6 +46,11 @@ pub fn use_faulty_gpu(command: &mut Command, memory: u64) -> TempDir {
     folder
 }
 
+/// Gives the command a GPU whose driver takes a minute over the process's exit, and then aborts it.
+pub fn use_gpu_that_holds_up_exit(command: &mut Command) -> TempDir {
+    use_faulty_gpu(command.env("FAULTY_GPU_SLOW_EXIT", "1"), u64::MAX)
+}
+
 /// In such a command's process: from now on, every submission and every wait fails.
 pub fn lose_gpu() {
     fs::write(env::var_os("FAULTY_GPU_LOSS").expect("the GPU is the faulty one"), "").unwrap();

@@ -53,6 +53,10 @@ extern "C" fn exit() {
     // Threads that are stuck on a lost device are not waited for.
     IS_EXITING.store(!*is_lost(), Ordering::Relaxed);
     thread::sleep(Duration::from_millis(50));
+    if env::var_os("FAULTY_GPU_SLOW_EXIT").is_some() {
+        thread::sleep(Duration::from_secs(60));
+        process::abort();
+    }
 }
 
 /// Calls a function of the next layer, all of whose parameters are at most as wide as a pointer.
