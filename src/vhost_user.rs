@@ -72,7 +72,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         }
     }
     drop((name, vnc));
-    exit_at_once()
+    exit_at_once(0)
 }
 
 fn serve(server: &Server, listener: &UnixListener) -> ! {

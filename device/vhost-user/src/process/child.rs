@@ -47,12 +47,12 @@ impl Parent {
             server.serve_with(&OwnedFd::from(listener).into(), Some(interrupt)).unwrap_or_else(|error| {
                 log::error!("the renderer's process has failed: {error}");
             });
-            exit_at_once();
+            exit_at_once(0);
         })?;
         while let Ok(question) = Note::receive(&self.0) {
             notes.answer(&question, &gpu);
         }
-        exit_at_once()
+        exit_at_once(0)
     }
 
     fn receive_file(&self) -> io::Result<File> {
@@ -60,11 +60,11 @@ impl Parent {
     }
 }
 
-/// Ends a back end's process. It has nothing to save, and exit handlers would pull DXVK from under its threads.
+/// Skips the exit handlers. A back end has nothing to save, and they would pull DXVK from under its threads.
 #[expect(unsafe_code, reason = "the standard library has no such exit")]
-pub fn exit_at_once() -> ! {
+pub fn exit_at_once(status: u8) -> ! {
     // SAFETY: it only ends the process.
-    unsafe { libc::_exit(0) }
+    unsafe { libc::_exit(status.into()) }
 }
 
 struct Notes(Mutex<UnixStream>);
