@@ -11,7 +11,6 @@ use despina_wire::neptune::types::{
 
 use crate::backend::com::Ref;
 use crate::backend::shape::Shape;
-pub(super) use crate::dxbc::{Stage, check_shader};
 
 /// In place of a count of render targets or unordered access views: leave them as they are.
 pub(super) const KEEP: u32 = u32::MAX;

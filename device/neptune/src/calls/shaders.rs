@@ -1,4 +1,4 @@
-//! The creations whose arguments hold strings: input layouts and stream output.
+//! The creations that take compiled shaders.
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 
@@ -14,7 +14,7 @@ use super::Handle;
 use super::arguments::{Returned, array_or_null, c_string, counted, object_or_null, only_validated};
 use super::checks::{all_at_most, fits};
 use super::stream_output::{NO_RASTERIZED_STREAM, StreamOutputEntry, all_strides};
-use crate::dxbc::{self, Capture};
+use crate::dxbc::{self, Capture, Stage};
 use crate::fault::{Fault, require};
 use crate::session::{Naming, Session};
 
@@ -61,6 +61,34 @@ fn capture<'a>(entry: &SoDeclarationEntry<'a>) -> Option<Capture<'a>> {
         component_count: entry.component_count,
     })
 }
+
+macro_rules! shader_creation {
+    ($call:ident, $method:ident, $id:ident, $interface:ident, $stage:ident) => {
+        impl<'a> Handle<'a> for device::$call<'a> {
+            fn handle(&self, session: &mut Session, target: ObjectId) -> Result<HResult, Fault> {
+                let device = session.objects.target::<Device>(target)?;
+                let linkage = object_or_null(device.optional_sibling(self.class_linkage)?);
+                let code = counted(&self.shader_bytecode, self.bytecode_length, false, "shader_bytecode")?;
+                dxbc::check_shader(code, Stage::$stage)?;
+
+                let mut shader = Returned::one();
+                // SAFETY: the code has the length given, and the method stores a shader of that interface.
+                unsafe {
+                    let result = device.$method(code.as_ptr(), code.len() as u64, linkage, shader.storage());
+                    shader.adopt(session, target, self.$id, Interface::$interface, Naming::AsOffered);
+                    Ok(only_validated(result, self.$id))
+                }
+            }
+        }
+    };
+}
+
+shader_creation!(CreateVertexShader, create_vertex_shader, vertex_shader, VertexShader, Vertex);
+shader_creation!(CreateHullShader, create_hull_shader, hull_shader, HullShader, Hull);
+shader_creation!(CreateDomainShader, create_domain_shader, domain_shader, DomainShader, Domain);
+shader_creation!(CreateGeometryShader, create_geometry_shader, geometry_shader, GeometryShader, Geometry);
+shader_creation!(CreatePixelShader, create_pixel_shader, pixel_shader, PixelShader, Pixel);
+shader_creation!(CreateComputeShader, create_compute_shader, compute_shader, ComputeShader, Compute);
 
 impl<'a> Handle<'a> for device::CreateInputLayout<'a> {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<HResult, Fault> {
