@@ -10,6 +10,7 @@ LIB=$(dirname "${BASH_SOURCE[0]}")
 . "$LIB/bed.sh"
 . "$LIB/guest.sh"
 . "$LIB/mesa.sh"
+. "$LIB/wine.sh"
 
 # Leaves a release binary that runs on this machine with no further set-up.
 ensure_native_build() {
