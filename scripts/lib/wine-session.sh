@@ -5,6 +5,8 @@
 # the script is killed outright, the kernel sends them the signal.
 DETACHED=(setsid setpriv --pdeathsig)
 SESSION='' SESSION_X='' SESSION_SERVER='' SESSION_TERMINAL='' RENDERER=''
+# The script's jobs that start programs.
+SESSION_WORKERS=()
 
 WINE_TOOLS=$WINE_DIR/tools-$(cat "$ROOT"/tests/wine/tools/* | sha256sum | cut -c1-12)
 
@@ -132,14 +134,18 @@ stop_wine() {
 }
 
 end_session() {
+    local worker
     [[ $SESSION ]] || return 0
+    for worker in "${SESSION_WORKERS[@]}"; do
+        stop_process TERM "$worker"
+    done
     stop_wine
     stop_process TERM "$RENDERER"
     stop_process TERM "$SESSION_X"
     [[ ${WINEPREFIX:-} != "$SESSION/prefix" ]] || rm -rf "$(server_folder)"
     rm -rf "$SESSION"
     [[ ! $SESSION_TERMINAL || $(stty --save) == "$SESSION_TERMINAL" ]] || stty "$SESSION_TERMINAL"
-    SESSION=
+    SESSION='' SESSION_X='' RENDERER=''
 }
 
 # Makes the script call end_session however it ends.
