@@ -16,7 +16,7 @@ build_wine_tools() (
     mkdir -p "$out"
     cd "$ROOT/tests/wine/tools" || exit
     "${compile[@]}" -mwindows -o "$out/attendant.exe" attendant.c
-    "${compile[@]}" -shared -o "$out/recorder.dll" recorder.c frame.c recorder.def -ldxguid
+    "${compile[@]}" -shared -o "$out/proxy.dll" proxy.c frame.c proxy.def -ldxguid
     mv "$out" "$WINE_TOOLS"
 )
 
@@ -57,13 +57,11 @@ install_direct3d() {
     done
 }
 
-# From now on, each frame that a program presents replaces $SESSION_FRAME.
-record_frames() {
+# Puts tests/wine/tools/proxy.c in front of d3d11.dll.
+install_proxy() {
     local system=$WINEPREFIX/drive_c/windows/system32
     mv "$system/d3d11.dll" "$system/d3d11_real.dll"
-    cp "$WINE_TOOLS/recorder.dll" "$system/d3d11.dll"
-    # shellcheck disable=SC2034 # For the caller.
-    SESSION_FRAME=$WINEPREFIX/drive_c/frame.ppm
+    cp "$WINE_TOOLS/proxy.dll" "$system/d3d11.dll"
 }
 
 start_x_server() {

@@ -1,5 +1,6 @@
-// A d3d11.dll that saves each frame as it is presented. It passes every call to d3d11_real.dll, and patches the method
-// tables of the factories and swap chains that come from there. So it works alike on DXVK and on our libraries.
+// A d3d11.dll that passes every call to d3d11_real.dll, and patches the method tables of the factories and swap chains
+// that come from there. So it works alike on DXVK and on our libraries. Two variables say what the patches do:
+// DESPINA_PROXY_SAVES_FRAMES and DESPINA_PROXY_SETS_ROTATION.
 
 #include "frame.h"
 
@@ -23,7 +24,7 @@ static void patch(Method *slot, Method replacement) {
     if (*slot != replacement) {
         DWORD protection;
         if (patch_count == ARRAYSIZE(patches) || !VirtualProtect(slot, sizeof *slot, PAGE_READWRITE, &protection)) {
-            fputs("cannot patch a method table to save frames\n", stderr);
+            fputs("cannot patch a method table\n", stderr);
             exit(1);
         }
         patches[patch_count].slot = slot;
@@ -53,7 +54,7 @@ static Method original(Method *slot) {
 static _Thread_local int present_depth;
 
 static void begin_present(IDXGISwapChain *swap_chain, UINT flags) {
-    if (present_depth++ == 0 && !(flags & DXGI_PRESENT_TEST))
+    if (present_depth++ == 0 && !(flags & DXGI_PRESENT_TEST) && getenv("DESPINA_PROXY_SAVES_FRAMES"))
         save_frame(swap_chain);
 }
 
@@ -72,6 +73,11 @@ static HRESULT WINAPI present1(IDXGISwapChain1 *self, UINT interval, UINT flags,
     return result;
 }
 
+// DXVK 2.6 refuses even a rotation of none, and SDL's renderer then gives up.
+static HRESULT WINAPI set_rotation(IDXGISwapChain1 *self, DXGI_MODE_ROTATION rotation) {
+    return rotation == DXGI_MODE_ROTATION_IDENTITY ? S_OK : ORIGINAL(self, SetRotation)(self, rotation);
+}
+
 // Takes what a call that makes a swap chain gave back, and returns its result.
 static HRESULT watch_swap_chain(HRESULT result, IDXGISwapChain **made) {
     if (FAILED(result) || !made || !*made)
@@ -81,6 +87,8 @@ static HRESULT watch_swap_chain(HRESULT result, IDXGISwapChain **made) {
     if (SUCCEEDED(IDXGISwapChain_QueryInterface(*made, &IID_IDXGISwapChain1, (void **)&newer))) {
         PATCH(newer, Present, present);
         PATCH(newer, Present1, present1);
+        if (getenv("DESPINA_PROXY_SETS_ROTATION"))
+            PATCH(newer, SetRotation, set_rotation);
         IDXGISwapChain1_Release(newer);
     }
     return result;
