@@ -11,6 +11,7 @@ LIB=$(dirname "${BASH_SOURCE[0]}")
 . "$LIB/guest.sh"
 . "$LIB/mesa.sh"
 . "$LIB/wine.sh"
+. "$LIB/wine-libraries.sh"
 
 # Leaves a release binary that runs on this machine with no further set-up.
 ensure_native_build() {

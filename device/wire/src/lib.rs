@@ -16,3 +16,4 @@ pub mod gpu;
 pub mod neptune;
 pub mod virgl;
 pub mod virtio;
+pub mod vtest;

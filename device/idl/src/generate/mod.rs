@@ -1,8 +1,10 @@
 //! Turns the model into Rust source.
 
 mod forward;
+mod guest;
 mod host;
 mod types;
+mod vtables;
 mod wire;
 
 use std::path::PathBuf;
@@ -23,6 +25,13 @@ pub fn host() -> io::Result<()> {
     let api = crate::api();
     write("methods.rs", &host::methods(&api))?;
     write("dispatch.rs", &(host::dispatch(&api) + &host::dispatch_plain(&api) + &forward::all(&api)))
+}
+
+/// For the build script of the Wine libraries: a COM method that sends each call, and the tables of those methods.
+pub fn guest() -> io::Result<()> {
+    let api = crate::api();
+    write("forward.rs", &guest::all(&api))?;
+    write("vtables.rs", &vtables::all(&api))
 }
 
 fn write(name: &str, source: &str) -> io::Result<()> {

@@ -1,0 +1,109 @@
+//! `IDXGIKeyedMutex`, by which the users of a shared texture take turns.
+//!
+//! The host runs all devices' work on one queue, so a turn can end as soon as the host has submitted its work.
+
+use core::sync::atomic::Ordering;
+use core::time::Duration;
+
+use despina_wire::neptune::calls::device_context::Flush;
+use despina_wire::neptune::types::MiscFlags;
+use despina_wire::neptune::{Guid, HResult};
+use windows::Win32::Foundation::WAIT_TIMEOUT;
+use windows::Win32::Graphics::Dxgi::IDXGIKeyedMutex;
+use windows::Win32::System::Threading::INFINITE;
+use windows_core::Interface;
+
+use super::objects::{
+    dxgi_device_sub_object_get_device, dxgi_object_get_parent, get_private_data, immediate_context, set_private_data,
+    set_private_data_interface, unknown_query_interface,
+};
+use super::shared_record::KeyedMutex;
+use super::sharing::Sharing;
+use crate::com::{Entry, Object, Pointer, unknown_add_ref, unknown_release};
+use crate::host::host;
+use crate::system::time::{Backoff, now};
+
+pub(super) const IID: Guid = Guid::from_u128(IDXGIKeyedMutex::IID.to_u128());
+
+static METHODS: [Entry; 10] = [
+    Entry(unknown_query_interface as *const ()),
+    Entry(unknown_add_ref as *const ()),
+    Entry(unknown_release as *const ()),
+    Entry(set_private_data as *const ()),
+    Entry(set_private_data_interface as *const ()),
+    Entry(get_private_data as *const ()),
+    Entry(dxgi_object_get_parent as *const ()),
+    Entry(dxgi_device_sub_object_get_device as *const ()),
+    Entry(acquire_sync as *const ()),
+    Entry(release_sync as *const ()),
+];
+
+/// The interface, with a reference, if the object is a texture that was made with a mutex.
+pub(super) fn hand_out(object: &Object) -> Option<Pointer> {
+    let is_texture = object.is_known_as(despina_wire::neptune::Interface::Texture2D);
+    if !is_texture || !Sharing::of(object).ok()?.flags().contains(MiscFlags::SHARED_KEYEDMUTEX) {
+        return None;
+    }
+    object.add_ref();
+    Some(object.local_pointer(&METHODS))
+}
+
+impl KeyedMutex {
+    fn try_acquire(&self, key: u64) -> bool {
+        let has_key = || self.key.load(Ordering::Relaxed) == key;
+        if !has_key() || self.is_held.swap(1, Ordering::Acquire) != 0 {
+            return false;
+        }
+        // Another may have had a whole turn between the two steps above.
+        let is_ours = has_key();
+        if !is_ours {
+            self.is_held.store(0, Ordering::Release);
+        }
+        is_ours
+    }
+
+    fn release(&self, key: u64) {
+        self.key.store(key, Ordering::Relaxed);
+        self.is_held.store(0, Ordering::Release);
+    }
+}
+
+fn mutex_of(texture: &Object) -> Result<(&Sharing, &KeyedMutex), HResult> {
+    let sharing = Sharing::of(texture)?;
+    Ok((sharing, &sharing.shared(texture)?.record.mutex))
+}
+
+unsafe extern "system" fn acquire_sync(this: Pointer, key: u64, milliseconds: u32) -> HResult {
+    // SAFETY: Direct3D's contract.
+    let (sharing, mutex) = match mutex_of(unsafe { this.object() }) {
+        Ok((sharing, _)) if sharing.holds_mutex.load(Ordering::Relaxed) => return HResult::INVALID_CALL,
+        Ok(found) => found,
+        Err(result) => return result,
+    };
+    let deadline = now() + Duration::from_millis(milliseconds.into());
+    let mut backoff = Backoff::default();
+    while !mutex.try_acquire(key) {
+        if milliseconds != INFINITE && now() >= deadline {
+            return HResult(WAIT_TIMEOUT.0);
+        }
+        backoff.pause();
+    }
+    sharing.holds_mutex.store(true, Ordering::Relaxed);
+    HResult::OK
+}
+
+unsafe extern "system" fn release_sync(this: Pointer, key: u64) -> HResult {
+    // SAFETY: Direct3D's contract.
+    let texture = unsafe { this.object() };
+    let release = || {
+        let ((sharing, mutex), context) = (mutex_of(texture)?, immediate_context(texture)?);
+        if !sharing.holds_mutex.swap(false, Ordering::Relaxed) {
+            return Err(HResult::INVALID_CALL);
+        }
+        context.send(&Flush {});
+        host().drain();
+        mutex.release(key);
+        Ok(())
+    };
+    super::to_result(release())
+}

@@ -1,0 +1,141 @@
+//! Draws a frame in a window with GDI, which works with any of Wine's display drivers and needs no other GPU driver.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::ptr;
+
+use despina_wire::neptune::types::Format;
+use half::f16;
+use once_cell::race::OnceBox;
+use windows::Win32::Foundation::{HWND, RECT};
+use windows::Win32::Graphics::Gdi::{
+    BI_BITFIELDS, BITMAPINFOHEADER, BLACKNESS, COLORONCOLOR, DCX_CACHE, DCX_CLIPSIBLINGS, DIB_RGB_COLORS, GetDCEx,
+    PatBlt, ReleaseDC, SRCCOPY, SetStretchBltMode, StretchDIBits,
+};
+use windows::Win32::UI::WindowsAndMessaging::{GetClientRect, MSG, PM_NOREMOVE, PeekMessageW};
+use zerocopy::IntoBytes;
+
+/// Where red, green and blue are in a 32-bit pixel.
+type Masks = [u32; 3];
+
+const RGBA: Masks = [0xff, 0xff00, 0xff_0000];
+
+/// How the pixels of a swap chain's format are given to GDI.
+#[derive(Clone, Copy)]
+pub(super) enum PixelLayout {
+    Packed(Masks),
+    /// Four 16-bit floats of linear light.
+    Linear,
+}
+
+impl PixelLayout {
+    pub(super) fn of(format: Format) -> Option<Self> {
+        match format {
+            Format::R8G8B8A8_UNORM | Format::R8G8B8A8_UNORM_SRGB => Some(Self::Packed(RGBA)),
+            Format::B8G8R8A8_UNORM | Format::B8G8R8A8_UNORM_SRGB => Some(Self::Packed([0xff_0000, 0xff00, 0xff])),
+            Format::R10G10B10A2_UNORM => Some(Self::Packed([0x3ff, 0x3ff << 10, 0x3ff << 20])),
+            Format::R16G16B16A16_FLOAT => Some(Self::Linear),
+            _ => None,
+        }
+    }
+}
+
+/// Where a frame goes, and what it is.
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    pub(super) window: HWND,
+    pub(super) layout: PixelLayout,
+    /// The width of the rows in memory.
+    pub(super) buffer_width: u32,
+    /// The part that is shown, from the top left corner.
+    pub(super) source: [u32; 2],
+    pub(super) stretches: bool,
+}
+
+// SAFETY: any thread may draw in a window.
+unsafe impl Send for Target {}
+
+/// For 32-bit pixels, with the top row first.
+pub(crate) fn bitmap_header(width: u32, height: u32) -> BITMAPINFOHEADER {
+    BITMAPINFOHEADER {
+        biSize: size_of::<BITMAPINFOHEADER>().try_into().unwrap_or(0),
+        biWidth: width.cast_signed(),
+        biHeight: -height.cast_signed(),
+        biPlanes: 1,
+        biBitCount: 32,
+        ..BITMAPINFOHEADER::default()
+    }
+}
+
+pub(super) fn client_size(window: HWND) -> [i32; 2] {
+    let mut client = RECT::default();
+    // SAFETY: Windows checks the handle. A window that has gone has no size.
+    let _ = unsafe { GetClientRect(window, &mut client) };
+    [client.right, client.bottom]
+}
+
+pub(super) fn paint(target: &Target, pixels: &[u8]) {
+    match target.layout {
+        PixelLayout::Packed(masks) => draw(target, masks, pixels),
+        PixelLayout::Linear => draw(target, RGBA, to_srgb(pixels).as_bytes()),
+    }
+    // Wine sends what was drawn to the screen when some thread finds that it has no messages.
+    // SAFETY: the pointer is to a message.
+    let _ = unsafe { PeekMessageW(&mut MSG::default(), None, 0, 0, PM_NOREMOVE) };
+}
+
+fn draw(target: &Target, masks: Masks, pixels: &[u8]) {
+    /// `BITMAPINFO`, with masks in the place of its colours.
+    #[repr(C)]
+    struct Info(BITMAPINFOHEADER, Masks);
+
+    let header = bitmap_header(target.buffer_width, target.source[1]);
+    let info = Info(BITMAPINFOHEADER { biCompression: BI_BITFIELDS.0, ..header }, masks);
+    assert!(pixels.len() >= 4 * target.buffer_width as usize * target.source[1] as usize);
+    let [source_width, source_height] = target.source.map(u32::cast_signed);
+    let [client_width, client_height] = client_size(target.window);
+    let [width, height] = if target.stretches { [client_width, client_height] } else { [source_width, source_height] };
+    // SAFETY: the pixels are as many as the header says, and Windows checks the handles.
+    unsafe {
+        let dc = GetDCEx(Some(target.window), None, DCX_CACHE | DCX_CLIPSIBLINGS);
+        SetStretchBltMode(dc, COLORONCOLOR);
+        let (pixels, info) = (Some(pixels.as_ptr().cast()), ptr::from_ref(&info).cast());
+        StretchDIBits(
+            dc,
+            0,
+            0,
+            width,
+            height,
+            0,
+            0,
+            source_width,
+            source_height,
+            pixels,
+            info,
+            DIB_RGB_COLORS,
+            SRCCOPY,
+        );
+        if width < client_width {
+            let _ = PatBlt(dc, width, 0, client_width - width, client_height, BLACKNESS);
+        }
+        if height < client_height {
+            let _ = PatBlt(dc, 0, height, width, client_height - height, BLACKNESS);
+        }
+        ReleaseDC(Some(target.window), dc);
+    }
+}
+
+/// Turns each 16-bit float into a byte. Light outside sRGB's range is cut off.
+fn to_srgb(pixels: &[u8]) -> Vec<u8> {
+    static TABLE: OnceBox<Vec<u8>> = OnceBox::new();
+    let table =
+        TABLE.get_or_init(|| Box::new((0..=u16::MAX).map(|bits| encode(f16::from_bits(bits).to_f32())).collect()));
+    pixels.as_chunks().0.iter().map(|&half| table[usize::from(u16::from_le_bytes(half))]).collect()
+}
+
+/// The transfer function of IEC 61966-2-1.
+#[expect(clippy::cast_possible_truncation, reason = "the cast cuts the value off at 0 and 255")]
+fn encode(linear: f32) -> u8 {
+    let encoded = if linear <= 0.003_130_8 { 12.92 * linear } else { 1.055 * libm::powf(linear, 1.0 / 2.4) - 0.055 };
+    (encoded * 255.0 + 0.5) as u8
+}

@@ -1,0 +1,77 @@
+//! Takes frames to a window as the GPU finishes them, and keeps the program from running too far ahead.
+
+use alloc::sync::Arc;
+use core::time::Duration;
+
+use despina_wire::neptune::calls::device_child::SetPrivateData;
+use despina_wire::neptune::capture::PRESENTED_FRAME;
+use windows::Win32::System::Threading::ReleaseSemaphore;
+
+use super::paint::{Target, paint};
+use crate::calls::ReadMap;
+use crate::com::Object;
+use crate::host::host;
+use crate::system::OwnedHandle;
+use crate::system::sync::{Condvar, Mutex};
+use crate::system::time::{now, sleep};
+
+pub(super) struct Presenter {
+    state: Mutex<State>,
+    frame_shown: Condvar,
+    /// A semaphore that counts the frames that a program may start, if it has asked for one.
+    pub(super) waitable: Option<OwnedHandle>,
+}
+
+#[derive(Default)]
+struct State {
+    frames_in_flight: u32,
+    /// When the next frame that waits for the monitor is due.
+    next_due: Duration,
+}
+
+impl Presenter {
+    pub(super) fn new(waitable: Option<OwnedHandle>) -> Arc<Self> {
+        Arc::new(Self { state: Mutex::default(), frame_shown: Condvar::default(), waitable })
+    }
+
+    pub(super) fn frames_in_flight(&self) -> u32 {
+        self.state.lock().frames_in_flight
+    }
+
+    pub(super) fn wait_until_at_most(&self, frames: u32) {
+        self.frame_shown.wait_while(&mut self.state.lock(), |state| state.frames_in_flight > frames);
+    }
+
+    /// Waits until `interval` has passed since the last frame was due. GDI tells of no vertical blank to wait for.
+    pub(super) fn pace(&self, interval: Duration) {
+        let mut state = self.state.lock();
+        let due = state.next_due.max(now());
+        state.next_due = due + interval;
+        drop(state);
+        sleep(due.saturating_sub(now()));
+    }
+
+    /// Shows the staging texture once the GPU has filled it.
+    pub(super) fn queue(self: &Arc<Self>, context: Arc<Object>, staging: Arc<Object>, target: Target) {
+        staging.send(&SetPrivateData { guid: Some(PRESENTED_FRAME), ..Default::default() });
+        self.state.lock().frames_in_flight += 1;
+        let presenter = self.clone();
+        host().after_gpu(context.id, move || {
+            // If the device has been removed, the next `Present` says so.
+            if let Ok(frame) = ReadMap::new(&context, &staging) {
+                paint(&target, frame.bytes());
+            }
+            drop((context, staging));
+            presenter.state.lock().frames_in_flight -= 1;
+            presenter.frame_shown.notify_all();
+            presenter.allow_frames(1);
+        });
+    }
+
+    pub(super) fn allow_frames(&self, count: u32) {
+        if let Some(waitable) = &self.waitable {
+            // SAFETY: the handle is a semaphore. The call fails if the program never waits on it, which is harmless.
+            let _ = unsafe { ReleaseSemaphore(waitable.0, count.cast_signed(), None) };
+        }
+    }
+}
