@@ -1,6 +1,6 @@
 """Dear ImGui and ImPlot: text, widgets, plots, textures, and clipped and translucent windows.
 
-With --stay, it prints "drawn" after its last frame, and keeps its window up until it is ended.
+With --stay, it says when its last frame is drawn, and keeps its window up until it is ended.
 """
 
 import ctypes
@@ -77,7 +77,7 @@ def main() -> None:
             dpg.set_value(texture, [byte / 255 for byte in pattern(SIZE)])
         dpg.render_dearpygui_frame()
     if "--stay" in sys.argv:
-        print("drawn", flush=True)
+        print("the last frame is drawn", flush=True)
         while dpg.is_dearpygui_running():
             time.sleep(2)
             dpg.render_dearpygui_frame()

@@ -11,7 +11,9 @@ with warnings.catch_warnings(action="ignore"):
     import sdl2
     from sdl2 import sdlgfx
 
-Renderer = Texture = object
+# The bindings have no types for these pointers.
+Renderer = object
+Texture = object
 SIZE = 64
 
 
