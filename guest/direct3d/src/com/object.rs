@@ -32,6 +32,8 @@ pub(crate) struct Object {
     device: Option<Weak<Self>>,
     /// What it was made from: a view's resource, an adapter's factory, a device's adapter.
     pub(crate) source: Option<Arc<Self>>,
+    /// A device's blend, depth, rasterizer and sampler states.
+    pub(super) states: Mutex<Vec<Arc<Self>>>,
     interfaces: Mutex<Interfaces>,
     pub(crate) private_data: PrivateData,
     state: OnceBox<Anything>,
@@ -60,6 +62,7 @@ impl Object {
             public_references: AtomicU32::new(0),
             device,
             source,
+            states: Mutex::default(),
             interfaces: Mutex::new(Interfaces { known: alloc::vec![interface], facets: Vec::new() }),
             private_data: PrivateData::default(),
             state: OnceBox::new(),

@@ -35,27 +35,49 @@ impl<'a> Origin<'a> {
 impl Object {
     /// Takes over an id that the host has filed a new object under.
     pub(crate) fn created(id: ObjectId, interface: Interface, origin: Origin<'_>) -> Arc<Self> {
-        let is_state = STATES.iter().any(|&state| interface.is_a(state));
-        let primary_id = if is_state { query(id, interface).unwrap_or(id) } else { id };
-        Self::adopt(id, primary_id, interface, origin)
+        match origin.maker.filter(|_| STATES.iter().any(|&state| interface.is_a(state))) {
+            Some(device) => Self::created_state(id, interface, device),
+            None => Self::find_or_make(id, interface, origin).0,
+        }
+    }
+
+    /// The host keeps a state until its device goes, and so do we. The first id that it had then always names it, and
+    /// threads that create it together agree on that.
+    fn created_state(id: ObjectId, interface: Interface, device: &Self) -> Arc<Self> {
+        let first_id = query(id, interface).unwrap_or(id);
+        if id != first_id {
+            host().release(id);
+        }
+        let (state, is_new) = Self::find_or_make(first_id, interface, Origin::of(device));
+        if is_new {
+            device.states.lock().push(state.clone());
+        }
+        state
     }
 
     /// Takes over a reference from a reply.
     pub(crate) fn found(reference: &Reference, interface: Interface, origin: Origin<'_>) -> Option<Arc<Self>> {
-        (reference.id != ObjectId::NULL).then(|| Self::adopt(reference.id, reference.primary_id, interface, origin))
+        if reference.id == ObjectId::NULL {
+            return None;
+        }
+        let known = OBJECTS.lock().get(&reference.primary_id).and_then(Weak::upgrade);
+        let (object, is_new) = known.map_or_else(|| Self::find_or_make(reference.id, interface, origin), |it| (it, false));
+        if !is_new {
+            host().release(reference.id);
+        }
+        Some(object)
     }
 
-    fn adopt(id: ObjectId, primary_id: ObjectId, interface: Interface, origin: Origin<'_>) -> Arc<Self> {
+    /// Returns whether the object is new, in which case it has taken over a registration of the id.
+    fn find_or_make(id: ObjectId, interface: Interface, origin: Origin<'_>) -> (Arc<Self>, bool) {
         let mut objects = OBJECTS.lock();
-        if let Some(existing) = [primary_id, id].iter().find_map(|id| objects.get(id)?.upgrade()) {
-            drop(objects);
-            host().release(id);
-            return existing;
+        if let Some(existing) = objects.get(&id).and_then(Weak::upgrade) {
+            return (existing, false);
         }
         let device = origin.maker.and_then(Self::weak_device);
         let object = Self::new(id, interface, device, origin.source.map(Self::to_arc));
         objects.insert(id, Arc::downgrade(&object));
-        object
+        (object, true)
     }
 }
 

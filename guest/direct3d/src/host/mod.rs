@@ -68,7 +68,7 @@ impl Host {
         };
         let offered = bridge.connect()?.wire_version;
         if offered != VERSION {
-            warn!("the host speaks wire version {}; start it with --wire-version {}", offered.0, VERSION.0);
+            warn!("the host speaks wire version {}; start it with --neptune-wire-version {}", offered.0, VERSION.0);
             return Err(HResult::UNSUPPORTED);
         }
         let (ring, writer) = Ring::new(bridge)?;
