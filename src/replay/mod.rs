@@ -24,6 +24,9 @@ use crate::graphics::Graphics;
 use crate::picture::save_png;
 
 #[derive(Args)]
+#[command(mut_arg("neptune_wire_version", |flag| {
+    flag.default_value("1").help("The wire version of commands that lie end to end. A capture knows its own")
+}))]
 pub(crate) struct Arguments {
     /// A file made by --capture, or commands end to end
     file: PathBuf,
@@ -46,6 +49,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let mut options = arguments.graphics.options()?;
     let mut source = Source::open(BufReader::new(file), options.wire_version).with_context(|| name.to_string())?;
     options.wire_version = source.wire_version;
+    options.keeps_ids_across_tiers = source.format != Some(1);
 
     arguments.graphics.prepare_process()?;
     let hardware = arguments.graphics.confined(|| {

@@ -10,9 +10,9 @@ use despina_driver::neptune::{Device, Process, Ring, texture_desc};
 use despina_wire::neptune::calls::{device, device_context, device3};
 use despina_wire::neptune::interfaces::{self, Texture2D};
 use despina_wire::neptune::ring::Seqno;
-use despina_wire::neptune::transport::{Map, OpenResource, Unmap};
+use despina_wire::neptune::transport::{Map, OpenResource, QueryInterface, Unmap};
 use despina_wire::neptune::types::{MiscFlags, SampleDesc, Texture2dDesc};
-use despina_wire::neptune::{Call, Command, CommandType, Id, ObjectId, Reader};
+use despina_wire::neptune::{Call, Command, CommandType, Id, Interface, ObjectId, Reader};
 use zerocopy::IntoBytes;
 
 use super::source::{Item, Source};
@@ -25,11 +25,11 @@ pub(super) struct Player {
     /// Only for its ring and its pools, as the stream makes its own device.
     guest: Device,
     chosen: Option<ObjectId>,
-    /// The resource of each render target view.
+    /// The resource of each render target view. A release need not be an id's last, so none is forgotten.
     views: HashMap<ObjectId, ObjectId>,
     last_target: Option<ObjectId>,
-    /// The stream has released the texture that may be the picture. That waits until another takes its place.
-    late_release: Option<ObjectId>,
+    /// The stream's id for the texture that may be the picture, once it has released it, and our own.
+    kept: Option<(ObjectId, ObjectId)>,
     /// For each command that the host may not have run: where it ends in the ring, and where it began in the file.
     in_flight: VecDeque<(Seqno, u64)>,
 }
@@ -39,8 +39,8 @@ impl Player {
         let process = Process::start(adapter)?;
         process.skip_ids_to(OWN_IDS);
         let guest = Device::on(Ring::new(&process, Ring::PRIMARY_SIZE)?, Id::NULL, Id::NULL);
-        let (views, last_target, late_release, in_flight) = Default::default();
-        Ok(Self { guest, chosen, views, last_target, late_release, in_flight })
+        let (views, last_target, kept, in_flight) = Default::default();
+        Ok(Self { guest, chosen, views, last_target, kept, in_flight })
     }
 
     /// Returns how many commands there were.
@@ -87,11 +87,7 @@ impl Player {
             CommandType::OPEN_RES => {
                 self.open(command.header.object, &body.plain().context("an open is malformed")?, &item.data)?
             }
-            CommandType::RELEASE if Some(command.header.object) == self.picture() => self.late_release = self.picture(),
-            CommandType::RELEASE => {
-                self.views.remove(&command.header.object);
-                self.guest.ring.release(command.header.object, &[])?;
-            }
+            CommandType::RELEASE => self.release(command.header.object)?,
             // These name blobs, rings and events that only the recorded guest had, and none of them draws.
             CommandType::SET_REPLY_STREAM
             | CommandType::EXPORT_BLOB
@@ -108,6 +104,17 @@ impl Player {
             }
         }
         Ok(())
+    }
+
+    /// The picture is kept as a bare `IUnknown`. Under any other id, the host could answer a getter with that in place
+    /// of the id that the stream goes on to use.
+    fn release(&mut self, id: ObjectId) -> Result<()> {
+        if Some(id) == self.picture() && self.kept.is_none() {
+            let new_id = self.guest.process().new_id::<()>().erase();
+            self.guest.ring.post(id, &QueryInterface { iid: Interface::Unknown.iid(), new_id })?;
+            self.kept = Some((id, new_id));
+        }
+        Ok(self.guest.ring.release(id, &[])?)
     }
 
     /// Another process's texture becomes one of this process's own, with the pixels that it had when it was opened.
@@ -149,7 +156,7 @@ impl Player {
             self.last_target = Some(target);
         }
         let picture = self.picture();
-        if let Some(replaced) = self.late_release.take_if(|released| Some(*released) != picture) {
+        if let Some((_, replaced)) = self.kept.take_if(|(released, _)| Some(*released) != picture) {
             self.guest.ring.release(replaced, &[])?;
         }
         Ok(())
@@ -157,7 +164,8 @@ impl Player {
 
     pub(super) fn into_picture(mut self) -> Result<(ObjectId, Texture2dDesc, Vec<u8>)> {
         let id = self.picture().context("it never drew into a texture; name one with --texture")?;
-        let Ok(texture) = self.guest.query_interface::<Texture2D, ()>(Id::new(id)) else {
+        let held_as = self.kept.map_or(id, |(_, own)| own);
+        let Ok(texture) = self.guest.query_interface::<Texture2D, ()>(Id::new(held_as)) else {
             bail!("it leaves no 2D texture with the id {id}");
         };
         let read = Device::owning(self.guest.ring, texture).and_then(|mut device| device.read_texture(texture));

@@ -20,7 +20,8 @@ pub(super) struct Item {
 
 pub(super) struct Source<R> {
     file: R,
-    is_capture: bool,
+    /// `None` for a bare stream.
+    pub(super) format: Option<u32>,
     pub(super) wire_version: WireVersion,
     pub(super) offset: u64,
 }
@@ -29,7 +30,7 @@ impl<R: BufRead> Source<R> {
     /// A capture knows its own wire version.
     pub(super) fn open(mut file: R, wire_version: WireVersion) -> Result<Self> {
         let is_capture = file.fill_buf()?.starts_with(&MAGIC);
-        let mut source = Self { file, is_capture, wire_version, offset: 0 };
+        let mut source = Self { file, format: None, wire_version, offset: 0 };
         if is_capture {
             let header: FileHeader = source.fixed("the file's header").context("at byte 0")?;
             ensure!(
@@ -39,7 +40,7 @@ impl<R: BufRead> Source<R> {
                 header.version,
                 header.wire_version.0,
             );
-            source.wire_version = header.wire_version;
+            (source.format, source.wire_version) = (Some(header.version), header.wire_version);
         }
         Ok(source)
     }
@@ -67,7 +68,7 @@ impl<R: BufRead> Source<R> {
     }
 
     fn record(&mut self) -> Result<(RecordKind, Vec<u8>)> {
-        if self.is_capture {
+        if self.format.is_some() {
             let RecordHeader { kind, size } = self.fixed("a record's header")?;
             let mut bytes = self.bytes(u64::from(size).next_multiple_of(4), "a record")?;
             bytes.truncate(size as usize);

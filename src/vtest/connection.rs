@@ -9,7 +9,7 @@ use std::sync::{Arc, mpsc};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use despina_renderer::{
-    BlobId, CapsetId, Completion, Context, ContextId, Renderer, ResourceId, SharedMemory, Storage, Timeline,
+    BlobId, CapsetId, CapsetWatch, Completion, Context, ContextId, Renderer, ResourceId, SharedMemory, Storage, Timeline,
 };
 use despina_wire::gpu::ResourceCreateBlob;
 use despina_wire::neptune::transport::EVENT_TIMELINES;
@@ -49,6 +49,7 @@ pub(super) struct Connection {
     /// Before the renderer, which must outlive it.
     context: Option<Box<dyn Context>>,
     renderer: Arc<Mutex<dyn Renderer>>,
+    capset_watch: CapsetWatch,
     blob_sizes: HashMap<ResourceId, u64>,
     last_resource: u32,
     /// Each pending fence holds a reference.
@@ -57,7 +58,8 @@ pub(super) struct Connection {
 
 impl Connection {
     pub(super) fn new(id: ContextId, client: Arc<Client>, renderer: Arc<Mutex<dyn Renderer>>) -> Self {
-        Self { id, client, context: None, renderer, blob_sizes: HashMap::new(), last_resource: 0, fences: Arc::new(()) }
+        let capset_watch = CapsetWatch::new(&*renderer.lock());
+        Self { id, client, context: None, renderer, capset_watch, blob_sizes: HashMap::new(), last_resource: 0, fences: Arc::new(()) }
     }
 
     /// Messages are handled strictly in order, as clients wait for few of them.
@@ -66,6 +68,7 @@ impl Connection {
             let mut header = [0_u32; 2];
             match (&self.client.stream).read_exact(header.as_mut_bytes()) {
                 Err(error) if [ErrorKind::UnexpectedEof, ErrorKind::ConnectionReset].contains(&error.kind()) => {
+                    self.capset_watch.note_departure();
                     return Ok(());
                 }
                 read => read?,
@@ -92,6 +95,9 @@ impl Connection {
             (GET_CAPSET, &[id, version]) => {
                 let capset = self.renderer.lock().capset();
                 let is_known = capset.id == CapsetId(id) && version <= capset.version;
+                if is_known {
+                    self.capset_watch.note_read();
+                }
                 let data = capset.data.as_chunks().0.iter().filter(|_| is_known).map(|word| u32::from_le_bytes(*word));
                 self.reply(command, &[is_known.into()].into_iter().chain(data).collect::<Vec<_>>())
             }
@@ -104,6 +110,7 @@ impl Connection {
                 if self.context.is_none() {
                     self.context = Some(renderer.create_context(self.id)?);
                 }
+                self.capset_watch.note_context();
                 self.client.settle();
                 Ok(())
             }

@@ -33,7 +33,7 @@ impl Client {
         client.send(7, &[0, 0]);
         assert_eq!((client.receive(10), client.receive(7).len()), (vec![], 1));
         assert_eq!((client.ask(11, &[4]), client.ask(15, &[1])), (vec![4], vec![1, 64]));
-        assert_eq!(client.ask(16, &[7, 0]), [&[1, 1][..], &[0; 14]].concat());
+        assert_eq!(client.ask(16, &[7, 0]), [&[1, 2][..], &[0; 14]].concat());
         client.send(17, &[7]);
         client
     }

@@ -5,7 +5,7 @@ use despina_test_image::Pipeline;
 use despina_test_support::{Canvas, Rig, bgra, colours, eventually, shaders};
 use despina_wire::neptune::calls::{device_context as context, *};
 use despina_wire::neptune::interfaces::{
-    DeviceContext, DxgiAdapter1, DxgiDevice, DxgiFactory1, RenderTargetView, Unknown, UserDefinedAnnotation,
+    DepthStencilState, DeviceContext, DxgiAdapter1, DxgiDevice, DxgiFactory1, RenderTargetView, Unknown, UserDefinedAnnotation,
 };
 use despina_wire::neptune::transport::Update;
 use despina_wire::neptune::types::*;
@@ -81,8 +81,8 @@ fn dxgi_lists_the_one_adapter_that_devices_use() {
         desc.description.0.iter().map_while(|&unit| char::from_u32(unit).filter(|&c| c != '\0')).collect();
     assert_eq!(name, despina_neptune::Backend::load(&Default::default()).unwrap().adapter_name());
 
-    assert_eq!(ring.ask(used, &dxgi_object::GetParent { iid, parent }).unwrap().result, HResult::OK);
-    assert_eq!(ring.ask(Id::<DxgiFactory1>::new(parent.erase()), &dxgi_factory1::IsCurrent {}), Ok(Bool::TRUE));
+    let parent = ring.ask(used, &dxgi_object::GetParent { iid, parent }).unwrap().parent.0.id;
+    assert_eq!(ring.ask(Id::<DxgiFactory1>::new(parent), &dxgi_factory1::IsCurrent {}), Ok(Bool::TRUE));
     assert_eq!(
         ring.ask(used, &dxgi_adapter::EnumOutputs { index: 0, output: process.new_id() }).unwrap().result,
         HResult::NOT_FOUND
@@ -125,7 +125,9 @@ fn state_reads_back_as_it_was_set() {
         .unwrap();
 
     let (ring, immediate, depth_stencil_state) = (&mut device.ring, device.context, process.new_id());
-    assert_eq!(ring.ask(immediate, &context::OMGetDepthStencilState { depth_stencil_state }).unwrap().stencil_ref.0, 9);
+    let bound = ring.ask(immediate, &context::OMGetDepthStencilState { depth_stencil_state }).unwrap();
+    assert_eq!(bound.stencil_ref.0, 9);
+    let depth_stencil_state = Id::<DepthStencilState>::new(bound.depth_stencil_state.0.id);
     assert_eq!(ring.ask(depth_stencil_state, &depth_stencil_state::GetDesc {}).unwrap().desc.0, desc);
     let blend = ring.ask(immediate, &context::OMGetBlendState::default()).unwrap();
     assert_eq!((blend.blend_factor, blend.sample_mask.0), ([0.25; 4], 3));

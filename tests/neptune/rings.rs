@@ -8,7 +8,7 @@ use despina_driver::neptune::{Ring, command};
 use despina_test_support::{Canvas, Rig, eventually, linger};
 use despina_wire::gpu::ResourceId;
 use despina_wire::neptune::calls::{device, device_context};
-use despina_wire::neptune::ring::{HEARTBEAT, NO_WORKAROUNDS, RingStatus, Seqno};
+use despina_wire::neptune::ring::{HEARTBEAT, RingStatus, Seqno};
 use despina_wire::neptune::transport::{
     BlobRange, CreateRing, DestroyRing, EventRegister, ExecuteStream, Mark, NotifyRing, RingId, SetReplyStream,
     SubmitVqSeqno, WaitPeer, WaitRingSeqno, WaitVqSeqno, WriteRingExtra,
@@ -71,14 +71,14 @@ fn a_sleeping_ring_finds_commands_without_a_doorbell() {
 }
 
 #[test]
-fn a_new_ring_is_alive_at_once_and_asks_for_no_workarounds() {
+fn a_new_ring_is_alive_at_once_and_asks_for_typed_vertex_inputs() {
     let process = Rig::default().process();
     let shmem = process.transport.shmem(2 * SMALL_RING).unwrap();
     let layout = Ring::layout(RingId(1), &shmem, SMALL_RING);
     process.submit(&layout).unwrap();
     let word = |offset: u32| shmem.memory.u32_at(offset as usize).load(Ordering::Acquire);
     assert!(word(layout.status_offset) >= HEARTBEAT && word(layout.status_offset) & RingStatus::ALIVE.bits() != 0);
-    assert_eq!(word(layout.workaround_offset), NO_WORKAROUNDS);
+    assert_eq!(word(layout.workaround_offset), 0x8000_0002);
 
     process.submit(&WriteRingExtra { ring: RingId(1), offset: 0, value: 77 }).unwrap();
     assert_eq!(word(layout.extra_offset), 77);

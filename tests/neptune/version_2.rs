@@ -1,27 +1,116 @@
-//! Wire version 2. The expected bytes follow the rules of upstream's generator; no such guest has been run.
+//! Wire version 2, and how version 1 differs. The expected bytes follow the rules of upstream's generator; no such guest has been run.
 
 use despina_driver::kernel::Delivery;
-use despina_driver::neptune::command;
+use despina_driver::neptune::{Ring, command};
 use despina_neptune::{Options, WireVersion};
 use despina_test_support::{Canvas, Rig, to_words};
-use despina_wire::neptune::calls::{device, device_context as context, view};
+use despina_wire::neptune::calls::{device, device_context as context, device1, texture2d1, view};
+use despina_wire::neptune::interfaces::Texture2D1;
 use despina_wire::neptune::transport::QueryInterface;
-use despina_wire::neptune::types::{Feature, Format};
+use despina_wire::neptune::types::{Feature, Format, SamplerDesc, TextureAddressMode};
 use despina_wire::neptune::{Blob, Call, HResult, Header, Id, Interface, ObjectId, SinceV2, Wire, encode_command};
 use zerocopy::IntoBytes;
 
 use crate::is_resource;
 
 fn canvas() -> Canvas {
-    let mut options = Options::default();
-    options.wire_version = WireVersion::V2;
-    let canvas = Canvas::new(&Rig::new(options, Delivery::MsiX));
+    let canvas = Canvas::new(&Rig::default());
     assert_eq!(canvas.device.process().version, WireVersion::V2);
     canvas
 }
 
 fn reference(id: ObjectId, primary: ObjectId, interface: Interface) -> Vec<u32> {
     to_words([id.0, primary.0, interface.number().into()].as_bytes())
+}
+
+/// The id and the interface's number in the reply to `QueryInterface`, and the id that was offered.
+fn query(ring: &mut Ring, object: ObjectId, interface: Interface) -> ((ObjectId, u32), ObjectId) {
+    let new_id = ring.process.new_id::<()>().erase();
+    let reply = ring.exchange(&command(object, &QueryInterface { iid: interface.iid(), new_id }), 32).unwrap();
+    assert_eq!(HResult(reply[0]), HResult::OK);
+    ((ObjectId(reply[1].into()), reply[5]), new_id)
+}
+
+#[test]
+fn a_higher_tier_keeps_the_id_and_widens_it() {
+    let mut canvas = canvas();
+    let (texture, ring) = (canvas.texture.id.erase(), &mut canvas.device.ring);
+    let widened = (texture, Interface::Texture2D1.number());
+    let (answer, offered) = query(ring, texture, Interface::Texture2D1);
+    assert_eq!(answer, widened);
+    assert!(!is_resource(ring, Id::<()>::new(offered)));
+    // The guest releases the registration that it has no use for.
+    ring.release(texture, &[]).unwrap();
+    assert_eq!(ring.ask(Id::<Texture2D1>::new(texture), &texture2d1::GetDesc1 {}).unwrap().desc.0.width, Canvas::SIDE);
+
+    assert_eq!(query(ring, texture, Interface::Texture2D).0, widened);
+    ring.release(texture, &[]).unwrap();
+    canvas.assert_healthy();
+    canvas.device.ring.release(texture, &[]).unwrap();
+    assert!(!is_resource(&mut canvas.device.ring, canvas.texture.id));
+}
+
+#[test]
+fn a_getter_of_a_higher_tier_widens_the_id_too() {
+    let mut device = Rig::default().device();
+    let (wide, offered) = (device.context.erase(), device.process().new_id());
+    // This leaves the context with the id of its creation.
+    device.ring.release(wide, &[]).unwrap();
+    let reply = device.ring.ask(device.id, &device1::GetImmediateContext1 { immediate_context: offered }).unwrap();
+    let reference = reply.immediate_context.0;
+    assert!(reference.id < wide && reference.id == reference.primary_id, "{reference:?}");
+    assert_eq!(reference.interface_number, Interface::DeviceContext1.number());
+}
+
+/// The guest's wrapper for a bare resource has no method of a texture.
+#[test]
+fn an_id_is_not_widened_to_another_family() {
+    let mut canvas = canvas();
+    let (ring, resource) = (&mut canvas.device.ring, Id::new(ObjectId(9999)));
+    ring.release(canvas.texture.id.erase(), &[]).unwrap();
+    assert_eq!(ring.ask(canvas.view, &view::GetResource { resource }).unwrap().resource.0.id, resource.erase());
+    let ((id, number), offered) = query(ring, resource.erase(), Interface::Texture2D);
+    assert_eq!((id, number), (offered, Interface::Texture2D.number()));
+    assert_eq!(query(ring, resource.erase(), Interface::Texture2D1).0, (id, Interface::Texture2D1.number()));
+}
+
+#[test]
+fn each_id_of_a_state_that_was_made_twice_answers_for_itself() {
+    let mut device = Rig::default().device();
+    let [address_u, address_v, address_w] = [TextureAddressMode::WRAP; 3];
+    let sampler_desc = Some(SamplerDesc { address_u, address_v, address_w, ..Default::default() });
+    let ids = [(); 2].map(|()| device.create(|sampler_state| device::CreateSamplerState { sampler_desc, sampler_state }));
+    for id in ids.map(|id| id.unwrap().erase()) {
+        assert_eq!(query(&mut device.ring, id, Interface::DeviceChild).0, (id, Interface::SamplerState.number()));
+    }
+}
+
+#[test]
+fn version_1_files_each_id_as_offered_and_replies_without_references() {
+    let mut options = Options::default();
+    options.wire_version = WireVersion::V1;
+    let mut canvas = Canvas::new(&Rig::new(options, Delivery::MsiX));
+    let (ring, resource) = (&mut canvas.device.ring, Id::new(ObjectId(9999)));
+    assert_eq!(ring.process.version, WireVersion::V1);
+    assert_eq!(ring.ask(canvas.view, &view::GetResource { resource }).unwrap(), Default::default());
+    assert!(is_resource(ring, resource));
+    let ((id, _), offered) = query(ring, canvas.texture.id.erase(), Interface::Texture2D1);
+    assert_eq!(id, offered);
+    canvas.assert_healthy();
+}
+
+#[test]
+fn a_count_of_all_ones_is_an_array_with_no_elements() {
+    let mut canvas = canvas();
+    let (kind, object) = (context::RSSetViewports::TYPE, canvas.device.context.erase());
+    let mut bytes = Vec::new();
+    encode_command(&mut bytes, Header { kind, object, ..Header::default() }, |bytes| {
+        0_u32.encode(bytes);
+        u64::MAX.encode(bytes);
+    });
+    canvas.device.ring.write(&bytes).unwrap();
+    let get = context::RSGetViewports { num_viewports: Some(0) };
+    assert_eq!(canvas.device.ring.ask(canvas.device.context, &get).unwrap().num_viewports, Some(0));
 }
 
 #[test]

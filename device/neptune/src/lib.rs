@@ -44,7 +44,7 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
 /// Once the GPU is lost, some of its threads may never end.
 const SHUTDOWN_TIMEOUT_AFTER_LOSS: Duration = Duration::from_secs(2);
 
-/// How a renderer serves its guest. The default suits the first releases of Triton.
+/// How a renderer serves its guest. The default suits current releases of Triton.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
@@ -57,11 +57,14 @@ pub struct Options {
     /// How many bytes of the GPU's and the host's memory the guest may hold. One context may have three quarters.
     /// Without it, the limit is the GPU's own memory and half of the host's.
     pub memory_limit: Option<u64>,
+    /// Only off to play a capture of format 1, in which each higher tier of an interface has an id of its own.
+    #[doc(hidden)]
+    pub keeps_ids_across_tiers: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { wire_version: WireVersion::V1, count_query_begins: false, capture: None, memory_limit: None }
+        Self { wire_version: WireVersion::V2, count_query_begins: false, capture: None, memory_limit: None, keeps_ids_across_tiers: true }
     }
 }
 
@@ -89,6 +92,16 @@ impl Renderer for Neptune {
     fn capset(&self) -> Capset {
         let capset = transport::Capset { wire_version: self.0.options.wire_version, ..Default::default() };
         Capset { id: CapsetId::NEPTUNE, version: 0, data: capset.as_bytes().to_vec() }
+    }
+
+    fn advice_if_unused(&self) -> Option<String> {
+        let offered = self.0.options.wire_version;
+        let other = if offered == WireVersion::V1 { WireVersion::V2 } else { WireVersion::V1 };
+        Some(format!(
+            "the guest asks about Direct3D but does not use it, as when its driver does not speak wire version {}. \
+             Try --neptune-wire-version {}",
+            offered.0, other.0
+        ))
     }
 
     fn create_context(&mut self, id: ContextId) -> Result<Box<dyn Context>, Error> {

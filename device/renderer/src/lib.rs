@@ -2,6 +2,7 @@
 //!
 //! It has no stable interface of its own: depend on `despina-gpu`, which exports what a hypervisor needs of it.
 
+mod capset_watch;
 mod completion;
 mod convert;
 #[doc(hidden)]
@@ -13,6 +14,8 @@ mod shared_memory;
 
 use std::sync::Arc;
 
+#[doc(hidden)]
+pub use capset_watch::CapsetWatch;
 pub use completion::{Completion, Outcome};
 pub use despina_wire::gpu::{BlobId, CapsetId, ContextId, PixelFormat, Rect, ResourceId, Timeline};
 use despina_wire::gpu::{ResourceCreate3d, ResourceCreateBlob};
@@ -69,6 +72,12 @@ pub enum Storage {
 pub trait Renderer: Send {
     #[doc(hidden)]
     fn capset(&self) -> Capset;
+
+    /// What to tell the user of a guest that reads the capset and then makes no context.
+    #[doc(hidden)]
+    fn advice_if_unused(&self) -> Option<String> {
+        None
+    }
 
     /// Guests make many contexts that they never use, so this must be cheap.
     #[doc(hidden)]

@@ -200,6 +200,7 @@ macro_rules! interfaces {
         /// Indexed by `Interface`.
         const INTERFACES: &[Facts] = &[$(Facts {
             interface: Interface::$name,
+            name: stringify!($name),
             number: $number,
             iid: Guid::from_u128($iid),
             descendants: $descendants,

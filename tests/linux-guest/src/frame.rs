@@ -12,7 +12,7 @@ use despina_wire::gpu::{BlobFlags, BlobId, CapsetId, PAGE_SIZE, Timeline};
 use despina_wire::neptune::calls::{d3d11, device, device_context as context, device_context3};
 use despina_wire::neptune::interfaces::{DeviceContext3, Unknown};
 use despina_wire::neptune::transport::{
-    ArmFence, ArmFlags, Capset, EVENT_TIMELINES, ExportBlob, ExportInfo, WireVersion,
+    ArmFence, ArmFlags, Capset, EVENT_TIMELINES, ExportBlob, ExportInfo,
 };
 use despina_wire::neptune::types::{
     BindFlags, Format, MiscFlags, PrimitiveTopology, SampleDesc, Texture2dDesc, Viewport,
@@ -36,7 +36,7 @@ fn main() -> Result<()> {
         ensure!(card.parameter(parameter)? == 1, "the kernel does not report {name}");
         println!("the kernel reports {name}");
     }
-    ensure!(card.capset::<Capset>(CapsetId::NEPTUNE)?.wire_version == WireVersion::V1, "the wire version is not 1");
+    ensure!(card.capset::<Capset>(CapsetId::NEPTUNE)?.wire_version == ring::VERSION, "the wire version is not 2");
     card.create_context(CapsetId::NEPTUNE, EVENT_TIMELINES.end)?;
     let mut ring = Ring::new(&card)?;
     let texture = draw(&mut ring, card.current_mode()?.2)?;

@@ -7,15 +7,16 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use despina_wire::gpu::{BlobFlags, BlobId, ResourceId};
 use despina_wire::neptune::ring::RingStatus;
-use despina_wire::neptune::transport::{BlobRange, Body, CreateRing, NotifyRing, RingId, SetReplyStream};
+use despina_wire::neptune::transport::{BlobRange, Body, CreateRing, NotifyRing, RingId, SetReplyStream, WireVersion};
 use despina_wire::neptune::{
-    Call, CommandFlags, CommandType, HResult, Header, Id, Is, ObjectId, Reader, Wire, encode_command,
+    Call, CommandFlags, CommandType, HResult, Header, Id, Is, ObjectId, Reader, Wire, Writer, encode_command,
 };
 use vm_memory::{Bytes, MmapRegion, VolatileMemory};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::drm::Card;
 
+pub(crate) const VERSION: WireVersion = WireVersion::V2;
 const RING: RingId = RingId(1);
 const HEAD: u32 = 0;
 const TAIL: u32 = 64;
@@ -96,8 +97,9 @@ impl<'a> Ring<'a> {
     }
 
     pub(crate) fn call<'c, C: Call<'c>>(&mut self, target: Id<impl Is<C::Target>>, call: &C) -> Result<C::Reply> {
-        let reply = self.exchange(&encode(C::TYPE, CommandFlags::REPLY, target.erase(), |bytes| call.encode(bytes)))?;
+        let body = |bytes: &mut Vec<u8>| call.encode(&mut Writer(bytes, VERSION));
+        let reply = self.exchange(&encode(C::TYPE, CommandFlags::REPLY, target.erase(), body))?;
         ensure!(!HResult(reply[0]).is_failure(), "{} failed with {:?}", C::NAME, HResult(reply[0]));
-        Ok(<C::Reply>::decode(&mut Reader::new(&reply))?)
+        Ok(<C::Reply>::decode(&mut Reader::in_version(&reply, VERSION))?)
     }
 }

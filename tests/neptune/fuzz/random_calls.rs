@@ -119,7 +119,7 @@ impl<'a> Caller<'a> {
         let shader = self.random.choice(SHADERS).unwrap();
         let length = self.random.usize(..3);
         let is_a_count = |name: &str| parameters.iter().any(|it| it.shape == Shape::Counted(name.to_owned()));
-        for parameter in parameters.iter().filter(|it| it.is_in_command() && it.direction != Direction::InSinceV2) {
+        for parameter in parameters.iter().filter(|it| it.is_in_command()) {
             let Parameter { name, element, .. } = parameter;
             let count = match parameter.shape {
                 Shape::Value if parameter.direction != Direction::InOut => 1,

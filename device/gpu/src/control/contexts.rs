@@ -85,8 +85,8 @@ impl Control {
         }
         // Zero is the default, and one is virgl's first capset.
         let capset = CapsetId(create.init & 0xff).max(CapsetId::VIRGL2);
-        let kind = match self.renderer(capset) {
-            Some(renderer) => Kind::Rendered(renderer.create_context(id)?),
+        let kind = match self.renderers.create_context(capset, id)? {
+            Some(context) => Kind::Rendered(context),
             None if capset == CapsetId::VIRGL2 => Kind::Blit,
             None => return Err(Error::UnknownCapset(capset)),
         };

@@ -6,6 +6,7 @@ mod contexts;
 mod error;
 mod pending;
 mod pools;
+mod renderers;
 mod resources;
 mod screen;
 mod surfaces;
@@ -13,13 +14,14 @@ mod window;
 
 use std::sync::Arc;
 
-use despina_renderer::{Capset, CapsetId, Completion, Direction, Renderer, ResourceId, guest_warn};
-use despina_wire::gpu::{CapsetInfo, CommandType, GetCapset, GetCapsetInfo, Header};
+use despina_renderer::{Completion, Direction, Renderer, ResourceId, guest_warn};
+use despina_wire::gpu::{CommandType, Header};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use self::contexts::Contexts;
 pub(crate) use self::error::Error;
 use self::pending::Admission;
+use self::renderers::Renderers;
 use self::resources::Resources;
 use self::window::Window;
 use crate::monitor::Monitor;
@@ -55,8 +57,7 @@ pub(crate) struct Control {
     resources: Resources,
     window: Window,
     painter: Painter,
-    renderers: Vec<Box<dyn Renderer>>,
-    capsets: Vec<Capset>,
+    renderers: Renderers,
     monitor: Arc<Monitor>,
     /// The newest 2D resource in which Windows could draw its blue screen.
     frame_object: Option<ResourceId>,
@@ -77,25 +78,20 @@ impl Control {
         painter: Painter,
         monitor: Arc<Monitor>,
     ) -> Self {
-        let mut capsets: Vec<_> = renderers.iter().map(|renderer| renderer.capset()).collect();
-        if capsets.iter().all(|capset| capset.id != CapsetId::VIRGL2) {
-            capsets.insert(0, blit::capset());
-        }
         let (contexts, resources) = Default::default();
         Self {
             contexts,
             resources,
             window: Window::new(hostmem),
             painter,
-            renderers,
-            capsets,
+            renderers: Renderers::new(renderers),
             monitor,
             frame_object: None,
         }
     }
 
     pub(crate) fn capset_count(&self) -> u32 {
-        self.capsets.len().try_into().unwrap_or(u32::MAX)
+        self.renderers.capset_count()
     }
 
     pub(crate) fn usage(&self) -> Usage {
@@ -107,7 +103,7 @@ impl Control {
         self.contexts = Contexts::default();
         self.frame_object = None;
         self.window.clear();
-        self.renderers.iter_mut().for_each(|renderer| renderer.reset());
+        self.renderers.reset();
         self.painter.free(self.resources.remove_all());
         self.painter.reset();
     }
@@ -144,8 +140,8 @@ impl Control {
         use CommandType as Kind;
         let context = header.context;
         match header.kind {
-            Kind::GET_CAPSET_INFO => self.capset_info(fixed(body)?),
-            Kind::GET_CAPSET => self.capset(fixed(body)?),
+            Kind::GET_CAPSET_INFO => self.renderers.capset_info(fixed(body)?),
+            Kind::GET_CAPSET => self.renderers.capset(fixed(body)?),
             Kind::GET_DISPLAY_INFO => Ok(self.display_info()),
             Kind::GET_EDID => self.edid(fixed(body)?),
             Kind::SET_SCANOUT => self.set_scanout(fixed(body)?),
@@ -169,23 +165,5 @@ impl Control {
             Kind::SUBMIT_3D => self.submit(header, with_payload(body)?),
             _ => Err(Error::UnknownCommand),
         }
-    }
-
-    fn capset_info(&self, GetCapsetInfo { index, .. }: GetCapsetInfo) -> Result<Next, Error> {
-        let capset = self.capsets.get(index as usize).ok_or(Error::Parameter("there is no capset at that index"))?;
-        let max_size = capset.data.len().try_into().unwrap_or(u32::MAX);
-        let info = CapsetInfo { id: capset.id, max_version: capset.version, max_size, padding: 0 };
-        Ok(Next::reply(CommandType::OK_CAPSET_INFO, &info))
-    }
-
-    fn capset(&self, GetCapset { id, version }: GetCapset) -> Result<Next, Error> {
-        let capset = self.capsets.iter().find(|capset| capset.id == id && version <= capset.version);
-        Ok(Next::reply(CommandType::OK_CAPSET, &capset.ok_or(Error::UnknownCapset(id))?.data[..]))
-    }
-
-    fn renderer(&mut self, id: CapsetId) -> Option<&mut Box<dyn Renderer>> {
-        // The device's own capset, if it has one, comes first.
-        let capsets = &self.capsets[self.capsets.len() - self.renderers.len()..];
-        self.renderers.iter_mut().zip(capsets).find_map(|(renderer, capset)| (capset.id == id).then_some(renderer))
     }
 }

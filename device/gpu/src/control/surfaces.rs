@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use despina_renderer::{
-    CapsetId, ContextId, Direction, Image, MAX_SIDE, Picture, PixelFormat, Rect, ResourceId, Storage,
+    ContextId, Direction, Image, MAX_SIDE, Picture, PixelFormat, Rect, ResourceId, Storage,
 };
 use despina_wire::gpu::{ResourceCreate2d, ResourceCreate3d, Transfer3d, TransferToHost2d};
 use despina_wire::virgl::{BIND_RENDER_TARGET, FLAG_STARTS_AT_TOP, TARGET_TEXTURE_2D};
@@ -37,7 +37,7 @@ impl Control {
 
     pub(super) fn create_3d(&mut self, create: ResourceCreate3d) -> Result<Next, Error> {
         self.resources.check_place_for(create.resource)?;
-        if let Some(kept) = self.renderer(CapsetId::VIRGL2).and_then(|renderer| renderer.create_resource(&create)) {
+        if let Some(kept) = self.renderers.create_resource(&create) {
             self.resources.add(create.resource, || Ok(Resource::new(Some(Storage::Kept(kept)), 0, None)))?;
             return Ok(Next::Acknowledge);
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use std::{hint, mem, thread};
 
 use despina_renderer::{ResourceId, SharedMemory, SharedRange};
-use despina_wire::neptune::ring::{HEARTBEAT, MAX_BUFFER_SIZE, NO_WORKAROUNDS, RingStatus, Seqno};
+use despina_wire::neptune::ring::{HEARTBEAT, MAX_BUFFER_SIZE, RingStatus, Seqno, Workarounds};
 use despina_wire::neptune::transport::{CreateRing, RingId};
 use parking_lot::{Condvar, Mutex};
 use zerocopy::IntoBytes;
@@ -125,7 +125,9 @@ impl Ring {
             return Err("its head or status is not zero");
         }
         if layout.workaround_offset != 0 {
-            word(layout.workaround_offset)?.get().store(NO_WORKAROUNDS, Ordering::Release);
+            // In Vulkan, a vertex input whose type is not that of its format has no defined value.
+            let workarounds = Workarounds::PRESENT | Workarounds::TYPED_VERTEX_INPUTS;
+            word(layout.workaround_offset)?.get().store(workarounds.bits(), Ordering::Release);
         }
         Ok(ring)
     }

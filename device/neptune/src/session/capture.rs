@@ -7,15 +7,16 @@ use std::path::PathBuf;
 use despina_renderer::{ContextId, Image, Rect, SharedRange};
 use despina_wire::neptune::Command;
 use despina_wire::neptune::capture::{FileHeader, MAGIC, RecordHeader, RecordKind, VERSION};
-use despina_wire::neptune::transport::WireVersion;
 use zerocopy::IntoBytes;
+
+use crate::Options;
 
 pub(super) enum Capture {
     /// The file is made when there is something to put in it.
     Unopened {
         folder: PathBuf,
         context: ContextId,
-        wire_version: WireVersion,
+        header: FileHeader,
     },
     Open(BufWriter<File>),
     /// Rendering carries on without it.
@@ -23,8 +24,10 @@ pub(super) enum Capture {
 }
 
 impl Capture {
-    pub(super) fn new(folder: PathBuf, context: ContextId, wire_version: WireVersion) -> Self {
-        Self::Unopened { folder, context, wire_version }
+    pub(super) fn new(folder: PathBuf, context: ContextId, options: &Options) -> Self {
+        let version = if options.keeps_ids_across_tiers { VERSION } else { 1 };
+        let header = FileHeader { magic: MAGIC, version, wire_version: options.wire_version };
+        Self::Unopened { folder, context, header }
     }
 
     #[cold]
@@ -67,9 +70,9 @@ impl Capture {
     }
 
     fn try_record(&mut self, kind: RecordKind, parts: &[&[u8]]) -> io::Result<()> {
-        if let Self::Unopened { folder, context, wire_version } = self {
+        if let Self::Unopened { folder, context, header } = self {
             let mut file = BufWriter::new(create_unique(folder, *context)?);
-            file.write_all(FileHeader { magic: MAGIC, version: VERSION, wire_version: *wire_version }.as_bytes())?;
+            file.write_all(header.as_bytes())?;
             *self = Self::Open(file);
         }
         let Self::Open(file) = self else { return Ok(()) };

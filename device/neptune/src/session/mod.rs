@@ -5,6 +5,7 @@
 
 mod capture;
 mod fence;
+mod identities;
 mod lookup;
 mod memory;
 mod objects;
@@ -74,7 +75,7 @@ impl Session {
         Self {
             version,
             queries: Queries::new(options.count_query_begins),
-            objects: Objects::new(version, link.memory_budget.clone()),
+            objects: Objects::new(options, link.memory_budget.clone()),
             devices: Vec::new(),
             maps: OpenMaps::default(),
             blobs: RecentBlobs::default(),
@@ -82,7 +83,7 @@ impl Session {
             commands: 0,
             frame_start: 0,
             last_submission: (ObjectId::NULL, 0),
-            capture: options.capture.clone().map(|folder| Capture::new(folder, link.id, version)),
+            capture: options.capture.clone().map(|folder| Capture::new(folder, link.id, options)),
             link,
         }
     }
@@ -123,6 +124,7 @@ impl Session {
 
     /// Runs any Direct3D call.
     pub(crate) fn call(&mut self, path: &mut Path, command: Command<'_>) -> Result<(), Stop> {
+        self.objects.is_reply_wanted = command.wants_reply();
         calls::dispatch(self, path, command)?;
         self.count_recorded_call(command);
         self.record(command);

@@ -13,9 +13,11 @@ use despina_wire::neptune::interfaces::Unknown;
 use despina_wire::neptune::transport::WireVersion;
 use despina_wire::neptune::{HResult, Interface, InterfaceType, ObjectId, Reference};
 
+use super::identities::{Identities, Identity, Listing};
 use super::lookup::Cache;
 use super::memory::or_after_reclaiming;
 use super::{Fence, Recording};
+use crate::Options;
 use crate::backend::Device;
 use crate::backend::com::Com;
 use crate::budget::{Budget, Charge};
@@ -49,6 +51,8 @@ pub(crate) struct Object {
     pub(crate) device: Option<Arc<Device>>,
     /// How many releases the guest owes. More than one only in wire version 2.
     registrations: u32,
+    /// In wire version 2, once it is filed.
+    listing: Option<Listing>,
     size: u64,
     /// For that size, once it is filed.
     charge: Option<Charge>,
@@ -65,7 +69,7 @@ impl Object {
     ) -> Self {
         let has_bindings = interface.is_a(Interface::DeviceContext) || interface == Interface::DeviceContextState;
         let size = if has_bindings { CONTEXT_SIZE } else { OBJECT_SIZE };
-        Self { com, interface, aliases: RefCell::default(), role, device, registrations: 1, size, charge: None }
+        Self { com, interface, aliases: RefCell::default(), role, device, registrations: 1, listing: None, size, charge: None }
     }
 
     pub(crate) fn new<I: InterfaceType>(com: Com<I>, device: Option<Arc<Device>>) -> Self {
@@ -81,10 +85,9 @@ impl Object {
         Ok(Self { size: self.size, ..alias })
     }
 
-    /// The same for all of an object's interfaces, by COM's rules.
-    fn identity(&self) -> usize {
+    fn identity(&self) -> Identity {
         let unknown = self.com.get().query::<Unknown>();
-        unknown.as_ref().unwrap_or(&self.com).get().as_raw().addr()
+        Identity(unknown.as_ref().unwrap_or(&self.com).get().as_raw().addr())
     }
 
     pub(super) fn pointer(&self, wanted: Interface) -> Option<(Interface, NonNull<c_void>)> {
@@ -107,6 +110,18 @@ pub(crate) enum Naming {
     AsOffered,
     /// The reply says, so in wire version 2 it can be one that the object already has.
     Reported,
+    /// The same, for `QueryInterface` of this id, which is preferred to the object's others.
+    Queried(ObjectId),
+}
+
+/// When a reply names an id that the object already has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reuse {
+    Never,
+    /// If that id's interface is the one returned, or inherits from it.
+    WithinTier,
+    /// Also if it is a lower tier of that one.
+    AcrossTiers,
 }
 
 pub(crate) struct Objects {
@@ -114,8 +129,10 @@ pub(crate) struct Objects {
     pub(super) cache: Cache,
     /// Ids whose creation failed. Nobody need wait for these.
     failed: HashSet<ObjectId>,
-    /// In wire version 2, the ids of each object, oldest first.
-    identities: Option<HashMap<usize, Vec<ObjectId>>>,
+    reuse: Reuse,
+    identities: Identities,
+    /// By the command that is running. Without a reply, a guest can only know the ids that it offered.
+    pub(super) is_reply_wanted: bool,
     budget: Arc<Budget>,
     /// The last id for which there was no room, unless it has been offered again since.
     pub(crate) refused: Option<ObjectId>,
@@ -125,13 +142,19 @@ pub(crate) struct Objects {
 }
 
 impl Objects {
-    pub(super) fn new(version: WireVersion, budget: Arc<Budget>) -> Self {
-        let identities = (version >= WireVersion::V2).then(HashMap::new);
+    pub(super) fn new(options: &Options, budget: Arc<Budget>) -> Self {
+        let reuse = match options.wire_version {
+            WireVersion::V1 => Reuse::Never,
+            _ if options.keeps_ids_across_tiers => Reuse::AcrossTiers,
+            _ => Reuse::WithinTier,
+        };
         Self {
             table: HashMap::new(),
             cache: Cache::for_objects(0),
             failed: HashSet::new(),
-            identities,
+            reuse,
+            identities: Identities::default(),
+            is_reply_wanted: false,
             budget,
             refused: None,
             has_had_recordings: false,
@@ -179,25 +202,19 @@ impl Objects {
         self.usable(id)?.device.clone().ok_or(Fault::WrongInterface(id, Interface::DeviceChild))
     }
 
-    /// Keeps an object under the id that the guest offered. An id that is in use keeps the object that it has.
+    /// Keeps an object under an id. One that is offered while it is in use keeps the object that it has.
     pub(crate) fn file(&mut self, offered: ObjectId, mut object: Object, naming: Naming) -> Reference {
         self.refused.take_if(|refused| *refused == offered);
         if offered == ObjectId::NULL {
             return Reference::default();
         }
-        let identity = self.identities.is_some().then(|| object.identity());
-        let known =
-            identity.and_then(|identity| self.identities.as_ref()?.get(&identity)).map_or(&[][..], Vec::as_slice);
-        let primary_id = known.first().copied().unwrap_or(offered);
-        let serves = |id: &&ObjectId| naming == Naming::Reported && self.table[id].interface.is_a(object.interface);
-        let (id, interface) = if let Some(&id) = known.iter().find(serves) {
-            let existing = self.table.get_mut(&id).expect("identities only lists ids in the table");
-            existing.registrations = existing.registrations.saturating_add(1);
-            (id, existing.interface)
+        let identity = (self.reuse != Reuse::Never).then(|| object.identity());
+        let primary_id = identity.and_then(|identity| self.identities.ids_of(identity).next()).unwrap_or(offered);
+        let reusable = identity.and_then(|identity| self.reusable_id(identity, object.interface, naming));
+        let (id, interface) = if let Some(id) = reusable {
+            (id, self.register_again(id, object))
         } else if !self.table.contains_key(&offered) && self.admit(offered, &mut object) {
-            if let Some((identities, identity)) = self.identities.as_mut().zip(identity) {
-                identities.entry(identity).or_default().push(offered);
-            }
+            object.listing = identity.map(|identity| self.identities.add(identity, offered));
             let interface = object.interface;
             self.table.insert(offered, object);
             self.cache.make_room_for(self.table.len());
@@ -208,6 +225,32 @@ impl Objects {
             return Reference::default();
         };
         Reference { id, primary_id, interface_number: interface.number(), padding: 0 }
+    }
+
+    /// A guest has one wrapper for each id, with the methods of every tier of that id's interface and of no other.
+    fn reusable_id(&self, identity: Identity, wanted: Interface, naming: Naming) -> Option<ObjectId> {
+        let spans_tiers = self.reuse == Reuse::AcrossTiers;
+        let serves = |id: &ObjectId| {
+            let interface = self.table[id].interface;
+            interface.is_a(wanted) || spans_tiers && interface.is_tier_of(wanted)
+        };
+        match naming {
+            _ if !self.is_reply_wanted => None,
+            Naming::AsOffered => None,
+            Naming::Queried(id) if spans_tiers && serves(&id) => Some(id),
+            Naming::Queried(_) | Naming::Reported => self.identities.ids_of(identity).find(serves),
+        }
+    }
+
+    /// Returns the id's interface, which becomes that of `found` if that is a higher tier.
+    fn register_again(&mut self, id: ObjectId, found: Object) -> Interface {
+        let existing = self.table.get_mut(&id).expect("only ids in the table are reused");
+        existing.registrations = existing.registrations.saturating_add(1);
+        if !existing.interface.is_a(found.interface) {
+            self.cache.forget(id);
+            (existing.com, existing.interface) = (found.com, found.interface);
+        }
+        existing.interface
     }
 
     fn admit(&mut self, id: ObjectId, object: &mut Object) -> bool {
@@ -243,13 +286,8 @@ impl Objects {
         }
         self.cache.forget(id);
         let object = self.table.remove(&id)?;
-        if let Some(identities) = &mut self.identities {
-            let identity = object.identity();
-            let ids = identities.entry(identity).or_default();
-            ids.retain(|&other| other != id);
-            if ids.is_empty() {
-                identities.remove(&identity);
-            }
+        if let Some(listing) = object.listing {
+            self.identities.remove(listing);
         }
         Some(object)
     }

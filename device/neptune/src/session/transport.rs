@@ -168,9 +168,9 @@ impl Session {
             object.query(Interface::from_iid(&iid).ok_or(HResult::NO_INTERFACE)?)
         });
         let has_room_for_reference = command.wants_reply() && path.room() >= LONG_QUERY_REPLY_SIZE;
-        let naming = if has_room_for_reference { Naming::Reported } else { Naming::AsOffered };
+        self.objects.is_reply_wanted = has_room_for_reference;
         let (result, reference) = match found {
-            Ok(object) => match self.objects.file(new_id, object, naming) {
+            Ok(object) => match self.objects.file(new_id, object, Naming::Queried(command.header.object)) {
                 reference if self.objects.refused == Some(new_id) => (HResult::OUT_OF_MEMORY, reference),
                 reference => (HResult::OK, reference),
             },

@@ -6,7 +6,9 @@ use super::transport::WireVersion;
 pub const MAGIC: [u8; 8] = *b"DSPNCAPT";
 
 /// The newest format. Readers keep accepting every earlier one.
-pub const VERSION: u32 = 1;
+///
+/// Format 1 has the same layout, but its commands count on a new id for each higher tier of an object's interface.
+pub const VERSION: u32 = 2;
 
 /// The protocol has no present. Our Wine libraries set private data under this key on each texture that they show,
 /// which tells a player what the program's picture is.

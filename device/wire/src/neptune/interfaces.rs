@@ -26,6 +26,7 @@ pub trait Is<Ancestor>: InterfaceType {}
 
 struct Facts {
     interface: Interface,
+    name: &'static str,
     number: u32,
     iid: Guid,
     descendants: usize,
@@ -52,6 +53,12 @@ impl Interface {
     #[inline]
     pub const fn is_a(self, ancestor: Self) -> bool {
         (self as usize).wrapping_sub(ancestor as usize) <= INTERFACES[ancestor as usize].descendants
+    }
+
+    /// Whether the two differ at most in the number that ends their names, as `Device` and `Device5` do.
+    pub fn is_tier_of(self, other: Self) -> bool {
+        let family = |interface: Self| INTERFACES[interface as usize].name.trim_end_matches(char::is_numeric);
+        family(self) == family(other)
     }
 }
 

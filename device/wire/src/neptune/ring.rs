@@ -40,8 +40,15 @@ open_flags! {
 /// What each heartbeat adds to the status word.
 pub const HEARTBEAT: u32 = 0x100;
 
-/// The workaround word that says "written, and no shader needs rewriting".
-pub const NO_WORKAROUNDS: u32 = 1 << 31;
+open_flags! {
+    /// How Triton is to rewrite shaders for the host.
+    Workarounds {
+        /// Triton declares every vertex input as a float. With this, it gives each the type of its input layout.
+        TYPED_VERTEX_INPUTS = 0x2,
+        /// The host has written the word.
+        PRESENT = 0x8000_0000,
+    }
+}
 
 pub const MAX_BUFFER_SIZE: u32 = 16 << 20;
 
