@@ -73,7 +73,9 @@ fn cpu() -> Result<Finding> {
 fn pages() -> Result<Finding> {
     match rustix::param::page_size() >> 10 {
         4 => Ok(Finding::Works("4 KiB".to_owned())),
-        size => bail!("{size} KiB, so most of Triton's blobs cannot be mapped. Boot a kernel with 4 KiB pages"),
+        size => {
+            Ok(Finding::Limits(format!("{size} KiB, so 3D needs a current Triton, which aligns its blobs to them")))
+        }
     }
 }
 

@@ -51,11 +51,15 @@ pub(crate) fn resolution(text: &str) -> Result<DisplaySize, String> {
     let sides = text.split_once(['x', 'X', '×']);
     let sides = sides.and_then(|(width, height)| width.trim().parse().ok().zip(height.trim().parse().ok()));
     let (width, height) = sides.ok_or("write a width and a height, such as 1920x1080")?;
-    let size = DisplaySize::nearest(width, height);
-    if (size.width(), size.height()) == (width, height) {
-        Ok(size)
-    } else {
-        Err(format!("the nearest that Windows's drivers can take is {}x{}", size.width(), size.height()))
+    DisplaySize::exact(width, height)
+        .ok_or_else(|| "it must be at least 640x480, and at most 8192 a side and 8192x4096 in area".to_owned())
+}
+
+/// Call this when the guest is asked for a size that the user named.
+pub(crate) fn warn_if_large(size: DisplaySize) {
+    if size.is_too_large_for_early_drivers() {
+        let (width, height) = (size.width(), size.height());
+        log::warn!("{width}x{height} needs a current driver in Windows. Early ones crash above about 2560x1600");
     }
 }
 
@@ -70,6 +74,8 @@ mod tests {
         assert_eq!(bytes("1.5G").unwrap().to_string(), "1536M");
         assert!(["4", "G", "4.096M", "4,5G", "-4G", "4X", "99999999999T"].iter().all(|text| bytes(text).is_err()));
         assert!(hostmem("256M").is_ok() && hostmem("3G").is_err() && hostmem("32G").is_err() && memory("4").is_err());
-        assert!(resolution("2560 x 1600").is_ok() && resolution("3840x2160").is_err());
+        assert!(
+            resolution("2560 x 1600").is_ok() && resolution("3840x2160").is_ok() && resolution("9000x600").is_err()
+        );
     }
 }

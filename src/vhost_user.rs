@@ -51,6 +51,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         Ok(Server::new(loaded.renderers, arguments.hostmem.bytes(), Box::new(screen.clone()))?)
     })?;
     despina_sandbox::confine(Role::Host);
+    size::warn_if_large(arguments.viewers.resolution);
     server.gpu().set_display_size(arguments.viewers.resolution);
     // Input belongs to the hypervisor.
     let (gpu, usb) = (Arc::new(GpuDevice::Embedded(server.gpu().clone())), Default::default());

@@ -117,7 +117,9 @@ impl Shared {
                 input::point(waiter, [x, y], click, hold, wheel.unwrap_or(0))?
             }
             Command::Resize { size } => {
-                gpu.set_display_size(size::resolution(&size).map_err(|remedy| anyhow!(remedy))?)
+                let size = size::resolution(&size).map_err(|remedy| anyhow!(remedy))?;
+                size::warn_if_large(size);
+                gpu.set_display_size(size);
             }
             Command::Insert { file, drive } => {
                 self.drive(drive)?.insert(Arc::new(Disk::open(&file, &Options::READ_ONLY)?))

@@ -67,6 +67,7 @@ pub(super) fn assemble(settings: &Settings, media: Media) -> Result<Assembly> {
     let firmware = (settings.firmware != Place::NONE).then(|| find_firmware(settings)).transpose()?;
     // This comes before any thread starts.
     let (mut hardware, _) = settings.renderers.hardware(settings.renderer, settings.memory.0, settings.hostmem)?;
+    crate::size::warn_if_large(settings.viewers.resolution);
     hardware.gpu.set_display_size(settings.viewers.resolution);
     hardware.cpus = settings.cpus();
     hardware.has_its = settings.its == Switch::On;

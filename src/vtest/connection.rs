@@ -9,7 +9,8 @@ use std::sync::{Arc, mpsc};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use despina_renderer::{
-    BlobId, CapsetId, CapsetWatch, Completion, Context, ContextId, Renderer, ResourceId, SharedMemory, Storage, Timeline,
+    BlobId, CapsetId, CapsetWatch, Completion, Context, ContextId, Renderer, ResourceId, SharedMemory, Storage,
+    Timeline,
 };
 use despina_wire::gpu::ResourceCreateBlob;
 use despina_wire::neptune::transport::EVENT_TIMELINES;
@@ -59,7 +60,16 @@ pub(super) struct Connection {
 impl Connection {
     pub(super) fn new(id: ContextId, client: Arc<Client>, renderer: Arc<Mutex<dyn Renderer>>) -> Self {
         let capset_watch = CapsetWatch::new(&*renderer.lock());
-        Self { id, client, context: None, renderer, capset_watch, blob_sizes: HashMap::new(), last_resource: 0, fences: Arc::new(()) }
+        Self {
+            id,
+            client,
+            context: None,
+            renderer,
+            capset_watch,
+            blob_sizes: HashMap::new(),
+            last_resource: 0,
+            fences: Arc::new(()),
+        }
     }
 
     /// Messages are handled strictly in order, as clients wait for few of them.

@@ -4,6 +4,7 @@ mod doctor;
 mod example;
 mod import;
 mod replay;
+mod replay_versions;
 mod running;
 mod sandbox;
 mod settings;
@@ -63,7 +64,11 @@ struct Server(Child);
 
 impl Server {
     fn start(command: &mut Command) -> Self {
-        let mut server = Self(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+        Self::logging_to(command, Stdio::null())
+    }
+
+    fn logging_to(command: &mut Command, log: impl Into<Stdio>) -> Self {
+        let mut server = Self(command.stdout(Stdio::piped()).stderr(log).spawn().unwrap());
         let line = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         assert!(line.starts_with("listening on"));
         server

@@ -15,7 +15,7 @@ fn first_format() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/cubes-format-1.capture")
 }
 
-fn replay(file: &Path, arguments: &[&str]) -> (Outcome, Option<Png>) {
+pub(crate) fn replay(file: &Path, arguments: &[&str]) -> (Outcome, Option<Png>) {
     let folder = tempfile::tempdir().unwrap();
     let png = folder.path().join("out.png");
     let outcome = run(despina(["replay"]).arg(file).arg("--png").arg(&png).args(arguments));

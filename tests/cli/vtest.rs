@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
+use std::net::Shutdown;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -131,6 +132,36 @@ fn a_client_creates_a_device_through_a_ring_and_waits_on_a_fence() {
     client.submit(&command(ObjectId::NULL, &DestroyRing { ring }));
     client.send(3, &[blob.0]);
     assert_eq!((client.ask(15, &[99]), client.ask(16, &[2, 0]), word(128) & 2), (vec![0, 0], vec![0], 0));
+}
+
+#[test]
+fn a_client_that_reads_the_capset_and_makes_no_context_gets_a_hint_logged() {
+    let folder = tempfile::tempdir().unwrap();
+    let (socket, log) = (folder.path().join("socket"), folder.path().join("log"));
+    let _server = Server::logging_to(despina(["vtest", "--socket"]).arg(&socket), File::create(&log).unwrap());
+    let hints = || fs::read_to_string(&log).unwrap().matches("Try --neptune-wire-version 1").count();
+    let read_capset = |client: &mut Client, times| (0..times).for_each(|_| _ = client.ask(16, &[7, 0]));
+    let without_context = || Client(UnixStream::connect(&socket).unwrap());
+    // The server closes its end once it has dealt with the departure.
+    let leave = |mut client: Client| {
+        client.0.shutdown(Shutdown::Write).unwrap();
+        assert_eq!(client.0.read(&mut [0]).unwrap(), 0);
+    };
+
+    let mut ordinary = Client::connect(&socket);
+    read_capset(&mut ordinary, 20);
+    leave(ordinary);
+    leave(without_context());
+    assert_eq!(hints(), 0);
+
+    let mut brief = without_context();
+    read_capset(&mut brief, 1);
+    leave(brief);
+    assert_eq!(hints(), 1);
+
+    let mut persistent = without_context();
+    read_capset(&mut persistent, 20);
+    assert_eq!(hints(), 2);
 }
 
 #[test]

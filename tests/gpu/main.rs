@@ -11,6 +11,7 @@ mod screen;
 mod traces;
 
 use despina_driver::kernel::{Adapter, BlitEnd, Surface};
+use despina_gpu::DisplaySize;
 use despina_test_support::{Rig, bgra};
 use despina_wire::gpu::{Body, CommandType, ContextId, PixelFormat, Rect, TransferToHost3d};
 
@@ -44,6 +45,18 @@ fn assert_screen(rig: &Rig, size: [u32; 2], background: u32, (rect, colour): (Re
         let is_inside =
             rect.intersection(&Rect { x: index % size[0], y: index / size[0], width: 1, height: 1 }).is_some();
         assert!(pixel == if is_inside { colour } else { background }, "pixel {index} is {pixel:#x}");
+    }
+}
+
+fn assert_follows_up_to_a_named_size(rig: &Rig) {
+    for (size, [width, height]) in [
+        (DisplaySize::nearest(3840, 2160), [2730, 1535]),
+        (DisplaySize::exact(3840, 2160).unwrap(), [3840, 2160]),
+        (DisplaySize::nearest(3800, 2000), [3800, 2000]),
+        (DisplaySize::nearest(7680, 4320), [3840, 2160]),
+    ] {
+        rig.machine.hardware.gpu.set_display_size(size);
+        assert_eq!(rig.adapter.await_display_event(), Ok(Rect::of_size(width, height)));
     }
 }
 

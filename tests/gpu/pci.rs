@@ -53,8 +53,9 @@ fn the_identity_and_the_bars_are_those_that_triton_matches() {
     });
     let sizes = [0, 1, 2]
         .map(|queue| select(offset_of!(CommonConfig, queue_size), offset_of!(CommonConfig, queue_select), queue));
-    assert_eq!((features, sizes), ([0x1b, 1, 0], [1024, 64, 0]));
+    assert_eq!((features, sizes), ([0x3b, 1, 0], [1024, 64, 0]));
     assert_eq!([8, 12].map(|offset| registers.read_config(offset)), [1, 2]);
+    assert_eq!(registers.read_config(16) as usize, rustix::param::page_size());
 }
 
 #[test]

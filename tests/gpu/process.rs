@@ -1,6 +1,6 @@
 //! The device in a child process, reached by vhost-user.
 
-use std::fs;
+use std::fs::{self, File};
 use std::process::Command;
 use std::rc::Rc;
 
@@ -8,6 +8,7 @@ use despina_driver::kernel::{Adapter, BlitEnd, Delivery, Driver, GuestDevice};
 use despina_simulator::Simulator;
 use despina_test_support::processes::signal;
 use despina_test_support::{Canvas, Rig, eventually};
+use despina_wire::gpu::CapsetId;
 use rustix::process::Signal;
 
 use crate::traces::{run_desktop, run_sessions};
@@ -40,6 +41,37 @@ fn sessions_on_msix() {
 #[test]
 fn the_desktop_scene_passes() {
     run_desktop(machine());
+}
+
+#[test]
+fn a_window_follows_up_to_a_named_size() {
+    crate::assert_follows_up_to_a_named_size(&boot(machine()));
+}
+
+#[test]
+fn only_a_guest_that_keeps_reading_the_capset_and_makes_no_context_gets_a_hint() {
+    for (flags, hint) in
+        [(None, "Try --neptune-wire-version 1"), (Some("--neptune-wire-version=1"), "Try --neptune-wire-version 2")]
+    {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_despina"));
+        command.arg("renderer-process").args(flags).env_remove("RUST_LOG").stderr(File::create(&log).unwrap());
+        let rig = boot(Simulator::with_gpu_process(command).unwrap());
+        let hints_after_reading = |rig: &Rig, capset, times| {
+            for _ in 0..times {
+                rig.adapter.capset(capset).unwrap();
+            }
+            fs::read_to_string(&log).unwrap().matches(hint).count()
+        };
+        assert_eq!(hints_after_reading(&rig, CapsetId::VIRGL2, 20), 0);
+        assert_eq!(hints_after_reading(&rig, CapsetId::NEPTUNE, 5), 0);
+        rig.process();
+        assert_eq!(hints_after_reading(&rig, CapsetId::NEPTUNE, 20), 0);
+
+        // Another driver is installed.
+        rig.adapter.stop().unwrap();
+        assert_eq!(hints_after_reading(&boot(rig.machine), CapsetId::NEPTUNE, 20), 1);
+    }
 }
 
 #[test]

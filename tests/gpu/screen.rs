@@ -3,13 +3,13 @@
 use std::mem::offset_of;
 
 use despina_driver::Platform;
-use despina_driver::kernel::{Backing, BlitEnd, Delivery, DisplayOnly, GuestDevice};
+use despina_driver::kernel::{Backing, BlitEnd, Delivery, DisplayOnly, GuestDevice, Surface};
 use despina_gpu::DisplaySize;
 use despina_neptune::Options;
 use despina_test_support::{Canvas, Rig, bgra, eventually, machine, needs};
 use despina_wire::gpu::{
     BlobMemory, CommandType, Config, GetEdid, PixelFormat, Rect, ResourceCreateBlob, ResourceFlush, ResourceId,
-    ResourceUnref, ScanoutId, SetScanout, SetScanoutBlob,
+    ResourceUnref, ScanoutId, SetScanout, SetScanoutBlob, TransferToHost3d,
 };
 use despina_wire::neptune::types::Format;
 use despina_wire::virgl::SetType;
@@ -233,6 +233,36 @@ fn the_monitor_is_there_with_no_viewer_and_never_asks_for_more_than_windows_surv
     assert!(mode.width * mode.height <= 4 << 20 && mode.width > 2700, "{mode:?}");
     let edid: despina_wire::gpu::Edid = rig.adapter.call(NO_CONTEXT, &GetEdid::default()).unwrap().read().unwrap();
     assert_eq!(edid.bytes[..128], rig.adapter.edid, "the EDID changed");
+}
+
+#[test]
+fn a_named_size_may_be_larger_and_a_window_then_follows_up_to_that() {
+    crate::assert_follows_up_to_a_named_size(&Rig::default());
+}
+
+/// Triton's frame for the blue screen stays at 16 MiB, so a larger mode only has primaries.
+#[test]
+fn a_mode_of_4k_is_shown() {
+    let rig = Rig::default();
+    show(&rig, &BlitEnd::Primary(filled(&rig, 3840, 2160, 0x12_3456)));
+    let (size, pixels) = rig.screen();
+    assert!(size == [3840, 2160] && pixels == vec![0x12_3456; 3840 * 2160]);
+}
+
+#[test]
+fn a_primary_of_ten_bits_has_red_lowest_and_takes_copies_of_eight() {
+    let rig = Rig::default();
+    let (primary, whole) = (Surface::new(&rig.adapter, PixelFormat(8), 16, 8).unwrap(), Rect::of_size(16, 8));
+    let [red, green, blue] = [1023_u32, 513, 0];
+    primary.backing.write([red | green << 10 | blue << 20 | 3 << 30; 16 * 8].as_bytes());
+    rig.adapter.call(NO_CONTEXT, &TransferToHost3d { transfer: primary.transfer(whole) }).unwrap();
+    show(&rig, &BlitEnd::Primary(primary));
+    assert_plain_screen(&rig, [16, 8], 0xff_8000);
+
+    let (shadow, dirty) = (filled(&rig, 16, 8, 0x12_3456), Rect::of_size(5, 3));
+    GuestDevice::new(&rig.adapter).blit(&BlitEnd::Paged(shadow), &BlitEnd::Primary(primary), &[dirty]).unwrap();
+    show(&rig, &BlitEnd::Primary(primary));
+    assert_screen(&rig, [16, 8], 0xff_8000, (dirty, 0x12_3456));
 }
 
 #[test]

@@ -5,7 +5,8 @@ use despina_test_image::Pipeline;
 use despina_test_support::{Canvas, Rig, bgra, colours, eventually, shaders};
 use despina_wire::neptune::calls::{device_context as context, *};
 use despina_wire::neptune::interfaces::{
-    DepthStencilState, DeviceContext, DxgiAdapter1, DxgiDevice, DxgiFactory1, RenderTargetView, Unknown, UserDefinedAnnotation,
+    DepthStencilState, DeviceContext, DxgiAdapter1, DxgiDevice, DxgiFactory1, RenderTargetView, Unknown,
+    UserDefinedAnnotation,
 };
 use despina_wire::neptune::transport::Update;
 use despina_wire::neptune::types::*;

@@ -79,7 +79,8 @@ fn each_id_of_a_state_that_was_made_twice_answers_for_itself() {
     let mut device = Rig::default().device();
     let [address_u, address_v, address_w] = [TextureAddressMode::WRAP; 3];
     let sampler_desc = Some(SamplerDesc { address_u, address_v, address_w, ..Default::default() });
-    let ids = [(); 2].map(|()| device.create(|sampler_state| device::CreateSamplerState { sampler_desc, sampler_state }));
+    let ids =
+        [(); 2].map(|()| device.create(|sampler_state| device::CreateSamplerState { sampler_desc, sampler_state }));
     for id in ids.map(|id| id.unwrap().erase()) {
         assert_eq!(query(&mut device.ring, id, Interface::DeviceChild).0, (id, Interface::SamplerState.number()));
     }

@@ -69,13 +69,13 @@ impl Gpu {
 
     /// The feature bits to offer. A transport may add `EVENT_IDX` and `INDIRECT_DESC`.
     pub fn features() -> u64 {
-        let alignment = blob_alignment().map_or(0, |_| feature::BLOB_ALIGNMENT);
-        FEATURE_VERSION_1 | feature::VIRGL | feature::EDID | feature::RESOURCE_BLOB | feature::CONTEXT_INIT | alignment
+        let blobs = feature::RESOURCE_BLOB | feature::BLOB_ALIGNMENT;
+        FEATURE_VERSION_1 | feature::VIRGL | feature::EDID | feature::CONTEXT_INIT | blobs
     }
 
     /// The size of the device's configuration space.
     pub fn config_size() -> usize {
-        size_of::<Config>() + blob_alignment().as_slice().as_bytes().len()
+        size_of::<Config>()
     }
 
     /// With no renderer, it is a 2D device.
@@ -156,12 +156,15 @@ impl Gpu {
 
     /// Reads the device's configuration space. Bytes past its end read as zero.
     pub fn read_config(&self, offset: usize, data: &mut [u8]) {
-        let events_read = self.monitor.events();
-        let config = Config { events_read, events_clear: 0, num_scanouts: 1, num_capsets: self.capset_count };
+        let config = Config {
+            events_read: self.monitor.events(),
+            events_clear: 0,
+            num_scanouts: 1,
+            num_capsets: self.capset_count,
+            blob_alignment: blob_alignment(),
+        };
         data.fill(0);
-        data.iter_mut()
-            .zip([config.as_bytes(), blob_alignment().as_slice().as_bytes()].concat().iter().skip(offset))
-            .for_each(|(to, from)| *to = *from);
+        data.iter_mut().zip(config.as_bytes().iter().skip(offset)).for_each(|(to, from)| *to = *from);
     }
 
     /// Writes to the device's configuration space.
@@ -178,6 +181,11 @@ impl Gpu {
         if self.monitor.resize(size) {
             self.signal_config_change();
         }
+    }
+
+    /// The resolution that the guest is asked for.
+    pub fn display_size(&self) -> DisplaySize {
+        self.monitor.size()
     }
 
     /// What Windows draws when it crashes. It uses memory that it never shows, and sends no command.

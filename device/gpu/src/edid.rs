@@ -21,8 +21,10 @@ fn preferred_timing(size: DisplaySize) -> Vec<u8> {
         let ([first_low, first_high, ..], [second_low, second_high, ..]) = (first.to_le_bytes(), second.to_le_bytes());
         [first_low, second_low, first_high << 4 | second_high]
     };
-    let sides @ [width, height] = [size.width(), size.height()].map(|side| side.min(0xfff));
-    let tens_of_kilohertz = (width + BLANKING[0]) * (height + BLANKING[1]) * 60 / 10_000;
+    // A size beyond twelve bits keeps its proportions, and one beyond the fastest clock gets a lower rate.
+    let divisor = size.width().max(size.height()).div_ceil(0x1000);
+    let sides @ [width, height] = [size.width(), size.height()].map(|side| (side / divisor).min(0xfff));
+    let tens_of_kilohertz = ((width + BLANKING[0]) * (height + BLANKING[1]) * 60 / 10_000).min(0xffff);
     let [across, down] = sides.map(|side| (side * 254 + 480) / 960);
     let parts: [&[u8]; _] = [
         &tens_of_kilohertz.to_le_bytes()[..2],
@@ -76,5 +78,13 @@ mod tests {
     fn the_default_timing_is_that_of_cta_861() {
         let timing = [2, 0x3a, 0x80, 0x18, 0x71, 0x38, 0x2d, 0x40, 0x58, 0x2c, 0x45, 0, 0xfc, 0x1e, 0x11, 0, 0, 0x1e];
         assert_eq!(preferred_timing(DisplaySize::default()), timing);
+    }
+
+    #[test]
+    fn large_sizes_fit_the_fields_of_a_timing() {
+        let timing = |width, height| preferred_timing(DisplaySize::exact(width, height).unwrap());
+        assert_eq!(timing(3840, 2160)[..8], [0xeb, 0xd4, 0x00, 0x18, 0xf1, 0x70, 0x2d, 0x80]);
+        assert_eq!(timing(5120, 2880), timing(2560, 1440));
+        assert_eq!(timing(4000, 4000)[..2], [0xff; 2]);
     }
 }

@@ -35,9 +35,9 @@ impl WindowRange {
     }
 }
 
-/// What the guest is asked to align blobs to, if its own pages are too small for this host.
-pub(crate) fn blob_alignment() -> Option<u32> {
-    host_page_size().try_into().ok().filter(|&size| u64::from(size) > PAGE_SIZE)
+/// The host can only map whole pages of its own.
+pub(crate) fn blob_alignment() -> u32 {
+    host_page_size().try_into().unwrap_or(u32::MAX)
 }
 
 fn host_page_size() -> u64 {
@@ -120,8 +120,8 @@ impl HostmemMapper for ReservedWindow {
 fn page_size_warning(page_size: u64) -> Option<String> {
     (page_size > PAGE_SIZE).then(|| {
         format!(
-            "this host has pages of {} KiB, but guests place blobs at any multiple of 4 KiB. Most of those maps will \
-             fail, and with them Direct3D; the 2D display works. Use a kernel with 4 KiB pages",
+            "this host has pages of {} KiB, so 3D needs a guest driver that aligns its blobs to them, such as a current \
+             Triton. With any other, only the 2D display works",
             page_size >> 10
         )
     })

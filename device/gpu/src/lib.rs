@@ -23,6 +23,7 @@
 mod control;
 mod device;
 mod display;
+mod display_size;
 mod edid;
 mod hostmem;
 mod monitor;
@@ -32,8 +33,8 @@ mod queues;
 pub use despina_renderer::{Picture, PixelFormat, Rect, Renderer, Rows};
 pub use device::{Gpu, Usage};
 pub use display::{CursorShape, Display, Frame, LatestFrame, Shown};
+pub use display_size::DisplaySize;
 pub use hostmem::{HostmemMapper, ReservedWindow, WindowRange};
-pub use monitor::DisplaySize;
 pub use queues::Interrupt;
 #[doc(hidden)]
 pub use queues::Ledger;

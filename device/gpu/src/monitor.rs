@@ -3,48 +3,8 @@
 use despina_wire::gpu::{EVENT_DISPLAY, feature};
 use parking_lot::Mutex;
 
-/// A resolution that guests can be asked for. The default is 1920x1080.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct DisplaySize {
-    width: u32,
-    height: u32,
-}
-
-impl DisplaySize {
-    /// Windows's drivers set aside 16 MiB for a frame, and older ones crash in a loop on a mode that needs more.
-    const MAX_PIXELS: u32 = 4 << 20;
-    const MAX_SIDE: u32 = 4096;
-    const MIN: Self = Self { width: 640, height: 480 };
-
-    /// The nearest size that guests can take. One that is too large keeps its proportions.
-    pub fn nearest(width: u32, height: u32) -> Self {
-        let (wanted_width, wanted_height) = (u64::from(width.max(1)), u64::from(height.max(1)));
-        let with_width = |width: u32| Self {
-            width: width.max(Self::MIN.width),
-            height: u32::try_from(u64::from(width) * wanted_height / wanted_width)
-                .unwrap_or(u32::MAX)
-                .max(Self::MIN.height),
-        };
-        let fits = |size: &Self| size.height <= Self::MAX_SIDE && size.width * size.height <= Self::MAX_PIXELS;
-        (1..=width.min(Self::MAX_SIDE)).rev().map(with_width).find(fits).unwrap_or(Self::MIN)
-    }
-
-    /// In pixels.
-    pub fn width(self) -> u32 {
-        self.width
-    }
-
-    /// In pixels.
-    pub fn height(self) -> u32 {
-        self.height
-    }
-}
-
-impl Default for DisplaySize {
-    fn default() -> Self {
-        Self { width: 1920, height: 1080 }
-    }
-}
+use crate::DisplaySize;
+use crate::display_size::Limit;
 
 #[derive(Default)]
 pub(crate) struct Monitor(Mutex<State>);
@@ -52,6 +12,8 @@ pub(crate) struct Monitor(Mutex<State>);
 #[derive(Default)]
 struct State {
     size: DisplaySize,
+    /// A size that the user names shows that the driver can take it.
+    limit: Limit,
     has_event: bool,
     edid_follows_size: bool,
     /// What the driver has read since it was last told of a change.
@@ -59,6 +21,10 @@ struct State {
 }
 
 impl Monitor {
+    pub(crate) fn size(&self) -> DisplaySize {
+        self.0.lock().size
+    }
+
     pub(crate) fn report(&self) -> DisplaySize {
         let state = &mut *self.0.lock();
         *state.reported.insert(state.size)
@@ -77,6 +43,8 @@ impl Monitor {
     /// Returns whether to interrupt the guest.
     pub(crate) fn resize(&self, size: DisplaySize) -> bool {
         let mut state = self.0.lock();
+        state.limit.raise_to(size);
+        let size = state.limit.fit(size);
         let is_new = std::mem::replace(&mut state.size, size) != size;
         if is_new && !std::mem::replace(&mut state.has_event, true) {
             state.reported = None;
@@ -100,25 +68,6 @@ impl Monitor {
 
     pub(crate) fn reset(&self) {
         let mut state = self.0.lock();
-        *state = State { size: state.size, ..State::default() };
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sizes_stay_within_what_windows_drivers_survive() {
-        let nearest = |width, height| {
-            let size = DisplaySize::nearest(width, height);
-            (size.width, size.height)
-        };
-        assert_eq!(nearest(2560, 1600), (2560, 1600));
-        assert_eq!(nearest(1001, 777), (1001, 777));
-        assert_eq!(nearest(3840, 2160), (2730, 1535));
-        assert_eq!(nearest(0, 0), (640, 480));
-        assert_eq!(nearest(100, 2000), (640, 2000));
-        assert_eq!(nearest(u32::MAX, u32::MAX), (2048, 2048));
+        *state = State { size: state.size, limit: state.limit, ..State::default() };
     }
 }

@@ -64,7 +64,13 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { wire_version: WireVersion::V2, count_query_begins: false, capture: None, memory_limit: None, keeps_ids_across_tiers: true }
+        Self {
+            wire_version: WireVersion::V2,
+            count_query_begins: false,
+            capture: None,
+            memory_limit: None,
+            keeps_ids_across_tiers: true,
+        }
     }
 }
 

@@ -177,6 +177,8 @@ layouts! {
         events_clear: u32,
         num_scanouts: u32,
         num_capsets: u32,
+        /// Blobs' sizes, and their offsets in the window, are multiples of this.
+        blob_alignment: u32,
     }
 
     /// Begins every request and every reply.

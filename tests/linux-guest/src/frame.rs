@@ -11,9 +11,7 @@ use anyhow::{Result, ensure};
 use despina_wire::gpu::{BlobFlags, BlobId, CapsetId, PAGE_SIZE, Timeline};
 use despina_wire::neptune::calls::{d3d11, device, device_context as context, device_context3};
 use despina_wire::neptune::interfaces::{DeviceContext3, Unknown};
-use despina_wire::neptune::transport::{
-    ArmFence, ArmFlags, Capset, EVENT_TIMELINES, ExportBlob, ExportInfo,
-};
+use despina_wire::neptune::transport::{ArmFence, ArmFlags, Capset, EVENT_TIMELINES, ExportBlob, ExportInfo};
 use despina_wire::neptune::types::{
     BindFlags, Format, MiscFlags, PrimitiveTopology, SampleDesc, Texture2dDesc, Viewport,
 };

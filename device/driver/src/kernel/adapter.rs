@@ -18,6 +18,9 @@ use super::virtqueue::Virtqueue;
 use super::{Function, Registers};
 use crate::{Error, Interrupt, Memory, Platform, Result};
 
+const TRITONS_FEATURES: u64 =
+    FEATURE_VERSION_1 | feature::VIRGL | feature::RESOURCE_BLOB | feature::CONTEXT_INIT | feature::BLOB_ALIGNMENT;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Driver {
     Triton,
@@ -79,6 +82,8 @@ pub struct Adapter {
     has_config_change: Cell<bool>,
     last_resource: Cell<u32>,
     last_context: Cell<u32>,
+    /// What blobs' sizes, and so their offsets in the window, are rounded to.
+    pub(super) blob_alignment: u64,
     /// The offset and the size of each blob in the window.
     pub(super) window: RefCell<BTreeMap<u64, u64>>,
 }
@@ -97,7 +102,7 @@ impl Adapter {
         registers.set_up_msix(delivery == Delivery::MsiX)?;
         registers.reset()?;
         let offered = registers.negotiate(match driver {
-            Driver::Triton => FEATURE_VERSION_1 | feature::VIRGL | feature::RESOURCE_BLOB | feature::CONTEXT_INIT,
+            Driver::Triton => TRITONS_FEATURES,
             Driver::DisplayOnly => FEATURE_VERSION_1,
         })?;
         let queue = |index| registers.set_up_queue(index, delivery == Delivery::MsiX).map(RefCell::new);
@@ -106,6 +111,10 @@ impl Adapter {
             return Err(Error::Device("has no scanout"));
         }
         let capset_count = registers.read_config(offset_of!(Config, num_capsets));
+        let blob_alignment = u64::from(registers.read_config(offset_of!(Config, blob_alignment)));
+        if !blob_alignment.is_power_of_two() || !(4 << 10..=2 << 20).contains(&blob_alignment) {
+            return Err(Error::Device("asks for a blob alignment that Triton would ignore"));
+        }
         registers.add_status(DeviceStatus::DRIVER_OK);
 
         let platform = registers.platform.clone();
@@ -123,6 +132,7 @@ impl Adapter {
             has_config_change,
             last_resource,
             last_context,
+            blob_alignment,
             window,
         };
         for index in (0..capset_count).filter(|_| driver == Driver::Triton) {

@@ -6,8 +6,7 @@ use core::cell::{Cell, RefCell};
 
 use despina_wire::gpu::{
     BlobFlags, BlobId, BlobMemory, CapsetId, CommandType, ContextAttach, ContextCreate, ContextDestroy, ContextDetach,
-    ContextId, Header, HeaderFlags, MapBlob, PAGE_SIZE, ResourceCreateBlob, ResourceId, ResourceUnref, Submit,
-    UnmapBlob,
+    ContextId, Header, HeaderFlags, MapBlob, ResourceCreateBlob, ResourceId, ResourceUnref, Submit, UnmapBlob,
 };
 use zerocopy::IntoBytes;
 
@@ -79,13 +78,13 @@ impl GuestDevice {
     /// Claims an export of this device's Neptune context, or with id zero makes memory.
     pub fn create_blob(&self, resource: ResourceId, blob_id: BlobId, size: u64) -> Result<()> {
         let flags = if blob_id == BlobId(0) { BlobFlags::MAPPABLE } else { BlobFlags::SHAREABLE };
-        let size = size.next_multiple_of(PAGE_SIZE);
+        let size = size.next_multiple_of(self.adapter.blob_alignment);
         let create = ResourceCreateBlob { resource, memory: BlobMemory::HOST, flags, entries: 0, blob_id, size };
         self.adapter.call(self.main, &create).map(drop)
     }
 
     pub fn shmem(&self, size: usize) -> Result<Shmem> {
-        let (adapter, size) = (&self.adapter, (size as u64).next_multiple_of(PAGE_SIZE));
+        let (adapter, size) = (&self.adapter, (size as u64).next_multiple_of(self.adapter.blob_alignment));
         let (resource, hostmem) = (adapter.new_resource(), adapter.registers.borrow().hostmem.clone());
         self.create_blob(resource, BlobId(0), size)?;
         self.attach(resource)?;

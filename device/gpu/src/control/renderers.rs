@@ -61,7 +61,11 @@ impl Renderers {
     }
 
     /// Returns `None` if no renderer has that capset.
-    pub(super) fn create_context(&mut self, capset: CapsetId, id: ContextId) -> Result<Option<Box<dyn Context>>, Error> {
+    pub(super) fn create_context(
+        &mut self,
+        capset: CapsetId,
+        id: ContextId,
+    ) -> Result<Option<Box<dyn Context>>, Error> {
         let Some(entry) = self.entry(capset) else { return Ok(None) };
         entry.watch.note_context();
         Ok(Some(entry.renderer.create_context(id)?))

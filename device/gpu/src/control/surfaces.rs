@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use despina_renderer::{
-    ContextId, Direction, Image, MAX_SIDE, Picture, PixelFormat, Rect, ResourceId, Storage,
-};
+use despina_renderer::{ContextId, Direction, Image, MAX_SIDE, Picture, PixelFormat, Rect, ResourceId, Storage};
 use despina_wire::gpu::{ResourceCreate2d, ResourceCreate3d, Transfer3d, TransferToHost2d};
 use despina_wire::virgl::{BIND_RENDER_TARGET, FLAG_STARTS_AT_TOP, TARGET_TEXTURE_2D};
 

@@ -69,7 +69,17 @@ impl Object {
     ) -> Self {
         let has_bindings = interface.is_a(Interface::DeviceContext) || interface == Interface::DeviceContextState;
         let size = if has_bindings { CONTEXT_SIZE } else { OBJECT_SIZE };
-        Self { com, interface, aliases: RefCell::default(), role, device, registrations: 1, listing: None, size, charge: None }
+        Self {
+            com,
+            interface,
+            aliases: RefCell::default(),
+            role,
+            device,
+            registrations: 1,
+            listing: None,
+            size,
+            charge: None,
+        }
     }
 
     pub(crate) fn new<I: InterfaceType>(com: Com<I>, device: Option<Arc<Device>>) -> Self {

@@ -78,7 +78,9 @@ impl Notes {
     fn answer(&self, question: &Note, gpu: &Gpu) {
         let (mut numbers, mut picture) = ([0; 4], None);
         match (question.kind, question.words()) {
-            (Kind::Resize, [width, height, ..]) => gpu.set_display_size(DisplaySize::nearest(width, height)),
+            (Kind::Resize, [width, height, ..]) => {
+                gpu.set_display_size(DisplaySize::exact(width, height).unwrap_or_default())
+            }
             (Kind::BlueScreen, _) => picture = gpu.blue_screen(),
             _ => {
                 let usage = gpu.usage();

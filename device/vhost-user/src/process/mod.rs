@@ -183,8 +183,9 @@ impl GpuProcess {
     }
 
     pub fn set_display_size(&self, size: DisplaySize) {
-        self.shared.either(|child, _| child.ask(Kind::Resize, [size.width(), size.height()]).map(drop), |_| ());
         self.shared.spare.set_display_size(size);
+        let size = self.shared.spare.display_size();
+        self.shared.either(|child, _| child.ask(Kind::Resize, [size.width(), size.height()]).map(drop), |_| ());
     }
 
     pub fn blue_screen(&self) -> Option<Picture> {
