@@ -59,18 +59,18 @@ impl Stream {
         self.push(C::TYPE, object, |bytes| call.encode(&mut Writer(bytes, version)));
     }
 
-    fn ask_for_a_higher_tier_of_the_context(&mut self) {
-        let query = QueryInterface { iid: Interface::DeviceContext1.iid(), new_id: ObjectId(OFFERED) };
-        self.push(CommandType::QUERY_INTERFACE, CONTEXT, |bytes| bytes.extend(query.as_bytes()));
+    fn ask_for_a_higher_tier_of_the_view(&mut self) {
+        let query = QueryInterface { iid: Interface::RenderTargetView1.iid(), new_id: ObjectId(OFFERED) };
+        self.push(CommandType::QUERY_INTERFACE, VIEW, |bytes| bytes.extend(query.as_bytes()));
     }
 
     fn release(&mut self, object: u64) {
         self.push(CommandType::RELEASE, object, |_| ());
     }
 
-    fn clear_to_green(&mut self, context: u64, view: u64) {
+    fn clear_to_green(&mut self, view: u64) {
         let color_rgba = [0.0, 1.0, 0.0, 1.0];
-        self.call(context, &context::ClearRenderTargetView { render_target_view: id(view), color_rgba });
+        self.call(CONTEXT, &context::ClearRenderTargetView { render_target_view: id(view), color_rgba });
     }
 
     fn capture(&self, format: u32) -> Vec<u8> {
@@ -95,8 +95,8 @@ fn assert_plays_to_green(bytes: &[u8], arguments: &[&str]) {
 #[test]
 fn a_bare_stream_is_of_version_1_unless_told_and_a_capture_knows_its_own() {
     let mut stream = Stream::new(WireVersion::V1);
-    stream.ask_for_a_higher_tier_of_the_context();
-    stream.clear_to_green(OFFERED, VIEW);
+    stream.ask_for_a_higher_tier_of_the_view();
+    stream.clear_to_green(OFFERED);
     assert_plays_to_green(&stream.commands.concat(), &[]);
     assert_plays_to_green(&stream.capture(1), &["--neptune-wire-version=2"]);
 }
@@ -104,18 +104,18 @@ fn a_bare_stream_is_of_version_1_unless_told_and_a_capture_knows_its_own() {
 #[test]
 fn in_format_1_a_higher_tier_has_an_id_of_its_own() {
     let mut stream = Stream::new(WireVersion::V2);
-    stream.ask_for_a_higher_tier_of_the_context();
-    stream.release(CONTEXT);
-    stream.clear_to_green(OFFERED, VIEW);
+    stream.ask_for_a_higher_tier_of_the_view();
+    stream.release(VIEW);
+    stream.clear_to_green(OFFERED);
     assert_plays_to_green(&stream.capture(1), &[]);
 }
 
 #[test]
 fn in_format_2_a_higher_tier_is_one_more_registration() {
     let mut stream = Stream::new(WireVersion::V2);
-    stream.ask_for_a_higher_tier_of_the_context();
-    stream.release(CONTEXT);
-    stream.clear_to_green(CONTEXT, VIEW);
+    stream.ask_for_a_higher_tier_of_the_view();
+    stream.release(VIEW);
+    stream.clear_to_green(VIEW);
     assert_plays_to_green(&stream.capture(2), &[]);
     assert_plays_to_green(&stream.commands.concat(), &["--neptune-wire-version=2"]);
 }
@@ -127,7 +127,7 @@ fn keeping_a_released_picture_does_not_change_the_id_that_a_getter_gives() {
     stream.release(TEXTURE);
     stream.call(VIEW, &view::GetResource { resource: id(OFFERED) });
     stream.call(DEVICE, &device::CreateRenderTargetView { resource: id(OFFERED), desc: None, view: id(SECOND_VIEW) });
-    stream.clear_to_green(CONTEXT, SECOND_VIEW);
+    stream.clear_to_green(SECOND_VIEW);
     for object in [OFFERED, SECOND_VIEW, VIEW] {
         stream.release(object);
     }

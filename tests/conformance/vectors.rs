@@ -4,6 +4,8 @@ use std::collections::{BTreeSet, VecDeque};
 use std::fs;
 use std::io::Write;
 
+use despina_driver::kernel::Delivery;
+use despina_neptune::{Options, WireVersion};
 use despina_test_support::{Canvas, Rig, from_hex, reference_data, to_words};
 use despina_wire::neptune::calls::{self, Visitor};
 use despina_wire::neptune::{Call, CommandType, Guid, HResult, Leaf, Reader, Sink, Wire};
@@ -139,7 +141,9 @@ fn every_case_decodes_to_its_values_and_encodes_its_reply_or_is_refused() {
 #[test]
 fn a_live_host_answers_every_case_within_the_guests_window_and_carries_on() {
     let Some(cases) = cases("vectors.jsonl").zip(cases("vectors-d3d12.jsonl")) else { return };
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut options = Options::default();
+    options.wire_version = WireVersion::V1;
+    let mut canvas = Canvas::new(&Rig::new(options, Delivery::MsiX));
     for case in cases.0.iter().chain(&cases.1) {
         let mut command = bytes(case, "cmd").unwrap();
         // A guest sends as many bytes as its header says, even where that is too many.

@@ -4,8 +4,10 @@ use despina_driver::kernel::Delivery;
 use despina_driver::neptune::{Ring, command};
 use despina_neptune::{Options, WireVersion};
 use despina_test_support::{Canvas, Rig, to_words};
-use despina_wire::neptune::calls::{device, device_context as context, device1, texture2d1, view};
-use despina_wire::neptune::interfaces::Texture2D1;
+use despina_wire::neptune::calls::{
+    device, device_context as context, dxgi, dxgi_factory1, dxgi_object, texture2d1, view,
+};
+use despina_wire::neptune::interfaces::{DxgiFactory1, Texture2D1, Unknown};
 use despina_wire::neptune::transport::QueryInterface;
 use despina_wire::neptune::types::{Feature, Format, SamplerDesc, TextureAddressMode};
 use despina_wire::neptune::{Blob, Call, HResult, Header, Id, Interface, ObjectId, SinceV2, Wire, encode_command};
@@ -52,14 +54,15 @@ fn a_higher_tier_keeps_the_id_and_widens_it() {
 
 #[test]
 fn a_getter_of_a_higher_tier_widens_the_id_too() {
-    let mut device = Rig::default().device();
-    let (wide, offered) = (device.context.erase(), device.process().new_id());
-    // This leaves the context with the id of its creation.
-    device.ring.release(wide, &[]).unwrap();
-    let reply = device.ring.ask(device.id, &device1::GetImmediateContext1 { immediate_context: offered }).unwrap();
-    let reference = reply.immediate_context.0;
-    assert!(reference.id < wide && reference.id == reference.primary_id, "{reference:?}");
-    assert_eq!(reference.interface_number, Interface::DeviceContext1.number());
+    let mut ring = Rig::default().device().ring;
+    let (factory, adapter, parent) = (ring.process.new_id(), ring.process.new_id(), ring.process.new_id());
+    let iid = Some(Interface::DxgiFactory1.iid());
+    ring.send(Id::<Unknown>::NULL, &dxgi::CreateDXGIFactory2 { flags: 0, iid, factory }).unwrap();
+    let factory = Id::<DxgiFactory1>::new(factory.erase());
+    ring.send(factory, &dxgi_factory1::EnumAdapters1 { index: 0, adapter }).unwrap();
+    let iid = Some(Interface::DxgiFactory2.iid());
+    let reference = ring.ask(adapter, &dxgi_object::GetParent { iid, parent }).unwrap().parent.0;
+    assert_eq!((reference.id, reference.interface_number), (factory.erase(), Interface::DxgiFactory2.number()));
 }
 
 /// The guest's wrapper for a bare resource has no method of a texture.

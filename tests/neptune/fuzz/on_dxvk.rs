@@ -3,10 +3,11 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::thread;
 
-use despina_driver::kernel::Shmem;
+use despina_driver::kernel::{Delivery, Shmem};
 use despina_driver::neptune::{Device, Ring};
 use despina_driver::{Error, Result};
 use despina_fuzz::{Rng, awkward_u32, fuzz};
+use despina_neptune::{Options, WireVersion};
 use despina_test_support::{Canvas, Rig};
 use despina_wire::neptune::ObjectId;
 use despina_wire::neptune::transport::{BlobRange, ExecuteStream, NotifyRing};
@@ -18,6 +19,13 @@ use super::{alone, alone_on_lavapipe, leaving_nothing, own_scenes};
 
 const MEMORY: u64 = 128 << 20;
 const SHADERS: Shaders = Shaders::Kept;
+
+/// Upstream's scenes and the stored capture are in wire version 1.
+fn rig() -> Rig {
+    let mut options = Options::default();
+    (options.wire_version, options.memory_limit) = (WireVersion::V1, Some(MEMORY));
+    Rig::new(options, Delivery::MsiX)
+}
 
 fn send(ring: &mut Ring, commands: &[u32]) -> Result<()> {
     ring.publish(commands.as_bytes())?;
@@ -39,7 +47,7 @@ fn play(rig: &Rig, scene: &Scene, run: impl FnOnce(&mut Ring, Vec<Words>, Shmem)
 
 fn fuzz_scenes(quick_count: u64, run: impl Fn(&mut Rng, &mut Ring, Vec<Words>, Shmem) -> Result<()>) {
     alone_on_lavapipe(|| {
-        let (scenes, rig) = (scenes::all(own_scenes::capture()), Rig::with_memory(MEMORY));
+        let (scenes, rig) = (scenes::all(own_scenes::capture()), rig());
         let mut bystander = Canvas::new(&rig);
         bystander.assert_healthy();
         let (mut pictures, mut errors) = (0, 0);
@@ -60,7 +68,7 @@ fn fuzz_scenes(quick_count: u64, run: impl Fn(&mut Rng, &mut Ring, Vec<Words>, S
 #[test]
 fn the_scenes_draw_pictures_when_they_are_left_as_they_are() {
     alone(|| {
-        let rig = Rig::with_memory(MEMORY);
+        let rig = rig();
         for (index, scene) in scenes::all(own_scenes::capture()).iter().enumerate() {
             let picture = play(&rig, scene, |ring, commands, _| send(ring, &commands.concat())).unwrap();
             assert!(picture.chunks(4).any(|pixel| *pixel != picture[..4]), "scene {index} is blank");
