@@ -3,7 +3,7 @@
 use despina_driver::neptune::{Device, texture_desc};
 use despina_test_image::Pipeline;
 use despina_test_support::{Canvas, Rig, shaders};
-use despina_wire::neptune::calls::{device, device_context as context, device_context1, device_context2};
+use despina_wire::neptune::calls::{blend_state, device, device_context as context, device_context1, device_context2};
 use despina_wire::neptune::interfaces::Resource;
 use despina_wire::neptune::types::*;
 use despina_wire::neptune::{Blob, Bool, Call, HResult, Id, Is};
@@ -116,7 +116,7 @@ fn a_view_must_have_a_type() {
 }
 
 #[test]
-fn a_later_target_cannot_blend_with_a_second_source_that_the_first_lacks() {
+fn a_later_target_blends_with_the_first_source_if_the_first_target_has_no_second() {
     let mut device = Rig::default().device();
     let blending = |sources: [Blend; 2]| {
         let render_target = std::array::from_fn(|index| RenderTargetBlendDesc {
@@ -131,13 +131,13 @@ fn a_later_target_cannot_blend_with_a_second_source_that_the_first_lacks() {
         });
         Some(BlendDesc { independent_blend_enable: Bool::TRUE, render_target, ..BlendDesc::default() })
     };
-    let blend_state_desc = blending([Blend::ONE, Blend::INV_SRC1_COLOR]);
-    assert_invalid(&mut device, |blend_state| device::CreateBlendState { blend_state_desc, blend_state });
-    let (blend_state_desc, blend_state) = (blending([Blend::SRC1_ALPHA, Blend::ONE]), device.process().new_id());
-    assert_eq!(
-        device.ring.ask(device.id, &device::CreateBlendState { blend_state_desc, blend_state }),
-        Ok(HResult::OK)
-    );
+    let kept = [[Blend::ONE, Blend::INV_SRC1_COLOR], [Blend::SRC1_ALPHA, Blend::ONE]].map(|sources| {
+        let blend_state_desc = blending(sources);
+        let state = device.create(|blend_state| device::CreateBlendState { blend_state_desc, blend_state }).unwrap();
+        let targets = device.ring.ask(state, &blend_state::GetDesc {}).unwrap().desc.0.render_target;
+        [targets[0].src_blend, targets[1].src_blend]
+    });
+    assert_eq!(kept, [[Blend::ONE, Blend::INV_SRC_COLOR], [Blend::SRC1_ALPHA, Blend::ONE]]);
 }
 
 #[test]
@@ -180,19 +180,6 @@ fn bindings_outside_their_slots_or_short_of_their_counts_are_skipped() {
             .run(&context::PSSetConstantBuffers { start_slot, num_buffers, constant_buffers: &vec![other; sent] })
             .unwrap();
     }
-    let (constant_buffers, first_constant, num_constants) = (&[canvas.constants], &[0xffff_fff0], &[16]);
-    device
-        .run(&device_context1::PSSetConstantBuffers1 {
-            start_slot: 0,
-            num_buffers: 1,
-            constant_buffers,
-            first_constant,
-            num_constants,
-        })
-        .unwrap();
-    device
-        .run(&context::IASetVertexBuffers { num_buffers: 1, vertex_buffers: &[other], ..Default::default() })
-        .unwrap();
     device.run(&context::OMSetRenderTargets { num_views: 9, ..Default::default() }).unwrap();
     device.run(&context::RSSetViewports { num_viewports: 2, viewports: &[Viewport::default()] }).unwrap();
     device.run(&context::IASetPrimitiveTopology { topology: PrimitiveTopology(31) }).unwrap();
@@ -202,8 +189,6 @@ fn bindings_outside_their_slots_or_short_of_their_counts_are_skipped() {
         .run(&context::Dispatch { thread_group_count_x: u32::MAX, thread_group_count_y: 1, thread_group_count_z: 1 })
         .unwrap();
     device.run(&device_context2::ResizeTilePool { tile_pool: other, new_size_in_bytes: 1 << 16 }).unwrap();
-    let reply = device.ring.ask(device.context, &context::RSGetViewports { num_viewports: Some(u32::MAX) }).unwrap();
-    assert_eq!(reply, Default::default());
     canvas.assert_healthy();
 }
 

@@ -3,7 +3,7 @@
 use despina_driver::neptune::Device;
 use despina_test_support::{Canvas, Rig, eventually};
 use despina_wire::neptune::HResult;
-use despina_wire::neptune::calls::{device, device_context as context};
+use despina_wire::neptune::calls::{device, device_context as context, sampler_state};
 use despina_wire::neptune::types::{BindFlags, Format, QueryKind, SamplerDesc, TextureAddressMode, Usage, Viewport};
 use zerocopy::IntoBytes;
 
@@ -29,14 +29,16 @@ fn canvas_with_indices() -> Canvas {
 }
 
 #[test]
-fn a_draw_whose_vertices_indices_or_instances_wrap_around_is_skipped() {
+fn a_draw_whose_vertices_indices_or_instances_wrap_around_is_drawn_unless_its_count_is_absurd() {
     let mut canvas = canvas_with_indices();
     let device = &mut canvas.device;
-    for (start, expected) in [(0, 3), (u32::MAX - 1, 0)] {
+    let absurd = context::Draw { vertex_count: u32::MAX, start_vertex_location: 3 };
+    assert_eq!(vertices_of(device, |device| device.run(&absurd)), 0);
+    for start in [0, u32::MAX - 1] {
         let draw = context::Draw { vertex_count: 3, start_vertex_location: start };
-        assert_eq!(vertices_of(device, |device| device.run(&draw)), expected);
+        assert_eq!(vertices_of(device, |device| device.run(&draw)), 3);
         let draw = context::DrawIndexed { index_count: 3, start_index_location: start, base_vertex_location: 0 };
-        assert_eq!(vertices_of(device, |device| device.run(&draw)), expected);
+        assert_eq!(vertices_of(device, |device| device.run(&draw)), 3);
         for (start, start_instance_location) in [(start, 0), (0, start)] {
             let draw = context::DrawInstanced {
                 vertex_count_per_instance: 3,
@@ -44,7 +46,7 @@ fn a_draw_whose_vertices_indices_or_instances_wrap_around_is_skipped() {
                 start_vertex_location: start,
                 start_instance_location,
             };
-            assert_eq!(vertices_of(device, |device| device.run(&draw)), 3 * expected);
+            assert_eq!(vertices_of(device, |device| device.run(&draw)), 9);
             let draw = context::DrawIndexedInstanced {
                 index_count_per_instance: 3,
                 instance_count: 3,
@@ -52,26 +54,26 @@ fn a_draw_whose_vertices_indices_or_instances_wrap_around_is_skipped() {
                 base_vertex_location: 0,
                 start_instance_location,
             };
-            assert_eq!(vertices_of(device, |device| device.run(&draw)), 3 * expected);
+            assert_eq!(vertices_of(device, |device| device.run(&draw)), 9);
         }
     }
     canvas.assert_healthy();
 }
 
 #[test]
-fn indices_must_be_aligned() {
+fn an_offset_that_splits_an_index_is_rounded_down() {
     let device = &mut canvas_with_indices().device;
     let index_buffer = device.buffer(BindFlags::INDEX_BUFFER, Usage::DEFAULT, &[0; 64]).unwrap();
     let mut offset_after = |format, offset| {
         device.run(&context::IASetIndexBuffer { index_buffer, format, offset }).unwrap();
         device.ring.ask(device.context, &context::IAGetIndexBuffer::default()).unwrap().offset.0
     };
-    let tries = [(Format::R16_UINT, 2), (Format::R16_UINT, 3), (Format::R32_UINT, 6), (Format::R32_UINT, 8)];
-    assert_eq!(tries.map(|(format, offset)| offset_after(format, offset)), [2, 2, 2, 8]);
+    let tries = [(Format::R16_UINT, 2), (Format::R16_UINT, 3), (Format::R32_UINT, 6), (Format::UNKNOWN, 8)];
+    assert_eq!(tries.map(|(format, offset)| offset_after(format, offset)), [2, 2, 4, 8]);
 }
 
 #[test]
-fn a_viewport_must_lie_within_direct3ds_bounds() {
+fn a_viewport_may_pass_direct3ds_bounds_but_not_a_rasterizers() {
     let mut device = Rig::default().device();
     let mut is_set = |viewport| {
         device.run(&context::RSSetViewports::default()).unwrap();
@@ -79,22 +81,24 @@ fn a_viewport_must_lie_within_direct3ds_bounds() {
         let reply = device.ring.ask(device.context, &context::RSGetViewports { num_viewports: Some(1) }).unwrap();
         reply.num_viewports == Some(1)
     };
-    let widest = Viewport { top_left_x: -32768.0, width: 65535.0, height: 1.0, ..Viewport::default() };
+    let widest = Viewport { top_left_x: -1e6, width: 2e6, height: 1.0, ..Viewport::default() };
     assert!(is_set(widest));
-    assert!(!is_set(Viewport { top_left_x: -32769.0, ..widest }));
-    assert!(!is_set(Viewport { width: 65536.0, ..widest }));
+    assert!(!is_set(Viewport { top_left_x: -2e6, ..widest }));
+    assert!(!is_set(Viewport { width: 3e6, ..widest }));
     assert!(!is_set(Viewport { top_left_y: f32::NAN, ..widest }));
     assert!(!is_set(Viewport { height: f32::INFINITY, ..widest }));
 }
 
 #[test]
-fn a_samplers_bias_must_lie_within_direct3ds_bounds() {
+fn a_samplers_bias_is_clamped_to_direct3ds_bounds() {
     let mut device = Rig::default().device();
     let [address_u, address_v, address_w] = [TextureAddressMode::CLAMP; 3];
-    let is_created = |mip_lod_bias| {
+    let kept = |mip_lod_bias| {
         let sampler_desc = Some(SamplerDesc { address_u, address_v, address_w, mip_lod_bias, ..Default::default() });
-        let call = device::CreateSamplerState { sampler_desc, sampler_state: device.process().new_id() };
-        device.ring.ask(device.id, &call) == Ok(HResult::OK)
+        let state = device.create(|sampler_state| device::CreateSamplerState { sampler_desc, sampler_state }).unwrap();
+        let desc = device.ring.ask(state, &sampler_state::GetDesc {}).unwrap().desc.0;
+        assert_eq!(desc.address_u, address_u);
+        desc.mip_lod_bias
     };
-    assert_eq!([-16.0, 15.99, 17.0, f32::NAN].map(is_created), [true, true, false, false]);
+    assert_eq!([-100.0, 15.99, 17.0, f32::NAN].map(kept), [-16.0, 15.99, 16.0, 0.0]);
 }

@@ -1,6 +1,8 @@
 //! The Neptune renderer, driven through real rings by the model of Triton.
 
+mod bindings;
 mod checks;
+mod copies;
 mod direct3d;
 mod draw_checks;
 mod feedback;
@@ -11,8 +13,11 @@ mod gpu_faults;
 mod limits;
 mod maps;
 mod objects;
+mod ordinary_calls;
 mod rings;
 mod sharing;
+mod textures;
+mod updates;
 mod version_2;
 
 use despina_driver::Error;

@@ -44,7 +44,7 @@ fn initial_data_reaches_every_usage_in_both_forms_and_through_an_indirect_stream
 }
 
 #[test]
-fn an_update_with_too_little_data_or_a_wild_box_changes_nothing() {
+fn an_update_with_too_little_data_or_of_no_subresource_changes_nothing() {
     let mut canvas = Canvas::new(&Rig::default());
     canvas.clear(0x01_0203);
     let (device, texture, side) = (&mut canvas.device, canvas.texture.id, Canvas::SIDE);
@@ -52,8 +52,7 @@ fn an_update_with_too_little_data_or_a_wild_box_changes_nothing() {
     let region = |right, bottom| Some(Region { right, bottom, back: 1, ..Region::default() });
     device.update(texture, None, side * 4, &white[..white.len() - 1]).unwrap();
     device.update(texture, None, u32::MAX, &white).unwrap();
-    device.update(texture, region(side + 1, 1), side * 4, &white).unwrap();
-    device.update(texture, region(1, u32::MAX), 4, &white).unwrap();
+    device.update(texture, region(1, u32::MAX), 4, &white[..4]).unwrap();
     device
         .send_update(texture.erase(), Update { subresource: 1, row_pitch: side * 4, ..Update::default() }, None, &white)
         .unwrap();

@@ -95,10 +95,10 @@ fn signature(tokens: &mut Tokens) -> Signature {
         parameter(tokens, name)
     });
     let returns = tokens.accept("->").then(|| tokens.name());
-    let (sync, custom) = (tokens.accept("sync"), tokens.accept("custom"));
+    let (sync, custom, adjusted) = (tokens.accept("sync"), tokens.accept("custom"), tokens.accept("adjusted"));
     let requirements = std::iter::from_fn(|| tokens.accept("require").then(|| tokens.expression())).collect();
     let checks = std::iter::from_fn(|| tokens.accept("check").then(|| tokens.expression())).collect();
-    Signature { parameters, returns, sync, custom, requirements, checks }
+    Signature { parameters, returns, sync, custom, adjusted, requirements, checks }
 }
 
 fn parameter(tokens: &mut Tokens, name: String) -> Parameter {

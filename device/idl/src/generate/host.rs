@@ -24,7 +24,7 @@ pub(super) fn methods(api: &Api) -> String {
 
 pub(super) fn dispatch(api: &Api) -> String {
     let arms = each(described(api), |(interface, method, signature)| {
-        let way = match (api.refusal(interface, method), signature.custom) {
+        let way = match (api.refusal(interface, method), signature.custom || signature.adjusted) {
             (Some(_), _) => "refuse",
             (None, true) => "handle",
             (None, false) => "forward",
@@ -44,6 +44,7 @@ pub(super) fn dispatch(api: &Api) -> String {
 }
 
 /// The table for those calls alone that return nothing and are only passed on, which have no effect if they fail.
+/// An `adjusted` call is among them, and reaches its handler only by failing here.
 pub(super) fn dispatch_plain(api: &Api) -> String {
     let plain = described(api).filter(|(interface, method, signature)| {
         let returns_nothing =

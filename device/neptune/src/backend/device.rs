@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 use std::mem::{self, ManuallyDrop};
 use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
@@ -35,6 +36,9 @@ const DEFAULT_LEVELS: [FeatureLevel; 6] = [
     FeatureLevel::LEVEL_9_1,
 ];
 
+/// DXVK cannot wrap a shared image on a device below this, and every program that presents needs one.
+const LEAST_LEVEL_OF_DXVK: FeatureLevel = FeatureLevel::LEVEL_10_0;
+
 const THROTTLE_TIMEOUT: Duration = Duration::from_secs(1);
 /// Released memory is worth a submission of its own from this size on.
 const MUCH_MEMORY: u64 = 64 << 20;
@@ -43,10 +47,14 @@ const MUCH_MEMORY: u64 = 64 << 20;
 pub(crate) struct Device {
     pub(super) backend: &'static Backend,
     objects: ManuallyDrop<Objects>,
+    /// What the guest got at first.
+    level: FeatureLevel,
     pub(super) loans: Loans,
     /// Cloned by each deferred context and command list. What they have recorded can use any image, at any later time.
     recordings: Arc<()>,
     signalled: Mutex<u64>,
+    /// Whether a command list has been run since the last submission.
+    has_run_list: AtomicBool,
     /// The ends of the last two stretches of work between calls to `throttle`.
     in_flight: Mutex<[Progress; 2]>,
     pub(crate) holds: Arc<Holds>,
@@ -79,12 +87,13 @@ impl Device {
         };
         let levels = if levels.is_empty() { &DEFAULT_LEVELS } else { levels };
         let level = *levels.iter().find(is_served).ok_or(HResult::UNSUPPORTED)?;
+        let dxvk_level = level.max(LEAST_LEVEL_OF_DXVK);
 
         // Each device has its own, as a guest can store data in an adapter.
         let factory = backend.factory()?;
         // SAFETY: the method stores a new reference to that interface.
         let adapter = unsafe { Com::<DxgiAdapter1>::receive(|adapter| factory.get().enum_adapters1(0, adapter)) }?;
-        let (lender, queue) = (lender::d3d12_device(backend, adapter, level), lender::command_queue());
+        let (lender, queue) = (lender::d3d12_device(backend, adapter, dxvk_level), lender::command_queue());
         let (lender, queue, null) = (lender.get().as_raw(), queue.get().as_raw(), ptr::null_mut());
 
         let _one_at_a_time = backend.lifecycle.lock();
@@ -92,7 +101,7 @@ impl Device {
         let objects = unsafe {
             let create = backend.dxvk.create_device;
             let device: Com<Device5> = Com::<interfaces::Device>::receive(|device| {
-                create(lender, flags, &level, 1, &queue, 1, 0, device, null, null.cast())
+                create(lender, flags, &dxvk_level, 1, &queue, 1, 0, device, null, null.cast())
             })?
             .get()
             .query()?;
@@ -111,9 +120,11 @@ impl Device {
         Ok(Self {
             backend,
             objects: ManuallyDrop::new(objects),
+            level,
             loans: Loans::default(),
             recordings: Arc::new(()),
             signalled: Mutex::new(0),
+            has_run_list: AtomicBool::new(false),
             in_flight: Mutex::default(),
             holds: Arc::default(),
             cached: Mutex::default(),
@@ -129,9 +140,11 @@ impl Device {
         self.objects.context.get()
     }
 
+    /// `CreateDeviceContextState` can raise it.
     pub(crate) fn feature_level(&self) -> FeatureLevel {
         // SAFETY: the method takes nothing.
-        unsafe { self.d3d11().get_feature_level() }
+        let dxvk_level = unsafe { self.d3d11().get_feature_level() };
+        if dxvk_level > LEAST_LEVEL_OF_DXVK { dxvk_level } else { self.level }
     }
 
     /// While the result lives, the device frees no shared image.
@@ -176,6 +189,7 @@ impl Device {
         let (range, layout) = (range.level_count(1).layer_count(1), vk::ImageLayout::GENERAL);
         let mut signalled = self.signalled.lock();
         *signalled += 1;
+        self.has_run_list.store(false, Ordering::Relaxed);
         // SAFETY: the surface and the fence are this device's, and the fence's value only rises.
         unsafe {
             // DXVK puts clears off. A change of layout, even to the same one, forces them out.
@@ -189,6 +203,18 @@ impl Device {
             self.backend.queue.then(progress, move || drop(released));
         }
         progress
+    }
+
+    pub(crate) fn note_list(&self) {
+        self.has_run_list.store(true, Ordering::Relaxed);
+    }
+
+    /// Comes before a map that must wait for the GPU. DXVK loses track of the staging resources that a short command
+    /// list uses, and sees that they are busy only once the list has been submitted.
+    pub(crate) fn submit_lists(&self) {
+        if self.has_run_list.load(Ordering::Relaxed) {
+            self.submit();
+        }
     }
 
     /// Submits, and runs `sequel` on another thread when the GPU has finished.

@@ -10,7 +10,8 @@ use despina_wire::neptune::transport::{MAP_DO_NOT_WAIT, MapAccess, Update};
 use despina_wire::neptune::types::{CpuAccess, Region, Usage};
 
 use super::com::{Raw, Ref, com_method};
-use super::shape::{Footprint, Shape};
+use super::detours::{self, Place, Rows, Scratch};
+use super::shape::{Extent, Footprint, Shape};
 use crate::fault::{Fault, require};
 
 /// A `D3D11_MAP`.
@@ -30,7 +31,7 @@ impl Ref<'_, DeviceContext> {
     }
     com_method! { Self::UNMAP_SLOT => fn unmap(resource: Raw, subresource: u32,) -> () }
     com_method! {
-        Self::UPDATE_SUBRESOURCE_SLOT => fn update_subresource(
+        Self::UPDATE_SUBRESOURCE_SLOT => pub(super) fn update_subresource(
             resource: Raw, subresource: u32, region: *const Region, data: *const u8, row_pitch: u32, depth_pitch: u32,
         ) -> ()
     }
@@ -115,27 +116,44 @@ impl<'a> Subresource<'a> {
         update: &Update,
         data: &[u8],
         admit: impl FnOnce(u64) -> Result<(), Fault>,
+        scratch: &dyn Scratch,
     ) -> Result<(), Fault> {
-        let (region, footprint) = if update.has_region == 0 {
-            (None, self.footprint)
-        } else {
-            let clipped = self.shape.clip(self.index, &update.region);
-            let clipped = clipped.and_then(|(region, extent)| Some((Some(region), self.shape.footprint(extent)?)));
-            clipped.ok_or(Fault::Unmet("the box is within the resource"))?
+        let region = match update.has_region {
+            0 => self.shape.subresource(self.index).map(Extent::whole_region),
+            _ => self.shape.clip(self.index, &update.region),
         };
-        let Update { row_pitch, depth_pitch, .. } = *update;
-        // Pitches mean nothing where there is one row or slice, so applications leave them zero or worse.
-        let pitches_hold_rows = (footprint.rows <= 1 || row_pitch > 0) && (footprint.slices <= 1 || depth_pitch > 0);
-        require(pitches_hold_rows, "the pitches are given")?;
-        match footprint.span(row_pitch, depth_pitch) {
-            0 => return Ok(()),
-            needed if needed > data.len() as u64 => return Err(Fault::ShortData { given: data.len(), needed }),
-            _ => admit(footprint.size())?,
+        let region = region.ok_or(Fault::Unmet("the box is within the resource"))?;
+        let extent = Extent::of(&region);
+        let footprint = self.shape.footprint(extent).ok_or(Fault::Unmet("the format is known"))?;
+        if footprint.size() == 0 {
+            return Ok(());
         }
-        let (resource, region) = (self.resource.as_raw(), region.as_ref().map_or(ptr::null(), ptr::from_ref));
-        // SAFETY: the region is within the subresource, and the data covers it at these pitches.
-        unsafe { self.context.update_subresource(resource, self.index, region, data.as_ptr(), row_pitch, depth_pitch) };
-        Ok(())
+
+        // Any pitch will do. With one of zero, all rows or slices get the same data.
+        let Update { row_pitch, depth_pitch, .. } = *update;
+        let is_covered = |footprint: Footprint| footprint.span(row_pitch, depth_pitch) <= data.len() as u64;
+        let is_whole = is_covered(footprint);
+        // For a box of less than the full height, guests send no chroma.
+        let is_luma =
+            !is_whole && self.shape.is_planar() && is_covered(Footprint { rows: extent.height.into(), ..footprint });
+        if !is_whole && !is_luma {
+            return Err(Fault::ShortData { given: data.len(), needed: footprint.span(row_pitch, depth_pitch) });
+        }
+        admit(footprint.size())?;
+
+        let to = Place { resource: self.resource, index: self.index, corner: [region.left, region.top, region.front] };
+        let (resource, rows) = (self.resource.as_raw(), Rows { data, row_pitch, depth_pitch });
+        // SAFETY: the region is within the subresource, and the data covers it, or its luma, at these pitches.
+        unsafe {
+            if is_luma {
+                detours::update_luma(self.context, scratch, to, extent, rows)
+            } else if detours::is_needed_for_update(&self.shape) {
+                detours::update(self.context, scratch, to, extent, rows)
+            } else {
+                self.context.update_subresource(resource, self.index, &region, data.as_ptr(), row_pitch, depth_pitch);
+                Ok(())
+            }
+        }
     }
 
     /// Maps the subresource and shows `visit` its first `size` bytes, in runs, each with the offset that it has when

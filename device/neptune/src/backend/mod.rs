@@ -3,6 +3,7 @@
 //! Every guest device is a DXVK device on the one `VkDevice`, so a shared texture is one `VkImage` that all can see.
 
 pub(crate) mod com;
+pub(crate) mod detours;
 mod device;
 pub(crate) mod holds;
 mod image;

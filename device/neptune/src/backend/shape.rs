@@ -26,6 +26,21 @@ pub(crate) struct Extent {
     pub(crate) depth: u32,
 }
 
+impl Extent {
+    /// An inverted region is empty.
+    pub(crate) fn of(region: &Region) -> Self {
+        Self {
+            width: region.right.saturating_sub(region.left),
+            height: region.bottom.saturating_sub(region.top),
+            depth: region.back.saturating_sub(region.front),
+        }
+    }
+
+    pub(crate) fn whole_region(self) -> Region {
+        Region { right: self.width, bottom: self.height, back: self.depth, ..Region::default() }
+    }
+}
+
 /// An extent in memory.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Footprint {
@@ -146,23 +161,32 @@ impl Shape {
         self.usage != Usage::STAGING && (!self.bind_flags.is_empty() || self.cpu_access.is_empty())
     }
 
-    /// The part of a region that is within a subresource. It may only reach past the edge to the end of a block.
-    pub(crate) fn clip(&self, subresource: u32, region: &Region) -> Option<(Region, Extent)> {
-        let (whole, packing) = (self.subresource(subresource)?, self.packing()?);
-        let end = |end: u32, side: u32, block: u32| (end <= side.next_multiple_of(block)).then_some(end.min(side));
-        let right = end(region.right, whole.width, packing.block_width)?;
-        let (bottom, back) =
-            (end(region.bottom, whole.height, packing.block_height)?, end(region.back, whole.depth, 1)?);
-        // An inverted region is empty.
-        let [width, height, depth] = [(region.left, right), (region.top, bottom), (region.front, back)]
-            .map(|(start, end)| end.saturating_sub(start));
-        let clipped = (Region { right, bottom, back, ..*region }, Extent { width, height, depth });
-        self.can_be_cut_at(&[region.left, region.top, right, bottom]).then_some(clipped)
+    /// Whether DXVK keeps it as an image of depths.
+    pub(crate) fn is_depth(&self) -> bool {
+        self.format.is_depth() || self.bind_flags.contains(BindFlags::DEPTH_STENCIL)
+    }
+
+    pub(crate) fn is_planar(&self) -> bool {
+        self.format.packing().is_some_and(|packing| packing.has_chroma_plane)
+    }
+
+    /// The part of an update's region that is within a subresource, or `None` if the update is to be skipped.
+    pub(crate) fn clip(&self, subresource: u32, region: &Region) -> Option<Region> {
+        let Extent { width, height, depth } = self.subresource(subresource)?;
+        let (right, bottom, back) = (region.right.min(width), region.bottom.min(height), region.back.min(depth));
+        let is_allowed = if self.is_buffer() {
+            right == region.right
+        } else {
+            // Cutting rows off would move the place where the data's chroma starts.
+            self.can_be_cut_at(&[region.left, region.top, right, bottom])
+                && (bottom == region.bottom || !self.is_planar())
+        };
+        is_allowed.then_some(Region { right, bottom, back, ..*region })
     }
 
     /// A sample of chroma belongs to two rows and two columns.
     pub(crate) fn can_be_cut_at(&self, places: &[u32]) -> bool {
-        self.packing().is_some_and(|packing| !packing.has_chroma_plane) || places.iter().all(|at| at.is_multiple_of(2))
+        !self.is_planar() || places.iter().all(|at| at.is_multiple_of(2))
     }
 
     fn packing(&self) -> Option<Packing> {
@@ -212,6 +236,7 @@ impl Shape {
             && self.has_sound_usage()
             && (self.samples == 1 || self.cpu_access.is_empty() && self.usage != Usage::STAGING && !is_cube)
             && (!is_cube || self.dimension == ResourceDimension::TEXTURE2D && width == height && self.array_size >= 6)
+            && (!self.is_depth() || self.dimension != ResourceDimension::TEXTURE3D)
             && (!is_subsampled || self.dimension == ResourceDimension::TEXTURE2D && width.is_multiple_of(2))
             && (!packing.has_chroma_plane || height.is_multiple_of(2) && self.mip_levels == 1)
     }

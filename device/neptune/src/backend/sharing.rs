@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 
 use ash::vk;
 use despina_wire::neptune::interfaces::{Resource, Texture2D};
-use despina_wire::neptune::types::{FeatureLevel, MiscFlags, Texture2dDesc, Usage};
+use despina_wire::neptune::types::{MiscFlags, Texture2dDesc, Usage};
 use despina_wire::neptune::{HResult, Interface};
 use parking_lot::Mutex;
 use zerocopy::IntoBytes;
@@ -53,6 +53,7 @@ impl Device {
             surface.get().get_vulkan_image_info(ptr::null_mut(), ptr::null_mut(), &mut info).check()?;
             (model, info)
         };
+        // DXVK would throw when it wraps any other, and catch nothing.
         if info.tiling != vk::ImageTiling::OPTIMAL {
             return Err(HResult::UNSUPPORTED.into());
         }
@@ -65,10 +66,6 @@ impl Device {
     }
 
     pub(crate) fn open_shared(&self, image: &Arc<SharedImage>) -> Result<Com<Texture2D>, HResult> {
-        // DXVK would throw, and catch nothing. It does so too for an image that is not optimally tiled.
-        if self.feature_level() < FeatureLevel::LEVEL_10_0 {
-            return Err(HResult::UNSUPPORTED);
-        }
         let loan = Arc::new(Loan { image: image.clone(), returns: self.loans.returns.clone() });
         let key = {
             let (last_key, live) = &mut *self.loans.live.lock();

@@ -10,14 +10,14 @@ use despina_wire::neptune::interfaces::{DeviceContext, Unknown};
 use despina_wire::neptune::types::DeviceContextType;
 use despina_wire::neptune::{Guid, HResult, Id, Interface, InterfaceType, ObjectId, Reference, Text};
 
-use super::checks::KEEP;
+use super::checks::{KEEP, MAX_PRIVATE_DATA_SIZE};
 use crate::backend::com::{Com, Raw, Ref};
 use crate::fault::Fault;
 use crate::session::{Naming, Object, Recording, Role, Session, Target};
 
 /// No call binds more objects at once.
 const MAX_OBJECTS_IN_CALL: usize = 256;
-const MAX_OUTPUT_BYTES: usize = 1 << 20;
+const MAX_OUTPUT_BYTES: usize = MAX_PRIVATE_DATA_SIZE as usize;
 
 /// A parameter that gives the length of an array.
 pub(super) trait Count: Copy {

@@ -5,8 +5,7 @@
 use despina_wire::neptune::Bool;
 use despina_wire::neptune::interfaces::{Buffer, Resource};
 use despina_wire::neptune::types::{
-    BindFlags, Blend, BlendDesc, BlendDesc1, Format, MiscFlags, PrimitiveTopology, Region, ResourceDimension,
-    SrvDimension, ViewDesc, Viewport,
+    BindFlags, Blend, BlendDesc, BlendDesc1, Format, MiscFlags, PrimitiveTopology, SrvDimension, ViewDesc, Viewport,
 };
 
 use crate::backend::com::Ref;
@@ -20,6 +19,17 @@ pub(super) const TILED_RESOURCES: bool = false;
 
 /// DXVK takes coordinates as signed.
 pub(super) const MAX_COORDINATE: u32 = i32::MAX.cast_unsigned();
+/// Already past the end of any buffer. DXVK's count of bytes would wrap around not far beyond it.
+pub(super) const MAX_FIRST_CONSTANT: u32 = MAX_COORDINATE / 16;
+
+pub(super) const VERTEX_SLOTS: u32 = 32;
+/// Direct3D allows 2,048. DXVK and some GPUs have 12 bits for it.
+pub(super) const MAX_VERTEX_STRIDE: u32 = 4095;
+pub(super) const CLASS_INSTANCES: u32 = 253;
+pub(super) const MAX_LOD_BIAS: f32 = 16.0;
+/// Direct3D allows 32,767, and DXVK any number. This still fits a rasterizer's fixed point.
+const MAX_VIEWPORT_EDGE: f32 = 1_048_576.0;
+pub(super) const MAX_PRIVATE_DATA_SIZE: u32 = 16 << 20;
 
 #[inline]
 pub(super) fn fits(start: u32, count: u32, slots: u32) -> bool {
@@ -37,16 +47,17 @@ pub(super) fn does_not_wrap(start: u32, count: u32) -> bool {
     u64::from(start) + u64::from(count) <= 1 << u32::BITS
 }
 
+/// DXVK takes any other format for one of 32 bits.
 #[inline]
-pub(super) fn can_hold_indices(format: Format, offset: u32) -> bool {
-    format == Format::R16_UINT && offset.is_multiple_of(2) || format == Format::R32_UINT && offset.is_multiple_of(4)
+pub(super) fn index_size(format: Format) -> u32 {
+    if format == Format::R16_UINT { 2 } else { 4 }
 }
 
 /// DXVK checks the depths, and that the size is not negative.
 #[inline]
 pub(super) fn viewport_is_sound(viewport: &Viewport) -> bool {
     let Viewport { top_left_x: x, top_left_y: y, width, height, .. } = *viewport;
-    [x, y, x + width, y + height].iter().all(|edge| (-32768.0..=32767.0).contains(edge))
+    [x, y, x + width, y + height].iter().all(|edge| edge.abs() <= MAX_VIEWPORT_EDGE)
 }
 
 #[inline]
@@ -71,7 +82,7 @@ macro_rules! blending_is_sound {
 }
 blending_is_sound!(blending_is_sound(BlendDesc), blending1_is_sound(BlendDesc1));
 
-/// Only two-dimensional textures can be shared, and their handler has taken the flags off by now.
+/// The flags of sharing have been taken off by now.
 pub(super) fn resource_is_sound(shape: &Shape) -> bool {
     if shape.is_buffer() {
         return (1..=MAX_COORDINATE).contains(&shape.extent.width) && shape.has_sound_usage();
@@ -85,76 +96,6 @@ pub(super) fn holds(buffer: Ref<'_, Buffer>, offset: u32, size: u32) -> bool {
 
 pub(super) fn holds_arguments(buffer: Ref<'_, Buffer>, offset: u32, size: u32) -> bool {
     holds(buffer, offset, size) && Shape::of(*buffer).misc_flags.contains(MiscFlags::DRAWINDIRECT_ARGS)
-}
-
-/// The formats of depth with stencil, in their two families.
-fn stencil_family(format: Format) -> Option<Format> {
-    let families = [
-        Format::R32G8X24_TYPELESS..=Format::X32_TYPELESS_G8X24_UINT,
-        Format::R24G8_TYPELESS..=Format::X24_TYPELESS_G8_UINT,
-    ];
-    families.iter().find(|family| family.contains(&format)).map(|family| *family.start())
-}
-
-fn is_depth_format(format: Format) -> bool {
-    stencil_family(format).is_some() || format == Format::D32_FLOAT || format == Format::D16_UNORM
-}
-
-fn is_depth(shape: &Shape) -> bool {
-    is_depth_format(shape.format) || shape.bind_flags.contains(BindFlags::DEPTH_STENCIL)
-}
-
-/// DXVK only compares the sizes of texels. Direct3D never mixes stencil, planes or pairs of texels with anything else.
-fn are_alike(to: &Shape, from: &Shape) -> bool {
-    let is_subsampled = |shape: &Shape| shape.format.packing().is_some_and(|packing| packing.block_width == 2);
-    let is_plain = |shape| !is_subsampled(shape) && !is_depth(shape);
-    stencil_family(to.format) == stencil_family(from.format)
-        && (is_plain(to) && is_plain(from)
-            || to.format.packing() == from.format.packing() && to.dimension == from.dimension)
-}
-
-pub(super) fn may_copy_whole(to: Ref<'_, Resource>, from: Ref<'_, Resource>) -> bool {
-    are_alike(&Shape::of(to), &Shape::of(from))
-}
-
-pub(super) fn may_copy(
-    to: Ref<'_, Resource>,
-    to_index: u32,
-    corner: [u32; 3],
-    from: Ref<'_, Resource>,
-    from_index: u32,
-    region: Option<&Region>,
-) -> bool {
-    let (to, from) = (Shape::of(to), Shape::of(from));
-    let Region { left, top, front, right, bottom, back } = region.copied().unwrap_or_default();
-    let places = [corner[0], corner[1], left, top, right, bottom];
-    all_at_most(&places, MAX_COORDINATE)
-        && all_at_most(&[corner[2], front, back], MAX_COORDINATE)
-        && to.subresource(to_index).and(from.subresource(from_index)).is_some()
-        && are_alike(&to, &from)
-        && to.can_be_cut_at(&places)
-}
-
-pub(super) fn can_resolve(
-    to: Ref<'_, Resource>,
-    to_index: u32,
-    from: Ref<'_, Resource>,
-    from_index: u32,
-    format: Format,
-) -> bool {
-    let (to, from) = (Shape::of(to), Shape::of(from));
-    let suits = |shape: &Shape| {
-        shape.dimension == ResourceDimension::TEXTURE2D
-            && shape.is_on_the_gpu()
-            && (format == Format::UNKNOWN || shape.format.packing() == format.packing())
-    };
-    suits(&to)
-        && suits(&from)
-        && to.format.packing() == from.format.packing()
-        && are_alike(&to, &from)
-        && is_depth(&to) == is_depth(&from)
-        && (format == Format::UNKNOWN || is_depth_format(format) == is_depth(&to))
-        && to.subresource(to_index).is_some_and(|extent| from.subresource(from_index) == Some(extent))
 }
 
 /// Whether a view starts within its resource. DXVK cuts one that runs past a texture's end, and checks that its format
@@ -189,8 +130,10 @@ fn texture_view_fits(shape: &Shape, desc: &impl ViewDesc) -> bool {
     let is_cube = [SrvDimension::TEXTURECUBE.0, SrvDimension::TEXTURECUBEARRAY.0].contains(&desc.dimension());
     let level = desc.get("most_detailed_mip").or(desc.get("mip_slice"));
     let slice = desc.get("first_array_slice").or(desc.get("first_2d_array_face")).unwrap_or(0);
+    // DXVK makes the same view of several samples whichever dimension is named. Only a storage image cannot have them.
+    let suits_samples = shape.samples == 1 || !shape.bind_flags.contains(BindFlags::UNORDERED_ACCESS);
     !desc.range().0.is_empty()
-        && level.is_none_or(|level| level < shape.mip_levels && shape.samples == 1)
+        && level.is_none_or(|level| level < shape.mip_levels && suits_samples)
         && fits(slice, if is_cube { 6 } else { 1 }, shape.array_size)
         && (!is_cube || shape.misc_flags.contains(MiscFlags::TEXTURECUBE))
         && desc.get("first_w_slice").is_none_or(|slice| slice < shape.mip_extent(level.unwrap_or(0)).depth)

@@ -4,7 +4,7 @@
 
 use despina_wire::neptune::calls::{d3d11, device, dxgi, dxgi_adapter};
 use despina_wire::neptune::interfaces::{Device, DxgiAdapter};
-use despina_wire::neptune::types::Feature;
+use despina_wire::neptune::types::{Feature, FeatureLevel};
 use despina_wire::neptune::{Guid, HResult, ObjectId, Present};
 
 use super::Handle;
@@ -58,6 +58,13 @@ impl<'a> Handle<'a> for d3d11::D3D11CreateDevice<'a> {
         let result =
             if self.immediate_context.is_null() { only_validated(HResult::OK, self.device) } else { HResult::OK };
         Ok(d3d11::D3D11CreateDeviceReply { result, feature_level: Present(device.feature_level()) })
+    }
+}
+
+impl Handle<'_> for device::GetFeatureLevel {
+    fn handle(&self, session: &mut Session, target: ObjectId) -> Result<FeatureLevel, Fault> {
+        session.objects.target::<Device>(target)?;
+        Ok(session.objects.device_of(target)?.feature_level())
     }
 }
 

@@ -12,6 +12,7 @@ use despina_wire::neptune::types::{Format, Rect, ShaderResourceViewDesc, ViewDes
 use despina_wire::neptune::{Blob, Call, Done, HResult, ObjectId};
 
 use super::arguments::{counted, present};
+use super::checks::MAX_PRIVATE_DATA_SIZE;
 use super::{Forward, Handle};
 use crate::backend::com::{Com, Ref};
 use crate::backend::shape::{Extent, Shape};
@@ -19,16 +20,16 @@ use crate::backend::{keepsake, private_data};
 use crate::fault::{Fault, require};
 use crate::session::Session;
 
-const MAX_PRIVATE_DATA_SIZE: u32 = 1 << 16;
 const PRIVATE_DATA_OVERHEAD: u64 = 1 << 10;
 
 macro_rules! set_private_data {
     ($($module:ident($key:ident)),*) => {$(
         impl<'a> Handle<'a> for $module::SetPrivateData<'a> {
             fn handle(&self, session: &mut Session, target: ObjectId) -> Result<HResult, Fault> {
-                require(self.data_size <= MAX_PRIVATE_DATA_SIZE, "private data is at most 64 KiB")?;
+                // Null data removes the entry, whatever size goes with it.
                 let data = counted(&self.data, self.data_size, true, "data")?;
-                let charge = keepsake(session.reserve(PRIVATE_DATA_OVERHEAD + u64::from(self.data_size))?);
+                require(data.len() <= MAX_PRIVATE_DATA_SIZE as usize, "private data is at most 16 MiB")?;
+                let charge = keepsake(session.reserve(PRIVATE_DATA_OVERHEAD + data.len() as u64)?);
                 // DXVK reads a debug name up to its terminator, which applications leave out.
                 let terminated = [data, &[0]].concat();
                 let call = $module::SetPrivateData { data: Blob(&terminated[..data.len()]), ..*self };

@@ -1,16 +1,21 @@
 //! From a command to a Direct3D call, and back to a reply.
 //!
 //! Most calls are checked and passed on by code that is generated from their description. Those that it marks as
-//! `custom` have a [`Handle`] in one of the modules here.
+//! `custom` or `adjusted` have a [`Handle`] in one of the modules here.
 
 mod arguments;
+mod bindings;
 mod cached;
 mod checks;
+mod copies;
 mod devices;
+mod draws;
+mod getters;
 mod guards;
 mod markers;
 mod resources;
 mod shaders;
+mod states;
 mod stream_output;
 mod submission;
 
@@ -50,6 +55,7 @@ mod generated {
 
     use super::arguments::*;
     use super::checks::*;
+    use super::copies::{can_resolve, may_copy, may_copy_whole};
     use super::*;
     use crate::backend::private_data::is_guests_key;
     use crate::fault::require;
@@ -110,11 +116,13 @@ fn run<'a, C: Call<'a>>(
     make: impl FnOnce(&C, &mut Session, ObjectId) -> Result<C::Reply, Fault>,
 ) -> Result<(), Stop> {
     let call = decode(session, body)?;
+    session.objects.set_last_attempt(path.is_last_attempt);
     let outcome = if const { cached::is_cached(C::TYPE) } {
         cached::create(&call, session, target, make)
     } else {
         make(&call, session, target)
     };
+    session.objects.set_last_attempt(false);
     match outcome {
         Ok(_) if !flags.contains(CommandFlags::REPLY) && !is_tracing() => Ok(()),
         outcome => report::<C>(session, path, (target, flags), body, outcome),

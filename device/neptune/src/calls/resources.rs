@@ -38,11 +38,14 @@ fn create<'a>(
     Ok(result)
 }
 
+/// Only 2D textures can be exported. Any other resource that is to be shared is made as an ordinary one.
 macro_rules! never_shared {
     ($($call:ty => $id:ident,)*) => {$(
         impl Handle<'_> for $call {
             fn handle(&self, session: &mut Session, target: ObjectId) -> Result<HResult, Fault> {
-                create(self, session, target, Shape::from(&present(self.desc, "desc")?), self.$id.erase())
+                let mut desc = present(self.desc, "desc")?;
+                desc.misc_flags -= Shape::SHARING_FLAGS;
+                create(&Self { desc: Some(desc), ..*self }, session, target, Shape::from(&desc), self.$id.erase())
             }
         }
     )*};

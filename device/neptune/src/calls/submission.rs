@@ -225,6 +225,7 @@ impl Handle<'_> for device_context::ExecuteCommandList {
             context.tape.lock().include(&list.tape.lock());
         }
         self.forward(session, target)?;
+        session.objects.device_of(target)?.note_list();
         if let Some(list) = list {
             let ended = list.ended_queries.lock().clone();
             note_ended(session, target, ended);

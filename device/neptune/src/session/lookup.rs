@@ -7,6 +7,7 @@ use std::ffi::c_void;
 use std::ops::Deref;
 use std::ptr::NonNull;
 
+use despina_renderer::guest_warn;
 use despina_wire::neptune::interfaces::Resource;
 use despina_wire::neptune::types::{CpuAccess, Usage};
 use despina_wire::neptune::{Id, Interface, InterfaceType, ObjectId};
@@ -45,7 +46,11 @@ impl Found {
 }
 
 /// An id's low bits are its place. Ids count up, so those in use seldom collide.
-pub(super) struct Cache(Box<[Cell<Found>]>);
+pub(super) struct Cache {
+    places: Box<[Cell<Found>]>,
+    /// The current command has waited long enough, so an id that is missing now is dead.
+    is_last_attempt: bool,
+}
 
 impl Cache {
     fn size_for(objects: usize) -> usize {
@@ -53,11 +58,12 @@ impl Cache {
     }
 
     pub(super) fn for_objects(count: usize) -> Self {
-        Self((0..).map(Found::vacant).map(Cell::new).take(Self::size_for(count)).collect())
+        let places = (0..).map(Found::vacant).map(Cell::new).take(Self::size_for(count)).collect();
+        Self { places, is_last_attempt: false }
     }
 
     pub(super) fn make_room_for(&mut self, count: usize) {
-        if self.0.len() < Self::size_for(count) {
+        if self.places.len() < Self::size_for(count) {
             *self = Self::for_objects(count);
         }
     }
@@ -67,14 +73,14 @@ impl Cache {
     }
 
     pub(super) fn forget_all(&self) {
-        self.0.iter().zip(0..).for_each(|(entry, place)| entry.set(Found::vacant(place)));
+        self.places.iter().zip(0..).for_each(|(entry, place)| entry.set(Found::vacant(place)));
     }
 
     #[inline]
     #[expect(clippy::cast_possible_truncation, reason = "only the low bits matter")]
     fn place(&self, id: ObjectId) -> &Cell<Found> {
         // SAFETY: the length is a power of two, so the index is below it.
-        unsafe { self.0.get_unchecked(id.0 as usize & (self.0.len() - 1)) }
+        unsafe { self.places.get_unchecked(id.0 as usize & (self.places.len() - 1)) }
     }
 }
 
@@ -85,6 +91,25 @@ impl Objects {
         let found = self.find(id, I::INTERFACE)?.get();
         // SAFETY: the pointer is that of `I` or of a descendant, and the table keeps it alive while it is borrowed.
         Ok(Target { object: unsafe { Ref::new(found.pointer) }, device: found.device, objects: self })
+    }
+
+    #[inline]
+    pub(crate) fn set_last_attempt(&mut self, is_last_attempt: bool) {
+        self.cache.is_last_attempt = is_last_attempt;
+    }
+
+    /// Succeeds if an object that was not found is to be taken for null. That is what a program holds on Windows
+    /// after a creation has failed, and the rest of its call must still take effect.
+    #[cold]
+    fn take_for_null(&self, fault: Fault) -> Result<(), Fault> {
+        match fault {
+            Fault::UnknownObject(id) if self.may_yet_appear(id) && !self.cache.is_last_attempt => Err(fault),
+            Fault::UnknownObject(_) | Fault::ForeignObject(_) => {
+                guest_warn!("null takes the place of an argument: {fault}");
+                Ok(())
+            }
+            _ => Err(fault),
+        }
     }
 
     /// The buffer of that id, if it has been used as one of late.
@@ -142,12 +167,19 @@ impl<'a, I> Target<'a, I> {
         }
     }
 
+    /// An object that is dead, or another device's, is null too.
     #[inline(always)]
     pub(crate) fn optional_sibling<Other: InterfaceType>(
         &self,
         id: Id<Other>,
     ) -> Result<Option<Ref<'a, Other>>, Fault> {
-        if id.is_null() { Ok(None) } else { self.sibling(id).map(Some) }
+        if id.is_null() {
+            return Ok(None);
+        }
+        match self.sibling(id) {
+            Ok(sibling) => Ok(Some(sibling)),
+            Err(fault) => self.objects.take_for_null(fault).map(|()| None),
+        }
     }
 
     pub(crate) fn device(&self) -> Option<&'a Device> {

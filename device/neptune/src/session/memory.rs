@@ -3,10 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use despina_wire::neptune::interfaces::Texture2D;
+use despina_wire::neptune::types::Texture2dDesc;
 use despina_wire::neptune::{Command, ObjectId};
 
 use super::Session;
 use crate::backend::Device;
+use crate::backend::com::Com;
+use crate::backend::detours::Scratch;
+use crate::backend::shape::Shape;
 use crate::budget::{Charge, Pool};
 use crate::fault::Fault;
 
@@ -28,7 +33,34 @@ pub(super) fn or_after_reclaiming(
     })
 }
 
+/// What one command on `context` may take from the budget, in order to reach `resource` by a detour.
+struct Allowance<'a> {
+    session: &'a Session,
+    context: ObjectId,
+    resource: ObjectId,
+}
+
+impl Scratch for Allowance<'_> {
+    fn texture(&self, desc: &Texture2dDesc) -> Result<Com<Texture2D>, Fault> {
+        let device = self.session.objects.device_of(self.resource)?;
+        device.return_memory();
+        let charge = self.session.reserve_on_gpu(Shape::from(desc).memory_size())?;
+        let texture = device.create_scratch(desc, charge)?;
+        // A recording holds the resources that exist when it counts a call.
+        self.count_calls(1)?;
+        Ok(texture)
+    }
+
+    fn count_calls(&self, calls: u32) -> Result<(), Fault> {
+        self.session.count_recorded(self.context, RECORD_OF_A_COPY * u64::from(calls))
+    }
+}
+
 impl Session {
+    pub(crate) fn scratch(&self, context: ObjectId, resource: ObjectId) -> impl Scratch {
+        Allowance { session: self, context, resource }
+    }
+
     pub(crate) fn reserve(&self, bytes: u64) -> Result<Charge, Fault> {
         self.reserve_from(Pool::Heap, bytes)
     }

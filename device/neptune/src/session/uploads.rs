@@ -51,17 +51,15 @@ impl Session {
         update: &Update,
         data: &[u8],
     ) -> Result<(), Fault> {
-        if context != ObjectId::NULL {
-            let admit = |bytes| self.count_recorded_copy(context, bytes);
-            return self.subresource(context, resource, update.subresource)?.update(update, data, admit);
-        }
-        let resource = self.objects.target::<Resource>(resource)?;
-        let device = resource.device().ok_or(Fault::Unmet("the resource is a device's"))?;
-        Subresource::new(****device.immediate_context(), *resource, update.subresource)?.update(
-            update,
-            data,
-            |_| Ok(()),
-        )
+        let subresource = if context == ObjectId::NULL {
+            let resource = self.objects.target::<Resource>(resource)?;
+            let device = resource.device().ok_or(Fault::Unmet("the resource is a device's"))?;
+            Subresource::new(****device.immediate_context(), *resource, update.subresource)?
+        } else {
+            self.subresource(context, resource, update.subresource)?
+        };
+        let admit = |bytes| self.count_recorded_copy(context, bytes);
+        subresource.update(update, data, admit, &self.scratch(context, resource))
     }
 
     pub(super) fn map(&mut self, map: &Map) -> Result<MapReply, Fault> {
@@ -76,6 +74,9 @@ impl Session {
         let is_discarded = map.access.contains(MapAccess::DISCARD) && !map.access.contains(MapAccess::READ);
         let to_fill = if is_discarded { 0 } else { slot.size() };
         self.count_recorded_map(map.context, &subresource, map.access)?;
+        if !map.access.intersects(MapAccess::DISCARD | MapAccess::NO_OVERWRITE) {
+            self.objects.device_of(map.resource)?.submit_lists();
+        }
         subresource.with_bytes(map.access, map.api_flags, to_fill, |offset, bytes| slot.write(offset, bytes))?;
         self.maps.0.insert((map.resource, map.subresource), (map.access, slot.size()));
 

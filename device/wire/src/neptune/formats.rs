@@ -53,7 +53,7 @@ impl Format {
             Self::R9G9B9E5_SHAREDEXP | Self::AYUV => texels(4),
             Self::B5G6R5_UNORM | Self::B5G5R5A1_UNORM | Self::B4G4R4A4_UNORM => texels(2),
             Self::R8G8_B8G8_UNORM | Self::G8R8_G8B8_UNORM | Self::YUY2 => Packing::blocks(4, 2, 1),
-            Self::NV12 => Packing { has_chroma_plane: true, ..Packing::blocks(2, 2, 1) },
+            Self::NV12 | Self::YUV420_OPAQUE => Packing { has_chroma_plane: true, ..Packing::blocks(2, 2, 1) },
             _ => return None,
         })
     }
@@ -85,6 +85,20 @@ impl Format {
                 | Self::BC6H_TYPELESS
                 | Self::BC7_TYPELESS
         )
+    }
+
+    /// For the formats of depth with stencil, the typeless format of their family.
+    pub fn stencil_family(self) -> Option<Self> {
+        let families = [
+            Self::R32G8X24_TYPELESS..=Self::X32_TYPELESS_G8X24_UINT,
+            Self::R24G8_TYPELESS..=Self::X24_TYPELESS_G8_UINT,
+        ];
+        families.iter().find(|family| family.contains(&self)).map(|family| *family.start())
+    }
+
+    /// Whether it can only hold depths, with or without stencil.
+    pub fn is_depth(self) -> bool {
+        self.stencil_family().is_some() || self == Self::D32_FLOAT || self == Self::D16_UNORM
     }
 
     /// virtio-gpu's name for the same bytes, for the formats that can be shown and copied.
