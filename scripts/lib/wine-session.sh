@@ -73,6 +73,13 @@ start_x_server() {
     SESSION_X=$!
 }
 
+# The renderer's DXVK has its own settings, so these are only for running directly.
+configure_dxvk() {
+    export DXVK_LOG_LEVEL=${DXVK_LOG_LEVEL:-error} DXVK_LOG_PATH=${DXVK_LOG_PATH:-none} DXVK_STATE_CACHE=0
+    # Xvfb cannot take frames from a GPU's memory.
+    export MESA_VK_WSI_DEBUG=sw
+}
+
 # start_session direct|despina: afterwards, "$WINE" PROGRAM runs a program. The caller must call end_session.
 start_session() {
     SESSION=$(mktemp -d /tmp/despina-wine.XXXXXX)
@@ -81,9 +88,6 @@ start_session() {
     use_wine_prefix "$SESSION/prefix"
     install -m 400 <(printf %s "${SESSION#/tmp/}") "$WINEPREFIX/wineserver"
     install_direct3d "$1"
-    export DXVK_LOG_LEVEL=${DXVK_LOG_LEVEL:-error} DXVK_LOG_PATH=${DXVK_LOG_PATH:-none} DXVK_STATE_CACHE=0
-    # Xvfb cannot take frames from a GPU's memory.
-    export MESA_VK_WSI_DEBUG=sw
 
     "${DETACHED[@]}" INT "$WINE_SERVER" --foreground --persistent >"$SESSION/server.log" 2>&1 &
     SESSION_SERVER=$!

@@ -68,6 +68,7 @@ def main() -> None:
     dpg.set_viewport_clear_color((30, 50, 80, 255))
     dpg.setup_dearpygui()
     dpg.show_viewport()
+    ctypes.windll.kernel32.GetModuleHandleW.restype = ctypes.c_void_p
     require(ctypes.windll.kernel32.GetModuleHandleW("d3d11.dll"), "Direct3D 11 is not loaded")
     print("Dear ImGui draws with Direct3D 11")
 

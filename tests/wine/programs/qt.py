@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from common import HEIGHT, WIDTH, pattern, require
-from PySide6.QtCore import QBuffer, QByteArray, Qt, QUrl
+from PySide6.QtCore import QBuffer, QByteArray, QHashSeed, Qt, QUrl
 from PySide6.QtGui import QGuiApplication, QImage
 from PySide6.QtQuick import QQuickView, QSGRendererInterface
 
@@ -19,6 +19,8 @@ def pattern_url() -> str:
 
 
 def main() -> None:
+    # The order of a hash table decides where glyphs lie in their texture, and so how they round.
+    QHashSeed.setDeterministicGlobalSeed()
     application = QGuiApplication(sys.argv)
     view = QQuickView()
     view.setInitialProperties({"pattern": pattern_url(), "width": WIDTH, "height": HEIGHT})
