@@ -12,6 +12,7 @@ mod fuzz_shaders;
 mod gpu_faults;
 mod limits;
 mod maps;
+mod mended_shaders;
 mod objects;
 mod ordinary_calls;
 mod rings;

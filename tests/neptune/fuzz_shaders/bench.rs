@@ -25,6 +25,48 @@ where
     device.ring.ask(device.id, &call).unwrap()
 }
 
+/// With entries, a geometry shader has stream output.
+pub(crate) fn create(
+    device: &mut Device,
+    stage: Stage,
+    code: &[u8],
+    entries: &[SoDeclarationEntry<'_>],
+) -> Result<ObjectId, HResult> {
+    let id = device.process().new_id::<Unknown>().erase();
+    let (shader_bytecode, bytecode_length, class_linkage) = (Blob(code), code.len() as u64, Id::NULL);
+    macro_rules! create {
+            ($call:ident, $field:ident $(, $more:ident: $value:expr)*) => {
+                ask(device, device::$call {
+                    shader_bytecode, bytecode_length, class_linkage, $field: Id::new(id), $($more: $value),*
+                })
+            };
+        }
+    let result = match stage {
+        Stage::Pixel => create!(CreatePixelShader, pixel_shader),
+        Stage::Vertex => create!(CreateVertexShader, vertex_shader),
+        Stage::Geometry if entries.is_empty() => create!(CreateGeometryShader, geometry_shader),
+        Stage::Geometry => create!(
+            CreateGeometryShaderWithStreamOutput, geometry_shader, so_declaration: entries.to_vec(),
+            num_entries: entries.len().try_into().unwrap(), buffer_strides: &[], num_strides: 0,
+            rasterized_stream: u32::MAX
+        ),
+        Stage::Hull => create!(CreateHullShader, hull_shader),
+        Stage::Domain => create!(CreateDomainShader, domain_shader),
+        Stage::Compute => create!(CreateComputeShader, compute_shader),
+    };
+    result.check().map(|()| id)
+}
+
+/// They are in the order of [`Stage`].
+pub(crate) fn bind(device: &mut Device, [pixel, vertex, geometry, hull, domain, compute]: [ObjectId; 6]) {
+    device.run(&context::VSSetShader { vertex_shader: Id::new(vertex), ..Default::default() }).unwrap();
+    device.run(&context::HSSetShader { hull_shader: Id::new(hull), ..Default::default() }).unwrap();
+    device.run(&context::DSSetShader { domain_shader: Id::new(domain), ..Default::default() }).unwrap();
+    device.run(&context::GSSetShader { shader: Id::new(geometry), ..Default::default() }).unwrap();
+    device.run(&context::PSSetShader { pixel_shader: Id::new(pixel), ..Default::default() }).unwrap();
+    device.run(&context::CSSetShader { compute_shader: Id::new(compute), ..Default::default() }).unwrap();
+}
+
 impl Bench {
     pub(super) fn new(rig: &Rig) -> Self {
         let mut bench = Self { canvas: Canvas::new(rig), neighbours: [ObjectId::NULL; 6] };
@@ -34,7 +76,7 @@ impl Bench {
             (Stage::Domain, shaders::GRID_DOMAIN),
             (Stage::Pixel, shaders::COLOUR),
         ] {
-            bench.neighbours[stage as usize] = bench.create(stage, code, &[]).unwrap();
+            bench.neighbours[stage as usize] = create(&mut bench.canvas.device, stage, code, &[]).unwrap();
         }
         let device = &mut bench.canvas.device;
         let picture = device.texture(&texture_desc(4, 4, Format::R8G8B8A8_UNORM, BindFlags::SHADER_RESOURCE)).unwrap();
@@ -43,39 +85,6 @@ impl Bench {
         let buffer = device.buffer(BindFlags::STREAM_OUTPUT, Usage::DEFAULT, &[0; 1024]).unwrap();
         device.run(&context::SOSetTargets { num_buffers: 1, so_targets: &[buffer], offsets: &[0] }).unwrap();
         bench
-    }
-
-    /// With entries, a geometry shader has stream output.
-    pub(super) fn create(
-        &mut self,
-        stage: Stage,
-        code: &[u8],
-        entries: &[SoDeclarationEntry<'_>],
-    ) -> Result<ObjectId, HResult> {
-        let device = &mut self.canvas.device;
-        let id = device.process().new_id::<Unknown>().erase();
-        let (shader_bytecode, bytecode_length, class_linkage) = (Blob(code), code.len() as u64, Id::NULL);
-        macro_rules! create {
-            ($call:ident, $field:ident $(, $more:ident: $value:expr)*) => {
-                ask(device, device::$call {
-                    shader_bytecode, bytecode_length, class_linkage, $field: Id::new(id), $($more: $value),*
-                })
-            };
-        }
-        let result = match stage {
-            Stage::Pixel => create!(CreatePixelShader, pixel_shader),
-            Stage::Vertex => create!(CreateVertexShader, vertex_shader),
-            Stage::Geometry if entries.is_empty() => create!(CreateGeometryShader, geometry_shader),
-            Stage::Geometry => create!(
-                CreateGeometryShaderWithStreamOutput, geometry_shader, so_declaration: entries.to_vec(),
-                num_entries: entries.len().try_into().unwrap(), buffer_strides: &[], num_strides: 0,
-                rasterized_stream: u32::MAX
-            ),
-            Stage::Hull => create!(CreateHullShader, hull_shader),
-            Stage::Domain => create!(CreateDomainShader, domain_shader),
-            Stage::Compute => create!(CreateComputeShader, compute_shader),
-        };
-        result.check().map(|()| id)
     }
 
     /// Returns once the GPU has run it over `count` primitives or groups. With none, it is still compiled.
@@ -88,12 +97,7 @@ impl Bench {
         let topology = if tessellates { PrimitiveTopology::PATCHLIST_1 } else { PrimitiveTopology::TRIANGLELIST };
 
         let device = &mut self.canvas.device;
-        device.run(&context::VSSetShader { vertex_shader: Id::new(vertex), ..Default::default() }).unwrap();
-        device.run(&context::HSSetShader { hull_shader: Id::new(hull), ..Default::default() }).unwrap();
-        device.run(&context::DSSetShader { domain_shader: Id::new(domain), ..Default::default() }).unwrap();
-        device.run(&context::GSSetShader { shader: Id::new(geometry), ..Default::default() }).unwrap();
-        device.run(&context::PSSetShader { pixel_shader: Id::new(pixel), ..Default::default() }).unwrap();
-        device.run(&context::CSSetShader { compute_shader: Id::new(compute), ..Default::default() }).unwrap();
+        bind(device, [pixel, vertex, geometry, hull, domain, compute]);
         device.run(&context::IASetPrimitiveTopology { topology }).unwrap();
         if stage == Stage::Compute {
             device

@@ -1,8 +1,9 @@
 //! Mutated shaders on real DXVK. Each is refused, or is compiled and run.
 
-mod bench;
+pub(crate) mod bench;
+#[path = "../../../device/neptune/src/dxbc/hash.rs"]
 mod hash;
-mod mutant;
+pub(crate) mod mutant;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -59,7 +60,7 @@ fn try_mutants() {
         let streams = matches!(shader.stage(), Stage::Vertex | Stage::Domain | Stage::Geometry) && rng.u8(..4) == 0;
         let (stage, entry_count) = if streams { (Stage::Geometry, rng.u8(1..4)) } else { (shader.stage(), 0) };
         let entries: Vec<_> = (0..entry_count).map(|_| some_entry(rng)).collect();
-        match bench.create(stage, shader.container().as_bytes(), &entries) {
+        match bench::create(&mut bench.canvas.device, stage, shader.container().as_bytes(), &entries) {
             Ok(id) => {
                 accepted += 1;
                 bench.run(stage, id, shader.is_safe_to_run().into());
@@ -81,9 +82,9 @@ fn sound_shaders_run_in_their_own_stage_only() {
     for original in originals() {
         let (stage, bare) = (Mutant::of(&original).stage(), Mutant::of(&original).container());
         let other = if stage == Stage::Pixel { Stage::Vertex } else { Stage::Pixel };
-        assert_eq!(bench.create(other, original.as_bytes(), &[]), Err(HResult::INVALID_ARG));
-        bench.create(stage, original.as_bytes(), &[]).unwrap();
-        let shader = bench.create(stage, bare.as_bytes(), &[]).unwrap();
+        assert_eq!(bench::create(&mut bench.canvas.device, other, original.as_bytes(), &[]), Err(HResult::INVALID_ARG));
+        bench::create(&mut bench.canvas.device, stage, original.as_bytes(), &[]).unwrap();
+        let shader = bench::create(&mut bench.canvas.device, stage, bare.as_bytes(), &[]).unwrap();
         bench.run(stage, shader, 1);
     }
 }
@@ -92,7 +93,8 @@ fn sound_shaders_run_in_their_own_stage_only() {
 fn a_buffer_of_stream_output_takes_a_bounded_part_of_one_stream() {
     let mut bench = Bench::new(&Rig::default());
     let gap = SoDeclarationEntry { component_count: 254, ..Default::default() };
-    let mut create = |entries: &[_]| bench.create(Stage::Geometry, shaders::COVER, entries).map(drop);
+    let mut create =
+        |entries: &[_]| bench::create(&mut bench.canvas.device, Stage::Geometry, shaders::COVER, entries).map(drop);
     assert_eq!(create(&[gap, gap, position()]), Ok(()));
     assert_eq!(create(&[gap, gap, position(), position()]), Err(HResult::INVALID_ARG));
     assert_eq!(create(&[position(), SoDeclarationEntry { stream: 1, ..position() }]), Err(HResult::INVALID_ARG));

@@ -12,7 +12,7 @@ const DECLARE_SHARED_MEMORY: [u32; 2] = [159, 160];
 const CUSTOM_DATA: u32 = 53;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stage {
+pub(crate) enum Stage {
     Pixel,
     Vertex,
     Geometry,
@@ -22,7 +22,7 @@ pub(super) enum Stage {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Mutant {
+pub(crate) struct Mutant {
     /// The tag and the body of each.
     signatures: Vec<(u32, Vec<u32>)>,
     version: u32,
@@ -38,6 +38,11 @@ fn length(words: &[u32]) -> u32 {
 }
 
 impl Mutant {
+    /// The signatures are each a tag and a body.
+    pub(crate) fn new(stage: Stage, signatures: Vec<(u32, Vec<u32>)>, instructions: Vec<Vec<u32>>) -> Self {
+        Self { signatures, version: (stage as u32) << 16 | 0x50, instructions }
+    }
+
     pub(super) fn of(container: &[u32]) -> Self {
         let mut shader = Self::default();
         for &offset in &container[HEADER_WORDS..][..container[HEADER_WORDS - 1] as usize] {
@@ -61,7 +66,7 @@ impl Mutant {
         }
     }
 
-    pub(super) fn stage(&self) -> Stage {
+    pub(crate) fn stage(&self) -> Stage {
         use Stage::*;
         [Pixel, Vertex, Geometry, Hull, Domain, Compute][self.version as usize >> 16]
     }
@@ -102,7 +107,7 @@ impl Mutant {
     }
 
     /// As Triton makes one: the signatures and the code, and nothing else.
-    pub(super) fn container(&self) -> Vec<u32> {
+    pub(crate) fn container(&self) -> Vec<u32> {
         let code = self.instructions.concat();
         let code = (tag(b"SHEX"), [&[self.version, length(&code) + 2], &code[..]].concat());
         let chunks: Vec<_> = self.signatures.iter().chain([&code]).collect();

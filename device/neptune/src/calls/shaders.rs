@@ -14,7 +14,7 @@ use super::Handle;
 use super::arguments::{Returned, array_or_null, c_string, counted, object_or_null, only_validated};
 use super::checks::{all_at_most, fits};
 use super::stream_output::{NO_RASTERIZED_STREAM, StreamOutputEntry, all_strides};
-use crate::dxbc::{self, Capture, Stage};
+use crate::dxbc::{self, Capture, Outputs, Stage};
 use crate::fault::{Fault, require};
 use crate::session::{Naming, Session};
 
@@ -23,8 +23,10 @@ const MAX_STRIDE: u32 = 2048;
 /// In place of an offset: straight after the element before.
 const APPEND: u32 = u32::MAX;
 const STREAMS: u32 = 4;
-/// The size of DXVK's table of them.
-const MAX_STREAM_OUTPUT_ENTRIES: usize = 128;
+/// One for each component of each stream.
+const MAX_ENTRIES: usize = 512;
+/// DXVK gives each entry that is not a gap an output location. Vulkan has no more, and lavapipe crashes on more.
+const MAX_CAPTURES: usize = 32;
 
 /// `D3D11_INPUT_ELEMENT_DESC`.
 #[repr(C)]
@@ -62,6 +64,21 @@ fn capture<'a>(entry: &SoDeclarationEntry<'a>) -> Option<Capture<'a>> {
     })
 }
 
+/// Makes one of each run of entries that go on through a register and through a buffer.
+fn joined<'a>(entries: &[SoDeclarationEntry<'a>], outputs: &Outputs<'_>) -> Vec<SoDeclarationEntry<'a>> {
+    let mut joined: Vec<SoDeclarationEntry<'a>> = Vec::new();
+    for entry in entries {
+        let goes_on = |last: &SoDeclarationEntry<'_>| {
+            capture(last).zip(capture(entry)).is_some_and(|(last, next)| outputs.are_adjacent(&last, &next))
+        };
+        match joined.iter_mut().rfind(|last| last.output_slot == entry.output_slot) {
+            Some(last) if goes_on(last) => last.component_count += entry.component_count,
+            _ => joined.push(*entry),
+        }
+    }
+    joined
+}
+
 macro_rules! shader_creation {
     ($call:ident, $method:ident, $id:ident, $interface:ident, $stage:ident) => {
         impl<'a> Handle<'a> for device::$call<'a> {
@@ -69,7 +86,7 @@ macro_rules! shader_creation {
                 let device = session.objects.target::<Device>(target)?;
                 let linkage = object_or_null(device.optional_sibling(self.class_linkage)?);
                 let code = counted(&self.shader_bytecode, self.bytecode_length, false, "shader_bytecode")?;
-                dxbc::check_shader(code, Stage::$stage)?;
+                let code = dxbc::prepare_shader(code, Stage::$stage)?;
 
                 let mut shader = Returned::one();
                 // SAFETY: the code has the length given, and the method stores a shader of that interface.
@@ -96,7 +113,7 @@ impl<'a> Handle<'a> for device::CreateInputLayout<'a> {
         let elements = counted(&self.input_element_descs, self.num_elements, false, "input_element_descs")?;
         let code = counted(&self.shader_bytecode_with_input_signature, self.bytecode_length, false, "shader_bytecode")?;
         require(self.num_elements <= INPUT_SLOTS && elements.iter().all(element_is_sound), "the elements are sound")?;
-        dxbc::check_input_signature(code)?;
+        let code = dxbc::prepare_input_signature(code)?;
 
         let names: Vec<CString> = elements.iter().map(|element| c_string(element.semantic_name)).collect();
         let in_c = |(e, name): (&InputElementDesc<'_>, &CString)| {
@@ -111,7 +128,7 @@ impl<'a> Handle<'a> for device::CreateInputLayout<'a> {
                 elements,
                 self.num_elements,
                 code.as_ptr(),
-                self.bytecode_length,
+                code.len() as u64,
                 layout.storage(),
             );
             layout.adopt(session, target, self.input_layout, Interface::InputLayout, Naming::AsOffered);
@@ -127,10 +144,7 @@ impl<'a> Handle<'a> for device::CreateGeometryShaderWithStreamOutput<'a> {
         let code = counted(&self.shader_bytecode, self.bytecode_length, false, "shader_bytecode")?;
         let entries = counted(&self.so_declaration, self.num_entries, false, "so_declaration")?;
         let strides = counted(self.buffer_strides, self.num_strides, true, "buffer_strides")?;
-        require(
-            entries.len() <= MAX_STREAM_OUTPUT_ENTRIES && entries.iter().all(entry_is_sound),
-            "the entries are sound",
-        )?;
+        require(entries.len() <= MAX_ENTRIES && entries.iter().all(entry_is_sound), "the entries are sound")?;
         let strides = all_strides(entries, strides);
         require(self.num_strides <= STREAMS && all_at_most(&strides, MAX_STRIDE), "the strides are sound")?;
         require(
@@ -138,7 +152,14 @@ impl<'a> Handle<'a> for device::CreateGeometryShaderWithStreamOutput<'a> {
             "the stream exists",
         )?;
         require((0..STREAMS).all(|slot| slot_is_sound(entries, slot)), "a buffer takes 2048 bytes of one stream")?;
-        dxbc::check_stream_output(code, &entries.iter().filter_map(capture).collect::<Vec<_>>())?;
+
+        let entries = match entries.iter().filter_map(capture).count() {
+            ..=MAX_CAPTURES => entries.to_vec(),
+            _ => joined(entries, &Outputs::read(code)?),
+        };
+        let captures: Vec<_> = entries.iter().filter_map(capture).collect();
+        require(captures.len() <= MAX_CAPTURES, "the entries take at most 32 runs of components")?;
+        let code = dxbc::prepare_stream_output(code, &captures)?;
 
         let names: Vec<CString> = entries.iter().map(|entry| c_string(entry.semantic_name)).collect();
         let in_c = |(e, name): (&SoDeclarationEntry<'_>, &CString)| {
@@ -151,9 +172,9 @@ impl<'a> Handle<'a> for device::CreateGeometryShaderWithStreamOutput<'a> {
         unsafe {
             let result = device.create_geometry_shader_with_stream_output(
                 code.as_ptr(),
-                self.bytecode_length,
+                code.len() as u64,
                 array_or_null(&entries).cast(),
-                self.num_entries,
+                entries.len().try_into().unwrap_or(0),
                 strides.as_ptr(),
                 STREAMS,
                 self.rasterized_stream,

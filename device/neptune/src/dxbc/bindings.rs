@@ -9,7 +9,7 @@ use super::operand::{File, Index, Mask, Operand};
 use super::reader::{WORD, bits};
 
 /// In vectors of four words.
-const MAX_CONSTANTS: u32 = 4096;
+pub(super) const MAX_CONSTANTS: u32 = 4096;
 const MAX_SHARED_BYTES: u32 = 32 << 10;
 
 fn slot_count(file: File) -> u32 {

@@ -1,10 +1,15 @@
-//! Finds the chunks that DXVK reads.
+//! Finds the chunks that DXVK reads, and puts chunks together again.
 
+use super::encode::{Words, length};
 use super::flaw::{Flaw, Malformed};
+use super::hash::seal;
 use super::reader::{Reader, WORD};
 
 /// The hash, which is not checked, and a version.
 const IGNORED_HEADER_SIZE: usize = 20;
+const HEADER_WORDS: usize = 8;
+
+pub(super) type Tag = [u8; WORD];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Part {
@@ -19,7 +24,7 @@ const PARTS: usize = Part::Classes as usize + 1;
 
 #[derive(Clone, Copy)]
 pub(super) struct Chunk<'a> {
-    pub(super) tag: [u8; WORD],
+    pub(super) tag: Tag,
     pub(super) body: Reader<'a>,
 }
 
@@ -65,4 +70,18 @@ impl<'a> Container<'a> {
     pub(super) fn part(&self, part: Part) -> Result<Chunk<'a>, Malformed> {
         self.0[part as usize].ok_or(Flaw::MissingPart(part).at(0))
     }
+}
+
+pub(super) fn write(chunks: &[(Tag, Words)]) -> Vec<u8> {
+    let size = |words: &[u32]| length(words).wrapping_mul(4);
+    let mut words = vec![u32::from_le_bytes(*b"DXBC"), 0, 0, 0, 0, 1, 0, length(chunks)];
+    words.resize(HEADER_WORDS + chunks.len(), 0);
+    for (place, (tag, body)) in chunks.iter().enumerate() {
+        words[HEADER_WORDS + place] = size(&words);
+        words.extend([u32::from_le_bytes(*tag), size(body)]);
+        words.extend(body);
+    }
+    words[HEADER_WORDS - 2] = size(&words);
+    seal(&mut words);
+    words.into_iter().flat_map(u32::to_le_bytes).collect()
 }

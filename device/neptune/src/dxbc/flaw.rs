@@ -8,7 +8,7 @@ use super::operand::File;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("its shader is malformed at byte {offset}: {flaw}")]
 pub(crate) struct Malformed {
-    /// Of the header, chunk, signature element or instruction, from the container's start.
+    /// Of the header, chunk, signature element or instruction, from the start of the container as it was mended.
     pub(super) offset: usize,
     pub(super) flaw: Flaw,
 }
@@ -29,7 +29,7 @@ pub(super) enum Flaw {
     OutOfRange(Quantity),
     #[error("it is a {0:?} shader, which this call does not take")]
     WrongStage(Stage),
-    #[error("opcode {0} is unknown, or is for tiled resources or debuggers")]
+    #[error("opcode {0} is unknown, or is for tiled resources")]
     UnknownOpcode(u32),
     #[error("{0:?} is not allowed at this place, or in this stage")]
     Misplaced(Opcode),
@@ -53,13 +53,9 @@ pub(super) enum Flaw {
     Redeclared(File, u32),
     #[error("{0:?} {1} is declared as another kind of resource than this needs")]
     WrongResource(File, u32),
-    #[error("{0:?} {1} is never written, which DXVK 2 does not survive")]
-    NeverWritten(File, u32),
-    #[error("output {0} has components that its signature lacks")]
-    OutsideSignature(u32),
     #[error("a block is still open")]
     OpenBlock,
-    #[error("stream output takes components that the register lacks")]
+    #[error("stream output takes components past the end of a register")]
     CapturePastRegister,
 }
 
@@ -83,6 +79,7 @@ pub(super) enum Quantity {
     Length,
     NestingDepth,
     OutputVertexCount,
+    PatchConstantCount,
     Primitive,
     RelativeIndexCount,
     ResourceDimension,

@@ -1,16 +1,18 @@
 //! Decodes an instruction.
 
-use std::iter;
 use std::ops::Range;
 
+use super::encode::Words;
 use super::flaw::{Flaw, Quantity};
 use super::opcode::{Form, Opcode, Slot};
 use super::operand::Operand;
-use super::reader::{Reader, WORD, bits};
+use super::reader::{Reader, WORD, bits, to_words};
 
 pub(super) struct Instruction<'a> {
     pub(super) form: Form,
     token: u32,
+    /// All of it.
+    pub(super) encoding: Reader<'a>,
     /// One for each slot that is not a word.
     pub(super) operands: Vec<Operand>,
     /// The operands within their relative indices.
@@ -29,7 +31,8 @@ impl<'a> Instruction<'a> {
         let is_data = form.opcode == Opcode::CustomData;
         let (length, least) = if is_data { (ahead.word()?, 2) } else { (bits(token, 24..31), 1) };
         Quantity::Length.require(length >= least)?;
-        let mut tail = code.take(length as usize * WORD)?;
+        let encoding = code.take(length as usize * WORD)?;
+        let mut tail = encoding;
         if is_data {
             tail.take(2 * WORD)?;
         } else {
@@ -45,7 +48,7 @@ impl<'a> Instruction<'a> {
                 operands.push(Operand::read(&mut tail, &mut addresses)?);
             }
         }
-        Ok(Self { form, token, operands, addresses, words, tail })
+        Ok(Self { form, token, encoding, operands, addresses, words, tail })
     }
 
     pub(super) fn opcode(&self) -> Opcode {
@@ -61,9 +64,10 @@ impl<'a> Instruction<'a> {
         self.form.slots.iter().copied().filter(|&slot| slot != Slot::Word).zip(&self.operands)
     }
 
-    pub(super) fn table(&self) -> Vec<u32> {
-        let mut tail = self.tail;
-        iter::from_fn(|| tail.word().ok()).collect()
+    /// The words of one of its operands or addresses.
+    pub(super) fn copy_of(&self, operand: &Operand) -> Words {
+        let ((start, end), first) = (operand.span, self.encoding.offset);
+        to_words(&self.encoding.rest[start - first..end - first])
     }
 
     pub(super) fn allowed_if(&self, is_allowed: bool) -> Result<(), Flaw> {

@@ -1,16 +1,19 @@
-//! Checks compiled shaders, which DXVK takes on trust.
+//! Mends and checks compiled shaders, which DXVK takes on trust.
 //!
 //! The rules are those of shader models 4 and 5, from Microsoft's `d3d11TokenizedProgramFormat.hpp` and the
 //! Direct3D 11.3 functional specification. A refusal breaks a game, so a rule that DXVK does not rely on is left out.
 //! Triton makes up its own signatures, which may hold more or less than the code declares.
 
-// Reading.
+// Reading and writing.
 mod container;
+mod encode;
+mod hash;
 mod instruction;
 mod opcode;
 mod operand;
 mod reader;
 mod signature;
+mod system_value;
 
 // Rules. `program` takes each instruction to those that it concerns.
 mod bindings;
@@ -18,43 +21,59 @@ mod classes;
 mod flow;
 mod program;
 mod settings;
-mod stream_output;
 mod subroutines;
 mod temporaries;
 mod varyings;
 
 mod flaw;
+mod mend;
 mod stage;
+mod stream_output;
 #[cfg(test)]
 mod tests;
+
+use std::borrow::Cow;
 
 use container::{Container, Part};
 pub(crate) use flaw::Malformed;
 use program::Code;
 use signature::{Signature, Signatures};
 pub(crate) use stage::Stage;
-pub(crate) use stream_output::Capture;
+pub(crate) use stream_output::{Capture, Outputs};
 
-pub(crate) fn check_shader(bytes: &[u8], stage: Stage) -> Result<(), Malformed> {
-    let container = Container::read(bytes)?;
-    let code = Code::read(&container)?;
-    code.check(stage, &Signatures::read(&container, code.stage)?).map(drop)
+/// What to give DXVK: the same bytes, unless they need mending.
+pub(crate) fn prepare_shader(bytes: &[u8], stage: Stage) -> Result<Cow<'_, [u8]>, Malformed> {
+    prepare(bytes, stage, &[])
 }
 
-/// An input layout needs only a signature, and Triton sends no more.
-pub(crate) fn check_input_signature(bytes: &[u8]) -> Result<(), Malformed> {
-    Signature::read(Container::read(bytes)?.part(Part::Inputs)?)?.require_registers()
+/// An input layout needs only a signature, but DXVK would parse every other chunk too.
+pub(crate) fn prepare_input_signature(bytes: &[u8]) -> Result<Vec<u8>, Malformed> {
+    let mut inputs = Signature::read(Container::read(bytes)?.part(Part::Inputs)?)?;
+    inputs.keep_registers_only();
+    Ok(container::write(&[inputs.to_chunk()]))
 }
 
-pub(crate) fn check_stream_output(bytes: &[u8], captures: &[Capture<'_>]) -> Result<(), Malformed> {
+/// In place of a geometry shader, it takes an earlier stage or only its output signature.
+pub(crate) fn prepare_stream_output<'a>(bytes: &'a [u8], captures: &[Capture<'_>]) -> Result<Cow<'a, [u8]>, Malformed> {
     let container = Container::read(bytes)?;
-    let code = Code::read(&container)?;
-    let signatures = Signatures::read(&container, code.stage)?;
-    let captured = stream_output::elements(captures, &signatures.outputs)?;
-    // The code of an earlier stage stands for a shader that passes that stage's outputs on.
-    if matches!(code.stage, Stage::Vertex | Stage::Domain) {
-        return code.check_bindings();
+    if container.part(Part::Code).is_ok() {
+        let code = Code::read(&container)?;
+        if code.stage == Stage::Geometry {
+            return prepare(bytes, Stage::Geometry, captures);
+        }
+        code.require_stage(&[Stage::Vertex, Stage::Domain])?;
     }
-    let varyings = code.check(Stage::Geometry, &signatures)?;
-    captured.into_iter().try_for_each(|element| varyings.require_output(element))
+    stream_output::pass_through(Signature::read(container.part(Part::Outputs)?)?, captures).map(Cow::Owned)
+}
+
+/// The checks come last, so that they are of the very bytes that DXVK reads.
+fn prepare<'a>(bytes: &'a [u8], stage: Stage, captures: &[Capture<'_>]) -> Result<Cow<'a, [u8]>, Malformed> {
+    let original = Container::read(bytes)?;
+    let code = Code::read(&original)?;
+    code.require_stage(&[stage])?;
+    let bytes = mend::mend(&original, &code, captures)?.map_or(Cow::Borrowed(bytes), Cow::Owned);
+
+    let container = Container::read(&bytes)?;
+    Code::read(&container)?.check(&Signatures::read(&container)?)?;
+    Ok(bytes)
 }

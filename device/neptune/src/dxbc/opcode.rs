@@ -78,10 +78,9 @@ macro_rules! forms {
     };
 }
 
-// Left out are those for tiled resources (219 to 234), which we do not offer and lavapipe crashes on, and those for
-// debuggers (207 and 208), which DXVK 3 aborts on.
+// Left out are those for tiled resources (219 to 234), which we do not offer and lavapipe crashes on.
 forms! {
-    Inert, ANY, []: CustomData = 53, Nop = 58;
+    Inert, ANY, []: CustomData = 53, Nop = 58, Abort = 207, DebugBreak = 208;
 
     Operation, ANY, []: Sync = 190;
     Operation, ANY, [Out, In]:

@@ -1,5 +1,7 @@
 //! Decodes an operand: a register, its indices and its components.
 
+use std::ops::{BitAnd, BitOr, BitOrAssign};
+
 use super::flaw::{Flaw, Quantity};
 use super::reader::{Reader, WORD, bits};
 
@@ -41,6 +43,7 @@ pub(super) struct Mask(pub(super) u32);
 
 impl Mask {
     pub(super) const X: Self = Self(1);
+    pub(super) const ALL: Self = Self(0xf);
 
     pub(super) fn new(word: u32) -> Self {
         Self(bits(word, 0..4))
@@ -55,10 +58,54 @@ impl Mask {
         u32::BITS - self.0.leading_zeros()
     }
 
-    pub(super) fn contains(self, other: Self) -> bool {
-        other.0 & !self.0 == 0
+    pub(super) fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub(super) fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    /// With all the components before its last.
+    pub(super) fn filled(self) -> Self {
+        Self((1 << self.width()) - 1)
+    }
+
+    pub(super) fn components(self) -> impl Iterator<Item = u32> {
+        (0..4).filter(move |component| self.0 >> component & 1 != 0)
     }
 }
+
+impl BitOr for Mask {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl BitOrAssign for Mask {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+impl BitAnd for Mask {
+    type Output = Self;
+
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+}
+
+impl FromIterator<Self> for Mask {
+    fn from_iter<T: IntoIterator<Item = Self>>(masks: T) -> Self {
+        masks.into_iter().fold(Self::default(), Self::bitor)
+    }
+}
+
+/// Two bits for each component, which all name that same component.
+const XYZW: u32 = 0b11_10_01_00;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Index {
@@ -80,6 +127,9 @@ pub(super) struct Operand {
     pub(super) mask: Mask,
     /// An immediate's first word.
     pub(super) value: u32,
+    /// Where it starts and ends, from the container's start.
+    pub(super) span: (usize, usize),
+    swizzle: u32,
     indices: [Index; 3],
     dimensions: usize,
 }
@@ -87,14 +137,14 @@ pub(super) struct Operand {
 impl Operand {
     /// Adds the operands of its relative indices to `addresses`.
     pub(super) fn read(reader: &mut Reader<'_>, addresses: &mut Vec<Self>) -> Result<Self, Flaw> {
-        let token = reader.token()?;
+        let (start, token) = (reader.offset, reader.token()?);
         let file = File::new(bits(token, 12..20)).ok_or(Flaw::UnknownOperand)?;
-        let (components, mask) = match (bits(token, 0..2), bits(token, 2..4)) {
-            (0, _) => (0, Mask::default()),
-            (1, _) => (1, Mask::X),
-            (2, 0) => (4, Mask::new(token >> 4)),
-            (2, 1) => (4, Mask::default()),
-            (2, 2) => (4, Mask(1 << bits(token, 4..6))),
+        let (components, mask, swizzle) = match (bits(token, 0..2), bits(token, 2..4)) {
+            (0, _) => (0, Mask::default(), 0),
+            (1, _) => (1, Mask::X, 0),
+            (2, 0) => (4, Mask::new(token >> 4), XYZW),
+            (2, 1) => (4, Mask::default(), bits(token, 4..12)),
+            (2, 2) => (4, Mask(1 << bits(token, 4..6)), bits(token, 4..6) * 0b01_01_01_01),
             _ => return Err(Flaw::UnknownOperand),
         };
         let value = match file {
@@ -105,7 +155,8 @@ impl Operand {
             File::Immediate64 => return Err(Flaw::WrongComponents(file)),
             _ => 0,
         };
-        let mut operand = Self { file, mask, value, indices: Default::default(), dimensions: 0 };
+        let mut operand =
+            Self { file, mask, value, span: (start, start), swizzle, indices: Default::default(), dimensions: 0 };
         for dimension in 0..bits(token, 20..22) {
             let index = match bits(token >> (3 * dimension), 22..25) {
                 0 => Index { offset: reader.word()?, is_relative: false },
@@ -123,7 +174,18 @@ impl Operand {
             operand.indices[operand.dimensions] = index;
             operand.dimensions += 1;
         }
+        operand.span.1 = reader.offset;
         Ok(operand)
+    }
+
+    /// The components that it reads to give those of `result`.
+    pub(super) fn sources(&self, result: Mask) -> Mask {
+        result.components().map(|component| Mask(1 << bits(self.swizzle >> (2 * component), 0..2))).collect()
+    }
+
+    /// For a register of a vertex, that is the register's number.
+    pub(super) fn last_index(&self) -> Option<Index> {
+        self.indices[..self.dimensions].last().copied()
     }
 
     pub(super) fn indices<const N: usize>(&self) -> Result<[Index; N], Flaw> {

@@ -11,7 +11,7 @@ use super::opcode::{Class, Opcode, Slot};
 use super::operand::{File, Mask, Operand};
 use super::reader::{Reader, WORD, bits};
 use super::settings::Settings;
-use super::signature::{STREAMS, Signatures};
+use super::signature::{REGISTERS, STREAMS, Signatures};
 use super::subroutines::Subroutines;
 use super::temporaries::Temporaries;
 use super::varyings::{self, Varyings};
@@ -23,8 +23,9 @@ const HEADER_WORDS: u32 = 2;
 
 pub(super) struct Code<'a> {
     pub(super) stage: Stage,
+    pub(super) version: u32,
     offset: usize,
-    instructions: Reader<'a>,
+    pub(super) instructions: Reader<'a>,
 }
 
 impl<'a> Code<'a> {
@@ -36,47 +37,32 @@ impl<'a> Code<'a> {
             let stage = stage.filter(|_| SHADER_MODELS.contains(&bits(version, 0..8)));
             let stage = *stage.ok_or(Flaw::OutOfRange(Quantity::ShaderModel))?;
             let length = length.checked_sub(HEADER_WORDS).ok_or(Flaw::OutOfRange(Quantity::Length))?;
-            Ok(Self { stage, offset, instructions: reader.take(length as usize * WORD)? })
+            Ok(Self { stage, version, offset, instructions: reader.take(length as usize * WORD)? })
         })
     }
 
-    pub(super) fn check(&self, stage: Stage, signatures: &Signatures<'_>) -> Result<Varyings, Malformed> {
-        if self.stage != stage {
-            return Err(Flaw::WrongStage(self.stage).at(self.offset));
-        }
-        let (mut program, mut code) = (Program::new(stage, signatures), self.instructions);
+    pub(super) fn require_stage(&self, stages: &[Stage]) -> Result<(), Malformed> {
+        Flaw::WrongStage(self.stage).unless(stages.contains(&self.stage)).map_err(|flaw| flaw.at(self.offset))
+    }
+
+    pub(super) fn check(&self, signatures: &Signatures<'_>) -> Result<(), Malformed> {
+        self.require_room_for_control_points(signatures)?;
+        let (mut program, mut code) = (Program::new(self.stage, signatures), self.instructions);
         while !code.rest.is_empty() {
             code.item(|code| program.follow(&Instruction::read(code)?))?;
         }
-        code.item(|_| program.finish())?;
-        match stage {
-            // With no phase for them, control points are copied register by register.
-            Stage::Hull if !program.has_control_point_phase => {
-                signatures.inputs.require_registers()?;
-                let has_room = signatures.inputs.extent() <= signatures.outputs.extent();
-                code.item(|_| {
-                    Quantity::ElementRegister.require(has_room || program.settings.output_control_points == 0)
-                })?;
-            }
-            Stage::Vertex | Stage::Domain | Stage::Geometry => {
-                let mut distances = signatures.outputs.0.iter().filter(|element| element.is_distance);
-                distances.try_for_each(|element| program.varyings.require_output(element))?;
-            }
-            _ => {}
-        }
-        Ok(program.varyings)
+        code.item(|_| program.finish())
     }
 
-    /// For code that is not compiled. DXVK 3 still reads it for its bindings.
-    pub(super) fn check_bindings(&self) -> Result<(), Malformed> {
-        let (mut bindings, mut code) = (Bindings::default(), self.instructions);
-        while !code.rest.is_empty() {
-            code.item(|code| match Instruction::read(code)? {
-                instruction if instruction.form.class == Class::Binding => bindings.declare(&instruction),
-                _ => Ok(()),
-            })?;
-        }
-        Ok(())
+    /// DXVK puts control points after the patch constants. Vulkan has no place after 32, and lavapipe crashes.
+    fn require_room_for_control_points(&self, signatures: &Signatures<'_>) -> Result<(), Malformed> {
+        let control_points = match self.stage {
+            Stage::Hull => &signatures.outputs,
+            Stage::Domain => &signatures.inputs,
+            _ => return Ok(()),
+        };
+        let has_room = signatures.patch_constants.extent() < REGISTERS || control_points.extent() == 0;
+        Quantity::PatchConstantCount.require(has_room).map_err(|flaw| flaw.at(self.offset))
     }
 }
 
@@ -89,6 +75,17 @@ pub(super) enum Phase {
     ControlPoint,
     Fork,
     Join,
+}
+
+impl Phase {
+    pub(super) fn begun_by(opcode: Opcode) -> Self {
+        match opcode {
+            Opcode::HsDecls => Self::Declarations,
+            Opcode::HsControlPointPhase => Self::ControlPoint,
+            Opcode::HsForkPhase => Self::Fork,
+            _ => Self::Join,
+        }
+    }
 }
 
 struct Program {
@@ -167,12 +164,7 @@ impl Program {
     }
 
     fn begin_phase(&mut self, instruction: &Instruction<'_>) -> Result<(), Flaw> {
-        let phase = match instruction.opcode() {
-            Opcode::HsDecls => Phase::Declarations,
-            Opcode::HsControlPointPhase => Phase::ControlPoint,
-            Opcode::HsForkPhase => Phase::Fork,
-            _ => Phase::Join,
-        };
+        let phase = Phase::begun_by(instruction.opcode());
         instruction.allowed_if(phase > self.phase || phase == self.phase && phase >= Phase::Fork)?;
         Flaw::OpenBlock.unless(self.blocks.are_closed())?;
         if phase > Phase::Declarations {
@@ -195,7 +187,8 @@ impl Program {
             Slot::OutDoubles => self.write(operand, matches!(mask, Mask(0b0011 | 0b1100 | 0b1111))),
             Slot::OutPerDouble => self.write(operand, matches!(mask.count(), 1 | 2)),
             Slot::In => self.read(operand),
-            Slot::Interpolant => self.varyings.interpolate(operand),
+            // Mending leaves only an interpolation that it cannot make sense of.
+            Slot::Interpolant => Err(Flaw::WrongOperand(file)),
             Slot::Bound(Access::Samples) if file == File::Rasterizer && self.stage == Stage::Pixel => Ok(()),
             Slot::Bound(access) => self.bindings.access(operand, access),
             Slot::Stream => operand.require_file(&[File::Stream]).and(operand.number(STREAMS)).map(drop),
@@ -205,7 +198,7 @@ impl Program {
     fn read(&mut self, operand: &Operand) -> Result<(), Flaw> {
         match operand.file {
             File::Immediate32 | File::Immediate64 => operand.indices().map(|[]| ()),
-            File::Temp | File::IndexableTemp => self.temporaries.access(operand, false),
+            File::Temp | File::IndexableTemp => self.temporaries.access(operand),
             File::ConstantBuffer | File::ImmediateConstants | File::This => self.bindings.read_constant(operand),
             _ => self.varyings.access(operand, self.phase, &self.settings),
         }
@@ -214,8 +207,8 @@ impl Program {
     fn write(&mut self, operand: &Operand, mask_suits: bool) -> Result<(), Flaw> {
         let file = operand.file;
         match file {
-            File::Temp | File::IndexableTemp => self.temporaries.access(operand, true)?,
-            _ if varyings::is_output(file) => self.varyings.write(operand, self.phase, &self.settings)?,
+            File::Temp | File::IndexableTemp => self.temporaries.access(operand)?,
+            _ if varyings::is_output(file) => self.varyings.access(operand, self.phase, &self.settings)?,
             _ => return Err(Flaw::WrongOperand(file)),
         }
         let is_vector = matches!(file, File::Temp | File::IndexableTemp | File::Output);
@@ -226,11 +219,10 @@ impl Program {
         Flaw::OpenBlock.unless(self.blocks.are_closed())?;
         self.settings.require_complete(self.stage)?;
         if self.stage == Stage::Hull && !self.has_control_point_phase {
-            let Settings { input_vertices, output_control_points, .. } = self.settings;
-            Quantity::ControlPointCount.require([0, input_vertices].contains(&output_control_points))?;
+            // Each control point is then copied.
+            Quantity::ControlPointCount.require(self.settings.output_control_points <= self.settings.input_vertices)?;
         }
         self.varyings.finish(&self.settings)?;
-        self.temporaries.finish()?;
         self.subroutines.finish()
     }
 }

@@ -5,11 +5,18 @@ use std::ops::Range;
 use super::flaw::{Flaw, Malformed};
 
 pub(super) const WORD: usize = size_of::<u32>();
+/// In an opcode or operand token: another token follows.
+pub(super) const EXTENDED: u32 = 1 << 31;
 /// The format has no limit, but DXVK copies a name for each record that shares it.
 const MAX_NAME_SIZE: usize = 4096;
 
 pub(super) fn bits(token: u32, range: Range<u32>) -> u32 {
     token >> range.start & ((1 << range.len()) - 1)
+}
+
+/// Zeros fill the last word.
+pub(super) fn to_words(bytes: &[u8]) -> Vec<u32> {
+    bytes.chunks(WORD).map(|word| word.iter().rfold(0, |high, &byte| high << 8 | u32::from(byte))).collect()
 }
 
 #[derive(Clone, Copy)]
@@ -45,9 +52,13 @@ impl<'a> Reader<'a> {
         self.tag().map(u32::from_le_bytes)
     }
 
+    /// All that is left, with zeros to fill the last word.
+    pub(super) fn words(self) -> Vec<u32> {
+        to_words(self.rest)
+    }
+
     /// Reads an opcode or operand token. Those that extend it hold modifiers and hints, which any value suits.
     pub(super) fn token(&mut self) -> Result<u32, Flaw> {
-        const EXTENDED: u32 = 1 << 31;
         let token = self.word()?;
         let mut last = token;
         while last & EXTENDED != 0 {

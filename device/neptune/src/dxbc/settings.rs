@@ -77,7 +77,7 @@ fn control_points(count: u32) -> Result<u32, Flaw> {
     Quantity::ControlPointCount.require(count <= MAX_CONTROL_POINTS).map(|()| count)
 }
 
-fn vertices_of(primitive: u32) -> Result<u32, Flaw> {
+pub(super) fn vertices_of(primitive: u32) -> Result<u32, Flaw> {
     match primitive {
         // A point, a line and a triangle.
         1..=3 => Ok(primitive),

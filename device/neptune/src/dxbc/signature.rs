@@ -1,10 +1,11 @@
 //! The lists that give a stage's registers their names and types.
 
-use super::Stage;
-use super::container::{Chunk, Container, Part};
+use super::container::{Chunk, Container, Part, Tag};
+use super::encode::{Words, length};
 use super::flaw::{Flaw, Malformed, Quantity};
 use super::operand::Mask;
-use super::reader::Reader;
+use super::reader::{Reader, to_words};
+use super::system_value;
 
 /// For inputs, outputs and patch constants alike.
 pub(super) const REGISTERS: u32 = 32;
@@ -13,45 +14,75 @@ pub(super) const STREAMS: u32 = 4;
 const MAX_ELEMENTS: u32 = STREAMS * REGISTERS * 4;
 /// For depth, coverage and the like, which have registers of their own.
 const NO_REGISTER: u32 = u32::MAX;
-/// Unsigned, signed and float.
-const COMPONENT_TYPES: [u32; 3] = [1, 2, 3];
-const CLIP_AND_CULL: [u32; 2] = [2, 3];
-const MAX_DISTANCES: u32 = 8;
+/// The component types are unknown, unsigned, signed and float.
+pub(super) const UNSIGNED: u32 = 1;
+pub(super) const FLOAT: u32 = 3;
+pub(super) const MAX_DISTANCES: u32 = 8;
 
+/// Some components of each register.
+pub(super) type Masks = [Mask; REGISTERS as usize];
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Element<'a> {
     pub(super) offset: usize,
     pub(super) stream: u32,
     pub(super) name: &'a [u8],
     pub(super) index: u32,
+    pub(super) system_value: u32,
+    pub(super) component_type: u32,
     pub(super) register: Option<u32>,
     pub(super) mask: Mask,
-    /// A clip or cull distance.
-    pub(super) is_distance: bool,
+    /// The components that an input reads, or that an output never writes.
+    pub(super) usage: Mask,
+    pub(super) precision: u32,
+}
+
+fn has_streams(tag: Tag) -> bool {
+    matches!(tag, [.., b'1' | b'5'])
+}
+
+fn has_precisions(tag: Tag) -> bool {
+    matches!(tag, [.., b'1'])
 }
 
 impl<'a> Element<'a> {
     fn read(reader: &mut Reader<'a>, chunk: Chunk<'a>) -> Result<Self, Flaw> {
-        let (has_stream, has_precision) = (matches!(chunk.tag, [.., b'1' | b'5']), matches!(chunk.tag, [.., b'1']));
         let offset = reader.offset;
-        let stream = if has_stream { reader.word()? } else { 0 };
+        let stream = if has_streams(chunk.tag) { reader.word()? } else { 0 };
         let name = chunk.body.name_at(reader.word()?)?;
         let (index, system_value, component_type) = (reader.word()?, reader.word()?, reader.word()?);
-        let (register, mask) = (Some(reader.word()?).filter(|&it| it != NO_REGISTER), Mask::new(reader.word()?));
-        if has_precision {
-            reader.word()?;
-        }
-        let is_distance = CLIP_AND_CULL.contains(&system_value);
+        let (register, masks) = (Some(reader.word()?).filter(|&it| it != NO_REGISTER), reader.word()?);
+        let (mask, usage) = (Mask::new(masks), Mask::new(masks >> 8));
+        let precision = if has_precisions(chunk.tag) { reader.word()? } else { 0 };
+        let element =
+            Self { offset, stream, name, index, system_value, component_type, register, mask, usage, precision };
         Quantity::Stream.require(stream < STREAMS)?;
-        Quantity::ComponentType.require(COMPONENT_TYPES.contains(&component_type))?;
-        Quantity::ElementRegister.require(register.map_or(!is_distance, |register| register < REGISTERS))?;
-        Ok(Self { offset, stream, name, index, register, mask, is_distance })
+        Quantity::ComponentType.require(component_type <= FLOAT)?;
+        Quantity::ElementRegister.require(register.map_or(!element.is_distance(), |register| register < REGISTERS))?;
+        Ok(element)
+    }
+
+    pub(super) fn is_distance(&self) -> bool {
+        matches!(self.system_value, system_value::CLIP_DISTANCE | system_value::CULL_DISTANCE)
+    }
+
+    /// How many clip and cull distances it holds.
+    pub(super) fn distances(&self) -> u32 {
+        if self.is_distance() { self.mask.count() } else { 0 }
     }
 }
 
-#[derive(Default)]
-pub(super) struct Signature<'a>(pub(super) Vec<Element<'a>>);
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Signature<'a> {
+    tag: Tag,
+    pub(super) elements: Vec<Element<'a>>,
+}
 
 impl<'a> Signature<'a> {
+    pub(super) fn empty(tag: Tag) -> Self {
+        Self { tag, elements: Vec::new() }
+    }
+
     pub(super) fn read(chunk: Chunk<'a>) -> Result<Self, Malformed> {
         let mut reader = chunk.body;
         let count = reader.item(|header| {
@@ -63,34 +94,41 @@ impl<'a> Signature<'a> {
         let mut read_element = |reader: &mut Reader<'a>| {
             let element = Element::read(reader, chunk)?;
             let distances = &mut distances[element.stream as usize];
-            *distances += if element.is_distance { element.mask.count() } else { 0 };
+            *distances += element.distances();
             Quantity::ClipAndCullDistances.require(*distances <= MAX_DISTANCES).map(|()| element)
         };
-        (0..count).map(|_| reader.item(&mut read_element)).collect::<Result<_, _>>().map(Self)
+        let elements = (0..count).map(|_| reader.item(&mut read_element)).collect::<Result<_, _>>()?;
+        Ok(Self { tag: chunk.tag, elements })
     }
 
-    pub(super) fn require_registers(&self) -> Result<(), Malformed> {
-        match self.0.iter().find(|element| element.register.is_none()) {
-            Some(element) => Err(Flaw::OutOfRange(Quantity::ElementRegister).at(element.offset)),
-            None => Ok(()),
+    pub(super) fn to_chunk(&self) -> (Tag, Words) {
+        let (has_streams, has_precisions) = (has_streams(self.tag), has_precisions(self.tag));
+        let count = length(&self.elements);
+        let first_name = 2 + count * (6 + u32::from(has_streams) + u32::from(has_precisions));
+        let (mut words, mut names) = (vec![count, 8], Words::new());
+        for element in &self.elements {
+            words.extend(has_streams.then_some(element.stream));
+            words.extend([4 * (first_name + length(&names)), element.index, element.system_value]);
+            words.extend([element.component_type, element.register.unwrap_or(NO_REGISTER)]);
+            words.push(element.mask.0 | element.usage.0 << 8);
+            words.extend(has_precisions.then_some(element.precision));
+            names.extend(to_words(&[element.name, b"\0"].concat()));
         }
+        (self.tag, [words, names].concat())
     }
 
-    /// The components of each register, in any stream.
-    pub(super) fn masks(&self) -> [Option<Mask>; REGISTERS as usize] {
-        let mut masks = [None::<Mask>; REGISTERS as usize];
-        for (register, mask) in self.0.iter().filter_map(|element| Some((element.register?, element.mask))) {
-            masks[register as usize].get_or_insert_default().0 |= mask.0;
-        }
-        masks
+    /// Those of any stream.
+    pub(super) fn in_register(&self, register: u32) -> impl Iterator<Item = &Element<'a>> {
+        self.elements.iter().filter(move |element| element.register == Some(register))
     }
 
     /// One more than the highest register.
     pub(super) fn extent(&self) -> u32 {
-        self.0.iter().filter_map(|element| element.register).max().map_or(0, |highest| highest + 1)
+        self.elements.iter().filter_map(|element| element.register).max().map_or(0, |highest| highest + 1)
     }
 }
 
+#[derive(Clone, PartialEq, Eq)]
 pub(super) struct Signatures<'a> {
     pub(super) inputs: Signature<'a>,
     pub(super) outputs: Signature<'a>,
@@ -98,17 +136,13 @@ pub(super) struct Signatures<'a> {
 }
 
 impl<'a> Signatures<'a> {
-    /// DXVK parses each that is there, needed or not.
-    pub(super) fn read(container: &Container<'a>, stage: Stage) -> Result<Self, Malformed> {
-        let read = |part, is_needed: bool| match container.part(part) {
-            Err(_) if !is_needed => Ok(Signature::default()),
-            chunk => Signature::read(chunk?),
-        };
-        let (inputs, outputs) =
-            (read(Part::Inputs, stage != Stage::Compute)?, read(Part::Outputs, stage != Stage::Compute)?);
-        if stage != Stage::Pixel {
-            outputs.require_registers()?;
-        }
-        Ok(Self { inputs, outputs, patch_constants: read(Part::PatchConstants, stage == Stage::Hull)? })
+    /// One that the container lacks is empty.
+    pub(super) fn read(container: &Container<'a>) -> Result<Self, Malformed> {
+        let read = |part, tag: &Tag| container.part(part).map_or(Ok(Signature::empty(*tag)), Signature::read);
+        Ok(Self {
+            inputs: read(Part::Inputs, b"ISGN")?,
+            outputs: read(Part::Outputs, b"OSGN")?,
+            patch_constants: read(Part::PatchConstants, b"PCSG")?,
+        })
     }
 }

@@ -54,7 +54,7 @@ impl Subroutines {
     }
 
     pub(super) fn declare(&mut self, instruction: &Instruction<'_>) -> Result<(), Flaw> {
-        let ([number, length, counts], table) = (instruction.words, instruction.table());
+        let ([number, length, counts], table) = (instruction.words, instruction.tail.words());
         match instruction.opcode() {
             Opcode::DclFunctionBody => {
                 Flaw::NoSuchRegister(File::FunctionBody, number).unless(number < MAX_NUMBER)?;

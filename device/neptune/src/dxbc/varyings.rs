@@ -3,20 +3,18 @@
 use std::collections::HashSet;
 
 use super::Stage;
-use super::flaw::{Flaw, Malformed, Quantity};
+use super::flaw::{Flaw, Quantity};
 use super::instruction::Instruction;
 use super::opcode::Opcode;
 use super::operand::{File, Index, Mask, Operand};
 use super::program::Phase;
 use super::reader::bits;
 use super::settings::{MAX_CONTROL_POINTS, Settings};
-use super::signature::{Element, REGISTERS, Signatures};
+use super::signature::{REGISTERS, Signatures};
+use super::system_value;
 
 const RENDER_TARGETS: u32 = 8;
 const LAST_INTERPOLATION: u32 = 7;
-/// Those before are none, the position, and the clip and cull distances.
-const FIRST_SCALAR_SYSTEM_VALUE: u32 = 4;
-const LAST_SYSTEM_VALUE: u32 = 22;
 
 pub(super) struct Varyings {
     stage: Stage,
@@ -24,7 +22,6 @@ pub(super) struct Varyings {
     input_extent: u32,
     output_extent: u32,
     patch_extent: u32,
-    output_signature: [Option<Mask>; REGISTERS as usize],
     /// The components that are declared, in any phase or stream.
     inputs: [Mask; REGISTERS as usize],
     outputs: [Mask; REGISTERS as usize],
@@ -42,7 +39,7 @@ struct Place {
     count: u32,
 }
 
-fn is_numbered(file: File) -> bool {
+pub(super) fn is_numbered(file: File) -> bool {
     matches!(
         file,
         File::Input | File::Output | File::InputControlPoint | File::OutputControlPoint | File::PatchConstant
@@ -61,7 +58,6 @@ impl Varyings {
             input_extent: signatures.inputs.extent(),
             output_extent: signatures.outputs.extent(),
             patch_extent: signatures.patch_constants.extent(),
-            output_signature: signatures.outputs.masks(),
             inputs: Default::default(),
             outputs: Default::default(),
             input_vertices: None,
@@ -128,17 +124,14 @@ impl Varyings {
 
         let Place { vertex, register, .. } = self.place(operand, phase)?;
         let (register, system_value) = (operand.fixed(register)? as usize, bits(word, 0..16));
-        Quantity::SystemValue.require(system_value <= LAST_SYSTEM_VALUE)?;
+        Quantity::SystemValue.require(system_value <= system_value::LAST)?;
         Quantity::Interpolation.require(instruction.control(11..15) <= LAST_INTERPOLATION)?;
-        let most_components = if system_value < FIRST_SCALAR_SYSTEM_VALUE { 4 } else { 1 };
+        let most_components = if system_value < system_value::FIRST_SCALAR { 4 } else { 1 };
         Flaw::WrongComponents(file).unless((1..=most_components).contains(&operand.mask.count()))?;
         match file {
-            File::Output => {
-                self.outputs[register].0 |= operand.mask.0;
-                self.require_in_signature(operand)?;
-            }
+            File::Output => self.outputs[register] |= operand.mask,
             File::Input | File::InputControlPoint => {
-                self.inputs[register].0 |= operand.mask.0;
+                self.inputs[register] |= operand.mask;
                 if let Some(vertices) = vertex {
                     let count = operand.fixed(vertices)?;
                     Quantity::VertexCount.require(count > 0 && *self.input_vertices.get_or_insert(count) == count)?;
@@ -174,33 +167,6 @@ impl Varyings {
             _ => true,
         };
         Flaw::Undeclared(file, register.offset).unless(exists)
-    }
-
-    pub(super) fn write(&self, operand: &Operand, phase: Phase, settings: &Settings) -> Result<(), Flaw> {
-        self.access(operand, phase, settings)?;
-        if operand.file == File::Output { self.require_in_signature(operand) } else { Ok(()) }
-    }
-
-    /// Outside a hull shader, DXVK makes an output only as wide as its signature says, if that has it.
-    fn require_in_signature(&self, output: &Operand) -> Result<(), Flaw> {
-        let [register] = output.indices()?;
-        let mask = self.output_signature.get(register.offset as usize).copied().flatten();
-        let fits = self.stage == Stage::Hull || register.is_relative || mask.is_none_or(|it| it.contains(output.mask));
-        Flaw::OutsideSignature(register.offset).unless(fits)
-    }
-
-    pub(super) fn interpolate(&self, operand: &Operand) -> Result<(), Flaw> {
-        operand.require_file(&[File::Input])?;
-        let [register] = operand.indices()?;
-        Flaw::Undeclared(operand.file, register.offset).unless(declares(&self.inputs, register.offset))
-    }
-
-    /// For an output that is read for clipping or stream output. The format allows it to be left unwritten.
-    pub(super) fn require_output(&self, element: &Element<'_>) -> Result<(), Malformed> {
-        match element.register.filter(|&register| !declares(&self.outputs, register)) {
-            Some(register) => Err(Flaw::NeverWritten(File::Output, register).at(element.offset)),
-            None => Ok(()),
-        }
     }
 
     pub(super) fn finish(&self, settings: &Settings) -> Result<(), Flaw> {

@@ -1,24 +1,13 @@
 //! Builds containers and instructions.
 
-use super::super::Stage;
+use super::super::encode::length as count;
+pub(super) use super::super::encode::{Words, controlled, literal, op};
 use super::super::opcode::Opcode;
-use super::super::operand::File;
-
-pub(super) type Words = Vec<u32>;
-
-fn count<T>(items: &[T]) -> u32 {
-    items.len().try_into().unwrap()
-}
+use super::super::operand::{File, Mask};
+use super::super::{Stage, container, encode};
 
 pub(super) fn container(chunks: &[(&[u8; 4], Words)]) -> Vec<u8> {
-    let mut words = vec![u32::from_le_bytes(*b"DXBC"), 0, 0, 0, 0, 1, 0, count(chunks)];
-    words.resize(8 + chunks.len(), 0);
-    for (place, (tag, body)) in chunks.iter().enumerate() {
-        words[8 + place] = 4 * count(&words);
-        words.extend([u32::from_le_bytes(**tag), 4 * count(body)].iter().chain(body));
-    }
-    words[6] = 4 * count(&words);
-    words.into_iter().flat_map(u32::to_le_bytes).collect()
+    container::write(&chunks.iter().map(|(tag, body)| (**tag, body.clone())).collect::<Vec<_>>())
 }
 
 /// Each element is a system value, a component type, a register and a mask. All are called `A`.
@@ -29,8 +18,7 @@ pub(super) fn signature(elements: &[[u32; 4]]) -> Words {
 }
 
 pub(super) fn code(stage: Stage, instructions: &[Words]) -> Words {
-    let tokens = instructions.concat();
-    [vec![(stage as u32) << 16 | 0x50, count(&tokens) + 2], tokens].concat()
+    encode::program((stage as u32) << 16 | 0x50, &instructions.concat())
 }
 
 /// Each of its signatures has register 0.
@@ -39,17 +27,8 @@ pub(super) fn shader(stage: Stage, instructions: &[Words]) -> Vec<u8> {
     container(&[(b"ISGN", one()), (b"OSGN", one()), (b"PCSG", one()), (b"SHDR", code(stage, instructions))])
 }
 
-pub(super) fn controlled(opcode: Opcode, control: u32, parts: &[Words]) -> Words {
-    let parts = parts.concat();
-    [vec![opcode as u32 | control << 11 | (count(&parts) + 1) << 24], parts].concat()
-}
-
-pub(super) fn op(opcode: Opcode, parts: &[Words]) -> Words {
-    controlled(opcode, 0, parts)
-}
-
 pub(super) fn masked(file: File, indices: &[u32], mask: u32) -> Words {
-    [&[2 | mask << 4 | (file as u32) << 12 | count(indices) << 20], indices].concat()
+    encode::target(file, indices, Mask(mask))
 }
 
 pub(super) fn register(file: File, indices: &[u32]) -> Words {
@@ -66,14 +45,30 @@ pub(super) fn temp() -> Words {
     register(File::Temp, &[0])
 }
 
-pub(super) fn literal(value: u32) -> Words {
-    vec![1 | (File::Immediate32 as u32) << 12, value]
-}
-
 pub(super) fn load(source: Words) -> Words {
     op(Opcode::Mov, &[temp(), source])
 }
 
 pub(super) fn store(target: Words) -> Words {
     op(Opcode::Mov, &[target, temp()])
+}
+
+/// Gives the instructions the settings that their stage needs, with primitives of three vertices.
+pub(super) fn set_up(stage: Stage, instructions: &[Words]) -> Vec<Words> {
+    use Opcode::*;
+    let patch = [controlled(DclInputControlPointCount, 3, &[]), controlled(DclTessDomain, 2, &[])];
+    let hull =
+        [DclOutputControlPointCount, DclTessPartitioning, DclTessOutputPrimitive].map(|it| controlled(it, 3, &[]));
+    let settings = match stage {
+        Stage::Vertex | Stage::Pixel => vec![],
+        Stage::Geometry => vec![
+            controlled(DclInputPrimitive, 3, &[]),
+            controlled(DclOutputTopology, 1, &[]),
+            op(DclMaxOutputVertexCount, &[vec![3]]),
+        ],
+        Stage::Hull => [&[op(HsDecls, &[])], &patch[..], &hull].concat(),
+        Stage::Domain => patch.to_vec(),
+        Stage::Compute => vec![op(DclThreadGroup, &[vec![1, 1, 1]])],
+    };
+    [&settings, instructions].concat()
 }

@@ -3,13 +3,13 @@
 use super::super::container::Part;
 use super::super::flaw::{Flaw, Quantity};
 use super::super::opcode::Opcode;
-use super::super::operand::File;
-use super::super::{Capture, Malformed, Stage, check_input_signature, check_shader, check_stream_output};
+use super::super::{Capture, Malformed, Stage, prepare_input_signature, prepare_stream_output};
 use super::assemble::*;
+use super::check_shader;
 
 const NO_REGISTER: u32 = u32::MAX;
 
-fn flaw(result: Result<(), Malformed>) -> Option<Flaw> {
+fn flaw<T>(result: Result<T, Malformed>) -> Option<Flaw> {
     result.err().map(|malformed| malformed.flaw)
 }
 
@@ -28,16 +28,12 @@ fn a_refusal_says_what_and_where() {
 }
 
 #[test]
-fn a_container_has_one_of_each_chunk_that_its_stage_needs() {
+fn a_container_has_code_and_no_chunk_twice() {
     let check = |stage, chunks: &[_]| flaw(check_shader(&container(chunks), stage));
     let [inputs, outputs] = [b"ISGN", b"OSG5"].map(|tag| (tag, signature(&[])));
     let program = |stage| (b"SHEX", code(stage, &[]));
     assert_eq!(flaw(check_shader(b"DXIL", Stage::Pixel)), Some(Flaw::NotDxbc));
     assert_eq!(check(Stage::Pixel, &[]), Some(Flaw::MissingPart(Part::Code)));
-    assert_eq!(check(Stage::Pixel, &[program(Stage::Pixel)]), Some(Flaw::MissingPart(Part::Inputs)));
-    assert_eq!(check(Stage::Pixel, &[inputs.clone(), program(Stage::Pixel)]), Some(Flaw::MissingPart(Part::Outputs)));
-    let hull = [inputs.clone(), outputs.clone(), program(Stage::Hull)];
-    assert_eq!(check(Stage::Hull, &hull), Some(Flaw::MissingPart(Part::PatchConstants)));
     let twice = [inputs.clone(), (b"ISG1", signature(&[]))];
     assert_eq!(check(Stage::Pixel, &twice), Some(Flaw::RepeatedPart(Part::Inputs)));
 
@@ -62,7 +58,7 @@ fn code_has_a_known_version_and_a_length_within_its_chunk() {
 
 #[test]
 fn a_signature_has_names_that_end_and_fields_in_range() {
-    let check = |signature| flaw(check_input_signature(&container(&[(b"ISGN", signature)])));
+    let check = |signature| flaw(prepare_input_signature(&container(&[(b"ISGN", signature)])));
     let changed = |at: usize, word| {
         let mut words = signature(&[[0, 3, 31, 0xf]]);
         words[at] = word;
@@ -73,53 +69,43 @@ fn a_signature_has_names_that_end_and_fields_in_range() {
     assert_eq!(changed(0, 513), Some(Flaw::OutOfRange(Quantity::ElementCount)));
     assert_eq!(changed(2, 36), Some(Flaw::EndlessName));
     assert_eq!(changed(8, u32::MAX), Some(Flaw::EndlessName));
-    assert_eq!(changed(5, 0), Some(Flaw::OutOfRange(Quantity::ComponentType)));
+    assert_eq!(changed(5, 0), None);
     assert_eq!(changed(5, 4), Some(Flaw::OutOfRange(Quantity::ComponentType)));
     assert_eq!(changed(6, 32), Some(Flaw::OutOfRange(Quantity::ElementRegister)));
-    assert_eq!(changed(6, NO_REGISTER), Some(Flaw::OutOfRange(Quantity::ElementRegister)));
+    assert_eq!(changed(6, NO_REGISTER), None);
     let distances = [[2, 3, 0, 0xf], [3, 3, 1, 0xf], [2, 3, 2, 1]];
     assert_eq!(check(signature(&distances[..2])), None);
     assert_eq!(check(signature(&distances)), Some(Flaw::OutOfRange(Quantity::ClipAndCullDistances)));
 
     let wide = |stream| container(&[(b"ISG1", vec![1, 8, stream, 40, 0, 0, 3, 0, 0xf, 1, b'A'.into()])]);
-    assert_eq!(flaw(check_input_signature(&wide(3))), None);
-    assert_eq!(flaw(check_input_signature(&wide(4))), Some(Flaw::OutOfRange(Quantity::Stream)));
+    assert_eq!(flaw(prepare_input_signature(&wide(3))), None);
+    assert_eq!(flaw(prepare_input_signature(&wide(4))), Some(Flaw::OutOfRange(Quantity::Stream)));
 }
 
 #[test]
-fn depth_has_no_register_but_what_dxvk_copies_has() {
+fn depth_has_no_register_but_a_distance_has() {
     let check =
         |stage, element| flaw(check_shader(&with_signatures(stage, signature(&[]), signature(&[element])), stage));
     let refused = Some(Flaw::OutOfRange(Quantity::ElementRegister));
     assert_eq!(check(Stage::Pixel, [0, 3, NO_REGISTER, 1]), None);
     assert_eq!(check(Stage::Pixel, [2, 3, NO_REGISTER, 1]), refused);
-    assert_eq!(check(Stage::Vertex, [0, 3, NO_REGISTER, 1]), refused);
 }
 
 #[test]
 fn stream_output_stays_within_a_register_of_the_last_stage() {
     let check = |stage, name, component_count| {
         let bytes = with_signatures(stage, signature(&[]), signature(&[[0, 3, 0, 0b0110]]));
-        flaw(check_stream_output(&bytes, &[Capture { stream: 0, name, index: 0, first_component: 0, component_count }]))
+        flaw(prepare_stream_output(
+            &bytes,
+            &[Capture { stream: 0, name, index: 0, first_component: 0, component_count }],
+        ))
     };
     assert_eq!(check(Stage::Vertex, b"a", 2), None);
     assert_eq!(check(Stage::Domain, b"other", 4), None);
-    assert_eq!(check(Stage::Vertex, b"a", 3), Some(Flaw::CapturePastRegister));
+    assert_eq!(check(Stage::Vertex, b"a", 3), None);
+    assert_eq!(check(Stage::Vertex, b"a", 4), Some(Flaw::CapturePastRegister));
     assert_eq!(check(Stage::Pixel, b"a", 2), Some(Flaw::WrongStage(Stage::Pixel)));
     assert_eq!(check(Stage::Geometry, b"a", 2), Some(Flaw::Missing(Opcode::DclInputPrimitive)));
-}
-
-#[test]
-fn an_output_has_only_the_components_of_its_signature() {
-    let check = |declared, written| {
-        let output = |mask| masked(File::Output, &[0], mask);
-        let code = code(Stage::Vertex, &[op(Opcode::DclOutput, &[output(declared)]), store(output(written))]);
-        let chunks = [(b"ISGN", signature(&[])), (b"OSGN", signature(&[[0, 3, 0, 1], [0, 3, 0, 2]])), (b"SHEX", code)];
-        flaw(check_shader(&container(&chunks), Stage::Vertex))
-    };
-    assert_eq!(check(0b11, 0b11), None);
-    assert_eq!(check(0b111, 0b11), Some(Flaw::OutsideSignature(0)));
-    assert_eq!(check(0b11, 0b100), Some(Flaw::OutsideSignature(0)));
 }
 
 #[test]
@@ -136,33 +122,25 @@ fn the_counts_of_classes_are_bounded() {
 }
 
 #[test]
-fn an_output_that_is_clipped_by_or_captured_is_declared() {
-    let never_written = Some(Flaw::NeverWritten(File::Output, 0));
-    let clipping = with_signatures(Stage::Vertex, signature(&[]), signature(&[[2, 3, 0, 1]]));
-    assert_eq!(flaw(check_shader(&clipping, Stage::Vertex)), never_written);
-
-    let capture = [Capture { stream: 0, name: b"A", index: 0, first_component: 0, component_count: 4 }];
-    let mut code = vec![
-        controlled(Opcode::DclInputPrimitive, 1, &[]),
-        controlled(Opcode::DclOutputTopology, 1, &[]),
-        op(Opcode::DclMaxOutputVertexCount, &[vec![1]]),
-    ];
-    assert_eq!(flaw(check_stream_output(&shader(Stage::Geometry, &code), &capture)), never_written);
-    code.push(op(Opcode::DclOutput, &[register(File::Output, &[0])]));
-    assert_eq!(flaw(check_stream_output(&shader(Stage::Geometry, &code), &capture)), None);
+fn an_input_layout_shows_dxvk_only_the_signature() {
+    let inputs = (b"ISGN", signature(&[[0, 3, 0, 0xf]]));
+    let with_garbage = container(&[(b"OSGN", vec![u32::MAX; 4]), inputs.clone(), (b"SHEX", vec![0x50, 0])]);
+    assert_eq!(prepare_input_signature(&with_garbage), Ok(container(&[inputs])));
+    assert_eq!(flaw(prepare_input_signature(&container(&[]))), Some(Flaw::MissingPart(Part::Inputs)));
 }
 
 #[test]
-fn code_that_is_only_passed_through_can_be_read() {
-    let check = |instruction| flaw(check_stream_output(&shader(Stage::Domain, &[instruction]), &[]));
-    assert_eq!(check(load(register(File::PatchConstant, &[5]))), None);
-    assert_eq!(check(op(Opcode::Mov, &[])), Some(Flaw::Truncated));
-    let sampler = op(Opcode::DclSampler, &[register(File::Sampler, &[16])]);
-    assert_eq!(check(sampler), Some(Flaw::NoSuchRegister(File::Sampler, 16)));
+fn stream_output_needs_only_the_signature_of_an_earlier_stage() {
+    let outputs = (b"OSGN", signature(&[[0, 3, 0, 0xf]]));
+    let expected =
+        container(&[(b"ISGN", vec![0, 8]), outputs.clone(), (b"SHEX", code(Stage::Vertex, &[op(Opcode::Ret, &[])]))]);
+    for bytes in [container(&[outputs]), shader(Stage::Domain, &[op(Opcode::Mov, &[])])] {
+        assert_eq!(prepare_stream_output(&bytes, &[]).as_deref(), Ok(&expected[..]));
+    }
 }
 
 #[test]
-fn control_points_that_are_passed_on_keep_their_number_and_registers() {
+fn control_points_that_are_passed_on_exist() {
     use Opcode::*;
     let check = |outputs, register, phase| {
         let settings = [DclInputControlPointCount, DclTessDomain, DclTessPartitioning, DclTessOutputPrimitive];
@@ -176,6 +154,6 @@ fn control_points_that_are_passed_on_keep_their_number_and_registers() {
     assert_eq!(check(0, 1, HsForkPhase), None);
     assert_eq!(check(4, 1, HsControlPointPhase), None);
     assert_eq!(check(4, 0, HsForkPhase), Some(Flaw::OutOfRange(Quantity::ControlPointCount)));
-    assert_eq!(check(3, 1, HsForkPhase), Some(Flaw::OutOfRange(Quantity::ElementRegister)));
-    assert_eq!(check(3, NO_REGISTER, HsForkPhase), Some(Flaw::OutOfRange(Quantity::ElementRegister)));
+    assert_eq!(check(3, 1, HsForkPhase), None);
+    assert_eq!(check(3, NO_REGISTER, HsForkPhase), None);
 }

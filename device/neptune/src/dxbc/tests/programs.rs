@@ -1,33 +1,18 @@
 //! Instructions and their operands.
 
 use super::super::Stage::{self, *};
-use super::super::check_shader;
 use super::super::flaw::Flaw::{self, *};
 use super::super::flaw::Quantity;
 use super::super::opcode::Opcode::*;
 use super::super::operand::File;
 use super::assemble::*;
+use super::check_shader;
 
 const TEXTURE_2D: u32 = 3;
 const FLOATS: u32 = 0x5555;
 
-/// Gives the instructions the settings that their stage needs, with primitives of three vertices.
 fn check(stage: Stage, instructions: &[Words]) -> Result<(), Flaw> {
-    let patch = [controlled(DclInputControlPointCount, 3, &[]), controlled(DclTessDomain, 2, &[])];
-    let hull =
-        [DclOutputControlPointCount, DclTessPartitioning, DclTessOutputPrimitive].map(|it| controlled(it, 3, &[]));
-    let settings = match stage {
-        Vertex | Pixel => vec![],
-        Geometry => vec![
-            controlled(DclInputPrimitive, 3, &[]),
-            controlled(DclOutputTopology, 1, &[]),
-            op(DclMaxOutputVertexCount, &[vec![3]]),
-        ],
-        Hull => [&[op(HsDecls, &[])], &patch[..], &hull].concat(),
-        Domain => patch.to_vec(),
-        Compute => vec![op(DclThreadGroup, &[vec![1, 1, 1]])],
-    };
-    check_bare(stage, &[&settings, instructions].concat())
+    check_bare(stage, &set_up(stage, instructions))
 }
 
 fn check_bare(stage: Stage, instructions: &[Words]) -> Result<(), Flaw> {
@@ -47,7 +32,7 @@ fn refuses(stage: Stage, instructions: &[Words], flaw: Flaw) {
 #[test]
 fn an_instruction_is_known_and_holds_its_operands() {
     accepts(Pixel, &[op(Mov, &[temp(), temp(), vec![0]])]);
-    for number in [107, 208, 234, 235] {
+    for number in [107, 209, 234, 235] {
         refuses(Pixel, &[vec![1 << 24 | number]], UnknownOpcode(number));
     }
     refuses(Pixel, &[vec![Nop as u32]], OutOfRange(Quantity::Length));
@@ -76,7 +61,7 @@ fn what_is_written_is_writable_and_has_fitting_components() {
     accepts(Pixel, &[op(UDiv, &[masked(File::Null, &[], 0), temp(), temp(), literal(3)])]);
     accepts(Pixel, &[op(DAdd, &[temp(), temp(), double.clone()])]);
     refuses(Pixel, &[op(DAdd, &[temp(), double, temp()])], WrongComponents(File::Immediate64));
-    refuses(Pixel, &[store(masked(File::Null, &[], 0))], WrongOperand(File::Null));
+    refuses(Pixel, &[op(DMov, &[masked(File::Null, &[], 0), temp()])], WrongOperand(File::Null));
     refuses(Pixel, &[store(literal(0))], WrongOperand(File::Immediate32));
     refuses(Pixel, &[store(masked(File::Temp, &[0], 0))], WrongComponents(File::Temp));
     refuses(Pixel, &[op(DMov, &[masked(File::Temp, &[0], 0b110), temp()])], WrongComponents(File::Temp));
@@ -94,19 +79,21 @@ fn a_declared_register_exists() {
         (Pixel, DclSampler, File::Sampler, vec![], 16),
         (Pixel, DclResourceRaw, File::Resource, vec![], 128),
         (Pixel, DclUavRaw, File::Uav, vec![], 64),
-        (Pixel, Mov, File::Temp, temp(), 4096),
+        (Pixel, Mov, File::Temp, temp(), 65536),
         (Geometry, DclStream, File::Stream, vec![], 4),
-        (Domain, DclInput, File::PatchConstant, vec![], 1),
         (Compute, DclSharedRaw, File::SharedMemory, vec![4], 8192),
     ] {
         let naming = |number| [op(opcode, &[register(file, &[number]), rest.clone()])];
         accepts(stage, &naming(count - 1));
         refuses(stage, &naming(count), NoSuchRegister(file, count));
     }
+    let constant = |number| [op(DclInput, &[register(File::PatchConstant, &[number])])];
+    accepts(Domain, &constant(30));
+    refuses(Domain, &constant(31), OutOfRange(Quantity::PatchConstantCount));
     let buffer = |slot| [op(DclConstantBuffer, &[register(File::ConstantBuffer, &[slot, 1])])];
     accepts(Pixel, &buffer(13));
     refuses(Pixel, &buffer(14), NoSuchRegister(File::ConstantBuffer, 14));
-    refuses(Pixel, &[op(DclIndexableTemp, &[vec![4096, 1, 4]])], NoSuchRegister(File::IndexableTemp, 4096));
+    refuses(Pixel, &[op(DclIndexableTemp, &[vec![8192, 1, 4]])], NoSuchRegister(File::IndexableTemp, 8192));
 }
 
 #[test]
@@ -116,33 +103,27 @@ fn declared_sizes_are_bounded() {
     accepts(Compute, &[shared(0, 16, 1024), shared(1, 4, 4096)]);
     let constants = |words: u32| [vec![CustomData as u32 | 3 << 11, words + 2], vec![0; words as usize]].concat();
     accepts(Pixel, &[constants(4 * 4096)]);
+    let array = |length| op(DclIndexableTemp, &[vec![0, length, 4]]);
     for (stage, instructions, quantity) in [
         (Compute, vec![shared(0, 16, 1024), shared(1, 4, 4097)], Quantity::SharedMemorySize),
         (Compute, vec![shared(0, 1 << 16, (1 << 16) + 1)], Quantity::SharedMemorySize),
         (Compute, vec![shared(0, 2, 2)], Quantity::Stride),
         (Pixel, vec![constants(4 * 4097)], Quantity::ConstantBufferSize),
         (Pixel, vec![constants(3)], Quantity::ConstantBufferSize),
-        (
-            Pixel,
-            vec![op(DclConstantBuffer, &[register(File::ConstantBuffer, &[0, 4097])])],
-            Quantity::ConstantBufferSize,
-        ),
-        (Pixel, vec![op(DclIndexableTemp, &[vec![0, 4097, 4]])], Quantity::IndexableTempSize),
-        (Pixel, vec![op(DclIndexableTemp, &[vec![0, 0, 4]])], Quantity::IndexableTempSize),
+        (Pixel, vec![array(8193), store(register(File::IndexableTemp, &[0, 0]))], Quantity::IndexableTempSize),
+        (Pixel, vec![array(1), store(register(File::IndexableTemp, &[0, 8192]))], Quantity::IndexableTempSize),
         (Pixel, vec![op(DclIndexRange, &[register(File::Input, &[30]), vec![3]])], Quantity::IndexRange),
         (Pixel, vec![op(DclInputPsSiv, &[register(File::Input, &[0]), vec![23]])], Quantity::SystemValue),
         (Pixel, vec![controlled(DclInputPs, 8, &[register(File::Input, &[0])])], Quantity::Interpolation),
         (Pixel, vec![op(DclResource, &[register(File::Resource, &[0]), vec![FLOATS]])], Quantity::ResourceDimension),
         (Pixel, vec![controlled(DclResource, 1, &[register(File::Resource, &[0]), vec![7]])], Quantity::ReturnType),
-        (Hull, vec![op(DclInput, &[register(File::OutputControlPoint, &[33, 0])])], Quantity::VertexCount),
         (Hull, vec![op(HsForkPhase, &[]), op(DclForkInstanceCount, &[vec![129]])], Quantity::InstanceCount),
         (Geometry, vec![op(DclGsInstanceCount, &[vec![33]])], Quantity::InstanceCount),
-        (Geometry, vec![op(DclInput, &[register(File::Input, &[2, 0])])], Quantity::VertexCount),
         (Geometry, vec![load(register(File::Input, &[3, 0]))], Quantity::VertexIndex),
     ] {
         refuses(stage, &instructions, OutOfRange(quantity));
     }
-    refuses(Pixel, &[op(DclTemps, &[vec![4097]])], NoSuchRegister(File::Temp, 4096));
+    refuses(Pixel, &[op(DclTemps, &[vec![65537]])], NoSuchRegister(File::Temp, 65536));
     refuses(Pixel, &[op(DclIndexRange, &[register(File::Input, &[]), vec![1]])], WrongIndices(File::Input));
 }
 
@@ -161,38 +142,23 @@ fn a_stage_is_set_up_once_and_within_its_limits() {
     }
     assert_eq!(check_bare(Compute, &[]), Err(Missing(DclThreadGroup)));
     assert_eq!(check_bare(Hull, &[op(HsForkPhase, &[])]), Err(Missing(DclInputControlPointCount)));
-    refuses(Compute, &[op(DclThreadGroup, &[vec![1, 1, 1]])], Repeated(DclThreadGroup));
+    refuses(Compute, &[op(DclThreadGroup, &[vec![2, 1, 1]])], Repeated(DclThreadGroup));
 }
 
 #[test]
 fn what_is_used_is_declared_once() {
-    let sampler = op(DclSampler, &[register(File::Sampler, &[0])]);
-    refuses(Pixel, &[sampler.clone(), sampler], Redeclared(File::Sampler, 0));
-    for (stage, file, indices) in [
-        (Vertex, File::Input, &[1][..]),
-        (Vertex, File::Output, &[1]),
-        (Vertex, File::IndexableTemp, &[1, 0]),
-        (Vertex, File::ConstantBuffer, &[1, 0]),
-        (Vertex, File::ImmediateConstants, &[0]),
-        (Compute, File::ThreadId, &[]),
-    ] {
-        refuses(stage, &[load(register(file, indices))], Undeclared(file, *indices.first().unwrap_or(&0)));
+    let buffer = |size| op(DclConstantBuffer, &[register(File::ConstantBuffer, &[0, size])]);
+    refuses(Pixel, &[buffer(1), buffer(2)], Redeclared(File::ConstantBuffer, 0));
+    for (file, indices) in [(File::ConstantBuffer, &[1, 0][..]), (File::ImmediateConstants, &[0])] {
+        refuses(Vertex, &[load(register(file, indices))], Undeclared(file, indices[0]));
     }
     for file in [File::Resource, File::Uav, File::SharedMemory] {
         refuses(Compute, &[op(LdRaw, &[temp(), temp(), register(file, &[1])])], Undeclared(file, 1));
     }
-    refuses(Pixel, &[op(EvalCentroid, &[temp(), register(File::Input, &[40])])], Undeclared(File::Input, 40));
+    refuses(Pixel, &[op(EvalCentroid, &[temp(), register(File::Input, &[40])])], WrongOperand(File::Input));
     // Triton's signatures may lack what the code declares.
     let input = register(File::Input, &[5]);
     accepts(Vertex, &[load(temp()), op(DclInput, std::slice::from_ref(&input)), load(input)]);
-}
-
-#[test]
-fn an_indexable_temporary_is_written_within_its_length() {
-    let (array, element) = (op(DclIndexableTemp, &[vec![0, 4, 4]]), |at| register(File::IndexableTemp, &[0, at]));
-    accepts(Pixel, &[array.clone(), store(element(3)), load(relative(element(u32::MAX), temp()))]);
-    refuses(Pixel, &[array.clone(), store(element(4))], OutOfRange(Quantity::IndexableTempIndex));
-    refuses(Pixel, &[array, load(element(0))], NeverWritten(File::IndexableTemp, 0));
 }
 
 #[test]
@@ -234,7 +200,7 @@ fn blocks_are_balanced() {
     refuses(Pixel, &[switch, case(1), case(1)], Repeated(Case));
     refuses(Pixel, &vec![if_; 257], OutOfRange(Quantity::NestingDepth));
     accepts(Pixel, &[bare(Ret), bare(Ret)]);
-    refuses(Pixel, &[bare(Ret), load(temp())], Misplaced(Mov));
+    refuses(Pixel, &[bare(Ret), op(DclTemps, &[vec![1]])], Misplaced(DclTemps));
 }
 
 #[test]
