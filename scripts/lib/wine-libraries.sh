@@ -60,3 +60,11 @@ link_wine_libraries() {
     done
     touch "$out/built"
 }
+
+# Builds the Windows program that tests the libraries, and prints its path.
+build_wine_library_tests() {
+    local program=$TARGET_DIR/wine-library-tests.exe
+    mkdir -p "$TARGET_DIR"
+    "$MINGW-gcc" -O1 -Wall -Wextra -Werror -static -s -o "$program" "$ROOT"/tests/wine/libraries/*.c \
+        -ld3d11 -ldxgi -lgdi32 -luuid && echo "$program"
+}

@@ -7,7 +7,8 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail};
 use despina_driver::kernel::Adapter;
 use despina_driver::neptune::{Device, Process, Ring, texture_desc};
-use despina_wire::neptune::calls::{device, device_context, device3};
+use despina_wire::neptune::calls::{device, device_child, device_context, device3};
+use despina_wire::neptune::capture::PRESENTED_FRAME;
 use despina_wire::neptune::interfaces::{self, Texture2D};
 use despina_wire::neptune::ring::Seqno;
 use despina_wire::neptune::transport::{Map, OpenResource, QueryInterface, Unmap};
@@ -28,6 +29,8 @@ pub(super) struct Player {
     /// The resource of each render target view. A release need not be an id's last, so none is forgotten.
     views: HashMap<ObjectId, ObjectId>,
     last_target: Option<ObjectId>,
+    /// The texture that our Wine libraries last showed in a window.
+    last_presented: Option<ObjectId>,
     /// The stream's id for the texture that may be the picture, once it has released it, and our own.
     kept: Option<(ObjectId, ObjectId)>,
     /// For each command that the host may not have run: where it ends in the ring, and where it began in the file.
@@ -39,8 +42,8 @@ impl Player {
         let process = Process::start(adapter)?;
         process.skip_ids_to(OWN_IDS);
         let guest = Device::on(Ring::new(&process, Ring::PRIMARY_SIZE)?, Id::NULL, Id::NULL);
-        let (views, last_target, kept, in_flight) = Default::default();
-        Ok(Self { guest, chosen, views, last_target, kept, in_flight })
+        let (views, last_target, last_presented, kept, in_flight) = Default::default();
+        Ok(Self { guest, chosen, views, last_target, last_presented, kept, in_flight })
     }
 
     /// Returns how many commands there were.
@@ -95,7 +98,7 @@ impl Player {
             | CommandType::WAIT_PEER => {}
             kind if (CommandType::EVENT_REGISTER..=CommandType::REGISTER_FENCE).contains(&kind) => {}
             _ => {
-                self.note_render_target(command)?;
+                self.note_picture(command)?;
                 // Nobody reads the replies. Wire version 2 only reuses an id when it has one to send, though.
                 if command.wants_reply() {
                     self.guest.ring.set_reply_window(Ring::REPLY_POOL_SIZE)?;
@@ -135,10 +138,10 @@ impl Player {
     }
 
     fn picture(&self) -> Option<ObjectId> {
-        self.chosen.or(self.last_target)
+        self.chosen.or(self.last_presented).or(self.last_target)
     }
 
-    fn note_render_target(&mut self, command: Command<'_>) -> Result<()> {
+    fn note_picture(&mut self, command: Command<'_>) -> Result<()> {
         fn decode<'a, C: Call<'a>>(command: Command<'a>) -> Option<C> {
             (command.header.kind == C::TYPE).then(|| C::decode(&mut Reader::new(command.body)).ok())?
         }
@@ -154,6 +157,9 @@ impl Player {
             .or(decode(command).map(|call: device_context::ClearRenderTargetView| call.render_target_view));
         if let Some(&target) = bound.and_then(|view| self.views.get(&view.erase())) {
             self.last_target = Some(target);
+        }
+        if decode(command).is_some_and(|call: device_child::SetPrivateData| call.guid == Some(PRESENTED_FRAME)) {
+            self.last_presented = Some(command.header.object);
         }
         let picture = self.picture();
         if let Some((_, replaced)) = self.kept.take_if(|(released, _)| Some(*released) != picture) {

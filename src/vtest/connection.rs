@@ -1,6 +1,4 @@
 //! One client of virglrenderer's vtest protocol, which is one context.
-//!
-//! A message is a length in words, a command, and that many words.
 
 use std::collections::HashMap;
 use std::io::{ErrorKind, Read, Write};
@@ -9,40 +7,30 @@ use std::sync::{Arc, mpsc};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use despina_renderer::{
-    BlobId, CapsetId, CapsetWatch, Completion, Context, ContextId, Renderer, ResourceId, SharedMemory, Storage,
-    Timeline,
+    BlobId, CapsetId, CapsetWatch, Completion, Context, ContextId, Renderer, ResourceId, Storage, Timeline,
 };
 use despina_wire::gpu::ResourceCreateBlob;
 use despina_wire::neptune::transport::EVENT_TIMELINES;
+use despina_wire::vtest::{Batch, BatchFlags, Command, NEWEST_PROTOCOL};
 use parking_lot::Mutex;
 use vmm_sys_util::sock_ctrl_msg::ScmSocket;
-use zerocopy::IntoBytes;
+use zerocopy::{FromBytes, IntoBytes};
 
+use super::exports::{Export, Exports};
 use crate::clients::Client;
 
-const RESOURCE_UNREF: u32 = 3;
-const RESOURCE_BUSY_WAIT: u32 = 7;
-const CREATE_RENDERER: u32 = 8;
-const PING_PROTOCOL_VERSION: u32 = 10;
-const PROTOCOL_VERSION: u32 = 11;
-const GET_PARAM: u32 = 15;
-const GET_CAPSET: u32 = 16;
-const CONTEXT_INIT: u32 = 17;
-const RESOURCE_CREATE_BLOB: u32 = 18;
-const SUBMIT_CMD2: u32 = 24;
-
-const NEWEST_PROTOCOL: u32 = 4;
 const PARAM_TIMELINE_COUNT: u32 = 1;
-/// In a batch's flags.
-const HAS_TIMELINE: u32 = 1;
-const WANTS_FENCE: u32 = 4;
-const BATCH_WORDS: usize = 8;
 
 const MAX_MESSAGE_SIZE: usize = 32 << 20;
 const MAX_BLOB_BYTES: u64 = 16 << 30;
 /// Each of these, and each pending fence, is an open file.
 const MAX_BLOBS: usize = 4096;
 const MAX_FENCES: usize = 512;
+
+struct Blob {
+    size: u64,
+    _export: Option<Arc<Export>>,
+}
 
 pub(super) struct Connection {
     id: ContextId,
@@ -51,14 +39,20 @@ pub(super) struct Connection {
     context: Option<Box<dyn Context>>,
     renderer: Arc<Mutex<dyn Renderer>>,
     capset_watch: CapsetWatch,
-    blob_sizes: HashMap<ResourceId, u64>,
+    exports: Arc<Exports>,
+    blobs: HashMap<ResourceId, Blob>,
     last_resource: u32,
     /// Each pending fence holds a reference.
     fences: Arc<()>,
 }
 
 impl Connection {
-    pub(super) fn new(id: ContextId, client: Arc<Client>, renderer: Arc<Mutex<dyn Renderer>>) -> Self {
+    pub(super) fn new(
+        id: ContextId,
+        client: Arc<Client>,
+        renderer: Arc<Mutex<dyn Renderer>>,
+        exports: Arc<Exports>,
+    ) -> Self {
         let capset_watch = CapsetWatch::new(&*renderer.lock());
         Self {
             id,
@@ -66,7 +60,8 @@ impl Connection {
             context: None,
             renderer,
             capset_watch,
-            blob_sizes: HashMap::new(),
+            exports,
+            blobs: HashMap::new(),
             last_resource: 0,
             fences: Arc::new(()),
         }
@@ -83,10 +78,10 @@ impl Connection {
                 }
                 read => read?,
             }
-            let [length, command] = header;
+            let (length, command) = (header[0], Command(header[1]));
             // This one message counts bytes.
-            let size = if command == CREATE_RENDERER { length as usize } else { length as usize * 4 };
-            ensure!(size <= MAX_MESSAGE_SIZE, "command {command} is {size} bytes long");
+            let size = if command == Command::CREATE_RENDERER { length as usize } else { length as usize * 4 };
+            ensure!(size <= MAX_MESSAGE_SIZE, "command {command:?} is {size} bytes long");
             let mut body = vec![0_u32; size.div_ceil(4)];
             let read = (&self.client.stream).read_exact(&mut body.as_mut_bytes()[..size]);
             read.context("its last message is cut short")?;
@@ -94,15 +89,15 @@ impl Connection {
         }
     }
 
-    fn handle(&mut self, command: u32, body: &[u32]) -> Result<()> {
+    fn handle(&mut self, command: Command, body: &[u32]) -> Result<()> {
         match (command, body) {
-            (CREATE_RENDERER, _) => Ok(()),
-            (PING_PROTOCOL_VERSION, _) => self.reply(command, &[]),
-            (RESOURCE_BUSY_WAIT, _) => self.reply(command, &[0]),
-            (PROTOCOL_VERSION, &[version]) => self.reply(command, &[version.min(NEWEST_PROTOCOL)]),
-            (GET_PARAM, &[PARAM_TIMELINE_COUNT]) => self.reply(command, &[1, EVENT_TIMELINES.end]),
-            (GET_PARAM, _) => self.reply(command, &[0, 0]),
-            (GET_CAPSET, &[id, version]) => {
+            (Command::CREATE_RENDERER, _) => Ok(()),
+            (Command::PING_PROTOCOL_VERSION, _) => self.reply(command, &[]),
+            (Command::RESOURCE_BUSY_WAIT, _) => self.reply(command, &[0]),
+            (Command::PROTOCOL_VERSION, &[version]) => self.reply(command, &[version.min(NEWEST_PROTOCOL)]),
+            (Command::GET_PARAM, &[PARAM_TIMELINE_COUNT]) => self.reply(command, &[1, EVENT_TIMELINES.end]),
+            (Command::GET_PARAM, _) => self.reply(command, &[0, 0]),
+            (Command::GET_CAPSET, &[id, version]) => {
                 let capset = self.renderer.lock().capset();
                 let is_known = capset.id == CapsetId(id) && version <= capset.version;
                 if is_known {
@@ -111,7 +106,7 @@ impl Connection {
                 let data = capset.data.as_chunks().0.iter().filter(|_| is_known).map(|word| u32::from_le_bytes(*word));
                 self.reply(command, &[is_known.into()].into_iter().chain(data).collect::<Vec<_>>())
             }
-            (CONTEXT_INIT, &[capset]) => {
+            (Command::CONTEXT_INIT, &[capset]) => {
                 let mut renderer = self.renderer.lock();
                 ensure!(
                     renderer.capset().id == CapsetId(capset),
@@ -124,19 +119,22 @@ impl Connection {
                 self.client.settle();
                 Ok(())
             }
-            (RESOURCE_CREATE_BLOB, &[_kind, _flags, size_low, size_high, id_low, id_high]) => self.create_blob(
-                BlobId(zerocopy::transmute!([id_low, id_high])),
-                zerocopy::transmute!([size_low, size_high]),
-            ),
-            (RESOURCE_UNREF, &[resource]) => {
-                self.blob_sizes.remove(&ResourceId(resource));
+            (Command::RESOURCE_CREATE_BLOB, &[_kind, _flags, size_low, size_high, id_low, id_high]) => self
+                .create_blob(
+                    BlobId(zerocopy::transmute!([id_low, id_high])),
+                    zerocopy::transmute!([size_low, size_high]),
+                ),
+            (Command::RESOURCE_UNREF, &[resource]) => {
+                self.blobs.remove(&ResourceId(resource));
                 self.context().map(|context| context.detach(ResourceId(resource)))
             }
-            (SUBMIT_CMD2, [count, batches @ ..]) => {
-                let batches = batches.as_chunks().0.get(..*count as usize).context("a submission lacks its batches")?;
+            (Command::RESOURCE_IMPORT, []) => self.import(),
+            (Command::SUBMIT_CMD2, [count, batches @ ..]) => {
+                let batches = <[Batch]>::ref_from_prefix_with_elems(batches.as_bytes(), *count as usize);
+                let (batches, _) = batches.ok().context("a submission lacks its batches")?;
                 batches.iter().try_for_each(|batch| self.submit(batch, body))
             }
-            _ => bail!("command {command} with {} words is not supported", body.len()),
+            _ => bail!("command {command:?} with {} words is not supported", body.len()),
         }
     }
 
@@ -144,8 +142,8 @@ impl Connection {
         self.context.as_mut().context("it has not created its context")
     }
 
-    fn reply(&mut self, command: u32, body: &[u32]) -> Result<()> {
-        Ok((&self.client.stream).write_all([&[body.len().try_into()?, command], body].concat().as_bytes())?)
+    fn reply(&mut self, command: Command, body: &[u32]) -> Result<()> {
+        Ok((&self.client.stream).write_all([&[body.len().try_into()?, command.0], body].concat().as_bytes())?)
     }
 
     fn send_descriptor(&self, fd: RawFd) -> Result<()> {
@@ -153,29 +151,43 @@ impl Connection {
         Ok(())
     }
 
-    fn create_blob(&mut self, blob: BlobId, size: u64) -> Result<()> {
-        ensure!(self.blob_sizes.len() < MAX_BLOBS, "it has too many blobs");
-        ensure!(size <= MAX_BLOB_BYTES - self.blob_sizes.values().sum::<u64>(), "it has too much memory in blobs");
+    /// The id for one more blob of this size, if the client may have it.
+    fn next_resource(&mut self, size: u64) -> Result<ResourceId> {
+        ensure!(self.blobs.len() < MAX_BLOBS, "it has too many blobs");
+        let used: u64 = self.blobs.values().map(|blob| blob.size).sum();
+        ensure!(size <= MAX_BLOB_BYTES - used, "it has too much memory in blobs");
         self.last_resource = self.last_resource.checked_add(1).context("it has used every resource id")?;
-        let resource = ResourceId(self.last_resource);
-        let storage = self.context()?.create_blob(&ResourceCreateBlob { blob_id: blob, size, ..Default::default() })?;
-        self.context()?.attach(resource, storage.clone());
-        self.blob_sizes.insert(resource, size);
-        let memory = match storage {
-            Storage::Memory(memory) => memory,
-            // The protocol needs a descriptor, but a texture has none that a client could use.
-            Storage::Image(_) | Storage::Kept(_) => Arc::new(SharedMemory::new(size)?),
-        };
-        self.reply(RESOURCE_CREATE_BLOB, &[resource.0])?;
-        self.send_descriptor(memory.as_fd().as_raw_fd())
+        Ok(ResourceId(self.last_resource))
     }
 
-    fn submit(
-        &mut self,
-        &[flags, offset, size, _, syncs, timeline, ..]: &[u32; BATCH_WORDS],
-        body: &[u32],
-    ) -> Result<()> {
-        ensure!(syncs == 0, "sync objects are not supported");
+    fn create_blob(&mut self, blob: BlobId, size: u64) -> Result<()> {
+        let resource = self.next_resource(size)?;
+        let storage = self.context()?.create_blob(&ResourceCreateBlob { blob_id: blob, size, ..Default::default() })?;
+        self.context()?.attach(resource, storage.clone());
+        let (descriptor, export) = match &storage {
+            Storage::Memory(memory) => (memory.as_fd().as_raw_fd(), None),
+            Storage::Image(_) | Storage::Kept(_) => {
+                let export = self.exports.add(storage.clone(), size)?;
+                (export.file.as_fd().as_raw_fd(), Some(export))
+            }
+        };
+        self.blobs.insert(resource, Blob { size, _export: export });
+        self.reply(Command::RESOURCE_CREATE_BLOB, &[resource.0])?;
+        self.send_descriptor(descriptor)
+    }
+
+    fn import(&mut self) -> Result<()> {
+        let (_, file) = self.client.stream.recv_with_fd(&mut [0])?;
+        let file = file.context("an import comes with no descriptor")?;
+        let Some(export) = self.exports.find(file.as_fd()) else { return self.reply(Command::RESOURCE_IMPORT, &[0]) };
+        let resource = self.next_resource(0)?;
+        self.context()?.attach(resource, export.storage.clone());
+        self.blobs.insert(resource, Blob { size: 0, _export: Some(export) });
+        self.reply(Command::RESOURCE_IMPORT, &[resource.0])
+    }
+
+    fn submit(&mut self, &Batch { flags, offset, size, sync_count, timeline, .. }: &Batch, body: &[u32]) -> Result<()> {
+        ensure!(sync_count == 0, "sync objects are not supported");
         let commands = body.get(offset as usize..).and_then(|rest| rest.get(..size as usize));
         let commands = commands.context("a submission's commands lie outside it")?.to_vec();
         if !commands.is_empty() {
@@ -184,11 +196,11 @@ impl Connection {
             // A failure shows in the rings' status.
             let _ = finished.recv();
         }
-        if flags & WANTS_FENCE != 0 {
+        if flags.contains(BatchFlags::WANTS_FENCE) {
             ensure!(Arc::strong_count(&self.fences) <= MAX_FENCES, "it has too many fences pending");
             // The fence is a pipe that gets an eventfd's eight bytes. The client cannot fill it.
             let (fence, mut signal) = std::io::pipe()?;
-            let timeline = (flags & HAS_TIMELINE != 0).then_some(Timeline(timeline));
+            let timeline = flags.contains(BatchFlags::HAS_TIMELINE).then_some(Timeline(timeline));
             let pending = self.fences.clone();
             let retire = move |_| {
                 drop(pending);

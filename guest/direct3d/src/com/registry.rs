@@ -61,7 +61,8 @@ impl Object {
             return None;
         }
         let known = OBJECTS.lock().get(&reference.primary_id).and_then(Weak::upgrade);
-        let (object, is_new) = known.map_or_else(|| Self::find_or_make(reference.id, interface, origin), |it| (it, false));
+        let (object, is_new) =
+            known.map_or_else(|| Self::find_or_make(reference.id, interface, origin), |it| (it, false));
         if !is_new {
             host().release(reference.id);
         }

@@ -1,0 +1,46 @@
+//! The textures that clients have exported, which other clients can import.
+//!
+//! The protocol gives a client a descriptor with each blob. A texture has none that a client could use, so it gets an
+//! empty file in its place. Whoever can show that file may import the texture, as with a dma-buf.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Arc, Weak};
+
+use despina_renderer::{SharedMemory, Storage};
+use parking_lot::Mutex;
+
+/// A file's device and inode.
+type FileId = (u64, u64);
+
+fn id_of(file: BorrowedFd<'_>) -> io::Result<FileId> {
+    let status = rustix::fs::fstat(file)?;
+    Ok((status.st_dev, status.st_ino))
+}
+
+/// It can be imported for as long as any client has it.
+pub(super) struct Export {
+    pub(super) storage: Storage,
+    pub(super) file: SharedMemory,
+}
+
+#[derive(Default)]
+pub(super) struct Exports(Mutex<HashMap<FileId, Weak<Export>>>);
+
+impl Exports {
+    pub(super) fn add(&self, storage: Storage, size: u64) -> io::Result<Arc<Export>> {
+        let export = Arc::new(Export { storage, file: SharedMemory::new(size)? });
+        let mut exports = self.0.lock();
+        // Only when the table is full, so that the cost of one export does not grow with their number.
+        if exports.len() == exports.capacity() {
+            exports.retain(|_, export| export.strong_count() > 0);
+        }
+        exports.insert(id_of(export.file.as_fd())?, Arc::downgrade(&export));
+        Ok(export)
+    }
+
+    pub(super) fn find(&self, file: BorrowedFd<'_>) -> Option<Arc<Export>> {
+        self.0.lock().get(&id_of(file).ok()?)?.upgrade()
+    }
+}
