@@ -39,7 +39,7 @@ build_wine_libraries() {
 }
 
 link_wine_libraries() {
-    local cpu=$1 out=$TARGET_DIR/wine-libraries/$1 machine=x64 dll unix name
+    local cpu=$1 out=$TARGET_DIR/wine-libraries/$1 machine=x64 base=$((0x1d3d00000)) dll unix name
     [[ $cpu == aarch64 ]] && machine=arm64
     cargo_for_windows "$cpu" build --quiet || return
     cargo_for "$cpu" build --quiet --locked --profile image --package despina-wine-unix || return
@@ -54,8 +54,11 @@ link_wine_libraries() {
     cp "$dll" "$out/$cpu-windows"
     # Wine loads a Linux library only beside a DLL that has this mark after its DOS header.
     printf 'Wine builtin DLL\0' | dd of="$out/$cpu-windows/despina.dll" bs=1 seek=64 conv=notrunc status=none
+    # At the usual base they would clash, and Wine would move one to 2^32, which careless programs take for null.
     for name in d3d11 dxgi; do
-        "$(rustc --print target-libdir)/../bin/rust-lld" -flavor link -dll -noentry -noimplib -brepro "-machine:$machine" \
+        base=$((base + 0x10000))
+        "$(rustc --print target-libdir)/../bin/rust-lld" -flavor link -dll -noentry -noimplib -brepro \
+            "-machine:$machine" "-base:$base" \
             "-def:$ROOT/guest/direct3d/$name.def" "-out:$out/$cpu-windows/$name.dll" "$dll.lib" || return
     done
     touch "$out/built"

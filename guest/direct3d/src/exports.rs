@@ -172,7 +172,7 @@ unsafe extern "system" fn D3D11CreateDevice(
 
 /// Wine's Direct3D 10 makes its devices with this, and expects them to have that version's interfaces.
 #[unsafe(no_mangle)]
-extern "system" fn D3D11CoreCreateDevice() -> HResult {
+extern "system" fn DXGID3D10CreateDevice() -> HResult {
     warn!("Direct3D 10 is not supported");
     HResult::UNSUPPORTED
 }

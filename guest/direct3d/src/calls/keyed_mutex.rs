@@ -8,9 +8,11 @@ use core::time::Duration;
 use despina_wire::neptune::calls::device_context::Flush;
 use despina_wire::neptune::types::MiscFlags;
 use despina_wire::neptune::{Guid, HResult};
-use windows::Win32::Foundation::WAIT_TIMEOUT;
+use windows::Win32::Foundation::{WAIT_ABANDONED, WAIT_OBJECT_0, WAIT_TIMEOUT};
 use windows::Win32::Graphics::Dxgi::IDXGIKeyedMutex;
-use windows::Win32::System::Threading::INFINITE;
+use windows::Win32::System::Threading::{
+    GetCurrentProcessId, INFINITE, OpenProcess, PROCESS_SYNCHRONIZE, WaitForSingleObject,
+};
 use windows_core::Interface;
 
 use super::objects::{
@@ -21,6 +23,7 @@ use super::shared_record::KeyedMutex;
 use super::sharing::Sharing;
 use crate::com::{Entry, Object, Pointer, unknown_add_ref, unknown_release};
 use crate::host::host;
+use crate::system::OwnedHandle;
 use crate::system::time::{Backoff, now};
 
 pub(super) const IID: Guid = Guid::from_u128(IDXGIKeyedMutex::IID.to_u128());
@@ -49,22 +52,51 @@ pub(super) fn hand_out(object: &Object) -> Option<Pointer> {
 }
 
 impl KeyedMutex {
+    const FREE: u32 = 0;
+    /// Its holder went without releasing it, so the texture may be half drawn. It stays so.
+    const ABANDONED: u32 = u32::MAX;
+
     fn try_acquire(&self, key: u64) -> bool {
         let has_key = || self.key.load(Ordering::Relaxed) == key;
-        if !has_key() || self.is_held.swap(1, Ordering::Acquire) != 0 {
+        // SAFETY: the function takes nothing.
+        let process = unsafe { GetCurrentProcessId() };
+        if !has_key()
+            || self.holder.compare_exchange(Self::FREE, process, Ordering::Acquire, Ordering::Relaxed).is_err()
+        {
             return false;
         }
         // Another may have had a whole turn between the two steps above.
         let is_ours = has_key();
         if !is_ours {
-            self.is_held.store(0, Ordering::Release);
+            self.holder.store(Self::FREE, Ordering::Release);
         }
         is_ours
     }
 
     fn release(&self, key: u64) {
         self.key.store(key, Ordering::Relaxed);
-        self.is_held.store(0, Ordering::Release);
+        self.holder.store(Self::FREE, Ordering::Release);
+    }
+
+    pub(super) fn abandon(&self) {
+        self.holder.store(Self::ABANDONED, Ordering::Release);
+    }
+
+    fn is_abandoned(&self) -> bool {
+        match self.holder.load(Ordering::Acquire) {
+            Self::FREE => false,
+            Self::ABANDONED => true,
+            // It may have released the mutex just before it ended.
+            holder => has_ended(holder) && self.holder.load(Ordering::Acquire) == holder,
+        }
+    }
+}
+
+fn has_ended(process: u32) -> bool {
+    // SAFETY: Windows checks the number, and the handle is ours.
+    unsafe {
+        let handle = OpenProcess(PROCESS_SYNCHRONIZE, false, process).map(OwnedHandle);
+        handle.ok().is_none_or(|handle| WaitForSingleObject(handle.0, 0) == WAIT_OBJECT_0)
     }
 }
 
@@ -83,10 +115,14 @@ unsafe extern "system" fn acquire_sync(this: Pointer, key: u64, milliseconds: u3
     let deadline = now() + Duration::from_millis(milliseconds.into());
     let mut backoff = Backoff::default();
     while !mutex.try_acquire(key) {
-        if milliseconds != INFINITE && now() >= deadline {
+        let has_timed_out = milliseconds != INFINITE && now() >= deadline;
+        // That check is slow, so it waits until we would sleep anyway.
+        if (has_timed_out || backoff.pause()) && mutex.is_abandoned() {
+            return HResult(WAIT_ABANDONED.0);
+        }
+        if has_timed_out {
             return HResult(WAIT_TIMEOUT.0);
         }
-        backoff.pause();
     }
     sharing.holds_mutex.store(true, Ordering::Relaxed);
     HResult::OK

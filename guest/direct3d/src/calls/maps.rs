@@ -4,8 +4,8 @@
 //! copied the last one yet. A map that overwrites nothing can keep the slot, whenever the host comes to copy it.
 
 use alloc::collections::BTreeMap;
-use core::slice;
 use core::sync::atomic::Ordering;
+use core::{ptr, slice};
 
 use despina_wire::neptune::transport::{Map, MapAccess, MapReply, Unmap};
 use despina_wire::neptune::types::Usage;
@@ -21,7 +21,6 @@ const DISCARD: MapAccess = MapAccess::WRITE.union(MapAccess::DISCARD);
 const NO_OVERWRITE: MapAccess = MapAccess::WRITE.union(MapAccess::NO_OVERWRITE);
 
 /// `D3D11_MAPPED_SUBRESOURCE`.
-#[derive(Default)]
 #[repr(C)]
 pub(super) struct Mapped {
     pub(super) data: *mut u8,
@@ -77,7 +76,8 @@ pub(super) unsafe extern "system" fn device_context_map(
     };
     // SAFETY: Direct3D's contract.
     unsafe {
-        write(output, Mapped::default());
+        // A failure leaves the pitches alone.
+        write(output.cast::<*mut u8>(), ptr::null_mut());
         let Some((resource, access)) = resource.zip(access) else { return HResult::INVALID_ARG };
         to_result(map(this.object(), resource.object(), subresource, access, flags).map(|mapped| write(output, mapped)))
     }
@@ -199,6 +199,10 @@ impl ReadMap {
         map_on_host(context, staging, 0, MapAccess::READ, 0, &slot, size)?;
         unmap_on_host(context, staging, 0, MapAccess::empty(), &slot, size);
         Ok(Self { slot, size })
+    }
+
+    pub(super) fn as_ptr(&self) -> *mut u8 {
+        self.slot.as_ptr()
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {

@@ -57,12 +57,12 @@ mod tables {
     use super::forward::*;
     use super::maps::{device_context_map, device_context_unmap};
     use super::objects::{
-        device_child_get_device, device_get_immediate_context, device1_get_immediate_context1,
-        device2_get_immediate_context2, device3_get_immediate_context3, dxgi_device_get_adapter,
-        dxgi_device_sub_object_get_device, dxgi_object_get_parent, get_private_data as device_child_get_private_data,
-        get_private_data as device_get_private_data, get_private_data as dxgi_object_get_private_data,
-        set_private_data as device_child_set_private_data, set_private_data as device_set_private_data,
-        set_private_data as dxgi_object_set_private_data,
+        device_child_get_device, device_create_input_layout, device_get_immediate_context,
+        device1_get_immediate_context1, device2_get_immediate_context2, device3_get_immediate_context3,
+        dxgi_device_get_adapter, dxgi_device_sub_object_get_device, dxgi_object_get_parent,
+        get_private_data as device_child_get_private_data, get_private_data as device_get_private_data,
+        get_private_data as dxgi_object_get_private_data, set_private_data as device_child_set_private_data,
+        set_private_data as device_set_private_data, set_private_data as dxgi_object_set_private_data,
         set_private_data_interface as device_child_set_private_data_interface,
         set_private_data_interface as device_set_private_data_interface,
         set_private_data_interface as dxgi_object_set_private_data_interface, unknown_query_interface,

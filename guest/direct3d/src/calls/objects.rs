@@ -1,4 +1,4 @@
-//! What any object answers by itself: its interfaces, its private data, and its relatives.
+//! What any object answers by itself: its interfaces, its private data, its relatives, and a few refusals.
 
 use alloc::sync::Arc;
 use core::ffi::c_void;
@@ -10,6 +10,7 @@ use windows::Win32::Foundation::E_POINTER;
 use windows_core::{GUID, IUnknown, Interface as _};
 
 use super::arguments::{interface_of, read, write};
+use super::forward::{self, CInputElementDesc};
 use super::keyed_mutex;
 use crate::com::{Object, Pointer};
 
@@ -154,6 +155,25 @@ immediate_context_getters! {
     device1_get_immediate_context1 => DeviceContext1,
     device2_get_immediate_context2 => DeviceContext2,
     device3_get_immediate_context3 => DeviceContext3,
+}
+
+/// The wire cannot tell a null array from an empty one, and Direct3D takes only the second.
+pub(super) unsafe extern "system" fn device_create_input_layout(
+    this: Pointer,
+    elements: *const CInputElementDesc,
+    count: u32,
+    code: *const u8,
+    size: u64,
+    output: *mut Option<Pointer>,
+) -> HResult {
+    // SAFETY: Direct3D's contract.
+    unsafe {
+        if elements.is_null() {
+            write(output, None);
+            return HResult::INVALID_ARG;
+        }
+        forward::device_create_input_layout(this, elements, count, code, size, output)
+    }
 }
 
 /// Stands for methods of any signature, as on 64-bit Windows the caller removes the arguments.

@@ -40,7 +40,8 @@ pub(super) struct Record {
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct KeyedMutex {
-    pub(super) is_held: AtomicU32,
+    /// The id of the process that holds it, or one of two other values.
+    pub(super) holder: AtomicU32,
     /// What the last holder released it with.
     pub(super) key: AtomicU64,
 }

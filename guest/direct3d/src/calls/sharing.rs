@@ -59,6 +59,14 @@ impl Drop for Shared {
     }
 }
 
+impl Drop for Sharing {
+    fn drop(&mut self) {
+        if let Some(shared) = self.shared.get().filter(|_| self.holds_mutex.load(Ordering::Relaxed)) {
+            shared.record.mutex.abandon();
+        }
+    }
+}
+
 impl Sharing {
     pub(super) fn of(texture: &Object) -> Result<&Self, HResult> {
         texture.state::<ResourceState>().map(|state| &state.sharing).ok_or(HResult::INVALID_ARG)

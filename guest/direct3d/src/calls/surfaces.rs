@@ -9,10 +9,8 @@ use despina_wire::neptune::transport::MapAccess;
 use despina_wire::neptune::types::{BindFlags, CpuAccess, MiscFlags, Rect, Texture2dDesc, Usage};
 use despina_wire::neptune::{Bool, HResult, Interface};
 use windows::Win32::Graphics::Dxgi::{DXGI_MAP_DISCARD, DXGI_MAP_READ, DXGI_MAP_WRITE, DXGI_MAPPED_RECT};
-use windows::Win32::Graphics::Gdi::{
-    BITMAPINFO, CreateCompatibleDC, CreateDIBSection, DIB_RGB_COLORS, DeleteDC, DeleteObject, GdiFlush, HBITMAP, HDC,
-    SelectObject,
-};
+use windows::Win32::Graphics::Gdi::{CreateCompatibleDC, DeleteDC, GdiFlush, HBITMAP, HDC};
+use windows_core::link;
 
 use super::arguments::{to_result, write};
 use super::contexts::take_turn;
@@ -20,7 +18,6 @@ use super::maps::{ReadMap, map, unmap};
 use super::objects::immediate_context;
 use super::resources::{ResourceState, create_texture, device_context_update_subresource};
 use crate::com::{Object, Pointer};
-use crate::dxgi::bitmap_header;
 
 const BYTES_PER_PIXEL: u32 = 4;
 
@@ -50,11 +47,35 @@ pub(super) unsafe extern "system" fn dxgi_surface_unmap(this: Pointer) -> HResul
     to_result(immediate_context(texture).map(|context| unmap(&context, texture, 0)))
 }
 
-/// A copy of a texture's first level, between `GetDC` and `ReleaseDC`.
-pub(super) struct GdiSurface {
+/// `D3DKMT_CREATEDCFROMMEMORY`.
+#[derive(Default)]
+#[repr(C)]
+struct DcFromMemory {
+    memory: *mut u8,
+    format: u32,
+    width: u32,
+    height: u32,
+    pitch: u32,
+    device_dc: HDC,
+    colour_table: *mut c_void,
+    created: MemoryDc,
+}
+
+/// `D3DKMT_DESTROYDCFROMMEMORY`.
+#[derive(Default)]
+#[repr(C)]
+struct MemoryDc {
     dc: HDC,
     bitmap: HBITMAP,
-    pixels: *mut c_void,
+}
+
+link!("gdi32.dll" "system" fn D3DKMTCreateDCFromMemory(request: *mut DcFromMemory) -> i32);
+link!("gdi32.dll" "system" fn D3DKMTDestroyDCFromMemory(dc: *const MemoryDc) -> i32);
+
+/// A copy of a texture's first level, between `GetDC` and `ReleaseDC`.
+pub(super) struct GdiSurface {
+    handles: MemoryDc,
+    pixels: ReadMap,
     row_pitch: u32,
 }
 
@@ -62,46 +83,49 @@ pub(super) struct GdiSurface {
 unsafe impl Send for GdiSurface {}
 
 impl GdiSurface {
-    fn new(desc: &Texture2dDesc) -> Result<Self, HResult> {
-        let info = BITMAPINFO { bmiHeader: bitmap_header(desc.width, desc.height), ..BITMAPINFO::default() };
-        let mut pixels = ptr::null_mut();
-        // SAFETY: the header describes a bitmap that needs no table of colours.
+    fn new(desc: &Texture2dDesc, pixels: ReadMap) -> Result<Self, HResult> {
+        const D3DDDIFMT_A8R8G8B8: u32 = 21;
+        let row_pitch = desc.width * BYTES_PER_PIXEL;
+        // SAFETY: the memory has that size, and outlives the handles.
         unsafe {
-            let bitmap = CreateDIBSection(None, &info, DIB_RGB_COLORS, &mut pixels, None, 0)
-                .map_err(|_| HResult::OUT_OF_MEMORY)?;
-            let dc = CreateCompatibleDC(None);
-            SelectObject(dc, bitmap.into());
-            Ok(Self { dc, bitmap, pixels, row_pitch: desc.width * BYTES_PER_PIXEL })
+            let mut request = DcFromMemory {
+                memory: pixels.as_ptr(),
+                format: D3DDDIFMT_A8R8G8B8,
+                width: desc.width,
+                height: desc.height,
+                pitch: row_pitch,
+                device_dc: CreateCompatibleDC(None),
+                ..DcFromMemory::default()
+            };
+            let status = D3DKMTCreateDCFromMemory(&mut request);
+            let _ = DeleteDC(request.device_dc);
+            if status == 0 { Ok(Self { handles: request.created, pixels, row_pitch }) } else { Err(HResult::FAIL) }
         }
     }
 }
 
 impl Drop for GdiSurface {
     fn drop(&mut self) {
-        // SAFETY: both are ours.
-        let _ = unsafe { (DeleteDC(self.dc), DeleteObject(self.bitmap.into())) };
+        // SAFETY: the handles are ours.
+        unsafe { D3DKMTDestroyDCFromMemory(&self.handles) };
     }
 }
 
-pub(super) unsafe extern "system" fn dxgi_surface1_get_dc(this: Pointer, discard: Bool, output: *mut HDC) -> HResult {
+/// The contents are always there, even if the program would let them be discarded.
+pub(super) unsafe extern "system" fn dxgi_surface1_get_dc(this: Pointer, _discard: Bool, output: *mut HDC) -> HResult {
     // SAFETY: Direct3D's contract.
-    to_result(unsafe { get_dc(this.object(), discard != Bool::FALSE).map(|dc| write(output, dc)) })
+    to_result(unsafe { get_dc(this.object()).map(|dc| write(output, dc)) })
 }
 
-fn get_dc(texture: &Object, discard: bool) -> Result<HDC, HResult> {
+fn get_dc(texture: &Object) -> Result<HDC, HResult> {
     let desc = texture.ask_once(&GetDesc {}).desc.0;
     let has_gdi_format = desc.format.packing().is_some_and(|packing| packing.block_bytes == BYTES_PER_PIXEL);
     let mut open = texture.state::<ResourceState>().ok_or(HResult::INVALID_CALL)?.gdi_surface.lock();
     if open.is_some() || !desc.misc_flags.contains(MiscFlags::GDI_COMPATIBLE) || !has_gdi_format {
         return Err(HResult::INVALID_CALL);
     }
-    let surface = GdiSurface::new(&desc)?;
-    if !discard {
-        let contents = read_back(texture, &desc)?;
-        // SAFETY: the bitmap has the texture's size, and both are tightly packed.
-        unsafe { surface.pixels.cast::<u8>().copy_from(contents.bytes().as_ptr(), contents.bytes().len()) };
-    }
-    Ok(open.insert(surface).dc)
+    let surface = GdiSurface::new(&desc, read_back(texture, &desc)?)?;
+    Ok(open.insert(surface).handles.dc)
 }
 
 fn read_back(texture: &Object, desc: &Texture2dDesc) -> Result<ReadMap, HResult> {
@@ -144,7 +168,7 @@ pub(super) unsafe extern "system" fn dxgi_surface1_release_dc(this: Pointer, _ch
             Some(this),
             0,
             ptr::null(),
-            surface.pixels.cast(),
+            surface.pixels.as_ptr(),
             surface.row_pitch,
             0,
         );

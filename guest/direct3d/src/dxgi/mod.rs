@@ -12,8 +12,6 @@ mod swap_chain;
 use despina_wire::neptune::HResult;
 use windows_core::{Error, HRESULT};
 
-pub(crate) use self::paint::bitmap_header;
-
 /// One of our results, as the `windows` crate has them.
 fn error(result: HResult) -> Error {
     HRESULT(result.0.cast_signed()).into()

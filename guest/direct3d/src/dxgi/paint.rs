@@ -55,18 +55,6 @@ pub(super) struct Target {
 // SAFETY: any thread may draw in a window.
 unsafe impl Send for Target {}
 
-/// For 32-bit pixels, with the top row first.
-pub(crate) fn bitmap_header(width: u32, height: u32) -> BITMAPINFOHEADER {
-    BITMAPINFOHEADER {
-        biSize: size_of::<BITMAPINFOHEADER>().try_into().unwrap_or(0),
-        biWidth: width.cast_signed(),
-        biHeight: -height.cast_signed(),
-        biPlanes: 1,
-        biBitCount: 32,
-        ..BITMAPINFOHEADER::default()
-    }
-}
-
 pub(super) fn client_size(window: HWND) -> [i32; 2] {
     let mut client = RECT::default();
     // SAFETY: Windows checks the handle. A window that has gone has no size.
@@ -89,8 +77,17 @@ fn draw(target: &Target, masks: Masks, pixels: &[u8]) {
     #[repr(C)]
     struct Info(BITMAPINFOHEADER, Masks);
 
-    let header = bitmap_header(target.buffer_width, target.source[1]);
-    let info = Info(BITMAPINFOHEADER { biCompression: BI_BITFIELDS.0, ..header }, masks);
+    let header = BITMAPINFOHEADER {
+        biSize: size_of::<BITMAPINFOHEADER>().try_into().unwrap_or(0),
+        biWidth: target.buffer_width.cast_signed(),
+        // A negative height puts the top row first.
+        biHeight: -target.source[1].cast_signed(),
+        biPlanes: 1,
+        biBitCount: 32,
+        biCompression: BI_BITFIELDS.0,
+        ..BITMAPINFOHEADER::default()
+    };
+    let info = Info(header, masks);
     assert!(pixels.len() >= 4 * target.buffer_width as usize * target.source[1] as usize);
     let [source_width, source_height] = target.source.map(u32::cast_signed);
     let [client_width, client_height] = client_size(target.window);

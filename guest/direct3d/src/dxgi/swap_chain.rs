@@ -23,7 +23,7 @@ use super::{dxgi_object, error, modes, to_windows};
 use crate::calls::{hand_out_as, immediate_context, read, take_turn, write};
 use crate::com::{Object, PrivateData, Public};
 use crate::system::sync::Mutex;
-use crate::system::time::performance_counter;
+use crate::system::time::{from_ticks, performance_counter};
 use crate::system::{OwnedHandle, this_process};
 
 const MAX_SYNC_INTERVAL: u32 = 4;
@@ -305,8 +305,9 @@ impl IDXGISwapChain_Impl for SwapChain_Impl {
 
     fn GetFrameStatistics(&self, output: *mut DXGI_FRAME_STATISTICS) -> Result<()> {
         let state = self.state.lock();
-        let ticks_per_refresh = (self.refresh_period.as_nanos() / 100).max(1);
-        let refreshes = (state.last_present_time.cast_unsigned() as u128 / ticks_per_refresh) as u32;
+        let since_start = from_ticks(state.last_present_time);
+        #[expect(clippy::cast_possible_truncation, reason = "the count wraps around")]
+        let refreshes = (since_start.as_nanos() / self.refresh_period.as_nanos()) as u32;
         let statistics = DXGI_FRAME_STATISTICS {
             PresentCount: state.presents.wrapping_sub(self.presenter.frames_in_flight()),
             PresentRefreshCount: refreshes,

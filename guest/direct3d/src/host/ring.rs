@@ -22,8 +22,8 @@ const STATUS: u32 = 128;
 const BUFFER: u32 = 4096;
 pub(super) const BUFFER_SIZE: u32 = 2 << 20;
 const REPLY: u32 = BUFFER + BUFFER_SIZE;
-/// The host's largest output is 1 MiB.
-const REPLY_SIZE: u32 = (1 << 20) + 4096;
+/// Private data stays in the guest, so the longest reply is 128 references.
+const REPLY_SIZE: u32 = 64 << 10;
 
 /// How long the host polls an empty ring before it needs a doorbell.
 const IDLE_TIMEOUT_NS: u64 = 1_000_000;

@@ -19,9 +19,13 @@ pub(crate) fn performance_counter() -> i64 {
     ticks
 }
 
+pub(crate) fn from_ticks(ticks: i64) -> Duration {
+    Duration::from_nanos(ticks.cast_unsigned() * NANOSECONDS_PER_TICK)
+}
+
 /// The time since some fixed moment.
 pub(crate) fn now() -> Duration {
-    Duration::from_nanos(performance_counter().cast_unsigned() * NANOSECONDS_PER_TICK)
+    from_ticks(performance_counter())
 }
 
 /// Unlike `Sleep`, this can be shorter than a millisecond.
