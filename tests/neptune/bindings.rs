@@ -9,7 +9,7 @@ use despina_wire::neptune::interfaces::{Buffer, ShaderResourceView};
 use despina_wire::neptune::types::{BindFlags, BufferDesc, Format, RenderTargetViewDesc, RtvDimension, Usage};
 
 use crate::textures::on_context;
-use crate::{SMALL_RING, hold, is_resource};
+use crate::{SMALL_RING, hold, is_resource, read_buffer};
 
 const LEFTOVER: u32 = 0xcccc_cccc;
 
@@ -175,6 +175,33 @@ fn leftovers_beside_null_constants_class_instances_and_unordered_access_views_me
     };
     device.run(&targets).unwrap();
     canvas.assert_healthy();
+}
+
+#[test]
+fn leftovers_beside_views_that_are_kept_mean_nothing() {
+    let mut canvas = Canvas::new(&Rig::default());
+    canvas.device.run(&context::OMSetRenderTargets::default()).unwrap();
+    let targets = context::OMSetRenderTargetsAndUnorderedAccessViews {
+        num_rtvs: 1,
+        render_target_views: &[canvas.view],
+        uav_start_slot: LEFTOVER,
+        num_uavs: u32::MAX,
+        uav_initial_counts: &[LEFTOVER],
+        ..Default::default()
+    };
+    canvas.device.run(&targets).unwrap();
+    canvas.assert_healthy();
+}
+
+#[test]
+fn a_copy_between_buffers_ignores_the_other_two_coordinates() {
+    let mut device = Rig::default().device();
+    let (to, from) = (vertex_buffer(&mut device), device.buffer(BindFlags::empty(), Usage::DEFAULT, &[7; 64]).unwrap());
+    let (dst_resource, src_resource, dst_y, dst_z) = (to.upcast(), from.upcast(), LEFTOVER, LEFTOVER);
+    device
+        .run(&context::CopySubresourceRegion { dst_resource, src_resource, dst_y, dst_z, ..Default::default() })
+        .unwrap();
+    assert_eq!(read_buffer(&mut device, to, 64), [7; 64]);
 }
 
 #[test]

@@ -83,6 +83,7 @@ fn a_viewport_may_pass_direct3ds_bounds_but_not_a_rasterizers() {
     };
     let widest = Viewport { top_left_x: -1e6, width: 2e6, height: 1.0, ..Viewport::default() };
     assert!(is_set(widest));
+    assert!(is_set(Viewport { top_left_x: f32::NAN, ..Viewport::default() }));
     assert!(!is_set(Viewport { top_left_x: -2e6, ..widest }));
     assert!(!is_set(Viewport { width: 3e6, ..widest }));
     assert!(!is_set(Viewport { top_left_y: f32::NAN, ..widest }));

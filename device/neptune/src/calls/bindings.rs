@@ -2,10 +2,10 @@
 //! null entry it means nothing, and programs leave anything there.
 
 use despina_wire::neptune::calls::{device_context, device_context1};
-use despina_wire::neptune::{Done, ObjectId};
+use despina_wire::neptune::{Done, Id, ObjectId};
 
 use super::arguments::counted;
-use super::checks::{MAX_FIRST_CONSTANT, MAX_VERTEX_STRIDE, VERTEX_SLOTS, index_size};
+use super::checks::{KEEP, MAX_FIRST_CONSTANT, MAX_VERTEX_STRIDE, VERTEX_SLOTS, index_size};
 use super::{Forward, Handle};
 use crate::fault::{Fault, require};
 use crate::session::Session;
@@ -34,6 +34,15 @@ impl Handle<'_> for device_context::IASetIndexBuffer {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Done, Fault> {
         let offset = self.offset - self.offset % index_size(self.format);
         Self { offset, ..*self }.forward(session, target)
+    }
+}
+
+/// What goes with views that are kept means nothing.
+impl<'a> Handle<'a> for device_context::OMSetRenderTargetsAndUnorderedAccessViews<'a> {
+    fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Done, Fault> {
+        let depth_stencil_view = if self.num_rtvs == KEEP { Id::NULL } else { self.depth_stencil_view };
+        let uav_initial_counts = if self.num_uavs == KEEP { &[] } else { self.uav_initial_counts };
+        Self { depth_stencil_view, uav_initial_counts, ..*self }.forward(session, target)
     }
 }
 

@@ -53,11 +53,11 @@ pub(super) fn index_size(format: Format) -> u32 {
     if format == Format::R16_UINT { 2 } else { 4 }
 }
 
-/// DXVK checks the depths, and that the size is not negative.
+/// DXVK checks the depths, and that the size is not negative. It ignores the place of an empty viewport.
 #[inline]
 pub(super) fn viewport_is_sound(viewport: &Viewport) -> bool {
     let Viewport { top_left_x: x, top_left_y: y, width, height, .. } = *viewport;
-    [x, y, x + width, y + height].iter().all(|edge| edge.abs() <= MAX_VIEWPORT_EDGE)
+    width == 0.0 || height == 0.0 || [x, y, x + width, y + height].iter().all(|edge| edge.abs() <= MAX_VIEWPORT_EDGE)
 }
 
 #[inline]

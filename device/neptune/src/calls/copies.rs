@@ -113,7 +113,10 @@ impl Handle<'_> for device_context1::CopySubresourceRegion1 {
         let (to, from) = (context.sibling(self.dst_resource)?, context.sibling(self.src_resource)?);
         let (to_shape, from_shape) = (Shape::of(to), Shape::of(from));
         if !detours::is_needed_for_copy(&to_shape, &from_shape) {
-            return Self { src_box: self.src_box.map(with_signed_ends), ..*self }.forward(session, target);
+            // A buffer has only one coordinate.
+            let [dst_y, dst_z] = if to_shape.is_buffer() { [0, 0] } else { [self.dst_y, self.dst_z] };
+            return Self { dst_y, dst_z, src_box: self.src_box.map(with_signed_ends), ..*self }
+                .forward(session, target);
         }
         require(are_alike(&to_shape, &from_shape), "the formats are alike")?;
 
