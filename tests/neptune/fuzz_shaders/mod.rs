@@ -52,7 +52,8 @@ fn fuzz_shaders() {
 }
 
 fn try_mutants() {
-    let (rig, originals) = (Rig::default(), originals().iter().map(|words| Mutant::of(words)).collect::<Vec<_>>());
+    let (rig, mut originals) = (Rig::default(), originals().iter().map(|words| Mutant::of(words)).collect::<Vec<_>>());
+    originals.extend(crate::mended_shaders::samples());
     let (mut bench, mut cases, mut accepted) = (Bench::new(&rig), 0_u32, 0);
     fuzz(100, |rng| {
         let [mut shader, donor] = [(); 2].map(|()| rng.choice(&originals).unwrap().clone());

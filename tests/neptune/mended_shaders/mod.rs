@@ -18,7 +18,7 @@ use despina_wire::neptune::{HResult, Id, ObjectId};
 use zerocopy::IntoBytes;
 
 use crate::fuzz_shaders::bench::{bind, create};
-use crate::fuzz_shaders::mutant::Stage;
+use crate::fuzz_shaders::mutant::{Mutant, Stage};
 
 const SIDE: u32 = 16;
 const FORMAT: Format = Format::R32G32B32A32_FLOAT;
@@ -73,6 +73,18 @@ fn pixel(rest: &str) -> (Stage, String) {
 
 fn green() -> (Stage, String) {
     pixel("mov o0.xyzw, l(0,1.,0,1.)")
+}
+
+/// For the fuzz target, as our compiler makes nothing like them.
+pub(crate) fn samples() -> Vec<Mutant> {
+    let interpolating = pixel(
+        "in A1 1.xy; in A2 2.xyzw; dcl_input_ps centroid v1.xy; dcl_input_ps constant v2.xyzw; dcl_indexrange v1.xy 2;
+        eval_centroid r0.xy, v1.xy; eval_sample_index r1.xy, v[r0.x+1].yx, v2.x; eval_snapped o0.xyzw, v1.xy, r1.xy",
+    );
+    let declarations = "out SV_ClipDistance 1.xy; out A 2.xy; dcl_indexable_temp 0 4 4; dcl_indexrange o1.xy 2";
+    let code = "mov x0[1].x, l(1.); mov o2.xy, x0[r0.x+0].zw; mov o[r0.x+1].x, l(1.)";
+    let shaders = [interpolating, vertex(declarations, code), domain(declarations, code), geometry(declarations, code)];
+    shaders.iter().map(|(stage, text)| assemble(*stage, text)).collect()
 }
 
 /// Draws one triangle at a time into a texture of floats.

@@ -101,3 +101,25 @@ fn an_output_may_be_wider_than_its_signature_or_undeclared() {
     let text = "in A 1.x; out SV_Target 0.xy; dcl_input_ps linear v1.xw; mov o0.xyz, v1.xwx; mov o0.w, v1.w; ret";
     Scene::new(1).assert_fills(&[vertex, (Stage::Pixel, text.into())], GREEN);
 }
+
+#[test]
+fn an_index_picks_the_output_that_is_written() {
+    let (scene, cover) = (&mut Scene::new(1), || vertex("", ""));
+    let declarations = "out A1 1.xy; out A2 2.xy; dcl_output o1.xy; dcl_output o2.xy; dcl_indexrange o1.xy 2";
+    let code = "mov o1.xy, l(0); mov o2.xy, l(1.); mov r1.x, l(1); mov o[r1.x+0].y, l(1.); mov o[r1.x+1].x, l(0);
+        mov r1.x, l(1000000); mov o[r1.x+1].xy, l(0.5)";
+    let both = || {
+        pixel(
+            "in A1 1.xy; in A2 2.xy; dcl_input_ps linear v1.xy; dcl_input_ps linear v2.xy; mov o0.xy, v1.xy; mov o0.zw, v2.xy",
+        )
+    };
+    scene.assert_fills(&[vertex(declarations, code), both()], GREEN);
+    scene.assert_fills(&[cover(), geometry(declarations, code), both()], GREEN);
+    scene.assert_fills(&[cover(), plain_hull(), domain(declarations, code), both()], GREEN);
+
+    let distances = "out SV_ClipDistance0 1.x; out SV_ClipDistance1 2.x; dcl_indexrange o1.x 2";
+    for (value, expected) in [("1.", GREEN), ("-1.", BLANK)] {
+        let code = format!("mov r1.x, l(2); mov o[r1.x+0].x, l({value})");
+        scene.assert_fills(&[vertex(distances, &code), green()], expected);
+    }
+}

@@ -22,8 +22,14 @@ pub(super) fn program(version: u32, instructions: &[u32]) -> Words {
 
 /// `control` is the part of the opcode token whose meaning depends on the opcode.
 pub(super) fn controlled(opcode: Opcode, control: u32, parts: &[Words]) -> Words {
-    let parts = parts.concat();
-    [vec![opcode as u32 | control << 11 | (length(&parts) + 1) << 24], parts].concat()
+    with_length([vec![opcode as u32 | control << 11], parts.concat()].concat())
+}
+
+/// Stores an instruction's length in its first word.
+pub(super) fn with_length(mut instruction: Words) -> Words {
+    const FIELD: u32 = 0x7f << 24;
+    instruction[0] = instruction[0] & !FIELD | length(&instruction) << 24;
+    instruction
 }
 
 pub(super) fn op(opcode: Opcode, parts: &[Words]) -> Words {

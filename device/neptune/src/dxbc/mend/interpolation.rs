@@ -5,8 +5,7 @@
 
 use std::cmp::Reverse;
 
-use super::super::Stage;
-use super::super::encode::{Temp, Words, controlled, length, source, target};
+use super::super::encode::{Temp, Words, controlled, source, target, with_length};
 use super::super::instruction::Instruction;
 use super::super::opcode::{Opcode, Slot};
 use super::super::operand::{File, Mask, Operand};
@@ -176,7 +175,7 @@ fn declare_position(usage: &Usage, signature: &mut Signature<'_>, prologue: &mut
 
 /// Returns nothing for an instruction that stays as it is.
 pub(super) fn mend(instruction: &Instruction<'_>, usage: &Usage) -> Option<Words> {
-    if is_interpolation(instruction) && usage.stage == Stage::Pixel {
+    if is_interpolation(instruction) {
         interpolate(instruction, planes_of(usage))
     } else if usage.interpolation.moves_inputs() {
         Some(with_inputs_from(planes_of(usage).copies, instruction))
@@ -232,7 +231,6 @@ fn in_array(array: u32, words: &[u32]) -> Words {
 }
 
 fn with_inputs_from(array: u32, instruction: &Instruction<'_>) -> Words {
-    const LENGTH: u32 = 0x7f << 24;
     let read = instruction.slots().filter(|&(slot, _)| slot == Slot::In).map(|(_, operand)| operand);
     let mut inputs: Vec<_> = read.chain(&instruction.addresses).collect();
     inputs.retain(|operand| operand.file == File::Input && operand.indices::<1>().is_ok());
@@ -244,6 +242,5 @@ fn with_inputs_from(array: u32, instruction: &Instruction<'_>) -> Words {
         let rest = words.split_off((input.span.0 - instruction.encoding.offset) / WORD);
         words.extend(in_array(array, &rest));
     }
-    words[0] = words[0] & !LENGTH | length(&words) << 24;
-    words
+    with_length(words)
 }

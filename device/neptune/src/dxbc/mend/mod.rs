@@ -8,6 +8,7 @@ mod declarations;
 mod interpolation;
 mod outputs;
 mod planes;
+mod results;
 mod signatures;
 mod usage;
 mod walk;
@@ -16,10 +17,10 @@ use std::collections::HashSet;
 
 use super::Stage;
 use super::container::{self, Container, Part};
-use super::encode::{self, Temp, Words, op};
+use super::encode::{self, Words, op};
 use super::flaw::{Flaw, Malformed, Quantity};
 use super::instruction::Instruction;
-use super::opcode::{Class, Opcode, Slot};
+use super::opcode::{Class, Opcode};
 use super::operand::File;
 use super::program::{Code, Phase};
 use super::reader::{Reader, WORD};
@@ -102,6 +103,7 @@ impl<'a> Mender<'a> {
     fn mend_phase(&mut self, code: &mut Reader<'a>) -> Result<(), Malformed> {
         let mut usage = Usage::new(self.stage);
         walk_phase(&mut { *code }, |instruction| {
+            instruction.allowed_if(instruction.form.stages.contains(&self.stage))?;
             self.counts.note(instruction);
             usage.note(instruction);
             Ok(())
@@ -162,7 +164,7 @@ impl<'a> Mender<'a> {
         match instruction.opcode() {
             Opcode::DclTemps if usage.needs_scratch() => dropped,
             Opcode::DclIndexableTemp if usage.arrays.is_replaced(instruction.words[0]) => dropped,
-            _ if discards_result(instruction) => Some(with_result_in(usage.temporaries, instruction)),
+            _ if results::is_diverted(instruction, self.stage) => Some(results::divert(instruction, usage)),
             _ if is_code(instruction) => interpolation::mend(instruction, usage),
             _ => declarations::mend(instruction, usage, self.counts),
         }
@@ -173,6 +175,7 @@ impl<'a> Mender<'a> {
         self.stage == Stage::Hull && !self.has_control_point_phase
     }
 
+    /// A patch of no control points is given one, and an empty phase leaves that unwritten.
     fn keep_from_copying_to_no_outputs(&mut self) {
         if self.copies_control_points() && self.counts.outputs == Some(0) {
             self.instructions.extend([op(Opcode::HsControlPointPhase, &[]), op(Opcode::Ret, &[])].concat());
@@ -197,15 +200,4 @@ struct Prologue {
 
 fn is_code(instruction: &Instruction<'_>) -> bool {
     matches!(instruction.form.class, Class::Operation | Class::Flow | Class::Call)
-}
-
-/// DXVK 2 takes the null register only from instructions with two results.
-fn discards_result(instruction: &Instruction<'_>) -> bool {
-    instruction.slots().next().is_some_and(|(slot, operand)| slot == Slot::Out && operand.file == File::Null)
-}
-
-fn with_result_in(temporary: u32, instruction: &Instruction<'_>) -> Words {
-    let mut operands = vec![Temp(temporary).set("x")];
-    operands.extend(instruction.operands[1..].iter().map(|operand| instruction.copy_of(operand)));
-    op(instruction.opcode(), &operands)
 }

@@ -10,8 +10,8 @@ use super::super::signature::{Masks, REGISTERS};
 use super::super::{Stage, system_value};
 use super::arrays::Arrays;
 use super::declarations::{self, Declaration};
-use super::discards_result;
 use super::interpolation::Interpolation;
+use super::results;
 
 /// The components of one kind of numbered register.
 #[derive(Default)]
@@ -41,6 +41,8 @@ pub(super) struct Usage {
     pub(super) patch_constants: Registers,
     /// The components of inputs that are declared with no system value.
     pub(super) ordinary_inputs: Masks,
+    /// Those in a declared range.
+    pub(super) indexed_outputs: BTreeSet<u32>,
     pub(super) interpolation: Interpolation,
     pub(super) declared_lone_registers: BTreeSet<File>,
     pub(super) used_lone_registers: BTreeSet<File>,
@@ -49,7 +51,7 @@ pub(super) struct Usage {
     pub(super) arrays: Arrays,
     /// How many plain ones there are, and so the number of the first that is free.
     pub(super) temporaries: u32,
-    pub(super) discards_results: bool,
+    diverts_results: bool,
 }
 
 /// A register that does not exist is left for the checks.
@@ -68,18 +70,19 @@ impl Usage {
             outputs: Registers::default(),
             patch_constants: Registers::default(),
             ordinary_inputs: Masks::default(),
+            indexed_outputs: BTreeSet::new(),
             interpolation: Interpolation::default(),
             declared_lone_registers: BTreeSet::new(),
             used_lone_registers: BTreeSet::new(),
             stream: 0,
             arrays: Arrays::default(),
             temporaries: 0,
-            discards_results: false,
+            diverts_results: false,
         }
     }
 
     pub(super) fn needs_scratch(&self) -> bool {
-        self.discards_results || self.interpolation.is_used()
+        self.diverts_results || self.interpolation.is_used()
     }
 
     pub(super) fn note(&mut self, instruction: &Instruction<'_>) {
@@ -107,7 +110,11 @@ impl Usage {
 
     /// DXVK lets a relative index reach all of a range.
     fn note_range(&mut self, first: &Operand, count: u32) {
-        let last = first.last_index().unwrap_or_default().offset.wrapping_add(count).wrapping_sub(1);
+        let start = first.last_index().unwrap_or_default().offset;
+        let last = start.wrapping_add(count).wrapping_sub(1);
+        if first.file == File::Output {
+            self.indexed_outputs.extend((start..=last).take_while(|&register| register < REGISTERS));
+        }
         if let Some(registers) = self.registers(first.file) {
             add(&mut registers.read, last, Mask::X);
         }
@@ -128,10 +135,9 @@ impl Usage {
     }
 
     fn note_operands(&mut self, instruction: &Instruction<'_>) {
-        self.discards_results |= discards_result(instruction);
-        if self.stage == Stage::Pixel {
-            self.interpolation.note_operation(instruction);
-        }
+        let is_diverted = results::is_diverted(instruction, self.stage);
+        self.diverts_results |= is_diverted;
+        self.interpolation.note_operation(instruction);
         // For any other instruction, take it that all of a swizzle counts.
         let result = if instruction.opcode() == Opcode::Mov { instruction.operands[0].mask } else { Mask::ALL };
         // DXVK 2 skips these without a look at their operands.
@@ -140,7 +146,7 @@ impl Usage {
         for address in &instruction.addresses {
             self.note_access(address, address.sources(Mask::X), none);
         }
-        for (slot, operand) in instruction.slots() {
+        for (slot, operand) in instruction.slots().skip(is_diverted.into()) {
             match slot {
                 Slot::In | Slot::Interpolant => self.note_access(operand, operand.sources(result), none),
                 Slot::Out | Slot::OutOrNull | Slot::OutDoubles | Slot::OutPerDouble => match is_compiled {
