@@ -67,8 +67,6 @@ pub struct Signature {
     /// It is passed on as it is if its requirements hold. The host has a handler that makes them hold.
     pub adjusted: bool,
     pub requirements: Vec<String>,
-    /// Requirements that give a `Result`.
-    pub checks: Vec<String>,
 }
 
 #[derive(Clone, Debug)]

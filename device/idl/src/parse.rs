@@ -97,8 +97,7 @@ fn signature(tokens: &mut Tokens) -> Signature {
     let returns = tokens.accept("->").then(|| tokens.name());
     let (sync, custom, adjusted) = (tokens.accept("sync"), tokens.accept("custom"), tokens.accept("adjusted"));
     let requirements = std::iter::from_fn(|| tokens.accept("require").then(|| tokens.expression())).collect();
-    let checks = std::iter::from_fn(|| tokens.accept("check").then(|| tokens.expression())).collect();
-    Signature { parameters, returns, sync, custom, adjusted, requirements, checks }
+    Signature { parameters, returns, sync, custom, adjusted, requirements }
 }
 
 fn parameter(tokens: &mut Tokens, name: String) -> Parameter {

@@ -38,7 +38,6 @@ fn forward(api: &Api, interface: &Interface, method: &Method, signature: &Signat
     let (bind, prepare, adopt) = (stage(|s| &s.bind), stage(|s| &s.prepare), stage(|s| &s.adopt));
     let arguments = each(&stages, |stages| format!("{}, ", stages.argument));
     let requirements = each(&signature.requirements, |rule| format!("require({rule}, {rule:?})?;\n"));
-    let checks = each(&signature.checks, |check| format!("{check}?;\n"));
     let (path, function, owner) = (call_path(interface, method), snake_case(&method.name), &interface.name);
     let is_in_reply = |p: &Parameter| !p.is_new() || interface.replies_with_references(method);
     let outputs =
@@ -54,7 +53,7 @@ fn forward(api: &Api, interface: &Interface, method: &Method, signature: &Signat
             #[inline(always)]
             fn forward(&self, session: &mut Session, target: ObjectId) -> Result<Self::Reply, Fault> {{
                 let this = session.objects.target::<interfaces::{owner}>(target)?;
-                {bind}{requirements}{checks}{prepare}
+                {bind}{requirements}{prepare}
                 // SAFETY: objects are live, of the right interface and of one device; each pointer is null where
                 // that is allowed, or covers the count passed with it; and the call's requirements hold.
                 let mut result = unsafe {{ this.{function}({arguments}) }};

@@ -1,4 +1,4 @@
-//! The functions that the `require` and `check` lines of the call description name.
+//! The functions that the `require` lines of the call description name.
 //!
 //! On Windows the runtime makes these checks before a driver sees a call, so DXVK leaves them out.
 
