@@ -99,32 +99,3 @@ build_bed() (
     rm -rf root linux
     mv root.cpio.partial root.cpio
 )
-
-# run_bed CPU JOB [SHARE]: boots the host, which runs JOB/command and leaves JOB/status.
-run_bed() {
-    local cpu=$1 job=$2 share=${3:-} stream
-    # When any x86 core restores its FPU, QEMU 10 rewrites a word of the first core's flags with no lock. That can undo
-    # a switch to or from nested paging, so the first core is a spare that runs no guest.
-    local qemu=(-machine q35 -cpu 'EPYC,check=off' -smp 3) options='console=ttyS0 isolcpus=0'
-    if [[ $cpu == aarch64 ]]; then
-        options=console=ttyAMA0
-        qemu=(-machine 'virt,virtualization=on,gic-version=3' -cpu neoverse-n1 -smp 2)
-    fi
-    qemu+=(-accel 'tcg,thread=multi' -m 4G -nodefaults -nic none -display none -no-reboot
-        -kernel "$(bed_dir "$cpu")/kernel" -initrd "$(bed_dir "$cpu")/root.cpio"
-        -append "$options quiet panic=-1" -serial "file:$job/console.log"
-        -virtfs "local,path=${job//,/,,},mount_tag=job,security_model=none" -device virtio-serial-pci)
-    [[ $share ]] && qemu+=(-virtfs "local,path=${share//,/,,},mount_tag=share,security_model=none,multidevs=remap")
-    for stream in stdout stderr; do
-        mkfifo "$job/$stream"
-        qemu+=(-chardev "file,id=$stream,path=${job//,/,,}/$stream" -device "virtserialport,chardev=$stream,name=$stream")
-    done
-    cat "$job/stdout" &
-    cat "$job/stderr" >&2 &
-    # Holding the pipes open lets their readers end even if QEMU never starts.
-    "qemu-system-$cpu" "${qemu[@]}" </dev/null 7>"$job/stdout" 8>"$job/stderr" &
-    BED_QEMU=$!
-    wait
-    # shellcheck disable=SC2034 # The caller ends it, if interrupted.
-    BED_QEMU=
-}

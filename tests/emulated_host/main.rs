@@ -23,6 +23,7 @@ mod firmware;
 mod linux;
 mod renderers;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -123,6 +124,21 @@ fn arguments_output_and_exit_status_cross_unchanged(cpu: Cpu) {
     let (status, text) = Share::new(cpu).try_there(&["sh", "-c", &script, "it's a $word"]);
     assert_eq!(status, Some(7));
     assert_has(&text, &[&format!("{}\n/usr/share/{}\n", cpu.name, cpu.firmware[0]), "it's a $word\n"]);
+}
+
+on_each_host!(a_host_that_runs_out_of_time_shows_its_state_and_is_stopped);
+fn a_host_that_runs_out_of_time_shows_its_state_and_is_stopped(cpu: Cpu) {
+    let share = Share::new(cpu);
+    let mut bed = Command::new(source("scripts/bed"));
+    bed.args([cpu.name, "--timeout", "40", "--share"]).arg(share.0.path()).args(["--", "tail", "-f", "/dev/null"]);
+    let (status, text) = capture(&mut bed);
+    assert_eq!(status, Some(124));
+    assert_has(&text, &["CPU#1", "sysrq: Show State", "task:tail", "still running after 40 seconds"]);
+    let folder = share.0.path().to_str().unwrap();
+    for process in fs::read_dir("/proc").unwrap().flatten() {
+        let command_line = fs::read_to_string(process.path().join("cmdline")).unwrap_or_default();
+        assert!(!command_line.contains(folder), "this is left: {command_line}");
+    }
 }
 
 #[test]
