@@ -36,7 +36,11 @@ def add_widgets(texture: int) -> None:
 
 def add_plot() -> None:
     xs = [step / 20 for step in range(200)]
-    with dpg.window(label="Plot", pos=(310, 10), width=470, height=330), dpg.plot(width=-1, height=-1):
+    with (
+        dpg.window(label="Plot", pos=(310, 10), width=470, height=330),
+        # The pointer may rest here.
+        dpg.plot(width=-1, height=-1, no_mouse_pos=True),
+    ):
         dpg.add_plot_legend()
         dpg.add_plot_axis(dpg.mvXAxis)
         with dpg.plot_axis(dpg.mvYAxis):
@@ -56,8 +60,6 @@ def add_drawing(texture: int) -> None:
 
 
 def main() -> None:
-    # Whatever the pointer rested on would look different.
-    ctypes.windll.user32.SetCursorPos(0, 0)
     dpg.create_context()
     with dpg.texture_registry():
         texture = dpg.add_dynamic_texture(SIZE, SIZE, [0.0] * (4 * SIZE * SIZE))
