@@ -99,8 +99,8 @@ start_session() {
         kill -0 "$SESSION_SERVER" 2>/dev/null || die "Wine's server did not start: $(<"$SESSION/server.log")"
         sleep 0.02
     done
-    WINEDEBUG=-all offline setsid "$WINE" "$WINE_TOOLS/attendant.exe" >"$SESSION/attendant" &
-    await_line Wine $! "$SESSION/attendant" "$SESSION/server.log"
+    WINEDEBUG=-all offline setsid "$WINE" "$WINE_TOOLS/attendant.exe" >&2 &
+    await_line Wine $! "$WINEPREFIX/drive_c/ready" "$SESSION/server.log"
 }
 
 # Debian's Wine keeps its socket in the user's runtime folder if there is one, or else in the folder of /tmp that

@@ -12,7 +12,10 @@ Rectangle {
         GradientStop { position: 1; color: "#47698a" }
     }
 
-    Text { x: 24; y: 14; text: "Qt Quick on Direct3D 11"; color: "white"; font { family: "Liberation Sans"; pixelSize: 44 } }
+    Text {
+        x: 24; y: 14; color: "white"; text: "Qt Quick on Direct3D 11"
+        font { family: "Liberation Sans"; pixelSize: 44 }
+    }
     Text {
         x: 24; y: 70; color: "#ffd27a"; renderType: Text.NativeRendering
         text: "Glyphs from <b>two</b> kinds of <i>cache</i>"

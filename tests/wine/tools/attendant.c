@@ -1,5 +1,6 @@
 // Stands in for the person at a desktop that nobody sees: prints each message box, and presses its default button.
 // A failed assertion would otherwise wait for ever. Its window also keeps Wine's desktop up between programs.
+// It writes C:\ready once programs can start.
 
 #include <stdio.h>
 #include <windows.h>
@@ -33,8 +34,9 @@ int main(void) {
         fprintf(stderr, "cannot make a window: error %lu\n", GetLastError());
         return 1;
     }
-    puts("ready");
-    fflush(stdout);
+    FILE *ready = fopen("C:\\ready", "w");
+    if (!ready || fputs("ready\n", ready) < 0 || fclose(ready) != 0)
+        return 1;
     for (;;) {
         MSG message;
         while (PeekMessageW(&message, NULL, 0, 0, PM_REMOVE))
