@@ -91,10 +91,12 @@ fn each_process_of_the_desktop_replays_with_the_textures_that_it_opened() {
 }
 
 #[test]
-fn the_first_capture_format_still_plays() {
-    let (outcome, picture) = replay(&first_format(), &[]);
-    outcome.assert_passed();
-    assert_shows_cubes(picture.unwrap());
+fn each_capture_format_still_plays() {
+    for capture in [first_format(), first_format().with_file_name("cubes-format-2.capture")] {
+        let (outcome, picture) = replay(&capture, &[]);
+        outcome.assert_passed();
+        assert_shows_cubes(picture.unwrap());
+    }
 }
 
 #[test]

@@ -95,7 +95,7 @@ fn every_format_that_the_device_offers_keeps_its_bytes() {
                 0x40 => block_width != 2 && !format.is_depth(),
                 _ => true,
             };
-            if support & flag != 0 && is_in_direct3d {
+            if support & flag != 0 && is_in_direct3d && !kind.is_beyond_the_gpu(&mut device) {
                 let kind = if block_width == 2 { Kind { levels: 1, layers: 1, ..kind } } else { kind };
                 assert_whole_copies(&mut device, kind, false);
                 tried += 1;
@@ -108,7 +108,11 @@ fn every_format_that_the_device_offers_keeps_its_bytes() {
 #[test]
 fn texels_of_96_bits_pass_through_staging_textures() {
     let mut device = Rig::default().device();
-    for kind in WIDE_FORMATS.into_iter().flat_map(kinds_of) {
+    let plain = WIDE_FORMATS.map(|format| Kind::new(format, &[8, 8]));
+    for kind in WIDE_FORMATS.into_iter().flat_map(kinds_of).chain(plain) {
+        if kind.is_beyond_the_gpu(&mut device) {
+            continue;
+        }
         for is_deferred in [false, true] {
             assert_whole_copies(&mut device, kind, is_deferred);
             assert_box_copies(&mut device, kind, is_deferred);
@@ -190,6 +194,9 @@ fn maps_reach_textures_of_96_bits_of_depth_and_of_planes() {
     let rows_of_depth = [Format::R24G8_TYPELESS, Format::R32G8X24_TYPELESS].map(|format| Kind::new(format, &[8]));
     let others = [Kind::new(Format::R32G32B32_FLOAT, &[8, 8]), Kind::new(Format::NV12, &[8, 8])];
     for kind in kinds_of(Format::R32G32B32_FLOAT).into_iter().chain(rows_of_depth).chain(others) {
+        if kind.is_beyond_the_gpu(&mut device) {
+            continue;
+        }
         let dynamic = Kind { usage: Usage::DYNAMIC, ..kind };
         for (kind, access, is_deferred) in [
             (kind.staging(), MapAccess::WRITE, false),

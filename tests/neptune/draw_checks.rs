@@ -30,6 +30,11 @@ fn canvas_with_indices() -> Canvas {
 
 #[test]
 fn a_draw_whose_vertices_indices_or_instances_wrap_around_is_drawn_unless_its_count_is_absurd() {
+    // If the check were broken, such a draw might hang a real GPU.
+    crate::fuzz::alone_on_lavapipe(draw_wrapping_ranges);
+}
+
+fn draw_wrapping_ranges() {
     let mut canvas = canvas_with_indices();
     let device = &mut canvas.device;
     let absurd = context::Draw { vertex_count: u32::MAX, start_vertex_location: 3 };

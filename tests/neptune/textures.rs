@@ -72,6 +72,13 @@ impl Kind {
         bytes
     }
 
+    /// Most GPUs have textures of 96 bits only in two dimensions, with one level and one layer. Lavapipe has them all.
+    pub(crate) fn is_beyond_the_gpu(self, device: &mut Device) -> bool {
+        let has_96_bits = self.format.packing().is_some_and(|packing| packing.block_bytes == 12);
+        let is_plain = self.dimension == ResourceDimension::TEXTURE2D && self.levels == 1 && self.layers == 1;
+        has_96_bits && !is_plain && self.create(device).is_none()
+    }
+
     pub(crate) fn create(self, device: &mut Device) -> Option<Texture> {
         let Self { size: [width, height, depth], levels: mip_levels, layers: array_size, .. } = self;
         let Self { format, usage, bind_flags, .. } = self;

@@ -17,6 +17,9 @@ fn a_pitch_of_zero_repeats_a_row_or_a_slice() {
             [([0, 0], [0, 0, 0, 0, 0, 0]), ([row_bytes, 0], [0, 1, 2, 0, 1, 2]), ([0, row_bytes], [0, 0, 0, 1, 1, 1])]
         {
             for (kind, is_deferred) in [(kind, false), (kind, true), (kind.staging(), false)] {
+                if kind.is_beyond_the_gpu(&mut device) {
+                    continue;
+                }
                 let texture = kind.create(&mut device).unwrap();
                 let sent = &data[..(rows[5] + 1) * row_bytes as usize];
                 on_context(&mut device, is_deferred, |device| texture.update(device, 0, None, pitches, sent));

@@ -44,7 +44,7 @@ pub(super) fn all_at_most(values: &[u32], limit: u32) -> bool {
 /// Direct3D lets a draw's range wrap around, but Vulkan does not say what a GPU then does.
 #[inline]
 pub(super) fn does_not_wrap(start: u32, count: u32) -> bool {
-    u64::from(start) + u64::from(count) <= 1 << u32::BITS
+    start.checked_add(count).is_some()
 }
 
 /// DXVK takes any other format for one of 32 bits.

@@ -8,10 +8,10 @@ use super::{Forward, Handle};
 use crate::fault::Fault;
 use crate::session::Session;
 
-/// Moves a range that runs past 2³² back until it ends there. Shaders number vertices and instances from zero, so they
+/// Moves a range that reaches 2³² back until it ends just before. Shaders number vertices and instances from zero, so they
 /// cannot tell. If it is the count that is absurd, the range stays as it is and the draw fails.
 fn unwrapped(start: u32, count: u32) -> u32 {
-    if does_not_wrap(start, count) || count >= start { start } else { count.wrapping_neg() }
+    if does_not_wrap(start, count) || count >= start { start } else { u32::MAX - count }
 }
 
 macro_rules! draws {
