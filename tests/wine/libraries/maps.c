@@ -62,6 +62,43 @@ static void appending_keeps_the_initial_data(struct gpu gpu)
     RELEASE(buffer);
 }
 
+/* Each append is read by the GPU before the next, and they reach from the buffer's first page to its last. */
+static void many_appends_all_arrive(struct gpu gpu)
+{
+    enum { APPENDS = 300, STEP = 997, WORDS = (APPENDS - 1) * STEP + 2 };
+    ID3D11Buffer *dynamic = create_buffer(gpu, WORDS, D3D11_USAGE_DYNAMIC, NULL);
+    ID3D11Buffer *history = create_buffer(gpu, 2 * APPENDS, D3D11_USAGE_DEFAULT, NULL);
+    for (UINT i = 0; i < 2 * APPENDS; i++) {
+        UINT index = i % APPENDS * STEP;
+        D3D11_BOX word = {4 * index, 0, 0, 4 * index + 4, 1, 1};
+        write_word(gpu, dynamic, index ? D3D11_MAP_WRITE_NO_OVERWRITE : D3D11_MAP_WRITE_DISCARD, index, ~i);
+        ID3D11DeviceContext4_CopySubresourceRegion(gpu.context, RESOURCE(history), 0, 4 * i, 0, 0, RESOURCE(dynamic), 0,
+                                                   &word);
+    }
+    for (UINT i = 0; i < 2 * APPENDS; i++)
+        CHECK_EQ(read_word(gpu, history, i), ~i);
+    for (UINT i = 0; i < APPENDS; i++)
+        CHECK_EQ(read_word(gpu, dynamic, i * STEP), ~(APPENDS + i));
+
+    /* A discard may write anywhere, and an append keeps that. */
+    write_word(gpu, dynamic, D3D11_MAP_WRITE_DISCARD, WORDS - 2, 1);
+    write_word(gpu, dynamic, D3D11_MAP_WRITE_NO_OVERWRITE, WORDS - 1, 2);
+    CHECK_EQ(read_word(gpu, dynamic, WORDS - 2), 1);
+    CHECK_EQ(read_word(gpu, dynamic, WORDS - 1), 2);
+
+    /* It also keeps what a copy has put in the same page, and the append that came just before the copy. */
+    D3D11_BOX first = {0, 0, 0, 4, 1, 1};
+    write_word(gpu, dynamic, D3D11_MAP_WRITE_NO_OVERWRITE, WORDS - 3, 3);
+    ID3D11DeviceContext4_CopySubresourceRegion(gpu.context, RESOURCE(dynamic), 0, 4 * (WORDS - 4), 0, 0,
+                                               RESOURCE(history), 0, &first);
+    write_word(gpu, dynamic, D3D11_MAP_WRITE_NO_OVERWRITE, WORDS - 5, 5);
+    const UINT expected[5] = {2, 1, 3, ~0u, 5};
+    for (UINT i = 0; i < 5; i++)
+        CHECK_EQ(read_word(gpu, dynamic, WORDS - 1 - i), expected[i]);
+    RELEASE(dynamic);
+    RELEASE(history);
+}
+
 static void large_data_arrives_whole(struct gpu gpu)
 {
     const UINT words = 10 << 20;
@@ -103,6 +140,7 @@ void test_maps(void)
     each_discard_keeps_its_own_data(gpu, 3 << 20, 16);
     appending_keeps_what_is_there(gpu);
     appending_keeps_the_initial_data(gpu);
+    many_appends_all_arrive(gpu);
     large_data_arrives_whole(gpu);
     gdi_draws_on_a_texture(gpu);
     close_gpu(gpu);

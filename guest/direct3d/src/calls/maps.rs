@@ -11,6 +11,7 @@ use despina_wire::neptune::transport::{Map, MapAccess, MapReply, Unmap};
 use despina_wire::neptune::types::Usage;
 use despina_wire::neptune::{HResult, ObjectId};
 
+use super::appends::AppendBuffer;
 use super::arguments::{to_result, write};
 use super::contexts::{deferred_state, take_turn};
 use super::resources::{ResourceState, describe};
@@ -35,6 +36,19 @@ pub(super) struct Mapping {
     slot: Slot,
     size: usize,
     status: Status,
+    appends_since_discard: u32,
+    /// While there is one, the slot holds only a part of the contents.
+    append_buffer: Option<AppendBuffer>,
+}
+
+impl Mapping {
+    fn count_append(&mut self) {
+        self.appends_since_discard = self.appends_since_discard.saturating_add(1);
+        if self.append_buffer.is_none() && AppendBuffer::is_worthwhile(self.size, self.appends_since_discard) {
+            // SAFETY: all of a mapping's slots have its size.
+            self.append_buffer = unsafe { AppendBuffer::copy_of(&self.slot, self.size) };
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -110,13 +124,22 @@ pub(super) fn map(
         Some(mapping) if access == NO_OVERWRITE && is_usual && layout.is_buffer && slot_is_current => {
             if mapping.status == Status::Closed {
                 mapping.status = Status::OpenHere(access);
+                if deferred.is_none() {
+                    mapping.count_append();
+                }
             }
         }
         Some(mapping) if access != DISCARD => {
+            if mapping.append_buffer.is_some() {
+                // A plain write waits until the GPU has made the appends, which the slot must have.
+                map_on_host(context, resource, subresource, MapAccess::WRITE, 0, &mapping.slot, size)?;
+                unmap_on_host(context, resource, subresource, MapAccess::empty(), &mapping.slot, size);
+                (mapping.append_buffer, mapping.appends_since_discard) = (None, 0);
+            }
             map_on_host(context, resource, subresource, access, flags, &mapping.slot, size)?;
             mapping.status = Status::OpenOnHost;
         }
-        _ => {
+        old => {
             let slot = host().slot(size)?;
             let status = if access == DISCARD && is_usual {
                 Status::OpenHere(access)
@@ -124,13 +147,15 @@ pub(super) fn map(
                 map_on_host(context, resource, subresource, access, flags, &slot, size)?;
                 Status::OpenOnHost
             };
-            mappings.insert(key, Mapping { slot, size, status });
+            let append_buffer = old.and_then(|old| old.append_buffer.take()).filter(|_| is_usual);
+            mappings.insert(key, Mapping { slot, size, status, appends_since_discard: 0, append_buffer });
         }
     }
     if deferred.is_some() {
         state.has_other_writers.store(true, Ordering::Relaxed);
     }
-    let data = mappings[&key].slot.as_ptr();
+    let mapping = &mappings[&key];
+    let data = mapping.append_buffer.as_ref().map_or(mapping.slot.as_ptr(), AppendBuffer::as_ptr);
     Ok(Mapped { data, row_pitch: footprint.row_bytes, depth_pitch: footprint.slice_bytes() })
 }
 
@@ -169,7 +194,14 @@ pub(super) fn unmap(context: &Object, resource: &Object, subresource: u32) {
         Status::OpenHere(access) => access,
     };
     mapping.status = Status::Closed;
-    unmap_on_host(context, resource, subresource, access, &mapping.slot, mapping.size);
+    let size = match &mut mapping.append_buffer {
+        None => mapping.size,
+        Some(appends) if access == DISCARD => appends.finish_discard(&mapping.slot),
+        Some(appends) => appends.finish_append(&mapping.slot, resource),
+    };
+    if size != 0 {
+        unmap_on_host(context, resource, subresource, access, &mapping.slot, size);
+    }
 }
 
 fn unmap_on_host(context: &Object, resource: &Object, subresource: u32, access: MapAccess, slot: &Slot, size: usize) {

@@ -3,6 +3,7 @@
 //! All have the same contract, which is Direct3D's: `this` and every other interface pointer is one of our objects and
 //! alive, and each pointer is null or covers what its documentation says.
 
+mod appends;
 mod arguments;
 mod contexts;
 mod fences;

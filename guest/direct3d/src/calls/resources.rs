@@ -30,9 +30,9 @@ use crate::system::sync::Mutex;
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct InitialData {
-    bytes: *const u8,
-    row_pitch: u32,
-    depth_pitch: u32,
+    pub(super) bytes: *const u8,
+    pub(super) row_pitch: u32,
+    pub(super) depth_pitch: u32,
 }
 
 #[derive(Default)]
@@ -130,7 +130,7 @@ pub(super) unsafe extern "system" fn device_context_update_subresource(
 ///
 /// # Safety
 /// The data is null, or covers the box at its pitches.
-unsafe fn update(
+pub(super) unsafe fn update(
     deferred_context: Option<ObjectId>,
     resource: &Object,
     subresource: u32,

@@ -10,6 +10,7 @@ macro_rules! warn {
 mod runtime;
 pub(crate) mod sync;
 pub(crate) mod time;
+pub(crate) mod watched_memory;
 
 use alloc::format;
 use core::fmt::Arguments;
