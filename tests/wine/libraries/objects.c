@@ -72,11 +72,47 @@ static void a_device_leads_to_its_adapter_and_its_monitor(struct gpu gpu)
         RELEASE(held[i]);
 }
 
+static void dxgi_makes_surfaces(struct gpu gpu)
+{
+    DXGI_SURFACE_DESC desc = {4, 4, DXGI_FORMAT_R8G8B8A8_UNORM, {1, 0}};
+    IDXGIDevice *device;
+    IDXGISurface *surfaces[2];
+    ID3D11Texture2D *texture;
+    QUERY(gpu.device, IDXGIDevice, &device);
+    OK(IDXGIDevice_CreateSurface(device, &desc, 2, DXGI_USAGE_RENDER_TARGET_OUTPUT, NULL, surfaces));
+    CHECK(surfaces[0] != surfaces[1]);
+    QUERY(surfaces[1], ID3D11Texture2D, &texture);
+    clear(gpu, texture, GREEN);
+    CHECK_EQ(read_pixel(gpu, texture, 3, 3), GREEN);
+    RELEASE(texture);
+    CHECK_EQ(RELEASE(surfaces[0]), 0);
+    CHECK_EQ(RELEASE(surfaces[1]), 0);
+    RELEASE(device);
+}
+
+static void an_adapter_counts_its_device_and_announces_its_budget(struct gpu gpu)
+{
+    IDXGIDevice *device;
+    IDXGIAdapter3 *adapter;
+    HANDLE event = CreateEventA(NULL, FALSE, FALSE, NULL);
+    DWORD cookie;
+    QUERY(gpu.device, IDXGIDevice, &device);
+    OK(IDXGIDevice_GetParent(device, &IID_IDXGIAdapter3, (void **)&adapter));
+    OK(IDXGIAdapter3_RegisterVideoMemoryBudgetChangeNotificationEvent(adapter, event, &cookie));
+    CHECK_EQ(WaitForSingleObject(event, 0), WAIT_OBJECT_0);
+    IDXGIAdapter3_UnregisterVideoMemoryBudgetChangeNotification(adapter, cookie);
+    CloseHandle(event);
+    CHECK_EQ(RELEASE(adapter), 1);
+    RELEASE(device);
+}
+
 void test_objects(void)
 {
     struct gpu gpu = open_gpu();
     a_bound_view_keeps_its_pointer_and_its_resource(gpu);
     unbinding_frees_an_object_and_its_private_data(gpu);
     a_device_leads_to_its_adapter_and_its_monitor(gpu);
+    dxgi_makes_surfaces(gpu);
+    an_adapter_counts_its_device_and_announces_its_budget(gpu);
     close_gpu(gpu);
 }

@@ -135,6 +135,119 @@ static void full_screen_comes_and_goes(void)
     close_chain(chain);
 }
 
+static IDXGISwapChain2 *switched_back;
+static HRESULT nested_result;
+
+static LRESULT CALLBACK switch_back(HWND window, UINT message, WPARAM wparam, LPARAM lparam)
+{
+    if (message == WM_SIZE) {
+        OK(IDXGISwapChain2_SetFullscreenState(switched_back, TRUE, NULL));
+        nested_result = IDXGISwapChain2_SetFullscreenState(switched_back, FALSE, NULL);
+    }
+    return DefWindowProcA(window, message, wparam, lparam);
+}
+
+static void full_screen_leaves_the_window_to_its_program(void)
+{
+    struct chain chain = open_chain(FLIPPING);
+    BOOL is_fullscreen;
+    switched_back = chain.swap_chain;
+    SetWindowLongPtrA(chain.window, GWLP_WNDPROC, (LONG_PTR)switch_back);
+    OK(IDXGISwapChain2_SetFullscreenState(chain.swap_chain, TRUE, NULL));
+    SetWindowLongPtrA(chain.window, GWLP_WNDPROC, (LONG_PTR)DefWindowProcA);
+    CHECK_EQ(nested_result, DXGI_STATUS_MODE_CHANGE_IN_PROGRESS);
+    OK(IDXGISwapChain2_GetFullscreenState(chain.swap_chain, &is_fullscreen, NULL));
+    CHECK(is_fullscreen);
+
+    /* It stays hidden, and keeps its new border. */
+    ShowWindow(chain.window, SW_HIDE);
+    SetWindowLongA(chain.window, GWL_STYLE, WS_POPUP | WS_BORDER);
+    OK(IDXGISwapChain2_SetFullscreenState(chain.swap_chain, FALSE, NULL));
+    CHECK_EQ(GetWindowLongA(chain.window, GWL_STYLE) & (WS_VISIBLE | WS_BORDER), WS_BORDER);
+
+    DestroyWindow(chain.window);
+    present(chain, RED);
+    CHECK_EQ(IDXGISwapChain2_SetFullscreenState(chain.swap_chain, TRUE, NULL), DXGI_ERROR_NOT_CURRENTLY_AVAILABLE);
+    close_chain(chain);
+}
+
+static void a_gamma_ramp_lasts_while_the_screen_is_full(DXGI_FORMAT format)
+{
+    DXGI_SWAP_CHAIN_DESC1 desc = FLIPPING;
+    desc.Format = format;
+    struct chain chain = open_chain(desc);
+    static DXGI_GAMMA_CONTROL_CAPABILITIES capabilities;
+    static DXGI_GAMMA_CONTROL control;
+    IDXGIOutput *output;
+    OK(IDXGISwapChain2_SetFullscreenState(chain.swap_chain, TRUE, NULL));
+    OK(IDXGISwapChain2_GetContainingOutput(chain.swap_chain, &output));
+    OK(IDXGIOutput_GetGammaControlCapabilities(output, &capabilities));
+    for (UINT i = 0; i < capabilities.NumGammaControlPoints; i++) {
+        float level = capabilities.ControlPointPositions[i];
+        control.GammaCurve[i] = (DXGI_RGB){level / 5, level, 1 - level};
+    }
+    OK(IDXGIOutput_SetGammaControl(output, &control));
+    RELEASE(output);
+    present(chain, 0xff0080ff);
+    CHECK_SHOWN(chain, 0, 0, 0xffff8033);
+    OK(IDXGISwapChain2_SetFullscreenState(chain.swap_chain, FALSE, NULL));
+    present(chain, 0xff0080ff);
+    CHECK_SHOWN(chain, 0, 0, 0xff0080ff);
+    close_chain(chain);
+}
+
+static void the_last_frame_fills_in_what_is_not_dirty(void)
+{
+    struct chain chain = open_chain(FLIPPING);
+    RECT dirty = {0, 0, 8, 8}, scrolled = {16, 0, SIDE, SIDE};
+    POINT offset = {16, 0};
+    DXGI_PRESENT_PARAMETERS parameters = {1, &dirty, &scrolled, &offset};
+    ID3D11Texture2D *buffer;
+    present_quarter(chain, SIDE);
+    OK(IDXGISwapChain2_GetBuffer(chain.swap_chain, 0, &IID_ID3D11Texture2D, (void **)&buffer));
+    clear(chain.gpu, buffer, RED);
+    RELEASE(buffer);
+    OK(IDXGISwapChain2_Present1(chain.swap_chain, 0, 0, &parameters));
+    CHECK_SHOWN(chain, 7, 7, RED);
+    CHECK_SHOWN(chain, 8, 8, GREEN);
+    CHECK_SHOWN(chain, SIDE / 2 + 15, 0, GREEN);
+    CHECK_SHOWN(chain, SIDE / 2 + 16, 0, BLUE);
+    close_chain(chain);
+}
+
+static void child_windows_are_not_drawn_over(void)
+{
+    struct chain chain = open_chain(FLIPPING), child = chain;
+    SetWindowLongA(chain.window, GWL_STYLE, WS_POPUP | WS_VISIBLE | WS_CLIPCHILDREN);
+    child.window = CreateWindowA("despina", "", WS_CHILD | WS_VISIBLE, 0, 0, 8, 8, chain.window, NULL, NULL, NULL);
+    HDC dc = GetDC(child.window);
+    SetPixel(dc, 1, 1, RGB(0, 255, 0));
+    ReleaseDC(child.window, dc);
+    present(chain, RED);
+    CHECK_SHOWN(chain, SIDE - 1, SIDE - 1, RED);
+    CHECK_SHOWN(child, 1, 1, GREEN);
+    close_chain(chain);
+}
+
+static void a_discarding_chain_describes_itself(void)
+{
+    DXGI_SWAP_CHAIN_DESC1 desc = FLIPPING;
+    desc.SwapEffect = DXGI_SWAP_EFFECT_DISCARD;
+    struct chain chain = open_chain(desc);
+    IDXGIResource *buffer;
+    DXGI_USAGE usage;
+    OK(IDXGISwapChain2_GetBuffer(chain.swap_chain, 0, &IID_IDXGIResource, (void **)&buffer));
+    OK(IDXGIResource_GetUsage(buffer, &usage));
+    CHECK_EQ(usage, DXGI_USAGE_RENDER_TARGET_OUTPUT | DXGI_USAGE_BACK_BUFFER | DXGI_USAGE_DISCARD_ON_PRESENT);
+    RELEASE(buffer);
+
+    ShowWindow(chain.window, SW_MINIMIZE);
+    CHECK_EQ(IDXGISwapChain2_Present(chain.swap_chain, 0, 0), DXGI_STATUS_OCCLUDED);
+    ShowWindow(chain.window, SW_RESTORE);
+    OK(IDXGISwapChain2_Present(chain.swap_chain, 0, DXGI_PRESENT_TEST));
+    close_chain(chain);
+}
+
 static void a_waitable_chain_allows_one_frame_at_a_time(void)
 {
     DXGI_SWAP_CHAIN_DESC1 desc = FLIPPING;
@@ -156,5 +269,11 @@ void test_swap_chains(void)
     each_format_shows_its_colours();
     frames_follow_the_window();
     full_screen_comes_and_goes();
+    full_screen_leaves_the_window_to_its_program();
+    a_gamma_ramp_lasts_while_the_screen_is_full(DXGI_FORMAT_B8G8R8A8_UNORM);
+    a_gamma_ramp_lasts_while_the_screen_is_full(DXGI_FORMAT_R10G10B10A2_UNORM);
+    the_last_frame_fills_in_what_is_not_dirty();
+    child_windows_are_not_drawn_over();
+    a_discarding_chain_describes_itself();
     a_waitable_chain_allows_one_frame_at_a_time();
 }

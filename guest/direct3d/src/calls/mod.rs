@@ -15,6 +15,7 @@ mod resources;
 mod shared_record;
 mod sharing;
 mod surfaces;
+mod usage;
 
 pub(crate) use self::arguments::{array, read, to_result, write};
 pub(crate) use self::contexts::take_turn;
@@ -23,6 +24,7 @@ pub(crate) use self::objects::{DeviceState, from_program, hand_out_as, immediate
 pub(crate) use self::resources::create_texture;
 pub(crate) use self::surfaces::staging_desc;
 pub(crate) use self::tables::vtable;
+pub(crate) use self::usage::{bind_flags_for, note_swap_chain_usage};
 
 #[allow(unused, clippy::all, clippy::undocumented_unsafe_blocks, reason = "all methods share one template")]
 mod forward {
@@ -68,7 +70,7 @@ mod tables {
         set_private_data_interface as device_set_private_data_interface,
         set_private_data_interface as dxgi_object_set_private_data_interface, unknown_query_interface,
         unsupported as device3_read_from_subresource, unsupported as device3_write_to_subresource,
-        unsupported as dxgi_device_create_surface, unsupported as dxgi_factory2_create_swap_chain_for_composition,
+        unsupported as dxgi_factory2_create_swap_chain_for_composition,
         unsupported as dxgi_factory2_create_swap_chain_for_core_window,
     };
     use super::resources::{
@@ -82,10 +84,13 @@ mod tables {
         dxgi_resource_get_shared_handle, dxgi_resource1_create_shared_handle, texture2d_get_desc, texture2d1_get_desc1,
     };
     use super::surfaces::{dxgi_surface_map, dxgi_surface_unmap, dxgi_surface1_get_dc, dxgi_surface1_release_dc};
+    use super::usage::{dxgi_device_create_surface, dxgi_resource_get_usage};
     use crate::com::{Entry, Pointer, unknown_add_ref, unknown_release};
     use crate::dxgi::factory::{
         dxgi_adapter_enum_outputs, dxgi_factory_create_swap_chain, dxgi_factory_get_window_association,
         dxgi_factory_make_window_association, dxgi_factory2_create_swap_chain_for_hwnd,
+        register_budget_event as dxgi_adapter3_register_video_memory_budget_change_notification_event,
+        unregister_budget_event as dxgi_adapter3_unregister_video_memory_budget_change_notification,
     };
 
     include!(concat!(env!("OUT_DIR"), "/vtables.rs"));

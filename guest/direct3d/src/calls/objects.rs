@@ -178,8 +178,6 @@ pub(super) unsafe extern "system" fn device_create_input_layout(
 
 /// Stands for methods of any signature, as on 64-bit Windows the caller removes the arguments.
 pub(super) extern "system" fn unsupported() -> HResult {
-    warn!(
-        "the program needs a swap chain with no window, a bare DXGI surface or mapped default textures; none is offered"
-    );
+    warn!("the program needs a swap chain with no window, or mapped default textures; neither is offered");
     HResult::NOT_IMPLEMENTED
 }

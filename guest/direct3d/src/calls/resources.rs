@@ -4,7 +4,7 @@
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::slice;
-use core::sync::atomic::AtomicBool;
+use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use despina_wire::neptune::calls::device::CreateTexture2D;
 use despina_wire::neptune::transport::Update;
@@ -43,6 +43,8 @@ pub(super) struct ResourceState {
     /// Whether anything but such a mapping has written to it.
     pub(super) has_other_writers: AtomicBool,
     pub(super) sharing: Sharing,
+    /// The `DXGI_USAGE` that only a swap chain's buffers have.
+    pub(super) swap_chain_usage: AtomicU32,
     pub(super) gdi_surface: Mutex<Option<GdiSurface>>,
 }
 

@@ -32,6 +32,8 @@ pub(crate) struct Object {
     device: Option<Weak<Self>>,
     /// What it was made from: a view's resource, an adapter's factory, a device's adapter.
     pub(crate) source: Option<Arc<Self>>,
+    /// A device's adapter and an adapter's factory count their children's references.
+    _counted_source: Option<Public>,
     /// A device's blend, depth, rasterizer and sampler states.
     pub(super) states: Mutex<Vec<Arc<Self>>>,
     interfaces: Mutex<Interfaces>,
@@ -56,11 +58,13 @@ impl Object {
         device: Option<Weak<Self>>,
         source: Option<Arc<Self>>,
     ) -> Arc<Self> {
+        let counts = interface.is_a(Interface::Device) || interface.is_a(Interface::DxgiAdapter);
         let object = Arc::new_cyclic(|this| Self {
             id,
             this: this.clone(),
             public_references: AtomicU32::new(0),
             device,
+            _counted_source: source.clone().filter(|_| counts).map(Public::new),
             source,
             states: Mutex::default(),
             interfaces: Mutex::new(Interfaces { known: alloc::vec![interface], facets: Vec::new() }),

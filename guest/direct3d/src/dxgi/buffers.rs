@@ -4,15 +4,16 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use despina_wire::neptune::HResult;
-use despina_wire::neptune::calls::device_context::{CopyResource, ResolveSubresource};
-use despina_wire::neptune::types::{BindFlags, Format, MiscFlags, SampleDesc, Texture2dDesc};
+use despina_wire::neptune::calls::device_context::{CopyResource, CopySubresourceRegion, ResolveSubresource};
+use despina_wire::neptune::types::{Format, MiscFlags, SampleDesc, Texture2dDesc};
 use windows::Win32::Graphics::Dxgi::{
     DXGI_SWAP_CHAIN_DESC1, DXGI_SWAP_CHAIN_FLAG_GDI_COMPATIBLE, DXGI_SWAP_EFFECT_FLIP_SEQUENTIAL,
-    DXGI_SWAP_EFFECT_SEQUENTIAL, DXGI_USAGE_RENDER_TARGET_OUTPUT, DXGI_USAGE_SHADER_INPUT, DXGI_USAGE_UNORDERED_ACCESS,
+    DXGI_SWAP_EFFECT_SEQUENTIAL, DXGI_USAGE_BACK_BUFFER, DXGI_USAGE_DISCARD_ON_PRESENT,
 };
 
+use super::changes::{Changes, Patch};
 use super::paint::PixelLayout;
-use crate::calls::{create_texture, staging_desc};
+use crate::calls::{bind_flags_for, create_texture, note_swap_chain_usage, staging_desc};
 use crate::com::Object;
 
 const MAX_BUFFERS: u32 = 16;
@@ -25,6 +26,8 @@ pub(super) struct Buffers {
     visible: Vec<Arc<Object>>,
     /// Holds the first while the others move up.
     spare: Option<Arc<Object>>,
+    /// Whether a frame has reached the last of them.
+    has_rotated: bool,
     /// For buffers with several samples.
     resolved: Option<Arc<Object>>,
     /// One for each frame that can be on its way to the window. They are made as they are needed.
@@ -43,29 +46,44 @@ impl Buffers {
             array_size: 1,
             format,
             sample_desc: SampleDesc { count: chain.SampleDesc.Count, quality: chain.SampleDesc.Quality },
+            bind_flags: bind_flags_for(chain.BufferUsage),
             ..Texture2dDesc::default()
         };
-        for (usage, bind) in [
-            (DXGI_USAGE_RENDER_TARGET_OUTPUT, BindFlags::RENDER_TARGET),
-            (DXGI_USAGE_SHADER_INPUT, BindFlags::SHADER_RESOURCE),
-            (DXGI_USAGE_UNORDERED_ACCESS, BindFlags::UNORDERED_ACCESS),
-        ] {
-            desc.bind_flags.set(bind, chain.BufferUsage.contains(usage));
-        }
         let is_for_gdi = chain.Flags & DXGI_SWAP_CHAIN_FLAG_GDI_COMPATIBLE.0.cast_unsigned() != 0;
         desc.misc_flags.set(MiscFlags::GDI_COMPATIBLE, is_for_gdi);
 
         let keeps_frames = [DXGI_SWAP_EFFECT_SEQUENTIAL, DXGI_SWAP_EFFECT_FLIP_SEQUENTIAL].contains(&chain.SwapEffect);
         let count = if keeps_frames { chain.BufferCount.max(1) } else { 1 };
-        let visible = (0..count).map(|_| create_texture(device, &desc)).collect::<Result<_, _>>()?;
+        let visible: Vec<_> = (0..count).map(|_| create_texture(device, &desc)).collect::<Result<_, _>>()?;
+        let usage =
+            if keeps_frames { DXGI_USAGE_BACK_BUFFER } else { DXGI_USAGE_BACK_BUFFER | DXGI_USAGE_DISCARD_ON_PRESENT };
+        for buffer in &visible {
+            note_swap_chain_usage(buffer, usage);
+        }
         let spare = (count > 1).then(|| create_texture(device, &desc)).transpose()?;
         let single = Texture2dDesc { sample_desc: ONE_SAMPLE, ..desc };
         let resolved = (desc.sample_desc.count > 1).then(|| create_texture(device, &single)).transpose()?;
-        Ok(Self { layout, desc: single, visible, spare, resolved, staging: Vec::new() })
+        Ok(Self { layout, desc: single, visible, spare, has_rotated: false, resolved, staging: Vec::new() })
     }
 
     pub(super) fn get(&self, index: u32) -> Option<&Object> {
         self.visible.get(index as usize).map(Arc::as_ref)
+    }
+
+    /// Fills in, from the last frame, what the program has not drawn. A lone buffer has that already.
+    pub(super) fn complete_frame(&self, context: &Object, changes: &Changes) {
+        let (Some(spare), [frame, .., last]) = (&self.spare, &self.visible[..]) else { return };
+        if !self.has_rotated || self.resolved.is_some() {
+            return;
+        }
+        copy(context, spare, last);
+        if let Some(scrolled) = &changes.scrolled {
+            copy_patch(context, spare, last, scrolled);
+        }
+        for dirty in &changes.dirty {
+            copy_patch(context, spare, frame, dirty);
+        }
+        copy(context, frame, spare);
     }
 
     /// Copies the frame to a staging texture, which is in use until the caller drops it.
@@ -95,14 +113,26 @@ impl Buffers {
 
     /// Gives each buffer the contents of the next, and the last those of the first. The program's views must go on
     /// naming the same places, so the contents move rather than the textures.
-    pub(super) fn rotate(&self, context: &Object) {
+    pub(super) fn rotate(&mut self, context: &Object) {
         let Some(spare) = &self.spare else { return };
         let mut vacant = spare;
         for buffer in self.visible.iter().chain([spare]) {
             copy(context, vacant, buffer);
             vacant = buffer;
         }
+        self.has_rotated = true;
     }
+}
+
+fn copy_patch(context: &Object, to: &Object, from: &Object, patch: &Patch) {
+    context.send(&CopySubresourceRegion {
+        dst_resource: to.id(),
+        dst_x: patch.to[0],
+        dst_y: patch.to[1],
+        src_resource: from.id(),
+        src_box: Some(patch.from),
+        ..Default::default()
+    });
 }
 
 fn copy(context: &Object, to: &Object, from: &Object) {

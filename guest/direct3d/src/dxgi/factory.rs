@@ -1,43 +1,47 @@
-//! The methods of factories and adapters that make swap chains and outputs. They have DXGI's contract: `this` is one of
-//! our objects, and each pointer is null or valid.
+//! The methods of factories and adapters that concern windows, outputs and events. They have DXGI's contract: `this` is
+//! one of our objects, and each pointer is null or valid.
 
 use alloc::sync::Arc;
 use core::ffi::c_void;
-use core::sync::atomic::{AtomicPtr, Ordering};
 
-use despina_wire::neptune::{HResult, Interface};
-use windows::Win32::Foundation::HWND;
+use despina_wire::neptune::{EventToken, HResult, Interface};
+use windows::Win32::Foundation::{HANDLE, HWND};
 use windows::Win32::Graphics::Dxgi::{
     DXGI_SCALING_STRETCH, DXGI_SWAP_CHAIN_DESC, DXGI_SWAP_CHAIN_DESC1, DXGI_SWAP_CHAIN_FULLSCREEN_DESC, IDXGIOutput,
     IDXGISwapChain, IDXGISwapChain1,
 };
+use windows::Win32::System::Threading::SetEvent;
 
 use super::output::{Output, monitors};
 use super::swap_chain::SwapChain;
 use crate::calls::{from_program, read, to_result, write};
 use crate::com::{Object, Pointer};
 
-#[derive(Default)]
-struct FactoryState {
-    associated_window: AtomicPtr<c_void>,
-}
-
 /// Its flags turn off Alt+Enter and the like, which we do not watch for anyway.
-pub(crate) unsafe extern "system" fn dxgi_factory_make_window_association(this: Pointer, window: HWND) -> HResult {
-    // SAFETY: DXGI's contract.
-    let Some(state) = unsafe { this.object() }.state::<FactoryState>() else { return HResult::INVALID_CALL };
-    state.associated_window.store(window.0, Ordering::Relaxed);
+pub(crate) extern "system" fn dxgi_factory_make_window_association() -> HResult {
     HResult::OK
 }
 
-pub(crate) unsafe extern "system" fn dxgi_factory_get_window_association(this: Pointer, output: *mut HWND) -> HResult {
+/// Windows too names no window, whatever has been associated.
+pub(crate) unsafe extern "system" fn dxgi_factory_get_window_association(_: Pointer, output: *mut HWND) -> HResult {
     // SAFETY: DXGI's contract.
-    unsafe {
-        let state = this.object().state::<FactoryState>().filter(|_| !output.is_null());
-        let window = state.map(|state| HWND(state.associated_window.load(Ordering::Relaxed)));
-        to_result(window.map(|window| write(output, window)).ok_or(HResult::INVALID_CALL))
-    }
+    unsafe { write(output, HWND::default()) };
+    if output.is_null() { HResult::INVALID_CALL } else { HResult::OK }
 }
+
+/// The event is set at once, so that the program reads its budget. The host tells of no later change.
+pub(crate) unsafe extern "system" fn register_budget_event(_: Pointer, event: EventToken, cookie: *mut u32) -> HResult {
+    // SAFETY: Windows checks the handle.
+    if cookie.is_null() || unsafe { SetEvent(HANDLE(event.0 as _)) }.is_err() {
+        return HResult::INVALID_CALL;
+    }
+    // SAFETY: DXGI's contract.
+    unsafe { write(cookie, 1) };
+    HResult::OK
+}
+
+/// Nothing is kept of the event.
+pub(crate) extern "system" fn unregister_budget_event() {}
 
 pub(crate) unsafe extern "system" fn dxgi_adapter_enum_outputs(
     this: Pointer,

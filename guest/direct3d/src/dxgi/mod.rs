@@ -1,8 +1,10 @@
 //! The parts of DXGI that only the guest has: its monitors, and swap chains in its windows.
 
 mod buffers;
+mod changes;
 pub(crate) mod factory;
 mod fullscreen;
+mod gamma;
 mod modes;
 mod output;
 mod paint;

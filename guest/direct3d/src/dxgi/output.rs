@@ -14,9 +14,9 @@ use windows::Win32::UI::WindowsAndMessaging::MONITORINFOF_PRIMARY;
 use windows_core::{BOOL, GUID, IUnknown, Interface, Ref, Result, implement};
 
 use super::paint::PixelLayout;
-use super::{dxgi_object, modes, to_windows};
+use super::{dxgi_object, gamma, modes, to_windows};
 use crate::calls::{hand_out_as, read, write};
-use crate::com::{Object, PrivateData};
+use crate::com::{Object, PrivateData, Public};
 use crate::system::time::{now, sleep};
 
 /// The primary one comes first.
@@ -36,14 +36,14 @@ pub(super) fn monitors() -> Vec<HMONITOR> {
 #[implement(IDXGIOutput6)]
 pub(super) struct Output {
     /// Its adapter.
-    parent: Arc<Object>,
+    parent: Public,
     monitor: HMONITOR,
     private_data: PrivateData,
 }
 
 impl Output {
     pub(super) fn create(adapter: Arc<Object>, monitor: HMONITOR) -> IDXGIOutput {
-        IDXGIOutput6::from(Self { parent: adapter, monitor, private_data: PrivateData::default() }).into()
+        IDXGIOutput6::from(Self { parent: Public::new(adapter), monitor, private_data: PrivateData::default() }).into()
     }
 
     /// With no array, only says how many there are.
@@ -144,16 +144,22 @@ impl IDXGIOutput_Impl for Output_Impl {
 
     fn ReleaseOwnership(&self) {}
 
-    fn GetGammaControlCapabilities(&self, _: *mut DXGI_GAMMA_CONTROL_CAPABILITIES) -> Result<()> {
-        not_owned()
+    fn GetGammaControlCapabilities(&self, output: *mut DXGI_GAMMA_CONTROL_CAPABILITIES) -> Result<()> {
+        // SAFETY: DXGI's contract.
+        unsafe { write(output, gamma::capabilities()) };
+        Ok(())
     }
 
-    fn SetGammaControl(&self, _: *const DXGI_GAMMA_CONTROL) -> Result<()> {
-        not_owned()
+    fn SetGammaControl(&self, control: *const DXGI_GAMMA_CONTROL) -> Result<()> {
+        // SAFETY: DXGI's contract.
+        gamma::set(self.monitor, &unsafe { read(control) }.ok_or(DXGI_ERROR_INVALID_CALL)?);
+        Ok(())
     }
 
-    fn GetGammaControl(&self, _: *mut DXGI_GAMMA_CONTROL) -> Result<()> {
-        not_owned()
+    fn GetGammaControl(&self, output: *mut DXGI_GAMMA_CONTROL) -> Result<()> {
+        // SAFETY: DXGI's contract.
+        unsafe { write(output, gamma::get(self.monitor)) };
+        Ok(())
     }
 
     fn SetDisplaySurface(&self, _: Ref<'_, IDXGISurface>) -> Result<()> {

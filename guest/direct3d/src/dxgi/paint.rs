@@ -1,6 +1,7 @@
 //! Draws a frame in a window with GDI, which works with any of Wine's display drivers and needs no other GPU driver.
 
 use alloc::boxed::Box;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ptr;
 
@@ -9,11 +10,14 @@ use half::f16;
 use once_cell::race::OnceBox;
 use windows::Win32::Foundation::{HWND, RECT};
 use windows::Win32::Graphics::Gdi::{
-    BI_BITFIELDS, BITMAPINFOHEADER, BLACKNESS, COLORONCOLOR, DCX_CACHE, DCX_CLIPSIBLINGS, DIB_RGB_COLORS, GetDCEx,
-    PatBlt, ReleaseDC, SRCCOPY, SetStretchBltMode, StretchDIBits,
+    BI_BITFIELDS, BITMAPINFOHEADER, BLACKNESS, COLORONCOLOR, DCX_CACHE, DCX_CLIPCHILDREN, DCX_CLIPSIBLINGS,
+    DIB_RGB_COLORS, GetDCEx, PatBlt, ReleaseDC, SRCCOPY, SetStretchBltMode, StretchDIBits,
 };
-use windows::Win32::UI::WindowsAndMessaging::{GetClientRect, MSG, PM_NOREMOVE, PeekMessageW};
+use windows::Win32::UI::WindowsAndMessaging::{GetClientRect, MSG, PM_NOREMOVE, PeekMessageW, WS_CLIPCHILDREN};
 use zerocopy::IntoBytes;
+
+use super::fullscreen::styles_of;
+use super::gamma::Ramp;
 
 /// Where red, green and blue are in a 32-bit pixel.
 type Masks = [u32; 3];
@@ -41,7 +45,6 @@ impl PixelLayout {
 }
 
 /// Where a frame goes, and what it is.
-#[derive(Clone, Copy)]
 pub(super) struct Target {
     pub(super) window: HWND,
     pub(super) layout: PixelLayout,
@@ -50,6 +53,7 @@ pub(super) struct Target {
     /// The part that is shown, from the top left corner.
     pub(super) source: [u32; 2],
     pub(super) stretches: bool,
+    pub(super) ramp: Option<Arc<Ramp>>,
 }
 
 // SAFETY: any thread may draw in a window.
@@ -63,9 +67,13 @@ pub(super) fn client_size(window: HWND) -> [i32; 2] {
 }
 
 pub(super) fn paint(target: &Target, pixels: &[u8]) {
-    match target.layout {
-        PixelLayout::Packed(masks) => draw(target, masks, pixels),
-        PixelLayout::Linear => draw(target, RGBA, to_srgb(pixels).as_bytes()),
+    let (masks, pixels) = match target.layout {
+        PixelLayout::Packed(masks) => (masks, pixels),
+        PixelLayout::Linear => (RGBA, &to_srgb(pixels)[..]),
+    };
+    match &target.ramp {
+        None => draw(target, masks, pixels),
+        Some(ramp) => draw(target, RGBA, ramp.apply(masks, pixels).as_bytes()),
     }
     // Wine sends what was drawn to the screen when some thread finds that it has no messages.
     // SAFETY: the pointer is to a message.
@@ -92,9 +100,13 @@ fn draw(target: &Target, masks: Masks, pixels: &[u8]) {
     let [source_width, source_height] = target.source.map(u32::cast_signed);
     let [client_width, client_height] = client_size(target.window);
     let [width, height] = if target.stretches { [client_width, client_height] } else { [source_width, source_height] };
+    let mut clipping = DCX_CACHE | DCX_CLIPSIBLINGS;
+    if styles_of(target.window).0.contains(WS_CLIPCHILDREN) {
+        clipping |= DCX_CLIPCHILDREN;
+    }
     // SAFETY: the pixels are as many as the header says, and Windows checks the handles.
     unsafe {
-        let dc = GetDCEx(Some(target.window), None, DCX_CACHE | DCX_CLIPSIBLINGS);
+        let dc = GetDCEx(Some(target.window), None, clipping);
         SetStretchBltMode(dc, COLORONCOLOR);
         let (pixels, info) = (Some(pixels.as_ptr().cast()), ptr::from_ref(&info).cast());
         StretchDIBits(

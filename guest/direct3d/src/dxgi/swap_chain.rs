@@ -2,24 +2,28 @@
 
 use alloc::sync::Arc;
 use core::ffi::c_void;
+use core::sync::atomic::{AtomicBool, Ordering};
 use core::time::Duration;
 
 use despina_wire::neptune::HResult;
 use despina_wire::neptune::calls::{device, dxgi_device1};
-use windows::Win32::Foundation::{E_INVALIDARG, E_NOINTERFACE, HANDLE, HWND};
+use windows::Win32::Foundation::{
+    DXGI_STATUS_MODE_CHANGE_IN_PROGRESS, DXGI_STATUS_OCCLUDED, E_INVALIDARG, E_NOINTERFACE, HANDLE, HWND, S_OK,
+};
 use windows::Win32::Graphics::Dxgi::Common::*;
 use windows::Win32::Graphics::Dxgi::*;
 use windows::Win32::Graphics::Gdi::{HMONITOR, MONITOR_DEFAULTTOPRIMARY, MonitorFromWindow};
 use windows::Win32::System::Threading::CreateSemaphoreW;
-use windows::Win32::UI::WindowsAndMessaging::IsWindow;
+use windows::Win32::UI::WindowsAndMessaging::{IsIconic, IsWindow};
 use windows_core::{BOOL, GUID, HRESULT, IUnknown, Interface, OutRef, Ref, Result, implement};
 
 use super::buffers::Buffers;
+use super::changes::Changes;
 use super::fullscreen::{Fullscreen, resize_client};
 use super::output::Output;
 use super::paint::{PixelLayout, Target, client_size};
 use super::presenter::Presenter;
-use super::{dxgi_object, error, modes, to_windows};
+use super::{dxgi_object, error, gamma, modes, to_windows};
 use crate::calls::{hand_out_as, immediate_context, read, take_turn, write};
 use crate::com::{Object, PrivateData, Public};
 use crate::system::sync::Mutex;
@@ -39,6 +43,8 @@ pub(super) struct SwapChain {
     refresh_period: Duration,
     presenter: Arc<Presenter>,
     state: Mutex<State>,
+    /// Set on the way into or out of full screen.
+    is_switching: AtomicBool,
     private_data: PrivateData,
     device: Public,
 }
@@ -68,6 +74,11 @@ fn monitor_of(window: HWND) -> HMONITOR {
     unsafe { MonitorFromWindow(window, MONITOR_DEFAULTTOPRIMARY) }
 }
 
+fn exists(window: HWND) -> bool {
+    // SAFETY: Windows checks the handle.
+    unsafe { IsWindow(Some(window)) }.as_bool()
+}
+
 fn invalid_call<T>() -> Result<T> {
     Err(DXGI_ERROR_INVALID_CALL.into())
 }
@@ -80,8 +91,7 @@ impl SwapChain {
         desc: DXGI_SWAP_CHAIN_DESC1,
         mode: DXGI_SWAP_CHAIN_FULLSCREEN_DESC,
     ) -> core::result::Result<IDXGISwapChain1, HResult> {
-        // SAFETY: Windows checks the handle.
-        if !unsafe { IsWindow(Some(window)) }.as_bool() {
+        if !exists(window) {
             return Err(HResult::INVALID_CALL);
         }
         let desc = fit_to_window(desc, window);
@@ -105,30 +115,64 @@ impl SwapChain {
             refresh_period: modes::refresh_period(monitor_of(window)),
             presenter: Presenter::new(waitable.transpose().map_err(|_| HResult::OUT_OF_MEMORY)?.map(OwnedHandle)),
             state: Mutex::new(state),
+            is_switching: AtomicBool::new(false),
             private_data: PrivateData::default(),
             device: Public::new(device),
         };
         if !mode.Windowed.as_bool() {
-            swap_chain.enter_fullscreen(monitor_of(window));
+            swap_chain.enter_fullscreen(None).map_err(|_| HResult::INVALID_CALL)?;
         }
         Ok(IDXGISwapChain4::from(swap_chain).into())
     }
 
-    // Both of these run the program's window procedure, so they must not hold the lock.
-
-    fn enter_fullscreen(&self, monitor: HMONITOR) {
-        let before = self.state.lock().fullscreen;
-        let mut fullscreen = before.unwrap_or_else(|| Fullscreen::remember(self.window, monitor));
-        fullscreen.monitor = monitor;
-        self.state.lock().fullscreen = Some(fullscreen);
-        fullscreen.enter(self.window);
+    /// With no target, the window stays on its monitor.
+    fn enter_fullscreen(&self, target: Option<&IDXGIOutput>) -> Result<()> {
+        let before = self.state.lock().fullscreen.as_ref().map(|fullscreen| fullscreen.monitor);
+        let output = target.cloned().map_or_else(|| self.output(monitor_of(self.window)), Ok)?;
+        // SAFETY: the method only describes the output.
+        let monitor = unsafe { output.GetDesc() }?.Monitor;
+        if before.is_some_and(|before| before == monitor || target.is_none()) {
+            return Ok(());
+        }
+        if !exists(self.window) {
+            return Err(DXGI_ERROR_NOT_CURRENTLY_AVAILABLE.into());
+        }
+        self.leave_fullscreen()?;
+        self.switch(|| {
+            let fullscreen = Fullscreen::remember(self.window, output, monitor);
+            self.state.lock().fullscreen = Some(fullscreen.clone());
+            fullscreen.enter(self.window);
+        })
     }
 
-    fn leave_fullscreen(&self) {
-        let fullscreen = self.state.lock().fullscreen.take();
-        if let Some(fullscreen) = fullscreen {
+    fn leave_fullscreen(&self) -> Result<()> {
+        let Some(fullscreen) = self.state.lock().fullscreen.clone() else { return Ok(()) };
+        self.switch(|| {
+            self.state.lock().fullscreen = None;
             fullscreen.leave(self.window);
+        })
+    }
+
+    /// The work runs the program's window procedure. That may use the swap chain, but not start another switch.
+    fn switch(&self, work: impl FnOnce()) -> Result<()> {
+        if self.is_switching.swap(true, Ordering::Acquire) {
+            return Err(DXGI_STATUS_MODE_CHANGE_IN_PROGRESS.into());
         }
+        work();
+        self.is_switching.store(false, Ordering::Release);
+        Ok(())
+    }
+
+    fn fullscreen_output(&self) -> Option<IDXGIOutput> {
+        self.state.lock().fullscreen.as_ref().map(|fullscreen| fullscreen.output.clone())
+    }
+
+    /// Only the swap chains that do not flip report it.
+    fn is_occluded(&self) -> bool {
+        let effect = self.state.lock().desc.SwapEffect;
+        // SAFETY: Windows checks the handle.
+        [DXGI_SWAP_EFFECT_DISCARD, DXGI_SWAP_EFFECT_SEQUENTIAL].contains(&effect)
+            && unsafe { IsIconic(self.window) }.as_bool()
     }
 
     fn output(&self, monitor: HMONITOR) -> Result<IDXGIOutput> {
@@ -142,13 +186,20 @@ impl SwapChain {
         }
     }
 
-    fn present(&self, sync_interval: u32, flags: DXGI_PRESENT) -> Result<()> {
+    fn present(&self, sync_interval: u32, flags: DXGI_PRESENT, changes: Option<Changes>) -> Result<HRESULT> {
         if sync_interval > MAX_SYNC_INTERVAL {
             return invalid_call();
         }
         to_windows(self.device.ask(&device::GetDeviceRemovedReason {}))?;
+        if self.is_occluded() {
+            // A program that ignores the status must not run free.
+            if !flags.contains(DXGI_PRESENT_TEST) {
+                self.presenter.pace(self.refresh_period * sync_interval);
+            }
+            return Ok(DXGI_STATUS_OCCLUDED);
+        }
         if flags.contains(DXGI_PRESENT_TEST) {
-            return Ok(());
+            return Ok(S_OK);
         }
         let latency = self.frame_latency();
         if flags.contains(DXGI_PRESENT_DO_NOT_WAIT) && self.presenter.frames_in_flight() >= latency {
@@ -159,6 +210,9 @@ impl SwapChain {
         let context = immediate_context(&self.device).map_err(error)?;
         let turn = take_turn(&context);
         let mut state = self.state.lock();
+        if let Some(changes) = &changes {
+            state.buffers.complete_frame(&context, changes);
+        }
         let staging = state.buffers.copy_frame(&self.device, &context).map_err(error)?;
         if !flags.contains(DXGI_PRESENT_DO_NOT_SEQUENCE) {
             state.buffers.rotate(&context);
@@ -169,6 +223,7 @@ impl SwapChain {
             buffer_width: state.desc.Width,
             source: state.source,
             stretches: state.desc.Scaling != DXGI_SCALING_NONE,
+            ramp: state.fullscreen.as_ref().and_then(|fullscreen| gamma::ramp_of(fullscreen.monitor)),
         };
         state.presents = state.presents.wrapping_add(1);
         state.last_present_time = performance_counter();
@@ -179,7 +234,7 @@ impl SwapChain {
         if sync_interval > 0 {
             self.presenter.pace(self.refresh_period * sync_interval);
         }
-        Ok(())
+        Ok(S_OK)
     }
 
     fn waitable(&self) -> Result<&OwnedHandle> {
@@ -191,7 +246,7 @@ impl Drop for SwapChain {
     fn drop(&mut self) {
         // The program may next draw in the window by other means.
         self.presenter.wait_until_at_most(0);
-        self.leave_fullscreen();
+        let _ = self.leave_fullscreen();
     }
 }
 
@@ -206,7 +261,7 @@ impl IDXGIDeviceSubObject_Impl for SwapChain_Impl {
 
 impl IDXGISwapChain_Impl for SwapChain_Impl {
     fn Present(&self, sync_interval: u32, flags: DXGI_PRESENT) -> HRESULT {
-        self.present(sync_interval, flags).into()
+        self.present(sync_interval, flags, None).unwrap_or_else(Into::into)
     }
 
     fn GetBuffer(&self, index: u32, iid: *const GUID, output: *mut *mut c_void) -> Result<()> {
@@ -219,21 +274,18 @@ impl IDXGISwapChain_Impl for SwapChain_Impl {
 
     fn SetFullscreenState(&self, fullscreen: BOOL, target: Ref<'_, IDXGIOutput>) -> Result<()> {
         match (fullscreen.as_bool(), target.as_ref()) {
-            // SAFETY: the method only describes the output.
-            (true, Some(target)) => self.enter_fullscreen(unsafe { target.GetDesc() }?.Monitor),
-            (true, None) => self.enter_fullscreen(monitor_of(self.window)),
-            (false, Some(_)) => return invalid_call(),
+            (true, target) => self.enter_fullscreen(target),
+            (false, Some(_)) => invalid_call(),
             (false, None) => self.leave_fullscreen(),
         }
-        Ok(())
     }
 
     fn GetFullscreenState(&self, is_fullscreen: *mut BOOL, target: OutRef<'_, IDXGIOutput>) -> Result<()> {
-        let fullscreen = self.state.lock().fullscreen;
+        let output = self.fullscreen_output();
         // SAFETY: DXGI's contract.
-        unsafe { write(is_fullscreen, fullscreen.is_some().into()) };
+        unsafe { write(is_fullscreen, output.is_some().into()) };
         if !target.is_null() {
-            target.write(fullscreen.map(|fullscreen| self.output(fullscreen.monitor)).transpose()?)?;
+            target.write(output)?;
         }
         Ok(())
     }
@@ -300,7 +352,7 @@ impl IDXGISwapChain_Impl for SwapChain_Impl {
     }
 
     fn GetContainingOutput(&self) -> Result<IDXGIOutput> {
-        self.output(monitor_of(self.window))
+        self.fullscreen_output().map_or_else(|| self.output(monitor_of(self.window)), Ok)
     }
 
     fn GetFrameStatistics(&self, output: *mut DXGI_FRAME_STATISTICS) -> Result<()> {
@@ -345,9 +397,11 @@ impl IDXGISwapChain1_Impl for SwapChain_Impl {
         Err(E_NOINTERFACE.into())
     }
 
-    /// The parameters only say what has changed, so the whole frame is shown.
-    fn Present1(&self, sync_interval: u32, flags: DXGI_PRESENT, _: *const DXGI_PRESENT_PARAMETERS) -> HRESULT {
-        self.Present(sync_interval, flags)
+    fn Present1(&self, sync_interval: u32, flags: DXGI_PRESENT, parameters: *const DXGI_PRESENT_PARAMETERS) -> HRESULT {
+        let desc = self.state.lock().desc;
+        // SAFETY: DXGI's contract.
+        let changes = unsafe { read(parameters).and_then(|it| Changes::new(&it, [desc.Width, desc.Height])) };
+        self.present(sync_interval, flags, changes).unwrap_or_else(Into::into)
     }
 
     fn IsTemporaryMonoSupported(&self) -> BOOL {

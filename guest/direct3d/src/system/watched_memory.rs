@@ -29,7 +29,11 @@ impl WatchedMemory {
     pub(crate) fn new(size: usize) -> Option<Self> {
         // SAFETY: Windows chooses the address.
         let start = unsafe { VirtualAlloc(None, size, MEM_RESERVE | MEM_COMMIT | MEM_WRITE_WATCH, PAGE_READWRITE) };
-        Some(Self { start: NonNull::new(start.cast())?, size, pages: vec![ptr::null_mut(); size.div_ceil(SMALLEST_PAGE)] })
+        Some(Self {
+            start: NonNull::new(start.cast())?,
+            size,
+            pages: vec![ptr::null_mut(); size.div_ceil(SMALLEST_PAGE)],
+        })
     }
 
     pub(crate) fn as_ptr(&self) -> *mut u8 {
