@@ -67,6 +67,7 @@ static void each_format_shows_its_colours(void)
     } cases[] = {
         {DXGI_FORMAT_R8G8B8A8_UNORM, 1, 0xff0080ff},      {DXGI_FORMAT_B8G8R8A8_UNORM, 1, 0xff0080ff},
         {DXGI_FORMAT_B8G8R8A8_UNORM, 4, 0xff0080ff},      {DXGI_FORMAT_R10G10B10A2_UNORM, 1, 0xff0080ff},
+        {DXGI_FORMAT_B8G8R8X8_UNORM, 1, 0xff0080ff},
         {DXGI_FORMAT_R8G8B8A8_UNORM_SRGB, 1, 0xff0037ff}, {DXGI_FORMAT_R16G16B16A16_FLOAT, 1, 0xff0037ff},
     };
     for (size_t i = 0; i < ARRAYSIZE(cases); i++) {

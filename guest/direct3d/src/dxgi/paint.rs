@@ -23,6 +23,7 @@ use super::gamma::Ramp;
 type Masks = [u32; 3];
 
 const RGBA: Masks = [0xff, 0xff00, 0xff_0000];
+const BGRA: Masks = [0xff_0000, 0xff00, 0xff];
 
 /// How the pixels of a swap chain's format are given to GDI.
 #[derive(Clone, Copy)]
@@ -36,7 +37,8 @@ impl PixelLayout {
     pub(super) fn of(format: Format) -> Option<Self> {
         match format {
             Format::R8G8B8A8_UNORM | Format::R8G8B8A8_UNORM_SRGB => Some(Self::Packed(RGBA)),
-            Format::B8G8R8A8_UNORM | Format::B8G8R8A8_UNORM_SRGB => Some(Self::Packed([0xff_0000, 0xff00, 0xff])),
+            Format::B8G8R8A8_UNORM | Format::B8G8R8A8_UNORM_SRGB => Some(Self::Packed(BGRA)),
+            Format::B8G8R8X8_UNORM | Format::B8G8R8X8_UNORM_SRGB => Some(Self::Packed(BGRA)),
             Format::R10G10B10A2_UNORM => Some(Self::Packed([0x3ff, 0x3ff << 10, 0x3ff << 20])),
             Format::R16G16B16A16_FLOAT => Some(Self::Linear),
             _ => None,
