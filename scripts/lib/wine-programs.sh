@@ -30,7 +30,7 @@ build_windows_python() (
     rm -rf api-ms-*.dll ucrtbase.dll ./*.pdb bin lib include libs share Tools
     pip_install --platform win_amd64 --python-version 3.11 --no-deps --target Lib/site-packages \
         --requirement "$ROOT/tests/wine/requirements.txt"
-    # ANGLE comes with Microsoft's shader compiler. Here all four find it, so their shaders are as on Windows.
+    # ANGLE comes with Microsoft's shader compiler, which the others then find too. Only Qt goes on using Wine's.
     mv Lib/site-packages/share/angle/bin/*.dll .
     cp Library/bin/ffi-*.dll DLLs
     touch ready

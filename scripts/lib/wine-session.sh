@@ -127,6 +127,8 @@ stop_process() {
         ((SECONDS < deadline)) || kill -KILL "$2" || true
         sleep 0.02
     done
+    # Otherwise the shell reports how it ended.
+    wait "$2" || true
 } 2>/dev/null
 
 # Wine's server ends every Windows process as it stops.

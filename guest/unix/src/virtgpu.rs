@@ -45,7 +45,8 @@ ioctls! {
     PrimeFdToHandle = 0x2e { handle: u32, flags: i32, fd: i32 }
     Map = 0x41 { offset: u64, handle: u32, pad: u32 }
     Execbuffer = 0x42 {
-        flags: u32, size: u32, command: u64, bo_handles: u64, num_bo_handles: u32, fence_fd: i32, ring_idx: u32, pad: u32
+        flags: u32, size: u32, command: u64, bo_handles: u64, num_bo_handles: u32, fence_fd: i32, ring_idx: u32,
+        pad: u32
     }
     ResourceInfo = 0x45 { bo_handle: u32, res_handle: u32, size: u32, blob_mem: u32 }
     GetCaps = 0x49 { cap_set_id: u32, cap_set_ver: u32, addr: u64, size: u32, pad: u32 }

@@ -32,7 +32,7 @@ fn table_name(interface: &Interface) -> String {
     snake_case(&interface.name).to_uppercase()
 }
 
-/// Follows an interface's versions, such as `Device` to `Device5`, for as long as only one of its children adds methods.
+/// Follows an interface's versions, such as `Device` to `Device5`, while only one of its children adds methods.
 fn newest<'a>(api: &'a Api, interface: &'a Interface) -> &'a Interface {
     let extends = |child: &&Interface| {
         !child.methods.is_empty() && child.com.as_ref().is_some_and(|com| com.parent == interface.name)
@@ -53,7 +53,7 @@ fn entries(api: &Api, interface: Option<&Interface>) -> String {
     let parent = interface.com.as_ref().and_then(|com| api.interface(&com.parent));
     let own = each(&interface.methods, |method| {
         let name = function_name(interface, method);
-        // The cast checks a hand-written method against the description, which is only complete for calls that are served.
+        // The cast checks a hand-written method against the description. That of a refused call may lack parameters.
         match method.signature.as_ref().filter(|_| api.refusal(interface, method).is_none()) {
             Some(signature) => {
                 format!("Entry({name} as unsafe extern \"system\" fn{} as *const ()),\n", c_signature(api, signature))

@@ -100,7 +100,7 @@ impl Ring {
         RingStatus(self.word(STATUS).load(Ordering::Acquire))
     }
 
-    /// Whether the host has run all before a place where the tail once was, however often the counts have wrapped since.
+    /// Whether the host has passed a place where the tail once was, however often the counts have wrapped since.
     pub(super) fn has_passed(&self, place: Seqno) -> bool {
         let head = self.head();
         !(1..=self.tail().since(head)).contains(&place.since(head))
