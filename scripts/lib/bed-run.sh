@@ -3,6 +3,8 @@
 
 BED_QEMU=
 BED_READERS=()
+# A boot takes about ten seconds.
+BOOT_SECONDS=180
 
 # start_bed CPU JOB [SHARE]: boots the host, which runs JOB/command and leaves JOB/status.
 start_bed() {
@@ -36,6 +38,15 @@ start_bed() {
     # Holding the pipes open lets their readers end even if QEMU never starts. QEMU dies with this script.
     setpriv --pdeathsig KILL "qemu-system-$cpu" "${qemu[@]}" </dev/null 7>"$job/stdout" 8>"$job/stderr" &
     BED_QEMU=$!
+}
+
+# await_command_start JOB: fails if the host is still booting after $BOOT_SECONDS.
+await_command_start() {
+    local start=$SECONDS
+    while [[ ! -e $1/started ]] && kill -0 "$BED_QEMU" 2>/dev/null; do
+        ((SECONDS - start <= BOOT_SECONDS)) || return 1
+        sleep 0.1
+    done
 }
 
 # await_bed SECONDS: waits for the host to end, and for its output. Fails if it runs for longer, unless that is 0.
