@@ -118,8 +118,9 @@ fn dxvk_device(backend: Result<&'static Backend, LoadError>) -> Result<Finding> 
 }
 
 fn sandbox() -> Result<Finding> {
-    let status = despina_sandbox::Status::probe()?.unwrap_or_default();
-    Ok(if status.is_whole() { Finding::Works(status.to_string()) } else { Finding::Limits(status.to_string()) })
+    let status = despina_sandbox::Status::probe()?;
+    anyhow::ensure!(status.is_whole(), "{status}. To run with what it has, use --sandbox partial");
+    Ok(Finding::Works(status.to_string()))
 }
 
 fn passt() -> Finding {

@@ -6,7 +6,9 @@ mod doctor;
 mod exit;
 mod graphics;
 mod import;
+mod logging;
 mod manual;
+mod network;
 mod picture;
 mod replay;
 mod run;
@@ -71,7 +73,7 @@ fn main() -> ExitCode {
     let matches = Arguments::command().get_matches();
     let Arguments { command } = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     despina_vmm::heap::limit_arenas();
-    start_logging();
+    logging::start();
     let outcome = match command {
         Command::Run(arguments) => run::run(&arguments, matches.subcommand().map_or(&matches, |(_, flags)| flags)),
         Command::Ctl(arguments) => control::client::run(arguments),
@@ -111,14 +113,4 @@ fn optional<T>(is_required: bool, consequence: &str, part: Result<T, impl Into<a
         }
         part => part.map(Some),
     }
-}
-
-fn start_logging() {
-    env_logger::Builder::new()
-        .filter_level(log::LevelFilter::Warn)
-        // It logs each bad descriptor without limit. The device reports the same, with one.
-        .filter_module("virtio_queue", log::LevelFilter::Off)
-        .parse_default_env()
-        .format(|line, record| writeln!(line, "{}: {}", record.level().as_str().to_lowercase(), record.args()))
-        .init();
 }

@@ -127,7 +127,7 @@ fn test(arguments: &Arguments, findings: &mut Findings) -> Result<()> {
     let renderers = Renderers::from(arguments.graphics.clone());
     let mut hardware;
     (hardware, findings.adapter) = renderers.hardware(arguments.renderer, test_image::RAM_SIZE, arguments.hostmem)?;
-    despina_sandbox::confine(Role::Host);
+    despina_sandbox::confine(Role::Host)?;
     let verdict = Arc::new(Verdict::new());
     hardware.serial =
         SerialOutput::new(Console { line: Vec::new(), verdict: verdict.clone(), gpu: hardware.gpu.clone() });

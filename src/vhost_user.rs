@@ -50,7 +50,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let server = arguments.renderers.load_confined(arguments.renderer.direct3d(), |loaded| {
         Ok(Server::new(loaded.renderers, arguments.hostmem.bytes(), Box::new(screen.clone()))?)
     })?;
-    despina_sandbox::confine(Role::Host);
+    despina_sandbox::confine(Role::Host)?;
     size::warn_if_large(arguments.viewers.resolution);
     server.gpu().set_display_size(arguments.viewers.resolution);
     // Input belongs to the hypervisor.
@@ -59,7 +59,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let mut events = EventLoop::new(&seat.remote)?;
     let vnc = arguments.viewers.serve_vnc(&seat)?;
     let (listener, name) = socket::listen(&arguments.socket)?;
-    thread::Builder::new().name("vhost-user-accept".to_owned()).spawn(move || serve(&server, &listener))?;
+    despina_sandbox::spawn(Role::Device, "vhost-user-accept", move || serve(&server, &listener))?;
     writeln!(io::stdout(), "listening on {}", arguments.socket.display())?;
 
     // A picture only comes to our screen if the hypervisor has none, so the window waits for one.
@@ -77,7 +77,6 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 }
 
 fn serve(server: &Server, listener: &UnixListener) -> ! {
-    despina_sandbox::confine(Role::Device);
     loop {
         match server.serve_one(listener) {
             Ok(()) => log::info!("the hypervisor has gone"),

@@ -154,10 +154,9 @@ fn bits(value: c_int) -> u64 {
     value.cast_unsigned().into()
 }
 
-pub(crate) fn enforce(role: Role<'_>) -> bool {
-    let compile = || -> Outcome<BpfProgram> {
-        let refusal = SeccompAction::Errno(ENOSYS.cast_unsigned());
-        Ok(SeccompFilter::new(Allowed::of(role)?.0, refusal, SeccompAction::Allow, ARCH.try_into()?)?.try_into()?)
-    };
-    seccompiler::apply_filter(&compile().expect("our own rules are sound")).is_ok()
+pub(crate) fn enforce(role: Role<'_>) -> Outcome<()> {
+    let refusal = SeccompAction::Errno(ENOSYS.cast_unsigned());
+    let filter = SeccompFilter::new(Allowed::of(role)?.0, refusal, SeccompAction::Allow, ARCH.try_into()?)?;
+    let program: BpfProgram = filter.try_into()?;
+    Ok(seccompiler::apply_filter(&program)?)
 }

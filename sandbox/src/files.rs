@@ -1,9 +1,10 @@
 //! Landlock: which files can be opened. Those that are open already stay usable.
 
+use std::error::Error;
 use std::path::PathBuf;
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope,
+    ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope,
     path_beneath_rules,
 };
 
@@ -19,19 +20,19 @@ pub struct Files {
 
 impl Files {
     /// TCP goes too, and so do signals and abstract sockets that lead outside.
-    pub(crate) fn enforce(&self) -> bool {
-        let enforce = || -> Result<_, RulesetError> {
-            let ruleset = Ruleset::default()
-                .handle_access(AccessFs::from_all(VERSION))?
-                .handle_access(AccessNet::from_all(VERSION))?
-                .scope(Scope::from_all(VERSION))?;
-            let special = AccessFs::Execute | AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::MakeSym;
-            ruleset
-                .create()?
-                .add_rules(path_beneath_rules(&self.readable, AccessFs::from_read(VERSION)))?
-                .add_rules(path_beneath_rules(&self.writable, AccessFs::from_all(VERSION) & !special))?
-                .restrict_self()
-        };
-        enforce().is_ok_and(|status| status.ruleset != RulesetStatus::NotEnforced)
+    pub(crate) fn enforce(&self) -> Result<(), Box<dyn Error>> {
+        let special = AccessFs::Execute | AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::MakeSym;
+        let status = Ruleset::default()
+            .handle_access(AccessFs::from_all(VERSION))?
+            .handle_access(AccessNet::from_all(VERSION))?
+            .scope(Scope::from_all(VERSION))?
+            .create()?
+            .add_rules(path_beneath_rules(&self.readable, AccessFs::from_read(VERSION)))?
+            .add_rules(path_beneath_rules(&self.writable, AccessFs::from_all(VERSION) & !special))?
+            .restrict_self()?;
+        if status.ruleset == RulesetStatus::NotEnforced {
+            return Err("this kernel does not enforce it".into());
+        }
+        Ok(())
     }
 }

@@ -11,7 +11,8 @@ use std::{fmt, io, panic, thread};
 
 pub use self::files::Files;
 
-static IS_OFF: AtomicBool = AtomicBool::new(false);
+static USES_LANDLOCK: AtomicBool = AtomicBool::new(true);
+static USES_SECCOMP: AtomicBool = AtomicBool::new(true);
 
 /// A kind of thread. One that takes on a second role keeps only what both allow.
 #[derive(Clone, Copy, Debug)]
@@ -26,7 +27,7 @@ pub enum Role<'a> {
     Host,
 }
 
-/// What the kernel enforces. One that is too old, or built without them, enforces less.
+/// Which of the kernel's two mechanisms confine threads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Status {
     pub landlock: bool,
@@ -38,12 +39,12 @@ impl Status {
         self.landlock && self.seccomp
     }
 
-    /// Finds out by trying. It is `None` if the sandbox is off. Call this on a thread that is not confined.
-    pub fn probe() -> io::Result<Option<Self>> {
-        let files = Files::default();
+    /// Finds what the kernel has, by trying each. Call this on a thread that is not confined.
+    pub fn probe() -> io::Result<Self> {
         on_a_thread(|| {
-            (!IS_OFF.load(Ordering::Relaxed))
-                .then(|| Self { landlock: files.enforce(), seccomp: calls::enforce(Role::Cpu) })
+            let landlock = Files::default().enforce().is_ok();
+            let seccomp = calls::enforce(Role::Cpu).is_ok();
+            Self { landlock, seccomp }
         })
     }
 }
@@ -59,27 +60,40 @@ impl fmt::Display for Status {
     }
 }
 
-/// From now on, nothing is confined.
-pub fn turn_off() {
-    IS_OFF.store(true, Ordering::Relaxed);
+/// From now on, only these mechanisms are used. Until then, both are.
+pub fn use_only(status: Status) {
+    USES_LANDLOCK.store(status.landlock, Ordering::Relaxed);
+    USES_SECCOMP.store(status.seccomp, Ordering::Relaxed);
 }
 
-/// Leaves this thread only what its role needs, as far as [`Status`] says.
-pub fn confine(role: Role<'_>) {
-    if !IS_OFF.load(Ordering::Relaxed) {
-        if let Role::Renderer { files, .. } = role {
-            files.enforce();
-        }
-        calls::enforce(role);
+/// Leaves this thread only what its role needs. After an error, the thread must not do that role's work.
+pub fn confine(role: Role<'_>) -> io::Result<()> {
+    if let Role::Renderer { files, .. } = role
+        && USES_LANDLOCK.load(Ordering::Relaxed)
+    {
+        files.enforce().map_err(|cause| io::Error::other(format!("Landlock cannot confine a thread: {cause}")))?;
     }
+    if USES_SECCOMP.load(Ordering::Relaxed) {
+        calls::enforce(role).map_err(|cause| io::Error::other(format!("seccomp cannot confine a thread: {cause}")))?;
+    }
+    Ok(())
 }
 
 /// Does the work in a role, which the threads that it starts then keep. The caller stays as it was.
 pub fn within<T: Send>(role: Role<'_>, work: impl FnOnce() -> T + Send) -> io::Result<T> {
     on_a_thread(|| {
-        confine(role);
-        work()
-    })
+        confine(role)?;
+        Ok(work())
+    })?
+}
+
+/// Starts a thread in a role that may start threads.
+pub fn spawn<T: Send + 'static>(
+    role: Role<'_>,
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<thread::JoinHandle<T>> {
+    within(role, || thread::Builder::new().name(name.to_owned()).spawn(work))?
 }
 
 fn on_a_thread<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {

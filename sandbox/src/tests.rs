@@ -6,7 +6,7 @@ use super::*;
 
 #[test]
 fn a_renderer_and_its_threads_get_their_own_files_and_no_others() {
-    let status = Status::probe().unwrap().unwrap();
+    let status = Status::probe().unwrap();
     assert!(status.is_whole(), "{status}");
     let folder = tempfile::tempdir().unwrap();
     let [readable, writable, other] = ["readable", "writable", "other"].map(|name| folder.path().join(name));
@@ -41,4 +41,19 @@ fn each_role_can_do_only_what_it_needs() {
     assert_eq!(threads_files_sockets_programs(renderer(false)), [true, true, false, false]);
     assert_eq!(threads_files_sockets_programs(renderer(true)), [true, true, false, true]);
     assert_eq!(threads_files_sockets_programs(Role::Host), [true, true, true, false]);
+}
+
+#[test]
+fn work_is_not_done_by_a_thread_that_cannot_be_confined() {
+    // The kernel stacks at most 16 rulesets on a thread, and limits the total length of its filters.
+    let files = Files::default();
+    for role in [Role::Renderer { files: &files, starts_programs: false }, Role::Host] {
+        let outcome = on_a_thread(|| {
+            let refusal = (0..10_000).find_map(|_| confine(role).err());
+            assert!(refusal.is_some(), "{role:?} can be taken on without end");
+            within(role, || unreachable!("{role:?} is not confined"))
+        });
+        let error: io::Error = outcome.unwrap().map(|()| ()).unwrap_err();
+        assert!(error.to_string().contains("cannot confine a thread"), "{error}");
+    }
 }

@@ -5,7 +5,7 @@ pub(crate) mod process;
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use despina_gpu::Renderer;
 use despina_neptune::{Backend, BackendOptions, Neptune, Options, WireVersion};
@@ -15,7 +15,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::Serialize;
 
 use crate::optional;
-use crate::settings::{Renderer as Kind, Switch};
+use crate::settings::{Renderer as Kind, Sandbox};
 
 #[derive(Args, Clone, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -46,7 +46,7 @@ pub(crate) struct Graphics {
 
     /// Limit what each thread can open and call. Turn it off only if it keeps a GPU or sound driver from working
     #[arg(long, value_name = "STATE", default_value = "on", ignore_case = true)]
-    sandbox: Switch,
+    sandbox: Sandbox,
 }
 
 impl Graphics {
@@ -61,16 +61,19 @@ impl Graphics {
     /// Sets this process's limits, and says what its sandbox will be. Call this before anything is confined.
     pub(crate) fn prepare_process(&self) -> Result<Option<Status>> {
         raise_descriptor_limit();
-        if self.sandbox == Switch::Off {
-            despina_sandbox::turn_off();
+        if self.sandbox == Sandbox::Off {
+            despina_sandbox::use_only(Status::default());
+            log::info!("the sandbox is off");
+            return Ok(None);
         }
         let status = Status::probe()?;
-        match status {
-            Some(status) if status.is_whole() => log::info!("the sandbox is on: {status}"),
-            Some(status) => log::warn!("the sandbox is not whole: {status}"),
-            None => log::info!("the sandbox is off"),
-        }
-        Ok(status)
+        ensure!(
+            status.is_whole() || self.sandbox == Sandbox::Partial,
+            "the sandbox cannot be whole: {status}. To run with what it has, use --sandbox partial"
+        );
+        despina_sandbox::use_only(status);
+        log::info!("the sandbox is on: {status}");
+        Ok(Some(status))
     }
 
     /// What a renderer may open. Call this before starting any thread.
@@ -85,7 +88,7 @@ impl Graphics {
     /// Does the work in a renderer's sandbox. This thread keeps the user's files, but can start no more programs.
     pub(crate) fn confined<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         let files = self.files()?;
-        despina_sandbox::confine(Role::Host);
+        despina_sandbox::confine(Role::Host)?;
         despina_sandbox::within(Role::Renderer { files: &files, starts_programs: false }, work)?
     }
 

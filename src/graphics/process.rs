@@ -4,16 +4,16 @@ use std::env;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use clap::ValueEnum;
 use despina_vhost_user::Parent;
 
-use super::{Direct3d, Graphics, Loaded, Renderers, raise_descriptor_limit};
-use crate::settings::Switch;
+use super::{Direct3d, Graphics, Loaded, Renderers};
 
 pub(crate) fn command(Renderers { neptune, venus, virgl }: &Renderers) -> Result<Command> {
     let Graphics { dxvk, gpu, capture, neptune_wire_version, neptune_count_query_begins, sandbox } = neptune;
     let mut command = Command::new(env::current_exe().context("cannot find this program")?);
     command.args(["renderer-process", &format!("--neptune-wire-version={neptune_wire_version}")]);
-    command.args((*sandbox == Switch::Off).then_some("--sandbox=off"));
+    command.args(sandbox.to_possible_value().map(|value| format!("--sandbox={}", value.get_name())));
     command.args(gpu.iter().map(|name| format!("--gpu={name}")));
     for (flag, folder) in [("--dxvk", dxvk), ("--capture", capture)] {
         if let Some(folder) = folder {
@@ -28,13 +28,11 @@ pub(crate) fn command(Renderers { neptune, venus, virgl }: &Renderers) -> Result
 
 pub(crate) fn run(renderers: &Renderers) -> Result<()> {
     let parent = Parent::find()?;
-    raise_descriptor_limit();
     // A Linux guest that has asked for its own renderers can do without Direct3D.
     let direct3d = if renderers.venus || renderers.virgl { Direct3d::IfItWorks } else { Direct3d::Required };
     let loaded = renderers.neptune.files().and_then(|files| {
-        if renderers.neptune.sandbox == Switch::On {
-            despina_sandbox::confine(renderers.role(&files));
-        }
+        renderers.neptune.prepare_process()?;
+        despina_sandbox::confine(renderers.role(&files))?;
         renderers.load(direct3d)
     });
     match loaded {

@@ -11,7 +11,6 @@ use despina_firmware::{Architecture, Kernel};
 use despina_sandbox::Role;
 use despina_viewer::sound::{HostAudio, WavFile};
 use despina_vmm::disk::{Disk, Options};
-use despina_vmm::network::{Network, start_passt};
 use despina_vmm::tpm::Tpm;
 use despina_vmm::usb::UsbDevices;
 use despina_vmm::{Flash, Hardware, NvmeDrive, Rom, SerialOutput, Speaker, Uefi};
@@ -87,10 +86,10 @@ pub(super) fn assemble(settings: &Settings, media: Media) -> Result<Assembly> {
         hardware.uefi = Some(Uefi { code, variables, kernel: kernel.clone() });
         hardware.tpm = start_tpm(settings, scratch.path())?.map(Arc::new);
     }
-    hardware.network = start_network(settings)?.map(Arc::new);
+    hardware.network = settings.networking.start()?.map(Arc::new);
 
     // Every helper program has started.
-    despina_sandbox::confine(Role::Host);
+    despina_sandbox::confine(Role::Host)?;
     hardware.speaker = speaker(&settings.audio)?.map(Arc::new);
     let output: Box<dyn Write + Send> = match &settings.serial {
         Some(Place::File(path)) => {
@@ -133,14 +132,4 @@ fn start_tpm(settings: &Settings, scratch: &Path) -> Result<Option<Tpm>> {
     let state = settings.tpm_state.clone().unwrap_or_else(|| scratch.join("tpm"));
     // A guest that has had one may keep its disk's key there.
     optional(settings.tpm == Availability::On || state.exists(), "the guest has no TPM", Tpm::start(&state))
-}
-
-fn start_network(settings: &Settings) -> Result<Option<Network>> {
-    if settings.network == Availability::Off {
-        return Ok(None);
-    }
-    let is_required = settings.network == Availability::On || !settings.forward.is_empty();
-    let socket = optional(is_required, "the guest has no network", start_passt(&settings.forward))?;
-    let mac = settings.mac.unwrap_or_default();
-    Ok(socket.map(|socket| despina_sandbox::within(Role::Device, || Network::new(socket, mac))?).transpose()?)
 }

@@ -14,14 +14,16 @@ use anyhow::Result;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, Parser};
 use despina_firmware::Architecture;
-use despina_vmm::network::{Forward, MacAddress};
 use despina_vmm::{CpuCount, HostmemSize};
 use serde::Serialize;
 use uuid::Uuid;
 
 pub(crate) use self::disk::DiskSetting;
-pub(crate) use self::values::{Availability, Clock, Display, Place, Renderer, SecureBoot, Spelled, Switch, VncPlace};
+pub(crate) use self::values::{
+    Availability, Clock, Display, Place, Renderer, Sandbox, SecureBoot, Spelled, Switch, VncPlace, host_address,
+};
 use crate::graphics::Renderers;
+use crate::network::Networking;
 use crate::size::{self, Size};
 use crate::viewers::Viewers;
 
@@ -96,19 +98,9 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "TEXT", help_heading = "Linux")]
     pub(crate) cmdline: Option<String>,
 
-    /// A virtio network card, through passt
-    #[arg(long, value_name = "STATE", default_value = "auto", ignore_case = true, help_heading = "Network")]
-    pub(crate) network: Availability,
-
-    /// Its address [default: 52:54:00:12:34:56]
-    #[arg(long, value_name = "ADDRESS", value_parser = values::mac, help_heading = "Network")]
-    #[serde(serialize_with = "Spelled::write", skip_serializing_if = "Option::is_none")]
-    pub(crate) mac: Option<MacAddress>,
-
-    /// Pass a port of the host to one of the guest, as in 3390:3389. It is TCP on 127.0.0.1 unless told
-    #[arg(long, value_name = "[udp:][ADDRESS:]PORT:PORT", value_parser = values::forward, help_heading = "Network")]
-    #[serde(serialize_with = "Spelled::write_all")]
-    pub(crate) forward: Vec<Forward>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub(crate) networking: Networking,
 
     #[command(flatten)]
     #[serde(flatten)]
@@ -230,11 +222,10 @@ impl Settings {
                 !has_uefi && (self.secure_boot == SecureBoot::On || self.vars.is_some()),
                 "vars and secure-boot need firmware",
             ),
-            (
-                self.network == Availability::Off && !self.forward.is_empty(),
-                "a port cannot be forwarded with the network off",
-            ),
         ];
-        self.viewers.conflict().or(conflicts.into_iter().find_map(|(holds, conflict)| holds.then_some(conflict)))
+        self.viewers
+            .conflict()
+            .or(self.networking.conflict())
+            .or(conflicts.into_iter().find_map(|(holds, conflict)| holds.then_some(conflict)))
     }
 }

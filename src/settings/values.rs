@@ -7,7 +7,6 @@ use std::str::FromStr;
 use clap::ValueEnum;
 use clap::builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser};
 use despina_gpu::DisplaySize;
-use despina_vmm::network::{Forward, MacAddress, Protocol};
 use despina_vmm::{CpuCount, HostmemSize};
 use serde::{Serialize, Serializer};
 use uuid::Uuid;
@@ -49,6 +48,16 @@ choice!(SecureBoot {
     /// With the distribution's and Microsoft's keys. Test-signed drivers do not load
     #[value(aliases = ["true", "yes"])]
     On,
+});
+
+choice!(Sandbox {
+    /// Landlock and seccomp. A kernel that lacks either is an error
+    #[value(aliases = ["true", "yes"])]
+    On,
+    /// Whichever of them the kernel has
+    Partial,
+    #[value(aliases = ["false", "no"])]
+    Off,
 });
 
 choice!(Clock {
@@ -162,7 +171,7 @@ impl FromStr for VncPlace {
 }
 
 /// A bare port is on loopback.
-fn host_address(text: &str) -> Option<SocketAddr> {
+pub(crate) fn host_address(text: &str) -> Option<SocketAddr> {
     let port = text.strip_prefix("localhost:").unwrap_or(text).parse().ok();
     port.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or(text.parse().ok())
 }
@@ -173,30 +182,6 @@ pub(super) fn cpus(text: &str) -> Result<CpuCount, String> {
 
 pub(super) fn cpus_as_number<S: Serializer>(cpus: &Option<CpuCount>, serializer: S) -> Result<S::Ok, S::Error> {
     cpus.map(CpuCount::get).serialize(serializer)
-}
-
-pub(super) fn mac(text: &str) -> Result<MacAddress, &'static str> {
-    let bytes: Option<Vec<u8>> = text.trim().split([':', '-']).map(|part| u8::from_str_radix(part, 16).ok()).collect();
-    match bytes.and_then(|bytes| <[u8; 6]>::try_from(bytes).ok()) {
-        Some(bytes) if bytes[0] & 1 == 0 => Ok(MacAddress(bytes)),
-        Some(_) => Err("that is a multicast address. Its first byte must be even"),
-        None => Err("write six hexadecimal bytes, such as 52:54:00:12:34:56"),
-    }
-}
-
-pub(super) fn forward(text: &str) -> Result<Forward, &'static str> {
-    let text = text.trim().to_ascii_lowercase();
-    let (protocol, ports) = match text.split_once(':') {
-        Some(("udp", rest)) => (Protocol::Udp, rest),
-        Some(("tcp", rest)) => (Protocol::Tcp, rest),
-        _ => (Protocol::Tcp, &*text),
-    };
-    let parse = || {
-        let (host, guest_port) = ports.rsplit_once(':')?;
-        Some(Forward { protocol, host: host_address(host)?, guest_port: guest_port.parse().ok()? })
-    };
-    let forward = parse().filter(|forward| forward.host.port() != 0 && forward.guest_port != 0);
-    forward.ok_or("write the host's port and the guest's, such as 2222:22 or udp:0.0.0.0:5353:53")
 }
 
 /// A value that is written as the text that its flag would take.
@@ -239,18 +224,6 @@ impl Spelled for DisplaySize {
 impl Spelled for Uuid {
     fn spelled(&self) -> String {
         self.to_string()
-    }
-}
-
-impl Spelled for MacAddress {
-    fn spelled(&self) -> String {
-        self.0.map(|byte| format!("{byte:02x}")).join(":")
-    }
-}
-
-impl Spelled for Forward {
-    fn spelled(&self) -> String {
-        format!("{}:{}:{}", if self.protocol == Protocol::Tcp { "tcp" } else { "udp" }, self.host, self.guest_port)
     }
 }
 

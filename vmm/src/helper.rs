@@ -7,7 +7,6 @@ use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
-use std::thread;
 
 use despina_sandbox::Role;
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -98,15 +97,14 @@ impl Helper {
 
     /// Lets it run until it ends by itself, or we do.
     pub(crate) fn leave_running(mut self) -> io::Result<()> {
-        let name = self.program.to_owned();
+        let name = self.program;
         let attend = move || {
-            despina_sandbox::confine(Role::Device);
             // Closing the pipe would kill a program that does not ignore SIGPIPE.
             let _ = self.process.stderr.take().map(|mut errors| io::copy(&mut errors, &mut io::sink()));
             let status = self.process.wait();
             log::debug!("{} has ended: {status:?}", self.program);
         };
-        thread::Builder::new().name(name).spawn(attend).map(drop)
+        despina_sandbox::spawn(Role::Device, name, attend).map(drop)
     }
 
     fn kill(&mut self) {

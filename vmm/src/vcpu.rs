@@ -68,7 +68,9 @@ impl Vcpus {
                 if let Some(Err(error)) = host_cores.map(|cores| sched_setaffinity(None, &cores)) {
                     stopper.stop(Exit::Crashed(format!("its CPUs cannot be kept on one kind of core: {error}")));
                 }
-                despina_sandbox::confine(Role::Cpu);
+                if let Err(error) = despina_sandbox::confine(Role::Cpu) {
+                    stopper.stop(BootEnd::crash(error));
+                }
                 while stopper.end().is_none() && !must_pause.load(Ordering::Relaxed) {
                     step(&mut fd, &board).unwrap_or_else(|end| stopper.stop(end));
                 }

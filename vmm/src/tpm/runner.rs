@@ -33,13 +33,13 @@ impl Tpm {
     /// Its state is in that folder, which is made if need be. QEMU's swtpm can use it too.
     pub fn start(state: &Path) -> Result<Self, HelperError> {
         let (process, channels) = swtpm::start(state)?;
-        Self::around(process, channels).map_err(swtpm::failed)
+        let started = despina_sandbox::within(despina_sandbox::Role::Device, || Self::around(process, channels));
+        started.flatten().map_err(swtpm::failed)
     }
 
     fn around(process: impl Send + 'static, mut channels: Channels) -> io::Result<Self> {
         let ((jobs, queued), sockets) = (mpsc::channel(), [channels.control.try_clone()?, channels.data.try_clone()?]);
         let _worker = Worker::start("tpm", move || {
-            despina_sandbox::confine(despina_sandbox::Role::Device);
             if let Err(error) = serve(&mut channels, &queued) {
                 let cause = match error.kind() {
                     ErrorKind::WouldBlock => "it has stopped answering".to_owned(),

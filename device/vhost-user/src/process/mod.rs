@@ -14,7 +14,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::process::Command;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use despina_gpu::{Display, DisplaySize, Gpu, HostmemMapper, Interrupt, Ledger, Picture, ReservedWindow, Usage};
 use despina_renderer::{SharedMemory, guest_warn};
@@ -107,13 +107,13 @@ impl GpuProcess {
         let state = Mutex::new(State { child: Some(child), setup: None });
         let shared = Arc::new(Shared { state, relay, spare, ledger, window });
         let for_thread = shared.clone();
-        let relay = thread::Builder::new().name("gpu-relay".to_owned()).spawn(move || {
-            despina_sandbox::confine(Role::Device);
+        let pass_on = move || {
             let Shared { state, relay, spare, .. } = &*for_thread;
             relay.pass_on_calls(&handle);
             for_thread.take_over(&mut state.lock());
             relay.pass_on_kicks(spare);
-        })?;
+        };
+        let relay = despina_sandbox::spawn(Role::Device, "gpu-relay", pass_on)?;
         Ok(Self { shared, adapter, id, relay: Some(relay) })
     }
 

@@ -8,7 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use despina_gpu::{Display, HostmemMapper, Interrupt, ReservedWindow};
 use despina_sandbox::Role;
@@ -63,8 +63,7 @@ impl Process {
     fn listen(&mut self, socket: UnixStream, listen: impl FnOnce(&UnixStream) + Send + 'static) -> io::Result<()> {
         self.sockets.push(socket.try_clone()?);
         let handle = self.handle.clone();
-        self.listeners.push(thread::Builder::new().name("gpu-child".to_owned()).spawn(move || {
-            despina_sandbox::confine(Role::Device);
+        self.listeners.push(despina_sandbox::spawn(Role::Device, "gpu-child", move || {
             listen(&socket);
             handle.kill();
         })?);
