@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering;
 use despina_driver::Error;
 use despina_driver::kernel::{BlitEnd, GuestDevice, Surface};
 use despina_driver::neptune::{Device, SharedTexture, texture_desc};
-use despina_test_support::stand_ins::{Stall, lose_gpu, use_faulty_gpu};
+use despina_test_support::stand_ins::{Stall, lose_gpu, refuse_submissions, use_faulty_gpu};
 use despina_test_support::{Canvas, Rig, bgra, eventually, in_own_process};
 use despina_wire::gpu::{PixelFormat, Rect};
-use despina_wire::neptune::calls::{device, device_context as context, fence};
+use despina_wire::neptune::calls::{device, device_context as context, device_context4, fence};
 use despina_wire::neptune::transport::RegisterFence;
 use despina_wire::neptune::types::{BindFlags, Format, QueryKind};
 use despina_wire::neptune::{EventToken, HResult, Id};
@@ -71,6 +71,37 @@ fn a_lost_gpu_removes_every_device_and_leaves_nobody_waiting() {
         rig.adapter.settle().unwrap();
         assert_eq!(rig.machine.hardware.gpu.usage().resources, 0);
     });
+}
+
+fn signal_while_refusing(function: &str) {
+    losing_the_gpu("the GPU's queue fails", || {
+        let rig = Rig::default();
+        let mut canvas = Canvas::new(&rig);
+        canvas.assert_healthy();
+        let fence = create_fence(&mut canvas.device, 0);
+        let slot = canvas.device.ring.new_pool(4096).unwrap();
+        canvas.device.ring.post(fence.erase(), &RegisterFence { blob: slot.resource, offset: 0 }).unwrap();
+        let signalled = await_value(&mut canvas.device, fence, 1, EventToken(4), 32);
+
+        refuse_submissions(function);
+        canvas.fill(1);
+        canvas.device.run(&device_context4::Signal { fence, value: 1 }).unwrap();
+        rig.adapter.wait(signalled).unwrap();
+        assert_eq!(slot.memory.u64_at(0).load(Ordering::Acquire), u64::MAX);
+        assert_eq!(removal(&mut canvas.device), HResult::DEVICE_REMOVED);
+        // DXVK's threads may be stuck, and would be waited for.
+        std::mem::forget((canvas, rig));
+    });
+}
+
+#[test]
+fn work_is_not_reported_as_finished_if_our_submission_fails() {
+    signal_while_refusing("vkQueueSubmit");
+}
+
+#[test]
+fn work_is_not_reported_as_finished_if_dxvks_submission_fails() {
+    signal_while_refusing("vkQueueSubmit2");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A Vulkan layer that gives the one device a fixed amount of memory, and stalls or loses it when a file appears.
+//! A Vulkan layer that gives the one device a fixed amount of memory, and makes it fail when a file appears.
 //! Like a real driver, it takes time to free memory, and crashes if that is still going on when the process exits.
 
 use std::collections::BTreeMap;
@@ -121,7 +121,13 @@ fn is_lost() -> MutexGuard<'static, bool> {
 
 extern "C" fn submit<const IS_SECOND: bool>(queue: Handle, count: u32, batches: usize, fence: Handle) -> i32 {
     let (name, is_lost) = (if IS_SECOND { c"vkQueueSubmit2" } else { c"vkQueueSubmit" }, is_lost());
-    if *is_lost { DEVICE_LOST } else { pass_on!(next(name), queue, count, batches, fence) }
+    if *is_lost {
+        return DEVICE_LOST;
+    }
+    if fs::read(env::var_os("FAULTY_GPU_REFUSAL").unwrap()).is_ok_and(|refused| refused == name.to_bytes()) {
+        return OUT_OF_DEVICE_MEMORY;
+    }
+    pass_on!(next(name), queue, count, batches, fence)
 }
 
 extern "C" fn wait(device: Handle, info: usize, timeout: u64) -> i32 {

@@ -197,6 +197,8 @@ impl Device {
             // `Flush` may return before the work is on the queue. This does not.
             context.get().signal(fence.get().as_raw(), *signalled);
         }
+        // If DXVK's submission has failed, our mark would be reached with none of its work done.
+        self.backend.loss().ask(self.d3d11());
         let progress = self.backend.queue.mark();
         drop(returned);
         if let Some(released) = released {

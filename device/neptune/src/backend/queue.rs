@@ -41,9 +41,19 @@ impl Timeline {
     fn note(&self, error: vk::Result) {
         match error {
             vk::Result::TIMEOUT => {}
-            vk::Result::ERROR_DEVICE_LOST => self.loss.declare(),
-            _ => guest_warn!("the GPU's queue fails: {error}"),
+            vk::Result::ERROR_OUT_OF_HOST_MEMORY | vk::Result::ERROR_OUT_OF_DEVICE_MEMORY => {
+                guest_warn!("the GPU's queue fails: {error}");
+            }
+            _ => self.loss.declare(),
         }
+    }
+}
+
+/// A wait that fails for lack of memory says nothing of the work. Any other failure is a loss, which ends all work.
+fn retry_while_out_of_memory(wait: impl Fn() -> Result<(), vk::Result>) {
+    const PAUSE: Duration = Duration::from_millis(100);
+    while let Err(vk::Result::ERROR_OUT_OF_HOST_MEMORY | vk::Result::ERROR_OUT_OF_DEVICE_MEMORY) = wait() {
+        thread::sleep(PAUSE);
     }
 }
 
@@ -71,8 +81,7 @@ impl Queue {
         let watched = timeline.clone();
         thread::Builder::new().name("gpu-progress".to_owned()).spawn(move || {
             for (progress, sequel) in pending {
-                // A lost device will finish nothing, and nobody must be left waiting for it.
-                let _ = watched.wait(progress, Duration::MAX);
+                retry_while_out_of_memory(|| watched.wait(progress, Duration::MAX));
                 sequel();
             }
         })?;
@@ -97,7 +106,18 @@ impl Queue {
     /// The point after everything that is on the queue, DXVK's work included.
     pub(super) fn mark(&self) -> Progress {
         // SAFETY: there are no commands.
-        unsafe { self.submit(&[]) }.unwrap_or_else(|_| self.latest())
+        if let Ok(progress) = unsafe { self.submit(&[]) } {
+            return progress;
+        }
+        // No point stands for the work since the last one, so the guest must not take it for done. It may still be
+        // running, and callers free what it uses, so it is waited for here.
+        self.timeline.loss.declare();
+        retry_while_out_of_memory(|| {
+            let _alone = self.lock.lock();
+            // SAFETY: we hold the queue's lock.
+            unsafe { self.timeline.device.queue_wait_idle(self.handle) }
+        });
+        self.latest()
     }
 
     /// The point after our own last submission. This never waits.

@@ -111,7 +111,8 @@ impl Handle<'_> for device_context4::Signal {
         session.end_frame();
         let value = self.value;
         fence.promise(value);
-        device.submit_then(move || fence.complete(value));
+        let loss = session.backend().loss();
+        device.submit_then(move || if loss.has_happened() { fence.abandon() } else { fence.complete(value) });
         session.last_submission = (target, session.commands);
         Ok(HResult::OK)
     }

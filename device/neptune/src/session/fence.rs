@@ -60,7 +60,7 @@ impl Fence {
     }
 
     /// As on Windows, the fence of a removed device has reached every value.
-    pub(super) fn abandon(&self) {
+    pub(crate) fn abandon(&self) {
         self.0.lock().is_abandoned = true;
         self.complete(u64::MAX);
     }
