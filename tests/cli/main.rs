@@ -1,5 +1,6 @@
 //! The `despina` command, as its users run it.
 
+mod disks;
 mod doctor;
 mod example;
 mod import;

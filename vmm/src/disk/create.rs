@@ -6,9 +6,10 @@ use std::{fs, io};
 use imago::FormatCreateBuilder;
 use imago::file::File;
 use imago::qcow2::Qcow2;
+use rustix::fs::Access;
 use tempfile::NamedTempFile;
 
-use super::open::storage;
+use super::writeback::storage;
 use super::{Error, Format};
 
 pub(super) fn folder_of(path: &Path) -> &Path {
@@ -37,6 +38,14 @@ fn sync_folder(folder: &Path) -> io::Result<()> {
 /// It is sparse, and all zeros but for what `fill` writes.
 pub(crate) fn create_raw(path: &Path, size: u64, fill: impl FnOnce(&fs::File) -> io::Result<()>) -> Result<(), Error> {
     create_whole(path, |file| file.set_len(size).and_then(|()| fill(file)))
+}
+
+/// Whether an image could be made there.
+pub(super) fn check(path: &Path) -> io::Result<()> {
+    if path.is_symlink() {
+        return Err(io::Error::other("it is a link to a file that does not exist"));
+    }
+    Ok(rustix::fs::access(folder_of(path), Access::WRITE_OK | Access::EXEC_OK)?)
 }
 
 pub(super) fn create(path: &Path, format: Option<Format>, size: u64) -> Result<(), Error> {

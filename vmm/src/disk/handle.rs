@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use imago::io_buffers::{IoVector, IoVectorMut};
+use imago::storage::PreallocateMode;
 use imago::storage::drivers::CommonStorageHelper;
 use imago::{Storage, StorageExt};
 
@@ -81,6 +82,11 @@ impl Storage for Handle {
 
     fn sync(&self) -> io::Result<()> {
         self.writeback.commit()
+    }
+
+    /// imago sizes a data file like its disk. Ours is the image's own file, which grows as it is written.
+    fn resize(&self, _: u64, _: PreallocateMode) -> io::Result<()> {
+        Ok(())
     }
 
     unsafe fn invalidate_cache(&self) -> io::Result<()> {

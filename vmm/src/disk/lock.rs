@@ -31,6 +31,19 @@ fn try_lock(file: &File, is_writable: bool) -> io::Result<bool> {
     Ok(control(file, libc::F_OFD_GETLK, libc::F_WRLCK, USES_WRITING, 1)? == libc::F_UNLCK)
 }
 
+fn is_held(file: &File, byte: i64) -> bool {
+    control(file, libc::F_OFD_GETLK, libc::F_WRLCK, byte, 1).is_ok_and(|kind| kind != libc::F_UNLCK)
+}
+
+/// Whether Despina or QEMU has this file open as an image. That may be this process, through another open file.
+pub fn is_locked(file: &File) -> bool {
+    [USES_READING, USES_WRITING, DENIES_WRITING].into_iter().any(|byte| is_held(file, byte))
+}
+
+pub(super) fn has_writer(file: &File) -> bool {
+    is_held(file, USES_WRITING)
+}
+
 /// The lock lasts until the file is closed.
 pub(super) fn lock(file: &File, is_writable: bool) -> io::Result<()> {
     match try_lock(file, is_writable) {

@@ -8,29 +8,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 use std::{fs, io};
 
-use imago::StorageExt;
 use imago::file::File;
+use imago::{StorageExt, StorageOpenOptions};
 use parking_lot::RwLock;
-use zerocopy::big_endian::{U32, U64};
-use zerocopy::{FromBytes, FromZeros, IntoBytes};
+use zerocopy::big_endian::U64;
+use zerocopy::{FromZeros, IntoBytes};
 
-use super::open::storage;
+use super::qcow2::{Fields, OFFSET_MASK};
 
 /// A table fills a cluster at least. Anything shorter is a pointer to one.
 const SMALLEST_CLUSTER: usize = 512;
-
-/// As far as we need it (QEMU's `docs/interop/qcow2.txt`).
-#[derive(FromBytes, IntoBytes)]
-#[repr(C)]
-struct Header {
-    _signature_and_backing: [u8; 20],
-    cluster_bits: U32,
-    _size_and_encryption: [u8; 12],
-    l1_entries: U32,
-    l1_table: U64,
-    refcount_table: U64,
-    refcount_table_clusters: U32,
-}
 
 /// Bytes, and their offset in the file.
 type Change = (u64, Vec<u8>);
@@ -56,6 +43,10 @@ pub(super) struct Writeback {
     tables: RwLock<Tables>,
 }
 
+pub(super) fn storage(file: fs::File, is_writable: bool) -> io::Result<File> {
+    File::from_open_file(file, StorageOpenOptions::new().write(is_writable))
+}
+
 impl Writeback {
     pub(super) fn new(file: fs::File, is_writable: bool) -> io::Result<Self> {
         let for_syncing = file.try_clone()?;
@@ -69,13 +60,14 @@ impl Writeback {
 
     /// Finds the tables of a qcow2 image, once imago has checked its header.
     pub(super) fn survey(&self) -> io::Result<()> {
-        const OFFSET: u64 = 0x00ff_ffff_ffff_fe00;
-        let mut header = Header::new_zeroed();
+        let mut header = Fields::new_zeroed();
         self.file.read(header.as_mut_bytes(), 0)?;
         let targets = |table: U64, count: usize| {
             let mut entries = vec![U64::ZERO; count];
             self.file.read(entries.as_mut_bytes(), table.get())?;
-            io::Result::Ok(entries.iter().map(|entry| entry.get() & OFFSET).filter(|&offset| offset != 0).collect())
+            io::Result::Ok(
+                entries.iter().map(|entry| entry.get() & OFFSET_MASK).filter(|&offset| offset != 0).collect(),
+            )
         };
         let refcount_table_size = (header.refcount_table_clusters.get() as usize) << header.cluster_bits.get();
         let refcount_blocks = targets(header.refcount_table, refcount_table_size / size_of::<U64>())?;
@@ -97,7 +89,8 @@ impl Writeback {
             tables.held_pointers.push((offset, bytes));
             return Ok(());
         }
-        if !tables.refcount_blocks.contains(&offset) && !tables.l2_tables.contains(&offset) {
+        let is_in_file = tables.refcount_blocks.contains(&offset) || tables.l2_tables.contains(&offset);
+        if !is_in_file && tables.held.get(&offset).is_none_or(|held| held.len() < bytes.len()) {
             // Room is claimed now, so that a full disk fails the write that needs the table, and not every flush.
             self.file.write(&self.stored(offset, bytes.len())?[..], offset)?;
         }

@@ -1,24 +1,68 @@
 //! Images that QEMU's tools have made, or hold.
 
+mod cut_short;
+mod discs;
+mod foreign;
+mod growth;
+mod qcow2_kinds;
+
 use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 
-use despina_vmm::disk::{Disk, Options};
+use despina_vmm::disk::{self, Disk, Options};
 use tempfile::TempDir;
 
 use crate::nvme::{Driver, FLUSH, command};
-use crate::{Bench, DISK, has_tool, new_drive, noise, tool};
+use crate::{Bench, DISK, has_tool, new_drive, noise, tool, wait_for};
 
-pub(crate) fn qemu_img(folder: &std::path::Path, arguments: &str) {
+pub(crate) fn qemu_img(folder: &Path, arguments: &str) {
     let (has_passed, output) = tool(folder, &[&["qemu-img"][..], &arguments.split(' ').collect::<Vec<_>>()].concat());
     assert!(has_passed, "{arguments}: {output}");
 }
 
 /// Clusters that are counted but not used only waste space.
-pub(crate) fn assert_is_sound(folder: &std::path::Path, name: &str) {
+pub(crate) fn assert_is_sound(folder: &Path, name: &str) {
     let (is_clean, report) = tool(folder, &["qemu-img", "check", name]);
     let only_leaks = report.contains("leaked clusters were found") && !report.to_lowercase().contains("error");
     assert!(is_clean || only_leaks, "{name}: {report}");
+}
+
+fn qemu_io(folder: &Path, name: &str, command: &str) {
+    let (has_passed, output) = tool(folder, &["qemu-io", "-c", command, name]);
+    assert!(has_passed, "{command}: {output}");
+}
+
+/// Until another test's child has started its program, it shares the locks of images that we have closed.
+fn wait_until_free(path: &Path) {
+    if path.is_file() {
+        let file = fs::File::open(path).unwrap();
+        wait_for("the image is unlocked", || (!disk::is_locked(&file)).then_some(()));
+    }
+}
+
+fn open(path: &Path, options: &Options) -> Disk {
+    wait_until_free(path);
+    disk::check(path, options).unwrap();
+    Disk::open(path, options).unwrap()
+}
+
+/// Checking and opening give the same message, which has the file's name and the cause, and neither changes the file.
+#[track_caller]
+fn assert_is_refused(path: &Path, options: &Options, cause: &str) -> String {
+    wait_until_free(path);
+    let before = fs::read(path).ok();
+    let Err(error) = Disk::open(path, options) else { panic!("{} opens, and should say: {cause}", path.display()) };
+    let message = error.to_string();
+    assert!(message.contains(path.to_str().unwrap()) && message.contains(cause), "{message}");
+    wait_until_free(path);
+    assert_eq!(disk::check(path, options).unwrap_err().to_string(), message);
+    assert!(fs::read(path).ok() == before, "{} has changed", path.display());
+    message
+}
+
+fn cut(path: &Path, length: u64) {
+    fs::File::options().write(true).open(path).unwrap().set_len(length).unwrap();
 }
 
 #[test]
@@ -89,16 +133,12 @@ fn an_image_that_cannot_be_used_says_why() {
     let cases = [
         ("missing", "", "No such file"),
         ("inner", "", "neither a file"),
-        ("cut", "", "not a sound qcow2"),
-        ("a", "-f vhdx a 8M", "VHDX format"),
-        ("b", "-f vmdk b 8M", "VMDK format"),
-        ("c", "-f vdi c 8M", "VDI format"),
-        ("d", "-f qcow2 -o compression_type=zstd d 8M", "zstd"),
-        ("e", "-f qcow2 -o extended_l2=on e 8M", "extended L2"),
-        ("f", "-f qcow2 -o data_file=elsewhere f 8M", "another file"),
+        ("cut", "", "cut short"),
         ("g", "-f qcow2 --object secret,id=s,data=x -o encrypt.format=aes,encrypt.key-secret=s g 8M", "encrypted"),
         ("h", "-f qcow2 -u -b gone -F raw h 8M", "backing file \"gone\""),
         ("inner/i", "-f qcow2 -u -b ../cut -F raw inner/i 8M", "trust-backing"),
+        ("j", "-f qcow2 -u -b j -F qcow2 j 8M", "backing file \"j\""),
+        ("k", "-f qcow2 -u -b cut -F vmdk k 8M", "\"vmdk\" format"),
     ];
     for (name, arguments, cause) in cases {
         if !arguments.is_empty() {
@@ -124,4 +164,37 @@ fn an_open_image_is_locked_against_us_and_against_qemu() {
         assert!(tool(bench.folder.path(), &["qemu-img", "resize", "-f", "raw", "code.fd", "1M"]).1.contains("lock"));
         qemu_img(bench.folder.path(), "info code.fd");
     }
+}
+
+#[test]
+fn checking_makes_no_file_keeps_no_lock_and_does_not_mind_one() {
+    let bench = Bench::new();
+    let new = Options { size: Some(1 << 30), ..Options::default() };
+    disk::check(&bench.path("new.qcow2"), &new).unwrap();
+    assert!(!bench.path("new.qcow2").exists());
+    assert!(disk::check(&bench.path("no/new.qcow2"), &new).is_err());
+
+    let is_locked = |name| disk::is_locked(&fs::File::open(bench.path(name)).unwrap());
+    assert!(is_locked("disk.qcow2"));
+    disk::check(&bench.path("disk.qcow2"), &new).unwrap();
+    fs::write(bench.path("idle.raw"), [0; 512]).unwrap();
+    disk::check(&bench.path("idle.raw"), &new).unwrap();
+    assert!(!is_locked("idle.raw"));
+    assert_eq!(bench.path("idle.raw").metadata().unwrap().len(), 512);
+    let _reader = Disk::open(&bench.path("idle.raw"), &Options::READ_ONLY).unwrap();
+    assert!(is_locked("idle.raw"));
+}
+
+#[test]
+fn an_images_files_are_itself_its_backing_files_and_their_data_files() {
+    if !has_tool("qemu-img") {
+        return;
+    }
+    let temporary = TempDir::new().unwrap();
+    let folder = temporary.path().canonicalize().unwrap();
+    qemu_img(&folder, "create -f raw base 1M");
+    qemu_img(&folder, "create -f qcow2 -b base -F raw -o data_file=data middle");
+    qemu_img(&folder, "create -f qcow2 -b middle -F qcow2 top");
+    let files = disk::files_of(&folder.join("top"), &Options::default());
+    assert_eq!(files, ["top", "middle", "data", "base"].map(|name| folder.join(name)));
 }
