@@ -5,10 +5,12 @@ mod control;
 mod doctor;
 mod exit;
 mod graphics;
+mod host_memory;
 mod import;
 mod logging;
 mod manual;
 mod network;
+mod outputs;
 mod picture;
 mod replay;
 mod run;
@@ -64,9 +66,9 @@ enum Command {
     /// Write the manual pages, for a package
     #[command(hide = true)]
     ManualPages(manual::Pages),
-    /// The child of --renderer process
+    /// The child that `run` keeps the GPU in
     #[command(hide = true)]
-    RendererProcess(graphics::Renderers),
+    RendererProcess(graphics::process::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -84,7 +86,7 @@ fn main() -> ExitCode {
         Command::Smoke(arguments) => smoke::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
         Command::VhostUser(arguments) => vhost_user::run(&arguments),
-        Command::RendererProcess(renderers) => graphics::process::run(&renderers),
+        Command::RendererProcess(arguments) => graphics::process::run(&arguments),
         Command::Vtest(arguments) => vtest::run(&arguments),
     };
     match outcome {

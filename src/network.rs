@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::optional;
 use crate::settings::{Availability, Spelled, host_address};
 
-#[derive(Args, Serialize)]
+#[derive(Args, Clone, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Networking {
     /// A virtio network card, through passt

@@ -1,10 +1,11 @@
 //! Saves pictures.
 
-use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use despina_renderer::{PixelFormat, Rows};
+
+use crate::outputs;
 
 /// Writes 8-bit RGBA. A format with no alpha is opaque.
 pub(crate) fn save_png(rows: Rows<'_>, path: &Path) -> Result<()> {
@@ -14,5 +15,5 @@ pub(crate) fn save_png(rows: Rows<'_>, path: &Path) -> Result<()> {
     let mut writer = encoder.write_header()?;
     writer.write_image_data(rows.to_picture(PixelFormat::R8G8B8A8).rows().bytes)?;
     writer.finish()?;
-    fs::write(path, file).with_context(|| format!("cannot write {}", path.display()))
+    outputs::replace(path, &file)
 }

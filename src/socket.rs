@@ -1,46 +1,85 @@
-//! Unix sockets that we listen on.
+//! Unix sockets that have a name in the file system.
 
-use std::os::unix::fs::FileTypeExt;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::fs::{Mode, fchmod};
+use rustix::fs::{Mode, OFlags, fchmod};
+use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, socket_with};
 
 const BACKLOG: i32 = 128;
 
-/// Removes the socket's name when it is dropped.
-pub(crate) struct Name(PathBuf);
+/// Removes the socket's name when it is dropped, unless that has since been given to another.
+pub(crate) struct Name {
+    path: PathBuf,
+    ours: Metadata,
+}
 
 impl Drop for Name {
     fn drop(&mut self) {
-        // Someone else may have done so.
-        let _ = fs::remove_file(&self.0);
+        let Ok(found) = fs::symlink_metadata(&self.path) else { return };
+        if found.dev() == self.ours.dev() && found.ino() == self.ours.ino() {
+            // The next server replaces a socket that is left behind.
+            let _ = fs::remove_file(&self.path);
+        }
     }
+}
+
+/// Calls `work` with an address for this path. An address holds only 107 bytes, so a longer path goes through a
+/// descriptor of its folder.
+pub(crate) fn with_address<T>(path: &Path, work: impl FnOnce(&SocketAddrUnix) -> io::Result<T>) -> io::Result<T> {
+    if let Ok(address) = SocketAddrUnix::new(path) {
+        return work(&address);
+    }
+    let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::NAMETOOLONG)?;
+    let folder = rustix::fs::open(Path::new(".").join(folder), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+    let short_path = Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name);
+    work(&SocketAddrUnix::new(short_path)?)
 }
 
 /// Only the owner may connect.
 pub(crate) fn listen(path: &Path) -> Result<(UnixListener, Name)> {
-    let listener = bind(path).with_context(|| format!("cannot listen on {}", path.display()))?;
-    Ok((listener, Name(path.to_owned())))
+    bind(path).with_context(|| format!("cannot listen on {}", path.display()))
 }
 
-/// A socket that a server has left behind is replaced, and nothing else is.
-fn bind(path: &Path) -> Result<UnixListener> {
-    if let Ok(existing) = fs::symlink_metadata(path) {
-        ensure!(existing.file_type().is_socket(), "it exists and is not a socket");
-        match UnixStream::connect(path) {
-            Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => fs::remove_file(path)?,
-            Err(error) => return Err(error.into()),
-            Ok(_) => bail!("another server is listening there"),
-        }
+/// Fails as `listen` would for a place that is missing or taken, but changes nothing.
+pub(crate) fn check(path: &Path) -> Result<()> {
+    is_left_behind(path).with_context(|| format!("cannot listen on {}", path.display()))?;
+    Ok(())
+}
+
+/// Whether a server has left a socket there. Anything else that has the name is an error.
+fn is_left_behind(path: &Path) -> Result<bool> {
+    let Ok(existing) = fs::symlink_metadata(path) else {
+        let folder = Path::new(".").join(path.parent().unwrap_or(path));
+        ensure!(folder.is_dir(), "there is no such folder");
+        return Ok(false);
+    };
+    ensure!(existing.file_type().is_socket(), "it exists and is not a socket");
+    // A server that is frozen would keep a blocking socket waiting.
+    let client =
+        socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)?;
+    match with_address(path, |address| Ok(rustix::net::connect(&client, address)?)) {
+        Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => Ok(true),
+        Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error.into()),
+        _ => bail!("another server is listening there"),
+    }
+}
+
+fn bind(path: &Path) -> Result<(UnixListener, Name)> {
+    if is_left_behind(path)? {
+        fs::remove_file(path)?;
     }
     // Linux gives the name the socket's own permissions. A umask would hold for other threads' files too.
     let socket = socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
     fchmod(&socket, Mode::RUSR | Mode::WUSR)?;
-    rustix::net::bind(&socket, &SocketAddrUnix::new(path)?)?;
+    with_address(path, |address| Ok(rustix::net::bind(&socket, address)?))?;
+    let name = Name { path: path.to_owned(), ours: fs::symlink_metadata(path)? };
     rustix::net::listen(&socket, BACKLOG)?;
-    Ok(socket.into())
+    Ok((socket.into(), name))
 }

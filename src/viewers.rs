@@ -11,11 +11,11 @@ use despina_viewer::vnc::{self, Password};
 use despina_viewer::{Seat, WindowOptions};
 use serde::Serialize;
 
-use crate::settings::{Display, Spelled, VncPlace};
+use crate::settings::{Display, Spelled, VncPlace, write_path};
 use crate::window::{Window, has_desktop, wants_window};
 use crate::{optional, size, socket, whole_file};
 
-#[derive(Args, Serialize)]
+#[derive(Args, Clone, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Viewers {
     /// Where the screen is shown
@@ -32,12 +32,12 @@ pub(crate) struct Viewers {
     pub(crate) full_screen: bool,
 
     /// Serve the screen by VNC: on a port of 127.0.0.1 [5900 if not given], on ADDRESS:PORT, or on unix:PATH
-    #[arg(long, value_name = "PLACE", num_args = 0..=1, default_missing_value = "5900", help_heading = "Screen and sound")]
-    #[serde(serialize_with = "Spelled::write", skip_serializing_if = "Option::is_none")]
+    #[arg(long, value_name = "PLACE", num_args = 0..=1, default_missing_value = "5900", value_parser = VncPlace::parser(), help_heading = "Screen and sound")]
     pub(crate) vnc: Option<VncPlace>,
 
     /// Holds the password for VNC, of at most eight characters
     #[arg(long, value_name = "FILE", help_heading = "Screen and sound")]
+    #[serde(serialize_with = "write_path")]
     pub(crate) vnc_password_file: Option<PathBuf>,
 
     /// Allow VNC on an address that other machines can reach. It needs a password, and is not encrypted
@@ -66,8 +66,12 @@ impl Viewers {
         optional(self.display == Display::Window, "there is no window", Window::open(seat.clone(), options))
     }
 
+    pub(crate) fn read_vnc_password(&self) -> Result<Option<Password>> {
+        self.vnc_password_file.as_deref().map(read_password).transpose()
+    }
+
     pub(crate) fn serve_vnc(&self, seat: &Seat) -> Result<Option<socket::Name>> {
-        let password = self.vnc_password_file.as_deref().map(read_password).transpose()?;
+        let password = self.read_vnc_password()?;
         match &self.vnc {
             Some(VncPlace::Tcp(address)) => {
                 let listener =

@@ -16,6 +16,7 @@ pub mod linux;
 mod smbios;
 pub mod test_image;
 pub mod uefi;
+pub mod variables;
 pub mod x86_64;
 
 use std::ops::Range;

@@ -65,6 +65,7 @@ const DESKTOP: &[c_long] = &[
     SYS_timerfd_create, SYS_timerfd_settime, SYS_timerfd_gettime, SYS_signalfd4, SYS_epoll_pwait2,
     SYS_inotify_init1, SYS_inotify_add_watch, SYS_inotify_rm_watch, SYS_sched_setparam, SYS_sched_setattr,
     SYS_getresuid, SYS_getresgid, SYS_getgroups, SYS_umask, SYS_fchmod, SYS_fchown, SYS_fcntl, SYS_kill,
+    SYS_setxattr,
     SYS_landlock_create_ruleset, SYS_landlock_add_rule, SYS_landlock_restrict_self,
 ];
 

@@ -18,7 +18,7 @@ start_bed() {
         options=console=ttyAMA0
         qemu=(-machine 'virt,virtualization=on,gic-version=3' -cpu neoverse-n1 -smp 2)
     fi
-    qemu+=(-accel 'tcg,thread=multi' -m 4G -nodefaults -nic none -display none -no-reboot
+    qemu+=(-accel 'tcg,thread=multi' -m 5G -nodefaults -nic none -display none -no-reboot
         -kernel "$(bed_dir "$cpu")/kernel" -initrd "$(bed_dir "$cpu")/root.cpio"
         -append "$options quiet panic=-1 sysrq_always_enabled" -serial chardev:console -mon monitor
         -virtfs "local,path=$place,mount_tag=job,security_model=none" -device virtio-serial-pci)

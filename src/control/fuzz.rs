@@ -71,7 +71,7 @@ fn fuzz_control_requests() {
     let mut hardware = Hardware::new(1 << 20, HostmemSize::default(), Vec::new()).unwrap();
     hardware.screen.present_whole(Picture::black(PixelFormat::B8G8R8X8, 16, 16));
     let (remote, serial_log) = (Remote::new().unwrap(), SerialLog::default());
-    let _server = serve(&socket, Seat::new(&hardware, &remote), serial_log.clone(), None).unwrap();
+    let _server = serve(&socket, Seat::new(&hardware, &remote), serial_log.clone(), None, Default::default()).unwrap();
     fuzz(1000, |rng| {
         let request = rng.choice(REQUESTS).unwrap();
         // Most changes to the text make it something other than JSON, so one value is often all that changes.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use despina_sandbox::Status;
 use despina_viewer::Seat;
-use despina_vmm::disk::{Disk, Options};
+use despina_vmm::disk::Disk;
 use despina_vmm::usb::CdDrive;
 use despina_vmm::{Progress, Request};
 use parking_lot::RwLock;
@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 use super::waits::{Waiter, seconds};
 use super::{Command, DEFAULT_STILLNESS, DEFAULT_TIMEOUT, SerialLog, input};
 use crate::clients::{Client, Clients};
+use crate::outputs::Protected;
 use crate::picture::save_png;
 use crate::{size, socket};
 
@@ -30,6 +31,7 @@ struct Shared {
     seat: Seat,
     serial_log: SerialLog,
     sandbox: Option<Status>,
+    protected: Protected,
     /// Each request holds it until its reply is sent.
     answering: RwLock<()>,
 }
@@ -46,9 +48,15 @@ impl Drop for Server {
     }
 }
 
-pub(crate) fn serve(path: &Path, seat: Seat, serial_log: SerialLog, sandbox: Option<Status>) -> Result<Server> {
+pub(crate) fn serve(
+    path: &Path,
+    seat: Seat,
+    serial_log: SerialLog,
+    sandbox: Option<Status>,
+    protected: Protected,
+) -> Result<Server> {
     let (listener, _name) = socket::listen(path)?;
-    let shared = Arc::new(Shared { seat, serial_log, sandbox, answering: RwLock::default() });
+    let shared = Arc::new(Shared { seat, serial_log, sandbox, protected, answering: RwLock::default() });
     let server = Server { shared: shared.clone(), _name };
     let refusal = failure(&anyhow!("the machine has {MAX_CLIENTS} control clients already"));
     let clients = Clients::new(listener, MAX_CLIENTS, format!("{refusal}\n").into_bytes());
@@ -104,9 +112,11 @@ impl Shared {
         match command {
             Command::Status => return Ok(self.status()),
             Command::Screenshot { file } => {
+                self.protected.check(&file)?;
                 save_png(screen.shown().picture.context("the screen is off")?.rows(), &file)?
             }
             Command::BlueScreen { file } => {
+                self.protected.check(&file)?;
                 save_png(gpu.blue_screen().context("no display driver has set a mode")?.rows(), &file)?
             }
             Command::Keys { keys } => input::press(waiter, &input::named(&keys)?)?,
@@ -121,9 +131,7 @@ impl Shared {
                 size::warn_if_large(size);
                 gpu.set_display_size(size);
             }
-            Command::Insert { file, drive } => {
-                self.drive(drive)?.insert(Arc::new(Disk::open(&file, &Options::READ_ONLY)?))
-            }
+            Command::Insert { file, drive } => self.drive(drive)?.insert(Arc::new(Disk::open_disc(&file)?)),
             Command::Eject { drive } => self.drive(drive)?.eject(),
             Command::Pause => request(Request::Pause, &|progress| progress.is_paused)?,
             Command::Resume => request(Request::Resume, &|progress| !progress.is_paused)?,

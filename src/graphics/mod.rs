@@ -14,8 +14,7 @@ use despina_vmm::{Hardware, HostmemSize};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::Serialize;
 
-use crate::optional;
-use crate::settings::{Renderer as Kind, Sandbox};
+use crate::settings::{Renderer as Kind, Sandbox, write_path};
 
 #[derive(Args, Clone, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -26,6 +25,7 @@ pub(crate) struct Graphics {
     /// Without it, DXVK is looked for in NPT_D3D11_LIBRARY_PATH and NPT_DXGI_LIBRARY_PATH, beside the binary, where
     /// set-up put it, and on the system's library path.
     #[arg(long, value_name = "DIR")]
+    #[serde(serialize_with = "write_path")]
     pub(crate) dxvk: Option<PathBuf>,
 
     /// Render on the Vulkan adapter whose name contains this [default: the most capable]
@@ -34,6 +34,7 @@ pub(crate) struct Graphics {
 
     /// Record each Neptune context in this folder, for `despina replay`
     #[arg(long, value_name = "DIR")]
+    #[serde(serialize_with = "write_path")]
     pub(crate) capture: Option<PathBuf>,
 
     /// The wire version to advertise, which must be that of the guest's driver
@@ -50,10 +51,6 @@ pub(crate) struct Graphics {
 }
 
 impl Graphics {
-    fn is_asked_for(&self) -> bool {
-        self.dxvk.is_some() || self.gpu.is_some() || self.capture.is_some()
-    }
-
     fn backend_options(&self) -> BackendOptions {
         BackendOptions { dxvk: self.dxvk.clone(), gpu: self.gpu.clone() }
     }
@@ -117,7 +114,7 @@ impl Graphics {
 }
 
 /// Direct3D's options, and the renderers for Linux guests.
-#[derive(Args, Serialize)]
+#[derive(Args, Clone, Serialize)]
 #[command(next_help_heading = "Graphics")]
 pub(crate) struct Renderers {
     #[command(flatten)]
@@ -136,7 +133,6 @@ pub(crate) struct Renderers {
 /// Whether Direct3D is there.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Direct3d {
-    IfItWorks,
     Required,
     Absent,
 }
@@ -162,10 +158,21 @@ impl Renderers {
         start: impl FnOnce(Loaded) -> Result<T> + Send,
     ) -> Result<T> {
         let work = || start(self.load(direct3d)?);
-        if direct3d == Direct3d::Absent && !self.venus && !self.virgl {
+        if self.are_all_absent(direct3d) {
             return despina_sandbox::within(Role::Device, work)?;
         }
         despina_sandbox::within(self.role(&self.neptune.files()?), work)?
+    }
+
+    fn are_all_absent(&self, direct3d: Direct3d) -> bool {
+        direct3d == Direct3d::Absent && !self.venus && !self.virgl
+    }
+
+    /// Fails as starting them would, but makes no folder. Call this before starting any thread.
+    pub(crate) fn try_loading(&self, direct3d: Direct3d) -> Result<()> {
+        let mut renderers = self.clone();
+        renderers.neptune.capture = None;
+        renderers.load_confined(direct3d, |_| Ok(()))
     }
 
     fn role<'a>(&self, files: &'a Files) -> Role<'a> {
@@ -174,11 +181,8 @@ impl Renderers {
 
     fn load(&self, direct3d: Direct3d) -> Result<Loaded> {
         let mut loaded = Loaded::default();
-        let is_required = direct3d == Direct3d::Required || self.neptune.is_asked_for();
-        if direct3d != Direct3d::Absent
-            && let Some(neptune) = optional(is_required, "the guest has no Direct3D", self.neptune.renderer())?
-        {
-            loaded.renderers.push(Box::new(neptune));
+        if direct3d == Direct3d::Required {
+            loaded.renderers.push(Box::new(self.neptune.renderer().map_err(with_remedy)?));
             loaded.adapter = Some(self.neptune.backend()?.adapter_name());
         }
         let mut options = despina_virgl::Options::default();
@@ -194,15 +198,20 @@ impl Renderers {
         ram_size: u64,
         hostmem: HostmemSize,
     ) -> Result<(Hardware, Option<String>)> {
-        if kind != Kind::Process {
+        // With no renderer, nothing runs a guest's graphics calls, so there is nothing to keep apart.
+        if kind == Kind::Embedded || self.are_all_absent(kind.direct3d()) {
             return self.load_confined(kind.direct3d(), |Loaded { renderers, adapter }| {
                 Ok((Hardware::new(ram_size, hostmem, renderers)?, adapter.map(str::to_owned)))
             });
         }
-        let hardware = Hardware::with_gpu_process(ram_size, hostmem, process::command(self)?)?;
+        let hardware = Hardware::with_gpu_process(ram_size, hostmem, process::command(self, kind.direct3d())?)?;
         let adapter = hardware.gpu.process().map(|child| child.adapter().to_owned());
         Ok((hardware, adapter))
     }
+}
+
+fn with_remedy(cause: anyhow::Error) -> anyhow::Error {
+    anyhow::anyhow!("{cause:#}. For a guest with no Direct3D, use --renderer none")
 }
 
 /// Each blob is a file, and a desktop has thousands.

@@ -21,6 +21,7 @@ use despina_wire::neptune::ObjectId;
 use self::player::Player;
 use self::source::Source;
 use crate::graphics::Graphics;
+use crate::outputs::Protected;
 use crate::picture::save_png;
 
 #[derive(Args)]
@@ -46,6 +47,9 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let name = arguments.file.display();
     let file = File::open(&arguments.file).with_context(|| format!("cannot open {name}"))?;
+    let mut protected = Protected::default();
+    protected.add(&arguments.file, "the capture");
+    protected.check(&arguments.png)?;
     let mut options = arguments.graphics.options()?;
     let mut source = Source::open(BufReader::new(file), options.wire_version).with_context(|| name.to_string())?;
     options.wire_version = source.wire_version;

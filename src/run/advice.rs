@@ -1,5 +1,7 @@
 //! Says at start-up what would keep a guest from being seen, or Windows from booting or from installing.
 
+use std::path::Path;
+
 use anyhow::Result;
 use despina_firmware::descriptors::{Firmware, SecureBoot};
 use despina_vmm::{Hardware, Machine};
@@ -13,12 +15,15 @@ pub(super) fn if_unseen(settings: &Settings) {
     }
 }
 
+pub(super) fn for_new_tpm(disk: &Path) {
+    log::warn!(
+        "{} is new to Despina, and gets a new TPM. If it has one elsewhere, name swtpm's folder with --tpm-state",
+        disk.display()
+    );
+}
+
 pub(super) fn for_windows(settings: &Settings, hardware: &Hardware, firmware: Option<&Firmware>) -> Result<()> {
     Machine::host_shortcomings()?.into_iter().for_each(|lack| log::warn!("{lack}"));
-    let is_forgetful = settings.vars.is_none() || hardware.tpm.is_some() && settings.tpm_state.is_none();
-    if is_forgetful && settings.disk.iter().any(|disk| !disk.options.is_read_only) {
-        log::warn!("the UEFI variables and the TPM last only for this run. To keep them, use --vars and --tpm-state");
-    }
     if settings.cdrom.is_empty() {
         return Ok(());
     }

@@ -1,135 +1,146 @@
-//! Turns settings into hardware: opens files, finds firmware, and starts the helper programs.
+//! Turns a plan into hardware: opens files, and starts the helper programs.
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use despina_firmware::descriptors::{self, Firmware, Installed};
-use despina_firmware::{Architecture, Kernel};
+use anyhow::{Context, Result};
+use despina_firmware::Kernel;
 use despina_sandbox::Role;
 use despina_viewer::sound::{HostAudio, WavFile};
-use despina_vmm::disk::{Disk, Options};
+use despina_vmm::disk::Disk;
 use despina_vmm::tpm::Tpm;
 use despina_vmm::usb::UsbDevices;
-use despina_vmm::{Flash, Hardware, NvmeDrive, Rom, SerialOutput, Speaker, Uefi};
+use despina_vmm::{Flash, Hardware, NvmeDrive, SerialOutput, Speaker, Uefi};
 use tempfile::TempDir;
 
+use super::firmware;
+use super::new_files::NewFiles;
 use super::spool::Spool;
+use super::state::{Part, State};
 use crate::control::SerialLog;
-use crate::settings::{Availability, Clock, Place, SecureBoot, Settings, Switch};
-use crate::{optional, whole_file};
+use crate::settings::{Availability, Clock, Place, Settings, Switch};
+use crate::{optional, outputs};
 
-/// What the user has named for the guest to boot from. A mistake in these is the likeliest, so it is found first.
-pub(super) struct Media {
-    disks: Vec<NvmeDrive>,
-    discs: Vec<Arc<Disk>>,
-    kernel: Kernel,
-}
-
+/// What a run holds beside its hardware. It must be dropped after that.
+#[derive(Default)]
 pub(super) struct Assembly {
-    pub(super) hardware: Hardware,
-    pub(super) kernel: Arc<Kernel>,
-    pub(super) firmware: Option<Firmware>,
     pub(super) serial_log: SerialLog,
-    /// For the variables and the TPM of a guest that has nowhere to keep them.
-    pub(super) scratch: TempDir,
+    new_files: NewFiles,
+    serial_file: Option<File>,
+    audio_file: Option<File>,
+    /// For variables and a TPM that last only for the run.
+    scratch: Option<TempDir>,
 }
 
-pub(super) fn open_media(settings: &Settings) -> Result<Media> {
-    let read = |path: Option<&Path>| {
-        let Some(path) = path else { return Ok(Vec::new()) };
-        whole_file::read(path, settings.memory)?
-            .with_context(|| format!("cannot use {}: it is larger than the guest's memory", path.display()))
-    };
-    let (image, initrd) = (read(settings.kernel.as_deref())?, read(settings.initrd.as_deref())?);
-    let kernel = Kernel { image, initrd, cmdline: settings.cmdline.clone().unwrap_or_default() };
-    let discs = settings.cdrom.iter().map(|path| Disk::open(path, &Options::READ_ONLY).map(Arc::new));
-    let mut media = Media { disks: Vec::new(), discs: discs.collect::<Result<_, _>>()?, kernel };
-    for (number, setting) in (1..).zip(&settings.disk) {
-        let name = setting.path.display();
-        ensure!(
-            setting.options.size.is_some() || !matches!(setting.path.try_exists(), Ok(false)),
-            "cannot use {name}: there is no such file. To make a new disk, add its size, as in {name},size=64G"
-        );
-        let disk = Arc::new(Disk::open(&setting.path, &setting.options)?);
-        ensure!(disk.size() >= 512, "cannot use {name}: it is empty");
-        media
-            .disks
-            .push(NvmeDrive { disk, serial: setting.serial.clone().unwrap_or_else(|| format!("DESPINA{number}")) });
-    }
-    Ok(media)
-}
-
-pub(super) fn assemble(settings: &Settings, media: Media) -> Result<Assembly> {
-    let firmware = (settings.firmware != Place::NONE).then(|| find_firmware(settings)).transpose()?;
-    // This comes before any thread starts.
-    let (mut hardware, _) = settings.renderers.hardware(settings.renderer, settings.memory.0, settings.hostmem)?;
-    crate::size::warn_if_large(settings.viewers.resolution);
-    hardware.gpu.set_display_size(settings.viewers.resolution);
-    hardware.cpus = settings.cpus();
-    hardware.has_its = settings.its == Switch::On;
-    hardware.uuid = settings.uuid.unwrap_or_default();
-    hardware.disks = media.disks;
-    if settings.rtc == Clock::Local {
-        hardware.clock = despina_vmm::Clock::local();
-    }
-    let usb = hardware.usb.insert(UsbDevices::default());
-    usb.drives.iter().zip(media.discs).for_each(|(drive, disc)| drive.insert(disc));
-
-    let (kernel, scratch) = (Arc::new(media.kernel), TempDir::with_prefix("despina-")?);
-    if let Some(firmware) = &firmware {
-        let code = Rom::load(&firmware.code, hardware.architecture)?;
-        let vars = settings.vars.clone().unwrap_or_else(|| scratch.path().join("vars.fd"));
-        let variables = Flash::open(&vars, firmware.variables.as_deref(), &code)?;
-        hardware.uefi = Some(Uefi { code, variables, kernel: kernel.clone() });
-        hardware.tpm = start_tpm(settings, scratch.path())?.map(Arc::new);
-    }
-    hardware.network = settings.networking.start()?.map(Arc::new);
-
-    // Every helper program has started.
-    despina_sandbox::confine(Role::Host)?;
-    hardware.speaker = speaker(&settings.audio)?.map(Arc::new);
-    let output: Box<dyn Write + Send> = match &settings.serial {
-        Some(Place::File(path)) => {
-            Box::new(Spool::new(File::create(path).with_context(|| format!("cannot write {}", path.display()))?)?)
+impl Assembly {
+    /// Call this before starting any thread. It ends with this thread confined.
+    pub(super) fn hardware(
+        &mut self,
+        settings: &Settings,
+        state: &State<'_>,
+        firmware: Option<&firmware::Loaded>,
+        kernel: &Arc<Kernel>,
+    ) -> Result<Hardware> {
+        let (mut hardware, _) =
+            settings.renderers.hardware(settings.renderer, settings.memory().0, settings.hostmem)?;
+        crate::size::warn_if_large(settings.viewers.resolution);
+        hardware.gpu.set_display_size(settings.viewers.resolution);
+        hardware.cpus = settings.cpus();
+        hardware.has_its = settings.its == Switch::On;
+        hardware.uuid = settings.uuid.unwrap_or_default();
+        if settings.rtc == Clock::Local {
+            hardware.clock = despina_vmm::Clock::local();
         }
-        Some(Place::Word("stdout")) => Box::new(Spool::new(io::stdout())?),
-        _ => Box::new(io::sink()),
-    };
-    let serial_log = SerialLog::default();
-    hardware.serial = SerialOutput::new(serial_log.tee(output));
-    Ok(Assembly { hardware, kernel, firmware, serial_log, scratch })
-}
+        hardware.network = settings.networking.start()?.map(Arc::new);
 
-fn find_firmware(settings: &Settings) -> Result<Firmware> {
-    let wanted = match settings.secure_boot {
-        SecureBoot::Off => descriptors::SecureBoot::Off,
-        SecureBoot::Capable => descriptors::SecureBoot::Capable,
-        SecureBoot::On => descriptors::SecureBoot::On,
-    };
-    let installed = Installed::find(Architecture::HOST);
-    Ok(settings.firmware.path().map_or_else(|| installed.choose(wanted), |code| installed.named(code, wanted))?)
-}
-
-fn speaker(audio: &Place) -> Result<Option<Speaker>> {
-    let speaker = match audio {
-        Place::File(path) => {
-            Speaker::new(WavFile::create(path).with_context(|| format!("cannot write {}", path.display()))?)
+        let usb = hardware.usb.insert(UsbDevices::default());
+        for (drive, path) in usb.drives.iter().zip(&settings.cdrom) {
+            drive.insert(Arc::new(Disk::open_disc(path)?));
         }
-        Place::Word("none") => return Ok(None),
-        Place::Word("host") => Speaker::new(HostAudio::open()?),
-        Place::Word(_) => Speaker::new(HostAudio::default()),
-    };
-    Ok(Some(speaker?))
-}
+        for (number, setting) in (1..).zip(&settings.disk) {
+            let disk = self.new_files.open(&setting.path, || Disk::open(&setting.path, &setting.options))?;
+            let serial = setting.serial.clone().unwrap_or_else(|| format!("DESPINA{number}"));
+            hardware.disks.push(NvmeDrive { disk: Arc::new(disk), serial });
+        }
+        if let Some(firmware::Loaded { description, code }) = firmware {
+            let path = state.variables.prepare(Part::Variables, || self.scratch())?;
+            let variables =
+                self.new_files.open(&path, || Flash::open(&path, description.variables.as_deref(), code))?;
+            hardware.uefi = Some(Uefi { code: code.clone(), variables, kernel: kernel.clone() });
+            hardware.tpm = self.start_tpm(settings.tpm, state)?.map(Arc::new);
+        }
 
-fn start_tpm(settings: &Settings, scratch: &Path) -> Result<Option<Tpm>> {
-    if settings.tpm == Availability::Off {
-        return Ok(None);
+        // Every helper program has started.
+        despina_sandbox::confine(Role::Host)?;
+        hardware.speaker = self.speaker(&settings.audio)?.map(Arc::new);
+        let serial = self.serial_output(settings.serial.as_ref())?;
+        hardware.serial = SerialOutput::new(self.serial_log.tee(serial));
+        Ok(hardware)
     }
-    let state = settings.tpm_state.clone().unwrap_or_else(|| scratch.join("tpm"));
-    // A guest that has had one may keep its disk's key there.
-    optional(settings.tpm == Availability::On || state.exists(), "the guest has no TPM", Tpm::start(&state))
+
+    /// Call this when nothing is left that could refuse the run. Until then, old outputs are whole, and new files
+    /// would be removed again.
+    pub(super) fn commit(&self) {
+        self.new_files.keep();
+        if let Err(error) = self.clear_outputs() {
+            log::warn!("cannot start the serial port's log or the sound's recording afresh: {error}");
+        }
+    }
+
+    fn clear_outputs(&self) -> io::Result<()> {
+        if let Some(file) = &self.serial_file {
+            outputs::clear(file)?;
+        }
+        if let Some(file) = &self.audio_file {
+            outputs::clear(file)?;
+            WavFile::new(file.try_clone()?).write_header()?;
+        }
+        Ok(())
+    }
+
+    fn scratch(&mut self) -> Result<PathBuf> {
+        let folder = match self.scratch.take() {
+            Some(folder) => folder,
+            None => TempDir::with_prefix("despina-").context("cannot make a temporary folder")?,
+        };
+        Ok(self.scratch.insert(folder).path().to_owned())
+    }
+
+    fn start_tpm(&mut self, wanted: Availability, state: &State<'_>) -> Result<Option<Tpm>> {
+        if wanted == Availability::Off {
+            return Ok(None);
+        }
+        let folder = state.tpm.prepare(Part::Tpm, || self.scratch())?;
+        // A guest that has had one may keep its disk's key there.
+        let is_required = wanted == Availability::On || state.tpm.existing().is_some();
+        optional(is_required, "the guest has no TPM", self.new_files.open(&folder, || Tpm::start(&folder)))
+    }
+
+    fn speaker(&mut self, audio: &Place) -> Result<Option<Speaker>> {
+        let speaker = match audio {
+            Place::File(path) => {
+                let file = self.new_files.open(path, || outputs::open(path))?;
+                self.audio_file = Some(file.try_clone()?);
+                Speaker::new(WavFile::new(file))
+            }
+            Place::Word("none") => return Ok(None),
+            Place::Word("host") => Speaker::new(HostAudio::open()?),
+            Place::Word(_) => Speaker::new(HostAudio::default()),
+        };
+        Ok(Some(speaker?))
+    }
+
+    fn serial_output(&mut self, serial: Option<&Place>) -> Result<Box<dyn Write + Send>> {
+        Ok(match serial {
+            Some(Place::File(path)) => {
+                let file = self.new_files.open(path, || outputs::open(path))?;
+                self.serial_file = Some(file.try_clone()?);
+                Box::new(Spool::new(file)?)
+            }
+            Some(Place::Word("stdout")) => Box::new(Spool::new(io::stdout())?),
+            _ => Box::new(io::sink()),
+        })
+    }
 }

@@ -1,19 +1,29 @@
 //! A disk's path and its options.
 
-use std::path::PathBuf;
-use std::str::FromStr;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use despina_vmm::disk::{Format, Options};
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
 
-use super::{Spelled, Switch};
+use super::Switch;
+use super::print::Text;
 use crate::size::{self, Size};
 
-#[derive(Clone, Default)]
+const OPTIONS: &str = "a disk's options are size, format, serial, read-only and trust-backing";
+const SWITCHES: [&str; 3] = ["read-only", "readonly", "trust-backing"];
+
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct DiskSetting {
     pub(crate) path: PathBuf,
     pub(crate) options: Options,
     pub(crate) serial: Option<String>,
+    /// It was given as `path=`, so no part of it was meant as an option.
+    is_path_exact: bool,
 }
 
 impl DiskSetting {
@@ -34,51 +44,132 @@ impl DiskSetting {
             "serial" => return Err("a serial has from 1 to 20 ASCII characters".to_owned()),
             "read-only" | "readonly" => self.options.is_read_only = is_on()?,
             "trust-backing" => self.options.trusts_backing = is_on()?,
-            _ => {
-                return Err(format!(
-                    "a disk's options are size, format, serial, read-only and trust-backing, not {name}"
-                ));
-            }
+            _ => return Err(format!("{OPTIONS}, not {name}")),
         }
         Ok(())
     }
-}
 
-impl FromStr for DiskSetting {
-    type Err = String;
+    pub(super) fn parser() -> impl TypedValueParser<Value = Self> {
+        OsStringValueParser::new().try_map(|text| Self::parse(&text))
+    }
+
+    /// Takes `PATH[,OPTION...]` or, for a path that could be misread in that, `[OPTION,...]path=PATH`.
+    pub(super) fn parse(text: &OsStr) -> Result<Self, String> {
+        let disk = match split_at_exact_path(text.as_bytes()) {
+            Some((options, path)) => Self::with_exact_path(options, path)?,
+            None => Self::with_options_at_the_end(text.as_bytes())?,
+        };
+        if disk.path.as_os_str().is_empty() {
+            return Err("it names no file".to_owned());
+        }
+        if disk.options.size == Some(0) {
+            return Err("its size cannot be zero".to_owned());
+        }
+        Ok(disk)
+    }
+
+    fn with_exact_path(options: &[u8], path: &[u8]) -> Result<Self, String> {
+        let mut disk = Self { path: OsStr::from_bytes(path).into(), is_path_exact: true, ..Self::default() };
+        for option in String::from_utf8_lossy(options).split_terminator(',') {
+            let (name, value) = split_option(option);
+            disk.set(&name, value.unwrap_or("on"))?;
+        }
+        Ok(disk)
+    }
 
     /// Options are taken off the end, so a path can have commas.
-    fn from_str(mut text: &str) -> Result<Self, String> {
+    fn with_options_at_the_end(mut text: &[u8]) -> Result<Self, String> {
         let mut disk = Self::default();
-        while let Some((rest, option)) = text.rsplit_once(',') {
-            let (name, value) =
-                option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value.trim())));
-            match (name.trim().to_ascii_lowercase().replace('_', "-").as_str(), value) {
-                (name, Some(value)) if !name.contains('/') => disk.set(name, value)?,
-                (name @ ("read-only" | "readonly" | "trust-backing"), None) => disk.set(name, "on")?,
+        while let Some(comma) = text.iter().rposition(|&byte| byte == b',') {
+            let option = String::from_utf8_lossy(&text[comma + 1..]);
+            match split_option(&option) {
+                // The comma is in a folder's name.
+                (name, _) if option.contains('/') && name != "serial" => break,
+                (name, Some(value)) => disk.set(&name, value)?,
+                (name, None) if SWITCHES.contains(&name.as_str()) => disk.set(&name, "on")?,
                 _ => break,
             }
-            text = rest;
+            text = &text[..comma];
         }
-        match (text, disk.options.size) {
-            ("", _) => Err("it names no file".to_owned()),
-            (_, Some(0)) => Err("its size cannot be zero".to_owned()),
-            _ => Ok(Self { path: text.into(), ..disk }),
+        disk.path = OsStr::from_bytes(text).into();
+        Ok(disk)
+    }
+
+    /// For a file that does not exist: says why its name may hold what was meant as an option.
+    pub(crate) fn mistake_in_name(&self) -> Option<String> {
+        const IMAGE_ENDINGS: [&str; 5] = ["qcow2", "qcow", "img", "raw", "iso"];
+        let name = self.path.file_name()?.to_string_lossy();
+        if name.starts_with("file=") && !self.is_path_exact {
+            return Some("a disk's path comes first, with no file= before it".to_owned());
         }
+        let (start, rest) = name.split_once(',')?;
+        let ending = Path::new(start).extension().unwrap_or_default().to_ascii_lowercase();
+        let is_image = IMAGE_ENDINGS.iter().any(|known| ending == *known) || self.path.with_file_name(start).is_file();
+        // virt-install takes `path=a.qcow2,size=20`, and a name that has an ending of its own is meant as it is.
+        let is_meant = self.is_path_exact && (!rest.contains('=') || rest.contains('.'));
+        (is_image && !is_meant).then(|| format!("{OPTIONS}, not {rest:?}. They come after a plain path"))
+    }
+
+    /// Each as a name, and a value unless it is a switch.
+    fn spelled_options(&self) -> Vec<(&'static str, Option<String>)> {
+        let Options { format, is_read_only, size, trusts_backing } = self.options;
+        let format = format.map(|format| if format == Format::Raw { "raw" } else { "qcow2" });
+        let options = [
+            size.map(|size| ("size", Some(Size(size).to_string()))),
+            format.map(|format| ("format", Some(format.to_owned()))),
+            self.serial.clone().map(|serial| ("serial", Some(serial))),
+            is_read_only.then_some(("read-only", None)),
+            trusts_backing.then_some(("trust-backing", None)),
+        ];
+        options.into_iter().flatten().collect()
+    }
+
+    /// In the usual form, unless that would be read as another disk.
+    fn as_one_string(&self) -> Option<OsString> {
+        let mut text = self.path.clone().into_os_string();
+        for (name, value) in self.spelled_options() {
+            text.push(value.map_or(format!(",{name}"), |value| format!(",{name}={value}")));
+        }
+        let read_back = Self::parse(&text).ok()?;
+        let is_same = read_back == Self { is_path_exact: false, ..self.clone() };
+        (is_same && read_back.mistake_in_name() == self.mistake_in_name()).then_some(text)
     }
 }
 
-impl Spelled for DiskSetting {
-    fn spelled(&self) -> String {
-        let Options { format, is_read_only, size, trusts_backing } = self.options;
-        let parts = [
-            Some(self.path.display().to_string()),
-            size.map(|size| format!("size={}", Size(size))),
-            format.map(|format| format!("format={}", if format == Format::Raw { "raw" } else { "qcow2" })),
-            self.serial.as_ref().map(|serial| format!("serial={serial}")),
-            is_read_only.then(|| "read-only".to_owned()),
-            trusts_backing.then(|| "trust-backing".to_owned()),
-        ];
-        parts.into_iter().flatten().collect::<Vec<_>>().join(",")
+/// Returns the options before `path=`, and all that follows it.
+fn split_at_exact_path(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let mut start = 0;
+    for option in text.split(|&byte| byte == b',') {
+        if let Some(path) = text[start..].strip_prefix(b"path=") {
+            return Some((&text[..start], path));
+        }
+        let (name, value) = split_option(str::from_utf8(option).ok()?);
+        if name.contains('/') || value.is_none() && !SWITCHES.contains(&name.as_str()) {
+            break;
+        }
+        start += option.len() + 1;
+    }
+    None
+}
+
+fn split_option(option: &str) -> (String, Option<&str>) {
+    let (name, value) = option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value.trim())));
+    (name.trim().to_ascii_lowercase().replace('_', "-"), value)
+}
+
+impl Serialize for DiskSetting {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if let Some(text) = self.as_one_string() {
+            return Text(&text).serialize(serializer);
+        }
+        let mut table = serializer.serialize_map(None)?;
+        table.serialize_entry("path", &Text(self.path.as_os_str()))?;
+        for (name, value) in self.spelled_options() {
+            match value {
+                Some(value) => table.serialize_entry(name, &value)?,
+                None => table.serialize_entry(name, &true)?,
+            }
+        }
+        table.end()
     }
 }

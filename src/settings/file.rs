@@ -2,13 +2,14 @@
 
 use std::error::Error;
 use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Arg, ArgAction, CommandFactory, Parser, ValueEnum};
 use toml::de::{DeTable, DeValue};
 
-use super::{Settings, Switch};
+use super::{Settings, Switch, words};
 use crate::whole_file::{self, TEXT_LIMIT};
 
 pub(super) struct Entry {
@@ -16,17 +17,15 @@ pub(super) struct Entry {
     pub(super) flags: Vec<OsString>,
 }
 
-/// There is none for a switch that is off.
-pub(super) fn flag(option: &Arg, value: &OsStr) -> Option<OsString> {
-    let name = format!("--{}", option.get_long()?);
-    match value
-        .to_str()
-        .and_then(|word| Switch::from_str(word, true).ok())
-        .filter(|_| !option.get_action().takes_values())
-    {
-        Some(state) => (state == Switch::On).then(|| name.into()),
-        None => Some([OsStr::new(&name), value].join(OsStr::new("="))),
+/// There is none for a switch that is off, or for a word that stands for the default.
+pub(super) fn flag(option: &Arg, value: &OsStr) -> Result<Option<OsString>, String> {
+    let key = option.get_long().unwrap_or_default();
+    let name = OsString::from(format!("--{key}"));
+    if !option.get_action().takes_values() {
+        let state = Switch::from_str(&value.to_string_lossy(), true).map_err(|_| "write true or false")?;
+        return Ok((state == Switch::On).then_some(name));
     }
+    Ok(words::interpret(key, value)?.map(|value| [name, value].join(OsStr::new("="))))
 }
 
 pub(super) fn read(path: &Path) -> Result<Vec<Entry>> {
@@ -67,7 +66,7 @@ fn lookalike(line: &str) -> Option<String> {
 }
 
 fn entry(command: &clap::Command, written_key: &str, value: &DeValue<'_>) -> Result<Entry, String> {
-    let key = written_key.to_ascii_lowercase().replace('_', "-");
+    let key = normalized(written_key);
     let option = command.get_arguments().find(|option| option.get_long() == Some(&key));
     let option = option.ok_or_else(|| unknown_key(command, &key, value))?;
     let values = match (value, option.get_action()) {
@@ -78,9 +77,9 @@ fn entry(command: &clap::Command, written_key: &str, value: &DeValue<'_>) -> Res
     }?;
     let mut flags = Vec::new();
     for value in values {
-        let flag = flag(option, OsStr::new(&value));
-        Settings::try_parse_from(&flag)
-            .map_err(|error| format!("{key} cannot be {value:?}: {}", remedy(option, &error)))?;
+        let refusal = |remedy| format!("{key} cannot be {value:?}: {remedy}");
+        let flag = flag(option, &value).map_err(refusal)?;
+        Settings::try_parse_from(&flag).map_err(|error| refusal(remedy(option, &error)))?;
         flags.extend(flag);
     }
     Ok(Entry { key, flags })
@@ -90,7 +89,6 @@ fn remedy(option: &Arg, error: &clap::Error) -> String {
     let words: Vec<_> = option.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
     match error.source() {
         Some(cause) => cause.to_string(),
-        None if !option.get_action().takes_values() => "write true or false".to_owned(),
         None if words.is_empty() => "it needs a value".to_owned(),
         None => format!("it is one of {}", words.join(", ")),
     }
@@ -117,27 +115,59 @@ fn unknown_key(command: &clap::Command, key: &str, value: &DeValue<'_>) -> Strin
     }
 }
 
-fn text_of(key: &str, value: &DeValue<'_>) -> Result<String, String> {
+fn normalized(key: &str) -> String {
+    key.to_ascii_lowercase().replace('_', "-")
+}
+
+fn text_of(key: &str, value: &DeValue<'_>) -> Result<OsString, String> {
     match value {
-        DeValue::String(text) => Ok(text.to_string()),
-        DeValue::Boolean(state) => Ok(state.to_string()),
-        DeValue::Float(number) => Ok(number.as_str().trim_end_matches(".0").to_owned()),
+        DeValue::String(text) => Ok(text.as_ref().into()),
+        DeValue::Boolean(state) => Ok(state.to_string().into()),
+        DeValue::Float(number) => Ok(number.as_str().trim_end_matches(".0").into()),
         DeValue::Integer(number) => {
             let number = i64::from_str_radix(number.as_str(), number.radix());
-            number.map(|number| number.to_string()).map_err(|_| format!("{key} is too large"))
+            number.map(|number| number.to_string().into()).map_err(|_| format!("{key} is too large"))
         }
-        // A disk can be a table of its path and its options.
-        DeValue::Table(fields) if key == "disk" => {
-            let (mut path, mut options) = (String::new(), String::new());
-            for (name, value) in fields {
-                match (name.get_ref().as_ref(), text_of(name.get_ref(), value.get_ref())?) {
-                    ("path", value) => path = value,
-                    (name, value) if value.contains(',') => return Err(format!("a disk's {name} cannot have a comma")),
-                    (name, value) => options += &format!(",{name}={value}"),
-                }
-            }
-            Ok(path + &options)
+        DeValue::Table(fields) if fields.len() == 1 && fields.contains_key("bytes") => {
+            bytes_of(fields["bytes"].get_ref()).ok_or_else(|| "bytes is a list of numbers from 1 to 255".to_owned())
         }
+        DeValue::Table(fields) if key == "disk" => disk_of(fields),
         _ => Err(format!("{key} takes one value, not this {}", value.type_str())),
     }
+}
+
+/// A name that is not UTF-8.
+fn bytes_of(list: &DeValue<'_>) -> Option<OsString> {
+    let mut bytes = Vec::new();
+    for item in list.as_array()? {
+        let number = item.get_ref().as_integer()?;
+        bytes.push(u8::from_str_radix(number.as_str(), number.radix()).ok().filter(|&byte| byte != 0)?);
+    }
+    Some(OsString::from_vec(bytes))
+}
+
+/// A disk can be a table of its path and its options.
+fn disk_of(fields: &DeTable<'_>) -> Result<OsString, String> {
+    let mut options = OsString::new();
+    let mut path = None;
+    let mut names = Vec::new();
+    for (name, value) in fields {
+        let name = normalized(name.get_ref());
+        let value = text_of(&name, value.get_ref())?;
+        if names.contains(&name) {
+            return Err(format!("a disk's {name} is set twice"));
+        } else if name == "path" {
+            path = Some(value);
+        } else if name.contains([',', '=', '/']) {
+            return Err(format!("a disk has no option {name:?}"));
+        } else if value.as_encoded_bytes().contains(&b',') {
+            return Err(format!("a disk's {name} cannot have a comma"));
+        } else {
+            options.push(format!("{name}={},", value.display()));
+        }
+        names.push(name);
+    }
+    options.push("path=");
+    options.push(path.ok_or("a disk needs a path")?);
+    Ok(options)
 }

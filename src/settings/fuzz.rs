@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::CommandFactory;
 use despina_fuzz::{Rng, fuzz, mutate_bytes, mutate_text};
 
-use super::Settings;
+use super::{Destination, Settings};
 
 /// Each is a line of a file.
 const KEYS: [&str; 26] = [
@@ -17,7 +17,7 @@ const KEYS: [&str; 26] = [
     "uuid = '6ba7b810-9dad-11d1-80b4-00c04fd430c8'",
     "its = false",
     "disk = ['a,b.qcow2,size=64G,serial=ONE', '/dev/b,format=raw,read-only']",
-    "disk = [{ path = 'c.img', size = '8G', trust_backing = true }]",
+    "disk = [{ Path = 'c.img,read-only', size = '8G', trust_backing = true }]",
     "cdrom = [\"~/setup.iso\"]",
     "firmware = 'none'",
     "secure_boot = 'on'",
@@ -61,7 +61,7 @@ const VOCABULARY: &[&str] =
 pub(crate) fn resolve(file: &Path, text: &[u8], flags: &[&str]) -> Result<String> {
     fs::write(file, text).unwrap();
     let settings = Settings::resolve(Some(file), &Settings::command().try_get_matches_from(flags)?)?;
-    Ok(toml::to_string(&settings)?)
+    settings.to_toml(&Destination::FileIn(file.parent().unwrap().to_owned()), &[])
 }
 
 /// What is printed must be a file for the same machine.

@@ -4,30 +4,33 @@ mod disk;
 mod file;
 #[cfg(test)]
 pub(crate) mod fuzz;
+mod print;
+mod resolve;
 mod values;
+mod words;
 
-use std::ffi::OsString;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::{env, path, thread};
+use std::thread;
 
-use anyhow::Result;
-use clap::parser::ValueSource;
-use clap::{ArgMatches, CommandFactory, Parser};
-use despina_firmware::Architecture;
+use clap::Parser;
 use despina_vmm::{CpuCount, HostmemSize};
 use serde::Serialize;
 use uuid::Uuid;
 
 pub(crate) use self::disk::DiskSetting;
+use self::print::write_paths;
+pub(crate) use self::print::{Destination, write_path};
 pub(crate) use self::values::{
     Availability, Clock, Display, Place, Renderer, Sandbox, SecureBoot, Spelled, Switch, VncPlace, host_address,
 };
 use crate::graphics::Renderers;
+use crate::host_memory;
 use crate::network::Networking;
 use crate::size::{self, Size};
 use crate::viewers::Viewers;
 
-#[derive(Parser, Serialize)]
+#[derive(Clone, Parser, Serialize)]
 #[command(no_binary_name = true, about = None)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Settings {
@@ -36,10 +39,10 @@ pub(crate) struct Settings {
     #[serde(serialize_with = "values::cpus_as_number")]
     cpus: Option<CpuCount>,
 
-    /// The size of RAM
-    #[arg(long, value_name = "SIZE", default_value = "4G", value_parser = size::memory, help_heading = "Machine")]
+    /// The size of RAM [default: 4G, or half the memory of a host that cannot spare that]
+    #[arg(long, value_name = "SIZE", value_parser = size::memory, help_heading = "Machine")]
     #[serde(serialize_with = "Spelled::write")]
-    pub(crate) memory: Size,
+    memory: Option<Size>,
 
     /// The time that the guest's clock shows. Windows expects local time, and Linux UTC
     #[arg(long, value_name = "KIND", default_value = "local", ignore_case = true, help_heading = "Machine")]
@@ -56,42 +59,47 @@ pub(crate) struct Settings {
 
     /// An NVMe disk, raw or qcow2. Repeat it for up to eight; the first that can boot does
     ///
-    /// Options follow, with commas: size=64G makes the image if there is none, format=raw|qcow2, serial=TEXT,
-    /// read-only, and trust-backing, which allows backing files outside the image's folder.
-    #[arg(long, value_name = "FILE[,OPTION...]", help_heading = "Drives")]
-    #[serde(serialize_with = "Spelled::write_all")]
+    /// Options follow, with commas: size=64G makes the image or grows it, format=raw|qcow2, serial=TEXT, read-only,
+    /// and trust-backing, which allows backing files outside the image's folder. For a path that looks as if it had
+    /// options, put them first and end with path=FILE.
+    #[arg(long, value_name = "FILE[,OPTION...]", value_parser = DiskSetting::parser(), help_heading = "Drives")]
     pub(crate) disk: Vec<DiskSetting>,
 
     /// An ISO image in a USB drive. Repeat it for a second. It boots if no disk can
     #[arg(long, value_name = "FILE", help_heading = "Drives")]
+    #[serde(serialize_with = "write_paths")]
     pub(crate) cdrom: Vec<PathBuf>,
 
     /// UEFI code. With none, an ARM64 --kernel starts directly, with a device tree and no ACPI
     #[arg(long, value_name = "auto|none|FILE", default_value = "auto", value_parser = Place::parser(&["auto", "none"]), help_heading = "Firmware")]
     pub(crate) firmware: Place,
 
-    /// Which of the distribution's firmware to use, and what new variables start as
+    /// Which of the distribution's firmware to use. With on or off, old variables must agree
     #[arg(long, value_name = "STATE", default_value = "capable", ignore_case = true, help_heading = "Firmware")]
     pub(crate) secure_boot: SecureBoot,
 
-    /// The UEFI variables, made if need be [default: the first writable disk's name with .vars.fd]
+    /// The UEFI variables, made if need be [default: the disk's name with .vars.fd]
     #[arg(long, value_name = "FILE", help_heading = "Firmware")]
+    #[serde(serialize_with = "write_path")]
     pub(crate) vars: Option<PathBuf>,
 
     /// A TPM 2.0, through swtpm
     #[arg(long, value_name = "STATE", default_value = "auto", ignore_case = true, help_heading = "Firmware")]
     pub(crate) tpm: Availability,
 
-    /// The TPM's state, made if need be [default: the first writable disk's name with .tpm]
+    /// The TPM's state, made if need be [default: the disk's name with .tpm]
     #[arg(long, value_name = "DIR", help_heading = "Firmware")]
+    #[serde(serialize_with = "write_path")]
     pub(crate) tpm_state: Option<PathBuf>,
 
     /// A Linux kernel to boot, before any drive
     #[arg(long, value_name = "FILE", help_heading = "Linux")]
+    #[serde(serialize_with = "write_path")]
     pub(crate) kernel: Option<PathBuf>,
 
     /// Its initial RAM disk
     #[arg(long, value_name = "FILE", help_heading = "Linux")]
+    #[serde(serialize_with = "write_path")]
     pub(crate) initrd: Option<PathBuf>,
 
     /// Its command line [default: console=ttyAMA0 on ARM64, console=ttyS0 on x86-64]
@@ -116,6 +124,7 @@ pub(crate) struct Settings {
 
     /// Listen here for `despina ctl`
     #[arg(long, value_name = "SOCKET", help_heading = "Automation")]
+    #[serde(serialize_with = "write_path")]
     pub(crate) control: Option<PathBuf>,
 
     /// Stop the guest, and fail, after this long
@@ -124,9 +133,10 @@ pub(crate) struct Settings {
 
     /// When the guest stops, save the last picture that it showed
     #[arg(long, value_name = "FILE", help_heading = "Automation")]
+    #[serde(serialize_with = "write_path")]
     pub(crate) png: Option<PathBuf>,
 
-    /// What runs the guest's Direct3D
+    /// What runs the guest's Direct3D. auto is process
     #[arg(long, value_name = "KIND", default_value = "auto", ignore_case = true, help_heading = "Graphics")]
     pub(crate) renderer: Renderer,
 
@@ -138,33 +148,13 @@ pub(crate) struct Settings {
     #[command(flatten)]
     #[serde(flatten)]
     pub(crate) renderers: Renderers,
+
+    #[arg(skip)]
+    #[serde(skip)]
+    keys_from_file: HashSet<String>,
 }
 
 impl Settings {
-    /// A flag replaces the file's key of that name. Paths become absolute.
-    pub(crate) fn resolve(file: Option<&Path>, flags: &ArgMatches) -> Result<Self> {
-        let mut entries = file.map(file::read).transpose()?.unwrap_or_default();
-        let mut words: Vec<OsString> = Vec::new();
-        for option in Self::command().get_arguments() {
-            let (id, Some(key)) = (option.get_id().as_str(), option.get_long()) else { continue };
-            if flags.value_source(id) == Some(ValueSource::CommandLine) {
-                entries.retain(|entry| entry.key != key);
-                words.extend(flags.get_raw(id).into_iter().flatten().filter_map(|value| file::flag(option, value)));
-            }
-        }
-        words.extend(entries.iter().flat_map(|entry| entry.flags.clone()));
-        let mut settings = Self::try_parse_from(words)?;
-
-        let folder = file.and_then(Path::parent).unwrap_or(Path::new(""));
-        for (key, path) in settings.paths() {
-            let base = if entries.iter().any(|entry| entry.key == key) { folder } else { Path::new("") };
-            let in_home = path.strip_prefix("~").ok().zip(env::home_dir()).map(|(rest, home)| home.join(rest));
-            *path = path::absolute(in_home.unwrap_or_else(|| base.join(&*path)))?;
-        }
-        settings.fill_defaults();
-        Ok(settings)
-    }
-
     fn paths(&mut self) -> impl Iterator<Item = (&'static str, &mut PathBuf)> {
         let single = [
             ("firmware", self.firmware.path_mut()),
@@ -186,22 +176,17 @@ impl Settings {
         single.into_iter().filter_map(|(key, path)| Some((key, path?))).chain(disks).chain(discs)
     }
 
-    /// Those that depend on other options, or on the host.
-    fn fill_defaults(&mut self) {
-        self.cpus = Some(self.cpus());
-        self.viewers.vnc.take_if(|place| matches!(place, VncPlace::Nowhere));
-        self.serial.get_or_insert(Place::Word(if self.kernel.is_some() { "stdout" } else { "none" }));
-        if self.kernel.is_some() {
-            let serial = if Architecture::HOST == Architecture::Arm64 { "ttyAMA0" } else { "ttyS0" };
-            self.cmdline.get_or_insert_with(|| format!("console={serial}"));
+    /// Those that the run listens on.
+    pub(crate) fn sockets(&self) -> Vec<&Path> {
+        let mut sockets = Vec::from_iter(self.control.as_deref());
+        if let Some(VncPlace::Unix(path)) = &self.viewers.vnc {
+            sockets.push(path);
         }
-        let home = self.disk.iter().find(|disk| !disk.options.is_read_only);
-        if let Some(disk) = home.filter(|disk| self.firmware != Place::NONE && !disk.path.starts_with("/dev")) {
-            self.vars.get_or_insert_with(|| disk.path.with_added_extension("vars.fd"));
-            if self.tpm != Availability::Off {
-                self.tpm_state.get_or_insert_with(|| disk.path.with_added_extension("tpm"));
-            }
-        }
+        sockets
+    }
+
+    pub(crate) fn memory(&self) -> Size {
+        self.memory.unwrap_or_else(|| host_memory::default_for_guest(host_memory::limit()))
     }
 
     pub(crate) fn cpus(&self) -> CpuCount {
@@ -216,6 +201,7 @@ impl Settings {
             (self.disk.len() > despina_vmm::NvmeDrive::MAX_COUNT, "a guest can have at most eight disks"),
             (self.cdrom.len() > 2, "a guest can have at most two CD drives"),
             (!has_kernel && (self.initrd.is_some() || self.cmdline.is_some()), "initrd and cmdline need a kernel"),
+            (self.renderer == Renderer::None && self.renderers.neptune.capture.is_some(), "capture needs a renderer"),
             (!has_kernel && !has_uefi, "with no firmware, there must be a kernel"),
             (!has_uefi && (self.tpm == Availability::On || self.tpm_state.is_some()), "a TPM needs firmware"),
             (

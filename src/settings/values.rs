@@ -1,16 +1,18 @@
 //! The kinds of value that options have, as they are read and as they are written back.
 
+use std::ffi::OsStr;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use clap::ValueEnum;
-use clap::builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser};
+use clap::builder::{OsStringValueParser, PathBufValueParser, PossibleValuesParser, TypedValueParser};
 use despina_gpu::DisplaySize;
 use despina_vmm::{CpuCount, HostmemSize};
 use serde::{Serialize, Serializer};
 use uuid::Uuid;
 
+use super::print::Text;
 use crate::graphics::Direct3d;
 use crate::size::Size;
 
@@ -74,9 +76,9 @@ choice!(Display {
 });
 
 choice!(Renderer {
-    /// The embedded one, if DXVK and Vulkan work
+    /// Direct3D, in the safest place that the command has for it
     Auto,
-    /// Threads of this process
+    /// Threads of this process, whose crash stops the guest
     Embedded,
     /// A sandboxed child process, whose crash the guest survives
     Process,
@@ -93,16 +95,14 @@ impl Renderer {
 
     pub(crate) fn direct3d(self) -> Direct3d {
         match self {
-            Self::Auto => Direct3d::IfItWorks,
-            Self::Embedded | Self::Process => Direct3d::Required,
+            Self::Auto | Self::Embedded | Self::Process => Direct3d::Required,
             Self::None => Direct3d::Absent,
         }
     }
 }
 
 /// A file, or one of a few words. A file with such a name is written as `./none`.
-#[derive(Clone, PartialEq, Eq, Serialize)]
-#[serde(untagged)]
+#[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Place {
     Word(&'static str),
     File(PathBuf),
@@ -111,16 +111,10 @@ pub(crate) enum Place {
 impl Place {
     pub(crate) const NONE: Self = Self::Word("none");
 
-    /// "On" means the first word.
+    /// [`super::words`] has turned the words that mean the same into these.
     pub(super) fn parser(words: &'static [&'static str]) -> impl TypedValueParser<Value = Self> {
         PathBufValueParser::new().map(|path| {
-            let meaning = match &*path.to_string_lossy().to_ascii_lowercase() {
-                "off" | "false" | "no" => "none".to_owned(),
-                "on" | "true" | "yes" => words[0].to_owned(),
-                "stdio" | "-" => "stdout".to_owned(),
-                other => other.to_owned(),
-            };
-            let word = words.iter().find(|word| **word == meaning);
+            let word = words.iter().find(|word| path.as_os_str() == **word);
             word.map_or(Self::File(path), |word| Self::Word(word))
         })
     }
@@ -131,6 +125,15 @@ impl Place {
 
     pub(super) fn path_mut(&mut self) -> Option<&mut PathBuf> {
         if let Self::File(path) = self { Some(path) } else { None }
+    }
+}
+
+impl Serialize for Place {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Word(word) => serializer.serialize_str(word),
+            Self::File(path) => Text(path.as_os_str()).serialize(serializer),
+        }
     }
 }
 
@@ -145,16 +148,18 @@ impl VncPlace {
     pub(super) fn path_mut(&mut self) -> Option<&mut PathBuf> {
         if let Self::Unix(path) = self { Some(path) } else { None }
     }
-}
 
-impl FromStr for VncPlace {
-    type Err = &'static str;
+    pub(crate) fn parser() -> impl TypedValueParser<Value = Self> {
+        OsStringValueParser::new().try_map(|text| Self::parse(&text))
+    }
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
+    fn parse(text: &OsStr) -> Result<Self, &'static str> {
         const FIRST_PORT: u16 = 5900;
-        if let Some(path) = text.strip_prefix("unix:").or(text.contains('/').then_some(text)) {
-            return Ok(Self::Unix(path.into()));
+        let bytes = text.as_bytes();
+        if let Some(path) = bytes.strip_prefix(b"unix:").or(bytes.contains(&b'/').then_some(bytes)) {
+            return Ok(Self::Unix(OsStr::from_bytes(path).into()));
         }
+        let text = text.to_string_lossy();
         let text = text.trim().to_ascii_lowercase();
         let (text, is_display) = match text.strip_prefix(':') {
             _ if ["none", "off", "false", "no"].contains(&&*text) => return Ok(Self::Nowhere),
@@ -227,12 +232,14 @@ impl Spelled for Uuid {
     }
 }
 
-impl Spelled for VncPlace {
-    fn spelled(&self) -> String {
+impl Serialize for VncPlace {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
-            Self::Nowhere => "none".to_owned(),
-            Self::Tcp(address) => address.to_string(),
-            Self::Unix(path) => format!("unix:{}", path.display()),
+            Self::Nowhere => serializer.serialize_str("none"),
+            Self::Tcp(address) => serializer.collect_str(address),
+            Self::Unix(path) => {
+                Text(&[OsStr::new("unix"), path.as_os_str()].join(OsStr::new(":"))).serialize(serializer)
+            }
         }
     }
 }

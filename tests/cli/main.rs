@@ -2,14 +2,18 @@
 
 mod disks;
 mod doctor;
+mod dry_run;
 mod example;
+mod idle_guest;
 mod import;
+mod outputs;
 mod replay;
 mod replay_versions;
 mod running;
 mod sandbox;
 mod settings;
 mod smoke;
+mod state;
 mod vhost_user;
 mod vtest;
 mod wrong_files;

@@ -21,7 +21,9 @@ pub(crate) struct Card<'a> {
 
 fn with_card() -> Bench {
     Bench::with(|hardware, folder| {
-        hardware.speaker = Some(Arc::new(Speaker::new(WavFile::create(&folder.join("sound.wav")).unwrap()).unwrap()));
+        hardware.speaker = Some(Arc::new(
+            Speaker::new(WavFile::new(std::fs::File::create(folder.join("sound.wav")).unwrap())).unwrap(),
+        ));
     })
 }
 

@@ -73,8 +73,9 @@ fn a_lost_gpu_removes_every_device_and_leaves_nobody_waiting() {
     });
 }
 
-fn signal_while_refusing(function: &str) {
-    losing_the_gpu("the GPU's queue fails", || {
+/// `check` gets the device, and the value that the guest sees its fence at once it is woken.
+fn signal_while_refusing(function: &str, logged: &str, check: impl FnOnce(&mut Device, u64)) {
+    losing_the_gpu(logged, || {
         let rig = Rig::default();
         let mut canvas = Canvas::new(&rig);
         canvas.assert_healthy();
@@ -87,8 +88,7 @@ fn signal_while_refusing(function: &str) {
         canvas.fill(1);
         canvas.device.run(&device_context4::Signal { fence, value: 1 }).unwrap();
         rig.adapter.wait(signalled).unwrap();
-        assert_eq!(slot.memory.u64_at(0).load(Ordering::Acquire), u64::MAX);
-        assert_eq!(removal(&mut canvas.device), HResult::DEVICE_REMOVED);
+        check(&mut canvas.device, slot.memory.u64_at(0).load(Ordering::Acquire));
         // DXVK's threads may be stuck, and would be waited for.
         std::mem::forget((canvas, rig));
     });
@@ -96,12 +96,20 @@ fn signal_while_refusing(function: &str) {
 
 #[test]
 fn work_is_not_reported_as_finished_if_our_submission_fails() {
-    signal_while_refusing("vkQueueSubmit");
+    signal_while_refusing("vkQueueSubmit", "the GPU's queue fails", |device, value| {
+        assert_eq!(value, u64::MAX);
+        assert_eq!(removal(device), HResult::DEVICE_REMOVED);
+    });
 }
 
 #[test]
 fn work_is_not_reported_as_finished_if_dxvks_submission_fails() {
-    signal_while_refusing("vkQueueSubmit2");
+    signal_while_refusing("vkQueueSubmit2", "DXVK is waiting for the GPU", |device, value| {
+        assert_ne!(value, 1);
+        // If DXVK never returns, the whole context is ended.
+        let reason = device.ring.ask(device.id, &device::GetDeviceRemovedReason {});
+        assert!(matches!(reason, Ok(HResult::DEVICE_REMOVED) | Err(Error::ContextLost)), "{reason:?}");
+    });
 }
 
 #[test]

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 use despina_vmm::Speaker;
 use zerocopy::IntoBytes;
@@ -16,12 +15,13 @@ pub struct WavFile {
 }
 
 impl WavFile {
-    pub fn create(path: &Path) -> io::Result<Self> {
-        let wav = Self { file: File::create(path)?, size: HEADER_SIZE };
-        wav.write_header().map(|()| wav)
+    /// It writes nothing yet.
+    pub fn new(file: File) -> Self {
+        Self { file, size: HEADER_SIZE }
     }
 
-    fn write_header(&self) -> io::Result<()> {
+    /// Makes an empty file a recording of no length.
+    pub fn write_header(&self) -> io::Result<()> {
         let (pcm_in_two_channels, sixteen_bits, rate) = (2 << 16 | 1, 16 << 16, Speaker::FRAMES_A_SECOND);
         let format = [pcm_in_two_channels, rate, rate * Speaker::FRAME_SIZE, sixteen_bits | Speaker::FRAME_SIZE];
         let [riff, wave, fmt, data] = [*b"RIFF", *b"WAVE", *b"fmt ", *b"data"].map(u32::from_le_bytes);

@@ -12,6 +12,9 @@ use std::thread::JoinHandle;
 
 use despina_gpu::{Display, HostmemMapper, Interrupt, ReservedWindow};
 use despina_sandbox::Role;
+use rustix::net::{
+    AddressFamily, SocketAddrUnix, SocketFlags, SocketType, bind, connect, getsockname, listen, socket_with,
+};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use vhost::vhost_user::{Error as ProtocolError, FrontendReqHandler};
 use vmm_sys_util::sock_ctrl_msg::ScmSocket;
@@ -77,11 +80,20 @@ impl Drop for Process {
     }
 }
 
-/// A connection that waits for its listener to accept it. Nobody else can make one.
+/// A connection that waits for its listener to accept it. vhost-user-backend takes no other kind.
+///
+/// The kernel picks an abstract name, so no folder is needed. The listener has room for one connection, so if ours
+/// succeeds, nobody else's is ahead of it.
 fn private_connection() -> io::Result<(UnixStream, UnixListener)> {
-    let folder = tempfile::tempdir()?;
-    let listener = UnixListener::bind(folder.path().join("socket"))?;
-    Ok((UnixStream::connect(folder.path().join("socket"))?, listener))
+    let listener = socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+    bind(&listener, &SocketAddrUnix::new_unnamed())?;
+    listen(&listener, 0)?;
+    let ours =
+        socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)?;
+    connect(&ours, &getsockname(&listener)?)?;
+    let ours = UnixStream::from(ours);
+    ours.set_nonblocking(false)?;
+    Ok((ours, listener.into()))
 }
 
 #[expect(unsafe_code, reason = "the protocol's crate predates `AsFd`")]

@@ -1,0 +1,147 @@
+//! Files that we write for the user: logs, recordings and pictures. None may take the place of a file that matters.
+
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, PermissionsExt};
+use std::path::{self, Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use despina_vmm::disk;
+use rustix::fs::{Access, access};
+
+/// What is at which offset in a file that no output replaces, whichever guest it belongs to.
+const SIGNATURES: [(u64, &[u8], &str); 6] = [
+    (0, b"QFI\xfb", "a disk image"),
+    (0, b"vhdxfile", "a disk image"),
+    (0, b"KDMV", "a disk image"),
+    (40, b"_FVH", "UEFI firmware or its variables"),
+    (510, b"\x55\xaaEFI PART", "a disk image"),
+    (32769, b"CD001", "a disc's image"),
+];
+
+/// The files that a run is made of, each with what it is.
+#[derive(Clone, Default)]
+pub(crate) struct Protected(Vec<(PathBuf, &'static str)>);
+
+impl Protected {
+    /// For a folder, that is all in it too. The file need not exist yet.
+    pub(crate) fn add(&mut self, path: &Path, what: &'static str) {
+        self.0.push((real_path(path), what));
+    }
+
+    /// Fails if an output cannot have this path. It changes nothing.
+    pub(crate) fn check(&self, output: &Path) -> Result<()> {
+        self.check_own_files(output).and_then(|()| check_replaceable(output)).with_context(|| cannot_write(output))
+    }
+
+    fn check_own_files(&self, output: &Path) -> Result<()> {
+        if is_stream(output) {
+            return Ok(());
+        }
+        let output = real_path(output);
+        for (path, what) in &self.0 {
+            ensure!(output != *path && !is_same_file(&output, path), "it is {what}");
+            ensure!(!output.starts_with(path), "it is in {what}");
+        }
+        Ok(())
+    }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+/// Follows links, also those that lead to a file that has yet to be made.
+fn real_path(path: &Path) -> PathBuf {
+    const MAX_LINKS: usize = 40;
+    let mut path = path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    for _ in 0..MAX_LINKS {
+        let Ok(target) = fs::read_link(&path) else { break };
+        path.set_file_name(target);
+    }
+    for folder in path.ancestors() {
+        if let (Ok(real), Ok(rest)) = (fs::canonicalize(folder), path.strip_prefix(folder)) {
+            return real.components().chain(rest.components()).collect();
+        }
+    }
+    path
+}
+
+pub(crate) fn is_same_file(first: &Path, second: &Path) -> bool {
+    match (fs::metadata(first), fs::metadata(second)) {
+        (Ok(first), Ok(second)) => first.dev() == second.dev() && first.ino() == second.ino(),
+        _ => false,
+    }
+}
+
+/// A pipe, a terminal or `/dev/null` holds nothing that writing could destroy.
+fn is_stream(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|found| found.file_type().is_fifo() || found.file_type().is_char_device())
+}
+
+fn check_replaceable(path: &Path) -> Result<()> {
+    if is_stream(path) {
+        return Ok(());
+    }
+    let found = match fs::metadata(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            return Ok(access(real_path(path).with_file_name("."), Access::WRITE_OK).map_err(io::Error::from)?);
+        }
+        found => found?,
+    };
+    ensure!(!found.is_dir(), "it is a folder");
+    ensure!(found.is_file(), "it is a device or a socket");
+    access(path, Access::WRITE_OK).map_err(io::Error::from)?;
+    let file = File::open(path)?;
+    ensure!(!disk::is_locked(&file), "it is locked, as a guest or another program is using it");
+    lock(&file)?;
+    for (offset, signature, what) in SIGNATURES {
+        let mut bytes = vec![0; signature.len()];
+        if file.read_exact_at(&mut bytes, offset).is_ok() && bytes == signature {
+            bail!("it is {what}. If you mean to replace it, delete it first");
+        }
+    }
+    Ok(())
+}
+
+fn lock(file: &File) -> Result<()> {
+    // A file system that has no locks cannot tell, and a log is not worth a refusal.
+    ensure!(!matches!(file.try_lock(), Err(TryLockError::WouldBlock)), "another run is writing to it");
+    Ok(())
+}
+
+/// Opens an output that is written as the guest runs. What it holds stays until [`clear`], so that a run that is
+/// refused loses nothing.
+pub(crate) fn open(path: &Path) -> Result<File> {
+    let open = || -> Result<File> {
+        let file = File::options().write(true).create(true).truncate(false).open(path)?;
+        if !is_stream(path) {
+            lock(&file)?;
+        }
+        Ok(file)
+    };
+    open().with_context(|| cannot_write(path))
+}
+
+pub(crate) fn clear(file: &File) -> io::Result<()> {
+    if file.metadata()?.is_file() { file.set_len(0) } else { Ok(()) }
+}
+
+/// Writes a whole file. If that fails, the old one is as it was.
+pub(crate) fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+    const DEFAULT_MODE: u32 = 0o666;
+    let replace = || -> Result<()> {
+        if is_stream(path) {
+            return Ok(fs::write(path, contents)?);
+        }
+        check_replaceable(path)?;
+        let path = real_path(path);
+        let permissions = fs::metadata(&path).map_or(Permissions::from_mode(DEFAULT_MODE), |old| old.permissions());
+        let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(path.with_file_name("."))?;
+        file.as_file_mut().write_all(contents)?;
+        file.as_file().sync_all()?;
+        file.persist(&path)?;
+        Ok(())
+    };
+    replace().with_context(|| cannot_write(path))
+}

@@ -1,0 +1,71 @@
+//! `despina run --dry-run`: prints the configuration, and names what would keep it from starting.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::{env, fs};
+
+use anyhow::{Result, ensure};
+use despina_viewer::sound::HostAudio;
+use despina_vmm::tpm::Tpm;
+
+use super::Arguments;
+use super::plan::{self, Problems};
+use super::state::{Part, State};
+use crate::settings::{Availability, Destination, Display, Place, Settings};
+use crate::window::has_desktop;
+
+pub(super) fn run(arguments: &Arguments, settings: &Settings) -> Result<()> {
+    let mut problems = Problems::default();
+    let plan = plan::make(arguments, settings, &mut problems);
+    let state = plan.map(|plan| plan.state).or_else(|| State::find(settings, arguments.new_state).ok());
+
+    let mut defaults = Vec::new();
+    for part in Part::ALL {
+        if let (None, Some(state)) = (part.named_in(settings), &state) {
+            defaults.extend(state.location(part).path().map(|path| (part.key(), path)));
+        }
+    }
+    io::stdout().write_all(settings.to_toml(&destination()?, &defaults)?.as_bytes())?;
+
+    let had_tpm = state.is_some_and(|state| state.tpm.existing().is_some());
+    try_the_host(settings, had_tpm, &mut problems);
+    for problem in problems.0 {
+        log::warn!("{problem:#}");
+    }
+    Ok(())
+}
+
+fn destination() -> io::Result<Destination> {
+    let saved_as = fs::canonicalize("/proc/self/fd/1").ok().filter(|path| path.is_file());
+    match saved_as.as_deref().and_then(|file| file.parent()) {
+        Some(folder) => Ok(Destination::FileIn(PathBuf::from(folder))),
+        None => env::current_dir().map(Destination::StreamFrom),
+    }
+}
+
+/// Starts, and ends again, what a real run would insist on.
+fn try_the_host(settings: &Settings, had_tpm: bool, problems: &mut Problems) {
+    problems.note(settings.renderers.neptune.prepare_process());
+    // This comes before any thread starts.
+    problems.note(settings.renderers.try_loading(settings.renderer.direct3d()));
+    if settings.tpm == Availability::On || had_tpm {
+        problems.note(try_tpm());
+    }
+    problems.note(settings.networking.start());
+    if settings.audio == Place::Word("host") {
+        problems.note(HostAudio::open());
+    }
+    problems.note(check_desktop(settings.viewers.display));
+    problems.note(settings.viewers.read_vnc_password());
+}
+
+fn try_tpm() -> Result<()> {
+    let state = tempfile::tempdir()?;
+    Tpm::start(state.path())?;
+    Ok(())
+}
+
+fn check_desktop(display: Display) -> Result<()> {
+    ensure!(display != Display::Window || has_desktop(), "there is no desktop for a window");
+    Ok(())
+}

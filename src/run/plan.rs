@@ -1,0 +1,158 @@
+//! Finds what a run needs, and all that would keep it from starting. Nothing here changes a file.
+
+use std::path::Path;
+
+use anyhow::{Context, Error, Result, bail, ensure};
+use despina_firmware::{Architecture, Kernel};
+use despina_vmm::{Machine, disk};
+
+use super::state::{Part, State};
+use super::{Arguments, firmware};
+use crate::outputs::Protected;
+use crate::settings::{DiskSetting, Place, Settings};
+use crate::{host_memory, socket, whole_file};
+
+pub(super) struct Plan<'a> {
+    pub(super) kernel: Kernel,
+    pub(super) firmware: Option<firmware::Loaded>,
+    pub(super) state: State<'a>,
+    /// What no screenshot may replace.
+    pub(super) protected: Protected,
+}
+
+/// What is wrong, with the likeliest mistakes first.
+#[derive(Default)]
+pub(super) struct Problems(pub(super) Vec<Error>);
+
+impl Problems {
+    pub(super) fn note<T>(&mut self, outcome: Result<T, impl Into<Error>>) -> Option<T> {
+        outcome.map_err(|problem| self.0.push(problem.into())).ok()
+    }
+}
+
+/// The plan is whole only if there are no problems.
+pub(super) fn make<'a>(arguments: &Arguments, settings: &'a Settings, problems: &mut Problems) -> Option<Plan<'a>> {
+    let kernel = problems.note(read_kernel(settings));
+    for disc in &settings.cdrom {
+        problems.note(disk::check_disc(disc));
+    }
+    for disk in &settings.disk {
+        problems.note(check_disk(disk));
+    }
+    let state = problems.note(State::find(settings, arguments.new_state));
+    let firmware = firmware::load(settings);
+
+    let mut protected = inputs(settings, arguments.file.as_deref());
+    if let Ok(Some(firmware::Loaded { description, .. })) = &firmware {
+        for path in description.variables.iter().chain([&description.code]) {
+            protected.add(path, "the guest's firmware");
+        }
+        if let Some(state) = &state {
+            problems.note(firmware::check_secure_boot(settings.secure_boot, description, &state.variables));
+        }
+    }
+    let recordings = [
+        (settings.serial.as_ref().and_then(Place::path), "the serial port's log"),
+        (settings.audio.path(), "the recording of the guest's sound"),
+    ];
+    for (path, what) in recordings {
+        if let Some(path) = path {
+            problems.note(protected.check(path));
+            protected.add(path, what);
+        }
+    }
+    if let Some(path) = &settings.png {
+        problems.note(protected.check(path));
+    }
+    for path in settings.sockets() {
+        problems.note(socket::check(path));
+    }
+
+    problems.note(check_memory(settings));
+    problems.note(check_host(settings, arguments.idle_guest));
+    let firmware = problems.note(firmware);
+    Some(Plan { kernel: kernel?, firmware: firmware?, state: state?, protected })
+}
+
+fn read_kernel(settings: &Settings) -> Result<Kernel> {
+    let read = |path: Option<&Path>| {
+        let Some(path) = path else { return Ok(Vec::new()) };
+        whole_file::read(path, settings.memory())?
+            .with_context(|| format!("cannot use {}: it is larger than the guest's memory", path.display()))
+    };
+    Ok(Kernel {
+        image: read(settings.kernel.as_deref())?,
+        initrd: read(settings.initrd.as_deref())?,
+        cmdline: settings.cmdline.clone().unwrap_or_default(),
+    })
+}
+
+fn check_disk(disk: &DiskSetting) -> Result<()> {
+    let name = disk.path.display();
+    if let Ok(false) = disk.path.try_exists() {
+        if let Some(mistake) = disk.mistake_in_name() {
+            bail!("cannot use {name}: there is no such file, and {mistake}");
+        }
+        ensure!(disk.path.with_file_name(".").is_dir(), "cannot use {name}: there is no such folder");
+        ensure!(
+            disk.options.size.is_some(),
+            "cannot use {name}: there is no such file. To make a new disk, add its size, as in {name},size=64G"
+        );
+    }
+    Ok(disk::check(&disk.path, &disk.options)?)
+}
+
+/// All that the guest is made of. A TPM that is turned off for this run is still the guest's.
+fn inputs(settings: &Settings, configuration: Option<&Path>) -> Protected {
+    let mut protected = Protected::default();
+    for disk in &settings.disk {
+        protected.add(&disk.path, "one of the guest's disks");
+        for file in disk::files_of(&disk.path, &disk.options) {
+            protected.add(&file, "part of one of the guest's disks");
+        }
+        for part in Part::ALL {
+            protected.add(&part.beside(&disk.path), part.description());
+        }
+    }
+    for disc in &settings.cdrom {
+        protected.add(disc, "one of the guest's discs");
+    }
+    let others = [
+        (settings.vars.as_deref(), Part::Variables.description()),
+        (settings.firmware.path(), "the guest's firmware"),
+        (settings.kernel.as_deref(), "the guest's kernel"),
+        (settings.initrd.as_deref(), "the guest's initial RAM disk"),
+        (settings.viewers.vnc_password_file.as_deref(), "the file with VNC's password"),
+        (configuration, "the guest's configuration file"),
+    ];
+    for (path, what) in others {
+        if let Some(path) = path {
+            protected.add(path, what);
+        }
+    }
+    // A folder that the user has named may be the one that has all of the guest's files.
+    if let Some(folder) = &settings.tpm_state {
+        for file in Part::tpm_files(folder) {
+            protected.add(&file, Part::Tpm.description());
+        }
+    }
+    protected
+}
+
+fn check_memory(settings: &Settings) -> Result<()> {
+    let (wanted, limit) = (settings.memory(), host_memory::limit());
+    ensure!(
+        wanted <= limit,
+        "the guest cannot have {wanted} of memory, as this host has {limit} for it, swap included. Lower --memory"
+    );
+    Ok(())
+}
+
+fn check_host(settings: &Settings, is_idle_guest: bool) -> Result<()> {
+    if is_idle_guest {
+        return Ok(Machine::check_host()?);
+    }
+    let can_start = Architecture::HOST == Architecture::Arm64 || settings.firmware != Place::NONE;
+    ensure!(can_start, "on x86-64, a kernel needs firmware. Leave out --firmware none");
+    Ok(Machine::check_host_for_stock_guests()?)
+}
