@@ -1,15 +1,18 @@
 //! Admits a limited number of clients to a socket.
 
-use std::io::Write;
+use std::io::{self, ErrorKind, Write};
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use despina_renderer::guest_warn;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::net::{SendFlags, send};
 
 /// For a client to take more of a reply.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -27,6 +30,34 @@ impl Client {
     pub(crate) fn settle(&self) {
         self.is_settled.store(true, Ordering::Relaxed);
     }
+
+    /// Fails if the client takes nothing for a minute.
+    pub(crate) fn send(&self, reply: &[u8]) -> io::Result<()> {
+        send_unless_stalled(&self.stream, reply, PATIENCE)
+    }
+}
+
+/// The socket's own timeout would count twice: a write that has sent a part waits it out, and then still succeeds.
+fn send_unless_stalled(stream: &UnixStream, mut bytes: &[u8], patience: Duration) -> io::Result<()> {
+    let mut last_progress = Instant::now();
+    while !bytes.is_empty() {
+        match send(stream, bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL) {
+            Ok(size) => {
+                bytes = &bytes[size..];
+                last_progress = Instant::now();
+            }
+            Err(Errno::AGAIN) => {
+                let Some(left) = patience.checked_sub(last_progress.elapsed()) else {
+                    return Err(io::Error::new(ErrorKind::TimedOut, "it has stopped reading"));
+                };
+                let left = Timespec::try_from(left).map_err(io::Error::other)?;
+                // However this ends, the next attempt shows how things stand.
+                let _ = poll(&mut [PollFd::new(stream, PollFlags::OUT)], Some(&left));
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
 }
 
 pub(crate) struct Clients {
@@ -54,6 +85,7 @@ impl Clients {
     }
 
     fn admit(&mut self, mut stream: UnixStream) -> Result<Arc<Client>> {
+        // For single bytes and descriptors, which cannot be sent in part.
         stream.set_write_timeout(Some(PATIENCE))?;
         self.admitted.retain(|client| client.strong_count() > 0);
         if self.admitted.len() >= self.limit && !self.make_room() {
@@ -73,5 +105,32 @@ impl Clients {
             })
         };
         self.admitted.extract_if(.., gives_way).next().is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    #[test]
+    fn a_reply_that_is_sent_in_part_never_waits_for_the_sockets_own_timeout() {
+        // This socket has none, so a write that blocked would never return.
+        let (ours, _theirs) = UnixStream::pair().unwrap();
+        let error = send_unless_stalled(&ours, &vec![0; 4 << 20], Duration::from_millis(10)).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::TimedOut);
+    }
+
+    #[test]
+    fn a_client_that_reads_gets_all_of_a_long_reply() {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        let reply = Vec::from_iter((0..=250).cycle().take(4 << 20));
+        let expected = reply.clone();
+        let sending = thread::spawn(move || send_unless_stalled(&ours, &reply, PATIENCE));
+        let mut received = Vec::new();
+        theirs.read_to_end(&mut received).unwrap();
+        sending.join().unwrap().unwrap();
+        assert!(received == expected);
     }
 }

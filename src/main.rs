@@ -18,13 +18,13 @@ mod settings;
 mod size;
 mod smoke;
 mod socket;
+mod spool;
 mod vhost_user;
 mod viewers;
 mod vtest;
 mod whole_file;
 mod window;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -89,14 +89,8 @@ fn main() -> ExitCode {
         Command::RendererProcess(arguments) => graphics::process::run(&arguments),
         Command::Vtest(arguments) => vtest::run(&arguments),
     };
-    match outcome {
-        Ok(()) => exit::soon(exit::Status::Success),
-        Err(error) => {
-            // If standard error is closed, the status is all that we can give.
-            let _ = writeln!(std::io::stderr(), "error: {error:#}");
-            exit::soon(exit::Status::Failure)
-        }
-    }
+    logging::finish(outcome.as_ref().err());
+    exit::soon(if outcome.is_ok() { exit::Status::Success } else { exit::Status::Failure })
 }
 
 /// Ends with the status for wrong usage, if options conflict.

@@ -50,6 +50,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let server = arguments.renderers.load_confined(arguments.renderer.direct3d(), |loaded| {
         Ok(Server::new(loaded.renderers, arguments.hostmem.bytes(), Box::new(screen.clone()))?)
     })?;
+    crate::logging::spool()?;
     despina_sandbox::confine(Role::Host)?;
     size::warn_if_large(arguments.viewers.resolution);
     server.gpu().set_display_size(arguments.viewers.resolution);
@@ -73,6 +74,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         }
     }
     drop((name, vnc));
+    crate::logging::finish(None);
     exit_at_once(0)
 }
 

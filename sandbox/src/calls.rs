@@ -135,7 +135,7 @@ impl Allowed {
             Role::Device => {
                 allowed.machine()?;
                 allowed.threads()?;
-                allowed.always(&[&[SYS_accept4, SYS_memfd_create]]);
+                allowed.always(&[&[SYS_accept4, SYS_memfd_create, SYS_fstatfs]]);
             }
             Role::Renderer { starts_programs, .. } => {
                 allowed.drivers()?;

@@ -45,7 +45,7 @@ fn plan(line: &[u8], own_file: &Path) -> Plan {
     match serde_json::from_slice(line) {
         Ok(Screenshot { file } | BlueScreen { file } | Insert { file, .. }) if file != own_file => Plan::Skip,
         Ok(WaitSerial { timeout, .. } | WaitStill { timeout, .. }) if timeout != Some(0.0) => Plan::Leave,
-        Ok(Keys { .. } | Type { .. } | Pause | Reset | Shutdown { .. }) => Plan::Leave,
+        Ok(Keys { .. } | Type { .. } | Pause | Resume | Reset | Shutdown { .. }) => Plan::Leave,
         _ => Plan::AwaitReply,
     }
 }

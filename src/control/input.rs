@@ -10,7 +10,7 @@ use super::Button;
 use super::waits::Waiter;
 
 /// For the guest to read one combination.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Keys that are held together.
 type Combination = Vec<Key>;

@@ -4,6 +4,7 @@ pub(crate) mod client;
 #[cfg(test)]
 mod fuzz;
 mod input;
+mod path;
 mod serial_log;
 mod server;
 mod waits;
@@ -28,15 +29,21 @@ enum Button {
 }
 
 /// Both a subcommand and a request, whose fields have the names of the arguments.
-#[derive(Subcommand, Serialize, Deserialize)]
+#[derive(Clone, Subcommand, Serialize, Deserialize)]
 #[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
 enum Command {
     /// Print the state of the machine, its screen and its GPU, as JSON
     Status,
     /// Save the screen as a PNG
-    Screenshot { file: PathBuf },
+    Screenshot {
+        #[serde(with = "path")]
+        file: PathBuf,
+    },
     /// Save what Windows drew when it crashed, which never reaches the screen under Triton
-    BlueScreen { file: PathBuf },
+    BlueScreen {
+        #[serde(with = "path")]
+        file: PathBuf,
+    },
     /// Press and release keys, one combination after another, as in: keys ctrl+alt+delete enter
     Keys {
         #[arg(required = true)]
@@ -72,6 +79,7 @@ enum Command {
     },
     /// Put an ISO image in a CD drive
     Insert {
+        #[serde(with = "path")]
         file: PathBuf,
         /// Which drive [default: 1]
         #[arg(long, value_name = "1|2")]
@@ -95,6 +103,9 @@ enum Command {
         #[arg(long)]
         #[serde(default)]
         force: bool,
+        /// Fail after this long, and leave the guest running [default: 300]
+        #[arg(long, value_name = "SECONDS")]
+        timeout: Option<f64>,
     },
     /// Wait for text on the serial port, and print all up to its end that no earlier wait has printed
     WaitSerial {

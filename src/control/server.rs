@@ -1,6 +1,6 @@
 //! Answers the control socket's requests, with a thread for each client.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::sync::Arc;
 use std::thread;
@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use despina_sandbox::Status;
 use despina_viewer::Seat;
+use despina_vmm::Request;
 use despina_vmm::disk::Disk;
 use despina_vmm::usb::CdDrive;
-use despina_vmm::{Progress, Request};
 use parking_lot::RwLock;
 use serde_json::{Value, json};
 
@@ -76,7 +76,7 @@ fn failure(error: &anyhow::Error) -> Value {
 
 impl Shared {
     fn converse(&self, admitted: &Client) -> Result<()> {
-        let mut client = &admitted.stream;
+        let client = &admitted.stream;
         let mut requests = BufReader::new(client);
         loop {
             let mut line = Vec::new();
@@ -97,18 +97,13 @@ impl Shared {
                 Ok(_) => {}
                 Err(error) => reply = failure(&error),
             }
-            client.write_all(format!("{reply}\n").as_bytes())?;
+            admitted.send(format!("{reply}\n").as_bytes())?;
             ensure!(size < MAX_REQUEST_SIZE, "the rest of the line would pass for a request");
         }
     }
 
     fn answer(&self, command: Command, waiter: &Waiter<'_>) -> Result<Value> {
-        let Seat { screen, gpu, remote, .. } = &self.seat;
-        let boots = remote.progress().boots;
-        let request = |request, is_done: &dyn Fn(Progress) -> bool| {
-            remote.send(request);
-            waiter.until("the machine", seconds(DEFAULT_TIMEOUT)?, || is_done(remote.progress()).then_some(()))
-        };
+        let Seat { screen, gpu, .. } = &self.seat;
         match command {
             Command::Status => return Ok(self.status()),
             Command::Screenshot { file } => {
@@ -133,11 +128,12 @@ impl Shared {
             }
             Command::Insert { file, drive } => self.drive(drive)?.insert(Arc::new(Disk::open_disc(&file)?)),
             Command::Eject { drive } => self.drive(drive)?.eject(),
-            Command::Pause => request(Request::Pause, &|progress| progress.is_paused)?,
-            Command::Resume => request(Request::Resume, &|progress| !progress.is_paused)?,
-            Command::Reset => request(Request::Reset, &|progress| progress.boots > boots)?,
-            Command::Shutdown { force } => {
-                request(if force { Request::Stop } else { Request::Shutdown }, &|progress| progress.has_ended)?;
+            Command::Pause => waiter.request(Request::Pause)?,
+            Command::Resume => waiter.request(Request::Resume)?,
+            Command::Reset => waiter.request(Request::Reset)?,
+            Command::Shutdown { force, timeout } => {
+                let request = if force { Request::Stop } else { Request::Shutdown };
+                waiter.shutdown(request, seconds(timeout.unwrap_or(DEFAULT_TIMEOUT))?)?;
             }
             Command::WaitSerial { text, timeout } => {
                 let (what, timeout) =
@@ -169,6 +165,8 @@ impl Shared {
         json!({
             "state": if progress.is_paused { "paused" } else { "running" },
             "boots": progress.boots,
+            "shutting-down": progress.is_shutting_down,
+            "waiting-for-room": Vec::from_iter(progress.awaiting_room.iter().map(|file| file.to_string_lossy())),
             "screen": rows.map(|rows| json!({"source": source, "width": rows.width, "height": rows.height})),
             "frames": shown.frames,
             "frame-rate": (rate * 10.0).round() / 10.0,

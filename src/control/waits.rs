@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use despina_viewer::Seat;
+use despina_vmm::Request;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 pub(super) const POLL: Duration = Duration::from_millis(20);
@@ -34,6 +35,29 @@ impl Waiter<'_> {
                 None => thread::sleep(POLL),
             }
         }
+    }
+
+    /// Returns when the machine has carried the request out.
+    pub(super) fn request(&self, request: Request) -> Result<()> {
+        let remote = &self.seat.remote;
+        let ticket = remote.submit(request);
+        self.until("the machine", seconds(super::DEFAULT_TIMEOUT)?, || {
+            remote.await_acknowledgement(ticket, POLL).then_some(())
+        })
+    }
+
+    /// Running out of time leaves the guest running, and the shutdown under way.
+    pub(super) fn shutdown(&self, request: Request, timeout: Duration) -> Result<()> {
+        let remote = &self.seat.remote;
+        let ticket = remote.submit(request);
+        let has_ended = self.until("the guest to power off, and it is still running", timeout, || {
+            let is_taken = remote.await_acknowledgement(ticket, Duration::ZERO);
+            let progress = remote.progress();
+            let is_called_off = is_taken && !progress.is_shutting_down;
+            (progress.has_ended || is_called_off).then_some(progress.has_ended)
+        })?;
+        ensure!(has_ended, "a reset has called off the shutdown");
+        Ok(())
     }
 
     pub(super) fn still_screen(&self, duration: Duration, timeout: Duration) -> Result<()> {

@@ -33,6 +33,7 @@ pub(crate) fn command(Renderers { neptune, venus, virgl }: &Renderers, direct3d:
         [("--neptune-count-query-begins", neptune_count_query_begins), ("--venus", venus), ("--virgl", virgl)];
     command.args(switches.into_iter().filter_map(|(flag, is_on)| is_on.then_some(flag)));
     command.args((direct3d == Direct3d::Absent).then_some("--no-direct3d"));
+    command.stderr(crate::logging::for_child()?);
     Ok(command)
 }
 

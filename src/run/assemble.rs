@@ -17,10 +17,10 @@ use tempfile::TempDir;
 
 use super::firmware;
 use super::new_files::NewFiles;
-use super::spool::Spool;
 use super::state::{Part, State};
 use crate::control::SerialLog;
 use crate::settings::{Availability, Clock, Place, Settings, Switch};
+use crate::spool::Spool;
 use crate::{optional, outputs};
 
 /// What a run holds beside its hardware. It must be dropped after that.
@@ -137,9 +137,9 @@ impl Assembly {
             Some(Place::File(path)) => {
                 let file = self.new_files.open(path, || outputs::open(path))?;
                 self.serial_file = Some(file.try_clone()?);
-                Box::new(Spool::new(file)?)
+                Box::new(Spool::new("serial", file)?)
             }
-            Some(Place::Word("stdout")) => Box::new(Spool::new(io::stdout())?),
+            Some(Place::Word("stdout")) => Box::new(Spool::to_stream("serial", io::stdout())?),
             _ => Box::new(io::sink()),
         })
     }

@@ -6,7 +6,6 @@ mod dry_run;
 mod firmware;
 mod new_files;
 mod plan;
-mod spool;
 mod state;
 
 use std::path::{Path, PathBuf};
@@ -19,7 +18,7 @@ use despina_firmware::test_image::{self, Job};
 use despina_firmware::{linux, uefi};
 use despina_gpu::Shown;
 use despina_viewer::Seat;
-use despina_vmm::{Board, Ending, Exit, Machine, Remote};
+use despina_vmm::{Board, Ending, Exit, Machine, Remote, Signals};
 
 use self::assemble::Assembly;
 use self::plan::{Plan, Problems};
@@ -84,6 +83,7 @@ fn boot(arguments: &Arguments, settings: &Settings, plan: Plan<'_>) -> Result<En
     let kernel = Arc::new(kernel);
     let foreign_disk = state.used_disk_with_new_tpm();
     let sandbox = settings.renderers.neptune.prepare_process()?;
+    crate::logging::spool()?;
     let mut assembly = Assembly::default();
     let hardware = assembly.hardware(settings, &state, firmware.as_ref(), &kernel)?;
     if let (Some(disk), Some(_)) = (foreign_disk, &hardware.tpm) {
@@ -98,6 +98,7 @@ fn boot(arguments: &Arguments, settings: &Settings, plan: Plan<'_>) -> Result<En
     let _vnc = settings.viewers.serve_vnc(&seat)?;
     let _window = settings.viewers.open_window(title(settings), &seat, true)?;
     advice::if_unseen(settings);
+    Signals::catch_for_good()?;
     let serial_log = assembly.serial_log.clone();
     let _control = settings
         .control

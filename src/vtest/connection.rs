@@ -143,7 +143,7 @@ impl Connection {
     }
 
     fn reply(&mut self, command: Command, body: &[u32]) -> Result<()> {
-        Ok((&self.client.stream).write_all([&[body.len().try_into()?, command.0], body].concat().as_bytes())?)
+        Ok(self.client.send([&[body.len().try_into()?, command.0], body].concat().as_bytes())?)
     }
 
     fn send_descriptor(&self, fd: RawFd) -> Result<()> {

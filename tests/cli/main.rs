@@ -14,6 +14,7 @@ mod sandbox;
 mod settings;
 mod smoke;
 mod state;
+mod stopping;
 mod vhost_user;
 mod vtest;
 mod wrong_files;

@@ -21,6 +21,7 @@ macro_rules! on_each_host {
 
 mod firmware;
 mod linux;
+mod mishaps;
 mod renderers;
 
 use std::fs;

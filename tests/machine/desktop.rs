@@ -138,7 +138,7 @@ fn our_window_shows_the_guest_and_takes_keys_clicks_and_sizes_to_it() {
     // The guest has not followed yet, so its picture is scaled.
     desktop.wait_until_it_shows(TEAL, 1280 * 896);
     desktop.act("key alt+F4");
-    assert_eq!(wait_for("the power button", || remote.take_request()), Request::Shutdown);
+    assert_eq!(wait_for("the power button", || remote.take_request()), Request::Close);
 }
 
 #[test]

@@ -6,7 +6,7 @@ pub(crate) const VARIABLES: u64 = 0x0400_0000;
 pub(crate) const BLOCK_SIZE: usize = 256 << 10;
 
 impl Bench {
-    fn send_to_flash(&self, offset: usize, code: usize) {
+    pub(crate) fn send_to_flash(&self, offset: usize, code: usize) {
         self.put(VARIABLES + offset as u64, &u32::try_from(code * 0x1_0001).unwrap());
     }
 

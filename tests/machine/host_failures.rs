@@ -1,4 +1,4 @@
-//! A host's disk that is full, or that loses writes.
+//! A host's disk that refuses writes, or that loses them. One that is only full is in `full_disk`.
 
 use std::{fs, thread};
 
@@ -71,7 +71,7 @@ fn flush(driver: &mut Driver<'_>) -> Result<u32, u32> {
 }
 
 #[test]
-fn a_full_disk_fails_only_the_writes_that_need_room_and_only_until_there_is_some() {
+fn a_limit_on_file_size_fails_only_the_writes_beyond_it_and_only_until_it_is_raised() {
     if !has_tool("qemu-img") || !is_alone() {
         return;
     }
@@ -126,7 +126,7 @@ fn tables_that_a_flush_could_not_write_go_with_the_next() {
 }
 
 #[test]
-fn flash_on_a_full_disk_reports_errors_and_shows_what_its_file_holds() {
+fn flash_that_cannot_be_written_reports_errors_and_shows_what_its_file_holds() {
     if !is_alone() {
         return;
     }

@@ -9,7 +9,7 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 use crate::{Bench, has_tool, wait_for};
 
 const BASE: u64 = 0x0c00_0000;
-const START_UP: &str = "8001 0000000c 00000144 0000";
+pub(crate) const START_UP: &str = "8001 0000000c 00000144 0000";
 const ALREADY_STARTED: u32 = 0x100;
 const FAILURE: u32 = 0x101;
 const PASSWORD: &str = "00000009 40000009 0000 00 0000";
@@ -21,7 +21,7 @@ pub(crate) fn with_tpm() -> Option<Bench> {
 }
 
 /// Uses single bytes throughout.
-fn start(bench: &Bench, command: &str) {
+pub(crate) fn start(bench: &Bench, command: &str) {
     let digits = command.replace(' ', "");
     let bytes = (0..digits.len()).step_by(2).map(|index| u8::from_str_radix(&digits[index..][..2], 16).unwrap());
     [0x08, 0x40].into_iter().for_each(|request| bench.put(BASE + request, &1_u8));
@@ -35,7 +35,7 @@ pub(crate) fn run(bench: &Bench, command: &str) -> u32 {
     response(bench)
 }
 
-fn response(bench: &Bench) -> u32 {
+pub(crate) fn response(bench: &Bench) -> u32 {
     wait_for("the response", || (bench.get::<u8>(BASE + 0x4c) == 0).then_some(()));
     u32::from_be_bytes([6, 7, 8, 9].map(|offset| bench.get(BASE + 0x80 + offset)))
 }
@@ -51,7 +51,7 @@ fn the_registers_take_any_width_and_the_buffers_last_byte_is_reachable() {
     assert_eq!(run(&bench, "8001 ffffffff 00000144"), 0x142);
 }
 
-fn define_space() -> String {
+pub(crate) fn define_space() -> String {
     format!("8002 0000002d 0000012a 40000001 {PASSWORD} 0000 000e 01500000 000b 00020002 0000 0008")
 }
 

@@ -14,7 +14,7 @@ use crate::bus::Bus;
 use crate::pci::{PciRoot, Slot};
 use crate::platform::Uptime;
 use crate::virtio::VirtioPci;
-use crate::{Error, Hardware, NvmeDrive, Rom, arch, nvme, sound, usb};
+use crate::{Error, Hardware, NvmeDrive, Rom, Room, arch, nvme, sound, usb};
 
 // Guests remember where their devices are, so these never change. Slots four apart share an interrupt line, and none
 // shares the GPU's.
@@ -71,6 +71,7 @@ pub struct Board {
     pub memory: GuestMemoryMmap,
     pub(crate) power_button: Option<Arc<Mutex<dyn PowerButton>>>,
     pub(crate) uptime: Uptime,
+    pub(crate) room: Room,
     pub(crate) devices: Bus,
     pub(crate) ports: Bus,
     pub(crate) pci: Arc<PciRoot>,
@@ -87,8 +88,16 @@ impl Board {
         despina_sandbox::within(Role::Device, || {
             let mut pci = arch::pci_bridges(hardware, hypervisor.clone());
             let boot_order = add_pci_devices(&mut pci, hardware, &memory)?;
-            let (power_button, uptime, devices, ports) = Default::default();
-            let mut board = Self { description, memory, power_button, uptime, devices, ports, pci: Arc::new(pci) };
+            let mut board = Self {
+                description,
+                memory,
+                power_button: None,
+                uptime: Uptime::default(),
+                room: hardware.room.clone(),
+                devices: Bus::default(),
+                ports: Bus::default(),
+                pci: Arc::new(pci),
+            };
             arch::add_platform_devices(&mut board, hardware, boot_order, hypervisor)?;
             Ok(board)
         })?
@@ -142,7 +151,7 @@ fn add_pci_devices(pci: &mut PciRoot, hardware: &Hardware, memory: &GuestMemoryM
         return Err(Error::Unsupported("a guest can have at most eight disks"));
     }
     for (drive, slot) in hardware.disks.iter().zip(DISK_SLOTS) {
-        pci.add(Slot(slot), nvme::function(pci.wiring(Slot(slot)), drive.clone(), memory.clone())?);
+        pci.add(Slot(slot), nvme::function(pci.wiring(Slot(slot)), drive, &hardware.room, memory.clone())?);
         boot_order.push(BootDevice::Nvme { slot });
     }
     if let Some(devices) = &hardware.usb {

@@ -1,28 +1,17 @@
 //! What a running machine waits for: its guest's end, signals, and requests from other threads.
 
-#![expect(unsafe_code, reason = "reads and restores signals' actions")]
-
 use std::collections::VecDeque;
-use std::ffi::{c_int, c_void};
 use std::fmt::Display;
 use std::io;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use event_manager::{EventManager, EventOps, EventSet, Events, MutEventSubscriber, SubscriberOps};
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use vmm_sys_util::eventfd::{EFD_CLOEXEC, EFD_NONBLOCK, EventFd};
-use vmm_sys_util::signal::register_signal_handler;
 
-/// The last is what closing the terminal sends, unless `nohup` has it ignored.
-fn terminating_signals() -> impl Iterator<Item = c_int> {
-    // SAFETY: zeros are a valid action, and with no new one the call only writes to it.
-    let is_ignored = unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
-    };
-    [libc::SIGINT, libc::SIGTERM].into_iter().chain((!is_ignored).then_some(libc::SIGHUP))
-}
+use crate::Signals;
 
 /// Why a machine stopped.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,25 +43,45 @@ impl From<Exit> for BootEnd {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {
-    /// Presses the power button, and forces a stop if that does not work, or when asked again.
+    /// Presses the power button, and ends a pause. Repeating it never forces a stop, as programs do that unasked.
     Shutdown,
+    /// Ctrl-C. It is a `Shutdown` at first, and a `Stop` when it is repeated.
+    Interrupt,
+    /// Closing the window. It is a `Shutdown` at first, and a `Stop` when it is repeated.
+    Close,
     /// Stops the guest at once, with its disks flushed.
     Stop,
-    /// It also ends a pause, as a shutdown does.
+    /// It also ends a pause, and calls off a shutdown.
     Reset,
     Pause,
     Resume,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// A request's place in the order of all requests to a machine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(u64);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Progress {
     pub boots: u64,
+    /// On request, or for lack of room.
     pub is_paused: bool,
+    pub is_shutting_down: bool,
+    /// The files for which the host's disk has no room.
+    pub awaiting_room: Vec<PathBuf>,
     pub has_ended: bool,
 }
 
+#[derive(Default)]
+struct Requests {
+    waiting: VecDeque<Request>,
+    last_taken: Ticket,
+    last_acknowledged: Ticket,
+}
+
 struct Link {
-    requests: Mutex<VecDeque<Request>>,
+    requests: Mutex<Requests>,
+    acknowledged: Condvar,
     progress: Mutex<Progress>,
     wake: EventFd,
 }
@@ -85,11 +94,12 @@ impl Remote {
     /// Its requests wait for the machine that it is given to.
     pub fn new() -> io::Result<Self> {
         let wake = EventFd::new(EFD_CLOEXEC | EFD_NONBLOCK)?;
-        Ok(Self(Arc::new(Link { requests: Mutex::default(), progress: Mutex::default(), wake })))
+        let link = Link { requests: Mutex::default(), acknowledged: Condvar::new(), progress: Mutex::default(), wake };
+        Ok(Self(Arc::new(link)))
     }
 
     pub fn progress(&self) -> Progress {
-        *self.0.progress.lock()
+        self.0.progress.lock().clone()
     }
 
     pub(crate) fn report(&self, change: impl FnOnce(&mut Progress)) {
@@ -97,16 +107,40 @@ impl Remote {
     }
 
     pub fn send(&self, request: Request) {
-        self.0.requests.lock().push_back(request);
+        self.submit(request);
+    }
+
+    /// As `send`, for a caller that will wait until the request has been carried out.
+    pub fn submit(&self, request: Request) -> Ticket {
+        let mut requests = self.0.requests.lock();
+        requests.waiting.push_back(request);
         self.wake();
+        Ticket(requests.last_taken.0 + requests.waiting.len() as u64)
+    }
+
+    /// Returns whether the request has been carried out by then. A later one may have undone it already.
+    pub fn await_acknowledgement(&self, ticket: Ticket, timeout: Duration) -> bool {
+        let mut requests = self.0.requests.lock();
+        self.0.acknowledged.wait_while_for(&mut requests, |requests| requests.last_acknowledged < ticket, timeout);
+        requests.last_acknowledged >= ticket
     }
 
     /// For whoever runs the guest.
     pub fn take_request(&self) -> Option<Request> {
-        self.0.requests.lock().pop_front()
+        let mut requests = self.0.requests.lock();
+        let request = requests.waiting.pop_front()?;
+        requests.last_taken.0 += 1;
+        Some(request)
     }
 
-    fn wake(&self) {
+    /// Says that every request that has been taken has been carried out.
+    pub(crate) fn acknowledge(&self) {
+        let mut requests = self.0.requests.lock();
+        requests.last_acknowledged = requests.last_taken;
+        self.0.acknowledged.notify_all();
+    }
+
+    pub(crate) fn wake(&self) {
         // This only fails when the count is full, and then the loop is due to wake anyway.
         let _ = self.0.wake.write(1);
     }
@@ -132,22 +166,7 @@ impl Stopper {
     }
 }
 
-/// Counts those signals.
-fn termination() -> io::Result<&'static EventFd> {
-    static SIGNALLED: OnceLock<EventFd> = OnceLock::new();
-    extern "C" fn note(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
-        // Writing to a descriptor is one of the few things that a signal handler may do.
-        let _ = SIGNALLED.get().map(|event| event.write(1));
-    }
-    let event = EventFd::new(EFD_CLOEXEC | EFD_NONBLOCK)?;
-    let event = SIGNALLED.get_or_init(|| event);
-    for signal in terminating_signals() {
-        register_signal_handler(signal, note)?;
-    }
-    Ok(event)
-}
-
-/// Turns signals into requests, and wakes the loop for those that others send.
+/// Wakes the loop for signals, and for other threads.
 struct Sources {
     remote: Remote,
     signals: &'static EventFd,
@@ -165,7 +184,7 @@ impl MutEventSubscriber for Sources {
     fn process(&mut self, _: Events, _: &mut EventOps) {
         // Whichever of the two has not been written fails to read.
         let _ = self.remote.0.wake.read();
-        (0..self.signals.read().unwrap_or(0)).for_each(|_| self.remote.send(Request::Shutdown));
+        let _ = self.signals.read();
     }
 }
 
@@ -173,33 +192,36 @@ impl MutEventSubscriber for Sources {
 pub struct EventLoop {
     manager: EventManager<Sources>,
     remote: Remote,
+    signals: Signals,
 }
 
 impl EventLoop {
-    /// Takes over the terminating signals.
+    /// Takes over the terminating signals, until it is dropped.
     pub fn new(remote: &Remote) -> io::Result<Self> {
+        let signals = Signals::catch()?;
         let mut manager = EventManager::new().map_err(io::Error::other)?;
-        manager.add_subscriber(Sources { remote: remote.clone(), signals: termination()? });
-        Ok(Self { manager, remote: remote.clone() })
+        manager.add_subscriber(Sources { remote: remote.clone(), signals: signals.arrival });
+        Ok(Self { manager, remote: remote.clone(), signals })
     }
 
     /// Returns a request or, having waited until something may have changed, none.
     pub fn wait(&mut self, deadline: Option<Instant>) -> io::Result<Option<Request>> {
-        let request = self.remote.take_request();
+        let request = self.take_request();
         if request.is_none() {
-            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()).as_millis() + 1);
-            let milliseconds = left.map_or(-1, |left| left.try_into().unwrap_or(i32::MAX));
-            self.manager.run_with_timeout(milliseconds).map_err(io::Error::other)?;
+            self.sleep(deadline)?;
         }
         Ok(request)
     }
-}
 
-impl Drop for EventLoop {
-    fn drop(&mut self) {
-        for signal in terminating_signals() {
-            // SAFETY: the default action runs no code of ours.
-            unsafe { libc::signal(signal, libc::SIG_DFL) };
-        }
+    pub(crate) fn take_request(&self) -> Option<Request> {
+        self.signals.take_request().or_else(|| self.remote.take_request())
+    }
+
+    /// Returns at the deadline, or when something may have changed since it last returned.
+    pub(crate) fn sleep(&mut self, deadline: Option<Instant>) -> io::Result<()> {
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()).as_millis() + 1);
+        let milliseconds = left.map_or(-1, |left| left.try_into().unwrap_or(i32::MAX));
+        self.manager.run_with_timeout(milliseconds).map_err(io::Error::other)?;
+        Ok(())
     }
 }

@@ -15,7 +15,7 @@ use vm_memory::{FileOffset, GuestAddress, GuestMemoryMmap};
 use crate::network::Network;
 use crate::tpm::Tpm;
 use crate::usb::UsbDevices;
-use crate::{Clock, Flash, GpuDevice, NvmeDrive, Rom, Screen, SerialOutput, Speaker};
+use crate::{Clock, Flash, GpuDevice, NvmeDrive, Rom, Room, Screen, SerialOutput, Speaker, signals};
 
 /// A power of two, as a BAR's size must be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,6 +81,7 @@ pub struct Hardware {
     pub network: Option<Arc<Network>>,
     pub speaker: Option<Arc<Speaker>>,
     pub tpm: Option<Arc<Tpm>>,
+    pub room: Room,
     pub(crate) window: ReservedWindow,
 }
 
@@ -93,7 +94,8 @@ impl Hardware {
     }
 
     /// The same, with the GPU in the child that `command` starts.
-    pub fn with_gpu_process(ram_size: u64, hostmem: HostmemSize, command: Command) -> io::Result<Self> {
+    pub fn with_gpu_process(ram_size: u64, hostmem: HostmemSize, mut command: Command) -> io::Result<Self> {
+        signals::block_in_child(&mut command);
         let (window, screen) = (ReservedWindow::new(hostmem.0)?, Screen::default());
         let gpu = GpuProcess::start(command, window.clone(), screen.clone())?;
         Ok(Self::around(GpuDevice::Process(gpu), window, screen, ram_size))
@@ -116,6 +118,7 @@ impl Hardware {
             network: None,
             speaker: None,
             tpm: None,
+            room: Room::default(),
             window,
         }
     }
@@ -132,9 +135,23 @@ impl Hardware {
         GuestMemoryMmap::from_ranges_with_files(regions).map_err(io::Error::other)
     }
 
-    /// Puts all that the guest has written on the host's disks. One failure does not keep the others from it.
+    /// Whether the guest has tried to change a disk, in any boot.
+    pub(crate) fn has_written(&self) -> bool {
+        self.disks.iter().any(|drive| drive.disk.writes() != 0)
+    }
+
+    /// Puts all that the guest has written on the host's disks, waiting for room if need be. One failure does not keep
+    /// the others from it.
     pub(crate) fn flush(&self) -> io::Result<()> {
-        let disks = self.disks.iter().map(|drive| drive.disk.flush());
-        disks.chain(self.uefi.iter().map(|uefi| uefi.variables.flush())).fold(Ok(()), Result::and)
+        let mut outcome = Ok(());
+        for NvmeDrive { disk, .. } in &self.disks {
+            let flushed = self.room.retry(disk.path(), || disk.flush());
+            outcome = outcome.and(flushed);
+        }
+        if let Some(uefi) = &self.uefi {
+            let flushed = uefi.variables.flush(&self.room);
+            outcome = outcome.and(flushed);
+        }
+        outcome
     }
 }

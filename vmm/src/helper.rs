@@ -61,6 +61,7 @@ impl Helper {
         let (mut command, socket) = (Command::new(program), socket.as_raw_fd());
         // In a group of its own, it does not get the terminal's Ctrl-C while the guest is still shutting down.
         command.process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+        crate::signals::block_in_child(&mut command);
         configure(&mut command, socket);
         // Only this child may inherit the socket, or we would not see it close.
         // SAFETY: the socket stays open until the child has started, and `fcntl` is safe to call after a fork.

@@ -18,8 +18,11 @@ mod nvme;
 mod pci;
 mod platform;
 mod registers;
+mod room;
 mod screen;
 mod serial;
+mod shutdown;
+mod signals;
 mod sound;
 mod supervisor;
 pub mod tpm;
@@ -29,16 +32,19 @@ mod virtio;
 mod worker;
 
 use std::io;
+use std::path::PathBuf;
 
 pub use board::{Board, Hypervisor, Msi, PowerChange};
-pub use events::{EventLoop, Exit, Progress, Remote, Request};
+pub use events::{EventLoop, Exit, Progress, Remote, Request, Ticket};
 pub use hardware::{CpuCount, Hardware, HostmemSize, Uefi};
 pub use helper::HelperError;
 pub use machine::{Ending, Machine};
 pub use nvme::NvmeDrive;
 pub use platform::{Clock, Flash, Rom};
+pub use room::{Room, is_lack_of_room};
 pub use screen::{Screen, Watch};
 pub use serial::SerialOutput;
+pub use signals::Signals;
 pub use sound::Speaker;
 pub use virtio::GpuDevice;
 
@@ -59,6 +65,8 @@ pub enum Error {
     Unsupported(&'static str),
     #[error("cannot save what the guest wrote")]
     Flush(#[source] io::Error),
+    #[error("the guest was stopped while the host's disk was full, so its last writes to {} are not saved", room::list(.0))]
+    Unsaved(Vec<PathBuf>),
     #[error(transparent)]
     Firmware(#[from] despina_firmware::Error),
     #[error(transparent)]

@@ -58,18 +58,15 @@ impl Machine {
     ) -> Result<Ending, Error> {
         let mut supervisor = Supervisor::new(&self.hardware, &self.remote, timeout)?;
         loop {
-            let ending = self.boot(&load, &mut supervisor);
-            let flushed = self.hardware.flush().map_err(Error::Flush);
-            let (end, screen) = ending.and_then(|ending| flushed.map(|()| ending))?;
-            match end {
-                BootEnd::Restart if !supervisor.is_shutting_down() => log::info!("the guest restarts"),
-                // It has finished with its disks, as it would have before powering off.
-                BootEnd::Restart => return Ok(Ending { exit: Exit::PoweredOff, screen }),
-                BootEnd::Exit(exit) => return Ok(Ending { exit, screen }),
+            let (end, screen) = self.boot(&load, &mut supervisor)?;
+            match supervisor.exit_after(end) {
+                Some(exit) => return Ok(Ending { exit, screen }),
+                None => log::info!("the guest restarts"),
             }
         }
     }
 
+    /// When this returns, all that the guest has written is on the host's disks.
     fn boot(
         &self,
         load: impl Fn(&Board) -> Result<Entry, despina_firmware::Error>,
@@ -85,15 +82,29 @@ impl Machine {
         let board = Arc::new(board);
         let mut vcpus = Vcpus::new(cpus.fds, cpus.host_cores, board.clone(), guest.clone())?;
         self.remote.report(|progress| progress.boots += 1);
-        let end = supervisor.supervise(&board, &mut vcpus, &guest.stopper)?;
+        let end = supervisor.supervise(&board, &mut vcpus, &guest.stopper);
         drop(vcpus);
         // Dropping the board clears the screen.
-        Ok((end, self.hardware.screen.shown()))
+        let screen = self.hardware.screen.shown();
+
+        let flushed = supervisor.attend(|| {
+            // This waits for the writes that are under way.
+            drop(board);
+            self.hardware.flush()
+        })?;
+        let unsaved = self.hardware.room.unsaved();
+        if !unsaved.is_empty() {
+            return Err(Error::Unsaved(unsaved));
+        }
+        flushed.map_err(Error::Flush)?;
+        Ok((end?, screen))
     }
 }
 
 impl Drop for Machine {
     fn drop(&mut self) {
+        // The TPM's thread may still be waiting to run a command, whose response nobody will read.
+        self.hardware.room.give_up();
         self.remote.report(|progress| progress.has_ended = true);
     }
 }

@@ -1,110 +1,239 @@
-//! Watches over a running guest: carries out requests, and decides when it has had long enough.
+//! Watches over a guest: carries out requests, pauses it while the host's disk is full, and decides when it stops.
 
-use std::sync::atomic::Ordering;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
+use std::{io, panic, thread};
 
 use crate::events::{BootEnd, EventLoop, Exit, Stopper};
+use crate::shutdown::Shutdown;
 use crate::vcpu::Vcpus;
-use crate::{Board, Error, Hardware, Remote, Request};
+use crate::{Board, Error, Hardware, Remote, Request, room};
 
-/// A guest that does not even look at the power button for this long has nothing that listens for it.
-const TIME_TO_NOTICE: Duration = Duration::from_secs(5);
-const TIME_WITHOUT_WRITING: Duration = Duration::from_secs(60);
-/// Windows installs updates as it shuts down, and is harmed by losing power then.
-const TIME_TO_SHUT_DOWN: Duration = Duration::from_secs(15 * 60);
-/// `timeout` signals both a process and its group, which is one request.
-const ECHO: Duration = Duration::from_millis(200);
+/// How often a shutdown is looked at.
 const POLL: Duration = Duration::from_secs(1);
-
-struct Shutdown {
-    requested: Instant,
-    writes: u64,
-    last_write: Instant,
-}
-
-impl Shutdown {
-    fn is_overdue(&mut self, now: Instant, is_noticed: bool, writes: u64) -> bool {
-        if std::mem::replace(&mut self.writes, writes) != writes {
-            self.last_write = now;
-        }
-        let patience = if is_noticed { TIME_TO_SHUT_DOWN } else { TIME_TO_NOTICE };
-        now >= (self.requested + patience).min(self.last_write + TIME_WITHOUT_WRITING)
-    }
-}
 
 pub(crate) struct Supervisor<'a> {
     hardware: &'a Hardware,
     remote: &'a Remote,
     events: EventLoop,
+    /// The user's `--timeout`.
     deadline: Option<Instant>,
     shutdown: Option<Shutdown>,
+    /// Set once the guest must stop without being asked.
+    stop: Option<Exit>,
+    is_reset_requested: bool,
+    is_pause_requested: bool,
+    awaiting_room: Vec<PathBuf>,
 }
 
 impl<'a> Supervisor<'a> {
     pub(crate) fn new(hardware: &'a Hardware, remote: &'a Remote, timeout: Option<Duration>) -> Result<Self, Error> {
-        let deadline = timeout.map(|timeout| Instant::now() + timeout);
-        Ok(Self { hardware, remote, events: EventLoop::new(remote)?, deadline, shutdown: None })
+        hardware.room.report_to(remote);
+        Ok(Self {
+            hardware,
+            remote,
+            events: EventLoop::new(remote)?,
+            deadline: timeout.map(|timeout| Instant::now() + timeout),
+            shutdown: None,
+            stop: None,
+            is_reset_requested: false,
+            is_pause_requested: false,
+            awaiting_room: Vec::new(),
+        })
     }
 
-    pub(crate) fn is_shutting_down(&self) -> bool {
-        self.shutdown.is_some()
-    }
-
-    fn set_paused(&self, vcpus: &mut Vcpus, is_paused: bool) -> Result<(), Error> {
-        if is_paused { vcpus.pause() } else { vcpus.resume() }?;
-        self.hardware.speaker.iter().for_each(|speaker| speaker.is_paused.store(is_paused, Ordering::Relaxed));
-        self.remote.report(|progress| progress.is_paused = is_paused);
-        Ok(())
-    }
-
-    fn overdue(&mut self, board: &Board) -> Option<Exit> {
-        let (now, writes) = (Instant::now(), self.hardware.disks.iter().map(|drive| drive.disk.writes()).sum());
-        let is_noticed = board.power_button.as_ref().is_some_and(|button| !button.lock().is_pending());
-        let is_forced = self.shutdown.as_mut().is_some_and(|shutdown| shutdown.is_overdue(now, is_noticed, writes));
-        is_forced.then_some(Exit::Forced).or(self.deadline.is_some_and(|time| time <= now).then_some(Exit::TimedOut))
-    }
-
+    /// Runs one boot until it ends.
     pub(crate) fn supervise(&mut self, board: &Board, vcpus: &mut Vcpus, stopper: &Stopper) -> Result<BootEnd, Error> {
-        self.set_paused(vcpus, false)?;
+        self.take_requests();
+        if self.shutdown.is_some() {
+            // The guest has not started, so it has nothing to shut down.
+            self.stop.get_or_insert(Exit::Forced);
+        }
         loop {
-            self.overdue(board).into_iter().for_each(|exit| stopper.stop(exit));
+            self.follow_room("the guest is paused, and will go on by itself when there is");
+            self.follow_shutdown(board);
+            if let Some(exit) = &self.stop {
+                stopper.stop(exit.clone());
+            } else if self.is_reset_requested {
+                stopper.stop(BootEnd::Restart);
+            }
             if let Some(end) = stopper.end() {
                 return Ok(end.clone());
             }
-            let next_look = self.shutdown.as_ref().map(|_| Instant::now() + POLL).or(self.deadline);
-            let Some(request) = self.events.wait(next_look)? else { continue };
-            match (request, &self.shutdown) {
-                (Request::Shutdown, None) if board.press_power_button() => {
-                    log::warn!("the power button is pressed. To stop the guest at once, ask again");
-                    self.shutdown = Some(Shutdown { requested: Instant::now(), writes: 0, last_write: Instant::now() });
-                    self.set_paused(vcpus, false)?;
-                }
-                (Request::Shutdown, Some(shutdown)) if shutdown.requested.elapsed() < ECHO => {}
-                (Request::Reset, None) => stopper.stop(BootEnd::Restart),
-                (Request::Shutdown | Request::Stop | Request::Reset, _) => stopper.stop(Exit::Forced),
-                (Request::Pause | Request::Resume, _) => self.set_paused(vcpus, request == Request::Pause)?,
+            self.set_paused(vcpus)?;
+            self.publish_progress();
+            self.remote.acknowledge();
+
+            self.sleep()?;
+            self.take_requests();
+            // A CPU cannot wait for room itself, so its write is repeated from here.
+            if let Some(uefi) = self.hardware.uefi.as_ref().filter(|_| self.hardware.room.is_lacking()) {
+                uefi.variables.retry();
             }
         }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    /// Runs what follows a boot on another thread. It can wait for room, and the user must be able to end that.
+    pub(crate) fn attend<T: Send>(&mut self, work: impl FnOnce() -> T + Send) -> io::Result<T> {
+        let remote = self.remote;
+        let is_done = AtomicBool::new(false);
+        thread::scope(|scope| {
+            let worker = thread::Builder::new().name("flush".to_owned()).spawn_scoped(scope, || {
+                let outcome = panic::catch_unwind(panic::AssertUnwindSafe(work));
+                is_done.store(true, Ordering::SeqCst);
+                remote.wake();
+                outcome
+            })?;
+            let waited = self.wait_until(&is_done).inspect_err(|_| self.hardware.room.give_up());
+            let outcome = worker.join().flatten().unwrap_or_else(|cause| panic::resume_unwind(cause));
+            waited.map(|()| outcome)
+        })
+    }
 
-    #[test]
-    fn a_guest_gets_more_time_for_as_long_as_it_writes_up_to_a_limit() {
-        let start = Instant::now();
-        let seconds_until_forced = |is_noticed, writes_until: u64| {
-            let mut shutdown = Shutdown { requested: start, writes: 0, last_write: start };
-            (0..).find(|&second| {
-                shutdown.is_overdue(start + Duration::from_secs(second), is_noticed, second.min(writes_until))
-            })
+    fn wait_until(&mut self, is_done: &AtomicBool) -> io::Result<()> {
+        while !is_done.load(Ordering::SeqCst) {
+            self.take_requests();
+            if self.stop.is_some() {
+                self.hardware.room.give_up();
+                return Ok(());
+            }
+            self.follow_room("Despina waits, to save what the guest wrote, until there is");
+            self.publish_progress();
+            if !self.awaiting_room.is_empty() {
+                // The next boot may be a long time coming, and nobody should be left without an answer.
+                self.remote.acknowledge();
+                self.remind("what the guest wrote is not saved yet, for lack of room");
+            }
+            self.sleep()?;
+        }
+        Ok(())
+    }
+
+    /// How the run ends after such a boot, or `None` if another boot follows.
+    pub(crate) fn exit_after(&mut self, end: BootEnd) -> Option<Exit> {
+        let was_reset = std::mem::take(&mut self.is_reset_requested);
+        match end {
+            BootEnd::Exit(exit) => Some(exit),
+            BootEnd::Restart if self.stop.is_some() => self.stop.clone(),
+            BootEnd::Restart if self.shutdown.is_none() => None,
+            BootEnd::Restart if was_reset => Some(Exit::Forced),
+            // It has finished with its disks, as before powering off. Another boot could be cut short by a logout.
+            BootEnd::Restart => {
+                log::warn!("the guest restarted after its power button was pressed, and is left off");
+                Some(Exit::PoweredOff)
+            }
+        }
+    }
+
+    fn take_requests(&mut self) {
+        let now = Instant::now();
+        while let Some(request) = self.events.take_request() {
+            self.is_pause_requested = request == Request::Pause;
+            match request {
+                Request::Pause | Request::Resume => {}
+                Request::Shutdown | Request::Interrupt | Request::Close => {
+                    let shutdown = self.shutdown.get_or_insert_with(|| Shutdown::new(now));
+                    if shutdown.is_forced_by(request, now) {
+                        self.stop.get_or_insert(Exit::Forced);
+                    }
+                }
+                Request::Stop => {
+                    self.stop.get_or_insert(Exit::Forced);
+                }
+                Request::Reset => {
+                    self.is_reset_requested = true;
+                    self.shutdown = None;
+                }
+            }
+        }
+        if self.deadline.is_some_and(|deadline| now >= deadline) {
+            self.stop.get_or_insert(Exit::TimedOut);
+        }
+    }
+
+    fn follow_room(&mut self, consequence: &str) {
+        let files = self.hardware.room.awaited_by();
+        if self.awaiting_room.is_empty() && !files.is_empty() {
+            log::warn!("the host's disk is full, with no room for {}: {consequence}", room::list(&files));
+        } else if !self.awaiting_room.is_empty() && files.is_empty() {
+            log::info!("the host's disk has room again");
+        }
+        self.awaiting_room = files;
+    }
+
+    fn follow_shutdown(&mut self, board: &Board) {
+        let now = Instant::now();
+        let is_paused = self.is_paused();
+        let has_written = self.hardware.has_written();
+        let Some(shutdown) = self.shutdown.as_mut().filter(|_| self.stop.is_none()) else { return };
+        let Some(button) = &board.power_button else {
+            if has_written {
+                self.remind("this guest has no power button, so shut it down from inside");
+            } else {
+                self.stop = Some(Exit::Forced);
+            }
+            return;
         };
-        let cases = [(false, 100), (true, 0), (true, 100), (true, 10_000)];
-        assert_eq!(
-            cases.map(|(is_noticed, until)| seconds_until_forced(is_noticed, until).unwrap()),
-            [5, 60, 160, 900]
-        );
+
+        let had_pressed = shutdown.has_pressed();
+        if had_pressed && !button.lock().is_pending() {
+            shutdown.note_that_guest_has_noticed();
+        }
+        if is_paused {
+            shutdown.note_pause_until(now);
+        }
+        if shutdown.is_overdue(has_written, now) {
+            self.stop = Some(Exit::Forced);
+            return;
+        }
+        if shutdown.take_due_press(now) {
+            button.lock().press();
+        }
+        if !self.awaiting_room.is_empty() {
+            self.remind("the power button is pressed, but the guest cannot shut down until the host's disk has room");
+        } else if had_pressed {
+            self.remind("the power button was pressed, and the guest has not powered off yet");
+        } else {
+            self.remind("the power button is pressed, and the guest is given time to shut down");
+        }
+    }
+
+    /// During a shutdown, says now and then why it goes on, and how to end it.
+    fn remind(&mut self, situation: &str) {
+        if let Some(shutdown) = &mut self.shutdown
+            && shutdown.take_due_reminder(Instant::now())
+        {
+            log::warn!("{situation}. {}", shutdown.how_to_force());
+        }
+    }
+
+    fn is_paused(&self) -> bool {
+        self.is_pause_requested || !self.awaiting_room.is_empty()
+    }
+
+    fn set_paused(&self, vcpus: &mut Vcpus) -> Result<(), Error> {
+        if let Some(speaker) = &self.hardware.speaker {
+            speaker.is_paused.store(self.is_paused(), Ordering::Relaxed);
+        }
+        if self.is_paused() { vcpus.pause() } else { vcpus.resume() }
+    }
+
+    fn publish_progress(&self) {
+        self.remote.report(|progress| {
+            progress.is_paused = self.is_paused();
+            progress.is_shutting_down = self.shutdown.is_some();
+            progress.awaiting_room.clone_from(&self.awaiting_room);
+        });
+    }
+
+    fn sleep(&mut self) -> io::Result<()> {
+        let interval = if self.awaiting_room.is_empty() {
+            self.shutdown.as_ref().map(|_| POLL)
+        } else {
+            Some(room::RETRY_INTERVAL)
+        };
+        let next_look = interval.map(|interval| Instant::now() + interval);
+        self.events.sleep(next_look.into_iter().chain(self.deadline).min())
     }
 }

@@ -72,7 +72,12 @@ impl Vcpus {
                     stopper.stop(BootEnd::crash(error));
                 }
                 while stopper.end().is_none() && !must_pause.load(Ordering::Relaxed) {
-                    step(&mut fd, &board).unwrap_or_else(|end| stopper.stop(end));
+                    if board.room.is_lacking() {
+                        // A pause is on its way. Until then, the guest must not take its write to flash for done.
+                        thread::sleep(Duration::from_millis(1));
+                    } else if let Err(end) = step(&mut fd, &board) {
+                        stopper.stop(end);
+                    }
                 }
                 fd
             };

@@ -171,7 +171,7 @@ impl ApplicationHandler<Notice> for Application<'_> {
                 window.request_redraw();
             }
             WindowEvent::CloseRequested if self.seat.remote.progress().has_ended => events.exit(),
-            WindowEvent::CloseRequested => self.seat.remote.send(Request::Shutdown),
+            WindowEvent::CloseRequested => self.seat.remote.send(Request::Close),
             WindowEvent::Destroyed => {
                 self.seat.remote.send(Request::Shutdown);
                 events.exit();

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
 use despina_renderer::guest_warn;
 use vm_memory::GuestMemoryMmap;
@@ -10,6 +11,7 @@ use zerocopy::IntoBytes;
 use super::NAMESPACE;
 use super::prp::Buffers;
 use super::spec::{ALL_NAMESPACES, Command, Status, require};
+use crate::Room;
 use crate::disk::Disk;
 use crate::registers::{bits, byte, join_halves};
 
@@ -57,43 +59,63 @@ fn read_failed(cause: io::Error) -> Status {
     Status::UNRECOVERED_READ_ERROR
 }
 
-/// The disk has told the user.
-pub(super) fn write_failed(_: io::Error) -> Status {
-    Status::WRITE_FAULT
+/// A disk whose writes wait if the host has no room for them.
+pub(super) struct Medium {
+    pub(super) disk: Arc<Disk>,
+    pub(super) room: Room,
+}
+
+impl Medium {
+    pub(super) fn flush(&self) -> Result<(), Status> {
+        self.change(|| self.disk.flush())
+    }
+
+    fn change(&self, attempt: impl FnMut() -> io::Result<()>) -> Result<(), Status> {
+        // The disk tells the user of a failure.
+        self.room.retry(self.disk.path(), attempt).map_err(|_| Status::WRITE_FAULT)
+    }
 }
 
 pub(super) fn run(
     command: &Command,
-    disk: &Disk,
+    medium: &Medium,
     memory: &GuestMemoryMmap,
     has_write_cache: bool,
 ) -> Result<(), Status> {
+    let disk = &medium.disk;
     require(command.flags == 0, Status::INVALID_FIELD)?;
     let is_ours = command.namespace == NAMESPACE || (command.opcode, command.namespace) == (FLUSH, ALL_NAMESPACES);
     require(is_ours, Status::INVALID_NAMESPACE)?;
     let range = byte_range(disk, join_halves([command.arguments[0], command.arguments[1]]), block_count(command));
     let buffers = || Buffers::new(memory, command, block_count(command) << BLOCK_SHIFT);
     let forces_unit_access = bits(command.arguments[2], 30, 1) == 1;
-    let settle = |()| if forces_unit_access || !has_write_cache { disk.flush() } else { Ok(()) };
+    let settle = |()| if forces_unit_access || !has_write_cache { medium.flush() } else { Ok(()) };
     match command.opcode {
         READ => {
             let (buffers, range) = (buffers()?, range?);
             // It must come from the medium, so what is cached goes there first (section 6.9).
             if forces_unit_access {
-                disk.flush().map_err(write_failed)?;
+                medium.flush()?;
             }
             disk.read_to_guest(&buffers.0, range.start).map_err(read_failed)
         }
-        FLUSH => disk.flush().map_err(write_failed),
+        FLUSH => medium.flush(),
         WRITE | WRITE_ZEROES | DATASET_MANAGEMENT if disk.is_read_only() => Err(Status::WRITE_PROTECTED),
-        WRITE => disk.write_from_guest(&buffers()?.0, range?.start).and_then(settle).map_err(write_failed),
-        WRITE_ZEROES => disk.write_zeros(range?).and_then(settle).map_err(write_failed),
-        DATASET_MANAGEMENT => discard(command, disk, memory),
+        WRITE => {
+            let (buffers, range) = (buffers()?, range?);
+            medium.change(|| disk.write_from_guest(&buffers.0, range.start)).and_then(settle)
+        }
+        WRITE_ZEROES => {
+            let range = range?;
+            medium.change(|| disk.write_zeros(range.clone())).and_then(settle)
+        }
+        DATASET_MANAGEMENT => discard(command, medium, memory),
         _ => Err(Status::INVALID_OPCODE),
     }
 }
 
-fn discard(command: &Command, disk: &Disk, memory: &GuestMemoryMmap) -> Result<(), Status> {
+fn discard(command: &Command, medium: &Medium, memory: &GuestMemoryMmap) -> Result<(), Status> {
+    let disk = &medium.disk;
     // The other attributes are hints.
     if bits(command.arguments[1], 2, 1) == 0 {
         return Ok(());
@@ -102,5 +124,8 @@ fn discard(command: &Command, disk: &Disk, memory: &GuestMemoryMmap) -> Result<(
     Buffers::new(memory, command, list.as_bytes().len() as u64)?.copy_to(list.as_mut_bytes());
     let range = |[_, blocks, low, high]: [u32; 4]| byte_range(disk, join_halves([low, high]), blocks.into());
     let ranges: Vec<_> = list.into_iter().map(range).collect::<Result<_, _>>()?;
-    ranges.into_iter().try_for_each(|range| disk.discard(range)).map_err(write_failed)
+    for range in ranges {
+        medium.change(|| disk.discard(range.clone()))?;
+    }
+    Ok(())
 }

@@ -16,6 +16,8 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use vm_memory::GuestMemoryMmap;
 
 use self::controller::{Controller, Work};
+use self::io::Medium;
+use crate::Room;
 use crate::disk::Disk;
 use crate::pci::{Bar, BusMaster, Identity, MsixLayout, PciFunction, RED_HAT, SingleBar, Wiring};
 use crate::registers::{BusDevice, read_dwords, written_dwords};
@@ -38,7 +40,8 @@ impl NvmeDrive {
 
 pub(crate) fn function(
     wiring: Wiring,
-    drive: NvmeDrive,
+    drive: &NvmeDrive,
+    room: &Room,
     memory: GuestMemoryMmap,
 ) -> std::io::Result<impl PciFunction + use<>> {
     let identity = Identity { vendor: RED_HAT, device: 0x0010, revision: 2, class: [0x01, 0x08, 0x02] };
@@ -51,7 +54,8 @@ pub(crate) fn function(
         |interrupts| {
             let controller = Controller::new(drive.clone(), memory.clone(), interrupts);
             let state = Mutex::new(State { controller, is_dropped: false });
-            let shared = Arc::new(Shared { state, has_work: Condvar::new(), disk: drive.disk, memory });
+            let medium = Medium { disk: drive.disk.clone(), room: room.clone() };
+            let shared = Arc::new(Shared { state, has_work: Condvar::new(), medium, memory });
             let mut nvme = Nvme { shared, workers: Vec::new() };
             for _ in 0..THREADS {
                 let shared = nvme.shared.clone();
@@ -70,7 +74,7 @@ struct State {
 struct Shared {
     state: Mutex<State>,
     has_work: Condvar,
-    disk: Arc<Disk>,
+    medium: Medium,
     memory: GuestMemoryMmap,
 }
 
@@ -86,8 +90,8 @@ impl Shared {
                 }
                 let has_write_cache = state.controller.session.features.has_write_cache();
                 let outcome = MutexGuard::unlocked(&mut state, || match &work {
-                    Work::Io(_, command) => io::run(command, &self.disk, &self.memory, has_write_cache),
-                    Work::FinalFlush => self.disk.flush().map_err(io::write_failed),
+                    Work::Io(_, command) => io::run(command, &self.medium, &self.memory, has_write_cache),
+                    Work::FinalFlush => self.medium.flush(),
                 });
                 state.controller.finish(work, outcome);
             }

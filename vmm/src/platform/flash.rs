@@ -3,14 +3,14 @@
 //! While a bank shows its data, the guest reads it as memory. A command takes that memory away, so that reads of the
 //! status come to us. Editing the page instead would not do: firmware maps it uncached, and could miss our stores.
 
-use std::io;
 use std::sync::Arc;
 
 use despina_firmware::Architecture;
 
+use super::backlog::Change;
 use super::{Flash, Rom};
-use crate::Hypervisor;
 use crate::registers::{BusDevice, flag, read_dwords};
+use crate::{Hypervisor, Room};
 
 const MAX_BUFFERED_WORDS: usize = 1024;
 
@@ -85,20 +85,29 @@ pub(crate) struct VariableFlash {
     flash: Flash,
     address: u64,
     hypervisor: Arc<dyn Hypervisor>,
+    room: Room,
     mode: Mode,
     chips: Chips,
     status: u8,
 }
 
 impl VariableFlash {
-    pub(crate) fn new(flash: Flash, address: u64, hypervisor: Arc<dyn Hypervisor>) -> Self {
+    pub(crate) fn new(flash: Flash, address: u64, hypervisor: Arc<dyn Hypervisor>, room: Room) -> Self {
         hypervisor.place_rom(address, Some(&flash.rom));
         let chips = Chips::of(flash.rom.architecture);
-        Self { flash, address, hypervisor, mode: Mode::Data, status: chips.idle_status, chips }
+        Self { flash, address, hypervisor, room, mode: Mode::Data, status: chips.idle_status, chips }
     }
 
-    fn finish(&mut self, outcome: io::Result<()>, error: u8) -> Mode {
+    fn change(&mut self, change: Change, error: u8) -> Mode {
+        let outcome = self.flash.change(change, &self.room);
         self.report(flag(outcome.is_err(), error))
+    }
+
+    /// The chips are busy while a change waits for room on the host's disk.
+    fn poll_status(&mut self) -> u8 {
+        let is_ready = self.flash.retry();
+        self.status |= flag(self.flash.take_late_failure(), ERASE_ERROR | PROGRAM_ERROR);
+        if is_ready { self.status } else { self.status & !READY }
     }
 
     fn report(&mut self, errors: u8) -> Mode {
@@ -109,10 +118,10 @@ impl VariableFlash {
     fn next_mode(&mut self, mode: Mode, offset: u64, data: &[u8]) -> Mode {
         let byte = |index: usize| data.get(index).copied().unwrap_or(0);
         match (mode, byte(0)) {
-            (Mode::AwaitingWord, _) => self.finish(self.flash.write(offset, data), PROGRAM_ERROR),
+            (Mode::AwaitingWord, _) => self.change(Change::Program { offset, bytes: data.to_vec() }, PROGRAM_ERROR),
             (Mode::AwaitingErase, CONFIRM) => {
                 let size = self.chips.block_size;
-                self.finish(self.flash.erase(offset - offset % size as u64, size), ERASE_ERROR)
+                self.change(Change::Erase { offset: offset - offset % size as u64, size }, ERASE_ERROR)
             }
             // No block is ever locked.
             (Mode::AwaitingLock, _) => Mode::Status,
@@ -121,7 +130,7 @@ impl VariableFlash {
                 _ => self.report(PROGRAM_ERROR),
             },
             (Mode::Buffering { words_left: 0, start: Some(start), bytes }, CONFIRM) => {
-                self.finish(self.flash.write(start, &bytes), PROGRAM_ERROR)
+                self.change(Change::Program { offset: start, bytes }, PROGRAM_ERROR)
             }
             (Mode::Buffering { words_left: words_left @ 1.., start, mut bytes }, _)
                 if start.is_none_or(|start| offset == start + bytes.len() as u64) =>
@@ -147,7 +156,8 @@ impl VariableFlash {
 
 impl BusDevice for VariableFlash {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
-        let from_each_chip = |value: u8| u32::from(value) * self.chips.lanes;
+        let lanes = self.chips.lanes;
+        let from_each_chip = |value: u8| u32::from(value) * lanes;
         match self.mode {
             // Another CPU got here while the memory was away.
             Mode::Data => self.flash.rom.read(offset, data),
@@ -157,7 +167,10 @@ impl BusDevice for VariableFlash {
                 4 => from_each_chip(0x18),
                 _ => 0,
             }),
-            _ => read_dwords(offset, data, |_| from_each_chip(self.status)),
+            _ => {
+                let status = self.poll_status();
+                read_dwords(offset, data, |_| from_each_chip(status));
+            }
         }
     }
 

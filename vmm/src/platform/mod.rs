@@ -1,5 +1,6 @@
 //! The small devices that firmware needs.
 
+mod backlog;
 mod clock;
 mod flash;
 mod fw_cfg;

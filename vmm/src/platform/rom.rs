@@ -5,9 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use despina_firmware::Architecture;
+use parking_lot::Mutex;
 use vm_memory::{MmapRegion, VolatileMemory, VolatileSlice};
 
+use super::backlog::{Backlog, Change};
 use crate::disk::{self, Disk, Options};
+use crate::{Room, is_lack_of_room};
 
 /// Of each of ARM64's banks.
 const BANK_SIZE: usize = 64 << 20;
@@ -105,6 +108,7 @@ impl Rom {
 pub struct Flash {
     pub(crate) rom: Rom,
     file: Arc<Disk>,
+    backlog: Arc<Mutex<Backlog>>,
 }
 
 impl Flash {
@@ -120,11 +124,41 @@ impl Flash {
             })?;
         }
         let file = Arc::new(code.open_variables(path, &Options::default())?);
-        Ok(Self { rom: Rom::copy_of(&file, size, code.architecture).map_err(disk::Error::at(path))?, file })
+        let rom = Rom::copy_of(&file, size, code.architecture).map_err(disk::Error::at(path))?;
+        Ok(Self { rom, file, backlog: Arc::default() })
+    }
+
+    /// Makes a change now or, if the host has no room for it, at a later [`retry`](Self::retry).
+    pub(super) fn change(&self, change: Change, room: &Room) -> io::Result<()> {
+        let mut backlog = self.backlog.lock();
+        if backlog.is_empty() {
+            match self.store(&change) {
+                Err(error) if is_lack_of_room(&error) => {}
+                outcome => return outcome,
+            }
+        }
+        backlog.push(change, self.file.path(), room)
+    }
+
+    /// Tries the changes that wait for room. Returns whether none is left.
+    pub(crate) fn retry(&self) -> bool {
+        self.backlog.lock().work_off(|change| self.store(change)).is_ok()
+    }
+
+    /// Whether a change that had waited has failed since the last call.
+    pub(super) fn take_late_failure(&self) -> bool {
+        self.backlog.lock().take_failure()
+    }
+
+    fn store(&self, change: &Change) -> io::Result<()> {
+        match change {
+            Change::Program { offset, bytes } => self.write(*offset, bytes),
+            Change::Erase { offset, size } => self.erase(*offset, *size),
+        }
     }
 
     /// When this returns, the bytes survive the end of this process. If it fails, the guest sees what the file got.
-    pub(super) fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let (memory, mut stored) = (self.rom.slice(offset, bytes.len())?, bytes.to_vec());
         let outcome = self.file.write(bytes, offset).and_then(|()| self.file.flush_to_host());
         if outcome.is_err() {
@@ -136,12 +170,16 @@ impl Flash {
 
     /// Firmware erases a block once it has copied the variables elsewhere. That copy reaches the host's disk first, so
     /// that a loss of power cannot take both.
-    pub(super) fn erase(&self, offset: u64, size: usize) -> io::Result<()> {
-        self.flush()?;
+    fn erase(&self, offset: u64, size: usize) -> io::Result<()> {
+        self.file.flush()?;
         self.write(offset, &vec![0xff; size])
     }
 
-    pub(crate) fn flush(&self) -> io::Result<()> {
-        self.file.flush()
+    /// Puts every change on the host's disk, waiting for room if need be.
+    pub(crate) fn flush(&self, room: &Room) -> io::Result<()> {
+        room.retry(self.file.path(), || {
+            self.backlog.lock().work_off(|change| self.store(change))?;
+            self.file.flush()
+        })
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, TryRecvError};
 
 use super::{BUFFER_SIZE, FAILURE, Tpm, WRONG_COMMAND_SIZE, claimed_size};
+use crate::Room;
 use crate::registers::{BusDevice, flag, halves, read_dwords, read_registers, write_registers};
 
 const LOCALITY_STATE: u64 = 0x00;
@@ -35,12 +36,21 @@ pub(crate) struct Crb {
     /// While a command runs.
     response: Option<Receiver<Vec<u8>>>,
     tpm: Arc<Tpm>,
+    room: Room,
 }
 
 impl Crb {
-    pub(crate) fn new(tpm: Arc<Tpm>, address: u64) -> Self {
-        tpm.power_on();
-        Self { address, buffer: vec![0; BUFFER_SIZE.into()], is_granted: false, is_idle: true, response: None, tpm }
+    pub(crate) fn new(tpm: Arc<Tpm>, address: u64, room: Room) -> Self {
+        tpm.power_on(&room);
+        Self {
+            address,
+            buffer: vec![0; BUFFER_SIZE.into()],
+            is_granted: false,
+            is_idle: true,
+            response: None,
+            tpm,
+            room,
+        }
     }
 
     fn register(&self, register: u64) -> u32 {
@@ -62,7 +72,7 @@ impl Crb {
 
     fn start(&mut self) {
         match claimed_size(&self.buffer) {
-            Some(size) => self.response = Some(self.tpm.run(self.buffer[..size].to_vec())),
+            Some(size) => self.response = Some(self.tpm.run(self.buffer[..size].to_vec(), &self.room)),
             None => write_registers(&mut self.buffer, 0, &WRONG_COMMAND_SIZE),
         }
     }

@@ -1,6 +1,7 @@
 //! A TPM 2.0. We have the registers, and swtpm has the rest.
 
 mod crb;
+mod headroom;
 mod runner;
 mod swtpm;
 

@@ -7,16 +7,17 @@ use std::path::Path;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
+use super::headroom::Headroom;
 use super::swtpm::{self, Channels};
-use crate::HelperError;
 use crate::worker::Worker;
+use crate::{HelperError, Room};
 
 /// It saves its state at each change, so little is lost if it has to be killed.
 const TIME_TO_SHUT_DOWN: Duration = Duration::from_secs(5);
 
 enum Job {
-    PowerOn,
-    Run(Vec<u8>, Sender<Vec<u8>>),
+    PowerOn(Room),
+    Run(Vec<u8>, Sender<Vec<u8>>, Room),
     /// The sender is dropped when that is done.
     ShutDown(Sender<()>),
 }
@@ -33,14 +34,16 @@ impl Tpm {
     /// Its state is in that folder, which is made if need be. QEMU's swtpm can use it too.
     pub fn start(state: &Path) -> Result<Self, HelperError> {
         let (process, channels) = swtpm::start(state)?;
-        let started = despina_sandbox::within(despina_sandbox::Role::Device, || Self::around(process, channels));
+        let headroom = Headroom::new(state).map_err(swtpm::failed)?;
+        let started =
+            despina_sandbox::within(despina_sandbox::Role::Device, || Self::around(process, channels, headroom));
         started.flatten().map_err(swtpm::failed)
     }
 
-    fn around(process: impl Send + 'static, mut channels: Channels) -> io::Result<Self> {
+    fn around(process: impl Send + 'static, mut channels: Channels, headroom: Headroom) -> io::Result<Self> {
         let ((jobs, queued), sockets) = (mpsc::channel(), [channels.control.try_clone()?, channels.data.try_clone()?]);
         let _worker = Worker::start("tpm", move || {
-            if let Err(error) = serve(&mut channels, &queued) {
+            if let Err(error) = serve(&mut channels, &headroom, &queued) {
                 let cause = match error.kind() {
                     ErrorKind::WouldBlock => "it has stopped answering".to_owned(),
                     ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe => "its socket has closed".to_owned(),
@@ -54,14 +57,14 @@ impl Tpm {
     }
 
     /// As when the machine is switched on: what is not stored is forgotten.
-    pub(super) fn power_on(&self) {
-        self.send(Job::PowerOn);
+    pub(super) fn power_on(&self, room: &Room) {
+        self.send(Job::PowerOn(room.clone()));
     }
 
     /// If the TPM has failed, the channel closes without a response.
-    pub(super) fn run(&self, command: Vec<u8>) -> Receiver<Vec<u8>> {
+    pub(super) fn run(&self, command: Vec<u8>, room: &Room) -> Receiver<Vec<u8>> {
         let (answer, response) = mpsc::channel();
-        self.send(Job::Run(command, answer));
+        self.send(Job::Run(command, answer, room.clone()));
         response
     }
 
@@ -71,12 +74,18 @@ impl Tpm {
     }
 }
 
-fn serve(channels: &mut Channels, jobs: &Receiver<Job>) -> io::Result<()> {
+fn serve(channels: &mut Channels, headroom: &Headroom, jobs: &Receiver<Job>) -> io::Result<()> {
     for job in jobs {
         match job {
-            Job::PowerOn => channels.power_on()?,
-            // After a restart, nobody waits for the response.
-            Job::Run(command, answer) => drop(answer.send(channels.run(&command)?)),
+            Job::PowerOn(room) => {
+                headroom.when_there_is_room(&room, || channels.power_on()).transpose()?;
+            }
+            Job::Run(command, answer, room) => {
+                if let Some(response) = headroom.when_there_is_room(&room, || channels.run(&command)) {
+                    // After a restart, nobody waits for it.
+                    let _ = answer.send(response?);
+                }
+            }
             Job::ShutDown(_done) => {
                 // If it has gone already, the guest never missed it.
                 let _ = channels.shut_down();
@@ -109,9 +118,11 @@ mod tests {
             (UnixStream::pair().unwrap(), UnixStream::pair().unwrap());
         data.set_read_timeout(Some(Duration::from_millis(1))).unwrap();
         let (process, ending) = mpsc::channel::<()>();
-        let tpm = Tpm::around(process, Channels { control, data }).unwrap();
-        assert!(tpm.run(vec![0; 10]).recv().is_err() && ending.recv().is_err());
+        let tpm =
+            Tpm::around(process, Channels { control, data }, Headroom::new(&std::env::temp_dir()).unwrap()).unwrap();
+        let room = Room::default();
+        assert!(tpm.run(vec![0; 10], &room).recv().is_err() && ending.recv().is_err());
         their_data.write_all(&WRONG_COMMAND_SIZE).unwrap();
-        assert!(tpm.run(vec![0; 10]).recv().is_err());
+        assert!(tpm.run(vec![0; 10], &room).recv().is_err());
     }
 }

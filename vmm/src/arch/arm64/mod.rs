@@ -52,7 +52,8 @@ pub(super) fn add_platform_devices(
     let Some(uefi) = &hardware.uefi else { return };
 
     board.devices.add(arm64::CODE_FLASH, CodeFlash::new(uefi.code.clone(), arm64::CODE_FLASH.start, &*hypervisor));
-    let variables = VariableFlash::new(uefi.variables.clone(), arm64::VARIABLE_FLASH.start, hypervisor.clone());
+    let variables =
+        VariableFlash::new(uefi.variables.clone(), arm64::VARIABLE_FLASH.start, hypervisor.clone(), board.room.clone());
     board.devices.add(arm64::VARIABLE_FLASH, variables);
     let items = Items::new(&board.description, boot_order, uefi.kernel.clone());
     board.devices.add(arm64::FW_CFG, FwCfg::new(items, board.memory.clone(), hardware.screen.clone()));
@@ -61,6 +62,6 @@ pub(super) fn add_platform_devices(
     board.devices.add_shared(arm64::EVENTS, button.clone());
     board.power_button = Some(button);
     if let Some(tpm) = &hardware.tpm {
-        board.devices.add(arm64::TPM, Crb::new(tpm.clone(), arm64::TPM.start));
+        board.devices.add(arm64::TPM, Crb::new(tpm.clone(), arm64::TPM.start, board.room.clone()));
     }
 }

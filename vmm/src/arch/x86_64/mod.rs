@@ -100,7 +100,7 @@ pub(super) fn add_platform_devices(
     board.power_button = Some(power.device.clone());
     board.ports.add(x86_64::POWER_EVENT_PORTS.start..x86_64::POWER_CONTROL_PORTS.end, power);
     if let Some(tpm) = &hardware.tpm {
-        board.devices.add(x86_64::TPM, Crb::new(tpm.clone(), x86_64::TPM.start));
+        board.devices.add(x86_64::TPM, Crb::new(tpm.clone(), x86_64::TPM.start, board.room.clone()));
     }
     add_flash(board, uefi, hypervisor);
 
@@ -118,5 +118,5 @@ fn add_flash(board: &mut Board, Uefi { code, variables, .. }: &Uefi, hypervisor:
     let code_start = x86_64::FLASH.end - code.size();
     let start = code_start - variables.rom.size();
     board.devices.add(code_start..x86_64::FLASH.end, CodeFlash::new(code.clone(), code_start, &*hypervisor));
-    board.devices.add(start..code_start, VariableFlash::new(variables.clone(), start, hypervisor));
+    board.devices.add(start..code_start, VariableFlash::new(variables.clone(), start, hypervisor, board.room.clone()));
 }

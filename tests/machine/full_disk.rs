@@ -1,0 +1,143 @@
+//! The devices on a host's disk that is full. What the supervisor does meanwhile is in `supervisor`.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::{env, io, thread};
+
+use despina_firmware::Architecture;
+use despina_test_support::{eventually, linger, needs};
+use despina_vmm::tpm::Tpm;
+
+use crate::flash_driver::VARIABLES;
+use crate::nvme::{Driver, FLUSH, FORCED, WRITE, command};
+use crate::{Bench, DISK, has_tool, is_rerun, new_drive, noise, open_uefi, tool, tpm};
+
+const WRITE_ZEROES: u32 = 8;
+const WRITE_FAULT: u32 = 0x280;
+
+/// A small file system that only this process sees.
+pub(crate) struct SmallDisk(PathBuf);
+
+impl SmallDisk {
+    /// Runs the calling test again with mounts of its own, and only returns a disk there.
+    pub(crate) fn mount() -> Option<Self> {
+        if is_rerun() {
+            let folder = PathBuf::from(env::var_os("DESPINA_SMALL_DISK").unwrap());
+            let mount = ["mount", "-t", "tmpfs", "-o", "size=16m", "small", folder.to_str().unwrap()];
+            let (is_mounted, report) = tool(&folder, &mount);
+            assert!(is_mounted, "{report}");
+            return Some(Self(folder));
+        }
+        if !needs("user namespaces", tool(Path::new("/"), &["unshare", "-Urm", "true"]).0) {
+            return None;
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let mut test = Command::new("unshare");
+        test.arg("-Urm").arg(env::current_exe().unwrap()).args(["--exact", thread::current().name().unwrap()]);
+        let output = test.env("DESPINA_RERUN", "1").env("DESPINA_SMALL_DISK", folder.path()).output().unwrap();
+        let report = String::from_utf8_lossy(&output.stdout);
+        assert!(output.status.success() && report.contains("1 passed"), "{}: {report}", output.status);
+        None
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    pub(crate) fn fill(&self) {
+        let mut ballast = File::options().create(true).append(true).open(self.path("ballast")).unwrap();
+        assert_eq!(io::copy(&mut io::repeat(1), &mut ballast).unwrap_err().kind(), io::ErrorKind::StorageFull);
+    }
+
+    pub(crate) fn make_room(&self) {
+        fs::remove_file(self.path("ballast")).unwrap();
+    }
+}
+
+#[track_caller]
+fn await_wait_for(bench: &Bench, file: &Path) {
+    eventually("a write waits for room", || bench.hardware.room.awaited_by() == [file]);
+}
+
+#[test]
+fn a_write_waits_for_room_and_then_reads_back() {
+    let Some(small) = has_tool("qemu-img").then(SmallDisk::mount).flatten() else { return };
+    for name in ["disk.raw", "disk.qcow2"] {
+        let path = small.path(name);
+        let bench = Bench::with(|hardware, _| hardware.disks[0] = new_drive(&path, "FULL"));
+        let mut driver = Driver::start_at(&bench, DISK);
+        let data = noise(1 << 20);
+        for (block, flags) in [(0, 0), (4096, FORCED)] {
+            small.fill();
+            driver.io.submit(driver.transfer_command(WRITE, block, bench.place(&data[..]), data.len(), flags));
+            await_wait_for(&bench, &path);
+            assert_eq!(driver.io.peek(), None);
+            small.make_room();
+            assert_eq!(driver.io.complete(), Ok(0));
+            assert!(bench.hardware.room.awaited_by().is_empty());
+        }
+
+        // Whether these need room depends on the format. They must not fail.
+        small.fill();
+        driver.io.submit(command(WRITE_ZEROES, 1, [0; 2], &[8192, 0, 6]));
+        driver.io.submit(command(FLUSH, 1, [0; 2], &[]));
+        linger();
+        small.make_room();
+        assert_eq!([driver.io.complete(), driver.io.complete()], [Ok(0); 2]);
+
+        assert!(driver.read(0, data.len()) == data && driver.read(4096, data.len()) == data);
+        drop(bench);
+    }
+    let (is_sound, report) = tool(&small.0, &["qemu-img", "check", "disk.qcow2"]);
+    assert!(is_sound, "{report}");
+}
+
+#[test]
+fn a_write_that_is_given_up_fails_and_its_file_is_named() {
+    let Some(small) = SmallDisk::mount() else { return };
+    let path = small.path("disk.raw");
+    let bench = Bench::with(|hardware, _| hardware.disks[0] = new_drive(&path, "FULL"));
+    let mut driver = Driver::start_at(&bench, DISK);
+    small.fill();
+    driver.io.submit(driver.transfer_command(WRITE, 4096, bench.place(&[7_u8; 4096]), 4096, 0));
+    await_wait_for(&bench, &path);
+    bench.hardware.room.give_up();
+    assert_eq!(driver.io.complete(), Err(WRITE_FAULT));
+    assert_eq!(bench.hardware.room.unsaved(), [path]);
+}
+
+#[test]
+fn flash_stays_busy_until_there_is_room() {
+    const PROGRAM_WORD: usize = 0x40;
+    const READY_WITHOUT_ERRORS: u32 = 0x0080_0080;
+    let Some(small) = SmallDisk::mount() else { return };
+    let path = small.path("vars.fd");
+    let bench = Bench::with(|hardware, folder| {
+        hardware.uefi = Some(open_uefi(&folder.join("code.fd"), &path, Architecture::Arm64).unwrap());
+    });
+    small.fill();
+    bench.send_to_flash(0, PROGRAM_WORD);
+    bench.put(VARIABLES + 4096, b"kept");
+    await_wait_for(&bench, &path);
+    assert_eq!(bench.get::<u32>(VARIABLES), 0);
+
+    small.make_room();
+    assert_eq!(bench.get::<u32>(VARIABLES), READY_WITHOUT_ERRORS);
+    assert!(bench.hardware.room.awaited_by().is_empty());
+    assert_eq!(&fs::read(&path).unwrap()[4096..4100], b"kept");
+}
+
+#[test]
+fn the_tpm_gets_no_command_until_it_could_save_its_state() {
+    let Some(small) = has_tool("swtpm").then(SmallDisk::mount).flatten() else { return };
+    let state = small.path("tpm");
+    let bench = Bench::with(|hardware, _| hardware.tpm = Some(Arc::new(Tpm::start(&state).unwrap())));
+    assert_eq!(tpm::run(&bench, tpm::START_UP), 0);
+    small.fill();
+    tpm::start(&bench, &tpm::define_space());
+    await_wait_for(&bench, &state);
+    small.make_room();
+    assert_eq!(tpm::response(&bench), 0);
+}
