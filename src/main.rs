@@ -69,6 +69,9 @@ enum Command {
     /// The child that `run` keeps the GPU in
     #[command(hide = true)]
     RendererProcess(graphics::process::Arguments),
+    /// The child that shows the window
+    #[command(hide = true)]
+    WindowProcess(window::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -87,6 +90,7 @@ fn main() -> ExitCode {
         Command::Replay(arguments) => replay::run(&arguments),
         Command::VhostUser(arguments) => vhost_user::run(&arguments),
         Command::RendererProcess(arguments) => graphics::process::run(&arguments),
+        Command::WindowProcess(arguments) => window::run(&arguments),
         Command::Vtest(arguments) => vtest::run(&arguments),
     };
     logging::finish(outcome.as_ref().err());

@@ -18,7 +18,7 @@ use despina_vmm::{Board, Ending, Exit, GpuDevice, HostmemSize, Machine, Remote, 
 use crate::graphics::{Graphics, Renderers};
 use crate::picture::save_png;
 use crate::settings::{Display, Renderer};
-use crate::window::{Window, wants_window};
+use crate::window::{PendingWindow, Window};
 
 const MAX_LINE_LENGTH: usize = 1024;
 
@@ -123,7 +123,8 @@ fn test(arguments: &Arguments, findings: &mut Findings) -> Result<()> {
         SabotageName::ShowAnotherTexture => Sabotage::ShowAnotherTexture,
     });
     Machine::check_host()?;
-    arguments.graphics.prepare_process()?;
+    let sandbox = arguments.graphics.prepare_process()?;
+    let window = PendingWindow::start(arguments.display, sandbox);
     let renderers = Renderers::from(arguments.graphics.clone());
     let mut hardware;
     (hardware, findings.adapter) = renderers.hardware(arguments.renderer, test_image::RAM_SIZE, arguments.hostmem)?;
@@ -134,16 +135,15 @@ fn test(arguments: &Arguments, findings: &mut Findings) -> Result<()> {
     let load = |board: &Board| test_image::load(&board.memory, &board.description.layout, Job::Scene(scene, sabotage));
     let timeout = Duration::from_secs(arguments.timeout.into());
     let remote = Remote::new()?;
-    if wants_window(arguments.display) {
+    let options = WindowOptions {
+        title: "Despina".to_owned(),
+        size: DisplaySize::nearest(1440, 810),
+        is_full_screen: false,
         // The test image chooses its own sizes.
-        let options = WindowOptions {
-            title: "Despina".to_owned(),
-            size: DisplaySize::nearest(1440, 810),
-            is_full_screen: false,
-            resizes_guest: false,
-        };
-        findings.window = Some(Window::open(Seat::new(&hardware, &remote), options).context("cannot open a window")?);
-    }
+        resizes_guest: false,
+        advice_if_lost: "It stops when the test is over".to_owned(),
+    };
+    findings.window = window.open(&Seat::new(&hardware, &remote), options)?;
     let Ending { exit, screen } = Machine::new(hardware, remote)?.run(load, Some(timeout))?;
     findings.screen = screen.picture;
 

@@ -12,12 +12,13 @@ use clap::Args;
 use despina_renderer::guest_warn;
 use despina_sandbox::Role;
 use despina_vhost_user::{Server, exit_at_once};
-use despina_viewer::Seat;
+use despina_viewer::{Seat, WindowOptions};
 use despina_vmm::{EventLoop, GpuDevice, HostmemSize, Remote, Screen};
 
 use crate::graphics::Renderers;
 use crate::settings::Renderer;
 use crate::viewers::Viewers;
+use crate::window::PendingWindow;
 use crate::{size, socket};
 
 const POLL: Duration = Duration::from_millis(250);
@@ -45,7 +46,8 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     crate::refuse(arguments.viewers.conflict());
-    arguments.renderers.neptune.prepare_process()?;
+    let sandbox = arguments.renderers.neptune.prepare_process()?;
+    let mut pending_window = Some(PendingWindow::start(arguments.viewers.display, sandbox));
     let screen = Screen::default();
     let server = arguments.renderers.load_confined(arguments.renderer.direct3d(), |loaded| {
         Ok(Server::new(loaded.renderers, arguments.hostmem.bytes(), Box::new(screen.clone()))?)
@@ -65,17 +67,27 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 
     // A picture only comes to our screen if the hypervisor has none, so the window waits for one.
     let mut window = None;
-    while events.wait(window.is_none().then(|| Instant::now() + POLL))?.is_none() {
-        if window.is_none() && seat.screen.shown().is_claimed {
+    while events.wait(pending_window.is_some().then(|| Instant::now() + POLL))?.is_none() {
+        if let Some(pending) = pending_window.take_if(|_| seat.screen.shown().is_claimed) {
             if arguments.viewers.leave_the_screen_unseen() {
                 log::warn!("the hypervisor shows no picture, and there is no desktop for a window. Add --vnc");
             }
-            window = Some(arguments.viewers.open_window("Despina".to_owned(), &seat, false)?);
+            window = pending.open(&seat, window_options(&arguments.viewers))?;
         }
     }
-    drop((name, vnc));
+    drop((name, vnc, window));
     crate::logging::finish(None);
     exit_at_once(0)
+}
+
+fn window_options(viewers: &Viewers) -> WindowOptions {
+    WindowOptions {
+        title: "Despina".to_owned(),
+        size: viewers.resolution,
+        is_full_screen: viewers.full_screen,
+        resizes_guest: false,
+        advice_if_lost: viewers.vnc_advice() + "Its hypervisor can shut it down",
+    }
 }
 
 fn serve(server: &Server, listener: &UnixListener) -> ! {

@@ -1,7 +1,9 @@
 //! The window and the VNC server, and their options.
 
-use std::net::TcpListener;
+use std::io::{self, Write};
+use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
+use std::process;
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -12,8 +14,8 @@ use despina_viewer::{Seat, WindowOptions};
 use serde::Serialize;
 
 use crate::settings::{Display, Spelled, VncPlace, write_path};
-use crate::window::{Window, has_desktop, wants_window};
-use crate::{optional, size, socket, whole_file};
+use crate::window::has_desktop;
+use crate::{size, socket, whole_file};
 
 #[derive(Args, Clone, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -35,12 +37,16 @@ pub(crate) struct Viewers {
     #[arg(long, value_name = "PLACE", num_args = 0..=1, default_missing_value = "5900", value_parser = VncPlace::parser(), help_heading = "Screen and sound")]
     pub(crate) vnc: Option<VncPlace>,
 
-    /// Holds the password for VNC, of at most eight characters
+    /// Holds the password for VNC, of at most eight characters. Without it, a port gets a new one, which is printed
     #[arg(long, value_name = "FILE", help_heading = "Screen and sound")]
     #[serde(serialize_with = "write_path")]
     pub(crate) vnc_password_file: Option<PathBuf>,
 
-    /// Allow VNC on an address that other machines can reach. It needs a password, and is not encrypted
+    /// Let every user of this host connect to VNC's port with no password
+    #[arg(long, help_heading = "Screen and sound")]
+    pub(crate) vnc_no_password: bool,
+
+    /// Allow VNC on an address that other machines can reach. It is not encrypted
     #[arg(long, help_heading = "Screen and sound")]
     pub(crate) vnc_public: bool,
 }
@@ -49,8 +55,15 @@ impl Viewers {
     /// Names options that cannot go together.
     pub(crate) fn conflict(&self) -> Option<&'static str> {
         let is_exposed = matches!(self.vnc, Some(VncPlace::Tcp(address)) if !address.ip().is_loopback());
-        (is_exposed && !(self.vnc_public && self.vnc_password_file.is_some()))
-            .then_some("other machines could reach VNC there, so it needs vnc-public and vnc-password-file")
+        if is_exposed && !self.vnc_public {
+            Some("other machines could reach VNC there, so it needs vnc-public")
+        } else if is_exposed && self.vnc_no_password {
+            Some("other machines could reach VNC there, so it needs a password. Leave out vnc-no-password")
+        } else if self.vnc_no_password && self.vnc_password_file.is_some() {
+            Some("vnc-no-password and vnc-password-file cannot go together")
+        } else {
+            None
+        }
     }
 
     /// Whether `--display auto` finds no desktop, and there is no VNC either.
@@ -58,12 +71,29 @@ impl Viewers {
         self.display == Display::Auto && !has_desktop() && self.vnc.is_none()
     }
 
-    pub(crate) fn open_window(&self, title: String, seat: &Seat, resizes_guest: bool) -> Result<Option<Window>> {
-        if !wants_window(self.display) {
-            return Ok(None);
+    /// For a guest that this process runs, with its control socket.
+    pub(crate) fn window_options(&self, title: String, control: Option<&Path>) -> WindowOptions {
+        let mut advice = self.vnc_advice();
+        if let Some(socket) = control {
+            advice += &format!("`despina ctl` reaches it on {socket:?}. ");
         }
-        let options = WindowOptions { title, size: self.resolution, is_full_screen: self.full_screen, resizes_guest };
-        optional(self.display == Display::Window, "there is no window", Window::open(seat.clone(), options))
+        advice += &format!("To shut it down, run: kill {}", process::id());
+        WindowOptions {
+            title,
+            size: self.resolution,
+            is_full_screen: self.full_screen,
+            resizes_guest: true,
+            advice_if_lost: advice,
+        }
+    }
+
+    /// A sentence on where else the screen is, or nothing.
+    pub(crate) fn vnc_advice(&self) -> String {
+        match &self.vnc {
+            Some(VncPlace::Tcp(address)) => format!("VNC shows it on {address}. "),
+            Some(VncPlace::Unix(path)) => format!("VNC shows it on {path:?}. "),
+            Some(VncPlace::Nowhere) | None => String::new(),
+        }
     }
 
     pub(crate) fn read_vnc_password(&self) -> Result<Option<Password>> {
@@ -71,11 +101,14 @@ impl Viewers {
     }
 
     pub(crate) fn serve_vnc(&self, seat: &Seat) -> Result<Option<socket::Name>> {
-        let password = self.read_vnc_password()?;
+        let mut password = self.read_vnc_password()?;
         match &self.vnc {
             Some(VncPlace::Tcp(address)) => {
                 let listener =
                     TcpListener::bind(address).with_context(|| format!("cannot listen for VNC on {address}"))?;
+                if password.is_none() && !self.vnc_no_password {
+                    password = Some(make_password(*address)?);
+                }
                 let accept =
                     move || listener.accept().and_then(|(client, _)| client.set_nodelay(true).map(|()| client));
                 despina_sandbox::within(Role::Device, || vnc::serve(accept, seat.clone(), password))??;
@@ -92,9 +125,17 @@ impl Viewers {
     }
 }
 
+fn make_password(address: SocketAddr) -> Result<Password> {
+    let (password, text) = Password::random().context("cannot make a password for VNC")?;
+    // The log may be turned off, and standard output may be the guest's serial port.
+    let line = format!("VNC is on {address}, with the password {text}\n");
+    io::stderr().write_all(line.as_bytes()).context("cannot print the password for VNC")?;
+    Ok(password)
+}
+
 fn read_password(path: &Path) -> Result<Password> {
-    let text = whole_file::read(path, whole_file::TEXT_LIMIT)?.unwrap_or_default();
-    let line = text.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
-    Password::new(line)
-        .with_context(|| format!("the password in {} must have from one to eight characters", path.display()))
+    let failure = || format!("cannot use the VNC password in {}", path.display());
+    let contents = whole_file::read(path, whole_file::TEXT_LIMIT)?;
+    let contents = contents.context("the file is far too large").with_context(failure)?;
+    Password::from_file(&contents).with_context(failure)
 }

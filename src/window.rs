@@ -1,34 +1,102 @@
-//! The window, in builds that have one.
+//! The window's process, in builds that have one. It starts early, as a confined thread can start no programs.
 
+use std::process::Command;
+use std::{env, io};
+
+use anyhow::Result;
+use clap::Args;
+use despina_sandbox::{Role, Status};
 #[cfg(feature = "window")]
-pub(crate) use despina_viewer::window::{Window, has_desktop};
+use despina_viewer::window as implementation;
+use despina_viewer::{Seat, WindowOptions};
 
-#[cfg(not(feature = "window"))]
-pub(crate) use self::absent::{Window, has_desktop};
+use self::implementation::WindowProcess;
+pub(crate) use self::implementation::{Window, has_desktop};
+use crate::optional;
 use crate::settings::Display;
 
-pub(crate) fn wants_window(display: Display) -> bool {
-    display == Display::Window || display == Display::Auto && has_desktop()
+/// What the window's process confines itself with.
+#[derive(Args)]
+pub(crate) struct Arguments {
+    #[arg(long)]
+    landlock: bool,
+
+    #[arg(long)]
+    seccomp: bool,
+}
+
+/// The hidden subcommand.
+pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+    despina_sandbox::use_only(Status { landlock: arguments.landlock, seccomp: arguments.seccomp });
+    Ok(implementation::serve(|| despina_sandbox::confine(Role::Host))?)
+}
+
+/// A window that has not been opened yet.
+pub(crate) struct PendingWindow {
+    /// There is none if no window is wanted. A failure only matters once the window is opened.
+    process: Option<io::Result<WindowProcess>>,
+    is_required: bool,
+}
+
+impl PendingWindow {
+    /// Call this on the main thread, before that is confined.
+    pub(crate) fn start(display: Display, sandbox: Option<Status>) -> Self {
+        let is_required = display == Display::Window;
+        let is_wanted = is_required || display == Display::Auto && has_desktop();
+        Self { process: is_wanted.then(|| start_process(sandbox.unwrap_or_default())), is_required }
+    }
+
+    pub(crate) fn open(self, seat: &Seat, options: WindowOptions) -> Result<Option<Window>> {
+        let Some(process) = self.process else { return Ok(None) };
+        let window = despina_sandbox::within(Role::Device, || process?.open(seat.clone(), options))?;
+        let window = optional(self.is_required, "there is no window", window);
+        window.map_err(|cause| cause.context("cannot open a window"))
+    }
+}
+
+fn start_process(sandbox: Status) -> io::Result<WindowProcess> {
+    let mut command = Command::new(env::current_exe()?);
+    command.arg("window-process");
+    command.args(sandbox.landlock.then_some("--landlock"));
+    command.args(sandbox.seccomp.then_some("--seccomp"));
+    WindowProcess::start(&mut command)
 }
 
 #[cfg(not(feature = "window"))]
-mod absent {
+mod implementation {
     use std::io;
+    use std::process::Command;
     use std::time::Duration;
 
     use despina_viewer::{Seat, WindowOptions};
 
+    pub(crate) enum WindowProcess {}
+
     pub(crate) enum Window {}
+
+    fn absent() -> io::Error {
+        io::Error::other("Despina was built without its window feature")
+    }
 
     pub(crate) fn has_desktop() -> bool {
         false
     }
 
-    impl Window {
-        pub(crate) fn open(_: Seat, _: WindowOptions) -> io::Result<Self> {
-            Err(io::Error::other("Despina was built without its window feature"))
+    pub(crate) fn serve(_: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        Err(absent())
+    }
+
+    impl WindowProcess {
+        pub(crate) fn start(_: &mut Command) -> io::Result<Self> {
+            Err(absent())
         }
 
+        pub(crate) fn open(self, _: Seat, _: WindowOptions) -> io::Result<Window> {
+            match self {}
+        }
+    }
+
+    impl Window {
         pub(crate) fn linger(self, _: Duration) {}
     }
 }

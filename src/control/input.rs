@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use despina_viewer::{keys, tablet_position};
-use despina_vmm::usb::{Buttons, Key, Pointer};
+use despina_vmm::usb::{Buttons, Key, Locks, Pointer};
 
 use super::Button;
 use super::waits::Waiter;
@@ -23,12 +23,9 @@ pub(super) fn named(combinations: &[String]) -> Result<Vec<Combination>> {
     combinations.iter().map(parse).collect::<Result<_, _>>().map_err(|mistake| anyhow!(mistake))
 }
 
-pub(super) fn typing(text: impl Iterator<Item = char>) -> Result<Vec<Combination>> {
-    let combination = |character| {
-        let (key, needs_shift) =
-            keys::typing(character).with_context(|| format!("a US keyboard has no {character:?}"))?;
-        Ok(if needs_shift { vec![keys::SHIFT, key] } else { vec![key] })
-    };
+pub(super) fn typing(text: impl Iterator<Item = char>, locks: Locks) -> Result<Vec<Combination>> {
+    let combination =
+        |character| keys::combination(character, locks).with_context(|| format!("a US keyboard has no {character:?}"));
     text.filter(|&character| character != '\r').map(combination).collect()
 }
 

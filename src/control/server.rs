@@ -116,7 +116,8 @@ impl Shared {
             }
             Command::Keys { keys } => input::press(waiter, &input::named(&keys)?)?,
             Command::Type { text, enter } => {
-                input::press(waiter, &input::typing(text.chars().chain(enter.then_some('\n')))?)?
+                let text = text.chars().chain(enter.then_some('\n'));
+                input::press(waiter, &input::typing(text, waiter.seat.usb.keyboard.locks())?)?
             }
             Command::Pointer { x, y, click, hold, wheel } => {
                 input::point(waiter, [x, y], click, hold, wheel.unwrap_or(0))?

@@ -25,6 +25,7 @@ use self::plan::{Plan, Problems};
 use crate::control;
 use crate::picture::save_png;
 use crate::settings::Settings;
+use crate::window::PendingWindow;
 
 #[derive(Args)]
 #[command(arg_required_else_help = true)]
@@ -84,6 +85,7 @@ fn boot(arguments: &Arguments, settings: &Settings, plan: Plan<'_>) -> Result<En
     let foreign_disk = state.used_disk_with_new_tpm();
     let sandbox = settings.renderers.neptune.prepare_process()?;
     crate::logging::spool()?;
+    let window = PendingWindow::start(settings.viewers.display, sandbox);
     let mut assembly = Assembly::default();
     let hardware = assembly.hardware(settings, &state, firmware.as_ref(), &kernel)?;
     if let (Some(disk), Some(_)) = (foreign_disk, &hardware.tpm) {
@@ -96,7 +98,7 @@ fn boot(arguments: &Arguments, settings: &Settings, plan: Plan<'_>) -> Result<En
     let remote = Remote::new()?;
     let seat = Seat::new(&hardware, &remote);
     let _vnc = settings.viewers.serve_vnc(&seat)?;
-    let _window = settings.viewers.open_window(title(settings), &seat, true)?;
+    let _window = window.open(&seat, settings.viewers.window_options(title(settings), settings.control.as_deref()))?;
     advice::if_unseen(settings);
     Signals::catch_for_good()?;
     let serial_log = assembly.serial_log.clone();

@@ -16,6 +16,7 @@ mod smoke;
 mod state;
 mod stopping;
 mod vhost_user;
+mod viewers;
 mod vtest;
 mod wrong_files;
 

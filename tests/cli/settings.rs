@@ -88,7 +88,8 @@ fn a_mistake_names_its_line_and_what_was_likely_meant() {
 #[test]
 fn options_that_cannot_go_together_are_wrong_usage() {
     for flags in [
-        "--vnc 0.0.0.0:5900 --vnc-public",
+        "--vnc 0.0.0.0:5900 --vnc-public --vnc-no-password",
+        "--vnc --vnc-no-password --vnc-password-file x",
         "--vnc [::]:5900 --vnc-password-file x",
         "--initrd x",
         "--network off --forward 1:2",

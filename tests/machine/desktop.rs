@@ -1,9 +1,9 @@
 //! Our window and TigerVNC's, on an X server with a window manager, used as a person would use them.
 
+use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::{env, fs};
 
 use despina_viewer::vnc::Password;
 use tempfile::TempDir;
@@ -25,6 +25,8 @@ impl Drop for Program {
 
 struct Desktop {
     display: String,
+    #[cfg(feature = "window")]
+    server_id: u32,
     /// The X server keeps its screen in a file there.
     folder: PathBuf,
 }
@@ -41,7 +43,12 @@ impl Desktop {
             .arg(folder.path());
         let mut server = Program(server.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
         BufReader::new(server.0.stdout.take().unwrap()).read_line(&mut display).unwrap();
-        let desktop = Self { display: display.trim().to_owned(), folder: folder.path().to_owned() };
+        let desktop = Self {
+            display: display.trim().to_owned(),
+            #[cfg(feature = "window")]
+            server_id: server.0.id(),
+            folder: folder.path().to_owned(),
+        };
         let _manager = desktop.start(&mut Command::new("openbox"));
         wait_for("the window manager", || desktop.try_to("get_num_desktops"));
         test(desktop);
@@ -116,29 +123,66 @@ fn orange_bench() -> Bench {
     bench
 }
 
-#[test]
 #[cfg(feature = "window")]
-fn our_window_shows_the_guest_and_takes_keys_clicks_and_sizes_to_it() {
-    use despina_viewer::window::Window;
+mod ours {
+    use despina_gpu::DisplaySize;
+    use despina_test_support::processes::signal;
+    use despina_viewer::window::{Window, WindowProcess};
     use despina_viewer::{Seat, WindowOptions};
     use despina_vmm::{Remote, Request};
+    use rustix::process::Signal;
 
-    if !crate::is_rerun() {
-        return Desktop::with(|desktop| {
-            crate::rerun(&[("DISPLAY", &desktop.display), ("HOME", desktop.folder.to_str().unwrap())])
+    use super::*;
+
+    fn open(desktop: &Desktop, bench: &Bench, remote: &Remote) -> Window {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_despina"));
+        command.args(["window-process", "--seccomp"]).env("DISPLAY", &desktop.display).env_remove("WAYLAND_DISPLAY");
+        let options = WindowOptions {
+            title: "Despina".to_owned(),
+            size: DisplaySize::nearest(800, 600),
+            is_full_screen: false,
+            resizes_guest: true,
+            advice_if_lost: String::new(),
+        };
+        WindowProcess::start(&mut command).unwrap().open(Seat::new(&bench.hardware, remote), options).unwrap()
+    }
+
+    #[test]
+    fn our_window_shows_the_guest_and_takes_keys_clicks_and_sizes_to_it() {
+        Desktop::with(|desktop| {
+            let bench = orange_bench();
+            let remote = Remote::new().unwrap();
+            let _window = open(&desktop, &bench, &remote);
+            desktop.use_window(&bench);
+
+            desktop.act("key ctrl+alt+f");
+            // The guest has not followed yet, so its picture is scaled.
+            desktop.wait_until_it_shows(TEAL, 1280 * 896);
+            desktop.act("key alt+F4");
+            assert_eq!(wait_for("the power button", || remote.take_request()), Request::Close);
         });
     }
-    let desktop = Desktop { display: env::var("DISPLAY").unwrap(), folder: env::home_dir().unwrap() };
-    let (bench, remote, size) = (orange_bench(), Remote::new().unwrap(), despina_gpu::DisplaySize::nearest(800, 600));
-    let options = WindowOptions { title: "Despina".to_owned(), size, is_full_screen: false, resizes_guest: true };
-    let _window = Window::open(Seat::new(&bench.hardware, &remote), options).unwrap();
-    desktop.use_window(&bench);
 
-    desktop.act("key ctrl+alt+f");
-    // The guest has not followed yet, so its picture is scaled.
-    desktop.wait_until_it_shows(TEAL, 1280 * 896);
-    desktop.act("key alt+F4");
-    assert_eq!(wait_for("the power button", || remote.take_request()), Request::Close);
+    #[test]
+    fn a_killed_x_server_lets_go_of_keys_and_buttons_and_presses_no_power_button() {
+        Desktop::with(|desktop| {
+            let bench = orange_bench();
+            let remote = Remote::new().unwrap();
+            let window = open(&desktop, &bench, &remote);
+            desktop.wait_until_it_shows(ORANGE, 800 * 600);
+            let id = wait_for("the focus", || desktop.try_to("getactivewindow"));
+            let keys = keyboard(&bench);
+            desktop.act(&format!("mousemove --window {id} 400 300 mousedown 1 keydown z"));
+            assert_eq!(keys.receive(8).unwrap()[2], 0x1d);
+
+            signal(desktop.server_id, Signal::KILL);
+            assert_eq!(keys.receive(8).unwrap(), [0; 8]);
+            window.linger(std::time::Duration::MAX);
+            let buttons = tablet(&bench).control([0xa1, 1], 0x100, 0, 6).unwrap()[0];
+            assert_eq!(buttons, 0);
+            assert_eq!(remote.take_request(), None);
+        });
+    }
 }
 
 #[test]
@@ -148,7 +192,7 @@ fn tigervnc_does_the_same_with_a_password() {
     }
     Desktop::with(|desktop| {
         let bench = orange_bench();
-        let address = crate::vnc::serve(&bench, Password::new(b"secret"));
+        let address = crate::vnc::serve(&bench, Password::new(b"secret").ok());
         let mut viewer = Command::new("xtigervncviewer");
         let _viewer = desktop.start(viewer.env("VNC_PASSWORD", "secret").arg(format!("127.0.0.1::{}", address.port())));
         desktop.use_window(&bench);

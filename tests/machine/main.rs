@@ -24,6 +24,7 @@ mod tpm;
 mod usb_driver;
 mod virtio_driver;
 mod vnc;
+mod vnc_keys;
 mod x86_64;
 mod xhci;
 

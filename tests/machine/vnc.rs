@@ -8,7 +8,6 @@ use despina_viewer::Seat;
 use despina_viewer::vnc::{self, Password};
 use despina_vmm::Remote;
 
-use crate::input::keyboard;
 use crate::virtio_driver::Virtio;
 use crate::{Bench, GPU};
 
@@ -16,6 +15,9 @@ const RAW: i32 = 0;
 const ZRLE: i32 = 16;
 const DESKTOP_SIZE: i32 = -223;
 const CURSOR: i32 = -239;
+pub(crate) const QEMU_LIGHTS: i32 = -261;
+const EXTENDED_DESKTOP_SIZE: i32 = -308;
+pub(crate) const VMWARE_LIGHTS: i32 = 0x574d_5668;
 
 pub(crate) fn serve(bench: &Bench, password: Option<Password>) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -24,7 +26,7 @@ pub(crate) fn serve(bench: &Bench, password: Option<Password>) -> SocketAddr {
     address
 }
 
-struct Client {
+pub(crate) struct Client {
     stream: TcpStream,
     pixel_size: usize,
 }
@@ -41,7 +43,7 @@ impl Client {
         client
     }
 
-    fn start(address: SocketAddr, encodings: &[i32]) -> Self {
+    pub(crate) fn start(address: SocketAddr, encodings: &[i32]) -> Self {
         let mut client = Self::connect(address, b"RFB 003.003\n");
         assert_eq!(client.take(4), [0, 0, 0, 1]);
         client.send(&[1]);
@@ -51,7 +53,7 @@ impl Client {
         client
     }
 
-    fn send(&mut self, bytes: &[u8]) {
+    pub(crate) fn send(&mut self, bytes: &[u8]) {
         self.stream.write_all(bytes).unwrap();
     }
 
@@ -64,8 +66,12 @@ impl Client {
         self.take(size).into_iter().fold(0, |sum, byte| sum << 8 | usize::from(byte))
     }
 
-    fn update(&mut self) -> Vec<Rectangle> {
-        self.send(&[3, 1, 0, 0, 0, 0, 0xff, 0xff, 0xff, 0xff]);
+    pub(crate) fn update(&mut self) -> Vec<Rectangle> {
+        self.request(true)
+    }
+
+    fn request(&mut self, is_incremental: bool) -> Vec<Rectangle> {
+        self.send(&[3, is_incremental.into(), 0, 0, 0, 0, 0xff, 0xff, 0xff, 0xff]);
         (0..self.number(4)).map(|_| self.rectangle()).collect()
     }
 
@@ -76,6 +82,9 @@ impl Client {
             RAW => width * height * self.pixel_size,
             CURSOR => (width * self.pixel_size + width.div_ceil(8)) * height,
             ZRLE => self.number(4),
+            QEMU_LIGHTS => 1,
+            VMWARE_LIGHTS => 4,
+            EXTENDED_DESKTOP_SIZE => 4 + 16,
             _ => 0,
         };
         (place.map(|value| value.try_into().unwrap()), encoding, self.take(size))
@@ -90,7 +99,7 @@ fn places(update: &[Rectangle]) -> Vec<([u16; 4], i32)> {
     update.iter().map(|(place, encoding, _)| (*place, *encoding)).collect()
 }
 
-fn with_framebuffer() -> (Bench, u64) {
+pub(crate) fn with_framebuffer() -> (Bench, u64) {
     let bench = Bench::new();
     let pixels = bench.allocate(800 * 600 * 4);
     bench.set_framebuffer(pixels, [800, 600]);
@@ -143,22 +152,42 @@ fn the_cursor_is_sent_as_a_shape_or_drawn_in_and_pixels_take_the_clients_format(
 }
 
 #[test]
-fn a_sign_gets_its_shift_and_a_client_that_leaves_lets_go() {
+fn the_screen_keeps_an_id_other_than_zero_in_each_answer_about_its_size() {
     let (bench, _) = with_framebuffer();
-    let (device, mut client) = (keyboard(&bench), Client::start(serve(&bench, None), &[]));
-    client.send(&[4, 1, 0, 0, 0, 0, 0, b'!']);
-    client.send(&[99, 0]);
-    assert!(client.is_dropped());
-    assert_eq!(
-        [(); 4].map(|()| device.receive(8).unwrap()[..3].to_vec()),
-        [[2, 0, 0], [2, 0, 0x1e], [0, 0, 0x1e], [0; 3]]
-    );
+    let mut client = Client::start(serve(&bench, None), &[RAW, ZRLE, EXTENDED_DESKTOP_SIZE]);
+    let mut sizes = Vec::new();
+    // A client that always asks for everything gets the size and the pixels in turn.
+    for _ in 0..2 {
+        sizes.extend(client.request(false));
+        assert!(client.request(false).iter().all(|(_, encoding, _)| *encoding == RAW));
+    }
+    let ask_for_size = [&[251, 0, 4, 0, 3, 0, 1, 0][..], &[0; 16]].concat();
+    client.send(&ask_for_size.repeat(2));
+    sizes.extend(client.update());
+    Virtio::start(&bench, GPU, 0).show(1, [1024, 768], 7);
+    sizes.extend(client.update());
+
+    let places: Vec<_> = sizes.iter().map(|(place, ..)| *place).collect();
+    assert_eq!(places, [[0, 0, 800, 600], [0, 0, 800, 600], [1, 4, 800, 600], [1, 4, 800, 600], [0, 0, 1024, 768]]);
+    let id = &sizes[0].2[4..8];
+    assert!(id != [0; 4] && sizes.iter().all(|(.., screens)| &screens[4..8] == id));
+}
+
+#[test]
+fn connections_that_never_finish_their_greeting_keep_nobody_out() {
+    let (bench, _) = with_framebuffer();
+    let address = serve(&bench, None);
+    let mut earlier = Client::start(address, &[ZRLE]);
+    let mut idle: Vec<_> = (0..128).map(|_| Client::connect(address, b"RFB 003.008\n")).collect();
+    assert_eq!(idle[0].take(2), [1, 1]);
+    assert!(!Client::start(address, &[ZRLE]).update().is_empty());
+    assert!(idle[0].is_dropped() && !earlier.update().is_empty());
 }
 
 #[test]
 fn a_wrong_password_or_none_gets_no_further() {
     let (bench, _) = with_framebuffer();
-    let address = serve(&bench, Password::new(b"secret"));
+    let address = serve(&bench, Password::new(b"secret").ok());
     let [mut wrong, mut without] = [2, 1].map(|security| {
         let mut client = Client::connect(address, b"RFB 003.008\n");
         assert_eq!(client.take(2), [1, 2]);
@@ -168,7 +197,7 @@ fn a_wrong_password_or_none_gets_no_further() {
     let challenge = wrong.take(16);
     wrong.send(&challenge);
     assert_eq!(wrong.take(22), b"\0\0\0\x01\0\0\0\x0ewrong password");
-    assert!(wrong.is_dropped() && without.is_dropped() && Password::new(b"much too long").is_none());
+    assert!(wrong.is_dropped() && without.is_dropped() && Password::new(b"much too long").is_err());
 }
 
 #[test]

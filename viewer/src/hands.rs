@@ -1,6 +1,6 @@
 //! What one viewer is holding down.
 
-use despina_vmm::usb::{Backlog, Buttons, Key, Pointer, UsbDevices};
+use despina_vmm::usb::{Backlog, Buttons, Key, Locks, Pointer, UsbDevices};
 
 /// Dropping it lets go of everything.
 pub(crate) struct Hands {
@@ -19,9 +19,13 @@ impl Hands {
         Self { usb: usb.clone(), keys: Vec::new(), pointer: Pointer::default() }
     }
 
-    /// On either side of the keyboard.
-    pub(crate) fn hold_modifier(&self, Key(left): Key) -> bool {
-        self.keys.iter().any(|key| [left, left + 4].contains(&key.0))
+    pub(crate) fn holds(&self, key: Key) -> bool {
+        self.keys.contains(&key)
+    }
+
+    /// Those that the guest will have when it gets the next key.
+    pub(crate) fn locks(&self) -> Locks {
+        self.usb.keyboard.locks()
     }
 
     pub(crate) fn set_key(&mut self, key: Key, is_down: bool) {
@@ -37,7 +41,9 @@ impl Hands {
     }
 
     pub(crate) fn let_go(&mut self) {
-        std::mem::take(&mut self.keys).into_iter().rev().for_each(|key| self.set_key(key, false));
+        while let Some(key) = self.keys.pop() {
+            self.set_key(key, false);
+        }
         if self.pointer.buttons != Buttons::default() {
             self.point(|pointer| pointer.buttons = Buttons::default());
         }

@@ -1,10 +1,20 @@
 //! Keys by name and by the characters that they type, on a US keyboard (HID Usage Tables, chapter 10).
 
-use despina_vmm::usb::Key;
+use despina_vmm::usb::{Key, Locks};
 
 pub const CONTROL: Key = Key(0xe0);
 pub const SHIFT: Key = Key(0xe1);
 pub const ALT: Key = Key(0xe2);
+pub(crate) const WINDOWS: Key = Key(0xe3);
+const RIGHT_CONTROL: Key = Key(0xe4);
+pub(crate) const RIGHT_SHIFT: Key = Key(0xe5);
+pub(crate) const RIGHT_ALT: Key = Key(0xe6);
+const RIGHT_WINDOWS: Key = Key(0xe7);
+pub(crate) const MODIFIERS: [Key; 8] =
+    [CONTROL, SHIFT, ALT, WINDOWS, RIGHT_CONTROL, RIGHT_SHIFT, RIGHT_ALT, RIGHT_WINDOWS];
+
+pub(crate) const TAB: Key = Key(0x2b);
+pub(crate) const NUM_LOCK: Key = Key(0x53);
 
 /// Runs of usages: the first, and what they type without and with Shift.
 const CHARACTERS: [(u8, &str, &str); 4] = [
@@ -40,12 +50,25 @@ pub(crate) fn with_linux_code(code: u32) -> Option<Key> {
 }
 
 /// The key that types a character, and whether it needs Shift for that.
-pub fn typing(character: char) -> Option<(Key, bool)> {
+pub(crate) fn typing(character: char) -> Option<(Key, bool)> {
     let find = |first, row: &str| (first..=u8::MAX).zip(row.chars()).find(|(_, typed)| *typed == character);
     CHARACTERS.iter().find_map(|&(first, plain, shifted)| {
         let with = |row, needs_shift| find(first, row).map(|(usage, _)| (Key(usage), needs_shift));
         with(plain, false).or(with(shifted, true))
     })
+}
+
+/// The keys to hold together for a character, in a guest that has these locks.
+pub fn combination(character: char, locks: Locks) -> Option<Vec<Key>> {
+    let (key, needs_shift) = typing(character)?;
+    let is_inverted = character.is_ascii_alphabetic() && locks.contains(Locks::CAPS);
+    Some(if needs_shift == is_inverted { vec![key] } else { vec![SHIFT, key] })
+}
+
+/// Whether a left modifier, or its twin on the right, is among these keys.
+pub(crate) fn has_modifier(held: &[Key], left: Key) -> bool {
+    let right = Key(left.0 + (RIGHT_CONTROL.0 - CONTROL.0));
+    held.contains(&left) || held.contains(&right)
 }
 
 fn names() -> impl Iterator<Item = (&'static str, Key)> {
@@ -65,6 +88,12 @@ pub fn named(name: &str) -> Result<Key, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn caps_lock_turns_shift_round_for_letters_only() {
+        let combinations = ['a', 'A', '1', '!'].map(|character| combination(character, Locks::CAPS).unwrap());
+        assert_eq!(combinations, [vec![SHIFT, Key(4)], vec![Key(4)], vec![Key(0x1e)], vec![SHIFT, Key(0x1e)]]);
+    }
 
     #[test]
     fn the_ends_of_each_run_have_their_usages() {

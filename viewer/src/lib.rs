@@ -37,6 +37,8 @@ pub struct WindowOptions {
     pub size: DisplaySize,
     pub is_full_screen: bool,
     pub resizes_guest: bool,
+    /// Sentences for the log, on how to reach or stop a guest that has lost its window.
+    pub advice_if_lost: String,
 }
 
 /// Where the tablet must point for the middle of a pixel. One that is off the screen counts as on its edge.

@@ -17,8 +17,8 @@ use crate::Bench;
 const GREETINGS: [&[u8]; 3] = [b"RFB 003.003\n\x01", b"RFB 003.007\n\x01\x01", b"RFB 003.008\n\x01\x01"];
 const ASK_FOR_ALL: &[u8] = &[3, 0, 0, 0, 0, 0, 0, 9, 0, 9];
 
-/// ZRLE; the cursor's shape; and sizes and keys by their extensions.
-const ENCODINGS: [&[i32]; 4] = [&[0], &[16, -223], &[-239, 0], &[16, -239, -258, -308]];
+/// ZRLE; the cursor's shape; and sizes, keys and lights by their extensions.
+const ENCODINGS: [&[i32]; 4] = [&[0], &[16, -223], &[-239, 0], &[16, -239, -258, -261, -308]];
 
 const PIXEL_FORMATS: [&[u8]; 3] = [
     &[0, 0, 0, 0, 32, 24, 0, 1, 0, 255, 0, 255, 0, 255, 0, 8, 16, 0, 0, 0],

@@ -3,13 +3,14 @@
 use std::io::{self, Read};
 
 use despina_gpu::DisplaySize;
-use despina_vmm::usb::{Buttons, Key, Pointer};
+use despina_vmm::usb::{Buttons, Pointer};
 
 use super::encode::PixelLayout;
+use super::typist::Typist;
 use super::updates::Wishes;
 use super::{keysyms, read, refusal};
 use crate::hands::Hands;
-use crate::{Seat, keys, tablet_position};
+use crate::{Seat, tablet_position};
 
 const SET_PIXEL_FORMAT: u8 = 0;
 const SET_ENCODINGS: u8 = 2;
@@ -19,8 +20,6 @@ const POINTER: u8 = 5;
 const CLIPBOARD: u8 = 6;
 const SET_DESKTOP_SIZE: u8 = 251;
 const QEMU: u8 = 255;
-
-const CAPS_LOCK: Key = Key(0x39);
 
 fn words<const N: usize>(client: &mut impl Read) -> io::Result<[u16; N]> {
     let mut words = [0; N];
@@ -36,14 +35,14 @@ fn skip(client: &mut impl Read, size: u32) -> io::Result<()> {
 }
 
 struct Input {
-    hands: Hands,
-    has_caps_lock: bool,
+    typist: Typist,
     buttons: u8,
 }
 
 /// It only returns with the reason why the client has gone.
 pub(super) fn serve(mut client: impl Read, seat: &Seat, wishes: &Wishes) -> io::Result<()> {
-    let (client, mut input) = (&mut client, Input { hands: Hands::new(&seat.usb), has_caps_lock: false, buttons: 0 });
+    let client = &mut client;
+    let mut input = Input { typist: Typist::new(Hands::new(&seat.usb)), buttons: 0 };
     loop {
         // In most messages, the second byte is padding.
         match read(client)? {
@@ -51,29 +50,36 @@ pub(super) fn serve(mut client: impl Read, seat: &Seat, wishes: &Wishes) -> io::
                 skip(client, 2)?;
                 let layout =
                     PixelLayout::parse(read(client)?).ok_or_else(|| refusal("its pixel format makes no sense"))?;
-                wishes.change(|wishes| wishes.layout = layout);
+                wishes.change(|wishes| {
+                    wishes.layout = layout;
+                    wishes.has_new_layout = true;
+                });
             }
             [SET_ENCODINGS, _] => {
                 let [count] = words(client)?;
                 let encodings = (0..count).map(|_| dword(client).map(u32::cast_signed)).collect::<io::Result<_>>()?;
-                wishes.change(|wishes| wishes.encodings = encodings);
+                wishes.change(|wishes| {
+                    wishes.encodings = encodings;
+                    wishes.has_new_encodings = true;
+                });
             }
             // It gets all that has changed, whichever part it asks for.
             [REQUEST_UPDATE, is_incremental] => {
                 skip(client, 8)?;
                 wishes.change(|wishes| {
-                    (wishes.wants_update, wishes.wants_all) = (true, wishes.wants_all || is_incremental == 0)
+                    wishes.wants_update = true;
+                    wishes.wants_all |= is_incremental == 0;
                 });
             }
             [KEY, is_down] => {
                 skip(client, 2)?;
-                input.press_symbol(dword(client)?, is_down != 0);
+                input.typist.set_symbol(dword(client)?, is_down != 0);
             }
             [QEMU, 0] => {
                 let ([is_down], symbol) = (words(client)?, dword(client)?);
                 match keysyms::with_scan_code(dword(client)?) {
-                    Some(key) => input.hands.set_key(key, is_down != 0),
-                    None => input.press_symbol(symbol, is_down != 0),
+                    Some(key) => input.typist.set_key(key, is_down != 0),
+                    None => input.typist.set_symbol(symbol, is_down != 0),
                 }
             }
             [POINTER, buttons] => {
@@ -87,7 +93,7 @@ pub(super) fn serve(mut client: impl Read, seat: &Seat, wishes: &Wishes) -> io::
                 let ([width, height], [screens, _]) = (words(client)?, read(client)?);
                 skip(client, 16 * u32::from(screens))?;
                 seat.gpu.set_display_size(DisplaySize::nearest(width.into(), height.into()));
-                wishes.change(|wishes| wishes.has_asked_for_size = true);
+                wishes.change(|wishes| wishes.size_requests = wishes.size_requests.saturating_add(1));
             }
             _ => return Err(refusal("it sends a message that we do not know")),
         }
@@ -95,22 +101,11 @@ pub(super) fn serve(mut client: impl Read, seat: &Seat, wishes: &Wishes) -> io::
 }
 
 impl Input {
-    /// Scripts send capitals and signs without the Shift that a person would hold.
-    fn press_symbol(&mut self, symbol: u32, is_down: bool) {
-        let Some((key, needs_shift)) = keysyms::with_symbol(symbol) else { return };
-        self.has_caps_lock ^= key == CAPS_LOCK && is_down;
-        let is_locked = self.has_caps_lock && u8::try_from(symbol).is_ok_and(|letter| letter.is_ascii_uppercase());
-        let lacks_shift = is_down && needs_shift && !is_locked && !self.hands.hold_modifier(keys::SHIFT);
-        let changes = [(keys::SHIFT, true), (key, is_down), (keys::SHIFT, false)];
-        let changes = if lacks_shift { &changes } else { &changes[1..2] };
-        changes.iter().for_each(|&(key, is_down)| self.hands.set_key(key, is_down));
-    }
-
     /// A notch of the wheel is a press of the fourth or the fifth button.
     fn point(&mut self, position: [u16; 2], buttons: u8) {
         let pressed = buttons & !std::mem::replace(&mut self.buttons, buttons);
         let wheel = i8::from(pressed & 8 != 0) - i8::from(pressed & 16 != 0);
         let buttons = Buttons { left: buttons & 1 != 0, middle: buttons & 2 != 0, right: buttons & 4 != 0 };
-        self.hands.point(|pointer| *pointer = Pointer { position, buttons, wheel });
+        self.typist.hands.point(|pointer| *pointer = Pointer { position, buttons, wheel });
     }
 }

@@ -1,112 +1,100 @@
-//! A VNC server (RFC 6143, and the community's extensions for sizes and keys). Each client has two threads.
+//! A VNC server (RFC 6143, and the community's extensions for sizes, keys and lights). Each client has two threads.
 
-mod deadline;
 mod encode;
+mod guesses;
 mod handshake;
 mod keysyms;
 mod messages;
+mod password;
+mod places;
+mod socket;
+mod typist;
 mod updates;
 
-use std::io::{self, Read, Write};
-use std::net::{Shutdown, TcpStream};
-use std::os::unix::net::UnixStream;
+use std::io::{self, BufReader, Read};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use despina_renderer::guest_warn;
 
-use self::deadline::Hurried;
-pub use self::handshake::Password;
+use self::guesses::Guesses;
+pub use self::password::{Password, PasswordError};
+use self::places::{MAX_CLIENTS, Places};
+use self::socket::{Limit, Socket};
 use self::updates::{Updates, Wishes};
 use crate::Seat;
 
-const MAX_CLIENTS: usize = 16;
 /// For a whole greeting, in which a person may be typing a password, and for a client to take more of an update.
 const PATIENCE: Duration = Duration::from_secs(60);
-
-/// A socket of either kind.
-pub trait Connection: Read + Write + Send + Sized + 'static {
-    fn duplicate(&self) -> io::Result<Self>;
-
-    fn set_timeouts(&self, read: Option<Duration>, write: Option<Duration>) -> io::Result<()>;
-
-    fn hang_up(&self) -> io::Result<()>;
-}
-
-macro_rules! connections {
-    ($($socket:ty),*) => {$(
-        impl Connection for $socket {
-            fn duplicate(&self) -> io::Result<Self> {
-                self.try_clone()
-            }
-
-            fn set_timeouts(&self, read: Option<Duration>, write: Option<Duration>) -> io::Result<()> {
-                self.set_read_timeout(read).and(self.set_write_timeout(write))
-            }
-
-            fn hang_up(&self) -> io::Result<()> {
-                self.shutdown(Shutdown::Both)
-            }
-        }
-    )*};
-}
-
-connections!(TcpStream, UnixStream);
+/// After a failure that is likely to repeat, such as having no descriptor left.
+const PAUSE: Duration = Duration::from_millis(100);
 
 struct Server {
     seat: Seat,
     password: Option<Password>,
     patience: Duration,
+    places: Places,
+    guesses: Guesses,
 }
 
-/// Serves what `accept` returns, from a thread that lasts as long as the process.
-pub fn serve<C: Connection>(
+/// Serves the sockets that `accept` returns, from a thread that lasts as long as the process.
+pub fn serve<C: Into<OwnedFd>>(
     mut accept: impl FnMut() -> io::Result<C> + Send + 'static,
     seat: Seat,
     password: Option<Password>,
 ) -> io::Result<()> {
-    let server = Arc::new(Server { seat, password, patience: PATIENCE });
-    let mut admit = move || {
-        let (mut client, server) = (accept()?, server.clone());
-        // Each client's thread holds a reference.
-        if Arc::strong_count(&server) > MAX_CLIENTS + 1 {
-            guest_warn!("a VNC client is turned away, as there are {MAX_CLIENTS} already");
-            // It may have gone already.
-            let _ = handshake::turn_away(&mut client);
-            return Ok(());
-        }
-        let converse = move || match server.converse(client) {
-            Err(error) if error.kind() == io::ErrorKind::InvalidData => guest_warn!("a VNC client is dropped: {error}"),
-            outcome => log::info!("a VNC client has gone: {outcome:?}"),
-        };
-        thread::Builder::new().name("vnc-input".to_owned()).spawn(converse).map(drop)
-    };
-    let listen = move || {
+    let server = Server::new(seat, password, PATIENCE);
+    thread::Builder::new().name("vnc".to_owned()).spawn(move || {
         loop {
-            if let Err(error) = admit() {
+            if let Err(error) = accept().and_then(|client| server.admit(Socket::new(client))) {
                 guest_warn!("a VNC client is turned away: {error}");
-                thread::sleep(Duration::from_millis(100));
+                thread::sleep(PAUSE);
             }
         }
-    };
-    thread::Builder::new().name("vnc".to_owned()).spawn(listen).map(drop)
+    })?;
+    Ok(())
 }
 
 impl Server {
-    fn converse(&self, mut client: impl Connection) -> io::Result<()> {
-        handshake::greet(&mut Hurried::new(&mut client, self.patience), self.password.as_ref())?;
-        client.set_timeouts(None, Some(self.patience))?;
+    fn new(seat: Seat, password: Option<Password>, patience: Duration) -> Arc<Self> {
+        Arc::new(Self { seat, password, patience, places: Places::default(), guesses: Guesses::default() })
+    }
+
+    fn admit(self: &Arc<Self>, client: Socket) -> io::Result<()> {
+        if self.places.are_all_taken() {
+            guest_warn!("a VNC client is turned away, as there are {MAX_CLIENTS} already");
+            // It may have gone already.
+            let _ = handshake::turn_away(&mut client.stream(Limit::Stall(PAUSE)));
+            return Ok(());
+        }
+        let client = Arc::new(client);
+        self.places.add_newcomer(&client);
+        let server = self.clone();
+        thread::Builder::new().name("vnc-input".to_owned()).spawn(move || match server.converse(&client) {
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => guest_warn!("a VNC client is dropped: {error}"),
+            outcome => log::info!("a VNC client has gone: {outcome:?}"),
+        })?;
+        Ok(())
+    }
+
+    fn converse(&self, client: &Arc<Socket>) -> io::Result<()> {
+        let mut greeting = client.stream(Limit::Deadline(Instant::now() + self.patience));
+        handshake::greet(&mut greeting, self.password.as_ref(), &self.guesses)?;
+        let _place = self.places.take(client).ok_or_else(|| refusal("there are too many clients"))?;
+
         let wishes = Wishes::default();
-        let mut updates = Updates::begin(&self.seat.screen, &wishes, client.duplicate()?)?;
+        let mut updates = Updates::begin(&self.seat, &wishes, client.stream(Limit::Stall(self.patience)))?;
         thread::scope(|scope| {
             thread::Builder::new().name("vnc-output".to_owned()).spawn_scoped(scope, move || {
-                let outcome = updates.run().and(updates.client.hang_up());
+                let outcome = updates.run();
+                client.hang_up();
                 log::debug!("a VNC client's updates end: {outcome:?}");
             })?;
-            let outcome = messages::serve(io::BufReader::new(&mut client), &self.seat, &wishes);
+            let outcome = messages::serve(BufReader::new(client.stream(Limit::None)), &self.seat, &wishes);
             wishes.change(|wishes| wishes.has_left = true);
-            client.hang_up().ok();
+            client.hang_up();
             outcome
         })
     }
@@ -123,6 +111,9 @@ fn refusal(reason: &str) -> io::Error {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+    use std::os::unix::net::UnixStream;
+
     use despina_vmm::{Hardware, HostmemSize, Remote};
 
     use super::*;
@@ -130,17 +121,17 @@ mod tests {
     /// Serves a client that sends these bytes, and then neither sends nor reads. Returns why it was dropped.
     fn outlast(sent: &[u8], patience: Duration) -> io::ErrorKind {
         let hardware = Hardware::new(1 << 20, HostmemSize::default(), Vec::new()).unwrap();
-        let server = Server { seat: Seat::new(&hardware, &Remote::new().unwrap()), password: None, patience };
+        let server = Server::new(Seat::new(&hardware, &Remote::new().unwrap()), None, patience);
         let (ours, mut client) = UnixStream::pair().unwrap();
         client.write_all(sent).unwrap();
-        server.converse(ours).unwrap_err().kind()
+        server.converse(&Arc::new(Socket::new(ours))).unwrap_err().kind()
     }
 
     #[test]
     fn a_client_that_stalls_in_its_greeting_or_in_an_update_is_dropped() {
         let greeting_and_request = b"RFB 003.003\n\x01\x03\0\0\0\0\0\xff\xff\xff\xff";
         let patience = Duration::from_secs(1);
-        assert_eq!(outlast(&greeting_and_request[..5], patience), io::ErrorKind::WouldBlock);
+        assert_eq!(outlast(&greeting_and_request[..5], patience), io::ErrorKind::TimedOut);
         assert_eq!(outlast(greeting_and_request, patience), io::ErrorKind::UnexpectedEof);
         // Bytes that keep coming buy it no time.
         assert_eq!(outlast(greeting_and_request, Duration::ZERO), io::ErrorKind::TimedOut);

@@ -6,18 +6,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use despina_gpu::{CursorShape, Shown};
-use despina_vmm::{Screen, Watch};
+use despina_vmm::Watch;
+use despina_vmm::usb::Locks;
 use parking_lot::{Condvar, Mutex};
 
 use super::encode::{PixelLayout, TILE, Zrle};
-use crate::{mix, pixel_rows, visible_cursor};
+use crate::{Seat, mix, pixel_rows, visible_cursor};
 
 const RAW: i32 = 0;
 const ZRLE: i32 = 16;
 const DESKTOP_SIZE: i32 = -223;
 const CURSOR: i32 = -239;
 const SCAN_CODES: i32 = -258;
+const QEMU_LIGHTS: i32 = -261;
 const EXTENDED_DESKTOP_SIZE: i32 = -308;
+const VMWARE_LIGHTS: i32 = 0x574d_5668;
+
+/// Any number is allowed, but libvncclient discards a screen whose id is zero.
+const SCREEN_ID: u32 = 1;
 
 /// No pixel of a frame has this value.
 const UNKNOWN: u32 = u32::MAX;
@@ -30,9 +36,39 @@ pub(super) struct WishList {
     pub(super) encodings: Vec<i32>,
     pub(super) wants_update: bool,
     pub(super) wants_all: bool,
-    pub(super) has_asked_for_size: bool,
+    pub(super) has_new_layout: bool,
+    pub(super) has_new_encodings: bool,
+    /// Each gets an answer.
+    pub(super) size_requests: u8,
     pub(super) has_left: bool,
     picture_size: [u32; 2],
+}
+
+impl WishList {
+    fn has(&self, encoding: i32) -> bool {
+        self.encodings.contains(&encoding)
+    }
+
+    /// Of these, the one that the client lists first.
+    fn favourite(&self, choices: [i32; 2]) -> Option<i32> {
+        self.encodings.iter().copied().find(|encoding| choices.contains(encoding))
+    }
+
+    /// Whether there may be something to send, even if the screen is still.
+    fn is_urgent(&self) -> bool {
+        self.wants_all || self.has_new_encodings || self.size_requests > 0 || self.has_left
+    }
+
+    /// Returns it as it was, and crosses off what one update fulfils.
+    fn take(&mut self) -> Self {
+        let wishes = self.clone();
+        self.wants_update = false;
+        self.wants_all = false;
+        self.has_new_layout = false;
+        self.has_new_encodings = false;
+        self.size_requests = 0;
+        wishes
+    }
 }
 
 /// What a client's two threads share.
@@ -63,6 +99,16 @@ impl Update {
         self.bytes.extend(words(place_and_size).chain(encoding.to_be_bytes()));
         &mut self.bytes
     }
+
+    fn add_screen(&mut self, [reason, status]: [usize; 2], [width, height]: [usize; 2]) {
+        const ONE_SCREEN: [u8; 4] = [1, 0, 0, 0];
+        const NO_FLAGS: [u8; 4] = [0; 4];
+        let data = self.add([reason, status, width, height], EXTENDED_DESKTOP_SIZE);
+        data.extend(ONE_SCREEN);
+        data.extend(SCREEN_ID.to_be_bytes());
+        data.extend(words([0, 0, width, height]));
+        data.extend(NO_FLAGS);
+    }
 }
 
 fn words<const N: usize>(values: [usize; N]) -> impl Iterator<Item = u8> {
@@ -74,9 +120,9 @@ fn size_of(shown: &Shown) -> Option<[usize; 2]> {
 }
 
 pub(super) struct Updates<'a, W> {
-    pub(super) client: W,
+    client: W,
     wishes: &'a Wishes,
-    screen: &'a Screen,
+    seat: &'a Seat,
     watch: Watch,
     /// What the client has.
     size: [usize; 2],
@@ -84,30 +130,28 @@ pub(super) struct Updates<'a, W> {
     cursor: Option<Option<Arc<CursorShape>>>,
     knows_of_sizes: bool,
     knows_of_scan_codes: bool,
-    has_colour_map: bool,
+    lights: Option<Locks>,
     zrle: Zrle,
 }
 
 impl<'a, W: Write> Updates<'a, W> {
     /// Sends the screen's size and name.
-    pub(super) fn begin(screen: &'a Screen, wishes: &'a Wishes, mut client: W) -> io::Result<Self> {
-        let size = size_of(&screen.shown()).unwrap_or([800, 600]);
+    pub(super) fn begin(seat: &'a Seat, wishes: &'a Wishes, mut client: W) -> io::Result<Self> {
+        let size = size_of(&seat.screen.shown()).unwrap_or([800, 600]);
         client.write_all(&words(size).chain(PixelLayout::OURS).chain(*b"\0\0\0\x07Despina").collect::<Vec<_>>())?;
         wishes.change(|wishes| wishes.picture_size = size.map(|side| side.try_into().unwrap_or(0)));
-        let (watch, zrle, (pixels, cursor, knows_of_sizes, knows_of_scan_codes, has_colour_map)) =
-            (screen.watch(), Zrle::new(), Default::default());
         Ok(Self {
             client,
             wishes,
-            screen,
-            watch,
+            seat,
+            watch: seat.screen.watch(),
             size,
-            pixels,
-            cursor,
-            knows_of_sizes,
-            knows_of_scan_codes,
-            has_colour_map,
-            zrle,
+            pixels: Vec::new(),
+            cursor: None,
+            knows_of_sizes: false,
+            knows_of_scan_codes: false,
+            lights: None,
+            zrle: Zrle::new(),
         })
     }
 
@@ -115,24 +159,23 @@ impl<'a, W: Write> Updates<'a, W> {
         loop {
             let mut shared = self.wishes.0.lock();
             self.wishes.1.wait_while(&mut shared, |wishes| !wishes.wants_update && !wishes.has_left);
-            let is_urgent = shared.wants_all || shared.has_asked_for_size || shared.has_left || self.pixels.is_empty();
+            let has_old_lights = self.lights.is_some_and(|lights| lights != self.seat.usb.keyboard.lights());
+            let is_urgent = shared.is_urgent() || self.pixels.is_empty() || has_old_lights;
             drop(shared);
             let changed = self.watch.next(if is_urgent { Duration::ZERO } else { POLL });
-            let Some(shown) = changed.or_else(|| is_urgent.then(|| self.screen.shown())) else { continue };
+            let Some(shown) = changed.or_else(|| is_urgent.then(|| self.seat.screen.shown())) else { continue };
 
-            let mut wishes = WishList::default();
-            self.wishes.change(|shared| {
-                shared.picture_size = size_of(&shown).unwrap_or(self.size).map(|side| side.try_into().unwrap_or(0));
-                wishes = shared.clone();
-                (shared.wants_update, shared.wants_all, shared.has_asked_for_size) = Default::default();
-            });
+            let mut shared = self.wishes.0.lock();
+            shared.picture_size = size_of(&shown).unwrap_or(self.size).map(|side| side.try_into().unwrap_or(0));
+            let wishes = shared.take();
+            drop(shared);
             if wishes.has_left {
                 return Ok(());
             }
-            if wishes.layout.needs_map && !self.has_colour_map {
+            // A new format empties the client's map (RFC 6143, section 7.5.1).
+            if wishes.has_new_layout && wishes.layout.needs_map {
                 self.client.write_all(&PixelLayout::colour_map())?;
             }
-            self.has_colour_map = wishes.layout.needs_map;
             match self.compose(shown, &wishes)? {
                 Update { count: 0, .. } => self.wishes.change(|wishes| wishes.wants_update = true),
                 Update { count, bytes } => {
@@ -143,20 +186,26 @@ impl<'a, W: Write> Updates<'a, W> {
     }
 
     fn compose(&mut self, shown: Shown, wishes: &WishList) -> io::Result<Update> {
-        let (mut update, has) = (Update::default(), |encoding| wishes.encodings.contains(&encoding));
+        let mut update = Update::default();
         if wishes.wants_all {
-            (self.pixels, self.cursor) = Default::default();
+            // This asks for the size too. If that was the last thing sent, it is the pixels' turn.
+            self.knows_of_sizes &= self.pixels.is_empty();
+            self.pixels.clear();
         }
-        if has(SCAN_CODES) && !std::mem::replace(&mut self.knows_of_scan_codes, true) {
+        if wishes.wants_all || !wishes.has(CURSOR) {
+            self.cursor = None;
+        }
+        if wishes.has(SCAN_CODES) && !std::mem::replace(&mut self.knows_of_scan_codes, true) {
             update.add([0; 4], SCAN_CODES);
         }
+        self.tell_lights(wishes, &mut update);
         // An update that tells of a size has no pixels.
         if self.tell_size(size_of(&shown).unwrap_or(self.size), wishes, &mut update) {
             return Ok(update);
         }
         let shape = visible_cursor(&shown);
         let mut frame = self.frame(&shown);
-        if has(CURSOR) {
+        if wishes.has(CURSOR) {
             self.tell_cursor(shape, &wishes.layout, &mut update);
         } else if let Some((shape, position)) = shape.zip(shown.cursor_position) {
             self.draw_cursor(&shape, position, &mut frame);
@@ -166,31 +215,47 @@ impl<'a, W: Write> Updates<'a, W> {
         self.tell_changes(frame, wishes, &mut update).map(|()| update)
     }
 
+    fn tell_lights(&mut self, wishes: &WishList, update: &mut Update) {
+        let Some(encoding) = wishes.favourite([QEMU_LIGHTS, VMWARE_LIGHTS]) else {
+            self.lights = None;
+            return;
+        };
+        let lights = self.seat.usb.keyboard.lights();
+        if self.lights.replace(lights) == Some(lights) {
+            return;
+        }
+        let [scroll, num, caps] = [Locks::SCROLL, Locks::NUM, Locks::CAPS].map(|lock| u8::from(lights.contains(lock)));
+        let state = scroll | num << 1 | caps << 2;
+        let data = update.add([0; 4], encoding);
+        if encoding == QEMU_LIGHTS {
+            data.push(state);
+        } else {
+            data.extend(u32::from(state).to_be_bytes());
+        }
+    }
+
+    /// Returns whether there was anything to tell.
     fn tell_size(&mut self, size @ [width, height]: [usize; 2], wishes: &WishList, update: &mut Update) -> bool {
         // Why the size is told, and what became of a request.
         const OUR_OWN: [usize; 2] = [0, 0];
         const REQUEST_IS_FORWARDED: [usize; 2] = [1, 4];
-        let (count, has) = (update.count, |encoding| wishes.encodings.contains(&encoding));
-        let mut extended = |[reason, status]: [usize; 2], [width, height]: [usize; 2]| {
-            let one_screen = words([0x100, 0, 0, 0, 0, 0, width, height, 0, 0]);
-            update.add([reason, status, width, height], EXTENDED_DESKTOP_SIZE).extend(one_screen);
-        };
-        if has(EXTENDED_DESKTOP_SIZE) {
-            if wishes.has_asked_for_size {
-                extended(REQUEST_IS_FORWARDED, self.size);
+        let count_before = update.count;
+        if wishes.has(EXTENDED_DESKTOP_SIZE) {
+            for _ in 0..wishes.size_requests {
+                update.add_screen(REQUEST_IS_FORWARDED, self.size);
             }
             if !std::mem::replace(&mut self.knows_of_sizes, true) || size != self.size {
-                extended(OUR_OWN, size);
+                update.add_screen(OUR_OWN, size);
             }
-        } else if has(DESKTOP_SIZE) && size != self.size {
+        } else if wishes.has(DESKTOP_SIZE) && size != self.size {
             update.add([0, 0, width, height], DESKTOP_SIZE);
-        } else {
+        }
+        if update.count == count_before {
             return false;
         }
-        if update.count != count {
-            (self.size, self.pixels) = (size, Vec::new());
-        }
-        update.count != count
+        self.size = size;
+        self.pixels.clear();
+        true
     }
 
     /// A client that cannot change its size gets the picture's top left corner.
@@ -255,7 +320,7 @@ impl<'a, W: Write> Updates<'a, W> {
                 let columns = run[0]..width.min(run[0] + run.len() * TILE);
                 let rows: Vec<_> = band.chunks(width).map(|row| &row[columns.clone()]).collect();
                 let place_and_size = [columns.start, top, columns.len(), rows.len()];
-                if wishes.encodings.contains(&ZRLE) {
+                if wishes.favourite([RAW, ZRLE]) == Some(ZRLE) {
                     self.zrle.append(&rows, &wishes.layout, update.add(place_and_size, ZRLE))?;
                 } else {
                     wishes.layout.append(rows.into_iter().flatten().copied(), update.add(place_and_size, RAW));

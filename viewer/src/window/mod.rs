@@ -1,26 +1,33 @@
-//! A window on X11 or Wayland, run by a thread of its own.
+//! A window on X11 or Wayland.
+//!
+//! The desktop's libraries end their process when the desktop goes, and wait for ever when it hangs. So the window is
+//! in a process of its own, whose code is in `child`. The rest of this module is the machine's side.
 
-mod events;
-mod fit;
+mod child;
+mod input;
+mod link;
+mod output;
 
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 use std::{env, io, thread};
 
-use winit::event_loop::{EventLoop, EventLoopProxy};
-use winit::platform::x11::EventLoopBuilderExtX11;
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
-use self::events::{Application, Notice};
+pub use self::child::serve;
+use self::input::Input;
+use self::link::{Link, Open};
+use self::output::Output;
 use crate::{Seat, WindowOptions};
 
-/// Dropping it closes the window. A process can only ever have one.
-pub struct Window {
-    notices: EventLoopProxy<Notice>,
-    /// The thread says once that the window is open, and hangs up when it ends.
-    thread: Receiver<io::Result<EventLoopProxy<Notice>>>,
-}
+/// How long start-up waits to learn whether the window opens.
+const TIME_TO_OPEN: Duration = Duration::from_secs(2);
+const TIME_TO_END: Duration = Duration::from_secs(1);
 
 fn is_set(variable: &str) -> bool {
     env::var_os(variable).is_some_and(|value| !value.is_empty())
@@ -34,70 +41,82 @@ pub fn has_desktop() -> bool {
     has_wayland() || is_set("DISPLAY")
 }
 
-/// winit reports other missing libraries, but panics for this one.
-#[expect(unsafe_code, reason = "loads a library")]
-fn has_x11_keyboard_library() -> bool {
-    // SAFETY: it is the system's library, which winit is about to load too.
-    unsafe { libloading::Library::new("libxkbcommon-x11.so.0") }.is_ok()
+/// A process that is ready to open a window. It ends when this is dropped.
+pub struct WindowProcess {
+    child: Child,
+    pidfd: OwnedFd,
+    link: Link,
+}
+
+impl WindowProcess {
+    /// The command must call [`serve`]. Its process is killed when the calling thread ends.
+    pub fn start(command: &mut Command) -> io::Result<Self> {
+        let (link, its_end) = Link::new()?;
+        // We say in one line that the desktop has gone. Its libraries would take many.
+        let errors = if log::log_enabled!(log::Level::Debug) { Stdio::inherit() } else { Stdio::null() };
+        // In a group of its own, it outlasts the terminal's Ctrl-C, and shows the guest shutting down.
+        let spawned = command.process_group(0).stdin(its_end).stdout(Stdio::null()).stderr(errors).spawn();
+        // While the command keeps its end of the link, we would not see that close.
+        command.stdin(Stdio::null());
+        let child = spawned?;
+        let pidfd = pidfd_open(Pid::from_child(&child), PidfdFlags::empty())?;
+        Ok(Self { child, pidfd, link })
+    }
+
+    /// Fails if the desktop refuses. One that is slow to answer is not waited for, and gets the window when it does.
+    pub fn open(self, seat: Seat, options: WindowOptions) -> io::Result<Window> {
+        let Self { mut child, pidfd, link } = self;
+        let link = Arc::new(link);
+        let size = [options.size.width(), options.size.height()];
+        let request = Open { title: options.title.clone(), size, is_full_screen: options.is_full_screen };
+        // If the process has ended, the input thread finds out why.
+        let _ = link.send(&request, None);
+
+        let (ready, wait_until_ready) = mpsc::sync_channel(1);
+        let output = Output::new(link.clone(), seat.clone(), wait_until_ready)?;
+        thread::Builder::new().name("window-output".to_owned()).spawn(move || output.run())?;
+
+        // With no room in the channel, the thread can tell whether its report was heard.
+        let (report, reports) = mpsc::sync_channel(0);
+        let (running, has_ended) = mpsc::channel();
+        let window = Window { pidfd, is_closing: Arc::default(), has_ended };
+        let input = Input { link, seat, options, ready, is_closing: window.is_closing.clone() };
+        thread::Builder::new().name("window-input".to_owned()).spawn(move || {
+            input.run(&report);
+            log::debug!("the window's process has ended: {:?}", child.wait());
+            drop(running);
+        })?;
+
+        match reports.recv_timeout(TIME_TO_OPEN) {
+            Ok(outcome) => outcome?,
+            Err(RecvTimeoutError::Timeout) => log::warn!("the desktop does not answer. The window opens when it does"),
+            Err(RecvTimeoutError::Disconnected) => return Err(io::Error::other("the window's thread has ended")),
+        }
+        Ok(window)
+    }
+}
+
+/// Dropping it closes the window.
+pub struct Window {
+    pidfd: OwnedFd,
+    is_closing: Arc<AtomicBool>,
+    /// Disconnects when the window's process has ended.
+    has_ended: Receiver<()>,
 }
 
 impl Window {
-    pub fn open(seat: Seat, options: WindowOptions) -> io::Result<Self> {
-        if !has_desktop() {
-            return Err(io::Error::other("there is no desktop: neither WAYLAND_DISPLAY nor DISPLAY is set"));
-        }
-        if !has_wayland() && !has_x11_keyboard_library() {
-            return Err(io::Error::other("a library is missing. On Debian, run: sudo apt install libxkbcommon-x11-0"));
-        }
-        let (report, thread) = mpsc::channel();
-        let run = move || {
-            let opened = |outcome| drop(report.send(outcome));
-            if let Err(error) = run(seat, options, &opened) {
-                log::debug!("the window ends: {error}");
-                opened(Err(io::Error::other("the desktop does not answer, or its libraries are not installed")));
-            }
-        };
-        thread::Builder::new().name("window".to_owned()).spawn(run)?;
-        Ok(Self { notices: thread.recv().map_err(io::Error::other)??, thread })
-    }
-
     /// For a machine that has stopped: keeps its last picture up until the window is closed, or for at most so long.
     pub fn linger(self, limit: Duration) {
-        if self.notices.send_event(Notice::ScreenChanged).is_ok() {
-            // Either way of ending is as good as the other.
-            let _ = self.thread.recv_timeout(limit);
-        }
+        // Either way of ending is as good as the other.
+        let _ = self.has_ended.recv_timeout(limit);
     }
 }
 
 impl Drop for Window {
     fn drop(&mut self) {
-        if self.notices.send_event(Notice::Close).is_ok() {
-            // A desktop that hangs must not keep us from ending.
-            let _ = self.thread.recv_timeout(Duration::from_secs(1));
-        }
+        self.is_closing.store(true, Ordering::SeqCst);
+        // It has nothing to save, and may be stuck. This fails if it has ended already.
+        let _ = pidfd_send_signal(&self.pidfd, Signal::KILL);
+        let _ = self.has_ended.recv_timeout(TIME_TO_END);
     }
-}
-
-fn run(
-    seat: Seat,
-    options: WindowOptions,
-    opened: &dyn Fn(io::Result<EventLoopProxy<Notice>>),
-) -> Result<(), Box<dyn std::error::Error>> {
-    // The setting is the same one for Wayland.
-    let events = EventLoop::with_user_event().with_any_thread(true).build()?;
-    let (notices, is_stale, mut watch) = (events.create_proxy(), Arc::new(AtomicBool::new(false)), seat.screen.watch());
-    let opened = move |outcome: io::Result<()>| opened(outcome.map(|()| notices.clone()));
-    let mut application = Application::new(seat, options, is_stale.clone(), &opened);
-    let notices = events.create_proxy();
-    let forward_changes = move || {
-        // The window has the other reference.
-        while Arc::strong_count(&is_stale) > 1 {
-            if watch.next(Duration::from_secs(1)).is_some() && !is_stale.swap(true, Ordering::Relaxed) {
-                let _ = notices.send_event(Notice::ScreenChanged);
-            }
-        }
-    };
-    thread::Builder::new().name("window-watch".to_owned()).spawn(forward_changes)?;
-    Ok(events.run_app(&mut application)?)
 }

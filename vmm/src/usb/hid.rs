@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::descriptors::{Endpoint, Profile, Speed, descriptor};
 use super::device::{Answer, Class, DESCRIPTOR, GET_CLASS, GET_INTERFACE, Refusal, SET_CLASS, Setup, TO_HOST};
 use super::input::{Keyboard, Source, Tablet};
+use super::locks::LockState;
 
 const HID_DESCRIPTOR: u8 = 0x21;
 const REPORT_DESCRIPTOR: u8 = 0x22;
@@ -93,7 +94,6 @@ pub(super) struct Hid {
     /// How long to go without a change before repeating the report, or zero for ever (section 7.2.4).
     idle_rate: u8,
     last_report: Instant,
-    lights: u8,
 }
 
 impl Hid {
@@ -106,14 +106,9 @@ impl Hid {
     }
 
     fn new(model: &'static Model, source: &Source) -> Self {
-        Self {
-            model,
-            source: source.clone(),
-            protocol: REPORT_PROTOCOL,
-            idle_rate: 0,
-            last_report: Instant::now(),
-            lights: 0,
-        }
+        // A reset or a new boot puts the lights out.
+        source.reports.lock().locks = LockState::default();
+        Self { model, source: source.clone(), protocol: REPORT_PROTOCOL, idle_rate: 0, last_report: Instant::now() }
     }
 }
 
@@ -145,10 +140,12 @@ impl Class for Hid {
             (GET_INTERFACE, DESCRIPTOR, HID_DESCRIPTOR, _) => return Ok(self.profile().class_descriptor),
             (GET_INTERFACE, DESCRIPTOR, REPORT_DESCRIPTOR, _) => return Ok(self.model.report_layout.concat()),
             (GET_CLASS, GET_REPORT, INPUT_REPORT, _) => return Ok(self.source.reports.lock().current.clone()),
-            (GET_CLASS, GET_REPORT, OUTPUT_REPORT, _) => return Ok(vec![self.lights]),
+            (GET_CLASS, GET_REPORT, OUTPUT_REPORT, _) => return Ok(vec![self.source.reports.lock().locks.lights()]),
             (GET_CLASS, GET_IDLE, ..) => return Ok(vec![self.idle_rate]),
             (GET_CLASS, GET_PROTOCOL, ..) => return Ok(vec![self.protocol]),
-            (SET_CLASS, SET_REPORT, OUTPUT_REPORT, &[lights, ..]) => self.lights = lights,
+            (SET_CLASS, SET_REPORT, OUTPUT_REPORT, &[lights, ..]) => {
+                self.source.reports.lock().locks.set_lights(lights)
+            }
             (SET_CLASS, SET_IDLE, ..) => self.idle_rate = high,
             (SET_CLASS, SET_PROTOCOL, ..) => self.protocol = low,
             _ => return Err(Refusal::Stall),
@@ -160,7 +157,10 @@ impl Class for Hid {
         let (now, mut reports) = (Instant::now(), self.source.reports.lock());
         let is_due = self.next_due().is_some_and(|time| time <= now);
         let report = reports.waiting.pop_front().or_else(|| is_due.then(|| reports.current.clone()));
-        report.inspect(|_| self.last_report = now).ok_or(Refusal::NotYet)
+        let report = report.ok_or(Refusal::NotYet)?;
+        reports.locks.note_read(&report, now);
+        self.last_report = now;
+        Ok(report)
     }
 
     fn next_due(&self) -> Option<Instant> {

@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
 use super::Waker;
+use super::locks::{LockState, Locks};
 
 /// Half a minute of typing at the keyboard's top speed.
 const MAX_WAITING: usize = 4096;
@@ -21,6 +23,8 @@ pub(super) struct Reports {
     pub(super) current: Vec<u8>,
     pub(super) waiting: VecDeque<Vec<u8>>,
     last_is_motion: bool,
+    /// They only mean something for the keyboard.
+    pub(super) locks: LockState,
 }
 
 #[derive(Clone)]
@@ -85,6 +89,17 @@ impl Keyboard {
         let mut reports = self.source.reports.lock();
         reports.current.clone_from(&report);
         self.source.push(&mut reports, report, false)
+    }
+
+    /// As the guest has last set them.
+    pub fn lights(&self) -> Locks {
+        Locks::from_bits_truncate(self.source.reports.lock().locks.lights())
+    }
+
+    /// Those that the guest will have when it gets the next key. They are ahead of the lights.
+    pub fn locks(&self) -> Locks {
+        let reports = self.source.reports.lock();
+        reports.locks.after(reports.waiting.iter().map(Vec::as_slice), Instant::now())
     }
 
     /// How many changes the guest has yet to read.

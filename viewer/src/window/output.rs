@@ -1,0 +1,110 @@
+//! Sends the window the newest picture and cursor, whenever it is ready for more.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, TryRecvError};
+use std::time::Duration;
+
+use despina_gpu::{CursorShape, Shown};
+use despina_renderer::{PixelFormat, memory_file};
+
+use super::link::{Link, Update};
+use crate::{Seat, visible_cursor};
+
+/// How soon the end of the machine or of the window is noticed while the screen is still.
+const POLL: Duration = Duration::from_millis(250);
+
+pub(super) struct Output {
+    link: Arc<Link>,
+    seat: Seat,
+    /// Has a message each time that the window is ready for an update.
+    ready: Receiver<()>,
+    /// The window may be reading this one.
+    front: File,
+    back: File,
+    /// The GPU's count of frames when a picture was last sent, if that was the GPU's.
+    frames_sent: Option<u64>,
+    cursor: Option<Arc<CursorShape>>,
+}
+
+impl Output {
+    pub(super) fn new(link: Arc<Link>, seat: Seat, ready: Receiver<()>) -> io::Result<Self> {
+        let front = memory_file(c"despina-window")?;
+        let back = memory_file(c"despina-window")?;
+        Ok(Self { link, seat, ready, front, back, frames_sent: None, cursor: None })
+    }
+
+    pub(super) fn run(mut self) {
+        if let Err(error) = self.follow_screen() {
+            log::debug!("the window's updates end: {error}");
+            // A window whose picture stands still would mislead.
+            if !matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) {
+                self.link.hang_up();
+            }
+        }
+    }
+
+    fn follow_screen(&mut self) -> io::Result<()> {
+        self.wait_for_window()?;
+        let mut watch = self.seat.screen.watch();
+        let mut has_ended = false;
+        while self.ready.try_recv() != Err(TryRecvError::Disconnected) {
+            let mut change = watch.next(POLL);
+            if !has_ended && self.seat.remote.progress().has_ended {
+                has_ended = true;
+                change = Some(self.seat.screen.shown());
+            }
+            if let Some(shown) = change {
+                let cursor = visible_cursor(&shown);
+                self.send_picture(shown, has_ended)?;
+                self.send_cursor(cursor)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn wait_for_window(&self) -> io::Result<()> {
+        self.ready.recv().map_err(|_| ErrorKind::BrokenPipe.into())
+    }
+
+    fn send(&self, update: &Update, file: Option<&File>) -> io::Result<()> {
+        self.link.send(update, file.map(File::as_fd))?;
+        self.wait_for_window()
+    }
+
+    /// A machine that has ended keeps its last picture.
+    fn send_picture(&mut self, shown: Shown, has_ended: bool) -> io::Result<()> {
+        let frames = (shown.is_claimed && shown.picture.is_some()).then_some(shown.frames);
+        if frames.is_some() && frames == self.frames_sent {
+            return Ok(());
+        }
+        self.frames_sent = frames;
+        let Some(picture) = shown.picture.or(shown.picture_before_off.filter(|_| has_ended)) else {
+            return self.send(&Update::NoPicture, None);
+        };
+        let size = [picture.rows().width, picture.rows().height];
+        self.back.write_all_at(picture.rows().bytes, 0)?;
+        // The guest would have to copy a picture that we still held.
+        drop(picture);
+        std::mem::swap(&mut self.front, &mut self.back);
+        self.send(&Update::Picture { size }, Some(&self.front))
+    }
+
+    fn send_cursor(&mut self, cursor: Option<Arc<CursorShape>>) -> io::Result<()> {
+        if cursor.as_ref().map(Arc::as_ptr) == self.cursor.as_ref().map(Arc::as_ptr) {
+            return Ok(());
+        }
+        self.cursor = cursor;
+        let Some(CursorShape { picture, hot_x, hot_y }) = self.cursor.as_deref() else {
+            return self.send(&Update::NoCursor, None);
+        };
+        let picture = picture.rows().to_picture(PixelFormat::R8G8B8A8);
+        let rows = picture.rows();
+        let mut file = memory_file(c"despina-cursor")?;
+        file.write_all(rows.bytes)?;
+        self.send(&Update::Cursor { size: [rows.width, rows.height], hot_spot: [*hot_x, *hot_y] }, Some(&file))
+    }
+}
