@@ -1,171 +1,219 @@
-//! Images, and the devices that use them. QEMU lets those come in either order, so they are joined at the end.
+//! Joins drives to the devices that use them, and puts them in the order of booting.
 
-use std::collections::BTreeMap;
+use anyhow::{Result, bail};
 
-use super::options::{QemuOption, is_on};
-use super::{Import, NO_SNAPSHOTS, Refusal, absolute};
+use super::command_line::{CommandLine, QemuOption};
+use super::configuration::Configuration;
+use super::images::{self, Graph, Image, NodeId};
+use super::media::Media;
+use super::properties::Properties;
+use super::report::Report;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Bus {
-    Nvme,
-    Usb,
-    Optical,
-    /// One that we do not have.
-    Other,
+const DRIVE_OPTIONS: &[&str] =
+    &["drive", "blockdev", "hda", "hdb", "hdc", "hdd", "cdrom", "fda", "fdb", "sd", "mtdblock", "pflash"];
+
+/// The banks of UEFI flash. Each is absent, or an image, or the reason why we cannot use it.
+pub(super) struct Flash {
+    pub(super) code: Option<Result<Image>>,
+    pub(super) variables: Option<Result<Image>>,
 }
 
-#[derive(Clone, Default)]
-struct Image {
-    /// A path or, for a layer of `-blockdev`, the name of the one below.
-    file: Option<String>,
-    is_layer: bool,
-    format: Option<String>,
-    is_read_only: bool,
-    is_disc: bool,
-}
-
+/// A drive that the guest sees.
 struct Attachment {
-    image: String,
-    bus: Bus,
-    serial: Option<String>,
-    boot_index: u32,
-    index: Option<u32>,
+    node: NodeId,
+    /// A `-device`, or what stands for the one that QEMU makes for `-drive if=...`.
+    device: QemuOption,
+    place: Place,
 }
+
+/// Drives are sorted by this.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    boot_index: u32,
+    /// Controllers are counted as the command line first names them.
+    controller: usize,
+    index: u32,
+}
+
+const NO_BOOT_INDEX: u32 = u32::MAX;
 
 #[derive(Default)]
-pub(super) struct Drives {
-    images: BTreeMap<String, Image>,
+struct Drives {
+    graph: Graph,
     attachments: Vec<Attachment>,
-    /// The images of the code and of the variables.
-    flash: [Option<String>; 2],
+    flash: [Option<Result<NodeId>>; 2],
+}
+
+pub(super) fn import(line: &mut CommandLine, configuration: &mut Configuration) -> Flash {
+    let report = &mut configuration.report;
+    let mut drives = Drives::default();
+    drives.read(line, report);
+    let flash = Flash {
+        code: drives.flash_bank(0, line.machine.properties.take("pflash0"), report),
+        variables: drives.flash_bank(1, line.machine.properties.take("pflash1"), report),
+    };
+
+    let mut media = Media::default();
+    drives.attachments.sort_by_key(|attachment| attachment.place);
+    for attachment in drives.attachments {
+        let label = drives.graph.label(attachment.node);
+        let outcome = match drives.graph.image(attachment.node, report) {
+            // UTM gives this for a removable drive with nothing in it.
+            Ok(Some(image)) if image.path == "/dev/null" => continue,
+            Ok(Some(image)) => {
+                media.add(image, attachment.device, attachment.place.boot_index != NO_BOOT_INDEX, report)
+            }
+            Ok(None) => continue,
+            Err(error) => Err(error),
+        };
+        if let Err(error) = outcome {
+            report.refuse(&label, format!("{error:#}"));
+        }
+    }
+    // After a refusal, the nodes below the one that was refused would be named too.
+    if report.refusals().is_empty() {
+        for label in drives.graph.unused() {
+            report.refuse(label, "no device uses it. Add one, such as -device nvme,drive=NAME, or take it out");
+        }
+    }
+    media.write(configuration);
+    flash
 }
 
 impl Drives {
-    pub(super) fn use_as_flash(&mut self, images: [Option<String>; 2]) {
-        self.flash.iter_mut().zip(images).for_each(|(bank, image)| *bank = image.or(bank.take()));
+    fn read(&mut self, line: &mut CommandLine, report: &mut Report) {
+        let is_snapshot = line.take_switch("snapshot");
+        let is_drive = |option: &QemuOption| DRIVE_OPTIONS.contains(&option.name.as_str());
+        let has_drive = |option: &QemuOption| option.name == "device" && option.properties.get("drive").is_some();
+        let options = line.take_if(|option| is_drive(option) || has_drive(option));
+
+        // A device may come before its drive.
+        let (devices, definitions): (Vec<_>, Vec<_>) =
+            options.into_iter().enumerate().partition(|(_, option)| has_drive(option));
+        for (position, option) in definitions {
+            let label = match option.properties.get("node-name") {
+                Some(name) if option.name == "blockdev" => format!("-blockdev {name}"),
+                _ => format!("-{} {}", option.name, option.value),
+            };
+            let mut properties = long_form(option);
+            if is_snapshot {
+                properties.set_default("snapshot", "on");
+            }
+            if let Err(error) = self.define(&label, properties, position) {
+                report.refuse(&label, format!("{error:#}"));
+            }
+        }
+        let is_whole = report.refusals().is_empty();
+        for (position, mut device) in devices {
+            match self.graph.find(&device.properties.take("drive").unwrap_or_default()) {
+                Ok(node) => self.attach_device(node, device, position, line),
+                Err(error) if is_whole => report.refuse(&device.label(), error),
+                // Its drive has been refused already.
+                Err(_) => {}
+            }
+        }
     }
 
-    pub(super) fn define(&mut self, option: &mut QemuOption) -> Result<(), Refusal> {
-        let mut image = Image { is_disc: option.name == "cdrom", ..Image::default() };
-        let mut interface = match option.name.as_str() {
-            "blockdev" => "none",
-            "pflash" => "pflash",
-            _ => "virtio",
+    fn define(&mut self, label: &str, mut properties: Properties, position: usize) -> Result<()> {
+        let interface = properties.take("if").unwrap_or_else(|| "ide".to_owned());
+        let index = take_index(&mut properties);
+        let mut device = QemuOption::new("drive", "", Properties::default());
+        if let Some(serial) = properties.take("serial") {
+            device.properties.set("serial", &serial);
         }
-        .to_owned();
-        if ["drive", "blockdev"].contains(&option.name.as_str()) {
-            image.is_layer = option.name == "blockdev" && option.get("file").is_some();
-            image.file = option.take(&["file", "file.filename", "filename"]).filter(|file| !file.is_empty());
-            // A file with no layer above it is raw.
-            image.format = option
-                .take(&["format", "driver", ""])
-                .map(|format| if ["file", "host_device"].contains(&&*format) { "raw".to_owned() } else { format });
-            image.is_read_only = option.take(&["readonly", "read-only"]).is_some_and(|state| is_on(&state));
-            image.is_disc = option.take(&["media"]).is_some_and(|media| media == "cdrom");
-            interface = option.take(&["if"]).unwrap_or(interface);
-            option.accept(
-                "file.driver=file discard=unmap discard=on cache=writeback aio=threads auto-read-only snapshot=off",
-            );
-        } else {
-            image.file = Some(option.take_value());
-        }
-        let name = option.take(&["id", "node-name"]).unwrap_or_else(|| format!("unnamed drive {}", self.images.len()));
-        let index = option.take(&["unit", "index"]).and_then(|index| index.parse().ok());
+        let is_blockdev = interface == BLOCKDEV;
+        let properties = if is_blockdev { Ok(properties) } else { images::expand_drive(properties) };
+        let node = properties.map(|properties| self.graph.add(label.to_owned(), properties));
         match interface.as_str() {
-            "none" => {}
+            "none" | BLOCKDEV => return node.map(drop),
             "pflash" => {
-                let is_second = index.map_or(self.flash[0].is_some(), |unit| unit != 0);
-                self.flash[usize::from(is_second)] = Some(name.clone());
+                let bank = index.map_or(self.flash.iter().position(Option::is_none), |unit| Some(unit as usize));
+                let Some(bank @ None) = bank.and_then(|bank| self.flash.get_mut(bank)) else {
+                    bail!("flash has two banks, for UEFI's code and its variables. Take the others out");
+                };
+                *bank = Some(node);
             }
-            "virtio" | "ide" | "scsi" => {
-                let bus = Bus::Other;
-                self.attachments.push(Attachment {
-                    image: name.clone(),
-                    bus,
-                    serial: None,
-                    boot_index: u32::MAX,
-                    index,
-                });
+            _ => {
+                device.subject = interface;
+                let place = self.place_on_interface(&device.subject, index, position);
+                self.attachments.push(Attachment { node: node?, device, place });
             }
-            _ => return Err("drives are on NVMe or USB"),
         }
-        self.images.insert(name, image);
-        if option.get("snapshot").is_some() { Err(NO_SNAPSHOTS) } else { Ok(()) }
+        Ok(())
     }
 
-    pub(super) fn attach(&mut self, option: &mut QemuOption, bus: Bus) {
-        let boot_index = option.take(&["bootindex"]).and_then(|index| index.parse().ok()).unwrap_or(u32::MAX);
-        let serial = matches!(bus, Bus::Nvme | Bus::Other).then(|| option.take(&["serial"])).flatten();
-        self.attachments.extend(option.take(&["drive"]).map(|image| Attachment {
-            image,
-            bus,
-            serial,
-            boot_index,
-            index: None,
-        }));
-        option.accept("removable=on");
+    /// With no index, a drive gets the first that is free.
+    fn place_on_interface(&self, interface: &str, index: Option<u32>, position: usize) -> Place {
+        let siblings = self.attachments.iter().filter(|other| other.device.subject == interface);
+        let taken: Vec<Place> = siblings.map(|other| other.place).collect();
+        let first_free = || (0..).find(|index| taken.iter().all(|place| place.index != *index));
+        Place {
+            boot_index: NO_BOOT_INDEX,
+            controller: taken.first().map_or(position, |place| place.controller),
+            index: index.or_else(first_free).unwrap_or_default(),
+        }
     }
 
-    /// Takes an image with the layers below it.
-    fn take(&mut self, name: &str) -> Option<Image> {
-        let image = self.images.remove(name)?;
-        let below = if image.is_layer { self.take(image.file.as_deref()?)? } else { image.clone() };
-        Some(Image { file: below.file, is_read_only: image.is_read_only || below.is_read_only, ..image })
+    fn attach_device(&mut self, node: NodeId, mut device: QemuOption, position: usize, line: &CommandLine) {
+        // A namespace has its controller's serial number and place in the boot order.
+        if device.subject == "nvme-ns" {
+            let bus = device.properties.get("bus");
+            let is_controller =
+                |other: &&QemuOption| other.subject == "nvme" && bus.is_none_or(|bus| other.has_id(bus));
+            let controller = line.options.iter().rfind(is_controller);
+            for key in ["serial", "bootindex"] {
+                if let Some(value) = controller.and_then(|controller| controller.properties.get(key)) {
+                    device.properties.set_default(key, value);
+                }
+            }
+        }
+        let boot_index = device.properties.take("bootindex").and_then(|index| index.parse().ok());
+        let place = Place { boot_index: boot_index.unwrap_or(NO_BOOT_INDEX), controller: position, index: 0 };
+        // The device takes the place of the one that the drive's `if` would make.
+        self.attachments.retain(|other| other.node != node || other.device.name == "device");
+        self.attachments.push(Attachment { node, device, place });
+    }
+
+    /// `-machine` may name a bank's node.
+    fn flash_bank(&mut self, bank: usize, name: Option<String>, report: &mut Report) -> Option<Result<Image>> {
+        let node = name.map(|name| self.graph.find(&name)).or(self.flash[bank].take())?;
+        node.and_then(|node| self.graph.image(node, report)).transpose()
     }
 }
 
-impl Import {
-    pub(super) fn attach_drives(&mut self) {
-        let mut drives = std::mem::take(&mut self.drives);
-        for (key, name) in ["firmware", "vars"].into_iter().zip(drives.flash.clone()) {
-            let Some(Image { file: Some(file), is_read_only, .. }) = name.and_then(|name| drives.take(&name)) else {
-                continue;
-            };
-            if key == "vars" && is_read_only {
-                self.notes.push(format!("changed: {file} will be written"));
-            }
-            self.set(key, absolute(&file));
-        }
-        let mut attachments = std::mem::take(&mut drives.attachments);
-        attachments.sort_by_key(|attachment| (attachment.boot_index, attachment.index));
-        for attachment in attachments {
-            match drives.take(&attachment.image) {
-                Some(image @ Image { file: Some(_), .. }) => self.attach_drive(attachment, image),
-                Some(_) => self
-                    .notes
-                    .push(format!("not honoured: drive {} is empty. See `despina ctl insert`", attachment.image)),
-                None => self.notes.push(format!("not honoured: no option defines drive {}", attachment.image)),
-            }
-        }
-        let unused = drives.images.into_iter().map(|(name, image)| image.file.unwrap_or(name));
-        self.notes.extend(unused.map(|name| format!("not honoured: no device that Despina has uses {name}")));
-    }
+/// Stands for the `if` of a `-blockdev`, which has none.
+const BLOCKDEV: &str = "blockdev";
 
-    fn attach_drive(&mut self, Attachment { bus, serial, boot_index, .. }: Attachment, image: Image) {
-        let path = absolute(&image.file.unwrap_or_default());
-        let count = |key| self.keys.get(key).and_then(toml::Value::as_array).map_or(0, Vec::len);
-        if image.is_disc || bus == Bus::Optical || path.to_ascii_lowercase().ends_with(".iso") {
-            if count("cdrom") == 2 {
-                return self.notes.push(format!("not honoured: {path}, as there are only two CD drives"));
-            }
-            if boot_index != u32::MAX && count("disk") == 0 {
-                self.notes.push(format!("changed: {path} boots only if no disk can, whatever its bootindex"));
-            }
-            return self.add("cdrom", path);
+/// The properties of the `-drive` that an option such as `-hda` is short for.
+fn long_form(option: QemuOption) -> Properties {
+    let mut properties = option.properties;
+    let fixed = match option.name.as_str() {
+        "drive" => return properties,
+        "blockdev" => {
+            properties.set("driver", &option.subject);
+            properties.set("if", BLOCKDEV);
+            return properties;
         }
-        if bus != Bus::Nvme {
-            self.notes.push(format!(
-                "changed: {path} is on NVMe. A Windows that boots from it must have its NVMe driver enabled"
-            ));
-        }
-        let options = [
-            image.format.map(|format| format!("format={format}")),
-            serial.map(|serial| format!("serial={}", serial.chars().take(20).collect::<String>())),
-            image.is_read_only.then(|| "read-only".to_owned()),
-        ];
-        // With a comma in it, an option would pass for the end of the path.
-        let (lost, kept): (Vec<_>, Vec<_>) = options.into_iter().flatten().partition(|option| option.contains(','));
-        self.notes.extend(lost.iter().map(|option| format!("not honoured: {option} of {path}, as it has a comma")));
-        self.add("disk", [vec![path], kept].concat().join(","));
+        "hda" => "index=0",
+        "hdb" => "index=1",
+        "hdc" => "index=2",
+        "hdd" => "index=3",
+        "cdrom" => "index=2,media=cdrom",
+        "sd" => "if=sd",
+        "mtdblock" => "if=mtd",
+        "pflash" => "if=pflash",
+        _ => "if=floppy",
+    };
+    let mut properties = Properties::parse(fixed, None);
+    properties.set("file", &option.value);
+    properties
+}
+
+fn take_index(properties: &mut Properties) -> Option<u32> {
+    const UNITS_ON_AN_IDE_BUS: u32 = 2;
+    let mut number = |key| properties.take(key).and_then(|number| number.parse::<u16>().ok()).map(u32::from);
+    match [number("index"), number("bus"), number("unit")] {
+        [index, None, None] => index,
+        [_, bus, unit] => Some(bus.unwrap_or(0) * UNITS_ON_AN_IDE_BUS + unit.unwrap_or(0)),
     }
 }

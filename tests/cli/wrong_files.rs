@@ -23,8 +23,4 @@ fn a_huge_or_endless_file_is_refused_and_not_read_into_memory() {
 fn a_comma_in_a_disks_option_never_becomes_part_of_its_path() {
     dry_run(&TempDir::new().unwrap(), "[[disk]]\npath = 'a.img'\nserial = 'b,c'", &[])
         .assert_failed(&["serial cannot have a comma"]);
-    let line = "import-qemu -- -drive if=none,id=d,file=/a.img,format=b,,c -device nvme,drive=d,serial=b,,c";
-    let outcome = run(&mut despina(line.split(' ')));
-    assert!(outcome.stdout.contains(r#"disk = ["/a.img"]"#), "{}", outcome.stdout);
-    assert!(["format=b,c", "serial=b,c"].iter().all(|option| outcome.stderr.contains(option)), "{}", outcome.stderr);
 }

@@ -1,0 +1,163 @@
+//! UEFI's code and variables. What cannot boot here is left out, but Secure Boot is never turned off on the way.
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use despina_firmware::Architecture;
+use despina_firmware::descriptors::{Installed, Refusal, SecureBoot};
+use uuid::{Uuid, uuid};
+
+use super::command_line::CommandLine;
+use super::configuration::{Configuration, absolute};
+use super::drives::Flash;
+use super::images::Image;
+use super::properties::is_on;
+use crate::size::Size;
+use crate::whole_file;
+
+/// Parts of the names that distributions give to builds with Secure Boot.
+const SECURE_NAMES: [&str; 6] = ["secboot", "secure", "snakeoil", "smm", ".ms.", "-ms-"];
+/// Their builds for x86-64 that need no SMM.
+const PLAIN_NAMES: [&str; 4] = ["ovmf_code.fd", "ovmf_code_4m.fd", "ovmf_code.4m.fd", "edk2-x86_64-code.fd"];
+
+pub(super) fn import(
+    line: &mut CommandLine,
+    configuration: &mut Configuration,
+    architecture: Architecture,
+    flash: Flash,
+) {
+    let smm = Smm::take(line);
+    let bios = line.take_last("bios").map(|bios| bios.value).or(line.machine.properties.take("firmware"));
+    let bios = bios.map(|name| Ok(Image { path: absolute(&name)?, ..Image::default() }));
+    let is_in_flash = flash.code.is_some();
+    // QEMU 10 can keep the variables in a file of JSON, for firmware that is built for that.
+    let has_json_variables = !line.take_devices(&["uefi-vars-x64", "uefi-vars-sysbus"]).is_empty();
+
+    let code = match flash.code.or(bios) {
+        Some(Ok(code)) if is_in_flash || is_uefi(&code.path) => code.path,
+        Some(Ok(code)) => return report_bios(&code.path, configuration),
+        Some(Err(error)) => return configuration.report.refuse("the firmware", format!("{error:#}")),
+        None if architecture == Architecture::X86_64 && configuration.get("kernel").is_none() => {
+            return report_bios("SeaBIOS", configuration);
+        }
+        None => return,
+    };
+    let needs_smm = architecture == Architecture::X86_64 && smm.is_needed_by(&code);
+    // Proxmox builds all its images with Secure Boot.
+    let may_have_keys = needs_smm || has_json_variables || has_secure_name(&code) || code.contains("/pve-edk2-");
+    let has_keys = match &flash.variables {
+        Some(Ok(variables)) => has_platform_key(&variables.path),
+        None if !has_json_variables => has_platform_key(&code),
+        _ => None,
+    };
+
+    let usable = match flash.variables {
+        _ if needs_smm => Err(format!("{code} needs SMM, which this machine lacks")),
+        _ if has_json_variables => Err("the variables are in a uefi-vars device, which this machine lacks".to_owned()),
+        Some(variables) => writable(variables).map(Some).map_err(|error| format!("{error:#}")),
+        None if architecture == Architecture::X86_64 => Err(format!("{code} has no file of variables beside it")),
+        None => Ok(None),
+    };
+    match usable {
+        Ok(variables) => {
+            configuration.set("firmware", code);
+            if let Some(variables) = variables {
+                configuration.set("vars", variables);
+            }
+        }
+        Err(reason) => {
+            configuration.report.to_do(format!(
+                "check that the guest boots on the distribution's firmware, with new variables. Its own are left out: \
+                 {reason}"
+            ));
+            if has_keys.unwrap_or(may_have_keys) {
+                keep_secure_boot(architecture, configuration);
+            }
+        }
+    }
+}
+
+fn report_bios(name: &str, configuration: &mut Configuration) {
+    configuration.report.to_do(format!(
+        "the firmware is UEFI, not {name}. A system that was installed under a BIOS will not boot until it is \
+         converted, as by Windows's mbr2gpt"
+    ));
+}
+
+/// On x86-64, `despina run` refuses this until the user has chosen to do without.
+fn keep_secure_boot(architecture: Architecture, configuration: &mut Configuration) {
+    configuration.set("secure-boot", "on");
+    configuration.report.to_do(match architecture {
+        Architecture::Arm64 => "Secure Boot has the distribution's and Microsoft's keys. Enrol any others again",
+        Architecture::X86_64 => {
+            "the guest may rely on Secure Boot, whose firmware needs SMM, so it will not start yet. To boot it \
+             without, set secure-boot = \"off\""
+        }
+    });
+}
+
+fn writable(variables: Result<Image>) -> Result<String> {
+    let Image { path, is_read_only, is_snapshot, .. } = match variables {
+        Ok(image) => image,
+        Err(error) => bail!("the variables cannot be used, as {error:#}"),
+    };
+    ensure!(!is_read_only, "{path} is read-only, and Despina would write to it. Give a copy to keep them");
+    ensure!(!is_snapshot, "{path} is in snapshot mode, and Despina would write to it. Give a copy to keep them");
+    Ok(path)
+}
+
+/// What the command line says of x86's system management mode.
+struct Smm {
+    is_off: bool,
+    guards_flash: bool,
+}
+
+impl Smm {
+    fn take(line: &mut CommandLine) -> Self {
+        const SECURE_FLASH: &str = "cfi.pflash01.secure";
+        let globals = line.take_if(|option| option.properties.get(SECURE_FLASH).is_some());
+        Self {
+            is_off: line.machine.properties.take("smm").is_some_and(|state| !is_on(&state)),
+            guards_flash: globals.iter().any(|global| global.properties.get(SECURE_FLASH).is_some_and(is_on)),
+        }
+    }
+
+    /// The image's descriptor knows best. But it is often on another host, and then we go by the name.
+    fn is_needed_by(&self, code: &str) -> bool {
+        match Installed::find(Architecture::X86_64).named(Path::new(code), SecureBoot::Capable) {
+            Err(Refusal::NeedsSmm(_)) => true,
+            Ok(firmware) if firmware.secure_boot.is_some() => false,
+            _ if self.is_off || PLAIN_NAMES.contains(&lowercase_name(code).as_str()) => false,
+            _ => self.guards_flash || has_secure_name(code),
+        }
+    }
+}
+
+fn lowercase_name(path: &str) -> String {
+    path.rsplit('/').next().unwrap_or(path).to_ascii_lowercase()
+}
+
+fn has_secure_name(path: &str) -> bool {
+    let name = lowercase_name(path);
+    SECURE_NAMES.iter().any(|part| name.contains(part))
+}
+
+fn is_uefi(path: &str) -> bool {
+    let name = lowercase_name(path);
+    name.ends_with(".fd") || ["ovmf", "aavmf", "edk2", "efi"].iter().any(|part| name.contains(part))
+}
+
+/// Firmware enforces Secure Boot only if the variable `PK` is set. Returns nothing if the file does not tell.
+fn has_platform_key(path: &str) -> Option<bool> {
+    /// A bank of flash, with room for qcow2's tables.
+    const MAX_SIZE: Size = Size(80 << 20);
+    const VOLUME_SIGNATURE: &[u8] = b"_FVH";
+    const GLOBAL_VARIABLE: Uuid = uuid!("8be4df61-93ca-11d2-aa0d-00e098032b8c");
+
+    let path = Some(Path::new(path)).filter(|path| path.is_file())?;
+    let bytes = whole_file::read(path, MAX_SIZE).ok()??;
+    let contains = |part: &[u8]| bytes.windows(part.len()).any(|window| window == part);
+    // In EDK2's store, a variable's header ends with its vendor's GUID, and its name follows in UTF-16.
+    let platform_key = [&GLOBAL_VARIABLE.to_bytes_le()[..], b"P\0K\0\0\0"].concat();
+    contains(VOLUME_SIGNATURE).then(|| contains(&platform_key))
+}
