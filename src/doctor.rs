@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
@@ -10,7 +11,7 @@ use despina_firmware::descriptors::{Installed, SecureBoot};
 use despina_neptune::{Backend, BackendOptions, LoadError};
 use despina_viewer::sound::HostAudio;
 use despina_vmm::Machine;
-use despina_vmm::network::start_passt;
+use despina_vmm::network::{Access, start_passt};
 use despina_vmm::tpm::Tpm;
 
 #[derive(Args)]
@@ -42,6 +43,7 @@ pub(crate) fn run(Arguments { dxvk, gpu }: Arguments) -> Result<()> {
         ("Sandbox", sandbox()),
         ("passt", Ok(passt())),
         ("swtpm", swtpm()),
+        ("qemu-nbd", Ok(qemu_nbd())),
         ("Sound", Ok(sound())),
     ];
     for (subject, finding) in &findings {
@@ -124,7 +126,7 @@ fn sandbox() -> Result<Finding> {
 }
 
 fn passt() -> Finding {
-    match start_passt(&[]) {
+    match start_passt(&Access::new(Vec::new(), false)) {
         Ok(_) => Finding::Works("it starts".to_owned()),
         Err(error) => Finding::Limits(format!("the guest has no network, as {error}")),
     }
@@ -136,6 +138,17 @@ fn swtpm() -> Result<Finding> {
         Ok(_) => Finding::Works("it starts".to_owned()),
         Err(error) => Finding::Limits(format!("the guest has no TPM, which Windows 11's Setup asks for, as {error}")),
     })
+}
+
+fn qemu_nbd() -> Finding {
+    match Command::new("qemu-nbd").arg("--version").output() {
+        Ok(output) if output.status.success() => Finding::Works("it starts".to_owned()),
+        _ => Finding::Limits(
+            "it does not start, so qcow2 images that need it, such as those with zstd or extended L2, cannot be \
+             opened. On Debian, run: sudo apt install qemu-utils"
+                .to_owned(),
+        ),
+    }
 }
 
 fn sound() -> Finding {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 use despina_sandbox::Role;
-use despina_vmm::network::{Forward, MacAddress, Network, Protocol, start_passt};
+use despina_vmm::network::{Access, Forward, MacAddress, Network, Protocol, start_passt};
 use serde::Serialize;
 
 use crate::optional;
@@ -25,6 +25,10 @@ pub(crate) struct Networking {
     #[arg(long, value_name = "[udp:][ADDRESS:]PORT:PORT", value_parser = forward, help_heading = "Network")]
     #[serde(serialize_with = "Spelled::write_all")]
     forward: Vec<Forward>,
+
+    /// Let the guest reach every service on the host's loopback, at its gateway's address, 10.0.2.2
+    #[arg(long, help_heading = "Network")]
+    host_loopback: bool,
 }
 
 impl Networking {
@@ -39,11 +43,12 @@ impl Networking {
             return Ok(None);
         }
         let is_required = self.network == Availability::On || !self.forward.is_empty();
-        let Some(socket) = optional(is_required, "the guest has no network", start_passt(&self.forward))? else {
+        let access = Access::new(self.forward.clone(), self.host_loopback);
+        let Some(socket) = optional(is_required, "the guest has no network", start_passt(&access))? else {
             return Ok(None);
         };
         let mac = self.mac.unwrap_or_default();
-        Ok(Some(despina_sandbox::within(Role::Device, || Network::new(socket, mac))??))
+        Ok(Some(despina_sandbox::within(Role::Device, || Network::new(socket, mac, access))??))
     }
 }
 

@@ -15,6 +15,8 @@ fn each_thing_that_is_missing_comes_with_its_remedy() {
     for (subject, remedy) in [("DXVK", "--dxvk"), ("passt", "apt install passt"), ("swtpm", "apt install swtpm")] {
         assert!(line(&ill.stdout, subject).contains(remedy), "{}", ill.stdout);
     }
+    let note = line(&ill.stdout, "qemu-nbd");
+    assert!(note.starts_with("note") && note.contains("apt install qemu-utils"), "{note}");
 }
 
 #[test]

@@ -50,4 +50,6 @@ fn ctl_alone_drives_the_uefi_shell_and_each_way_of_stopping_ends_the_helpers(cpu
     assert_eq!(text.matches("ok: ").count(), 6);
     let screen = read_png(&share.path("shell.png"));
     assert!(screen.pixels.iter().filter(|pixel| pixel[0] > 128).count() > 1000);
+    assert!(!text.contains("BltOnly"), "firmware has a display with no framebuffer");
+    assert_eq!(screen.pixels[0], [0x12, 0x34, 0x56, 0xff], "what a loader draws is not shown");
 }

@@ -128,6 +128,49 @@ fn the_boot_framebuffer_is_polled_until_the_gpu_takes_the_screen_and_after_its_r
     crate::wait_for("the boot framebuffer", || screen().filter(|shown| *shown == (800, 7)));
 }
 
+/// Returns the type of the reply to RESOURCE_CREATE_2D, without which EDK2's driver gives up.
+fn create_surface(bench: &Bench, gpu: &mut Virtio<'_>) -> u32 {
+    let request = bench.place(&[0x101_u32, 0, 0, 0, 0, 0, 9, 2, 640, 480]);
+    let reply = bench.allocate(24);
+    gpu.add(0, &[(request, 40, false), (reply, 24, true)]);
+    assert_eq!(gpu.used(0), 24);
+    bench.get(reply)
+}
+
+#[test]
+fn firmwares_gpu_driver_is_turned_away_so_that_what_a_loader_draws_is_seen() {
+    let bench = Bench::new();
+    let screen =
+        || bench.hardware.screen.shown().picture.map(|picture| (picture.rows().width, picture.rows().bytes[0]));
+    let pixels = bench.allocate(800 * 600 * 4);
+    bench.set_framebuffer(pixels, [800, 600]);
+    // Firmware tries each time that it connects its drivers.
+    for colour in [7_u8, 8] {
+        let mut firmware = Virtio::start_as_firmware(&bench, GPU);
+        assert_eq!(create_surface(&bench, &mut firmware), 0x1200);
+        firmware.show(1, [64, 64], 0);
+        bench.put(pixels, &colour);
+        assert_eq!(screen(), Some((800, colour)));
+        firmware.reset();
+        assert!(!bench.line_is_high(GPU));
+    }
+
+    // Like firmware's, Windows's display-only driver accepts none of the GPU's features.
+    let mut driver = Virtio::start(&bench, GPU, 0);
+    assert_eq!(screen(), Some((800, 8)));
+    driver.show(1, [64, 64], 0);
+    crate::wait_for("the GPU's picture", || screen().filter(|shown| *shown == (64, 0)));
+    bench.put(pixels, &9_u8);
+    assert_eq!(screen(), Some((64, 0)), "the driver keeps the screen");
+}
+
+#[test]
+fn firmware_that_has_no_boot_framebuffer_gets_the_gpu() {
+    let bench = Bench::new();
+    let mut firmware = Virtio::start_as_firmware(&bench, GPU);
+    assert_eq!(create_surface(&bench, &mut firmware), 0x1100);
+}
+
 #[test]
 fn the_clock_and_the_serial_port_identify_themselves_and_the_clock_lasts_a_restart() {
     let bench = Bench::new();

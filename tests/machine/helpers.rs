@@ -7,7 +7,7 @@ use std::{env, fs, thread};
 
 use despina_test_support::processes::{children, has_ended, signal};
 use despina_test_support::{eventually, linger};
-use despina_vmm::network::{Forward, Protocol, start_passt};
+use despina_vmm::network::{Access, Forward, Protocol, start_passt};
 use despina_vmm::tpm::Tpm;
 use rustix::process::Signal;
 
@@ -20,10 +20,10 @@ fn passt_has_its_ports_open_or_says_why_not_and_ends_with_its_socket() {
     }
     let host = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let forward = Forward { protocol: Protocol::Tcp, host, guest_port: 22 };
-    let refusal = start_passt(&[forward, forward]).unwrap_err().to_string();
+    let refusal = start_passt(&Access::new(vec![forward, forward], false)).unwrap_err().to_string();
     assert!(refusal.starts_with("passt did not start: ") && refusal.to_lowercase().contains("port"), "{refusal}");
 
-    let socket = start_passt(&[forward]).unwrap();
+    let socket = start_passt(&Access::new(vec![forward], false)).unwrap();
     let passt = children("/proc/thread-self")[0];
     assert!(TcpListener::bind(forward.host).is_err() && TcpStream::connect(forward.host).is_ok());
     drop(socket);
@@ -38,7 +38,7 @@ fn helpers_that_are_stopped_still_end_when_their_owner_is_killed() {
         return;
     } else if let Some(state) = env::var_os(STATE) {
         // They must outlast the thread that starts them.
-        let start = move || (start_passt(&[]).unwrap(), Tpm::start(state.as_ref()).unwrap());
+        let start = move || (start_passt(&Access::default()).unwrap(), Tpm::start(state.as_ref()).unwrap());
         let (_helpers, ids) = thread::spawn(move || (start(), children("/proc/thread-self"))).join().unwrap();
         eprintln!("{} {}", ids[0], ids[1]);
         return drop(io::stdin().read(&mut [0]));

@@ -17,6 +17,7 @@ mod input;
 mod kills;
 mod network;
 mod nvme;
+mod passt;
 mod pci;
 mod sound;
 mod supervisor;

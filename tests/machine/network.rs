@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use despina_test_support::linger;
-use despina_vmm::network::{MacAddress, Network};
+use despina_vmm::network::{Access, MacAddress, Network};
 
 use crate::virtio_driver::Virtio;
 use crate::{Bench, NETWORK, noise, wait_for};
@@ -16,7 +16,7 @@ pub(crate) fn with_card() -> (Bench, UnixStream) {
     let (ours, theirs) = UnixStream::pair().unwrap();
     (
         Bench::with(|hardware, _| {
-            hardware.network = Some(Arc::new(Network::new(theirs, MacAddress::default()).unwrap()))
+            hardware.network = Some(Arc::new(Network::new(theirs, MacAddress::default(), Access::default()).unwrap()))
         }),
         ours,
     )

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use despina_vmm::network::{MacAddress, Network};
+use despina_vmm::network::{Access, MacAddress, Network};
 
 use crate::nvme::Driver;
 use crate::{Bench, DISK, GPU, NETWORK, USB, new_drive, wait_for};
@@ -57,7 +57,7 @@ fn slots_and_identities_are_the_same_in_every_release() {
         hardware.disks.extend((2..=8).map(|number| new_drive(&folder.join(number.to_string()), "MORE")));
         let (socket, _) = std::os::unix::net::UnixStream::pair().unwrap();
         hardware.speaker = Some(Arc::new(despina_vmm::Speaker::new(std::io::sink()).unwrap()));
-        hardware.network = Some(Arc::new(Network::new(socket, MacAddress::default()).unwrap()));
+        hardware.network = Some(Arc::new(Network::new(socket, MacAddress::default(), Access::default()).unwrap()));
     });
     let identity = |slot| [0, 8, 0x2c].map(|offset| bench.get::<u32>(config(slot, offset)));
     assert_eq!(identity(0), [0x0008_1b36, 0x0600_0000, 0x1100_1af4]);

@@ -28,6 +28,15 @@ impl<'a> Virtio<'a> {
 
     /// Only queues of the usual size can be used afterwards.
     pub(crate) fn with_entries(bench: &'a Bench, slot: u8, features: u32, entries: u16) -> Self {
+        Self::set_up(bench, slot, features, entries, 2)
+    }
+
+    /// As EDK2's GPU driver does, with no cursor queue.
+    pub(crate) fn start_as_firmware(bench: &'a Bench, slot: u8) -> Self {
+        Self::set_up(bench, slot, 0, ENTRIES, 1)
+    }
+
+    fn set_up(bench: &'a Bench, slot: u8, features: u32, entries: u16, queue_count: u16) -> Self {
         let capabilities = bench.capabilities(slot);
         let find =
             |kind: u8| capabilities.iter().find(|(id, at)| *id == 9 && bench.get::<u8>(at + 3) == kind).unwrap().1;
@@ -43,7 +52,7 @@ impl<'a> Virtio<'a> {
             bench.put(common + 12, &bits);
         }
         bench.put(common + 20, &11_u8);
-        for (index, queue) in (0_u16..).zip(&mut driver.queues) {
+        for (index, queue) in (0..queue_count).zip(&mut driver.queues) {
             bench.put(common + 22, &index);
             bench.put(common + 24, &entries);
             queue.descriptors = bench.allocate(4096);

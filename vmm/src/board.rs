@@ -140,7 +140,8 @@ impl Board {
 /// restarts then reach what it has installed.
 fn add_pci_devices(pci: &mut PciRoot, hardware: &Hardware, memory: &GuestMemoryMmap) -> Result<Vec<BootDevice>, Error> {
     let (window, mut boot_order) = (Some(hardware.window.clone()), Vec::new());
-    pci.add(GPU_SLOT, VirtioPci::new(pci.wiring(GPU_SLOT), hardware.gpu.clone(), window, memory.clone()));
+    let gpu = VirtioPci::new(pci.wiring(GPU_SLOT), hardware.gpu.clone(), window, memory.clone());
+    pci.add(GPU_SLOT, gpu.sharing(hardware.screen.clone()));
     if let Some(network) = &hardware.network {
         pci.add(NETWORK_SLOT, VirtioPci::new(pci.wiring(NETWORK_SLOT), network.clone(), None, memory.clone()));
     }

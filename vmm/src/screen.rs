@@ -1,4 +1,6 @@
 //! One screen for two devices: the GPU while a driver has it, and otherwise the boot framebuffer.
+//!
+//! That driver is an operating system's, as `virtio/firmware.rs` keeps firmware's away.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,6 +40,10 @@ impl Screen {
 
     pub fn watch(&self) -> Watch {
         Watch { screen: self.clone(), changes: None, boot_picture: None }
+    }
+
+    pub(crate) fn has_boot_framebuffer(&self) -> bool {
+        self.state.lock().boot.is_some()
     }
 
     pub(crate) fn set_boot_framebuffer(&self, framebuffer: Option<BootFramebuffer>) {

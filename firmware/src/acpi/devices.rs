@@ -9,7 +9,7 @@ use acpi_tables::aml::{
 };
 
 use super::aml::{Code, code, constant_functions, device, level_high, method, name, registers, resources, when_equal};
-use crate::{Description, dword};
+use crate::{Architecture, Description, dword};
 
 pub(super) fn cpus(machine: &Description) -> Code {
     (0..dword(machine.processors.ids.len())).map(|uid| device(&format!("C{uid:03X}"), "ACPI0007", uid, &[])).collect()
@@ -19,12 +19,18 @@ fn link_name(index: u32) -> String {
     format!("L{index:03}")
 }
 
-/// The four lines of INTx.
-pub(super) fn interrupt_links(first_line: u32, is_shared: bool) -> Code {
+/// The four lines of INTx. They are wired for good, so the methods that would change a link do nothing.
+pub(super) fn interrupt_links(architecture: Architecture, first_line: u32) -> Code {
+    // These differ as they do on QEMU. Windows x64 disables the links that it does not use.
+    let (is_shared, disable) = match architecture {
+        Architecture::Arm64 => (false, Code::default()),
+        Architecture::X86_64 => (true, method("_DIS", 0, &[])),
+    };
     let link = |index| {
         let line = level_high(first_line + index, is_shared);
         let possible = name("_PRS", &ResourceTemplate::new(vec![&line]));
-        device(&link_name(index), "PNP0C0F", index, &[&possible, &resources(&[&line]), &method("_SRS", 1, &[])])
+        let set = method("_SRS", 1, &[]);
+        device(&link_name(index), "PNP0C0F", index, &[&possible, &resources(&[&line]), &disable, &set])
     };
     (0..4).map(link).collect()
 }

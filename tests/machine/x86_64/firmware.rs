@@ -93,4 +93,5 @@ fn the_tables_are_a_pcs_and_follow_what_firmware_has_placed() {
         assert!(ranges.contains(&window), "{ranges:x?}");
     }
     assert!(["_S5", "_PRT", "PNP0B00", "PNP0501", "MSFT0101"].iter().all(|word| dsdt.contains(word)));
+    assert_eq!([dsdt.matches("PNP0C0F").count(), dsdt.matches("Method (_DIS, 0").count()], [4, 4]);
 }

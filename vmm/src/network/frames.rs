@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use despina_renderer::guest_warn;
 use rustix::event::{PollFlags, Timespec};
 
+use super::firewall::Firewall;
 use crate::registers::flag;
 
 pub(super) const MAX_FRAME_SIZE: usize = 0xffff;
@@ -33,9 +34,14 @@ pub(super) struct Frames {
     outgoing: Vec<u8>,
     flow: Flow,
     is_closed: bool,
+    firewall: Firewall,
 }
 
 impl Frames {
+    pub(super) fn new(firewall: Firewall) -> Self {
+        Self { firewall, ..Self::default() }
+    }
+
     pub(super) fn is_connected(&self) -> bool {
         !self.is_closed
     }
@@ -76,7 +82,10 @@ impl Frames {
     }
 
     pub(super) fn drop_received(&mut self) {
-        self.taken += self.next_received().map_or(0, |frame| LENGTH_SIZE + frame.len());
+        let Some(size) = self.next_received().map(<[u8]>::len) else { return };
+        let start = self.taken + LENGTH_SIZE;
+        self.taken = start + size;
+        self.firewall.note_received(&self.incoming[start..self.taken]);
     }
 
     fn has_room(&self) -> bool {
@@ -89,7 +98,9 @@ impl Frames {
 
     /// With the link down, the frame is lost.
     pub(super) fn queue(&mut self, frame: &[u8]) {
-        if !self.has_room() {
+        if !self.firewall.allows(frame) {
+            log::debug!("a network frame for the host's loopback is dropped. --host-loopback would let it through");
+        } else if !self.has_room() {
             guest_warn!("a network frame is dropped, as passt has stopped reading");
         } else if let Some(length) = u32::try_from(frame.len()).ok().filter(|_| self.is_connected()) {
             self.outgoing.extend(length.to_be_bytes().iter().chain(frame));

@@ -1,6 +1,9 @@
 //! A virtio network card (virtio 1.3, section 5.1), wired to passt.
 
+mod access;
+mod firewall;
 mod frames;
+mod packet;
 mod passt;
 mod queues;
 
@@ -17,8 +20,10 @@ use virtio_queue::Queue;
 use vm_memory::GuestMemoryMmap;
 use vmm_sys_util::eventfd::{EFD_CLOEXEC, EFD_NONBLOCK, EventFd};
 
+pub use self::access::{Access, Forward, Protocol};
+use self::firewall::Firewall;
 use self::frames::Frames;
-pub use self::passt::{Forward, Protocol, start_passt};
+pub use self::passt::start_passt;
 use self::queues::Queues;
 use crate::registers::read_registers;
 use crate::virtio::{Description, VirtioDevice};
@@ -61,9 +66,10 @@ pub struct Network {
 
 impl Network {
     /// On the socket, each Ethernet frame follows its length, as four big-endian bytes.
-    pub fn new(socket: UnixStream, mac: MacAddress) -> io::Result<Self> {
+    pub fn new(socket: UnixStream, mac: MacAddress, access: Access) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
-        let state = Mutex::new(State { frames: Frames::default(), queues: None, is_dropped: false });
+        let frames = Frames::new(Firewall::new(access));
+        let state = Mutex::new(State { frames, queues: None, is_dropped: false });
         let shared = Arc::new(Shared { state, socket, kick: EventFd::new(EFD_CLOEXEC | EFD_NONBLOCK)? });
         let served = shared.clone();
         Ok(Self { mac, shared, _worker: Worker::start("network", move || served.serve())? })

@@ -1,9 +1,11 @@
 //! QEMU's `ramfb`: a framebuffer in guest RAM, which is all that Windows has until a GPU driver is installed.
 
 use despina_renderer::{Picture, PixelFormat};
-use vm_memory::{Bytes, GuestAddress, GuestMemoryBackend, GuestMemoryMmap};
+use vm_memory::{GuestAddress, GuestMemoryBackend, GuestMemoryMmap};
 use zerocopy::big_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::arch::host;
 
 const XRGB8888: u32 = u32::from_le_bytes(*b"XR24");
 const MAX_SIDE: u32 = 8192;
@@ -37,14 +39,17 @@ impl BootFramebuffer {
         }
         let row = 4 * width as usize;
         let stride = if mode.stride == 0 { row } else { mode.stride.get() as usize };
-        let fits = stride >= row && memory.check_range(GuestAddress(address), stride * (height as usize - 1) + row);
+        let length = stride * (height as usize - 1) + row;
+        let fits = stride >= row && memory.get_slice(GuestAddress(address), length).is_ok();
         fits.then(|| Self { memory: memory.clone(), address, size, stride })
     }
 
     pub(crate) fn read(&self) -> Picture {
         let mut picture = Picture::black(PixelFormat::B8G8R8X8, self.size[0], self.size[1]);
         for (row, address) in picture.rows_mut().zip((self.address..).step_by(self.stride)) {
-            self.memory.read_slice(row, GuestAddress(address)).expect("the range was checked");
+            let pixels = self.memory.get_slice(GuestAddress(address), row.len()).expect("the range was checked");
+            host::discard_stale_lines(&pixels);
+            pixels.copy_to(row);
         }
         picture
     }

@@ -11,7 +11,9 @@ use vm_memory::{GuestAddress, GuestMemoryMmap};
 use zerocopy::IntoBytes;
 
 use super::VirtioDevice;
+use super::firmware::Refusal;
 use super::signals::Signals;
+use crate::Screen;
 use crate::registers::{flag, read_registers, write_registers};
 
 #[derive(Clone, Copy, Default)]
@@ -67,11 +69,21 @@ pub(super) struct Common {
     pub(super) signals: Arc<Signals>,
     memory: GuestMemoryMmap,
     written: Written,
+    /// Only the GPU has one.
+    pub(super) screen: Option<Screen>,
+    /// While there is one, the device is not active.
+    refusal: Option<Refusal>,
 }
 
 impl Common {
     pub(super) fn new(device: Arc<dyn VirtioDevice>, signals: Arc<Signals>, memory: GuestMemoryMmap) -> Self {
-        Self { written: Written::new(device.description().queue_sizes), device, signals, memory }
+        let written = Written::new(device.description().queue_sizes);
+        Self { device, signals, memory, written, screen: None, refusal: None }
+    }
+
+    /// Whether notifications are for the device, which can then hear them without us.
+    pub(super) fn device_has_queues(&self) -> bool {
+        self.refusal.is_none()
     }
 
     fn registers(&self) -> CommonConfig {
@@ -146,6 +158,7 @@ impl Common {
             self.device.reset();
             self.signals.lock().reset();
             self.written = Written::new(description.queue_sizes);
+            self.refusal = None;
             return;
         }
         let features: u64 = zerocopy::transmute!(self.written.driver_features);
@@ -157,7 +170,7 @@ impl Common {
         self.written.status |= status & !byte(refused);
         if self.written.is_live() && !was_live {
             match self.written.queues.iter().map(QueueSetup::build).collect() {
-                Ok(queues) => self.device.activate(features, self.memory.clone(), queues, self.signals.clone()),
+                Ok(queues) => self.activate(features, queues),
                 Err(cause) => {
                     guest_warn!("a virtio device needs a reset, as its driver has set up a queue wrongly: {cause}");
                     self.signals.needs_reset();
@@ -166,20 +179,42 @@ impl Common {
         }
     }
 
+    fn activate(&mut self, features: u64, mut queues: Vec<Queue>) {
+        let uses_msix = self.signals.lock().queue_vectors.iter().any(|&vector| vector != NO_VECTOR);
+        if self.screen.as_ref().is_some_and(|screen| Refusal::applies(screen, &queues, uses_msix)) {
+            log::debug!("firmware's GPU driver is turned away, as there is a boot framebuffer");
+            self.refusal = Some(Refusal::new(queues.remove(0)));
+        } else {
+            self.device.activate(features, self.memory.clone(), queues, self.signals.clone());
+        }
+    }
+
     /// Call this when the bus-master bit changes. As on QEMU, a driver that never sets it gets away with that.
     pub(super) fn set_bus_master(&mut self, is_master: bool) {
         let must_suspend = !is_master && self.written.is_live();
         match (std::mem::replace(&mut self.written.is_suspended, must_suspend), must_suspend) {
+            _ if self.refusal.is_some() => self.notify(),
             (false, true) => self.device.suspend(),
             (true, false) => self.device.resume(self.memory.clone()),
             _ => {}
         }
     }
 
-    pub(super) fn notify(&self) {
-        if !self.written.is_suspended {
+    pub(super) fn notify(&mut self) {
+        if self.written.is_suspended {
+            return;
+        }
+        let Some(refusal) = &mut self.refusal else {
             // This only fails when the count is full, and then the device is due to wake anyway.
             let _ = self.device.notifier().write(1);
+            return;
+        };
+        match refusal.serve(&self.memory) {
+            Ok(()) => self.signals.queue_used(0),
+            Err(cause) => {
+                guest_warn!("the GPU needs a reset, as its control queue is broken: {cause}");
+                self.signals.needs_reset();
+            }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Virtio devices on PCI (virtio 1.3, section 4.1).
 
 mod common;
+mod firmware;
 mod gpu;
 mod signals;
 mod transport;

@@ -12,8 +12,8 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::VirtioDevice;
 use super::common::Common;
 use super::signals::Signals;
-use crate::Hypervisor;
 use crate::pci::{Bar, BarKind, ConfigSpace, Identity, Interrupts, MsixLayout, PciFunction, Wiring};
+use crate::{Hypervisor, Screen};
 
 // There is no BAR 0, as Triton would set aside as much guest memory as it has.
 const MSIX_BAR: Bar = Bar(1);
@@ -88,12 +88,19 @@ impl VirtioPci {
         Self { config, common, access_capability, hypervisor, window, window_address: None, register_address: None }
     }
 
+    /// For the GPU, which leaves the screen to its boot framebuffer while firmware runs.
+    pub(crate) fn sharing(mut self, screen: Screen) -> Self {
+        self.common.screen = Some(screen);
+        self
+    }
+
     /// Tells the hypervisor where the window and the queues' doorbells have moved.
     fn follow_bars(&mut self) {
         let address_of = |wanted| self.config.decoded_bars().find(|(bar, _)| *bar == wanted).map(|(_, at)| at.start);
         let (window_address, register_address) = (address_of(WINDOW_BAR), address_of(REGISTER_BAR));
-        // A suspended device must not hear its doorbells, so those writes have to come to us.
-        let register_address = register_address.filter(|_| self.config.is_bus_master());
+        // A device must not hear its doorbells while it is suspended or kept from firmware, so those writes come to us.
+        let hears_doorbells = self.config.is_bus_master() && self.common.device_has_queues();
+        let register_address = register_address.filter(|_| hears_doorbells);
         if let Some(window) = self.window.as_ref().filter(|_| window_address != self.window_address) {
             self.hypervisor.place_window(window, window_address);
         }
@@ -168,7 +175,10 @@ impl PciFunction for VirtioPci {
     fn write_bar(&mut self, bar: Bar, offset: u64, data: &[u8]) {
         match (bar, page_and_offset(offset)) {
             (MSIX_BAR, _) => self.common.signals.lock().pci.write_table(offset, data),
-            (REGISTER_BAR, (COMMON_PAGE, offset)) => self.common.write(offset.into(), data),
+            (REGISTER_BAR, (COMMON_PAGE, offset)) => {
+                self.common.write(offset.into(), data);
+                self.follow_bars();
+            }
             (REGISTER_BAR, (DEVICE_PAGE, offset)) => self.common.device.write_config(offset.into(), data),
             (REGISTER_BAR, (NOTIFY_PAGE, _)) => self.common.notify(),
             _ => {}

@@ -14,7 +14,7 @@ pub(super) fn describe(machine: &Description) -> Code {
     let devices = code(&[
         &cpus(machine),
         &device("COM0", "ARMH0011", 0, &[&serial]),
-        &interrupt_links(arm64::FIRST_INTX_LINE, false),
+        &interrupt_links(machine.architecture, arm64::FIRST_INTX_LINE),
         &pci(&machine.layout),
         &power_button(),
         &tpm(machine, &arm64::TPM),

@@ -13,7 +13,7 @@ use crate::{Description, Layout};
 pub(super) fn describe(machine: &Description) -> Code {
     let devices = code(&[
         &cpus(machine),
-        &interrupt_links(x86_64::FIRST_INTX_LINE, true),
+        &interrupt_links(machine.architecture, x86_64::FIRST_INTX_LINE),
         &pci(&machine.layout),
         // Guests only use ECAM if the motherboard claims it.
         &device("RES0", "PNP0C01", 0, &[&resources(&[&memory_window(&machine.layout.pci_config)])]),

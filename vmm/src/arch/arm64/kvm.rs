@@ -11,13 +11,14 @@ use kvm_bindings::{
     KVM_VGIC_V3_ADDR_TYPE_REDIST, kvm_create_device, kvm_device_attr, kvm_device_type_KVM_DEV_TYPE_ARM_VGIC_ITS,
     kvm_device_type_KVM_DEV_TYPE_ARM_VGIC_V3, kvm_enable_cap, kvm_vcpu_init,
 };
-use kvm_ioctls::{Cap, Kvm, VcpuFd, VmFd};
+use kvm_ioctls::{Cap, DeviceFd, Kvm, VcpuFd, VmFd};
 
+pub(crate) use super::cache::discard_stale_lines;
 use super::cpu::{self, Fault, Register};
 use super::pmu::{self, CoreKind};
 use crate::arch::{GIB, address_bits, write_table};
 use crate::events::BootEnd;
-use crate::kvm::despite_signals;
+use crate::kvm::{self, despite_signals};
 use crate::registers::flag;
 use crate::vcpu::Cpus;
 use crate::{Board, Error, Hardware, doing};
@@ -36,9 +37,12 @@ pub(crate) fn shortcomings(kvm: &Kvm) -> Vec<&'static str> {
     needs.into_iter().filter_map(|(is_met, lack)| (!is_met).then_some(lack)).collect()
 }
 
-/// Any KVM of this kind can.
+/// KVM gives a guest only the kind of interrupt controller that the host has, and says which by making one.
 pub(crate) fn check_stock_guests() -> Result<(), Error> {
-    Ok(())
+    let kvm = kvm::open()?;
+    let size = u32::try_from(kvm.get_host_ipa_limit()).unwrap_or(0);
+    let vm = despite_signals(|| kvm.create_vm_with_ipa_size(size)).map_err(doing("create a guest"))?;
+    create_gic(&vm).map(drop)
 }
 
 /// Handles an exit that only this architecture has.
@@ -94,12 +98,12 @@ pub(crate) fn create_vm(kvm: &Kvm, hardware: &Hardware, layout: &Layout) -> Resu
     let create = |index| create_vcpu(&vm, index, has_pmu).map_err(doing("create a CPU"));
     let (fds, ids): (Vec<_>, _) = (0..hardware.cpus.get()).map(create).collect::<Result<_, _>>()?;
 
-    let gic =
+    let addresses =
         [(KVM_VGIC_V3_ADDR_TYPE_DIST, GIC_DISTRIBUTOR.start), (KVM_VGIC_V3_ADDR_TYPE_REDIST, GIC_REDISTRIBUTORS.start)];
-    create_gic_part(&vm, kvm_device_type_KVM_DEV_TYPE_ARM_VGIC_V3, &gic).map_err(doing("create a GICv3"))?;
+    start_gic_part(&create_gic(&vm)?, &addresses).map_err(doing("start a GICv3"))?;
     if hardware.has_its {
-        let its = [(KVM_VGIC_ITS_ADDR_TYPE, GIC_ITS.start)];
-        create_gic_part(&vm, kvm_device_type_KVM_DEV_TYPE_ARM_VGIC_ITS, &its).map_err(doing("create an ITS"))?;
+        let its = create_device(&vm, kvm_device_type_KVM_DEV_TYPE_ARM_VGIC_ITS).map_err(doing("create an ITS"))?;
+        start_gic_part(&its, &[(KVM_VGIC_ITS_ADDR_TYPE, GIC_ITS.start)]).map_err(doing("start an ITS"))?;
     }
     let kind = has_pmu.then(CoreKind::choose).flatten();
     if has_pmu {
@@ -122,9 +126,22 @@ fn create_vcpu(vm: &VmFd, index: u8, has_pmu: bool) -> Result<(VcpuFd, u64), kvm
     Ok((vcpu, affinity))
 }
 
-/// The part lives as long as the guest does.
-fn create_gic_part(vm: &VmFd, kind: u32, addresses: &[(u32, u64)]) -> Result<(), kvm_ioctls::Error> {
-    let device = vm.create_device(&mut kvm_create_device { type_: kind, ..Default::default() })?;
+/// The device lives as long as the guest does.
+fn create_device(vm: &VmFd, kind: u32) -> Result<DeviceFd, kvm_ioctls::Error> {
+    vm.create_device(&mut kvm_create_device { type_: kind, ..Default::default() })
+}
+
+fn create_gic(vm: &VmFd) -> Result<DeviceFd, Error> {
+    match create_device(vm, kvm_device_type_KVM_DEV_TYPE_ARM_VGIC_V3) {
+        Err(error) if error.errno() == libc::ENODEV => Err(Error::Unsupported(
+            "this host's interrupt controller is not a GICv3, so its KVM cannot give a guest one. A Raspberry Pi 4 or \
+             5 has a GICv2, and no setting changes that. Use a host with a GICv3 or later",
+        )),
+        outcome => outcome.map_err(doing("create a GICv3")),
+    }
+}
+
+fn start_gic_part(device: &DeviceFd, addresses: &[(u32, u64)]) -> Result<(), kvm_ioctls::Error> {
     for (which, address) in addresses {
         let (attr, addr) = (u64::from(*which), std::ptr::from_ref(address).expose_provenance() as u64);
         device.set_device_attr(&kvm_device_attr { group: KVM_DEV_ARM_VGIC_GRP_ADDR, attr, addr, flags: 0 })?;

@@ -3,6 +3,8 @@
 #[cfg(any(test, target_arch = "aarch64"))]
 mod access;
 #[cfg(target_arch = "aarch64")]
+mod cache;
+#[cfg(target_arch = "aarch64")]
 mod cpu;
 mod event_device;
 #[cfg(test)]

@@ -14,8 +14,9 @@ use kvm_bindings::{
     kvm_msr_entry, kvm_pit_config, kvm_run,
 };
 use kvm_ioctls::{Cap, Kvm, VcpuFd, VmFd};
+use vm_memory::VolatileSlice;
 
-use super::cpuid;
+use super::cpuid::{self, HostCpu};
 use super::hyperv::Enlightenments;
 pub(crate) use super::program::enter;
 use crate::arch::address_bits;
@@ -96,6 +97,9 @@ fn access_port(run: &mut kvm_run, board: &Board) {
     }
 }
 
+/// x86's caches never hold any.
+pub(crate) fn discard_stale_lines(_: &VolatileSlice<'_>) {}
+
 /// KVM's name for an interrupt line.
 pub(crate) fn kvm_line(line: u32) -> u32 {
     line
@@ -107,7 +111,13 @@ pub(crate) const MSI_FLAGS: u32 = 0;
 /// Makes the guest with its interrupt controllers and its CPUs. All but the first wait until the guest starts them.
 pub(crate) fn create_vm(kvm: &Kvm, hardware: &Hardware, layout: &Layout) -> Result<(VmFd, Cpus), Error> {
     let supported = kvm.get_supported_cpuid(KVM_MAX_CPUID_ENTRIES).map_err(doing("list the CPU's features"))?;
-    let (needed, offered) = (address_bits(layout), cpuid::address_bits(supported.as_slice()));
+    let host_cpu = HostCpu {
+        supported: supported.as_slice().to_vec(),
+        brand_string: cpuid::host_brand_string(),
+        has_tsc_deadline: kvm.check_extension(Cap::TscDeadlineTimer),
+    };
+    let needed = address_bits(layout);
+    let offered = host_cpu.address_bits();
     if needed > offered {
         return Err(Error::AddressSpace { needed, offered });
     }
@@ -122,13 +132,14 @@ pub(crate) fn create_vm(kvm: &Kvm, hardware: &Hardware, layout: &Layout) -> Resu
 
     let count = u32::from(hardware.cpus.get());
     let create = |id| {
-        let mut leaves = cpuid::for_cpu(supported.as_slice(), id, count, kvm.check_extension(Cap::TscDeadlineTimer));
-        enlightenments.iter().for_each(|enlightenments| enlightenments.add_to(&mut leaves));
+        let mut leaves = host_cpu.guest_leaves(id, count);
+        if let Some(enlightenments) = &enlightenments {
+            enlightenments.add_to(&mut leaves);
+        }
         create_vcpu(&vm, id, &leaves, enlightenments.as_ref()).map_err(doing("create a CPU"))
     };
     let fds = (0..count).map(create).collect::<Result<_, _>>()?;
-    let processors =
-        Processors { model: cpuid::model(supported.as_slice()), ids: (0..count.into()).collect(), has_pmu: false };
+    let processors = Processors { model: host_cpu.model(), ids: (0..count.into()).collect(), has_pmu: false };
     Ok((vm, Cpus { fds, processors, host_cores: None }))
 }
 

@@ -1,0 +1,170 @@
+//! What CPUID tells each CPU: those of the host's features that we know, and one socket of cores with a thread each.
+
+mod known;
+#[cfg(test)]
+mod tests;
+
+use std::arch::x86_64::__cpuid;
+
+use kvm_bindings::{KVM_CPUID_FLAG_SIGNIFCANT_INDEX, kvm_cpuid_entry2};
+
+use crate::registers::flag;
+
+pub(super) type Leaf = kvm_cpuid_entry2;
+
+const VENDOR: u32 = 0;
+const FEATURES: u32 = 1;
+const INTEL_CACHES: u32 = 4;
+const STRUCTURED_FEATURES: u32 = 7;
+const TOPOLOGY: u32 = 0xb;
+const XSAVE: u32 = 0xd;
+const TOPOLOGY_V2: u32 = 0x1f;
+const EXTENDED_VENDOR: u32 = 0x8000_0000;
+const EXTENDED_FEATURES: u32 = 0x8000_0001;
+const BRAND_STRING: [u32; 3] = [0x8000_0002, 0x8000_0003, 0x8000_0004];
+const SIZES: u32 = 0x8000_0008;
+const AMD_CACHES: u32 = 0x8000_001d;
+const AMD_TOPOLOGY: u32 = 0x8000_001e;
+
+const TSC_DEADLINE: u32 = 1 << 24;
+const HYPERVISOR: u32 = 1 << 31;
+const SEVERAL_CORES: u32 = 1 << 28;
+const ARCH_CAPABILITIES: u32 = 1 << 29;
+const CORES_ARE_NOT_THREADS: u32 = 1 << 1;
+
+/// The legacy region and the header, with which every XSAVE area starts.
+const XSAVE_BASE_SIZE: u32 = 576;
+
+/// What the guests' CPUs are made from.
+pub(super) struct HostCpu {
+    /// What KVM offers.
+    pub(super) supported: Vec<Leaf>,
+    /// KVM leaves these leaves blank.
+    pub(super) brand_string: [Leaf; 3],
+    /// Older kernels say this apart from the leaves.
+    pub(super) has_tsc_deadline: bool,
+}
+
+pub(super) fn host_brand_string() -> [Leaf; 3] {
+    BRAND_STRING.map(|function| {
+        let text = __cpuid(function);
+        Leaf { function, eax: text.eax, ebx: text.ebx, ecx: text.ecx, edx: text.edx, ..Leaf::default() }
+    })
+}
+
+pub(super) fn find(leaves: &[Leaf], function: u32) -> Leaf {
+    leaves.iter().find(|leaf| leaf.function == function).copied().unwrap_or_default()
+}
+
+impl HostCpu {
+    pub(super) fn address_bits(&self) -> u32 {
+        (find(&self.supported, SIZES).eax & 0xff).max(36)
+    }
+
+    /// As SMBIOS wants it.
+    pub(super) fn model(&self) -> u64 {
+        let Leaf { eax, edx, .. } = find(&self.supported, FEATURES);
+        u64::from(edx) << 32 | u64::from(eax)
+    }
+
+    /// The leaves for the CPU with this APIC id, in a guest that has `count`.
+    pub(super) fn guest_leaves(&self, id: u32, count: u32) -> Vec<Leaf> {
+        let mut leaves = self.features();
+        describe_topology(&mut leaves, id, count, self.is_amd());
+        leaves
+    }
+
+    /// Hygon's CPUs are AMD's design.
+    fn is_amd(&self) -> bool {
+        matches!(&find(&self.supported, VENDOR).ebx.to_le_bytes(), b"Auth" | b"Hygo")
+    }
+
+    /// What is the same for each of the guest's CPUs.
+    fn features(&self) -> Vec<Leaf> {
+        let mut leaves: Vec<Leaf> = self.supported.iter().filter_map(known::part_of).collect();
+        let xsave_size = xsave_size(&leaves);
+        for leaf in &mut leaves {
+            match (leaf.function, leaf.index) {
+                (VENDOR, _) => leaf.eax = leaf.eax.min(known::LAST_BASIC_LEAF),
+                (EXTENDED_VENDOR, _) => leaf.eax = leaf.eax.min(known::LAST_EXTENDED_LEAF),
+                (FEATURES, _) => leaf.ecx |= HYPERVISOR | flag(self.has_tsc_deadline, TSC_DEADLINE),
+                (STRUCTURED_FEATURES, 0) => {
+                    leaf.eax = leaf.eax.min(known::LAST_STRUCTURED_SUBLEAF);
+                    // KVM emulates this MSR on any CPU, but no AMD has it, and Windows 11 crashes on one that does.
+                    // Without the bit, KVM makes the MSR fault too.
+                    if self.is_amd() {
+                        leaf.edx &= !ARCH_CAPABILITIES;
+                    }
+                }
+                // KVM keeps EBX, here and in the next subleaf, at the size of the components that the guest enables.
+                (XSAVE, 0) => leaf.ecx = xsave_size,
+                _ => {}
+            }
+        }
+        leaves.extend(self.brand_string);
+        leaves
+    }
+}
+
+/// Of an area in the standard form, with every component.
+fn xsave_size(leaves: &[Leaf]) -> u32 {
+    let components = leaves.iter().filter(|leaf| leaf.function == XSAVE && leaf.index >= 2);
+    let ends = components.map(|&Leaf { eax: size, ebx: offset, .. }| offset + size);
+    ends.fold(XSAVE_BASE_SIZE, u32::max)
+}
+
+fn describe_topology(leaves: &mut Vec<Leaf>, id: u32, count: u32, is_amd: bool) {
+    let ids = count.next_power_of_two();
+    let mut further_levels = Vec::new();
+    for leaf in leaves.iter_mut() {
+        match leaf.function {
+            FEATURES => {
+                leaf.ebx = id << 24 | ids << 16 | leaf.ebx & 0xffff;
+                leaf.edx |= flag(count > 1, SEVERAL_CORES);
+            }
+            INTEL_CACHES | AMD_CACHES => describe_sharing(leaf, ids),
+            TOPOLOGY | TOPOLOGY_V2 => {
+                let [threads, cores, end] = topology_levels(leaf.function, id, count);
+                *leaf = threads;
+                further_levels.extend([cores, end]);
+            }
+            EXTENDED_FEATURES => leaf.ecx |= flag(is_amd && count > 1, CORES_ARE_NOT_THREADS),
+            SIZES if is_amd => leaf.ecx = ids.ilog2() << 12 | (count - 1),
+            AMD_TOPOLOGY => {
+                leaf.eax = id;
+                leaf.ebx = id;
+            }
+            _ => {}
+        }
+    }
+    leaves.extend(further_levels);
+}
+
+/// Each core has its own first two levels of cache, and all share the third.
+fn describe_sharing(cache: &mut Leaf, ids: u32) {
+    let is_end_of_list = cache.eax & 0x1f == 0;
+    if is_end_of_list {
+        return;
+    }
+    let level = cache.eax >> 5 & 0b111;
+    let other_sharers = flag(level >= 3, ids - 1);
+    let other_cores = flag(cache.function == INTEL_CACHES, (ids - 1).min(0x3f));
+    cache.eax = other_cores << 26 | other_sharers << 14 | cache.eax & 0x3fff;
+}
+
+fn topology_levels(function: u32, id: u32, count: u32) -> [Leaf; 3] {
+    const END: u32 = 0;
+    const THREADS: u32 = 1;
+    const CORES: u32 = 2;
+    let level = |index: u32, kind: u32, id_bits: u32, cpus: u32| Leaf {
+        function,
+        index,
+        flags: KVM_CPUID_FLAG_SIGNIFCANT_INDEX,
+        eax: id_bits,
+        ebx: cpus,
+        ecx: kind << 8 | index,
+        edx: id,
+        ..Leaf::default()
+    };
+    [level(0, THREADS, 0, 1), level(1, CORES, count.next_power_of_two().ilog2(), count), level(2, END, 0, 0)]
+}
