@@ -4,7 +4,7 @@ use std::fs::{self, Metadata};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -32,7 +32,7 @@ impl Drop for Name {
 
 /// Calls `work` with an address for this path. An address holds only 107 bytes, so a longer path goes through a
 /// descriptor of its folder.
-pub(crate) fn with_address<T>(path: &Path, work: impl FnOnce(&SocketAddrUnix) -> io::Result<T>) -> io::Result<T> {
+fn with_address<T>(path: &Path, work: impl FnOnce(&SocketAddrUnix) -> io::Result<T>) -> io::Result<T> {
     if let Ok(address) = SocketAddrUnix::new(path) {
         return work(&address);
     }
@@ -40,6 +40,12 @@ pub(crate) fn with_address<T>(path: &Path, work: impl FnOnce(&SocketAddrUnix) ->
     let folder = rustix::fs::open(Path::new(".").join(folder), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
     let short_path = Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name);
     work(&SocketAddrUnix::new(short_path)?)
+}
+
+pub(crate) fn connect(path: &Path) -> io::Result<UnixStream> {
+    let socket = socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+    with_address(path, |address| Ok(rustix::net::connect(&socket, address)?))?;
+    Ok(socket.into())
 }
 
 /// Only the owner may connect.

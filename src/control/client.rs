@@ -9,10 +9,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use despina_vmm::usb::Locks;
 use serde_json::{Map, Value};
 
 use super::waits::{POLL, seconds};
 use super::{Command, DEFAULT_TIMEOUT, input};
+use crate::socket;
 
 /// For a command that waits for nothing.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(15);
@@ -98,7 +100,7 @@ fn split(command: &Command) -> Result<Vec<Command>> {
             keys.iter().map(|combination| Command::Keys { keys: vec![combination.clone()] }).collect()
         }
         Command::Type { text, enter } => {
-            input::typing(text.chars())?;
+            input::typing(text.chars(), Locks::empty())?;
             let characters = text.chars().chain(enter.then_some('\n'));
             characters.map(|character| Command::Type { text: character.into(), enter: false }).collect()
         }
@@ -116,11 +118,11 @@ fn within<T: Send + 'static>(limit: Duration, work: impl FnOnce() -> Result<T> +
     }
 }
 
-fn connect(socket: &Path, patience: Duration) -> io::Result<Connection> {
+fn connect(path: &Path, patience: Duration) -> io::Result<Connection> {
     let start = Instant::now();
     let may_come = |error: &io::Error| [ErrorKind::NotFound, ErrorKind::ConnectionRefused].contains(&error.kind());
     loop {
-        match UnixStream::connect(socket) {
+        match socket::connect(path) {
             Err(error) if may_come(&error) && start.elapsed() < patience => thread::sleep(POLL),
             outcome => return outcome.map(BufReader::new),
         }
