@@ -5,7 +5,7 @@ use std::process::Command;
 use std::{env, io};
 
 /// What the image is built from, besides other people's crates.
-const SOURCES: [&str; 5] = ["test-image", "../device/driver", "../device/wire", "../device/idl", "../Cargo.lock"];
+const SOURCES: [&str; 5] = ["../guest/test-image", "../guest/driver", "../device/wire", "../device/idl", "../Cargo.lock"];
 
 /// The outer build's choices, such as clippy or instrumentation, do not suit a program with no runtime.
 const NOT_INHERITED: [&str; 4] =
@@ -21,7 +21,7 @@ fn main() -> io::Result<()> {
     let mut cargo = Command::new(variable("CARGO")?);
     cargo.args(["rustc", "--locked", "--package=despina-test-image", "--example=test-image", "--features=image"]);
     cargo.args(["--profile=image", "--target", &target, "--target-dir"]).arg(&folder);
-    cargo.args(["--", "-Crelocation-model=static", "-Clink-arg=-Tfirmware/test-image/image.ld"]);
+    cargo.args(["--", "-Crelocation-model=static", "-Clink-arg=-Tguest/test-image/image.ld"]);
     cargo.arg(format!("-Clink-arg=-Wl,--defsym=load_address={address}"));
     cargo.args(["-Clink-arg=-nostartfiles", "-Clink-arg=-nostdlib", "-Clink-arg=-static"]);
     for name in NOT_INHERITED {

@@ -8,7 +8,7 @@ lint() {
     cargo fmt --all --check
     rustfmt --check --edition 2024 device/neptune/sdl-stand-in/lib.rs tests/support/stand-ins/*.rs
     shellcheck --external-sources .ci/run scripts/{bed,bench,compile-shaders,demo,fuzz,package,test,wine*} scripts/lib/* \
-        tests/linux-guest/{prepare,init,hosts/*,jobs/*} tests/wine/check-runner
+        guest/linux/{init,jobs/*} tests/linux-guest/{prepare,hosts/*} tests/wine/check-runner
     lint_python
 
     say "Checking that the rust-vmm crates, whose types cross between ours, each have one version"

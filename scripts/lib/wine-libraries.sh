@@ -45,7 +45,7 @@ link_wine_libraries() {
     cargo_for "$cpu" build --quiet --locked --profile image --package despina-wine-unix || return
     dll=$TARGET_DIR/windows/$cpu-pc-windows-msvc/image/despina.dll
     unix=$(dirname "$(release_dir "$cpu")")/image/libdespina_wine_unix.so
-    [[ -z $(find "$dll" "$unix" "$ROOT"/guest/direct3d/*.def -newer "$out/built" 2>&1) ]] && return
+    [[ -z $(find "$dll" "$unix" "$ROOT"/guest/wine/direct3d/*.def -newer "$out/built" 2>&1) ]] && return
 
     # Programs may have the old files open, so new ones take their places.
     rm -rf "$out"
@@ -59,7 +59,7 @@ link_wine_libraries() {
         base=$((base + 0x10000))
         "$(rustc --print target-libdir)/../bin/rust-lld" -flavor link -dll -noentry -noimplib -brepro \
             "-machine:$machine" "-base:$base" \
-            "-def:$ROOT/guest/direct3d/$name.def" "-out:$out/$cpu-windows/$name.dll" "$dll.lib" || return
+            "-def:$ROOT/guest/wine/direct3d/$name.def" "-out:$out/$cpu-windows/$name.dll" "$dll.lib" || return
     done
     touch "$out/built"
 }

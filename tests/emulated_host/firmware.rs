@@ -8,7 +8,7 @@ use crate::{ARM64, Cpu, Share, X86_64, assert_has, source};
 #[ignore = "needs the emulated ARM64 host"]
 fn the_cpus_do_what_windows_needs_through_twenty_restarts() {
     let share = Share::new(ARM64);
-    std::fs::copy(source("tests/emulated_host/bare_metal_arm64.S"), share.path("code.S")).unwrap();
+    std::fs::copy(source("guest/bare-metal/arm64.S"), share.path("code.S")).unwrap();
     share.here("aarch64-linux-gnu-as -o code.o code.S; aarch64-linux-gnu-ld -Ttext=0 -e 0 -o code code.o");
     share.here("aarch64-linux-gnu-objcopy -O binary code code.fd");
     let text =
@@ -21,7 +21,7 @@ fn the_cpus_do_what_windows_needs_through_twenty_restarts() {
 #[ignore = "needs the emulated x86-64 host"]
 fn hyper_v_and_the_timers_do_what_windows_needs_through_each_kind_of_reset() {
     let share = Share::new(X86_64);
-    std::fs::copy(source("tests/emulated_host/bare_metal_x86_64.S"), share.path("code.S")).unwrap();
+    std::fs::copy(source("guest/bare-metal/x86_64.S"), share.path("code.S")).unwrap();
     share.here("x86_64-linux-gnu-as --32 -o code.o code.S; truncate --size 4096 vars.fd");
     share.here("x86_64-linux-gnu-ld -m elf_i386 -Ttext=0xffff1000 -e 0 --oformat binary -o code.fd code.o");
     let text = share

@@ -22,7 +22,7 @@ const CASES_PER_DEVICE: u32 = 500;
 /// Ours, and those in the folder that `DESPINA_FUZZ_SHADERS` names.
 fn originals() -> Vec<Vec<u32>> {
     let ours =
-        ["tests/shaders", "firmware/test-image/shaders"].map(|it| Path::new(env!("CARGO_MANIFEST_DIR")).join(it));
+        ["tests/shaders", "guest/test-image/shaders"].map(|it| Path::new(env!("CARGO_MANIFEST_DIR")).join(it));
     let folders = ours.into_iter().chain(env::var_os("DESPINA_FUZZ_SHADERS").map(PathBuf::from));
     let files = folders.flat_map(|folder| fs::read_dir(folder).unwrap()).map(|entry| entry.unwrap().path());
     let mut files: Vec<_> = files.filter(|path| path.extension().is_some_and(|ending| ending == "dxbc")).collect();

@@ -20,8 +20,8 @@ use despina_wire::neptune::{Blob, EventToken, Id, ObjectId};
 use self::drm::Card;
 use self::ring::{DATA, Ring};
 
-const VERTEX_SHADER: &[u8] = include_bytes!("../../shaders/basic.triangle_vs.dxbc");
-const PIXEL_SHADER: &[u8] = include_bytes!("../../shaders/basic.orange_ps.dxbc");
+const VERTEX_SHADER: &[u8] = include_bytes!("../../../tests/shaders/basic.triangle_vs.dxbc");
+const PIXEL_SHADER: &[u8] = include_bytes!("../../../tests/shaders/basic.orange_ps.dxbc");
 const BLUE: [f32; 4] = [0.0, 0.0, 1.0, 1.0];
 
 fn id<I>(number: u64) -> Id<I> {
