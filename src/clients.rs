@@ -38,7 +38,11 @@ impl Client {
 }
 
 /// The socket's own timeout would count twice: a write that has sent a part waits it out, and then still succeeds.
-fn send_unless_stalled(stream: &UnixStream, mut bytes: &[u8], patience: Duration) -> io::Result<()> {
+fn send_unless_stalled(
+    stream: &UnixStream,
+    mut bytes: &[u8],
+    patience: Duration,
+) -> io::Result<()> {
     let mut last_progress = Instant::now();
     while !bytes.is_empty() {
         match send(stream, bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL) {
@@ -48,7 +52,10 @@ fn send_unless_stalled(stream: &UnixStream, mut bytes: &[u8], patience: Duration
             }
             Err(Errno::AGAIN) => {
                 let Some(left) = patience.checked_sub(last_progress.elapsed()) else {
-                    return Err(io::Error::new(ErrorKind::TimedOut, "it has stopped reading"));
+                    return Err(io::Error::new(
+                        ErrorKind::TimedOut,
+                        "it has stopped reading",
+                    ));
                 };
                 let left = Timespec::try_from(left).map_err(io::Error::other)?;
                 // However this ends, the next attempt shows how things stand.
@@ -71,14 +78,26 @@ pub(crate) struct Clients {
 
 impl Clients {
     pub(crate) fn new(listener: UnixListener, limit: usize, refusal: Vec<u8>) -> Self {
-        Self { listener, limit, refusal, admitted: Vec::new() }
+        Self {
+            listener,
+            limit,
+            refusal,
+            admitted: Vec::new(),
+        }
     }
 
     /// Hands each client that is admitted to `start`, which must not wait for it.
-    pub(crate) fn serve(mut self, kind: &str, mut start: impl FnMut(Arc<Client>) -> Result<()>) -> ! {
+    pub(crate) fn serve(
+        mut self,
+        kind: &str,
+        mut start: impl FnMut(Arc<Client>) -> Result<()>,
+    ) -> ! {
         loop {
             let accepted = self.listener.accept().inspect_err(|_| thread::sleep(PAUSE));
-            if let Err(error) = accepted.map_err(Into::into).and_then(|(stream, _)| start(self.admit(stream)?)) {
+            if let Err(error) = accepted
+                .map_err(Into::into)
+                .and_then(|(stream, _)| start(self.admit(stream)?))
+            {
                 guest_warn!("a {kind} client is turned away: {error}");
             }
         }
@@ -93,7 +112,10 @@ impl Clients {
             let _ = stream.write_all(&self.refusal);
             bail!("there are {} already", self.limit);
         }
-        let client = Arc::new(Client { stream, is_settled: AtomicBool::new(false) });
+        let client = Arc::new(Client {
+            stream,
+            is_settled: AtomicBool::new(false),
+        });
         self.admitted.push(Arc::downgrade(&client));
         Ok(client)
     }
@@ -101,7 +123,8 @@ impl Clients {
     fn make_room(&mut self) -> bool {
         let gives_way = |client: &mut Weak<Client>| {
             client.upgrade().is_none_or(|client| {
-                !client.is_settled.load(Ordering::Relaxed) && client.stream.shutdown(Shutdown::Both).is_ok()
+                !client.is_settled.load(Ordering::Relaxed)
+                    && client.stream.shutdown(Shutdown::Both).is_ok()
             })
         };
         self.admitted.extract_if(.., gives_way).next().is_some()
@@ -118,7 +141,8 @@ mod tests {
     fn a_reply_that_is_sent_in_part_never_waits_for_the_sockets_own_timeout() {
         // This socket has none, so a write that blocked would never return.
         let (ours, _theirs) = UnixStream::pair().unwrap();
-        let error = send_unless_stalled(&ours, &vec![0; 4 << 20], Duration::from_millis(10)).unwrap_err();
+        let error =
+            send_unless_stalled(&ours, &vec![0; 4 << 20], Duration::from_millis(10)).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::TimedOut);
     }
 

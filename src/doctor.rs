@@ -54,8 +54,16 @@ pub(crate) fn run(Arguments { dxvk, gpu }: Arguments) -> Result<()> {
         };
         writeln!(io::stdout(), "{verdict:5}{subject:9}{detail}")?;
     }
-    let failed: Vec<_> = findings.iter().filter(|(_, finding)| finding.is_err()).map(|(subject, _)| *subject).collect();
-    ensure!(failed.is_empty(), "this host cannot give Windows all that it needs. See: {}", failed.join(", "));
+    let failed: Vec<_> = findings
+        .iter()
+        .filter(|(_, finding)| finding.is_err())
+        .map(|(subject, _)| *subject)
+        .collect();
+    ensure!(
+        failed.is_empty(),
+        "this host cannot give Windows all that it needs. See: {}",
+        failed.join(", ")
+    );
     Ok(())
 }
 
@@ -75,9 +83,9 @@ fn cpu() -> Result<Finding> {
 fn pages() -> Result<Finding> {
     match rustix::param::page_size() >> 10 {
         4 => Ok(Finding::Works("4 KiB".to_owned())),
-        size => {
-            Ok(Finding::Limits(format!("{size} KiB, so 3D needs a current Triton, which aligns its blobs to them")))
-        }
+        size => Ok(Finding::Limits(format!(
+            "{size} KiB, so 3D needs a current Triton, which aligns its blobs to them"
+        ))),
     }
 }
 
@@ -85,15 +93,18 @@ fn firmware() -> Result<Finding> {
     let firmware = Installed::find(Architecture::HOST).choose(SecureBoot::Capable)?;
     let name = firmware.code.display();
     Ok(match firmware.secure_boot {
-        Some(SecureBoot::Off) => {
-            Finding::Limits(format!("{name} lacks Secure Boot, which Windows 11's Setup asks for. See docs/windows.md"))
-        }
+        Some(SecureBoot::Off) => Finding::Limits(format!(
+            "{name} lacks Secure Boot, which Windows 11's Setup asks for. See docs/windows.md"
+        )),
         _ => Finding::Works(name.to_string()),
     })
 }
 
 fn is_about_dxvk(error: &LoadError) -> bool {
-    matches!(error, LoadError::NoDxvk(_) | LoadError::BadDxvk(_) | LoadError::DxvkFailed { .. })
+    matches!(
+        error,
+        LoadError::NoDxvk(_) | LoadError::BadDxvk(_) | LoadError::DxvkFailed { .. }
+    )
 }
 
 fn vulkan(backend: &Result<&Backend, LoadError>) -> Result<Finding> {
@@ -102,26 +113,38 @@ fn vulkan(backend: &Result<&Backend, LoadError>) -> Result<Finding> {
             "{} draws on the CPU, slowly. Install your GPU's Vulkan driver",
             backend.adapter_name()
         ))),
-        Ok(backend) => {
-            Ok(Finding::Works(format!("{}, out of: {}", backend.adapter_name(), Backend::adapter_names()?.join(", "))))
+        Ok(backend) => Ok(Finding::Works(format!(
+            "{}, out of: {}",
+            backend.adapter_name(),
+            Backend::adapter_names()?.join(", ")
+        ))),
+        Err(error) if is_about_dxvk(error) => {
+            Ok(Finding::Works(Backend::adapter_names()?.join(", ")))
         }
-        Err(error) if is_about_dxvk(error) => Ok(Finding::Works(Backend::adapter_names()?.join(", "))),
         Err(error) => bail!("{error}"),
     }
 }
 
 fn dxvk_device(backend: Result<&'static Backend, LoadError>) -> Result<Finding> {
     if backend.as_ref().is_err_and(|error| !is_about_dxvk(error)) {
-        return Ok(Finding::Limits("it is installed, but cannot be tried without Vulkan".to_owned()));
+        return Ok(Finding::Limits(
+            "it is installed, but cannot be tried without Vulkan".to_owned(),
+        ));
     }
     let backend = backend?;
     let (major, minor) = backend.try_device()?;
-    Ok(Finding::Works(format!("it makes a device of feature level {major}_{minor}, from {}", backend.origin())))
+    Ok(Finding::Works(format!(
+        "it makes a device of feature level {major}_{minor}, from {}",
+        backend.origin()
+    )))
 }
 
 fn sandbox() -> Result<Finding> {
     let status = despina_sandbox::Status::probe()?;
-    anyhow::ensure!(status.is_whole(), "{status}. To run with what it has, use --sandbox partial");
+    anyhow::ensure!(
+        status.is_whole(),
+        "{status}. To run with what it has, use --sandbox partial"
+    );
     Ok(Finding::Works(status.to_string()))
 }
 
@@ -136,7 +159,9 @@ fn swtpm() -> Result<Finding> {
     let state = tempfile::tempdir()?;
     Ok(match Tpm::start(state.path()) {
         Ok(_) => Finding::Works("it starts".to_owned()),
-        Err(error) => Finding::Limits(format!("the guest has no TPM, which Windows 11's Setup asks for, as {error}")),
+        Err(error) => Finding::Limits(format!(
+            "the guest has no TPM, which Windows 11's Setup asks for, as {error}"
+        )),
     })
 }
 

@@ -21,9 +21,11 @@ pub(crate) enum Status {
 pub(crate) fn soon(status: Status) -> ExitCode {
     // A slow reader is waited for. Without the thread, so are the handlers.
     let _ = io::stdout().flush();
-    let _ = thread::Builder::new().name("exit".to_owned()).spawn(move || {
-        thread::sleep(TIME_FOR_EXIT_HANDLERS);
-        exit_at_once(status as u8)
-    });
+    let _ = thread::Builder::new()
+        .name("exit".to_owned())
+        .spawn(move || {
+            thread::sleep(TIME_FOR_EXIT_HANDLERS);
+            exit_at_once(status as u8)
+        });
     ExitCode::from(status as u8)
 }

@@ -17,12 +17,19 @@ pub(crate) fn limit() -> Size {
 /// The lowest value in this file of our group and those above it. "max" is none.
 fn group_limit(file: &str) -> u64 {
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let group = groups.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or_default();
+    let group = groups
+        .lines()
+        .find_map(|line| line.strip_prefix("0::/"))
+        .unwrap_or_default();
     let limit_of = |group: &Path| {
         let text = fs::read_to_string(Path::new("/sys/fs/cgroup").join(group).join(file)).ok()?;
         text.trim().parse().ok()
     };
-    Path::new(group).ancestors().filter_map(limit_of).min().unwrap_or(u64::MAX)
+    Path::new(group)
+        .ancestors()
+        .filter_map(limit_of)
+        .min()
+        .unwrap_or(u64::MAX)
 }
 
 /// What Windows 11 needs, if the host can spare that, and otherwise half of what it has.
@@ -30,7 +37,11 @@ pub(crate) fn default_for_guest(Size(limit): Size) -> Size {
     const USUAL: u64 = 4 << 30;
     const FOR_THE_HOST: u64 = 512 << 20;
     const STEP: u64 = 128 << 20;
-    Size(if limit >= USUAL + FOR_THE_HOST { USUAL } else { (limit / 2).next_multiple_of(STEP) })
+    Size(if limit >= USUAL + FOR_THE_HOST {
+        USUAL
+    } else {
+        (limit / 2).next_multiple_of(STEP)
+    })
 }
 
 #[cfg(test)]
@@ -39,7 +50,8 @@ mod tests {
 
     #[test]
     fn the_default_fits_a_small_host() {
-        let defaults = [64_000, 4608, 3800, 1000].map(|limit| default_for_guest(Size(limit << 20)).to_string());
+        let defaults = [64_000, 4608, 3800, 1000]
+            .map(|limit| default_for_guest(Size(limit << 20)).to_string());
         assert_eq!(defaults, ["4G", "4G", "1920M", "512M"]);
     }
 }

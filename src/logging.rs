@@ -63,7 +63,12 @@ pub(crate) fn for_child() -> io::Result<Stdio> {
 fn relay(child: PipeReader) {
     let mut child = BufReader::new(child);
     let mut line = Vec::new();
-    while child.by_ref().take(MAX_RELAYED_LINE).read_until(b'\n', &mut line).is_ok_and(|size| size != 0) {
+    while child
+        .by_ref()
+        .take(MAX_RELAYED_LINE)
+        .read_until(b'\n', &mut line)
+        .is_ok_and(|size| size != 0)
+    {
         let text = printable(&String::from_utf8_lossy(line.trim_ascii_end()));
         emit(format!("{text}\n").as_bytes());
         line.clear();
@@ -76,7 +81,9 @@ pub(crate) fn finish(error: Option<&anyhow::Error>) {
         // It never sends: either outcome is an error.
         let _ = relayed.recv_timeout(TIME_TO_RELAY);
     }
-    let last_line = error.map(|error| format!("error: {}\n", printable(&format!("{error:#}")))).unwrap_or_default();
+    let last_line = error
+        .map(|error| format!("error: {}\n", printable(&format!("{error:#}"))))
+        .unwrap_or_default();
     match SPOOL.get() {
         Some(spool) => {
             report_dropped(spool);
@@ -119,7 +126,10 @@ pub(crate) fn emit(line: &[u8]) {
 fn report_dropped(spool: &Spool) {
     let count = DROPPED.swap(0, Ordering::Relaxed);
     if count != 0 {
-        spool.push(format!("warn: {count} lines of this log were dropped, as its reader fell behind\n").as_bytes());
+        spool.push(
+            format!("warn: {count} lines of this log were dropped, as its reader fell behind\n")
+                .as_bytes(),
+        );
     }
 }
 
@@ -145,7 +155,10 @@ mod tests {
 
     #[test]
     fn control_characters_are_escaped_and_ordinary_text_is_not() {
-        assert_eq!(printable("a\x1b[2J\r\nb\u{9b}\u{202e}\x7f\0"), r"a\u{1b}[2J\r\nb\u{9b}\u{202e}\u{7f}\u{0}");
+        assert_eq!(
+            printable("a\x1b[2J\r\nb\u{9b}\u{202e}\x7f\0"),
+            r"a\u{1b}[2J\r\nb\u{9b}\u{202e}\u{7f}\u{0}"
+        );
         let ordinary = r#"C:\Users\José's "磁盘" שלום.qcow2"#;
         assert_eq!(printable(ordinary), ordinary);
     }
@@ -163,7 +176,9 @@ mod tests {
         let (mut delivered, mut dropped) = (0, 0);
         for line in lines.take_while(|line| line != r"error: the\nend") {
             match line.strip_prefix("warn: ") {
-                Some(report) => dropped += report.split(' ').next().unwrap().parse::<usize>().unwrap(),
+                Some(report) => {
+                    dropped += report.split(' ').next().unwrap().parse::<usize>().unwrap()
+                }
                 None => delivered += 1,
             }
         }

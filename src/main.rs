@@ -76,15 +76,21 @@ enum Command {
 
 fn main() -> ExitCode {
     let matches = Arguments::command().get_matches();
-    let Arguments { command } = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let Arguments { command } =
+        Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     despina_vmm::heap::limit_arenas();
     logging::start();
     let outcome = match command {
-        Command::Run(arguments) => run::run(&arguments, matches.subcommand().map_or(&matches, |(_, flags)| flags)),
+        Command::Run(arguments) => run::run(
+            &arguments,
+            matches.subcommand().map_or(&matches, |(_, flags)| flags),
+        ),
         Command::Ctl(arguments) => control::client::run(arguments),
         Command::ImportQemu(arguments) => import::run(&arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
-        Command::Completions(arguments) => manual::print_completions(&arguments, Arguments::command()),
+        Command::Completions(arguments) => {
+            manual::print_completions(&arguments, Arguments::command())
+        }
         Command::ManualPages(arguments) => manual::write_pages(&arguments, Arguments::command()),
         Command::Smoke(arguments) => smoke::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
@@ -94,7 +100,11 @@ fn main() -> ExitCode {
         Command::Vtest(arguments) => vtest::run(&arguments),
     };
     logging::finish(outcome.as_ref().err());
-    exit::soon(if outcome.is_ok() { exit::Status::Success } else { exit::Status::Failure })
+    exit::soon(if outcome.is_ok() {
+        exit::Status::Success
+    } else {
+        exit::Status::Failure
+    })
 }
 
 /// Ends with the status for wrong usage, if options conflict.
@@ -105,7 +115,11 @@ fn refuse(conflict: Option<&str>) {
 }
 
 /// A part that was not asked for is left out if it does not work, with a warning that says so.
-fn optional<T>(is_required: bool, consequence: &str, part: Result<T, impl Into<anyhow::Error>>) -> Result<Option<T>> {
+fn optional<T>(
+    is_required: bool,
+    consequence: &str,
+    part: Result<T, impl Into<anyhow::Error>>,
+) -> Result<Option<T>> {
     match part.map_err(Into::into) {
         Err(cause) if !is_required => {
             log::warn!("{consequence}, as {cause:#}");

@@ -13,12 +13,21 @@ use crate::settings::{Availability, Spelled, host_address};
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Networking {
     /// A virtio network card, through passt
-    #[arg(long, value_name = "STATE", default_value = "auto", ignore_case = true, help_heading = "Network")]
+    #[arg(
+        long,
+        value_name = "STATE",
+        default_value = "auto",
+        ignore_case = true,
+        help_heading = "Network"
+    )]
     network: Availability,
 
     /// Its address [default: 52:54:00:12:34:56]
     #[arg(long, value_name = "ADDRESS", value_parser = mac, help_heading = "Network")]
-    #[serde(serialize_with = "Spelled::write", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        serialize_with = "Spelled::write",
+        skip_serializing_if = "Option::is_none"
+    )]
     mac: Option<MacAddress>,
 
     /// Pass a port of the host to one of the guest, as in 3390:3389. It is TCP on 127.0.0.1 unless told
@@ -44,16 +53,27 @@ impl Networking {
         }
         let is_required = self.network == Availability::On || !self.forward.is_empty();
         let access = Access::new(self.forward.clone(), self.host_loopback);
-        let Some(socket) = optional(is_required, "the guest has no network", start_passt(&access))? else {
+        let Some(socket) = optional(
+            is_required,
+            "the guest has no network",
+            start_passt(&access),
+        )?
+        else {
             return Ok(None);
         };
         let mac = self.mac.unwrap_or_default();
-        Ok(Some(despina_sandbox::within(Role::Device, || Network::new(socket, mac, access))??))
+        Ok(Some(despina_sandbox::within(Role::Device, || {
+            Network::new(socket, mac, access)
+        })??))
     }
 }
 
 fn mac(text: &str) -> Result<MacAddress, &'static str> {
-    let bytes: Option<Vec<u8>> = text.trim().split([':', '-']).map(|part| u8::from_str_radix(part, 16).ok()).collect();
+    let bytes: Option<Vec<u8>> = text
+        .trim()
+        .split([':', '-'])
+        .map(|part| u8::from_str_radix(part, 16).ok())
+        .collect();
     match bytes.and_then(|bytes| <[u8; 6]>::try_from(bytes).ok()) {
         Some(bytes) if bytes[0] & 1 == 0 => Ok(MacAddress(bytes)),
         Some(_) => Err("that is a multicast address. Its first byte must be even"),
@@ -70,7 +90,11 @@ fn forward(text: &str) -> Result<Forward, &'static str> {
     };
     let parse = || {
         let (host, guest_port) = ports.rsplit_once(':')?;
-        Some(Forward { protocol, host: host_address(host)?, guest_port: guest_port.parse().ok()? })
+        Some(Forward {
+            protocol,
+            host: host_address(host)?,
+            guest_port: guest_port.parse().ok()?,
+        })
     };
     let forward = parse().filter(|forward| forward.host.port() != 0 && forward.guest_port != 0);
     forward.ok_or("write the host's port and the guest's, such as 2222:22 or udp:0.0.0.0:5353:53")
@@ -84,6 +108,15 @@ impl Spelled for MacAddress {
 
 impl Spelled for Forward {
     fn spelled(&self) -> String {
-        format!("{}:{}:{}", if self.protocol == Protocol::Tcp { "tcp" } else { "udp" }, self.host, self.guest_port)
+        format!(
+            "{}:{}:{}",
+            if self.protocol == Protocol::Tcp {
+                "tcp"
+            } else {
+                "udp"
+            },
+            self.host,
+            self.guest_port
+        )
     }
 }

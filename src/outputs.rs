@@ -31,7 +31,9 @@ impl Protected {
 
     /// Fails if an output cannot have this path. It changes nothing.
     pub(crate) fn check(&self, output: &Path) -> Result<()> {
-        self.check_own_files(output).and_then(|()| check_replaceable(output)).with_context(|| cannot_write(output))
+        self.check_own_files(output)
+            .and_then(|()| check_replaceable(output))
+            .with_context(|| cannot_write(output))
     }
 
     fn check_own_files(&self, output: &Path) -> Result<()> {
@@ -40,7 +42,10 @@ impl Protected {
         }
         let output = real_path(output);
         for (path, what) in &self.0 {
-            ensure!(output != *path && !is_same_file(&output, path), "it is {what}");
+            ensure!(
+                output != *path && !is_same_file(&output, path),
+                "it is {what}"
+            );
             ensure!(!output.starts_with(path), "it is in {what}");
         }
         Ok(())
@@ -56,7 +61,9 @@ fn real_path(path: &Path) -> PathBuf {
     const MAX_LINKS: usize = 40;
     let mut path = path::absolute(path).unwrap_or_else(|_| path.to_owned());
     for _ in 0..MAX_LINKS {
-        let Ok(target) = fs::read_link(&path) else { break };
+        let Ok(target) = fs::read_link(&path) else {
+            break;
+        };
         path.set_file_name(target);
     }
     for folder in path.ancestors() {
@@ -76,7 +83,8 @@ pub(crate) fn is_same_file(first: &Path, second: &Path) -> bool {
 
 /// A pipe, a terminal or `/dev/null` holds nothing that writing could destroy.
 fn is_stream(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|found| found.file_type().is_fifo() || found.file_type().is_char_device())
+    fs::metadata(path)
+        .is_ok_and(|found| found.file_type().is_fifo() || found.file_type().is_char_device())
 }
 
 fn check_replaceable(path: &Path) -> Result<()> {
@@ -85,7 +93,10 @@ fn check_replaceable(path: &Path) -> Result<()> {
     }
     let found = match fs::metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            return Ok(access(real_path(path).with_file_name("."), Access::WRITE_OK).map_err(io::Error::from)?);
+            return Ok(
+                access(real_path(path).with_file_name("."), Access::WRITE_OK)
+                    .map_err(io::Error::from)?,
+            );
         }
         found => found?,
     };
@@ -93,7 +104,10 @@ fn check_replaceable(path: &Path) -> Result<()> {
     ensure!(found.is_file(), "it is a device or a socket");
     access(path, Access::WRITE_OK).map_err(io::Error::from)?;
     let file = File::open(path)?;
-    ensure!(!disk::is_locked(&file), "it is locked, as a guest or another program is using it");
+    ensure!(
+        !disk::is_locked(&file),
+        "it is locked, as a guest or another program is using it"
+    );
     lock(&file)?;
     for (offset, signature, what) in SIGNATURES {
         let mut bytes = vec![0; signature.len()];
@@ -106,7 +120,10 @@ fn check_replaceable(path: &Path) -> Result<()> {
 
 fn lock(file: &File) -> Result<()> {
     // A file system that has no locks cannot tell, and a log is not worth a refusal.
-    ensure!(!matches!(file.try_lock(), Err(TryLockError::WouldBlock)), "another run is writing to it");
+    ensure!(
+        !matches!(file.try_lock(), Err(TryLockError::WouldBlock)),
+        "another run is writing to it"
+    );
     Ok(())
 }
 
@@ -114,7 +131,11 @@ fn lock(file: &File) -> Result<()> {
 /// refused loses nothing.
 pub(crate) fn open(path: &Path) -> Result<File> {
     let open = || -> Result<File> {
-        let file = File::options().write(true).create(true).truncate(false).open(path)?;
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)?;
         if !is_stream(path) {
             lock(&file)?;
         }
@@ -124,7 +145,11 @@ pub(crate) fn open(path: &Path) -> Result<File> {
 }
 
 pub(crate) fn clear(file: &File) -> io::Result<()> {
-    if file.metadata()?.is_file() { file.set_len(0) } else { Ok(()) }
+    if file.metadata()?.is_file() {
+        file.set_len(0)
+    } else {
+        Ok(())
+    }
 }
 
 /// Writes a whole file. If that fails, the old one is as it was.
@@ -136,8 +161,12 @@ pub(crate) fn replace(path: &Path, contents: &[u8]) -> Result<()> {
         }
         check_replaceable(path)?;
         let path = real_path(path);
-        let permissions = fs::metadata(&path).map_or(Permissions::from_mode(DEFAULT_MODE), |old| old.permissions());
-        let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(path.with_file_name("."))?;
+        let permissions = fs::metadata(&path).map_or(Permissions::from_mode(DEFAULT_MODE), |old| {
+            old.permissions()
+        });
+        let mut file = tempfile::Builder::new()
+            .permissions(permissions)
+            .tempfile_in(path.with_file_name("."))?;
         file.as_file_mut().write_all(contents)?;
         file.as_file().sync_all()?;
         file.persist(&path)?;

@@ -87,10 +87,16 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let (start, mut findings) = (Instant::now(), Findings::default());
     let tested = test(arguments, &mut findings);
     let screen = findings.screen.as_deref().map(Picture::rows);
-    let saved = screen.zip(arguments.png.as_deref()).map_or(Ok(()), |(rows, path)| save_png(rows, path));
+    let saved = screen
+        .zip(arguments.png.as_deref())
+        .map_or(Ok(()), |(rows, path)| save_png(rows, path));
     let outcome = tested.and(saved);
 
-    let scene = arguments.scene.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
+    let scene = arguments
+        .scene
+        .to_possible_value()
+        .map(|value| value.get_name().to_owned())
+        .unwrap_or_default();
     let seconds = start.elapsed().as_secs_f64();
     if arguments.json {
         let report = serde_json::json!({
@@ -103,11 +109,17 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             "error": outcome.as_ref().err().map(|error| format!("{error:#}")),
         });
         writeln!(io::stdout(), "{report}")?;
-    } else if let (Ok(()), Some(Rows { width, height, .. }), Some(adapter)) = (&outcome, screen, &findings.adapter) {
-        writeln!(io::stdout(), "passed: {scene}, {width}x{height}, on {adapter}, in {seconds:.2} s")?;
+    } else if let (Ok(()), Some(Rows { width, height, .. }), Some(adapter)) =
+        (&outcome, screen, &findings.adapter)
+    {
+        writeln!(
+            io::stdout(),
+            "passed: {scene}, {width}x{height}, on {adapter}, in {seconds:.2} s"
+        )?;
     }
     if let Some(window) = findings.window {
-        window.linger(Duration::from_secs(arguments.timeout.into()).saturating_sub(start.elapsed()));
+        window
+            .linger(Duration::from_secs(arguments.timeout.into()).saturating_sub(start.elapsed()));
     }
     outcome
 }
@@ -117,22 +129,34 @@ fn test(arguments: &Arguments, findings: &mut Findings) -> Result<()> {
         SceneName::Cubes => Scene::Cubes,
         SceneName::Desktop => Scene::Desktop,
     };
-    let sabotage = arguments.sabotage.map_or(Sabotage::None, |name| match name {
-        SabotageName::Hang => Sabotage::Hang,
-        SabotageName::SkipDepthTest => Sabotage::SkipDepthTest,
-        SabotageName::ShowAnotherTexture => Sabotage::ShowAnotherTexture,
-    });
+    let sabotage = arguments
+        .sabotage
+        .map_or(Sabotage::None, |name| match name {
+            SabotageName::Hang => Sabotage::Hang,
+            SabotageName::SkipDepthTest => Sabotage::SkipDepthTest,
+            SabotageName::ShowAnotherTexture => Sabotage::ShowAnotherTexture,
+        });
     Machine::check_host()?;
     let sandbox = arguments.graphics.prepare_process()?;
     let window = PendingWindow::start(arguments.display, sandbox);
     let renderers = Renderers::from(arguments.graphics.clone());
     let mut hardware;
-    (hardware, findings.adapter) = renderers.hardware(arguments.renderer, test_image::RAM_SIZE, arguments.hostmem)?;
+    (hardware, findings.adapter) =
+        renderers.hardware(arguments.renderer, test_image::RAM_SIZE, arguments.hostmem)?;
     despina_sandbox::confine(Role::Host)?;
     let verdict = Arc::new(Verdict::new());
-    hardware.serial =
-        SerialOutput::new(Console { line: Vec::new(), verdict: verdict.clone(), gpu: hardware.gpu.clone() });
-    let load = |board: &Board| test_image::load(&board.memory, &board.description.layout, Job::Scene(scene, sabotage));
+    hardware.serial = SerialOutput::new(Console {
+        line: Vec::new(),
+        verdict: verdict.clone(),
+        gpu: hardware.gpu.clone(),
+    });
+    let load = |board: &Board| {
+        test_image::load(
+            &board.memory,
+            &board.description.layout,
+            Job::Scene(scene, sabotage),
+        )
+    };
     let timeout = Duration::from_secs(arguments.timeout.into());
     let remote = Remote::new()?;
     let options = WindowOptions {
@@ -150,16 +174,39 @@ fn test(arguments: &Arguments, findings: &mut Findings) -> Result<()> {
     match exit {
         Exit::PoweredOff => {}
         Exit::TimedOut => {
-            bail!("the guest had not finished after {} s. On a slow host, raise --timeout", arguments.timeout)
+            bail!(
+                "the guest had not finished after {} s. On a slow host, raise --timeout",
+                arguments.timeout
+            )
         }
         Exit::Forced => bail!("interrupted"),
         Exit::Crashed(cause) => bail!("the guest crashed: {cause}"),
     }
-    let verdict = verdict.get().context("the guest powered off without a verdict")?;
-    let guests_checksum = verdict.clone().map_err(|cause| anyhow!("the guest's check failed: {cause}"))?;
-    let Rows { width, height, bytes, .. } = findings.screen.as_deref().context("the guest left the screen off")?.rows();
-    let pixels = Pixels { width, height, bytes };
-    ensure!(checksum(pixels) == guests_checksum, "the screen does not show the picture that the guest checked");
+    let verdict = verdict
+        .get()
+        .context("the guest powered off without a verdict")?;
+    let guests_checksum = verdict
+        .clone()
+        .map_err(|cause| anyhow!("the guest's check failed: {cause}"))?;
+    let Rows {
+        width,
+        height,
+        bytes,
+        ..
+    } = findings
+        .screen
+        .as_deref()
+        .context("the guest left the screen off")?
+        .rows();
+    let pixels = Pixels {
+        width,
+        height,
+        bytes,
+    };
+    ensure!(
+        checksum(pixels) == guests_checksum,
+        "the screen does not show the picture that the guest checked"
+    );
     if scene == Scene::Cubes {
         cubes::check(pixels).context("the screen is wrong")?;
     }
@@ -178,10 +225,15 @@ struct Console {
 
 impl Console {
     fn end_line(&mut self) {
-        let line = std::mem::take(&mut self.line).escape_ascii().to_string().replace("\\'", "'");
+        let line = std::mem::take(&mut self.line)
+            .escape_ascii()
+            .to_string()
+            .replace("\\'", "'");
         match Message::parse(&line) {
             Message::Progress(step) => log::info!("guest: {step}"),
-            Message::Resize { width, height } => self.gpu.set_display_size(DisplaySize::nearest(width, height)),
+            Message::Resize { width, height } => self
+                .gpu
+                .set_display_size(DisplaySize::nearest(width, height)),
             Message::Passed { checksum } => drop(self.verdict.set(Ok(checksum))),
             Message::Failed(cause) => drop(self.verdict.set(Err(cause.to_owned()))),
         }

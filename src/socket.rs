@@ -22,7 +22,9 @@ pub(crate) struct Name {
 
 impl Drop for Name {
     fn drop(&mut self) {
-        let Ok(found) = fs::symlink_metadata(&self.path) else { return };
+        let Ok(found) = fs::symlink_metadata(&self.path) else {
+            return;
+        };
         if found.dev() == self.ours.dev() && found.ino() == self.ours.ino() {
             // The next server replaces a socket that is left behind.
             let _ = fs::remove_file(&self.path);
@@ -32,18 +34,35 @@ impl Drop for Name {
 
 /// Calls `work` with an address for this path. An address holds only 107 bytes, so a longer path goes through a
 /// descriptor of its folder.
-fn with_address<T>(path: &Path, work: impl FnOnce(&SocketAddrUnix) -> io::Result<T>) -> io::Result<T> {
+fn with_address<T>(
+    path: &Path,
+    work: impl FnOnce(&SocketAddrUnix) -> io::Result<T>,
+) -> io::Result<T> {
     if let Ok(address) = SocketAddrUnix::new(path) {
         return work(&address);
     }
-    let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::NAMETOOLONG)?;
-    let folder = rustix::fs::open(Path::new(".").join(folder), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-    let short_path = Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name);
+    let (folder, name) = path
+        .parent()
+        .zip(path.file_name())
+        .ok_or(Errno::NAMETOOLONG)?;
+    let folder = rustix::fs::open(
+        Path::new(".").join(folder),
+        OFlags::PATH | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?;
+    let short_path = Path::new("/proc/self/fd")
+        .join(folder.as_raw_fd().to_string())
+        .join(name);
     work(&SocketAddrUnix::new(short_path)?)
 }
 
 pub(crate) fn connect(path: &Path) -> io::Result<UnixStream> {
-    let socket = socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+    let socket = socket_with(
+        AddressFamily::UNIX,
+        SocketType::STREAM,
+        SocketFlags::CLOEXEC,
+        None,
+    )?;
     with_address(path, |address| Ok(rustix::net::connect(&socket, address)?))?;
     Ok(socket.into())
 }
@@ -66,10 +85,17 @@ fn is_left_behind(path: &Path) -> Result<bool> {
         ensure!(folder.is_dir(), "there is no such folder");
         return Ok(false);
     };
-    ensure!(existing.file_type().is_socket(), "it exists and is not a socket");
+    ensure!(
+        existing.file_type().is_socket(),
+        "it exists and is not a socket"
+    );
     // A server that is frozen would keep a blocking socket waiting.
-    let client =
-        socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)?;
+    let client = socket_with(
+        AddressFamily::UNIX,
+        SocketType::STREAM,
+        SocketFlags::CLOEXEC | SocketFlags::NONBLOCK,
+        None,
+    )?;
     match with_address(path, |address| Ok(rustix::net::connect(&client, address)?)) {
         Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => Ok(true),
         Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error.into()),
@@ -82,10 +108,18 @@ fn bind(path: &Path) -> Result<(UnixListener, Name)> {
         fs::remove_file(path)?;
     }
     // Linux gives the name the socket's own permissions. A umask would hold for other threads' files too.
-    let socket = socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+    let socket = socket_with(
+        AddressFamily::UNIX,
+        SocketType::STREAM,
+        SocketFlags::CLOEXEC,
+        None,
+    )?;
     fchmod(&socket, Mode::RUSR | Mode::WUSR)?;
     with_address(path, |address| Ok(rustix::net::bind(&socket, address)?))?;
-    let name = Name { path: path.to_owned(), ours: fs::symlink_metadata(path)? };
+    let name = Name {
+        path: path.to_owned(),
+        ours: fs::symlink_metadata(path)?,
+    };
     rustix::net::listen(&socket, BACKLOG)?;
     Ok((socket.into(), name))
 }

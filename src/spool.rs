@@ -46,7 +46,10 @@ impl Spool {
         let spool = Self(shared.clone());
         despina_sandbox::spawn(Role::Device, name, move || {
             if let Err(error) = shared.pass_on(output) {
-                *shared.state.lock() = State { has_failed: true, ..State::default() };
+                *shared.state.lock() = State {
+                    has_failed: true,
+                    ..State::default()
+                };
                 shared.changed.notify_all();
                 log::warn!("{name} output ends: {error}");
             }
@@ -82,7 +85,9 @@ impl Spool {
         let limit = Instant::now() + TIME_TO_DRAIN;
         let mut state = self.0.state.lock();
         while !state.waiting.is_empty() || state.writing_since.is_some() {
-            let deadline = state.writing_since.map_or(limit, |since| limit.min(since + TIME_TO_STALL));
+            let deadline = state
+                .writing_since
+                .map_or(limit, |since| limit.min(since + TIME_TO_STALL));
             if Instant::now() >= deadline {
                 return;
             }
@@ -107,7 +112,9 @@ impl Shared {
         let mut state = self.state.lock();
         state.writing_since = None;
         self.changed.notify_all();
-        self.changed.wait_while(&mut state, |state| state.waiting.is_empty() && !state.is_closed);
+        self.changed.wait_while(&mut state, |state| {
+            state.waiting.is_empty() && !state.is_closed
+        });
         if state.waiting.is_empty() {
             return None;
         }
@@ -156,7 +163,9 @@ impl Drop for Spool {
         drop(state);
         self.0.changed.notify_all();
         if is_cut_short {
-            log::warn!("the end of the serial output is lost, as its reader has stalled or its disk is full");
+            log::warn!(
+                "the end of the serial output is lost, as its reader has stalled or its disk is full"
+            );
         }
     }
 }
@@ -206,7 +215,14 @@ mod tests {
     #[test]
     fn a_full_disk_only_delays_the_output() {
         let stored = Arc::<Mutex<Vec<u8>>>::default();
-        let mut spool = Spool::new("test", OftenFull { stored: stored.clone(), is_full: true }).unwrap();
+        let mut spool = Spool::new(
+            "test",
+            OftenFull {
+                stored: stored.clone(),
+                is_full: true,
+            },
+        )
+        .unwrap();
         spool.write_all(b"login: ").unwrap();
         drop(spool);
         assert_eq!(*stored.lock(), b"login: ");

@@ -49,28 +49,49 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let sandbox = arguments.renderers.neptune.prepare_process()?;
     let mut pending_window = Some(PendingWindow::start(arguments.viewers.display, sandbox));
     let screen = Screen::default();
-    let server = arguments.renderers.load_confined(arguments.renderer.direct3d(), |loaded| {
-        Ok(Server::new(loaded.renderers, arguments.hostmem.bytes(), Box::new(screen.clone()))?)
-    })?;
+    let server = arguments
+        .renderers
+        .load_confined(arguments.renderer.direct3d(), |loaded| {
+            Ok(Server::new(
+                loaded.renderers,
+                arguments.hostmem.bytes(),
+                Box::new(screen.clone()),
+            )?)
+        })?;
     crate::logging::spool()?;
     despina_sandbox::confine(Role::Host)?;
     size::warn_if_large(arguments.viewers.resolution);
     server.gpu().set_display_size(arguments.viewers.resolution);
     // Input belongs to the hypervisor.
-    let (gpu, usb) = (Arc::new(GpuDevice::Embedded(server.gpu().clone())), Default::default());
-    let seat = Seat { screen, gpu, usb, remote: Remote::new()? };
+    let (gpu, usb) = (
+        Arc::new(GpuDevice::Embedded(server.gpu().clone())),
+        Default::default(),
+    );
+    let seat = Seat {
+        screen,
+        gpu,
+        usb,
+        remote: Remote::new()?,
+    };
     let mut events = EventLoop::new(&seat.remote)?;
     let vnc = arguments.viewers.serve_vnc(&seat)?;
     let (listener, name) = socket::listen(&arguments.socket)?;
-    despina_sandbox::spawn(Role::Device, "vhost-user-accept", move || serve(&server, &listener))?;
+    despina_sandbox::spawn(Role::Device, "vhost-user-accept", move || {
+        serve(&server, &listener)
+    })?;
     writeln!(io::stdout(), "listening on {}", arguments.socket.display())?;
 
     // A picture only comes to our screen if the hypervisor has none, so the window waits for one.
     let mut window = None;
-    while events.wait(pending_window.is_some().then(|| Instant::now() + POLL))?.is_none() {
+    while events
+        .wait(pending_window.is_some().then(|| Instant::now() + POLL))?
+        .is_none()
+    {
         if let Some(pending) = pending_window.take_if(|_| seat.screen.shown().is_claimed) {
             if arguments.viewers.leave_the_screen_unseen() {
-                log::warn!("the hypervisor shows no picture, and there is no desktop for a window. Add --vnc");
+                log::warn!(
+                    "the hypervisor shows no picture, and there is no desktop for a window. Add --vnc"
+                );
             }
             window = pending.open(&seat, window_options(&arguments.viewers))?;
         }

@@ -21,7 +21,13 @@ use crate::{size, socket, whole_file};
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Viewers {
     /// Where the screen is shown
-    #[arg(long, value_name = "KIND", default_value = "auto", ignore_case = true, help_heading = "Screen and sound")]
+    #[arg(
+        long,
+        value_name = "KIND",
+        default_value = "auto",
+        ignore_case = true,
+        help_heading = "Screen and sound"
+    )]
     pub(crate) display: Display,
 
     /// The resolution that the guest is first asked for
@@ -54,11 +60,14 @@ pub(crate) struct Viewers {
 impl Viewers {
     /// Names options that cannot go together.
     pub(crate) fn conflict(&self) -> Option<&'static str> {
-        let is_exposed = matches!(self.vnc, Some(VncPlace::Tcp(address)) if !address.ip().is_loopback());
+        let is_exposed =
+            matches!(self.vnc, Some(VncPlace::Tcp(address)) if !address.ip().is_loopback());
         if is_exposed && !self.vnc_public {
             Some("other machines could reach VNC there, so it needs vnc-public")
         } else if is_exposed && self.vnc_no_password {
-            Some("other machines could reach VNC there, so it needs a password. Leave out vnc-no-password")
+            Some(
+                "other machines could reach VNC there, so it needs a password. Leave out vnc-no-password",
+            )
         } else if self.vnc_no_password && self.vnc_password_file.is_some() {
             Some("vnc-no-password and vnc-password-file cannot go together")
         } else {
@@ -97,27 +106,37 @@ impl Viewers {
     }
 
     pub(crate) fn read_vnc_password(&self) -> Result<Option<Password>> {
-        self.vnc_password_file.as_deref().map(read_password).transpose()
+        self.vnc_password_file
+            .as_deref()
+            .map(read_password)
+            .transpose()
     }
 
     pub(crate) fn serve_vnc(&self, seat: &Seat) -> Result<Option<socket::Name>> {
         let mut password = self.read_vnc_password()?;
         match &self.vnc {
             Some(VncPlace::Tcp(address)) => {
-                let listener =
-                    TcpListener::bind(address).with_context(|| format!("cannot listen for VNC on {address}"))?;
+                let listener = TcpListener::bind(address)
+                    .with_context(|| format!("cannot listen for VNC on {address}"))?;
                 if password.is_none() && !self.vnc_no_password {
                     password = Some(make_password(*address)?);
                 }
-                let accept =
-                    move || listener.accept().and_then(|(client, _)| client.set_nodelay(true).map(|()| client));
-                despina_sandbox::within(Role::Device, || vnc::serve(accept, seat.clone(), password))??;
+                let accept = move || {
+                    listener
+                        .accept()
+                        .and_then(|(client, _)| client.set_nodelay(true).map(|()| client))
+                };
+                despina_sandbox::within(Role::Device, || {
+                    vnc::serve(accept, seat.clone(), password)
+                })??;
                 Ok(None)
             }
             Some(VncPlace::Unix(path)) => {
                 let (listener, name) = socket::listen(path)?;
                 let accept = move || listener.accept().map(|(client, _)| client);
-                despina_sandbox::within(Role::Device, || vnc::serve(accept, seat.clone(), password))??;
+                despina_sandbox::within(Role::Device, || {
+                    vnc::serve(accept, seat.clone(), password)
+                })??;
                 Ok(Some(name))
             }
             Some(VncPlace::Nowhere) | None => Ok(None),
@@ -129,13 +148,17 @@ fn make_password(address: SocketAddr) -> Result<Password> {
     let (password, text) = Password::random().context("cannot make a password for VNC")?;
     // The log may be turned off, and standard output may be the guest's serial port.
     let line = format!("VNC is on {address}, with the password {text}\n");
-    io::stderr().write_all(line.as_bytes()).context("cannot print the password for VNC")?;
+    io::stderr()
+        .write_all(line.as_bytes())
+        .context("cannot print the password for VNC")?;
     Ok(password)
 }
 
 fn read_password(path: &Path) -> Result<Password> {
     let failure = || format!("cannot use the VNC password in {}", path.display());
     let contents = whole_file::read(path, whole_file::TEXT_LIMIT)?;
-    let contents = contents.context("the file is far too large").with_context(failure)?;
+    let contents = contents
+        .context("the file is far too large")
+        .with_context(failure)?;
     Password::from_file(&contents).with_context(failure)
 }

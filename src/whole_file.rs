@@ -21,5 +21,7 @@ pub(crate) fn read(path: &Path, Size(limit): Size) -> Result<Option<Vec<u8>>> {
         }
         io::Result::Ok((size.max(bytes.len() as u64) <= limit).then_some(bytes))
     };
-    File::open(path).and_then(read).with_context(|| format!("cannot read {}", path.display()))
+    File::open(path)
+        .and_then(read)
+        .with_context(|| format!("cannot read {}", path.display()))
 }

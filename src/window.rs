@@ -27,8 +27,13 @@ pub(crate) struct Arguments {
 
 /// The hidden subcommand.
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
-    despina_sandbox::use_only(Status { landlock: arguments.landlock, seccomp: arguments.seccomp });
-    Ok(implementation::serve(|| despina_sandbox::confine(Role::Host))?)
+    despina_sandbox::use_only(Status {
+        landlock: arguments.landlock,
+        seccomp: arguments.seccomp,
+    });
+    Ok(implementation::serve(|| {
+        despina_sandbox::confine(Role::Host)
+    })?)
 }
 
 /// A window that has not been opened yet.
@@ -43,12 +48,18 @@ impl PendingWindow {
     pub(crate) fn start(display: Display, sandbox: Option<Status>) -> Self {
         let is_required = display == Display::Window;
         let is_wanted = is_required || display == Display::Auto && has_desktop();
-        Self { process: is_wanted.then(|| start_process(sandbox.unwrap_or_default())), is_required }
+        Self {
+            process: is_wanted.then(|| start_process(sandbox.unwrap_or_default())),
+            is_required,
+        }
     }
 
     pub(crate) fn open(self, seat: &Seat, options: WindowOptions) -> Result<Option<Window>> {
-        let Some(process) = self.process else { return Ok(None) };
-        let window = despina_sandbox::within(Role::Device, || process?.open(seat.clone(), options))?;
+        let Some(process) = self.process else {
+            return Ok(None);
+        };
+        let window =
+            despina_sandbox::within(Role::Device, || process?.open(seat.clone(), options))?;
         let window = optional(self.is_required, "there is no window", window);
         window.map_err(|cause| cause.context("cannot open a window"))
     }

@@ -33,16 +33,28 @@ struct Footprint {
 
 impl Footprint {
     fn now() -> Self {
-        let resident_pages: usize =
-            fs::read_to_string("/proc/self/statm").unwrap().split(' ').nth(1).unwrap().parse().unwrap();
+        let resident_pages: usize = fs::read_to_string("/proc/self/statm")
+            .unwrap()
+            .split(' ')
+            .nth(1)
+            .unwrap()
+            .parse()
+            .unwrap();
         // The harness's threads come and go as tests do.
         let is_ours = |task: &fs::DirEntry| {
             fs::read_to_string(task.path().join("comm")).is_ok_and(|name| !name.starts_with("a_"))
         };
         Self {
-            threads: fs::read_dir("/proc/self/task").unwrap().flatten().filter(is_ours).count(),
+            threads: fs::read_dir("/proc/self/task")
+                .unwrap()
+                .flatten()
+                .filter(is_ours)
+                .count(),
             descriptors: fs::read_dir("/proc/self/fd").unwrap().count(),
-            mappings: fs::read_to_string("/proc/self/maps").unwrap().lines().count(),
+            mappings: fs::read_to_string("/proc/self/maps")
+                .unwrap()
+                .lines()
+                .count(),
             resident_mib: resident_pages >> 8,
         }
     }
@@ -64,8 +76,12 @@ fn a_crowd_of_threads_shares_a_few_arenas() {
         all_alive.wait();
         block.as_ptr().addr() / ARENA_SIZE
     };
-    let arenas: HashSet<usize> =
-        thread::scope(|scope| [(); THREADS].map(|()| scope.spawn(arena)).map(|thread| thread.join().unwrap()).into());
+    let arenas: HashSet<usize> = thread::scope(|scope| {
+        [(); THREADS]
+            .map(|()| scope.spawn(arena))
+            .map(|thread| thread.join().unwrap())
+            .into()
+    });
     // The harness's threads may have made a few before the limit was set.
     assert!(arenas.len() <= 8, "{} arenas", arenas.len());
 }
@@ -112,7 +128,9 @@ fn a_desktop_is_as_it_was_after_five_hundred_processes_are_killed_in_mid_frame()
     // The allocator's arenas fill at first, so the first few are not counted.
     let (before, after) = (kill(50), kill(500));
     report("500 killed processes", before, after);
-    assert!(after.resident_mib <= before.resident_mib + 48 && after.mappings <= before.mappings + 100);
+    assert!(
+        after.resident_mib <= before.resident_mib + 48 && after.mappings <= before.mappings + 100
+    );
     assert_eq!(rig.machine.hardware.gpu.usage(), usage);
     survivor.assert_healthy();
 }
@@ -123,9 +141,16 @@ fn resize(canvas: &mut Canvas, [width, height]: [u32; 2]) {
     device.release(canvas.view).unwrap();
     device.release(id).unwrap();
     device.process().runtime().unwrap().close(resource).unwrap();
-    let desc = texture_desc(width, height, Format::B8G8R8A8_UNORM, BindFlags::RENDER_TARGET);
+    let desc = texture_desc(
+        width,
+        height,
+        Format::B8G8R8A8_UNORM,
+        BindFlags::RENDER_TARGET,
+    );
     canvas.texture = device.shared_texture(&desc).unwrap();
-    canvas.view = device.target(canvas.texture.id, [width, height], Id::NULL).unwrap();
+    canvas.view = device
+        .target(canvas.texture.id, [width, height], Id::NULL)
+        .unwrap();
 }
 
 struct Application {
@@ -146,25 +171,38 @@ impl<'a> Desktop<'a> {
     fn start(rig: &'a Rig) -> Self {
         let mut compositor = Canvas::of(rig.device(), [640, 480], Format::B8G8R8A8_UNORM);
         compositor.use_shaders(shaders::COVER, shaders::COPY);
-        Self { rig, compositor, applications: Vec::new() }
+        Self {
+            rig,
+            compositor,
+            applications: Vec::new(),
+        }
     }
 
     fn step(&mut self, rng: &mut Rng) {
         let size = [rng.u32(1..640), rng.u32(1..480)];
         match (rng.u8(..16), rng.choice(0..self.applications.len())) {
             (0..3, _) | (_, None) if self.applications.len() < Self::MOST_APPLICATIONS => {
-                self.show(Canvas::of(self.rig.device(), size, Format::B8G8R8A8_UNORM), rng);
+                self.show(
+                    Canvas::of(self.rig.device(), size, Format::B8G8R8A8_UNORM),
+                    rng,
+                );
             }
             (3, _) => {
                 let gpu = &self.rig.machine.hardware.gpu;
-                let width = if self.rig.adapter.display_mode().unwrap().width < 900 { 1024 } else { 800 };
+                let width = if self.rig.adapter.display_mode().unwrap().width < 900 {
+                    1024
+                } else {
+                    800
+                };
                 gpu.set_display_size(DisplaySize::nearest(width, 480 + size[1]));
                 let mode = self.rig.adapter.await_display_event().unwrap();
                 resize(&mut self.compositor, [mode.width, mode.height]);
             }
             (4..7, Some(index)) => {
                 let mut canvas = self.hide(index);
-                self.rig.adapter.forget(canvas.device.submit_frame().unwrap());
+                self.rig
+                    .adapter
+                    .forget(canvas.device.submit_frame().unwrap());
                 if rng.bool() {
                     // It is killed in mid-frame.
                     (0..50).for_each(|colour| canvas.fill(colour));
@@ -190,19 +228,26 @@ impl<'a> Desktop<'a> {
     }
 
     fn hide(&mut self, index: usize) -> Canvas {
-        let (Application { canvas, window }, device) =
-            (self.applications.swap_remove(index), &mut self.compositor.device);
+        let (Application { canvas, window }, device) = (
+            self.applications.swap_remove(index),
+            &mut self.compositor.device,
+        );
         device.bind_picture(Id::NULL).unwrap();
         device.release(window).unwrap();
         let process = device.process();
-        process.runtime().unwrap().close(canvas.texture.resource).unwrap();
+        process
+            .runtime()
+            .unwrap()
+            .close(canvas.texture.resource)
+            .unwrap();
         process.transport.close(canvas.texture.resource).unwrap();
         canvas
     }
 
     /// An application's frame goes through the compositor to the screen.
     fn present(&mut self, index: usize, colour: u32) {
-        let (Application { canvas, window }, adapter) = (&mut self.applications[index], &self.rig.adapter);
+        let (Application { canvas, window }, adapter) =
+            (&mut self.applications[index], &self.rig.adapter);
         canvas.fill(colour);
         canvas.device.finish_frame().unwrap();
         let view = self.compositor.device.shader_view(*window).unwrap();
@@ -210,7 +255,11 @@ impl<'a> Desktop<'a> {
         self.compositor.device.release(view).unwrap();
         self.compositor.draw();
         self.compositor.device.finish_frame().unwrap();
-        adapter.wait(adapter.flip(&self.compositor.texture.for_kernel()).unwrap()).unwrap().check().unwrap();
+        adapter
+            .wait(adapter.flip(&self.compositor.texture.for_kernel()).unwrap())
+            .unwrap()
+            .check()
+            .unwrap();
         assert_eq!(self.rig.screen().1[0], colour);
     }
 
@@ -231,10 +280,14 @@ fn assert_flat(what: &str, warm_up_rounds: u32, mut round: impl FnMut()) {
     let at_rest = |footprint: Footprint| {
         linger();
         let now = Footprint::now();
-        ((now.threads, now.descriptors) == (footprint.threads, footprint.descriptors)).then_some(now)
+        ((now.threads, now.descriptors) == (footprint.threads, footprint.descriptors))
+            .then_some(now)
     };
     (0..warm_up_rounds).for_each(|_| round());
-    let before = std::iter::repeat_with(|| at_rest(Footprint::now())).flatten().next().unwrap();
+    let before = std::iter::repeat_with(|| at_rest(Footprint::now()))
+        .flatten()
+        .next()
+        .unwrap();
     let (start, mut rounds) = (Instant::now(), 0);
     while rounds == 0 || start.elapsed() < Duration::from_secs(seconds) / 2 {
         round();
@@ -246,7 +299,9 @@ fn assert_flat(what: &str, warm_up_rounds: u32, mut round: impl FnMut()) {
     });
     let after = Footprint::now();
     report(&format!("{rounds} {what}"), before, after);
-    assert!(after.resident_mib <= before.resident_mib + 96 && after.mappings <= before.mappings + 300);
+    assert!(
+        after.resident_mib <= before.resident_mib + 96 && after.mappings <= before.mappings + 300
+    );
 }
 
 /// `DESPINA_SOAK_SECONDS` says for how long. A reset frees everything, so the first half has none.
@@ -268,13 +323,26 @@ fn a_desktop_soak_holds_memory_threads_and_descriptors_flat() {
     };
     reset(&rig);
     assert_flat("rounds of two sessions that end in a reset", 3, || {
-        machine.hardware.gpu.set_display_size(DisplaySize::nearest(800, 600));
+        machine
+            .hardware
+            .gpu
+            .set_display_size(DisplaySize::nearest(800, 600));
         let mut hear = |message: Message<'_>| {
             if let Message::Resize { width, height } = message {
-                machine.hardware.gpu.set_display_size(DisplaySize::nearest(width, height));
+                machine
+                    .hardware
+                    .gpu
+                    .set_display_size(DisplaySize::nearest(width, height));
             }
         };
-        despina_test_image::run(Scene::Desktop, Sabotage::None, machine.clone(), Delivery::MsiX, &mut hear).unwrap();
+        despina_test_image::run(
+            Scene::Desktop,
+            Sabotage::None,
+            machine.clone(),
+            Delivery::MsiX,
+            &mut hear,
+        )
+        .unwrap();
 
         let rig = Rig::boot(machine.clone(), Delivery::MsiX);
         let mut desktop = Desktop::start(&rig);

@@ -36,7 +36,16 @@ mod tests {
 
     #[test]
     fn every_platform_device_is_in_the_one_range_that_firmware_maps() {
-        let devices = [GIC_DISTRIBUTOR, GIC_ITS, GIC_REDISTRIBUTORS, SERIAL, CLOCK, FW_CFG, EVENTS, TPM];
+        let devices = [
+            GIC_DISTRIBUTOR,
+            GIC_ITS,
+            GIC_REDISTRIBUTORS,
+            SERIAL,
+            CLOCK,
+            FW_CFG,
+            EVENTS,
+            TPM,
+        ];
         assert!(devices[0].start >= 0x0800_0000 && devices[7].end <= 0x1000_0000);
         assert!(devices.windows(2).all(|pair| pair[0].end <= pair[1].start));
     }

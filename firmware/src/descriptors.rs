@@ -33,7 +33,9 @@ pub struct Firmware {
 /// Why there is no firmware to boot.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
-    #[error("no UEFI firmware is installed. On Debian, run: sudo apt install {0}. Or name an image with --firmware")]
+    #[error(
+        "no UEFI firmware is installed. On Debian, run: sudo apt install {0}. Or name an image with --firmware"
+    )]
     NotInstalled(&'static str),
     #[error("no firmware with Secure Boot keys is installed")]
     NoKeysInstalled,
@@ -80,7 +82,11 @@ impl Descriptor {
             Architecture::X86_64 => ("x86_64", "pc-q35"),
         };
         let is_ours = |target: &Target| {
-            target.architecture == name && target.machines.iter().any(|listed| listed.starts_with(machine))
+            target.architecture == name
+                && target
+                    .machines
+                    .iter()
+                    .any(|listed| listed.starts_with(machine))
         };
         let has = |feature| self.features.iter().any(|listed| listed == feature);
         let secure_boot = match (has("secure-boot"), has("enrolled-keys")) {
@@ -88,13 +94,24 @@ impl Descriptor {
             (true, false) => SecureBoot::Capable,
             (false, _) => SecureBoot::Off,
         };
-        let (code, variables) = (self.mapping.executable.filename, self.mapping.nvram_template.filename);
-        let is_usable = self.interface_types.iter().any(|interface| interface == "uefi")
+        let (code, variables) = (
+            self.mapping.executable.filename,
+            self.mapping.nvram_template.filename,
+        );
+        let is_usable = self
+            .interface_types
+            .iter()
+            .any(|interface| interface == "uefi")
             && self.targets.iter().any(is_ours)
             && code.is_file()
             && variables.is_file();
         let needs_smm = has("requires-smm");
-        is_usable.then_some(Firmware { code, variables: Some(variables), secure_boot: Some(secure_boot), needs_smm })
+        is_usable.then_some(Firmware {
+            code,
+            variables: Some(variables),
+            secure_boot: Some(secure_boot),
+            needs_smm,
+        })
     }
 }
 
@@ -108,18 +125,34 @@ pub struct Installed {
 impl Installed {
     pub fn find(architecture: Architecture) -> Self {
         let home = || Some(PathBuf::from(env::var_os("HOME")?).join(".config"));
-        let user = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).or_else(home);
-        let roots = ["/usr/share", "/etc"].map(PathBuf::from).into_iter().chain(user);
+        let user = env::var_os("XDG_CONFIG_HOME")
+            .map(PathBuf::from)
+            .or_else(home);
+        let roots = ["/usr/share", "/etc"]
+            .map(PathBuf::from)
+            .into_iter()
+            .chain(user);
         Self::in_folders(architecture, roots.map(|root| root.join("qemu/firmware")))
     }
 
     /// A file hides those of its name in earlier folders.
     fn in_folders(architecture: Architecture, folders: impl Iterator<Item = PathBuf>) -> Self {
         let entries = folders.flat_map(fs::read_dir).flatten().flatten();
-        let by_name: BTreeMap<_, _> = entries.map(|entry| (entry.file_name(), entry.path())).collect();
-        let files = by_name.into_values().filter(|path| path.extension().is_some_and(|ending| ending == "json"));
-        let read = |path| serde_json::from_slice::<Descriptor>(&fs::read(path).ok()?).ok()?.firmware(architecture);
-        Self { architecture, images: files.filter_map(read).collect() }
+        let by_name: BTreeMap<_, _> = entries
+            .map(|entry| (entry.file_name(), entry.path()))
+            .collect();
+        let files = by_name
+            .into_values()
+            .filter(|path| path.extension().is_some_and(|ending| ending == "json"));
+        let read = |path| {
+            serde_json::from_slice::<Descriptor>(&fs::read(path).ok()?)
+                .ok()?
+                .firmware(architecture)
+        };
+        Self {
+            architecture,
+            images: files.filter_map(read).collect(),
+        }
     }
 
     pub fn choose(&self, wanted: SecureBoot) -> Result<Firmware, Refusal> {
@@ -127,17 +160,30 @@ impl Installed {
             Architecture::Arm64 => "qemu-efi-aarch64",
             Architecture::X86_64 => "ovmf",
         };
-        let refusal = if self.images.is_empty() { Refusal::NotInstalled(package) } else { Refusal::NoKeysInstalled };
+        let refusal = if self.images.is_empty() {
+            Refusal::NotInstalled(package)
+        } else {
+            Refusal::NoKeysInstalled
+        };
         best_without_smm(&self.images, wanted).unwrap_or(Err(refusal))
     }
 
     /// An image that the user has named, with whatever its descriptors say of it.
     pub fn named(&self, code: &Path, wanted: SecureBoot) -> Result<Firmware, Refusal> {
         let real = fs::canonicalize(code).ok();
-        let same: Vec<_> =
-            self.images.iter().filter(|other| fs::canonicalize(&other.code).ok() == real).cloned().collect();
+        let same: Vec<_> = self
+            .images
+            .iter()
+            .filter(|other| fs::canonicalize(&other.code).ok() == real)
+            .cloned()
+            .collect();
         match same.first() {
-            None => Ok(Firmware { code: code.to_owned(), variables: None, secure_boot: None, needs_smm: false }),
+            None => Ok(Firmware {
+                code: code.to_owned(),
+                variables: None,
+                secure_boot: None,
+                needs_smm: false,
+            }),
             Some(firmware) if firmware.needs_smm => Err(Refusal::NeedsSmm(code.to_owned())),
             Some(_) => best(&same, wanted).ok_or_else(|| Refusal::NoKeys(code.to_owned())),
         }
@@ -145,19 +191,33 @@ impl Installed {
 }
 
 fn best_without_smm(images: &[Firmware], wanted: SecureBoot) -> Option<Result<Firmware, Refusal>> {
-    let (with_smm, usable): (Vec<_>, Vec<_>) = images.iter().cloned().partition(|firmware| firmware.needs_smm);
-    best(&usable, wanted).map(Ok).or_else(|| Some(Err(Refusal::NeedsSmm(best(&with_smm, wanted)?.code))))
+    let (with_smm, usable): (Vec<_>, Vec<_>) = images
+        .iter()
+        .cloned()
+        .partition(|firmware| firmware.needs_smm);
+    best(&usable, wanted)
+        .map(Ok)
+        .or_else(|| Some(Err(Refusal::NeedsSmm(best(&with_smm, wanted)?.code))))
 }
 
 /// Enrolled keys are never a substitute, nor is their absence.
 fn best(images: &[Firmware], wanted: SecureBoot) -> Option<Firmware> {
-    let with = |kind| images.iter().find(|firmware| firmware.secure_boot == Some(kind)).cloned();
+    let with = |kind| {
+        images
+            .iter()
+            .find(|firmware| firmware.secure_boot == Some(kind))
+            .cloned()
+    };
     with(wanted).or_else(|| match wanted {
         SecureBoot::On => None,
         SecureBoot::Off => with(SecureBoot::Capable),
         // The keys are in the variables, so the same code with a blank store has none.
         SecureBoot::Capable => with(SecureBoot::On)
-            .map(|firmware| Firmware { variables: None, secure_boot: Some(wanted), ..firmware })
+            .map(|firmware| Firmware {
+                variables: None,
+                secure_boot: Some(wanted),
+                ..firmware
+            })
             .or_else(|| with(SecureBoot::Off)),
     })
 }
@@ -179,27 +239,69 @@ mod tests {
             });
             fs::write(path(name), descriptor.to_string()).unwrap();
         };
-        ["system", "user"].iter().for_each(|name| fs::create_dir(path(name)).unwrap());
-        ["plain", "secure", "vars", "user/20.json"].iter().for_each(|name| fs::write(path(name), "").unwrap());
-        describe("system/10.json", "x86_64", "secure", &["secure-boot", "enrolled-keys", "requires-smm"]);
+        ["system", "user"]
+            .iter()
+            .for_each(|name| fs::create_dir(path(name)).unwrap());
+        ["plain", "secure", "vars", "user/20.json"]
+            .iter()
+            .for_each(|name| fs::write(path(name), "").unwrap());
+        describe(
+            "system/10.json",
+            "x86_64",
+            "secure",
+            &["secure-boot", "enrolled-keys", "requires-smm"],
+        );
         describe("system/15.json", "x86_64", "plain", &[]);
         describe("system/20.json", "aarch64", "plain", &["secure-boot"]);
-        describe("system/40.json", "aarch64", "secure", &["secure-boot", "enrolled-keys"]);
+        describe(
+            "system/40.json",
+            "aarch64",
+            "secure",
+            &["secure-boot", "enrolled-keys"],
+        );
         describe("system/50.json", "aarch64", "missing", &["secure-boot"]);
         describe("system/60.json", "aarch64", "plain", &[]);
 
-        let find = |architecture| Installed::in_folders(architecture, ["system", "user"].map(path).into_iter());
+        let find = |architecture| {
+            Installed::in_folders(architecture, ["system", "user"].map(path).into_iter())
+        };
         let installed = find(Architecture::Arm64);
-        let chosen = |wanted| installed.choose(wanted).ok().map(|firmware| (firmware.code, firmware.variables));
-        assert_eq!(chosen(SecureBoot::On), Some((path("secure"), Some(path("vars")))));
+        let chosen = |wanted| {
+            installed
+                .choose(wanted)
+                .ok()
+                .map(|firmware| (firmware.code, firmware.variables))
+        };
+        assert_eq!(
+            chosen(SecureBoot::On),
+            Some((path("secure"), Some(path("vars"))))
+        );
         assert_eq!(chosen(SecureBoot::Capable), Some((path("secure"), None)));
-        assert_eq!(chosen(SecureBoot::Off), Some((path("plain"), Some(path("vars")))));
-        assert_eq!(installed.named(&path("plain"), SecureBoot::On), Err(Refusal::NoKeys(path("plain"))));
-        assert_eq!(installed.named(&path("vars"), SecureBoot::Capable).unwrap().secure_boot, None);
+        assert_eq!(
+            chosen(SecureBoot::Off),
+            Some((path("plain"), Some(path("vars"))))
+        );
+        assert_eq!(
+            installed.named(&path("plain"), SecureBoot::On),
+            Err(Refusal::NoKeys(path("plain")))
+        );
+        assert_eq!(
+            installed
+                .named(&path("vars"), SecureBoot::Capable)
+                .unwrap()
+                .secure_boot,
+            None
+        );
 
         let installed = find(Architecture::X86_64);
-        assert_eq!(installed.choose(SecureBoot::Capable).unwrap().code, path("plain"));
-        for refused in [installed.choose(SecureBoot::On), installed.named(&path("secure"), SecureBoot::Off)] {
+        assert_eq!(
+            installed.choose(SecureBoot::Capable).unwrap().code,
+            path("plain")
+        );
+        for refused in [
+            installed.choose(SecureBoot::On),
+            installed.named(&path("secure"), SecureBoot::Off),
+        ] {
             assert_eq!(refused, Err(Refusal::NeedsSmm(path("secure"))));
         }
     }

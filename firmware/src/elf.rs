@@ -41,14 +41,22 @@ pub(crate) fn load(file: &[u8], memory: &GuestMemoryMmap) -> Result<Loaded, Erro
     let (header, _) = FileHeader::read_from_prefix(file).map_err(|_| malformed())?;
     let table = file.get(header.segments_offset..).ok_or_else(malformed)?;
     let mut end = 0;
-    for entry in table.chunks(header.segment_size.max(1).into()).take(header.segment_count.into()) {
+    for entry in table
+        .chunks(header.segment_size.max(1).into())
+        .take(header.segment_count.into())
+    {
         let (segment, _) = Segment::read_from_prefix(entry).map_err(|_| malformed())?;
         if segment.kind == LOAD {
-            let bytes =
-                file.get(segment.offset..).and_then(|rest| rest.get(..segment.file_size)).ok_or_else(malformed)?;
+            let bytes = file
+                .get(segment.offset..)
+                .and_then(|rest| rest.get(..segment.file_size))
+                .ok_or_else(malformed)?;
             memory.write_slice(bytes, GuestAddress(segment.address))?;
             end = end.max(segment.address + segment.memory_size);
         }
     }
-    Ok(Loaded { entry: header.entry, end })
+    Ok(Loaded {
+        entry: header.entry,
+        end,
+    })
 }

@@ -44,7 +44,11 @@ pub enum Architecture {
 }
 
 impl Architecture {
-    pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Arm64 } else { Self::X86_64 };
+    pub const HOST: Self = if cfg!(target_arch = "aarch64") {
+        Self::Arm64
+    } else {
+        Self::X86_64
+    };
 }
 
 /// Where things are in the guest's address space.
@@ -107,7 +111,12 @@ pub enum Entry {
     /// Where the CPU starts by itself, in the firmware's flash.
     Reset,
     /// As a C function of one argument, with every address mapped to itself by tables that go in `page_tables`.
-    Program { start: u64, argument: u64, stack_top: u64, page_tables: Range<u64> },
+    Program {
+        start: u64,
+        argument: u64,
+        stack_top: u64,
+        page_tables: Range<u64>,
+    },
     /// By Linux's boot protocol for ARM64.
     Linux { start: u64, device_tree: u64 },
 }

@@ -29,7 +29,12 @@ pub fn load(memory: &GuestMemoryMmap, layout: &Layout, job: Job<'_>) -> Result<E
     let (image, ram) = (elf::load(IMAGE, memory)?, layout.ram.start);
     let (task, scene, sabotage, script) = match job {
         Job::Scene(scene, sabotage) => (Task::Scene, scene, sabotage, Vec::new()),
-        Job::Script(script) => (Task::Script, Scene::Cubes, Sabotage::None, script.to_words()),
+        Job::Script(script) => (
+            Task::Script,
+            Scene::Cubes,
+            Sabotage::None,
+            script.to_words(),
+        ),
         Job::CubesOnMmio(_) => (Task::Scene, Scene::Cubes, Sabotage::None, Vec::new()),
         Job::Nothing => (Task::Nothing, Scene::Cubes, Sabotage::None, Vec::new()),
     };
@@ -42,8 +47,16 @@ pub fn load(memory: &GuestMemoryMmap, layout: &Layout, job: Job<'_>) -> Result<E
         sabotage,
         script: [script_start, script_end],
         heap: [script_end.next_multiple_of(4096), layout.ram.end],
-        pci: PciLayout::new(layout.pci_config.start, &layout.pci_low_window, &layout.pci_high_window),
-        mmio_gpu: if let Job::CubesOnMmio(base) = job { base } else { 0 },
+        pci: PciLayout::new(
+            layout.pci_config.start,
+            &layout.pci_low_window,
+            &layout.pci_high_window,
+        ),
+        mmio_gpu: if let Job::CubesOnMmio(base) = job {
+            base
+        } else {
+            0
+        },
         serial: layout.serial.start,
         sleep_control: layout.sleep_control.unwrap_or(0),
     };

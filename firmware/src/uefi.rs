@@ -5,7 +5,9 @@ use std::sync::Arc;
 use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
 
 use crate::device_tree::{self, Reader};
-use crate::{Architecture, Description, Entry, Error, Kernel, Layout, acpi, dword, size, smbios, x86_64};
+use crate::{
+    Architecture, Description, Entry, Error, Kernel, Layout, acpi, dword, size, smbios, x86_64,
+};
 
 /// The file that firmware reads before any ACPI table.
 pub const TABLE_LOADER: &str = "etc/table-loader";
@@ -36,7 +38,9 @@ impl Items {
         let path = |device: &BootDevice| match device {
             // Firmware knows NVMe by this name, whatever the device's ids.
             BootDevice::Nvme { slot } => format!("/pci@i0cf8/pci8086,5845@{slot:x}/namespace@1,0"),
-            BootDevice::Usb { slot, port } => format!("/pci@i0cf8/usb@{slot:x}/storage@{port:x}/channel@0/disk@0,0"),
+            BootDevice::Usb { slot, port } => {
+                format!("/pci@i0cf8/usb@{slot:x}/storage@{port:x}/channel@0/disk@0,0")
+            }
         };
         let mut files = acpi::files(machine);
         files.extend(smbios::files(machine));
@@ -44,7 +48,10 @@ impl Items {
             files.push(("etc/e820", memory_map(&machine.layout)));
         }
         if !boot_order.is_empty() {
-            files.push(("bootorder", (boot_order.iter().map(path).collect::<Vec<_>>().join("\n") + "\0").into()));
+            files.push((
+                "bootorder",
+                (boot_order.iter().map(path).collect::<Vec<_>>().join("\n") + "\0").into(),
+            ));
         }
         // Without it, firmware waits some seconds for a key before it boots.
         files.push(("etc/boot-menu-wait", fields![0_u16]));
@@ -56,7 +63,11 @@ impl Items {
             "opt/org.tianocore/IPv6PXESupport",
         ];
         files.extend(network_switches.map(|name| (name, b"n".into())));
-        Self { files, kernel, cpu_count: machine.processors.ids.len().try_into().unwrap_or(u16::MAX) }
+        Self {
+            files,
+            kernel,
+            cpu_count: machine.processors.ids.len().try_into().unwrap_or(u16::MAX),
+        }
     }
 
     /// The small items that have fixed keys.
@@ -67,8 +78,16 @@ impl Items {
         const HAS_BOOT_MENU: u16 = 0x0e;
         const CMDLINE_SIZE: u16 = 0x14;
         const CMDLINE: u16 = 0x15;
-        let Kernel { image, initrd, cmdline } = &*self.kernel;
-        let cmdline = if image.is_empty() { Vec::new() } else { fields![**cmdline, 0_u8] };
+        let Kernel {
+            image,
+            initrd,
+            cmdline,
+        } = &*self.kernel;
+        let cmdline = if image.is_empty() {
+            Vec::new()
+        } else {
+            fields![**cmdline, 0_u8]
+        };
         [
             (CPU_COUNT, fields![self.cpu_count]),
             (KERNEL_SIZE, fields![dword(image.len())]),
@@ -94,8 +113,13 @@ impl Items {
 fn memory_map(layout: &Layout) -> Vec<u8> {
     const RAM: u32 = 1;
     const RESERVED: u32 = 2;
-    let entries = layout.ram_ranges().map(|range| (range, RAM)).chain([(&x86_64::KVM_PAGES, RESERVED)]);
-    entries.flat_map(|(range, kind)| fields![range.start, size(range), kind]).collect()
+    let entries = layout
+        .ram_ranges()
+        .map(|range| (range, RAM))
+        .chain([(&x86_64::KVM_PAGES, RESERVED)]);
+    entries
+        .flat_map(|(range, kind)| fields![range.start, size(range), kind])
+        .collect()
 }
 
 /// ARM64's firmware looks for a device tree at the very start of RAM.

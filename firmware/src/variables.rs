@@ -50,11 +50,16 @@ pub fn enforces_secure_boot(store: &[u8]) -> bool {
 
 fn find<'a>(store: &'a [u8], vendor: Uuid, name: &str) -> Option<&'a [u8]> {
     let (volume, _) = VolumeHeader::read_from_prefix(store).ok()?;
-    let (header, mut rest) = StoreHeader::read_from_prefix(store.get(volume.header_length.get().into()..)?).ok()?;
+    let (header, mut rest) =
+        StoreHeader::read_from_prefix(store.get(volume.header_length.get().into()..)?).ok()?;
     if Uuid::from_bytes_le(header.signature) != AUTHENTICATED_STORE {
         return None;
     }
-    let wanted_name: Vec<u8> = name.encode_utf16().chain([0]).flat_map(u16::to_le_bytes).collect();
+    let wanted_name: Vec<u8> = name
+        .encode_utf16()
+        .chain([0])
+        .flat_map(u16::to_le_bytes)
+        .collect();
     let mut value = None;
     while let Ok((variable, body)) = VariableHeader::read_from_prefix(rest)
         && variable.start_id == VARIABLE_START

@@ -6,7 +6,8 @@ use std::error::Error;
 
 use libc::*;
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 
 use crate::Role;
@@ -77,38 +78,79 @@ type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
 impl Allowed {
     fn always(&mut self, lists: &[&[c_long]]) {
-        self.0.extend(lists.concat().into_iter().map(|call| (call, Vec::new())));
+        self.0
+            .extend(lists.concat().into_iter().map(|call| (call, Vec::new())));
     }
 
     /// If an argument's low 32 bits compare so with each of these values.
-    fn only_if(&mut self, call: c_long, argument: u8, comparison: SeccompCmpOp, values: &[u64]) -> Outcome {
-        let compare = |&value| SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison.clone(), value);
-        self.0.entry(call).or_default().push(SeccompRule::new(values.iter().map(compare).collect::<Result<_, _>>()?)?);
+    fn only_if(
+        &mut self,
+        call: c_long,
+        argument: u8,
+        comparison: SeccompCmpOp,
+        values: &[u64],
+    ) -> Outcome {
+        let compare = |&value| {
+            SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison.clone(), value)
+        };
+        self.0.entry(call).or_default().push(SeccompRule::new(
+            values.iter().map(compare).collect::<Result<_, _>>()?,
+        )?);
         Ok(())
     }
 
     fn one_of(&mut self, call: c_long, argument: u8, values: &[c_int]) -> Outcome {
-        values.iter().try_for_each(|value| self.only_if(call, argument, SeccompCmpOp::Eq, &[bits(*value)]))
+        values
+            .iter()
+            .try_for_each(|value| self.only_if(call, argument, SeccompCmpOp::Eq, &[bits(*value)]))
     }
 
     fn basics(&mut self) -> Outcome {
         self.always(&[BASIC]);
         // For `abort`, and for stopping our own threads.
-        self.only_if(SYS_tgkill, 0, SeccompCmpOp::Eq, &[std::process::id().into()])?;
+        self.only_if(
+            SYS_tgkill,
+            0,
+            SeccompCmpOp::Eq,
+            &[std::process::id().into()],
+        )?;
         // The others could send signals to another process.
-        let commands = [F_GETFD, F_SETFD, F_GETFL, F_SETFL, F_DUPFD, F_DUPFD_CLOEXEC, F_ADD_SEALS, F_GET_SEALS];
+        let commands = [
+            F_GETFD,
+            F_SETFD,
+            F_GETFL,
+            F_SETFL,
+            F_DUPFD,
+            F_DUPFD_CLOEXEC,
+            F_ADD_SEALS,
+            F_GET_SEALS,
+        ];
         self.one_of(SYS_fcntl, 1, &commands)?;
-        self.one_of(SYS_prctl, 0, &[PR_SET_NAME, PR_GET_NAME, PR_SET_NO_NEW_PRIVS])
+        self.one_of(
+            SYS_prctl,
+            0,
+            &[PR_SET_NAME, PR_GET_NAME, PR_SET_NO_NEW_PRIVS],
+        )
     }
 
     /// `clone3` hides its flags in memory, and the C library does without it.
     fn threads(&mut self) -> Outcome {
-        self.only_if(SYS_clone, 0, SeccompCmpOp::MaskedEq(bits(CLONE_THREAD)), &[bits(CLONE_THREAD)])
+        self.only_if(
+            SYS_clone,
+            0,
+            SeccompCmpOp::MaskedEq(bits(CLONE_THREAD)),
+            &[bits(CLONE_THREAD)],
+        )
     }
 
     fn programs(&mut self) -> Outcome {
-        const NAMESPACES: c_int =
-            CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
+        const NAMESPACES: c_int = CLONE_NEWUSER
+            | CLONE_NEWNS
+            | CLONE_NEWPID
+            | CLONE_NEWNET
+            | CLONE_NEWIPC
+            | CLONE_NEWUTS
+            | CLONE_NEWCGROUP;
         self.always(&[PROGRAMS]);
         self.only_if(SYS_clone, 0, SeccompCmpOp::MaskedEq(bits(NAMESPACES)), &[0])
     }
@@ -116,7 +158,12 @@ impl Allowed {
     fn machine(&mut self) -> Outcome {
         const KVM_REQUESTS: u64 = 0xae00;
         self.always(&[OUR_CHILDREN]);
-        self.only_if(SYS_ioctl, 1, SeccompCmpOp::MaskedEq(0xff00), &[KVM_REQUESTS])?;
+        self.only_if(
+            SYS_ioctl,
+            1,
+            SeccompCmpOp::MaskedEq(0xff00),
+            &[KVM_REQUESTS],
+        )?;
         self.only_if(SYS_ioctl, 1, SeccompCmpOp::Eq, &[FIONBIO])
     }
 
@@ -137,9 +184,15 @@ impl Allowed {
                 allowed.threads()?;
                 allowed.always(&[&[SYS_accept4, SYS_memfd_create, SYS_fstatfs]]);
             }
-            Role::Renderer { starts_programs, .. } => {
+            Role::Renderer {
+                starts_programs, ..
+            } => {
                 allowed.drivers()?;
-                if starts_programs { allowed.programs() } else { allowed.threads() }?;
+                if starts_programs {
+                    allowed.programs()
+                } else {
+                    allowed.threads()
+                }?;
             }
             Role::Host => {
                 allowed.drivers()?;
@@ -157,7 +210,12 @@ fn bits(value: c_int) -> u64 {
 
 pub(crate) fn enforce(role: Role<'_>) -> Outcome<()> {
     let refusal = SeccompAction::Errno(ENOSYS.cast_unsigned());
-    let filter = SeccompFilter::new(Allowed::of(role)?.0, refusal, SeccompAction::Allow, ARCH.try_into()?)?;
+    let filter = SeccompFilter::new(
+        Allowed::of(role)?.0,
+        refusal,
+        SeccompAction::Allow,
+        ARCH.try_into()?,
+    )?;
     let program: BpfProgram = filter.try_into()?;
     Ok(seccompiler::apply_filter(&program)?)
 }

@@ -4,8 +4,8 @@ use std::error::Error;
 use std::path::PathBuf;
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope,
-    path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus,
+    Scope, path_beneath_rules,
 };
 
 /// The newest that we know. An older kernel enforces what it can.
@@ -21,14 +21,21 @@ pub struct Files {
 impl Files {
     /// TCP goes too, and so do signals and abstract sockets that lead outside.
     pub(crate) fn enforce(&self) -> Result<(), Box<dyn Error>> {
-        let special = AccessFs::Execute | AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::MakeSym;
+        let special =
+            AccessFs::Execute | AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::MakeSym;
         let status = Ruleset::default()
             .handle_access(AccessFs::from_all(VERSION))?
             .handle_access(AccessNet::from_all(VERSION))?
             .scope(Scope::from_all(VERSION))?
             .create()?
-            .add_rules(path_beneath_rules(&self.readable, AccessFs::from_read(VERSION)))?
-            .add_rules(path_beneath_rules(&self.writable, AccessFs::from_all(VERSION) & !special))?
+            .add_rules(path_beneath_rules(
+                &self.readable,
+                AccessFs::from_read(VERSION),
+            ))?
+            .add_rules(path_beneath_rules(
+                &self.writable,
+                AccessFs::from_all(VERSION) & !special,
+            ))?
             .restrict_self()?;
         if status.ruleset == RulesetStatus::NotEnforced {
             return Err("this kernel does not enforce it".into());

@@ -22,7 +22,10 @@ pub enum Role<'a> {
     /// Serves a device or a listening socket. It opens nothing, and starts only threads.
     Device,
     /// Runs GPU drivers. It opens only these files, and makes no sockets but pairs.
-    Renderer { files: &'a Files, starts_programs: bool },
+    Renderer {
+        files: &'a Files,
+        starts_programs: bool,
+    },
     /// Acts for the user, whose files and desktop it can reach. It starts only threads.
     Host,
 }
@@ -53,8 +56,12 @@ impl fmt::Display for Status {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match (self.landlock, self.seccomp) {
             (true, true) => "Landlock limits files, and seccomp limits system calls",
-            (true, false) => "Landlock limits files, but this kernel has no seccomp to limit system calls",
-            (false, true) => "seccomp limits system calls, but this kernel has no Landlock to limit files",
+            (true, false) => {
+                "Landlock limits files, but this kernel has no seccomp to limit system calls"
+            }
+            (false, true) => {
+                "seccomp limits system calls, but this kernel has no Landlock to limit files"
+            }
             (false, false) => "this kernel has neither Landlock nor seccomp",
         })
     }
@@ -71,10 +78,14 @@ pub fn confine(role: Role<'_>) -> io::Result<()> {
     if let Role::Renderer { files, .. } = role
         && USES_LANDLOCK.load(Ordering::Relaxed)
     {
-        files.enforce().map_err(|cause| io::Error::other(format!("Landlock cannot confine a thread: {cause}")))?;
+        files.enforce().map_err(|cause| {
+            io::Error::other(format!("Landlock cannot confine a thread: {cause}"))
+        })?;
     }
     if USES_SECCOMP.load(Ordering::Relaxed) {
-        calls::enforce(role).map_err(|cause| io::Error::other(format!("seccomp cannot confine a thread: {cause}")))?;
+        calls::enforce(role).map_err(|cause| {
+            io::Error::other(format!("seccomp cannot confine a thread: {cause}"))
+        })?;
     }
     Ok(())
 }
@@ -93,14 +104,20 @@ pub fn spawn<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<thread::JoinHandle<T>> {
-    within(role, || thread::Builder::new().name(name.to_owned()).spawn(work))?
+    within(role, || {
+        thread::Builder::new().name(name.to_owned()).spawn(work)
+    })?
 }
 
 fn on_a_thread<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
     // As large as a main thread's, which drivers expect to be loaded on.
     const STACK_SIZE: usize = 8 << 20;
     thread::scope(|scope| {
-        let thread = thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, work)?;
-        Ok(thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
+        let thread = thread::Builder::new()
+            .stack_size(STACK_SIZE)
+            .spawn_scoped(scope, work)?;
+        Ok(thread
+            .join()
+            .unwrap_or_else(|cause| panic::resume_unwind(cause)))
     })
 }

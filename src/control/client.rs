@@ -39,18 +39,34 @@ pub(crate) struct Arguments {
     command: Command,
 }
 
-pub(crate) fn run(Arguments { socket, mut command }: Arguments) -> Result<()> {
-    if let Command::Screenshot { file } | Command::BlueScreen { file } | Command::Insert { file, .. } = &mut command {
+pub(crate) fn run(
+    Arguments {
+        socket,
+        mut command,
+    }: Arguments,
+) -> Result<()> {
+    if let Command::Screenshot { file }
+    | Command::BlueScreen { file }
+    | Command::Insert { file, .. } = &mut command
+    {
         // The machine has a working folder of its own.
         *file = path::absolute(&*file)?;
     }
     let limit = time_limit(&command)?;
     let requests = split(&command)?;
-    let is_wait = matches!(command, Command::WaitSerial { .. } | Command::WaitStill { .. });
-    let time_to_start = if is_wait { limit.min(TIME_TO_START) } else { Duration::ZERO };
+    let is_wait = matches!(
+        command,
+        Command::WaitSerial { .. } | Command::WaitStill { .. }
+    );
+    let time_to_start = if is_wait {
+        limit.min(TIME_TO_START)
+    } else {
+        Duration::ZERO
+    };
 
     let mut connection = within(time_to_start.max(limit.min(TIME_TO_ANSWER)), move || {
-        connect(&socket, time_to_start).with_context(|| format!("no machine is listening on {}", socket.display()))
+        connect(&socket, time_to_start)
+            .with_context(|| format!("no machine is listening on {}", socket.display()))
     })?;
     let mut reply = Reply::new();
     for request in requests {
@@ -82,7 +98,9 @@ fn time_limit(command: &Command) -> Result<Duration> {
         // It waits for the disks to be flushed.
         Command::Reset => seconds(DEFAULT_TIMEOUT)?,
         Command::Keys { .. } | Command::Type { .. } => input::PATIENCE,
-        Command::Screenshot { .. } | Command::BlueScreen { .. } | Command::Insert { .. } => TIME_FOR_FILE,
+        Command::Screenshot { .. } | Command::BlueScreen { .. } | Command::Insert { .. } => {
+            TIME_FOR_FILE
+        }
         Command::Status
         | Command::Pointer { .. }
         | Command::Resize { .. }
@@ -97,30 +115,47 @@ fn split(command: &Command) -> Result<Vec<Command>> {
     Ok(match command {
         Command::Keys { keys } => {
             input::named(keys)?;
-            keys.iter().map(|combination| Command::Keys { keys: vec![combination.clone()] }).collect()
+            keys.iter()
+                .map(|combination| Command::Keys {
+                    keys: vec![combination.clone()],
+                })
+                .collect()
         }
         Command::Type { text, enter } => {
             input::typing(text.chars(), Locks::empty())?;
             let characters = text.chars().chain(enter.then_some('\n'));
-            characters.map(|character| Command::Type { text: character.into(), enter: false }).collect()
+            characters
+                .map(|character| Command::Type {
+                    text: character.into(),
+                    enter: false,
+                })
+                .collect()
         }
         _ => vec![command.clone()],
     })
 }
 
 /// Gives up on work that blocks, wherever it does so. Its thread then ends with the process.
-fn within<T: Send + 'static>(limit: Duration, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+fn within<T: Send + 'static>(
+    limit: Duration,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     let (sender, outcome) = mpsc::channel();
     thread::Builder::new().spawn(move || drop(sender.send(work())))?;
     match outcome.recv_timeout(limit.saturating_add(GRACE)) {
         Ok(outcome) => outcome,
-        Err(_) => bail!("the machine has not answered in {} s. Its process may be stopped", limit.as_secs_f64()),
+        Err(_) => bail!(
+            "the machine has not answered in {} s. Its process may be stopped",
+            limit.as_secs_f64()
+        ),
     }
 }
 
 fn connect(path: &Path, patience: Duration) -> io::Result<Connection> {
     let start = Instant::now();
-    let may_come = |error: &io::Error| [ErrorKind::NotFound, ErrorKind::ConnectionRefused].contains(&error.kind());
+    let may_come = |error: &io::Error| {
+        [ErrorKind::NotFound, ErrorKind::ConnectionRefused].contains(&error.kind())
+    };
     loop {
         match socket::connect(path) {
             Err(error) if may_come(&error) && start.elapsed() < patience => thread::sleep(POLL),
@@ -133,11 +168,15 @@ fn ask(connection: &mut Connection, request: &Command) -> Result<Reply> {
     let request = serde_json::to_string(request)? + "\n";
     match connection.get_mut().write_all(request.as_bytes()) {
         // A machine that refuses does not wait for the request, and has said why.
-        Err(error) if [ErrorKind::BrokenPipe, ErrorKind::ConnectionReset].contains(&error.kind()) => {}
+        Err(error)
+            if [ErrorKind::BrokenPipe, ErrorKind::ConnectionReset].contains(&error.kind()) => {}
         sent => sent?,
     }
     let mut line = String::new();
-    ensure!(connection.read_line(&mut line)? != 0, "the machine has stopped");
+    ensure!(
+        connection.read_line(&mut line)? != 0,
+        "the machine has stopped"
+    );
     let mut reply: Reply = serde_json::from_str(&line).context("that is not a control socket")?;
     if reply.shift_remove("ok") != Some(Value::Bool(true)) {
         bail!("{}", text(&reply, "error"));

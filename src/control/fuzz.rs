@@ -29,8 +29,9 @@ const REQUESTS: [&str; 13] = [
     r#"{"command": "wait-still", "seconds": 0, "timeout": 0}"#,
 ];
 
-const VOCABULARY: &[&str] =
-    &["pause", "reset", "eject", "null", "true", "-1", "-0", "1e19", "0.5", "1e-320", "\\ud800"];
+const VOCABULARY: &[&str] = &[
+    "pause", "reset", "eject", "null", "true", "-1", "-0", "1e19", "0.5", "1e-320", "\\ud800",
+];
 
 enum Plan {
     AwaitReply,
@@ -43,8 +44,12 @@ enum Plan {
 fn plan(line: &[u8], own_file: &Path) -> Plan {
     use Command::*;
     match serde_json::from_slice(line) {
-        Ok(Screenshot { file } | BlueScreen { file } | Insert { file, .. }) if file != own_file => Plan::Skip,
-        Ok(WaitSerial { timeout, .. } | WaitStill { timeout, .. }) if timeout != Some(0.0) => Plan::Leave,
+        Ok(Screenshot { file } | BlueScreen { file } | Insert { file, .. }) if file != own_file => {
+            Plan::Skip
+        }
+        Ok(WaitSerial { timeout, .. } | WaitStill { timeout, .. }) if timeout != Some(0.0) => {
+            Plan::Leave
+        }
         Ok(Keys { .. } | Type { .. } | Pause | Resume | Reset | Shutdown { .. }) => Plan::Leave,
         _ => Plan::AwaitReply,
     }
@@ -52,7 +57,10 @@ fn plan(line: &[u8], own_file: &Path) -> Plan {
 
 fn send(socket: &Path, line: &[u8]) -> UnixStream {
     let mut client = UnixStream::connect(socket).unwrap();
-    client.write_all(line).and_then(|()| client.shutdown(Shutdown::Write)).unwrap();
+    client
+        .write_all(line)
+        .and_then(|()| client.shutdown(Shutdown::Write))
+        .unwrap();
     client
 }
 
@@ -60,7 +68,10 @@ fn send(socket: &Path, line: &[u8]) -> UnixStream {
 fn ask(socket: &Path, line: &[u8]) -> bool {
     let text = io::read_to_string(send(socket, line)).unwrap();
     let reply: Value = serde_json::from_str(&text).unwrap();
-    assert!(text.lines().count() == 1 && reply["ok"] == reply["error"].is_null(), "{text}");
+    assert!(
+        text.lines().count() == 1 && reply["ok"] == reply["error"].is_null(),
+        "{text}"
+    );
     reply["ok"] == true
 }
 
@@ -69,9 +80,18 @@ fn fuzz_control_requests() {
     let folder = tempfile::tempdir().unwrap();
     let [socket, file] = ["socket", "file"].map(|name| folder.path().join(name));
     let mut hardware = Hardware::new(1 << 20, HostmemSize::default(), Vec::new()).unwrap();
-    hardware.screen.present_whole(Picture::black(PixelFormat::B8G8R8X8, 16, 16));
+    hardware
+        .screen
+        .present_whole(Picture::black(PixelFormat::B8G8R8X8, 16, 16));
     let (remote, serial_log) = (Remote::new().unwrap(), SerialLog::default());
-    let _server = serve(&socket, Seat::new(&hardware, &remote), serial_log.clone(), None, Default::default()).unwrap();
+    let _server = serve(
+        &socket,
+        Seat::new(&hardware, &remote),
+        serial_log.clone(),
+        None,
+        Default::default(),
+    )
+    .unwrap();
     fuzz(1000, |rng| {
         let request = rng.choice(REQUESTS).unwrap();
         // Most changes to the text make it something other than JSON, so one value is often all that changes.
@@ -80,7 +100,9 @@ fn fuzz_control_requests() {
         let text = match values[at].rfind([',', '}']) {
             Some(end) if rng.bool() => {
                 let value = mutate_text(rng, &values[at][..end], VOCABULARY) + &values[at][end..];
-                [&values[..at], &[&value], &values[at + 1..]].concat().concat()
+                [&values[..at], &[&value], &values[at + 1..]]
+                    .concat()
+                    .concat()
             }
             _ => mutate_text(rng, request, VOCABULARY),
         };
@@ -89,14 +111,20 @@ fn fuzz_control_requests() {
             mutate_bytes(rng, &mut text);
         }
         serial_log.tee(io::sink()).write_all(b"login").unwrap();
-        for line in text.split_inclusive(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty()) {
+        for line in text
+            .split_inclusive(|&byte| byte == b'\n')
+            .filter(|line| !line.trim_ascii().is_empty())
+        {
             match plan(line, &file) {
                 Plan::AwaitReply => _ = ask(&socket, line),
                 Plan::Leave => drop(send(&socket, line)),
                 Plan::Skip => {}
             }
         }
-        assert!(ask(&socket, br#"{"command": "wait-serial", "text": ""}"#), "the next client is not served");
+        assert!(
+            ask(&socket, br#"{"command": "wait-serial", "text": ""}"#),
+            "the next client is not served"
+        );
         while remote.take_request().is_some() {}
     });
 }

@@ -20,23 +20,38 @@ pub(super) fn named(combinations: &[String]) -> Result<Vec<Combination>> {
         Ok(key) => Ok(vec![key]),
         Err(_) => text.split(['+', '-']).map(keys::named).collect(),
     };
-    combinations.iter().map(parse).collect::<Result<_, _>>().map_err(|mistake| anyhow!(mistake))
+    combinations
+        .iter()
+        .map(parse)
+        .collect::<Result<_, _>>()
+        .map_err(|mistake| anyhow!(mistake))
 }
 
 pub(super) fn typing(text: impl Iterator<Item = char>, locks: Locks) -> Result<Vec<Combination>> {
-    let combination =
-        |character| keys::combination(character, locks).with_context(|| format!("a US keyboard has no {character:?}"));
-    text.filter(|&character| character != '\r').map(combination).collect()
+    let combination = |character| {
+        keys::combination(character, locks)
+            .with_context(|| format!("a US keyboard has no {character:?}"))
+    };
+    text.filter(|&character| character != '\r')
+        .map(combination)
+        .collect()
 }
 
 /// Returns when the guest has read them all.
 pub(super) fn press(waiter: &Waiter<'_>, combinations: &[Combination]) -> Result<()> {
     let keyboard = &waiter.seat.usb.keyboard;
     for combination in combinations {
-        let changes = combination.iter().map(|key| (key, true)).chain(combination.iter().rev().map(|key| (key, false)));
+        let changes = combination
+            .iter()
+            .map(|key| (key, true))
+            .chain(combination.iter().rev().map(|key| (key, false)));
         // No key stays down, even if a change is lost.
-        changes.map(|(key, is_down)| keyboard.set(*key, is_down)).fold(Ok(()), Result::and)?;
-        waiter.until("the guest to read its keyboard", PATIENCE, || (keyboard.waiting() == 0).then_some(()))?;
+        changes
+            .map(|(key, is_down)| keyboard.set(*key, is_down))
+            .fold(Ok(()), Result::and)?;
+        waiter.until("the guest to read its keyboard", PATIENCE, || {
+            (keyboard.waiting() == 0).then_some(())
+        })?;
     }
     Ok(())
 }
@@ -48,14 +63,30 @@ pub(super) fn point(
     hold: Option<Button>,
     wheel: i8,
 ) -> Result<()> {
-    let picture = waiter.seat.screen.shown().picture.context("the screen is off, so it has no pixels to point at")?;
+    let picture = waiter
+        .seat
+        .screen
+        .shown()
+        .picture
+        .context("the screen is off, so it has no pixels to point at")?;
     let [width, height] = [picture.rows().width, picture.rows().height];
-    ensure!(pixel[0] < width && pixel[1] < height, "that is outside the screen, which is {width}x{height}");
+    ensure!(
+        pixel[0] < width && pixel[1] < height,
+        "that is outside the screen, which is {width}x{height}"
+    );
     let report = |down: &[Option<Button>], wheel| {
-        let [left, right, middle] =
-            [Button::Left, Button::Right, Button::Middle].map(|button| down.contains(&Some(button)));
+        let [left, right, middle] = [Button::Left, Button::Right, Button::Middle]
+            .map(|button| down.contains(&Some(button)));
         let position = tablet_position(pixel, [width, height]);
-        waiter.seat.usb.tablet.set(Pointer { position, buttons: Buttons { left, right, middle }, wheel })
+        waiter.seat.usb.tablet.set(Pointer {
+            position,
+            buttons: Buttons {
+                left,
+                right,
+                middle,
+            },
+            wheel,
+        })
     };
     report(&[hold], 0)?;
     if click.is_some() {

@@ -15,7 +15,11 @@ pub(crate) struct SerialLog(Arc<Mutex<VecDeque<u8>>>);
 impl SerialLog {
     /// What is written to the result is kept, and goes on to the output unchanged.
     pub(crate) fn tee<W: Write>(&self, output: W) -> impl Write + use<W> {
-        Tee { log: self.clone(), stripper: StripBytes::new(), output }
+        Tee {
+            log: self.clone(),
+            stripper: StripBytes::new(),
+            output,
+        }
     }
 
     /// Takes everything up to the end of the text, if that has come.
@@ -23,7 +27,12 @@ impl SerialLog {
         let mut log = self.0.lock();
         let end = match text.len() {
             0 => log.len(),
-            length => log.make_contiguous().windows(length).position(|window| window == text.as_bytes())? + length,
+            length => {
+                log.make_contiguous()
+                    .windows(length)
+                    .position(|window| window == text.as_bytes())?
+                    + length
+            }
         };
         Some(String::from_utf8_lossy(&log.drain(..end).collect::<Vec<_>>()).into_owned())
     }
@@ -38,7 +47,12 @@ struct Tee<W> {
 impl<W: Write> Write for Tee<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let mut log = self.log.0.lock();
-        log.extend(self.stripper.strip_next(bytes).flatten().filter(|&&byte| byte != b'\r'));
+        log.extend(
+            self.stripper
+                .strip_next(bytes)
+                .flatten()
+                .filter(|&&byte| byte != b'\r'),
+        );
         let excess = log.len().saturating_sub(LIMIT);
         log.drain(..excess);
         drop(log);

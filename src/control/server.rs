@@ -56,17 +56,32 @@ pub(crate) fn serve(
     protected: Protected,
 ) -> Result<Server> {
     let (listener, _name) = socket::listen(path)?;
-    let shared = Arc::new(Shared { seat, serial_log, sandbox, protected, answering: RwLock::default() });
-    let server = Server { shared: shared.clone(), _name };
-    let refusal = failure(&anyhow!("the machine has {MAX_CLIENTS} control clients already"));
+    let shared = Arc::new(Shared {
+        seat,
+        serial_log,
+        sandbox,
+        protected,
+        answering: RwLock::default(),
+    });
+    let server = Server {
+        shared: shared.clone(),
+        _name,
+    };
+    let refusal = failure(&anyhow!(
+        "the machine has {MAX_CLIENTS} control clients already"
+    ));
     let clients = Clients::new(listener, MAX_CLIENTS, format!("{refusal}\n").into_bytes());
     let start = move |client: Arc<Client>| {
         let shared = shared.clone();
-        thread::Builder::new().name("control-client".to_owned()).spawn(move || shared.converse(&client))?;
+        thread::Builder::new()
+            .name("control-client".to_owned())
+            .spawn(move || shared.converse(&client))?;
         Ok(())
     };
     let accept = move || clients.serve("control", start);
-    thread::Builder::new().name("control".to_owned()).spawn(accept)?;
+    thread::Builder::new()
+        .name("control".to_owned())
+        .spawn(accept)?;
     Ok(server)
 }
 
@@ -80,7 +95,10 @@ impl Shared {
         let mut requests = BufReader::new(client);
         loop {
             let mut line = Vec::new();
-            let size = requests.by_ref().take(MAX_REQUEST_SIZE).read_until(b'\n', &mut line)? as u64;
+            let size = requests
+                .by_ref()
+                .take(MAX_REQUEST_SIZE)
+                .read_until(b'\n', &mut line)? as u64;
             ensure!(size != 0, "the client has gone");
             if line.trim_ascii().is_empty() && size < MAX_REQUEST_SIZE {
                 continue;
@@ -92,13 +110,26 @@ impl Shared {
                 _ => serde_json::from_slice(&line).context("that is not a request"),
             };
             let mut reply = json!({"ok": true});
-            match command.and_then(|command| self.answer(command, &Waiter { seat: &self.seat, client })) {
-                Ok(Value::Object(fields)) => fields.into_iter().for_each(|(key, value)| reply[key] = value),
+            match command.and_then(|command| {
+                self.answer(
+                    command,
+                    &Waiter {
+                        seat: &self.seat,
+                        client,
+                    },
+                )
+            }) {
+                Ok(Value::Object(fields)) => fields
+                    .into_iter()
+                    .for_each(|(key, value)| reply[key] = value),
                 Ok(_) => {}
                 Err(error) => reply = failure(&error),
             }
             admitted.send(format!("{reply}\n").as_bytes())?;
-            ensure!(size < MAX_REQUEST_SIZE, "the rest of the line would pass for a request");
+            ensure!(
+                size < MAX_REQUEST_SIZE,
+                "the rest of the line would pass for a request"
+            );
         }
     }
 
@@ -108,40 +139,68 @@ impl Shared {
             Command::Status => return Ok(self.status()),
             Command::Screenshot { file } => {
                 self.protected.check(&file)?;
-                save_png(screen.shown().picture.context("the screen is off")?.rows(), &file)?
+                save_png(
+                    screen.shown().picture.context("the screen is off")?.rows(),
+                    &file,
+                )?
             }
             Command::BlueScreen { file } => {
                 self.protected.check(&file)?;
-                save_png(gpu.blue_screen().context("no display driver has set a mode")?.rows(), &file)?
+                save_png(
+                    gpu.blue_screen()
+                        .context("no display driver has set a mode")?
+                        .rows(),
+                    &file,
+                )?
             }
             Command::Keys { keys } => input::press(waiter, &input::named(&keys)?)?,
             Command::Type { text, enter } => {
                 let text = text.chars().chain(enter.then_some('\n'));
-                input::press(waiter, &input::typing(text, waiter.seat.usb.keyboard.locks())?)?
+                input::press(
+                    waiter,
+                    &input::typing(text, waiter.seat.usb.keyboard.locks())?,
+                )?
             }
-            Command::Pointer { x, y, click, hold, wheel } => {
-                input::point(waiter, [x, y], click, hold, wheel.unwrap_or(0))?
-            }
+            Command::Pointer {
+                x,
+                y,
+                click,
+                hold,
+                wheel,
+            } => input::point(waiter, [x, y], click, hold, wheel.unwrap_or(0))?,
             Command::Resize { size } => {
                 let size = size::resolution(&size).map_err(|remedy| anyhow!(remedy))?;
                 size::warn_if_large(size);
                 gpu.set_display_size(size);
             }
-            Command::Insert { file, drive } => self.drive(drive)?.insert(Arc::new(Disk::open_disc(&file)?)),
+            Command::Insert { file, drive } => {
+                self.drive(drive)?.insert(Arc::new(Disk::open_disc(&file)?))
+            }
             Command::Eject { drive } => self.drive(drive)?.eject(),
             Command::Pause => waiter.request(Request::Pause)?,
             Command::Resume => waiter.request(Request::Resume)?,
             Command::Reset => waiter.request(Request::Reset)?,
             Command::Shutdown { force, timeout } => {
-                let request = if force { Request::Stop } else { Request::Shutdown };
+                let request = if force {
+                    Request::Stop
+                } else {
+                    Request::Shutdown
+                };
                 waiter.shutdown(request, seconds(timeout.unwrap_or(DEFAULT_TIMEOUT))?)?;
             }
             Command::WaitSerial { text, timeout } => {
-                let (what, timeout) =
-                    (format!("{text:?} on the serial port"), seconds(timeout.unwrap_or(DEFAULT_TIMEOUT))?);
-                return Ok(json!({"text": waiter.until(&what, timeout, || self.serial_log.take_through(&text))?}));
+                let (what, timeout) = (
+                    format!("{text:?} on the serial port"),
+                    seconds(timeout.unwrap_or(DEFAULT_TIMEOUT))?,
+                );
+                return Ok(
+                    json!({"text": waiter.until(&what, timeout, || self.serial_log.take_through(&text))?}),
+                );
             }
-            Command::WaitStill { seconds: duration, timeout } => {
+            Command::WaitStill {
+                seconds: duration,
+                timeout,
+            } => {
                 waiter.still_screen(
                     seconds(duration.unwrap_or(DEFAULT_STILLNESS))?,
                     seconds(timeout.unwrap_or(DEFAULT_TIMEOUT))?,
@@ -152,11 +211,20 @@ impl Shared {
     }
 
     fn drive(&self, number: Option<usize>) -> Result<&CdDrive> {
-        self.seat.usb.drives.get(number.unwrap_or(1).wrapping_sub(1)).context("the drives are 1 and 2")
+        self.seat
+            .usb
+            .drives
+            .get(number.unwrap_or(1).wrapping_sub(1))
+            .context("the drives are 1 and 2")
     }
 
     fn status(&self) -> Value {
-        let Seat { screen, gpu, usb, remote } = &self.seat;
+        let Seat {
+            screen,
+            gpu,
+            usb,
+            remote,
+        } = &self.seat;
         let (frames_before, start) = (screen.shown().frames, Instant::now());
         thread::sleep(SAMPLE);
         let (shown, usage, progress) = (screen.shown(), gpu.usage(), remote.progress());

@@ -12,7 +12,9 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 pub(super) const POLL: Duration = Duration::from_millis(20);
 
 pub(super) fn seconds(count: f64) -> Result<Duration> {
-    Duration::try_from_secs_f64(count).ok().with_context(|| format!("{count} is not a number of seconds"))
+    Duration::try_from_secs_f64(count)
+        .ok()
+        .with_context(|| format!("{count} is not a number of seconds"))
 }
 
 pub(super) struct Waiter<'a> {
@@ -22,16 +24,26 @@ pub(super) struct Waiter<'a> {
 
 impl Waiter<'_> {
     /// It gives up when the client does, so that what it waits for is left for the next one.
-    pub(super) fn until<T>(&self, what: &str, timeout: Duration, mut check: impl FnMut() -> Option<T>) -> Result<T> {
+    pub(super) fn until<T>(
+        &self,
+        what: &str,
+        timeout: Duration,
+        mut check: impl FnMut() -> Option<T>,
+    ) -> Result<T> {
         let start = Instant::now();
         loop {
             let has_ended = self.seat.remote.progress().has_ended;
-            let hang_ups = poll(&mut [PollFd::new(self.client, PollFlags::HUP)], Some(&Timespec::default()));
+            let hang_ups = poll(
+                &mut [PollFd::new(self.client, PollFlags::HUP)],
+                Some(&Timespec::default()),
+            );
             ensure!(hang_ups != Ok(1), "the client has gone");
             match check() {
                 Some(value) => return Ok(value),
                 None if has_ended => bail!("the machine stopped while we waited for {what}"),
-                None if start.elapsed() >= timeout => bail!("waited {} s for {what}", timeout.as_secs_f64()),
+                None if start.elapsed() >= timeout => {
+                    bail!("waited {} s for {what}", timeout.as_secs_f64())
+                }
                 None => thread::sleep(POLL),
             }
         }
@@ -50,12 +62,16 @@ impl Waiter<'_> {
     pub(super) fn shutdown(&self, request: Request, timeout: Duration) -> Result<()> {
         let remote = &self.seat.remote;
         let ticket = remote.submit(request);
-        let has_ended = self.until("the guest to power off, and it is still running", timeout, || {
-            let is_taken = remote.await_acknowledgement(ticket, Duration::ZERO);
-            let progress = remote.progress();
-            let is_called_off = is_taken && !progress.is_shutting_down;
-            (progress.has_ended || is_called_off).then_some(progress.has_ended)
-        })?;
+        let has_ended = self.until(
+            "the guest to power off, and it is still running",
+            timeout,
+            || {
+                let is_taken = remote.await_acknowledgement(ticket, Duration::ZERO);
+                let progress = remote.progress();
+                let is_called_off = is_taken && !progress.is_shutting_down;
+                (progress.has_ended || is_called_off).then_some(progress.has_ended)
+            },
+        )?;
         ensure!(has_ended, "a reset has called off the shutdown");
         Ok(())
     }

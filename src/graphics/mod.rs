@@ -52,7 +52,10 @@ pub(crate) struct Graphics {
 
 impl Graphics {
     fn backend_options(&self) -> BackendOptions {
-        BackendOptions { dxvk: self.dxvk.clone(), gpu: self.gpu.clone() }
+        BackendOptions {
+            dxvk: self.dxvk.clone(),
+            gpu: self.gpu.clone(),
+        }
     }
 
     /// Sets this process's limits, and says what its sandbox will be. Call this before anything is confined.
@@ -86,7 +89,13 @@ impl Graphics {
     pub(crate) fn confined<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         let files = self.files()?;
         despina_sandbox::confine(Role::Host)?;
-        despina_sandbox::within(Role::Renderer { files: &files, starts_programs: false }, work)?
+        despina_sandbox::within(
+            Role::Renderer {
+                files: &files,
+                starts_programs: false,
+            },
+            work,
+        )?
     }
 
     /// Call this before starting any thread.
@@ -95,8 +104,11 @@ impl Graphics {
     }
 
     fn make_capture_folder(&self) -> Result<()> {
-        let Some(folder) = &self.capture else { return Ok(()) };
-        fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))
+        let Some(folder) = &self.capture else {
+            return Ok(());
+        };
+        fs::create_dir_all(folder)
+            .with_context(|| format!("cannot make the folder {}", folder.display()))
     }
 
     pub(crate) fn options(&self) -> Result<Options> {
@@ -145,7 +157,11 @@ pub(crate) struct Loaded {
 
 impl From<Graphics> for Renderers {
     fn from(neptune: Graphics) -> Self {
-        Self { neptune, venus: false, virgl: false }
+        Self {
+            neptune,
+            venus: false,
+            virgl: false,
+        }
     }
 }
 
@@ -176,13 +192,18 @@ impl Renderers {
     }
 
     fn role<'a>(&self, files: &'a Files) -> Role<'a> {
-        Role::Renderer { files, starts_programs: self.venus }
+        Role::Renderer {
+            files,
+            starts_programs: self.venus,
+        }
     }
 
     fn load(&self, direct3d: Direct3d) -> Result<Loaded> {
         let mut loaded = Loaded::default();
         if direct3d == Direct3d::Required {
-            loaded.renderers.push(Box::new(self.neptune.renderer().map_err(with_remedy)?));
+            loaded
+                .renderers
+                .push(Box::new(self.neptune.renderer().map_err(with_remedy)?));
             loaded.adapter = Some(self.neptune.backend()?.adapter_name());
         }
         let mut options = despina_virgl::Options::default();
@@ -201,11 +222,21 @@ impl Renderers {
         // With no renderer, nothing runs a guest's graphics calls, so there is nothing to keep apart.
         if kind == Kind::Embedded || self.are_all_absent(kind.direct3d()) {
             return self.load_confined(kind.direct3d(), |Loaded { renderers, adapter }| {
-                Ok((Hardware::new(ram_size, hostmem, renderers)?, adapter.map(str::to_owned)))
+                Ok((
+                    Hardware::new(ram_size, hostmem, renderers)?,
+                    adapter.map(str::to_owned),
+                ))
             });
         }
-        let hardware = Hardware::with_gpu_process(ram_size, hostmem, process::command(self, kind.direct3d())?)?;
-        let adapter = hardware.gpu.process().map(|child| child.adapter().to_owned());
+        let hardware = Hardware::with_gpu_process(
+            ram_size,
+            hostmem,
+            process::command(self, kind.direct3d())?,
+        )?;
+        let adapter = hardware
+            .gpu
+            .process()
+            .map(|child| child.adapter().to_owned());
         Ok((hardware, adapter))
     }
 }
@@ -217,7 +248,15 @@ fn with_remedy(cause: anyhow::Error) -> anyhow::Error {
 /// Each blob is a file, and a desktop has thousands.
 fn raise_descriptor_limit() {
     let limit = getrlimit(Resource::Nofile);
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
-        log::warn!("cannot raise the limit on open files, which is also the limit on blobs: {error}");
+    if let Err(error) = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit.maximum,
+            ..limit
+        },
+    ) {
+        log::warn!(
+            "cannot raise the limit on open files, which is also the limit on blobs: {error}"
+        );
     }
 }

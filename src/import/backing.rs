@@ -39,7 +39,9 @@ pub(super) fn check(top: &Image, report: &mut Report) -> Result<bool> {
                 named.is_some_and(|named| real(&named) == real(Path::new(given))),
                 "the header of {path} does not name its backing file {given}. Mend that with `qemu-img rebase -u`"
             ),
-            Err(_) => report.to_do(format!("check with `qemu-img info` that {path} has the backing file {given}")),
+            Err(_) => report.to_do(format!(
+                "check with `qemu-img info` that {path} has the backing file {given}"
+            )),
         }
         needs_trust |= !real(Path::new(given)).starts_with(real(folder_of(&top.path)));
         image = backing;

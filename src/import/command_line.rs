@@ -24,7 +24,8 @@ impl QemuOption {
         let name = if name == "M" { "machine" } else { name };
         let implied_key = option_names::implied_key(name);
         let properties = if implied_key.is_some() && value.trim_start().starts_with('{') {
-            Properties::from_json(value).with_context(|| format!("cannot read the JSON of -{name} {value}"))?
+            Properties::from_json(value)
+                .with_context(|| format!("cannot read the JSON of -{name} {value}"))?
         } else {
             Properties::parse(value, implied_key)
         };
@@ -32,13 +33,22 @@ impl QemuOption {
     }
 
     pub(super) fn new(name: &str, value: &str, mut properties: Properties) -> Self {
-        let subject = option_names::implied_key(name).and_then(|key| properties.take(key)).unwrap_or_default();
-        Self { name: name.to_owned(), value: value.to_owned(), subject, properties }
+        let subject = option_names::implied_key(name)
+            .and_then(|key| properties.take(key))
+            .unwrap_or_default();
+        Self {
+            name: name.to_owned(),
+            value: value.to_owned(),
+            subject,
+            properties,
+        }
     }
 
     /// A short name for the report. Properties are left out, as they are long and may hold passwords.
     pub(super) fn label(&self) -> String {
-        format!("-{} {}", self.name, self.subject).trim_end().to_owned()
+        format!("-{} {}", self.name, self.subject)
+            .trim_end()
+            .to_owned()
     }
 
     /// For a `-device`, its driver without the ending that says which bus it is on.
@@ -72,7 +82,11 @@ impl CommandLine {
         let (program, arguments) = program::split(&words)?;
         let options = indirect::expand(split_options(arguments)?)?;
         let machine = QemuOption::new("machine", "", Properties::default());
-        let mut line = Self { program, machine, options };
+        let mut line = Self {
+            program,
+            machine,
+            options,
+        };
         if let Some(machine) = line.take_merged("machine") {
             line.machine = machine;
         }
@@ -80,7 +94,9 @@ impl CommandLine {
     }
 
     pub(super) fn take_if(&mut self, is_wanted: impl Fn(&QemuOption) -> bool) -> Vec<QemuOption> {
-        self.options.extract_if(.., |option| is_wanted(option)).collect()
+        self.options
+            .extract_if(.., |option| is_wanted(option))
+            .collect()
     }
 
     pub(super) fn take_all(&mut self, names: &[&str]) -> Vec<QemuOption> {
@@ -88,7 +104,11 @@ impl CommandLine {
     }
 
     pub(super) fn take_devices(&mut self, families: &[&str]) -> Vec<QemuOption> {
-        self.take_if(|option| option.device().is_some_and(|family| families.contains(&family)))
+        self.take_if(|option| {
+            option
+                .device()
+                .is_some_and(|family| families.contains(&family))
+        })
     }
 
     /// For an option that replaces earlier ones of its name.
@@ -114,7 +134,9 @@ impl CommandLine {
     }
 
     pub(super) fn find(&self, name: &str, id: &str) -> Option<&QemuOption> {
-        self.options.iter().find(|option| option.name == name && option.has_id(id))
+        self.options
+            .iter()
+            .find(|option| option.name == name && option.has_id(id))
     }
 }
 
@@ -145,9 +167,12 @@ fn split_options(words: &[String]) -> Result<Vec<QemuOption>> {
             // A bare word is the first disk.
             None => QemuOption::parse("hda", word)?,
             Some(name) if option_names::is_switch(name) => QemuOption::parse(name, "")?,
-            Some(name) if option_names::takes_value(name) => {
-                QemuOption::parse(name, words.next().with_context(|| format!("{word} needs a value"))?)?
-            }
+            Some(name) if option_names::takes_value(name) => QemuOption::parse(
+                name,
+                words
+                    .next()
+                    .with_context(|| format!("{word} needs a value"))?,
+            )?,
             Some(name) => unknown_option(name, words.next_if(|next| !next.starts_with('-')))?,
         };
         options.push(option);
@@ -157,8 +182,13 @@ fn split_options(words: &[String]) -> Result<Vec<QemuOption>> {
 
 /// We cannot know whether it takes a value, so the next word is taken for one only if it can hardly be a disk.
 fn unknown_option(name: &str, next: Option<&String>) -> Result<QemuOption> {
-    ensure!(!name.contains(['=', ' ']), "-{name} is no option of QEMU's. Give an option and its value as two words");
-    let Some(next) = next else { return QemuOption::parse(name, "") };
+    ensure!(
+        !name.contains(['=', ' ']),
+        "-{name} is no option of QEMU's. Give an option and its value as two words"
+    );
+    let Some(next) = next else {
+        return QemuOption::parse(name, "");
+    };
     let is_setting = next.contains('=') && !next.contains(['/', '.']) && !next.contains("file=");
     if !is_setting && next.parse::<u64>().is_err() {
         bail!(

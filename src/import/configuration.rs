@@ -54,16 +54,25 @@ impl Configuration {
     }
 
     fn is_valid(&mut self, key: &str, value: &impl fmt::Display) -> bool {
-        let Err(error) = Settings::try_parse_from([format!("--{key}={value}")]) else { return true };
-        let cause = error.source().map_or("it is not valid".to_owned(), ToString::to_string);
-        self.report.to_do(format!("set {key} yourself. It cannot be {value}: {cause}"));
+        let Err(error) = Settings::try_parse_from([format!("--{key}={value}")]) else {
+            return true;
+        };
+        let cause = error
+            .source()
+            .map_or("it is not valid".to_owned(), ToString::to_string);
+        self.report
+            .to_do(format!("set {key} yourself. It cannot be {value}: {cause}"));
         false
     }
 }
 
 /// So that the file can be saved anywhere. A shell leaves the `~` of `if=ide,file=~/a` alone, but it means home.
 pub(super) fn absolute(path: &str) -> Result<String> {
-    let in_home = Path::new(path).strip_prefix("~").ok().zip(env::home_dir()).map(|(rest, home)| home.join(rest));
+    let in_home = Path::new(path)
+        .strip_prefix("~")
+        .ok()
+        .zip(env::home_dir())
+        .map(|(rest, home)| home.join(rest));
     let path = path::absolute(in_home.unwrap_or_else(|| path.into()))?;
     let text = path.to_str().with_context(|| {
         format!("{path:?} is not UTF-8, as a configuration file must be. Rename the folder, or give a link to it")

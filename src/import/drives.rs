@@ -9,8 +9,10 @@ use super::media::Media;
 use super::properties::Properties;
 use super::report::Report;
 
-const DRIVE_OPTIONS: &[&str] =
-    &["drive", "blockdev", "hda", "hdb", "hdc", "hdd", "cdrom", "fda", "fdb", "sd", "mtdblock", "pflash"];
+const DRIVE_OPTIONS: &[&str] = &[
+    "drive", "blockdev", "hda", "hdb", "hdc", "hdd", "cdrom", "fda", "fdb", "sd", "mtdblock",
+    "pflash",
+];
 
 /// The banks of UEFI flash. Each is absent, or an image, or the reason why we cannot use it.
 pub(super) struct Flash {
@@ -54,15 +56,20 @@ pub(super) fn import(line: &mut CommandLine, configuration: &mut Configuration) 
     };
 
     let mut media = Media::default();
-    drives.attachments.sort_by_key(|attachment| attachment.place);
+    drives
+        .attachments
+        .sort_by_key(|attachment| attachment.place);
     for attachment in drives.attachments {
         let label = drives.graph.label(attachment.node);
         let outcome = match drives.graph.image(attachment.node, report) {
             // UTM gives this for a removable drive with nothing in it.
             Ok(Some(image)) if image.path == "/dev/null" => continue,
-            Ok(Some(image)) => {
-                media.add(image, attachment.device, attachment.place.boot_index != NO_BOOT_INDEX, report)
-            }
+            Ok(Some(image)) => media.add(
+                image,
+                attachment.device,
+                attachment.place.boot_index != NO_BOOT_INDEX,
+                report,
+            ),
             Ok(None) => continue,
             Err(error) => Err(error),
         };
@@ -73,7 +80,10 @@ pub(super) fn import(line: &mut CommandLine, configuration: &mut Configuration) 
     // After a refusal, the nodes below the one that was refused would be named too.
     if report.refusals().is_empty() {
         for label in drives.graph.unused() {
-            report.refuse(label, "no device uses it. Add one, such as -device nvme,drive=NAME, or take it out");
+            report.refuse(
+                label,
+                "no device uses it. Add one, such as -device nvme,drive=NAME, or take it out",
+            );
         }
     }
     media.write(configuration);
@@ -84,12 +94,16 @@ impl Drives {
     fn read(&mut self, line: &mut CommandLine, report: &mut Report) {
         let is_snapshot = line.take_switch("snapshot");
         let is_drive = |option: &QemuOption| DRIVE_OPTIONS.contains(&option.name.as_str());
-        let has_drive = |option: &QemuOption| option.name == "device" && option.properties.get("drive").is_some();
+        let has_drive = |option: &QemuOption| {
+            option.name == "device" && option.properties.get("drive").is_some()
+        };
         let options = line.take_if(|option| is_drive(option) || has_drive(option));
 
         // A device may come before its drive.
-        let (devices, definitions): (Vec<_>, Vec<_>) =
-            options.into_iter().enumerate().partition(|(_, option)| has_drive(option));
+        let (devices, definitions): (Vec<_>, Vec<_>) = options
+            .into_iter()
+            .enumerate()
+            .partition(|(_, option)| has_drive(option));
         for (position, option) in definitions {
             let label = match option.properties.get("node-name") {
                 Some(name) if option.name == "blockdev" => format!("-blockdev {name}"),
@@ -105,7 +119,10 @@ impl Drives {
         }
         let is_whole = report.refusals().is_empty();
         for (position, mut device) in devices {
-            match self.graph.find(&device.properties.take("drive").unwrap_or_default()) {
+            match self
+                .graph
+                .find(&device.properties.take("drive").unwrap_or_default())
+            {
                 Ok(node) => self.attach_device(node, device, position, line),
                 Err(error) if is_whole => report.refuse(&device.label(), error),
                 // Its drive has been refused already.
@@ -122,21 +139,33 @@ impl Drives {
             device.properties.set("serial", &serial);
         }
         let is_blockdev = interface == BLOCKDEV;
-        let properties = if is_blockdev { Ok(properties) } else { images::expand_drive(properties) };
+        let properties = if is_blockdev {
+            Ok(properties)
+        } else {
+            images::expand_drive(properties)
+        };
         let node = properties.map(|properties| self.graph.add(label.to_owned(), properties));
         match interface.as_str() {
             "none" | BLOCKDEV => return node.map(drop),
             "pflash" => {
-                let bank = index.map_or(self.flash.iter().position(Option::is_none), |unit| Some(unit as usize));
+                let bank = index.map_or(self.flash.iter().position(Option::is_none), |unit| {
+                    Some(unit as usize)
+                });
                 let Some(bank @ None) = bank.and_then(|bank| self.flash.get_mut(bank)) else {
-                    bail!("flash has two banks, for UEFI's code and its variables. Take the others out");
+                    bail!(
+                        "flash has two banks, for UEFI's code and its variables. Take the others out"
+                    );
                 };
                 *bank = Some(node);
             }
             _ => {
                 device.subject = interface;
                 let place = self.place_on_interface(&device.subject, index, position);
-                self.attachments.push(Attachment { node: node?, device, place });
+                self.attachments.push(Attachment {
+                    node: node?,
+                    device,
+                    place,
+                });
             }
         }
         Ok(())
@@ -144,7 +173,10 @@ impl Drives {
 
     /// With no index, a drive gets the first that is free.
     fn place_on_interface(&self, interface: &str, index: Option<u32>, position: usize) -> Place {
-        let siblings = self.attachments.iter().filter(|other| other.device.subject == interface);
+        let siblings = self
+            .attachments
+            .iter()
+            .filter(|other| other.device.subject == interface);
         let taken: Vec<Place> = siblings.map(|other| other.place).collect();
         let first_free = || (0..).find(|index| taken.iter().all(|place| place.index != *index));
         Place {
@@ -154,30 +186,59 @@ impl Drives {
         }
     }
 
-    fn attach_device(&mut self, node: NodeId, mut device: QemuOption, position: usize, line: &CommandLine) {
+    fn attach_device(
+        &mut self,
+        node: NodeId,
+        mut device: QemuOption,
+        position: usize,
+        line: &CommandLine,
+    ) {
         // A namespace has its controller's serial number and place in the boot order.
         if device.subject == "nvme-ns" {
             let bus = device.properties.get("bus");
-            let is_controller =
-                |other: &&QemuOption| other.subject == "nvme" && bus.is_none_or(|bus| other.has_id(bus));
+            let is_controller = |other: &&QemuOption| {
+                other.subject == "nvme" && bus.is_none_or(|bus| other.has_id(bus))
+            };
             let controller = line.options.iter().rfind(is_controller);
             for key in ["serial", "bootindex"] {
-                if let Some(value) = controller.and_then(|controller| controller.properties.get(key)) {
+                if let Some(value) =
+                    controller.and_then(|controller| controller.properties.get(key))
+                {
                     device.properties.set_default(key, value);
                 }
             }
         }
-        let boot_index = device.properties.take("bootindex").and_then(|index| index.parse().ok());
-        let place = Place { boot_index: boot_index.unwrap_or(NO_BOOT_INDEX), controller: position, index: 0 };
+        let boot_index = device
+            .properties
+            .take("bootindex")
+            .and_then(|index| index.parse().ok());
+        let place = Place {
+            boot_index: boot_index.unwrap_or(NO_BOOT_INDEX),
+            controller: position,
+            index: 0,
+        };
         // The device takes the place of the one that the drive's `if` would make.
-        self.attachments.retain(|other| other.node != node || other.device.name == "device");
-        self.attachments.push(Attachment { node, device, place });
+        self.attachments
+            .retain(|other| other.node != node || other.device.name == "device");
+        self.attachments.push(Attachment {
+            node,
+            device,
+            place,
+        });
     }
 
     /// `-machine` may name a bank's node.
-    fn flash_bank(&mut self, bank: usize, name: Option<String>, report: &mut Report) -> Option<Result<Image>> {
-        let node = name.map(|name| self.graph.find(&name)).or(self.flash[bank].take())?;
-        node.and_then(|node| self.graph.image(node, report)).transpose()
+    fn flash_bank(
+        &mut self,
+        bank: usize,
+        name: Option<String>,
+        report: &mut Report,
+    ) -> Option<Result<Image>> {
+        let node = name
+            .map(|name| self.graph.find(&name))
+            .or(self.flash[bank].take())?;
+        node.and_then(|node| self.graph.image(node, report))
+            .transpose()
     }
 }
 
@@ -211,7 +272,12 @@ fn long_form(option: QemuOption) -> Properties {
 
 fn take_index(properties: &mut Properties) -> Option<u32> {
     const UNITS_ON_AN_IDE_BUS: u32 = 2;
-    let mut number = |key| properties.take(key).and_then(|number| number.parse::<u16>().ok()).map(u32::from);
+    let mut number = |key| {
+        properties
+            .take(key)
+            .and_then(|number| number.parse::<u16>().ok())
+            .map(u32::from)
+    };
     match [number("index"), number("bus"), number("unit")] {
         [index, None, None] => index,
         [_, bus, unit] => Some(bus.unwrap_or(0) * UNITS_ON_AN_IDE_BUS + unit.unwrap_or(0)),

@@ -18,7 +18,12 @@ use crate::whole_file;
 /// Parts of the names that distributions give to builds with Secure Boot.
 const SECURE_NAMES: [&str; 6] = ["secboot", "secure", "snakeoil", "smm", ".ms.", "-ms-"];
 /// Their builds for x86-64 that need no SMM.
-const PLAIN_NAMES: [&str; 4] = ["ovmf_code.fd", "ovmf_code_4m.fd", "ovmf_code.4m.fd", "edk2-x86_64-code.fd"];
+const PLAIN_NAMES: [&str; 4] = [
+    "ovmf_code.fd",
+    "ovmf_code_4m.fd",
+    "ovmf_code.4m.fd",
+    "edk2-x86_64-code.fd",
+];
 
 pub(super) fn import(
     line: &mut CommandLine,
@@ -27,16 +32,30 @@ pub(super) fn import(
     flash: Flash,
 ) {
     let smm = Smm::take(line);
-    let bios = line.take_last("bios").map(|bios| bios.value).or(line.machine.properties.take("firmware"));
-    let bios = bios.map(|name| Ok(Image { path: absolute(&name)?, ..Image::default() }));
+    let bios = line
+        .take_last("bios")
+        .map(|bios| bios.value)
+        .or(line.machine.properties.take("firmware"));
+    let bios = bios.map(|name| {
+        Ok(Image {
+            path: absolute(&name)?,
+            ..Image::default()
+        })
+    });
     let is_in_flash = flash.code.is_some();
     // QEMU 10 can keep the variables in a file of JSON, for firmware that is built for that.
-    let has_json_variables = !line.take_devices(&["uefi-vars-x64", "uefi-vars-sysbus"]).is_empty();
+    let has_json_variables = !line
+        .take_devices(&["uefi-vars-x64", "uefi-vars-sysbus"])
+        .is_empty();
 
     let code = match flash.code.or(bios) {
         Some(Ok(code)) if is_in_flash || is_uefi(&code.path) => code.path,
         Some(Ok(code)) => return report_bios(&code.path, configuration),
-        Some(Err(error)) => return configuration.report.refuse("the firmware", format!("{error:#}")),
+        Some(Err(error)) => {
+            return configuration
+                .report
+                .refuse("the firmware", format!("{error:#}"));
+        }
         None if architecture == Architecture::X86_64 && configuration.get("kernel").is_none() => {
             return report_bios("SeaBIOS", configuration);
         }
@@ -44,7 +63,8 @@ pub(super) fn import(
     };
     let needs_smm = architecture == Architecture::X86_64 && smm.is_needed_by(&code);
     // Proxmox builds all its images with Secure Boot.
-    let may_have_keys = needs_smm || has_json_variables || has_secure_name(&code) || code.contains("/pve-edk2-");
+    let may_have_keys =
+        needs_smm || has_json_variables || has_secure_name(&code) || code.contains("/pve-edk2-");
     let has_keys = match &flash.variables {
         Some(Ok(variables)) => has_platform_key(&variables.path),
         None if !has_json_variables => has_platform_key(&code),
@@ -53,9 +73,15 @@ pub(super) fn import(
 
     let usable = match flash.variables {
         _ if needs_smm => Err(format!("{code} needs SMM, which this machine lacks")),
-        _ if has_json_variables => Err("the variables are in a uefi-vars device, which this machine lacks".to_owned()),
-        Some(variables) => writable(variables).map(Some).map_err(|error| format!("{error:#}")),
-        None if architecture == Architecture::X86_64 => Err(format!("{code} has no file of variables beside it")),
+        _ if has_json_variables => {
+            Err("the variables are in a uefi-vars device, which this machine lacks".to_owned())
+        }
+        Some(variables) => writable(variables)
+            .map(Some)
+            .map_err(|error| format!("{error:#}")),
+        None if architecture == Architecture::X86_64 => {
+            Err(format!("{code} has no file of variables beside it"))
+        }
         None => Ok(None),
     };
     match usable {
@@ -97,12 +123,23 @@ fn keep_secure_boot(architecture: Architecture, configuration: &mut Configuratio
 }
 
 fn writable(variables: Result<Image>) -> Result<String> {
-    let Image { path, is_read_only, is_snapshot, .. } = match variables {
+    let Image {
+        path,
+        is_read_only,
+        is_snapshot,
+        ..
+    } = match variables {
         Ok(image) => image,
         Err(error) => bail!("the variables cannot be used, as {error:#}"),
     };
-    ensure!(!is_read_only, "{path} is read-only, and Despina would write to it. Give a copy to keep them");
-    ensure!(!is_snapshot, "{path} is in snapshot mode, and Despina would write to it. Give a copy to keep them");
+    ensure!(
+        !is_read_only,
+        "{path} is read-only, and Despina would write to it. Give a copy to keep them"
+    );
+    ensure!(
+        !is_snapshot,
+        "{path} is in snapshot mode, and Despina would write to it. Give a copy to keep them"
+    );
     Ok(path)
 }
 
@@ -117,8 +154,14 @@ impl Smm {
         const SECURE_FLASH: &str = "cfi.pflash01.secure";
         let globals = line.take_if(|option| option.properties.get(SECURE_FLASH).is_some());
         Self {
-            is_off: line.machine.properties.take("smm").is_some_and(|state| !is_on(&state)),
-            guards_flash: globals.iter().any(|global| global.properties.get(SECURE_FLASH).is_some_and(is_on)),
+            is_off: line
+                .machine
+                .properties
+                .take("smm")
+                .is_some_and(|state| !is_on(&state)),
+            guards_flash: globals
+                .iter()
+                .any(|global| global.properties.get(SECURE_FLASH).is_some_and(is_on)),
         }
     }
 
@@ -144,7 +187,10 @@ fn has_secure_name(path: &str) -> bool {
 
 fn is_uefi(path: &str) -> bool {
     let name = lowercase_name(path);
-    name.ends_with(".fd") || ["ovmf", "aavmf", "edk2", "efi"].iter().any(|part| name.contains(part))
+    name.ends_with(".fd")
+        || ["ovmf", "aavmf", "edk2", "efi"]
+            .iter()
+            .any(|part| name.contains(part))
 }
 
 /// Firmware enforces Secure Boot only if the variable `PK` is set. Returns nothing if the file does not tell.

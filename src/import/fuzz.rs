@@ -30,7 +30,8 @@ const PARTS: [&str; 18] = [
 ];
 
 const VOCABULARY: &[&str] = &[
-    "on", "off", "none", "file", "drive", "id", "a", "b", "d", "size", "pflash", "cdrom", "unix", "/", "~", " ", " -",
+    "on", "off", "none", "file", "drive", "id", "a", "b", "d", "size", "pflash", "cdrom", "unix",
+    "/", "~", " ", " -",
 ];
 
 /// What is printed must be a file that `despina run` takes.

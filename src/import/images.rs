@@ -15,7 +15,8 @@ use super::report::Report;
 const MAX_NODES: usize = 500;
 
 const CONVERT: &str = "Copy it to a file with `qemu-img convert -O qcow2` and give that instead, or take the drive out";
-const DECRYPT: &str = "Despina cannot open it, so decrypt it with `qemu-img convert`, onto encrypted storage";
+const DECRYPT: &str =
+    "Despina cannot open it, so decrypt it with `qemu-img convert`, onto encrypted storage";
 
 /// These tune QEMU, and do not change what a guest reads or may write.
 #[rustfmt::skip]
@@ -70,14 +71,28 @@ pub(super) struct Graph {
 
 impl Graph {
     pub(super) fn add(&mut self, label: String, mut properties: Properties) -> NodeId {
-        let names = properties.take("id").into_iter().chain(properties.take("node-name")).collect();
-        self.nodes.push(Node { names, label, properties, is_used: false });
+        let names = properties
+            .take("id")
+            .into_iter()
+            .chain(properties.take("node-name"))
+            .collect();
+        self.nodes.push(Node {
+            names,
+            label,
+            properties,
+            is_used: false,
+        });
         NodeId(self.nodes.len() - 1)
     }
 
     pub(super) fn find(&self, name: &str) -> Result<NodeId> {
-        let position = self.nodes.iter().position(|node| node.names.iter().any(|own| own == name));
-        position.map(NodeId).with_context(|| format!("no -drive or -blockdev is named {name}. Give the whole command"))
+        let position = self
+            .nodes
+            .iter()
+            .position(|node| node.names.iter().any(|own| own == name));
+        position.map(NodeId).with_context(|| {
+            format!("no -drive or -blockdev is named {name}. Give the whole command")
+        })
     }
 
     pub(super) fn label(&self, NodeId(index): NodeId) -> String {
@@ -86,7 +101,10 @@ impl Graph {
 
     /// The labels of those that hold something, and that no call of [`Self::image`] has reached.
     pub(super) fn unused(&self) -> impl Iterator<Item = &str> {
-        let unused = self.nodes.iter().filter(|node| !node.is_used && !is_empty_drive(&node.properties));
+        let unused = self
+            .nodes
+            .iter()
+            .filter(|node| !node.is_used && !is_empty_drive(&node.properties));
         unused.map(|node| node.label.as_str())
     }
 
@@ -96,7 +114,13 @@ impl Graph {
         if is_empty_drive(&properties) {
             return Ok(None);
         }
-        Walk { graph: self, report, visited: 0 }.node(properties).map(Some)
+        Walk {
+            graph: self,
+            report,
+            visited: 0,
+        }
+        .node(properties)
+        .map(Some)
     }
 
     fn use_node(&mut self, NodeId(index): NodeId) -> Properties {
@@ -118,9 +142,14 @@ pub(super) fn expand_drive(mut properties: Properties) -> Result<Properties> {
     if let Some(format) = properties.take("format") {
         properties.set("driver", &format);
     }
-    let Some(name) = properties.take("file").filter(|name| !name.is_empty()) else { return Ok(properties) };
+    let Some(name) = properties.take("file").filter(|name| !name.is_empty()) else {
+        return Ok(properties);
+    };
     // QEMU takes what comes before a colon for a protocol, unless it has a slash.
-    let path = match name.split_once(':').filter(|(protocol, _)| !protocol.contains('/')) {
+    let path = match name
+        .split_once(':')
+        .filter(|(protocol, _)| !protocol.contains('/'))
+    {
         None => name.as_str(),
         Some(("file" | "host_device" | "host_cdrom", path)) => path,
         Some(("json", json)) => {
@@ -128,11 +157,25 @@ pub(super) fn expand_drive(mut properties: Properties) -> Result<Properties> {
             nested.override_with(properties);
             return Ok(nested);
         }
-        Some(("fat", _)) => bail!("fat: shares a folder. Put the files in an ISO image, or take the drive out"),
-        Some((protocol, _)) => bail!("{protocol}: is a protocol, and disks here are files or devices. {CONVERT}"),
+        Some(("fat", _)) => {
+            bail!("fat: shares a folder. Put the files in an ISO image, or take the drive out")
+        }
+        Some((protocol, _)) => {
+            bail!("{protocol}: is a protocol, and disks here are files or devices. {CONVERT}")
+        }
     };
-    let is_protocol_node = matches!(properties.get("driver"), Some("file" | "host_device" | "host_cdrom"));
-    properties.set(if is_protocol_node { "filename" } else { "file.filename" }, path);
+    let is_protocol_node = matches!(
+        properties.get("driver"),
+        Some("file" | "host_device" | "host_cdrom")
+    );
+    properties.set(
+        if is_protocol_node {
+            "filename"
+        } else {
+            "file.filename"
+        },
+        path,
+    );
     Ok(properties)
 }
 
@@ -146,10 +189,19 @@ struct Walk<'a> {
 impl Walk<'_> {
     fn node(&mut self, mut node: Properties) -> Result<Image> {
         self.visited += 1;
-        ensure!(self.visited <= MAX_NODES, "its nodes refer to each other without end");
+        ensure!(
+            self.visited <= MAX_NODES,
+            "its nodes refer to each other without end"
+        );
         let mut image = match node.take("driver").as_deref() {
-            Some("file" | "host_device") => Image { format: Some(Format::Raw), ..file(&mut node)? },
-            Some("host_cdrom") => Image { is_disc: true, ..file(&mut node)? },
+            Some("file" | "host_device") => Image {
+                format: Some(Format::Raw),
+                ..file(&mut node)?
+            },
+            Some("host_cdrom") => Image {
+                is_disc: true,
+                ..file(&mut node)?
+            },
             None if node.get("filename").is_some() => file(&mut node)?,
             None => self.probed(&mut node)?,
             Some("raw") => self.raw(&mut node)?,
@@ -158,10 +210,18 @@ impl Walk<'_> {
                 self.required_child(&mut node, "file")?
             }
             Some("blkdebug") => self.required_child(&mut node, "image")?,
-            Some("luks") => bail!("{} is encrypted with luks. {DECRYPT}", self.required_child(&mut node, "file")?.path),
+            Some("luks") => bail!(
+                "{} is encrypted with luks. {DECRYPT}",
+                self.required_child(&mut node, "file")?.path
+            ),
             Some(driver) => match self.child(&mut node, "file")? {
-                Some(image) => bail!("{} is read through {driver}, which Despina lacks. {CONVERT}", image.path),
-                None => bail!("it is read through {driver} ({node}), which Despina lacks. {CONVERT}"),
+                Some(image) => bail!(
+                    "{} is read through {driver}, which Despina lacks. {CONVERT}",
+                    image.path
+                ),
+                None => {
+                    bail!("it is read through {driver} ({node}), which Despina lacks. {CONVERT}")
+                }
             },
         };
         image.is_read_only |= node.take_switch("read-only");
@@ -186,7 +246,8 @@ impl Walk<'_> {
     }
 
     fn required_child(&mut self, node: &mut Properties, key: &str) -> Result<Image> {
-        self.child(node, key)?.context("it names no file. Give one with file=")
+        self.child(node, key)?
+            .context("it names no file. Give one with file=")
     }
 
     /// A node with no driver, for which QEMU looks at the contents.
@@ -204,7 +265,10 @@ impl Walk<'_> {
         }
         if let Some(size) = node.take("size") {
             let is_whole_file = fs::metadata(path).is_ok_and(|file| size.parse() == Ok(file.len()));
-            ensure!(is_whole_file, "it is only the part of {path} up to size={size}. {CONVERT}");
+            ensure!(
+                is_whole_file,
+                "it is only the part of {path} up to size={size}. {CONVERT}"
+            );
         }
         // Above another format, raw passes everything through.
         image.format.get_or_insert(Format::Raw);
@@ -213,16 +277,31 @@ impl Walk<'_> {
 
     fn qcow2(&mut self, node: &mut Properties) -> Result<Image> {
         let image = self.required_child(node, "file")?;
-        ensure!(image.format != Some(Format::Qcow2), "{} holds one qcow2 image in another. {CONVERT}", image.path);
-        self.qcow2_options(node, Image { format: Some(Format::Qcow2), ..image })
+        ensure!(
+            image.format != Some(Format::Qcow2),
+            "{} holds one qcow2 image in another. {CONVERT}",
+            image.path
+        );
+        self.qcow2_options(
+            node,
+            Image {
+                format: Some(Format::Qcow2),
+                ..image
+            },
+        )
     }
 
     fn qcow2_options(&mut self, node: &mut Properties, mut image: Image) -> Result<Image> {
         let path = &image.path;
-        let is_encrypted = node.keys().any(|key| key.starts_with("encrypt") || key == "key-secret");
+        let is_encrypted = node
+            .keys()
+            .any(|key| key.starts_with("encrypt") || key == "key-secret");
         ensure!(!is_encrypted, "{path} is encrypted. {DECRYPT}");
         if let Some(data) = self.child(node, "data-file")? {
-            bail!("{path} has its data in {}. If its header names that file, take data-file out", data.path);
+            bail!(
+                "{path} has its data in {}. If its header names that file, take data-file out",
+                data.path
+            );
         }
         let is_backing_given = node.get("backing").is_some();
         match self.child(node, "backing")? {
@@ -235,8 +314,19 @@ impl Walk<'_> {
 }
 
 fn file(node: &mut Properties) -> Result<Image> {
-    let name = node.take("filename").filter(|name| !name.is_empty()).context("it names no file")?;
-    let is_descriptor = ["/dev/fdset/", "/dev/fd/", "/proc/self/"].iter().any(|folder| name.starts_with(folder));
-    ensure!(!is_descriptor, "{name} is a descriptor that QEMU was handed. Give the file's own path");
-    Ok(Image { path: absolute(&name)?, ..Image::default() })
+    let name = node
+        .take("filename")
+        .filter(|name| !name.is_empty())
+        .context("it names no file")?;
+    let is_descriptor = ["/dev/fdset/", "/dev/fd/", "/proc/self/"]
+        .iter()
+        .any(|folder| name.starts_with(folder));
+    ensure!(
+        !is_descriptor,
+        "{name} is a descriptor that QEMU was handed. Give the file's own path"
+    );
+    Ok(Image {
+        path: absolute(&name)?,
+        ..Image::default()
+    })
 }

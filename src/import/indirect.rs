@@ -22,14 +22,21 @@ pub(super) fn expand(written: Vec<QemuOption>) -> Result<Vec<QemuOption>> {
         match option.name.as_str() {
             "readconfig" if PROXMOX_BOARDS.contains(&option.value.as_str()) => {}
             "readconfig" => {
-                let context = || format!("-readconfig {} may hold disks or restrictions", option.value);
+                let context = || {
+                    format!(
+                        "-readconfig {} may hold disks or restrictions",
+                        option.value
+                    )
+                };
                 options.extend(read_config(&option.value).with_context(context)?);
             }
             "set" => apply_set(&option.value, &mut options)?,
             _ => options.push(option),
         }
     }
-    let globals: Vec<_> = options.extract_if(.., |option| option.name == "global").collect();
+    let globals: Vec<_> = options
+        .extract_if(.., |option| option.name == "global")
+        .collect();
     // The last one counts, and each only fills in what is not yet set.
     for global in globals.iter().rev() {
         apply_global(global, &mut options)?;
@@ -51,7 +58,10 @@ fn read_config(path: &str) -> Result<Vec<QemuOption>> {
             if let Some(id) = quoted(heading) {
                 properties.set("id", id);
             }
-            sections.push((heading.split_whitespace().next().unwrap_or_default(), properties));
+            sections.push((
+                heading.split_whitespace().next().unwrap_or_default(),
+                properties,
+            ));
         } else if let Some((key, rest)) = line.split_once('=')
             && let Some(value) = quoted(rest)
             && let Some((_, properties)) = sections.last_mut()
@@ -88,7 +98,10 @@ fn apply_set(setting: &str, options: &mut [QemuOption]) -> Result<()> {
     let [group, id, key] = path.splitn(3, '.').collect::<Vec<_>>()[..] else {
         bail!("-set {setting} is not GROUP.ID.KEY=VALUE");
     };
-    let Some(option) = options.iter_mut().find(|option| option.name == group && option.has_id(id)) else {
+    let Some(option) = options
+        .iter_mut()
+        .find(|option| option.name == group && option.has_id(id))
+    else {
         bail!("-set {setting} changes a -{group} that no earlier option defines");
     };
     option.properties.set(key, value);
@@ -99,17 +112,25 @@ fn apply_set(setting: &str, options: &mut [QemuOption]) -> Result<()> {
 fn apply_global(global: &QemuOption, options: &mut Vec<QemuOption>) -> Result<()> {
     let long_form = || {
         let properties = &global.properties;
-        Some((properties.get("driver")?, properties.get("property")?, properties.get("value")?))
+        Some((
+            properties.get("driver")?,
+            properties.get("property")?,
+            properties.get("value")?,
+        ))
     };
     let short_form = || {
         let (path, value) = global.value.split_once('=')?;
         let (driver, key) = path.rsplit_once('.')?;
         Some((driver, key, value))
     };
-    let (driver, key, value) =
-        long_form().or_else(short_form).with_context(|| format!("cannot read -global {}", global.value))?;
+    let (driver, key, value) = long_form()
+        .or_else(short_form)
+        .with_context(|| format!("cannot read -global {}", global.value))?;
     let mut is_applied = false;
-    for device in options.iter_mut().filter(|option| option.device() == Some(device_family(driver))) {
+    for device in options
+        .iter_mut()
+        .filter(|option| option.device() == Some(device_family(driver)))
+    {
         device.properties.set_default(key, value);
         is_applied = true;
     }

@@ -41,23 +41,36 @@ fn board(line: &mut CommandLine, configuration: &mut Configuration) -> Architect
     } else if kind.is_empty() {
         None
     } else {
-        configuration.report.changed(format!("the machine is like q35 or virt, and not {kind}"));
+        configuration
+            .report
+            .changed(format!("the machine is like q35 or virt, and not {kind}"));
         kind.starts_with("pc").then_some(Architecture::X86_64)
     };
-    let architecture = line.program.architecture.or(of_board).unwrap_or(Architecture::HOST);
+    let architecture = line
+        .program
+        .architecture
+        .or(of_board)
+        .unwrap_or(Architecture::HOST);
     if architecture != Architecture::HOST {
-        configuration.report.to_do("run it on another host, as this one does not have the guest's kind of CPU");
+        configuration
+            .report
+            .to_do("run it on another host, as this one does not have the guest's kind of CPU");
     }
 
     let properties = &mut line.machine.properties;
     let lacks_its = properties.take("its").is_some_and(|state| !is_on(&state));
-    let has_other_msi = properties.take("msi").is_some_and(|kind| !["its", "auto"].contains(&kind.as_str()));
+    let has_other_msi = properties
+        .take("msi")
+        .is_some_and(|kind| !["its", "auto"].contains(&kind.as_str()));
     if lacks_its || has_other_msi {
         configuration.set("its", "off");
     }
     for key in ["confidential-guest-support", "memory-encryption"] {
         if properties.take(key).is_some() {
-            configuration.report.refuse(key, "the guest's memory would not be encrypted. To accept that, take it out");
+            configuration.report.refuse(
+                key,
+                "the guest's memory would not be encrypted. To accept that, take it out",
+            );
         }
     }
     properties.accept(LIKE_OURS);
@@ -69,35 +82,71 @@ fn cpus(line: &mut CommandLine, configuration: &mut Configuration) {
         if !["host", "max"].contains(&cpu.subject.as_str()) {
             configuration.report.not_honoured(cpu.label());
         }
-        cpu.properties.accept(&["pmu=on", "migratable", "topoext=on", "+topoext"]);
+        cpu.properties
+            .accept(&["pmu=on", "migratable", "topoext=on", "+topoext"]);
         for feature in HYPER_V {
-            cpu.properties.accept(&[&format!("hv-{feature}"), &format!("hv_{feature}")]);
+            cpu.properties
+                .accept(&[&format!("hv-{feature}"), &format!("hv_{feature}")]);
         }
         configuration.report.leftovers(cpu);
     }
-    let Some(mut smp) = line.take_merged("smp") else { return };
-    let number = |key| smp.properties.get(key).and_then(|count| count.parse::<u32>().ok());
+    let Some(mut smp) = line.take_merged("smp") else {
+        return;
+    };
+    let number = |key| {
+        smp.properties
+            .get(key)
+            .and_then(|count| count.parse::<u32>().ok())
+    };
     let levels = ["sockets", "dies", "clusters", "modules", "cores", "threads"];
-    let product = levels.into_iter().filter_map(number).fold(1, u32::saturating_mul);
-    let count = smp.subject.parse().ok().or(number("maxcpus")).unwrap_or(product);
+    let product = levels
+        .into_iter()
+        .filter_map(number)
+        .fold(1, u32::saturating_mul);
+    let count = smp
+        .subject
+        .parse()
+        .ok()
+        .or(number("maxcpus"))
+        .unwrap_or(product);
     configuration.set("cpus", count);
-    smp.properties.accept(&["sockets=1", "dies=1", "clusters=1", "modules=1", "threads=1", "cores", "maxcpus"]);
+    smp.properties.accept(&[
+        "sockets=1",
+        "dies=1",
+        "clusters=1",
+        "modules=1",
+        "threads=1",
+        "cores",
+        "maxcpus",
+    ]);
     configuration.report.leftovers(smp);
 }
 
 fn memory(line: &mut CommandLine, configuration: &mut Configuration) {
-    let Some(memory) = line.take_merged("m") else { return };
+    let Some(memory) = line.take_merged("m") else {
+        return;
+    };
     configuration.set("memory", memory.subject.as_str());
     configuration.report.leftovers(memory);
 }
 
 fn clock(line: &mut CommandLine, configuration: &mut Configuration) {
-    configuration.set("rtc", if line.take_switch("localtime") { "local" } else { "utc" });
-    let Some(mut rtc) = line.take_merged("rtc") else { return };
+    configuration.set(
+        "rtc",
+        if line.take_switch("localtime") {
+            "local"
+        } else {
+            "utc"
+        },
+    );
+    let Some(mut rtc) = line.take_merged("rtc") else {
+        return;
+    };
     if rtc.properties.get("base") == Some("localtime") {
         configuration.set("rtc", "local");
     }
-    rtc.properties.accept(&["base=localtime", "base=utc", "clock=host"]);
+    rtc.properties
+        .accept(&["base=localtime", "base=utc", "clock=host"]);
     configuration.report.leftovers(rtc);
 }
 
@@ -120,12 +169,18 @@ fn identity(line: &mut CommandLine, configuration: &mut Configuration) {
     }
     if !lost.is_empty() {
         let lost = lost.join(" and ");
-        configuration.report.to_do(format!("Windows may need activating again, as the guest does not get {lost}"));
+        configuration.report.to_do(format!(
+            "Windows may need activating again, as the guest does not get {lost}"
+        ));
     }
 }
 
 fn kernel(line: &mut CommandLine, configuration: &mut Configuration) {
-    let mut take = |name| line.take_last(name).map(|option| option.value).or(line.machine.properties.take(name));
+    let mut take = |name| {
+        line.take_last(name)
+            .map(|option| option.value)
+            .or(line.machine.properties.take(name))
+    };
     let Some(kernel) = take("kernel") else { return };
     configuration.set_path("kernel", &kernel);
     if let Some(initrd) = take("initrd") {

@@ -53,7 +53,9 @@ impl Media {
             "nvme" | "nvme-ns" | "virtio-blk" | "usb-storage" | "sd-card" | "ufs-lu" => {}
             "ide-hd" | "ide-drive" | "ide-cf" | "scsi-hd" | "scsi-disk" | "scsi-block" => {}
             "ide" | "scsi" | "virtio" | "sd" => {}
-            _ => bail!("{path} is on {kind}, which Despina lacks. Give it as a disk with -drive file=, or take it out"),
+            _ => bail!(
+                "{path} is on {kind}, which Despina lacks. Give it as a disk with -drive file=, or take it out"
+            ),
         }
         image.is_read_only |= device.properties.take_switch("readonly");
         image.is_read_only |= device.properties.take_switch("read-only");
@@ -74,9 +76,19 @@ impl Media {
             self.discs.push(path);
         } else {
             check_disk(&image, &mut device.properties)?;
-            ensure!(self.disks.len() < NvmeDrive::MAX_COUNT, "{path} would be the ninth disk of eight. Take one out");
-            let serial = device.properties.take("serial").and_then(|serial| usable_serial(&serial, &path, report));
-            self.disks.push(Disk { image, serial, trusts_backing });
+            ensure!(
+                self.disks.len() < NvmeDrive::MAX_COUNT,
+                "{path} would be the ninth disk of eight. Take one out"
+            );
+            let serial = device
+                .properties
+                .take("serial")
+                .and_then(|serial| usable_serial(&serial, &path, report));
+            self.disks.push(Disk {
+                image,
+                serial,
+                trusts_backing,
+            });
             if !kind.starts_with("nvme") {
                 self.moved.push(path);
             }
@@ -95,14 +107,23 @@ impl Media {
             ));
         }
         if let Some(disc) = self.first_to_boot.filter(|_| !self.disks.is_empty()) {
-            report.changed(format!("{disc} boots only if no disk can, whatever its bootindex"));
+            report.changed(format!(
+                "{disc} boots only if no disk can, whatever its bootindex"
+            ));
         }
         for disc in &self.discs {
             configuration.add("cdrom", disc);
         }
         // In the short form, a part of such a path could be read as an option.
-        let needs_tables = self.disks.iter().any(|disk| disk.image.path.contains([',', '=']));
-        let spell = if needs_tables { Disk::as_table } else { Disk::as_text };
+        let needs_tables = self
+            .disks
+            .iter()
+            .any(|disk| disk.image.path.contains([',', '=']));
+        let spell = if needs_tables {
+            Disk::as_table
+        } else {
+            Disk::as_text
+        };
         if !self.disks.is_empty() {
             configuration.set_unchecked("disk", self.disks.iter().map(spell).collect::<Vec<_>>());
         }
@@ -116,10 +137,17 @@ fn check_disk(image: &Image, device: &mut Properties) -> Result<()> {
         "snapshot mode throws away writes to {path}, and Despina would keep them. Make an overlay with \
          `qemu-img create -f qcow2 -b IMAGE -F FORMAT OVERLAY`, and give that without snapshot"
     );
-    device.accept(&["logical_block_size=512", "ms=0", "zoned=off", "detached=off"]);
+    device.accept(&[
+        "logical_block_size=512",
+        "ms=0",
+        "zoned=off",
+        "detached=off",
+    ]);
     for key in ["logical_block_size", "ms", "zoned", "detached"] {
         if let Some(value) = device.get(key) {
-            bail!("{path} has {key}={value}, and disks here have plain blocks of 512 bytes. Copy its files to one");
+            bail!(
+                "{path} has {key}={value}, and disks here have plain blocks of 512 bytes. Copy its files to one"
+            );
         }
     }
     Ok(())
@@ -130,7 +158,9 @@ fn usable_serial(serial: &str, path: &str, report: &mut Report) -> Option<String
     let kept: String = serial.trim().chars().take(MAX_SERIAL_SIZE).collect();
     let kept = kept.trim_end();
     if kept.is_empty() || !kept.chars().all(is_allowed) {
-        report.to_do(format!("{path} cannot have serial={serial}, so software that is tied to it may need activating"));
+        report.to_do(format!(
+            "{path} cannot have serial={serial}, so software that is tied to it may need activating"
+        ));
         return None;
     }
     if kept != serial {
@@ -143,7 +173,11 @@ impl Disk {
     fn options(&self) -> Table {
         let mut options = Table::new();
         if let Some(format) = self.image.format {
-            let name = if format == Format::Raw { "raw" } else { "qcow2" };
+            let name = if format == Format::Raw {
+                "raw"
+            } else {
+                "qcow2"
+            };
             options.insert("format".to_owned(), name.into());
         }
         if let Some(serial) = &self.serial {

@@ -38,7 +38,12 @@ use self::report::printable;
 #[derive(Args)]
 pub(crate) struct Arguments {
     /// The arguments of qemu-system-aarch64 or qemu-system-x86_64, with or without its name
-    #[arg(value_name = "ARGS", required = true, allow_hyphen_values = true, trailing_var_arg = true)]
+    #[arg(
+        value_name = "ARGS",
+        required = true,
+        allow_hyphen_values = true,
+        trailing_var_arg = true
+    )]
     words: Vec<OsString>,
 }
 

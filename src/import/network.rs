@@ -4,7 +4,15 @@ use super::command_line::{CommandLine, QemuOption, device_family};
 use super::configuration::Configuration;
 
 /// Devices that are network cards even with no `netdev`.
-const CARDS: [&str; 7] = ["virtio-net", "e1000", "e1000e", "igb", "rtl8139", "vmxnet3", "usb-net"];
+const CARDS: [&str; 7] = [
+    "virtio-net",
+    "e1000",
+    "e1000e",
+    "igb",
+    "rtl8139",
+    "vmxnet3",
+    "usb-net",
+];
 
 /// Back ends that lead to wherever the host can reach.
 const OPEN_BACKENDS: [&str; 3] = ["user", "passt", "vmnet-shared"];
@@ -31,14 +39,21 @@ pub(super) fn import(line: &mut CommandLine, configuration: &mut Configuration) 
     }
     let card = cards.remove(cards.iter().position(|card| card.link.is_ok()).unwrap_or(0));
     for other in cards {
-        let name = other.mac.or(other.model).unwrap_or_else(|| "another".to_owned());
-        configuration.report.changed(format!("there is only one network card, so {name} is left out"));
+        let name = other
+            .mac
+            .or(other.model)
+            .unwrap_or_else(|| "another".to_owned());
+        configuration.report.changed(format!(
+            "there is only one network card, so {name} is left out"
+        ));
     }
     if let Some(mac) = card.mac {
         configuration.set("mac", mac);
     }
     if let Some(model) = card.model.filter(|model| !model.starts_with("virtio")) {
-        configuration.report.changed(format!("{model} is virtio-net, for which Windows needs NetKVM"));
+        configuration.report.changed(format!(
+            "{model} is virtio-net, for which Windows needs NetKVM"
+        ));
     }
     match card.link {
         Ok(backend) => connect(backend, configuration),
@@ -54,9 +69,15 @@ pub(super) fn import(line: &mut CommandLine, configuration: &mut Configuration) 
 
 fn take_cards(line: &mut CommandLine, configuration: &mut Configuration) -> Vec<Card> {
     let has_defaults = !line.take_switch("nodefaults");
-    let has_network_option = line.options.iter().any(|option| ["net", "netdev", "nic"].contains(&&*option.name));
+    let has_network_option = line
+        .options
+        .iter()
+        .any(|option| ["net", "netdev", "nic"].contains(&&*option.name));
     let is_card = |option: &QemuOption| match option.name.as_str() {
-        "device" => option.properties.get("netdev").is_some() || CARDS.contains(&device_family(&option.subject)),
+        "device" => {
+            option.properties.get("netdev").is_some()
+                || CARDS.contains(&device_family(&option.subject))
+        }
         "nic" => option.subject != "none",
         "net" => option.subject == "nic",
         _ => false,
@@ -65,12 +86,16 @@ fn take_cards(line: &mut CommandLine, configuration: &mut Configuration) -> Vec<
     for mut option in line.take_if(is_card) {
         let properties = &mut option.properties;
         let mac = properties.take("mac").or(properties.take("macaddr"));
-        let model = properties.take("model").or((option.name == "device").then(|| option.subject.clone()));
+        let model = properties
+            .take("model")
+            .or((option.name == "device").then(|| option.subject.clone()));
         let backend = match (option.name.as_str(), properties.take("netdev")) {
             ("nic", _) => Some(&option),
             (_, Some(id)) => line.find("netdev", &id),
             // Every other `-net` is on one hub with it.
-            ("net", None) if properties.get("vlan").is_none_or(|hub| hub == "0") => hub_backend(line),
+            ("net", None) if properties.get("vlan").is_none_or(|hub| hub == "0") => {
+                hub_backend(line)
+            }
             _ => None,
         };
         let link = match backend {
@@ -79,29 +104,48 @@ fn take_cards(line: &mut CommandLine, configuration: &mut Configuration) -> Vec<
         };
         cards.push(Card { model, mac, link });
         if option.name != "nic" {
-            option.properties.accept(&["bootindex", "romfile", "rx_queue_size", "tx_queue_size", "vectors", "mq"]);
+            option.properties.accept(&[
+                "bootindex",
+                "romfile",
+                "rx_queue_size",
+                "tx_queue_size",
+                "vectors",
+                "mq",
+            ]);
             configuration.report.leftovers(option);
         }
     }
     line.take_all(&["net", "netdev", "nic"]);
     if has_defaults && !has_network_option {
         let backend = QemuOption::new("nic", "", Default::default());
-        cards.push(Card { model: None, mac: None, link: Ok(backend) });
+        cards.push(Card {
+            model: None,
+            mac: None,
+            link: Ok(backend),
+        });
     }
     cards
 }
 
 /// If a hub has several, one that restricts the guest counts.
 fn hub_backend(line: &CommandLine) -> Option<&QemuOption> {
-    let mut backends = line.options.iter().filter(|option| option.name == "net" && option.subject != "none");
-    backends.clone().find(|backend| check_open(backend, line).is_err()).or(backends.next())
+    let mut backends = line
+        .options
+        .iter()
+        .filter(|option| option.name == "net" && option.subject != "none");
+    backends
+        .clone()
+        .find(|backend| check_open(backend, line).is_err())
+        .or(backends.next())
 }
 
 fn check_open(backend: &QemuOption, line: &CommandLine) -> Result<(), String> {
     let label = backend.label();
     // `-nic` with no type is `-nic user`.
     if !backend.subject.is_empty() && !OPEN_BACKENDS.contains(&backend.subject.as_str()) {
-        return Err(format!("{label} may lead to an isolated or filtered network"));
+        return Err(format!(
+            "{label} may lead to an isolated or filtered network"
+        ));
     }
     let mut properties = backend.properties.clone();
     for key in NOT_RESTRICTIONS {
@@ -113,11 +157,17 @@ fn check_open(backend: &QemuOption, line: &CommandLine) -> Result<(), String> {
         properties.accept(&["ipv4=on", "ipv6=on"]);
     }
     if !properties.is_empty() {
-        return Err(format!("{label} has {properties}, which Despina cannot enforce"));
+        return Err(format!(
+            "{label} has {properties}, which Despina cannot enforce"
+        ));
     }
     let is_its_filter = |object: &&QemuOption| {
         let is_filter = object.name == "object" && object.subject != "filter-dump";
-        is_filter && object.properties.get("netdev").is_some_and(|id| backend.has_id(id))
+        is_filter
+            && object
+                .properties
+                .get("netdev")
+                .is_some_and(|id| backend.has_id(id))
     };
     match line.options.iter().find(is_its_filter) {
         Some(filter) => Err(format!("{label} goes through {}", filter.label())),
@@ -127,22 +177,36 @@ fn check_open(backend: &QemuOption, line: &CommandLine) -> Result<(), String> {
 
 fn connect(mut backend: QemuOption, configuration: &mut Configuration) {
     configuration.set("network", "auto");
-    configuration.report.changed("the guest cannot reach the host's loopback. To let it, set host-loopback = true");
+    configuration
+        .report
+        .changed("the guest cannot reach the host's loopback. To let it, set host-loopback = true");
     for rule in backend.properties.take_list("hostfwd") {
         let Some(forward) = Forward::parse(&rule) else {
-            configuration.report.to_do(format!("set forward yourself, as hostfwd={rule} cannot be read"));
+            configuration.report.to_do(format!(
+                "set forward yourself, as hostfwd={rule} cannot be read"
+            ));
             continue;
         };
-        let Forward { protocol, mut address, host_port, guest_port } = forward;
+        let Forward {
+            protocol,
+            mut address,
+            host_port,
+            guest_port,
+        } = forward;
         if address.is_empty() {
-            configuration
-                .report
-                .changed("forwards with no address listen on loopback only. To undo that, write 0.0.0.0");
+            configuration.report.changed(
+                "forwards with no address listen on loopback only. To undo that, write 0.0.0.0",
+            );
             address = "127.0.0.1";
         }
-        configuration.add("forward", &format!("{protocol}:{address}:{host_port}:{guest_port}"));
+        configuration.add(
+            "forward",
+            &format!("{protocol}:{address}:{host_port}:{guest_port}"),
+        );
     }
-    backend.properties.accept(&["restrict", "ipv4", "ipv6", "vlan"]);
+    backend
+        .properties
+        .accept(&["restrict", "ipv4", "ipv6", "vlan"]);
     configuration.report.leftovers(backend);
 }
 
@@ -160,6 +224,11 @@ impl<'a> Forward<'a> {
         let (protocol, host) = host.split_once(':')?;
         let (address, host_port) = host.rsplit_once(':').unwrap_or(("", host));
         let protocol = if protocol.is_empty() { "tcp" } else { protocol };
-        Some(Self { protocol, address, host_port, guest_port: guest.rsplit(':').next()? })
+        Some(Self {
+            protocol,
+            address,
+            host_port,
+            guest_port: guest.rsplit(':').next()?,
+        })
     }
 }

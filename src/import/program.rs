@@ -36,19 +36,41 @@ pub(super) fn split(words: &[String]) -> Result<(Program, &[String])> {
         return Ok((Program::default(), words));
     }
     let Some(position) = find(words) else {
-        bail!("{first} could be a program or a disk. Start with QEMU's usual name, such as qemu-system-x86_64");
+        bail!(
+            "{first} could be a program or a disk. Start with QEMU's usual name, such as qemu-system-x86_64"
+        );
     };
-    let launcher: Vec<_> = words[..position].iter().filter(|word| !is_assignment(word)).cloned().collect();
-    if let Some(word) = launcher.iter().find(|word| CONFINING_LAUNCHERS.contains(&file_name(word))) {
-        bail!("{word} may confine QEMU. Import what follows it, and start `despina run` under {word} too");
+    let launcher: Vec<_> = words[..position]
+        .iter()
+        .filter(|word| !is_assignment(word))
+        .cloned()
+        .collect();
+    if let Some(word) = launcher
+        .iter()
+        .find(|word| CONFINING_LAUNCHERS.contains(&file_name(word)))
+    {
+        bail!(
+            "{word} may confine QEMU. Import what follows it, and start `despina run` under {word} too"
+        );
     }
     let changes_folder = launcher.iter().any(|word| word.starts_with("--chdir"))
-        || launcher.windows(2).any(|pair| pair == ["env", "-C"] || pair == ["sudo", "-D"]);
+        || launcher
+            .windows(2)
+            .any(|pair| pair == ["env", "-C"] || pair == ["sudo", "-D"]);
     if changes_folder {
-        bail!("{} starts QEMU in another folder. Import what follows it, from there", launcher.join(" "));
+        bail!(
+            "{} starts QEMU in another folder. Import what follows it, from there",
+            launcher.join(" ")
+        );
     }
     let architecture = architecture(file_name(&words[position]))?;
-    Ok((Program { architecture, launcher }, &words[position + 1..]))
+    Ok((
+        Program {
+            architecture,
+            launcher,
+        },
+        &words[position + 1..],
+    ))
 }
 
 fn find(words: &[String]) -> Option<usize> {
@@ -59,14 +81,17 @@ fn find(words: &[String]) -> Option<usize> {
             is_qemu(file_name(word)) && !is_value && !word.contains('=') && !looks_like_image(word)
         })
     };
-    position_of(|name| ["qemu", "qemu-kvm", "kvm"].contains(&name) || name.starts_with("qemu-system-"))
-        .or_else(|| position_of(|name| name.starts_with("qemu-") || name.starts_with("kvm-")))
+    position_of(|name| {
+        ["qemu", "qemu-kvm", "kvm"].contains(&name) || name.starts_with("qemu-system-")
+    })
+    .or_else(|| position_of(|name| name.starts_with("qemu-") || name.starts_with("kvm-")))
 }
 
 /// As in `sudo -u qemu`, `sg kvm` and `-accel kvm`. Launchers have other meanings for most of QEMU's one-letter options.
 fn is_followed_by_name(word: &str) -> bool {
     ["-u", "-g", "-L", "-D", "--user", "--group", "sg"].contains(&word)
-        || option_names::name_in(word).is_some_and(|name| name.len() > 1 && option_names::takes_value(name))
+        || option_names::name_in(word)
+            .is_some_and(|name| name.len() > 1 && option_names::takes_value(name))
 }
 
 fn architecture(name: &str) -> Result<Option<Architecture>> {
@@ -91,5 +116,8 @@ fn is_assignment(word: &str) -> bool {
 
 fn looks_like_image(word: &str) -> bool {
     let extension = Path::new(word).extension().unwrap_or_default();
-    word.starts_with("/dev/") || IMAGE_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+    word.starts_with("/dev/")
+        || IMAGE_EXTENSIONS
+            .iter()
+            .any(|known| extension.eq_ignore_ascii_case(known))
 }

@@ -16,7 +16,11 @@ impl Properties {
     pub(super) fn parse(text: &str, mut implied_key: Option<&str>) -> Self {
         let mut properties = Self::default();
         // Two commas stand for one. No argument can hold a zero byte.
-        for part in text.replace(",,", "\0").split(',').filter(|part| !part.is_empty()) {
+        for part in text
+            .replace(",,", "\0")
+            .split(',')
+            .filter(|part| !part.is_empty())
+        {
             let part = part.replace('\0', ",");
             match (part.split_once('='), implied_key.take()) {
                 (Some((key, value)), _) => properties.set(key, value),
@@ -73,7 +77,10 @@ impl Properties {
     }
 
     pub(super) fn get(&self, key: &str) -> Option<&str> {
-        self.0.iter().rfind(|(own, _)| own == key).map(|(_, value)| value.as_str())
+        self.0
+            .iter()
+            .rfind(|(own, _)| own == key)
+            .map(|(_, value)| value.as_str())
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
@@ -85,7 +92,10 @@ impl Properties {
     }
 
     pub(super) fn take(&mut self, key: &str) -> Option<String> {
-        self.0.extract_if(.., |(own, _)| own == key).last().map(|(_, value)| value)
+        self.0
+            .extract_if(.., |(own, _)| own == key)
+            .last()
+            .map(|(_, value)| value)
     }
 
     /// A switch that is not given is off.
@@ -96,14 +106,21 @@ impl Properties {
     /// Takes every value of a key that may be repeated, or be a list in JSON.
     pub(super) fn take_list(&mut self, key: &str) -> Vec<String> {
         let is_item = |own: &str| own.split('.').next() == Some(key);
-        self.0.extract_if(.., |(own, _)| is_item(own)).map(|(_, value)| value).collect()
+        self.0
+            .extract_if(.., |(own, _)| is_item(own))
+            .map(|(_, value)| value)
+            .collect()
     }
 
     /// Takes each `parent.key`, as `key`.
     pub(super) fn take_nested(&mut self, parent: &str) -> Self {
         let prefix = format!("{parent}.");
         let nested = self.0.extract_if(.., |(key, _)| key.starts_with(&prefix));
-        Self(nested.map(|(key, value)| (key[prefix.len()..].to_owned(), value)).collect())
+        Self(
+            nested
+                .map(|(key, value)| (key[prefix.len()..].to_owned(), value))
+                .collect(),
+        )
     }
 
     /// Takes what makes no difference here. Each pattern is `key`, for any value, or `key=value`.
@@ -114,13 +131,18 @@ impl Properties {
             Some((name, "off")) => name == key && !is_on(value),
             Some(pair) => pair == (key, value),
         };
-        self.0.retain(|(key, value)| !patterns.iter().any(|pattern| matches(pattern, key, value)));
+        self.0
+            .retain(|(key, value)| !patterns.iter().any(|pattern| matches(pattern, key, value)));
     }
 }
 
 impl fmt::Display for Properties {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let pairs: Vec<_> = self.0.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let pairs: Vec<_> = self
+            .0
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect();
         formatter.write_str(&pairs.join(","))
     }
 }

@@ -5,8 +5,19 @@ use super::properties::is_on;
 use super::report::Report;
 
 /// Options that ask for what we do anyway, or that only serve other options.
-const SILENT_OPTIONS: &[&str] =
-    &["add-fd", "chardev", "enable-kvm", "fsdev", "id", "msg", "name", "no-hpet", "no-user-config", "sandbox", "usb"];
+const SILENT_OPTIONS: &[&str] = &[
+    "add-fd",
+    "chardev",
+    "enable-kvm",
+    "fsdev",
+    "id",
+    "msg",
+    "name",
+    "no-hpet",
+    "no-user-config",
+    "sandbox",
+    "usb",
+];
 
 /// Buses and controllers, whose devices are dealt with by themselves, and devices that we have too.
 #[rustfmt::skip]
@@ -19,7 +30,8 @@ const SILENT_DEVICES: &[&str] = &[
 
 const PASSED_THROUGH: &str = "it may be a disk of the host's. If so, give it with -drive file=/dev/... instead. \
                               If not, take it out, as nothing is passed through";
-const SERVED_ELSEWHERE: &str = "it is storage that is not a drive. Give its image with -drive file=, or take it out";
+const SERVED_ELSEWHERE: &str =
+    "it is storage that is not a drive. Give its image with -drive file=, or take it out";
 const DROPS_PRIVILEGES: &str =
     "Despina changes neither its user nor its root. Take it out, and start Despina so confined";
 
@@ -40,11 +52,21 @@ pub(super) fn report(line: CommandLine, report: &mut Report) {
                     .to_do(format!("shut the guest down under QEMU first, as the memory of {written} is not restored"));
             }
             ("virtfs", _) => report.changed("there are no shared folders, so -virtfs is left out"),
-            ("device", _) if matches!(option.device(), Some("virtio-9p" | "vhost-user-fs" | "usb-mtp")) => {
-                report.changed(format!("there are no shared folders, so {} is left out", option.label()));
+            ("device", _)
+                if matches!(
+                    option.device(),
+                    Some("virtio-9p" | "vhost-user-fs" | "usb-mtp")
+                ) =>
+            {
+                report.changed(format!(
+                    "there are no shared folders, so {} is left out",
+                    option.label()
+                ));
             }
             ("global", _) => {
-                option.properties.accept(&["ICH9-LPC.disable_s3=1", "ICH9-LPC.disable_s4=1"]);
+                option
+                    .properties
+                    .accept(&["ICH9-LPC.disable_s3=1", "ICH9-LPC.disable_s4=1"]);
                 if !option.properties.is_empty() {
                     report.not_honoured(format!("-global {}", option.properties));
                 }
@@ -62,10 +84,15 @@ fn refusal(option: &QemuOption) -> Option<&'static str> {
     match option.device() {
         // Only a graphics card has these.
         Some("vfio") if is_set("x-vga") || is_set("display") => return None,
-        Some("vfio" | "vfio-pci-nohotplug" | "vfio-platform" | "vfio-user" | "pci-assign" | "usb-host") => {
+        Some(
+            "vfio" | "vfio-pci-nohotplug" | "vfio-platform" | "vfio-user" | "pci-assign"
+            | "usb-host",
+        ) => {
             return Some(PASSED_THROUGH);
         }
-        Some("vhost-user-blk" | "vhost-user-scsi" | "vhost-scsi" | "vhost-vdpa") => return Some(SERVED_ELSEWHERE),
+        Some("vhost-user-blk" | "vhost-user-scsi" | "vhost-scsi" | "vhost-vdpa") => {
+            return Some(SERVED_ELSEWHERE);
+        }
         Some("nvdimm" | "virtio-pmem" | "cxl-type3") => return Some(SERVED_ELSEWHERE),
         _ => {}
     }
@@ -74,10 +101,18 @@ fn refusal(option: &QemuOption) -> Option<&'static str> {
         "usbdevice" if option.value.starts_with("host:") => Some(PASSED_THROUGH),
         "runas" | "chroot" => Some(DROPS_PRIVILEGES),
         "run-with" if has("user") || has("chroot") => Some(DROPS_PRIVILEGES),
-        "loadvm" => Some("each start goes back to a snapshot. Apply it with `qemu-img snapshot -a`, or take it out"),
+        "loadvm" => Some(
+            "each start goes back to a snapshot. Apply it with `qemu-img snapshot -a`, or take it out",
+        ),
         // Devices that QEMU makes for `-drive if=...` get this too.
-        "global" if option.properties.keys().any(|key| key.ends_with(".logical_block_size")) => {
-            (!option.value.ends_with("=512")).then_some("disks here have blocks of 512 bytes. Copy the files to one")
+        "global"
+            if option
+                .properties
+                .keys()
+                .any(|key| key.ends_with(".logical_block_size")) =>
+        {
+            (!option.value.ends_with("=512"))
+                .then_some("disks here have blocks of 512 bytes. Copy the files to one")
         }
         _ => None,
     }
@@ -85,7 +120,9 @@ fn refusal(option: &QemuOption) -> Option<&'static str> {
 
 fn is_silent(option: &QemuOption) -> bool {
     match option.name.as_str() {
-        "device" => option.device().is_some_and(|family| SILENT_DEVICES.contains(&family)),
+        "device" => option
+            .device()
+            .is_some_and(|family| SILENT_DEVICES.contains(&family)),
         "object" => ["iothread", "secret", "memory-backend-ram"].contains(&option.subject.as_str()),
         "vga" => option.value == "none" || option.value == "virtio",
         "monitor" | "parallel" => option.value == "none",

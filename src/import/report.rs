@@ -21,7 +21,9 @@ impl Report {
     /// Names the properties that were not taken out of an option.
     pub(super) fn leftovers(&mut self, mut option: QemuOption) {
         // These only wire QEMU's parts together.
-        option.properties.accept(&["id", "bus", "addr", "port", "multifunction"]);
+        option
+            .properties
+            .accept(&["id", "bus", "addr", "port", "multifunction"]);
         if !option.properties.is_empty() {
             self.not_honoured(format!("{} ({})", option.label(), option.properties));
         }
@@ -37,7 +39,10 @@ impl Report {
 
     /// Makes the import fail. The reason ends with what to do.
     pub(super) fn refuse(&mut self, what: &str, reason: impl fmt::Display) {
-        add(&mut self.refusals, &format!("cannot carry over {what}: {reason}"));
+        add(
+            &mut self.refusals,
+            &format!("cannot carry over {what}: {reason}"),
+        );
     }
 
     pub(super) fn refusals(&self) -> &[String] {

@@ -5,12 +5,27 @@ use super::configuration::{Configuration, absolute};
 use super::properties::is_on;
 use crate::size::{self, Size};
 
-const GPUS: [&str; 6] =
-    ["virtio-gpu", "virtio-gpu-gl", "virtio-vga", "virtio-vga-gl", "virtio-ramfb", "virtio-ramfb-gl"];
+const GPUS: [&str; 6] = [
+    "virtio-gpu",
+    "virtio-gpu-gl",
+    "virtio-vga",
+    "virtio-vga-gl",
+    "virtio-ramfb",
+    "virtio-ramfb-gl",
+];
 
 /// The properties of `-vnc` that keep nobody out. Any other might.
-const VNC_TUNING: &[&str] =
-    &["audiodev", "id", "key-delay-ms", "lossy", "non-adaptive", "power-control", "share", "to", "websocket"];
+const VNC_TUNING: &[&str] = &[
+    "audiodev",
+    "id",
+    "key-delay-ms",
+    "lossy",
+    "non-adaptive",
+    "power-control",
+    "share",
+    "to",
+    "websocket",
+];
 
 const FIRST_VNC_PORT: u32 = 5900;
 
@@ -42,7 +57,10 @@ fn gpu(mut device: QemuOption, configuration: &mut Configuration) {
         configuration.set("resolution", format!("{width}x{height}"));
         properties.accept(&["xres", "yres"]);
     }
-    if properties.take("neptune").is_some_and(|state| !is_on(&state)) {
+    if properties
+        .take("neptune")
+        .is_some_and(|state| !is_on(&state))
+    {
         configuration.set("renderer", "none");
     }
     properties.accept(&["blob=on", "venus=off", "edid=on", "max_outputs=1"]);
@@ -50,7 +68,11 @@ fn gpu(mut device: QemuOption, configuration: &mut Configuration) {
 }
 
 fn display(mut option: QemuOption, configuration: &mut Configuration) {
-    if let Some(place) = option.properties.take("vnc").or((option.name == "vnc").then(|| option.subject.clone())) {
+    if let Some(place) = option
+        .properties
+        .take("vnc")
+        .or((option.name == "vnc").then(|| option.subject.clone()))
+    {
         return vnc(&place, option, configuration);
     }
     match option.subject.as_str() {
@@ -87,22 +109,33 @@ fn vnc(place: &str, mut option: QemuOption, configuration: &mut Configuration) {
         Some(Err(error)) => configuration.report.refuse("-vnc", format!("{error:#}")),
         None => vnc_on_tcp(place, configuration),
     }
-    option.properties.accept(&["password", "password-secret", "audiodev"]);
+    option
+        .properties
+        .accept(&["password", "password-secret", "audiodev"]);
     configuration.report.leftovers(option);
 }
 
 /// QEMU counts displays, and listens everywhere unless it is told.
 fn vnc_on_tcp(place: &str, configuration: &mut Configuration) {
-    let display = place.rsplit_once(':').and_then(|(host, number)| Some((host, number.parse::<u16>().ok()?)));
+    let display = place
+        .rsplit_once(':')
+        .and_then(|(host, number)| Some((host, number.parse::<u16>().ok()?)));
     let Some((host, number)) = display else {
         return configuration.report.not_honoured(format!("-vnc {place}"));
     };
     let address = if host == "[::1]" { host } else { "127.0.0.1" };
-    configuration.set("vnc", format!("{address}:{}", FIRST_VNC_PORT + u32::from(number)));
+    configuration.set(
+        "vnc",
+        format!("{address}:{}", FIRST_VNC_PORT + u32::from(number)),
+    );
     if host != address && host != "localhost" {
-        configuration.report.changed(format!("VNC on {place} listens on loopback only. See vnc-public"));
+        configuration.report.changed(format!(
+            "VNC on {place} listens on loopback only. See vnc-public"
+        ));
     }
-    configuration.report.changed("VNC has a new password at each start, unless you set vnc-password-file");
+    configuration
+        .report
+        .changed("VNC has a new password at each start, unless you set vnc-password-file");
 }
 
 fn serial_port(line: &mut CommandLine, configuration: &mut Configuration) {
@@ -111,26 +144,48 @@ fn serial_port(line: &mut CommandLine, configuration: &mut Configuration) {
             (0, "stdio" | "mon:stdio", _) => configuration.set("serial", "stdout"),
             (0, "none" | "null", _) => configuration.set("serial", "none"),
             (0, _, Some(path)) => configuration.set_path("serial", path),
-            _ => configuration.report.not_honoured(format!("-serial {}", port.value)),
+            _ => configuration
+                .report
+                .not_honoured(format!("-serial {}", port.value)),
         }
     }
 }
 
 fn sound(line: &mut CommandLine, configuration: &mut Configuration) {
-    let devices = line.take_devices(&["intel-hda", "ich9-intel-hda", "hda-output", "hda-duplex", "hda-micro"]);
-    if devices.iter().any(|device| ["hda-duplex", "hda-micro"].contains(&device.subject.as_str())) {
+    let devices = line.take_devices(&[
+        "intel-hda",
+        "ich9-intel-hda",
+        "hda-output",
+        "hda-duplex",
+        "hda-micro",
+    ]);
+    if devices
+        .iter()
+        .any(|device| ["hda-duplex", "hda-micro"].contains(&device.subject.as_str()))
+    {
         configuration.report.not_honoured("the microphone");
     }
     let backends = line.take_all(&["audiodev", "audio"]);
-    let has_card = !devices.is_empty() || backends.iter().any(|backend| backend.properties.get("model").is_some());
+    let has_card = !devices.is_empty()
+        || backends
+            .iter()
+            .any(|backend| backend.properties.get("model").is_some());
     if !has_card {
         return configuration.set("audio", "none");
     }
-    let wanted = devices.iter().find_map(|device| device.properties.get("audiodev"));
-    match backends.iter().find(|backend| wanted.is_none_or(|id| backend.has_id(id))) {
+    let wanted = devices
+        .iter()
+        .find_map(|device| device.properties.get("audiodev"));
+    match backends
+        .iter()
+        .find(|backend| wanted.is_none_or(|id| backend.has_id(id)))
+    {
         Some(backend) if backend.subject == "none" => configuration.set("audio", "/dev/null"),
         Some(backend) if backend.subject == "wav" => {
-            configuration.set_path("audio", backend.properties.get("path").unwrap_or("qemu.wav"));
+            configuration.set_path(
+                "audio",
+                backend.properties.get("path").unwrap_or("qemu.wav"),
+            );
         }
         _ => configuration.set("audio", "auto"),
     }

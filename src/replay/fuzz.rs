@@ -19,13 +19,24 @@ fn read(file: &[u8], wire_version: WireVersion) -> Result<Vec<Item>> {
 #[test]
 fn fuzz_captures() {
     let items = read(CAPTURE, WireVersion::V1).unwrap();
-    let starts = Vec::from_iter(items.iter().map(|item| usize::try_from(item.offset).unwrap()));
+    let starts = Vec::from_iter(
+        items
+            .iter()
+            .map(|item| usize::try_from(item.offset).unwrap()),
+    );
     let ends = [&[0], &starts[..], &[CAPTURE.len()]].concat();
-    let capture = Vec::from_iter(ends.windows(2).map(|ends| CAPTURE[ends[0]..ends[1]].to_vec()));
+    let capture = Vec::from_iter(
+        ends.windows(2)
+            .map(|ends| CAPTURE[ends[0]..ends[1]].to_vec()),
+    );
     let stream = Vec::from_iter(items.iter().map(|item| item.words.as_bytes().to_vec()));
     fuzz(3000, |rng| {
         // By records, or most changes would land in the few that hold shaders and pixels.
-        let mut parts = if rng.bool() { capture.clone() } else { stream.clone() };
+        let mut parts = if rng.bool() {
+            capture.clone()
+        } else {
+            stream.clone()
+        };
         let at = rng.usize(..parts.len());
         mutate_bytes(rng, &mut parts[at]);
         match rng.u8(..8) {
@@ -34,11 +45,21 @@ fn fuzz_captures() {
             _ => {}
         }
         let file = parts.concat();
-        match read(&file, if rng.u8(..4) == 0 { WireVersion::V2 } else { WireVersion::V1 }) {
+        match read(
+            &file,
+            if rng.u8(..4) == 0 {
+                WireVersion::V2
+            } else {
+                WireVersion::V1
+            },
+        ) {
             Ok(items) => {
                 for Item { offset, words, .. } in items {
                     let record = &file[usize::try_from(offset).unwrap()..];
-                    assert!(record.starts_with(words.as_bytes()) || record[8..].starts_with(words.as_bytes()));
+                    assert!(
+                        record.starts_with(words.as_bytes())
+                            || record[8..].starts_with(words.as_bytes())
+                    );
                 }
             }
             Err(error) => assert!(error.to_string().starts_with("at byte "), "{error:#}"),

@@ -51,23 +51,38 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     protected.add(&arguments.file, "the capture");
     protected.check(&arguments.png)?;
     let mut options = arguments.graphics.options()?;
-    let mut source = Source::open(BufReader::new(file), options.wire_version).with_context(|| name.to_string())?;
+    let mut source = Source::open(BufReader::new(file), options.wire_version)
+        .with_context(|| name.to_string())?;
     options.wire_version = source.wire_version;
     options.keeps_ids_across_tiers = source.format != Some(1);
 
     arguments.graphics.prepare_process()?;
     let hardware = arguments.graphics.confined(|| {
         let renderer = Box::new(Neptune::new(arguments.graphics.backend()?, options));
-        Ok(Hardware::new(Simulator::RAM_SIZE, HostmemSize::default(), vec![renderer])?)
+        Ok(Hardware::new(
+            Simulator::RAM_SIZE,
+            HostmemSize::default(),
+            vec![renderer],
+        )?)
     })?;
     let adapter = Adapter::boot(Simulator::of(hardware)?, Driver::Triton, Delivery::MsiX)?;
     let mut player = Player::new(&adapter, arguments.texture.map(ObjectId))?;
     let commands = player.play(&mut source).with_context(|| name.to_string())?;
 
-    let (id, desc, pixels) = player.into_picture().with_context(|| format!("{name} ends at byte {}", source.offset))?;
-    let format =
-        desc.format.pixel_format().with_context(|| format!("a texture of {:?} cannot be saved", desc.format))?;
-    save_png(Rows::packed(format, desc.width, desc.height, &pixels), &arguments.png)?;
+    let (id, desc, pixels) = player
+        .into_picture()
+        .with_context(|| format!("{name} ends at byte {}", source.offset))?;
+    let format = desc
+        .format
+        .pixel_format()
+        .with_context(|| format!("a texture of {:?} cannot be saved", desc.format))?;
+    save_png(
+        Rows::packed(format, desc.width, desc.height, &pixels),
+        &arguments.png,
+    )?;
     let (width, height, png) = (desc.width, desc.height, arguments.png.display());
-    Ok(writeln!(io::stdout(), "played {commands} commands; saved texture {id}, {width}x{height}, as {png}")?)
+    Ok(writeln!(
+        io::stdout(),
+        "played {commands} commands; saved texture {id}, {width}x{height}, as {png}"
+    )?)
 }

@@ -30,7 +30,12 @@ impl<R: BufRead> Source<R> {
     /// A capture knows its own wire version.
     pub(super) fn open(mut file: R, wire_version: WireVersion) -> Result<Self> {
         let is_capture = file.fill_buf()?.starts_with(&MAGIC);
-        let mut source = Self { file, format: None, wire_version, offset: 0 };
+        let mut source = Self {
+            file,
+            format: None,
+            wire_version,
+            offset: 0,
+        };
         if is_capture {
             let header: FileHeader = source.fixed("the file's header").context("at byte 0")?;
             ensure!(
@@ -50,7 +55,10 @@ impl<R: BufRead> Source<R> {
         loop {
             let offset = self.offset;
             if self.file.fill_buf()?.is_empty() {
-                ensure!(data.is_none(), "at byte {offset}: the file ends before the command that read the last data");
+                ensure!(
+                    data.is_none(),
+                    "at byte {offset}: the file ends before the command that read the last data"
+                );
                 return Ok(None);
             }
             match self.record().with_context(|| format!("at byte {offset}"))? {
@@ -58,8 +66,13 @@ impl<R: BufRead> Source<R> {
                     let mut words = vec![0_u32; bytes.len() / 4];
                     let size = size_of_val(&words[..]);
                     words.as_mut_bytes().copy_from_slice(&bytes[..size]);
-                    self.check(&words).with_context(|| format!("at byte {offset}"))?;
-                    return Ok(Some(Item { offset, words, data: data.unwrap_or_default() }));
+                    self.check(&words)
+                        .with_context(|| format!("at byte {offset}"))?;
+                    return Ok(Some(Item {
+                        offset,
+                        words,
+                        data: data.unwrap_or_default(),
+                    }));
                 }
                 (RecordKind::MEMORY | RecordKind::PIXELS, bytes) => data = Some(bytes),
                 (kind, _) => bail!("at byte {offset}: there is no record of kind {kind:?}"),
@@ -75,8 +88,13 @@ impl<R: BufRead> Source<R> {
             return Ok((kind, bytes));
         }
         let header: Header = self.fixed("a command's header")?;
-        let body_size = (header.size as usize).checked_sub(size_of::<Header>()).filter(|size| size.is_multiple_of(4));
-        let body = self.bytes(body_size.ok_or(FramingError::BadSize(header.size))? as u64, "a command")?;
+        let body_size = (header.size as usize)
+            .checked_sub(size_of::<Header>())
+            .filter(|size| size.is_multiple_of(4));
+        let body = self.bytes(
+            body_size.ok_or(FramingError::BadSize(header.size))? as u64,
+            "a command",
+        )?;
         Ok((RecordKind::COMMAND, [header.as_bytes(), &body].concat()))
     }
 
@@ -85,12 +103,18 @@ impl<R: BufRead> Source<R> {
         let mut bytes = Vec::new();
         let read = self.file.by_ref().take(size).read_to_end(&mut bytes)? as u64;
         self.offset += read;
-        ensure!(read == size, "the file ends within {what}, at byte {}, {} bytes short", self.offset, size - read);
+        ensure!(
+            read == size,
+            "the file ends within {what}, at byte {}, {} bytes short",
+            self.offset,
+            size - read
+        );
         Ok(bytes)
     }
 
     fn fixed<T: FromBytes>(&mut self, what: &str) -> Result<T> {
-        T::read_from_bytes(&self.bytes(size_of::<T>() as u64, what)?).map_err(|_| anyhow!("{what} has the wrong size"))
+        T::read_from_bytes(&self.bytes(size_of::<T>() as u64, what)?)
+            .map_err(|_| anyhow!("{what} has the wrong size"))
     }
 
     /// The host would only say that the context has ended. Transport commands are left to it.
@@ -98,7 +122,10 @@ impl<R: BufRead> Source<R> {
         let (command, rest) = Command::split_first(words)?;
         ensure!(rest.is_empty(), "the record is longer than its command");
         let kind = command.header.kind;
-        match calls::visit(kind, Decodes(Reader::in_version(command.body, self.wire_version))) {
+        match calls::visit(
+            kind,
+            Decodes(Reader::in_version(command.body, self.wire_version)),
+        ) {
             Some(decoded) => decoded,
             None if kind.is_transport() || calls::refusal(kind).is_some() => Ok(()),
             None => bail!("command {kind:?} is unknown"),
@@ -112,6 +139,8 @@ impl<'a> Visitor<'a> for Decodes<'a> {
     type Output = Result<()>;
 
     fn visit<C: Call<'a>>(mut self) -> Result<()> {
-        C::decode(&mut self.0).map(drop).with_context(|| format!("{} is malformed", C::NAME))
+        C::decode(&mut self.0)
+            .map(drop)
+            .with_context(|| format!("{} is malformed", C::NAME))
     }
 }

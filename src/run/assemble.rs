@@ -43,8 +43,11 @@ impl Assembly {
         firmware: Option<&firmware::Loaded>,
         kernel: &Arc<Kernel>,
     ) -> Result<Hardware> {
-        let (mut hardware, _) =
-            settings.renderers.hardware(settings.renderer, settings.memory().0, settings.hostmem)?;
+        let (mut hardware, _) = settings.renderers.hardware(
+            settings.renderer,
+            settings.memory().0,
+            settings.hostmem,
+        )?;
         crate::size::warn_if_large(settings.viewers.resolution);
         hardware.gpu.set_display_size(settings.viewers.resolution);
         hardware.cpus = settings.cpus();
@@ -60,15 +63,30 @@ impl Assembly {
             drive.insert(Arc::new(Disk::open_disc(path)?));
         }
         for (number, setting) in (1..).zip(&settings.disk) {
-            let disk = self.new_files.open(&setting.path, || Disk::open(&setting.path, &setting.options))?;
-            let serial = setting.serial.clone().unwrap_or_else(|| format!("DESPINA{number}"));
-            hardware.disks.push(NvmeDrive { disk: Arc::new(disk), serial });
+            let disk = self.new_files.open(&setting.path, || {
+                Disk::open(&setting.path, &setting.options)
+            })?;
+            let serial = setting
+                .serial
+                .clone()
+                .unwrap_or_else(|| format!("DESPINA{number}"));
+            hardware.disks.push(NvmeDrive {
+                disk: Arc::new(disk),
+                serial,
+            });
         }
         if let Some(firmware::Loaded { description, code }) = firmware {
-            let path = state.variables.prepare(Part::Variables, || self.scratch())?;
-            let variables =
-                self.new_files.open(&path, || Flash::open(&path, description.variables.as_deref(), code))?;
-            hardware.uefi = Some(Uefi { code: code.clone(), variables, kernel: kernel.clone() });
+            let path = state
+                .variables
+                .prepare(Part::Variables, || self.scratch())?;
+            let variables = self.new_files.open(&path, || {
+                Flash::open(&path, description.variables.as_deref(), code)
+            })?;
+            hardware.uefi = Some(Uefi {
+                code: code.clone(),
+                variables,
+                kernel: kernel.clone(),
+            });
             hardware.tpm = self.start_tpm(settings.tpm, state)?.map(Arc::new);
         }
 
@@ -85,7 +103,9 @@ impl Assembly {
     pub(super) fn commit(&self) {
         self.new_files.keep();
         if let Err(error) = self.clear_outputs() {
-            log::warn!("cannot start the serial port's log or the sound's recording afresh: {error}");
+            log::warn!(
+                "cannot start the serial port's log or the sound's recording afresh: {error}"
+            );
         }
     }
 
@@ -115,7 +135,11 @@ impl Assembly {
         let folder = state.tpm.prepare(Part::Tpm, || self.scratch())?;
         // A guest that has had one may keep its disk's key there.
         let is_required = wanted == Availability::On || state.tpm.existing().is_some();
-        optional(is_required, "the guest has no TPM", self.new_files.open(&folder, || Tpm::start(&folder)))
+        optional(
+            is_required,
+            "the guest has no TPM",
+            self.new_files.open(&folder, || Tpm::start(&folder)),
+        )
     }
 
     fn speaker(&mut self, audio: &Place) -> Result<Option<Speaker>> {

@@ -17,7 +17,9 @@ use crate::window::has_desktop;
 pub(super) fn run(arguments: &Arguments, settings: &Settings) -> Result<()> {
     let mut problems = Problems::default();
     let plan = plan::make(arguments, settings, &mut problems);
-    let state = plan.map(|plan| plan.state).or_else(|| State::find(settings, arguments.new_state).ok());
+    let state = plan
+        .map(|plan| plan.state)
+        .or_else(|| State::find(settings, arguments.new_state).ok());
 
     let mut defaults = Vec::new();
     for part in Part::ALL {
@@ -36,7 +38,9 @@ pub(super) fn run(arguments: &Arguments, settings: &Settings) -> Result<()> {
 }
 
 fn destination() -> io::Result<Destination> {
-    let saved_as = fs::canonicalize("/proc/self/fd/1").ok().filter(|path| path.is_file());
+    let saved_as = fs::canonicalize("/proc/self/fd/1")
+        .ok()
+        .filter(|path| path.is_file());
     match saved_as.as_deref().and_then(|file| file.parent()) {
         Some(folder) => Ok(Destination::FileIn(PathBuf::from(folder))),
         None => env::current_dir().map(Destination::StreamFrom),
@@ -66,6 +70,9 @@ fn try_tpm() -> Result<()> {
 }
 
 fn check_desktop(display: Display) -> Result<()> {
-    ensure!(display != Display::Window || has_desktop(), "there is no desktop for a window");
+    ensure!(
+        display != Display::Window || has_desktop(),
+        "there is no desktop for a window"
+    );
     Ok(())
 }

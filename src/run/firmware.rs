@@ -39,16 +39,26 @@ pub(super) fn load(settings: &Settings) -> Result<Option<Loaded>> {
 }
 
 /// The keys are in the variables, so the setting decides only what new ones start as.
-pub(super) fn check_secure_boot(wanted: SecureBoot, firmware: &Firmware, variables: &Location) -> Result<()> {
+pub(super) fn check_secure_boot(
+    wanted: SecureBoot,
+    firmware: &Firmware,
+    variables: &Location,
+) -> Result<()> {
     const REMEDY: &str = "Change that in the firmware's menu. Or suspend BitLocker, move the file away, and run once \
                           with --new-state";
     let may_enforce = firmware.secure_boot != Some(descriptors::SecureBoot::Off);
     match (wanted, variables.existing()) {
         (SecureBoot::On, Some(path)) if !has_keys(path)? => {
-            bail!("secure-boot is on, but {} has no keys, or has it turned off. {REMEDY}", path.display())
+            bail!(
+                "secure-boot is on, but {} has no keys, or has it turned off. {REMEDY}",
+                path.display()
+            )
         }
         (SecureBoot::Off, Some(path)) if may_enforce && has_keys(path)? => {
-            bail!("secure-boot is off, but {} has keys, which this firmware may enforce. {REMEDY}", path.display())
+            bail!(
+                "secure-boot is off, but {} has keys, which this firmware may enforce. {REMEDY}",
+                path.display()
+            )
         }
         (SecureBoot::On, None) => ensure!(
             firmware.variables.is_some(),
@@ -63,6 +73,8 @@ pub(super) fn check_secure_boot(wanted: SecureBoot, firmware: &Firmware, variabl
 fn has_keys(path: &Path) -> Result<bool> {
     let image = Disk::open(path, &Options::READ_ONLY)?;
     let mut store = vec![0; image.size().min(MAX_STORE_SIZE) as usize];
-    image.read(&mut store, 0).with_context(|| format!("cannot read {}", path.display()))?;
+    image
+        .read(&mut store, 0)
+        .with_context(|| format!("cannot read {}", path.display()))?;
     Ok(variables::enforces_secure_boot(&store))
 }

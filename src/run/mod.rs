@@ -65,22 +65,38 @@ pub(crate) fn run(arguments: &Arguments, matches: &ArgMatches) -> Result<()> {
     if let Some(first) = problems.0.into_iter().next() {
         return Err(first);
     }
-    let Ending { exit, screen } = boot(arguments, &settings, plan.expect("a part is only missing after a problem"))?;
+    let Ending { exit, screen } = boot(
+        arguments,
+        &settings,
+        plan.expect("a part is only missing after a problem"),
+    )?;
 
-    let saved = settings.png.as_deref().map_or(Ok(()), |path| save_last_picture(screen, path));
+    let saved = settings
+        .png
+        .as_deref()
+        .map_or(Ok(()), |path| save_last_picture(screen, path));
     if let (Err(error), false) = (&saved, exit == Exit::PoweredOff) {
         log::error!("{error:#}");
     }
     match exit {
         Exit::PoweredOff => saved,
-        Exit::TimedOut => bail!("the guest was still running when its time ran out. Its disks are flushed"),
-        Exit::Forced => bail!("the guest did not power off, and was stopped. Its disks are flushed"),
+        Exit::TimedOut => {
+            bail!("the guest was still running when its time ran out. Its disks are flushed")
+        }
+        Exit::Forced => {
+            bail!("the guest did not power off, and was stopped. Its disks are flushed")
+        }
         Exit::Crashed(cause) => bail!("the guest crashed: {cause}"),
     }
 }
 
 fn boot(arguments: &Arguments, settings: &Settings, plan: Plan<'_>) -> Result<Ending> {
-    let Plan { kernel, firmware, state, protected } = plan;
+    let Plan {
+        kernel,
+        firmware,
+        state,
+        protected,
+    } = plan;
     let kernel = Arc::new(kernel);
     let foreign_disk = state.used_disk_with_new_tpm();
     let sandbox = settings.renderers.neptune.prepare_process()?;
@@ -92,13 +108,22 @@ fn boot(arguments: &Arguments, settings: &Settings, plan: Plan<'_>) -> Result<En
         advice::for_new_tpm(disk);
     }
     if settings.kernel.is_none() {
-        advice::for_windows(settings, &hardware, firmware.as_ref().map(|firmware| &firmware.description))?;
+        advice::for_windows(
+            settings,
+            &hardware,
+            firmware.as_ref().map(|firmware| &firmware.description),
+        )?;
     }
 
     let remote = Remote::new()?;
     let seat = Seat::new(&hardware, &remote);
     let _vnc = settings.viewers.serve_vnc(&seat)?;
-    let _window = window.open(&seat, settings.viewers.window_options(title(settings), settings.control.as_deref()))?;
+    let _window = window.open(
+        &seat,
+        settings
+            .viewers
+            .window_options(title(settings), settings.control.as_deref()),
+    )?;
     advice::if_unseen(settings);
     Signals::catch_for_good()?;
     let serial_log = assembly.serial_log.clone();
@@ -111,7 +136,9 @@ fn boot(arguments: &Arguments, settings: &Settings, plan: Plan<'_>) -> Result<En
     let first_boot = Once::new();
     let load = |board: &Board| {
         let entry = match firmware {
-            _ if arguments.idle_guest => test_image::load(&board.memory, &board.description.layout, Job::Nothing),
+            _ if arguments.idle_guest => {
+                test_image::load(&board.memory, &board.description.layout, Job::Nothing)
+            }
             Some(_) => uefi::load(&board.memory, &board.description),
             None => linux::load(&board.memory, &board.description, &kernel),
         }?;
@@ -121,17 +148,22 @@ fn boot(arguments: &Arguments, settings: &Settings, plan: Plan<'_>) -> Result<En
         });
         Ok(entry)
     };
-    let timeout = settings.timeout.map(|seconds| Duration::from_secs(seconds.into()));
+    let timeout = settings
+        .timeout
+        .map(|seconds| Duration::from_secs(seconds.into()));
     Ok(Machine::new(hardware, remote)?.run(load, timeout)?)
 }
 
 fn save_last_picture(screen: Shown, path: &Path) -> Result<()> {
     let picture = screen.picture.or(screen.picture_before_off);
-    let picture = picture.with_context(|| format!("the guest showed no picture to save as {}", path.display()))?;
+    let picture = picture
+        .with_context(|| format!("the guest showed no picture to save as {}", path.display()))?;
     save_png(picture.rows(), path)
 }
 
 fn title(settings: &Settings) -> String {
     let name = settings.disk.first().and_then(|disk| disk.path.file_stem());
-    name.map_or("Despina".to_owned(), |name| format!("{} - Despina", name.display()))
+    name.map_or("Despina".to_owned(), |name| {
+        format!("{} - Despina", name.display())
+    })
 }

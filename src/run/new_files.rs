@@ -11,7 +11,11 @@ pub(super) struct NewFiles(Mutex<Vec<PathBuf>>);
 impl NewFiles {
     /// Calls `open`, which makes the file or folder if there is none, and locks it. Without that lock, the file could
     /// be that of another run that has started at the same time.
-    pub(super) fn open<T, E>(&self, path: &Path, open: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    pub(super) fn open<T, E>(
+        &self,
+        path: &Path,
+        open: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
         let is_new = fs::symlink_metadata(path).is_err();
         let opened = open()?;
         if is_new {
@@ -28,9 +32,16 @@ impl NewFiles {
 impl Drop for NewFiles {
     fn drop(&mut self) {
         for path in self.0.get_mut() {
-            let removed = if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
+            let removed = if path.is_dir() {
+                fs::remove_dir_all(&path)
+            } else {
+                fs::remove_file(&path)
+            };
             if let Err(error) = removed {
-                log::warn!("cannot remove {}, which this run made: {error}", path.display());
+                log::warn!(
+                    "cannot remove {}, which this run made: {error}",
+                    path.display()
+                );
             }
         }
     }

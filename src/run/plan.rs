@@ -31,7 +31,11 @@ impl Problems {
 }
 
 /// The plan is whole only if there are no problems.
-pub(super) fn make<'a>(arguments: &Arguments, settings: &'a Settings, problems: &mut Problems) -> Option<Plan<'a>> {
+pub(super) fn make<'a>(
+    arguments: &Arguments,
+    settings: &'a Settings,
+    problems: &mut Problems,
+) -> Option<Plan<'a>> {
     let kernel = problems.note(read_kernel(settings));
     for disc in &settings.cdrom {
         problems.note(disk::check_disc(disc));
@@ -48,11 +52,18 @@ pub(super) fn make<'a>(arguments: &Arguments, settings: &'a Settings, problems: 
             protected.add(path, "the guest's firmware");
         }
         if let Some(state) = &state {
-            problems.note(firmware::check_secure_boot(settings.secure_boot, description, &state.variables));
+            problems.note(firmware::check_secure_boot(
+                settings.secure_boot,
+                description,
+                &state.variables,
+            ));
         }
     }
     let recordings = [
-        (settings.serial.as_ref().and_then(Place::path), "the serial port's log"),
+        (
+            settings.serial.as_ref().and_then(Place::path),
+            "the serial port's log",
+        ),
         (settings.audio.path(), "the recording of the guest's sound"),
     ];
     for (path, what) in recordings {
@@ -71,14 +82,25 @@ pub(super) fn make<'a>(arguments: &Arguments, settings: &'a Settings, problems: 
     problems.note(check_memory(settings));
     problems.note(check_host(settings, arguments.idle_guest));
     let firmware = problems.note(firmware);
-    Some(Plan { kernel: kernel?, firmware: firmware?, state: state?, protected })
+    Some(Plan {
+        kernel: kernel?,
+        firmware: firmware?,
+        state: state?,
+        protected,
+    })
 }
 
 fn read_kernel(settings: &Settings) -> Result<Kernel> {
     let read = |path: Option<&Path>| {
-        let Some(path) = path else { return Ok(Vec::new()) };
-        whole_file::read(path, settings.memory())?
-            .with_context(|| format!("cannot use {}: it is larger than the guest's memory", path.display()))
+        let Some(path) = path else {
+            return Ok(Vec::new());
+        };
+        whole_file::read(path, settings.memory())?.with_context(|| {
+            format!(
+                "cannot use {}: it is larger than the guest's memory",
+                path.display()
+            )
+        })
     };
     Ok(Kernel {
         image: read(settings.kernel.as_deref())?,
@@ -93,7 +115,10 @@ fn check_disk(disk: &DiskSetting) -> Result<()> {
         if let Some(mistake) = disk.mistake_in_name() {
             bail!("cannot use {name}: there is no such file, and {mistake}");
         }
-        ensure!(disk.path.with_file_name(".").is_dir(), "cannot use {name}: there is no such folder");
+        ensure!(
+            disk.path.with_file_name(".").is_dir(),
+            "cannot use {name}: there is no such folder"
+        );
         ensure!(
             disk.options.size.is_some(),
             "cannot use {name}: there is no such file. To make a new disk, add its size, as in {name},size=64G"
@@ -122,7 +147,10 @@ fn inputs(settings: &Settings, configuration: Option<&Path>) -> Protected {
         (settings.firmware.path(), "the guest's firmware"),
         (settings.kernel.as_deref(), "the guest's kernel"),
         (settings.initrd.as_deref(), "the guest's initial RAM disk"),
-        (settings.viewers.vnc_password_file.as_deref(), "the file with VNC's password"),
+        (
+            settings.viewers.vnc_password_file.as_deref(),
+            "the file with VNC's password",
+        ),
         (configuration, "the guest's configuration file"),
     ];
     for (path, what) in others {
@@ -153,6 +181,9 @@ fn check_host(settings: &Settings, is_idle_guest: bool) -> Result<()> {
         return Ok(Machine::check_host()?);
     }
     let can_start = Architecture::HOST == Architecture::Arm64 || settings.firmware != Place::NONE;
-    ensure!(can_start, "on x86-64, a kernel needs firmware. Leave out --firmware none");
+    ensure!(
+        can_start,
+        "on x86-64, a kernel needs firmware. Leave out --firmware none"
+    );
     Ok(Machine::check_host_for_stock_guests()?)
 }

@@ -29,16 +29,29 @@ pub(crate) struct DiskSetting {
 impl DiskSetting {
     fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
         let is_on = || {
-            Switch::from_str(value, true).map(|state| state == Switch::On).map_err(|_| format!("{name} is on or off"))
+            Switch::from_str(value, true)
+                .map(|state| state == Switch::On)
+                .map_err(|_| format!("{name} is on or off"))
         };
         match name {
             "size" => {
-                self.options.size = Some(size::bytes(value).map_err(|remedy| format!("for the size, {remedy}"))?.0)
+                self.options.size = Some(
+                    size::bytes(value)
+                        .map_err(|remedy| format!("for the size, {remedy}"))?
+                        .0,
+                )
             }
-            "format" if value.eq_ignore_ascii_case("raw") => self.options.format = Some(Format::Raw),
-            "format" if value.eq_ignore_ascii_case("qcow2") => self.options.format = Some(Format::Qcow2),
+            "format" if value.eq_ignore_ascii_case("raw") => {
+                self.options.format = Some(Format::Raw)
+            }
+            "format" if value.eq_ignore_ascii_case("qcow2") => {
+                self.options.format = Some(Format::Qcow2)
+            }
             "format" => return Err("the format is raw or qcow2".to_owned()),
-            "serial" if (1..=20).contains(&value.len()) && value.chars().all(|c| (' '..='~').contains(&c)) => {
+            "serial"
+                if (1..=20).contains(&value.len())
+                    && value.chars().all(|c| (' '..='~').contains(&c)) =>
+            {
                 self.serial = Some(value.to_owned());
             }
             "serial" => return Err("a serial has from 1 to 20 ASCII characters".to_owned()),
@@ -69,7 +82,11 @@ impl DiskSetting {
     }
 
     fn with_exact_path(options: &[u8], path: &[u8]) -> Result<Self, String> {
-        let mut disk = Self { path: OsStr::from_bytes(path).into(), is_path_exact: true, ..Self::default() };
+        let mut disk = Self {
+            path: OsStr::from_bytes(path).into(),
+            is_path_exact: true,
+            ..Self::default()
+        };
         for option in String::from_utf8_lossy(options).split_terminator(',') {
             let (name, value) = split_option(option);
             disk.set(&name, value.unwrap_or("on"))?;
@@ -103,17 +120,33 @@ impl DiskSetting {
             return Some("a disk's path comes first, with no file= before it".to_owned());
         }
         let (start, rest) = name.split_once(',')?;
-        let ending = Path::new(start).extension().unwrap_or_default().to_ascii_lowercase();
-        let is_image = IMAGE_ENDINGS.iter().any(|known| ending == *known) || self.path.with_file_name(start).is_file();
+        let ending = Path::new(start)
+            .extension()
+            .unwrap_or_default()
+            .to_ascii_lowercase();
+        let is_image = IMAGE_ENDINGS.iter().any(|known| ending == *known)
+            || self.path.with_file_name(start).is_file();
         // virt-install takes `path=a.qcow2,size=20`, and a name that has an ending of its own is meant as it is.
         let is_meant = self.is_path_exact && (!rest.contains('=') || rest.contains('.'));
-        (is_image && !is_meant).then(|| format!("{OPTIONS}, not {rest:?}. They come after a plain path"))
+        (is_image && !is_meant)
+            .then(|| format!("{OPTIONS}, not {rest:?}. They come after a plain path"))
     }
 
     /// Each as a name, and a value unless it is a switch.
     fn spelled_options(&self) -> Vec<(&'static str, Option<String>)> {
-        let Options { format, is_read_only, size, trusts_backing } = self.options;
-        let format = format.map(|format| if format == Format::Raw { "raw" } else { "qcow2" });
+        let Options {
+            format,
+            is_read_only,
+            size,
+            trusts_backing,
+        } = self.options;
+        let format = format.map(|format| {
+            if format == Format::Raw {
+                "raw"
+            } else {
+                "qcow2"
+            }
+        });
         let options = [
             size.map(|size| ("size", Some(Size(size).to_string()))),
             format.map(|format| ("format", Some(format.to_owned()))),
@@ -131,7 +164,11 @@ impl DiskSetting {
             text.push(value.map_or(format!(",{name}"), |value| format!(",{name}={value}")));
         }
         let read_back = Self::parse(&text).ok()?;
-        let is_same = read_back == Self { is_path_exact: false, ..self.clone() };
+        let is_same = read_back
+            == Self {
+                is_path_exact: false,
+                ..self.clone()
+            };
         (is_same && read_back.mistake_in_name() == self.mistake_in_name()).then_some(text)
     }
 }
@@ -153,7 +190,9 @@ fn split_at_exact_path(text: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 fn split_option(option: &str) -> (String, Option<&str>) {
-    let (name, value) = option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value.trim())));
+    let (name, value) = option
+        .split_once('=')
+        .map_or((option, None), |(name, value)| (name, Some(value.trim())));
     (name.trim().to_ascii_lowercase().replace('_', "-"), value)
 }
 

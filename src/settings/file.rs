@@ -22,7 +22,8 @@ pub(super) fn flag(option: &Arg, value: &OsStr) -> Result<Option<OsString>, Stri
     let key = option.get_long().unwrap_or_default();
     let name = OsString::from(format!("--{key}"));
     if !option.get_action().takes_values() {
-        let state = Switch::from_str(&value.to_string_lossy(), true).map_err(|_| "write true or false")?;
+        let state =
+            Switch::from_str(&value.to_string_lossy(), true).map_err(|_| "write true or false")?;
         return Ok((state == Switch::On).then_some(name));
     }
     Ok(words::interpret(key, value)?.map(|value| [name, value].join(OsStr::new("="))))
@@ -30,27 +31,36 @@ pub(super) fn flag(option: &Arg, value: &OsStr) -> Result<Option<OsString>, Stri
 
 pub(super) fn read(path: &Path) -> Result<Vec<Entry>> {
     let name = path.display();
-    let bytes = whole_file::read(path, TEXT_LIMIT)?
-        .with_context(|| format!("{name} is larger than {TEXT_LIMIT}. For a disk image, use --disk"))?;
-    let text =
-        String::from_utf8(bytes).map_err(|_| anyhow!("{name} is not UTF-8 text. For a disk image, use --disk"))?;
+    let bytes = whole_file::read(path, TEXT_LIMIT)?.with_context(|| {
+        format!("{name} is larger than {TEXT_LIMIT}. For a disk image, use --disk")
+    })?;
+    let text = String::from_utf8(bytes)
+        .map_err(|_| anyhow!("{name} is not UTF-8 text. For a disk image, use --disk"))?;
     let at = |offset: usize, mistake: &str| {
-        let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        let line = 1 + text
+            .bytes()
+            .take(offset)
+            .filter(|&byte| byte == b'\n')
+            .count();
         anyhow!("{name}, line {line}: {mistake}")
     };
     let table = DeTable::parse(&text).map_err(|error| {
         let offset = error.span().map_or(0, |span| span.start);
-        let start = text.get(..offset).and_then(|before| before.rfind('\n')).map_or(0, |end| end + 1);
+        let start = text
+            .get(..offset)
+            .and_then(|before| before.rfind('\n'))
+            .map_or(0, |end| end + 1);
         at(
             offset,
-            &lookalike(text[start..].lines().next().unwrap_or_default()).unwrap_or_else(|| error.message().to_owned()),
+            &lookalike(text[start..].lines().next().unwrap_or_default())
+                .unwrap_or_else(|| error.message().to_owned()),
         )
     })?;
     ensure!(!table.get_ref().is_empty(), "{name} sets nothing");
     let (command, mut entries) = (Settings::command(), Vec::<Entry>::new());
     for (key, value) in table.get_ref() {
-        let entry =
-            entry(&command, key.get_ref(), value.get_ref()).map_err(|mistake| at(key.span().start, &mistake))?;
+        let entry = entry(&command, key.get_ref(), value.get_ref())
+            .map_err(|mistake| at(key.span().start, &mistake))?;
         if entries.iter().any(|earlier| earlier.key == entry.key) {
             return Err(at(key.span().start, &format!("{} is set twice", entry.key)));
         }
@@ -61,18 +71,25 @@ pub(super) fn read(path: &Path) -> Result<Vec<Entry>> {
 
 /// Text that is copied from a web page has spaces and quotes that only look like TOML's.
 fn lookalike(line: &str) -> Option<String> {
-    let found = line.chars().find(|c| !c.is_ascii() && c.is_whitespace() || "‘’“”\u{200b}".contains(*c))?;
-    Some(format!("it has {found:?}, where a plain space or quote should be"))
+    let found = line
+        .chars()
+        .find(|c| !c.is_ascii() && c.is_whitespace() || "‘’“”\u{200b}".contains(*c))?;
+    Some(format!(
+        "it has {found:?}, where a plain space or quote should be"
+    ))
 }
 
 fn entry(command: &clap::Command, written_key: &str, value: &DeValue<'_>) -> Result<Entry, String> {
     let key = normalized(written_key);
-    let option = command.get_arguments().find(|option| option.get_long() == Some(&key));
+    let option = command
+        .get_arguments()
+        .find(|option| option.get_long() == Some(&key));
     let option = option.ok_or_else(|| unknown_key(command, &key, value))?;
     let values = match (value, option.get_action()) {
-        (DeValue::Array(values), ArgAction::Append) => {
-            values.iter().map(|value| text_of(&key, value.get_ref())).collect()
-        }
+        (DeValue::Array(values), ArgAction::Append) => values
+            .iter()
+            .map(|value| text_of(&key, value.get_ref()))
+            .collect(),
         _ => text_of(&key, value).map(|text| vec![text]),
     }?;
     let mut flags = Vec::new();
@@ -86,7 +103,11 @@ fn entry(command: &clap::Command, written_key: &str, value: &DeValue<'_>) -> Res
 }
 
 fn remedy(option: &Arg, error: &clap::Error) -> String {
-    let words: Vec<_> = option.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
+    let words: Vec<_> = option
+        .get_possible_values()
+        .iter()
+        .map(|value| value.get_name().to_owned())
+        .collect();
     match error.source() {
         Some(cause) => cause.to_string(),
         None if words.is_empty() => "it needs a value".to_owned(),
@@ -106,10 +127,19 @@ fn unknown_key(command: &clap::Command, key: &str, value: &DeValue<'_>) -> Strin
         ("append", "cmdline"),
         ("hostfwd", "forward"),
     ];
-    let names = command.get_arguments().filter_map(Arg::get_long).map(|name| (name, name)).chain(OTHER_NAMES);
+    let names = command
+        .get_arguments()
+        .filter_map(Arg::get_long)
+        .map(|name| (name, name))
+        .chain(OTHER_NAMES);
     let likeness = names.map(|(name, ours)| (strsim::jaro_winkler(name, key), ours));
-    match likeness.filter(|(likeness, _)| *likeness > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)) {
-        _ if value.is_table() => format!("there is no section [{key}]. Put its keys at the top of the file"),
+    match likeness
+        .filter(|(likeness, _)| *likeness > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+    {
+        _ if value.is_table() => {
+            format!("there is no section [{key}]. Put its keys at the top of the file")
+        }
         Some((_, likely)) => format!("there is no key {key:?}. Did you mean {likely:?}?"),
         None => format!("there is no key {key:?}. The keys are the flags in `despina run --help`"),
     }
@@ -126,13 +156,19 @@ fn text_of(key: &str, value: &DeValue<'_>) -> Result<OsString, String> {
         DeValue::Float(number) => Ok(number.as_str().trim_end_matches(".0").into()),
         DeValue::Integer(number) => {
             let number = i64::from_str_radix(number.as_str(), number.radix());
-            number.map(|number| number.to_string().into()).map_err(|_| format!("{key} is too large"))
+            number
+                .map(|number| number.to_string().into())
+                .map_err(|_| format!("{key} is too large"))
         }
         DeValue::Table(fields) if fields.len() == 1 && fields.contains_key("bytes") => {
-            bytes_of(fields["bytes"].get_ref()).ok_or_else(|| "bytes is a list of numbers from 1 to 255".to_owned())
+            bytes_of(fields["bytes"].get_ref())
+                .ok_or_else(|| "bytes is a list of numbers from 1 to 255".to_owned())
         }
         DeValue::Table(fields) if key == "disk" => disk_of(fields),
-        _ => Err(format!("{key} takes one value, not this {}", value.type_str())),
+        _ => Err(format!(
+            "{key} takes one value, not this {}",
+            value.type_str()
+        )),
     }
 }
 
@@ -141,7 +177,11 @@ fn bytes_of(list: &DeValue<'_>) -> Option<OsString> {
     let mut bytes = Vec::new();
     for item in list.as_array()? {
         let number = item.get_ref().as_integer()?;
-        bytes.push(u8::from_str_radix(number.as_str(), number.radix()).ok().filter(|&byte| byte != 0)?);
+        bytes.push(
+            u8::from_str_radix(number.as_str(), number.radix())
+                .ok()
+                .filter(|&byte| byte != 0)?,
+        );
     }
     Some(OsString::from_vec(bytes))
 }

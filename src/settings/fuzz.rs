@@ -54,25 +54,39 @@ const FLAGS: [&str; 12] = [
     "--capture folder --venus",
 ];
 
-const VOCABULARY: &[&str] =
-    &["on", "off", "true", "none", "auto", "disk", "size", "serial", "path", "unix", "~", "/", ".", " ", "'", "K", "T"];
+const VOCABULARY: &[&str] = &[
+    "on", "off", "true", "none", "auto", "disk", "size", "serial", "path", "unix", "~", "/", ".",
+    " ", "'", "K", "T",
+];
 
 /// What `despina run --dry-run` prints for this text in the file, and these flags.
 pub(crate) fn resolve(file: &Path, text: &[u8], flags: &[&str]) -> Result<String> {
     fs::write(file, text).unwrap();
-    let settings = Settings::resolve(Some(file), &Settings::command().try_get_matches_from(flags)?)?;
+    let settings = Settings::resolve(
+        Some(file),
+        &Settings::command().try_get_matches_from(flags)?,
+    )?;
     settings.to_toml(&Destination::FileIn(file.parent().unwrap().to_owned()), &[])
 }
 
 /// What is printed must be a file for the same machine.
 fn check(file: &Path, text: &[u8], flags: &[&str]) {
-    let Ok(printed) = resolve(file, text, flags) else { return };
+    let Ok(printed) = resolve(file, text, flags) else {
+        return;
+    };
     let again = resolve(file, printed.as_bytes(), &[]).map_err(|error| error.to_string());
-    assert_eq!(again, Ok(printed), "from {:?} and {flags:?}", String::from_utf8_lossy(text));
+    assert_eq!(
+        again,
+        Ok(printed),
+        "from {:?} and {flags:?}",
+        String::from_utf8_lossy(text)
+    );
 }
 
 fn some_of(rng: &mut Rng, parts: &[&str], separator: &str) -> String {
-    let text = rng.choose_multiple(parts.iter().copied(), 2).join(separator);
+    let text = rng
+        .choose_multiple(parts.iter().copied(), 2)
+        .join(separator);
     mutate_text(rng, &text, VOCABULARY)
 }
 
@@ -80,7 +94,12 @@ fn some_of(rng: &mut Rng, parts: &[&str], separator: &str) -> String {
 fn the_seeds_are_valid() {
     let file = tempfile::NamedTempFile::new().unwrap();
     for (text, flags) in KEYS.into_iter().zip(FLAGS.into_iter().cycle()) {
-        resolve(file.path(), text.as_bytes(), &Vec::from_iter(flags.split(' '))).unwrap();
+        resolve(
+            file.path(),
+            text.as_bytes(),
+            &Vec::from_iter(flags.split(' ')),
+        )
+        .unwrap();
     }
 }
 
@@ -102,6 +121,10 @@ fn fuzz_flags() {
     fuzz(200, |rng| {
         let (text, flags) = (rng.choice(KEYS).unwrap(), some_of(rng, &FLAGS, " "));
         // No argument can hold a zero byte.
-        check(file.path(), text.as_bytes(), &Vec::from_iter(flags.split([' ', '\0'])));
+        check(
+            file.path(),
+            text.as_bytes(),
+            &Vec::from_iter(flags.split([' ', '\0'])),
+        );
     });
 }

@@ -22,7 +22,8 @@ pub(crate) use self::disk::DiskSetting;
 use self::print::write_paths;
 pub(crate) use self::print::{Destination, write_path};
 pub(crate) use self::values::{
-    Availability, Clock, Display, Place, Renderer, Sandbox, SecureBoot, Spelled, Switch, VncPlace, host_address,
+    Availability, Clock, Display, Place, Renderer, Sandbox, SecureBoot, Spelled, Switch, VncPlace,
+    host_address,
 };
 use crate::graphics::Renderers;
 use crate::host_memory;
@@ -45,16 +46,31 @@ pub(crate) struct Settings {
     memory: Option<Size>,
 
     /// The time that the guest's clock shows. Windows expects local time, and Linux UTC
-    #[arg(long, value_name = "KIND", default_value = "local", ignore_case = true, help_heading = "Machine")]
+    #[arg(
+        long,
+        value_name = "KIND",
+        default_value = "local",
+        ignore_case = true,
+        help_heading = "Machine"
+    )]
     pub(crate) rtc: Clock,
 
     /// The machine's identity [default: all zeros, as in QEMU]
     #[arg(long, value_name = "UUID", help_heading = "Machine")]
-    #[serde(serialize_with = "Spelled::write", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        serialize_with = "Spelled::write",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub(crate) uuid: Option<Uuid>,
 
     /// ARM64's message-signalled interrupts. Turn them off if a build of Windows from before 2024 hangs at its logo
-    #[arg(long, value_name = "STATE", default_value = "on", ignore_case = true, help_heading = "Machine")]
+    #[arg(
+        long,
+        value_name = "STATE",
+        default_value = "on",
+        ignore_case = true,
+        help_heading = "Machine"
+    )]
     pub(crate) its: Switch,
 
     /// An NVMe disk, raw or qcow2. Repeat it for up to eight; the first that can boot does
@@ -75,7 +91,13 @@ pub(crate) struct Settings {
     pub(crate) firmware: Place,
 
     /// Which of the distribution's firmware to use. With on or off, old variables must agree
-    #[arg(long, value_name = "STATE", default_value = "capable", ignore_case = true, help_heading = "Firmware")]
+    #[arg(
+        long,
+        value_name = "STATE",
+        default_value = "capable",
+        ignore_case = true,
+        help_heading = "Firmware"
+    )]
     pub(crate) secure_boot: SecureBoot,
 
     /// The UEFI variables, made if need be [default: the disk's name with .vars.fd]
@@ -84,7 +106,13 @@ pub(crate) struct Settings {
     pub(crate) vars: Option<PathBuf>,
 
     /// A TPM 2.0, through swtpm
-    #[arg(long, value_name = "STATE", default_value = "auto", ignore_case = true, help_heading = "Firmware")]
+    #[arg(
+        long,
+        value_name = "STATE",
+        default_value = "auto",
+        ignore_case = true,
+        help_heading = "Firmware"
+    )]
     pub(crate) tpm: Availability,
 
     /// The TPM's state, made if need be [default: the disk's name with .tpm]
@@ -137,7 +165,13 @@ pub(crate) struct Settings {
     pub(crate) png: Option<PathBuf>,
 
     /// What runs the guest's Direct3D. auto is process
-    #[arg(long, value_name = "KIND", default_value = "auto", ignore_case = true, help_heading = "Graphics")]
+    #[arg(
+        long,
+        value_name = "KIND",
+        default_value = "auto",
+        ignore_case = true,
+        help_heading = "Graphics"
+    )]
     pub(crate) renderer: Renderer,
 
     /// The size of the window in which the guest sees the renderer's memory
@@ -163,7 +197,10 @@ impl Settings {
             ("kernel", self.kernel.as_mut()),
             ("initrd", self.initrd.as_mut()),
             ("serial", self.serial.as_mut().and_then(Place::path_mut)),
-            ("vnc", self.viewers.vnc.as_mut().and_then(VncPlace::path_mut)),
+            (
+                "vnc",
+                self.viewers.vnc.as_mut().and_then(VncPlace::path_mut),
+            ),
             ("vnc-password-file", self.viewers.vnc_password_file.as_mut()),
             ("audio", self.audio.path_mut()),
             ("control", self.control.as_mut()),
@@ -173,7 +210,11 @@ impl Settings {
         ];
         let disks = self.disk.iter_mut().map(|disk| ("disk", &mut disk.path));
         let discs = self.cdrom.iter_mut().map(|path| ("cdrom", path));
-        single.into_iter().filter_map(|(key, path)| Some((key, path?))).chain(disks).chain(discs)
+        single
+            .into_iter()
+            .filter_map(|(key, path)| Some((key, path?)))
+            .chain(disks)
+            .chain(discs)
     }
 
     /// Those that the run listens on.
@@ -186,24 +227,47 @@ impl Settings {
     }
 
     pub(crate) fn memory(&self) -> Size {
-        self.memory.unwrap_or_else(|| host_memory::default_for_guest(host_memory::limit()))
+        self.memory
+            .unwrap_or_else(|| host_memory::default_for_guest(host_memory::limit()))
     }
 
     pub(crate) fn cpus(&self) -> CpuCount {
-        let hosts = thread::available_parallelism().map_or(1, usize::from).clamp(2, 4);
-        self.cpus.or_else(|| CpuCount::new(hosts.try_into().ok()?)).expect("two to four is within the limits")
+        let hosts = thread::available_parallelism()
+            .map_or(1, usize::from)
+            .clamp(2, 4);
+        self.cpus
+            .or_else(|| CpuCount::new(hosts.try_into().ok()?))
+            .expect("two to four is within the limits")
     }
 
     /// Names options that cannot go together.
     pub(crate) fn conflict(&self) -> Option<&'static str> {
         let (has_uefi, has_kernel) = (self.firmware != Place::NONE, self.kernel.is_some());
         let conflicts = [
-            (self.disk.len() > despina_vmm::NvmeDrive::MAX_COUNT, "a guest can have at most eight disks"),
-            (self.cdrom.len() > 2, "a guest can have at most two CD drives"),
-            (!has_kernel && (self.initrd.is_some() || self.cmdline.is_some()), "initrd and cmdline need a kernel"),
-            (self.renderer == Renderer::None && self.renderers.neptune.capture.is_some(), "capture needs a renderer"),
-            (!has_kernel && !has_uefi, "with no firmware, there must be a kernel"),
-            (!has_uefi && (self.tpm == Availability::On || self.tpm_state.is_some()), "a TPM needs firmware"),
+            (
+                self.disk.len() > despina_vmm::NvmeDrive::MAX_COUNT,
+                "a guest can have at most eight disks",
+            ),
+            (
+                self.cdrom.len() > 2,
+                "a guest can have at most two CD drives",
+            ),
+            (
+                !has_kernel && (self.initrd.is_some() || self.cmdline.is_some()),
+                "initrd and cmdline need a kernel",
+            ),
+            (
+                self.renderer == Renderer::None && self.renderers.neptune.capture.is_some(),
+                "capture needs a renderer",
+            ),
+            (
+                !has_kernel && !has_uefi,
+                "with no firmware, there must be a kernel",
+            ),
+            (
+                !has_uefi && (self.tpm == Availability::On || self.tpm_state.is_some()),
+                "a TPM needs firmware",
+            ),
             (
                 !has_uefi && (self.secure_boot == SecureBoot::On || self.vars.is_some()),
                 "vars and secure-boot need firmware",
@@ -212,6 +276,8 @@ impl Settings {
         self.viewers
             .conflict()
             .or(self.networking.conflict())
-            .or(conflicts.into_iter().find_map(|(holds, conflict)| holds.then_some(conflict)))
+            .or(conflicts
+                .into_iter()
+                .find_map(|(holds, conflict)| holds.then_some(conflict)))
     }
 }

@@ -18,12 +18,17 @@ pub(crate) enum Destination {
 
 impl Settings {
     /// `defaults` are shown as comments. As keys, they would stay when the disk that they follow is replaced.
-    pub(crate) fn to_toml(&self, destination: &Destination, defaults: &[(&str, &Path)]) -> Result<String> {
+    pub(crate) fn to_toml(
+        &self,
+        destination: &Destination,
+        defaults: &[(&str, &Path)],
+    ) -> Result<String> {
         let (Destination::FileIn(folder) | Destination::StreamFrom(folder)) = destination;
         let mut printed = self.clone();
         for (key, path) in printed.paths() {
             // A stream may be saved beside the file that it came from, or here.
-            let is_in_doubt = matches!(destination, Destination::StreamFrom(_)) && self.keys_from_file.contains(key);
+            let is_in_doubt = matches!(destination, Destination::StreamFrom(_))
+                && self.keys_from_file.contains(key);
             if !is_in_doubt {
                 *path = relative_to(folder, key, path);
             }
@@ -67,10 +72,18 @@ impl Serialize for Text<'_> {
     }
 }
 
-pub(crate) fn write_path<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
-    path.as_ref().map(|path| Text(path.as_os_str())).serialize(serializer)
+pub(crate) fn write_path<S: Serializer>(
+    path: &Option<PathBuf>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    path.as_ref()
+        .map(|path| Text(path.as_os_str()))
+        .serialize(serializer)
 }
 
-pub(super) fn write_paths<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok, S::Error> {
+pub(super) fn write_paths<S: Serializer>(
+    paths: &[PathBuf],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(paths.iter().map(|path| Text(path.as_os_str())))
 }

@@ -25,7 +25,10 @@ impl Settings {
         from_file.retain(|entry| !from_flags.iter().any(|flag| flag.key == entry.key));
         let mut settings = Self::from_entries(from_flags.iter().chain(&from_file))?;
 
-        let keys_from_file = from_file.into_iter().map(|entry| entry.key).collect::<HashSet<_>>();
+        let keys_from_file = from_file
+            .into_iter()
+            .map(|entry| entry.key)
+            .collect::<HashSet<_>>();
         let folder = file.and_then(Path::parent).unwrap_or(Path::new(""));
         for (key, path) in settings.paths() {
             if let (Ok(rest), Some(home)) = (path.strip_prefix("~"), env::home_dir()) {
@@ -48,11 +51,23 @@ impl Settings {
     fn fill_defaults(&mut self) {
         self.cpus = Some(self.cpus());
         self.memory = Some(self.memory());
-        self.viewers.vnc.take_if(|place| matches!(place, VncPlace::Nowhere));
-        self.serial.get_or_insert(Place::Word(if self.kernel.is_some() { "stdout" } else { "none" }));
+        self.viewers
+            .vnc
+            .take_if(|place| matches!(place, VncPlace::Nowhere));
+        self.serial
+            .get_or_insert(Place::Word(if self.kernel.is_some() {
+                "stdout"
+            } else {
+                "none"
+            }));
         if self.kernel.is_some() {
-            let serial = if Architecture::HOST == Architecture::Arm64 { "ttyAMA0" } else { "ttyS0" };
-            self.cmdline.get_or_insert_with(|| format!("console={serial}"));
+            let serial = if Architecture::HOST == Architecture::Arm64 {
+                "ttyAMA0"
+            } else {
+                "ttyS0"
+            };
+            self.cmdline
+                .get_or_insert_with(|| format!("console={serial}"));
         }
     }
 }
@@ -62,17 +77,26 @@ fn entries_of(matches: &ArgMatches) -> Result<Vec<Entry>, clap::Error> {
     let mut entries = Vec::new();
     for option in Settings::command().get_arguments() {
         let id = option.get_id().as_str();
-        let Some(key) = option.get_long() else { continue };
+        let Some(key) = option.get_long() else {
+            continue;
+        };
         if matches.value_source(id) != Some(ValueSource::CommandLine) {
             continue;
         }
         let mut flags: Vec<OsString> = Vec::new();
         for value in matches.get_raw(id).into_iter().flatten() {
-            let refusal =
-                |remedy| clap::Error::raw(ErrorKind::InvalidValue, format!("{key} cannot be {value:?}: {remedy}\n"));
+            let refusal = |remedy| {
+                clap::Error::raw(
+                    ErrorKind::InvalidValue,
+                    format!("{key} cannot be {value:?}: {remedy}\n"),
+                )
+            };
             flags.extend(file::flag(option, value).map_err(refusal)?);
         }
-        entries.push(Entry { key: key.to_owned(), flags });
+        entries.push(Entry {
+            key: key.to_owned(),
+            flags,
+        });
     }
     Ok(entries)
 }
@@ -80,8 +104,15 @@ fn entries_of(matches: &ArgMatches) -> Result<Vec<Entry>, clap::Error> {
 /// Variables and a TPM that a file names after one of its disks are that disk's, and not those of its replacement.
 fn drop_what_follows_the_disks(entries: &mut Vec<Entry>) -> Result<()> {
     let settings = Settings::from_entries(entries.iter())?;
-    for (key, path, ending) in [("vars", &settings.vars, "vars.fd"), ("tpm-state", &settings.tpm_state, "tpm")] {
-        if settings.disk.iter().any(|disk| Some(disk.path.with_added_extension(ending)) == *path) {
+    for (key, path, ending) in [
+        ("vars", &settings.vars, "vars.fd"),
+        ("tpm-state", &settings.tpm_state, "tpm"),
+    ] {
+        if settings
+            .disk
+            .iter()
+            .any(|disk| Some(disk.path.with_added_extension(ending)) == *path)
+        {
             entries.retain(|entry| entry.key != key);
         }
     }

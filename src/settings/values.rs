@@ -6,7 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
-use clap::builder::{OsStringValueParser, PathBufValueParser, PossibleValuesParser, TypedValueParser};
+use clap::builder::{
+    OsStringValueParser, PathBufValueParser, PossibleValuesParser, TypedValueParser,
+};
 use despina_gpu::DisplaySize;
 use despina_vmm::{CpuCount, HostmemSize};
 use serde::{Serialize, Serializer};
@@ -120,11 +122,19 @@ impl Place {
     }
 
     pub(crate) fn path(&self) -> Option<&Path> {
-        if let Self::File(path) = self { Some(path) } else { None }
+        if let Self::File(path) = self {
+            Some(path)
+        } else {
+            None
+        }
     }
 
     pub(super) fn path_mut(&mut self) -> Option<&mut PathBuf> {
-        if let Self::File(path) = self { Some(path) } else { None }
+        if let Self::File(path) = self {
+            Some(path)
+        } else {
+            None
+        }
     }
 }
 
@@ -146,7 +156,11 @@ pub(crate) enum VncPlace {
 
 impl VncPlace {
     pub(super) fn path_mut(&mut self) -> Option<&mut PathBuf> {
-        if let Self::Unix(path) = self { Some(path) } else { None }
+        if let Self::Unix(path) = self {
+            Some(path)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn parser() -> impl TypedValueParser<Value = Self> {
@@ -156,7 +170,10 @@ impl VncPlace {
     fn parse(text: &OsStr) -> Result<Self, &'static str> {
         const FIRST_PORT: u16 = 5900;
         let bytes = text.as_bytes();
-        if let Some(path) = bytes.strip_prefix(b"unix:").or(bytes.contains(&b'/').then_some(bytes)) {
+        if let Some(path) = bytes
+            .strip_prefix(b"unix:")
+            .or(bytes.contains(&b'/').then_some(bytes))
+        {
             return Ok(Self::Unix(OsStr::from_bytes(path).into()));
         }
         let text = text.to_string_lossy();
@@ -178,14 +195,22 @@ impl VncPlace {
 /// A bare port is on loopback.
 pub(crate) fn host_address(text: &str) -> Option<SocketAddr> {
     let port = text.strip_prefix("localhost:").unwrap_or(text).parse().ok();
-    port.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or(text.parse().ok())
+    port.map(|port| (Ipv4Addr::LOCALHOST, port).into())
+        .or(text.parse().ok())
 }
 
 pub(super) fn cpus(text: &str) -> Result<CpuCount, String> {
-    text.trim().parse().ok().and_then(CpuCount::new).ok_or_else(|| format!("it must be from 1 to {}", CpuCount::MAX))
+    text.trim()
+        .parse()
+        .ok()
+        .and_then(CpuCount::new)
+        .ok_or_else(|| format!("it must be from 1 to {}", CpuCount::MAX))
 }
 
-pub(super) fn cpus_as_number<S: Serializer>(cpus: &Option<CpuCount>, serializer: S) -> Result<S::Ok, S::Error> {
+pub(super) fn cpus_as_number<S: Serializer>(
+    cpus: &Option<CpuCount>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     cpus.map(CpuCount::get).serialize(serializer)
 }
 
@@ -237,9 +262,8 @@ impl Serialize for VncPlace {
         match self {
             Self::Nowhere => serializer.serialize_str("none"),
             Self::Tcp(address) => serializer.collect_str(address),
-            Self::Unix(path) => {
-                Text(&[OsStr::new("unix"), path.as_os_str()].join(OsStr::new(":"))).serialize(serializer)
-            }
+            Self::Unix(path) => Text(&[OsStr::new("unix"), path.as_os_str()].join(OsStr::new(":")))
+                .serialize(serializer),
         }
     }
 }

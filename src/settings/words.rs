@@ -2,7 +2,9 @@
 
 use std::ffi::{OsStr, OsString};
 
-const OFF: &[&str] = &["off", "false", "no", "none", "null", "nil", "disable", "disabled"];
+const OFF: &[&str] = &[
+    "off", "false", "no", "none", "null", "nil", "disable", "disabled",
+];
 const ON: &[&str] = &["on", "true", "yes", "enable", "enabled"];
 const AUTO: &[&str] = &["auto", "default"];
 const STDOUT: &[&str] = &["stdout", "stdio", "-", "mon:stdio", "/dev/stdout"];
@@ -67,15 +69,22 @@ pub(super) fn interpret(key: &str, value: &OsStr) -> Result<Option<OsString>, St
     let text = value.to_string_lossy().trim().to_ascii_lowercase();
     let is = |words: &[&str]| words.contains(&text.as_str());
     // As in `tcp:localhost:4444` or `pa,id=sound`.
-    let begins = |words: &[&str]| words.contains(&text.split([':', ',', '=']).next().unwrap_or_default());
+    let begins =
+        |words: &[&str]| words.contains(&text.split([':', ',', '=']).next().unwrap_or_default());
     let means = |word: &str| Ok(Some(word.into()));
-    let refuse = |choices: &str| Err(format!("it is {choices}. For a file of that name, put ./ before it"));
+    let refuse = |choices: &str| {
+        Err(format!(
+            "it is {choices}. For a file of that name, put ./ before it"
+        ))
+    };
 
     let choices = match key {
         "audio" => "auto, host, none or a WAV file",
         "serial" => "stdout, none or a file",
         "firmware" => "auto, none or a file of UEFI code",
-        "vars" | "disk" | "cdrom" | "kernel" | "initrd" | "png" | "vnc-password-file" => "the path of a file",
+        "vars" | "disk" | "cdrom" | "kernel" | "initrd" | "png" | "vnc-password-file" => {
+            "the path of a file"
+        }
         "tpm-state" | "capture" | "dxvk" => "the path of a folder",
         "control" => "the path of a socket",
         _ => return Ok(Some(value.to_owned())),
@@ -97,8 +106,12 @@ pub(super) fn interpret(key: &str, value: &OsStr) -> Result<Option<OsString>, St
         "serial" if is(AUTO) => Ok(None),
         _ if is(OFF) => Ok(None),
 
-        _ if text.starts_with('$') => Err("variables are not expanded. For your home, write ~".to_owned()),
-        _ if is(ON) || is(AUTO) || is(STDOUT) && !text.starts_with('/') || is(OTHER_STREAMS) => refuse(choices),
+        _ if text.starts_with('$') => {
+            Err("variables are not expanded. For your home, write ~".to_owned())
+        }
+        _ if is(ON) || is(AUTO) || is(STDOUT) && !text.starts_with('/') || is(OTHER_STREAMS) => {
+            refuse(choices)
+        }
         _ if text.parse::<u64>().is_ok() => refuse(choices),
         _ => Ok(Some(value.to_owned())),
     }
@@ -107,6 +120,8 @@ pub(super) fn interpret(key: &str, value: &OsStr) -> Result<Option<OsString>, St
 /// Whether a relative path needs `./` before it.
 pub(super) fn is_taken_for_a_word(key: &str, path: &OsStr) -> bool {
     let is_kept = interpret(key, path).is_ok_and(|value| value.as_deref() == Some(path));
-    let is_ours = ["none", "auto", "host", "stdout"].iter().any(|word| path == *word);
+    let is_ours = ["none", "auto", "host", "stdout"]
+        .iter()
+        .any(|word| path == *word);
     !is_kept || is_ours || path.as_encoded_bytes().starts_with(b"~")
 }

@@ -7,7 +7,8 @@ use std::sync::{Arc, mpsc};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use despina_renderer::{
-    BlobId, CapsetId, CapsetWatch, Completion, Context, ContextId, Renderer, ResourceId, Storage, Timeline,
+    BlobId, CapsetId, CapsetWatch, Completion, Context, ContextId, Renderer, ResourceId, Storage,
+    Timeline,
 };
 use despina_wire::gpu::ResourceCreateBlob;
 use despina_wire::neptune::transport::EVENT_TIMELINES;
@@ -72,7 +73,10 @@ impl Connection {
         loop {
             let mut header = [0_u32; 2];
             match (&self.client.stream).read_exact(header.as_mut_bytes()) {
-                Err(error) if [ErrorKind::UnexpectedEof, ErrorKind::ConnectionReset].contains(&error.kind()) => {
+                Err(error)
+                    if [ErrorKind::UnexpectedEof, ErrorKind::ConnectionReset]
+                        .contains(&error.kind()) =>
+                {
                     self.capset_watch.note_departure();
                     return Ok(());
                 }
@@ -80,8 +84,15 @@ impl Connection {
             }
             let (length, command) = (header[0], Command(header[1]));
             // This one message counts bytes.
-            let size = if command == Command::CREATE_RENDERER { length as usize } else { length as usize * 4 };
-            ensure!(size <= MAX_MESSAGE_SIZE, "command {command:?} is {size} bytes long");
+            let size = if command == Command::CREATE_RENDERER {
+                length as usize
+            } else {
+                length as usize * 4
+            };
+            ensure!(
+                size <= MAX_MESSAGE_SIZE,
+                "command {command:?} is {size} bytes long"
+            );
             let mut body = vec![0_u32; size.div_ceil(4)];
             let read = (&self.client.stream).read_exact(&mut body.as_mut_bytes()[..size]);
             read.context("its last message is cut short")?;
@@ -94,8 +105,12 @@ impl Connection {
             (Command::CREATE_RENDERER, _) => Ok(()),
             (Command::PING_PROTOCOL_VERSION, _) => self.reply(command, &[]),
             (Command::RESOURCE_BUSY_WAIT, _) => self.reply(command, &[0]),
-            (Command::PROTOCOL_VERSION, &[version]) => self.reply(command, &[version.min(NEWEST_PROTOCOL)]),
-            (Command::GET_PARAM, &[PARAM_TIMELINE_COUNT]) => self.reply(command, &[1, EVENT_TIMELINES.end]),
+            (Command::PROTOCOL_VERSION, &[version]) => {
+                self.reply(command, &[version.min(NEWEST_PROTOCOL)])
+            }
+            (Command::GET_PARAM, &[PARAM_TIMELINE_COUNT]) => {
+                self.reply(command, &[1, EVENT_TIMELINES.end])
+            }
             (Command::GET_PARAM, _) => self.reply(command, &[0, 0]),
             (Command::GET_CAPSET, &[id, version]) => {
                 let capset = self.renderer.lock().capset();
@@ -103,8 +118,20 @@ impl Connection {
                 if is_known {
                     self.capset_watch.note_read();
                 }
-                let data = capset.data.as_chunks().0.iter().filter(|_| is_known).map(|word| u32::from_le_bytes(*word));
-                self.reply(command, &[is_known.into()].into_iter().chain(data).collect::<Vec<_>>())
+                let data = capset
+                    .data
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .filter(|_| is_known)
+                    .map(|word| u32::from_le_bytes(*word));
+                self.reply(
+                    command,
+                    &[is_known.into()]
+                        .into_iter()
+                        .chain(data)
+                        .collect::<Vec<_>>(),
+                )
             }
             (Command::CONTEXT_INIT, &[capset]) => {
                 let mut renderer = self.renderer.lock();
@@ -119,31 +146,46 @@ impl Connection {
                 self.client.settle();
                 Ok(())
             }
-            (Command::RESOURCE_CREATE_BLOB, &[_kind, _flags, size_low, size_high, id_low, id_high]) => self
-                .create_blob(
-                    BlobId(zerocopy::transmute!([id_low, id_high])),
-                    zerocopy::transmute!([size_low, size_high]),
-                ),
+            (
+                Command::RESOURCE_CREATE_BLOB,
+                &[_kind, _flags, size_low, size_high, id_low, id_high],
+            ) => self.create_blob(
+                BlobId(zerocopy::transmute!([id_low, id_high])),
+                zerocopy::transmute!([size_low, size_high]),
+            ),
             (Command::RESOURCE_UNREF, &[resource]) => {
                 self.blobs.remove(&ResourceId(resource));
-                self.context().map(|context| context.detach(ResourceId(resource)))
+                self.context()
+                    .map(|context| context.detach(ResourceId(resource)))
             }
             (Command::RESOURCE_IMPORT, []) => self.import(),
             (Command::SUBMIT_CMD2, [count, batches @ ..]) => {
-                let batches = <[Batch]>::ref_from_prefix_with_elems(batches.as_bytes(), *count as usize);
+                let batches =
+                    <[Batch]>::ref_from_prefix_with_elems(batches.as_bytes(), *count as usize);
                 let (batches, _) = batches.ok().context("a submission lacks its batches")?;
-                batches.iter().try_for_each(|batch| self.submit(batch, body))
+                batches
+                    .iter()
+                    .try_for_each(|batch| self.submit(batch, body))
             }
-            _ => bail!("command {command:?} with {} words is not supported", body.len()),
+            _ => bail!(
+                "command {command:?} with {} words is not supported",
+                body.len()
+            ),
         }
     }
 
     fn context(&mut self) -> Result<&mut Box<dyn Context>> {
-        self.context.as_mut().context("it has not created its context")
+        self.context
+            .as_mut()
+            .context("it has not created its context")
     }
 
     fn reply(&mut self, command: Command, body: &[u32]) -> Result<()> {
-        Ok(self.client.send([&[body.len().try_into()?, command.0], body].concat().as_bytes())?)
+        Ok(self.client.send(
+            [&[body.len().try_into()?, command.0], body]
+                .concat()
+                .as_bytes(),
+        )?)
     }
 
     fn send_descriptor(&self, fd: RawFd) -> Result<()> {
@@ -155,14 +197,24 @@ impl Connection {
     fn next_resource(&mut self, size: u64) -> Result<ResourceId> {
         ensure!(self.blobs.len() < MAX_BLOBS, "it has too many blobs");
         let used: u64 = self.blobs.values().map(|blob| blob.size).sum();
-        ensure!(size <= MAX_BLOB_BYTES - used, "it has too much memory in blobs");
-        self.last_resource = self.last_resource.checked_add(1).context("it has used every resource id")?;
+        ensure!(
+            size <= MAX_BLOB_BYTES - used,
+            "it has too much memory in blobs"
+        );
+        self.last_resource = self
+            .last_resource
+            .checked_add(1)
+            .context("it has used every resource id")?;
         Ok(ResourceId(self.last_resource))
     }
 
     fn create_blob(&mut self, blob: BlobId, size: u64) -> Result<()> {
         let resource = self.next_resource(size)?;
-        let storage = self.context()?.create_blob(&ResourceCreateBlob { blob_id: blob, size, ..Default::default() })?;
+        let storage = self.context()?.create_blob(&ResourceCreateBlob {
+            blob_id: blob,
+            size,
+            ..Default::default()
+        })?;
         self.context()?.attach(resource, storage.clone());
         let (descriptor, export) = match &storage {
             Storage::Memory(memory) => (memory.as_fd().as_raw_fd(), None),
@@ -171,7 +223,13 @@ impl Connection {
                 (export.file.as_fd().as_raw_fd(), Some(export))
             }
         };
-        self.blobs.insert(resource, Blob { size, _export: export });
+        self.blobs.insert(
+            resource,
+            Blob {
+                size,
+                _export: export,
+            },
+        );
         self.reply(Command::RESOURCE_CREATE_BLOB, &[resource.0])?;
         self.send_descriptor(descriptor)
     }
@@ -179,34 +237,64 @@ impl Connection {
     fn import(&mut self) -> Result<()> {
         let (_, file) = self.client.stream.recv_with_fd(&mut [0])?;
         let file = file.context("an import comes with no descriptor")?;
-        let Some(export) = self.exports.find(file.as_fd()) else { return self.reply(Command::RESOURCE_IMPORT, &[0]) };
+        let Some(export) = self.exports.find(file.as_fd()) else {
+            return self.reply(Command::RESOURCE_IMPORT, &[0]);
+        };
         let resource = self.next_resource(0)?;
         self.context()?.attach(resource, export.storage.clone());
-        self.blobs.insert(resource, Blob { size: 0, _export: Some(export) });
+        self.blobs.insert(
+            resource,
+            Blob {
+                size: 0,
+                _export: Some(export),
+            },
+        );
         self.reply(Command::RESOURCE_IMPORT, &[resource.0])
     }
 
-    fn submit(&mut self, &Batch { flags, offset, size, sync_count, timeline, .. }: &Batch, body: &[u32]) -> Result<()> {
+    fn submit(
+        &mut self,
+        &Batch {
+            flags,
+            offset,
+            size,
+            sync_count,
+            timeline,
+            ..
+        }: &Batch,
+        body: &[u32],
+    ) -> Result<()> {
         ensure!(sync_count == 0, "sync objects are not supported");
-        let commands = body.get(offset as usize..).and_then(|rest| rest.get(..size as usize));
-        let commands = commands.context("a submission's commands lie outside it")?.to_vec();
+        let commands = body
+            .get(offset as usize..)
+            .and_then(|rest| rest.get(..size as usize));
+        let commands = commands
+            .context("a submission's commands lie outside it")?
+            .to_vec();
         if !commands.is_empty() {
             let (sender, finished) = mpsc::channel::<()>();
-            self.context()?.submit(commands, None, Completion::new(move |_| drop(sender)));
+            self.context()?
+                .submit(commands, None, Completion::new(move |_| drop(sender)));
             // A failure shows in the rings' status.
             let _ = finished.recv();
         }
         if flags.contains(BatchFlags::WANTS_FENCE) {
-            ensure!(Arc::strong_count(&self.fences) <= MAX_FENCES, "it has too many fences pending");
+            ensure!(
+                Arc::strong_count(&self.fences) <= MAX_FENCES,
+                "it has too many fences pending"
+            );
             // The fence is a pipe that gets an eventfd's eight bytes. The client cannot fill it.
             let (fence, mut signal) = std::io::pipe()?;
-            let timeline = flags.contains(BatchFlags::HAS_TIMELINE).then_some(Timeline(timeline));
+            let timeline = flags
+                .contains(BatchFlags::HAS_TIMELINE)
+                .then_some(Timeline(timeline));
             let pending = self.fences.clone();
             let retire = move |_| {
                 drop(pending);
                 drop(signal.write(1_u64.as_bytes()));
             };
-            self.context()?.submit(Vec::new(), timeline, Completion::new(retire));
+            self.context()?
+                .submit(Vec::new(), timeline, Completion::new(retire));
             self.send_descriptor(fence.as_raw_fd())?;
         }
         Ok(())

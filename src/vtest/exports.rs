@@ -30,7 +30,10 @@ pub(super) struct Exports(Mutex<HashMap<FileId, Weak<Export>>>);
 
 impl Exports {
     pub(super) fn add(&self, storage: Storage, size: u64) -> io::Result<Arc<Export>> {
-        let export = Arc::new(Export { storage, file: SharedMemory::new(size)? });
+        let export = Arc::new(Export {
+            storage,
+            file: SharedMemory::new(size)?,
+        });
         let mut exports = self.0.lock();
         // Only when the table is full, so that the cost of one export does not grow with their number.
         if exports.len() == exports.capacity() {

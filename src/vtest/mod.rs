@@ -35,7 +35,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     arguments.graphics.prepare_process()?;
     let (listener, _name) = socket::listen(&arguments.socket)?;
     arguments.graphics.confined(|| {
-        let renderer: Arc<Mutex<dyn Renderer>> = Arc::new(Mutex::new(arguments.graphics.renderer()?));
+        let renderer: Arc<Mutex<dyn Renderer>> =
+            Arc::new(Mutex::new(arguments.graphics.renderer()?));
         writeln!(io::stdout(), "listening on {}", arguments.socket.display())?;
         let exports = Arc::new(Exports::default());
         let mut id = ContextId(0);
@@ -43,9 +44,14 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         Clients::new(listener, MAX_CLIENTS, Vec::new()).serve("vtest", |client| {
             id = ContextId(id.0.checked_add(1).unwrap_or(1));
             let connection = Connection::new(id, client, renderer.clone(), exports.clone());
-            let serve =
-                move || connection.serve().inspect_err(|error| guest_warn!("client {id} is dropped: {error:#}"));
-            thread::Builder::new().name(format!("vtest-{id}")).spawn(serve)?;
+            let serve = move || {
+                connection
+                    .serve()
+                    .inspect_err(|error| guest_warn!("client {id} is dropped: {error:#}"))
+            };
+            thread::Builder::new()
+                .name(format!("vtest-{id}"))
+                .spawn(serve)?;
             Ok(())
         })
     })

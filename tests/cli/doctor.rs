@@ -6,17 +6,41 @@ use crate::{despina, run};
 
 #[test]
 fn each_thing_that_is_missing_comes_with_its_remedy() {
-    let line = |report: &str, subject| report.lines().find(|line| line[5..].starts_with(subject)).unwrap().to_owned();
+    let line = |report: &str, subject| {
+        report
+            .lines()
+            .find(|line| line[5..].starts_with(subject))
+            .unwrap()
+            .to_owned()
+    };
     let healthy = run(&mut despina(["doctor"])).stdout;
-    assert!(line(&healthy, "DXVK").starts_with("ok   DXVK     it makes a device of feature level 11_"), "{healthy}");
+    assert!(
+        line(&healthy, "DXVK").starts_with("ok   DXVK     it makes a device of feature level 11_"),
+        "{healthy}"
+    );
 
     let ill = run(despina(["doctor", "--dxvk", "/nowhere"]).env("PATH", "/nowhere"));
-    assert!(ill.status == Some(1) && ill.stderr.contains("DXVK") && line(&ill.stdout, "Vulkan").starts_with("ok"));
-    for (subject, remedy) in [("DXVK", "--dxvk"), ("passt", "apt install passt"), ("swtpm", "apt install swtpm")] {
-        assert!(line(&ill.stdout, subject).contains(remedy), "{}", ill.stdout);
+    assert!(
+        ill.status == Some(1)
+            && ill.stderr.contains("DXVK")
+            && line(&ill.stdout, "Vulkan").starts_with("ok")
+    );
+    for (subject, remedy) in [
+        ("DXVK", "--dxvk"),
+        ("passt", "apt install passt"),
+        ("swtpm", "apt install swtpm"),
+    ] {
+        assert!(
+            line(&ill.stdout, subject).contains(remedy),
+            "{}",
+            ill.stdout
+        );
     }
     let note = line(&ill.stdout, "qemu-nbd");
-    assert!(note.starts_with("note") && note.contains("apt install qemu-utils"), "{note}");
+    assert!(
+        note.starts_with("note") && note.contains("apt install qemu-utils"),
+        "{note}"
+    );
 }
 
 #[test]
@@ -25,7 +49,8 @@ fn a_kvm_that_cannot_run_stock_guests_is_named_by_doctor_and_by_run() {
         return;
     }
     let flags = std::fs::read_to_string("/proc/cpuinfo").unwrap();
-    let is_software = cfg!(target_arch = "x86_64") && !flags.contains(" vmx") && !flags.contains(" svm");
+    let is_software =
+        cfg!(target_arch = "x86_64") && !flags.contains(" vmx") && !flags.contains(" svm");
     let doctor = run(&mut despina(["doctor"])).stdout;
     let boot = run(&mut despina(["run", "--firmware", "/nowhere"])).stderr;
     assert_eq!(
@@ -39,8 +64,14 @@ fn a_kvm_that_cannot_run_stock_guests_is_named_by_doctor_and_by_run() {
 fn completions_and_manual_pages_know_the_flags() {
     let folder = tempfile::tempdir().unwrap();
     run(despina(["manual-pages"]).arg(folder.path())).assert_passed();
-    assert!(std::fs::read_to_string(folder.path().join("despina-run.1")).unwrap().contains("cdrom"));
     assert!(
-        ["bash", "zsh", "fish"].iter().all(|shell| run(&mut despina(["completions", shell])).stdout.contains("cdrom"))
+        std::fs::read_to_string(folder.path().join("despina-run.1"))
+            .unwrap()
+            .contains("cdrom")
     );
+    assert!(["bash", "zsh", "fish"].iter().all(|shell| {
+        run(&mut despina(["completions", shell]))
+            .stdout
+            .contains("cdrom")
+    }));
 }

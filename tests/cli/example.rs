@@ -10,7 +10,12 @@ use crate::{assert_shows_cubes, run};
 #[test]
 fn it_renders_a_neptune_frame_on_virtio_mmio() {
     let example = Path::new(env!("CARGO_BIN_EXE_despina")).with_file_name("examples/hypervisor");
-    if !has_kvm() || !needs("the example, which `cargo test --workspace` builds", example.exists()) {
+    if !has_kvm()
+        || !needs(
+            "the example, which `cargo test --workspace` builds",
+            example.exists(),
+        )
+    {
         return;
     }
     let folder = tempfile::tempdir().unwrap();

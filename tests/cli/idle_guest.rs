@@ -12,14 +12,24 @@ use crate::{Outcome, Server, despina, run};
 
 const FLAGS: &str = "run --idle-guest --kernel=/dev/null --cpus=1 --display=none --network=off";
 /// A test can replace these.
-const USUAL_FLAGS: [&str; 4] = ["--firmware=code.fd", "--memory=256M", "--renderer=none", "--audio=none"];
+const USUAL_FLAGS: [&str; 4] = [
+    "--firmware=code.fd",
+    "--memory=256M",
+    "--renderer=none",
+    "--audio=none",
+];
 
 /// A folder to run guests in. It is their home too, and has a file that passes for firmware.
 pub(crate) struct Folder(TempDir);
 
 impl Folder {
     pub(crate) fn new() -> Option<Self> {
-        let has_swtpm = || needs("swtpm", Command::new("swtpm").arg("--version").output().is_ok());
+        let has_swtpm = || {
+            needs(
+                "swtpm",
+                Command::new("swtpm").arg("--version").output().is_ok(),
+            )
+        };
         if !has_kvm() || !has_swtpm() {
             return None;
         }
@@ -49,8 +59,21 @@ impl Folder {
 
     /// All below it, in order.
     pub(crate) fn files(&self) -> Vec<String> {
-        let entries = walkdir::WalkDir::new(&self.0).min_depth(1).sort_by_file_name().into_iter();
-        entries.map(|entry| entry.unwrap().path().strip_prefix(&self.0).unwrap().display().to_string()).collect()
+        let entries = walkdir::WalkDir::new(&self.0)
+            .min_depth(1)
+            .sort_by_file_name()
+            .into_iter();
+        entries
+            .map(|entry| {
+                entry
+                    .unwrap()
+                    .path()
+                    .strip_prefix(&self.0)
+                    .unwrap()
+                    .display()
+                    .to_string()
+            })
+            .collect()
     }
 
     pub(crate) fn command(&self, flags: &str) -> Command {
@@ -60,7 +83,10 @@ impl Folder {
                 command.arg(usual);
             }
         }
-        command.args(flags.split_whitespace()).current_dir(&self.0).env("XDG_CONFIG_HOME", self.0.path());
+        command
+            .args(flags.split_whitespace())
+            .current_dir(&self.0)
+            .env("XDG_CONFIG_HOME", self.0.path());
         command
     }
 
@@ -73,7 +99,11 @@ impl Folder {
     #[track_caller]
     pub(crate) fn boot(&self, flags: &str) -> String {
         let outcome = self.attempt(flags);
-        assert!(outcome.stderr.contains("its time ran out"), "{flags}: {}", outcome.stderr);
+        assert!(
+            outcome.stderr.contains("its time ran out"),
+            "{flags}: {}",
+            outcome.stderr
+        );
         outcome.stderr
     }
 
@@ -88,14 +118,24 @@ impl Folder {
     /// Leaves a guest paused, with its control socket at this path.
     pub(crate) fn start(&self, flags: &str, socket: impl AsRef<OsStr>) -> Server {
         let mut command = self.command(flags);
-        let guest = Server(command.arg("--control").arg(&socket).stdout(Stdio::null()).spawn().unwrap());
+        let guest = Server(
+            command
+                .arg("--control")
+                .arg(&socket)
+                .stdout(Stdio::null())
+                .spawn()
+                .unwrap(),
+        );
         self.ctl(&socket, "wait-serial started").assert_passed();
         self.ctl(&socket, "pause").assert_passed();
         guest
     }
 
     pub(crate) fn ctl(&self, socket: impl AsRef<OsStr>, request: &str) -> Outcome {
-        run(despina(["ctl"]).arg(socket).args(request.split(' ')).current_dir(&self.0))
+        run(despina(["ctl"])
+            .arg(socket)
+            .args(request.split(' '))
+            .current_dir(&self.0))
     }
 }
 
@@ -103,10 +143,14 @@ impl Folder {
 pub(crate) fn partitioned_disk(kind: uuid::Uuid, boot_sector: &[u8]) -> Vec<u8> {
     const FIRST_BLOCK: u64 = 2048;
     let mut disk = vec![0; 4 << 20];
-    let mut put = |offset: usize, bytes: &[u8]| disk[offset..][..bytes.len()].copy_from_slice(bytes);
+    let mut put =
+        |offset: usize, bytes: &[u8]| disk[offset..][..bytes.len()].copy_from_slice(bytes);
     put(510, b"\x55\xaaEFI PART");
     // The table's block, and its entries' count and size.
-    put(512 + 72, &[2, 0, 0, 0, 0, 0, 0, 0, 128, 0, 0, 0, 128, 0, 0, 0]);
+    put(
+        512 + 72,
+        &[2, 0, 0, 0, 0, 0, 0, 0, 128, 0, 0, 0, 128, 0, 0, 0],
+    );
     put(1024, &kind.to_bytes_le());
     put(1024 + 32, &FIRST_BLOCK.to_le_bytes());
     put(1 << 20, boot_sector);

@@ -41,8 +41,13 @@ fn despina<S: AsRef<OsStr>>(arguments: impl IntoIterator<Item = S>) -> Command {
 
 fn run(command: &mut Command) -> Outcome {
     let output = command.output().unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Outcome { status: output.status.code(), stdout, stderr }
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Outcome {
+        status: output.status.code(),
+        stdout,
+        stderr,
+    }
 }
 
 impl Outcome {
@@ -55,15 +60,37 @@ impl Outcome {
     #[track_caller]
     fn assert_failed(&self, parts: &[&str]) {
         let is_one_message = self.stderr.lines().count() == 1 && self.stderr.starts_with("error: ");
-        assert!(self.status == Some(1) && is_one_message, "{:?}: {}", self.status, self.stderr);
-        assert!(parts.iter().all(|part| self.stderr.contains(part)), "{}", self.stderr);
+        assert!(
+            self.status == Some(1) && is_one_message,
+            "{:?}: {}",
+            self.status,
+            self.stderr
+        );
+        assert!(
+            parts.iter().all(|part| self.stderr.contains(part)),
+            "{}",
+            self.stderr
+        );
     }
 }
 
 #[track_caller]
-fn assert_shows_cubes(Png { size: [width, height], pixels }: Png) {
-    let bytes: Vec<u8> = pixels.into_iter().flat_map(|[red, green, blue, alpha]| [blue, green, red, alpha]).collect();
-    cubes::check(Pixels { width, height, bytes: &bytes }).unwrap();
+fn assert_shows_cubes(
+    Png {
+        size: [width, height],
+        pixels,
+    }: Png,
+) {
+    let bytes: Vec<u8> = pixels
+        .into_iter()
+        .flat_map(|[red, green, blue, alpha]| [blue, green, red, alpha])
+        .collect();
+    cubes::check(Pixels {
+        width,
+        height,
+        bytes: &bytes,
+    })
+    .unwrap();
 }
 
 /// A command that listens on a socket.
@@ -76,7 +103,11 @@ impl Server {
 
     fn logging_to(command: &mut Command, log: impl Into<Stdio>) -> Self {
         let mut server = Self(command.stdout(Stdio::piped()).stderr(log).spawn().unwrap());
-        let line = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let line = BufReader::new(server.0.stdout.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap();
         assert!(line.starts_with("listening on"));
         server
     }
@@ -91,7 +122,16 @@ impl Drop for Server {
 
 #[test]
 fn wrong_usage_exits_with_two() {
-    for arguments in [&[][..], &["smoke", "--scene", "teapot"], &["smoke", "--hostmem", "3G"], &["replay", "file"]] {
-        assert_eq!(run(&mut despina(arguments)).status, Some(2), "{arguments:?}");
+    for arguments in [
+        &[][..],
+        &["smoke", "--scene", "teapot"],
+        &["smoke", "--hostmem", "3G"],
+        &["replay", "file"],
+    ] {
+        assert_eq!(
+            run(&mut despina(arguments)).status,
+            Some(2),
+            "{arguments:?}"
+        );
     }
 }

@@ -18,7 +18,11 @@ fn first_format() -> PathBuf {
 pub(crate) fn replay(file: &Path, arguments: &[&str]) -> (Outcome, Option<Png>) {
     let folder = tempfile::tempdir().unwrap();
     let png = folder.path().join("out.png");
-    let outcome = run(despina(["replay"]).arg(file).arg("--png").arg(&png).args(arguments));
+    let outcome = run(despina(["replay"])
+        .arg(file)
+        .arg("--png")
+        .arg(&png)
+        .args(arguments));
     (outcome, png.exists().then(|| read_png(&png)))
 }
 
@@ -33,7 +37,8 @@ fn replay_bytes(bytes: &[u8]) -> Outcome {
 /// Where each of a capture's records begins.
 fn record_offsets(capture: &[u8]) -> Vec<usize> {
     let next = |&at: &usize| {
-        Some(at + 8 + (to_words(&capture[at..at + 8])[1] as usize).next_multiple_of(4)).filter(|&at| at < capture.len())
+        Some(at + 8 + (to_words(&capture[at..at + 8])[1] as usize).next_multiple_of(4))
+            .filter(|&at| at < capture.len())
     };
     std::iter::successors(Some(16), next).collect()
 }
@@ -41,12 +46,20 @@ fn record_offsets(capture: &[u8]) -> Vec<usize> {
 #[test]
 fn upstreams_scenes_replay_to_their_pictures() {
     let Some(data) = reference_data() else { return };
-    let scenes: Vec<_> = fs::read_dir(data.join("scenes")).unwrap().map(|entry| entry.unwrap().path()).collect();
-    for scene in scenes.iter().filter(|path| path.extension().is_some_and(|extension| extension == "npt")) {
+    let scenes: Vec<_> = fs::read_dir(data.join("scenes"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
+    for scene in scenes
+        .iter()
+        .filter(|path| path.extension().is_some_and(|extension| extension == "npt"))
+    {
         let (outcome, picture) = replay(scene, &["--texture", "4096"]);
         outcome.assert_passed();
         // The pictures are lavapipe's, and are met exactly there. GPUs filter and round in their own ways.
-        let difference = picture.unwrap().difference(&read_png(&scene.with_extension("png")), 8);
+        let difference = picture
+            .unwrap()
+            .difference(&read_png(&scene.with_extension("png")), 8);
         assert!(difference < 0.02, "{}: {difference}", scene.display());
     }
     assert!(scenes.len() >= 9);
@@ -59,11 +72,25 @@ fn a_capture_of_the_smoke_test_replays_to_the_same_picture() {
     }
     for version in ["1", "2"] {
         let folder = tempfile::tempdir().unwrap();
-        let smoke = ["smoke", "--png", "live.png", "--capture", "new/folder", "--neptune-wire-version", version];
+        let smoke = [
+            "smoke",
+            "--png",
+            "live.png",
+            "--capture",
+            "new/folder",
+            "--neptune-wire-version",
+            version,
+        ];
         (0..2).for_each(|_| run(despina(smoke).current_dir(&folder)).assert_passed());
-        let captures: Vec<_> =
-            fs::read_dir(folder.path().join("new/folder")).unwrap().map(|entry| entry.unwrap().path()).collect();
-        assert_eq!(captures.len(), 2, "each run has one context that draws, and keeps its own capture");
+        let captures: Vec<_> = fs::read_dir(folder.path().join("new/folder"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .collect();
+        assert_eq!(
+            captures.len(),
+            2,
+            "each run has one context that draws, and keeps its own capture"
+        );
         let (outcome, picture) = replay(&captures[0], &[]);
         outcome.assert_passed();
         assert!(picture.unwrap() == read_png(&folder.path().join("live.png")));
@@ -92,7 +119,10 @@ fn each_process_of_the_desktop_replays_with_the_textures_that_it_opened() {
 
 #[test]
 fn each_capture_format_still_plays() {
-    for capture in [first_format(), first_format().with_file_name("cubes-format-2.capture")] {
+    for capture in [
+        first_format(),
+        first_format().with_file_name("cubes-format-2.capture"),
+    ] {
         let (outcome, picture) = replay(&capture, &[]);
         outcome.assert_passed();
         assert_shows_cubes(picture.unwrap());
@@ -106,17 +136,22 @@ fn a_log_filter_prints_calls_by_name_with_their_arguments() {
         .arg(first_format())
         .current_dir(&folder)
         .env("RUST_LOG", "despina::calls"));
+    assert!(outcome.stderr.contains(
+        "DrawIndexed { index_count: 36, start_index_location: 0, base_vertex_location: 0 }"
+    ));
     assert!(
-        outcome.stderr.contains("DrawIndexed { index_count: 36, start_index_location: 0, base_vertex_location: 0 }")
+        outcome.stderr.contains("format: D32_FLOAT")
+            && outcome.stderr.contains("semantic_name: \"NORMAL\"")
     );
-    assert!(outcome.stderr.contains("format: D32_FLOAT") && outcome.stderr.contains("semantic_name: \"NORMAL\""));
 }
 
 #[test]
 fn a_truncated_or_corrupt_capture_names_the_byte() {
     let capture = fs::read(first_format()).unwrap();
     let at = record_offsets(&capture)[20];
-    let with = |offset: usize, word: u32| [&capture[..offset], word.as_bytes(), &capture[offset + 4..]].concat();
+    let with = |offset: usize, word: u32| {
+        [&capture[..offset], word.as_bytes(), &capture[offset + 4..]].concat()
+    };
     let place = format!("at byte {at}:");
     replay_bytes(&capture[..at + 3]).assert_failed(&[&place, "ends within"]);
     replay_bytes(&capture[..at + 20]).assert_failed(&[&place, "ends within"]);
@@ -130,25 +165,40 @@ fn a_truncated_or_corrupt_capture_names_the_byte() {
 
 #[test]
 fn a_truncated_or_corrupt_bare_stream_names_the_byte() {
-    let command =
-        |kind: u32, size: u32| Header { kind: CommandType(kind), size, ..Header::default() }.as_bytes().to_vec();
+    let command = |kind: u32, size: u32| {
+        Header {
+            kind: CommandType(kind),
+            size,
+            ..Header::default()
+        }
+        .as_bytes()
+        .to_vec()
+    };
     let good = command(CommandType::RELEASE.0, 24).repeat(3);
     let after_good = |bad: &[u8]| replay_bytes(&[&good, bad, &good].concat());
     replay_bytes(&good[..60]).assert_failed(&["at byte 48:", "ends within a command's header"]);
-    after_good(&command(CommandType::RELEASE.0, 1 << 30)).assert_failed(&["at byte 72:", "ends within a command"]);
+    after_good(&command(CommandType::RELEASE.0, 1 << 30))
+        .assert_failed(&["at byte 72:", "ends within a command"]);
     after_good(&command(0xff00_4c06, 25)).assert_failed(&["at byte 72:", "size as 25"]);
-    after_good(&command(0xff00_4c06, 24)).assert_failed(&["at byte 72:", "DeviceContext.Draw is malformed"]);
+    after_good(&command(0xff00_4c06, 24))
+        .assert_failed(&["at byte 72:", "DeviceContext.Draw is malformed"]);
     replay_bytes(&[]).assert_failed(&["ends at byte 0", "--texture"]);
 
     // This one is only found by the host, which also says why.
     let outcome = after_good(&command(0x0009_0000, 24));
-    assert!(outcome.status == Some(1) && outcome.stderr.contains("0x90000 is unknown"), "{}", outcome.stderr);
+    assert!(
+        outcome.status == Some(1) && outcome.stderr.contains("0x90000 is unknown"),
+        "{}",
+        outcome.stderr
+    );
     assert!(outcome.stderr.contains("at byte 72:"), "{}", outcome.stderr);
 }
 
 #[test]
 fn a_missing_file_or_texture_is_an_error() {
-    replay(Path::new("no-such-file"), &[]).0.assert_failed(&["cannot open no-such-file"]);
+    replay(Path::new("no-such-file"), &[])
+        .0
+        .assert_failed(&["cannot open no-such-file"]);
     let (outcome, _) = replay(&first_format(), &["--texture", "4096"]);
     assert!(
         outcome.status == Some(1) && outcome.stderr.contains("no 2D texture with the id 4096"),

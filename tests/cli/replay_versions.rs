@@ -7,7 +7,9 @@ use despina_wire::neptune::calls::{d3d11, device, device_context as context, vie
 use despina_wire::neptune::capture::{FileHeader, MAGIC, RecordHeader, RecordKind};
 use despina_wire::neptune::transport::{QueryInterface, WireVersion};
 use despina_wire::neptune::types::{BindFlags, Feature, Format};
-use despina_wire::neptune::{Call, CommandFlags, CommandType, Header, Id, Interface, ObjectId, Writer, encode_command};
+use despina_wire::neptune::{
+    Call, CommandFlags, CommandType, Header, Id, Interface, ObjectId, Writer, encode_command,
+};
 use zerocopy::IntoBytes;
 
 use crate::replay::replay;
@@ -31,37 +33,88 @@ struct Stream {
 impl Stream {
     /// It starts with a red render target.
     fn new(version: WireVersion) -> Self {
-        let mut stream = Self { version, commands: Vec::new() };
+        let mut stream = Self {
+            version,
+            commands: Vec::new(),
+        };
         stream.call(
             0,
-            &d3d11::D3D11CreateDevice { device: id(DEVICE), immediate_context: id(CONTEXT), ..Default::default() },
+            &d3d11::D3D11CreateDevice {
+                device: id(DEVICE),
+                immediate_context: id(CONTEXT),
+                ..Default::default()
+            },
         );
         // The two versions encode this differently.
         let (feature, feature_support_data_size) = (Feature::THREADING, 8);
-        stream.call(DEVICE, &device::CheckFeatureSupport { feature, feature_support_data_size, ..Default::default() });
-        let desc = Some(texture_desc(4, 4, Format::R8G8B8A8_UNORM, BindFlags::RENDER_TARGET));
-        stream.call(DEVICE, &device::CreateTexture2D { desc, texture: id(TEXTURE), ..Default::default() });
-        stream.call(DEVICE, &device::CreateRenderTargetView { resource: id(TEXTURE), desc: None, view: id(VIEW) });
+        stream.call(
+            DEVICE,
+            &device::CheckFeatureSupport {
+                feature,
+                feature_support_data_size,
+                ..Default::default()
+            },
+        );
+        let desc = Some(texture_desc(
+            4,
+            4,
+            Format::R8G8B8A8_UNORM,
+            BindFlags::RENDER_TARGET,
+        ));
+        stream.call(
+            DEVICE,
+            &device::CreateTexture2D {
+                desc,
+                texture: id(TEXTURE),
+                ..Default::default()
+            },
+        );
+        stream.call(
+            DEVICE,
+            &device::CreateRenderTargetView {
+                resource: id(TEXTURE),
+                desc: None,
+                view: id(VIEW),
+            },
+        );
         let color_rgba = [1.0, 0.0, 0.0, 1.0];
-        stream.call(CONTEXT, &context::ClearRenderTargetView { render_target_view: id(VIEW), color_rgba });
+        stream.call(
+            CONTEXT,
+            &context::ClearRenderTargetView {
+                render_target_view: id(VIEW),
+                color_rgba,
+            },
+        );
         stream
     }
 
     fn push(&mut self, kind: CommandType, object: u64, body: impl FnOnce(&mut Vec<u8>)) {
         let mut bytes = Vec::new();
-        let header = Header { kind, object: ObjectId(object), flags: CommandFlags::REPLY, ..Header::default() };
+        let header = Header {
+            kind,
+            object: ObjectId(object),
+            flags: CommandFlags::REPLY,
+            ..Header::default()
+        };
         encode_command(&mut bytes, header, body);
         self.commands.push(bytes);
     }
 
     fn call<'a, C: Call<'a>>(&mut self, object: u64, call: &C) {
         let version = self.version;
-        self.push(C::TYPE, object, |bytes| call.encode(&mut Writer(bytes, version)));
+        self.push(C::TYPE, object, |bytes| {
+            call.encode(&mut Writer(bytes, version))
+        });
     }
 
     fn ask_for_a_higher_tier_of_the_view(&mut self) {
-        let query = QueryInterface { iid: Interface::RenderTargetView1.iid(), new_id: ObjectId(OFFERED) };
-        self.push(CommandType::QUERY_INTERFACE, VIEW, |bytes| bytes.extend(query.as_bytes()));
+        let query = QueryInterface {
+            iid: Interface::RenderTargetView1.iid(),
+            new_id: ObjectId(OFFERED),
+        };
+        self.push(CommandType::QUERY_INTERFACE, VIEW, |bytes| {
+            bytes.extend(query.as_bytes())
+        });
     }
 
     fn release(&mut self, object: u64) {
@@ -70,13 +123,31 @@ impl Stream {
 
     fn clear_to_green(&mut self, view: u64) {
         let color_rgba = [0.0, 1.0, 0.0, 1.0];
-        self.call(CONTEXT, &context::ClearRenderTargetView { render_target_view: id(view), color_rgba });
+        self.call(
+            CONTEXT,
+            &context::ClearRenderTargetView {
+                render_target_view: id(view),
+                color_rgba,
+            },
+        );
     }
 
     fn capture(&self, format: u32) -> Vec<u8> {
-        let mut file = FileHeader { magic: MAGIC, version: format, wire_version: self.version }.as_bytes().to_vec();
+        let mut file = FileHeader {
+            magic: MAGIC,
+            version: format,
+            wire_version: self.version,
+        }
+        .as_bytes()
+        .to_vec();
         for command in &self.commands {
-            file.extend(RecordHeader { kind: RecordKind::COMMAND, size: command.len().try_into().unwrap() }.as_bytes());
+            file.extend(
+                RecordHeader {
+                    kind: RecordKind::COMMAND,
+                    size: command.len().try_into().unwrap(),
+                }
+                .as_bytes(),
+            );
             file.extend(command);
         }
         file
@@ -125,8 +196,20 @@ fn keeping_a_released_picture_does_not_change_the_id_that_a_getter_gives() {
     const SECOND_VIEW: u64 = 6;
     let mut stream = Stream::new(WireVersion::V2);
     stream.release(TEXTURE);
-    stream.call(VIEW, &view::GetResource { resource: id(OFFERED) });
-    stream.call(DEVICE, &device::CreateRenderTargetView { resource: id(OFFERED), desc: None, view: id(SECOND_VIEW) });
+    stream.call(
+        VIEW,
+        &view::GetResource {
+            resource: id(OFFERED),
+        },
+    );
+    stream.call(
+        DEVICE,
+        &device::CreateRenderTargetView {
+            resource: id(OFFERED),
+            desc: None,
+            view: id(SECOND_VIEW),
+        },
+    );
     stream.clear_to_green(SECOND_VIEW);
     for object in [OFFERED, SECOND_VIEW, VIEW] {
         stream.release(object);

@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering;
 use despina_renderer::SharedMemory;
 use despina_test_support::{bgra, colours, eventually, linger};
 use despina_wire::gpu::{
-    AttachBacking, Body, CommandType, Header, MemoryEntry, PixelFormat, Rect, ResourceCreate2d, ResourceFlush,
-    ResourceId, SetScanout, TransferToHost2d,
+    AttachBacking, Body, CommandType, Header, MemoryEntry, PixelFormat, Rect, ResourceCreate2d,
+    ResourceFlush, ResourceId, SetScanout, TransferToHost2d,
 };
 use despina_wire::virtio::{Descriptor, FEATURE_VERSION_1};
 use rustix::process::{Pid, Signal, kill_process};
@@ -34,8 +34,12 @@ const PIXELS: u64 = 0xa000;
 
 const RESOURCE: ResourceId = ResourceId(1);
 const WHOLE: Rect = Rect::of_size(4, 2);
-const CREATE: ResourceCreate2d =
-    ResourceCreate2d { resource: RESOURCE, format: PixelFormat::B8G8R8X8, width: WHOLE.width, height: WHOLE.height };
+const CREATE: ResourceCreate2d = ResourceCreate2d {
+    resource: RESOURCE,
+    format: PixelFormat::B8G8R8X8,
+    width: WHOLE.width,
+    height: WHOLE.height,
+};
 
 struct Hypervisor {
     protocol: Frontend,
@@ -47,44 +51,88 @@ struct Hypervisor {
 impl Hypervisor {
     fn connect(socket: &Path) -> Self {
         let file = FileOffset::new(SharedMemory::sealed_file(1 << 20).unwrap(), 0);
-        let memory = GuestMemoryMmap::from_ranges_with_files([(GuestAddress(0), 1 << 20, Some(file))]).unwrap();
+        let memory =
+            GuestMemoryMmap::from_ranges_with_files([(GuestAddress(0), 1 << 20, Some(file))])
+                .unwrap();
         let mut protocol = Frontend::connect(socket, 2).unwrap();
-        protocol.set_owner().and_then(|()| protocol.get_features()).unwrap();
-        protocol.get_protocol_features().and_then(|features| protocol.set_protocol_features(features)).unwrap();
+        protocol
+            .set_owner()
+            .and_then(|()| protocol.get_features())
+            .unwrap();
+        protocol
+            .get_protocol_features()
+            .and_then(|features| protocol.set_protocol_features(features))
+            .unwrap();
         protocol.set_hdr_flags(VhostUserHeaderFlag::NEED_REPLY);
-        assert_eq!(protocol.get_shmem_config().unwrap().memory_sizes[..3], [0, 1 << 30, 0]);
-        let mut hypervisor = Self { protocol, memory, kicks: [0, 1].map(|_| EventFd::new(0).unwrap()), sent: 0 };
+        assert_eq!(
+            protocol.get_shmem_config().unwrap().memory_sizes[..3],
+            [0, 1 << 30, 0]
+        );
+        let mut hypervisor = Self {
+            protocol,
+            memory,
+            kicks: [0, 1].map(|_| EventFd::new(0).unwrap()),
+            sent: 0,
+        };
         hypervisor.start([0; 2]);
         hypervisor
     }
 
     fn start<const QUEUES: usize>(&mut self, bases: [u16; QUEUES]) {
-        let region = VhostUserMemoryRegionInfo::from_guest_region(self.memory.iter().next().unwrap()).unwrap();
-        self.protocol.set_features(FEATURE_VERSION_1 | VhostUserVirtioFeatures::PROTOCOL_FEATURES.bits()).unwrap();
+        let region =
+            VhostUserMemoryRegionInfo::from_guest_region(self.memory.iter().next().unwrap())
+                .unwrap();
+        self.protocol
+            .set_features(FEATURE_VERSION_1 | VhostUserVirtioFeatures::PROTOCOL_FEATURES.bits())
+            .unwrap();
         self.protocol.set_mem_table(&[region]).unwrap();
         for (queue, base) in bases.into_iter().enumerate() {
-            let [desc_table_addr, avail_ring_addr, used_ring_addr] =
-                [TABLE, AVAILABLE, USED].map(|part| region.userspace_addr + part + queue as u64 * USED);
-            let addresses = VringConfigData { desc_table_addr, avail_ring_addr, used_ring_addr, ..Default::default() };
+            let [desc_table_addr, avail_ring_addr, used_ring_addr] = [TABLE, AVAILABLE, USED]
+                .map(|part| region.userspace_addr + part + queue as u64 * USED);
+            let addresses = VringConfigData {
+                desc_table_addr,
+                avail_ring_addr,
+                used_ring_addr,
+                ..Default::default()
+            };
             self.protocol.set_vring_num(queue, 16).unwrap();
             self.protocol.set_vring_addr(queue, &addresses).unwrap();
             self.protocol.set_vring_base(queue, base).unwrap();
-            self.protocol.set_vring_kick(queue, &self.kicks[queue]).unwrap();
+            self.protocol
+                .set_vring_kick(queue, &self.kicks[queue])
+                .unwrap();
             self.protocol.set_vring_enable(queue, true).unwrap();
         }
     }
 
     fn stop(&self) -> [u16; 2] {
-        [0, 1].map(|queue| self.protocol.get_vring_base(queue).unwrap().try_into().unwrap())
+        [0, 1].map(|queue| {
+            self.protocol
+                .get_vring_base(queue)
+                .unwrap()
+                .try_into()
+                .unwrap()
+        })
     }
 
     fn write(&self, address: u64, bytes: &[u8]) {
-        self.memory.write_slice(bytes, GuestAddress(address)).unwrap();
+        self.memory
+            .write_slice(bytes, GuestAddress(address))
+            .unwrap();
     }
 
     /// Each request is at head zero, which is what the available ring starts full of.
     fn send<B: Body>(&mut self, body: &B, payload: &[u8]) {
-        let request = [Header { kind: B::TYPE, ..Header::default() }.as_bytes(), body.as_bytes(), payload].concat();
+        let request = [
+            Header {
+                kind: B::TYPE,
+                ..Header::default()
+            }
+            .as_bytes(),
+            body.as_bytes(),
+            payload,
+        ]
+        .concat();
         let chain = [
             Descriptor {
                 address: REQUEST,
@@ -92,17 +140,27 @@ impl Hypervisor {
                 flags: Descriptor::NEXT,
                 next: 1,
             },
-            Descriptor { address: REPLY, length: 24, flags: Descriptor::WRITE, next: 0 },
+            Descriptor {
+                address: REPLY,
+                length: 24,
+                flags: Descriptor::WRITE,
+                next: 0,
+            },
         ];
         self.write(REQUEST, &request);
         self.write(TABLE, chain.as_bytes());
         self.sent += 1;
-        self.memory.store(self.sent, GuestAddress(AVAILABLE + 2), Ordering::Release).unwrap();
+        self.memory
+            .store(self.sent, GuestAddress(AVAILABLE + 2), Ordering::Release)
+            .unwrap();
         self.kicks[0].write(1).unwrap();
     }
 
     fn is_answered(&self) -> bool {
-        self.memory.load::<u16>(GuestAddress(USED + 2), Ordering::Acquire).unwrap() == self.sent
+        self.memory
+            .load::<u16>(GuestAddress(USED + 2), Ordering::Acquire)
+            .unwrap()
+            == self.sent
     }
 
     fn reply(&self) -> CommandType {
@@ -118,16 +176,54 @@ impl Hypervisor {
     fn show(&mut self, colour: u32) {
         self.write(PIXELS, &bgra(colour, 8));
         self.call(&CREATE, &[]);
-        let entry = MemoryEntry { address: PIXELS, length: 32, padding: 0 };
-        self.call(&AttachBacking { resource: RESOURCE, entries: 1 }, entry.as_bytes());
-        self.call(&TransferToHost2d { rect: WHOLE, resource: RESOURCE, ..Default::default() }, &[]);
-        self.call(&SetScanout { rect: WHOLE, resource: RESOURCE, ..Default::default() }, &[]);
-        self.call(&ResourceFlush { rect: WHOLE, resource: RESOURCE, padding: 0 }, &[]);
+        let entry = MemoryEntry {
+            address: PIXELS,
+            length: 32,
+            padding: 0,
+        };
+        self.call(
+            &AttachBacking {
+                resource: RESOURCE,
+                entries: 1,
+            },
+            entry.as_bytes(),
+        );
+        self.call(
+            &TransferToHost2d {
+                rect: WHOLE,
+                resource: RESOURCE,
+                ..Default::default()
+            },
+            &[],
+        );
+        self.call(
+            &SetScanout {
+                rect: WHOLE,
+                resource: RESOURCE,
+                ..Default::default()
+            },
+            &[],
+        );
+        self.call(
+            &ResourceFlush {
+                rect: WHOLE,
+                resource: RESOURCE,
+                padding: 0,
+            },
+            &[],
+        );
     }
 }
 
 fn serve(folder: &TempDir) -> Server {
-    let flags = ["vhost-user", "--socket=gpu", "--vnc=unix:vnc", "--display=none", "--renderer=none", "--hostmem=1G"];
+    let flags = [
+        "vhost-user",
+        "--socket=gpu",
+        "--vnc=unix:vnc",
+        "--display=none",
+        "--renderer=none",
+        "--hostmem=1G",
+    ];
     Server::start(despina(flags).current_dir(folder))
 }
 
@@ -135,7 +231,9 @@ fn serve(folder: &TempDir) -> Server {
 fn screen_by_vnc(folder: &TempDir) -> Vec<u32> {
     const GREETING_AND_HEADERS: usize = 12 + 4 + 31 + 4 + 12;
     let mut client = UnixStream::connect(folder.path().join("vnc")).unwrap();
-    client.write_all(b"RFB 003.003\n\x01\x03\0\0\0\0\0\0\x04\0\x02").unwrap();
+    client
+        .write_all(b"RFB 003.003\n\x01\x03\0\0\0\0\0\0\x04\0\x02")
+        .unwrap();
     let mut bytes = [0; GREETING_AND_HEADERS + 32];
     client.read_exact(&mut bytes).unwrap();
     colours(&bytes[GREETING_AND_HEADERS..])
@@ -150,11 +248,18 @@ fn each_front_end_in_turn_gets_a_fresh_device_whose_picture_is_on_vnc() {
         hypervisor.show(colour);
         assert_eq!(screen_by_vnc(&folder), [colour; 8]);
         drop(hypervisor);
-        UnixStream::connect(&socket).unwrap().write_all(b"this is not the protocol").unwrap();
+        UnixStream::connect(&socket)
+            .unwrap()
+            .write_all(b"this is not the protocol")
+            .unwrap();
     }
     kill_process(Pid::from_child(&server.0), Signal::TERM).unwrap();
     assert!(server.0.wait().unwrap().success());
-    assert_eq!(folder.path().read_dir().unwrap().count(), 0, "a socket was left behind");
+    assert_eq!(
+        folder.path().read_dir().unwrap().count(),
+        0,
+        "a socket was left behind"
+    );
 }
 
 #[test]
@@ -202,7 +307,12 @@ fn without_virglrenderer_its_flags_say_what_to_install() {
     fs::write(folder.path().join("libvirglrenderer.so.1"), "").unwrap();
     for flag in ["--venus", "--virgl"] {
         let mut command = despina(["vhost-user", "--socket=gpu", "--renderer=none", flag]);
-        run(command.current_dir(&folder).env("LD_LIBRARY_PATH", folder.path()))
-            .assert_failed(&["virglrenderer cannot be loaded", "apt install libvirglrenderer1"]);
+        run(command
+            .current_dir(&folder)
+            .env("LD_LIBRARY_PATH", folder.path()))
+        .assert_failed(&[
+            "virglrenderer cannot be loaded",
+            "apt install libvirglrenderer1",
+        ]);
     }
 }

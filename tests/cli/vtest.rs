@@ -29,18 +29,30 @@ struct Client(UnixStream);
 impl Client {
     fn connect(socket: &Path) -> Self {
         let mut client = Self(UnixStream::connect(socket).unwrap());
-        client.0.write_all(&[[8_u32, 8].as_bytes(), b"neptune\0"].concat()).unwrap();
+        client
+            .0
+            .write_all(&[[8_u32, 8].as_bytes(), b"neptune\0"].concat())
+            .unwrap();
         client.send(10, &[]);
         client.send(7, &[0, 0]);
         assert_eq!((client.receive(10), client.receive(7).len()), (vec![], 1));
-        assert_eq!((client.ask(11, &[4]), client.ask(15, &[1])), (vec![4], vec![1, 64]));
+        assert_eq!(
+            (client.ask(11, &[4]), client.ask(15, &[1])),
+            (vec![4], vec![1, 64])
+        );
         assert_eq!(client.ask(16, &[7, 0]), [&[1, 2][..], &[0; 14]].concat());
         client.send(17, &[7]);
         client
     }
 
     fn send(&mut self, command: u32, body: &[u32]) {
-        self.0.write_all([&[body.len().try_into().unwrap(), command], body].concat().as_bytes()).unwrap();
+        self.0
+            .write_all(
+                [&[body.len().try_into().unwrap(), command], body]
+                    .concat()
+                    .as_bytes(),
+            )
+            .unwrap();
     }
 
     fn receive(&mut self, command: u32) -> Vec<u32> {
@@ -63,7 +75,14 @@ impl Client {
 
     fn submit(&mut self, commands: &[u8]) {
         let words = to_words(commands);
-        self.send(24, &[&[1, 1, 9, words.len().try_into().unwrap(), 0, 0, 0, 0, 0], &words[..]].concat());
+        self.send(
+            24,
+            &[
+                &[1, 1, 9, words.len().try_into().unwrap(), 0, 0, 0, 0, 0],
+                &words[..],
+            ]
+            .concat(),
+        );
     }
 }
 
@@ -71,7 +90,12 @@ fn call<'a, C: Call<'a>>(object: u64, flags: CommandFlags, call: &C) -> Vec<u8> 
     let mut bytes = Vec::new();
     encode_command(
         &mut bytes,
-        Header { kind: C::TYPE, flags, object: ObjectId(object), ..Header::default() },
+        Header {
+            kind: C::TYPE,
+            flags,
+            object: ObjectId(object),
+            ..Header::default()
+        },
         |bytes| call.encode(bytes),
     );
     bytes
@@ -100,47 +124,107 @@ fn a_client_creates_a_device_through_a_ring_and_waits_on_a_fence() {
 
     let word = |offset| {
         let mut word = 0_u32;
-        memory.read_exact_at(word.as_mut_bytes(), offset).map(|()| word).unwrap()
+        memory
+            .read_exact_at(word.as_mut_bytes(), offset)
+            .map(|()| word)
+            .unwrap()
     };
     let mut tail = 0_u32;
     let mut play = |client: &mut Client, commands: &[u8]| {
-        memory.write_all_at(commands, (BUFFER + tail).into()).unwrap();
+        memory
+            .write_all_at(commands, (BUFFER + tail).into())
+            .unwrap();
         tail += u32::try_from(commands.len()).unwrap();
         memory.write_all_at(tail.as_bytes(), 64).unwrap();
         client.submit(&command(ObjectId::NULL, &NotifyRing { ring }));
         eventually("the ring is drained", || word(0) == tail);
     };
-    let (device, immediate_context, token) = (Id::new(ObjectId(1)), Id::new(ObjectId(2)), EventToken(8));
+    let (device, immediate_context, token) =
+        (Id::new(ObjectId(1)), Id::new(ObjectId(2)), EventToken(8));
     play(
         &mut client,
-        &command(ObjectId::NULL, &SetReplyStream { window: BlobRange { blob, offset: 256, size: 20, padding: 0 } }),
+        &command(
+            ObjectId::NULL,
+            &SetReplyStream {
+                window: BlobRange {
+                    blob,
+                    offset: 256,
+                    size: 20,
+                    padding: 0,
+                },
+            },
+        ),
     );
     play(
         &mut client,
-        &call(0, CommandFlags::REPLY, &d3d11::D3D11CreateDevice { device, immediate_context, ..Default::default() }),
+        &call(
+            0,
+            CommandFlags::REPLY,
+            &d3d11::D3D11CreateDevice {
+                device,
+                immediate_context,
+                ..Default::default()
+            },
+        ),
     );
     assert_eq!([word(256), word(260), word(272)], [0x0200_0000, 0, 0xb000]);
 
-    play(&mut client, &command(ObjectId::NULL, &ArmFence { token, timeline: Timeline(33), ..Default::default() }));
+    play(
+        &mut client,
+        &command(
+            ObjectId::NULL,
+            &ArmFence {
+                token,
+                timeline: Timeline(33),
+                ..Default::default()
+            },
+        ),
+    );
     client.send(24, &[1, 5, 0, 0, 0, 0, 33, 0, 0]);
     let mut fence = client.descriptor();
     linger();
     assert_eq!(rustix::io::ioctl_fionread(&fence), Ok(0));
-    play(&mut client, &call(2, CommandFlags::empty(), &device_context3::Flush1 { event: token, ..Default::default() }));
+    play(
+        &mut client,
+        &call(
+            2,
+            CommandFlags::empty(),
+            &device_context3::Flush1 {
+                event: token,
+                ..Default::default()
+            },
+        ),
+    );
     assert_eq!(fence.read(&mut [0; 8]).unwrap(), 8);
 
     client.submit(&command(ObjectId::NULL, &DestroyRing { ring }));
     client.send(3, &[blob.0]);
-    assert_eq!((client.ask(15, &[99]), client.ask(16, &[2, 0]), word(128) & 2), (vec![0, 0], vec![0], 0));
+    assert_eq!(
+        (
+            client.ask(15, &[99]),
+            client.ask(16, &[2, 0]),
+            word(128) & 2
+        ),
+        (vec![0, 0], vec![0], 0)
+    );
 }
 
 #[test]
 fn a_client_that_reads_the_capset_and_makes_no_context_gets_a_hint_logged() {
     let folder = tempfile::tempdir().unwrap();
     let (socket, log) = (folder.path().join("socket"), folder.path().join("log"));
-    let _server = Server::logging_to(despina(["vtest", "--socket"]).arg(&socket), File::create(&log).unwrap());
-    let hints = || fs::read_to_string(&log).unwrap().matches("Try --neptune-wire-version 1").count();
-    let read_capset = |client: &mut Client, times| (0..times).for_each(|_| _ = client.ask(16, &[7, 0]));
+    let _server = Server::logging_to(
+        despina(["vtest", "--socket"]).arg(&socket),
+        File::create(&log).unwrap(),
+    );
+    let hints = || {
+        fs::read_to_string(&log)
+            .unwrap()
+            .matches("Try --neptune-wire-version 1")
+            .count()
+    };
+    let read_capset =
+        |client: &mut Client, times| (0..times).for_each(|_| _ = client.ask(16, &[7, 0]));
     let without_context = || Client(UnixStream::connect(&socket).unwrap());
     // The server closes its end once it has dealt with the departure.
     let leave = |mut client: Client| {
@@ -188,7 +272,10 @@ fn the_socket_is_private_and_only_a_stale_one_is_replaced() {
     let folder = tempfile::tempdir().unwrap();
     let (socket, file) = (folder.path().join("socket"), folder.path().join("file"));
     let first = serve(&socket);
-    assert_eq!(fs::metadata(&socket).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(
+        fs::metadata(&socket).unwrap().permissions().mode() & 0o777,
+        0o600
+    );
     run(despina(["vtest", "--socket"]).arg(&socket)).assert_failed(&["another server"]);
     drop(first);
     let _second = serve(&socket);
@@ -210,7 +297,8 @@ fn a_client_without_a_context_gives_way_and_one_more_than_256_is_dropped() {
     };
     let mut clients: Vec<_> = (0..256).map(settled).collect();
     assert_eq!(
-        [&mut silent, &mut UnixStream::connect(&socket).unwrap()].map(|end| end.read(&mut [0]).unwrap()),
+        [&mut silent, &mut UnixStream::connect(&socket).unwrap()]
+            .map(|end| end.read(&mut [0]).unwrap()),
         [0; 2]
     );
     assert_eq!(clients[0].ask(11, &[4]), [4]);
@@ -222,7 +310,10 @@ fn a_client_with_too_many_blobs_or_fences_is_dropped_and_the_others_carry_on() {
     let socket = folder.path().join("socket");
     let _server = serve(&socket);
     let mut bystander = Client::connect(&socket);
-    for (limit, command, body) in [(4096, 18, &[3, 1, 4096, 0, 0, 0][..]), (512, 24, &[1, 5, 0, 0, 0, 0, 33, 0, 0])] {
+    for (limit, command, body) in [
+        (4096, 18, &[3, 1, 4096, 0, 0, 0][..]),
+        (512, 24, &[1, 5, 0, 0, 0, 0, 33, 0, 0]),
+    ] {
         let mut client = Client::connect(&socket);
         for _ in 0..limit {
             client.send(command, body);

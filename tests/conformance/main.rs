@@ -10,7 +10,9 @@ fn letters(name: &str) -> String {
         .iter()
         .find_map(|prefix| name.strip_prefix(prefix))
         .unwrap_or(name);
-    let name = name.strip_prefix("IDXGI").map_or(name.to_owned(), |rest| format!("dxgi{rest}"));
+    let name = name
+        .strip_prefix("IDXGI")
+        .map_or(name.to_owned(), |rest| format!("dxgi{rest}"));
     match name.to_lowercase().replace('_', "").as_str() {
         "iunknown" => "unknown".to_owned(),
         "box" => "region".to_owned(),

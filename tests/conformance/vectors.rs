@@ -16,7 +16,11 @@ const HEADER_SIZE: usize = 24;
 
 fn cases(file: &str) -> Option<Vec<Value>> {
     let text = fs::read_to_string(reference_data()?.join(file)).unwrap();
-    Some(text.lines().map(|line| serde_json::from_str(line).unwrap()).collect())
+    Some(
+        text.lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect(),
+    )
 }
 
 fn bytes(case: &Value, key: &str) -> Option<Vec<u8>> {
@@ -43,7 +47,12 @@ impl Expected {
             Value::Array(items) => items.iter().for_each(|item| self.add(item)),
             Value::Object(fields) => fields.iter().for_each(|(name, field)| match name.as_str() {
                 // Its elements have no encoding, so their number is all there is.
-                "pInitialData" => self.0.push_back(field.as_array().map_or(field.is_object().into(), Vec::len).into()),
+                "pInitialData" => self.0.push_back(
+                    field
+                        .as_array()
+                        .map_or(field.is_object().into(), Vec::len)
+                        .into(),
+                ),
                 _ => self.add(field),
             }),
             Value::Null => {}
@@ -53,33 +62,65 @@ impl Expected {
     }
 
     fn take(&mut self) -> Value {
-        self.0.pop_front().unwrap_or_else(|| panic!("{} has more values than were recorded", self.1))
+        self.0
+            .pop_front()
+            .unwrap_or_else(|| panic!("{} has more values than were recorded", self.1))
     }
 
-    #[expect(clippy::cast_possible_truncation, reason = "the protocol drops the fraction of a float that is returned")]
+    #[expect(
+        clippy::cast_possible_truncation,
+        reason = "the protocol drops the fraction of a float that is returned"
+    )]
     fn integer(&mut self, bytes: &[u8]) {
         let recorded = self.take();
-        let recorded = recorded.as_i64().or(recorded.as_f64().map(|float| float as i64)).unwrap();
+        let recorded = recorded
+            .as_i64()
+            .or(recorded.as_f64().map(|float| float as i64))
+            .unwrap();
         assert_eq!(bytes, &recorded.as_bytes()[..bytes.len()], "{}", self.1);
     }
 }
 
 impl Sink for Expected {
     fn put(&mut self, leaf: Leaf, bytes: &[u8]) {
-        let utf16 = |text: &str| text.encode_utf16().chain([0]).flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+        let utf16 = |text: &str| {
+            text.encode_utf16()
+                .chain([0])
+                .flat_map(u16::to_le_bytes)
+                .collect::<Vec<_>>()
+        };
         match leaf {
             Leaf::Count => {}
             Leaf::Integer => self.integer(bytes),
             Leaf::Float => {
-                assert_eq!(self.take().as_f64(), Some(f32::read_from_bytes(bytes).unwrap().into()), "{}", self.1)
+                assert_eq!(
+                    self.take().as_f64(),
+                    Some(f32::read_from_bytes(bytes).unwrap().into()),
+                    "{}",
+                    self.1
+                )
             }
-            Leaf::Guid => assert_eq!(self.take(), format!("{:?}", Guid::read_from_bytes(bytes).unwrap()), "{}", self.1),
+            Leaf::Guid => assert_eq!(
+                self.take(),
+                format!("{:?}", Guid::read_from_bytes(bytes).unwrap()),
+                "{}",
+                self.1
+            ),
             Leaf::Utf16 => bytes.chunks(2).for_each(|unit| self.integer(unit)),
             Leaf::Text if bytes.len() <= 1 => {}
-            Leaf::Text => assert_eq!(self.take().as_str().unwrap().as_bytes(), &bytes[..bytes.len() - 1], "{}", self.1),
+            Leaf::Text => assert_eq!(
+                self.take().as_str().unwrap().as_bytes(),
+                &bytes[..bytes.len() - 1],
+                "{}",
+                self.1
+            ),
             Leaf::Bytes if bytes.is_empty() => {}
             Leaf::Bytes => match self.0.pop_front_if(|value| value.is_string()) {
-                Some(Value::String(text)) => assert!(utf16(&text) == bytes || from_hex(&text) == bytes, "{}", self.1),
+                Some(Value::String(text)) => assert!(
+                    utf16(&text) == bytes || from_hex(&text) == bytes,
+                    "{}",
+                    self.1
+                ),
                 _ => bytes.chunks(1).for_each(|byte| self.integer(byte)),
             },
         }
@@ -104,7 +145,14 @@ impl<'a> Visitor<'a> for Check<'a> {
     fn visit<C: Call<'a>>(self) {
         let Self { case, bodies } = self;
         let name = format!("{} ({})", case["name"], case["case"]);
-        assert!(case["name"].as_str().unwrap().ends_with(C::NAME.split_once('.').unwrap().1), "{name} is {}", C::NAME);
+        assert!(
+            case["name"]
+                .as_str()
+                .unwrap()
+                .ends_with(C::NAME.split_once('.').unwrap().1),
+            "{name} is {}",
+            C::NAME
+        );
         assert_eq!(C::GUEST_WAITS, case["mode"] == "sync", "{name}");
         for body in bodies {
             let mut reader = Reader::new(body);
@@ -115,32 +163,68 @@ impl<'a> Visitor<'a> for Check<'a> {
         }
         let recorded = bytes(case, "reply").unwrap();
         let reply = <C::Reply>::decode(&mut Reader::new(&to_words(&recorded[4..]))).unwrap();
-        Expected::check(&name, &[&case["ret"], &case["out"]], |expected| reply.encode(expected));
-        assert_eq!([C::TYPE.as_bytes(), &encoded(&reply)].concat(), recorded, "the reply of {name}");
+        Expected::check(&name, &[&case["ret"], &case["out"]], |expected| {
+            reply.encode(expected)
+        });
+        assert_eq!(
+            [C::TYPE.as_bytes(), &encoded(&reply)].concat(),
+            recorded,
+            "the reply of {name}"
+        );
     }
 }
 
 #[test]
 fn every_case_decodes_to_its_values_and_encodes_its_reply_or_is_refused() {
-    let Some(cases) = cases("vectors.jsonl") else { return };
+    let Some(cases) = cases("vectors.jsonl") else {
+        return;
+    };
     let (mut served, mut refused) = ((0, BTreeSet::new()), (0, BTreeSet::new()));
     for case in &cases {
-        let forms = ["cmd", "cmd_dirty", "cmd_later"].iter().filter_map(|key| bytes(case, key));
-        let bodies: Vec<_> = forms.map(|command| to_words(&command[HEADER_SIZE..])).collect();
-        let is_checked = calls::visit(kind(case), Check { case, bodies: &bodies }).is_some();
+        let forms = ["cmd", "cmd_dirty", "cmd_later"]
+            .iter()
+            .filter_map(|key| bytes(case, key));
+        let bodies: Vec<_> = forms
+            .map(|command| to_words(&command[HEADER_SIZE..]))
+            .collect();
+        let is_checked = calls::visit(
+            kind(case),
+            Check {
+                case,
+                bodies: &bodies,
+            },
+        )
+        .is_some();
         let is_refused = calls::refusal(kind(case)).is_some();
-        assert!(is_checked || is_refused, "{} is neither described nor refused", case["name"]);
-        let (count, names) = if is_refused { &mut refused } else { &mut served };
+        assert!(
+            is_checked || is_refused,
+            "{} is neither described nor refused",
+            case["name"]
+        );
+        let (count, names) = if is_refused {
+            &mut refused
+        } else {
+            &mut served
+        };
         *count += 1;
         names.insert(kind(case));
     }
-    let counts = [served, refused].map(|(count, names)| format!("{count} cases of {} calls", names.len()));
-    writeln!(std::io::stderr(), "vectors: {} conform, and {} are refused", counts[0], counts[1]).unwrap();
+    let counts =
+        [served, refused].map(|(count, names)| format!("{count} cases of {} calls", names.len()));
+    writeln!(
+        std::io::stderr(),
+        "vectors: {} conform, and {} are refused",
+        counts[0],
+        counts[1]
+    )
+    .unwrap();
 }
 
 #[test]
 fn a_live_host_answers_every_case_within_the_guests_window_and_carries_on() {
-    let Some(cases) = cases("vectors.jsonl").zip(cases("vectors-d3d12.jsonl")) else { return };
+    let Some(cases) = cases("vectors.jsonl").zip(cases("vectors-d3d12.jsonl")) else {
+        return;
+    };
     let mut options = Options::default();
     options.wire_version = WireVersion::V1;
     let mut canvas = Canvas::new(&Rig::new(options, Delivery::MsiX));
@@ -148,10 +232,19 @@ fn a_live_host_answers_every_case_within_the_guests_window_and_carries_on() {
         let mut command = bytes(case, "cmd").unwrap();
         // A guest sends as many bytes as its header says, even where that is too many.
         command.resize(to_words(&command)[4] as usize, 0xcd);
-        let window = case["reply_capacity"].as_u64().unwrap_or(8).try_into().unwrap();
-        let reply =
-            canvas.device.ring.exchange(&command, window).unwrap_or_else(|error| panic!("{}: {error}", case["name"]));
-        if let (Some(refusal), "fail") = (calls::refusal(kind(case)), case["case"].as_str().unwrap()) {
+        let window = case["reply_capacity"]
+            .as_u64()
+            .unwrap_or(8)
+            .try_into()
+            .unwrap();
+        let reply = canvas
+            .device
+            .ring
+            .exchange(&command, window)
+            .unwrap_or_else(|error| panic!("{}: {error}", case["name"]));
+        if let (Some(refusal), "fail") =
+            (calls::refusal(kind(case)), case["case"].as_str().unwrap())
+        {
             assert_eq!(HResult(reply[0]), refusal.result, "{}", case["name"]);
         }
     }

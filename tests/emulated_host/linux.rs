@@ -7,11 +7,18 @@ use crate::{ARM64, Cpu, Share, X86_64, assert_has};
 pub(crate) const GREEN: [u8; 4] = [0, 0xaa, 0, 0xff];
 
 pub(crate) fn count(picture: &Png, colour: [u8; 4]) -> usize {
-    picture.pixels.iter().filter(|&&pixel| pixel == colour).count()
+    picture
+        .pixels
+        .iter()
+        .filter(|&&pixel| pixel == colour)
+        .count()
 }
 
 fn assert_is_neptune_frame(Png { pixels, .. }: &Png) {
-    assert_eq!([pixels[100 * 1920 + 100], pixels[1000 * 1920 + 1800]], [[0xff, 0x66, 0, 0xff], [0, 0, 0xff, 0xff]]);
+    assert_eq!(
+        [pixels[100 * 1920 + 100], pixels[1000 * 1920 + 1800]],
+        [[0xff, 0x66, 0, 0xff], [0, 0, 0xff, 0xff]]
+    );
 }
 
 fn boot_kernel(cpu: Cpu, flags: &str, parameters: &str) -> (String, Png) {
@@ -21,7 +28,10 @@ fn boot_kernel(cpu: Cpu, flags: &str, parameters: &str) -> (String, Png) {
          --cmdline 'console={} quiet panic=-1 job=screen {parameters}'",
         cpu.console
     ));
-    assert!(!text.contains("ERROR") && !text.contains("warn: "), "the kernel or the device complained");
+    assert!(
+        !text.contains("ERROR") && !text.contains("warn: "),
+        "the kernel or the device complained"
+    );
     (text, read_png(&share.path("screen.png")))
 }
 
@@ -29,7 +39,15 @@ fn boot_kernel(cpu: Cpu, flags: &str, parameters: &str) -> (String, Png) {
 #[ignore = "needs the emulated ARM64 host"]
 fn a_kernel_with_no_firmware_shows_a_console_through_the_gpu_on_intx() {
     let (text, screen) = boot_kernel(ARM64, "--firmware none", "pci=nomsi");
-    assert_has(&text, &["driver: virtio_gpu", "+resource_blob +host_visible", "+context_init", "Level     virtio0"]);
+    assert_has(
+        &text,
+        &[
+            "driver: virtio_gpu",
+            "+resource_blob +host_visible",
+            "+context_init",
+            "Level     virtio0",
+        ],
+    );
     // A line of grey text on green.
     assert!(
         screen.size == [1920, 1080]
@@ -49,15 +67,44 @@ fn every_driver_works_from_nvme_after_a_reboot_and_without_msi(cpu: Cpu) {
     let share = Share::with_linux(cpu, "drivers");
     let text = share.there("sh drivers");
     let on_a_line = format!("xhci interrupts through {}", cpu.interrupt_controller);
-    assert_has(&text, &["boot number 3", &on_a_line, "ok: the power button", "ok: the helpers have ended"]);
-    assert_eq!(["ok: the forwarded port", "ok: the guest pauses"].map(|check| text.matches(check).count()), [3; 2]);
-    let warnings: Vec<_> = text.lines().filter(|line| line.starts_with("warn: ")).collect();
-    assert!(warnings.iter().all(|line| line.contains("Setup") || line.contains("power button")), "{warnings:?}");
-    (1..=3).for_each(|boot| assert_is_neptune_frame(&read_png(&share.path(&format!("frame-{boot}.png")))));
-    let tone = [[0_u8, 0x40, 0, 0x40].repeat(50), [0, 0xc0, 0, 0xc0].repeat(50)].concat().repeat(480);
+    assert_has(
+        &text,
+        &[
+            "boot number 3",
+            &on_a_line,
+            "ok: the power button",
+            "ok: the helpers have ended",
+        ],
+    );
+    assert_eq!(
+        ["ok: the forwarded port", "ok: the guest pauses"].map(|check| text.matches(check).count()),
+        [3; 2]
+    );
+    let warnings: Vec<_> = text
+        .lines()
+        .filter(|line| line.starts_with("warn: "))
+        .collect();
+    assert!(
+        warnings
+            .iter()
+            .all(|line| line.contains("Setup") || line.contains("power button")),
+        "{warnings:?}"
+    );
+    (1..=3).for_each(|boot| {
+        assert_is_neptune_frame(&read_png(&share.path(&format!("frame-{boot}.png"))))
+    });
+    let tone = [
+        [0_u8, 0x40, 0, 0x40].repeat(50),
+        [0, 0xc0, 0, 0xc0].repeat(50),
+    ]
+    .concat()
+    .repeat(480);
     let wav = std::fs::read(share.path("tone.wav")).unwrap();
     assert_eq!(
-        (44..wav.len()).step_by(4).filter(|&start| wav[start..].starts_with(&tone)).count(),
+        (44..wav.len())
+            .step_by(4)
+            .filter(|&start| wav[start..].starts_with(&tone))
+            .count(),
         3,
         "one tone for each boot"
     );
@@ -69,12 +116,26 @@ fn a_disc_boots_after_a_blank_disk_and_its_variables_outlast_the_process(cpu: Cp
     let run = "despina run --disk /tmp/new.qcow2,size=64G --cdrom disc.iso --its off --serial stdout --timeout 900";
     // Fewer CPUs boot much sooner there.
     let text = Share::with_linux(cpu, "count").there(&format!("{run} --cpus 4; {run} --cpus 2"));
-    assert_has(&text, &["\"UEFI Despina CD-ROM", "boot number 2", "the disk says boot 1", "4 CPUs and 3 GiB"]);
+    assert_has(
+        &text,
+        &[
+            "\"UEFI Despina CD-ROM",
+            "boot number 2",
+            "the disk says boot 1",
+            "4 CPUs and 3 GiB",
+        ],
+    );
     if cpu == ARM64 {
         assert_has(&text, &["MSI: 0", "Secure Boot: 00"]);
-        assert!(!text.contains("warn: "), "the defaults do not suit Windows 11's Setup");
+        assert!(
+            !text.contains("warn: "),
+            "the defaults do not suit Windows 11's Setup"
+        );
     } else {
-        assert_has(&text, &["Setup would refuse this machine, as it needs firmware with Secure Boot\n"]);
+        assert_has(
+            &text,
+            &["Setup would refuse this machine, as it needs firmware with Secure Boot\n"],
+        );
     }
 }
 
@@ -88,20 +149,40 @@ fn the_tables_follow_ecam_to_where_each_release_of_firmware_puts_it() {
         "cp older-firmware/{variables} /tmp/vars.fd; {run} --firmware older-firmware/{code} --vars /tmp/vars.fd"
     );
     let text = share.there(&format!("{run}; {older}"));
-    assert_has(&text, &["e0000000-efffffff : PCI ECAM", "b0000000-bfffffff : PCI ECAM", "the disk says boot 1"]);
+    assert_has(
+        &text,
+        &[
+            "e0000000-efffffff : PCI ECAM",
+            "b0000000-bfffffff : PCI ECAM",
+            "the disk says boot 1",
+        ],
+    );
 }
 
 on_each_host!(a_disk_and_its_variables_come_from_qemu_and_go_back);
 fn a_disk_and_its_variables_come_from_qemu_and_go_back(cpu: Cpu) {
     let share = Share::with_linux(cpu, "count");
-    let Cpu { name, qemu_machine, firmware: [code, variables], .. } = cpu;
+    let Cpu {
+        name,
+        qemu_machine,
+        firmware: [code, variables],
+        ..
+    } = cpu;
     let qemu = format!(
         "timeout 900 qemu-system-{name} {qemu_machine} -smp 2 -m 1G -nodefaults -nic none -display none -serial stdio \
          -drive if=pflash,format=raw,readonly=on,file=firmware/{code} -drive if=pflash,format=raw,file=vars.fd \
          -drive if=none,id=disk,file=disk.qcow2 -device nvme,drive=disk,serial=1,bootindex=0"
     );
-    assert_has(&share.here(&format!("cp firmware/{variables} vars.fd; {qemu}")), &["boot number 1"]);
-    let text = share.there("despina run --disk disk.qcow2 --vars vars.fd --memory 1G --serial stdout --timeout 900");
+    assert_has(
+        &share.here(&format!("cp firmware/{variables} vars.fd; {qemu}")),
+        &["boot number 1"],
+    );
+    let text = share.there(
+        "despina run --disk disk.qcow2 --vars vars.fd --memory 1G --serial stdout --timeout 900",
+    );
     assert_has(&text, &["boot number 2", "the disk says boot 1"]);
-    assert_has(&share.here(&format!("qemu-img check disk.qcow2; {qemu}")), &["boot number 3", "the disk says boot 2"]);
+    assert_has(
+        &share.here(&format!("qemu-img check disk.qcow2; {qemu}")),
+        &["boot number 3", "the disk says boot 2"],
+    );
 }

@@ -80,8 +80,14 @@ impl Share {
     }
 
     fn with_linux(cpu: Cpu, job: &str) -> Self {
-        let (share, mut prepare) = (Self::new(cpu), Command::new(source("tests/linux-guest/prepare")));
-        assert_eq!(capture(prepare.arg(cpu.name).arg(share.0.path()).arg(job)).0, Some(0));
+        let (share, mut prepare) = (
+            Self::new(cpu),
+            Command::new(source("tests/linux-guest/prepare")),
+        );
+        assert_eq!(
+            capture(prepare.arg(cpu.name).arg(share.0.path()).arg(job)).0,
+            Some(0)
+        );
         share
     }
 
@@ -91,7 +97,11 @@ impl Share {
 
     /// Runs a shell command on this machine, which must succeed.
     fn here(&self, command: &str) -> String {
-        let (status, text) = capture(Command::new("sh").args(["-ec", command]).current_dir(self.0.path()));
+        let (status, text) = capture(
+            Command::new("sh")
+                .args(["-ec", command])
+                .current_dir(self.0.path()),
+        );
         assert_eq!(status, Some(0));
         text
     }
@@ -116,29 +126,53 @@ impl Share {
 
 #[track_caller]
 fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "the output lacks {part:?}"));
+    parts
+        .iter()
+        .for_each(|part| assert!(text.contains(part), "the output lacks {part:?}"));
 }
 
 on_each_host!(arguments_output_and_exit_status_cross_unchanged);
 fn arguments_output_and_exit_status_cross_unchanged(cpu: Cpu) {
-    let script = format!("uname -m; ls /usr/share/{}; echo \"$0\" >&2; exit 7", cpu.firmware[0]);
+    let script = format!(
+        "uname -m; ls /usr/share/{}; echo \"$0\" >&2; exit 7",
+        cpu.firmware[0]
+    );
     let (status, text) = Share::new(cpu).try_there(&["sh", "-c", &script, "it's a $word"]);
     assert_eq!(status, Some(7));
-    assert_has(&text, &[&format!("{}\n/usr/share/{}\n", cpu.name, cpu.firmware[0]), "it's a $word\n"]);
+    assert_has(
+        &text,
+        &[
+            &format!("{}\n/usr/share/{}\n", cpu.name, cpu.firmware[0]),
+            "it's a $word\n",
+        ],
+    );
 }
 
 on_each_host!(a_host_that_runs_out_of_time_shows_its_state_and_is_stopped);
 fn a_host_that_runs_out_of_time_shows_its_state_and_is_stopped(cpu: Cpu) {
     let share = Share::new(cpu);
     let mut bed = Command::new(source("scripts/bed"));
-    bed.args([cpu.name, "--timeout", "40", "--share"]).arg(share.0.path()).args(["--", "tail", "-f", "/dev/null"]);
+    bed.args([cpu.name, "--timeout", "40", "--share"])
+        .arg(share.0.path())
+        .args(["--", "tail", "-f", "/dev/null"]);
     let (status, text) = capture(&mut bed);
     assert_eq!(status, Some(124));
-    assert_has(&text, &["CPU#1", "sysrq: Show State", "task:tail", "still running after 40 seconds"]);
+    assert_has(
+        &text,
+        &[
+            "CPU#1",
+            "sysrq: Show State",
+            "task:tail",
+            "still running after 40 seconds",
+        ],
+    );
     let folder = share.0.path().to_str().unwrap();
     for process in fs::read_dir("/proc").unwrap().flatten() {
         let command_line = fs::read_to_string(process.path().join("cmdline")).unwrap_or_default();
-        assert!(!command_line.contains(folder), "this is left: {command_line}");
+        assert!(
+            !command_line.contains(folder),
+            "this is left: {command_line}"
+        );
     }
 }
 

@@ -11,7 +11,14 @@ fn a_guest_that_writes_survives_its_renderer_its_x_server_a_full_disk_and_a_logo
     let text = share.there("sh endure");
     assert_eq!(text.matches("ok: the guest writes after").count(), 4);
     assert_eq!(text.matches("the host's disk is full").count(), 1);
-    assert_has(&text, &["ok: there is a window", "the renderer's process has ended", "ok: the helpers outlast"]);
+    assert_has(
+        &text,
+        &[
+            "ok: there is a window",
+            "the renderer's process has ended",
+            "ok: the helpers outlast",
+        ],
+    );
 
     // The guest has read its blocks back through Despina. QEMU must find them too.
     let (_, report) = text.split_once("ok: all ").unwrap();
@@ -23,6 +30,12 @@ fn a_guest_that_writes_survives_its_renderer_its_x_server_a_full_disk_and_a_logo
     assert_eq!(stored.len(), count * BLOCK_SIZE);
     for (number, block) in stored.chunks(BLOCK_SIZE).enumerate() {
         let line = format!("block {number}\n");
-        assert!(block.iter().copied().eq(line.bytes().cycle().take(BLOCK_SIZE)), "block {number} is wrong");
+        assert!(
+            block
+                .iter()
+                .copied()
+                .eq(line.bytes().cycle().take(BLOCK_SIZE)),
+            "block {number} is wrong"
+        );
     }
 }

@@ -4,8 +4,8 @@ use despina_driver::kernel::{Backing, BlitEnd, GuestDevice, Surface};
 use despina_driver::neptune::{SharedTexture, texture_desc};
 use despina_test_support::{Canvas, Rig, bgra, colours};
 use despina_wire::gpu::{
-    CommandType, ContextId, DetachBacking, PixelFormat, Rect, ResourceCreate3d, Transfer3d, TransferFromHost3d,
-    TransferToHost3d,
+    CommandType, ContextId, DetachBacking, PixelFormat, Rect, ResourceCreate3d, Transfer3d,
+    TransferFromHost3d, TransferToHost3d,
 };
 use despina_wire::neptune::Id;
 use despina_wire::neptune::types::{BindFlags, Format};
@@ -21,7 +21,10 @@ fn kernel(rig: &Rig) -> GuestDevice {
 }
 
 fn encode(copies: &[CopyRegion]) -> Vec<u8> {
-    copies.iter().flat_map(|copy| [CopyRegion::FIRST_WORD.as_bytes(), copy.as_bytes()].concat()).collect()
+    copies
+        .iter()
+        .flat_map(|copy| [CopyRegion::FIRST_WORD.as_bytes(), copy.as_bytes()].concat())
+        .collect()
 }
 
 fn whole_copy(source: &Surface, destination: &Surface) -> CopyRegion {
@@ -37,7 +40,9 @@ fn whole_copy(source: &Surface, destination: &Surface) -> CopyRegion {
 
 fn fetch(rig: &Rig, surface: &Surface) -> Vec<u32> {
     let transfer = surface.transfer(Rect::of_size(surface.width, surface.height));
-    rig.adapter.call(NO_CONTEXT, &TransferFromHost3d { transfer }).unwrap();
+    rig.adapter
+        .call(NO_CONTEXT, &TransferFromHost3d { transfer })
+        .unwrap();
     colours(&surface.pixels())
 }
 
@@ -47,8 +52,18 @@ fn copies_agree_with_a_model_that_clips_and_reads_each_source_first() {
     let rig = Rig::default();
     let (kernel, surfaces) = (kernel(&rig), [0, 1].map(|_| filled(&rig, 12, 12, 0)));
     let coordinate = || prop_oneof![8 => -SIDE..2 * SIDE, 1 => any::<i32>()];
-    let copy =
-        (0..2_usize, 0..2_usize, [coordinate(), coordinate(), coordinate(), coordinate(), coordinate(), coordinate()]);
+    let copy = (
+        0..2_usize,
+        0..2_usize,
+        [
+            coordinate(),
+            coordinate(),
+            coordinate(),
+            coordinate(),
+            coordinate(),
+            coordinate(),
+        ],
+    );
     // Runs between one pair, short and long, as the device treats them differently.
     let copies = prop::collection::vec((copy.clone(), prop::collection::vec(copy, 0..120)), 1..3);
     let config = ProptestConfig {
@@ -100,11 +115,16 @@ fn copies_convert_from_a_live_texture_of_any_format_whatever_it_is_labelled() {
     ] {
         let mut canvas = Canvas::of(rig.device(), [16; 2], format);
         // Earlier drivers describe only primaries.
-        let unlabelled = BlitEnd::Texture(SetType { resource: canvas.texture.resource, ..SetType::default() });
+        let unlabelled = BlitEnd::Texture(SetType {
+            resource: canvas.texture.resource,
+            ..SetType::default()
+        });
         for colour in [0xff_0000, 0x00_ffff] {
             canvas.fill(colour);
             canvas.device.finish_frame().unwrap();
-            kernel.blit(&unlabelled, &BlitEnd::Paged(staging), &[whole]).unwrap();
+            kernel
+                .blit(&unlabelled, &BlitEnd::Paged(staging), &[whole])
+                .unwrap();
             assert_eq!(colours(&staging.pixels()), [colour; 256], "{format:?}");
         }
     }
@@ -114,29 +134,64 @@ fn copies_convert_from_a_live_texture_of_any_format_whatever_it_is_labelled() {
 fn copies_reach_a_live_texture_from_a_surface_or_another_texture() {
     let rig = Rig::default();
     let (kernel, shadow) = (kernel(&rig), filled(&rig, 16, 16, 0x12_3456));
-    let (mut first, mut second) = (Canvas::of(rig.device(), [16; 2], Format::R8G8B8A8_UNORM), Canvas::new(&rig));
-    let dots: Vec<_> = (0..128).map(|index| Rect { x: index * 2 % 16, y: index / 8, width: 1, height: 1 }).collect();
+    let (mut first, mut second) = (
+        Canvas::of(rig.device(), [16; 2], Format::R8G8B8A8_UNORM),
+        Canvas::new(&rig),
+    );
+    let dots: Vec<_> = (0..128)
+        .map(|index| Rect {
+            x: index * 2 % 16,
+            y: index / 8,
+            width: 1,
+            height: 1,
+        })
+        .collect();
     first.clear(0x00_0001);
     first.device.finish_frame().unwrap();
-    kernel.blit(&BlitEnd::Paged(shadow), &first.texture.for_kernel(), &dots).unwrap();
-    kernel.blit(&first.texture.for_kernel(), &second.texture.for_kernel(), &[Rect::of_size(16, 16)]).unwrap();
+    kernel
+        .blit(&BlitEnd::Paged(shadow), &first.texture.for_kernel(), &dots)
+        .unwrap();
+    kernel
+        .blit(
+            &first.texture.for_kernel(),
+            &second.texture.for_kernel(),
+            &[Rect::of_size(16, 16)],
+        )
+        .unwrap();
     assert_eq!(second.pixels(), [0x12_3456, 1].repeat(128));
 }
 
 #[test]
 fn neptune_and_the_kernel_see_the_same_pixels_of_a_surface_that_neptune_opens() {
     let rig = Rig::default();
-    for (pixel_format, format) in
-        [(PixelFormat::B8G8R8A8, Format::B8G8R8A8_UNORM), (PixelFormat::R8G8B8X8, Format::R8G8B8A8_UNORM)]
-    {
+    for (pixel_format, format) in [
+        (PixelFormat::B8G8R8A8, Format::B8G8R8A8_UNORM),
+        (PixelFormat::R8G8B8X8, Format::R8G8B8A8_UNORM),
+    ] {
         let (kernel, whole) = (kernel(&rig), Rect::of_size(16, 16));
         let surface = Surface::new(&rig.adapter, pixel_format, 16, 16).unwrap();
         let paint = |colour| {
-            kernel.blit(&BlitEnd::Paged(filled(&rig, 16, 16, colour)), &BlitEnd::Primary(surface), &[whole]).unwrap()
+            kernel
+                .blit(
+                    &BlitEnd::Paged(filled(&rig, 16, 16, colour)),
+                    &BlitEnd::Primary(surface),
+                    &[whole],
+                )
+                .unwrap()
         };
         paint(0x10_2030);
-        let desc = texture_desc(16, 16, format, BindFlags::SHADER_RESOURCE | BindFlags::RENDER_TARGET);
-        let described = SharedTexture { id: Id::NULL, resource: surface.resource, desc, info: Default::default() };
+        let desc = texture_desc(
+            16,
+            16,
+            format,
+            BindFlags::SHADER_RESOURCE | BindFlags::RENDER_TARGET,
+        );
+        let described = SharedTexture {
+            id: Id::NULL,
+            resource: surface.resource,
+            desc,
+            info: Default::default(),
+        };
         let [mut reader, mut writer] = [(); 2].map(|()| Canvas::new(&rig));
         let opened = reader.device.open(&described).unwrap();
         reader.sample(opened);
@@ -147,7 +202,8 @@ fn neptune_and_the_kernel_see_the_same_pixels_of_a_surface_that_neptune_opens() 
         assert_eq!(reader.colour(), 0x40_5060);
 
         let opened = writer.device.open(&described).unwrap();
-        despina_test_image::Pipeline::target(&mut writer.device, opened, [16; 2], Id::NULL).unwrap();
+        despina_test_image::Pipeline::target(&mut writer.device, opened, [16; 2], Id::NULL)
+            .unwrap();
         writer.fill(0x70_8090);
         writer.device.finish_frame().unwrap();
         show(&rig, &BlitEnd::Primary(surface));
@@ -158,36 +214,87 @@ fn neptune_and_the_kernel_see_the_same_pixels_of_a_surface_that_neptune_opens() 
 #[test]
 fn a_bad_command_spoils_neither_its_neighbours_nor_its_context() {
     let rig = Rig::default();
-    let (kernel, source, destination) = (kernel(&rig), filled(&rig, 4, 4, 7), filled(&rig, 4, 4, 0));
+    let (kernel, source, destination) =
+        (kernel(&rig), filled(&rig, 4, 4, 7), filled(&rig, 4, 4, 0));
     let good = whole_copy(&source, &destination);
-    let unknown = encode(&[CopyRegion { source: despina_wire::gpu::ResourceId(9999), ..good }]);
-    let stream = [[0x0001_00ff_u32, 0].as_bytes(), &unknown, &encode(&[good]), [0xffff_0011_u32].as_bytes()].concat();
+    let unknown = encode(&[CopyRegion {
+        source: despina_wire::gpu::ResourceId(9999),
+        ..good
+    }]);
+    let stream = [
+        [0x0001_00ff_u32, 0].as_bytes(),
+        &unknown,
+        &encode(&[good]),
+        [0xffff_0011_u32].as_bytes(),
+    ]
+    .concat();
     assert!(kernel.submit_virgl(&stream).is_err());
     assert_eq!(fetch(&rig, &destination), [7; 16]);
-    kernel.submit_virgl(&encode(&[CopyRegion { width: 1, height: 1, ..good }; 18_000])).unwrap();
+    kernel
+        .submit_virgl(&encode(
+            &[CopyRegion {
+                width: 1,
+                height: 1,
+                ..good
+            }; 18_000],
+        ))
+        .unwrap();
 }
 
 #[test]
 fn a_copy_into_the_scanout_shows_without_a_flush() {
     let rig = Rig::default();
-    let (primary, shadow, dirty) =
-        (filled(&rig, 64, 64, 1), filled(&rig, 64, 64, 2), Rect { x: 5, y: 6, width: 7, height: 8 });
+    let (primary, shadow, dirty) = (
+        filled(&rig, 64, 64, 1),
+        filled(&rig, 64, 64, 2),
+        Rect {
+            x: 5,
+            y: 6,
+            width: 7,
+            height: 8,
+        },
+    );
     show(&rig, &BlitEnd::Primary(primary));
-    GuestDevice::new(&rig.adapter).blit(&BlitEnd::Paged(shadow), &BlitEnd::Primary(primary), &[dirty]).unwrap();
+    GuestDevice::new(&rig.adapter)
+        .blit(
+            &BlitEnd::Paged(shadow),
+            &BlitEnd::Primary(primary),
+            &[dirty],
+        )
+        .unwrap();
     assert_screen(&rig, [64, 64], 1, (dirty, 2));
 }
 
 #[test]
 fn transfers_take_the_older_drivers_form_and_any_context() {
     let rig = Rig::default();
-    let (surface, dirty) = (filled(&rig, 50, 50, 0), Rect { x: 10, y: 20, width: 30, height: 5 });
-    surface.backing.write((0..2500).collect::<Vec<u32>>().as_bytes());
-    let transfer = Transfer3d { offset: 0, stride: 0, ..surface.transfer(dirty) };
-    rig.adapter.call(ContextId(77), &TransferToHost3d { transfer }).unwrap();
-    let is_dirty = |index: &u32| (10..40).contains(&(index % 50)) && (20..25).contains(&(index / 50));
+    let (surface, dirty) = (
+        filled(&rig, 50, 50, 0),
+        Rect {
+            x: 10,
+            y: 20,
+            width: 30,
+            height: 5,
+        },
+    );
+    surface
+        .backing
+        .write((0..2500).collect::<Vec<u32>>().as_bytes());
+    let transfer = Transfer3d {
+        offset: 0,
+        stride: 0,
+        ..surface.transfer(dirty)
+    };
+    rig.adapter
+        .call(ContextId(77), &TransferToHost3d { transfer })
+        .unwrap();
+    let is_dirty =
+        |index: &u32| (10..40).contains(&(index % 50)) && (20..25).contains(&(index / 50));
     assert_eq!(
         fetch(&rig, &surface),
-        (0..2500).map(|index| if is_dirty(&index) { index } else { 0 }).collect::<Vec<_>>()
+        (0..2500)
+            .map(|index| if is_dirty(&index) { index } else { 0 })
+            .collect::<Vec<_>>()
     );
 }
 
@@ -196,14 +303,29 @@ fn pixels_survive_changes_of_backing_and_bad_transfers() {
     let rig = Rig::default();
     let surface = filled(&rig, 40, 40, 9);
     let good = surface.transfer(Rect::of_size(40, 40));
-    let replaced = Surface { backing: Backing::new(&rig.adapter, 6400).unwrap(), ..surface };
+    let replaced = Surface {
+        backing: Backing::new(&rig.adapter, 6400).unwrap(),
+        ..surface
+    };
     replaced.backing.write(&bgra(3, 1600));
-    replaced.backing.attach(&rig.adapter, surface.resource).unwrap();
+    replaced
+        .backing
+        .attach(&rig.adapter, surface.resource)
+        .unwrap();
     for transfer in [
         Transfer3d { width: 41, ..good },
-        Transfer3d { y: u32::MAX, ..good },
-        Transfer3d { offset: u64::MAX - 100, ..good },
-        Transfer3d { stride: 4096, ..good },
+        Transfer3d {
+            y: u32::MAX,
+            ..good
+        },
+        Transfer3d {
+            offset: u64::MAX - 100,
+            ..good
+        },
+        Transfer3d {
+            stride: 4096,
+            ..good
+        },
         Transfer3d { stride: 4, ..good },
         Transfer3d { level: 1, ..good },
     ] {
@@ -213,10 +335,31 @@ fn pixels_survive_changes_of_backing_and_bad_transfers() {
             "{transfer:?}"
         );
     }
-    rig.adapter.post(NO_CONTEXT, &DetachBacking { resource: surface.resource, padding: 0 }).unwrap();
-    assert!(response(&rig.adapter, NO_CONTEXT, &TransferToHost3d { transfer: good }).is_error());
-    surface.backing.attach(&rig.adapter, surface.resource).unwrap();
-    replaced.backing.attach(&rig.adapter, surface.resource).unwrap();
+    rig.adapter
+        .post(
+            NO_CONTEXT,
+            &DetachBacking {
+                resource: surface.resource,
+                padding: 0,
+            },
+        )
+        .unwrap();
+    assert!(
+        response(
+            &rig.adapter,
+            NO_CONTEXT,
+            &TransferToHost3d { transfer: good }
+        )
+        .is_error()
+    );
+    surface
+        .backing
+        .attach(&rig.adapter, surface.resource)
+        .unwrap();
+    replaced
+        .backing
+        .attach(&rig.adapter, surface.resource)
+        .unwrap();
     assert_eq!(fetch(&rig, &replaced), [9; 1600]);
 }
 
@@ -233,17 +376,43 @@ fn only_plain_images_of_a_bounded_size_can_be_created() {
         ..Default::default()
     };
     let create = |create| {
-        response(&rig.adapter, NO_CONTEXT, &ResourceCreate3d { resource: rig.adapter.new_resource(), ..create })
+        response(
+            &rig.adapter,
+            NO_CONTEXT,
+            &ResourceCreate3d {
+                resource: rig.adapter.new_resource(),
+                ..create
+            },
+        )
     };
     let wrong = [
         ResourceCreate3d { target: 0, ..good },
-        ResourceCreate3d { last_level: 1, ..good },
-        ResourceCreate3d { array_size: 2, ..good },
+        ResourceCreate3d {
+            last_level: 1,
+            ..good
+        },
+        ResourceCreate3d {
+            array_size: 2,
+            ..good
+        },
         ResourceCreate3d { samples: 4, ..good },
         ResourceCreate3d { width: 0, ..good },
-        ResourceCreate3d { height: u32::MAX, ..good },
-        ResourceCreate3d { format: PixelFormat(0), ..good },
+        ResourceCreate3d {
+            height: u32::MAX,
+            ..good
+        },
+        ResourceCreate3d {
+            format: PixelFormat(0),
+            ..good
+        },
     ];
     assert_eq!(wrong.map(create), [CommandType::ERR_INVALID_PARAMETER; 7]);
-    assert_eq!([good; 3].map(create), [CommandType::OK_NODATA, CommandType::OK_NODATA, CommandType::ERR_OUT_OF_MEMORY]);
+    assert_eq!(
+        [good; 3].map(create),
+        [
+            CommandType::OK_NODATA,
+            CommandType::OK_NODATA,
+            CommandType::ERR_OUT_OF_MEMORY
+        ]
+    );
 }

@@ -27,7 +27,12 @@ impl log::Log for Freezer {
     }
 
     fn log(&self, record: &log::Record<'_>) {
-        if self.enabled(record.metadata()) && record.args().to_string().contains(&MARKED_VERTEX.to_string()) {
+        if self.enabled(record.metadata())
+            && record
+                .args()
+                .to_string()
+                .contains(&MARKED_VERTEX.to_string())
+        {
             IS_FROZEN.store(true, Ordering::Release);
             drop(THAW.lock());
         }
@@ -45,7 +50,13 @@ fn every_request_is_still_answered_and_other_contexts_keep_presenting() {
     log::set_logger(&Freezer).unwrap();
     log::set_max_level(log::LevelFilter::Trace);
     let frozen = THAW.lock();
-    victim.device.run(&Draw { vertex_count: 0, start_vertex_location: MARKED_VERTEX }).unwrap();
+    victim
+        .device
+        .run(&Draw {
+            vertex_count: 0,
+            start_vertex_location: MARKED_VERTEX,
+        })
+        .unwrap();
     eventually("the ring is frozen", || IS_FROZEN.load(Ordering::Acquire));
     log::set_max_level(log::LevelFilter::Off);
     let mut others_present = |colour| {
@@ -59,7 +70,11 @@ fn every_request_is_still_answered_and_other_contexts_keep_presenting() {
     // What the frozen process itself asks of the control queue.
     let (process, ring) = (victim.device.process(), victim.device.ring.id);
     process.submit(&NotifyRing { ring }).unwrap();
-    process.submit(&EventRegister { token: EventToken(4) }).unwrap();
+    process
+        .submit(&EventRegister {
+            token: EventToken(4),
+        })
+        .unwrap();
     Ring::new(process, 4096).unwrap();
     let pending = process.transport.submit(40, &[]).unwrap();
     show(&rig, &victim.texture.for_kernel());
@@ -68,7 +83,11 @@ fn every_request_is_still_answered_and_other_contexts_keep_presenting() {
     process
         .runtime()
         .unwrap()
-        .blit(&victim.texture.for_kernel(), &BlitEnd::Paged(staging), &[Rect::of_size(16, 16)])
+        .blit(
+            &victim.texture.for_kernel(),
+            &BlitEnd::Paged(staging),
+            &[Rect::of_size(16, 16)],
+        )
         .unwrap();
     assert_eq!(colours(&staging.pixels()), [0xaa_0000; 256]);
 

@@ -4,8 +4,8 @@ use despina_driver::Platform;
 use despina_driver::kernel::GuestDevice;
 use despina_test_support::{Canvas, Rig, needs};
 use despina_wire::gpu::{
-    BlobFlags, BlobId, BlobMemory, CommandType, MapBlob, MapInfo, ResourceCreateBlob, ResourceId, ResourceUnref,
-    UnmapBlob,
+    BlobFlags, BlobId, BlobMemory, CommandType, MapBlob, MapInfo, ResourceCreateBlob, ResourceId,
+    ResourceUnref, UnmapBlob,
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -21,7 +21,10 @@ struct Window {
 impl Window {
     fn new() -> Self {
         let rig = Rig::default();
-        Self { device: GuestDevice::for_neptune(&rig.adapter, "").unwrap(), rig }
+        Self {
+            device: GuestDevice::for_neptune(&rig.adapter, "").unwrap(),
+            rig,
+        }
     }
 
     fn blob(&self, size: u64) -> ResourceId {
@@ -31,11 +34,25 @@ impl Window {
     }
 
     fn map(&self, resource: ResourceId, offset: u64) -> CommandType {
-        response(&self.rig.adapter, self.device.main, &MapBlob { resource, padding: 0, offset })
+        response(
+            &self.rig.adapter,
+            self.device.main,
+            &MapBlob {
+                resource,
+                padding: 0,
+                offset,
+            },
+        )
     }
 
     fn word(&self, offset: u64) -> despina_driver::Memory {
-        self.rig.machine.memory(self.rig.adapter.registers.borrow().hostmem.start + offset, 4).unwrap()
+        self.rig
+            .machine
+            .memory(
+                self.rig.adapter.registers.borrow().hostmem.start + offset,
+                4,
+            )
+            .unwrap()
     }
 }
 
@@ -45,12 +62,36 @@ fn a_blob_maps_at_any_page_as_cached_zeros_and_keeps_its_bytes_when_it_moves() {
     let resource = window.blob(8192);
     let mut expected = [0; 4];
     for (offset, value) in [(0, 1), (4096 * 12345, 2), (WINDOW - 8192, 3)] {
-        let reply = window.rig.adapter.call(window.device.main, &MapBlob { resource, padding: 0, offset }).unwrap();
-        assert_eq!((reply.header.kind, reply.read::<MapInfo>().unwrap().caching), (CommandType::OK_MAP_INFO, 1));
+        let reply = window
+            .rig
+            .adapter
+            .call(
+                window.device.main,
+                &MapBlob {
+                    resource,
+                    padding: 0,
+                    offset,
+                },
+            )
+            .unwrap();
+        assert_eq!(
+            (reply.header.kind, reply.read::<MapInfo>().unwrap().caching),
+            (CommandType::OK_MAP_INFO, 1)
+        );
         assert_eq!(window.word(offset + 8188).to_vec(), expected);
         expected = [value; 4];
         window.word(offset + 8188).write(0, &expected);
-        window.rig.adapter.call(NO_CONTEXT, &UnmapBlob { resource, padding: 0 }).unwrap();
+        window
+            .rig
+            .adapter
+            .call(
+                NO_CONTEXT,
+                &UnmapBlob {
+                    resource,
+                    padding: 0,
+                },
+            )
+            .unwrap();
         assert_eq!(window.word(offset + 8188).to_vec(), [0; 4]);
     }
 }
@@ -64,10 +105,33 @@ fn a_range_can_be_reused_by_the_very_next_request_after_an_unmap_or_an_unref() {
         window.word(0).write(0, &[0xff; 4]);
         let new = window.blob(4096);
         if round % 2 == 0 {
-            window.rig.adapter.post(NO_CONTEXT, &UnmapBlob { resource: old, padding: 0 }).unwrap();
+            window
+                .rig
+                .adapter
+                .post(
+                    NO_CONTEXT,
+                    &UnmapBlob {
+                        resource: old,
+                        padding: 0,
+                    },
+                )
+                .unwrap();
         }
-        window.rig.adapter.post(NO_CONTEXT, &ResourceUnref { resource: old, padding: 0 }).unwrap();
-        assert_eq!((window.map(new, 0), window.word(0).to_vec()), (CommandType::OK_MAP_INFO, vec![0; 4]));
+        window
+            .rig
+            .adapter
+            .post(
+                NO_CONTEXT,
+                &ResourceUnref {
+                    resource: old,
+                    padding: 0,
+                },
+            )
+            .unwrap();
+        assert_eq!(
+            (window.map(new, 0), window.word(0).to_vec()),
+            (CommandType::OK_MAP_INFO, vec![0; 4])
+        );
         old = new;
     }
 }
@@ -87,8 +151,11 @@ fn holes_are_harmless_and_never_reach_a_blob() {
 #[test]
 fn maps_that_overlap_leave_the_window_or_repeat_are_refused() {
     let window = Window::new();
-    let (placed, other, texture) =
-        (window.blob(3 * 4096), window.blob(2 * 4096), Canvas::new(&window.rig).texture.resource);
+    let (placed, other, texture) = (
+        window.blob(3 * 4096),
+        window.blob(2 * 4096),
+        Canvas::new(&window.rig).texture.resource,
+    );
     window.map(placed, 8192);
     let wrong = [
         (other, 4096),
@@ -99,8 +166,14 @@ fn maps_that_overlap_leave_the_window_or_repeat_are_refused() {
         (placed, 1 << 20),
         (texture, 1 << 20),
     ];
-    assert_eq!(wrong.map(|(resource, offset)| window.map(resource, offset)), [CommandType::ERR_INVALID_PARAMETER; 7]);
-    assert_eq!(window.map(ResourceId(9999), 0), CommandType::ERR_INVALID_RESOURCE_ID);
+    assert_eq!(
+        wrong.map(|(resource, offset)| window.map(resource, offset)),
+        [CommandType::ERR_INVALID_PARAMETER; 7]
+    );
+    assert_eq!(
+        window.map(ResourceId(9999), 0),
+        CommandType::ERR_INVALID_RESOURCE_ID
+    );
     assert_eq!(window.map(other, 0), CommandType::OK_MAP_INFO);
 }
 
@@ -109,12 +182,24 @@ fn blobs_ignore_private_flags_and_are_bounded_in_size() {
     let window = Window::new();
     let create = |size, flags| {
         let (resource, memory) = (window.rig.adapter.new_resource(), BlobMemory::HOST);
-        let create = ResourceCreateBlob { resource, memory, flags: BlobFlags(flags), size, ..Default::default() };
+        let create = ResourceCreateBlob {
+            resource,
+            memory,
+            flags: BlobFlags(flags),
+            size,
+            ..Default::default()
+        };
         response(&window.rig.adapter, window.device.main, &create)
     };
     assert_eq!(create(4096, 0x19), CommandType::OK_NODATA);
-    assert_eq!([0, u64::MAX].map(|size| create(size, 1)), [CommandType::ERR_INVALID_PARAMETER; 2]);
-    assert_eq!([WINDOW + 1, WINDOW, WINDOW].map(|size| create(size, 1).is_error()), [true, false, true]);
+    assert_eq!(
+        [0, u64::MAX].map(|size| create(size, 1)),
+        [CommandType::ERR_INVALID_PARAMETER; 2]
+    );
+    assert_eq!(
+        [WINDOW + 1, WINDOW, WINDOW].map(|size| create(size, 1).is_error()),
+        [true, false, true]
+    );
 }
 
 #[test]
@@ -122,19 +207,40 @@ fn ten_thousand_blobs_are_live_at_once_with_six_gigabytes_mapped() {
     const COUNT: u32 = 10_000;
     const SIZE: u64 = 640 << 10;
     let limit = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).unwrap();
-    if !needs("a limit of 12,000 open files", limit.maximum.is_none_or(|files| files >= 12_000)) {
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit.maximum,
+            ..limit
+        },
+    )
+    .unwrap();
+    if !needs(
+        "a limit of 12,000 open files",
+        limit.maximum.is_none_or(|files| files >= 12_000),
+    ) {
         return;
     }
     let window = Window::new();
     // With a hole after each.
     let place = |index: u32| u64::from(index) * (SIZE + 4096);
     for index in 0..COUNT {
-        assert_eq!(window.map(window.blob(SIZE), place(index)), CommandType::OK_MAP_INFO);
-        window.word(place(index) + SIZE - 4).write(0, &index.to_le_bytes());
+        assert_eq!(
+            window.map(window.blob(SIZE), place(index)),
+            CommandType::OK_MAP_INFO
+        );
+        window
+            .word(place(index) + SIZE - 4)
+            .write(0, &index.to_le_bytes());
     }
     let usage = window.rig.machine.hardware.gpu.usage();
-    assert!(usage.mapped_blobs == COUNT as usize && usage.mapped_bytes >= 6 << 30, "{usage:?}");
-    assert!((0..COUNT).all(|index| window.word(place(index) + SIZE - 4).to_vec() == index.to_le_bytes()));
+    assert!(
+        usage.mapped_blobs == COUNT as usize && usage.mapped_bytes >= 6 << 30,
+        "{usage:?}"
+    );
+    assert!(
+        (0..COUNT)
+            .all(|index| window.word(place(index) + SIZE - 4).to_vec() == index.to_le_bytes())
+    );
     Canvas::new(&Rig::default()).assert_healthy();
 }

@@ -19,7 +19,11 @@ const NO_CONTEXT: ContextId = ContextId(0);
 
 /// The type of a request's reply.
 fn response(adapter: &Adapter, context: ContextId, body: &impl Body) -> CommandType {
-    adapter.wait(adapter.send(context, body, &[]).unwrap()).unwrap().header.kind
+    adapter
+        .wait(adapter.send(context, body, &[]).unwrap())
+        .unwrap()
+        .header
+        .kind
 }
 
 /// A surface whose pixels on the host, and in its pages, are all one colour.
@@ -27,13 +31,22 @@ fn filled(rig: &Rig, width: u32, height: u32, colour: u32) -> Surface {
     let surface = Surface::new(&rig.adapter, PixelFormat::B8G8R8A8, width, height).unwrap();
     surface.backing.write(&bgra(colour, width * height));
     rig.adapter
-        .call(NO_CONTEXT, &TransferToHost3d { transfer: surface.transfer(Rect::of_size(width, height)) })
+        .call(
+            NO_CONTEXT,
+            &TransferToHost3d {
+                transfer: surface.transfer(Rect::of_size(width, height)),
+            },
+        )
         .unwrap();
     surface
 }
 
 fn show(rig: &Rig, source: &BlitEnd) {
-    rig.adapter.wait(rig.adapter.flip(source).unwrap()).unwrap().check().unwrap();
+    rig.adapter
+        .wait(rig.adapter.flip(source).unwrap())
+        .unwrap()
+        .check()
+        .unwrap();
 }
 
 /// Checks the screen's size, and that it has one colour within `rect` and another everywhere else.
@@ -42,9 +55,18 @@ fn assert_screen(rig: &Rig, size: [u32; 2], background: u32, (rect, colour): (Re
     let (shown_size, pixels) = rig.screen();
     assert_eq!(shown_size, size);
     for (index, pixel) in (0..).zip(pixels) {
-        let is_inside =
-            rect.intersection(&Rect { x: index % size[0], y: index / size[0], width: 1, height: 1 }).is_some();
-        assert!(pixel == if is_inside { colour } else { background }, "pixel {index} is {pixel:#x}");
+        let is_inside = rect
+            .intersection(&Rect {
+                x: index % size[0],
+                y: index / size[0],
+                width: 1,
+                height: 1,
+            })
+            .is_some();
+        assert!(
+            pixel == if is_inside { colour } else { background },
+            "pixel {index} is {pixel:#x}"
+        );
     }
 }
 
@@ -56,7 +78,10 @@ fn assert_follows_up_to_a_named_size(rig: &Rig) {
         (DisplaySize::nearest(7680, 4320), [3840, 2160]),
     ] {
         rig.machine.hardware.gpu.set_display_size(size);
-        assert_eq!(rig.adapter.await_display_event(), Ok(Rect::of_size(width, height)));
+        assert_eq!(
+            rig.adapter.await_display_event(),
+            Ok(Rect::of_size(width, height))
+        );
     }
 }
 

@@ -35,33 +35,64 @@ fn the_identity_and_the_bars_are_those_that_triton_matches() {
     let function = Function::find(machine(Options::default())).unwrap();
     let header = [0x00, 0x08, 0x0c, 0x2c, 0x3c].map(|offset| function.read(offset, 4));
     assert_eq!(header, [0x1050_1af4, 0x0380_0001, 0, 0x1100_1af4, 0x0100]);
-    assert_eq!([0, 1, 2, 4].map(|bar| function.bar_size(bar)), [0, 4096, 16384, 8 << 30]);
-    assert_eq!([0x14, 0x18, 0x20].map(|offset| function.read(offset, 4) & 0xf), [0, 0xc, 0xc]);
+    assert_eq!(
+        [0, 1, 2, 4].map(|bar| function.bar_size(bar)),
+        [0, 4096, 16384, 8 << 30]
+    );
+    assert_eq!(
+        [0x14, 0x18, 0x20].map(|offset| function.read(offset, 4) & 0xf),
+        [0, 0xc, 0xc]
+    );
     let (_, msix) = function.capabilities().find(|&(id, _)| id == MSIX).unwrap();
-    assert_eq!([function.read(msix + 2, 2), function.read(msix + 4, 4), function.read(msix + 8, 4)], [2, 1, 0x801]);
+    assert_eq!(
+        [
+            function.read(msix + 2, 2),
+            function.read(msix + 4, 4),
+            function.read(msix + 8, 4)
+        ],
+        [2, 1, 0x801]
+    );
 
     function.assign_bars().unwrap();
     let registers = Registers::locate(function.clone()).unwrap();
-    assert_eq!(registers.hostmem, function.bar_address(4)..function.bar_address(4) + (8 << 30));
+    assert_eq!(
+        registers.hostmem,
+        function.bar_address(4)..function.bar_address(4) + (8 << 30)
+    );
     let platform = &function.platform;
     let select = |field, select, value| {
         platform.write(common(&registers, select), 2, value);
         platform.read(common(&registers, field), 2)
     };
     let features = [0, 1, 2].map(|word| {
-        select(offset_of!(CommonConfig, device_feature), offset_of!(CommonConfig, device_feature_select), word)
+        select(
+            offset_of!(CommonConfig, device_feature),
+            offset_of!(CommonConfig, device_feature_select),
+            word,
+        )
     });
-    let sizes = [0, 1, 2]
-        .map(|queue| select(offset_of!(CommonConfig, queue_size), offset_of!(CommonConfig, queue_select), queue));
+    let sizes = [0, 1, 2].map(|queue| {
+        select(
+            offset_of!(CommonConfig, queue_size),
+            offset_of!(CommonConfig, queue_select),
+            queue,
+        )
+    });
     assert_eq!((features, sizes), ([0x3b, 1, 0], [1024, 64, 0]));
     assert_eq!([8, 12].map(|offset| registers.read_config(offset)), [1, 2]);
-    assert_eq!(registers.read_config(16) as usize, rustix::param::page_size());
+    assert_eq!(
+        registers.read_config(16) as usize,
+        rustix::param::page_size()
+    );
 }
 
 #[test]
 fn vectors_read_back_with_msix_off_unless_they_are_outside_the_table() {
     let rig = Rig::new(Options::default(), Delivery::Intx);
-    let vector = common(&registers(&rig), offset_of!(CommonConfig, config_msix_vector));
+    let vector = common(
+        &registers(&rig),
+        offset_of!(CommonConfig, config_msix_vector),
+    );
     let read_back = |value| {
         rig.machine.write(vector, 2, value);
         rig.machine.read(vector, 2)
@@ -76,14 +107,23 @@ fn intx_is_a_level_that_reading_the_isr_lowers_and_the_command_register_masks() 
     rig.machine.read(isr, 1);
     let line = || rig.machine.take_interrupt() == Some(Interrupt::Line);
     assert!(!line());
-    rig.adapter.send(NO_CONTEXT, &GetDisplayInfo {}, &[]).unwrap();
+    rig.adapter
+        .send(NO_CONTEXT, &GetDisplayInfo {}, &[])
+        .unwrap();
     eventually("the line rises", line);
     let command = function.read(COMMAND, 2);
     function.write(COMMAND, 2, command | INTERRUPT_DISABLE);
     assert_eq!((line(), function.read(STATUS, 2) & 8), (false, 8));
     function.write(COMMAND, 2, command);
     assert!(line());
-    assert_eq!([rig.machine.read(isr, 1), rig.machine.read(isr, 1), function.read(STATUS, 2) & 8], [1, 0, 0]);
+    assert_eq!(
+        [
+            rig.machine.read(isr, 1),
+            rig.machine.read(isr, 1),
+            function.read(STATUS, 2) & 8
+        ],
+        [1, 0, 0]
+    );
     assert!(!line());
 }
 
@@ -94,7 +134,10 @@ fn a_configuration_change_reads_as_three_and_waiting_replies_as_one_after_it() {
     let isr = adapter.registers.borrow().isr;
     adapter.send(NO_CONTEXT, &GetDisplayInfo {}, &[]).unwrap();
     eventually("the line rises", || machine.take_interrupt().is_some());
-    machine.hardware.gpu.set_display_size(DisplaySize::nearest(800, 600));
+    machine
+        .hardware
+        .gpu
+        .set_display_size(DisplaySize::nearest(800, 600));
     assert_eq!([(); 3].map(|()| machine.read(isr, 1)), [3, 1, 0]);
 }
 
@@ -103,9 +146,16 @@ fn a_masked_vector_is_pending_until_it_is_unmasked_by_an_access_of_any_width() {
     let rig = Rig::default();
     let table = function(&rig).bar_address(1);
     let (data_and_control, pending) = (table + 16 + 8, table + 0x800);
-    rig.machine.board.write(data_and_control, &[1, 0, 0, 0, 1, 0, 0, 0]);
-    let ticket = rig.adapter.send(NO_CONTEXT, &GetDisplayInfo {}, &[]).unwrap();
-    eventually("the vector is pending", || rig.machine.read(pending, 4) == 0b10);
+    rig.machine
+        .board
+        .write(data_and_control, &[1, 0, 0, 0, 1, 0, 0, 0]);
+    let ticket = rig
+        .adapter
+        .send(NO_CONTEXT, &GetDisplayInfo {}, &[])
+        .unwrap();
+    eventually("the vector is pending", || {
+        rig.machine.read(pending, 4) == 0b10
+    });
     assert_eq!(rig.adapter.is_answered(ticket), Ok(false));
     rig.machine.write(data_and_control + 4, 1, 0);
     rig.adapter.wait(ticket).unwrap();
@@ -121,12 +171,25 @@ fn bars_move_while_the_device_runs_and_blobs_move_with_the_window() {
     let old = registers(&rig);
     let new_window = old.hostmem.end;
     function(&rig).move_bar(4, new_window);
-    assert!(rig.machine.memory(old.hostmem.start + blob.offset, 5).is_none());
-    assert_eq!(rig.machine.memory(new_window + blob.offset, 5).unwrap().to_vec(), b"moved");
+    assert!(
+        rig.machine
+            .memory(old.hostmem.start + blob.offset, 5)
+            .is_none()
+    );
+    assert_eq!(
+        rig.machine
+            .memory(new_window + blob.offset, 5)
+            .unwrap()
+            .to_vec(),
+        b"moved"
+    );
 
     let status = offset_of!(CommonConfig, device_status);
     function(&rig).move_bar(2, old.common + 0x10_0000);
-    assert_eq!([old.common, old.common + 0x10_0000].map(|at| rig.machine.read(at + status as u64, 1)), [0xff, 15]);
+    assert_eq!(
+        [old.common, old.common + 0x10_0000].map(|at| rig.machine.read(at + status as u64, 1)),
+        [0xff, 15]
+    );
     function(&rig).write(COMMAND, 2, 0);
     assert_eq!(rig.machine.read(old.common + 0x10_0000, 4), u32::MAX);
     assert!(rig.machine.memory(new_window, 1).is_none());
@@ -141,11 +204,16 @@ fn the_registers_can_be_reached_through_configuration_space() {
     let rig = Rig::default();
     let function = function(&rig);
     let is_access = |&(id, at): &(u32, u64)| {
-        id == u32::from(capability::ID) && function.read(at + 3, 1) == u32::from(capability::PCI_ACCESS)
+        id == u32::from(capability::ID)
+            && function.read(at + 3, 1) == u32::from(capability::PCI_ACCESS)
     };
     let (_, at) = function.capabilities().find(is_access).unwrap();
     function.write(at + 4, 1, 2);
-    function.write(at + 8, 4, offset_of!(CommonConfig, device_status).try_into().unwrap());
+    function.write(
+        at + 8,
+        4,
+        offset_of!(CommonConfig, device_status).try_into().unwrap(),
+    );
     function.write(at + 12, 4, 1);
     assert_eq!(function.read(at + 16, 1), 15);
     function.write(at + 16, 1, 0);
@@ -156,14 +224,35 @@ fn the_registers_can_be_reached_through_configuration_space() {
 fn features_that_were_not_offered_or_lack_version_1_are_refused() {
     let rig = Rig::default();
     let registers = registers(&rig);
-    for (low, high, is_accepted) in [(0x19, 1, true), (0, 1, true), (0x19, 0, false), (0x04, 1, false)] {
+    for (low, high, is_accepted) in [
+        (0x19, 1, true),
+        (0, 1, true),
+        (0x19, 0, false),
+        (0x04, 1, false),
+    ] {
         registers.reset().unwrap();
         for (word, value) in [(0, low), (1, high)] {
-            rig.machine.write(common(&registers, offset_of!(CommonConfig, driver_feature_select)), 4, word);
-            rig.machine.write(common(&registers, offset_of!(CommonConfig, driver_feature)), 4, value);
+            rig.machine.write(
+                common(&registers, offset_of!(CommonConfig, driver_feature_select)),
+                4,
+                word,
+            );
+            rig.machine.write(
+                common(&registers, offset_of!(CommonConfig, driver_feature)),
+                4,
+                value,
+            );
         }
-        rig.machine.write(common(&registers, offset_of!(CommonConfig, device_status)), 1, 11);
-        assert_eq!(registers.status().contains(DeviceStatus::FEATURES_OK), is_accepted, "{high:x}:{low:x}");
+        rig.machine.write(
+            common(&registers, offset_of!(CommonConfig, device_status)),
+            1,
+            11,
+        );
+        assert_eq!(
+            registers.status().contains(DeviceStatus::FEATURES_OK),
+            is_accepted,
+            "{high:x}:{low:x}"
+        );
     }
 }
 
@@ -185,9 +274,14 @@ fn no_run_of_accesses_keeps_a_driver_from_starting_afterwards() {
             config + 0x40,
         ];
         for _ in 0..2000 {
-            let (address, size) =
-                (random.choice(places).unwrap() + random.u64(..0x90), random.choice([1, 2, 4, 8]).unwrap());
-            let mut data = random.choice([0, 1, 15, u64::MAX, random.clone().u64(..)]).unwrap().to_le_bytes();
+            let (address, size) = (
+                random.choice(places).unwrap() + random.u64(..0x90),
+                random.choice([1, 2, 4, 8]).unwrap(),
+            );
+            let mut data = random
+                .choice([0, 1, 15, u64::MAX, random.clone().u64(..)])
+                .unwrap()
+                .to_le_bytes();
             if random.bool() {
                 machine.board.write(address, &data[..size])
             } else {
@@ -204,7 +298,10 @@ fn without_the_bus_master_bit_no_request_is_taken_and_nothing_is_lost() {
     let rig = Rig::new(Options::default(), Delivery::Intx);
     let function = function(&rig);
     function.write(COMMAND, 2, 0b010);
-    let ticket = rig.adapter.send(NO_CONTEXT, &GetDisplayInfo {}, &[]).unwrap();
+    let ticket = rig
+        .adapter
+        .send(NO_CONTEXT, &GetDisplayInfo {}, &[])
+        .unwrap();
     linger();
     assert_eq!(rig.adapter.is_answered(ticket), Ok(false));
     function.write(COMMAND, 2, 0b110);

@@ -21,7 +21,10 @@ fn machine() -> Rc<Simulator> {
 }
 
 fn boot(machine: Rc<Simulator>) -> Rig {
-    Rig { adapter: Adapter::boot(machine.clone(), Driver::Triton, Delivery::MsiX).unwrap(), machine }
+    Rig {
+        adapter: Adapter::boot(machine.clone(), Driver::Triton, Delivery::MsiX).unwrap(),
+        machine,
+    }
 }
 
 fn child(rig: &Rig) -> u32 {
@@ -50,12 +53,20 @@ fn a_window_follows_up_to_a_named_size() {
 
 #[test]
 fn only_a_guest_that_keeps_reading_the_capset_and_makes_no_context_gets_a_hint() {
-    for (flags, hint) in
-        [(None, "Try --neptune-wire-version 1"), (Some("--neptune-wire-version=1"), "Try --neptune-wire-version 2")]
-    {
+    for (flags, hint) in [
+        (None, "Try --neptune-wire-version 1"),
+        (
+            Some("--neptune-wire-version=1"),
+            "Try --neptune-wire-version 2",
+        ),
+    ] {
         let log = tempfile::NamedTempFile::new().unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_despina"));
-        command.arg("renderer-process").args(flags).env_remove("RUST_LOG").stderr(File::create(&log).unwrap());
+        command
+            .arg("renderer-process")
+            .args(flags)
+            .env_remove("RUST_LOG")
+            .stderr(File::create(&log).unwrap());
         let rig = boot(Simulator::with_gpu_process(command).unwrap());
         let hints_after_reading = |rig: &Rig, capset, times| {
             for _ in 0..times {
@@ -70,7 +81,10 @@ fn only_a_guest_that_keeps_reading_the_capset_and_makes_no_context_gets_a_hint()
 
         // Another driver is installed.
         rig.adapter.stop().unwrap();
-        assert_eq!(hints_after_reading(&boot(rig.machine), CapsetId::NEPTUNE, 20), 1);
+        assert_eq!(
+            hints_after_reading(&boot(rig.machine), CapsetId::NEPTUNE, 20),
+            1
+        );
     }
 }
 
@@ -80,7 +94,9 @@ fn every_thread_of_the_child_is_confined_and_it_ends_with_the_device() {
     Canvas::new(&rig).assert_healthy();
     let process = format!("/proc/{}", child(&rig));
     let threads = fs::read_dir(format!("{process}/task")).unwrap().flatten();
-    let statuses: Vec<_> = threads.filter_map(|thread| fs::read_to_string(thread.path().join("status")).ok()).collect();
+    let statuses: Vec<_> = threads
+        .filter_map(|thread| fs::read_to_string(thread.path().join("status")).ok())
+        .collect();
     assert!(statuses.len() > 5 && statuses.iter().all(|status| status.contains("Seccomp:\t2")));
     drop(rig);
     assert!(!fs::exists(process).unwrap());
@@ -108,7 +124,11 @@ fn a_child_that_is_killed_in_mid_frame_leaves_no_request_unanswered() {
     assert_plain_screen(&rig, [Canvas::SIDE; 2], 0x00_aa00);
 
     // Direct3D is gone, but the display works, before a reset and after.
-    assert!(GuestDevice::for_neptune(&rig.adapter, "").and_then(|device| device.shmem(4096)).is_err());
+    assert!(
+        GuestDevice::for_neptune(&rig.adapter, "")
+            .and_then(|device| device.shmem(4096))
+            .is_err()
+    );
     show(&rig, &BlitEnd::Primary(filled(&rig, 64, 48, 0x12_3456)));
     assert_plain_screen(&rig, [64, 48], 0x12_3456);
     rig.adapter.stop().unwrap();
@@ -122,6 +142,8 @@ fn a_child_that_hangs_is_ended() {
     let rig = boot(machine());
     signal(child(&rig), Signal::STOP);
     rig.adapter.stop().unwrap();
-    eventually("the child has gone", || !fs::exists(format!("/proc/{}", child(&rig))).unwrap());
+    eventually("the child has gone", || {
+        !fs::exists(format!("/proc/{}", child(&rig))).unwrap()
+    });
     boot(rig.machine).adapter.display_mode().unwrap();
 }

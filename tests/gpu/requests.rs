@@ -7,9 +7,9 @@ use despina_driver::Platform;
 use despina_driver::kernel::{BlitEnd, GuestDevice};
 use despina_test_support::{Canvas, Rig, eventually, linger};
 use despina_wire::gpu::{
-    AttachBacking, CommandType, ContextAttach, ContextCreate, ContextDestroy, ContextDetach, ContextId, DetachBacking,
-    GetDisplayInfo, Header, HeaderFlags, MemoryEntry, Rect, ResourceId, ResourceUnref, Submit, TransferFromHost3d,
-    UnmapBlob,
+    AttachBacking, CommandType, ContextAttach, ContextCreate, ContextDestroy, ContextDetach,
+    ContextId, DetachBacking, GetDisplayInfo, Header, HeaderFlags, MemoryEntry, Rect, ResourceId,
+    ResourceUnref, Submit, TransferFromHost3d, UnmapBlob,
 };
 use despina_wire::neptune::transport::{BlobRange, SetReplyStream};
 use despina_wire::virtio::{CommonConfig, Descriptor, DeviceStatus};
@@ -23,11 +23,46 @@ fn tearing_down_what_was_never_made_is_no_error() {
     let (adapter, context, resource) = (&rig.adapter, ContextId(41), ResourceId(42));
     let responses = [
         response(adapter, context, &ContextDestroy {}),
-        response(adapter, context, &ContextDetach { resource, padding: 0 }),
-        response(adapter, context, &ContextAttach { resource: ResourceId::NONE, padding: 0 }),
-        response(adapter, context, &UnmapBlob { resource, padding: 0 }),
-        response(adapter, NO_CONTEXT, &DetachBacking { resource, padding: 0 }),
-        response(adapter, NO_CONTEXT, &ResourceUnref { resource, padding: 0 }),
+        response(
+            adapter,
+            context,
+            &ContextDetach {
+                resource,
+                padding: 0,
+            },
+        ),
+        response(
+            adapter,
+            context,
+            &ContextAttach {
+                resource: ResourceId::NONE,
+                padding: 0,
+            },
+        ),
+        response(
+            adapter,
+            context,
+            &UnmapBlob {
+                resource,
+                padding: 0,
+            },
+        ),
+        response(
+            adapter,
+            NO_CONTEXT,
+            &DetachBacking {
+                resource,
+                padding: 0,
+            },
+        ),
+        response(
+            adapter,
+            NO_CONTEXT,
+            &ResourceUnref {
+                resource,
+                padding: 0,
+            },
+        ),
     ];
     assert_eq!(responses, [CommandType::OK_NODATA; 6]);
 }
@@ -35,20 +70,53 @@ fn tearing_down_what_was_never_made_is_no_error() {
 #[test]
 fn attachments_are_counted_and_end_with_the_resource() {
     let rig = Rig::default();
-    let blob = GuestDevice::for_neptune(&rig.adapter, "").unwrap().shmem(4096).unwrap().resource;
+    let blob = GuestDevice::for_neptune(&rig.adapter, "")
+        .unwrap()
+        .shmem(4096)
+        .unwrap()
+        .resource;
     let is_attached_after = |attaches, detaches, is_unreferenced| {
         let process = rig.process();
         (0..attaches).for_each(|_| process.transport.attach(blob).unwrap());
         (0..detaches).for_each(|_| {
-            rig.adapter.post(process.transport.main, &ContextDetach { resource: blob, padding: 0 }).unwrap()
+            rig.adapter
+                .post(
+                    process.transport.main,
+                    &ContextDetach {
+                        resource: blob,
+                        padding: 0,
+                    },
+                )
+                .unwrap()
         });
         if is_unreferenced {
-            rig.adapter.post(NO_CONTEXT, &ResourceUnref { resource: blob, padding: 0 }).unwrap();
+            rig.adapter
+                .post(
+                    NO_CONTEXT,
+                    &ResourceUnref {
+                        resource: blob,
+                        padding: 0,
+                    },
+                )
+                .unwrap();
         }
-        process.submit(&SetReplyStream { window: BlobRange { blob, offset: 0, size: 8, padding: 0 } }).is_ok()
+        process
+            .submit(&SetReplyStream {
+                window: BlobRange {
+                    blob,
+                    offset: 0,
+                    size: 8,
+                    padding: 0,
+                },
+            })
+            .is_ok()
     };
     assert_eq!(
-        [is_attached_after(2, 1, false), is_attached_after(2, 2, false), is_attached_after(2, 0, true)],
+        [
+            is_attached_after(2, 1, false),
+            is_attached_after(2, 2, false),
+            is_attached_after(2, 0, true)
+        ],
         [true, false, false]
     );
 }
@@ -57,18 +125,40 @@ fn attachments_are_counted_and_end_with_the_resource() {
 fn hundreds_of_pending_fences_hold_nothing_up_and_no_later_fence_sweeps_them_along() {
     let rig = Rig::default();
     let (waiter, mut canvas) = (rig.process(), Canvas::new(&rig));
-    let pending: Vec<_> =
-        (0..400).map(|_| waiter.transport.submit(waiter.next_event_timeline(), &[]).unwrap()).collect();
+    let pending: Vec<_> = (0..400)
+        .map(|_| {
+            waiter
+                .transport
+                .submit(waiter.next_event_timeline(), &[])
+                .unwrap()
+        })
+        .collect();
     canvas.fill(5);
     canvas.device.finish_frame().unwrap();
     show(&rig, &canvas.texture.for_kernel());
     waiter.transport.shmem(4096).unwrap();
     linger();
-    assert!(pending.iter().all(|&ticket| rig.adapter.is_answered(ticket) == Ok(false)));
+    assert!(
+        pending
+            .iter()
+            .all(|&ticket| rig.adapter.is_answered(ticket) == Ok(false))
+    );
 
     // Initialising the id again ends the old context.
-    rig.adapter.call(waiter.transport.main, &ContextCreate { init: 7, ..Default::default() }).unwrap();
-    assert!(pending.iter().all(|&ticket| rig.adapter.wait(ticket).is_ok()));
+    rig.adapter
+        .call(
+            waiter.transport.main,
+            &ContextCreate {
+                init: 7,
+                ..Default::default()
+            },
+        )
+        .unwrap();
+    assert!(
+        pending
+            .iter()
+            .all(|&ticket| rig.adapter.wait(ticket).is_ok())
+    );
 }
 
 #[test]
@@ -78,7 +168,13 @@ fn a_fenced_reply_never_overtakes_an_earlier_one() {
     for _ in 0..10 {
         let slow = rig
             .adapter
-            .send(NO_CONTEXT, &TransferFromHost3d { transfer: surface.transfer(Rect::of_size(1024, 1024)) }, &[])
+            .send(
+                NO_CONTEXT,
+                &TransferFromHost3d {
+                    transfer: surface.transfer(Rect::of_size(1024, 1024)),
+                },
+                &[],
+            )
             .unwrap();
         rig.adapter.call(ContextId(9), &ContextDestroy {}).unwrap();
         assert_eq!(rig.adapter.is_answered(slow), Ok(true));
@@ -88,26 +184,61 @@ fn a_fenced_reply_never_overtakes_an_earlier_one() {
 #[test]
 fn lengths_that_lie_and_backing_outside_memory_are_errors() {
     let rig = Rig::default();
-    let (adapter, resource, context) = (&rig.adapter, filled(&rig, 4, 4, 0).resource, rig.process().transport.main);
+    let (adapter, resource, context) = (
+        &rig.adapter,
+        filled(&rig, 4, 4, 0).resource,
+        rig.process().transport.main,
+    );
     let reply = |ticket| adapter.wait(ticket).unwrap().header.kind;
-    let entry = |address, length| MemoryEntry { address, length, padding: 0 };
+    let entry = |address, length| MemoryEntry {
+        address,
+        length,
+        padding: 0,
+    };
     let ram = &rig.machine.board.description.layout.ram;
-    for (entries, entry) in [(u32::MAX, entry(ram.start, 1)), (1, entry(ram.end - 1, 2)), (1, entry(u64::MAX, 4096))] {
+    for (entries, entry) in [
+        (u32::MAX, entry(ram.start, 1)),
+        (1, entry(ram.end - 1, 2)),
+        (1, entry(u64::MAX, 4096)),
+    ] {
         assert_eq!(
-            reply(adapter.send(NO_CONTEXT, &AttachBacking { resource, entries }, entry.as_bytes()).unwrap()),
+            reply(
+                adapter
+                    .send(
+                        NO_CONTEXT,
+                        &AttachBacking { resource, entries },
+                        entry.as_bytes()
+                    )
+                    .unwrap()
+            ),
             CommandType::ERR_INVALID_PARAMETER
         );
     }
     for size in [3, 8, u32::MAX] {
         assert_eq!(
-            reply(adapter.send(context, &Submit { size, padding: 0 }, &[0; 4]).unwrap()),
+            reply(
+                adapter
+                    .send(context, &Submit { size, padding: 0 }, &[0; 4])
+                    .unwrap()
+            ),
             CommandType::ERR_INVALID_PARAMETER
         );
     }
-    assert_eq!(response(adapter, ContextId(99), &Submit::default()), CommandType::ERR_INVALID_CONTEXT_ID);
+    assert_eq!(
+        response(adapter, ContextId(99), &Submit::default()),
+        CommandType::ERR_INVALID_CONTEXT_ID
+    );
     assert!(
-        response(adapter, ContextId(99), &ContextCreate { init: 4, name_length: u32::MAX, name: [0x1b; 64] })
-            .is_error()
+        response(
+            adapter,
+            ContextId(99),
+            &ContextCreate {
+                init: 4,
+                name_length: u32::MAX,
+                name: [0x1b; 64]
+            }
+        )
+        .is_error()
     );
 }
 
@@ -118,7 +249,10 @@ fn arbitrary_requests_each_get_one_reply() {
     let mut bystander = Canvas::new(&rig);
     // Ids from here on, so that the bystander's are left alone.
     const FIRST_ID: u32 = 64;
-    let kinds: Vec<u32> = (0x100..=0x10e).chain(0x200..=0x20a).chain([0x300, 0x1100]).collect();
+    let kinds: Vec<u32> = (0x100..=0x10e)
+        .chain(0x200..=0x20a)
+        .chain([0x300, 0x1100])
+        .collect();
     let mut successes = std::collections::HashSet::new();
     for fence in 0..60_000 {
         let kind = CommandType(*random.choice(&kinds).unwrap());
@@ -131,16 +265,29 @@ fn arbitrary_requests_each_get_one_reply() {
             timeline: random.u8(..32),
             padding: [0; 3],
         };
-        let length = if random.u8(..10) == 0 { random.usize(..72) } else { 72 };
+        let length = if random.u8(..10) == 0 {
+            random.usize(..72)
+        } else {
+            72
+        };
         let mut word = |index| match (random.u8(..16), kind, index) {
             (0, ..) => random.u32(1 << 20..),
             (1.., CommandType::CTX_CREATE, 1) => random.choice([2, 7]).unwrap(),
-            (1.., CommandType::RESOURCE_CREATE_2D | CommandType::RESOURCE_CREATE_BLOB, 1) => random.u32(1..3),
+            (1.., CommandType::RESOURCE_CREATE_2D | CommandType::RESOURCE_CREATE_BLOB, 1) => {
+                random.u32(1..3)
+            }
             (1..8, ..) => FIRST_ID + random.u32(..4),
             _ => 0,
         };
         let body: Vec<u32> = (0..18).map(&mut word).collect();
-        let reply = rig.adapter.wait(rig.adapter.send_raw(header, &body.as_bytes()[..length], &[]).unwrap()).unwrap();
+        let reply = rig
+            .adapter
+            .wait(
+                rig.adapter
+                    .send_raw(header, &body.as_bytes()[..length], &[])
+                    .unwrap(),
+            )
+            .unwrap();
         successes.extend((!reply.header.kind.is_error()).then_some(kind));
     }
     assert!(successes.len() >= 17, "only {successes:?} ever succeeded");
@@ -159,16 +306,24 @@ impl RawQueue {
     fn new() -> Self {
         let rig = Rig::default();
         let common = rig.adapter.registers.borrow().common;
-        rig.machine.write(common + offset_of!(CommonConfig, queue_select) as u64, 2, 0);
-        let ring =
-            |offset: usize| rig.machine.memory(rig.machine.read(common + offset as u64, 4).into(), 16384).unwrap();
+        rig.machine
+            .write(common + offset_of!(CommonConfig, queue_select) as u64, 2, 0);
+        let ring = |offset: usize| {
+            rig.machine
+                .memory(rig.machine.read(common + offset as u64, 4).into(), 16384)
+                .unwrap()
+        };
         let rings = [
             offset_of!(CommonConfig, queue_desc),
             offset_of!(CommonConfig, queue_driver),
             offset_of!(CommonConfig, queue_device),
         ]
         .map(ring);
-        Self { rig, rings, doorbell: common + 0x3000 }
+        Self {
+            rig,
+            rings,
+            doorbell: common + 0x3000,
+        }
     }
 
     /// Returns how many bytes the device says that it wrote.
@@ -179,8 +334,11 @@ impl RawQueue {
         available.write(4 + 2 * usize::from(index), &[0, 0]);
         available.u16_at(2).store(index + 1, Ordering::Release);
         self.rig.machine.write(self.doorbell, 2, 0);
-        eventually("the chain is returned", || used.u16_at(2).load(Ordering::Acquire) == index + 1);
-        used.u32_at(8 + 8 * usize::from(index)).load(Ordering::Acquire)
+        eventually("the chain is returned", || {
+            used.u16_at(2).load(Ordering::Acquire) == index + 1
+        });
+        used.u32_at(8 + 8 * usize::from(index))
+            .load(Ordering::Acquire)
     }
 }
 
@@ -189,8 +347,23 @@ fn a_chain_may_be_cut_anywhere_and_a_broken_one_is_still_returned() {
     let queue = RawQueue::new();
     let address = queue.rig.machine.allocate(4096).unwrap();
     let page = queue.rig.machine.memory(address, 4096).unwrap();
-    page.write(0, queue.rig.adapter.header(<GetDisplayInfo as despina_wire::gpu::Body>::TYPE, NO_CONTEXT).as_bytes());
-    let part = |offset, length, flags, next| Descriptor { address: address + offset, length, flags, next };
+    page.write(
+        0,
+        queue
+            .rig
+            .adapter
+            .header(
+                <GetDisplayInfo as despina_wire::gpu::Body>::TYPE,
+                NO_CONTEXT,
+            )
+            .as_bytes(),
+    );
+    let part = |offset, length, flags, next| Descriptor {
+        address: address + offset,
+        length,
+        flags,
+        next,
+    };
     let (more, write) = (Descriptor::NEXT, Descriptor::WRITE);
     assert_eq!(
         queue.run(&[
@@ -201,15 +374,27 @@ fn a_chain_may_be_cut_anywhere_and_a_broken_one_is_still_returned() {
         ]),
         408
     );
-    assert_eq!(page.part(100, 4).to_vec(), CommandType::OK_DISPLAY_INFO.as_bytes());
+    assert_eq!(
+        page.part(100, 4).to_vec(),
+        CommandType::OK_DISPLAY_INFO.as_bytes()
+    );
 
-    assert_eq!(queue.run(&[part(0, 24, more, 1), part(100, 10, write, 0)]), 10);
+    assert_eq!(
+        queue.run(&[part(0, 24, more, 1), part(100, 10, write, 0)]),
+        10
+    );
     assert_eq!(queue.run(&[part(0, 24, 0, 0)]), 0);
     assert_eq!(queue.run(&[part(0, 24, more, 0)]), 0);
-    assert_eq!(queue.run(&[part(0, 24, more, 1), part(1 << 50, 24, write, 0)]), 0);
+    assert_eq!(
+        queue.run(&[part(0, 24, more, 1), part(1 << 50, 24, write, 0)]),
+        0
+    );
     for request in [part(0, 5, more, 1), part(1 << 50, 24, more, 1)] {
         assert_eq!(queue.run(&[request, part(100, 24, write, 0)]), 24);
-        assert_eq!(page.part(100, 4).to_vec(), CommandType::ERR_UNSPEC.as_bytes());
+        assert_eq!(
+            page.part(100, 4).to_vec(),
+            CommandType::ERR_UNSPEC.as_bytes()
+        );
     }
 }
 
@@ -217,35 +402,100 @@ fn a_chain_may_be_cut_anywhere_and_a_broken_one_is_still_returned() {
 fn a_request_may_list_a_gigabyte_page_by_page_and_all_lists_together_are_bounded() {
     const ENTRIES: u32 = 1 << 18;
     let queue = RawQueue::new();
-    let resources: Vec<_> = (0..33).map(|_| filled(&queue.rig, 1, 1, 0).resource).collect();
-    resources
-        .iter()
-        .for_each(|&resource| queue.rig.adapter.post(NO_CONTEXT, &DetachBacking { resource, padding: 0 }).unwrap());
+    let resources: Vec<_> = (0..33)
+        .map(|_| filled(&queue.rig, 1, 1, 0).resource)
+        .collect();
+    resources.iter().for_each(|&resource| {
+        queue
+            .rig
+            .adapter
+            .post(
+                NO_CONTEXT,
+                &DetachBacking {
+                    resource,
+                    padding: 0,
+                },
+            )
+            .unwrap()
+    });
     queue.rig.settle();
     let address = queue.rig.machine.allocate(5 << 20).unwrap();
     let memory = queue.rig.machine.memory(address, 5 << 20).unwrap();
-    memory.write(24, Header { kind: CommandType::RESOURCE_ATTACH_BACKING, ..Header::default() }.as_bytes());
-    memory.write(56, vec![MemoryEntry { address, length: 4096, padding: 0 }; ENTRIES as usize].as_bytes());
+    memory.write(
+        24,
+        Header {
+            kind: CommandType::RESOURCE_ATTACH_BACKING,
+            ..Header::default()
+        }
+        .as_bytes(),
+    );
+    memory.write(
+        56,
+        vec![
+            MemoryEntry {
+                address,
+                length: 4096,
+                padding: 0
+            };
+            ENTRIES as usize
+        ]
+        .as_bytes(),
+    );
     let attach = |resource, length| {
-        memory.write(48, AttachBacking { resource, entries: ENTRIES }.as_bytes());
+        memory.write(
+            48,
+            AttachBacking {
+                resource,
+                entries: ENTRIES,
+            }
+            .as_bytes(),
+        );
         queue.run(&[
-            Descriptor { address: address + 24, length, flags: Descriptor::NEXT, next: 1 },
-            Descriptor { address, length: 24, flags: Descriptor::WRITE, next: 0 },
+            Descriptor {
+                address: address + 24,
+                length,
+                flags: Descriptor::NEXT,
+                next: 1,
+            },
+            Descriptor {
+                address,
+                length: 24,
+                flags: Descriptor::WRITE,
+                next: 0,
+            },
         ]);
         CommandType(memory.u32_at(0).load(Ordering::Relaxed))
     };
-    assert_eq!(attach(resources[0], (4 << 20) + 4097), CommandType::ERR_INVALID_PARAMETER);
-    assert!(resources[..32].iter().all(|&resource| attach(resource, 32 + 16 * ENTRIES) == CommandType::OK_NODATA));
-    assert_eq!(attach(resources[32], 32 + 16 * ENTRIES), CommandType::ERR_OUT_OF_MEMORY);
+    assert_eq!(
+        attach(resources[0], (4 << 20) + 4097),
+        CommandType::ERR_INVALID_PARAMETER
+    );
+    assert!(
+        resources[..32]
+            .iter()
+            .all(|&resource| attach(resource, 32 + 16 * ENTRIES) == CommandType::OK_NODATA)
+    );
+    assert_eq!(
+        attach(resources[32], 32 + 16 * ENTRIES),
+        CommandType::ERR_OUT_OF_MEMORY
+    );
 }
 
 #[test]
 fn an_impossible_ring_index_asks_for_a_reset_which_mends_it() {
-    let RawQueue { rig, rings, doorbell } = RawQueue::new();
+    let RawQueue {
+        rig,
+        rings,
+        doorbell,
+    } = RawQueue::new();
     rings[1].u16_at(2).store(30_000, Ordering::Release);
     rig.machine.write(doorbell, 2, 0);
     eventually("the device needs a reset", || {
-        rig.adapter.registers.borrow().status().contains(DeviceStatus::NEEDS_RESET)
+        rig.adapter
+            .registers
+            .borrow()
+            .status()
+            .contains(DeviceStatus::NEEDS_RESET)
     });
     let adapter = despina_driver::kernel::Adapter::boot(
         rig.machine.clone(),

@@ -8,8 +8,8 @@ use despina_gpu::DisplaySize;
 use despina_neptune::Options;
 use despina_test_support::{Canvas, Rig, bgra, eventually, machine, needs};
 use despina_wire::gpu::{
-    BlobMemory, CommandType, Config, GetEdid, PixelFormat, Rect, ResourceCreateBlob, ResourceFlush, ResourceId,
-    ResourceUnref, ScanoutId, SetScanout, SetScanoutBlob, TransferToHost3d,
+    BlobMemory, CommandType, Config, GetEdid, PixelFormat, Rect, ResourceCreateBlob, ResourceFlush,
+    ResourceId, ResourceUnref, ScanoutId, SetScanout, SetScanoutBlob, TransferToHost3d,
 };
 use despina_wire::neptune::types::Format;
 use despina_wire::virgl::SetType;
@@ -20,7 +20,10 @@ use crate::{NO_CONTEXT, assert_plain_screen, assert_screen, filled, response, sh
 fn display_only(delivery: Delivery) -> (DisplayOnly, Rig) {
     let machine = machine(Options::default());
     let driver = DisplayOnly::boot(machine.clone(), delivery).unwrap();
-    let rig = Rig { adapter: driver.adapter.clone(), machine };
+    let rig = Rig {
+        adapter: driver.adapter.clone(),
+        machine,
+    };
     (driver, rig)
 }
 
@@ -28,13 +31,22 @@ fn display_only(delivery: Delivery) -> (DisplayOnly, Rig) {
 fn the_display_only_driver_sets_modes_with_one_id_and_presents_dirty_boxes() {
     for delivery in [Delivery::Intx, Delivery::MsiX] {
         let (mut driver, rig) = display_only(delivery);
-        for (size, colour) in [([1024, 768], 0x11_1111), ([640, 480], 0x22_2222), ([640, 480], 0x33_3333)] {
+        for (size, colour) in [
+            ([1024, 768], 0x11_1111),
+            ([640, 480], 0x22_2222),
+            ([640, 480], 0x33_3333),
+        ] {
             driver.frame_segment.write(&bgra(colour, size[0] * size[1]));
             driver.set_mode(size[0], size[1]).unwrap();
             rig.settle();
             assert_plain_screen(&rig, size, colour);
         }
-        let dirty = Rect { x: 601, y: 7, width: 39, height: 300 };
+        let dirty = Rect {
+            x: 601,
+            y: 7,
+            width: 39,
+            height: 300,
+        };
         driver.frame_segment.write(&bgra(0xff_0000, 640 * 480));
         driver.present(dirty).unwrap();
         rig.settle();
@@ -58,10 +70,15 @@ fn a_cursor_has_the_image_that_was_sent_just_before_it_and_a_signed_position() {
     for position in [Some((-3, 700)), None] {
         driver.move_cursor(position).unwrap();
         rig.settle();
-        assert_eq!(rig.machine.hardware.screen.shown().cursor_position, position);
+        assert_eq!(
+            rig.machine.hardware.screen.shown().cursor_position,
+            position
+        );
     }
     rig.adapter.stop().unwrap();
-    eventually("a reset hides the cursor", || rig.machine.hardware.screen.shown().cursor_shape.is_none());
+    eventually("a reset hides the cursor", || {
+        rig.machine.hardware.screen.shown().cursor_shape.is_none()
+    });
 }
 
 #[test]
@@ -69,31 +86,108 @@ fn a_bad_scanout_is_an_error_and_keeps_the_old_picture() {
     let rig = Rig::default();
     let (surface, texture) = (filled(&rig, 32, 32, 0x44_0044), Canvas::new(&rig).texture);
     show(&rig, &BlitEnd::Primary(surface));
-    let set = SetScanout { rect: Rect::of_size(32, 32), scanout: ScanoutId(0), resource: surface.resource };
+    let set = SetScanout {
+        rect: Rect::of_size(32, 32),
+        scanout: ScanoutId(0),
+        resource: surface.resource,
+    };
     for (wrong, error) in [
-        (SetScanout { resource: ResourceId(9999), ..set }, CommandType::ERR_INVALID_RESOURCE_ID),
-        (SetScanout { scanout: ScanoutId(1), ..set }, CommandType::ERR_INVALID_SCANOUT_ID),
-        (SetScanout { rect: Rect::of_size(0, 32), ..set }, CommandType::ERR_INVALID_PARAMETER),
-        (SetScanout { rect: Rect { x: u32::MAX, ..set.rect }, ..set }, CommandType::ERR_INVALID_PARAMETER),
+        (
+            SetScanout {
+                resource: ResourceId(9999),
+                ..set
+            },
+            CommandType::ERR_INVALID_RESOURCE_ID,
+        ),
+        (
+            SetScanout {
+                scanout: ScanoutId(1),
+                ..set
+            },
+            CommandType::ERR_INVALID_SCANOUT_ID,
+        ),
+        (
+            SetScanout {
+                rect: Rect::of_size(0, 32),
+                ..set
+            },
+            CommandType::ERR_INVALID_PARAMETER,
+        ),
+        (
+            SetScanout {
+                rect: Rect {
+                    x: u32::MAX,
+                    ..set.rect
+                },
+                ..set
+            },
+            CommandType::ERR_INVALID_PARAMETER,
+        ),
     ] {
         assert_eq!(response(&rig.adapter, NO_CONTEXT, &wrong), error);
     }
-    let (rect, resource, format) = (Rect::of_size(16, 16), texture.resource, PixelFormat::B8G8R8A8);
-    let blob =
-        SetScanoutBlob { rect, resource, width: 16, height: 16, format, strides: [64, 0, 0, 0], ..Default::default() };
+    let (rect, resource, format) = (
+        Rect::of_size(16, 16),
+        texture.resource,
+        PixelFormat::B8G8R8A8,
+    );
+    let blob = SetScanoutBlob {
+        rect,
+        resource,
+        width: 16,
+        height: 16,
+        format,
+        strides: [64, 0, 0, 0],
+        ..Default::default()
+    };
     for wrong in [
-        SetScanoutBlob { resource: ResourceId(9999), ..blob },
-        SetScanoutBlob { rect: Rect::default(), width: 0, height: 0, ..blob },
-        SetScanoutBlob { rect: Rect::default(), ..blob },
-        SetScanoutBlob { rect: Rect::of_size(17, 16), ..blob },
+        SetScanoutBlob {
+            resource: ResourceId(9999),
+            ..blob
+        },
+        SetScanoutBlob {
+            rect: Rect::default(),
+            width: 0,
+            height: 0,
+            ..blob
+        },
+        SetScanoutBlob {
+            rect: Rect::default(),
+            ..blob
+        },
+        SetScanoutBlob {
+            rect: Rect::of_size(17, 16),
+            ..blob
+        },
         SetScanoutBlob { height: 17, ..blob },
-        SetScanoutBlob { strides: [60, 0, 0, 0], ..blob },
-        SetScanoutBlob { strides: [u32::MAX, 0, 0, 0], ..blob },
-        SetScanoutBlob { offsets: [4096, 0, 0, 0], ..blob },
+        SetScanoutBlob {
+            strides: [60, 0, 0, 0],
+            ..blob
+        },
+        SetScanoutBlob {
+            strides: [u32::MAX, 0, 0, 0],
+            ..blob
+        },
+        SetScanoutBlob {
+            offsets: [4096, 0, 0, 0],
+            ..blob
+        },
     ] {
-        assert!(response(&rig.adapter, NO_CONTEXT, &wrong).is_error(), "{wrong:?}");
+        assert!(
+            response(&rig.adapter, NO_CONTEXT, &wrong).is_error(),
+            "{wrong:?}"
+        );
     }
-    rig.adapter.call(NO_CONTEXT, &ResourceFlush { rect: set.rect, resource: surface.resource, padding: 0 }).unwrap();
+    rig.adapter
+        .call(
+            NO_CONTEXT,
+            &ResourceFlush {
+                rect: set.rect,
+                resource: surface.resource,
+                padding: 0,
+            },
+        )
+        .unwrap();
     assert_plain_screen(&rig, [32, 32], 0x44_0044);
 }
 
@@ -105,13 +199,42 @@ fn the_picture_outlives_its_resource_and_an_id_that_returns_is_a_new_resource() 
     canvas.device.finish_frame().unwrap();
     show(&rig, &canvas.texture.for_kernel());
     let resource = canvas.texture.resource;
-    rig.adapter.call(NO_CONTEXT, &ResourceUnref { resource, padding: 0 }).unwrap();
-    let create = despina_wire::gpu::ResourceCreate2d { resource, format: PixelFormat::B8G8R8X8, width: 16, height: 16 };
+    rig.adapter
+        .call(
+            NO_CONTEXT,
+            &ResourceUnref {
+                resource,
+                padding: 0,
+            },
+        )
+        .unwrap();
+    let create = despina_wire::gpu::ResourceCreate2d {
+        resource,
+        format: PixelFormat::B8G8R8X8,
+        width: 16,
+        height: 16,
+    };
     rig.adapter.call(NO_CONTEXT, &create).unwrap();
-    let (rect, flush) = (Rect::of_size(16, 16), ResourceFlush { rect: Rect::of_size(16, 16), resource, padding: 0 });
+    let (rect, flush) = (
+        Rect::of_size(16, 16),
+        ResourceFlush {
+            rect: Rect::of_size(16, 16),
+            resource,
+            padding: 0,
+        },
+    );
     rig.adapter.call(NO_CONTEXT, &flush).unwrap();
     assert_plain_screen(&rig, [16, 16], 0x55_aa55);
-    rig.adapter.call(NO_CONTEXT, &SetScanout { rect, scanout: ScanoutId(0), resource }).unwrap();
+    rig.adapter
+        .call(
+            NO_CONTEXT,
+            &SetScanout {
+                rect,
+                scanout: ScanoutId(0),
+                resource,
+            },
+        )
+        .unwrap();
     rig.adapter.call(NO_CONTEXT, &flush).unwrap();
     assert_plain_screen(&rig, [16, 16], 0);
 }
@@ -122,11 +245,16 @@ fn an_all_zero_scanout_is_off_and_only_a_reset_gives_the_screen_back() {
     let surface = filled(&rig, 16, 16, 1);
     assert!(!rig.machine.hardware.screen.shown().is_claimed);
     show(&rig, &BlitEnd::Primary(surface));
-    assert_eq!(response(&rig.adapter, NO_CONTEXT, &SetScanout::default()), CommandType::OK_NODATA);
+    assert_eq!(
+        response(&rig.adapter, NO_CONTEXT, &SetScanout::default()),
+        CommandType::OK_NODATA
+    );
     let shown = rig.machine.hardware.screen.shown();
     assert!(shown.picture.is_none() && shown.is_claimed);
     rig.adapter.stop().unwrap();
-    eventually("the screen is released", || !rig.machine.hardware.screen.shown().is_claimed);
+    eventually("the screen is released", || {
+        !rig.machine.hardware.screen.shown().is_claimed
+    });
 }
 
 #[test]
@@ -135,16 +263,28 @@ fn repeating_a_scanout_tells_the_display_nothing_and_a_viewer_holds_nobody_up() 
     let surfaces = [1, 2].map(|colour| filled(&rig, 64, 64, colour));
     show(&rig, &BlitEnd::Primary(surfaces[0]));
     let held = rig.machine.hardware.screen.shown();
-    let set = SetScanout { rect: Rect::of_size(64, 64), scanout: ScanoutId(0), resource: surfaces[0].resource };
+    let set = SetScanout {
+        rect: Rect::of_size(64, 64),
+        scanout: ScanoutId(0),
+        resource: surfaces[0].resource,
+    };
     (0..100).for_each(|_| rig.adapter.post(NO_CONTEXT, &set).unwrap());
     rig.settle();
     assert_eq!(rig.machine.hardware.screen.shown().frames, held.frames);
 
-    (0..301)
-        .for_each(|frame| rig.adapter.forget(rig.adapter.flip(&BlitEnd::Primary(surfaces[(frame + 1) % 2])).unwrap()));
+    (0..301).for_each(|frame| {
+        rig.adapter.forget(
+            rig.adapter
+                .flip(&BlitEnd::Primary(surfaces[(frame + 1) % 2]))
+                .unwrap(),
+        )
+    });
     rig.settle();
     assert_plain_screen(&rig, [64, 64], 2);
-    assert_eq!(despina_test_support::colours(held.picture.unwrap().rows().bytes), [1; 4096]);
+    assert_eq!(
+        despina_test_support::colours(held.picture.unwrap().rows().bytes),
+        [1; 4096]
+    );
 }
 
 #[test]
@@ -152,10 +292,33 @@ fn a_textures_true_format_wins_over_its_label_and_a_part_of_it_can_be_shown() {
     let rig = Rig::default();
     let mut canvas = Canvas::of(rig.device(), [40, 30], Format::R8G8B8A8_UNORM);
     canvas.clear(0x00_00ff);
-    let corner = despina_wire::neptune::types::Region { left: 30, top: 20, right: 40, bottom: 30, back: 1, front: 0 };
-    canvas.device.update(canvas.texture.id, Some(corner), 40, &[0xff, 0, 0, 0xff].repeat(100)).unwrap();
+    let corner = despina_wire::neptune::types::Region {
+        left: 30,
+        top: 20,
+        right: 40,
+        bottom: 30,
+        back: 1,
+        front: 0,
+    };
+    canvas
+        .device
+        .update(
+            canvas.texture.id,
+            Some(corner),
+            40,
+            &[0xff, 0, 0, 0xff].repeat(100),
+        )
+        .unwrap();
     canvas.device.finish_frame().unwrap();
-    let (rect, resource) = (Rect { x: 20, y: 10, width: 20, height: 20 }, canvas.texture.resource);
+    let (rect, resource) = (
+        Rect {
+            x: 20,
+            y: 10,
+            width: 20,
+            height: 20,
+        },
+        canvas.texture.resource,
+    );
     let set = SetScanoutBlob {
         rect,
         resource,
@@ -166,15 +329,46 @@ fn a_textures_true_format_wins_over_its_label_and_a_part_of_it_can_be_shown() {
         ..Default::default()
     };
     rig.adapter.call(NO_CONTEXT, &set).unwrap();
-    rig.adapter.call(NO_CONTEXT, &ResourceFlush { rect, resource, padding: 0 }).unwrap();
-    assert_screen(&rig, [20, 20], 0x00_00ff, (Rect { x: 10, y: 10, width: 10, height: 10 }, 0xff_0000));
+    rig.adapter
+        .call(
+            NO_CONTEXT,
+            &ResourceFlush {
+                rect,
+                resource,
+                padding: 0,
+            },
+        )
+        .unwrap();
+    assert_screen(
+        &rig,
+        [20, 20],
+        0x00_00ff,
+        (
+            Rect {
+                x: 10,
+                y: 10,
+                width: 10,
+                height: 10,
+            },
+            0xff_0000,
+        ),
+    );
 }
 
 #[test]
 fn blobs_in_guest_or_host_memory_are_shown_at_their_stride_and_offset() {
     let rig = Rig::default();
-    let bytes = [bgra(0xba_dbad, 5), [bgra(0x60_0d60, 100), bgra(0xba_dbad, 28)].concat().repeat(20)].concat();
-    let (backing, in_guest) = (Backing::new(&rig.adapter, bytes.len()).unwrap(), rig.adapter.new_resource());
+    let bytes = [
+        bgra(0xba_dbad, 5),
+        [bgra(0x60_0d60, 100), bgra(0xba_dbad, 28)]
+            .concat()
+            .repeat(20),
+    ]
+    .concat();
+    let (backing, in_guest) = (
+        Backing::new(&rig.adapter, bytes.len()).unwrap(),
+        rig.adapter.new_resource(),
+    );
     backing.write(&bytes);
     let entries = backing.entries();
     let create = ResourceCreateBlob {
@@ -184,12 +378,21 @@ fn blobs_in_guest_or_host_memory_are_shown_at_their_stride_and_offset() {
         size: 3 * 4096,
         ..Default::default()
     };
-    rig.adapter.forget(rig.adapter.send(NO_CONTEXT, &create, entries.as_bytes()).unwrap());
-    let on_host = GuestDevice::for_neptune(&rig.adapter, "").unwrap().shmem(bytes.len()).unwrap();
+    rig.adapter.forget(
+        rig.adapter
+            .send(NO_CONTEXT, &create, entries.as_bytes())
+            .unwrap(),
+    );
+    let on_host = GuestDevice::for_neptune(&rig.adapter, "")
+        .unwrap()
+        .shmem(bytes.len())
+        .unwrap();
     on_host.memory.write(0, &bytes);
 
     for resource in [in_guest, on_host.resource] {
-        rig.adapter.call(NO_CONTEXT, &SetScanout::default()).unwrap();
+        rig.adapter
+            .call(NO_CONTEXT, &SetScanout::default())
+            .unwrap();
         let layout = SetType {
             resource,
             format: PixelFormat::B8G8R8X8,
@@ -201,18 +404,37 @@ fn blobs_in_guest_or_host_memory_are_shown_at_their_stride_and_offset() {
         };
         show(&rig, &BlitEnd::Texture(layout));
         assert_plain_screen(&rig, [100, 20], 0x60_0d60);
-        show(&rig, &BlitEnd::Texture(SetType { height: 25, ..layout }));
-        assert_eq!(rig.adapter.settle().unwrap().len(), 1, "rows past the blob's end are refused");
+        show(
+            &rig,
+            &BlitEnd::Texture(SetType {
+                height: 25,
+                ..layout
+            }),
+        );
+        assert_eq!(
+            rig.adapter.settle().unwrap().len(),
+            1,
+            "rows past the blob's end are refused"
+        );
     }
 }
 
 #[test]
 fn a_change_of_size_during_the_drivers_handling_is_not_lost() {
     let rig = Rig::default();
-    let (gpu, registers) = (&rig.machine.hardware.gpu, rig.adapter.registers.borrow().clone());
-    let [read, clear] = [offset_of!(Config, events_read), offset_of!(Config, events_clear)];
+    let (gpu, registers) = (
+        &rig.machine.hardware.gpu,
+        rig.adapter.registers.borrow().clone(),
+    );
+    let [read, clear] = [
+        offset_of!(Config, events_read),
+        offset_of!(Config, events_clear),
+    ];
     gpu.set_display_size(DisplaySize::nearest(800, 600));
-    assert_eq!((registers.read_config(read), rig.adapter.display_mode()), (1, Ok(Rect::of_size(800, 600))));
+    assert_eq!(
+        (registers.read_config(read), rig.adapter.display_mode()),
+        (1, Ok(Rect::of_size(800, 600)))
+    );
     gpu.set_display_size(DisplaySize::nearest(900, 700));
     while rig.machine.take_interrupt().is_some() {}
     registers.write_config(clear, 1);
@@ -228,10 +450,21 @@ fn a_change_of_size_during_the_drivers_handling_is_not_lost() {
 #[test]
 fn the_monitor_is_there_with_no_viewer_and_never_asks_for_more_than_windows_survives() {
     let rig = Rig::default();
-    rig.machine.hardware.gpu.set_display_size(DisplaySize::nearest(5120, 2880));
+    rig.machine
+        .hardware
+        .gpu
+        .set_display_size(DisplaySize::nearest(5120, 2880));
     let mode = rig.adapter.await_display_event().unwrap();
-    assert!(mode.width * mode.height <= 4 << 20 && mode.width > 2700, "{mode:?}");
-    let edid: despina_wire::gpu::Edid = rig.adapter.call(NO_CONTEXT, &GetEdid::default()).unwrap().read().unwrap();
+    assert!(
+        mode.width * mode.height <= 4 << 20 && mode.width > 2700,
+        "{mode:?}"
+    );
+    let edid: despina_wire::gpu::Edid = rig
+        .adapter
+        .call(NO_CONTEXT, &GetEdid::default())
+        .unwrap()
+        .read()
+        .unwrap();
     assert_eq!(edid.bytes[..128], rig.adapter.edid, "the EDID changed");
 }
 
@@ -252,15 +485,33 @@ fn a_mode_of_4k_is_shown() {
 #[test]
 fn a_primary_of_ten_bits_has_red_lowest_and_takes_copies_of_eight() {
     let rig = Rig::default();
-    let (primary, whole) = (Surface::new(&rig.adapter, PixelFormat(8), 16, 8).unwrap(), Rect::of_size(16, 8));
+    let (primary, whole) = (
+        Surface::new(&rig.adapter, PixelFormat(8), 16, 8).unwrap(),
+        Rect::of_size(16, 8),
+    );
     let [red, green, blue] = [1023_u32, 513, 0];
-    primary.backing.write([red | green << 10 | blue << 20 | 3 << 30; 16 * 8].as_bytes());
-    rig.adapter.call(NO_CONTEXT, &TransferToHost3d { transfer: primary.transfer(whole) }).unwrap();
+    primary
+        .backing
+        .write([red | green << 10 | blue << 20 | 3 << 30; 16 * 8].as_bytes());
+    rig.adapter
+        .call(
+            NO_CONTEXT,
+            &TransferToHost3d {
+                transfer: primary.transfer(whole),
+            },
+        )
+        .unwrap();
     show(&rig, &BlitEnd::Primary(primary));
     assert_plain_screen(&rig, [16, 8], 0xff_8000);
 
     let (shadow, dirty) = (filled(&rig, 16, 8, 0x12_3456), Rect::of_size(5, 3));
-    GuestDevice::new(&rig.adapter).blit(&BlitEnd::Paged(shadow), &BlitEnd::Primary(primary), &[dirty]).unwrap();
+    GuestDevice::new(&rig.adapter)
+        .blit(
+            &BlitEnd::Paged(shadow),
+            &BlitEnd::Primary(primary),
+            &[dirty],
+        )
+        .unwrap();
     show(&rig, &BlitEnd::Primary(primary));
     assert_screen(&rig, [16, 8], 0xff_8000, (dirty, 0x12_3456));
 }
@@ -270,9 +521,15 @@ fn edid_decode_accepts_the_edid_that_a_driver_gets_without_the_feature() {
     let (driver, _) = display_only(Delivery::MsiX);
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, &driver.adapter.edid).unwrap();
-    let checked = std::process::Command::new("edid-decode").arg("--check").arg(file.path()).output();
+    let checked = std::process::Command::new("edid-decode")
+        .arg("--check")
+        .arg(file.path())
+        .output();
     if needs("edid-decode", checked.is_ok()) {
         let report = String::from_utf8(checked.unwrap().stdout).unwrap();
-        assert!(report.contains("EDID conformity: PASS") && !report.contains("Warnings"), "{report}");
+        assert!(
+            report.contains("EDID conformity: PASS") && !report.contains("Warnings"),
+            "{report}"
+        );
     }
 }

@@ -4,7 +4,9 @@
 
 use std::rc::Rc;
 
-use despina_driver::kernel::{Adapter, Backing, BlitEnd, Delivery, DisplayOnly, Driver, GuestDevice, Surface};
+use despina_driver::kernel::{
+    Adapter, Backing, BlitEnd, Delivery, DisplayOnly, Driver, GuestDevice, Surface,
+};
 use despina_driver::neptune::{SharedTexture, texture_desc};
 use despina_gpu::DisplaySize;
 use despina_neptune::Options;
@@ -12,7 +14,8 @@ use despina_simulator::Simulator;
 use despina_test_image::Pipeline;
 use despina_test_support::{Canvas, Rig, bgra, colours, eventually, linger, machine};
 use despina_wire::gpu::{
-    CapsetId, DetachBacking, PixelFormat, Rect, ResourceCreate2d, ResourceFlush, ResourceId, ResourceUnref, SetScanout,
+    CapsetId, DetachBacking, PixelFormat, Rect, ResourceCreate2d, ResourceFlush, ResourceId,
+    ResourceUnref, SetScanout,
 };
 use despina_wire::neptune::Id;
 use despina_wire::neptune::types::{BindFlags, Format};
@@ -40,7 +43,9 @@ struct Windows {
 impl Windows {
     fn in_any_order(&mut self, steps: &[&dyn Fn(&mut Self)]) {
         let mut steps = steps.to_vec();
-        self.random.iter_mut().for_each(|random| random.shuffle(&mut steps));
+        self.random
+            .iter_mut()
+            .for_each(|random| random.shuffle(&mut steps));
         steps.into_iter().for_each(|step| step(self));
     }
 
@@ -49,14 +54,40 @@ impl Windows {
     }
 
     fn add_surface(&mut self) {
-        self.surfaces.push(Surface::new(&self.rig.adapter, PixelFormat::B8G8R8A8, self.size[0], self.size[1]).unwrap());
+        self.surfaces.push(
+            Surface::new(
+                &self.rig.adapter,
+                PixelFormat::B8G8R8A8,
+                self.size[0],
+                self.size[1],
+            )
+            .unwrap(),
+        );
         self.gdi.own(self.surfaces.last().unwrap().resource);
     }
 
     fn free_frame_object(&mut self) {
         if let Some(resource) = self.frame_object.take() {
-            self.rig.adapter.post(NO_CONTEXT, &DetachBacking { resource, padding: 0 }).unwrap();
-            self.rig.adapter.post(NO_CONTEXT, &ResourceUnref { resource, padding: 0 }).unwrap();
+            self.rig
+                .adapter
+                .post(
+                    NO_CONTEXT,
+                    &DetachBacking {
+                        resource,
+                        padding: 0,
+                    },
+                )
+                .unwrap();
+            self.rig
+                .adapter
+                .post(
+                    NO_CONTEXT,
+                    &ResourceUnref {
+                        resource,
+                        padding: 0,
+                    },
+                )
+                .unwrap();
         }
     }
 
@@ -64,7 +95,17 @@ impl Windows {
         self.free_frame_object();
         let (adapter, [width, height]) = (&self.rig.adapter, self.size);
         let resource = *self.frame_object.insert(adapter.new_resource());
-        adapter.post(NO_CONTEXT, &ResourceCreate2d { resource, format: PixelFormat::B8G8R8X8, width, height }).unwrap();
+        adapter
+            .post(
+                NO_CONTEXT,
+                &ResourceCreate2d {
+                    resource,
+                    format: PixelFormat::B8G8R8X8,
+                    width,
+                    height,
+                },
+            )
+            .unwrap();
         self.frame_segment.attach(adapter, resource).unwrap();
         self.hide_display();
     }
@@ -72,7 +113,14 @@ impl Windows {
     fn hide_display(&mut self) {
         self.rig
             .adapter
-            .post(NO_CONTEXT, &ResourceFlush { rect: self.whole(), resource: self.frame_object.unwrap(), padding: 0 })
+            .post(
+                NO_CONTEXT,
+                &ResourceFlush {
+                    rect: self.whole(),
+                    resource: self.frame_object.unwrap(),
+                    padding: 0,
+                },
+            )
             .unwrap();
     }
 
@@ -81,8 +129,15 @@ impl Windows {
     }
 
     fn new_primaries(&mut self) {
-        let desc = texture_desc(self.size[0], self.size[1], Format::B8G8R8A8_UNORM, BindFlags::RENDER_TARGET);
-        self.primaries = [(); 2].map(|()| self.compositor().device.shared_texture(&desc).unwrap()).into();
+        let desc = texture_desc(
+            self.size[0],
+            self.size[1],
+            Format::B8G8R8A8_UNORM,
+            BindFlags::RENDER_TARGET,
+        );
+        self.primaries = [(); 2]
+            .map(|()| self.compositor().device.shared_texture(&desc).unwrap())
+            .into();
     }
 
     /// Draws into the next primary, and flips to it once its fence has retired.
@@ -90,7 +145,10 @@ impl Windows {
         self.primaries.rotate_left(1);
         let (primary, size) = (self.primaries[0], self.size);
         let compositor = self.compositor();
-        compositor.view = compositor.device.target(primary.id, size, Id::NULL).unwrap();
+        compositor.view = compositor
+            .device
+            .target(primary.id, size, Id::NULL)
+            .unwrap();
         draw(compositor);
         compositor.device.release(compositor.view).unwrap();
         compositor.device.finish_frame().unwrap();
@@ -99,31 +157,72 @@ impl Windows {
 
     fn boot_to_desktop(machine: &Rc<Simulator>, delivery: Delivery, seed: u64) -> Self {
         let adapter = Adapter::boot(machine.clone(), Driver::Triton, delivery).unwrap();
-        let capsets: Vec<_> = adapter.capsets.iter().map(|capset| (capset.id, capset.max_version)).collect();
-        assert_eq!((capsets, adapter.capsets[1].max_size), (vec![(CapsetId::VIRGL2, 2), (CapsetId::NEPTUNE, 0)], 60));
+        let capsets: Vec<_> = adapter
+            .capsets
+            .iter()
+            .map(|capset| (capset.id, capset.max_version))
+            .collect();
+        assert_eq!(
+            (capsets, adapter.capsets[1].max_size),
+            (vec![(CapsetId::VIRGL2, 2), (CapsetId::NEPTUNE, 0)], 60)
+        );
         assert!(adapter.edid.len() >= 128 && !machine.hardware.screen.shown().is_claimed);
         let mut windows = Self {
             random: (seed > 0).then(|| Rng::with_seed(seed)),
             gdi: GuestDevice::new(&adapter),
             frame_segment: Backing::new(&adapter, FRAME_SEGMENT_SIZE).unwrap(),
-            rig: Rig { adapter, machine: machine.clone() },
+            rig: Rig {
+                adapter,
+                machine: machine.clone(),
+            },
             frame_object: None,
             surfaces: Vec::new(),
             compositor: None,
             primaries: Vec::new(),
             size: [1024, 768],
         };
-        windows.in_any_order(&[&Self::add_surface, &Self::new_frame_object, &Self::add_surface]);
+        windows.in_any_order(&[
+            &Self::add_surface,
+            &Self::new_frame_object,
+            &Self::add_surface,
+        ]);
         windows.rig.settle();
-        assert!(!machine.hardware.screen.shown().is_claimed, "the frame object's flush took the screen");
+        assert!(
+            !machine.hardware.screen.shown().is_claimed,
+            "the frame object's flush took the screen"
+        );
 
-        let ([primary, shadow], dirty) =
-            ([windows.surfaces[0], windows.surfaces[1]], Rect { x: 100, y: 50, width: 200, height: 20 });
+        let ([primary, shadow], dirty) = (
+            [windows.surfaces[0], windows.surfaces[1]],
+            Rect {
+                x: 100,
+                y: 50,
+                width: 200,
+                height: 20,
+            },
+        );
         show(&windows.rig, &BlitEnd::Primary(primary));
         shadow.backing.write(&bgra(0x33_66cc, 1024 * 768));
         windows.in_any_order(&[
-            &|windows| windows.gdi.blit(&BlitEnd::Paged(shadow), &BlitEnd::Primary(primary), &[dirty]).unwrap(),
-            &|windows| windows.rig.adapter.forget(windows.rig.adapter.flip(&BlitEnd::Primary(primary)).unwrap()),
+            &|windows| {
+                windows
+                    .gdi
+                    .blit(
+                        &BlitEnd::Paged(shadow),
+                        &BlitEnd::Primary(primary),
+                        &[dirty],
+                    )
+                    .unwrap()
+            },
+            &|windows| {
+                windows.rig.adapter.forget(
+                    windows
+                        .rig
+                        .adapter
+                        .flip(&BlitEnd::Primary(primary))
+                        .unwrap(),
+                )
+            },
         ]);
         windows.rig.settle();
         assert_screen(&windows.rig, windows.size, 0, (dirty, 0x33_66cc));
@@ -138,17 +237,34 @@ impl Windows {
     }
 
     fn resize(&mut self, size: [u32; 2]) {
-        self.rig.machine.hardware.gpu.set_display_size(DisplaySize::nearest(size[0], size[1]));
-        assert_eq!(self.rig.adapter.await_display_event(), Ok(Rect::of_size(size[0], size[1])));
+        self.rig
+            .machine
+            .hardware
+            .gpu
+            .set_display_size(DisplaySize::nearest(size[0], size[1]));
+        assert_eq!(
+            self.rig.adapter.await_display_event(),
+            Ok(Rect::of_size(size[0], size[1]))
+        );
         self.hide_display();
         if self.random.as_mut().is_none_or(Rng::bool) {
-            self.rig.adapter.post(NO_CONTEXT, &SetScanout::default()).unwrap();
+            self.rig
+                .adapter
+                .post(NO_CONTEXT, &SetScanout::default())
+                .unwrap();
         }
         self.size = size;
         self.in_any_order(&[
             &|windows| {
                 for old in std::mem::take(&mut windows.primaries) {
-                    windows.compositor().device.process().runtime().unwrap().close(old.resource).unwrap();
+                    windows
+                        .compositor()
+                        .device
+                        .process()
+                        .runtime()
+                        .unwrap()
+                        .close(old.resource)
+                        .unwrap();
                     windows.compositor().device.release(old.id).unwrap();
                 }
                 windows.new_primaries();
@@ -158,7 +274,13 @@ impl Windows {
                     windows
                         .rig
                         .adapter
-                        .post(NO_CONTEXT, &DetachBacking { resource: old.resource, padding: 0 })
+                        .post(
+                            NO_CONTEXT,
+                            &DetachBacking {
+                                resource: old.resource,
+                                padding: 0,
+                            },
+                        )
                         .unwrap();
                     windows.gdi.close(old.resource).unwrap();
                 }
@@ -195,7 +317,11 @@ impl Windows {
                     process
                         .runtime()
                         .unwrap()
-                        .blit(&back_buffer.for_kernel(), &BlitEnd::Paged(staging), &[window])
+                        .blit(
+                            &back_buffer.for_kernel(),
+                            &BlitEnd::Paged(staging),
+                            &[window],
+                        )
                         .unwrap();
                     assert!(colours(&staging.pixels()) == vec![colour; 800 * 600]);
                 },
@@ -204,7 +330,12 @@ impl Windows {
         self.resize(if is_killed { [1280, 720] } else { [2560, 1440] });
 
         let ring_offset = application.device.ring.shmem.offset;
-        let pending = is_killed.then(|| process.transport.submit(process.next_event_timeline(), &[]).unwrap());
+        let pending = is_killed.then(|| {
+            process
+                .transport
+                .submit(process.next_event_timeline(), &[])
+                .unwrap()
+        });
         if !is_killed {
             application.device.ring.destroy().unwrap();
         }
@@ -213,13 +344,32 @@ impl Windows {
         let newcomer = GuestDevice::for_neptune(&self.rig.adapter, "neptune-win32").unwrap();
         let blob = newcomer.shmem(2 << 20).unwrap();
         assert!(blob.offset == ring_offset && blob.memory.to_vec().iter().all(|&byte| byte == 0));
-        pending.into_iter().for_each(|ticket| drop(self.rig.adapter.wait(ticket).unwrap()));
+        pending
+            .into_iter()
+            .for_each(|ticket| drop(self.rig.adapter.wait(ticket).unwrap()));
 
         self.compose(Canvas::draw);
         assert_screen(&self.rig, self.size, 0, (window, 0x12_34ab));
         self.in_any_order(&[
-            &|windows| windows.compositor().device.process().runtime().unwrap().close(back_buffer.resource).unwrap(),
-            &|windows| windows.compositor().device.process().transport.close(back_buffer.resource).unwrap(),
+            &|windows| {
+                windows
+                    .compositor()
+                    .device
+                    .process()
+                    .runtime()
+                    .unwrap()
+                    .close(back_buffer.resource)
+                    .unwrap()
+            },
+            &|windows| {
+                windows
+                    .compositor()
+                    .device
+                    .process()
+                    .transport
+                    .close(back_buffer.resource)
+                    .unwrap()
+            },
             &|windows| windows.compositor().device.release(opened).unwrap(),
             &|_| newcomer.destroy().unwrap(),
         ]);
@@ -230,43 +380,73 @@ impl Windows {
     /// With a fence pending and blobs mapped. Without a farewell, it is the machine's reset.
     fn reset(mut self, has_farewell: bool) {
         let process = self.compositor().device.process().clone();
-        self.rig.adapter.forget(process.transport.submit(63, &[]).unwrap());
+        self.rig
+            .adapter
+            .forget(process.transport.submit(63, &[]).unwrap());
         let ring = self.compositor().device.ring.shmem.memory;
         if has_farewell {
             self.free_frame_object();
-            self.rig.adapter.post(NO_CONTEXT, &SetScanout::default()).unwrap();
+            self.rig
+                .adapter
+                .post(NO_CONTEXT, &SetScanout::default())
+                .unwrap();
         }
         let freed = self.rig.adapter.stop().unwrap();
-        freed.iter().for_each(|memory| memory.write(0, &vec![0xa5; memory.size()]));
+        freed
+            .iter()
+            .for_each(|memory| memory.write(0, &vec![0xa5; memory.size()]));
         // Messages that were sent before the reset are the interrupt controller's by now.
         let platform = self.rig.adapter.platform();
         (0..3).for_each(|_| _ = platform.take_interrupt());
 
-        eventually("the boot framebuffer has the screen", || !self.rig.machine.hardware.screen.shown().is_claimed);
+        eventually("the boot framebuffer has the screen", || {
+            !self.rig.machine.hardware.screen.shown().is_claimed
+        });
         linger();
-        assert!(freed.iter().all(|memory| memory.to_vec().iter().all(|&byte| byte == 0xa5)));
-        assert_eq!((platform.take_interrupt(), self.rig.machine.hardware.gpu.usage()), (None, Default::default()));
-        assert!(ring.to_vec().iter().all(|&byte| byte == 0), "the window is not empty");
+        assert!(
+            freed
+                .iter()
+                .all(|memory| memory.to_vec().iter().all(|&byte| byte == 0xa5))
+        );
+        assert_eq!(
+            (
+                platform.take_interrupt(),
+                self.rig.machine.hardware.gpu.usage()
+            ),
+            (None, Default::default())
+        );
+        assert!(
+            ring.to_vec().iter().all(|&byte| byte == 0),
+            "the window is not empty"
+        );
     }
 }
 
 fn run_display_only(machine: &Rc<Simulator>, delivery: Delivery) {
     let mut driver = DisplayOnly::boot(machine.clone(), delivery).unwrap();
-    let rig = Rig { adapter: driver.adapter.clone(), machine: machine.clone() };
+    let rig = Rig {
+        adapter: driver.adapter.clone(),
+        machine: machine.clone(),
+    };
     driver.frame_segment.write(&bgra(0x00_78d7, 800 * 600));
     driver.set_mode(800, 600).unwrap();
     rig.settle();
     assert_plain_screen(&rig, [800, 600], 0x00_78d7);
     driver.adapter.stop().unwrap();
     (0..3).for_each(|_| _ = rig.adapter.platform().take_interrupt());
-    eventually("the boot framebuffer has the screen", || !machine.hardware.screen.shown().is_claimed);
+    eventually("the boot framebuffer has the screen", || {
+        !machine.hardware.screen.shown().is_claimed
+    });
 }
 
 pub(crate) fn run_sessions(machine: Rc<Simulator>, delivery: Delivery) {
     for seed in 0..SEEDS {
         let mut windows = Windows::boot_to_desktop(&machine, delivery, seed);
         if seed == 0 {
-            assert_eq!(windows.rig.adapter.display_mode(), Ok(Rect::of_size(1920, 1080)));
+            assert_eq!(
+                windows.rig.adapter.display_mode(),
+                Ok(Rect::of_size(1920, 1080))
+            );
         }
         windows.application(false);
         windows.application(true);
@@ -297,9 +477,19 @@ pub(crate) fn run_desktop(machine: Rc<Simulator>) {
     run_display_only(&machine, Delivery::MsiX);
     let mut passed = false;
     let mut hear = |message: Message<'_>| match message {
-        Message::Resize { width, height } => machine.hardware.gpu.set_display_size(DisplaySize::nearest(width, height)),
+        Message::Resize { width, height } => machine
+            .hardware
+            .gpu
+            .set_display_size(DisplaySize::nearest(width, height)),
         other => passed = matches!(other, Message::Passed { .. }),
     };
-    despina_test_image::run(Scene::Desktop, Sabotage::None, machine.clone(), Delivery::Intx, &mut hear).unwrap();
+    despina_test_image::run(
+        Scene::Desktop,
+        Sabotage::None,
+        machine.clone(),
+        Delivery::Intx,
+        &mut hear,
+    )
+    .unwrap();
     assert!(passed);
 }

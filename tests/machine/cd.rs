@@ -20,8 +20,12 @@ pub(crate) fn with_disc(size: u64) -> (Bench, Vec<u8>) {
     let end = noise(size.min(1 << 20).try_into().unwrap());
     let bench = Bench::with(|hardware, folder| {
         let path = folder.join("disc.iso");
-        std::fs::File::create(&path).unwrap().write_all_at(&end, size - end.len() as u64).unwrap();
-        hardware.usb.as_ref().unwrap().drives[0].insert(Arc::new(Disk::open(&path, &Options::READ_ONLY).unwrap()));
+        std::fs::File::create(&path)
+            .unwrap()
+            .write_all_at(&end, size - end.len() as u64)
+            .unwrap();
+        hardware.usb.as_ref().unwrap().drives[0]
+            .insert(Arc::new(Disk::open(&path, &Options::READ_ONLY).unwrap()));
     });
     (bench, end)
 }
@@ -30,12 +34,23 @@ pub(crate) struct Drive<'a>(pub(crate) Device<'a>);
 
 impl<'a> Drive<'a> {
     pub(crate) fn new(bench: &'a Bench) -> Self {
-        Self(Host::start(bench).attach(1).configure(&[[IN, 6, 0], [OUT, 2, 0]]))
+        Self(
+            Host::start(bench)
+                .attach(1)
+                .configure(&[[IN, 6, 0], [OUT, 2, 0]]),
+        )
     }
 
     /// A negative length goes to the drive. Returns the status, the residue and the data.
     pub(crate) fn exchange(&self, command: &[u8], length: i32) -> (u8, u32, Vec<u8>) {
-        let (size, flags) = (length.unsigned_abs(), [u8::from(length > 0) << 7, 0, command.len().try_into().unwrap()]);
+        let (size, flags) = (
+            length.unsigned_abs(),
+            [
+                u8::from(length > 0) << 7,
+                0,
+                command.len().try_into().unwrap(),
+            ],
+        );
         let mut wrapper = [b"USBCtag!", &size.to_le_bytes()[..], &flags, command].concat();
         wrapper.resize(31, 0);
         self.0.send(&wrapper).unwrap();
@@ -68,31 +83,85 @@ impl<'a> Drive<'a> {
 fn it_is_a_removable_cd_rom_with_one_closed_track() {
     let (bench, _) = with_disc(100 * 2048);
     let drive = Drive::new(&bench);
-    assert_eq!(drive.0.control([0x80, 6], 0x200, 0, 255).unwrap()[14..17], [8, 6, 0x50]);
+    assert_eq!(
+        drive.0.control([0x80, 6], 0x200, 0, 255).unwrap()[14..17],
+        [8, 6, 0x50]
+    );
     assert_eq!(drive.0.control([0xa1, 0xfe], 0, 0, 1), Ok(vec![0]));
     let inquiry = drive.ask(&[0x12, 0, 0, 0, 255, 0], 255).unwrap();
-    assert_eq!((&inquiry[..2], inquiry[4], inquiry.len()), (&[5, 0x80][..], 31, 36));
-    assert_eq!(drive.ask(&[0x12, 0, 0, 0, 5, 0], 255).unwrap().len(), 5, "the allocation length holds");
-    assert_eq!(drive.ask(READ_CAPACITY, 8).unwrap(), [0, 0, 0, 99, 0, 0, 8, 0]);
+    assert_eq!(
+        (&inquiry[..2], inquiry[4], inquiry.len()),
+        (&[5, 0x80][..], 31, 36)
+    );
+    assert_eq!(
+        drive.ask(&[0x12, 0, 0, 0, 5, 0], 255).unwrap().len(),
+        5,
+        "the allocation length holds"
+    );
+    assert_eq!(
+        drive.ask(READ_CAPACITY, 8).unwrap(),
+        [0, 0, 0, 99, 0, 0, 8, 0]
+    );
     let ten = |start: [u8; 3]| drive.ask(&[start[0], start[1], start[2], 0, 0, 0, 0, 1, 0, 0], 256);
-    assert_eq!(ten([0x43, 2, 0]).unwrap(), [0, 18, 1, 1, 0, 0x14, 1, 0, 0, 0, 2, 0, 0, 0x14, 0xaa, 0, 0, 0, 3, 25]);
-    assert_eq!([1, 2].map(|format| ten([0x43, 0, format]).unwrap().len()), [12, 48]);
-    assert_eq!(ten([0x46, 0, 0]).unwrap()[6..20], [0, 8, 0, 0, 3, 8, 0, 0x10, 0, 0, 0, 8, 1, 0]);
+    assert_eq!(
+        ten([0x43, 2, 0]).unwrap(),
+        [
+            0, 18, 1, 1, 0, 0x14, 1, 0, 0, 0, 2, 0, 0, 0x14, 0xaa, 0, 0, 0, 3, 25
+        ]
+    );
+    assert_eq!(
+        [1, 2].map(|format| ten([0x43, 0, format]).unwrap().len()),
+        [12, 48]
+    );
+    assert_eq!(
+        ten([0x46, 0, 0]).unwrap()[6..20],
+        [0, 8, 0, 0, 3, 8, 0, 0x10, 0, 0, 0, 8, 1, 0]
+    );
     assert_eq!(ten([0x51, 0, 0]).unwrap()[..4], [0, 32, 0x0e, 1]);
-    assert_eq!(ten([0x5a, 0, 0x2a]).unwrap()[..10], [0, 28, 0, 0, 0, 0, 0, 0, 0x2a, 20]);
-    assert_eq!(drive.ask(&[0x1a, 0, 0x3f, 0, 255, 0], 255).unwrap().len(), 38);
-    assert_eq!([ten([0x5a, 0, 5]), ten([0xad, 0, 0])], [Err([5, 0x24, 0]), Err([5, 0x20, 0])]);
-    assert_eq!(ten([0x5a, 0, 0xc0 | 0x2a]), Err([5, 0x39, 0]), "no values are saved");
+    assert_eq!(
+        ten([0x5a, 0, 0x2a]).unwrap()[..10],
+        [0, 28, 0, 0, 0, 0, 0, 0, 0x2a, 20]
+    );
+    assert_eq!(
+        drive.ask(&[0x1a, 0, 0x3f, 0, 255, 0], 255).unwrap().len(),
+        38
+    );
+    assert_eq!(
+        [ten([0x5a, 0, 5]), ten([0xad, 0, 0])],
+        [Err([5, 0x24, 0]), Err([5, 0x20, 0])]
+    );
+    assert_eq!(
+        ten([0x5a, 0, 0xc0 | 0x2a]),
+        Err([5, 0x39, 0]),
+        "no values are saved"
+    );
 }
 
 #[test]
 fn the_end_of_a_six_gigabyte_disc_reads_and_beyond_it_fails() {
     let (bench, end) = with_disc(6 << 30);
     let drive = Drive::new(&bench);
-    assert!(drive.ask(&[0x28, 0, 0, 0x2f, 0xfe, 0, 0, 2, 0, 0], 1 << 20).unwrap() == end);
-    assert!(drive.ask(&[0xa8, 0, 0, 0x2f, 0xff, 0xff, 0, 0, 0, 1, 0, 0], 2048).unwrap() == end[end.len() - 2048..]);
-    assert_eq!(drive.ask(&[0x28, 0, 0, 0x2f, 0xff, 0xff, 0, 0, 2, 0], 4096), Err([5, 0x21, 0]));
-    assert_eq!(drive.ask(&[0x46, 0, 0, 0, 0, 0, 0, 0, 8, 0], 8).unwrap()[7], 0x10, "it is a DVD");
+    assert!(
+        drive
+            .ask(&[0x28, 0, 0, 0x2f, 0xfe, 0, 0, 2, 0, 0], 1 << 20)
+            .unwrap()
+            == end
+    );
+    assert!(
+        drive
+            .ask(&[0xa8, 0, 0, 0x2f, 0xff, 0xff, 0, 0, 0, 1, 0, 0], 2048)
+            .unwrap()
+            == end[end.len() - 2048..]
+    );
+    assert_eq!(
+        drive.ask(&[0x28, 0, 0, 0x2f, 0xff, 0xff, 0, 0, 2, 0], 4096),
+        Err([5, 0x21, 0])
+    );
+    assert_eq!(
+        drive.ask(&[0x46, 0, 0, 0, 0, 0, 0, 0, 8, 0], 8).unwrap()[7],
+        0x10,
+        "it is a DVD"
+    );
 }
 
 /// The specification's thirteen cases. Those in which the drive would take data come down to a refused command.
@@ -131,29 +200,50 @@ fn every_disagreement_about_length_or_direction_ends_in_a_status() {
 #[test]
 fn the_guest_is_told_when_a_disc_or_a_drive_comes_and_goes() {
     let (bench, _) = with_disc(2048);
-    let (drive, [first, second]) = (Drive::new(&bench), &bench.hardware.usb.as_ref().unwrap().drives);
+    let (drive, [first, second]) = (
+        Drive::new(&bench),
+        &bench.hardware.usb.as_ref().unwrap().drives,
+    );
     let event = || drive.ask(&[0x4a, 1, 0, 0, 0x10, 0, 0, 0, 8, 0], 8).unwrap()[4..6].to_vec();
     let ready = || drive.ask(TEST_UNIT_READY, 0).map(drop);
     assert_eq!((event(), ready()), (vec![0, 2], Ok(())));
     first.eject();
-    assert_eq!((event(), ready(), ready()), (vec![3, 0], Err([2, 0x3a, 0]), Err([2, 0x3a, 0])));
+    assert_eq!(
+        (event(), ready(), ready()),
+        (vec![3, 0], Err([2, 0x3a, 0]), Err([2, 0x3a, 0]))
+    );
     first.insert(bench.hardware.disks[0].disk.clone());
-    assert_eq!((event(), ready(), ready()), (vec![2, 2], Err([6, 0x28, 0]), Ok(())));
+    assert_eq!(
+        (event(), ready(), ready()),
+        (vec![2, 2], Err([6, 0x28, 0]), Ok(()))
+    );
 
     let eject = |is_locked: bool| {
         drive.ask(&[0x1e, 0, 0, 0, is_locked.into(), 0], 0).unwrap();
-        (drive.ask(&[0x1b, 0, 0, 0, 2, 0], 0).map(drop), first.has_disc())
+        (
+            drive.ask(&[0x1b, 0, 0, 0, 2, 0], 0).map(drop),
+            first.has_disc(),
+        )
     };
-    assert_eq!([eject(true), eject(false)], [(Err([5, 0x53, 2]), true), (Ok(()), false)]);
+    assert_eq!(
+        [eject(true), eject(false)],
+        [(Err([5, 0x53, 2]), true), (Ok(()), false)]
+    );
     assert_eq!(
         (drive.ask(&[0x1b, 0, 0, 0, 3, 0], 0).map(drop), ready()),
         (Ok(()), Err([6, 0x28, 0])),
         "it loads again"
     );
     drive.ask(&[0x1e, 0, 0, 0, 3, 0], 0).unwrap();
-    assert!(drive.ask(&[0x1b, 0, 0, 0, 2, 0], 0).is_ok(), "a persistent hold is no lock");
+    assert!(
+        drive.ask(&[0x1b, 0, 0, 0, 2, 0], 0).is_ok(),
+        "a persistent hold is no lock"
+    );
 
     assert_eq!(bench.get::<u32>(drive.0.host.port(2)) & 1, 0);
     second.insert(bench.hardware.disks[0].disk.clone());
-    assert_eq!(wait_for("the port's event", || drive.0.host.peek(0)).parameter, 2 << 24);
+    assert_eq!(
+        wait_for("the port's event", || drive.0.host.peek(0)).parameter,
+        2 << 24
+    );
 }

@@ -39,10 +39,28 @@ impl Desktop {
         let (folder, mut display) = (TempDir::new().unwrap(), ":".to_owned());
         let mut server = Command::new("Xvfb");
         server
-            .args(["-displayfd", "1", "-nolisten", "tcp", "-noreset", "-screen", "0", "1280x1024x24", "-fbdir"])
+            .args([
+                "-displayfd",
+                "1",
+                "-nolisten",
+                "tcp",
+                "-noreset",
+                "-screen",
+                "0",
+                "1280x1024x24",
+                "-fbdir",
+            ])
             .arg(folder.path());
-        let mut server = Program(server.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
-        BufReader::new(server.0.stdout.take().unwrap()).read_line(&mut display).unwrap();
+        let mut server = Program(
+            server
+                .stdout(Stdio::piped())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+        );
+        BufReader::new(server.0.stdout.take().unwrap())
+            .read_line(&mut display)
+            .unwrap();
         let desktop = Self {
             display: display.trim().to_owned(),
             #[cfg(feature = "window")]
@@ -67,8 +85,15 @@ impl Desktop {
     }
 
     fn try_to(&self, action: &str) -> Option<String> {
-        let output = Command::new("xdotool").args(action.split(' ')).env("DISPLAY", &self.display).output().unwrap();
-        output.status.success().then(|| String::from_utf8(output.stdout).unwrap().trim().to_owned())
+        let output = Command::new("xdotool")
+            .args(action.split(' '))
+            .env("DISPLAY", &self.display)
+            .output()
+            .unwrap();
+        output
+            .status
+            .success()
+            .then(|| String::from_utf8(output.stdout).unwrap().trim().to_owned())
     }
 
     fn act(&self, action: &str) {
@@ -79,7 +104,10 @@ impl Desktop {
         wait_for("the picture", || {
             let dump = fs::read(self.folder.join("Xvfb_screen0")).unwrap();
             let pixels = dump[dump.len() - 1280 * 1024 * 4..].as_chunks().0;
-            let shown = pixels.iter().filter(|pixel| u32::from_le_bytes(**pixel) & 0xff_ffff == colour).count();
+            let shown = pixels
+                .iter()
+                .filter(|pixel| u32::from_le_bytes(**pixel) & 0xff_ffff == colour)
+                .count();
             // The X server's cursor covers some.
             (count - 400..=count).contains(&shown).then_some(())
         });
@@ -94,7 +122,15 @@ impl Desktop {
         let keys = keyboard(bench);
         let next_report = || keys.receive(8).unwrap()[..3].to_vec();
         self.act("key a keydown Control_L key Left keyup Control_L keydown z");
-        let expected = [[0, 0, 4], [0; 3], [1, 0, 0], [1, 0, 0x50], [1, 0, 0], [0; 3], [0, 0, 0x1d]];
+        let expected = [
+            [0, 0, 4],
+            [0; 3],
+            [1, 0, 0],
+            [1, 0, 0x50],
+            [1, 0, 0],
+            [0; 3],
+            [0, 0, 0x1d],
+        ];
         assert_eq!([(); 7].map(|()| next_report()), expected);
         self.act(&format!("windowminimize --sync {window}"));
         assert_eq!(next_report(), [0; 3], "a key is released with the focus");
@@ -102,15 +138,25 @@ impl Desktop {
         self.wait_until_it_shows(ORANGE, 800 * 600);
 
         let pointer = tablet(bench);
-        self.act(&format!("mousemove --window {window} 200 450 sleep 0.2 click 3 click 5"));
+        self.act(&format!(
+            "mousemove --window {window} 200 450 sleep 0.2 click 3 click 5"
+        ));
         let mut reports = std::iter::repeat_with(|| pointer.receive(8).unwrap());
         let click = reports.find(|report| report[0] != 0).unwrap();
         assert_eq!([click[0], click[2], click[4]], [2, 0x20, 0x60]);
-        assert!(reports.find(|report| report[5] != 0).is_some_and(|report| report[0] == 0 && report[5] == 0xff));
+        assert!(
+            reports
+                .find(|report| report[5] != 0)
+                .is_some_and(|report| report[0] == 0 && report[5] == 0xff)
+        );
 
         let mut gpu = Virtio::start(bench, GPU, 0);
-        self.act(&format!("windowmove {window} 0 0 windowsize {window} 1000 700"));
-        wait_for("the new size", || (gpu.size_asked_for() == [1000, 700]).then_some(()));
+        self.act(&format!(
+            "windowmove {window} 0 0 windowsize {window} 1000 700"
+        ));
+        wait_for("the new size", || {
+            (gpu.size_asked_for() == [1000, 700]).then_some(())
+        });
         gpu.show(1, [1000, 700], TEAL);
         self.wait_until_it_shows(TEAL, 1000 * 700);
         window
@@ -136,7 +182,10 @@ mod ours {
 
     fn open(desktop: &Desktop, bench: &Bench, remote: &Remote) -> Window {
         let mut command = Command::new(env!("CARGO_BIN_EXE_despina"));
-        command.args(["window-process", "--seccomp"]).env("DISPLAY", &desktop.display).env_remove("WAYLAND_DISPLAY");
+        command
+            .args(["window-process", "--seccomp"])
+            .env("DISPLAY", &desktop.display)
+            .env_remove("WAYLAND_DISPLAY");
         let options = WindowOptions {
             title: "Despina".to_owned(),
             size: DisplaySize::nearest(800, 600),
@@ -144,7 +193,10 @@ mod ours {
             resizes_guest: true,
             advice_if_lost: String::new(),
         };
-        WindowProcess::start(&mut command).unwrap().open(Seat::new(&bench.hardware, remote), options).unwrap()
+        WindowProcess::start(&mut command)
+            .unwrap()
+            .open(Seat::new(&bench.hardware, remote), options)
+            .unwrap()
     }
 
     #[test]
@@ -159,7 +211,10 @@ mod ours {
             // The guest has not followed yet, so its picture is scaled.
             desktop.wait_until_it_shows(TEAL, 1280 * 896);
             desktop.act("key alt+F4");
-            assert_eq!(wait_for("the power button", || remote.take_request()), Request::Close);
+            assert_eq!(
+                wait_for("the power button", || remote.take_request()),
+                Request::Close
+            );
         });
     }
 
@@ -172,7 +227,9 @@ mod ours {
             desktop.wait_until_it_shows(ORANGE, 800 * 600);
             let id = wait_for("the focus", || desktop.try_to("getactivewindow"));
             let keys = keyboard(&bench);
-            desktop.act(&format!("mousemove --window {id} 400 300 mousedown 1 keydown z"));
+            desktop.act(&format!(
+                "mousemove --window {id} 400 300 mousedown 1 keydown z"
+            ));
             assert_eq!(keys.receive(8).unwrap()[2], 0x1d);
 
             signal(desktop.server_id, Signal::KILL);
@@ -194,7 +251,11 @@ fn tigervnc_does_the_same_with_a_password() {
         let bench = orange_bench();
         let address = crate::vnc::serve(&bench, Password::new(b"secret").ok());
         let mut viewer = Command::new("xtigervncviewer");
-        let _viewer = desktop.start(viewer.env("VNC_PASSWORD", "secret").arg(format!("127.0.0.1::{}", address.port())));
+        let _viewer = desktop.start(
+            viewer
+                .env("VNC_PASSWORD", "secret")
+                .arg(format!("127.0.0.1::{}", address.port())),
+        );
         desktop.use_window(&bench);
     });
 }

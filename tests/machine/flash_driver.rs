@@ -7,7 +7,10 @@ pub(crate) const BLOCK_SIZE: usize = 256 << 10;
 
 impl Bench {
     pub(crate) fn send_to_flash(&self, offset: usize, code: usize) {
-        self.put(VARIABLES + offset as u64, &u32::try_from(code * 0x1_0001).unwrap());
+        self.put(
+            VARIABLES + offset as u64,
+            &u32::try_from(code * 0x1_0001).unwrap(),
+        );
     }
 
     fn confirm(&self, offset: usize) -> bool {
@@ -25,7 +28,10 @@ impl Bench {
     pub(crate) fn program(&self, offset: usize, bytes: &[u8]) -> bool {
         self.send_to_flash(offset, 0xe8);
         self.send_to_flash(offset, bytes.len() / 4 - 1);
-        (VARIABLES + offset as u64..).step_by(4).zip(bytes.chunks(4)).for_each(|(to, word)| self.put(to, word));
+        (VARIABLES + offset as u64..)
+            .step_by(4)
+            .zip(bytes.chunks(4))
+            .for_each(|(to, word)| self.put(to, word));
         self.confirm(0)
     }
 }

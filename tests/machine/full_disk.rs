@@ -25,20 +25,41 @@ impl SmallDisk {
     pub(crate) fn mount() -> Option<Self> {
         if is_rerun() {
             let folder = PathBuf::from(env::var_os("DESPINA_SMALL_DISK").unwrap());
-            let mount = ["mount", "-t", "tmpfs", "-o", "size=16m", "small", folder.to_str().unwrap()];
+            let mount = [
+                "mount",
+                "-t",
+                "tmpfs",
+                "-o",
+                "size=16m",
+                "small",
+                folder.to_str().unwrap(),
+            ];
             let (is_mounted, report) = tool(&folder, &mount);
             assert!(is_mounted, "{report}");
             return Some(Self(folder));
         }
-        if !needs("user namespaces", tool(Path::new("/"), &["unshare", "-Urm", "true"]).0) {
+        if !needs(
+            "user namespaces",
+            tool(Path::new("/"), &["unshare", "-Urm", "true"]).0,
+        ) {
             return None;
         }
         let folder = tempfile::tempdir().unwrap();
         let mut test = Command::new("unshare");
-        test.arg("-Urm").arg(env::current_exe().unwrap()).args(["--exact", thread::current().name().unwrap()]);
-        let output = test.env("DESPINA_RERUN", "1").env("DESPINA_SMALL_DISK", folder.path()).output().unwrap();
+        test.arg("-Urm")
+            .arg(env::current_exe().unwrap())
+            .args(["--exact", thread::current().name().unwrap()]);
+        let output = test
+            .env("DESPINA_RERUN", "1")
+            .env("DESPINA_SMALL_DISK", folder.path())
+            .output()
+            .unwrap();
         let report = String::from_utf8_lossy(&output.stdout);
-        assert!(output.status.success() && report.contains("1 passed"), "{}: {report}", output.status);
+        assert!(
+            output.status.success() && report.contains("1 passed"),
+            "{}: {report}",
+            output.status
+        );
         None
     }
 
@@ -47,8 +68,17 @@ impl SmallDisk {
     }
 
     pub(crate) fn fill(&self) {
-        let mut ballast = File::options().create(true).append(true).open(self.path("ballast")).unwrap();
-        assert_eq!(io::copy(&mut io::repeat(1), &mut ballast).unwrap_err().kind(), io::ErrorKind::StorageFull);
+        let mut ballast = File::options()
+            .create(true)
+            .append(true)
+            .open(self.path("ballast"))
+            .unwrap();
+        assert_eq!(
+            io::copy(&mut io::repeat(1), &mut ballast)
+                .unwrap_err()
+                .kind(),
+            io::ErrorKind::StorageFull
+        );
     }
 
     pub(crate) fn make_room(&self) {
@@ -58,12 +88,16 @@ impl SmallDisk {
 
 #[track_caller]
 fn await_wait_for(bench: &Bench, file: &Path) {
-    eventually("a write waits for room", || bench.hardware.room.awaited_by() == [file]);
+    eventually("a write waits for room", || {
+        bench.hardware.room.awaited_by() == [file]
+    });
 }
 
 #[test]
 fn a_write_waits_for_room_and_then_reads_back() {
-    let Some(small) = has_tool("qemu-img").then(SmallDisk::mount).flatten() else { return };
+    let Some(small) = has_tool("qemu-img").then(SmallDisk::mount).flatten() else {
+        return;
+    };
     for name in ["disk.raw", "disk.qcow2"] {
         let path = small.path(name);
         let bench = Bench::with(|hardware, _| hardware.disks[0] = new_drive(&path, "FULL"));
@@ -71,7 +105,13 @@ fn a_write_waits_for_room_and_then_reads_back() {
         let data = noise(1 << 20);
         for (block, flags) in [(0, 0), (4096, FORCED)] {
             small.fill();
-            driver.io.submit(driver.transfer_command(WRITE, block, bench.place(&data[..]), data.len(), flags));
+            driver.io.submit(driver.transfer_command(
+                WRITE,
+                block,
+                bench.place(&data[..]),
+                data.len(),
+                flags,
+            ));
             await_wait_for(&bench, &path);
             assert_eq!(driver.io.peek(), None);
             small.make_room();
@@ -81,7 +121,9 @@ fn a_write_waits_for_room_and_then_reads_back() {
 
         // Whether these need room depends on the format. They must not fail.
         small.fill();
-        driver.io.submit(command(WRITE_ZEROES, 1, [0; 2], &[8192, 0, 6]));
+        driver
+            .io
+            .submit(command(WRITE_ZEROES, 1, [0; 2], &[8192, 0, 6]));
         driver.io.submit(command(FLUSH, 1, [0; 2], &[]));
         linger();
         small.make_room();
@@ -96,12 +138,16 @@ fn a_write_waits_for_room_and_then_reads_back() {
 
 #[test]
 fn a_write_that_is_given_up_fails_and_its_file_is_named() {
-    let Some(small) = SmallDisk::mount() else { return };
+    let Some(small) = SmallDisk::mount() else {
+        return;
+    };
     let path = small.path("disk.raw");
     let bench = Bench::with(|hardware, _| hardware.disks[0] = new_drive(&path, "FULL"));
     let mut driver = Driver::start_at(&bench, DISK);
     small.fill();
-    driver.io.submit(driver.transfer_command(WRITE, 4096, bench.place(&[7_u8; 4096]), 4096, 0));
+    driver
+        .io
+        .submit(driver.transfer_command(WRITE, 4096, bench.place(&[7_u8; 4096]), 4096, 0));
     await_wait_for(&bench, &path);
     bench.hardware.room.give_up();
     assert_eq!(driver.io.complete(), Err(WRITE_FAULT));
@@ -112,10 +158,13 @@ fn a_write_that_is_given_up_fails_and_its_file_is_named() {
 fn flash_stays_busy_until_there_is_room() {
     const PROGRAM_WORD: usize = 0x40;
     const READY_WITHOUT_ERRORS: u32 = 0x0080_0080;
-    let Some(small) = SmallDisk::mount() else { return };
+    let Some(small) = SmallDisk::mount() else {
+        return;
+    };
     let path = small.path("vars.fd");
     let bench = Bench::with(|hardware, folder| {
-        hardware.uefi = Some(open_uefi(&folder.join("code.fd"), &path, Architecture::Arm64).unwrap());
+        hardware.uefi =
+            Some(open_uefi(&folder.join("code.fd"), &path, Architecture::Arm64).unwrap());
     });
     small.fill();
     bench.send_to_flash(0, PROGRAM_WORD);
@@ -131,9 +180,12 @@ fn flash_stays_busy_until_there_is_room() {
 
 #[test]
 fn the_tpm_gets_no_command_until_it_could_save_its_state() {
-    let Some(small) = has_tool("swtpm").then(SmallDisk::mount).flatten() else { return };
+    let Some(small) = has_tool("swtpm").then(SmallDisk::mount).flatten() else {
+        return;
+    };
     let state = small.path("tpm");
-    let bench = Bench::with(|hardware, _| hardware.tpm = Some(Arc::new(Tpm::start(&state).unwrap())));
+    let bench =
+        Bench::with(|hardware, _| hardware.tpm = Some(Arc::new(Tpm::start(&state).unwrap())));
     assert_eq!(tpm::run(&bench, tpm::START_UP), 0);
     small.fill();
     tpm::start(&bench, &tpm::define_space());

@@ -18,10 +18,22 @@ fn passt_has_its_ports_open_or_says_why_not_and_ends_with_its_socket() {
     if !has_tool("passt") {
         return;
     }
-    let host = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let forward = Forward { protocol: Protocol::Tcp, host, guest_port: 22 };
-    let refusal = start_passt(&Access::new(vec![forward, forward], false)).unwrap_err().to_string();
-    assert!(refusal.starts_with("passt did not start: ") && refusal.to_lowercase().contains("port"), "{refusal}");
+    let host = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
+    let forward = Forward {
+        protocol: Protocol::Tcp,
+        host,
+        guest_port: 22,
+    };
+    let refusal = start_passt(&Access::new(vec![forward, forward], false))
+        .unwrap_err()
+        .to_string();
+    assert!(
+        refusal.starts_with("passt did not start: ") && refusal.to_lowercase().contains("port"),
+        "{refusal}"
+    );
 
     let socket = start_passt(&Access::new(vec![forward], false)).unwrap();
     let passt = children("/proc/thread-self")[0];
@@ -38,16 +50,34 @@ fn helpers_that_are_stopped_still_end_when_their_owner_is_killed() {
         return;
     } else if let Some(state) = env::var_os(STATE) {
         // They must outlast the thread that starts them.
-        let start = move || (start_passt(&Access::default()).unwrap(), Tpm::start(state.as_ref()).unwrap());
-        let (_helpers, ids) = thread::spawn(move || (start(), children("/proc/thread-self"))).join().unwrap();
+        let start = move || {
+            (
+                start_passt(&Access::default()).unwrap(),
+                Tpm::start(state.as_ref()).unwrap(),
+            )
+        };
+        let (_helpers, ids) = thread::spawn(move || (start(), children("/proc/thread-self")))
+            .join()
+            .unwrap();
         eprintln!("{} {}", ids[0], ids[1]);
         return drop(io::stdin().read(&mut [0]));
     }
     let folder = tempfile::tempdir().unwrap();
     let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--nocapture", "--exact", thread::current().name().unwrap()]).env(STATE, folder.path());
-    let mut owner = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-    let line = BufReader::new(owner.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+    command
+        .args(["--nocapture", "--exact", thread::current().name().unwrap()])
+        .env(STATE, folder.path());
+    let mut owner = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let line = BufReader::new(owner.stderr.take().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
     let helpers: Vec<u32> = line.split(' ').map(|id| id.parse().unwrap()).collect();
     linger();
     // The kernel hangs up on stopped processes whose group is orphaned, unless a parent in the session adopts them.
@@ -59,5 +89,7 @@ fn helpers_that_are_stopped_still_end_when_their_owner_is_killed() {
     }
     owner.kill().unwrap();
     owner.wait().unwrap();
-    eventually("they end", || helpers.iter().all(|&helper| has_ended(helper)));
+    eventually("they end", || {
+        helpers.iter().all(|&helper| has_ended(helper))
+    });
 }

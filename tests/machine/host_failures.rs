@@ -46,13 +46,23 @@ fn is_alone() -> bool {
 #[track_caller]
 fn assert_told_once(name: &str, cause: &str) {
     let messages = std::mem::take(&mut *MESSAGES.0.lock());
-    assert!(matches!(&messages[..], [message] if message.contains(name) && message.contains(cause)), "{messages:?}");
+    assert!(
+        matches!(&messages[..], [message] if message.contains(name) && message.contains(cause)),
+        "{messages:?}"
+    );
 }
 
 /// Meanwhile, no file can be written beyond that size.
 fn with_room_for<T>(size: u64, work: impl FnOnce() -> T) -> T {
     let before = getrlimit(Resource::Fsize);
-    setrlimit(Resource::Fsize, Rlimit { current: Some(size), ..before }).unwrap();
+    setrlimit(
+        Resource::Fsize,
+        Rlimit {
+            current: Some(size),
+            ..before
+        },
+    )
+    .unwrap();
     let outcome = work();
     setrlimit(Resource::Fsize, before).unwrap();
     outcome
@@ -60,9 +70,16 @@ fn with_room_for<T>(size: u64, work: impl FnOnce() -> T) -> T {
 
 /// On this thread, and on those that it starts.
 fn fail_every_sync() {
-    let (calls, failure) = ([libc::SYS_fsync, libc::SYS_fdatasync], SeccompAction::Errno(libc::EIO.cast_unsigned()));
-    let (rules, architecture) = (calls.map(|call| (call, Vec::new())), std::env::consts::ARCH.try_into().unwrap());
-    let filter = SeccompFilter::new(rules.into(), SeccompAction::Allow, failure, architecture).unwrap();
+    let (calls, failure) = (
+        [libc::SYS_fsync, libc::SYS_fdatasync],
+        SeccompAction::Errno(libc::EIO.cast_unsigned()),
+    );
+    let (rules, architecture) = (
+        calls.map(|call| (call, Vec::new())),
+        std::env::consts::ARCH.try_into().unwrap(),
+    );
+    let filter =
+        SeccompFilter::new(rules.into(), SeccompAction::Allow, failure, architecture).unwrap();
     seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
 }
 
@@ -85,21 +102,40 @@ fn a_limit_on_file_size_fails_only_the_writes_beyond_it_and_only_until_it_is_rai
         let places = [MEGABYTE, 2 * MEGABYTE, 1024 * MEGABYTE];
         driver.write(0, &[1; 1 << 20]).unwrap();
         with_room_for(3 << 19, || {
-            assert_eq!(places.map(|block| driver.write(block, &data)), [WRITE_FAULT; 3]);
+            assert_eq!(
+                places.map(|block| driver.write(block, &data)),
+                [WRITE_FAULT; 3]
+            );
             assert_eq!([driver.write(0, &data), flush(&mut driver)], [Ok(0); 2]);
         });
         assert_told_once(name, "too large");
         let is_stored = |blocks: &[u32]| {
-            assert!(tool(bench.folder.path(), &["cp", "--sparse=always", name, "copy"]).0);
+            assert!(
+                tool(
+                    bench.folder.path(),
+                    &["cp", "--sparse=always", name, "copy"]
+                )
+                .0
+            );
             if name.ends_with("qcow2") {
                 qemu_img(bench.folder.path(), "check copy");
             }
-            let copy = Bench::with(|hardware, _| hardware.disks[0] = new_drive(&bench.path("copy"), "COPY"));
+            let copy = Bench::with(|hardware, _| {
+                hardware.disks[0] = new_drive(&bench.path("copy"), "COPY")
+            });
             let mut driver = Driver::start_at(&copy, DISK);
-            blocks.iter().all(|&block| driver.read(block, data.len()) == data)
+            blocks
+                .iter()
+                .all(|&block| driver.read(block, data.len()) == data)
         };
         assert!(is_stored(&[0]));
-        assert_eq!((places.map(|block| driver.write(block, &data)), flush(&mut driver)), ([Ok(0); 3], Ok(0)));
+        assert_eq!(
+            (
+                places.map(|block| driver.write(block, &data)),
+                flush(&mut driver)
+            ),
+            ([Ok(0); 3], Ok(0))
+        );
         assert!(is_stored(&places));
     }
 }
@@ -122,7 +158,13 @@ fn tables_that_a_flush_could_not_write_go_with_the_next() {
     assert_eq!(flush(&mut driver), Ok(0));
     fs::copy(bench.path("disk.qcow2"), bench.path("copy")).unwrap();
     qemu_img(bench.folder.path(), "check copy");
-    assert!(tool(bench.folder.path(), &["qemu-io", "-c", "read -P 7 0 4k", "copy"]).0);
+    assert!(
+        tool(
+            bench.folder.path(),
+            &["qemu-io", "-c", "read -P 7 0 4k", "copy"]
+        )
+        .0
+    );
 }
 
 #[test]
@@ -137,7 +179,10 @@ fn flash_that_cannot_be_written_reports_errors_and_shows_what_its_file_holds() {
         [0, BLOCK_SIZE - 1, BLOCK_SIZE].map(|offset| shown[offset])
     };
     let attempts = || [bench.erase(0), bench.program(BLOCK_SIZE, &[7; 128])];
-    assert_eq!((with_room_for(4096, attempts), contents()), ([false; 2], [0xff, 0, 0]));
+    assert_eq!(
+        (with_room_for(4096, attempts), contents()),
+        ([false; 2], [0xff, 0, 0])
+    );
     assert_told_once("vars.fd", "too large");
     assert_eq!((attempts(), contents()), ([true; 2], [0xff, 0xff, 7]));
 }
@@ -159,13 +204,23 @@ fn once_the_host_has_failed_to_sync_no_flush_succeeds() {
     let bench = bench.join().unwrap().restart();
     let (mut driver, buffer) = (Driver::start_at(&bench, DISK), bench.allocate(4096));
     let forced = [WRITE, READ].map(|opcode| driver.transfer(opcode, 0, buffer, 512, FORCED));
-    assert_eq!((flush(&mut driver), forced), (WRITE_FAULT, [WRITE_FAULT; 2]));
-    assert_eq!(driver.shut_down() & 2, 2, "the controller reports a fatal error");
+    assert_eq!(
+        (flush(&mut driver), forced),
+        (WRITE_FAULT, [WRITE_FAULT; 2])
+    );
+    assert_eq!(
+        driver.shut_down() & 2,
+        2,
+        "the controller reports a fatal error"
+    );
     assert_told_once("disk.qcow2", "may have lost writes");
 
     // No table leads to data that has not been synced.
     fs::copy(bench.path("disk.qcow2"), bench.path("copy")).unwrap();
-    let (is_empty, report) = tool(bench.folder.path(), &["qemu-io", "-c", "read -P 0 0 4k", "copy"]);
+    let (is_empty, report) = tool(
+        bench.folder.path(),
+        &["qemu-io", "-c", "read -P 0 0 4k", "copy"],
+    );
     assert!(is_empty, "{report}");
 }
 
@@ -174,7 +229,11 @@ fn flash_erases_nothing_until_earlier_changes_are_on_the_hosts_disk() {
     let bench = Bench::new();
     let outcomes = thread::spawn(move || {
         fail_every_sync();
-        (bench.program(0, b"kept"), bench.erase(0), bench.get::<[u8; 4]>(VARIABLES))
+        (
+            bench.program(0, b"kept"),
+            bench.erase(0),
+            bench.get::<[u8; 4]>(VARIABLES),
+        )
     });
     assert_eq!(outcomes.join().unwrap(), (true, false, *b"kept"));
 }

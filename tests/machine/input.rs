@@ -11,7 +11,11 @@ use crate::usb_driver::{Device, Host, IN, ON_DONE, trb};
 /// With the interval that its descriptor asks for.
 fn interrupt_device(bench: &Bench, port: u32) -> Device<'_> {
     let device = Host::start(bench).attach(port);
-    let interval = *device.control([0x80, 6], 0x200, 0, 255).unwrap().last().unwrap();
+    let interval = *device
+        .control([0x80, 6], 0x200, 0, 255)
+        .unwrap()
+        .last()
+        .unwrap();
     device.configure(&[[IN, 7, u32::from(interval) - 1]])
 }
 
@@ -28,35 +32,68 @@ fn the_keyboard_takes_the_requests_of_firmware_and_of_windows() {
     let bench = Bench::new();
     let device = keyboard(&bench);
     let configuration = device.control([0x80, 6], 0x200, 0, 255).unwrap();
-    assert_eq!((&configuration[14..17], configuration[7] & 0x20), (&[3, 1, 1][..], 0), "it boots, and wakes nothing");
-    assert_eq!(device.control([0x81, 6], 0x2200, 0, 255).unwrap().len(), usize::from(configuration[25]));
+    assert_eq!(
+        (&configuration[14..17], configuration[7] & 0x20),
+        (&[3, 1, 1][..], 0),
+        "it boots, and wakes nothing"
+    );
+    assert_eq!(
+        device.control([0x81, 6], 0x2200, 0, 255).unwrap().len(),
+        usize::from(configuration[25])
+    );
     // Set the idle rate, clear a halt, choose the boot protocol, and light Num Lock.
-    for (request, value, index, length) in
-        [([0x21, 10], 0, 0, 0), ([2, 1], 0, 0x81, 0), ([0x21, 11], 0, 0, 0), ([0x21, 9], 0x200, 0, 1)]
-    {
+    for (request, value, index, length) in [
+        ([0x21, 10], 0, 0, 0),
+        ([2, 1], 0, 0x81, 0),
+        ([0x21, 11], 0, 0, 0),
+        ([0x21, 9], 0x200, 0, 1),
+    ] {
         device.control(request, value, index, length).unwrap();
     }
     assert_eq!(
-        [device.control([0xa1, 3], 0, 0, 1), device.control([0xa1, 1], 0x200, 0, 1)],
+        [
+            device.control([0xa1, 3], 0, 0, 1),
+            device.control([0xa1, 1], 0x200, 0, 1)
+        ],
         [Ok(vec![0]), Ok(vec![1])]
     );
 
     let keys = &bench.hardware.usb.as_ref().unwrap().keyboard;
-    [0xe1, 4, 5, 6, 7, 8, 9, 10].into_iter().for_each(|usage| keys.set(Key(usage), true).unwrap());
+    [0xe1, 4, 5, 6, 7, 8, 9, 10]
+        .into_iter()
+        .for_each(|usage| keys.set(Key(usage), true).unwrap());
     keys.set(Key(4), false).unwrap();
     let reports: Vec<_> = (0..9).map(|_| device.receive(8).unwrap()).collect();
-    assert_eq!(reports[6..], [[2, 0, 4, 5, 6, 7, 8, 9], [2, 0, 1, 1, 1, 1, 1, 1], [2, 0, 5, 6, 7, 8, 9, 10]]);
+    assert_eq!(
+        reports[6..],
+        [
+            [2, 0, 4, 5, 6, 7, 8, 9],
+            [2, 0, 1, 1, 1, 1, 1, 1],
+            [2, 0, 5, 6, 7, 8, 9, 10]
+        ]
+    );
 }
 
 #[test]
 fn a_thousand_key_changes_all_arrive_an_interval_apart() {
     let bench = Bench::new();
-    let (device, keys) = (keyboard(&bench), &bench.hardware.usb.as_ref().unwrap().keyboard);
-    let changes = || (4..54).cycle().flat_map(|usage| [(usage, true), (usage, false)]).take(1000);
+    let (device, keys) = (
+        keyboard(&bench),
+        &bench.hardware.usb.as_ref().unwrap().keyboard,
+    );
+    let changes = || {
+        (4..54)
+            .cycle()
+            .flat_map(|usage| [(usage, true), (usage, false)])
+            .take(1000)
+    };
     changes().for_each(|(usage, is_down)| keys.set(Key(usage), is_down).unwrap());
     let start = Instant::now();
     for (count, (usage, is_down)) in (0..).zip(changes()) {
-        assert_eq!(device.receive(8).unwrap()[2], if is_down { usage } else { 0 });
+        assert_eq!(
+            device.receive(8).unwrap()[2],
+            if is_down { usage } else { 0 }
+        );
         assert!(start.elapsed() >= count * Duration::from_millis(8));
     }
 }
@@ -65,7 +102,14 @@ fn a_thousand_key_changes_all_arrive_an_interval_apart() {
 fn an_unchanged_report_is_repeated_at_the_idle_rate_and_never_at_zero() {
     let bench = Bench::new();
     let (device, start) = (keyboard(&bench), Instant::now());
-    bench.hardware.usb.as_ref().unwrap().keyboard.set(Key(4), true).unwrap();
+    bench
+        .hardware
+        .usb
+        .as_ref()
+        .unwrap()
+        .keyboard
+        .set(Key(4), true)
+        .unwrap();
     device.control([0x21, 10], 5 << 8, 0, 0).unwrap();
     for count in 0..4 {
         assert_eq!(device.receive(8).unwrap()[2], 4);
@@ -80,22 +124,46 @@ fn an_unchanged_report_is_repeated_at_the_idle_rate_and_never_at_zero() {
 #[test]
 fn a_guest_that_does_not_read_costs_bounded_memory_and_no_key_sticks() {
     let bench = Bench::new();
-    let (device, keys) =
-        (Host::start(&bench).attach(5).configure(&[[IN, 7, 0]]), &bench.hardware.usb.as_ref().unwrap().keyboard);
-    let outcomes: Vec<_> = (0..10_000).map(|count| keys.set(Key(4), count % 2 == 0)).collect();
+    let (device, keys) = (
+        Host::start(&bench).attach(5).configure(&[[IN, 7, 0]]),
+        &bench.hardware.usb.as_ref().unwrap().keyboard,
+    );
+    let outcomes: Vec<_> = (0..10_000)
+        .map(|count| keys.set(Key(4), count % 2 == 0))
+        .collect();
     assert_eq!((&outcomes[9999], keys.waiting()), (&Err(Backlog), 4096));
-    assert_eq!((0..4096).map(|_| device.receive(8).unwrap()).last(), Some(vec![0; 8]));
+    assert_eq!(
+        (0..4096).map(|_| device.receive(8).unwrap()).last(),
+        Some(vec![0; 8])
+    );
 }
 
 #[test]
 fn the_tablet_merges_motion_and_keeps_each_click_where_it_was() {
     let bench = Bench::new();
     let (device, host) = (tablet(&bench), &bench.hardware.usb.as_ref().unwrap().tablet);
-    assert_eq!(device.control([0x81, 6], 0x2200, 0, 255).unwrap()[..4], [5, 1, 9, 2], "it is a mouse");
-    for (x, right, wheel) in
-        [(1, false, 0), (2, false, 0), (3, true, 0), (4, true, 0), (u16::MAX, true, 0), (6, false, -1)]
-    {
-        host.set(Pointer { position: [x, 0x1234], buttons: Buttons { right, ..Buttons::default() }, wheel }).unwrap();
+    assert_eq!(
+        device.control([0x81, 6], 0x2200, 0, 255).unwrap()[..4],
+        [5, 1, 9, 2],
+        "it is a mouse"
+    );
+    for (x, right, wheel) in [
+        (1, false, 0),
+        (2, false, 0),
+        (3, true, 0),
+        (4, true, 0),
+        (u16::MAX, true, 0),
+        (6, false, -1),
+    ] {
+        host.set(Pointer {
+            position: [x, 0x1234],
+            buttons: Buttons {
+                right,
+                ..Buttons::default()
+            },
+            wheel,
+        })
+        .unwrap();
     }
     let expected = [
         [0, 2, 0, 0x34, 0x12, 0],

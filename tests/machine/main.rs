@@ -38,7 +38,9 @@ use despina_firmware::{Architecture, Processors};
 use despina_gpu::ReservedWindow;
 use despina_vmm::disk::{self, Disk, Options};
 use despina_vmm::usb::UsbDevices;
-use despina_vmm::{Board, Flash, Hardware, HostmemSize, Hypervisor, Msi, NvmeDrive, PowerChange, Rom, Uefi};
+use despina_vmm::{
+    Board, Flash, Hardware, HostmemSize, Hypervisor, Msi, NvmeDrive, PowerChange, Rom, Uefi,
+};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 use vm_memory::{Bytes, GuestAddress};
@@ -106,13 +108,31 @@ struct Bench {
 }
 
 fn new_drive(path: &Path, serial: &str) -> NvmeDrive {
-    let disk = Disk::open(path, &Options { size: Some(DISK_SIZE), ..Options::default() }).unwrap();
-    NvmeDrive { disk: Arc::new(disk), serial: serial.to_owned() }
+    let disk = Disk::open(
+        path,
+        &Options {
+            size: Some(DISK_SIZE),
+            ..Options::default()
+        },
+    )
+    .unwrap();
+    NvmeDrive {
+        disk: Arc::new(disk),
+        serial: serial.to_owned(),
+    }
 }
 
-fn open_uefi(code: &Path, variables: &Path, architecture: Architecture) -> Result<Uefi, disk::Error> {
+fn open_uefi(
+    code: &Path,
+    variables: &Path,
+    architecture: Architecture,
+) -> Result<Uefi, disk::Error> {
     let code = Rom::load(code, architecture)?;
-    Ok(Uefi { variables: Flash::open(variables, None, &code)?, code, kernel: Arc::default() })
+    Ok(Uefi {
+        variables: Flash::open(variables, None, &code)?,
+        code,
+        kernel: Arc::default(),
+    })
 }
 
 impl Bench {
@@ -127,7 +147,8 @@ impl Bench {
         std::fs::write(path("code.fd"), b"firmware").unwrap();
         let mut hardware = Hardware::new(RAM_SIZE, HostmemSize::default(), Vec::new()).unwrap();
         hardware.architecture = Architecture::Arm64;
-        hardware.uefi = Some(open_uefi(&path("code.fd"), &path("vars.fd"), Architecture::Arm64).unwrap());
+        hardware.uefi =
+            Some(open_uefi(&path("code.fd"), &path("vars.fd"), Architecture::Arm64).unwrap());
         hardware.disks.push(new_drive(&path("disk.qcow2"), "FIRST"));
         hardware.usb = Some(UsbDevices::default());
         change(&mut hardware, folder.path());
@@ -135,11 +156,28 @@ impl Bench {
     }
 
     fn boot(hardware: Hardware, folder: TempDir) -> Self {
-        let last_id = if hardware.architecture == Architecture::Arm64 { 0x100 } else { 3 };
-        let (wires, processors) =
-            (Arc::new(Wires::default()), Processors { ids: vec![0, 1, 2, last_id], has_pmu: true, model: 0 });
+        let last_id = if hardware.architecture == Architecture::Arm64 {
+            0x100
+        } else {
+            3
+        };
+        let (wires, processors) = (
+            Arc::new(Wires::default()),
+            Processors {
+                ids: vec![0, 1, 2, last_id],
+                has_pmu: true,
+                model: 0,
+            },
+        );
         let board = Board::new(&hardware, processors, wires.clone()).unwrap();
-        Self { board, hardware, wires, folder, next_page: Cell::new(RAM + 4096), recorder: Default::default() }
+        Self {
+            board,
+            hardware,
+            wires,
+            folder,
+            next_page: Cell::new(RAM + 4096),
+            recorder: Default::default(),
+        }
     }
 
     fn restart(self) -> Self {
@@ -152,7 +190,8 @@ impl Bench {
     }
 
     fn allocate(&self, size: u64) -> u64 {
-        self.next_page.replace(self.next_page.get() + size.next_multiple_of(4096))
+        self.next_page
+            .replace(self.next_page.get() + size.next_multiple_of(4096))
     }
 
     fn is_ram(address: u64) -> bool {
@@ -163,7 +202,10 @@ impl Bench {
     fn bytes(&self, address: u64, size: usize) -> Vec<u8> {
         let mut bytes = vec![0; size];
         if Self::is_ram(address) {
-            self.board.memory.read_slice(&mut bytes, GuestAddress(address)).unwrap();
+            self.board
+                .memory
+                .read_slice(&mut bytes, GuestAddress(address))
+                .unwrap();
         } else {
             self.board.read(address, &mut bytes);
         }
@@ -178,7 +220,10 @@ impl Bench {
     fn put<T: IntoBytes + Immutable + ?Sized>(&self, address: u64, value: &T) {
         self.recorder.note_write(address, value.as_bytes());
         if Self::is_ram(address) {
-            self.board.memory.write_slice(value.as_bytes(), GuestAddress(address)).unwrap();
+            self.board
+                .memory
+                .write_slice(value.as_bytes(), GuestAddress(address))
+                .unwrap();
         } else {
             self.board.write(address, value.as_bytes());
         }
@@ -192,12 +237,22 @@ impl Bench {
     }
 
     fn line_is_high(&self, slot: u8) -> bool {
-        self.wires.0.lock().high_lines.contains(&(35 + u32::from(slot) % 4))
+        self.wires
+            .0
+            .lock()
+            .high_lines
+            .contains(&(35 + u32::from(slot) % 4))
     }
 
     /// The data of the messages since the last call.
     fn take_messages(&self) -> Vec<u32> {
-        self.wires.0.lock().messages.drain(..).map(|message| message.data).collect()
+        self.wires
+            .0
+            .lock()
+            .messages
+            .drain(..)
+            .map(|message| message.data)
+            .collect()
     }
 }
 
@@ -218,12 +273,20 @@ fn noise(size: usize) -> Vec<u8> {
 
 /// Runs a tool that we did not write, and returns all that it printed.
 fn tool(folder: &Path, command: &[&str]) -> (bool, String) {
-    let output = std::process::Command::new(command[0]).args(&command[1..]).current_dir(folder).output().unwrap();
-    (output.status.success(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
+    let output = std::process::Command::new(command[0])
+        .args(&command[1..])
+        .current_dir(folder)
+        .output()
+        .unwrap();
+    (
+        output.status.success(),
+        String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned(),
+    )
 }
 
 fn has_tool(name: &str) -> bool {
-    let is_installed = std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|path| path.join(name).exists());
+    let is_installed = std::env::split_paths(&std::env::var_os("PATH").unwrap())
+        .any(|path| path.join(name).exists());
     despina_test_support::needs(name, is_installed)
 }
 
@@ -235,7 +298,10 @@ fn rerun(variables: &[(&str, &str)]) {
         .env_remove("WAYLAND_DISPLAY");
     let output = test.envs(variables.iter().copied()).output().unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success() && report.contains("1 passed"), "{report}");
+    assert!(
+        output.status.success() && report.contains("1 passed"),
+        "{report}"
+    );
 }
 
 fn is_rerun() -> bool {

@@ -16,7 +16,9 @@ pub(crate) fn with_card() -> (Bench, UnixStream) {
     let (ours, theirs) = UnixStream::pair().unwrap();
     (
         Bench::with(|hardware, _| {
-            hardware.network = Some(Arc::new(Network::new(theirs, MacAddress::default(), Access::default()).unwrap()))
+            hardware.network = Some(Arc::new(
+                Network::new(theirs, MacAddress::default(), Access::default()).unwrap(),
+            ))
         }),
         ours,
     )
@@ -32,11 +34,16 @@ fn it_offers_an_address_a_link_and_merged_buffers_and_nothing_else() {
     let (bench, socket) = with_card();
     let card = Virtio::start(&bench, NETWORK, 0);
     assert_eq!(
-        (bench.get::<u32>(card.common + 4), bench.get::<u16>(card.common + 18)),
+        (
+            bench.get::<u32>(card.common + 4),
+            bench.get::<u16>(card.common + 18)
+        ),
         (1 << 16 | MERGED_BUFFERS | 1 << 5, 2)
     );
     assert_eq!(
-        (0..6).map(|offset| bench.get(card.device + offset)).collect::<Vec<u8>>(),
+        (0..6)
+            .map(|offset| bench.get(card.device + offset))
+            .collect::<Vec<u8>>(),
         [0x52, 0x54, 0, 0x12, 0x34, 0x56]
     );
     assert_eq!(bench.get::<u16>(card.device + 6), 1);
@@ -49,10 +56,19 @@ fn it_offers_an_address_a_link_and_merged_buffers_and_nothing_else() {
 #[test]
 fn a_frame_is_sent_whole_wherever_its_descriptors_are_cut() {
     let ((bench, mut socket), frame) = (with_card(), noise(1514));
-    let (mut card, packet) = (Virtio::start(&bench, NETWORK, 0), bench.place(&[&[0; 12], &frame[..]].concat()[..]));
+    let (mut card, packet) = (
+        Virtio::start(&bench, NETWORK, 0),
+        bench.place(&[&[0; 12], &frame[..]].concat()[..]),
+    );
     card.add(1, &[(packet, 5, false)]);
     for cut in [1, 12, 13, 700] {
-        card.add(1, &[(packet, cut, false), (packet + cut as u64, 1526 - cut, false)]);
+        card.add(
+            1,
+            &[
+                (packet, cut, false),
+                (packet + cut as u64, 1526 - cut, false),
+            ],
+        );
         let mut sent = vec![0; 1518];
         socket.read_exact(&mut sent).unwrap();
         assert!(sent == framed(&frame));
@@ -63,15 +79,22 @@ fn a_frame_is_sent_whole_wherever_its_descriptors_are_cut() {
 #[test]
 fn a_frame_waits_for_enough_buffers_and_is_merged_over_them() {
     let ((bench, mut socket), frame) = (with_card(), noise(1000));
-    let (mut card, buffer) = (Virtio::start(&bench, NETWORK, MERGED_BUFFERS), bench.allocate(4096));
-    framed(&frame).chunks(3).for_each(|part| socket.write_all(part).unwrap());
+    let (mut card, buffer) = (
+        Virtio::start(&bench, NETWORK, MERGED_BUFFERS),
+        bench.allocate(4096),
+    );
+    framed(&frame)
+        .chunks(3)
+        .for_each(|part| socket.write_all(part).unwrap());
     card.add(0, &[(buffer, 5, true), (buffer + 5, 595, true)]);
     linger();
     assert!(!card.has_used(0));
     card.add(0, &[(buffer + 600, 600, true)]);
     assert_eq!([card.used(0), card.used(0)], [600, 412]);
     assert!(bench.bytes(buffer, 1012) == [&[0; 10][..], &[2, 0], &frame].concat());
-    wait_for("the interrupt", || bench.line_is_high(NETWORK).then_some(()));
+    wait_for("the interrupt", || {
+        bench.line_is_high(NETWORK).then_some(())
+    });
 }
 
 /// Sends far more than the socket and the card can hold, and waits for each buffer to come back.
@@ -90,10 +113,15 @@ fn when_passt_dies_the_link_goes_down_though_a_frame_waits_and_sent_buffers_stil
     socket.write_all(&framed(&noise(100))).unwrap();
     linger();
     drop(socket);
-    wait_for("the link to go down", || (bench.get::<u16>(card.device + 6) == 0).then_some(()));
+    wait_for("the link to go down", || {
+        (bench.get::<u16>(card.device + 6) == 0).then_some(())
+    });
     flood(&bench, &mut card);
     let bench = bench.restart();
-    assert_eq!(bench.get::<u16>(Virtio::start(&bench, NETWORK, 0).device + 6), 0);
+    assert_eq!(
+        bench.get::<u16>(Virtio::start(&bench, NETWORK, 0).device + 6),
+        0
+    );
 }
 
 #[test]
@@ -132,7 +160,13 @@ fn a_queue_size_that_cannot_be_reads_as_zero_and_the_card_asks_for_a_reset() {
     let (bench, _socket) = with_card();
     for (entries, size_and_status) in [(24, (0, 0x4f)), (512, (0, 0x4f)), (16, (16, 0x0f))] {
         let card = Virtio::with_entries(&bench, NETWORK, 0, entries);
-        assert_eq!((bench.get::<u16>(card.common + 24), bench.get::<u8>(card.common + 20)), size_and_status);
+        assert_eq!(
+            (
+                bench.get::<u16>(card.common + 24),
+                bench.get::<u8>(card.common + 20)
+            ),
+            size_and_status
+        );
         assert_eq!(bench.line_is_high(NETWORK), entries != 16);
     }
 }

@@ -11,7 +11,10 @@ const MEMORY_AND_DMA: u16 = 0b110;
 
 impl Bench {
     pub(crate) fn set_bus_master(&self, slot: u8, is_master: bool) {
-        self.put(config(slot, 4), &if is_master { MEMORY_AND_DMA } else { 0b010 });
+        self.put(
+            config(slot, 4),
+            &if is_master { MEMORY_AND_DMA } else { 0b010 },
+        );
     }
 }
 
@@ -31,7 +34,9 @@ impl Bench {
     /// Each capability's id and address.
     pub(crate) fn capabilities(&self, slot: u8) -> Vec<(u8, u64)> {
         let at = |pointer: u64| {
-            Some(self.get::<u8>(pointer)).filter(|&next| next != 0).map(|next| config(slot, next.into()))
+            Some(self.get::<u8>(pointer))
+                .filter(|&next| next != 0)
+                .map(|next| config(slot, next.into()))
         };
         std::iter::successors(at(config(slot, 0x34)), |last| at(last + 1))
             .map(|start| (self.get(start), start))
@@ -40,7 +45,11 @@ impl Bench {
 
     /// Each vector's data is its number.
     pub(crate) fn enable_msix(&self, slot: u8, bar: u64) {
-        let (_, capability) = self.capabilities(slot).into_iter().find(|(id, _)| *id == 0x11).unwrap();
+        let (_, capability) = self
+            .capabilities(slot)
+            .into_iter()
+            .find(|(id, _)| *id == 0x11)
+            .unwrap();
         let table = bar + u64::from(self.get::<u32>(capability + 4));
         for vector in 0..=self.get::<u16>(capability + 2) & 0x7ff {
             self.put(table + 16 * u64::from(vector), &0x0809_0040_u64);
@@ -54,10 +63,16 @@ impl Bench {
 #[test]
 fn slots_and_identities_are_the_same_in_every_release() {
     let bench = Bench::with(|hardware, folder| {
-        hardware.disks.extend((2..=8).map(|number| new_drive(&folder.join(number.to_string()), "MORE")));
+        hardware
+            .disks
+            .extend((2..=8).map(|number| new_drive(&folder.join(number.to_string()), "MORE")));
         let (socket, _) = std::os::unix::net::UnixStream::pair().unwrap();
-        hardware.speaker = Some(Arc::new(despina_vmm::Speaker::new(std::io::sink()).unwrap()));
-        hardware.network = Some(Arc::new(Network::new(socket, MacAddress::default(), Access::default()).unwrap()));
+        hardware.speaker = Some(Arc::new(
+            despina_vmm::Speaker::new(std::io::sink()).unwrap(),
+        ));
+        hardware.network = Some(Arc::new(
+            Network::new(socket, MacAddress::default(), Access::default()).unwrap(),
+        ));
     });
     let identity = |slot| [0, 8, 0x2c].map(|offset| bench.get::<u32>(config(slot, offset)));
     assert_eq!(identity(0), [0x0008_1b36, 0x0600_0000, 0x1100_1af4]);
@@ -65,23 +80,50 @@ fn slots_and_identities_are_the_same_in_every_release() {
     assert_eq!(identity(USB), [0x000d_1b36, 0x0c03_3001, 0x1100_1af4]);
     assert_eq!(identity(NETWORK), [0x1041_1af4, 0x0200_0001, 0x1100_1af4]);
     assert_eq!(identity(6), [0x2668_8086, 0x0403_0001, 0x1100_1af4]);
-    let disks: Vec<u8> = (0..32).filter(|&slot| identity(slot) == [0x0010_1b36, 0x0108_0202, 0x1100_1af4]).collect();
+    let disks: Vec<u8> = (0..32)
+        .filter(|&slot| identity(slot) == [0x0010_1b36, 0x0108_0202, 0x1100_1af4])
+        .collect();
     assert_eq!(disks, [4, 7, 8, 10, 11, 12, 14, 15]);
-    assert!((0..32).filter(|slot| slot % 4 == GPU && *slot != GPU).all(|slot| identity(slot) == [u32::MAX; 3]));
+    assert!(
+        (0..32)
+            .filter(|slot| slot % 4 == GPU && *slot != GPU)
+            .all(|slot| identity(slot) == [u32::MAX; 3])
+    );
     for slot in [USB, DISK] {
-        let ids: Vec<u8> = bench.capabilities(slot).into_iter().map(|(id, _)| id).collect();
-        assert!([0x01, 0x10, 0x11].iter().all(|id| ids.contains(id)) && bench.get::<u8>(config(slot, 0x3d)) == 1);
+        let ids: Vec<u8> = bench
+            .capabilities(slot)
+            .into_iter()
+            .map(|(id, _)| id)
+            .collect();
+        assert!(
+            [0x01, 0x10, 0x11].iter().all(|id| ids.contains(id))
+                && bench.get::<u8>(config(slot, 0x3d)) == 1
+        );
     }
-    assert_eq!((bench.get::<u8>(config(USB, 0x60)), bench.get::<u32>(config(DISK, 0xffc))), (0x30, 0));
+    assert_eq!(
+        (
+            bench.get::<u8>(config(USB, 0x60)),
+            bench.get::<u32>(config(DISK, 0xffc))
+        ),
+        (0x30, 0)
+    );
 }
 
 #[test]
 fn bars_are_sixteen_kilobytes_and_start_switched_off() {
     let bench = Bench::new();
     for slot in [USB, DISK] {
-        assert_eq!([4, 0x30].map(|offset| bench.get::<u16>(config(slot, offset))), [0, 0]);
-        [0x10, 0x14].into_iter().for_each(|half| bench.put(config(slot, half), &u32::MAX));
-        assert_eq!([0x10, 0x14].map(|half| bench.get::<u32>(config(slot, half))), [0xffff_c004, u32::MAX]);
+        assert_eq!(
+            [4, 0x30].map(|offset| bench.get::<u16>(config(slot, offset))),
+            [0, 0]
+        );
+        [0x10, 0x14]
+            .into_iter()
+            .for_each(|half| bench.put(config(slot, half), &u32::MAX));
+        assert_eq!(
+            [0x10, 0x14].map(|half| bench.get::<u32>(config(slot, half))),
+            [0xffff_c004, u32::MAX]
+        );
     }
 }
 
@@ -93,7 +135,10 @@ fn two_bars_swap_places_while_decoding_and_move_by_halves() {
     bench.put(config(USB, 0x10), &u32::try_from(disk).unwrap());
     assert_eq!(bench.get::<u32>(usb), u32::MAX);
     bench.put(config(DISK, 0x10), &u32::try_from(usb).unwrap());
-    assert_eq!([usb, disk].map(|bar| bench.get::<u32>(bar)), [disks_word, usbs_word]);
+    assert_eq!(
+        [usb, disk].map(|bar| bench.get::<u32>(bar)),
+        [disks_word, usbs_word]
+    );
 
     let window = &bench.board.description.layout.pci_high_window;
     let top = window.end - 0x4000;
@@ -101,7 +146,9 @@ fn two_bars_swap_places_while_decoding_and_move_by_halves() {
     bench.put(config(DISK, 0x14), &high);
     assert_eq!(bench.get::<u32>(u64::from(high) << 32 | usb), disks_word);
     bench.put(config(DISK, 0x10), &low);
-    assert!(bench.get::<u32>(top) == disks_word && (window.start | window.end).is_multiple_of(0x1_0000));
+    assert!(
+        bench.get::<u32>(top) == disks_word && (window.start | window.end).is_multiple_of(0x1_0000)
+    );
     bench.put(config(DISK, 4), &0_u16);
     assert_eq!(bench.get::<u32>(top), u32::MAX);
 }
@@ -109,7 +156,9 @@ fn two_bars_swap_places_while_decoding_and_move_by_halves() {
 #[test]
 fn a_shared_line_stays_high_until_each_device_has_been_served() {
     let bench = Bench::with(|hardware, folder| {
-        hardware.disks.extend(["2", "3"].map(|name| new_drive(&folder.join(name), name)));
+        hardware
+            .disks
+            .extend(["2", "3"].map(|name| new_drive(&folder.join(name), name)));
     });
     let mut drivers = [DISK, 8].map(|slot| Driver::start_at(&bench, slot));
     for driver in &mut drivers {
@@ -117,7 +166,9 @@ fn a_shared_line_stays_high_until_each_device_has_been_served() {
         wait_for("a completion", || driver.admin.peek()).unwrap();
     }
     let status = |slot| bench.get::<u16>(config(slot, 6)) & 8 != 0;
-    wait_for("both interrupts", || (status(DISK) && status(8)).then_some(()));
+    wait_for("both interrupts", || {
+        (status(DISK) && status(8)).then_some(())
+    });
     drivers[0].admin.complete().unwrap();
     assert!(bench.line_is_high(DISK) && !status(DISK) && status(8));
     bench.put(config(8, 4), &(MEMORY_AND_DMA | 1 << 10));
@@ -133,24 +184,51 @@ fn no_run_of_accesses_to_any_device_keeps_drivers_from_working_afterwards() {
     for seed in 0..20 {
         let (bench, mut random) = (Bench::new(), fastrand::Rng::with_seed(seed));
         let [usb, disk] = [USB, DISK].map(|slot| bench.enable(slot));
-        let mut blocks = vec![0x0400_0000, 0x0900_0000, 0x0901_0000, 0x0902_0000, 0x0908_0000, disk, disk + 0x1000];
+        let mut blocks = vec![
+            0x0400_0000,
+            0x0900_0000,
+            0x0901_0000,
+            0x0902_0000,
+            0x0908_0000,
+            disk,
+            disk + 0x1000,
+        ];
         blocks.extend([0x40, 0x440, 0x1000, 0x2000].map(|offset| usb + offset));
         let junk: Vec<u64> = (0..1024)
-            .map(|_| crate::RAM + random.u64(..0x2000) + (random.u64(..) & 0xffff_ff00_0000_0000) * random.u64(..2))
+            .map(|_| {
+                crate::RAM
+                    + random.u64(..0x2000)
+                    + (random.u64(..) & 0xffff_ff00_0000_0000) * random.u64(..2)
+            })
             .collect();
         bench.put(crate::RAM, &junk[..]);
         // The drivers get pages that no junk can have reached.
         bench.allocate(8 << 20);
         for _ in 0..3000 {
             let size = 1 << random.usize(..4);
-            let address = blocks[random.usize(..blocks.len())] + random.u64(..0x48) / size as u64 * size as u64;
-            let value =
-                [random.u64(..), random.u64(..16), crate::RAM + random.u64(..0x2000), crate::RAM][random.usize(..4)];
+            let address = blocks[random.usize(..blocks.len())]
+                + random.u64(..0x48) / size as u64 * size as u64;
+            let value = [
+                random.u64(..),
+                random.u64(..16),
+                crate::RAM + random.u64(..0x2000),
+                crate::RAM,
+            ][random.usize(..4)];
             bench.board.write(address, &value.to_le_bytes()[..size]);
             bench.bytes(address + 1, size);
         }
-        assert_eq!(Driver::start_at(&bench, DISK).admin.run(crate::nvme::get_feature(6)), Ok(1));
-        assert_eq!(crate::usb_driver::Host::start(&bench).attach(5).control([0x80, 8], 0, 0, 1), Ok(vec![0]));
+        assert_eq!(
+            Driver::start_at(&bench, DISK)
+                .admin
+                .run(crate::nvme::get_feature(6)),
+            Ok(1)
+        );
+        assert_eq!(
+            crate::usb_driver::Host::start(&bench)
+                .attach(5)
+                .control([0x80, 8], 0, 0, 1),
+            Ok(vec![0])
+        );
     }
 }
 
@@ -160,13 +238,31 @@ fn a_function_in_d3_is_silent_and_keeps_its_state_and_other_sleep_states_are_dis
     let mut driver = Driver::start_at(&bench, DISK);
     driver.admin.submit(crate::nvme::get_feature(7));
     wait_for("the interrupt", || bench.line_is_high(DISK).then_some(()));
-    let control = bench.capabilities(DISK).into_iter().find(|(id, _)| *id == 0x01).unwrap().1 + 4;
+    let control = bench
+        .capabilities(DISK)
+        .into_iter()
+        .find(|(id, _)| *id == 0x01)
+        .unwrap()
+        .1
+        + 4;
     let bar = bench.get::<u64>(config(DISK, 0x10)) & !0xf;
     let enter = |state: u16| {
         bench.put(control, &state);
-        (bench.get::<u16>(control) & 3, bench.get::<u32>(bar) != u32::MAX, bench.line_is_high(DISK))
+        (
+            bench.get::<u16>(control) & 3,
+            bench.get::<u32>(bar) != u32::MAX,
+            bench.line_is_high(DISK),
+        )
     };
-    assert_eq!([1, 3, 2, 0].map(enter), [(0, true, true), (3, false, false), (3, false, false), (0, true, true)]);
+    assert_eq!(
+        [1, 3, 2, 0].map(enter),
+        [
+            (0, true, true),
+            (3, false, false),
+            (3, false, false),
+            (0, true, true)
+        ]
+    );
     driver.admin.complete().unwrap();
 }
 
@@ -176,11 +272,17 @@ fn a_message_waits_for_the_bus_master_bit() {
     let mut driver = Driver::start_at(&bench, DISK);
     let bar = bench.get::<u64>(config(DISK, 0x10)) & !0xf;
     bench.enable_msix(DISK, bar);
-    let (_, capability) = bench.capabilities(DISK).into_iter().find(|(id, _)| *id == 0x11).unwrap();
+    let (_, capability) = bench
+        .capabilities(DISK)
+        .into_iter()
+        .find(|(id, _)| *id == 0x11)
+        .unwrap();
     bench.put(capability + 2, &0xc000_u16);
     driver.admin.submit(crate::nvme::get_feature(7));
     let pending = bar + u64::from(bench.get::<u32>(capability + 8));
-    wait_for("a pending vector", || (bench.get::<u64>(pending) == 1).then_some(()));
+    wait_for("a pending vector", || {
+        (bench.get::<u64>(pending) == 1).then_some(())
+    });
     bench.set_bus_master(DISK, false);
     bench.put(capability + 2, &0x8000_u16);
     assert!(bench.take_messages().is_empty());

@@ -25,10 +25,18 @@ const BLOCK: u32 = 4096;
 /// A PC's chipset has no ECAM until firmware turns that on.
 fn configure_disk(board: &Board, register: u32, value: &[u8]) {
     if Architecture::HOST == Architecture::X86_64 {
-        board.write_port(0xcf8, (1 << 31 | u32::from(DISK) << 11 | register).as_bytes());
+        board.write_port(
+            0xcf8,
+            (1 << 31 | u32::from(DISK) << 11 | register).as_bytes(),
+        );
         board.write_port(0xcfc, value);
     } else {
-        board.write(board.description.layout.pci_config.start + (u64::from(DISK) << 15) + u64::from(register), value);
+        board.write(
+            board.description.layout.pci_config.start
+                + (u64::from(DISK) << 15)
+                + u64::from(register),
+            value,
+        );
     }
 }
 
@@ -40,9 +48,16 @@ fn submit_write(board: &Board) {
     const FIRST_QUEUE_OF_EIGHT: u32 = 7 << 16 | 1;
     let layout = &board.description.layout;
     let bar = layout.pci_low_window.start;
-    let [admin, admin_done, io, io_done, data] = [1, 2, 3, 4, 5].map(|page| layout.ram.end - page * 4096);
+    let [admin, admin_done, io, io_done, data] =
+        [1, 2, 3, 4, 5].map(|page| layout.ram.end - page * 4096);
     let submit = |queue: u64, doorbell: u64, index: u32, command: Command| {
-        board.memory.write_slice(command.as_bytes(), GuestAddress(queue + 64 * u64::from(index))).unwrap();
+        board
+            .memory
+            .write_slice(
+                command.as_bytes(),
+                GuestAddress(queue + 64 * u64::from(index)),
+            )
+            .unwrap();
         board.write(bar + doorbell, (index + 1).as_bytes());
     };
 
@@ -53,10 +68,32 @@ fn submit_write(board: &Board) {
     board.write(bar + 0x28, admin.as_bytes());
     board.write(bar + 0x30, admin_done.as_bytes());
     board.write(bar + 0x14, 0x0046_0001_u32.as_bytes());
-    submit(admin, 0x1000, 0, command(CREATE_COMPLETION_QUEUE, 0, [io_done, 0], &[FIRST_QUEUE_OF_EIGHT, 1]));
-    submit(admin, 0x1000, 1, command(CREATE_SUBMISSION_QUEUE, 0, [io, 0], &[FIRST_QUEUE_OF_EIGHT, 1 << 16 | 1]));
+    submit(
+        admin,
+        0x1000,
+        0,
+        command(
+            CREATE_COMPLETION_QUEUE,
+            0,
+            [io_done, 0],
+            &[FIRST_QUEUE_OF_EIGHT, 1],
+        ),
+    );
+    submit(
+        admin,
+        0x1000,
+        1,
+        command(
+            CREATE_SUBMISSION_QUEUE,
+            0,
+            [io, 0],
+            &[FIRST_QUEUE_OF_EIGHT, 1 << 16 | 1],
+        ),
+    );
     let second_status = GuestAddress(admin_done + 16 + 12);
-    eventually("the queues are made", || board.memory.read_obj::<u32>(second_status).unwrap() != 0);
+    eventually("the queues are made", || {
+        board.memory.read_obj::<u32>(second_status).unwrap() != 0
+    });
     board.memory.write_slice(&DATA, GuestAddress(data)).unwrap();
     submit(io, 0x1008, 0, command(WRITE, 1, [data, 0], &[BLOCK]));
 }
@@ -71,11 +108,19 @@ impl Running {
     /// Only its first boot writes. `prepare` comes once its files have been made.
     fn start(small: &SmallDisk, timeout: Option<Duration>, prepare: fn(&SmallDisk)) -> Self {
         let disk = small.path("disk.raw");
-        let mut hardware = Hardware::new(test_image::RAM_SIZE, HostmemSize::default(), Vec::new()).unwrap();
+        let mut hardware =
+            Hardware::new(test_image::RAM_SIZE, HostmemSize::default(), Vec::new()).unwrap();
         hardware.disks.push(new_drive(&disk, "FIRST"));
         // Only a machine with firmware has a power button. None of this runs.
         fs::write(small.path("code.fd"), [0; 3 * 4096]).unwrap();
-        hardware.uefi = Some(open_uefi(&small.path("code.fd"), &small.path("vars.fd"), Architecture::HOST).unwrap());
+        hardware.uefi = Some(
+            open_uefi(
+                &small.path("code.fd"),
+                &small.path("vars.fd"),
+                Architecture::HOST,
+            )
+            .unwrap(),
+        );
         prepare(small);
 
         let remote = Remote::new().unwrap();
@@ -88,12 +133,18 @@ impl Running {
             test_image::load(&board.memory, &board.description.layout, Job::Nothing)
         };
         let thread = thread::spawn(move || machine.run(load, timeout).map(|ending| ending.exit));
-        Self { remote, disk, thread }
+        Self {
+            remote,
+            disk,
+            thread,
+        }
     }
 
     fn on_full_disk(small: &SmallDisk) -> Self {
         let running = Self::start(small, None, SmallDisk::fill);
-        running.until("it pauses", |progress| progress.is_paused && progress.awaiting_room == [running.disk.clone()]);
+        running.until("it pauses", |progress| {
+            progress.is_paused && progress.awaiting_room == [running.disk.clone()]
+        });
         running
     }
 
@@ -105,7 +156,10 @@ impl Running {
     /// Returns how things stand when it has been carried out.
     #[track_caller]
     fn ask(&self, request: Request) -> Progress {
-        assert!(self.remote.await_acknowledgement(self.remote.submit(request), Duration::from_secs(60)));
+        assert!(
+            self.remote
+                .await_acknowledgement(self.remote.submit(request), Duration::from_secs(60))
+        );
         self.remote.progress()
     }
 
@@ -117,8 +171,12 @@ impl Running {
 
 fn is_stored(disk: &Path) -> bool {
     let mut block = [0; 512];
-    std::os::unix::fs::FileExt::read_exact_at(&fs::File::open(disk).unwrap(), &mut block, 512 * u64::from(BLOCK))
-        .unwrap();
+    std::os::unix::fs::FileExt::read_exact_at(
+        &fs::File::open(disk).unwrap(),
+        &mut block,
+        512 * u64::from(BLOCK),
+    )
+    .unwrap();
     block == DATA
 }
 
@@ -135,7 +193,14 @@ fn a_guest_that_wrote_in_an_earlier_boot_outlasts_a_logout_and_stops_at_a_second
     assert_eq!(running.ask(Request::Reset).boots, 2);
 
     // This takes longer than a guest gets that has written nothing.
-    for sent in [Signal::HUP, Signal::TERM, Signal::TERM, Signal::HUP, Signal::CONT, Signal::INT] {
+    for sent in [
+        Signal::HUP,
+        Signal::TERM,
+        Signal::TERM,
+        Signal::HUP,
+        Signal::CONT,
+        Signal::INT,
+    ] {
         signal(std::process::id(), sent);
         thread::sleep(Duration::from_millis(1100));
     }
@@ -153,11 +218,16 @@ fn a_full_disk_pauses_the_guest_until_there_is_room_whatever_is_asked_meanwhile(
     assert!(running.ask(Request::Resume).is_paused);
     assert!(running.ask(Request::Shutdown).is_paused);
     small.make_room();
-    running.until("it goes on", |progress| !progress.is_paused && progress.is_shutting_down);
+    running.until("it goes on", |progress| {
+        !progress.is_paused && progress.is_shutting_down
+    });
     assert!(is_stored(&running.disk));
 
     let progress = running.ask(Request::Reset);
-    assert!(progress.boots == 2 && !progress.is_shutting_down, "a reset restarts it, and calls the shutdown off");
+    assert!(
+        progress.boots == 2 && !progress.is_shutting_down,
+        "a reset restarts it, and calls the shutdown off"
+    );
     assert_eq!(running.stop().unwrap(), Exit::Forced);
 }
 
@@ -168,7 +238,9 @@ fn a_reset_waits_for_room_and_the_users_pause_outlasts_both() {
     assert_eq!(running.ask(Request::Reset).boots, 1);
     running.ask(Request::Pause);
     small.make_room();
-    running.until("it restarts", |progress| progress.boots == 2 && progress.awaiting_room.is_empty());
+    running.until("it restarts", |progress| {
+        progress.boots == 2 && progress.awaiting_room.is_empty()
+    });
     assert!(is_stored(&running.disk) && running.remote.progress().is_paused);
     assert!(!running.ask(Request::Resume).is_paused);
     assert_eq!(running.stop().unwrap(), Exit::Forced);
@@ -192,5 +264,7 @@ fn a_forced_stop_on_a_full_disk_ends_and_says_what_is_not_saved() {
 fn the_users_timeout_runs_on_while_the_disk_is_full() {
     let Some(small) = small_disk() else { return };
     let running = Running::start(&small, Some(Duration::from_secs(1)), SmallDisk::fill);
-    assert!(matches!(running.thread.join().unwrap(), Err(Error::Unsaved(files)) if files == [running.disk]));
+    assert!(
+        matches!(running.thread.join().unwrap(), Err(Error::Unsaved(files)) if files == [running.disk])
+    );
 }

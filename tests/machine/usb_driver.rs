@@ -29,7 +29,11 @@ pub(crate) struct Trb {
 }
 
 pub(crate) fn trb(kind: u32, parameter: u64, length: u32, flags: u32) -> Trb {
-    Trb { parameter, status: 1 << 22 | length, control: kind << 10 | flags }
+    Trb {
+        parameter,
+        status: 1 << 22 | length,
+        control: kind << 10 | flags,
+    }
 }
 
 impl Trb {
@@ -54,12 +58,17 @@ pub(crate) struct Ring<'a> {
 
 impl<'a> Ring<'a> {
     fn new(bench: &'a Bench) -> Self {
-        Self { bench, start: bench.allocate(4096), count: Cell::new(0) }
+        Self {
+            bench,
+            start: bench.allocate(4096),
+            count: Cell::new(0),
+        }
     }
 
     /// Where the next entry goes, with its cycle bit.
     pub(crate) fn position(&self) -> u64 {
-        (self.start + self.count.get() % RING_ENTRIES * 16) | (1 - self.count.get() / RING_ENTRIES % 2)
+        (self.start + self.count.get() % RING_ENTRIES * 16)
+            | (1 - self.count.get() / RING_ENTRIES % 2)
     }
 
     fn advance(&self) {
@@ -98,7 +107,11 @@ impl<'a> Host<'a> {
         let (bar, commands, contexts) = (bench.enable(USB), Ring::new(bench), bench.allocate(4096));
         let events = [(); 2].map(|()| Ring::new(bench));
         bench.put(bar + 0x40, &2_u32);
-        assert_eq!([0x40, 0x44].map(|offset| bench.get::<u32>(bar + offset)), [0, 1], "it is reset and halted");
+        assert_eq!(
+            [0x40, 0x44].map(|offset| bench.get::<u32>(bar + offset)),
+            [0, 1],
+            "it is reset and halted"
+        );
         bench.put(bar + 0x78, &64_u32);
         bench.put(bar + 0x70, &contexts);
         bench.put(bar + 0x58, &commands.position());
@@ -109,7 +122,14 @@ impl<'a> Host<'a> {
             bench.put(registers, &2_u32);
         }
         bench.put(bar + 0x40, &5_u32);
-        Self { bench, bar, commands, events, contexts, port_changes: RefCell::default() }
+        Self {
+            bench,
+            bar,
+            commands,
+            events,
+            contexts,
+            port_changes: RefCell::default(),
+        }
     }
 
     pub(crate) fn peek(&self, interrupter: usize) -> Option<Trb> {
@@ -120,17 +140,26 @@ impl<'a> Host<'a> {
 
     /// Takes one, and tells the controller that its handler is done.
     pub(crate) fn event(&self, interrupter: usize) -> Trb {
-        let (event, ring) = (wait_for("an event", || self.peek(interrupter)), &self.events[interrupter]);
+        let (event, ring) = (
+            wait_for("an event", || self.peek(interrupter)),
+            &self.events[interrupter],
+        );
         let registers = self.bar + 0x1020 + 32 * interrupter as u64;
         ring.advance();
         self.bench.put(registers, &3_u32);
-        self.bench.put(registers + 0x18, &(ring.position() & !1 | 8));
+        self.bench
+            .put(registers + 0x18, &(ring.position() & !1 | 8));
         event
     }
 
     pub(crate) fn ring(&self, slot: u32, target: u32) {
-        self.bench.put(self.bar + 0x2000 + 4 * u64::from(slot), &target);
-        assert_eq!(self.bench.get::<u32>(self.bar + 0x2000 + 4 * u64::from(slot)), 0);
+        self.bench
+            .put(self.bar + 0x2000 + 4 * u64::from(slot), &target);
+        assert_eq!(
+            self.bench
+                .get::<u32>(self.bar + 0x2000 + 4 * u64::from(slot)),
+            0
+        );
     }
 
     pub(crate) fn command(&self, kind: u32, parameter: u64, flags: u32) -> Trb {
@@ -138,8 +167,14 @@ impl<'a> Host<'a> {
         self.ring(0, 0);
         loop {
             match self.event(0) {
-                event if event.kind() == 34 => self.port_changes.borrow_mut().push(event.parameter >> 24),
-                event => break Some(event).filter(|event| (event.kind(), event.parameter) == (33, address)).unwrap(),
+                event if event.kind() == 34 => {
+                    self.port_changes.borrow_mut().push(event.parameter >> 24)
+                }
+                event => {
+                    break Some(event)
+                        .filter(|event| (event.kind(), event.parameter) == (33, address))
+                        .unwrap();
+                }
             }
         }
     }
@@ -151,9 +186,18 @@ impl<'a> Host<'a> {
     /// With a slot, but no address yet.
     pub(crate) fn enable(self, port: u32) -> Device<'a> {
         self.bench.put(self.port(port), &(1_u32 << 9 | 1 << 4));
-        let (slot, output) = (self.command(9, 0, 0).control >> 24, self.bench.allocate(4096));
+        let (slot, output) = (
+            self.command(9, 0, 0).control >> 24,
+            self.bench.allocate(4096),
+        );
         self.bench.put(self.contexts + 8 * u64::from(slot), &output);
-        Device { rings: [(); 5].map(|()| Ring::new(self.bench)), host: self, port, slot, output }
+        Device {
+            rings: [(); 5].map(|()| Ring::new(self.bench)),
+            host: self,
+            port,
+            slot,
+            output,
+        }
     }
 
     pub(crate) fn attach(self, port: u32) -> Device<'a> {
@@ -173,7 +217,9 @@ pub(crate) struct Device<'a> {
 
 impl Device<'_> {
     pub(crate) fn command(&self, kind: u32, parameter: u64, flags: u32) -> u32 {
-        self.host.command(kind, parameter, self.slot << 24 | flags).code()
+        self.host
+            .command(kind, parameter, self.slot << 24 | flags)
+            .code()
     }
 
     /// An input context that adds the slot, and endpoints by their index, type and interval.
@@ -183,13 +229,21 @@ impl Device<'_> {
         for &[index, kind, interval] in endpoints {
             let ring = self.rings[index as usize].position().try_into().unwrap();
             contexts[0][1] |= 1 << index;
-            contexts[index as usize + 1][..3].copy_from_slice(&[interval << 16, 64 << 16 | kind << 3, ring]);
+            contexts[index as usize + 1][..3].copy_from_slice(&[
+                interval << 16,
+                64 << 16 | kind << 3,
+                ring,
+            ]);
         }
         self.host.bench.place(&contexts)
     }
 
     pub(crate) fn address(&self, is_blocked: bool) -> u32 {
-        self.command(11, self.input(&[[CONTROL, 4, 0]]), u32::from(is_blocked) << 9)
+        self.command(
+            11,
+            self.input(&[[CONTROL, 4, 0]]),
+            u32::from(is_blocked) << 9,
+        )
     }
 
     pub(crate) fn configure(self, endpoints: &[[u32; 3]]) -> Self {
@@ -205,7 +259,10 @@ impl Device<'_> {
 
     /// Returns the entries' addresses.
     pub(crate) fn submit(&self, index: u32, entries: &[Trb]) -> Vec<u64> {
-        let addresses = entries.iter().map(|entry| self.rings[index as usize].push(*entry)).collect();
+        let addresses = entries
+            .iter()
+            .map(|entry| self.rings[index as usize].push(*entry))
+            .collect();
         self.host.ring(self.slot, index);
         addresses
     }
@@ -220,7 +277,13 @@ impl Device<'_> {
         }
         assert_eq!(self.context(index)[0] & 7, 2, "it is halted");
         let after = self.rings[index as usize].position();
-        assert_eq!([self.command(14, 0, index << 16), self.command(16, after, index << 16)], [SUCCESS; 2]);
+        assert_eq!(
+            [
+                self.command(14, 0, index << 16),
+                self.command(16, after, index << 16)
+            ],
+            [SUCCESS; 2]
+        );
         Err(event.code())
     }
 
@@ -232,28 +295,65 @@ impl Device<'_> {
         index: u16,
         length: u16,
     ) -> Result<Vec<u8>, u32> {
-        let setup = zerocopy::transmute!([u16::from_le_bytes([kind, request]), value, index, length]);
-        let (buffer, done) = (self.host.bench.place(&[1_u8; 4096]), trb(7, 0xfeed, 0, ON_DONE));
-        let data = [trb(3, buffer, length.into(), CHAIN | u32::from(kind >> 7) << 16), done];
+        let setup =
+            zerocopy::transmute!([u16::from_le_bytes([kind, request]), value, index, length]);
+        let (buffer, done) = (
+            self.host.bench.place(&[1_u8; 4096]),
+            trb(7, 0xfeed, 0, ON_DONE),
+        );
+        let data = [
+            trb(3, buffer, length.into(), CHAIN | u32::from(kind >> 7) << 16),
+            done,
+        ];
         let data = if length == 0 { &[][..] } else { &data };
-        self.submit(CONTROL, &[&[trb(2, setup, 8, 1 << 6)], data, &[trb(4, 0, 0, CHAIN), done]].concat());
-        let size = if length == 0 { 0 } else { self.finish(CONTROL)? };
-        self.finish(CONTROL).map(|_| self.host.bench.bytes(buffer, size))
+        self.submit(
+            CONTROL,
+            &[
+                &[trb(2, setup, 8, 1 << 6)],
+                data,
+                &[trb(4, 0, 0, CHAIN), done],
+            ]
+            .concat(),
+        );
+        let size = if length == 0 {
+            0
+        } else {
+            self.finish(CONTROL)?
+        };
+        self.finish(CONTROL)
+            .map(|_| self.host.bench.bytes(buffer, size))
     }
 
     fn transfer(&self, index: u32, buffer: u64, size: u32) -> Result<usize, u32> {
-        let part = |offset: u32| trb(1, buffer + u64::from(offset), (size - offset).min(0x1_0000), CHAIN);
+        let part = |offset: u32| {
+            trb(
+                1,
+                buffer + u64::from(offset),
+                (size - offset).min(0x1_0000),
+                CHAIN,
+            )
+        };
         let parts = (0..size.max(1)).step_by(0x1_0000).map(part);
-        self.submit(index, &parts.chain([trb(7, 0xfeed, 0, ON_DONE)]).collect::<Vec<_>>());
+        self.submit(
+            index,
+            &parts
+                .chain([trb(7, 0xfeed, 0, ON_DONE)])
+                .collect::<Vec<_>>(),
+        );
         self.finish(index)
     }
 
     pub(crate) fn receive(&self, size: u32) -> Result<Vec<u8>, u32> {
         let buffer = self.host.bench.allocate(size.into());
-        self.transfer(IN, buffer, size).map(|size| self.host.bench.bytes(buffer, size))
+        self.transfer(IN, buffer, size)
+            .map(|size| self.host.bench.bytes(buffer, size))
     }
 
     pub(crate) fn send(&self, bytes: &[u8]) -> Result<usize, u32> {
-        self.transfer(OUT, self.host.bench.place(bytes), bytes.len().try_into().unwrap())
+        self.transfer(
+            OUT,
+            self.host.bench.place(bytes),
+            bytes.len().try_into().unwrap(),
+        )
     }
 }

@@ -38,13 +38,27 @@ impl<'a> Virtio<'a> {
 
     fn set_up(bench: &'a Bench, slot: u8, features: u32, entries: u16, queue_count: u16) -> Self {
         let capabilities = bench.capabilities(slot);
-        let find =
-            |kind: u8| capabilities.iter().find(|(id, at)| *id == 9 && bench.get::<u8>(at + 3) == kind).unwrap().1;
+        let find = |kind: u8| {
+            capabilities
+                .iter()
+                .find(|(id, at)| *id == 9 && bench.get::<u8>(at + 3) == kind)
+                .unwrap()
+                .1
+        };
         let bar = 0x2000_0000 + (u32::from(slot) << 20);
-        bench.put(config(slot, 0x10 + 4 * u64::from(bench.get::<u8>(find(1) + 4))), &bar);
+        bench.put(
+            config(slot, 0x10 + 4 * u64::from(bench.get::<u8>(find(1) + 4))),
+            &bar,
+        );
         bench.put(config(slot, 4), &6_u16);
-        let [common, notify, device] = [1, 2, 4].map(|kind| u64::from(bar + bench.get::<u32>(find(kind) + 8)));
-        let mut driver = Self { bench, common, device, queues: Default::default() };
+        let [common, notify, device] =
+            [1, 2, 4].map(|kind| u64::from(bar + bench.get::<u32>(find(kind) + 8)));
+        let mut driver = Self {
+            bench,
+            common,
+            device,
+            queues: Default::default(),
+        };
         driver.reset();
         bench.put(common + 20, &3_u8);
         for (half, bits) in [(0_u32, features), (1, 1)] {
@@ -57,11 +71,15 @@ impl<'a> Virtio<'a> {
             bench.put(common + 24, &entries);
             queue.descriptors = bench.allocate(4096);
             for part in 0..3 {
-                bench.put(common + 32 + 8 * part, &u32::try_from(queue.descriptors + 1024 * part).unwrap());
+                bench.put(
+                    common + 32 + 8 * part,
+                    &u32::try_from(queue.descriptors + 1024 * part).unwrap(),
+                );
                 bench.put(common + 36 + 8 * part, &0_u32);
             }
-            queue.doorbell =
-                notify + u64::from(bench.get::<u16>(common + 30)) * u64::from(bench.get::<u32>(find(2) + 16));
+            queue.doorbell = notify
+                + u64::from(bench.get::<u16>(common + 30))
+                    * u64::from(bench.get::<u32>(find(2) + 16));
             bench.put(common + 28, &1_u16);
         }
         bench.put(common + 20, &15_u8);
@@ -76,13 +94,21 @@ impl<'a> Virtio<'a> {
     /// Each part is an address, a size, and whether the device writes it.
     pub(crate) fn add(&mut self, index: u16, parts: &[(u64, usize, bool)]) {
         let (bench, queue) = (self.bench, &mut self.queues[usize::from(index)]);
-        bench.put(queue.descriptors + 1024 + 4 + 2 * u64::from(queue.added % ENTRIES), &queue.next_descriptor);
+        bench.put(
+            queue.descriptors + 1024 + 4 + 2 * u64::from(queue.added % ENTRIES),
+            &queue.next_descriptor,
+        );
         for (count, &(address, size, is_written)) in (1..).zip(parts) {
             let place = queue.descriptors + 16 * u64::from(queue.next_descriptor);
             queue.next_descriptor = (queue.next_descriptor + 1) % ENTRIES;
             bench.put(place, &[address, size as u64]);
-            bench
-                .put(place + 12, &[u16::from(count < parts.len()) | u16::from(is_written) << 1, queue.next_descriptor]);
+            bench.put(
+                place + 12,
+                &[
+                    u16::from(count < parts.len()) | u16::from(is_written) << 1,
+                    queue.next_descriptor,
+                ],
+            );
         }
         queue.added += 1;
         bench.put(queue.descriptors + 1024 + 2, &queue.added);
@@ -90,7 +116,9 @@ impl<'a> Virtio<'a> {
     }
 
     pub(crate) fn has_used(&self, index: usize) -> bool {
-        self.bench.get::<u16>(self.queues[index].descriptors + 2048 + 2) != self.queues[index].seen
+        self.bench
+            .get::<u16>(self.queues[index].descriptors + 2048 + 2)
+            != self.queues[index].seen
     }
 
     /// Waits for a buffer, and returns how much was written to it.
@@ -98,22 +126,38 @@ impl<'a> Virtio<'a> {
         wait_for("a used buffer", || self.has_used(index).then_some(()));
         let queue = &mut self.queues[index];
         queue.seen += 1;
-        self.bench.get(queue.descriptors + 2048 + 8 + 8 * u64::from((queue.seen - 1) % ENTRIES))
+        self.bench
+            .get(queue.descriptors + 2048 + 8 + 8 * u64::from((queue.seen - 1) % ENTRIES))
     }
 
     /// Runs a command of the GPU's, and returns the first words after its reply's header.
     pub(crate) fn ask_gpu(&mut self, queue: u16, kind: u32, body: &[u32]) -> [u32; 4] {
-        let (request, reply) = ([&[kind, 0, 0, 0, 0, 0], body].concat(), self.bench.allocate(4096));
-        self.add(queue, &[(self.bench.place(&request[..]), 4 * request.len(), false), (reply, 4096, true)]);
+        let (request, reply) = (
+            [&[kind, 0, 0, 0, 0, 0], body].concat(),
+            self.bench.allocate(4096),
+        );
+        self.add(
+            queue,
+            &[
+                (self.bench.place(&request[..]), 4 * request.len(), false),
+                (reply, 4096, true),
+            ],
+        );
         self.used(queue.into());
         self.bench.get(reply + 24)
     }
 
     /// Makes a 2D resource of that format and size, filled with one pixel.
     pub(crate) fn paint(&mut self, id: u32, format: u32, [width, height]: [u32; 2], pixel: u32) {
-        let pixels = self.bench.place(&vec![pixel; (width * height) as usize][..]);
+        let pixels = self
+            .bench
+            .place(&vec![pixel; (width * height) as usize][..]);
         self.ask_gpu(0, 0x101, &[id, format, width, height]);
-        self.ask_gpu(0, 0x106, &[id, 1, pixels.try_into().unwrap(), 0, 4 * width * height, 0]);
+        self.ask_gpu(
+            0,
+            0x106,
+            &[id, 1, pixels.try_into().unwrap(), 0, 4 * width * height, 0],
+        );
         self.ask_gpu(0, 0x105, &[0, 0, width, height, 0, 0, id, 0]);
     }
 

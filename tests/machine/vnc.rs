@@ -21,8 +21,16 @@ pub(crate) const VMWARE_LIGHTS: i32 = 0x574d_5668;
 
 pub(crate) fn serve(bench: &Bench, password: Option<Password>) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (address, seat) = (listener.local_addr().unwrap(), Seat::new(&bench.hardware, &Remote::new().unwrap()));
-    vnc::serve(move || listener.accept().map(|(client, _)| client), seat, password).unwrap();
+    let (address, seat) = (
+        listener.local_addr().unwrap(),
+        Seat::new(&bench.hardware, &Remote::new().unwrap()),
+    );
+    vnc::serve(
+        move || listener.accept().map(|(client, _)| client),
+        seat,
+        password,
+    )
+    .unwrap();
     address
 }
 
@@ -36,8 +44,14 @@ type Rectangle = ([u16; 4], i32, Vec<u8>);
 
 impl Client {
     fn connect(address: SocketAddr, version: &[u8; 12]) -> Self {
-        let mut client = Self { stream: TcpStream::connect(address).unwrap(), pixel_size: 4 };
-        client.stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        let mut client = Self {
+            stream: TcpStream::connect(address).unwrap(),
+            pixel_size: 4,
+        };
+        client
+            .stream
+            .set_read_timeout(Some(Duration::from_secs(60)))
+            .unwrap();
         assert_eq!(client.take(12), b"RFB 003.008\n");
         client.send(version);
         client
@@ -49,7 +63,9 @@ impl Client {
         client.send(&[1]);
         assert!(client.take(31).ends_with(b"Despina"));
         client.send(&[2, 0, 0, encodings.len().try_into().unwrap()]);
-        encodings.iter().for_each(|encoding| client.send(&encoding.to_be_bytes()));
+        encodings
+            .iter()
+            .for_each(|encoding| client.send(&encoding.to_be_bytes()));
         client
     }
 
@@ -63,7 +79,9 @@ impl Client {
     }
 
     fn number(&mut self, size: usize) -> usize {
-        self.take(size).into_iter().fold(0, |sum, byte| sum << 8 | usize::from(byte))
+        self.take(size)
+            .into_iter()
+            .fold(0, |sum, byte| sum << 8 | usize::from(byte))
     }
 
     pub(crate) fn update(&mut self) -> Vec<Rectangle> {
@@ -87,7 +105,11 @@ impl Client {
             EXTENDED_DESKTOP_SIZE => 4 + 16,
             _ => 0,
         };
-        (place.map(|value| value.try_into().unwrap()), encoding, self.take(size))
+        (
+            place.map(|value| value.try_into().unwrap()),
+            encoding,
+            self.take(size),
+        )
     }
 
     fn is_dropped(&mut self) -> bool {
@@ -96,7 +118,10 @@ impl Client {
 }
 
 fn places(update: &[Rectangle]) -> Vec<([u16; 4], i32)> {
-    update.iter().map(|(place, encoding, _)| (*place, *encoding)).collect()
+    update
+        .iter()
+        .map(|(place, encoding, _)| (*place, *encoding))
+        .collect()
 }
 
 pub(crate) fn with_framebuffer() -> (Bench, u64) {
@@ -130,25 +155,43 @@ fn the_cursor_is_sent_as_a_shape_or_drawn_in_and_pixels_take_the_clients_format(
     gpu.show(1, [128, 64], 0xff);
     gpu.paint(2, 1, [64, 64], 0xffff_0000);
     gpu.ask_gpu(1, 0x300, &[0, 127, 63, 0, 2, 3, 4, 0]);
-    crate::wait_for("the cursor", || bench.hardware.screen.shown().cursor_position);
+    crate::wait_for("the cursor", || {
+        bench.hardware.screen.shown().cursor_position
+    });
     let address = serve(&bench, None);
     let update = Client::start(address, &[CURSOR]).update();
-    assert_eq!(places(&update), [([3, 4, 64, 64], CURSOR), ([0, 0, 128, 64], RAW)]);
+    assert_eq!(
+        places(&update),
+        [([3, 4, 64, 64], CURSOR), ([0, 0, 128, 64], RAW)]
+    );
     assert!(
         update[0].2.starts_with(&[0, 0, 0xff, 0])
             && update[0].2.ends_with(&[0xff; 512])
             && update[1].2.ends_with(&[0xff, 0, 0, 0])
     );
 
-    let mut plain = Client { pixel_size: 2, ..Client::start(address, &[]) };
-    plain.send(&[0, 0, 0, 0, 16, 16, 1, 1, 0, 31, 0, 63, 0, 31, 11, 5, 0, 0, 0, 0]);
+    let mut plain = Client {
+        pixel_size: 2,
+        ..Client::start(address, &[])
+    };
+    plain.send(&[
+        0, 0, 0, 0, 16, 16, 1, 1, 0, 31, 0, 63, 0, 31, 11, 5, 0, 0, 0, 0,
+    ]);
     let (_, _, pixels) = plain.update().remove(0);
     assert!(pixels.starts_with(&[0, 0x1f]) && pixels.ends_with(&[0xf8, 0]));
 
-    let mut mapped = Client { pixel_size: 1, ..Client::start(address, &[]) };
-    mapped.send(&[0, 0, 0, 0, 8, 8, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 3, 0, 0, 0, 0, 0, 0, 1, 0, 1]);
+    let mut mapped = Client {
+        pixel_size: 1,
+        ..Client::start(address, &[])
+    };
+    mapped.send(&[
+        0, 0, 0, 0, 8, 8, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 3, 0, 0, 0, 0, 0, 0, 1, 0, 1,
+    ]);
     let (map, pixels) = (mapped.take(6 + 256 * 6), mapped.update().remove(0).2);
-    assert_eq!(map[6 + 6 * usize::from(pixels[0])..][..6], [0, 0, 0, 0, 0xff, 0xff]);
+    assert_eq!(
+        map[6 + 6 * usize::from(pixels[0])..][..6],
+        [0, 0, 0, 0, 0xff, 0xff]
+    );
 }
 
 #[test]
@@ -159,7 +202,12 @@ fn the_screen_keeps_an_id_other_than_zero_in_each_answer_about_its_size() {
     // A client that always asks for everything gets the size and the pixels in turn.
     for _ in 0..2 {
         sizes.extend(client.request(false));
-        assert!(client.request(false).iter().all(|(_, encoding, _)| *encoding == RAW));
+        assert!(
+            client
+                .request(false)
+                .iter()
+                .all(|(_, encoding, _)| *encoding == RAW)
+        );
     }
     let ask_for_size = [&[251, 0, 4, 0, 3, 0, 1, 0][..], &[0; 16]].concat();
     client.send(&ask_for_size.repeat(2));
@@ -168,7 +216,16 @@ fn the_screen_keeps_an_id_other_than_zero_in_each_answer_about_its_size() {
     sizes.extend(client.update());
 
     let places: Vec<_> = sizes.iter().map(|(place, ..)| *place).collect();
-    assert_eq!(places, [[0, 0, 800, 600], [0, 0, 800, 600], [1, 4, 800, 600], [1, 4, 800, 600], [0, 0, 1024, 768]]);
+    assert_eq!(
+        places,
+        [
+            [0, 0, 800, 600],
+            [0, 0, 800, 600],
+            [1, 4, 800, 600],
+            [1, 4, 800, 600],
+            [0, 0, 1024, 768]
+        ]
+    );
     let id = &sizes[0].2[4..8];
     assert!(id != [0; 4] && sizes.iter().all(|(.., screens)| &screens[4..8] == id));
 }
@@ -178,7 +235,9 @@ fn connections_that_never_finish_their_greeting_keep_nobody_out() {
     let (bench, _) = with_framebuffer();
     let address = serve(&bench, None);
     let mut earlier = Client::start(address, &[ZRLE]);
-    let mut idle: Vec<_> = (0..128).map(|_| Client::connect(address, b"RFB 003.008\n")).collect();
+    let mut idle: Vec<_> = (0..128)
+        .map(|_| Client::connect(address, b"RFB 003.008\n"))
+        .collect();
     assert_eq!(idle[0].take(2), [1, 1]);
     assert!(!Client::start(address, &[ZRLE]).update().is_empty());
     assert!(idle[0].is_dropped() && !earlier.update().is_empty());
@@ -205,12 +264,20 @@ fn a_seventeenth_client_is_told_why_it_is_refused_until_one_leaves() {
     let (bench, _) = with_framebuffer();
     let address = serve(&bench, None);
     let mut clients: Vec<_> = (0..16).map(|_| Client::start(address, &[RAW])).collect();
-    let newcomer = || Client { stream: TcpStream::connect(address).unwrap(), pixel_size: 4 };
+    let newcomer = || Client {
+        stream: TcpStream::connect(address).unwrap(),
+        pixel_size: 4,
+    };
     let mut refused = newcomer();
-    assert_eq!((refused.take(12), refused.number(4)), (b"RFB 003.003\n".to_vec(), 0));
+    assert_eq!(
+        (refused.take(12), refused.number(4)),
+        (b"RFB 003.003\n".to_vec(), 0)
+    );
     let length = refused.number(4);
     assert!(refused.take(length) == b"there are too many clients" && refused.is_dropped());
     assert!(!clients[0].update().is_empty());
     clients.pop();
-    crate::wait_for("a free place", || (newcomer().take(12) == b"RFB 003.008\n").then_some(()));
+    crate::wait_for("a free place", || {
+        (newcomer().take(12) == b"RFB 003.008\n").then_some(())
+    });
 }

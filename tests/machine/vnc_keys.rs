@@ -40,7 +40,10 @@ fn send_keys(client: &mut Client, keys: &str) {
             Some(("-", name)) => (name, &[0][..]),
             _ => (word, &[1, 0][..]),
         };
-        let listed = SYMBOLS.iter().find(|(known, _)| *known == name).map(|(_, symbol)| *symbol);
+        let listed = SYMBOLS
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, symbol)| *symbol);
         let symbol = listed.unwrap_or_else(|| name.parse::<char>().unwrap().into());
         for is_down in states {
             client.send(&[[4, *is_down, 0, 0], symbol.to_be_bytes()].concat());
@@ -62,13 +65,21 @@ struct Guest<'a> {
 
 impl<'a> Guest<'a> {
     fn new(bench: &'a Bench) -> Self {
-        Self { bench, device: Host::start(bench).attach(5).configure(&[[IN, 7, 0]]), locks: 0 }
+        Self {
+            bench,
+            device: Host::start(bench).attach(5).configure(&[[IN, 7, 0]]),
+            locks: 0,
+        }
     }
 
     fn set_locks(&mut self, locks: u8) {
         self.locks = locks;
         let set_report = u64::from_le_bytes([0x21, 9, 0, 2, 0, 0, 1, 0]);
-        let stages = [trb(2, set_report, 8, 1 << 6), trb(3, self.bench.place(&locks), 1, 0), trb(4, 0, 0, ON_DONE)];
+        let stages = [
+            trb(2, set_report, 8, 1 << 6),
+            trb(3, self.bench.place(&locks), 1, 0),
+            trb(4, 0, 0, ON_DONE),
+        ];
         self.device.submit(CONTROL, &stages);
         assert_eq!(self.device.host.event(1).code(), SUCCESS);
     }
@@ -77,7 +88,9 @@ impl<'a> Guest<'a> {
     fn reports(&self, client: &mut Client) -> Vec<Vec<u8>> {
         send_scan_code(client, 0x58, 0);
         let reports = std::iter::repeat_with(|| self.device.receive(8).unwrap());
-        let reports = reports.take_while(|report| !report.contains(&0x45)).collect();
+        let reports = reports
+            .take_while(|report| !report.contains(&0x45))
+            .collect();
         assert_eq!(self.device.receive(8).unwrap(), [0; 8], "a key is stuck");
         reports
     }
@@ -87,7 +100,10 @@ impl<'a> Guest<'a> {
         let mut strokes = Vec::new();
         let mut earlier = vec![0; 8];
         for report in self.reports(client) {
-            for usage in report[2..].iter().filter(|usage| **usage != 0 && !earlier[2..].contains(usage)) {
+            for usage in report[2..]
+                .iter()
+                .filter(|usage| **usage != 0 && !earlier[2..].contains(usage))
+            {
                 match usage {
                     0x39 => self.locks ^= CAPS_LOCK,
                     0x53 => self.locks ^= NUM_LOCK,
@@ -126,7 +142,11 @@ impl<'a> Guest<'a> {
             0x50 => named("left"),
             _ => format!("{usage:#x}"),
         };
-        format!("{}{}{key}", if control { "ctrl-" } else { "" }, if alt { "alt-" } else { "" })
+        format!(
+            "{}{}{key}",
+            if control { "ctrl-" } else { "" },
+            if alt { "alt-" } else { "" }
+        )
     }
 }
 
@@ -139,7 +159,10 @@ fn symbols_are_typed_as_they_are_whatever_either_side_holds_or_has_locked() {
         ("a CapsLock A a CapsLock a", "a A a a"),
         ("Kp1 KpDot KpEnd KpComma NumLock Kp1", "1 . end , 1"),
         ("+Shift Kp1 KpEnd -Shift", "1 shift-end"),
-        ("Dead^ Space Space +Shift Space -Shift", "^ space shift-space"),
+        (
+            "Dead^ Space Space +Shift Space -Shift",
+            "^ space shift-space",
+        ),
         // AltGr, on X11 and on Windows.
         ("+AltGr @ [ -AltGr", "@ ["),
         ("+Ctrl +RightAlt @ [ -Ctrl -RightAlt", "@ ["),
@@ -147,16 +170,31 @@ fn symbols_are_typed_as_they_are_whatever_either_side_holds_or_has_locked() {
         // Released under another symbol.
         ("+Shift +/ -Shift -7 +7 +Shift -/ -Shift", "/ 7"),
         ("+AltGr +@ -AltGr -q +q +AltGr -@ -AltGr", "@ q"),
-        ("+Shift +A -Shift -a +i +Shift -İ -Shift +Kp1 -KpEnd", "A i 1"),
+        (
+            "+Shift +A -Shift -a +i +Shift -İ -Shift +Kp1 -KpEnd",
+            "A i 1",
+        ),
         ("+Alt +Shift -Meta -NextGroup a", "a"),
         // Repeated, and overlapping.
         ("+! +! +! -! +A +b -A -b +/ +? -/ -?", "! A b / ?"),
         ("+Shift +/ +7 -/ -7 -Shift", "/ 7"),
         // Shortcuts.
-        ("+Shift Tab BackTab Left F1 -Shift BackTab", "shift-tab shift-tab shift-left shift-f1 shift-tab"),
-        ("+Ctrl t T +Shift T t 1 -Shift -Ctrl", "ctrl-t ctrl-t ctrl-shift-t ctrl-shift-t ctrl-!"),
-        ("+Ctrl +Alt Delete t 1 -Alt -Ctrl", "ctrl-alt-delete ctrl-alt-t ctrl-alt-1"),
-        ("+Ctrl +RightAlt Delete t -RightAlt -Ctrl", "ctrl-alt-delete ctrl-alt-t"),
+        (
+            "+Shift Tab BackTab Left F1 -Shift BackTab",
+            "shift-tab shift-tab shift-left shift-f1 shift-tab",
+        ),
+        (
+            "+Ctrl t T +Shift T t 1 -Shift -Ctrl",
+            "ctrl-t ctrl-t ctrl-shift-t ctrl-shift-t ctrl-!",
+        ),
+        (
+            "+Ctrl +Alt Delete t 1 -Alt -Ctrl",
+            "ctrl-alt-delete ctrl-alt-t ctrl-alt-1",
+        ),
+        (
+            "+Ctrl +RightAlt Delete t -RightAlt -Ctrl",
+            "ctrl-alt-delete ctrl-alt-t",
+        ),
     ];
     let (bench, _) = with_framebuffer();
     let mut guest = Guest::new(&bench);
@@ -164,7 +202,11 @@ fn symbols_are_typed_as_they_are_whatever_either_side_holds_or_has_locked() {
     for locks in [0, NUM_LOCK, CAPS_LOCK, NUM_LOCK | CAPS_LOCK] {
         for (keys, expected) in cases {
             guest.set_locks(locks);
-            assert_eq!(guest.typed(&mut client, keys), expected, "{keys}, with the lights at {locks}");
+            assert_eq!(
+                guest.typed(&mut client, keys),
+                expected,
+                "{keys}, with the lights at {locks}"
+            );
         }
     }
 }
@@ -177,9 +219,19 @@ fn shift_stays_as_a_sign_needs_it_while_the_guest_repeats_that_and_scan_codes_ar
     let mut client = Client::start(serve(&bench, None), &[]);
     send_keys(&mut client, "+Shift / -Shift !");
     send_scan_code(&mut client, 0x1e, b'a');
-    let reports: Vec<_> = guest.reports(&mut client).iter().map(|report| [report[0], report[2]]).collect();
-    assert_eq!(reports[..6], [[2, 0], [0, 0], [0, 0x38], [0, 0], [2, 0], [0, 0]]);
-    assert_eq!(reports[6..], [[2, 0], [2, 0x1e], [2, 0], [0, 0], [0, 4], [0, 0]]);
+    let reports: Vec<_> = guest
+        .reports(&mut client)
+        .iter()
+        .map(|report| [report[0], report[2]])
+        .collect();
+    assert_eq!(
+        reports[..6],
+        [[2, 0], [0, 0], [0, 0x38], [0, 0], [2, 0], [0, 0]]
+    );
+    assert_eq!(
+        reports[6..],
+        [[2, 0], [2, 0x1e], [2, 0], [0, 0], [0, 4], [0, 0]]
+    );
 }
 
 #[test]
@@ -196,7 +248,10 @@ fn locks_outlast_a_connection_but_not_a_reset_or_a_restart() {
     let (bench, _) = with_framebuffer();
     let address = serve(&bench, None);
     let mut guest = Guest::new(&bench);
-    assert_eq!(guest.typed(&mut Client::start(address, &[]), "CapsLock a"), "a");
+    assert_eq!(
+        guest.typed(&mut Client::start(address, &[]), "CapsLock a"),
+        "a"
+    );
     let mut client = Client::start(address, &[]);
     assert_eq!(guest.typed(&mut client, "a"), "a");
 
@@ -205,7 +260,16 @@ fn locks_outlast_a_connection_but_not_a_reset_or_a_restart() {
     assert_eq!(guest.typed(&mut client, "a"), "a");
     guest.set_locks(CAPS_LOCK);
     let bench = bench.restart();
-    assert!(bench.hardware.usb.as_ref().unwrap().keyboard.lights().is_empty());
+    assert!(
+        bench
+            .hardware
+            .usb
+            .as_ref()
+            .unwrap()
+            .keyboard
+            .lights()
+            .is_empty()
+    );
 }
 
 #[test]
@@ -218,7 +282,10 @@ fn a_client_that_asks_is_told_the_lights_at_first_and_when_they_change() {
         // Scroll Lock comes first in VNC, and last in USB.
         for (lights, state) in [(CAPS_LOCK, 4), (NUM_LOCK, 2), (4, 1)] {
             guest.set_locks(lights);
-            assert_eq!(client.update()[0], ([0; 4], encoding, [padding, &[state]].concat()));
+            assert_eq!(
+                client.update()[0],
+                ([0; 4], encoding, [padding, &[state]].concat())
+            );
         }
     }
 }

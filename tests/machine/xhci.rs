@@ -6,13 +6,22 @@ use despina_test_support::linger;
 use despina_vmm::usb::Key;
 
 use crate::input::keyboard;
-use crate::usb_driver::{CHAIN, CONTROL, Host, IN, ON_DONE, ON_SHORT, RING_ENTRIES, SHORT, STALL, SUCCESS, trb};
+use crate::usb_driver::{
+    CHAIN, CONTROL, Host, IN, ON_DONE, ON_SHORT, RING_ENTRIES, SHORT, STALL, SUCCESS, trb,
+};
 use crate::{Bench, USB, wait_for};
 
 const NO_OP: u32 = 23;
 
 fn press(bench: &Bench, usage: u8) {
-    bench.hardware.usb.as_ref().unwrap().keyboard.set(Key(usage), true).unwrap();
+    bench
+        .hardware
+        .usb
+        .as_ref()
+        .unwrap()
+        .keyboard
+        .set(Key(usage), true)
+        .unwrap();
 }
 
 #[test]
@@ -20,9 +29,35 @@ fn the_capabilities_are_qemus_without_streams() {
     let bench = Bench::new();
     let bar = bench.enable(USB);
     let words: Vec<u32> = (0..16).map(|index| bench.get(bar + 4 * index)).collect();
-    assert_eq!(words[..7], [0x0100_0040, 0x0800_1040, 0xf, 0, 0x0008_0001, 0x2000, 0x1000]);
-    assert_eq!(words[8..], [0x0200_0402, 0x2042_5355, 0x405, 0, 0x0300_0002, 0x2042_5355, 0x401, 0]);
-    assert_eq!((bench.get::<u8>(bar), bench.get::<u16>(bar + 2)), (0x40, 0x100));
+    assert_eq!(
+        words[..7],
+        [
+            0x0100_0040,
+            0x0800_1040,
+            0xf,
+            0,
+            0x0008_0001,
+            0x2000,
+            0x1000
+        ]
+    );
+    assert_eq!(
+        words[8..],
+        [
+            0x0200_0402,
+            0x2042_5355,
+            0x405,
+            0,
+            0x0300_0002,
+            0x2042_5355,
+            0x401,
+            0
+        ]
+    );
+    assert_eq!(
+        (bench.get::<u8>(bar), bench.get::<u16>(bar + 2)),
+        (0x40, 0x100)
+    );
 }
 
 #[test]
@@ -31,20 +66,46 @@ fn event_data_carries_the_bytes_moved_also_after_a_short_packet() {
     let (device, buffer) = (keyboard(&bench), bench.allocate(4096));
     let summary = || {
         Some(device.host.event(1))
-            .map(|event| (event.parameter, event.code(), event.length(), event.control & 4))
+            .map(|event| {
+                (
+                    event.parameter,
+                    event.code(),
+                    event.length(),
+                    event.control & 4,
+                )
+            })
             .unwrap()
     };
-    device.submit(IN, &[trb(1, buffer, 3, CHAIN), trb(1, buffer + 3, 5, CHAIN), trb(7, 0xa1, 0, ON_DONE)]);
+    device.submit(
+        IN,
+        &[
+            trb(1, buffer, 3, CHAIN),
+            trb(1, buffer + 3, 5, CHAIN),
+            trb(7, 0xa1, 0, ON_DONE),
+        ],
+    );
     press(&bench, 4);
-    assert_eq!((summary(), bench.get(buffer)), ((0xa1, SUCCESS, 8, 4), [0_u8, 0, 4, 0, 0, 0, 0, 0]));
+    assert_eq!(
+        (summary(), bench.get(buffer)),
+        ((0xa1, SUCCESS, 8, 4), [0_u8, 0, 4, 0, 0, 0, 0, 0])
+    );
 
-    let entries =
-        [trb(1, buffer, 20, CHAIN | ON_SHORT), trb(1, buffer, 20, CHAIN | ON_SHORT), trb(7, 0xa2, 0, ON_DONE)];
+    let entries = [
+        trb(1, buffer, 20, CHAIN | ON_SHORT),
+        trb(1, buffer, 20, CHAIN | ON_SHORT),
+        trb(7, 0xa2, 0, ON_DONE),
+    ];
     let addresses = device.submit(IN, &entries);
     press(&bench, 5);
-    assert_eq!([summary(), summary()], [(addresses[0], SHORT, 12, 0), (0xa2, SHORT, 8, 4)]);
+    assert_eq!(
+        [summary(), summary()],
+        [(addresses[0], SHORT, 12, 0), (0xa2, SHORT, 8, 4)]
+    );
     linger();
-    assert_eq!([0, 1].map(|interrupter| device.host.peek(interrupter)), [None; 2]);
+    assert_eq!(
+        [0, 1].map(|interrupter| device.host.peek(interrupter)),
+        [None; 2]
+    );
 }
 
 #[test]
@@ -53,21 +114,44 @@ fn a_device_is_addressed_blocked_then_reset_then_addressed_again() {
     let device = Host::start(&bench).enable(5);
     let state = || (device.context(0)[3] >> 27, device.context(0)[3] & 0xff);
     assert_eq!((device.address(true), state()), (SUCCESS, (1, 0)));
-    assert_eq!(device.address(true), 19, "only a new slot can be addressed blocked");
-    assert_eq!(device.control([0x80, 6], 0x100, 0, 64).unwrap()[..8], [18, 1, 0, 2, 0, 0, 0, 64]);
+    assert_eq!(
+        device.address(true),
+        19,
+        "only a new slot can be addressed blocked"
+    );
+    assert_eq!(
+        device.control([0x80, 6], 0x100, 0, 64).unwrap()[..8],
+        [18, 1, 0, 2, 0, 0, 0, 64]
+    );
     assert_eq!((device.command(17, 0, 0), state()), (SUCCESS, (1, 0)));
-    assert_eq!((device.address(false), state()), (SUCCESS, (2, device.slot)));
+    assert_eq!(
+        (device.address(false), state()),
+        (SUCCESS, (2, device.slot))
+    );
     assert_eq!((device.address(false), state()), (19, (2, device.slot)));
     assert_eq!(
-        (device.command(12, device.input(&[[IN, 7, 6]]), 0), state().0, device.context(0)[0] >> 27),
+        (
+            device.command(12, device.input(&[[IN, 7, 6]]), 0),
+            state().0,
+            device.context(0)[0] >> 27
+        ),
         (SUCCESS, 3, IN)
     );
 
     let input = device.input(&[[CONTROL, 4, 0]]);
     bench.put(input + 64 + 4, &(8_u32 << 16));
-    assert_eq!((device.command(13, input, 0), device.context(CONTROL)[1]), (SUCCESS, 8 << 16 | 4 << 3));
-    assert_eq!((device.command(17, 0, 0), state(), device.context(IN)[0] & 7), (SUCCESS, (1, 0), 0));
-    assert_eq!([10, 10].map(|disable| device.command(disable, 0, 0)), [SUCCESS, 11]);
+    assert_eq!(
+        (device.command(13, input, 0), device.context(CONTROL)[1]),
+        (SUCCESS, 8 << 16 | 4 << 3)
+    );
+    assert_eq!(
+        (device.command(17, 0, 0), state(), device.context(IN)[0] & 7),
+        (SUCCESS, (1, 0), 0)
+    );
+    assert_eq!(
+        [10, 10].map(|disable| device.command(disable, 0, 0)),
+        [SUCCESS, 11]
+    );
 }
 
 #[test]
@@ -80,7 +164,9 @@ fn it_interrupts_when_the_handler_becomes_busy_and_again_if_events_remain() {
         bench.take_messages()
     };
     device.submit(CONTROL, &[trb(8, 0, 0, ON_DONE); 2]);
-    wait_for("both", || (u64::from(device.context(CONTROL)[2]) == device.rings[1].position()).then_some(()));
+    wait_for("both", || {
+        (u64::from(device.context(CONTROL)[2]) == device.rings[1].position()).then_some(())
+    });
     assert_eq!(messages(), [1]);
     device.host.event(1);
     assert_eq!(messages(), [1]);
@@ -153,7 +239,10 @@ fn a_ring_that_has_run_dry_is_not_read_until_its_doorbell() {
     let address = device.rings[IN as usize].push(trb(8, 0, 0, ON_DONE));
     device.host.commands.push(trb(NO_OP, 0, 0, 0));
     linger();
-    assert_eq!([0, 1].map(|interrupter| device.host.peek(interrupter)), [None; 2]);
+    assert_eq!(
+        [0, 1].map(|interrupter| device.host.peek(interrupter)),
+        [None; 2]
+    );
     device.host.ring(device.slot, IN);
     assert_eq!(device.host.event(1).parameter, address);
 }
@@ -162,14 +251,22 @@ fn a_ring_that_has_run_dry_is_not_read_until_its_doorbell() {
 fn a_bad_entry_leaves_its_endpoint_in_error_until_it_is_skipped() {
     let bench = Bench::new();
     let device = Host::start(&bench).attach(5);
-    let (on_control, state) =
-        (|kind, ring| device.command(kind, ring, CONTROL << 16), || device.context(CONTROL)[0] & 7);
+    let (on_control, state) = (
+        |kind, ring| device.command(kind, ring, CONTROL << 16),
+        || device.context(CONTROL)[0] & 7,
+    );
     let addresses = device.submit(CONTROL, &[trb(63, 0, 0, 0), trb(8, 0, 0, ON_DONE)]);
     assert_eq!((device.host.event(1).code(), state()), (5, 4));
-    assert_eq!([on_control(14, 0), on_control(16, addresses[1] | 1), state()], [19, SUCCESS, 3]);
+    assert_eq!(
+        [on_control(14, 0), on_control(16, addresses[1] | 1), state()],
+        [19, SUCCESS, 3]
+    );
     assert_eq!(on_control(15, 0), 19, "it is stopped already");
     device.host.ring(device.slot, CONTROL);
-    assert_eq!((on_control(15, 0), device.host.event(1).parameter), (SUCCESS, addresses[1]));
+    assert_eq!(
+        (on_control(15, 0), device.host.event(1).parameter),
+        (SUCCESS, addresses[1])
+    );
 }
 
 #[test]
@@ -177,9 +274,15 @@ fn slots_end_at_the_drivers_limit_and_each_port_tells_its_bandwidth() {
     let bench = Bench::new();
     let (host, context) = (Host::start(&bench), bench.place(&[1_u8; 10]));
     bench.put(host.bar + 0x78, &2_u32);
-    assert_eq!([9; 3].map(|enable| host.command(enable, 0, 0).code()), [SUCCESS, SUCCESS, 9]);
+    assert_eq!(
+        [9; 3].map(|enable| host.command(enable, 0, 0).code()),
+        [SUCCESS, SUCCESS, 9]
+    );
     assert_eq!(host.command(21, context, 3 << 16).code(), SUCCESS);
-    assert_eq!(bench.get::<[u8; 10]>(context), [0, 80, 80, 80, 80, 80, 80, 80, 80, 1]);
+    assert_eq!(
+        bench.get::<[u8; 10]>(context),
+        [0, 80, 80, 80, 80, 80, 80, 80, 80, 1]
+    );
 }
 
 #[test]
@@ -190,7 +293,10 @@ fn a_superspeed_devices_status_shows_which_power_states_it_may_enter() {
         device.control([0, request], feature, 0, 0).unwrap();
         assert_eq!(device.control([0x80, 0], 0, 0, 2), Ok(vec![status, 0]));
     }
-    assert_eq!([0, 1].map(|interface| device.control([0x81, 10], 0, interface, 1)), [Ok(vec![0]), Err(STALL)]);
+    assert_eq!(
+        [0, 1].map(|interface| device.control([0x81, 10], 0, interface, 1)),
+        [Ok(vec![0]), Err(STALL)]
+    );
 }
 
 #[test]
@@ -198,23 +304,35 @@ fn a_full_event_ring_loses_nothing() {
     let bench = Bench::new();
     let device = Host::start(&bench).attach(5);
     let mut addresses = device.submit(CONTROL, &[trb(8, 0, 0, ON_DONE); 50]);
-    wait_for("room", || (u64::from(device.context(CONTROL)[2]) == device.rings[1].position()).then_some(()));
+    wait_for("room", || {
+        (u64::from(device.context(CONTROL)[2]) == device.rings[1].position()).then_some(())
+    });
     addresses.extend(device.submit(CONTROL, &[trb(8, 0, 0, ON_DONE); 50]));
     linger();
     assert!(addresses.len() as u64 > RING_ENTRIES);
-    assert!(addresses.into_iter().all(|address| device.host.event(1).parameter == address));
+    assert!(
+        addresses
+            .into_iter()
+            .all(|address| device.host.event(1).parameter == address)
+    );
 }
 
 #[test]
 fn a_long_run_of_links_passes_and_a_loop_stops_the_controller() {
     let bench = Bench::new();
     let (host, links) = (Host::start(&bench), bench.allocate(4096));
-    (0..200).for_each(|index| bench.put(links + 16 * index, &trb(6, links + 16 * (index + 1), 0, 1)));
-    bench.put(links + 3200, &[trb(NO_OP, 0, 0, 1), trb(6, links + 3216, 0, 1)]);
+    (0..200)
+        .for_each(|index| bench.put(links + 16 * index, &trb(6, links + 16 * (index + 1), 0, 1)));
+    bench.put(
+        links + 3200,
+        &[trb(NO_OP, 0, 0, 1), trb(6, links + 3216, 0, 1)],
+    );
     host.commands.push(trb(6, links, 0, 0));
     host.ring(0, 0);
     assert!(std::iter::repeat_with(|| host.event(0)).any(|event| event.parameter == links + 3200));
-    wait_for("the error", || (bench.get::<u32>(host.bar + 0x44) & 0x1001 == 0x1001).then_some(()));
+    wait_for("the error", || {
+        (bench.get::<u32>(host.bar + 0x44) & 0x1001 == 0x1001).then_some(())
+    });
     assert_eq!(Host::start(&bench).command(NO_OP, 0, 0).code(), SUCCESS);
 }
 
@@ -237,7 +355,10 @@ fn ports_reset_suspend_and_resume_and_their_change_bits_clear_with_ones() {
     assert_eq!(change(5, 1 << 16), (0x0040_0e03, vec![5]));
 
     // Disabling is no change. A USB 2 port then needs a reset, and a USB 3 port must look for its device.
-    assert_eq!([5, 1].map(|port| change(port, 3 << 21 | 2)), [(0x0ee1, vec![]), (0x0280, vec![])]);
+    assert_eq!(
+        [5, 1].map(|port| change(port, 3 << 21 | 2)),
+        [(0x0ee1, vec![]), (0x0280, vec![])]
+    );
     assert_eq!(change(5, 1 << 4), (0x0020_0e03, vec![5]));
     assert_eq!(change(1, 1 << 16 | 5 << 5), (0x0002_1203, vec![1]));
     assert_eq!(change(1, 1 << 17 | 1 << 16 | 4 << 5), (0x0280, vec![]));
@@ -248,15 +369,28 @@ fn a_stopped_endpoint_names_its_waiting_transfer_and_skips_it_when_told() {
     let bench = Bench::new();
     let (device, buffer) = (keyboard(&bench), bench.allocate(4096));
     let addresses = device.submit(IN, &[trb(1, buffer, 8, ON_DONE); 2]);
-    assert_eq!(device.command(16, addresses[1] | 1, IN << 16), 19, "it is still running");
+    assert_eq!(
+        device.command(16, addresses[1] | 1, IN << 16),
+        19,
+        "it is still running"
+    );
     assert_eq!(device.command(15, 0, IN << 16), SUCCESS);
     let stopped = device.host.event(1);
-    assert_eq!((stopped.code(), stopped.parameter, stopped.length()), (26, addresses[0], 8));
-    assert_eq!((device.context(IN)[0] & 7, u64::from(device.context(IN)[2])), (3, addresses[0] | 1));
+    assert_eq!(
+        (stopped.code(), stopped.parameter, stopped.length()),
+        (26, addresses[0], 8)
+    );
+    assert_eq!(
+        (device.context(IN)[0] & 7, u64::from(device.context(IN)[2])),
+        (3, addresses[0] | 1)
+    );
     assert_eq!(device.command(16, addresses[1] | 1, IN << 16), SUCCESS);
     press(&bench, 4);
     device.host.ring(device.slot, IN);
-    assert_eq!((device.host.event(1).parameter, device.context(IN)[0] & 7), (addresses[1], 1));
+    assert_eq!(
+        (device.host.event(1).parameter, device.context(IN)[0] & 7),
+        (addresses[1], 1)
+    );
 }
 
 #[test]
@@ -266,10 +400,18 @@ fn the_command_ring_stops_when_it_is_aborted_and_the_frame_index_runs() {
     host.command(NO_OP, 0, 0);
     assert_eq!(bench.get::<u64>(host.bar + 0x58), 8);
     bench.put(host.bar + 0x58, &4_u64);
-    assert_eq!((host.event(0).code(), bench.get::<u64>(host.bar + 0x58)), (24, 0));
-    assert_eq!([NO_OP, 63].map(|kind| host.command(kind, 0, 0).code()), [SUCCESS, 5]);
+    assert_eq!(
+        (host.event(0).code(), bench.get::<u64>(host.bar + 0x58)),
+        (24, 0)
+    );
+    assert_eq!(
+        [NO_OP, 63].map(|kind| host.command(kind, 0, 0).code()),
+        [SUCCESS, 5]
+    );
     let index: u32 = bench.get(host.bar + 0x1000);
-    wait_for("the next microframe", || (bench.get::<u32>(host.bar + 0x1000) != index).then_some(()));
+    wait_for("the next microframe", || {
+        (bench.get::<u32>(host.bar + 0x1000) != index).then_some(())
+    });
     bench.put(host.bar + 0x40, &(5_u32 | 1 << 10));
     assert_eq!(host.event(0).kind(), 39);
 }
@@ -290,10 +432,26 @@ fn unknown_requests_stall_and_each_device_has_its_own_serial_number() {
         ];
         assert_eq!(
             super_speed.map(|reply| reply.map(|bytes| bytes.len())),
-            if port < 5 { [Ok(22), Ok(6), Ok(0)] } else { [Err(STALL); 3] }
+            if port < 5 {
+                [Ok(22), Ok(6), Ok(0)]
+            } else {
+                [Err(STALL); 3]
+            }
         );
         let serial = device.control([0x80, 6], 0x303, 0x409, 255).unwrap();
-        serial[2..].iter().step_by(2).map(|&byte| char::from(byte)).collect::<String>()
+        serial[2..]
+            .iter()
+            .step_by(2)
+            .map(|&byte| char::from(byte))
+            .collect::<String>()
     });
-    assert_eq!(serials, ["DE5B1AA00001", "DE5B1AA00002", "DE5B1AA00005", "DE5B1AA00006"]);
+    assert_eq!(
+        serials,
+        [
+            "DE5B1AA00001",
+            "DE5B1AA00002",
+            "DE5B1AA00005",
+            "DE5B1AA00006"
+        ]
+    );
 }

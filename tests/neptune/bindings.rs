@@ -6,7 +6,9 @@ use despina_test_support::{Canvas, Rig, bgra, linger};
 use despina_wire::neptune::Id;
 use despina_wire::neptune::calls::{device, device_context as context, device_context1};
 use despina_wire::neptune::interfaces::{Buffer, ShaderResourceView};
-use despina_wire::neptune::types::{BindFlags, BufferDesc, Format, RenderTargetViewDesc, RtvDimension, Usage};
+use despina_wire::neptune::types::{
+    BindFlags, BufferDesc, Format, RenderTargetViewDesc, RtvDimension, Usage,
+};
 
 use crate::textures::on_context;
 use crate::{SMALL_RING, hold, is_resource, read_buffer};
@@ -15,52 +17,104 @@ const LEFTOVER: u32 = 0xcccc_cccc;
 
 fn picture(device: &mut Device, format: Format, colour: u32) -> Id<ShaderResourceView> {
     let side = Canvas::SIDE;
-    let texture = device.texture(&texture_desc(side, side, format, BindFlags::SHADER_RESOURCE)).unwrap();
-    device.update(texture, None, 4 * side, &bgra(colour, side * side)).unwrap();
+    let texture = device
+        .texture(&texture_desc(
+            side,
+            side,
+            format,
+            BindFlags::SHADER_RESOURCE,
+        ))
+        .unwrap();
+    device
+        .update(texture, None, 4 * side, &bgra(colour, side * side))
+        .unwrap();
     device.shader_view(texture).unwrap()
 }
 
 fn vertex_buffer(device: &mut Device) -> Id<Buffer> {
-    device.buffer(BindFlags::VERTEX_BUFFER, Usage::DEFAULT, &[0; 64]).unwrap()
+    device
+        .buffer(BindFlags::VERTEX_BUFFER, Usage::DEFAULT, &[0; 64])
+        .unwrap()
 }
 
 /// One that the host could not create, and one that has been released.
 fn dead_buffers(device: &mut Device) -> [Id<Buffer>; 2] {
     let released = vertex_buffer(device);
     device.release(released).unwrap();
-    [device.buffer(BindFlags::VERTEX_BUFFER, Usage::DEFAULT, &[]).unwrap(), released]
+    [
+        device
+            .buffer(BindFlags::VERTEX_BUFFER, Usage::DEFAULT, &[])
+            .unwrap(),
+        released,
+    ]
 }
 
 /// The stride and offset in each of the first two vertex slots, if it has a buffer.
 fn vertex_slots(device: &mut Device) -> [Option<(u32, u32)>; 2] {
     let ids = [(); 2].map(|()| device.process().new_id());
-    let get = context::IAGetVertexBuffers { start_slot: 0, num_buffers: 2, vertex_buffers: &ids };
+    let get = context::IAGetVertexBuffers {
+        start_slot: 0,
+        num_buffers: 2,
+        vertex_buffers: &ids,
+    };
     let reply = device.ring.ask(device.context, &get).unwrap();
     [0, 1].map(|slot| {
         // In wire version 2, a buffer comes back under the id that it has.
-        let is_reported = reply.vertex_buffers.0.get(slot).is_some_and(|reference| reference.id.0 != 0);
-        (is_reported || is_resource(&mut device.ring, ids[slot])).then(|| (reply.strides[slot], reply.offsets[slot]))
+        let is_reported = reply
+            .vertex_buffers
+            .0
+            .get(slot)
+            .is_some_and(|reference| reference.id.0 != 0);
+        (is_reported || is_resource(&mut device.ring, ids[slot]))
+            .then(|| (reply.strides[slot], reply.offsets[slot]))
     })
 }
 
-fn set_vertex_slots(device: &mut Device, vertex_buffers: &[Id<Buffer>; 2], strides: &[u32], offsets: &[u32]) {
+fn set_vertex_slots(
+    device: &mut Device,
+    vertex_buffers: &[Id<Buffer>; 2],
+    strides: &[u32],
+    offsets: &[u32],
+) {
     device
-        .run(&context::IASetVertexBuffers { start_slot: 0, num_buffers: 2, vertex_buffers, strides, offsets })
+        .run(&context::IASetVertexBuffers {
+            start_slot: 0,
+            num_buffers: 2,
+            vertex_buffers,
+            strides,
+            offsets,
+        })
         .unwrap();
 }
 
 #[test]
 fn a_dead_view_is_bound_as_null_and_its_neighbour_takes_effect() {
     let mut canvas = Canvas::new(&Rig::default());
-    let red = canvas.device.texture(&texture_desc(1, 1, Format::B8G8R8A8_UNORM, BindFlags::SHADER_RESOURCE)).unwrap();
+    let red = canvas
+        .device
+        .texture(&texture_desc(
+            1,
+            1,
+            Format::B8G8R8A8_UNORM,
+            BindFlags::SHADER_RESOURCE,
+        ))
+        .unwrap();
     canvas.sample(red);
-    let [green, released] = [0x00_ff00, 0xff_0000].map(|it| picture(&mut canvas.device, Format::B8G8R8A8_UNORM, it));
+    let [green, released] =
+        [0x00_ff00, 0xff_0000].map(|it| picture(&mut canvas.device, Format::B8G8R8A8_UNORM, it));
     canvas.device.release(released).unwrap();
     let failed = picture(&mut canvas.device, Format::P010, 0xff_0000);
-    for (views, expected) in
-        [([green, failed], 0x00_ff00), ([failed, green], 0), ([green, released], 0x00_ff00), ([released, failed], 0)]
-    {
-        let bind = context::PSSetShaderResources { start_slot: 0, num_views: 2, shader_resource_views: &views };
+    for (views, expected) in [
+        ([green, failed], 0x00_ff00),
+        ([failed, green], 0),
+        ([green, released], 0x00_ff00),
+        ([released, failed], 0),
+    ] {
+        let bind = context::PSSetShaderResources {
+            start_slot: 0,
+            num_views: 2,
+            shader_resource_views: &views,
+        };
         canvas.device.run(&bind).unwrap();
         canvas.draw();
         assert_eq!(canvas.colour(), expected);
@@ -86,19 +140,41 @@ fn a_dead_buffer_is_bound_as_null_on_either_kind_of_context() {
 fn a_dead_shader_state_or_depth_view_is_null() {
     let mut canvas = Canvas::new(&Rig::default());
     let dead = canvas.device.process().new_id::<Buffer>().erase();
-    canvas.device.run(&context::OMSetRenderTargets::default()).unwrap();
-    canvas.device.target(canvas.texture.id, [Canvas::SIDE; 2], Id::new(dead)).unwrap();
+    canvas
+        .device
+        .run(&context::OMSetRenderTargets::default())
+        .unwrap();
+    canvas
+        .device
+        .target(canvas.texture.id, [Canvas::SIDE; 2], Id::new(dead))
+        .unwrap();
     canvas.fill(0x11_2233);
     assert_eq!(canvas.colour(), 0x11_2233);
 
     // The mask takes effect, and lets no sample through.
-    let blend = context::OMSetBlendState { blend_state: Id::new(dead), sample_mask: 0, ..Default::default() };
+    let blend = context::OMSetBlendState {
+        blend_state: Id::new(dead),
+        sample_mask: 0,
+        ..Default::default()
+    };
     canvas.device.run(&blend).unwrap();
     canvas.fill(0x44_5566);
     assert_eq!(canvas.colour(), 0x11_2233);
 
-    canvas.device.run(&context::OMSetBlendState { sample_mask: u32::MAX, ..blend }).unwrap();
-    canvas.device.run(&context::PSSetShader { pixel_shader: Id::new(dead), ..Default::default() }).unwrap();
+    canvas
+        .device
+        .run(&context::OMSetBlendState {
+            sample_mask: u32::MAX,
+            ..blend
+        })
+        .unwrap();
+    canvas
+        .device
+        .run(&context::PSSetShader {
+            pixel_shader: Id::new(dead),
+            ..Default::default()
+        })
+        .unwrap();
     canvas.fill(0x44_5566);
     assert_eq!(canvas.colour(), 0x11_2233);
 }
@@ -108,12 +184,29 @@ fn drawing_to_a_view_of_a_buffer_spares_the_earlier_target() {
     let mut canvas = Canvas::new(&Rig::default());
     canvas.clear(0x00_ff00);
     let device = &mut canvas.device;
-    let resource = device.buffer(BindFlags::RENDER_TARGET, Usage::DEFAULT, &[0; 64]).unwrap().upcast();
+    let resource = device
+        .buffer(BindFlags::RENDER_TARGET, Usage::DEFAULT, &[0; 64])
+        .unwrap()
+        .upcast();
     let format = Format::R8G8B8A8_UNORM;
-    let desc = Some(RenderTargetViewDesc { format, view_dimension: RtvDimension::BUFFER, range: [0, 16, 0] });
-    let view = device.create(|view| device::CreateRenderTargetView { resource, desc, view }).unwrap();
+    let desc = Some(RenderTargetViewDesc {
+        format,
+        view_dimension: RtvDimension::BUFFER,
+        range: [0, 16, 0],
+    });
+    let view = device
+        .create(|view| device::CreateRenderTargetView {
+            resource,
+            desc,
+            view,
+        })
+        .unwrap();
     device
-        .run(&context::OMSetRenderTargets { num_views: 1, render_target_views: &[view], ..Default::default() })
+        .run(&context::OMSetRenderTargets {
+            num_views: 1,
+            render_target_views: &[view],
+            ..Default::default()
+        })
         .unwrap();
     canvas.fill(0xff_0000);
     assert_eq!(canvas.colour(), 0x00_ff00);
@@ -127,8 +220,21 @@ fn a_binding_waits_for_the_creation_on_another_ring_even_beside_a_dead_object() 
     let mut other = Ring::new(device.process(), SMALL_RING).unwrap();
     let go_on = hold(&mut other);
     let buffer = device.process().new_id();
-    let desc = Some(BufferDesc { byte_width: 48, bind_flags: BindFlags::VERTEX_BUFFER, ..Default::default() });
-    other.send(device.id, &device::CreateBuffer { desc, buffer, ..Default::default() }).unwrap();
+    let desc = Some(BufferDesc {
+        byte_width: 48,
+        bind_flags: BindFlags::VERTEX_BUFFER,
+        ..Default::default()
+    });
+    other
+        .send(
+            device.id,
+            &device::CreateBuffer {
+                desc,
+                buffer,
+                ..Default::default()
+            },
+        )
+        .unwrap();
     set_vertex_slots(&mut device, &[released, buffer], &[4, 8], &[0, 0]);
     linger();
     device.process().submit(&go_on).unwrap();
@@ -139,7 +245,12 @@ fn a_binding_waits_for_the_creation_on_another_ring_even_beside_a_dead_object() 
 fn strides_and_offsets_beside_a_null_buffer_mean_nothing_and_may_be_left_out() {
     let mut device = Rig::default().device();
     let buffer = vertex_buffer(&mut device);
-    set_vertex_slots(&mut device, &[buffer, Id::NULL], &[12, LEFTOVER], &[4, LEFTOVER]);
+    set_vertex_slots(
+        &mut device,
+        &[buffer, Id::NULL],
+        &[12, LEFTOVER],
+        &[4, LEFTOVER],
+    );
     assert_eq!(vertex_slots(&mut device), [Some((12, 4)), None]);
     set_vertex_slots(&mut device, &[buffer, buffer], &[3000, LEFTOVER], &[0, 0]);
     assert_eq!(vertex_slots(&mut device), [Some((3000, 0)), Some((0, 0))]);
@@ -152,7 +263,11 @@ fn leftovers_beside_null_constants_class_instances_and_unordered_access_views_me
     let mut canvas = Canvas::new(&Rig::default());
     let device = &mut canvas.device;
     device
-        .run(&context::PSSetConstantBuffers { start_slot: 0, num_buffers: 1, constant_buffers: &[Id::NULL] })
+        .run(&context::PSSetConstantBuffers {
+            start_slot: 0,
+            num_buffers: 1,
+            constant_buffers: &[Id::NULL],
+        })
         .unwrap();
     device.run(&context::PSSetShader::default()).unwrap();
     device.run(&context::OMSetRenderTargets::default()).unwrap();
@@ -165,8 +280,16 @@ fn leftovers_beside_null_constants_class_instances_and_unordered_access_views_me
         num_constants: &[16, LEFTOVER],
     };
     device.run(&constants).unwrap();
-    let pixel_shader = device.pixel_shader(despina_test_support::shaders::COLOUR).unwrap();
-    device.run(&context::PSSetShader { pixel_shader, class_instances: &[], num_class_instances: LEFTOVER }).unwrap();
+    let pixel_shader = device
+        .pixel_shader(despina_test_support::shaders::COLOUR)
+        .unwrap();
+    device
+        .run(&context::PSSetShader {
+            pixel_shader,
+            class_instances: &[],
+            num_class_instances: LEFTOVER,
+        })
+        .unwrap();
     let targets = context::OMSetRenderTargetsAndUnorderedAccessViews {
         num_rtvs: 1,
         render_target_views: &[canvas.view],
@@ -180,7 +303,10 @@ fn leftovers_beside_null_constants_class_instances_and_unordered_access_views_me
 #[test]
 fn leftovers_beside_views_that_are_kept_mean_nothing() {
     let mut canvas = Canvas::new(&Rig::default());
-    canvas.device.run(&context::OMSetRenderTargets::default()).unwrap();
+    canvas
+        .device
+        .run(&context::OMSetRenderTargets::default())
+        .unwrap();
     let targets = context::OMSetRenderTargetsAndUnorderedAccessViews {
         num_rtvs: 1,
         render_target_views: &[canvas.view],
@@ -196,10 +322,22 @@ fn leftovers_beside_views_that_are_kept_mean_nothing() {
 #[test]
 fn a_copy_between_buffers_ignores_the_other_two_coordinates() {
     let mut device = Rig::default().device();
-    let (to, from) = (vertex_buffer(&mut device), device.buffer(BindFlags::empty(), Usage::DEFAULT, &[7; 64]).unwrap());
-    let (dst_resource, src_resource, dst_y, dst_z) = (to.upcast(), from.upcast(), LEFTOVER, LEFTOVER);
+    let (to, from) = (
+        vertex_buffer(&mut device),
+        device
+            .buffer(BindFlags::empty(), Usage::DEFAULT, &[7; 64])
+            .unwrap(),
+    );
+    let (dst_resource, src_resource, dst_y, dst_z) =
+        (to.upcast(), from.upcast(), LEFTOVER, LEFTOVER);
     device
-        .run(&context::CopySubresourceRegion { dst_resource, src_resource, dst_y, dst_z, ..Default::default() })
+        .run(&context::CopySubresourceRegion {
+            dst_resource,
+            src_resource,
+            dst_y,
+            dst_z,
+            ..Default::default()
+        })
         .unwrap();
     assert_eq!(read_buffer(&mut device, to, 64), [7; 64]);
 }

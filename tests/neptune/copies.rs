@@ -10,8 +10,12 @@ use zerocopy::IntoBytes;
 
 use crate::textures::{Kind, Texture, on_context, region};
 
-const WIDE_FORMATS: [Format; 4] =
-    [Format::R32G32B32_TYPELESS, Format::R32G32B32_FLOAT, Format::R32G32B32_UINT, Format::R32G32B32_SINT];
+const WIDE_FORMATS: [Format; 4] = [
+    Format::R32G32B32_TYPELESS,
+    Format::R32G32B32_FLOAT,
+    Format::R32G32B32_UINT,
+    Format::R32G32B32_SINT,
+];
 const DEPTH_FORMATS: [Format; 8] = [
     Format::D16_UNORM,
     Format::R16_TYPELESS,
@@ -25,15 +29,24 @@ const DEPTH_FORMATS: [Format; 8] = [
 
 /// A row, a plane and a volume, the first two with several layers, and all with two levels.
 fn kinds_of(format: Format) -> [Kind; 3] {
-    let [row, plane, volume] =
-        [&[8][..], &[8, 8], &[8, 8, 4]].map(|sides| Kind { levels: 2, ..Kind::new(format, sides) });
-    [Kind { layers: 2, ..row }, Kind { layers: 2, ..plane }, volume]
+    let [row, plane, volume] = [&[8][..], &[8, 8], &[8, 8, 4]].map(|sides| Kind {
+        levels: 2,
+        ..Kind::new(format, sides)
+    });
+    [
+        Kind { layers: 2, ..row },
+        Kind { layers: 2, ..plane },
+        volume,
+    ]
 }
 
 /// Sends a pattern from an update through each pair of staging and ordinary textures.
 fn assert_whole_copies(device: &mut Device, kind: Kind, is_deferred: bool) {
     let chain = [kind.staging(), kind.staging(), kind, kind, kind.staging()];
-    let chain = chain.map(|kind| kind.create(device).unwrap_or_else(|| panic!("{kind:?} cannot be created")));
+    let chain = chain.map(|kind| {
+        kind.create(device)
+            .unwrap_or_else(|| panic!("{kind:?} cannot be created"))
+    });
     on_context(device, is_deferred, |device| {
         for index in kind.subresources() {
             chain[0].write(device, index, &kind.pattern(index, 1));
@@ -43,7 +56,11 @@ fn assert_whole_copies(device: &mut Device, kind: Kind, is_deferred: bool) {
         }
     });
     for index in kind.subresources() {
-        assert_eq!(chain[4].read(device, index), kind.pattern(index, 1), "subresource {index} of {kind:?}");
+        assert_eq!(
+            chain[4].read(device, index),
+            kind.pattern(index, 1),
+            "subresource {index} of {kind:?}"
+        );
     }
     for texture in chain {
         device.release(texture.id).unwrap();
@@ -58,7 +75,8 @@ fn with_corner_of(kind: Kind, mut to: Vec<u8>, from: &[u8], start: [u32; 3]) -> 
     for slice in z..slices {
         for row in y..rows {
             let source = &from[(slice * rows + row) * row_bytes..][skipped..row_bytes];
-            to[((slice - z) * rows + row - y) * row_bytes..][..source.len()].copy_from_slice(source);
+            to[((slice - z) * rows + row - y) * row_bytes..][..source.len()]
+                .copy_from_slice(source);
         }
     }
     to
@@ -67,7 +85,11 @@ fn with_corner_of(kind: Kind, mut to: Vec<u8>, from: &[u8], start: [u32; 3]) -> 
 /// The box reaches far past the edges, where it is cut.
 fn assert_box_copies(device: &mut Device, kind: Kind, is_deferred: bool) {
     let start = kind.size.map(|side| side / 4);
-    for (to, from) in [(kind.staging(), kind), (kind, kind.staging()), (kind.staging(), kind.staging())] {
+    for (to, from) in [
+        (kind.staging(), kind),
+        (kind, kind.staging()),
+        (kind.staging(), kind.staging()),
+    ] {
         let [to, from] = [to, from].map(|kind| kind.create(device).unwrap());
         on_context(device, is_deferred, |device| {
             to.write(device, 0, &kind.pattern(0, 1));
@@ -75,7 +97,13 @@ fn assert_box_copies(device: &mut Device, kind: Kind, is_deferred: bool) {
             to.copy_box(device, [0; 3], from, region(start, [u32::MAX; 3]));
         });
         let expected = with_corner_of(kind, kind.pattern(0, 1), &kind.pattern(0, 2), start);
-        assert_eq!(to.read(device, 0), expected, "from {:?} to {:?}", from.kind, to.kind.usage);
+        assert_eq!(
+            to.read(device, 0),
+            expected,
+            "from {:?} to {:?}",
+            from.kind,
+            to.kind.usage
+        );
     }
 }
 
@@ -86,7 +114,12 @@ fn every_format_that_the_device_offers_keeps_its_bytes() {
     let flags = [0x10, 0x20, 0x40];
     let mut tried = 0;
     for format in (1..=Format::A4B4G4R4_UNORM.0).map(Format) {
-        let support = device.ring.ask(device.id, &device::CheckFormatSupport { format }).unwrap().format_support.0;
+        let support = device
+            .ring
+            .ask(device.id, &device::CheckFormatSupport { format })
+            .unwrap()
+            .format_support
+            .0;
         for (kind, flag) in kinds_of(format).into_iter().zip(flags) {
             let block_width = format.packing().map_or(1, |packing| packing.block_width);
             // Direct3D has no volumes of depth, no compressed rows, and video in plain 2D textures alone.
@@ -96,7 +129,15 @@ fn every_format_that_the_device_offers_keeps_its_bytes() {
                 _ => true,
             };
             if support & flag != 0 && is_in_direct3d && !kind.is_beyond_the_gpu(&mut device) {
-                let kind = if block_width == 2 { Kind { levels: 1, layers: 1, ..kind } } else { kind };
+                let kind = if block_width == 2 {
+                    Kind {
+                        levels: 1,
+                        layers: 1,
+                        ..kind
+                    }
+                } else {
+                    kind
+                };
                 assert_whole_copies(&mut device, kind, false);
                 tried += 1;
             }
@@ -123,10 +164,21 @@ fn texels_of_96_bits_pass_through_staging_textures() {
 #[test]
 fn a_copy_within_a_staging_volume_of_96_bits_reads_before_it_writes() {
     let mut device = Rig::default().device();
-    let volume = Kind::new(Format::R32G32B32_UINT, &[1, 1, 3]).staging().create(&mut device).unwrap();
-    for (to, from, expected) in [(1, 0, [[1_u32; 3], [1; 3], [2; 3]]), (0, 1, [[2; 3], [3; 3], [3; 3]])] {
+    let volume = Kind::new(Format::R32G32B32_UINT, &[1, 1, 3])
+        .staging()
+        .create(&mut device)
+        .unwrap();
+    for (to, from, expected) in [
+        (1, 0, [[1_u32; 3], [1; 3], [2; 3]]),
+        (0, 1, [[2; 3], [3; 3], [3; 3]]),
+    ] {
         volume.write(&mut device, 0, [[1_u32; 3], [2; 3], [3; 3]].as_bytes());
-        volume.copy_box(&mut device, [0, 0, to], volume, region([0, 0, from], [1, 1, from + 2]));
+        volume.copy_box(
+            &mut device,
+            [0, 0, to],
+            volume,
+            region([0, 0, from], [1, 1, from + 2]),
+        );
         assert_eq!(volume.read(&mut device, 0), expected.as_bytes());
     }
 }
@@ -137,7 +189,10 @@ fn rows_and_planes_of_depth_pass_through_staging_textures() {
     for format in DEPTH_FORMATS {
         let [row, plane, _] = kinds_of(format);
         for (kind, is_deferred) in [(row, false), (row, true), (plane, false)] {
-            let kind = Kind { bind_flags: BindFlags::DEPTH_STENCIL, ..kind };
+            let kind = Kind {
+                bind_flags: BindFlags::DEPTH_STENCIL,
+                ..kind
+            };
             assert_whole_copies(&mut device, kind, is_deferred);
             assert_box_copies(&mut device, kind, is_deferred);
         }
@@ -151,22 +206,39 @@ fn a_map_waits_for_the_copy_in_a_short_command_list() {
     let [source, staging] = [kind, kind.staging()].map(|kind| kind.create(&mut device).unwrap());
     for value in 1..=50 {
         source.write(&mut device, 0, &[value; 4]);
-        on_context(&mut device, true, |device| staging.copy_from(device, source));
+        on_context(&mut device, true, |device| {
+            staging.copy_from(device, source)
+        });
         assert_eq!(staging.read(&mut device, 0), [value; 4]);
     }
 }
 
 fn clear_depth(device: &mut Device, texture: Texture, depth: f32) {
-    let create = |view| device::CreateDepthStencilView { resource: texture.id, desc: None, view };
+    let create = |view| device::CreateDepthStencilView {
+        resource: texture.id,
+        desc: None,
+        view,
+    };
     let depth_stencil_view = device.create(create).unwrap();
-    device.run(&context::ClearDepthStencilView { depth_stencil_view, clear_flags: 1, depth, stencil: 0 }).unwrap();
+    device
+        .run(&context::ClearDepthStencilView {
+            depth_stencil_view,
+            clear_flags: 1,
+            depth,
+            stencil: 0,
+        })
+        .unwrap();
 }
 
 #[test]
 fn a_cleared_row_of_depths_reads_back_clamped_and_copies_to_and_from_a_row_of_colours() {
     let mut device = Rig::default().device();
-    let depths = Kind { bind_flags: BindFlags::DEPTH_STENCIL, ..Kind::new(Format::D32_FLOAT, &[4]) };
-    let [depths, colours] = [depths, Kind::new(Format::R32_FLOAT, &[4])].map(|kind| kind.create(&mut device).unwrap());
+    let depths = Kind {
+        bind_flags: BindFlags::DEPTH_STENCIL,
+        ..Kind::new(Format::D32_FLOAT, &[4])
+    };
+    let [depths, colours] =
+        [depths, Kind::new(Format::R32_FLOAT, &[4])].map(|kind| kind.create(&mut device).unwrap());
     for (depth, expected) in [(7.0, 1.0_f32), (-1.0, 0.0), (f32::NAN, 0.0), (0.25, 0.25)] {
         clear_depth(&mut device, depths, depth);
         assert_eq!(depths.read(&mut device, 0), [expected; 4].as_bytes());
@@ -183,7 +255,10 @@ fn a_cleared_row_of_depths_reads_back_clamped_and_copies_to_and_from_a_row_of_co
 fn a_volume_of_depths_cannot_be_created() {
     let mut device = Rig::default().device();
     for format in DEPTH_FORMATS {
-        let kind = Kind { bind_flags: BindFlags::DEPTH_STENCIL, ..Kind::new(format, &[4, 4, 4]) };
+        let kind = Kind {
+            bind_flags: BindFlags::DEPTH_STENCIL,
+            ..Kind::new(format, &[4, 4, 4])
+        };
         assert!(kind.create(&mut device).is_none(), "{format:?}");
     }
 }
@@ -191,13 +266,24 @@ fn a_volume_of_depths_cannot_be_created() {
 #[test]
 fn maps_reach_textures_of_96_bits_of_depth_and_of_planes() {
     let mut device = Rig::default().device();
-    let rows_of_depth = [Format::R24G8_TYPELESS, Format::R32G8X24_TYPELESS].map(|format| Kind::new(format, &[8]));
-    let others = [Kind::new(Format::R32G32B32_FLOAT, &[8, 8]), Kind::new(Format::NV12, &[8, 8])];
-    for kind in kinds_of(Format::R32G32B32_FLOAT).into_iter().chain(rows_of_depth).chain(others) {
+    let rows_of_depth =
+        [Format::R24G8_TYPELESS, Format::R32G8X24_TYPELESS].map(|format| Kind::new(format, &[8]));
+    let others = [
+        Kind::new(Format::R32G32B32_FLOAT, &[8, 8]),
+        Kind::new(Format::NV12, &[8, 8]),
+    ];
+    for kind in kinds_of(Format::R32G32B32_FLOAT)
+        .into_iter()
+        .chain(rows_of_depth)
+        .chain(others)
+    {
         if kind.is_beyond_the_gpu(&mut device) {
             continue;
         }
-        let dynamic = Kind { usage: Usage::DYNAMIC, ..kind };
+        let dynamic = Kind {
+            usage: Usage::DYNAMIC,
+            ..kind
+        };
         for (kind, access, is_deferred) in [
             (kind.staging(), MapAccess::WRITE, false),
             (dynamic, MapAccess::WRITE | MapAccess::DISCARD, false),
@@ -205,7 +291,12 @@ fn maps_reach_textures_of_96_bits_of_depth_and_of_planes() {
         ] {
             let (texture, data) = (kind.create(&mut device).unwrap(), kind.pattern(0, 1));
             on_context(&mut device, is_deferred, |device| {
-                let map = Map { resource: texture.id.erase(), access, byte_size: data.len() as u64, ..Map::default() };
+                let map = Map {
+                    resource: texture.id.erase(),
+                    access,
+                    byte_size: data.len() as u64,
+                    ..Map::default()
+                };
                 let mapped = device.map(map).unwrap();
                 assert_eq!(mapped.reply.result, HResult::OK, "{kind:?}");
                 mapped.bytes.write(0, &data);

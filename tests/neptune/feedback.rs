@@ -17,10 +17,26 @@ use crate::{hold, query};
 
 const PIXELS: u64 = (Canvas::SIDE * Canvas::SIDE) as u64;
 
-pub(crate) fn registered_query(canvas: &mut Canvas, kind: QueryKind, size: u32) -> (Id<Query>, Shmem) {
-    let (query, pool) = (query(&mut canvas.device, kind), canvas.device.ring.new_pool(4096).unwrap());
-    let slot = BlobRange { blob: pool.resource, offset: 0, size, padding: 0 };
-    canvas.device.ring.post(query.erase(), &RegisterQuery { slot }).unwrap();
+pub(crate) fn registered_query(
+    canvas: &mut Canvas,
+    kind: QueryKind,
+    size: u32,
+) -> (Id<Query>, Shmem) {
+    let (query, pool) = (
+        query(&mut canvas.device, kind),
+        canvas.device.ring.new_pool(4096).unwrap(),
+    );
+    let slot = BlobRange {
+        blob: pool.resource,
+        offset: 0,
+        size,
+        padding: 0,
+    };
+    canvas
+        .device
+        .ring
+        .post(query.erase(), &RegisterQuery { slot })
+        .unwrap();
     (query, pool)
 }
 
@@ -31,9 +47,19 @@ pub(crate) fn result(pool: &Shmem, version: u64) -> Option<u64> {
 }
 
 fn count_draws(canvas: &mut Canvas, query: Id<Query>, draws: u64) {
-    canvas.device.run(&context::Begin { query: query.upcast() }).unwrap();
+    canvas
+        .device
+        .run(&context::Begin {
+            query: query.upcast(),
+        })
+        .unwrap();
     (0..draws).for_each(|_| canvas.draw());
-    canvas.device.run(&context::End { query: query.upcast() }).unwrap();
+    canvas
+        .device
+        .run(&context::End {
+            query: query.upcast(),
+        })
+        .unwrap();
 }
 
 #[test]
@@ -43,11 +69,22 @@ fn each_end_publishes_a_new_version_while_the_ring_has_nothing_to_do() {
     for version in 1..=3 {
         count_draws(&mut canvas, query, version);
         // Later guests send this one call, with no reply, and then only watch the slot.
-        canvas.device.run(&context::GetData { query: query.upcast(), data_size: 8, get_data_flags: 0 }).unwrap();
-        eventually("the result is published", || result(&pool, version).is_some());
+        canvas
+            .device
+            .run(&context::GetData {
+                query: query.upcast(),
+                data_size: 8,
+                get_data_flags: 0,
+            })
+            .unwrap();
+        eventually("the result is published", || {
+            result(&pool, version).is_some()
+        });
         assert_eq!(result(&pool, version), Some(version * PIXELS));
     }
-    eventually("the ring sleeps", || canvas.device.ring.status().contains(RingStatus::IDLE));
+    eventually("the ring sleeps", || {
+        canvas.device.ring.status().contains(RingStatus::IDLE)
+    });
 }
 
 #[test]
@@ -76,7 +113,12 @@ fn early_guests_count_begins() {
     let (event, event_pool) = registered_query(&mut canvas, QueryKind::EVENT, 4);
     let (occlusion, occlusion_pool) = registered_query(&mut canvas, QueryKind::OCCLUSION, 8);
     count_draws(&mut canvas, occlusion, 1);
-    canvas.device.run(&context::End { query: event.upcast() }).unwrap();
+    canvas
+        .device
+        .run(&context::End {
+            query: event.upcast(),
+        })
+        .unwrap();
     eventually("both are published", || {
         result(&event_pool, 0) == Some(1) && result(&occlusion_pool, 1) == Some(PIXELS)
     });
@@ -85,14 +127,20 @@ fn early_guests_count_begins() {
 #[test]
 fn a_query_that_is_released_or_loses_its_blob_while_pending_does_no_harm() {
     let mut canvas = Canvas::new(&Rig::default());
-    let [(released, pool), (orphaned, gone)] = [(); 2].map(|()| registered_query(&mut canvas, QueryKind::OCCLUSION, 8));
+    let [(released, pool), (orphaned, gone)] =
+        [(); 2].map(|()| registered_query(&mut canvas, QueryKind::OCCLUSION, 8));
     let go_on = hold(&mut canvas.device.ring);
     count_draws(&mut canvas, released, 1);
     canvas.device.release(released).unwrap();
     count_draws(&mut canvas, orphaned, 1);
     canvas.device.process().submit(&go_on).unwrap();
     canvas.device.ring.drain().unwrap();
-    canvas.device.process().transport.close(gone.resource).unwrap();
+    canvas
+        .device
+        .process()
+        .transport
+        .close(gone.resource)
+        .unwrap();
     let after_release = pool.memory.to_vec();
     canvas.assert_healthy();
     linger();
@@ -102,10 +150,33 @@ fn a_query_that_is_released_or_loses_its_blob_while_pending_does_no_harm() {
 #[test]
 fn a_fences_value_is_published_and_a_misplaced_slot_is_refused() {
     let mut device = Rig::default().device();
-    let (fence, pool) = (create_fence(&mut device, 0), device.ring.new_pool(4096).unwrap());
-    let mut register =
-        |offset| device.ring.request(fence.erase(), &RegisterFence { blob: pool.resource, offset }).unwrap();
-    assert_eq!([4, 4096, 64].map(&mut register), [HResult::INVALID_ARG, HResult::INVALID_ARG, HResult::OK]);
-    device.run(&device_context4::Signal { fence, value: 1 << 40 }).unwrap();
-    eventually("the value is published", || pool.memory.u64_at(64).load(Ordering::Acquire) == 1 << 40);
+    let (fence, pool) = (
+        create_fence(&mut device, 0),
+        device.ring.new_pool(4096).unwrap(),
+    );
+    let mut register = |offset| {
+        device
+            .ring
+            .request(
+                fence.erase(),
+                &RegisterFence {
+                    blob: pool.resource,
+                    offset,
+                },
+            )
+            .unwrap()
+    };
+    assert_eq!(
+        [4, 4096, 64].map(&mut register),
+        [HResult::INVALID_ARG, HResult::INVALID_ARG, HResult::OK]
+    );
+    device
+        .run(&device_context4::Signal {
+            fence,
+            value: 1 << 40,
+        })
+        .unwrap();
+    eventually("the value is published", || {
+        pool.memory.u64_at(64).load(Ordering::Acquire) == 1 << 40
+    });
 }

@@ -4,7 +4,9 @@ use despina_driver::kernel::Ticket;
 use despina_driver::neptune::Device;
 use despina_test_support::{Canvas, Rig, linger};
 use despina_wire::gpu::Timeline;
-use despina_wire::neptune::calls::{device_context3, device_context4, device5, dxgi_device2, fence};
+use despina_wire::neptune::calls::{
+    device_context3, device_context4, device5, dxgi_device2, fence,
+};
 use despina_wire::neptune::interfaces::{DxgiDevice2, Fence};
 use despina_wire::neptune::transport::{ArmFence, ArmFlags, EventRegister, EventRelease, GateWait};
 use despina_wire::neptune::{CommandType, EventToken, HResult, Header, Id, Interface, ObjectId};
@@ -17,14 +19,23 @@ pub(crate) fn create_fence(device: &mut Device, initial_value: u64) -> Id<Fence>
     // With the shared flag, which must never reach DXVK.
     Id::new(
         device
-            .create(|fence| device5::CreateFence { initial_value, flags: 2, returned_interface, fence })
+            .create(|fence| device5::CreateFence {
+                initial_value,
+                flags: 2,
+                returned_interface,
+                fence,
+            })
             .unwrap()
             .erase(),
     )
 }
 
 fn arm(device: &mut Device, token: EventToken, timeline: u8) -> Ticket {
-    let arm = ArmFence { token, timeline: Timeline(timeline.into()), flags: ArmFlags::empty() };
+    let arm = ArmFence {
+        token,
+        timeline: Timeline(timeline.into()),
+        flags: ArmFlags::empty(),
+    };
     assert_eq!(device.ring.request(ObjectId::NULL, &arm), Ok(HResult::OK));
     device.process().transport.submit(timeline, &[]).unwrap()
 }
@@ -37,7 +48,12 @@ pub(crate) fn await_value(
     timeline: u8,
 ) -> Ticket {
     let ticket = arm(device, event, timeline);
-    assert_eq!(device.ring.ask(fence, &fence::SetEventOnCompletion { value, event }), Ok(HResult::OK));
+    assert_eq!(
+        device
+            .ring
+            .ask(fence, &fence::SetEventOnCompletion { value, event }),
+        Ok(HResult::OK)
+    );
     ticket
 }
 
@@ -46,16 +62,37 @@ fn a_fence_retires_at_its_value_and_holds_back_only_its_own_timeline() {
     let rig = Rig::default();
     let mut device = rig.device();
     let fence = create_fence(&mut device, 1);
-    let [third, second_behind_it, second, first] = [(3, 32), (2, 32), (2, 33), (1, 63)].map(|(value, timeline)| {
-        await_value(&mut device, fence, value, EventToken(value * 100 + u64::from(timeline)), timeline)
-    });
+    let [third, second_behind_it, second, first] =
+        [(3, 32), (2, 32), (2, 33), (1, 63)].map(|(value, timeline)| {
+            await_value(
+                &mut device,
+                fence,
+                value,
+                EventToken(value * 100 + u64::from(timeline)),
+                timeline,
+            )
+        });
     rig.adapter.wait(first).unwrap();
-    device.run(&device_context4::Signal { fence, value: 2 }).unwrap();
+    device
+        .run(&device_context4::Signal { fence, value: 2 })
+        .unwrap();
     rig.adapter.wait(second).unwrap();
     linger();
-    assert_eq!([third, second_behind_it].map(|ticket| rig.adapter.is_answered(ticket)), [Ok(false); 2]);
-    assert_eq!(device.ring.ask(fence, &fence::GetCompletedValue {}).unwrap().0, 2);
-    device.run(&device_context4::Signal { fence, value: 3 }).unwrap();
+    assert_eq!(
+        [third, second_behind_it].map(|ticket| rig.adapter.is_answered(ticket)),
+        [Ok(false); 2]
+    );
+    assert_eq!(
+        device
+            .ring
+            .ask(fence, &fence::GetCompletedValue {})
+            .unwrap()
+            .0,
+        2
+    );
+    device
+        .run(&device_context4::Signal { fence, value: 3 })
+        .unwrap();
     rig.adapter.wait(second_behind_it).unwrap();
     assert_eq!(rig.adapter.is_answered(third), Ok(true));
 }
@@ -66,12 +103,20 @@ fn an_event_fires_after_its_token_and_its_fence_object_are_released() {
     let mut canvas = Canvas::new(&rig);
     let device = &mut canvas.device;
     let fence = create_fence(device, 0);
-    device.process().submit(&EventRegister { token: TOKEN }).unwrap();
+    device
+        .process()
+        .submit(&EventRegister { token: TOKEN })
+        .unwrap();
     let ticket = await_value(device, fence, 1, TOKEN, 40);
-    device.process().submit(&EventRelease { token: TOKEN }).unwrap();
+    device
+        .process()
+        .submit(&EventRelease { token: TOKEN })
+        .unwrap();
     linger();
     assert_eq!(rig.adapter.is_answered(ticket), Ok(false));
-    device.run(&device_context4::Signal { fence, value: 1 }).unwrap();
+    device
+        .run(&device_context4::Signal { fence, value: 1 })
+        .unwrap();
     device.release(fence).unwrap();
     rig.adapter.wait(ticket).unwrap().check().unwrap();
 }
@@ -81,17 +126,38 @@ fn flushing_with_an_event_fires_it_and_so_does_a_call_that_fails() {
     let rig = Rig::default();
     let mut device = rig.device();
     let ticket = arm(&mut device, TOKEN, 32);
-    device.run(&device_context3::Flush1 { event: TOKEN, ..Default::default() }).unwrap();
+    device
+        .run(&device_context3::Flush1 {
+            event: TOKEN,
+            ..Default::default()
+        })
+        .unwrap();
     rig.adapter.wait(ticket).unwrap().check().unwrap();
 
-    let (dxgi, ticket): (Id<DxgiDevice2>, _) =
-        (device.query_interface(device.id).unwrap(), arm(&mut device, TOKEN, 32));
-    assert_eq!(device.ring.ask(dxgi, &dxgi_device2::EnqueueSetEvent { event: TOKEN }), Ok(HResult::OK));
-    rig.adapter.wait(ticket).unwrap().check().unwrap();
-
-    let (no_fence, ticket) = (Id::<Fence>::new(device.id.erase()), arm(&mut device, TOKEN, 32));
+    let (dxgi, ticket): (Id<DxgiDevice2>, _) = (
+        device.query_interface(device.id).unwrap(),
+        arm(&mut device, TOKEN, 32),
+    );
     assert_eq!(
-        device.ring.ask(no_fence, &fence::SetEventOnCompletion { value: 1, event: TOKEN }),
+        device
+            .ring
+            .ask(dxgi, &dxgi_device2::EnqueueSetEvent { event: TOKEN }),
+        Ok(HResult::OK)
+    );
+    rig.adapter.wait(ticket).unwrap().check().unwrap();
+
+    let (no_fence, ticket) = (
+        Id::<Fence>::new(device.id.erase()),
+        arm(&mut device, TOKEN, 32),
+    );
+    assert_eq!(
+        device.ring.ask(
+            no_fence,
+            &fence::SetEventOnCompletion {
+                value: 1,
+                event: TOKEN
+            }
+        ),
         Ok(HResult::INVALID_ARG)
     );
     rig.machine.patience.set(std::time::Duration::from_secs(20));
@@ -104,12 +170,22 @@ fn a_value_that_never_comes_parks_neither_the_ring_nor_the_gpu() {
     let (mut canvas, mut bystander) = (Canvas::new(&rig), Canvas::new(&rig));
     let device = &mut canvas.device;
     let fence = create_fence(device, 0);
-    device.run(&device_context4::Wait { fence, value: 9 }).unwrap();
-    let wait = |value| fence::SetEventOnCompletion { value, event: EventToken(0) };
-    assert_eq!(device.ring.ask(fence, &wait(9)), Ok(HResult::WAS_STILL_DRAWING));
+    device
+        .run(&device_context4::Wait { fence, value: 9 })
+        .unwrap();
+    let wait = |value| fence::SetEventOnCompletion {
+        value,
+        event: EventToken(0),
+    };
+    assert_eq!(
+        device.ring.ask(fence, &wait(9)),
+        Ok(HResult::WAS_STILL_DRAWING)
+    );
     // Backwards too, which a Vulkan semaphore could not do.
     for value in [5, 2] {
-        device.run(&device_context4::Signal { fence, value }).unwrap();
+        device
+            .run(&device_context4::Signal { fence, value })
+            .unwrap();
         assert_eq!(device.ring.ask(fence, &wait(value)), Ok(HResult::OK));
     }
     canvas.assert_healthy();
@@ -127,12 +203,21 @@ fn every_pending_fence_retires_when_its_context_fails_or_is_destroyed() {
         if is_fatal {
             device
                 .ring
-                .write(Header { kind: CommandType(0x00ff_0000), size: 24, ..Header::default() }.as_bytes())
+                .write(
+                    Header {
+                        kind: CommandType(0x00ff_0000),
+                        size: 24,
+                        ..Header::default()
+                    }
+                    .as_bytes(),
+                )
                 .unwrap();
         } else {
             device.process().end().unwrap();
         }
-        [armed, unarmed].into_iter().for_each(|ticket| drop(rig.adapter.wait(ticket).unwrap()));
+        [armed, unarmed]
+            .into_iter()
+            .for_each(|ticket| drop(rig.adapter.wait(ticket).unwrap()));
         let later = device.process().transport.submit(34, &[]).unwrap();
         assert!(rig.adapter.wait(later).unwrap().header.kind.is_error());
     }
@@ -142,14 +227,30 @@ fn every_pending_fence_retires_when_its_context_fails_or_is_destroyed() {
 fn timelines_outside_the_events_range_never_wait() {
     let rig = Rig::default();
     let mut device = rig.device();
-    let reply =
-        |timeline| rig.adapter.wait(device.process().transport.submit(timeline, &[]).unwrap()).unwrap().header.kind;
-    assert_eq!([0, 31, 64, 255].map(|timeline| reply(timeline).is_error()), [false, false, true, true]);
+    let reply = |timeline| {
+        rig.adapter
+            .wait(device.process().transport.submit(timeline, &[]).unwrap())
+            .unwrap()
+            .header
+            .kind
+    };
+    assert_eq!(
+        [0, 31, 64, 255].map(|timeline| reply(timeline).is_error()),
+        [false, false, true, true]
+    );
 
     let held = device.process().transport.submit(50, &[]).unwrap();
-    rig.adapter.capset(despina_wire::gpu::CapsetId::NEPTUNE).unwrap();
+    rig.adapter
+        .capset(despina_wire::gpu::CapsetId::NEPTUNE)
+        .unwrap();
     assert_eq!(
-        device.ring.request(ObjectId::NULL, &GateWait { timeline: Timeline(50), ..GateWait::default() }),
+        device.ring.request(
+            ObjectId::NULL,
+            &GateWait {
+                timeline: Timeline(50),
+                ..GateWait::default()
+            }
+        ),
         Ok(HResult::FAIL)
     );
     rig.adapter.wait(held).unwrap();

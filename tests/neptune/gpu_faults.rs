@@ -22,18 +22,28 @@ const GPU_MEMORY: u64 = 1024 * MIB;
 /// Checks that the user is told of the loss once, and of nothing else but `also`.
 fn losing_the_gpu(also: &str, test: impl FnOnce()) {
     let test = || {
-        env_logger::Builder::new().filter_level(log::LevelFilter::Warn).init();
+        env_logger::Builder::new()
+            .filter_level(log::LevelFilter::Warn)
+            .init();
         test();
     };
     if let Some(log) = in_own_process(|command| use_faulty_gpu(command, u64::MAX), test) {
-        let ours: Vec<_> =
-            log.lines().filter(|line| line.contains("despina_neptune") && !line.contains(also)).collect();
-        assert!(matches!(ours[..], [only] if only.contains("the GPU has been lost")), "{log}");
+        let ours: Vec<_> = log
+            .lines()
+            .filter(|line| line.contains("despina_neptune") && !line.contains(also))
+            .collect();
+        assert!(
+            matches!(ours[..], [only] if only.contains("the GPU has been lost")),
+            "{log}"
+        );
     }
 }
 
 fn removal(device: &mut Device) -> HResult {
-    device.ring.ask(device.id, &device::GetDeviceRemovedReason {}).unwrap()
+    device
+        .ring
+        .ask(device.id, &device::GetDeviceRemovedReason {})
+        .unwrap()
 }
 
 #[test]
@@ -43,31 +53,68 @@ fn a_lost_gpu_removes_every_device_and_leaves_nobody_waiting() {
         let (mut busy, mut idle) = (Canvas::new(&rig), Canvas::new(&rig));
         busy.assert_healthy();
         let (query, results) = registered_query(&mut idle, QueryKind::EVENT, 4);
-        let (fence, value) = (create_fence(&mut idle.device, 0), idle.device.ring.new_pool(4096).unwrap());
-        idle.device.ring.post(fence.erase(), &RegisterFence { blob: value.resource, offset: 0 }).unwrap();
+        let (fence, value) = (
+            create_fence(&mut idle.device, 0),
+            idle.device.ring.new_pool(4096).unwrap(),
+        );
+        idle.device
+            .ring
+            .post(
+                fence.erase(),
+                &RegisterFence {
+                    blob: value.resource,
+                    offset: 0,
+                },
+            )
+            .unwrap();
         let never_signalled = await_value(&mut idle.device, fence, 9, EventToken(4), 32);
         assert_eq!(removal(&mut idle.device), HResult::OK);
 
         lose_gpu();
         busy.fill(1);
-        rig.adapter.wait(busy.device.submit_frame().unwrap()).unwrap();
+        rig.adapter
+            .wait(busy.device.submit_frame().unwrap())
+            .unwrap();
         rig.adapter.wait(never_signalled).unwrap();
-        assert_eq!([removal(&mut busy.device), removal(&mut idle.device)], [HResult::DEVICE_REMOVED; 2]);
-        assert_eq!(idle.device.ring.ask(fence, &fence::GetCompletedValue {}).unwrap().0, u64::MAX);
+        assert_eq!(
+            [removal(&mut busy.device), removal(&mut idle.device)],
+            [HResult::DEVICE_REMOVED; 2]
+        );
+        assert_eq!(
+            idle.device
+                .ring
+                .ask(fence, &fence::GetCompletedValue {})
+                .unwrap()
+                .0,
+            u64::MAX
+        );
         assert_eq!(value.memory.u64_at(0).load(Ordering::Acquire), u64::MAX);
-        idle.device.run(&context::End { query: query.upcast() }).unwrap();
+        idle.device
+            .run(&context::End {
+                query: query.upcast(),
+            })
+            .unwrap();
         eventually("the query has a result", || result(&results, 1) == Some(1));
 
         (0..10_000).for_each(|colour| busy.fill(colour));
-        rig.adapter.wait(busy.device.submit_frame().unwrap()).unwrap();
+        rig.adapter
+            .wait(busy.device.submit_frame().unwrap())
+            .unwrap();
         assert_eq!(
             busy.device.read_staging(busy.constants, 4).err(),
             Some(Error::Call("Map", HResult::DEVICE_REMOVED))
         );
         let newcomer = rig.process();
-        assert_eq!(Device::new(&newcomer).err(), Some(Error::Call("D3D11CreateDevice", HResult::DEVICE_REMOVED)));
-        rig.adapter.wait(rig.adapter.flip(&busy.texture.for_kernel()).unwrap()).unwrap();
-        [busy.device.process(), idle.device.process(), &newcomer].iter().for_each(|process| process.end().unwrap());
+        assert_eq!(
+            Device::new(&newcomer).err(),
+            Some(Error::Call("D3D11CreateDevice", HResult::DEVICE_REMOVED))
+        );
+        rig.adapter
+            .wait(rig.adapter.flip(&busy.texture.for_kernel()).unwrap())
+            .unwrap();
+        [busy.device.process(), idle.device.process(), &newcomer]
+            .iter()
+            .for_each(|process| process.end().unwrap());
         rig.adapter.settle().unwrap();
         assert_eq!(rig.machine.hardware.gpu.usage().resources, 0);
     });
@@ -81,14 +128,30 @@ fn signal_while_refusing(function: &str, logged: &str, check: impl FnOnce(&mut D
         canvas.assert_healthy();
         let fence = create_fence(&mut canvas.device, 0);
         let slot = canvas.device.ring.new_pool(4096).unwrap();
-        canvas.device.ring.post(fence.erase(), &RegisterFence { blob: slot.resource, offset: 0 }).unwrap();
+        canvas
+            .device
+            .ring
+            .post(
+                fence.erase(),
+                &RegisterFence {
+                    blob: slot.resource,
+                    offset: 0,
+                },
+            )
+            .unwrap();
         let signalled = await_value(&mut canvas.device, fence, 1, EventToken(4), 32);
 
         refuse_submissions(function);
         canvas.fill(1);
-        canvas.device.run(&device_context4::Signal { fence, value: 1 }).unwrap();
+        canvas
+            .device
+            .run(&device_context4::Signal { fence, value: 1 })
+            .unwrap();
         rig.adapter.wait(signalled).unwrap();
-        check(&mut canvas.device, slot.memory.u64_at(0).load(Ordering::Acquire));
+        check(
+            &mut canvas.device,
+            slot.memory.u64_at(0).load(Ordering::Acquire),
+        );
         // DXVK's threads may be stuck, and would be waited for.
         std::mem::forget((canvas, rig));
     });
@@ -104,12 +167,24 @@ fn work_is_not_reported_as_finished_if_our_submission_fails() {
 
 #[test]
 fn work_is_not_reported_as_finished_if_dxvks_submission_fails() {
-    signal_while_refusing("vkQueueSubmit2", "DXVK is waiting for the GPU", |device, value| {
-        assert_ne!(value, 1);
-        // If DXVK never returns, the whole context is ended.
-        let reason = device.ring.ask(device.id, &device::GetDeviceRemovedReason {});
-        assert!(matches!(reason, Ok(HResult::DEVICE_REMOVED) | Err(Error::ContextLost)), "{reason:?}");
-    });
+    signal_while_refusing(
+        "vkQueueSubmit2",
+        "DXVK is waiting for the GPU",
+        |device, value| {
+            assert_ne!(value, 1);
+            // If DXVK never returns, the whole context is ended.
+            let reason = device
+                .ring
+                .ask(device.id, &device::GetDeviceRemovedReason {});
+            assert!(
+                matches!(
+                    reason,
+                    Ok(HResult::DEVICE_REMOVED) | Err(Error::ContextLost)
+                ),
+                "{reason:?}"
+            );
+        },
+    );
 }
 
 #[test]
@@ -122,8 +197,13 @@ fn a_map_that_is_the_first_to_meet_the_loss_does_not_hang_its_guest() {
         lose_gpu();
         // Whether DXVK's wait ends is a race between its threads.
         let read = reader.device.read_texture(reader.texture.id).map(drop);
-        assert!(matches!(read, Ok(()) | Err(Error::ContextLost | Error::Call(..))), "{read:?}");
-        eventually("the other device is removed", || removal(&mut other) == HResult::DEVICE_REMOVED);
+        assert!(
+            matches!(read, Ok(()) | Err(Error::ContextLost | Error::Call(..))),
+            "{read:?}"
+        );
+        eventually("the other device is removed", || {
+            removal(&mut other) == HResult::DEVICE_REMOVED
+        });
         // The thread that is stuck would be waited for.
         std::mem::forget(rig);
     });
@@ -137,11 +217,17 @@ fn a_full_gpu_refuses_resources_and_goes_on_drawing() {
             let rig = Rig::with_memory(100 * GPU_MEMORY);
             let (mut greedy, mut bystander) = (Canvas::new(&rig), Canvas::new(&rig));
             let textures = fill_with_textures(&mut greedy.device);
-            assert!(textures.len() >= 10, "only {} textures of 16 MiB fit", textures.len());
+            assert!(
+                textures.len() >= 10,
+                "only {} textures of 16 MiB fit",
+                textures.len()
+            );
             greedy.assert_healthy();
             bystander.assert_healthy();
             greedy.device.process().end().unwrap();
-            eventually("the memory is free again", || !fill_with_textures(&mut bystander.device).is_empty());
+            eventually("the memory is free again", || {
+                !fill_with_textures(&mut bystander.device).is_empty()
+            });
         },
     );
 }
@@ -169,9 +255,18 @@ fn surface(rig: &Rig) -> Surface {
     Surface::new(&rig.adapter, PixelFormat::B8G8R8A8, 16, 16).unwrap()
 }
 
-fn paint(kernel: &GuestDevice, shadow: Surface, destination: &BlitEnd, colour: u32) -> Result<(), Error> {
+fn paint(
+    kernel: &GuestDevice,
+    shadow: Surface,
+    destination: &BlitEnd,
+    colour: u32,
+) -> Result<(), Error> {
     shadow.backing.write(&bgra(colour, 256));
-    kernel.blit(&BlitEnd::Paged(shadow), destination, &[Rect::of_size(16, 16)])
+    kernel.blit(
+        &BlitEnd::Paged(shadow),
+        destination,
+        &[Rect::of_size(16, 16)],
+    )
 }
 
 #[test]
@@ -183,20 +278,29 @@ fn a_busy_gpu_loses_no_surface_no_copy_and_no_frame() {
             let (kernel, mut reader) = (GuestDevice::new(&rig.adapter), Canvas::new(&rig));
             let (shadow, surface) = (surface(&rig), surface(&rig));
             let desc = texture_desc(16, 16, Format::B8G8R8A8_UNORM, BindFlags::SHADER_RESOURCE);
-            let described = SharedTexture { id: Id::NULL, resource: surface.resource, desc, info: Default::default() };
+            let described = SharedTexture {
+                id: Id::NULL,
+                resource: surface.resource,
+                desc,
+                info: Default::default(),
+            };
             let primary = BlitEnd::Primary(surface);
 
             let stall = Stall::start();
             let opened = reader.device.open(&described).unwrap();
             paint(&kernel, shadow, &primary, 1).unwrap();
-            rig.adapter.wait(rig.adapter.flip(&primary).unwrap()).unwrap();
+            rig.adapter
+                .wait(rig.adapter.flip(&primary).unwrap())
+                .unwrap();
             paint(&kernel, shadow, &primary, 2).unwrap();
             drop(stall);
 
             reader.sample(opened);
             reader.draw();
             assert_eq!(reader.colour(), 2);
-            eventually("the frame is shown", || rig.machine.hardware.screen.shown().picture.is_some());
+            eventually("the frame is shown", || {
+                rig.machine.hardware.screen.shown().picture.is_some()
+            });
             assert_eq!(rig.screen().1, [2; 256]);
         },
     );
@@ -208,14 +312,23 @@ fn only_so_many_copies_wait_for_a_busy_gpu() {
         |command| use_faulty_gpu(command, u64::MAX),
         || {
             let rig = Rig::default();
-            let (kernel, shadow, mut canvas) = (GuestDevice::new(&rig.adapter), surface(&rig), Canvas::new(&rig));
+            let (kernel, shadow, mut canvas) = (
+                GuestDevice::new(&rig.adapter),
+                surface(&rig),
+                Canvas::new(&rig),
+            );
             let texture = canvas.texture.for_kernel();
 
             let stall = Stall::start();
-            assert_eq!((0..2000).position(|colour| paint(&kernel, shadow, &texture, colour).is_err()), Some(1024));
+            assert_eq!(
+                (0..2000).position(|colour| paint(&kernel, shadow, &texture, colour).is_err()),
+                Some(1024)
+            );
             drop(stall);
 
-            eventually("the GPU has caught up", || paint(&kernel, shadow, &texture, 7).is_ok());
+            eventually("the GPU has caught up", || {
+                paint(&kernel, shadow, &texture, 7).is_ok()
+            });
             assert_eq!(canvas.colour(), 7);
         },
     );

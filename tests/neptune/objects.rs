@@ -3,7 +3,9 @@
 use despina_driver::neptune::{Device, Ring, command, texture_desc};
 use despina_test_image::Pipeline;
 use despina_test_support::{Canvas, Rig, eventually, linger};
-use despina_wire::neptune::calls::{buffer, d3d11, device, device_context as context, dxgi_resource, texture2d, view};
+use despina_wire::neptune::calls::{
+    buffer, d3d11, device, device_context as context, dxgi_resource, texture2d, view,
+};
 use despina_wire::neptune::interfaces::{
     Buffer, DeviceContext, DeviceContext4, DxgiResource, Resource, Texture2D, Unknown,
 };
@@ -15,19 +17,30 @@ use zerocopy::IntoBytes;
 use crate::{SMALL_RING, hold, is_resource};
 
 fn small_buffer(device: &mut Device) -> Id<Buffer> {
-    device.buffer(BindFlags::VERTEX_BUFFER, Usage::DEFAULT, &[0; 64]).unwrap()
+    device
+        .buffer(BindFlags::VERTEX_BUFFER, Usage::DEFAULT, &[0; 64])
+        .unwrap()
 }
 
 #[test]
 fn a_failed_creation_and_all_that_is_built_on_it_are_survived() {
     let mut canvas = Canvas::new(&Rig::default());
     let device = &mut canvas.device;
-    let texture =
-        device.texture(&texture_desc(1 << 20, 1, Format::B8G8R8A8_UNORM, BindFlags::SHADER_RESOURCE)).unwrap();
+    let texture = device
+        .texture(&texture_desc(
+            1 << 20,
+            1,
+            Format::B8G8R8A8_UNORM,
+            BindFlags::SHADER_RESOURCE,
+        ))
+        .unwrap();
     let view = device.shader_view(texture).unwrap();
     device.bind_picture(view).unwrap();
     device.update(texture, None, 4, &[0; 4]).unwrap();
-    assert_eq!(device.ring.ask(texture, &texture2d::GetDesc {}).unwrap(), Default::default());
+    assert_eq!(
+        device.ring.ask(texture, &texture2d::GetDesc {}).unwrap(),
+        Default::default()
+    );
     assert!(device.query_interface::<Resource, _>(texture).is_err());
     device.release(view).unwrap();
     canvas.assert_healthy();
@@ -40,8 +53,13 @@ fn releasing_or_unregistering_an_unknown_id_is_no_fault() {
     ring.release(ObjectId(12345), &[]).unwrap();
     ring.release(ObjectId::NULL, &[]).unwrap();
     ring.write(
-        Header { kind: CommandType::UNREGISTER_QUERY, object: ObjectId(12345), size: 24, ..Header::default() }
-            .as_bytes(),
+        Header {
+            kind: CommandType::UNREGISTER_QUERY,
+            object: ObjectId(12345),
+            size: 24,
+            ..Header::default()
+        }
+        .as_bytes(),
     )
     .unwrap();
     canvas.assert_healthy();
@@ -55,14 +73,27 @@ fn a_release_does_not_overtake_uses_on_another_ring_nor_hold_up_its_own() {
     let mut other = Ring::new(device.process(), SMALL_RING).unwrap();
     let go_on = hold(&mut other);
     let alias = device.process().new_id::<Resource>();
-    other.post(buffer.erase(), &QueryInterface { iid: Interface::Resource.iid(), new_id: alias.erase() }).unwrap();
+    other
+        .post(
+            buffer.erase(),
+            &QueryInterface {
+                iid: Interface::Resource.iid(),
+                new_id: alias.erase(),
+            },
+        )
+        .unwrap();
 
-    device.ring.release(buffer.erase(), &[other.mark()]).unwrap();
+    device
+        .ring
+        .release(buffer.erase(), &[other.mark()])
+        .unwrap();
     assert!(is_resource(&mut device.ring, buffer));
     device.process().submit(&go_on).unwrap();
     other.drain().unwrap();
     assert!(is_resource(&mut device.ring, alias));
-    eventually("the release happens", || !is_resource(&mut device.ring, buffer));
+    eventually("the release happens", || {
+        !is_resource(&mut device.ring, buffer)
+    });
 }
 
 #[test]
@@ -70,12 +101,34 @@ fn a_use_waits_for_the_creation_on_another_ring() {
     let mut device = Rig::default().device();
     let mut other = Ring::new(device.process(), SMALL_RING).unwrap();
     let go_on = hold(&mut other);
-    let (buffer, alias) = (device.process().new_id(), device.process().new_id::<Resource>());
-    let desc = Some(BufferDesc { byte_width: 48, bind_flags: BindFlags::VERTEX_BUFFER, ..Default::default() });
-    other.send(device.id, &device::CreateBuffer { desc, buffer, ..Default::default() }).unwrap();
+    let (buffer, alias) = (
+        device.process().new_id(),
+        device.process().new_id::<Resource>(),
+    );
+    let desc = Some(BufferDesc {
+        byte_width: 48,
+        bind_flags: BindFlags::VERTEX_BUFFER,
+        ..Default::default()
+    });
+    other
+        .send(
+            device.id,
+            &device::CreateBuffer {
+                desc,
+                buffer,
+                ..Default::default()
+            },
+        )
+        .unwrap();
     device
         .ring
-        .post(buffer.erase(), &QueryInterface { iid: Interface::Resource.iid(), new_id: alias.erase() })
+        .post(
+            buffer.erase(),
+            &QueryInterface {
+                iid: Interface::Resource.iid(),
+                new_id: alias.erase(),
+            },
+        )
         .unwrap();
     linger();
     device.process().submit(&go_on).unwrap();
@@ -88,17 +141,39 @@ fn an_id_serves_as_any_interface_that_its_object_has_and_as_no_other() {
     let device = &mut canvas.device;
     let buffer = small_buffer(device);
     let unknown: Id<Unknown> = device.query_interface(buffer).unwrap();
-    assert_eq!(device.ring.ask(Id::<Buffer>::new(unknown.erase()), &buffer::GetDesc {}).unwrap().desc.0.byte_width, 64);
+    assert_eq!(
+        device
+            .ring
+            .ask(Id::<Buffer>::new(unknown.erase()), &buffer::GetDesc {})
+            .unwrap()
+            .desc
+            .0
+            .byte_width,
+        64
+    );
     // A texture's description is longer than a buffer's, and a context's table longer than either's.
     assert_eq!(
-        device.ring.ask(Id::<Texture2D>::new(unknown.erase()), &texture2d::GetDesc {}).unwrap(),
+        device
+            .ring
+            .ask(
+                Id::<Texture2D>::new(unknown.erase()),
+                &texture2d::GetDesc {}
+            )
+            .unwrap(),
         Default::default()
     );
-    device.ring.send(Id::<DeviceContext>::new(buffer.erase()), &context::Flush {}).unwrap();
+    device
+        .ring
+        .send(Id::<DeviceContext>::new(buffer.erase()), &context::Flush {})
+        .unwrap();
     device.bind_picture(Id::new(buffer.erase())).unwrap();
     let as_target = [Id::new(device.id.erase())];
     device
-        .run(&context::OMSetRenderTargets { num_views: 1, render_target_views: &as_target, ..Default::default() })
+        .run(&context::OMSetRenderTargets {
+            num_views: 1,
+            render_target_views: &as_target,
+            ..Default::default()
+        })
         .unwrap();
     canvas.assert_healthy();
 }
@@ -107,16 +182,50 @@ fn an_id_serves_as_any_interface_that_its_object_has_and_as_no_other() {
 fn each_id_owns_a_reference_and_an_id_in_use_keeps_its_object() {
     let mut canvas = Canvas::new(&Rig::default());
     let device = &mut canvas.device;
-    let texture = device.texture(&texture_desc(8, 4, Format::R8_UNORM, BindFlags::SHADER_RESOURCE)).unwrap();
+    let texture = device
+        .texture(&texture_desc(
+            8,
+            4,
+            Format::R8_UNORM,
+            BindFlags::SHADER_RESOURCE,
+        ))
+        .unwrap();
     let view = device.shader_view(texture).unwrap();
     device.release(texture).unwrap();
     let resource = device.process().new_id();
-    device.ring.send(view, &view::GetResource { resource }).unwrap();
+    device
+        .ring
+        .send(view, &view::GetResource { resource })
+        .unwrap();
     device.release(view).unwrap();
     let texture = Id::<Texture2D>::new(resource.erase());
-    let desc = Some(texture_desc(2, 2, Format::R8_UNORM, BindFlags::SHADER_RESOURCE));
-    device.ring.send(device.id, &device::CreateTexture2D { desc, texture, ..Default::default() }).unwrap();
-    assert_eq!(device.ring.ask(texture, &texture2d::GetDesc {}).unwrap().desc.0.width, 8);
+    let desc = Some(texture_desc(
+        2,
+        2,
+        Format::R8_UNORM,
+        BindFlags::SHADER_RESOURCE,
+    ));
+    device
+        .ring
+        .send(
+            device.id,
+            &device::CreateTexture2D {
+                desc,
+                texture,
+                ..Default::default()
+            },
+        )
+        .unwrap();
+    assert_eq!(
+        device
+            .ring
+            .ask(texture, &texture2d::GetDesc {})
+            .unwrap()
+            .desc
+            .0
+            .width,
+        8
+    );
 }
 
 #[test]
@@ -126,10 +235,19 @@ fn objects_of_one_device_are_refused_on_another() {
     let process = canvas.device.process().clone();
     let (device, immediate_context) = (process.new_id(), process.new_id());
     let ring = &mut canvas.device.ring;
-    let created =
-        ring.ask(Id::<Unknown>::NULL, &d3d11::D3D11CreateDevice { device, immediate_context, ..Default::default() });
+    let created = ring.ask(
+        Id::<Unknown>::NULL,
+        &d3d11::D3D11CreateDevice {
+            device,
+            immediate_context,
+            ..Default::default()
+        },
+    );
     assert_eq!(created.unwrap().result, HResult::OK);
-    let clear = context::ClearRenderTargetView { render_target_view: canvas.view, color_rgba: [1.0; 4] };
+    let clear = context::ClearRenderTargetView {
+        render_target_view: canvas.view,
+        color_rgba: [1.0; 4],
+    };
     ring.send(immediate_context, &clear).unwrap();
     ring.send(immediate_context, &context::Flush {}).unwrap();
     assert_eq!(canvas.colour(), 0x00_ff00);
@@ -139,21 +257,57 @@ fn objects_of_one_device_are_refused_on_another() {
 fn handles_and_private_interfaces_are_out_of_reach() {
     let mut canvas = Canvas::new(&Rig::default());
     let device = &mut canvas.device;
-    let (returned_interface, resource) = (Some(Interface::Texture2D.iid()), device.process().new_id());
-    let open = device::OpenSharedResource { handle: Handle(3), returned_interface, resource };
-    assert_eq!(device.ring.ask(device.id, &open).unwrap(), HResult::INVALID_ARG);
+    let (returned_interface, resource) =
+        (Some(Interface::Texture2D.iid()), device.process().new_id());
+    let open = device::OpenSharedResource {
+        handle: Handle(3),
+        returned_interface,
+        resource,
+    };
+    assert_eq!(
+        device.ring.ask(device.id, &open).unwrap(),
+        HResult::INVALID_ARG
+    );
     let shared: Id<DxgiResource> = device.query_interface(canvas.texture.id).unwrap();
-    let reply = device.ring.ask(shared, &dxgi_resource::GetSharedHandle {}).unwrap();
-    assert_eq!((reply.result, reply.shared_handle), (HResult::INVALID_ARG, Handle(0)));
+    let reply = device
+        .ring
+        .ask(shared, &dxgi_resource::GetSharedHandle {})
+        .unwrap();
+    assert_eq!(
+        (reply.result, reply.shared_handle),
+        (HResult::INVALID_ARG, Handle(0))
+    );
 
     // DXVK's Vulkan interface, and ID3D11VideoDevice.
-    for iid in [0xe2ef5fa5_dc21_4af7_90c4_f67ef6a09323, 0x10ec4d5b_975a_4689_b9e4_d0aac30fe333].map(Guid::from_u128) {
-        let result = device.ring.request(device.id.erase(), &QueryInterface { iid, new_id: resource.erase() });
+    for iid in [
+        0xe2ef5fa5_dc21_4af7_90c4_f67ef6a09323,
+        0x10ec4d5b_975a_4689_b9e4_d0aac30fe333,
+    ]
+    .map(Guid::from_u128)
+    {
+        let result = device.ring.request(
+            device.id.erase(),
+            &QueryInterface {
+                iid,
+                new_id: resource.erase(),
+            },
+        );
         assert_eq!(result, Ok(HResult::NO_INTERFACE));
     }
     // IDXGIFactory::CreateSwapChain, and a method of a swap chain.
     for kind in [0xff00_0b03, 0xff00_0a00].map(CommandType) {
-        let reply = device.ring.exchange(Header { kind, size: 24, ..Header::default() }.as_bytes(), 16).unwrap();
+        let reply = device
+            .ring
+            .exchange(
+                Header {
+                    kind,
+                    size: 24,
+                    ..Header::default()
+                }
+                .as_bytes(),
+                16,
+            )
+            .unwrap();
         assert_eq!(reply, [HResult::UNSUPPORTED.0, 0, 0]);
     }
     canvas.assert_healthy();
@@ -168,7 +322,10 @@ fn a_reply_that_outgrows_the_guests_window_fails_without_ending_the_context() {
         size: 24,
         ..Header::default()
     };
-    assert_eq!(canvas.device.ring.exchange(header.as_bytes(), 16).unwrap(), [HResult::OUT_OF_MEMORY.0, 0, 0]);
+    assert_eq!(
+        canvas.device.ring.exchange(header.as_bytes(), 16).unwrap(),
+        [HResult::OUT_OF_MEMORY.0, 0, 0]
+    );
     canvas.assert_healthy();
 }
 
@@ -181,11 +338,24 @@ fn calls_on_one_context_from_two_rings_take_turns() {
     let mut other = Ring::new(canvas.device.process(), Ring::PRIMARY_SIZE).unwrap();
     let releases = [hold(&mut canvas.device.ring), hold(&mut other)];
     for ring in [&mut canvas.device.ring, &mut other] {
-        (0..3000)
-            .for_each(|_| ring.send(context, &context::Draw { vertex_count: 3, start_vertex_location: 0 }).unwrap());
+        (0..3000).for_each(|_| {
+            ring.send(
+                context,
+                &context::Draw {
+                    vertex_count: 3,
+                    start_vertex_location: 0,
+                },
+            )
+            .unwrap()
+        });
     }
-    let both = releases.map(|release| command(ObjectId::NULL, &release)).concat();
-    other.process.adapter().forget(other.process.transport.submit(0, &both).unwrap());
+    let both = releases
+        .map(|release| command(ObjectId::NULL, &release))
+        .concat();
+    other
+        .process
+        .adapter()
+        .forget(other.process.transport.submit(0, &both).unwrap());
     other.drain().unwrap();
     assert_eq!(canvas.colour(), 0x44_5566);
 }

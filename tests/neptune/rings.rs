@@ -10,23 +10,37 @@ use despina_wire::gpu::ResourceId;
 use despina_wire::neptune::calls::{device, device_context};
 use despina_wire::neptune::ring::{HEARTBEAT, RingStatus, Seqno};
 use despina_wire::neptune::transport::{
-    BlobRange, CreateRing, DestroyRing, EventRegister, ExecuteStream, Mark, NotifyRing, RingId, SetReplyStream,
-    SubmitVqSeqno, WaitPeer, WaitRingSeqno, WaitVqSeqno, WriteRingExtra,
+    BlobRange, CreateRing, DestroyRing, EventRegister, ExecuteStream, Mark, NotifyRing, RingId,
+    SetReplyStream, SubmitVqSeqno, WaitPeer, WaitRingSeqno, WaitVqSeqno, WriteRingExtra,
 };
-use despina_wire::neptune::{Call, CommandFlags, CommandType, Header, ObjectId, Wire, encode_command};
+use despina_wire::neptune::{
+    Call, CommandFlags, CommandType, Header, ObjectId, Wire, encode_command,
+};
 use zerocopy::IntoBytes;
 
 use crate::{SMALL_RING, assert_fatal, hold};
 
 fn raw(kind: CommandType, flags: CommandFlags, body: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::new();
-    encode_command(&mut bytes, Header { kind, flags, ..Header::default() }, |bytes| bytes.extend(body));
+    encode_command(
+        &mut bytes,
+        Header {
+            kind,
+            flags,
+            ..Header::default()
+        },
+        |bytes| bytes.extend(body),
+    );
     bytes
 }
 
 /// A command of any size that does nothing.
 fn filler(size: usize) -> Vec<u8> {
-    raw(CommandType::UNREGISTER_QUERY, CommandFlags::empty(), &vec![0xcd; size - size_of::<Header>()])
+    raw(
+        CommandType::UNREGISTER_QUERY,
+        CommandFlags::empty(),
+        &vec![0xcd; size - size_of::<Header>()],
+    )
 }
 
 #[test]
@@ -41,7 +55,9 @@ fn counters_wrap_at_four_gigabytes_and_commands_straddle_the_buffers_end() {
     (0..3).for_each(|_| ring.publish(&large).unwrap());
     ring.drain().unwrap();
     assert!(ring.head().0 < before_wrap.seqno.0);
-    other.post(ObjectId::NULL, &WaitPeer { mark: before_wrap }).unwrap();
+    other
+        .post(ObjectId::NULL, &WaitPeer { mark: before_wrap })
+        .unwrap();
     other.drain().unwrap();
     canvas.assert_healthy();
 }
@@ -56,14 +72,18 @@ fn a_ring_that_goes_idle_again_and_again_misses_no_command() {
         ring.write(&filler(24)).unwrap();
         ring.drain().unwrap();
     }
-    eventually("the ring sleeps", || ring.status().contains(RingStatus::IDLE));
+    eventually("the ring sleeps", || {
+        ring.status().contains(RingStatus::IDLE)
+    });
     rig.settle();
 }
 
 #[test]
 fn a_sleeping_ring_finds_commands_without_a_doorbell() {
     let mut ring = Ring::new(&Rig::default().process(), SMALL_RING).unwrap();
-    eventually("the ring sleeps", || ring.status().contains(RingStatus::IDLE));
+    eventually("the ring sleeps", || {
+        ring.status().contains(RingStatus::IDLE)
+    });
     linger();
     ring.publish(&filler(24)).unwrap();
     ring.drain().unwrap();
@@ -77,10 +97,19 @@ fn a_new_ring_is_alive_at_once_and_asks_for_typed_vertex_inputs() {
     let layout = Ring::layout(RingId(1), &shmem, SMALL_RING);
     process.submit(&layout).unwrap();
     let word = |offset: u32| shmem.memory.u32_at(offset as usize).load(Ordering::Acquire);
-    assert!(word(layout.status_offset) >= HEARTBEAT && word(layout.status_offset) & RingStatus::ALIVE.bits() != 0);
+    assert!(
+        word(layout.status_offset) >= HEARTBEAT
+            && word(layout.status_offset) & RingStatus::ALIVE.bits() != 0
+    );
     assert_eq!(word(layout.workaround_offset), 0x8000_0002);
 
-    process.submit(&WriteRingExtra { ring: RingId(1), offset: 0, value: 77 }).unwrap();
+    process
+        .submit(&WriteRingExtra {
+            ring: RingId(1),
+            offset: 0,
+            value: 77,
+        })
+        .unwrap();
     assert_eq!(word(layout.extra_offset), 77);
 }
 
@@ -89,7 +118,12 @@ fn the_heart_keeps_beating_while_a_ring_is_stuck() {
     let mut ring = Ring::new(&Rig::default().process(), SMALL_RING).unwrap();
     hold(&mut ring);
     for _ in 0..3 {
-        let before = ring.shmem.memory.u32_at(128).fetch_and(!RingStatus::ALIVE.bits(), Ordering::AcqRel) / HEARTBEAT;
+        let before = ring
+            .shmem
+            .memory
+            .u32_at(128)
+            .fetch_and(!RingStatus::ALIVE.bits(), Ordering::AcqRel)
+            / HEARTBEAT;
         eventually("the heart beats", || {
             ring.status().contains(RingStatus::ALIVE) && ring.status().bits() / HEARTBEAT != before
         });
@@ -100,15 +134,46 @@ fn the_heart_keeps_beating_while_a_ring_is_stuck() {
 fn the_head_passes_each_command_as_it_finishes_and_no_sooner() {
     let mut ring = Ring::new(&Rig::default().process(), SMALL_RING).unwrap();
     ring.drain().unwrap();
-    let (start, mark) = (ring.head(), Mark { ring: ring.id, seqno: Seqno(99), padding: 0 });
-    ring.write(&[filler(32), command(ObjectId::NULL, &WaitVqSeqno { mark }), filler(24)].concat()).unwrap();
-    eventually("the first command is passed", || ring.head() == start.after(32));
+    let (start, mark) = (
+        ring.head(),
+        Mark {
+            ring: ring.id,
+            seqno: Seqno(99),
+            padding: 0,
+        },
+    );
+    ring.write(
+        &[
+            filler(32),
+            command(ObjectId::NULL, &WaitVqSeqno { mark }),
+            filler(24),
+        ]
+        .concat(),
+    )
+    .unwrap();
+    eventually("the first command is passed", || {
+        ring.head() == start.after(32)
+    });
     // A lower value that comes later must not undo a higher one.
-    ring.process.submit(&SubmitVqSeqno { mark: Mark { seqno: Seqno(98), ..mark } }).unwrap();
+    ring.process
+        .submit(&SubmitVqSeqno {
+            mark: Mark {
+                seqno: Seqno(98),
+                ..mark
+            },
+        })
+        .unwrap();
     linger();
     assert_eq!(ring.head(), start.after(32));
     ring.process.submit(&SubmitVqSeqno { mark }).unwrap();
-    ring.process.submit(&SubmitVqSeqno { mark: Mark { seqno: Seqno(5), ..mark } }).unwrap();
+    ring.process
+        .submit(&SubmitVqSeqno {
+            mark: Mark {
+                seqno: Seqno(5),
+                ..mark
+            },
+        })
+        .unwrap();
     ring.post(ObjectId::NULL, &WaitVqSeqno { mark }).unwrap();
     ring.drain().unwrap();
 }
@@ -117,7 +182,11 @@ fn the_head_passes_each_command_as_it_finishes_and_no_sooner() {
 fn a_ring_can_be_named_before_it_is_created_and_after_it_is_destroyed() {
     let process = Rig::default().process();
     let mut first = Ring::new(&process, SMALL_RING).unwrap();
-    let mark = Mark { ring: RingId(2), seqno: Seqno(24), padding: 0 };
+    let mark = Mark {
+        ring: RingId(2),
+        seqno: Seqno(24),
+        padding: 0,
+    };
     process.submit(&NotifyRing { ring: mark.ring }).unwrap();
     first.post(ObjectId::NULL, &WaitPeer { mark }).unwrap();
     linger();
@@ -126,7 +195,17 @@ fn a_ring_can_be_named_before_it_is_created_and_after_it_is_destroyed() {
     let second = Ring::new(&process, SMALL_RING).unwrap();
     first.drain().unwrap();
     second.destroy().unwrap();
-    first.post(ObjectId::NULL, &WaitPeer { mark: Mark { seqno: Seqno(1 << 30), ..mark } }).unwrap();
+    first
+        .post(
+            ObjectId::NULL,
+            &WaitPeer {
+                mark: Mark {
+                    seqno: Seqno(1 << 30),
+                    ..mark
+                },
+            },
+        )
+        .unwrap();
     first.drain().unwrap();
 }
 
@@ -137,7 +216,10 @@ fn destroying_a_ring_first_runs_what_is_in_it() {
     canvas.device.ring.drain().unwrap();
     let mut ring = Ring::new(canvas.device.process(), SMALL_RING).unwrap();
     hold(&mut ring);
-    let clear = device_context::ClearRenderTargetView { render_target_view: canvas.view, color_rgba: [1.0; 4] };
+    let clear = device_context::ClearRenderTargetView {
+        render_target_view: canvas.view,
+        color_rgba: [1.0; 4],
+    };
     ring.send(canvas.device.context, &clear).unwrap();
     ring.destroy().unwrap();
     assert_eq!(canvas.colour(), 0xff_ffff);
@@ -148,11 +230,20 @@ fn the_control_queue_can_wait_for_a_ring_and_make_calls_of_its_own() {
     let mut canvas = Canvas::new(&Rig::default());
     canvas.clear(0x11_2233);
     let process = canvas.device.process().clone();
-    process.submit(&WaitRingSeqno { mark: canvas.device.ring.mark() }).unwrap();
+    process
+        .submit(&WaitRingSeqno {
+            mark: canvas.device.ring.mark(),
+        })
+        .unwrap();
     assert_eq!(canvas.device.ring.head(), canvas.device.ring.mark().seqno);
 
     let pool = process.transport.shmem(4096).unwrap();
-    let window = BlobRange { blob: pool.resource, offset: 16, size: 8, padding: 0 };
+    let window = BlobRange {
+        blob: pool.resource,
+        offset: 16,
+        size: 8,
+        padding: 0,
+    };
     let mut commands = command(ObjectId::NULL, &SetReplyStream { window });
     let header = Header {
         kind: device::GetFeatureLevel::TYPE,
@@ -160,16 +251,29 @@ fn the_control_queue_can_wait_for_a_ring_and_make_calls_of_its_own() {
         object: canvas.device.id.erase(),
         ..Header::default()
     };
-    encode_command(&mut commands, header, |bytes| device::GetFeatureLevel {}.encode(bytes));
-    process.adapter().wait(process.transport.submit(0, &commands).unwrap()).unwrap().check().unwrap();
-    assert_eq!(pool.memory.part(16, 8).to_vec(), [header.kind.0, 0xb100].as_bytes());
+    encode_command(&mut commands, header, |bytes| {
+        device::GetFeatureLevel {}.encode(bytes)
+    });
+    process
+        .adapter()
+        .wait(process.transport.submit(0, &commands).unwrap())
+        .unwrap()
+        .check()
+        .unwrap();
+    assert_eq!(
+        pool.memory.part(16, 8).to_vec(),
+        [header.kind.0, 0xb100].as_bytes()
+    );
 }
 
 #[test]
 fn a_wait_on_the_control_queue_that_cannot_end_fails_the_context_and_is_answered() {
     let mut ring = Ring::new(&Rig::default().process(), SMALL_RING).unwrap();
     hold(&mut ring);
-    assert!(matches!(ring.process.submit(&WaitRingSeqno { mark: ring.mark() }), Err(Error::Refused { .. })));
+    assert!(matches!(
+        ring.process.submit(&WaitRingSeqno { mark: ring.mark() }),
+        Err(Error::Refused { .. })
+    ));
     assert_fatal(&ring);
 }
 
@@ -179,8 +283,13 @@ fn rings_that_wait_for_each_other_do_not_keep_their_context_alive() {
     let process = rig.process();
     let mut rings = [(); 2].map(|()| Ring::new(&process, SMALL_RING).unwrap());
     for (this, other) in [(0, 1), (1, 0)] {
-        let mark = Mark { seqno: Seqno(1 << 20), ..rings[other].mark() };
-        rings[this].post(ObjectId::NULL, &WaitPeer { mark }).unwrap();
+        let mark = Mark {
+            seqno: Seqno(1 << 20),
+            ..rings[other].mark()
+        };
+        rings[this]
+            .post(ObjectId::NULL, &WaitPeer { mark })
+            .unwrap();
     }
     linger();
     process.end().unwrap();
@@ -193,14 +302,30 @@ fn a_broken_rule_ends_every_ring_of_its_context_and_no_other() {
     let rig = Rig::default();
     let mut bystander = Canvas::new(&rig);
     let (none, reply) = (CommandFlags::empty(), CommandFlags::REPLY);
-    let with_size =
-        |size: u32| Header { kind: CommandType::UNREGISTER_QUERY, size, ..Header::default() }.as_bytes().to_vec();
-    let nowhere = BlobRange { blob: ResourceId(9999), offset: 0, size: 8, padding: 0 };
+    let with_size = |size: u32| {
+        Header {
+            kind: CommandType::UNREGISTER_QUERY,
+            size,
+            ..Header::default()
+        }
+        .as_bytes()
+        .to_vec()
+    };
+    let nowhere = BlobRange {
+        blob: ResourceId(9999),
+        offset: 0,
+        size: 8,
+        padding: 0,
+    };
     for broken in [
         raw(CommandType(0x0007_0000), none, &[]),
         raw(CommandType(0xff00_4cff), none, &[]),
         raw(device_context::Draw::TYPE, none, &[0; 4]),
-        raw(device_context::RSSetViewports::TYPE, none, [1_u32, u32::MAX, 7].as_bytes()),
+        raw(
+            device_context::RSSetViewports::TYPE,
+            none,
+            [1_u32, u32::MAX, 7].as_bytes(),
+        ),
         raw(device::GetFeatureLevel::TYPE, reply, &[]),
         with_size(0),
         with_size(26),
@@ -208,7 +333,15 @@ fn a_broken_rule_ends_every_ring_of_its_context_and_no_other() {
         command(ObjectId::NULL, &SetReplyStream { window: nowhere }),
         command(ObjectId::NULL, &ExecuteStream { stream: nowhere }),
         command(ObjectId::NULL, &NotifyRing { ring: RingId(1) }),
-        command(ObjectId::NULL, &WaitPeer { mark: Mark { ring: RingId(1), ..Mark::default() } }),
+        command(
+            ObjectId::NULL,
+            &WaitPeer {
+                mark: Mark {
+                    ring: RingId(1),
+                    ..Mark::default()
+                },
+            },
+        ),
     ] {
         let process = rig.process();
         let [mut ring, sibling] = [(); 2].map(|()| Ring::new(&process, SMALL_RING).unwrap());
@@ -224,13 +357,23 @@ fn a_stream_within_a_stream_or_a_wild_tail_is_fatal() {
     let rig = Rig::default();
     let mut ring = Ring::new(&rig.process(), SMALL_RING).unwrap();
     let pool = ring.new_pool(4096).unwrap();
-    let execute = ExecuteStream { stream: BlobRange { blob: pool.resource, offset: 0, size: 40, padding: 0 } };
+    let execute = ExecuteStream {
+        stream: BlobRange {
+            blob: pool.resource,
+            offset: 0,
+            size: 40,
+            padding: 0,
+        },
+    };
     pool.memory.write(0, &command(ObjectId::NULL, &execute));
     ring.post(ObjectId::NULL, &execute).unwrap();
     assert_fatal(&ring);
 
     let ring = Ring::new(&rig.process(), SMALL_RING).unwrap();
-    ring.shmem.memory.u32_at(64).store(1 << 30, Ordering::Release);
+    ring.shmem
+        .memory
+        .u32_at(64)
+        .store(1 << 30, Ordering::Release);
     assert_fatal(&ring);
 }
 
@@ -249,13 +392,24 @@ fn bad_layouts_and_bad_commands_on_the_control_queue_are_refused() {
     ];
     for change in changes {
         let process = rig.process();
-        let mut layout = Ring::layout(RingId(1), &process.transport.shmem(2 * SMALL_RING).unwrap(), SMALL_RING);
+        let mut layout = Ring::layout(
+            RingId(1),
+            &process.transport.shmem(2 * SMALL_RING).unwrap(),
+            SMALL_RING,
+        );
         change(&mut layout);
         assert!(process.submit(&layout).is_err(), "{layout:?}");
         assert!(process.submit(&EventRegister::default()).is_err());
     }
-    let mark = Mark { ring: RingId(7), ..Mark::default() };
-    assert!(rig.process().submit(&DestroyRing { ring: mark.ring }).is_err());
+    let mark = Mark {
+        ring: RingId(7),
+        ..Mark::default()
+    };
+    assert!(
+        rig.process()
+            .submit(&DestroyRing { ring: mark.ring })
+            .is_err()
+    );
     assert!(rig.process().submit(&SubmitVqSeqno { mark }).is_err());
     assert!(rig.process().submit(&WaitVqSeqno { mark }).is_err());
 }
@@ -263,6 +417,12 @@ fn bad_layouts_and_bad_commands_on_the_control_queue_are_refused() {
 #[test]
 fn a_context_has_a_limited_number_of_rings() {
     let process = Rig::default().process();
-    let create = |id| process.submit(&Ring::layout(RingId(id), &process.transport.shmem(4096).unwrap(), 1024));
+    let create = |id| {
+        process.submit(&Ring::layout(
+            RingId(id),
+            &process.transport.shmem(4096).unwrap(),
+            1024,
+        ))
+    };
     assert_eq!((1..).take_while(|&id| create(id).is_ok()).count(), 256);
 }

@@ -93,9 +93,20 @@ fn every_format_that_windows_shares_starts_as_zeros_and_carries_its_bytes() {
         assert!(shared.info.allocation_size >= zeros.len() as u64);
 
         let bytes: Vec<u8> = (1..60).cycle().take(zeros.len()).collect();
-        producer.update(shared.id, None, shared.info.planes[0].pitch.try_into().unwrap(), &bytes).unwrap();
+        producer
+            .update(
+                shared.id,
+                None,
+                shared.info.planes[0].pitch.try_into().unwrap(),
+                &bytes,
+            )
+            .unwrap();
         producer.finish_frame().unwrap();
-        assert_eq!(consumer.read_texture(opened).unwrap().1, bytes, "{format:?}");
+        assert_eq!(
+            consumer.read_texture(opened).unwrap().1,
+            bytes,
+            "{format:?}"
+        );
     }
 }
 
@@ -106,11 +117,27 @@ fn depth_multisampled_and_layered_textures_can_be_shared_too() {
     let colour = texture_desc(16, 16, Format::R8G8B8A8_UNORM, BindFlags::RENDER_TARGET);
     for desc in [
         texture_desc(16, 16, Format::R24G8_TYPELESS, BindFlags::DEPTH_STENCIL),
-        Texture2dDesc { sample_desc: SampleDesc { count: 4, quality: 0 }, ..colour },
-        Texture2dDesc { mip_levels: 3, array_size: 2, ..colour },
-        Texture2dDesc { bind_flags: BindFlags::UNORDERED_ACCESS, misc_flags: MiscFlags::SHARED_NTHANDLE, ..colour },
+        Texture2dDesc {
+            sample_desc: SampleDesc {
+                count: 4,
+                quality: 0,
+            },
+            ..colour
+        },
+        Texture2dDesc {
+            mip_levels: 3,
+            array_size: 2,
+            ..colour
+        },
+        Texture2dDesc {
+            bind_flags: BindFlags::UNORDERED_ACCESS,
+            misc_flags: MiscFlags::SHARED_NTHANDLE,
+            ..colour
+        },
     ] {
-        let opened = consumer.open(&producer.shared_texture(&desc).unwrap()).unwrap();
+        let opened = consumer
+            .open(&producer.shared_texture(&desc).unwrap())
+            .unwrap();
         assert!(is_resource(&mut consumer.ring, opened), "{desc:?}");
     }
 }
@@ -124,28 +151,62 @@ fn an_srgb_view_of_a_unorm_primary_encodes_what_it_writes() {
         range: [0; 3],
     });
     let resource = canvas.texture.id.upcast();
-    let view = canvas.device.create(|view| device::CreateRenderTargetView { resource, desc, view }).unwrap();
+    let view = canvas
+        .device
+        .create(|view| device::CreateRenderTargetView {
+            resource,
+            desc,
+            view,
+        })
+        .unwrap();
     canvas
         .device
-        .run(&context::OMSetRenderTargets { num_views: 1, render_target_views: &[view], depth_stencil_view: Id::NULL })
+        .run(&context::OMSetRenderTargets {
+            num_views: 1,
+            render_target_views: &[view],
+            depth_stencil_view: Id::NULL,
+        })
         .unwrap();
     canvas.fill(0x33_0000);
-    assert!((0x7b..=0x7d).contains(&(canvas.colour() >> 16)), "0.2 is 124 in sRGB");
+    assert!(
+        (0x7b..=0x7d).contains(&(canvas.colour() >> 16)),
+        "0.2 is 124 in sRGB"
+    );
 }
 
 #[test]
 fn an_open_waits_for_its_attach_and_fails_without_one() {
     let rig = Rig::default();
-    let (SharedTexture { resource, desc, info, .. }, mut consumer) = (Canvas::new(&rig).texture, rig.device());
+    let (
+        SharedTexture {
+            resource,
+            desc,
+            info,
+            ..
+        },
+        mut consumer,
+    ) = (Canvas::new(&rig).texture, rig.device());
     let [never, late] = [(); 2].map(|()| consumer.process().new_id::<()>());
     assert_eq!(
-        consumer.ring.request(consumer.id.erase(), &OpenResource::new(never.erase(), resource, &desc, info)),
+        consumer.ring.request(
+            consumer.id.erase(),
+            &OpenResource::new(never.erase(), resource, &desc, info)
+        ),
         Ok(HResult::INVALID_ARG)
     );
-    consumer.ring.post(consumer.id.erase(), &OpenResource::new(late.erase(), resource, &desc, info)).unwrap();
+    consumer
+        .ring
+        .post(
+            consumer.id.erase(),
+            &OpenResource::new(late.erase(), resource, &desc, info),
+        )
+        .unwrap();
     linger();
     consumer.process().transport.attach(resource).unwrap();
-    assert_eq!([never, late].map(|id| is_resource(&mut consumer.ring, id)), [false, true]);
+    assert_eq!(
+        [never, late].map(|id| is_resource(&mut consumer.ring, id)),
+        [false, true]
+    );
 }
 
 #[test]
@@ -153,8 +214,14 @@ fn a_description_that_contradicts_the_export_fails() {
     let rig = Rig::default();
     let (shared, mut consumer) = (Canvas::new(&rig).texture, rig.device());
     for desc in [
-        Texture2dDesc { width: 4096, ..shared.desc },
-        Texture2dDesc { format: Format::R32G32B32A32_FLOAT, ..shared.desc },
+        Texture2dDesc {
+            width: 4096,
+            ..shared.desc
+        },
+        Texture2dDesc {
+            format: Format::R32G32B32A32_FLOAT,
+            ..shared.desc
+        },
     ] {
         assert_eq!(
             consumer.open(&SharedTexture { desc, ..shared }),
@@ -168,18 +235,53 @@ fn only_a_shared_texture_exports_and_an_export_is_claimed_once() {
     let rig = Rig::default();
     let mut canvas = Canvas::new(&rig);
     let device = &mut canvas.device;
-    let plain = device.texture(&texture_desc(4, 4, Format::B8G8R8A8_UNORM, BindFlags::SHADER_RESOURCE)).unwrap();
+    let plain = device
+        .texture(&texture_desc(
+            4,
+            4,
+            Format::B8G8R8A8_UNORM,
+            BindFlags::SHADER_RESOURCE,
+        ))
+        .unwrap();
     let (_, slot) = device.slot(88).unwrap();
-    let export = ExportBlob { blob_id: BlobId(500), info_blob: slot.blob, info_offset: slot.blob_offset };
+    let export = ExportBlob {
+        blob_id: BlobId(500),
+        info_blob: slot.blob,
+        info_offset: slot.blob_offset,
+    };
     let shared = canvas.texture.id.erase();
-    assert_eq!(device.ring.request(plain.erase(), &export), Ok(HResult::INVALID_ARG));
-    assert_eq!(device.ring.request(shared, &ExportBlob { info_offset: u32::MAX, ..export }), Ok(HResult::INVALID_ARG));
+    assert_eq!(
+        device.ring.request(plain.erase(), &export),
+        Ok(HResult::INVALID_ARG)
+    );
+    assert_eq!(
+        device.ring.request(
+            shared,
+            &ExportBlob {
+                info_offset: u32::MAX,
+                ..export
+            }
+        ),
+        Ok(HResult::INVALID_ARG)
+    );
     assert_eq!(device.ring.request(shared, &export), Ok(HResult::OK));
-    let claim = || device.process().transport.create_blob(rig.adapter.new_resource(), export.blob_id, 4096).is_ok();
+    let claim = || {
+        device
+            .process()
+            .transport
+            .create_blob(rig.adapter.new_resource(), export.blob_id, 4096)
+            .is_ok()
+    };
     assert_eq!([claim(), claim()], [true, false]);
 
     let pending = (1000..).take_while(|&id| {
-        device.ring.request(shared, &ExportBlob { blob_id: BlobId(id), ..export }) == Ok(HResult::OK)
+        device.ring.request(
+            shared,
+            &ExportBlob {
+                blob_id: BlobId(id),
+                ..export
+            },
+        ) == Ok(HResult::OK)
     });
     assert_eq!(pending.count(), 1024);
 }
@@ -197,7 +299,13 @@ fn scanout_keeps_a_textures_channel_order() {
         let mut canvas = Canvas::of(rig.device(), [250, 20], format);
         canvas.fill(0xff_4000);
         canvas.device.finish_frame().unwrap();
-        rig.adapter.wait(rig.adapter.flip(&canvas.texture.for_kernel()).unwrap()).unwrap();
-        assert_eq!(rig.screen(), ([250, 20], vec![0xff_4000; 5000]), "{format:?}");
+        rig.adapter
+            .wait(rig.adapter.flip(&canvas.texture.for_kernel()).unwrap())
+            .unwrap();
+        assert_eq!(
+            rig.screen(),
+            ([250, 20], vec![0xff_4000; 5000]),
+            "{format:?}"
+        );
     }
 }

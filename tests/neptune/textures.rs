@@ -5,7 +5,8 @@ use despina_wire::neptune::calls::{device, device_context as context};
 use despina_wire::neptune::interfaces::{DeviceContext, Resource};
 use despina_wire::neptune::transport::{Map, MapAccess, Update};
 use despina_wire::neptune::types::{
-    BindFlags, CpuAccess, Format, Region, ResourceDimension, Texture1dDesc, Texture2dDesc, Texture3dDesc, Usage,
+    BindFlags, CpuAccess, Format, Region, ResourceDimension, Texture1dDesc, Texture2dDesc,
+    Texture3dDesc, Usage,
 };
 use despina_wire::neptune::{Bool, HResult, Id, ObjectId};
 
@@ -26,14 +27,30 @@ pub(crate) struct Kind {
 impl Kind {
     /// One subresource of default usage, with as many dimensions as `sides` has numbers.
     pub(crate) fn new(format: Format, sides: &[u32]) -> Self {
-        let dimensions = [ResourceDimension::TEXTURE1D, ResourceDimension::TEXTURE2D, ResourceDimension::TEXTURE3D];
+        let dimensions = [
+            ResourceDimension::TEXTURE1D,
+            ResourceDimension::TEXTURE2D,
+            ResourceDimension::TEXTURE3D,
+        ];
         let size = std::array::from_fn(|axis| sides.get(axis).copied().unwrap_or(1));
         let (usage, bind_flags) = (Usage::DEFAULT, BindFlags::SHADER_RESOURCE);
-        Self { dimension: dimensions[sides.len() - 1], size, levels: 1, layers: 1, format, usage, bind_flags }
+        Self {
+            dimension: dimensions[sides.len() - 1],
+            size,
+            levels: 1,
+            layers: 1,
+            format,
+            usage,
+            bind_flags,
+        }
     }
 
     pub(crate) fn staging(self) -> Self {
-        Self { usage: Usage::STAGING, bind_flags: BindFlags::empty(), ..self }
+        Self {
+            usage: Usage::STAGING,
+            bind_flags: BindFlags::empty(),
+            ..self
+        }
     }
 
     fn has_24_bit_depth(self) -> bool {
@@ -46,16 +63,23 @@ impl Kind {
 
     /// The bytes in a subresource's row, its rows and its slices.
     pub(crate) fn layout(self, subresource: u32) -> [u32; 3] {
-        let [width, height, depth] = self.size.map(|side| (side >> (subresource % self.levels)).max(1));
+        let [width, height, depth] = self
+            .size
+            .map(|side| (side >> (subresource % self.levels)).max(1));
         let packing = self.format.packing().unwrap();
-        [packing.row_bytes(width).try_into().unwrap(), packing.rows(height).try_into().unwrap(), depth]
+        [
+            packing.row_bytes(width).try_into().unwrap(),
+            packing.rows(height).try_into().unwrap(),
+            depth,
+        ]
     }
 
     /// Valid contents for a subresource, which differ with `seed`.
     pub(crate) fn pattern(self, subresource: u32, seed: u32) -> Vec<u8> {
         let size: u32 = self.layout(subresource).iter().product();
-        let mut bytes: Vec<u8> =
-            (0..size).map(|at| (at * 7 + subresource * 29 + seed * 101).to_le_bytes()[0]).collect();
+        let mut bytes: Vec<u8> = (0..size)
+            .map(|at| (at * 7 + subresource * 29 + seed * 101).to_le_bytes()[0])
+            .collect();
         let is_depth = self.format.is_depth() || self.bind_flags.contains(BindFlags::DEPTH_STENCIL);
         let texel_size = self.format.packing().unwrap().block_bytes as usize;
         if self.has_24_bit_depth() {
@@ -74,14 +98,28 @@ impl Kind {
 
     /// Most GPUs have textures of 96 bits only in two dimensions, with one level and one layer. Lavapipe has them all.
     pub(crate) fn is_beyond_the_gpu(self, device: &mut Device) -> bool {
-        let has_96_bits = self.format.packing().is_some_and(|packing| packing.block_bytes == 12);
-        let is_plain = self.dimension == ResourceDimension::TEXTURE2D && self.levels == 1 && self.layers == 1;
+        let has_96_bits = self
+            .format
+            .packing()
+            .is_some_and(|packing| packing.block_bytes == 12);
+        let is_plain =
+            self.dimension == ResourceDimension::TEXTURE2D && self.levels == 1 && self.layers == 1;
         has_96_bits && !is_plain && self.create(device).is_none()
     }
 
     pub(crate) fn create(self, device: &mut Device) -> Option<Texture> {
-        let Self { size: [width, height, depth], levels: mip_levels, layers: array_size, .. } = self;
-        let Self { format, usage, bind_flags, .. } = self;
+        let Self {
+            size: [width, height, depth],
+            levels: mip_levels,
+            layers: array_size,
+            ..
+        } = self;
+        let Self {
+            format,
+            usage,
+            bind_flags,
+            ..
+        } = self;
         let cpu_access_flags = match usage {
             Usage::STAGING => CpuAccess::READ | CpuAccess::WRITE,
             Usage::DYNAMIC => CpuAccess::WRITE,
@@ -96,12 +134,28 @@ impl Kind {
         }
         let result = match self.dimension {
             ResourceDimension::TEXTURE1D => {
-                create!(CreateTexture1D, Texture1dDesc { width, array_size }, Default::default())
+                create!(
+                    CreateTexture1D,
+                    Texture1dDesc { width, array_size },
+                    Default::default()
+                )
             }
             ResourceDimension::TEXTURE2D => {
-                create!(CreateTexture2D, Texture2dDesc { array_size }, texture_desc(width, height, format, bind_flags))
+                create!(
+                    CreateTexture2D,
+                    Texture2dDesc { array_size },
+                    texture_desc(width, height, format, bind_flags)
+                )
             }
-            _ => create!(CreateTexture3D, Texture3dDesc { width, height, depth }, Default::default()),
+            _ => create!(
+                CreateTexture3D,
+                Texture3dDesc {
+                    width,
+                    height,
+                    depth
+                },
+                Default::default()
+            ),
         };
         (result.unwrap() == HResult::OK).then_some(Texture { id, kind: self })
     }
@@ -131,7 +185,9 @@ impl Texture {
             depth_pitch: pitches[1],
             ..Update::default()
         };
-        device.send_update(self.id.erase(), update, Some(device.context.upcast()), data).unwrap();
+        device
+            .send_update(self.id.erase(), update, Some(device.context.upcast()), data)
+            .unwrap();
     }
 
     pub(crate) fn write(self, device: &mut Device, index: u32, data: &[u8]) {
@@ -140,11 +196,22 @@ impl Texture {
     }
 
     pub(crate) fn copy_from(self, device: &mut Device, source: Self) {
-        device.run(&context::CopyResource { dst_resource: self.id, src_resource: source.id }).unwrap();
+        device
+            .run(&context::CopyResource {
+                dst_resource: self.id,
+                src_resource: source.id,
+            })
+            .unwrap();
     }
 
     /// Copies a box of the first subresource.
-    pub(crate) fn copy_box(self, device: &mut Device, [dst_x, dst_y, dst_z]: [u32; 3], source: Self, region: Region) {
+    pub(crate) fn copy_box(
+        self,
+        device: &mut Device,
+        [dst_x, dst_y, dst_z]: [u32; 3],
+        source: Self,
+        region: Region,
+    ) {
         let (dst_resource, src_resource, src_box) = (self.id, source.id, Some(region));
         let copy = context::CopySubresourceRegion {
             dst_resource,
@@ -167,13 +234,22 @@ impl Texture {
             return bytes;
         }
         let byte_size = self.kind.layout(subresource).iter().product::<u32>().into();
-        let map = Map { resource: self.id.erase(), subresource, access: MapAccess::READ, byte_size, ..Map::default() };
+        let map = Map {
+            resource: self.id.erase(),
+            subresource,
+            access: MapAccess::READ,
+            byte_size,
+            ..Map::default()
+        };
         let mapped = device.map(map).unwrap();
         assert_eq!(mapped.reply.result, HResult::OK);
         device.ring.post(ObjectId::NULL, &mapped.unmap).unwrap();
         let mut bytes = mapped.bytes.to_vec();
         if self.kind.has_24_bit_depth() {
-            for texel in bytes.chunks_mut(4).filter(|texel| texel[0].abs_diff(LOW_DEPTH_BITS) <= 4) {
+            for texel in bytes
+                .chunks_mut(4)
+                .filter(|texel| texel[0].abs_diff(LOW_DEPTH_BITS) <= 4)
+            {
                 texel[0] = LOW_DEPTH_BITS;
             }
         }
@@ -182,7 +258,14 @@ impl Texture {
 }
 
 pub(crate) fn region([left, top, front]: [u32; 3], [right, bottom, back]: [u32; 3]) -> Region {
-    Region { left, top, front, right, bottom, back }
+    Region {
+        left,
+        top,
+        front,
+        right,
+        bottom,
+        back,
+    }
 }
 
 /// Makes the calls on the immediate context, or else records them on a deferred one and then runs its list.
@@ -190,14 +273,27 @@ pub(crate) fn on_context(device: &mut Device, is_deferred: bool, calls: impl FnO
     if !is_deferred {
         return calls(device);
     }
-    let create = |deferred_context| device::CreateDeferredContext { context_flags: 0, deferred_context };
+    let create = |deferred_context| device::CreateDeferredContext {
+        context_flags: 0,
+        deferred_context,
+    };
     let deferred: Id<DeviceContext> = device.create(create).unwrap();
     let immediate = std::mem::replace(&mut device.context, Id::new(deferred.erase()));
     calls(device);
     let command_list = device.process().new_id();
-    device.run(&context::FinishCommandList { restore_deferred_context_state: Bool::FALSE, command_list }).unwrap();
+    device
+        .run(&context::FinishCommandList {
+            restore_deferred_context_state: Bool::FALSE,
+            command_list,
+        })
+        .unwrap();
     device.context = immediate;
-    device.run(&context::ExecuteCommandList { command_list, restore_context_state: Bool::TRUE }).unwrap();
+    device
+        .run(&context::ExecuteCommandList {
+            command_list,
+            restore_context_state: Bool::TRUE,
+        })
+        .unwrap();
     device.release(command_list).unwrap();
     device.release(deferred).unwrap();
 }

@@ -10,7 +10,9 @@ use despina_wire::neptune::calls::{
 use despina_wire::neptune::interfaces::{DxgiFactory1, Texture2D1, Unknown};
 use despina_wire::neptune::transport::QueryInterface;
 use despina_wire::neptune::types::{Feature, Format, SamplerDesc, TextureAddressMode};
-use despina_wire::neptune::{Blob, Call, HResult, Header, Id, Interface, ObjectId, SinceV2, Wire, encode_command};
+use despina_wire::neptune::{
+    Blob, Call, HResult, Header, Id, Interface, ObjectId, SinceV2, Wire, encode_command,
+};
 use zerocopy::IntoBytes;
 
 use crate::is_resource;
@@ -28,7 +30,18 @@ fn reference(id: ObjectId, primary: ObjectId, interface: Interface) -> Vec<u32> 
 /// The id and the interface's number in the reply to `QueryInterface`, and the id that was offered.
 fn query(ring: &mut Ring, object: ObjectId, interface: Interface) -> ((ObjectId, u32), ObjectId) {
     let new_id = ring.process.new_id::<()>().erase();
-    let reply = ring.exchange(&command(object, &QueryInterface { iid: interface.iid(), new_id }), 32).unwrap();
+    let reply = ring
+        .exchange(
+            &command(
+                object,
+                &QueryInterface {
+                    iid: interface.iid(),
+                    new_id,
+                },
+            ),
+            32,
+        )
+        .unwrap();
     assert_eq!(HResult(reply[0]), HResult::OK);
     ((ObjectId(reply[1].into()), reply[5]), new_id)
 }
@@ -43,7 +56,14 @@ fn a_higher_tier_keeps_the_id_and_widens_it() {
     assert!(!is_resource(ring, Id::<()>::new(offered)));
     // The guest releases the registration that it has no use for.
     ring.release(texture, &[]).unwrap();
-    assert_eq!(ring.ask(Id::<Texture2D1>::new(texture), &texture2d1::GetDesc1 {}).unwrap().desc.0.width, Canvas::SIDE);
+    assert_eq!(
+        ring.ask(Id::<Texture2D1>::new(texture), &texture2d1::GetDesc1 {})
+            .unwrap()
+            .desc
+            .0
+            .width,
+        Canvas::SIDE
+    );
 
     assert_eq!(query(ring, texture, Interface::Texture2D).0, widened);
     ring.release(texture, &[]).unwrap();
@@ -55,14 +75,34 @@ fn a_higher_tier_keeps_the_id_and_widens_it() {
 #[test]
 fn a_getter_of_a_higher_tier_widens_the_id_too() {
     let mut ring = Rig::default().device().ring;
-    let (factory, adapter, parent) = (ring.process.new_id(), ring.process.new_id(), ring.process.new_id());
+    let (factory, adapter, parent) = (
+        ring.process.new_id(),
+        ring.process.new_id(),
+        ring.process.new_id(),
+    );
     let iid = Some(Interface::DxgiFactory1.iid());
-    ring.send(Id::<Unknown>::NULL, &dxgi::CreateDXGIFactory2 { flags: 0, iid, factory }).unwrap();
+    ring.send(
+        Id::<Unknown>::NULL,
+        &dxgi::CreateDXGIFactory2 {
+            flags: 0,
+            iid,
+            factory,
+        },
+    )
+    .unwrap();
     let factory = Id::<DxgiFactory1>::new(factory.erase());
-    ring.send(factory, &dxgi_factory1::EnumAdapters1 { index: 0, adapter }).unwrap();
+    ring.send(factory, &dxgi_factory1::EnumAdapters1 { index: 0, adapter })
+        .unwrap();
     let iid = Some(Interface::DxgiFactory2.iid());
-    let reference = ring.ask(adapter, &dxgi_object::GetParent { iid, parent }).unwrap().parent.0;
-    assert_eq!((reference.id, reference.interface_number), (factory.erase(), Interface::DxgiFactory2.number()));
+    let reference = ring
+        .ask(adapter, &dxgi_object::GetParent { iid, parent })
+        .unwrap()
+        .parent
+        .0;
+    assert_eq!(
+        (reference.id, reference.interface_number),
+        (factory.erase(), Interface::DxgiFactory2.number())
+    );
 }
 
 /// The guest's wrapper for a bare resource has no method of a texture.
@@ -71,21 +111,43 @@ fn an_id_is_not_widened_to_another_family() {
     let mut canvas = canvas();
     let (ring, resource) = (&mut canvas.device.ring, Id::new(ObjectId(9999)));
     ring.release(canvas.texture.id.erase(), &[]).unwrap();
-    assert_eq!(ring.ask(canvas.view, &view::GetResource { resource }).unwrap().resource.0.id, resource.erase());
+    assert_eq!(
+        ring.ask(canvas.view, &view::GetResource { resource })
+            .unwrap()
+            .resource
+            .0
+            .id,
+        resource.erase()
+    );
     let ((id, number), offered) = query(ring, resource.erase(), Interface::Texture2D);
     assert_eq!((id, number), (offered, Interface::Texture2D.number()));
-    assert_eq!(query(ring, resource.erase(), Interface::Texture2D1).0, (id, Interface::Texture2D1.number()));
+    assert_eq!(
+        query(ring, resource.erase(), Interface::Texture2D1).0,
+        (id, Interface::Texture2D1.number())
+    );
 }
 
 #[test]
 fn each_id_of_a_state_that_was_made_twice_answers_for_itself() {
     let mut device = Rig::default().device();
     let [address_u, address_v, address_w] = [TextureAddressMode::WRAP; 3];
-    let sampler_desc = Some(SamplerDesc { address_u, address_v, address_w, ..Default::default() });
-    let ids =
-        [(); 2].map(|()| device.create(|sampler_state| device::CreateSamplerState { sampler_desc, sampler_state }));
+    let sampler_desc = Some(SamplerDesc {
+        address_u,
+        address_v,
+        address_w,
+        ..Default::default()
+    });
+    let ids = [(); 2].map(|()| {
+        device.create(|sampler_state| device::CreateSamplerState {
+            sampler_desc,
+            sampler_state,
+        })
+    });
     for id in ids.map(|id| id.unwrap().erase()) {
-        assert_eq!(query(&mut device.ring, id, Interface::DeviceChild).0, (id, Interface::SamplerState.number()));
+        assert_eq!(
+            query(&mut device.ring, id, Interface::DeviceChild).0,
+            (id, Interface::SamplerState.number())
+        );
     }
 }
 
@@ -96,7 +158,11 @@ fn version_1_files_each_id_as_offered_and_replies_without_references() {
     let mut canvas = Canvas::new(&Rig::new(options, Delivery::MsiX));
     let (ring, resource) = (&mut canvas.device.ring, Id::new(ObjectId(9999)));
     assert_eq!(ring.process.version, WireVersion::V1);
-    assert_eq!(ring.ask(canvas.view, &view::GetResource { resource }).unwrap(), Default::default());
+    assert_eq!(
+        ring.ask(canvas.view, &view::GetResource { resource })
+            .unwrap(),
+        Default::default()
+    );
     assert!(is_resource(ring, resource));
     let ((id, _), offered) = query(ring, canvas.texture.id.erase(), Interface::Texture2D1);
     assert_eq!(id, offered);
@@ -108,13 +174,31 @@ fn a_count_of_all_ones_is_an_array_with_no_elements() {
     let mut canvas = canvas();
     let (kind, object) = (context::RSSetViewports::TYPE, canvas.device.context.erase());
     let mut bytes = Vec::new();
-    encode_command(&mut bytes, Header { kind, object, ..Header::default() }, |bytes| {
-        0_u32.encode(bytes);
-        u64::MAX.encode(bytes);
-    });
+    encode_command(
+        &mut bytes,
+        Header {
+            kind,
+            object,
+            ..Header::default()
+        },
+        |bytes| {
+            0_u32.encode(bytes);
+            u64::MAX.encode(bytes);
+        },
+    );
     canvas.device.ring.write(&bytes).unwrap();
-    let get = context::RSGetViewports { num_viewports: Some(0) };
-    assert_eq!(canvas.device.ring.ask(canvas.device.context, &get).unwrap().num_viewports, Some(0));
+    let get = context::RSGetViewports {
+        num_viewports: Some(0),
+    };
+    assert_eq!(
+        canvas
+            .device
+            .ring
+            .ask(canvas.device.context, &get)
+            .unwrap()
+            .num_viewports,
+        Some(0)
+    );
 }
 
 #[test]
@@ -122,8 +206,15 @@ fn a_getter_answers_with_the_id_that_its_object_has_and_counts_a_registration() 
     let mut canvas = canvas();
     let (texture, offered) = (canvas.texture.id, canvas.device.process().new_id());
     let ring = &mut canvas.device.ring;
-    let reported = ring.ask(canvas.view, &view::GetResource { resource: offered }).unwrap().resource.0;
-    assert_eq!((reported.id, reported.primary_id, reported.interface_number), (texture.erase(), texture.erase(), 54));
+    let reported = ring
+        .ask(canvas.view, &view::GetResource { resource: offered })
+        .unwrap()
+        .resource
+        .0;
+    assert_eq!(
+        (reported.id, reported.primary_id, reported.interface_number),
+        (texture.erase(), texture.erase(), 54)
+    );
     assert!(!is_resource(ring, offered));
     for is_still_there in [true, false] {
         ring.release(texture.erase(), &[]).unwrap();
@@ -147,20 +238,53 @@ fn references_stand_bare_among_the_outputs_with_zeros_for_null() {
         ..Header::default()
     };
     encode_command(&mut bytes, header, |bytes| call.encode(bytes));
-    let expected = [vec![0, 2, 0], reference(constants, constants, Interface::Buffer), vec![0; 6]].concat();
-    assert_eq!(canvas.device.ring.exchange(&bytes, 8 + 8 + 48).unwrap(), expected);
+    let expected = [
+        vec![0, 2, 0],
+        reference(constants, constants, Interface::Buffer),
+        vec![0; 6],
+    ]
+    .concat();
+    assert_eq!(
+        canvas.device.ring.exchange(&bytes, 8 + 8 + 48).unwrap(),
+        expected
+    );
 }
 
 #[test]
 fn query_interface_has_a_long_reply_that_names_the_oldest_id() {
     let mut canvas = canvas();
-    let (texture, new_id) = (canvas.texture.id.erase(), canvas.device.process().new_id::<()>().erase());
+    let (texture, new_id) = (
+        canvas.texture.id.erase(),
+        canvas.device.process().new_id::<()>().erase(),
+    );
     let mut query = |interface: Interface| {
-        canvas.device.ring.exchange(&command(texture, &QueryInterface { iid: interface.iid(), new_id }), 32).unwrap()
+        canvas
+            .device
+            .ring
+            .exchange(
+                &command(
+                    texture,
+                    &QueryInterface {
+                        iid: interface.iid(),
+                        new_id,
+                    },
+                ),
+                32,
+            )
+            .unwrap()
     };
-    assert_eq!(query(Interface::Buffer), [HResult::NO_INTERFACE.0, 0, 0, 0, 0, 0, 0]);
-    assert_eq!(query(Interface::Resource)[1..], reference(texture, texture, Interface::Texture2D));
-    assert_eq!(query(Interface::DxgiResource)[1..], reference(new_id, texture, Interface::DxgiResource));
+    assert_eq!(
+        query(Interface::Buffer),
+        [HResult::NO_INTERFACE.0, 0, 0, 0, 0, 0, 0]
+    );
+    assert_eq!(
+        query(Interface::Resource)[1..],
+        reference(texture, texture, Interface::Texture2D)
+    );
+    assert_eq!(
+        query(Interface::DxgiResource)[1..],
+        reference(new_id, texture, Interface::DxgiResource)
+    );
     assert!(is_resource(&mut canvas.device.ring, Id::<()>::new(new_id)));
 }
 
@@ -175,6 +299,9 @@ fn a_feature_check_carries_its_question() {
     };
     let reply = canvas.device.ring.ask(canvas.device.id, &call).unwrap();
     let answer = to_words(&reply.feature_support_data.0);
-    assert!(reply.result == HResult::OK && answer[0] == question[0] && answer[1] != 0, "{reply:?}");
+    assert!(
+        reply.result == HResult::OK && answer[0] == question[0] && answer[1] != 0,
+        "{reply:?}"
+    );
     canvas.assert_healthy();
 }

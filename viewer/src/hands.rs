@@ -16,7 +16,11 @@ fn note(outcome: Result<(), Backlog>) {
 
 impl Hands {
     pub(crate) fn new(usb: &UsbDevices) -> Self {
-        Self { usb: usb.clone(), keys: Vec::new(), pointer: Pointer::default() }
+        Self {
+            usb: usb.clone(),
+            keys: Vec::new(),
+            pointer: Pointer::default(),
+        }
     }
 
     pub(crate) fn holds(&self, key: Key) -> bool {

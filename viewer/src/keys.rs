@@ -10,15 +10,27 @@ const RIGHT_CONTROL: Key = Key(0xe4);
 pub(crate) const RIGHT_SHIFT: Key = Key(0xe5);
 pub(crate) const RIGHT_ALT: Key = Key(0xe6);
 const RIGHT_WINDOWS: Key = Key(0xe7);
-pub(crate) const MODIFIERS: [Key; 8] =
-    [CONTROL, SHIFT, ALT, WINDOWS, RIGHT_CONTROL, RIGHT_SHIFT, RIGHT_ALT, RIGHT_WINDOWS];
+pub(crate) const MODIFIERS: [Key; 8] = [
+    CONTROL,
+    SHIFT,
+    ALT,
+    WINDOWS,
+    RIGHT_CONTROL,
+    RIGHT_SHIFT,
+    RIGHT_ALT,
+    RIGHT_WINDOWS,
+];
 
 pub(crate) const TAB: Key = Key(0x2b);
 pub(crate) const NUM_LOCK: Key = Key(0x53);
 
 /// Runs of usages: the first, and what they type without and with Shift.
 const CHARACTERS: [(u8, &str, &str); 4] = [
-    (0x04, "abcdefghijklmnopqrstuvwxyz1234567890\n", "ABCDEFGHIJKLMNOPQRSTUVWXYZ!@#$%^&*()"),
+    (
+        0x04,
+        "abcdefghijklmnopqrstuvwxyz1234567890\n",
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZ!@#$%^&*()",
+    ),
     (0x2b, "\t ", ""),
     (0x2d, "-=[]\\", "_+{}|"),
     (0x33, ";'`,./", ":\"~<>?"),
@@ -26,32 +38,52 @@ const CHARACTERS: [(u8, &str, &str); 4] = [
 
 /// Runs of usages: the first, and their names. A slash parts other names for the same key.
 const NAMES: [(u8, &str); 5] = [
-    (0x28, "enter/return escape/esc backspace tab space minus equal/plus"),
-    (0x39, "capslock f1 f2 f3 f4 f5 f6 f7 f8 f9 f10 f11 f12 printscreen scrolllock pause"),
-    (0x49, "insert home pageup delete/del end pagedown right left down up numlock"),
+    (
+        0x28,
+        "enter/return escape/esc backspace tab space minus equal/plus",
+    ),
+    (
+        0x39,
+        "capslock f1 f2 f3 f4 f5 f6 f7 f8 f9 f10 f11 f12 printscreen scrolllock pause",
+    ),
+    (
+        0x49,
+        "insert home pageup delete/del end pagedown right left down up numlock",
+    ),
     (0x65, "menu"),
-    (0xe0, "ctrl/control shift alt win/super/meta rightctrl rightshift rightalt/altgr rightwin"),
+    (
+        0xe0,
+        "ctrl/control shift alt win/super/meta rightctrl rightshift rightalt/altgr rightwin",
+    ),
 ];
 
 /// Linux's codes for the usages from 4 on. Up to 88 they are the PC's scan codes too.
 const LINUX_CODES: [u8; 145] = [
-    30, 48, 46, 32, 18, 33, 34, 35, 23, 36, 37, 38, 50, 49, 24, 25, 16, 19, 31, 20, 22, 47, 17, 45, 21, 44, 2, 3, 4, 5,
-    6, 7, 8, 9, 10, 11, 28, 1, 14, 15, 57, 12, 13, 26, 27, 43, 0, 39, 40, 41, 51, 52, 53, 58, 59, 60, 61, 62, 63, 64,
-    65, 66, 67, 68, 87, 88, 99, 70, 119, 110, 102, 104, 111, 107, 109, 106, 105, 108, 103, 69, 98, 55, 74, 78, 96, 79,
-    80, 81, 75, 76, 77, 71, 72, 73, 82, 83, 86, 127, 116, 117, 183, 184, 185, 186, 187, 188, 189, 190, 191, 192, 193,
-    194, 134, 138, 130, 132, 128, 129, 131, 137, 133, 135, 136, 113, 115, 114, 0, 0, 0, 121, 0, 89, 93, 124, 92, 94,
-    95, 0, 0, 0, 122, 123, 90, 91, 85,
+    30, 48, 46, 32, 18, 33, 34, 35, 23, 36, 37, 38, 50, 49, 24, 25, 16, 19, 31, 20, 22, 47, 17, 45,
+    21, 44, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 28, 1, 14, 15, 57, 12, 13, 26, 27, 43, 0, 39, 40, 41,
+    51, 52, 53, 58, 59, 60, 61, 62, 63, 64, 65, 66, 67, 68, 87, 88, 99, 70, 119, 110, 102, 104,
+    111, 107, 109, 106, 105, 108, 103, 69, 98, 55, 74, 78, 96, 79, 80, 81, 75, 76, 77, 71, 72, 73,
+    82, 83, 86, 127, 116, 117, 183, 184, 185, 186, 187, 188, 189, 190, 191, 192, 193, 194, 134,
+    138, 130, 132, 128, 129, 131, 137, 133, 135, 136, 113, 115, 114, 0, 0, 0, 121, 0, 89, 93, 124,
+    92, 94, 95, 0, 0, 0, 122, 123, 90, 91, 85,
 ];
 const LINUX_MODIFIERS: [u8; 8] = [29, 42, 56, 125, 97, 54, 100, 126];
 
 pub(crate) fn with_linux_code(code: u32) -> Option<Key> {
-    let mut keys = (4..=u8::MAX).zip(LINUX_CODES).chain((0xe0..=u8::MAX).zip(LINUX_MODIFIERS));
-    keys.find(|&(_, known)| code != 0 && code == u32::from(known)).map(|(usage, _)| Key(usage))
+    let mut keys = (4..=u8::MAX)
+        .zip(LINUX_CODES)
+        .chain((0xe0..=u8::MAX).zip(LINUX_MODIFIERS));
+    keys.find(|&(_, known)| code != 0 && code == u32::from(known))
+        .map(|(usage, _)| Key(usage))
 }
 
 /// The key that types a character, and whether it needs Shift for that.
 pub(crate) fn typing(character: char) -> Option<(Key, bool)> {
-    let find = |first, row: &str| (first..=u8::MAX).zip(row.chars()).find(|(_, typed)| *typed == character);
+    let find = |first, row: &str| {
+        (first..=u8::MAX)
+            .zip(row.chars())
+            .find(|(_, typed)| *typed == character)
+    };
     CHARACTERS.iter().find_map(|&(first, plain, shifted)| {
         let with = |row, needs_shift| find(first, row).map(|(usage, _)| (Key(usage), needs_shift));
         with(plain, false).or(with(shifted, true))
@@ -62,7 +94,11 @@ pub(crate) fn typing(character: char) -> Option<(Key, bool)> {
 pub fn combination(character: char, locks: Locks) -> Option<Vec<Key>> {
     let (key, needs_shift) = typing(character)?;
     let is_inverted = character.is_ascii_alphabetic() && locks.contains(Locks::CAPS);
-    Some(if needs_shift == is_inverted { vec![key] } else { vec![SHIFT, key] })
+    Some(if needs_shift == is_inverted {
+        vec![key]
+    } else {
+        vec![SHIFT, key]
+    })
 }
 
 /// Whether a left modifier, or its twin on the right, is among these keys.
@@ -72,17 +108,26 @@ pub(crate) fn has_modifier(held: &[Key], left: Key) -> bool {
 }
 
 fn names() -> impl Iterator<Item = (&'static str, Key)> {
-    let keys = NAMES.iter().flat_map(|&(first, names)| (first..=u8::MAX).zip(names.split(' ')));
+    let keys = NAMES
+        .iter()
+        .flat_map(|&(first, names)| (first..=u8::MAX).zip(names.split(' ')));
     keys.flat_map(|(usage, names)| names.split('/').map(move |name| (name, Key(usage))))
 }
 
 /// Takes a name in any case, or a character that is printed on the key.
 pub fn named(name: &str) -> Result<Key, String> {
-    let by_name = names().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, key)| key);
-    by_name.or_else(|| Some(typing(name.parse().ok()?)?.0)).ok_or_else(|| {
-        let known: Vec<_> = names().map(|(name, _)| name).collect();
-        format!("there is no key {name:?}. Use a character, or one of: {}", known.join(" "))
-    })
+    let by_name = names()
+        .find(|(known, _)| known.eq_ignore_ascii_case(name))
+        .map(|(_, key)| key);
+    by_name
+        .or_else(|| Some(typing(name.parse().ok()?)?.0))
+        .ok_or_else(|| {
+            let known: Vec<_> = names().map(|(name, _)| name).collect();
+            format!(
+                "there is no key {name:?}. Use a character, or one of: {}",
+                known.join(" ")
+            )
+        })
 }
 
 #[cfg(test)]
@@ -91,22 +136,59 @@ mod tests {
 
     #[test]
     fn caps_lock_turns_shift_round_for_letters_only() {
-        let combinations = ['a', 'A', '1', '!'].map(|character| combination(character, Locks::CAPS).unwrap());
-        assert_eq!(combinations, [vec![SHIFT, Key(4)], vec![Key(4)], vec![Key(0x1e)], vec![SHIFT, Key(0x1e)]]);
+        let combinations =
+            ['a', 'A', '1', '!'].map(|character| combination(character, Locks::CAPS).unwrap());
+        assert_eq!(
+            combinations,
+            [
+                vec![SHIFT, Key(4)],
+                vec![Key(4)],
+                vec![Key(0x1e)],
+                vec![SHIFT, Key(0x1e)]
+            ]
+        );
     }
 
     #[test]
     fn the_ends_of_each_run_have_their_usages() {
-        let expected =
-            [("A", 0x04), ("0", 0x27), ("Enter", 0x28), ("plus", 0x2e), ("\\", 0x31), ("/", 0x38), ("f12", 0x45)];
-        let more = [("pause", 0x48), ("del", 0x4c), ("numlock", 0x53), ("win", 0xe3), ("rightwin", 0xe7)];
+        let expected = [
+            ("A", 0x04),
+            ("0", 0x27),
+            ("Enter", 0x28),
+            ("plus", 0x2e),
+            ("\\", 0x31),
+            ("/", 0x38),
+            ("f12", 0x45),
+        ];
+        let more = [
+            ("pause", 0x48),
+            ("del", 0x4c),
+            ("numlock", 0x53),
+            ("win", 0xe3),
+            ("rightwin", 0xe7),
+        ];
         for (name, usage) in expected.into_iter().chain(more) {
             assert_eq!(named(name), Ok(Key(usage)), "{name}");
         }
-        assert_eq!([typing('"'), typing('\n'), typing('é')], [Some((Key(0x34), true)), Some((Key(0x28), false)), None]);
-        let places =
-            [(30, 0x04), (11, 0x27), (88, 0x45), (103, 0x52), (86, 0x64), (113, 0x7f), (85, 0x94), (126, 0xe7)];
-        assert!(places.iter().all(|&(code, usage)| with_linux_code(code) == Some(Key(usage))));
+        assert_eq!(
+            [typing('"'), typing('\n'), typing('é')],
+            [Some((Key(0x34), true)), Some((Key(0x28), false)), None]
+        );
+        let places = [
+            (30, 0x04),
+            (11, 0x27),
+            (88, 0x45),
+            (103, 0x52),
+            (86, 0x64),
+            (113, 0x7f),
+            (85, 0x94),
+            (126, 0xe7),
+        ];
+        assert!(
+            places
+                .iter()
+                .all(|&(code, usage)| with_linux_code(code) == Some(Key(usage)))
+        );
         assert!((' '..='~').all(|character| typing(character).is_some()));
     }
 }

@@ -27,7 +27,12 @@ impl Seat {
     /// If the hardware has no USB, input leads nowhere.
     pub fn new(hardware: &Hardware, remote: &Remote) -> Self {
         let usb = hardware.usb.clone().unwrap_or_default();
-        Self { screen: hardware.screen.clone(), gpu: hardware.gpu.clone(), usb, remote: remote.clone() }
+        Self {
+            screen: hardware.screen.clone(),
+            gpu: hardware.gpu.clone(),
+            usb,
+            remote: remote.clone(),
+        }
     }
 }
 
@@ -44,19 +49,27 @@ pub struct WindowOptions {
 /// Where the tablet must point for the middle of a pixel. One that is off the screen counts as on its edge.
 pub fn tablet_position(pixel: [u32; 2], screen_size: [u32; 2]) -> [u16; 2] {
     [0, 1].map(|axis| {
-        let position =
-            (2 * u64::from(pixel[axis]) + 1) * u64::from(Pointer::MAX) / (2 * u64::from(screen_size[axis].max(1)));
+        let position = (2 * u64::from(pixel[axis]) + 1) * u64::from(Pointer::MAX)
+            / (2 * u64::from(screen_size[axis].max(1)));
         position.try_into().unwrap_or(u16::MAX).min(Pointer::MAX)
     })
 }
 
 fn visible_cursor(shown: &Shown) -> Option<Arc<CursorShape>> {
-    shown.cursor_shape.clone().filter(|_| shown.cursor_position.is_some())
+    shown
+        .cursor_shape
+        .clone()
+        .filter(|_| shown.cursor_position.is_some())
 }
 
 /// Each row's pixels as `0xAARRGGBB`. In a screen's, the top byte means nothing.
 fn pixel_rows(rows: Rows<'_>) -> impl Iterator<Item = impl Iterator<Item = u32>> {
-    rows.iter().map(|row| row.as_chunks().0.iter().map(|pixel| u32::from_le_bytes(*pixel)))
+    rows.iter().map(|row| {
+        row.as_chunks()
+            .0
+            .iter()
+            .map(|pixel| u32::from_le_bytes(*pixel))
+    })
 }
 
 /// Goes from one colour to another in 256 steps. The result's top byte is zero.

@@ -79,12 +79,29 @@ pub struct Board {
 
 impl Board {
     /// The hardware serves one board at a time.
-    pub fn new(hardware: &Hardware, processors: Processors, hypervisor: Arc<dyn Hypervisor>) -> Result<Self, Error> {
+    pub fn new(
+        hardware: &Hardware,
+        processors: Processors,
+        hypervisor: Arc<dyn Hypervisor>,
+    ) -> Result<Self, Error> {
         let layout = arch::layout(hardware);
-        let memory = hardware.new_ram(&layout).map_err(|error| Error::Memory(error.to_string()))?;
-        let &Hardware { architecture, has_its, uuid, .. } = hardware;
-        let description =
-            Description { architecture, layout, processors, has_its, has_tpm: hardware.tpm.is_some(), uuid };
+        let memory = hardware
+            .new_ram(&layout)
+            .map_err(|error| Error::Memory(error.to_string()))?;
+        let &Hardware {
+            architecture,
+            has_its,
+            uuid,
+            ..
+        } = hardware;
+        let description = Description {
+            architecture,
+            layout,
+            processors,
+            has_its,
+            has_tpm: hardware.tpm.is_some(),
+            uuid,
+        };
         despina_sandbox::within(Role::Device, || {
             let mut pci = arch::pci_bridges(hardware, hypervisor.clone());
             let boot_order = add_pci_devices(&mut pci, hardware, &memory)?;
@@ -105,7 +122,10 @@ impl Board {
 
     /// Returns whether there is one.
     pub fn press_power_button(&self) -> bool {
-        self.power_button.as_ref().map(|button| button.lock().press()).is_some()
+        self.power_button
+            .as_ref()
+            .map(|button| button.lock().press())
+            .is_some()
     }
 
     /// Where there is nothing, every bit reads as one.
@@ -138,26 +158,60 @@ impl Board {
 
 /// Returns the drives in the order of booting. Disks come first: a blank one falls through to the installer, whose
 /// restarts then reach what it has installed.
-fn add_pci_devices(pci: &mut PciRoot, hardware: &Hardware, memory: &GuestMemoryMmap) -> Result<Vec<BootDevice>, Error> {
+fn add_pci_devices(
+    pci: &mut PciRoot,
+    hardware: &Hardware,
+    memory: &GuestMemoryMmap,
+) -> Result<Vec<BootDevice>, Error> {
     let (window, mut boot_order) = (Some(hardware.window.clone()), Vec::new());
-    let gpu = VirtioPci::new(pci.wiring(GPU_SLOT), hardware.gpu.clone(), window, memory.clone());
+    let gpu = VirtioPci::new(
+        pci.wiring(GPU_SLOT),
+        hardware.gpu.clone(),
+        window,
+        memory.clone(),
+    );
     pci.add(GPU_SLOT, gpu.sharing(hardware.screen.clone()));
     if let Some(network) = &hardware.network {
-        pci.add(NETWORK_SLOT, VirtioPci::new(pci.wiring(NETWORK_SLOT), network.clone(), None, memory.clone()));
+        pci.add(
+            NETWORK_SLOT,
+            VirtioPci::new(
+                pci.wiring(NETWORK_SLOT),
+                network.clone(),
+                None,
+                memory.clone(),
+            ),
+        );
     }
     if let Some(speaker) = &hardware.speaker {
-        pci.add(SOUND_SLOT, sound::function(pci.wiring(SOUND_SLOT), speaker.clone(), memory.clone())?);
+        pci.add(
+            SOUND_SLOT,
+            sound::function(pci.wiring(SOUND_SLOT), speaker.clone(), memory.clone())?,
+        );
     }
     if hardware.disks.len() > DISK_SLOTS.len() {
         return Err(Error::Unsupported("a guest can have at most eight disks"));
     }
     for (drive, slot) in hardware.disks.iter().zip(DISK_SLOTS) {
-        pci.add(Slot(slot), nvme::function(pci.wiring(Slot(slot)), drive, &hardware.room, memory.clone())?);
+        pci.add(
+            Slot(slot),
+            nvme::function(
+                pci.wiring(Slot(slot)),
+                drive,
+                &hardware.room,
+                memory.clone(),
+            )?,
+        );
         boot_order.push(BootDevice::Nvme { slot });
     }
     if let Some(devices) = &hardware.usb {
-        pci.add(USB_SLOT, usb::function(pci.wiring(USB_SLOT), devices, memory.clone())?);
-        boot_order.extend(usb::DRIVE_PORTS.map(|port| BootDevice::Usb { slot: USB_SLOT.0, port }));
+        pci.add(
+            USB_SLOT,
+            usb::function(pci.wiring(USB_SLOT), devices, memory.clone())?,
+        );
+        boot_order.extend(usb::DRIVE_PORTS.map(|port| BootDevice::Usb {
+            slot: USB_SLOT.0,
+            port,
+        }));
     }
     Ok(boot_order)
 }

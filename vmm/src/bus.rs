@@ -33,18 +33,26 @@ impl Bus {
         self.add_shared(range, Arc::new(Mutex::new(device)));
     }
 
-    pub(crate) fn add_shared(&mut self, range: Range<impl Into<u64>>, device: Arc<dyn SharedDevice>) {
+    pub(crate) fn add_shared(
+        &mut self,
+        range: Range<impl Into<u64>>,
+        device: Arc<dyn SharedDevice>,
+    ) {
         self.0.push((range.start.into()..range.end.into(), device));
     }
 
     /// Returns whether a device answered.
     pub(crate) fn read(&self, address: u64, data: &mut [u8]) -> bool {
-        self.device_at(address).map(|(device, offset)| device.read(offset, data)).is_some()
+        self.device_at(address)
+            .map(|(device, offset)| device.read(offset, data))
+            .is_some()
     }
 
     /// Returns whether a device answered.
     pub(crate) fn write(&self, address: u64, data: &[u8]) -> bool {
-        self.device_at(address).map(|(device, offset)| device.write(offset, data)).is_some()
+        self.device_at(address)
+            .map(|(device, offset)| device.write(offset, data))
+            .is_some()
     }
 
     fn device_at(&self, address: u64) -> Option<(&dyn SharedDevice, u64)> {

@@ -94,7 +94,12 @@ impl Remote {
     /// Its requests wait for the machine that it is given to.
     pub fn new() -> io::Result<Self> {
         let wake = EventFd::new(EFD_CLOEXEC | EFD_NONBLOCK)?;
-        let link = Link { requests: Mutex::default(), acknowledged: Condvar::new(), progress: Mutex::default(), wake };
+        let link = Link {
+            requests: Mutex::default(),
+            acknowledged: Condvar::new(),
+            progress: Mutex::default(),
+            wake,
+        };
         Ok(Self(Arc::new(link)))
     }
 
@@ -121,7 +126,11 @@ impl Remote {
     /// Returns whether the request has been carried out by then. A later one may have undone it already.
     pub fn await_acknowledgement(&self, ticket: Ticket, timeout: Duration) -> bool {
         let mut requests = self.0.requests.lock();
-        self.0.acknowledged.wait_while_for(&mut requests, |requests| requests.last_acknowledged < ticket, timeout);
+        self.0.acknowledged.wait_while_for(
+            &mut requests,
+            |requests| requests.last_acknowledged < ticket,
+            timeout,
+        );
         requests.last_acknowledged >= ticket
     }
 
@@ -200,8 +209,15 @@ impl EventLoop {
     pub fn new(remote: &Remote) -> io::Result<Self> {
         let signals = Signals::catch()?;
         let mut manager = EventManager::new().map_err(io::Error::other)?;
-        manager.add_subscriber(Sources { remote: remote.clone(), signals: signals.arrival });
-        Ok(Self { manager, remote: remote.clone(), signals })
+        manager.add_subscriber(Sources {
+            remote: remote.clone(),
+            signals: signals.arrival,
+        });
+        Ok(Self {
+            manager,
+            remote: remote.clone(),
+            signals,
+        })
     }
 
     /// Returns a request or, having waited until something may have changed, none.
@@ -214,14 +230,23 @@ impl EventLoop {
     }
 
     pub(crate) fn take_request(&self) -> Option<Request> {
-        self.signals.take_request().or_else(|| self.remote.take_request())
+        self.signals
+            .take_request()
+            .or_else(|| self.remote.take_request())
     }
 
     /// Returns at the deadline, or when something may have changed since it last returned.
     pub(crate) fn sleep(&mut self, deadline: Option<Instant>) -> io::Result<()> {
-        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()).as_millis() + 1);
+        let left = deadline.map(|deadline| {
+            deadline
+                .saturating_duration_since(Instant::now())
+                .as_millis()
+                + 1
+        });
         let milliseconds = left.map_or(-1, |left| left.try_into().unwrap_or(i32::MAX));
-        self.manager.run_with_timeout(milliseconds).map_err(io::Error::other)?;
+        self.manager
+            .run_with_timeout(milliseconds)
+            .map_err(io::Error::other)?;
         Ok(())
     }
 }

@@ -15,7 +15,9 @@ use vm_memory::{FileOffset, GuestAddress, GuestMemoryMmap};
 use crate::network::Network;
 use crate::tpm::Tpm;
 use crate::usb::UsbDevices;
-use crate::{Clock, Flash, GpuDevice, NvmeDrive, Rom, Room, Screen, SerialOutput, Speaker, signals};
+use crate::{
+    Clock, Flash, GpuDevice, NvmeDrive, Rom, Room, Screen, SerialOutput, Speaker, signals,
+};
 
 /// A power of two, as a BAR's size must be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,18 +89,40 @@ pub struct Hardware {
 
 impl Hardware {
     /// One CPU, the GPU, and a serial port that leads nowhere.
-    pub fn new(ram_size: u64, hostmem: HostmemSize, renderers: Vec<Box<dyn Renderer>>) -> io::Result<Self> {
+    pub fn new(
+        ram_size: u64,
+        hostmem: HostmemSize,
+        renderers: Vec<Box<dyn Renderer>>,
+    ) -> io::Result<Self> {
         let (window, screen) = (ReservedWindow::new(hostmem.0)?, Screen::default());
-        let gpu = Gpu::new(renderers, Box::new(window.clone()), Box::new(screen.clone()))?;
-        Ok(Self::around(GpuDevice::Embedded(Arc::new(gpu)), window, screen, ram_size))
+        let gpu = Gpu::new(
+            renderers,
+            Box::new(window.clone()),
+            Box::new(screen.clone()),
+        )?;
+        Ok(Self::around(
+            GpuDevice::Embedded(Arc::new(gpu)),
+            window,
+            screen,
+            ram_size,
+        ))
     }
 
     /// The same, with the GPU in the child that `command` starts.
-    pub fn with_gpu_process(ram_size: u64, hostmem: HostmemSize, mut command: Command) -> io::Result<Self> {
+    pub fn with_gpu_process(
+        ram_size: u64,
+        hostmem: HostmemSize,
+        mut command: Command,
+    ) -> io::Result<Self> {
         signals::block_in_child(&mut command);
         let (window, screen) = (ReservedWindow::new(hostmem.0)?, Screen::default());
         let gpu = GpuProcess::start(command, window.clone(), screen.clone())?;
-        Ok(Self::around(GpuDevice::Process(gpu), window, screen, ram_size))
+        Ok(Self::around(
+            GpuDevice::Process(gpu),
+            window,
+            screen,
+            ram_size,
+        ))
     }
 
     fn around(gpu: GpuDevice, window: ReservedWindow, screen: Screen, ram_size: u64) -> Self {
@@ -127,11 +151,22 @@ impl Hardware {
     pub(crate) fn new_ram(&self, layout: &Layout) -> io::Result<GuestMemoryMmap> {
         let region = |range: &Range<u64>| {
             let size = range.end - range.start;
-            let file = self.gpu.process().map(|_| SharedMemory::sealed_file(size)).transpose()?;
+            let file = self
+                .gpu
+                .process()
+                .map(|_| SharedMemory::sealed_file(size))
+                .transpose()?;
             let file = file.map(|file| FileOffset::new(file, 0));
-            Ok((GuestAddress(range.start), size.try_into().unwrap_or(usize::MAX), file))
+            Ok((
+                GuestAddress(range.start),
+                size.try_into().unwrap_or(usize::MAX),
+                file,
+            ))
         };
-        let regions = layout.ram_ranges().map(region).collect::<io::Result<Vec<_>>>()?;
+        let regions = layout
+            .ram_ranges()
+            .map(region)
+            .collect::<io::Result<Vec<_>>>()?;
         GuestMemoryMmap::from_ranges_with_files(regions).map_err(io::Error::other)
     }
 

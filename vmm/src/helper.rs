@@ -1,6 +1,9 @@
 //! The programs that we rely on. Each gets one socket, and none outlives us.
 
-#![expect(unsafe_code, reason = "runs code between fork and exec, and has the kernel send a signal for us")]
+#![expect(
+    unsafe_code,
+    reason = "runs code between fork and exec, and has the kernel send a signal for us"
+)]
 
 use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
@@ -33,7 +36,11 @@ impl Tether {
         const F_SETSIG: i32 = 10;
         let (ends, id) = (io::pipe()?, Pid::from_child(process).as_raw_nonzero().get());
         for end in [ends.0.as_raw_fd(), ends.1.as_raw_fd()] {
-            for (command, value) in [(libc::F_SETOWN, id), (F_SETSIG, libc::SIGKILL), (libc::F_SETFL, libc::O_ASYNC)] {
+            for (command, value) in [
+                (libc::F_SETOWN, id),
+                (F_SETSIG, libc::SIGKILL),
+                (libc::F_SETFL, libc::O_ASYNC),
+            ] {
                 // SAFETY: these commands take an integer and touch no memory.
                 if unsafe { libc::fcntl(end, command, value) } < 0 {
                     return Err(io::Error::last_os_error());
@@ -60,14 +67,29 @@ impl Helper {
     ) -> Result<Self, HelperError> {
         let (mut command, socket) = (Command::new(program), socket.as_raw_fd());
         // In a group of its own, it does not get the terminal's Ctrl-C while the guest is still shutting down.
-        command.process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+        command
+            .process_group(0)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped());
         crate::signals::block_in_child(&mut command);
         configure(&mut command, socket);
         // Only this child may inherit the socket, or we would not see it close.
         // SAFETY: the socket stays open until the child has started, and `fcntl` is safe to call after a fork.
-        unsafe { command.pre_exec(move || Ok(fcntl_setfd(BorrowedFd::borrow_raw(socket), FdFlags::empty())?)) };
+        unsafe {
+            command.pre_exec(move || {
+                Ok(fcntl_setfd(
+                    BorrowedFd::borrow_raw(socket),
+                    FdFlags::empty(),
+                )?)
+            })
+        };
         let started = command.spawn().and_then(|process| {
-            let mut helper = Self { program, process, tether: None };
+            let mut helper = Self {
+                program,
+                process,
+                tether: None,
+            };
             helper.tether = Some(Tether::new(&helper.process)?);
             Ok(helper)
         });
@@ -78,7 +100,9 @@ impl Helper {
     }
 
     pub(crate) fn check_running(&mut self) -> io::Result<()> {
-        self.process.try_wait()?.map_or(Ok(()), |status| Err(io::Error::other(status.to_string())))
+        self.process
+            .try_wait()?
+            .map_or(Ok(()), |status| Err(io::Error::other(status.to_string())))
     }
 
     /// Ends a helper that has failed to start. The error has its last words, or else the symptom.
@@ -86,9 +110,24 @@ impl Helper {
         self.kill();
         let mut said = Vec::new();
         // If that fails, there is still the symptom.
-        let _ = self.process.stderr.take().map(|mut errors| errors.read_to_end(&mut said));
-        let words = String::from_utf8_lossy(&said).trim().lines().collect::<Vec<_>>().join("; ");
-        HelperError::Failed(self.program, if words.is_empty() { symptom.to_string() } else { words })
+        let _ = self
+            .process
+            .stderr
+            .take()
+            .map(|mut errors| errors.read_to_end(&mut said));
+        let words = String::from_utf8_lossy(&said)
+            .trim()
+            .lines()
+            .collect::<Vec<_>>()
+            .join("; ");
+        HelperError::Failed(
+            self.program,
+            if words.is_empty() {
+                symptom.to_string()
+            } else {
+                words
+            },
+        )
     }
 
     /// Nobody reads what it says from here on, and it must not wait for that.
@@ -101,7 +140,11 @@ impl Helper {
         let name = self.program;
         let attend = move || {
             // Closing the pipe would kill a program that does not ignore SIGPIPE.
-            let _ = self.process.stderr.take().map(|mut errors| io::copy(&mut errors, &mut io::sink()));
+            let _ = self
+                .process
+                .stderr
+                .take()
+                .map(|mut errors| io::copy(&mut errors, &mut io::sink()));
             let status = self.process.wait();
             log::debug!("{} has ended: {status:?}", self.program);
         };

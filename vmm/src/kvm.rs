@@ -33,7 +33,9 @@ pub(crate) fn open() -> Result<Kvm, Error> {
     })?;
     // KVM's API, section 4.1.
     let is_known = u32::try_from(kvm.get_api_version()) == Ok(KVM_API_VERSION);
-    is_known.then_some(kvm).ok_or(Error::Unsupported("/dev/kvm does not speak version 12 of KVM's API"))
+    is_known.then_some(kvm).ok_or(Error::Unsupported(
+        "/dev/kvm does not speak version 12 of KVM's API",
+    ))
 }
 
 /// Creating a guest fails if any signal arrives meanwhile, even one that only stops and continues us.
@@ -61,7 +63,14 @@ pub(crate) struct Guest {
 
 impl Guest {
     pub(crate) fn new(vm: VmFd, stopper: Stopper, pci_windows: [Range<u64>; 2]) -> Self {
-        Self { vm, stopper, pci_windows, ram: Mutex::default(), window: Mutex::default(), roms: Mutex::default() }
+        Self {
+            vm,
+            stopper,
+            pci_windows,
+            ram: Mutex::default(),
+            window: Mutex::default(),
+            roms: Mutex::default(),
+        }
     }
 
     pub(crate) fn add_ram(&self, memory: &GuestMemoryMmap) -> Result<(), Error> {
@@ -71,8 +80,16 @@ impl Guest {
             // SAFETY: the advice changes no contents.
             unsafe { libc::madvise(region.as_ptr().cast(), region.size(), libc::MADV_HUGEPAGE) };
             // SAFETY: we keep the memory mapped for as long as the guest exists.
-            unsafe { self.set_slot(slot, region.start_addr().0, region.len(), region.as_ptr(), 0) }
-                .map_err(doing("map RAM"))?;
+            unsafe {
+                self.set_slot(
+                    slot,
+                    region.start_addr().0,
+                    region.len(),
+                    region.as_ptr(),
+                    0,
+                )
+            }
+            .map_err(doing("map RAM"))?;
         }
         Ok(())
     }
@@ -88,8 +105,13 @@ impl Guest {
         flags: u32,
     ) -> Result<(), kvm_ioctls::Error> {
         let userspace_addr = memory.expose_provenance() as u64;
-        let region =
-            kvm_userspace_memory_region { slot, guest_phys_addr: address, memory_size: size, userspace_addr, flags };
+        let region = kvm_userspace_memory_region {
+            slot,
+            guest_phys_addr: address,
+            memory_size: size,
+            userspace_addr,
+            flags,
+        };
         // SAFETY: the caller promises it. KVM refuses slots that overlap.
         unsafe { self.vm.set_user_memory_region(region) }
     }
@@ -102,10 +124,23 @@ impl Hypervisor for Guest {
         }
     }
 
-    fn send_msi(&self, Msi { address, data, requester }: Msi) {
+    fn send_msi(
+        &self,
+        Msi {
+            address,
+            data,
+            requester,
+        }: Msi,
+    ) {
         let [address_lo, address_hi] = zerocopy::transmute!(address);
-        let msi =
-            kvm_msi { address_lo, address_hi, data, flags: host::MSI_FLAGS, devid: requester, ..Default::default() };
+        let msi = kvm_msi {
+            address_lo,
+            address_hi,
+            data,
+            flags: host::MSI_FLAGS,
+            devid: requester,
+            ..Default::default()
+        };
         if let Err(error) = self.vm.signal_msi(msi) {
             guest_warn!("an interrupt to {address:#x} is lost: {error}");
         }
@@ -120,8 +155,11 @@ impl Hypervisor for Guest {
 
     /// A BAR passes through addresses that nobody meant while its halves are written. There, the window is nowhere.
     fn place_window(&self, window: &ReservedWindow, address: Option<u64>) {
-        let is_on_the_bus =
-            |start: &u64| self.pci_windows.iter().any(|bus| bus.contains(start) && window.size() <= bus.end - start);
+        let is_on_the_bus = |start: &u64| {
+            self.pci_windows
+                .iter()
+                .any(|bus| bus.contains(start) && window.size() <= bus.end - start)
+        };
         let mut placed = self.window.lock();
         if placed.is_some()
             // SAFETY: a slot of no size refers to no memory.
@@ -132,30 +170,51 @@ impl Hypervisor for Guest {
         *placed = None;
         if let Some(address) = address.filter(is_on_the_bus) {
             // SAFETY: we keep the window for as long as the slot refers to it.
-            match unsafe { self.set_slot(WINDOW_SLOT, address, window.size(), window.host_address(), 0) } {
+            match unsafe {
+                self.set_slot(
+                    WINDOW_SLOT,
+                    address,
+                    window.size(),
+                    window.host_address(),
+                    0,
+                )
+            } {
                 Ok(()) => *placed = Some(window.clone()),
-                Err(error) => guest_warn!("the hostmem window cannot be placed at {address:#x}: {error}"),
+                Err(error) => {
+                    guest_warn!("the hostmem window cannot be placed at {address:#x}: {error}")
+                }
             }
         }
     }
 
     fn move_doorbell(&self, event: &EventFd, from: Option<u64>, to: Option<u64>) {
         let on_the_bus = |address: Option<u64>| {
-            address.filter(|at| self.pci_windows.iter().any(|bus| bus.contains(at))).map(IoEventAddress::Mmio)
+            address
+                .filter(|at| self.pci_windows.iter().any(|bus| bus.contains(at)))
+                .map(IoEventAddress::Mmio)
         };
-        let removed = on_the_bus(from).map(|address| self.vm.unregister_ioevent(event, &address, NoDatamatch));
-        let added = on_the_bus(to).map(|address| self.vm.register_ioevent(event, &address, NoDatamatch));
-        for error in [removed, added].into_iter().flatten().filter_map(Result::err) {
+        let removed = on_the_bus(from)
+            .map(|address| self.vm.unregister_ioevent(event, &address, NoDatamatch));
+        let added =
+            on_the_bus(to).map(|address| self.vm.register_ioevent(event, &address, NoDatamatch));
+        for error in [removed, added]
+            .into_iter()
+            .flatten()
+            .filter_map(Result::err)
+        {
             guest_warn!("KVM cannot follow a doorbell, which is slower without: {error}");
         }
     }
 
     fn place_rom(&self, address: u64, rom: Option<&Rom>) {
         let mut roms = self.roms.lock();
-        let index = roms.iter().position(|(place, _)| *place == address).unwrap_or_else(|| {
-            roms.push((address, None));
-            roms.len() - 1
-        });
+        let index = roms
+            .iter()
+            .position(|(place, _)| *place == address)
+            .unwrap_or_else(|| {
+                roms.push((address, None));
+                roms.len() - 1
+            });
         let (slot, (memory, size)) = (
             FIRST_ROM_SLOT + u32::from(index.to_le_bytes()[0]),
             rom.map_or((std::ptr::null_mut(), 0), Rom::host_range),
@@ -174,7 +233,14 @@ mod tests {
 
     #[test]
     fn only_an_interrupted_call_is_made_again() {
-        let mut errors = [libc::EINTR, libc::EINTR, libc::ENOMEM, libc::EINVAL].map(kvm_ioctls::Error::new).into_iter();
-        assert_eq!(despite_signals(|| errors.next().map_or(Ok(()), Err)).unwrap_err().errno(), libc::ENOMEM);
+        let mut errors = [libc::EINTR, libc::EINTR, libc::ENOMEM, libc::EINVAL]
+            .map(kvm_ioctls::Error::new)
+            .into_iter();
+        assert_eq!(
+            despite_signals(|| errors.next().map_or(Ok(()), Err))
+                .unwrap_err()
+                .errno(),
+            libc::ENOMEM
+        );
     }
 }

@@ -51,7 +51,10 @@ pub use virtio::GpuDevice;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot open /dev/kvm: {cause}. {remedy}")]
-    NoKvm { cause: io::Error, remedy: &'static str },
+    NoKvm {
+        cause: io::Error,
+        remedy: &'static str,
+    },
     #[error("KVM cannot {0}: {1}")]
     Kvm(&'static str, kvm_ioctls::Error),
     #[error(

@@ -44,7 +44,9 @@ impl Machine {
 
     pub fn new(hardware: Hardware, remote: Remote) -> Result<Self, Error> {
         if hardware.architecture != Architecture::HOST {
-            return Err(Error::Unsupported("KVM only runs guests of the host's own architecture"));
+            return Err(Error::Unsupported(
+                "KVM only runs guests of the host's own architecture",
+            ));
         }
         Ok(Self { hardware, remote })
     }
@@ -74,7 +76,11 @@ impl Machine {
     ) -> Result<(BootEnd, Shown), Error> {
         let layout = arch::layout(&self.hardware);
         let (vm, cpus) = host::create_vm(&kvm::open()?, &self.hardware, &layout)?;
-        let guest = Arc::new(Guest::new(vm, Stopper::new(&self.remote), arch::bar_addresses(&self.hardware)));
+        let guest = Arc::new(Guest::new(
+            vm,
+            Stopper::new(&self.remote),
+            arch::bar_addresses(&self.hardware),
+        ));
         let board = Board::new(&self.hardware, cpus.processors, guest.clone())?;
         guest.add_ram(&board.memory)?;
         host::enter(&cpus.fds[0], &board, &load(&board)?)?;

@@ -10,25 +10,41 @@ pub(crate) trait BusDevice: Send {
 /// Copies the part of a register block that an access covers.
 pub(crate) fn read_registers(block: &[u8], offset: u64, data: &mut [u8]) {
     let start = offset.try_into().unwrap_or(usize::MAX);
-    data.iter_mut().zip(block.iter().skip(start)).for_each(|(to, from)| *to = *from);
+    data.iter_mut()
+        .zip(block.iter().skip(start))
+        .for_each(|(to, from)| *to = *from);
 }
 
 pub(crate) fn write_registers(block: &mut [u8], offset: u64, data: &[u8]) {
     let start = offset.try_into().unwrap_or(usize::MAX);
-    block.iter_mut().skip(start).zip(data).for_each(|(to, from)| *to = *from);
+    block
+        .iter_mut()
+        .skip(start)
+        .zip(data)
+        .for_each(|(to, from)| *to = *from);
 }
 
 /// Serves a read from 32-bit registers, reading each one that it touches once.
 pub(crate) fn read_dwords(offset: u64, data: &mut [u8], mut read: impl FnMut(u64) -> u32) {
     let skipped = (offset % 4) as usize;
-    let bytes = (offset & !3..).step_by(4).flat_map(|register| read(register).to_le_bytes());
-    data.iter_mut().zip(bytes.skip(skipped)).for_each(|(to, from)| *to = from);
+    let bytes = (offset & !3..)
+        .step_by(4)
+        .flat_map(|register| read(register).to_le_bytes());
+    data.iter_mut()
+        .zip(bytes.skip(skipped))
+        .for_each(|(to, from)| *to = from);
 }
 
 /// The 32-bit registers that a write sets, the lowest first. One that is misaligned or too narrow sets none.
 pub(crate) fn written_dwords(offset: u64, data: &[u8]) -> impl Iterator<Item = (u64, u32)> {
-    let dwords = if offset.is_multiple_of(4) { data.as_chunks().0 } else { &[] };
-    (offset..).step_by(4).zip(dwords.iter().map(|bytes| u32::from_le_bytes(*bytes)))
+    let dwords = if offset.is_multiple_of(4) {
+        data.as_chunks().0
+    } else {
+        &[]
+    };
+    (offset..)
+        .step_by(4)
+        .zip(dwords.iter().map(|bytes| u32::from_le_bytes(*bytes)))
 }
 
 /// The low and the high half.

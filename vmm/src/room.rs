@@ -21,7 +21,10 @@ const TIME_FOR_TURN: Duration = Duration::from_secs(5);
 
 /// Whether this failure would not happen if the user deleted something.
 pub fn is_lack_of_room(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+    matches!(
+        error.kind(),
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded
+    )
 }
 
 #[derive(Default)]
@@ -76,7 +79,11 @@ impl Room {
 
     /// Repeats an attempt to write to a file for as long as it lacks room. A CPU's thread must not call this, as a pause
     /// waits for those.
-    pub(crate) fn retry(&self, file: &Path, mut attempt: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+    pub(crate) fn retry(
+        &self,
+        file: &Path,
+        mut attempt: impl FnMut() -> io::Result<()>,
+    ) -> io::Result<()> {
         let mut wait = None;
         loop {
             let turn = self.0.turn.try_read_for(TIME_FOR_TURN);
@@ -104,13 +111,18 @@ impl Room {
     /// The guest stays paused until the result is dropped.
     pub(crate) fn start_waiting(&self, file: &Path) -> Wait {
         self.change_waiting(|waiting| waiting.push(file.to_owned()));
-        Wait { room: self.clone(), file: file.to_owned() }
+        Wait {
+            room: self.clone(),
+            file: file.to_owned(),
+        }
     }
 
     fn change_waiting(&self, change: impl FnOnce(&mut Vec<PathBuf>)) {
         let mut state = self.0.state.lock();
         change(&mut state.waiting);
-        self.0.is_lacking.store(!state.waiting.is_empty(), Ordering::Relaxed);
+        self.0
+            .is_lacking
+            .store(!state.waiting.is_empty(), Ordering::Relaxed);
         if let Some(supervisor) = &state.supervisor {
             supervisor.wake();
         }
@@ -135,6 +147,9 @@ impl Drop for Wait {
 
 /// Names files in a message.
 pub(crate) fn list(files: &[PathBuf]) -> String {
-    let names: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
+    let names: Vec<_> = files
+        .iter()
+        .map(|file| file.display().to_string())
+        .collect();
     names.join(" and ")
 }

@@ -39,7 +39,11 @@ impl Screen {
     }
 
     pub fn watch(&self) -> Watch {
-        Watch { screen: self.clone(), changes: None, boot_picture: None }
+        Watch {
+            screen: self.clone(),
+            changes: None,
+            boot_picture: None,
+        }
     }
 
     pub(crate) fn has_boot_framebuffer(&self) -> bool {
@@ -99,13 +103,24 @@ pub struct Watch {
 impl Watch {
     /// Returns what is shown if that may have changed since the last call, after waiting at most so long for it to.
     pub fn next(&mut self, limit: Duration) -> Option<Shown> {
-        let limit = if self.boot_picture.is_some() { limit.min(BOOT_POLL) } else { limit };
+        let limit = if self.boot_picture.is_some() {
+            limit.min(BOOT_POLL)
+        } else {
+            limit
+        };
         let mut state = self.screen.state.lock();
-        self.screen.has_changed.wait_while_for(&mut state, |state| Some(state.changes) == self.changes, limit);
+        self.screen.has_changed.wait_while_for(
+            &mut state,
+            |state| Some(state.changes) == self.changes,
+            limit,
+        );
         let is_announced = self.changes.replace(state.changes) != Some(state.changes);
         drop(state);
         let shown = (is_announced || self.boot_picture.is_some()).then(|| self.screen.shown())?;
-        let earlier = std::mem::replace(&mut self.boot_picture, shown.picture.clone().filter(|_| !shown.is_claimed));
+        let earlier = std::mem::replace(
+            &mut self.boot_picture,
+            shown.picture.clone().filter(|_| !shown.is_claimed),
+        );
         (is_announced || earlier != self.boot_picture).then_some(shown)
     }
 }

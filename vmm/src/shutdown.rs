@@ -63,7 +63,11 @@ impl Shutdown {
 
     /// Whether to stop waiting. A guest that has written to a disk could lose data, so it has all the time it wants.
     pub(crate) fn is_overdue(&self, has_written: bool, now: Instant) -> bool {
-        let patience = if self.is_noticed { TIME_TO_START_WRITING } else { TIME_TO_NOTICE };
+        let patience = if self.is_noticed {
+            TIME_TO_START_WRITING
+        } else {
+            TIME_TO_NOTICE
+        };
         !has_written && now >= self.running_since + patience
     }
 
@@ -104,7 +108,9 @@ mod tests {
     fn seconds_when(mut holds: impl FnMut(&mut Shutdown, Instant) -> bool) -> Vec<u64> {
         let start = Instant::now();
         let mut shutdown = Shutdown::new(start);
-        (0..DAY).filter(|&second| holds(&mut shutdown, start + Duration::from_secs(second))).collect()
+        (0..DAY)
+            .filter(|&second| holds(&mut shutdown, start + Duration::from_secs(second)))
+            .collect()
     }
 
     #[test]
@@ -140,7 +146,16 @@ mod tests {
             })
         };
         assert!(!forces(&[Request::Shutdown; 5], 60_000));
-        assert!(!forces(&[Request::Shutdown, Close, Request::Shutdown, Interrupt, Request::Shutdown], 3000));
+        assert!(!forces(
+            &[
+                Request::Shutdown,
+                Close,
+                Request::Shutdown,
+                Interrupt,
+                Request::Shutdown
+            ],
+            3000
+        ));
         assert!(!forces(&[Interrupt, Interrupt, Close, Close], 300));
         assert!(forces(&[Interrupt, Interrupt], 1000));
         assert!(forces(&[Interrupt; 5], 300));

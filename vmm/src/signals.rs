@@ -1,6 +1,9 @@
 //! The signals that ask for a shutdown: SIGINT, SIGTERM and SIGHUP.
 
-#![expect(unsafe_code, reason = "sets signals' actions, and a child's signal mask")]
+#![expect(
+    unsafe_code,
+    reason = "sets signals' actions, and a child's signal mask"
+)]
 
 use std::ffi::c_int;
 use std::os::unix::process::CommandExt;
@@ -22,7 +25,11 @@ static ARRIVAL: OnceLock<EventFd> = OnceLock::new();
 
 /// It only uses atomics and `write`, as a signal handler must.
 extern "C" fn note(signal: c_int) {
-    let flag = if signal == libc::SIGINT { &HAS_INTERRUPT } else { &HAS_TERMINATION };
+    let flag = if signal == libc::SIGINT {
+        &HAS_INTERRUPT
+    } else {
+        &HAS_TERMINATION
+    };
     flag.store(true, Ordering::SeqCst);
     if let Some(arrival) = ARRIVAL.get() {
         // This only fails when the count is full, and then the reader is due to wake anyway.
@@ -40,7 +47,10 @@ pub struct Signals {
 impl Signals {
     pub(crate) fn catch() -> io::Result<Self> {
         let event = EventFd::new(EFD_CLOEXEC | EFD_NONBLOCK)?;
-        let mut signals = Self { previous_actions: Vec::new(), arrival: ARRIVAL.get_or_init(|| event) };
+        let mut signals = Self {
+            previous_actions: Vec::new(),
+            arrival: ARRIVAL.get_or_init(|| event),
+        };
         for signal in TERMINATING {
             let previous = swap_action(signal, None)?;
             let is_under_nohup = signal == libc::SIGHUP && previous.sa_sigaction == libc::SIG_IGN;
@@ -66,7 +76,9 @@ impl Signals {
         if HAS_INTERRUPT.swap(false, Ordering::SeqCst) {
             return Some(Request::Interrupt);
         }
-        HAS_TERMINATION.swap(false, Ordering::SeqCst).then_some(Request::Shutdown)
+        HAS_TERMINATION
+            .swap(false, Ordering::SeqCst)
+            .then_some(Request::Shutdown)
     }
 }
 
@@ -84,7 +96,14 @@ fn swap_action(signal: c_int, new: Option<&libc::sigaction>) -> io::Result<libc:
     // SAFETY: zeros are a valid action.
     let mut previous: libc::sigaction = unsafe { mem::zeroed() };
     // SAFETY: both pointers are valid or null, and a new action is either `note` or one that the signal had before.
-    if unsafe { libc::sigaction(signal, new.map_or(ptr::null(), ptr::from_ref), &mut previous) } != 0 {
+    if unsafe {
+        libc::sigaction(
+            signal,
+            new.map_or(ptr::null(), ptr::from_ref),
+            &mut previous,
+        )
+    } != 0
+    {
         return Err(io::Error::last_os_error());
     }
     Ok(previous)

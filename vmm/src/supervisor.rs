@@ -28,7 +28,11 @@ pub(crate) struct Supervisor<'a> {
 }
 
 impl<'a> Supervisor<'a> {
-    pub(crate) fn new(hardware: &'a Hardware, remote: &'a Remote, timeout: Option<Duration>) -> Result<Self, Error> {
+    pub(crate) fn new(
+        hardware: &'a Hardware,
+        remote: &'a Remote,
+        timeout: Option<Duration>,
+    ) -> Result<Self, Error> {
         hardware.room.report_to(remote);
         Ok(Self {
             hardware,
@@ -44,7 +48,12 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Runs one boot until it ends.
-    pub(crate) fn supervise(&mut self, board: &Board, vcpus: &mut Vcpus, stopper: &Stopper) -> Result<BootEnd, Error> {
+    pub(crate) fn supervise(
+        &mut self,
+        board: &Board,
+        vcpus: &mut Vcpus,
+        stopper: &Stopper,
+    ) -> Result<BootEnd, Error> {
         self.take_requests();
         if self.shutdown.is_some() {
             // The guest has not started, so it has nothing to shut down.
@@ -68,7 +77,12 @@ impl<'a> Supervisor<'a> {
             self.sleep()?;
             self.take_requests();
             // A CPU cannot wait for room itself, so its write is repeated from here.
-            if let Some(uefi) = self.hardware.uefi.as_ref().filter(|_| self.hardware.room.is_lacking()) {
+            if let Some(uefi) = self
+                .hardware
+                .uefi
+                .as_ref()
+                .filter(|_| self.hardware.room.is_lacking())
+            {
                 uefi.variables.retry();
             }
         }
@@ -79,14 +93,21 @@ impl<'a> Supervisor<'a> {
         let remote = self.remote;
         let is_done = AtomicBool::new(false);
         thread::scope(|scope| {
-            let worker = thread::Builder::new().name("flush".to_owned()).spawn_scoped(scope, || {
-                let outcome = panic::catch_unwind(panic::AssertUnwindSafe(work));
-                is_done.store(true, Ordering::SeqCst);
-                remote.wake();
-                outcome
-            })?;
-            let waited = self.wait_until(&is_done).inspect_err(|_| self.hardware.room.give_up());
-            let outcome = worker.join().flatten().unwrap_or_else(|cause| panic::resume_unwind(cause));
+            let worker = thread::Builder::new()
+                .name("flush".to_owned())
+                .spawn_scoped(scope, || {
+                    let outcome = panic::catch_unwind(panic::AssertUnwindSafe(work));
+                    is_done.store(true, Ordering::SeqCst);
+                    remote.wake();
+                    outcome
+                })?;
+            let waited = self
+                .wait_until(&is_done)
+                .inspect_err(|_| self.hardware.room.give_up());
+            let outcome = worker
+                .join()
+                .flatten()
+                .unwrap_or_else(|cause| panic::resume_unwind(cause));
             waited.map(|()| outcome)
         })
     }
@@ -120,7 +141,9 @@ impl<'a> Supervisor<'a> {
             BootEnd::Restart if was_reset => Some(Exit::Forced),
             // It has finished with its disks, as before powering off. Another boot could be cut short by a logout.
             BootEnd::Restart => {
-                log::warn!("the guest restarted after its power button was pressed, and is left off");
+                log::warn!(
+                    "the guest restarted after its power button was pressed, and is left off"
+                );
                 Some(Exit::PoweredOff)
             }
         }
@@ -155,7 +178,10 @@ impl<'a> Supervisor<'a> {
     fn follow_room(&mut self, consequence: &str) {
         let files = self.hardware.room.awaited_by();
         if self.awaiting_room.is_empty() && !files.is_empty() {
-            log::warn!("the host's disk is full, with no room for {}: {consequence}", room::list(&files));
+            log::warn!(
+                "the host's disk is full, with no room for {}: {consequence}",
+                room::list(&files)
+            );
         } else if !self.awaiting_room.is_empty() && files.is_empty() {
             log::info!("the host's disk has room again");
         }
@@ -166,7 +192,9 @@ impl<'a> Supervisor<'a> {
         let now = Instant::now();
         let is_paused = self.is_paused();
         let has_written = self.hardware.has_written();
-        let Some(shutdown) = self.shutdown.as_mut().filter(|_| self.stop.is_none()) else { return };
+        let Some(shutdown) = self.shutdown.as_mut().filter(|_| self.stop.is_none()) else {
+            return;
+        };
         let Some(button) = &board.power_button else {
             if has_written {
                 self.remind("this guest has no power button, so shut it down from inside");
@@ -216,7 +244,11 @@ impl<'a> Supervisor<'a> {
         if let Some(speaker) = &self.hardware.speaker {
             speaker.is_paused.store(self.is_paused(), Ordering::Relaxed);
         }
-        if self.is_paused() { vcpus.pause() } else { vcpus.resume() }
+        if self.is_paused() {
+            vcpus.pause()
+        } else {
+            vcpus.resume()
+        }
     }
 
     fn publish_progress(&self) {
@@ -234,6 +266,7 @@ impl<'a> Supervisor<'a> {
             Some(room::RETRY_INTERVAL)
         };
         let next_look = interval.map(|interval| Instant::now() + interval);
-        self.events.sleep(next_look.into_iter().chain(self.deadline).min())
+        self.events
+            .sleep(next_look.into_iter().chain(self.deadline).min())
     }
 }

@@ -15,7 +15,9 @@ pub(crate) struct Worker(Option<JoinHandle<()>>);
 
 impl Worker {
     pub(crate) fn start(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<Self> {
-        Ok(Self(Some(thread::Builder::new().name(name.to_owned()).spawn(work)?)))
+        Ok(Self(Some(
+            thread::Builder::new().name(name.to_owned()).spawn(work)?,
+        )))
     }
 
     pub(crate) fn thread(&self) -> &Thread {
@@ -45,14 +47,21 @@ impl<T: Send + 'static> Ticking<T> {
         device: T,
         tick: impl Fn(&Mutex<T>) -> Option<Duration> + Send + 'static,
     ) -> io::Result<Self> {
-        let (device, is_dropped) = (Arc::new(Mutex::new(device)), Arc::new(AtomicBool::new(false)));
+        let (device, is_dropped) = (
+            Arc::new(Mutex::new(device)),
+            Arc::new(AtomicBool::new(false)),
+        );
         let (ticked, must_end) = (device.clone(), is_dropped.clone());
         let worker = Worker::start(name, move || {
             while !must_end.load(Ordering::Relaxed) {
                 tick(&ticked).map_or_else(thread::park, thread::park_timeout);
             }
         })?;
-        Ok(Self { device, is_dropped, worker })
+        Ok(Self {
+            device,
+            is_dropped,
+            worker,
+        })
     }
 }
 

@@ -85,13 +85,32 @@ impl Gpu {
         display: Box<dyn Display>,
     ) -> io::Result<Self> {
         let monitor = Arc::new(Monitor::default());
-        let control = Control::new(renderers, hostmem, Painter::start(display)?, monitor.clone());
+        let control = Control::new(
+            renderers,
+            hostmem,
+            Painter::start(display)?,
+            monitor.clone(),
+        );
         let capset_count = control.capset_count();
-        let state = Arc::new(Mutex::new(State { control, queues: None, ledger: None, reset: None, is_dropped: false }));
+        let state = Arc::new(Mutex::new(State {
+            control,
+            queues: None,
+            ledger: None,
+            reset: None,
+            is_dropped: false,
+        }));
         let kick = EventFd::new(EFD_CLOEXEC)?;
         let (shared, kicks) = (state.clone(), kick.try_clone()?);
-        let thread = thread::Builder::new().name("gpu-control".to_owned()).spawn(move || serve(&shared, &kicks))?;
-        Ok(Self { state, monitor, capset_count, kick, thread: Some(thread) })
+        let thread = thread::Builder::new()
+            .name("gpu-control".to_owned())
+            .spawn(move || serve(&shared, &kicks))?;
+        Ok(Self {
+            state,
+            monitor,
+            capset_count,
+            kick,
+            thread: Some(thread),
+        })
     }
 
     /// Write to this when the guest notifies either queue, or have KVM do so.
@@ -106,7 +125,13 @@ impl Gpu {
     }
 
     /// Starts serving the queues, when the driver has set `DRIVER_OK`. A queue that is not ready is left alone.
-    pub fn activate(&self, features: u64, memory: GuestMemoryMmap, queues: [Queue; 2], interrupt: Arc<dyn Interrupt>) {
+    pub fn activate(
+        &self,
+        features: u64,
+        memory: GuestMemoryMmap,
+        queues: [Queue; 2],
+        interrupt: Arc<dyn Interrupt>,
+    ) {
         self.monitor.set_features(features);
         let mut state = self.state.lock();
         let queues = Queues::new(memory, queues, interrupt, state.ledger.as_ref());
@@ -130,7 +155,11 @@ impl Gpu {
 
     /// Ends any suspension, and uses this memory from now on. So it also serves when the guest's memory changes.
     pub fn resume(&self, memory: GuestMemoryMmap) {
-        self.state.lock().queues.iter().for_each(|queues| queues.resume(memory.clone()));
+        self.state
+            .lock()
+            .queues
+            .iter()
+            .for_each(|queues| queues.resume(memory.clone()));
         self.notify();
     }
 
@@ -164,13 +193,20 @@ impl Gpu {
             blob_alignment: blob_alignment(),
         };
         data.fill(0);
-        data.iter_mut().zip(config.as_bytes().iter().skip(offset)).for_each(|(to, from)| *to = *from);
+        data.iter_mut()
+            .zip(config.as_bytes().iter().skip(offset))
+            .for_each(|(to, from)| *to = *from);
     }
 
     /// Writes to the device's configuration space.
     pub fn write_config(&self, offset: usize, data: &[u8]) {
         let mut written = Config::default();
-        written.as_mut_bytes().iter_mut().skip(offset).zip(data).for_each(|(to, from)| *to = *from);
+        written
+            .as_mut_bytes()
+            .iter_mut()
+            .skip(offset)
+            .zip(data)
+            .for_each(|(to, from)| *to = *from);
         if self.monitor.clear_events(written.events_clear) {
             self.signal_config_change();
         }
@@ -214,7 +250,11 @@ impl Drop for Gpu {
         self.reset();
         self.state.lock().is_dropped = true;
         self.notify();
-        if self.thread.take().is_some_and(|thread| thread.join().is_err()) {
+        if self
+            .thread
+            .take()
+            .is_some_and(|thread| thread.join().is_err())
+        {
             log::error!("the GPU's control thread panicked");
         }
     }
@@ -229,12 +269,16 @@ fn serve(state: &Mutex<State>, kicks: &EventFd) {
         if let Some(_done) = state.reset.take() {
             state.control.reset();
         }
-        let Some(queues) = state.queues.clone() else { continue };
+        let Some(queues) = state.queues.clone() else {
+            continue;
+        };
         loop {
             // A cursor's image is sent ahead of it on the other queue, so that queue is drained in between.
             let cursor = queues.pop(CURSOR_QUEUE);
             for _ in 0..Gpu::QUEUE_SIZES[0] {
-                let Some(request) = queues.pop(CONTROL_QUEUE) else { break };
+                let Some(request) = queues.pop(CONTROL_QUEUE) else {
+                    break;
+                };
                 state.control.run(request);
                 // A reset must not have to wait for a guest that keeps the queue full.
                 MutexGuard::bump(&mut state);

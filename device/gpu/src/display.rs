@@ -21,7 +21,12 @@ pub struct Frame<'a> {
 impl<'a> Frame<'a> {
     /// One in which everything has changed.
     pub fn whole(rows: Rows<'a>) -> Self {
-        Self { width: rows.width, height: rows.height, damage: Rect::of_size(rows.width, rows.height), rows }
+        Self {
+            width: rows.width,
+            height: rows.height,
+            damage: Rect::of_size(rows.width, rows.height),
+            rows,
+        }
     }
 }
 
@@ -98,8 +103,18 @@ impl Display for LatestFrame {
             (picture.rows().width, picture.rows().height) != (frame.width, frame.height)
                 || is_whole && Arc::strong_count(picture) > 1
         });
-        let blank = || Arc::new(Picture::black(PixelFormat::B8G8R8X8, frame.width, frame.height));
-        Arc::make_mut(shown.picture.get_or_insert_with(blank)).paste(frame.damage.x, frame.damage.y, frame.rows);
+        let blank = || {
+            Arc::new(Picture::black(
+                PixelFormat::B8G8R8X8,
+                frame.width,
+                frame.height,
+            ))
+        };
+        Arc::make_mut(shown.picture.get_or_insert_with(blank)).paste(
+            frame.damage.x,
+            frame.damage.y,
+            frame.rows,
+        );
         shown.is_claimed = true;
         shown.frames += 1;
     }
@@ -123,8 +138,11 @@ impl Display for LatestFrame {
     fn release(&mut self) {
         self.turn_off();
         let shown = &mut *self.0.lock();
-        *shown =
-            Shown { frames: shown.frames, picture_before_off: shown.picture_before_off.take(), ..Shown::default() };
+        *shown = Shown {
+            frames: shown.frames,
+            picture_before_off: shown.picture_before_off.take(),
+            ..Shown::default()
+        };
     }
 
     fn set_cursor_shape(&mut self, shape: CursorShape) {

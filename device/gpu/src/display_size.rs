@@ -18,8 +18,14 @@ pub(crate) struct Limit {
 
 impl Limit {
     /// Windows's drivers set aside 16 MiB for a frame, and early ones crash in a loop on a mode that needs more.
-    const EVERY_DRIVER: Self = Self { pixels: 4 << 20, side: 4096 };
-    const DEVICE: Self = Self { pixels: 1 << 25, side: 8192 };
+    const EVERY_DRIVER: Self = Self {
+        pixels: 4 << 20,
+        side: 4096,
+    };
+    const DEVICE: Self = Self {
+        pixels: 1 << 25,
+        side: 8192,
+    };
 
     pub(crate) fn raise_to(&mut self, size: DisplaySize) {
         self.pixels = self.pixels.max(size.width * size.height);
@@ -31,10 +37,14 @@ impl Limit {
         let [wanted_width, wanted_height] = size.wanted.map(|side| u64::from(side.max(1)));
         let [least_width, least_height] = DisplaySize::LEAST;
         let with_width = |width: u32| {
-            let height = u32::try_from(u64::from(width) * wanted_height / wanted_width).unwrap_or(u32::MAX);
+            let height =
+                u32::try_from(u64::from(width) * wanted_height / wanted_width).unwrap_or(u32::MAX);
             [width.max(least_width), height.max(least_height)]
         };
-        let found = (1..=size.wanted[0].min(self.side)).rev().map(with_width).find(|&sides| self.allows(sides));
+        let found = (1..=size.wanted[0].min(self.side))
+            .rev()
+            .map(with_width)
+            .find(|&sides| self.allows(sides));
         DisplaySize::of(found.unwrap_or(DisplaySize::LEAST))
     }
 
@@ -53,7 +63,11 @@ impl DisplaySize {
     const LEAST: [u32; 2] = [640, 480];
 
     const fn of(sides @ [width, height]: [u32; 2]) -> Self {
-        Self { width, height, wanted: sides }
+        Self {
+            width,
+            height,
+            wanted: sides,
+        }
     }
 
     /// For a window's size: the nearest that every driver can take. One that is too large keeps its proportions.
@@ -61,13 +75,17 @@ impl DisplaySize {
     /// A device that has been given a larger [`exact`](Self::exact) size goes as far as that.
     pub fn nearest(width: u32, height: u32) -> Self {
         let wanted = [width, height];
-        Self { wanted, ..Limit::EVERY_DRIVER.fit(Self::of(wanted)) }
+        Self {
+            wanted,
+            ..Limit::EVERY_DRIVER.fit(Self::of(wanted))
+        }
     }
 
     /// For a size that the user names: from 640x480 to 8,192 pixels a side, and at most 2²⁵ in all.
     pub fn exact(width: u32, height: u32) -> Option<Self> {
         let [least_width, least_height] = Self::LEAST;
-        let is_possible = width >= least_width && height >= least_height && Limit::DEVICE.allows([width, height]);
+        let is_possible =
+            width >= least_width && height >= least_height && Limit::DEVICE.allows([width, height]);
         is_possible.then_some(Self::of([width, height]))
     }
 
@@ -114,9 +132,18 @@ mod tests {
     #[test]
     fn a_named_size_is_taken_as_it_is_or_not_at_all() {
         for [width, height] in [[640, 480], [3440, 1440], [7680, 4320], [8192, 4096]] {
-            assert_eq!(DisplaySize::exact(width, height), Some(DisplaySize::of([width, height])));
+            assert_eq!(
+                DisplaySize::exact(width, height),
+                Some(DisplaySize::of([width, height]))
+            );
         }
-        for [width, height] in [[639, 480], [640, 479], [8193, 480], [8192, 4097], [u32::MAX; 2]] {
+        for [width, height] in [
+            [639, 480],
+            [640, 479],
+            [8193, 480],
+            [8192, 4097],
+            [u32::MAX; 2],
+        ] {
             assert_eq!(DisplaySize::exact(width, height), None);
         }
     }

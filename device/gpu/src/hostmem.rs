@@ -42,7 +42,9 @@ pub(crate) fn blob_alignment() -> u32 {
 
 fn host_page_size() -> u64 {
     // SAFETY: the call only returns a number.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) }.try_into().unwrap_or(PAGE_SIZE)
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) }
+        .try_into()
+        .unwrap_or(PAGE_SIZE)
 }
 
 /// Places files in the window. The guest sees each change before the call returns, and empty parts are harmless.
@@ -78,7 +80,9 @@ impl ReservedWindow {
             log::warn!("{warning}");
         }
         let size = size.try_into().map_err(io::Error::other)?;
-        Ok(Self(Arc::new(MmapRegion::build(None, size, Self::ACCESS, Self::HOLE).map_err(io::Error::other)?)))
+        Ok(Self(Arc::new(
+            MmapRegion::build(None, size, Self::ACCESS, Self::HOLE).map_err(io::Error::other)?,
+        )))
     }
 
     /// The window stays mapped for as long as any clone lives.
@@ -87,15 +91,27 @@ impl ReservedWindow {
     }
 
     fn replace(&self, range: WindowRange, flags: i32, fd: i32) -> io::Result<()> {
-        let [offset, size] = [range.offset, range.size].map(|number| usize::try_from(number).unwrap_or(usize::MAX));
+        let [offset, size] =
+            [range.offset, range.size].map(|number| usize::try_from(number).unwrap_or(usize::MAX));
         if offset.saturating_add(size) > self.0.size() {
             return Err(io::ErrorKind::InvalidInput.into());
         }
         // SAFETY: the range is within our reservation, to which no Rust reference points.
         let mapped = unsafe {
-            libc::mmap(self.0.as_ptr().add(offset).cast(), size, Self::ACCESS, flags | libc::MAP_FIXED, fd, 0)
+            libc::mmap(
+                self.0.as_ptr().add(offset).cast(),
+                size,
+                Self::ACCESS,
+                flags | libc::MAP_FIXED,
+                fd,
+                0,
+            )
         };
-        if mapped == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(()) }
+        if mapped == libc::MAP_FAILED {
+            Err(io::Error::last_os_error())
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -113,7 +129,10 @@ impl HostmemMapper for ReservedWindow {
     }
 
     fn clear(&mut self) -> io::Result<()> {
-        self.unmap(WindowRange { offset: 0, size: self.size() })
+        self.unmap(WindowRange {
+            offset: 0,
+            size: self.size(),
+        })
     }
 }
 

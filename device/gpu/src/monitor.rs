@@ -37,7 +37,11 @@ impl Monitor {
 
     pub(crate) fn size_in_edid(&self) -> DisplaySize {
         let state = self.0.lock();
-        if state.edid_follows_size { state.size } else { DisplaySize::default() }
+        if state.edid_follows_size {
+            state.size
+        } else {
+            DisplaySize::default()
+        }
     }
 
     /// Returns whether to interrupt the guest.
@@ -53,7 +57,11 @@ impl Monitor {
     }
 
     pub(crate) fn events(&self) -> u32 {
-        if self.0.lock().has_event { EVENT_DISPLAY } else { 0 }
+        if self.0.lock().has_event {
+            EVENT_DISPLAY
+        } else {
+            0
+        }
     }
 
     /// Returns whether to interrupt the guest again, as the size changed after it had read it.
@@ -62,12 +70,19 @@ impl Monitor {
         if events & EVENT_DISPLAY == 0 || !state.has_event {
             return false;
         }
-        state.has_event = state.reported.take().is_some_and(|reported| reported != state.size);
+        state.has_event = state
+            .reported
+            .take()
+            .is_some_and(|reported| reported != state.size);
         state.has_event
     }
 
     pub(crate) fn reset(&self) {
         let mut state = self.0.lock();
-        *state = State { size: state.size, limit: state.limit, ..State::default() };
+        *state = State {
+            size: state.size,
+            limit: state.limit,
+            ..State::default()
+        };
     }
 }

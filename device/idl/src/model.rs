@@ -119,7 +119,9 @@ pub(crate) fn function_type(library: u32, index: u32) -> u32 {
 
 impl Api {
     pub fn interface(&self, name: &str) -> Option<&Interface> {
-        self.interfaces.iter().find(|interface| interface.name == name)
+        self.interfaces
+            .iter()
+            .find(|interface| interface.name == name)
     }
 
     pub fn is_interface(&self, name: &str) -> bool {
@@ -131,19 +133,32 @@ impl Api {
     }
 
     pub fn refusal(&self, interface: &Interface, method: &Method) -> Option<&Refusal> {
-        let names = |(owner, name): &(String, String)| *owner == interface.name && *name == method.name;
-        self.refusals.iter().find(|refusal| refusal.methods.iter().any(names))
+        let names =
+            |(owner, name): &(String, String)| *owner == interface.name && *name == method.name;
+        self.refusals
+            .iter()
+            .find(|refusal| refusal.methods.iter().any(names))
     }
 
     /// The place of an interface's first method in its table of virtual functions.
     pub fn first_slot(&self, interface: &Interface) -> usize {
         const UNKNOWN_METHODS: usize = 3;
-        let parent = interface.com.as_ref().and_then(|com| self.interface(&com.parent));
-        parent.map_or(UNKNOWN_METHODS, |parent| self.first_slot(parent) + parent.methods.len())
+        let parent = interface
+            .com
+            .as_ref()
+            .and_then(|com| self.interface(&com.parent));
+        parent.map_or(UNKNOWN_METHODS, |parent| {
+            self.first_slot(parent) + parent.methods.len()
+        })
     }
 
     pub fn calls(&self) -> impl Iterator<Item = (&Interface, &Method)> {
-        self.interfaces.iter().flat_map(|interface| interface.methods.iter().map(move |method| (interface, method)))
+        self.interfaces.iter().flat_map(|interface| {
+            interface
+                .methods
+                .iter()
+                .map(move |method| (interface, method))
+        })
     }
 }
 
@@ -171,7 +186,10 @@ impl Parameter {
 impl Signature {
     /// Whether a guest with one ring waits for the reply.
     pub fn guest_waits(&self) -> bool {
-        let returns_a_value = self.returns.as_ref().is_some_and(|returns| returns != "HResult");
+        let returns_a_value = self
+            .returns
+            .as_ref()
+            .is_some_and(|returns| returns != "HResult");
         self.sync || returns_a_value || self.parameters.iter().any(Parameter::is_in_reply)
     }
 }

@@ -1,8 +1,8 @@
 //! Reads the notation into the model.
 
 use crate::model::{
-    Api, Com, Constants, Direction, Interface, Method, Parameter, Refusal, Shape, Signature, Struct, Union,
-    function_type, method_type,
+    Api, Com, Constants, Direction, Interface, Method, Parameter, Refusal, Shape, Signature,
+    Struct, Union, function_type, method_type,
 };
 use crate::tokens::Tokens;
 
@@ -23,7 +23,11 @@ pub(crate) fn parse(sources: &[(&str, &str)]) -> Api {
     }
     for (interface, method) in api.calls() {
         let is_decided = method.signature.is_some() || api.refusal(interface, method).is_some();
-        assert!(is_decided, "{}.{} needs a signature, or a place in refused.idl", interface.name, method.name);
+        assert!(
+            is_decided,
+            "{}.{} needs a signature, or a place in refused.idl",
+            interface.name, method.name
+        );
     }
     api
 }
@@ -33,7 +37,11 @@ fn constants(tokens: &mut Tokens) -> Constants {
     let mut next = 0;
     let values = tokens.list("{", "}", |tokens| {
         let name = tokens.name();
-        let value = if tokens.accept("=") { tokens.number() } else { next };
+        let value = if tokens.accept("=") {
+            tokens.number()
+        } else {
+            next
+        };
         next = value + 1;
         (name, value)
     });
@@ -48,13 +56,23 @@ fn structure(tokens: &mut Tokens) -> Struct {
         tokens.expect(":");
         if tokens.accept("union") {
             let selector = tokens.name();
-            let arms = tokens.list("{", "}", |tokens| (tokens.name(), tokens.list("(", ")", Tokens::name)));
-            union = Some(Union { name, selector, arms });
+            let arms = tokens.list("{", "}", |tokens| {
+                (tokens.name(), tokens.list("(", ")", Tokens::name))
+            });
+            union = Some(Union {
+                name,
+                selector,
+                arms,
+            });
         } else {
             fields.push(parameter(tokens, name));
         }
     });
-    Struct { name, fields, union }
+    Struct {
+        name,
+        fields,
+        union,
+    }
 }
 
 fn interface(tokens: &mut Tokens) -> Interface {
@@ -62,8 +80,15 @@ fn interface(tokens: &mut Tokens) -> Interface {
     let parent = tokens.accept(":").then(|| tokens.name());
     tokens.expect("=");
     let number = tokens.number();
-    let com = parent.map(|parent| Com { parent, guid: tokens.string() });
-    let command_type = if com.is_some() { method_type } else { function_type };
+    let com = parent.map(|parent| Com {
+        parent,
+        guid: tokens.string(),
+    });
+    let command_type = if com.is_some() {
+        method_type
+    } else {
+        function_type
+    };
 
     let (mut methods, mut likenesses) = (Vec::new(), Vec::new());
     tokens.expect("{");
@@ -77,7 +102,11 @@ fn interface(tokens: &mut Tokens) -> Interface {
         }
         let signature = (tokens.peek() == "(").then(|| signature(tokens));
         tokens.expect(";");
-        methods.push(Method { name, command_type: command_type(number, index), signature });
+        methods.push(Method {
+            name,
+            command_type: command_type(number, index),
+            signature,
+        });
     }
     for (index, name) in likenesses {
         let Some(original) = methods.iter().find(|method| method.name == name) else {
@@ -85,7 +114,12 @@ fn interface(tokens: &mut Tokens) -> Interface {
         };
         methods[index].signature = original.signature.clone();
     }
-    Interface { name, number, com, methods }
+    Interface {
+        name,
+        number,
+        com,
+        methods,
+    }
 }
 
 fn signature(tokens: &mut Tokens) -> Signature {
@@ -95,54 +129,106 @@ fn signature(tokens: &mut Tokens) -> Signature {
         parameter(tokens, name)
     });
     let returns = tokens.accept("->").then(|| tokens.name());
-    let (sync, custom, adjusted) = (tokens.accept("sync"), tokens.accept("custom"), tokens.accept("adjusted"));
-    let requirements = std::iter::from_fn(|| tokens.accept("require").then(|| tokens.expression())).collect();
-    Signature { parameters, returns, sync, custom, adjusted, requirements }
+    let (sync, custom, adjusted) = (
+        tokens.accept("sync"),
+        tokens.accept("custom"),
+        tokens.accept("adjusted"),
+    );
+    let requirements =
+        std::iter::from_fn(|| tokens.accept("require").then(|| tokens.expression())).collect();
+    Signature {
+        parameters,
+        returns,
+        sync,
+        custom,
+        adjusted,
+        requirements,
+    }
 }
 
 fn parameter(tokens: &mut Tokens, name: String) -> Parameter {
-    let direction =
-        [("out", Direction::Out), ("inout", Direction::InOut), ("new", Direction::New), ("v2", Direction::InSinceV2)]
-            .into_iter()
-            .find_map(|(word, direction)| tokens.accept(word).then_some(direction))
-            .unwrap_or(Direction::In);
+    let direction = [
+        ("out", Direction::Out),
+        ("inout", Direction::InOut),
+        ("new", Direction::New),
+        ("v2", Direction::InSinceV2),
+    ]
+    .into_iter()
+    .find_map(|(word, direction)| tokens.accept(word).then_some(direction))
+    .unwrap_or(Direction::In);
     if direction == Direction::New && tokens.accept("as") {
         let direction = Direction::NewAs(tokens.name());
-        return Parameter { name, direction, shape: Shape::Value, element: "Unknown".to_owned(), optional: false };
+        return Parameter {
+            name,
+            direction,
+            shape: Shape::Value,
+            element: "Unknown".to_owned(),
+            optional: false,
+        };
     }
     let (element, shape) = if tokens.accept("[") {
         let element = tokens.name();
         tokens.expect(";");
-        let shape = if tokens.at_number() { Shape::Fixed(tokens.number()) } else { Shape::Counted(tokens.name()) };
+        let shape = if tokens.at_number() {
+            Shape::Fixed(tokens.number())
+        } else {
+            Shape::Counted(tokens.name())
+        };
         tokens.expect("]");
         (element, shape)
     } else {
-        let shape = if tokens.accept("&") { Shape::Pointer } else { Shape::Value };
+        let shape = if tokens.accept("&") {
+            Shape::Pointer
+        } else {
+            Shape::Value
+        };
         (tokens.name(), shape)
     };
-    Parameter { name, direction, shape, element, optional: tokens.accept("?") }
+    Parameter {
+        name,
+        direction,
+        shape,
+        element,
+        optional: tokens.accept("?"),
+    }
 }
 
 fn refusal(tokens: &mut Tokens, api: &Api) -> Refusal {
     let (reason, result) = (tokens.string(), tokens.name());
     let (mut methods, mut ranges) = (Vec::new(), Vec::new());
     tokens.list("{", "}", |tokens| {
-        let command_type = if tokens.accept("library") { function_type } else { method_type };
+        let command_type = if tokens.accept("library") {
+            function_type
+        } else {
+            method_type
+        };
         let owner = tokens.name();
         if tokens.accept(".") {
             let name = tokens.name();
-            if !api.calls().any(|(interface, method)| interface.name == owner && method.name == name) {
+            if !api
+                .calls()
+                .any(|(interface, method)| interface.name == owner && method.name == name)
+            {
                 tokens.fail(&format!("there is no {owner}.{name}"));
             }
             methods.push((owner, name));
         } else {
             tokens.expect("=");
             let first = tokens.number();
-            let last = if tokens.accept("..") { tokens.number() } else { first };
+            let last = if tokens.accept("..") {
+                tokens.number()
+            } else {
+                first
+            };
             ranges.push((owner, command_type(first, 0)..=command_type(last, 0xff)));
         }
     });
-    Refusal { reason, result, methods, ranges }
+    Refusal {
+        reason,
+        result,
+        methods,
+        ranges,
+    }
 }
 
 #[cfg(test)]
@@ -151,10 +237,19 @@ mod tests {
 
     #[test]
     fn methods_are_numbered_in_order_and_share_signatures() {
-        let api = parse(&[("a", "interface A: Unknown = 76 \"g\" { B like C; C(x: u32)\n require x < 3; }")]);
+        let api = parse(&[(
+            "a",
+            "interface A: Unknown = 76 \"g\" { B like C; C(x: u32)\n require x < 3; }",
+        )]);
         let methods = &api.interfaces[0].methods;
-        assert_eq!([methods[0].command_type, methods[1].command_type], [0xff00_4c00, 0xff00_4c01]);
-        assert_eq!(methods[0].signature.as_ref().unwrap().requirements, ["x < 3"]);
+        assert_eq!(
+            [methods[0].command_type, methods[1].command_type],
+            [0xff00_4c00, 0xff00_4c01]
+        );
+        assert_eq!(
+            methods[0].signature.as_ref().unwrap().requirements,
+            ["x < 3"]
+        );
     }
 
     #[test]

@@ -8,11 +8,18 @@ pub(crate) struct Tokens<'a> {
 
 impl<'a> Tokens<'a> {
     pub(crate) fn new(file: &'a str, text: &'a str) -> Self {
-        Self { file, text, rest: text }
+        Self {
+            file,
+            text,
+            rest: text,
+        }
     }
 
     pub(crate) fn fail(&self, problem: &str) -> ! {
-        let line = self.text[..self.text.len() - self.rest.len()].matches('\n').count() + 1;
+        let line = self.text[..self.text.len() - self.rest.len()]
+            .matches('\n')
+            .count()
+            + 1;
         panic!("{}:{line}: {problem}", self.file)
     }
 
@@ -20,12 +27,21 @@ impl<'a> Tokens<'a> {
     pub(crate) fn peek(&mut self) -> &'a str {
         self.rest = self.rest.trim_start();
         while self.rest.starts_with('#') {
-            self.rest = self.rest.split_once('\n').map_or("", |(_, after)| after).trim_start();
+            self.rest = self
+                .rest
+                .split_once('\n')
+                .map_or("", |(_, after)| after)
+                .trim_start();
         }
         let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
         let length = match self.rest.chars().next() {
             None => 0,
-            Some('"') => self.rest[1..].find('"').unwrap_or_else(|| self.fail("this string never ends")) + 2,
+            Some('"') => {
+                self.rest[1..]
+                    .find('"')
+                    .unwrap_or_else(|| self.fail("this string never ends"))
+                    + 2
+            }
             Some(c) if in_word(c) => self.rest.find(|c| !in_word(c)).unwrap_or(self.rest.len()),
             Some(_) if self.rest.starts_with("->") || self.rest.starts_with("..") => 2,
             Some(c) => c.len_utf8(),
@@ -69,19 +85,28 @@ impl<'a> Tokens<'a> {
 
     pub(crate) fn number(&mut self) -> u32 {
         let token = self.take();
-        let number = token.strip_prefix("0x").map_or_else(|| token.parse(), |hex| u32::from_str_radix(hex, 16));
+        let number = token
+            .strip_prefix("0x")
+            .map_or_else(|| token.parse(), |hex| u32::from_str_radix(hex, 16));
         number.unwrap_or_else(|_| self.fail("expected a number"))
     }
 
     /// The text up to the end of the line or a semicolon.
     pub(crate) fn expression(&mut self) -> String {
-        let (expression, rest) = self.rest.split_at(self.rest.find(['\n', ';']).unwrap_or(self.rest.len()));
+        let (expression, rest) = self
+            .rest
+            .split_at(self.rest.find(['\n', ';']).unwrap_or(self.rest.len()));
         self.rest = rest;
         expression.trim().to_owned()
     }
 
     /// Items between brackets, with commas between them and perhaps after the last.
-    pub(crate) fn list<T>(&mut self, open: &str, close: &str, mut item: impl FnMut(&mut Self) -> T) -> Vec<T> {
+    pub(crate) fn list<T>(
+        &mut self,
+        open: &str,
+        close: &str,
+        mut item: impl FnMut(&mut Self) -> T,
+    ) -> Vec<T> {
         self.expect(open);
         let mut items = Vec::new();
         while !self.accept(close) {

@@ -68,7 +68,11 @@ impl From<despina_renderer::Error> for Fault {
 
 #[inline]
 pub(crate) fn require(holds: bool, rule: &'static str) -> Result<(), Fault> {
-    if holds { Ok(()) } else { Err(Fault::Unmet(rule)) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Fault::Unmet(rule))
+    }
 }
 
 /// A stream that cannot be parsed, or a broken transport rule. It ends the context.

@@ -89,20 +89,41 @@ pub struct Neptune(Arc<Common>);
 impl Neptune {
     /// It starts no thread until a guest sends commands.
     pub fn new(backend: &'static Backend, options: Options) -> Self {
-        let budgets = Budgets::new(options.memory_limit.unwrap_or_else(|| backend.graphics_memory()));
-        Self(Arc::new(Common { backend, options, budgets, threads: Threads::default(), watchdog: Watchdog::default() }))
+        let budgets = Budgets::new(
+            options
+                .memory_limit
+                .unwrap_or_else(|| backend.graphics_memory()),
+        );
+        Self(Arc::new(Common {
+            backend,
+            options,
+            budgets,
+            threads: Threads::default(),
+            watchdog: Watchdog::default(),
+        }))
     }
 }
 
 impl Renderer for Neptune {
     fn capset(&self) -> Capset {
-        let capset = transport::Capset { wire_version: self.0.options.wire_version, ..Default::default() };
-        Capset { id: CapsetId::NEPTUNE, version: 0, data: capset.as_bytes().to_vec() }
+        let capset = transport::Capset {
+            wire_version: self.0.options.wire_version,
+            ..Default::default()
+        };
+        Capset {
+            id: CapsetId::NEPTUNE,
+            version: 0,
+            data: capset.as_bytes().to_vec(),
+        }
     }
 
     fn advice_if_unused(&self) -> Option<String> {
         let offered = self.0.options.wire_version;
-        let other = if offered == WireVersion::V1 { WireVersion::V2 } else { WireVersion::V1 };
+        let other = if offered == WireVersion::V1 {
+            WireVersion::V2
+        } else {
+            WireVersion::V1
+        };
         Some(format!(
             "the guest asks about Direct3D but does not use it, as when its driver does not speak wire version {}. \
              Try --neptune-wire-version {}",
@@ -118,7 +139,11 @@ impl Renderer for Neptune {
 impl Drop for Neptune {
     fn drop(&mut self) {
         self.0.watchdog.stop();
-        let timeout = if self.0.backend.loss().has_happened() { SHUTDOWN_TIMEOUT_AFTER_LOSS } else { SHUTDOWN_TIMEOUT };
+        let timeout = if self.0.backend.loss().has_happened() {
+            SHUTDOWN_TIMEOUT_AFTER_LOSS
+        } else {
+            SHUTDOWN_TIMEOUT
+        };
         let deadline = Instant::now() + timeout;
         // A thread that is still inside DXVK or the GPU's driver when the process exits would meet their destructors.
         if !(self.0.threads.wait_for_all(deadline) && self.0.backend.wait_until_idle(deadline)) {

@@ -32,6 +32,8 @@ impl Underway {
     /// Returns whether it all ended in time.
     pub(crate) fn wait_for_all(&self, deadline: Instant) -> bool {
         let (count, changed) = &*self.0;
-        !changed.wait_while_until(&mut count.lock(), |count| *count > 0, deadline).timed_out()
+        !changed
+            .wait_while_until(&mut count.lock(), |count| *count > 0, deadline)
+            .timed_out()
     }
 }

@@ -14,7 +14,10 @@ pub struct CapsetWatch {
 
 impl CapsetWatch {
     pub fn new(renderer: &dyn Renderer) -> Self {
-        Self { advice: renderer.advice_if_unused(), reads: 0 }
+        Self {
+            advice: renderer.advice_if_unused(),
+            reads: 0,
+        }
     }
 
     pub fn note_read(&mut self) {

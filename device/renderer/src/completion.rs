@@ -17,7 +17,10 @@ pub struct Completion {
 
 impl Completion {
     pub fn new(answer: impl FnOnce(Outcome) + Send + 'static) -> Self {
-        Self { answer: Some(Box::new(answer)), outcome: Outcome::Done }
+        Self {
+            answer: Some(Box::new(answer)),
+            outcome: Outcome::Done,
+        }
     }
 
     pub fn fail(mut self) {

@@ -7,7 +7,12 @@ type Channels = [(u32, u32); 4];
 
 fn channels(format: PixelFormat) -> Channels {
     let bytes = |red: u32, green: u32, blue: u32, alpha: u32, bits| {
-        [(8 * red, 8), (8 * green, 8), (8 * blue, 8), (8 * alpha, bits)]
+        [
+            (8 * red, 8),
+            (8 * green, 8),
+            (8 * blue, 8),
+            (8 * alpha, bits),
+        ]
     };
     match format {
         PixelFormat::B8G8R8A8 => bytes(2, 1, 0, 3, 8),
@@ -27,8 +32,18 @@ fn channels(format: PixelFormat) -> Channels {
 }
 
 /// Converts as many pixels as both rows hold, channel by channel and with no gamma. Missing alpha is opaque.
-pub(crate) fn convert(from_format: PixelFormat, from: &[u8], to_format: PixelFormat, to: &mut [u8]) {
-    let Some((from_size, to_size)) = from_format.bytes_per_pixel().zip(to_format.bytes_per_pixel()) else { return };
+pub(crate) fn convert(
+    from_format: PixelFormat,
+    from: &[u8],
+    to_format: PixelFormat,
+    to: &mut [u8],
+) {
+    let Some((from_size, to_size)) = from_format
+        .bytes_per_pixel()
+        .zip(to_format.bytes_per_pixel())
+    else {
+        return;
+    };
     let (source, target) = (channels(from_format), channels(to_format));
     if from_format == to_format {
         let size = from.len().min(to.len());
@@ -37,12 +52,18 @@ pub(crate) fn convert(from_format: PixelFormat, from: &[u8], to_format: PixelFor
     } else if source[0].1 == 8 && target[0].1 == 8 {
         shuffle_bytes(source, from, target, to);
     } else {
-        for (from, to) in from.chunks_exact(from_size).zip(to.chunks_exact_mut(to_size)) {
+        for (from, to) in from
+            .chunks_exact(from_size)
+            .zip(to.chunks_exact_mut(to_size))
+        {
             let mut pixel = [0; 8];
             pixel[..from_size].copy_from_slice(from);
-            let values = source.map(|channel| level(from_format, u64::from_le_bytes(pixel), channel));
-            let placed =
-                values.into_iter().zip(target).map(|(value, (shift, bits))| code(to_format, value, bits) << shift);
+            let values =
+                source.map(|channel| level(from_format, u64::from_le_bytes(pixel), channel));
+            let placed = values
+                .into_iter()
+                .zip(target)
+                .map(|(value, (shift, bits))| code(to_format, value, bits) << shift);
             to.copy_from_slice(&placed.sum::<u64>().to_le_bytes()[..to_size]);
         }
     }
@@ -56,7 +77,8 @@ fn for_the_screen(format: PixelFormat, from: &[u8], to: &mut [u8]) -> bool {
             map_pixels(from, to, |pixel| u32::from_be_bytes(pixel).rotate_right(8));
         }
         PixelFormat::R10G10B10A2 => map_pixels(from, to, |pixel| {
-            let channel = |shift: u32| ((u32::from_le_bytes(pixel) >> shift & 0x3ff) * 1021 + 2048) >> 12;
+            let channel =
+                |shift: u32| ((u32::from_le_bytes(pixel) >> shift & 0x3ff) * 1021 + 2048) >> 12;
             channel(0) << 16 | channel(10) << 8 | channel(20)
         }),
         PixelFormat::R16G16B16A16_FLOAT => map_pixels(from, to, |pixel: [u8; 8]| {
@@ -83,7 +105,11 @@ fn map_pixels<const SIZE: usize>(from: &[u8], to: &mut [u8], convert: impl Fn([u
     #[expect(unsafe_code, reason = "uses instructions that not every CPU has")]
     if is_x86_feature_detected!("avx2") {
         #[target_feature(enable = "avx2")]
-        fn with_avx2<const SIZE: usize>(from: &[u8], to: &mut [u8], convert: impl Fn([u8; SIZE]) -> u32) {
+        fn with_avx2<const SIZE: usize>(
+            from: &[u8],
+            to: &mut [u8],
+            convert: impl Fn([u8; SIZE]) -> u32,
+        ) {
             each(from, to, convert);
         }
         // SAFETY: this CPU has them.
@@ -93,11 +119,17 @@ fn map_pixels<const SIZE: usize>(from: &[u8], to: &mut [u8], convert: impl Fn([u
 }
 
 fn shuffle_bytes(source: Channels, from: &[u8], target: Channels, to: &mut [u8]) {
-    let opaque = if source[3].1 == 0 { 0xff << target[3].0 } else { 0 };
+    let opaque = if source[3].1 == 0 {
+        0xff << target[3].0
+    } else {
+        0
+    };
     for (from, to) in from.as_chunks().0.iter().zip(to.as_chunks_mut().0) {
         let pixel = u32::from_le_bytes(*from);
         let moved = (0..4).map(|channel| (pixel >> source[channel].0 & 0xff) << target[channel].0);
-        *to = moved.fold(opaque, |pixel, channel| pixel | channel).to_le_bytes();
+        *to = moved
+            .fold(opaque, |pixel, channel| pixel | channel)
+            .to_le_bytes();
     }
 }
 
@@ -124,10 +156,15 @@ fn level(format: PixelFormat, pixel: u64, (shift, bits): (u32, u32)) -> f32 {
     }
 }
 
-#[expect(clippy::cast_possible_truncation, reason = "the value is rounded, and within the channel's range")]
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "the value is rounded, and within the channel's range"
+)]
 fn code(format: PixelFormat, level: f32, bits: u32) -> u64 {
     match format {
-        PixelFormat::R16G16B16A16_FLOAT => u64::from(((level / HALF_SCALE).to_bits() + (1 << 12)) >> 13),
+        PixelFormat::R16G16B16A16_FLOAT => {
+            u64::from(((level / HALF_SCALE).to_bits() + (1 << 12)) >> 13)
+        }
         _ => (level * ((1 << bits) - 1) as f32 + 0.5) as u64,
     }
 }
@@ -137,7 +174,11 @@ mod tests {
     use crate::{PixelFormat as F, Rows};
 
     fn converted(from: F, pixel: &[u8], to: F) -> Vec<u8> {
-        Rows::packed(from, 1, 1, pixel).to_picture(to).rows().bytes.to_vec()
+        Rows::packed(from, 1, 1, pixel)
+            .to_picture(to)
+            .rows()
+            .bytes
+            .to_vec()
     }
 
     #[test]
@@ -151,14 +192,38 @@ mod tests {
             (F::A8B8G8R8, vec![1, 2, 3, 4], [4, 3, 2, 1]),
             (F::X8B8G8R8, vec![1, 2, 3, 4], [4, 3, 2, 255]),
             (F::R8G8B8X8, vec![1, 2, 3, 4], [1, 2, 3, 255]),
-            (F::B5G6R5, 0xf810_u16.to_le_bytes().to_vec(), [255, 0, 132, 255]),
-            (F::B5G5R5A1, 0x03e0_u16.to_le_bytes().to_vec(), [0, 255, 0, 0]),
-            (F::B4G4R4A4, 0x8f21_u16.to_le_bytes().to_vec(), [255, 34, 17, 136]),
-            (F::R10G10B10A2, (1023_u32 | 512 << 20 | 1 << 30).to_le_bytes().to_vec(), [255, 0, 128, 85]),
+            (
+                F::B5G6R5,
+                0xf810_u16.to_le_bytes().to_vec(),
+                [255, 0, 132, 255],
+            ),
+            (
+                F::B5G5R5A1,
+                0x03e0_u16.to_le_bytes().to_vec(),
+                [0, 255, 0, 0],
+            ),
+            (
+                F::B4G4R4A4,
+                0x8f21_u16.to_le_bytes().to_vec(),
+                [255, 34, 17, 136],
+            ),
+            (
+                F::R10G10B10A2,
+                (1023_u32 | 512 << 20 | 1 << 30).to_le_bytes().to_vec(),
+                [255, 0, 128, 85],
+            ),
             // 0.5, 2, -1 and 1.
-            (F::R16G16B16A16_FLOAT, half([0x3800, 0x4000, 0xbc00, 0x3c00]), [128, 255, 0, 255]),
+            (
+                F::R16G16B16A16_FLOAT,
+                half([0x3800, 0x4000, 0xbc00, 0x3c00]),
+                [128, 255, 0, 255],
+            ),
             // Not a number, infinity, the smallest value and 0.25.
-            (F::R16G16B16A16_FLOAT, half([0x7e00, 0x7c00, 1, 0x3400]), [0, 255, 0, 64]),
+            (
+                F::R16G16B16A16_FLOAT,
+                half([0x7e00, 0x7c00, 1, 0x3400]),
+                [0, 255, 0, 64],
+            ),
         ];
         for (format, pixel, rgba) in cases {
             assert_eq!(converted(format, &pixel, F::R8G8B8A8), rgba, "{format:?}");
@@ -167,25 +232,49 @@ mod tests {
 
     #[test]
     fn eight_bits_survive_the_deeper_formats() {
-        for (format, value) in
-            [F::R10G10B10A2, F::R16G16B16A16_FLOAT].into_iter().flat_map(|f| (0..=255).map(move |v| (f, v)))
+        for (format, value) in [F::R10G10B10A2, F::R16G16B16A16_FLOAT]
+            .into_iter()
+            .flat_map(|f| (0..=255).map(move |v| (f, v)))
         {
             let pixel = [value, 255 - value, 7, 255];
-            assert_eq!(converted(format, &converted(F::R8G8B8A8, &pixel, format), F::R8G8B8A8), pixel);
+            assert_eq!(
+                converted(format, &converted(F::R8G8B8A8, &pixel, format), F::R8G8B8A8),
+                pixel
+            );
         }
     }
 
     #[test]
     fn the_vector_code_agrees_with_the_plain_code_on_every_value_of_a_channel() {
         // Each channel of each format takes each of its values, in a row whose length fills no vector.
-        let bytes: Vec<u8> =
-            (0..=u16::MAX).flat_map(|value| [value, !value, value, 0]).flat_map(u16::to_le_bytes).collect();
-        for format in [F::B8G8R8A8, F::R8G8B8A8, F::R8G8B8X8, F::R10G10B10A2, F::R16G16B16A16_FLOAT] {
+        let bytes: Vec<u8> = (0..=u16::MAX)
+            .flat_map(|value| [value, !value, value, 0])
+            .flat_map(u16::to_le_bytes)
+            .collect();
+        for format in [
+            F::B8G8R8A8,
+            F::R8G8B8A8,
+            F::R8G8B8X8,
+            F::R10G10B10A2,
+            F::R16G16B16A16_FLOAT,
+        ] {
             let row = [&bytes[..], &bytes[2..]].concat();
-            let rows =
-                Rows::packed(format, (row.len() / format.bytes_per_pixel().unwrap()).try_into().unwrap(), 1, &row);
-            let colours =
-                |to| rows.to_picture(to).rows().bytes.chunks(4).map(|pixel| pixel[..3].to_vec()).collect::<Vec<_>>();
+            let rows = Rows::packed(
+                format,
+                (row.len() / format.bytes_per_pixel().unwrap())
+                    .try_into()
+                    .unwrap(),
+                1,
+                &row,
+            );
+            let colours = |to| {
+                rows.to_picture(to)
+                    .rows()
+                    .bytes
+                    .chunks(4)
+                    .map(|pixel| pixel[..3].to_vec())
+                    .collect::<Vec<_>>()
+            };
             assert!(colours(F::B8G8R8X8) == colours(F::B8G8R8A8), "{format:?}");
         }
     }

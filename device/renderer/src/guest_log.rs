@@ -35,11 +35,18 @@ impl RateLimit {
     /// If a message may be logged now, returns how many were dropped since the last one that was.
     pub fn admit(&self, now: Instant) -> Option<u64> {
         let mut period = self.0.lock();
-        if let Some((_, count)) = period.as_mut().filter(|(start, _)| now.duration_since(*start) < PERIOD) {
+        if let Some((_, count)) = period
+            .as_mut()
+            .filter(|(start, _)| now.duration_since(*start) < PERIOD)
+        {
             *count += 1;
             return (*count <= MESSAGES_PER_PERIOD).then_some(0);
         }
-        Some(period.replace((now, 1)).map_or(0, |(_, count)| count.saturating_sub(MESSAGES_PER_PERIOD)))
+        Some(
+            period
+                .replace((now, 1))
+                .map_or(0, |(_, count)| count.saturating_sub(MESSAGES_PER_PERIOD)),
+        )
     }
 }
 

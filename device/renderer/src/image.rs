@@ -33,13 +33,33 @@ enum Home {
 
 impl Image {
     pub fn in_memory(picture: Picture) -> Self {
-        let Rows { width, height, format, .. } = picture.rows();
-        Self { width, height, format: Some(format), home: Mutex::new(Home::Memory(picture)) }
+        let Rows {
+            width,
+            height,
+            format,
+            ..
+        } = picture.rows();
+        Self {
+            width,
+            height,
+            format: Some(format),
+            home: Mutex::new(Home::Memory(picture)),
+        }
     }
 
     /// With no `format`, the texture can be shared between contexts but not read by the device.
-    pub fn of_texture(width: u32, height: u32, format: Option<PixelFormat>, texture: Arc<dyn Texture>) -> Self {
-        Self { width, height, format, home: Mutex::new(Home::Texture(texture, format)) }
+    pub fn of_texture(
+        width: u32,
+        height: u32,
+        format: Option<PixelFormat>,
+        texture: Arc<dyn Texture>,
+    ) -> Self {
+        Self {
+            width,
+            height,
+            format,
+            home: Mutex::new(Home::Texture(texture, format)),
+        }
     }
 
     pub fn width(&self) -> u32 {
@@ -85,13 +105,22 @@ impl Image {
     }
 
     /// The same, but if reading makes a copy anyway, returns that and shows nothing.
-    pub fn read_or_copy(&self, rect: Rect, take: impl FnOnce(Rows<'_>)) -> Result<Option<Picture>, Error> {
+    pub fn read_or_copy(
+        &self,
+        rect: Rect,
+        take: impl FnOnce(Rows<'_>),
+    ) -> Result<Option<Picture>, Error> {
         self.check(rect)?;
         match &*self.home.lock() {
             Home::Memory(picture) => take(picture.rows().crop(rect)),
             Home::Texture(texture, format) => {
                 let format = format.ok_or(Error::OpaqueImage)?;
-                return Ok(Some(Picture::lent(format, rect.width, rect.height, texture.read(rect)?)));
+                return Ok(Some(Picture::lent(
+                    format,
+                    rect.width,
+                    rect.height,
+                    texture.read(rect)?,
+                )));
             }
         }
         Ok(None)
@@ -99,7 +128,12 @@ impl Image {
 
     /// Copies rows in, converting them if need be, with their corner at `x` and `y`.
     pub fn write(&self, x: u32, y: u32, rows: Rows<'_>) -> Result<(), Error> {
-        let rect = Rect { x, y, width: rows.width, height: rows.height };
+        let rect = Rect {
+            x,
+            y,
+            width: rows.width,
+            height: rows.height,
+        };
         self.check(rect)?;
         match &mut *self.home.lock() {
             Home::Memory(picture) => picture.paste(x, y, rows),
@@ -112,6 +146,10 @@ impl Image {
     }
 
     fn check(&self, rect: Rect) -> Result<(), Error> {
-        if rect.is_empty() || !rect.fits(self.width, self.height) { Err(Error::OutsideImage(rect)) } else { Ok(()) }
+        if rect.is_empty() || !rect.fits(self.width, self.height) {
+            Err(Error::OutsideImage(rect))
+        } else {
+            Ok(())
+        }
     }
 }

@@ -36,7 +36,13 @@ pub trait Kept: Send + Sync {
     fn set_backing(&self, pages: Option<GuestPages>, done: Completion);
 
     /// Copies between the resource and its backing.
-    fn transfer(&self, context: ContextId, direction: Direction, transfer: Transfer3d, done: Completion);
+    fn transfer(
+        &self,
+        context: ContextId,
+        direction: Direction,
+        transfer: Transfer3d,
+        done: Completion,
+    );
 
     fn export(&self, then: Box<dyn FnOnce(Result<Export, Error>) + Send>);
 

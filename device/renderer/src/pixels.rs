@@ -27,24 +27,41 @@ fn size_of_pixels(format: PixelFormat, count: u32) -> usize {
 impl<'a> Rows<'a> {
     /// Rows with nothing between them.
     pub fn packed(format: PixelFormat, width: u32, height: u32, bytes: &'a [u8]) -> Self {
-        Self { format, width, height, stride: size_of_pixels(format, width), bytes }
+        Self {
+            format,
+            width,
+            height,
+            stride: size_of_pixels(format, width),
+            bytes,
+        }
     }
 
     /// The bytes of each row.
     pub fn iter(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         let size = size_of_pixels(self.format, self.width);
-        self.bytes.chunks(self.stride.max(1)).take(self.height as usize).filter_map(move |row| row.get(..size))
+        self.bytes
+            .chunks(self.stride.max(1))
+            .take(self.height as usize)
+            .filter_map(move |row| row.get(..size))
     }
 
     /// The part within `rect`, which must fit.
     pub fn crop(&self, rect: Rect) -> Self {
         let start = rect.y as usize * self.stride + size_of_pixels(self.format, rect.x);
-        Self { width: rect.width, height: rect.height, bytes: self.bytes.get(start..).unwrap_or_default(), ..*self }
+        Self {
+            width: rect.width,
+            height: rect.height,
+            bytes: self.bytes.get(start..).unwrap_or_default(),
+            ..*self
+        }
     }
 
     /// Writes the rows out, tightly packed in `format`.
     pub fn pack_as(&self, format: PixelFormat, into: &mut [u8]) {
-        for (from, to) in self.iter().zip(into.chunks_mut(size_of_pixels(format, self.width).max(1))) {
+        for (from, to) in self
+            .iter()
+            .zip(into.chunks_mut(size_of_pixels(format, self.width).max(1)))
+        {
             convert(self.format, from, format, to);
         }
     }
@@ -77,7 +94,8 @@ pub struct Picture {
 
 impl PartialEq for Picture {
     fn eq(&self, other: &Self) -> bool {
-        let [ours, theirs] = [self, other].map(|it| (it.format, it.width, it.height, it.rows().bytes));
+        let [ours, theirs] =
+            [self, other].map(|it| (it.format, it.width, it.height, it.rows().bytes));
         ours == theirs
     }
 }
@@ -85,13 +103,23 @@ impl PartialEq for Picture {
 impl Picture {
     /// All zeros. The caller bounds the size.
     pub fn black(format: PixelFormat, width: u32, height: u32) -> Self {
-        Self { format, width, height, bytes: Bytes::Own(vec![0; size_of_pixels(format, width) * height as usize]) }
+        Self {
+            format,
+            width,
+            height,
+            bytes: Bytes::Own(vec![0; size_of_pixels(format, width) * height as usize]),
+        }
     }
 
     /// The bytes are only copied if the picture is changed.
     #[doc(hidden)]
     pub fn lent(format: PixelFormat, width: u32, height: u32, bytes: LentBytes) -> Self {
-        Self { format, width, height, bytes: Bytes::Lent(bytes) }
+        Self {
+            format,
+            width,
+            height,
+            bytes: Bytes::Lent(bytes),
+        }
     }
 
     /// The same bytes, with any alpha among them to be ignored.
@@ -134,7 +162,12 @@ impl Picture {
     pub fn paste(&mut self, x: u32, y: u32, rows: Rows<'_>) {
         let (format, start) = (self.format, size_of_pixels(self.format, x));
         for (from, to) in rows.iter().zip(self.rows_mut().skip(y as usize)) {
-            convert(rows.format, from, format, to.get_mut(start..).unwrap_or_default());
+            convert(
+                rows.format,
+                from,
+                format,
+                to.get_mut(start..).unwrap_or_default(),
+            );
         }
     }
 }
@@ -149,13 +182,20 @@ mod tests {
         let bytes = Arc::new([1, 2, 3, 4]);
         let mut picture = Picture::lent(F::B5G6R5, 2, 1, bytes.clone());
         picture.paste(1, 0, Rows::packed(F::B5G6R5, 1, 1, &[5, 6]));
-        assert_eq!((picture.rows().bytes, Arc::into_inner(bytes)), (&[1, 2, 5, 6][..], Some([1, 2, 3, 4])));
+        assert_eq!(
+            (picture.rows().bytes, Arc::into_inner(bytes)),
+            (&[1, 2, 5, 6][..], Some([1, 2, 3, 4]))
+        );
     }
 
     #[test]
     fn pasting_stops_at_the_edges() {
         let mut picture = Picture::black(F::B5G6R5, 2, 2);
-        picture.paste(1, 1, Rows::packed(F::B5G6R5, 2, 2, &[1, 2, 3, 4, 5, 6, 7, 8]));
+        picture.paste(
+            1,
+            1,
+            Rows::packed(F::B5G6R5, 2, 2, &[1, 2, 3, 4, 5, 6, 7, 8]),
+        );
         assert_eq!(picture.rows().bytes, [0, 0, 0, 0, 0, 0, 1, 2]);
     }
 }

@@ -1,6 +1,9 @@
 //! Memory that host and guest both map.
 
-#![expect(unsafe_code, reason = "the standard library cannot make or seal a memfd")]
+#![expect(
+    unsafe_code,
+    reason = "the standard library cannot make or seal a memfd"
+)]
 
 use std::ffi::CStr;
 use std::fs::File;
@@ -13,7 +16,8 @@ use vm_memory::{AtomicInteger, FileOffset, MmapRegion, VolatileMemory, VolatileS
 /// An empty memfd, which can be sealed.
 pub fn memory_file(name: &CStr) -> io::Result<File> {
     // SAFETY: the name is a C string.
-    let fd = unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING) };
+    let fd =
+        unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING) };
     if fd < 0 {
         return Err(io::Error::last_os_error());
     }
@@ -49,8 +53,12 @@ impl SharedMemory {
 
     /// Maps a file whose size is sealed.
     pub fn open(file: File) -> io::Result<Self> {
-        let (size, file) = (usize::try_from(file.metadata()?.len()).map_err(io::Error::other)?, Arc::new(file));
-        let mapping = MmapRegion::from_file(FileOffset::from_arc(file.clone(), 0), size).map_err(io::Error::other)?;
+        let (size, file) = (
+            usize::try_from(file.metadata()?.len()).map_err(io::Error::other)?,
+            Arc::new(file),
+        );
+        let mapping = MmapRegion::from_file(FileOffset::from_arc(file.clone(), 0), size)
+            .map_err(io::Error::other)?;
         Ok(Self { file, mapping })
     }
 
@@ -60,7 +68,11 @@ impl SharedMemory {
 
     /// `None` unless the range lies within the memory.
     pub fn range(self: &Arc<Self>, offset: usize, size: usize) -> Option<SharedRange> {
-        (offset.checked_add(size)? <= self.size()).then(|| SharedRange { memory: self.clone(), offset, size })
+        (offset.checked_add(size)? <= self.size()).then(|| SharedRange {
+            memory: self.clone(),
+            offset,
+            size,
+        })
     }
 }
 
@@ -85,14 +97,22 @@ impl SharedRange {
 
     #[inline]
     fn bytes(&self) -> VolatileSlice<'_> {
-        self.memory.mapping.get_slice(self.offset, self.size).expect("the range was checked when it was made")
+        self.memory
+            .mapping
+            .get_slice(self.offset, self.size)
+            .expect("the range was checked when it was made")
     }
 
     /// The integer at `offset`, if it is aligned and within the range.
     #[inline]
     pub fn atomic<T: AtomicInteger>(&self, offset: usize) -> Option<&T> {
         let fits = offset.checked_add(size_of::<T>())? <= self.size;
-        fits.then(|| self.memory.mapping.get_atomic_ref(self.offset + offset).ok())?
+        fits.then(|| {
+            self.memory
+                .mapping
+                .get_atomic_ref(self.offset + offset)
+                .ok()
+        })?
     }
 
     /// Copies from `offset` on, as far as both sides reach.
@@ -125,7 +145,10 @@ mod tests {
         assert!(memory.range(4093, 4).is_none() && memory.range(usize::MAX, 2).is_none());
 
         let range = memory.range(4, 6).unwrap();
-        assert_eq!([0, 2, 4].map(|offset| range.atomic::<AtomicU32>(offset).is_some()), [true, false, false]);
+        assert_eq!(
+            [0, 2, 4].map(|offset| range.atomic::<AtomicU32>(offset).is_some()),
+            [true, false, false]
+        );
         range.write(4, &[1; 8]);
         let mut bytes = [9; 12];
         memory.range(0, 12).unwrap().read(0, &mut bytes);

@@ -1,6 +1,9 @@
 //! Runs the guest's drivers in this process, against the same PCI device that a machine has. It needs no KVM.
 
-#![expect(unsafe_code, reason = "hands the drivers the memory that a guest would see")]
+#![expect(
+    unsafe_code,
+    reason = "hands the drivers the memory that a guest would see"
+)]
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -81,30 +84,58 @@ impl Simulator {
 
     /// With the GPU in the child that `command` starts.
     pub fn with_gpu_process(command: Command) -> Result<Rc<Self>, Error> {
-        Self::of(Hardware::with_gpu_process(Self::RAM_SIZE, HostmemSize::default(), command)?)
+        Self::of(Hardware::with_gpu_process(
+            Self::RAM_SIZE,
+            HostmemSize::default(),
+            command,
+        )?)
     }
 
     /// Has the next driver use the same pages, as after a restart. The last one must have stopped.
     pub fn free_all_pages(&self) {
         let first = self.board.description.layout.ram.start + 4096;
         let zeros = vec![0; usize::try_from(self.next_page.replace(first) - first).unwrap_or(0)];
-        self.memory(first, zeros.len()).iter().for_each(|pages| pages.write(0, &zeros));
+        self.memory(first, zeros.len())
+            .iter()
+            .for_each(|pages| pages.write(0, &zeros));
     }
 
     pub fn of(hardware: Hardware) -> Result<Rc<Self>, Error> {
         let wires = Arc::new(Wires::default());
-        let board = Board::new(&hardware, Processors { ids: vec![0], ..Processors::default() }, wires.clone())?;
+        let board = Board::new(
+            &hardware,
+            Processors {
+                ids: vec![0],
+                ..Processors::default()
+            },
+            wires.clone(),
+        )?;
         // Virtqueues take address zero to mean that they are not set up.
         let next_page = Cell::new(board.description.layout.ram.start + 4096);
-        let (patience, waiting_since) = (Cell::new(Duration::from_secs(120)), Cell::new(Instant::now()));
-        Ok(Rc::new(Self { board, hardware, patience, never_sleeps: Cell::new(false), wires, next_page, waiting_since }))
+        let (patience, waiting_since) = (
+            Cell::new(Duration::from_secs(120)),
+            Cell::new(Instant::now()),
+        );
+        Ok(Rc::new(Self {
+            board,
+            hardware,
+            patience,
+            never_sleeps: Cell::new(false),
+            wires,
+            next_page,
+            waiting_since,
+        }))
     }
 }
 
 impl Platform for Simulator {
     fn pci(&self) -> PciLayout {
         let layout = &self.board.description.layout;
-        PciLayout::new(layout.pci_config.start, &layout.pci_low_window, &layout.pci_high_window)
+        PciLayout::new(
+            layout.pci_config.start,
+            &layout.pci_low_window,
+            &layout.pci_high_window,
+        )
     }
 
     fn read(&self, address: u64, size: usize) -> u32 {
@@ -118,27 +149,41 @@ impl Platform for Simulator {
     }
 
     fn allocate(&self, size: usize) -> Option<u64> {
-        let end = self.next_page.get().checked_add(size as u64)?.next_multiple_of(4096);
+        let end = self
+            .next_page
+            .get()
+            .checked_add(size as u64)?
+            .next_multiple_of(4096);
         (end <= self.board.description.layout.ram.end).then(|| self.next_page.replace(end))
     }
 
     fn memory(&self, address: u64, size: usize) -> Option<Memory> {
         let end = address.checked_add(size as u64)?;
-        let start =
-            if self.board.description.layout.ram.contains(&address) && end <= self.board.description.layout.ram.end {
-                self.board.memory.get_host_address(GuestAddress(address)).ok()?
-            } else {
-                let (place, window) = self.wires.0.lock().window.clone()?;
-                let offset = address.checked_sub(place?).filter(|offset| offset + size as u64 <= window.size())?;
-                window.host_address().wrapping_add(offset.try_into().ok()?)
-            };
+        let start = if self.board.description.layout.ram.contains(&address)
+            && end <= self.board.description.layout.ram.end
+        {
+            self.board
+                .memory
+                .get_host_address(GuestAddress(address))
+                .ok()?
+        } else {
+            let (place, window) = self.wires.0.lock().window.clone()?;
+            let offset = address
+                .checked_sub(place?)
+                .filter(|offset| offset + size as u64 <= window.size())?;
+            window.host_address().wrapping_add(offset.try_into().ok()?)
+        };
         // SAFETY: RAM and the window stay mapped while we live, and each driver holds a reference to us.
         Some(unsafe { Memory::new(NonNull::new(start)?, size) })
     }
 
     fn take_interrupt(&self) -> Option<Interrupt> {
         let mut wires = self.wires.0.lock();
-        wires.messages.pop_front().map(Interrupt::Message).or(wires.line_is_high.then_some(Interrupt::Line))
+        wires
+            .messages
+            .pop_front()
+            .map(Interrupt::Message)
+            .or(wires.line_is_high.then_some(Interrupt::Line))
     }
 
     fn idle(&self, round: u32) -> bool {

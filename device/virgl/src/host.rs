@@ -13,7 +13,8 @@ use std::{io, mem, ptr};
 
 use despina_renderer::{Capset, Completion, Direction, Error, Export, GuestPages, guest_warn};
 use despina_wire::gpu::{
-    CapsetId, ContextId, Rect, ResourceCreate3d, ResourceCreateBlob, ResourceId, Timeline, Transfer3d,
+    CapsetId, ContextId, Rect, ResourceCreate3d, ResourceCreateBlob, ResourceId, Timeline,
+    Transfer3d,
 };
 use libc::iovec;
 use parking_lot::Mutex;
@@ -45,15 +46,26 @@ extern "C" fn note_retired(_: *mut c_void, _: u32, _: u32, fence: u64) {
 unsafe extern "C" fn log_message(level: c_int, message: *const c_char, _: *mut c_void) {
     const ERROR: c_int = 3;
     // SAFETY: the caller promises it.
-    let message = unsafe { CStr::from_ptr(message) }.to_bytes().trim_ascii().escape_ascii();
-    if level == ERROR { guest_warn!("virglrenderer: {message}") } else { log::debug!("virglrenderer: {message}") }
+    let message = unsafe { CStr::from_ptr(message) }
+        .to_bytes()
+        .trim_ascii()
+        .escape_ascii();
+    if level == ERROR {
+        guest_warn!("virglrenderer: {message}")
+    } else {
+        log::debug!("virglrenderer: {message}")
+    }
 }
 
 /// Older libraries would print the guest's text as it is.
 extern "C" fn say_nothing() {}
 
 fn check(result: c_int) -> Result<(), Error> {
-    if result == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(result.saturating_abs()).into()) }
+    if result == 0 {
+        Ok(())
+    } else {
+        Err(io::Error::from_raw_os_error(result.saturating_abs()).into())
+    }
 }
 
 /// Guest memory that the library points into.
@@ -76,13 +88,24 @@ impl Host {
     /// A process may only ever make one.
     pub(crate) fn start(capsets: &[CapsetId]) -> Result<Self, LoadError> {
         let library = Library::load().map_err(|error| LoadError::NoLibrary(error.to_string()))?;
-        let (has_virgl, has_venus) = (capsets.contains(&CapsetId::VIRGL2), capsets.contains(&CapsetId::VENUS));
+        let (has_virgl, has_venus) = (
+            capsets.contains(&CapsetId::VIRGL2),
+            capsets.contains(&CapsetId::VENUS),
+        );
         if has_venus && library.set_logger.is_none() {
             return Err(LoadError::NoVenus);
         }
         let flags = flag::EXTERNAL_BLOB
-            | if has_virgl { flag::EGL | flag::SURFACELESS } else { flag::NO_VIRGL }
-            | if has_venus { flag::VENUS | flag::RENDER_SERVER } else { 0 };
+            | if has_virgl {
+                flag::EGL | flag::SURFACELESS
+            } else {
+                flag::NO_VIRGL
+            }
+            | if has_venus {
+                flag::VENUS | flag::RENDER_SERVER
+            } else {
+                0
+            };
         // SAFETY: the callbacks have the types that it expects, or ignore their arguments.
         // It only passes the cookie on.
         let result = unsafe {
@@ -93,13 +116,25 @@ impl Host {
             (library.init)(ptr::dangling(), flags, &CALLBACKS)
         };
         if result != 0 {
-            return Err(if has_virgl { LoadError::NoOpenGl } else { LoadError::NoVenus });
+            return Err(if has_virgl {
+                LoadError::NoOpenGl
+            } else {
+                LoadError::NoVenus
+            });
         }
         let (contexts, resources, fences, last_fence, _stays_on_its_thread) = Default::default();
-        let mut host = Self { library, contexts, resources, fences, last_fence, _stays_on_its_thread };
+        let mut host = Self {
+            library,
+            contexts,
+            resources,
+            fences,
+            last_fence,
+            _stays_on_its_thread,
+        };
         // Only using the render server shows whether it has started.
         if has_venus {
-            host.create_context(ContextId(1), CapsetId::VENUS).map_err(|_| LoadError::NoVenus)?;
+            host.create_context(ContextId(1), CapsetId::VENUS)
+                .map_err(|_| LoadError::NoVenus)?;
             host.reset();
         }
         Ok(host)
@@ -114,7 +149,11 @@ impl Host {
             (self.library.fill_caps)(id, version, words.as_mut_ptr());
             words
         };
-        Capset { id, version, data: words.as_bytes()[..size as usize].to_vec() }
+        Capset {
+            id,
+            version,
+            data: words.as_bytes()[..size as usize].to_vec(),
+        }
     }
 
     /// For calls that name no context, and would otherwise use whichever was the last to run.
@@ -125,7 +164,9 @@ impl Host {
 
     pub(crate) fn create_context(&mut self, id: ContextId, capset: CapsetId) -> Result<(), Error> {
         // SAFETY: the name has that length.
-        check(unsafe { (self.library.context_create_with_flags)(id, capset, 5, c"guest".as_ptr()) })?;
+        check(unsafe {
+            (self.library.context_create_with_flags)(id, capset, 5, c"guest".as_ptr())
+        })?;
         self.contexts.insert(id);
         Ok(())
     }
@@ -139,7 +180,11 @@ impl Host {
     }
 
     pub(crate) fn set_attached(&self, context: ContextId, resource: ResourceId, is_attached: bool) {
-        let function = if is_attached { self.library.ctx_attach_resource } else { self.library.ctx_detach_resource };
+        let function = if is_attached {
+            self.library.ctx_attach_resource
+        } else {
+            self.library.ctx_detach_resource
+        };
         // SAFETY: it takes ids.
         unsafe { function(context, resource) };
     }
@@ -151,10 +196,17 @@ impl Host {
     }
 
     /// Drops `done` once the timeline has finished all that was submitted before.
-    pub(crate) fn fence(&mut self, context: ContextId, Timeline(timeline): Timeline, done: Completion) {
+    pub(crate) fn fence(
+        &mut self,
+        context: ContextId,
+        Timeline(timeline): Timeline,
+        done: Completion,
+    ) {
         self.last_fence += 1;
         // SAFETY: it takes numbers.
-        match check(unsafe { (self.library.context_create_fence)(context, 0, timeline, self.last_fence) }) {
+        match check(unsafe {
+            (self.library.context_create_fence)(context, 0, timeline, self.last_fence)
+        }) {
             Ok(()) => drop(self.fences.insert(self.last_fence, (context, done))),
             Err(_) => done.fail(),
         }
@@ -167,11 +219,16 @@ impl Host {
             unsafe { (self.library.poll)() };
         }
         let retired = mem::take(&mut *RETIRED.lock());
-        retired.iter().for_each(|fence| drop(self.fences.remove(fence)));
+        retired
+            .iter()
+            .for_each(|fence| drop(self.fences.remove(fence)));
         !self.fences.is_empty()
     }
 
-    pub(crate) fn create_resource(&mut self, mut description: ResourceCreate3d) -> Result<(), Error> {
+    pub(crate) fn create_resource(
+        &mut self,
+        mut description: ResourceCreate3d,
+    ) -> Result<(), Error> {
         self.use_own_context();
         // SAFETY: it has no backing yet.
         check(unsafe { (self.library.resource_create)(&mut description, ptr::null(), 0) })?;
@@ -179,9 +236,29 @@ impl Host {
         Ok(())
     }
 
-    pub(crate) fn create_blob(&mut self, context: ContextId, blob: &ResourceCreateBlob) -> Result<(), Error> {
-        let ResourceCreateBlob { resource, memory, flags, blob_id: id, size, .. } = *blob;
-        let blob = BlobArguments { resource, context, memory, flags, id, size, pieces: ptr::null(), piece_count: 0 };
+    pub(crate) fn create_blob(
+        &mut self,
+        context: ContextId,
+        blob: &ResourceCreateBlob,
+    ) -> Result<(), Error> {
+        let ResourceCreateBlob {
+            resource,
+            memory,
+            flags,
+            blob_id: id,
+            size,
+            ..
+        } = *blob;
+        let blob = BlobArguments {
+            resource,
+            context,
+            memory,
+            flags,
+            id,
+            size,
+            pieces: ptr::null(),
+            piece_count: 0,
+        };
         // SAFETY: it has no backing.
         check(unsafe { (self.library.resource_create_blob)(&blob) })?;
         self.resources.insert(resource, None);
@@ -198,19 +275,36 @@ impl Host {
         }
     }
 
-    pub(crate) fn set_backing(&mut self, id: ResourceId, pages: Option<GuestPages>) -> Result<(), Error> {
-        let backing = self.resources.get_mut(&id).ok_or(Error::Refused("the resource was never made"))?;
+    pub(crate) fn set_backing(
+        &mut self,
+        id: ResourceId,
+        pages: Option<GuestPages>,
+    ) -> Result<(), Error> {
+        let backing = self
+            .resources
+            .get_mut(&id)
+            .ok_or(Error::Refused("the resource was never made"))?;
         // SAFETY: it reports nothing through null pointers.
         unsafe { (self.library.resource_detach_iov)(id, ptr::null_mut(), ptr::null_mut()) };
         *backing = None;
-        let Some(GuestPages { memory, pieces }) = pages else { return Ok(()) };
-        let slices = pieces.into_iter().flat_map(|(address, size)| memory.get_slices(address, size));
+        let Some(GuestPages { memory, pieces }) = pages else {
+            return Ok(());
+        };
+        let slices = pieces
+            .into_iter()
+            .flat_map(|(address, size)| memory.get_slices(address, size));
         let pieces = slices.map(|slice| {
-            slice.map(|slice| iovec { iov_base: slice.ptr_guard_mut().as_ptr().cast(), iov_len: slice.len() })
+            slice.map(|slice| iovec {
+                iov_base: slice.ptr_guard_mut().as_ptr().cast(),
+                iov_len: slice.len(),
+            })
         });
         let pieces: Vec<_> = pieces.collect::<Result<_, _>>().map_err(io::Error::other)?;
         let count = pieces.len().try_into().map_err(io::Error::other)?;
-        let Backing { pieces, .. } = backing.insert(Backing { pieces, _memory: memory });
+        let Backing { pieces, .. } = backing.insert(Backing {
+            pieces,
+            _memory: memory,
+        });
         // SAFETY: the list and the memory are kept until they have been detached.
         check(unsafe { (self.library.resource_attach_iov)(id, pieces.as_ptr(), count) })
     }
@@ -225,12 +319,37 @@ impl Host {
     }
 
     /// A rectangle, tightly packed.
-    pub(crate) fn read(&self, resource: ResourceId, rect: Rect, pixel_size: u32) -> Result<Vec<u8>, Error> {
-        let Rect { x, y, width, height } = rect;
+    pub(crate) fn read(
+        &self,
+        resource: ResourceId,
+        rect: Rect,
+        pixel_size: u32,
+    ) -> Result<Vec<u8>, Error> {
+        let Rect {
+            x,
+            y,
+            width,
+            height,
+        } = rect;
         let stride = width * pixel_size;
         let mut bytes = vec![0; stride as usize * height as usize];
-        let transfer = Transfer3d { x, y, width, height, depth: 1, resource, stride, ..Default::default() };
-        self.transfer_with(Some(&mut bytes), ContextId(0), Direction::FromHost, &transfer).map(|()| bytes)
+        let transfer = Transfer3d {
+            x,
+            y,
+            width,
+            height,
+            depth: 1,
+            resource,
+            stride,
+            ..Default::default()
+        };
+        self.transfer_with(
+            Some(&mut bytes),
+            ContextId(0),
+            Direction::FromHost,
+            &transfer,
+        )
+        .map(|()| bytes)
     }
 
     /// With no `bytes`, the other side is the resource's backing.
@@ -241,17 +360,46 @@ impl Host {
         direction: Direction,
         transfer: &Transfer3d,
     ) -> Result<(), Error> {
-        let Transfer3d { x, y, z, width, height, depth, offset, resource, level, stride, layer_stride } = *transfer;
+        let Transfer3d {
+            x,
+            y,
+            z,
+            width,
+            height,
+            depth,
+            offset,
+            resource,
+            level,
+            stride,
+            layer_stride,
+        } = *transfer;
         let function = match direction {
             Direction::ToHost => self.library.transfer_write_iov,
             Direction::FromHost => self.library.transfer_read_iov,
         };
-        let piece = bytes.map(|bytes| iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() });
-        let (pieces, count) = piece.as_ref().map_or((ptr::null(), 0), |piece| (ptr::from_ref(piece), 1));
+        let piece = bytes.map(|bytes| iovec {
+            iov_base: bytes.as_mut_ptr().cast(),
+            iov_len: bytes.len(),
+        });
+        let (pieces, count) = piece
+            .as_ref()
+            .map_or((ptr::null(), 0), |piece| (ptr::from_ref(piece), 1));
         let area = &mut [x, y, z, width, height, depth];
         self.use_own_context();
         // SAFETY: the piece, if there is one, is ours to write until the call returns.
-        check(unsafe { function(resource, context, level, stride, layer_stride, area, offset, pieces, count) })
+        check(unsafe {
+            function(
+                resource,
+                context,
+                level,
+                stride,
+                layer_stride,
+                area,
+                offset,
+                pieces,
+                count,
+            )
+        })
     }
 
     pub(crate) fn export(&self, id: ResourceId) -> Result<Export, Error> {
@@ -259,18 +407,30 @@ impl Host {
         // SAFETY: they store numbers, of which the file is a new descriptor if the call succeeds.
         let file = unsafe {
             check((self.library.resource_get_map_info)(id, &mut caching))?;
-            check((self.library.resource_export_blob)(id, &mut kind, &mut file))?;
+            check((self.library.resource_export_blob)(
+                id, &mut kind, &mut file,
+            ))?;
             OwnedFd::from_raw_fd(file)
         };
         if kind == OPAQUE_FILE {
-            return Err(Error::Refused("the host's Vulkan driver exports no dma-buf. Lavapipe needs /dev/udmabuf"));
+            return Err(Error::Refused(
+                "the host's Vulkan driver exports no dma-buf. Lavapipe needs /dev/udmabuf",
+            ));
         }
         Ok(Export { file, caching })
     }
 
     pub(crate) fn reset(&mut self) {
-        self.contexts.clone().into_iter().for_each(|id| self.destroy_context(id));
-        self.resources.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.free(id));
+        self.contexts
+            .clone()
+            .into_iter()
+            .for_each(|id| self.destroy_context(id));
+        self.resources
+            .keys()
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|id| self.free(id));
     }
 }
 

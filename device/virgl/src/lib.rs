@@ -40,7 +40,9 @@ pub struct Options {
 #[non_exhaustive]
 pub enum LoadError {
     /// The library is not installed, or is too old.
-    #[error("virglrenderer cannot be loaded: {0}. On Debian, run: sudo apt install libvirglrenderer1")]
+    #[error(
+        "virglrenderer cannot be loaded: {0}. On Debian, run: sudo apt install libvirglrenderer1"
+    )]
     NoLibrary(String),
     /// It has no Venus, or lacks the program that runs that.
     #[error(
@@ -48,7 +50,9 @@ pub enum LoadError {
     )]
     NoVenus,
     /// It finds no OpenGL on this host.
-    #[error("virglrenderer cannot start OpenGL. Install your GPU's EGL driver; Mesa's is libegl-mesa0")]
+    #[error(
+        "virglrenderer cannot start OpenGL. Install your GPU's EGL driver; Mesa's is libegl-mesa0"
+    )]
     NoOpenGl,
     /// [`load`] has been called before.
     #[error("this process has already loaded virglrenderer, and can do so only once")]
@@ -64,13 +68,27 @@ pub enum LoadError {
 /// starts a process for each context, and ends when this process does.
 pub fn load(options: &Options) -> Result<Vec<Box<dyn Renderer>>, LoadError> {
     static IS_LOADED: AtomicBool = AtomicBool::new(false);
-    let wanted = [(options.virgl, CapsetId::VIRGL2), (options.venus, CapsetId::VENUS)];
-    let ids: Vec<_> = wanted.into_iter().filter_map(|(is_wanted, id)| is_wanted.then_some(id)).collect();
+    let wanted = [
+        (options.virgl, CapsetId::VIRGL2),
+        (options.venus, CapsetId::VENUS),
+    ];
+    let ids: Vec<_> = wanted
+        .into_iter()
+        .filter_map(|(is_wanted, id)| is_wanted.then_some(id))
+        .collect();
     if ids.is_empty() {
         return Ok(Vec::new());
     } else if IS_LOADED.swap(true, Ordering::Relaxed) {
         return Err(LoadError::AlreadyLoaded);
     }
     let (worker, capsets) = Worker::start(ids)?;
-    Ok(capsets.into_iter().map(|capset| Box::new(VirglRenderer { capset, worker: worker.clone() }) as _).collect())
+    Ok(capsets
+        .into_iter()
+        .map(|capset| {
+            Box::new(VirglRenderer {
+                capset,
+                worker: worker.clone(),
+            }) as _
+        })
+        .collect())
 }

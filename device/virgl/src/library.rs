@@ -4,7 +4,9 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use despina_wire::gpu::{BlobFlags, BlobId, BlobMemory, CapsetId, ContextId, ResourceCreate3d, ResourceId};
+use despina_wire::gpu::{
+    BlobFlags, BlobId, BlobMemory, CapsetId, ContextId, ResourceCreate3d, ResourceId,
+};
 use libc::iovec;
 
 const NAME: &str = "libvirglrenderer.so.1";
@@ -28,7 +30,8 @@ pub(crate) struct Callbacks {
     pub(crate) version: c_int,
     pub(crate) global_fence: extern "C" fn(cookie: *mut c_void, fence: u32),
     pub(crate) window_system: [Option<extern "C" fn()>; 4],
-    pub(crate) context_fence: extern "C" fn(cookie: *mut c_void, context: u32, timeline: u32, fence: u64),
+    pub(crate) context_fence:
+        extern "C" fn(cookie: *mut c_void, context: u32, timeline: u32, fence: u64),
     pub(crate) server: Option<extern "C" fn()>,
 }
 
@@ -58,7 +61,8 @@ pub(crate) type Transfer = unsafe extern "C" fn(
     piece_count: u32,
 ) -> c_int;
 
-pub(crate) type Logger = unsafe extern "C" fn(level: c_int, message: *const c_char, data: *mut c_void);
+pub(crate) type Logger =
+    unsafe extern "C" fn(level: c_int, message: *const c_char, data: *mut c_void);
 
 macro_rules! functions {
     ($($name:ident: $type:ty,)*) => {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use despina_renderer::{
-    Capset, CapsetId, Completion, Context, ContextId, Error, Kept, Renderer, ResourceId, Storage, Timeline, guest_warn,
+    Capset, CapsetId, Completion, Context, ContextId, Error, Kept, Renderer, ResourceId, Storage,
+    Timeline, guest_warn,
 };
 use despina_wire::gpu::{ResourceCreate3d, ResourceCreateBlob};
 
@@ -26,12 +27,20 @@ impl Renderer for VirglRenderer {
 
     fn create_context(&mut self, id: ContextId) -> Result<Box<dyn Context>, Error> {
         let capset = self.capset.id;
-        self.worker.attempt("make a context", None, move |host| host.create_context(id, capset));
-        Ok(Box::new(VirglContext { id, capset, worker: self.worker.clone() }))
+        self.worker.attempt("make a context", None, move |host| {
+            host.create_context(id, capset)
+        });
+        Ok(Box::new(VirglContext {
+            id,
+            capset,
+            worker: self.worker.clone(),
+        }))
     }
 
     fn create_resource(&mut self, &description: &ResourceCreate3d) -> Option<Arc<dyn Kept>> {
-        self.worker.attempt("make a resource", None, move |host| host.create_resource(description));
+        self.worker.attempt("make a resource", None, move |host| {
+            host.create_resource(description)
+        });
         Some(Arc::new(Resource::of(&description, self.worker.clone())))
     }
 
@@ -51,7 +60,8 @@ struct VirglContext {
 impl VirglContext {
     fn set_attached(&self, resource: ResourceId, is_attached: bool) {
         let id = self.id;
-        self.worker.post(move |host| host.set_attached(id, resource, is_attached));
+        self.worker
+            .post(move |host| host.set_attached(id, resource, is_attached));
     }
 }
 
@@ -59,8 +69,12 @@ impl Context for VirglContext {
     /// A failure only shows when the blob is used. Linux would not look at this reply anyway.
     fn create_blob(&mut self, &blob: &ResourceCreateBlob) -> Result<Storage, Error> {
         let id = self.id;
-        self.worker.attempt("make a blob", None, move |host| host.create_blob(id, &blob));
-        Ok(Storage::Kept(Arc::new(Resource::blob(blob.resource, self.worker.clone()))))
+        self.worker
+            .attempt("make a blob", None, move |host| host.create_blob(id, &blob));
+        Ok(Storage::Kept(Arc::new(Resource::blob(
+            blob.resource,
+            self.worker.clone(),
+        ))))
     }
 
     fn attach(&mut self, resource: ResourceId, _: Storage) {
@@ -73,12 +87,20 @@ impl Context for VirglContext {
 
     fn submit(&mut self, mut commands: Vec<u32>, timeline: Option<Timeline>, done: Completion) {
         // OpenGL has one timeline, which guests do not name.
-        let (id, timeline) = (self.id, timeline.or((self.capset == CapsetId::VIRGL2).then_some(Timeline(0))));
-        self.worker.post_request(Some(done), move |host, done| match host.submit(id, &mut commands) {
-            Ok(()) => timeline.zip(done).into_iter().for_each(|(timeline, done)| host.fence(id, timeline, done)),
-            Err(error) => {
-                guest_warn!("virglrenderer cannot run the commands of context {id}: {error}");
-                done.into_iter().for_each(Completion::fail);
+        let (id, timeline) = (
+            self.id,
+            timeline.or((self.capset == CapsetId::VIRGL2).then_some(Timeline(0))),
+        );
+        self.worker.post_request(Some(done), move |host, done| {
+            match host.submit(id, &mut commands) {
+                Ok(()) => timeline
+                    .zip(done)
+                    .into_iter()
+                    .for_each(|(timeline, done)| host.fence(id, timeline, done)),
+                Err(error) => {
+                    guest_warn!("virglrenderer cannot run the commands of context {id}: {error}");
+                    done.into_iter().for_each(Completion::fail);
+                }
             }
         });
     }

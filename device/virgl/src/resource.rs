@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use despina_renderer::MAX_SIDE;
 use despina_renderer::{
-    Completion, ContextId, Direction, Error, Export, GuestPages, Image, Kept, LentBytes, Rect, ResourceId, Texture,
+    Completion, ContextId, Direction, Error, Export, GuestPages, Image, Kept, LentBytes, Rect,
+    ResourceId, Texture,
 };
 use despina_wire::gpu::{ResourceCreate3d, Transfer3d};
 use despina_wire::virgl::TARGET_TEXTURE_2D;
@@ -23,15 +24,34 @@ pub(crate) struct Resource {
 
 impl Resource {
     pub(crate) fn blob(id: ResourceId, worker: Worker) -> Self {
-        Self { id, worker, image: None }
+        Self {
+            id,
+            worker,
+            image: None,
+        }
     }
 
     pub(crate) fn of(description: &ResourceCreate3d, worker: Worker) -> Self {
-        let ResourceCreate3d { resource: id, target, format, width, height, .. } = *description;
-        let is_plain = target == TARGET_TEXTURE_2D && Rect::of_size(width, height).fits(MAX_SIDE, MAX_SIDE);
-        let pixel_size = format.bytes_per_pixel().and_then(|size| size.try_into().ok()).filter(|_| is_plain);
+        let ResourceCreate3d {
+            resource: id,
+            target,
+            format,
+            width,
+            height,
+            ..
+        } = *description;
+        let is_plain =
+            target == TARGET_TEXTURE_2D && Rect::of_size(width, height).fits(MAX_SIDE, MAX_SIDE);
+        let pixel_size = format
+            .bytes_per_pixel()
+            .and_then(|size| size.try_into().ok())
+            .filter(|_| is_plain);
         let image = pixel_size.map(|pixel_size| {
-            let pixels = Arc::new(Pixels { id, pixel_size, worker: worker.clone() });
+            let pixels = Arc::new(Pixels {
+                id,
+                pixel_size,
+                worker: worker.clone(),
+            });
             Arc::new(Image::of_texture(width, height, Some(format), pixels))
         });
         Self { id, worker, image }
@@ -45,11 +65,22 @@ impl Kept for Resource {
 
     fn set_backing(&self, pages: Option<GuestPages>, done: Completion) {
         let id = self.id;
-        self.worker.attempt("change a backing", Some(done), move |host| host.set_backing(id, pages));
+        self.worker
+            .attempt("change a backing", Some(done), move |host| {
+                host.set_backing(id, pages)
+            });
     }
 
-    fn transfer(&self, context: ContextId, direction: Direction, transfer: Transfer3d, done: Completion) {
-        self.worker.attempt("transfer", Some(done), move |host| host.transfer(context, direction, &transfer));
+    fn transfer(
+        &self,
+        context: ContextId,
+        direction: Direction,
+        transfer: Transfer3d,
+        done: Completion,
+    ) {
+        self.worker.attempt("transfer", Some(done), move |host| {
+            host.transfer(context, direction, &transfer)
+        });
     }
 
     fn export(&self, then: Box<dyn FnOnce(Result<Export, Error>) + Send>) {
@@ -75,10 +106,15 @@ struct Pixels {
 impl Texture for Pixels {
     fn read(&self, rect: Rect) -> Result<LentBytes, Error> {
         let Self { id, pixel_size, .. } = *self;
-        Ok(Arc::new(self.worker.wait_for(TIME_TO_READ, move |host| host.read(id, rect, pixel_size))??))
+        Ok(Arc::new(
+            self.worker
+                .wait_for(TIME_TO_READ, move |host| host.read(id, rect, pixel_size))??,
+        ))
     }
 
     fn write(&self, _: Rect, _: &mut dyn FnMut(&mut [u8])) -> Result<(), Error> {
-        Err(Error::Refused("only virglrenderer writes to its own resources"))
+        Err(Error::Refused(
+            "only virglrenderer writes to its own resources",
+        ))
     }
 }

@@ -14,7 +14,10 @@ const MAX_JOBS: usize = 1 << 16;
 /// While a fence is pending. The library only reports them when it is asked.
 const POLL_PERIOD: Duration = Duration::from_micros(500);
 
-type Job = (Option<Completion>, Box<dyn FnOnce(&mut Host, Option<Completion>) + Send>);
+type Job = (
+    Option<Completion>,
+    Box<dyn FnOnce(&mut Host, Option<Completion>) + Send>,
+);
 
 /// The thread ends with the last clone.
 #[derive(Clone)]
@@ -23,14 +26,19 @@ pub(crate) struct Worker(SyncSender<Job>);
 impl Worker {
     pub(crate) fn start(ids: Vec<CapsetId>) -> Result<(Self, Vec<Capset>), LoadError> {
         let ((sender, jobs), (report, started)) = (mpsc::sync_channel(MAX_JOBS), mpsc::channel());
-        thread::Builder::new().name("virgl".to_owned()).spawn(move || match Host::start(&ids) {
-            Ok(host) => {
-                drop(report.send(Ok(ids.into_iter().map(|id| host.capset(id)).collect())));
-                serve(host, &jobs);
-            }
-            Err(error) => drop(report.send(Err(error))),
-        })?;
-        Ok((Self(sender), started.recv().map_err(std::io::Error::other)??))
+        thread::Builder::new()
+            .name("virgl".to_owned())
+            .spawn(move || match Host::start(&ids) {
+                Ok(host) => {
+                    drop(report.send(Ok(ids.into_iter().map(|id| host.capset(id)).collect())));
+                    serve(host, &jobs);
+                }
+                Err(error) => drop(report.send(Err(error))),
+            })?;
+        Ok((
+            Self(sender),
+            started.recv().map_err(std::io::Error::other)??,
+        ))
     }
 
     pub(crate) fn post(&self, job: impl FnOnce(&mut Host) + Send + 'static) {
@@ -80,7 +88,11 @@ impl Worker {
 
 fn serve(mut host: Host, jobs: &Receiver<Job>) {
     loop {
-        match jobs.recv_timeout(if host.poll() { POLL_PERIOD } else { Duration::MAX }) {
+        match jobs.recv_timeout(if host.poll() {
+            POLL_PERIOD
+        } else {
+            Duration::MAX
+        }) {
             Ok((done, job)) => job(&mut host, done),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,

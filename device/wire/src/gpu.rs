@@ -147,7 +147,11 @@ impl PixelFormat {
     /// `None` for a format that has no name here.
     pub fn bytes_per_pixel(self) -> Option<usize> {
         match self {
-            Self::B8G8R8A8 | Self::B8G8R8X8 | Self::A8R8G8B8 | Self::X8R8G8B8 | Self::R10G10B10A2 => Some(4),
+            Self::B8G8R8A8
+            | Self::B8G8R8X8
+            | Self::A8R8G8B8
+            | Self::X8R8G8B8
+            | Self::R10G10B10A2 => Some(4),
             Self::R8G8B8A8 | Self::X8B8G8R8 | Self::A8B8G8R8 | Self::R8G8B8X8 => Some(4),
             Self::B5G5R5A1 | Self::B4G4R4A4 | Self::B5G6R5 => Some(2),
             Self::R16G16B16A16_FLOAT => Some(8),
@@ -398,7 +402,12 @@ layouts! {
 
 impl Rect {
     pub const fn of_size(width: u32, height: u32) -> Self {
-        Self { x: 0, y: 0, width, height }
+        Self {
+            x: 0,
+            y: 0,
+            width,
+            height,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -410,25 +419,50 @@ impl Rect {
         let (x, y) = (self.x.min(other.x), self.y.min(other.y));
         let right = (self.x + self.width).max(other.x + other.width);
         let bottom = (self.y + self.height).max(other.y + other.height);
-        Self { x, y, width: right - x, height: bottom - y }
+        Self {
+            x,
+            y,
+            width: right - x,
+            height: bottom - y,
+        }
     }
 
     pub fn intersection(&self, other: &Self) -> Option<Self> {
         let (x, y) = (self.x.max(other.x), self.y.max(other.y));
-        let right = self.x.saturating_add(self.width).min(other.x.saturating_add(other.width));
-        let bottom = self.y.saturating_add(self.height).min(other.y.saturating_add(other.height));
-        Some(Self { x, y, width: right.checked_sub(x)?, height: bottom.checked_sub(y)? })
-            .filter(|rect| !rect.is_empty())
+        let right = self
+            .x
+            .saturating_add(self.width)
+            .min(other.x.saturating_add(other.width));
+        let bottom = self
+            .y
+            .saturating_add(self.height)
+            .min(other.y.saturating_add(other.height));
+        Some(Self {
+            x,
+            y,
+            width: right.checked_sub(x)?,
+            height: bottom.checked_sub(y)?,
+        })
+        .filter(|rect| !rect.is_empty())
     }
 
     /// The same rectangle, measured from the corner of one that holds it.
     pub fn relative_to(&self, outer: &Self) -> Self {
-        Self { x: self.x - outer.x, y: self.y - outer.y, ..*self }
+        Self {
+            x: self.x - outer.x,
+            y: self.y - outer.y,
+            ..*self
+        }
     }
 
     /// Whether this lies within an image of that size.
     pub fn fits(&self, width: u32, height: u32) -> bool {
-        self.x.checked_add(self.width).is_some_and(|right| right <= width)
-            && self.y.checked_add(self.height).is_some_and(|bottom| bottom <= height)
+        self.x
+            .checked_add(self.width)
+            .is_some_and(|right| right <= width)
+            && self
+                .y
+                .checked_add(self.height)
+                .is_some_and(|bottom| bottom <= height)
     }
 }

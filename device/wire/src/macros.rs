@@ -97,7 +97,9 @@ macro_rules! wire_newtype {
     ($name:ident) => {
         impl $crate::neptune::Wire<'_> for $name {
             #[inline]
-            fn decode(reader: &mut $crate::neptune::Reader<'_>) -> Result<Self, $crate::neptune::DecodeError> {
+            fn decode(
+                reader: &mut $crate::neptune::Reader<'_>,
+            ) -> Result<Self, $crate::neptune::DecodeError> {
                 reader.read().map(Self)
             }
 

@@ -13,26 +13,63 @@ pub(crate) fn start(
     ram: &GuestMemoryMmap,
     [pc, x0, stack, table]: [u64; 4],
 ) -> crate::Result<VcpuFd> {
-    ram.write_obj([3 << 53 | 0x401, RAM | 0x705, 2 << 30 | 0x705, 3 << 30 | 0x705], GuestAddress(table))?;
+    ram.write_obj(
+        [
+            3 << 53 | 0x401,
+            RAM | 0x705,
+            2 << 30 | 0x705,
+            3 << 30 | 0x705,
+        ],
+        GuestAddress(table),
+    )?;
     let (vcpu, mut kind) = (vm.create_vcpu(0)?, kvm_vcpu_init::default());
     vm.get_preferred_target(&mut kind)?;
     kind.features[0] |= 1 << KVM_ARM_VCPU_PSCI_0_2;
     vcpu.vcpu_init(&kind)?;
 
-    let gic =
-        vm.create_device(&mut kvm_create_device { type_: kvm_device_type_KVM_DEV_TYPE_ARM_VGIC_V3, fd: 0, flags: 0 })?;
-    let set =
-        |group, attr: u32, addr| gic.set_device_attr(&kvm_device_attr { group, attr: attr.into(), addr, flags: 0 });
-    for (part, address) in [(KVM_VGIC_V3_ADDR_TYPE_DIST, 0x800_0000_u64), (KVM_VGIC_V3_ADDR_TYPE_REDIST, 0x80a_0000)] {
-        set(KVM_DEV_ARM_VGIC_GRP_ADDR, part, (&raw const address).expose_provenance() as u64)?;
+    let gic = vm.create_device(&mut kvm_create_device {
+        type_: kvm_device_type_KVM_DEV_TYPE_ARM_VGIC_V3,
+        fd: 0,
+        flags: 0,
+    })?;
+    let set = |group, attr: u32, addr| {
+        gic.set_device_attr(&kvm_device_attr {
+            group,
+            attr: attr.into(),
+            addr,
+            flags: 0,
+        })
+    };
+    for (part, address) in [
+        (KVM_VGIC_V3_ADDR_TYPE_DIST, 0x800_0000_u64),
+        (KVM_VGIC_V3_ADDR_TYPE_REDIST, 0x80a_0000),
+    ] {
+        set(
+            KVM_DEV_ARM_VGIC_GRP_ADDR,
+            part,
+            (&raw const address).expose_provenance() as u64,
+        )?;
     }
     set(KVM_DEV_ARM_VGIC_GRP_CTRL, KVM_DEV_ARM_VGIC_CTRL_INIT, 0)?;
 
     // KVM's names for MAIR, TCR, TTBR0, SCTLR and CPACR, and then for X0, PC and SP.
-    let system = [(0xc510, 0xff00), (0xc102, 0x2_8080_3519), (0xc100, table), (0xc080, 0x30d0_1805), (0xc082, 3 << 20)];
+    let system = [
+        (0xc510, 0xff00),
+        (0xc102, 0x2_8080_3519),
+        (0xc100, table),
+        (0xc080, 0x30d0_1805),
+        (0xc082, 3 << 20),
+    ];
     let core = [(0, x0), (64, pc), (68, stack)].map(|(id, value)| (id | KVM_REG_ARM_CORE, value));
-    for (id, value) in system.map(|(id, value)| (id | KVM_REG_ARM64_SYSREG, value)).into_iter().chain(core) {
-        vcpu.set_one_reg(KVM_REG_ARM64 | KVM_REG_SIZE_U64 | u64::from(id), &value.to_le_bytes())?;
+    for (id, value) in system
+        .map(|(id, value)| (id | KVM_REG_ARM64_SYSREG, value))
+        .into_iter()
+        .chain(core)
+    {
+        vcpu.set_one_reg(
+            KVM_REG_ARM64 | KVM_REG_SIZE_U64 | u64::from(id),
+            &value.to_le_bytes(),
+        )?;
     }
     Ok(vcpu)
 }

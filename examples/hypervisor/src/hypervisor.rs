@@ -38,21 +38,38 @@ fn main() -> Result<()> {
     let path = env::args_os().nth(1).ok_or("name the PNG file to write")?;
 
     // The renderer comes first, as loading it sets environment variables.
-    let renderer = Neptune::new(Backend::load(&BackendOptions::default())?, Options::default());
+    let renderer = Neptune::new(
+        Backend::load(&BackendOptions::default())?,
+        Options::default(),
+    );
     let (window, screen) = (ReservedWindow::new(HOSTMEM_SIZE)?, LatestFrame::default());
     let ram = GuestMemoryMmap::from_ranges(&[(GuestAddress(cpu::RAM), RAM_SIZE.try_into()?)])?;
-    let gpu = Gpu::new(vec![Box::new(renderer)], Box::new(window.clone()), Box::new(screen.clone()))?;
+    let gpu = Gpu::new(
+        vec![Box::new(renderer)],
+        Box::new(window.clone()),
+        Box::new(screen.clone()),
+    )?;
 
     // To KVM, the hostmem window is just one more slot.
     let kvm = Kvm::new()?;
     let vm = Arc::new(kvm.create_vm()?);
     let slots = [
-        (cpu::RAM, RAM_SIZE, ram.get_host_address(GuestAddress(cpu::RAM))?),
+        (
+            cpu::RAM,
+            RAM_SIZE,
+            ram.get_host_address(GuestAddress(cpu::RAM))?,
+        ),
         (HOSTMEM, HOSTMEM_SIZE, window.host_address()),
     ];
     for (slot, (guest_phys_addr, memory_size, host)) in (0..).zip(slots) {
         let userspace_addr = host.expose_provenance() as u64;
-        let region = kvm_userspace_memory_region { slot, guest_phys_addr, memory_size, userspace_addr, flags: 0 };
+        let region = kvm_userspace_memory_region {
+            slot,
+            guest_phys_addr,
+            memory_size,
+            userspace_addr,
+            flags: 0,
+        };
         // SAFETY: both stay mapped for as long as the guest runs, and no Rust reference points into them.
         unsafe { vm.set_user_memory_region(region) }?;
     }
@@ -63,24 +80,39 @@ fn main() -> Result<()> {
     loop {
         match vcpu.run()? {
             VcpuExit::MmioRead(address @ GPU..GPU_END, data) => transport.read(address - GPU, data),
-            VcpuExit::MmioWrite(address @ GPU..GPU_END, data) => transport.write(address - GPU, data)?,
+            VcpuExit::MmioWrite(address @ GPU..GPU_END, data) => {
+                transport.write(address - GPU, data)?
+            }
             VcpuExit::MmioWrite(SERIAL, data) => console.extend(data),
             VcpuExit::MmioWrite(POWER_OFF, _) | VcpuExit::SystemEvent(..) => break,
             other => return Err(format!("the guest stopped with {other:x?}").into()),
         }
     }
-    console.split(|&byte| byte == b'\n').for_each(|line| println!("{}", line.escape_ascii()));
-    save(&*screen.shown().picture.ok_or("the guest showed nothing")?, File::create(path)?)
+    console
+        .split(|&byte| byte == b'\n')
+        .for_each(|line| println!("{}", line.escape_ascii()));
+    save(
+        &*screen.shown().picture.ok_or("the guest showed nothing")?,
+        File::create(path)?,
+    )
 }
 
 /// Where the guest starts, its argument, its stack, and room for page tables.
 fn load_guest(ram: &GuestMemoryMmap) -> Result<[u64; 4]> {
     let (serial, sleep_control) = (SERIAL..SERIAL + 1, Some(POWER_OFF));
-    let layout = Layout { ram: cpu::RAM..cpu::RAM + RAM_SIZE, serial, sleep_control, ..Layout::default() };
+    let layout = Layout {
+        ram: cpu::RAM..cpu::RAM + RAM_SIZE,
+        serial,
+        sleep_control,
+        ..Layout::default()
+    };
     match test_image::load(ram, &layout, Job::CubesOnMmio(GPU))? {
-        Entry::Program { start, argument, stack_top, page_tables } => {
-            Ok([start, argument, stack_top, page_tables.start])
-        }
+        Entry::Program {
+            start,
+            argument,
+            stack_top,
+            page_tables,
+        } => Ok([start, argument, stack_top, page_tables.start]),
         _ => Err("the guest is not a plain program".into()),
     }
 }
@@ -88,5 +120,11 @@ fn load_guest(ram: &GuestMemoryMmap) -> Result<[u64; 4]> {
 fn save(picture: &Picture, file: File) -> Result<()> {
     let mut encoder = png::Encoder::new(file, picture.rows().width, picture.rows().height);
     encoder.set_color(png::ColorType::Rgba);
-    Ok(encoder.write_header()?.write_image_data(picture.rows().to_picture(PixelFormat::R8G8B8A8).rows().bytes)?)
+    Ok(encoder.write_header()?.write_image_data(
+        picture
+            .rows()
+            .to_picture(PixelFormat::R8G8B8A8)
+            .rows()
+            .bytes,
+    )?)
 }

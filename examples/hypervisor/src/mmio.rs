@@ -24,7 +24,9 @@ impl Signals {
     fn change(&self, change: impl FnOnce(&mut (u32, u32))) {
         let mut state = self.state.lock().unwrap();
         change(&mut state);
-        self.vm.set_irq_line(cpu::INTERRUPT, state.0 != 0).expect("the guest has an interrupt controller");
+        self.vm
+            .set_irq_line(cpu::INTERRUPT, state.0 != 0)
+            .expect("the guest has an interrupt controller");
     }
 }
 
@@ -58,16 +60,32 @@ fn new_queues() -> [Queue; 2] {
 
 impl Transport {
     pub(crate) fn new(gpu: Gpu, ram: GuestMemoryMmap, vm: Arc<VmFd>) -> Self {
-        let signals = Arc::new(Signals { vm, state: Mutex::default() });
-        Self { gpu, ram, signals, written: [0; _], features: 0, queues: new_queues() }
+        let signals = Arc::new(Signals {
+            vm,
+            state: Mutex::default(),
+        });
+        Self {
+            gpu,
+            ram,
+            signals,
+            written: [0; _],
+            features: 0,
+            queues: new_queues(),
+        }
     }
 
     pub(crate) fn read(&self, offset: u64, data: &mut [u8]) {
-        let (queue, (interrupts, status)) =
-            (self.queues.get(self.written[0x30 / 4] as usize), *self.signals.state.lock().unwrap());
+        let (queue, (interrupts, status)) = (
+            self.queues.get(self.written[0x30 / 4] as usize),
+            *self.signals.state.lock().unwrap(),
+        );
         let is_hostmem = self.written[0xac / 4] == u32::from(Gpu::HOSTMEM_REGION);
         let value: u64 = match offset {
-            CONFIG.. => return self.gpu.read_config((offset - CONFIG).try_into().unwrap_or(usize::MAX), data),
+            CONFIG.. => {
+                return self
+                    .gpu
+                    .read_config((offset - CONFIG).try_into().unwrap_or(usize::MAX), data);
+            }
             0x00 => u32::from_le_bytes(*b"virt").into(),
             0x04 => 2,
             0x08 => Gpu::DEVICE_TYPE.into(),
@@ -81,7 +99,9 @@ impl Transport {
             0xb8 | 0xbc => HOSTMEM >> (8 * (offset - 0xb8)),
             _ => 0,
         };
-        data.iter_mut().zip(value.to_le_bytes()).for_each(|(to, from)| *to = from);
+        data.iter_mut()
+            .zip(value.to_le_bytes())
+            .for_each(|(to, from)| *to = from);
     }
 
     pub(crate) fn write(&mut self, offset: u64, data: &[u8]) -> Result<()> {
@@ -91,9 +111,16 @@ impl Transport {
         }
         let value = u32::from_le_bytes(data.try_into()?);
         self.written[usize::try_from(offset)? / 4] = value;
-        let (low, high) = if offset.is_multiple_of(8) { (Some(value), None) } else { (None, Some(value)) };
+        let (low, high) = if offset.is_multiple_of(8) {
+            (Some(value), None)
+        } else {
+            (None, Some(value))
+        };
         match (offset, self.queues.get_mut(self.written[0x30 / 4] as usize)) {
-            (0x20, _) => self.features |= u64::from(value).unbounded_shl(self.written[0x24 / 4].saturating_mul(32)),
+            (0x20, _) => {
+                self.features |=
+                    u64::from(value).unbounded_shl(self.written[0x24 / 4].saturating_mul(32))
+            }
             (0x38, Some(queue)) => queue.set_size(value.try_into()?),
             (0x44, Some(queue)) => queue.set_ready(value == 1),
             (0x50, _) => self.gpu.notify(),
@@ -114,8 +141,19 @@ impl Transport {
             (self.features, self.queues) = (0, new_queues());
         } else if status & !before & DRIVER_OK != 0 {
             let queues = std::mem::replace(&mut self.queues, new_queues());
-            self.gpu.activate(self.features, self.ram.clone(), queues, self.signals.clone());
+            self.gpu.activate(
+                self.features,
+                self.ram.clone(),
+                queues,
+                self.signals.clone(),
+            );
         }
-        self.signals.change(|state| *state = if status == 0 { (0, 0) } else { (state.0, state.1 | status) });
+        self.signals.change(|state| {
+            *state = if status == 0 {
+                (0, 0)
+            } else {
+                (state.0, state.1 | status)
+            }
+        });
     }
 }

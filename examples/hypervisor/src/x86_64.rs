@@ -14,7 +14,12 @@ pub(crate) fn start(
     [rip, rdi, stack, tables]: [u64; 4],
 ) -> crate::Result<VcpuFd> {
     let root = [(tables, (tables + 0x1000) | 7)];
-    let gigabytes = (0..4).map(|index| (tables + 0x1000 + 8 * index, (tables + 0x2000 + 0x1000 * index) | 7));
+    let gigabytes = (0..4).map(|index| {
+        (
+            tables + 0x1000 + 8 * index,
+            (tables + 0x2000 + 0x1000 * index) | 7,
+        )
+    });
     let large_pages = (0..2048).map(|index| (tables + 0x2000 + 8 * index, index << 21 | 0x87));
     root.into_iter()
         .chain(gigabytes)
@@ -26,12 +31,35 @@ pub(crate) fn start(
     let vcpu = vm.create_vcpu(0)?;
     vcpu.set_cpuid2(&kvm.get_supported_cpuid(KVM_MAX_CPUID_ENTRIES)?)?;
     let mut special = vcpu.get_sregs()?;
-    let data =
-        kvm_segment { selector: 0x2b, type_: 3, limit: u32::MAX, present: 1, dpl: 3, s: 1, g: 1, ..Default::default() };
-    (special.cs, special.ss, special.ds, special.es) =
-        (kvm_segment { selector: 0x33, type_: 11, l: 1, ..data }, data, data, data);
+    let data = kvm_segment {
+        selector: 0x2b,
+        type_: 3,
+        limit: u32::MAX,
+        present: 1,
+        dpl: 3,
+        s: 1,
+        g: 1,
+        ..Default::default()
+    };
+    (special.cs, special.ss, special.ds, special.es) = (
+        kvm_segment {
+            selector: 0x33,
+            type_: 11,
+            l: 1,
+            ..data
+        },
+        data,
+        data,
+        data,
+    );
     (special.cr0, special.cr3, special.cr4, special.efer) = (0x8001_0033, tables, 0x620, 0x500);
     vcpu.set_sregs(&special)?;
-    vcpu.set_regs(&kvm_regs { rip, rdi, rsp: stack - 8, rflags: 2, ..Default::default() })?;
+    vcpu.set_regs(&kvm_regs {
+        rip,
+        rdi,
+        rsp: stack - 8,
+        rflags: 2,
+        ..Default::default()
+    })?;
     Ok(vcpu)
 }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use acpi_tables::aml::{
-    AddressSpace, AddressSpaceCacheable, Arg, BufferData, Device, Equal, If, Interrupt, Memory32Fixed, Method, Name,
-    ResourceTemplate, Return, Uuid,
+    AddressSpace, AddressSpaceCacheable, Arg, BufferData, Device, Equal, If, Interrupt,
+    Memory32Fixed, Method, Name, ResourceTemplate, Return, Uuid,
 };
 use acpi_tables::{Aml, AmlSink};
 
@@ -37,8 +37,20 @@ pub(super) fn name(name: &str, value: &dyn Aml) -> Name {
 }
 
 /// Windows stops with bug check 0xA5 if two devices share both ids.
-pub(super) fn device(path: &str, hardware_id: &'static str, unique_id: u32, contents: &[&dyn Aml]) -> Code {
-    code(&[&Device::new(path.into(), vec![&name("_HID", &hardware_id), &name("_UID", &unique_id), &code(contents)])])
+pub(super) fn device(
+    path: &str,
+    hardware_id: &'static str,
+    unique_id: u32,
+    contents: &[&dyn Aml],
+) -> Code {
+    code(&[&Device::new(
+        path.into(),
+        vec![
+            &name("_HID", &hardware_id),
+            &name("_UID", &unique_id),
+            &code(contents),
+        ],
+    )])
 }
 
 pub(super) fn method(name: &str, arguments: u8, body: &[&dyn Aml]) -> Code {
@@ -65,15 +77,36 @@ pub(super) fn level_high(line: u32, is_shared: bool) -> Interrupt {
 pub(super) fn memory_window(range: &Range<u64>) -> Code {
     let (uncached, last) = (AddressSpaceCacheable::NotCacheable, range.end - 1);
     match u32::try_from(last) {
-        Ok(last) => code(&[&AddressSpace::new_memory(uncached, true, dword(range.start), last, None)]),
-        Err(_) => code(&[&AddressSpace::new_memory(uncached, true, range.start, last, None)]),
+        Ok(last) => code(&[&AddressSpace::new_memory(
+            uncached,
+            true,
+            dword(range.start),
+            last,
+            None,
+        )]),
+        Err(_) => code(&[&AddressSpace::new_memory(
+            uncached,
+            true,
+            range.start,
+            last,
+            None,
+        )]),
     }
 }
 
 /// A `_DSM` whose functions, numbered from zero, each return a constant.
 pub(super) fn constant_functions(uuid: &str, results: &[&dyn Aml]) -> Code {
-    let cases: Code =
-        (0_u8..).zip(results).map(|(index, &result)| when_equal(&Arg(2), &index, &[&Return::new(result)])).collect();
+    let cases: Code = (0_u8..)
+        .zip(results)
+        .map(|(index, &result)| when_equal(&Arg(2), &index, &[&Return::new(result)]))
+        .collect();
     let no_functions = BufferData::new(vec![0]);
-    method("_DSM", 4, &[&when_equal(&Arg(0), &Uuid::new(uuid), &[&cases]), &Return::new(&no_functions)])
+    method(
+        "_DSM",
+        4,
+        &[
+            &when_equal(&Arg(0), &Uuid::new(uuid), &[&cases]),
+            &Return::new(&no_functions),
+        ],
+    )
 }

@@ -4,15 +4,20 @@ use std::ops::Range;
 
 use acpi_tables::Aml;
 use acpi_tables::aml::{
-    And, Arg, BufferData, CreateDWordField, Else, If, Local, Method, NotEqual, Or, Package, PackageBuilder, Path,
-    ResourceTemplate, Return, Store, Uuid, ZERO,
+    And, Arg, BufferData, CreateDWordField, Else, If, Local, Method, NotEqual, Or, Package,
+    PackageBuilder, Path, ResourceTemplate, Return, Store, Uuid, ZERO,
 };
 
-use super::aml::{Code, code, constant_functions, device, level_high, method, name, registers, resources, when_equal};
+use super::aml::{
+    Code, code, constant_functions, device, level_high, method, name, registers, resources,
+    when_equal,
+};
 use crate::{Architecture, Description, dword};
 
 pub(super) fn cpus(machine: &Description) -> Code {
-    (0..dword(machine.processors.ids.len())).map(|uid| device(&format!("C{uid:03X}"), "ACPI0007", uid, &[])).collect()
+    (0..dword(machine.processors.ids.len()))
+        .map(|uid| device(&format!("C{uid:03X}"), "ACPI0007", uid, &[]))
+        .collect()
 }
 
 fn link_name(index: u32) -> String {
@@ -30,7 +35,12 @@ pub(super) fn interrupt_links(architecture: Architecture, first_line: u32) -> Co
         let line = level_high(first_line + index, is_shared);
         let possible = name("_PRS", &ResourceTemplate::new(vec![&line]));
         let set = method("_SRS", 1, &[]);
-        device(&link_name(index), "PNP0C0F", index, &[&possible, &resources(&[&line]), &disable, &set])
+        device(
+            &link_name(index),
+            "PNP0C0F",
+            index,
+            &[&possible, &resources(&[&line]), &disable, &set],
+        )
     };
     (0..4).map(link).collect()
 }
@@ -42,9 +52,27 @@ pub(super) fn pci_root(contents: &[&dyn Aml]) -> Code {
         let (any_function, link) = (slot << 16 | 0xffff, Path::new(&link_name((slot + pin) % 4)));
         routes.add_element(&Package::new(vec![&any_function, &pin, &link, &ZERO]));
     }
-    let identity = code(&[&name("_CID", &"PNP0A03"), &name("_SEG", &ZERO), &name("_BBN", &ZERO)]);
-    let no_functions = constant_functions("E5C937D0-3553-4D7A-9117-EA4D19C3434D", &[&BufferData::new(vec![1])]);
-    device("PCI0", "PNP0A08", 0, &[&identity, &name("_PRT", &routes), &pci_control(), &no_functions, &code(contents)])
+    let identity = code(&[
+        &name("_CID", &"PNP0A03"),
+        &name("_SEG", &ZERO),
+        &name("_BBN", &ZERO),
+    ]);
+    let no_functions = constant_functions(
+        "E5C937D0-3553-4D7A-9117-EA4D19C3434D",
+        &[&BufferData::new(vec![1])],
+    );
+    device(
+        "PCI0",
+        "PNP0A08",
+        0,
+        &[
+            &identity,
+            &name("_PRT", &routes),
+            &pci_control(),
+            &no_functions,
+            &code(contents),
+        ],
+    )
 }
 
 /// `_OSC` (PCI Firmware 3.0, section 4.5): the guest may control hot-plug, power events, errors and the capability.
@@ -58,13 +86,23 @@ fn pci_control() -> Code {
     let negotiate = code(&[
         &CreateDWordField::new(&control, &Arg(3), &8_u8),
         &And::new(&granted, &control, &GRANTED),
-        &If::new(&NotEqual::new(&Arg(1), &1_u8), vec![&report(UNKNOWN_REVISION)]),
-        &If::new(&NotEqual::new(&control, &granted), vec![&report(SOME_REFUSED)]),
+        &If::new(
+            &NotEqual::new(&Arg(1), &1_u8),
+            vec![&report(UNKNOWN_REVISION)],
+        ),
+        &If::new(
+            &NotEqual::new(&control, &granted),
+            vec![&report(SOME_REFUSED)],
+        ),
         &Store::new(&control, &granted),
     ]);
     let body = code(&[
         &CreateDWordField::new(&status, &Arg(3), &ZERO),
-        &when_equal(&Arg(0), &Uuid::new("33DB4D5B-1FF7-401C-9657-7441C03DD766"), &[&negotiate]),
+        &when_equal(
+            &Arg(0),
+            &Uuid::new("33DB4D5B-1FF7-401C-9657-7441C03DD766"),
+            &[&negotiate],
+        ),
         &Else::new(vec![&report(UNKNOWN_UUID)]),
         &Return::new(&Arg(3)),
     ]);
@@ -100,5 +138,14 @@ pub(super) fn tpm(machine: &Description, range: &Range<u64>) -> Code {
         ],
     );
     let present = name("_STA", &0x0f_u8);
-    device("TPM0", "MSFT0101", 0, &[&present, &resources(&[&registers(range)]), &physical_presence])
+    device(
+        "TPM0",
+        "MSFT0101",
+        0,
+        &[
+            &present,
+            &resources(&[&registers(range)]),
+            &physical_presence,
+        ],
+    )
 }

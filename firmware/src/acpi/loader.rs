@@ -32,12 +32,24 @@ impl Loader {
 
     /// Adds the address of `target` to the 64 bits at an offset in `file`.
     pub(super) fn add_pointer(&mut self, file: &str, offset: usize, target: &str) {
-        self.push(fields![ADD_POINTER, file_name(file), file_name(target), dword(offset), 8_u8]);
+        self.push(fields![
+            ADD_POINTER,
+            file_name(file),
+            file_name(target),
+            dword(offset),
+            8_u8
+        ]);
     }
 
     /// Sets the byte at an offset, so that a range sums to zero. The range's pointers must have been added.
     pub(super) fn add_checksum(&mut self, file: &str, offset: usize, range: Range<usize>) {
-        self.push(fields![ADD_CHECKSUM, file_name(file), dword(offset), dword(range.start), dword(range.len())]);
+        self.push(fields![
+            ADD_CHECKSUM,
+            file_name(file),
+            dword(offset),
+            dword(range.start),
+            dword(range.len())
+        ]);
     }
 
     pub(super) fn finish(self) -> Vec<u8> {

@@ -37,7 +37,12 @@ struct Table {
 
 impl Table {
     fn new(signature: &[u8; 4], revision: u8, body: Vec<u8>) -> Self {
-        Self { signature: *signature, revision, body, pointers: Vec::new() }
+        Self {
+            signature: *signature,
+            revision,
+            body,
+            pointers: Vec::new(),
+        }
     }
 
     fn pointing(mut self, field: usize, file: &'static str) -> Self {
@@ -59,22 +64,42 @@ impl Builder {
     }
 
     /// Returns the table's offset in the file.
-    fn add(&mut self, Table { signature, revision, body, pointers }: Table) -> u64 {
+    fn add(
+        &mut self,
+        Table {
+            signature,
+            revision,
+            body,
+            pointers,
+        }: Table,
+    ) -> u64 {
         let (start, length) = (self.tables.len(), HEADER_SIZE + body.len());
         let (checksum, oem_revision, creator, creator_revision) = (0_u8, 1_u32, *b"DSPN", 1_u32);
-        self.tables.extend(fields![signature, dword(length), revision, checksum, OEM_ID, OEM_TABLE_ID]);
-        self.tables.extend(fields![oem_revision, creator, creator_revision, body[..]]);
+        self.tables.extend(fields![
+            signature,
+            dword(length),
+            revision,
+            checksum,
+            OEM_ID,
+            OEM_TABLE_ID
+        ]);
+        self.tables
+            .extend(fields![oem_revision, creator, creator_revision, body[..]]);
         for Pointer { field, file } in pointers {
             self.loader.add_pointer(TABLES, start + field, file);
         }
-        self.loader.add_checksum(TABLES, start + CHECKSUM_OFFSET, start..start + length);
+        self.loader
+            .add_checksum(TABLES, start + CHECKSUM_OFFSET, start..start + length);
         start as u64
     }
 }
 
 /// The files that fw_cfg serves.
 pub(crate) fn files(machine: &Description) -> Vec<(&'static str, Vec<u8>)> {
-    let mut builder = Builder { tables: Vec::new(), loader: Loader::default() };
+    let mut builder = Builder {
+        tables: Vec::new(),
+        loader: Loader::default(),
+    };
     builder.loader.allocate(RSDP, 16, Zone::Legacy);
     builder.loader.allocate(TABLES, 64, Zone::High);
     let mut files = Vec::new();
@@ -89,15 +114,31 @@ pub(crate) fn files(machine: &Description) -> Vec<(&'static str, Vec<u8>)> {
     };
     let listed: Vec<u64> = listed.into_iter().map(|table| builder.add(table)).collect();
     let xsdt = Table::new(b"XSDT", 1, fields![listed[..]]);
-    let xsdt = builder.add((0..listed.len()).fold(xsdt, |xsdt, index| xsdt.pointing(HEADER_SIZE + 8 * index, TABLES)));
+    let xsdt = builder.add((0..listed.len()).fold(xsdt, |xsdt, index| {
+        xsdt.pointing(HEADER_SIZE + 8 * index, TABLES)
+    }));
 
     // ACPI 6.5, section 5.2.5.3. It has a checksum for its first 20 bytes, and another for all.
     let (checksum, revision, no_rsdt, length) = (0_u8, 2_u8, 0_u32, 36_u32);
-    let rsdp = fields![*b"RSD PTR ", checksum, OEM_ID, revision, no_rsdt, length, xsdt, checksum, [0_u8; 3]];
+    let rsdp = fields![
+        *b"RSD PTR ",
+        checksum,
+        OEM_ID,
+        revision,
+        no_rsdt,
+        length,
+        xsdt,
+        checksum,
+        [0_u8; 3]
+    ];
     builder.loader.add_pointer(RSDP, 24, TABLES);
     builder.loader.add_checksum(RSDP, 8, 0..20);
     builder.loader.add_checksum(RSDP, 32, 0..rsdp.len());
 
-    files.extend([(RSDP, rsdp), (TABLES, builder.tables), (TABLE_LOADER, builder.loader.finish())]);
+    files.extend([
+        (RSDP, rsdp),
+        (TABLES, builder.tables),
+        (TABLE_LOADER, builder.loader.finish()),
+    ]);
     files
 }

@@ -23,15 +23,26 @@ pub(super) fn fadt(revision: u8, size: usize, dsdt: u64, fields: &[(usize, Vec<u
 /// PCI Firmware 3.0, section 4.1.2.
 pub(super) fn mcfg(layout: &Layout) -> Table {
     let (segment, buses) = (0_u16, [0, layout.last_pci_bus()]);
-    Table::new(b"MCFG", 1, fields![0_u64, layout.pci_config.start, segment, buses, 0_u32])
+    Table::new(
+        b"MCFG",
+        1,
+        fields![0_u64, layout.pci_config.start, segment, buses, 0_u32],
+    )
 }
 
 /// TCG's ACPI specification 1.2, section 7.3.
 pub(super) fn tpm2(registers: &Range<u64>) -> Table {
     const COMMAND_RESPONSE_BUFFER: u32 = 7;
     const LOG_ADDRESS: usize = 68;
-    let (client_platform, control_area, no_parameters) = (0_u32, registers.start + 0x40, [0_u8; 12]);
-    let body =
-        fields![client_platform, control_area, COMMAND_RESPONSE_BUFFER, no_parameters, dword(TPM_LOG_SIZE), 0_u64];
+    let (client_platform, control_area, no_parameters) =
+        (0_u32, registers.start + 0x40, [0_u8; 12]);
+    let body = fields![
+        client_platform,
+        control_area,
+        COMMAND_RESPONSE_BUFFER,
+        no_parameters,
+        dword(TPM_LOG_SIZE),
+        0_u64
+    ];
     Table::new(b"TPM2", 4, body).pointing(LOG_ADDRESS, TPM_LOG)
 }

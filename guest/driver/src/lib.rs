@@ -20,7 +20,10 @@ pub enum Error {
     #[error("the device {0}")]
     Device(&'static str),
     #[error("the device answered {request:?} with {response:?}")]
-    Refused { request: CommandType, response: CommandType },
+    Refused {
+        request: CommandType,
+        response: CommandType,
+    },
     #[error("the device did not answer in time")]
     Timeout,
     #[error("the host has ended the Neptune context")]

@@ -109,19 +109,32 @@ impl Memory {
     pub fn part(&self, offset: usize, size: usize) -> Self {
         assert!(offset <= self.size && size <= self.size - offset);
         // SAFETY: the offset is within the memory.
-        Self { start: unsafe { self.start.add(offset) }, size }
+        Self {
+            start: unsafe { self.start.add(offset) },
+            size,
+        }
     }
 
     pub fn read(&self, offset: usize, into: &mut [u8]) {
         // SAFETY: `part` checks the range, and no reference overlaps the memory.
         unsafe {
-            ptr::copy_nonoverlapping(self.part(offset, into.len()).start.as_ptr(), into.as_mut_ptr(), into.len())
+            ptr::copy_nonoverlapping(
+                self.part(offset, into.len()).start.as_ptr(),
+                into.as_mut_ptr(),
+                into.len(),
+            )
         };
     }
 
     pub fn write(&self, offset: usize, bytes: &[u8]) {
         // SAFETY: as in `read`.
-        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), self.part(offset, bytes.len()).start.as_ptr(), bytes.len()) };
+        unsafe {
+            ptr::copy_nonoverlapping(
+                bytes.as_ptr(),
+                self.part(offset, bytes.len()).start.as_ptr(),
+                bytes.len(),
+            )
+        };
     }
 
     pub fn to_vec(&self) -> Vec<u8> {

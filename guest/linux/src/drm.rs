@@ -40,7 +40,12 @@ pub(crate) struct Card(File);
 
 impl Card {
     pub(crate) fn open() -> Result<Self> {
-        Ok(Self(File::options().read(true).write(true).open("/dev/dri/card0")?))
+        Ok(Self(
+            File::options()
+                .read(true)
+                .write(true)
+                .open("/dev/dri/card0")?,
+        ))
     }
 
     /// Another descriptor for the same context.
@@ -52,7 +57,10 @@ impl Card {
     /// The words are that call's argument, and each address among them is valid for it.
     unsafe fn call(&self, number: u8, parts: &[&[u32]]) -> Result<Vec<u32>> {
         let mut words = parts.concat();
-        let request = 3 << 30 | (size_of_val(&words[..]) as u64) << 16 | u64::from(b'd') << 8 | u64::from(number);
+        let request = 3 << 30
+            | (size_of_val(&words[..]) as u64) << 16
+            | u64::from(b'd') << 8
+            | u64::from(number);
         // SAFETY: the request gives the argument's size, and the caller vouches for its contents.
         let result = unsafe { libc::ioctl(self.0.as_raw_fd(), request, words.as_mut_ptr()) };
         if result < 0 {
@@ -65,14 +73,26 @@ impl Card {
     pub(crate) fn parameter(&self, parameter: u64) -> Result<u64> {
         let mut value = 0_u64;
         // SAFETY: the kernel writes at most 8 bytes there.
-        unsafe { self.call(VIRTGPU_GETPARAM, &[&halves(parameter), &address(&raw mut value)]) }.map(|_| value)
+        unsafe {
+            self.call(
+                VIRTGPU_GETPARAM,
+                &[&halves(parameter), &address(&raw mut value)],
+            )
+        }
+        .map(|_| value)
     }
 
     pub(crate) fn capset<T: FromBytes + IntoBytes>(&self, id: CapsetId) -> Result<T> {
         let mut capset = T::new_zeroed();
         let size = size_of::<T>().try_into()?;
         // SAFETY: the kernel writes at most that many bytes there.
-        unsafe { self.call(VIRTGPU_GET_CAPS, &[&[id.0, 0], &address(&raw mut capset), &[size, 0]]) }.map(|_| capset)
+        unsafe {
+            self.call(
+                VIRTGPU_GET_CAPS,
+                &[&[id.0, 0], &address(&raw mut capset), &[size, 0]],
+            )
+        }
+        .map(|_| capset)
     }
 
     pub(crate) fn create_context(&self, capset: CapsetId, timelines: u32) -> Result<()> {
@@ -86,17 +106,33 @@ impl Card {
         let reply = unsafe {
             self.call(
                 VIRTGPU_CREATE_BLOB,
-                &[&[BlobMemory::HOST.0, flags.0, 0, 0], &halves(size), &[0; 4], &halves(id.0)],
+                &[
+                    &[BlobMemory::HOST.0, flags.0, 0, 0],
+                    &halves(size),
+                    &[0; 4],
+                    &halves(id.0),
+                ],
             )
         }?;
-        Ok(Blob { handle: reply[2], resource: ResourceId(reply[3]) })
+        Ok(Blob {
+            handle: reply[2],
+            resource: ResourceId(reply[3]),
+        })
     }
 
     pub(crate) fn map(&self, blob: &Blob, size: usize) -> Result<MmapRegion> {
         // SAFETY: there is no address.
         let reply = unsafe { self.call(VIRTGPU_MAP, &[&[0, 0, blob.handle, 0]]) }?;
-        let offset = FileOffset::new(self.0.try_clone()?, zerocopy::transmute!([reply[0], reply[1]]));
-        Ok(MmapRegion::build(Some(offset), size, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED)?)
+        let offset = FileOffset::new(
+            self.0.try_clone()?,
+            zerocopy::transmute!([reply[0], reply[1]]),
+        );
+        Ok(MmapRegion::build(
+            Some(offset),
+            size,
+            libc::PROT_READ | libc::PROT_WRITE,
+            libc::MAP_SHARED,
+        )?)
     }
 
     /// Returns a fence for [`Self::is_signalled`].
@@ -107,7 +143,12 @@ impl Card {
         let reply = unsafe {
             self.call(
                 VIRTGPU_EXECBUFFER,
-                &[&[FENCE_OUT_AND_TIMELINE, size], &address(commands), &[0, 0, 0, 0, timeline], &[0; 7]],
+                &[
+                    &[FENCE_OUT_AND_TIMELINE, size],
+                    &address(commands),
+                    &[0, 0, 0, 0, timeline],
+                    &[0; 7],
+                ],
             )
         }?;
         Ok(reply[7].cast_signed())
@@ -115,15 +156,35 @@ impl Card {
 
     pub(crate) fn is_signalled(fence: i32, timeout_ms: i32) -> bool {
         // SAFETY: there is one entry.
-        unsafe { libc::poll(&mut libc::pollfd { fd: fence, events: libc::POLLIN, revents: 0 }, 1, timeout_ms) == 1 }
+        unsafe {
+            libc::poll(
+                &mut libc::pollfd {
+                    fd: fence,
+                    events: libc::POLLIN,
+                    revents: 0,
+                },
+                1,
+                timeout_ms,
+            ) == 1
+        }
     }
 
     /// Returns the console's `drm_mode_crtc`, which has the mode's width and height too.
     pub(crate) fn current_mode(&self) -> Result<(Vec<u32>, u32, [u32; 2])> {
         let (mut crtc, mut connector) = (0_u32, 0_u32);
-        let lists = [[0; 2], address(&raw mut crtc), address(&raw mut connector), [0; 2]];
+        let lists = [
+            [0; 2],
+            address(&raw mut crtc),
+            address(&raw mut connector),
+            [0; 2],
+        ];
         // SAFETY: each list that is asked for has room for the one id that is.
-        unsafe { self.call(GET_RESOURCES, &[lists.as_flattened(), &[0, 1, 1, 0], &[0; 4]]) }?;
+        unsafe {
+            self.call(
+                GET_RESOURCES,
+                &[lists.as_flattened(), &[0, 1, 1, 0], &[0; 4]],
+            )
+        }?;
         // SAFETY: there is no address.
         let state = unsafe { self.call(GET_CRTC, &[&[0, 0, 0, crtc], &[0; 22]]) }?;
         let size = [state[10] & 0xffff, state[12] >> 16];
@@ -135,9 +196,20 @@ impl Card {
         let format = u32::from_le_bytes(*b"XR24");
         // SAFETY: the only address is that of one connector's id.
         unsafe {
-            let added =
-                self.call(ADD_FRAMEBUFFER, &[&[0], &size, &[format, 0, blob.handle, 0, 0, 0, pitch], &[0; 16]])?;
-            self.call(SET_CRTC, &[&address(&connector), &[1, state[3], added[0]], &state[5..]]).map(drop)
+            let added = self.call(
+                ADD_FRAMEBUFFER,
+                &[
+                    &[0],
+                    &size,
+                    &[format, 0, blob.handle, 0, 0, 0, pitch],
+                    &[0; 16],
+                ],
+            )?;
+            self.call(
+                SET_CRTC,
+                &[&address(&connector), &[1, state[3], added[0]], &state[5..]],
+            )
+            .map(drop)
         }
     }
 }

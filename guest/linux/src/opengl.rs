@@ -45,7 +45,10 @@ fn main() -> Result<()> {
         let context = call!(eglCreateContext(display => Handle, NULL => Handle, NULL => Handle, &VERSION_3 => &[i32; 3]) -> Handle);
         call!(eglMakeCurrent(display => Handle, NULL => Handle, NULL => Handle, context => Handle));
         ensure!(!context.is_null(), "EGL makes no context");
-        println!("OpenGL's renderer is {:?}", CStr::from_ptr(call!(glGetString(RENDERER => u32) -> *const c_char)));
+        println!(
+            "OpenGL's renderer is {:?}",
+            CStr::from_ptr(call!(glGetString(RENDERER => u32) -> *const c_char))
+        );
 
         let (mut framebuffer, mut target) = (0, 0);
         call!(glGenFramebuffers(1 => i32, &mut framebuffer => &mut u32));
@@ -56,7 +59,10 @@ fn main() -> Result<()> {
         call!(glFramebufferRenderbuffer(FRAMEBUFFER => u32, FIRST_COLOUR => u32, RENDERBUFFER => u32, target => u32));
         let program = call!(glCreateProgram() -> u32);
         for (stage, file) in [(0x8b31, "triangle.vert"), (0x8b30, "orange.frag")] {
-            let (shader, source) = (call!(glCreateShader(stage => u32) -> u32), CString::new(fs::read(file)?)?);
+            let (shader, source) = (
+                call!(glCreateShader(stage => u32) -> u32),
+                CString::new(fs::read(file)?)?,
+            );
             call!(glShaderSource(shader => u32, 1 => i32, &source.as_ptr() => &*const c_char, NULL => Handle));
             call!(glCompileShader(shader => u32));
             call!(glAttachShader(program => u32, shader => u32));

@@ -18,17 +18,34 @@ struct Block([u64; 512]);
 
 fn main() -> Result<()> {
     let path = env::args().nth(1).context("usage: random-reads DEVICE")?;
-    let disk = File::options().read(true).write(true).custom_flags(libc::O_DIRECT).open(path)?;
-    disk.write_all_at((0..BLOCKS).map(|number| Block([number; _])).collect::<Vec<_>>().as_bytes(), 0)?;
+    let disk = File::options()
+        .read(true)
+        .write(true)
+        .custom_flags(libc::O_DIRECT)
+        .open(path)?;
+    disk.write_all_at(
+        (0..BLOCKS)
+            .map(|number| Block([number; _]))
+            .collect::<Vec<_>>()
+            .as_bytes(),
+        0,
+    )?;
     disk.sync_all()?;
     for depth in [8, 1] {
         let (start, disk) = (Instant::now(), &disk);
         let reads: u32 = thread::scope(|scope| {
-            let readers: Vec<_> =
-                (0..depth).map(|seed| scope.spawn(move || read(disk, seed, start + PERIOD))).collect();
-            readers.into_iter().map(|reader| reader.join().expect("a reader does not panic")).sum::<Result<_>>()
+            let readers: Vec<_> = (0..depth)
+                .map(|seed| scope.spawn(move || read(disk, seed, start + PERIOD)))
+                .collect();
+            readers
+                .into_iter()
+                .map(|reader| reader.join().expect("a reader does not panic"))
+                .sum::<Result<_>>()
         })?;
-        println!("with {depth} under way, reads a second: {}", f64::from(reads) / start.elapsed().as_secs_f64());
+        println!(
+            "with {depth} under way, reads a second: {}",
+            f64::from(reads) / start.elapsed().as_secs_f64()
+        );
     }
     Ok(())
 }
@@ -38,7 +55,10 @@ fn read(disk: &File, seed: u64, until: Instant) -> Result<u32> {
     while Instant::now() < until {
         let number = random.u64(..BLOCKS);
         disk.read_exact_at(block.as_mut_bytes(), number * size_of::<Block>() as u64)?;
-        ensure!(block.0.iter().step_by(73).all(|&word| word == number), "block {number} is wrong");
+        ensure!(
+            block.0.iter().step_by(73).all(|&word| word == number),
+            "block {number} is wrong"
+        );
         count += 1;
     }
     Ok(count)

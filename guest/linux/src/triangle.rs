@@ -11,8 +11,15 @@ pub(crate) fn check(bytes: &[u8]) -> Result<()> {
     ensure!(bytes.len() == SIZE, "the frame has the wrong size");
     for (index, pixel) in (0..).zip(bytes.chunks(4)) {
         let distance = index % SIDE + index / SIDE;
-        let expected = if distance < SIDE { [0xff, 0x66, 0, 0xff] } else { [0, 0, 0xff, 0xff] };
-        ensure!(pixel == expected || distance == SIDE - 1, "pixel {index} is {pixel:?}");
+        let expected = if distance < SIDE {
+            [0xff, 0x66, 0, 0xff]
+        } else {
+            [0, 0, 0xff, 0xff]
+        };
+        ensure!(
+            pixel == expected || distance == SIDE - 1,
+            "pixel {index} is {pixel:?}"
+        );
     }
     Ok(())
 }

@@ -11,21 +11,36 @@ use anyhow::{Context, Result};
 use ash::vk;
 
 const FORMAT: vk::Format = vk::Format::R8G8B8A8_UNORM;
-const EXTENT: vk::Extent2D = vk::Extent2D { width: triangle::SIDE as u32, height: triangle::SIDE as u32 };
+const EXTENT: vk::Extent2D = vk::Extent2D {
+    width: triangle::SIDE as u32,
+    height: triangle::SIDE as u32,
+};
 
 fn main() -> Result<()> {
     // SAFETY: each call gets a valid description, or objects that the ones before it made. Nothing is destroyed.
     unsafe {
         let loader = Box::leak(Box::new(ash::Entry::load()?));
         let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_3);
-        let instance =
-            loader.create_instance(&vk::InstanceCreateInfo::default().application_info(&application), None)?;
-        let adapter = *instance.enumerate_physical_devices()?.first().context("Vulkan lists no device")?;
-        println!("Vulkan lists {:?}", instance.get_physical_device_properties(adapter).device_name_as_c_str()?);
+        let instance = loader.create_instance(
+            &vk::InstanceCreateInfo::default().application_info(&application),
+            None,
+        )?;
+        let adapter = *instance
+            .enumerate_physical_devices()?
+            .first()
+            .context("Vulkan lists no device")?;
+        println!(
+            "Vulkan lists {:?}",
+            instance
+                .get_physical_device_properties(adapter)
+                .device_name_as_c_str()?
+        );
 
         let queues = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
         let mut features = vk::PhysicalDeviceVulkan13Features::default().dynamic_rendering(true);
-        let device = vk::DeviceCreateInfo::default().queue_create_infos(&queues).push_next(&mut features);
+        let device = vk::DeviceCreateInfo::default()
+            .queue_create_infos(&queues)
+            .push_next(&mut features);
         let device = instance.create_device(adapter, &device, None)?;
 
         let image = vk::ImageCreateInfo::default()
@@ -38,11 +53,20 @@ fn main() -> Result<()> {
             .tiling(vk::ImageTiling::LINEAR)
             .usage(vk::ImageUsageFlags::COLOR_ATTACHMENT);
         let image = device.create_image(&image, None)?;
-        let mappable = vk::MemoryPropertyFlags::HOST_VISIBLE | vk::MemoryPropertyFlags::HOST_COHERENT;
-        let kinds = instance.get_physical_device_memory_properties(adapter).memory_types;
-        let kind = (0..).zip(kinds).find(|(_, kind)| kind.property_flags.contains(mappable)).context("no memory")?.0;
+        let mappable =
+            vk::MemoryPropertyFlags::HOST_VISIBLE | vk::MemoryPropertyFlags::HOST_COHERENT;
+        let kinds = instance
+            .get_physical_device_memory_properties(adapter)
+            .memory_types;
+        let kind = (0..)
+            .zip(kinds)
+            .find(|(_, kind)| kind.property_flags.contains(mappable))
+            .context("no memory")?
+            .0;
         let size = device.get_image_memory_requirements(image).size;
-        let memory = vk::MemoryAllocateInfo::default().allocation_size(size).memory_type_index(kind);
+        let memory = vk::MemoryAllocateInfo::default()
+            .allocation_size(size)
+            .memory_type_index(kind);
         let memory = device.allocate_memory(&memory, None)?;
         device.bind_image_memory(image, memory, 0)?;
 
@@ -56,27 +80,56 @@ fn main() -> Result<()> {
 /// The image is the device's, has memory, and can be drawn to.
 unsafe fn draw(device: &ash::Device, image: vk::Image) -> Result<()> {
     use vk::{AccessFlags as Access, PipelineStageFlags as Stage};
-    let whole =
-        vk::ImageSubresourceRange::default().aspect_mask(vk::ImageAspectFlags::COLOR).level_count(1).layer_count(1);
+    let whole = vk::ImageSubresourceRange::default()
+        .aspect_mask(vk::ImageAspectFlags::COLOR)
+        .level_count(1)
+        .layer_count(1);
     // SAFETY: as in `main`.
     unsafe {
-        let view = vk::ImageViewCreateInfo::default().image(image).view_type(vk::ImageViewType::TYPE_2D).format(FORMAT);
+        let view = vk::ImageViewCreateInfo::default()
+            .image(image)
+            .view_type(vk::ImageViewType::TYPE_2D)
+            .format(FORMAT);
         let targets = [vk::RenderingAttachmentInfo::default()
             .image_view(device.create_image_view(&view.subresource_range(whole), None)?)
             .image_layout(vk::ImageLayout::GENERAL)
             .load_op(vk::AttachmentLoadOp::CLEAR)
-            .clear_value(vk::ClearValue { color: vk::ClearColorValue { float32: triangle::BLUE } })];
+            .clear_value(vk::ClearValue {
+                color: vk::ClearColorValue {
+                    float32: triangle::BLUE,
+                },
+            })];
         let pool = device.create_command_pool(&vk::CommandPoolCreateInfo::default(), None)?;
-        let one = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
+        let one = vk::CommandBufferAllocateInfo::default()
+            .command_pool(pool)
+            .command_buffer_count(1);
         let commands = device.allocate_command_buffers(&one)?[0];
         let barrier = |from, to, barrier: vk::ImageMemoryBarrier<'_>| {
-            let barrier = barrier.image(image).subresource_range(whole).new_layout(vk::ImageLayout::GENERAL);
-            device.cmd_pipeline_barrier(commands, from, to, vk::DependencyFlags::empty(), &[], &[], &[barrier]);
+            let barrier = barrier
+                .image(image)
+                .subresource_range(whole)
+                .new_layout(vk::ImageLayout::GENERAL);
+            device.cmd_pipeline_barrier(
+                commands,
+                from,
+                to,
+                vk::DependencyFlags::empty(),
+                &[],
+                &[],
+                &[barrier],
+            );
         };
 
         device.begin_command_buffer(commands, &vk::CommandBufferBeginInfo::default())?;
-        barrier(Stage::TOP_OF_PIPE, Stage::ALL_GRAPHICS, vk::ImageMemoryBarrier::default());
-        let pass = vk::RenderingInfo::default().render_area(EXTENT.into()).layer_count(1).color_attachments(&targets);
+        barrier(
+            Stage::TOP_OF_PIPE,
+            Stage::ALL_GRAPHICS,
+            vk::ImageMemoryBarrier::default(),
+        );
+        let pass = vk::RenderingInfo::default()
+            .render_area(EXTENT.into())
+            .layer_count(1)
+            .color_attachments(&targets);
         device.cmd_begin_rendering(commands, &pass);
         device.cmd_bind_pipeline(commands, vk::PipelineBindPoint::GRAPHICS, pipeline(device)?);
         device.cmd_draw(commands, 3, 1, 0, 0);
@@ -85,7 +138,9 @@ unsafe fn draw(device: &ash::Device, image: vk::Image) -> Result<()> {
         barrier(
             Stage::ALL_GRAPHICS,
             Stage::HOST,
-            drawn.src_access_mask(Access::MEMORY_WRITE).dst_access_mask(Access::HOST_READ),
+            drawn
+                .src_access_mask(Access::MEMORY_WRITE)
+                .dst_access_mask(Access::HOST_READ),
         );
         device.end_command_buffer(commands)?;
 
@@ -103,20 +158,39 @@ fn pipeline(device: &ash::Device) -> Result<vk::Pipeline> {
     let stage = |stage, file: &str| {
         let code = ash::util::read_spv(&mut File::open(file)?)?;
         // SAFETY: the file is what glslang made.
-        let module = unsafe { device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&code), None) }?;
-        anyhow::Ok(vk::PipelineShaderStageCreateInfo::default().stage(stage).module(module).name(c"main"))
+        let module = unsafe {
+            device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&code), None)
+        }?;
+        anyhow::Ok(
+            vk::PipelineShaderStageCreateInfo::default()
+                .stage(stage)
+                .module(module)
+                .name(c"main"),
+        )
     };
-    let stages = [stage(vk::ShaderStageFlags::VERTEX, "vert.spv")?, stage(vk::ShaderStageFlags::FRAGMENT, "frag.spv")?];
+    let stages = [
+        stage(vk::ShaderStageFlags::VERTEX, "vert.spv")?,
+        stage(vk::ShaderStageFlags::FRAGMENT, "frag.spv")?,
+    ];
     let (side, scissors) = (triangle::SIDE.into(), [EXTENT.into()]);
-    let viewports = [vk::Viewport::default().width(side).height(side).max_depth(1.0)];
-    let blends = [vk::PipelineColorBlendAttachmentState::default().color_write_mask(vk::ColorComponentFlags::RGBA)];
+    let viewports = [vk::Viewport::default()
+        .width(side)
+        .height(side)
+        .max_depth(1.0)];
+    let blends = [vk::PipelineColorBlendAttachmentState::default()
+        .color_write_mask(vk::ColorComponentFlags::RGBA)];
     let vertices = vk::PipelineVertexInputStateCreateInfo::default();
-    let assembly = vk::PipelineInputAssemblyStateCreateInfo::default().topology(vk::PrimitiveTopology::TRIANGLE_LIST);
-    let viewport = vk::PipelineViewportStateCreateInfo::default().viewports(&viewports).scissors(&scissors);
+    let assembly = vk::PipelineInputAssemblyStateCreateInfo::default()
+        .topology(vk::PrimitiveTopology::TRIANGLE_LIST);
+    let viewport = vk::PipelineViewportStateCreateInfo::default()
+        .viewports(&viewports)
+        .scissors(&scissors);
     let raster = vk::PipelineRasterizationStateCreateInfo::default().line_width(1.0);
-    let samples = vk::PipelineMultisampleStateCreateInfo::default().rasterization_samples(vk::SampleCountFlags::TYPE_1);
+    let samples = vk::PipelineMultisampleStateCreateInfo::default()
+        .rasterization_samples(vk::SampleCountFlags::TYPE_1);
     let blend = vk::PipelineColorBlendStateCreateInfo::default().attachments(&blends);
-    let mut targets = vk::PipelineRenderingCreateInfo::default().color_attachment_formats(&[FORMAT]);
+    let mut targets =
+        vk::PipelineRenderingCreateInfo::default().color_attachment_formats(&[FORMAT]);
     // SAFETY: the descriptions are valid.
     unsafe {
         let pipeline = vk::GraphicsPipelineCreateInfo::default()

@@ -4,7 +4,8 @@ use despina_driver::Result;
 use despina_driver::neptune::Device;
 use despina_wire::neptune::calls::{device, device_context as context};
 use despina_wire::neptune::interfaces::{
-    Buffer, DepthStencilView, PixelShader, RenderTargetView, ShaderResourceView, Texture2D, VertexShader,
+    Buffer, DepthStencilView, PixelShader, RenderTargetView, ShaderResourceView, Texture2D,
+    VertexShader,
 };
 use despina_wire::neptune::types::{BindFlags, Usage, Viewport};
 use despina_wire::neptune::{Blob, Id};
@@ -27,7 +28,8 @@ pub trait Pipeline {
 
 impl Pipeline for Device {
     fn vertex_shader(&mut self, code: &[u8]) -> Result<Id<VertexShader>> {
-        let (shader_bytecode, bytecode_length, class_linkage) = (Blob(code), code.len() as u64, Id::NULL);
+        let (shader_bytecode, bytecode_length, class_linkage) =
+            (Blob(code), code.len() as u64, Id::NULL);
         self.create(|vertex_shader| device::CreateVertexShader {
             shader_bytecode,
             bytecode_length,
@@ -37,7 +39,8 @@ impl Pipeline for Device {
     }
 
     fn pixel_shader(&mut self, code: &[u8]) -> Result<Id<PixelShader>> {
-        let (shader_bytecode, bytecode_length, class_linkage) = (Blob(code), code.len() as u64, Id::NULL);
+        let (shader_bytecode, bytecode_length, class_linkage) =
+            (Blob(code), code.len() as u64, Id::NULL);
         self.create(|pixel_shader| device::CreatePixelShader {
             shader_bytecode,
             bytecode_length,
@@ -47,18 +50,38 @@ impl Pipeline for Device {
     }
 
     fn bound_constants(&mut self, size: usize) -> Result<Id<Buffer>> {
-        let buffer = self.buffer(BindFlags::CONSTANT_BUFFER, Usage::DYNAMIC, &alloc::vec![0; size])?;
-        self.run(&context::VSSetConstantBuffers { start_slot: 0, num_buffers: 1, constant_buffers: &[buffer] })?;
-        self.run(&context::PSSetConstantBuffers { start_slot: 0, num_buffers: 1, constant_buffers: &[buffer] })?;
+        let buffer = self.buffer(
+            BindFlags::CONSTANT_BUFFER,
+            Usage::DYNAMIC,
+            &alloc::vec![0; size],
+        )?;
+        self.run(&context::VSSetConstantBuffers {
+            start_slot: 0,
+            num_buffers: 1,
+            constant_buffers: &[buffer],
+        })?;
+        self.run(&context::PSSetConstantBuffers {
+            start_slot: 0,
+            num_buffers: 1,
+            constant_buffers: &[buffer],
+        })?;
         Ok(buffer)
     }
 
     fn shader_view(&mut self, texture: Id<Texture2D>) -> Result<Id<ShaderResourceView>> {
-        self.create(|view| device::CreateShaderResourceView { resource: texture.upcast(), desc: None, view })
+        self.create(|view| device::CreateShaderResourceView {
+            resource: texture.upcast(),
+            desc: None,
+            view,
+        })
     }
 
     fn bind_picture(&mut self, view: Id<ShaderResourceView>) -> Result<()> {
-        self.run(&context::PSSetShaderResources { start_slot: 0, num_views: 1, shader_resource_views: &[view] })
+        self.run(&context::PSSetShaderResources {
+            start_slot: 0,
+            num_views: 1,
+            shader_resource_views: &[view],
+        })
     }
 
     fn target(
@@ -67,15 +90,26 @@ impl Pipeline for Device {
         size: [u32; 2],
         depth: Id<DepthStencilView>,
     ) -> Result<Id<RenderTargetView>> {
-        let view =
-            self.create(|view| device::CreateRenderTargetView { resource: texture.upcast(), desc: None, view })?;
+        let view = self.create(|view| device::CreateRenderTargetView {
+            resource: texture.upcast(),
+            desc: None,
+            view,
+        })?;
         self.run(&context::OMSetRenderTargets {
             num_views: 1,
             render_target_views: &[view],
             depth_stencil_view: depth,
         })?;
-        let viewport =
-            Viewport { width: size[0] as f32, height: size[1] as f32, max_depth: 1.0, ..Viewport::default() };
-        self.run(&context::RSSetViewports { num_viewports: 1, viewports: &[viewport] }).map(|()| view)
+        let viewport = Viewport {
+            width: size[0] as f32,
+            height: size[1] as f32,
+            max_depth: 1.0,
+            ..Viewport::default()
+        };
+        self.run(&context::RSSetViewports {
+            num_viewports: 1,
+            viewports: &[viewport],
+        })
+        .map(|()| view)
     }
 }

@@ -77,9 +77,14 @@ impl<'a> Message<'a> {
         let special = || match line.split_once(' ')? {
             ("RESIZE", size) => {
                 let (width, height) = size.split_once('x')?;
-                Some(Self::Resize { width: width.parse().ok()?, height: height.parse().ok()? })
+                Some(Self::Resize {
+                    width: width.parse().ok()?,
+                    height: height.parse().ok()?,
+                })
             }
-            ("PASSED", checksum) => Some(Self::Passed { checksum: u64::from_str_radix(checksum, 16).ok()? }),
+            ("PASSED", checksum) => Some(Self::Passed {
+                checksum: u64::from_str_radix(checksum, 16).ok()?,
+            }),
             ("FAILED", cause) => Some(Self::Failed(cause)),
             _ => None,
         };
@@ -100,7 +105,14 @@ impl fmt::Display for Message<'_> {
 
 /// FNV-1a, a pixel at a time, over the size and the colours.
 pub fn checksum(pixels: Pixels<'_>) -> u64 {
-    let colours = pixels.bytes.as_chunks().0.iter().map(|pixel| u32::from_le_bytes(*pixel) & 0x00ff_ffff);
+    let colours = pixels
+        .bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|pixel| u32::from_le_bytes(*pixel) & 0x00ff_ffff);
     let words = [pixels.width, pixels.height].into_iter().chain(colours);
-    words.fold(0xcbf2_9ce4_8422_2325, |hash, word| (hash ^ u64::from(word)).wrapping_mul(0x100_0000_01b3))
+    words.fold(0xcbf2_9ce4_8422_2325, |hash, word| {
+        (hash ^ u64::from(word)).wrapping_mul(0x100_0000_01b3)
+    })
 }

@@ -43,23 +43,57 @@ enum Step<'a> {
 
 impl<'a> Script<'a> {
     pub fn to_words(&self) -> Vec<u32> {
-        let ([width, height], length) = (self.size, self.set_up.len().try_into().unwrap_or(u32::MAX));
-        let header = [width, height, self.discards.into(), self.warm_up_frames, self.timed_frames, length];
+        let ([width, height], length) =
+            (self.size, self.set_up.len().try_into().unwrap_or(u32::MAX));
+        let header = [
+            width,
+            height,
+            self.discards.into(),
+            self.warm_up_frames,
+            self.timed_frames,
+            length,
+        ];
         [&header, self.set_up, self.frame].concat()
     }
 
     pub fn from_words(words: &'a [u32]) -> Option<Self> {
-        let (&[width, height, discards, warm_up_frames, timed_frames, length], rest) = words.split_first_chunk()?;
+        let (
+            &[
+                width,
+                height,
+                discards,
+                warm_up_frames,
+                timed_frames,
+                length,
+            ],
+            rest,
+        ) = words.split_first_chunk()?;
         let (set_up, frame) = rest.split_at_checked(length as usize)?;
-        Some(Self { size: [width, height], set_up, frame, discards: discards != 0, warm_up_frames, timed_frames })
+        Some(Self {
+            size: [width, height],
+            set_up,
+            frame,
+            discards: discards != 0,
+            warm_up_frames,
+            timed_frames,
+        })
     }
 
     pub fn target_desc(&self) -> Texture2dDesc {
-        texture_desc(self.size[0], self.size[1], Format::B8G8R8A8_UNORM, BindFlags::RENDER_TARGET)
+        texture_desc(
+            self.size[0],
+            self.size[1],
+            Format::B8G8R8A8_UNORM,
+            BindFlags::RENDER_TARGET,
+        )
     }
 
     /// Leaves the last frame on the screen.
-    pub fn play(&self, platform: Rc<dyn Platform>, tell: &mut dyn FnMut(Message<'_>)) -> Result<(), Failure> {
+    pub fn play(
+        &self,
+        platform: Rc<dyn Platform>,
+        tell: &mut dyn FnMut(Message<'_>),
+    ) -> Result<(), Failure> {
         let adapter = Adapter::boot(platform, Driver::Triton, Delivery::Polling)?;
         let mut device = Device::new(&Process::start(&adapter)?)?;
         device.process().skip_ids_to(ObjectId(TARGET.erase().0 - 1));
@@ -74,15 +108,26 @@ impl<'a> Script<'a> {
             let mut earlier = None;
             for _ in 0..count {
                 run(&mut device, &frame)?;
-                earlier.replace(device.submit_frame()?).map(|ticket| adapter.wait(ticket)?.check()).transpose()?;
+                earlier
+                    .replace(device.submit_frame()?)
+                    .map(|ticket| adapter.wait(ticket)?.check())
+                    .transpose()?;
             }
-            earlier.map(|ticket| adapter.wait(ticket)?.check()).transpose()?;
+            earlier
+                .map(|ticket| adapter.wait(ticket)?.check())
+                .transpose()?;
             tell(STOPWATCH);
         }
 
         adapter.wait(adapter.flip(&target.for_kernel())?)?.check()?;
         let ([width, height], bytes) = (self.size, &device.read_texture(TARGET)?.1);
-        tell(Message::Passed { checksum: checksum(Pixels { width, height, bytes }) });
+        tell(Message::Passed {
+            checksum: checksum(Pixels {
+                width,
+                height,
+                bytes,
+            }),
+        });
         Ok(())
     }
 }
@@ -90,9 +135,13 @@ impl<'a> Script<'a> {
 fn steps(mut stream: &[u32], discards: bool) -> Result<Vec<Step<'_>>, Failure> {
     let mut steps = Vec::new();
     while !stream.is_empty() {
-        let (command, rest) = Command::split_first(stream).map_err(|_| Failure::Check("the script is broken"))?;
+        let (command, rest) =
+            Command::split_first(stream).map_err(|_| Failure::Check("the script is broken"))?;
         steps.push(if discards && command.header.kind == CommandType::UPDATE {
-            Step::Discard(Id::new(command.header.object), Update::decode(command.body).map_err(Error::from)?.2)
+            Step::Discard(
+                Id::new(command.header.object),
+                Update::decode(command.body).map_err(Error::from)?.2,
+            )
         } else {
             Step::Call(stream[..stream.len() - rest.len()].as_bytes())
         });

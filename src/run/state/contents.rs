@@ -48,12 +48,21 @@ pub(super) struct Contents {
 impl Contents {
     /// A disk that cannot be opened counts as blank: it is new, or the run is about to be refused.
     pub(super) fn of(setting: &DiskSetting) -> Self {
-        let options = Options { is_read_only: true, size: None, ..setting.options };
-        let Ok(disk) = Disk::open(&setting.path, &options) else { return Self::default() };
+        let options = Options {
+            is_read_only: true,
+            size: None,
+            ..setting.options
+        };
+        let Ok(disk) = Disk::open(&setting.path, &options) else {
+            return Self::default();
+        };
 
         let mut start = vec![0; disk.size().min(START_SIZE) as usize];
         let has_data = disk.read(&mut start, 0).is_ok() && start.iter().any(|&byte| byte != 0);
-        let mut contents = Self { has_data, ..Self::default() };
+        let mut contents = Self {
+            has_data,
+            ..Self::default()
+        };
         for partition in partitions(&disk) {
             let boot_sector: BootSector = read(&disk, partition.first_block.get(), 0);
             contents.can_boot |= Uuid::from_bytes_le(partition.kind) == EFI_SYSTEM_PARTITION;
@@ -72,7 +81,10 @@ fn partitions(disk: &Disk) -> Vec<PartitionEntry> {
         let offset = u64::from(index) * u64::from(header.entry_size.get());
         read::<PartitionEntry>(disk, header.entries_block.get(), offset)
     };
-    (0..header.entry_count.get().min(MAX_PARTITIONS)).map(entry).filter(|entry| entry.kind != [0; 16]).collect()
+    (0..header.entry_count.get().min(MAX_PARTITIONS))
+        .map(entry)
+        .filter(|entry| entry.kind != [0; 16])
+        .collect()
 }
 
 /// What cannot be read is zeros. The guest chose these places.

@@ -41,7 +41,11 @@ impl Location {
     }
 
     /// The path for the device to open. `scratch` gives a folder that lasts for the run.
-    pub(super) fn prepare(&self, part: Part, scratch: impl FnOnce() -> Result<PathBuf>) -> Result<PathBuf> {
+    pub(super) fn prepare(
+        &self,
+        part: Part,
+        scratch: impl FnOnce() -> Result<PathBuf>,
+    ) -> Result<PathBuf> {
         if let Self::Existing(path) | Self::New(path) = self {
             return Ok(path.clone());
         }
@@ -64,7 +68,12 @@ pub(super) struct State<'a> {
 impl<'a> State<'a> {
     /// It changes nothing. With `allows_new`, the user has agreed to new ones in place of those that are missing.
     pub(super) fn find(settings: &'a Settings, allows_new: bool) -> Result<Self> {
-        let mut state = Self { settings, home: None, variables: Location::Temporary, tpm: Location::Temporary };
+        let mut state = Self {
+            settings,
+            home: None,
+            variables: Location::Temporary,
+            tpm: Location::Temporary,
+        };
         if settings.firmware == Place::NONE {
             return Ok(state);
         }
@@ -93,7 +102,10 @@ impl<'a> State<'a> {
             for disk in &self.settings.disk {
                 if let Some(sign) = sign_of_an_old_one(disk, part) {
                     let (what, key) = (part.description(), part.key());
-                    let place = location.path().map(|path| format!(" from {}", path.display())).unwrap_or_default();
+                    let place = location
+                        .path()
+                        .map(|path| format!(" from {}", path.display()))
+                        .unwrap_or_default();
                     bail!(
                         "{what} is missing{place}, and {sign}. An encrypted disk may not open without it. Move it \
                          back, or name it with --{key}. For a new one, run once with --new-state"
@@ -114,7 +126,11 @@ impl<'a> State<'a> {
         match kept_at(part, &part.beside(&home.path))? {
             Location::Existing(path) => {
                 self.check_it_is_the_guests(part, &path)?;
-                Ok(if home.options.is_read_only { Location::CopyOf(path) } else { Location::Existing(path) })
+                Ok(if home.options.is_read_only {
+                    Location::CopyOf(path)
+                } else {
+                    Location::Existing(path)
+                })
             }
             _ if home.options.is_read_only => Ok(Location::Temporary),
             new => Ok(new),
@@ -124,13 +140,22 @@ impl<'a> State<'a> {
     /// A disk that takes another's name or place in the order must not take its TPM too.
     fn check_it_is_the_guests(&self, part: Part, path: &Path) -> Result<()> {
         for disk in &self.settings.disk {
-            let Some(record) = Record::read(&disk.path, part) else { continue };
+            let Some(record) = Record::read(&disk.path, part) else {
+                continue;
+            };
             if !record.contradicts(&disk.path, path) {
                 continue;
             }
             // Another guest's disk may be attached for its files.
-            let boot_disk = self.settings.disk.iter().find(|disk| Contents::of(disk).can_boot);
-            if boot_disk.or(self.home).is_some_and(|main| main.path == disk.path) {
+            let boot_disk = self
+                .settings
+                .disk
+                .iter()
+                .find(|disk| Contents::of(disk).can_boot);
+            if boot_disk
+                .or(self.home)
+                .is_some_and(|main| main.path == disk.path)
+            {
                 bail!(
                     "{} last ran with {}, and would now get {}. Name the right one with --{}",
                     disk.path.display(),
@@ -145,7 +170,9 @@ impl<'a> State<'a> {
 
     /// Call this once the guest starts.
     pub(super) fn record(&self) {
-        let Some(home) = self.home.filter(|home| !home.options.is_read_only) else { return };
+        let Some(home) = self.home.filter(|home| !home.options.is_read_only) else {
+            return;
+        };
         for part in Part::ALL {
             if let Location::Existing(path) | Location::New(path) = self.location(part) {
                 Record::write(&home.path, part, path);
@@ -162,7 +189,11 @@ impl<'a> State<'a> {
 
 fn kept_at(part: Part, path: &Path) -> Result<Location> {
     let path = part.resolve(path)?;
-    Ok(if part.exists_at(&path) { Location::Existing(path) } else { Location::New(path) })
+    Ok(if part.exists_at(&path) {
+        Location::Existing(path)
+    } else {
+        Location::New(path)
+    })
 }
 
 fn is_device(path: &Path) -> bool {
@@ -170,19 +201,28 @@ fn is_device(path: &Path) -> bool {
 }
 
 fn has_state(disk: &DiskSetting) -> bool {
-    Part::ALL.iter().any(|part| part.exists_at(&part.beside(&disk.path)))
+    Part::ALL
+        .iter()
+        .any(|part| part.exists_at(&part.beside(&disk.path)))
 }
 
 /// That is the first writable disk, unless it has none beside it and another has.
 fn find_home(settings: &Settings, allows_new: bool) -> Result<Option<&DiskSetting>> {
     let disks = &settings.disk;
     let first_writable = disks.iter().find(|disk| !disk.options.is_read_only);
-    let are_both_named = Part::ALL.iter().all(|part| part.named_in(settings).is_some());
+    let are_both_named = Part::ALL
+        .iter()
+        .all(|part| part.named_in(settings).is_some());
     if first_writable.is_some_and(|disk| allows_new || are_both_named || has_state(disk)) {
         return Ok(first_writable);
     }
-    let Some(index) = disks.iter().position(has_state) else { return Ok(first_writable) };
-    if let Some(earlier) = disks[..index].iter().find(|disk| Contents::of(disk).can_boot) {
+    let Some(index) = disks.iter().position(has_state) else {
+        return Ok(first_writable);
+    };
+    if let Some(earlier) = disks[..index]
+        .iter()
+        .find(|disk| Contents::of(disk).can_boot)
+    {
         bail!(
             "{} boots first, but the UEFI variables and the TPM are beside {}. To use those, name them with --vars \
              and --tpm-state. For new ones, run once with --new-state",
@@ -197,14 +237,21 @@ fn find_home(settings: &Settings, allows_new: bool) -> Result<Option<&DiskSettin
 fn sign_of_an_old_one(disk: &DiskSetting, part: Part) -> Option<String> {
     let name = disk.path.display();
     let record = Record::read(&disk.path, part);
-    if let Some(Record { path, .. }) = record.as_ref().filter(|record| part.exists_at(&record.path)) {
+    if let Some(Record { path, .. }) = record
+        .as_ref()
+        .filter(|record| part.exists_at(&record.path))
+    {
         return Some(format!("{name} last ran with {}", path.display()));
     }
     // The disk may be a link to the guest's image, or an overlay on it.
     let mut images = vec![disk.path.clone()];
     images.extend(fs::canonicalize(&disk.path));
     images.extend(disk::files_of(&disk.path, &disk.options));
-    if let Some(found) = images.iter().map(|image| part.beside(image)).find(|path| part.exists_at(path)) {
+    if let Some(found) = images
+        .iter()
+        .map(|image| part.beside(image))
+        .find(|path| part.exists_at(path))
+    {
         return Some(format!("{name} goes with {}", found.display()));
     }
 
@@ -212,11 +259,18 @@ fn sign_of_an_old_one(disk: &DiskSetting, part: Part) -> Option<String> {
     if !contents.has_data {
         None
     } else if let Some(Record { path, .. }) = record {
-        Some(format!("{name} last ran with {}, which is gone", path.display()))
+        Some(format!(
+            "{name} last ran with {}, which is gone",
+            path.display()
+        ))
     } else if let Some(orphan) = find_orphan(disk.path.parent()?, part) {
-        Some(format!("{} has lost its disk, which may now be {name}", orphan.display()))
+        Some(format!(
+            "{} has lost its disk, which may now be {name}",
+            orphan.display()
+        ))
     } else {
-        (contents.has_bitlocker && part == Part::Tpm).then(|| format!("{name} is encrypted with BitLocker"))
+        (contents.has_bitlocker && part == Part::Tpm)
+            .then(|| format!("{name} is encrypted with BitLocker"))
     }
 }
 
@@ -225,7 +279,12 @@ fn find_orphan(folder: &Path, part: Part) -> Option<PathBuf> {
     let ending = format!(".{}", part.extension());
     let is_orphan = |path: &PathBuf| {
         let disk = path.as_os_str().as_bytes().strip_suffix(ending.as_bytes());
-        disk.is_some_and(|disk| !Path::new(std::ffi::OsStr::from_bytes(disk)).exists()) && part.exists_at(path)
+        disk.is_some_and(|disk| !Path::new(std::ffi::OsStr::from_bytes(disk)).exists())
+            && part.exists_at(path)
     };
-    fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path()).find(is_orphan)
+    fs::read_dir(folder)
+        .ok()?
+        .flatten()
+        .map(|entry| entry.path())
+        .find(is_orphan)
 }

@@ -59,7 +59,10 @@ impl Part {
     pub(super) fn exists_at(self, path: &Path) -> bool {
         match self {
             Self::Variables => path.exists(),
-            Self::Tpm => path.join(TPM_2_STATE).exists() || path.join(LIBVIRT_FOLDER).join(TPM_2_STATE).exists(),
+            Self::Tpm => {
+                path.join(TPM_2_STATE).exists()
+                    || path.join(LIBVIRT_FOLDER).join(TPM_2_STATE).exists()
+            }
         }
     }
 
@@ -72,16 +75,16 @@ impl Part {
     pub(super) fn resolve(self, path: &Path) -> Result<PathBuf> {
         match self {
             Self::Variables => Ok(path.to_owned()),
-            Self::Tpm => tpm_folder(path).with_context(|| format!("cannot use {} as the TPM's folder", path.display())),
+            Self::Tpm => tpm_folder(path)
+                .with_context(|| format!("cannot use {} as the TPM's folder", path.display())),
         }
     }
 
     pub(super) fn copy(self, from: &Path, to: &Path) -> Result<()> {
         let copied = match self {
             Self::Variables => copy_contents(from, to),
-            Self::Tpm => {
-                fs::create_dir(to).and_then(|()| copy_contents(&from.join(TPM_2_STATE), &to.join(TPM_2_STATE)))
-            }
+            Self::Tpm => fs::create_dir(to)
+                .and_then(|()| copy_contents(&from.join(TPM_2_STATE), &to.join(TPM_2_STATE))),
         };
         copied.with_context(|| format!("cannot copy {}", from.display()))
     }
@@ -95,21 +98,37 @@ fn copy_contents(from: &Path, to: &Path) -> std::io::Result<()> {
 
 /// swtpm makes a new TPM in any folder that has none, so a path that only just misses the old one is refused.
 fn tpm_folder(path: &Path) -> Result<PathBuf> {
-    ensure!(!path.is_file(), "it is a file. Name the folder that has swtpm's {TPM_2_STATE}");
+    ensure!(
+        !path.is_file(),
+        "it is a file. Name the folder that has swtpm's {TPM_2_STATE}"
+    );
     for folder in [path.to_owned(), path.join(LIBVIRT_FOLDER)] {
         if let Ok(state) = fs::metadata(folder.join(TPM_2_STATE)) {
-            ensure!(state.len() > 0, "its {TPM_2_STATE} is empty. Restore it from a copy");
+            ensure!(
+                state.len() > 0,
+                "its {TPM_2_STATE} is empty. Restore it from a copy"
+            );
             return Ok(folder);
         }
     }
     const DEPTH: usize = 3;
     const MAX_ENTRIES: usize = 10_000;
-    for entry in walkdir::WalkDir::new(path).max_depth(DEPTH).into_iter().take(MAX_ENTRIES).flatten() {
+    for entry in walkdir::WalkDir::new(path)
+        .max_depth(DEPTH)
+        .into_iter()
+        .take(MAX_ENTRIES)
+        .flatten()
+    {
         let folder = entry.path().parent().unwrap_or(path).display();
         if entry.file_name() == TPM_2_STATE {
-            bail!("it has no TPM, but {folder} has. Name that folder, or an empty one for a new TPM");
+            bail!(
+                "it has no TPM, but {folder} has. Name that folder, or an empty one for a new TPM"
+            );
         }
-        ensure!(entry.file_name() != TPM_1_STATE, "{folder} has a TPM 1.2, and this machine's is 2.0");
+        ensure!(
+            entry.file_name() != TPM_1_STATE,
+            "{folder} has a TPM 1.2, and this machine's is 2.0"
+        );
     }
     Ok(path.to_owned())
 }

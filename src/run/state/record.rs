@@ -34,16 +34,25 @@ impl Record {
         let mut number = || str::from_utf8(fields.next()?).ok()?.parse().ok();
         let disk_inode = number()?;
         let part_inode = number()?;
-        Some(Self { disk_inode, part_inode, path: OsStr::from_bytes(fields.next()?).into() })
+        Some(Self {
+            disk_inode,
+            part_inode,
+            path: OsStr::from_bytes(fields.next()?).into(),
+        })
     }
 
     pub(super) fn write(disk: &Path, part: Part, path: &Path) {
-        let (Some(disk_inode), Some(part_inode)) = (inode(disk), inode(path)) else { return };
+        let (Some(disk_inode), Some(part_inode)) = (inode(disk), inode(path)) else {
+            return;
+        };
         let mut value = format!("{disk_inode} {part_inode} ").into_bytes();
         value.extend(path.as_os_str().as_bytes());
         // Block devices and some file systems have no attributes. The other signs of a lost TPM remain.
         if let Err(error) = setxattr(disk, attribute(part), &value, XattrFlags::empty()) {
-            log::debug!("cannot note on {} what it ran with: {error}", disk.display());
+            log::debug!(
+                "cannot note on {} what it ran with: {error}",
+                disk.display()
+            );
         }
     }
 

@@ -22,7 +22,10 @@ const WINDOW_ADDRESS: u64 = 8 << 30;
 const MARK: u8 = 0x5a;
 
 /// A guest that never runs.
-struct Guest(VmFd, #[expect(dead_code, reason = "KVM does less for a guest with no CPU")] VcpuFd);
+struct Guest(
+    VmFd,
+    #[expect(dead_code, reason = "KVM does less for a guest with no CPU")] VcpuFd,
+);
 
 impl Guest {
     fn new() -> Result<Self> {
@@ -33,7 +36,13 @@ impl Guest {
 
     fn set_slot(&self, memory: *mut u8, memory_size: u64) -> Result<()> {
         let (guest_phys_addr, userspace_addr) = (WINDOW_ADDRESS, memory.addr() as u64);
-        let slot = kvm_userspace_memory_region { slot: 0, flags: 0, guest_phys_addr, memory_size, userspace_addr };
+        let slot = kvm_userspace_memory_region {
+            slot: 0,
+            flags: 0,
+            guest_phys_addr,
+            memory_size,
+            userspace_addr,
+        };
         // SAFETY: the guest never runs, so it never touches the memory.
         Ok(unsafe { self.0.set_user_memory_region(slot) }?)
     }
@@ -42,11 +51,16 @@ impl Guest {
 pub(crate) fn measure(setting: &Setting) -> Result<Vec<Figure>> {
     require_kvm()?;
     let blob = Arc::new(SharedMemory::new(SIZE)?);
-    blob.range(0, 1).context("the blob is empty")?.write(0, &[MARK]);
+    blob.range(0, 1)
+        .context("the blob is empty")?
+        .write(0, &[MARK]);
     let file = FileOffset::new(File::from(blob.as_fd().try_clone_to_owned()?), 0);
 
-    let (ours, theirs, mut window) =
-        (Guest::new()?, Guest::new()?, ReservedWindow::new(HostmemSize::default().bytes())?);
+    let (ours, theirs, mut window) = (
+        Guest::new()?,
+        Guest::new()?,
+        ReservedWindow::new(HostmemSize::default().bytes())?,
+    );
     ours.set_slot(window.host_address(), window.size())?;
     let range = WindowRange::new(SIZE, SIZE, window.size()).context("the blob does not fit")?;
     let place = window.host_address().wrapping_add(SIZE.try_into()?);
@@ -58,9 +72,15 @@ pub(crate) fn measure(setting: &Setting) -> Result<Vec<Figure>> {
         window.map(range, blob.as_fd())?;
         let shown = first_byte();
         window.unmap(range)?;
-        ensure!([shown, first_byte()] == [MARK, 0], "the window does not follow the blob");
-        let ours =
-            microseconds_each(count, || Ok(window.map(range, blob.as_fd()).and_then(|()| window.unmap(range))?));
+        ensure!(
+            [shown, first_byte()] == [MARK, 0],
+            "the window does not follow the blob"
+        );
+        let ours = microseconds_each(count, || {
+            Ok(window
+                .map(range, blob.as_fd())
+                .and_then(|()| window.unmap(range))?)
+        });
         let baseline = microseconds_each(count, || {
             let mapping = MmapRegion::<()>::from_file(file.clone(), blob.size())?;
             theirs.set_slot(mapping.as_ptr(), SIZE)?;

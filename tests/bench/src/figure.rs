@@ -19,18 +19,29 @@ pub(crate) struct Figure {
 
 impl Figure {
     pub(crate) fn new(ours: f64, baseline: f64, unit: &str) -> Self {
-        Self { ours, baseline, ratio: ours / baseline, unit: unit.to_owned(), also: BTreeMap::new() }
+        Self {
+            ours,
+            baseline,
+            ratio: ours / baseline,
+            unit: unit.to_owned(),
+            also: BTreeMap::new(),
+        }
     }
 
     /// The medians of rounds that each measure ours and then the baseline, so that both meet the same noise.
-    pub(crate) fn of_rounds(rounds: u32, unit: &str, mut round: impl FnMut() -> Result<[f64; 2]>) -> Result<Self> {
+    pub(crate) fn of_rounds(
+        rounds: u32,
+        unit: &str,
+        mut round: impl FnMut() -> Result<[f64; 2]>,
+    ) -> Result<Self> {
         let pairs: Vec<_> = (0..rounds).map(|_| round()).collect::<Result<_>>()?;
         Ok(Self::of_pairs(&pairs, 0.5, unit))
     }
 
     /// A quantile of each side.
     pub(crate) fn of_pairs(pairs: &[[f64; 2]], share: f64, unit: &str) -> Self {
-        let [ours, baseline] = [0, 1].map(|side| quantile(pairs.iter().map(|pair| pair[side]).collect(), share));
+        let [ours, baseline] =
+            [0, 1].map(|side| quantile(pairs.iter().map(|pair| pair[side]).collect(), share));
         Self::new(ours, baseline, unit)
     }
 

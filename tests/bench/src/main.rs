@@ -32,23 +32,71 @@ struct Benchmark {
 }
 
 const BENCHMARKS: [Benchmark; 13] = [
-    Benchmark { rows: &[("draws", Target::AtLeast(0.95))], measure: frames::draws },
-    Benchmark { rows: &[("dynamic", Target::AtLeast(0.85))], measure: frames::dynamic },
-    Benchmark { rows: &[("decode", Target::AtMost(0.5))], measure: decode::measure },
-    Benchmark { rows: &[("roundtrip", Target::AtMost(5.0))], measure: ring::roundtrip },
-    Benchmark { rows: &[("upload", Target::AtLeast(0.8))], measure: ring::upload },
-    Benchmark { rows: &[("present", Target::AtMost(1.3))], measure: present::measure },
-    Benchmark { rows: &[("blob", Target::AtMost(0.2))], measure: blob::measure },
-    Benchmark { rows: &[("start", Target::AtMost(0.2)), ("memory", Target::AtMost(0.2))], measure: launch::measure },
-    Benchmark { rows: &[("idle", Target::AtMost(0.01))], measure: ring::idle },
-    Benchmark { rows: &[("uefi", Target::AtMost(0.9)), ("disk", Target::AtLeast(1.1))], measure: linux::measure },
-    Benchmark { rows: &[("many-objects", Target::Flat)], measure: scaling::objects },
-    Benchmark { rows: &[("many-blobs", Target::Flat)], measure: scaling::blobs },
-    Benchmark { rows: &[("many-contexts", Target::Flat)], measure: scaling::contexts },
+    Benchmark {
+        rows: &[("draws", Target::AtLeast(0.95))],
+        measure: frames::draws,
+    },
+    Benchmark {
+        rows: &[("dynamic", Target::AtLeast(0.85))],
+        measure: frames::dynamic,
+    },
+    Benchmark {
+        rows: &[("decode", Target::AtMost(0.5))],
+        measure: decode::measure,
+    },
+    Benchmark {
+        rows: &[("roundtrip", Target::AtMost(5.0))],
+        measure: ring::roundtrip,
+    },
+    Benchmark {
+        rows: &[("upload", Target::AtLeast(0.8))],
+        measure: ring::upload,
+    },
+    Benchmark {
+        rows: &[("present", Target::AtMost(1.3))],
+        measure: present::measure,
+    },
+    Benchmark {
+        rows: &[("blob", Target::AtMost(0.2))],
+        measure: blob::measure,
+    },
+    Benchmark {
+        rows: &[
+            ("start", Target::AtMost(0.2)),
+            ("memory", Target::AtMost(0.2)),
+        ],
+        measure: launch::measure,
+    },
+    Benchmark {
+        rows: &[("idle", Target::AtMost(0.01))],
+        measure: ring::idle,
+    },
+    Benchmark {
+        rows: &[
+            ("uefi", Target::AtMost(0.9)),
+            ("disk", Target::AtLeast(1.1)),
+        ],
+        measure: linux::measure,
+    },
+    Benchmark {
+        rows: &[("many-objects", Target::Flat)],
+        measure: scaling::objects,
+    },
+    Benchmark {
+        rows: &[("many-blobs", Target::Flat)],
+        measure: scaling::blobs,
+    },
+    Benchmark {
+        rows: &[("many-contexts", Target::Flat)],
+        measure: scaling::contexts,
+    },
 ];
 
 fn names() -> impl Iterator<Item = &'static str> {
-    BENCHMARKS.iter().flat_map(|benchmark| benchmark.rows).map(|(name, _)| *name)
+    BENCHMARKS
+        .iter()
+        .flat_map(|benchmark| benchmark.rows)
+        .map(|(name, _)| *name)
 }
 
 /// Measures Despina beside its baselines. The exit status is 1 if a check of a picture or of data fails, or, with CI
@@ -89,7 +137,11 @@ fn main() -> Result<ExitCode> {
     } else {
         let report = measure_all(&arguments)?;
         report::print(&report, arguments.json)?;
-        return Ok(if report::has_failed(&report) { ExitCode::FAILURE } else { ExitCode::SUCCESS });
+        return Ok(if report::has_failed(&report) {
+            ExitCode::FAILURE
+        } else {
+            ExitCode::SUCCESS
+        });
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -98,33 +150,60 @@ fn measure(benchmark: &Benchmark, setting: &Setting) -> Vec<Outcome> {
     let each = |outcome: Outcome| vec![outcome; benchmark.rows.len()];
     match setting::without_warnings(|| (benchmark.measure)(setting)) {
         Ok(figures) => figures.into_iter().map(Outcome::Measured).collect(),
-        Err(error) if error.is::<Missing>() => each(Outcome::Skipped { skipped: format!("{error:#}") }),
-        Err(error) => each(Outcome::Failed { error: format!("{error:#}") }),
+        Err(error) if error.is::<Missing>() => each(Outcome::Skipped {
+            skipped: format!("{error:#}"),
+        }),
+        Err(error) => each(Outcome::Failed {
+            error: format!("{error:#}"),
+        }),
     }
 }
 
 /// Each benchmark gets a process, as a process can load only one DXVK, and one's threads would disturb the next.
 fn measure_in_child(index: usize) -> Result<Vec<Outcome>> {
     let mut child = Command::new(env::current_exe()?);
-    let output = child.args(env::args_os().skip(1)).arg(format!("--only={index}")).stderr(Stdio::inherit()).output()?;
+    let output = child
+        .args(env::args_os().skip(1))
+        .arg(format!("--only={index}"))
+        .stderr(Stdio::inherit())
+        .output()?;
     ensure!(output.status.success(), "it ended with {}", output.status);
     Ok(serde_json::from_slice(&output.stdout)?)
 }
 
 fn measure_all(arguments: &Arguments) -> Result<Report> {
     let read = |path: &PathBuf| anyhow::Ok(report::parse(&fs::read(path)?)?);
-    let given = arguments.with.as_ref().map(read).transpose().context("cannot read what --with names")?;
-    let given = |name: &str| given.iter().flatten().find(|(other, _)| other == name).map(|(_, row)| row.clone());
-    let is_wanted = |name: &str| arguments.names.is_empty() || arguments.names.iter().any(|wanted| wanted == name);
+    let given = arguments
+        .with
+        .as_ref()
+        .map(read)
+        .transpose()
+        .context("cannot read what --with names")?;
+    let given = |name: &str| {
+        given
+            .iter()
+            .flatten()
+            .find(|(other, _)| other == name)
+            .map(|(_, row)| row.clone())
+    };
+    let is_wanted = |name: &str| {
+        arguments.names.is_empty() || arguments.names.iter().any(|wanted| wanted == name)
+    };
     let mut report = Report::new();
     for (index, Benchmark { rows, .. }) in BENCHMARKS.iter().enumerate() {
         let mut measured = None;
-        for (place, &(name, target)) in rows.iter().enumerate().filter(|(_, (name, _))| is_wanted(name)) {
+        for (place, &(name, target)) in rows
+            .iter()
+            .enumerate()
+            .filter(|(_, (name, _))| is_wanted(name))
+        {
             let outcome = given(name).unwrap_or_else(|| {
                 eprintln!("measuring {name}");
                 match measured.get_or_insert_with(|| measure_in_child(index)) {
                     Ok(outcomes) => outcomes[place].clone(),
-                    Err(error) => Outcome::Failed { error: format!("{error:#}") },
+                    Err(error) => Outcome::Failed {
+                        error: format!("{error:#}"),
+                    },
                 }
             });
             report.push((name, target, outcome));

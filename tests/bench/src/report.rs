@@ -37,20 +37,37 @@ pub(crate) fn has_failed(report: &Report) -> bool {
 
 pub(crate) fn parse(json: &[u8]) -> serde_json::Result<Vec<(String, Outcome)>> {
     let rows: Map<String, Value> = serde_json::from_slice(json)?;
-    rows.into_iter().map(|(name, row)| Ok((name, serde_json::from_value(row)?))).collect()
+    rows.into_iter()
+        .map(|(name, row)| Ok((name, serde_json::from_value(row)?)))
+        .collect()
 }
 
 pub(crate) fn print(report: &Report, as_json: bool) -> Result<()> {
     let mut out = io::stdout().lock();
     if as_json {
-        let row = |(name, _, outcome): &(&str, _, _)| Ok(((*name).to_owned(), serde_json::to_value(outcome)?));
-        return Ok(writeln!(out, "{:#}", Value::Object(report.iter().map(row).collect::<Result<_>>()?))?);
+        let row = |(name, _, outcome): &(&str, _, _)| {
+            Ok(((*name).to_owned(), serde_json::to_value(outcome)?))
+        };
+        return Ok(writeln!(
+            out,
+            "{:#}",
+            Value::Object(report.iter().map(row).collect::<Result<_>>()?)
+        )?);
     }
-    writeln!(out, "{:<16}{:>10}{:>10}  {:<14}{:>8}  target", "name", "ours", "baseline", "unit", "ratio")?;
+    writeln!(
+        out,
+        "{:<16}{:>10}{:>10}  {:<14}{:>8}  target",
+        "name", "ours", "baseline", "unit", "ratio"
+    )?;
     for (name, target, outcome) in report {
         match outcome {
             Outcome::Measured(figure) => {
-                writeln!(out, "{}  {}", columns(name, figure), verdict(*target, figure.ratio))?;
+                writeln!(
+                    out,
+                    "{}  {}",
+                    columns(name, figure),
+                    verdict(*target, figure.ratio)
+                )?;
                 for (name, figure) in &figure.also {
                     writeln!(out, "{}", columns(&format!("  {name}"), figure))?;
                 }
@@ -64,10 +81,16 @@ pub(crate) fn print(report: &Report, as_json: bool) -> Result<()> {
 
 fn columns(name: &str, figure: &Figure) -> String {
     let [ours, baseline, ratio] = [figure.ours, figure.baseline, figure.ratio].map(|number| {
-        let decimals = [100.0, 10.0, 1.0, 0.1].iter().filter(|&&limit| number < limit).count();
+        let decimals = [100.0, 10.0, 1.0, 0.1]
+            .iter()
+            .filter(|&&limit| number < limit)
+            .count();
         format!("{number:.decimals$}")
     });
-    format!("{name:<16}{ours:>10}{baseline:>10}  {:<14}{ratio:>8}", figure.unit)
+    format!(
+        "{name:<16}{ours:>10}{baseline:>10}  {:<14}{ratio:>8}",
+        figure.unit
+    )
 }
 
 fn verdict(target: Target, ratio: f64) -> String {
@@ -76,5 +99,9 @@ fn verdict(target: Target, ratio: f64) -> String {
         Target::AtMost(limit) => (format!("at most {limit}"), ratio <= limit),
         Target::Flat => ("about 1".to_owned(), true),
     };
-    if is_met { text } else { format!("{text}: missed") }
+    if is_met {
+        text
+    } else {
+        format!("{text}: missed")
+    }
 }

@@ -17,7 +17,10 @@ use crate::setting::{Missing, Setting};
 /// A call that does nothing but answer.
 fn ask(device: &mut Device) -> Result<()> {
     let level = device.ring.ask(device.id, &device::GetFeatureLevel {})?;
-    ensure!((FeatureLevel::LEVEL_10_0..=FeatureLevel::LEVEL_11_1).contains(&level), "the answer is {level:?}");
+    ensure!(
+        (FeatureLevel::LEVEL_10_0..=FeatureLevel::LEVEL_11_1).contains(&level),
+        "the answer is {level:?}"
+    );
     Ok(())
 }
 
@@ -29,13 +32,19 @@ pub(crate) fn roundtrip(setting: &Setting) -> Result<Vec<Figure>> {
     let mut device = Device::new(&Process::start(&setting.simulate()?.1)?)?;
     let mut pairs = Vec::new();
     for _ in 0..setting.count(41, 1) {
-        let ours: Vec<_> = (0..CALLS).map(|_| time(|| ask(&mut device))).collect::<Result<_>>()?;
+        let ours: Vec<_> = (0..CALLS)
+            .map(|_| time(|| ask(&mut device)))
+            .collect::<Result<_>>()?;
         // The ring's thread leaves its core.
         thread::sleep(Duration::from_millis(3));
         let both = ours.into_iter().zip(pass_a_flag(CALLS));
-        pairs.extend(both.map(|times| <[Duration; 2]>::from(times).map(|time| time.as_secs_f64() * 1e9)));
+        pairs.extend(
+            both.map(|times| <[Duration; 2]>::from(times).map(|time| time.as_secs_f64() * 1e9)),
+        );
     }
-    Ok(vec![Figure::of_pairs(&pairs, 0.5, "ns").and("p99", Figure::of_pairs(&pairs, 0.99, "ns"))])
+    Ok(vec![
+        Figure::of_pairs(&pairs, 0.5, "ns").and("p99", Figure::of_pairs(&pairs, 0.99, "ns")),
+    ])
 }
 
 /// How long each trip to another thread and back took.
@@ -68,11 +77,25 @@ fn pass_a_flag(trips: u32) -> Vec<Duration> {
 pub(crate) fn upload(setting: &Setting) -> Result<Vec<Figure>> {
     const SIZE: u32 = 4 << 20;
     let mut device = Device::new(&Process::start(&setting.simulate()?.1)?)?;
-    let mut data: Vec<u8> = (0..SIZE).map(|index| (index % 251).to_le_bytes()[0]).collect();
-    let (mut copy, buffer) = (data.clone(), device.buffer(BindFlags::VERTEX_BUFFER, Usage::DYNAMIC, &data)?);
+    let mut data: Vec<u8> = (0..SIZE)
+        .map(|index| (index % 251).to_le_bytes()[0])
+        .collect();
+    let (mut copy, buffer) = (
+        data.clone(),
+        device.buffer(BindFlags::VERTEX_BUFFER, Usage::DYNAMIC, &data)?,
+    );
     let (usage, cpu_access_flags) = (Usage::STAGING, CpuAccess::READ);
-    let desc = Some(BufferDesc { byte_width: SIZE, usage, cpu_access_flags, ..BufferDesc::default() });
-    let staging = device.create(|buffer| device::CreateBuffer { desc, buffer, ..Default::default() })?;
+    let desc = Some(BufferDesc {
+        byte_width: SIZE,
+        usage,
+        cpu_access_flags,
+        ..BufferDesc::default()
+    });
+    let staging = device.create(|buffer| device::CreateBuffer {
+        desc,
+        buffer,
+        ..Default::default()
+    })?;
 
     let count = setting.count(200, 4);
     let figure = Figure::of_rounds(setting.count(15, 1), "GB/s", || {
@@ -83,25 +106,41 @@ pub(crate) fn upload(setting: &Setting) -> Result<Vec<Figure>> {
             }
             Ok(device.ring.drain()?)
         })?;
-        device.run(&device_context::CopyResource { dst_resource: staging.upcast(), src_resource: buffer.upcast() })?;
-        ensure!(device.read_staging(staging, data.len())?.1 == data, "the buffer does not hold the last upload");
+        device.run(&device_context::CopyResource {
+            dst_resource: staging.upcast(),
+            src_resource: buffer.upcast(),
+        })?;
+        ensure!(
+            device.read_staging(staging, data.len())?.1 == data,
+            "the buffer does not hold the last upload"
+        );
         let baseline = microseconds_each(count, || {
             black_box(&mut copy).copy_from_slice(&data);
             Ok(())
         })?;
-        Ok([ours.as_secs_f64() * 1e6 / f64::from(count), baseline].map(|each| f64::from(SIZE) / each / 1e3))
+        Ok([ours.as_secs_f64() * 1e6 / f64::from(count), baseline]
+            .map(|each| f64::from(SIZE) / each / 1e3))
     })?;
     Ok(vec![figure])
 }
 
 pub(crate) fn idle(setting: &Setting) -> Result<Vec<Figure>> {
     let (_machine, adapter) = setting.simulate()?;
-    let mut devices: Vec<_> = (0..30).map(|_| Device::new(&Process::start(&adapter)?)).collect::<Result<_, _>>()?;
+    let mut devices: Vec<_> = (0..30)
+        .map(|_| Device::new(&Process::start(&adapter)?))
+        .collect::<Result<_, _>>()?;
     let cpu_time = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime));
     thread::sleep(Duration::from_secs(1));
-    let (before, period) = (cpu_time()?, Duration::from_secs(setting.count(10, 1).into()));
+    let (before, period) = (
+        cpu_time()?,
+        Duration::from_secs(setting.count(10, 1).into()),
+    );
     thread::sleep(period);
     let used = cpu_time()? - before;
     devices.iter_mut().try_for_each(ask)?;
-    Ok(vec![Figure::new(used.div_duration_f64(period), 1.0, "cores")])
+    Ok(vec![Figure::new(
+        used.div_duration_f64(period),
+        1.0,
+        "cores",
+    )])
 }

@@ -20,7 +20,9 @@ fn compare<F: FnMut() -> Result<f64>>(
     prepare: impl Fn(u32) -> Result<F>,
 ) -> Result<Vec<Figure>> {
     let (mut many, mut few) = (prepare(10 * load)?, prepare(load)?);
-    Ok(vec![Figure::of_rounds(setting.count(21, 1), unit, || Ok([many()?, few()?]))?])
+    Ok(vec![Figure::of_rounds(setting.count(21, 1), unit, || {
+        Ok([many()?, few()?])
+    })?])
 }
 
 /// Binds each of 1,000 or 10,000 buffers in a scattered order and draws, with objects that do nothing.
@@ -29,20 +31,37 @@ pub(crate) fn objects(setting: &Setting) -> Result<Vec<Figure>> {
     let setting = no_op::load(setting)?;
     compare(&setting, 1000, "ns", |count| {
         let mut device = Device::new(&Process::start(&setting.simulate()?.1)?)?;
-        let buffers = (0..count).map(|_| device.buffer(BindFlags::INDEX_BUFFER, Usage::DEFAULT, &[0; 8]));
+        let buffers =
+            (0..count).map(|_| device.buffer(BindFlags::INDEX_BUFFER, Usage::DEFAULT, &[0; 8]));
         let (buffers, mut frame) = (buffers.collect::<Result<Vec<_>, _>>()?, Stream::default());
         for draw in 0..DRAWS {
             let index_buffer = buffers[(draw * 7919 % count) as usize];
-            frame.run(IASetIndexBuffer { index_buffer, format: Format::R16_UINT, offset: 0 });
-            frame.run(DrawIndexed { index_count: 3, ..Default::default() });
+            frame.run(IASetIndexBuffer {
+                index_buffer,
+                format: Format::R16_UINT,
+                offset: 0,
+            });
+            frame.run(DrawIndexed {
+                index_count: 3,
+                ..Default::default()
+            });
         }
         Ok(move || {
-            let (before, part) = (no_op::draws(&mut device)?, 500 * frame.bytes.len() / DRAWS as usize);
+            let (before, part) = (
+                no_op::draws(&mut device)?,
+                500 * frame.bytes.len() / DRAWS as usize,
+            );
             let each = microseconds_each(10, || {
-                frame.bytes.chunks(part).try_for_each(|calls| device.ring.write(calls))?;
+                frame
+                    .bytes
+                    .chunks(part)
+                    .try_for_each(|calls| device.ring.write(calls))?;
                 Ok(device.ring.drain()?)
             })?;
-            ensure!(no_op::draws(&mut device)? - before == 10 * DRAWS, "some draws did not arrive");
+            ensure!(
+                no_op::draws(&mut device)? - before == 10 * DRAWS,
+                "some draws did not arrive"
+            );
             Ok(each * 1e3 / f64::from(DRAWS))
         })
     })
@@ -52,7 +71,14 @@ pub(crate) fn objects(setting: &Setting) -> Result<Vec<Figure>> {
 fn mapped_blob(device: &GuestDevice, page: u32) -> Result<ResourceId> {
     let resource = device.adapter.new_resource();
     device.create_blob(resource, BlobId(0), PAGE_SIZE)?;
-    device.adapter.call(device.main, &MapBlob { resource, padding: 0, offset: 2 * PAGE_SIZE * u64::from(page) })?;
+    device.adapter.call(
+        device.main,
+        &MapBlob {
+            resource,
+            padding: 0,
+            offset: 2 * PAGE_SIZE * u64::from(page),
+        },
+    )?;
     Ok(resource)
 }
 
@@ -65,11 +91,20 @@ pub(crate) fn blobs(setting: &Setting) -> Result<Vec<Figure>> {
         Ok(move || {
             let each = microseconds_each(setting.count(200, 2), || {
                 let device = GuestDevice::for_neptune(&adapter, "")?;
-                adapter.post(ContextId(0), &ResourceUnref { resource: mapped_blob(&device, 0)?, padding: 0 })?;
+                adapter.post(
+                    ContextId(0),
+                    &ResourceUnref {
+                        resource: mapped_blob(&device, 0)?,
+                        padding: 0,
+                    },
+                )?;
                 device.destroy()?;
                 settle(&adapter)
             })?;
-            ensure!(machine.hardware.gpu.usage().mapped_blobs == count as usize, "blobs were lost, or left behind");
+            ensure!(
+                machine.hardware.gpu.usage().mapped_blobs == count as usize,
+                "blobs were lost, or left behind"
+            );
             Ok(each)
         })
     })
@@ -79,7 +114,9 @@ pub(crate) fn blobs(setting: &Setting) -> Result<Vec<Figure>> {
 pub(crate) fn contexts(setting: &Setting) -> Result<Vec<Figure>> {
     compare(setting, 30, "µs", |count| {
         let (machine, adapter) = setting.simulate()?;
-        let others = (0..count).map(|_| Ring::new(&Process::start(&adapter)?, 4096)).collect::<Result<Vec<_>, _>>()?;
+        let others = (0..count)
+            .map(|_| Ring::new(&Process::start(&adapter)?, 4096))
+            .collect::<Result<Vec<_>, _>>()?;
         let contexts = machine.hardware.gpu.usage().contexts;
         Ok(move || {
             let each = microseconds_each(setting.count(50, 2), || {
@@ -91,12 +128,18 @@ pub(crate) fn contexts(setting: &Setting) -> Result<Vec<Figure>> {
                 settle(&adapter)
             })?;
             others.iter().try_for_each(Ring::drain)?;
-            ensure!(machine.hardware.gpu.usage().contexts == contexts, "contexts were lost, or left behind");
+            ensure!(
+                machine.hardware.gpu.usage().contexts == contexts,
+                "contexts were lost, or left behind"
+            );
             Ok(each)
         })
     })
 }
 
 fn settle(adapter: &Adapter) -> Result<()> {
-    adapter.settle()?.pop().map_or(Ok(()), |error| Err(error.into()))
+    adapter
+        .settle()?
+        .pop()
+        .map_or(Ok(()), |error| Err(error.into()))
 }

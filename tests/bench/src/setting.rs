@@ -56,8 +56,17 @@ impl Setting {
 
     pub(crate) fn backend(&self) -> Result<&'static Backend> {
         let limit = getrlimit(Resource::Nofile);
-        setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?;
-        Ok(Backend::load(&BackendOptions { dxvk: self.dxvk.clone(), gpu: self.gpu.clone() })?)
+        setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: limit.maximum,
+                ..limit
+            },
+        )?;
+        Ok(Backend::load(&BackendOptions {
+            dxvk: self.dxvk.clone(),
+            gpu: self.gpu.clone(),
+        })?)
     }
 
     pub(crate) fn renderer(&self) -> Result<Box<Neptune>> {
@@ -68,19 +77,31 @@ impl Setting {
     pub(crate) fn simulate(&self) -> Result<(Rc<Simulator>, Rc<Adapter>)> {
         let machine = Simulator::new(vec![self.renderer()?], HostmemSize::default())?;
         machine.never_sleeps.set(true);
-        Ok((machine.clone(), Adapter::boot(machine, Driver::Triton, Delivery::Polling)?))
+        Ok((
+            machine.clone(),
+            Adapter::boot(machine, Driver::Triton, Delivery::Polling)?,
+        ))
     }
 
     pub(crate) fn despina(&self) -> Result<PathBuf> {
         let own = env::current_exe()?;
-        let mut nearby = own.ancestors().skip(1).take(2).map(|folder| folder.join("despina"));
-        self.despina.clone().or_else(|| nearby.find(|path| path.is_file())).map_or_else(|| program("despina"), Ok)
+        let mut nearby = own
+            .ancestors()
+            .skip(1)
+            .take(2)
+            .map(|folder| folder.join("despina"));
+        self.despina
+            .clone()
+            .or_else(|| nearby.find(|path| path.is_file()))
+            .map_or_else(|| program("despina"), Ok)
     }
 }
 
 pub(crate) fn program(name: &str) -> Result<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
-    let found = env::split_paths(&path).map(|folder| folder.join(name)).find(|path| path.is_file());
+    let found = env::split_paths(&path)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file());
     Ok(found.ok_or_else(|| Missing(format!("{name} is not installed")))?)
 }
 

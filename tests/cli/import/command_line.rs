@@ -9,7 +9,10 @@ use super::{Folder, assert_refuses, import};
 fn a_switch_never_swallows_the_disk_after_it() {
     let switches = "-mem-prealloc --preconfig -no-acpi -win2k-hack -only-migratable -localtime -no-quit -semihosting";
     for switch in switches.split(' ') {
-        import(&format!("qemu-system-x86_64 -m 4096 {switch} windows.qcow2")).has("disk = ['windows.qcow2']");
+        import(&format!(
+            "qemu-system-x86_64 -m 4096 {switch} windows.qcow2"
+        ))
+        .has("disk = ['windows.qcow2']");
     }
 }
 
@@ -22,12 +25,21 @@ fn a_value_is_no_disk() {
 
 #[test]
 fn what_may_hide_a_disk_is_refused() {
-    assert_refuses("qemu-system-x86_64 -frobnicate windows.qcow2", "windows.qcow2 could be its value or a disk");
+    assert_refuses(
+        "qemu-system-x86_64 -frobnicate windows.qcow2",
+        "windows.qcow2 could be its value or a disk",
+    );
     assert_refuses("qemu-system-x86_64 --drive=file=windows.qcow2", "two words");
     assert_refuses("qemu-system-x86_64 -drive windows.qcow2", "windows.qcow2");
-    assert_refuses("qemu-system-x86_64 -blockdev {driver:file,filename:a.img}", "JSON");
+    assert_refuses(
+        "qemu-system-x86_64 -blockdev {driver:file,filename:a.img}",
+        "JSON",
+    );
     assert_refuses("qemu-system-x86_64 -hda", "needs a value");
-    assert_refuses("./start-vm -m 4G", "./start-vm could be a program or a disk");
+    assert_refuses(
+        "./start-vm -m 4G",
+        "./start-vm could be a program or a disk",
+    );
     assert_refuses("env -C /vms qemu-system-x86_64 a.img", "another folder");
     assert_refuses("sudo qemu-system-riscv64 -m 4G", "aarch64");
 }
@@ -80,12 +92,18 @@ fn options_that_change_others_are_followed() {
 fn the_uuid_is_kept_and_the_rest_of_the_identity_is_named() {
     let uuid = "5d1c0a9e-7b34-4f62-8a10-c2e9d4b7f301";
     let expected = format!("uuid = '{uuid}'");
-    import(&format!("-M virt -nic none -uuid {uuid}")).has(&expected).reports(&[]);
-    import(&format!("-M virt -nic none -smbios type=1,uuid={uuid}")).has(&expected).reports(&[]);
-    import(&format!("-M virt -smbios uuid={uuid},serial=S1,type=1 -acpitable file=slic.bin"))
+    import(&format!("-M virt -nic none -uuid {uuid}"))
         .has(&expected)
-        .ends_with_task("serial=S1")
-        .ends_with_task("slic.bin");
+        .reports(&[]);
+    import(&format!("-M virt -nic none -smbios type=1,uuid={uuid}"))
+        .has(&expected)
+        .reports(&[]);
+    import(&format!(
+        "-M virt -smbios uuid={uuid},serial=S1,type=1 -acpitable file=slic.bin"
+    ))
+    .has(&expected)
+    .ends_with_task("serial=S1")
+    .ends_with_task("slic.bin");
 }
 
 #[test]

@@ -8,8 +8,12 @@ const FILE: &str = r#"{"driver":"file","filename":"/a"}"#;
 fn the_file_below_filters_is_the_disk() {
     let qcow2 = format!(r#"{{"driver":"qcow2","file":{FILE}}}"#);
     let chains = [
-        format!(r#"-blockdev {{"driver":"throttle","node-name":"d","throttle-group":"g","file":{qcow2}}}"#),
-        format!(r#"-blockdev {{"driver":"blkdebug","node-name":"d","image":{{"driver":"raw","file":{qcow2}}}}}"#),
+        format!(
+            r#"-blockdev {{"driver":"throttle","node-name":"d","throttle-group":"g","file":{qcow2}}}"#
+        ),
+        format!(
+            r#"-blockdev {{"driver":"blkdebug","node-name":"d","image":{{"driver":"raw","file":{qcow2}}}}}"#
+        ),
         format!("-drive if=none,id=d,file=json:{}", qcow2.replace(',', ",,")),
         "-drive if=none,id=d,driver=compress,file.driver=qcow2,file.file.filename=/a".to_owned(),
         "-blockdev file,node-name=a,filename=/a -blockdev preallocate,node-name=b,file=a \
@@ -31,40 +35,74 @@ fn the_format_is_left_to_the_contents_only_where_qemu_left_it() {
 
 #[test]
 fn a_protocol_is_not_a_path() {
-    for name in ["fat:rw:share", "rbd:pool/data", "nbd:127.0.0.1:10809", "iscsi://host/iqn/1", "nbd+unix:///a"] {
+    for name in [
+        "fat:rw:share",
+        "rbd:pool/data",
+        "nbd:127.0.0.1:10809",
+        "iscsi://host/iqn/1",
+        "nbd+unix:///a",
+    ] {
         assert_refuses(&format!("-hda a.img -drive file={name},if=virtio"), name);
     }
     assert_refuses("-cdrom https://localhost/a.iso", "https:");
-    assert_refuses("-blockdev rbd,node-name=d,pool=p,image=vm-1 -device nvme,drive=d", "image=vm-1");
-    import("-hda file:a:1 -hdb ./b:1 -drive file.filename=c:1,index=2").has("disk = ['a:1', 'b:1', 'c:1']");
+    assert_refuses(
+        "-blockdev rbd,node-name=d,pool=p,image=vm-1 -device nvme,drive=d",
+        "image=vm-1",
+    );
+    import("-hda file:a:1 -hdb ./b:1 -drive file.filename=c:1,index=2")
+        .has("disk = ['a:1', 'b:1', 'c:1']");
 }
 
 #[test]
 fn a_disk_that_cannot_be_carried_over_is_named() {
     let cases = [
         ("-drive file=a.vmdk,format=vmdk", "a.vmdk"),
-        ("-drive file=a.img,format=raw,offset=1048576", "offset=1048576"),
+        (
+            "-drive file=a.img,format=raw,offset=1048576",
+            "offset=1048576",
+        ),
         ("-drive file=a.img,format=raw,size=1048576", "size=1048576"),
         ("-drive file=a.img,format=luks,key-secret=s", "encrypted"),
         ("-drive file=a.img,encrypt.key-secret=s", "encrypted"),
-        ("-drive file=a.img,format=qcow2,data-file.filename=data.raw", "data.raw"),
-        ("-drive driver=quorum,children.0.file.filename=a.img", "quorum"),
-        ("-drive file=/dev/fdset/1 -add-fd fd=3,set=1", "/dev/fdset/1"),
+        (
+            "-drive file=a.img,format=qcow2,data-file.filename=data.raw",
+            "data.raw",
+        ),
+        (
+            "-drive driver=quorum,children.0.file.filename=a.img",
+            "quorum",
+        ),
+        (
+            "-drive file=/dev/fdset/1 -add-fd fd=3,set=1",
+            "/dev/fdset/1",
+        ),
         ("-fda a.img", "floppy"),
         ("-mtdblock a.img", "a.img"),
         ("-pflash a -pflash b -pflash c.img", "c.img"),
         ("-drive if=none,id=d,file=a.img", "no device uses it"),
         ("-device nvme,drive=lost", "lost"),
-        ("-drive if=none,id=d,file=/dev/sg0 -device scsi-generic,drive=d", "/dev/sg0"),
-        ("-drive if=none,id=d,file=a.img -device nvme,drive=d,logical_block_size=4096", "logical_block_size=4096"),
-        ("-blockdev raw,node-name=d,file=d -device nvme,drive=d", "without end"),
+        (
+            "-drive if=none,id=d,file=/dev/sg0 -device scsi-generic,drive=d",
+            "/dev/sg0",
+        ),
+        (
+            "-drive if=none,id=d,file=a.img -device nvme,drive=d,logical_block_size=4096",
+            "logical_block_size=4096",
+        ),
+        (
+            "-blockdev raw,node-name=d,file=d -device nvme,drive=d",
+            "without end",
+        ),
         ("-device vfio-pci,host=01:00.0", "01:00.0"),
         ("-device usb-host,vendorid=0x781", "0x781"),
         ("-device vhost-user-blk-pci,chardev=c", "vhost-user-blk-pci"),
         ("-device nvdimm,memdev=m", "nvdimm"),
         ("-usbdevice disk:a.img", "a.img"),
         ("-hda a.img -loadvm clean", "-loadvm clean"),
-        ("-cdrom a.iso -drive media=cdrom,file=b.iso -drive media=cdrom,index=3,file=c.iso", "c.iso"),
+        (
+            "-cdrom a.iso -drive media=cdrom,file=b.iso -drive media=cdrom,index=3,file=c.iso",
+            "c.iso",
+        ),
     ];
     for (line, name) in cases {
         assert_refuses(line, name);
@@ -74,7 +112,11 @@ fn a_disk_that_cannot_be_carried_over_is_named() {
 
 #[test]
 fn there_is_room_for_eight_disks() {
-    let drives = |count| (1..=count).map(|number| format!("-drive if=virtio,file={number}.img ")).collect::<String>();
+    let drives = |count| {
+        (1..=count)
+            .map(|number| format!("-drive if=virtio,file={number}.img "))
+            .collect::<String>()
+    };
     assert_eq!(import(&drives(8)).keys["disk"].as_array().unwrap().len(), 8);
     assert_refuses(&drives(9), "9.img");
 }
@@ -115,29 +157,46 @@ fn a_path_is_only_a_path() {
 
 #[test]
 fn a_serial_number_that_does_not_fit_is_named() {
-    let line = |serial| format!("-M virt -drive if=none,id=d,file=a -device nvme,drive=d,serial={serial}");
-    import(&line("b,,read-only")).has("disk = ['a']").ends_with_task("serial=b,read-only");
-    import(&line("0123456789abcdefghijKL")).has("disk = ['a,serial=0123456789abcdefghij']").says("ijKL");
+    let line =
+        |serial| format!("-M virt -drive if=none,id=d,file=a -device nvme,drive=d,serial={serial}");
+    import(&line("b,,read-only"))
+        .has("disk = ['a']")
+        .ends_with_task("serial=b,read-only");
+    import(&line("0123456789abcdefghijKL"))
+        .has("disk = ['a,serial=0123456789abcdefghij']")
+        .says("ijKL");
 }
 
 /// As much of a qcow2 image as says what its backing file is.
 fn header(backing: &str) -> Vec<u8> {
     let size = u32::try_from(backing.len()).unwrap();
-    [&b"QFI\xfb\0\0\0\x03"[..], &20u64.to_be_bytes(), &size.to_be_bytes(), backing.as_bytes()].concat()
+    [
+        &b"QFI\xfb\0\0\0\x03"[..],
+        &20u64.to_be_bytes(),
+        &size.to_be_bytes(),
+        backing.as_bytes(),
+    ]
+    .concat()
 }
 
 #[test]
 fn a_backing_file_must_be_the_one_in_the_header() {
     let line = |backing| format!("-M virt -drive file=vm/top,format=qcow2,{backing}");
     let folder = Folder::new();
-    folder.import(&line("backing.file.filename=vm/base")).ends_with_task("vm/top has the backing file vm/base");
+    folder
+        .import(&line("backing.file.filename=vm/base"))
+        .ends_with_task("vm/top has the backing file vm/base");
 
     folder.write("vm/top", header("base"));
-    folder.import(&line("backing.file.filename=vm/base")).has("disk = ['vm/top,format=qcow2']");
+    folder
+        .import(&line("backing.file.filename=vm/base"))
+        .has("disk = ['vm/top,format=qcow2']");
     folder.assert_refuses(&line("backing.file.filename=vm/other"), "vm/other");
     folder.assert_refuses(&line("backing="), "ignores the backing file");
 
     folder.write("vm/top", header("../base"));
     folder.write("base", "");
-    folder.import(&line("backing.file.filename=base")).has("disk = ['vm/top,format=qcow2,trust-backing']");
+    folder
+        .import(&line("backing.file.filename=base"))
+        .has("disk = ['vm/top,format=qcow2,trust-backing']");
 }

@@ -36,7 +36,11 @@ impl Folder {
 
     fn attempt(&self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Outcome {
         let mut command = despina(["import-qemu", "--"]);
-        command.args(words).current_dir(&self.0).env("HOME", self.0.path()).env_remove("XDG_CONFIG_HOME");
+        command
+            .args(words)
+            .current_dir(&self.0)
+            .env("HOME", self.0.path())
+            .env_remove("XDG_CONFIG_HOME");
         run(&mut command)
     }
 
@@ -46,12 +50,24 @@ impl Folder {
         let outcome = self.attempt(words);
         assert_eq!(outcome.status, Some(0), "{}", outcome.stderr);
         let loaded = dry_run(&TempDir::new().unwrap(), &outcome.stdout, &[]);
-        assert_eq!(loaded.status, Some(0), "{}{}", outcome.stdout, loaded.stderr);
+        assert_eq!(
+            loaded.status,
+            Some(0),
+            "{}{}",
+            outcome.stdout,
+            loaded.stderr
+        );
         let prefix = format!("{}/", self.0.path().display());
         let keys = outcome.stdout.replace(&prefix, "").parse().unwrap();
         // Whether this line is there depends on the host.
-        let lines = outcome.stderr.lines().filter(|line| !line.contains("kind of CPU"));
-        Imported { keys, report: lines.collect::<Vec<_>>().join("\n").replace(&prefix, "") }
+        let lines = outcome
+            .stderr
+            .lines()
+            .filter(|line| !line.contains("kind of CPU"));
+        Imported {
+            keys,
+            report: lines.collect::<Vec<_>>().join("\n").replace(&prefix, ""),
+        }
     }
 
     #[track_caller]
@@ -61,9 +77,16 @@ impl Folder {
 
     #[track_caller]
     fn assert_refuses(&self, line: &str, name: &str) {
-        let Outcome { status, stdout, stderr } = self.attempt(line.split_whitespace());
+        let Outcome {
+            status,
+            stdout,
+            stderr,
+        } = self.attempt(line.split_whitespace());
         assert_eq!((status, stdout.as_str()), (Some(1), ""), "{line}");
-        assert!(stderr.contains(name) && stderr.lines().all(|line| line.starts_with("error: ")), "{line}: {stderr}");
+        assert!(
+            stderr.contains(name) && stderr.lines().all(|line| line.starts_with("error: ")),
+            "{line}: {stderr}"
+        );
     }
 }
 
@@ -86,7 +109,13 @@ impl Imported {
     #[track_caller]
     fn has(&self, expected: &str) -> &Self {
         for (key, value) in table(expected) {
-            assert_eq!(self.keys.get(&key), Some(&value), "{key} in\n{}{}", self.keys, self.report);
+            assert_eq!(
+                self.keys.get(&key),
+                Some(&value),
+                "{key} in\n{}{}",
+                self.keys,
+                self.report
+            );
         }
         self
     }
@@ -112,15 +141,27 @@ impl Imported {
     #[track_caller]
     fn ends_with_task(&self, part: &str) -> &Self {
         let last = self.report.lines().last().unwrap_or_default();
-        assert!(last.starts_with("to do: ") && last.contains(part), "{}", self.report);
+        assert!(
+            last.starts_with("to do: ") && last.contains(part),
+            "{}",
+            self.report
+        );
         self
     }
 
     /// The report has a line for each part, in this order, and no other.
     #[track_caller]
     fn reports(&self, parts: &[&str]) -> &Self {
-        let are_in_order = self.report.lines().zip(parts).all(|(line, part)| line.contains(part));
-        assert!(are_in_order && self.report.lines().count() == parts.len(), "{}", self.report);
+        let are_in_order = self
+            .report
+            .lines()
+            .zip(parts)
+            .all(|(line, part)| line.contains(part));
+        assert!(
+            are_in_order && self.report.lines().count() == parts.len(),
+            "{}",
+            self.report
+        );
         self
     }
 }

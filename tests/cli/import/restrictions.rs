@@ -21,17 +21,28 @@ fn a_disk_is_read_only_if_any_node_is() {
 
 #[test]
 fn writes_that_were_thrown_away_never_reach_the_image() {
-    for line in
-        ["-snapshot a.img", "-hda a.img --snapshot", "-drive file=a.img,snapshot=on", "-drive file=a.img,snapshot"]
-    {
+    for line in [
+        "-snapshot a.img",
+        "-hda a.img --snapshot",
+        "-drive file=a.img,snapshot=on",
+        "-drive file=a.img,snapshot",
+    ] {
         assert_refuses(line, "throws away writes");
     }
-    import("-snapshot -cdrom a.iso -drive file=a.img,snapshot=off").has("disk = ['a.img']; cdrom = ['a.iso']");
+    import("-snapshot -cdrom a.iso -drive file=a.img,snapshot=off")
+        .has("disk = ['a.img']; cdrom = ['a.iso']");
 }
 
 #[test]
 fn a_guest_with_no_network_gets_none() {
-    for line in ["-nic none", "-net none", "-nodefaults", "-netdev user,id=n", "-net user", "-net nic"] {
+    for line in [
+        "-nic none",
+        "-net none",
+        "-nodefaults",
+        "-netdev user,id=n",
+        "-net user",
+        "-net nic",
+    ] {
         import(line).has("network = 'off'");
     }
 }
@@ -39,27 +50,53 @@ fn a_guest_with_no_network_gets_none() {
 #[test]
 fn a_restricted_network_is_off_until_the_user_opens_it() {
     let cases = [
-        ("-netdev user,id=n,restrict=on,hostfwd=tcp::2222-:22 -device virtio-net-pci,netdev=n", "restrict"),
-        (r#"-netdev {"type":"user","id":"n","restrict":true} -device rtl8139,netdev=n"#, "restrict"),
-        ("-netdev user,id=n -set netdev.n.restrict=on -device e1000,netdev=n", "restrict"),
+        (
+            "-netdev user,id=n,restrict=on,hostfwd=tcp::2222-:22 -device virtio-net-pci,netdev=n",
+            "restrict",
+        ),
+        (
+            r#"-netdev {"type":"user","id":"n","restrict":true} -device rtl8139,netdev=n"#,
+            "restrict",
+        ),
+        (
+            "-netdev user,id=n -set netdev.n.restrict=on -device e1000,netdev=n",
+            "restrict",
+        ),
         ("-nic user,restrict=y", "restrict"),
         ("-nic restrict=yes", "restrict"),
         ("-net nic -net user,restrict", "restrict"),
         ("-nic user,ipv6=off", "ipv6=off"),
         ("-nic tap,ifname=lab0", "tap"),
-        ("-netdev socket,id=n,listen=:1234 -device pcnet,netdev=n -netdev user,id=unused", "socket"),
-        ("-netdev user,id=n -device e1000,netdev=n -object filter-redirector,id=f,netdev=n", "filter-redirector"),
+        (
+            "-netdev socket,id=n,listen=:1234 -device pcnet,netdev=n -netdev user,id=unused",
+            "socket",
+        ),
+        (
+            "-netdev user,id=n -device e1000,netdev=n -object filter-redirector,id=f,netdev=n",
+            "filter-redirector",
+        ),
         ("-nodefaults -device e1000", "connected to nothing"),
     ];
     for (line, name) in cases {
-        import(&format!("-M virt {line}")).has("network = 'off'").lacks("forward").ends_with_task(name);
+        import(&format!("-M virt {line}"))
+            .has("network = 'off'")
+            .lacks("forward")
+            .ends_with_task(name);
     }
 }
 
 #[test]
 fn an_open_network_keeps_its_card_and_its_addresses() {
-    for line in ["-m 1G", "-nic user,restrict=off", "-net nic -net user", "-netdev user,id=n -net nic,netdev=n"] {
-        import(line).has("network = 'auto'").lacks("host-loopback").says("host-loopback");
+    for line in [
+        "-m 1G",
+        "-nic user,restrict=off",
+        "-net nic -net user",
+        "-netdev user,id=n -net nic,netdev=n",
+    ] {
+        import(line)
+            .has("network = 'auto'")
+            .lacks("host-loopback")
+            .says("host-loopback");
     }
     import(
         "-nic user,restrict=on,mac=02:00:00:00:00:01,hostfwd=tcp::1-:1
@@ -71,11 +108,21 @@ fn an_open_network_keeps_its_card_and_its_addresses() {
 
 #[test]
 fn vnc_never_loses_a_guard() {
-    for guarded in [":1,tls-creds=t", ":1,sasl", "localhost:1,reverse=on", "unix:/vnc,password=on"] {
-        import(&format!("-vnc {guarded}")).lacks("vnc").says("is left out");
+    for guarded in [
+        ":1,tls-creds=t",
+        ":1,sasl",
+        "localhost:1,reverse=on",
+        "unix:/vnc,password=on",
+    ] {
+        import(&format!("-vnc {guarded}"))
+            .lacks("vnc")
+            .says("is left out");
         import(&format!("-display vnc={guarded}")).lacks("vnc");
     }
-    import("-vnc :1,password=on").has("vnc = '127.0.0.1:5901'").says("loopback only").says("new password");
+    import("-vnc :1,password=on")
+        .has("vnc = '127.0.0.1:5901'")
+        .says("loopback only")
+        .says("new password");
     import("-vnc unix:vnc").has("vnc = 'unix:vnc'");
 }
 
@@ -83,6 +130,12 @@ fn vnc_never_loses_a_guard() {
 fn confinement_of_qemu_itself_is_not_dropped() {
     assert_refuses("ip netns exec lab qemu-system-x86_64", "ip may confine");
     assert_refuses("qemu-system-x86_64 -runas nobody", "-runas nobody");
-    assert_refuses("qemu-system-x86_64 -run-with chroot=/empty", "chroot=/empty");
-    assert_refuses("qemu-system-x86_64 -M q35,confidential-guest-support=sev", "encrypted");
+    assert_refuses(
+        "qemu-system-x86_64 -run-with chroot=/empty",
+        "chroot=/empty",
+    );
+    assert_refuses(
+        "qemu-system-x86_64 -M q35,confidential-guest-support=sev",
+        "encrypted",
+    );
 }

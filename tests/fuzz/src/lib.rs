@@ -17,7 +17,11 @@ use watch::Watch;
 pub fn fuzz(quick_count: u64, mut case: impl FnMut(&mut Rng)) {
     let first = setting("DESPINA_FUZZ_SEED").unwrap_or(0);
     let duration = setting("DESPINA_FUZZ_SECONDS").map(Duration::from_secs);
-    let count = setting("DESPINA_FUZZ_CASES").unwrap_or(if duration.is_some() { u64::MAX } else { quick_count });
+    let count = setting("DESPINA_FUZZ_CASES").unwrap_or(if duration.is_some() {
+        u64::MAX
+    } else {
+        quick_count
+    });
     let (watch, start) = (Watch::start(), Instant::now());
     let mut done = 0_u64;
     while done < count && duration.is_none_or(|duration| start.elapsed() < duration) {
@@ -25,9 +29,15 @@ pub fn fuzz(quick_count: u64, mut case: impl FnMut(&mut Rng)) {
         watch.over(seed, || case(&mut Rng::with_seed(seed)));
         done += 1;
     }
-    println!("{done} cases from seed {first} passed in {} s", start.elapsed().as_secs());
+    println!(
+        "{done} cases from seed {first} passed in {} s",
+        start.elapsed().as_secs()
+    );
 }
 
 fn setting(name: &str) -> Option<u64> {
-    env::var(name).ok().map(|text| text.parse().unwrap_or_else(|error| panic!("{name}: {error}")))
+    env::var(name).ok().map(|text| {
+        text.parse()
+            .unwrap_or_else(|error| panic!("{name}: {error}"))
+    })
 }

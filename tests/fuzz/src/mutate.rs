@@ -28,7 +28,9 @@ fn repeats(rng: &mut Rng) -> std::ops::Range<u32> {
 /// Changes a few words, in place.
 pub fn mutate_words(rng: &mut Rng, words: &mut [u32]) {
     for _ in repeats(rng) {
-        let Some(at) = rng.choice(0..words.len()) else { return };
+        let Some(at) = rng.choice(0..words.len()) else {
+            return;
+        };
         words[at] = match rng.u8(..5) {
             0 => words[at] ^ 1 << rng.u32(..32),
             1 => words[at].wrapping_add_signed(rng.i32(-4..=4)),
@@ -41,7 +43,9 @@ pub fn mutate_words(rng: &mut Rng, words: &mut [u32]) {
 /// Changes a few bytes, or fields of either byte order, in place.
 pub fn mutate_bytes(rng: &mut Rng, bytes: &mut [u8]) {
     for _ in repeats(rng) {
-        let Some(at) = rng.choice(0..bytes.len()) else { return };
+        let Some(at) = rng.choice(0..bytes.len()) else {
+            return;
+        };
         let width = (1 << rng.u8(..4)).min(bytes.len() - at);
         let start = if rng.bool() { at - at % width } else { at };
         let field = &mut bytes[start..][..width];
@@ -57,7 +61,9 @@ pub fn mutate_bytes(rng: &mut Rng, bytes: &mut [u8]) {
 /// Drops, repeats or swaps a few items, or cuts the list short.
 pub fn mutate_list<T: Clone>(rng: &mut Rng, items: &mut Vec<T>) {
     for _ in repeats(rng) {
-        let Some(at) = rng.choice(0..items.len()) else { return };
+        let Some(at) = rng.choice(0..items.len()) else {
+            return;
+        };
         let other = rng.usize(..items.len());
         match rng.u8(..7) {
             0 | 1 => drop(items.remove(at)),
@@ -70,14 +76,23 @@ pub fn mutate_list<T: Clone>(rng: &mut Rng, items: &mut Vec<T>) {
 
 /// Changes a few of the words and signs in a text. `vocabulary` adds words that mean something to its reader.
 pub fn mutate_text(rng: &mut Rng, text: &str, vocabulary: &[&str]) -> String {
-    const SIGNS: [&str; 16] =
-        ["", "\0", "\n", "\"", "\\", "-", ",", "=", ":", "[", "]", "{", "}", "é", "1e999", "\u{feff}"];
-    let breaks = text.match_indices(|c: char| !c.is_alphanumeric()).flat_map(|(at, sign)| [at, at + sign.len()]);
+    const SIGNS: [&str; 16] = [
+        "", "\0", "\n", "\"", "\\", "-", ",", "=", ":", "[", "]", "{", "}", "é", "1e999",
+        "\u{feff}",
+    ];
+    let breaks = text
+        .match_indices(|c: char| !c.is_alphanumeric())
+        .flat_map(|(at, sign)| [at, at + sign.len()]);
     let breaks: Vec<_> = [0].into_iter().chain(breaks).chain([text.len()]).collect();
-    let mut pieces: Vec<_> = breaks.windows(2).map(|ends| text[ends[0]..ends[1]].to_owned()).collect();
+    let mut pieces: Vec<_> = breaks
+        .windows(2)
+        .map(|ends| text[ends[0]..ends[1]].to_owned())
+        .collect();
     pieces.retain(|piece| !piece.is_empty());
     for _ in repeats(rng) {
-        let Some(at) = rng.choice(0..pieces.len()) else { break };
+        let Some(at) = rng.choice(0..pieces.len()) else {
+            break;
+        };
         match rng.u8(..4) {
             0 => mutate_list(rng, &mut pieces),
             1 => pieces[at] = awkward_u64(rng).to_string(),

@@ -36,18 +36,32 @@ impl Watch {
             }));
         });
         let case = Arc::default();
-        let (watched, name) = (Arc::downgrade(&case), thread::current().name().unwrap_or("a target").to_owned());
+        let (watched, name) = (
+            Arc::downgrade(&case),
+            thread::current().name().unwrap_or("a target").to_owned(),
+        );
         thread::spawn(move || enforce_caps(&watched, &name));
-        Self { case, trail: env::var_os("DESPINA_FUZZ_TRAIL").map(|path| File::create(path).unwrap()) }
+        Self {
+            case,
+            trail: env::var_os("DESPINA_FUZZ_TRAIL").map(|path| File::create(path).unwrap()),
+        }
     }
 
     pub(crate) fn over(&self, seed: u64, case: impl FnOnce()) {
-        *self.case.lock().unwrap() = Some(Case { seed, start: Instant::now() });
+        *self.case.lock().unwrap() = Some(Case {
+            seed,
+            start: Instant::now(),
+        });
         if let Some(trail) = &self.trail {
-            trail.write_all_at(format!("{seed:20}\n").as_bytes(), 0).unwrap();
+            trail
+                .write_all_at(format!("{seed:20}\n").as_bytes(), 0)
+                .unwrap();
         }
         let returned = panic::catch_unwind(panic::AssertUnwindSafe(case)).is_ok();
-        assert!(returned && !HAS_PANICKED.load(Ordering::Relaxed), "a thread panicked: DESPINA_FUZZ_SEED={seed}");
+        assert!(
+            returned && !HAS_PANICKED.load(Ordering::Relaxed),
+            "a thread panicked: DESPINA_FUZZ_SEED={seed}"
+        );
     }
 }
 
@@ -55,7 +69,9 @@ fn enforce_caps(watched: &Weak<Mutex<Option<Case>>>, name: &str) {
     while let Some(case) = watched.upgrade().map(|case| *case.lock().unwrap()) {
         let failure = match case {
             Some(case) if case.start.elapsed() > LONGEST_CASE => Some(("hangs", case.seed)),
-            Some(case) if resident_kib() > MOST_RESIDENT_KIB => Some(("takes too much memory", case.seed)),
+            Some(case) if resident_kib() > MOST_RESIDENT_KIB => {
+                Some(("takes too much memory", case.seed))
+            }
             _ => None,
         };
         if let Some((what, seed)) = failure {
@@ -69,6 +85,9 @@ fn enforce_caps(watched: &Weak<Mutex<Option<Case>>>, name: &str) {
 
 fn resident_kib() -> u64 {
     let status = fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmRSS:"))
+        .unwrap();
     line.trim().trim_end_matches(" kB").parse().unwrap()
 }

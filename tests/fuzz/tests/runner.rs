@@ -15,6 +15,12 @@ fn a_panic_on_another_thread_fails_its_case_and_names_the_seed() {
             }
         });
     }));
-    assert!(outcome.unwrap_err().downcast::<String>().unwrap().ends_with("DESPINA_FUZZ_SEED=3"));
+    assert!(
+        outcome
+            .unwrap_err()
+            .downcast::<String>()
+            .unwrap()
+            .ends_with("DESPINA_FUZZ_SEED=3")
+    );
     assert_eq!(drawn, [0, 1, 2, 3].map(|seed| Rng::with_seed(seed).u64(..)));
 }

@@ -26,19 +26,40 @@ fn qcow2_is_refused_wherever_it_is_cut() {
     if !has_tool("qemu-nbd") {
         return;
     }
-    let kinds = ["-o compat=1.1", "-c", "-o compat=0.10", "-o extended_l2=on", "-o cluster_size=512,refcount_bits=1"];
+    let kinds = [
+        "-o compat=1.1",
+        "-c",
+        "-o compat=0.10",
+        "-o extended_l2=on",
+        "-o cluster_size=512,refcount_bits=1",
+    ];
     for options in kinds {
         let folder = folder_with_contents();
         let image = folder.path().join("image");
-        qemu_img(folder.path(), &format!("convert -O qcow2 {options} contents image"));
+        qemu_img(
+            folder.path(),
+            &format!("convert -O qcow2 {options} contents image"),
+        );
         qemu_img(folder.path(), "create -f qcow2 -b image -F qcow2 overlay");
         open(&image, &Options::READ_ONLY);
         let whole = length(&image);
-        for kept in [whole - 512, whole - (64 << 10), whole / 2, 200_000, 70_000, 600, 50] {
+        for kept in [
+            whole - 512,
+            whole - (64 << 10),
+            whole / 2,
+            200_000,
+            70_000,
+            600,
+            50,
+        ] {
             cut(&image, kept.min(length(&image)));
             assert_is_refused(&image, &Options::default(), "cut short");
             assert_is_refused(&image, &Options::READ_ONLY, "cut short");
-            assert_is_refused(&folder.path().join("overlay"), &Options::default(), "\"image\": it is cut short");
+            assert_is_refused(
+                &folder.path().join("overlay"),
+                &Options::default(),
+                "\"image\": it is cut short",
+            );
         }
     }
 }
@@ -52,12 +73,19 @@ fn a_cut_in_a_snapshot_or_a_data_file_is_found() {
     let folder = temporary.path();
     qemu_img(folder, "convert -O qcow2 contents image");
     qemu_img(folder, "snapshot -c first image");
-    cut(&folder.join("image"), length(&folder.join("image")) / (64 << 10) * (64 << 10) - 1);
+    cut(
+        &folder.join("image"),
+        length(&folder.join("image")) / (64 << 10) * (64 << 10) - 1,
+    );
     assert_is_refused(&folder.join("image"), &Options::default(), "cut short");
 
     qemu_img(folder, "convert -O qcow2 -o data_file=data contents split");
     cut(&folder.join("data"), 256 << 10);
-    assert_is_refused(&folder.join("split"), &Options::default(), "\"data\": it is cut short");
+    assert_is_refused(
+        &folder.join("split"),
+        &Options::default(),
+        "\"data\": it is cut short",
+    );
 }
 
 #[test]
@@ -90,9 +118,18 @@ fn clusters_that_are_counted_beyond_the_end_but_not_used_are_only_leaks() {
     qemu_img(folder.path(), "convert -O qcow2 contents image");
     // The first refcount block is the third cluster, and has two bytes for each.
     let next_cluster = length(&path) >> 16;
-    fs::File::options().write(true).open(&path).unwrap().write_all_at(&[0, 1], (2 << 16) + 2 * next_cluster).unwrap();
+    fs::File::options()
+        .write(true)
+        .open(&path)
+        .unwrap()
+        .write_all_at(&[0, 1], (2 << 16) + 2 * next_cluster)
+        .unwrap();
     cut(&path, length(&path) + 512);
-    assert!(tool(folder.path(), &["qemu-img", "check", "image"]).1.contains("1 leaked clusters"));
+    assert!(
+        tool(folder.path(), &["qemu-img", "check", "image"])
+            .1
+            .contains("1 leaked clusters")
+    );
     open(&path, &Options::default());
 }
 
@@ -106,14 +143,23 @@ fn a_whole_image_is_vetted_without_reading_its_l2_tables() {
         let counters = fs::read_to_string("/proc/thread-self/io").unwrap();
         counters.split_whitespace().nth(1).unwrap().parse().unwrap()
     };
-    if !despina_test_support::needs("the kernel's counts of I/O", Path::new("/proc/thread-self/io").exists()) {
+    if !despina_test_support::needs(
+        "the kernel's counts of I/O",
+        Path::new("/proc/thread-self/io").exists(),
+    ) {
         return;
     }
     let folder = TempDir::new().unwrap();
-    qemu_img(folder.path(), "create -f qcow2 -o preallocation=metadata image 16G");
+    qemu_img(
+        folder.path(),
+        "create -f qcow2 -o preallocation=metadata image 16G",
+    );
     let before = bytes_read();
     disk::check(&folder.path().join("image"), &Options::default()).unwrap();
-    assert!(bytes_read() - before < 512 << 10, "its L2 tables take 2 MiB");
+    assert!(
+        bytes_read() - before < 512 << 10,
+        "its L2 tables take 2 MiB"
+    );
 }
 
 #[test]
@@ -123,7 +169,10 @@ fn no_damage_to_a_header_or_a_table_is_a_panic() {
     }
     let folder = folder_with_contents();
     cut(&folder.path().join("contents"), 2048);
-    qemu_img(folder.path(), "convert -O qcow2 -o cluster_size=512 contents image");
+    qemu_img(
+        folder.path(),
+        "convert -O qcow2 -o cluster_size=512 contents image",
+    );
     qemu_img(folder.path(), "snapshot -c first image");
     let path = folder.path().join("image");
     let whole = fs::read(&path).unwrap();
@@ -151,15 +200,33 @@ fn a_raw_image_that_is_shorter_than_its_gpt_says_is_refused_unless_forced() {
         bytes[450] = 0xee;
         bytes[510..512].copy_from_slice(b"\x55\xaa");
         bytes[block_size..][..8].copy_from_slice(b"EFI PART");
-        bytes[block_size + 32..][..8].copy_from_slice(&((1 << 20) / block_size as u64 - 1).to_le_bytes());
+        bytes[block_size + 32..][..8]
+            .copy_from_slice(&((1 << 20) / block_size as u64 - 1).to_le_bytes());
         fs::write(&path, bytes).unwrap();
         qemu_img(folder.path(), "create -f qcow2 -b disk -F raw overlay");
         open(&path, &Options::READ_ONLY);
 
         cut(&path, (1 << 20) - 512);
         assert!(assert_is_refused(&path, &Options::default(), "cut short").contains("format=raw"));
-        assert_is_refused(&path, &Options { size: Some(1 << 30), ..Options::default() }, "cut short");
-        assert_is_refused(&folder.path().join("overlay"), &Options::default(), "\"disk\": it is cut short");
-        open(&path, &Options { format: Some(Format::Raw), ..Options::default() });
+        assert_is_refused(
+            &path,
+            &Options {
+                size: Some(1 << 30),
+                ..Options::default()
+            },
+            "cut short",
+        );
+        assert_is_refused(
+            &folder.path().join("overlay"),
+            &Options::default(),
+            "\"disk\": it is cut short",
+        );
+        open(
+            &path,
+            &Options {
+                format: Some(Format::Raw),
+                ..Options::default()
+            },
+        );
     }
 }

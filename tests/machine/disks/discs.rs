@@ -29,8 +29,14 @@ fn make_discs() -> Option<TempDir> {
 
 #[track_caller]
 fn assert_is_no_disc(path: &Path, cause: &str) {
-    let message = Disk::open_disc(path).err().expect("it should be refused").to_string();
-    assert!(message.contains(path.to_str().unwrap()) && message.contains(cause), "{message}");
+    let message = Disk::open_disc(path)
+        .err()
+        .expect("it should be refused")
+        .to_string();
+    assert!(
+        message.contains(path.to_str().unwrap()) && message.contains(cause),
+        "{message}"
+    );
     assert_eq!(disk::check_disc(path).unwrap_err().to_string(), message);
 }
 
@@ -62,7 +68,13 @@ fn a_disc_is_no_writable_disk_unless_forced() {
         let path = folder.path().join(name);
         assert_is_refused(&path, &Options::default(), "--cdrom");
         open(&path, &Options::READ_ONLY);
-        open(&path, &Options { format: Some(Format::Raw), ..Options::default() });
+        open(
+            &path,
+            &Options {
+                format: Some(Format::Raw),
+                ..Options::default()
+            },
+        );
     }
 
     // A hybrid disc has a partition table too. So has a large disk to which it was once copied.
@@ -80,7 +92,12 @@ fn what_is_not_a_disc_is_refused_by_name() {
     let folder = TempDir::new().unwrap();
     let page = format!("<!doctype html>\n{}", "<p>Please wait.</p>\n".repeat(5000));
     let zip = [&b"PK\x03\x04"[..], &noise(100_000)].concat();
-    let files = [(page.as_bytes(), "HTML"), (&zip, "zip"), (b"", "empty"), (b"Not Found", "too short")];
+    let files = [
+        (page.as_bytes(), "HTML"),
+        (&zip, "zip"),
+        (b"", "empty"),
+        (b"Not Found", "too short"),
+    ];
     for (number, (bytes, cause)) in files.into_iter().enumerate() {
         let path = folder.path().join(format!("{number}.iso"));
         fs::write(&path, bytes).unwrap();
@@ -96,10 +113,15 @@ fn what_is_not_a_disc_is_refused_by_name() {
 
 #[test]
 fn a_disc_may_be_kept_as_qcow2() {
-    let Some(folder) = has_tool("qemu-img").then(make_discs).flatten() else { return };
+    let Some(folder) = has_tool("qemu-img").then(make_discs).flatten() else {
+        return;
+    };
     qemu_img(folder.path(), "convert -O qcow2 -c iso packed");
     wait_until_free(&folder.path().join("packed"));
     let mut identifier = [0; 5];
-    Disk::open_disc(&folder.path().join("packed")).unwrap().read(&mut identifier, 32769).unwrap();
+    Disk::open_disc(&folder.path().join("packed"))
+        .unwrap()
+        .read(&mut identifier, 32769)
+        .unwrap();
     assert_eq!(&identifier, b"CD001");
 }

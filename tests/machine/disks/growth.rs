@@ -11,7 +11,10 @@ use crate::nvme::Driver;
 use crate::{Bench, DISK, has_tool, tool};
 
 fn sized(size: u64) -> Options {
-    Options { size: Some(size), ..Options::default() }
+    Options {
+        size: Some(size),
+        ..Options::default()
+    }
 }
 
 #[test]
@@ -38,7 +41,13 @@ fn every_kind_of_image_grows_with_its_data_kept_and_zeros_added() {
         fs::write(folder.join("longer"), [9; 2 << 20]).unwrap();
         qemu_img(folder, &format!("create {kind} image 1000k"));
         let format = if kind == "-f raw" { "raw" } else { "qcow2" };
-        assert!(tool(folder, &["qemu-io", "-f", format, "-c", "write -P 7 0 1000k", "image"]).0);
+        assert!(
+            tool(
+                folder,
+                &["qemu-io", "-f", format, "-c", "write -P 7 0 1000k", "image"]
+            )
+            .0
+        );
 
         let disk = Arc::new(open(&folder.join("image"), &sized(NEW_SIZE)));
         assert_eq!(disk.size(), NEW_SIZE);
@@ -46,11 +55,17 @@ fn every_kind_of_image_grows_with_its_data_kept_and_zeros_added() {
         let mut driver = Driver::start_at(&bench, DISK);
         assert!(driver.read(0, 1000 << 10) == [7; 1000 << 10]);
         assert!(driver.read(2000, 1 << 20) == [0; 1 << 20]);
-        driver.write(u32::try_from(NEW_SIZE / 512 - 1).unwrap(), &[8; 512]).unwrap();
+        driver
+            .write(u32::try_from(NEW_SIZE / 512 - 1).unwrap(), &[8; 512])
+            .unwrap();
         drop(bench);
 
         wait_until_free(&folder.join("image"));
-        qemu_io(folder, "image", &format!("read -P 8 {} 512", NEW_SIZE - 512));
+        qemu_io(
+            folder,
+            "image",
+            &format!("read -P 8 {} 512", NEW_SIZE - 512),
+        );
         if format == "qcow2" {
             qemu_img(folder, "check image");
         }
@@ -92,8 +107,15 @@ fn an_image_that_cannot_grow_is_refused() {
     for name in ["disk.raw", "disk.qcow2"] {
         let path = folder.path().join(name);
         open(&path, &sized(1 << 20));
-        let read_only = Options { is_read_only: true, ..sized(2 << 20) };
-        assert_is_refused(&path, &read_only, "cannot grow from 1M to 2M, as it is read-only");
+        let read_only = Options {
+            is_read_only: true,
+            ..sized(2 << 20)
+        };
+        assert_is_refused(
+            &path,
+            &read_only,
+            "cannot grow from 1M to 2M, as it is read-only",
+        );
         assert_is_refused(&path, &sized(u64::MAX), "cannot grow from 1M");
     }
     fs::write(folder.path().join("empty.qcow2"), "").unwrap();

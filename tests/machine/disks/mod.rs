@@ -17,14 +17,18 @@ use crate::nvme::{Driver, FLUSH, command};
 use crate::{Bench, DISK, has_tool, new_drive, noise, tool, wait_for};
 
 pub(crate) fn qemu_img(folder: &Path, arguments: &str) {
-    let (has_passed, output) = tool(folder, &[&["qemu-img"][..], &arguments.split(' ').collect::<Vec<_>>()].concat());
+    let (has_passed, output) = tool(
+        folder,
+        &[&["qemu-img"][..], &arguments.split(' ').collect::<Vec<_>>()].concat(),
+    );
     assert!(has_passed, "{arguments}: {output}");
 }
 
 /// Clusters that are counted but not used only waste space.
 pub(crate) fn assert_is_sound(folder: &Path, name: &str) {
     let (is_clean, report) = tool(folder, &["qemu-img", "check", name]);
-    let only_leaks = report.contains("leaked clusters were found") && !report.to_lowercase().contains("error");
+    let only_leaks =
+        report.contains("leaked clusters were found") && !report.to_lowercase().contains("error");
     assert!(is_clean || only_leaks, "{name}: {report}");
 }
 
@@ -37,7 +41,9 @@ fn qemu_io(folder: &Path, name: &str, command: &str) {
 fn wait_until_free(path: &Path) {
     if path.is_file() {
         let file = fs::File::open(path).unwrap();
-        wait_for("the image is unlocked", || (!disk::is_locked(&file)).then_some(()));
+        wait_for("the image is unlocked", || {
+            (!disk::is_locked(&file)).then_some(())
+        });
     }
 }
 
@@ -52,17 +58,31 @@ fn open(path: &Path, options: &Options) -> Disk {
 fn assert_is_refused(path: &Path, options: &Options, cause: &str) -> String {
     wait_until_free(path);
     let before = fs::read(path).ok();
-    let Err(error) = Disk::open(path, options) else { panic!("{} opens, and should say: {cause}", path.display()) };
+    let Err(error) = Disk::open(path, options) else {
+        panic!("{} opens, and should say: {cause}", path.display())
+    };
     let message = error.to_string();
-    assert!(message.contains(path.to_str().unwrap()) && message.contains(cause), "{message}");
+    assert!(
+        message.contains(path.to_str().unwrap()) && message.contains(cause),
+        "{message}"
+    );
     wait_until_free(path);
     assert_eq!(disk::check(path, options).unwrap_err().to_string(), message);
-    assert!(fs::read(path).ok() == before, "{} has changed", path.display());
+    assert!(
+        fs::read(path).ok() == before,
+        "{} has changed",
+        path.display()
+    );
     message
 }
 
 fn cut(path: &Path, length: u64) {
-    fs::File::options().write(true).open(path).unwrap().set_len(length).unwrap();
+    fs::File::options()
+        .write(true)
+        .open(path)
+        .unwrap()
+        .set_len(length)
+        .unwrap();
 }
 
 #[test]
@@ -75,15 +95,31 @@ fn more_tables_than_are_cached_all_last_and_empty_ranges_take_none() {
         qemu_img(folder, "create -f qcow2 -o cluster_size=4k wide 400M");
         hardware.disks[0] = new_drive(&folder.join("wide"), "WIDE");
     });
-    let (mut driver, size) = (Driver::start_at(&bench, DISK), || bench.path("wide").metadata().unwrap().len());
+    let (mut driver, size) = (Driver::start_at(&bench, DISK), || {
+        bench.path("wide").metadata().unwrap().len()
+    });
     let empty = size();
-    driver.io.run(command(9, 1, [bench.place(&[0_u32, 400 << 11, 0, 0]), 0], &[0, 4])).unwrap();
-    driver.io.run(command(8, 1, [0; 2], &[0, 0, 0xffff])).unwrap();
+    driver
+        .io
+        .run(command(
+            9,
+            1,
+            [bench.place(&[0_u32, 400 << 11, 0, 0]), 0],
+            &[0, 4],
+        ))
+        .unwrap();
+    driver
+        .io
+        .run(command(8, 1, [0; 2], &[0, 0, 0xffff]))
+        .unwrap();
     driver.io.run(command(FLUSH, 1, [0; 2], &[])).unwrap();
     assert_eq!(size(), empty);
 
-    let places =
-        || [0, 8].into_iter().flat_map(|block| (1..200_u8).map(move |tag| (u32::from(tag) << 12 | block, tag)));
+    let places = || {
+        [0, 8]
+            .into_iter()
+            .flat_map(|block| (1..200_u8).map(move |tag| (u32::from(tag) << 12 | block, tag)))
+    };
     places().for_each(|(block, tag)| assert_eq!(driver.write(block, &[tag; 512]), Ok(0)));
     assert!(places().all(|(block, tag)| driver.read(block, 512) == [tag; 512]));
     driver.io.run(command(FLUSH, 1, [0; 2], &[])).unwrap();
@@ -105,7 +141,8 @@ fn backing_files_compression_and_snapshots_are_read_and_kept() {
         qemu_img(folder, "create -f qcow2 -b base.qcow2 -F qcow2 top.qcow2");
         assert!(tool(folder, &["qemu-io", "-c", "write -P 1 0 64k", "top.qcow2"]).0);
         qemu_img(folder, "snapshot -c before top.qcow2");
-        hardware.disks[0].disk = Arc::new(Disk::open(&folder.join("top.qcow2"), &Options::default()).unwrap());
+        hardware.disks[0].disk =
+            Arc::new(Disk::open(&folder.join("top.qcow2"), &Options::default()).unwrap());
     });
     let mut driver = Driver::start_at(&bench, DISK);
     assert!(driver.read(0, 1 << 20) == data);
@@ -113,11 +150,19 @@ fn backing_files_compression_and_snapshots_are_read_and_kept() {
     data[120 * 512..][..8192].fill(9);
     fs::write(bench.path("changed"), &data).unwrap();
 
-    let Bench { board, hardware, folder, .. } = bench;
+    let Bench {
+        board,
+        hardware,
+        folder,
+        ..
+    } = bench;
     drop((board, hardware));
-    for arguments in
-        ["check top.qcow2", "compare top.qcow2 changed", "snapshot -a before top.qcow2", "compare top.qcow2 data"]
-    {
+    for arguments in [
+        "check top.qcow2",
+        "compare top.qcow2 changed",
+        "snapshot -a before top.qcow2",
+        "compare top.qcow2 data",
+    ] {
         qemu_img(folder.path(), arguments);
     }
 }
@@ -134,9 +179,21 @@ fn an_image_that_cannot_be_used_says_why() {
         ("missing", "", "No such file"),
         ("inner", "", "neither a file"),
         ("cut", "", "cut short"),
-        ("g", "-f qcow2 --object secret,id=s,data=x -o encrypt.format=aes,encrypt.key-secret=s g 8M", "encrypted"),
-        ("h", "-f qcow2 -u -b gone -F raw h 8M", "backing file \"gone\""),
-        ("inner/i", "-f qcow2 -u -b ../cut -F raw inner/i 8M", "trust-backing"),
+        (
+            "g",
+            "-f qcow2 --object secret,id=s,data=x -o encrypt.format=aes,encrypt.key-secret=s g 8M",
+            "encrypted",
+        ),
+        (
+            "h",
+            "-f qcow2 -u -b gone -F raw h 8M",
+            "backing file \"gone\"",
+        ),
+        (
+            "inner/i",
+            "-f qcow2 -u -b ../cut -F raw inner/i 8M",
+            "trust-backing",
+        ),
         ("j", "-f qcow2 -u -b j -F qcow2 j 8M", "backing file \"j\""),
         ("k", "-f qcow2 -u -b cut -F vmdk k 8M", "\"vmdk\" format"),
     ];
@@ -144,8 +201,14 @@ fn an_image_that_cannot_be_used_says_why() {
         if !arguments.is_empty() {
             qemu_img(folder.path(), &format!("create {arguments}"));
         }
-        let message = Disk::open(&folder.path().join(name), &Options::default()).err().unwrap().to_string();
-        assert!(message.contains(name) && message.contains(cause), "{message}");
+        let message = Disk::open(&folder.path().join(name), &Options::default())
+            .err()
+            .unwrap()
+            .to_string();
+        assert!(
+            message.contains(name) && message.contains(cause),
+            "{message}"
+        );
     }
 }
 
@@ -154,14 +217,34 @@ fn an_open_image_is_locked_against_us_and_against_qemu() {
     let bench = Bench::new();
     for name in ["disk.qcow2", "vars.fd"] {
         for options in [Options::default(), Options::READ_ONLY] {
-            assert!(Disk::open(&bench.path(name), &options).err().unwrap().to_string().contains("locked"));
+            assert!(
+                Disk::open(&bench.path(name), &options)
+                    .err()
+                    .unwrap()
+                    .to_string()
+                    .contains("locked")
+            );
         }
     }
     let readers = [(); 2].map(|()| Disk::open(&bench.path("code.fd"), &Options::READ_ONLY));
-    assert!(readers.iter().all(Result::is_ok) && Disk::open(&bench.path("code.fd"), &Options::default()).is_err());
+    assert!(
+        readers.iter().all(Result::is_ok)
+            && Disk::open(&bench.path("code.fd"), &Options::default()).is_err()
+    );
     if has_tool("qemu-img") {
-        assert!(tool(bench.folder.path(), &["qemu-img", "check", "disk.qcow2"]).1.contains("lock"));
-        assert!(tool(bench.folder.path(), &["qemu-img", "resize", "-f", "raw", "code.fd", "1M"]).1.contains("lock"));
+        assert!(
+            tool(bench.folder.path(), &["qemu-img", "check", "disk.qcow2"])
+                .1
+                .contains("lock")
+        );
+        assert!(
+            tool(
+                bench.folder.path(),
+                &["qemu-img", "resize", "-f", "raw", "code.fd", "1M"]
+            )
+            .1
+            .contains("lock")
+        );
         qemu_img(bench.folder.path(), "info code.fd");
     }
 }
@@ -169,7 +252,10 @@ fn an_open_image_is_locked_against_us_and_against_qemu() {
 #[test]
 fn checking_makes_no_file_keeps_no_lock_and_does_not_mind_one() {
     let bench = Bench::new();
-    let new = Options { size: Some(1 << 30), ..Options::default() };
+    let new = Options {
+        size: Some(1 << 30),
+        ..Options::default()
+    };
     disk::check(&bench.path("new.qcow2"), &new).unwrap();
     assert!(!bench.path("new.qcow2").exists());
     assert!(disk::check(&bench.path("no/new.qcow2"), &new).is_err());
@@ -193,8 +279,14 @@ fn an_images_files_are_itself_its_backing_files_and_their_data_files() {
     let temporary = TempDir::new().unwrap();
     let folder = temporary.path().canonicalize().unwrap();
     qemu_img(&folder, "create -f raw base 1M");
-    qemu_img(&folder, "create -f qcow2 -b base -F raw -o data_file=data middle");
+    qemu_img(
+        &folder,
+        "create -f qcow2 -b base -F raw -o data_file=data middle",
+    );
     qemu_img(&folder, "create -f qcow2 -b middle -F qcow2 top");
     let files = disk::files_of(&folder.join("top"), &Options::default());
-    assert_eq!(files, ["top", "middle", "data", "base"].map(|name| folder.join(name)));
+    assert_eq!(
+        files,
+        ["top", "middle", "data", "base"].map(|name| folder.join(name))
+    );
 }

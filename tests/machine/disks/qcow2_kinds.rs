@@ -41,8 +41,19 @@ fn exercise(folder: &Path, name: &str) {
         driver.write(block, &noise(size)).unwrap();
         expected[block as usize * 512..][..size].copy_from_slice(&noise(size));
     }
-    driver.io.run(command(DATASET_MANAGEMENT, 1, [bench.place(&[0_u32, 256, 128, 0]), 0], &[0, 4])).unwrap();
-    driver.io.run(command(WRITE_ZEROES, 1, [0; 2], &[100, 0, 299])).unwrap();
+    driver
+        .io
+        .run(command(
+            DATASET_MANAGEMENT,
+            1,
+            [bench.place(&[0_u32, 256, 128, 0]), 0],
+            &[0, 4],
+        ))
+        .unwrap();
+    driver
+        .io
+        .run(command(WRITE_ZEROES, 1, [0; 2], &[100, 0, 299]))
+        .unwrap();
     expected[100 * 512..400 * 512].fill(0);
     assert!(driver.read(0, 1 << 20) == expected[..1 << 20], "{name}");
     drop(bench);
@@ -74,7 +85,10 @@ fn exercise_converted(options: &[&str]) {
     for options in options {
         println!("{options}");
         exercise_as_backing_and_as_disk(|folder| {
-            qemu_img(folder, &format!("convert -O qcow2 {options} contents image"))
+            qemu_img(
+                folder,
+                &format!("convert -O qcow2 {options} contents image"),
+            )
         });
     }
 }
@@ -109,8 +123,24 @@ fn an_image_whose_lazy_refcounts_a_kill_left_out_of_date_is_served_and_repaired(
     }
     exercise_as_backing_and_as_disk(|folder| {
         qemu_img(folder, "create -f qcow2 -o lazy_refcounts=on image 4M");
-        tool(folder, &["qemu-io", "-c", "write -s contents 0 1M", "-c", "flush", "-c", "sigraise 9", "image"]);
-        assert_eq!(fs::read(folder.join("image")).unwrap()[79], 1, "it is dirty");
+        tool(
+            folder,
+            &[
+                "qemu-io",
+                "-c",
+                "write -s contents 0 1M",
+                "-c",
+                "flush",
+                "-c",
+                "sigraise 9",
+                "image",
+            ],
+        );
+        assert_eq!(
+            fs::read(folder.join("image")).unwrap()[79],
+            1,
+            "it is dirty"
+        );
     });
 }
 
@@ -125,7 +155,10 @@ fn bitmaps_are_kept_up_to_date_and_snapshots_are_kept() {
         qemu_img(folder, "bitmap --add image changes");
     });
     let (_, report) = tool(folder.path(), &["qemu-img", "info", "image"]);
-    assert!(report.contains("name: changes") && !report.contains("in-use"), "{report}");
+    assert!(
+        report.contains("name: changes") && !report.contains("in-use"),
+        "{report}"
+    );
     qemu_img(folder.path(), "snapshot -a before image");
     qemu_img(folder.path(), "compare image contents");
 }
@@ -138,11 +171,24 @@ fn an_image_that_qemu_serves_is_locked_flushed_and_gives_space_back() {
     let temporary = TempDir::new().unwrap();
     let folder = temporary.path();
     qemu_img(folder, "create -f raw base 4M");
-    qemu_img(folder, "create -f qcow2 -o extended_l2=on -b base -F raw image");
+    qemu_img(
+        folder,
+        "create -f qcow2 -o extended_l2=on -b base -F raw image",
+    );
     let bench = bench_with(&folder.join("image"));
     for name in ["image", "base"] {
-        assert!(Disk::open(&folder.join(name), &Options::default()).err().unwrap().to_string().contains("locked"));
-        assert!(tool(folder, &["qemu-img", "resize", name, "8M"]).1.contains("lock"));
+        assert!(
+            Disk::open(&folder.join(name), &Options::default())
+                .err()
+                .unwrap()
+                .to_string()
+                .contains("locked")
+        );
+        assert!(
+            tool(folder, &["qemu-img", "resize", name, "8M"])
+                .1
+                .contains("lock")
+        );
     }
 
     let mut driver = Driver::start_at(&bench, DISK);
@@ -151,9 +197,21 @@ fn an_image_that_qemu_serves_is_locked_flushed_and_gives_space_back() {
     assert!(tool(folder, &["qemu-io", "-rU", "-c", "read -P 7 0 1M", "image"]).0);
     let blocks = || folder.join("image").metadata().unwrap().blocks();
     let before = blocks();
-    driver.io.run(command(DATASET_MANAGEMENT, 1, [bench.place(&[0_u32, 2048, 0, 0]), 0], &[0, 4])).unwrap();
+    driver
+        .io
+        .run(command(
+            DATASET_MANAGEMENT,
+            1,
+            [bench.place(&[0_u32, 2048, 0, 0]), 0],
+            &[0, 4],
+        ))
+        .unwrap();
     driver.io.run(command(FLUSH, 1, [0; 2], &[])).unwrap();
-    assert!(blocks() <= before - 2000, "{before} blocks have become {}", blocks());
+    assert!(
+        blocks() <= before - 2000,
+        "{before} blocks have become {}",
+        blocks()
+    );
 }
 
 #[test]
@@ -165,13 +223,22 @@ fn files_outside_the_images_folder_need_trust_whoever_serves_it() {
     let folder = temporary.path().join("inner");
     fs::create_dir(&folder).unwrap();
     qemu_img(&folder, "create -f raw ../base 1M");
-    qemu_img(&folder, "create -f qcow2 -o extended_l2=on -b ../base -F raw overlay");
+    qemu_img(
+        &folder,
+        "create -f qcow2 -o extended_l2=on -b ../base -F raw overlay",
+    );
     qemu_img(&folder, "create -f qcow2 -o data_file=../data split 1M");
     qemu_img(&folder, "create -f qcow2 -b split -F qcow2 over-split");
     for name in ["overlay", "split", "over-split"] {
         assert_is_refused(&folder.join(name), &Options::default(), "trust-backing");
         wait_until_free(&temporary.path().join("data"));
-        open(&folder.join(name), &Options { trusts_backing: true, ..Options::default() });
+        open(
+            &folder.join(name),
+            &Options {
+                trusts_backing: true,
+                ..Options::default()
+            },
+        );
     }
 }
 
@@ -188,11 +255,17 @@ fn when_qemu_nbd_dies_the_guest_gets_errors_and_what_it_flushed_is_kept() {
     driver.write(0, &[7; 4096]).unwrap();
     driver.io.run(command(FLUSH, 1, [0; 2], &[])).unwrap();
 
-    let [server] = children("/proc/thread-self")[..] else { panic!("there should be one child") };
+    let [server] = children("/proc/thread-self")[..] else {
+        panic!("there should be one child")
+    };
     signal(server, Signal::KILL);
     eventually("qemu-nbd has ended", || has_ended(server));
     assert!(driver.write(0, &[8; 4096]).is_err());
-    assert!(driver.transfer(READ, 0, bench.allocate(4096), 512, 0).is_err());
+    assert!(
+        driver
+            .transfer(READ, 0, bench.allocate(4096), 512, 0)
+            .is_err()
+    );
     assert!(driver.io.run(command(FLUSH, 1, [0; 2], &[])).is_err());
     drop(bench);
     wait_until_free(&folder.join("image"));

@@ -23,7 +23,9 @@ fn transfers(bench: &Bench) {
     bench.put(FW_CFG + 8, &1_u16.to_be_bytes());
     bench.get::<u32>(FW_CFG);
     // This one goes on with the same item, and its address comes in halves.
-    let request = bench.place(&[u64::from(read) << 32 | 8, buffer].map(u64::to_be)).to_be_bytes();
+    let request = bench
+        .place(&[u64::from(read) << 32 | 8, buffer].map(u64::to_be))
+        .to_be_bytes();
     bench.put(FW_CFG + 16, &request[..4]);
     bench.put(FW_CFG + 20, &request[4..]);
 }
@@ -32,7 +34,16 @@ fn transfers(bench: &Bench) {
 fn framebuffer(bench: &Bench) {
     let (pixels, ramfb, write) = (bench.allocate(64 << 10), 0x20, 16);
     for [width, height, stride] in [[64, 48, 256], [32, 100, 0]] {
-        let mode = [0, u32::try_from(pixels).unwrap(), 0x3432_5258, 0, width, height, stride].map(u32::to_be);
+        let mode = [
+            0,
+            u32::try_from(pixels).unwrap(),
+            0x3432_5258,
+            0,
+            width,
+            height,
+            stride,
+        ]
+        .map(u32::to_be);
         assert!(bench.dma(ramfb, write, bench.place(&mode), 28));
         bench.on_host(|bench| drop(bench.hardware.screen.shown()));
     }
@@ -41,26 +52,44 @@ fn framebuffer(bench: &Bench) {
 
 #[test]
 fn fuzz_fw_cfg() {
-    let fixed_files = |bench: &Bench| Vec::from_iter(bench.files().into_iter().filter(|(name, _)| name != "etc/ramfb"));
+    let fixed_files = |bench: &Bench| {
+        Vec::from_iter(
+            bench
+                .files()
+                .into_iter()
+                .filter(|(name, _)| name != "etc/ramfb"),
+        )
+    };
     let bench = with_firmware();
     let files = fixed_files(&bench);
     fuzz_sessions(bench.restart(), 300, &[transfers, framebuffer], |bench| {
         assert!(fixed_files(bench) == files);
         let pixel = bench.place(b"blue");
         bench.set_framebuffer(pixel, [1, 1]);
-        assert_eq!(bench.hardware.screen.shown().picture.unwrap().rows().bytes, b"blue");
+        assert_eq!(
+            bench.hardware.screen.shown().picture.unwrap().rows().bytes,
+            b"blue"
+        );
     });
 }
 
 fn send(bench: &Bench, address: u64, codes: &[u32]) {
-    codes.iter().for_each(|code| bench.put(address, &(code * 0x1_0001)));
+    codes
+        .iter()
+        .for_each(|code| bench.put(address, &(code * 0x1_0001)));
 }
 
 /// Identifies and unlocks a block, erases it, and programs it in both ways.
 fn programming<const BLOCK: u64>(bench: &Bench) {
     let block = VARIABLES + BLOCK;
     let (last_words, read) = (block + BLOCK_SIZE as u64 - 16, || bench.get::<u32>(block));
-    for codes in [&[0x90][..], &[0x60, 0xd0], &[0x20, 0xd0, 0x70], &[0x40, 0x1234], &[0xe8, 3]] {
+    for codes in [
+        &[0x90][..],
+        &[0x60, 0xd0],
+        &[0x20, 0xd0, 0x70],
+        &[0x40, 0x1234],
+        &[0xe8, 3],
+    ] {
         send(bench, block, codes);
         read();
     }
@@ -73,19 +102,43 @@ fn programming<const BLOCK: u64>(bench: &Bench) {
 #[test]
 fn fuzz_flash() {
     const LAST_BLOCK: u64 = FLASH_SIZE - BLOCK_SIZE as u64;
-    let bench = fuzz_sessions(with_firmware(), 200, &[programming::<0>, programming::<LAST_BLOCK>], |bench| {
-        // The first of these may be taken for a count, for data, or for a wrong confirmation.
-        send(bench, VARIABLES + 4096, &[0xff, 0xff, 0xff, 0x50]);
-        assert!(bench.wires.0.lock().roms.contains(&VARIABLES) && bench.get::<[u8; 8]>(0) == *b"firmware");
-        let (file, mut stored) = (File::open(bench.path("vars.fd")).unwrap(), vec![0; BLOCK_SIZE]);
-        assert_eq!(file.metadata().unwrap().len(), FLASH_SIZE);
-        for block in [0, LAST_BLOCK] {
-            file.read_exact_at(&mut stored, block).unwrap();
-            assert!(bench.bytes(VARIABLES + block, BLOCK_SIZE) == stored, "the guest sees what is not in the file");
-        }
-        programming::<0>(bench);
-    });
-    let Bench { board, hardware, folder, .. } = bench;
+    let bench = fuzz_sessions(
+        with_firmware(),
+        200,
+        &[programming::<0>, programming::<LAST_BLOCK>],
+        |bench| {
+            // The first of these may be taken for a count, for data, or for a wrong confirmation.
+            send(bench, VARIABLES + 4096, &[0xff, 0xff, 0xff, 0x50]);
+            assert!(
+                bench.wires.0.lock().roms.contains(&VARIABLES)
+                    && bench.get::<[u8; 8]>(0) == *b"firmware"
+            );
+            let (file, mut stored) = (
+                File::open(bench.path("vars.fd")).unwrap(),
+                vec![0; BLOCK_SIZE],
+            );
+            assert_eq!(file.metadata().unwrap().len(), FLASH_SIZE);
+            for block in [0, LAST_BLOCK] {
+                file.read_exact_at(&mut stored, block).unwrap();
+                assert!(
+                    bench.bytes(VARIABLES + block, BLOCK_SIZE) == stored,
+                    "the guest sees what is not in the file"
+                );
+            }
+            programming::<0>(bench);
+        },
+    );
+    let Bench {
+        board,
+        hardware,
+        folder,
+        ..
+    } = bench;
     drop((board, hardware));
-    open_uefi(&folder.path().join("code.fd"), &folder.path().join("vars.fd"), Architecture::Arm64).unwrap();
+    open_uefi(
+        &folder.path().join("code.fd"),
+        &folder.path().join("vars.fd"),
+        Architecture::Arm64,
+    )
+    .unwrap();
 }

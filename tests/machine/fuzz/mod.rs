@@ -25,7 +25,12 @@ const UNTOUCHED: u64 = RAM + 0x0b5a_d000;
 type Session = fn(&Bench);
 
 /// After each case and with no restart, `check` must find that the devices still do their work.
-fn fuzz_sessions(bench: Bench, quick_count: u64, sessions: &[Session], mut check: impl FnMut(&mut Bench)) -> Bench {
+fn fuzz_sessions(
+    bench: Bench,
+    quick_count: u64,
+    sessions: &[Session],
+    mut check: impl FnMut(&mut Bench),
+) -> Bench {
     let (mut current, mut traces, mut tally) = (Some(bench), Vec::new(), Tally::default());
     for session in sessions {
         let bench = current.take().unwrap();
@@ -62,7 +67,9 @@ impl Bench {
     /// Switches off every BAR, and MSI-X.
     fn clear_configuration(&self) {
         for slot in self.slots() {
-            (0..0x100).step_by(4).for_each(|offset| self.put(config(slot, offset), &0_u32));
+            (0..0x100)
+                .step_by(4)
+                .for_each(|offset| self.put(config(slot, offset), &0_u32));
         }
     }
 }

@@ -15,7 +15,10 @@ const KINDS_OF_WRITE: [fn(u64, usize) -> bool; 3] = [
 ];
 
 pub(super) fn mutated(rng: &mut Rng, valid: &[Step]) -> Vec<Step> {
-    let (writes, mut steps) = (Vec::from_iter(valid.iter().filter_map(write_of)), valid.to_vec());
+    let (writes, mut steps) = (
+        Vec::from_iter(valid.iter().filter_map(write_of)),
+        valid.to_vec(),
+    );
     let is_chosen = rng.choice(KINDS_OF_WRITE).unwrap();
     let mut chosen = Vec::from_iter(steps.iter_mut().filter_map(|step| match step {
         Step::Write { address, bytes } if is_chosen(*address, bytes.len()) => Some(bytes),
@@ -31,7 +34,15 @@ pub(super) fn mutated(rng: &mut Rng, valid: &[Step]) -> Vec<Step> {
         let length = rng.usize(..=8.min(at));
         match rng.u8(..6) {
             0 => mutate_list(rng, &mut steps),
-            1 => drop(steps.splice(at..at, valid[rng.usize(..valid.len())..].iter().take(length).cloned())),
+            1 => drop(
+                steps.splice(
+                    at..at,
+                    valid[rng.usize(..valid.len())..]
+                        .iter()
+                        .take(length)
+                        .cloned(),
+                ),
+            ),
             2 => drop(steps.drain(at - length..at)),
             _ => steps.insert(at, stray_access(rng, &writes)),
         }
@@ -45,7 +56,11 @@ fn late_index(rng: &mut Rng, count: usize) -> usize {
 }
 
 fn write_of(step: &Step) -> Option<(u64, &[u8])> {
-    if let Step::Write { address, bytes } = step { Some((*address, bytes)) } else { None }
+    if let Step::Write { address, bytes } = step {
+        Some((*address, bytes))
+    } else {
+        None
+    }
 }
 
 fn mutate_data(rng: &mut Rng, bytes: &mut [u8], writes: &[(u64, &[u8])]) {
@@ -62,23 +77,42 @@ fn mutate_data(rng: &mut Rng, bytes: &mut [u8], writes: &[(u64, &[u8])]) {
             let is_address = |word: &&mut [u8; 4]| Bench::is_ram(u32::from_le_bytes(**word).into());
             let addresses: Vec<_> = words.iter_mut().filter(is_address).collect();
             let address = awkward_address(rng, writes).to_le_bytes();
-            rng.choice(addresses).into_iter().for_each(|word| word.copy_from_slice(&address[..4]));
+            rng.choice(addresses)
+                .into_iter()
+                .for_each(|word| word.copy_from_slice(&address[..4]));
         }
-        3 => bytes[rng.usize(..bytes.len())] = if rng.bool() { rng.u8(..) } else { rng.u8(..0x20) },
+        3 => {
+            bytes[rng.usize(..bytes.len())] = if rng.bool() {
+                rng.u8(..)
+            } else {
+                rng.u8(..0x20)
+            }
+        }
         _ => mutate_bytes(rng, bytes),
     }
 }
 
 /// One at the end of RAM, or that of a register or of another of the driver's structures.
 fn awkward_address(rng: &mut Rng, writes: &[(u64, &[u8])]) -> u64 {
-    if rng.u8(..3) == 0 { RAM + RAM_SIZE - (1 << rng.u8(..14)) } else { writes[rng.usize(..writes.len())].0 }
+    if rng.u8(..3) == 0 {
+        RAM + RAM_SIZE - (1 << rng.u8(..14))
+    } else {
+        writes[rng.usize(..writes.len())].0
+    }
 }
 
 /// Of any width, and near a register that the driver uses.
 fn stray_access(rng: &mut Rng, writes: &[(u64, &[u8])]) -> Step {
-    let registers: Vec<_> = writes.iter().filter(|(address, _)| !Bench::is_ram(*address)).collect();
+    let registers: Vec<_> = writes
+        .iter()
+        .filter(|(address, _)| !Bench::is_ram(*address))
+        .collect();
     let &(near, usual) = registers[rng.usize(..registers.len())];
-    let size = if rng.u8(..8) == 0 { rng.usize(1..=WIDEST_ACCESS) } else { [1, 2, 4, 4, 4, 8][rng.usize(..6)] };
+    let size = if rng.u8(..8) == 0 {
+        rng.usize(1..=WIDEST_ACCESS)
+    } else {
+        [1, 2, 4, 4, 4, 8][rng.usize(..6)]
+    };
     let alignment = if rng.u8(..8) == 0 { 1 } else { size as u64 };
     let address = (near ^ rng.u64(..0x4000) >> rng.u8(..14)) / alignment * alignment;
     let mut bytes = match rng.u8(..5) {

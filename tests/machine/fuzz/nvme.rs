@@ -24,34 +24,62 @@ fn administration(bench: &Bench) {
         driver.page(2, u32::MAX, 127 << 16 | log).unwrap();
     }
     for (feature, value) in [(4, 350), (6, 1), (9, 1)] {
-        driver.admin.run(command(9, 0, [0; 2], &[feature, value])).unwrap();
+        driver
+            .admin
+            .run(command(9, 0, [0; 2], &[feature, value]))
+            .unwrap();
         driver.admin.run(get_feature(feature)).unwrap();
     }
     driver.admin.submit(command(0x0c, 0, [0; 2], &[]));
     // A second pair of queues, which is used once and deleted, and an abort.
     let flush = bench.place(&command(0, 1, [0; 2], &[]));
-    driver.admin.run(command(5, 0, [bench.allocate(4096), 0], &[3 << 16 | 2, 2 << 16 | 3])).unwrap();
-    driver.admin.run(command(1, 0, [flush, 0], &[3 << 16 | 2, 2 << 16 | 1])).unwrap();
+    driver
+        .admin
+        .run(command(
+            5,
+            0,
+            [bench.allocate(4096), 0],
+            &[3 << 16 | 2, 2 << 16 | 3],
+        ))
+        .unwrap();
+    driver
+        .admin
+        .run(command(1, 0, [flush, 0], &[3 << 16 | 2, 2 << 16 | 1]))
+        .unwrap();
     bench.put(driver.bar + 0x1010, &1_u32);
     for opcode in [8, 0, 4] {
         driver.admin.run(command(opcode, 0, [0; 2], &[2])).unwrap();
     }
     driver.read(0, 512);
     bench.put(driver.bar + 0x14, &0x0046_4001_u32);
-    wait_for("the shutdown", || (bench.get::<u32>(driver.bar + 0x1c) >> 2 & 3 == 2).then_some(()));
+    wait_for("the shutdown", || {
+        (bench.get::<u32>(driver.bar + 0x1c) >> 2 & 3 == 2).then_some(())
+    });
 }
 
 /// The read-only disk refuses some of these.
 fn transfers<const SLOT: u8>(bench: &Bench) {
-    let (mut driver, buffer) = (Driver::start_at(bench, SLOT), bench.place(&noise(16 << 10)[..]));
+    let (mut driver, buffer) = (
+        Driver::start_at(bench, SLOT),
+        bench.place(&noise(16 << 10)[..]),
+    );
     let (write, read) = (1, 2);
     for (block, size) in [(0, 512), (3, 8192), (90, 16 << 10)] {
-        assert_eq!(driver.transfer(write, block, buffer, size, 0).is_ok(), SLOT != READ_ONLY);
+        assert_eq!(
+            driver.transfer(write, block, buffer, size, 0).is_ok(),
+            SLOT != READ_ONLY
+        );
         driver.transfer(read, block, buffer, size, 0).unwrap();
     }
     // A list that goes on in another page.
     let list = bench.allocate(4096) + 4096 - 16;
-    bench.put(list, &[buffer + 0x1000, bench.place(&[buffer + 0x2000, buffer + 0x3000])]);
+    bench.put(
+        list,
+        &[
+            buffer + 0x1000,
+            bench.place(&[buffer + 0x2000, buffer + 0x3000]),
+        ],
+    );
     let ranges = bench.place(&[[0_u32, 128, 0, 0], [0, 8, 100, 0]]);
     let together = [
         command(read, 1, [buffer + 4, list], &[1, 0, 24]),
@@ -61,8 +89,13 @@ fn transfers<const SLOT: u8>(bench: &Bench) {
         command(write, 1, [buffer, 0], &[127, 0, 0]),
         command(read, 1, [buffer, list], &[64, 0, 31]),
     ];
-    together.into_iter().for_each(|command| driver.io.submit(command));
-    let refusals = together.iter().filter(|_| driver.io.complete().is_err()).count();
+    together
+        .into_iter()
+        .for_each(|command| driver.io.submit(command));
+    let refusals = together
+        .iter()
+        .filter(|_| driver.io.complete().is_err())
+        .count();
     assert_eq!(refusals, if SLOT == READ_ONLY { 4 } else { 0 });
 }
 
@@ -72,11 +105,21 @@ fn fuzz_nvme() {
     let bench = Bench::bare(|hardware, folder| {
         fs::write(folder.join("fixed"), &fixed).unwrap();
         let disk = Arc::new(Disk::open(&folder.join("fixed"), &Options::READ_ONLY).unwrap());
-        hardware.disks = ["disk.qcow2", "disk.raw"].map(|name| new_drive(&folder.join(name), name)).into();
-        hardware.disks.push(NvmeDrive { disk, serial: "FIXED".to_owned() });
+        hardware.disks = ["disk.qcow2", "disk.raw"]
+            .map(|name| new_drive(&folder.join(name), name))
+            .into();
+        hardware.disks.push(NvmeDrive {
+            disk,
+            serial: "FIXED".to_owned(),
+        });
     });
-    let sessions: [Session; _] =
-        [administration, administration, transfers::<DISK>, transfers::<RAW>, transfers::<READ_ONLY>];
+    let sessions: [Session; _] = [
+        administration,
+        administration,
+        transfers::<DISK>,
+        transfers::<RAW>,
+        transfers::<READ_ONLY>,
+    ];
     let bench = fuzz_sessions(bench, 150, &sessions, |bench| {
         for slot in [DISK, RAW] {
             let mut driver = Driver::start_at(bench, slot);
@@ -85,7 +128,10 @@ fn fuzz_nvme() {
         assert!(fs::read(bench.path("fixed")).unwrap() == fixed);
         assert_eq!(bench.path("disk.raw").metadata().unwrap().len(), DISK_SIZE);
     });
-    Driver::start_at(&bench, DISK).io.run(command(0, 1, [0; 2], &[])).unwrap();
+    Driver::start_at(&bench, DISK)
+        .io
+        .run(command(0, 1, [0; 2], &[]))
+        .unwrap();
     if has_tool("qemu-img") {
         fs::copy(bench.path("disk.qcow2"), bench.path("copy.qcow2")).unwrap();
         let (is_sound, report) = tool(bench.folder.path(), &["qemu-img", "check", "copy.qcow2"]);

@@ -9,18 +9,35 @@ use crate::{Bench, DISK, GPU, wait_for};
 const MSIX: u8 = 0x11;
 
 fn capability(bench: &Bench, slot: u8, is_wanted: impl Fn(u8, u64) -> bool) -> u64 {
-    bench.capabilities(slot).into_iter().find(|&(id, at)| is_wanted(id, at)).unwrap().1
+    bench
+        .capabilities(slot)
+        .into_iter()
+        .find(|&(id, at)| is_wanted(id, at))
+        .unwrap()
+        .1
 }
 
 /// Sizes each BAR and places it, and writes the first registers of each capability back as they are.
 fn enumeration(bench: &Bench) {
     for slot in bench.slots() {
-        for (bar, register) in (0..).zip((0x10..0x28).step_by(4).map(|offset| config(slot, offset))) {
+        for (bar, register) in (0..).zip((0x10..0x28).step_by(4).map(|offset| config(slot, offset)))
+        {
             bench.put(register, &u32::MAX);
             let is_high_half = bench.get::<u32>(register) & 1 == 1;
-            bench.put(register, &if is_high_half { 0 } else { 0x1000_0000 + (u32::from(slot) << 20) + (bar << 16) });
+            bench.put(
+                register,
+                &if is_high_half {
+                    0
+                } else {
+                    0x1000_0000 + (u32::from(slot) << 20) + (bar << 16)
+                },
+            );
         }
-        for register in bench.capabilities(slot).into_iter().flat_map(|(_, at)| [at, at + 4]) {
+        for register in bench
+            .capabilities(slot)
+            .into_iter()
+            .flat_map(|(_, at)| [at, at + 4])
+        {
             bench.put(register, &bench.get::<u32>(register));
         }
         bench.put(config(slot, 4), &6_u16);
@@ -29,7 +46,10 @@ fn enumeration(bench: &Bench) {
 
 /// An interrupt is raised under each kind of mask, which is then lifted.
 fn interrupts(bench: &Bench) {
-    let (mut driver, msix) = (Driver::start_at(bench, DISK), capability(bench, DISK, |id, _| id == MSIX));
+    let (mut driver, msix) = (
+        Driver::start_at(bench, DISK),
+        capability(bench, DISK, |id, _| id == MSIX),
+    );
     let mut under_mask = |register: u64, [masked, unmasked]: [&[u8]; 2]| {
         bench.put(register, masked);
         driver.admin.submit(get_feature(6));
@@ -41,17 +61,32 @@ fn interrupts(bench: &Bench) {
     let bar = bench.enable(DISK);
     bench.enable_msix(DISK, bar);
     under_mask(msix + 2, [&[0, 0xc0], &[0, 0x80]]);
-    under_mask(bar + u64::from(bench.get::<u32>(msix + 4)) + 12, [&[1, 0, 0, 0], &[0; 4]]);
+    under_mask(
+        bar + u64::from(bench.get::<u32>(msix + 4)) + 12,
+        [&[1, 0, 0, 0], &[0; 4]],
+    );
 }
 
 /// Moves the GPU's window, and reaches its registers and its vectors through configuration space.
 fn indirect_access(bench: &Bench) {
     let mut gpu = Virtio::start(bench, GPU, 0);
-    let window: [u32; 2] = zerocopy::transmute!(bench.board.description.layout.pci_high_window.start);
-    (0x20..).step_by(4).zip(window).for_each(|(offset, half)| bench.put(config(GPU, offset), &half));
+    let window: [u32; 2] =
+        zerocopy::transmute!(bench.board.description.layout.pci_high_window.start);
+    (0x20..)
+        .step_by(4)
+        .zip(window)
+        .for_each(|(offset, half)| bench.put(config(GPU, offset), &half));
     let access = capability(bench, GPU, |id, at| id == 9 && bench.get::<u8>(at + 3) == 5);
-    for [bar, offset, length, value] in [[1, 0, 4, 0x0809_0040_u32], [1, 12, 4, 0], [2, 26, 2, 0], [2, 0x3000, 2, 0]] {
-        (access + 4..).step_by(4).zip([bar, offset, length, value]).for_each(|(at, field)| bench.put(at, &field));
+    for [bar, offset, length, value] in [
+        [1, 0, 4, 0x0809_0040_u32],
+        [1, 12, 4, 0],
+        [2, 26, 2, 0],
+        [2, 0x3000, 2, 0],
+    ] {
+        (access + 4..)
+            .step_by(4)
+            .zip([bar, offset, length, value])
+            .for_each(|(at, field)| bench.put(at, &field));
         bench.get::<u32>(access + 16);
     }
     bench.put(capability(bench, GPU, |id, _| id == MSIX) + 2, &0x8000_u16);
@@ -60,8 +95,17 @@ fn indirect_access(bench: &Bench) {
 
 /// All but the bit that shows an interrupt.
 fn configuration(bench: &Bench) -> Vec<u32> {
-    let register = |slot, offset| bench.get::<u32>(config(slot, offset)) & if offset == 4 { !(1 << 19) } else { !0 };
-    bench.slots().flat_map(|slot| (0..0x100).step_by(4).map(move |offset| register(slot, offset))).collect()
+    let register = |slot, offset| {
+        bench.get::<u32>(config(slot, offset)) & if offset == 4 { !(1 << 19) } else { !0 }
+    };
+    bench
+        .slots()
+        .flat_map(|slot| {
+            (0..0x100)
+                .step_by(4)
+                .map(move |offset| register(slot, offset))
+        })
+        .collect()
 }
 
 #[test]
@@ -69,12 +113,22 @@ fn fuzz_pci() {
     let bench = Bench::with(|hardware, _| hardware.uefi = None);
     bench.clear_configuration();
     let cleared = configuration(&bench);
-    fuzz_sessions(bench.restart(), 200, &[enumeration, interrupts, indirect_access], |bench| {
-        assert!(configuration(bench) == cleared, "a bit that is read-only has changed");
-        let mut driver = Driver::start_at(bench, DISK);
-        bench.enable_msix(DISK, driver.bar);
-        bench.take_messages();
-        driver.read(0, 512);
-        wait_for("the I/O queue's message", || bench.take_messages().contains(&1).then_some(()));
-    });
+    fuzz_sessions(
+        bench.restart(),
+        200,
+        &[enumeration, interrupts, indirect_access],
+        |bench| {
+            assert!(
+                configuration(bench) == cleared,
+                "a bit that is read-only has changed"
+            );
+            let mut driver = Driver::start_at(bench, DISK);
+            bench.enable_msix(DISK, driver.bar);
+            bench.take_messages();
+            driver.read(0, 512);
+            wait_for("the I/O queue's message", || {
+                bench.take_messages().contains(&1).then_some(())
+            });
+        },
+    );
 }

@@ -14,18 +14,27 @@ const BASE: u64 = 0x0c00_0000;
 const CASES_PER_SWTPM: u32 = 500;
 
 fn await_response(bench: &Bench) {
-    wait_for("the response", || (bench.get::<u8>(BASE + 0x4c) == 0).then_some(()));
+    wait_for("the response", || {
+        (bench.get::<u8>(BASE + 0x4c) == 0).then_some(())
+    });
 }
 
 /// Starts it, and asks for random bytes.
 fn commands(bench: &Bench) {
     for command in ["80010000000c000001440000", "80010000000c0000017b0020"] {
-        [0x08, 0x40].into_iter().for_each(|request| bench.put(BASE + request, &1_u32));
-        (BASE + 0x80..).step_by(8).zip(from_hex(command).chunks(8)).for_each(|(at, bytes)| bench.put(at, bytes));
+        [0x08, 0x40]
+            .into_iter()
+            .for_each(|request| bench.put(BASE + request, &1_u32));
+        (BASE + 0x80..)
+            .step_by(8)
+            .zip(from_hex(command).chunks(8))
+            .for_each(|(at, bytes)| bench.put(at, bytes));
         bench.put(BASE + 0x4c, &1_u32);
         await_response(bench);
         assert_eq!(bench.get::<u32>(BASE + 0x86), 0);
-        [0x40, 0x08].into_iter().for_each(|request| bench.put(BASE + request, &2_u32));
+        [0x40, 0x08]
+            .into_iter()
+            .for_each(|request| bench.put(BASE + request, &2_u32));
     }
 }
 
@@ -36,10 +45,16 @@ fn fuzz_tpm() {
     let mut cases = 0_u32;
     fuzz_sessions(bench.restart(), 50, &[commands], |bench| {
         await_response(bench);
-        assert_eq!(run(bench, "8001 0000000a 00000001"), 0x143, "swtpm says that there is no such command");
+        assert_eq!(
+            run(bench, "8001 0000000a 00000001"),
+            0x143,
+            "swtpm says that there is no such command"
+        );
         cases += 1;
         if cases.is_multiple_of(CASES_PER_SWTPM) {
-            bench.hardware.tpm = Some(Arc::new(Tpm::start(&bench.path(&cases.to_string())).unwrap()));
+            bench.hardware.tpm = Some(Arc::new(
+                Tpm::start(&bench.path(&cases.to_string())).unwrap(),
+            ));
         }
     });
 }

@@ -43,26 +43,46 @@ impl Recorder {
     }
 
     pub(crate) fn note_write(&self, address: u64, bytes: &[u8]) {
-        self.0.lock().iter_mut().for_each(|steps| steps.push(Step::Write { address, bytes: bytes.to_vec() }));
+        self.0.lock().iter_mut().for_each(|steps| {
+            steps.push(Step::Write {
+                address,
+                bytes: bytes.to_vec(),
+            })
+        });
     }
 
     pub(crate) fn note_read(&self, address: u64, bytes: &[u8]) {
         let mut steps = self.0.lock();
-        let Some(steps) = steps.as_mut().filter(|_| bytes.len() <= WIDEST_ACCESS) else { return };
+        let Some(steps) = steps.as_mut().filter(|_| bytes.len() <= WIDEST_ACCESS) else {
+            return;
+        };
         let is_same_read = |step: &mut Step| match *step {
-            Step::Read { address: earlier, .. } | Step::Await { address: earlier, .. } => earlier == address,
+            Step::Read {
+                address: earlier, ..
+            }
+            | Step::Await {
+                address: earlier, ..
+            } => earlier == address,
             _ => false,
         };
         let is_awaited = steps.pop_if(is_same_read).is_some() || Bench::is_ram(address);
         let (size, bytes) = (bytes.len(), bytes.to_vec());
-        steps.push(if is_awaited { Step::Await { address, bytes } } else { Step::Read { address, size } });
+        steps.push(if is_awaited {
+            Step::Await { address, bytes }
+        } else {
+            Step::Read { address, size }
+        });
     }
 }
 
 impl Bench {
     /// Does it now, and at this point of each replay.
     pub(super) fn on_host(&self, action: fn(&Self)) {
-        self.recorder.0.lock().iter_mut().for_each(|steps| steps.push(Step::Host(action)));
+        self.recorder
+            .0
+            .lock()
+            .iter_mut()
+            .for_each(|steps| steps.push(Step::Host(action)));
         action(self);
     }
 }
@@ -77,8 +97,15 @@ pub(super) struct Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { as_recorded, otherwise, not_at_all } = self;
-        write!(formatter, "{as_recorded} answers were as recorded, {otherwise} differed, and {not_at_all} never came")
+        let Self {
+            as_recorded,
+            otherwise,
+            not_at_all,
+        } = self;
+        write!(
+            formatter,
+            "{as_recorded} answers were as recorded, {otherwise} differed, and {not_at_all} never came"
+        )
     }
 }
 
@@ -89,10 +116,19 @@ pub(super) fn replay(bench: &Bench, steps: &[Step], tally: &mut Tally) {
             Step::Write { address, bytes } => bench.put(*address, &bytes[..]),
             Step::Read { address, size } => drop(bench.bytes(*address, *size)),
             Step::Host(action) => action(bench),
-            Step::Await { address, bytes: recorded } => {
-                let (start, before) = (Instant::now(), seen.entry(address).or_insert_with(|| vec![0; recorded.len()]));
+            Step::Await {
+                address,
+                bytes: recorded,
+            } => {
+                let (start, before) = (
+                    Instant::now(),
+                    seen.entry(address)
+                        .or_insert_with(|| vec![0; recorded.len()]),
+                );
                 // Any change in RAM is an answer, as a refusal is.
-                let is_answer = |bytes: &Vec<u8>| bytes == recorded || Bench::is_ram(*address) && bytes != before;
+                let is_answer = |bytes: &Vec<u8>| {
+                    bytes == recorded || Bench::is_ram(*address) && bytes != before
+                };
                 let mut bytes = bench.bytes(*address, recorded.len());
                 while !is_answer(&bytes) && start.elapsed() < patience {
                     thread::yield_now();
@@ -103,7 +139,11 @@ pub(super) fn replay(bench: &Bench, steps: &[Step], tally: &mut Tally) {
                     (patience, tally.not_at_all) = (patience / 4, tally.not_at_all + 1);
                 } else if bytes != *before {
                     patience = PATIENCE;
-                    *if bytes == *recorded { &mut tally.as_recorded } else { &mut tally.otherwise } += 1;
+                    *if bytes == *recorded {
+                        &mut tally.as_recorded
+                    } else {
+                        &mut tally.otherwise
+                    } += 1;
                 }
                 *before = bytes;
             }

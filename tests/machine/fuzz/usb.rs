@@ -32,8 +32,12 @@ const KEYBOARD_REQUESTS: [Request; 12] = [
     ([0x21, 10], 0, 0, 0),
 ];
 
-const DRIVE_REQUESTS: [Request; 4] =
-    [([0x80, 6], 0xf00, 0, 99), ([0, 0x30], 0, 0, 6), ([0xa1, 0xfe], 0, 0, 1), ([0x21, 0xff], 0, 0, 0)];
+const DRIVE_REQUESTS: [Request; 4] = [
+    ([0x80, 6], 0xf00, 0, 99),
+    ([0, 0x30], 0, 0, 6),
+    ([0xa1, 0xfe], 0, 0, 1),
+    ([0x21, 0xff], 0, 0, 0),
+];
 
 fn usb(bench: &Bench) -> &UsbDevices {
     bench.hardware.usb.as_ref().unwrap()
@@ -46,7 +50,9 @@ fn with_drive() -> (Bench, Vec<u8>) {
 }
 
 fn type_a_letter(bench: &Bench) {
-    [true, false].into_iter().for_each(|is_down| usb(bench).keyboard.set(Key(4), is_down).unwrap());
+    [true, false]
+        .into_iter()
+        .for_each(|is_down| usb(bench).keyboard.set(Key(4), is_down).unwrap());
 }
 
 /// Each of the controller's commands, and each state of a port and of the command ring.
@@ -54,43 +60,96 @@ fn controller(bench: &Bench) {
     let (device, buffer) = (Host::start(bench).enable(KEYBOARD), bench.allocate(4096));
     let host = &device.host;
     bench.enable_msix(USB, host.bar);
-    assert_eq!([device.address(true), device.command(17, 0, 0), device.address(false)], [SUCCESS; 3]);
-    assert_eq!(device.command(13, device.input(&[[CONTROL, 4, 0]]), 0), SUCCESS);
-    assert_eq!(device.command(12, device.input(&[INTERRUPT_IN]), 0), SUCCESS);
+    assert_eq!(
+        [
+            device.address(true),
+            device.command(17, 0, 0),
+            device.address(false)
+        ],
+        [SUCCESS; 3]
+    );
+    assert_eq!(
+        device.command(13, device.input(&[[CONTROL, 4, 0]]), 0),
+        SUCCESS
+    );
+    assert_eq!(
+        device.command(12, device.input(&[INTERRUPT_IN]), 0),
+        SUCCESS
+    );
     let waiting = device.submit(IN, &[trb(1, buffer, 8, ON_DONE); 2]);
-    assert_eq!([device.command(15, 0, IN << 16), device.command(16, waiting[1] | 1, IN << 16)], [SUCCESS; 2]);
+    assert_eq!(
+        [
+            device.command(15, 0, IN << 16),
+            device.command(16, waiting[1] | 1, IN << 16)
+        ],
+        [SUCCESS; 2]
+    );
     host.event(1);
-    device.submit(CONTROL, &[trb(8, 0, 0, ON_DONE), trb(6, device.rings[CONTROL as usize].position() + 31, 0, 0)]);
+    device.submit(
+        CONTROL,
+        &[
+            trb(8, 0, 0, ON_DONE),
+            trb(6, device.rings[CONTROL as usize].position() + 31, 0, 0),
+        ],
+    );
     host.event(1);
-    assert_eq!([device.command(12, 0, 1 << 9), device.command(10, 0, 0)], [SUCCESS; 2]);
+    assert_eq!(
+        [device.command(12, 0, 1 << 9), device.command(10, 0, 0)],
+        [SUCCESS; 2]
+    );
     // Suspend, resume, run, and a warm reset.
-    for (port, change) in
-        [(KEYBOARD, 1 << 16 | 3 << 5), (KEYBOARD, 1 << 16 | 15 << 5), (KEYBOARD, 1 << 16), (1, 1 << 31)]
-    {
+    for (port, change) in [
+        (KEYBOARD, 1 << 16 | 3 << 5),
+        (KEYBOARD, 1 << 16 | 15 << 5),
+        (KEYBOARD, 1 << 16),
+        (1, 1 << 31),
+    ] {
         bench.put(host.port(port), &(1_u32 << 9 | change));
         host.command(23, 0, 0);
     }
     bench.put(host.bar + 0x58, &4_u64);
     host.event(0);
-    [0_u32, 1 << 10 | 5].iter().for_each(|command| bench.put(host.bar + 0x40, command));
+    [0_u32, 1 << 10 | 5]
+        .iter()
+        .for_each(|command| bench.put(host.bar + 0x40, command));
     host.command(23, 0, 0);
 }
 
 fn keyboard(bench: &Bench) {
-    let (device, buffer) = (Host::start(bench).attach(KEYBOARD).configure(&[INTERRUPT_IN]), bench.allocate(4096));
+    let (device, buffer) = (
+        Host::start(bench)
+            .attach(KEYBOARD)
+            .configure(&[INTERRUPT_IN]),
+        bench.allocate(4096),
+    );
     for &(request, value, index, length) in &KEYBOARD_REQUESTS[..6] {
         device.control(request, value, index, length).unwrap();
     }
     assert_eq!(device.control([0x40, 0x55], 0, 0, 0), Err(STALL));
     bench.on_host(type_a_letter);
     device.receive(8).unwrap();
-    device.submit(IN, &[trb(1, buffer, 3, CHAIN), trb(1, buffer, 20, CHAIN | ON_SHORT), trb(7, 0xa2, 0, ON_DONE)]);
+    device.submit(
+        IN,
+        &[
+            trb(1, buffer, 3, CHAIN),
+            trb(1, buffer, 20, CHAIN | ON_SHORT),
+            trb(7, 0xa2, 0, ON_DONE),
+        ],
+    );
     device.host.event(1);
 }
 
 fn tablet(bench: &Bench) {
     let device = Host::start(bench).attach(TABLET).configure(&[INTERRUPT_IN]);
-    bench.on_host(|bench| usb(bench).tablet.set(Pointer { wheel: 1, ..Pointer::default() }).unwrap());
+    bench.on_host(|bench| {
+        usb(bench)
+            .tablet
+            .set(Pointer {
+                wheel: 1,
+                ..Pointer::default()
+            })
+            .unwrap()
+    });
     device.receive(6).unwrap();
 }
 
@@ -101,7 +160,9 @@ fn bulk_transfers(bench: &Bench) {
         drive.0.control(request, value, index, length).unwrap();
     }
     drive.ask(READ_TWO_BLOCKS, 4096).unwrap();
-    drive.ask(&[0x2a, 0, 0, 0, 0, 0, 0, 0, 1, 0], -2048).unwrap_err();
+    drive
+        .ask(&[0x2a, 0, 0, 0, 0, 0, 0, 0, 1, 0], -2048)
+        .unwrap_err();
     assert_eq!(drive.0.send(b"nonsense"), Err(STALL));
     for (request, index) in [([0x21, 0xff], 0), ([2, 1], 0x81), ([2, 1], 2)] {
         drive.0.control(request, 0, index, 0).unwrap();
@@ -138,9 +199,14 @@ fn assert_disc_reads(drive: &Drive<'_>, disc: &[u8]) {
 #[test]
 fn fuzz_xhci() {
     let (bench, disc) = with_drive();
-    fuzz_sessions(bench, 150, &[controller, controller, keyboard, tablet, bulk_transfers], |bench| {
-        assert_disc_reads(&Drive::new(bench), &disc);
-    });
+    fuzz_sessions(
+        bench,
+        150,
+        &[controller, controller, keyboard, tablet, bulk_transfers],
+        |bench| {
+            assert_disc_reads(&Drive::new(bench), &disc);
+        },
+    );
 }
 
 /// With the transfers left valid, every case reaches a device's requests.
@@ -180,9 +246,16 @@ fn fuzz_scsi() {
             let (command, length) = SCSI_COMMANDS[rng.usize(..SCSI_COMMANDS.len())];
             let mut command = command.to_vec();
             despina_fuzz::mutate_bytes(rng, &mut command);
-            let length = if rng.u8(..4) == 0 { rng.i32(-5000..5000) >> rng.u8(..12) } else { length };
+            let length = if rng.u8(..4) == 0 {
+                rng.i32(-5000..5000) >> rng.u8(..12)
+            } else {
+                length
+            };
             let (status, residue, _) = drive.exchange(&command, length);
-            assert!(status <= 2 && residue <= length.unsigned_abs(), "{command:x?}");
+            assert!(
+                status <= 2 && residue <= length.unsigned_abs(),
+                "{command:x?}"
+            );
         }
         assert_disc_reads(&drive, &disc);
     });

@@ -14,15 +14,23 @@ use despina_vmm::{Remote, Screen};
 
 use crate::Bench;
 
-const GREETINGS: [&[u8]; 3] = [b"RFB 003.003\n\x01", b"RFB 003.007\n\x01\x01", b"RFB 003.008\n\x01\x01"];
+const GREETINGS: [&[u8]; 3] = [
+    b"RFB 003.003\n\x01",
+    b"RFB 003.007\n\x01\x01",
+    b"RFB 003.008\n\x01\x01",
+];
 const ASK_FOR_ALL: &[u8] = &[3, 0, 0, 0, 0, 0, 0, 9, 0, 9];
 
 /// ZRLE; the cursor's shape; and sizes, keys and lights by their extensions.
 const ENCODINGS: [&[i32]; 4] = [&[0], &[16, -223], &[-239, 0], &[16, -239, -258, -261, -308]];
 
 const PIXEL_FORMATS: [&[u8]; 3] = [
-    &[0, 0, 0, 0, 32, 24, 0, 1, 0, 255, 0, 255, 0, 255, 0, 8, 16, 0, 0, 0],
-    &[0, 0, 0, 0, 16, 16, 1, 1, 0, 31, 0, 63, 0, 31, 11, 5, 0, 0, 0, 0],
+    &[
+        0, 0, 0, 0, 32, 24, 0, 1, 0, 255, 0, 255, 0, 255, 0, 8, 16, 0, 0, 0,
+    ],
+    &[
+        0, 0, 0, 0, 16, 16, 1, 1, 0, 31, 0, 63, 0, 31, 11, 5, 0, 0, 0, 0,
+    ],
     &[0, 0, 0, 0, 8, 8, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0],
 ];
 
@@ -33,7 +41,9 @@ const OTHER_MESSAGES: [&[u8]; 7] = [
     &[255, 0, 0, 1, 0, 0, 0, b'a', 0, 0, 0, 0x1e],
     &[5, 9, 0, 20, 0, 30],
     b"\x06\0\0\0\0\0\0\x04text",
-    &[251, 0, 5, 0, 3, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 5, 0, 3, 0, 0, 0, 0, 0],
+    &[
+        251, 0, 5, 0, 3, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 5, 0, 3, 0, 0, 0, 0, 0,
+    ],
     &[3, 1, 0, 0, 0, 0, 0, 9, 0, 9],
 ];
 
@@ -42,9 +52,19 @@ fn conversation(rng: &mut Rng) -> Vec<Vec<u8>> {
     for _ in 0..2 {
         let encodings = rng.choice(ENCODINGS).unwrap();
         let start = [2, 0, 0, encodings.len().try_into().unwrap()];
-        messages.push(start.into_iter().chain(encodings.iter().flat_map(|encoding| encoding.to_be_bytes())).collect());
+        messages.push(
+            start
+                .into_iter()
+                .chain(encodings.iter().flat_map(|encoding| encoding.to_be_bytes()))
+                .collect(),
+        );
         messages.push(rng.choice(PIXEL_FORMATS).unwrap().to_vec());
-        messages.extend(rng.choose_multiple(OTHER_MESSAGES, 3).into_iter().chain([ASK_FOR_ALL]).map(<[u8]>::to_vec));
+        messages.extend(
+            rng.choose_multiple(OTHER_MESSAGES, 3)
+                .into_iter()
+                .chain([ASK_FOR_ALL])
+                .map(<[u8]>::to_vec),
+        );
     }
     for _ in 0..rng.u8(1..3) {
         let at = rng.usize(..messages.len());
@@ -58,19 +78,32 @@ fn conversation(rng: &mut Rng) -> Vec<Vec<u8>> {
 
 fn picture(rng: &mut Rng, format: PixelFormat) -> Picture {
     let mut picture = Picture::black(format, rng.u32(1..70), rng.u32(1..70));
-    picture.rows_mut().take(rng.usize(..70)).for_each(|row| rng.fill(row));
+    picture
+        .rows_mut()
+        .take(rng.usize(..70))
+        .for_each(|row| rng.fill(row));
     picture
 }
 
 fn change_screen(rng: &mut Rng, screen: &mut Screen) {
-    let [x, y] = [(); 2].map(|()| if rng.bool() { rng.i32(-64..70) } else { awkward_u32(rng).cast_signed() });
+    let [x, y] = [(); 2].map(|()| {
+        if rng.bool() {
+            rng.i32(-64..70)
+        } else {
+            awkward_u32(rng).cast_signed()
+        }
+    });
     match rng.u8(..8) {
         0 => screen.turn_off(),
         1 => screen.move_cursor(None),
         2 | 3 => screen.move_cursor(Some((x, y))),
         4 => {
             let [hot_x, hot_y] = [x, y].map(i32::cast_unsigned);
-            screen.set_cursor_shape(CursorShape { picture: picture(rng, PixelFormat::B8G8R8A8), hot_x, hot_y });
+            screen.set_cursor_shape(CursorShape {
+                picture: picture(rng, PixelFormat::B8G8R8A8),
+                hot_x,
+                hot_y,
+            });
         }
         _ => screen.present_whole(picture(rng, PixelFormat::B8G8R8X8)),
     }
@@ -98,8 +131,17 @@ fn fuzz_vnc() {
             }
         })
     };
-    vnc::serve(accept, Seat::new(&bench.hardware, &Remote::new().unwrap()), None).unwrap();
-    let connect = || UnixStream::pair().map(|(ours, theirs)| clients.send(theirs).map(|()| ours).unwrap()).unwrap();
+    vnc::serve(
+        accept,
+        Seat::new(&bench.hardware, &Remote::new().unwrap()),
+        None,
+    )
+    .unwrap();
+    let connect = || {
+        UnixStream::pair()
+            .map(|(ours, theirs)| clients.send(theirs).map(|()| ours).unwrap())
+            .unwrap()
+    };
     despina_fuzz::fuzz(200, |rng| {
         let mut screen = bench.hardware.screen.clone();
         screen.present_whole(picture(rng, PixelFormat::B8G8R8X8));
@@ -110,12 +152,15 @@ fn fuzz_vnc() {
         });
 
         let mut pixel = Picture::black(PixelFormat::B8G8R8X8, 1, 1);
-        pixel.rows_mut().for_each(|row| row.copy_from_slice(b"bgr\0"));
+        pixel
+            .rows_mut()
+            .for_each(|row| row.copy_from_slice(b"bgr\0"));
         screen.release();
         screen.present_whole(pixel);
         // The version, the security, the screen's description, and an update of one rectangle.
         let (mut next, mut received) = (connect(), [0; 12 + 4 + 31 + 16 + 4]);
-        next.write_all(&[GREETINGS[0], ASK_FOR_ALL].concat()).unwrap();
+        next.write_all(&[GREETINGS[0], ASK_FOR_ALL].concat())
+            .unwrap();
         next.read_exact(&mut received).unwrap();
         assert!(received.ends_with(b"bgr\0"), "{received:?}");
     });

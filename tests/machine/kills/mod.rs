@@ -17,7 +17,9 @@ use despina_vmm::{Flash, Hardware, HostmemSize, NvmeDrive, Rom, Uefi};
 use fastrand::Rng;
 use tempfile::TempDir;
 
-use self::workload::{Change, DISKS, LANES, Model, SECTORS_A_LANE, Step, Tag, VARIABLES_SIZE, steps};
+use self::workload::{
+    Change, DISKS, LANES, Model, SECTORS_A_LANE, Step, Tag, VARIABLES_SIZE, steps,
+};
 use crate::disks::{assert_is_sound, qemu_img};
 use crate::flash_driver::VARIABLES;
 use crate::nvme::{Driver, FLUSH, FORCED, WRITE, command};
@@ -31,8 +33,11 @@ const KILLS_A_SET: usize = 8;
 const VICTIM: &str = "DESPINA_VICTIM";
 
 /// The lanes of the second each have an L2 table. The third's tables are tiny, so that it often needs more.
-const IMAGES: [(&str, u64); DISKS] =
-    [("new.raw", 6 << 30), ("new.qcow2", 6 << 30), ("tiny.qcow2", (LANES * SECTORS_A_LANE * 512) as u64)];
+const IMAGES: [(&str, u64); DISKS] = [
+    ("new.raw", 6 << 30),
+    ("new.qcow2", 6 << 30),
+    ("tiny.qcow2", (LANES * SECTORS_A_LANE * 512) as u64),
+];
 const SLOTS: [u8; DISKS] = [4, 7, 8];
 const FILES_OPENED: usize = 1 + DISKS;
 
@@ -44,19 +49,35 @@ fn boot(folder: &Path, mut before_opening: impl FnMut()) -> Bench {
     let code = Rom::load(&template, Architecture::Arm64).unwrap();
     before_opening();
     let variables = Flash::open(&folder.join("vars.fd"), Some(&template), &code).unwrap();
-    hardware.uefi = Some(Uefi { code, variables, kernel: Arc::default() });
+    hardware.uefi = Some(Uefi {
+        code,
+        variables,
+        kernel: Arc::default(),
+    });
     for (name, size) in IMAGES {
         before_opening();
-        let disk = Disk::open(&folder.join(name), &Options { size: Some(size), ..Options::default() }).unwrap();
+        let disk = Disk::open(
+            &folder.join(name),
+            &Options {
+                size: Some(size),
+                ..Options::default()
+            },
+        )
+        .unwrap();
         assert_eq!(disk.size(), size);
-        hardware.disks.push(NvmeDrive { disk: Arc::new(disk), serial: name.to_owned() });
+        hardware.disks.push(NvmeDrive {
+            disk: Arc::new(disk),
+            serial: name.to_owned(),
+        });
     }
     Bench::boot(hardware, TempDir::new_in(folder).unwrap())
 }
 
 fn block(disk: usize, sector: usize) -> u32 {
     let lane_start = IMAGES[disk].1 / 512 / LANES as u64 * (sector / SECTORS_A_LANE) as u64;
-    (lane_start + (sector % SECTORS_A_LANE) as u64).try_into().unwrap()
+    (lane_start + (sector % SECTORS_A_LANE) as u64)
+        .try_into()
+        .unwrap()
 }
 
 /// Sends a byte before it opens each file, and after each step. Only a kill or a closed pipe ends it.
@@ -70,25 +91,45 @@ fn be_the_victim(seed: u64) {
         match step {
             Step::Program { offset, bytes } => assert!(bench.program(offset, &bytes)),
             Step::Erase { offset } => assert!(bench.erase(offset)),
-            Step::Disk { index, has_flush, changes } => {
+            Step::Disk {
+                index,
+                has_flush,
+                changes,
+            } => {
                 let driver = &mut drivers[index];
                 let to_command = |(sectors, change): (Range<usize>, Change)| {
-                    let (first, count) = (block(index, sectors.start), u32::try_from(sectors.len()).unwrap());
+                    let (first, count) = (
+                        block(index, sectors.start),
+                        u32::try_from(sectors.len()).unwrap(),
+                    );
                     match change {
                         Change::Write { tag, is_forced } => {
-                            let (bytes, flags) = (tag.bytes(sectors), if is_forced { FORCED } else { 0 });
-                            driver.transfer_command(WRITE, first, bench.place(&bytes[..]), bytes.len(), flags)
+                            let (bytes, flags) =
+                                (tag.bytes(sectors), if is_forced { FORCED } else { 0 });
+                            driver.transfer_command(
+                                WRITE,
+                                first,
+                                bench.place(&bytes[..]),
+                                bytes.len(),
+                                flags,
+                            )
                         }
                         Change::Zero => command(8, 1, [0; 2], &[first, 0, count - 1]),
-                        Change::Discard => command(9, 1, [bench.place(&[0, count, first, 0]), 0], &[0, 4]),
+                        Change::Discard => {
+                            command(9, 1, [bench.place(&[0, count, first, 0]), 0], &[0, 4])
+                        }
                     }
                 };
                 let mut commands: Vec<_> = changes.into_iter().map(to_command).collect();
                 if has_flush {
                     commands.insert(commands.len() / 2, command(FLUSH, 1, [0; 2], &[]));
                 }
-                commands.iter().for_each(|command| driver.io.submit(*command));
-                commands.iter().for_each(|_| assert_eq!(driver.io.complete(), Ok(0)));
+                commands
+                    .iter()
+                    .for_each(|command| driver.io.submit(*command));
+                commands
+                    .iter()
+                    .for_each(|_| assert_eq!(driver.io.complete(), Ok(0)));
             }
         }
         tell();
@@ -98,26 +139,49 @@ fn be_the_victim(seed: u64) {
 /// Kills it a while after it has sent that many bytes. Returns how many it had sent by then.
 fn kill_a_victim(folder: &Path, seed: u64, bytes: usize, delay: Duration) -> usize {
     let mut victim = std::process::Command::new(env::current_exe().unwrap());
-    victim.args(["--exact", thread::current().name().unwrap()]).env(VICTIM, seed.to_string()).current_dir(folder);
-    let mut victim = victim.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let progress = victim.stderr.as_mut().unwrap().read_exact(&mut vec![0; bytes]);
+    victim
+        .args(["--exact", thread::current().name().unwrap()])
+        .env(VICTIM, seed.to_string())
+        .current_dir(folder);
+    let mut victim = victim
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let progress = victim
+        .stderr
+        .as_mut()
+        .unwrap()
+        .read_exact(&mut vec![0; bytes]);
     thread::sleep(delay);
     victim.kill().unwrap();
     let output = victim.wait_with_output().unwrap();
     let was_working = progress.is_ok() && output.stderr.iter().all(|&byte| byte == b'.');
-    assert!(was_working && output.status.signal() == Some(libc::SIGKILL), "{output:?}");
+    assert!(
+        was_working && output.status.signal() == Some(libc::SIGKILL),
+        "{output:?}"
+    );
     bytes + output.stderr.len()
 }
 
 /// The tiny image starts empty, compressed or with a snapshot. Writing to the last two frees clusters.
 fn prepare(folder: &Path, set: u64) -> Model {
-    let (template, tag) = (noise(VARIABLES_SIZE), [Tag::ZEROS, Tag(1), Tag(1)][usize::try_from(set % 3).unwrap()]);
+    let (template, tag) = (
+        noise(VARIABLES_SIZE),
+        [Tag::ZEROS, Tag(1), Tag(1)][usize::try_from(set % 3).unwrap()],
+    );
     fs::write(folder.join("template.fd"), &template).unwrap();
-    fs::write(folder.join("contents"), tag.bytes(0..LANES * SECTORS_A_LANE)).unwrap();
+    fs::write(
+        folder.join("contents"),
+        tag.bytes(0..LANES * SECTORS_A_LANE),
+    )
+    .unwrap();
     let compression = if set % 3 == 1 { " -c" } else { "" };
     qemu_img(
         folder,
-        &format!("convert{compression} -O qcow2 -o cluster_size=512,refcount_bits=64 contents tiny.qcow2"),
+        &format!(
+            "convert{compression} -O qcow2 -o cluster_size=512,refcount_bits=64 contents tiny.qcow2"
+        ),
     );
     if set % 3 == 2 {
         qemu_img(folder, "snapshot -c first tiny.qcow2");
@@ -126,15 +190,19 @@ fn prepare(folder: &Path, set: u64) -> Model {
 }
 
 fn check(folder: &Path, model: &mut Model) {
-    for name in ["new.qcow2", "tiny.qcow2"].into_iter().filter(|name| folder.join(name).exists()) {
+    for name in ["new.qcow2", "tiny.qcow2"]
+        .into_iter()
+        .filter(|name| folder.join(name).exists())
+    {
         assert_is_sound(folder, name);
     }
     let bench = boot(folder, || {});
     model.check_variables(bench.bytes(VARIABLES, VARIABLES_SIZE));
     for (index, slot) in SLOTS.into_iter().enumerate() {
         let mut driver = Driver::start_at(&bench, slot);
-        let lanes: [_; LANES] =
-            array::from_fn(|lane| driver.read(block(index, lane * SECTORS_A_LANE), SECTORS_A_LANE * 512));
+        let lanes: [_; LANES] = array::from_fn(|lane| {
+            driver.read(block(index, lane * SECTORS_A_LANE), SECTORS_A_LANE * 512)
+        });
         model.check_disk(index, &lanes.concat());
     }
 }
@@ -155,12 +223,20 @@ fn two_hundred_kills_lose_no_flushed_write_and_leave_every_file_sound() {
         let (folder, mut random) = (TempDir::new().unwrap(), Rng::with_seed(set));
         let mut model = prepare(folder.path(), set);
         for kill in 0..KILLS_A_SET {
-            let bytes = if kill == 0 { random.usize(1..FILES_OPENED) } else { FILES_OPENED + random.usize(1..12) };
+            let bytes = if kill == 0 {
+                random.usize(1..FILES_OPENED)
+            } else {
+                FILES_OPENED + random.usize(1..12)
+            };
             let (seed, delay) = (random.u64(..), Duration::from_micros(random.u64(..2000)));
-            let complete = kill_a_victim(folder.path(), seed, bytes, delay).saturating_sub(FILES_OPENED);
-            let made = ["vars.fd", "new.raw", "new.qcow2"].map(|name| folder.path().join(name).exists());
+            let complete =
+                kill_a_victim(folder.path(), seed, bytes, delay).saturating_sub(FILES_OPENED);
+            let made =
+                ["vars.fd", "new.raw", "new.qcow2"].map(|name| folder.path().join(name).exists());
             println!("set {set}, kill {kill}: after {complete} steps, with files {made:?}");
-            steps(seed).zip(0..=complete).for_each(|(step, number)| model.follow(&step, number < complete));
+            steps(seed)
+                .zip(0..=complete)
+                .for_each(|(step, number)| model.follow(&step, number < complete));
             check(folder.path(), &mut model);
         }
     }

@@ -20,7 +20,8 @@ const VIRTIO_HEADER_SIZE: usize = 12;
 const LINK_LOCAL: Ipv6Addr = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 0x15);
 
 pub(super) fn with_passt(access: Access) -> Bench {
-    let network = Network::new(start_passt(&access).unwrap(), MacAddress::default(), access).unwrap();
+    let network =
+        Network::new(start_passt(&access).unwrap(), MacAddress::default(), access).unwrap();
     Bench::with(|hardware, _| {
         hardware.disks.clear();
         hardware.network = Some(Arc::new(network));
@@ -36,7 +37,10 @@ pub(super) struct Packet {
 
 impl Packet {
     pub(super) fn sender(&self) -> SocketAddr {
-        SocketAddr::new(self.source, u16::from_be_bytes([self.bytes[0], self.bytes[1]]))
+        SocketAddr::new(
+            self.source,
+            u16::from_be_bytes([self.bytes[0], self.bytes[1]]),
+        )
     }
 
     fn is_for(&self, protocol: u8, port: u16) -> bool {
@@ -58,12 +62,21 @@ fn length(size: usize) -> [u8; 2] {
 }
 
 pub(super) fn udp_header(port: u16, to: SocketAddr, size: usize) -> Vec<u8> {
-    [port.to_be_bytes(), to.port().to_be_bytes(), length(8 + size), [0; 2]].concat()
+    [
+        port.to_be_bytes(),
+        to.port().to_be_bytes(),
+        length(8 + size),
+        [0; 2],
+    ]
+    .concat()
 }
 
 impl<'a> Guest<'a> {
     pub(super) fn new(bench: &'a Bench) -> Self {
-        Self { bench, card: Virtio::start(bench, NETWORK, 0) }
+        Self {
+            bench,
+            card: Virtio::start(bench, NETWORK, 0),
+        }
     }
 
     /// It has no checksums, as passt looks at none.
@@ -83,20 +96,41 @@ impl<'a> Guest<'a> {
                 frame.extend(length(payload.len()));
                 frame.extend([protocol, 255]);
                 let is_on_link = to.is_unicast_link_local() || to.is_multicast();
-                frame.extend(if is_on_link { LINK_LOCAL } else { "2001:db8::15".parse().unwrap() }.octets());
+                frame.extend(
+                    if is_on_link {
+                        LINK_LOCAL
+                    } else {
+                        "2001:db8::15".parse().unwrap()
+                    }
+                    .octets(),
+                );
                 frame.extend(to.octets());
             }
         }
         frame.extend(payload);
-        self.card.add(TRANSMIT, &[(self.bench.place(&frame[..]), frame.len(), false)]);
+        self.card.add(
+            TRANSMIT,
+            &[(self.bench.place(&frame[..]), frame.len(), false)],
+        );
         self.card.used(TRANSMIT.into());
     }
 
     pub(super) fn send_udp(&mut self, port: u16, to: SocketAddr, data: &[u8]) {
-        self.send(to.ip(), UDP, &[&udp_header(port, to, data.len()), data].concat());
+        self.send(
+            to.ip(),
+            UDP,
+            &[&udp_header(port, to, data.len()), data].concat(),
+        );
     }
 
-    pub(super) fn send_tcp(&mut self, port: u16, to: SocketAddr, flags: u8, acknowledged: u32, data: &[u8]) {
+    pub(super) fn send_tcp(
+        &mut self,
+        port: u16,
+        to: SocketAddr,
+        flags: u8,
+        acknowledged: u32,
+        data: &[u8],
+    ) {
         let sequence = u32::from(flags & SYN == 0);
         let mut segment = [port.to_be_bytes(), to.port().to_be_bytes()].concat();
         segment.extend(sequence.to_be_bytes());
@@ -117,11 +151,19 @@ impl<'a> Guest<'a> {
             let packet = match ethernet[12..] {
                 [0x08, 0x00] => {
                     let source: [u8; 4] = ip[12..16].try_into().unwrap();
-                    Packet { source: source.into(), protocol: ip[9], bytes: ip[20..].to_vec() }
+                    Packet {
+                        source: source.into(),
+                        protocol: ip[9],
+                        bytes: ip[20..].to_vec(),
+                    }
                 }
                 [0x86, 0xdd] => {
                     let source: [u8; 16] = ip[8..24].try_into().unwrap();
-                    Packet { source: source.into(), protocol: ip[6], bytes: ip[40..].to_vec() }
+                    Packet {
+                        source: source.into(),
+                        protocol: ip[6],
+                        bytes: ip[40..].to_vec(),
+                    }
                 }
                 _ => continue,
             };
@@ -155,12 +197,20 @@ impl<'a> Guest<'a> {
 
     /// Returns the router's address, and the first name server that it advertises (RFC 8106).
     pub(super) fn solicit_router(&mut self) -> (IpAddr, Option<IpAddr>) {
-        self.send("ff02::2".parse().unwrap(), ICMPV6, &[133, 0, 0, 0, 0, 0, 0, 0]);
-        let advertisement = self.receive_if(|packet| packet.protocol == ICMPV6 && packet.bytes[0] == 134);
+        self.send(
+            "ff02::2".parse().unwrap(),
+            ICMPV6,
+            &[133, 0, 0, 0, 0, 0, 0, 0],
+        );
+        let advertisement =
+            self.receive_if(|packet| packet.protocol == ICMPV6 && packet.bytes[0] == 134);
         let mut options = &advertisement.bytes[16..];
         while let [kind, words, ..] = *options {
             if kind == 25 {
-                return (advertisement.source, Some(IpAddr::from(*options[8..].first_chunk::<16>().unwrap())));
+                return (
+                    advertisement.source,
+                    Some(IpAddr::from(*options[8..].first_chunk::<16>().unwrap())),
+                );
             }
             options = &options[8 * usize::from(words)..];
         }

@@ -22,17 +22,27 @@ pub(super) fn enter() -> bool {
     if !has_tool("passt") || !has_tool("unshare") {
         return false;
     }
-    let has_namespaces = Command::new("unshare").args(UNSHARE).arg("true").status().unwrap().success();
+    let has_namespaces = Command::new("unshare")
+        .args(UNSHARE)
+        .arg("true")
+        .status()
+        .unwrap()
+        .success();
     if !needs("user and network namespaces", has_namespaces) {
         return false;
     }
     let mut test = Command::new("unshare");
-    test.args(UNSHARE).arg(env::current_exe().unwrap()).args(["--exact", thread::current().name().unwrap()]);
+    test.args(UNSHARE)
+        .arg(env::current_exe().unwrap())
+        .args(["--exact", thread::current().name().unwrap()]);
     // Debian keeps `ip` there.
     test.env("PATH", format!("{}:/usr/sbin", env::var("PATH").unwrap()));
     let output = test.env("DESPINA_RERUN", "1").output().unwrap();
     let report = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && report.contains("1 passed"), "{report}");
+    assert!(
+        output.status.success() && report.contains("1 passed"),
+        "{report}"
+    );
     false
 }
 
@@ -63,5 +73,8 @@ pub(super) fn set_name_server(address: &str) {
     // Nothing can be mounted on a file that has been deleted, so the last one goes first.
     tool(&env::temp_dir(), &["umount", "/etc/resolv.conf"]);
     fs::write(&file, format!("nameserver {address}\n")).unwrap();
-    run(&format!("mount --bind '{}' /etc/resolv.conf", file.path().display()));
+    run(&format!(
+        "mount --bind '{}' /etc/resolv.conf",
+        file.path().display()
+    ));
 }

@@ -44,7 +44,10 @@ struct Service {
 
 impl Service {
     fn new(address: SocketAddr) -> Self {
-        Self { tcp: TcpListener::bind(address).unwrap(), udp: bind_udp(address) }
+        Self {
+            tcp: TcpListener::bind(address).unwrap(),
+            udp: bind_udp(address),
+        }
     }
 
     /// The guest gets an answer over UDP, from the address that it asked.
@@ -54,7 +57,10 @@ impl Service {
         assert_eq!(question, b"question");
         self.udp.send_to(b"answer", asker).unwrap();
         let answer = guest.receive(UDP, port);
-        assert_eq!((answer.sender(), answer.datagram()), (address, &b"answer"[..]));
+        assert_eq!(
+            (answer.sender(), answer.datagram()),
+            (address, &b"answer"[..])
+        );
     }
 
     fn assert_connected(&self, guest: &mut Guest<'_>, address: SocketAddr, port: u16) {
@@ -66,14 +72,25 @@ impl Service {
     fn assert_unreached(&self) {
         self.tcp.set_nonblocking(true).unwrap();
         self.udp.set_nonblocking(true).unwrap();
-        let outcomes = [self.tcp.accept().map(drop), self.udp.recv(&mut [0]).map(drop)];
+        let outcomes = [
+            self.tcp.accept().map(drop),
+            self.udp.recv(&mut [0]).map(drop),
+        ];
         let outcomes = outcomes.map(|outcome| outcome.map_err(|error| error.kind()));
-        assert_eq!(outcomes, [Err(ErrorKind::WouldBlock); 2], "at {:?}", self.tcp.local_addr());
+        assert_eq!(
+            outcomes,
+            [Err(ErrorKind::WouldBlock); 2],
+            "at {:?}",
+            self.tcp.local_addr()
+        );
     }
 }
 
 fn gateways(guest: &mut Guest<'_>) -> [IpAddr; 2] {
-    [guest.ask_dhcp(DHCP_ROUTER).unwrap(), guest.solicit_router().0]
+    [
+        guest.ask_dhcp(DHCP_ROUTER).unwrap(),
+        guest.solicit_router().0,
+    ]
 }
 
 #[test]
@@ -82,7 +99,8 @@ fn the_hosts_loopback_is_out_of_reach_by_any_address() {
     if !host::enter() {
         return;
     }
-    let private = ["127.0.0.1", "127.0.0.53", "::1"].map(|address| Service::new(at(address, SERVICE_PORT)));
+    let private =
+        ["127.0.0.1", "127.0.0.53", "::1"].map(|address| Service::new(at(address, SERVICE_PORT)));
     let private_dns = Service::new(at("::1", 53));
     let public = Service::new(at(ROUTER_V4, SERVICE_PORT));
     // With the second, passt itself would let the guest through.
@@ -91,7 +109,8 @@ fn the_hosts_loopback_is_out_of_reach_by_any_address() {
         let bench = with_passt(Access::new(Vec::new(), false));
         let mut guest = Guest::new(&bench);
         let gateways = gateways(&mut guest);
-        let others = "127.0.0.1 127.0.0.53 0.0.0.0 ::1 :: ::ffff:127.0.0.1 ::ffff:0.0.0.0 ::ffff:10.0.2.2";
+        let others =
+            "127.0.0.1 127.0.0.53 0.0.0.0 ::1 :: ::ffff:127.0.0.1 ::ffff:0.0.0.0 ::ffff:10.0.2.2";
         let others = others.split(' ').map(|address| address.parse().unwrap());
         for (port, address) in (first_port..).zip(others.chain(gateways)) {
             guest.send_udp(port, (address, SERVICE_PORT).into(), b"hello");
@@ -100,7 +119,11 @@ fn the_hosts_loopback_is_out_of_reach_by_any_address() {
         guest.send_udp(first_port + 50, (gateways[1], 53).into(), b"hello");
         let options = [UDP, 0, 1, 4, 0, 0, 0, 0];
         let datagram = udp_header(first_port + 51, (gateways[1], SERVICE_PORT).into(), 0);
-        guest.send(gateways[1], DESTINATION_OPTIONS, &[&options, &datagram[..]].concat());
+        guest.send(
+            gateways[1],
+            DESTINATION_OPTIONS,
+            &[&options, &datagram[..]].concat(),
+        );
 
         public.assert_reached(&mut guest, at(ROUTER_V4, SERVICE_PORT), first_port + 52);
         public.assert_connected(&mut guest, at(ROUTER_V4, SERVICE_PORT), first_port + 52);
@@ -120,7 +143,10 @@ fn the_gateway_leads_to_the_hosts_loopback_if_asked() {
     let bench = with_passt(Access::new(Vec::new(), true));
     let mut guest = Guest::new(&bench);
     let [gateway_v4, gateway_v6] = gateways(&mut guest);
-    assert_eq!([gateway_v4.to_string(), gateway_v6.to_string()], ["10.0.2.2", "fe80::2"]);
+    assert_eq!(
+        [gateway_v4.to_string(), gateway_v6.to_string()],
+        ["10.0.2.2", "fe80::2"]
+    );
     for (gateway, loopback, port) in [(gateway_v4, "127.0.0.1", 2000), (gateway_v6, "::1", 2001)] {
         let service = Service::new(at(loopback, SERVICE_PORT));
         service.assert_reached(&mut guest, (gateway, SERVICE_PORT).into(), port);
@@ -140,7 +166,11 @@ fn the_name_server_that_the_guest_is_told_of_is_the_hosts_wherever_that_is() {
         for host_loopback in [false, true] {
             let bench = with_passt(Access::new(Vec::new(), host_loopback));
             let mut guest = Guest::new(&bench);
-            let told = if address.contains(':') { guest.solicit_router().1 } else { guest.ask_dhcp(DHCP_NAME_SERVER) };
+            let told = if address.contains(':') {
+                guest.solicit_router().1
+            } else {
+                guest.ask_dhcp(DHCP_NAME_SERVER)
+            };
             let told = SocketAddr::new(told.expect(address), 53);
             port += 1;
             server.assert_reached(&mut guest, told, port);
@@ -160,7 +190,11 @@ fn forwarded_ports_carry_answers_and_open_nothing_else() {
     host::set_name_server(ROUTER_V4);
     for (loopback, port, guest_port) in [("127.0.0.1", 3390, 3389), ("::1", 3391, 3391)] {
         let host = at(loopback, port);
-        let forwards = [Protocol::Tcp, Protocol::Udp].map(|protocol| Forward { protocol, host, guest_port });
+        let forwards = [Protocol::Tcp, Protocol::Udp].map(|protocol| Forward {
+            protocol,
+            host,
+            guest_port,
+        });
         let private = Service::new(at(loopback, SERVICE_PORT));
         for count in [1, 2] {
             let bench = with_passt(Access::new(forwards[..count].to_vec(), false));

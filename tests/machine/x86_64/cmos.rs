@@ -21,7 +21,10 @@ impl Bench {
 
     pub(crate) fn set_time(&self, time: [u8; 7], mode: u8) {
         self.set_cmos(B, 0x80 | mode);
-        FIELDS.into_iter().zip(time).for_each(|(field, value)| self.set_cmos(field, value));
+        FIELDS
+            .into_iter()
+            .zip(time)
+            .for_each(|(field, value)| self.set_cmos(field, value));
         self.set_cmos(B, mode);
     }
 
@@ -34,7 +37,10 @@ impl Bench {
 #[test]
 fn the_time_is_shown_in_each_format_and_lasts_a_restart() {
     let bench = Bench::x86_64(|_, _| {});
-    assert_eq!([10, B, 13, 0x32].map(|register| bench.cmos(register) & 0x7f), [0x26, 2, 0, 0x20]);
+    assert_eq!(
+        [10, B, 13, 0x32].map(|register| bench.cmos(register) & 0x7f),
+        [0x26, 2, 0, 0x20]
+    );
     bench.set_time([0, 0, 0x23, 0x29, 0x02, 0x24, 0x21], 0x02);
     let bench = bench.restart();
     assert_eq!(bench.hour_and_date(), [0x23, 0x29, 0x02, 0x24, 0x21, 3]);
@@ -43,13 +49,19 @@ fn the_time_is_shown_in_each_format_and_lasts_a_restart() {
 
     bench.set_time([0, 0, 12, 31, 12, 99, 19], 0x04);
     bench.set_time([0, 0, 1, 30, 2, 99, 19], 0x06);
-    assert_eq!(bench.hour_and_date(), [0, 31, 12, 99, 19, 6], "midnight, and no 30th of February");
+    assert_eq!(
+        bench.hour_and_date(),
+        [0, 31, 12, 99, 19, 6],
+        "midnight, and no 30th of February"
+    );
 }
 
 #[test]
 fn each_interrupt_holds_the_line_until_its_cause_is_read() {
     let bench = Bench::x86_64(|_, _| {});
-    [1, 3, 5].into_iter().for_each(|alarm| bench.set_cmos(alarm, 0xff));
+    [1, 3, 5]
+        .into_iter()
+        .for_each(|alarm| bench.set_cmos(alarm, 0xff));
     for cause in [0x40, 0x10, 0x20] {
         bench.cmos(C);
         bench.set_cmos(B, cause | 2);
@@ -64,5 +76,10 @@ fn each_interrupt_holds_the_line_until_its_cause_is_read() {
     // The day's hours stop at 23.
     bench.set_cmos(5, 0x24);
     bench.cmos(C);
-    assert_eq!(wait_for("a second", || Some(bench.cmos(C)).filter(|causes| causes & 0x10 != 0)) & 0xa0, 0);
+    assert_eq!(
+        wait_for("a second", || Some(bench.cmos(C))
+            .filter(|causes| causes & 0x10 != 0))
+            & 0xa0,
+        0
+    );
 }

@@ -21,12 +21,19 @@ fn alone(target: impl FnOnce()) {
 
 /// A mutant could hang a real GPU, and with it every other program that uses it.
 pub(crate) fn alone_on_lavapipe(target: impl FnOnce()) {
-    let [plain, for_this_cpu] =
-        ["", &format!(".{ARCH}")].map(|cpu| PathBuf::from(format!("/usr/share/vulkan/icd.d/lvp_icd{cpu}.json")));
+    let [plain, for_this_cpu] = ["", &format!(".{ARCH}")]
+        .map(|cpu| PathBuf::from(format!("/usr/share/vulkan/icd.d/lvp_icd{cpu}.json")));
     let manifest = if plain.exists() { plain } else { for_this_cpu };
     if needs("lavapipe", manifest.exists()) {
         // Older loaders know only the second name.
-        alone_with(|command| _ = command.env("VK_DRIVER_FILES", &manifest).env("VK_ICD_FILENAMES", &manifest), target);
+        alone_with(
+            |command| {
+                _ = command
+                    .env("VK_DRIVER_FILES", &manifest)
+                    .env("VK_ICD_FILENAMES", &manifest)
+            },
+            target,
+        );
     }
 }
 
@@ -38,8 +45,14 @@ fn alone_with(prepare: impl FnOnce(&mut Command), target: impl FnOnce()) {
 }
 
 fn threads_of_contexts() -> usize {
-    let names = fs::read_dir("/proc/self/task").unwrap().flatten().map(|it| fs::read_to_string(it.path().join("comm")));
-    names.flatten().filter(|name| name.starts_with("npt-") && !name.starts_with("npt-watchdog")).count()
+    let names = fs::read_dir("/proc/self/task")
+        .unwrap()
+        .flatten()
+        .map(|it| fs::read_to_string(it.path().join("comm")));
+    names
+        .flatten()
+        .filter(|name| name.starts_with("npt-") && !name.starts_with("npt-watchdog"))
+        .count()
 }
 
 /// Runs a case that ends its process. Then every request must get its answer, and every thread end.
@@ -49,6 +62,8 @@ fn leaving_nothing<T>(rig: &Rig, case: impl FnOnce() -> T) -> T {
     let outcome = case();
     rig.adapter.settle().unwrap();
     assert_eq!(rig.machine.hardware.gpu.usage(), usage);
-    eventually("the context's threads end", || threads_of_contexts() <= threads);
+    eventually("the context's threads end", || {
+        threads_of_contexts() <= threads
+    });
     outcome
 }

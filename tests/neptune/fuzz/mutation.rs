@@ -24,8 +24,15 @@ pub(super) enum Shaders {
 }
 
 fn shader_in(command: &[u32]) -> Option<Range<usize>> {
-    let start = command.iter().position(|word| word.to_le_bytes() == *b"DXBC")?;
-    Some(start..command.len().min(start + *command.get(start + 6)? as usize / 4))
+    let start = command
+        .iter()
+        .position(|word| word.to_le_bytes() == *b"DXBC")?;
+    Some(
+        start
+            ..command
+                .len()
+                .min(start + *command.get(start + 6)? as usize / 4),
+    )
 }
 
 struct Decodes<'a>(Reader<'a>);
@@ -39,37 +46,58 @@ impl<'a> Visitor<'a> for Decodes<'a> {
 }
 
 /// A call that does not decode ends its context, and with that the case. So most such changes are taken back.
-fn usually_decodable(rng: &mut Rng, command: &mut Words, change: impl FnOnce(&mut Rng, &mut Words)) {
+fn usually_decodable(
+    rng: &mut Rng,
+    command: &mut Words,
+    change: impl FnOnce(&mut Rng, &mut Words),
+) {
     let original = command.clone();
     change(rng, command);
     let kind = CommandType(command[KIND]);
-    if !calls::visit(kind, Decodes(Reader::new(&command[BODY..]))).unwrap_or(kind.is_transport()) && rng.u8(..16) > 0 {
+    if !calls::visit(kind, Decodes(Reader::new(&command[BODY..]))).unwrap_or(kind.is_transport())
+        && rng.u8(..16) > 0
+    {
         *command = original;
     }
 }
 
 /// Changes one command, but neither its length nor its kind.
 pub(super) fn mutate_in_place(rng: &mut Rng, commands: &mut [Words], shaders: Shaders) {
-    let (Some(at), Some(other)) = (rng.choice(0..commands.len()), rng.choice(0..commands.len())) else { return };
+    let (Some(at), Some(other)) = (rng.choice(0..commands.len()), rng.choice(0..commands.len()))
+    else {
+        return;
+    };
     let donor = commands[other].clone();
-    usually_decodable(rng, &mut commands[at], |rng, command| change_a_field(rng, command, &donor, shaders));
+    usually_decodable(rng, &mut commands[at], |rng, command| {
+        change_a_field(rng, command, &donor, shaders)
+    });
 }
 
 fn change_a_field(rng: &mut Rng, command: &mut [u32], donor: &[u32], shaders: Shaders) {
-    let shader = shader_in(command).filter(|_| shaders == Shaders::Kept).map(|at| (command[at.clone()].to_vec(), at));
-    let end = if rng.u8(..4) == 0 { command.len() } else { command.len().min(BODY + ARGUMENTS) };
+    let shader = shader_in(command)
+        .filter(|_| shaders == Shaders::Kept)
+        .map(|at| (command[at.clone()].to_vec(), at));
+    let end = if rng.u8(..4) == 0 {
+        command.len()
+    } else {
+        command.len().min(BODY + ARGUMENTS)
+    };
     match (rng.u8(..64), rng.choice(BODY..end)) {
         (0, _) if rng.bool() => mutate_words(rng, &mut command[SIZE..=SIZE]),
         (1, _) => command[FLAGS] ^= 1,
         (2..5, _) | (_, None) => command[OBJECT] = donor[rng.usize(OBJECT..donor.len())],
         // Another object's id, more often than not.
-        (5..14, Some(word)) => command[word] = donor[rng.choice([OBJECT, donor.len() - 2]).unwrap()],
+        (5..14, Some(word)) => {
+            command[word] = donor[rng.choice([OBJECT, donor.len() - 2]).unwrap()]
+        }
         // Any format, and any value of the other enumerations.
         (14..24, Some(word)) => command[word] = rng.u32(..120),
         (24..32, Some(word)) => command[word] = rng.u32(..10),
         _ => mutate_words(rng, &mut command[BODY..end]),
     }
-    shader.into_iter().for_each(|(code, at)| command[at].copy_from_slice(&code));
+    shader
+        .into_iter()
+        .for_each(|(code, at)| command[at].copy_from_slice(&code));
 }
 
 pub(super) fn mutate(rng: &mut Rng, commands: &mut Vec<Words>, shaders: Shaders) {
@@ -110,6 +138,9 @@ pub(super) fn bound(commands: &mut Vec<Words>) {
             context::Dispatch::TYPE => &[64, 64, 2],
             _ => &[],
         };
-        command[BODY..].iter_mut().zip(limits).for_each(|(count, limit)| *count = (*count).min(*limit));
+        command[BODY..]
+            .iter_mut()
+            .zip(limits)
+            .for_each(|(count, limit)| *count = (*count).min(*limit));
     }
 }

@@ -33,19 +33,27 @@ fn send(ring: &mut Ring, commands: &[u32]) -> Result<()> {
     ring.drain()
 }
 
-fn play(rig: &Rig, scene: &Scene, run: impl FnOnce(&mut Ring, Vec<Words>, Shmem) -> Result<()>) -> Result<Vec<u8>> {
+fn play(
+    rig: &Rig,
+    scene: &Scene,
+    run: impl FnOnce(&mut Ring, Vec<Words>, Shmem) -> Result<()>,
+) -> Result<Vec<u8>> {
     leaving_nothing(rig, || {
         let process = rig.process();
         let mut ring = Ring::new(&process, RING_SIZE).unwrap();
         let (commands, pool) = scene.prepare(&mut ring);
-        let device = run(&mut ring, commands, pool).and_then(|()| Device::owning(ring, scene.picture()));
+        let device =
+            run(&mut ring, commands, pool).and_then(|()| Device::owning(ring, scene.picture()));
         let picture = device.and_then(|mut device| device.read_texture(scene.picture()));
         process.end().unwrap();
         picture.map(|(_, pixels)| pixels)
     })
 }
 
-fn fuzz_scenes(quick_count: u64, run: impl Fn(&mut Rng, &mut Ring, Vec<Words>, Shmem) -> Result<()>) {
+fn fuzz_scenes(
+    quick_count: u64,
+    run: impl Fn(&mut Rng, &mut Ring, Vec<Words>, Shmem) -> Result<()>,
+) {
     alone_on_lavapipe(|| {
         let (scenes, rig) = (scenes::all(own_scenes::capture()), rig());
         let mut bystander = Canvas::new(&rig);
@@ -53,7 +61,9 @@ fn fuzz_scenes(quick_count: u64, run: impl Fn(&mut Rng, &mut Ring, Vec<Words>, S
         let (mut pictures, mut errors) = (0, 0);
         fuzz(quick_count, |rng| {
             let scene = rng.choice(&scenes).unwrap();
-            match play(&rig, scene, |ring, commands, pool| run(rng, ring, commands, pool)) {
+            match play(&rig, scene, |ring, commands, pool| {
+                run(rng, ring, commands, pool)
+            }) {
                 Ok(_) => pictures += 1,
                 Err(Error::ContextLost | Error::Call(..) | Error::Refused { .. }) => errors += 1,
                 Err(error) => panic!("{error}"),
@@ -70,8 +80,14 @@ fn the_scenes_draw_pictures_when_they_are_left_as_they_are() {
     alone(|| {
         let rig = rig();
         for (index, scene) in scenes::all(own_scenes::capture()).iter().enumerate() {
-            let picture = play(&rig, scene, |ring, commands, _| send(ring, &commands.concat())).unwrap();
-            assert!(picture.chunks(4).any(|pixel| *pixel != picture[..4]), "scene {index} is blank");
+            let picture = play(&rig, scene, |ring, commands, _| {
+                send(ring, &commands.concat())
+            })
+            .unwrap();
+            assert!(
+                picture.chunks(4).any(|pixel| *pixel != picture[..4]),
+                "scene {index} is blank"
+            );
         }
     });
 }
@@ -86,7 +102,11 @@ fn fuzz_mutated_scenes() {
 }
 
 /// Has another thread switch each word between its two values, for as long as `work` takes.
-fn while_rewriting<T>(rng: &mut Rng, words: &[(&AtomicU32, [u32; 2])], work: impl FnOnce() -> T) -> T {
+fn while_rewriting<T>(
+    rng: &mut Rng,
+    words: &[(&AtomicU32, [u32; 2])],
+    work: impl FnOnce() -> T,
+) -> T {
     let (has_started, is_done) = (AtomicBool::new(false), AtomicBool::new(false));
     thread::scope(|scope| {
         scope.spawn(|| {
@@ -94,11 +114,15 @@ fn while_rewriting<T>(rng: &mut Rng, words: &[(&AtomicU32, [u32; 2])], work: imp
             while !is_done.load(Ordering::Relaxed) {
                 // With few cores, the host mostly sees what is left when this thread pauses.
                 for _ in 0..64 {
-                    words.iter().for_each(|(word, values)| word.store(values[rng.usize(..2)], Ordering::Release));
+                    words.iter().for_each(|(word, values)| {
+                        word.store(values[rng.usize(..2)], Ordering::Release)
+                    });
                 }
                 thread::yield_now();
             }
-            words.iter().for_each(|(word, [first, _])| word.store(*first, Ordering::Release));
+            words
+                .iter()
+                .for_each(|(word, [first, _])| word.store(*first, Ordering::Release));
         });
         while !has_started.load(Ordering::Relaxed) {
             thread::yield_now();
@@ -121,16 +145,35 @@ fn fuzz_scenes_that_are_rewritten_while_they_are_read() {
 
         let (shared, layout) = (ring.shmem, Ring::layout(ring.id, &ring.shmem, RING_SIZE));
         let (memory, start, sent) = if rng.bool() {
-            (shared.memory, (layout.buffer_offset + ring.mark().seqno.0) as usize, valid.clone())
+            (
+                shared.memory,
+                (layout.buffer_offset + ring.mark().seqno.0) as usize,
+                valid.clone(),
+            )
         } else {
             let blob = ring.new_pool(RING_SIZE)?;
             blob.memory.write(0, valid.as_bytes());
             let size = size_of_val(&valid[..]).try_into().unwrap();
-            let stream = BlobRange { blob: blob.resource, offset: 0, size, padding: 0 };
-            (blob.memory, 0, scenes::words(ObjectId::NULL, &ExecuteStream { stream }))
+            let stream = BlobRange {
+                blob: blob.resource,
+                offset: 0,
+                size,
+                padding: 0,
+            };
+            (
+                blob.memory,
+                0,
+                scenes::words(ObjectId::NULL, &ExecuteStream { stream }),
+            )
         };
-        let differences = valid.iter().zip(&mutated).enumerate().filter(|(_, (valid, mutated))| valid != mutated);
-        let mut words: Vec<_> = differences.map(|(at, (&a, &b))| (memory.u32_at(start + 4 * at), [a, b])).collect();
+        let differences = valid
+            .iter()
+            .zip(&mutated)
+            .enumerate()
+            .filter(|(_, (valid, mutated))| valid != mutated);
+        let mut words: Vec<_> = differences
+            .map(|(at, (&a, &b))| (memory.u32_at(start + 4 * at), [a, b]))
+            .collect();
         // The data of the maps.
         let data = (0..8).map(|_| (pool.memory.u32_at(4 * rng.usize(..256)), awkward_u32(rng)));
         words.extend(data.map(|(word, other)| (word, [word.load(Ordering::Relaxed), other])));
@@ -139,10 +182,14 @@ fn fuzz_scenes_that_are_rewritten_while_they_are_read() {
             ring.drain()?;
             ring.publish(sent.as_bytes())?;
             let tail = ring.mark().seqno.0;
-            words
-                .push((shared.memory.u32_at(layout.tail_offset as usize), [tail, tail.wrapping_sub(awkward_u32(rng))]));
+            words.push((
+                shared.memory.u32_at(layout.tail_offset as usize),
+                [tail, tail.wrapping_sub(awkward_u32(rng))],
+            ));
             while_rewriting(rng, &words, || {
-                ring.process.submit(&NotifyRing { ring: ring.id }).and_then(|()| ring.drain())
+                ring.process
+                    .submit(&NotifyRing { ring: ring.id })
+                    .and_then(|()| ring.drain())
             })
         } else {
             while_rewriting(rng, &words, || send(ring, &sent))

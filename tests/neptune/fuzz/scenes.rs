@@ -31,13 +31,18 @@ pub(super) struct Scene {
 /// Our own, and upstream's if they are here. A seed only repeats a case with the same set.
 pub(super) fn all(mut captures: Vec<Vec<u8>>) -> Vec<Scene> {
     captures.push(include_bytes!("../../cli/cubes-format-1.capture").to_vec());
-    let listed = reference_data().into_iter().flat_map(|folder| fs::read_dir(folder.join("scenes")).unwrap());
+    let listed = reference_data()
+        .into_iter()
+        .flat_map(|folder| fs::read_dir(folder.join("scenes")).unwrap());
     let mut paths: Vec<_> = listed.map(|entry| entry.unwrap().path()).collect();
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "npt"));
     paths.sort();
-    let upstreams = paths.iter().map(|path| Scene::of_stream(&to_words(&fs::read(path).unwrap())));
+    let upstreams = paths
+        .iter()
+        .map(|path| Scene::of_stream(&to_words(&fs::read(path).unwrap())));
     let ours = captures.iter().map(|capture| Scene::of_capture(capture));
-    ours.chain(upstreams.filter(|scene| scene.commands.len() <= MAX_COMMANDS)).collect()
+    ours.chain(upstreams.filter(|scene| scene.commands.len() <= MAX_COMMANDS))
+        .collect()
 }
 
 pub(super) fn words(object: ObjectId, body: &impl Body) -> Words {
@@ -55,10 +60,14 @@ impl Scene {
     }
 
     fn of_capture(capture: &[u8]) -> Self {
-        let (mut records, mut commands, mut memory) = (&capture[size_of::<FileHeader>()..], Vec::new(), Vec::new());
-        while let Ok((RecordHeader { kind, size }, rest)) = RecordHeader::read_from_prefix(records) {
+        let (mut records, mut commands, mut memory) =
+            (&capture[size_of::<FileHeader>()..], Vec::new(), Vec::new());
+        while let Ok((RecordHeader { kind, size }, rest)) = RecordHeader::read_from_prefix(records)
+        {
             match (kind, &rest[..size as usize]) {
-                (RecordKind::COMMAND, bytes) => commands.push((to_words(bytes), std::mem::take(&mut memory))),
+                (RecordKind::COMMAND, bytes) => {
+                    commands.push((to_words(bytes), std::mem::take(&mut memory)))
+                }
                 (_, bytes) => memory = bytes.to_vec(),
             }
             records = &rest[size.next_multiple_of(4) as usize..];
@@ -68,8 +77,15 @@ impl Scene {
 
     /// The first texture, into which each of the scenes draws.
     pub(super) fn picture(&self) -> Id<Texture2D> {
-        let (creation, _) = self.commands.iter().find(|(words, _)| words[0] == CreateTexture2D::TYPE.0).unwrap();
-        Reader::new(Command::split_first(creation).unwrap().0.body).read::<CreateTexture2D>().unwrap().texture
+        let (creation, _) = self
+            .commands
+            .iter()
+            .find(|(words, _)| words[0] == CreateTexture2D::TYPE.0)
+            .unwrap();
+        Reader::new(Command::split_first(creation).unwrap().0.body)
+            .read::<CreateTexture2D>()
+            .unwrap()
+            .texture
     }
 
     /// Gives the ring a window for replies, and a pool with the scene's memory. Returns commands that name that pool.
@@ -81,18 +97,37 @@ impl Scene {
         let in_this_process = |(original, memory): &(Words, Vec<u8>)| {
             let Command { header, body } = Command::split_first(original).unwrap().0;
             match header.kind {
-                CommandType::MAP => {
-                    words(header.object, &Map { blob, blob_offset: OUTPUTS, ..Map::decode(body).unwrap() })
-                }
+                CommandType::MAP => words(
+                    header.object,
+                    &Map {
+                        blob,
+                        blob_offset: OUTPUTS,
+                        ..Map::decode(body).unwrap()
+                    },
+                ),
                 CommandType::UNMAP => {
                     let blob_offset = used;
                     pool.memory.write(used as usize, memory);
                     used += u32::try_from(memory.len()).unwrap();
-                    words(header.object, &Unmap { blob, blob_offset, ..Reader::new(body).plain().unwrap() })
+                    words(
+                        header.object,
+                        &Unmap {
+                            blob,
+                            blob_offset,
+                            ..Reader::new(body).plain().unwrap()
+                        },
+                    )
                 }
                 CommandType::EXPORT_BLOB => {
                     let export = Reader::new(body).plain().unwrap();
-                    words(header.object, &ExportBlob { info_blob: blob, info_offset: OUTPUTS, ..export })
+                    words(
+                        header.object,
+                        &ExportBlob {
+                            info_blob: blob,
+                            info_offset: OUTPUTS,
+                            ..export
+                        },
+                    )
                 }
                 _ => original.clone(),
             }

@@ -13,7 +13,9 @@ use despina_wire::neptune::calls::{device, device_context, device_context4, devi
 use despina_wire::neptune::ring::Seqno;
 use despina_wire::neptune::transport::*;
 use despina_wire::neptune::types::{BindFlags, Format};
-use despina_wire::neptune::{Call, CommandType, EventToken, Header, Id, Interface, ObjectId, encode_command};
+use despina_wire::neptune::{
+    Call, CommandType, EventToken, Header, Id, Interface, ObjectId, encode_command,
+};
 use zerocopy::IntoBytes;
 
 use super::mutation::{Shaders, mutate};
@@ -25,7 +27,15 @@ const TIMELINE: u8 = 32;
 
 fn encoded(kind: CommandType, object: ObjectId, body: impl FnOnce(&mut Vec<u8>)) -> Words {
     let mut bytes = Vec::new();
-    encode_command(&mut bytes, Header { kind, object, ..Header::default() }, body);
+    encode_command(
+        &mut bytes,
+        Header {
+            kind,
+            object,
+            ..Header::default()
+        },
+        body,
+    );
     to_words(&bytes)
 }
 
@@ -35,34 +45,132 @@ fn call<'a, C: Call<'a>>(object: ObjectId, call: &C) -> Words {
 
 /// Valid for the second ring, whose device and context these are.
 fn for_a_ring(device: &Device, peer: Mark, pool: &Shmem) -> Vec<Words> {
-    let (none, on, context, blob) = (ObjectId::NULL, device.id.erase(), device.context.erase(), pool.resource);
+    let (none, on, context, blob) = (
+        ObjectId::NULL,
+        device.id.erase(),
+        device.context.erase(),
+        pool.resource,
+    );
     let [fence, alias, texture] = [9001, 9002, 9003].map(ObjectId);
     let offset = u32::try_from(POOL_SIZE).unwrap() - 4096;
-    let range = |offset, size| BlobRange { blob, offset, size, padding: 0 };
+    let range = |offset, size| BlobRange {
+        blob,
+        offset,
+        size,
+        padding: 0,
+    };
     let flush = call(context, &device_context::Flush {});
     pool.memory.write(offset as usize, flush.as_bytes());
-    let desc = Some(texture_desc(4, 4, Format::R8_UNORM, BindFlags::SHADER_RESOURCE));
+    let desc = Some(texture_desc(
+        4,
+        4,
+        Format::R8_UNORM,
+        BindFlags::SHADER_RESOURCE,
+    ));
     let returned_interface = Some(Interface::Fence.iid());
     vec![
-        words(none, &SetReplyStream { window: range(offset + 1024, 1024) }),
-        call(on, &device5::CreateFence { returned_interface, fence: Id::new(fence), ..Default::default() }),
-        call(on, &device::CreateTexture2D { desc, texture: Id::new(texture), ..Default::default() }),
-        words(fence, &RegisterFence { blob, offset: offset + 256 }),
+        words(
+            none,
+            &SetReplyStream {
+                window: range(offset + 1024, 1024),
+            },
+        ),
+        call(
+            on,
+            &device5::CreateFence {
+                returned_interface,
+                fence: Id::new(fence),
+                ..Default::default()
+            },
+        ),
+        call(
+            on,
+            &device::CreateTexture2D {
+                desc,
+                texture: Id::new(texture),
+                ..Default::default()
+            },
+        ),
+        words(
+            fence,
+            &RegisterFence {
+                blob,
+                offset: offset + 256,
+            },
+        ),
         // What does nothing serves as a query, too.
-        words(fence, &QueryInterface { iid: Interface::Query.iid(), new_id: alias }),
-        words(alias, &RegisterQuery { slot: range(offset + 512, 8) }),
-        call(context, &device_context::End { query: Id::new(alias) }),
+        words(
+            fence,
+            &QueryInterface {
+                iid: Interface::Query.iid(),
+                new_id: alias,
+            },
+        ),
+        words(
+            alias,
+            &RegisterQuery {
+                slot: range(offset + 512, 8),
+            },
+        ),
+        call(
+            context,
+            &device_context::End {
+                query: Id::new(alias),
+            },
+        ),
         words(none, &EventRegister { token: TOKEN }),
-        words(none, &ArmFence { token: TOKEN, timeline: Timeline(TIMELINE.into()), flags: ArmFlags::empty() }),
-        call(fence, &fence::SetEventOnCompletion { value: 1, event: TOKEN }),
-        words(none, &WaitVqSeqno { mark: Mark { seqno: Seqno(2), ..device.ring.mark() } }),
-        call(context, &device_context4::Signal { fence: Id::new(fence), value: 1 }),
-        words(none, &ExecuteStream { stream: range(offset, size_of_val(&flush[..]).try_into().unwrap()) }),
+        words(
+            none,
+            &ArmFence {
+                token: TOKEN,
+                timeline: Timeline(TIMELINE.into()),
+                flags: ArmFlags::empty(),
+            },
+        ),
+        call(
+            fence,
+            &fence::SetEventOnCompletion {
+                value: 1,
+                event: TOKEN,
+            },
+        ),
+        words(
+            none,
+            &WaitVqSeqno {
+                mark: Mark {
+                    seqno: Seqno(2),
+                    ..device.ring.mark()
+                },
+            },
+        ),
+        call(
+            context,
+            &device_context4::Signal {
+                fence: Id::new(fence),
+                value: 1,
+            },
+        ),
+        words(
+            none,
+            &ExecuteStream {
+                stream: range(offset, size_of_val(&flush[..]).try_into().unwrap()),
+            },
+        ),
         words(none, &WaitPeer { mark: peer }),
-        words(none, &GateWait { fence, value: 1, timeline: Timeline(33), padding: 0 }),
+        words(
+            none,
+            &GateWait {
+                fence,
+                value: 1,
+                timeline: Timeline(33),
+                padding: 0,
+            },
+        ),
         words(none, &EventRelease { token: TOKEN }),
         encoded(CommandType::UNREGISTER_QUERY, alias, |_| ()),
-        encoded(CommandType::RELEASE, fence, |bytes| bytes.extend(peer.as_bytes())),
+        encoded(CommandType::RELEASE, fence, |bytes| {
+            bytes.extend(peer.as_bytes())
+        }),
     ]
 }
 
@@ -70,10 +178,30 @@ fn for_the_control_queue(device: &Device, spare: &Shmem) -> Vec<Words> {
     let (none, ring, third) = (ObjectId::NULL, device.ring.id, RingId(3));
     vec![
         words(none, &Ring::layout(third, spare, 1024)),
-        words(none, &WriteRingExtra { ring: third, offset: 0, value: 1 }),
-        words(none, &SubmitVqSeqno { mark: Mark { seqno: Seqno(2), ..device.ring.mark() } }),
+        words(
+            none,
+            &WriteRingExtra {
+                ring: third,
+                offset: 0,
+                value: 1,
+            },
+        ),
+        words(
+            none,
+            &SubmitVqSeqno {
+                mark: Mark {
+                    seqno: Seqno(2),
+                    ..device.ring.mark()
+                },
+            },
+        ),
         words(none, &NotifyRing { ring }),
-        words(none, &WaitRingSeqno { mark: device.ring.mark() }),
+        words(
+            none,
+            &WaitRingSeqno {
+                mark: device.ring.mark(),
+            },
+        ),
         call(device.context.erase(), &device_context::Flush {}),
         words(none, &DestroyRing { ring: third }),
     ]
@@ -84,10 +212,21 @@ fn run_case(rng: &mut Rng, rig: &Rig, scene: &scenes::Scene) -> bool {
     let process = rig.process();
     let mut first = Ring::new(&process, RING_SIZE).unwrap();
     let (drawing, pool) = scene.prepare(&mut first);
-    let (mut second, spare) = (Device::new(&process).unwrap(), process.transport.shmem(4096).unwrap());
-    let mut streams = [drawing, for_a_ring(&second, first.mark(), &pool), for_the_control_queue(&second, &spare)];
+    let (mut second, spare) = (
+        Device::new(&process).unwrap(),
+        process.transport.shmem(4096).unwrap(),
+    );
+    let mut streams = [
+        drawing,
+        for_a_ring(&second, first.mark(), &pool),
+        for_the_control_queue(&second, &spare),
+    ];
     if rng.u8(..4) == 0 {
-        let stray = rng.choice(&streams).and_then(|stream| rng.choice(stream)).unwrap().clone();
+        let stray = rng
+            .choice(&streams)
+            .and_then(|stream| rng.choice(stream))
+            .unwrap()
+            .clone();
         let stream = &mut streams[rng.usize(..3)];
         stream.insert(rng.usize(..stream.len()), stray);
     }
@@ -99,7 +238,10 @@ fn run_case(rng: &mut Rng, rig: &Rig, scene: &scenes::Scene) -> bool {
     // The scene may have ended the context already.
     let _ = second.ring.publish(transport.as_bytes());
     let submit = |timeline, commands: &[u8]| process.transport.submit(timeline, commands).unwrap();
-    rig.adapter.forget(submit(0, &command(ObjectId::NULL, &NotifyRing { ring: first.id })));
+    rig.adapter.forget(submit(
+        0,
+        &command(ObjectId::NULL, &NotifyRing { ring: first.id }),
+    ));
     rig.adapter.forget(submit(TIMELINE, &[]));
     rig.adapter.forget(submit(0, control.as_bytes()));
     // A ring that is being destroyed runs all that it has, and waits for nothing.

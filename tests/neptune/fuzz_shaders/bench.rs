@@ -5,7 +5,9 @@ use despina_test_image::Pipeline;
 use despina_test_support::{Canvas, Rig, shaders};
 use despina_wire::neptune::calls::{device, device_context as context};
 use despina_wire::neptune::interfaces::{Device5, Unknown};
-use despina_wire::neptune::types::{BindFlags, Format, PrimitiveTopology, SoDeclarationEntry, Usage};
+use despina_wire::neptune::types::{
+    BindFlags, Format, PrimitiveTopology, SoDeclarationEntry, Usage,
+};
 use despina_wire::neptune::{Blob, Call, HResult, Id, Is, ObjectId};
 
 use super::mutant::Stage;
@@ -33,7 +35,8 @@ pub(crate) fn create(
     entries: &[SoDeclarationEntry<'_>],
 ) -> Result<ObjectId, HResult> {
     let id = device.process().new_id::<Unknown>().erase();
-    let (shader_bytecode, bytecode_length, class_linkage) = (Blob(code), code.len() as u64, Id::NULL);
+    let (shader_bytecode, bytecode_length, class_linkage) =
+        (Blob(code), code.len() as u64, Id::NULL);
     macro_rules! create {
             ($call:ident, $field:ident $(, $more:ident: $value:expr)*) => {
                 ask(device, device::$call {
@@ -58,32 +61,84 @@ pub(crate) fn create(
 }
 
 /// They are in the order of [`Stage`].
-pub(crate) fn bind(device: &mut Device, [pixel, vertex, geometry, hull, domain, compute]: [ObjectId; 6]) {
-    device.run(&context::VSSetShader { vertex_shader: Id::new(vertex), ..Default::default() }).unwrap();
-    device.run(&context::HSSetShader { hull_shader: Id::new(hull), ..Default::default() }).unwrap();
-    device.run(&context::DSSetShader { domain_shader: Id::new(domain), ..Default::default() }).unwrap();
-    device.run(&context::GSSetShader { shader: Id::new(geometry), ..Default::default() }).unwrap();
-    device.run(&context::PSSetShader { pixel_shader: Id::new(pixel), ..Default::default() }).unwrap();
-    device.run(&context::CSSetShader { compute_shader: Id::new(compute), ..Default::default() }).unwrap();
+pub(crate) fn bind(
+    device: &mut Device,
+    [pixel, vertex, geometry, hull, domain, compute]: [ObjectId; 6],
+) {
+    device
+        .run(&context::VSSetShader {
+            vertex_shader: Id::new(vertex),
+            ..Default::default()
+        })
+        .unwrap();
+    device
+        .run(&context::HSSetShader {
+            hull_shader: Id::new(hull),
+            ..Default::default()
+        })
+        .unwrap();
+    device
+        .run(&context::DSSetShader {
+            domain_shader: Id::new(domain),
+            ..Default::default()
+        })
+        .unwrap();
+    device
+        .run(&context::GSSetShader {
+            shader: Id::new(geometry),
+            ..Default::default()
+        })
+        .unwrap();
+    device
+        .run(&context::PSSetShader {
+            pixel_shader: Id::new(pixel),
+            ..Default::default()
+        })
+        .unwrap();
+    device
+        .run(&context::CSSetShader {
+            compute_shader: Id::new(compute),
+            ..Default::default()
+        })
+        .unwrap();
 }
 
 impl Bench {
     pub(super) fn new(rig: &Rig) -> Self {
-        let mut bench = Self { canvas: Canvas::new(rig), neighbours: [ObjectId::NULL; 6] };
+        let mut bench = Self {
+            canvas: Canvas::new(rig),
+            neighbours: [ObjectId::NULL; 6],
+        };
         for (stage, code) in [
             (Stage::Vertex, TABLE),
             (Stage::Hull, shaders::GRID_HULL),
             (Stage::Domain, shaders::GRID_DOMAIN),
             (Stage::Pixel, shaders::COLOUR),
         ] {
-            bench.neighbours[stage as usize] = create(&mut bench.canvas.device, stage, code, &[]).unwrap();
+            bench.neighbours[stage as usize] =
+                create(&mut bench.canvas.device, stage, code, &[]).unwrap();
         }
         let device = &mut bench.canvas.device;
-        let picture = device.texture(&texture_desc(4, 4, Format::R8G8B8A8_UNORM, BindFlags::SHADER_RESOURCE)).unwrap();
+        let picture = device
+            .texture(&texture_desc(
+                4,
+                4,
+                Format::R8G8B8A8_UNORM,
+                BindFlags::SHADER_RESOURCE,
+            ))
+            .unwrap();
         let view = device.shader_view(picture).unwrap();
         device.bind_picture(view).unwrap();
-        let buffer = device.buffer(BindFlags::STREAM_OUTPUT, Usage::DEFAULT, &[0; 1024]).unwrap();
-        device.run(&context::SOSetTargets { num_buffers: 1, so_targets: &[buffer], offsets: &[0] }).unwrap();
+        let buffer = device
+            .buffer(BindFlags::STREAM_OUTPUT, Usage::DEFAULT, &[0; 1024])
+            .unwrap();
+        device
+            .run(&context::SOSetTargets {
+                num_buffers: 1,
+                so_targets: &[buffer],
+                offsets: &[0],
+            })
+            .unwrap();
         bench
     }
 
@@ -93,12 +148,22 @@ impl Bench {
         let mut shaders = self.neighbours;
         shaders[stage as usize] = shader;
         let [pixel, vertex, geometry, hull, domain, compute] = shaders;
-        let [hull, domain] = if tessellates { [hull, domain] } else { [ObjectId::NULL; 2] };
-        let topology = if tessellates { PrimitiveTopology::PATCHLIST_1 } else { PrimitiveTopology::TRIANGLELIST };
+        let [hull, domain] = if tessellates {
+            [hull, domain]
+        } else {
+            [ObjectId::NULL; 2]
+        };
+        let topology = if tessellates {
+            PrimitiveTopology::PATCHLIST_1
+        } else {
+            PrimitiveTopology::TRIANGLELIST
+        };
 
         let device = &mut self.canvas.device;
         bind(device, [pixel, vertex, geometry, hull, domain, compute]);
-        device.run(&context::IASetPrimitiveTopology { topology }).unwrap();
+        device
+            .run(&context::IASetPrimitiveTopology { topology })
+            .unwrap();
         if stage == Stage::Compute {
             device
                 .run(&context::Dispatch {
@@ -108,7 +173,12 @@ impl Bench {
                 })
                 .unwrap();
         } else {
-            device.run(&context::Draw { vertex_count: 3 * count, start_vertex_location: 0 }).unwrap();
+            device
+                .run(&context::Draw {
+                    vertex_count: 3 * count,
+                    start_vertex_location: 0,
+                })
+                .unwrap();
         }
         self.canvas.pixels();
     }

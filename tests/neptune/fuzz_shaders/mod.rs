@@ -21,24 +21,41 @@ const CASES_PER_DEVICE: u32 = 500;
 
 /// Ours, and those in the folder that `DESPINA_FUZZ_SHADERS` names.
 fn originals() -> Vec<Vec<u32>> {
-    let ours =
-        ["tests/shaders", "guest/test-image/shaders"].map(|it| Path::new(env!("CARGO_MANIFEST_DIR")).join(it));
-    let folders = ours.into_iter().chain(env::var_os("DESPINA_FUZZ_SHADERS").map(PathBuf::from));
-    let files = folders.flat_map(|folder| fs::read_dir(folder).unwrap()).map(|entry| entry.unwrap().path());
-    let mut files: Vec<_> = files.filter(|path| path.extension().is_some_and(|ending| ending == "dxbc")).collect();
+    let ours = ["tests/shaders", "guest/test-image/shaders"]
+        .map(|it| Path::new(env!("CARGO_MANIFEST_DIR")).join(it));
+    let folders = ours
+        .into_iter()
+        .chain(env::var_os("DESPINA_FUZZ_SHADERS").map(PathBuf::from));
+    let files = folders
+        .flat_map(|folder| fs::read_dir(folder).unwrap())
+        .map(|entry| entry.unwrap().path());
+    let mut files: Vec<_> = files
+        .filter(|path| path.extension().is_some_and(|ending| ending == "dxbc"))
+        .collect();
     files.sort();
-    files.iter().map(|path| to_words(&fs::read(path).unwrap())).collect()
+    files
+        .iter()
+        .map(|path| to_words(&fs::read(path).unwrap()))
+        .collect()
 }
 
 fn position() -> SoDeclarationEntry<'static> {
-    SoDeclarationEntry { semantic_name: "SV_Position".into(), component_count: 4, ..Default::default() }
+    SoDeclarationEntry {
+        semantic_name: "SV_Position".into(),
+        component_count: 4,
+        ..Default::default()
+    }
 }
 
 fn some_entry(rng: &mut Rng) -> SoDeclarationEntry<'static> {
     let (start_component, names) = (rng.u8(..4), ["SV_Position", "TEXCOORD", "SV_ClipDistance"]);
     SoDeclarationEntry {
         stream: rng.u32(..8).saturating_sub(6),
-        semantic_name: rng.choice(names).filter(|_| rng.u8(..8) > 0).map(Into::into).unwrap_or_default(),
+        semantic_name: rng
+            .choice(names)
+            .filter(|_| rng.u8(..8) > 0)
+            .map(Into::into)
+            .unwrap_or_default(),
         semantic_index: 0,
         start_component,
         component_count: rng.u8(1..=4 - start_component),
@@ -52,16 +69,34 @@ fn fuzz_shaders() {
 }
 
 fn try_mutants() {
-    let (rig, mut originals) = (Rig::default(), originals().iter().map(|words| Mutant::of(words)).collect::<Vec<_>>());
+    let (rig, mut originals) = (
+        Rig::default(),
+        originals()
+            .iter()
+            .map(|words| Mutant::of(words))
+            .collect::<Vec<_>>(),
+    );
     originals.extend(crate::mended_shaders::samples());
     let (mut bench, mut cases, mut accepted) = (Bench::new(&rig), 0_u32, 0);
     fuzz(100, |rng| {
         let [mut shader, donor] = [(); 2].map(|()| rng.choice(&originals).unwrap().clone());
         (0..rng.u8(1..=2)).for_each(|_| shader.mutate(rng, &donor));
-        let streams = matches!(shader.stage(), Stage::Vertex | Stage::Domain | Stage::Geometry) && rng.u8(..4) == 0;
-        let (stage, entry_count) = if streams { (Stage::Geometry, rng.u8(1..4)) } else { (shader.stage(), 0) };
+        let streams = matches!(
+            shader.stage(),
+            Stage::Vertex | Stage::Domain | Stage::Geometry
+        ) && rng.u8(..4) == 0;
+        let (stage, entry_count) = if streams {
+            (Stage::Geometry, rng.u8(1..4))
+        } else {
+            (shader.stage(), 0)
+        };
         let entries: Vec<_> = (0..entry_count).map(|_| some_entry(rng)).collect();
-        match bench::create(&mut bench.canvas.device, stage, shader.container().as_bytes(), &entries) {
+        match bench::create(
+            &mut bench.canvas.device,
+            stage,
+            shader.container().as_bytes(),
+            &entries,
+        ) {
             Ok(id) => {
                 accepted += 1;
                 bench.run(stage, id, shader.is_safe_to_run().into());
@@ -81,9 +116,19 @@ fn try_mutants() {
 fn sound_shaders_run_in_their_own_stage_only() {
     let mut bench = Bench::new(&Rig::default());
     for original in originals() {
-        let (stage, bare) = (Mutant::of(&original).stage(), Mutant::of(&original).container());
-        let other = if stage == Stage::Pixel { Stage::Vertex } else { Stage::Pixel };
-        assert_eq!(bench::create(&mut bench.canvas.device, other, original.as_bytes(), &[]), Err(HResult::INVALID_ARG));
+        let (stage, bare) = (
+            Mutant::of(&original).stage(),
+            Mutant::of(&original).container(),
+        );
+        let other = if stage == Stage::Pixel {
+            Stage::Vertex
+        } else {
+            Stage::Pixel
+        };
+        assert_eq!(
+            bench::create(&mut bench.canvas.device, other, original.as_bytes(), &[]),
+            Err(HResult::INVALID_ARG)
+        );
         bench::create(&mut bench.canvas.device, stage, original.as_bytes(), &[]).unwrap();
         let shader = bench::create(&mut bench.canvas.device, stage, bare.as_bytes(), &[]).unwrap();
         bench.run(stage, shader, 1);
@@ -93,10 +138,32 @@ fn sound_shaders_run_in_their_own_stage_only() {
 #[test]
 fn a_buffer_of_stream_output_takes_a_bounded_part_of_one_stream() {
     let mut bench = Bench::new(&Rig::default());
-    let gap = SoDeclarationEntry { component_count: 254, ..Default::default() };
-    let mut create =
-        |entries: &[_]| bench::create(&mut bench.canvas.device, Stage::Geometry, shaders::COVER, entries).map(drop);
+    let gap = SoDeclarationEntry {
+        component_count: 254,
+        ..Default::default()
+    };
+    let mut create = |entries: &[_]| {
+        bench::create(
+            &mut bench.canvas.device,
+            Stage::Geometry,
+            shaders::COVER,
+            entries,
+        )
+        .map(drop)
+    };
     assert_eq!(create(&[gap, gap, position()]), Ok(()));
-    assert_eq!(create(&[gap, gap, position(), position()]), Err(HResult::INVALID_ARG));
-    assert_eq!(create(&[position(), SoDeclarationEntry { stream: 1, ..position() }]), Err(HResult::INVALID_ARG));
+    assert_eq!(
+        create(&[gap, gap, position(), position()]),
+        Err(HResult::INVALID_ARG)
+    );
+    assert_eq!(
+        create(&[
+            position(),
+            SoDeclarationEntry {
+                stream: 1,
+                ..position()
+            }
+        ]),
+        Err(HResult::INVALID_ARG)
+    );
 }

@@ -39,14 +39,24 @@ fn length(words: &[u32]) -> u32 {
 
 impl Mutant {
     /// The signatures are each a tag and a body.
-    pub(crate) fn new(stage: Stage, signatures: Vec<(u32, Vec<u32>)>, instructions: Vec<Vec<u32>>) -> Self {
-        Self { signatures, version: (stage as u32) << 16 | 0x50, instructions }
+    pub(crate) fn new(
+        stage: Stage,
+        signatures: Vec<(u32, Vec<u32>)>,
+        instructions: Vec<Vec<u32>>,
+    ) -> Self {
+        Self {
+            signatures,
+            version: (stage as u32) << 16 | 0x50,
+            instructions,
+        }
     }
 
     pub(super) fn of(container: &[u32]) -> Self {
         let mut shader = Self::default();
         for &offset in &container[HEADER_WORDS..][..container[HEADER_WORDS - 1] as usize] {
-            let [tag, size, rest @ ..] = &container[offset as usize / 4..] else { panic!("a chunk is cut short") };
+            let [tag, size, rest @ ..] = &container[offset as usize / 4..] else {
+                panic!("a chunk is cut short")
+            };
             let body = &rest[..*size as usize / 4];
             match &tag.to_le_bytes() {
                 b"SHDR" | b"SHEX" => shader.take_code(body),
@@ -61,8 +71,13 @@ impl Mutant {
         self.version = body[0];
         let mut code = &body[2..body[1] as usize];
         while let Some(token) = code.first() {
-            let length = if token & OPCODE == CUSTOM_DATA { code[1] } else { token >> 24 & 0x7f };
-            self.instructions.push(code.split_off(..length as usize).unwrap().to_vec());
+            let length = if token & OPCODE == CUSTOM_DATA {
+                code[1]
+            } else {
+                token >> 24 & 0x7f
+            };
+            self.instructions
+                .push(code.split_off(..length as usize).unwrap().to_vec());
         }
     }
 
@@ -73,12 +88,17 @@ impl Mutant {
 
     /// No check can tell whether a loop ends, or whether an address in shared memory stays within it.
     pub(super) fn is_safe_to_run(&self) -> bool {
-        let mut opcodes = self.instructions.iter().map(|instruction| instruction[0] & OPCODE);
+        let mut opcodes = self
+            .instructions
+            .iter()
+            .map(|instruction| instruction[0] & OPCODE);
         !opcodes.any(|opcode| opcode == LOOP || DECLARE_SHARED_MEMORY.contains(&opcode))
     }
 
     pub(super) fn mutate(&mut self, rng: &mut Rng, donor: &Self) {
-        let Some(at) = rng.choice(0..self.instructions.len()) else { return };
+        let Some(at) = rng.choice(0..self.instructions.len()) else {
+            return;
+        };
         let instruction = &mut self.instructions[at];
         let word = rng.usize(..instruction.len());
         match rng.u8(..10) {
@@ -88,10 +108,18 @@ impl Mutant {
             2 | 3 => instruction[word] ^= 1 << rng.u32(..20),
             4 => instruction[word] = instruction[word].wrapping_add_signed(rng.i32(-2..=2)),
             5 => mutate_list(rng, &mut self.instructions),
-            6 => self.instructions.splice(at..at, rng.choice(&donor.instructions).cloned()).for_each(drop),
-            7 => self.signatures.iter_mut().for_each(|signature| donor.offer(rng, signature)),
+            6 => self
+                .instructions
+                .splice(at..at, rng.choice(&donor.instructions).cloned())
+                .for_each(drop),
+            7 => self
+                .signatures
+                .iter_mut()
+                .for_each(|signature| donor.offer(rng, signature)),
             _ => {
-                let Some((_, body)) = rng.choice(&mut self.signatures) else { return };
+                let Some((_, body)) = rng.choice(&mut self.signatures) else {
+                    return;
+                };
                 match rng.choice(0..body.len()).filter(|_| rng.bool()) {
                     Some(word) => body[word] ^= 1 << rng.u32(..12),
                     None => mutate_words(rng, body),
@@ -101,7 +129,12 @@ impl Mutant {
     }
 
     fn offer(&self, rng: &mut Rng, (tag, body): &mut (u32, Vec<u32>)) {
-        if let Some((_, own)) = self.signatures.iter().find(|(own, _)| own == tag).filter(|_| rng.bool()) {
+        if let Some((_, own)) = self
+            .signatures
+            .iter()
+            .find(|(own, _)| own == tag)
+            .filter(|_| rng.bool())
+        {
             body.clone_from(own);
         }
     }
@@ -109,9 +142,21 @@ impl Mutant {
     /// As Triton makes one: the signatures and the code, and nothing else.
     pub(crate) fn container(&self) -> Vec<u32> {
         let code = self.instructions.concat();
-        let code = (tag(b"SHEX"), [&[self.version, length(&code) + 2], &code[..]].concat());
+        let code = (
+            tag(b"SHEX"),
+            [&[self.version, length(&code) + 2], &code[..]].concat(),
+        );
         let chunks: Vec<_> = self.signatures.iter().chain([&code]).collect();
-        let mut words = vec![tag(b"DXBC"), 0, 0, 0, 0, 1, 0, chunks.len().try_into().unwrap()];
+        let mut words = vec![
+            tag(b"DXBC"),
+            0,
+            0,
+            0,
+            0,
+            1,
+            0,
+            chunks.len().try_into().unwrap(),
+        ];
         words.resize(HEADER_WORDS + chunks.len(), 0);
         for (place, (tag, body)) in chunks.into_iter().enumerate() {
             words[HEADER_WORDS + place] = 4 * length(&words);

@@ -33,11 +33,22 @@ const SYSTEM_VALUES: &[(&str, u32)] = &[
     ("SV_VertexID", 6), ("SV_PrimitiveID", 7), ("SV_IsFrontFace", 9), ("SV_SampleIndex", 10),
 ];
 
-const FILES: &[(&str, u32)] =
-    &[("r", 0), ("v", 1), ("o", 2), ("x", 3), ("vicp", 25), ("vocp", 26), ("vpc", 27), ("vDomain", 28)];
+const FILES: &[(&str, u32)] = &[
+    ("r", 0),
+    ("v", 1),
+    ("o", 2),
+    ("x", 3),
+    ("vicp", 25),
+    ("vocp", 26),
+    ("vpc", 27),
+    ("vDomain", 28),
+];
 
 fn find(table: &[(&str, u32)], name: &str) -> Option<u32> {
-    table.iter().find(|(own, _)| *own == name).map(|&(_, number)| number)
+    table
+        .iter()
+        .find(|(own, _)| *own == name)
+        .map(|&(_, number)| number)
 }
 
 fn count<T>(items: &[T]) -> u32 {
@@ -45,7 +56,9 @@ fn count<T>(items: &[T]) -> u32 {
 }
 
 fn components(names: &str) -> impl Iterator<Item = u32> {
-    names.chars().map(|name| "xyzw".find(name).unwrap().try_into().unwrap())
+    names
+        .chars()
+        .map(|name| "xyzw".find(name).unwrap().try_into().unwrap())
 }
 
 fn mask(names: &str) -> u32 {
@@ -67,8 +80,16 @@ fn split_digits(text: &str) -> (&str, &str) {
 /// Such as `l(1,2,3,4)`, `-r0.xy`, `x0[2].w` or `v[r0.x+1].xyzw`.
 fn operand(text: &str, is_target: bool) -> Words {
     if let Some(values) = text.strip_prefix("l(") {
-        let values: Words = values.trim_end_matches(')').split(',').map(number).collect();
-        return [vec![if values.len() == 1 { 0x4001 } else { 0x4002 }], values].concat();
+        let values: Words = values
+            .trim_end_matches(')')
+            .split(',')
+            .map(number)
+            .collect();
+        return [
+            vec![if values.len() == 1 { 0x4001 } else { 0x4002 }],
+            values,
+        ]
+        .concat();
     }
     if let Some(text) = text.strip_prefix('-') {
         let plain = operand(text, false);
@@ -77,10 +98,24 @@ fn operand(text: &str, is_target: bool) -> Words {
     let (register, names) = text.rsplit_once('.').unwrap();
     let mut parts = register.split(['[', ']']);
     let (file, first_index) = split_digits(parts.next().unwrap());
-    let swizzle: u32 = components(&names.repeat(4)).zip(0..4).map(|(component, at)| component << (2 * at)).sum();
-    let mut words = vec![2 | if is_target { mask(names) << 4 } else { 4 | swizzle << 4 }];
+    let swizzle: u32 = components(&names.repeat(4))
+        .zip(0..4)
+        .map(|(component, at)| component << (2 * at))
+        .sum();
+    let mut words = vec![
+        2 | if is_target {
+            mask(names) << 4
+        } else {
+            4 | swizzle << 4
+        },
+    ];
     words[0] |= find(FILES, file).unwrap() << 12;
-    for (index, dimension) in [first_index].into_iter().chain(parts).filter(|it| !it.is_empty()).zip(0..) {
+    for (index, dimension) in [first_index]
+        .into_iter()
+        .chain(parts)
+        .filter(|it| !it.is_empty())
+        .zip(0..)
+    {
         words[0] += 1 << 20;
         match index.split_once('+') {
             Some((address, offset)) => {
@@ -113,13 +148,29 @@ fn instruction(name: &str, arguments: &[&str]) -> Words {
 fn signature(elements: &[[&str; 2]]) -> Words {
     let (mut words, mut names) = (vec![count(elements), 8], Words::new());
     for [semantic, place] in elements {
-        let ((name, index), (register, components)) = (split_digits(semantic), place.split_once('.').unwrap());
-        let (name_offset, system_value) = (8 + 24 * count(elements) + 4 * count(&names), find(SYSTEM_VALUES, name));
-        words.extend([name_offset, index.parse().unwrap_or(0), system_value.unwrap_or(0), 3, number(register)]);
+        let ((name, index), (register, components)) =
+            (split_digits(semantic), place.split_once('.').unwrap());
+        let (name_offset, system_value) = (
+            8 + 24 * count(elements) + 4 * count(&names),
+            find(SYSTEM_VALUES, name),
+        );
+        words.extend([
+            name_offset,
+            index.parse().unwrap_or(0),
+            system_value.unwrap_or(0),
+            3,
+            number(register),
+        ]);
         words.push(mask(components) * 0x101);
         let mut bytes = name.as_bytes().to_vec();
         bytes.resize((bytes.len() + 1).next_multiple_of(4), 0);
-        names.extend(bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)));
+        names.extend(
+            bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|word| u32::from_le_bytes(*word)),
+        );
     }
     [words, names].concat()
 }
@@ -127,7 +178,10 @@ fn signature(elements: &[[&str; 2]]) -> Words {
 pub(crate) fn assemble(stage: Stage, text: &str) -> Mutant {
     let (mut signatures, mut instructions) = ([vec![], vec![], vec![]], Vec::new());
     for statement in text.split(';') {
-        let words: Vec<_> = statement.split_whitespace().map(|word| word.trim_end_matches(',')).collect();
+        let words: Vec<_> = statement
+            .split_whitespace()
+            .map(|word| word.trim_end_matches(','))
+            .collect();
         match words[..] {
             [] => {}
             ["in", semantic, place] => signatures[0].push([semantic, place]),
@@ -137,5 +191,11 @@ pub(crate) fn assemble(stage: Stage, text: &str) -> Mutant {
         }
     }
     let tags = [b"ISGN", b"OSGN", b"PCSG"].map(|tag| u32::from_le_bytes(*tag));
-    Mutant::new(stage, tags.into_iter().zip(signatures.map(|it| signature(&it))).collect(), instructions)
+    Mutant::new(
+        stage,
+        tags.into_iter()
+            .zip(signatures.map(|it| signature(&it)))
+            .collect(),
+        instructions,
+    )
 }

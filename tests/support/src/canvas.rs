@@ -36,29 +36,66 @@ impl Canvas {
     }
 
     pub fn of(mut device: Device, size: [u32; 2], format: Format) -> Self {
-        let texture = device.shared_texture(&texture_desc(size[0], size[1], format, BindFlags::RENDER_TARGET)).unwrap();
-        let (view, constants) =
-            (device.target(texture.id, size, Id::NULL).unwrap(), device.bound_constants(16).unwrap());
-        device.run(&context::IASetPrimitiveTopology { topology: PrimitiveTopology::TRIANGLELIST }).unwrap();
-        let mut canvas = Self { device, texture, view, constants };
+        let texture = device
+            .shared_texture(&texture_desc(
+                size[0],
+                size[1],
+                format,
+                BindFlags::RENDER_TARGET,
+            ))
+            .unwrap();
+        let (view, constants) = (
+            device.target(texture.id, size, Id::NULL).unwrap(),
+            device.bound_constants(16).unwrap(),
+        );
+        device
+            .run(&context::IASetPrimitiveTopology {
+                topology: PrimitiveTopology::TRIANGLELIST,
+            })
+            .unwrap();
+        let mut canvas = Self {
+            device,
+            texture,
+            view,
+            constants,
+        };
         canvas.use_shaders(shaders::COVER, shaders::COLOUR);
         canvas
     }
 
     pub fn use_shaders(&mut self, vertex: &[u8], pixel: &[u8]) {
         let device = &mut self.device;
-        let (vertex_shader, pixel_shader) =
-            (device.vertex_shader(vertex).unwrap(), device.pixel_shader(pixel).unwrap());
-        device.run(&context::VSSetShader { vertex_shader, ..Default::default() }).unwrap();
-        device.run(&context::PSSetShader { pixel_shader, ..Default::default() }).unwrap();
+        let (vertex_shader, pixel_shader) = (
+            device.vertex_shader(vertex).unwrap(),
+            device.pixel_shader(pixel).unwrap(),
+        );
+        device
+            .run(&context::VSSetShader {
+                vertex_shader,
+                ..Default::default()
+            })
+            .unwrap();
+        device
+            .run(&context::PSSetShader {
+                pixel_shader,
+                ..Default::default()
+            })
+            .unwrap();
     }
 
     pub fn set_colour(&mut self, colour: u32) {
-        self.device.write_discarding(self.constants, as_floats(colour).as_bytes()).unwrap();
+        self.device
+            .write_discarding(self.constants, as_floats(colour).as_bytes())
+            .unwrap();
     }
 
     pub fn draw(&mut self) {
-        self.device.run(&context::Draw { vertex_count: 3, start_vertex_location: 0 }).unwrap();
+        self.device
+            .run(&context::Draw {
+                vertex_count: 3,
+                start_vertex_location: 0,
+            })
+            .unwrap();
     }
 
     pub fn fill(&mut self, colour: u32) {
@@ -68,7 +105,10 @@ impl Canvas {
 
     pub fn clear(&mut self, colour: u32) {
         self.device
-            .run(&context::ClearRenderTargetView { render_target_view: self.view, color_rgba: as_floats(colour) })
+            .run(&context::ClearRenderTargetView {
+                render_target_view: self.view,
+                color_rgba: as_floats(colour),
+            })
             .unwrap();
     }
 
@@ -88,7 +128,10 @@ impl Canvas {
     #[track_caller]
     pub fn colour(&mut self) -> u32 {
         let pixels = self.pixels();
-        assert!(pixels.iter().all(|&pixel| pixel == pixels[0]), "the canvas has several colours: {pixels:x?}");
+        assert!(
+            pixels.iter().all(|&pixel| pixel == pixels[0]),
+            "the canvas has several colours: {pixels:x?}"
+        );
         pixels[0]
     }
 

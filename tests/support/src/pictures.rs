@@ -17,14 +17,24 @@ pub fn read_png(path: &Path) -> Png {
     let mut bytes = vec![0; reader.output_buffer_size().unwrap()];
     let frame = reader.next_frame(&mut bytes).unwrap();
     assert_eq!(frame.color_type, png::ColorType::Rgba);
-    Png { size: [frame.width, frame.height], pixels: bytes.as_chunks().0.to_vec() }
+    Png {
+        size: [frame.width, frame.height],
+        pixels: bytes.as_chunks().0.to_vec(),
+    }
 }
 
 impl Png {
     /// The share of pixels in which some channel differs by more than `tolerance`.
     pub fn difference(&self, other: &Self, tolerance: u8) -> f64 {
         assert_eq!(self.size, other.size);
-        let differs = |(a, b): &(&[u8; 4], &[u8; 4])| a.iter().zip(*b).any(|(a, b)| a.abs_diff(*b) > tolerance);
-        self.pixels.iter().zip(&other.pixels).filter(differs).count() as f64 / self.pixels.len() as f64
+        let differs = |(a, b): &(&[u8; 4], &[u8; 4])| {
+            a.iter().zip(*b).any(|(a, b)| a.abs_diff(*b) > tolerance)
+        };
+        self.pixels
+            .iter()
+            .zip(&other.pixels)
+            .filter(differs)
+            .count() as f64
+            / self.pixels.len() as f64
     }
 }

@@ -23,10 +23,20 @@ fn machine_on(backend: &BackendOptions, options: Options) -> Rc<Simulator> {
     let mut files = FILES.clone();
     files.readable.extend(backend.dxvk_files());
     files.writable.extend(options.capture.clone());
-    let hardware = despina_sandbox::within(Role::Renderer { files: &files, starts_programs: false }, || {
-        let backend = Backend::load(backend).unwrap_or_else(|error| panic!("{error}"));
-        Hardware::new(Simulator::RAM_SIZE, HostmemSize::default(), vec![Box::new(Neptune::new(backend, options))])
-    });
+    let hardware = despina_sandbox::within(
+        Role::Renderer {
+            files: &files,
+            starts_programs: false,
+        },
+        || {
+            let backend = Backend::load(backend).unwrap_or_else(|error| panic!("{error}"));
+            Hardware::new(
+                Simulator::RAM_SIZE,
+                HostmemSize::default(),
+                vec![Box::new(Neptune::new(backend, options))],
+            )
+        },
+    );
     Simulator::of(hardware.unwrap().unwrap()).unwrap()
 }
 
@@ -56,12 +66,18 @@ impl Rig {
 
     /// With another DXVK than the usual one, so only for a test that has a process of its own.
     pub fn on(dxvk: &Path, options: Options) -> Self {
-        let backend = BackendOptions { dxvk: Some(dxvk.to_owned()), ..BackendOptions::default() };
+        let backend = BackendOptions {
+            dxvk: Some(dxvk.to_owned()),
+            ..BackendOptions::default()
+        };
         Self::boot(machine_on(&backend, options), Delivery::MsiX)
     }
 
     pub fn boot(machine: Rc<Simulator>, delivery: Delivery) -> Self {
-        Self { adapter: Adapter::boot(machine.clone(), Driver::Triton, delivery).unwrap(), machine }
+        Self {
+            adapter: Adapter::boot(machine.clone(), Driver::Triton, delivery).unwrap(),
+            machine,
+        }
     }
 
     pub fn process(&self) -> Rc<Process> {
@@ -82,7 +98,13 @@ impl Rig {
     /// The size of the screen, and its colours as `0xRRGGBB`.
     #[track_caller]
     pub fn screen(&self) -> ([u32; 2], Vec<u32>) {
-        let picture = self.machine.hardware.screen.shown().picture.expect("the screen is on");
+        let picture = self
+            .machine
+            .hardware
+            .screen
+            .shown()
+            .picture
+            .expect("the screen is on");
         let rows = picture.rows();
         ([rows.width, rows.height], colours(rows.bytes))
     }

@@ -39,9 +39,17 @@ pub fn use_faulty_gpu(command: &mut Command, memory: u64) -> TempDir {
         }} }}"#
     );
     fs::write(folder.path().join("layer.json"), manifest).unwrap();
-    fs::write(folder.path().join("layer.so"), include_bytes!(concat!(env!("OUT_DIR"), "/faulty_gpu.so"))).unwrap();
-    command.env("VK_LAYER_PATH", folder.path()).env("VK_INSTANCE_LAYERS", LAYER);
-    command.env("FAULTY_GPU_LOSS", folder.path().join("lost")).env("FAULTY_GPU_MEMORY", memory.to_string());
+    fs::write(
+        folder.path().join("layer.so"),
+        include_bytes!(concat!(env!("OUT_DIR"), "/faulty_gpu.so")),
+    )
+    .unwrap();
+    command
+        .env("VK_LAYER_PATH", folder.path())
+        .env("VK_INSTANCE_LAYERS", LAYER);
+    command
+        .env("FAULTY_GPU_LOSS", folder.path().join("lost"))
+        .env("FAULTY_GPU_MEMORY", memory.to_string());
     command.env("FAULTY_GPU_STALL", folder.path().join("stalled"));
     command.env("FAULTY_GPU_REFUSAL", folder.path().join("refused"));
     folder
@@ -54,12 +62,20 @@ pub fn use_gpu_that_holds_up_exit(command: &mut Command) -> TempDir {
 
 /// In such a command's process: from now on, every submission and every wait fails.
 pub fn lose_gpu() {
-    fs::write(env::var_os("FAULTY_GPU_LOSS").expect("the GPU is the faulty one"), "").unwrap();
+    fs::write(
+        env::var_os("FAULTY_GPU_LOSS").expect("the GPU is the faulty one"),
+        "",
+    )
+    .unwrap();
 }
 
 /// In such a command's process: from now on, this Vulkan function for submitting runs out of memory.
 pub fn refuse_submissions(function: &str) {
-    fs::write(env::var_os("FAULTY_GPU_REFUSAL").expect("the GPU is the faulty one"), function).unwrap();
+    fs::write(
+        env::var_os("FAULTY_GPU_REFUSAL").expect("the GPU is the faulty one"),
+        function,
+    )
+    .unwrap();
 }
 
 /// In such a command's process: while this lives, no wait for the GPU succeeds.

@@ -91,17 +91,37 @@ unsafe fn take_link(mut info: *mut CreateInfo, kind: u32) -> Link {
     }
 }
 
-unsafe extern "C" fn create_instance(info: *mut CreateInfo, allocator: usize, made: *mut Handle) -> i32 {
+unsafe extern "C" fn create_instance(
+    info: *mut CreateInfo,
+    allocator: usize,
+    made: *mut Handle,
+) -> i32 {
     // SAFETY: the loader is the caller.
     let lookup = unsafe { take_link(info, 47) }.of_instance;
     OF_INSTANCE.get_or_init(|| lookup);
-    pass_on!(lookup(0, c"vkCreateInstance".as_ptr()), info, allocator, made)
+    pass_on!(
+        lookup(0, c"vkCreateInstance".as_ptr()),
+        info,
+        allocator,
+        made
+    )
 }
 
-unsafe extern "C" fn create_device(adapter: Handle, info: *mut CreateInfo, allocator: usize, made: *mut Handle) -> i32 {
+unsafe extern "C" fn create_device(
+    adapter: Handle,
+    info: *mut CreateInfo,
+    allocator: usize,
+    made: *mut Handle,
+) -> i32 {
     // SAFETY: the loader is the caller.
     let link = unsafe { take_link(info, 48) };
-    let result = pass_on!((link.of_instance)(0, c"vkCreateDevice".as_ptr()), adapter, info, allocator, made);
+    let result = pass_on!(
+        (link.of_instance)(0, c"vkCreateDevice".as_ptr()),
+        adapter,
+        info,
+        allocator,
+        made
+    );
     // SAFETY: the call has stored the device.
     DEVICE.get_or_init(|| (unsafe { *made }, link.of_device.unwrap()));
     atexit(exit);
@@ -119,12 +139,26 @@ fn is_lost() -> MutexGuard<'static, bool> {
     is_lost
 }
 
-extern "C" fn submit<const IS_SECOND: bool>(queue: Handle, count: u32, batches: usize, fence: Handle) -> i32 {
-    let (name, is_lost) = (if IS_SECOND { c"vkQueueSubmit2" } else { c"vkQueueSubmit" }, is_lost());
+extern "C" fn submit<const IS_SECOND: bool>(
+    queue: Handle,
+    count: u32,
+    batches: usize,
+    fence: Handle,
+) -> i32 {
+    let (name, is_lost) = (
+        if IS_SECOND {
+            c"vkQueueSubmit2"
+        } else {
+            c"vkQueueSubmit"
+        },
+        is_lost(),
+    );
     if *is_lost {
         return DEVICE_LOST;
     }
-    if fs::read(env::var_os("FAULTY_GPU_REFUSAL").unwrap()).is_ok_and(|refused| refused == name.to_bytes()) {
+    if fs::read(env::var_os("FAULTY_GPU_REFUSAL").unwrap())
+        .is_ok_and(|refused| refused == name.to_bytes())
+    {
         return OUT_OF_DEVICE_MEMORY;
     }
     pass_on!(next(name), queue, count, batches, fence)
@@ -142,12 +176,25 @@ extern "C" fn wait(device: Handle, info: usize, timeout: u64) -> i32 {
     if *is_lost() { DEVICE_LOST } else { result }
 }
 
-unsafe extern "C" fn allocate(device: Handle, info: &AllocateInfo, allocator: usize, made: *mut Handle) -> i32 {
+unsafe extern "C" fn allocate(
+    device: Handle,
+    info: &AllocateInfo,
+    allocator: usize,
+    made: *mut Handle,
+) -> i32 {
     let mut allocations = ALLOCATIONS.lock().unwrap();
-    if allocations.values().sum::<u64>() + info.size > env::var("FAULTY_GPU_MEMORY").unwrap().parse().unwrap() {
+    if allocations.values().sum::<u64>() + info.size
+        > env::var("FAULTY_GPU_MEMORY").unwrap().parse().unwrap()
+    {
         return OUT_OF_DEVICE_MEMORY;
     }
-    let result = pass_on!(next(c"vkAllocateMemory"), device, &raw const *info, allocator, made);
+    let result = pass_on!(
+        next(c"vkAllocateMemory"),
+        device,
+        &raw const *info,
+        allocator,
+        made
+    );
     // SAFETY: the call has stored the memory.
     allocations.extend((result == 0).then(|| (unsafe { *made }, info.size)));
     result
@@ -186,7 +233,9 @@ unsafe extern "C" fn function_of_instance(instance: Handle, name: *const c_char)
             b"vkGetDeviceProcAddr" => function_of_device as Function,
             b"vkCreateInstance" => create_instance as Function,
             b"vkCreateDevice" => create_device as Function,
-            _ => OF_INSTANCE.get().map_or(std::ptr::null(), |lookup| lookup(instance, name)),
+            _ => OF_INSTANCE
+                .get()
+                .map_or(std::ptr::null(), |lookup| lookup(instance, name)),
         }
     }
 }

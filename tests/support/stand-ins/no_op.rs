@@ -26,8 +26,18 @@ const DEVICE_CHILD: u32 = 0x1841e5c8;
 const RESOURCE: u32 = 0xdc8e63f3;
 const OF_BUFFER: &[u32] = &[UNKNOWN, DEVICE_CHILD, RESOURCE, 0x48570b85];
 const OF_TEXTURE_2D: &[u32] = &[UNKNOWN, DEVICE_CHILD, RESOURCE, 0x6f15aaf2];
-const OF_CONTEXT: &[u32] = &[UNKNOWN, DEVICE_CHILD, 0xc0bfa96c, 0xbb2c6faa, 0x420d5b32, 0xb4e3c01d, 0x917600da];
-const OF_DEVICE: &[u32] = &[UNKNOWN, 0xdb6f6ddb, 0xa04bfb29, 0x9d06dffa, 0xa05c8c37, 0x8992ab71, 0x8ffde202];
+const OF_CONTEXT: &[u32] = &[
+    UNKNOWN,
+    DEVICE_CHILD,
+    0xc0bfa96c,
+    0xbb2c6faa,
+    0x420d5b32,
+    0xb4e3c01d,
+    0x917600da,
+];
+const OF_DEVICE: &[u32] = &[
+    UNKNOWN, 0xdb6f6ddb, 0xa04bfb29, 0x9d06dffa, 0xa05c8c37, 0x8992ab71, 0x8ffde202,
+];
 const OF_FACTORY: &[u32] = &[UNKNOWN, 0xaec22fb8, 0x7b7166ec, 0x770aae78];
 
 /// A table with these methods in these slots. The others return zero, which is success.
@@ -43,7 +53,13 @@ macro_rules! methods {
 }
 
 fn object(interfaces: &'static [u32], methods: &'static [Method; 256]) -> &'static mut Object {
-    Box::leak(Box::new(Object { methods, interfaces, dimension: 0, desc: [0; 11], draws: 0 }))
+    Box::leak(Box::new(Object {
+        methods,
+        interfaces,
+        dimension: 0,
+        desc: [0; 11],
+        draws: 0,
+    }))
 }
 
 extern "C" fn nothing() -> u32 {
@@ -90,7 +106,11 @@ extern "C" fn create_resource<const DIMENSION: u32, const WORDS: usize>(
     extern "C" fn get_desc<const WORDS: usize>(this: &Object, desc: &mut [u32; WORDS]) {
         desc.copy_from_slice(&this.desc[..WORDS]);
     }
-    let interfaces = if DIMENSION == BUFFER { OF_BUFFER } else { OF_TEXTURE_2D };
+    let interfaces = if DIMENSION == BUFFER {
+        OF_BUFFER
+    } else {
+        OF_TEXTURE_2D
+    };
     let resource = object(interfaces, methods!(7 => get_type, 10 => get_desc::<WORDS>));
     resource.dimension = DIMENSION;
     resource.desc[..WORDS].copy_from_slice(desc);

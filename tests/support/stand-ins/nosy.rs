@@ -15,7 +15,9 @@ extern "C" fn look_around() {
         File::options().write(true).open("secret").is_ok(),
         File::create("captures/file").is_ok(),
         UnixDatagram::unbound().is_ok(),
-        Command::new("true").status().is_ok_and(|status| status.success()),
+        Command::new("true")
+            .status()
+            .is_ok_and(|status| status.success()),
     ]
     .map(u8::from);
     eprintln!("reads {reads} writes {writes} captures {captures} sockets {sockets} runs {runs}");

@@ -34,25 +34,39 @@ unsafe impl Send for Device {}
 
 fn check(status: c_int) -> io::Result<()> {
     let cause = || io::Error::from_raw_os_error(-status);
-    if status < 0 { Err(io::Error::other(format!("ALSA's default device does not work: {}", cause()))) } else { Ok(()) }
+    if status < 0 {
+        Err(io::Error::other(format!(
+            "ALSA's default device does not work: {}",
+            cause()
+        )))
+    } else {
+        Ok(())
+    }
 }
 
 impl Device {
     fn open() -> io::Result<Self> {
         // It would print a dozen lines for a missing card.
         extern "C" fn say_nothing() {}
-        let missing = |_| io::Error::other("ALSA is not installed. On Debian, run: sudo apt install alsa-utils");
+        let missing = |_| {
+            io::Error::other("ALSA is not installed. On Debian, run: sudo apt install alsa-utils")
+        };
         // SAFETY: the types are those of ALSA's headers, and the library is never unloaded. The logger is called with
         // arguments, which in C's convention it is free to ignore.
         unsafe {
             let library = Box::leak(Box::new(Library::new("libasound.so.2").map_err(missing)?));
-            let (write, recover) = (library.get(b"snd_pcm_writei"), library.get(b"snd_pcm_recover"));
+            let (write, recover) = (
+                library.get(b"snd_pcm_writei"),
+                library.get(b"snd_pcm_recover"),
+            );
             let (write, recover, close) = (
                 *write.map_err(missing)?,
                 *recover.map_err(missing)?,
                 *library.get(b"snd_pcm_close").map_err(missing)?,
             );
-            library.get::<SetLogger>(b"snd_lib_error_set_handler").map_err(missing)?(say_nothing);
+            library
+                .get::<SetLogger>(b"snd_lib_error_set_handler")
+                .map_err(missing)?(say_nothing);
             let mut handle = ptr::null_mut();
             check(library.get::<Open>(b"snd_pcm_open").map_err(missing)?(
                 &mut handle,
@@ -60,8 +74,15 @@ impl Device {
                 PLAYBACK,
                 0,
             ))?;
-            let (device, configure) =
-                (Self { handle, write, recover, close }, library.get::<Configure>(b"snd_pcm_set_params"));
+            let (device, configure) = (
+                Self {
+                    handle,
+                    write,
+                    recover,
+                    close,
+                },
+                library.get::<Configure>(b"snd_pcm_set_params"),
+            );
             let (channels, rate, may_resample) = (2, Speaker::FRAMES_A_SECOND, 1);
             check(configure.map_err(missing)?(
                 handle,
@@ -99,14 +120,25 @@ impl Write for HostAudio {
         let device = self.0.take().map_or_else(Device::open, Ok)?;
         let (device, frame_size) = (self.0.insert(device), Speaker::FRAME_SIZE as usize);
         // SAFETY: the handle is open, and the slice holds that many frames.
-        let written =
-            unsafe { (device.write)(device.handle, samples.as_ptr(), (samples.len() / frame_size) as c_ulong) };
+        let written = unsafe {
+            (device.write)(
+                device.handle,
+                samples.as_ptr(),
+                (samples.len() / frame_size) as c_ulong,
+            )
+        };
         if let Ok(frames) = usize::try_from(written) {
             return Ok(frames * frame_size);
         }
         // It runs dry whenever the guest falls silent. This error has the caller try again.
         // SAFETY: the handle is open.
-        check(unsafe { (device.recover)(device.handle, written.try_into().unwrap_or(c_int::MIN + 1), 1) })?;
+        check(unsafe {
+            (device.recover)(
+                device.handle,
+                written.try_into().unwrap_or(c_int::MIN + 1),
+                1,
+            )
+        })?;
         Err(io::ErrorKind::Interrupted.into())
     }
 

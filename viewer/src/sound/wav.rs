@@ -17,15 +17,30 @@ pub struct WavFile {
 impl WavFile {
     /// It writes nothing yet.
     pub fn new(file: File) -> Self {
-        Self { file, size: HEADER_SIZE }
+        Self {
+            file,
+            size: HEADER_SIZE,
+        }
     }
 
     /// Makes an empty file a recording of no length.
     pub fn write_header(&self) -> io::Result<()> {
-        let (pcm_in_two_channels, sixteen_bits, rate) = (2 << 16 | 1, 16 << 16, Speaker::FRAMES_A_SECOND);
-        let format = [pcm_in_two_channels, rate, rate * Speaker::FRAME_SIZE, sixteen_bits | Speaker::FRAME_SIZE];
-        let [riff, wave, fmt, data] = [*b"RIFF", *b"WAVE", *b"fmt ", *b"data"].map(u32::from_le_bytes);
-        let header = [&[riff, self.size - 8, wave, fmt, 16][..], &format, &[data, self.size - HEADER_SIZE]].concat();
+        let (pcm_in_two_channels, sixteen_bits, rate) =
+            (2 << 16 | 1, 16 << 16, Speaker::FRAMES_A_SECOND);
+        let format = [
+            pcm_in_two_channels,
+            rate,
+            rate * Speaker::FRAME_SIZE,
+            sixteen_bits | Speaker::FRAME_SIZE,
+        ];
+        let [riff, wave, fmt, data] =
+            [*b"RIFF", *b"WAVE", *b"fmt ", *b"data"].map(u32::from_le_bytes);
+        let header = [
+            &[riff, self.size - 8, wave, fmt, 16][..],
+            &format,
+            &[data, self.size - HEADER_SIZE],
+        ]
+        .concat();
         self.file.write_all_at(header.as_bytes(), 0)
     }
 }

@@ -34,10 +34,20 @@ impl PixelLayout {
     pub(super) fn parse(bytes: [u8; 16]) -> Option<Self> {
         let [bits, depth, is_big_endian, is_true_colour, ..] = bytes;
         if (bits, is_true_colour) == (8, 0) {
-            return Some(Self { size: 1, depth, is_big_endian: false, needs_map: true, channels: MAPPED_CHANNELS });
+            return Some(Self {
+                size: 1,
+                depth,
+                is_big_endian: false,
+                needs_map: true,
+                channels: MAPPED_CHANNELS,
+            });
         }
-        let channel =
-            |index: usize| (u16::from_be_bytes([bytes[4 + 2 * index], bytes[5 + 2 * index]]).into(), bytes[10 + index]);
+        let channel = |index: usize| {
+            (
+                u16::from_be_bytes([bytes[4 + 2 * index], bytes[5 + 2 * index]]).into(),
+                bytes[10 + index],
+            )
+        };
         let layout = Self {
             size: (bits / 8).into(),
             depth,
@@ -45,24 +55,40 @@ impl PixelLayout {
             needs_map: false,
             channels: [0, 1, 2].map(channel),
         };
-        let is_sound = [8, 16, 32].contains(&bits) && layout.channels.iter().all(|(_, shift)| *shift < bits);
+        let is_sound =
+            [8, 16, 32].contains(&bits) && layout.channels.iter().all(|(_, shift)| *shift < bits);
         (is_sound && is_true_colour != 0).then_some(layout)
     }
 
     /// The message that sets all 256 entries.
     pub(super) fn colour_map() -> Vec<u8> {
         let entry = |index: u32| {
-            MAPPED_CHANNELS.map(|(highest, shift)| [((index >> shift & highest) * 255 / highest).to_le_bytes()[0]; 2])
+            MAPPED_CHANNELS.map(|(highest, shift)| {
+                [((index >> shift & highest) * 255 / highest).to_le_bytes()[0]; 2]
+            })
         };
-        [1, 0, 0, 0, 1, 0].into_iter().chain((0..256).flat_map(entry).flatten()).collect()
+        [1, 0, 0, 0, 1, 0]
+            .into_iter()
+            .chain((0..256).flat_map(entry).flatten())
+            .collect()
     }
 
     /// Only the first `size` bytes count.
     fn bytes(&self, pixel: u32) -> [u8; 4] {
         let [blue, green, red, _] = pixel.to_le_bytes();
-        let place = |(value, (highest, shift)): (u8, (u32, u8))| ((u32::from(value) * highest + 127) / 255) << shift;
-        let value = [red, green, blue].into_iter().zip(self.channels).map(place).fold(0, |all, channel| all | channel);
-        if self.is_big_endian { (value << (32 - 8 * self.size)).to_be_bytes() } else { value.to_le_bytes() }
+        let place = |(value, (highest, shift)): (u8, (u32, u8))| {
+            ((u32::from(value) * highest + 127) / 255) << shift
+        };
+        let value = [red, green, blue]
+            .into_iter()
+            .zip(self.channels)
+            .map(place)
+            .fold(0, |all, channel| all | channel);
+        if self.is_big_endian {
+            (value << (32 - 8 * self.size)).to_be_bytes()
+        } else {
+            value.to_le_bytes()
+        }
     }
 
     pub(super) fn append(&self, pixels: impl Iterator<Item = u32>, output: &mut Vec<u8>) {
@@ -89,17 +115,29 @@ impl Zrle {
     }
 
     /// Takes the rows of a rectangle that is at most one tile high.
-    pub(super) fn append(&mut self, rows: &[&[u32]], layout: &PixelLayout, output: &mut Vec<u8>) -> io::Result<()> {
+    pub(super) fn append(
+        &mut self,
+        rows: &[&[u32]],
+        layout: &PixelLayout,
+        output: &mut Vec<u8>,
+    ) -> io::Result<()> {
         let (width, compact, mut tiles) = (rows[0].len(), layout.compact(), Vec::new());
         for left in (0..width).step_by(TILE) {
-            let pixels = || rows.iter().flat_map(|row| &row[left..width.min(left + TILE)]);
+            let pixels = || {
+                rows.iter()
+                    .flat_map(|row| &row[left..width.min(left + TILE)])
+            };
             let is_solid = pixels().all(|pixel| *pixel == rows[0][left]);
             tiles.push(is_solid.into());
             let sent = pixels().take(if is_solid { 1 } else { usize::MAX });
             sent.for_each(|pixel| tiles.extend(&layout.bytes(*pixel)[compact.clone()]));
         }
         self.0.write_all(&tiles).and_then(|()| self.0.flush())?;
-        output.extend(u32::try_from(self.0.get_ref().len()).map_err(io::Error::other)?.to_be_bytes());
+        output.extend(
+            u32::try_from(self.0.get_ref().len())
+                .map_err(io::Error::other)?
+                .to_be_bytes(),
+        );
         output.append(self.0.get_mut());
         Ok(())
     }

@@ -23,11 +23,18 @@ struct State {
 
 impl Guesses {
     /// Calls `pause` with the time that must pass before the client learns whether it was right.
-    pub(super) fn delay(&self, is_right: bool, pause: impl FnOnce(Duration) -> io::Result<()>) -> io::Result<()> {
+    pub(super) fn delay(
+        &self,
+        is_right: bool,
+        pause: impl FnOnce(Duration) -> io::Result<()>,
+    ) -> io::Result<()> {
         let mut state = self.0.lock();
         if !is_right {
             state.last_wrong = Some(Instant::now());
-        } else if state.last_wrong.is_none_or(|time| time.elapsed() > MAX_DELAY) {
+        } else if state
+            .last_wrong
+            .is_none_or(|time| time.elapsed() > MAX_DELAY)
+        {
             return Ok(());
         }
         state.waiting += 1;
@@ -44,8 +51,14 @@ mod tests {
     use super::*;
 
     /// Each guesses while all before it still wait. Records their delays in seconds.
-    fn guess_together(guesses: &Guesses, are_right: &[bool], delays: &mut Vec<u64>) -> io::Result<()> {
-        let Some((is_right, others)) = are_right.split_first() else { return Ok(()) };
+    fn guess_together(
+        guesses: &Guesses,
+        are_right: &[bool],
+        delays: &mut Vec<u64>,
+    ) -> io::Result<()> {
+        let Some((is_right, others)) = are_right.split_first() else {
+            return Ok(());
+        };
         guesses.delay(*is_right, |delay| {
             delays.push(delay.as_secs());
             guess_together(guesses, others, delays)

@@ -25,7 +25,11 @@ pub(super) fn turn_away(client: &mut impl Write) -> io::Result<()> {
     client.write_all(b"RFB 003.003\n\0\0\0\0\0\0\0\x1athere are too many clients")
 }
 
-pub(super) fn greet(client: &mut Stream<'_>, password: Option<&Password>, guesses: &Guesses) -> io::Result<()> {
+pub(super) fn greet(
+    client: &mut Stream<'_>,
+    password: Option<&Password>,
+    guesses: &Guesses,
+) -> io::Result<()> {
     client.write_all(b"RFB 003.008\n")?;
     let version = match &read::<12>(client)? {
         b"RFB 003.008\n" => Version::V3_8,
@@ -33,13 +37,19 @@ pub(super) fn greet(client: &mut Stream<'_>, password: Option<&Password>, guesse
         other if other.starts_with(b"RFB 003.") => Version::V3_3,
         _ => return Err(refusal("it does not speak VNC")),
     };
-    let security = if password.is_some() { CHALLENGE } else { NO_SECURITY };
+    let security = if password.is_some() {
+        CHALLENGE
+    } else {
+        NO_SECURITY
+    };
     if version == Version::V3_3 {
         client.write_all(&u32::from(security).to_be_bytes())?;
     } else {
         client.write_all(&[1, security])?;
         if read(client)? != [security] {
-            return Err(refusal("it asks for a kind of security that was not offered"));
+            return Err(refusal(
+                "it asks for a kind of security that was not offered",
+            ));
         }
     }
     if let Some(password) = password {
@@ -53,7 +63,12 @@ pub(super) fn greet(client: &mut Stream<'_>, password: Option<&Password>, guesse
     Ok(())
 }
 
-fn check_password(client: &mut Stream<'_>, version: Version, password: &Password, guesses: &Guesses) -> io::Result<()> {
+fn check_password(
+    client: &mut Stream<'_>,
+    version: Version,
+    password: &Password,
+    guesses: &Guesses,
+) -> io::Result<()> {
     let challenge = random_bytes()?;
     client.write_all(&challenge)?;
     let is_right = read(client)? == password.response_to(challenge);

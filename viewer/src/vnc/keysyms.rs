@@ -67,12 +67,30 @@ const SYMBOLS: [(u32, &[u8]); 16] = [
     (0xff7f, &[0x53, 0x2c]),
     (0xff89, &[0x2b]),
     (0xff8d, &[0x58]),
-    (KP_HOME, &[0x5f, 0x5c, 0x60, 0x5e, 0x5a, 0x61, 0x5b, 0x59, 0x5d, 0x62, 0x63]),
+    (
+        KP_HOME,
+        &[
+            0x5f, 0x5c, 0x60, 0x5e, 0x5a, 0x61, 0x5b, 0x59, 0x5d, 0x62, 0x63,
+        ],
+    ),
     (0xffaa, &[0x55, 0x57, 0, 0x56, 0x63, 0x54]),
-    (KP_0, &[0x62, 0x59, 0x5a, 0x5b, 0x5c, 0x5d, 0x5e, 0x5f, 0x60, 0x61]),
+    (
+        KP_0,
+        &[0x62, 0x59, 0x5a, 0x5b, 0x5c, 0x5d, 0x5e, 0x5f, 0x60, 0x61],
+    ),
     // F1 to F12, and F13 to F24.
-    (0xffbe, &[0x3a, 0x3b, 0x3c, 0x3d, 0x3e, 0x3f, 0x40, 0x41, 0x42, 0x43, 0x44, 0x45]),
-    (0xffca, &[0x68, 0x69, 0x6a, 0x6b, 0x6c, 0x6d, 0x6e, 0x6f, 0x70, 0x71, 0x72, 0x73]),
+    (
+        0xffbe,
+        &[
+            0x3a, 0x3b, 0x3c, 0x3d, 0x3e, 0x3f, 0x40, 0x41, 0x42, 0x43, 0x44, 0x45,
+        ],
+    ),
+    (
+        0xffca,
+        &[
+            0x68, 0x69, 0x6a, 0x6b, 0x6c, 0x6d, 0x6e, 0x6f, 0x70, 0x71, 0x72, 0x73,
+        ],
+    ),
     // Shift, Control and Caps Lock.
     (0xffe1, &[0xe1, 0xe5, 0xe0, 0xe4, 0x39]),
     // Meta, Alt, Super and Hyper.
@@ -84,7 +102,9 @@ const SYMBOLS: [(u32, &[u8]); 16] = [
 ];
 
 /// The usages outside the keypad for the symbols from `KP_HOME` to `KP_DELETE`.
-const KEYPAD_TWINS: [u8; 11] = [0x4a, 0x50, 0x52, 0x4f, 0x51, 0x4b, 0x4e, 0x4d, 0, 0x49, 0x4c];
+const KEYPAD_TWINS: [u8; 11] = [
+    0x4a, 0x50, 0x52, 0x4f, 0x51, 0x4b, 0x4e, 0x4d, 0, 0x49, 0x4c,
+];
 
 /// The scan codes that are not also Linux's codes, with their usages. The top bit stands for the prefix 0xe0.
 const SCAN_CODES: [(u8, u8); 29] = [
@@ -127,7 +147,10 @@ impl Meaning {
             ISO_LEFT_TAB => Some(Self::BackTab),
             KP_HOME..=KP_DELETE => {
                 let twin = key_at(&KEYPAD_TWINS, symbol - KP_HOME);
-                Some(Self::KeypadMotion { key: listed_key(symbol)?, twin })
+                Some(Self::KeypadMotion {
+                    key: listed_key(symbol)?,
+                    twin,
+                })
             }
             KP_0..=KP_9 | KP_DECIMAL => listed_key(symbol).map(Self::KeypadDigit),
             KP_SEPARATOR => Self::of_character(','),
@@ -142,7 +165,10 @@ impl Meaning {
     fn of_character(character: char) -> Option<Self> {
         let (key, needs_shift) = keys::typing(character)?;
         Some(match character {
-            'a'..='z' | 'A'..='Z' => Self::Letter { key, is_capital: needs_shift },
+            'a'..='z' | 'A'..='Z' => Self::Letter {
+                key,
+                is_capital: needs_shift,
+            },
             ' ' | '\t' | '\n' => Self::Key(key),
             _ => Self::Sign { key, needs_shift },
         })
@@ -152,7 +178,9 @@ impl Meaning {
     pub(super) fn place(self) -> Option<Key> {
         match self {
             Self::Key(key) | Self::KeypadDigit(key) => Some(key),
-            Self::Letter { key, .. } | Self::Sign { key, .. } | Self::KeypadMotion { key, .. } => Some(key),
+            Self::Letter { key, .. } | Self::Sign { key, .. } | Self::KeypadMotion { key, .. } => {
+                Some(key)
+            }
             Self::BackTab => Some(keys::TAB),
             Self::AltGr | Self::LayoutSwitch => None,
         }
@@ -173,14 +201,22 @@ pub(super) fn composed(dead_key: u32, symbol: u32) -> Option<u32> {
 }
 
 fn key_at(usages: &[u8], index: u32) -> Option<Key> {
-    usages.get(index as usize).filter(|usage| **usage != 0).map(|usage| Key(*usage))
+    usages
+        .get(index as usize)
+        .filter(|usage| **usage != 0)
+        .map(|usage| Key(*usage))
 }
 
 fn listed_key(symbol: u32) -> Option<Key> {
-    SYMBOLS.iter().find_map(|(first, usages)| key_at(usages, symbol.checked_sub(*first)?))
+    SYMBOLS
+        .iter()
+        .find_map(|(first, usages)| key_at(usages, symbol.checked_sub(*first)?))
 }
 
 pub(super) fn with_scan_code(code: u32) -> Option<Key> {
-    let listed = SCAN_CODES.iter().find(|(known, _)| code == u32::from(*known)).map(|(_, usage)| Key(*usage));
+    let listed = SCAN_CODES
+        .iter()
+        .find(|(known, _)| code == u32::from(*known))
+        .map(|(_, usage)| Key(*usage));
     listed.or_else(|| keys::with_linux_code(code).filter(|_| code <= 88))
 }

@@ -23,7 +23,10 @@ const QEMU: u8 = 255;
 
 fn words<const N: usize>(client: &mut impl Read) -> io::Result<[u16; N]> {
     let mut words = [0; N];
-    words.iter_mut().try_for_each(|word| read(client).map(|bytes| *word = u16::from_be_bytes(bytes))).map(|()| words)
+    words
+        .iter_mut()
+        .try_for_each(|word| read(client).map(|bytes| *word = u16::from_be_bytes(bytes)))
+        .map(|()| words)
 }
 
 fn dword(client: &mut impl Read) -> io::Result<u32> {
@@ -42,14 +45,17 @@ struct Input {
 /// It only returns with the reason why the client has gone.
 pub(super) fn serve(mut client: impl Read, seat: &Seat, wishes: &Wishes) -> io::Result<()> {
     let client = &mut client;
-    let mut input = Input { typist: Typist::new(Hands::new(&seat.usb)), buttons: 0 };
+    let mut input = Input {
+        typist: Typist::new(Hands::new(&seat.usb)),
+        buttons: 0,
+    };
     loop {
         // In most messages, the second byte is padding.
         match read(client)? {
             [SET_PIXEL_FORMAT, _] => {
                 skip(client, 2)?;
-                let layout =
-                    PixelLayout::parse(read(client)?).ok_or_else(|| refusal("its pixel format makes no sense"))?;
+                let layout = PixelLayout::parse(read(client)?)
+                    .ok_or_else(|| refusal("its pixel format makes no sense"))?;
                 wishes.change(|wishes| {
                     wishes.layout = layout;
                     wishes.has_new_layout = true;
@@ -57,7 +63,9 @@ pub(super) fn serve(mut client: impl Read, seat: &Seat, wishes: &Wishes) -> io::
             }
             [SET_ENCODINGS, _] => {
                 let [count] = words(client)?;
-                let encodings = (0..count).map(|_| dword(client).map(u32::cast_signed)).collect::<io::Result<_>>()?;
+                let encodings = (0..count)
+                    .map(|_| dword(client).map(u32::cast_signed))
+                    .collect::<io::Result<_>>()?;
                 wishes.change(|wishes| {
                     wishes.encodings = encodings;
                     wishes.has_new_encodings = true;
@@ -82,9 +90,10 @@ pub(super) fn serve(mut client: impl Read, seat: &Seat, wishes: &Wishes) -> io::
                     None => input.typist.set_symbol(symbol, is_down != 0),
                 }
             }
-            [POINTER, buttons] => {
-                input.point(tablet_position(words(client)?.map(u32::from), wishes.picture_size()), buttons)
-            }
+            [POINTER, buttons] => input.point(
+                tablet_position(words(client)?.map(u32::from), wishes.picture_size()),
+                buttons,
+            ),
             [CLIPBOARD, _] => {
                 skip(client, 2)?;
                 dword(client).and_then(|size| skip(client, size))?;
@@ -92,8 +101,10 @@ pub(super) fn serve(mut client: impl Read, seat: &Seat, wishes: &Wishes) -> io::
             [SET_DESKTOP_SIZE, _] => {
                 let ([width, height], [screens, _]) = (words(client)?, read(client)?);
                 skip(client, 16 * u32::from(screens))?;
-                seat.gpu.set_display_size(DisplaySize::nearest(width.into(), height.into()));
-                wishes.change(|wishes| wishes.size_requests = wishes.size_requests.saturating_add(1));
+                seat.gpu
+                    .set_display_size(DisplaySize::nearest(width.into(), height.into()));
+                wishes
+                    .change(|wishes| wishes.size_requests = wishes.size_requests.saturating_add(1));
             }
             _ => return Err(refusal("it sends a message that we do not know")),
         }
@@ -105,7 +116,17 @@ impl Input {
     fn point(&mut self, position: [u16; 2], buttons: u8) {
         let pressed = buttons & !std::mem::replace(&mut self.buttons, buttons);
         let wheel = i8::from(pressed & 8 != 0) - i8::from(pressed & 16 != 0);
-        let buttons = Buttons { left: buttons & 1 != 0, middle: buttons & 2 != 0, right: buttons & 4 != 0 };
-        self.typist.hands.point(|pointer| *pointer = Pointer { position, buttons, wheel });
+        let buttons = Buttons {
+            left: buttons & 1 != 0,
+            middle: buttons & 2 != 0,
+            right: buttons & 4 != 0,
+        };
+        self.typist.hands.point(|pointer| {
+            *pointer = Pointer {
+                position,
+                buttons,
+                wheel,
+            }
+        });
     }
 }

@@ -46,20 +46,28 @@ pub fn serve<C: Into<OwnedFd>>(
     password: Option<Password>,
 ) -> io::Result<()> {
     let server = Server::new(seat, password, PATIENCE);
-    thread::Builder::new().name("vnc".to_owned()).spawn(move || {
-        loop {
-            if let Err(error) = accept().and_then(|client| server.admit(Socket::new(client))) {
-                guest_warn!("a VNC client is turned away: {error}");
-                thread::sleep(PAUSE);
+    thread::Builder::new()
+        .name("vnc".to_owned())
+        .spawn(move || {
+            loop {
+                if let Err(error) = accept().and_then(|client| server.admit(Socket::new(client))) {
+                    guest_warn!("a VNC client is turned away: {error}");
+                    thread::sleep(PAUSE);
+                }
             }
-        }
-    })?;
+        })?;
     Ok(())
 }
 
 impl Server {
     fn new(seat: Seat, password: Option<Password>, patience: Duration) -> Arc<Self> {
-        Arc::new(Self { seat, password, patience, places: Places::default(), guesses: Guesses::default() })
+        Arc::new(Self {
+            seat,
+            password,
+            patience,
+            places: Places::default(),
+            guesses: Guesses::default(),
+        })
     }
 
     fn admit(self: &Arc<Self>, client: Socket) -> io::Result<()> {
@@ -72,27 +80,44 @@ impl Server {
         let client = Arc::new(client);
         self.places.add_newcomer(&client);
         let server = self.clone();
-        thread::Builder::new().name("vnc-input".to_owned()).spawn(move || match server.converse(&client) {
-            Err(error) if error.kind() == io::ErrorKind::InvalidData => guest_warn!("a VNC client is dropped: {error}"),
-            outcome => log::info!("a VNC client has gone: {outcome:?}"),
-        })?;
+        thread::Builder::new()
+            .name("vnc-input".to_owned())
+            .spawn(move || match server.converse(&client) {
+                Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                    guest_warn!("a VNC client is dropped: {error}")
+                }
+                outcome => log::info!("a VNC client has gone: {outcome:?}"),
+            })?;
         Ok(())
     }
 
     fn converse(&self, client: &Arc<Socket>) -> io::Result<()> {
         let mut greeting = client.stream(Limit::Deadline(Instant::now() + self.patience));
         handshake::greet(&mut greeting, self.password.as_ref(), &self.guesses)?;
-        let _place = self.places.take(client).ok_or_else(|| refusal("there are too many clients"))?;
+        let _place = self
+            .places
+            .take(client)
+            .ok_or_else(|| refusal("there are too many clients"))?;
 
         let wishes = Wishes::default();
-        let mut updates = Updates::begin(&self.seat, &wishes, client.stream(Limit::Stall(self.patience)))?;
+        let mut updates = Updates::begin(
+            &self.seat,
+            &wishes,
+            client.stream(Limit::Stall(self.patience)),
+        )?;
         thread::scope(|scope| {
-            thread::Builder::new().name("vnc-output".to_owned()).spawn_scoped(scope, move || {
-                let outcome = updates.run();
-                client.hang_up();
-                log::debug!("a VNC client's updates end: {outcome:?}");
-            })?;
-            let outcome = messages::serve(BufReader::new(client.stream(Limit::None)), &self.seat, &wishes);
+            thread::Builder::new()
+                .name("vnc-output".to_owned())
+                .spawn_scoped(scope, move || {
+                    let outcome = updates.run();
+                    client.hang_up();
+                    log::debug!("a VNC client's updates end: {outcome:?}");
+                })?;
+            let outcome = messages::serve(
+                BufReader::new(client.stream(Limit::None)),
+                &self.seat,
+                &wishes,
+            );
             wishes.change(|wishes| wishes.has_left = true);
             client.hang_up();
             outcome
@@ -121,19 +146,35 @@ mod tests {
     /// Serves a client that sends these bytes, and then neither sends nor reads. Returns why it was dropped.
     fn outlast(sent: &[u8], patience: Duration) -> io::ErrorKind {
         let hardware = Hardware::new(1 << 20, HostmemSize::default(), Vec::new()).unwrap();
-        let server = Server::new(Seat::new(&hardware, &Remote::new().unwrap()), None, patience);
+        let server = Server::new(
+            Seat::new(&hardware, &Remote::new().unwrap()),
+            None,
+            patience,
+        );
         let (ours, mut client) = UnixStream::pair().unwrap();
         client.write_all(sent).unwrap();
-        server.converse(&Arc::new(Socket::new(ours))).unwrap_err().kind()
+        server
+            .converse(&Arc::new(Socket::new(ours)))
+            .unwrap_err()
+            .kind()
     }
 
     #[test]
     fn a_client_that_stalls_in_its_greeting_or_in_an_update_is_dropped() {
         let greeting_and_request = b"RFB 003.003\n\x01\x03\0\0\0\0\0\xff\xff\xff\xff";
         let patience = Duration::from_secs(1);
-        assert_eq!(outlast(&greeting_and_request[..5], patience), io::ErrorKind::TimedOut);
-        assert_eq!(outlast(greeting_and_request, patience), io::ErrorKind::UnexpectedEof);
+        assert_eq!(
+            outlast(&greeting_and_request[..5], patience),
+            io::ErrorKind::TimedOut
+        );
+        assert_eq!(
+            outlast(greeting_and_request, patience),
+            io::ErrorKind::UnexpectedEof
+        );
         // Bytes that keep coming buy it no time.
-        assert_eq!(outlast(greeting_and_request, Duration::ZERO), io::ErrorKind::TimedOut);
+        assert_eq!(
+            outlast(greeting_and_request, Duration::ZERO),
+            io::ErrorKind::TimedOut
+        );
     }
 }

@@ -21,7 +21,9 @@ pub enum PasswordError {
     Empty,
     #[error("it is {0} bytes long, and VNC has room for eight")]
     TooLong(usize),
-    #[error("it is neither text, in UTF-8 or in UTF-16 with a byte order mark, nor a file from vncpasswd")]
+    #[error(
+        "it is neither text, in UTF-8 or in UTF-16 with a byte order mark, nor a file from vncpasswd"
+    )]
     NotText,
 }
 
@@ -34,7 +36,10 @@ impl Password {
             return Err(PasswordError::Empty);
         }
         let mut padded = [0; MAX_LENGTH];
-        padded.get_mut(..text.len()).ok_or(PasswordError::TooLong(text.len()))?.copy_from_slice(text);
+        padded
+            .get_mut(..text.len())
+            .ok_or(PasswordError::TooLong(text.len()))?
+            .copy_from_slice(text);
         Ok(Self(padded))
     }
 
@@ -56,10 +61,16 @@ impl Password {
             [0xfe, 0xff, text @ ..] => from_utf16(text, u16::from_be_bytes)?,
             _ => from_vncpasswd(contents).unwrap_or_else(|| contents.to_vec()),
         };
-        if text.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()) {
+        if text
+            .iter()
+            .any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
+        {
             return Err(PasswordError::NotText);
         }
-        let line = text.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
+        let line = text
+            .split(|byte| b"\r\n".contains(byte))
+            .next()
+            .unwrap_or_default();
         Self::new(line.trim_ascii_end())
     }
 
@@ -93,11 +104,16 @@ fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Vec<u8>, Passwor
 /// Such a file has no header. It is known by its size, and by being text only when it is decrypted.
 fn from_vncpasswd(contents: &[u8]) -> Option<Vec<u8>> {
     // A second block is a password for viewing only, which we do not offer.
-    let ([block] | [block, _], []) = contents.as_chunks::<MAX_LENGTH>() else { return None };
+    let ([block] | [block, _], []) = contents.as_chunks::<MAX_LENGTH>() else {
+        return None;
+    };
     let mut block = *block;
     cipher(FILE_KEY).decrypt_block((&mut block).into());
     let password = str::from_utf8(&block).ok()?.trim_end_matches('\0');
-    let is_text = |text: &str| text.chars().all(|character| !character.is_control() || character.is_ascii_whitespace());
+    let is_text = |text: &str| {
+        text.chars()
+            .all(|character| !character.is_control() || character.is_ascii_whitespace())
+    };
     (is_text(password) && !str::from_utf8(contents).is_ok_and(is_text)).then(|| password.into())
 }
 

@@ -40,9 +40,13 @@ impl Places {
 
     /// For a newcomer that has finished its greeting.
     pub(super) fn take(&self, client: &Arc<Socket>) -> Option<Place<'_>> {
-        self.newcomers.lock().retain(|newcomer| newcomer.as_ptr() != Arc::as_ptr(client));
+        self.newcomers
+            .lock()
+            .retain(|newcomer| newcomer.as_ptr() != Arc::as_ptr(client));
         let one_more = |taken| (taken < MAX_CLIENTS).then_some(taken + 1);
-        self.taken.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).ok()?;
+        self.taken
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more)
+            .ok()?;
         Some(Place(self))
     }
 }

@@ -28,7 +28,10 @@ impl Socket {
     }
 
     pub(super) fn stream(&self, limit: Limit) -> Stream<'_> {
-        Stream { socket: self, limit }
+        Stream {
+            socket: self,
+            limit,
+        }
     }
 
     /// Also ends the waits of other threads.
@@ -39,12 +42,19 @@ impl Socket {
 
     /// Fails as soon as either side hangs up.
     pub(super) fn pause(&self, duration: Duration) -> io::Result<()> {
-        if self.wait_for(PollFlags::RDHUP, Some(duration))? { Err(ErrorKind::ConnectionAborted.into()) } else { Ok(()) }
+        if self.wait_for(PollFlags::RDHUP, Some(duration))? {
+            Err(ErrorKind::ConnectionAborted.into())
+        } else {
+            Ok(())
+        }
     }
 
     /// Returns whether that came in time.
     fn wait_for(&self, events: PollFlags, limit: Option<Duration>) -> io::Result<bool> {
-        let limit = limit.map(Timespec::try_from).transpose().map_err(io::Error::other)?;
+        let limit = limit
+            .map(Timespec::try_from)
+            .transpose()
+            .map_err(io::Error::other)?;
         Ok(retry_on_intr(|| poll(&mut [PollFd::new(&self.0, events)], limit.as_ref()))? != 0)
     }
 }
@@ -55,11 +65,17 @@ pub(super) struct Stream<'a> {
 }
 
 impl Stream<'_> {
-    fn transfer(&self, events: PollFlags, mut attempt: impl FnMut() -> Result<usize, Errno>) -> io::Result<usize> {
+    fn transfer(
+        &self,
+        events: PollFlags,
+        mut attempt: impl FnMut() -> Result<usize, Errno>,
+    ) -> io::Result<usize> {
         loop {
             let time_left = match self.limit {
                 Limit::None => None,
-                Limit::Deadline(deadline) => Some(deadline.saturating_duration_since(Instant::now())),
+                Limit::Deadline(deadline) => {
+                    Some(deadline.saturating_duration_since(Instant::now()))
+                }
                 Limit::Stall(duration) => Some(duration),
             };
             if time_left == Some(Duration::ZERO) {
@@ -78,13 +94,21 @@ impl Stream<'_> {
 
 impl Read for Stream<'_> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        self.transfer(PollFlags::IN, || recv(&self.socket.0, &mut *bytes, RecvFlags::DONTWAIT).map(|(size, _)| size))
+        self.transfer(PollFlags::IN, || {
+            recv(&self.socket.0, &mut *bytes, RecvFlags::DONTWAIT).map(|(size, _)| size)
+        })
     }
 }
 
 impl Write for Stream<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.transfer(PollFlags::OUT, || send(&self.socket.0, bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL))
+        self.transfer(PollFlags::OUT, || {
+            send(
+                &self.socket.0,
+                bytes,
+                SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
+            )
+        })
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -104,9 +128,14 @@ mod tests {
         let socket = Socket::new(ours);
         let update = vec![0; 16 << 20];
         // The write that fills the socket uses up none of the time.
-        let sent = socket.stream(Limit::Stall(Duration::from_secs(3600))).write(&update).unwrap();
+        let sent = socket
+            .stream(Limit::Stall(Duration::from_secs(3600)))
+            .write(&update)
+            .unwrap();
         assert!(sent < update.len());
-        let outcome = socket.stream(Limit::Stall(Duration::from_millis(1))).write_all(&update);
+        let outcome = socket
+            .stream(Limit::Stall(Duration::from_millis(1)))
+            .write_all(&update);
         assert_eq!(outcome.unwrap_err().kind(), ErrorKind::TimedOut);
     }
 }

@@ -7,7 +7,9 @@ use despina_vmm::usb::{Key, Locks};
 
 use super::keysyms::{Meaning, composed};
 use crate::hands::Hands;
-use crate::keys::{self, ALT, CONTROL, MODIFIERS, NUM_LOCK, RIGHT_ALT, RIGHT_SHIFT, SHIFT, WINDOWS};
+use crate::keys::{
+    self, ALT, CONTROL, MODIFIERS, NUM_LOCK, RIGHT_ALT, RIGHT_SHIFT, SHIFT, WINDOWS,
+};
 
 /// A key that is down because of a symbol.
 struct Pressed {
@@ -30,7 +32,13 @@ pub(super) struct Typist {
 
 impl Typist {
     pub(super) fn new(hands: Hands) -> Self {
-        Self { hands, modifiers: Vec::new(), pressed: Vec::new(), unknown_symbol: None, dead_key: None }
+        Self {
+            hands,
+            modifiers: Vec::new(),
+            pressed: Vec::new(),
+            unknown_symbol: None,
+            dead_key: None,
+        }
     }
 
     /// For a key that the client names by its place.
@@ -84,7 +92,11 @@ impl Typist {
     }
 
     fn press(&mut self, symbol: u32, meaning: Meaning) {
-        if let Some(sign) = self.dead_key.take().and_then(|dead_key| composed(dead_key, symbol)) {
+        if let Some(sign) = self
+            .dead_key
+            .take()
+            .and_then(|dead_key| composed(dead_key, symbol))
+        {
             self.set_symbol(sign, true);
             self.set_symbol(sign, false);
             return;
@@ -107,12 +119,22 @@ impl Typist {
             }
         }
         self.hands.set_key(key, true);
-        self.pressed.push(Pressed { symbol, meaning, key });
+        self.pressed.push(Pressed {
+            symbol,
+            meaning,
+            key,
+        });
     }
 
     fn release_where(&mut self, is_released: impl Fn(Meaning) -> bool) {
-        let includes_newest = self.pressed.last().is_some_and(|newest| is_released(newest.meaning));
-        for pressed in self.pressed.extract_if(.., |pressed| is_released(pressed.meaning)) {
+        let includes_newest = self
+            .pressed
+            .last()
+            .is_some_and(|newest| is_released(newest.meaning));
+        for pressed in self
+            .pressed
+            .extract_if(.., |pressed| is_released(pressed.meaning))
+        {
             self.hands.set_key(pressed.key, false);
         }
         if includes_newest {
@@ -127,7 +149,9 @@ impl Typist {
             modifiers.retain(|modifier| ![CONTROL, ALT, RIGHT_ALT].contains(modifier));
         }
         let has_shift = keys::has_modifier(&modifiers, SHIFT);
-        let is_shortcut = [CONTROL, ALT, WINDOWS].into_iter().any(|modifier| keys::has_modifier(&modifiers, modifier));
+        let is_shortcut = [CONTROL, ALT, WINDOWS]
+            .into_iter()
+            .any(|modifier| keys::has_modifier(&modifiers, modifier));
         let needs_shift = match meaning {
             // In a shortcut, Shift is a key like the others, and case means nothing.
             Meaning::Letter { .. } if is_shortcut => has_shift,
@@ -148,7 +172,9 @@ impl Typist {
 
     /// Windows reports AltGr as the left Control with the right Alt, and lets the left Alt do the same.
     fn is_typed_with_control_and_alt(&self, meaning: Meaning) -> bool {
-        let Meaning::Sign { needs_shift, .. } = meaning else { return false };
+        let Meaning::Sign { needs_shift, .. } = meaning else {
+            return false;
+        };
         let holds = |modifier| self.modifiers.contains(&modifier);
         // With the left Alt it is a shortcut, unless only that explains the sign.
         let is_unexplained = needs_shift && !keys::has_modifier(&self.modifiers, SHIFT);

@@ -51,7 +51,10 @@ impl WishList {
 
     /// Of these, the one that the client lists first.
     fn favourite(&self, choices: [i32; 2]) -> Option<i32> {
-        self.encodings.iter().copied().find(|encoding| choices.contains(encoding))
+        self.encodings
+            .iter()
+            .copied()
+            .find(|encoding| choices.contains(encoding))
     }
 
     /// Whether there may be something to send, even if the screen is still.
@@ -96,7 +99,8 @@ impl Update {
     /// Starts a rectangle, and returns where its data goes.
     fn add(&mut self, place_and_size: [usize; 4], encoding: i32) -> &mut Vec<u8> {
         self.count += 1;
-        self.bytes.extend(words(place_and_size).chain(encoding.to_be_bytes()));
+        self.bytes
+            .extend(words(place_and_size).chain(encoding.to_be_bytes()));
         &mut self.bytes
     }
 
@@ -112,11 +116,18 @@ impl Update {
 }
 
 fn words<const N: usize>(values: [usize; N]) -> impl Iterator<Item = u8> {
-    values.into_iter().flat_map(|value| u16::try_from(value).unwrap_or(u16::MAX).to_be_bytes())
+    values
+        .into_iter()
+        .flat_map(|value| u16::try_from(value).unwrap_or(u16::MAX).to_be_bytes())
 }
 
 fn size_of(shown: &Shown) -> Option<[usize; 2]> {
-    shown.picture.as_ref().map(|picture| [picture.rows().width as usize, picture.rows().height as usize])
+    shown.picture.as_ref().map(|picture| {
+        [
+            picture.rows().width as usize,
+            picture.rows().height as usize,
+        ]
+    })
 }
 
 pub(super) struct Updates<'a, W> {
@@ -138,7 +149,12 @@ impl<'a, W: Write> Updates<'a, W> {
     /// Sends the screen's size and name.
     pub(super) fn begin(seat: &'a Seat, wishes: &'a Wishes, mut client: W) -> io::Result<Self> {
         let size = size_of(&seat.screen.shown()).unwrap_or([800, 600]);
-        client.write_all(&words(size).chain(PixelLayout::OURS).chain(*b"\0\0\0\x07Despina").collect::<Vec<_>>())?;
+        client.write_all(
+            &words(size)
+                .chain(PixelLayout::OURS)
+                .chain(*b"\0\0\0\x07Despina")
+                .collect::<Vec<_>>(),
+        )?;
         wishes.change(|wishes| wishes.picture_size = size.map(|side| side.try_into().unwrap_or(0)));
         Ok(Self {
             client,
@@ -158,15 +174,26 @@ impl<'a, W: Write> Updates<'a, W> {
     pub(super) fn run(&mut self) -> io::Result<()> {
         loop {
             let mut shared = self.wishes.0.lock();
-            self.wishes.1.wait_while(&mut shared, |wishes| !wishes.wants_update && !wishes.has_left);
-            let has_old_lights = self.lights.is_some_and(|lights| lights != self.seat.usb.keyboard.lights());
+            self.wishes.1.wait_while(&mut shared, |wishes| {
+                !wishes.wants_update && !wishes.has_left
+            });
+            let has_old_lights = self
+                .lights
+                .is_some_and(|lights| lights != self.seat.usb.keyboard.lights());
             let is_urgent = shared.is_urgent() || self.pixels.is_empty() || has_old_lights;
             drop(shared);
-            let changed = self.watch.next(if is_urgent { Duration::ZERO } else { POLL });
-            let Some(shown) = changed.or_else(|| is_urgent.then(|| self.seat.screen.shown())) else { continue };
+            let changed = self
+                .watch
+                .next(if is_urgent { Duration::ZERO } else { POLL });
+            let Some(shown) = changed.or_else(|| is_urgent.then(|| self.seat.screen.shown()))
+            else {
+                continue;
+            };
 
             let mut shared = self.wishes.0.lock();
-            shared.picture_size = size_of(&shown).unwrap_or(self.size).map(|side| side.try_into().unwrap_or(0));
+            shared.picture_size = size_of(&shown)
+                .unwrap_or(self.size)
+                .map(|side| side.try_into().unwrap_or(0));
             let wishes = shared.take();
             drop(shared);
             if wishes.has_left {
@@ -178,9 +205,9 @@ impl<'a, W: Write> Updates<'a, W> {
             }
             match self.compose(shown, &wishes)? {
                 Update { count: 0, .. } => self.wishes.change(|wishes| wishes.wants_update = true),
-                Update { count, bytes } => {
-                    self.client.write_all(&[&[0, 0], &count.to_be_bytes()[..], &bytes].concat())?
-                }
+                Update { count, bytes } => self
+                    .client
+                    .write_all(&[&[0, 0], &count.to_be_bytes()[..], &bytes].concat())?,
             }
         }
     }
@@ -212,7 +239,8 @@ impl<'a, W: Write> Updates<'a, W> {
         }
         // The guest would have to copy a picture that we still held.
         drop(shown);
-        self.tell_changes(frame, wishes, &mut update).map(|()| update)
+        self.tell_changes(frame, wishes, &mut update)
+            .map(|()| update)
     }
 
     fn tell_lights(&mut self, wishes: &WishList, update: &mut Update) {
@@ -224,7 +252,8 @@ impl<'a, W: Write> Updates<'a, W> {
         if self.lights.replace(lights) == Some(lights) {
             return;
         }
-        let [scroll, num, caps] = [Locks::SCROLL, Locks::NUM, Locks::CAPS].map(|lock| u8::from(lights.contains(lock)));
+        let [scroll, num, caps] =
+            [Locks::SCROLL, Locks::NUM, Locks::CAPS].map(|lock| u8::from(lights.contains(lock)));
         let state = scroll | num << 1 | caps << 2;
         let data = update.add([0; 4], encoding);
         if encoding == QEMU_LIGHTS {
@@ -235,7 +264,12 @@ impl<'a, W: Write> Updates<'a, W> {
     }
 
     /// Returns whether there was anything to tell.
-    fn tell_size(&mut self, size @ [width, height]: [usize; 2], wishes: &WishList, update: &mut Update) -> bool {
+    fn tell_size(
+        &mut self,
+        size @ [width, height]: [usize; 2],
+        wishes: &WishList,
+        update: &mut Update,
+    ) -> bool {
         // Why the size is told, and what became of a request.
         const OUR_OWN: [usize; 2] = [0, 0];
         const REQUEST_IS_FORWARDED: [usize; 2] = [1, 4];
@@ -261,15 +295,24 @@ impl<'a, W: Write> Updates<'a, W> {
     /// A client that cannot change its size gets the picture's top left corner.
     fn frame(&self, shown: &Shown) -> Vec<u32> {
         let mut frame = vec![0; self.size[0] * self.size[1]];
-        let rows = shown.picture.iter().flat_map(|picture| pixel_rows(picture.rows()));
+        let rows = shown
+            .picture
+            .iter()
+            .flat_map(|picture| pixel_rows(picture.rows()));
         for (line, row) in frame.chunks_mut(self.size[0]).zip(rows) {
-            line.iter_mut().zip(row).for_each(|(to, from)| *to = from & 0xff_ffff);
+            line.iter_mut()
+                .zip(row)
+                .for_each(|(to, from)| *to = from & 0xff_ffff);
         }
         frame
     }
 
     fn draw_cursor(&self, shape: &CursorShape, (left, top): (i32, i32), frame: &mut [u32]) {
-        let inside = |place: i64, axis: usize| usize::try_from(place).ok().filter(|place| *place < self.size[axis]);
+        let inside = |place: i64, axis: usize| {
+            usize::try_from(place)
+                .ok()
+                .filter(|place| *place < self.size[axis])
+        };
         for (y, row) in (top.into()..).zip(pixel_rows(shape.picture.rows())) {
             for (x, pixel) in (left.into()..).zip(row) {
                 if let Some((x, y)) = inside(x, 0).zip(inside(y, 1)) {
@@ -281,33 +324,63 @@ impl<'a, W: Write> Updates<'a, W> {
     }
 
     /// The client draws it, so it moves without delay. An empty one hides it.
-    fn tell_cursor(&mut self, shape: Option<Arc<CursorShape>>, layout: &PixelLayout, update: &mut Update) {
+    fn tell_cursor(
+        &mut self,
+        shape: Option<Arc<CursorShape>>,
+        layout: &PixelLayout,
+        update: &mut Update,
+    ) {
         let address = |shape: &Option<Arc<CursorShape>>| shape.as_ref().map(Arc::as_ptr);
-        if self.cursor.replace(shape.clone()).is_some_and(|earlier| address(&earlier) == address(&shape)) {
+        if self
+            .cursor
+            .replace(shape.clone())
+            .is_some_and(|earlier| address(&earlier) == address(&shape))
+        {
             return;
         }
-        let Some(CursorShape { picture, hot_x, hot_y }) = shape.as_deref() else {
+        let Some(CursorShape {
+            picture,
+            hot_x,
+            hot_y,
+        }) = shape.as_deref()
+        else {
             update.add([0; 4], CURSOR);
             return;
         };
         let rows = picture.rows();
-        let place_and_size = [(*hot_x).min(rows.width - 1), (*hot_y).min(rows.height - 1), rows.width, rows.height];
+        let place_and_size = [
+            (*hot_x).min(rows.width - 1),
+            (*hot_y).min(rows.height - 1),
+            rows.width,
+            rows.height,
+        ];
         let data = update.add(place_and_size.map(|value| value as usize), CURSOR);
         layout.append(pixel_rows(rows).flatten(), data);
         for row in pixel_rows(rows) {
             let mask = |pixels: &[u32]| {
-                (0..8).rev().zip(pixels).map(|(bit, pixel)| u8::from(pixel >> 31 == 1) << bit).sum::<u8>()
+                (0..8)
+                    .rev()
+                    .zip(pixels)
+                    .map(|(bit, pixel)| u8::from(pixel >> 31 == 1) << bit)
+                    .sum::<u8>()
             };
             data.extend(row.collect::<Vec<_>>().chunks(8).map(mask));
         }
     }
 
     /// Each run of changed tiles is a rectangle.
-    fn tell_changes(&mut self, frame: Vec<u32>, wishes: &WishList, update: &mut Update) -> io::Result<()> {
+    fn tell_changes(
+        &mut self,
+        frame: Vec<u32>,
+        wishes: &WishList,
+        update: &mut Update,
+    ) -> io::Result<()> {
         let (width, mut earlier) = (self.size[0], take(&mut self.pixels));
         earlier.resize(frame.len(), UNKNOWN);
-        for ((top, band), earlier) in
-            (0..).step_by(TILE).zip(frame.chunks(width * TILE)).zip(earlier.chunks(width * TILE))
+        for ((top, band), earlier) in (0..)
+            .step_by(TILE)
+            .zip(frame.chunks(width * TILE))
+            .zip(earlier.chunks(width * TILE))
         {
             let differs = |left: &usize| {
                 let columns = *left..width.min(left + TILE);
@@ -318,12 +391,19 @@ impl<'a, W: Write> Updates<'a, W> {
             let changed: Vec<usize> = (0..width).step_by(TILE).filter(differs).collect();
             for run in changed.chunk_by(|left, right| left + TILE == *right) {
                 let columns = run[0]..width.min(run[0] + run.len() * TILE);
-                let rows: Vec<_> = band.chunks(width).map(|row| &row[columns.clone()]).collect();
+                let rows: Vec<_> = band
+                    .chunks(width)
+                    .map(|row| &row[columns.clone()])
+                    .collect();
                 let place_and_size = [columns.start, top, columns.len(), rows.len()];
                 if wishes.favourite([RAW, ZRLE]) == Some(ZRLE) {
-                    self.zrle.append(&rows, &wishes.layout, update.add(place_and_size, ZRLE))?;
+                    self.zrle
+                        .append(&rows, &wishes.layout, update.add(place_and_size, ZRLE))?;
                 } else {
-                    wishes.layout.append(rows.into_iter().flatten().copied(), update.add(place_and_size, RAW));
+                    wishes.layout.append(
+                        rows.into_iter().flatten().copied(),
+                        update.add(place_and_size, RAW),
+                    );
                 }
             }
         }

@@ -48,7 +48,9 @@ impl Input {
         match self.link.receive() {
             Ok((Event::Opened, _)) => Ok(()),
             Ok((Event::CannotOpen { reason }, _)) => Err(io::Error::other(reason)),
-            _ => Err(io::Error::other("the window's process has ended. RUST_LOG=debug shows what it says")),
+            _ => Err(io::Error::other(
+                "the window's process has ended. RUST_LOG=debug shows what it says",
+            )),
         }
     }
 
@@ -64,7 +66,9 @@ impl Input {
         loop {
             let (event, _) = self.link.receive()?;
             match event {
-                Event::Opened | Event::CannotOpen { .. } => return Err(io::ErrorKind::InvalidData.into()),
+                Event::Opened | Event::CannotOpen { .. } => {
+                    return Err(io::ErrorKind::InvalidData.into());
+                }
                 Event::Updated => self.allow_update(),
                 Event::Key { usage, is_down } => hands.set_key(Key(usage), is_down),
                 Event::Motion { position } => hands.point(|pointer| pointer.position = position),
@@ -75,9 +79,13 @@ impl Input {
                 }),
                 Event::Wheel { notches } => hands.point(|pointer| pointer.wheel = notches),
                 Event::FocusLost => hands.let_go(),
-                Event::Resized { size: [width, height] } => {
+                Event::Resized {
+                    size: [width, height],
+                } => {
                     if self.options.resizes_guest {
-                        self.seat.gpu.set_display_size(DisplaySize::nearest(width, height));
+                        self.seat
+                            .gpu
+                            .set_display_size(DisplaySize::nearest(width, height));
                     }
                 }
                 Event::CloseRequested if self.seat.remote.progress().has_ended => return Ok(()),

@@ -53,9 +53,18 @@ impl WindowProcess {
     pub fn start(command: &mut Command) -> io::Result<Self> {
         let (link, its_end) = Link::new()?;
         // We say in one line that the desktop has gone. Its libraries would take many.
-        let errors = if log::log_enabled!(log::Level::Debug) { Stdio::inherit() } else { Stdio::null() };
+        let errors = if log::log_enabled!(log::Level::Debug) {
+            Stdio::inherit()
+        } else {
+            Stdio::null()
+        };
         // In a group of its own, it outlasts the terminal's Ctrl-C, and shows the guest shutting down.
-        let spawned = command.process_group(0).stdin(its_end).stdout(Stdio::null()).stderr(errors).spawn();
+        let spawned = command
+            .process_group(0)
+            .stdin(its_end)
+            .stdout(Stdio::null())
+            .stderr(errors)
+            .spawn();
         // While the command keeps its end of the link, we would not see that close.
         command.stdin(Stdio::null());
         let child = spawned?;
@@ -65,32 +74,58 @@ impl WindowProcess {
 
     /// Fails if the desktop refuses. One that is slow to answer is not waited for, and gets the window when it does.
     pub fn open(self, seat: Seat, options: WindowOptions) -> io::Result<Window> {
-        let Self { mut child, pidfd, link } = self;
+        let Self {
+            mut child,
+            pidfd,
+            link,
+        } = self;
         let link = Arc::new(link);
         let size = [options.size.width(), options.size.height()];
-        let request = Open { title: options.title.clone(), size, is_full_screen: options.is_full_screen };
+        let request = Open {
+            title: options.title.clone(),
+            size,
+            is_full_screen: options.is_full_screen,
+        };
         // If the process has ended, the input thread finds out why.
         let _ = link.send(&request, None);
 
         let (ready, wait_until_ready) = mpsc::sync_channel(1);
         let output = Output::new(link.clone(), seat.clone(), wait_until_ready)?;
-        thread::Builder::new().name("window-output".to_owned()).spawn(move || output.run())?;
+        thread::Builder::new()
+            .name("window-output".to_owned())
+            .spawn(move || output.run())?;
 
         // With no room in the channel, the thread can tell whether its report was heard.
         let (report, reports) = mpsc::sync_channel(0);
         let (running, has_ended) = mpsc::channel();
-        let window = Window { pidfd, is_closing: Arc::default(), has_ended };
-        let input = Input { link, seat, options, ready, is_closing: window.is_closing.clone() };
-        thread::Builder::new().name("window-input".to_owned()).spawn(move || {
-            input.run(&report);
-            log::debug!("the window's process has ended: {:?}", child.wait());
-            drop(running);
-        })?;
+        let window = Window {
+            pidfd,
+            is_closing: Arc::default(),
+            has_ended,
+        };
+        let input = Input {
+            link,
+            seat,
+            options,
+            ready,
+            is_closing: window.is_closing.clone(),
+        };
+        thread::Builder::new()
+            .name("window-input".to_owned())
+            .spawn(move || {
+                input.run(&report);
+                log::debug!("the window's process has ended: {:?}", child.wait());
+                drop(running);
+            })?;
 
         match reports.recv_timeout(TIME_TO_OPEN) {
             Ok(outcome) => outcome?,
-            Err(RecvTimeoutError::Timeout) => log::warn!("the desktop does not answer. The window opens when it does"),
-            Err(RecvTimeoutError::Disconnected) => return Err(io::Error::other("the window's thread has ended")),
+            Err(RecvTimeoutError::Timeout) => {
+                log::warn!("the desktop does not answer. The window opens when it does")
+            }
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(io::Error::other("the window's thread has ended"));
+            }
         }
         Ok(window)
     }

@@ -34,14 +34,25 @@ impl Output {
     pub(super) fn new(link: Arc<Link>, seat: Seat, ready: Receiver<()>) -> io::Result<Self> {
         let front = memory_file(c"despina-window")?;
         let back = memory_file(c"despina-window")?;
-        Ok(Self { link, seat, ready, front, back, frames_sent: None, cursor: None })
+        Ok(Self {
+            link,
+            seat,
+            ready,
+            front,
+            back,
+            frames_sent: None,
+            cursor: None,
+        })
     }
 
     pub(super) fn run(mut self) {
         if let Err(error) = self.follow_screen() {
             log::debug!("the window's updates end: {error}");
             // A window whose picture stands still would mislead.
-            if !matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) {
+            if !matches!(
+                error.kind(),
+                ErrorKind::BrokenPipe | ErrorKind::ConnectionReset
+            ) {
                 self.link.hang_up();
             }
         }
@@ -82,7 +93,10 @@ impl Output {
             return Ok(());
         }
         self.frames_sent = frames;
-        let Some(picture) = shown.picture.or(shown.picture_before_off.filter(|_| has_ended)) else {
+        let Some(picture) = shown
+            .picture
+            .or(shown.picture_before_off.filter(|_| has_ended))
+        else {
             return self.send(&Update::NoPicture, None);
         };
         let size = [picture.rows().width, picture.rows().height];
@@ -98,13 +112,24 @@ impl Output {
             return Ok(());
         }
         self.cursor = cursor;
-        let Some(CursorShape { picture, hot_x, hot_y }) = self.cursor.as_deref() else {
+        let Some(CursorShape {
+            picture,
+            hot_x,
+            hot_y,
+        }) = self.cursor.as_deref()
+        else {
             return self.send(&Update::NoCursor, None);
         };
         let picture = picture.rows().to_picture(PixelFormat::R8G8B8A8);
         let rows = picture.rows();
         let mut file = memory_file(c"despina-cursor")?;
         file.write_all(rows.bytes)?;
-        self.send(&Update::Cursor { size: [rows.width, rows.height], hot_spot: [*hot_x, *hot_y] }, Some(&file))
+        self.send(
+            &Update::Cursor {
+                size: [rows.width, rows.height],
+                hot_spot: [*hot_x, *hot_y],
+            },
+            Some(&file),
+        )
     }
 }

@@ -30,7 +30,11 @@ pub(crate) fn layout(hardware: &Hardware) -> Layout {
 
 /// The addresses at which a BAR can work.
 pub(crate) fn bar_addresses(hardware: &Hardware) -> [Range<u64>; 2] {
-    let Layout { pci_low_window, pci_high_window, .. } = layout(hardware);
+    let Layout {
+        pci_low_window,
+        pci_high_window,
+        ..
+    } = layout(hardware);
     match (hardware.architecture, &hardware.uefi) {
         // OVMF chooses its own window, which may be at the very top.
         (Architecture::X86_64, Some(_)) => [pci_low_window, 4 * GIB..1 << 52],
@@ -45,7 +49,11 @@ pub(crate) fn pci_bridges(hardware: &Hardware, hypervisor: Arc<dyn Hypervisor>) 
         (Architecture::X86_64, None) => despina_firmware::x86_64::FIRST_INTX_LINE,
         (Architecture::Arm64, _) => despina_firmware::arm64::FIRST_INTX_LINE,
     };
-    PciRoot::new(Bridge::generic_host(layout(hardware).pci_config), hypervisor, first_line)
+    PciRoot::new(
+        Bridge::generic_host(layout(hardware).pci_config),
+        hypervisor,
+        first_line,
+    )
 }
 
 /// Adds the devices that are not on PCI.
@@ -56,8 +64,12 @@ pub(crate) fn add_platform_devices(
     hypervisor: Arc<dyn Hypervisor>,
 ) -> Result<(), Error> {
     match hardware.architecture {
-        Architecture::Arm64 => arm64::add_platform_devices(board, hardware, &boot_order, hypervisor),
-        Architecture::X86_64 => x86_64::add_platform_devices(board, hardware, boot_order, hypervisor)?,
+        Architecture::Arm64 => {
+            arm64::add_platform_devices(board, hardware, &boot_order, hypervisor)
+        }
+        Architecture::X86_64 => {
+            x86_64::add_platform_devices(board, hardware, boot_order, hypervisor)?
+        }
     }
     Ok(())
 }
@@ -74,9 +86,15 @@ fn address_bits(layout: &Layout) -> u32 {
     layout.pci_high_window.end.next_power_of_two().ilog2()
 }
 
-fn write_table(memory: &GuestMemoryMmap, address: u64, entries: impl Iterator<Item = u64>) -> Result<(), Error> {
+fn write_table(
+    memory: &GuestMemoryMmap,
+    address: u64,
+    entries: impl Iterator<Item = u64>,
+) -> Result<(), Error> {
     let bytes: Vec<u8> = entries.flat_map(u64::to_le_bytes).collect();
-    memory.write_slice(&bytes, GuestAddress(address)).map_err(|error| Error::Memory(error.to_string()))
+    memory
+        .write_slice(&bytes, GuestAddress(address))
+        .map_err(|error| Error::Memory(error.to_string()))
 }
 
 #[cfg(test)]
@@ -86,7 +104,13 @@ mod tests {
     #[test]
     fn a_large_guest_fits_a_host_with_36_address_bits() {
         let layout = arm64::layout(16 * GIB, 8 * GIB);
-        assert_eq!((address_bits(&layout), layout.pci_high_window), (36, 24 * GIB..40 * GIB));
-        assert_eq!([512, 1 << 17].map(|size| address_bits(&arm64::layout(size * GIB, 16 * GIB))), [40, 48]);
+        assert_eq!(
+            (address_bits(&layout), layout.pci_high_window),
+            (36, 24 * GIB..40 * GIB)
+        );
+        assert_eq!(
+            [512, 1 << 17].map(|size| address_bits(&arm64::layout(size * GIB, 16 * GIB))),
+            [40, 48]
+        );
     }
 }

@@ -36,23 +36,43 @@ impl Chain {
         Self::open_at_depth(path, options, purpose, 0)
     }
 
-    fn open_at_depth(path: &Path, options: &Options, purpose: Purpose, depth: usize) -> Result<Self> {
+    fn open_at_depth(
+        path: &Path,
+        options: &Options,
+        purpose: Purpose,
+        depth: usize,
+    ) -> Result<Self> {
         let file = open_file(path, options, purpose)?;
         let is_writable = !options.is_read_only && purpose == Purpose::Serve;
-        let header = if options.format == Some(Format::Raw) { None } else { Header::read(&file)? };
+        let header = if options.format == Some(Format::Raw) {
+            None
+        } else {
+            Header::read(&file)?
+        };
         let Some(header) = header else {
             if options.format == Some(Format::Qcow2) {
                 let foreign = super::foreign::identify(&file)?;
-                return Err(Error::other(foreign.map_or("it is not a qcow2 image".into(), |it| it.explain("qcow2"))));
+                return Err(Error::other(
+                    foreign.map_or("it is not a qcow2 image".into(), |it| it.explain("qcow2")),
+                ));
             }
-            return Ok(Self { file, header: None, data_file: None, backing: None, is_writable });
+            return Ok(Self {
+                file,
+                header: None,
+                data_file: None,
+                backing: None,
+                is_writable,
+            });
         };
         header.check_features()?;
 
         let mut data_file = None;
         if let Some(name) = &header.data_file {
-            let opened = resolve(path, name, options).and_then(|path| open_file(&path, options, purpose));
-            data_file = Some(opened.map_err(|cause| Error::other(format!("its data file {name:?}: {cause}")))?);
+            let opened =
+                resolve(path, name, options).and_then(|path| open_file(&path, options, purpose));
+            data_file = Some(
+                opened.map_err(|cause| Error::other(format!("its data file {name:?}: {cause}")))?,
+            );
         }
         // The tables of an image that a guest is using change as we read them.
         if purpose == Purpose::Serve || !lock::has_writer(&file.file) {
@@ -62,17 +82,36 @@ impl Chain {
         if let Some(name) = &header.backing_file {
             let opened = resolve(path, name, options)
                 .and_then(|path| Self::open_backing(&path, &header, options, purpose, depth + 1));
-            backing = Some(opened.map_err(|cause| Error::other(format!("its backing file {name:?}: {cause}")))?);
+            backing =
+                Some(opened.map_err(|cause| {
+                    Error::other(format!("its backing file {name:?}: {cause}"))
+                })?);
         }
-        Ok(Self { file, header: Some(header), data_file, backing: backing.map(Box::new), is_writable })
+        Ok(Self {
+            file,
+            header: Some(header),
+            data_file,
+            backing: backing.map(Box::new),
+            is_writable,
+        })
     }
 
-    fn open_backing(path: &Path, overlay: &Header, options: &Options, purpose: Purpose, depth: usize) -> Result<Self> {
+    fn open_backing(
+        path: &Path,
+        overlay: &Header,
+        options: &Options,
+        purpose: Purpose,
+        depth: usize,
+    ) -> Result<Self> {
         if depth > MAX_BACKING_FILES {
             return Err(Error::other("the chain is too long, or a loop"));
         }
         let format = backing_format(overlay)?;
-        let options = Options { format, trusts_backing: options.trusts_backing, ..Options::READ_ONLY };
+        let options = Options {
+            format,
+            trusts_backing: options.trusts_backing,
+            ..Options::READ_ONLY
+        };
         let backing = Self::open_at_depth(path, &options, purpose, depth)?;
         match (backing.format(), format) {
             (Format::Raw, None) => contents::check_raw(&backing.file, false)?,
@@ -83,12 +122,18 @@ impl Chain {
     }
 
     pub(super) fn format(&self) -> Format {
-        if self.header.is_some() { Format::Qcow2 } else { Format::Raw }
+        if self.header.is_some() {
+            Format::Qcow2
+        } else {
+            Format::Raw
+        }
     }
 
     /// Of the disk.
     pub(super) fn size(&self) -> u64 {
-        self.header.as_ref().map_or(self.file.length(), Header::size)
+        self.header
+            .as_ref()
+            .map_or(self.file.length(), Header::size)
     }
 
     /// What imago lacks to serve this image or one behind it, if anything.
@@ -119,7 +164,9 @@ fn resolve(image: &Path, name: &Path, options: &Options) -> Result<PathBuf> {
     let folder = fs::canonicalize(folder_of(image))?;
     let path = fs::canonicalize(folder.join(name))?;
     if !options.trusts_backing && !path.starts_with(&folder) {
-        return Err(Error::other("it is outside the image's folder. If you trust it, add trust-backing=on"));
+        return Err(Error::other(
+            "it is outside the image's folder. If you trust it, add trust-backing=on",
+        ));
     }
     Ok(path)
 }
@@ -145,13 +192,18 @@ pub fn files_of(path: &Path, options: &Options) -> Vec<PathBuf> {
         if format == Some(Format::Raw) {
             break;
         }
-        let Ok(Some(header)) = ImageFile::open(&image, false).and_then(|file| Header::read(&file)) else { break };
+        let Ok(Some(header)) = ImageFile::open(&image, false).and_then(|file| Header::read(&file))
+        else {
+            break;
+        };
         let locate = |name: &PathBuf| {
             let path = folder_of(&image).join(name);
             fs::canonicalize(&path).unwrap_or(path)
         };
         files.extend(header.data_file.as_ref().map(locate));
-        let Some(backing) = header.backing_file.as_ref().map(locate) else { break };
+        let Some(backing) = header.backing_file.as_ref().map(locate) else {
+            break;
+        };
         files.push(backing.clone());
         image = backing;
         format = backing_format(&header).unwrap_or(None);

@@ -15,7 +15,9 @@ pub(super) fn check_raw(file: &ImageFile, is_writable: bool) -> Result<()> {
         && !is_disk_with_volume(file, &volume)?
     {
         if is_writable {
-            return Err(Error::other("it is the image of a CD or DVD. Use --cdrom for it, or add read-only"));
+            return Err(Error::other(
+                "it is the image of a CD or DVD. Use --cdrom for it, or add read-only",
+            ));
         }
         volume.require_whole(file)?;
     }
@@ -25,12 +27,17 @@ pub(super) fn check_raw(file: &ImageFile, is_writable: bool) -> Result<()> {
 /// A partitioned disk to which an ISO was once copied keeps that volume's descriptors, but is far larger than it.
 fn is_disk_with_volume(file: &ImageFile, volume: &Volume) -> Result<bool> {
     const MOST_THAT_DISCS_APPEND: u64 = 256 << 20;
-    let is_far_larger = file.length().saturating_sub(volume.length) > volume.length.max(MOST_THAT_DISCS_APPEND);
+    let is_far_larger =
+        file.length().saturating_sub(volume.length) > volume.length.max(MOST_THAT_DISCS_APPEND);
     Ok(is_far_larger && partitions::has_boot_sector(file)?)
 }
 
 pub(super) fn check_raw_length(file: &ImageFile) -> Result<()> {
-    require_length(file, partitions::length_by_gpt(file)?.unwrap_or(0), "its partition table")
+    require_length(
+        file,
+        partitions::length_by_gpt(file)?.unwrap_or(0),
+        "its partition table",
+    )
 }
 
 /// What discs hold other than ISO 9660 and UDF, with each signature's offset.
@@ -65,7 +72,9 @@ pub(super) fn check_disc(disc: &impl Source, format: Format) -> Result<Disc> {
         return Err(Error::other(foreign.explain("raw")));
     }
     if format == Format::Qcow2 {
-        return Err(Error::other("it is a qcow2 image of a disk, not of a CD or DVD. Use --disk for it"));
+        return Err(Error::other(
+            "it is a qcow2 image of a disk, not of a CD or DVD. Use --disk for it",
+        ));
     }
     for &(offset, signature) in OTHER_FILE_SYSTEMS {
         if disc.has(signature, offset)? {
@@ -73,10 +82,14 @@ pub(super) fn check_disc(disc: &impl Source, format: Format) -> Result<Disc> {
         }
     }
     if disc.length() <= FIRST_DESCRIPTOR {
-        return Err(Error::other("it is too short to be a CD or DVD. Download or copy it again"));
+        return Err(Error::other(
+            "it is too short to be a CD or DVD. Download or copy it again",
+        ));
     }
     if partitions::length_by_gpt(disc)?.is_some() {
-        return Err(Error::other("it is the image of a disk, not of a CD or DVD. Use --disk for it"));
+        return Err(Error::other(
+            "it is the image of a disk, not of a CD or DVD. Use --disk for it",
+        ));
     }
     Ok(Disc::Unknown)
 }

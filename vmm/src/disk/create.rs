@@ -13,7 +13,9 @@ use super::writeback::storage;
 use super::{Error, Format};
 
 pub(super) fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 fn create_whole(path: &Path, fill: impl FnOnce(&fs::File) -> io::Result<()>) -> Result<(), Error> {
@@ -36,23 +38,39 @@ fn sync_folder(folder: &Path) -> io::Result<()> {
 }
 
 /// It is sparse, and all zeros but for what `fill` writes.
-pub(crate) fn create_raw(path: &Path, size: u64, fill: impl FnOnce(&fs::File) -> io::Result<()>) -> Result<(), Error> {
+pub(crate) fn create_raw(
+    path: &Path,
+    size: u64,
+    fill: impl FnOnce(&fs::File) -> io::Result<()>,
+) -> Result<(), Error> {
     create_whole(path, |file| file.set_len(size).and_then(|()| fill(file)))
 }
 
 /// Whether an image could be made there.
 pub(super) fn check(path: &Path) -> io::Result<()> {
     if path.is_symlink() {
-        return Err(io::Error::other("it is a link to a file that does not exist"));
+        return Err(io::Error::other(
+            "it is a link to a file that does not exist",
+        ));
     }
-    Ok(rustix::fs::access(folder_of(path), Access::WRITE_OK | Access::EXEC_OK)?)
+    Ok(rustix::fs::access(
+        folder_of(path),
+        Access::WRITE_OK | Access::EXEC_OK,
+    )?)
 }
 
 pub(super) fn create(path: &Path, format: Option<Format>, size: u64) -> Result<(), Error> {
-    let is_named_raw =
-        path.extension().is_some_and(|end| ["raw", "img"].iter().any(|raw| end.eq_ignore_ascii_case(raw)));
+    let is_named_raw = path.extension().is_some_and(|end| {
+        ["raw", "img"]
+            .iter()
+            .any(|raw| end.eq_ignore_ascii_case(raw))
+    });
     if format.map_or(is_named_raw, |format| format == Format::Raw) {
         return create_raw(path, size, |_| Ok(()));
     }
-    create_whole(path, |file| Qcow2::<File>::create_builder(storage(file.try_clone()?, true)?).size(size).create())
+    create_whole(path, |file| {
+        Qcow2::<File>::create_builder(storage(file.try_clone()?, true)?)
+            .size(size)
+            .create()
+    })
 }

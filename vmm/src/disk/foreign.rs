@@ -27,18 +27,34 @@ pub(super) enum Foreign {
 
 use Foreign::{Archive, Compressed, Document, Image, Other};
 
-const LUKS: Foreign =
-    Other { what: "encrypted with LUKS", remedy: "Unlock it with cryptsetup, and name the device that this makes" };
-const WIM: Foreign =
-    Other { what: "a Windows image in the WIM or ESD format", remedy: "Install Windows from an ISO, with --cdrom" };
-const VMA: Foreign = Other { what: "a Proxmox backup in the VMA format", remedy: "Unpack it with: vma extract" };
-const SPARSE: Foreign = Other { what: "an Android sparse image", remedy: "Convert it with simg2img" };
+const LUKS: Foreign = Other {
+    what: "encrypted with LUKS",
+    remedy: "Unlock it with cryptsetup, and name the device that this makes",
+};
+const WIM: Foreign = Other {
+    what: "a Windows image in the WIM or ESD format",
+    remedy: "Install Windows from an ISO, with --cdrom",
+};
+const VMA: Foreign = Other {
+    what: "a Proxmox backup in the VMA format",
+    remedy: "Unpack it with: vma extract",
+};
+const SPARSE: Foreign = Other {
+    what: "an Android sparse image",
+    remedy: "Convert it with simg2img",
+};
 const RAW_SECTORS: Foreign = Other {
     what: "a CD image of raw sectors, in the BIN or MDF format",
     remedy: "Convert it to an ISO with bchunk or mdf2iso",
 };
-const NERO: Foreign = Other { what: "a CD image in Nero's NRG format", remedy: "Convert it to an ISO with nrg2iso" };
-const BACKUP: Foreign = Other { what: "a backup of a disk", remedy: "Restore it with the program that made it" };
+const NERO: Foreign = Other {
+    what: "a CD image in Nero's NRG format",
+    remedy: "Convert it to an ISO with nrg2iso",
+};
+const BACKUP: Foreign = Other {
+    what: "a backup of a disk",
+    remedy: "Restore it with the program that made it",
+};
 const PROGRAM: Foreign = Document("a program");
 const TEXT: Foreign = Document("a text file");
 
@@ -62,7 +78,11 @@ const SIGNATURES: &[(usize, &[u8], Foreign)] = &[
     (0, b"WLPWM\0\0\0", WIM),
     (0, b"VMA\0", VMA),
     (0, b"\x3a\xff\x26\xed", SPARSE),
-    (0, b"\0\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\0\0\x02\0", RAW_SECTORS),
+    (
+        0,
+        b"\0\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\0\0\x02\0",
+        RAW_SECTORS,
+    ),
     (0, b"EVF\x09\x0d\x0a\xff\0", BACKUP),
     (0, b"partclone-image", BACKUP),
     (0, b"\0ntfsclone-image", BACKUP),
@@ -93,7 +113,11 @@ const SIGNATURES: &[(usize, &[u8], Foreign)] = &[
     (0, b"\x89LZO\0\r\n", Compressed("lzop")),
     (0, b"\x7fELF", PROGRAM),
     (78, b"This program cannot be run in DOS mode", PROGRAM),
-    (0, b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", Document("a Windows installer or document")),
+    (
+        0,
+        b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",
+        Document("a Windows installer or document"),
+    ),
     (0, b"%PDF-", Document("a PDF document")),
     (0, b"\x89PNG\r\n\x1a\n", Document("a picture")),
     (0, b"d8:announce", Document("a torrent file")),
@@ -128,9 +152,13 @@ impl Foreign {
                  Convert it with: qemu-img convert -O {wanted} OLD NEW"
             ),
             Other { what, remedy } => format!("it is {what}. {remedy}"),
-            Archive(name) => format!("it is an archive in the {name} format. Unpack it, and name the image in it"),
+            Archive(name) => format!(
+                "it is an archive in the {name} format. Unpack it, and name the image in it"
+            ),
             Compressed(name) => format!("it is compressed with {name}. Decompress it first"),
-            Document(what) => format!("it is {what}, not an image. Check the name, or download the image again"),
+            Document(what) => {
+                format!("it is {what}, not an image. Check the name, or download the image again")
+            }
         }
     }
 }
@@ -143,7 +171,9 @@ pub(super) fn identify(source: &impl Source) -> io::Result<Option<Foreign>> {
         return Ok(None);
     }
     let start: [u8; 1024] = source.get(0)?;
-    let present = usize::try_from(source.length()).unwrap_or(usize::MAX).min(start.len());
+    let present = usize::try_from(source.length())
+        .unwrap_or(usize::MAX)
+        .min(start.len());
     Ok(by_start(&start[..present], source.length()))
 }
 
@@ -151,37 +181,56 @@ pub(super) fn identify(source: &impl Source) -> io::Result<Option<Foreign>> {
 fn by_end(source: &impl Source) -> io::Result<Option<Foreign>> {
     const VHD_CURRENT_SIZE: u64 = 48;
     const NERO_FOOTER_SIZE: u64 = 12;
-    let Some(last_sector) = source.length().checked_sub(SECTOR_SIZE) else { return Ok(None) };
+    let Some(last_sector) = source.length().checked_sub(SECTOR_SIZE) else {
+        return Ok(None);
+    };
     // Early versions of Virtual PC left out the footer's last byte.
     for footer in [last_sector, last_sector + 1] {
         // A smaller VHD that ends here is a file of the guest's.
-        if source.has(b"conectix", footer)? && source.get::<U64>(footer + VHD_CURRENT_SIZE)?.get() >= footer {
+        if source.has(b"conectix", footer)?
+            && source.get::<U64>(footer + VHD_CURRENT_SIZE)?.get() >= footer
+        {
             return Ok(Some(Image("VHD")));
         }
     }
     if source.has(b"koly\0\0\0\x04\0\0\x02\0", last_sector)? {
         return Ok(Some(Image("DMG")));
     }
-    Ok(source.has(b"NER5\0\0\0", source.length() - NERO_FOOTER_SIZE)?.then_some(NERO))
+    Ok(source
+        .has(b"NER5\0\0\0", source.length() - NERO_FOOTER_SIZE)?
+        .then_some(NERO))
 }
 
 fn by_start(start: &[u8], length: u64) -> Option<Foreign> {
     const SMALLEST_LIKELY_DISK: u64 = 64 << 10;
     for &(offset, signature, foreign) in SIGNATURES {
-        if start.get(offset..).is_some_and(|rest| rest.starts_with(signature)) {
+        if start
+            .get(offset..)
+            .is_some_and(|rest| rest.starts_with(signature))
+        {
             return Some(foreign);
         }
     }
-    let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start().to_ascii_lowercase();
+    let text = start
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(start)
+        .trim_ascii_start()
+        .to_ascii_lowercase();
     if let Some(&(_, foreign)) = MARKUP.iter().find(|(tag, _)| text.starts_with(tag)) {
         return Some(foreign);
     }
     let is_whole_sectors = length.is_multiple_of(SECTOR_SIZE);
-    if !is_whole_sectors && let Some(&(_, foreign)) = SHORT_SIGNATURES.iter().find(|(it, _)| start.starts_with(it)) {
+    if !is_whole_sectors
+        && let Some(&(_, foreign)) = SHORT_SIGNATURES
+            .iter()
+            .find(|(it, _)| start.starts_with(it))
+    {
         return Some(foreign);
     }
     // A disk may be filled with a pattern of letters, so text must also have a length that no disk has.
-    let is_printable = start.iter().all(|byte| byte.is_ascii_whitespace() || !byte.is_ascii_control());
+    let is_printable = start
+        .iter()
+        .all(|byte| byte.is_ascii_whitespace() || !byte.is_ascii_control());
     let has_odd_length = !is_whole_sectors && length > SECTOR_SIZE;
     let is_a_few_lines = length < SMALLEST_LIKELY_DISK && start.contains(&b'\n');
     let has_words = start.iter().any(u8::is_ascii_alphabetic);

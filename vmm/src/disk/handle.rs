@@ -1,7 +1,10 @@
 //! What imago takes for an image's file. A qcow2 image gets one for its tables and one for its data, as if it kept its
 //! data elsewhere, which is how we tell the two apart.
 
-#![expect(unsafe_code, reason = "imago's trait has unsafe methods. Ours do nothing unsafe, and ask nothing of callers")]
+#![expect(
+    unsafe_code,
+    reason = "imago's trait has unsafe methods. Ours do nothing unsafe, and ask nothing of callers"
+)]
 
 use std::sync::Arc;
 use std::{fmt, io};
@@ -28,12 +31,20 @@ pub(super) struct Handle {
 
 impl Handle {
     pub(super) fn new(writeback: &Arc<Writeback>, contents: Contents) -> Self {
-        Self { writeback: writeback.clone(), contents, helper: CommonStorageHelper::default() }
+        Self {
+            writeback: writeback.clone(),
+            contents,
+            helper: CommonStorageHelper::default(),
+        }
     }
 
     /// imago gives up the clusters that it has just taken, and [`Image`](super::image::Image) commits and tries again.
     fn refuse_if_due(&self) -> io::Result<()> {
-        if self.writeback.is_due() { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
+        if self.writeback.is_due() {
+            Err(io::ErrorKind::WouldBlock.into())
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -49,7 +60,10 @@ impl Storage for Handle {
     }
 
     unsafe fn pure_readv(&self, mut buffers: IoVectorMut<'_>, offset: u64) -> io::Result<()> {
-        match (self.contents == Contents::Tables).then(|| self.writeback.held(offset)).flatten() {
+        match (self.contents == Contents::Tables)
+            .then(|| self.writeback.held(offset))
+            .flatten()
+        {
             Some(table) if table.len() as u64 == buffers.len() => {
                 buffers.copy_from_slice(&table);
                 Ok(())
@@ -60,15 +74,24 @@ impl Storage for Handle {
 
     unsafe fn pure_writev(&self, buffers: IoVector<'_>, offset: u64) -> io::Result<()> {
         match self.contents {
-            Contents::Tables => self
-                .writeback
-                .hold(offset, buffers.into_inner().iter().map(|part| &**part).collect::<Vec<_>>().concat()),
-            Contents::Data => self.refuse_if_due().and_then(|()| self.writeback.file.writev(buffers, offset)),
+            Contents::Tables => self.writeback.hold(
+                offset,
+                buffers
+                    .into_inner()
+                    .iter()
+                    .map(|part| &**part)
+                    .collect::<Vec<_>>()
+                    .concat(),
+            ),
+            Contents::Data => self
+                .refuse_if_due()
+                .and_then(|()| self.writeback.file.writev(buffers, offset)),
         }
     }
 
     unsafe fn pure_write_zeroes(&self, offset: u64, length: u64) -> io::Result<()> {
-        self.refuse_if_due().and_then(|()| self.writeback.file.write_zeroes(offset, length))
+        self.refuse_if_due()
+            .and_then(|()| self.writeback.file.write_zeroes(offset, length))
     }
 
     unsafe fn pure_discard(&self, offset: u64, length: u64) -> io::Result<()> {

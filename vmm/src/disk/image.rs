@@ -31,7 +31,10 @@ impl Image {
         if chain.header.is_some() && chain.is_writable {
             writeback.survey()?;
         }
-        let image = Self { layer: RwLock::new(layer), writeback };
+        let image = Self {
+            layer: RwLock::new(layer),
+            writeback,
+        };
         // Opening switches off the features that imago does not keep up, which must come before the first change.
         image.flush_to_host()?;
         Ok(image)
@@ -39,7 +42,9 @@ impl Image {
 
     /// For qcow2. The header gets its new size after the tables that this needs are on the host's disk.
     pub(super) fn grow(self, size: u64) -> io::Result<()> {
-        self.layer.write().resize_grow(size, PreallocateMode::None)?;
+        self.layer
+            .write()
+            .resize_grow(size, PreallocateMode::None)?;
         self.flush()
     }
 
@@ -50,11 +55,13 @@ impl Image {
         change: impl Fn(&mut Layer, u64, u64) -> io::Result<()>,
     ) -> io::Result<()> {
         while !range.is_empty() {
-            let change_first =
-                |layer: &mut Layer| match layer.get_shallow_mapping(range.start, range.end - range.start)?.1 {
-                    0 => Err(io::ErrorKind::UnexpectedEof.into()),
-                    length => change(layer, range.start, length).map(|()| length),
-                };
+            let change_first = |layer: &mut Layer| match layer
+                .get_shallow_mapping(range.start, range.end - range.start)?
+                .1
+            {
+                0 => Err(io::ErrorKind::UnexpectedEof.into()),
+                length => change(layer, range.start, length).map(|()| length),
+            };
             let length = self.change(|layer| layer.with_upgraded(change_first))?;
             range.start += length;
         }
@@ -62,7 +69,10 @@ impl Image {
     }
 
     /// An attempt stops when a commit becomes due. The tables and mappings that it made stay, so the next gets further.
-    fn change<T>(&self, attempt: impl Fn(&mut RwLockUpgradableReadGuard<'_, Layer>) -> io::Result<T>) -> io::Result<T> {
+    fn change<T>(
+        &self,
+        attempt: impl Fn(&mut RwLockUpgradableReadGuard<'_, Layer>) -> io::Result<T>,
+    ) -> io::Result<T> {
         let mut layer = self.layer.upgradable_read();
         loop {
             if self.writeback.is_due() {
@@ -90,7 +100,12 @@ impl Backend for Image {
         while !buffers.is_empty() {
             let layer = self.layer.read();
             let (mapping, length) = layer.get_shallow_mapping(offset, buffers.len())?;
-            let ShallowMapping::Raw { offset: place, writable: true, .. } = mapping else {
+            let ShallowMapping::Raw {
+                offset: place,
+                writable: true,
+                ..
+            } = mapping
+            else {
                 drop(layer);
                 let parts = buffers.into_inner();
                 return self.change(|layer| layer.writev(parts.clone().into(), offset));
@@ -103,11 +118,16 @@ impl Backend for Image {
     }
 
     fn write_zeros(&self, range: Range<u64>) -> io::Result<()> {
-        self.change_runs(range, |layer, offset, length| match layer.get_shallow_mapping(offset, length)?.0 {
-            ShallowMapping::Zero { .. } => Ok(()),
-            _ => or_if_old(layer.write_zeroes(offset, length), || {
-                layer.write(&vec![0; length.try_into().map_err(io::Error::other)?][..], offset)
-            }),
+        self.change_runs(range, |layer, offset, length| {
+            match layer.get_shallow_mapping(offset, length)?.0 {
+                ShallowMapping::Zero { .. } => Ok(()),
+                _ => or_if_old(layer.write_zeroes(offset, length), || {
+                    layer.write(
+                        &vec![0; length.try_into().map_err(io::Error::other)?][..],
+                        offset,
+                    )
+                }),
+            }
         })
     }
 
@@ -115,9 +135,17 @@ impl Backend for Image {
         self.change_runs(range, |layer, offset, length| {
             match layer.get_shallow_mapping(offset, length)?.0 {
                 // It has no space here, and marking it could take a new table.
-                ShallowMapping::Zero { explicit: false, .. } | ShallowMapping::Indirect { .. } => return Ok(()),
+                ShallowMapping::Zero {
+                    explicit: false, ..
+                }
+                | ShallowMapping::Indirect { .. } => return Ok(()),
                 // qcow2 only marks clusters as free. Holes are made first, while the clusters are still ours.
-                ShallowMapping::Raw { storage, offset, writable: true, .. } => storage.discard(offset, length)?,
+                ShallowMapping::Raw {
+                    storage,
+                    offset,
+                    writable: true,
+                    ..
+                } => storage.discard(offset, length)?,
                 _ => {}
             }
             or_if_old(layer.discard_to_any(offset, length), || Ok(()))
@@ -128,7 +156,11 @@ impl Backend for Image {
     fn flush_to_host(&self) -> io::Result<()> {
         let layer = self.layer.upgradable_read();
         layer.flush()?;
-        if self.writeback.is_empty() { Ok(()) } else { self.writeback.commit() }
+        if self.writeback.is_empty() {
+            Ok(())
+        } else {
+            self.writeback.commit()
+        }
     }
 
     fn flush(&self) -> io::Result<()> {
@@ -139,15 +171,22 @@ impl Backend for Image {
 }
 
 fn open_layer(chain: &Chain) -> io::Result<(Layer, Arc<Writeback>)> {
-    let writeback = Arc::new(Writeback::new(chain.file.file.try_clone()?, chain.is_writable)?);
+    let writeback = Arc::new(Writeback::new(
+        chain.file.file.try_clone()?,
+        chain.is_writable,
+    )?);
     let data = Handle::new(&writeback, Contents::Data);
     if chain.header.is_none() {
-        return Ok((FormatAccess::new(Raw::open_image(data, chain.is_writable)?), writeback));
+        return Ok((
+            FormatAccess::new(Raw::open_image(data, chain.is_writable)?),
+            writeback,
+        ));
     }
     let mut image = Qcow2::open_image(Handle::new(&writeback, Contents::Tables), chain.is_writable)
         .map_err(|cause| io::Error::other(format!("it is not a sound qcow2 image: {cause}")))?;
     let backing = chain.backing.as_deref().map(open_layer).transpose();
-    let backing = backing.map_err(|cause| io::Error::other(format!("its backing file: {cause}")))?;
+    let backing =
+        backing.map_err(|cause| io::Error::other(format!("its backing file: {cause}")))?;
     image.set_backing(backing.map(|(layer, _)| layer));
     image.set_data_file(Some(data));
     Ok((FormatAccess::new(image), writeback))
@@ -155,5 +194,11 @@ fn open_layer(chain: &Chain) -> io::Result<(Layer, Arc<Writeback>)> {
 
 /// Version 2 of qcow2 cannot mark a cluster as zeros.
 fn or_if_old(outcome: io::Result<()>, fallback: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    outcome.or_else(|error| if error.kind() == io::ErrorKind::Unsupported { fallback() } else { Err(error) })
+    outcome.or_else(|error| {
+        if error.kind() == io::ErrorKind::Unsupported {
+            fallback()
+        } else {
+            Err(error)
+        }
+    })
 }

@@ -15,10 +15,20 @@ const DENIES_WRITING: i64 = 201;
 /// A length of zero reaches to the end. Returns the kind of lock that the kernel reports.
 fn control(file: &File, command: i32, kind: i32, start: i64, length: i64) -> io::Result<i32> {
     let l_type = kind.try_into().map_err(io::Error::other)?;
-    let mut lock = libc::flock { l_type, l_whence: 0, l_start: start, l_len: length, l_pid: 0 };
+    let mut lock = libc::flock {
+        l_type,
+        l_whence: 0,
+        l_start: start,
+        l_len: length,
+        l_pid: 0,
+    };
     // SAFETY: our commands take a pointer to this structure, which outlives the call.
     let status = unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut lock) };
-    if status == 0 { Ok(lock.l_type.into()) } else { Err(io::Error::last_os_error()) }
+    if status == 0 {
+        Ok(lock.l_type.into())
+    } else {
+        Err(io::Error::last_os_error())
+    }
 }
 
 fn try_lock(file: &File, is_writable: bool) -> io::Result<bool> {
@@ -37,7 +47,9 @@ fn is_held(file: &File, byte: i64) -> bool {
 
 /// Whether Despina or QEMU has this file open as an image. That may be this process, through another open file.
 pub fn is_locked(file: &File) -> bool {
-    [USES_READING, USES_WRITING, DENIES_WRITING].into_iter().any(|byte| is_held(file, byte))
+    [USES_READING, USES_WRITING, DENIES_WRITING]
+        .into_iter()
+        .any(|byte| is_held(file, byte))
 }
 
 pub(super) fn has_writer(file: &File) -> bool {
@@ -49,9 +61,14 @@ pub(super) fn lock(file: &File, is_writable: bool) -> io::Result<()> {
     match try_lock(file, is_writable) {
         Ok(true) => Ok(()),
         Err(error) if !matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => {
-            log::warn!("an image's file system has no locks, so make sure that nothing else uses it: {error}");
+            log::warn!(
+                "an image's file system has no locks, so make sure that nothing else uses it: {error}"
+            );
             Ok(())
         }
-        _ => Err(io::Error::new(io::ErrorKind::ResourceBusy, "it is locked, as another guest or program is using it")),
+        _ => Err(io::Error::new(
+            io::ErrorKind::ResourceBusy,
+            "it is locked, as another guest or program is using it",
+        )),
     }
 }

@@ -54,7 +54,12 @@ pub struct Options {
 }
 
 impl Options {
-    pub const READ_ONLY: Self = Self { format: None, is_read_only: true, size: None, trusts_backing: false };
+    pub const READ_ONLY: Self = Self {
+        format: None,
+        is_read_only: true,
+        size: None,
+        trusts_backing: false,
+    };
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -66,7 +71,10 @@ pub struct Error {
 
 impl Error {
     pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |cause| Self { path: path.to_owned(), cause }
+        move |cause| Self {
+            path: path.to_owned(),
+            cause,
+        }
     }
 }
 
@@ -97,7 +105,12 @@ pub struct Disk {
 }
 
 impl Disk {
-    fn new(backend: Box<dyn Backend>, path: &Path, is_read_only: bool, is_raw_by_guess: bool) -> Self {
+    fn new(
+        backend: Box<dyn Backend>,
+        path: &Path,
+        is_read_only: bool,
+        is_raw_by_guess: bool,
+    ) -> Self {
         Self {
             size: backend.size(),
             backend,
@@ -134,7 +147,10 @@ impl Disk {
         {
             let previous = self.failures.lock().insert(cause.kind(), Instant::now());
             if previous.is_none_or(|time| time.elapsed() > TIME_TO_FORGET_FAILURE) {
-                log::error!("cannot write {}, so the guest gets errors: {cause}", self.path.display());
+                log::error!(
+                    "cannot write {}, so the guest gets errors: {cause}",
+                    self.path.display()
+                );
             }
         }
         outcome
@@ -145,7 +161,11 @@ impl Disk {
         self.backend.read(buffer.into(), offset)
     }
 
-    pub(crate) fn read_to_guest(&self, buffers: &[VolatileSlice<'_>], offset: u64) -> io::Result<()> {
+    pub(crate) fn read_to_guest(
+        &self,
+        buffers: &[VolatileSlice<'_>],
+        offset: u64,
+    ) -> io::Result<()> {
         let (buffers, _guard) = IoVectorMut::from_volatile_slice(buffers);
         self.backend.read(buffers, offset)
     }
@@ -171,7 +191,11 @@ impl Disk {
         self.report(self.write_guarded(bytes, offset))
     }
 
-    pub(crate) fn write_from_guest(&self, buffers: &[VolatileSlice<'_>], offset: u64) -> io::Result<()> {
+    pub(crate) fn write_from_guest(
+        &self,
+        buffers: &[VolatileSlice<'_>],
+        offset: u64,
+    ) -> io::Result<()> {
         self.writes.fetch_add(1, Ordering::Relaxed);
         let (buffers, _guard) = IoVector::from_volatile_slice(buffers);
         if self.is_guarded(offset) {
@@ -200,17 +224,28 @@ impl Disk {
 
     /// What has been written then survives the end of this process.
     pub(crate) fn flush_to_host(&self) -> io::Result<()> {
-        if self.is_read_only { Ok(()) } else { self.report(self.backend.flush_to_host()) }
+        if self.is_read_only {
+            Ok(())
+        } else {
+            self.report(self.backend.flush_to_host())
+        }
     }
 
     /// What has been written then survives a loss of power.
     pub(crate) fn flush(&self) -> io::Result<()> {
-        if self.is_read_only { Ok(()) } else { self.report(self.backend.flush()) }
+        if self.is_read_only {
+            Ok(())
+        } else {
+            self.report(self.backend.flush())
+        }
     }
 }
 
 fn is_full(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+    matches!(
+        error.kind(),
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
+    )
 }
 
 impl Source for Disk {
@@ -229,7 +264,10 @@ impl Drop for Disk {
         if let Err(cause) = self.flush_to_host()
             && is_full(&cause)
         {
-            log::error!("cannot write {}, so what the guest has not flushed is lost: {cause}", self.path.display());
+            log::error!(
+                "cannot write {}, so what the guest has not flushed is lost: {cause}",
+                self.path.display()
+            );
         }
     }
 }

@@ -22,7 +22,10 @@ impl Disk {
     pub fn open_disc(path: &Path) -> Result<Self, Error> {
         let (disc, kind) = open_disc(path, Purpose::Serve).map_err(Error::at(path))?;
         if kind == Disc::Unknown {
-            log::warn!("{} has no ISO 9660 or UDF volume, so the guest may not be able to read it", path.display());
+            log::warn!(
+                "{} has no ISO 9660 or UDF volume, so the guest may not be able to read it",
+                path.display()
+            );
         }
         Ok(disc)
     }
@@ -35,7 +38,9 @@ pub fn check(path: &Path, options: &Options) -> Result<(), Error> {
 
 /// The same for [`Disk::open_disc`].
 pub fn check_disc(path: &Path) -> Result<(), Error> {
-    open_disc(path, Purpose::Check).map(drop).map_err(Error::at(path))
+    open_disc(path, Purpose::Check)
+        .map(drop)
+        .map_err(Error::at(path))
 }
 
 fn open_disk(path: &Path, options: &Options) -> io::Result<Disk> {
@@ -43,14 +48,22 @@ fn open_disk(path: &Path, options: &Options) -> io::Result<Disk> {
     if options.format == Some(Format::Raw)
         && let Err(problem) = contents::check_raw_length(&chain.file)
     {
-        log::warn!("using {} because of format=raw, although {problem}", path.display());
+        log::warn!(
+            "using {} because of format=raw, although {problem}",
+            path.display()
+        );
     }
     if let Some(size) = options.size {
         grow::apply(&mut chain, size, path)?;
     }
     let is_raw_by_guess = chain.format() == Format::Raw && options.format.is_none();
     let backend = serve(&chain, options)?;
-    Ok(Disk::new(backend, path, options.is_read_only, is_raw_by_guess))
+    Ok(Disk::new(
+        backend,
+        path,
+        options.is_read_only,
+        is_raw_by_guess,
+    ))
 }
 
 fn check_disk(path: &Path, options: &Options) -> io::Result<()> {
@@ -67,8 +80,11 @@ fn check_disk(path: &Path, options: &Options) -> io::Result<()> {
 fn vet_disk(path: &Path, options: &Options, purpose: Purpose) -> io::Result<Chain> {
     let chain = Chain::open(path, options, purpose)?;
     if chain.format() == Format::Raw && options.format.is_none() {
-        contents::check_raw(&chain.file, !options.is_read_only)
-            .map_err(|cause| io::Error::other(format!("{cause}. If it really is a raw disk, add format=raw")))?;
+        contents::check_raw(&chain.file, !options.is_read_only).map_err(|cause| {
+            io::Error::other(format!(
+                "{cause}. If it really is a raw disk, add format=raw"
+            ))
+        })?;
     }
     if let Some(size) = options.size {
         grow::check(&chain, size, options.is_read_only)?;
@@ -80,7 +96,11 @@ fn open_disc(path: &Path, purpose: Purpose) -> io::Result<(Disk, Disc)> {
     let chain = Chain::open(path, &Options::READ_ONLY, purpose)?;
     let disc = Disk::new(serve(&chain, &Options::READ_ONLY)?, path, true, false);
     // A drive is no download, and may hold any kind of disc.
-    let kind = if chain.file.is_block_device { Disc::Recognised } else { contents::check_disc(&disc, chain.format())? };
+    let kind = if chain.file.is_block_device {
+        Disc::Recognised
+    } else {
+        contents::check_disc(&disc, chain.format())?
+    };
     Ok((disc, kind))
 }
 
@@ -90,7 +110,9 @@ fn serve(chain: &Chain, options: &Options) -> io::Result<Box<dyn Backend>> {
         None => Ok(Box::new(Image::open(chain)?)),
         Some(feature) => match qemu::Server::start(chain) {
             Ok(server) => Ok(Box::new(server)),
-            Err(cause) => Err(io::Error::other(format!("qcow2 with {feature} is served by QEMU's tools, but {cause}"))),
+            Err(cause) => Err(io::Error::other(format!(
+                "qcow2 with {feature} is served by QEMU's tools, but {cause}"
+            ))),
         },
     }
 }

@@ -26,7 +26,9 @@ pub(super) fn length_by_gpt(source: &impl Source) -> io::Result<Option<u64>> {
     for block_size in [512, 4096] {
         if source.has(b"EFI PART", block_size)? {
             let last_block = source.get::<U64>(block_size + ALTERNATE_LBA)?.get();
-            return Ok(Some(last_block.saturating_add(1).saturating_mul(block_size)));
+            return Ok(Some(
+                last_block.saturating_add(1).saturating_mul(block_size),
+            ));
         }
     }
     Ok(None)

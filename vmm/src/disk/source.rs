@@ -20,7 +20,11 @@ pub(super) trait Source {
         let left = usize::try_from(self.length().saturating_sub(offset)).unwrap_or(usize::MAX);
         let (present, missing) = buffer.split_at_mut(left.min(buffer.len()));
         missing.fill(0);
-        if present.is_empty() { Ok(()) } else { self.read_exact_at(present, offset) }
+        if present.is_empty() {
+            Ok(())
+        } else {
+            self.read_exact_at(present, offset)
+        }
     }
 
     fn get<T: FromBytes + IntoBytes>(&self, offset: u64) -> io::Result<T> {
@@ -50,7 +54,11 @@ impl ImageFile {
             return Err(io::Error::other("it is neither a file nor a block device"));
         }
         let file = File::options().read(true).write(is_writable).open(path)?;
-        let mut image = Self { file, is_block_device: kind.is_block_device(), length: 0 };
+        let mut image = Self {
+            file,
+            is_block_device: kind.is_block_device(),
+            length: 0,
+        };
         image.measure()?;
         Ok(image)
     }
@@ -89,6 +97,10 @@ pub(super) fn require_length(source: &impl Source, needed: u64, witness: &str) -
     if needed <= length {
         return Ok(());
     }
-    let problem = format!("it is cut short: it has {length} bytes, and needs at least {needed} by {witness}");
-    Err(io::Error::new(io::ErrorKind::UnexpectedEof, format!("{problem}. Download or copy it again")))
+    let problem =
+        format!("it is cut short: it has {length} bytes, and needs at least {needed} by {witness}");
+    Err(io::Error::new(
+        io::ErrorKind::UnexpectedEof,
+        format!("{problem}. Download or copy it again"),
+    ))
 }

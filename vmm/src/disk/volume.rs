@@ -69,10 +69,17 @@ impl Volume {
             let descriptor: VolumeDescriptor = source.get(offset)?;
             match &descriptor.identifier {
                 b"CD001" if descriptor.kind == PRIMARY => {
-                    let length = u64::from(descriptor.blocks.get()) * u64::from(descriptor.block_size.get());
-                    volumes.push(Self { length: length.max(offset + SECTOR_SIZE), witness: "its ISO 9660 volume" });
+                    let length =
+                        u64::from(descriptor.blocks.get()) * u64::from(descriptor.block_size.get());
+                    volumes.push(Self {
+                        length: length.max(offset + SECTOR_SIZE),
+                        witness: "its ISO 9660 volume",
+                    });
                 }
-                b"BEA01" => volumes.push(Self { length: udf_length(source)?, witness: "its UDF volume" }),
+                b"BEA01" => volumes.push(Self {
+                    length: udf_length(source)?,
+                    witness: "its UDF volume",
+                }),
                 b"CD001" | b"CDW02" | b"BOOT2" => {}
                 _ => break,
             }
@@ -111,7 +118,9 @@ fn udf_length_from(source: &impl Source, anchor: &Anchor, block_size: u64) -> io
         let descriptor: PartitionDescriptor = source.get(block * block_size)?;
         match descriptor.tag.identifier.get() {
             PARTITION if descriptor.access_type != WRITE_ONCE => {
-                blocks = blocks.max(u64::from(descriptor.first_block.get()) + u64::from(descriptor.blocks.get()));
+                blocks = blocks.max(
+                    u64::from(descriptor.first_block.get()) + u64::from(descriptor.blocks.get()),
+                );
             }
             TERMINATOR => break,
             _ => {}

@@ -66,11 +66,19 @@ impl Writeback {
             let mut entries = vec![U64::ZERO; count];
             self.file.read(entries.as_mut_bytes(), table.get())?;
             io::Result::Ok(
-                entries.iter().map(|entry| entry.get() & OFFSET_MASK).filter(|&offset| offset != 0).collect(),
+                entries
+                    .iter()
+                    .map(|entry| entry.get() & OFFSET_MASK)
+                    .filter(|&offset| offset != 0)
+                    .collect(),
             )
         };
-        let refcount_table_size = (header.refcount_table_clusters.get() as usize) << header.cluster_bits.get();
-        let refcount_blocks = targets(header.refcount_table, refcount_table_size / size_of::<U64>())?;
+        let refcount_table_size =
+            (header.refcount_table_clusters.get() as usize) << header.cluster_bits.get();
+        let refcount_blocks = targets(
+            header.refcount_table,
+            refcount_table_size / size_of::<U64>(),
+        )?;
         let l2_tables = targets(header.l1_table, header.l1_entries.get() as usize)?;
         let mut tables = self.tables.write();
         (tables.refcount_blocks, tables.l2_tables) = (refcount_blocks, l2_tables);
@@ -89,10 +97,17 @@ impl Writeback {
             tables.held_pointers.push((offset, bytes));
             return Ok(());
         }
-        let is_in_file = tables.refcount_blocks.contains(&offset) || tables.l2_tables.contains(&offset);
-        if !is_in_file && tables.held.get(&offset).is_none_or(|held| held.len() < bytes.len()) {
+        let is_in_file =
+            tables.refcount_blocks.contains(&offset) || tables.l2_tables.contains(&offset);
+        if !is_in_file
+            && tables
+                .held
+                .get(&offset)
+                .is_none_or(|held| held.len() < bytes.len())
+        {
             // Room is claimed now, so that a full disk fails the write that needs the table, and not every flush.
-            self.file.write(&self.stored(offset, bytes.len())?[..], offset)?;
+            self.file
+                .write(&self.stored(offset, bytes.len())?[..], offset)?;
         }
         tables.held.insert(offset, bytes);
         Ok(())
@@ -112,19 +127,30 @@ impl Writeback {
     /// something else, or have nowhere to count it. imago hands over its L2 tables before it reuses a cluster for data.
     pub(super) fn is_due(&self) -> bool {
         let tables = self.tables.read();
-        !tables.held_pointers.is_empty() || tables.held.keys().any(|offset| !tables.refcount_blocks.contains(offset))
+        !tables.held_pointers.is_empty()
+            || tables
+                .held
+                .keys()
+                .any(|offset| !tables.refcount_blocks.contains(offset))
     }
 
     /// Puts all that has been written on the host's disk. imago must have handed over all its changes, and make no
     /// others meanwhile. After a failure to write, it can be tried again.
     pub(super) fn commit(&self) -> io::Result<()> {
         let tables = self.tables.read();
-        let [mut raised_counts, mut mappings, mut new_tables, mut lowered_counts] = [const { Vec::new() }; 4];
+        let [
+            mut raised_counts,
+            mut mappings,
+            mut new_tables,
+            mut lowered_counts,
+        ] = [const { Vec::new() }; 4];
         for (&offset, table) in &tables.held {
             if tables.refcount_blocks.contains(&offset) {
                 // Whatever their width, no count is then below its old value or its new one.
                 let mut both = self.stored(offset, table.len())?;
-                both.iter_mut().zip(table).for_each(|(old, new)| *old |= new);
+                both.iter_mut()
+                    .zip(table)
+                    .for_each(|(old, new)| *old |= new);
                 lowered_counts.extend((both != *table).then(|| (offset, table.clone())));
                 raised_counts.push((offset, both));
             } else if tables.l2_tables.contains(&offset) {
@@ -135,8 +161,13 @@ impl Writeback {
         }
         // The guest's data goes with the first step. A new table may take a cluster that the mappings have given up.
         self.store(&raised_counts)?;
-        let steps = [&mappings[..], &new_tables].into_iter().chain(tables.held_pointers.chunks(1));
-        steps.chain([&lowered_counts[..]]).filter(|step| !step.is_empty()).try_for_each(|step| self.store(step))?;
+        let steps = [&mappings[..], &new_tables]
+            .into_iter()
+            .chain(tables.held_pointers.chunks(1));
+        steps
+            .chain([&lowered_counts[..]])
+            .filter(|step| !step.is_empty())
+            .try_for_each(|step| self.store(step))?;
 
         let has_new_tables = !tables.held_pointers.is_empty();
         drop(tables);
@@ -157,7 +188,11 @@ impl Writeback {
             ))
         };
         self.failed_sync.get().map(lost).map_or(Ok(()), Err)?;
-        changes.iter().try_for_each(|(offset, bytes)| self.file.write(&bytes[..], *offset))?;
-        self.for_syncing.sync_data().map_err(|cause| lost(self.failed_sync.get_or_init(|| cause)))
+        changes
+            .iter()
+            .try_for_each(|(offset, bytes)| self.file.write(&bytes[..], *offset))?;
+        self.for_syncing
+            .sync_data()
+            .map_err(|cause| lost(self.failed_sync.get_or_init(|| cause)))
     }
 }

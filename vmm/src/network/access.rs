@@ -46,17 +46,27 @@ impl Access {
     pub fn new(forwards: Vec<Forward>, host_loopback: bool) -> Self {
         // A host without the file has none to give.
         let resolv_conf = fs::read("/etc/resolv.conf").unwrap_or_default();
-        Self { forwards, host_loopback, name_servers: name_servers(&String::from_utf8_lossy(&resolv_conf)) }
+        Self {
+            forwards,
+            host_loopback,
+            name_servers: name_servers(&String::from_utf8_lossy(&resolv_conf)),
+        }
     }
 
     /// The guest's ends of the forwarded UDP ports.
     pub(super) fn udp_ports(&self) -> impl Iterator<Item = u16> {
-        self.forwards.iter().filter(|forward| forward.protocol == Protocol::Udp).map(|forward| forward.guest_port)
+        self.forwards
+            .iter()
+            .filter(|forward| forward.protocol == Protocol::Udp)
+            .map(|forward| forward.guest_port)
     }
 
     /// Whether anything that the guest sends to its gateway is meant for the host's loopback.
     pub(super) fn uses_loopback(&self) -> bool {
-        let forwards_dns = self.name_servers.iter().any(|server| matches!(server, NameServer::Forwarded(_)));
+        let forwards_dns = self
+            .name_servers
+            .iter()
+            .any(|server| matches!(server, NameServer::Forwarded(_)));
         self.host_loopback || forwards_dns || self.udp_ports().next().is_some()
     }
 }
@@ -75,13 +85,26 @@ fn name_servers(resolv_conf: &str) -> Vec<NameServer> {
     /// The C library uses no more.
     const MAX_COUNT: usize = 3;
     let mut servers: Vec<NameServer> = Vec::new();
-    for address in resolv_conf.lines().filter_map(parse_name_server).take(MAX_COUNT) {
-        let gateway = if address.is_ipv4() { GATEWAY_V4 } else { GATEWAY_V6 };
-        let needs_forwarding = address.is_loopback() || address.is_unspecified() || address == gateway;
-        let first = servers.iter().find(|server| server.address().is_ipv4() == address.is_ipv4());
+    for address in resolv_conf
+        .lines()
+        .filter_map(parse_name_server)
+        .take(MAX_COUNT)
+    {
+        let gateway = if address.is_ipv4() {
+            GATEWAY_V4
+        } else {
+            GATEWAY_V6
+        };
+        let needs_forwarding =
+            address.is_loopback() || address.is_unspecified() || address == gateway;
+        let first = servers
+            .iter()
+            .find(|server| server.address().is_ipv4() == address.is_ipv4());
         match (first, needs_forwarding) {
             (None, true) => servers.push(NameServer::Forwarded(gateway)),
-            (None | Some(NameServer::Direct(_)), false) => servers.push(NameServer::Direct(address)),
+            (None | Some(NameServer::Direct(_)), false) => {
+                servers.push(NameServer::Direct(address))
+            }
             _ => {}
         }
     }
@@ -104,6 +127,9 @@ mod tests {
         let text = "# nameserver 192.0.2.9\nnameserver 192.0.2.1\nnameserver 127.0.0.1\nnameserver\tfe80::1%eth0 # x\n";
         assert_eq!(name_servers(text), [direct("192.0.2.1"), direct("fe80::1")]);
         let text = "search example\nnameserver 127.0.0.53\nnameserver 192.0.2.1\nnameserver ::1\nnameserver\n";
-        assert_eq!(name_servers(text), [GATEWAY_V4, GATEWAY_V6].map(NameServer::Forwarded));
+        assert_eq!(
+            name_servers(text),
+            [GATEWAY_V4, GATEWAY_V6].map(NameServer::Forwarded)
+        );
     }
 }

@@ -43,7 +43,10 @@ pub(super) struct Firewall {
 
 impl Firewall {
     pub(super) fn new(access: Access) -> Self {
-        Self { access, udp_clients: HashMap::new() }
+        Self {
+            access,
+            udp_clients: HashMap::new(),
+        }
     }
 
     /// Whether the guest may send this.
@@ -51,7 +54,14 @@ impl Firewall {
         if self.access.host_loopback {
             return true;
         }
-        let Some(Packet { source, destination, payload }) = Packet::parse(frame) else { return true };
+        let Some(Packet {
+            source,
+            destination,
+            payload,
+        }) = Packet::parse(frame)
+        else {
+            return true;
+        };
         // passt takes the source for the guest's address, and sends some datagrams there.
         if source.is_loopback() || destination.is_loopback() || destination.is_unspecified() {
             return false;
@@ -61,7 +71,10 @@ impl Firewall {
         }
         match payload {
             // Any other segment belongs to a connection that exists, such as one to a forwarded port.
-            Payload::Tcp { ports, opens_connection } => !opens_connection || self.is_dns(destination, ports),
+            Payload::Tcp {
+                ports,
+                opens_connection,
+            } => !opens_connection || self.is_dns(destination, ports),
             Payload::Udp(ports) => {
                 let is_dhcp = destination.is_ipv4() && ports.destination == DHCP_PORT;
                 is_dhcp || self.is_dns(destination, ports) || self.is_answer(destination, ports)
@@ -73,22 +86,48 @@ impl Firewall {
 
     /// Call this with each frame that passt sends.
     pub(super) fn note_received(&mut self, frame: &[u8]) {
-        let Some(Packet { source, payload: Payload::Udp(ports), .. }) = Packet::parse(frame) else { return };
-        if !GATEWAYS.contains(&source) || !self.access.udp_ports().any(|port| ports.destination == port) {
+        let Some(Packet {
+            source,
+            payload: Payload::Udp(ports),
+            ..
+        }) = Packet::parse(frame)
+        else {
+            return;
+        };
+        if !GATEWAYS.contains(&source)
+            || !self
+                .access
+                .udp_ports()
+                .any(|port| ports.destination == port)
+        {
             return;
         }
-        let client = UdpClient { gateway: source, host_port: ports.source.get(), guest_port: ports.destination.get() };
+        let client = UdpClient {
+            gateway: source,
+            host_port: ports.source.get(),
+            guest_port: ports.destination.get(),
+        };
         if self.udp_clients.insert(client, Instant::now()).is_none() {
-            self.udp_clients.retain(|_, last_used| last_used.elapsed() < UDP_TIMEOUT);
+            self.udp_clients
+                .retain(|_, last_used| last_used.elapsed() < UDP_TIMEOUT);
         }
     }
 
     fn is_dns(&self, gateway: IpAddr, ports: Ports) -> bool {
-        ports.destination == DNS_PORT && self.access.name_servers.iter().any(|server| server.address() == gateway)
+        ports.destination == DNS_PORT
+            && self
+                .access
+                .name_servers
+                .iter()
+                .any(|server| server.address() == gateway)
     }
 
     fn is_answer(&mut self, gateway: IpAddr, ports: Ports) -> bool {
-        let client = UdpClient { gateway, host_port: ports.destination.get(), guest_port: ports.source.get() };
+        let client = UdpClient {
+            gateway,
+            host_port: ports.destination.get(),
+            guest_port: ports.source.get(),
+        };
         match self.udp_clients.get_mut(&client) {
             Some(last_used) if last_used.elapsed() < UDP_TIMEOUT => {
                 *last_used = Instant::now();

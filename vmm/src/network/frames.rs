@@ -39,7 +39,10 @@ pub(super) struct Frames {
 
 impl Frames {
     pub(super) fn new(firewall: Firewall) -> Self {
-        Self { firewall, ..Self::default() }
+        Self {
+            firewall,
+            ..Self::default()
+        }
     }
 
     pub(super) fn is_connected(&self) -> bool {
@@ -50,16 +53,25 @@ impl Frames {
         log::error!(
             "passt is gone ({cause}). The guest runs on, with its network link down until Despina is run again"
         );
-        *self = Self { is_closed: true, ..Self::default() };
+        *self = Self {
+            is_closed: true,
+            ..Self::default()
+        };
     }
 
     /// What to wait for on the socket, besides its end, and for how long. A closed one would always be ready.
     pub(super) fn wanted(&self) -> (Option<PollFlags>, Option<Timespec>) {
         let events = flag(self.next_received().is_none(), PollFlags::IN.bits())
             | flag(!self.outgoing.is_empty(), PollFlags::OUT.bits());
-        let timeout =
-            PATIENCE.try_into().ok().filter(|_| !self.outgoing.is_empty() && !matches!(self.flow, Flow::Stalled));
-        (self.is_connected().then(|| PollFlags::from_bits_truncate(events)), timeout)
+        let timeout = PATIENCE
+            .try_into()
+            .ok()
+            .filter(|_| !self.outgoing.is_empty() && !matches!(self.flow, Flow::Stalled));
+        (
+            self.is_connected()
+                .then(|| PollFlags::from_bits_truncate(events)),
+            timeout,
+        )
     }
 
     pub(super) fn receive(&mut self, socket: &UnixStream) {
@@ -82,10 +94,13 @@ impl Frames {
     }
 
     pub(super) fn drop_received(&mut self) {
-        let Some(size) = self.next_received().map(<[u8]>::len) else { return };
+        let Some(size) = self.next_received().map(<[u8]>::len) else {
+            return;
+        };
         let start = self.taken + LENGTH_SIZE;
         self.taken = start + size;
-        self.firewall.note_received(&self.incoming[start..self.taken]);
+        self.firewall
+            .note_received(&self.incoming[start..self.taken]);
     }
 
     fn has_room(&self) -> bool {
@@ -99,11 +114,17 @@ impl Frames {
     /// With the link down, the frame is lost.
     pub(super) fn queue(&mut self, frame: &[u8]) {
         if !self.firewall.allows(frame) {
-            log::debug!("a network frame for the host's loopback is dropped. --host-loopback would let it through");
+            log::debug!(
+                "a network frame for the host's loopback is dropped. --host-loopback would let it through"
+            );
         } else if !self.has_room() {
             guest_warn!("a network frame is dropped, as passt has stopped reading");
-        } else if let Some(length) = u32::try_from(frame.len()).ok().filter(|_| self.is_connected()) {
-            self.outgoing.extend(length.to_be_bytes().iter().chain(frame));
+        } else if let Some(length) = u32::try_from(frame.len())
+            .ok()
+            .filter(|_| self.is_connected())
+        {
+            self.outgoing
+                .extend(length.to_be_bytes().iter().chain(frame));
         }
     }
 
@@ -116,11 +137,17 @@ impl Frames {
                 self.outgoing.drain(..sent);
                 self.flow = Flow::Moving;
             }
-            Err(error) if [ErrorKind::WouldBlock, ErrorKind::Interrupted].contains(&error.kind()) => match self.flow {
-                Flow::Moving => self.flow = Flow::BlockedSince(Instant::now()),
-                Flow::BlockedSince(start) if start.elapsed() >= PATIENCE => self.flow = Flow::Stalled,
-                _ => {}
-            },
+            Err(error)
+                if [ErrorKind::WouldBlock, ErrorKind::Interrupted].contains(&error.kind()) =>
+            {
+                match self.flow {
+                    Flow::Moving => self.flow = Flow::BlockedSince(Instant::now()),
+                    Flow::BlockedSince(start) if start.elapsed() >= PATIENCE => {
+                        self.flow = Flow::Stalled
+                    }
+                    _ => {}
+                }
+            }
             Err(error) => self.close(&error),
         }
     }

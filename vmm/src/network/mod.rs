@@ -69,14 +69,31 @@ impl Network {
     pub fn new(socket: UnixStream, mac: MacAddress, access: Access) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
         let frames = Frames::new(Firewall::new(access));
-        let state = Mutex::new(State { frames, queues: None, is_dropped: false });
-        let shared = Arc::new(Shared { state, socket, kick: EventFd::new(EFD_CLOEXEC | EFD_NONBLOCK)? });
+        let state = Mutex::new(State {
+            frames,
+            queues: None,
+            is_dropped: false,
+        });
+        let shared = Arc::new(Shared {
+            state,
+            socket,
+            kick: EventFd::new(EFD_CLOEXEC | EFD_NONBLOCK)?,
+        });
         let served = shared.clone();
-        Ok(Self { mac, shared, _worker: Worker::start("network", move || served.serve())? })
+        Ok(Self {
+            mac,
+            shared,
+            _worker: Worker::start("network", move || served.serve())?,
+        })
     }
 
     fn set_suspended(&self, is_suspended: bool) {
-        self.shared.state.lock().queues.iter_mut().for_each(|queues| queues.is_suspended = is_suspended);
+        self.shared
+            .state
+            .lock()
+            .queues
+            .iter_mut()
+            .for_each(|queues| queues.is_suspended = is_suspended);
         self.kick();
     }
 
@@ -88,7 +105,10 @@ impl Network {
 
 impl Shared {
     fn serve(&self) {
-        #[expect(unsafe_code, reason = "`EventFd` has only the raw form of its descriptor")]
+        #[expect(
+            unsafe_code,
+            reason = "`EventFd` has only the raw form of its descriptor"
+        )]
         // SAFETY: it is open for as long as we are borrowed.
         let kick = unsafe { BorrowedFd::borrow_raw(self.kick.as_raw_fd()) };
         let mut has_hung_up = false;
@@ -96,16 +116,25 @@ impl Shared {
             let socket = PollFd::new(&self.socket, events.unwrap_or(PollFlags::empty()));
             let mut sources = [PollFd::new(&kick, PollFlags::IN), socket];
             // An interrupted wait, or a kick that is not there, is harmless.
-            let _ = poll(&mut sources[..if events.is_some() { 2 } else { 1 }], timeout.as_ref());
+            let _ = poll(
+                &mut sources[..if events.is_some() { 2 } else { 1 }],
+                timeout.as_ref(),
+            );
             let _ = self.kick.read();
-            has_hung_up = sources[1].revents().intersects(PollFlags::HUP | PollFlags::ERR);
+            has_hung_up = sources[1]
+                .revents()
+                .intersects(PollFlags::HUP | PollFlags::ERR);
         }
         frames::hang_up(&self.socket);
     }
 
     /// Returns what to wait for on the socket, or nothing when the thread is to end.
     fn move_frames(&self, has_hung_up: bool) -> Option<(Option<PollFlags>, Option<Timespec>)> {
-        let State { frames, queues, is_dropped } = &mut *self.state.lock();
+        let State {
+            frames,
+            queues,
+            is_dropped,
+        } = &mut *self.state.lock();
         let was_connected = frames.is_connected();
         // Reading would not find that out while a frame waits for the driver's buffers.
         if has_hung_up {
@@ -114,10 +143,14 @@ impl Shared {
         frames.receive(&self.socket);
         if let Some(live) = queues {
             match live.serve(frames, &self.socket) {
-                Ok(()) if was_connected && !frames.is_connected() => live.interrupt.config_changed(),
+                Ok(()) if was_connected && !frames.is_connected() => {
+                    live.interrupt.config_changed()
+                }
                 Ok(()) => {}
                 Err(cause) => {
-                    despina_renderer::guest_warn!("the network card stops until it is reset: {cause}");
+                    despina_renderer::guest_warn!(
+                        "the network card stops until it is reset: {cause}"
+                    );
                     live.interrupt.needs_reset();
                     *queues = None;
                 }
@@ -145,15 +178,32 @@ impl VirtioDevice for Network {
 
     fn read_config(&self, offset: usize, data: &mut [u8]) {
         let link_is_up = u16::from(self.shared.state.lock().frames.is_connected());
-        read_registers(&[&self.mac.0[..], &link_is_up.to_le_bytes()].concat(), offset as u64, data);
+        read_registers(
+            &[&self.mac.0[..], &link_is_up.to_le_bytes()].concat(),
+            offset as u64,
+            data,
+        );
     }
 
     fn write_config(&self, _: usize, _: &[u8]) {}
 
-    fn activate(&self, features: u64, memory: GuestMemoryMmap, queues: Vec<Queue>, interrupt: Arc<dyn Interrupt>) {
+    fn activate(
+        &self,
+        features: u64,
+        memory: GuestMemoryMmap,
+        queues: Vec<Queue>,
+        interrupt: Arc<dyn Interrupt>,
+    ) {
         let [receive, transmit] = queues.try_into().expect("there is a queue for each size");
         let merges_buffers = features & FEATURE_MERGED_BUFFERS != 0;
-        let queues = Queues { memory, receive, transmit, merges_buffers, is_suspended: false, interrupt };
+        let queues = Queues {
+            memory,
+            receive,
+            transmit,
+            merges_buffers,
+            is_suspended: false,
+            interrupt,
+        };
         self.shared.state.lock().queues = Some(queues);
         self.kick();
     }

@@ -89,8 +89,15 @@ impl Packet {
             ETHER_TYPE_IPV4 => {
                 let (header, _) = Ipv4Header::ref_from_prefix(packet).ok()?;
                 let header_size = 4 * usize::from(header.version_and_words & 0xf);
-                let payload = Payload::parse(header.protocol, packet.get(header_size..).unwrap_or_default());
-                Some(Self { source: header.source.into(), destination: header.destination.into(), payload })
+                let payload = Payload::parse(
+                    header.protocol,
+                    packet.get(header_size..).unwrap_or_default(),
+                );
+                Some(Self {
+                    source: header.source.into(),
+                    destination: header.destination.into(),
+                    payload,
+                })
             }
             ETHER_TYPE_IPV6 => {
                 let (header, payload) = Ipv6Header::ref_from_prefix(packet).ok()?;
@@ -110,9 +117,10 @@ impl Payload {
         match protocol {
             ICMP | ICMPV6 => Self::Icmp,
             TCP => match TcpHeader::ref_from_prefix(bytes) {
-                Ok((header, _)) => {
-                    Self::Tcp { ports: header.ports, opens_connection: header.flags & (SYN | ACK) == SYN }
-                }
+                Ok((header, _)) => Self::Tcp {
+                    ports: header.ports,
+                    opens_connection: header.flags & (SYN | ACK) == SYN,
+                },
                 Err(_) => Self::Unknown,
             },
             UDP => match Ports::ref_from_prefix(bytes) {

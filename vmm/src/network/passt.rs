@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 
 use rustix::io::ioctl_fionread;
 
-use super::access::{Access, Forward, GATEWAY_V4, GATEWAY_V6, GUEST, NameServer, PREFIX_LENGTH, Protocol};
+use super::access::{
+    Access, Forward, GATEWAY_V4, GATEWAY_V6, GUEST, NameServer, PREFIX_LENGTH, Protocol,
+};
 use crate::HelperError;
 use crate::helper::Helper;
 
@@ -22,7 +24,14 @@ pub fn start_passt(access: &Access) -> Result<UnixStream, HelperError> {
     let (ours, theirs) = UnixStream::pair().map_err(failed)?;
     let mut passt = Helper::start(PROGRAM, &theirs, |command, socket| {
         // In the background it would be no child of ours. Its default MTU of 65520 is too much for Windows's driver.
-        command.args(["--foreground", "--quiet", "--mtu", "1500", "--fd", &socket.to_string()]);
+        command.args([
+            "--foreground",
+            "--quiet",
+            "--mtu",
+            "1500",
+            "--fd",
+            &socket.to_string(),
+        ]);
         configure(command, access);
     })?;
     match await_start(&mut passt, &ours, &theirs) {
@@ -33,7 +42,12 @@ pub fn start_passt(access: &Access) -> Result<UnixStream, HelperError> {
 
 fn configure(command: &mut Command, access: &Access) {
     // By default it copies the host's addresses, and the gateway then hides the router, which is often the name server.
-    command.args(["--address", &GUEST.to_string(), "--netmask", &PREFIX_LENGTH.to_string()]);
+    command.args([
+        "--address",
+        &GUEST.to_string(),
+        "--netmask",
+        &PREFIX_LENGTH.to_string(),
+    ]);
     for gateway in [GATEWAY_V4, GATEWAY_V6] {
         command.args(["--gateway", &gateway.to_string()]);
     }
@@ -48,8 +62,17 @@ fn configure(command: &mut Command, access: &Access) {
         };
         command.args([flag, &server.address().to_string()]);
     }
-    for Forward { protocol, host, guest_port } in &access.forwards {
-        command.arg(if *protocol == Protocol::Tcp { "--tcp-ports" } else { "--udp-ports" });
+    for Forward {
+        protocol,
+        host,
+        guest_port,
+    } in &access.forwards
+    {
+        command.arg(if *protocol == Protocol::Tcp {
+            "--tcp-ports"
+        } else {
+            "--udp-ports"
+        });
         command.arg(format!("{}/{}:{guest_port}", host.ip(), host.port()));
     }
 }

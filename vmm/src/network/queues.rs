@@ -52,7 +52,10 @@ impl Queues {
         {
             frames.drop_received();
         }
-        for ((index, queue), before) in [(RECEIVE, &self.receive), (TRANSMIT, &self.transmit)].into_iter().zip(before) {
+        for ((index, queue), before) in [(RECEIVE, &self.receive), (TRANSMIT, &self.transmit)]
+            .into_iter()
+            .zip(before)
+        {
             if queue.next_used() != before && self.wants_interrupts(queue) {
                 self.interrupt.queue_used(index);
             }
@@ -63,18 +66,24 @@ impl Queues {
     fn wants_interrupts(&self, queue: &Queue) -> bool {
         const NO_INTERRUPT: u16 = 1;
         std::sync::atomic::fence(Ordering::SeqCst);
-        let flags = self.memory.load::<u16>(GuestAddress(queue.avail_ring()), Ordering::Relaxed);
+        let flags = self
+            .memory
+            .load::<u16>(GuestAddress(queue.avail_ring()), Ordering::Relaxed);
         flags.is_ok_and(|flags| flags & NO_INTERRUPT == 0)
     }
 
     /// Returns whether the driver had a frame to send.
     fn take(&mut self, frames: &mut Frames) -> Result<bool, Error> {
-        let Some(chain) = self.transmit.iter(&self.memory)?.next() else { return Ok(false) };
+        let Some(chain) = self.transmit.iter(&self.memory)?.next() else {
+            return Ok(false);
+        };
         let (head, mut reader) = (chain.head_index(), chain.reader(&self.memory)?);
         let size = reader.available_bytes();
         if (ETHERNET_HEADER_SIZE..=MAX_FRAME_SIZE).contains(&size.saturating_sub(HEADER_SIZE)) {
             let mut packet = vec![0; size];
-            reader.read_exact(&mut packet).map_err(|_| Error::InvalidChain)?;
+            reader
+                .read_exact(&mut packet)
+                .map_err(|_| Error::InvalidChain)?;
             frames.queue(&packet[HEADER_SIZE..]);
         } else {
             guest_warn!("a network packet of {size} bytes is dropped");
@@ -85,11 +94,20 @@ impl Queues {
     /// Returns whether the frame is dealt with. If not, it waits for the driver to add buffers.
     fn deliver(&mut self, frame: &[u8]) -> Result<bool, Error> {
         let (size, first) = (HEADER_SIZE + frame.len(), self.receive.next_avail());
-        let most_buffers = if self.merges_buffers { self.receive.size().into() } else { 1 };
+        let most_buffers = if self.merges_buffers {
+            self.receive.size().into()
+        } else {
+            1
+        };
         let (mut buffers, mut room) = (Vec::new(), 0_usize);
         while room < size {
             let can_never_fit = buffers.len() == most_buffers;
-            let Some(chain) = self.receive.iter(&self.memory)?.next().filter(|_| !can_never_fit) else {
+            let Some(chain) = self
+                .receive
+                .iter(&self.memory)?
+                .next()
+                .filter(|_| !can_never_fit)
+            else {
                 self.receive.set_next_avail(first);
                 return Ok(can_never_fit);
             };
@@ -99,19 +117,28 @@ impl Queues {
         }
         let count = u16::try_from(buffers.len()).unwrap_or(0);
         let packet = [&[0; HEADER_SIZE - 2][..], &count.to_le_bytes(), frame].concat();
-        let (mut rest, used, mut index) = (&packet[..], self.receive.used_ring(), self.receive.next_used());
+        let (mut rest, used, mut index) = (
+            &packet[..],
+            self.receive.used_ring(),
+            self.receive.next_used(),
+        );
         // The driver must see all of a frame's buffers or none, which `add_used` cannot do.
         for (head, mut writer) in buffers {
             let written = writer.write(rest).map_err(|_| Error::InvalidChain)?;
             rest = &rest[written..];
             let entry = used.wrapping_add(4 + 8 * u64::from(index % self.receive.size()));
             self.memory
-                .write_obj((written as u64) << 32 | u64::from(head), GuestAddress(entry))
+                .write_obj(
+                    (written as u64) << 32 | u64::from(head),
+                    GuestAddress(entry),
+                )
                 .map_err(Error::GuestMemory)?;
             index = index.wrapping_add(1);
         }
         self.receive.set_next_used(index);
-        self.memory.store(index, GuestAddress(used.wrapping_add(2)), Ordering::Release).map_err(Error::GuestMemory)?;
+        self.memory
+            .store(index, GuestAddress(used.wrapping_add(2)), Ordering::Release)
+            .map_err(Error::GuestMemory)?;
         Ok(true)
     }
 }

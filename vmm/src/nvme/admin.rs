@@ -5,7 +5,8 @@ use super::events::Event;
 use super::identify::{self, KELVIN};
 use super::prp::Buffers;
 use super::queues::{
-    COMPLETION_SIZE, CompletionQueue, IO_QUEUES, MAX_ENTRIES, QueueId, SUBMISSION_SIZE, SubmissionQueue,
+    COMPLETION_SIZE, CompletionQueue, IO_QUEUES, MAX_ENTRIES, QueueId, SUBMISSION_SIZE,
+    SubmissionQueue,
 };
 use super::spec::{Command, Outcome, Status, require};
 use crate::registers::{bits, byte, join_halves};
@@ -34,13 +35,20 @@ impl Controller {
             DELETE_SUBMISSION_QUEUE | DELETE_COMPLETION_QUEUE if queue == QueueId::ADMIN => {
                 Err(Status::INVALID_QUEUE_ID)
             }
-            DELETE_SUBMISSION_QUEUE => {
-                self.session.submissions.remove(&queue).map(|_| 0).ok_or(Status::INVALID_QUEUE_ID)
-            }
+            DELETE_SUBMISSION_QUEUE => self
+                .session
+                .submissions
+                .remove(&queue)
+                .map(|_| 0)
+                .ok_or(Status::INVALID_QUEUE_ID),
             DELETE_COMPLETION_QUEUE => self.delete_completion_queue(queue),
             GET_LOG_PAGE => self.get_log_page(command),
-            IDENTIFY => identify::identify(&self.drive, byte(command.arguments[0], 0), command.namespace)
-                .and_then(|page| self.reply(command, 4096, &page)),
+            IDENTIFY => identify::identify(
+                &self.drive,
+                byte(command.arguments[0], 0),
+                command.namespace,
+            )
+            .and_then(|page| self.reply(command, 4096, &page)),
             ABORT => Ok(NOT_ABORTED),
             SET_FEATURES => self.set_feature(command),
             GET_FEATURES => self.session.features.get(command),
@@ -70,9 +78,15 @@ impl Controller {
         let [first, second, offset_low, offset_high, ..] = command.arguments;
         let page = identify::log(byte(first, 0), &self.totals, &self.session.features)?;
         require(offset_low.is_multiple_of(4), Status::INVALID_FIELD)?;
-        let rest = usize::try_from(join_halves([offset_low, offset_high])).ok().and_then(|offset| page.get(offset..));
+        let rest = usize::try_from(join_halves([offset_low, offset_high]))
+            .ok()
+            .and_then(|offset| page.get(offset..));
         let last_dword = u64::from(second << 16 | first >> 16);
-        self.reply(command, 4 * (last_dword + 1), rest.ok_or(Status::INVALID_FIELD)?)?;
+        self.reply(
+            command,
+            4 * (last_dword + 1),
+            rest.ok_or(Status::INVALID_FIELD)?,
+        )?;
         if first & RETAIN_EVENT == 0 {
             self.session.events.clear(byte(first, 0));
         }
@@ -82,9 +96,18 @@ impl Controller {
     fn create_submission_queue(&mut self, id: QueueId, command: &Command) -> Outcome {
         let last_index = check_new_queue(id, self.session.submissions.contains_key(&id), command)?;
         let completions = QueueId(bits(command.arguments[1], 16, 16));
-        require((1..=IO_QUEUES).contains(&completions.0), Status::INVALID_QUEUE_ID)?;
-        require(self.session.completions.contains_key(&completions), Status::COMPLETION_QUEUE_INVALID)?;
-        require(1 << bits(self.configuration, 16, 4) == u16::from(SUBMISSION_SIZE), Status::INVALID_QUEUE_SIZE)?;
+        require(
+            (1..=IO_QUEUES).contains(&completions.0),
+            Status::INVALID_QUEUE_ID,
+        )?;
+        require(
+            self.session.completions.contains_key(&completions),
+            Status::COMPLETION_QUEUE_INVALID,
+        )?;
+        require(
+            1 << bits(self.configuration, 16, 4) == u16::from(SUBMISSION_SIZE),
+            Status::INVALID_QUEUE_SIZE,
+        )?;
         let queue = SubmissionQueue::new(&self.memory, command.prp[0], last_index, completions)?;
         self.session.submissions.insert(id, queue);
         Ok(0)
@@ -92,25 +115,45 @@ impl Controller {
 
     fn create_completion_queue(&mut self, id: QueueId, command: &Command) -> Outcome {
         let last_index = check_new_queue(id, self.session.completions.contains_key(&id), command)?;
-        let vector = (bits(command.arguments[1], 1, 1) == 1).then_some(bits(command.arguments[1], 16, 16));
-        require(vector.is_none_or(|vector| vector <= IO_QUEUES), Status::INVALID_INTERRUPT_VECTOR)?;
-        require(1 << bits(self.configuration, 20, 4) == u16::from(COMPLETION_SIZE), Status::INVALID_QUEUE_SIZE)?;
-        self.session.completions.insert(id, CompletionQueue::new(&self.memory, command.prp[0], last_index, vector)?);
+        let vector =
+            (bits(command.arguments[1], 1, 1) == 1).then_some(bits(command.arguments[1], 16, 16));
+        require(
+            vector.is_none_or(|vector| vector <= IO_QUEUES),
+            Status::INVALID_INTERRUPT_VECTOR,
+        )?;
+        require(
+            1 << bits(self.configuration, 20, 4) == u16::from(COMPLETION_SIZE),
+            Status::INVALID_QUEUE_SIZE,
+        )?;
+        self.session.completions.insert(
+            id,
+            CompletionQueue::new(&self.memory, command.prp[0], last_index, vector)?,
+        );
         Ok(0)
     }
 
     fn delete_completion_queue(&mut self, id: QueueId) -> Outcome {
         require(
-            self.session.submissions.values().all(|queue| queue.completions != id),
+            self.session
+                .submissions
+                .values()
+                .all(|queue| queue.completions != id),
             Status::INVALID_QUEUE_DELETION,
         )?;
-        self.session.completions.remove(&id).map(|_| 0).ok_or(Status::INVALID_QUEUE_ID)
+        self.session
+            .completions
+            .remove(&id)
+            .map(|_| 0)
+            .ok_or(Status::INVALID_QUEUE_ID)
     }
 }
 
 /// Returns the index of its last entry.
 fn check_new_queue(id: QueueId, exists: bool, command: &Command) -> Result<u16, Status> {
-    let (last_index, is_contiguous) = (bits(command.arguments[0], 16, 16), bits(command.arguments[1], 0, 1) == 1);
+    let (last_index, is_contiguous) = (
+        bits(command.arguments[0], 16, 16),
+        bits(command.arguments[1], 0, 1) == 1,
+    );
     require(id.0 <= IO_QUEUES && !exists, Status::INVALID_QUEUE_ID)?;
     require(last_index < MAX_ENTRIES, Status::INVALID_QUEUE_SIZE)?;
     require(is_contiguous, Status::INVALID_FIELD).map(|()| last_index)

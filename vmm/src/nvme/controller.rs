@@ -84,8 +84,13 @@ pub(super) struct Controller {
 }
 
 impl Controller {
-    pub(super) fn new(drive: NvmeDrive, memory: GuestMemoryMmap, interrupts: Arc<Mutex<Interrupts>>) -> Self {
-        let (session, totals, last_served) = (Session::default(), Totals::default(), QueueId::ADMIN);
+    pub(super) fn new(
+        drive: NvmeDrive,
+        memory: GuestMemoryMmap,
+        interrupts: Arc<Mutex<Interrupts>>,
+    ) -> Self {
+        let (session, totals, last_served) =
+            (Session::default(), Totals::default(), QueueId::ADMIN);
         Self {
             drive,
             memory,
@@ -124,7 +129,9 @@ impl Controller {
                 };
                 shutdown << 2 | health
             }
-            ADMIN_QUEUES..ADMIN_QUEUES_END => self.admin_queues[dword_index(register - ADMIN_QUEUES)],
+            ADMIN_QUEUES..ADMIN_QUEUES_END => {
+                self.admin_queues[dword_index(register - ADMIN_QUEUES)]
+            }
             _ => 0,
         }
     }
@@ -134,7 +141,9 @@ impl Controller {
             MASK_SET => self.session.interrupt_mask |= value,
             MASK_CLEAR => self.session.interrupt_mask &= !value,
             CONFIGURATION => self.configure(value),
-            ADMIN_QUEUES..ADMIN_QUEUES_END => self.admin_queues[dword_index(register - ADMIN_QUEUES)] = value,
+            ADMIN_QUEUES..ADMIN_QUEUES_END => {
+                self.admin_queues[dword_index(register - ADMIN_QUEUES)] = value
+            }
             DOORBELLS.. => self.ring_doorbell(register - DOORBELLS, bits(value, 0, 16)),
             _ => {}
         }
@@ -156,25 +165,49 @@ impl Controller {
     fn settle(&mut self) {
         if self.session.phase == Phase::Resetting && self.under_way == 0 {
             // A driver may ask for a shutdown and a reset in one write.
-            let shutdown = flag(self.session.shutdown == Shutdown::Requested, Shutdown::Requested);
-            self.session = Session { shutdown, ..Session::default() };
+            let shutdown = flag(
+                self.session.shutdown == Shutdown::Requested,
+                Shutdown::Requested,
+            );
+            self.session = Session {
+                shutdown,
+                ..Session::default()
+            };
             self.interrupts.lock().cancel();
         }
         if self.session.phase == Phase::Disabled && self.configuration & ENABLE != 0 {
-            let phase = if self.create_admin_queues().is_ok() { Phase::Ready } else { Phase::Failed };
+            let phase = if self.create_admin_queues().is_ok() {
+                Phase::Ready
+            } else {
+                Phase::Failed
+            };
             (self.session.phase, self.session.shutdown) = (phase, Shutdown::None);
         }
     }
 
     fn create_admin_queues(&mut self) -> Result<(), Status> {
-        let [sizes, submission_low, submission_high, completion_low, completion_high] = self.admin_queues;
+        let [
+            sizes,
+            submission_low,
+            submission_high,
+            completion_low,
+            completion_high,
+        ] = self.admin_queues;
         // The command set, the page size and the arbitration each have one choice.
         require(bits(self.configuration, 4, 10) == 0, Status::INVALID_FIELD)?;
         let (memory, admin) = (&self.memory, QueueId::ADMIN);
-        let submissions =
-            SubmissionQueue::new(memory, join_halves([submission_low, submission_high]), bits(sizes, 0, 12), admin)?;
-        let completions =
-            CompletionQueue::new(memory, join_halves([completion_low, completion_high]), bits(sizes, 16, 12), Some(0))?;
+        let submissions = SubmissionQueue::new(
+            memory,
+            join_halves([submission_low, submission_high]),
+            bits(sizes, 0, 12),
+            admin,
+        )?;
+        let completions = CompletionQueue::new(
+            memory,
+            join_halves([completion_low, completion_high]),
+            bits(sizes, 16, 12),
+            Some(0),
+        )?;
         self.session.submissions.insert(admin, submissions);
         self.session.completions.insert(admin, completions);
         Ok(())
@@ -183,29 +216,41 @@ impl Controller {
     fn ring_doorbell(&mut self, offset: u64, index: u16) {
         let id = QueueId((offset / 8).try_into().unwrap_or(u16::MAX));
         let has_moved = if offset.is_multiple_of(8) {
-            self.session.submissions.get_mut(&id).map(|queue| queue.fill_to(index))
+            self.session
+                .submissions
+                .get_mut(&id)
+                .map(|queue| queue.fill_to(index))
         } else {
-            self.session.completions.get_mut(&id).map(|queue| queue.consume_to(index))
+            self.session
+                .completions
+                .get_mut(&id)
+                .map(|queue| queue.consume_to(index))
         };
         if has_moved != Some(true) && self.session.phase == Phase::Ready {
             guest_warn!("NVMe queue {} cannot move to entry {index}", id.0);
-            self.session.events.raise(has_moved.map_or(Event::NoSuchDoorbell, |_| Event::BadDoorbellValue));
+            self.session
+                .events
+                .raise(has_moved.map_or(Event::NoSuchDoorbell, |_| Event::BadDoorbellValue));
         }
     }
 
     /// Under MSI-X too, so that the line is right as soon as that is turned off.
     fn update_line(&self) {
         let has_news = |queue: &CompletionQueue| queue.vector.is_some() && queue.ring.len() != 0;
-        let is_wanted = self.session.interrupt_mask & 1 == 0 && self.session.completions.values().any(has_news);
+        let is_wanted =
+            self.session.interrupt_mask & 1 == 0 && self.session.completions.values().any(has_news);
         self.interrupts.lock().set_intx(is_wanted);
     }
 
     fn is_serving(&self) -> bool {
-        self.is_bus_master && (self.session.phase, self.session.shutdown) == (Phase::Ready, Shutdown::None)
+        self.is_bus_master
+            && (self.session.phase, self.session.shutdown) == (Phase::Ready, Shutdown::None)
     }
 
     fn can_report_event(&self) -> bool {
-        self.is_serving() && self.session.events.can_report() && self.session.completions[&QueueId::ADMIN].has_room()
+        self.is_serving()
+            && self.session.events.can_report()
+            && self.session.completions[&QueueId::ADMIN].has_room()
     }
 
     /// The queue whose command is next. The admin queue goes first, and the others take turns.
@@ -213,8 +258,14 @@ impl Controller {
         if !self.is_serving() {
             return None;
         }
-        let Session { submissions, completions, .. } = &self.session;
-        let can_start = |queue: &SubmissionQueue| queue.ring.len() != 0 && completions[&queue.completions].has_room();
+        let Session {
+            submissions,
+            completions,
+            ..
+        } = &self.session;
+        let can_start = |queue: &SubmissionQueue| {
+            queue.ring.len() != 0 && completions[&queue.completions].has_room()
+        };
         if can_start(&submissions[&QueueId::ADMIN]) {
             return (self.under_way == 0).then_some(QueueId::ADMIN);
         }
@@ -253,7 +304,10 @@ impl Controller {
             self.complete(id, &command, outcome);
             return None;
         }
-        self.session.completions.get_mut(&queue.completions)?.promised += 1;
+        self.session
+            .completions
+            .get_mut(&queue.completions)?
+            .promised += 1;
         (self.last_served, self.under_way) = (id, self.under_way + 1);
         Some(Work::Io(id, command))
     }
@@ -284,9 +338,18 @@ impl Controller {
             log::debug!("NVMe queue {}: {command:x?} fails with {status:x?}", id.0);
         }
         let submissions = &self.session.submissions[&id];
-        let queue = self.session.completions.get_mut(&submissions.completions).expect("it outlives its users");
+        let queue = self
+            .session
+            .completions
+            .get_mut(&submissions.completions)
+            .expect("it outlives its users");
         queue.promised -= u16::from(id != QueueId::ADMIN);
-        queue.push(&self.memory, (id, submissions.ring.head), command.id, outcome);
+        queue.push(
+            &self.memory,
+            (id, submissions.ring.head),
+            command.id,
+            outcome,
+        );
         if let Some(vector) = queue.vector {
             let mut interrupts = self.interrupts.lock();
             if interrupts.uses_msix() {

@@ -32,7 +32,10 @@ pub(super) struct Events {
 
 impl Events {
     pub(super) fn hold(&mut self, request: Command) -> Result<(), Status> {
-        require(self.requests.len() < MAX_EVENT_REQUESTS.into(), Status::TOO_MANY_EVENT_REQUESTS)?;
+        require(
+            self.requests.len() < MAX_EVENT_REQUESTS.into(),
+            Status::TOO_MANY_EVENT_REQUESTS,
+        )?;
         self.requests.push_back(request);
         Ok(())
     }

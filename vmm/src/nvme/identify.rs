@@ -22,20 +22,26 @@ const FIRMWARE_REVISION: &[u8; 8] = b"1.0     ";
 
 fn page(fields: &[(usize, &[u8])]) -> Vec<u8> {
     let mut page = vec![0; 4096];
-    fields.iter().for_each(|(offset, value)| page[*offset..][..value.len()].copy_from_slice(value));
+    fields
+        .iter()
+        .for_each(|(offset, value)| page[*offset..][..value.len()].copy_from_slice(value));
     page
 }
 
 /// `kind` is the specification's CNS.
 pub(super) fn identify(drive: &NvmeDrive, kind: u8, namespace: u32) -> Result<Vec<u8>, Status> {
     match kind {
-        0 => {
-            require(matches!(namespace, NAMESPACE | ALL_NAMESPACES), Status::INVALID_NAMESPACE).map(|()| blocks(drive))
-        }
+        0 => require(
+            matches!(namespace, NAMESPACE | ALL_NAMESPACES),
+            Status::INVALID_NAMESPACE,
+        )
+        .map(|()| blocks(drive)),
         1 => Ok(controller(drive)),
         // The active namespaces after this one.
         2 if namespace == 0 => Ok(NAMESPACE.to_le_bytes().into()),
-        2 => require(namespace < ALL_NAMESPACES - 1, Status::INVALID_NAMESPACE).map(|()| Vec::new()),
+        2 => {
+            require(namespace < ALL_NAMESPACES - 1, Status::INVALID_NAMESPACE).map(|()| Vec::new())
+        }
         // The namespace's other ids, of which it has none.
         3 => require(namespace == NAMESPACE, Status::INVALID_NAMESPACE).map(|()| Vec::new()),
         // Limits of the command set, which Windows asks for: none.
@@ -53,7 +59,8 @@ fn controller(drive: &NvmeDrive) -> Vec<u8> {
     const CENTIWATTS: u16 = 2500;
     let names = format!("{:20.20}{MODEL:40}", drive.serial);
     // The form for subsystems that have no name of their own (section 7.9).
-    let qualified_name = format!("nqn.2014.08.org.nvmexpress:{RED_HAT:04x}{SUBSYSTEM_VENDOR:04x}{names}");
+    let qualified_name =
+        format!("nqn.2014.08.org.nvmexpress:{RED_HAT:04x}{SUBSYSTEM_VENDOR:04x}{names}");
     page(&[
         (0, &RED_HAT.to_le_bytes()),
         (2, &SUBSYSTEM_VENDOR.to_le_bytes()),
@@ -65,7 +72,15 @@ fn controller(drive: &NvmeDrive) -> Vec<u8> {
         (80, &VERSION.to_le_bytes()),
         (111, &[IO_CONTROLLER]),
         // The limits on aborts and on event requests count from zero.
-        (258, &[3, MAX_EVENT_REQUESTS - 1, ONE_READ_ONLY_FIRMWARE_SLOT, LOG_OFFSETS]),
+        (
+            258,
+            &[
+                3,
+                MAX_EVENT_REQUESTS - 1,
+                ONE_READ_ONLY_FIRMWARE_SLOT,
+                LOG_OFFSETS,
+            ],
+        ),
         (266, &WARNING_KELVIN.to_le_bytes()),
         (268, &CRITICAL_KELVIN.to_le_bytes()),
         // The sizes of queue entries, as powers of two.
@@ -82,7 +97,13 @@ fn controller(drive: &NvmeDrive) -> Vec<u8> {
 fn blocks(drive: &NvmeDrive) -> Vec<u8> {
     let count = (drive.disk.size() >> BLOCK_SHIFT).to_le_bytes();
     // Size, capacity and use; write protection; and the one format.
-    page(&[(0, &count), (8, &count), (16, &count), (99, &[drive.disk.is_read_only().into()]), (130, &[BLOCK_SHIFT])])
+    page(&[
+        (0, &count),
+        (8, &count),
+        (16, &count),
+        (99, &[drive.disk.is_read_only().into()]),
+        (130, &[BLOCK_SHIFT]),
+    ])
 }
 
 pub(super) fn log(id: u8, totals: &Totals, features: &Features) -> Result<Vec<u8>, Status> {
@@ -96,7 +117,13 @@ pub(super) fn log(id: u8, totals: &Totals, features: &Features) -> Result<Vec<u8
         HEALTH_LOG => sized(
             512,
             &[
-                (0, &[flag(features.is_past_a_threshold(KELVIN), TEMPERATURE_WARNING)]),
+                (
+                    0,
+                    &[flag(
+                        features.is_past_a_threshold(KELVIN),
+                        TEMPERATURE_WARNING,
+                    )],
+                ),
                 (1, &KELVIN.to_le_bytes()),
                 (3, &[100, 10]),
                 (32, &thousands(totals.blocks_read)),

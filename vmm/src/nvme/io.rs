@@ -50,8 +50,11 @@ fn block_count(command: &Command) -> u64 {
 }
 
 fn byte_range(disk: &Disk, first_block: u64, blocks: u64) -> Result<Range<u64>, Status> {
-    let end = first_block.checked_add(blocks).filter(|&end| end <= disk.size() >> BLOCK_SHIFT);
-    end.map(|end| first_block << BLOCK_SHIFT..end << BLOCK_SHIFT).ok_or(Status::LBA_OUT_OF_RANGE)
+    let end = first_block
+        .checked_add(blocks)
+        .filter(|&end| end <= disk.size() >> BLOCK_SHIFT);
+    end.map(|end| first_block << BLOCK_SHIFT..end << BLOCK_SHIFT)
+        .ok_or(Status::LBA_OUT_OF_RANGE)
 }
 
 fn read_failed(cause: io::Error) -> Status {
@@ -72,7 +75,9 @@ impl Medium {
 
     fn change(&self, attempt: impl FnMut() -> io::Result<()>) -> Result<(), Status> {
         // The disk tells the user of a failure.
-        self.room.retry(self.disk.path(), attempt).map_err(|_| Status::WRITE_FAULT)
+        self.room
+            .retry(self.disk.path(), attempt)
+            .map_err(|_| Status::WRITE_FAULT)
     }
 }
 
@@ -84,12 +89,23 @@ pub(super) fn run(
 ) -> Result<(), Status> {
     let disk = &medium.disk;
     require(command.flags == 0, Status::INVALID_FIELD)?;
-    let is_ours = command.namespace == NAMESPACE || (command.opcode, command.namespace) == (FLUSH, ALL_NAMESPACES);
+    let is_ours = command.namespace == NAMESPACE
+        || (command.opcode, command.namespace) == (FLUSH, ALL_NAMESPACES);
     require(is_ours, Status::INVALID_NAMESPACE)?;
-    let range = byte_range(disk, join_halves([command.arguments[0], command.arguments[1]]), block_count(command));
+    let range = byte_range(
+        disk,
+        join_halves([command.arguments[0], command.arguments[1]]),
+        block_count(command),
+    );
     let buffers = || Buffers::new(memory, command, block_count(command) << BLOCK_SHIFT);
     let forces_unit_access = bits(command.arguments[2], 30, 1) == 1;
-    let settle = |()| if forces_unit_access || !has_write_cache { medium.flush() } else { Ok(()) };
+    let settle = |()| {
+        if forces_unit_access || !has_write_cache {
+            medium.flush()
+        } else {
+            Ok(())
+        }
+    };
     match command.opcode {
         READ => {
             let (buffers, range) = (buffers()?, range?);
@@ -97,17 +113,24 @@ pub(super) fn run(
             if forces_unit_access {
                 medium.flush()?;
             }
-            disk.read_to_guest(&buffers.0, range.start).map_err(read_failed)
+            disk.read_to_guest(&buffers.0, range.start)
+                .map_err(read_failed)
         }
         FLUSH => medium.flush(),
-        WRITE | WRITE_ZEROES | DATASET_MANAGEMENT if disk.is_read_only() => Err(Status::WRITE_PROTECTED),
+        WRITE | WRITE_ZEROES | DATASET_MANAGEMENT if disk.is_read_only() => {
+            Err(Status::WRITE_PROTECTED)
+        }
         WRITE => {
             let (buffers, range) = (buffers()?, range?);
-            medium.change(|| disk.write_from_guest(&buffers.0, range.start)).and_then(settle)
+            medium
+                .change(|| disk.write_from_guest(&buffers.0, range.start))
+                .and_then(settle)
         }
         WRITE_ZEROES => {
             let range = range?;
-            medium.change(|| disk.write_zeros(range.clone())).and_then(settle)
+            medium
+                .change(|| disk.write_zeros(range.clone()))
+                .and_then(settle)
         }
         DATASET_MANAGEMENT => discard(command, medium, memory),
         _ => Err(Status::INVALID_OPCODE),
@@ -122,7 +145,9 @@ fn discard(command: &Command, medium: &Medium, memory: &GuestMemoryMmap) -> Resu
     }
     let mut list = vec![[0_u32; 4]; usize::from(byte(command.arguments[0], 0)) + 1];
     Buffers::new(memory, command, list.as_bytes().len() as u64)?.copy_to(list.as_mut_bytes());
-    let range = |[_, blocks, low, high]: [u32; 4]| byte_range(disk, join_halves([low, high]), blocks.into());
+    let range = |[_, blocks, low, high]: [u32; 4]| {
+        byte_range(disk, join_halves([low, high]), blocks.into())
+    };
     let ranges: Vec<_> = list.into_iter().map(range).collect::<Result<_, _>>()?;
     for range in ranges {
         medium.change(|| disk.discard(range.clone()))?;

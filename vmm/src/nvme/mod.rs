@@ -44,22 +44,47 @@ pub(crate) fn function(
     room: &Room,
     memory: GuestMemoryMmap,
 ) -> std::io::Result<impl PciFunction + use<>> {
-    let identity = Identity { vendor: RED_HAT, device: 0x0010, revision: 2, class: [0x01, 0x08, 0x02] };
+    let identity = Identity {
+        vendor: RED_HAT,
+        device: 0x0010,
+        revision: 2,
+        class: [0x01, 0x08, 0x02],
+    };
     // The admin queue has a vector, and so has each other.
     let vectors = (1 + queues::IO_QUEUES).to_le_bytes()[0];
     SingleBar::new(
         wiring,
         identity,
-        MsixLayout { bar: Bar(0), table: 0x2000, pending_bits: 0x3000, vectors },
+        MsixLayout {
+            bar: Bar(0),
+            table: 0x2000,
+            pending_bits: 0x3000,
+            vectors,
+        },
         |interrupts| {
             let controller = Controller::new(drive.clone(), memory.clone(), interrupts);
-            let state = Mutex::new(State { controller, is_dropped: false });
-            let medium = Medium { disk: drive.disk.clone(), room: room.clone() };
-            let shared = Arc::new(Shared { state, has_work: Condvar::new(), medium, memory });
-            let mut nvme = Nvme { shared, workers: Vec::new() };
+            let state = Mutex::new(State {
+                controller,
+                is_dropped: false,
+            });
+            let medium = Medium {
+                disk: drive.disk.clone(),
+                room: room.clone(),
+            };
+            let shared = Arc::new(Shared {
+                state,
+                has_work: Condvar::new(),
+                medium,
+                memory,
+            });
+            let mut nvme = Nvme {
+                shared,
+                workers: Vec::new(),
+            };
             for _ in 0..THREADS {
                 let shared = nvme.shared.clone();
-                nvme.workers.push(Worker::start("nvme", move || shared.serve())?);
+                nvme.workers
+                    .push(Worker::start("nvme", move || shared.serve())?);
             }
             Ok(nvme)
         },
@@ -90,7 +115,9 @@ impl Shared {
                 }
                 let has_write_cache = state.controller.session.features.has_write_cache();
                 let outcome = MutexGuard::unlocked(&mut state, || match &work {
-                    Work::Io(_, command) => io::run(command, &self.medium, &self.memory, has_write_cache),
+                    Work::Io(_, command) => {
+                        io::run(command, &self.medium, &self.memory, has_write_cache)
+                    }
                     Work::FinalFlush => self.medium.flush(),
                 });
                 state.controller.finish(work, outcome);
@@ -112,7 +139,8 @@ impl BusDevice for Nvme {
 
     fn write(&mut self, offset: u64, data: &[u8]) {
         let controller = &mut self.shared.state.lock().controller;
-        written_dwords(offset, data).for_each(|(register, value)| controller.write(register, value));
+        written_dwords(offset, data)
+            .for_each(|(register, value)| controller.write(register, value));
         if controller.has_work() {
             self.shared.has_work.notify_one();
         }

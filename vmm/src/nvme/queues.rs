@@ -30,12 +30,26 @@ pub(super) struct Ring {
 }
 
 impl Ring {
-    fn new(memory: &GuestMemoryMmap, base: u64, last_index: u16, entry_size: u8) -> Result<Self, Status> {
+    fn new(
+        memory: &GuestMemoryMmap,
+        base: u64,
+        last_index: u16,
+        entry_size: u8,
+    ) -> Result<Self, Status> {
         require((1..4096).contains(&last_index), Status::INVALID_QUEUE_SIZE)?;
         require(base.is_multiple_of(PAGE_SIZE), Status::PRP_OFFSET_INVALID)?;
         let size = (usize::from(last_index) + 1) * usize::from(entry_size);
-        require(memory.check_range(GuestAddress(base), size), Status::INVALID_FIELD)?;
-        Ok(Self { base, entry_size, entries: last_index + 1, head: 0, tail: 0 })
+        require(
+            memory.check_range(GuestAddress(base), size),
+            Status::INVALID_FIELD,
+        )?;
+        Ok(Self {
+            base,
+            entry_size,
+            entries: last_index + 1,
+            head: 0,
+            tail: 0,
+        })
     }
 
     fn address(&self, index: u16) -> u64 {
@@ -67,7 +81,10 @@ impl SubmissionQueue {
         last_index: u16,
         completions: QueueId,
     ) -> Result<Self, Status> {
-        Ok(Self { ring: Ring::new(memory, base, last_index, SUBMISSION_SIZE)?, completions })
+        Ok(Self {
+            ring: Ring::new(memory, base, last_index, SUBMISSION_SIZE)?,
+            completions,
+        })
     }
 
     /// Returns whether the queue has such an entry.
@@ -81,7 +98,12 @@ impl SubmissionQueue {
 
     pub(super) fn pop(&mut self, memory: &GuestMemoryMmap) -> Command {
         let (ring, mut command) = (&mut self.ring, Command::new_zeroed());
-        memory.read_slice(command.as_mut_bytes(), GuestAddress(ring.address(ring.head))).expect("the ring is in RAM");
+        memory
+            .read_slice(
+                command.as_mut_bytes(),
+                GuestAddress(ring.address(ring.head)),
+            )
+            .expect("the ring is in RAM");
         ring.head = (ring.head + 1) % ring.entries;
         command
     }
@@ -103,7 +125,12 @@ impl CompletionQueue {
         last_index: u16,
         vector: Option<u16>,
     ) -> Result<Self, Status> {
-        Ok(Self { ring: Ring::new(memory, base, last_index, COMPLETION_SIZE)?, vector, promised: 0, phase: true })
+        Ok(Self {
+            ring: Ring::new(memory, base, last_index, COMPLETION_SIZE)?,
+            vector,
+            promised: 0,
+            phase: true,
+        })
     }
 
     pub(super) fn has_room(&self) -> bool {
@@ -112,17 +139,28 @@ impl CompletionQueue {
 
     /// Returns whether the driver could have read that far.
     pub(super) fn consume_to(&mut self, head: u16) -> bool {
-        let is_valid = self.ring.has_index(head) && self.ring.distance(self.ring.head, head) <= self.ring.len();
+        let is_valid = self.ring.has_index(head)
+            && self.ring.distance(self.ring.head, head) <= self.ring.len();
         if is_valid {
             self.ring.head = head;
         }
         is_valid
     }
 
-    pub(super) fn push(&mut self, memory: &GuestMemoryMmap, from: (QueueId, u16), command: u16, outcome: Outcome) {
+    pub(super) fn push(
+        &mut self,
+        memory: &GuestMemoryMmap,
+        from: (QueueId, u16),
+        command: u16,
+        outcome: Outcome,
+    ) {
         let (ring, (queue, head)) = (&mut self.ring, from);
         let address = ring.address(ring.tail);
-        let body = [outcome.unwrap_or(0), 0, u32::from(queue.0) << 16 | u32::from(head)];
+        let body = [
+            outcome.unwrap_or(0),
+            0,
+            u32::from(queue.0) << 16 | u32::from(head),
+        ];
         let status = outcome.err().map_or(0, Status::field) << 1 | u16::from(self.phase);
         // The phase says that the entry is whole, so it is written last.
         let last = u32::from(status) << 16 | u32::from(command);

@@ -46,7 +46,11 @@ impl Status {
     /// As a completion has it, above the phase bit. The host's disk may recover; nothing else is worth another try.
     pub(super) fn field(self) -> u16 {
         const DO_NOT_RETRY: u16 = 1 << 14;
-        if matches!(self, Self::WRITE_FAULT | Self::UNRECOVERED_READ_ERROR) { self.0 } else { self.0 | DO_NOT_RETRY }
+        if matches!(self, Self::WRITE_FAULT | Self::UNRECOVERED_READ_ERROR) {
+            self.0
+        } else {
+            self.0 | DO_NOT_RETRY
+        }
     }
 }
 

@@ -17,13 +17,24 @@ impl Bridge {
     }
 
     /// A host bridge, whose configuration may say where ECAM is.
-    pub(crate) fn host(config: ConfigSpace, ecam: impl Fn(&ConfigSpace) -> Range<u64> + Send + 'static) -> Self {
-        Self { config, ecam: Some(Box::new(ecam)) }
+    pub(crate) fn host(
+        config: ConfigSpace,
+        ecam: impl Fn(&ConfigSpace) -> Range<u64> + Send + 'static,
+    ) -> Self {
+        Self {
+            config,
+            ecam: Some(Box::new(ecam)),
+        }
     }
 
     /// QEMU's generic one, which has nothing but a name.
     pub(crate) fn generic_host(ecam: Range<u64>) -> Self {
-        let identity = Identity { vendor: RED_HAT, device: 0x0008, revision: 0, class: [0x06, 0x00, 0x00] };
+        let identity = Identity {
+            vendor: RED_HAT,
+            device: 0x0008,
+            revision: 0,
+            class: [0x06, 0x00, 0x00],
+        };
         Self::host(ConfigSpace::new(identity), move |_| ecam.clone())
     }
 }

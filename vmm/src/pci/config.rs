@@ -57,12 +57,34 @@ pub(crate) struct ConfigSpace {
 }
 
 impl ConfigSpace {
-    pub(crate) fn new(Identity { vendor, device, revision, class: [class, subclass, interface] }: Identity) -> Self {
+    pub(crate) fn new(
+        Identity {
+            vendor,
+            device,
+            revision,
+            class: [class, subclass, interface],
+        }: Identity,
+    ) -> Self {
         let (capability_link, capability_end) = (CAPABILITY_POINTER, FIRST_CAPABILITY);
         let (bars, power_control) = Default::default();
-        let mut space = Self { bytes: [0; _], writable: [0; _], bars, capability_link, capability_end, power_control };
-        space.define(0, [vendor, device].map(u16::to_le_bytes).as_flattened(), &[]);
-        space.define(COMMAND, &[], &(MEMORY_SPACE | BUS_MASTER | INTERRUPT_DISABLE).to_le_bytes());
+        let mut space = Self {
+            bytes: [0; _],
+            writable: [0; _],
+            bars,
+            capability_link,
+            capability_end,
+            power_control,
+        };
+        space.define(
+            0,
+            [vendor, device].map(u16::to_le_bytes).as_flattened(),
+            &[],
+        );
+        space.define(
+            COMMAND,
+            &[],
+            &(MEMORY_SPACE | BUS_MASTER | INTERRUPT_DISABLE).to_le_bytes(),
+        );
         space.define(REVISION, &[revision, interface, subclass, class], &[]);
         space.define(CACHE_LINE_SIZE, &[], &[0xff]);
         space.define(SUBSYSTEM, &SUBSYSTEM_IDS, &[]);
@@ -86,7 +108,11 @@ impl ConfigSpace {
             BarKind::Memory64 => (0b0100, 8),
             BarKind::Prefetchable64 => (0b1100, 8),
         };
-        self.define(FIRST_BAR + 4 * usize::from(bar.0), &[flags], &size.wrapping_neg().to_le_bytes()[..width]);
+        self.define(
+            FIRST_BAR + 4 * usize::from(bar.0),
+            &[flags],
+            &size.wrapping_neg().to_le_bytes()[..width],
+        );
         self.bars.push((bar, kind, size));
     }
 
@@ -96,7 +122,8 @@ impl ConfigSpace {
         self.define(offset, capability, writable);
         self.bytes[self.capability_link] = offset.to_le_bytes()[0];
         self.bytes[STATUS] |= CAPABILITY_LIST;
-        (self.capability_link, self.capability_end) = (offset + 1, (offset + capability.len()).next_multiple_of(4));
+        (self.capability_link, self.capability_end) =
+            (offset + 1, (offset + capability.len()).next_multiple_of(4));
         offset
     }
 
@@ -110,7 +137,14 @@ impl ConfigSpace {
         const INTEGRATED_ENDPOINT_OF_VERSION_2: u8 = 0x92;
         const ROLE_BASED_ERROR_REPORTING: u8 = 0x80;
         let mut capability = [0; 0x3c];
-        capability[..6].copy_from_slice(&[ID, 0, INTEGRATED_ENDPOINT_OF_VERSION_2, 0, 0, ROLE_BASED_ERROR_REPORTING]);
+        capability[..6].copy_from_slice(&[
+            ID,
+            0,
+            INTEGRATED_ENDPOINT_OF_VERSION_2,
+            0,
+            0,
+            ROLE_BASED_ERROR_REPORTING,
+        ]);
         // The device control register reads back. It starts with requests of up to 512 bytes.
         capability[9] = 0x20;
         self.add_capability(&capability, &[0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0x78]);
@@ -121,12 +155,16 @@ impl ConfigSpace {
         const ID: u8 = 0x01;
         const VERSION: u8 = 3;
         const NO_SOFT_RESET: u8 = 1 << 3;
-        let capability = self.add_capability(&[ID, 0, VERSION, 0, NO_SOFT_RESET, 0, 0, 0], &[0, 0, 0, 0, POWER_STATE]);
+        let capability = self.add_capability(
+            &[ID, 0, VERSION, 0, NO_SOFT_RESET, 0, 0, 0],
+            &[0, 0, 0, 0, POWER_STATE],
+        );
         self.power_control = Some(capability + 4);
     }
 
     fn power_state(&self) -> u8 {
-        self.power_control.map_or(D0, |register| self.bytes[register] & POWER_STATE)
+        self.power_control
+            .map_or(D0, |register| self.bytes[register] & POWER_STATE)
     }
 
     /// The extended space reads as zeros.
@@ -136,11 +174,20 @@ impl ConfigSpace {
 
     pub(crate) fn write(&mut self, offset: usize, data: &[u8]) {
         let power_state = self.power_state();
-        for ((byte, writable), new) in self.bytes.iter_mut().zip(self.writable).skip(offset).zip(data) {
+        for ((byte, writable), new) in self
+            .bytes
+            .iter_mut()
+            .zip(self.writable)
+            .skip(offset)
+            .zip(data)
+        {
             *byte = *byte & !writable | new & writable;
         }
         // A state that is not supported is discarded (PCI Power Management 1.2, section 3.2.4).
-        if let Some(register) = self.power_control.filter(|_| ![D0, D3_HOT].contains(&self.power_state())) {
+        if let Some(register) = self
+            .power_control
+            .filter(|_| ![D0, D3_HOT].contains(&self.power_state()))
+        {
             self.bytes[register] = self.bytes[register] & !POWER_STATE | power_state;
         }
     }
@@ -153,7 +200,11 @@ impl ConfigSpace {
 
     /// Outside D0, only configuration space works, whatever the register says (PCI Power Management 1.2, section 5.4).
     fn command(&self) -> u16 {
-        if self.power_state() == D0 { u16::from_le_bytes(self.get(COMMAND)) } else { INTERRUPT_DISABLE }
+        if self.power_state() == D0 {
+            u16::from_le_bytes(self.get(COMMAND))
+        } else {
+            INTERRUPT_DISABLE
+        }
     }
 
     /// Whether the function may reach memory, which includes sending an MSI-X message.
@@ -166,16 +217,26 @@ impl ConfigSpace {
     }
 
     pub(crate) fn set_interrupt_status(&mut self, is_pending: bool) {
-        self.bytes[STATUS] = self.bytes[STATUS] & !INTERRUPT_STATUS | if is_pending { INTERRUPT_STATUS } else { 0 };
+        self.bytes[STATUS] =
+            self.bytes[STATUS] & !INTERRUPT_STATUS | if is_pending { INTERRUPT_STATUS } else { 0 };
     }
 
     /// The BARs that answer now. One at zero, or at the very top where sizing leaves it, does not.
     pub(crate) fn decoded_bars(&self) -> impl Iterator<Item = (Bar, Range<u64>)> {
         let is_decoding = self.command() & MEMORY_SPACE != 0;
-        self.bars.iter().filter(move |_| is_decoding).filter_map(|&(bar, kind, size)| {
-            let top = if kind == BarKind::Memory32 { u32::MAX.into() } else { u64::MAX };
-            let start = u64::from_le_bytes(self.get(FIRST_BAR + 4 * usize::from(bar.0))) & top & size.wrapping_neg();
-            (start != 0 && start + (size - 1) != top).then(|| (bar, start..start + size))
-        })
+        self.bars
+            .iter()
+            .filter(move |_| is_decoding)
+            .filter_map(|&(bar, kind, size)| {
+                let top = if kind == BarKind::Memory32 {
+                    u32::MAX.into()
+                } else {
+                    u64::MAX
+                };
+                let start = u64::from_le_bytes(self.get(FIRST_BAR + 4 * usize::from(bar.0)))
+                    & top
+                    & size.wrapping_neg();
+                (start != 0 && start + (size - 1) != top).then(|| (bar, start..start + size))
+            })
     }
 }

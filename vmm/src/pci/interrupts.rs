@@ -44,12 +44,27 @@ pub(crate) struct Interrupts {
 impl Interrupts {
     /// Adds the pin and the capability.
     pub(crate) fn new(config: &mut ConfigSpace, wiring: Wiring, layout: MsixLayout) -> Self {
-        let MsixLayout { bar, table, pending_bits, vectors } = layout;
+        let MsixLayout {
+            bar,
+            table,
+            pending_bits,
+            vectors,
+        } = layout;
         let places = [table, pending_bits].map(|offset| offset | u32::from(bar.0));
         let capability = [&[CAPABILITY_ID, 0, vectors - 1, 0], places.as_bytes()].concat();
         Self {
-            msix: Some((layout, config.add_capability(&capability, &[0, 0, 0, ENABLE | FUNCTION_MASK]))),
-            table: vec![Vector { address: 0, data: 0, control: MASKED }; vectors.into()],
+            msix: Some((
+                layout,
+                config.add_capability(&capability, &[0, 0, 0, ENABLE | FUNCTION_MASK]),
+            )),
+            table: vec![
+                Vector {
+                    address: 0,
+                    data: 0,
+                    control: MASKED
+                };
+                vectors.into()
+            ],
             ..Self::pin_only(config, wiring)
         }
     }
@@ -57,7 +72,16 @@ impl Interrupts {
     pub(crate) fn pin_only(config: &mut ConfigSpace, wiring: Wiring) -> Self {
         config.add_interrupt_pin();
         let (msix, table, pending, msix_control) = (None, Vec::new(), 0, 0);
-        Self { wiring, msix, table, pending, msix_control, allows_intx: true, wants_intx: false, line_is_high: false }
+        Self {
+            wiring,
+            msix,
+            table,
+            pending,
+            msix_control,
+            allows_intx: true,
+            wants_intx: false,
+            line_is_high: false,
+        }
     }
 
     pub(crate) fn has_vector(&self, vector: u16) -> bool {
@@ -74,7 +98,9 @@ impl Interrupts {
 
     /// Call this after each write to the configuration space.
     pub(crate) fn follow(&mut self, config: &ConfigSpace) {
-        [self.msix_control] = self.msix.map_or([0], |(_, capability)| config.get(capability + 3));
+        [self.msix_control] = self
+            .msix
+            .map_or([0], |(_, capability)| config.get(capability + 3));
         // A message is a write to memory, so without that right it waits as a masked one does.
         self.msix_control |= flag(!config.is_bus_master(), FUNCTION_MASK);
         self.allows_intx = config.allows_intx();
@@ -122,11 +148,19 @@ impl Interrupts {
         if std::mem::replace(&mut self.line_is_high, is_high) != is_high {
             self.wiring.set_pin(is_high);
         }
-        let mut due = if self.msix_control & (ENABLE | FUNCTION_MASK) == ENABLE { self.pending } else { 0 };
+        let mut due = if self.msix_control & (ENABLE | FUNCTION_MASK) == ENABLE {
+            self.pending
+        } else {
+            0
+        };
         while due != 0 {
             let index = due.trailing_zeros() as usize;
             due &= due - 1;
-            let Vector { address, data, control } = self.table[index];
+            let Vector {
+                address,
+                data,
+                control,
+            } = self.table[index];
             if control & MASKED == 0 {
                 self.pending &= !(1 << index);
                 self.wiring.send(address, data);

@@ -67,13 +67,24 @@ impl Routes {
     fn follow(&mut self, index: usize, function: &dyn PciFunction) {
         self.ecam = function.ecam().unwrap_or(self.ecam.clone());
         self.bars.retain(|route| route.function != index);
-        self.bars.extend(function.config().decoded_bars().map(|(bar, range)| Route { range, function: index, bar }));
+        self.bars
+            .extend(function.config().decoded_bars().map(|(bar, range)| Route {
+                range,
+                function: index,
+                bar,
+            }));
     }
 }
 
 enum Target<'a> {
-    Config { offset: u64 },
-    Bar { function: &'a Locked, bar: Bar, offset: u64 },
+    Config {
+        offset: u64,
+    },
+    Bar {
+        function: &'a Locked,
+        bar: Bar,
+        offset: u64,
+    },
 }
 
 pub(crate) struct PciRoot {
@@ -85,36 +96,60 @@ pub(crate) struct PciRoot {
 impl PciRoot {
     /// INTx uses four lines.
     pub(crate) fn new(host: Bridge, hypervisor: Arc<dyn Hypervisor>, first_line: u32) -> Self {
-        let wiring = Wiring { hypervisor, slot: Slot(0), first_line, asserted: Arc::default() };
-        let mut root = Self { functions: Vec::new(), routes: RwLock::default(), wiring };
+        let wiring = Wiring {
+            hypervisor,
+            slot: Slot(0),
+            first_line,
+            asserted: Arc::default(),
+        };
+        let mut root = Self {
+            functions: Vec::new(),
+            routes: RwLock::default(),
+            wiring,
+        };
         root.add(Slot(0), host);
         root
     }
 
     pub(crate) fn wiring(&self, slot: Slot) -> Wiring {
-        Wiring { slot, ..self.wiring.clone() }
+        Wiring {
+            slot,
+            ..self.wiring.clone()
+        }
     }
 
     pub(crate) fn add(&mut self, slot: Slot, function: impl PciFunction + 'static) {
-        self.routes.get_mut().follow(self.functions.len(), &function);
+        self.routes
+            .get_mut()
+            .follow(self.functions.len(), &function);
         self.functions.push((slot, Mutex::new(Box::new(function))));
     }
 
     /// The index of the function, and the register, at an offset in ECAM.
     fn decode(&self, offset: u64) -> Option<(usize, usize)> {
         let is_addressed = |(slot, _): &(Slot, _)| offset >> 12 == u64::from(slot.0) << 3;
-        Some((self.functions.iter().position(is_addressed)?, (offset & 0xfff) as usize))
+        Some((
+            self.functions.iter().position(is_addressed)?,
+            (offset & 0xfff) as usize,
+        ))
     }
 
     /// Returns whether a function answered.
     pub(crate) fn read_config(&self, offset: u64, data: &mut [u8]) -> bool {
         self.decode(offset)
-            .map(|(function, register)| self.functions[function].1.lock().read_config(register, data))
+            .map(|(function, register)| {
+                self.functions[function]
+                    .1
+                    .lock()
+                    .read_config(register, data)
+            })
             .is_some()
     }
 
     pub(crate) fn write_config(&self, offset: u64, data: &[u8]) {
-        let Some((index, register)) = self.decode(offset) else { return };
+        let Some((index, register)) = self.decode(offset) else {
+            return;
+        };
         let mut function = self.functions[index].1.lock();
         function.write_config(register, data);
         self.routes.write().follow(index, &**function);
@@ -123,17 +158,34 @@ impl PciRoot {
     fn route(&self, address: u64) -> Option<Target<'_>> {
         let routes = self.routes.read();
         if routes.ecam.contains(&address) {
-            return Some(Target::Config { offset: address - routes.ecam.start });
+            return Some(Target::Config {
+                offset: address - routes.ecam.start,
+            });
         }
-        let Route { range, function, bar } = routes.bars.iter().find(|route| route.range.contains(&address))?;
-        Some(Target::Bar { function: &self.functions[*function].1, bar: *bar, offset: address - range.start })
+        let Route {
+            range,
+            function,
+            bar,
+        } = routes
+            .bars
+            .iter()
+            .find(|route| route.range.contains(&address))?;
+        Some(Target::Bar {
+            function: &self.functions[*function].1,
+            bar: *bar,
+            offset: address - range.start,
+        })
     }
 
     /// Returns whether a function answered.
     pub(crate) fn read(&self, address: u64, data: &mut [u8]) -> bool {
         match self.route(address) {
             Some(Target::Config { offset }) => return self.read_config(offset, data),
-            Some(Target::Bar { function, bar, offset }) => function.lock().read_bar(bar, offset, data),
+            Some(Target::Bar {
+                function,
+                bar,
+                offset,
+            }) => function.lock().read_bar(bar, offset, data),
             None => return false,
         }
         true
@@ -142,7 +194,11 @@ impl PciRoot {
     pub(crate) fn write(&self, address: u64, data: &[u8]) {
         match self.route(address) {
             Some(Target::Config { offset }) => self.write_config(offset, data),
-            Some(Target::Bar { function, bar, offset }) => function.lock().write_bar(bar, offset, data),
+            Some(Target::Bar {
+                function,
+                bar,
+                offset,
+            }) => function.lock().write_bar(bar, offset, data),
             None => {}
         }
     }

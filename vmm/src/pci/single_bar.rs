@@ -34,7 +34,12 @@ impl<D> SingleBar<D> {
         let mut config = ConfigSpace::new(identity);
         config.add_bar(Bar(0), BarKind::Memory32, BAR_SIZE);
         let interrupts = Arc::new(Mutex::new(Interrupts::pin_only(&mut config, wiring)));
-        Ok(Self { config, device: device(interrupts.clone())?, interrupts, table: BAR_SIZE })
+        Ok(Self {
+            config,
+            device: device(interrupts.clone())?,
+            interrupts,
+            table: BAR_SIZE,
+        })
     }
 
     /// A PCI Express function.
@@ -51,7 +56,12 @@ impl<D> SingleBar<D> {
         let interrupts = Arc::new(Mutex::new(Interrupts::new(&mut config, wiring, msix)));
         config.add_express_capability();
         config.add_power_capability();
-        Ok(Self { config, device: device(interrupts.clone())?, interrupts, table: msix.table.into() })
+        Ok(Self {
+            config,
+            device: device(interrupts.clone())?,
+            interrupts,
+            table: msix.table.into(),
+        })
     }
 }
 
@@ -61,7 +71,8 @@ impl<D: BusMaster> PciFunction for SingleBar<D> {
     }
 
     fn read_config(&mut self, offset: usize, data: &mut [u8]) {
-        self.config.set_interrupt_status(self.interrupts.lock().wants_intx());
+        self.config
+            .set_interrupt_status(self.interrupts.lock().wants_intx());
         self.config.read(offset, data);
     }
 

@@ -23,10 +23,15 @@ impl Wiring {
         let (line, own) = (u32::from(self.slot.0 % 4), 1 << self.slot.0);
         let mut asserted = self.asserted.lock();
         *asserted = *asserted & !own | flag(is_asserted, own);
-        self.hypervisor.set_line(self.first_line + line, *asserted & 0x1111_1111 << line != 0);
+        self.hypervisor
+            .set_line(self.first_line + line, *asserted & 0x1111_1111 << line != 0);
     }
 
     pub(super) fn send(&self, address: u64, data: u32) {
-        self.hypervisor.send_msi(Msi { address, data, requester: u32::from(self.slot.0) << 3 });
+        self.hypervisor.send_msi(Msi {
+            address,
+            data,
+            requester: u32::from(self.slot.0) << 3,
+        });
     }
 }

@@ -66,7 +66,9 @@ impl BusDevice for Clock {
 
     fn write(&mut self, offset: u64, data: &[u8]) {
         for (register, value) in written_dwords(offset, data) {
-            self.0.lock().write((register & 0xfff) as u16, &value.to_le_bytes());
+            self.0
+                .lock()
+                .write((register & 0xfff) as u16, &value.to_le_bytes());
         }
     }
 }

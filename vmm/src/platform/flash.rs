@@ -38,9 +38,17 @@ struct Chips {
 impl Chips {
     fn of(architecture: Architecture) -> Self {
         match architecture {
-            Architecture::Arm64 => Self { block_size: 256 << 10, lanes: 0x0001_0001, idle_status: READY },
+            Architecture::Arm64 => Self {
+                block_size: 256 << 10,
+                lanes: 0x0001_0001,
+                idle_status: READY,
+            },
             // OVMF takes any other status for a sign that this is not flash, and then keeps its variables in RAM.
-            Architecture::X86_64 => Self { block_size: 4 << 10, lanes: 0x0101_0101, idle_status: 0 },
+            Architecture::X86_64 => Self {
+                block_size: 4 << 10,
+                lanes: 0x0101_0101,
+                idle_status: 0,
+            },
         }
     }
 }
@@ -92,10 +100,23 @@ pub(crate) struct VariableFlash {
 }
 
 impl VariableFlash {
-    pub(crate) fn new(flash: Flash, address: u64, hypervisor: Arc<dyn Hypervisor>, room: Room) -> Self {
+    pub(crate) fn new(
+        flash: Flash,
+        address: u64,
+        hypervisor: Arc<dyn Hypervisor>,
+        room: Room,
+    ) -> Self {
         hypervisor.place_rom(address, Some(&flash.rom));
         let chips = Chips::of(flash.rom.architecture);
-        Self { flash, address, hypervisor, room, mode: Mode::Data, status: chips.idle_status, chips }
+        Self {
+            flash,
+            address,
+            hypervisor,
+            room,
+            mode: Mode::Data,
+            status: chips.idle_status,
+            chips,
+        }
     }
 
     fn change(&mut self, change: Change, error: u8) -> Mode {
@@ -107,7 +128,11 @@ impl VariableFlash {
     fn poll_status(&mut self) -> u8 {
         let is_ready = self.flash.retry();
         self.status |= flag(self.flash.take_late_failure(), ERASE_ERROR | PROGRAM_ERROR);
-        if is_ready { self.status } else { self.status & !READY }
+        if is_ready {
+            self.status
+        } else {
+            self.status & !READY
+        }
     }
 
     fn report(&mut self, errors: u8) -> Mode {
@@ -118,27 +143,66 @@ impl VariableFlash {
     fn next_mode(&mut self, mode: Mode, offset: u64, data: &[u8]) -> Mode {
         let byte = |index: usize| data.get(index).copied().unwrap_or(0);
         match (mode, byte(0)) {
-            (Mode::AwaitingWord, _) => self.change(Change::Program { offset, bytes: data.to_vec() }, PROGRAM_ERROR),
+            (Mode::AwaitingWord, _) => self.change(
+                Change::Program {
+                    offset,
+                    bytes: data.to_vec(),
+                },
+                PROGRAM_ERROR,
+            ),
             (Mode::AwaitingErase, CONFIRM) => {
                 let size = self.chips.block_size;
-                self.change(Change::Erase { offset: offset - offset % size as u64, size }, ERASE_ERROR)
+                self.change(
+                    Change::Erase {
+                        offset: offset - offset % size as u64,
+                        size,
+                    },
+                    ERASE_ERROR,
+                )
             }
             // No block is ever locked.
             (Mode::AwaitingLock, _) => Mode::Status,
-            (Mode::AwaitingCount, low) => match usize::from(u16::from_le_bytes([low, byte(1)])) + 1 {
-                words_left @ ..=MAX_BUFFERED_WORDS => Mode::Buffering { words_left, start: None, bytes: Vec::new() },
+            (Mode::AwaitingCount, low) => match usize::from(u16::from_le_bytes([low, byte(1)])) + 1
+            {
+                words_left @ ..=MAX_BUFFERED_WORDS => Mode::Buffering {
+                    words_left,
+                    start: None,
+                    bytes: Vec::new(),
+                },
                 _ => self.report(PROGRAM_ERROR),
             },
-            (Mode::Buffering { words_left: 0, start: Some(start), bytes }, CONFIRM) => {
-                self.change(Change::Program { offset: start, bytes }, PROGRAM_ERROR)
-            }
-            (Mode::Buffering { words_left: words_left @ 1.., start, mut bytes }, _)
-                if start.is_none_or(|start| offset == start + bytes.len() as u64) =>
-            {
+            (
+                Mode::Buffering {
+                    words_left: 0,
+                    start: Some(start),
+                    bytes,
+                },
+                CONFIRM,
+            ) => self.change(
+                Change::Program {
+                    offset: start,
+                    bytes,
+                },
+                PROGRAM_ERROR,
+            ),
+            (
+                Mode::Buffering {
+                    words_left: words_left @ 1..,
+                    start,
+                    mut bytes,
+                },
+                _,
+            ) if start.is_none_or(|start| offset == start + bytes.len() as u64) => {
                 bytes.extend(data);
-                Mode::Buffering { words_left: words_left - 1, start: start.or(Some(offset)), bytes }
+                Mode::Buffering {
+                    words_left: words_left - 1,
+                    start: start.or(Some(offset)),
+                    bytes,
+                }
             }
-            (Mode::AwaitingErase | Mode::Buffering { .. }, _) => self.report(ERASE_ERROR | PROGRAM_ERROR),
+            (Mode::AwaitingErase | Mode::Buffering { .. }, _) => {
+                self.report(ERASE_ERROR | PROGRAM_ERROR)
+            }
             (_, command) if PROGRAM.contains(&command) => Mode::AwaitingWord,
             (_, ERASE) => Mode::AwaitingErase,
             (_, LOCK) => Mode::AwaitingLock,
@@ -162,10 +226,12 @@ impl BusDevice for VariableFlash {
             // Another CPU got here while the memory was away.
             Mode::Data => self.flash.rom.read(offset, data),
             // In each block: the maker, the model, and that it is unlocked.
-            Mode::Identity => read_dwords(offset, data, |register| match register % self.chips.block_size as u64 {
-                0 => from_each_chip(0x89),
-                4 => from_each_chip(0x18),
-                _ => 0,
+            Mode::Identity => read_dwords(offset, data, |register| {
+                match register % self.chips.block_size as u64 {
+                    0 => from_each_chip(0x89),
+                    4 => from_each_chip(0x18),
+                    _ => 0,
+                }
             }),
             _ => {
                 let status = self.poll_status();
@@ -179,7 +245,8 @@ impl BusDevice for VariableFlash {
         let showed_data = mode == Mode::Data;
         self.mode = self.next_mode(mode, offset, data);
         if (self.mode == Mode::Data) != showed_data {
-            self.hypervisor.place_rom(self.address, (!showed_data).then_some(&self.flash.rom));
+            self.hypervisor
+                .place_rom(self.address, (!showed_data).then_some(&self.flash.rom));
         }
     }
 }

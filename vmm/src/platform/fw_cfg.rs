@@ -55,7 +55,17 @@ impl FwCfg {
     pub(crate) fn new(items: Items, memory: GuestMemoryMmap, screen: Screen) -> Self {
         let (small, unset, loader_key, revise, position, dma_address) = Default::default();
         let key = SIGNATURE_KEY;
-        let mut device = Self { small, items: unset, loader_key, revise, key, position, dma_address, memory, screen };
+        let mut device = Self {
+            small,
+            items: unset,
+            loader_key,
+            revise,
+            key,
+            position,
+            dma_address,
+            memory,
+            screen,
+        };
         device.offer(items);
         device
     }
@@ -73,7 +83,15 @@ impl FwCfg {
         let big_endian = |number: usize| u32::try_from(number).unwrap_or(0).to_be_bytes();
         let mut directory = big_endian(files.len()).to_vec();
         for (key, (name, contents)) in (RAMFB_KEY..).zip(files) {
-            directory.extend([&big_endian(contents.len())[..], &key.to_be_bytes(), &[0; 2], &file_name(name)].concat());
+            directory.extend(
+                [
+                    &big_endian(contents.len())[..],
+                    &key.to_be_bytes(),
+                    &[0; 2],
+                    &file_name(name),
+                ]
+                .concat(),
+            );
             self.small.insert(key, contents);
             if name == TABLE_LOADER {
                 self.loader_key = key;
@@ -99,7 +117,11 @@ impl FwCfg {
     fn take(&mut self, length: usize) -> &[u8] {
         let start = self.position;
         self.position = start.saturating_add(length);
-        let item = self.items.large(self.key).or(self.small.get(&self.key).map(Vec::as_slice)).unwrap_or_default();
+        let item = self
+            .items
+            .large(self.key)
+            .or(self.small.get(&self.key).map(Vec::as_slice))
+            .unwrap_or_default();
         &item[start.min(item.len())..self.position.min(item.len())]
     }
 
@@ -107,11 +129,22 @@ impl FwCfg {
     fn run_dma(&mut self) {
         let address = GuestAddress(u64::from_be_bytes(std::mem::take(&mut self.dma_address)));
         let mut request = DmaRequest::new_zeroed();
-        let outcome =
-            self.memory.read_slice(request.as_mut_bytes(), address).ok().and_then(|()| self.transfer(&request));
+        let outcome = self
+            .memory
+            .read_slice(request.as_mut_bytes(), address)
+            .ok()
+            .and_then(|()| self.transfer(&request));
         let status = if outcome.is_some() { 0 } else { DMA_ERROR };
-        if self.memory.write_slice(&status.to_be_bytes(), address).is_err() || outcome.is_none() {
-            guest_warn!("fw_cfg: the transfer described at {:#x} cannot be done", address.0);
+        if self
+            .memory
+            .write_slice(&status.to_be_bytes(), address)
+            .is_err()
+            || outcome.is_none()
+        {
+            guest_warn!(
+                "fw_cfg: the transfer described at {:#x} cannot be done",
+                address.0
+            );
         }
     }
 
@@ -125,7 +158,9 @@ impl FwCfg {
             return Some(());
         }
         let memory = self.memory.clone();
-        let buffer = memory.get_slice(GuestAddress(request.address.get()), length).ok()?;
+        let buffer = memory
+            .get_slice(GuestAddress(request.address.get()), length)
+            .ok()?;
         if control & DMA_READ != 0 {
             let bytes = self.take(length);
             buffer.copy_from(bytes);
@@ -134,7 +169,10 @@ impl FwCfg {
             }
             return Some(());
         }
-        let file = self.small.get_mut(&RAMFB_KEY).filter(|_| self.key == RAMFB_KEY)?;
+        let file = self
+            .small
+            .get_mut(&RAMFB_KEY)
+            .filter(|_| self.key == RAMFB_KEY)?;
         buffer.copy_to(file.get_mut(self.position..)?.get_mut(..length)?);
         self.position += length;
         let mode = Mode::read_from_bytes(file).ok()?;
@@ -196,7 +234,9 @@ impl BusDevice for FwCfgPorts {
     fn write(&mut self, offset: u64, data: &[u8]) {
         match (offset, data) {
             (Self::SELECTOR, &[low, high]) => self.0.select(u16::from_le_bytes([low, high])),
-            (Self::DMA_ADDRESS.., _) => self.0.write(offset - Self::DMA_ADDRESS + DMA_ADDRESS, data),
+            (Self::DMA_ADDRESS.., _) => {
+                self.0.write(offset - Self::DMA_ADDRESS + DMA_ADDRESS, data)
+            }
             _ => {}
         }
     }

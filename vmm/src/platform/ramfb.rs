@@ -33,21 +33,37 @@ pub(crate) struct BootFramebuffer {
 
 impl BootFramebuffer {
     pub(super) fn new(mode: Mode, memory: &GuestMemoryMmap) -> Option<Self> {
-        let (address, size @ [width, height]) = (mode.address.get(), [mode.width.get(), mode.height.get()]);
+        let (address, size @ [width, height]) =
+            (mode.address.get(), [mode.width.get(), mode.height.get()]);
         if mode.format != XRGB8888 || !size.iter().all(|side| (1..=MAX_SIDE).contains(side)) {
             return None;
         }
         let row = 4 * width as usize;
-        let stride = if mode.stride == 0 { row } else { mode.stride.get() as usize };
+        let stride = if mode.stride == 0 {
+            row
+        } else {
+            mode.stride.get() as usize
+        };
         let length = stride * (height as usize - 1) + row;
         let fits = stride >= row && memory.get_slice(GuestAddress(address), length).is_ok();
-        fits.then(|| Self { memory: memory.clone(), address, size, stride })
+        fits.then(|| Self {
+            memory: memory.clone(),
+            address,
+            size,
+            stride,
+        })
     }
 
     pub(crate) fn read(&self) -> Picture {
         let mut picture = Picture::black(PixelFormat::B8G8R8X8, self.size[0], self.size[1]);
-        for (row, address) in picture.rows_mut().zip((self.address..).step_by(self.stride)) {
-            let pixels = self.memory.get_slice(GuestAddress(address), row.len()).expect("the range was checked");
+        for (row, address) in picture
+            .rows_mut()
+            .zip((self.address..).step_by(self.stride))
+        {
+            let pixels = self
+                .memory
+                .get_slice(GuestAddress(address), row.len())
+                .expect("the range was checked");
             host::discard_stale_lines(&pixels);
             pixels.copy_to(row);
         }

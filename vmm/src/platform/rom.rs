@@ -19,15 +19,25 @@ const MAX_SHARED_SIZE: usize = 16 << 20;
 const CHUNK: usize = 64 << 10;
 
 /// Calls `take` with each chunk of an image that is not all zeros. Images are nearly all padding.
-fn for_each_chunk(image: &Disk, mut take: impl FnMut(usize, &[u8]) -> io::Result<()>) -> io::Result<()> {
+fn for_each_chunk(
+    image: &Disk,
+    mut take: impl FnMut(usize, &[u8]) -> io::Result<()>,
+) -> io::Result<()> {
     static ZEROS: [u8; CHUNK] = [0; CHUNK];
-    let size = usize::try_from(image.size()).ok().filter(|&size| size <= BANK_SIZE);
-    let size = size.ok_or_else(|| io::Error::other("it is larger than the 64 MiB that flash holds"))?;
+    let size = usize::try_from(image.size())
+        .ok()
+        .filter(|&size| size <= BANK_SIZE);
+    let size =
+        size.ok_or_else(|| io::Error::other("it is larger than the 64 MiB that flash holds"))?;
     let mut buffer = vec![0; CHUNK];
     (0..size).step_by(CHUNK).try_for_each(|offset| {
         let chunk = &mut buffer[..CHUNK.min(size - offset)];
         image.read(chunk, offset as u64)?;
-        if *chunk == ZEROS[..chunk.len()] { Ok(()) } else { take(offset, chunk) }
+        if *chunk == ZEROS[..chunk.len()] {
+            Ok(())
+        } else {
+            take(offset, chunk)
+        }
     })
 }
 
@@ -38,7 +48,9 @@ fn check_x86_code(size: u64) -> io::Result<usize> {
             "it leaves no room for variables. Use an image of the code alone, such as OVMF_CODE_4M.fd",
         )),
         Ok(size @ 1..MAX_SHARED_SIZE) if size.is_multiple_of(4096) => Ok(size),
-        _ => Err(io::Error::other("it is not firmware for x86-64, which has whole blocks of 4 KiB and under 16 MiB")),
+        _ => Err(io::Error::other(
+            "it is not firmware for x86-64, which has whole blocks of 4 KiB and under 16 MiB",
+        )),
     }
 }
 
@@ -57,12 +69,19 @@ impl Rom {
             Architecture::Arm64 => Ok(BANK_SIZE),
             Architecture::X86_64 => check_x86_code(image.size()),
         };
-        size.and_then(|size| Self::copy_of(&image, size, architecture)).map_err(disk::Error::at(path))
+        size.and_then(|size| Self::copy_of(&image, size, architecture))
+            .map_err(disk::Error::at(path))
     }
 
     fn copy_of(image: &Disk, size: usize, architecture: Architecture) -> io::Result<Self> {
-        let rom = Self { memory: Arc::new(MmapRegion::new(size).map_err(io::Error::other)?), architecture };
-        for_each_chunk(image, |offset, chunk| rom.slice(offset as u64, chunk.len()).map(|to| to.copy_from(chunk)))?;
+        let rom = Self {
+            memory: Arc::new(MmapRegion::new(size).map_err(io::Error::other)?),
+            architecture,
+        };
+        for_each_chunk(image, |offset, chunk| {
+            rom.slice(offset as u64, chunk.len())
+                .map(|to| to.copy_from(chunk))
+        })?;
         Ok(rom)
     }
 
@@ -86,14 +105,19 @@ impl Rom {
     fn open_variables(&self, path: &Path, options: &Options) -> Result<Disk, disk::Error> {
         let (image, size) = (Disk::open(path, options)?, self.variables_size());
         if self.architecture == Architecture::X86_64 && image.size() != size as u64 {
-            let problem = format!("it has {} bytes, and this firmware's variables have {size}", image.size());
+            let problem = format!(
+                "it has {} bytes, and this firmware's variables have {size}",
+                image.size()
+            );
             return Err(disk::Error::at(path)(io::Error::other(problem)));
         }
         Ok(image)
     }
 
     fn slice(&self, offset: u64, size: usize) -> io::Result<VolatileSlice<'_>> {
-        self.memory.get_slice(offset.try_into().unwrap_or(usize::MAX), size).map_err(io::Error::other)
+        self.memory
+            .get_slice(offset.try_into().unwrap_or(usize::MAX), size)
+            .map_err(io::Error::other)
     }
 
     pub(super) fn read(&self, offset: u64, data: &mut [u8]) {
@@ -116,16 +140,26 @@ impl Flash {
     pub fn open(path: &Path, template: Option<&Path>, code: &Rom) -> Result<Self, disk::Error> {
         let size = code.variables_size();
         if !path.exists() {
-            let template = template.map(|template| code.open_variables(template, &Options::READ_ONLY)).transpose()?;
+            let template = template
+                .map(|template| code.open_variables(template, &Options::READ_ONLY))
+                .transpose()?;
             disk::create_raw(path, size as u64, |file| {
                 use std::os::unix::fs::FileExt;
-                let copy = |template| for_each_chunk(template, |offset, chunk| file.write_all_at(chunk, offset as u64));
+                let copy = |template| {
+                    for_each_chunk(template, |offset, chunk| {
+                        file.write_all_at(chunk, offset as u64)
+                    })
+                };
                 template.as_ref().map_or(Ok(()), copy)
             })?;
         }
         let file = Arc::new(code.open_variables(path, &Options::default())?);
         let rom = Rom::copy_of(&file, size, code.architecture).map_err(disk::Error::at(path))?;
-        Ok(Self { rom, file, backlog: Arc::default() })
+        Ok(Self {
+            rom,
+            file,
+            backlog: Arc::default(),
+        })
     }
 
     /// Makes a change now or, if the host has no room for it, at a later [`retry`](Self::retry).
@@ -142,7 +176,10 @@ impl Flash {
 
     /// Tries the changes that wait for room. Returns whether none is left.
     pub(crate) fn retry(&self) -> bool {
-        self.backlog.lock().work_off(|change| self.store(change)).is_ok()
+        self.backlog
+            .lock()
+            .work_off(|change| self.store(change))
+            .is_ok()
     }
 
     /// Whether a change that had waited has failed since the last call.
@@ -160,7 +197,10 @@ impl Flash {
     /// When this returns, the bytes survive the end of this process. If it fails, the guest sees what the file got.
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let (memory, mut stored) = (self.rom.slice(offset, bytes.len())?, bytes.to_vec());
-        let outcome = self.file.write(bytes, offset).and_then(|()| self.file.flush_to_host());
+        let outcome = self
+            .file
+            .write(bytes, offset)
+            .and_then(|()| self.file.flush_to_host());
         if outcome.is_err() {
             self.file.read(&mut stored, offset)?;
         }

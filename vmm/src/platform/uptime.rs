@@ -13,17 +13,23 @@ pub(crate) struct Uptime {
 
 impl Default for Uptime {
     fn default() -> Self {
-        Self { start: Instant::now(), paused_nanoseconds: Arc::default() }
+        Self {
+            start: Instant::now(),
+            paused_nanoseconds: Arc::default(),
+        }
     }
 }
 
 impl Uptime {
     pub(crate) fn now(&self) -> Duration {
-        self.start.elapsed().saturating_sub(Duration::from_nanos(self.paused_nanoseconds.load(Ordering::Relaxed)))
+        self.start.elapsed().saturating_sub(Duration::from_nanos(
+            self.paused_nanoseconds.load(Ordering::Relaxed),
+        ))
     }
 
     /// This comes before the CPUs' threads start again, so they see it.
     pub(crate) fn leave_out(&self, pause: Duration) {
-        self.paused_nanoseconds.fetch_add(pause.as_nanos().try_into().unwrap_or(0), Ordering::Relaxed);
+        self.paused_nanoseconds
+            .fetch_add(pause.as_nanos().try_into().unwrap_or(0), Ordering::Relaxed);
     }
 }

@@ -16,7 +16,9 @@ impl Trigger for Pulse {
     type E = Infallible;
 
     fn trigger(&self) -> Result<(), Infallible> {
-        [true, false].into_iter().for_each(|is_high| self.0.set_line(self.1, is_high));
+        [true, false]
+            .into_iter()
+            .for_each(|is_high| self.0.set_line(self.1, is_high));
         Ok(())
     }
 }

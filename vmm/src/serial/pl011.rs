@@ -34,7 +34,14 @@ pub(crate) struct Pl011 {
 
 impl Pl011 {
     pub(crate) fn new(output: SerialOutput, hypervisor: Arc<dyn Hypervisor>, line: u32) -> Self {
-        Self { output, hypervisor, line, settings: SETTINGS_AT_RESET, mask: 0, raised: 0 }
+        Self {
+            output,
+            hypervisor,
+            line,
+            settings: SETTINGS_AT_RESET,
+            mask: 0,
+            raised: 0,
+        }
     }
 }
 
@@ -45,7 +52,9 @@ impl BusDevice for Pl011 {
             INTERRUPT_MASK => self.mask,
             RAW_INTERRUPTS => self.raised,
             MASKED_INTERRUPTS => self.raised & self.mask,
-            IDENTIFICATION.. => return read_registers(IDS.as_bytes(), offset - IDENTIFICATION, data),
+            IDENTIFICATION.. => {
+                return read_registers(IDS.as_bytes(), offset - IDENTIFICATION, data);
+            }
             _ if SETTINGS.contains(&offset) => {
                 return read_registers(self.settings.as_bytes(), offset - SETTINGS.start, data);
             }
@@ -61,7 +70,10 @@ impl BusDevice for Pl011 {
         match offset {
             DATA => {
                 // As on a real port, the guest cannot tell that nobody is listening.
-                let _ = self.output.write_all(&value.as_bytes()[..1]).and_then(|()| self.output.flush());
+                let _ = self
+                    .output
+                    .write_all(&value.as_bytes()[..1])
+                    .and_then(|()| self.output.flush());
                 self.raised |= TRANSMIT_INTERRUPT;
             }
             INTERRUPT_MASK => self.mask = value,

@@ -40,7 +40,9 @@ pub(super) struct Codec {
 impl Codec {
     /// The number of the stream that it plays. Zero is none.
     pub(super) fn stream(&self) -> u8 {
-        self.controls.get(&(CONVERTER, STREAM)).map_or(0, |value| value >> 4)
+        self.controls
+            .get(&(CONVERTER, STREAM))
+            .map_or(0, |value| value >> 4)
     }
 
     /// What it does not have reads as zero.
@@ -48,8 +50,12 @@ impl Codec {
         const OUTPUT_ENABLED: u8 = 0x40;
         // A green jack for a line out, in the first association, that cannot sense a plug.
         const LINE_OUT: u32 = 0x0000_4110;
-        let (node, verb, control, value) =
-            (bits(command, 20, 8), bits(command, 16, 4), byte(command, 1), byte(command, 0));
+        let (node, verb, control, value) = (
+            bits(command, 20, 8),
+            bits(command, 16, 4),
+            byte(command, 1),
+            byte(command, 0),
+        );
         let stored = self.controls.get(&(node, control)).copied();
         match (node, verb, control) {
             (_, GET, PARAMETER) => return parameter(node, value),

@@ -26,9 +26,18 @@ pub(crate) fn function(
     memory: GuestMemoryMmap,
 ) -> io::Result<impl PciFunction + use<>> {
     const SIGNALLING_MODE: usize = 0x40;
-    let identity = Identity { vendor: 0x8086, device: 0x2668, revision: 1, class: [0x04, 0x03, 0x00] };
+    let identity = Identity {
+        vendor: 0x8086,
+        device: 0x2668,
+        revision: 1,
+        class: [0x04, 0x03, 0x00],
+    };
     let mut function = SingleBar::with_pin(wiring, identity, |interrupts| {
-        Ticking::start("sound", Controller::new(memory, interrupts), move |controller| play(controller, &speaker))
+        Ticking::start(
+            "sound",
+            Controller::new(memory, interrupts),
+            move |controller| play(controller, &speaker),
+        )
     })?;
     // Rather than AC '97.
     function.config.define(SIGNALLING_MODE, &[1], &[]);
@@ -43,7 +52,11 @@ impl BusMaster for Ticking<Controller> {
 }
 
 fn play(controller: &Mutex<Controller>, speaker: &Speaker) -> Option<Duration> {
-    speaker.play(if speaker.is_paused.load(Ordering::Relaxed) { Vec::new() } else { controller.lock().advance()? });
+    speaker.play(if speaker.is_paused.load(Ordering::Relaxed) {
+        Vec::new()
+    } else {
+        controller.lock().advance()?
+    });
     // A guest that polls its position must not make this run any more often.
     thread::sleep(TICK);
     Some(Duration::ZERO)

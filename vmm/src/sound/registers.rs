@@ -94,7 +94,9 @@ impl Register {
 fn stream_rules(stream: u64) -> impl Iterator<Item = Rule> {
     STREAM_RULES
         .into_iter()
-        .map(move |(register, start, writable, cleared)| (register.of(stream), start, writable, cleared))
+        .map(move |(register, start, writable, cleared)| {
+            (register.of(stream), start, writable, cleared)
+        })
 }
 
 fn all_rules() -> impl Iterator<Item = Rule> {
@@ -112,7 +114,9 @@ impl Registers {
 
     /// Its control, status and position. The rest stay, as in QEMU.
     pub(super) fn reset_stream(&mut self, stream: u64) {
-        stream_rules(stream).take(3).for_each(|(register, start, ..)| self.set(register, start));
+        stream_rules(stream)
+            .take(3)
+            .for_each(|(register, start, ..)| self.set(register, start));
     }
 
     pub(super) fn get(&self, Register(offset, width): Register) -> u64 {
@@ -140,11 +144,18 @@ impl Registers {
     /// As the guest does.
     pub(super) fn write(&mut self, offset: u64, data: &[u8]) {
         for (address, &byte) in (offset..).zip(data) {
-            let covers = |(Register(start, width), ..): &Rule| (*start..start + *width as u64).contains(&address);
-            let Some((register, _, writable, cleared)) = all_rules().find(covers) else { continue };
+            let covers = |(Register(start, width), ..): &Rule| {
+                (*start..start + *width as u64).contains(&address)
+            };
+            let Some((register, _, writable, cleared)) = all_rules().find(covers) else {
+                continue;
+            };
             let shift = 8 * (address - register.0);
             let (value, writable) = (u64::from(byte) << shift, writable & 0xff << shift);
-            self.set(register, self.get(register) & !writable & !(value & cleared) | value & writable);
+            self.set(
+                register,
+                self.get(register) & !writable & !(value & cleared) | value & writable,
+            );
         }
     }
 }

@@ -26,11 +26,18 @@ impl Speaker {
     pub fn new(mut output: impl Write + Send + 'static) -> io::Result<Self> {
         let (samples, waiting) = mpsc::sync_channel::<Vec<u8>>(MAX_WAITING);
         let play = move || {
-            if let Err(error) = waiting.iter().try_for_each(|samples| output.write_all(&samples)) {
+            if let Err(error) = waiting
+                .iter()
+                .try_for_each(|samples| output.write_all(&samples))
+            {
                 log::warn!("the guest's sound goes nowhere: {error}");
             }
         };
-        Ok(Self { samples, is_paused: AtomicBool::new(false), _worker: Worker::start("speaker", play)? })
+        Ok(Self {
+            samples,
+            is_paused: AtomicBool::new(false),
+            _worker: Worker::start("speaker", play)?,
+        })
     }
 
     pub(super) fn play(&self, samples: Vec<u8>) {

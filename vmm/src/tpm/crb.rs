@@ -72,7 +72,9 @@ impl Crb {
 
     fn start(&mut self) {
         match claimed_size(&self.buffer) {
-            Some(size) => self.response = Some(self.tpm.run(self.buffer[..size].to_vec(), &self.room)),
+            Some(size) => {
+                self.response = Some(self.tpm.run(self.buffer[..size].to_vec(), &self.room))
+            }
             None => write_registers(&mut self.buffer, 0, &WRONG_COMMAND_SIZE),
         }
     }

@@ -25,11 +25,19 @@ impl Headroom {
     pub(super) fn new(folder: &Path) -> io::Result<Self> {
         let mut filler = vec![0; STATE_SIZE];
         io::Read::read_exact(&mut File::open("/dev/urandom")?, &mut filler)?;
-        Ok(Self { folder: folder.to_owned(), probe: tempfile::tempfile_in(folder)?, filler })
+        Ok(Self {
+            folder: folder.to_owned(),
+            probe: tempfile::tempfile_in(folder)?,
+            filler,
+        })
     }
 
     /// Runs the command once there is room for what it may save. Returns `None` if the wait was given up.
-    pub(super) fn when_there_is_room<T>(&self, room: &Room, command: impl FnOnce() -> T) -> Option<T> {
+    pub(super) fn when_there_is_room<T>(
+        &self,
+        room: &Room,
+        command: impl FnOnce() -> T,
+    ) -> Option<T> {
         loop {
             let turn = self.is_tight().then(|| room.hold_back_others());
             if self.check().is_ok() {
@@ -41,7 +49,8 @@ impl Headroom {
     }
 
     fn is_tight(&self) -> bool {
-        rustix::fs::fstatvfs(&self.probe).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < PLENTY)
+        rustix::fs::fstatvfs(&self.probe)
+            .is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < PLENTY)
     }
 
     /// Only fails for lack of room. Any other trouble is for swtpm to find.

@@ -20,5 +20,7 @@ const FAILURE: [u8; HEADER_SIZE] = [0x80, 0x01, 0, 0, 0, 10, 0, 0, 0x01, 0x01];
 /// The size that a command or response claims, if it is possible.
 fn claimed_size(message: &[u8]) -> Option<usize> {
     let size = u32::from_be_bytes(*message.get(2..)?.first_chunk()?) as usize;
-    (HEADER_SIZE..=BUFFER_SIZE.into()).contains(&size).then_some(size)
+    (HEADER_SIZE..=BUFFER_SIZE.into())
+        .contains(&size)
+        .then_some(size)
 }

@@ -35,25 +35,41 @@ impl Tpm {
     pub fn start(state: &Path) -> Result<Self, HelperError> {
         let (process, channels) = swtpm::start(state)?;
         let headroom = Headroom::new(state).map_err(swtpm::failed)?;
-        let started =
-            despina_sandbox::within(despina_sandbox::Role::Device, || Self::around(process, channels, headroom));
+        let started = despina_sandbox::within(despina_sandbox::Role::Device, || {
+            Self::around(process, channels, headroom)
+        });
         started.flatten().map_err(swtpm::failed)
     }
 
-    fn around(process: impl Send + 'static, mut channels: Channels, headroom: Headroom) -> io::Result<Self> {
-        let ((jobs, queued), sockets) = (mpsc::channel(), [channels.control.try_clone()?, channels.data.try_clone()?]);
+    fn around(
+        process: impl Send + 'static,
+        mut channels: Channels,
+        headroom: Headroom,
+    ) -> io::Result<Self> {
+        let ((jobs, queued), sockets) = (
+            mpsc::channel(),
+            [channels.control.try_clone()?, channels.data.try_clone()?],
+        );
         let _worker = Worker::start("tpm", move || {
             if let Err(error) = serve(&mut channels, &headroom, &queued) {
                 let cause = match error.kind() {
                     ErrorKind::WouldBlock => "it has stopped answering".to_owned(),
-                    ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe => "its socket has closed".to_owned(),
+                    ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe => {
+                        "its socket has closed".to_owned()
+                    }
                     _ => error.to_string(),
                 };
-                log::error!("swtpm is gone ({cause}). The guest's TPM fails until Despina is run again");
+                log::error!(
+                    "swtpm is gone ({cause}). The guest's TPM fails until Despina is run again"
+                );
             }
             drop(process);
         })?;
-        Ok(Self { jobs, sockets, _worker })
+        Ok(Self {
+            jobs,
+            sockets,
+            _worker,
+        })
     }
 
     /// As when the machine is switched on: what is not stored is forgotten.
@@ -78,10 +94,14 @@ fn serve(channels: &mut Channels, headroom: &Headroom, jobs: &Receiver<Job>) -> 
     for job in jobs {
         match job {
             Job::PowerOn(room) => {
-                headroom.when_there_is_room(&room, || channels.power_on()).transpose()?;
+                headroom
+                    .when_there_is_room(&room, || channels.power_on())
+                    .transpose()?;
             }
             Job::Run(command, answer, room) => {
-                if let Some(response) = headroom.when_there_is_room(&room, || channels.run(&command)) {
+                if let Some(response) =
+                    headroom.when_there_is_room(&room, || channels.run(&command))
+                {
                     // After a restart, nobody waits for it.
                     let _ = answer.send(response?);
                 }
@@ -101,7 +121,9 @@ impl Drop for Tpm {
         let (done, finished) = mpsc::channel();
         self.send(Job::ShutDown(done));
         let _ = finished.recv_timeout(TIME_TO_SHUT_DOWN);
-        self.sockets.iter().for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
+        self.sockets
+            .iter()
+            .for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
     }
 }
 
@@ -116,10 +138,15 @@ mod tests {
     fn an_swtpm_that_stalls_is_ended_and_its_late_response_answers_nothing() {
         let ((control, _their_control), (data, mut their_data)) =
             (UnixStream::pair().unwrap(), UnixStream::pair().unwrap());
-        data.set_read_timeout(Some(Duration::from_millis(1))).unwrap();
+        data.set_read_timeout(Some(Duration::from_millis(1)))
+            .unwrap();
         let (process, ending) = mpsc::channel::<()>();
-        let tpm =
-            Tpm::around(process, Channels { control, data }, Headroom::new(&std::env::temp_dir()).unwrap()).unwrap();
+        let tpm = Tpm::around(
+            process,
+            Channels { control, data },
+            Headroom::new(&std::env::temp_dir()).unwrap(),
+        )
+        .unwrap();
         let room = Room::default();
         assert!(tpm.run(vec![0; 10], &room).recv().is_err() && ending.recv().is_err());
         their_data.write_all(&WRONG_COMMAND_SIZE).unwrap();

@@ -42,13 +42,20 @@ impl Channels {
     }
 
     fn request(&mut self, words: &[u32], reply_words: usize) -> io::Result<()> {
-        self.control.write_all(&words.iter().flat_map(|word| word.to_be_bytes()).collect::<Vec<_>>())?;
+        self.control.write_all(
+            &words
+                .iter()
+                .flat_map(|word| word.to_be_bytes())
+                .collect::<Vec<_>>(),
+        )?;
         self.reply(reply_words)
     }
 
     fn connect(control: UnixStream) -> io::Result<Self> {
         let (data, theirs) = UnixStream::pair()?;
-        [&control, &data].iter().try_for_each(|socket| socket.set_read_timeout(Some(PATIENCE)))?;
+        [&control, &data]
+            .iter()
+            .try_for_each(|socket| socket.set_read_timeout(Some(PATIENCE)))?;
         control.send_with_fd(&SET_DATA_SOCKET.to_be_bytes()[..], theirs.as_raw_fd())?;
         let mut channels = Self { control, data };
         channels.reply(0)?;
@@ -67,8 +74,14 @@ impl Channels {
         self.data.write_all(command)?;
         let mut response = vec![0; HEADER_SIZE];
         self.data.read_exact(&mut response)?;
-        response.resize(claimed_size(&response).ok_or_else(|| io::Error::other("its response has no sound size"))?, 0);
-        self.data.read_exact(&mut response[HEADER_SIZE..]).map(|()| response)
+        response.resize(
+            claimed_size(&response)
+                .ok_or_else(|| io::Error::other("its response has no sound size"))?,
+            0,
+        );
+        self.data
+            .read_exact(&mut response[HEADER_SIZE..])
+            .map(|()| response)
     }
 
     /// When this returns, its state is saved.
@@ -84,8 +97,16 @@ pub(super) fn start(state: &Path) -> Result<(Helper, Channels), HelperError> {
     made.map_err(|error| failed(format!("cannot make {}: {error}", state.display())))?;
     let started = Helper::start(PROGRAM, &theirs, |command, socket| {
         // Its options cannot hold a path with a comma, so it gets that as its working folder.
-        command.current_dir(state).args(["socket", "--tpm2", "--terminate", "--tpmstate", "dir=.,mode=0600"]);
-        command.arg("--ctrl").arg(format!("type=unixio,clientfd={socket}"));
+        command.current_dir(state).args([
+            "socket",
+            "--tpm2",
+            "--terminate",
+            "--tpmstate",
+            "dir=.,mode=0600",
+        ]);
+        command
+            .arg("--ctrl")
+            .arg(format!("type=unixio,clientfd={socket}"));
     });
     drop(theirs);
     // An empty folder would later pass for a TPM that the guest has used.

@@ -51,7 +51,11 @@ pub(super) struct Profile {
 
 pub(super) fn descriptor(kind: u8, fields: &[&[u8]]) -> Vec<u8> {
     let fields = fields.concat();
-    [&[u8::try_from(2 + fields.len()).unwrap_or(u8::MAX), kind], &*fields].concat()
+    [
+        &[u8::try_from(2 + fields.len()).unwrap_or(u8::MAX), kind],
+        &*fields,
+    ]
+    .concat()
 }
 
 /// A descriptor whose first field is its length together with that of its children.
@@ -61,7 +65,13 @@ fn parent(kind: u8, fields: &[u8], children: &[u8]) -> Vec<u8> {
 }
 
 fn string(text: &str) -> Vec<u8> {
-    descriptor(STRING, &[&text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()])
+    descriptor(
+        STRING,
+        &[&text
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>()],
+    )
 }
 
 impl Profile {
@@ -101,8 +111,12 @@ impl Profile {
         bytes.extend(&self.class_descriptor);
         for endpoint in &self.endpoints {
             bytes.extend(match *endpoint {
-                Endpoint::Bulk { address } => descriptor(ENDPOINT, &[&[address, 2], &1024_u16.to_le_bytes(), &[0]]),
-                Endpoint::Interrupt { address, interval } => descriptor(ENDPOINT, &[&[address, 3, 8, 0, interval]]),
+                Endpoint::Bulk { address } => {
+                    descriptor(ENDPOINT, &[&[address, 2], &1024_u16.to_le_bytes(), &[0]])
+                }
+                Endpoint::Interrupt { address, interval } => {
+                    descriptor(ENDPOINT, &[&[address, 3, 8, 0, interval]])
+                }
             });
             if self.speed == Speed::Super {
                 let longest_burst = 15;

@@ -106,7 +106,14 @@ pub(super) struct Device {
 impl Device {
     pub(super) fn new(port: u8, class: impl Class + 'static) -> Self {
         let (profile, class) = (class.profile(), Box::new(class));
-        Self { port, profile, class, configuration: 0, halted: BTreeSet::new(), may_save_power: [false; 2] }
+        Self {
+            port,
+            profile,
+            class,
+            configuration: 0,
+            halted: BTreeSet::new(),
+            may_save_power: [false; 2],
+        }
     }
 
     pub(super) fn is_plugged(&self) -> bool {
@@ -129,7 +136,9 @@ impl Device {
                 reply.truncate(setup.length.into());
                 reply
             }),
-            Transfer::In { endpoint, limit } => self.use_endpoint(endpoint | TO_HOST, |class| class.send(limit)),
+            Transfer::In { endpoint, limit } => {
+                self.use_endpoint(endpoint | TO_HOST, |class| class.send(limit))
+            }
             Transfer::Out { endpoint, ref data } => {
                 self.use_endpoint(endpoint, |class| class.receive(data).map(|()| Vec::new()))
             }
@@ -137,10 +146,17 @@ impl Device {
     }
 
     fn has_endpoint(&self, address: u8) -> bool {
-        self.profile.endpoints.iter().any(|endpoint| endpoint.address() == address)
+        self.profile
+            .endpoints
+            .iter()
+            .any(|endpoint| endpoint.address() == address)
     }
 
-    fn use_endpoint(&mut self, address: u8, transfer: impl FnOnce(&mut dyn Class) -> Answer) -> Answer {
+    fn use_endpoint(
+        &mut self,
+        address: u8,
+        transfer: impl FnOnce(&mut dyn Class) -> Answer,
+    ) -> Answer {
         if !self.has_endpoint(address) || self.halted.contains(&address) {
             return Err(Refusal::Stall);
         }
@@ -156,7 +172,12 @@ impl Device {
         let is_super = self.profile.speed == Speed::Super;
         let is_endpoint = endpoint & !TO_HOST == 0 || self.has_endpoint(endpoint);
         match (setup.kind, setup.request, setup.value) {
-            (GET_DEVICE, DESCRIPTOR, _) => return self.profile.describe(high, low, self.port).ok_or(Refusal::Stall),
+            (GET_DEVICE, DESCRIPTOR, _) => {
+                return self
+                    .profile
+                    .describe(high, low, self.port)
+                    .ok_or(Refusal::Stall);
+            }
             (GET_DEVICE, STATUS, _) => {
                 let (self_powered, [u1, u2]) = (1, self.may_save_power.map(u8::from));
                 return Ok(vec![self_powered | u1 << 2 | u2 << 3, 0]);
@@ -164,18 +185,28 @@ impl Device {
             // There is only one interface.
             (GET_INTERFACE | SET_INTERFACE, ..) if endpoint != 0 => return Err(Refusal::Stall),
             (GET_INTERFACE, STATUS, _) => return Ok(vec![0, 0]),
-            (GET_ENDPOINT, STATUS, _) if is_endpoint => return Ok(vec![self.halted.contains(&endpoint).into(), 0]),
+            (GET_ENDPOINT, STATUS, _) if is_endpoint => {
+                return Ok(vec![self.halted.contains(&endpoint).into(), 0]);
+            }
             (GET_DEVICE, CONFIGURATION, _) => return Ok(vec![self.configuration]),
             (GET_INTERFACE, ALTERNATIVE, _) => return Ok(vec![0]),
-            (SET_DEVICE, CONFIGURE, 0 | 1) => (self.configuration, self.halted) = (low, BTreeSet::new()),
+            (SET_DEVICE, CONFIGURE, 0 | 1) => {
+                (self.configuration, self.halted) = (low, BTreeSet::new())
+            }
             (SET_INTERFACE, CHOOSE_ALTERNATIVE, 0) => self.halted.clear(),
-            (SET_ENDPOINT, CLEAR_FEATURE, HALT) if is_endpoint => drop(self.halted.remove(&endpoint)),
-            (SET_ENDPOINT, SET_FEATURE, HALT) if self.has_endpoint(endpoint) => drop(self.halted.insert(endpoint)),
+            (SET_ENDPOINT, CLEAR_FEATURE, HALT) if is_endpoint => {
+                drop(self.halted.remove(&endpoint))
+            }
+            (SET_ENDPOINT, SET_FEATURE, HALT) if self.has_endpoint(endpoint) => {
+                drop(self.halted.insert(endpoint))
+            }
             (SET_DEVICE, SET_FEATURE | CLEAR_FEATURE, U1_ENABLE | U2_ENABLE) if is_super => {
-                self.may_save_power[usize::from(setup.value - U1_ENABLE)] = setup.request == SET_FEATURE;
+                self.may_save_power[usize::from(setup.value - U1_ENABLE)] =
+                    setup.request == SET_FEATURE;
             }
             // There is no link whose power could be saved.
-            (SET_DEVICE, EXIT_LATENCIES | ISOCHRONOUS_DELAY, _) | (SET_INTERFACE, SET_FEATURE | CLEAR_FEATURE, 0)
+            (SET_DEVICE, EXIT_LATENCIES | ISOCHRONOUS_DELAY, _)
+            | (SET_INTERFACE, SET_FEATURE | CLEAR_FEATURE, 0)
                 if is_super => {}
             _ => return self.class.control(setup, data),
         }

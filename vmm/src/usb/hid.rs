@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::descriptors::{Endpoint, Profile, Speed, descriptor};
-use super::device::{Answer, Class, DESCRIPTOR, GET_CLASS, GET_INTERFACE, Refusal, SET_CLASS, Setup, TO_HOST};
+use super::device::{
+    Answer, Class, DESCRIPTOR, GET_CLASS, GET_INTERFACE, Refusal, SET_CLASS, Setup, TO_HOST,
+};
 use super::input::{Keyboard, Source, Tablet};
 use super::locks::LockState;
 
@@ -58,12 +60,60 @@ const KEYBOARD: Model = Model {
     report_layout: &[
         &[PAGE, 1, USAGE, 6, BEGIN, 1],
         // Modifiers, and a reserved byte.
-        &[PAGE, 7, FIRST_USAGE, 0xe0, LAST_USAGE, 0xe7, MINIMUM, 0, MAXIMUM, 1, BITS, 1, COUNT, 8, INPUT, ABSOLUTE],
+        &[
+            PAGE,
+            7,
+            FIRST_USAGE,
+            0xe0,
+            LAST_USAGE,
+            0xe7,
+            MINIMUM,
+            0,
+            MAXIMUM,
+            1,
+            BITS,
+            1,
+            COUNT,
+            8,
+            INPUT,
+            ABSOLUTE,
+        ],
         &[INPUT, PADDING],
         // Lights.
-        &[PAGE, 8, FIRST_USAGE, 1, LAST_USAGE, 5, COUNT, 5, OUTPUT, ABSOLUTE, COUNT, 3, OUTPUT, PADDING],
+        &[
+            PAGE,
+            8,
+            FIRST_USAGE,
+            1,
+            LAST_USAGE,
+            5,
+            COUNT,
+            5,
+            OUTPUT,
+            ABSOLUTE,
+            COUNT,
+            3,
+            OUTPUT,
+            PADDING,
+        ],
         // Keys.
-        &[PAGE, 7, FIRST_USAGE, 0, LAST_USAGE, 0xff, WIDE_MAXIMUM, 0xff, 0, BITS, 8, COUNT, 6, INPUT, ARRAY],
+        &[
+            PAGE,
+            7,
+            FIRST_USAGE,
+            0,
+            LAST_USAGE,
+            0xff,
+            WIDE_MAXIMUM,
+            0xff,
+            0,
+            BITS,
+            8,
+            COUNT,
+            6,
+            INPUT,
+            ARRAY,
+        ],
         &[END],
     ],
 };
@@ -77,12 +127,47 @@ const TABLET: Model = Model {
     report_layout: &[
         &[PAGE, 1, USAGE, 2, BEGIN, 1, USAGE, 1, BEGIN, 0],
         // Buttons.
-        &[PAGE, 9, FIRST_USAGE, 1, LAST_USAGE, 3, MINIMUM, 0, MAXIMUM, 1, BITS, 1, COUNT, 3, INPUT, ABSOLUTE],
+        &[
+            PAGE,
+            9,
+            FIRST_USAGE,
+            1,
+            LAST_USAGE,
+            3,
+            MINIMUM,
+            0,
+            MAXIMUM,
+            1,
+            BITS,
+            1,
+            COUNT,
+            3,
+            INPUT,
+            ABSOLUTE,
+        ],
         &[COUNT, 5, INPUT, PADDING],
         // X and Y.
-        &[PAGE, 1, USAGE, 0x30, USAGE, 0x31, WIDE_MAXIMUM, 0xff, 0x7f, BITS, 16, COUNT, 2, INPUT, ABSOLUTE],
+        &[
+            PAGE,
+            1,
+            USAGE,
+            0x30,
+            USAGE,
+            0x31,
+            WIDE_MAXIMUM,
+            0xff,
+            0x7f,
+            BITS,
+            16,
+            COUNT,
+            2,
+            INPUT,
+            ABSOLUTE,
+        ],
         // The wheel.
-        &[USAGE, 0x38, MINIMUM, 0x81, MAXIMUM, 0x7f, BITS, 8, COUNT, 1, INPUT, RELATIVE],
+        &[
+            USAGE, 0x38, MINIMUM, 0x81, MAXIMUM, 0x7f, BITS, 8, COUNT, 1, INPUT, RELATIVE,
+        ],
         &[END, END],
     ],
 };
@@ -108,13 +193,24 @@ impl Hid {
     fn new(model: &'static Model, source: &Source) -> Self {
         // A reset or a new boot puts the lights out.
         source.reports.lock().locks = LockState::default();
-        Self { model, source: source.clone(), protocol: REPORT_PROTOCOL, idle_rate: 0, last_report: Instant::now() }
+        Self {
+            model,
+            source: source.clone(),
+            protocol: REPORT_PROTOCOL,
+            idle_rate: 0,
+            last_report: Instant::now(),
+        }
     }
 }
 
 impl Class for Hid {
     fn profile(&self) -> Profile {
-        let Model { name, class, interval, report_layout } = *self.model;
+        let Model {
+            name,
+            class,
+            interval,
+            report_layout,
+        } = *self.model;
         let (version, country, length) = ([0x11, 1], 0, report_layout.concat().len().to_le_bytes());
         Profile {
             speed: Speed::High,
@@ -123,8 +219,14 @@ impl Class for Hid {
             product: 0x0001,
             name,
             class,
-            class_descriptor: descriptor(HID_DESCRIPTOR, &[&version, &[country, 1, REPORT_DESCRIPTOR], &length[..2]]),
-            endpoints: vec![Endpoint::Interrupt { address: TO_HOST | 1, interval }],
+            class_descriptor: descriptor(
+                HID_DESCRIPTOR,
+                &[&version, &[country, 1, REPORT_DESCRIPTOR], &length[..2]],
+            ),
+            endpoints: vec![Endpoint::Interrupt {
+                address: TO_HOST | 1,
+                interval,
+            }],
         }
     }
 
@@ -137,10 +239,18 @@ impl Class for Hid {
     fn control(&mut self, setup: Setup, data: &[u8]) -> Answer {
         let [low, high] = setup.value.to_le_bytes();
         match (setup.kind, setup.request, high, data) {
-            (GET_INTERFACE, DESCRIPTOR, HID_DESCRIPTOR, _) => return Ok(self.profile().class_descriptor),
-            (GET_INTERFACE, DESCRIPTOR, REPORT_DESCRIPTOR, _) => return Ok(self.model.report_layout.concat()),
-            (GET_CLASS, GET_REPORT, INPUT_REPORT, _) => return Ok(self.source.reports.lock().current.clone()),
-            (GET_CLASS, GET_REPORT, OUTPUT_REPORT, _) => return Ok(vec![self.source.reports.lock().locks.lights()]),
+            (GET_INTERFACE, DESCRIPTOR, HID_DESCRIPTOR, _) => {
+                return Ok(self.profile().class_descriptor);
+            }
+            (GET_INTERFACE, DESCRIPTOR, REPORT_DESCRIPTOR, _) => {
+                return Ok(self.model.report_layout.concat());
+            }
+            (GET_CLASS, GET_REPORT, INPUT_REPORT, _) => {
+                return Ok(self.source.reports.lock().current.clone());
+            }
+            (GET_CLASS, GET_REPORT, OUTPUT_REPORT, _) => {
+                return Ok(vec![self.source.reports.lock().locks.lights()]);
+            }
             (GET_CLASS, GET_IDLE, ..) => return Ok(vec![self.idle_rate]),
             (GET_CLASS, GET_PROTOCOL, ..) => return Ok(vec![self.protocol]),
             (SET_CLASS, SET_REPORT, OUTPUT_REPORT, &[lights, ..]) => {
@@ -156,7 +266,10 @@ impl Class for Hid {
     fn send(&mut self, _: usize) -> Answer {
         let (now, mut reports) = (Instant::now(), self.source.reports.lock());
         let is_due = self.next_due().is_some_and(|time| time <= now);
-        let report = reports.waiting.pop_front().or_else(|| is_due.then(|| reports.current.clone()));
+        let report = reports
+            .waiting
+            .pop_front()
+            .or_else(|| is_due.then(|| reports.current.clone()));
         let report = report.ok_or(Refusal::NotYet)?;
         reports.locks.note_read(&report, now);
         self.last_report = now;

@@ -35,7 +35,13 @@ pub(super) struct Source {
 
 impl Source {
     fn new(size: usize, waker: Waker) -> Self {
-        Self { reports: Arc::new(Mutex::new(Reports { current: vec![0; size], ..Reports::default() })), waker }
+        Self {
+            reports: Arc::new(Mutex::new(Reports {
+                current: vec![0; size],
+                ..Reports::default()
+            })),
+            waker,
+        }
     }
 
     /// Of several motions in a row, only the last matters.
@@ -63,7 +69,10 @@ pub struct Keyboard {
 
 impl Keyboard {
     pub(super) fn new(waker: Waker) -> Self {
-        Self { source: Source::new(8, waker), held: Arc::default() }
+        Self {
+            source: Source::new(8, waker),
+            held: Arc::default(),
+        }
     }
 
     pub fn set(&self, key: Key, is_down: bool) -> Result<(), Backlog> {
@@ -99,7 +108,9 @@ impl Keyboard {
     /// Those that the guest will have when it gets the next key. They are ahead of the lights.
     pub fn locks(&self) -> Locks {
         let reports = self.source.reports.lock();
-        reports.locks.after(reports.waiting.iter().map(Vec::as_slice), Instant::now())
+        reports
+            .locks
+            .after(reports.waiting.iter().map(Vec::as_slice), Instant::now())
     }
 
     /// How many changes the guest has yet to read.
@@ -136,10 +147,27 @@ impl Tablet {
         Self(Source::new(6, waker))
     }
 
-    pub fn set(&self, Pointer { position, buttons, wheel }: Pointer) -> Result<(), Backlog> {
-        let buttons = u8::from(buttons.left) | u8::from(buttons.right) << 1 | u8::from(buttons.middle) << 2;
+    pub fn set(
+        &self,
+        Pointer {
+            position,
+            buttons,
+            wheel,
+        }: Pointer,
+    ) -> Result<(), Backlog> {
+        let buttons =
+            u8::from(buttons.left) | u8::from(buttons.right) << 1 | u8::from(buttons.middle) << 2;
         let [x, y] = position.map(|value| value.min(Pointer::MAX).to_le_bytes());
-        let report = |wheel: i8| vec![buttons, x[0], x[1], y[0], y[1], wheel.max(-127).cast_unsigned()];
+        let report = |wheel: i8| {
+            vec![
+                buttons,
+                x[0],
+                x[1],
+                y[0],
+                y[1],
+                wheel.max(-127).cast_unsigned(),
+            ]
+        };
         let mut reports = self.0.reports.lock();
         let is_motion = wheel == 0 && reports.current[0] == buttons;
         reports.current = report(0);

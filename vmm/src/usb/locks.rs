@@ -76,8 +76,14 @@ impl LockState {
 
     /// For a guest that never sets lights, the keys are all that there is to go by.
     fn still_toggled(&self, now: Instant) -> Locks {
-        let is_overdue = self.toggled_at.is_some_and(|time| now > time + TIME_TO_SET_LIGHTS);
-        if is_overdue && self.lights.is_some() { Locks::empty() } else { self.toggled }
+        let is_overdue = self
+            .toggled_at
+            .is_some_and(|time| now > time + TIME_TO_SET_LIGHTS);
+        if is_overdue && self.lights.is_some() {
+            Locks::empty()
+        } else {
+            self.toggled
+        }
     }
 }
 
@@ -92,7 +98,10 @@ mod tests {
         let start = Instant::now();
         let later = start + 2 * TIME_TO_SET_LIGHTS;
         for (lights, in_the_end) in [(Some(0), Locks::empty()), (None, Locks::CAPS)] {
-            let mut state = LockState { lights, ..LockState::default() };
+            let mut state = LockState {
+                lights,
+                ..LockState::default()
+            };
             state.note_read(&[0, 0, 0x39], start);
             assert_eq!(state.after(empty(), start), Locks::CAPS);
             assert_eq!(state.after(empty(), later), in_the_end);

@@ -43,7 +43,12 @@ impl Default for UsbDevices {
     fn default() -> Self {
         let waker = Waker::default();
         let drives = DRIVE_PORTS.map(|_| CdDrive::new(waker.clone()));
-        Self { keyboard: Keyboard::new(waker.clone()), tablet: Tablet::new(waker.clone()), drives, waker }
+        Self {
+            keyboard: Keyboard::new(waker.clone()),
+            tablet: Tablet::new(waker.clone()),
+            drives,
+            waker,
+        }
     }
 }
 
@@ -66,7 +71,11 @@ pub(crate) fn function(
         Device::new(KEYBOARD_PORT, Hid::keyboard(&devices.keyboard)),
         Device::new(TABLET_PORT, Hid::tablet(&devices.tablet)),
     ];
-    attached
-        .extend(DRIVE_PORTS.iter().zip(&devices.drives).map(|(&port, drive)| Device::new(port, Storage::new(drive))));
+    attached.extend(
+        DRIVE_PORTS
+            .iter()
+            .zip(&devices.drives)
+            .map(|(&port, drive)| Device::new(port, Storage::new(drive))),
+    );
     xhci::function(wiring, attached, &devices.waker, memory)
 }

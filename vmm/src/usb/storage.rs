@@ -59,12 +59,19 @@ pub(super) struct Storage {
 
 impl Storage {
     pub(super) fn new(drive: &CdDrive) -> Self {
-        Self { drive: drive.clone(), unit: Unit::new(drive.clone()), phase: Phase::Idle }
+        Self {
+            drive: drive.clone(),
+            unit: Unit::new(drive.clone()),
+            phase: Phase::Idle,
+        }
     }
 
     fn begin(&mut self, wrapper: &[u8]) -> Option<Exchange> {
         let wrapper = CommandWrapper::read_from_bytes(wrapper).ok()?;
-        if wrapper.signature != *b"USBC" || wrapper.unit != 0 || !(1..=16).contains(&wrapper.command_length) {
+        if wrapper.signature != *b"USBC"
+            || wrapper.unit != 0
+            || !(1..=16).contains(&wrapper.command_length)
+        {
             return None;
         }
         let (length, is_to_host) = (wrapper.length.get(), wrapper.flags & TO_HOST != 0);
@@ -74,7 +81,14 @@ impl Storage {
             Some(data) => (data, Verdict::Passed),
             None => (Data::NONE, Verdict::Failed),
         };
-        Some(Exchange { tag: wrapper.tag, is_to_host, left: length, residue: length, data, verdict })
+        Some(Exchange {
+            tag: wrapper.tag,
+            is_to_host,
+            left: length,
+            residue: length,
+            data,
+            verdict,
+        })
     }
 }
 
@@ -92,7 +106,12 @@ impl Class for Storage {
             name: "CD-ROM",
             class: [0x08, 0x06, 0x50],
             class_descriptor: Vec::new(),
-            endpoints: vec![Endpoint::Bulk { address: TO_HOST | 1 }, Endpoint::Bulk { address: 2 }],
+            endpoints: vec![
+                Endpoint::Bulk {
+                    address: TO_HOST | 1,
+                },
+                Endpoint::Bulk { address: 2 },
+            ],
         }
     }
 
@@ -118,7 +137,13 @@ impl Class for Storage {
 
     fn send(&mut self, limit: usize) -> Answer {
         match &mut self.phase {
-            Phase::Busy(Exchange { left: 0, tag, residue, verdict, .. }) => {
+            Phase::Busy(Exchange {
+                left: 0,
+                tag,
+                residue,
+                verdict,
+                ..
+            }) => {
                 let status = [b"USBS", &*tag, residue.as_bytes(), &[*verdict as u8]].concat();
                 self.phase = Phase::Idle;
                 Ok(status)
@@ -141,7 +166,10 @@ impl Class for Storage {
         self.phase = match mem::replace(&mut self.phase, Phase::Lost) {
             Phase::Idle => Phase::Busy(self.begin(bytes).ok_or(Refusal::Stall)?),
             Phase::Busy(exchange) if !exchange.is_to_host && exchange.left != 0 => {
-                Phase::Busy(Exchange { left: exchange.left.saturating_sub(dword(bytes.len())), ..exchange })
+                Phase::Busy(Exchange {
+                    left: exchange.left.saturating_sub(dword(bytes.len())),
+                    ..exchange
+                })
             }
             Phase::Busy(_) | Phase::Lost => return Err(Refusal::Stall),
         };

@@ -30,7 +30,10 @@ pub struct CdDrive {
 
 impl CdDrive {
     pub(super) fn new(waker: Waker) -> Self {
-        Self { tray: Arc::default(), waker }
+        Self {
+            tray: Arc::default(),
+            waker,
+        }
     }
 
     /// Replaces the disc, even if the guest has locked the tray.

@@ -55,12 +55,20 @@ struct Written {
 
 impl Written {
     fn new(queue_sizes: &[u16]) -> Self {
-        let queues = queue_sizes.iter().map(|&size| QueueSetup { max_size: size, size, ..QueueSetup::default() });
-        Self { queues: queues.collect(), ..Self::default() }
+        let queues = queue_sizes.iter().map(|&size| QueueSetup {
+            max_size: size,
+            size,
+            ..QueueSetup::default()
+        });
+        Self {
+            queues: queues.collect(),
+            ..Self::default()
+        }
     }
 
     fn is_live(&self) -> bool {
-        DeviceStatus(self.status.into()).contains(DeviceStatus::FEATURES_OK | DeviceStatus::DRIVER_OK)
+        DeviceStatus(self.status.into())
+            .contains(DeviceStatus::FEATURES_OK | DeviceStatus::DRIVER_OK)
     }
 }
 
@@ -76,9 +84,20 @@ pub(super) struct Common {
 }
 
 impl Common {
-    pub(super) fn new(device: Arc<dyn VirtioDevice>, signals: Arc<Signals>, memory: GuestMemoryMmap) -> Self {
+    pub(super) fn new(
+        device: Arc<dyn VirtioDevice>,
+        signals: Arc<Signals>,
+        memory: GuestMemoryMmap,
+    ) -> Self {
         let written = Written::new(device.description().queue_sizes);
-        Self { device, signals, memory, written, screen: None, refusal: None }
+        Self {
+            device,
+            signals,
+            memory,
+            written,
+            screen: None,
+            refusal: None,
+        }
     }
 
     /// Whether notifications are for the device, which can then hear them without us.
@@ -92,7 +111,11 @@ impl Common {
         let selected = usize::from(written.queue_select);
         let queue = written.queues.get(selected).copied().unwrap_or_default();
         let [queue_desc, queue_driver, queue_device] = queue.addresses;
-        let needs_reset = if signals.needs_reset { DeviceStatus::NEEDS_RESET } else { DeviceStatus::empty() };
+        let needs_reset = if signals.needs_reset {
+            DeviceStatus::NEEDS_RESET
+        } else {
+            DeviceStatus::empty()
+        };
         CommonConfig {
             device_feature_select: written.device_feature_select,
             device_feature: word(
@@ -107,7 +130,11 @@ impl Common {
             config_generation: signals.config_generation,
             queue_select: written.queue_select,
             queue_size: queue.size,
-            queue_msix_vector: signals.queue_vectors.get(selected).copied().unwrap_or(NO_VECTOR),
+            queue_msix_vector: signals
+                .queue_vectors
+                .get(selected)
+                .copied()
+                .unwrap_or(NO_VECTOR),
             queue_enable: queue.is_enabled.into(),
             queue_notify_off: written.queue_select,
             queue_desc,
@@ -127,8 +154,10 @@ impl Common {
 
         let (written, mut signals) = (&mut self.written, self.signals.lock());
         let is_negotiating = written.status & byte(DeviceStatus::FEATURES_OK) == 0;
-        if let Some(word) =
-            written.driver_features.get_mut(written.driver_feature_select as usize).filter(|_| is_negotiating)
+        if let Some(word) = written
+            .driver_features
+            .get_mut(written.driver_feature_select as usize)
+            .filter(|_| is_negotiating)
         {
             *word = new.driver_feature;
         }
@@ -139,15 +168,25 @@ impl Common {
             if !queue.is_enabled {
                 let addresses = [new.queue_desc, new.queue_driver, new.queue_device];
                 // The register may only show a power of two, or zero for a queue that cannot be used.
-                let size = flag(new.queue_size.is_power_of_two() && new.queue_size <= queue.max_size, new.queue_size);
-                *queue = QueueSetup { size, is_enabled: new.queue_enable == 1, addresses, ..*queue };
+                let size = flag(
+                    new.queue_size.is_power_of_two() && new.queue_size <= queue.max_size,
+                    new.queue_size,
+                );
+                *queue = QueueSetup {
+                    size,
+                    is_enabled: new.queue_enable == 1,
+                    addresses,
+                    ..*queue
+                };
             }
         }
         drop(signals);
         written.device_feature_select = new.device_feature_select;
         written.driver_feature_select = new.driver_feature_select;
         written.queue_select = new.queue_select;
-        if (offset..offset + data.len() as u64).contains(&(offset_of!(CommonConfig, device_status) as u64)) {
+        if (offset..offset + data.len() as u64)
+            .contains(&(offset_of!(CommonConfig, device_status) as u64))
+        {
             self.set_status(new.device_status);
         }
     }
@@ -162,9 +201,14 @@ impl Common {
             return;
         }
         let features: u64 = zerocopy::transmute!(self.written.driver_features);
-        let are_features_sound = features & !description.features == 0 && features & FEATURE_VERSION_1 != 0;
+        let are_features_sound =
+            features & !description.features == 0 && features & FEATURE_VERSION_1 != 0;
         let refused = DeviceStatus::NEEDS_RESET
-            | if are_features_sound { DeviceStatus::empty() } else { DeviceStatus::FEATURES_OK };
+            | if are_features_sound {
+                DeviceStatus::empty()
+            } else {
+                DeviceStatus::FEATURES_OK
+            };
         let was_live = self.written.is_live();
         // Only a reset clears a bit.
         self.written.status |= status & !byte(refused);
@@ -172,7 +216,9 @@ impl Common {
             match self.written.queues.iter().map(QueueSetup::build).collect() {
                 Ok(queues) => self.activate(features, queues),
                 Err(cause) => {
-                    guest_warn!("a virtio device needs a reset, as its driver has set up a queue wrongly: {cause}");
+                    guest_warn!(
+                        "a virtio device needs a reset, as its driver has set up a queue wrongly: {cause}"
+                    );
                     self.signals.needs_reset();
                 }
             }
@@ -180,19 +226,32 @@ impl Common {
     }
 
     fn activate(&mut self, features: u64, mut queues: Vec<Queue>) {
-        let uses_msix = self.signals.lock().queue_vectors.iter().any(|&vector| vector != NO_VECTOR);
-        if self.screen.as_ref().is_some_and(|screen| Refusal::applies(screen, &queues, uses_msix)) {
+        let uses_msix = self
+            .signals
+            .lock()
+            .queue_vectors
+            .iter()
+            .any(|&vector| vector != NO_VECTOR);
+        if self
+            .screen
+            .as_ref()
+            .is_some_and(|screen| Refusal::applies(screen, &queues, uses_msix))
+        {
             log::debug!("firmware's GPU driver is turned away, as there is a boot framebuffer");
             self.refusal = Some(Refusal::new(queues.remove(0)));
         } else {
-            self.device.activate(features, self.memory.clone(), queues, self.signals.clone());
+            self.device
+                .activate(features, self.memory.clone(), queues, self.signals.clone());
         }
     }
 
     /// Call this when the bus-master bit changes. As on QEMU, a driver that never sets it gets away with that.
     pub(super) fn set_bus_master(&mut self, is_master: bool) {
         let must_suspend = !is_master && self.written.is_live();
-        match (std::mem::replace(&mut self.written.is_suspended, must_suspend), must_suspend) {
+        match (
+            std::mem::replace(&mut self.written.is_suspended, must_suspend),
+            must_suspend,
+        ) {
             _ if self.refusal.is_some() => self.notify(),
             (false, true) => self.device.suspend(),
             (true, false) => self.device.resume(self.memory.clone()),

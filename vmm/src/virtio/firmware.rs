@@ -32,13 +32,22 @@ impl Refusal {
 
     /// Fails each request that is waiting.
     pub(super) fn serve(&mut self, memory: &GuestMemoryMmap) -> Result<(), Error> {
-        let reply = Header { kind: CommandType::ERR_UNSPEC, ..Header::default() };
+        let reply = Header {
+            kind: CommandType::ERR_UNSPEC,
+            ..Header::default()
+        };
         // What the driver adds during this comes with a notification of its own.
         for _ in 0..self.control_queue.size() {
-            let Some(chain) = self.control_queue.iter(memory)?.next() else { break };
+            let Some(chain) = self.control_queue.iter(memory)?.next() else {
+                break;
+            };
             let head = chain.head_index();
-            let written = chain.writer(memory)?.write(reply.as_bytes()).map_err(|_| Error::InvalidChain)?;
-            self.control_queue.add_used(memory, head, written.try_into().unwrap_or(0))?;
+            let written = chain
+                .writer(memory)?
+                .write(reply.as_bytes())
+                .map_err(|_| Error::InvalidChain)?;
+            self.control_queue
+                .add_used(memory, head, written.try_into().unwrap_or(0))?;
         }
         Ok(())
     }

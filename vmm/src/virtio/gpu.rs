@@ -30,7 +30,11 @@ macro_rules! either {
 
 impl GpuDevice {
     pub fn process(&self) -> Option<&GpuProcess> {
-        if let Self::Process(child) = self { Some(child) } else { None }
+        if let Self::Process(child) = self {
+            Some(child)
+        } else {
+            None
+        }
     }
 
     pub fn set_display_size(&self, size: DisplaySize) {
@@ -65,7 +69,13 @@ impl VirtioDevice for GpuDevice {
         either!(self.write_config(offset, data));
     }
 
-    fn activate(&self, features: u64, memory: GuestMemoryMmap, queues: Vec<Queue>, interrupt: Arc<dyn Interrupt>) {
+    fn activate(
+        &self,
+        features: u64,
+        memory: GuestMemoryMmap,
+        queues: Vec<Queue>,
+        interrupt: Arc<dyn Interrupt>,
+    ) {
         let queues = queues.try_into().expect("there is a queue for each size");
         either!(self.activate(features, memory, queues, interrupt));
     }

@@ -33,7 +33,13 @@ pub(crate) trait VirtioDevice: Send + Sync {
     fn write_config(&self, offset: usize, data: &[u8]);
 
     /// Gets the features that the driver has accepted.
-    fn activate(&self, features: u64, memory: GuestMemoryMmap, queues: Vec<Queue>, interrupt: Arc<dyn Interrupt>);
+    fn activate(
+        &self,
+        features: u64,
+        memory: GuestMemoryMmap,
+        queues: Vec<Queue>,
+        interrupt: Arc<dyn Interrupt>,
+    );
 
     /// Written when the guest notifies any queue.
     fn notifier(&self) -> &EventFd;

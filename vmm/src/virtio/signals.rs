@@ -57,13 +57,21 @@ impl State {
 
     /// Any vector in the table is accepted, whether or not MSI-X is enabled: Triton checks that on INTx too.
     pub(super) fn accept(&self, vector: u16) -> u16 {
-        if self.pci.has_vector(vector) { vector } else { NO_VECTOR }
+        if self.pci.has_vector(vector) {
+            vector
+        } else {
+            NO_VECTOR
+        }
     }
 
     pub(super) fn reset(&mut self) {
         self.config_vector = NO_VECTOR;
         self.queue_vectors.fill(NO_VECTOR);
-        (self.needs_reset, self.has_used_buffers, self.has_config_change) = (false, false, false);
+        (
+            self.needs_reset,
+            self.has_used_buffers,
+            self.has_config_change,
+        ) = (false, false, false);
         self.pci.cancel();
     }
 }
@@ -72,7 +80,13 @@ impl Interrupt for Signals {
     fn queue_used(&self, queue: u16) {
         let state = &mut *self.lock();
         if state.pci.uses_msix() {
-            state.pci.send(state.queue_vectors.get(usize::from(queue)).copied().unwrap_or(NO_VECTOR));
+            state.pci.send(
+                state
+                    .queue_vectors
+                    .get(usize::from(queue))
+                    .copied()
+                    .unwrap_or(NO_VECTOR),
+            );
         } else {
             state.has_used_buffers = true;
             state.pci.set_intx(true);

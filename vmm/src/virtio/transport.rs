@@ -12,7 +12,9 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::VirtioDevice;
 use super::common::Common;
 use super::signals::Signals;
-use crate::pci::{Bar, BarKind, ConfigSpace, Identity, Interrupts, MsixLayout, PciFunction, Wiring};
+use crate::pci::{
+    Bar, BarKind, ConfigSpace, Identity, Interrupts, MsixLayout, PciFunction, Wiring,
+};
 use crate::{Hypervisor, Screen};
 
 // There is no BAR 0, as Triton would set aside as much guest memory as it has.
@@ -41,7 +43,16 @@ pub(crate) struct VirtioPci {
 
 fn capability_bytes(fields: Capability, extra: &[u32]) -> Vec<u8> {
     let size = (size_of::<Capability>() + size_of_val(extra)).to_le_bytes()[0];
-    [Capability { id: capability::ID, size, ..fields }.as_bytes(), extra.as_bytes()].concat()
+    [
+        Capability {
+            id: capability::ID,
+            size,
+            ..fields
+        }
+        .as_bytes(),
+        extra.as_bytes(),
+    ]
+    .concat()
 }
 
 impl VirtioPci {
@@ -52,40 +63,98 @@ impl VirtioPci {
         memory: GuestMemoryMmap,
     ) -> Self {
         let description = device.description();
-        let (pci_device, class) = (PCI_DEVICE_BASE + description.device_type, description.pci_class);
-        let mut config = ConfigSpace::new(Identity { vendor: PCI_VENDOR, device: pci_device, revision: 1, class });
+        let (pci_device, class) = (
+            PCI_DEVICE_BASE + description.device_type,
+            description.pci_class,
+        );
+        let mut config = ConfigSpace::new(Identity {
+            vendor: PCI_VENDOR,
+            device: pci_device,
+            revision: 1,
+            class,
+        });
         let queues = description.queue_sizes.len();
         // One vector for configuration changes, and one for each queue.
-        let msix =
-            MsixLayout { bar: MSIX_BAR, table: 0, pending_bits: PAGE / 2, vectors: (1 + queues).to_le_bytes()[0] };
+        let msix = MsixLayout {
+            bar: MSIX_BAR,
+            table: 0,
+            pending_bits: PAGE / 2,
+            vectors: (1 + queues).to_le_bytes()[0],
+        };
         config.add_bar(MSIX_BAR, BarKind::Memory32, PAGE.into());
         let hypervisor = wiring.hypervisor.clone();
         let interrupts = Interrupts::new(&mut config, wiring, msix);
 
         config.add_bar(REGISTER_BAR, BarKind::Prefetchable64, (4 * PAGE).into());
         for (kind, page, length, extra) in [
-            (capability::COMMON, COMMON_PAGE, size_of::<CommonConfig>(), &[][..]),
+            (
+                capability::COMMON,
+                COMMON_PAGE,
+                size_of::<CommonConfig>(),
+                &[][..],
+            ),
             (capability::ISR, ISR_PAGE, 1, &[]),
-            (capability::DEVICE, DEVICE_PAGE, description.config_size, &[]),
-            (capability::NOTIFY, NOTIFY_PAGE, PAGE as usize, &[NOTIFY_MULTIPLIER]),
+            (
+                capability::DEVICE,
+                DEVICE_PAGE,
+                description.config_size,
+                &[],
+            ),
+            (
+                capability::NOTIFY,
+                NOTIFY_PAGE,
+                PAGE as usize,
+                &[NOTIFY_MULTIPLIER],
+            ),
         ] {
             let (offset, length) = (page * PAGE, length.try_into().unwrap_or(PAGE));
-            let fields = Capability { kind, bar: REGISTER_BAR.0, offset, length, ..Capability::default() };
+            let fields = Capability {
+                kind,
+                bar: REGISTER_BAR.0,
+                offset,
+                length,
+                ..Capability::default()
+            };
             config.add_capability(&capability_bytes(fields, extra), &[]);
         }
-        let access = capability_bytes(Capability { kind: capability::PCI_ACCESS, ..Capability::default() }, &[0]);
-        let writable = Capability { bar: u8::MAX, offset: u32::MAX, length: u32::MAX, ..Capability::default() };
+        let access = capability_bytes(
+            Capability {
+                kind: capability::PCI_ACCESS,
+                ..Capability::default()
+            },
+            &[0],
+        );
+        let writable = Capability {
+            bar: u8::MAX,
+            offset: u32::MAX,
+            length: u32::MAX,
+            ..Capability::default()
+        };
         let access_capability = config.add_capability(&access, writable.as_bytes());
         if let Some(window) = &window {
             config.add_bar(WINDOW_BAR, BarKind::Prefetchable64, window.size());
             let [length, length_high] = zerocopy::transmute!(window.size());
             let (kind, bar, region_id) = (capability::SHARED_MEMORY, WINDOW_BAR.0, HOSTMEM_REGION);
-            let fields = Capability { kind, bar, region_id, length, ..Capability::default() };
+            let fields = Capability {
+                kind,
+                bar,
+                region_id,
+                length,
+                ..Capability::default()
+            };
             config.add_capability(&capability_bytes(fields, &[0, length_high]), &[]);
         }
 
         let common = Common::new(device, Arc::new(Signals::new(interrupts, queues)), memory);
-        Self { config, common, access_capability, hypervisor, window, window_address: None, register_address: None }
+        Self {
+            config,
+            common,
+            access_capability,
+            hypervisor,
+            window,
+            window_address: None,
+            register_address: None,
+        }
     }
 
     /// For the GPU, which leaves the screen to its boot framebuffer while firmware runs.
@@ -96,19 +165,33 @@ impl VirtioPci {
 
     /// Tells the hypervisor where the window and the queues' doorbells have moved.
     fn follow_bars(&mut self) {
-        let address_of = |wanted| self.config.decoded_bars().find(|(bar, _)| *bar == wanted).map(|(_, at)| at.start);
+        let address_of = |wanted| {
+            self.config
+                .decoded_bars()
+                .find(|(bar, _)| *bar == wanted)
+                .map(|(_, at)| at.start)
+        };
         let (window_address, register_address) = (address_of(WINDOW_BAR), address_of(REGISTER_BAR));
         // A device must not hear its doorbells while it is suspended or kept from firmware, so those writes come to us.
         let hears_doorbells = self.config.is_bus_master() && self.common.device_has_queues();
         let register_address = register_address.filter(|_| hears_doorbells);
-        if let Some(window) = self.window.as_ref().filter(|_| window_address != self.window_address) {
+        if let Some(window) = self
+            .window
+            .as_ref()
+            .filter(|_| window_address != self.window_address)
+        {
             self.hypervisor.place_window(window, window_address);
         }
         if register_address != self.register_address {
             let device = &self.common.device;
             for (queue, _) in (0..).zip(device.description().queue_sizes) {
-                let doorbell = |registers| registers + u64::from(NOTIFY_PAGE * PAGE + queue * NOTIFY_MULTIPLIER);
-                let (from, to) = (self.register_address.map(doorbell), register_address.map(doorbell));
+                let doorbell = |registers| {
+                    registers + u64::from(NOTIFY_PAGE * PAGE + queue * NOTIFY_MULTIPLIER)
+                };
+                let (from, to) = (
+                    self.register_address.map(doorbell),
+                    register_address.map(doorbell),
+                );
                 self.hypervisor.move_doorbell(device.notifier(), from, to);
             }
         }
@@ -117,10 +200,21 @@ impl VirtioPci {
 
     /// If `register` is the access capability's data: the BAR, offset and width that the driver has chosen.
     fn indirect_access(&self, register: usize) -> Option<(Bar, u64, usize)> {
-        let chosen = self.config.get::<{ size_of::<Capability>() }>(self.access_capability);
-        let Capability { bar, offset, length, .. } = Capability::read_from_bytes(&chosen).ok()?;
+        let chosen = self
+            .config
+            .get::<{ size_of::<Capability>() }>(self.access_capability);
+        let Capability {
+            bar,
+            offset,
+            length,
+            ..
+        } = Capability::read_from_bytes(&chosen).ok()?;
         let is_data = register == self.access_capability + offset_of!(Capability, length) + 4;
-        (is_data && [1, 2, 4].contains(&length)).then_some((Bar(bar), offset.into(), length as usize))
+        (is_data && [1, 2, 4].contains(&length)).then_some((
+            Bar(bar),
+            offset.into(),
+            length as usize,
+        ))
     }
 }
 
@@ -132,7 +226,10 @@ impl Drop for VirtioPci {
 }
 
 fn page_and_offset(offset: u64) -> (u32, u16) {
-    (u32::try_from(offset / u64::from(PAGE)).unwrap_or(u32::MAX), (offset % u64::from(PAGE)).try_into().unwrap_or(0))
+    (
+        u32::try_from(offset / u64::from(PAGE)).unwrap_or(u32::MAX),
+        (offset % u64::from(PAGE)).try_into().unwrap_or(0),
+    )
 }
 
 impl PciFunction for VirtioPci {
@@ -145,7 +242,8 @@ impl PciFunction for VirtioPci {
             let width = width.min(data.len());
             return self.read_bar(bar, offset, &mut data[..width]);
         }
-        self.config.set_interrupt_status(self.common.signals.lock().pci.wants_intx());
+        self.config
+            .set_interrupt_status(self.common.signals.lock().pci.wants_intx());
         self.config.read(offset, data);
     }
 
@@ -166,8 +264,12 @@ impl PciFunction for VirtioPci {
         match (bar, page_and_offset(offset), data) {
             (MSIX_BAR, _, data) => self.common.signals.lock().pci.read_table(offset, data),
             (REGISTER_BAR, (COMMON_PAGE, offset), data) => self.common.read(offset.into(), data),
-            (REGISTER_BAR, (ISR_PAGE, 0), [status, ..]) => *status = self.common.signals.lock().take_isr(),
-            (REGISTER_BAR, (DEVICE_PAGE, offset), data) => self.common.device.read_config(offset.into(), data),
+            (REGISTER_BAR, (ISR_PAGE, 0), [status, ..]) => {
+                *status = self.common.signals.lock().take_isr()
+            }
+            (REGISTER_BAR, (DEVICE_PAGE, offset), data) => {
+                self.common.device.read_config(offset.into(), data)
+            }
             _ => {}
         }
     }
@@ -179,7 +281,9 @@ impl PciFunction for VirtioPci {
                 self.common.write(offset.into(), data);
                 self.follow_bars();
             }
-            (REGISTER_BAR, (DEVICE_PAGE, offset)) => self.common.device.write_config(offset.into(), data),
+            (REGISTER_BAR, (DEVICE_PAGE, offset)) => {
+                self.common.device.write_config(offset.into(), data)
+            }
             (REGISTER_BAR, (NOTIFY_PAGE, _)) => self.common.notify(),
             _ => {}
         }

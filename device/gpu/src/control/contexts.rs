@@ -34,7 +34,10 @@ pub(super) struct Contexts {
 }
 
 fn timeline(header: &Header) -> Option<Timeline> {
-    header.flags.contains(HeaderFlags::FENCE | HeaderFlags::TIMELINE).then_some(Timeline(header.timeline.into()))
+    header
+        .flags
+        .contains(HeaderFlags::FENCE | HeaderFlags::TIMELINE)
+        .then_some(Timeline(header.timeline.into()))
 }
 
 impl Contexts {
@@ -44,20 +47,33 @@ impl Contexts {
 
     pub(super) fn renderer(&mut self, id: ContextId) -> Result<&mut dyn Context, Error> {
         match self.table.get_mut(&id) {
-            Some(Entry { kind: Kind::Rendered(context), .. }) => Ok(context.as_mut()),
+            Some(Entry {
+                kind: Kind::Rendered(context),
+                ..
+            }) => Ok(context.as_mut()),
             _ => Err(Error::UnknownContext(id)),
         }
     }
 
     /// Ends the last attachment of a resource to a context.
     pub(super) fn detach(&mut self, id: ContextId, resource: ResourceId) {
-        self.attachments -= usize::from(self.table.get_mut(&id).is_some_and(|entry| entry.resources.remove(&resource)));
+        self.attachments -= usize::from(
+            self.table
+                .get_mut(&id)
+                .is_some_and(|entry| entry.resources.remove(&resource)),
+        );
         if let Ok(context) = self.renderer(id) {
             context.detach(resource);
         }
     }
 
-    pub(super) fn render(&mut self, header: &Header, commands: Vec<u32>, admission: Admission, responder: Responder) {
+    pub(super) fn render(
+        &mut self,
+        header: &Header,
+        commands: Vec<u32>,
+        admission: Admission,
+        responder: Responder,
+    ) {
         let reply = responder.into_completion();
         let done = Completion::new(move |outcome| {
             // First, so that a guest that sees the reply finds the room.
@@ -75,7 +91,11 @@ impl Contexts {
 
 impl Control {
     /// An id that is in use is taken to have been destroyed.
-    pub(super) fn create_context(&mut self, id: ContextId, create: &ContextCreate) -> Result<Next, Error> {
+    pub(super) fn create_context(
+        &mut self,
+        id: ContextId,
+        create: &ContextCreate,
+    ) -> Result<Next, Error> {
         if id == ContextId(0) {
             return Err(Error::UnknownContext(id));
         }
@@ -91,14 +111,30 @@ impl Control {
             None => return Err(Error::UnknownCapset(capset)),
         };
         let name = &create.name[..create.name.len().min(create.name_length as usize)];
-        log::debug!("context {id} \"{}\" uses capset {capset:?}", name.escape_ascii());
-        self.contexts.table.insert(id, Entry { kind, resources: HashSet::new(), pending_fences: Tally::default() });
+        log::debug!(
+            "context {id} \"{}\" uses capset {capset:?}",
+            name.escape_ascii()
+        );
+        self.contexts.table.insert(
+            id,
+            Entry {
+                kind,
+                resources: HashSet::new(),
+                pending_fences: Tally::default(),
+            },
+        );
         Ok(Next::Acknowledge)
     }
 
     /// Triton destroys contexts that it never created, so an unknown id is no error.
     pub(super) fn destroy_context(&mut self, id: ContextId) -> Next {
-        for resource in self.contexts.table.remove(&id).into_iter().flat_map(|entry| entry.resources) {
+        for resource in self
+            .contexts
+            .table
+            .remove(&id)
+            .into_iter()
+            .flat_map(|entry| entry.resources)
+        {
             self.contexts.attachments -= 1;
             if let Ok(resource) = self.resources.get(resource) {
                 resource.attachments.remove(&id);
@@ -110,13 +146,22 @@ impl Control {
     pub(super) fn attach(
         &mut self,
         id: ContextId,
-        ContextAttach { resource: resource_id, .. }: ContextAttach,
+        ContextAttach {
+            resource: resource_id,
+            ..
+        }: ContextAttach,
     ) -> Result<Next, Error> {
         if resource_id == ResourceId::NONE {
             return Ok(Next::Acknowledge);
         }
         let resource = self.resources.get(resource_id)?;
-        let Entry { kind, resources, .. } = self.contexts.table.get_mut(&id).ok_or(Error::UnknownContext(id))?;
+        let Entry {
+            kind, resources, ..
+        } = self
+            .contexts
+            .table
+            .get_mut(&id)
+            .ok_or(Error::UnknownContext(id))?;
         if let Some(count) = resource.attachments.get_mut(&id) {
             *count = count.saturating_add(1);
             return Ok(Next::Acknowledge);
@@ -132,7 +177,14 @@ impl Control {
         Ok(Next::Acknowledge)
     }
 
-    pub(super) fn detach(&mut self, id: ContextId, ContextDetach { resource: resource_id, .. }: ContextDetach) -> Next {
+    pub(super) fn detach(
+        &mut self,
+        id: ContextId,
+        ContextDetach {
+            resource: resource_id,
+            ..
+        }: ContextDetach,
+    ) -> Next {
         if let Ok(resource) = self.resources.get(resource_id)
             && let Some(count) = resource.attachments.get_mut(&id)
         {
@@ -145,20 +197,33 @@ impl Control {
         Next::Acknowledge
     }
 
-    pub(super) fn submit(&mut self, header: &Header, (submit, payload): (Submit, &[u8])) -> Result<Next, Error> {
-        let payload = payload.get(..submit.size as usize).ok_or(Error::Truncated)?;
+    pub(super) fn submit(
+        &mut self,
+        header: &Header,
+        (submit, payload): (Submit, &[u8]),
+    ) -> Result<Next, Error> {
+        let payload = payload
+            .get(..submit.size as usize)
+            .ok_or(Error::Truncated)?;
         if !payload.len().is_multiple_of(4) {
             return Err(Error::Parameter("commands are made of whole words"));
         }
         let mut commands = vec![0_u32; payload.len() / 4];
         commands.as_mut_bytes().copy_from_slice(payload);
-        let entry = self.contexts.table.get(&header.context).ok_or(Error::UnknownContext(header.context))?;
+        let entry = self
+            .contexts
+            .table
+            .get(&header.context)
+            .ok_or(Error::UnknownContext(header.context))?;
         if matches!(entry.kind, Kind::Blit) {
             return Ok(self.blit(&commands));
         }
         // Timeline zero only waits for the commands to have run.
         let is_fence = timeline(header).is_some_and(|timeline| timeline != Timeline(0));
-        let admission = self.contexts.pending.admit(&entry.pending_fences, is_fence, payload.len())?;
+        let admission =
+            self.contexts
+                .pending
+                .admit(&entry.pending_fences, is_fence, payload.len())?;
         Ok(Next::Render(commands, admission))
     }
 }

@@ -36,7 +36,9 @@ pub(crate) enum Error {
 impl Error {
     pub(crate) fn response(&self) -> CommandType {
         match self {
-            Self::UnknownResource(_) | Self::TakenResourceId(_) => CommandType::ERR_INVALID_RESOURCE_ID,
+            Self::UnknownResource(_) | Self::TakenResourceId(_) => {
+                CommandType::ERR_INVALID_RESOURCE_ID
+            }
             Self::UnknownContext(_) => CommandType::ERR_INVALID_CONTEXT_ID,
             Self::UnknownScanout(_) => CommandType::ERR_INVALID_SCANOUT_ID,
             Self::Truncated
@@ -44,7 +46,9 @@ impl Error {
             | Self::UnknownFormat(_)
             | Self::BadRect(..)
             | Self::Parameter(_) => CommandType::ERR_INVALID_PARAMETER,
-            Self::Limit(_) | Self::Renderer(despina_renderer::Error::Host(_)) => CommandType::ERR_OUT_OF_MEMORY,
+            Self::Limit(_) | Self::Renderer(despina_renderer::Error::Host(_)) => {
+                CommandType::ERR_OUT_OF_MEMORY
+            }
             Self::UnknownCommand | Self::Reset | Self::Renderer(_) => CommandType::ERR_UNSPEC,
         }
     }

@@ -96,7 +96,12 @@ impl Control {
 
     pub(crate) fn usage(&self) -> Usage {
         let (mapped_blobs, mapped_bytes) = self.window.usage();
-        Usage { contexts: self.contexts.count(), resources: self.resources.count(), mapped_blobs, mapped_bytes }
+        Usage {
+            contexts: self.contexts.count(),
+            resources: self.resources.count(),
+            mapped_blobs,
+            mapped_bytes,
+        }
     }
 
     pub(crate) fn reset(&mut self) {
@@ -113,7 +118,9 @@ impl Control {
     }
 
     pub(crate) fn run_cursor(&mut self, request: Request) {
-        self.answer(request, |control, header, body, _| control.cursor_command(header.kind, body));
+        self.answer(request, |control, header, body, _| {
+            control.cursor_command(header.kind, body)
+        });
     }
 
     fn answer(
@@ -121,13 +128,19 @@ impl Control {
         request: Request,
         run: impl FnOnce(&mut Self, &Header, &[u8], &Queues) -> Result<Next, Error>,
     ) {
-        let Request { header, body, mut responder } = request;
+        let Request {
+            header,
+            body,
+            mut responder,
+        } = request;
         log::trace!("{:?} for context {}", header.kind, header.context);
         match body.and_then(|body| run(self, &header, &body, responder.guest())) {
             Ok(Next::Acknowledge) => {}
             Ok(Next::Reply(kind, body)) => responder.set(kind, body),
             Ok(Next::Paint(job)) => self.painter.paint(job, responder),
-            Ok(Next::Render(commands, admission)) => self.contexts.render(&header, commands, admission, responder),
+            Ok(Next::Render(commands, admission)) => self
+                .contexts
+                .render(&header, commands, admission, responder),
             Ok(Next::Delegate(start)) => start(responder),
             Err(error) => {
                 guest_warn!("GPU request {:?} fails: {error}", header.kind);
@@ -136,7 +149,12 @@ impl Control {
         }
     }
 
-    fn control_command(&mut self, header: &Header, body: &[u8], guest: &Queues) -> Result<Next, Error> {
+    fn control_command(
+        &mut self,
+        header: &Header,
+        body: &[u8],
+        guest: &Queues,
+    ) -> Result<Next, Error> {
         use CommandType as Kind;
         let context = header.context;
         match header.kind {
@@ -155,7 +173,9 @@ impl Control {
             Kind::RESOURCE_DETACH_BACKING => Ok(self.detach_backing(fixed(body)?)),
             Kind::TRANSFER_TO_HOST_2D => self.transfer_2d(fixed(body)?),
             Kind::TRANSFER_TO_HOST_3D => self.transfer_3d(context, Direction::ToHost, fixed(body)?),
-            Kind::TRANSFER_FROM_HOST_3D => self.transfer_3d(context, Direction::FromHost, fixed(body)?),
+            Kind::TRANSFER_FROM_HOST_3D => {
+                self.transfer_3d(context, Direction::FromHost, fixed(body)?)
+            }
             Kind::RESOURCE_MAP_BLOB => self.map_blob(fixed(body)?),
             Kind::RESOURCE_UNMAP_BLOB => Ok(self.unmap_blob(fixed(body)?)),
             Kind::CTX_CREATE => self.create_context(context, &fixed(body)?),

@@ -49,14 +49,25 @@ pub(super) struct Admission {
 }
 
 impl Pending {
-    pub(super) fn admit(&self, own_fences: &Tally, is_fence: bool, bytes: usize) -> Result<Admission, Error> {
+    pub(super) fn admit(
+        &self,
+        own_fences: &Tally,
+        is_fence: bool,
+        bytes: usize,
+    ) -> Result<Admission, Error> {
         if is_fence && self.fences.get() >= MAX_FENCES && own_fences.get() >= ASSURED_FENCES {
             return Err(Error::Limit("many fences pending"));
         } else if bytes > ASSURED_BYTES && self.command_bytes.get() + bytes > MAX_COMMAND_BYTES {
             return Err(Error::Limit("many bytes of commands pending"));
         }
         let fences = is_fence.into();
-        Ok(Admission { _shares: [self.fences.add(fences), own_fences.add(fences), self.command_bytes.add(bytes)] })
+        Ok(Admission {
+            _shares: [
+                self.fences.add(fences),
+                own_fences.add(fences),
+                self.command_bytes.add(bytes),
+            ],
+        })
     }
 }
 
@@ -69,7 +80,10 @@ mod tests {
         let (pending, own) = Default::default();
         let admit = |bytes| Pending::admit(&pending, &own, false, bytes).ok();
         let mut admitted: Vec<_> = (0..200).map_while(|_| admit(4 << 20)).collect();
-        assert_eq!((admitted.len(), admit(4097).is_some(), admit(4096).is_some()), (128, false, true));
+        assert_eq!(
+            (admitted.len(), admit(4097).is_some(), admit(4096).is_some()),
+            (128, false, true)
+        );
         admitted.pop();
         assert!(admit(4 << 20).is_some());
     }

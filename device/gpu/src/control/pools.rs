@@ -35,8 +35,12 @@ impl Pools {
                 Pool::Blobs => "much memory in blobs",
                 Pool::Backing => "many pages of backing",
             }))
-        } else if leftovers.len() > MAX_RESOURCES || leftovers.iter().map(|(_, size)| size).sum::<u64>() > limit {
-            Err(Error::Limit("much memory in resources that it has freed but still uses"))
+        } else if leftovers.len() > MAX_RESOURCES
+            || leftovers.iter().map(|(_, size)| size).sum::<u64>() > limit
+        {
+            Err(Error::Limit(
+                "much memory in resources that it has freed but still uses",
+            ))
         } else {
             Ok(())
         }
@@ -46,7 +50,12 @@ impl Pools {
         self.0[pool as usize].held += size;
     }
 
-    pub(super) fn give_back(&mut self, pool: Pool, size: u64, memory: &Arc<impl Send + Sync + 'static>) {
+    pub(super) fn give_back(
+        &mut self,
+        pool: Pool,
+        size: u64,
+        memory: &Arc<impl Send + Sync + 'static>,
+    ) {
         let (account, memory) = (&mut self.0[pool as usize], Arc::downgrade(memory));
         account.held -= size;
         account.leftovers.push((memory, size));

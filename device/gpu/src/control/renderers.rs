@@ -24,7 +24,11 @@ impl Renderers {
         let (mut entries, mut capsets) = (Vec::new(), Vec::new());
         for renderer in renderers {
             let capset = renderer.capset();
-            entries.push(Entry { capset: capset.id, watch: CapsetWatch::new(&*renderer), renderer });
+            entries.push(Entry {
+                capset: capset.id,
+                watch: CapsetWatch::new(&*renderer),
+                renderer,
+            });
             capsets.push(capset);
         }
         if capsets.iter().all(|capset| capset.id != CapsetId::VIRGL2) {
@@ -44,16 +48,33 @@ impl Renderers {
         self.capsets.len().try_into().unwrap_or(u32::MAX)
     }
 
-    pub(super) fn capset_info(&self, GetCapsetInfo { index, .. }: GetCapsetInfo) -> Result<Next, Error> {
-        let capset = self.capsets.get(index as usize).ok_or(Error::Parameter("there is no capset at that index"))?;
+    pub(super) fn capset_info(
+        &self,
+        GetCapsetInfo { index, .. }: GetCapsetInfo,
+    ) -> Result<Next, Error> {
+        let capset = self
+            .capsets
+            .get(index as usize)
+            .ok_or(Error::Parameter("there is no capset at that index"))?;
         let max_size = capset.data.len().try_into().unwrap_or(u32::MAX);
-        let info = CapsetInfo { id: capset.id, max_version: capset.version, max_size, padding: 0 };
+        let info = CapsetInfo {
+            id: capset.id,
+            max_version: capset.version,
+            max_size,
+            padding: 0,
+        };
         Ok(Next::reply(CommandType::OK_CAPSET_INFO, &info))
     }
 
     pub(super) fn capset(&mut self, GetCapset { id, version }: GetCapset) -> Result<Next, Error> {
-        let capset = self.capsets.iter().find(|capset| capset.id == id && version <= capset.version);
-        let reply = Next::reply(CommandType::OK_CAPSET, &capset.ok_or(Error::UnknownCapset(id))?.data[..]);
+        let capset = self
+            .capsets
+            .iter()
+            .find(|capset| capset.id == id && version <= capset.version);
+        let reply = Next::reply(
+            CommandType::OK_CAPSET,
+            &capset.ok_or(Error::UnknownCapset(id))?.data[..],
+        );
         if let Some(entry) = self.entry(id) {
             entry.watch.note_read();
         }
@@ -66,14 +87,21 @@ impl Renderers {
         capset: CapsetId,
         id: ContextId,
     ) -> Result<Option<Box<dyn Context>>, Error> {
-        let Some(entry) = self.entry(capset) else { return Ok(None) };
+        let Some(entry) = self.entry(capset) else {
+            return Ok(None);
+        };
         entry.watch.note_context();
         Ok(Some(entry.renderer.create_context(id)?))
     }
 
     /// Returns `None` if the device is to keep the resource itself.
-    pub(super) fn create_resource(&mut self, description: &ResourceCreate3d) -> Option<Arc<dyn Kept>> {
-        self.entry(CapsetId::VIRGL2)?.renderer.create_resource(description)
+    pub(super) fn create_resource(
+        &mut self,
+        description: &ResourceCreate3d,
+    ) -> Option<Arc<dyn Kept>> {
+        self.entry(CapsetId::VIRGL2)?
+            .renderer
+            .create_resource(description)
     }
 
     fn entry(&mut self, capset: CapsetId) -> Option<&mut Entry> {

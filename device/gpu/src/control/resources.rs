@@ -32,11 +32,21 @@ pub(super) struct Resource {
 
 impl Resource {
     pub(super) fn new(storage: Option<Storage>, size: u64, pool: Option<Pool>) -> Self {
-        Self { storage, size, pool, backing: None, mapping: None, layout: None, attachments: HashMap::new() }
+        Self {
+            storage,
+            size,
+            pool,
+            backing: None,
+            mapping: None,
+            layout: None,
+            attachments: HashMap::new(),
+        }
     }
 
     fn give_back(&self, pools: &mut Pools) {
-        self.backing.iter().for_each(|backing| pools.give_back(Pool::Backing, backing.entry_count(), backing));
+        self.backing
+            .iter()
+            .for_each(|backing| pools.give_back(Pool::Backing, backing.entry_count(), backing));
         match self.pool.zip(self.storage.as_ref()) {
             Some((pool, Storage::Memory(memory))) => pools.give_back(pool, self.size, memory),
             Some((pool, Storage::Image(image))) => pools.give_back(pool, self.size, image),
@@ -58,9 +68,9 @@ impl Resource {
         let layout = layout.ok_or(Error::Parameter("the blob has not been given a type"));
         match (&self.storage, &self.backing) {
             (Some(Storage::Image(image)), _) => Ok(Surface::Image(image.clone())),
-            (Some(Storage::Kept(kept)), _) => {
-                Ok(Surface::Image(kept.image().ok_or(despina_renderer::Error::OpaqueImage)?))
-            }
+            (Some(Storage::Kept(kept)), _) => Ok(Surface::Image(
+                kept.image().ok_or(despina_renderer::Error::OpaqueImage)?,
+            )),
             (Some(Storage::Memory(memory)), _) => Surface::in_host_memory(memory, layout?),
             (None, Some(backing)) => Surface::in_guest_memory(backing.clone(), layout?),
             (None, None) => Err(Error::Parameter("the resource has no backing")),
@@ -87,11 +97,19 @@ impl Resources {
         if id == ResourceId::NONE || self.table.contains_key(&id) {
             return Err(Error::TakenResourceId(id));
         }
-        if self.table.len() < MAX_RESOURCES { Ok(()) } else { Err(Error::Limit("many resources")) }
+        if self.table.len() < MAX_RESOURCES {
+            Ok(())
+        } else {
+            Err(Error::Limit("many resources"))
+        }
     }
 
     /// Adds a resource, which is only made if there is a place for it.
-    pub(super) fn add(&mut self, id: ResourceId, make: impl FnOnce() -> Result<Resource, Error>) -> Result<(), Error> {
+    pub(super) fn add(
+        &mut self,
+        id: ResourceId,
+        make: impl FnOnce() -> Result<Resource, Error>,
+    ) -> Result<(), Error> {
         self.check_place_for(id)?;
         let resource = make()?;
         if let Some(pool) = resource.pool {
@@ -102,24 +120,35 @@ impl Resources {
     }
 
     pub(super) fn check_room_for(&mut self, backing: &Backing) -> Result<(), Error> {
-        self.pools.check_room(Pool::Backing, backing.entry_count(), MAX_BACKING_ENTRIES)
+        self.pools
+            .check_room(Pool::Backing, backing.entry_count(), MAX_BACKING_ENTRIES)
     }
 
     /// Returns whether the resource had backing before.
-    pub(super) fn set_backing(&mut self, id: ResourceId, backing: Option<Backing>) -> Result<bool, Error> {
+    pub(super) fn set_backing(
+        &mut self,
+        id: ResourceId,
+        backing: Option<Backing>,
+    ) -> Result<bool, Error> {
         let added = backing.as_ref().map_or(0, Backing::entry_count);
         let old = std::mem::replace(&mut self.get(id)?.backing, backing.map(Arc::new));
         self.pools.take(Pool::Backing, added);
-        Ok(old.inspect(|old| self.pools.give_back(Pool::Backing, old.entry_count(), old)).is_some())
+        Ok(old
+            .inspect(|old| self.pools.give_back(Pool::Backing, old.entry_count(), old))
+            .is_some())
     }
 
     fn remove(&mut self, id: ResourceId) -> Option<Resource> {
-        self.table.remove(&id).inspect(|resource| resource.give_back(&mut self.pools))
+        self.table
+            .remove(&id)
+            .inspect(|resource| resource.give_back(&mut self.pools))
     }
 
     /// Returns what there was, to be freed.
     pub(super) fn remove_all(&mut self) -> impl Send + use<> {
-        self.table.values().for_each(|resource| resource.give_back(&mut self.pools));
+        self.table
+            .values()
+            .for_each(|resource| resource.give_back(&mut self.pools));
         std::mem::take(&mut self.table)
     }
 }
@@ -128,14 +157,25 @@ impl Control {
     /// Drivers tear down resources that were never made, so an unknown id is no error.
     pub(super) fn unref(&mut self, ResourceUnref { resource: id, .. }: ResourceUnref) -> Next {
         let had_backing = self.resources.set_backing(id, None).unwrap_or(false);
-        let Some(resource) = self.resources.remove(id) else { return Next::Acknowledge };
-        resource.mapping.into_iter().for_each(|range| self.window.unmap(range));
-        resource.attachments.keys().for_each(|&context| self.contexts.detach(context, id));
+        let Some(resource) = self.resources.remove(id) else {
+            return Next::Acknowledge;
+        };
+        resource
+            .mapping
+            .into_iter()
+            .for_each(|range| self.window.unmap(range));
+        resource
+            .attachments
+            .keys()
+            .for_each(|&context| self.contexts.detach(context, id));
         if let Some(kept) = resource.kept() {
             self.painter.abandon(id);
             return Next::delegate(move |done| kept.free(done));
         }
-        resource.storage.into_iter().for_each(|storage| self.painter.free(storage));
+        resource
+            .storage
+            .into_iter()
+            .for_each(|storage| self.painter.free(storage));
         if had_backing || self.painter.scanout == Some(id) {
             Next::Paint(self.painter.forget(id))
         } else {
@@ -158,13 +198,25 @@ impl Control {
             }
             None => Next::Acknowledge,
         };
-        self.resources.set_backing(attach.resource, Some(backing)).map(|_| next)
+        self.resources
+            .set_backing(attach.resource, Some(backing))
+            .map(|_| next)
     }
 
     /// The reply lets the guest reuse the pages, so it waits for the transfers that came before.
-    pub(super) fn detach_backing(&mut self, DetachBacking { resource: id, .. }: DetachBacking) -> Next {
-        let shows_those_pages = self.resources.get(id).is_ok_and(|resource| resource.storage.is_none());
-        let kept = self.resources.get(id).ok().and_then(|resource| resource.kept());
+    pub(super) fn detach_backing(
+        &mut self,
+        DetachBacking { resource: id, .. }: DetachBacking,
+    ) -> Next {
+        let shows_those_pages = self
+            .resources
+            .get(id)
+            .is_ok_and(|resource| resource.storage.is_none());
+        let kept = self
+            .resources
+            .get(id)
+            .ok()
+            .and_then(|resource| resource.kept());
         let had_backing = self.resources.set_backing(id, None);
         if let Some(kept) = kept {
             return Next::delegate(move |done| kept.set_backing(None, done));

@@ -2,7 +2,8 @@
 
 use despina_renderer::{Rect, ResourceId, Storage};
 use despina_wire::gpu::{
-    CommandType, Cursor, DisplayMode, Edid, GetEdid, MAX_SCANOUTS, ResourceFlush, ScanoutId, SetScanout, SetScanoutBlob,
+    CommandType, Cursor, DisplayMode, Edid, GetEdid, MAX_SCANOUTS, ResourceFlush, ScanoutId,
+    SetScanout, SetScanoutBlob,
 };
 
 use super::{Control, Error, Next, fixed};
@@ -11,7 +12,11 @@ use crate::paint::{Job, Layout, MAX_PIXELS, Scanout, Surface};
 const MAX_CURSOR_SIDE: u32 = 256;
 
 fn check_scanout(scanout: ScanoutId) -> Result<(), Error> {
-    if scanout == ScanoutId(0) { Ok(()) } else { Err(Error::UnknownScanout(scanout)) }
+    if scanout == ScanoutId(0) {
+        Ok(())
+    } else {
+        Err(Error::UnknownScanout(scanout))
+    }
 }
 
 impl Control {
@@ -19,7 +24,10 @@ impl Control {
     pub(super) fn edid(&self, GetEdid { scanout, .. }: GetEdid) -> Result<Next, Error> {
         check_scanout(scanout)?;
         let bytes = crate::edid::edid(self.monitor.size_in_edid());
-        let mut reply = Edid { size: bytes.len().try_into().unwrap_or(0), ..Edid::default() };
+        let mut reply = Edid {
+            size: bytes.len().try_into().unwrap_or(0),
+            ..Edid::default()
+        };
         reply.bytes[..bytes.len()].copy_from_slice(&bytes);
         Ok(Next::reply(CommandType::OK_EDID, &reply))
     }
@@ -28,11 +36,22 @@ impl Control {
     pub(super) fn display_info(&self) -> Next {
         let size = self.monitor.report();
         let mut modes = [DisplayMode::default(); MAX_SCANOUTS];
-        modes[0] = DisplayMode { rect: Rect::of_size(size.width(), size.height()), enabled: 1, flags: 0 };
+        modes[0] = DisplayMode {
+            rect: Rect::of_size(size.width(), size.height()),
+            enabled: 1,
+            flags: 0,
+        };
         Next::reply(CommandType::OK_DISPLAY_INFO, &modes)
     }
 
-    pub(super) fn set_scanout(&mut self, SetScanout { rect, scanout, resource }: SetScanout) -> Result<Next, Error> {
+    pub(super) fn set_scanout(
+        &mut self,
+        SetScanout {
+            rect,
+            scanout,
+            resource,
+        }: SetScanout,
+    ) -> Result<Next, Error> {
         check_scanout(scanout)?;
         if resource == ResourceId::NONE {
             return Ok(Next::Paint(self.painter.show(None)));
@@ -42,19 +61,33 @@ impl Control {
     }
 
     pub(super) fn set_scanout_blob(&mut self, set: SetScanoutBlob) -> Result<Next, Error> {
-        let SetScanoutBlob { rect, scanout, resource: id, width, height, .. } = set;
+        let SetScanoutBlob {
+            rect,
+            scanout,
+            resource: id,
+            width,
+            height,
+            ..
+        } = set;
         check_scanout(scanout)?;
         if id == ResourceId::NONE {
             return Ok(Next::Paint(self.painter.show(None)));
         }
         let resource = self.resources.get(id)?;
-        let mut layout =
-            Layout { format: set.format, width, height, stride: set.strides[0].into(), offset: set.offsets[0].into() };
+        let mut layout = Layout {
+            format: set.format,
+            width,
+            height,
+            stride: set.strides[0].into(),
+            offset: set.offsets[0].into(),
+        };
         // Of a texture we know the true format, and that it starts at the start. The rest must still add up.
         if let Some(Storage::Image(image)) = &resource.storage {
             layout.format = image.format().ok_or(despina_renderer::Error::OpaqueImage)?;
             if layout.offset != 0 || width > image.width() || height > image.height() {
-                return Err(Error::Parameter("the offset or size is not that of the texture"));
+                return Err(Error::Parameter(
+                    "the offset or size is not that of the texture",
+                ));
             }
         }
         layout.check(resource.size)?;
@@ -72,12 +105,23 @@ impl Control {
         if u64::from(rect.width) * u64::from(rect.height) > MAX_PIXELS {
             return Err(Error::Limit("many pixels on its screen"));
         }
-        Ok(Next::Paint(self.painter.show(Some(Scanout { resource, surface, rect }))))
+        Ok(Next::Paint(self.painter.show(Some(Scanout {
+            resource,
+            surface,
+            rect,
+        }))))
     }
 
-    pub(super) fn flush(&mut self, ResourceFlush { rect, resource, .. }: ResourceFlush) -> Result<Next, Error> {
+    pub(super) fn flush(
+        &mut self,
+        ResourceFlush { rect, resource, .. }: ResourceFlush,
+    ) -> Result<Next, Error> {
         self.resources.get(resource)?;
-        Ok(if self.painter.scanout == Some(resource) { Next::Paint(Job::Flush(rect)) } else { Next::Acknowledge })
+        Ok(if self.painter.scanout == Some(resource) {
+            Next::Paint(Job::Flush(rect))
+        } else {
+            Next::Acknowledge
+        })
     }
 
     pub(super) fn cursor_command(&mut self, kind: CommandType, body: &[u8]) -> Result<Next, Error> {
@@ -88,7 +132,11 @@ impl Control {
             CommandType::UPDATE_CURSOR if position.is_some() => {
                 let surface = self.resources.get(cursor.resource)?.cursor_surface()?;
                 if !surface.whole().fits(MAX_CURSOR_SIDE, MAX_CURSOR_SIDE) {
-                    return Err(Error::BadRect(surface.whole(), MAX_CURSOR_SIDE, MAX_CURSOR_SIDE));
+                    return Err(Error::BadRect(
+                        surface.whole(),
+                        MAX_CURSOR_SIDE,
+                        MAX_CURSOR_SIDE,
+                    ));
                 }
                 Some((surface, cursor.hot_x, cursor.hot_y))
             }

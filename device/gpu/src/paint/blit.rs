@@ -26,10 +26,18 @@ pub(crate) struct Blit {
 }
 
 /// Tells `changed` which part of which resource each blit wrote.
-pub(super) fn run(blits: &[Blit], guest: &Queues, mut changed: impl FnMut(ResourceId, Rect)) -> Result<(), Error> {
+pub(super) fn run(
+    blits: &[Blit],
+    guest: &Queues,
+    mut changed: impl FnMut(ResourceId, Rect),
+) -> Result<(), Error> {
     let deadline = Instant::now() + DEADLINE;
     for blit in blits {
-        let bounds = blit.rects.iter().copied().reduce(|all, next| (all.0.union(&next.0), all.1.union(&next.1)));
+        let bounds = blit
+            .rects
+            .iter()
+            .copied()
+            .reduce(|all, next| (all.0.union(&next.0), all.1.union(&next.1)));
         if let Some((from, to)) = bounds {
             changed(blit.destination_id, to);
             blit.copy(guest, from, to, deadline)?;
@@ -41,22 +49,39 @@ pub(super) fn run(blits: &[Blit], guest: &Queues, mut changed: impl FnMut(Resour
 impl Blit {
     /// Either side may be on the GPU, so each is fetched at most once, as far as the bounds of its rectangles.
     fn copy(&self, guest: &Queues, from: Rect, to: Rect, deadline: Instant) -> Result<(), Error> {
-        let is_in_time =
-            || if Instant::now() < deadline { Ok(()) } else { Err(Error::Limit("many copies in one request")) };
-        let fetch = |surface: &Surface, area: Rect| match u64::from(area.width) * u64::from(area.height) {
-            ..=MAX_PIXELS => is_in_time().and_then(|()| surface.to_picture(guest, area)),
-            _ => Err(Error::Limit("many pixels in one copy")),
+        let is_in_time = || {
+            if Instant::now() < deadline {
+                Ok(())
+            } else {
+                Err(Error::Limit("many copies in one request"))
+            }
         };
+        let fetch =
+            |surface: &Surface, area: Rect| match u64::from(area.width) * u64::from(area.height) {
+                ..=MAX_PIXELS => is_in_time().and_then(|()| surface.to_picture(guest, area)),
+                _ => Err(Error::Limit("many pixels in one copy")),
+            };
         let are_few = self.rects.len() <= MAX_SEPARATE_WRITES;
-        let source = (!self.is_onto_itself).then(|| fetch(&self.source, from)).transpose()?;
+        let source = (!self.is_onto_itself)
+            .then(|| fetch(&self.source, from))
+            .transpose()?;
         if let Some(source) = source.as_ref().filter(|_| are_few) {
             return self.rects.iter().try_for_each(|(part, place)| {
                 is_in_time()?;
-                self.destination.write(guest, place.x, place.y, source.rows().crop(part.relative_to(&from)))
+                self.destination.write(
+                    guest,
+                    place.x,
+                    place.y,
+                    source.rows().crop(part.relative_to(&from)),
+                )
             });
         }
 
-        let area = if self.is_onto_itself { to.union(&from) } else { to };
+        let area = if self.is_onto_itself {
+            to.union(&from)
+        } else {
+            to
+        };
         let mut canvas = fetch(&self.destination, area)?;
         for (part, place) in &self.rects {
             is_in_time()?;
@@ -70,8 +95,17 @@ impl Blit {
             }
         }
         let write = |place: &Rect| {
-            self.destination.write(guest, place.x, place.y, canvas.rows().crop(place.relative_to(&area)))
+            self.destination.write(
+                guest,
+                place.x,
+                place.y,
+                canvas.rows().crop(place.relative_to(&area)),
+            )
         };
-        if are_few { self.rects.iter().try_for_each(|(_, place)| write(place)) } else { write(&to) }
+        if are_few {
+            self.rects.iter().try_for_each(|(_, place)| write(place))
+        } else {
+            write(&to)
+        }
     }
 }

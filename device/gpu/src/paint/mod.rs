@@ -52,7 +52,10 @@ pub(crate) enum Job {
     },
 }
 
-#[expect(clippy::large_enum_variant, reason = "nearly every message is of the large kind")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly every message is of the large kind"
+)]
 enum Message {
     Paint(Job, Responder),
     Abandon,
@@ -74,7 +77,11 @@ impl Painter {
         let thread = thread::Builder::new()
             .name("gpu-paint".to_owned())
             .spawn(move || serve(&messages, Screen::new(display)))?;
-        Ok(Self { scanout: None, messages: Some(sender), thread: Some(thread) })
+        Ok(Self {
+            scanout: None,
+            messages: Some(sender),
+            thread: Some(thread),
+        })
     }
 
     pub(crate) fn show(&mut self, scanout: Option<Scanout>) -> Job {
@@ -84,7 +91,9 @@ impl Painter {
 
     /// The job after which the paint thread no longer uses a resource.
     pub(crate) fn forget(&mut self, resource: ResourceId) -> Job {
-        self.scanout.take_if(|shown| *shown == resource).map_or(Job::Nothing, |_| Job::Freeze)
+        self.scanout
+            .take_if(|shown| *shown == resource)
+            .map_or(Job::Nothing, |_| Job::Freeze)
     }
 
     /// For a resource that is gone at once. If it is on the screen, its last picture stays there.
@@ -120,7 +129,11 @@ impl Painter {
 impl Drop for Painter {
     fn drop(&mut self) {
         self.messages = None;
-        if self.thread.take().is_some_and(|thread| thread.join().is_err()) {
+        if self
+            .thread
+            .take()
+            .is_some_and(|thread| thread.join().is_err())
+        {
             log::error!("the GPU's paint thread panicked");
         }
     }
@@ -129,7 +142,11 @@ impl Drop for Painter {
 fn serve(messages: &Receiver<Message>, mut screen: Screen) {
     let mut guest = None;
     loop {
-        let first = match messages.recv_timeout(if screen.is_damaged() { RETRY_PERIOD } else { Duration::MAX }) {
+        let first = match messages.recv_timeout(if screen.is_damaged() {
+            RETRY_PERIOD
+        } else {
+            Duration::MAX
+        }) {
             Err(RecvTimeoutError::Disconnected) => return,
             received => received.ok(),
         };
@@ -143,7 +160,8 @@ fn serve(messages: &Receiver<Message>, mut screen: Screen) {
                 Message::Free(memory) => drop(memory),
                 Message::Paint(_, owed) if !owed.guest().is_open() => {}
                 Message::Paint(job, mut owed) => {
-                    if let Err(error) = paint(job, &mut screen, guest.insert(owed.guest().clone())) {
+                    if let Err(error) = paint(job, &mut screen, guest.insert(owed.guest().clone()))
+                    {
                         guest_warn!("the GPU cannot move pixels: {error}");
                         owed.set(error.response(), Vec::new());
                     }
@@ -163,10 +181,16 @@ fn serve(messages: &Receiver<Message>, mut screen: Screen) {
 fn paint(job: Job, screen: &mut Screen, guest: &Queues) -> Result<(), Error> {
     match job {
         Job::Nothing => {}
-        Job::ToHost(Transfer { image, rect, pages }) => pages.copy_to(guest, pages.whole(), &image, rect.x, rect.y)?,
-        Job::FromHost(Transfer { image, rect, pages }) => image.copy_to(guest, rect, &pages, 0, 0)?,
+        Job::ToHost(Transfer { image, rect, pages }) => {
+            pages.copy_to(guest, pages.whole(), &image, rect.x, rect.y)?
+        }
+        Job::FromHost(Transfer { image, rect, pages }) => {
+            image.copy_to(guest, rect, &pages, 0, 0)?
+        }
         Job::Blit { blits, has_failed } => {
-            blit::run(&blits, guest, |resource, rect| screen.damage_resource(resource, rect))?;
+            blit::run(&blits, guest, |resource, rect| {
+                screen.damage_resource(resource, rect)
+            })?;
             if has_failed {
                 return Err(Error::Parameter("some of its commands were skipped"));
             }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use despina_renderer::{Image, MAX_SIDE, Picture, PixelFormat, Rect, Rows, SharedMemory, SharedRange};
+use despina_renderer::{
+    Image, MAX_SIDE, Picture, PixelFormat, Rect, Rows, SharedMemory, SharedRange,
+};
 
 use super::Backing;
 use crate::control::Error;
@@ -21,22 +23,31 @@ pub(crate) struct Layout {
 impl Layout {
     /// Checks that the image lies within `size` bytes.
     pub(crate) fn check(&self, size: u64) -> Result<(), Error> {
-        let pixel_size = self.format.bytes_per_pixel().ok_or(Error::UnknownFormat(self.format))?;
+        let pixel_size = self
+            .format
+            .bytes_per_pixel()
+            .ok_or(Error::UnknownFormat(self.format))?;
         let whole = Rect::of_size(self.width, self.height);
         if whole.is_empty() || !whole.fits(MAX_SIDE, MAX_SIDE) {
             return Err(Error::BadRect(whole, MAX_SIDE, MAX_SIDE));
         }
         let row_size = u64::from(self.width) * pixel_size as u64;
-        let span = self.stride.saturating_mul((self.height - 1).into()).saturating_add(row_size);
+        let span = self
+            .stride
+            .saturating_mul((self.height - 1).into())
+            .saturating_add(row_size);
         if self.stride < row_size || self.offset.saturating_add(span) > size {
-            return Err(Error::Parameter("the rows overlap, or run past the end of their memory"));
+            return Err(Error::Parameter(
+                "the rows overlap, or run past the end of their memory",
+            ));
         }
         Ok(())
     }
 
     /// The offset of each row of a rectangle.
     fn rows(&self, rect: Rect) -> impl Iterator<Item = u64> {
-        let left = self.offset + u64::from(rect.x) * self.format.bytes_per_pixel().unwrap_or(0) as u64;
+        let left =
+            self.offset + u64::from(rect.x) * self.format.bytes_per_pixel().unwrap_or(0) as u64;
         (rect.y..rect.y + rect.height).map(move |y| left + u64::from(y) * self.stride)
     }
 }
@@ -54,19 +65,29 @@ fn index(offset: u64) -> usize {
 }
 
 impl Surface {
-    pub(crate) fn in_host_memory(memory: &Arc<SharedMemory>, layout: Layout) -> Result<Self, Error> {
+    pub(crate) fn in_host_memory(
+        memory: &Arc<SharedMemory>,
+        layout: Layout,
+    ) -> Result<Self, Error> {
         layout.check(memory.size() as u64)?;
-        Ok(Self::HostMemory(memory.range(0, memory.size()).ok_or(Error::Truncated)?, layout))
+        Ok(Self::HostMemory(
+            memory.range(0, memory.size()).ok_or(Error::Truncated)?,
+            layout,
+        ))
     }
 
     pub(crate) fn in_guest_memory(backing: Arc<Backing>, layout: Layout) -> Result<Self, Error> {
-        layout.check(backing.size()).map(|()| Self::GuestMemory(backing, layout))
+        layout
+            .check(backing.size())
+            .map(|()| Self::GuestMemory(backing, layout))
     }
 
     pub(crate) fn whole(&self) -> Rect {
         match self {
             Self::Image(image) => Rect::of_size(image.width(), image.height()),
-            Self::HostMemory(_, layout) | Self::GuestMemory(_, layout) => Rect::of_size(layout.width, layout.height),
+            Self::HostMemory(_, layout) | Self::GuestMemory(_, layout) => {
+                Rect::of_size(layout.width, layout.height)
+            }
         }
     }
 
@@ -79,11 +100,21 @@ impl Surface {
 
     pub(crate) fn check(&self, rect: Rect) -> Result<(), Error> {
         let Rect { width, height, .. } = self.whole();
-        if !rect.is_empty() && rect.fits(width, height) { Ok(()) } else { Err(Error::BadRect(rect, width, height)) }
+        if !rect.is_empty() && rect.fits(width, height) {
+            Ok(())
+        } else {
+            Err(Error::BadRect(rect, width, height))
+        }
     }
 
-    pub(super) fn read(&self, guest: &Queues, rect: Rect, mut take: impl FnMut(Rows<'_>)) -> Result<(), Error> {
-        self.read_or_copy(guest, rect, &mut take).map(|copy| copy.iter().for_each(|copy| take(copy.rows())))
+    pub(super) fn read(
+        &self,
+        guest: &Queues,
+        rect: Rect,
+        mut take: impl FnMut(Rows<'_>),
+    ) -> Result<(), Error> {
+        self.read_or_copy(guest, rect, &mut take)
+            .map(|copy| copy.iter().for_each(|copy| take(copy.rows())))
     }
 
     /// If reading makes a copy anyway, returns that and shows `take` nothing.
@@ -106,20 +137,36 @@ impl Surface {
         match self {
             Self::Image(image) => image.read(rect, |rows| picture.paste(0, 0, rows))?,
             Self::HostMemory(memory, layout) => {
-                layout.rows(rect).zip(picture.rows_mut()).for_each(|(offset, row)| memory.read(index(offset), row));
+                layout
+                    .rows(rect)
+                    .zip(picture.rows_mut())
+                    .for_each(|(offset, row)| memory.read(index(offset), row));
             }
             Self::GuestMemory(backing, layout) => {
                 let rows = layout.rows(rect).zip(picture.rows_mut());
                 guest
-                    .with_memory(|memory| rows.for_each(|(offset, row)| backing.read(memory, offset, row)))
+                    .with_memory(|memory| {
+                        rows.for_each(|(offset, row)| backing.read(memory, offset, row))
+                    })
                     .ok_or(Error::Reset)?;
             }
         }
         Ok(picture)
     }
 
-    pub(super) fn write(&self, guest: &Queues, x: u32, y: u32, rows: Rows<'_>) -> Result<(), Error> {
-        let rect = Rect { x, y, width: rows.width, height: rows.height };
+    pub(super) fn write(
+        &self,
+        guest: &Queues,
+        x: u32,
+        y: u32,
+        rows: Rows<'_>,
+    ) -> Result<(), Error> {
+        let rect = Rect {
+            x,
+            y,
+            width: rows.width,
+            height: rows.height,
+        };
         self.check(rect)?;
         let needs_converting = !matches!(self, Self::Image(_)) && rows.format != self.format()?;
         if needs_converting {
@@ -128,12 +175,17 @@ impl Surface {
         match self {
             Self::Image(image) => image.write(x, y, rows)?,
             Self::HostMemory(memory, layout) => {
-                layout.rows(rect).zip(rows.iter()).for_each(|(offset, row)| memory.write(index(offset), row));
+                layout
+                    .rows(rect)
+                    .zip(rows.iter())
+                    .for_each(|(offset, row)| memory.write(index(offset), row));
             }
             Self::GuestMemory(backing, layout) => {
                 let rows = layout.rows(rect).zip(rows.iter());
                 guest
-                    .with_memory(|memory| rows.for_each(|(offset, row)| backing.write(memory, offset, row)))
+                    .with_memory(|memory| {
+                        rows.for_each(|(offset, row)| backing.write(memory, offset, row))
+                    })
                     .ok_or(Error::Reset)?;
             }
         }
@@ -141,7 +193,14 @@ impl Surface {
     }
 
     /// Copies a rectangle to another surface, which must not be this one.
-    pub(super) fn copy_to(&self, guest: &Queues, rect: Rect, other: &Self, x: u32, y: u32) -> Result<(), Error> {
+    pub(super) fn copy_to(
+        &self,
+        guest: &Queues,
+        rect: Rect,
+        other: &Self,
+        x: u32,
+        y: u32,
+    ) -> Result<(), Error> {
         let mut written = Ok(());
         self.read(guest, rect, |rows| written = other.write(guest, x, y, rows))?;
         written

@@ -27,16 +27,24 @@ impl Ledger {
 
     /// `None` if the memory is too small.
     pub fn new(memory: &Arc<SharedMemory>) -> Option<Self> {
-        Some(Self([memory.range(0, PAGE_SIZE)?, memory.range(PAGE_SIZE, PAGE_SIZE)?]))
+        Some(Self([
+            memory.range(0, PAGE_SIZE)?,
+            memory.range(PAGE_SIZE, PAGE_SIZE)?,
+        ]))
     }
 
     /// For queues that start afresh.
     pub fn clear(&self) {
-        self.0.iter().for_each(|page| page.write(0, &[0; PAGE_SIZE]));
+        self.0
+            .iter()
+            .for_each(|page| page.write(0, &[0; PAGE_SIZE]));
     }
 
     pub(super) fn page(&self, queue: u16) -> Page {
-        Page { words: self.0[usize::from(queue)].clone(), taken: 0 }
+        Page {
+            words: self.0[usize::from(queue)].clone(),
+            taken: 0,
+        }
     }
 }
 
@@ -53,22 +61,32 @@ impl Page {
 
     pub(super) fn note_taken(&mut self, head: u16) {
         self.taken += ONE_REQUEST;
-        self.word(head).iter().for_each(|word| word.store(self.taken, Ordering::SeqCst));
+        self.word(head)
+            .iter()
+            .for_each(|word| word.store(self.taken, Ordering::SeqCst));
     }
 
     pub(super) fn note_answering(&self, head: u16, used_index: u16) {
-        self.word(head).iter().for_each(|word| _ = word.fetch_or(ANSWERING | u64::from(used_index), Ordering::SeqCst));
+        self.word(head).iter().for_each(|word| {
+            _ = word.fetch_or(ANSWERING | u64::from(used_index), Ordering::SeqCst)
+        });
     }
 
     pub(super) fn note_answered(&self, head: u16) {
-        self.word(head).iter().for_each(|word| word.store(0, Ordering::SeqCst));
+        self.word(head)
+            .iter()
+            .for_each(|word| word.store(0, Ordering::SeqCst));
     }
 
     /// Oldest first, given the index that the used ring has reached.
     pub(super) fn unanswered(&self, queue_size: u16, used_index: u16) -> Vec<u16> {
-        let was_answered = |word: u64| word & ANSWERING != 0 && word % ANSWERING != u64::from(used_index);
-        let words = (0..queue_size).filter_map(|head| Some((self.word(head)?.load(Ordering::SeqCst), head)));
-        let mut pending: Vec<_> = words.filter(|&(word, _)| word != 0 && !was_answered(word)).collect();
+        let was_answered =
+            |word: u64| word & ANSWERING != 0 && word % ANSWERING != u64::from(used_index);
+        let words = (0..queue_size)
+            .filter_map(|head| Some((self.word(head)?.load(Ordering::SeqCst), head)));
+        let mut pending: Vec<_> = words
+            .filter(|&(word, _)| word != 0 && !was_answered(word))
+            .collect();
         pending.sort_unstable();
         pending.into_iter().map(|(_, head)| head).collect()
     }
@@ -80,10 +98,17 @@ mod tests {
 
     #[test]
     fn a_reply_that_was_cut_short_counts_only_if_the_used_index_moved() {
-        let mut page = Ledger::new(&Arc::new(SharedMemory::new(Ledger::SIZE).unwrap())).unwrap().page(1);
-        [9, 3, 5, 4].into_iter().for_each(|head| page.note_taken(head));
+        let mut page = Ledger::new(&Arc::new(SharedMemory::new(Ledger::SIZE).unwrap()))
+            .unwrap()
+            .page(1);
+        [9, 3, 5, 4]
+            .into_iter()
+            .for_each(|head| page.note_taken(head));
         page.note_answered(5);
         page.note_answering(3, u16::MAX);
-        assert_eq!([u16::MAX, 0].map(|used| page.unanswered(64, used)), [vec![9, 3, 4], vec![9, 4]]);
+        assert_eq!(
+            [u16::MAX, 0].map(|used| page.unanswered(64, used)),
+            [vec![9, 3, 4], vec![9, 4]]
+        );
     }
 }

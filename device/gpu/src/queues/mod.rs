@@ -40,7 +40,11 @@ struct Open {
 }
 
 impl Open {
-    fn with_queue<T: Default>(&self, queue: u16, work: impl FnOnce(&mut Served) -> Result<T, Broken>) -> T {
+    fn with_queue<T: Default>(
+        &self,
+        queue: u16,
+        work: impl FnOnce(&mut Served) -> Result<T, Broken>,
+    ) -> T {
         let served = &mut *self.queues[usize::from(queue)].lock();
         work(served).unwrap_or_else(|cause| {
             guest_warn!("the GPU needs a reset, as its driver broke a queue: {cause}");
@@ -51,7 +55,8 @@ impl Open {
     }
 
     fn send_replies(&self, queue: u16) {
-        if !self.is_suspended && self.with_queue(queue, |served| served.send_replies(&self.memory)) {
+        if !self.is_suspended && self.with_queue(queue, |served| served.send_replies(&self.memory))
+        {
             self.interrupt.queue_used(queue);
         }
     }
@@ -65,9 +70,16 @@ impl Queues {
         ledger: Option<&Ledger>,
     ) -> Self {
         let queues = queues.map(|queue| Mutex::new(Served::new(queue)));
-        let open = Open { memory, queues, interrupt, is_suspended: false };
+        let open = Open {
+            memory,
+            queues,
+            interrupt,
+            is_suspended: false,
+        };
         for queue in [CONTROL_QUEUE, CURSOR_QUEUE] {
-            open.with_queue(queue, |served| served.start(&open.memory, ledger.map(|ledger| ledger.page(queue))));
+            open.with_queue(queue, |served| {
+                served.start(&open.memory, ledger.map(|ledger| ledger.page(queue)))
+            });
         }
         Self(RwLock::new(Some(open)))
     }
@@ -86,19 +98,29 @@ impl Queues {
         let mut guard = self.0.write();
         let open = guard.as_mut()?;
         open.is_suspended = true;
-        Some(open.queues.each_mut().map(|served| served.get_mut().next_available()))
+        Some(
+            open.queues
+                .each_mut()
+                .map(|served| served.get_mut().next_available()),
+        )
     }
 
     pub(crate) fn resume(&self, memory: GuestMemoryMmap) {
         if let Some(open) = &mut *self.0.write() {
             (open.memory, open.is_suspended) = (memory, false);
-            [CONTROL_QUEUE, CURSOR_QUEUE].into_iter().for_each(|queue| open.send_replies(queue));
+            [CONTROL_QUEUE, CURSOR_QUEUE]
+                .into_iter()
+                .for_each(|queue| open.send_replies(queue));
         }
     }
 
     /// Whether some request has been taken whose reply is not ready.
     pub(crate) fn has_work_under_way(&self) -> bool {
-        self.0.read().iter().flat_map(|open| &open.queues).any(|served| served.lock().has_work_under_way())
+        self.0
+            .read()
+            .iter()
+            .flat_map(|open| &open.queues)
+            .any(|served| served.lock().has_work_under_way())
     }
 
     /// `access` must be brief, as a reset waits for it.
@@ -107,12 +129,19 @@ impl Queues {
     }
 
     pub(crate) fn signal_config_change(&self) {
-        self.0.read().iter().for_each(|open| open.interrupt.config_changed());
+        self.0
+            .read()
+            .iter()
+            .for_each(|open| open.interrupt.config_changed());
     }
 
     pub(crate) fn has_request(&self, queue: u16) -> bool {
-        let has_request = |open: &Open| open.with_queue(queue, |served| served.has_request(&open.memory));
-        self.0.read().as_ref().is_some_and(|open| !open.is_suspended && has_request(open))
+        let has_request =
+            |open: &Open| open.with_queue(queue, |served| served.has_request(&open.memory));
+        self.0
+            .read()
+            .as_ref()
+            .is_some_and(|open| !open.is_suspended && has_request(open))
     }
 
     pub(crate) fn pop(self: &Arc<Self>, queue: u16) -> Option<Request> {
@@ -120,12 +149,19 @@ impl Queues {
         let open = guard.as_ref().filter(|open| !open.is_suspended)?;
         let chain = open.with_queue(queue, |served| served.take(&open.memory))?;
         let next_turn = || open.queues[usize::from(queue)].lock().next_turn();
-        Some(Request::read(chain, &open.memory, (self.clone(), queue), next_turn))
+        Some(Request::read(
+            chain,
+            &open.memory,
+            (self.clone(), queue),
+            next_turn,
+        ))
     }
 
     fn reply(&self, queue: u16, reply: Reply, turn: Option<Turn>) {
         if let Some(open) = &*self.0.read() {
-            open.queues[usize::from(queue)].lock().add_reply(reply, turn);
+            open.queues[usize::from(queue)]
+                .lock()
+                .add_reply(reply, turn);
             open.send_replies(queue);
         }
     }

@@ -32,9 +32,18 @@ impl Request {
         (queues, queue): (Arc<Queues>, u16),
         next_turn: impl FnOnce() -> Turn,
     ) -> Self {
-        let readable = descriptors.iter().filter(|descriptor| !descriptor.is_write_only());
-        let is_too_long = readable.map(|descriptor| descriptor.len() as usize).sum::<usize>() > MAX_REQUEST_SIZE;
-        let limit = if is_too_long { size_of::<Header>() } else { MAX_REQUEST_SIZE };
+        let readable = descriptors
+            .iter()
+            .filter(|descriptor| !descriptor.is_write_only());
+        let is_too_long = readable
+            .map(|descriptor| descriptor.len() as usize)
+            .sum::<usize>()
+            > MAX_REQUEST_SIZE;
+        let limit = if is_too_long {
+            size_of::<Header>()
+        } else {
+            MAX_REQUEST_SIZE
+        };
         let (mut bytes, mut is_readable) = (Vec::new(), true);
         let (mut buffers, mut room) = (Vec::new(), 0);
         for descriptor in descriptors.iter().filter(|descriptor| descriptor.len() > 0) {
@@ -44,23 +53,50 @@ impl Request {
                 room += length;
             } else if !descriptor.is_write_only() && is_readable {
                 bytes.resize((start + length).min(limit), 0);
-                is_readable = memory.read_slice(&mut bytes[start..], descriptor.addr()).is_ok();
+                is_readable = memory
+                    .read_slice(&mut bytes[start..], descriptor.addr())
+                    .is_ok();
                 if !is_readable {
                     bytes.truncate(start);
                 }
             }
         }
 
-        let header = Header::read_from_prefix(&bytes).map(|(header, _)| header).unwrap_or_default();
+        let header = Header::read_from_prefix(&bytes)
+            .map(|(header, _)| header)
+            .unwrap_or_default();
         bytes.drain(..bytes.len().min(size_of::<Header>()));
         let flags = header.flags & (HeaderFlags::FENCE | HeaderFlags::TIMELINE);
-        let echo = flags.contains(HeaderFlags::FENCE).then_some(Header { flags, padding: [0; 3], ..header });
-        let reply = Header { kind: CommandType::OK_NODATA, ..echo.unwrap_or_default() };
+        let echo = flags.contains(HeaderFlags::FENCE).then_some(Header {
+            flags,
+            padding: [0; 3],
+            ..header
+        });
+        let reply = Header {
+            kind: CommandType::OK_NODATA,
+            ..echo.unwrap_or_default()
+        };
         // Linux takes a fence with no timeline to mean that all such before it are done.
         let turn = (flags == HeaderFlags::FENCE).then(next_turn);
-        let responder = Responder { queues, queue, head, turn, buffers, header: reply, body: Vec::new() };
-        let body = if is_too_long { Err(Error::Parameter("it is longer than 4 MiB")) } else { Ok(bytes) };
-        Self { header, body, responder }
+        let responder = Responder {
+            queues,
+            queue,
+            head,
+            turn,
+            buffers,
+            header: reply,
+            body: Vec::new(),
+        };
+        let body = if is_too_long {
+            Err(Error::Parameter("it is longer than 4 MiB"))
+        } else {
+            Ok(bytes)
+        };
+        Self {
+            header,
+            body,
+            responder,
+        }
     }
 }
 
@@ -95,7 +131,18 @@ impl Responder {
 
 impl Drop for Responder {
     fn drop(&mut self) {
-        let (buffers, bytes) = (mem::take(&mut self.buffers), [self.header.as_bytes(), &self.body].concat());
-        self.queues.reply(self.queue, Reply { head: self.head, buffers, bytes }, self.turn);
+        let (buffers, bytes) = (
+            mem::take(&mut self.buffers),
+            [self.header.as_bytes(), &self.body].concat(),
+        );
+        self.queues.reply(
+            self.queue,
+            Reply {
+                head: self.head,
+                buffers,
+                bytes,
+            },
+            self.turn,
+        );
     }
 }

@@ -54,10 +54,22 @@ pub(super) struct Served {
 impl Served {
     pub(super) fn new(queue: Queue) -> Self {
         let (unanswered, ledger, inherited, in_turn, turns_passed, ready) = Default::default();
-        Self { queue, unanswered, ledger, inherited, in_turn, turns_passed, ready }
+        Self {
+            queue,
+            unanswered,
+            ledger,
+            inherited,
+            in_turn,
+            turns_passed,
+            ready,
+        }
     }
 
-    pub(super) fn start(&mut self, memory: &GuestMemoryMmap, ledger: Option<Page>) -> Result<(), Broken> {
+    pub(super) fn start(
+        &mut self,
+        memory: &GuestMemoryMmap,
+        ledger: Option<Page>,
+    ) -> Result<(), Broken> {
         if !self.queue.ready() {
             return Ok(());
         } else if !self.queue.is_valid(memory) {
@@ -67,7 +79,11 @@ impl Served {
             let used = self.queue.used_idx(memory, Ordering::Acquire)?;
             self.inherited = ledger.unanswered(self.queue.size(), used.0).into();
             self.queue.set_next_used(used.0);
-            self.queue.set_next_avail(self.inherited.iter().fold(used.0, |index, _| index.wrapping_add(1)));
+            self.queue.set_next_avail(
+                self.inherited
+                    .iter()
+                    .fold(used.0, |index, _| index.wrapping_add(1)),
+            );
         }
         self.ledger = ledger;
         Ok(())
@@ -93,7 +109,8 @@ impl Served {
         } else if queue.event_idx_enabled() {
             queue.enable_notification(memory)?;
         }
-        Ok(!self.inherited.is_empty() || queue.avail_idx(memory, Ordering::Acquire)?.0 != queue.next_avail())
+        Ok(!self.inherited.is_empty()
+            || queue.avail_idx(memory, Ordering::Acquire)?.0 != queue.next_avail())
     }
 
     pub(super) fn take(&mut self, memory: &GuestMemoryMmap) -> Result<Option<Chain>, Broken> {
@@ -103,14 +120,22 @@ impl Served {
             return Err(Broken::Overfull);
         }
         let chain = match self.inherited.pop_front() {
-            Some(head) => Chain { head, descriptors: self.chain_at(head, memory) },
+            Some(head) => Chain {
+                head,
+                descriptors: self.chain_at(head, memory),
+            },
             None => match self.queue.iter(memory)?.next() {
-                Some(chain) => Chain { head: chain.head_index(), descriptors: chain.collect() },
+                Some(chain) => Chain {
+                    head: chain.head_index(),
+                    descriptors: chain.collect(),
+                },
                 None => return Ok(None),
             },
         };
         self.unanswered += 1;
-        self.ledger.iter_mut().for_each(|ledger| ledger.note_taken(chain.head));
+        self.ledger
+            .iter_mut()
+            .for_each(|ledger| ledger.note_taken(chain.head));
         Ok(Some(chain))
     }
 
@@ -118,10 +143,15 @@ impl Served {
     fn chain_at(&self, head: u16, memory: &GuestMemoryMmap) -> Vec<Descriptor> {
         let (table, size) = (self.queue.desc_table(), self.queue.size());
         let read = |index: u16| {
-            let address = || GuestAddress(table + u64::from(index) * size_of::<Descriptor>() as u64);
+            let address =
+                || GuestAddress(table + u64::from(index) * size_of::<Descriptor>() as u64);
             (index < size).then(|| memory.read_obj::<Descriptor>(address()).ok())?
         };
-        iter::successors(read(head), |last| last.has_next().then(|| read(last.next()))?).take(size.into()).collect()
+        iter::successors(read(head), |last| {
+            last.has_next().then(|| read(last.next()))?
+        })
+        .take(size.into())
+        .collect()
     }
 
     pub(super) fn next_turn(&mut self) -> Turn {
@@ -130,7 +160,9 @@ impl Served {
     }
 
     pub(super) fn add_reply(&mut self, reply: Reply, turn: Option<Turn>) {
-        let Some(Turn(turn)) = turn else { return self.ready.push_back(reply) };
+        let Some(Turn(turn)) = turn else {
+            return self.ready.push_back(reply);
+        };
         self.in_turn[turn - self.turns_passed] = Some(reply);
         while let Some(due) = self.in_turn.pop_front_if(|next| next.is_some()) {
             self.turns_passed += 1;
@@ -146,9 +178,13 @@ impl Served {
         while let Some(reply) = self.ready.pop_front() {
             let written = reply.write(memory);
             self.unanswered -= 1;
-            self.ledger.iter().for_each(|ledger| ledger.note_answering(reply.head, self.queue.next_used()));
+            self.ledger
+                .iter()
+                .for_each(|ledger| ledger.note_answering(reply.head, self.queue.next_used()));
             self.queue.add_used(memory, reply.head, written)?;
-            self.ledger.iter().for_each(|ledger| ledger.note_answered(reply.head));
+            self.ledger
+                .iter()
+                .for_each(|ledger| ledger.note_answered(reply.head));
         }
         if self.queue.event_idx_enabled() {
             return Ok(self.queue.needs_notification(memory)?);

@@ -6,17 +6,32 @@ use crate::model::{Api, Direction};
 /// An unsafe method on `Ref` for each described call, and the slot of each other one.
 pub(super) fn methods(api: &Api) -> String {
     each(&api.interfaces, |interface| {
-        let Some(com) = &interface.com else { return String::new() };
-        let methods = each(interface.methods.iter().zip(api.first_slot(interface)..), |(method, slot)| {
-            let name = snake_case(&method.name);
-            let Some(signature) = &method.signature else {
-                return format!("pub(crate) const {}_SLOT: usize = {slot};\n", name.to_uppercase());
-            };
-            let parameters = signature.parameters.iter().filter(|p| p.direction != Direction::InSinceV2);
-            let declared = each(parameters, |p| format!("{}: {}, ", p.name, types::in_c(api, p)));
-            let returns = signature.returns.as_deref().unwrap_or("()");
-            format!("com_method! {{ {slot} => pub(crate) fn {name}({declared}) -> {returns} }}\n")
-        });
+        let Some(com) = &interface.com else {
+            return String::new();
+        };
+        let methods = each(
+            interface.methods.iter().zip(api.first_slot(interface)..),
+            |(method, slot)| {
+                let name = snake_case(&method.name);
+                let Some(signature) = &method.signature else {
+                    return format!(
+                        "pub(crate) const {}_SLOT: usize = {slot};\n",
+                        name.to_uppercase()
+                    );
+                };
+                let parameters = signature
+                    .parameters
+                    .iter()
+                    .filter(|p| p.direction != Direction::InSinceV2);
+                let declared = each(parameters, |p| {
+                    format!("{}: {}, ", p.name, types::in_c(api, p))
+                });
+                let returns = signature.returns.as_deref().unwrap_or("()");
+                format!(
+                    "com_method! {{ {slot} => pub(crate) fn {name}({declared}) -> {returns} }}\n"
+                )
+            },
+        );
         let (name, parent) = (&interface.name, &com.parent);
         format!("impl Ref<'_, interfaces::{name}> {{\n{methods}}}\ninherits!({name}: {parent});\n")
     })
@@ -24,7 +39,10 @@ pub(super) fn methods(api: &Api) -> String {
 
 pub(super) fn dispatch(api: &Api) -> String {
     let arms = each(described(api), |(interface, method, signature)| {
-        let way = match (api.refusal(interface, method), signature.custom || signature.adjusted) {
+        let way = match (
+            api.refusal(interface, method),
+            signature.custom || signature.adjusted,
+        ) {
             (Some(_), _) => "refuse",
             (None, true) => "handle",
             (None, false) => "forward",
@@ -47,13 +65,18 @@ pub(super) fn dispatch(api: &Api) -> String {
 /// An `adjusted` call is among them, and reaches its handler only by failing here.
 pub(super) fn dispatch_plain(api: &Api) -> String {
     let plain = described(api).filter(|(interface, method, signature)| {
-        let returns_nothing =
-            signature.returns.is_none() && signature.parameters.iter().all(|p| p.direction == Direction::In);
+        let returns_nothing = signature.returns.is_none()
+            && signature
+                .parameters
+                .iter()
+                .all(|p| p.direction == Direction::In);
         returns_nothing && !signature.custom && api.refusal(interface, method).is_none()
     });
     let arms = each(plain, |(interface, method, _)| {
         let (kind, call) = (method.command_type, call_path(interface, method));
-        format!("{kind:#x} => try_plainly::<calls::{call}>(session, command.header.object, command.body),\n")
+        format!(
+            "{kind:#x} => try_plainly::<calls::{call}>(session, command.header.object, command.body),\n"
+        )
     });
     format!(
         "#[inline(always)]

@@ -24,7 +24,10 @@ pub fn wire() -> io::Result<()> {
 pub fn host() -> io::Result<()> {
     let api = crate::api();
     write("methods.rs", &host::methods(&api))?;
-    write("dispatch.rs", &(host::dispatch(&api) + &host::dispatch_plain(&api) + &forward::all(&api)))
+    write(
+        "dispatch.rs",
+        &(host::dispatch(&api) + &host::dispatch_plain(&api) + &forward::all(&api)),
+    )
 }
 
 /// For the build script of the Wine libraries: a COM method that sends each call, and the tables of those methods.
@@ -35,7 +38,8 @@ pub fn guest() -> io::Result<()> {
 }
 
 fn write(name: &str, source: &str) -> io::Result<()> {
-    let folder = env::var_os("OUT_DIR").ok_or_else(|| io::Error::other("this must run in a build script"))?;
+    let folder = env::var_os("OUT_DIR")
+        .ok_or_else(|| io::Error::other("this must run in a build script"))?;
     fs::write(PathBuf::from(folder).join(name), source)
 }
 
@@ -45,7 +49,8 @@ fn snake_case(name: &str) -> String {
     let mut snake = String::new();
     for (index, letter) in letters.iter().enumerate() {
         let follows_lower = index > 0 && letters[index - 1].is_ascii_lowercase();
-        let precedes_lower = index > 0 && letters.get(index + 1).is_some_and(char::is_ascii_lowercase);
+        let precedes_lower =
+            index > 0 && letters.get(index + 1).is_some_and(char::is_ascii_lowercase);
         if letter.is_ascii_uppercase() && (follows_lower || precedes_lower) {
             snake.push('_');
         }
@@ -61,7 +66,8 @@ fn call_path(interface: &Interface, method: &Method) -> String {
 
 /// The calls that have a signature.
 fn described(api: &Api) -> impl Iterator<Item = (&Interface, &Method, &crate::model::Signature)> {
-    api.calls().filter_map(|(interface, method)| Some((interface, method, method.signature.as_ref()?)))
+    api.calls()
+        .filter_map(|(interface, method)| Some((interface, method, method.signature.as_ref()?)))
 }
 
 fn each<T>(items: impl IntoIterator<Item = T>, text: impl FnMut(T) -> String) -> String {

@@ -5,15 +5,22 @@ use crate::model::{Api, Direction, Parameter, Shape, Signature};
 /// Whether values of this type borrow from the command.
 pub(super) fn borrows(api: &Api, element: &str) -> bool {
     let field_borrows = |field: &Parameter| borrows(api, &field.element);
-    matches!(element, "str" | "wstr") || api.structure(element).is_some_and(|s| s.fields.iter().any(field_borrows))
+    matches!(element, "str" | "wstr")
+        || api
+            .structure(element)
+            .is_some_and(|s| s.fields.iter().any(field_borrows))
 }
 
 /// Whether this type's bytes are the same on the wire and in memory, so that arrays of it need no copy.
 pub(super) fn is_plain(api: &Api, element: &str) -> bool {
-    let field_is_plain = |field: &Parameter| field.shape == Shape::Value && is_plain(api, &field.element);
+    let field_is_plain =
+        |field: &Parameter| field.shape == Shape::Value && is_plain(api, &field.element);
     match api.structure(element) {
         Some(structure) => structure.union.is_none() && structure.fields.iter().all(field_is_plain),
-        None => !matches!(element, "u8" | "u16" | "u64" | "i64" | "str" | "wstr" | "WideName"),
+        None => !matches!(
+            element,
+            "u8" | "u16" | "u64" | "i64" | "str" | "wstr" | "WideName"
+        ),
     }
 }
 
@@ -35,7 +42,9 @@ pub(super) fn in_command(api: &Api, parameter: &Parameter) -> String {
         Shape::Value | Shape::Pointer => format!("Option<{element}>"),
         Shape::Fixed(length) if parameter.optional => format!("Omissible<{element}, {length}>"),
         Shape::Fixed(length) => format!("[{element}; {length}]"),
-        Shape::Counted(_) if parameter.direction == Direction::InSinceV2 => "SinceV2<Blob<'a>>".to_owned(),
+        Shape::Counted(_) if parameter.direction == Direction::InSinceV2 => {
+            "SinceV2<Blob<'a>>".to_owned()
+        }
         Shape::Counted(_) if element == "u8" => "Blob<'a>".to_owned(),
         Shape::Counted(_) if is_plain(api, &parameter.element) => format!("&'a [{element}]"),
         Shape::Counted(_) => format!("Vec<{element}>"),

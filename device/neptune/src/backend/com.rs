@@ -63,7 +63,11 @@ macro_rules! inherits {
     };
 }
 
-#[allow(unused, clippy::too_many_arguments, reason = "every described method has a binding, in its own form")]
+#[allow(
+    unused,
+    clippy::too_many_arguments,
+    reason = "every described method has a binding, in its own form"
+)]
 mod methods {
     use super::*;
 

@@ -11,7 +11,9 @@ use std::time::{Duration, Instant};
 
 use ash::vk;
 use despina_renderer::guest_warn;
-use despina_wire::neptune::interfaces::{self, Device5, DeviceContext4, DxgiAdapter1, Fence, Texture2D};
+use despina_wire::neptune::interfaces::{
+    self, Device5, DeviceContext4, DxgiAdapter1, Fence, Texture2D,
+};
 use despina_wire::neptune::types::{
     BindFlags, CpuAccess, FeatureLevel, Format, MiscFlags, SampleDesc, Texture2dDesc, Usage,
 };
@@ -85,15 +87,24 @@ impl Device {
             **level <= backend.vulkan.feature_level
                 && (**level == FeatureLevel::LEVEL_11_1 || DEFAULT_LEVELS.contains(level))
         };
-        let levels = if levels.is_empty() { &DEFAULT_LEVELS } else { levels };
+        let levels = if levels.is_empty() {
+            &DEFAULT_LEVELS
+        } else {
+            levels
+        };
         let level = *levels.iter().find(is_served).ok_or(HResult::UNSUPPORTED)?;
         let dxvk_level = level.max(LEAST_LEVEL_OF_DXVK);
 
         // Each device has its own, as a guest can store data in an adapter.
         let factory = backend.factory()?;
         // SAFETY: the method stores a new reference to that interface.
-        let adapter = unsafe { Com::<DxgiAdapter1>::receive(|adapter| factory.get().enum_adapters1(0, adapter)) }?;
-        let (lender, queue) = (lender::d3d12_device(backend, adapter, dxvk_level), lender::command_queue());
+        let adapter = unsafe {
+            Com::<DxgiAdapter1>::receive(|adapter| factory.get().enum_adapters1(0, adapter))
+        }?;
+        let (lender, queue) = (
+            lender::d3d12_device(backend, adapter, dxvk_level),
+            lender::command_queue(),
+        );
         let (lender, queue, null) = (lender.get().as_raw(), queue.get().as_raw(), ptr::null_mut());
 
         let _one_at_a_time = backend.lifecycle.lock();
@@ -101,16 +112,32 @@ impl Device {
         let objects = unsafe {
             let create = backend.dxvk.create_device;
             let device: Com<Device5> = Com::<interfaces::Device>::receive(|device| {
-                create(lender, flags, &dxvk_level, 1, &queue, 1, 0, device, null, null.cast())
+                create(
+                    lender,
+                    flags,
+                    &dxvk_level,
+                    1,
+                    &queue,
+                    1,
+                    0,
+                    device,
+                    null,
+                    null.cast(),
+                )
             })?
             .get()
             .query()?;
-            let context =
-                Com::<interfaces::DeviceContext>::get_with(|context| device.get().get_immediate_context(context))?;
+            let context = Com::<interfaces::DeviceContext>::get_with(|context| {
+                device.get().get_immediate_context(context)
+            })?;
             Objects {
                 swap_chain: Mutex::new(None),
                 any_surface: create_texture(device.get(), &ONE_TEXEL)?.get().query()?,
-                fence: Com::receive(|fence| device.get().create_fence(0, 0, &Interface::Fence.iid(), fence))?,
+                fence: Com::receive(|fence| {
+                    device
+                        .get()
+                        .create_fence(0, 0, &Interface::Fence.iid(), fence)
+                })?,
                 interop: device.get().query()?,
                 context: context.get().query()?,
                 device,
@@ -144,7 +171,11 @@ impl Device {
     pub(crate) fn feature_level(&self) -> FeatureLevel {
         // SAFETY: the method takes nothing.
         let dxvk_level = unsafe { self.d3d11().get_feature_level() };
-        if dxvk_level > LEAST_LEVEL_OF_DXVK { dxvk_level } else { self.level }
+        if dxvk_level > LEAST_LEVEL_OF_DXVK {
+            dxvk_level
+        } else {
+            self.level
+        }
     }
 
     /// While the result lives, the device frees no shared image.
@@ -182,18 +213,36 @@ impl Device {
 
     /// Puts all of the device's work on the queue. Whatever any device submits later sees its results.
     pub(crate) fn submit(&self) -> Progress {
-        let returned = if self.can_return_images() { mem::take(&mut *self.loans.returns.lock()) } else { Vec::new() };
+        let returned = if self.can_return_images() {
+            mem::take(&mut *self.loans.returns.lock())
+        } else {
+            Vec::new()
+        };
         let released = self.holds.take_released();
-        let Objects { any_surface, fence, interop, context, .. } = &*self.objects;
+        let Objects {
+            any_surface,
+            fence,
+            interop,
+            context,
+            ..
+        } = &*self.objects;
         let range = vk::ImageSubresourceRange::default().aspect_mask(vk::ImageAspectFlags::COLOR);
-        let (range, layout) = (range.level_count(1).layer_count(1), vk::ImageLayout::GENERAL);
+        let (range, layout) = (
+            range.level_count(1).layer_count(1),
+            vk::ImageLayout::GENERAL,
+        );
         let mut signalled = self.signalled.lock();
         *signalled += 1;
         self.has_run_list.store(false, Ordering::Relaxed);
         // SAFETY: the surface and the fence are this device's, and the fence's value only rises.
         unsafe {
             // DXVK puts clears off. A change of layout, even to the same one, forces them out.
-            interop.get().transition_surface_layout(any_surface.get().as_raw(), &range, layout, layout);
+            interop.get().transition_surface_layout(
+                any_surface.get().as_raw(),
+                &range,
+                layout,
+                layout,
+            );
             // `Flush` may return before the work is on the queue. This does not.
             context.get().signal(fence.get().as_raw(), *signalled);
         }
@@ -228,8 +277,10 @@ impl Device {
     pub(crate) fn end_frame(&self) {
         let mut swap_chain = self.objects.swap_chain.lock();
         if swap_chain.is_none() {
-            *swap_chain =
-                self.create_swap_chain().inspect_err(|error| guest_warn!("cannot end frames: {error:?}")).ok();
+            *swap_chain = self
+                .create_swap_chain()
+                .inspect_err(|error| guest_warn!("cannot end frames: {error:?}"))
+                .ok();
         }
         if let Some(swap_chain) = &*swap_chain {
             // SAFETY: the parameters are optional. Having no surface, the call ends the frame and then fails.
@@ -246,11 +297,33 @@ impl Device {
     }
 
     fn create_swap_chain(&self) -> Result<Com<SwapChain>, HResult> {
-        let Texture2dDesc { width, height, format, sample_desc, .. } = ONE_TEXEL;
-        let desc = SwapChainDesc { width, height, format, sample_desc, buffer_count: 1, ..SwapChainDesc::default() };
-        let (factory, surfaces) = (self.d3d11().query::<SwapChainFactory>()?, lender::no_surfaces());
+        let Texture2dDesc {
+            width,
+            height,
+            format,
+            sample_desc,
+            ..
+        } = ONE_TEXEL;
+        let desc = SwapChainDesc {
+            width,
+            height,
+            format,
+            sample_desc,
+            buffer_count: 1,
+            ..SwapChainDesc::default()
+        };
+        let (factory, surfaces) = (
+            self.d3d11().query::<SwapChainFactory>()?,
+            lender::no_surfaces(),
+        );
         // SAFETY: the description is valid, and the method stores a new reference to a swap chain.
-        unsafe { Com::receive(|made| factory.get().create_swap_chain(surfaces.get().as_raw(), &desc, made)) }
+        unsafe {
+            Com::receive(|made| {
+                factory
+                    .get()
+                    .create_swap_chain(surfaces.get().as_raw(), &desc, made)
+            })
+        }
     }
 }
 
@@ -260,7 +333,10 @@ const ONE_TEXEL: Texture2dDesc = Texture2dDesc {
     mip_levels: 1,
     array_size: 1,
     format: Format::B8G8R8A8_UNORM,
-    sample_desc: SampleDesc { count: 1, quality: 0 },
+    sample_desc: SampleDesc {
+        count: 1,
+        quality: 0,
+    },
     usage: Usage::DEFAULT,
     bind_flags: BindFlags::SHADER_RESOURCE,
     cpu_access_flags: CpuAccess::empty(),
@@ -269,7 +345,10 @@ const ONE_TEXEL: Texture2dDesc = Texture2dDesc {
 
 /// # Safety
 /// The description is within Direct3D's limits.
-pub(super) unsafe fn create_texture(device: Ref<'_, Device5>, desc: &Texture2dDesc) -> Result<Com<Texture2D>, HResult> {
+pub(super) unsafe fn create_texture(
+    device: Ref<'_, Device5>,
+    desc: &Texture2dDesc,
+) -> Result<Com<Texture2D>, HResult> {
     // SAFETY: the method stores a new reference to a texture, and the caller vouches for the description.
     unsafe { Com::receive(|texture| device.create_texture2d(desc, ptr::null(), texture)) }
 }

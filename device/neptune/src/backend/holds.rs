@@ -37,7 +37,9 @@ struct Recorded {
 
 impl State {
     fn release(&mut self, life: RangeInclusive<Time>, charge: Charge) {
-        let overlaps = |tape: &&mut Recorded| life.start() <= tape.during.end() && tape.during.start() <= life.end();
+        let overlaps = |tape: &&mut Recorded| {
+            life.start() <= tape.during.end() && tape.during.start() <= life.end()
+        };
         match self.tapes.values_mut().find(overlaps) {
             Some(tape) => tape.resources.push((life, charge)),
             None => charge.add_to(&mut self.released),
@@ -46,7 +48,11 @@ impl State {
 
     fn record(&mut self, tape: u64) -> &mut Recorded {
         let now = self.now;
-        let recorded = self.tapes.entry(tape).or_insert(Recorded { during: now..=now, calls: None, resources: vec![] });
+        let recorded = self.tapes.entry(tape).or_insert(Recorded {
+            during: now..=now,
+            calls: None,
+            resources: vec![],
+        });
         recorded.during = *recorded.during.start()..=now;
         recorded
     }
@@ -56,13 +62,20 @@ impl Holds {
     pub(crate) fn hold(self: &Arc<Self>, charge: Charge) -> Hold {
         let mut state = self.0.lock();
         state.now += 1;
-        Hold { holds: self.clone(), created: state.now, charge: Some(charge) }
+        Hold {
+            holds: self.clone(),
+            created: state.now,
+            charge: Some(charge),
+        }
     }
 
     pub(crate) fn blank_tape(self: &Arc<Self>) -> Tape {
         let mut state = self.0.lock();
         state.last_tape += 1;
-        Tape { holds: self.clone(), key: state.last_tape }
+        Tape {
+            holds: self.clone(),
+            key: state.last_tape,
+        }
     }
 
     pub(crate) fn released_bytes(&self) -> u64 {
@@ -85,7 +98,10 @@ impl Drop for Hold {
     fn drop(&mut self) {
         let mut state = self.holds.0.lock();
         let life = self.created..=state.now;
-        self.charge.take().into_iter().for_each(|charge| state.release(life.clone(), charge));
+        self.charge
+            .take()
+            .into_iter()
+            .for_each(|charge| state.release(life.clone(), charge));
     }
 }
 
@@ -97,14 +113,22 @@ pub(crate) struct Tape {
 
 impl Tape {
     pub(crate) fn bytes(&self) -> u64 {
-        self.holds.0.lock().tapes.get(&self.key).and_then(|tape| tape.calls.as_ref()).map_or(0, Charge::amount)
+        self.holds
+            .0
+            .lock()
+            .tapes
+            .get(&self.key)
+            .and_then(|tape| tape.calls.as_ref())
+            .map_or(0, Charge::amount)
     }
 
     /// Notes a call, even one for which there was no memory.
     pub(crate) fn add_call(&self, charge: Option<Charge>) {
         let mut state = self.holds.0.lock();
         let recorded = state.record(self.key);
-        charge.into_iter().for_each(|charge| charge.add_to(&mut recorded.calls));
+        charge
+            .into_iter()
+            .for_each(|charge| charge.add_to(&mut recorded.calls));
     }
 
     /// From now on this uses the resources that `list` does, which must be of the same device.
@@ -120,9 +144,16 @@ impl Tape {
 impl Drop for Tape {
     fn drop(&mut self) {
         let mut state = self.holds.0.lock();
-        if let Some(Recorded { calls, resources, .. }) = state.tapes.remove(&self.key) {
-            calls.into_iter().for_each(|charge| charge.add_to(&mut state.released));
-            resources.into_iter().for_each(|(life, charge)| state.release(life, charge));
+        if let Some(Recorded {
+            calls, resources, ..
+        }) = state.tapes.remove(&self.key)
+        {
+            calls
+                .into_iter()
+                .for_each(|charge| charge.add_to(&mut state.released));
+            resources
+                .into_iter()
+                .for_each(|(life, charge)| state.release(life, charge));
         }
     }
 }
@@ -133,8 +164,12 @@ mod tests {
     use crate::budget::Budgets;
 
     #[test]
-    fn a_resource_is_held_by_the_tapes_that_were_recorded_while_it_lived_and_by_those_that_include_them() {
-        let (holds, budget) = (Arc::new(Holds::default()), Budgets::new(1000).memory_for_a_context());
+    fn a_resource_is_held_by_the_tapes_that_were_recorded_while_it_lived_and_by_those_that_include_them()
+     {
+        let (holds, budget) = (
+            Arc::new(Holds::default()),
+            Budgets::new(1000).memory_for_a_context(),
+        );
         let resource = |bytes| holds.hold(budget.charge(bytes).unwrap());
         let (inner, outer, used) = (holds.blank_tape(), holds.blank_tape(), resource(1));
         inner.add_call(budget.charge(10).ok());

@@ -33,21 +33,36 @@ impl SharedImage {
             // Triton makes sRGB views of UNORM textures.
             flags |= Flags::MUTABLE_FORMAT;
         }
-        let is_planar = desc.format.packing().is_some_and(|packing| packing.has_chroma_plane);
+        let is_planar = desc
+            .format
+            .packing()
+            .is_some_and(|packing| packing.has_chroma_plane);
         if is_planar || like.usage.contains(vk::ImageUsageFlags::STORAGE) {
             flags |= Flags::EXTENDED_USAGE;
         }
         if desc.misc_flags.contains(MiscFlags::TEXTURECUBE) {
             flags |= Flags::CUBE_COMPATIBLE;
         }
-        let preferences = [vk::MemoryPropertyFlags::DEVICE_LOCAL, vk::MemoryPropertyFlags::empty()];
+        let preferences = [
+            vk::MemoryPropertyFlags::DEVICE_LOCAL,
+            vk::MemoryPropertyFlags::empty(),
+        ];
         // SAFETY: DXVK has checked that the adapter can make such an image. `drop` waits for the barrier.
         unsafe {
             let handle = device.create_image(&like.flags(flags), None)?;
-            let mut image = Self { backend, handle, memory: vk::DeviceMemory::null(), desc, charge: Some(charge) };
+            let mut image = Self {
+                backend,
+                handle,
+                memory: vk::DeviceMemory::null(),
+                desc,
+                charge: Some(charge),
+            };
             let dedication = vk::MemoryDedicatedAllocateInfo::default().image(handle);
-            image.memory =
-                backend.vulkan.allocate(device.get_image_memory_requirements(handle), &preferences, dedication)?;
+            image.memory = backend.vulkan.allocate(
+                device.get_image_memory_requirements(handle),
+                &preferences,
+                dedication,
+            )?;
             device.bind_image_memory(handle, image.memory, 0)?;
             let whole = vk::ImageSubresourceRange::default()
                 .aspect_mask(aspects)
@@ -70,17 +85,36 @@ impl SharedImage {
 
     /// The copy between a rectangle of the first level and a tightly packed buffer, and that buffer's size.
     fn copy_of(&self, rect: Rect) -> Result<(vk::BufferImageCopy, usize), Error> {
-        let format = self.desc.format.pixel_format().filter(|_| self.desc.sample_desc.count == 1);
-        let pixel_size = format.and_then(|format| format.bytes_per_pixel()).ok_or(Error::OpaqueImage)?;
+        let format = self
+            .desc
+            .format
+            .pixel_format()
+            .filter(|_| self.desc.sample_desc.count == 1);
+        let pixel_size = format
+            .and_then(|format| format.bytes_per_pixel())
+            .ok_or(Error::OpaqueImage)?;
         if rect.is_empty() || !rect.fits(self.desc.width, self.desc.height) {
             return Err(Error::OutsideImage(rect));
         }
-        let first = vk::ImageSubresourceLayers::default().aspect_mask(vk::ImageAspectFlags::COLOR).layer_count(1);
+        let first = vk::ImageSubresourceLayers::default()
+            .aspect_mask(vk::ImageAspectFlags::COLOR)
+            .layer_count(1);
         let copy = vk::BufferImageCopy::default()
             .image_subresource(first)
-            .image_offset(vk::Offset3D { x: rect.x.cast_signed(), y: rect.y.cast_signed(), z: 0 })
-            .image_extent(vk::Extent3D { width: rect.width, height: rect.height, depth: 1 });
-        Ok((copy, rect.width as usize * rect.height as usize * pixel_size))
+            .image_offset(vk::Offset3D {
+                x: rect.x.cast_signed(),
+                y: rect.y.cast_signed(),
+                z: 0,
+            })
+            .image_extent(vk::Extent3D {
+                width: rect.width,
+                height: rect.height,
+                depth: 1,
+            });
+        Ok((
+            copy,
+            rect.width as usize * rect.height as usize * pixel_size,
+        ))
     }
 }
 
@@ -100,7 +134,13 @@ impl Texture for SharedImage {
         // SAFETY: the region is within the image and fills the buffer, and `drop` waits for the copy.
         unsafe {
             let copy = |commands, buffer| {
-                device.cmd_copy_image_to_buffer(commands, self.handle, vk::ImageLayout::GENERAL, buffer, &[region]);
+                device.cmd_copy_image_to_buffer(
+                    commands,
+                    self.handle,
+                    vk::ImageLayout::GENERAL,
+                    buffer,
+                    &[region],
+                );
             };
             self.backend.download(size, copy)
         }
@@ -112,7 +152,13 @@ impl Texture for SharedImage {
         // SAFETY: as in `read`.
         unsafe {
             let copy = |commands, buffer| {
-                device.cmd_copy_buffer_to_image(commands, buffer, self.handle, vk::ImageLayout::GENERAL, &[region]);
+                device.cmd_copy_buffer_to_image(
+                    commands,
+                    buffer,
+                    self.handle,
+                    vk::ImageLayout::GENERAL,
+                    &[region],
+                );
             };
             self.backend.upload(size, fill, copy)
         }
@@ -121,7 +167,12 @@ impl Texture for SharedImage {
 
 impl Drop for SharedImage {
     fn drop(&mut self) {
-        let Self { backend, handle, memory, .. } = *self;
+        let Self {
+            backend,
+            handle,
+            memory,
+            ..
+        } = *self;
         let charge = self.charge.take();
         // SAFETY: a device keeps its reference until its last use is submitted, so every use is before this point.
         backend.queue.then(backend.queue.latest(), move || unsafe {

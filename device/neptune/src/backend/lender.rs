@@ -65,12 +65,19 @@ unsafe impl<R: Role> Sync for Object<R> {}
 
 impl<R: Role> Object<R> {
     fn create(role: R) -> Com<Unknown> {
-        let object = Arc::into_raw(Arc::new(Self { table: &R::TABLE, role }));
+        let object = Arc::into_raw(Arc::new(Self {
+            table: &R::TABLE,
+            role,
+        }));
         // SAFETY: the object begins with a table that has `IUnknown`'s methods, and we give up our reference.
         unsafe { Com::from_raw(object.cast_mut().cast()) }.expect("an allocation is not null")
     }
 
-    unsafe extern "C" fn query_interface(this: *const Self, iid: &Guid, found: &mut Raw) -> HResult {
+    unsafe extern "C" fn query_interface(
+        this: *const Self,
+        iid: &Guid,
+        found: &mut Raw,
+    ) -> HResult {
         if *iid == R::IID || *iid == Interface::Unknown.iid() {
             *found = this.cast_mut().cast();
             // SAFETY: the caller holds a reference.
@@ -79,7 +86,12 @@ impl<R: Role> Object<R> {
         }
         // SAFETY: the caller holds a reference.
         let companion = unsafe { &*this }.role.companion();
-        give(companion.map_or(Err(HResult::NO_INTERFACE), |other| other.get().query_by_iid(iid)), found)
+        give(
+            companion.map_or(Err(HResult::NO_INTERFACE), |other| {
+                other.get().query_by_iid(iid)
+            }),
+            found,
+        )
     }
 
     /// COM's callers may not rely on the count that this and `release` return.
@@ -97,7 +109,9 @@ impl<R: Role> Object<R> {
 }
 
 fn give(object: Result<Com<Unknown>, HResult>, to: &mut Raw) -> HResult {
-    *to = object.as_ref().map_or(ptr::null_mut(), |object| object.get().as_raw());
+    *to = object
+        .as_ref()
+        .map_or(ptr::null_mut(), |object| object.get().as_raw());
     object.map(mem::forget).err().unwrap_or(HResult::OK)
 }
 
@@ -181,17 +195,28 @@ impl Interop {
         give(this.role.adapter.get().query_by_iid(iid), adapter)
     }
 
-    unsafe extern "C" fn instance_extensions(_: &Object<Self>, count: &mut u32, names: *mut *const c_char) -> HResult {
+    unsafe extern "C" fn instance_extensions(
+        _: &Object<Self>,
+        count: &mut u32,
+        names: *mut *const c_char,
+    ) -> HResult {
         // SAFETY: DXVK asks for the count, and then passes that much room.
         unsafe { list(&INSTANCE_EXTENSIONS, count, names) }
     }
 
-    unsafe extern "C" fn device_extensions(this: &Object<Self>, count: &mut u32, names: *mut *const c_char) -> HResult {
+    unsafe extern "C" fn device_extensions(
+        this: &Object<Self>,
+        count: &mut u32,
+        names: *mut *const c_char,
+    ) -> HResult {
         // SAFETY: as above.
         unsafe { list(&this.role.backend.vulkan.extensions, count, names) }
     }
 
-    extern "C" fn features(this: &Object<Self>, features: &mut *const vk::PhysicalDeviceFeatures2<'static>) -> HResult {
+    extern "C" fn features(
+        this: &Object<Self>,
+        features: &mut *const vk::PhysicalDeviceFeatures2<'static>,
+    ) -> HResult {
         *features = this.role.backend.vulkan.features;
         HResult::OK
     }
@@ -203,21 +228,43 @@ impl Interop {
         device: &mut vk::Device,
     ) -> HResult {
         let vulkan = &this.role.backend.vulkan;
-        (*instance, *adapter, *device) = (vulkan.instance.handle(), vulkan.adapter, vulkan.device.handle());
+        (*instance, *adapter, *device) = (
+            vulkan.instance.handle(),
+            vulkan.adapter,
+            vulkan.device.handle(),
+        );
         HResult::OK
     }
 
-    extern "C" fn queue(this: &Object<Self>, _: Raw, queue: &mut vk::Queue, family: &mut u32) -> HResult {
-        (*queue, *family) = (this.role.backend.queue.handle, this.role.backend.vulkan.queue_family);
+    extern "C" fn queue(
+        this: &Object<Self>,
+        _: Raw,
+        queue: &mut vk::Queue,
+        family: &mut u32,
+    ) -> HResult {
+        (*queue, *family) = (
+            this.role.backend.queue.handle,
+            this.role.backend.vulkan.queue_family,
+        );
         HResult::OK
     }
 
-    extern "C" fn image_layout(_: &Object<Self>, _: Raw, _state: u32, layout: &mut vk::ImageLayout) {
+    extern "C" fn image_layout(
+        _: &Object<Self>,
+        _: Raw,
+        _state: u32,
+        layout: &mut vk::ImageLayout,
+    ) {
         *layout = vk::ImageLayout::GENERAL;
     }
 
     /// DXVK has no other resources to ask about than those that we gave it.
-    extern "C" fn image(_: &Object<Self>, resource: &Object<Resource>, image: &mut u64, offset: &mut u64) -> HResult {
+    extern "C" fn image(
+        _: &Object<Self>,
+        resource: &Object<Resource>,
+        image: &mut u64,
+        offset: &mut u64,
+    ) -> HResult {
         (*image, *offset) = (resource.role.0.image.handle.as_raw(), 0);
         HResult::OK
     }
@@ -329,8 +376,15 @@ pub(crate) fn keepsake(value: impl Send + Sync + 'static) -> Com<Unknown> {
     Object::create(Keepsake(value))
 }
 
-pub(super) fn d3d12_device(backend: &'static Backend, adapter: Com<DxgiAdapter1>, level: FeatureLevel) -> Com<Unknown> {
-    Object::create(D3d12Device { level, interop: Object::create(Interop { backend, adapter }) })
+pub(super) fn d3d12_device(
+    backend: &'static Backend,
+    adapter: Com<DxgiAdapter1>,
+    level: FeatureLevel,
+) -> Com<Unknown> {
+    Object::create(D3d12Device {
+        level,
+        interop: Object::create(Interop { backend, adapter }),
+    })
 }
 
 pub(super) fn command_queue() -> Com<Unknown> {

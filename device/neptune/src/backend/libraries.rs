@@ -1,6 +1,9 @@
 //! Loads DXVK into a process that has no display.
 
-#![expect(unsafe_code, reason = "loads libraries, calls into them and sets the environment")]
+#![expect(
+    unsafe_code,
+    reason = "loads libraries, calls into them and sets the environment"
+)]
 
 use std::ffi::{OsStr, c_void};
 use std::io::{self, Write};
@@ -66,7 +69,9 @@ impl Dxvk {
 
     pub(super) fn factory(&self) -> Result<Com<DxgiFactory1>, HResult> {
         // SAFETY: the function stores a new reference to the interface asked for.
-        unsafe { Com::receive(|factory| (self.create_factory)(&Interface::DxgiFactory1.iid(), factory)) }
+        unsafe {
+            Com::receive(|factory| (self.create_factory)(&Interface::DxgiFactory1.iid(), factory))
+        }
     }
 }
 
@@ -93,14 +98,25 @@ fn set_variable(name: &str, value: &str) {
 
 /// Keeps DXVK quiet and from writing files, unless the user has asked otherwise.
 pub(super) fn set_environment() {
-    let defaults =
-        [("DXVK_LOG_PATH", "none"), ("DXVK_LOG_LEVEL", "none"), ("DXVK_STATE_CACHE", "0"), ("DXVK_SHADER_CACHE", "0")];
-    for (name, value) in defaults.into_iter().filter(|(name, _)| env::var_os(name).is_none()) {
+    let defaults = [
+        ("DXVK_LOG_PATH", "none"),
+        ("DXVK_LOG_LEVEL", "none"),
+        ("DXVK_STATE_CACHE", "0"),
+        ("DXVK_SHADER_CACHE", "0"),
+    ];
+    for (name, value) in defaults
+        .into_iter()
+        .filter(|(name, _)| env::var_os(name).is_none())
+    {
         set_variable(name, value);
     }
-    let threads = thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_COMPILER_THREADS));
+    let threads =
+        thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_COMPILER_THREADS));
     let users = env::var("DXVK_CONFIG").unwrap_or_default();
-    set_variable("DXVK_CONFIG", &format!("dxvk.numCompilerThreads = {threads}; dxgi.hideNvidiaGpu = False; {users}"));
+    set_variable(
+        "DXVK_CONFIG",
+        &format!("dxvk.numCompilerThreads = {threads}; dxgi.hideNvidiaGpu = False; {users}"),
+    );
     set_variable("DXVK_WSI_DRIVER", "SDL2");
     // Vulkan drivers start threads. Adding a variable after that could move the environment under them.
     set_variable(ADAPTER_FILTER, "");

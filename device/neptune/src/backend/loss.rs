@@ -36,11 +36,16 @@ impl Loss {
     }
 
     pub(super) fn stop_watching(&self, device: Ref<'_, Device5>) {
-        self.devices.lock().retain(|watched| watched.get().as_raw() != device.as_raw());
+        self.devices
+            .lock()
+            .retain(|watched| watched.get().as_raw() != device.as_raw());
     }
 
     pub(crate) fn ask_all_devices(&self) {
-        self.devices.lock().iter().for_each(|device| _ = self.ask(device.get()));
+        self.devices
+            .lock()
+            .iter()
+            .for_each(|device| _ = self.ask(device.get()));
     }
 
     /// Returns whether a submission or a wait of this device has failed.

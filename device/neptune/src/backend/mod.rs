@@ -48,19 +48,26 @@ pub enum LoadError {
          holds libdxvk_d3d11.so and libdxvk_dxgi.so"
     )]
     NoDxvk(String),
-    #[error("DXVK cannot be loaded: {0}. Use --dxvk to name a folder with DXVK-native 2.6 or later for this system")]
+    #[error(
+        "DXVK cannot be loaded: {0}. Use --dxvk to name a folder with DXVK-native 2.6 or later for this system"
+    )]
     BadDxvk(String),
     #[error(
         "no Vulkan driver works here: {0}. Install your GPU's, or mesa-vulkan-drivers 25 or later to draw on the CPU"
     )]
     NoVulkan(String),
-    #[error("no Vulkan adapter has \"{wanted}\" in its name. Give --gpu a part of one of these: {available}")]
+    #[error(
+        "no Vulkan adapter has \"{wanted}\" in its name. Give --gpu a part of one of these: {available}"
+    )]
     NoSuchAdapter { wanted: String, available: String },
     #[error(
         "the Vulkan adapter {adapter} lacks {missing}, which DXVK needs. Update its driver, or choose another adapter \
          with --gpu"
     )]
-    WeakAdapter { adapter: String, missing: &'static str },
+    WeakAdapter {
+        adapter: String,
+        missing: &'static str,
+    },
     #[error(
         "DXVK failed to start on {adapter} with {result:?}. Set DXVK_LOG_LEVEL=info to see why; it must be version \
          2.6 or later, built with SDL 2 support"
@@ -84,7 +91,8 @@ pub struct BackendOptions {
 impl BackendOptions {
     /// The files that DXVK would be loaded from, for a sandbox to allow. None are named if it is the system's.
     pub fn dxvk_files(&self) -> Vec<PathBuf> {
-        locate::locate(self.dxvk.as_deref(), |_| false).map_or(Vec::new(), |found| vec![found.d3d11, found.dxgi])
+        locate::locate(self.dxvk.as_deref(), |_| false)
+            .map_or(Vec::new(), |found| vec![found.d3d11, found.dxgi])
     }
 }
 
@@ -114,7 +122,11 @@ impl Backend {
         static LOADED: Mutex<Option<&'static Backend>> = Mutex::new(None);
         let mut loaded = LOADED.lock();
         if let Some(backend) = *loaded {
-            return if backend.options == *options { Ok(backend) } else { Err(LoadError::AlreadyLoaded) };
+            return if backend.options == *options {
+                Ok(backend)
+            } else {
+                Err(LoadError::AlreadyLoaded)
+            };
         }
 
         libraries::set_environment();
@@ -122,12 +134,26 @@ impl Backend {
         // DXVK crashes on a broken Vulkan loader, so we meet it first.
         let vulkan = Vulkan::open(options.gpu.as_deref())?;
         libraries::restrict_to_adapter(&vulkan.name);
-        let factory =
-            dxvk.factory().map_err(|result| LoadError::DxvkFailed { adapter: vulkan.name.clone(), result })?;
+        let factory = dxvk.factory().map_err(|result| LoadError::DxvkFailed {
+            adapter: vulkan.name.clone(),
+            result,
+        })?;
         let queue = Queue::start(&vulkan)?;
-        log::info!("rendering on {} with DXVK from {}", vulkan.name, dxvk.origin);
+        log::info!(
+            "rendering on {} with DXVK from {}",
+            vulkan.name,
+            dxvk.origin
+        );
         let (options, transfers, lifecycle) = (options.clone(), Default::default(), Mutex::new(()));
-        let backend = Self { options, dxvk, vulkan, queue, transfers, lifecycle, _factory: factory };
+        let backend = Self {
+            options,
+            dxvk,
+            vulkan,
+            queue,
+            transfers,
+            lifecycle,
+            _factory: factory,
+        };
         Ok(loaded.insert(Box::leak(Box::new(backend))))
     }
 
@@ -148,9 +174,12 @@ impl Backend {
 
     /// Makes a Direct3D device, as a guest would, and returns its feature level as a major and a minor number.
     pub fn try_device(&'static self) -> Result<(u32, u32), LoadError> {
-        let level =
-            Device::new(self, &[self.vulkan.feature_level], 0, Vec::new()).map(|device| device.feature_level().0);
-        let level = level.map_err(|result| LoadError::DxvkFailed { adapter: self.vulkan.name.clone(), result })?;
+        let level = Device::new(self, &[self.vulkan.feature_level], 0, Vec::new())
+            .map(|device| device.feature_level().0);
+        let level = level.map_err(|result| LoadError::DxvkFailed {
+            adapter: self.vulkan.name.clone(),
+            result,
+        })?;
         Ok((level >> 12, level >> 8 & 0xf))
     }
 

@@ -32,9 +32,14 @@ pub(super) struct Timeline {
 impl Timeline {
     fn wait(&self, until: Progress, timeout: Duration) -> Result<(), vk::Result> {
         let (semaphores, values) = ([self.semaphore], [until.0]);
-        let goal = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&values);
+        let goal = vk::SemaphoreWaitInfo::default()
+            .semaphores(&semaphores)
+            .values(&values);
         // SAFETY: the semaphore is this device's, and neither is ever destroyed.
-        let outcome = unsafe { self.device.wait_semaphores(&goal, timeout.as_nanos().try_into().unwrap_or(u64::MAX)) };
+        let outcome = unsafe {
+            self.device
+                .wait_semaphores(&goal, timeout.as_nanos().try_into().unwrap_or(u64::MAX))
+        };
         outcome.inspect_err(|&error| self.note(error))
     }
 
@@ -52,7 +57,9 @@ impl Timeline {
 /// A wait that fails for lack of memory says nothing of the work. Any other failure is a loss, which ends all work.
 fn retry_while_out_of_memory(wait: impl Fn() -> Result<(), vk::Result>) {
     const PAUSE: Duration = Duration::from_millis(100);
-    while let Err(vk::Result::ERROR_OUT_OF_HOST_MEMORY | vk::Result::ERROR_OUT_OF_DEVICE_MEMORY) = wait() {
+    while let Err(vk::Result::ERROR_OUT_OF_HOST_MEMORY | vk::Result::ERROR_OUT_OF_DEVICE_MEMORY) =
+        wait()
+    {
         thread::sleep(PAUSE);
     }
 }
@@ -70,35 +77,67 @@ pub(super) struct Queue {
 impl Queue {
     pub(super) fn start(vulkan: &Vulkan) -> io::Result<Self> {
         let device = vulkan.device.clone();
-        let mut kind = vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
+        let mut kind =
+            vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
         // SAFETY: the device has timeline semaphores, and one queue in this family.
         let (semaphore, handle) = unsafe {
-            let semaphore = device.create_semaphore(&vk::SemaphoreCreateInfo::default().push_next(&mut kind), None);
-            (semaphore.map_err(io::Error::other)?, device.get_device_queue(vulkan.queue_family, 0))
+            let semaphore = device.create_semaphore(
+                &vk::SemaphoreCreateInfo::default().push_next(&mut kind),
+                None,
+            );
+            (
+                semaphore.map_err(io::Error::other)?,
+                device.get_device_queue(vulkan.queue_family, 0),
+            )
         };
         let (sequels, pending) = mpsc::channel::<(Progress, Sequel)>();
-        let timeline = Arc::new(Timeline { device, semaphore, loss: Loss::default() });
+        let timeline = Arc::new(Timeline {
+            device,
+            semaphore,
+            loss: Loss::default(),
+        });
         let watched = timeline.clone();
-        thread::Builder::new().name("gpu-progress".to_owned()).spawn(move || {
-            for (progress, sequel) in pending {
-                retry_while_out_of_memory(|| watched.wait(progress, Duration::MAX));
-                sequel();
-            }
-        })?;
+        thread::Builder::new()
+            .name("gpu-progress".to_owned())
+            .spawn(move || {
+                for (progress, sequel) in pending {
+                    retry_while_out_of_memory(|| watched.wait(progress, Duration::MAX));
+                    sequel();
+                }
+            })?;
         let (submitted, sequels_underway) = (AtomicU64::new(0), Underway::default());
-        Ok(Self { handle, lock: Mutex::new(()), timeline, submitted, sequels, sequels_underway })
+        Ok(Self {
+            handle,
+            lock: Mutex::new(()),
+            timeline,
+            submitted,
+            sequels,
+            sequels_underway,
+        })
     }
 
     /// # Safety
     /// The commands are recorded, and all that they use lives until the returned point is reached.
-    pub(super) unsafe fn submit(&self, commands: &[vk::CommandBuffer]) -> Result<Progress, vk::Result> {
+    pub(super) unsafe fn submit(
+        &self,
+        commands: &[vk::CommandBuffer],
+    ) -> Result<Progress, vk::Result> {
         let _alone = self.lock.lock();
         let (values, semaphores) = ([self.latest().0 + 1], [self.timeline.semaphore]);
-        let mut timeline = vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&values);
-        let batch = vk::SubmitInfo::default().command_buffers(commands).signal_semaphores(&semaphores);
+        let mut timeline =
+            vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&values);
+        let batch = vk::SubmitInfo::default()
+            .command_buffers(commands)
+            .signal_semaphores(&semaphores);
         // SAFETY: we hold the queue's lock, under which the value only rises. The caller vouches for the commands.
-        unsafe { self.timeline.device.queue_submit(self.handle, &[batch.push_next(&mut timeline)], vk::Fence::null()) }
-            .inspect_err(|&error| self.timeline.note(error))?;
+        unsafe {
+            self.timeline.device.queue_submit(
+                self.handle,
+                &[batch.push_next(&mut timeline)],
+                vk::Fence::null(),
+            )
+        }
+        .inspect_err(|&error| self.timeline.note(error))?;
         self.submitted.store(values[0], Ordering::Release);
         Ok(self.latest())
     }
@@ -128,7 +167,9 @@ impl Queue {
     /// Runs `sequel` once the point is reached, after those given earlier, on a thread that it must not hold up.
     pub(super) fn then(&self, progress: Progress, sequel: impl FnOnce() + Send + 'static) {
         let sequel = Box::new(self.sequels_underway.count(sequel));
-        self.sequels.send((progress, sequel)).expect("the progress thread lives as long as the queue");
+        self.sequels
+            .send((progress, sequel))
+            .expect("the progress thread lives as long as the queue");
     }
 
     pub(super) fn wait(&self, progress: Progress, timeout: Duration) -> Result<(), vk::Result> {

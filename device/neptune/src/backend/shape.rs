@@ -5,8 +5,8 @@
 use despina_wire::neptune::Packing;
 use despina_wire::neptune::interfaces::{Buffer, Resource, Texture1D, Texture2D, Texture3D};
 use despina_wire::neptune::types::{
-    BindFlags, BufferDesc, CpuAccess, Format, MiscFlags, Region, ResourceDimension, Texture1dDesc, Texture2dDesc,
-    Texture2dDesc1, Texture3dDesc, Texture3dDesc1, Usage,
+    BindFlags, BufferDesc, CpuAccess, Format, MiscFlags, Region, ResourceDimension, Texture1dDesc,
+    Texture2dDesc, Texture2dDesc1, Texture3dDesc, Texture3dDesc1, Usage,
 };
 
 use super::com::Ref;
@@ -37,7 +37,12 @@ impl Extent {
     }
 
     pub(crate) fn whole_region(self) -> Region {
-        Region { right: self.width, bottom: self.height, back: self.depth, ..Region::default() }
+        Region {
+            right: self.width,
+            bottom: self.height,
+            back: self.depth,
+            ..Region::default()
+        }
     }
 }
 
@@ -60,7 +65,9 @@ impl Footprint {
         if self.size() == 0 {
             return 0;
         }
-        u64::from(depth_pitch) * (self.slices - 1) + u64::from(row_pitch) * (self.rows - 1) + self.row_bytes
+        u64::from(depth_pitch) * (self.slices - 1)
+            + u64::from(row_pitch) * (self.rows - 1)
+            + self.row_bytes
     }
 }
 
@@ -167,13 +174,23 @@ impl Shape {
     }
 
     pub(crate) fn is_planar(&self) -> bool {
-        self.format.packing().is_some_and(|packing| packing.has_chroma_plane)
+        self.format
+            .packing()
+            .is_some_and(|packing| packing.has_chroma_plane)
     }
 
     /// The part of an update's region that is within a subresource, or `None` if the update is to be skipped.
     pub(crate) fn clip(&self, subresource: u32, region: &Region) -> Option<Region> {
-        let Extent { width, height, depth } = self.subresource(subresource)?;
-        let (right, bottom, back) = (region.right.min(width), region.bottom.min(height), region.back.min(depth));
+        let Extent {
+            width,
+            height,
+            depth,
+        } = self.subresource(subresource)?;
+        let (right, bottom, back) = (
+            region.right.min(width),
+            region.bottom.min(height),
+            region.back.min(depth),
+        );
         let is_allowed = if self.is_buffer() {
             right == region.right
         } else {
@@ -181,7 +198,12 @@ impl Shape {
             self.can_be_cut_at(&[region.left, region.top, right, bottom])
                 && (bottom == region.bottom || !self.is_planar())
         };
-        is_allowed.then_some(Region { right, bottom, back, ..*region })
+        is_allowed.then_some(Region {
+            right,
+            bottom,
+            back,
+            ..*region
+        })
     }
 
     /// A sample of chroma belongs to two rows and two columns.
@@ -190,54 +212,98 @@ impl Shape {
     }
 
     fn packing(&self) -> Option<Packing> {
-        if self.is_buffer() { Some(Packing::BYTES) } else { self.format.packing() }
+        if self.is_buffer() {
+            Some(Packing::BYTES)
+        } else {
+            self.format.packing()
+        }
     }
 
     pub(crate) fn mip_extent(&self, level: u32) -> Extent {
         let side = |side: u32| side.checked_shr(level).unwrap_or(0).max(1);
-        Extent { width: side(self.extent.width), height: side(self.extent.height), depth: side(self.extent.depth) }
+        Extent {
+            width: side(self.extent.width),
+            height: side(self.extent.height),
+            depth: side(self.extent.depth),
+        }
     }
 
     pub(crate) fn subresource(&self, index: u32) -> Option<Extent> {
-        (index.checked_div(self.mip_levels)? < self.array_size).then(|| self.mip_extent(index % self.mip_levels))
+        (index.checked_div(self.mip_levels)? < self.array_size)
+            .then(|| self.mip_extent(index % self.mip_levels))
     }
 
     pub(crate) fn footprint(&self, extent: Extent) -> Option<Footprint> {
         let packing = self.packing()?;
         let (row_bytes, rows) = (packing.row_bytes(extent.width), packing.rows(extent.height));
-        Some(Footprint { row_bytes, rows, slices: extent.depth.into() })
+        Some(Footprint {
+            row_bytes,
+            rows,
+            slices: extent.depth.into(),
+        })
     }
 
     /// About how much memory a sound resource takes. Drivers pad rows and levels, some of them by more than this.
     pub(crate) fn memory_size(&self) -> u64 {
-        let Extent { width, height, depth } = self.extent;
+        let Extent {
+            width,
+            height,
+            depth,
+        } = self.extent;
         if self.is_buffer() {
             return width.into();
         }
         let all_levels = u32::BITS - (width | height | depth).leading_zeros();
-        let levels = if self.mip_levels == 0 { all_levels } else { self.mip_levels.min(all_levels) };
-        let padded = |it: Footprint| it.row_bytes.next_multiple_of(64) * it.rows.next_multiple_of(4) * it.slices;
-        let layer: u64 = (0..levels).filter_map(|level| self.footprint(self.mip_extent(level))).map(padded).sum();
+        let levels = if self.mip_levels == 0 {
+            all_levels
+        } else {
+            self.mip_levels.min(all_levels)
+        };
+        let padded = |it: Footprint| {
+            it.row_bytes.next_multiple_of(64) * it.rows.next_multiple_of(4) * it.slices
+        };
+        let layer: u64 = (0..levels)
+            .filter_map(|level| self.footprint(self.mip_extent(level)))
+            .map(padded)
+            .sum();
         layer * u64::from(self.array_size * self.samples)
     }
 
     /// Whether DXVK, which trusts its caller, may be asked for such a texture. It checks the rest itself.
     pub(crate) fn is_sound_texture(&self) -> bool {
-        let Extent { width, height, depth } = self.extent;
-        let max_side = if self.dimension == ResourceDimension::TEXTURE3D { MAX_VOLUME_SIDE } else { MAX_TEXTURE_SIDE };
-        let is_within_limits = [width, height, depth].iter().all(|side| (1..=max_side).contains(side))
+        let Extent {
+            width,
+            height,
+            depth,
+        } = self.extent;
+        let max_side = if self.dimension == ResourceDimension::TEXTURE3D {
+            MAX_VOLUME_SIDE
+        } else {
+            MAX_TEXTURE_SIDE
+        };
+        let is_within_limits = [width, height, depth]
+            .iter()
+            .all(|side| (1..=max_side).contains(side))
             && (1..=MAX_ARRAY_SIZE).contains(&self.array_size)
             && (1..=MAX_SAMPLES).contains(&self.samples);
-        let Some((packing, footprint)) = self.format.packing().zip(self.footprint(self.extent)) else { return false };
+        let Some((packing, footprint)) = self.format.packing().zip(self.footprint(self.extent))
+        else {
+            return false;
+        };
         let is_subsampled = packing.block_width == 2;
         let is_cube = self.misc_flags.contains(MiscFlags::TEXTURECUBE);
         is_within_limits
             && footprint.size() * u64::from(self.array_size * self.samples) <= MAX_RESOURCE_SIZE
             && self.has_sound_usage()
-            && (self.samples == 1 || self.cpu_access.is_empty() && self.usage != Usage::STAGING && !is_cube)
-            && (!is_cube || self.dimension == ResourceDimension::TEXTURE2D && width == height && self.array_size >= 6)
+            && (self.samples == 1
+                || self.cpu_access.is_empty() && self.usage != Usage::STAGING && !is_cube)
+            && (!is_cube
+                || self.dimension == ResourceDimension::TEXTURE2D
+                    && width == height
+                    && self.array_size >= 6)
             && (!self.is_depth() || self.dimension != ResourceDimension::TEXTURE3D)
-            && (!is_subsampled || self.dimension == ResourceDimension::TEXTURE2D && width.is_multiple_of(2))
+            && (!is_subsampled
+                || self.dimension == ResourceDimension::TEXTURE2D && width.is_multiple_of(2))
             && (!packing.has_chroma_plane || height.is_multiple_of(2) && self.mip_levels == 1)
     }
 

@@ -37,8 +37,11 @@ impl Device {
         desc: &Texture2dDesc,
         reserve: impl FnOnce(u64) -> Result<Charge, Fault>,
     ) -> Result<Com<Texture2D>, Fault> {
-        let mut desc =
-            Texture2dDesc { usage: Usage::DEFAULT, misc_flags: desc.misc_flags - Shape::SHARING_FLAGS, ..*desc };
+        let mut desc = Texture2dDesc {
+            usage: Usage::DEFAULT,
+            misc_flags: desc.misc_flags - Shape::SHARING_FLAGS,
+            ..*desc
+        };
         if !Shape::from(&desc).is_sound_texture() || !desc.cpu_access_flags.is_empty() {
             return Err(HResult::INVALID_ARG.into());
         }
@@ -49,24 +52,38 @@ impl Device {
         let (model, info) = unsafe {
             let model = create_texture(self.d3d11(), &desc)?;
             model.get().get_desc(&mut desc);
-            let (surface, mut info) = (model.get().query::<InteropSurface>()?, vk::ImageCreateInfo::default());
-            surface.get().get_vulkan_image_info(ptr::null_mut(), ptr::null_mut(), &mut info).check()?;
+            let (surface, mut info) = (
+                model.get().query::<InteropSurface>()?,
+                vk::ImageCreateInfo::default(),
+            );
+            surface
+                .get()
+                .get_vulkan_image_info(ptr::null_mut(), ptr::null_mut(), &mut info)
+                .check()?;
             (model, info)
         };
         // DXVK would throw when it wraps any other, and catch nothing.
         if info.tiling != vk::ImageTiling::OPTIMAL {
             return Err(HResult::UNSUPPORTED.into());
         }
-        let image =
-            Arc::new(SharedImage::new(self.backend, desc, info, for_image).map_err(|_| HResult::OUT_OF_MEMORY)?);
+        let image = Arc::new(
+            SharedImage::new(self.backend, desc, info, for_image)
+                .map_err(|_| HResult::OUT_OF_MEMORY)?,
+        );
         let texture = self.open_shared(&image)?;
         // SAFETY: both are this device's, and they have one description.
-        unsafe { self.immediate_context().copy_resource(texture.get().as_raw(), model.get().as_raw()) };
+        unsafe {
+            self.immediate_context()
+                .copy_resource(texture.get().as_raw(), model.get().as_raw())
+        };
         Ok(texture)
     }
 
     pub(crate) fn open_shared(&self, image: &Arc<SharedImage>) -> Result<Com<Texture2D>, HResult> {
-        let loan = Arc::new(Loan { image: image.clone(), returns: self.loans.returns.clone() });
+        let loan = Arc::new(Loan {
+            image: image.clone(),
+            returns: self.loans.returns.clone(),
+        });
         let key = {
             let (last_key, live) = &mut *self.loans.live.lock();
             live.retain(|_, loan| loan.strong_count() > 0);
@@ -75,8 +92,16 @@ impl Device {
             *last_key
         };
         // With the shared flag, DXVK keeps the image in the `GENERAL` layout between its batches.
-        let Texture2dDesc { bind_flags, misc_flags, .. } = *image.desc();
-        let flags = ResourceFlags { bind_flags, misc_flags: misc_flags | MiscFlags::SHARED, ..Default::default() };
+        let Texture2dDesc {
+            bind_flags,
+            misc_flags,
+            ..
+        } = *image.desc();
+        let flags = ResourceFlags {
+            bind_flags,
+            misc_flags: misc_flags | MiscFlags::SHARED,
+            ..Default::default()
+        };
         let (on12, resource) = (self.d3d11().query::<On12Device>()?, lender::resource(loan));
         // SAFETY: the resource plays a Direct3D 12 texture whose image was made for these flags, and the key is
         // 8 bytes long.
@@ -91,8 +116,12 @@ impl Device {
                     made,
                 )
             })?;
-            on12.get().acquire_wrapped_resources(&texture.get().as_raw(), 1);
-            texture.get().set_private_data(&private_data::LOAN, 8, key.as_bytes().as_ptr()).check()?;
+            on12.get()
+                .acquire_wrapped_resources(&texture.get().as_raw(), 1);
+            texture
+                .get()
+                .set_private_data(&private_data::LOAN, 8, key.as_bytes().as_ptr())
+                .check()?;
             Ok(texture)
         }
     }
@@ -101,9 +130,15 @@ impl Device {
     pub(crate) fn image_of(&self, resource: Ref<'_, Resource>) -> Option<Arc<SharedImage>> {
         let (mut key, mut size) = (0_u64, 8);
         // SAFETY: there is room for as many bytes as `size` says.
-        unsafe { resource.get_private_data(&private_data::LOAN, &mut size, key.as_mut_bytes().as_mut_ptr()) }
-            .check()
-            .ok()?;
+        unsafe {
+            resource.get_private_data(
+                &private_data::LOAN,
+                &mut size,
+                key.as_mut_bytes().as_mut_ptr(),
+            )
+        }
+        .check()
+        .ok()?;
         Some(self.loans.live.lock().1.get(&key)?.upgrade()?.image.clone())
     }
 

@@ -29,7 +29,11 @@ const LEAST_LATE_BYTES: usize = 256 << 10;
 const MAX_SPARES: usize = 3;
 
 pub(super) fn gpu_error(error: vk::Result) -> Error {
-    if error == vk::Result::TIMEOUT { Error::Timeout } else { Error::Gpu(format!("{error:?}")) }
+    if error == vk::Result::TIMEOUT {
+        Error::Timeout
+    } else {
+        Error::Gpu(format!("{error:?}"))
+    }
 }
 
 /// What one transfer leaves for the next.
@@ -53,12 +57,19 @@ struct Recorder {
 impl Recorder {
     fn new(backend: &'static Backend) -> Result<Self, vk::Result> {
         let device = &backend.vulkan.device;
-        let pool = vk::CommandPoolCreateInfo::default().queue_family_index(backend.vulkan.queue_family);
+        let pool =
+            vk::CommandPoolCreateInfo::default().queue_family_index(backend.vulkan.queue_family);
         // SAFETY: the descriptions are valid.
         unsafe {
             let pool = device.create_command_pool(&pool, None)?;
-            let mut recorder = Self { device, pool, commands: vk::CommandBuffer::null() };
-            let one_buffer = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
+            let mut recorder = Self {
+                device,
+                pool,
+                commands: vk::CommandBuffer::null(),
+            };
+            let one_buffer = vk::CommandBufferAllocateInfo::default()
+                .command_pool(pool)
+                .command_buffer_count(1);
             recorder.commands = device.allocate_command_buffers(&one_buffer)?[0];
             Ok(recorder)
         }
@@ -68,16 +79,25 @@ impl Recorder {
     ///
     /// # Safety
     /// The commands are valid. They, and all that they use, are kept until the returned point is reached.
-    unsafe fn submit(&mut self, queue: &Queue, record: impl FnOnce(vk::CommandBuffer)) -> Result<Progress, vk::Result> {
+    unsafe fn submit(
+        &mut self,
+        queue: &Queue,
+        record: impl FnOnce(vk::CommandBuffer),
+    ) -> Result<Progress, vk::Result> {
         use vk::{AccessFlags2 as Access, PipelineStageFlags2 as Stage};
-        let Self { device, pool, commands } = *self;
+        let Self {
+            device,
+            pool,
+            commands,
+        } = *self;
         let everything = [vk::MemoryBarrier2::default()
             .src_stage_mask(Stage::ALL_COMMANDS)
             .src_access_mask(Access::MEMORY_WRITE)
             .dst_stage_mask(Stage::ALL_COMMANDS | Stage::HOST)
             .dst_access_mask(Access::MEMORY_READ | Access::MEMORY_WRITE | Access::HOST_READ)];
         let barrier = vk::DependencyInfo::default().memory_barriers(&everything);
-        let once = vk::CommandBufferBeginInfo::default().flags(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
+        let once = vk::CommandBufferBeginInfo::default()
+            .flags(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
         // SAFETY: the pool is ours alone and idle, and the caller vouches for the commands.
         unsafe {
             device.reset_command_pool(pool, vk::CommandPoolResetFlags::empty())?;
@@ -121,14 +141,34 @@ impl Staging {
         let recorder = Recorder::new(backend)?;
         // SAFETY: each call gets a valid description, or objects of this device that the one before it made.
         unsafe {
-            let buffer = device.create_buffer(&vk::BufferCreateInfo::default().size(size as u64).usage(usage), None)?;
+            let buffer = device.create_buffer(
+                &vk::BufferCreateInfo::default()
+                    .size(size as u64)
+                    .usage(usage),
+                None,
+            )?;
             let bytes = NonNull::slice_from_raw_parts(NonNull::dangling(), 0);
-            let mut staging = Self { device, buffer, memory: vk::DeviceMemory::null(), bytes, recorder };
+            let mut staging = Self {
+                device,
+                buffer,
+                memory: vk::DeviceMemory::null(),
+                bytes,
+                recorder,
+            };
             let needs = device.get_buffer_memory_requirements(buffer);
             let dedication = vk::MemoryDedicatedAllocateInfo::default().buffer(buffer);
-            staging.memory = backend.vulkan.allocate(needs, &[mappable | Memory::HOST_CACHED, mappable], dedication)?;
+            staging.memory = backend.vulkan.allocate(
+                needs,
+                &[mappable | Memory::HOST_CACHED, mappable],
+                dedication,
+            )?;
             device.bind_buffer_memory(buffer, staging.memory, 0)?;
-            let start = device.map_memory(staging.memory, 0, vk::WHOLE_SIZE, vk::MemoryMapFlags::empty())?;
+            let start = device.map_memory(
+                staging.memory,
+                0,
+                vk::WHOLE_SIZE,
+                vk::MemoryMapFlags::empty(),
+            )?;
             let start = NonNull::new(start.cast()).ok_or(vk::Result::ERROR_MEMORY_MAP_FAILED)?;
             staging.bytes = NonNull::slice_from_raw_parts(start, size);
             Ok(staging)
@@ -160,14 +200,18 @@ struct Filled {
 
 impl Filled {
     fn capacity(&self) -> usize {
-        self.staging.as_ref().map_or(0, |staging| staging.bytes.len())
+        self.staging
+            .as_ref()
+            .map_or(0, |staging| staging.bytes.len())
     }
 }
 
 impl AsRef<[u8]> for Filled {
     fn as_ref(&self) -> &[u8] {
         // SAFETY: the mapping lives as long as we do, and nothing writes to it meanwhile.
-        self.staging.as_ref().map_or(&[], |staging| unsafe { &staging.bytes.as_ref()[..self.size] })
+        self.staging.as_ref().map_or(&[], |staging| unsafe {
+            &staging.bytes.as_ref()[..self.size]
+        })
     }
 }
 
@@ -184,7 +228,10 @@ impl Drop for Filled {
 
 impl Transfers {
     fn take_spare(&self, size: usize) -> Option<Staging> {
-        self.spares.lock().extract_if(.., |spare| spare.bytes.len() >= size).next()
+        self.spares
+            .lock()
+            .extract_if(.., |spare| spare.bytes.len() >= size)
+            .next()
     }
 }
 
@@ -193,7 +240,10 @@ impl Backend {
     ///
     /// # Safety
     /// The commands are valid, and all that they use lives until they have run.
-    pub(super) unsafe fn submit(&'static self, record: impl FnOnce(vk::CommandBuffer)) -> Result<(), vk::Result> {
+    pub(super) unsafe fn submit(
+        &'static self,
+        record: impl FnOnce(vk::CommandBuffer),
+    ) -> Result<(), vk::Result> {
         let mut recorder = Recorder::new(self)?;
         // SAFETY: the recorder is kept until the commands have run, and the caller vouches for the rest.
         let finished = unsafe { recorder.submit(&self.queue, record) }?;
@@ -261,17 +311,37 @@ impl Backend {
         copy: impl FnOnce(vk::CommandBuffer, vk::Buffer),
     ) -> Result<(Filled, Progress), vk::Result> {
         let transfers = &self.transfers;
-        let mut staging = transfers.take_spare(size).map_or_else(|| Staging::new(self, size), Ok)?;
+        let mut staging = transfers
+            .take_spare(size)
+            .map_or_else(|| Staging::new(self, size), Ok)?;
         fill(&mut staging.bytes()[..size]);
         let buffer = staging.buffer;
         // SAFETY: the recorder goes with the buffer, and the caller vouches for the rest.
-        let copied = unsafe { staging.recorder.submit(&self.queue, |commands| copy(commands, buffer)) }?;
-        Ok((Filled { staging: Some(staging), size, transfers }, copied))
+        let copied = unsafe {
+            staging
+                .recorder
+                .submit(&self.queue, |commands| copy(commands, buffer))
+        }?;
+        Ok((
+            Filled {
+                staging: Some(staging),
+                size,
+                transfers,
+            },
+            copied,
+        ))
     }
 
     fn await_copy(&self, copied: Progress, timeout: Duration) -> Result<(), vk::Result> {
-        let polling_ends = Instant::now() + if self.draws_on_cpu() { Duration::ZERO } else { TIME_TO_POLL };
-        while Instant::now() < polling_ends && self.queue.wait(copied, Duration::ZERO) == Err(vk::Result::TIMEOUT) {}
+        let polling_ends = Instant::now()
+            + if self.draws_on_cpu() {
+                Duration::ZERO
+            } else {
+                TIME_TO_POLL
+            };
+        while Instant::now() < polling_ends
+            && self.queue.wait(copied, Duration::ZERO) == Err(vk::Result::TIMEOUT)
+        {}
         self.queue.wait(copied, timeout)
     }
 
@@ -283,6 +353,8 @@ impl Backend {
 
     fn check_overdue(&self) -> Result<(), Error> {
         let overdue = *self.transfers.overdue.lock();
-        overdue.map_or(Ok(()), |overdue| self.queue.wait(overdue, Duration::ZERO)).map_err(gpu_error)
+        overdue
+            .map_or(Ok(()), |overdue| self.queue.wait(overdue, Duration::ZERO))
+            .map_err(gpu_error)
     }
 }

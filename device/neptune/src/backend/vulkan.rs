@@ -21,7 +21,11 @@ const PLAIN_EXTENSIONS: [&CStr; 6] = [
     ext::conservative_rasterization::NAME,
 ];
 
-const REQUIRED_EXTENSIONS: [&CStr; 3] = [khr::swapchain::NAME, ext::robustness2::NAME, ext::transform_feedback::NAME];
+const REQUIRED_EXTENSIONS: [&CStr; 3] = [
+    khr::swapchain::NAME,
+    ext::robustness2::NAME,
+    ext::transform_feedback::NAME,
+];
 
 /// It is never destroyed.
 pub(super) struct Vulkan {
@@ -51,7 +55,9 @@ struct Adapter {
 
 fn no_vulkan(error: vk::Result) -> LoadError {
     match error {
-        vk::Result::ERROR_INCOMPATIBLE_DRIVER => LoadError::NoVulkan("the Vulkan loader finds none".to_owned()),
+        vk::Result::ERROR_INCOMPATIBLE_DRIVER => {
+            LoadError::NoVulkan("the Vulkan loader finds none".to_owned())
+        }
         _ => LoadError::NoVulkan(format!("Vulkan fails with {error:?}")),
     }
 }
@@ -62,8 +68,9 @@ fn pointers(names: &[&CStr]) -> Vec<*const c_char> {
 
 fn open_instance() -> Result<(ash::Entry, ash::Instance), LoadError> {
     // SAFETY: the library is the system's Vulkan loader, and it stays loaded.
-    let loader = unsafe { ash::Entry::load() }
-        .map_err(|_| LoadError::NoVulkan("the Vulkan loader (libvulkan1) is not installed".to_owned()))?;
+    let loader = unsafe { ash::Entry::load() }.map_err(|_| {
+        LoadError::NoVulkan("the Vulkan loader (libvulkan1) is not installed".to_owned())
+    })?;
     let application = vk::ApplicationInfo::default()
         .application_name(c"despina")
         // Drivers tune themselves by the engine's name.
@@ -71,7 +78,9 @@ fn open_instance() -> Result<(ash::Entry, ash::Instance), LoadError> {
         .engine_version(vk::make_api_version(0, 2, 6, 0))
         .api_version(vk::API_VERSION_1_3);
     let names = pointers(&INSTANCE_EXTENSIONS);
-    let info = vk::InstanceCreateInfo::default().application_info(&application).enabled_extension_names(&names);
+    let info = vk::InstanceCreateInfo::default()
+        .application_info(&application)
+        .enabled_extension_names(&names);
     // SAFETY: the description is valid.
     let instance = unsafe { loader.create_instance(&info, None) }.map_err(no_vulkan)?;
     Ok((loader, instance))
@@ -81,30 +90,45 @@ pub(super) fn adapter_names() -> Result<Vec<String>, LoadError> {
     let (loader, instance) = open_instance()?;
     // Drivers do not take well to being unloaded.
     std::mem::forget(loader);
-    Ok(adapters(&instance)?.into_iter().map(|adapter| adapter.name).collect())
+    Ok(adapters(&instance)?
+        .into_iter()
+        .map(|adapter| adapter.name)
+        .collect())
 }
 
 impl Vulkan {
     pub(super) fn open(wanted: Option<&str>) -> Result<Self, LoadError> {
         let (loader, instance) = open_instance()?;
         let adapter = choose_adapter(&instance, wanted)?;
-        let lacks = |missing| LoadError::WeakAdapter { adapter: adapter.name.clone(), missing };
+        let lacks = |missing| LoadError::WeakAdapter {
+            adapter: adapter.name.clone(),
+            missing,
+        };
         if adapter.properties.api_version < vk::API_VERSION_1_3 {
             return Err(lacks("Vulkan 1.3"));
         }
-        let queue_family = graphics_family(&instance, adapter.handle).ok_or_else(|| lacks("a graphics queue"))?;
+        let queue_family =
+            graphics_family(&instance, adapter.handle).ok_or_else(|| lacks("a graphics queue"))?;
         let (extensions, features) = capabilities(&instance, adapter.handle).map_err(no_vulkan)?;
-        if let Some(missing) = REQUIRED_EXTENSIONS.iter().find(|name| !extensions.contains(name)) {
+        if let Some(missing) = REQUIRED_EXTENSIONS
+            .iter()
+            .find(|name| !extensions.contains(name))
+        {
             return Err(lacks(missing.to_str().unwrap_or_default()));
         }
         let feature_level = feature_level(&features.features).map_err(lacks)?;
 
-        let queues = [vk::DeviceQueueCreateInfo::default().queue_family_index(queue_family).queue_priorities(&[1.0])];
+        let queues = [vk::DeviceQueueCreateInfo::default()
+            .queue_family_index(queue_family)
+            .queue_priorities(&[1.0])];
         let names = pointers(&extensions);
-        let mut info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(&names);
+        let mut info = vk::DeviceCreateInfo::default()
+            .queue_create_infos(&queues)
+            .enabled_extension_names(&names);
         info.p_next = std::ptr::from_ref(features).cast();
         // SAFETY: the adapter offers every extension and feature that is asked for.
-        let device = unsafe { instance.create_device(adapter.handle, &info, None) }.map_err(no_vulkan)?;
+        let device =
+            unsafe { instance.create_device(adapter.handle, &info, None) }.map_err(no_vulkan)?;
         Ok(Self {
             _loader: loader,
             instance,
@@ -127,16 +151,28 @@ impl Vulkan {
         mut dedication: vk::MemoryDedicatedAllocateInfo<'_>,
     ) -> Result<vk::DeviceMemory, vk::Result> {
         // SAFETY: the adapter is this instance's.
-        let memory = unsafe { self.instance.get_physical_device_memory_properties(self.adapter) };
+        let memory = unsafe {
+            self.instance
+                .get_physical_device_memory_properties(self.adapter)
+        };
         let with = |wanted: &vk::MemoryPropertyFlags| {
             let mut types = (0..).zip(memory.memory_types_as_slice());
-            types
-                .find(|(index, kind)| needs.memory_type_bits & 1 << index != 0 && kind.property_flags.contains(*wanted))
+            types.find(|(index, kind)| {
+                needs.memory_type_bits & 1 << index != 0 && kind.property_flags.contains(*wanted)
+            })
         };
-        let (index, _) = preferences.iter().find_map(with).ok_or(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)?;
-        let info = vk::MemoryAllocateInfo::default().allocation_size(needs.size).memory_type_index(index);
+        let (index, _) = preferences
+            .iter()
+            .find_map(with)
+            .ok_or(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)?;
+        let info = vk::MemoryAllocateInfo::default()
+            .allocation_size(needs.size)
+            .memory_type_index(index);
         // SAFETY: the size and type are those that the driver asked for.
-        unsafe { self.device.allocate_memory(&info.push_next(&mut dedication), None) }
+        unsafe {
+            self.device
+                .allocate_memory(&info.push_next(&mut dedication), None)
+        }
     }
 }
 
@@ -146,8 +182,16 @@ fn adapters(instance: &ash::Instance) -> Result<Vec<Adapter>, LoadError> {
     let describe = |handle| {
         // SAFETY: the handle is this instance's.
         let properties = unsafe { instance.get_physical_device_properties(handle) };
-        let name = properties.device_name_as_c_str().unwrap_or_default().to_string_lossy().into_owned();
-        Adapter { handle, name, properties }
+        let name = properties
+            .device_name_as_c_str()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+        Adapter {
+            handle,
+            name,
+            properties,
+        }
     };
     let adapters: Vec<_> = handles.into_iter().map(describe).collect();
     if adapters.is_empty() {
@@ -158,34 +202,63 @@ fn adapters(instance: &ash::Instance) -> Result<Vec<Adapter>, LoadError> {
 
 fn choose_adapter(instance: &ash::Instance, wanted: Option<&str>) -> Result<Adapter, LoadError> {
     let adapters = adapters(instance)?;
-    let available = adapters.iter().map(|adapter| format!("\"{}\"", adapter.name)).collect::<Vec<_>>().join(", ");
+    let available = adapters
+        .iter()
+        .map(|adapter| format!("\"{}\"", adapter.name))
+        .collect::<Vec<_>>()
+        .join(", ");
     let wanted = wanted.unwrap_or_default();
     let rank = |adapter: &Adapter| {
         use vk::PhysicalDeviceType as Kind;
         let kinds = [Kind::DISCRETE_GPU, Kind::INTEGRATED_GPU, Kind::VIRTUAL_GPU];
-        let kind = kinds.iter().position(|&kind| kind == adapter.properties.device_type).unwrap_or(kinds.len());
+        let kind = kinds
+            .iter()
+            .position(|&kind| kind == adapter.properties.device_type)
+            .unwrap_or(kinds.len());
         (adapter.properties.api_version < vk::API_VERSION_1_3, kind)
     };
-    let matching = adapters.into_iter().filter(|adapter| adapter.name.to_lowercase().contains(&wanted.to_lowercase()));
-    matching.min_by_key(rank).ok_or_else(|| LoadError::NoSuchAdapter { wanted: wanted.to_owned(), available })
+    let matching = adapters
+        .into_iter()
+        .filter(|adapter| adapter.name.to_lowercase().contains(&wanted.to_lowercase()));
+    matching
+        .min_by_key(rank)
+        .ok_or_else(|| LoadError::NoSuchAdapter {
+            wanted: wanted.to_owned(),
+            available,
+        })
 }
 
 fn graphics_family(instance: &ash::Instance, adapter: vk::PhysicalDevice) -> Option<u32> {
     // SAFETY: the adapter is this instance's.
     let families = unsafe { instance.get_physical_device_queue_family_properties(adapter) };
     let wanted = vk::QueueFlags::GRAPHICS | vk::QueueFlags::COMPUTE;
-    (0..).zip(families).find_map(|(index, family)| family.queue_flags.contains(wanted).then_some(index))
+    (0..)
+        .zip(families)
+        .find_map(|(index, family)| family.queue_flags.contains(wanted).then_some(index))
 }
 
 /// The extensions that DXVK can use, and their features, as far as the adapter has them.
 fn capabilities(
     instance: &ash::Instance,
     adapter: vk::PhysicalDevice,
-) -> Result<(Vec<&'static CStr>, &'static vk::PhysicalDeviceFeatures2<'static>), vk::Result> {
+) -> Result<
+    (
+        Vec<&'static CStr>,
+        &'static vk::PhysicalDeviceFeatures2<'static>,
+    ),
+    vk::Result,
+> {
     // SAFETY: the adapter is this instance's.
     let offered = unsafe { instance.enumerate_device_extension_properties(adapter) }?;
-    let is_offered = |name: &CStr| offered.iter().any(|extension| extension.extension_name_as_c_str() == Ok(name));
-    let mut extensions: Vec<_> = PLAIN_EXTENSIONS.into_iter().filter(|name| is_offered(name)).collect();
+    let is_offered = |name: &CStr| {
+        offered
+            .iter()
+            .any(|extension| extension.extension_name_as_c_str() == Ok(name))
+    };
+    let mut extensions: Vec<_> = PLAIN_EXTENSIONS
+        .into_iter()
+        .filter(|name| is_offered(name))
+        .collect();
     let mut chain = vk::PhysicalDeviceFeatures2::default();
 
     /// Adds a struct to the chain, filled in with all that is offered but for the features named.
@@ -253,7 +326,10 @@ fn feature_level(has: &vk::PhysicalDeviceFeatures) -> Result<FeatureLevel, &'sta
         (has.sample_rate_shading, "sample-rate shading"),
         (has.depth_clamp, "depth clamping"),
     ];
-    if let Some((_, missing)) = for_10_1.into_iter().find(|&(feature, _)| feature == vk::FALSE) {
+    if let Some((_, missing)) = for_10_1
+        .into_iter()
+        .find(|&(feature, _)| feature == vk::FALSE)
+    {
         return Err(missing);
     }
     let for_11_0 = [
@@ -263,9 +339,11 @@ fn feature_level(has: &vk::PhysicalDeviceFeatures) -> Result<FeatureLevel, &'sta
         has.fragment_stores_and_atomics,
     ];
     let for_11_1 = [has.logic_op, has.vertex_pipeline_stores_and_atomics];
-    Ok(match (for_11_0.contains(&vk::FALSE), for_11_1.contains(&vk::FALSE)) {
-        (true, _) => FeatureLevel::LEVEL_10_1,
-        (false, true) => FeatureLevel::LEVEL_11_0,
-        (false, false) => FeatureLevel::LEVEL_11_1,
-    })
+    Ok(
+        match (for_11_0.contains(&vk::FALSE), for_11_1.contains(&vk::FALSE)) {
+            (true, _) => FeatureLevel::LEVEL_10_1,
+            (false, true) => FeatureLevel::LEVEL_11_0,
+            (false, false) => FeatureLevel::LEVEL_11_1,
+        },
+    )
 }

@@ -16,11 +16,17 @@ pub(crate) struct DetachedBlobs {
 
 impl DetachedBlobs {
     pub(super) fn new(limit: u64) -> Self {
-        Self { limit, blobs: Mutex::default() }
+        Self {
+            limit,
+            blobs: Mutex::default(),
+        }
     }
 
     pub(crate) fn note(&self, blob: &Arc<SharedMemory>) {
-        self.blobs.lock().insert(Arc::as_ptr(blob).addr(), (Arc::downgrade(blob), blob.size() as u64));
+        self.blobs.lock().insert(
+            Arc::as_ptr(blob).addr(),
+            (Arc::downgrade(blob), blob.size() as u64),
+        );
     }
 
     pub(crate) fn are_too_large(&self) -> bool {

@@ -42,19 +42,34 @@ pub(crate) struct Headroom {
 
 impl Headroom {
     pub(super) fn new(memory: Arc<Budget>) -> Self {
-        Self { memory, allowance: Mutex::default() }
+        Self {
+            memory,
+            allowance: Mutex::default(),
+        }
     }
 
     /// Whether the memory that has just been charged for can be had.
-    pub(crate) fn check(&self, backend: &Backend, charge: &Charge, pool: Pool) -> Result<(), Fault> {
+    pub(crate) fn check(
+        &self,
+        backend: &Backend,
+        charge: &Charge,
+        pool: Pool,
+    ) -> Result<(), Fault> {
         let mut allowance = self.allowance.lock();
         let level = self.memory.used.load(Ordering::Relaxed);
         allowance.level = (level.saturating_sub(charge.amount) + MOST_ASSUMED).min(allowance.level);
-        let for_device = if pool == Pool::Device { charge.amount } else { 0 };
+        let for_device = if pool == Pool::Device {
+            charge.amount
+        } else {
+            0
+        };
         if level <= allowance.level && for_device <= allowance.for_devices {
             allowance.for_devices -= for_device;
         } else if backend.has_room_for(charge.amount + STEP + MARGIN + level.min(LARGEST_CHUNK)) {
-            *allowance = Allowance { level: level + STEP, for_devices: STEP };
+            *allowance = Allowance {
+                level: level + STEP,
+                for_devices: STEP,
+            };
         } else {
             return Err(Fault::Exhausted("the GPU and the host are out of memory"));
         }

@@ -27,7 +27,11 @@ pub(crate) struct Budgets {
 
 impl Budgets {
     pub(crate) fn new(bytes: u64) -> Self {
-        let memory = Budget::new(bytes, "the guest has all the graphics memory that it may", None);
+        let memory = Budget::new(
+            bytes,
+            "the guest has all the graphics memory that it may",
+            None,
+        );
         Self {
             headroom: Headroom::new(memory.clone()),
             memory,
@@ -40,7 +44,11 @@ impl Budgets {
     /// No context may take all, so that the desktop outlives a greedy application.
     pub(crate) fn memory_for_a_context(&self) -> Arc<Budget> {
         let refusal = "the context has all the graphics memory that it may";
-        Budget::new(self.memory.limit / 4 * 3, refusal, Some(self.memory.clone()))
+        Budget::new(
+            self.memory.limit / 4 * 3,
+            refusal,
+            Some(self.memory.clone()),
+        )
     }
 }
 
@@ -54,11 +62,19 @@ pub(crate) struct Budget {
 
 impl Budget {
     fn new(limit: u64, refusal: &'static str, whole: Option<Arc<Self>>) -> Arc<Self> {
-        Arc::new(Self { limit, used: AtomicU64::new(0), refusal, whole })
+        Arc::new(Self {
+            limit,
+            used: AtomicU64::new(0),
+            refusal,
+            whole,
+        })
     }
 
     pub(crate) fn charge(self: &Arc<Self>, amount: u64) -> Result<Charge, Fault> {
-        self.take(amount).map(|()| Charge { budget: self.clone(), amount })
+        self.take(amount).map(|()| Charge {
+            budget: self.clone(),
+            amount,
+        })
     }
 
     fn take(&self, amount: u64) -> Result<(), Fault> {
@@ -66,9 +82,12 @@ impl Budget {
         self.used
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, add)
             .map_err(|_| Fault::Exhausted(self.refusal))?;
-        self.whole.as_ref().map_or(Ok(()), |whole| whole.take(amount)).inspect_err(|_| {
-            self.used.fetch_sub(amount, Ordering::Relaxed);
-        })
+        self.whole
+            .as_ref()
+            .map_or(Ok(()), |whole| whole.take(amount))
+            .inspect_err(|_| {
+                self.used.fetch_sub(amount, Ordering::Relaxed);
+            })
     }
 
     fn give_back(&self, amount: u64) {
@@ -90,7 +109,10 @@ impl Charge {
     }
 
     pub(crate) fn split_in_half(mut self) -> [Self; 2] {
-        let half = Self { budget: self.budget.clone(), amount: self.amount / 2 };
+        let half = Self {
+            budget: self.budget.clone(),
+            amount: self.amount / 2,
+        };
         self.amount -= half.amount;
         [half, self]
     }
@@ -123,7 +145,9 @@ mod tests {
         assert!(second.charge(26).is_err());
         drop(returned);
         let mut sum = None;
-        [60, 3].into_iter().for_each(|amount| second.charge(amount).unwrap().add_to(&mut sum));
+        [60, 3]
+            .into_iter()
+            .for_each(|amount| second.charge(amount).unwrap().add_to(&mut sum));
         assert!(second.charge(1).is_err());
         drop((kept, sum));
         assert!(first.charge(75).is_ok() && second.charge(75).is_ok());

@@ -8,7 +8,9 @@ use std::ptr;
 
 use despina_wire::neptune::interfaces::{DeviceContext, Unknown};
 use despina_wire::neptune::types::DeviceContextType;
-use despina_wire::neptune::{Guid, HResult, Id, Interface, InterfaceType, ObjectId, Reference, Text};
+use despina_wire::neptune::{
+    Guid, HResult, Id, Interface, InterfaceType, ObjectId, Reference, Text,
+};
 
 use super::checks::{KEEP, MAX_PRIVATE_DATA_SIZE};
 use crate::backend::com::{Com, Raw, Ref};
@@ -56,7 +58,11 @@ pub(super) fn counted<'a, T>(
     may_be_null: bool,
     name: &'static str,
 ) -> Result<&'a [T], Fault> {
-    if may_be_null && sent.is_empty() { Ok(sent) } else { sent.get(..count.get()).ok_or(Fault::BadCount(name)) }
+    if may_be_null && sent.is_empty() {
+        Ok(sent)
+    } else {
+        sent.get(..count.get()).ok_or(Fault::BadCount(name))
+    }
 }
 
 pub(super) fn c_string(text: Text<'_>) -> CString {
@@ -65,7 +71,11 @@ pub(super) fn c_string(text: Text<'_>) -> CString {
 
 #[inline]
 pub(super) fn array_or_null<T>(elements: &[T]) -> *const T {
-    if elements.is_empty() { ptr::null() } else { elements.as_ptr() }
+    if elements.is_empty() {
+        ptr::null()
+    } else {
+        elements.as_ptr()
+    }
 }
 
 #[inline]
@@ -101,7 +111,10 @@ impl ObjectList {
         name: &'static str,
     ) -> Result<*const Raw, Fault> {
         let count = if count == KEEP { 0 } else { count };
-        let pointers = self.0.get_mut(..count as usize).ok_or(Fault::BadCount(name))?;
+        let pointers = self
+            .0
+            .get_mut(..count as usize)
+            .ok_or(Fault::BadCount(name))?;
         if ids.is_empty() {
             pointers.fill(MaybeUninit::new(ptr::null_mut()));
         }
@@ -112,9 +125,13 @@ impl ObjectList {
     }
 }
 
-pub(super) fn output_array<T: Clone + Default>(count: impl Count, name: &'static str) -> Result<Vec<T>, Fault> {
+pub(super) fn output_array<T: Clone + Default>(
+    count: impl Count,
+    name: &'static str,
+) -> Result<Vec<T>, Fault> {
     let fits = count.get() <= MAX_OUTPUT_BYTES / size_of::<T>();
-    fits.then(|| vec![T::default(); count.get()]).ok_or(Fault::BadCount(name))
+    fits.then(|| vec![T::default(); count.get()])
+        .ok_or(Fault::BadCount(name))
 }
 
 pub(super) fn prefill(output: &mut [u8], input: &[u8]) {
@@ -124,7 +141,11 @@ pub(super) fn prefill(output: &mut [u8], input: &[u8]) {
 
 /// With no capacity, the call only asks for the size.
 pub(super) fn output_or_null<T>(output: &mut [T]) -> *mut T {
-    if output.is_empty() { ptr::null_mut() } else { output.as_mut_ptr() }
+    if output.is_empty() {
+        ptr::null_mut()
+    } else {
+        output.as_mut_ptr()
+    }
 }
 
 pub(super) fn written<T>(mut output: Vec<T>, count: impl Count) -> Vec<T> {
@@ -138,7 +159,11 @@ pub(super) fn known_interface(iid: &Guid) -> Result<Interface, Fault> {
 
 /// A creation that is given nowhere to put its object only checks its arguments, and says so.
 pub(super) fn only_validated<I>(result: HResult, id: Id<I>) -> HResult {
-    if result == HResult::OK && id.is_null() { HResult::FALSE } else { result }
+    if result == HResult::OK && id.is_null() {
+        HResult::FALSE
+    } else {
+        result
+    }
 }
 
 /// Where a call stores the objects that it returns.
@@ -151,7 +176,8 @@ impl Returned {
 
     pub(super) fn many(count: impl Count, name: &'static str) -> Result<Self, Fault> {
         let fits = count.get() <= MAX_OBJECTS_IN_CALL;
-        fits.then(|| Self(vec![ptr::null_mut(); count.get()])).ok_or(Fault::BadCount(name))
+        fits.then(|| Self(vec![ptr::null_mut(); count.get()]))
+            .ok_or(Fault::BadCount(name))
     }
 
     pub(super) fn storage(&mut self) -> *mut Raw {
@@ -185,7 +211,11 @@ impl Returned {
         naming: Naming,
     ) -> Vec<Reference> {
         // SAFETY: the caller promises it.
-        let objects: Vec<_> = self.0.into_iter().map(|raw| unsafe { Com::<Unknown>::from_raw(raw) }).collect();
+        let objects: Vec<_> = self
+            .0
+            .into_iter()
+            .map(|raw| unsafe { Com::<Unknown>::from_raw(raw) })
+            .collect();
         let (mut objects, device) = (objects.into_iter(), session.objects.device_of(parent).ok());
         let mut file = |id: ObjectId| {
             let Some(com) = objects.next().flatten() else {
@@ -197,7 +227,11 @@ impl Returned {
                 Role::Recording(Recording::new(device, interface != Interface::CommandList))
             });
             // SAFETY: the caller promises it.
-            session.objects.file(id, unsafe { Object::erased(com, interface, role, device.clone()) }, naming)
+            session.objects.file(
+                id,
+                unsafe { Object::erased(com, interface, role, device.clone()) },
+                naming,
+            )
         };
         ids.iter().map(|id| file(id.erase())).collect()
     }

@@ -19,13 +19,24 @@ fn given_or_zeros(sent: &[u32], count: u32, name: &'static str) -> Result<Vec<u3
 
 impl<'a> Handle<'a> for device_context::IASetVertexBuffers<'a> {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Done, Fault> {
-        require(self.num_buffers <= VERTEX_SLOTS, "there are at most 32 buffers")?;
+        require(
+            self.num_buffers <= VERTEX_SLOTS,
+            "there are at most 32 buffers",
+        )?;
         let offsets = given_or_zeros(self.offsets, self.num_buffers, "offsets")?;
         let mut strides = given_or_zeros(self.strides, self.num_buffers, "strides")?;
-        for stride in strides.iter_mut().filter(|stride| **stride > MAX_VERTEX_STRIDE) {
+        for stride in strides
+            .iter_mut()
+            .filter(|stride| **stride > MAX_VERTEX_STRIDE)
+        {
             *stride = 0;
         }
-        device_context::IASetVertexBuffers { strides: &strides, offsets: &offsets, ..*self }.forward(session, target)
+        device_context::IASetVertexBuffers {
+            strides: &strides,
+            offsets: &offsets,
+            ..*self
+        }
+        .forward(session, target)
     }
 }
 
@@ -40,9 +51,22 @@ impl Handle<'_> for device_context::IASetIndexBuffer {
 /// What goes with views that are kept means nothing.
 impl<'a> Handle<'a> for device_context::OMSetRenderTargetsAndUnorderedAccessViews<'a> {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Done, Fault> {
-        let depth_stencil_view = if self.num_rtvs == KEEP { Id::NULL } else { self.depth_stencil_view };
-        let uav_initial_counts = if self.num_uavs == KEEP { &[] } else { self.uav_initial_counts };
-        Self { depth_stencil_view, uav_initial_counts, ..*self }.forward(session, target)
+        let depth_stencil_view = if self.num_rtvs == KEEP {
+            Id::NULL
+        } else {
+            self.depth_stencil_view
+        };
+        let uav_initial_counts = if self.num_uavs == KEEP {
+            &[]
+        } else {
+            self.uav_initial_counts
+        };
+        Self {
+            depth_stencil_view,
+            uav_initial_counts,
+            ..*self
+        }
+        .forward(session, target)
     }
 }
 
@@ -77,4 +101,11 @@ macro_rules! set_shader {
         }
     )*};
 }
-set_shader!(VSSetShader, HSSetShader, DSSetShader, GSSetShader, PSSetShader, CSSetShader);
+set_shader!(
+    VSSetShader,
+    HSSetShader,
+    DSSetShader,
+    GSSetShader,
+    PSSetShader,
+    CSSetShader
+);

@@ -51,7 +51,11 @@ pub(super) fn create<'a, C: Call<'a>>(
     description.truncate(description.len() - size_of::<ObjectId>());
 
     let device = session.objects.device_of(target)?;
-    let key = device.cached.lock().hasher().hash_one((C::TYPE, &description));
+    let key = device
+        .cached
+        .lock()
+        .hasher()
+        .hash_one((C::TYPE, &description));
     if device.cached.lock().contains_key(&key) {
         return make(call, session, target);
     }

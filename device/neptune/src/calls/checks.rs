@@ -5,7 +5,8 @@
 use despina_wire::neptune::Bool;
 use despina_wire::neptune::interfaces::{Buffer, Resource};
 use despina_wire::neptune::types::{
-    BindFlags, Blend, BlendDesc, BlendDesc1, Format, MiscFlags, PrimitiveTopology, SrvDimension, ViewDesc, Viewport,
+    BindFlags, Blend, BlendDesc, BlendDesc1, Format, MiscFlags, PrimitiveTopology, SrvDimension,
+    ViewDesc, Viewport,
 };
 
 use crate::backend::com::Ref;
@@ -56,16 +57,30 @@ pub(super) fn index_size(format: Format) -> u32 {
 /// DXVK checks the depths, and that the size is not negative. It ignores the place of an empty viewport.
 #[inline]
 pub(super) fn viewport_is_sound(viewport: &Viewport) -> bool {
-    let Viewport { top_left_x: x, top_left_y: y, width, height, .. } = *viewport;
-    width == 0.0 || height == 0.0 || [x, y, x + width, y + height].iter().all(|edge| edge.abs() <= MAX_VIEWPORT_EDGE)
+    let Viewport {
+        top_left_x: x,
+        top_left_y: y,
+        width,
+        height,
+        ..
+    } = *viewport;
+    width == 0.0
+        || height == 0.0
+        || [x, y, x + width, y + height]
+            .iter()
+            .all(|edge| edge.abs() <= MAX_VIEWPORT_EDGE)
 }
 
 #[inline]
 pub(super) fn is_topology(topology: PrimitiveTopology) -> bool {
     use PrimitiveTopology as T;
-    [T::UNDEFINED..=T::TRIANGLESTRIP, T::LINELIST_ADJ..=T::TRIANGLESTRIP_ADJ, T::PATCHLIST_1..=T::PATCHLIST_32]
-        .iter()
-        .any(|range| range.contains(&topology))
+    [
+        T::UNDEFINED..=T::TRIANGLESTRIP,
+        T::LINELIST_ADJ..=T::TRIANGLESTRIP_ADJ,
+        T::PATCHLIST_1..=T::PATCHLIST_32,
+    ]
+    .iter()
+    .any(|range| range.contains(&topology))
 }
 
 macro_rules! blending_is_sound {
@@ -95,14 +110,20 @@ pub(super) fn holds(buffer: Ref<'_, Buffer>, offset: u32, size: u32) -> bool {
 }
 
 pub(super) fn holds_arguments(buffer: Ref<'_, Buffer>, offset: u32, size: u32) -> bool {
-    holds(buffer, offset, size) && Shape::of(*buffer).misc_flags.contains(MiscFlags::DRAWINDIRECT_ARGS)
+    holds(buffer, offset, size)
+        && Shape::of(*buffer)
+            .misc_flags
+            .contains(MiscFlags::DRAWINDIRECT_ARGS)
 }
 
 /// Whether a view starts within its resource. DXVK cuts one that runs past a texture's end, and checks that its format
 /// suits the resource. But it makes a view that has no type, on which drivers crash.
 pub(super) fn view_fits(resource: Ref<'_, Resource>, desc: Option<&impl ViewDesc>) -> bool {
     let shape = Shape::of(resource);
-    let format = desc.map(ViewDesc::format).filter(|&format| format != Format::UNKNOWN).unwrap_or(shape.format);
+    let format = desc
+        .map(ViewDesc::format)
+        .filter(|&format| format != Format::UNKNOWN)
+        .unwrap_or(shape.format);
     match desc {
         _ if format.is_typeless() && !shape.is_buffer() => false,
         // DXVK looks at a texture's image before it looks at these, and one that is only for the CPU has none.
@@ -118,7 +139,10 @@ fn buffer_view_fits(shape: &Shape, desc: &impl ViewDesc) -> bool {
     let element_size = match desc.get("flags") {
         Some(flags) if flags & RAW != 0 => 4,
         _ if desc.format().is_typeless() => return false,
-        _ => desc.format().packing().map_or(shape.structure_stride, |packing| packing.block_bytes),
+        _ => desc
+            .format()
+            .packing()
+            .map_or(shape.structure_stride, |packing| packing.block_bytes),
     };
     let elements = shape.extent.width.checked_div(element_size).unwrap_or(0);
     let range = desc.get("first_element").zip(desc.get("num_elements"));
@@ -127,15 +151,27 @@ fn buffer_view_fits(shape: &Shape, desc: &impl ViewDesc) -> bool {
 
 fn texture_view_fits(shape: &Shape, desc: &impl ViewDesc) -> bool {
     // No other kind of view uses these two numbers.
-    let is_cube = [SrvDimension::TEXTURECUBE.0, SrvDimension::TEXTURECUBEARRAY.0].contains(&desc.dimension());
+    let is_cube = [
+        SrvDimension::TEXTURECUBE.0,
+        SrvDimension::TEXTURECUBEARRAY.0,
+    ]
+    .contains(&desc.dimension());
     let level = desc.get("most_detailed_mip").or(desc.get("mip_slice"));
-    let slice = desc.get("first_array_slice").or(desc.get("first_2d_array_face")).unwrap_or(0);
+    let slice = desc
+        .get("first_array_slice")
+        .or(desc.get("first_2d_array_face"))
+        .unwrap_or(0);
     // DXVK makes the same view of several samples whichever dimension is named. Only a storage image cannot have them.
-    let suits_samples = shape.samples == 1 || !shape.bind_flags.contains(BindFlags::UNORDERED_ACCESS);
+    let suits_samples =
+        shape.samples == 1 || !shape.bind_flags.contains(BindFlags::UNORDERED_ACCESS);
     !desc.range().0.is_empty()
         && level.is_none_or(|level| level < shape.mip_levels && suits_samples)
         && fits(slice, if is_cube { 6 } else { 1 }, shape.array_size)
         && (!is_cube || shape.misc_flags.contains(MiscFlags::TEXTURECUBE))
-        && desc.get("first_w_slice").is_none_or(|slice| slice < shape.mip_extent(level.unwrap_or(0)).depth)
-        && ["mip_levels", "array_size", "num_cubes", "w_size"].iter().all(|count| desc.get(count) != Some(0))
+        && desc
+            .get("first_w_slice")
+            .is_none_or(|slice| slice < shape.mip_extent(level.unwrap_or(0)).depth)
+        && ["mip_levels", "array_size", "num_cubes", "w_size"]
+            .iter()
+            .all(|count| desc.get(count) != Some(0))
 }

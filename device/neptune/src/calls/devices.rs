@@ -12,7 +12,11 @@ use super::arguments::{counted, known_interface, only_validated, output_array, p
 use crate::fault::Fault;
 use crate::session::{Naming, Object, Session};
 
-fn create_factory(session: &mut Session, iid: Option<&Guid>, id: ObjectId) -> Result<HResult, Fault> {
+fn create_factory(
+    session: &mut Session,
+    iid: Option<&Guid>,
+    id: ObjectId,
+) -> Result<HResult, Fault> {
     let interface = known_interface(present(iid, "iid")?)?;
     let factory = Object::new(session.backend().factory()?, None).query(interface)?;
     session.objects.file(id, factory, Naming::AsOffered);
@@ -47,17 +51,32 @@ impl Handle<'_> for dxgi_adapter::EnumOutputs {
 /// There is one adapter and one kind of driver, so the call's choice of either makes no difference.
 impl<'a> Handle<'a> for d3d11::D3D11CreateDevice<'a> {
     fn handle(&self, session: &mut Session, _: ObjectId) -> Result<Self::Reply, Fault> {
-        let device = session.add_device(counted(self.levels, self.feature_levels, true, "levels")?, self.flags)?;
+        let device = session.add_device(
+            counted(self.levels, self.feature_levels, true, "levels")?,
+            self.flags,
+        )?;
         let objects = [
-            (self.device.erase(), Object::new(device.d3d11().to_owned(), Some(device.clone()))),
-            (self.immediate_context.erase(), Object::new(device.immediate_context().to_owned(), Some(device.clone()))),
+            (
+                self.device.erase(),
+                Object::new(device.d3d11().to_owned(), Some(device.clone())),
+            ),
+            (
+                self.immediate_context.erase(),
+                Object::new(device.immediate_context().to_owned(), Some(device.clone())),
+            ),
         ];
         for (id, object) in objects {
             session.objects.file(id, object, Naming::AsOffered);
         }
-        let result =
-            if self.immediate_context.is_null() { only_validated(HResult::OK, self.device) } else { HResult::OK };
-        Ok(d3d11::D3D11CreateDeviceReply { result, feature_level: Present(device.feature_level()) })
+        let result = if self.immediate_context.is_null() {
+            only_validated(HResult::OK, self.device)
+        } else {
+            HResult::OK
+        };
+        Ok(d3d11::D3D11CreateDeviceReply {
+            result,
+            feature_level: Present(device.feature_level()),
+        })
     }
 }
 
@@ -71,9 +90,16 @@ impl Handle<'_> for device::GetFeatureLevel {
 impl Handle<'_> for device::GetDeviceRemovedReason {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<HResult, Fault> {
         session.objects.target::<Device>(target)?;
-        let has_failed = session.backend().loss().ask(session.objects.device_of(target)?.d3d11());
+        let has_failed = session
+            .backend()
+            .loss()
+            .ask(session.objects.device_of(target)?.d3d11());
         session.notice_loss();
-        Ok(if has_failed || session.objects.are_devices_removed() { HResult::DEVICE_REMOVED } else { HResult::OK })
+        Ok(if has_failed || session.objects.are_devices_removed() {
+            HResult::DEVICE_REMOVED
+        } else {
+            HResult::OK
+        })
     }
 }
 
@@ -95,9 +121,16 @@ impl<'a> Handle<'a> for device::CheckFeatureSupport<'a> {
             Feature::D3D11_OPTIONS5 => &[0],
             _ => &[],
         };
-        for (_, word) in data.chunks_mut(4).enumerate().filter(|(index, _)| withheld_words.contains(index)) {
+        for (_, word) in data
+            .chunks_mut(4)
+            .enumerate()
+            .filter(|(index, _)| withheld_words.contains(index))
+        {
             word.fill(0);
         }
-        Ok(device::CheckFeatureSupportReply { result, feature_support_data: data.into() })
+        Ok(device::CheckFeatureSupportReply {
+            result,
+            feature_support_data: data.into(),
+        })
     }
 }

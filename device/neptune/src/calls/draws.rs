@@ -11,7 +11,11 @@ use crate::session::Session;
 /// Moves a range that reaches 2³² back until it ends just before. Shaders number vertices and instances from zero, so they
 /// cannot tell. If it is the count that is absurd, the range stays as it is and the draw fails.
 fn unwrapped(start: u32, count: u32) -> u32 {
-    if does_not_wrap(start, count) || count >= start { start } else { u32::MAX - count }
+    if does_not_wrap(start, count) || count >= start {
+        start
+    } else {
+        u32::MAX - count
+    }
 }
 
 macro_rules! draws {
@@ -34,7 +38,11 @@ draws! {
 /// Direct3D clamps the depth.
 impl Handle<'_> for device_context::ClearDepthStencilView {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Done, Fault> {
-        let depth = if self.depth.is_nan() { 0.0 } else { self.depth.clamp(0.0, 1.0) };
+        let depth = if self.depth.is_nan() {
+            0.0
+        } else {
+            self.depth.clamp(0.0, 1.0)
+        };
         Self { depth, ..*self }.forward(session, target)
     }
 }

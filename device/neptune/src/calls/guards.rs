@@ -4,7 +4,9 @@
 
 use std::ptr;
 
-use despina_wire::neptune::calls::{device, device_child, device_context, device_context1, dxgi_object};
+use despina_wire::neptune::calls::{
+    device, device_child, device_context, device_context1, dxgi_object,
+};
 use despina_wire::neptune::interfaces::{
     DepthStencilView, DeviceContext, RenderTargetView, Resource, UnorderedAccessView, View,
 };
@@ -54,7 +56,10 @@ fn extent_of(view: Ref<'_, View>) -> Option<Extent> {
                 let place = ptr::from_mut(&mut desc);
                 // SAFETY: the method only fills in the description.
                 unsafe { view.get().get_desc(place) };
-                (ViewDesc::get(&desc, "num_elements"), ViewDesc::get(&desc, "mip_slice"))
+                (
+                    ViewDesc::get(&desc, "num_elements"),
+                    ViewDesc::get(&desc, "mip_slice"),
+                )
             })
         };
     }
@@ -62,15 +67,22 @@ fn extent_of(view: Ref<'_, View>) -> Option<Extent> {
         .or_else(|| described_as!(UnorderedAccessView))
         .or_else(|| described_as!(DepthStencilView))?;
     // SAFETY: the method stores a new reference to the view's resource.
-    let resource = unsafe { Com::<Resource>::get_with(|resource| view.get_resource(resource)) }.ok()?;
+    let resource =
+        unsafe { Com::<Resource>::get_with(|resource| view.get_resource(resource)) }.ok()?;
     let extent = Shape::of(resource.get()).mip_extent(level.unwrap_or(0));
-    Some(Extent { width: elements.unwrap_or(extent.width), ..extent })
+    Some(Extent {
+        width: elements.unwrap_or(extent.width),
+        ..extent
+    })
 }
 
 /// Direct3D clips the rectangles to the view. DXVK gives them to Vulkan as they are.
 impl<'a> Handle<'a> for device_context1::ClearView<'a> {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Done, Fault> {
-        let view = session.objects.target::<DeviceContext>(target)?.sibling(self.view)?;
+        let view = session
+            .objects
+            .target::<DeviceContext>(target)?
+            .sibling(self.view)?;
         let extent = extent_of(view).ok_or(Fault::Unmet("the view can be written"))?;
         let [width, height] = [extent.width, extent.height].map(u32::cast_signed);
         let clip = |rect: &Rect| Rect {
@@ -80,14 +92,22 @@ impl<'a> Handle<'a> for device_context1::ClearView<'a> {
             bottom: rect.bottom.min(height),
         };
         let rects = counted(self.rect, self.num_rects, true, "rect")?;
-        let clipped: Vec<_> =
-            rects.iter().map(clip).filter(|rect| rect.left < rect.right && rect.top < rect.bottom).collect();
+        let clipped: Vec<_> = rects
+            .iter()
+            .map(clip)
+            .filter(|rect| rect.left < rect.right && rect.top < rect.bottom)
+            .collect();
         // No rectangles at all would mean the whole view.
         if clipped.is_empty() && !rects.is_empty() {
             return Ok(Done);
         }
         let num_rects = clipped.len().try_into().unwrap_or(0);
-        device_context1::ClearView { rect: &clipped, num_rects, ..*self }.forward(session, target)
+        device_context1::ClearView {
+            rect: &clipped,
+            num_rects,
+            ..*self
+        }
+        .forward(session, target)
     }
 }
 
@@ -101,7 +121,11 @@ macro_rules! only_immediately {
         }
     )*};
 }
-only_immediately!(device_context1::DiscardResource, device_context1::DiscardView, device_context1::DiscardView1<'a>);
+only_immediately!(
+    device_context1::DiscardResource,
+    device_context1::DiscardView,
+    device_context1::DiscardView1<'a>
+);
 
 /// Whether texels of this format are colours that can be averaged, unlike integers, depths and those without a type.
 fn can_be_filtered(format: Format) -> bool {
@@ -144,11 +168,17 @@ fn can_be_filtered(format: Format) -> bool {
 /// DXVK filters any format, and a driver may crash on that.
 impl Handle<'_> for device_context::GenerateMips {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Done, Fault> {
-        let view = session.objects.target::<DeviceContext>(target)?.sibling(self.shader_resource_view)?;
+        let view = session
+            .objects
+            .target::<DeviceContext>(target)?
+            .sibling(self.shader_resource_view)?;
         let mut desc = ShaderResourceViewDesc::default();
         // SAFETY: the method only fills in the description.
         unsafe { view.get_desc(&mut desc) };
-        require(can_be_filtered(desc.format), "the view's format can be filtered")?;
+        require(
+            can_be_filtered(desc.format),
+            "the view's format can be filtered",
+        )?;
         self.forward(session, target)
     }
 }

@@ -1,6 +1,8 @@
 //! Calls that have nothing to do on the host.
 
-use despina_wire::neptune::calls::{device_context2, multithread, user_defined_annotation as annotation};
+use despina_wire::neptune::calls::{
+    device_context2, multithread, user_defined_annotation as annotation,
+};
 use despina_wire::neptune::{Call, Done, ObjectId};
 
 use super::Handle;

@@ -46,9 +46,20 @@ trait Handle<'a>: Call<'a> {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Self::Reply, Fault>;
 }
 
-#[allow(unused, clippy::let_unit_value, clippy::useless_conversion, reason = "all calls share one template")]
-#[expect(unsafe_code, reason = "calls DXVK with the arguments that it has checked")]
-#[expect(clippy::needless_borrow, reason = "an array is a slice, or owns its elements")]
+#[allow(
+    unused,
+    clippy::let_unit_value,
+    clippy::useless_conversion,
+    reason = "all calls share one template"
+)]
+#[expect(
+    unsafe_code,
+    reason = "calls DXVK with the arguments that it has checked"
+)]
+#[expect(
+    clippy::needless_borrow,
+    reason = "an array is a slice, or owns its elements"
+)]
 mod generated {
     use despina_wire::neptune::types::*;
     use despina_wire::neptune::{Bool, Header, Interface, Present, SinceV2, calls, interfaces};
@@ -70,8 +81,13 @@ type Head = (ObjectId, CommandFlags);
 
 /// Returns whether it ran. Nothing is kept to say why not: the caller then takes the long way, which does.
 #[inline(never)]
-fn try_plainly<'a, C: Forward<'a>>(session: &mut Session, target: ObjectId, body: &'a [u32]) -> bool {
-    C::decode(&mut Reader::in_version(body, session.version)).is_ok_and(|call| call.forward(session, target).is_ok())
+fn try_plainly<'a, C: Forward<'a>>(
+    session: &mut Session,
+    target: ObjectId,
+    body: &'a [u32],
+) -> bool {
+    C::decode(&mut Reader::in_version(body, session.version))
+        .is_ok_and(|call| call.forward(session, target).is_ok())
 }
 
 #[inline(never)]
@@ -85,19 +101,36 @@ fn forward<'a, C: Forward<'a>>(
 }
 
 #[inline(never)]
-fn handle<'a, C: Handle<'a>>(session: &mut Session, path: &mut Path, head: Head, body: &'a [u32]) -> Result<(), Stop> {
+fn handle<'a, C: Handle<'a>>(
+    session: &mut Session,
+    path: &mut Path,
+    head: Head,
+    body: &'a [u32],
+) -> Result<(), Stop> {
     run(session, path, head, body, C::handle)
 }
 
 #[cold]
-fn refuse<'a, C: Call<'a>>(session: &mut Session, path: &mut Path, head: Head, body: &'a [u32]) -> Result<(), Stop> {
+fn refuse<'a, C: Call<'a>>(
+    session: &mut Session,
+    path: &mut Path,
+    head: Head,
+    body: &'a [u32],
+) -> Result<(), Stop> {
     let refusal = refusal(C::TYPE).ok_or(Fatal::UnknownCommand(C::TYPE))?;
-    run(session, path, head, body, |_: &C, _, _| Err(Fault::Refused(refusal.reason, refusal.result)))
+    run(session, path, head, body, |_: &C, _, _| {
+        Err(Fault::Refused(refusal.reason, refusal.result))
+    })
 }
 
 /// A call that has no signature in the description is refused, or is no call at all.
 #[cold]
-fn undescribed(session: &mut Session, path: &mut Path, kind: CommandType, flags: CommandFlags) -> Result<(), Stop> {
+fn undescribed(
+    session: &mut Session,
+    path: &mut Path,
+    kind: CommandType,
+    flags: CommandFlags,
+) -> Result<(), Stop> {
     let refusal = refusal(kind).ok_or(Fatal::UnknownCommand(kind))?;
     let fault = Fault::Refused(refusal.reason, refusal.result);
     let result = session.judge(path, format_args!("{} ({kind:?})", refusal.name), fault)?;
@@ -135,7 +168,8 @@ fn decode<'a, C: Call<'a>>(session: &Session, body: &'a [u32]) -> Result<C, Stop
     fn malformed(kind: CommandType, error: DecodeError) -> Stop {
         Fatal::Malformed(kind, error).into()
     }
-    C::decode(&mut Reader::in_version(body, session.version)).map_err(|error| malformed(C::TYPE, error))
+    C::decode(&mut Reader::in_version(body, session.version))
+        .map_err(|error| malformed(C::TYPE, error))
 }
 
 /// Tells the guest and the log how a call went. It decodes again, so that the usual call need keep nothing.

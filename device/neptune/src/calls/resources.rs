@@ -26,13 +26,18 @@ fn create<'a>(
     require(resource_is_sound(&shape), "the description is sound")?;
     let device = session.objects.device_of(target)?;
     device.return_memory();
-    let (charge, is_new_id) = (session.reserve_on_gpu(shape.memory_size())?, session.objects.get(id).is_err());
+    let (charge, is_new_id) = (
+        session.reserve_on_gpu(shape.memory_size())?,
+        session.objects.get(id).is_err(),
+    );
     let result = call.forward(session, target)?;
     if !result.is_failure() {
         let hold = keepsake(device.holds.hold(charge));
         if is_new_id && let Ok(resource) = session.objects.target::<Resource>(id) {
             // SAFETY: the data is an object. The resource keeps it, even when only a view or a binding keeps that.
-            unsafe { resource.set_private_data_interface(&private_data::HOLD, hold.get().as_raw()) };
+            unsafe {
+                resource.set_private_data_interface(&private_data::HOLD, hold.get().as_raw())
+            };
         }
     }
     Ok(result)
@@ -75,7 +80,11 @@ fn create_shared(
     let device = session.objects.device_of(target)?;
     device.return_memory();
     let texture = device.create_shared(desc, |bytes| session.reserve_on_gpu(bytes))?;
-    session.objects.file(id.erase(), Object::new(texture, Some(device)), Naming::AsOffered);
+    session.objects.file(
+        id.erase(),
+        Object::new(texture, Some(device)),
+        Naming::AsOffered,
+    );
     Ok(only_validated(HResult::OK, id))
 }
 
@@ -86,15 +95,38 @@ impl Handle<'_> for device::CreateTexture2D {
             return create_shared(session, target, &desc, self.texture);
         }
         desc.misc_flags -= Shape::SHARING_FLAGS;
-        create(&Self { desc: Some(desc), ..*self }, session, target, Shape::from(&desc), self.texture.erase())
+        create(
+            &Self {
+                desc: Some(desc),
+                ..*self
+            },
+            session,
+            target,
+            Shape::from(&desc),
+            self.texture.erase(),
+        )
     }
 }
 
 impl Handle<'_> for device3::CreateTexture2D1 {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<HResult, Fault> {
         let mut desc = present(self.desc, "desc")?;
-        let Texture2dDesc1 { width, height, mip_levels, array_size, format, sample_desc, .. } = desc;
-        let Texture2dDesc1 { usage, bind_flags, cpu_access_flags, misc_flags, .. } = desc;
+        let Texture2dDesc1 {
+            width,
+            height,
+            mip_levels,
+            array_size,
+            format,
+            sample_desc,
+            ..
+        } = desc;
+        let Texture2dDesc1 {
+            usage,
+            bind_flags,
+            cpu_access_flags,
+            misc_flags,
+            ..
+        } = desc;
         let plain = Texture2dDesc {
             width,
             height,
@@ -111,6 +143,15 @@ impl Handle<'_> for device3::CreateTexture2D1 {
             return create_shared(session, target, &plain, self.texture.upcast());
         }
         desc.misc_flags -= Shape::SHARING_FLAGS;
-        create(&Self { desc: Some(desc), ..*self }, session, target, Shape::from(&desc), self.texture.erase())
+        create(
+            &Self {
+                desc: Some(desc),
+                ..*self
+            },
+            session,
+            target,
+            Shape::from(&desc),
+            self.texture.erase(),
+        )
     }
 }

@@ -15,8 +15,16 @@ impl Handle<'_> for device::CreateSamplerState {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<HResult, Fault> {
         let mut desc = present(self.sampler_desc, "sampler_desc")?;
         let bias = desc.mip_lod_bias;
-        desc.mip_lod_bias = if bias.is_nan() { 0.0 } else { bias.clamp(-MAX_LOD_BIAS, MAX_LOD_BIAS) };
-        Self { sampler_desc: Some(desc), ..*self }.forward(session, target)
+        desc.mip_lod_bias = if bias.is_nan() {
+            0.0
+        } else {
+            bias.clamp(-MAX_LOD_BIAS, MAX_LOD_BIAS)
+        };
+        Self {
+            sampler_desc: Some(desc),
+            ..*self
+        }
+        .forward(session, target)
     }
 }
 

@@ -4,7 +4,9 @@
 
 use std::sync::Arc;
 
-use despina_wire::neptune::calls::{device_context, device_context3, device_context4, device5, dxgi_device2, fence};
+use despina_wire::neptune::calls::{
+    device_context, device_context3, device_context4, device5, dxgi_device2, fence,
+};
 use despina_wire::neptune::interfaces::{self, Device5, DeviceContext, DxgiDevice2};
 use despina_wire::neptune::{Done, EventToken, HResult, Id, Interface, ObjectId, WideResult};
 
@@ -50,7 +52,11 @@ fn or_fire<T>(session: &Session, event: EventToken, found: Result<T, Fault>) -> 
 
 /// Submits, and fires the event when the GPU has finished.
 fn flush_with_event(session: &mut Session, device: &Device, event: EventToken) {
-    let trigger = session.link.events.claim(event).inspect(Trigger::leave_to_gpu);
+    let trigger = session
+        .link
+        .events
+        .claim(event)
+        .inspect(Trigger::leave_to_gpu);
     session.end_frame();
     device.submit_then(move || drop(trigger));
 }
@@ -93,26 +99,43 @@ impl Handle<'_> for dxgi_device2::EnqueueSetEvent {
 impl Handle<'_> for device5::CreateFence {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<HResult, Fault> {
         let device = session.objects.target::<Device5>(target)?;
-        let interface = known_interface(present(self.returned_interface.as_ref(), "returned_interface")?)?;
+        let interface = known_interface(present(
+            self.returned_interface.as_ref(),
+            "returned_interface",
+        )?)?;
         // SAFETY: the method stores a new reference to the interface asked for.
         let fence = unsafe {
-            Com::<interfaces::Fence>::receive(|fence| device.create_fence(0, 0, &Interface::Fence.iid(), fence))
+            Com::<interfaces::Fence>::receive(|fence| {
+                device.create_fence(0, 0, &Interface::Fence.iid(), fence)
+            })
         }?;
-        let mut fence = Object::new(fence, Some(session.objects.device_of(target)?)).query(interface)?;
+        let mut fence =
+            Object::new(fence, Some(session.objects.device_of(target)?)).query(interface)?;
         fence.role = Role::Fence(Arc::new(Fence::new(self.initial_value)));
-        session.objects.file(self.fence.erase(), fence, Naming::AsOffered);
+        session
+            .objects
+            .file(self.fence.erase(), fence, Naming::AsOffered);
         Ok(only_validated(HResult::OK, self.fence))
     }
 }
 
 impl Handle<'_> for device_context4::Signal {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<HResult, Fault> {
-        let (device, fence) = (device_of_immediate(session, target)?, fence_of(session, self.fence.erase())?);
+        let (device, fence) = (
+            device_of_immediate(session, target)?,
+            fence_of(session, self.fence.erase())?,
+        );
         session.end_frame();
         let value = self.value;
         fence.promise(value);
         let loss = session.backend().loss();
-        device.submit_then(move || if loss.has_happened() { fence.abandon() } else { fence.complete(value) });
+        device.submit_then(move || {
+            if loss.has_happened() {
+                fence.abandon()
+            } else {
+                fence.complete(value)
+            }
+        });
         session.last_submission = (target, session.commands);
         Ok(HResult::OK)
     }
@@ -154,7 +177,11 @@ fn even_if_removed(
     session: &mut Session,
     make: impl FnOnce(&mut Session) -> Result<Done, Fault>,
 ) -> Result<Done, Fault> {
-    if session.objects.are_devices_removed() { Ok(Done) } else { make(session) }
+    if session.objects.are_devices_removed() {
+        Ok(Done)
+    } else {
+        make(session)
+    }
 }
 
 impl Handle<'_> for device_context::Begin {
@@ -166,11 +193,18 @@ impl Handle<'_> for device_context::Begin {
 }
 
 /// The immediate context has run these `End`s, or a deferred one has recorded them.
-fn note_ended(session: &mut Session, context: ObjectId, queries: impl IntoIterator<Item = ObjectId>) {
+fn note_ended(
+    session: &mut Session,
+    context: ObjectId,
+    queries: impl IntoIterator<Item = ObjectId>,
+) {
     if let Some(recording) = recording_of(session, context) {
         return recording.ended_queries.lock().extend(queries);
     }
-    let count = queries.into_iter().map(|query| session.queries.await_result(query)).count();
+    let count = queries
+        .into_iter()
+        .map(|query| session.queries.await_result(query))
+        .count();
     // Asked about a query while another thread submits it, lavapipe can report a result of zero.
     if count > 0
         && session.backend().draws_on_cpu()
@@ -202,12 +236,22 @@ impl Handle<'_> for device_context::GetData {
 
 impl Handle<'_> for device_context::FinishCommandList {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Self::Reply, Fault> {
-        let Some(context) = recording_of(session, target) else { return self.forward(session, target) };
+        let Some(context) = recording_of(session, target) else {
+            return self.forward(session, target);
+        };
         // A list that has lost calls is thrown away.
         let is_whole = context.recover();
-        let command_list = if is_whole.is_ok() { self.command_list } else { Id::NULL };
+        let command_list = if is_whole.is_ok() {
+            self.command_list
+        } else {
+            Id::NULL
+        };
         let is_new_id = session.objects.get(command_list.erase()).is_err();
-        let reply = Self { command_list, ..*self }.forward(session, target)?;
+        let reply = Self {
+            command_list,
+            ..*self
+        }
+        .forward(session, target)?;
         let device = session.objects.device_of(target)?;
         let list = recording_of(session, command_list.erase()).filter(|_| is_new_id);
         context.hand_over(&list.unwrap_or_else(|| Recording::new(&device, false)));
@@ -218,9 +262,15 @@ impl Handle<'_> for device_context::FinishCommandList {
 impl Handle<'_> for device_context::ExecuteCommandList {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Done, Fault> {
         let list = recording_of(session, self.command_list.erase()).filter(|list| !list.is_context);
-        if let Some((list, context)) = list.as_ref().zip(recording_of(session, target).filter(|it| it.is_context)) {
+        if let Some((list, context)) = list
+            .as_ref()
+            .zip(recording_of(session, target).filter(|it| it.is_context))
+        {
             // The context keeps all that the list has, whatever becomes of the list.
-            session.objects.target::<DeviceContext>(target)?.sibling(self.command_list)?;
+            session
+                .objects
+                .target::<DeviceContext>(target)?
+                .sibling(self.command_list)?;
             let bytes = list.tape.lock().bytes();
             session.count_recorded(target, bytes)?;
             context.tape.lock().include(&list.tape.lock());

@@ -25,7 +25,12 @@ pub(super) struct Job {
 
 impl Job {
     pub(super) fn new(commands: Vec<u32>, timeline: Option<Timeline>, done: Completion) -> Self {
-        Self { commands, timeline, done, arrived: Instant::now() }
+        Self {
+            commands,
+            timeline,
+            done,
+            arrived: Instant::now(),
+        }
     }
 }
 
@@ -47,7 +52,11 @@ impl Backlog {
     }
 
     pub(super) fn is_overdue(&self, now: Instant) -> bool {
-        self.0.lock().jobs.front().is_some_and(|job| now.duration_since(job.arrived) > DEADLINE)
+        self.0
+            .lock()
+            .jobs
+            .front()
+            .is_some_and(|job| now.duration_since(job.arrived) > DEADLINE)
     }
 
     pub(super) fn fail_all(&self) {
@@ -60,13 +69,21 @@ pub(super) fn defer(shared: Shared, job: Job) {
     let link = shared.link.clone();
     let mut state = link.backlog.0.lock();
     state.jobs.push_back(job);
-    let is_too_long = state.jobs.iter().map(|job| job.commands.len()).sum::<usize>() > MAX_WORDS;
+    let is_too_long = state
+        .jobs
+        .iter()
+        .map(|job| job.commands.len())
+        .sum::<usize>()
+        > MAX_WORDS;
     let needs_thread = !mem::replace(&mut state.has_thread, true);
     drop(state);
     if is_too_long || link.has_ended() {
         link.fail(&Fatal::Stalled, None);
     } else if needs_thread
-        && let Err(error) = link.common.threads.spawn(format!("npt-{}", link.id), move || work(&shared))
+        && let Err(error) = link
+            .common
+            .threads
+            .spawn(format!("npt-{}", link.id), move || work(&shared))
     {
         link.fail(&error.into(), None);
     }
@@ -74,15 +91,26 @@ pub(super) fn defer(shared: Shared, job: Job) {
 
 fn work(shared: &Shared) {
     let link = &shared.link;
-    let mut runner = Runner::new(shared, Origin::ControlQueue, mem::take(&mut link.backlog.0.lock().path));
+    let mut runner = Runner::new(
+        shared,
+        Origin::ControlQueue,
+        mem::take(&mut link.backlog.0.lock().path),
+    );
     loop {
         let mut state = link.backlog.0.lock();
-        let Some(commands) = state.jobs.front_mut().map(|job| mem::take(&mut job.commands)) else {
+        let Some(commands) = state
+            .jobs
+            .front_mut()
+            .map(|job| mem::take(&mut job.commands))
+        else {
             (state.path, state.has_thread) = (runner.into_path(), false);
             return;
         };
         drop(state);
-        if let Err(fatal) = runner.run(&commands, |_| ()).and_then(|framing| Ok(framing?)) {
+        if let Err(fatal) = runner
+            .run(&commands, |_| ())
+            .and_then(|framing| Ok(framing?))
+        {
             link.fail(&fatal, None);
         }
         let finished = link.backlog.0.lock().jobs.pop_front();

@@ -29,7 +29,10 @@ struct Signal {
 
 impl Signal {
     fn fired() -> Self {
-        Self { has_fired: true.into(), ..Self::default() }
+        Self {
+            has_fired: true.into(),
+            ..Self::default()
+        }
     }
 }
 
@@ -78,20 +81,35 @@ impl Trigger {
 impl Drop for Trigger {
     fn drop(&mut self) {
         self.signal.has_fired.store(true, Ordering::Release);
-        self.events.0.lock().timelines.values_mut().for_each(Pairs::retire_fired);
+        self.events
+            .0
+            .lock()
+            .timelines
+            .values_mut()
+            .for_each(Pairs::retire_fired);
     }
 }
 
 impl Pairs {
     fn retire_fired(&mut self) {
-        while !self.fences.is_empty() && self.arms.front().is_some_and(|arm| arm.has_fired.load(Ordering::Acquire)) {
+        while !self.fences.is_empty()
+            && self
+                .arms
+                .front()
+                .is_some_and(|arm| arm.has_fired.load(Ordering::Acquire))
+        {
             self.retire_oldest();
         }
     }
 
     fn is_overdue(&self, now: Instant) -> bool {
-        self.fences.front().is_some_and(|(arrived, _)| now.duration_since(*arrived) > DEADLINE)
-            && !self.arms.front().is_some_and(|arm| arm.is_on_gpu.load(Ordering::Relaxed))
+        self.fences
+            .front()
+            .is_some_and(|(arrived, _)| now.duration_since(*arrived) > DEADLINE)
+            && !self
+                .arms
+                .front()
+                .is_some_and(|arm| arm.is_on_gpu.load(Ordering::Relaxed))
     }
 
     fn retire_oldest(&mut self) {
@@ -114,7 +132,11 @@ impl State {
     }
 
     fn forget_if_unused(&mut self, token: EventToken) {
-        if self.tokens.get_mut(&token).is_some_and(|token| !token.is_in_use()) {
+        if self
+            .tokens
+            .get_mut(&token)
+            .is_some_and(|token| !token.is_in_use())
+        {
             self.tokens.remove(&token);
         }
     }
@@ -141,7 +163,8 @@ impl Events {
             return false;
         }
         let mut state = self.0.lock();
-        let has_room = state.timelines.entry(timeline).or_default().arms.len() < MAX_ARMS_PER_TIMELINE;
+        let has_room =
+            state.timelines.entry(timeline).or_default().arms.len() < MAX_ARMS_PER_TIMELINE;
         let signal = has_room.then(|| state.token(token)).flatten().map(|token| {
             token.unarmed.take().unwrap_or_else(|| {
                 token.unclaimed.retain(|arm| arm.strong_count() > 0);
@@ -153,7 +176,9 @@ impl Events {
         let pairs = state.timelines.entry(timeline).or_default();
         let is_armed = signal.is_some();
         if is_armed || pairs.fences.len() > pairs.arms.len() {
-            pairs.arms.push_back(signal.unwrap_or_else(|| Arc::new(Signal::fired())));
+            pairs
+                .arms
+                .push_back(signal.unwrap_or_else(|| Arc::new(Signal::fired())));
         }
         pairs.retire_fired();
         is_armed
@@ -163,10 +188,14 @@ impl Events {
     pub(crate) fn claim(self: &Arc<Self>, name: EventToken) -> Option<Trigger> {
         let mut state = self.0.lock();
         let token = state.tokens.get_mut(&name)?;
-        let oldest_arm = std::iter::from_fn(|| token.unclaimed.pop_front()).find_map(|arm| arm.upgrade());
+        let oldest_arm =
+            std::iter::from_fn(|| token.unclaimed.pop_front()).find_map(|arm| arm.upgrade());
         let signal = oldest_arm.unwrap_or_else(|| token.unarmed.insert(Arc::default()).clone());
         state.forget_if_unused(name);
-        Some(Trigger { signal, events: self.clone() })
+        Some(Trigger {
+            signal,
+            events: self.clone(),
+        })
     }
 
     pub(crate) fn has_too_many_triggers(self: &Arc<Self>) -> bool {
@@ -194,7 +223,9 @@ impl Events {
         let state = &mut *self.0.lock();
         for (timeline, pairs) in &mut state.timelines {
             while pairs.is_overdue(now) {
-                guest_warn!("a fence on timeline {timeline} retires after waiting {DEADLINE:?} for its event");
+                guest_warn!(
+                    "a fence on timeline {timeline} retires after waiting {DEADLINE:?} for its event"
+                );
                 pairs.retire_oldest();
                 pairs.retire_fired();
                 state.tokens.retain(|_, token| token.is_in_use());
@@ -203,7 +234,10 @@ impl Events {
     }
 
     pub(super) fn retire_all(&self) {
-        let closed = State { is_closed: true, ..State::default() };
+        let closed = State {
+            is_closed: true,
+            ..State::default()
+        };
         let pending = mem::replace(&mut *self.0.lock(), closed);
         drop(pending);
     }

@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use despina_renderer::{
-    BlobId, Completion, ContextId, Image, ResourceId, SharedMemory, SharedRange, Storage, guest_warn,
+    BlobId, Completion, ContextId, Image, ResourceId, SharedMemory, SharedRange, Storage,
+    guest_warn,
 };
 use despina_wire::neptune::transport::{Mark, RingId};
 use parking_lot::{Condvar, Mutex};
@@ -61,7 +62,17 @@ impl Link {
     pub(super) fn new(id: ContextId, common: Arc<Common>) -> Self {
         let (events, backlog, has_ended, detachments, state, changed) = Default::default();
         let memory_budget = common.budgets.memory_for_a_context();
-        Self { id, common, events, memory_budget, backlog, has_ended, detachments, state, changed }
+        Self {
+            id,
+            common,
+            events,
+            memory_budget,
+            backlog,
+            has_ended,
+            detachments,
+            state,
+            changed,
+        }
     }
 
     #[inline]
@@ -100,7 +111,13 @@ impl Link {
             }
         }
         self.events.expire(now);
-        self.state.lock().rings.values().inspect(|ring| ring.wake_if_behind()).filter_map(|ring| ring.beat()).min()
+        self.state
+            .lock()
+            .rings
+            .values()
+            .inspect(|ring| ring.wake_if_behind())
+            .filter_map(|ring| ring.beat())
+            .min()
     }
 
     pub(crate) fn acknowledge_loss(&self) {
@@ -110,9 +127,12 @@ impl Link {
     /// DXVK waits for ever for work that it failed to submit.
     fn is_stuck_on_lost_gpu(&self, now: Instant) -> bool {
         let mut state = self.state.lock();
-        let is_unaware = !state.has_noticed_loss && state.rings.values().any(|ring| ring.head() != ring.tail());
+        let is_unaware =
+            !state.has_noticed_loss && state.rings.values().any(|ring| ring.head() != ring.tail());
         state.unaware_since = state.unaware_since.or(Some(now)).filter(|_| is_unaware);
-        state.unaware_since.is_some_and(|since| now.duration_since(since) > TIME_TO_NOTICE_LOSS)
+        state
+            .unaware_since
+            .is_some_and(|since| now.duration_since(since) > TIME_TO_NOTICE_LOSS)
     }
 
     pub(super) fn changes(&self) -> Changes {
@@ -156,7 +176,11 @@ impl Link {
         let mut state = self.state.lock();
         state.detached.truncate(DETACHED_REMEMBERED - 1);
         state.detached.push_front(resource);
-        state.resources.remove(&resource).iter().for_each(|storage| self.note_detached(storage));
+        state
+            .resources
+            .remove(&resource)
+            .iter()
+            .for_each(|storage| self.note_detached(storage));
         self.detachments.fetch_add(1, Ordering::Release);
         let held_a_ring = state.rings.values().any(|ring| ring.blob == resource);
         drop(state);
@@ -196,7 +220,12 @@ impl Link {
         }
     }
 
-    pub(crate) fn range(&self, resource: ResourceId, offset: u32, size: usize) -> Option<SharedRange> {
+    pub(crate) fn range(
+        &self,
+        resource: ResourceId,
+        offset: u32,
+        size: usize,
+    ) -> Option<SharedRange> {
         self.memory(resource)?.range(offset as usize, size)
     }
 
@@ -229,7 +258,11 @@ impl Link {
     pub(super) fn remove_ring(&self, ring: &Arc<Ring>) {
         let (mut state, id) = (self.state.lock(), ring.id);
         // It may be gone already, and another may have its id.
-        if !state.rings.get(&id).is_some_and(|listed| Arc::ptr_eq(listed, ring)) {
+        if !state
+            .rings
+            .get(&id)
+            .is_some_and(|listed| Arc::ptr_eq(listed, ring))
+        {
             return;
         }
         state.rings.remove(&id);
@@ -253,13 +286,22 @@ impl Link {
     pub(crate) fn has_reached(&self, mark: &Mark) -> bool {
         let state = self.state.lock();
         let ring = state.rings.get(&mark.ring);
-        ring.map_or_else(|| state.destroyed_rings.contains(&mark.ring), |ring| ring.head().has_reached(mark.seqno))
+        ring.map_or_else(
+            || state.destroyed_rings.contains(&mark.ring),
+            |ring| ring.head().has_reached(mark.seqno),
+        )
     }
 
     /// How far the guest has filled each ring but one.
     pub(super) fn tails(&self, except: Option<RingId>) -> Vec<Mark> {
         let state = self.state.lock();
         let others = state.rings.values().filter(|ring| Some(ring.id) != except);
-        others.map(|ring| Mark { ring: ring.id, seqno: ring.tail(), padding: 0 }).collect()
+        others
+            .map(|ring| Mark {
+                ring: ring.id,
+                seqno: ring.tail(),
+                padding: 0,
+            })
+            .collect()
     }
 }

@@ -12,7 +12,9 @@ mod watchdog;
 
 use std::sync::Arc;
 
-use despina_renderer::{BlobId, Completion, Context, ContextId, Error, ResourceId, SharedMemory, Storage, Timeline};
+use despina_renderer::{
+    BlobId, Completion, Context, ContextId, Error, ResourceId, SharedMemory, Storage, Timeline,
+};
 use despina_wire::gpu::{PAGE_SIZE, ResourceCreateBlob};
 use despina_wire::neptune::transport::{
     CreateRing, DestroyRing, EventRegister, EventRelease, NotifyRing, SubmitVqSeqno, WriteRingExtra,
@@ -46,7 +48,10 @@ pub(crate) struct NeptuneContext {
 
 impl NeptuneContext {
     pub(crate) fn new(id: ContextId, common: Arc<Common>) -> Self {
-        Self { link: Arc::new(Link::new(id, common)), session: None }
+        Self {
+            link: Arc::new(Link::new(id, common)),
+            session: None,
+        }
     }
 
     fn shared(&mut self) -> Result<Shared, Fatal> {
@@ -54,7 +59,10 @@ impl NeptuneContext {
         if self.session.is_none() {
             link.common.watchdog.watch(&link)?;
         }
-        let session = self.session.get_or_insert_with(|| Arc::new(Mutex::new(Session::new(link.clone())))).clone();
+        let session = self
+            .session
+            .get_or_insert_with(|| Arc::new(Mutex::new(Session::new(link.clone()))))
+            .clone();
         Ok(Shared { link, session })
     }
 
@@ -74,14 +82,24 @@ impl NeptuneContext {
 impl Context for NeptuneContext {
     fn create_blob(
         &mut self,
-        &ResourceCreateBlob { blob_id: blob, size, .. }: &ResourceCreateBlob,
+        &ResourceCreateBlob {
+            blob_id: blob,
+            size,
+            ..
+        }: &ResourceCreateBlob,
     ) -> Result<Storage, Error> {
         match blob {
-            BlobId(0) if self.link.common.budgets.detached_blobs.are_too_large() => {
-                Err(Error::Refused("too much memory is in blobs that were closed while in use"))
-            }
-            BlobId(0) => Ok(Storage::Memory(Arc::new(SharedMemory::new(size.next_multiple_of(PAGE_SIZE))?))),
-            _ => self.link.claim_export(blob).map(Storage::Image).ok_or(Error::UnknownBlob(blob)),
+            BlobId(0) if self.link.common.budgets.detached_blobs.are_too_large() => Err(
+                Error::Refused("too much memory is in blobs that were closed while in use"),
+            ),
+            BlobId(0) => Ok(Storage::Memory(Arc::new(SharedMemory::new(
+                size.next_multiple_of(PAGE_SIZE),
+            )?))),
+            _ => self
+                .link
+                .claim_export(blob)
+                .map(Storage::Image)
+                .ok_or(Error::UnknownBlob(blob)),
         }
     }
 
@@ -117,16 +135,25 @@ impl Drop for NeptuneContext {
         self.link.end();
         // Freeing devices waits for the GPU.
         if let Some(session) = self.session.take().and_then(Arc::into_inner)
-            && let Err(error) = self.link.common.threads.spawn("npt-free".to_owned(), move || drop(session))
+            && let Err(error) = self
+                .link
+                .common
+                .threads
+                .spawn("npt-free".to_owned(), move || drop(session))
         {
-            log::warn!("context {} was freed on the control thread: {error}", self.link.id);
+            log::warn!(
+                "context {} was freed on the control thread: {error}",
+                self.link.id
+            );
         }
     }
 }
 
 /// The body of a transport command.
 pub(crate) fn body<T: FromBytes>(command: Command<'_>) -> Result<T, Fatal> {
-    Reader::new(command.body).plain().map_err(|error| Fatal::Malformed(command.header.kind, error))
+    Reader::new(command.body)
+        .plain()
+        .map_err(|error| Fatal::Malformed(command.header.kind, error))
 }
 
 impl Shared {
@@ -135,9 +162,10 @@ impl Shared {
         let link = &self.link;
         match command.header.kind {
             CommandType::CREATE_RING => Ring::start(self, &body::<CreateRing>(command)?)?,
-            CommandType::NOTIFY_RING => {
-                link.ring(body::<NotifyRing>(command)?.ring).iter().for_each(|ring| ring.wake())
-            }
+            CommandType::NOTIFY_RING => link
+                .ring(body::<NotifyRing>(command)?.ring)
+                .iter()
+                .for_each(|ring| ring.wake()),
             CommandType::DESTROY_RING => {
                 let ring = link.existing_ring(body::<DestroyRing>(command)?.ring)?;
                 // Guests drain a ring first. If this one has not, somebody must wait for it.
@@ -148,15 +176,22 @@ impl Shared {
                 link.remove_ring(&ring);
             }
             CommandType::WRITE_RING_EXTRA => {
-                let WriteRingExtra { ring, offset, value } = body(command)?;
-                link.ring(ring).map_or(Ok(()), |ring| ring.write_extra(offset, value))?;
+                let WriteRingExtra {
+                    ring,
+                    offset,
+                    value,
+                } = body(command)?;
+                link.ring(ring)
+                    .map_or(Ok(()), |ring| ring.write_extra(offset, value))?;
             }
             CommandType::SUBMIT_VQ_SEQNO => {
                 let SubmitVqSeqno { mark } = body(command)?;
                 link.existing_ring(mark.ring)?.raise_queue_seqno(mark.seqno);
                 link.announce_change();
             }
-            CommandType::EVENT_REGISTER => link.events.register(body::<EventRegister>(command)?.token),
+            CommandType::EVENT_REGISTER => {
+                link.events.register(body::<EventRegister>(command)?.token)
+            }
             CommandType::EVENT_RELEASE => link.events.release(body::<EventRelease>(command)?.token),
             CommandType::LEGACY_DISPLAY_INFO => return Err(Fatal::AncientGuest),
             _ => return Ok(false),

@@ -40,11 +40,16 @@ struct Word(SharedRange);
 
 impl Word {
     fn new(memory: &Arc<SharedMemory>, offset: u32) -> Option<Self> {
-        memory.range(offset as usize, 4).filter(|range| range.atomic::<AtomicU32>(0).is_some()).map(Self)
+        memory
+            .range(offset as usize, 4)
+            .filter(|range| range.atomic::<AtomicU32>(0).is_some())
+            .map(Self)
     }
 
     fn get(&self) -> &AtomicU32 {
-        self.0.atomic(0).expect("the word was checked when it was made")
+        self.0
+            .atomic(0)
+            .expect("the word was checked when it was made")
     }
 }
 
@@ -69,42 +74,71 @@ pub(super) struct Ring {
 impl Ring {
     pub(super) fn start(shared: &Shared, layout: &CreateRing) -> Result<(), Fatal> {
         let link = &shared.link;
-        let memory = link.memory(layout.blob).ok_or(Fatal::Ring(layout.ring, "its blob is not shared memory"))?;
-        let ring = Arc::new(Self::new(&memory, layout).map_err(|problem| Fatal::Ring(layout.ring, problem))?);
+        let memory = link
+            .memory(layout.blob)
+            .ok_or(Fatal::Ring(layout.ring, "its blob is not shared memory"))?;
+        let ring = Arc::new(
+            Self::new(&memory, layout).map_err(|problem| Fatal::Ring(layout.ring, problem))?,
+        );
         let charges = [
-            link.common.budgets.rings.charge(1).map_err(Fatal::NoRoomForRing)?,
-            link.memory_budget.charge(u64::from(layout.buffer_size) + OVERHEAD).map_err(Fatal::NoRoomForRing)?,
+            link.common
+                .budgets
+                .rings
+                .charge(1)
+                .map_err(Fatal::NoRoomForRing)?,
+            link.memory_budget
+                .charge(u64::from(layout.buffer_size) + OVERHEAD)
+                .map_err(Fatal::NoRoomForRing)?,
         ];
         let heartbeat_period = ring.beat();
         link.add_ring(ring.clone())?;
-        heartbeat_period.into_iter().for_each(|period| link.common.watchdog.keep_up_with(period));
+        heartbeat_period
+            .into_iter()
+            .for_each(|period| link.common.watchdog.keep_up_with(period));
         let shared = shared.clone();
-        Ok(link.common.threads.spawn(format!("npt-{}-ring-{}", link.id, ring.id), move || {
-            if let Err(fatal) = ring.serve(&shared) {
-                shared.link.fail(&fatal, None);
-            }
-            shared.link.remove_ring(&ring);
-            // Releases may have been waiting for this ring.
-            shared.session.lock().settle();
-            drop(charges);
-        })?)
+        Ok(link
+            .common
+            .threads
+            .spawn(format!("npt-{}-ring-{}", link.id, ring.id), move || {
+                if let Err(fatal) = ring.serve(&shared) {
+                    shared.link.fail(&fatal, None);
+                }
+                shared.link.remove_ring(&ring);
+                // Releases may have been waiting for this ring.
+                shared.session.lock().settle();
+                drop(charges);
+            })?)
     }
 
     fn new(memory: &Arc<SharedMemory>, layout: &CreateRing) -> Result<Self, &'static str> {
         const MISPLACED: &str = "a part of it is misaligned or outside its blob";
-        if !layout.buffer_size.is_power_of_two() || !(32..=MAX_BUFFER_SIZE).contains(&layout.buffer_size) {
+        if !layout.buffer_size.is_power_of_two()
+            || !(32..=MAX_BUFFER_SIZE).contains(&layout.buffer_size)
+        {
             return Err("its size is not a power of two from 32 bytes to 16 MiB");
         }
-        let words = [layout.head_offset, layout.tail_offset, layout.status_offset].map(|offset| (offset, 4));
-        let mut parts = [(layout.buffer_offset, layout.buffer_size), (layout.extra_offset, layout.extra_size)].to_vec();
+        let words = [layout.head_offset, layout.tail_offset, layout.status_offset]
+            .map(|offset| (offset, 4));
+        let mut parts = [
+            (layout.buffer_offset, layout.buffer_size),
+            (layout.extra_offset, layout.extra_size),
+        ]
+        .to_vec();
         parts.extend(words);
         parts.retain(|&(_, size)| size > 0);
         parts.sort_unstable();
-        if parts.windows(2).any(|pair| pair[1].0 - pair[0].0 < pair[0].1) {
+        if parts
+            .windows(2)
+            .any(|pair| pair[1].0 - pair[0].0 < pair[0].1)
+        {
             return Err("its parts overlap");
         }
         let word = |offset| Word::new(memory, offset).ok_or(MISPLACED);
-        let range = |offset: u32, size: u32| memory.range(offset as usize, size as usize).ok_or(MISPLACED);
+        let range = |offset: u32, size: u32| {
+            memory
+                .range(offset as usize, size as usize)
+                .ok_or(MISPLACED)
+        };
         let ring = Self {
             id: layout.ring,
             blob: layout.blob,
@@ -114,20 +148,26 @@ impl Ring {
             buffer: range(layout.buffer_offset, layout.buffer_size)?,
             extra: range(layout.extra_offset, layout.extra_size)?,
             idle_timeout: Duration::from_nanos(layout.idle_timeout_ns).min(MAX_IDLE_TIMEOUT),
-            heartbeat_period: Some(Duration::from_micros(layout.heartbeat_period_us.into())).filter(|p| !p.is_zero()),
+            heartbeat_period: Some(Duration::from_micros(layout.heartbeat_period_us.into()))
+                .filter(|p| !p.is_zero()),
             head: AtomicU32::new(0),
             queue_seqno: AtomicU32::new(0),
             is_closing: AtomicBool::new(false),
             doorbell: Mutex::new(false),
             doorbell_rang: Condvar::new(),
         };
-        if [&ring.shared_head, &ring.status].iter().any(|word| word.get().load(Ordering::Acquire) != 0) {
+        if [&ring.shared_head, &ring.status]
+            .iter()
+            .any(|word| word.get().load(Ordering::Acquire) != 0)
+        {
             return Err("its head or status is not zero");
         }
         if layout.workaround_offset != 0 {
             // In Vulkan, a vertex input whose type is not that of its format has no defined value.
             let workarounds = Workarounds::PRESENT | Workarounds::TYPED_VERTEX_INPUTS;
-            word(layout.workaround_offset)?.get().store(workarounds.bits(), Ordering::Release);
+            word(layout.workaround_offset)?
+                .get()
+                .store(workarounds.bits(), Ordering::Release);
         }
         Ok(ring)
     }
@@ -154,7 +194,8 @@ impl Ring {
 
     pub(super) fn write_extra(&self, offset: u32, value: u32) -> Result<(), Fatal> {
         let word = self.extra.atomic::<AtomicU32>(offset as usize);
-        word.ok_or(Fatal::Ring(self.id, "a write misses its extra region"))?.store(value, Ordering::Release);
+        word.ok_or(Fatal::Ring(self.id, "a write misses its extra region"))?
+            .store(value, Ordering::Release);
         Ok(())
     }
 
@@ -162,7 +203,9 @@ impl Ring {
     pub(super) fn beat(&self) -> Option<Duration> {
         self.heartbeat_period.inspect(|_| {
             self.status.get().fetch_add(HEARTBEAT, Ordering::AcqRel);
-            self.status.get().fetch_or(RingStatus::ALIVE.bits(), Ordering::AcqRel);
+            self.status
+                .get()
+                .fetch_or(RingStatus::ALIVE.bits(), Ordering::AcqRel);
         })
     }
 
@@ -189,7 +232,9 @@ impl Ring {
     }
 
     pub(super) fn kill(&self) {
-        self.status.get().fetch_or(RingStatus::FATAL.bits(), Ordering::AcqRel);
+        self.status
+            .get()
+            .fetch_or(RingStatus::FATAL.bits(), Ordering::AcqRel);
         self.close();
     }
 
@@ -200,7 +245,10 @@ impl Ring {
             let (is_last, start) = (self.is_closing(), self.head());
             let size = self.tail().since(start) as usize;
             if size > self.buffer.size() || !size.is_multiple_of(4) {
-                return Err(Fatal::Ring(self.id, "its tail is not at the end of a command"));
+                return Err(Fatal::Ring(
+                    self.id,
+                    "its tail is not at the end of a command",
+                ));
             }
             let commands = self.copy_out(start, size.min(piece), &mut words);
             // The guest reads a moving head as: the reply is written, and the command's memory is free again.
@@ -213,7 +261,11 @@ impl Ring {
             })?;
             if size > piece {
                 // A command that is longer than a piece is at most the rest.
-                piece = if self.head() == start { usize::MAX } else { PIECE };
+                piece = if self.head() == start {
+                    usize::MAX
+                } else {
+                    PIECE
+                };
                 continue;
             }
             framing?;
@@ -258,7 +310,9 @@ impl Ring {
 
         // The guest stores the tail and then loads the status; we do the reverse. With a full fence on each side,
         // at least one sees the other's store.
-        self.status.get().fetch_or(RingStatus::IDLE.bits(), Ordering::SeqCst);
+        self.status
+            .get()
+            .fetch_or(RingStatus::IDLE.bits(), Ordering::SeqCst);
         fence(Ordering::SeqCst);
         let mut sleep = FIRST_SLEEP;
         while !has_work() {
@@ -269,10 +323,17 @@ impl Ring {
                 false => sleep,
             };
             let mut doorbell = self.doorbell.lock();
-            self.doorbell_rang.wait_while_for(&mut doorbell, |rang| !*rang, timeout);
-            sleep = if mem::take(&mut *doorbell) { FIRST_SLEEP } else { sleep.saturating_mul(2) };
+            self.doorbell_rang
+                .wait_while_for(&mut doorbell, |rang| !*rang, timeout);
+            sleep = if mem::take(&mut *doorbell) {
+                FIRST_SLEEP
+            } else {
+                sleep.saturating_mul(2)
+            };
         }
-        self.status.get().fetch_and(!RingStatus::IDLE.bits(), Ordering::SeqCst);
+        self.status
+            .get()
+            .fetch_and(!RingStatus::IDLE.bits(), Ordering::SeqCst);
     }
 }
 

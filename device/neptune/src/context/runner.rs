@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 use despina_renderer::guest_warn;
-use despina_wire::neptune::transport::{DestroyRing, ExecuteStream, RingId, WaitPeer, WaitRingSeqno, WaitVqSeqno};
+use despina_wire::neptune::transport::{
+    DestroyRing, ExecuteStream, RingId, WaitPeer, WaitRingSeqno, WaitVqSeqno,
+};
 use despina_wire::neptune::{Command, CommandType, FramingError};
 use parking_lot::MutexGuard;
 use zerocopy::IntoBytes;
@@ -56,7 +58,11 @@ impl<'a> Runner<'a> {
     /// Runs commands up to any that is cut short or broken, and then says what is wrong with that.
     ///
     /// `progress` is told how many words are left: after each reply, before any wait, and after each turn.
-    pub(super) fn run(&mut self, commands: &[u32], progress: impl FnMut(usize)) -> Result<Framing, Fatal> {
+    pub(super) fn run(
+        &mut self,
+        commands: &[u32],
+        progress: impl FnMut(usize),
+    ) -> Result<Framing, Fatal> {
         let link = &self.shared.link;
         if link.has_ended() {
             return Err(Fatal::Ended);
@@ -126,11 +132,20 @@ impl<'a> Runner<'a> {
     fn end_turn(&mut self, session: &mut Locked<'_>) -> Result<(), Fatal> {
         session.do_chores();
         MutexGuard::bump(session);
-        if self.shared.link.has_ended() { Err(Fatal::Ended) } else { Ok(()) }
+        if self.shared.link.has_ended() {
+            Err(Fatal::Ended)
+        } else {
+            Ok(())
+        }
     }
 
     #[inline(always)]
-    fn attempt(&mut self, session: &mut Locked<'_>, command: Command<'_>, may_wait: impl FnOnce()) -> Result<(), Stop> {
+    fn attempt(
+        &mut self,
+        session: &mut Locked<'_>,
+        command: Command<'_>,
+        may_wait: impl FnOnce(),
+    ) -> Result<(), Stop> {
         match command.header.kind {
             kind if !kind.is_transport() => session.call(&mut self.path, command),
             CommandType::UPDATE | CommandType::UNMAP | CommandType::SET_REPLY_STREAM => {
@@ -144,13 +159,26 @@ impl<'a> Runner<'a> {
     }
 
     #[inline(never)]
-    fn attempt_transport(&mut self, session: &mut Locked<'_>, command: Command<'_>) -> Result<(), Stop> {
-        if self.run_if_ours(session, command)? { Ok(()) } else { session.run_transport(&mut self.path, command) }
+    fn attempt_transport(
+        &mut self,
+        session: &mut Locked<'_>,
+        command: Command<'_>,
+    ) -> Result<(), Stop> {
+        if self.run_if_ours(session, command)? {
+            Ok(())
+        } else {
+            session.run_transport(&mut self.path, command)
+        }
     }
 
     /// Tries a command that came too early until it runs. In the end it is run to fail.
     #[cold]
-    fn insist(&mut self, session: &mut Locked<'_>, command: Command<'_>, mut stop: Stop) -> Result<(), Fatal> {
+    fn insist(
+        &mut self,
+        session: &mut Locked<'_>,
+        command: Command<'_>,
+        mut stop: Stop,
+    ) -> Result<(), Fatal> {
         let link = &self.shared.link;
         let deadline = Instant::now() + PATIENCE;
         // Whatever the guest created before it sent this command is in the other rings by now.
@@ -161,11 +189,15 @@ impl<'a> Runner<'a> {
                 Stop::Fatal(fatal) => return Err(*fatal),
             };
             let seen = link.changes();
-            let is_hopeless = awaited == Awaited::OtherRings && tails.iter().all(|tail| link.has_reached(tail));
+            let is_hopeless =
+                awaited == Awaited::OtherRings && tails.iter().all(|tail| link.has_reached(tail));
             if link.has_ended() {
                 return Err(Fatal::Ended);
             } else if !is_hopeless {
-                tails.iter().filter_map(|tail| link.ring(tail.ring)).for_each(|ring| ring.wake());
+                tails
+                    .iter()
+                    .filter_map(|tail| link.ring(tail.ring))
+                    .for_each(|ring| ring.wake());
                 MutexGuard::unlocked_fair(session, || link.wait_for_change(seen, RETRY_PERIOD));
             }
             self.path.is_last_attempt = is_hopeless || Instant::now() > deadline;
@@ -186,7 +218,11 @@ impl<'a> Runner<'a> {
     }
 
     /// Runs the transport commands that concern rings rather than objects.
-    fn run_if_ours(&mut self, session: &mut Locked<'_>, command: Command<'_>) -> Result<bool, Fatal> {
+    fn run_if_ours(
+        &mut self,
+        session: &mut Locked<'_>,
+        command: Command<'_>,
+    ) -> Result<bool, Fatal> {
         let link = &self.shared.link;
         let kind = command.header.kind;
         let is_about_rings = (CommandType::CREATE_RING..=CommandType::WAIT_PEER).contains(&kind);
@@ -208,7 +244,10 @@ impl<'a> Runner<'a> {
                 let WaitRingSeqno { mark } = body(command)?;
                 let ring = link.existing_ring(mark.ring)?;
                 if !ring.tail().has_reached(mark.seqno) {
-                    return Err(Fatal::Ring(ring.id, "it is awaited at a place that the guest has not filled"));
+                    return Err(Fatal::Ring(
+                        ring.id,
+                        "it is awaited at a place that the guest has not filled",
+                    ));
                 }
                 ring.wake();
                 self.wait(session, || link.has_reached(&mark))?;
@@ -249,7 +288,10 @@ impl<'a> Runner<'a> {
         if self.is_in_indirect_stream {
             return Err(Fatal::WrongPath(kind));
         }
-        let range = self.shared.link.range(stream.blob, stream.offset, stream.size as usize);
+        let range = self
+            .shared
+            .link
+            .range(stream.blob, stream.offset, stream.size as usize);
         let range = range.ok_or(Fatal::OutsideBlob(kind, stream.blob))?;
         let _charge = match session.reserve(stream.size.into()) {
             Ok(charge) => charge,

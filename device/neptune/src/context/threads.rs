@@ -12,8 +12,16 @@ const STACK_SIZE: usize = 8 << 20;
 pub(crate) struct Threads(Underway);
 
 impl Threads {
-    pub(crate) fn spawn(&self, name: String, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-        thread::Builder::new().name(name).stack_size(STACK_SIZE).spawn(self.0.count(work)).map(drop)
+    pub(crate) fn spawn(
+        &self,
+        name: String,
+        work: impl FnOnce() + Send + 'static,
+    ) -> io::Result<()> {
+        thread::Builder::new()
+            .name(name)
+            .stack_size(STACK_SIZE)
+            .spawn(self.0.count(work))
+            .map(drop)
     }
 
     /// Returns whether they all ended in time.

@@ -31,7 +31,11 @@ impl Watchdog {
         let mut state = self.state.lock();
         if !state.is_running {
             let common = link.common.clone();
-            link.common.threads.spawn("npt-watchdog".to_owned(), move || common.watchdog.run(common.backend))?;
+            link.common
+                .threads
+                .spawn("npt-watchdog".to_owned(), move || {
+                    common.watchdog.run(common.backend)
+                })?;
             state.is_running = true;
         }
         state.links.push(Arc::downgrade(link));
@@ -58,7 +62,10 @@ impl Watchdog {
             let period = MutexGuard::unlocked(&mut state, || {
                 backend.loss().ask_all_devices();
                 let now = Instant::now();
-                links.into_iter().filter_map(|link| link.tick(now)).fold(LONGEST_TICK, Duration::min)
+                links
+                    .into_iter()
+                    .filter_map(|link| link.tick(now))
+                    .fold(LONGEST_TICK, Duration::min)
             });
             state.links.retain(|link| link.strong_count() > 0);
             if !state.is_stopped {

@@ -84,11 +84,16 @@ impl Kind {
             1 | 2 | 5 => false,
             _ => return Err(Flaw::OutOfRange(Quantity::ReturnType)),
         };
-        Ok(Self::Typed { shape, holds_integers })
+        Ok(Self::Typed {
+            shape,
+            holds_integers,
+        })
     }
 
     fn structured(stride: u32) -> Result<Self, Flaw> {
-        Quantity::Stride.require(stride > 0 && stride.is_multiple_of(4)).map(|()| Self::Structured)
+        Quantity::Stride
+            .require(stride > 0 && stride.is_multiple_of(4))
+            .map(|()| Self::Structured)
     }
 }
 
@@ -96,28 +101,45 @@ impl Access {
     fn files(self) -> &'static [File] {
         match self {
             Self::Sampler => &[File::Sampler],
-            Self::Filter | Self::Gather | Self::Load | Self::LoadSample | Self::Samples => &[File::Resource],
+            Self::Filter | Self::Gather | Self::Load | Self::LoadSample | Self::Samples => {
+                &[File::Resource]
+            }
             Self::TextureSize | Self::BufferSize => &[File::Resource, File::Uav],
             Self::TypedUav | Self::Counter => &[File::Uav],
-            Self::LoadRaw | Self::LoadStructured => &[File::Resource, File::Uav, File::SharedMemory],
-            Self::StoreRaw | Self::StoreStructured | Self::Atomic | Self::Exchange => &[File::Uav, File::SharedMemory],
+            Self::LoadRaw | Self::LoadStructured => {
+                &[File::Resource, File::Uav, File::SharedMemory]
+            }
+            Self::StoreRaw | Self::StoreStructured | Self::Atomic | Self::Exchange => {
+                &[File::Uav, File::SharedMemory]
+            }
         }
     }
 
     fn suits(self, kind: Kind) -> bool {
-        let is_one_of = |shapes: &[Shape]| matches!(kind, Kind::Typed { shape, .. } if shapes.contains(&shape));
+        let is_one_of =
+            |shapes: &[Shape]| matches!(kind, Kind::Typed { shape, .. } if shapes.contains(&shape));
         match self {
             Self::Sampler | Self::Exchange | Self::Counter => true,
             Self::Filter => is_one_of(&[Shape::Line, Shape::Plane, Shape::Volume, Shape::Cube]),
             Self::Gather => is_one_of(&[Shape::Plane, Shape::Cube]),
             Self::Load => is_one_of(&[Shape::Buffer, Shape::Line, Shape::Plane, Shape::Volume]),
             Self::LoadSample => is_one_of(&[Shape::Plane, Shape::Multisampled]),
-            Self::TextureSize | Self::Samples => matches!(kind, Kind::Typed { shape, .. } if shape != Shape::Buffer),
+            Self::TextureSize | Self::Samples => {
+                matches!(kind, Kind::Typed { shape, .. } if shape != Shape::Buffer)
+            }
             Self::TypedUav => matches!(kind, Kind::Typed { .. }),
-            Self::BufferSize => is_one_of(&[Shape::Buffer]) || matches!(kind, Kind::Raw | Kind::Structured),
+            Self::BufferSize => {
+                is_one_of(&[Shape::Buffer]) || matches!(kind, Kind::Raw | Kind::Structured)
+            }
             Self::LoadRaw | Self::StoreRaw => kind == Kind::Raw,
             Self::LoadStructured | Self::StoreStructured => kind == Kind::Structured,
-            Self::Atomic => !matches!(kind, Kind::Typed { holds_integers: false, .. }),
+            Self::Atomic => !matches!(
+                kind,
+                Kind::Typed {
+                    holds_integers: false,
+                    ..
+                }
+            ),
         }
     }
 }
@@ -144,7 +166,10 @@ impl Bindings {
             Opcode::DclUavRaw => (File::Uav, Kind::Raw),
             Opcode::DclUavStructured => (File::Uav, Kind::structured(size)?),
             Opcode::DclSharedRaw => self.share(size).map(|()| (File::SharedMemory, Kind::Raw))?,
-            _ => self.share(size.saturating_mul(count)).and(Kind::structured(size)).map(|k| (File::SharedMemory, k))?,
+            _ => self
+                .share(size.saturating_mul(count))
+                .and(Kind::structured(size))
+                .map(|k| (File::SharedMemory, k))?,
         };
         operand.require_file(&[file])?;
         let slot = if file == File::ConstantBuffer {
@@ -172,7 +197,8 @@ impl Bindings {
             return Ok(());
         }
         let size = instruction.tail.rest.len();
-        Quantity::ConstantBufferSize.require(size.is_multiple_of(VECTOR) && size / VECTOR <= MAX_CONSTANTS as usize)?;
+        Quantity::ConstantBufferSize
+            .require(size.is_multiple_of(VECTOR) && size / VECTOR <= MAX_CONSTANTS as usize)?;
         Flaw::Redeclared(File::ImmediateConstants, 0).unless(!self.has_immediate_constants)?;
         self.has_immediate_constants = true;
         Ok(())
@@ -181,16 +207,23 @@ impl Bindings {
     /// A read past the end of constants gives zero, so the index within them is free.
     pub(super) fn read_constant(&mut self, operand: &Operand) -> Result<(), Flaw> {
         match operand.file {
-            File::ConstantBuffer => operand.indices().and_then(|[slot, _]| self.kind(operand.file, slot)).map(drop),
+            File::ConstantBuffer => operand
+                .indices()
+                .and_then(|[slot, _]| self.kind(operand.file, slot))
+                .map(drop),
             File::This => operand.indices().map(|[_]| self.has_read_this = true),
-            file => operand.indices().and_then(|[_]| Flaw::Undeclared(file, 0).unless(self.has_immediate_constants)),
+            file => operand
+                .indices()
+                .and_then(|[_]| Flaw::Undeclared(file, 0).unless(self.has_immediate_constants)),
         }
     }
 
     pub(super) fn access(&self, operand: &Operand, access: Access) -> Result<(), Flaw> {
         operand.require_file(access.files())?;
         let [slot] = operand.indices()?;
-        let suits = self.kind(operand.file, slot)?.is_none_or(|kind| access.suits(kind));
+        let suits = self
+            .kind(operand.file, slot)?
+            .is_none_or(|kind| access.suits(kind));
         Flaw::WrongResource(operand.file, slot.offset).unless(suits)?;
         let is_store = matches!(access, Access::StoreRaw | Access::StoreStructured);
         let starts_at_x = matches!(operand.mask, Mask(0b1 | 0b11 | 0b111 | 0b1111));
@@ -200,8 +233,15 @@ impl Bindings {
     fn kind(&self, file: File, slot: Index) -> Result<Option<Kind>, Flaw> {
         Flaw::NoSuchRegister(file, slot.offset).unless(slot.offset < slot_count(file))?;
         match slot.fixed() {
-            Some(slot) => self.declared.get(&(file, slot)).copied().map(Some).ok_or(Flaw::Undeclared(file, slot)),
-            None if self.has_read_this && !matches!(file, File::Uav | File::SharedMemory) => Ok(None),
+            Some(slot) => self
+                .declared
+                .get(&(file, slot))
+                .copied()
+                .map(Some)
+                .ok_or(Flaw::Undeclared(file, slot)),
+            None if self.has_read_this && !matches!(file, File::Uav | File::SharedMemory) => {
+                Ok(None)
+            }
             None => Err(Flaw::WrongIndices(file)),
         }
     }

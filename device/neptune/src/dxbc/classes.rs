@@ -12,10 +12,15 @@ const INSTANCE_SIZE: usize = 16;
 pub(super) fn check(chunk: Reader<'_>) -> Result<(), Malformed> {
     { chunk }.item(|header| {
         let (instances, types, slots) = (header.word()?, header.word()?, header.word()?);
-        Quantity::ClassCount.require(instances.max(types) <= MAX_CLASSES && slots <= INTERFACE_SLOTS)?;
+        Quantity::ClassCount
+            .require(instances.max(types) <= MAX_CLASSES && slots <= INTERFACE_SLOTS)?;
         header.take(2 * WORD)?;
-        let (mut records, mut slot_records) = (chunk.after(header.word()?)?, chunk.after(header.word()?)?);
-        for size in (0..types).map(|_| TYPE_SIZE).chain((0..instances).map(|_| INSTANCE_SIZE)) {
+        let (mut records, mut slot_records) =
+            (chunk.after(header.word()?)?, chunk.after(header.word()?)?);
+        for size in (0..types)
+            .map(|_| TYPE_SIZE)
+            .chain((0..instances).map(|_| INSTANCE_SIZE))
+        {
             chunk.name_at(records.take(size)?.word()?)?;
         }
         (0..slots).try_for_each(|_| -> Result<(), Flaw> {

@@ -46,7 +46,10 @@ pub(super) struct Container<'a>([Option<Chunk<'a>>; PARTS]);
 
 impl<'a> Container<'a> {
     pub(super) fn read(bytes: &'a [u8]) -> Result<Self, Malformed> {
-        let whole = Reader { rest: bytes, offset: 0 };
+        let whole = Reader {
+            rest: bytes,
+            offset: 0,
+        };
         let mut table = { whole }.item(|header| {
             Flaw::NotDxbc.unless(header.tag() == Ok(*b"DXBC"))?;
             header.take(IGNORED_HEADER_SIZE)?;
@@ -56,13 +59,20 @@ impl<'a> Container<'a> {
         })?;
         let mut parts = [None; PARTS];
         while !table.rest.is_empty() {
-            table.item(|table| whole.after(table.word()?))?.item(|reader| {
-                let (tag, size) = (reader.tag()?, reader.word()?);
-                let chunk = Chunk { tag, body: reader.take(size as usize)? };
-                let Some(part) = chunk.part() else { return Ok(()) };
-                // Versions of DXVK differ in which of two they would take.
-                Flaw::RepeatedPart(part).unless(parts[part as usize].replace(chunk).is_none())
-            })?;
+            table
+                .item(|table| whole.after(table.word()?))?
+                .item(|reader| {
+                    let (tag, size) = (reader.tag()?, reader.word()?);
+                    let chunk = Chunk {
+                        tag,
+                        body: reader.take(size as usize)?,
+                    };
+                    let Some(part) = chunk.part() else {
+                        return Ok(());
+                    };
+                    // Versions of DXVK differ in which of two they would take.
+                    Flaw::RepeatedPart(part).unless(parts[part as usize].replace(chunk).is_none())
+                })?;
         }
         Ok(Self(parts))
     }
@@ -74,7 +84,16 @@ impl<'a> Container<'a> {
 
 pub(super) fn write(chunks: &[(Tag, Words)]) -> Vec<u8> {
     let size = |words: &[u32]| length(words).wrapping_mul(4);
-    let mut words = vec![u32::from_le_bytes(*b"DXBC"), 0, 0, 0, 0, 1, 0, length(chunks)];
+    let mut words = vec![
+        u32::from_le_bytes(*b"DXBC"),
+        0,
+        0,
+        0,
+        0,
+        1,
+        0,
+        length(chunks),
+    ];
     words.resize(HEADER_WORDS + chunks.len(), 0);
     for (place, (tag, body)) in chunks.iter().enumerate() {
         words[HEADER_WORDS + place] = size(&words);

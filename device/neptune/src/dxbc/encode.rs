@@ -17,7 +17,11 @@ pub(super) fn length<T>(items: &[T]) -> u32 {
 
 /// The body of a chunk of code.
 pub(super) fn program(version: u32, instructions: &[u32]) -> Words {
-    [&[version, length(instructions).saturating_add(2)], instructions].concat()
+    [
+        &[version, length(instructions).saturating_add(2)],
+        instructions,
+    ]
+    .concat()
 }
 
 /// `control` is the part of the opcode token whose meaning depends on the opcode.
@@ -37,7 +41,11 @@ pub(super) fn op(opcode: Opcode, parts: &[Words]) -> Words {
 }
 
 fn operand(components: u32, file: File, indices: &[u32]) -> Words {
-    [&[components | (file as u32) << 12 | length(indices) << 20], indices].concat()
+    [
+        &[components | (file as u32) << 12 | length(indices) << 20],
+        indices,
+    ]
+    .concat()
 }
 
 /// A register without components, such as a stream.
@@ -52,13 +60,21 @@ pub(super) fn target(file: File, indices: &[u32], mask: Mask) -> Words {
 
 /// The numbers of the components in a text such as "xxw".
 fn components(names: &str) -> impl Iterator<Item = u32> {
-    names.bytes().map(|name| if name == b'w' { 3 } else { u32::from(name - b'x') })
+    names.bytes().map(|name| {
+        if name == b'w' {
+            3
+        } else {
+            u32::from(name - b'x')
+        }
+    })
 }
 
 /// A register to read. A short swizzle is repeated.
 pub(super) fn source(file: File, indices: &[u32], swizzle: &str) -> Words {
-    let places =
-        components(&swizzle.repeat(4)).zip(0..4).map(|(component, place)| component << (2 * place)).sum::<u32>();
+    let places = components(&swizzle.repeat(4))
+        .zip(0..4)
+        .map(|(component, place)| component << (2 * place))
+        .sum::<u32>();
     operand(FOUR_COMPONENTS | SWIZZLED | places << 4, file, indices)
 }
 
@@ -76,7 +92,11 @@ pub(super) struct Temp(pub(super) u32);
 
 impl Temp {
     pub(super) fn set(self, mask: &str) -> Words {
-        self.masked(components(mask).map(|component| Mask(1 << component)).collect())
+        self.masked(
+            components(mask)
+                .map(|component| Mask(1 << component))
+                .collect(),
+        )
     }
 
     pub(super) fn masked(self, mask: Mask) -> Words {
@@ -98,5 +118,12 @@ pub(super) fn literal(value: u32) -> Words {
 
 /// An instruction that writes zeros.
 pub(super) fn clear(target: Words) -> Words {
-    op(Opcode::Mov, &[target, operand(FOUR_COMPONENTS, File::Immediate32, &[]), vec![0; 4]])
+    op(
+        Opcode::Mov,
+        &[
+            target,
+            operand(FOUR_COMPONENTS, File::Immediate32, &[]),
+            vec![0; 4],
+        ],
+    )
 }

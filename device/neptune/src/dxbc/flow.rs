@@ -37,15 +37,27 @@ impl Blocks {
                 instruction.allowed_if(blocks.pop() == Some(Block::If))?;
                 blocks.push(Block::Else);
             }
-            Opcode::EndIf => instruction.allowed_if(matches!(blocks.pop(), Some(Block::If | Block::Else)))?,
-            Opcode::EndLoop => instruction.allowed_if(blocks.pop() == Some(Block::Loop))?,
-            Opcode::EndSwitch => instruction.allowed_if(matches!(blocks.pop(), Some(Block::Switch(_))))?,
-            Opcode::Break | Opcode::Breakc => {
-                instruction.allowed_if(blocks.iter().any(|block| matches!(block, Block::Loop | Block::Switch(_))))?;
+            Opcode::EndIf => {
+                instruction.allowed_if(matches!(blocks.pop(), Some(Block::If | Block::Else)))?
             }
-            Opcode::Continue | Opcode::Continuec => instruction.allowed_if(blocks.contains(&Block::Loop))?,
+            Opcode::EndLoop => instruction.allowed_if(blocks.pop() == Some(Block::Loop))?,
+            Opcode::EndSwitch => {
+                instruction.allowed_if(matches!(blocks.pop(), Some(Block::Switch(_))))?
+            }
+            Opcode::Break | Opcode::Breakc => {
+                instruction.allowed_if(
+                    blocks
+                        .iter()
+                        .any(|block| matches!(block, Block::Loop | Block::Switch(_))),
+                )?;
+            }
+            Opcode::Continue | Opcode::Continuec => {
+                instruction.allowed_if(blocks.contains(&Block::Loop))?
+            }
             opcode @ (Opcode::Case | Opcode::Default) => {
-                let Some(Block::Switch(cases)) = blocks.last_mut() else { return Err(Flaw::Misplaced(opcode)) };
+                let Some(Block::Switch(cases)) = blocks.last_mut() else {
+                    return Err(Flaw::Misplaced(opcode));
+                };
                 let case = instruction.operands.first();
                 case.map_or(Ok(()), |case| case.require_file(&[File::Immediate32]))?;
                 Flaw::Repeated(opcode).unless(cases.insert(case.map(|case| case.value)))?;

@@ -29,7 +29,11 @@ impl<'a> Instruction<'a> {
         let token = ahead.word()?;
         let form = Form::of(bits(token, 0..11)).ok_or(Flaw::UnknownOpcode(bits(token, 0..11)))?;
         let is_data = form.opcode == Opcode::CustomData;
-        let (length, least) = if is_data { (ahead.word()?, 2) } else { (bits(token, 24..31), 1) };
+        let (length, least) = if is_data {
+            (ahead.word()?, 2)
+        } else {
+            (bits(token, 24..31), 1)
+        };
         Quantity::Length.require(length >= least)?;
         let encoding = code.take(length as usize * WORD)?;
         let mut tail = encoding;
@@ -39,7 +43,8 @@ impl<'a> Instruction<'a> {
             tail.token()?;
         }
 
-        let (mut operands, mut addresses, mut words, mut word_count) = (Vec::new(), Vec::new(), [0; 3], 0);
+        let (mut operands, mut addresses, mut words, mut word_count) =
+            (Vec::new(), Vec::new(), [0; 3], 0);
         for &slot in form.slots {
             if slot == Slot::Word {
                 words[word_count] = tail.word()?;
@@ -48,7 +53,15 @@ impl<'a> Instruction<'a> {
                 operands.push(Operand::read(&mut tail, &mut addresses)?);
             }
         }
-        Ok(Self { form, token, encoding, operands, addresses, words, tail })
+        Ok(Self {
+            form,
+            token,
+            encoding,
+            operands,
+            addresses,
+            words,
+            tail,
+        })
     }
 
     pub(super) fn opcode(&self) -> Opcode {
@@ -61,7 +74,12 @@ impl<'a> Instruction<'a> {
     }
 
     pub(super) fn slots(&self) -> impl Iterator<Item = (Slot, &Operand)> {
-        self.form.slots.iter().copied().filter(|&slot| slot != Slot::Word).zip(&self.operands)
+        self.form
+            .slots
+            .iter()
+            .copied()
+            .filter(|&slot| slot != Slot::Word)
+            .zip(&self.operands)
     }
 
     /// The words of one of its operands or addresses.

@@ -54,7 +54,10 @@ pub(crate) fn prepare_input_signature(bytes: &[u8]) -> Result<Vec<u8>, Malformed
 }
 
 /// In place of a geometry shader, it takes an earlier stage or only its output signature.
-pub(crate) fn prepare_stream_output<'a>(bytes: &'a [u8], captures: &[Capture<'_>]) -> Result<Cow<'a, [u8]>, Malformed> {
+pub(crate) fn prepare_stream_output<'a>(
+    bytes: &'a [u8],
+    captures: &[Capture<'_>],
+) -> Result<Cow<'a, [u8]>, Malformed> {
     let container = Container::read(bytes)?;
     if container.part(Part::Code).is_ok() {
         let code = Code::read(&container)?;
@@ -63,11 +66,16 @@ pub(crate) fn prepare_stream_output<'a>(bytes: &'a [u8], captures: &[Capture<'_>
         }
         code.require_stage(&[Stage::Vertex, Stage::Domain])?;
     }
-    stream_output::pass_through(Signature::read(container.part(Part::Outputs)?)?, captures).map(Cow::Owned)
+    stream_output::pass_through(Signature::read(container.part(Part::Outputs)?)?, captures)
+        .map(Cow::Owned)
 }
 
 /// The checks come last, so that they are of the very bytes that DXVK reads.
-fn prepare<'a>(bytes: &'a [u8], stage: Stage, captures: &[Capture<'_>]) -> Result<Cow<'a, [u8]>, Malformed> {
+fn prepare<'a>(
+    bytes: &'a [u8],
+    stage: Stage,
+    captures: &[Capture<'_>],
+) -> Result<Cow<'a, [u8]>, Malformed> {
     let original = Container::read(bytes)?;
     let code = Code::read(&original)?;
     code.require_stage(&[stage])?;

@@ -144,24 +144,46 @@ impl Operand {
             (1, _) => (1, Mask::X, 0),
             (2, 0) => (4, Mask::new(token >> 4), XYZW),
             (2, 1) => (4, Mask::default(), bits(token, 4..12)),
-            (2, 2) => (4, Mask(1 << bits(token, 4..6)), bits(token, 4..6) * 0b01_01_01_01),
+            (2, 2) => (
+                4,
+                Mask(1 << bits(token, 4..6)),
+                bits(token, 4..6) * 0b01_01_01_01,
+            ),
             _ => return Err(Flaw::UnknownOperand),
         };
         let value = match file {
             File::Immediate32 => reader.take(components * WORD)?.word()?,
             File::Immediate64 if components == 4 => reader.take(components * WORD)?.word()?,
             // DXVK 2 reads half of a lone double, and would take the other half for the next operand.
-            File::Immediate64 if components == 1 && reader.rest.len() == 2 * WORD => reader.take(2 * WORD)?.word()?,
+            File::Immediate64 if components == 1 && reader.rest.len() == 2 * WORD => {
+                reader.take(2 * WORD)?.word()?
+            }
             File::Immediate64 => return Err(Flaw::WrongComponents(file)),
             _ => 0,
         };
-        let mut operand =
-            Self { file, mask, value, span: (start, start), swizzle, indices: Default::default(), dimensions: 0 };
+        let mut operand = Self {
+            file,
+            mask,
+            value,
+            span: (start, start),
+            swizzle,
+            indices: Default::default(),
+            dimensions: 0,
+        };
         for dimension in 0..bits(token, 20..22) {
             let index = match bits(token >> (3 * dimension), 22..25) {
-                0 => Index { offset: reader.word()?, is_relative: false },
-                2 => Index { offset: 0, is_relative: true },
-                3 => Index { offset: reader.word()?, is_relative: true },
+                0 => Index {
+                    offset: reader.word()?,
+                    is_relative: false,
+                },
+                2 => Index {
+                    offset: 0,
+                    is_relative: true,
+                },
+                3 => Index {
+                    offset: reader.word()?,
+                    is_relative: true,
+                },
                 _ => return Err(Flaw::WrongIndices(file)),
             };
             if index.is_relative {
@@ -180,7 +202,10 @@ impl Operand {
 
     /// The components that it reads to give those of `result`.
     pub(super) fn sources(&self, result: Mask) -> Mask {
-        result.components().map(|component| Mask(1 << bits(self.swizzle >> (2 * component), 0..2))).collect()
+        result
+            .components()
+            .map(|component| Mask(1 << bits(self.swizzle >> (2 * component), 0..2)))
+            .collect()
     }
 
     /// For a register of a vertex, that is the register's number.
@@ -189,7 +214,9 @@ impl Operand {
     }
 
     pub(super) fn indices<const N: usize>(&self) -> Result<[Index; N], Flaw> {
-        self.indices[..self.dimensions].try_into().map_err(|_| Flaw::WrongIndices(self.file))
+        self.indices[..self.dimensions]
+            .try_into()
+            .map_err(|_| Flaw::WrongIndices(self.file))
     }
 
     pub(super) fn fixed(&self, index: Index) -> Result<u32, Flaw> {
@@ -200,7 +227,9 @@ impl Operand {
     pub(super) fn number(&self, count: u32) -> Result<u32, Flaw> {
         let [index] = self.indices()?;
         let number = self.fixed(index)?;
-        Flaw::NoSuchRegister(self.file, number).unless(number < count).map(|()| number)
+        Flaw::NoSuchRegister(self.file, number)
+            .unless(number < count)
+            .map(|()| number)
     }
 
     pub(super) fn require_file(&self, files: &[File]) -> Result<(), Flaw> {

@@ -30,19 +30,30 @@ pub(super) struct Code<'a> {
 
 impl<'a> Code<'a> {
     pub(super) fn read(container: &Container<'a>) -> Result<Self, Malformed> {
-        container.part(Part::Classes).map_or(Ok(()), |chunk| classes::check(chunk.body))?;
+        container
+            .part(Part::Classes)
+            .map_or(Ok(()), |chunk| classes::check(chunk.body))?;
         container.part(Part::Code)?.body.item(|reader| {
             let (offset, version, length) = (reader.offset, reader.word()?, reader.word()?);
             let stage = Stage::ALL.get(bits(version, 16..32) as usize);
             let stage = stage.filter(|_| SHADER_MODELS.contains(&bits(version, 0..8)));
             let stage = *stage.ok_or(Flaw::OutOfRange(Quantity::ShaderModel))?;
-            let length = length.checked_sub(HEADER_WORDS).ok_or(Flaw::OutOfRange(Quantity::Length))?;
-            Ok(Self { stage, version, offset, instructions: reader.take(length as usize * WORD)? })
+            let length = length
+                .checked_sub(HEADER_WORDS)
+                .ok_or(Flaw::OutOfRange(Quantity::Length))?;
+            Ok(Self {
+                stage,
+                version,
+                offset,
+                instructions: reader.take(length as usize * WORD)?,
+            })
         })
     }
 
     pub(super) fn require_stage(&self, stages: &[Stage]) -> Result<(), Malformed> {
-        Flaw::WrongStage(self.stage).unless(stages.contains(&self.stage)).map_err(|flaw| flaw.at(self.offset))
+        Flaw::WrongStage(self.stage)
+            .unless(stages.contains(&self.stage))
+            .map_err(|flaw| flaw.at(self.offset))
     }
 
     pub(super) fn check(&self, signatures: &Signatures<'_>) -> Result<(), Malformed> {
@@ -55,14 +66,20 @@ impl<'a> Code<'a> {
     }
 
     /// DXVK puts control points after the patch constants. Vulkan has no place after 32, and lavapipe crashes.
-    fn require_room_for_control_points(&self, signatures: &Signatures<'_>) -> Result<(), Malformed> {
+    fn require_room_for_control_points(
+        &self,
+        signatures: &Signatures<'_>,
+    ) -> Result<(), Malformed> {
         let control_points = match self.stage {
             Stage::Hull => &signatures.outputs,
             Stage::Domain => &signatures.inputs,
             _ => return Ok(()),
         };
-        let has_room = signatures.patch_constants.extent() < REGISTERS || control_points.extent() == 0;
-        Quantity::PatchConstantCount.require(has_room).map_err(|flaw| flaw.at(self.offset))
+        let has_room =
+            signatures.patch_constants.extent() < REGISTERS || control_points.extent() == 0;
+        Quantity::PatchConstantCount
+            .require(has_room)
+            .map_err(|flaw| flaw.at(self.offset))
     }
 }
 
@@ -121,10 +138,17 @@ impl Program {
     fn follow(&mut self, instruction: &Instruction<'_>) -> Result<(), Flaw> {
         instruction.allowed_if(instruction.form.stages.contains(&self.stage))?;
         self.advance(instruction)?;
-        instruction.addresses.iter().try_for_each(|address| self.read(address))?;
-        instruction.slots().try_for_each(|(slot, operand)| self.check_operand(slot, operand))?;
+        instruction
+            .addresses
+            .iter()
+            .try_for_each(|address| self.read(address))?;
+        instruction
+            .slots()
+            .try_for_each(|(slot, operand)| self.check_operand(slot, operand))?;
         match instruction.form.class {
-            Class::Inert if instruction.opcode() == Opcode::CustomData => self.bindings.take_custom_data(instruction),
+            Class::Inert if instruction.opcode() == Opcode::CustomData => {
+                self.bindings.take_custom_data(instruction)
+            }
             Class::Operation if instruction.opcode() == Opcode::Sync => {
                 let concerns_group = instruction.control(11..13) != 0;
                 instruction.allowed_if(self.stage == Stage::Compute || !concerns_group)
@@ -165,7 +189,8 @@ impl Program {
 
     fn begin_phase(&mut self, instruction: &Instruction<'_>) -> Result<(), Flaw> {
         let phase = Phase::begun_by(instruction.opcode());
-        instruction.allowed_if(phase > self.phase || phase == self.phase && phase >= Phase::Fork)?;
+        instruction
+            .allowed_if(phase > self.phase || phase == self.phase && phase >= Phase::Fork)?;
         Flaw::OpenBlock.unless(self.blocks.are_closed())?;
         if phase > Phase::Declarations {
             self.settings.require_complete(self.stage)?;
@@ -189,9 +214,16 @@ impl Program {
             Slot::In => self.read(operand),
             // Mending leaves only an interpolation that it cannot make sense of.
             Slot::Interpolant => Err(Flaw::WrongOperand(file)),
-            Slot::Bound(Access::Samples) if file == File::Rasterizer && self.stage == Stage::Pixel => Ok(()),
+            Slot::Bound(Access::Samples)
+                if file == File::Rasterizer && self.stage == Stage::Pixel =>
+            {
+                Ok(())
+            }
             Slot::Bound(access) => self.bindings.access(operand, access),
-            Slot::Stream => operand.require_file(&[File::Stream]).and(operand.number(STREAMS)).map(drop),
+            Slot::Stream => operand
+                .require_file(&[File::Stream])
+                .and(operand.number(STREAMS))
+                .map(drop),
         }
     }
 
@@ -199,7 +231,9 @@ impl Program {
         match operand.file {
             File::Immediate32 | File::Immediate64 => operand.indices().map(|[]| ()),
             File::Temp | File::IndexableTemp => self.temporaries.access(operand),
-            File::ConstantBuffer | File::ImmediateConstants | File::This => self.bindings.read_constant(operand),
+            File::ConstantBuffer | File::ImmediateConstants | File::This => {
+                self.bindings.read_constant(operand)
+            }
             _ => self.varyings.access(operand, self.phase, &self.settings),
         }
     }
@@ -208,7 +242,9 @@ impl Program {
         let file = operand.file;
         match file {
             File::Temp | File::IndexableTemp => self.temporaries.access(operand)?,
-            _ if varyings::is_output(file) => self.varyings.access(operand, self.phase, &self.settings)?,
+            _ if varyings::is_output(file) => {
+                self.varyings.access(operand, self.phase, &self.settings)?
+            }
             _ => return Err(Flaw::WrongOperand(file)),
         }
         let is_vector = matches!(file, File::Temp | File::IndexableTemp | File::Output);
@@ -220,7 +256,8 @@ impl Program {
         self.settings.require_complete(self.stage)?;
         if self.stage == Stage::Hull && !self.has_control_point_phase {
             // Each control point is then copied.
-            Quantity::ControlPointCount.require(self.settings.output_control_points <= self.settings.input_vertices)?;
+            Quantity::ControlPointCount
+                .require(self.settings.output_control_points <= self.settings.input_vertices)?;
         }
         self.varyings.finish(&self.settings)?;
         self.subroutines.finish()

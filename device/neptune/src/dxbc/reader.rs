@@ -16,7 +16,13 @@ pub(super) fn bits(token: u32, range: Range<u32>) -> u32 {
 
 /// Zeros fill the last word.
 pub(super) fn to_words(bytes: &[u8]) -> Vec<u32> {
-    bytes.chunks(WORD).map(|word| word.iter().rfold(0, |high, &byte| high << 8 | u32::from(byte))).collect()
+    bytes
+        .chunks(WORD)
+        .map(|word| {
+            word.iter()
+                .rfold(0, |high, &byte| high << 8 | u32::from(byte))
+        })
+        .collect()
 }
 
 #[derive(Clone, Copy)]
@@ -30,8 +36,14 @@ impl<'a> Reader<'a> {
     pub(super) fn take(&mut self, size: usize) -> Result<Self, Flaw> {
         let (taken, rest) = self.rest.split_at_checked(size).ok_or(Flaw::Truncated)?;
         let offset = self.offset;
-        *self = Self { rest, offset: offset + size };
-        Ok(Self { rest: taken, offset })
+        *self = Self {
+            rest,
+            offset: offset + size,
+        };
+        Ok(Self {
+            rest: taken,
+            offset,
+        })
     }
 
     pub(super) fn after(mut self, size: u32) -> Result<Self, Flaw> {
@@ -45,7 +57,10 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn tag(&mut self) -> Result<[u8; WORD], Flaw> {
-        self.take(WORD)?.rest.try_into().map_err(|_| Flaw::Truncated)
+        self.take(WORD)?
+            .rest
+            .try_into()
+            .map_err(|_| Flaw::Truncated)
     }
 
     pub(super) fn word(&mut self) -> Result<u32, Flaw> {
@@ -68,7 +83,10 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads one thing, and blames its start for any flaw.
-    pub(super) fn item<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T, Flaw>) -> Result<T, Malformed> {
+    pub(super) fn item<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<T, Flaw>,
+    ) -> Result<T, Malformed> {
         let start = self.offset;
         read(self).map_err(|flaw| flaw.at(start))
     }

@@ -26,8 +26,17 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub(super) fn declare(&mut self, instruction: &Instruction<'_>, stage: Stage, phase: Phase) -> Result<(), Flaw> {
-        let (opcode, [x, y, z], field) = (instruction.opcode(), instruction.words, instruction.control(11..17));
+    pub(super) fn declare(
+        &mut self,
+        instruction: &Instruction<'_>,
+        stage: Stage,
+        phase: Phase,
+    ) -> Result<(), Flaw> {
+        let (opcode, [x, y, z], field) = (
+            instruction.opcode(),
+            instruction.words,
+            instruction.control(11..17),
+        );
         let is_first = self.declared.insert(opcode);
         match opcode {
             Opcode::DclForkInstanceCount | Opcode::DclJoinInstanceCount => {
@@ -35,19 +44,34 @@ impl Settings {
                 Quantity::InstanceCount.require((1..=MAX_PHASE_INSTANCES).contains(&x))
             }
             // Each stream has one: points, a line strip or a triangle strip.
-            Opcode::DclOutputTopology => Quantity::Primitive.require(matches!(instruction.control(11..18), 1 | 3 | 5)),
-            Opcode::DclGlobalFlags => instruction.allowed_if(stage == Stage::Pixel || field & EARLY_DEPTH == 0),
+            Opcode::DclOutputTopology => {
+                Quantity::Primitive.require(matches!(instruction.control(11..18), 1 | 3 | 5))
+            }
+            Opcode::DclGlobalFlags => {
+                instruction.allowed_if(stage == Stage::Pixel || field & EARLY_DEPTH == 0)
+            }
             Opcode::DclStream | Opcode::DclMaxTessFactor => Ok(()),
             _ if !is_first => Err(Flaw::Repeated(opcode)),
-            Opcode::DclInputPrimitive => vertices_of(field).map(|count| self.input_vertices = count),
-            Opcode::DclInputControlPointCount => control_points(field).map(|count| self.input_vertices = count),
-            Opcode::DclOutputControlPointCount => control_points(field).map(|count| self.output_control_points = count),
-            Opcode::DclMaxOutputVertexCount => Quantity::OutputVertexCount.require(x <= MAX_OUTPUT_VERTICES),
-            Opcode::DclGsInstanceCount => Quantity::InstanceCount.require((1..=MAX_GEOMETRY_INSTANCES).contains(&x)),
+            Opcode::DclInputPrimitive => {
+                vertices_of(field).map(|count| self.input_vertices = count)
+            }
+            Opcode::DclInputControlPointCount => {
+                control_points(field).map(|count| self.input_vertices = count)
+            }
+            Opcode::DclOutputControlPointCount => {
+                control_points(field).map(|count| self.output_control_points = count)
+            }
+            Opcode::DclMaxOutputVertexCount => {
+                Quantity::OutputVertexCount.require(x <= MAX_OUTPUT_VERTICES)
+            }
+            Opcode::DclGsInstanceCount => {
+                Quantity::InstanceCount.require((1..=MAX_GEOMETRY_INSTANCES).contains(&x))
+            }
             Opcode::DclTessDomain => Quantity::Tessellation.require((1..=3).contains(&field)),
             Opcode::DclThreadGroup => {
                 let threads = x.saturating_mul(y).saturating_mul(z);
-                Quantity::ThreadGroupSize.require((1..=MAX_THREADS).contains(&threads) && z <= MAX_THREADS_DEEP)
+                Quantity::ThreadGroupSize
+                    .require((1..=MAX_THREADS).contains(&threads) && z <= MAX_THREADS_DEEP)
             }
             // There are four kinds of partitioning, and four of output.
             _ => Quantity::Tessellation.require((1..=4).contains(&field)),
@@ -58,7 +82,11 @@ impl Settings {
     pub(super) fn require_complete(&self, stage: Stage) -> Result<(), Flaw> {
         let needed: &[Opcode] = match stage {
             Stage::Vertex | Stage::Pixel => &[],
-            Stage::Geometry => &[Opcode::DclInputPrimitive, Opcode::DclOutputTopology, Opcode::DclMaxOutputVertexCount],
+            Stage::Geometry => &[
+                Opcode::DclInputPrimitive,
+                Opcode::DclOutputTopology,
+                Opcode::DclMaxOutputVertexCount,
+            ],
             Stage::Hull => &[
                 Opcode::DclInputControlPointCount,
                 Opcode::DclOutputControlPointCount,
@@ -69,12 +97,16 @@ impl Settings {
             Stage::Domain => &[Opcode::DclInputControlPointCount, Opcode::DclTessDomain],
             Stage::Compute => &[Opcode::DclThreadGroup],
         };
-        needed.iter().try_for_each(|&opcode| Flaw::Missing(opcode).unless(self.declared.contains(&opcode)))
+        needed
+            .iter()
+            .try_for_each(|&opcode| Flaw::Missing(opcode).unless(self.declared.contains(&opcode)))
     }
 }
 
 fn control_points(count: u32) -> Result<u32, Flaw> {
-    Quantity::ControlPointCount.require(count <= MAX_CONTROL_POINTS).map(|()| count)
+    Quantity::ControlPointCount
+        .require(count <= MAX_CONTROL_POINTS)
+        .map(|()| count)
 }
 
 pub(super) fn vertices_of(primitive: u32) -> Result<u32, Flaw> {

@@ -48,27 +48,57 @@ fn has_precisions(tag: Tag) -> bool {
 impl<'a> Element<'a> {
     fn read(reader: &mut Reader<'a>, chunk: Chunk<'a>) -> Result<Self, Flaw> {
         let offset = reader.offset;
-        let stream = if has_streams(chunk.tag) { reader.word()? } else { 0 };
+        let stream = if has_streams(chunk.tag) {
+            reader.word()?
+        } else {
+            0
+        };
         let name = chunk.body.name_at(reader.word()?)?;
-        let (index, system_value, component_type) = (reader.word()?, reader.word()?, reader.word()?);
-        let (register, masks) = (Some(reader.word()?).filter(|&it| it != NO_REGISTER), reader.word()?);
+        let (index, system_value, component_type) =
+            (reader.word()?, reader.word()?, reader.word()?);
+        let (register, masks) = (
+            Some(reader.word()?).filter(|&it| it != NO_REGISTER),
+            reader.word()?,
+        );
         let (mask, usage) = (Mask::new(masks), Mask::new(masks >> 8));
-        let precision = if has_precisions(chunk.tag) { reader.word()? } else { 0 };
-        let element =
-            Self { offset, stream, name, index, system_value, component_type, register, mask, usage, precision };
+        let precision = if has_precisions(chunk.tag) {
+            reader.word()?
+        } else {
+            0
+        };
+        let element = Self {
+            offset,
+            stream,
+            name,
+            index,
+            system_value,
+            component_type,
+            register,
+            mask,
+            usage,
+            precision,
+        };
         Quantity::Stream.require(stream < STREAMS)?;
         Quantity::ComponentType.require(component_type <= FLOAT)?;
-        Quantity::ElementRegister.require(register.map_or(!element.is_distance(), |register| register < REGISTERS))?;
+        Quantity::ElementRegister
+            .require(register.map_or(!element.is_distance(), |register| register < REGISTERS))?;
         Ok(element)
     }
 
     pub(super) fn is_distance(&self) -> bool {
-        matches!(self.system_value, system_value::CLIP_DISTANCE | system_value::CULL_DISTANCE)
+        matches!(
+            self.system_value,
+            system_value::CLIP_DISTANCE | system_value::CULL_DISTANCE
+        )
     }
 
     /// How many clip and cull distances it holds.
     pub(super) fn distances(&self) -> u32 {
-        if self.is_distance() { self.mask.count() } else { 0 }
+        if self.is_distance() {
+            self.mask.count()
+        } else {
+            0
+        }
     }
 }
 
@@ -80,7 +110,10 @@ pub(super) struct Signature<'a> {
 
 impl<'a> Signature<'a> {
     pub(super) fn empty(tag: Tag) -> Self {
-        Self { tag, elements: Vec::new() }
+        Self {
+            tag,
+            elements: Vec::new(),
+        }
     }
 
     pub(super) fn read(chunk: Chunk<'a>) -> Result<Self, Malformed> {
@@ -88,17 +121,26 @@ impl<'a> Signature<'a> {
         let count = reader.item(|header| {
             // DXVK takes the elements to follow, wherever the header says they are.
             let (count, _first_element) = (header.word()?, header.word()?);
-            Quantity::ElementCount.require(count <= MAX_ELEMENTS).map(|()| count)
+            Quantity::ElementCount
+                .require(count <= MAX_ELEMENTS)
+                .map(|()| count)
         })?;
         let mut distances = [0; STREAMS as usize];
         let mut read_element = |reader: &mut Reader<'a>| {
             let element = Element::read(reader, chunk)?;
             let distances = &mut distances[element.stream as usize];
             *distances += element.distances();
-            Quantity::ClipAndCullDistances.require(*distances <= MAX_DISTANCES).map(|()| element)
+            Quantity::ClipAndCullDistances
+                .require(*distances <= MAX_DISTANCES)
+                .map(|()| element)
         };
-        let elements = (0..count).map(|_| reader.item(&mut read_element)).collect::<Result<_, _>>()?;
-        Ok(Self { tag: chunk.tag, elements })
+        let elements = (0..count)
+            .map(|_| reader.item(&mut read_element))
+            .collect::<Result<_, _>>()?;
+        Ok(Self {
+            tag: chunk.tag,
+            elements,
+        })
     }
 
     pub(super) fn to_chunk(&self) -> (Tag, Words) {
@@ -108,8 +150,15 @@ impl<'a> Signature<'a> {
         let (mut words, mut names) = (vec![count, 8], Words::new());
         for element in &self.elements {
             words.extend(has_streams.then_some(element.stream));
-            words.extend([4 * (first_name + length(&names)), element.index, element.system_value]);
-            words.extend([element.component_type, element.register.unwrap_or(NO_REGISTER)]);
+            words.extend([
+                4 * (first_name + length(&names)),
+                element.index,
+                element.system_value,
+            ]);
+            words.extend([
+                element.component_type,
+                element.register.unwrap_or(NO_REGISTER),
+            ]);
             words.push(element.mask.0 | element.usage.0 << 8);
             words.extend(has_precisions.then_some(element.precision));
             names.extend(to_words(&[element.name, b"\0"].concat()));
@@ -119,12 +168,18 @@ impl<'a> Signature<'a> {
 
     /// Those of any stream.
     pub(super) fn in_register(&self, register: u32) -> impl Iterator<Item = &Element<'a>> {
-        self.elements.iter().filter(move |element| element.register == Some(register))
+        self.elements
+            .iter()
+            .filter(move |element| element.register == Some(register))
     }
 
     /// One more than the highest register.
     pub(super) fn extent(&self) -> u32 {
-        self.elements.iter().filter_map(|element| element.register).max().map_or(0, |highest| highest + 1)
+        self.elements
+            .iter()
+            .filter_map(|element| element.register)
+            .max()
+            .map_or(0, |highest| highest + 1)
     }
 }
 
@@ -138,7 +193,11 @@ pub(super) struct Signatures<'a> {
 impl<'a> Signatures<'a> {
     /// One that the container lacks is empty.
     pub(super) fn read(container: &Container<'a>) -> Result<Self, Malformed> {
-        let read = |part, tag: &Tag| container.part(part).map_or(Ok(Signature::empty(*tag)), Signature::read);
+        let read = |part, tag: &Tag| {
+            container
+                .part(part)
+                .map_or(Ok(Signature::empty(*tag)), Signature::read)
+        };
         Ok(Self {
             inputs: read(Part::Inputs, b"ISGN")?,
             outputs: read(Part::Outputs, b"OSGN")?,

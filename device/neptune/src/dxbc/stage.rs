@@ -12,6 +12,12 @@ pub(crate) enum Stage {
 
 impl Stage {
     /// In the order of their numbers in a version token.
-    pub(super) const ALL: [Self; 6] =
-        [Self::Pixel, Self::Vertex, Self::Geometry, Self::Hull, Self::Domain, Self::Compute];
+    pub(super) const ALL: [Self; 6] = [
+        Self::Pixel,
+        Self::Vertex,
+        Self::Geometry,
+        Self::Hull,
+        Self::Domain,
+        Self::Compute,
+    ];
 }

@@ -20,14 +20,17 @@ pub(crate) struct Capture<'a> {
 
 impl Capture<'_> {
     fn names(&self, element: &Element<'_>) -> bool {
-        (element.stream, element.index) == (self.stream, self.index) && element.name.eq_ignore_ascii_case(self.name)
+        (element.stream, element.index) == (self.stream, self.index)
+            && element.name.eq_ignore_ascii_case(self.name)
     }
 
     /// One of Triton's may run on past its element.
     fn mask(&self, element: &Element<'_>) -> Result<Mask, Flaw> {
         let first = element.mask.0.trailing_zeros() + u32::from(self.first_component);
         let end = first + u32::from(self.component_count);
-        Flaw::CapturePastRegister.unless(end <= 4).map(|()| Mask((1 << end) - (1 << first)))
+        Flaw::CapturePastRegister
+            .unless(end <= 4)
+            .map(|()| Mask((1 << end) - (1 << first)))
     }
 }
 
@@ -42,21 +45,39 @@ impl<'a> Outputs<'a> {
     /// Whether `second` takes the components that follow those of `first` in their register.
     pub(crate) fn are_adjacent(&self, first: &Capture<'_>, second: &Capture<'_>) -> bool {
         let place = |capture: &Capture<'_>| {
-            let element = self.0.elements.iter().find(|element| capture.names(element))?;
-            Some(((element.stream, element.register), capture.mask(element).ok()?))
+            let element = self
+                .0
+                .elements
+                .iter()
+                .find(|element| capture.names(element))?;
+            Some((
+                (element.stream, element.register),
+                capture.mask(element).ok()?,
+            ))
         };
-        place(first).zip(place(second)).is_some_and(|((first_register, before), (second_register, after))| {
-            first_register == second_register && before.width() == after.0.trailing_zeros()
-        })
+        place(first).zip(place(second)).is_some_and(
+            |((first_register, before), (second_register, after))| {
+                first_register == second_register && before.width() == after.0.trailing_zeros()
+            },
+        )
     }
 }
 
 /// The elements that are captured, each with the mask of what is taken. DXVK leaves a gap for a name that none has.
-pub(super) fn captured<'a>(captures: &[Capture<'_>], outputs: &Signature<'a>) -> Result<Vec<Element<'a>>, Malformed> {
+pub(super) fn captured<'a>(
+    captures: &[Capture<'_>],
+    outputs: &Signature<'a>,
+) -> Result<Vec<Element<'a>>, Malformed> {
     let mut captured = Vec::new();
     for capture in captures {
-        if let Some(element) = outputs.elements.iter().find(|element| capture.names(element)) {
-            let mask = capture.mask(element).map_err(|flaw| flaw.at(element.offset))?;
+        if let Some(element) = outputs
+            .elements
+            .iter()
+            .find(|element| capture.names(element))
+        {
+            let mask = capture
+                .mask(element)
+                .map_err(|flaw| flaw.at(element.offset))?;
             captured.push(Element { mask, ..*element });
         }
     }
@@ -64,7 +85,10 @@ pub(super) fn captured<'a>(captures: &[Capture<'_>], outputs: &Signature<'a>) ->
 }
 
 /// An empty vertex shader, from whose signature DXVK makes a geometry shader that passes the outputs on.
-pub(super) fn pass_through(mut outputs: Signature<'_>, captures: &[Capture<'_>]) -> Result<Vec<u8>, Malformed> {
+pub(super) fn pass_through(
+    mut outputs: Signature<'_>,
+    captures: &[Capture<'_>],
+) -> Result<Vec<u8>, Malformed> {
     const VERSION: u32 = (Stage::Vertex as u32) << 16 | 0x50;
     outputs.keep_registers_only();
     for element in captured(captures, &outputs)? {
@@ -73,5 +97,9 @@ pub(super) fn pass_through(mut outputs: Signature<'_>, captures: &[Capture<'_>])
         }
     }
     let code = (*b"SHEX", program(VERSION, &op(Opcode::Ret, &[])));
-    Ok(container::write(&[Signature::empty(*b"ISGN").to_chunk(), outputs.to_chunk(), code]))
+    Ok(container::write(&[
+        Signature::empty(*b"ISGN").to_chunk(),
+        outputs.to_chunk(),
+        code,
+    ]))
 }

@@ -62,15 +62,26 @@ impl Subroutines {
             }
             Opcode::DclFunctionTable => {
                 Flaw::NoSuchRegister(File::FunctionTable, number).unless(number < MAX_NUMBER)?;
-                let bodies = table.get(..length as usize).ok_or(Flaw::Truncated)?.to_vec();
-                bodies.iter().try_for_each(|&body| self.require_body(body))?;
-                Flaw::Redeclared(File::FunctionTable, number).unless(self.tables.insert(number, bodies).is_none())
+                let bodies = table
+                    .get(..length as usize)
+                    .ok_or(Flaw::Truncated)?
+                    .to_vec();
+                bodies
+                    .iter()
+                    .try_for_each(|&body| self.require_body(body))?;
+                Flaw::Redeclared(File::FunctionTable, number)
+                    .unless(self.tables.insert(number, bodies).is_none())
             }
             _ => {
-                let tables = table.get(..bits(counts, 0..16) as usize).ok_or(Flaw::Truncated)?;
+                let tables = table
+                    .get(..bits(counts, 0..16) as usize)
+                    .ok_or(Flaw::Truncated)?;
                 Quantity::Length.require(length < MAX_NUMBER)?;
                 tables.iter().try_for_each(|table| {
-                    let is_whole = self.tables.get(table).is_some_and(|bodies| bodies.len() >= length as usize);
+                    let is_whole = self
+                        .tables
+                        .get(table)
+                        .is_some_and(|bodies| bodies.len() >= length as usize);
                     Flaw::Undeclared(File::FunctionTable, *table).unless(is_whole)
                 })?;
                 (number..number.saturating_add(bits(counts, 16..32))).try_for_each(|slot| {
@@ -96,16 +107,22 @@ impl Subroutines {
                     self.require_body(number)?;
                 }
                 self.current = Some((file, number));
-                let is_new = self.routines.insert(self.current, Routine::default()).is_none();
+                let is_new = self
+                    .routines
+                    .insert(self.current, Routine::default())
+                    .is_none();
                 return Flaw::Redeclared(file, number).unless(is_new);
             }
             Opcode::InterfaceCall => self.reach(operand, instruction.words[0])?,
-            _ => {
-                operand.require_file(&[File::Label]).and(operand.number(MAX_NUMBER)).map(|n| vec![(File::Label, n)])?
-            }
+            _ => operand
+                .require_file(&[File::Label])
+                .and(operand.number(MAX_NUMBER))
+                .map(|n| vec![(File::Label, n)])?,
         };
         let calls = &mut self.routines.entry(self.current).or_default().calls;
-        callees.into_iter().for_each(|callee| *calls.entry(callee).or_default() += 1);
+        callees
+            .into_iter()
+            .for_each(|callee| *calls.entry(callee).or_default() += 1);
         Ok(())
     }
 
@@ -115,36 +132,61 @@ impl Subroutines {
         let [slot, _element] = interface.indices()?;
         let slot = interface.fixed(slot)?;
         let body = |table: &u32| {
-            let body = self.tables.get(table).and_then(|bodies| bodies.get(call_site as usize));
-            body.map(|&body| (File::FunctionBody, body)).ok_or(Flaw::Undeclared(File::FunctionTable, *table))
+            let body = self
+                .tables
+                .get(table)
+                .and_then(|bodies| bodies.get(call_site as usize));
+            body.map(|&body| (File::FunctionBody, body))
+                .ok_or(Flaw::Undeclared(File::FunctionTable, *table))
         };
-        self.interfaces.get(&slot).ok_or(Flaw::Undeclared(File::Interface, slot))?.iter().map(body).collect()
+        self.interfaces
+            .get(&slot)
+            .ok_or(Flaw::Undeclared(File::Interface, slot))?
+            .iter()
+            .map(body)
+            .collect()
     }
 
     pub(super) fn finish(&self) -> Result<(), Flaw> {
         let mut known = HashMap::new();
         let own_length: u64 = self.routines.values().map(|routine| routine.length).sum();
         self.routines.values().try_for_each(|routine| {
-            Quantity::InlinedSize.require(self.inline(routine, 0, &mut known)?.length <= own_length + MAX_INLINED)
+            Quantity::InlinedSize
+                .require(self.inline(routine, 0, &mut known)?.length <= own_length + MAX_INLINED)
         })
     }
 
     /// `depth` is that of the calls that led here.
-    fn inline(&self, routine: &Routine, depth: u32, known: &mut HashMap<Name, Inlined>) -> Result<Inlined, Flaw> {
-        let mut whole = Inlined { length: routine.length, depth: 0 };
+    fn inline(
+        &self,
+        routine: &Routine,
+        depth: u32,
+        known: &mut HashMap<Name, Inlined>,
+    ) -> Result<Inlined, Flaw> {
+        let mut whole = Inlined {
+            length: routine.length,
+            depth: 0,
+        };
         for (&name, &count) in &routine.calls {
             let callee = match known.get(&name) {
                 Some(&callee) => callee,
                 None => {
                     Quantity::CallDepth.require(depth < MAX_CALL_DEPTH)?;
-                    let callee = self.routines.get(&Some(name)).ok_or(Flaw::Undeclared(name.0, name.1))?;
+                    let callee = self
+                        .routines
+                        .get(&Some(name))
+                        .ok_or(Flaw::Undeclared(name.0, name.1))?;
                     self.inline(callee, depth + 1, known)?
                 }
             };
             known.insert(name, callee);
-            whole.length = whole.length.saturating_add(callee.length.saturating_mul(count));
+            whole.length = whole
+                .length
+                .saturating_add(callee.length.saturating_mul(count));
             whole.depth = whole.depth.max(callee.depth + 1);
         }
-        Quantity::CallDepth.require(whole.depth <= MAX_CALL_DEPTH).map(|()| whole)
+        Quantity::CallDepth
+            .require(whole.depth <= MAX_CALL_DEPTH)
+            .map(|()| whole)
     }
 }

@@ -33,7 +33,8 @@ impl Temporaries {
         Flaw::NoSuchRegister(File::IndexableTemp, number).unless(number < MAX_INDEXABLE)?;
         self.total_length = self.total_length.saturating_add(length);
         Quantity::IndexableTempSize.require(length > 0 && self.total_length <= MAX_INDEXABLE)?;
-        Flaw::Redeclared(File::IndexableTemp, number).unless(self.arrays.insert(number, length).is_none())
+        Flaw::Redeclared(File::IndexableTemp, number)
+            .unless(self.arrays.insert(number, length).is_none())
     }
 
     /// DXVK makes plain ones as it meets them, so they need no declaration.
@@ -43,7 +44,10 @@ impl Temporaries {
         }
         let [number, element] = operand.indices()?;
         let number = operand.fixed(number)?;
-        let length = *self.arrays.get(&number).ok_or(Flaw::Undeclared(operand.file, number))?;
+        let length = *self
+            .arrays
+            .get(&number)
+            .ok_or(Flaw::Undeclared(operand.file, number))?;
         Quantity::IndexableTempIndex.require(element.fixed().is_none_or(|element| element < length))
     }
 }

@@ -42,13 +42,20 @@ struct Place {
 pub(super) fn is_numbered(file: File) -> bool {
     matches!(
         file,
-        File::Input | File::Output | File::InputControlPoint | File::OutputControlPoint | File::PatchConstant
+        File::Input
+            | File::Output
+            | File::InputControlPoint
+            | File::OutputControlPoint
+            | File::PatchConstant
     )
 }
 
 pub(super) fn is_output(file: File) -> bool {
     use File::*;
-    matches!(file, Output | Depth | DepthGreaterEqual | DepthLessEqual | OutputCoverage | StencilRef)
+    matches!(
+        file,
+        Output | Depth | DepthGreaterEqual | DepthLessEqual | OutputCoverage | StencilRef
+    )
 }
 
 impl Varyings {
@@ -80,16 +87,26 @@ impl Varyings {
             (File::PatchConstant, Stage::Hull | Stage::Domain, _) => (false, self.patch_extent),
             (File::Output, Stage::Hull, Phase::ControlPoint) => (false, self.output_extent),
             (File::Output, Stage::Hull, Phase::Fork | Phase::Join) => (false, self.patch_extent),
-            (File::Output, Stage::Vertex | Stage::Geometry | Stage::Domain, _) => (false, REGISTERS),
+            (File::Output, Stage::Vertex | Stage::Geometry | Stage::Domain, _) => {
+                (false, REGISTERS)
+            }
             (File::Output, Stage::Pixel, _) => (false, RENDER_TARGETS),
             (file, ..) => return Err(Flaw::WrongOperand(file)),
         };
         let (vertex, register) = match has_vertex {
-            true => operand.indices().map(|[vertex, register]| (Some(vertex), register))?,
+            true => operand
+                .indices()
+                .map(|[vertex, register]| (Some(vertex), register))?,
             false => operand.indices().map(|[register]| (None, register))?,
         };
         let exists = register.fixed().unwrap_or(0) < count;
-        Flaw::NoSuchRegister(operand.file, register.offset).unless(exists).map(|()| Place { vertex, register, count })
+        Flaw::NoSuchRegister(operand.file, register.offset)
+            .unless(exists)
+            .map(|()| Place {
+                vertex,
+                register,
+                count,
+            })
     }
 
     fn has_lone_register(&self, file: File, phase: Phase) -> bool {
@@ -102,19 +119,35 @@ impl Varyings {
             ControlPointId => self.stage == Stage::Hull,
             ForkInstanceId | JoinInstanceId => matches!(phase, Phase::Fork | Phase::Join),
             DomainPoint => self.stage == Stage::Domain,
-            ThreadId | GroupId | ThreadIdInGroup | ThreadIndexInGroup => self.stage == Stage::Compute,
+            ThreadId | GroupId | ThreadIdInGroup | ThreadIndexInGroup => {
+                self.stage == Stage::Compute
+            }
             _ => false,
         }
     }
 
-    pub(super) fn declare(&mut self, instruction: &Instruction<'_>, phase: Phase) -> Result<(), Flaw> {
-        let (opcode, operand, word) = (instruction.opcode(), &instruction.operands[0], instruction.words[0]);
+    pub(super) fn declare(
+        &mut self,
+        instruction: &Instruction<'_>,
+        phase: Phase,
+    ) -> Result<(), Flaw> {
+        let (opcode, operand, word) = (
+            instruction.opcode(),
+            &instruction.operands[0],
+            instruction.words[0],
+        );
         let file = operand.file;
         if opcode == Opcode::DclIndexRange {
-            let Place { register, count, .. } = self.place(operand, phase)?;
-            return Quantity::IndexRange.require((1..=count - operand.fixed(register)?).contains(&word));
+            let Place {
+                register, count, ..
+            } = self.place(operand, phase)?;
+            return Quantity::IndexRange
+                .require((1..=count - operand.fixed(register)?).contains(&word));
         }
-        let declares_output = matches!(opcode, Opcode::DclOutput | Opcode::DclOutputSgv | Opcode::DclOutputSiv);
+        let declares_output = matches!(
+            opcode,
+            Opcode::DclOutput | Opcode::DclOutputSgv | Opcode::DclOutputSiv
+        );
         Flaw::WrongOperand(file).unless(is_output(file) == declares_output)?;
         if !is_numbered(file) {
             Flaw::WrongOperand(file).unless(self.has_lone_register(file, phase))?;
@@ -122,19 +155,27 @@ impl Varyings {
             return Flaw::Redeclared(file, 0).unless(self.lone_registers.insert(file));
         }
 
-        let Place { vertex, register, .. } = self.place(operand, phase)?;
+        let Place {
+            vertex, register, ..
+        } = self.place(operand, phase)?;
         let (register, system_value) = (operand.fixed(register)? as usize, bits(word, 0..16));
         Quantity::SystemValue.require(system_value <= system_value::LAST)?;
         Quantity::Interpolation.require(instruction.control(11..15) <= LAST_INTERPOLATION)?;
-        let most_components = if system_value < system_value::FIRST_SCALAR { 4 } else { 1 };
-        Flaw::WrongComponents(file).unless((1..=most_components).contains(&operand.mask.count()))?;
+        let most_components = if system_value < system_value::FIRST_SCALAR {
+            4
+        } else {
+            1
+        };
+        Flaw::WrongComponents(file)
+            .unless((1..=most_components).contains(&operand.mask.count()))?;
         match file {
             File::Output => self.outputs[register] |= operand.mask,
             File::Input | File::InputControlPoint => {
                 self.inputs[register] |= operand.mask;
                 if let Some(vertices) = vertex {
                     let count = operand.fixed(vertices)?;
-                    Quantity::VertexCount.require(count > 0 && *self.input_vertices.get_or_insert(count) == count)?;
+                    Quantity::VertexCount
+                        .require(count > 0 && *self.input_vertices.get_or_insert(count) == count)?;
                 }
             }
             _ => {
@@ -145,23 +186,34 @@ impl Varyings {
         Ok(())
     }
 
-    pub(super) fn access(&self, operand: &Operand, phase: Phase, settings: &Settings) -> Result<(), Flaw> {
+    pub(super) fn access(
+        &self,
+        operand: &Operand,
+        phase: Phase,
+        settings: &Settings,
+    ) -> Result<(), Flaw> {
         let file = operand.file;
         if !is_numbered(file) {
             Flaw::WrongOperand(file).unless(self.has_lone_register(file, phase))?;
             let [] = operand.indices()?;
             return Flaw::Undeclared(file, 0).unless(self.lone_registers.contains(&file));
         }
-        let Place { vertex, register, .. } = self.place(operand, phase)?;
+        let Place {
+            vertex, register, ..
+        } = self.place(operand, phase)?;
         if let Some(vertex) = vertex {
             let is_output = file == File::OutputControlPoint;
-            let count = if is_output { settings.output_control_points } else { settings.input_vertices };
+            let count = if is_output {
+                settings.output_control_points
+            } else {
+                settings.input_vertices
+            };
             Quantity::VertexIndex.require(vertex.fixed().unwrap_or(0) < count)?;
         }
         let exists = match file {
-            File::Input | File::InputControlPoint => {
-                register.fixed().is_none_or(|number| number < self.input_extent || declares(&self.inputs, number))
-            }
+            File::Input | File::InputControlPoint => register
+                .fixed()
+                .is_none_or(|number| number < self.input_extent || declares(&self.inputs, number)),
             // Outside a hull shader, DXVK 2 writes to the base of a relative index.
             File::Output => self.stage == Stage::Hull || declares(&self.outputs, register.offset),
             _ => true,
@@ -170,10 +222,15 @@ impl Varyings {
     }
 
     pub(super) fn finish(&self, settings: &Settings) -> Result<(), Flaw> {
-        Quantity::VertexCount.require(self.input_vertices.is_none_or(|count| count == settings.input_vertices))
+        Quantity::VertexCount.require(
+            self.input_vertices
+                .is_none_or(|count| count == settings.input_vertices),
+        )
     }
 }
 
 fn declares(masks: &[Mask], register: u32) -> bool {
-    masks.get(register as usize).is_some_and(|mask| mask.count() > 0)
+    masks
+        .get(register as usize)
+        .is_some_and(|mask| mask.count() > 0)
 }

@@ -25,14 +25,29 @@ pub(super) enum Capture {
 
 impl Capture {
     pub(super) fn new(folder: PathBuf, context: ContextId, options: &Options) -> Self {
-        let version = if options.keeps_ids_across_tiers { VERSION } else { 1 };
-        let header = FileHeader { magic: MAGIC, version, wire_version: options.wire_version };
-        Self::Unopened { folder, context, header }
+        let version = if options.keeps_ids_across_tiers {
+            VERSION
+        } else {
+            1
+        };
+        let header = FileHeader {
+            magic: MAGIC,
+            version,
+            wire_version: options.wire_version,
+        };
+        Self::Unopened {
+            folder,
+            context,
+            header,
+        }
     }
 
     #[cold]
     pub(super) fn command(&mut self, command: Command<'_>) {
-        self.record(RecordKind::COMMAND, &[command.header.as_bytes(), command.body.as_bytes()]);
+        self.record(
+            RecordKind::COMMAND,
+            &[command.header.as_bytes(), command.body.as_bytes()],
+        );
     }
 
     pub(super) fn memory(&mut self, slot: &SharedRange) {
@@ -44,8 +59,9 @@ impl Capture {
     /// An image that cannot be read replays as zeros.
     pub(super) fn pixels(&mut self, image: &Image) {
         let whole = Rect::of_size(image.width(), image.height());
-        if let Err(error) = image.read(whole, |rows| self.record(RecordKind::PIXELS, &rows.iter().collect::<Vec<_>>()))
-        {
+        if let Err(error) = image.read(whole, |rows| {
+            self.record(RecordKind::PIXELS, &rows.iter().collect::<Vec<_>>())
+        }) {
             log::debug!("an opened texture is captured without its pixels: {error}");
         }
     }
@@ -70,14 +86,27 @@ impl Capture {
     }
 
     fn try_record(&mut self, kind: RecordKind, parts: &[&[u8]]) -> io::Result<()> {
-        if let Self::Unopened { folder, context, header } = self {
+        if let Self::Unopened {
+            folder,
+            context,
+            header,
+        } = self
+        {
             let mut file = BufWriter::new(create_unique(folder, *context)?);
             file.write_all(header.as_bytes())?;
             *self = Self::Open(file);
         }
-        let Self::Open(file) = self else { return Ok(()) };
+        let Self::Open(file) = self else {
+            return Ok(());
+        };
         let size: usize = parts.iter().map(|part| part.len()).sum();
-        file.write_all(RecordHeader { kind, size: size.try_into().map_err(io::Error::other)? }.as_bytes())?;
+        file.write_all(
+            RecordHeader {
+                kind,
+                size: size.try_into().map_err(io::Error::other)?,
+            }
+            .as_bytes(),
+        )?;
         parts.iter().try_for_each(|part| file.write_all(part))?;
         file.write_all(&[0; 3][..size.wrapping_neg() % 4])
     }

@@ -27,7 +27,13 @@ struct State {
 
 impl Fence {
     pub(crate) fn new(completed: u64) -> Self {
-        Self(Mutex::new(State { completed, promised: completed, is_abandoned: false, slot: None, waiters: Vec::new() }))
+        Self(Mutex::new(State {
+            completed,
+            promised: completed,
+            is_abandoned: false,
+            slot: None,
+            waiters: Vec::new(),
+        }))
     }
 
     pub(crate) fn completed(&self) -> u64 {
@@ -44,7 +50,11 @@ impl Fence {
     pub(crate) fn promise(&self, value: u64) {
         let mut state = self.0.lock();
         state.promised = value;
-        state.waiters.iter().filter(|(awaited, _)| *awaited <= value).for_each(|(_, trigger)| trigger.leave_to_gpu());
+        state
+            .waiters
+            .iter()
+            .filter(|(awaited, _)| *awaited <= value)
+            .for_each(|(_, trigger)| trigger.leave_to_gpu());
     }
 
     /// Called when the GPU has finished all that came before a signal.
@@ -54,7 +64,10 @@ impl Fence {
         state.completed = value;
         // First, so that a guest that is woken finds the slot current.
         state.publish();
-        let due: Vec<_> = state.waiters.extract_if(.., |(awaited, _)| *awaited <= value).collect();
+        let due: Vec<_> = state
+            .waiters
+            .extract_if(.., |(awaited, _)| *awaited <= value)
+            .collect();
         drop(state);
         drop(due);
     }
@@ -81,7 +94,11 @@ impl Fence {
 
 impl State {
     fn publish(&self) {
-        if let Some(word) = self.slot.as_ref().and_then(|slot| slot.atomic::<AtomicU64>(0)) {
+        if let Some(word) = self
+            .slot
+            .as_ref()
+            .and_then(|slot| slot.atomic::<AtomicU64>(0))
+        {
             word.store(self.completed, Ordering::Release);
         }
     }

@@ -33,6 +33,8 @@ impl Identities {
 
     /// Oldest first.
     pub(super) fn ids_of(&self, identity: Identity) -> impl Iterator<Item = ObjectId> {
-        self.ids.range(Listing(identity, 0)..=Listing(identity, u64::MAX)).map(|(_, id)| *id)
+        self.ids
+            .range(Listing(identity, 0)..=Listing(identity, u64::MAX))
+            .map(|(_, id)| *id)
     }
 }

@@ -1,6 +1,9 @@
 //! From an id to a pointer of the right interface. The usual lookup reads one entry, and hashes nothing.
 
-#![expect(unsafe_code, reason = "hands out typed references to the objects that the table keeps alive")]
+#![expect(
+    unsafe_code,
+    reason = "hands out typed references to the objects that the table keeps alive"
+)]
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -41,7 +44,14 @@ impl Found {
     /// It has an id that belongs in another place, so no lookup matches it.
     fn vacant(place: u64) -> Self {
         let (pointer, interface) = (NonNull::dangling(), Interface::Unknown);
-        Self { id: ObjectId(!place), pointer, device: None, interface, is_dynamic: false, buffer_size: 0 }
+        Self {
+            id: ObjectId(!place),
+            pointer,
+            device: None,
+            interface,
+            is_dynamic: false,
+            buffer_size: 0,
+        }
     }
 }
 
@@ -54,12 +64,21 @@ pub(super) struct Cache {
 
 impl Cache {
     fn size_for(objects: usize) -> usize {
-        (2 * objects).next_power_of_two().clamp(CACHE_SIZES.0, CACHE_SIZES.1)
+        (2 * objects)
+            .next_power_of_two()
+            .clamp(CACHE_SIZES.0, CACHE_SIZES.1)
     }
 
     pub(super) fn for_objects(count: usize) -> Self {
-        let places = (0..).map(Found::vacant).map(Cell::new).take(Self::size_for(count)).collect();
-        Self { places, is_last_attempt: false }
+        let places = (0..)
+            .map(Found::vacant)
+            .map(Cell::new)
+            .take(Self::size_for(count))
+            .collect();
+        Self {
+            places,
+            is_last_attempt: false,
+        }
     }
 
     pub(super) fn make_room_for(&mut self, count: usize) {
@@ -73,14 +92,20 @@ impl Cache {
     }
 
     pub(super) fn forget_all(&self) {
-        self.places.iter().zip(0..).for_each(|(entry, place)| entry.set(Found::vacant(place)));
+        self.places
+            .iter()
+            .zip(0..)
+            .for_each(|(entry, place)| entry.set(Found::vacant(place)));
     }
 
     #[inline]
     #[expect(clippy::cast_possible_truncation, reason = "only the low bits matter")]
     fn place(&self, id: ObjectId) -> &Cell<Found> {
         // SAFETY: the length is a power of two, so the index is below it.
-        unsafe { self.places.get_unchecked(id.0 as usize & (self.places.len() - 1)) }
+        unsafe {
+            self.places
+                .get_unchecked(id.0 as usize & (self.places.len() - 1))
+        }
     }
 }
 
@@ -90,7 +115,11 @@ impl Objects {
     pub(crate) fn target<I: InterfaceType>(&self, id: ObjectId) -> Result<Target<'_, I>, Fault> {
         let found = self.find(id, I::INTERFACE)?.get();
         // SAFETY: the pointer is that of `I` or of a descendant, and the table keeps it alive while it is borrowed.
-        Ok(Target { object: unsafe { Ref::new(found.pointer) }, device: found.device, objects: self })
+        Ok(Target {
+            object: unsafe { Ref::new(found.pointer) },
+            device: found.device,
+            objects: self,
+        })
     }
 
     #[inline]
@@ -103,7 +132,9 @@ impl Objects {
     #[cold]
     fn take_for_null(&self, fault: Fault) -> Result<(), Fault> {
         match fault {
-            Fault::UnknownObject(id) if self.may_yet_appear(id) && !self.cache.is_last_attempt => Err(fault),
+            Fault::UnknownObject(id) if self.may_yet_appear(id) && !self.cache.is_last_attempt => {
+                Err(fault)
+            }
             Fault::UnknownObject(_) | Fault::ForeignObject(_) => {
                 guest_warn!("null takes the place of an argument: {fault}");
                 Ok(())
@@ -115,11 +146,17 @@ impl Objects {
     /// The buffer of that id, if it has been used as one of late.
     #[inline]
     pub(super) fn recent_buffer(&self, id: ObjectId) -> Option<WholeBuffer<'_>> {
-        let found = Some(self.cache.place(id).get()).filter(|found| found.id == id && found.buffer_size != 0)?;
+        let found = Some(self.cache.place(id).get())
+            .filter(|found| found.id == id && found.buffer_size != 0)?;
         // SAFETY: the table keeps the buffer and its device alive while it is borrowed, and those are the buffer's own.
         unsafe {
             let context = ****found.device?.as_ref().immediate_context();
-            Some(WholeBuffer::new(context, Ref::new(found.pointer), found.buffer_size, found.is_dynamic))
+            Some(WholeBuffer::new(
+                context,
+                Ref::new(found.pointer),
+                found.buffer_size,
+                found.is_dynamic,
+            ))
         }
     }
 
@@ -135,14 +172,31 @@ impl Objects {
     #[cold]
     fn bring_to_cache(&self, id: ObjectId, wanted: Interface) -> Result<(), Fault> {
         let object = self.usable(id)?;
-        let (interface, pointer) = object.pointer(wanted).ok_or(Fault::WrongInterface(id, wanted))?;
+        let (interface, pointer) = object
+            .pointer(wanted)
+            .ok_or(Fault::WrongInterface(id, wanted))?;
         // SAFETY: a buffer is a resource, and the table keeps it alive.
-        let buffer = (interface == Interface::Buffer).then(|| unsafe { Ref::<Resource>::new(pointer) });
-        let Shape { extent, usage, cpu_access, .. } = buffer.map(Shape::of).unwrap_or_default();
-        let (buffer_size, is_dynamic) =
-            (extent.width, usage == Usage::DYNAMIC && cpu_access.contains(CpuAccess::WRITE));
+        let buffer =
+            (interface == Interface::Buffer).then(|| unsafe { Ref::<Resource>::new(pointer) });
+        let Shape {
+            extent,
+            usage,
+            cpu_access,
+            ..
+        } = buffer.map(Shape::of).unwrap_or_default();
+        let (buffer_size, is_dynamic) = (
+            extent.width,
+            usage == Usage::DYNAMIC && cpu_access.contains(CpuAccess::WRITE),
+        );
         let device = object.device.as_deref().map(NonNull::from);
-        self.cache.place(id).set(Found { id, pointer, device, interface, is_dynamic, buffer_size });
+        self.cache.place(id).set(Found {
+            id,
+            pointer,
+            device,
+            interface,
+            is_dynamic,
+            buffer_size,
+        });
         Ok(())
     }
 }
@@ -156,10 +210,14 @@ pub(crate) struct Target<'a, I> {
 
 impl<'a, I> Target<'a, I> {
     #[inline(always)]
-    pub(crate) fn sibling<Other: InterfaceType>(&self, id: Id<Other>) -> Result<Ref<'a, Other>, Fault> {
+    pub(crate) fn sibling<Other: InterfaceType>(
+        &self,
+        id: Id<Other>,
+    ) -> Result<Ref<'a, Other>, Fault> {
         let sibling = self.objects.target(id.erase())?;
         // Unlike two options, two addresses take one comparison.
-        let address = |device: Option<NonNull<Device>>| device.map_or(0, |device| device.addr().get());
+        let address =
+            |device: Option<NonNull<Device>>| device.map_or(0, |device| device.addr().get());
         if address(sibling.device) == address(self.device) {
             Ok(sibling.object)
         } else {

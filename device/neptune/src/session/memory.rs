@@ -44,7 +44,9 @@ impl Scratch for Allowance<'_> {
     fn texture(&self, desc: &Texture2dDesc) -> Result<Com<Texture2D>, Fault> {
         let device = self.session.objects.device_of(self.resource)?;
         device.return_memory();
-        let charge = self.session.reserve_on_gpu(Shape::from(desc).memory_size())?;
+        let charge = self
+            .session
+            .reserve_on_gpu(Shape::from(desc).memory_size())?;
         let texture = device.create_scratch(desc, charge)?;
         // A recording holds the resources that exist when it counts a call.
         self.count_calls(1)?;
@@ -52,13 +54,18 @@ impl Scratch for Allowance<'_> {
     }
 
     fn count_calls(&self, calls: u32) -> Result<(), Fault> {
-        self.session.count_recorded(self.context, RECORD_OF_A_COPY * u64::from(calls))
+        self.session
+            .count_recorded(self.context, RECORD_OF_A_COPY * u64::from(calls))
     }
 }
 
 impl Session {
     pub(crate) fn scratch(&self, context: ObjectId, resource: ObjectId) -> impl Scratch {
-        Allowance { session: self, context, resource }
+        Allowance {
+            session: self,
+            context,
+            resource,
+        }
     }
 
     pub(crate) fn reserve(&self, bytes: u64) -> Result<Charge, Fault> {
@@ -72,7 +79,12 @@ impl Session {
     fn reserve_from(&self, pool: Pool, bytes: u64) -> Result<Charge, Fault> {
         or_after_reclaiming(self.devices(), || {
             let charge = self.link.memory_budget.charge(bytes)?;
-            self.link.common.budgets.headroom.check(self.backend(), &charge, pool).map(|()| charge)
+            self.link
+                .common
+                .budgets
+                .headroom
+                .check(self.backend(), &charge, pool)
+                .map(|()| charge)
         })
     }
 
@@ -81,8 +93,10 @@ impl Session {
     pub(super) fn count_recorded_call(&self, command: Command<'_>) {
         if self.objects.has_had_recordings {
             // The context will refuse its next call.
-            let _ =
-                self.count_recorded(command.header.object, RECORD_PER_COMMAND_BYTE * u64::from(command.header.size));
+            let _ = self.count_recorded(
+                command.header.object,
+                RECORD_PER_COMMAND_BYTE * u64::from(command.header.size),
+            );
         }
     }
 
@@ -93,11 +107,17 @@ impl Session {
 
     /// A deferred context that finds no room records nothing more until it is finished, and that fails.
     pub(crate) fn count_recorded(&self, context: ObjectId, bytes: u64) -> Result<(), Fault> {
-        let Some(recording) = self.objects.recording(context).filter(|recording| recording.is_context) else {
+        let Some(recording) = self
+            .objects
+            .recording(context)
+            .filter(|recording| recording.is_context)
+        else {
             return Ok(());
         };
         recording.check_room()?;
-        let (charge, outcome) = self.reserve(bytes).map_or_else(|fault| (None, Err(fault)), |it| (Some(it), Ok(())));
+        let (charge, outcome) = self
+            .reserve(bytes)
+            .map_or_else(|fault| (None, Err(fault)), |it| (Some(it), Ok(())));
         recording.tape.lock().add_call(charge);
         outcome.inspect_err(|_| {
             recording.overflow();

@@ -83,7 +83,10 @@ impl Session {
             commands: 0,
             frame_start: 0,
             last_submission: (ObjectId::NULL, 0),
-            capture: options.capture.clone().map(|folder| Capture::new(folder, link.id, options)),
+            capture: options
+                .capture
+                .clone()
+                .map(|folder| Capture::new(folder, link.id, options)),
             link,
         }
     }
@@ -100,7 +103,9 @@ impl Session {
             return stream;
         }
         for _ in self.commands..end {
-            let Ok((command, rest)) = Command::split_first(stream) else { break };
+            let Ok((command, rest)) = Command::split_first(stream) else {
+                break;
+            };
             if command.wants_reply() || !self.run_if_plain(command) {
                 break;
             }
@@ -138,14 +143,21 @@ impl Session {
         }
     }
 
-    pub(crate) fn add_device(&mut self, levels: &[FeatureLevel], flags: u32) -> Result<Arc<Device>, Fault> {
+    pub(crate) fn add_device(
+        &mut self,
+        levels: &[FeatureLevel],
+        flags: u32,
+    ) -> Result<Arc<Device>, Fault> {
         self.devices.retain(|device| device.strong_count() > 0);
         if self.objects.are_devices_removed() {
             return Err(HResult::DEVICE_REMOVED.into());
         } else if self.devices.len() >= MAX_DEVICES {
             return Err(Fault::Limit("devices"));
         }
-        let charges = vec![self.link.common.budgets.devices.charge(1)?, self.reserve_on_gpu(DEVICE_SIZE)?];
+        let charges = vec![
+            self.link.common.budgets.devices.charge(1)?,
+            self.reserve_on_gpu(DEVICE_SIZE)?,
+        ];
         let device = Arc::new(Device::new(self.backend(), levels, flags, charges)?);
         self.devices.push(Arc::downgrade(&device));
         Ok(device)
@@ -168,7 +180,11 @@ impl Session {
     }
 
     fn commands_in_frame(&self) -> RangeInclusive<u64> {
-        if self.backend().draws_on_cpu() { COMMANDS_IN_CPU_FRAME } else { COMMANDS_IN_GPU_FRAME }
+        if self.backend().draws_on_cpu() {
+            COMMANDS_IN_CPU_FRAME
+        } else {
+            COMMANDS_IN_GPU_FRAME
+        }
     }
 
     /// Does what cannot wait for the end of a long batch.

@@ -67,8 +67,13 @@ impl Object {
         role: Role,
         device: Option<Arc<Device>>,
     ) -> Self {
-        let has_bindings = interface.is_a(Interface::DeviceContext) || interface == Interface::DeviceContextState;
-        let size = if has_bindings { CONTEXT_SIZE } else { OBJECT_SIZE };
+        let has_bindings =
+            interface.is_a(Interface::DeviceContext) || interface == Interface::DeviceContextState;
+        let size = if has_bindings {
+            CONTEXT_SIZE
+        } else {
+            OBJECT_SIZE
+        };
         Self {
             com,
             interface,
@@ -92,7 +97,10 @@ impl Object {
         let com = self.com.get().query_by_iid(&interface.iid())?;
         // SAFETY: that is the interface that was asked for.
         let alias = unsafe { Self::erased(com, interface, self.role.clone(), self.device.clone()) };
-        Ok(Self { size: self.size, ..alias })
+        Ok(Self {
+            size: self.size,
+            ..alias
+        })
     }
 
     fn identity(&self) -> Identity {
@@ -109,7 +117,9 @@ impl Object {
         if !aliases.iter().any(|(interface, _)| interface.is_a(wanted)) {
             aliases.push((wanted, self.com.get().query_by_iid(&wanted.iid()).ok()?));
         }
-        let (interface, com) = aliases.iter().find(|(interface, _)| interface.is_a(wanted))?;
+        let (interface, com) = aliases
+            .iter()
+            .find(|(interface, _)| interface.is_a(wanted))?;
         Some((*interface, com.get().as_non_null()))
     }
 }
@@ -180,7 +190,9 @@ impl Objects {
     pub(super) fn usable(&self, id: ObjectId) -> Result<&Object, Fault> {
         let object = self.get(id)?;
         match &object.role {
-            _ if self.are_devices_removed && object.device.is_some() => Err(HResult::DEVICE_REMOVED.into()),
+            _ if self.are_devices_removed && object.device.is_some() => {
+                Err(HResult::DEVICE_REMOVED.into())
+            }
             Role::Recording(recording) => recording.check_room().map(|()| object),
             _ => Ok(object),
         }
@@ -209,18 +221,29 @@ impl Objects {
     }
 
     pub(crate) fn device_of(&self, id: ObjectId) -> Result<Arc<Device>, Fault> {
-        self.usable(id)?.device.clone().ok_or(Fault::WrongInterface(id, Interface::DeviceChild))
+        self.usable(id)?
+            .device
+            .clone()
+            .ok_or(Fault::WrongInterface(id, Interface::DeviceChild))
     }
 
     /// Keeps an object under an id. One that is offered while it is in use keeps the object that it has.
-    pub(crate) fn file(&mut self, offered: ObjectId, mut object: Object, naming: Naming) -> Reference {
+    pub(crate) fn file(
+        &mut self,
+        offered: ObjectId,
+        mut object: Object,
+        naming: Naming,
+    ) -> Reference {
         self.refused.take_if(|refused| *refused == offered);
         if offered == ObjectId::NULL {
             return Reference::default();
         }
         let identity = (self.reuse != Reuse::Never).then(|| object.identity());
-        let primary_id = identity.and_then(|identity| self.identities.ids_of(identity).next()).unwrap_or(offered);
-        let reusable = identity.and_then(|identity| self.reusable_id(identity, object.interface, naming));
+        let primary_id = identity
+            .and_then(|identity| self.identities.ids_of(identity).next())
+            .unwrap_or(offered);
+        let reusable =
+            identity.and_then(|identity| self.reusable_id(identity, object.interface, naming));
         let (id, interface) = if let Some(id) = reusable {
             (id, self.register_again(id, object))
         } else if !self.table.contains_key(&offered) && self.admit(offered, &mut object) {
@@ -234,11 +257,21 @@ impl Objects {
             self.note_failure(offered);
             return Reference::default();
         };
-        Reference { id, primary_id, interface_number: interface.number(), padding: 0 }
+        Reference {
+            id,
+            primary_id,
+            interface_number: interface.number(),
+            padding: 0,
+        }
     }
 
     /// A guest has one wrapper for each id, with the methods of every tier of that id's interface and of no other.
-    fn reusable_id(&self, identity: Identity, wanted: Interface, naming: Naming) -> Option<ObjectId> {
+    fn reusable_id(
+        &self,
+        identity: Identity,
+        wanted: Interface,
+        naming: Naming,
+    ) -> Option<ObjectId> {
         let spans_tiers = self.reuse == Reuse::AcrossTiers;
         let serves = |id: &ObjectId| {
             let interface = self.table[id].interface;
@@ -254,7 +287,10 @@ impl Objects {
 
     /// Returns the id's interface, which becomes that of `found` if that is a higher tier.
     fn register_again(&mut self, id: ObjectId, found: Object) -> Interface {
-        let existing = self.table.get_mut(&id).expect("only ids in the table are reused");
+        let existing = self
+            .table
+            .get_mut(&id)
+            .expect("only ids in the table are reused");
         existing.registrations = existing.registrations.saturating_add(1);
         if !existing.interface.is_a(found.interface) {
             self.cache.forget(id);
@@ -266,9 +302,13 @@ impl Objects {
     fn admit(&mut self, id: ObjectId, object: &mut Object) -> bool {
         let charge = match self.table.len() {
             MAX_OBJECTS.. => Err(Fault::Limit("objects")),
-            _ => or_after_reclaiming(object.device.iter().cloned(), || self.budget.charge(object.size)),
+            _ => or_after_reclaiming(object.device.iter().cloned(), || {
+                self.budget.charge(object.size)
+            }),
         };
-        object.charge = charge.inspect_err(|fault| guest_warn!("object {id} is not kept: {fault}")).ok();
+        object.charge = charge
+            .inspect_err(|fault| guest_warn!("object {id} is not kept: {fault}"))
+            .ok();
         self.refused = object.charge.is_none().then_some(id).or(self.refused);
         self.has_had_recordings |= matches!(object.role, Role::Recording(_));
         object.charge.is_some()

@@ -32,7 +32,9 @@ impl Path {
     }
 
     pub(super) fn room(&self) -> usize {
-        self.window.as_ref().map_or(0, |window| window.size() - self.cursor)
+        self.window
+            .as_ref()
+            .map_or(0, |window| window.size() - self.cursor)
     }
 
     /// Writes the echoed command type, and then whatever `body` encodes.
@@ -47,7 +49,11 @@ impl Path {
         body(&mut Writer(&mut self.encoded, version));
         // Guests size the window from their own arguments, and get it wrong for some calls with null outputs.
         if self.encoded.len() > self.room() && self.room() >= REPLY_HEADER_SIZE {
-            guest_warn!("the reply to command {kind:?} needs {} bytes, but has {}", self.encoded.len(), self.room());
+            guest_warn!(
+                "the reply to command {kind:?} needs {} bytes, but has {}",
+                self.encoded.len(),
+                self.room()
+            );
             return self.reply_blank(kind, HResult::OUT_OF_MEMORY);
         }
         self.send()
@@ -58,12 +64,19 @@ impl Path {
         self.encoded.clear();
         kind.encode(&mut self.encoded);
         result.encode(&mut self.encoded);
-        self.encoded.resize(self.room().clamp(REPLY_HEADER_SIZE, MAX_BLANK_REPLY_SIZE), 0);
+        self.encoded.resize(
+            self.room().clamp(REPLY_HEADER_SIZE, MAX_BLANK_REPLY_SIZE),
+            0,
+        );
         self.send()
     }
 
     fn send(&mut self) -> Result<(), Fatal> {
-        let window = self.window.as_ref().filter(|_| self.encoded.len() <= self.room()).ok_or(Fatal::NoReplyWindow)?;
+        let window = self
+            .window
+            .as_ref()
+            .filter(|_| self.encoded.len() <= self.room())
+            .ok_or(Fatal::NoReplyWindow)?;
         window.write(self.cursor, &self.encoded);
         (self.cursor, self.was_used) = (self.cursor + self.encoded.len(), true);
         Ok(())

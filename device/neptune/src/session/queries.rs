@@ -41,7 +41,11 @@ pub(crate) struct Queries {
 
 impl Queries {
     pub(super) fn new(counts_begins: bool) -> Self {
-        Self { entries: HashMap::new(), pending: Vec::new(), counts_begins }
+        Self {
+            entries: HashMap::new(),
+            pending: Vec::new(),
+            counts_begins,
+        }
     }
 
     pub(super) fn register(
@@ -53,16 +57,32 @@ impl Queries {
     ) -> Result<(), Fault> {
         // SAFETY: the method takes nothing.
         let result_size = unsafe { query.get_data_size() };
-        require(result_size as usize <= MAX_RESULT_SIZE, "the result fits a slot")?;
+        require(
+            result_size as usize <= MAX_RESULT_SIZE,
+            "the result fits a slot",
+        )?;
         require(slot.atomic::<AtomicU64>(0).is_some(), "the slot is aligned")?;
         self.forget(id);
-        self.entries
-            .insert(id, Entry { query: query.to_owned(), device, slot, result_size, version: 0, is_pending: false });
+        self.entries.insert(
+            id,
+            Entry {
+                query: query.to_owned(),
+                device,
+                slot,
+                result_size,
+                version: 0,
+                is_pending: false,
+            },
+        );
         Ok(())
     }
 
     pub(super) fn forget(&mut self, id: ObjectId) {
-        if self.entries.remove(&id).is_some_and(|entry| entry.is_pending) {
+        if self
+            .entries
+            .remove(&id)
+            .is_some_and(|entry| entry.is_pending)
+        {
             self.pending.retain(|&other| other != id);
         }
     }
@@ -110,7 +130,9 @@ impl Queries {
     fn publish_ready(&mut self, is_gpu_lost: bool) {
         let mut busy: Vec<Arc<Device>> = Vec::new();
         self.pending.retain(|id| {
-            let Some(entry) = self.entries.get_mut(id) else { return false };
+            let Some(entry) = self.entries.get_mut(id) else {
+                return false;
+            };
             if !busy.iter().any(|device| Arc::ptr_eq(device, &entry.device)) {
                 entry.is_pending = entry.publish(is_gpu_lost) == HResult::FALSE;
                 busy.extend(entry.is_pending.then(|| entry.device.clone()));
@@ -130,10 +152,13 @@ impl Entry {
         let outcome = match is_gpu_lost {
             true => HResult::OK,
             // SAFETY: the query is this device's, and the buffer holds its result.
-            false => unsafe { context.get_data(query, data.as_mut_ptr(), self.result_size, DO_NOT_FLUSH) },
+            false => unsafe {
+                context.get_data(query, data.as_mut_ptr(), self.result_size, DO_NOT_FLUSH)
+            },
         };
         if let (HResult::OK, Some(state)) = (outcome, self.slot.atomic::<AtomicU64>(0)) {
-            self.slot.write(RESULT_OFFSET, &data[..self.result_size as usize]);
+            self.slot
+                .write(RESULT_OFFSET, &data[..self.result_size as usize]);
             state.store(u64::from(self.version) << 32 | READY, Ordering::Release);
         }
         outcome

@@ -21,7 +21,13 @@ struct State {
 
 impl RecentBlobs {
     /// From `offset` on: at most `size` bytes, and no more than the blob has.
-    pub(super) fn up_to(&self, link: &Link, blob: ResourceId, offset: u32, size: u64) -> Option<SharedRange> {
+    pub(super) fn up_to(
+        &self,
+        link: &Link,
+        blob: ResourceId,
+        offset: u32,
+        size: u64,
+    ) -> Option<SharedRange> {
         self.forget_detached(link);
         let place = &mut self.0.borrow_mut().blobs[blob.0 as usize % PLACES];
         let memory = match place {
@@ -35,7 +41,10 @@ impl RecentBlobs {
     pub(super) fn forget_detached(&self, link: &Link) {
         let (state, detachments) = (&mut *self.0.borrow_mut(), link.detachments());
         if state.detachments != detachments {
-            *state = State { detachments, ..State::default() };
+            *state = State {
+                detachments,
+                ..State::default()
+            };
         }
     }
 }

@@ -26,7 +26,13 @@ impl Recording {
     pub(crate) fn new(device: &Device, is_context: bool) -> Arc<Self> {
         let (ended_queries, has_overflowed) = Default::default();
         let tape = Mutex::new(device.holds.blank_tape());
-        Arc::new(Self { is_context, ended_queries, tape, has_overflowed, _holds_images: device.begin_recording() })
+        Arc::new(Self {
+            is_context,
+            ended_queries,
+            tape,
+            has_overflowed,
+            _holds_images: device.begin_recording(),
+        })
     }
 
     pub(super) fn overflow(&self) {
@@ -35,19 +41,25 @@ impl Recording {
 
     pub(super) fn check_room(&self) -> Result<(), Fault> {
         match self.has_overflowed.load(Ordering::Relaxed) {
-            true => Err(Fault::Exhausted("the deferred context has run out of graphics memory")),
+            true => Err(Fault::Exhausted(
+                "the deferred context has run out of graphics memory",
+            )),
             false => Ok(()),
         }
     }
 
     /// Lets the context take calls again. Fails if it has lost some.
     pub(crate) fn recover(&self) -> Result<(), Fault> {
-        self.check_room().inspect_err(|_| self.has_overflowed.store(false, Ordering::Relaxed))
+        self.check_room()
+            .inspect_err(|_| self.has_overflowed.store(false, Ordering::Relaxed))
     }
 
     /// Gives all that has been recorded to a new command list.
     pub(crate) fn hand_over(&self, list: &Self) {
-        mem::swap(&mut *self.ended_queries.lock(), &mut *list.ended_queries.lock());
+        mem::swap(
+            &mut *self.ended_queries.lock(),
+            &mut *list.ended_queries.lock(),
+        );
         mem::swap(&mut *self.tape.lock(), &mut *list.tape.lock());
     }
 }

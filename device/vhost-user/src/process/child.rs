@@ -8,7 +8,9 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::thread;
 
-use despina_gpu::{CursorShape, Display, DisplaySize, Frame, Gpu, Interrupt, Ledger, Renderer, Rows};
+use despina_gpu::{
+    CursorShape, Display, DisplaySize, Frame, Gpu, Interrupt, Ledger, Renderer, Rows,
+};
 use despina_renderer::SharedMemory;
 use parking_lot::Mutex;
 use vmm_sys_util::sock_ctrl_msg::ScmSocket;
@@ -34,21 +36,33 @@ impl Parent {
     pub fn serve(self, renderers: Vec<Box<dyn Renderer>>, adapter: &str) -> io::Result<Infallible> {
         let mut hostmem_size = [0; 8];
         (&self.0).read_exact(&mut hostmem_size)?;
-        let (listener, ledger, display) = (self.receive_file()?, self.receive_file()?, self.receive_file()?);
+        let (listener, ledger, display) = (
+            self.receive_file()?,
+            self.receive_file()?,
+            self.receive_file()?,
+        );
         let display = Box::new(ParentsDisplay(OwnedFd::from(display).into()));
         let server = Server::new(renderers, u64::from_ne_bytes(hostmem_size), display)?;
-        let ledger = Ledger::new(&Arc::new(SharedMemory::open(ledger)?)).ok_or(io::ErrorKind::InvalidData)?;
+        let ledger = Ledger::new(&Arc::new(SharedMemory::open(ledger)?))
+            .ok_or(io::ErrorKind::InvalidData)?;
         server.gpu().keep_ledger(ledger);
 
         link::send(&self.0, Kind::Ready, [0; 4], None, adapter)?;
-        let (notes, gpu) = (Arc::new(Notes(Mutex::new(self.0.try_clone()?))), server.gpu().clone());
+        let (notes, gpu) = (
+            Arc::new(Notes(Mutex::new(self.0.try_clone()?))),
+            server.gpu().clone(),
+        );
         let interrupt = notes.clone();
-        thread::Builder::new().name("vhost-user-accept".to_owned()).spawn(move || {
-            server.serve_with(&OwnedFd::from(listener).into(), Some(interrupt)).unwrap_or_else(|error| {
-                log::error!("the renderer's process has failed: {error}");
-            });
-            exit_at_once(0);
-        })?;
+        thread::Builder::new()
+            .name("vhost-user-accept".to_owned())
+            .spawn(move || {
+                server
+                    .serve_with(&OwnedFd::from(listener).into(), Some(interrupt))
+                    .unwrap_or_else(|error| {
+                        log::error!("the renderer's process has failed: {error}");
+                    });
+                exit_at_once(0);
+            })?;
         while let Ok(question) = Note::receive(&self.0) {
             notes.answer(&question, &gpu);
         }
@@ -56,7 +70,10 @@ impl Parent {
     }
 
     fn receive_file(&self) -> io::Result<File> {
-        self.0.recv_with_fd(&mut [0])?.1.ok_or(io::ErrorKind::InvalidData.into())
+        self.0
+            .recv_with_fd(&mut [0])?
+            .1
+            .ok_or(io::ErrorKind::InvalidData.into())
     }
 }
 
@@ -84,11 +101,19 @@ impl Notes {
             (Kind::BlueScreen, _) => picture = gpu.blue_screen(),
             _ => {
                 let usage = gpu.usage();
-                numbers =
-                    [usage.contexts as u64, usage.resources as u64, usage.mapped_blobs as u64, usage.mapped_bytes];
+                numbers = [
+                    usage.contexts as u64,
+                    usage.resources as u64,
+                    usage.mapped_blobs as u64,
+                    usage.mapped_bytes,
+                ];
             }
         }
-        self.send(question.kind, numbers, picture.as_ref().map(|picture| picture.rows()));
+        self.send(
+            question.kind,
+            numbers,
+            picture.as_ref().map(|picture| picture.rows()),
+        );
     }
 }
 
@@ -111,12 +136,21 @@ impl ParentsDisplay {
     /// Waits until the parent has it, as the guest takes a flush's reply to mean that.
     fn call(&mut self, kind: Kind, words: [u32; 4], picture: Option<Rows<'_>>) {
         // If the parent has gone, we are about to end.
-        let _ = link::send(&self.0, kind, words.map(u64::from), picture, "").and_then(|()| self.0.read_exact(&mut [0]));
+        let _ = link::send(&self.0, kind, words.map(u64::from), picture, "")
+            .and_then(|()| self.0.read_exact(&mut [0]));
     }
 }
 
 impl Display for ParentsDisplay {
-    fn present(&mut self, Frame { width, height, damage, rows }: Frame<'_>) {
+    fn present(
+        &mut self,
+        Frame {
+            width,
+            height,
+            damage,
+            rows,
+        }: Frame<'_>,
+    ) {
         self.call(Kind::Frame, [width, height, damage.x, damage.y], Some(rows));
     }
 
@@ -128,12 +162,25 @@ impl Display for ParentsDisplay {
         self.call(Kind::Release, [0; 4], None);
     }
 
-    fn set_cursor_shape(&mut self, CursorShape { picture, hot_x, hot_y }: CursorShape) {
-        self.call(Kind::CursorShape, [hot_x, hot_y, 0, 0], Some(picture.rows()));
+    fn set_cursor_shape(
+        &mut self,
+        CursorShape {
+            picture,
+            hot_x,
+            hot_y,
+        }: CursorShape,
+    ) {
+        self.call(
+            Kind::CursorShape,
+            [hot_x, hot_y, 0, 0],
+            Some(picture.rows()),
+        );
     }
 
     fn move_cursor(&mut self, position: Option<(i32, i32)>) {
-        let words = position.map_or([0; 4], |(x, y)| [1, x.cast_unsigned(), y.cast_unsigned(), 0]);
+        let words = position.map_or([0; 4], |(x, y)| {
+            [1, x.cast_unsigned(), y.cast_unsigned(), 0]
+        });
         self.call(Kind::CursorPosition, words, None);
     }
 }

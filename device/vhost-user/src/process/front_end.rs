@@ -32,7 +32,11 @@ impl FrontEnd {
         protocol.get_features()?;
         protocol.get_protocol_features()?;
         protocol.set_protocol_features(
-            Feature::REPLY_ACK | Feature::CONFIG | Feature::RESET_DEVICE | Feature::BACKEND_REQ | Feature::SHMEM,
+            Feature::REPLY_ACK
+                | Feature::CONFIG
+                | Feature::RESET_DEVICE
+                | Feature::BACKEND_REQ
+                | Feature::SHMEM,
         )?;
         protocol.set_hdr_flags(VhostUserHeaderFlag::NEED_REPLY);
         protocol.set_backend_request_fd(requests)?;
@@ -41,27 +45,52 @@ impl FrontEnd {
 
     pub(super) fn config(&mut self) -> vhost::Result<Vec<u8>> {
         let (size, flags) = (Gpu::config_size(), VhostUserConfigFlags::empty());
-        Ok(self.0.get_config(0, size.try_into().unwrap_or(0), flags, &vec![0; size])?.1)
+        Ok(self
+            .0
+            .get_config(0, size.try_into().unwrap_or(0), flags, &vec![0; size])?
+            .1)
     }
 
     pub(super) fn write_config(&mut self, offset: usize, data: &[u8]) -> vhost::Result<()> {
         // The back end would hang up on a write that lies past the end.
-        match (u32::try_from(offset), &data[..data.len().min(Gpu::config_size().saturating_sub(offset))]) {
-            (Ok(offset), data @ [_, ..]) => self.0.set_config(offset, VhostUserConfigFlags::WRITABLE, data),
+        match (
+            u32::try_from(offset),
+            &data[..data.len().min(Gpu::config_size().saturating_sub(offset))],
+        ) {
+            (Ok(offset), data @ [_, ..]) => {
+                self.0
+                    .set_config(offset, VhostUserConfigFlags::WRITABLE, data)
+            }
             _ => Ok(()),
         }
     }
 
     /// The back end would also hang up on a queue that is not in memory, so the caller has checked that.
-    pub(super) fn activate(&mut self, setup: &Setup, kicks: &[EventFd; 2], calls: &[EventFd; 2]) -> vhost::Result<()> {
-        self.0.set_features(setup.features | VhostUserVirtioFeatures::PROTOCOL_FEATURES.bits())?;
-        let regions = setup.memory.iter().map(VhostUserMemoryRegionInfo::from_guest_region);
-        self.0.set_mem_table(&regions.collect::<Result<Vec<_>, _>>()?)?;
+    pub(super) fn activate(
+        &mut self,
+        setup: &Setup,
+        kicks: &[EventFd; 2],
+        calls: &[EventFd; 2],
+    ) -> vhost::Result<()> {
+        self.0
+            .set_features(setup.features | VhostUserVirtioFeatures::PROTOCOL_FEATURES.bits())?;
+        let regions = setup
+            .memory
+            .iter()
+            .map(VhostUserMemoryRegionInfo::from_guest_region);
+        self.0
+            .set_mem_table(&regions.collect::<Result<Vec<_>, _>>()?)?;
         let ours = |address| {
             let pointer = setup.memory.get_host_address(GuestAddress(address));
-            pointer.map(|pointer| pointer.addr() as u64).map_err(|error| vhost::Error::IOError(io::Error::other(error)))
+            pointer
+                .map(|pointer| pointer.addr() as u64)
+                .map_err(|error| vhost::Error::IOError(io::Error::other(error)))
         };
-        let mut in_use = setup.queues.iter().enumerate().filter(|(_, queue)| queue.ready);
+        let mut in_use = setup
+            .queues
+            .iter()
+            .enumerate()
+            .filter(|(_, queue)| queue.ready);
         for (index, queue) in in_use.clone() {
             let addresses = VringConfigData {
                 queue_max_size: queue.max_size,

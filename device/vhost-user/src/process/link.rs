@@ -61,21 +61,39 @@ pub(super) struct Note {
 impl Note {
     /// Its numbers, where they are meant to be small.
     pub(super) fn words(&self) -> [u32; 4] {
-        self.numbers.map(|number| number.try_into().unwrap_or(u32::MAX))
+        self.numbers
+            .map(|number| number.try_into().unwrap_or(u32::MAX))
     }
 
     pub(super) fn receive(mut socket: &UnixStream) -> io::Result<Self> {
         let mut header = Header::new_zeroed();
         socket.read_exact(header.as_mut_bytes())?;
-        let Header { kind, numbers, size: [width, height], format, text_length } = header;
+        let Header {
+            kind,
+            numbers,
+            size: [width, height],
+            format,
+            text_length,
+        } = header;
         let kind = Kind::try_read_from_bytes(&kind).map_err(|_| io::ErrorKind::InvalidData)?;
         let area = Rect::of_size(width, height);
-        let pixel_size = format.bytes_per_pixel().filter(|_| !area.is_empty() && area.fits(MAX_SIDE, MAX_SIDE));
-        let mut pixels = vec![0; pixel_size.map_or(0, |size| size * width as usize * height as usize)];
+        let pixel_size = format
+            .bytes_per_pixel()
+            .filter(|_| !area.is_empty() && area.fits(MAX_SIDE, MAX_SIDE));
+        let mut pixels =
+            vec![0; pixel_size.map_or(0, |size| size * width as usize * height as usize)];
         let mut text = vec![0; usize::from(u16::try_from(text_length).map_err(io::Error::other)?)];
-        socket.read_exact(&mut pixels).and_then(|()| socket.read_exact(&mut text))?;
-        let picture = pixel_size.map(|_| Picture::lent(format, width, height, std::sync::Arc::new(pixels)));
-        Ok(Self { kind, numbers, picture, text: String::from_utf8_lossy(&text).into_owned() })
+        socket
+            .read_exact(&mut pixels)
+            .and_then(|()| socket.read_exact(&mut text))?;
+        let picture =
+            pixel_size.map(|_| Picture::lent(format, width, height, std::sync::Arc::new(pixels)));
+        Ok(Self {
+            kind,
+            numbers,
+            picture,
+            text: String::from_utf8_lossy(&text).into_owned(),
+        })
     }
 }
 
@@ -89,8 +107,16 @@ pub(super) fn send(
     let rows = picture.unwrap_or(Rows::packed(PixelFormat::B8G8R8X8, 0, 0, &[]));
     let text_length = u16::try_from(text.len()).unwrap_or(u16::MAX);
     let (kind, size) = (zerocopy::transmute!(kind), [rows.width, rows.height]);
-    socket
-        .write_all(Header { kind, numbers, size, format: rows.format, text_length: text_length.into() }.as_bytes())?;
+    socket.write_all(
+        Header {
+            kind,
+            numbers,
+            size,
+            format: rows.format,
+            text_length: text_length.into(),
+        }
+        .as_bytes(),
+    )?;
     let row_size = Rows::packed(rows.format, rows.width, 1, &[]).stride;
     if rows.stride == row_size {
         socket.write_all(&rows.bytes[..row_size * rows.height as usize])?;

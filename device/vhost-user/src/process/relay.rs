@@ -33,7 +33,11 @@ impl Watch {
     fn new(files: impl Iterator<Item = i32>) -> io::Result<Self> {
         let epoll = Epoll::new()?;
         for (index, file) in (0..).zip(files) {
-            epoll.ctl(ControlOperation::Add, file, EpollEvent::new(EventSet::IN, index))?;
+            epoll.ctl(
+                ControlOperation::Add,
+                file,
+                EpollEvent::new(EventSet::IN, index),
+            )?;
         }
         Ok(Self(epoll))
     }
@@ -41,7 +45,10 @@ impl Watch {
     /// Which is ready, if any is within a tick.
     fn next(&self) -> Option<u64> {
         let mut ready = [EpollEvent::default()];
-        self.0.wait(TICK_MILLISECONDS, &mut ready).is_ok_and(|count| count > 0).then(|| ready[0].data())
+        self.0
+            .wait(TICK_MILLISECONDS, &mut ready)
+            .is_ok_and(|count| count > 0)
+            .then(|| ready[0].data())
     }
 }
 
@@ -49,7 +56,13 @@ impl Relay {
     pub(super) fn new() -> io::Result<Self> {
         let event = || EventFd::new(EFD_CLOEXEC | EFD_NONBLOCK);
         let (interrupt, deadline, is_stopped) = Default::default();
-        Ok(Self { kicks: [event()?, event()?], calls: [event()?, event()?], interrupt, deadline, is_stopped })
+        Ok(Self {
+            kicks: [event()?, event()?],
+            calls: [event()?, event()?],
+            interrupt,
+            deadline,
+            is_stopped,
+        })
     }
 
     /// When this returns, the one before gets no more interrupts.
@@ -67,14 +80,24 @@ impl Relay {
 
     /// Returns when the child has ended.
     pub(super) fn pass_on_calls(&self, child: &Handle) {
-        let files = self.calls.iter().map(AsRawFd::as_raw_fd).chain([child.0.as_raw_fd()]);
-        let Ok(watch) = Watch::new(files) else { return child.kill() };
+        let files = self
+            .calls
+            .iter()
+            .map(AsRawFd::as_raw_fd)
+            .chain([child.0.as_raw_fd()]);
+        let Ok(watch) = Watch::new(files) else {
+            return child.kill();
+        };
         while watch.next() != Some(self.calls.len() as u64) {
             (0..)
                 .zip(&self.calls)
                 .filter(|(_, call)| call.read().is_ok())
                 .for_each(|(queue, _)| self.queue_used(queue));
-            if self.deadline.lock().is_some_and(|deadline| deadline < Instant::now()) {
+            if self
+                .deadline
+                .lock()
+                .is_some_and(|deadline| deadline < Instant::now())
+            {
                 child.kill();
             }
         }
@@ -82,7 +105,9 @@ impl Relay {
 
     /// Returns once it is stopped.
     pub(super) fn pass_on_kicks(&self, gpu: &Gpu) {
-        let Ok(watch) = Watch::new(iter::once(self.kicks[0].as_raw_fd())) else { return };
+        let Ok(watch) = Watch::new(iter::once(self.kicks[0].as_raw_fd())) else {
+            return;
+        };
         loop {
             drop(self.kicks[0].read());
             if self.is_stopped.load(Ordering::Acquire) {
@@ -101,14 +126,23 @@ impl Relay {
 
 impl Interrupt for Relay {
     fn queue_used(&self, queue: u16) {
-        self.interrupt.lock().iter().for_each(|interrupt| interrupt.queue_used(queue));
+        self.interrupt
+            .lock()
+            .iter()
+            .for_each(|interrupt| interrupt.queue_used(queue));
     }
 
     fn config_changed(&self) {
-        self.interrupt.lock().iter().for_each(|interrupt| interrupt.config_changed());
+        self.interrupt
+            .lock()
+            .iter()
+            .for_each(|interrupt| interrupt.config_changed());
     }
 
     fn needs_reset(&self) {
-        self.interrupt.lock().iter().for_each(|interrupt| interrupt.needs_reset());
+        self.interrupt
+            .lock()
+            .iter()
+            .for_each(|interrupt| interrupt.needs_reset());
     }
 }

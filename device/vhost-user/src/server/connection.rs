@@ -11,13 +11,17 @@ use despina_gpu::{Gpu, HostmemMapper, Interrupt};
 use despina_renderer::guest_warn;
 use despina_wire::virtio::{FEATURE_EVENT_INDEX, FEATURE_INDIRECT, FEATURE_RING_RESET};
 use parking_lot::Mutex;
-use vhost::vhost_user::message::{VhostUserProtocolFeatures, VhostUserShMemConfig, VhostUserVirtioFeatures};
+use vhost::vhost_user::message::{
+    VhostUserProtocolFeatures, VhostUserShMemConfig, VhostUserVirtioFeatures,
+};
 use vhost::vhost_user::{Backend, GpuBackend};
 use vhost_user_backend::{VhostUserBackend, VringMutex, VringT};
 use virtio_queue::{Queue, QueueState, QueueT};
 use vm_memory::{GuestAddressSpace, GuestMemoryAtomic, GuestMemoryMmap};
 use vmm_sys_util::epoll::EventSet;
-use vmm_sys_util::event::{EventConsumer, EventFlag, EventNotifier, new_event_consumer_and_notifier};
+use vmm_sys_util::event::{
+    EventConsumer, EventFlag, EventNotifier, new_event_consumer_and_notifier,
+};
 
 use super::Server;
 use super::display::Output;
@@ -65,7 +69,14 @@ fn started(ring: &VringMutex) -> Option<QueueState> {
 }
 
 impl Connection {
-    pub(super) fn new(Server { gpu, mapper, output }: &Server, others: Option<Arc<dyn Interrupt>>) -> io::Result<Self> {
+    pub(super) fn new(
+        Server {
+            gpu,
+            mapper,
+            output,
+        }: &Server,
+        others: Option<Arc<dyn Interrupt>>,
+    ) -> io::Result<Self> {
         Ok(Self {
             gpu: gpu.clone(),
             mapper: mapper.clone(),
@@ -73,14 +84,18 @@ impl Connection {
             others,
             state: Mutex::default(),
             may_have_new_size: AtomicBool::new(true),
-            exit: Mutex::new(Some(new_event_consumer_and_notifier(EventFlag::NONBLOCK | EventFlag::CLOEXEC)?)),
+            exit: Mutex::new(Some(new_event_consumer_and_notifier(
+                EventFlag::NONBLOCK | EventFlag::CLOEXEC,
+            )?)),
         })
     }
 
     /// Queues start one by one. The device does once both have, or a new driver uses the control queue alone.
     fn start_if_due(&self, rings: &[VringMutex; 2]) -> io::Result<()> {
         let state = &mut *self.state.lock();
-        let [Some(control), cursor] = rings.each_ref().map(started) else { return Ok(()) };
+        let [Some(control), cursor] = rings.each_ref().map(started) else {
+            return Ok(());
+        };
         let places = [Some(place(&control)), cursor.as_ref().map(place)];
         match state.phase {
             Phase::Running(_) => return Ok(()),
@@ -96,9 +111,19 @@ impl Connection {
                     self.gpu.reset();
                 }
                 state.has_cursor_queue = cursor.is_some();
-                let cursor = cursor.map_or(Queue::new(1), Queue::try_from).map_err(io::Error::other)?;
-                let interrupt = Arc::new(Calls { rings: rings.clone(), others: self.others.clone() });
-                self.gpu.activate(state.features, state.memory.clone(), [control, cursor], interrupt);
+                let cursor = cursor
+                    .map_or(Queue::new(1), Queue::try_from)
+                    .map_err(io::Error::other)?;
+                let interrupt = Arc::new(Calls {
+                    rings: rings.clone(),
+                    others: self.others.clone(),
+                });
+                self.gpu.activate(
+                    state.features,
+                    state.memory.clone(),
+                    [control, cursor],
+                    interrupt,
+                );
             }
         }
         state.phase = Phase::Running(rings.clone());
@@ -130,7 +155,11 @@ impl VhostUserBackend for Connection {
 
     fn protocol_features(&self) -> VhostUserProtocolFeatures {
         use VhostUserProtocolFeatures as Feature;
-        Feature::MQ | Feature::CONFIG | Feature::RESET_DEVICE | Feature::BACKEND_REQ | Feature::SHMEM
+        Feature::MQ
+            | Feature::CONFIG
+            | Feature::RESET_DEVICE
+            | Feature::BACKEND_REQ
+            | Feature::SHMEM
     }
 
     /// The queues are told.
@@ -174,8 +203,13 @@ impl VhostUserBackend for Connection {
 
     fn handle_event(&self, _: u16, _: EventSet, rings: &[VringMutex], _: usize) -> io::Result<()> {
         // The front end's display only answers between its other requests, so this is done with no lock held.
-        if let Some(size) = self.may_have_new_size.swap(false, Ordering::Relaxed).then(|| self.output.wanted_size()) {
-            size.into_iter().for_each(|size| self.gpu.set_display_size(size));
+        if let Some(size) = self
+            .may_have_new_size
+            .swap(false, Ordering::Relaxed)
+            .then(|| self.output.wanted_size())
+        {
+            size.into_iter()
+                .for_each(|size| self.gpu.set_display_size(size));
         }
         self.start_if_due(rings.try_into().map_err(io::Error::other)?)?;
         self.gpu.notify();
@@ -186,8 +220,13 @@ impl VhostUserBackend for Connection {
         let state = &mut *self.state.lock();
         if let Phase::Running(rings) = &state.phase {
             let indices = self.gpu.suspend().unwrap_or_default();
-            rings.iter().zip(indices).for_each(|(ring, index)| ring.set_queue_next_avail(index));
-            let [control, cursor] = rings.each_ref().map(|ring| place(&ring.get_ref().get_queue().state()));
+            rings
+                .iter()
+                .zip(indices)
+                .for_each(|(ring, index)| ring.set_queue_next_avail(index));
+            let [control, cursor] = rings
+                .each_ref()
+                .map(|ring| place(&ring.get_ref().get_queue().state()));
             state.phase = Phase::Stopped([Some(control), state.has_cursor_queue.then_some(cursor)]);
         }
         Ok(())
@@ -217,7 +256,9 @@ impl Interrupt for Calls {
     }
 
     fn config_changed(&self) {
-        self.others.iter().for_each(|others| others.config_changed());
+        self.others
+            .iter()
+            .for_each(|others| others.config_changed());
     }
 
     fn needs_reset(&self) {

@@ -33,7 +33,13 @@ impl Output {
     }
 
     pub(super) fn display(&self, otherwise: Box<dyn Display>) -> impl Display + use<> {
-        Router { output: self.clone(), otherwise, size: [0; 2], new_shape: None, hot_spot: [0; 2] }
+        Router {
+            output: self.clone(),
+            otherwise,
+            size: [0; 2],
+            new_shape: None,
+            hot_spot: [0; 2],
+        }
     }
 }
 
@@ -55,7 +61,11 @@ fn note(outcome: io::Result<()>) {
 impl Router {
     fn resize(&mut self, socket: &GpuBackend, size @ [width, height]: [u32; 2]) -> io::Result<()> {
         if self.size != size {
-            socket.set_scanout(&VhostUserGpuScanout { scanout_id: 0, width, height })?;
+            socket.set_scanout(&VhostUserGpuScanout {
+                scanout_id: 0,
+                width,
+                height,
+            })?;
             self.size = size;
         }
         Ok(())
@@ -63,16 +73,40 @@ impl Router {
 
     fn send(&mut self, socket: &GpuBackend, frame: Frame<'_>) -> io::Result<()> {
         self.resize(socket, [frame.width, frame.height])?;
-        let Rect { x, y, width, height } = frame.damage;
+        let Rect {
+            x,
+            y,
+            width,
+            height,
+        } = frame.damage;
         let pixels = frame.rows.to_picture(PixelFormat::B8G8R8X8);
-        socket.update_scanout(&VhostUserGpuUpdate { scanout_id: 0, x, y, width, height }, pixels.rows().bytes)
+        socket.update_scanout(
+            &VhostUserGpuUpdate {
+                scanout_id: 0,
+                x,
+                y,
+                width,
+                height,
+            },
+            pixels.rows().bytes,
+        )
     }
 
     fn send_cursor(&mut self, socket: &GpuBackend, position: Option<(i32, i32)>) -> io::Result<()> {
-        let Some((x, y)) = position else { return socket.cursor_pos_hide(&VhostUserGpuCursorPos::default()) };
-        let (pos, [hot_x, hot_y]) =
-            (VhostUserGpuCursorPos { scanout_id: 0, x: x.cast_unsigned(), y: y.cast_unsigned() }, self.hot_spot);
-        let Some(shape) = self.new_shape.take() else { return socket.cursor_pos(&pos) };
+        let Some((x, y)) = position else {
+            return socket.cursor_pos_hide(&VhostUserGpuCursorPos::default());
+        };
+        let (pos, [hot_x, hot_y]) = (
+            VhostUserGpuCursorPos {
+                scanout_id: 0,
+                x: x.cast_unsigned(),
+                y: y.cast_unsigned(),
+            },
+            self.hot_spot,
+        );
+        let Some(shape) = self.new_shape.take() else {
+            return socket.cursor_pos(&pos);
+        };
         let pixels = shape.rows().bytes.try_into().map_err(io::Error::other)?;
         socket.cursor_update(&VhostUserGpuCursorUpdate { pos, hot_x, hot_y }, pixels)
     }
@@ -110,7 +144,11 @@ impl Display for Router {
         if self.output.socket().is_none() {
             return self.otherwise.set_cursor_shape(shape);
         }
-        let square = self.new_shape.insert(Picture::black(PixelFormat::B8G8R8A8, CURSOR_SIDE, CURSOR_SIDE));
+        let square = self.new_shape.insert(Picture::black(
+            PixelFormat::B8G8R8A8,
+            CURSOR_SIDE,
+            CURSOR_SIDE,
+        ));
         square.paste(0, 0, shape.picture.rows());
         self.hot_spot = [shape.hot_x, shape.hot_y];
     }

@@ -18,7 +18,10 @@ pub(super) struct Mapper {
 
 impl Mapper {
     pub(super) fn new(size: u64) -> Self {
-        Self { size, front_end: Arc::default() }
+        Self {
+            size,
+            front_end: Arc::default(),
+        }
     }
 
     pub(super) fn connect(&self, front_end: Option<Backend>) {
@@ -32,7 +35,13 @@ impl Mapper {
 
 fn request(range: WindowRange) -> VhostUserMMap {
     let (shmid, flags) = (Gpu::HOSTMEM_REGION, VhostUserMMapFlags::WRITABLE.bits());
-    VhostUserMMap { shmid, shm_offset: range.offset(), len: range.size(), flags, ..Default::default() }
+    VhostUserMMap {
+        shmid,
+        shm_offset: range.offset(),
+        len: range.size(),
+        flags,
+        ..Default::default()
+    }
 }
 
 impl HostmemMapper for Mapper {
@@ -41,12 +50,16 @@ impl HostmemMapper for Mapper {
     }
 
     fn map(&mut self, range: WindowRange, file: BorrowedFd<'_>) -> io::Result<()> {
-        let front_end = self.front_end().ok_or_else(|| io::Error::other("the front end has no shared memory"))?;
+        let front_end = self
+            .front_end()
+            .ok_or_else(|| io::Error::other("the front end has no shared memory"))?;
         front_end.shmem_map(&request(range), &file).map(drop)
     }
 
     /// A front end that has gone has taken its window with it.
     fn unmap(&mut self, range: WindowRange) -> io::Result<()> {
-        self.front_end().map_or(Ok(()), |front_end| front_end.shmem_unmap(&request(range)).map(drop))
+        self.front_end().map_or(Ok(()), |front_end| {
+            front_end.shmem_unmap(&request(range)).map(drop)
+        })
     }
 }

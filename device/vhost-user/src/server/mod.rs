@@ -25,10 +25,22 @@ pub struct Server {
 
 impl Server {
     /// `display` gets the picture whenever the front end has no display socket.
-    pub fn new(renderers: Vec<Box<dyn Renderer>>, hostmem_size: u64, display: Box<dyn Display>) -> io::Result<Self> {
+    pub fn new(
+        renderers: Vec<Box<dyn Renderer>>,
+        hostmem_size: u64,
+        display: Box<dyn Display>,
+    ) -> io::Result<Self> {
         let (mapper, output) = (Mapper::new(hostmem_size), Output::default());
-        let gpu = Arc::new(Gpu::new(renderers, Box::new(mapper.clone()), Box::new(output.display(display)))?);
-        Ok(Self { gpu, mapper, output })
+        let gpu = Arc::new(Gpu::new(
+            renderers,
+            Box::new(mapper.clone()),
+            Box::new(output.display(display)),
+        )?);
+        Ok(Self {
+            gpu,
+            mapper,
+            output,
+        })
     }
 
     pub fn gpu(&self) -> &Arc<Gpu> {
@@ -42,19 +54,28 @@ impl Server {
 
     /// The protocol's crate cannot tell a front end of a change of configuration, or of a broken queue. So `others`
     /// hears of those.
-    pub(crate) fn serve_with(&self, listener: &UnixListener, others: Option<Arc<dyn Interrupt>>) -> io::Result<()> {
+    pub(crate) fn serve_with(
+        &self,
+        listener: &UnixListener,
+        others: Option<Arc<dyn Interrupt>>,
+    ) -> io::Result<()> {
         let failure = |error: Error| io::Error::other(error.to_string());
         let connection = Arc::new(Connection::new(self, others)?);
         let memory = GuestMemoryAtomic::new(GuestMemoryMmap::new());
-        let mut daemon = VhostUserDaemon::new("vhost-user".to_owned(), connection, memory).map_err(failure)?;
-        daemon.start(&mut Listener::from(listener.try_clone()?)).map_err(failure)?;
+        let mut daemon =
+            VhostUserDaemon::new("vhost-user".to_owned(), connection, memory).map_err(failure)?;
+        daemon
+            .start(&mut Listener::from(listener.try_clone()?))
+            .map_err(failure)?;
         let outcome = daemon.wait();
         drop(daemon);
         self.mapper.connect(None);
         self.output.connect(None);
         self.gpu.reset();
         match outcome {
-            Err(Error::HandleRequest(ProtocolError::Disconnected | ProtocolError::PartialMessage)) => Ok(()),
+            Err(Error::HandleRequest(
+                ProtocolError::Disconnected | ProtocolError::PartialMessage,
+            )) => Ok(()),
             outcome => outcome.map_err(failure),
         }
     }

@@ -1,6 +1,10 @@
 //! A struct for each Direct3D call, in a module for its interface.
 
-#![expect(unused_mut, unused_variables, reason = "generated code is the same for calls with and without new ids")]
+#![expect(
+    unused_mut,
+    unused_variables,
+    reason = "generated code is the same for calls with and without new ids"
+)]
 
 use alloc::vec::Vec;
 

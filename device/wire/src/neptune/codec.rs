@@ -90,7 +90,10 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn in_version(words: &'a [u32], version: WireVersion) -> Self {
-        Self { rest: words, version }
+        Self {
+            rest: words,
+            version,
+        }
     }
 
     pub fn version(&self) -> WireVersion {
@@ -125,7 +128,10 @@ impl<'a> Reader<'a> {
     }
 
     /// The same, for a layout that grew: older guests send only `shortest` bytes, and the rest reads as zero.
-    pub fn plain_or_shorter<T: FromBytes + IntoBytes>(&mut self, shortest: usize) -> Result<T, DecodeError> {
+    pub fn plain_or_shorter<T: FromBytes + IntoBytes>(
+        &mut self,
+        shortest: usize,
+    ) -> Result<T, DecodeError> {
         let sent = self.bytes(size_of_val(self.rest).clamp(shortest, size_of::<T>()))?;
         let mut value = <T as FromZeros>::new_zeroed();
         value.as_mut_bytes()[..sent.len()].copy_from_slice(sent);
@@ -166,7 +172,9 @@ numbers!(Float: f32);
 impl<'a, T: Wire<'a>> Wire<'a> for Option<T> {
     #[inline]
     fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
-        (reader.plain::<u64>()? != 0).then(|| reader.read()).transpose()
+        (reader.plain::<u64>()? != 0)
+            .then(|| reader.read())
+            .transpose()
     }
 
     fn encode(&self, sink: &mut impl Sink) {
@@ -207,7 +215,8 @@ impl<'a, T: Wire<'a> + FromBytes + Immutable> Wire<'a> for &'a [T] {
         const { assert!(size_of::<T>().is_multiple_of(4) && align_of::<T>() <= 4) };
         let count = reader.count()?;
         let words = reader.words(count * (size_of::<T>() / 4))?;
-        <[T]>::ref_from_bytes_with_elems(words.as_bytes(), count).map_err(|_| DecodeError::Truncated)
+        <[T]>::ref_from_bytes_with_elems(words.as_bytes(), count)
+            .map_err(|_| DecodeError::Truncated)
     }
 
     fn encode(&self, sink: &mut impl Sink) {

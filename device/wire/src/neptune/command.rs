@@ -91,14 +91,22 @@ impl<'a> Command<'a> {
     #[inline]
     pub fn split_first(stream: &'a [u32]) -> Result<(Self, &'a [u32]), FramingError> {
         let available = size_of_val(stream);
-        let (header, _) = Header::read_from_prefix(stream.as_bytes()).map_err(|_| FramingError::NoHeader(available))?;
+        let (header, _) = Header::read_from_prefix(stream.as_bytes())
+            .map_err(|_| FramingError::NoHeader(available))?;
         let size = header.size;
         if !size.is_multiple_of(4) || (size as usize) < size_of::<Header>() {
             return Err(FramingError::BadSize(size));
         }
-        let (words, rest) =
-            stream.split_at_checked(size as usize / 4).ok_or(FramingError::Truncated { size, available })?;
-        Ok((Self { header, body: &words[Self::HEADER_WORDS..] }, rest))
+        let (words, rest) = stream
+            .split_at_checked(size as usize / 4)
+            .ok_or(FramingError::Truncated { size, available })?;
+        Ok((
+            Self {
+                header,
+                body: &words[Self::HEADER_WORDS..],
+            },
+            rest,
+        ))
     }
 
     #[inline]

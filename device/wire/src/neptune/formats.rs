@@ -18,7 +18,12 @@ impl Packing {
     pub const BYTES: Self = Self::blocks(1, 1, 1);
 
     const fn blocks(block_bytes: u32, block_width: u32, block_height: u32) -> Self {
-        Self { block_bytes, block_width, block_height, has_chroma_plane: false }
+        Self {
+            block_bytes,
+            block_width,
+            block_height,
+            has_chroma_plane: false,
+        }
     }
 
     pub fn row_bytes(self, width: u32) -> u64 {
@@ -28,7 +33,11 @@ impl Packing {
     /// The rows of memory in an image of this height.
     pub fn rows(self, height: u32) -> u64 {
         let rows = u64::from(height.div_ceil(self.block_height));
-        if self.has_chroma_plane { rows + rows.div_ceil(2) } else { rows }
+        if self.has_chroma_plane {
+            rows + rows.div_ceil(2)
+        } else {
+            rows
+        }
     }
 }
 
@@ -53,7 +62,10 @@ impl Format {
             Self::R9G9B9E5_SHAREDEXP | Self::AYUV => texels(4),
             Self::B5G6R5_UNORM | Self::B5G5R5A1_UNORM | Self::B4G4R4A4_UNORM => texels(2),
             Self::R8G8_B8G8_UNORM | Self::G8R8_G8B8_UNORM | Self::YUY2 => Packing::blocks(4, 2, 1),
-            Self::NV12 | Self::YUV420_OPAQUE => Packing { has_chroma_plane: true, ..Packing::blocks(2, 2, 1) },
+            Self::NV12 | Self::YUV420_OPAQUE => Packing {
+                has_chroma_plane: true,
+                ..Packing::blocks(2, 2, 1)
+            },
             _ => return None,
         })
     }
@@ -93,7 +105,10 @@ impl Format {
             Self::R32G8X24_TYPELESS..=Self::X32_TYPELESS_G8X24_UINT,
             Self::R24G8_TYPELESS..=Self::X24_TYPELESS_G8_UINT,
         ];
-        families.iter().find(|family| family.contains(&self)).map(|family| *family.start())
+        families
+            .iter()
+            .find(|family| family.contains(&self))
+            .map(|family| *family.start())
     }
 
     /// Whether it can only hold depths, with or without stencil.
@@ -104,11 +119,19 @@ impl Format {
     /// virtio-gpu's name for the same bytes, for the formats that can be shown and copied.
     pub fn pixel_format(self) -> Option<PixelFormat> {
         Some(match self {
-            Self::B8G8R8A8_UNORM | Self::B8G8R8A8_UNORM_SRGB | Self::B8G8R8A8_TYPELESS => PixelFormat::B8G8R8A8,
-            Self::B8G8R8X8_UNORM | Self::B8G8R8X8_UNORM_SRGB | Self::B8G8R8X8_TYPELESS => PixelFormat::B8G8R8X8,
-            Self::R8G8B8A8_UNORM | Self::R8G8B8A8_UNORM_SRGB | Self::R8G8B8A8_TYPELESS => PixelFormat::R8G8B8A8,
+            Self::B8G8R8A8_UNORM | Self::B8G8R8A8_UNORM_SRGB | Self::B8G8R8A8_TYPELESS => {
+                PixelFormat::B8G8R8A8
+            }
+            Self::B8G8R8X8_UNORM | Self::B8G8R8X8_UNORM_SRGB | Self::B8G8R8X8_TYPELESS => {
+                PixelFormat::B8G8R8X8
+            }
+            Self::R8G8B8A8_UNORM | Self::R8G8B8A8_UNORM_SRGB | Self::R8G8B8A8_TYPELESS => {
+                PixelFormat::R8G8B8A8
+            }
             Self::R10G10B10A2_UNORM | Self::R10G10B10A2_TYPELESS => PixelFormat::R10G10B10A2,
-            Self::R16G16B16A16_FLOAT | Self::R16G16B16A16_TYPELESS => PixelFormat::R16G16B16A16_FLOAT,
+            Self::R16G16B16A16_FLOAT | Self::R16G16B16A16_TYPELESS => {
+                PixelFormat::R16G16B16A16_FLOAT
+            }
             Self::B5G6R5_UNORM => PixelFormat::B5G6R5,
             Self::B5G5R5A1_UNORM => PixelFormat::B5G5R5A1,
             Self::B4G4R4A4_UNORM => PixelFormat::B4G4R4A4,
@@ -123,7 +146,11 @@ mod tests {
 
     #[test]
     fn sizes_count_rows_of_memory() {
-        let size = |format: Format, width, height| format.packing().map(|p| (p.row_bytes(width), p.rows(height)));
+        let size = |format: Format, width, height| {
+            format
+                .packing()
+                .map(|p| (p.row_bytes(width), p.rows(height)))
+        };
         assert_eq!(size(Format::B8G8R8A8_UNORM, 10, 6), Some((40, 6)));
         assert_eq!(size(Format::BC1_UNORM, 10, 6), Some((24, 2)));
         assert_eq!(size(Format::BC4_UNORM, 4, 4), Some((8, 1)));

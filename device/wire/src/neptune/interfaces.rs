@@ -37,7 +37,10 @@ include!(concat!(env!("OUT_DIR"), "/interfaces.rs"));
 impl Interface {
     /// The interface with this IID. Refused interfaces and DXVK's private ones have none.
     pub fn from_iid(iid: &Guid) -> Option<Self> {
-        INTERFACES.iter().find(|facts| facts.iid == *iid).map(|facts| facts.interface)
+        INTERFACES
+            .iter()
+            .find(|facts| facts.iid == *iid)
+            .map(|facts| facts.interface)
     }
 
     pub const fn iid(self) -> Guid {
@@ -57,7 +60,11 @@ impl Interface {
 
     /// Whether the two differ at most in the number that ends their names, as `Device` and `Device5` do.
     pub fn is_tier_of(self, other: Self) -> bool {
-        let family = |interface: Self| INTERFACES[interface as usize].name.trim_end_matches(char::is_numeric);
+        let family = |interface: Self| {
+            INTERFACES[interface as usize]
+                .name
+                .trim_end_matches(char::is_numeric)
+        };
         family(self) == family(other)
     }
 }

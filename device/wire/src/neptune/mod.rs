@@ -12,10 +12,12 @@ pub mod types;
 mod values;
 
 pub use codec::{DecodeError, Leaf, Reader, Sink, Wire, Writer};
-pub use command::{Call, Command, CommandFlags, CommandType, FramingError, Header, Reply, encode_command};
+pub use command::{
+    Call, Command, CommandFlags, CommandType, FramingError, Header, Reply, encode_command,
+};
 pub use formats::Packing;
 pub use interfaces::{Id, Interface, InterfaceType, Is, ObjectId};
 pub use values::{
-    BareCount, Blob, Bool, Bytes, Done, EventToken, FloatResult, Guid, HResult, Handle, Omissible, Present, Reference,
-    SinceV2, Text, WideName, WideResult,
+    BareCount, Blob, Bool, Bytes, Done, EventToken, FloatResult, Guid, HResult, Handle, Omissible,
+    Present, Reference, SinceV2, Text, WideName, WideResult,
 };

@@ -61,6 +61,8 @@ mod tests {
         let before = Seqno(u32::MAX - 7);
         let after = before.after(24);
         assert_eq!((after, after.since(before)), (Seqno(16), 24));
-        assert!(after.has_reached(before) && after.has_reached(after) && !before.has_reached(after));
+        assert!(
+            after.has_reached(before) && after.has_reached(after) && !before.has_reached(after)
+        );
     }
 }

@@ -272,7 +272,11 @@ impl Update {
         let update: Self = reader.plain()?;
         let size = update.byte_size as usize;
         let names_context = size_of_val(reader.rest()) >= size + size_of::<ObjectId>();
-        let context = if names_context { reader.read()? } else { ObjectId::NULL };
+        let context = if names_context {
+            reader.read()?
+        } else {
+            ObjectId::NULL
+        };
         Ok((update, context, reader.bytes(size)?))
     }
 }
@@ -285,9 +289,27 @@ impl Map {
 
 impl OpenResource {
     /// Asks for a texture like `desc`.
-    pub fn new(new_id: ObjectId, resource: ResourceId, desc: &Texture2dDesc, info: ExportInfo) -> Self {
-        let Texture2dDesc { width, height, mip_levels, array_size, format, usage, .. } = *desc;
-        let Texture2dDesc { bind_flags, cpu_access_flags, misc_flags, .. } = *desc;
+    pub fn new(
+        new_id: ObjectId,
+        resource: ResourceId,
+        desc: &Texture2dDesc,
+        info: ExportInfo,
+    ) -> Self {
+        let Texture2dDesc {
+            width,
+            height,
+            mip_levels,
+            array_size,
+            format,
+            usage,
+            ..
+        } = *desc;
+        let Texture2dDesc {
+            bind_flags,
+            cpu_access_flags,
+            misc_flags,
+            ..
+        } = *desc;
         let sample_count = desc.sample_desc.count;
         Self {
             new_id,
@@ -318,11 +340,47 @@ mod tests {
         fn size<T>() -> usize {
             size_of::<Header>() + size_of::<T>()
         }
-        assert_eq!([size::<SetReplyStream>(), size::<CreateRing>(), size::<WaitPeer>()], [40, 88, 40]);
-        assert_eq!([size::<QueryInterface>(), size::<Update>(), size::<Map>(), size::<Unmap>()], [48, 72, 96, 80]);
-        assert_eq!([size::<ExportBlob>(), size::<OpenResource>(), size::<ArmFence>()], [40, 168, 40]);
-        assert_eq!([size::<GateWait>(), size::<RegisterQuery>(), size::<RegisterFence>()], [48, 40, 32]);
-        assert_eq!([size_of::<Capset>(), size_of::<ExportInfo>(), 4 + size_of::<MapReply>()], [60, 88, 24]);
+        assert_eq!(
+            [
+                size::<SetReplyStream>(),
+                size::<CreateRing>(),
+                size::<WaitPeer>()
+            ],
+            [40, 88, 40]
+        );
+        assert_eq!(
+            [
+                size::<QueryInterface>(),
+                size::<Update>(),
+                size::<Map>(),
+                size::<Unmap>()
+            ],
+            [48, 72, 96, 80]
+        );
+        assert_eq!(
+            [
+                size::<ExportBlob>(),
+                size::<OpenResource>(),
+                size::<ArmFence>()
+            ],
+            [40, 168, 40]
+        );
+        assert_eq!(
+            [
+                size::<GateWait>(),
+                size::<RegisterQuery>(),
+                size::<RegisterFence>()
+            ],
+            [48, 40, 32]
+        );
+        assert_eq!(
+            [
+                size_of::<Capset>(),
+                size_of::<ExportInfo>(),
+                4 + size_of::<MapReply>()
+            ],
+            [60, 88, 24]
+        );
     }
 
     #[test]

@@ -16,7 +16,10 @@ pub trait ViewDesc {
 
     fn get(&self, name: &str) -> Option<u32> {
         let (names, values) = self.range();
-        names.iter().position(|&candidate| candidate == name).map(|index| values[index])
+        names
+            .iter()
+            .position(|&candidate| candidate == name)
+            .map(|index| values[index])
     }
 }
 

@@ -78,14 +78,27 @@ impl Guid {
     /// From the digits in the order in which they are written.
     pub const fn from_u128(digits: u128) -> Self {
         let [a, b, c, d, e, f, g, h, rest @ ..] = digits.to_be_bytes();
-        Self(u32::from_be_bytes([a, b, c, d]), u16::from_be_bytes([e, f]), u16::from_be_bytes([g, h]), rest)
+        Self(
+            u32::from_be_bytes([a, b, c, d]),
+            u16::from_be_bytes([e, f]),
+            u16::from_be_bytes([g, h]),
+            rest,
+        )
     }
 }
 
 impl fmt::Debug for Guid {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rest = u64::from_be_bytes(self.3);
-        write!(formatter, "{:08x}-{:04x}-{:04x}-{:04x}-{:012x}", self.0, self.1, self.2, rest >> 48, rest << 16 >> 16)
+        write!(
+            formatter,
+            "{:08x}-{:04x}-{:04x}-{:04x}-{:012x}",
+            self.0,
+            self.1,
+            self.2,
+            rest >> 48,
+            rest << 16 >> 16
+        )
     }
 }
 
@@ -172,7 +185,9 @@ impl<'a> Wire<'a> for Text<'a> {
     fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
         // The last byte is the terminator, whatever it holds.
         let unterminated = reader.read::<Blob>()?.0.split_last().map(|(_, text)| text);
-        Ok(Self(unterminated.and_then(|text| text.split(|&byte| byte == 0).next())))
+        Ok(Self(
+            unterminated.and_then(|text| text.split(|&byte| byte == 0).next()),
+        ))
     }
 
     fn encode(&self, sink: &mut impl Sink) {
@@ -208,7 +223,12 @@ impl Wire<'_> for WideName {
     fn encode(&self, sink: &mut impl Sink) {
         const REPLACEMENT_CHARACTER: u16 = 0xfffd;
         sink.put_count(Self::LENGTH);
-        sink.put(Leaf::Utf16, self.0.map(|unit| u16::try_from(unit).unwrap_or(REPLACEMENT_CHARACTER)).as_bytes());
+        sink.put(
+            Leaf::Utf16,
+            self.0
+                .map(|unit| u16::try_from(unit).unwrap_or(REPLACEMENT_CHARACTER))
+                .as_bytes(),
+        );
     }
 }
 
@@ -254,7 +274,11 @@ pub struct SinceV2<T>(pub T);
 
 impl<'a, T: Wire<'a> + Default> Wire<'a> for SinceV2<T> {
     fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
-        if reader.version() >= WireVersion::V2 { reader.read().map(Self) } else { Ok(Self::default()) }
+        if reader.version() >= WireVersion::V2 {
+            reader.read().map(Self)
+        } else {
+            Ok(Self::default())
+        }
     }
 
     fn encode(&self, sink: &mut impl Sink) {
@@ -323,7 +347,10 @@ identifier! {
 }
 
 impl From<f32> for FloatResult {
-    #[expect(clippy::cast_possible_truncation, reason = "the protocol drops the fraction")]
+    #[expect(
+        clippy::cast_possible_truncation,
+        reason = "the protocol drops the fraction"
+    )]
     fn from(value: f32) -> Self {
         Self(value as i32)
     }

@@ -8,9 +8,20 @@ use crate::{Description, arm64, dword, size};
 
 /// Adds what only the FADT points to, and returns the tables to list.
 pub(super) fn describe(machine: &Description, builder: &mut Builder) -> Vec<Table> {
-    let (dsdt, layout) = (builder.add(tables::dsdt(dsdt::describe(machine))), &machine.layout);
-    let mut tables =
-        vec![fadt(dsdt), madt(machine), pptt(machine), gtdt(), mcfg(layout), spcr(), dbg2(), iort(machine.has_its)];
+    let (dsdt, layout) = (
+        builder.add(tables::dsdt(dsdt::describe(machine))),
+        &machine.layout,
+    );
+    let mut tables = vec![
+        fadt(dsdt),
+        madt(machine),
+        pptt(machine),
+        gtdt(),
+        mcfg(layout),
+        spcr(),
+        dbg2(),
+        iort(machine.has_its),
+    ];
     tables.extend(machine.has_tpm.then(|| tpm2(&arm64::TPM)));
     tables
 }
@@ -36,7 +47,13 @@ fn structure(kind: u8, body: Vec<u8>) -> Vec<u8> {
 }
 
 /// ACPI 6.3, section 5.2.12.
-fn madt(Description { processors, has_its, .. }: &Description) -> Table {
+fn madt(
+    Description {
+        processors,
+        has_its,
+        ..
+    }: &Description,
+) -> Table {
     const CPU_INTERFACE: u8 = 0x0b;
     const DISTRIBUTOR: u8 = 0x0c;
     const REDISTRIBUTORS: u8 = 0x0e;
@@ -44,17 +61,36 @@ fn madt(Description { processors, has_its, .. }: &Description) -> Table {
     let (id, first_line, gic_version) = (0_u32, 0_u32, 3_u32);
     // A PC's interrupt controller and flags come first.
     let mut body = vec![0; 8];
-    body.extend(structure(DISTRIBUTOR, fields![id, arm64::GIC_DISTRIBUTOR.start, first_line, gic_version]));
+    body.extend(structure(
+        DISTRIBUTOR,
+        fields![id, arm64::GIC_DISTRIBUTOR.start, first_line, gic_version],
+    ));
     for (uid, mpidr) in (0_u32..).zip(&processors.ids) {
         let (enabled, no_parking, no_addresses) = (1_u32, 0_u32, [0_u8; 44]);
-        let pmu_line = if processors.has_pmu { arm64::PMU_LINE } else { 0 };
+        let pmu_line = if processors.has_pmu {
+            arm64::PMU_LINE
+        } else {
+            0
+        };
         body.extend(structure(
             CPU_INTERFACE,
-            fields![uid, uid, enabled, no_parking, pmu_line, no_addresses, *mpidr, 0_u32],
+            fields![
+                uid,
+                uid,
+                enabled,
+                no_parking,
+                pmu_line,
+                no_addresses,
+                *mpidr,
+                0_u32
+            ],
         ));
     }
     let redistributors = &arm64::GIC_REDISTRIBUTORS;
-    body.extend(structure(REDISTRIBUTORS, fields![redistributors.start, dword(size(redistributors))]));
+    body.extend(structure(
+        REDISTRIBUTORS,
+        fields![redistributors.start, dword(size(redistributors))],
+    ));
     if *has_its {
         body.extend(structure(ITS, fields![id, arm64::GIC_ITS.start, 0_u32]));
     }
@@ -65,9 +101,16 @@ fn madt(Description { processors, has_its, .. }: &Description) -> Table {
 fn pptt(machine: &Description) -> Table {
     const PACKAGE: u32 = 1;
     const LEAF_WITH_ID: u32 = 0b1010;
-    let node = |flags: u32, parent: usize, id: usize| structure(0, fields![flags, dword(parent), dword(id), 0_u32]);
-    let cores = (0..machine.processors.ids.len()).flat_map(|uid| node(LEAF_WITH_ID, HEADER_SIZE, uid));
-    Table::new(b"PPTT", 2, node(PACKAGE, 0, 0).into_iter().chain(cores).collect())
+    let node = |flags: u32, parent: usize, id: usize| {
+        structure(0, fields![flags, dword(parent), dword(id), 0_u32])
+    };
+    let cores =
+        (0..machine.processors.ids.len()).flat_map(|uid| node(LEAF_WITH_ID, HEADER_SIZE, uid));
+    Table::new(
+        b"PPTT",
+        2,
+        node(PACKAGE, 0, 0).into_iter().chain(cores).collect(),
+    )
 }
 
 /// ACPI 6.3, section 5.2.24.
@@ -76,9 +119,18 @@ fn gtdt() -> Table {
     const LEVEL_HIGH: u32 = 0;
     const ALWAYS_ON: u32 = 1 << 2;
     let [secure, physical, virtual_, hypervisor] = arm64::TIMER_LINES;
-    let timers = [[secure, LEVEL_HIGH], [physical, ALWAYS_ON], [virtual_, LEVEL_HIGH], [hypervisor, LEVEL_HIGH]];
+    let timers = [
+        [secure, LEVEL_HIGH],
+        [physical, ALWAYS_ON],
+        [virtual_, LEVEL_HIGH],
+        [hypervisor, LEVEL_HIGH],
+    ];
     let no_other_timers = [0_u32; 4];
-    Table::new(b"GTDT", 3, fields![NO_BLOCK, 0_u32, timers, NO_BLOCK, no_other_timers])
+    Table::new(
+        b"GTDT",
+        3,
+        fields![NO_BLOCK, 0_u32, timers, NO_BLOCK, no_other_timers],
+    )
 }
 
 /// Microsoft's number for this kind of serial port.
@@ -95,7 +147,13 @@ fn spcr() -> Table {
     // 9600 baud, no parity, one stop bit, RTS and CTS, VT100, and English.
     const SETTINGS: [u8; 6] = [3, 0, 1, 2, 0, 0];
     let (no_pc_line, not_on_pci) = (0_u8, fields![u32::MAX, [0_u8; 12]]);
-    let port = fields![[PL011, 0, 0, 0], serial_address()[..], GIC, no_pc_line, arm64::SERIAL_LINE];
+    let port = fields![
+        [PL011, 0, 0, 0],
+        serial_address()[..],
+        GIC,
+        no_pc_line,
+        arm64::SERIAL_LINE
+    ];
     Table::new(b"SPCR", 2, fields![port[..], SETTINGS, not_on_pci[..]])
 }
 
@@ -103,11 +161,24 @@ fn spcr() -> Table {
 fn dbg2() -> Table {
     const SERIAL: u16 = 0x8000;
     let (name, no_oem_data) = (*b"COM0\0", [0_u16; 2]);
-    let [address_offset, size_offset, name_offset, name_length, length]: [u16; 5] = [22, 34, 38, 5, 43];
+    let [
+        address_offset,
+        size_offset,
+        name_offset,
+        name_length,
+        length,
+    ]: [u16; 5] = [22, 34, 38, 5, 43];
     let (device_offset, device_count, revision, register_count) = (44_u32, 1_u32, 0_u8, 1_u8);
     let body = [
         fields![device_offset, device_count],
-        fields![revision, length, register_count, name_length, name_offset, no_oem_data],
+        fields![
+            revision,
+            length,
+            register_count,
+            name_length,
+            name_offset,
+            no_oem_data
+        ],
         fields![SERIAL, u16::from(PL011), 0_u16, address_offset, size_offset],
         fields![serial_address()[..], dword(size(&arm64::SERIAL)), name],
     ];
@@ -123,15 +194,45 @@ fn iort(has_its: bool) -> Table {
     let node = |kind: u8, revision: u8, id: u32, body: Vec<u8>, mappings: &[[u32; 5]]| {
         let body_end = NODE_HEADER_SIZE + body.len();
         let length = u16::try_from(body_end + size_of_val(mappings)).unwrap_or(0);
-        let mappings_offset = if mappings.is_empty() { 0 } else { dword(body_end) };
-        fields![kind, length, revision, id, dword(mappings.len()), mappings_offset, body[..], *mappings]
+        let mappings_offset = if mappings.is_empty() {
+            0
+        } else {
+            dword(body_end)
+        };
+        fields![
+            kind,
+            length,
+            revision,
+            id,
+            dword(mappings.len()),
+            mappings_offset,
+            body[..],
+            *mappings
+        ]
     };
     let (its_count, its_id) = (1_u32, 0_u32);
     let its = has_its.then(|| node(ITS_GROUP, 1, 0, fields![its_count, its_id], &[]));
     let all_ids_to_the_its = has_its.then_some([0, 0xffff, 0, FIRST_NODE, 0]);
-    let (coherent, cached_and_shared, no_ats, segment, address_bits) = (1_u32, [0_u8, 0, 0, 3], 0_u32, 0_u32, 64_u32);
+    let (coherent, cached_and_shared, no_ats, segment, address_bits) =
+        (1_u32, [0_u8, 0, 0, 3], 0_u32, 0_u32, 64_u32);
     let properties = fields![coherent, cached_and_shared, no_ats, segment, address_bits];
-    let root = node(ROOT_COMPLEX, 3, has_its.into(), properties, all_ids_to_the_its.as_slice());
+    let root = node(
+        ROOT_COMPLEX,
+        3,
+        has_its.into(),
+        properties,
+        all_ids_to_the_its.as_slice(),
+    );
     let node_count = 1 + u32::from(has_its);
-    Table::new(b"IORT", 3, fields![node_count, FIRST_NODE, 0_u32, its.unwrap_or_default()[..], root[..]])
+    Table::new(
+        b"IORT",
+        3,
+        fields![
+            node_count,
+            FIRST_NODE,
+            0_u32,
+            its.unwrap_or_default()[..],
+            root[..]
+        ],
+    )
 }

@@ -25,10 +25,15 @@ pub struct Function {
 
 impl Function {
     pub fn find(platform: Rc<dyn Platform>) -> Result<Self> {
-        let identity = u32::from(virtio::PCI_DEVICE_BASE + gpu::DEVICE_TYPE) << 16 | u32::from(virtio::PCI_VENDOR);
-        let config =
-            (0..SLOTS).map(|slot| platform.pci().config + (slot << 15)).find(|&at| platform.read(at, 4) == identity);
-        Ok(Self { config: config.ok_or(Error::Device("is not on the PCI bus"))?, platform })
+        let identity = u32::from(virtio::PCI_DEVICE_BASE + gpu::DEVICE_TYPE) << 16
+            | u32::from(virtio::PCI_VENDOR);
+        let config = (0..SLOTS)
+            .map(|slot| platform.pci().config + (slot << 15))
+            .find(|&at| platform.read(at, 4) == identity);
+        Ok(Self {
+            config: config.ok_or(Error::Device("is not on the PCI bus"))?,
+            platform,
+        })
     }
 
     pub fn read(&self, offset: u64, size: usize) -> u32 {
@@ -45,13 +50,20 @@ impl Function {
 
     pub fn bar_address(&self, bar: u8) -> u64 {
         let register = FIRST_BAR + 4 * u64::from(bar);
-        let high = if self.is_wide(bar) { self.read(register + 4, 4) } else { 0 };
+        let high = if self.is_wide(bar) {
+            self.read(register + 4, 4)
+        } else {
+            0
+        };
         (u64::from(high) << 32 | u64::from(self.read(register, 4))) & !BAR_FLAGS
     }
 
     /// Writes one half and then the other, so the BAR passes through an address that nobody meant.
     pub fn move_bar(&self, bar: u8, address: u64) {
-        let (register, [low, high]) = (FIRST_BAR + 4 * u64::from(bar), zerocopy::transmute!(address));
+        let (register, [low, high]) = (
+            FIRST_BAR + 4 * u64::from(bar),
+            zerocopy::transmute!(address),
+        );
         self.write(register, 4, low);
         if self.is_wide(bar) {
             self.write(register + 4, 4, high);
@@ -75,7 +87,11 @@ impl Function {
         while bar < 6 {
             let size = self.bar_size(bar);
             if size > 0 {
-                let window = if size >= LARGE { &mut free.high_window } else { &mut free.low_window };
+                let window = if size >= LARGE {
+                    &mut free.high_window
+                } else {
+                    &mut free.low_window
+                };
                 self.move_bar(bar, take(window, size).ok_or(Error::NoRoom("a BAR"))?);
             }
             bar += if self.is_wide(bar) { 2 } else { 1 };
@@ -86,9 +102,13 @@ impl Function {
 
     /// The id and the offset of each capability.
     pub fn capabilities(&self) -> impl Iterator<Item = (u32, u64)> {
-        let first = (self.read(STATUS, 2) & HAS_CAPABILITIES != 0).then(|| self.read(CAPABILITIES, 1).into());
+        let first = (self.read(STATUS, 2) & HAS_CAPABILITIES != 0)
+            .then(|| self.read(CAPABILITIES, 1).into());
         let offsets = core::iter::successors(first, |offset| Some(self.read(offset + 1, 1).into()));
-        offsets.take_while(|&offset| offset != 0).take(48).map(|offset| (self.read(offset, 1), offset))
+        offsets
+            .take_while(|&offset| offset != 0)
+            .take(48)
+            .map(|offset| (self.read(offset, 1), offset))
     }
 }
 

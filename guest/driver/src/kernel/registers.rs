@@ -19,7 +19,10 @@ const MSIX_ADDRESS: u32 = 0xfee0_0000;
 /// The offset and the width of a common register.
 macro_rules! common {
     ($field:ident) => {
-        (offset_of!(CommonConfig, $field) as u64, size_of_val(&CommonConfig::default().$field).min(4))
+        (
+            offset_of!(CommonConfig, $field) as u64,
+            size_of_val(&CommonConfig::default().$field).min(4),
+        )
     };
 }
 
@@ -41,22 +44,32 @@ impl Registers {
     pub fn locate(function: Function) -> Result<Self> {
         let find = |kind: u8| {
             let is_it = |&(id, at): &(u32, u64)| {
-                id == capability::ID.into() && function.read(at + offset_of!(Capability, kind) as u64, 1) == kind.into()
+                id == capability::ID.into()
+                    && function.read(at + offset_of!(Capability, kind) as u64, 1) == kind.into()
             };
-            let (_, at) = function.capabilities().filter(is_it).last().ok_or(Error::Device("lacks a capability"))?;
+            let (_, at) = function
+                .capabilities()
+                .filter(is_it)
+                .last()
+                .ok_or(Error::Device("lacks a capability"))?;
             let field = |offset: usize, size| function.read(at + offset as u64, size);
             let bar = function.bar_address(field(offset_of!(Capability, bar), 1).to_le_bytes()[0]);
-            Ok::<_, Error>((at, bar + u64::from(field(offset_of!(Capability, offset), 4))))
+            Ok::<_, Error>((
+                at,
+                bar + u64::from(field(offset_of!(Capability, offset), 4)),
+            ))
         };
         let word = |at: u64, offset: usize| u64::from(function.read(at + offset as u64, 4));
         let (notify_at, notify) = find(capability::NOTIFY)?;
         let (hostmem_at, hostmem) = find(capability::SHARED_MEMORY)?;
-        if function.read(hostmem_at + offset_of!(Capability, region_id) as u64, 1) != HOSTMEM_REGION.into() {
+        if function.read(hostmem_at + offset_of!(Capability, region_id) as u64, 1)
+            != HOSTMEM_REGION.into()
+        {
             return Err(Error::Device("has no hostmem window"));
         }
         let hostmem = hostmem + (word(hostmem_at, size_of::<Capability>()) << 32);
-        let size =
-            word(hostmem_at, offset_of!(Capability, length)) | word(hostmem_at, size_of::<Capability>() + 4) << 32;
+        let size = word(hostmem_at, offset_of!(Capability, length))
+            | word(hostmem_at, size_of::<Capability>() + 4) << 32;
         Ok(Self {
             common: find(capability::COMMON)?.1,
             isr: find(capability::ISR)?.1,
@@ -70,23 +83,43 @@ impl Registers {
     }
 
     pub(super) fn on_mmio(platform: Rc<dyn Platform>, base: u64) -> Result<Self> {
-        let (isr, device, notify) = (base + mmio::INTERRUPT_STATUS, base + mmio::CONFIG, base + mmio::QUEUE_NOTIFY);
+        let (isr, device, notify) = (
+            base + mmio::INTERRUPT_STATUS,
+            base + mmio::CONFIG,
+            base + mmio::QUEUE_NOTIFY,
+        );
         let hostmem = mmio::find_hostmem(&*platform, base)?;
-        Ok(Self { platform, function: None, common: base, isr, device, hostmem, notify, notify_multiplier: 0 })
+        Ok(Self {
+            platform,
+            function: None,
+            common: base,
+            isr,
+            device,
+            hostmem,
+            notify,
+            notify_multiplier: 0,
+        })
     }
 
     /// Where this transport has a register, if it does.
     fn place(&self, (offset, size): (u64, usize), is_write: bool) -> Option<(u64, usize)> {
-        let (offset, size) = if self.function.is_some() { (offset, size) } else { (mmio::place(offset, is_write)?, 4) };
+        let (offset, size) = if self.function.is_some() {
+            (offset, size)
+        } else {
+            (mmio::place(offset, is_write)?, 4)
+        };
         Some((self.common + offset, size))
     }
 
     fn get(&self, register: (u64, usize)) -> u32 {
-        self.place(register, false).map_or(0, |(address, size)| self.platform.read(address, size))
+        self.place(register, false)
+            .map_or(0, |(address, size)| self.platform.read(address, size))
     }
 
     fn set(&self, register: (u64, usize), value: u32) {
-        self.place(register, true).into_iter().for_each(|(address, size)| self.platform.write(address, size, value));
+        self.place(register, true)
+            .into_iter()
+            .for_each(|(address, size)| self.platform.write(address, size, value));
     }
 
     pub fn status(&self) -> DeviceStatus {
@@ -99,7 +132,8 @@ impl Registers {
 
     pub fn reset(&self) -> Result<()> {
         self.set(common!(device_status), 0);
-        self.platform.wait(|| Ok(self.status().is_empty().then_some(())))
+        self.platform
+            .wait(|| Ok(self.status().is_empty().then_some(())))
     }
 
     pub fn read_config(&self, offset: usize) -> u32 {
@@ -112,13 +146,20 @@ impl Registers {
 
     /// Has each of the three vectors send its own number, or turns MSI-X off.
     pub(super) fn set_up_msix(&self, is_enabled: bool) -> Result<()> {
-        let Some(function) = &self.function else { return Ok(()) };
-        let (_, at) = function.capabilities().find(|&(id, _)| id == MSIX_ID).ok_or(Error::Device("lacks MSI-X"))?;
+        let Some(function) = &self.function else {
+            return Ok(());
+        };
+        let (_, at) = function
+            .capabilities()
+            .find(|&(id, _)| id == MSIX_ID)
+            .ok_or(Error::Device("lacks MSI-X"))?;
         let table = function.read(at + 4, 4);
         let table = function.bar_address(table.to_le_bytes()[0] & 7) + u64::from(table & !7);
         for vector in (0..3).filter(|_| is_enabled) {
             for (field, value) in (0..).step_by(4).zip([MSIX_ADDRESS, 0, vector, 0]) {
-                function.platform.write(table + 16 * u64::from(vector) + field, 4, value);
+                function
+                    .platform
+                    .write(table + 16 * u64::from(vector) + field, 4, value);
             }
         }
         function.write(at + 2, 2, if is_enabled { MSIX_ENABLE } else { 0 });
@@ -143,12 +184,17 @@ impl Registers {
             return Err(Error::Device("lacks a feature"));
         }
         // The drivers do this on INTx too, and give up if it does not stick.
-        self.set_vector(common!(config_msix_vector), 0).map(|()| offered)
+        self.set_vector(common!(config_msix_vector), 0)
+            .map(|()| offered)
     }
 
     fn set_vector(&self, register: (u64, usize), vector: u16) -> Result<()> {
         self.set(register, vector.into());
-        if self.get(register) == vector.into() { Ok(()) } else { Err(Error::Device("refuses an MSI-X vector")) }
+        if self.get(register) == vector.into() {
+            Ok(())
+        } else {
+            Err(Error::Device("refuses an MSI-X vector"))
+        }
     }
 
     pub(super) fn set_up_queue(&self, index: u16, has_vector: bool) -> Result<Virtqueue> {
@@ -157,7 +203,8 @@ impl Registers {
         }
         self.set(common!(queue_select), index.into());
         let size = self.get(common!(queue_size));
-        let doorbell = self.notify + self.notify_multiplier * u64::from(self.get(common!(queue_notify_off)));
+        let doorbell =
+            self.notify + self.notify_multiplier * u64::from(self.get(common!(queue_notify_off)));
         let queue = Virtqueue::new(
             self.platform.clone(),
             index,
@@ -165,7 +212,11 @@ impl Registers {
             (doorbell, if self.function.is_some() { 2 } else { 4 }),
         )?;
         self.set(common!(queue_size), size);
-        let registers = [common!(queue_desc), common!(queue_driver), common!(queue_device)];
+        let registers = [
+            common!(queue_desc),
+            common!(queue_driver),
+            common!(queue_device),
+        ];
         for ((offset, _), address) in registers.into_iter().zip(queue.addresses()) {
             let [low, high] = zerocopy::transmute!(address);
             self.set((offset, 4), low);

@@ -5,8 +5,9 @@ use alloc::vec::Vec;
 use core::cell::{Cell, RefCell};
 
 use despina_wire::gpu::{
-    BlobFlags, BlobId, BlobMemory, CapsetId, CommandType, ContextAttach, ContextCreate, ContextDestroy, ContextDetach,
-    ContextId, Header, HeaderFlags, MapBlob, ResourceCreateBlob, ResourceId, ResourceUnref, Submit, UnmapBlob,
+    BlobFlags, BlobId, BlobMemory, CapsetId, CommandType, ContextAttach, ContextCreate,
+    ContextDestroy, ContextDetach, ContextId, Header, HeaderFlags, MapBlob, ResourceCreateBlob,
+    ResourceId, ResourceUnref, Submit, UnmapBlob,
 };
 use zerocopy::IntoBytes;
 
@@ -37,7 +38,14 @@ impl GuestDevice {
     pub fn new(adapter: &Rc<Adapter>) -> Self {
         let (main, shadow) = (adapter.new_context(), adapter.new_context());
         let (has_shadow, attachments, owned) = Default::default();
-        Self { adapter: adapter.clone(), main, shadow, has_shadow, attachments, owned }
+        Self {
+            adapter: adapter.clone(),
+            main,
+            shadow,
+            has_shadow,
+            attachments,
+            owned,
+        }
     }
 
     pub fn for_neptune(adapter: &Rc<Adapter>, name: &str) -> Result<Self> {
@@ -52,7 +60,11 @@ impl GuestDevice {
     }
 
     fn create_context(&self, id: ContextId, capset: CapsetId, name: &str) -> Result<()> {
-        let mut create = ContextCreate { name_length: size_u32(name.len()), init: capset.0, name: [0; _] };
+        let mut create = ContextCreate {
+            name_length: size_u32(name.len()),
+            init: capset.0,
+            name: [0; _],
+        };
         create.name[..name.len()].copy_from_slice(name.as_bytes());
         self.adapter.post(id, &create)
     }
@@ -63,7 +75,13 @@ impl GuestDevice {
 
     pub(super) fn attach_to(&self, context: ContextId, resource: ResourceId) -> Result<()> {
         self.attachments.borrow_mut().push((context, resource));
-        self.adapter.post(context, &ContextAttach { resource, padding: 0 })
+        self.adapter.post(
+            context,
+            &ContextAttach {
+                resource,
+                padding: 0,
+            },
+        )
     }
 
     pub(super) fn is_attached_to(&self, context: ContextId, resource: ResourceId) -> bool {
@@ -77,24 +95,55 @@ impl GuestDevice {
 
     /// Claims an export of this device's Neptune context, or with id zero makes memory.
     pub fn create_blob(&self, resource: ResourceId, blob_id: BlobId, size: u64) -> Result<()> {
-        let flags = if blob_id == BlobId(0) { BlobFlags::MAPPABLE } else { BlobFlags::SHAREABLE };
+        let flags = if blob_id == BlobId(0) {
+            BlobFlags::MAPPABLE
+        } else {
+            BlobFlags::SHAREABLE
+        };
         let size = size.next_multiple_of(self.adapter.blob_alignment);
-        let create = ResourceCreateBlob { resource, memory: BlobMemory::HOST, flags, entries: 0, blob_id, size };
+        let create = ResourceCreateBlob {
+            resource,
+            memory: BlobMemory::HOST,
+            flags,
+            entries: 0,
+            blob_id,
+            size,
+        };
         self.adapter.call(self.main, &create).map(drop)
     }
 
     pub fn shmem(&self, size: usize) -> Result<Shmem> {
-        let (adapter, size) = (&self.adapter, (size as u64).next_multiple_of(self.adapter.blob_alignment));
-        let (resource, hostmem) = (adapter.new_resource(), adapter.registers.borrow().hostmem.clone());
+        let (adapter, size) = (
+            &self.adapter,
+            (size as u64).next_multiple_of(self.adapter.blob_alignment),
+        );
+        let (resource, hostmem) = (
+            adapter.new_resource(),
+            adapter.registers.borrow().hostmem.clone(),
+        );
         self.create_blob(resource, BlobId(0), size)?;
         self.attach(resource)?;
-        let offset = self.find_room(size, hostmem.end - hostmem.start).ok_or(Error::NoRoom("a blob"))?;
-        adapter.call(self.main, &MapBlob { resource, padding: 0, offset })?;
+        let offset = self
+            .find_room(size, hostmem.end - hostmem.start)
+            .ok_or(Error::NoRoom("a blob"))?;
+        adapter.call(
+            self.main,
+            &MapBlob {
+                resource,
+                padding: 0,
+                offset,
+            },
+        )?;
         adapter.window.borrow_mut().insert(offset, size);
         self.owned.borrow_mut().push((resource, Some(offset)));
-        let memory =
-            usize::try_from(size).ok().and_then(|size| adapter.platform().memory(hostmem.start + offset, size));
-        Ok(Shmem { resource, offset, memory: memory.ok_or(Error::Device("has no window where its BAR is"))? })
+        let memory = usize::try_from(size)
+            .ok()
+            .and_then(|size| adapter.platform().memory(hostmem.start + offset, size));
+        Ok(Shmem {
+            resource,
+            offset,
+            memory: memory.ok_or(Error::Device("has no window where its BAR is"))?,
+        })
     }
 
     /// The first gap from the middle of the window on, or else from its start.
@@ -114,22 +163,62 @@ impl GuestDevice {
     /// The last close of a resource by this device. Nothing is awaited, and its place in the window is free at once.
     pub fn close(&self, resource: ResourceId) -> Result<()> {
         let adapter = &self.adapter;
-        let owned = self.owned.borrow_mut().extract_if(.., |(id, _)| *id == resource).next();
+        let owned = self
+            .owned
+            .borrow_mut()
+            .extract_if(.., |(id, _)| *id == resource)
+            .next();
         if let Some((_, Some(offset))) = owned {
-            adapter.post(self.main, &UnmapBlob { resource, padding: 0 })?;
+            adapter.post(
+                self.main,
+                &UnmapBlob {
+                    resource,
+                    padding: 0,
+                },
+            )?;
             adapter.window.borrow_mut().remove(&offset);
         }
-        for (context, _) in self.attachments.borrow_mut().extract_if(.., |(_, id)| *id == resource) {
-            adapter.post(context, &ContextDetach { resource, padding: 0 })?;
+        for (context, _) in self
+            .attachments
+            .borrow_mut()
+            .extract_if(.., |(_, id)| *id == resource)
+        {
+            adapter.post(
+                context,
+                &ContextDetach {
+                    resource,
+                    padding: 0,
+                },
+            )?;
         }
-        owned.map_or(Ok(()), |_| adapter.post(ContextId(0), &ResourceUnref { resource, padding: 0 }))
+        owned.map_or(Ok(()), |_| {
+            adapter.post(
+                ContextId(0),
+                &ResourceUnref {
+                    resource,
+                    padding: 0,
+                },
+            )
+        })
     }
 
     /// Closes everything, and destroys both contexts whether or not they were ever created.
     pub fn destroy(&self) -> Result<()> {
-        let mut resources: Vec<_> = self.owned.borrow().iter().map(|&(resource, _)| resource).collect();
-        resources.extend(self.attachments.borrow().iter().map(|&(_, resource)| resource));
-        resources.into_iter().try_for_each(|resource| self.close(resource))?;
+        let mut resources: Vec<_> = self
+            .owned
+            .borrow()
+            .iter()
+            .map(|&(resource, _)| resource)
+            .collect();
+        resources.extend(
+            self.attachments
+                .borrow()
+                .iter()
+                .map(|&(_, resource)| resource),
+        );
+        resources
+            .into_iter()
+            .try_for_each(|resource| self.close(resource))?;
         self.adapter.post(self.shadow, &ContextDestroy {})?;
         self.adapter.post(self.main, &ContextDestroy {})
     }
@@ -137,7 +226,19 @@ impl GuestDevice {
     /// Submits Neptune commands to the main context, with a fence on that timeline.
     pub fn submit(&self, timeline: u8, commands: &[u8]) -> Result<Ticket> {
         let header = self.adapter.header(CommandType::SUBMIT_3D, self.main);
-        let header = Header { flags: header.flags | HeaderFlags::TIMELINE, timeline, ..header };
-        self.adapter.send_raw(header, Submit { size: size_u32(commands.len()), padding: 0 }.as_bytes(), commands)
+        let header = Header {
+            flags: header.flags | HeaderFlags::TIMELINE,
+            timeline,
+            ..header
+        };
+        self.adapter.send_raw(
+            header,
+            Submit {
+                size: size_u32(commands.len()),
+                padding: 0,
+            }
+            .as_bytes(),
+            commands,
+        )
     }
 }

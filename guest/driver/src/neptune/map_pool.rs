@@ -24,7 +24,12 @@ pub(super) struct MapPool {
 
 impl MapPool {
     pub(super) fn new(shmem: Shmem) -> Self {
-        Self { shmem, next: 0, freed: 0, marks: VecDeque::new() }
+        Self {
+            shmem,
+            next: 0,
+            freed: 0,
+            marks: VecDeque::new(),
+        }
     }
 
     /// Returns a slot's offset. The commands that use earlier slots must be in the ring.
@@ -33,7 +38,11 @@ impl MapPool {
         if self.next >= self.marks.back().map_or(self.freed, |&(place, _)| place) + STRETCH {
             self.marks.push_back((self.next, ring.mark().seqno));
         }
-        let start = if self.next % lap + size > lap { self.next.next_multiple_of(lap) } else { self.next };
+        let start = if self.next % lap + size > lap {
+            self.next.next_multiple_of(lap)
+        } else {
+            self.next
+        };
         while start + size > self.freed + lap {
             let (place, seqno) = self.marks.pop_front().unwrap_or((start, ring.mark().seqno));
             ring.wait_for(seqno)?;

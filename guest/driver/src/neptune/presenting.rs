@@ -38,7 +38,11 @@ impl SharedTexture {
         BlitEnd::Texture(SetType {
             resource: self.resource,
             // Whatever Triton cannot name, it calls this.
-            format: self.desc.format.pixel_format().unwrap_or(PixelFormat::B8G8R8A8),
+            format: self
+                .desc
+                .format
+                .pixel_format()
+                .unwrap_or(PixelFormat::B8G8R8A8),
             bind: BIND,
             width: self.desc.width,
             height: self.desc.height,
@@ -61,16 +65,29 @@ pub(super) struct Presenter {
 impl Device {
     /// Creates a texture and makes it a resource of the process's runtime device.
     pub fn shared_texture(&mut self, desc: &Texture2dDesc) -> Result<SharedTexture> {
-        let (bind_flags, misc_flags) =
-            (desc.bind_flags | BindFlags::SHADER_RESOURCE, desc.misc_flags | MiscFlags::SHARED);
-        let desc = Texture2dDesc { bind_flags, misc_flags, ..*desc };
+        let (bind_flags, misc_flags) = (
+            desc.bind_flags | BindFlags::SHADER_RESOURCE,
+            desc.misc_flags | MiscFlags::SHARED,
+        );
+        let desc = Texture2dDesc {
+            bind_flags,
+            misc_flags,
+            ..*desc
+        };
         let id = self.texture(&desc)?;
         let (slot, place) = self.slot(size_of::<ExportInfo>())?;
         let blob_id = BlobId(id.erase().0);
-        let result = self
-            .ring
-            .request(id.erase(), &ExportBlob { blob_id, info_blob: place.blob, info_offset: place.blob_offset })?;
-        result.check().map_err(|result| Error::Call("Exporting a texture", result))?;
+        let result = self.ring.request(
+            id.erase(),
+            &ExportBlob {
+                blob_id,
+                info_blob: place.blob,
+                info_offset: place.blob_offset,
+            },
+        )?;
+        result
+            .check()
+            .map_err(|result| Error::Call("Exporting a texture", result))?;
         let mut info = ExportInfo::default();
         slot.read(0, info.as_mut_bytes());
         if !(1..=4).contains(&info.plane_count) || info.allocation_size == 0 {
@@ -79,9 +96,16 @@ impl Device {
 
         let process = self.process();
         let (runtime, resource) = (process.runtime()?, process.adapter().new_resource());
-        process.transport.create_blob(resource, blob_id, info.allocation_size)?;
+        process
+            .transport
+            .create_blob(resource, blob_id, info.allocation_size)?;
         runtime.own(resource);
-        runtime.attach(resource).map(|()| SharedTexture { id, resource, desc, info })
+        runtime.attach(resource).map(|()| SharedTexture {
+            id,
+            resource,
+            desc,
+            info,
+        })
     }
 
     /// Opens another process's texture. The attach is not awaited, so the command may overtake it.
@@ -90,10 +114,14 @@ impl Device {
         process.runtime()?.attach(shared.resource)?;
         process.transport.attach(shared.resource)?;
         let id = process.new_id();
-        let result = self
-            .ring
-            .request(self.id.erase(), &OpenResource::new(id.erase(), shared.resource, &shared.desc, shared.info))?;
-        result.check().map(|()| id).map_err(|result| Error::Call("Opening a texture", result))
+        let result = self.ring.request(
+            self.id.erase(),
+            &OpenResource::new(id.erase(), shared.resource, &shared.desc, shared.info),
+        )?;
+        result
+            .check()
+            .map(|()| id)
+            .map_err(|result| Error::Call("Opening a texture", result))
     }
 
     fn presenter(&mut self) -> Result<Presenter> {
@@ -101,36 +129,82 @@ impl Device {
             return Ok(presenter);
         }
         let returned_interface = Some(Interface::Fence.iid());
-        let fence =
-            self.create(|fence| device5::CreateFence { returned_interface, fence, ..Default::default() })?.erase();
+        let fence = self
+            .create(|fence| device5::CreateFence {
+                returned_interface,
+                fence,
+                ..Default::default()
+            })?
+            .erase();
         let feedback = self.ring.new_pool(FEEDBACK_POOL_SIZE)?;
-        self.ring.post(fence, &RegisterFence { blob: feedback.resource, offset: 0 })?;
-        self.ring.post(ObjectId::NULL, &EventRegister { token: TOKEN })?;
-        Ok(Presenter { fence: Id::new(fence), feedback, frames: 0 })
+        self.ring.post(
+            fence,
+            &RegisterFence {
+                blob: feedback.resource,
+                offset: 0,
+            },
+        )?;
+        self.ring
+            .post(ObjectId::NULL, &EventRegister { token: TOKEN })?;
+        Ok(Presenter {
+            fence: Id::new(fence),
+            feedback,
+            frames: 0,
+        })
     }
 
     /// Submits the frame. The ticket is answered when the GPU has finished it.
     pub fn submit_frame(&mut self) -> Result<Ticket> {
         let presenter = self.presenter()?;
-        let Presenter { fence, frames: value, .. } =
-            *self.presenter.insert(Presenter { frames: presenter.frames + 1, ..presenter });
+        let Presenter {
+            fence,
+            frames: value,
+            ..
+        } = *self.presenter.insert(Presenter {
+            frames: presenter.frames + 1,
+            ..presenter
+        });
         self.run(&device_context4::Signal { fence, value })?;
         self.run(&device_context::Flush {})?;
 
         let timeline = self.process().next_event_timeline();
-        let arm = ArmFence { token: TOKEN, timeline: Timeline(timeline.into()), flags: ArmFlags::empty() };
-        self.ring.request(ObjectId::NULL, &arm)?.check().map_err(|result| Error::Call("Arming a fence", result))?;
+        let arm = ArmFence {
+            token: TOKEN,
+            timeline: Timeline(timeline.into()),
+            flags: ArmFlags::empty(),
+        };
+        self.ring
+            .request(ObjectId::NULL, &arm)?
+            .check()
+            .map_err(|result| Error::Call("Arming a fence", result))?;
         let ticket = self.process().transport.submit(timeline, &[])?;
-        let result = self.ring.ask(fence, &fence::SetEventOnCompletion { value, event: TOKEN })?;
-        result.check().map(|()| ticket).map_err(|result| Error::Call("SetEventOnCompletion", result))
+        let result = self.ring.ask(
+            fence,
+            &fence::SetEventOnCompletion {
+                value,
+                event: TOKEN,
+            },
+        )?;
+        result
+            .check()
+            .map(|()| ticket)
+            .map_err(|result| Error::Call("SetEventOnCompletion", result))
     }
 
     /// Submits the frame and waits for it.
     pub fn finish_frame(&mut self) -> Result<()> {
         let ticket = self.submit_frame()?;
         self.process().adapter().wait(ticket)?.check()?;
-        let Presenter { feedback, frames, .. } = self.presenter()?;
+        let Presenter {
+            feedback, frames, ..
+        } = self.presenter()?;
         let is_current = feedback.memory.u64_at(0).load(Ordering::Acquire) == frames;
-        if is_current { Ok(()) } else { Err(Error::Device("retired a frame's fence before its value was published")) }
+        if is_current {
+            Ok(())
+        } else {
+            Err(Error::Device(
+                "retired a frame's fence before its value was published",
+            ))
+        }
     }
 }

@@ -29,11 +29,22 @@ impl Process {
         adapter.capset(CapsetId::NEPTUNE)?;
         probe.destroy()?;
 
-        let capset = Capset::read_from_prefix(&adapter.capset(CapsetId::NEPTUNE)?).map(|(capset, _)| capset).ok();
-        let version = capset.ok_or(Error::Device("has a short Neptune capset"))?.wire_version;
+        let capset = Capset::read_from_prefix(&adapter.capset(CapsetId::NEPTUNE)?)
+            .map(|(capset, _)| capset)
+            .ok();
+        let version = capset
+            .ok_or(Error::Device("has a short Neptune capset"))?
+            .wire_version;
         let transport = GuestDevice::for_neptune(adapter, "neptune-win32")?;
         let (runtime, last_object, last_ring, events) = Default::default();
-        Ok(Rc::new(Self { transport, version, runtime, last_object, last_ring, events }))
+        Ok(Rc::new(Self {
+            transport,
+            version,
+            runtime,
+            last_object,
+            last_ring,
+            events,
+        }))
     }
 
     pub fn adapter(&self) -> &Rc<Adapter> {
@@ -66,8 +77,8 @@ impl Process {
 
     /// The event timelines are used in rotation.
     pub fn next_event_timeline(&self) -> u8 {
-        let turn =
-            self.events.replace(self.events.get().wrapping_add(1)) % (EVENT_TIMELINES.end - EVENT_TIMELINES.start);
+        let turn = self.events.replace(self.events.get().wrapping_add(1))
+            % (EVENT_TIMELINES.end - EVENT_TIMELINES.start);
         (EVENT_TIMELINES.start + turn).to_le_bytes()[0]
     }
 

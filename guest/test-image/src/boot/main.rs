@@ -59,7 +59,8 @@ impl Platform for Machine {
     fn allocate(&self, size: usize) -> Option<u64> {
         let layout = Layout::from_size_align(size.max(1), 4096).ok()?;
         // SAFETY: the size is not zero.
-        NonNull::new(unsafe { alloc_zeroed(layout) }).map(|start| start.as_ptr().expose_provenance() as u64)
+        NonNull::new(unsafe { alloc_zeroed(layout) })
+            .map(|start| start.as_ptr().expose_provenance() as u64)
     }
 
     fn memory(&self, address: u64, size: usize) -> Option<Memory> {
@@ -80,7 +81,8 @@ impl Platform for Machine {
 
 impl Write for Machine {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        text.bytes().for_each(|byte| self.write(self.0.serial, 1, byte.into()));
+        text.bytes()
+            .for_each(|byte| self.write(self.0.serial, 1, byte.into()));
         Ok(())
     }
 }
@@ -108,13 +110,19 @@ extern "C" fn _start(info: &'static BootInfo) -> ! {
 
     let mut tell = |message: Message<'_>| machine.say(format_args!("{message}"));
     let outcome = match info.task {
-        Task::Scene => {
-            despina_test_image::run(info.scene, info.sabotage, Rc::new(machine), Delivery::Polling, &mut tell)
-        }
+        Task::Scene => despina_test_image::run(
+            info.scene,
+            info.sabotage,
+            Rc::new(machine),
+            Delivery::Polling,
+            &mut tell,
+        ),
         Task::Script => {
             let [start, end] = info.script.map(pointer);
             // SAFETY: the host has put whole words there, and nothing writes to them.
-            let words = unsafe { core::slice::from_raw_parts(start.cast(), (end.addr() - start.addr()) / 4) };
+            let words = unsafe {
+                core::slice::from_raw_parts(start.cast(), (end.addr() - start.addr()) / 4)
+            };
             let script = Script::from_words(words).ok_or(Failure::Check("the script is cut short"));
             script.and_then(|script| script.play(Rc::new(machine), &mut tell))
         }

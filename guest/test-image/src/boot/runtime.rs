@@ -15,7 +15,9 @@ unsafe extern "C" fn memcpy(to: *mut u8, from: *const u8, size: usize) -> *mut u
     // SAFETY: the caller passes two ranges of that size.
     unsafe {
         for at in (0..words).step_by(size_of::<Word>()) {
-            to.add(at).cast::<Word>().write_volatile(from.add(at).cast::<Word>().read_volatile());
+            to.add(at)
+                .cast::<Word>()
+                .write_volatile(from.add(at).cast::<Word>().read_volatile());
         }
         (words..size).for_each(|at| to.add(at).write_volatile(from.add(at).read_volatile()));
     }
@@ -27,7 +29,11 @@ unsafe extern "C" fn memmove(to: *mut u8, from: *const u8, size: usize) -> *mut 
     // SAFETY: the caller passes two ranges of that size, and each byte is read before it is overwritten.
     unsafe {
         let copy = |at: usize| to.add(at).write_volatile(from.add(at).read_volatile());
-        if to.cast_const() < from { (0..size).for_each(copy) } else { (0..size).rev().for_each(copy) }
+        if to.cast_const() < from {
+            (0..size).for_each(copy)
+        } else {
+            (0..size).rev().for_each(copy)
+        }
     }
     to
 }
@@ -38,7 +44,9 @@ unsafe extern "C" fn memset(to: *mut u8, value: c_int, size: usize) -> *mut u8 {
     // SAFETY: the caller passes a range of that size.
     unsafe {
         for at in (0..words).step_by(size_of::<Word>()) {
-            to.add(at).cast::<Word>().write_volatile(Word(u64::from_ne_bytes([byte; 8])));
+            to.add(at)
+                .cast::<Word>()
+                .write_volatile(Word(u64::from_ne_bytes([byte; 8])));
         }
         (words..size).for_each(|at| to.add(at).write_volatile(byte));
     }
@@ -48,9 +56,13 @@ unsafe extern "C" fn memset(to: *mut u8, value: c_int, size: usize) -> *mut u8 {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, size: usize) -> c_int {
     // SAFETY: the caller passes two ranges of that size.
-    let difference =
-        |at: usize| unsafe { c_int::from(left.add(at).read_volatile()) - c_int::from(right.add(at).read_volatile()) };
-    (0..size).map(difference).find(|&difference| difference != 0).unwrap_or(0)
+    let difference = |at: usize| unsafe {
+        c_int::from(left.add(at).read_volatile()) - c_int::from(right.add(at).read_volatile())
+    };
+    (0..size)
+        .map(difference)
+        .find(|&difference| difference != 0)
+        .unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]

@@ -11,8 +11,8 @@ use despina_driver::neptune::{Device, Process, texture_desc};
 use despina_wire::neptune::calls::{device, device_context as context};
 use despina_wire::neptune::interfaces::{Buffer, DepthStencilView, Texture2D};
 use despina_wire::neptune::types::{
-    BindFlags, ComparisonFunc, Filter, Format, InputElementDesc, MiscFlags, PrimitiveTopology, SamplerDesc,
-    Texture2dDesc, TextureAddressMode, Usage,
+    BindFlags, ComparisonFunc, Filter, Format, InputElementDesc, MiscFlags, PrimitiveTopology,
+    SamplerDesc, Texture2dDesc, TextureAddressMode, Usage,
 };
 use despina_wire::neptune::{Blob, Id};
 pub use reference::{Mismatch, check};
@@ -45,8 +45,16 @@ pub(crate) fn run(
         adapter.wait(device.process().transport.submit(63, &[])?)?;
     }
     let [width, height] = SIZE;
-    let desc = texture_desc(width, height, Format::B8G8R8A8_UNORM, BindFlags::RENDER_TARGET);
-    let desc = Texture2dDesc { misc_flags: MiscFlags::LINEAR_EXPORT, ..desc };
+    let desc = texture_desc(
+        width,
+        height,
+        Format::B8G8R8A8_UNORM,
+        BindFlags::RENDER_TARGET,
+    );
+    let desc = Texture2dDesc {
+        misc_flags: MiscFlags::LINEAR_EXPORT,
+        ..desc
+    };
     let primary = device.shared_texture(&desc)?;
     let mut cubes = Cubes::new(&mut device, SIZE)?;
     if sabotage == Sabotage::SkipDepthTest {
@@ -56,11 +64,21 @@ pub(crate) fn run(
     device.finish_frame()?;
     tell(Message::Progress("the frame is drawn"));
 
-    let shown = if sabotage == Sabotage::ShowAnotherTexture { device.shared_texture(&desc)? } else { primary };
+    let shown = if sabotage == Sabotage::ShowAnotherTexture {
+        device.shared_texture(&desc)?
+    } else {
+        primary
+    };
     adapter.wait(adapter.flip(&shown.for_kernel())?)?.check()?;
-    let pixels = Pixels { width, height, bytes: &device.read_texture(primary.id)?.1 };
+    let pixels = Pixels {
+        width,
+        height,
+        bytes: &device.read_texture(primary.id)?.1,
+    };
     check(pixels)?;
-    Ok(Message::Passed { checksum: checksum(pixels) })
+    Ok(Message::Passed {
+        checksum: checksum(pixels),
+    })
 }
 
 /// Draws the scene, on a device that draws nothing else.
@@ -74,18 +92,48 @@ impl Cubes {
     pub(crate) fn new(device: &mut Device, size: [u32; 2]) -> despina_driver::Result<Self> {
         bind_mesh(device)?;
         bind_tiles(device)?;
-        let (vertex_shader, pixel_shader) = (device.vertex_shader(VERTEX_SHADER)?, device.pixel_shader(PIXEL_SHADER)?);
-        device.run(&context::VSSetShader { vertex_shader, ..Default::default() })?;
-        device.run(&context::PSSetShader { pixel_shader, ..Default::default() })?;
-        let resource =
-            device.texture(&texture_desc(size[0], size[1], Format::D32_FLOAT, BindFlags::DEPTH_STENCIL))?.upcast();
-        let depth = device.create(|view| device::CreateDepthStencilView { resource, desc: None, view })?;
-        Ok(Self { size, constants: device.bound_constants(size_of::<Constants>())?, depth })
+        let (vertex_shader, pixel_shader) = (
+            device.vertex_shader(VERTEX_SHADER)?,
+            device.pixel_shader(PIXEL_SHADER)?,
+        );
+        device.run(&context::VSSetShader {
+            vertex_shader,
+            ..Default::default()
+        })?;
+        device.run(&context::PSSetShader {
+            pixel_shader,
+            ..Default::default()
+        })?;
+        let resource = device
+            .texture(&texture_desc(
+                size[0],
+                size[1],
+                Format::D32_FLOAT,
+                BindFlags::DEPTH_STENCIL,
+            ))?
+            .upcast();
+        let depth = device.create(|view| device::CreateDepthStencilView {
+            resource,
+            desc: None,
+            view,
+        })?;
+        Ok(Self {
+            size,
+            constants: device.bound_constants(size_of::<Constants>())?,
+            depth,
+        })
     }
 
-    pub(crate) fn draw(&self, device: &mut Device, texture: Id<Texture2D>) -> despina_driver::Result<()> {
+    pub(crate) fn draw(
+        &self,
+        device: &mut Device,
+        texture: Id<Texture2D>,
+    ) -> despina_driver::Result<()> {
         let render_target_view = device.target(texture, self.size, self.depth)?;
-        device.run(&context::ClearRenderTargetView { render_target_view, color_rgba: with_w(world::FOG, 1.0) })?;
+        device.run(&context::ClearRenderTargetView {
+            render_target_view,
+            color_rgba: with_w(world::FOG, 1.0),
+        })?;
         if !self.depth.is_null() {
             let depth_stencil_view = self.depth;
             device.run(&context::ClearDepthStencilView {
@@ -97,7 +145,10 @@ impl Cubes {
         }
         for solid in &world::SOLIDS {
             device.write_discarding(self.constants, self.constants_for(solid).as_bytes())?;
-            device.run(&context::DrawIndexed { index_count: INDICES_PER_BOX, ..Default::default() })?;
+            device.run(&context::DrawIndexed {
+                index_count: INDICES_PER_BOX,
+                ..Default::default()
+            })?;
         }
         device.release(render_target_view)
     }
@@ -142,9 +193,19 @@ fn bind_mesh(device: &mut Device) -> despina_driver::Result<()> {
             vertices.push([corner, normal]);
         }
     }
-    let indices: Vec<u16> = (0..6).flat_map(|face| [0, 1, 2, 0, 2, 3].map(|corner| 4 * face + corner)).collect();
-    let vertex_buffers = &[device.buffer(BindFlags::VERTEX_BUFFER, Usage::IMMUTABLE, vertices.as_bytes())?];
-    let index_buffer = device.buffer(BindFlags::INDEX_BUFFER, Usage::IMMUTABLE, indices.as_bytes())?;
+    let indices: Vec<u16> = (0..6)
+        .flat_map(|face| [0, 1, 2, 0, 2, 3].map(|corner| 4 * face + corner))
+        .collect();
+    let vertex_buffers = &[device.buffer(
+        BindFlags::VERTEX_BUFFER,
+        Usage::IMMUTABLE,
+        vertices.as_bytes(),
+    )?];
+    let index_buffer = device.buffer(
+        BindFlags::INDEX_BUFFER,
+        Usage::IMMUTABLE,
+        indices.as_bytes(),
+    )?;
     device.run(&context::IASetVertexBuffers {
         start_slot: 0,
         num_buffers: 1,
@@ -152,8 +213,14 @@ fn bind_mesh(device: &mut Device) -> despina_driver::Result<()> {
         strides: &[VERTEX_SIZE],
         offsets: &[0],
     })?;
-    device.run(&context::IASetIndexBuffer { index_buffer, format: Format::R16_UINT, offset: 0 })?;
-    device.run(&context::IASetPrimitiveTopology { topology: PrimitiveTopology::TRIANGLELIST })?;
+    device.run(&context::IASetIndexBuffer {
+        index_buffer,
+        format: Format::R16_UINT,
+        offset: 0,
+    })?;
+    device.run(&context::IASetPrimitiveTopology {
+        topology: PrimitiveTopology::TRIANGLELIST,
+    })?;
 
     let element = |name: &'static str, aligned_byte_offset| InputElementDesc {
         semantic_name: name.into(),
@@ -173,9 +240,19 @@ fn bind_mesh(device: &mut Device) -> despina_driver::Result<()> {
 
 fn bind_tiles(device: &mut Device) -> despina_driver::Result<()> {
     let side = world::TEXTURE_SIDE;
-    let texels: Vec<u8> = (0..side * side).flat_map(|index| [world::texel(index % side, index / side); 4]).collect();
-    let desc = texture_desc(side, side, Format::R8G8B8A8_UNORM, BindFlags::SHADER_RESOURCE);
-    let tiles = device.texture(&Texture2dDesc { usage: Usage::IMMUTABLE, ..desc })?;
+    let texels: Vec<u8> = (0..side * side)
+        .flat_map(|index| [world::texel(index % side, index / side); 4])
+        .collect();
+    let desc = texture_desc(
+        side,
+        side,
+        Format::R8G8B8A8_UNORM,
+        BindFlags::SHADER_RESOURCE,
+    );
+    let tiles = device.texture(&Texture2dDesc {
+        usage: Usage::IMMUTABLE,
+        ..desc
+    })?;
     device.update(tiles, None, side * 4, &texels)?;
     let view = device.shader_view(tiles)?;
     device.bind_picture(view)?;
@@ -189,6 +266,13 @@ fn bind_tiles(device: &mut Device) -> despina_driver::Result<()> {
         comparison_func: ComparisonFunc::NEVER,
         ..SamplerDesc::default()
     });
-    let sampler = device.create(|sampler_state| device::CreateSamplerState { sampler_desc, sampler_state })?;
-    device.run(&context::PSSetSamplers { start_slot: 0, num_samplers: 1, samplers: &[sampler] })
+    let sampler = device.create(|sampler_state| device::CreateSamplerState {
+        sampler_desc,
+        sampler_state,
+    })?;
+    device.run(&context::PSSetSamplers {
+        start_slot: 0,
+        num_samplers: 1,
+        samplers: &[sampler],
+    })
 }

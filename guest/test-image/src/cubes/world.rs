@@ -23,8 +23,14 @@ pub(super) fn minus(a: Vector, b: Vector) -> Vector {
 /// Tips forwards and then turns about the vertical. Each is given as the tangent of half its angle, which makes the
 /// sine and the cosine plain fractions.
 const fn rotation(turn: f32, tip: f32) -> Rotation {
-    let (turn_cos, turn_sin) = ((1.0 - turn * turn) / (1.0 + turn * turn), 2.0 * turn / (1.0 + turn * turn));
-    let (tip_cos, tip_sin) = ((1.0 - tip * tip) / (1.0 + tip * tip), 2.0 * tip / (1.0 + tip * tip));
+    let (turn_cos, turn_sin) = (
+        (1.0 - turn * turn) / (1.0 + turn * turn),
+        2.0 * turn / (1.0 + turn * turn),
+    );
+    let (tip_cos, tip_sin) = (
+        (1.0 - tip * tip) / (1.0 + tip * tip),
+        2.0 * tip / (1.0 + tip * tip),
+    );
     [
         [turn_cos, turn_sin * tip_sin, turn_sin * tip_cos],
         [0.0, tip_cos, -tip_sin],
@@ -40,7 +46,12 @@ pub(super) struct Solid {
 }
 
 const fn cube(centre: Vector, half_side: f32, turn: f32, tip: f32, tint: Vector) -> Solid {
-    Solid { centre, half_size: [half_side; 3], to_world: rotation(turn, tip), tint }
+    Solid {
+        centre,
+        half_size: [half_side; 3],
+        to_world: rotation(turn, tip),
+        tint,
+    }
 }
 
 /// The nearest come first and some cut through others, so only a depth test draws them right.
@@ -78,5 +89,8 @@ pub(super) fn texel(x: u32, y: u32) -> u8 {
     let tile = TEXTURE_SIDE / 2;
     let from_groove = [x % tile, y % tile].map(|at| at.min(tile - 1 - at));
     let grey = if x / tile == y / tile { 255 } else { 205 };
-    [grey - 95, grey - 35].get(from_groove[0].min(from_groove[1]) as usize).copied().unwrap_or(grey)
+    [grey - 95, grey - 35]
+        .get(from_groove[0].min(from_groove[1]) as usize)
+        .copied()
+        .unwrap_or(grey)
 }

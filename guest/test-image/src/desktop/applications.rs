@@ -28,9 +28,17 @@ pub(super) struct Flipping {
 impl Flipping {
     pub(super) fn start(adapter: &Rc<Adapter>, Rect { width, height, .. }: Rect) -> Result<Self> {
         let mut device = Device::new(&Process::start(adapter)?)?;
-        let back_buffer =
-            device.shared_texture(&texture_desc(width, height, Format::B8G8R8A8_UNORM, BindFlags::RENDER_TARGET))?;
-        Ok(Self { cubes: Cubes::new(&mut device, [width, height])?, back_buffer, device })
+        let back_buffer = device.shared_texture(&texture_desc(
+            width,
+            height,
+            Format::B8G8R8A8_UNORM,
+            BindFlags::RENDER_TARGET,
+        ))?;
+        Ok(Self {
+            cubes: Cubes::new(&mut device, [width, height])?,
+            back_buffer,
+            device,
+        })
     }
 
     pub(super) fn present(&mut self) -> Result<()> {
@@ -43,7 +51,9 @@ impl Flipping {
         let scratch = self.device.texture(&self.back_buffer.desc)?;
         self.cubes.draw(&mut self.device, scratch)?;
         let process = self.device.process();
-        let fence = process.transport.submit(process.next_event_timeline(), &[])?;
+        let fence = process
+            .transport
+            .submit(process.next_event_timeline(), &[])?;
         process.end()?;
         process.adapter().wait(fence).map(drop)
     }
@@ -78,12 +88,16 @@ impl Blitting {
     /// Draws the Julia set of a point, and returns the staging surface's pixels.
     pub(super) fn present(&mut self, [real, imaginary]: [f32; 2]) -> Result<Vec<u8>> {
         let whole = Rect::of_size(self.staging.width, self.staging.height);
-        self.quads.begin(&mut self.device, self.back_buffer.id, whole)?;
+        self.quads
+            .begin(&mut self.device, self.back_buffer.id, whole)?;
         self.quads.draw(
             &mut self.device,
             self.fractal,
             whole,
-            Style { colour: [real, imaginary, 0.0, 0.0], ..Style::default() },
+            Style {
+                colour: [real, imaginary, 0.0, 0.0],
+                ..Style::default()
+            },
         )?;
         self.device.finish_frame()?;
         self.device.process().runtime()?.blit(
@@ -109,17 +123,43 @@ impl Console {
 
     pub(super) fn start(adapter: &Rc<Adapter>, Rect { width, height, .. }: Rect) -> Result<Self> {
         let surface = || Surface::new(adapter, PixelFormat::B8G8R8A8, width, height);
-        let (kernel, canvas) = (GuestDevice::new(adapter), Canvas::new(width, height, 0xff0d_1018));
-        let console = Self { kernel, shadow: surface()?, surface: surface()?, canvas, next_line: Self::MARGIN };
+        let (kernel, canvas) = (
+            GuestDevice::new(adapter),
+            Canvas::new(width, height, 0xff0d_1018),
+        );
+        let console = Self {
+            kernel,
+            shadow: surface()?,
+            surface: surface()?,
+            canvas,
+            next_line: Self::MARGIN,
+        };
         console.show(Rect::of_size(width, height)).map(|()| console)
     }
 
     /// The surface as Triton describes one that was never exported.
     pub(super) fn as_texture(&self) -> SharedTexture {
-        let Surface { resource, width, height, .. } = self.surface;
-        let desc =
-            texture_desc(width, height, Format::B8G8R8A8_UNORM, BindFlags::SHADER_RESOURCE | BindFlags::RENDER_TARGET);
-        SharedTexture { id: Id::NULL, resource, desc, info: ExportInfo { plane_count: 1, ..ExportInfo::default() } }
+        let Surface {
+            resource,
+            width,
+            height,
+            ..
+        } = self.surface;
+        let desc = texture_desc(
+            width,
+            height,
+            Format::B8G8R8A8_UNORM,
+            BindFlags::SHADER_RESOURCE | BindFlags::RENDER_TARGET,
+        );
+        SharedTexture {
+            id: Id::NULL,
+            resource,
+            desc,
+            info: ExportInfo {
+                plane_count: 1,
+                ..ExportInfo::default()
+            },
+        }
     }
 
     pub(super) fn print(&mut self, line: &str) -> Result<()> {
@@ -127,11 +167,20 @@ impl Console {
         self.next_line += LETTER_HEIGHT + 10;
         self.canvas.write(Self::MARGIN, y, 0xff5a_d878, ">");
         self.canvas.write(Self::MARGIN + 24, y, 0xffc4_cce0, line);
-        self.show(Rect { x: Self::MARGIN, y, width: self.canvas.width - Self::MARGIN, height: LETTER_HEIGHT })
+        self.show(Rect {
+            x: Self::MARGIN,
+            y,
+            width: self.canvas.width - Self::MARGIN,
+            height: LETTER_HEIGHT,
+        })
     }
 
     fn show(&self, dirty: Rect) -> Result<()> {
         self.shadow.backing.write(self.canvas.pixels.as_bytes());
-        self.kernel.blit(&BlitEnd::Paged(self.shadow), &BlitEnd::Primary(self.surface), &[dirty])
+        self.kernel.blit(
+            &BlitEnd::Paged(self.shadow),
+            &BlitEnd::Primary(self.surface),
+            &[dirty],
+        )
     }
 }

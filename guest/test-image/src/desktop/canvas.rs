@@ -67,14 +67,19 @@ pub(super) struct Canvas {
 
 impl Canvas {
     pub(super) fn new(width: u32, height: u32, colour: u32) -> Self {
-        Self { width, pixels: alloc::vec![colour; (width * height) as usize] }
+        Self {
+            width,
+            pixels: alloc::vec![colour; (width * height) as usize],
+        }
     }
 
     /// The text must fit.
     pub(super) fn write(&mut self, left: u32, top: u32, colour: u32, text: &str) {
         for (letter, left) in text.bytes().zip((left..).step_by(LETTER_WIDTH as usize)) {
             let places = (0..LETTER_HEIGHT).flat_map(|y| (0..5 * DOT).map(move |x| (x, y)));
-            for (x, y) in places.filter(|(x, y)| glyph(letter) >> (8 * (6 - y / DOT) + 4 - x / DOT) & 1 != 0) {
+            for (x, y) in
+                places.filter(|(x, y)| glyph(letter) >> (8 * (6 - y / DOT) + 4 - x / DOT) & 1 != 0)
+            {
                 self.pixels[((top + y) * self.width + left + x) as usize] = colour;
             }
         }

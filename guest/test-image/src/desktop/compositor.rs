@@ -22,10 +22,26 @@ use crate::pipeline::Pipeline;
 const TITLE_HEIGHT: u32 = 34;
 const BORDER: u32 = 4;
 const BUTTON: u32 = 12;
-const SHADOW: Style = Style { colour: [0.0, 0.0, 0.0, 0.55], radius: 28.0, fade: 26.0 };
-const FRAME: Style = Style { colour: [0.15, 0.17, 0.23, 1.0], radius: 9.0, fade: 0.7 };
-const BUTTON_COLOURS: [[f32; 4]; 3] = [[1.0, 0.38, 0.34, 1.0], [1.0, 0.76, 0.2, 1.0], [0.3, 0.82, 0.4, 1.0]];
-const OPAQUE: Style = Style { colour: [1.0; 4], radius: 0.0, fade: 0.0 };
+const SHADOW: Style = Style {
+    colour: [0.0, 0.0, 0.0, 0.55],
+    radius: 28.0,
+    fade: 26.0,
+};
+const FRAME: Style = Style {
+    colour: [0.15, 0.17, 0.23, 1.0],
+    radius: 9.0,
+    fade: 0.7,
+};
+const BUTTON_COLOURS: [[f32; 4]; 3] = [
+    [1.0, 0.38, 0.34, 1.0],
+    [1.0, 0.76, 0.2, 1.0],
+    [0.3, 0.82, 0.4, 1.0],
+];
+const OPAQUE: Style = Style {
+    colour: [1.0; 4],
+    radius: 0.0,
+    fade: 0.0,
+};
 
 pub(super) struct Window {
     /// Of its contents, on the screen.
@@ -59,12 +75,23 @@ impl Compositor {
             blend_op_alpha: BlendOp::MAX,
             render_target_write_mask: 0xf,
         };
-        let blend_state_desc = Some(BlendDesc { render_target: [over; 8], ..BlendDesc::default() });
-        let blend_state = device.create(|blend_state| device::CreateBlendState { blend_state_desc, blend_state })?;
-        device.run(&context::OMSetBlendState { blend_state, blend_factor: Omissible(None), sample_mask: u32::MAX })?;
+        let blend_state_desc = Some(BlendDesc {
+            render_target: [over; 8],
+            ..BlendDesc::default()
+        });
+        let blend_state = device.create(|blend_state| device::CreateBlendState {
+            blend_state_desc,
+            blend_state,
+        })?;
+        device.run(&context::OMSetBlendState {
+            blend_state,
+            blend_factor: Omissible(None),
+            sample_mask: u32::MAX,
+        })?;
         Ok(Self {
             quads: Quads::new(&mut device)?,
-            wallpaper: device.pixel_shader(include_bytes!("../../shaders/quads.wallpaper_ps.dxbc"))?,
+            wallpaper: device
+                .pixel_shader(include_bytes!("../../shaders/quads.wallpaper_ps.dxbc"))?,
             panel: device.pixel_shader(include_bytes!("../../shaders/quads.panel_ps.dxbc"))?,
             picture: device.pixel_shader(include_bytes!("../../shaders/quads.picture_ps.dxbc"))?,
             primaries: Vec::new(),
@@ -78,13 +105,30 @@ impl Compositor {
             self.device.release(old.id)?;
             self.device.process().runtime()?.close(old.resource)?;
         }
-        let desc = texture_desc(mode.width, mode.height, Format::B8G8R8A8_UNORM, BindFlags::RENDER_TARGET);
-        let desc = Texture2dDesc { misc_flags: MiscFlags::LINEAR_EXPORT, ..desc };
-        self.primaries = [self.device.shared_texture(&desc)?, self.device.shared_texture(&desc)?].into();
+        let desc = texture_desc(
+            mode.width,
+            mode.height,
+            Format::B8G8R8A8_UNORM,
+            BindFlags::RENDER_TARGET,
+        );
+        let desc = Texture2dDesc {
+            misc_flags: MiscFlags::LINEAR_EXPORT,
+            ..desc
+        };
+        self.primaries = [
+            self.device.shared_texture(&desc)?,
+            self.device.shared_texture(&desc)?,
+        ]
+        .into();
         Ok(())
     }
 
-    pub(super) fn add_window(&mut self, title: &str, texture: Id<Texture2D>, area: Rect) -> Result<Window> {
+    pub(super) fn add_window(
+        &mut self,
+        title: &str,
+        texture: Id<Texture2D>,
+        area: Rect,
+    ) -> Result<Window> {
         let device = &mut self.device;
         let mut text = Canvas::new(title.bytes().map(|_| LETTER_WIDTH).sum(), LETTER_HEIGHT, 0);
         text.write(0, 0, 0xffd8_def0, title);
@@ -97,7 +141,13 @@ impl Compositor {
         device.update(lettering, None, text.width * 4, text.pixels.as_bytes())?;
         let (title, contents) = (device.shader_view(lettering)?, device.shader_view(texture)?);
         device.release(lettering)?;
-        Ok(Window { area, texture, contents, title, title_width: text.width })
+        Ok(Window {
+            area,
+            texture,
+            contents,
+            title,
+            title_width: text.width,
+        })
     }
 
     pub(super) fn remove_window(&mut self, window: Window) -> Result<()> {
@@ -111,28 +161,67 @@ impl Compositor {
         let primary = self.primaries[0];
         let screen = Rect::of_size(primary.desc.width, primary.desc.height);
         self.quads.begin(&mut self.device, primary.id, screen)?;
-        self.quads.draw(&mut self.device, self.wallpaper, screen, OPAQUE)?;
-        windows.iter().try_for_each(|window| self.draw_window(window))?;
+        self.quads
+            .draw(&mut self.device, self.wallpaper, screen, OPAQUE)?;
+        windows
+            .iter()
+            .try_for_each(|window| self.draw_window(window))?;
         self.device.finish_frame()?;
         self.primaries.rotate_left(1);
         let adapter = self.device.process().adapter();
-        adapter.wait(adapter.flip(&primary.for_kernel())?)?.check().map(drop)
+        adapter
+            .wait(adapter.flip(&primary.for_kernel())?)?
+            .check()
+            .map(drop)
     }
 
     fn draw_window(&mut self, window: &Window) -> Result<()> {
-        let (device, Rect { x, y, width, height }) = (&mut self.device, window.area);
+        let (
+            device,
+            Rect {
+                x,
+                y,
+                width,
+                height,
+            },
+        ) = (&mut self.device, window.area);
         let frame = Rect {
             x: x - BORDER,
             y: y - TITLE_HEIGHT,
             width: width + 2 * BORDER,
             height: height + TITLE_HEIGHT + BORDER,
         };
-        self.quads.draw(device, self.panel, Rect { y: frame.y + 12, ..frame }, SHADOW)?;
+        self.quads.draw(
+            device,
+            self.panel,
+            Rect {
+                y: frame.y + 12,
+                ..frame
+            },
+            SHADOW,
+        )?;
         self.quads.draw(device, self.panel, frame, FRAME)?;
         for (place, colour) in (1..).zip(BUTTON_COLOURS) {
-            let (x, y) = (x + width - 2 * BUTTON * place, frame.y + (TITLE_HEIGHT - BUTTON) / 2);
-            let round = Style { colour, radius: BUTTON as f32 / 2.0, ..FRAME };
-            self.quads.draw(device, self.panel, Rect { x, y, width: BUTTON, height: BUTTON }, round)?;
+            let (x, y) = (
+                x + width - 2 * BUTTON * place,
+                frame.y + (TITLE_HEIGHT - BUTTON) / 2,
+            );
+            let round = Style {
+                colour,
+                radius: BUTTON as f32 / 2.0,
+                ..FRAME
+            };
+            self.quads.draw(
+                device,
+                self.panel,
+                Rect {
+                    x,
+                    y,
+                    width: BUTTON,
+                    height: BUTTON,
+                },
+                round,
+            )?;
         }
         let title = Rect {
             x: x + BUTTON,
@@ -141,7 +230,8 @@ impl Compositor {
             height: LETTER_HEIGHT,
         };
         device.bind_picture(window.title)?;
-        self.quads.draw(device, self.picture, title, Style::default())?;
+        self.quads
+            .draw(device, self.picture, title, Style::default())?;
         device.bind_picture(window.contents)?;
         self.quads.draw(device, self.picture, window.area, OPAQUE)?;
         device.bind_picture(Id::NULL)

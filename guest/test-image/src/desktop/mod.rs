@@ -20,11 +20,29 @@ use crate::{Failure, Message, Pixels, checksum, cubes};
 const FIRST_MODE: Rect = Rect::of_size(1024, 768);
 const LAST_MODE: Rect = Rect::of_size(1440, 810);
 /// No window's frame or shadow reaches another's contents.
-const CUBES: Rect = Rect { x: 64, y: 86, width: 720, height: 450 };
-const FRACTAL: Rect = Rect { x: 850, y: 140, width: 520, height: 330 };
-const CONSOLE: Rect = Rect { x: 200, y: 616, width: 560, height: 140 };
+const CUBES: Rect = Rect {
+    x: 64,
+    y: 86,
+    width: 720,
+    height: 450,
+};
+const FRACTAL: Rect = Rect {
+    x: 850,
+    y: 140,
+    width: 520,
+    height: 330,
+};
+const CONSOLE: Rect = Rect {
+    x: 200,
+    y: 616,
+    width: 560,
+    height: 140,
+};
 
-pub(crate) fn run(adapter: &Rc<Adapter>, tell: &mut dyn FnMut(Message<'_>)) -> Result<Message<'static>, Failure> {
+pub(crate) fn run(
+    adapter: &Rc<Adapter>,
+    tell: &mut dyn FnMut(Message<'_>),
+) -> Result<Message<'static>, Failure> {
     let mut console = Console::start(adapter, CONSOLE)?;
     let mut compositor = Compositor::start(adapter)?;
     compositor.set_mode(change_mode(adapter, FIRST_MODE, tell)?)?;
@@ -43,7 +61,12 @@ pub(crate) fn run(adapter: &Rc<Adapter>, tell: &mut dyn FnMut(Message<'_>)) -> R
     note(&mut console, tell, "flip model: shared texture sampled")?;
 
     let mut blitting = Blitting::start(adapter, FRACTAL)?;
-    let desc = texture_desc(FRACTAL.width, FRACTAL.height, Format::B8G8R8X8_UNORM, BindFlags::SHADER_RESOURCE);
+    let desc = texture_desc(
+        FRACTAL.width,
+        FRACTAL.height,
+        Format::B8G8R8X8_UNORM,
+        BindFlags::SHADER_RESOURCE,
+    );
     let redirection = compositor.device.texture(&desc)?;
     let fractal_window = compositor.add_window("Fractal - blit model", redirection, FRACTAL)?;
     note(&mut console, tell, "blit model: copied and converted")?;
@@ -52,44 +75,89 @@ pub(crate) fn run(adapter: &Rc<Adapter>, tell: &mut dyn FnMut(Message<'_>)) -> R
     note(&mut console, tell, "display resized to 1440x810")?;
     for point in [[-0.4, 0.6], [-0.79, 0.165]] {
         flipping.present()?;
-        compositor.device.update(redirection, None, FRACTAL.width * 4, &blitting.present(point)?)?;
+        compositor.device.update(
+            redirection,
+            None,
+            FRACTAL.width * 4,
+            &blitting.present(point)?,
+        )?;
         compositor.present(&[&cubes_window, &fractal_window, &console_window])?;
     }
 
     let (desc, bytes) = compositor.read_screen()?;
-    let screen = Pixels { width: desc.width, height: desc.height, bytes: &bytes };
+    let screen = Pixels {
+        width: desc.width,
+        height: desc.height,
+        bytes: &bytes,
+    };
     let cubes_picture = flipping.device.read_texture(flipping.back_buffer.id)?.1;
     cubes::check(filling(CUBES, &cubes_picture))?;
-    check_window(screen, cubes_window.area, &cubes_picture, "the flip-model window is not what was drawn")?;
+    check_window(
+        screen,
+        cubes_window.area,
+        &cubes_picture,
+        "the flip-model window is not what was drawn",
+    )?;
     let mut fractal = blitting.device.read_texture(blitting.back_buffer.id)?.1;
     fractal.chunks_mut(4).for_each(|pixel| pixel.swap(0, 2));
     if fractal.chunks(4).all(|pixel| *pixel == fractal[..4]) {
         return Err(Failure::Check("the fractal is blank"));
     }
-    check_window(screen, fractal_window.area, &fractal, "the blit-model window is not what was drawn")?;
+    check_window(
+        screen,
+        fractal_window.area,
+        &fractal,
+        "the blit-model window is not what was drawn",
+    )?;
     check_window(
         screen,
         console_window.area,
         console.canvas.pixels.as_bytes(),
         "the GDI window is not what was drawn",
     )?;
-    Ok(Message::Passed { checksum: checksum(screen) })
+    Ok(Message::Passed {
+        checksum: checksum(screen),
+    })
 }
 
-fn note(console: &mut Console, tell: &mut dyn FnMut(Message<'_>), step: &str) -> Result<(), Failure> {
+fn note(
+    console: &mut Console,
+    tell: &mut dyn FnMut(Message<'_>),
+    step: &str,
+) -> Result<(), Failure> {
     tell(Message::Progress(step));
     Ok(console.print(step)?)
 }
 
-fn change_mode(adapter: &Adapter, wanted: Rect, tell: &mut dyn FnMut(Message<'_>)) -> Result<Rect, Failure> {
-    tell(Message::Resize { width: wanted.width, height: wanted.height });
+fn change_mode(
+    adapter: &Adapter,
+    wanted: Rect,
+    tell: &mut dyn FnMut(Message<'_>),
+) -> Result<Rect, Failure> {
+    tell(Message::Resize {
+        width: wanted.width,
+        height: wanted.height,
+    });
     let mode = adapter.await_display_event()?;
-    if mode == wanted { Ok(mode) } else { Err(Failure::Check("the display did not take the size that was asked for")) }
+    if mode == wanted {
+        Ok(mode)
+    } else {
+        Err(Failure::Check(
+            "the display did not take the size that was asked for",
+        ))
+    }
 }
 
 /// A window's last frame must stay readable after its process is gone, until the compositor lets go of it.
-fn outlive_an_application(adapter: &Rc<Adapter>, compositor: &mut Compositor) -> Result<(), Failure> {
-    let area = Rect { width: 320, height: 200, ..CUBES };
+fn outlive_an_application(
+    adapter: &Rc<Adapter>,
+    compositor: &mut Compositor,
+) -> Result<(), Failure> {
+    let area = Rect {
+        width: 320,
+        height: 200,
+        ..CUBES
+    };
     let mut doomed = Flipping::start(adapter, area)?;
     let back_buffer = doomed.back_buffer;
     let opened = compositor.device.open(&back_buffer)?;
@@ -100,8 +168,17 @@ fn outlive_an_application(adapter: &Rc<Adapter>, compositor: &mut Compositor) ->
 
     compositor.present(&[&window])?;
     let (desc, bytes) = compositor.read_screen()?;
-    let screen = Pixels { width: desc.width, height: desc.height, bytes: &bytes };
-    check_window(screen, area, &last_frame, "a killed application's window lost its picture")?;
+    let screen = Pixels {
+        width: desc.width,
+        height: desc.height,
+        bytes: &bytes,
+    };
+    check_window(
+        screen,
+        area,
+        &last_frame,
+        "a killed application's window lost its picture",
+    )?;
     compositor.remove_window(window)?;
     let process = compositor.device.process();
     process.runtime()?.close(back_buffer.resource)?;
@@ -109,12 +186,25 @@ fn outlive_an_application(adapter: &Rc<Adapter>, compositor: &mut Compositor) ->
 }
 
 fn filling(area: Rect, bytes: &[u8]) -> Pixels<'_> {
-    Pixels { width: area.width, height: area.height, bytes }
+    Pixels {
+        width: area.width,
+        height: area.height,
+        bytes,
+    }
 }
 
-fn check_window(screen: Pixels<'_>, area: Rect, contents: &[u8], complaint: &'static str) -> Result<(), Failure> {
+fn check_window(
+    screen: Pixels<'_>,
+    area: Rect,
+    contents: &[u8],
+    complaint: &'static str,
+) -> Result<(), Failure> {
     let contents = filling(area, contents);
     let mut places = (0..area.height).flat_map(|y| (0..area.width).map(move |x| (x, y)));
     let is_same = places.all(|(x, y)| screen.rgb(area.x + x, area.y + y) == contents.rgb(x, y));
-    if is_same { Ok(()) } else { Err(Failure::Check(complaint)) }
+    if is_same {
+        Ok(())
+    } else {
+        Err(Failure::Check(complaint))
+    }
 }

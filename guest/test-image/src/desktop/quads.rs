@@ -26,13 +26,27 @@ pub(super) struct Quads {
 
 impl Quads {
     pub(super) fn new(device: &mut Device) -> Result<Self> {
-        let vertex_shader = device.vertex_shader(include_bytes!("../../shaders/quads.quad_vs.dxbc"))?;
-        device.run(&context::VSSetShader { vertex_shader, ..Default::default() })?;
-        device.run(&context::IASetPrimitiveTopology { topology: PrimitiveTopology::TRIANGLESTRIP })?;
-        Ok(Self { constants: device.bound_constants(size_of::<[[f32; 4]; 3]>())?, screen: Rect::default() })
+        let vertex_shader =
+            device.vertex_shader(include_bytes!("../../shaders/quads.quad_vs.dxbc"))?;
+        device.run(&context::VSSetShader {
+            vertex_shader,
+            ..Default::default()
+        })?;
+        device.run(&context::IASetPrimitiveTopology {
+            topology: PrimitiveTopology::TRIANGLESTRIP,
+        })?;
+        Ok(Self {
+            constants: device.bound_constants(size_of::<[[f32; 4]; 3]>())?,
+            screen: Rect::default(),
+        })
     }
 
-    pub(super) fn begin(&mut self, device: &mut Device, texture: Id<Texture2D>, screen: Rect) -> Result<()> {
+    pub(super) fn begin(
+        &mut self,
+        device: &mut Device,
+        texture: Id<Texture2D>,
+        screen: Rect,
+    ) -> Result<()> {
         self.screen = screen;
         // It lives on while it is bound.
         let view = device.target(texture, [screen.width, screen.height], Id::NULL)?;
@@ -47,9 +61,20 @@ impl Quads {
         style: Style,
     ) -> Result<()> {
         let area = [area.x, area.y, area.width, area.height].map(|number| number as f32);
-        let screen = [self.screen.width as f32, self.screen.height as f32, style.radius, style.fade];
+        let screen = [
+            self.screen.width as f32,
+            self.screen.height as f32,
+            style.radius,
+            style.fade,
+        ];
         device.write_discarding(self.constants, [area, screen, style.colour].as_bytes())?;
-        device.run(&context::PSSetShader { pixel_shader, ..Default::default() })?;
-        device.run(&context::Draw { vertex_count: 4, start_vertex_location: 0 })
+        device.run(&context::PSSetShader {
+            pixel_shader,
+            ..Default::default()
+        })?;
+        device.run(&context::Draw {
+            vertex_count: 4,
+            start_vertex_location: 0,
+        })
     }
 }

@@ -8,7 +8,9 @@ use core::ptr;
 use despina_wire::neptune::calls::{d3d11, dxgi, dxgi_factory1};
 use despina_wire::neptune::types::FeatureLevel;
 use despina_wire::neptune::{Guid, HResult, Id, Interface, ObjectId};
-use windows::Win32::Graphics::Dxgi::{DXGI_ERROR_SDK_COMPONENT_MISSING, DXGI_SWAP_CHAIN_DESC, IDXGISwapChain};
+use windows::Win32::Graphics::Dxgi::{
+    DXGI_ERROR_SDK_COMPONENT_MISSING, DXGI_SWAP_CHAIN_DESC, IDXGISwapChain,
+};
 
 use crate::calls::{DeviceState, array, from_program, hand_out_as, immediate_context, read, write};
 use crate::com::{Object, Origin, Pointer};
@@ -22,40 +24,64 @@ const HARDWARE_DRIVER: u32 = 1;
 fn create_factory(flags: u32) -> Result<Arc<Object>, HResult> {
     let (host, interface) = (connect()?, Interface::DxgiFactory1);
     let id = host.new_id();
-    let create = dxgi::CreateDXGIFactory2 { flags, iid: Some(interface.iid()), factory: Id::new(id) };
+    let create = dxgi::CreateDXGIFactory2 {
+        flags,
+        iid: Some(interface.iid()),
+        factory: Id::new(id),
+    };
     host.ask(ObjectId::NULL, &create).check()?;
     Ok(Object::created(id, interface, Origin::default()))
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "system" fn CreateDXGIFactory2(flags: u32, iid: *const Guid, output: *mut Option<Pointer>) -> HResult {
+unsafe extern "system" fn CreateDXGIFactory2(
+    flags: u32,
+    iid: *const Guid,
+    output: *mut Option<Pointer>,
+) -> HResult {
     // SAFETY: Direct3D's contract.
     unsafe {
         write(output, None);
-        create_factory(flags).map_or_else(|result| result, |factory| hand_out_as(Some(&factory), iid, output))
+        create_factory(flags).map_or_else(
+            |result| result,
+            |factory| hand_out_as(Some(&factory), iid, output),
+        )
     }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "system" fn CreateDXGIFactory1(iid: *const Guid, output: *mut Option<Pointer>) -> HResult {
+unsafe extern "system" fn CreateDXGIFactory1(
+    iid: *const Guid,
+    output: *mut Option<Pointer>,
+) -> HResult {
     // SAFETY: Direct3D's contract.
     unsafe { CreateDXGIFactory2(0, iid, output) }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "system" fn CreateDXGIFactory(iid: *const Guid, output: *mut Option<Pointer>) -> HResult {
+unsafe extern "system" fn CreateDXGIFactory(
+    iid: *const Guid,
+    output: *mut Option<Pointer>,
+) -> HResult {
     // SAFETY: Direct3D's contract.
     unsafe { CreateDXGIFactory2(0, iid, output) }
 }
 
 #[unsafe(no_mangle)]
 extern "system" fn DXGIDeclareAdapterRemovalSupport() -> HResult {
-    connect().map_or_else(|result| result, |host| host.ask(ObjectId::NULL, &dxgi::DXGIDeclareAdapterRemovalSupport {}))
+    connect().map_or_else(
+        |result| result,
+        |host| host.ask(ObjectId::NULL, &dxgi::DXGIDeclareAdapterRemovalSupport {}),
+    )
 }
 
 /// The answer of a Windows that has no debug layers installed.
 #[unsafe(no_mangle)]
-unsafe extern "system" fn DXGIGetDebugInterface1(_flags: u32, _iid: *const Guid, output: *mut *mut c_void) -> HResult {
+unsafe extern "system" fn DXGIGetDebugInterface1(
+    _flags: u32,
+    _iid: *const Guid,
+    output: *mut *mut c_void,
+) -> HResult {
     // SAFETY: Direct3D's contract.
     unsafe { write(output, ptr::null_mut()) };
     HResult(DXGI_ERROR_SDK_COMPONENT_MISSING.0.cast_unsigned())
@@ -63,9 +89,17 @@ unsafe extern "system" fn DXGIGetDebugInterface1(_flags: u32, _iid: *const Guid,
 
 fn default_adapter() -> Result<Arc<Object>, HResult> {
     let factory = create_factory(0)?;
-    let reply = factory.ask(&dxgi_factory1::EnumAdapters1 { index: 0, adapter: Id::new(host().new_id()) });
+    let reply = factory.ask(&dxgi_factory1::EnumAdapters1 {
+        index: 0,
+        adapter: Id::new(host().new_id()),
+    });
     reply.result.check()?;
-    Object::found(&reply.adapter.0, Interface::DxgiAdapter1, Origin::of(&factory)).ok_or(HResult::FAIL)
+    Object::found(
+        &reply.adapter.0,
+        Interface::DxgiAdapter1,
+        Origin::of(&factory),
+    )
+    .ok_or(HResult::FAIL)
 }
 
 fn create_device(
@@ -87,9 +121,20 @@ fn create_device(
     };
     let reply = host().ask(ObjectId::NULL, &create);
     reply.result.check()?;
-    let device = Object::created(device, Interface::Device, Origin { maker: None, source: Some(adapter) });
+    let device = Object::created(
+        device,
+        Interface::Device,
+        Origin {
+            maker: None,
+            source: Some(adapter),
+        },
+    );
     let context = Object::created(context, Interface::DeviceContext, Origin::of(&device));
-    device.state::<DeviceState>().ok_or(HResult::FAIL)?.immediate_context.get_or_init(|| Box::new(context));
+    device
+        .state::<DeviceState>()
+        .ok_or(HResult::FAIL)?
+        .immediate_context
+        .get_or_init(|| Box::new(context));
     Ok((device, reply.feature_level.0))
 }
 
@@ -118,22 +163,36 @@ unsafe extern "system" fn D3D11CreateDeviceAndSwapChain(
             return Err(HResult::INVALID_ARG);
         }
         let adapter = from_program(adapter).map_or_else(default_adapter, Ok)?;
-        let (device, level) = create_device(&adapter, flags, array(levels, level_count), sdk_version)?;
+        let (device, level) =
+            create_device(&adapter, flags, array(levels, level_count), sdk_version)?;
         let context = immediate_context(&device)?;
         if !swap_chain_output.is_null() {
             let desc = read(swap_chain_desc).ok_or(HResult::INVALID_ARG)?;
             let factory = adapter.source.as_deref().ok_or(HResult::INVALID_ARG)?;
-            write(swap_chain_output, Some(create_legacy_swap_chain(factory, device.clone(), &desc)?));
+            write(
+                swap_chain_output,
+                Some(create_legacy_swap_chain(factory, device.clone(), &desc)?),
+            );
         }
         write(level_output, level);
         hand_out_as(Some(&device), &Interface::Device.iid(), device_output);
-        hand_out_as(Some(&context), &Interface::DeviceContext.iid(), context_output);
+        hand_out_as(
+            Some(&context),
+            &Interface::DeviceContext.iid(),
+            context_output,
+        );
         Ok(())
     };
     match create() {
         Err(result) => result,
         // The program only wanted to know whether it would work.
-        Ok(()) if swap_chain_output.is_null() && device_output.is_null() && context_output.is_null() => HResult::FALSE,
+        Ok(())
+            if swap_chain_output.is_null()
+                && device_output.is_null()
+                && context_output.is_null() =>
+        {
+            HResult::FALSE
+        }
         Ok(()) => HResult::OK,
     }
 }

@@ -3,7 +3,10 @@
 //! It makes the process's one Neptune context and its blobs. Direct3D calls never pass through it, as the Windows half
 //! writes them straight into a ring.
 
-#![expect(unsafe_code, reason = "is called from Windows code, which passes it pointers and descriptors")]
+#![expect(
+    unsafe_code,
+    reason = "is called from Windows code, which passes it pointers and descriptors"
+)]
 
 mod virtgpu;
 mod vtest;
@@ -75,17 +78,34 @@ unsafe fn serve(request: &mut Request<'_>) -> Result<()> {
         Request::Connect { capset } => {
             let transport;
             (transport, **capset) = connect()?;
-            *CONNECTION.lock() = Some(Connection { transport, mappings: HashMap::new() });
+            *CONNECTION.lock() = Some(Connection {
+                transport,
+                mappings: HashMap::new(),
+            });
         }
-        Request::CreateMemory { size, resource, address } => {
+        Request::CreateMemory {
+            size,
+            resource,
+            address,
+        } => {
             (**resource, **address) = connected(|connection| connection.create_memory(*size))?;
         }
-        Request::CreateImage { blob, size, resource, descriptor } => {
-            let (created, file) = connected(|connection| connection.transport.create_image(*blob, *size))?;
+        Request::CreateImage {
+            blob,
+            size,
+            resource,
+            descriptor,
+        } => {
+            let (created, file) =
+                connected(|connection| connection.transport.create_image(*blob, *size))?;
             (**resource, **descriptor) = (created, give(file));
         }
-        Request::ImportImage { descriptor, resource } => {
-            **resource = connected(|connection| connection.transport.import_image(take(descriptor)))?;
+        Request::ImportImage {
+            descriptor,
+            resource,
+        } => {
+            **resource =
+                connected(|connection| connection.transport.import_image(take(descriptor)))?;
         }
         Request::CloseResource { resource } => connected(|connection| {
             connection.mappings.remove(resource);
@@ -96,8 +116,13 @@ unsafe fn serve(request: &mut Request<'_>) -> Result<()> {
             let commands = unsafe { slice::from_raw_parts(*commands, *size) };
             connected(|connection| connection.transport.submit(commands))?;
         }
-        Request::CreateFence { timeline, descriptor } => {
-            **descriptor = give(connected(|connection| connection.transport.create_fence(*timeline))?);
+        Request::CreateFence {
+            timeline,
+            descriptor,
+        } => {
+            **descriptor = give(connected(|connection| {
+                connection.transport.create_fence(*timeline)
+            })?);
         }
         Request::AwaitFence { descriptor } => {
             let fence = take(descriptor);
@@ -109,7 +134,12 @@ unsafe fn serve(request: &mut Request<'_>) -> Result<()> {
 }
 
 fn connected<T>(work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
-    work(CONNECTION.lock().as_mut().context("there is no connection to the host")?)
+    work(
+        CONNECTION
+            .lock()
+            .as_mut()
+            .context("there is no connection to the host")?,
+    )
 }
 
 fn connect() -> Result<(Box<dyn Transport>, Capset)> {
@@ -125,9 +155,13 @@ fn connect() -> Result<(Box<dyn Transport>, Capset)> {
 impl Connection {
     fn create_memory(&mut self, size: usize) -> Result<(ResourceId, *mut u8)> {
         let created = self.transport.create_memory(size as u64);
-        let (resource, place) = created.with_context(|| format!("cannot get {size} bytes of shared memory"))?;
+        let (resource, place) =
+            created.with_context(|| format!("cannot get {size} bytes of shared memory"))?;
         match MmapRegion::from_file(place, size) {
-            Ok(mapping) => Ok((resource, self.mappings.entry(resource).or_insert(mapping).as_ptr())),
+            Ok(mapping) => Ok((
+                resource,
+                self.mappings.entry(resource).or_insert(mapping).as_ptr(),
+            )),
             Err(error) => {
                 self.transport.close(resource)?;
                 Err(error).with_context(|| format!("cannot map {size} bytes of shared memory"))

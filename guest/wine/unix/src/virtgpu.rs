@@ -89,11 +89,18 @@ impl RenderNode {
     }
 
     fn open(path: &Path) -> Result<(Self, Capset)> {
-        let node = Self { file: File::options().read(true).write(true).open(path)?, handles: HashMap::new() };
+        let node = Self {
+            file: File::options().read(true).write(true).open(path)?,
+            handles: HashMap::new(),
+        };
 
         // The same numbers are other calls to other drivers.
         let mut name = [0_u8; 16];
-        let version = Version { name_len: name.len() as u64, name: address(&raw mut name), ..Version::default() };
+        let version = Version {
+            name_len: name.len() as u64,
+            name: address(&raw mut name),
+            ..Version::default()
+        };
         // SAFETY: the only text with any room is the name, which has that much.
         unsafe { node.call(version) }?;
         if !name.starts_with(b"virtio_gpu\0") {
@@ -102,8 +109,12 @@ impl RenderNode {
 
         let mut capset = Capset::default();
         let size = size_of::<Capset>().try_into()?;
-        let get =
-            GetCaps { cap_set_id: CapsetId::NEPTUNE.0, addr: address(&raw mut capset), size, ..GetCaps::default() };
+        let get = GetCaps {
+            cap_set_id: CapsetId::NEPTUNE.0,
+            addr: address(&raw mut capset),
+            size,
+            ..GetCaps::default()
+        };
         // SAFETY: the kernel writes at most that many bytes there, and any bytes are a capset.
         unsafe { node.call(get) }.context("it has no Neptune capset")?;
 
@@ -112,8 +123,14 @@ impl RenderNode {
             [CONTEXT_PARAM_NUM_RINGS, EVENT_TIMELINES.end.into()],
         ];
         // SAFETY: there are two parameters there.
-        unsafe { node.call(ContextInit { num_params: 2, pad: 0, ctx_set_params: address(&parameters) }) }
-            .context("it makes no context")?;
+        unsafe {
+            node.call(ContextInit {
+                num_params: 2,
+                pad: 0,
+                ctx_set_params: address(&parameters),
+            })
+        }
+        .context("it makes no context")?;
         Ok((node, capset))
     }
 
@@ -123,16 +140,29 @@ impl RenderNode {
         let request = rustix::ioctl::opcode::read_write::<T>(b'd', T::NUMBER);
         retry_on_intr(|| {
             // SAFETY: the request gives the argument's size, and the caller vouches for its contents.
-            match unsafe { libc::ioctl(self.file.as_raw_fd(), request.into(), ptr::from_mut(&mut argument)) } {
+            match unsafe {
+                libc::ioctl(
+                    self.file.as_raw_fd(),
+                    request.into(),
+                    ptr::from_mut(&mut argument),
+                )
+            } {
                 0.. => Ok(()),
-                _ => Err(Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO)),
+                _ => {
+                    Err(Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO))
+                }
             }
         })?;
         Ok(argument)
     }
 
     /// Returns the resource and its handle.
-    fn create_blob(&mut self, blob: BlobId, flags: BlobFlags, size: u64) -> Result<(ResourceId, u32)> {
+    fn create_blob(
+        &mut self,
+        blob: BlobId,
+        flags: BlobFlags,
+        size: u64,
+    ) -> Result<(ResourceId, u32)> {
         let create = CreateBlob {
             blob_mem: BlobMemory::HOST.0,
             blob_flags: flags.0,
@@ -142,11 +172,20 @@ impl RenderNode {
         };
         // SAFETY: there are no commands, so there is no address.
         let created = unsafe { self.call(create) }?;
-        Ok((self.keep(created.res_handle, created.bo_handle), created.bo_handle))
+        Ok((
+            self.keep(created.res_handle, created.bo_handle),
+            created.bo_handle,
+        ))
     }
 
     fn keep(&mut self, resource: u32, handle: u32) -> ResourceId {
-        self.handles.entry(ResourceId(resource)).or_insert(Handle { number: handle, users: 0 }).users += 1;
+        self.handles
+            .entry(ResourceId(resource))
+            .or_insert(Handle {
+                number: handle,
+                users: 0,
+            })
+            .users += 1;
         ResourceId(resource)
     }
 }
@@ -155,15 +194,27 @@ impl Transport for RenderNode {
     fn create_memory(&mut self, size: u64) -> Result<(ResourceId, FileOffset)> {
         let (resource, handle) = self.create_blob(BlobId(0), BlobFlags::MAPPABLE, size)?;
         // SAFETY: there is no address.
-        let map = unsafe { self.call(Map { handle, ..Map::default() }) }?;
-        Ok((resource, place_in(self.file.try_clone()?.into(), map.offset)))
+        let map = unsafe {
+            self.call(Map {
+                handle,
+                ..Map::default()
+            })
+        }?;
+        Ok((
+            resource,
+            place_in(self.file.try_clone()?.into(), map.offset),
+        ))
     }
 
     fn create_image(&mut self, blob: BlobId, size: u64) -> Result<(ResourceId, OwnedFd)> {
         let (resource, handle) = self.create_blob(blob, BlobFlags::SHAREABLE, size)?;
         // SAFETY: there is no address, and the kernel returns a new descriptor.
         unsafe {
-            let export = self.call(PrimeHandleToFd { handle, flags: libc::O_CLOEXEC, fd: -1 })?;
+            let export = self.call(PrimeHandleToFd {
+                handle,
+                flags: libc::O_CLOEXEC,
+                fd: -1,
+            })?;
             Ok((resource, OwnedFd::from_raw_fd(export.fd)))
         }
     }
@@ -171,17 +222,29 @@ impl Transport for RenderNode {
     fn import_image(&mut self, image: OwnedFd) -> Result<ResourceId> {
         // SAFETY: neither has an address.
         let info = unsafe {
-            let import = self.call(PrimeFdToHandle { fd: image.as_raw_fd(), ..Default::default() })?;
-            self.call(ResourceInfo { bo_handle: import.handle, ..Default::default() })?
+            let import = self.call(PrimeFdToHandle {
+                fd: image.as_raw_fd(),
+                ..Default::default()
+            })?;
+            self.call(ResourceInfo {
+                bo_handle: import.handle,
+                ..Default::default()
+            })?
         };
         Ok(self.keep(info.res_handle, info.bo_handle))
     }
 
     fn close(&mut self, resource: ResourceId) -> Result<()> {
-        let handle = self.handles.get_mut(&resource).context("a resource was closed twice")?;
+        let handle = self
+            .handles
+            .get_mut(&resource)
+            .context("a resource was closed twice")?;
         handle.users -= 1;
         if handle.users == 0 {
-            let close = GemClose { handle: handle.number, pad: 0 };
+            let close = GemClose {
+                handle: handle.number,
+                pad: 0,
+            };
             self.handles.remove(&resource);
             // SAFETY: there is no address.
             unsafe { self.call(close) }?;
@@ -190,7 +253,11 @@ impl Transport for RenderNode {
     }
 
     fn submit(&mut self, commands: &[u8]) -> Result<()> {
-        let submit = Execbuffer { size: commands.len().try_into()?, command: address(commands), ..Default::default() };
+        let submit = Execbuffer {
+            size: commands.len().try_into()?,
+            command: address(commands),
+            ..Default::default()
+        };
         // SAFETY: the commands have that size.
         unsafe { self.call(submit) }.map(drop)
     }
@@ -199,7 +266,11 @@ impl Transport for RenderNode {
         let flags = EXECBUF_FENCE_FD_OUT | EXECBUF_RING_IDX;
         // SAFETY: there are no commands, and the kernel returns a new descriptor.
         unsafe {
-            let submitted = self.call(Execbuffer { flags, ring_idx: timeline.0, ..Default::default() })?;
+            let submitted = self.call(Execbuffer {
+                flags,
+                ring_idx: timeline.0,
+                ..Default::default()
+            })?;
             Ok(OwnedFd::from_raw_fd(submitted.fence_fd))
         }
     }

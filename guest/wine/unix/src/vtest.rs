@@ -12,8 +12,8 @@ use despina_wire::neptune::transport::Capset;
 use despina_wire::vtest::{Batch, BatchFlags, Command, NEWEST_PROTOCOL};
 use rustix::io::retry_on_intr;
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
-    recvmsg, sendmsg,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
 use vm_memory::FileOffset;
 use zerocopy::{FromBytes, IntoBytes};
@@ -30,7 +30,8 @@ impl Vtest {
         vtest.send(Command::PROTOCOL_VERSION, NEWEST_PROTOCOL.as_bytes())?;
         let _version: u32 = vtest.reply()?;
         vtest.send(Command::GET_CAPSET, [CapsetId::NEPTUNE.0, 0].as_bytes())?;
-        let reply: [u32; 1 + size_of::<Capset>() / 4] = vtest.reply().context("it has no Neptune capset")?;
+        let reply: [u32; 1 + size_of::<Capset>() / 4] =
+            vtest.reply().context("it has no Neptune capset")?;
         let [_is_known, capset @ ..] = reply;
         vtest.send(Command::CONTEXT_INIT, CapsetId::NEPTUNE.as_bytes())?;
         Ok((vtest, zerocopy::transmute!(capset)))
@@ -48,7 +49,14 @@ impl Vtest {
             control.push(SendAncillaryMessage::ScmRights(descriptors));
         }
         while !bytes.is_empty() {
-            let send = || sendmsg(&self.0, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL);
+            let send = || {
+                sendmsg(
+                    &self.0,
+                    &[IoSlice::new(bytes)],
+                    &mut control,
+                    SendFlags::NOSIGNAL,
+                )
+            };
             bytes = &bytes[retry_on_intr(send).context(GONE)?..];
         }
         Ok(())
@@ -57,7 +65,11 @@ impl Vtest {
     fn reply<T: FromBytes + IntoBytes>(&mut self) -> Result<T> {
         let mut header = [0_u32; 2];
         self.0.read_exact(header.as_mut_bytes()).context(GONE)?;
-        ensure!(header[0] as usize * 4 == size_of::<T>(), "the reply to command {} has the wrong size", header[1]);
+        ensure!(
+            header[0] as usize * 4 == size_of::<T>(),
+            "the reply to command {} has the wrong size",
+            header[1]
+        );
         let mut body = T::new_zeroed();
         self.0.read_exact(body.as_mut_bytes()).context(GONE)?;
         Ok(body)
@@ -66,23 +78,50 @@ impl Vtest {
     fn receive_descriptor(&mut self) -> Result<OwnedFd> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
-        retry_on_intr(|| recvmsg(&self.0, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC))?;
+        retry_on_intr(|| {
+            recvmsg(
+                &self.0,
+                &mut [IoSliceMut::new(&mut [0])],
+                &mut control,
+                RecvFlags::CMSG_CLOEXEC,
+            )
+        })?;
         match control.drain().next() {
-            Some(RecvAncillaryMessage::ScmRights(mut descriptors)) => descriptors.next().context(GONE),
+            Some(RecvAncillaryMessage::ScmRights(mut descriptors)) => {
+                descriptors.next().context(GONE)
+            }
             _ => bail!(GONE),
         }
     }
 
-    fn create_blob(&mut self, blob: BlobId, flags: BlobFlags, size: u64) -> Result<(ResourceId, OwnedFd)> {
-        let body = [BlobMemory::HOST.as_bytes(), flags.as_bytes(), size.as_bytes(), blob.as_bytes()].concat();
+    fn create_blob(
+        &mut self,
+        blob: BlobId,
+        flags: BlobFlags,
+        size: u64,
+    ) -> Result<(ResourceId, OwnedFd)> {
+        let body = [
+            BlobMemory::HOST.as_bytes(),
+            flags.as_bytes(),
+            size.as_bytes(),
+            blob.as_bytes(),
+        ]
+        .concat();
         self.send(Command::RESOURCE_CREATE_BLOB, &body)?;
         Ok((self.reply()?, self.receive_descriptor()?))
     }
 
     fn send_batch(&mut self, batch: Batch, commands: &[u8]) -> Result<()> {
         let offset = u32::try_from(1 + size_of::<Batch>() / 4)?;
-        let batch = Batch { offset, size: u32::try_from(commands.len() / 4)?, ..batch };
-        self.send(Command::SUBMIT_CMD2, &[1_u32.as_bytes(), batch.as_bytes(), commands].concat())
+        let batch = Batch {
+            offset,
+            size: u32::try_from(commands.len() / 4)?,
+            ..batch
+        };
+        self.send(
+            Command::SUBMIT_CMD2,
+            &[1_u32.as_bytes(), batch.as_bytes(), commands].concat(),
+        )
     }
 }
 
@@ -100,7 +139,10 @@ impl Transport for Vtest {
         self.send(Command::RESOURCE_IMPORT, &[])?;
         self.write(&[0], &[image.as_fd()])?;
         let resource = self.reply()?;
-        ensure!(resource != ResourceId(0), "a shared texture was released before it was opened");
+        ensure!(
+            resource != ResourceId(0),
+            "a shared texture was released before it was opened"
+        );
         Ok(resource)
     }
 
@@ -114,7 +156,14 @@ impl Transport for Vtest {
 
     fn create_fence(&mut self, timeline: Timeline) -> Result<OwnedFd> {
         let flags = BatchFlags::HAS_TIMELINE | BatchFlags::WANTS_FENCE;
-        self.send_batch(Batch { flags, timeline: timeline.0, ..Batch::default() }, &[])?;
+        self.send_batch(
+            Batch {
+                flags,
+                timeline: timeline.0,
+                ..Batch::default()
+            },
+            &[],
+        )?;
         self.receive_descriptor()
     }
 }

@@ -59,8 +59,20 @@ struct Element(*const c_char, [u32; 6]);
 
 impl From<&InputElementDesc<'_>> for Element {
     fn from(desc: &InputElementDesc<'_>) -> Self {
-        let name = CString::new(desc.semantic_name.0.unwrap_or_default()).unwrap_or_default().into_raw();
-        Self(name, [desc.semantic_index, desc.format.0, desc.input_slot, desc.aligned_byte_offset, 0, 0])
+        let name = CString::new(desc.semantic_name.0.unwrap_or_default())
+            .unwrap_or_default()
+            .into_raw();
+        Self(
+            name,
+            [
+                desc.semantic_index,
+                desc.format.0,
+                desc.input_slot,
+                desc.aligned_byte_offset,
+                0,
+                0,
+            ],
+        )
     }
 }
 
@@ -95,14 +107,26 @@ impl Objects {
     }
 
     /// The objects that the command names must exist, and must outlive the result.
-    pub(super) fn prepare(&mut self, command: Command<'_>, discards: bool) -> Result<Box<dyn Fn()>> {
-        let (kind, this) = (command.header.kind, self.get(Id::<()>::new(command.header.object)));
+    pub(super) fn prepare(
+        &mut self,
+        command: Command<'_>,
+        discards: bool,
+    ) -> Result<Box<dyn Fn()>> {
+        let (kind, this) = (
+            command.header.kind,
+            self.get(Id::<()>::new(command.header.object)),
+        );
         if kind == CommandType::UPDATE {
             let (update, _, data) = Update::decode(command.body)?;
             return Ok(self.prepare_update(this, update, data.to_vec().leak(), discards));
         }
         // A command's type ends in its method's place after those that the interface inherits.
-        let slot = usize::from(kind.0.to_le_bytes()[0]) + if command.header.object == DEVICE { 3 } else { 7 };
+        let slot = usize::from(kind.0.to_le_bytes()[0])
+            + if command.header.object == DEVICE {
+                3
+            } else {
+                7
+            };
         macro_rules! calls {
             ($call:ident; $($type:ty => $arguments:expr;)*) => {$(
                 if kind == <$type>::TYPE {
@@ -165,18 +189,38 @@ impl Objects {
         bail!("the baseline cannot make the call {kind:?}")
     }
 
-    fn prepare_update(&self, resource: Raw, update: Update, data: &'static [u8], discards: bool) -> Box<dyn Fn()> {
+    fn prepare_update(
+        &self,
+        resource: Raw,
+        update: Update,
+        data: &'static [u8],
+        discards: bool,
+    ) -> Box<dyn Fn()> {
         let context = self.get(Id::<()>::new(CONTEXT));
         if !discards {
-            let arguments = (resource, 0_u32, NULL, data.as_ptr(), update.row_pitch, 0_u32);
+            let arguments = (
+                resource,
+                0_u32,
+                NULL,
+                data.as_ptr(),
+                update.row_pitch,
+                0_u32,
+            );
             // SAFETY: the data fills the resource.
             return Box::new(move || _ = unsafe { arguments.pass_to(context, UPDATE_SUBRESOURCE) });
         }
         // SAFETY: the buffer is dynamic, and has the data's size.
         Box::new(move || unsafe {
-            let mut mapped = Mapped { data: ptr::null_mut(), pitches: [0; 2] };
-            if (resource, 0_u32, WRITE_DISCARD, 0_u32, &raw mut mapped).pass_to(context, MAP) == HResult::OK {
-                mapped.data.copy_from_nonoverlapping(data.as_ptr(), data.len());
+            let mut mapped = Mapped {
+                data: ptr::null_mut(),
+                pitches: [0; 2],
+            };
+            if (resource, 0_u32, WRITE_DISCARD, 0_u32, &raw mut mapped).pass_to(context, MAP)
+                == HResult::OK
+            {
+                mapped
+                    .data
+                    .copy_from_nonoverlapping(data.as_ptr(), data.len());
                 (resource, 0_u32).pass_to(context, UNMAP);
             }
         })

@@ -35,7 +35,14 @@ fn measure(setting: &Setting, discards: bool) -> Result<Vec<Figure>> {
     eprintln!("  on {}", backend.adapter_name());
     let timed_frames = setting.count(if backend.draws_on_cpu() { 12 } else { 200 }, 2);
     let (set_up, frame, warm_up_frames) = (&set_up, &frame, timed_frames / 2);
-    let script = Script { size: scene::SIZE, set_up, frame, discards, warm_up_frames, timed_frames };
+    let script = Script {
+        size: scene::SIZE,
+        set_up,
+        frame,
+        discards,
+        warm_up_frames,
+        timed_frames,
+    };
     let figure = Figure::of_rounds(setting.count(7, 1), "frames/s", || {
         let times = [in_a_guest(setting, script)?, natively(setting, script)?];
         Ok(times.map(|time| f64::from(timed_frames) / time.as_secs_f64()))
@@ -56,15 +63,35 @@ fn natively(setting: &Setting, script: Script<'_>) -> Result<Duration> {
     native.draw(script.warm_up_frames)?;
     let time = crate::figure::time(|| native.draw(script.timed_frames))?;
     let ([width, height], bytes) = (script.size, &native.picture()?);
-    scene::check(Pixels { width, height, bytes }).context("the baseline's picture is wrong").map(|()| time)
+    scene::check(Pixels {
+        width,
+        height,
+        bytes,
+    })
+    .context("the baseline's picture is wrong")
+    .map(|()| time)
 }
 
 fn in_a_guest(setting: &Setting, script: Script<'_>) -> Result<Duration> {
-    let mut hardware = Hardware::new(test_image::RAM_SIZE, HostmemSize::default(), vec![setting.renderer()?])?;
+    let mut hardware = Hardware::new(
+        test_image::RAM_SIZE,
+        HostmemSize::default(),
+        vec![setting.renderer()?],
+    )?;
     let (sender, lines) = mpsc::channel();
-    hardware.serial = SerialOutput::new(StampedLines { line: Vec::new(), sender });
-    let load = |board: &Board| test_image::load(&board.memory, &board.description.layout, Job::Script(script));
-    let ending = Machine::new(hardware, Remote::new()?)?.run(load, Some(Duration::from_secs(600)))?;
+    hardware.serial = SerialOutput::new(StampedLines {
+        line: Vec::new(),
+        sender,
+    });
+    let load = |board: &Board| {
+        test_image::load(
+            &board.memory,
+            &board.description.layout,
+            Job::Script(script),
+        )
+    };
+    let ending =
+        Machine::new(hardware, Remote::new()?)?.run(load, Some(Duration::from_secs(600)))?;
 
     let (mut times, mut drawn) = (Vec::new(), None);
     for (time, line) in lines.try_iter() {
@@ -77,9 +104,21 @@ fn in_a_guest(setting: &Setting, script: Script<'_>) -> Result<Duration> {
     let ([start, end], Some(screen)) = (&times[..], ending.screen.picture) else {
         bail!("the guest did not finish: {:?}", ending.exit)
     };
-    let Rows { width, height, bytes, .. } = screen.rows();
-    let pixels = Pixels { width, height, bytes };
-    ensure!(drawn == Some(checksum(pixels)), "the screen does not show what the guest drew");
+    let Rows {
+        width,
+        height,
+        bytes,
+        ..
+    } = screen.rows();
+    let pixels = Pixels {
+        width,
+        height,
+        bytes,
+    };
+    ensure!(
+        drawn == Some(checksum(pixels)),
+        "the screen does not show what the guest drew"
+    );
     scene::check(pixels).map(|()| *end - *start)
 }
 
@@ -93,7 +132,9 @@ impl Write for StampedLines {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.line.extend(bytes);
         if let Some(line) = self.line.strip_suffix(b"\n") {
-            self.sender.send((Instant::now(), line.escape_ascii().to_string())).map_err(io::Error::other)?;
+            self.sender
+                .send((Instant::now(), line.escape_ascii().to_string()))
+                .map_err(io::Error::other)?;
             self.line.clear();
         }
         Ok(bytes.len())

@@ -33,7 +33,8 @@ const FACTORY: Id<()> = Id::new(ObjectId(4));
 const SWAP_CHAIN: Id<()> = Id::new(ObjectId(5));
 const STAGING: Id<()> = Id::new(ObjectId(6));
 
-type CreateDevice = unsafe extern "C" fn(Raw, u32, Raw, u32, Raw, u32, u32, *mut Raw, Raw, *mut Raw) -> HResult;
+type CreateDevice =
+    unsafe extern "C" fn(Raw, u32, Raw, u32, Raw, u32, u32, *mut Raw, Raw, *mut Raw) -> HResult;
 
 /// A source of surfaces that has none: every method gives `VK_ERROR_NATIVE_WINDOW_IN_USE_KHR`. DXVK recycles what a
 /// frame used only when that is presented, and a swap chain with no surface will do.
@@ -44,7 +45,9 @@ extern "C" fn window_in_use() -> i32 {
 }
 
 fn check(result: HResult) -> Result<()> {
-    result.check().map_err(|result| anyhow!("DXVK failed with {result:?}"))
+    result
+        .check()
+        .map_err(|result| anyhow!("DXVK failed with {result:?}"))
 }
 
 pub(super) struct Native {
@@ -65,29 +68,59 @@ impl Native {
         let one_pixel = [1, 1, Format::B8G8R8A8_UNORM.0, 0, 1, 0, 0, 1, 0, 0, 0, 0];
         // SAFETY: each call has the arguments of Direct3D's or DXVK's headers. The library is loaded for good.
         unsafe {
-            let create = *Library::new(backend.origin())?.get::<CreateDevice>(b"D3D11CreateDevice")?;
+            let create =
+                *Library::new(backend.origin())?.get::<CreateDevice>(b"D3D11CreateDevice")?;
             let places = [objects.place(device), objects.place(context)];
-            check(create(NULL, HARDWARE, NULL, 0, NULL, 0, SDK_VERSION, places[0], NULL, places[1]))?;
+            check(create(
+                NULL,
+                HARDWARE,
+                NULL,
+                0,
+                NULL,
+                0,
+                SDK_VERSION,
+                places[0],
+                NULL,
+                places[1],
+            ))?;
             let device = objects.get(device);
             check((&target, NULL, objects.place(TARGET)).pass_to(device, CREATE_TEXTURE_2D))?;
-            check((0_u64, 0_u32, &Interface::Fence.iid(), objects.place(FENCE)).pass_to(device, CREATE_FENCE))?;
+            check(
+                (0_u64, 0_u32, &Interface::Fence.iid(), objects.place(FENCE))
+                    .pass_to(device, CREATE_FENCE),
+            )?;
             check((&SWAP_CHAIN_FACTORY, objects.place(FACTORY)).pass_to(device, QUERY_INTERFACE))?;
             let arguments = (&NO_SURFACES, &one_pixel, objects.place(SWAP_CHAIN));
             check(arguments.pass_to(objects.get(FACTORY), CREATE_SWAP_CHAIN))?;
         }
-        commands(script.set_up).try_for_each(|command| objects.prepare(command, false).map(|call| call()))?;
+        commands(script.set_up)
+            .try_for_each(|command| objects.prepare(command, false).map(|call| call()))?;
 
         // Each of lavapipe's descriptor sets is a memory mapping, and a whole frame's are more than a process can have.
-        let part = if backend.draws_on_cpu() { 4096 } else { usize::MAX };
+        let part = if backend.draws_on_cpu() {
+            4096
+        } else {
+            usize::MAX
+        };
         let frame: Vec<_> = commands(script.frame).collect();
-        let prepare = |part: &[Command<'_>]| part.iter().map(|&call| objects.prepare(call, script.discards)).collect();
+        let prepare = |part: &[Command<'_>]| {
+            part.iter()
+                .map(|&call| objects.prepare(call, script.discards))
+                .collect()
+        };
         let calls = frame.chunks(part).map(prepare).collect::<Result<_>>()?;
-        Ok(Self { objects, target, calls, frames: 0 })
+        Ok(Self {
+            objects,
+            target,
+            calls,
+            frames: 0,
+        })
     }
 
     /// As in the guest, one frame is made while the one before it is drawn.
     pub(super) fn draw(&mut self, frames: u32) -> Result<()> {
-        let [context, fence, swap_chain] = [Id::new(CONTEXT), FENCE, SWAP_CHAIN].map(|id| self.objects.get(id));
+        let [context, fence, swap_chain] =
+            [Id::new(CONTEXT), FENCE, SWAP_CHAIN].map(|id| self.objects.get(id));
         // SAFETY: the objects are live, and have these methods. With no event, the last one waits.
         unsafe {
             for _ in 0..frames {
@@ -107,17 +140,39 @@ impl Native {
     /// The target's pixels, tightly packed.
     pub(super) fn picture(&mut self) -> Result<Vec<u8>> {
         const READ: u32 = 1;
-        let (usage, bind_flags, cpu_access_flags) = (Usage::STAGING, BindFlags::empty(), CpuAccess::READ);
-        let desc = Texture2dDesc { usage, bind_flags, cpu_access_flags, ..self.target };
+        let (usage, bind_flags, cpu_access_flags) =
+            (Usage::STAGING, BindFlags::empty(), CpuAccess::READ);
+        let desc = Texture2dDesc {
+            usage,
+            bind_flags,
+            cpu_access_flags,
+            ..self.target
+        };
         let [device, context] = [DEVICE, CONTEXT].map(|id| self.objects.get(Id::<()>::new(id)));
-        let mut mapped = Mapped { data: ptr::null_mut(), pitches: [0; 2] };
+        let mut mapped = Mapped {
+            data: ptr::null_mut(),
+            pitches: [0; 2],
+        };
         // SAFETY: the textures have one size, and the mapping has that many rows at its pitch.
         unsafe {
             check((&desc, NULL, self.objects.place(STAGING)).pass_to(device, CREATE_TEXTURE_2D))?;
             (self.objects.get(STAGING), self.objects.get(TARGET)).pass_to(context, COPY_RESOURCE);
-            check((self.objects.get(STAGING), 0_u32, READ, 0_u32, &raw mut mapped).pass_to(context, MAP))?;
-            let row =
-                |y| slice::from_raw_parts(mapped.data.add((y * mapped.pitches[0]) as usize), 4 * desc.width as usize);
+            check(
+                (
+                    self.objects.get(STAGING),
+                    0_u32,
+                    READ,
+                    0_u32,
+                    &raw mut mapped,
+                )
+                    .pass_to(context, MAP),
+            )?;
+            let row = |y| {
+                slice::from_raw_parts(
+                    mapped.data.add((y * mapped.pitches[0]) as usize),
+                    4 * desc.width as usize,
+                )
+            };
             Ok((0..desc.height).flat_map(row).copied().collect())
         }
     }

@@ -21,32 +21,85 @@ use crate::setting::{Setting, program, require_kvm};
 const RAM_MIB: u32 = 1022;
 
 /// Despina with a GPU but no renderer, xHCI with a keyboard, a tablet and CD drives, sound, and NVMe disks.
-pub(crate) fn despina(setting: &Setting, folder: &Path, cpus: u8, disks: &[&str]) -> Result<Command> {
+pub(crate) fn despina(
+    setting: &Setting,
+    folder: &Path,
+    cpus: u8,
+    disks: &[&str],
+) -> Result<Command> {
     let mut despina = Command::new(setting.despina()?);
-    despina.current_dir(folder).args(["run", &format!("--memory={RAM_MIB}M"), &format!("--cpus={cpus}")]);
-    despina.args(["--renderer=none", "--display=none", "--network=off", "--tpm=off", "--serial=stdout"]);
-    despina.args(disks.iter().map(|disk| format!("--disk={disk},serial={disk}")));
+    despina.current_dir(folder).args([
+        "run",
+        &format!("--memory={RAM_MIB}M"),
+        &format!("--cpus={cpus}"),
+    ]);
+    despina.args([
+        "--renderer=none",
+        "--display=none",
+        "--network=off",
+        "--tpm=off",
+        "--serial=stdout",
+    ]);
+    despina.args(
+        disks
+            .iter()
+            .map(|disk| format!("--disk={disk},serial={disk}")),
+    );
     Ok(despina)
 }
 
 /// QEMU with the same.
 pub(crate) fn qemu(folder: &Path, cpus: u8, disks: &[&str]) -> Result<Command> {
     let mut qemu = Command::new(program(&format!("qemu-system-{ARCH}"))?);
-    qemu.current_dir(folder).args(["-accel", "kvm", "-m", &RAM_MIB.to_string(), "-smp", &cpus.to_string()]);
+    qemu.current_dir(folder).args([
+        "-accel",
+        "kvm",
+        "-m",
+        &RAM_MIB.to_string(),
+        "-smp",
+        &cpus.to_string(),
+    ]);
     qemu.args(if ARCH == "aarch64" {
         &["-machine", "virt,gic-version=3", "-cpu", "host"][..]
     } else {
         &["-machine", "q35"]
     });
-    qemu.args(["-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio", "-audiodev", "none,id=sound"]);
+    qemu.args([
+        "-nodefaults",
+        "-nic",
+        "none",
+        "-display",
+        "none",
+        "-serial",
+        "stdio",
+        "-audiodev",
+        "none,id=sound",
+    ]);
     let drive = ["usb-bot,id=cd", "scsi-cd,bus=cd.0"];
     let sound = ["intel-hda", "hda-output,audiodev=sound"];
-    for device in [&["virtio-gpu-pci", "qemu-xhci,p2=8,p3=8", "usb-kbd", "usb-tablet"][..], &drive, &sound].concat() {
+    for device in [
+        &[
+            "virtio-gpu-pci",
+            "qemu-xhci,p2=8,p3=8",
+            "usb-kbd",
+            "usb-tablet",
+        ][..],
+        &drive,
+        &sound,
+    ]
+    .concat()
+    {
         qemu.args(["-device", device]);
     }
     for (index, disk) in disks.iter().enumerate() {
-        qemu.args(["-drive", &format!("if=none,id=disk{index},format=qcow2,file={disk}")]);
-        qemu.args(["-device", &format!("nvme,drive=disk{index},serial={disk},bootindex={index}")]);
+        qemu.args([
+            "-drive",
+            &format!("if=none,id=disk{index},format=qcow2,file={disk}"),
+        ]);
+        qemu.args([
+            "-device",
+            &format!("nvme,drive=disk{index},serial={disk},bootindex={index}"),
+        ]);
     }
     Ok(qemu)
 }
@@ -55,7 +108,15 @@ pub(crate) fn qemu(folder: &Path, cpus: u8, disks: &[&str]) -> Result<Command> {
 fn firmware() -> Vec<u8> {
     if ARCH == "aarch64" {
         // mov x0, #0x9000000; mov w1, #'\n'; strb w1, [x0]; 1: wfi; b 1b
-        return [0xd2a1_2000_u32, 0x5280_0141, 0x3900_0001, 0xd503_207f, 0x17ff_ffff].as_bytes().to_vec();
+        return [
+            0xd2a1_2000_u32,
+            0x5280_0141,
+            0x3900_0001,
+            0xd503_207f,
+            0x17ff_ffff,
+        ]
+        .as_bytes()
+        .to_vec();
     }
     // At the reset vector: mov dx, 0x3f8; mov al, '\n'; out dx, al; 1: hlt; jmp 1b
     let mut rom = vec![0; 0xfff0];
@@ -68,19 +129,34 @@ pub(crate) fn measure(setting: &Setting) -> Result<Vec<Figure>> {
     require_kvm()?;
     let folder = TempDir::new()?;
     let folder = folder.path();
-    Disk::open(&folder.join("disk.qcow2"), &Options { size: Some(64 << 30), ..Options::default() })?;
+    Disk::open(
+        &folder.join("disk.qcow2"),
+        &Options {
+            size: Some(64 << 30),
+            ..Options::default()
+        },
+    )?;
     fs::write(folder.join("firmware"), firmware())?;
-    let (mut ours, mut theirs) = (despina(setting, folder, 1, &["disk.qcow2"])?, qemu(folder, 1, &["disk.qcow2"])?);
+    let (mut ours, mut theirs) = (
+        despina(setting, folder, 1, &["disk.qcow2"])?,
+        qemu(folder, 1, &["disk.qcow2"])?,
+    );
     ours.args(["--firmware=none", "--kernel=/dev/null", "--idle-guest"]);
     theirs.args(["-bios", "firmware"]);
 
     let (mut times, mut sizes) = (Vec::new(), Vec::new());
     for _ in 0..setting.count(31, 1) {
-        let (ours, theirs) = (launch(&mut ours, "the test image has started")?, launch(&mut theirs, "\n")?);
+        let (ours, theirs) = (
+            launch(&mut ours, "the test image has started")?,
+            launch(&mut theirs, "\n")?,
+        );
         times.push([ours.0, theirs.0]);
         sizes.push([ours.1, theirs.1]);
     }
-    Ok(vec![Figure::of_pairs(&times, 0.5, "ms"), Figure::of_pairs(&sizes, 0.5, "MiB")])
+    Ok(vec![
+        Figure::of_pairs(&times, 0.5, "ms"),
+        Figure::of_pairs(&sizes, 0.5, "MiB"),
+    ])
 }
 
 /// Returns the milliseconds until the guest's first byte, and the resident MiB a little later.
@@ -89,5 +165,8 @@ fn launch(command: &mut Command, greeting: &str) -> Result<(f64, f64)> {
     let time = running.await_output()?;
     running.await_line(greeting)?;
     thread::sleep(Duration::from_millis(50));
-    Ok((time.as_secs_f64() * 1e3, f64::from(running.resident_beyond(RAM_MIB << 10)?) / 1024.0))
+    Ok((
+        time.as_secs_f64() * 1e3,
+        f64::from(running.resident_beyond(RAM_MIB << 10)?) / 1024.0,
+    ))
 }

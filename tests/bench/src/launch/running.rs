@@ -8,7 +8,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-const PATIENCE: Timespec = Timespec { tv_sec: 600, tv_nsec: 0 };
+const PATIENCE: Timespec = Timespec {
+    tv_sec: 600,
+    tv_nsec: 0,
+};
 
 /// Dropping it kills the process.
 pub(crate) struct Running {
@@ -21,22 +24,41 @@ pub(crate) struct Running {
 impl Running {
     pub(crate) fn launch(command: &mut Command) -> Result<Self> {
         let errors = tempfile::tempfile()?;
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(errors.try_clone()?);
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(errors.try_clone()?);
         let start = Instant::now();
-        let mut child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
-        Ok(Self { output: BufReader::new(child.stdout.take().context("it has no output")?), child, errors, start })
+        let mut child = command
+            .spawn()
+            .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        Ok(Self {
+            output: BufReader::new(child.stdout.take().context("it has no output")?),
+            child,
+            errors,
+            start,
+        })
     }
 
     /// Returns how long after the launch there was something to read.
     pub(crate) fn await_output(&mut self) -> Result<Duration> {
         let is_ready = !self.output.buffer().is_empty()
-            || poll(&mut [PollFd::new(self.output.get_ref(), PollFlags::IN)], Some(&PATIENCE))? > 0;
+            || poll(
+                &mut [PollFd::new(self.output.get_ref(), PollFlags::IN)],
+                Some(&PATIENCE),
+            )? > 0;
         ensure!(is_ready, "the guest has fallen silent");
         let elapsed = self.start.elapsed();
         if self.output.fill_buf()?.is_empty() {
             let mut errors = String::new();
-            self.errors.rewind().and_then(|()| self.errors.read_to_string(&mut errors))?;
-            bail!("it ended early, with {}: {}", self.child.wait()?, errors.trim());
+            self.errors
+                .rewind()
+                .and_then(|()| self.errors.read_to_string(&mut errors))?;
+            bail!(
+                "it ended early, with {}: {}",
+                self.child.wait()?,
+                errors.trim()
+            );
         }
         Ok(elapsed)
     }
@@ -48,7 +70,11 @@ impl Running {
             let mut line = Vec::new();
             self.output.read_until(b'\n', &mut line)?;
             let line = String::from_utf8_lossy(&line);
-            ensure!(!line.contains("FAILED"), "the guest says: {}", line.trim().escape_debug());
+            ensure!(
+                !line.contains("FAILED"),
+                "the guest says: {}",
+                line.trim().escape_debug()
+            );
             if let Some((_, rest)) = line.split_once(text) {
                 return Ok((self.start.elapsed(), rest.trim().to_owned()));
             }
@@ -59,11 +85,20 @@ impl Running {
     pub(crate) fn resident_beyond(&self, ram_kib: u32) -> Result<u32> {
         let mappings = fs::read_to_string(format!("/proc/{}/smaps", self.child.id()))?;
         let field = |name| {
-            let values = mappings.lines().filter_map(move |line| line.strip_prefix(name)?.strip_suffix("kB"));
+            let values = mappings
+                .lines()
+                .filter_map(move |line| line.strip_prefix(name)?.strip_suffix("kB"));
             values.filter_map(|value| value.trim().parse::<u32>().ok())
         };
-        ensure!(field("Size:").filter(|&size| size == ram_kib).count() == 1, "the guest's RAM cannot be told apart");
-        Ok(field("Size:").zip(field("Rss:")).filter(|&(size, _)| size != ram_kib).map(|(_, resident)| resident).sum())
+        ensure!(
+            field("Size:").filter(|&size| size == ram_kib).count() == 1,
+            "the guest's RAM cannot be told apart"
+        );
+        Ok(field("Size:")
+            .zip(field("Rss:"))
+            .filter(|&(size, _)| size != ram_kib)
+            .map(|(_, resident)| resident)
+            .sum())
     }
 }
 

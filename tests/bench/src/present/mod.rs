@@ -15,26 +15,51 @@ pub(crate) fn measure(setting: &Setting) -> Result<Vec<Figure>> {
     eprintln!("  on {}", setting.backend()?.adapter_name());
     let figure = at(setting, [1920, 1080], Format::B8G8R8A8_UNORM)?;
     let figure = figure.and("4K", at(setting, [3840, 2160], Format::B8G8R8A8_UNORM)?);
-    Ok(vec![figure.and("RGBA", at(setting, [1920, 1080], Format::R8G8B8A8_UNORM)?)])
+    Ok(vec![figure.and(
+        "RGBA",
+        at(setting, [1920, 1080], Format::R8G8B8A8_UNORM)?,
+    )])
 }
 
 fn at(setting: &Setting, [width, height]: [u32; 2], format: Format) -> Result<Figure> {
     let (machine, adapter) = setting.simulate()?;
     let mut device = Device::new(&Process::start(&adapter)?)?;
-    let texture = device.shared_texture(&texture_desc(width, height, format, BindFlags::RENDER_TARGET))?;
+    let texture = device.shared_texture(&texture_desc(
+        width,
+        height,
+        format,
+        BindFlags::RENDER_TARGET,
+    ))?;
     let resource = texture.id.upcast();
-    let render_target_view = device.create(|view| device::CreateRenderTargetView { resource, desc: None, view })?;
+    let render_target_view = device.create(|view| device::CreateRenderTargetView {
+        resource,
+        desc: None,
+        view,
+    })?;
     let mut bare = BareCopy::new(setting.backend()?.adapter_name(), [width, height])?;
 
     let mut level = 0_u8;
     Figure::of_rounds(setting.count(301, 3), "µs", || {
         level = level.wrapping_add(1);
         let colour = [f32::from(level) / 255.0, 1.0, 0.0, 1.0];
-        device.run(&device_context::ClearRenderTargetView { render_target_view, color_rgba: colour })?;
+        device.run(&device_context::ClearRenderTargetView {
+            render_target_view,
+            color_rgba: colour,
+        })?;
         device.finish_frame()?;
         // The reply comes once the display has taken the frame.
-        let ours = time(|| Ok(adapter.wait(adapter.flip(&texture.for_kernel())?)?.check().map(drop)?))?;
-        let shown = machine.hardware.screen.shown().picture.context("the screen is off")?;
+        let ours = time(|| {
+            Ok(adapter
+                .wait(adapter.flip(&texture.for_kernel())?)?
+                .check()
+                .map(drop)?)
+        })?;
+        let shown = machine
+            .hardware
+            .screen
+            .shown()
+            .picture
+            .context("the screen is off")?;
         check(shown.rows().bytes, level)?;
 
         bare.clear(colour)?;
@@ -47,6 +72,9 @@ fn at(setting: &Setting, [width, height]: [u32; 2], format: Format) -> Result<Fi
 /// Looks at pixels all over the frame, but at too few to draw it into the caches.
 fn check(bytes: &[u8], red: u8) -> Result<()> {
     let mut pixels = bytes.as_chunks::<4>().0.iter().rev().step_by(4093);
-    ensure!(!bytes.is_empty() && pixels.all(|pixel| pixel[..3] == [0, 255, red]), "the frame is not the newest");
+    ensure!(
+        !bytes.is_empty() && pixels.all(|pixel| pixel[..3] == [0, 255, red]),
+        "the frame is not the newest"
+    );
     Ok(())
 }

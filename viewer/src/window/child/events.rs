@@ -86,27 +86,46 @@ impl Application {
     }
 
     fn create(&self, events: &ActiveEventLoop) -> Result<Canvas, Box<dyn Error>> {
-        let Open { title, size: [width, height], is_full_screen } = &self.request;
+        let Open {
+            title,
+            size: [width, height],
+            is_full_screen,
+        } = &self.request;
         let mut size = PhysicalSize::new(*width, *height);
-        let monitor = events.primary_monitor().or_else(|| events.available_monitors().next());
-        if let Some(room) = monitor.map(|monitor| monitor.size()).filter(|room| room.width.min(room.height) >= 480) {
-            size = PhysicalSize::new(size.width.min(room.width * 9 / 10), size.height.min(room.height * 9 / 10));
+        let monitor = events
+            .primary_monitor()
+            .or_else(|| events.available_monitors().next());
+        if let Some(room) = monitor
+            .map(|monitor| monitor.size())
+            .filter(|room| room.width.min(room.height) >= 480)
+        {
+            size = PhysicalSize::new(
+                size.width.min(room.width * 9 / 10),
+                size.height.min(room.height * 9 / 10),
+            );
         }
         let full_screen = is_full_screen.then_some(Fullscreen::Borderless(None));
-        let attributes = Window::default_attributes().with_title(title).with_inner_size(size);
+        let attributes = Window::default_attributes()
+            .with_title(title)
+            .with_inner_size(size);
         let window = Rc::new(events.create_window(attributes.with_fullscreen(full_screen))?);
         window.set_cursor_visible(false);
         Ok(Surface::new(&Context::new(window.clone())?, window)?)
     }
 
     fn draw(&mut self, window: &Window) -> Result<(), softbuffer::SoftBufferError> {
-        let Some(canvas) = &mut self.canvas else { return Ok(()) };
+        let Some(canvas) = &mut self.canvas else {
+            return Ok(());
+        };
         let PhysicalSize { width, height } = window.inner_size();
-        let (Ok(columns), Ok(rows)) = (width.try_into(), height.try_into()) else { return Ok(()) };
+        let (Ok(columns), Ok(rows)) = (width.try_into(), height.try_into()) else {
+            return Ok(());
+        };
         canvas.resize(columns, rows)?;
         let mut buffer = canvas.buffer_mut()?;
         let picture = self.picture.as_ref().map(Picture::rows);
-        self.fit = picture.map(|picture| Fit::new([picture.width, picture.height], [width, height]));
+        self.fit =
+            picture.map(|picture| Fit::new([picture.width, picture.height], [width, height]));
         match self.fit.zip(picture) {
             Some((fit, picture)) => fit.draw(picture, &mut buffer),
             None => buffer.fill(0),
@@ -117,15 +136,28 @@ impl Application {
 
     fn press(&mut self, window: &Window, event: &KeyEvent) {
         let is_down = event.state.is_pressed();
-        let is_for_us = keys::has_modifier(&self.held, keys::CONTROL) && keys::has_modifier(&self.held, keys::ALT);
+        let is_for_us = keys::has_modifier(&self.held, keys::CONTROL)
+            && keys::has_modifier(&self.held, keys::ALT);
         if is_for_us && is_down && event.physical_key == KeyCode::KeyF {
-            window.set_fullscreen(window.fullscreen().is_none().then_some(Fullscreen::Borderless(None)));
-        } else if let Some(key) = event.physical_key.to_scancode().and_then(keys::with_linux_code) {
+            window.set_fullscreen(
+                window
+                    .fullscreen()
+                    .is_none()
+                    .then_some(Fullscreen::Borderless(None)),
+            );
+        } else if let Some(key) = event
+            .physical_key
+            .to_scancode()
+            .and_then(keys::with_linux_code)
+        {
             self.held.retain(|held| *held != key);
             if is_down {
                 self.held.push(key);
             }
-            self.tell(&Event::Key { usage: key.0, is_down });
+            self.tell(&Event::Key {
+                usage: key.0,
+                is_down,
+            });
         }
     }
 
@@ -139,7 +171,10 @@ impl Application {
         self.tell(&Event::Button { button, is_down });
     }
 
-    #[expect(clippy::cast_possible_truncation, reason = "the fraction is kept for the next time")]
+    #[expect(
+        clippy::cast_possible_truncation,
+        reason = "the fraction is kept for the next time"
+    )]
     fn scroll(&mut self, delta: MouseScrollDelta) {
         self.scrolled += match delta {
             MouseScrollDelta::LineDelta(_, lines) => lines.into(),
@@ -162,7 +197,9 @@ impl ApplicationHandler<Change> for Application {
                 self.tell(&Event::Opened);
             }
             Err(error) => {
-                self.tell(&Event::CannotOpen { reason: format!("the desktop refuses a window: {error}") });
+                self.tell(&Event::CannotOpen {
+                    reason: format!("the desktop refuses a window: {error}"),
+                });
                 events.exit();
             }
         }
@@ -212,12 +249,16 @@ impl ApplicationHandler<Change> for Application {
                 self.tell(&Event::FocusLost);
             }
             // The guest repeats keys by itself, and those that are down when focus comes were meant for the desktop.
-            WindowEvent::KeyboardInput { event, is_synthetic: false, .. } if !event.repeat => {
-                self.press(&window, &event)
-            }
+            WindowEvent::KeyboardInput {
+                event,
+                is_synthetic: false,
+                ..
+            } if !event.repeat => self.press(&window, &event),
             WindowEvent::CursorMoved { position, .. } => {
                 if let Some(fit) = self.fit {
-                    self.tell(&Event::Motion { position: fit.tablet_position(position.cast::<u32>().into()) });
+                    self.tell(&Event::Motion {
+                        position: fit.tablet_position(position.cast::<u32>().into()),
+                    });
                 }
             }
             WindowEvent::MouseInput { state, button, .. } => self.click(button, state.is_pressed()),
@@ -228,13 +269,21 @@ impl ApplicationHandler<Change> for Application {
 
     /// The guest is asked for the window's size in real pixels, so that it is sharp on any monitor.
     fn about_to_wait(&mut self, events: &ActiveEventLoop) {
-        let has_settled = self.resize_due.take_if(|time| *time <= Instant::now()).is_some();
+        let has_settled = self
+            .resize_due
+            .take_if(|time| *time <= Instant::now())
+            .is_some();
         if has_settled && let Some(window) = self.window() {
             let PhysicalSize { width, height } = window.inner_size();
             if width != 0 && height != 0 {
-                self.tell(&Event::Resized { size: [width, height] });
+                self.tell(&Event::Resized {
+                    size: [width, height],
+                });
             }
         }
-        events.set_control_flow(self.resize_due.map_or(ControlFlow::Wait, ControlFlow::WaitUntil));
+        events.set_control_flow(
+            self.resize_due
+                .map_or(ControlFlow::Wait, ControlFlow::WaitUntil),
+        );
     }
 }

@@ -27,24 +27,40 @@ pub fn serve(confine: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     let (request, _) = link.receive::<Open>()?;
     let events = match confined.and_then(|()| connect()) {
         Ok(events) => events,
-        Err(error) => return link.send(&Event::CannotOpen { reason: error.to_string() }, None),
+        Err(error) => {
+            return link.send(
+                &Event::CannotOpen {
+                    reason: error.to_string(),
+                },
+                None,
+            );
+        }
     };
 
     let mut application = Application::new(link.clone(), request);
     let changes = events.create_proxy();
-    thread::Builder::new().name("updates".to_owned()).spawn(move || {
-        log::debug!("the window's updates end: {:?}", forward_updates(&link, &changes));
-        process::exit(0)
-    })?;
+    thread::Builder::new()
+        .name("updates".to_owned())
+        .spawn(move || {
+            log::debug!(
+                "the window's updates end: {:?}",
+                forward_updates(&link, &changes)
+            );
+            process::exit(0)
+        })?;
     events.run_app(&mut application).map_err(io::Error::other)
 }
 
 fn connect() -> io::Result<EventLoop<Change>> {
     if !has_desktop() {
-        return Err(io::Error::other("there is no desktop: neither WAYLAND_DISPLAY nor DISPLAY is set"));
+        return Err(io::Error::other(
+            "there is no desktop: neither WAYLAND_DISPLAY nor DISPLAY is set",
+        ));
     }
     if !has_wayland() && !has_x11_keyboard_library() {
-        return Err(io::Error::other("a library is missing. On Debian, run: sudo apt install libxkbcommon-x11-0"));
+        return Err(io::Error::other(
+            "a library is missing. On Debian, run: sudo apt install libxkbcommon-x11-0",
+        ));
     }
     EventLoop::with_user_event().build().map_err(|error| {
         log::debug!("cannot reach the desktop: {error}");
@@ -63,7 +79,9 @@ fn forward_updates(link: &Link, changes: &EventLoopProxy<Change>) -> io::Result<
     loop {
         let (update, file) = link.receive()?;
         let change = match update {
-            Update::Picture { size } => Change::Picture(Some(map(file, PixelFormat::B8G8R8X8, size)?)),
+            Update::Picture { size } => {
+                Change::Picture(Some(map(file, PixelFormat::B8G8R8X8, size)?))
+            }
             Update::NoPicture => Change::Picture(None),
             Update::Cursor { size, hot_spot } => {
                 let picture = map(file, PixelFormat::R8G8B8A8, size)?;
@@ -78,7 +96,11 @@ fn forward_updates(link: &Link, changes: &EventLoopProxy<Change>) -> io::Result<
 }
 
 #[expect(unsafe_code, reason = "maps a file")]
-fn map(file: Option<OwnedFd>, format: PixelFormat, [width, height]: [u32; 2]) -> io::Result<Picture> {
+fn map(
+    file: Option<OwnedFd>,
+    format: PixelFormat,
+    [width, height]: [u32; 2],
+) -> io::Result<Picture> {
     const PIXEL_SIZE: usize = 4;
     let file = file.ok_or(io::ErrorKind::InvalidData)?;
     let size = width as usize * height as usize * PIXEL_SIZE;

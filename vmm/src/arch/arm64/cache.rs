@@ -25,7 +25,9 @@ pub(crate) fn discard_stale_lines(memory: &VolatileSlice<'_>) {
 fn smallest_line_size() -> usize {
     let cache_type: usize;
     // SAFETY: reading it has no effect, and Linux allows that at EL0.
-    unsafe { asm!("mrs {}, ctr_el0", out(reg) cache_type, options(nomem, nostack, preserves_flags)) };
+    unsafe {
+        asm!("mrs {}, ctr_el0", out(reg) cache_type, options(nomem, nostack, preserves_flags))
+    };
     let log2_of_words = cache_type >> 16 & 0xf;
     4 << log2_of_words
 }

@@ -15,14 +15,19 @@ pub(super) struct EventDevice {
 
 impl EventDevice {
     pub(super) fn new(hypervisor: Arc<dyn Hypervisor>) -> Self {
-        Self { hypervisor, is_pending: false }
+        Self {
+            hypervisor,
+            is_pending: false,
+        }
     }
 }
 
 impl PowerButton for EventDevice {
     fn press(&mut self) {
         self.is_pending = true;
-        [true, false].into_iter().for_each(|is_high| self.hypervisor.set_line(EVENTS_LINE, is_high));
+        [true, false]
+            .into_iter()
+            .for_each(|is_high| self.hypervisor.set_line(EVENTS_LINE, is_high));
     }
 
     fn is_pending(&self) -> bool {
@@ -32,7 +37,11 @@ impl PowerButton for EventDevice {
 
 impl BusDevice for EventDevice {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
-        read_registers(&flag(std::mem::take(&mut self.is_pending), POWER_BUTTON_EVENT).to_le_bytes(), offset, data);
+        read_registers(
+            &flag(std::mem::take(&mut self.is_pending), POWER_BUTTON_EVENT).to_le_bytes(),
+            offset,
+            data,
+        );
     }
 
     fn write(&mut self, _: u64, _: &[u8]) {}

@@ -5,10 +5,11 @@
 use despina_firmware::arm64::{GIC_DISTRIBUTOR, GIC_ITS, GIC_REDISTRIBUTORS};
 use despina_firmware::{Entry, Layout, Processors};
 use kvm_bindings::{
-    KVM_ARM_IRQ_TYPE_SHIFT, KVM_ARM_IRQ_TYPE_SPI, KVM_ARM_VCPU_PMU_V3, KVM_ARM_VCPU_POWER_OFF, KVM_ARM_VCPU_PSCI_0_2,
-    KVM_CAP_ARM_NISV_TO_USER, KVM_DEV_ARM_VGIC_CTRL_INIT, KVM_DEV_ARM_VGIC_GRP_ADDR, KVM_DEV_ARM_VGIC_GRP_CTRL,
-    KVM_EXIT_ARM_NISV, KVM_MSI_VALID_DEVID, KVM_VGIC_ITS_ADDR_TYPE, KVM_VGIC_V3_ADDR_TYPE_DIST,
-    KVM_VGIC_V3_ADDR_TYPE_REDIST, kvm_create_device, kvm_device_attr, kvm_device_type_KVM_DEV_TYPE_ARM_VGIC_ITS,
+    KVM_ARM_IRQ_TYPE_SHIFT, KVM_ARM_IRQ_TYPE_SPI, KVM_ARM_VCPU_PMU_V3, KVM_ARM_VCPU_POWER_OFF,
+    KVM_ARM_VCPU_PSCI_0_2, KVM_CAP_ARM_NISV_TO_USER, KVM_DEV_ARM_VGIC_CTRL_INIT,
+    KVM_DEV_ARM_VGIC_GRP_ADDR, KVM_DEV_ARM_VGIC_GRP_CTRL, KVM_EXIT_ARM_NISV, KVM_MSI_VALID_DEVID,
+    KVM_VGIC_ITS_ADDR_TYPE, KVM_VGIC_V3_ADDR_TYPE_DIST, KVM_VGIC_V3_ADDR_TYPE_REDIST,
+    kvm_create_device, kvm_device_attr, kvm_device_type_KVM_DEV_TYPE_ARM_VGIC_ITS,
     kvm_device_type_KVM_DEV_TYPE_ARM_VGIC_V3, kvm_enable_cap, kvm_vcpu_init,
 };
 use kvm_ioctls::{Cap, DeviceFd, Kvm, VcpuFd, VmFd};
@@ -28,20 +29,27 @@ pub(crate) const FEATURES: &str = "it has Armv8.1's atomics, and KVM offers a PM
 
 pub(crate) fn shortcomings(kvm: &Kvm) -> Vec<&'static str> {
     let needs = [
-        (std::arch::is_aarch64_feature_detected!("lse"), "this CPU lacks Armv8.1's atomics, which Windows 11 needs"),
+        (
+            std::arch::is_aarch64_feature_detected!("lse"),
+            "this CPU lacks Armv8.1's atomics, which Windows 11 needs",
+        ),
         (
             kvm.check_extension(Cap::ArmPmuV3),
             "this host's KVM offers no PMU, without which Windows's loader crashes. It needs CONFIG_HW_PERF_EVENTS",
         ),
     ];
-    needs.into_iter().filter_map(|(is_met, lack)| (!is_met).then_some(lack)).collect()
+    needs
+        .into_iter()
+        .filter_map(|(is_met, lack)| (!is_met).then_some(lack))
+        .collect()
 }
 
 /// KVM gives a guest only the kind of interrupt controller that the host has, and says which by making one.
 pub(crate) fn check_stock_guests() -> Result<(), Error> {
     let kvm = kvm::open()?;
     let size = u32::try_from(kvm.get_host_ipa_limit()).unwrap_or(0);
-    let vm = despite_signals(|| kvm.create_vm_with_ipa_size(size)).map_err(doing("create a guest"))?;
+    let vm =
+        despite_signals(|| kvm.create_vm_with_ipa_size(size)).map_err(doing("create a guest"))?;
     create_gic(&vm).map(drop)
 }
 
@@ -50,14 +58,22 @@ pub(crate) fn handle_exit(vcpu: &mut VcpuFd, board: &Board) -> Result<(), BootEn
     const WRITE_NOT_READ: u64 = 1 << 6;
     let reason = vcpu.get_kvm_run().exit_reason;
     if reason != KVM_EXIT_ARM_NISV {
-        return Err(BootEnd::crash(format_args!("KVM stopped it for reason {reason}")));
+        return Err(BootEnd::crash(format_args!(
+            "KVM stopped it for reason {reason}"
+        )));
     }
     // SAFETY: the reason says which member KVM has filled in.
     let exit = unsafe { vcpu.get_kvm_run().__bindgen_anon_1.arm_nisv };
     log::debug!("an access to {:#x} has no syndrome", exit.fault_ipa);
-    let fault = Fault { address: exit.fault_ipa, is_write: exit.esr_iss & WRITE_NOT_READ != 0 };
-    cpu::emulate(vcpu, board, fault)
-        .map_err(|error| BootEnd::crash(format_args!("KVM cannot finish an access to a device: {error}")))
+    let fault = Fault {
+        address: exit.fault_ipa,
+        is_write: exit.esr_iss & WRITE_NOT_READ != 0,
+    };
+    cpu::emulate(vcpu, board, fault).map_err(|error| {
+        BootEnd::crash(format_args!(
+            "KVM cannot finish an access to a device: {error}"
+        ))
+    })
 }
 
 /// KVM's name for an interrupt line.
@@ -77,12 +93,18 @@ impl Time {
     }
 
     pub(crate) fn restore(self, _: &VmFd, vcpus: &[VcpuFd]) -> Result<(), kvm_ioctls::Error> {
-        vcpus.first().map_or(Ok(()), |vcpu| Register::VIRTUAL_COUNTER.set(vcpu, self.0))
+        vcpus
+            .first()
+            .map_or(Ok(()), |vcpu| Register::VIRTUAL_COUNTER.set(vcpu, self.0))
     }
 }
 
 /// Makes the guest with its interrupt controller and its CPUs.
-pub(crate) fn create_vm(kvm: &Kvm, hardware: &Hardware, layout: &Layout) -> Result<(VmFd, Cpus), Error> {
+pub(crate) fn create_vm(
+    kvm: &Kvm,
+    hardware: &Hardware,
+    layout: &Layout,
+) -> Result<(VmFd, Cpus), Error> {
     // Kernels that cannot say have a fixed 40 bits.
     let limit = u32::try_from(kvm.get_host_ipa_limit()).unwrap_or(0);
     let (needed, offered) = (address_bits(layout), if limit == 0 { 40 } else { limit });
@@ -90,27 +112,51 @@ pub(crate) fn create_vm(kvm: &Kvm, hardware: &Hardware, layout: &Layout) -> Resu
         return Err(Error::AddressSpace { needed, offered });
     }
     let size = limit.min(needed.max(40));
-    let vm = despite_signals(|| kvm.create_vm_with_ipa_size(size)).map_err(doing("create a guest"))?;
-    let undecoded_accesses = kvm_enable_cap { cap: KVM_CAP_ARM_NISV_TO_USER, ..Default::default() };
-    vm.enable_cap(&undecoded_accesses).map_err(doing("hand us the accesses that it cannot decode"))?;
+    let vm =
+        despite_signals(|| kvm.create_vm_with_ipa_size(size)).map_err(doing("create a guest"))?;
+    let undecoded_accesses = kvm_enable_cap {
+        cap: KVM_CAP_ARM_NISV_TO_USER,
+        ..Default::default()
+    };
+    vm.enable_cap(&undecoded_accesses)
+        .map_err(doing("hand us the accesses that it cannot decode"))?;
 
     let has_pmu = kvm.check_extension(Cap::ArmPmuV3);
     let create = |index| create_vcpu(&vm, index, has_pmu).map_err(doing("create a CPU"));
-    let (fds, ids): (Vec<_>, _) = (0..hardware.cpus.get()).map(create).collect::<Result<_, _>>()?;
+    let (fds, ids): (Vec<_>, _) = (0..hardware.cpus.get())
+        .map(create)
+        .collect::<Result<_, _>>()?;
 
-    let addresses =
-        [(KVM_VGIC_V3_ADDR_TYPE_DIST, GIC_DISTRIBUTOR.start), (KVM_VGIC_V3_ADDR_TYPE_REDIST, GIC_REDISTRIBUTORS.start)];
+    let addresses = [
+        (KVM_VGIC_V3_ADDR_TYPE_DIST, GIC_DISTRIBUTOR.start),
+        (KVM_VGIC_V3_ADDR_TYPE_REDIST, GIC_REDISTRIBUTORS.start),
+    ];
     start_gic_part(&create_gic(&vm)?, &addresses).map_err(doing("start a GICv3"))?;
     if hardware.has_its {
-        let its = create_device(&vm, kvm_device_type_KVM_DEV_TYPE_ARM_VGIC_ITS).map_err(doing("create an ITS"))?;
-        start_gic_part(&its, &[(KVM_VGIC_ITS_ADDR_TYPE, GIC_ITS.start)]).map_err(doing("start an ITS"))?;
+        let its = create_device(&vm, kvm_device_type_KVM_DEV_TYPE_ARM_VGIC_ITS)
+            .map_err(doing("create an ITS"))?;
+        start_gic_part(&its, &[(KVM_VGIC_ITS_ADDR_TYPE, GIC_ITS.start)])
+            .map_err(doing("start an ITS"))?;
     }
     let kind = has_pmu.then(CoreKind::choose).flatten();
     if has_pmu {
         pmu::start(&fds, kind.as_ref()).map_err(doing("start the performance counters"))?;
     }
-    let model = Register::MIDR_EL1.get(&fds[0]).map_err(doing("identify the CPU"))?;
-    Ok((vm, Cpus { fds, processors: Processors { model, ids, has_pmu }, host_cores: kind.map(|kind| kind.cores) }))
+    let model = Register::MIDR_EL1
+        .get(&fds[0])
+        .map_err(doing("identify the CPU"))?;
+    Ok((
+        vm,
+        Cpus {
+            fds,
+            processors: Processors {
+                model,
+                ids,
+                has_pmu,
+            },
+            host_cores: kind.map(|kind| kind.cores),
+        },
+    ))
 }
 
 /// Returns its affinity too. All but the first wait until the guest starts them.
@@ -128,7 +174,10 @@ fn create_vcpu(vm: &VmFd, index: u8, has_pmu: bool) -> Result<(VcpuFd, u64), kvm
 
 /// The device lives as long as the guest does.
 fn create_device(vm: &VmFd, kind: u32) -> Result<DeviceFd, kvm_ioctls::Error> {
-    vm.create_device(&mut kvm_create_device { type_: kind, ..Default::default() })
+    vm.create_device(&mut kvm_create_device {
+        type_: kind,
+        ..Default::default()
+    })
 }
 
 fn create_gic(vm: &VmFd) -> Result<DeviceFd, Error> {
@@ -143,15 +192,30 @@ fn create_gic(vm: &VmFd) -> Result<DeviceFd, Error> {
 
 fn start_gic_part(device: &DeviceFd, addresses: &[(u32, u64)]) -> Result<(), kvm_ioctls::Error> {
     for (which, address) in addresses {
-        let (attr, addr) = (u64::from(*which), std::ptr::from_ref(address).expose_provenance() as u64);
-        device.set_device_attr(&kvm_device_attr { group: KVM_DEV_ARM_VGIC_GRP_ADDR, attr, addr, flags: 0 })?;
+        let (attr, addr) = (
+            u64::from(*which),
+            std::ptr::from_ref(address).expose_provenance() as u64,
+        );
+        device.set_device_attr(&kvm_device_attr {
+            group: KVM_DEV_ARM_VGIC_GRP_ADDR,
+            attr,
+            addr,
+            flags: 0,
+        })?;
     }
     let attr = KVM_DEV_ARM_VGIC_CTRL_INIT.into();
-    device.set_device_attr(&kvm_device_attr { group: KVM_DEV_ARM_VGIC_GRP_CTRL, attr, ..Default::default() })
+    device.set_device_attr(&kvm_device_attr {
+        group: KVM_DEV_ARM_VGIC_GRP_CTRL,
+        attr,
+        ..Default::default()
+    })
 }
 
 fn set_registers(vcpu: &VcpuFd, values: &[(Register, u64)]) -> Result<(), Error> {
-    values.iter().try_for_each(|&(register, value)| register.set(vcpu, value)).map_err(doing("set the CPU's registers"))
+    values
+        .iter()
+        .try_for_each(|&(register, value)| register.set(vcpu, value))
+        .map_err(doing("set the CPU's registers"))
 }
 
 /// KVM's reset state is address zero at EL1, with interrupts masked.
@@ -168,16 +232,33 @@ pub(crate) fn enter(vcpu: &VcpuFd, board: &Board, entry: &Entry) -> Result<(), E
     const ALLOW_FLOATING_POINT: u64 = 3 << 20;
 
     let (start, argument, stack_top, page_tables) = match entry {
-        Entry::Program { start, argument, stack_top, page_tables } => (start, argument, stack_top, page_tables),
+        Entry::Program {
+            start,
+            argument,
+            stack_top,
+            page_tables,
+        } => (start, argument, stack_top, page_tables),
         Entry::Reset => return Ok(()),
         Entry::Linux { start, device_tree } => {
-            return set_registers(vcpu, &[(Register::PC, *start), (Register::X0, *device_tree)]);
+            return set_registers(
+                vcpu,
+                &[(Register::PC, *start), (Register::X0, *device_tree)],
+            );
         }
     };
     let block = |index: u64| {
-        (index * GIB) | if index * GIB < board.description.layout.ram.start { DEVICE_BLOCK } else { MEMORY_BLOCK }
+        (index * GIB)
+            | if index * GIB < board.description.layout.ram.start {
+                DEVICE_BLOCK
+            } else {
+                MEMORY_BLOCK
+            }
     };
-    write_table(&board.memory, page_tables.start, (0..board.description.layout.pci_high_window.end / GIB).map(block))?;
+    write_table(
+        &board.memory,
+        page_tables.start,
+        (0..board.description.layout.pci_high_window.end / GIB).map(block),
+    )?;
     set_registers(
         vcpu,
         &[
@@ -186,6 +267,19 @@ pub(crate) fn enter(vcpu: &VcpuFd, board: &Board, entry: &Entry) -> Result<(), E
             (Register::TTBR0_EL1, page_tables.start),
         ],
     )?;
-    set_registers(vcpu, &[(Register::SCTLR_EL1, MMU_ON), (Register::CPACR_EL1, ALLOW_FLOATING_POINT)])?;
-    set_registers(vcpu, &[(Register::PC, *start), (Register::X0, *argument), (Register::SP_EL1, *stack_top)])
+    set_registers(
+        vcpu,
+        &[
+            (Register::SCTLR_EL1, MMU_ON),
+            (Register::CPACR_EL1, ALLOW_FLOATING_POINT),
+        ],
+    )?;
+    set_registers(
+        vcpu,
+        &[
+            (Register::PC, *start),
+            (Register::X0, *argument),
+            (Register::SP_EL1, *stack_top),
+        ],
+    )
 }

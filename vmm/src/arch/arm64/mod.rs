@@ -48,22 +48,42 @@ pub(super) fn add_platform_devices(
     boot_order: &[BootDevice],
     hypervisor: Arc<dyn Hypervisor>,
 ) {
-    board.devices.add(arm64::SERIAL, Pl011::new(hardware.serial.clone(), hypervisor.clone(), arm64::SERIAL_LINE));
+    board.devices.add(
+        arm64::SERIAL,
+        Pl011::new(
+            hardware.serial.clone(),
+            hypervisor.clone(),
+            arm64::SERIAL_LINE,
+        ),
+    );
     board.devices.add(arm64::CLOCK, hardware.clock.clone());
     // The guest learns of the rest through firmware and ACPI.
     let Some(uefi) = &hardware.uefi else { return };
 
-    board.devices.add(arm64::CODE_FLASH, CodeFlash::new(uefi.code.clone(), arm64::CODE_FLASH.start, &*hypervisor));
-    let variables =
-        VariableFlash::new(uefi.variables.clone(), arm64::VARIABLE_FLASH.start, hypervisor.clone(), board.room.clone());
+    board.devices.add(
+        arm64::CODE_FLASH,
+        CodeFlash::new(uefi.code.clone(), arm64::CODE_FLASH.start, &*hypervisor),
+    );
+    let variables = VariableFlash::new(
+        uefi.variables.clone(),
+        arm64::VARIABLE_FLASH.start,
+        hypervisor.clone(),
+        board.room.clone(),
+    );
     board.devices.add(arm64::VARIABLE_FLASH, variables);
     let items = Items::new(&board.description, boot_order, uefi.kernel.clone());
-    board.devices.add(arm64::FW_CFG, FwCfg::new(items, board.memory.clone(), hardware.screen.clone()));
+    board.devices.add(
+        arm64::FW_CFG,
+        FwCfg::new(items, board.memory.clone(), hardware.screen.clone()),
+    );
 
     let button = Arc::new(Mutex::new(EventDevice::new(hypervisor)));
     board.devices.add_shared(arm64::EVENTS, button.clone());
     board.power_button = Some(button);
     if let Some(tpm) = &hardware.tpm {
-        board.devices.add(arm64::TPM, Crb::new(tpm.clone(), arm64::TPM.start, board.room.clone()));
+        board.devices.add(
+            arm64::TPM,
+            Crb::new(tpm.clone(), arm64::TPM.start, board.room.clone()),
+        );
     }
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use despina_firmware::arm64::PMU_LINE;
 use kvm_bindings::{
-    KVM_ARM_VCPU_PMU_V3_CTRL, KVM_ARM_VCPU_PMU_V3_INIT, KVM_ARM_VCPU_PMU_V3_IRQ, KVM_ARM_VCPU_PMU_V3_SET_PMU,
-    kvm_device_attr,
+    KVM_ARM_VCPU_PMU_V3_CTRL, KVM_ARM_VCPU_PMU_V3_INIT, KVM_ARM_VCPU_PMU_V3_IRQ,
+    KVM_ARM_VCPU_PMU_V3_SET_PMU, kvm_device_attr,
 };
 use kvm_ioctls::{Error, VcpuFd};
 use rustix::thread::{CpuSet, sched_getaffinity};
@@ -35,27 +35,56 @@ impl CoreKind {
     pub(super) fn choose() -> Option<Self> {
         let allowed = sched_getaffinity(None).ok()?;
         let kind = |pmu: fs::DirEntry| {
-            let (list, mut cores, mut capacity) = (fs::read_to_string(pmu.path().join("cpus")).ok()?, CpuSet::new(), 0);
+            let (list, mut cores, mut capacity) = (
+                fs::read_to_string(pmu.path().join("cpus")).ok()?,
+                CpuSet::new(),
+                0,
+            );
             for core in parse_cores(&list).filter(|&core| allowed.is_set(core)) {
                 cores.set(core);
-                capacity += read_number(format!("/sys/devices/system/cpu/cpu{core}/cpu_capacity")).unwrap_or(1);
+                capacity += read_number(format!("/sys/devices/system/cpu/cpu{core}/cpu_capacity"))
+                    .unwrap_or(1);
             }
-            Some((capacity, Self { pmu: read_number(pmu.path().join("type"))?, cores }))
+            Some((
+                capacity,
+                Self {
+                    pmu: read_number(pmu.path().join("type"))?,
+                    cores,
+                },
+            ))
         };
-        let kinds: Vec<_> = fs::read_dir("/sys/bus/event_source/devices").ok()?.flatten().filter_map(kind).collect();
+        let kinds: Vec<_> = fs::read_dir("/sys/bus/event_source/devices")
+            .ok()?
+            .flatten()
+            .filter_map(kind)
+            .collect();
         let is_mixed = kinds.len() > 1;
-        kinds.into_iter().max_by_key(|(capacity, _)| *capacity).map(|(_, kind)| kind).filter(|_| is_mixed)
+        kinds
+            .into_iter()
+            .max_by_key(|(capacity, _)| *capacity)
+            .map(|(_, kind)| kind)
+            .filter(|_| is_mixed)
     }
 }
 
 fn set(vcpu: &VcpuFd, attribute: u32, value: &u32) -> Result<(), Error> {
-    let (group, addr) = (KVM_ARM_VCPU_PMU_V3_CTRL, std::ptr::from_ref(value).expose_provenance() as u64);
-    vcpu.set_device_attr(&kvm_device_attr { group, attr: attribute.into(), addr, flags: 0 })
+    let (group, addr) = (
+        KVM_ARM_VCPU_PMU_V3_CTRL,
+        std::ptr::from_ref(value).expose_provenance() as u64,
+    );
+    vcpu.set_device_attr(&kvm_device_attr {
+        group,
+        attr: attribute.into(),
+        addr,
+        flags: 0,
+    })
 }
 
 /// The GIC must be ready.
 pub(super) fn start(vcpus: &[VcpuFd], kind: Option<&CoreKind>) -> Result<(), Error> {
-    kind.map_or(Ok(()), |kind| set(&vcpus[0], KVM_ARM_VCPU_PMU_V3_SET_PMU, &kind.pmu))?;
+    kind.map_or(Ok(()), |kind| {
+        set(&vcpus[0], KVM_ARM_VCPU_PMU_V3_SET_PMU, &kind.pmu)
+    })?;
     vcpus.iter().try_for_each(|vcpu| {
         set(vcpu, KVM_ARM_VCPU_PMU_V3_IRQ, &PMU_LINE)?;
         set(vcpu, KVM_ARM_VCPU_PMU_V3_INIT, &0)

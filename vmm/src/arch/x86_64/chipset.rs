@@ -24,12 +24,22 @@ fn host_bridge() -> Bridge {
     const PCIEXBAR: usize = 0x60;
     const ENABLE: u64 = 1;
     const BASE: u64 = 0xf_f000_0000;
-    let mut config =
-        ConfigSpace::new(Identity { vendor: INTEL, device: 0x29c0, revision: 0, class: [0x06, 0x00, 0x00] });
-    config.define(PCIEXBAR, &FIRST_ECAM.start.to_le_bytes(), &(BASE | ENABLE).to_le_bytes());
-    Bridge::host(config, |config| match u64::from_le_bytes(config.get(PCIEXBAR)) {
-        register if register & ENABLE == 0 => 0..0,
-        register => register & BASE..(register & BASE) + ECAM_SIZE,
+    let mut config = ConfigSpace::new(Identity {
+        vendor: INTEL,
+        device: 0x29c0,
+        revision: 0,
+        class: [0x06, 0x00, 0x00],
+    });
+    config.define(
+        PCIEXBAR,
+        &FIRST_ECAM.start.to_le_bytes(),
+        &(BASE | ENABLE).to_le_bytes(),
+    );
+    Bridge::host(config, |config| {
+        match u64::from_le_bytes(config.get(PCIEXBAR)) {
+            register if register & ENABLE == 0 => 0..0,
+            register => register & BASE..(register & BASE) + ECAM_SIZE,
+        }
     })
 }
 
@@ -40,13 +50,19 @@ fn lpc_bridge() -> Bridge {
     const ACPI_CNTL: usize = 0x44;
     const PIRQ_ROUTES: [usize; 2] = [0x60, 0x68];
     const RCBA: usize = 0xf0;
-    let mut config =
-        ConfigSpace::new(Identity { vendor: INTEL, device: 0x2918, revision: 2, class: [0x06, 0x01, 0x00] });
+    let mut config = ConfigSpace::new(Identity {
+        vendor: INTEL,
+        device: 0x2918,
+        revision: 2,
+        class: [0x06, 0x01, 0x00],
+    });
     // It always decodes ports and memory. Firmware would not look behind it for the serial port otherwise.
     config.define(COMMAND, &[0b111, 0], &[0, 0]);
     config.define(PMBASE, &[1], &0xff80_u16.to_le_bytes());
     config.define(ACPI_CNTL, &[], &[0x87]);
-    PIRQ_ROUTES.into_iter().for_each(|offset| config.define(offset, &[0x80; 4], &[0x8f; 4]));
+    PIRQ_ROUTES
+        .into_iter()
+        .for_each(|offset| config.define(offset, &[0x80; 4], &[0x8f; 4]));
     config.define(RCBA, &[], &0xffff_c001_u32.to_le_bytes());
     Bridge::new(config)
 }
@@ -64,14 +80,20 @@ impl ConfigPorts {
     const DATA: u64 = 4;
 
     pub(super) fn new(pci: Arc<PciRoot>, hypervisor: Arc<dyn Hypervisor>) -> Self {
-        Self { address: 0, pci, hypervisor }
+        Self {
+            address: 0,
+            pci,
+            hypervisor,
+        }
     }
 
     /// Where in ECAM an access to the data would be.
     fn target(&self, offset: u64) -> Option<u64> {
         const ENABLE: u32 = 1 << 31;
         let (function, register) = (self.address >> 8 & 0xffff, self.address & 0xfc);
-        let byte = offset.checked_sub(Self::DATA).filter(|_| self.address & ENABLE != 0)?;
+        let byte = offset
+            .checked_sub(Self::DATA)
+            .filter(|_| self.address & ENABLE != 0)?;
         Some(u64::from(function << 12 | register) + byte)
     }
 }
@@ -81,7 +103,9 @@ impl BusDevice for ConfigPorts {
         match (offset, data.len()) {
             (Self::ADDRESS, 4) => data.copy_from_slice(&self.address.to_le_bytes()),
             (Self::RESET, 1) => {}
-            _ if self.target(offset).is_some_and(|target| self.pci.read_config(target, data)) => {}
+            _ if self
+                .target(offset)
+                .is_some_and(|target| self.pci.read_config(target, data)) => {}
             _ => data.fill(0xff),
         }
     }
@@ -90,8 +114,13 @@ impl BusDevice for ConfigPorts {
         const RESET_CPU: u8 = 1 << 2;
         match (offset, data) {
             (Self::ADDRESS, &[a, b, c, d]) => self.address = u32::from_le_bytes([a, b, c, d]),
-            (Self::RESET, [value]) if value & RESET_CPU != 0 => self.hypervisor.change_power(PowerChange::Reset),
-            _ => self.target(offset).into_iter().for_each(|target| self.pci.write_config(target, data)),
+            (Self::RESET, [value]) if value & RESET_CPU != 0 => {
+                self.hypervisor.change_power(PowerChange::Reset)
+            }
+            _ => self
+                .target(offset)
+                .into_iter()
+                .for_each(|target| self.pci.write_config(target, data)),
         }
     }
 }

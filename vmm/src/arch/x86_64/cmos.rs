@@ -54,8 +54,19 @@ impl Cmos {
         const RUNNING_WITH_1024_HERTZ: u8 = 0x26;
         const BATTERY_IS_GOOD: u8 = 0x80;
         let mut registers = [0; 128];
-        registers[REGISTER_A..=REGISTER_D].copy_from_slice(&[RUNNING_WITH_1024_HERTZ, HOURS_TO_24, 0, BATTERY_IS_GOOD]);
-        Self { index: 0, registers, seen: clock.now(), clock, hypervisor }
+        registers[REGISTER_A..=REGISTER_D].copy_from_slice(&[
+            RUNNING_WITH_1024_HERTZ,
+            HOURS_TO_24,
+            0,
+            BATTERY_IS_GOOD,
+        ]);
+        Self {
+            index: 0,
+            registers,
+            seen: clock.now(),
+            clock,
+            hypervisor,
+        }
     }
 
     fn has(&self, mode: u8) -> bool {
@@ -75,15 +86,19 @@ impl Cmos {
     pub(super) fn tick(&mut self) -> Option<Duration> {
         self.advance();
         let awaits_period = self.has(PERIODIC) && self.registers[REGISTER_C] & PERIODIC == 0;
-        let hertz = u64::from(flag(awaits_period, self.hertz()).max(self.has(UPDATE | ALARM).into()));
+        let hertz =
+            u64::from(flag(awaits_period, self.hertz()).max(self.has(UPDATE | ALARM).into()));
         let (nanosecond, second) = (u64::from(self.seen.nanosecond()), u64::from(SECOND));
-        (hertz != 0).then(|| Duration::from_nanos((second - nanosecond * hertz % second).div_ceil(hertz)))
+        (hertz != 0)
+            .then(|| Duration::from_nanos((second - nanosecond * hertz % second).div_ceil(hertz)))
     }
 
     fn advance(&mut self) {
         let (before, now) = (self.seen, self.clock.now());
         let has_ticked = |hertz: u32| {
-            let ticks = |time: UtcDateTime| time.unix_timestamp_nanos() * i128::from(hertz) / i128::from(SECOND);
+            let ticks = |time: UtcDateTime| {
+                time.unix_timestamp_nanos() * i128::from(hertz) / i128::from(SECOND)
+            };
             ticks(before) != ticks(now)
         };
         self.seen = now;
@@ -91,9 +106,11 @@ impl Cmos {
         if has_ticked(1) && !self.has(SET) {
             self.show_time();
             let is_due = |field: usize| {
-                matches!(self.registers[field + 1], 0xc0..) || self.registers[field + 1] == self.registers[field]
+                matches!(self.registers[field + 1], 0xc0..)
+                    || self.registers[field + 1] == self.registers[field]
             };
-            self.registers[REGISTER_C] |= UPDATE | flag([SECONDS, MINUTES, HOURS].into_iter().all(is_due), ALARM);
+            self.registers[REGISTER_C] |=
+                UPDATE | flag([SECONDS, MINUTES, HOURS].into_iter().all(is_due), ALARM);
         }
         self.update_line(self.registers[REGISTER_C]);
     }
@@ -108,12 +125,35 @@ impl Cmos {
 
     fn show_time(&mut self) {
         let (time, is_binary) = (self.seen, self.has(BINARY));
-        let encode = |value: u8| if is_binary { value } else { value / 10 * 16 + value % 10 };
-        let [century, year] = [time.year() / 100, time.year() % 100].map(|part| part.try_into().unwrap_or(0));
-        let hour = if self.has(HOURS_TO_24) { time.hour() } else { (time.hour() + 11) % 12 + 1 };
-        let clock = [(SECONDS, time.second()), (MINUTES, time.minute()), (HOURS, hour)];
-        let day = [(WEEKDAY, time.weekday().number_from_sunday()), (DAY, time.day()), (MONTH, time.month().into())];
-        for (field, value) in clock.into_iter().chain(day).chain([(YEAR, year), (CENTURY, century)]) {
+        let encode = |value: u8| {
+            if is_binary {
+                value
+            } else {
+                value / 10 * 16 + value % 10
+            }
+        };
+        let [century, year] =
+            [time.year() / 100, time.year() % 100].map(|part| part.try_into().unwrap_or(0));
+        let hour = if self.has(HOURS_TO_24) {
+            time.hour()
+        } else {
+            (time.hour() + 11) % 12 + 1
+        };
+        let clock = [
+            (SECONDS, time.second()),
+            (MINUTES, time.minute()),
+            (HOURS, hour),
+        ];
+        let day = [
+            (WEEKDAY, time.weekday().number_from_sunday()),
+            (DAY, time.day()),
+            (MONTH, time.month().into()),
+        ];
+        for (field, value) in clock
+            .into_iter()
+            .chain(day)
+            .chain([(YEAR, year), (CENTURY, century)])
+        {
             self.registers[field] = encode(value);
         }
         self.registers[HOURS] |= flag(!self.has(HOURS_TO_24) && time.hour() >= 12, AFTERNOON);
@@ -121,15 +161,26 @@ impl Cmos {
 
     /// One that does not exist leaves the clock as it was.
     fn take_time(&mut self) -> Option<()> {
-        let decode = |value: u8| if self.has(BINARY) { value } else { value / 16 * 10 + value % 16 };
+        let decode = |value: u8| {
+            if self.has(BINARY) {
+                value
+            } else {
+                value / 16 * 10 + value % 16
+            }
+        };
         let field = |field: usize| decode(self.registers[field]);
         let hour = match self.registers[HOURS] {
             hour if self.has(HOURS_TO_24) => decode(hour),
             hour => decode(hour & !AFTERNOON) % 12 + flag(hour & AFTERNOON != 0, 12),
         };
         let year = i32::from(field(CENTURY)) * 100 + i32::from(field(YEAR));
-        let date = Date::from_calendar_date(year, field(MONTH).try_into().ok()?, field(DAY)).ok()?;
-        self.clock.set(date.with_hms(hour, field(MINUTES), field(SECONDS)).ok()?.as_utc());
+        let date =
+            Date::from_calendar_date(year, field(MONTH).try_into().ok()?, field(DAY)).ok()?;
+        self.clock.set(
+            date.with_hms(hour, field(MINUTES), field(SECONDS))
+                .ok()?
+                .as_utc(),
+        );
         self.seen = self.clock.now();
         Some(())
     }
@@ -149,8 +200,13 @@ impl Cmos {
         if self.index == REGISTER_C {
             self.update_line(0);
         }
-        let is_about_to_update = !self.has(SET) && self.seen.nanosecond() >= SECOND - WARNING_NANOSECONDS;
-        value | flag(self.index == REGISTER_A && is_about_to_update, UPDATE_IN_PROGRESS)
+        let is_about_to_update =
+            !self.has(SET) && self.seen.nanosecond() >= SECOND - WARNING_NANOSECONDS;
+        value
+            | flag(
+                self.index == REGISTER_A && is_about_to_update,
+                UPDATE_IN_PROGRESS,
+            )
     }
 
     fn write_data(&mut self, value: u8) {
@@ -176,7 +232,11 @@ impl Cmos {
 impl BusDevice for Cmos {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         for (port, value) in (offset..).zip(data) {
-            *value = if port == DATA_PORT { self.read_data() } else { 0xff };
+            *value = if port == DATA_PORT {
+                self.read_data()
+            } else {
+                0xff
+            };
         }
     }
 

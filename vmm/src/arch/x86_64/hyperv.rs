@@ -41,8 +41,13 @@ impl Enlightenments {
     pub(super) fn of(kvm: &Kvm) -> Option<Self> {
         let mut supported = CpuId::new(64).ok()?;
         // SAFETY: KVM writes at most as many entries as the header says there is room for, and then their number.
-        let status =
-            unsafe { ioctl_with_mut_ptr(kvm, KVM_GET_SUPPORTED_HV_CPUID(), supported.as_mut_fam_struct_ptr()) };
+        let status = unsafe {
+            ioctl_with_mut_ptr(
+                kvm,
+                KVM_GET_SUPPORTED_HV_CPUID(),
+                supported.as_mut_fam_struct_ptr(),
+            )
+        };
         let word = |text: &[u8; 4]| u32::from_le_bytes(*text);
         let leaf = |function| {
             let offered = find(supported.as_slice(), function);
@@ -54,14 +59,24 @@ impl Enlightenments {
                 ADVICE => [offered.eax & RECOMMENDED, SPINS_BEFORE_YIELDING, 0, 0],
                 _ => [0; 4],
             };
-            Leaf { function, eax, ebx, ecx, edx, ..Leaf::default() }
+            Leaf {
+                function,
+                eax,
+                ebx,
+                ecx,
+                edx,
+                ..Leaf::default()
+            }
         };
         (status == 0).then(|| Self((FIRST..=LAST).map(leaf).collect()))
     }
 
     /// KVM's own leaves move out of the way.
     pub(super) fn add_to(&self, leaves: &mut Vec<Leaf>) {
-        for leaf in leaves.iter_mut().filter(|leaf| (FIRST..FIRST + STRIDE).contains(&leaf.function)) {
+        for leaf in leaves
+            .iter_mut()
+            .filter(|leaf| (FIRST..FIRST + STRIDE).contains(&leaf.function))
+        {
             if leaf.function == FIRST {
                 leaf.eax += STRIDE;
             }
@@ -74,6 +89,9 @@ impl Enlightenments {
         if find(&self.0, FEATURES).eax & SYNIC == 0 {
             return Ok(());
         }
-        vcpu.enable_cap(&kvm_enable_cap { cap: KVM_CAP_HYPERV_SYNIC2, ..Default::default() })
+        vcpu.enable_cap(&kvm_enable_cap {
+            cap: KVM_CAP_HYPERV_SYNIC2,
+            ..Default::default()
+        })
     }
 }

@@ -65,7 +65,15 @@ pub(super) struct PowerRegisters {
 
 impl PowerRegisters {
     pub(super) fn new(timer: Timer, hypervisor: Arc<dyn Hypervisor>) -> Self {
-        Self { status: 0, enable: 0, sleep_type: 0, timer, carries: 0, is_interrupting: false, hypervisor }
+        Self {
+            status: 0,
+            enable: 0,
+            sleep_type: 0,
+            timer,
+            carries: 0,
+            is_interrupting: false,
+            hypervisor,
+        }
     }
 
     /// Returns how soon it has more to do.
@@ -76,7 +84,10 @@ impl PowerRegisters {
 
     fn update(&mut self) {
         let carries = self.timer.carries();
-        self.status |= flag(std::mem::replace(&mut self.carries, carries) != carries, TIMER_CARRY);
+        self.status |= flag(
+            std::mem::replace(&mut self.carries, carries) != carries,
+            TIMER_CARRY,
+        );
         let is_interrupting = self.status & self.enable != 0;
         if std::mem::replace(&mut self.is_interrupting, is_interrupting) != is_interrupting {
             self.hypervisor.set_line(POWER_LINE, is_interrupting);
@@ -98,7 +109,8 @@ impl PowerButton for PowerRegisters {
 impl BusDevice for PowerRegisters {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         self.update();
-        let registers = [self.status, self.enable, self.sleep_type | SCI_ENABLE].map(u16::to_le_bytes);
+        let registers =
+            [self.status, self.enable, self.sleep_type | SCI_ENABLE].map(u16::to_le_bytes);
         read_registers(registers.as_flattened(), offset, data);
     }
 
@@ -130,7 +142,12 @@ impl Switch {
     /// Hardware-reduced ACPI's (ACPI 6.5, section 4.8.3.7).
     pub(super) fn sleep_control(hypervisor: Arc<dyn Hypervisor>) -> Self {
         const ENTER_S5: u8 = 1 << 5 | 5 << 2;
-        Self { reads_as: 0, is_thrown_by: |value| value == ENTER_S5, change: PowerChange::Off, hypervisor }
+        Self {
+            reads_as: 0,
+            is_thrown_by: |value| value == ENTER_S5,
+            change: PowerChange::Off,
+            hypervisor,
+        }
     }
 
     /// With their ports: the system control port, and the command of a keyboard controller that is otherwise absent.
@@ -144,7 +161,10 @@ impl Switch {
             change: PowerChange::Reset,
             hypervisor: hypervisor.clone(),
         };
-        [(0x92, reset(A20_IS_ON, |value| value & FAST_RESET != 0)), (0x64, reset(0xff, |value| value == PULSE_RESET))]
+        [
+            (0x92, reset(A20_IS_ON, |value| value & FAST_RESET != 0)),
+            (0x64, reset(0xff, |value| value == PULSE_RESET)),
+        ]
     }
 }
 

@@ -101,12 +101,19 @@ impl Header {
             fields.refcount_order.set(VERSION_2_REFCOUNT_ORDER);
             fields.header_length.set(VERSION_2_LENGTH);
         }
-        let mut header =
-            Self { fields, backing_file: None, backing_format: None, data_file: None, bitmap_directory_end: 0 };
+        let mut header = Self {
+            fields,
+            backing_file: None,
+            backing_format: None,
+            data_file: None,
+            bitmap_directory_end: 0,
+        };
         header.check_limits()?;
         let mut first_cluster = vec![0; 1 << header.fields.cluster_bits.get()];
         file.read_padded(&mut first_cluster, 0)?;
-        header.read_names(&first_cluster).ok_or_else(|| unsound("its header does not fit in its first cluster"))?;
+        header
+            .read_names(&first_cluster)
+            .ok_or_else(|| unsound("its header does not fit in its first cluster"))?;
         Ok(Some(header))
     }
 
@@ -129,12 +136,15 @@ impl Header {
     }
 
     fn read_names(&mut self, first_cluster: &[u8]) -> Option<()> {
-        let to_path = |name: &[u8]| (!name.is_empty()).then(|| PathBuf::from(OsStr::from_bytes(name)));
+        let to_path =
+            |name: &[u8]| (!name.is_empty()).then(|| PathBuf::from(OsStr::from_bytes(name)));
         // The extensions lie between the fields and the backing file's name.
         let mut extensions = first_cluster;
         if self.fields.backing_name != 0 {
-            let (before, name) = first_cluster.split_at_checked(self.fields.backing_name.get().try_into().ok()?)?;
-            let length = Some(self.fields.backing_name_length.get()).filter(|&length| length <= MAX_NAME_LENGTH)?;
+            let (before, name) =
+                first_cluster.split_at_checked(self.fields.backing_name.get().try_into().ok()?)?;
+            let length = Some(self.fields.backing_name_length.get())
+                .filter(|&length| length <= MAX_NAME_LENGTH)?;
             self.backing_file = to_path(name.get(..length as usize)?);
             extensions = before;
         }
@@ -143,15 +153,22 @@ impl Header {
             let data = rest.get(..extension.length.get() as usize)?;
             match extension.kind.get() {
                 END => break,
-                BACKING_FORMAT => self.backing_format = Some(String::from_utf8_lossy(data).into_owned()),
+                BACKING_FORMAT => {
+                    self.backing_format = Some(String::from_utf8_lossy(data).into_owned())
+                }
                 DATA_FILE_NAME if self.has(EXTERNAL_DATA_FILE) => self.data_file = to_path(data),
                 BITMAP_DIRECTORY if self.has_bitmaps() => {
                     let (bitmaps, _) = Bitmaps::read_from_prefix(data).ok()?;
-                    self.bitmap_directory_end = bitmaps.directory.get().saturating_add(bitmaps.directory_size.get());
+                    self.bitmap_directory_end = bitmaps
+                        .directory
+                        .get()
+                        .saturating_add(bitmaps.directory_size.get());
                 }
                 _ => {}
             }
-            extensions = rest.get(data.len().next_multiple_of(8)..).unwrap_or_default();
+            extensions = rest
+                .get(data.len().next_multiple_of(8)..)
+                .unwrap_or_default();
         }
         Some(())
     }
@@ -181,9 +198,16 @@ impl Header {
             (self.is_dirty(), "lazy refcounts that are out of date"),
             // imago would switch them off, and the next incremental backup would have nothing to go by.
             (self.has_bitmaps() && is_writable, "bitmaps"),
-            (self.backing_file.as_ref().is_some_and(|name| name.to_str().is_none()), "a name that is not UTF-8"),
+            (
+                self.backing_file
+                    .as_ref()
+                    .is_some_and(|name| name.to_str().is_none()),
+                "a name that is not UTF-8",
+            ),
         ];
-        features.into_iter().find_map(|(is_used, name)| is_used.then_some(name))
+        features
+            .into_iter()
+            .find_map(|(is_used, name)| is_used.then_some(name))
     }
 
     fn has(&self, incompatible_features: u64) -> bool {

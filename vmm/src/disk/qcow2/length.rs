@@ -32,10 +32,22 @@ struct Snapshot {
     extra_length: U32,
 }
 
-pub(in crate::disk) fn require_whole(header: &Header, file: &ImageFile, data_file: Option<&ImageFile>) -> Result<()> {
-    let mut walk = Walk { header, file, seen_l2_tables: HashSet::new(), data_end: 0 };
+pub(in crate::disk) fn require_whole(
+    header: &Header,
+    file: &ImageFile,
+    data_file: Option<&ImageFile>,
+) -> Result<()> {
+    let mut walk = Walk {
+        header,
+        file,
+        seen_l2_tables: HashSet::new(),
+        data_end: 0,
+    };
     let fields = &header.fields;
-    walk.require(fields.l1_table.get(), u64::from(fields.l1_entries.get()) * ENTRY_SIZE)?;
+    walk.require(
+        fields.l1_table.get(),
+        u64::from(fields.l1_entries.get()) * ENTRY_SIZE,
+    )?;
     walk.require(0, header.bitmap_directory_end)?;
     // The refcounts settle most images in a few reads, whatever their size. But they do not cover a data file, and may
     // count clusters that a kill has left unused.
@@ -46,9 +58,14 @@ pub(in crate::disk) fn require_whole(header: &Header, file: &ImageFile, data_fil
     walk.visit_snapshots()?;
     match data_file {
         None => require_length(file, walk.data_end, WITNESS),
-        Some(data_file) => require_length(data_file, walk.data_end, "the image's tables").map_err(|cause| {
-            Error::other(format!("its data file {:?}: {cause}", header.data_file.clone().unwrap_or_default()))
-        }),
+        Some(data_file) => {
+            require_length(data_file, walk.data_end, "the image's tables").map_err(|cause| {
+                Error::other(format!(
+                    "its data file {:?}: {cause}",
+                    header.data_file.clone().unwrap_or_default()
+                ))
+            })
+        }
     }
 }
 
@@ -71,7 +88,8 @@ impl Walk<'_> {
             return Err(unsound("a table does not start at a cluster"));
         }
         self.require(offset, size)?;
-        let mut entries = vec![U64::ZERO; usize::try_from(size / ENTRY_SIZE).map_err(Error::other)?];
+        let mut entries =
+            vec![U64::ZERO; usize::try_from(size / ENTRY_SIZE).map_err(Error::other)?];
         self.file.read_exact_at(entries.as_mut_bytes(), offset)?;
         Ok(entries)
     }
@@ -81,8 +99,12 @@ impl Walk<'_> {
         let cluster_size = self.header.cluster_size();
         let whole_clusters = self.file.length() / cluster_size;
         // The refcount blocks make up one array, and this is the byte of it that counts the first such cluster.
-        let first_byte = whole_clusters.saturating_mul(1 << self.header.fields.refcount_order.get()) / 8;
-        let table = self.read_table(self.header.fields.refcount_table.get(), self.header.refcount_table_size())?;
+        let first_byte =
+            whole_clusters.saturating_mul(1 << self.header.fields.refcount_order.get()) / 8;
+        let table = self.read_table(
+            self.header.fields.refcount_table.get(),
+            self.header.refcount_table_size(),
+        )?;
         let mut is_counted = false;
         for (index, entry) in (0_u64..).zip(table) {
             let block = entry.get() & OFFSET_MASK;
@@ -92,7 +114,8 @@ impl Walk<'_> {
             self.require(block, cluster_size)?;
             let skipped = first_byte.saturating_sub(index * cluster_size);
             if skipped < cluster_size && !is_counted {
-                let mut counts = vec![0; usize::try_from(cluster_size - skipped).map_err(Error::other)?];
+                let mut counts =
+                    vec![0; usize::try_from(cluster_size - skipped).map_err(Error::other)?];
                 self.file.read_exact_at(&mut counts, block + skipped)?;
                 is_counted = counts.iter().any(|&byte| byte != 0);
             }
@@ -105,7 +128,8 @@ impl Walk<'_> {
         for _ in 0..self.header.fields.snapshots.get() {
             let snapshot: Snapshot = self.file.get(offset)?;
             let names = u64::from(snapshot.id_length.get()) + u64::from(snapshot.name_length.get());
-            let size = size_of::<Snapshot>() as u64 + u64::from(snapshot.extra_length.get()) + names;
+            let size =
+                size_of::<Snapshot>() as u64 + u64::from(snapshot.extra_length.get()) + names;
             self.require(offset, size)?;
             if snapshot.l1_entries > MAX_L1_ENTRIES {
                 return Err(unsound("a snapshot's tables are too large"));
@@ -118,7 +142,9 @@ impl Walk<'_> {
 
     fn visit_l1_table(&mut self, offset: u64, entries: u32) -> Result<()> {
         let span = self.header.l2_entries() * self.header.cluster_size();
-        for (index, entry) in (0_u64..).zip(self.read_table(offset, u64::from(entries) * ENTRY_SIZE)?) {
+        for (index, entry) in
+            (0_u64..).zip(self.read_table(offset, u64::from(entries) * ENTRY_SIZE)?)
+        {
             let l2_table = entry.get() & OFFSET_MASK;
             if l2_table != 0 && self.seen_l2_tables.insert(l2_table) {
                 self.visit_l2_table(l2_table, index * span)?;
@@ -136,7 +162,11 @@ impl Walk<'_> {
             let end = if entry & COMPRESSED != 0 {
                 self.end_of_compressed(entry)
             } else {
-                self.end_of_plain(entry, words.get(1).map(|word| word.get()), first_guest_offset + index * cluster_size)
+                self.end_of_plain(
+                    entry,
+                    words.get(1).map(|word| word.get()),
+                    first_guest_offset + index * cluster_size,
+                )
             };
             self.data_end = self.data_end.max(end);
         }
@@ -160,7 +190,9 @@ impl Walk<'_> {
         let mut used = self.header.cluster_size();
         if let Some(bitmap) = subcluster_bitmap {
             // Its lower half has a bit for each subcluster with data.
-            let Some(last) = (bitmap & u64::from(u32::MAX)).checked_ilog2() else { return 0 };
+            let Some(last) = (bitmap & u64::from(u32::MAX)).checked_ilog2() else {
+                return 0;
+            };
             used = used / SUBCLUSTERS * u64::from(last + 1);
         }
         let left_of_disk = self.header.size().saturating_sub(guest_offset);

@@ -40,7 +40,11 @@ struct Tool {
 
 impl Tool {
     /// `configure` gets the name by which the tool can open the image.
-    fn start(program: &'static str, chain: &Chain, configure: impl FnOnce(&mut Command, &str)) -> io::Result<Self> {
+    fn start(
+        program: &'static str,
+        chain: &Chain,
+        configure: impl FnOnce(&mut Command, &str),
+    ) -> io::Result<Self> {
         let mut descriptors = Vec::new();
         let image = format!("json:{}", describe(chain, &mut descriptors));
         let (presence, theirs) = UnixStream::pair()?;
@@ -50,7 +54,12 @@ impl Tool {
             for descriptor in descriptors {
                 // SAFETY: `chain` keeps it open until the child has started, and `fcntl` is safe to call after a fork.
                 unsafe {
-                    command.pre_exec(move || Ok(fcntl_setfd(BorrowedFd::borrow_raw(descriptor), FdFlags::empty())?))
+                    command.pre_exec(move || {
+                        Ok(fcntl_setfd(
+                            BorrowedFd::borrow_raw(descriptor),
+                            FdFlags::empty(),
+                        )?)
+                    })
                 };
             }
         });
@@ -74,16 +83,31 @@ fn describe(chain: &Chain, descriptors: &mut Vec<RawFd>) -> String {
     let mut describe_file = |file: &ImageFile| {
         let descriptor = file.file.as_raw_fd();
         descriptors.push(descriptor);
-        let driver = if file.is_block_device { "host_device" } else { "file" };
-        format!(r#"{{"driver":"{driver}","filename":"/proc/self/fd/{descriptor}","locking":"off"}}"#)
+        let driver = if file.is_block_device {
+            "host_device"
+        } else {
+            "file"
+        };
+        format!(
+            r#"{{"driver":"{driver}","filename":"/proc/self/fd/{descriptor}","locking":"off"}}"#
+        )
     };
     let file = describe_file(&chain.file);
     if chain.header.is_none() {
         return format!(r#"{{"driver":"raw","file":{file}}}"#);
     }
-    let data_file = chain.data_file.as_ref().map(|file| format!(r#","data-file":{}"#, describe_file(file)));
-    let backing = chain.backing.as_ref().map_or("null".to_owned(), |backing| describe(backing, descriptors));
-    format!(r#"{{"driver":"qcow2","file":{file},"backing":{backing}{}}}"#, data_file.unwrap_or_default())
+    let data_file = chain
+        .data_file
+        .as_ref()
+        .map(|file| format!(r#","data-file":{}"#, describe_file(file)));
+    let backing = chain
+        .backing
+        .as_ref()
+        .map_or("null".to_owned(), |backing| describe(backing, descriptors));
+    format!(
+        r#"{{"driver":"qcow2","file":{file},"backing":{backing}{}}}"#,
+        data_file.unwrap_or_default()
+    )
 }
 
 pub(super) fn resize(chain: &Chain, size: u64) -> io::Result<()> {
@@ -94,7 +118,10 @@ pub(super) fn resize(chain: &Chain, size: u64) -> io::Result<()> {
     if Header::read(&chain.file)?.is_some_and(|header| header.size() == size) {
         return Ok(());
     }
-    Err(io::Error::other(tool.helper.explain(&io::Error::other("the size has not changed"))))
+    Err(io::Error::other(
+        tool.helper
+            .explain(&io::Error::other("the size has not changed")),
+    ))
 }
 
 /// An image that `qemu-nbd` serves to us alone.
@@ -109,19 +136,35 @@ pub(super) struct Server {
 impl Server {
     pub(super) fn start(chain: &Chain) -> io::Result<Self> {
         // Only we can enter it, and it is gone as soon as we have connected.
-        let folder =
-            tempfile::Builder::new().prefix("despina-").permissions(Permissions::from_mode(0o700)).tempdir()?;
+        let folder = tempfile::Builder::new()
+            .prefix("despina-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir()?;
         let mut tool = Tool::start("qemu-nbd", chain, |command, image| {
             // A socket's path must be short, which the folder's own may not be.
-            command.current_dir(folder.path()).arg("--socket=/proc/self/cwd/socket");
-            command.args([if chain.is_writable { "--discard=unmap" } else { "--read-only" }, image]);
+            command
+                .current_dir(folder.path())
+                .arg("--socket=/proc/self/cwd/socket");
+            command.args([
+                if chain.is_writable {
+                    "--discard=unmap"
+                } else {
+                    "--read-only"
+                },
+                image,
+            ]);
         })?;
         let client = match connect(&mut tool.helper, &File::open(folder.path())?) {
             Ok(client) => client,
             Err(symptom) => return Err(io::Error::other(tool.helper.explain(&symptom))),
         };
         tool.helper.stop_listening();
-        Ok(Self { size: client.size(), client: Mutex::new(client), tool, _file: chain.file.file.try_clone()? })
+        Ok(Self {
+            size: client.size(),
+            client: Mutex::new(client),
+            tool,
+            _file: chain.file.file.try_clone()?,
+        })
     }
 }
 
@@ -130,7 +173,11 @@ fn connect(helper: &mut Helper, folder: &File) -> io::Result<Client> {
     loop {
         match UnixStream::connect(&socket) {
             Ok(stream) => return Client::new(stream),
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {}
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::NotFound | ErrorKind::ConnectionRefused
+                ) => {}
             Err(error) => return Err(error),
         }
         helper.check_running()?;
@@ -145,7 +192,11 @@ impl Backend for Server {
 
     fn read(&self, mut buffers: IoVectorMut<'_>, offset: u64) -> io::Result<()> {
         let mut bytes = vec![0; buffers.len().try_into().map_err(io::Error::other)?];
-        let present = buffers.len().min(self.size.saturating_sub(offset)).try_into().map_err(io::Error::other)?;
+        let present = buffers
+            .len()
+            .min(self.size.saturating_sub(offset))
+            .try_into()
+            .map_err(io::Error::other)?;
         self.client.lock().read(&mut bytes[..present], offset)?;
         buffers.copy_from_slice(&bytes);
         Ok(())

@@ -100,9 +100,14 @@ impl Client {
     }
 
     pub(super) fn read(&mut self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        for (offset, part) in (offset..).step_by(MAX_LENGTH).zip(buffer.chunks_mut(MAX_LENGTH)) {
+        for (offset, part) in (offset..)
+            .step_by(MAX_LENGTH)
+            .zip(buffer.chunks_mut(MAX_LENGTH))
+        {
             self.run(Command::Read, offset, part.len() as u64, &[])?;
-            self.stream.read_exact(part).map_err(|cause| self.give_up(&cause))?;
+            self.stream
+                .read_exact(part)
+                .map_err(|cause| self.give_up(&cause))?;
         }
         Ok(())
     }
@@ -143,7 +148,9 @@ impl Client {
     }
 
     fn run(&mut self, command: Command, offset: u64, length: u64, data: &[u8]) -> io::Result<()> {
-        let reply = self.send(command, offset, length, data).and_then(|()| self.receive());
+        let reply = self
+            .send(command, offset, length, data)
+            .and_then(|()| self.receive());
         match reply.map_err(|cause| self.give_up(&cause))?.error.get() {
             0 => Ok(()),
             number => Err(io::Error::from_raw_os_error(number.cast_signed())),
@@ -165,13 +172,19 @@ impl Client {
 
     fn receive(&mut self) -> io::Result<Reply> {
         let reply = read_message::<Reply>(&mut self.stream)?;
-        if reply.magic == REPLY_MAGIC { Ok(reply) } else { Err(ErrorKind::InvalidData.into()) }
+        if reply.magic == REPLY_MAGIC {
+            Ok(reply)
+        } else {
+            Err(ErrorKind::InvalidData.into())
+        }
     }
 
     /// The stream may have stopped within a message, so no later request must use it.
     fn give_up(&self, cause: &io::Error) -> io::Error {
         let _ = self.stream.shutdown(Shutdown::Both);
-        io::Error::other(format!("qemu-nbd, which serves it, is gone ({cause}). Start Despina again"))
+        io::Error::other(format!(
+            "qemu-nbd, which serves it, is gone ({cause}). Start Despina again"
+        ))
     }
 }
 

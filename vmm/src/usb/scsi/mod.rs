@@ -76,7 +76,13 @@ pub(super) struct Unit {
 impl Unit {
     pub(super) fn new(drive: CdDrive) -> Self {
         let changes = drive.tray().changes;
-        Self { drive, sense: Sense::default(), is_locked: false, changes_told: changes, events_told: changes }
+        Self {
+            drive,
+            sense: Sense::default(),
+            is_locked: false,
+            changes_told: changes,
+            events_told: changes,
+        }
     }
 
     pub(super) fn reset(&mut self) {
@@ -92,7 +98,9 @@ impl Unit {
 
     /// Takes as much as fits, and returns how much that was.
     pub(super) fn read(&mut self, data: &mut Data, buffer: &mut [u8]) -> Option<usize> {
-        let count = buffer.len().min(data.size().try_into().unwrap_or(usize::MAX));
+        let count = buffer
+            .len()
+            .min(data.size().try_into().unwrap_or(usize::MAX));
         match data {
             Data::Bytes(bytes) => buffer[..count].copy_from_slice(bytes.drain(..count).as_slice()),
             Data::Blocks(disc, range) => {
@@ -108,11 +116,19 @@ impl Unit {
     }
 
     fn try_run(&mut self, command: [u8; 16]) -> Result<Data, Sense> {
-        let number = |bytes: Range<usize>| command[bytes].iter().fold(0, |sum, &byte| sum << 8 | u32::from(byte));
+        let number = |bytes: Range<usize>| {
+            command[bytes]
+                .iter()
+                .fold(0, |sum, &byte| sum << 8 | u32::from(byte))
+        };
         let tray = self.drive.tray();
-        let is_about_drive = [INQUIRY, REQUEST_SENSE, GET_CONFIGURATION, GET_EVENT_STATUS].contains(&command[0]);
+        let is_about_drive =
+            [INQUIRY, REQUEST_SENSE, GET_CONFIGURATION, GET_EVENT_STATUS].contains(&command[0]);
         let image = tray.loaded().ok_or(Sense::NO_DISC);
-        if !is_about_drive && std::mem::replace(&mut self.changes_told, tray.changes) != tray.changes && image.is_ok() {
+        if !is_about_drive
+            && std::mem::replace(&mut self.changes_told, tray.changes) != tray.changes
+            && image.is_ok()
+        {
             return Err(Sense::DISC_CHANGED);
         }
         let disc = image.map(|image| Disc::of_size(image.size()));
@@ -129,19 +145,39 @@ impl Unit {
                 return Ok(Data::NONE);
             }
             REQUEST_SENSE => (Some(replies::sense(self.sense.0)), number(4..5)),
-            INQUIRY => (replies::inquiry(command[1] & 1 != 0, command[2]), number(3..5)),
-            MODE_SENSE_6 | MODE_SENSE_10 if command[2] >> 6 == SAVED_VALUES => return Err(Sense::NOTHING_IS_SAVED),
-            MODE_SENSE_6 => (replies::mode_sense_6(command[2], self.is_locked), number(4..5)),
-            MODE_SENSE_10 => (replies::mode_sense_10(command[2], self.is_locked), number(7..9)),
+            INQUIRY => (
+                replies::inquiry(command[1] & 1 != 0, command[2]),
+                number(3..5),
+            ),
+            MODE_SENSE_6 | MODE_SENSE_10 if command[2] >> 6 == SAVED_VALUES => {
+                return Err(Sense::NOTHING_IS_SAVED);
+            }
+            MODE_SENSE_6 => (
+                replies::mode_sense_6(command[2], self.is_locked),
+                number(4..5),
+            ),
+            MODE_SENSE_10 => (
+                replies::mode_sense_10(command[2], self.is_locked),
+                number(7..9),
+            ),
             READ_CAPACITY => (Some(disc?.capacity()), 8),
             // Older drivers have the format in the last byte.
             READ_TOC => {
                 let (format, as_time) = (command[2] & 0xf | command[9] >> 6, command[1] & 2 != 0);
                 (disc?.contents(format, command[6], as_time), number(7..9))
             }
-            READ_DISC_INFORMATION => (Some(disc?.information()).filter(|_| command[1] & 7 == 0), number(7..9)),
-            GET_CONFIGURATION => (replies::configuration(disc.ok(), command[1] & 3, number(2..4)), number(7..9)),
-            GET_EVENT_STATUS => ((command[1] & 1 != 0).then(|| self.event(&tray, command[4])), number(7..9)),
+            READ_DISC_INFORMATION => (
+                Some(disc?.information()).filter(|_| command[1] & 7 == 0),
+                number(7..9),
+            ),
+            GET_CONFIGURATION => (
+                replies::configuration(disc.ok(), command[1] & 3, number(2..4)),
+                number(7..9),
+            ),
+            GET_EVENT_STATUS => (
+                (command[1] & 1 != 0).then(|| self.event(&tray, command[4])),
+                number(7..9),
+            ),
             other => {
                 log::debug!("a CD drive does not have command {other:#04x}");
                 return Err(Sense::UNKNOWN_COMMAND);
@@ -178,7 +214,16 @@ impl Unit {
             _ if has_disc => ARRIVAL,
             _ => REMOVAL,
         };
-        vec![0, 6, MEDIA, 1 << MEDIA, event, u8::from(has_disc) << 1 | u8::from(tray.is_open), 0, 0]
+        vec![
+            0,
+            6,
+            MEDIA,
+            1 << MEDIA,
+            event,
+            u8::from(has_disc) << 1 | u8::from(tray.is_open),
+            0,
+            0,
+        ]
     }
 }
 

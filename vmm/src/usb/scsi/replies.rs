@@ -15,7 +15,9 @@ fn counted(width: usize, parts: &[&[u8]]) -> Vec<u8> {
 }
 
 pub(super) fn sense([key, code, qualifier]: [u8; 3]) -> Vec<u8> {
-    vec![0x70, 0, key, 0, 0, 0, 0, 10, 0, 0, 0, 0, code, qualifier, 0, 0, 0, 0]
+    vec![
+        0x70, 0, key, 0, 0, 0, 0, 10, 0, 0, 0, 0, code, qualifier, 0, 0, 0, 0,
+    ]
 }
 
 pub(super) fn inquiry(is_vital_data: bool, page: u8) -> Option<Vec<u8>> {
@@ -37,14 +39,30 @@ fn mode_pages(request: u8, is_locked: bool) -> Option<Vec<u8>> {
     const ALL: u8 = 0x3f;
     const CHANGEABLE: u8 = 1;
     let (reads_dvds, tray_that_locks_and_ejects) = (0x08, 0x29);
-    let capabilities = [reads_dvds, 0, 0, 0, tray_that_locks_and_ejects | u8::from(is_locked) << 1];
+    let capabilities = [
+        reads_dvds,
+        0,
+        0,
+        0,
+        tray_that_locks_and_ejects | u8::from(is_locked) << 1,
+    ];
     let page = |(code, start, size): (u8, &[u8], usize)| {
-        let mut fields = if request >> 6 == CHANGEABLE { Vec::new() } else { start.to_vec() };
+        let mut fields = if request >> 6 == CHANGEABLE {
+            Vec::new()
+        } else {
+            start.to_vec()
+        };
         fields.resize(size, 0);
-        [ALL, code].contains(&(request & ALL)).then(|| [vec![code], counted(1, &[&fields])].concat())
+        [ALL, code]
+            .contains(&(request & ALL))
+            .then(|| [vec![code], counted(1, &[&fields])].concat())
     };
-    let pages = [(ERROR_RECOVERY, &[][..], 10), (CAPABILITIES, &capabilities, 20)];
-    Some(pages.into_iter().filter_map(page).flatten().collect()).filter(|bytes: &Vec<_>| !bytes.is_empty())
+    let pages = [
+        (ERROR_RECOVERY, &[][..], 10),
+        (CAPABILITIES, &capabilities, 20),
+    ];
+    Some(pages.into_iter().filter_map(page).flatten().collect())
+        .filter(|bytes: &Vec<_>| !bytes.is_empty())
 }
 
 pub(super) fn mode_sense_6(request: u8, is_locked: bool) -> Option<Vec<u8>> {
@@ -57,8 +75,15 @@ pub(super) fn mode_sense_10(request: u8, is_locked: bool) -> Option<Vec<u8>> {
 
 pub(super) fn configuration(disc: Option<Disc>, filter: u8, first: u32) -> Option<Vec<u8>> {
     const PERMANENT: u8 = 2;
-    let profile = disc.map_or(0, |disc| if disc.blocks > LARGEST_CD { DVD_ROM } else { CD_ROM });
-    let profiles = [DVD_ROM, CD_ROM].map(|listed| [0, listed.to_le_bytes()[0], (listed == profile).into(), 0]);
+    let profile = disc.map_or(0, |disc| {
+        if disc.blocks > LARGEST_CD {
+            DVD_ROM
+        } else {
+            CD_ROM
+        }
+    });
+    let profiles =
+        [DVD_ROM, CD_ROM].map(|listed| [0, listed.to_le_bytes()[0], (listed == profile).into(), 0]);
     let blocking = if profile == DVD_ROM { 16 } else { 1 };
     let features: [(u8, u8, bool, &[u8]); 6] = [
         (0x00, PERMANENT, true, profiles.as_flattened()),
@@ -80,7 +105,13 @@ pub(super) fn configuration(disc: Option<Disc>, filter: u8, first: u32) -> Optio
             _ => return None,
         };
         if is_wanted {
-            listed.extend([vec![0, code, flags | u8::from(is_current)], counted(1, &[fields])].concat());
+            listed.extend(
+                [
+                    vec![0, code, flags | u8::from(is_current)],
+                    counted(1, &[fields]),
+                ]
+                .concat(),
+            );
         }
     }
     Some(counted(4, &[&[0, 0], &profile.to_be_bytes(), &listed]))
@@ -94,11 +125,18 @@ pub(super) struct Disc {
 
 impl Disc {
     pub(super) fn of_size(bytes: u64) -> Self {
-        Self { blocks: bytes.div_ceil(BLOCK_SIZE.into()).try_into().unwrap_or(u32::MAX) }
+        Self {
+            blocks: bytes
+                .div_ceil(BLOCK_SIZE.into())
+                .try_into()
+                .unwrap_or(u32::MAX),
+        }
     }
 
     pub(super) fn capacity(self) -> Vec<u8> {
-        [self.blocks.saturating_sub(1), BLOCK_SIZE].map(u32::to_be_bytes).concat()
+        [self.blocks.saturating_sub(1), BLOCK_SIZE]
+            .map(u32::to_be_bytes)
+            .concat()
     }
 
     pub(super) fn information(self) -> Vec<u8> {
@@ -112,7 +150,13 @@ impl Disc {
         const RAW: u8 = 2;
         const DATA: u8 = 0x14;
         const LEAD_OUT: u8 = 0xaa;
-        let address = |block: u32| if as_time { time(block) } else { block.to_be_bytes() };
+        let address = |block: u32| {
+            if as_time {
+                time(block)
+            } else {
+                block.to_be_bytes()
+            }
+        };
         let track = |number, block| [[0, DATA, number, 0], address(block)].concat();
         let point = |point, value: [u8; 4]| [&[1, DATA, 0, point, 0, 0, 0], &value[..]].concat();
         let entries = match (format, first_track) {
@@ -137,5 +181,6 @@ impl Disc {
 /// Minutes, seconds and frames. Block zero is two seconds in.
 fn time(block: u32) -> [u8; 4] {
     let seconds = block / BLOCKS_A_SECOND + 2;
-    [0, seconds / 60, seconds % 60, block % BLOCKS_A_SECOND].map(|part| part.try_into().unwrap_or(u8::MAX))
+    [0, seconds / 60, seconds % 60, block % BLOCKS_A_SECOND]
+        .map(|part| part.try_into().unwrap_or(u8::MAX))
 }

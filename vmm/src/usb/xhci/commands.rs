@@ -95,12 +95,23 @@ struct Slot {
 
 impl Slot {
     fn require(&self, state: SlotState) -> Result<(), Code> {
-        if self.state >= state { Ok(()) } else { Err(Code::ContextStateError) }
+        if self.state >= state {
+            Ok(())
+        } else {
+            Err(Code::ContextStateError)
+        }
     }
 
     fn enter(&mut self, state: SlotState, memory: &GuestMemoryMmap) -> Result<(), Failure> {
-        let address = if state >= SlotState::Addressed { self.id } else { 0 };
-        let last = self.endpoints.last_key_value().map_or(0, |(index, _)| *index);
+        let address = if state >= SlotState::Addressed {
+            self.id
+        } else {
+            0
+        };
+        let last = self
+            .endpoints
+            .last_key_value()
+            .map_or(0, |(index, _)| *index);
         self.state = state;
         self.context[0] = self.context[0] & !LAST_ENDPOINT | u32::from(last) << 27;
         self.context[3] = (state as u32) << 27 | u32::from(address);
@@ -108,15 +119,25 @@ impl Slot {
     }
 
     fn add_endpoint(&mut self, index: u8, input: &Input<'_>) -> Result<(), Failure> {
-        let id = EndpointId { slot: self.id, index };
-        let mut endpoint = Endpoint::new(id, self.port, input.context(index)?, context_at(self.output, index));
+        let id = EndpointId {
+            slot: self.id,
+            index,
+        };
+        let mut endpoint = Endpoint::new(
+            id,
+            self.port,
+            input.context(index)?,
+            context_at(self.output, index),
+        );
         endpoint.save(input.1)?;
         self.endpoints.insert(index, endpoint);
         Ok(())
     }
 
     fn drop_endpoints(&mut self, indices: u32, memory: &GuestMemoryMmap) -> Result<(), Fault> {
-        let mut dropped = self.endpoints.extract_if(.., |index, _| indices >> index & 1 != 0);
+        let mut dropped = self
+            .endpoints
+            .extract_if(.., |index, _| indices >> index & 1 != 0);
         dropped.try_for_each(|(_, mut endpoint)| endpoint.enter(State::Disabled, memory))
     }
 
@@ -129,8 +150,17 @@ impl Slot {
     fn configure(&mut self, input: &Input<'_>) -> Result<(), Failure> {
         let [dropped, added] = input.dropped_and_added()?;
         self.drop_endpoints(dropped & !0b11, input.1)?;
-        (2..32).filter(|index| added >> index & 1 != 0).try_for_each(|index| self.add_endpoint(index, input))?;
-        self.enter(if self.endpoints.len() > 1 { SlotState::Configured } else { SlotState::Addressed }, input.1)
+        (2..32)
+            .filter(|index| added >> index & 1 != 0)
+            .try_for_each(|index| self.add_endpoint(index, input))?;
+        self.enter(
+            if self.endpoints.len() > 1 {
+                SlotState::Configured
+            } else {
+                SlotState::Addressed
+            },
+            input.1,
+        )
     }
 
     /// Takes the slot's exit latency and interrupter, and the control endpoint's packet size.
@@ -143,8 +173,17 @@ impl Slot {
             take(&mut self.context, input.context(0)?, 1, 0xffff);
             take(&mut self.context, input.context(0)?, 2, 0x3ff << 22);
         }
-        if let Some(endpoint) = self.endpoints.get_mut(&CONTROL_ENDPOINT).filter(|_| added & 2 != 0) {
-            take(&mut endpoint.context, input.context(CONTROL_ENDPOINT)?, 1, 0xffff << 16);
+        if let Some(endpoint) = self
+            .endpoints
+            .get_mut(&CONTROL_ENDPOINT)
+            .filter(|_| added & 2 != 0)
+        {
+            take(
+                &mut endpoint.context,
+                input.context(CONTROL_ENDPOINT)?,
+                1,
+                0xffff << 16,
+            );
             endpoint.save(input.1)?;
         }
         self.enter(self.state, input.1)
@@ -166,20 +205,32 @@ impl Slots {
     }
 
     pub(super) fn endpoint(&mut self, id: EndpointId) -> Result<&mut Endpoint, Code> {
-        self.slot(id.slot)?.endpoints.get_mut(&id.index).ok_or(Code::EndpointNotEnabled)
+        self.slot(id.slot)?
+            .endpoints
+            .get_mut(&id.index)
+            .ok_or(Code::EndpointNotEnabled)
     }
 
     fn endpoints(&self) -> impl Iterator<Item = (EndpointId, &Endpoint)> {
         let slots = self.enabled.iter();
-        slots.flat_map(|(&slot, of)| of.endpoints.iter().map(move |(&index, one)| (EndpointId { slot, index }, one)))
+        slots.flat_map(|(&slot, of)| {
+            of.endpoints
+                .iter()
+                .map(move |(&index, one)| (EndpointId { slot, index }, one))
+        })
     }
 
     pub(super) fn ringing(&self) -> Vec<EndpointId> {
-        self.endpoints().filter(|(_, endpoint)| endpoint.is_ringing()).map(|(id, _)| id).collect()
+        self.endpoints()
+            .filter(|(_, endpoint)| endpoint.is_ringing())
+            .map(|(id, _)| id)
+            .collect()
     }
 
     pub(super) fn next_poll(&self) -> Option<Instant> {
-        self.endpoints().filter_map(|(_, endpoint)| endpoint.next_poll()).min()
+        self.endpoints()
+            .filter_map(|(_, endpoint)| endpoint.next_poll())
+            .min()
     }
 
     /// The last of the events is the command's completion.
@@ -193,7 +244,9 @@ impl Slots {
         let mut events = Events::new();
         let outcome = match command.kind() {
             ENABLE_SLOT => self.enable().map_err(Failure::from),
-            _ => self.change(command, ports, memory, &mut events).map(|()| command.slot()),
+            _ => self
+                .change(command, ports, memory, &mut events)
+                .map(|()| command.slot()),
         };
         let (code, slot) = match outcome {
             Ok(slot) => (Code::Success, slot),
@@ -205,8 +258,16 @@ impl Slots {
     }
 
     fn enable(&mut self) -> Result<u8, Code> {
-        let id = (1..=self.limit.min(SLOTS)).find(|id| !self.enabled.contains_key(id)).ok_or(Code::NoSlots)?;
-        self.enabled.insert(id, Slot { id, ..Slot::default() });
+        let id = (1..=self.limit.min(SLOTS))
+            .find(|id| !self.enabled.contains_key(id))
+            .ok_or(Code::NoSlots)?;
+        self.enabled.insert(
+            id,
+            Slot {
+                id,
+                ..Slot::default()
+            },
+        );
         Ok(id)
     }
 
@@ -217,20 +278,32 @@ impl Slots {
         memory: &GuestMemoryMmap,
         events: &mut Events,
     ) -> Result<(), Failure> {
-        let id = EndpointId { slot: command.slot(), index: byte(command.control, 2) & 0x1f };
+        let id = EndpointId {
+            slot: command.slot(),
+            index: byte(command.control, 2) & 0x1f,
+        };
         let input = Input(Ring(command.parameter).address(), memory);
         match command.kind() {
             NO_OP => Ok(()),
             // A reserved byte, and each port's percentage: all that periodic transfers may have of a high-speed bus.
-            GET_PORT_BANDWIDTH => {
-                Ok(memory.write_slice(&[vec![0], vec![80; ports.len()]].concat(), GuestAddress(input.0))?)
-            }
+            GET_PORT_BANDWIDTH => Ok(memory.write_slice(
+                &[vec![0], vec![80; ports.len()]].concat(),
+                GuestAddress(input.0),
+            )?),
             // Its contexts are left alone, as drivers free them early.
-            DISABLE_SLOT => Ok(self.enabled.remove(&id.slot).map(drop).ok_or(Code::SlotNotEnabled)?),
+            DISABLE_SLOT => Ok(self
+                .enabled
+                .remove(&id.slot)
+                .map(drop)
+                .ok_or(Code::SlotNotEnabled)?),
             ADDRESS_DEVICE => self.address(id.slot, &input, command.has(BLOCKS_ADDRESS), ports),
             kind @ (CONFIGURE_ENDPOINT | EVALUATE_CONTEXT | RESET_DEVICE) => {
                 let slot = self.slot(id.slot)?;
-                slot.require(if kind == CONFIGURE_ENDPOINT { SlotState::Addressed } else { SlotState::Default })?;
+                slot.require(if kind == CONFIGURE_ENDPOINT {
+                    SlotState::Addressed
+                } else {
+                    SlotState::Default
+                })?;
                 match kind {
                     EVALUATE_CONTEXT => slot.evaluate(&input),
                     RESET_DEVICE => slot.fall_back(SlotState::Default, memory),
@@ -255,21 +328,50 @@ impl Slots {
         }
     }
 
-    fn address(&mut self, id: u8, input: &Input<'_>, is_blocked: bool, ports: &[Port]) -> Result<(), Failure> {
+    fn address(
+        &mut self,
+        id: u8,
+        input: &Input<'_>,
+        is_blocked: bool,
+        ports: &[Port],
+    ) -> Result<(), Failure> {
         let entry = join_halves(self.contexts).saturating_add(8 * u64::from(id));
         let (slot, context) = (self.slot(id)?, input.context(0)?);
         let (route, port) = (context[0] & 0xf_ffff, byte(context[1], 2));
-        if slot.state > if is_blocked { SlotState::Enabled } else { SlotState::Default } {
+        if slot.state
+            > if is_blocked {
+                SlotState::Enabled
+            } else {
+                SlotState::Default
+            }
+        {
             return Err(Code::ContextStateError.into());
         }
         if input.dropped_and_added()? != [0, 0b11] {
             return Err(Code::ParameterError.into());
         }
-        if route != 0 || !ports.get(usize::from(port).wrapping_sub(1)).is_some_and(Port::is_connected) {
+        if route != 0
+            || !ports
+                .get(usize::from(port).wrapping_sub(1))
+                .is_some_and(Port::is_connected)
+        {
             return Err(Code::TransactionError.into());
         }
-        *slot = Slot { id, port, context, output: ring::read::<u64>(input.1, entry)? & !0x3f, ..Slot::default() };
+        *slot = Slot {
+            id,
+            port,
+            context,
+            output: ring::read::<u64>(input.1, entry)? & !0x3f,
+            ..Slot::default()
+        };
         slot.add_endpoint(CONTROL_ENDPOINT, input)?;
-        slot.enter(if is_blocked { SlotState::Default } else { SlotState::Addressed }, input.1)
+        slot.enter(
+            if is_blocked {
+                SlotState::Default
+            } else {
+                SlotState::Addressed
+            },
+            input.1,
+        )
     }
 }

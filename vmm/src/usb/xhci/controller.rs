@@ -12,7 +12,9 @@ use vm_memory::GuestMemoryMmap;
 use super::commands::Slots;
 use super::interrupter::Interrupter;
 use super::port::Port;
-use super::registers::{CONTROLLER_ERROR, EVENT_INTERRUPT, INTERRUPTS_ENABLED, PORT_CHANGED, WRAP_EVENTS_ENABLED};
+use super::registers::{
+    CONTROLLER_ERROR, EVENT_INTERRUPT, INTERRUPTS_ENABLED, PORT_CHANGED, WRAP_EVENTS_ENABLED,
+};
 use super::ring::{Code, Event, Fault, Ring, Trb};
 use super::transfer::{Job, Outcome};
 use super::{INTERRUPTERS, PORTS};
@@ -83,9 +85,16 @@ impl Controller {
     }
 
     pub(super) fn reset(&mut self) {
-        let old = std::mem::replace(self, Self::new(self.memory.clone(), self.interrupts.clone()));
+        let old = std::mem::replace(
+            self,
+            Self::new(self.memory.clone(), self.interrupts.clone()),
+        );
         self.is_bus_master = old.is_bus_master;
-        self.ports.iter_mut().zip(old.ports).filter(|(_, old)| old.is_connected()).for_each(|(port, _)| port.connect());
+        self.ports
+            .iter_mut()
+            .zip(old.ports)
+            .filter(|(_, old)| old.is_connected())
+            .for_each(|(port, _)| port.connect());
         self.interrupts.lock().cancel();
     }
 
@@ -96,7 +105,10 @@ impl Controller {
 
     pub(super) fn halt(&mut self) {
         (self.started, self.is_transfer_wanted) = (None, false);
-        self.commands = CommandRing { ring: self.commands.ring, ..CommandRing::default() };
+        self.commands = CommandRing {
+            ring: self.commands.ring,
+            ..CommandRing::default()
+        };
     }
 
     /// Stops the controller, until it is reset, if the outcome is a fault.
@@ -114,21 +126,30 @@ impl Controller {
     }
 
     fn can_work(&self) -> bool {
-        self.can_reach_memory() && !self.is_dropped && !self.interrupters.iter().any(Interrupter::is_full)
+        self.can_reach_memory()
+            && !self.is_dropped
+            && !self.interrupters.iter().any(Interrupter::is_full)
     }
 
     pub(super) fn ring_doorbell(&mut self, id: EndpointId) {
         match id.slot {
             _ if self.started.is_none() => {}
             0 => (self.commands.is_running, self.commands.is_ringing) = (true, true),
-            _ => self.slots.endpoint(id).into_iter().for_each(|endpoint| endpoint.ring_doorbell()),
+            _ => self
+                .slots
+                .endpoint(id)
+                .into_iter()
+                .for_each(|endpoint| endpoint.ring_doorbell()),
         }
     }
 
     /// An event for an interrupter that does not exist is dropped.
     fn post(&mut self, events: Events) {
         for (target, event) in events {
-            self.interrupters.get_mut(usize::from(target)).into_iter().for_each(|interrupter| interrupter.queue(event));
+            self.interrupters
+                .get_mut(usize::from(target))
+                .into_iter()
+                .for_each(|interrupter| interrupter.queue(event));
         }
         self.deliver_events();
     }
@@ -141,10 +162,15 @@ impl Controller {
             }
         }
         let is_enabled = self.command & INTERRUPTS_ENABLED != 0;
-        let is_due = |interrupter: &Interrupter| is_enabled && interrupter.is_enabled && interrupter.is_pending;
+        let is_due = |interrupter: &Interrupter| {
+            is_enabled && interrupter.is_enabled && interrupter.is_pending
+        };
         let mut interrupts = self.interrupts.lock();
         if interrupts.uses_msix() {
-            for (vector, interrupter) in (0..).zip(&mut self.interrupters).filter(|(_, one)| is_due(one)) {
+            for (vector, interrupter) in (0..)
+                .zip(&mut self.interrupters)
+                .filter(|(_, one)| is_due(one))
+            {
                 interrupter.acknowledge();
                 interrupts.send(vector);
             }
@@ -170,7 +196,10 @@ impl Controller {
         for (number, port) in (1..).zip(&mut self.ports) {
             if take(&mut port.wants_event) {
                 self.status |= PORT_CHANGED;
-                events.push((0, Trb::event(Event::PortChange, Code::Success, number << 24, 0)));
+                events.push((
+                    0,
+                    Trb::event(Event::PortChange, Code::Success, number << 24, 0),
+                ));
             }
         }
         while self.next_wrap <= Instant::now() {
@@ -190,18 +219,28 @@ impl Controller {
         // Commands do not wait for anything, so there is never one to abort.
         if self.commands.must_stop {
             let ring = self.commands.ring;
-            self.commands = CommandRing { ring, ..CommandRing::default() };
-            self.post(vec![(0, Trb::event(Event::Command, Code::RingStopped, ring.address(), 0))]);
+            self.commands = CommandRing {
+                ring,
+                ..CommandRing::default()
+            };
+            self.post(vec![(
+                0,
+                Trb::event(Event::Command, Code::RingStopped, ring.address(), 0),
+            )]);
         }
         if !take(&mut self.commands.is_ringing) {
             return false;
         }
         let next = self.commands.ring.next_chain(&self.memory);
-        let Some((chain, after)) = self.check(next).flatten() else { return false };
+        let Some((chain, after)) = self.check(next).flatten() else {
+            return false;
+        };
         (self.commands.ring, self.commands.is_ringing) = (after, !after.is_empty(&self.memory));
         if let Some(&(address, command)) = chain.last() {
             let events = self.slots.run(address, command, &self.ports, &self.memory);
-            self.check(events).into_iter().for_each(|events| self.post(events));
+            self.check(events)
+                .into_iter()
+                .for_each(|events| self.post(events));
         }
         true
     }
@@ -219,17 +258,30 @@ impl Controller {
 
     /// Returns whether the transfer is over.
     pub(super) fn finish_transfer(&mut self, id: EndpointId, job: &Job, outcome: Outcome) -> bool {
-        let (Ok(endpoint), true) = (self.slots.endpoint(id), self.is_transfer_wanted) else { return true };
-        let Some(outcome) = outcome.transpose() else { return false };
+        let (Ok(endpoint), true) = (self.slots.endpoint(id), self.is_transfer_wanted) else {
+            return true;
+        };
+        let Some(outcome) = outcome.transpose() else {
+            return false;
+        };
         let events = endpoint.finish(job, outcome, &self.memory);
-        self.check(events).into_iter().for_each(|events| self.post(events));
+        self.check(events)
+            .into_iter()
+            .for_each(|events| self.post(events));
         true
     }
 
     /// When there will be work that nothing else announces.
     pub(super) fn next_due(&self) -> Option<Instant> {
         let wrap = Some(self.next_wrap).filter(|_| self.command & WRAP_EVENTS_ENABLED != 0);
-        let work = self.slots.next_poll().into_iter().chain(wrap).filter(|_| self.can_work());
-        work.chain(self.interrupters.iter().filter_map(Interrupter::next_due)).min().filter(|_| self.can_reach_memory())
+        let work = self
+            .slots
+            .next_poll()
+            .into_iter()
+            .chain(wrap)
+            .filter(|_| self.can_work());
+        work.chain(self.interrupters.iter().filter_map(Interrupter::next_due))
+            .min()
+            .filter(|_| self.can_reach_memory())
     }
 }

@@ -42,7 +42,11 @@ impl Endpoint {
     pub(super) fn new(id: EndpointId, port: u8, context: Context, context_address: u64) -> Self {
         const INTERRUPT: u16 = 3;
         let is_polled = bits(context[1], 3, 2) == INTERRUPT;
-        let interval = if is_polled { MICROFRAME * (1 << bits(context[0], 16, 4)) } else { Duration::ZERO };
+        let interval = if is_polled {
+            MICROFRAME * (1 << bits(context[0], 16, 4))
+        } else {
+            Duration::ZERO
+        };
         let (state, ring) = (State::Running, Ring(join_halves([context[2], context[3]])));
         Self {
             port,
@@ -75,7 +79,11 @@ impl Endpoint {
 
     /// As the driver sees it, for which a doorbell restarts the endpoint at once.
     pub(super) fn state(&self) -> State {
-        if self.is_ringing { State::Running } else { self.state }
+        if self.is_ringing {
+            State::Running
+        } else {
+            self.state
+        }
     }
 
     pub(super) fn is_ringing(&self) -> bool {
@@ -92,13 +100,22 @@ impl Endpoint {
             self.enter(State::Running, memory)?;
         }
         self.next_poll.take_if(|time| *time <= Instant::now());
-        if self.next_poll.is_some() { Ok(None) } else { self.pending(memory) }
+        if self.next_poll.is_some() {
+            Ok(None)
+        } else {
+            self.pending(memory)
+        }
     }
 
     fn pending(&mut self, memory: &GuestMemoryMmap) -> Result<Option<Job>, Fault> {
-        let next = if self.is_ringing { self.ring.next_chain(memory)? } else { None };
+        let next = if self.is_ringing {
+            self.ring.next_chain(memory)?
+        } else {
+            None
+        };
         self.is_ringing = next.is_some();
-        Ok(next.map(|(chain, after)| Job::new(self.id, self.port, chain, after, self.setup, memory)))
+        Ok(next
+            .map(|(chain, after)| Job::new(self.id, self.port, chain, after, self.setup, memory)))
     }
 
     /// A failure leaves the endpoint at the start of the transfer.
@@ -116,7 +133,11 @@ impl Endpoint {
                 self.save(memory).map(|()| events)
             }
             Err(code) => {
-                let state = if code == Code::TrbError { State::Error } else { State::Halted };
+                let state = if code == Code::TrbError {
+                    State::Error
+                } else {
+                    State::Halted
+                };
                 self.enter(state, memory).map(|()| job.fail(code))
             }
         }

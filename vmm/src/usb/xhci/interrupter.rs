@@ -43,7 +43,10 @@ impl Moderation {
 
     fn counter(&self) -> u16 {
         let left = self.end.saturating_duration_since(Instant::now());
-        left.as_nanos().div_ceil(Self::TICK.as_nanos()).try_into().unwrap_or(u16::MAX)
+        left.as_nanos()
+            .div_ceil(Self::TICK.as_nanos())
+            .try_into()
+            .unwrap_or(u16::MAX)
     }
 
     fn count_from(&mut self, ticks: u16) {
@@ -54,7 +57,10 @@ impl Moderation {
 impl Default for Moderation {
     fn default() -> Self {
         const ONE_MILLISECOND: u16 = 4000;
-        Self { interval: ONE_MILLISECOND, end: Instant::now() }
+        Self {
+            interval: ONE_MILLISECOND,
+            end: Instant::now(),
+        }
     }
 }
 
@@ -79,7 +85,9 @@ impl Interrupter {
     pub(super) fn read(&self, offset: u64) -> u32 {
         match offset {
             MANAGEMENT => flag(self.is_pending, PENDING) | flag(self.is_enabled, ENABLED),
-            MODERATION => u32::from(self.moderation.counter()) << 16 | u32::from(self.moderation.interval),
+            MODERATION => {
+                u32::from(self.moderation.counter()) << 16 | u32::from(self.moderation.interval)
+            }
             TABLE_SIZE => self.table_size,
             TABLE => self.table[0],
             TABLE_HIGH => self.table[1],
@@ -142,18 +150,32 @@ impl Interrupter {
             let [start, count]: [u64; 2] = ring::read(memory, join_halves(self.table))?;
             let start = Ring(start).address();
             let end = start.saturating_add((count & 0xffff) * TRB_SIZE);
-            self.segment = Some(Segment { start, end, enqueue: start, cycle: CYCLE });
+            self.segment = Some(Segment {
+                start,
+                end,
+                enqueue: start,
+                cycle: CYCLE,
+            });
         }
-        let Some(segment) = &mut self.segment else { return Ok(false) };
+        let Some(segment) = &mut self.segment else {
+            return Ok(false);
+        };
         let dequeue = Ring(join_halves(self.dequeue)).address();
         while let Some(event) = self.backlog.front() {
-            let next = segment.enqueue.checked_add(TRB_SIZE).filter(|next| *next < segment.end);
+            let next = segment
+                .enqueue
+                .checked_add(TRB_SIZE)
+                .filter(|next| *next < segment.end);
             if next.unwrap_or(segment.start) == dequeue {
                 break;
             }
             // The cycle bit hands the event over, so it goes last.
             memory.write_slice(&event.as_bytes()[..12], GuestAddress(segment.enqueue))?;
-            memory.store(event.control | segment.cycle, GuestAddress(segment.enqueue | 12), Ordering::Release)?;
+            memory.store(
+                event.control | segment.cycle,
+                GuestAddress(segment.enqueue | 12),
+                Ordering::Release,
+            )?;
             segment.cycle ^= flag(next.is_none(), CYCLE);
             segment.enqueue = next.unwrap_or(segment.start);
             self.backlog.pop_front();

@@ -35,8 +35,18 @@ pub(super) fn function(
     memory: GuestMemoryMmap,
 ) -> io::Result<impl PciFunction + use<>> {
     const USB_RELEASE: usize = 0x60;
-    let identity = Identity { vendor: RED_HAT, device: 0x000d, revision: 1, class: [0x0c, 0x03, 0x30] };
-    let msix = MsixLayout { bar: Bar(0), table: 0x3000, pending_bits: 0x3800, vectors: INTERRUPTERS };
+    let identity = Identity {
+        vendor: RED_HAT,
+        device: 0x000d,
+        revision: 1,
+        class: [0x0c, 0x03, 0x30],
+    };
+    let msix = MsixLayout {
+        bar: Bar(0),
+        table: 0x3000,
+        pending_bits: 0x3800,
+        vectors: INTERRUPTERS,
+    };
     let mut function = SingleBar::new(wiring, identity, msix, |interrupts| {
         let mut controller = Controller::new(memory, interrupts);
         controller.follow_devices(&mut devices);
@@ -58,14 +68,19 @@ fn serve(controller: &Mutex<Controller>, devices: &mut [Device]) {
         controller.follow_devices(devices);
         let mut has_progressed = controller.run_command();
         for id in controller.slots.ringing() {
-            let Some(job) = controller.begin_transfer(id) else { continue };
+            let Some(job) = controller.begin_transfer(id) else {
+                continue;
+            };
             let device = devices.iter_mut().find(|device| device.port == job.port);
             // A drive may wait for the host's disk.
             let answer = MutexGuard::unlocked(&mut controller, || job.run(device));
             has_progressed |= controller.finish_transfer(id, &job, answer);
         }
         // A device that was ready before this round, and was not asked, waits for a transfer and not for a time.
-        let ready = devices.iter().filter_map(Device::next_due).filter(|time| *time > start);
+        let ready = devices
+            .iter()
+            .filter_map(Device::next_due)
+            .filter(|time| *time > start);
         let due = ready.chain(controller.next_due()).min();
         MutexGuard::unlocked_fair(&mut controller, || match due {
             _ if has_progressed => {}
@@ -88,7 +103,8 @@ impl BusDevice for Xhci {
 
     fn write(&mut self, offset: u64, data: &[u8]) {
         let mut controller = self.controller.lock();
-        written_dwords(offset, data).for_each(|(register, value)| controller.write(register, value));
+        written_dwords(offset, data)
+            .for_each(|(register, value)| controller.write(register, value));
         self.worker.thread().unpark();
     }
 }

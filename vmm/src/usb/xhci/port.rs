@@ -39,7 +39,12 @@ pub(super) struct Port {
 
 impl Port {
     pub(super) fn new(index: usize) -> Self {
-        Self { is_usb_3: index < usize::from(PORTS / 2), link: DETECTING, device_needs_reset: true, ..Self::default() }
+        Self {
+            is_usb_3: index < usize::from(PORTS / 2),
+            link: DETECTING,
+            device_needs_reset: true,
+            ..Self::default()
+        }
     }
 
     pub(super) fn is_connected(&self) -> bool {
@@ -65,9 +70,15 @@ impl Port {
     }
 
     pub(super) fn read(&self) -> u32 {
-        let speed = if self.is_usb_3 { SUPER_SPEED } else { HIGH_SPEED };
-        let state =
-            flag(self.is_connected && self.link != DISABLED, CONNECTED | speed << 10) | flag(self.is_enabled, ENABLED);
+        let speed = if self.is_usb_3 {
+            SUPER_SPEED
+        } else {
+            HIGH_SPEED
+        };
+        let state = flag(
+            self.is_connected && self.link != DISABLED,
+            CONNECTED | speed << 10,
+        ) | flag(self.is_enabled, ENABLED);
         state | u32::from(self.link) << 5 | POWERED | self.changes | self.wake_conditions
     }
 

@@ -67,7 +67,10 @@ const RING_RUNNING: u32 = 1 << 3;
 
 /// Which of a row of register blocks an offset is in, and where in it.
 fn block(offset: u64, size: u64) -> (usize, u64) {
-    ((offset / size).try_into().unwrap_or(usize::MAX), offset % size)
+    (
+        (offset / size).try_into().unwrap_or(usize::MAX),
+        offset % size,
+    )
 }
 
 impl Controller {
@@ -88,11 +91,15 @@ impl Controller {
             },
             MICROFRAME_INDEX => self.started.map_or(0, |time| {
                 let microframes = time.elapsed().as_micros() / MICROFRAME.as_micros();
-                (microframes % u128::from(MICROFRAMES_A_WRAP)).try_into().unwrap_or(0)
+                (microframes % u128::from(MICROFRAMES_A_WRAP))
+                    .try_into()
+                    .unwrap_or(0)
             }),
             INTERRUPTER_REGISTERS..DOORBELLS => {
                 let (index, offset) = block(offset - INTERRUPTER_REGISTERS, 32);
-                self.interrupters.get(index).map_or(0, |interrupter| interrupter.read(offset))
+                self.interrupters
+                    .get(index)
+                    .map_or(0, |interrupter| interrupter.read(offset))
             }
             _ => 0,
         }
@@ -104,27 +111,43 @@ impl Controller {
             COMMAND => self.set_command(value),
             STATUS => self.status &= !(value & (EVENT_INTERRUPT | PORT_CHANGED | RESTORE_FAILED)),
             NOTIFICATIONS => self.notifications = value & 0xffff,
-            COMMAND_RING if self.commands.is_running => self.commands.must_stop |= value & STOP_OR_ABORT != 0,
+            COMMAND_RING if self.commands.is_running => {
+                self.commands.must_stop |= value & STOP_OR_ABORT != 0
+            }
             COMMAND_RING => self.commands.low_half = (value & STOP_OR_ABORT == 0).then_some(value),
             COMMAND_RING_HIGH => {
-                self.commands.ring =
-                    self.commands.low_half.take().map_or(self.commands.ring, |low| Ring(join_halves([low, value])));
+                self.commands.ring = self
+                    .commands
+                    .low_half
+                    .take()
+                    .map_or(self.commands.ring, |low| Ring(join_halves([low, value])));
             }
             CONTEXTS => self.slots.contexts[0] = value & !0x3f,
             CONTEXTS_HIGH => self.slots.contexts[1] = value,
             CONFIGURE => self.slots.limit = byte(value, 0),
             PORT_REGISTERS..MICROFRAME_INDEX => {
                 if let (index, 0) = block(offset - PORT_REGISTERS, 16) {
-                    self.ports.get_mut(index).into_iter().for_each(|port| port.write(value));
+                    self.ports
+                        .get_mut(index)
+                        .into_iter()
+                        .for_each(|port| port.write(value));
                 }
             }
             INTERRUPTER_REGISTERS..DOORBELLS => {
                 let (index, offset) = block(offset - INTERRUPTER_REGISTERS, 32);
-                self.interrupters.get_mut(index).into_iter().for_each(|interrupter| interrupter.write(offset, value));
+                self.interrupters
+                    .get_mut(index)
+                    .into_iter()
+                    .for_each(|interrupter| interrupter.write(offset, value));
             }
             DOORBELLS.. => {
-                let slot = dword_index(offset - DOORBELLS).try_into().unwrap_or(u8::MAX);
-                self.ring_doorbell(EndpointId { slot, index: byte(value, 0) });
+                let slot = dword_index(offset - DOORBELLS)
+                    .try_into()
+                    .unwrap_or(u8::MAX);
+                self.ring_doorbell(EndpointId {
+                    slot,
+                    index: byte(value, 0),
+                });
             }
             _ => {}
         }
@@ -132,7 +155,11 @@ impl Controller {
     }
 
     fn set_command(&mut self, value: u32) {
-        self.command = value & (INTERRUPTS_ENABLED | SYSTEM_ERRORS_ENABLED | WRAP_EVENTS_ENABLED | STOPS_INDEX_IN_U3);
+        self.command = value
+            & (INTERRUPTS_ENABLED
+                | SYSTEM_ERRORS_ENABLED
+                | WRAP_EVENTS_ENABLED
+                | STOPS_INDEX_IN_U3);
         // A driver then sets the controller up afresh.
         self.status |= flag(value & RESTORE_STATE != 0, RESTORE_FAILED);
         match (self.started, value & RUN != 0) {

@@ -60,7 +60,11 @@ pub(super) struct Trb {
 
 impl Trb {
     pub(super) fn event(kind: Event, code: Code, parameter: u64, slot: u8) -> Self {
-        Self { parameter, status: (code as u32) << 24, control: u32::from(slot) << 24 | (kind as u32) << 10 }
+        Self {
+            parameter,
+            status: (code as u32) << 24,
+            control: u32::from(slot) << 24 | (kind as u32) << 10,
+        }
     }
 
     pub(super) fn kind(&self) -> u16 {
@@ -80,9 +84,14 @@ impl Trb {
     }
 }
 
-pub(super) fn read<T: FromBytes + IntoBytes>(memory: &GuestMemoryMmap, address: u64) -> Result<T, GuestMemoryError> {
+pub(super) fn read<T: FromBytes + IntoBytes>(
+    memory: &GuestMemoryMmap,
+    address: u64,
+) -> Result<T, GuestMemoryError> {
     let mut value = T::new_zeroed();
-    memory.read_slice(value.as_mut_bytes(), GuestAddress(address)).map(|()| value)
+    memory
+        .read_slice(value.as_mut_bytes(), GuestAddress(address))
+        .map(|()| value)
 }
 
 /// Entries, each with its address.
@@ -104,19 +113,27 @@ impl Ring {
     }
 
     /// The next entries that are chained together and the place after them, once the guest has handed over all of them.
-    pub(super) fn next_chain(mut self, memory: &GuestMemoryMmap) -> Result<Option<(Chain, Self)>, Fault> {
+    pub(super) fn next_chain(
+        mut self,
+        memory: &GuestMemoryMmap,
+    ) -> Result<Option<(Chain, Self)>, Fault> {
         let mut chain = Vec::new();
         while chain.len() < MAX_TRBS {
             let (address, cycle) = (self.address(), self.0 & 1);
             // The guest writes the cycle bit last.
-            let control: u32 = memory.load(GuestAddress(address | 12), std::sync::atomic::Ordering::Acquire)?;
+            let control: u32 = memory.load(
+                GuestAddress(address | 12),
+                std::sync::atomic::Ordering::Acquire,
+            )?;
             if u64::from(control & CYCLE) != cycle {
                 return Ok(None);
             }
             let trb: Trb = read(memory, address)?;
             chain.push((address, trb));
             if trb.is_link() {
-                self = Self(Self(trb.parameter).address() | (cycle ^ u64::from(trb.has(TOGGLE_CYCLE))));
+                self = Self(
+                    Self(trb.parameter).address() | (cycle ^ u64::from(trb.has(TOGGLE_CYCLE))),
+                );
             } else {
                 self = Self((address + TRB_SIZE) | cycle);
                 if !trb.has(CHAIN) {

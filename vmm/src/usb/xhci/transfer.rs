@@ -40,7 +40,11 @@ pub(super) struct Job {
 }
 
 fn buffer_size(trb: &Trb) -> u32 {
-    if [NORMAL, DATA_STAGE].contains(&trb.kind()) { trb.status & 0x1_ffff } else { 0 }
+    if [NORMAL, DATA_STAGE].contains(&trb.kind()) {
+        trb.status & 0x1_ffff
+    } else {
+        0
+    }
 }
 
 impl Job {
@@ -53,27 +57,49 @@ impl Job {
         setup: Option<Setup>,
         memory: &GuestMemoryMmap,
     ) -> Self {
-        let first = chain.iter().copied().find(|(_, trb)| !trb.is_link()).unwrap_or_default();
+        let first = chain
+            .iter()
+            .copied()
+            .find(|(_, trb)| !trb.is_link())
+            .unwrap_or_default();
         let is_control = id.index == CONTROL_ENDPOINT;
-        let is_to_host =
-            if is_control { setup.is_some_and(|setup| setup.kind & TO_HOST != 0) } else { id.index % 2 == 1 };
-        let mut job = Self { port, after, id, chain, first, is_to_host, transfer: Ok(None) };
+        let is_to_host = if is_control {
+            setup.is_some_and(|setup| setup.kind & TO_HOST != 0)
+        } else {
+            id.index % 2 == 1
+        };
+        let mut job = Self {
+            port,
+            after,
+            id,
+            chain,
+            first,
+            is_to_host,
+            transfer: Ok(None),
+        };
         let (endpoint, limit) = (id.index / 2, job.length());
         job.transfer = match (first.1.kind(), is_control, setup) {
             _ if limit > MAX_LENGTH => Err(Code::TrbError),
-            (NO_OP | EVENT_DATA, ..) | (SETUP_STAGE, true, _) | (STATUS_STAGE, true, None) => Ok(None),
-            (DATA_STAGE | STATUS_STAGE, true, Some(setup)) => {
-                job.gather(memory).map(|data| Some(Transfer::Control(setup, data)))
+            (NO_OP | EVENT_DATA, ..) | (SETUP_STAGE, true, _) | (STATUS_STAGE, true, None) => {
+                Ok(None)
             }
+            (DATA_STAGE | STATUS_STAGE, true, Some(setup)) => job
+                .gather(memory)
+                .map(|data| Some(Transfer::Control(setup, data))),
             (NORMAL, false, _) if is_to_host => Ok(Some(Transfer::In { endpoint, limit })),
-            (NORMAL, false, _) => job.gather(memory).map(|data| Some(Transfer::Out { endpoint, data })),
+            (NORMAL, false, _) => job
+                .gather(memory)
+                .map(|data| Some(Transfer::Out { endpoint, data })),
             _ => Err(Code::TrbError),
         };
         job
     }
 
     fn length(&self) -> usize {
-        self.chain.iter().map(|(_, trb)| buffer_size(trb) as usize).sum()
+        self.chain
+            .iter()
+            .map(|(_, trb)| buffer_size(trb) as usize)
+            .sum()
     }
 
     pub(super) fn start(&self) -> Ring {
@@ -86,20 +112,33 @@ impl Job {
 
     fn gather(&self, memory: &GuestMemoryMmap) -> Result<Vec<u8>, Code> {
         let mut data = Vec::new();
-        for (_, trb) in self.chain.iter().filter(|(_, trb)| !self.is_to_host && buffer_size(trb) != 0) {
+        for (_, trb) in self
+            .chain
+            .iter()
+            .filter(|(_, trb)| !self.is_to_host && buffer_size(trb) != 0)
+        {
             let (start, size) = (data.len(), buffer_size(trb) as usize);
             if trb.has(IMMEDIATE_DATA) {
-                data.extend(trb.parameter.to_le_bytes().get(..size).ok_or(Code::TrbError)?);
+                data.extend(
+                    trb.parameter
+                        .to_le_bytes()
+                        .get(..size)
+                        .ok_or(Code::TrbError)?,
+                );
             } else {
                 data.resize(start + size, 0);
-                memory.read_slice(&mut data[start..], GuestAddress(trb.parameter)).map_err(|_| Code::TrbError)?;
+                memory
+                    .read_slice(&mut data[start..], GuestAddress(trb.parameter))
+                    .map_err(|_| Code::TrbError)?;
             }
         }
         Ok(data)
     }
 
     pub(super) fn run(&self, device: Option<&mut Device>) -> Outcome {
-        let Some(transfer) = self.transfer.as_ref().map_err(|code| *code)? else { return Ok(Some(Vec::new())) };
+        let Some(transfer) = self.transfer.as_ref().map_err(|code| *code)? else {
+            return Ok(Some(Vec::new()));
+        };
         match device.ok_or(Code::TransactionError)?.transfer(transfer) {
             Ok(reply) if self.is_to_host && reply.len() > self.length() => Err(Code::Babble),
             Ok(reply) => Ok(Some(reply)),
@@ -121,7 +160,11 @@ impl Job {
     }
 
     /// Hands the reply to the guest.
-    pub(super) fn complete(&self, mut reply: &[u8], memory: &GuestMemoryMmap) -> Result<Events, Code> {
+    pub(super) fn complete(
+        &self,
+        mut reply: &[u8],
+        memory: &GuestMemoryMmap,
+    ) -> Result<Events, Code> {
         let (mut events, mut code, mut moved_since_event_data) = (Events::new(), Code::Success, 0);
         // After a short packet, one ordinary entry tells of it, and one Event Data TRB.
         let (mut has_told, mut has_told_with_data) = (false, false);
@@ -131,7 +174,9 @@ impl Job {
                 moved = size.min(reply.len().try_into().unwrap_or(u32::MAX));
                 let part = reply.split_off(..moved as usize).unwrap_or_default();
                 if !part.is_empty() {
-                    memory.write_slice(part, GuestAddress(trb.parameter)).map_err(|_| Code::TrbError)?;
+                    memory
+                        .write_slice(part, GuestAddress(trb.parameter))
+                        .map_err(|_| Code::TrbError)?;
                 }
             }
             moved_since_event_data += moved;
@@ -140,12 +185,20 @@ impl Job {
             }
             let is_short = code == Code::ShortPacket;
             if trb.kind() == EVENT_DATA {
-                let mut event = self.event(trb, code, trb.parameter, std::mem::take(&mut moved_since_event_data));
+                let mut event = self.event(
+                    trb,
+                    code,
+                    trb.parameter,
+                    std::mem::take(&mut moved_since_event_data),
+                );
                 event.1.control |= CARRIES_EVENT_DATA;
-                if trb.has(EVENT_WHEN_DONE) && !std::mem::replace(&mut has_told_with_data, is_short) {
+                if trb.has(EVENT_WHEN_DONE) && !std::mem::replace(&mut has_told_with_data, is_short)
+                {
                     events.push(event);
                 }
-            } else if (trb.has(EVENT_WHEN_DONE) || moved < size && trb.has(EVENT_IF_SHORT)) && !has_told {
+            } else if (trb.has(EVENT_WHEN_DONE) || moved < size && trb.has(EVENT_IF_SHORT))
+                && !has_told
+            {
                 has_told = is_short;
                 events.push(self.event(trb, code, *address, size - moved));
             }

@@ -14,7 +14,10 @@ struct Guest {
 impl Guest {
     fn fence(&self, timeline: Timeline, name: u32) {
         let retired = self.retired.clone();
-        self.events.fence(Some(timeline), Completion::new(move |_| retired.lock().push(name)));
+        self.events.fence(
+            Some(timeline),
+            Completion::new(move |_| retired.lock().push(name)),
+        );
     }
 
     fn retired(&self) -> Vec<u32> {
@@ -44,7 +47,9 @@ fn a_fence_retires_only_after_the_last_of_its_parts_in_any_order() {
 fn fences_retire_in_order_on_a_timeline_and_independently_across_them() {
     let guest = Guest::default();
     let [first, second, elsewhere] = [(1, 32), (2, 32), (3, 33)].map(|(name, timeline)| {
-        guest.events.arm(EventToken(name.into()), Timeline(timeline));
+        guest
+            .events
+            .arm(EventToken(name.into()), Timeline(timeline));
         guest.fence(Timeline(timeline), name);
         guest.events.claim(EventToken(name.into())).unwrap()
     });
@@ -80,7 +85,10 @@ fn tokens_are_forgotten_when_an_arm_overtakes_its_registration_or_has_none() {
         }
         guest.fence(TIMELINE, 1);
         drop(guest.events.claim(TOKEN).unwrap());
-        assert_eq!((guest.retired(), guest.events.0.lock().tokens.len()), (vec![1], 0));
+        assert_eq!(
+            (guest.retired(), guest.events.0.lock().tokens.len()),
+            (vec![1], 0)
+        );
     }
 }
 
@@ -101,7 +109,10 @@ fn a_fence_whose_event_never_fires_retires_at_the_deadline_and_not_before() {
     guest.events.expire(Instant::now() + DEADLINE / 2);
     assert!(guest.retired().is_empty());
     guest.events.expire(Instant::now() + DEADLINE * 2);
-    assert_eq!((guest.retired(), guest.events.0.lock().tokens.len()), (vec![1], 0));
+    assert_eq!(
+        (guest.retired(), guest.events.0.lock().tokens.len()),
+        (vec![1], 0)
+    );
 }
 
 #[test]
@@ -111,12 +122,18 @@ fn a_fence_outlasts_the_deadline_only_if_the_gpu_is_working_towards_its_value() 
         fence.promise(promised_before);
         guest.events.arm(TOKEN, TIMELINE);
         guest.fence(TIMELINE, 1);
-        fence.fire_at(2, guest.events.claim(TOKEN).unwrap()).unwrap();
+        fence
+            .fire_at(2, guest.events.claim(TOKEN).unwrap())
+            .unwrap();
         if promised_after > promised_before {
             fence.promise(promised_after);
         }
         guest.events.expire(Instant::now() + DEADLINE * 2);
-        assert_eq!(guest.retired().is_empty(), is_kept, "{promised_before}, then {promised_after}");
+        assert_eq!(
+            guest.retired().is_empty(),
+            is_kept,
+            "{promised_before}, then {promised_after}"
+        );
         fence.complete(promised_after);
         assert_eq!(guest.retired(), [1]);
     }

@@ -47,9 +47,13 @@ impl Arrays {
     }
 
     pub(super) fn access(&mut self, operand: &Operand, read: Mask, written: Mask) {
-        let Ok([number, element]) = operand.indices() else { return };
+        let Ok([number, element]) = operand.indices() else {
+            return;
+        };
         if let Some(array) = self.entry(number.offset) {
-            array.used_length = array.used_length.max(element.fixed().unwrap_or(0).saturating_add(1));
+            array.used_length = array
+                .used_length
+                .max(element.fixed().unwrap_or(0).saturating_add(1));
             array.read |= read;
             array.written |= written;
         }
@@ -74,8 +78,14 @@ impl Arrays {
             }
             if !array.is_sound() && array.used_length > 0 {
                 let length = array.used_length.max(*length);
-                prologue.declarations.extend(op(Opcode::DclIndexableTemp, &[vec![number, length, 4]]));
-                prologue.operations.extend(clear(target(File::IndexableTemp, &[number, 0], Mask::ALL)));
+                prologue
+                    .declarations
+                    .extend(op(Opcode::DclIndexableTemp, &[vec![number, length, 4]]));
+                prologue.operations.extend(clear(target(
+                    File::IndexableTemp,
+                    &[number, 0],
+                    Mask::ALL,
+                )));
             }
         }
     }

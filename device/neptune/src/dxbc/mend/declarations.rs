@@ -32,7 +32,11 @@ impl VertexCounts {
     }
 
     fn of(self, file: File) -> Option<u32> {
-        let count = if file == File::OutputControlPoint { self.outputs } else { self.inputs };
+        let count = if file == File::OutputControlPoint {
+            self.outputs
+        } else {
+            self.inputs
+        };
         count.map(|count| count.max(1))
     }
 }
@@ -51,8 +55,10 @@ pub(super) struct Declaration {
 
 impl Declaration {
     pub(super) fn of(instruction: &Instruction<'_>) -> Option<Self> {
-        let operand =
-            instruction.operands.first().filter(|it| declares_varying(instruction) && is_numbered(it.file))?;
+        let operand = instruction
+            .operands
+            .first()
+            .filter(|it| declares_varying(instruction) && is_numbered(it.file))?;
         let vertices = match operand.indices() {
             Ok([vertices, _]) => Some(vertices.fixed()?),
             Err(_) => operand.indices().map(|[_]| None).ok()?,
@@ -77,7 +83,8 @@ impl Declaration {
             (File::Input, Stage::Vertex) => matches!(self.system_value, VERTEX_ID | INSTANCE_ID),
             (File::Input, Stage::Geometry) => self.system_value == POSITION,
             (File::Input, Stage::Pixel) => {
-                self.system_value <= SAMPLE_INDEX && !matches!(self.system_value, VERTEX_ID | INSTANCE_ID)
+                self.system_value <= SAMPLE_INDEX
+                    && !matches!(self.system_value, VERTEX_ID | INSTANCE_ID)
             }
             (File::Input | File::InputControlPoint, Stage::Hull) => false,
             _ => true,
@@ -105,7 +112,10 @@ impl Declaration {
     fn encode(self) -> Words {
         let indices: Words = self.vertices.into_iter().chain([self.register]).collect();
         let mut parts = vec![target(self.file, &indices, self.mask)];
-        if !matches!(self.opcode, Opcode::DclInput | Opcode::DclInputPs | Opcode::DclOutput) {
+        if !matches!(
+            self.opcode,
+            Opcode::DclInput | Opcode::DclInputPs | Opcode::DclOutput
+        ) {
             parts.push(vec![self.system_value]);
         }
         controlled(self.opcode, self.mode.0, &parts)
@@ -113,7 +123,11 @@ impl Declaration {
 }
 
 /// Returns nothing for an instruction that stays as it is.
-pub(super) fn mend(instruction: &Instruction<'_>, usage: &Usage, counts: VertexCounts) -> Option<Words> {
+pub(super) fn mend(
+    instruction: &Instruction<'_>,
+    usage: &Usage,
+    counts: VertexCounts,
+) -> Option<Words> {
     match instruction.opcode() {
         // Vulkan has no patch without control points.
         opcode @ (Opcode::DclInputControlPointCount | Opcode::DclOutputControlPointCount) => {
@@ -127,12 +141,20 @@ pub(super) fn mend(instruction: &Instruction<'_>, usage: &Usage, counts: VertexC
             }
             let mut buffer = instruction.copy_of(&instruction.operands[0]);
             *buffer.last_mut()? = MAX_CONSTANTS;
-            Some(controlled(Opcode::DclConstantBuffer, instruction.control(11..12), &[buffer]))
+            Some(controlled(
+                Opcode::DclConstantBuffer,
+                instruction.control(11..12),
+                &[buffer],
+            ))
         }
         _ => {
             let given = Declaration::of(instruction)?;
-            let mut mended = usage.interpolation.redeclare(given.mended(usage.stage, usage.phase));
-            mended.vertices = given.vertices.map(|count| counts.of(given.file).unwrap_or(count));
+            let mut mended = usage
+                .interpolation
+                .redeclare(given.mended(usage.stage, usage.phase));
+            mended.vertices = given
+                .vertices
+                .map(|count| counts.of(given.file).unwrap_or(count));
             (mended != given).then(|| mended.encode())
         }
     }
@@ -142,7 +164,10 @@ pub(super) fn mend(instruction: &Instruction<'_>, usage: &Usage, counts: VertexC
 pub(super) fn is_for_whole_shader(instruction: &Instruction<'_>) -> bool {
     use Opcode::*;
     matches!(instruction.form.class, Class::Binding | Class::Setting)
-        && !matches!(instruction.opcode(), DclStream | DclOutputTopology | DclForkInstanceCount | DclJoinInstanceCount)
+        && !matches!(
+            instruction.opcode(),
+            DclStream | DclOutputTopology | DclForkInstanceCount | DclJoinInstanceCount
+        )
 }
 
 fn declares_varying(instruction: &Instruction<'_>) -> bool {
@@ -150,7 +175,10 @@ fn declares_varying(instruction: &Instruction<'_>) -> bool {
 }
 
 fn is_lone_vector(file: File) -> bool {
-    matches!(file, File::ThreadId | File::GroupId | File::ThreadIdInGroup | File::DomainPoint)
+    matches!(
+        file,
+        File::ThreadId | File::GroupId | File::ThreadIdInGroup | File::DomainPoint
+    )
 }
 
 /// An input or output that has no number.
@@ -158,7 +186,10 @@ pub(super) fn is_lone_register(file: File) -> bool {
     use File::*;
     is_lone_vector(file)
         || is_output(file) && !is_numbered(file)
-        || matches!(file, PrimitiveId | GsInstanceId | InputCoverage | InnerCoverage | ThreadIndexInGroup)
+        || matches!(
+            file,
+            PrimitiveId | GsInstanceId | InputCoverage | InnerCoverage | ThreadIndexInGroup
+        )
         || matches!(file, ControlPointId | ForkInstanceId | JoinInstanceId)
 }
 
@@ -168,6 +199,17 @@ pub(super) fn lone_register_of(instruction: &Instruction<'_>) -> Option<File> {
 }
 
 pub(super) fn of_lone_register(file: File) -> Words {
-    let operand = if is_lone_vector(file) { target(file, &[], Mask(0b111)) } else { bare(file, &[]) };
-    op(if is_output(file) { Opcode::DclOutput } else { Opcode::DclInput }, &[operand])
+    let operand = if is_lone_vector(file) {
+        target(file, &[], Mask(0b111))
+    } else {
+        bare(file, &[])
+    };
+    op(
+        if is_output(file) {
+            Opcode::DclOutput
+        } else {
+            Opcode::DclInput
+        },
+        &[operand],
+    )
 }

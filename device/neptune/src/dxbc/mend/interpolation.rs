@@ -32,7 +32,10 @@ impl Mode {
     const LINEAR_SAMPLE: Self = Self(7);
 
     pub(super) fn has_perspective(self) -> bool {
-        !matches!(self, Self::LINEAR | Self::LINEAR_CENTROID | Self::LINEAR_SAMPLE)
+        !matches!(
+            self,
+            Self::LINEAR | Self::LINEAR_CENTROID | Self::LINEAR_SAMPLE
+        )
     }
 
     pub(super) fn is_at_sample(self) -> bool {
@@ -69,7 +72,10 @@ pub(super) struct Interpolation {
 }
 
 fn is_interpolation(instruction: &Instruction<'_>) -> bool {
-    matches!(instruction.opcode(), Opcode::EvalCentroid | Opcode::EvalSampleIndex | Opcode::EvalSnapped)
+    matches!(
+        instruction.opcode(),
+        Opcode::EvalCentroid | Opcode::EvalSampleIndex | Opcode::EvalSnapped
+    )
 }
 
 impl Interpolation {
@@ -83,7 +89,9 @@ impl Interpolation {
 
     pub(super) fn note_declaration(&mut self, declaration: Declaration) {
         let input = self.inputs.get_mut(declaration.register as usize);
-        let Some(input) = input.filter(|_| declaration.file == File::Input) else { return };
+        let Some(input) = input.filter(|_| declaration.file == File::Input) else {
+            return;
+        };
         input.mode = match declaration.system_value {
             NONE if declaration.mode != Mode::FLAT => declaration.mode,
             // DXVK 2 has these its own way, whatever their declarations say.
@@ -98,8 +106,13 @@ impl Interpolation {
     }
 
     pub(super) fn note_operation(&mut self, instruction: &Instruction<'_>) {
-        let input = instruction.operands.get(1).filter(|it| is_interpolation(instruction) && it.file == File::Input);
-        let Some(Ok([index])) = input.map(Operand::indices) else { return };
+        let input = instruction
+            .operands
+            .get(1)
+            .filter(|it| is_interpolation(instruction) && it.file == File::Input);
+        let Some(Ok([index])) = input.map(Operand::indices) else {
+            return;
+        };
         self.uses_centroid |= instruction.opcode() == Opcode::EvalCentroid;
         for (register, input) in (0..).zip(&mut self.inputs) {
             input.is_wanted |= index.is_relative || index.offset == register;
@@ -108,13 +121,18 @@ impl Interpolation {
 
     pub(super) fn redeclare(&self, mut declaration: Declaration) -> Declaration {
         let input = self.inputs.get(declaration.register as usize);
-        let Some(input) = input.filter(|_| self.is_used() && declaration.file == File::Input) else {
+        let Some(input) = input.filter(|_| self.is_used() && declaration.file == File::Input)
+        else {
             return declaration;
         };
         if declaration.system_value == POSITION {
             declaration.mask = Mask::ALL;
         } else if input.is_moved() {
-            declaration.mode = if input.mode.has_perspective() { Mode::PERSPECTIVE } else { Mode::LINEAR };
+            declaration.mode = if input.mode.has_perspective() {
+                Mode::PERSPECTIVE
+            } else {
+                Mode::LINEAR
+            };
         }
         declaration
     }
@@ -126,7 +144,11 @@ fn planes_of(usage: &Usage) -> Planes {
 
 /// Adds what finds the planes. That needs derivatives, and so must come before any branch.
 pub(super) fn prepare(usage: &mut Usage, signature: &mut Signature<'_>, prologue: &mut Prologue) {
-    let Interpolation { inputs, position, uses_centroid } = usage.interpolation;
+    let Interpolation {
+        inputs,
+        position,
+        uses_centroid,
+    } = usage.interpolation;
     if !usage.interpolation.is_used() {
         return;
     }
@@ -134,28 +156,52 @@ pub(super) fn prepare(usage: &mut Usage, signature: &mut Signature<'_>, prologue
     planes.declare(usage.inputs.extent().max(1), moves_inputs, prologue);
 
     let position = position.or_else(|| declare_position(usage, signature, prologue));
-    prologue.operations.extend(planes.find_perspective(position));
+    prologue
+        .operations
+        .extend(planes.find_perspective(position));
     if uses_centroid || moves_inputs {
         usage.used_lone_registers.insert(File::InputCoverage);
         prologue.operations.extend(planes.find_centroid());
     }
-    for (register, input) in (0..).zip(inputs).filter(|&(register, _)| !usage.inputs.touched(register).is_empty()) {
+    for (register, input) in (0..)
+        .zip(inputs)
+        .filter(|&(register, _)| !usage.inputs.touched(register).is_empty())
+    {
         let declared = usage.inputs.declared[register as usize];
         if input.is_wanted {
-            prologue.operations.extend(planes.find_plane(register, declared, input.varying, input.mode));
+            prologue.operations.extend(planes.find_plane(
+                register,
+                declared,
+                input.varying,
+                input.mode,
+            ));
         }
         if input.is_moved() {
-            prologue.operations.extend(planes.copy_at_centroid(register));
+            prologue
+                .operations
+                .extend(planes.copy_at_centroid(register));
         } else if moves_inputs {
-            prologue.operations.extend(planes.copy_as_given(register, declared));
+            prologue
+                .operations
+                .extend(planes.copy_as_given(register, declared));
         }
     }
 }
 
 /// Returns its register, if one is free.
-fn declare_position(usage: &Usage, signature: &mut Signature<'_>, prologue: &mut Prologue) -> Option<u32> {
-    let is_free = |&it: &u32| usage.inputs.touched(it).is_empty() && signature.in_register(it).next().is_none();
-    let unread = signature.elements.iter().find(|it| it.system_value == POSITION).and_then(|it| it.register);
+fn declare_position(
+    usage: &Usage,
+    signature: &mut Signature<'_>,
+    prologue: &mut Prologue,
+) -> Option<u32> {
+    let is_free = |&it: &u32| {
+        usage.inputs.touched(it).is_empty() && signature.in_register(it).next().is_none()
+    };
+    let unread = signature
+        .elements
+        .iter()
+        .find(|it| it.system_value == POSITION)
+        .and_then(|it| it.register);
     let register = unread.or_else(|| (0..REGISTERS).find(is_free))?;
     if unread.is_none() {
         signature.elements.push(Element {
@@ -169,7 +215,9 @@ fn declare_position(usage: &Usage, signature: &mut Signature<'_>, prologue: &mut
         });
     }
     let parts = [target(File::Input, &[register], Mask::ALL), vec![POSITION]];
-    prologue.declarations.extend(controlled(Opcode::DclInputPsSiv, Mode::LINEAR.0, &parts));
+    prologue
+        .declarations
+        .extend(controlled(Opcode::DclInputPsSiv, Mode::LINEAR.0, &parts));
     Some(register)
 }
 
@@ -185,13 +233,18 @@ pub(super) fn mend(instruction: &Instruction<'_>, usage: &Usage) -> Option<Words
 }
 
 fn interpolate(instruction: &Instruction<'_>, planes: Planes) -> Option<Words> {
-    let [result, input, place @ ..] = &instruction.operands[..] else { return None };
+    let [result, input, place @ ..] = &instruction.operands[..] else {
+        return None;
+    };
     let (result, given) = (instruction.copy_of(result), instruction.copy_of(input));
     let finish = |value| controlled(Opcode::Mov, instruction.control(11..24), &[result, value]);
     if input.file != File::Input {
         return Some(finish(given));
     }
-    input.indices().ok().filter(|[index]| index.is_relative || index.offset < REGISTERS)?;
+    input
+        .indices()
+        .ok()
+        .filter(|[index]| index.is_relative || index.offset < REGISTERS)?;
 
     let mut words = match (instruction.opcode(), place) {
         (Opcode::EvalSnapped, [offset]) => planes.go_to_offset(instruction.copy_of(offset)),
@@ -200,7 +253,11 @@ fn interpolate(instruction: &Instruction<'_>, planes: Planes) -> Option<Words> {
     };
     let (tokens, index) = given.split_at(token_count(&given));
     let element = |array| {
-        let whole = [&[source(File::Input, &[0], "xyzw")[0] | tokens[0] & FIRST_INDEX_FORM], index].concat();
+        let whole = [
+            &[source(File::Input, &[0], "xyzw")[0] | tokens[0] & FIRST_INDEX_FORM],
+            index,
+        ]
+        .concat();
         in_array(array, &whole)
     };
     words.extend(planes.evaluate(element));
@@ -214,7 +271,10 @@ const FIRST_INDEX_FORM: u32 = 7 << 22;
 
 /// Of an operand: its own token, and those that extend it.
 fn token_count(operand: &[u32]) -> usize {
-    1 + operand.iter().take_while(|&token| token & EXTENDED != 0).count()
+    1 + operand
+        .iter()
+        .take_while(|&token| token & EXTENDED != 0)
+        .count()
 }
 
 /// An operand with the swizzle and the modifiers that `tokens` have.
@@ -225,13 +285,23 @@ fn in_temporary(temporary: Temp, tokens: &[u32]) -> Words {
 
 /// Turns the input with which `words` begin into the same element of an array.
 fn in_array(array: u32, words: &[u32]) -> Words {
-    let location = source(File::IndexableTemp, &[0, 0], "x")[0] & LOCATION | (words[0] & FIRST_INDEX_FORM) << 3;
+    let location = source(File::IndexableTemp, &[0, 0], "x")[0] & LOCATION
+        | (words[0] & FIRST_INDEX_FORM) << 3;
     let (tokens, rest) = words.split_at(token_count(words));
-    [&[tokens[0] & !LOCATION | location], &tokens[1..], &[array], rest].concat()
+    [
+        &[tokens[0] & !LOCATION | location],
+        &tokens[1..],
+        &[array],
+        rest,
+    ]
+    .concat()
 }
 
 fn with_inputs_from(array: u32, instruction: &Instruction<'_>) -> Words {
-    let read = instruction.slots().filter(|&(slot, _)| slot == Slot::In).map(|(_, operand)| operand);
+    let read = instruction
+        .slots()
+        .filter(|&(slot, _)| slot == Slot::In)
+        .map(|(_, operand)| operand);
     let mut inputs: Vec<_> = read.chain(&instruction.addresses).collect();
     inputs.retain(|operand| operand.file == File::Input && operand.indices::<1>().is_ok());
     // Each grows by a word, which moves only those after it.

@@ -48,7 +48,12 @@ pub(super) fn mend(
         mender.mend_phase(&mut rest)?;
     }
     mender.finish();
-    let Mender { stage, signatures, instructions, .. } = mender;
+    let Mender {
+        stage,
+        signatures,
+        instructions,
+        ..
+    } = mender;
 
     let has = |part| original.part(part).is_ok();
     let has_signatures = stage == Stage::Compute || has(Part::Inputs) && has(Part::Outputs);
@@ -59,8 +64,15 @@ pub(super) fn mend(
     if matches!(stage, Stage::Hull | Stage::Domain) {
         chunks.push(signatures.patch_constants.to_chunk());
     }
-    chunks.extend(original.part(Part::Classes).map(|chunk| (chunk.tag, chunk.body.words())));
-    chunks.push((original.part(Part::Code)?.tag, encode::program(code.version, &instructions)));
+    chunks.extend(
+        original
+            .part(Part::Classes)
+            .map(|chunk| (chunk.tag, chunk.body.words())),
+    );
+    chunks.push((
+        original.part(Part::Code)?.tag,
+        encode::program(code.version, &instructions),
+    ));
     Ok(Some(container::write(&chunks)))
 }
 
@@ -80,11 +92,21 @@ struct Mender<'a> {
 }
 
 impl<'a> Mender<'a> {
-    fn new(code: &Code<'a>, mut signatures: Signatures<'a>, captures: &[Capture<'_>]) -> Result<Self, Malformed> {
+    fn new(
+        code: &Code<'a>,
+        mut signatures: Signatures<'a>,
+        captures: &[Capture<'_>],
+    ) -> Result<Self, Malformed> {
         signatures.tidy(code.stage);
         let mut needed_outputs = Vec::new();
         if matches!(code.stage, Stage::Vertex | Stage::Domain | Stage::Geometry) {
-            needed_outputs.extend(signatures.outputs.elements.iter().filter(|element| element.is_distance()));
+            needed_outputs.extend(
+                signatures
+                    .outputs
+                    .elements
+                    .iter()
+                    .filter(|element| element.is_distance()),
+            );
             needed_outputs.extend(stream_output::captured(captures, &signatures.outputs)?);
         }
         Ok(Self {
@@ -119,10 +141,12 @@ impl<'a> Mender<'a> {
         let mut lone_registers = HashSet::new();
         walk_phase(code, |instruction| {
             if is_code(instruction) {
-                self.instructions.extend(prologue.take().unwrap_or_default());
+                self.instructions
+                    .extend(prologue.take().unwrap_or_default());
             }
             let replacement = self.replacement(instruction, &usage, &mut lone_registers);
-            self.instructions.extend(replacement.unwrap_or_else(|| instruction.encoding.words()));
+            self.instructions
+                .extend(replacement.unwrap_or_else(|| instruction.encoding.words()));
             Flaw::OutOfRange(Quantity::Length).unless(self.instructions.len() <= self.max_length)
         })?;
         self.instructions.extend(prologue.unwrap_or_default());
@@ -132,17 +156,26 @@ impl<'a> Mender<'a> {
     /// What goes before a phase's first operation: the declarations that it lacks, and then zeros for what it reads.
     fn prologue(&mut self, usage: &mut Usage) -> Words {
         let mut prologue = Prologue::default();
-        usage.arrays.complete(&mut self.array_lengths, &mut prologue);
+        usage
+            .arrays
+            .complete(&mut self.array_lengths, &mut prologue);
         if self.stage != Stage::Hull {
             outputs::complete(usage, &self.needed_outputs, &mut prologue);
         }
         interpolation::prepare(usage, &mut self.signatures.inputs, &mut prologue);
-        for &file in usage.used_lone_registers.difference(&usage.declared_lone_registers) {
-            prologue.declarations.extend(declarations::of_lone_register(file));
+        for &file in usage
+            .used_lone_registers
+            .difference(&usage.declared_lone_registers)
+        {
+            prologue
+                .declarations
+                .extend(declarations::of_lone_register(file));
         }
         if usage.needs_scratch() {
             let count = usage.temporaries.saturating_add(planes::TEMPORARIES);
-            prologue.declarations.extend(op(Opcode::DclTemps, &[vec![count]]));
+            prologue
+                .declarations
+                .extend(op(Opcode::DclTemps, &[vec![count]]));
         }
         [prologue.declarations, prologue.operations].concat()
     }
@@ -155,16 +188,22 @@ impl<'a> Mender<'a> {
         lone_registers: &mut HashSet<File>,
     ) -> Option<Words> {
         let dropped = Some(Words::new());
-        if declarations::is_for_whole_shader(instruction) && !self.declared.insert(instruction.encoding.rest) {
+        if declarations::is_for_whole_shader(instruction)
+            && !self.declared.insert(instruction.encoding.rest)
+        {
             return dropped;
         }
-        if declarations::lone_register_of(instruction).is_some_and(|file| !lone_registers.insert(file)) {
+        if declarations::lone_register_of(instruction)
+            .is_some_and(|file| !lone_registers.insert(file))
+        {
             return dropped;
         }
         match instruction.opcode() {
             Opcode::DclTemps if usage.needs_scratch() => dropped,
             Opcode::DclIndexableTemp if usage.arrays.is_replaced(instruction.words[0]) => dropped,
-            _ if results::is_diverted(instruction, self.stage) => Some(results::divert(instruction, usage)),
+            _ if results::is_diverted(instruction, self.stage) => {
+                Some(results::divert(instruction, usage))
+            }
             _ if is_code(instruction) => interpolation::mend(instruction, usage),
             _ => declarations::mend(instruction, usage, self.counts),
         }
@@ -178,7 +217,8 @@ impl<'a> Mender<'a> {
     /// A patch of no control points is given one, and an empty phase leaves that unwritten.
     fn keep_from_copying_to_no_outputs(&mut self) {
         if self.copies_control_points() && self.counts.outputs == Some(0) {
-            self.instructions.extend([op(Opcode::HsControlPointPhase, &[]), op(Opcode::Ret, &[])].concat());
+            self.instructions
+                .extend([op(Opcode::HsControlPointPhase, &[]), op(Opcode::Ret, &[])].concat());
             self.has_control_point_phase = true;
         }
     }
@@ -187,7 +227,9 @@ impl<'a> Mender<'a> {
         self.keep_from_copying_to_no_outputs();
         if self.copies_control_points() {
             self.signatures.inputs.keep_registers_only();
-            self.signatures.outputs.extend_to(self.signatures.inputs.extent());
+            self.signatures
+                .outputs
+                .extend_to(self.signatures.inputs.extent());
         }
     }
 }
@@ -199,5 +241,8 @@ struct Prologue {
 }
 
 fn is_code(instruction: &Instruction<'_>) -> bool {
-    matches!(instruction.form.class, Class::Operation | Class::Flow | Class::Call)
+    matches!(
+        instruction.form.class,
+        Class::Operation | Class::Flow | Class::Call
+    )
 }

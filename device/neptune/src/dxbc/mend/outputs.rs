@@ -13,17 +13,28 @@ use super::usage::Usage;
 pub(super) fn complete(usage: &mut Usage, needed: &[Element<'_>], prologue: &mut Prologue) {
     let outputs = &mut usage.outputs;
     for element in needed {
-        let Some(register) = element.register else { continue };
+        let Some(register) = element.register else {
+            continue;
+        };
         let output = |mask| target(File::Output, &[register], mask);
-        let (declared, written) = (&mut outputs.declared[register as usize], &mut outputs.written[register as usize]);
+        let (declared, written) = (
+            &mut outputs.declared[register as usize],
+            &mut outputs.written[register as usize],
+        );
 
         let undeclared = element.mask.without(*declared);
         if !undeclared.is_empty() {
             if std::mem::replace(&mut usage.stream, element.stream) != element.stream {
-                prologue.declarations.extend(op(Opcode::DclStream, &[bare(File::Stream, &[element.stream])]));
+                prologue.declarations.extend(op(
+                    Opcode::DclStream,
+                    &[bare(File::Stream, &[element.stream])],
+                ));
             }
             prologue.declarations.extend(match element.is_distance() {
-                true => op(Opcode::DclOutputSiv, &[output(undeclared), vec![element.system_value]]),
+                true => op(
+                    Opcode::DclOutputSiv,
+                    &[output(undeclared), vec![element.system_value]],
+                ),
                 false => op(Opcode::DclOutput, &[output(undeclared)]),
             });
         }
@@ -38,7 +49,10 @@ pub(super) fn complete(usage: &mut Usage, needed: &[Element<'_>], prologue: &mut
     for register in 0..REGISTERS {
         let touched = outputs.touched(register);
         if outputs.declared[register as usize].is_empty() && !touched.is_empty() {
-            prologue.declarations.extend(op(Opcode::DclOutput, &[target(File::Output, &[register], touched)]));
+            prologue.declarations.extend(op(
+                Opcode::DclOutput,
+                &[target(File::Output, &[register], touched)],
+            ));
         }
     }
 }

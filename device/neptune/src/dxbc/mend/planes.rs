@@ -41,7 +41,13 @@ fn element(array: u32, register: u32) -> Words {
 fn load(into: Temp, register: u32, declared: Mask) -> Words {
     let mut words = clear(into.set("xyzw"));
     if !declared.is_empty() {
-        words.extend(op(Mov, &[into.masked(declared), source(File::Input, &[register], "xyzw")]));
+        words.extend(op(
+            Mov,
+            &[
+                into.masked(declared),
+                source(File::Input, &[register], "xyzw"),
+            ],
+        ));
     }
     words
 }
@@ -64,7 +70,9 @@ impl Planes {
 
     pub(super) fn declare(self, input_count: u32, has_copies: bool, prologue: &mut Prologue) {
         for array in self.values..=if has_copies { self.copies } else { self.frames } {
-            prologue.declarations.extend(op(DclIndexableTemp, &[vec![array, input_count, 4]]));
+            prologue
+                .declarations
+                .extend(op(DclIndexableTemp, &[vec![array, input_count, 4]]));
             // A shader may have no input, and an array must be written.
             prologue.operations.extend(clear(element(array, 0)));
         }
@@ -72,9 +80,18 @@ impl Planes {
 
     /// With no register for the position, all inputs are taken to be without perspective.
     pub(super) fn find_perspective(self, position: Option<u32>) -> Words {
-        let Self { perspective: q, places, .. } = self;
+        let Self {
+            perspective: q,
+            places,
+            ..
+        } = self;
         let Some(register) = position else {
-            return [clear(places.set("xy")), clear(q.set("xy")), op(Mov, &[q.set("zw"), float(1.0)])].concat();
+            return [
+                clear(places.set("xy")),
+                clear(q.set("xy")),
+                op(Mov, &[q.set("zw"), float(1.0)]),
+            ]
+            .concat();
         };
         let position = |swizzle| source(File::Input, &[register], swizzle);
         [
@@ -91,36 +108,71 @@ impl Planes {
 
     /// As Direct3D has it: the centre if all samples are covered, and else the first sample that is.
     pub(super) fn find_centroid(self) -> Words {
-        let ([count, first, ..], coverage) = (self.scratch, || source(File::InputCoverage, &[], "x"));
+        let ([count, first, ..], coverage) =
+            (self.scratch, || source(File::InputCoverage, &[], "x"));
         [
-            op(SampleInfo, &[count.set("x"), source(File::Rasterizer, &[], "x")]),
+            op(
+                SampleInfo,
+                &[count.set("x"), source(File::Rasterizer, &[], "x")],
+            ),
             op(CountBits, &[count.set("y"), coverage()]),
             op(UtoF, &[count.set("y"), count.get("y")]),
             op(Lt, &[count.set("x"), count.get("y"), count.get("x")]),
             op(FirstBitLo, &[first.set("x"), coverage()]),
             self.go_to_sample(first.get("x")),
-            op(And, &[self.places.set("zw"), self.place.get("xy"), count.get("x")]),
+            op(
+                And,
+                &[self.places.set("zw"), self.place.get("xy"), count.get("x")],
+            ),
         ]
         .concat()
     }
 
-    pub(super) fn find_plane(self, register: u32, declared: Mask, varying: Mask, mode: Mode) -> Words {
+    pub(super) fn find_plane(
+        self,
+        register: u32,
+        declared: Mask,
+        varying: Mask,
+        mode: Mode,
+    ) -> Words {
         let [v, q, vq, slope] = self.scratch;
         let mut words = load(v, register, declared);
         words.extend(op(Mov, &[element(self.values, register), v.get("xyzw")]));
 
         // ∇q goes to xy, and q where v was read to z.
         words.extend(match mode.has_perspective() {
-            true => op(Mov, &[q.set("xyz"), self.perspective.get(if mode.is_at_sample() { "xyz" } else { "xyw" })]),
+            true => op(
+                Mov,
+                &[
+                    q.set("xyz"),
+                    self.perspective
+                        .get(if mode.is_at_sample() { "xyz" } else { "xyw" }),
+                ],
+            ),
             false => [clear(q.set("xy")), op(Mov, &[q.set("z"), float(1.0)])].concat(),
         });
         words.extend(op(Mul, &[vq.set("xyzw"), v.get("xyzw"), q.get("z")]));
-        for (array, (derivative, axis)) in self.slopes.into_iter().zip([(DerivRtxFine, "x"), (DerivRtyFine, "y")]) {
+        for (array, (derivative, axis)) in self
+            .slopes
+            .into_iter()
+            .zip([(DerivRtxFine, "x"), (DerivRtyFine, "y")])
+        {
             words.extend(clear(slope.set("xyzw")));
             if !varying.is_empty() {
                 words.extend(op(derivative, &[slope.masked(varying), vq.get("xyzw")]));
-                words.extend(op(Mad, &[slope.masked(varying), negated(v.get("xyzw")), q.get(axis), slope.get("xyzw")]));
-                words.extend(op(Div, &[slope.masked(varying), slope.get("xyzw"), q.get("z")]));
+                words.extend(op(
+                    Mad,
+                    &[
+                        slope.masked(varying),
+                        negated(v.get("xyzw")),
+                        q.get(axis),
+                        slope.get("xyzw"),
+                    ],
+                ));
+                words.extend(op(
+                    Div,
+                    &[slope.masked(varying), slope.get("xyzw"), q.get("z")],
+                ));
             }
             words.extend(op(Mov, &[element(array, register), slope.get("xyzw")]));
         }
@@ -135,7 +187,10 @@ impl Planes {
     }
 
     pub(super) fn copy_as_given(self, register: u32, declared: Mask) -> Words {
-        let copy = op(Mov, &[element(self.copies, register), self.result.get("xyzw")]);
+        let copy = op(
+            Mov,
+            &[element(self.copies, register), self.result.get("xyzw")],
+        );
         [load(self.result, register, declared), copy].concat()
     }
 
@@ -143,7 +198,10 @@ impl Planes {
         [
             self.go_to_centroid(),
             self.evaluate(|array| source(File::IndexableTemp, &[array, register], "xyzw")),
-            op(Mov, &[element(self.copies, register), self.result.get("xyzw")]),
+            op(
+                Mov,
+                &[element(self.copies, register), self.result.get("xyzw")],
+            ),
         ]
         .concat()
     }
@@ -154,7 +212,14 @@ impl Planes {
 
     /// A sample that does not exist lies at the centre.
     pub(super) fn go_to_sample(self, sample: Words) -> Words {
-        op(SamplePos, &[self.place.set("xy"), source(File::Rasterizer, &[], "xy"), sample])
+        op(
+            SamplePos,
+            &[
+                self.place.set("xy"),
+                source(File::Rasterizer, &[], "xy"),
+                sample,
+            ],
+        )
     }
 
     /// The low four bits of each component count sixteenths of a pixel, from −8 to 7.
@@ -163,14 +228,22 @@ impl Planes {
         [
             op(IShl, &[place.set("xy"), offset, literal(28)]),
             op(ItoF, &[place.set("xy"), place.get("xy")]),
-            op(Mul, &[place.set("xy"), place.get("xy"), float(2_f32.powi(-32))]),
+            op(
+                Mul,
+                &[place.set("xy"), place.get("xy"), float(2_f32.powi(-32))],
+            ),
         ]
         .concat()
     }
 
     /// Leaves an input's value at the place in `result`. `read` gives that input's element of an array.
     pub(super) fn evaluate(self, read: impl Fn(u32) -> Words) -> Words {
-        let (Self { place: d, result, .. }, [frame, change, ..]) = (self, self.scratch);
+        let (
+            Self {
+                place: d, result, ..
+            },
+            [frame, change, ..],
+        ) = (self, self.scratch);
         [
             op(Mov, &[frame.set("xyzw"), read(self.frames)]),
             op(Add, &[d.set("xy"), d.get("xy"), negated(frame.get("zw"))]),
@@ -178,12 +251,38 @@ impl Planes {
             op(Add, &[d.set("z"), d.get("z"), float(1.0)]),
             op(Div, &[d.set("xy"), d.get("xy"), d.get("z")]),
             op(Mul, &[change.set("xyzw"), read(self.slopes[0]), d.get("x")]),
-            op(Mad, &[change.set("xyzw"), read(self.slopes[1]), d.get("y"), change.get("xyzw")]),
-            op(Add, &[result.set("xyzw"), read(self.values), change.get("xyzw")]),
+            op(
+                Mad,
+                &[
+                    change.set("xyzw"),
+                    read(self.slopes[1]),
+                    d.get("y"),
+                    change.get("xyzw"),
+                ],
+            ),
+            op(
+                Add,
+                &[result.set("xyzw"), read(self.values), change.get("xyzw")],
+            ),
             // Adding even zero would change the bits of an integer. Nor is a change that is not a number wanted.
-            op(Max, &[change.set("xyzw"), change.get("xyzw"), negated(change.get("xyzw"))]),
+            op(
+                Max,
+                &[
+                    change.set("xyzw"),
+                    change.get("xyzw"),
+                    negated(change.get("xyzw")),
+                ],
+            ),
             op(Lt, &[change.set("xyzw"), float(0.0), change.get("xyzw")]),
-            op(Movc, &[result.set("xyzw"), change.get("xyzw"), result.get("xyzw"), read(self.values)]),
+            op(
+                Movc,
+                &[
+                    result.set("xyzw"),
+                    change.get("xyzw"),
+                    result.get("xyzw"),
+                    read(self.values),
+                ],
+            ),
         ]
         .concat()
     }

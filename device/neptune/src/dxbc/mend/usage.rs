@@ -29,7 +29,9 @@ impl Registers {
 
     /// One more than the highest register that is touched.
     pub(super) fn extent(&self) -> u32 {
-        (0..REGISTERS).rfind(|&register| !self.touched(register).is_empty()).map_or(0, |highest| highest + 1)
+        (0..REGISTERS)
+            .rfind(|&register| !self.touched(register).is_empty())
+            .map_or(0, |highest| highest + 1)
     }
 }
 
@@ -91,7 +93,12 @@ impl Usage {
             (opcode, Class::Phase) => self.phase = Phase::begun_by(opcode),
             (Opcode::DclTemps, _) => self.temporaries = self.temporaries.max(first_word),
             (Opcode::DclIndexableTemp, _) => self.arrays.declare(first_word, second_word),
-            (Opcode::DclStream, _) => self.stream = instruction.operands[0].last_index().unwrap_or_default().offset,
+            (Opcode::DclStream, _) => {
+                self.stream = instruction.operands[0]
+                    .last_index()
+                    .unwrap_or_default()
+                    .offset
+            }
             (Opcode::DclIndexRange, _) => self.note_range(&instruction.operands[0], first_word),
             (_, Class::Varying) => self.note_declaration(instruction),
             _ => self.note_operands(instruction),
@@ -113,7 +120,8 @@ impl Usage {
         let start = first.last_index().unwrap_or_default().offset;
         let last = start.wrapping_add(count).wrapping_sub(1);
         if first.file == File::Output {
-            self.indexed_outputs.extend((start..=last).take_while(|&register| register < REGISTERS));
+            self.indexed_outputs
+                .extend((start..=last).take_while(|&register| register < REGISTERS));
         }
         if let Some(registers) = self.registers(first.file) {
             add(&mut registers.read, last, Mask::X);
@@ -121,10 +129,18 @@ impl Usage {
     }
 
     fn note_declaration(&mut self, instruction: &Instruction<'_>) {
-        self.declared_lone_registers.extend(declarations::lone_register_of(instruction));
-        let Some(declaration) = Declaration::of(instruction) else { return };
+        self.declared_lone_registers
+            .extend(declarations::lone_register_of(instruction));
+        let Some(declaration) = Declaration::of(instruction) else {
+            return;
+        };
         let declaration = declaration.mended(self.stage, self.phase);
-        let Declaration { file, register, mask, .. } = declaration;
+        let Declaration {
+            file,
+            register,
+            mask,
+            ..
+        } = declaration;
         if let Some(registers) = self.registers(file) {
             add(&mut registers.declared, register, mask);
         }
@@ -139,7 +155,11 @@ impl Usage {
         self.diverts_results |= is_diverted;
         self.interpolation.note_operation(instruction);
         // For any other instruction, take it that all of a swizzle counts.
-        let result = if instruction.opcode() == Opcode::Mov { instruction.operands[0].mask } else { Mask::ALL };
+        let result = if instruction.opcode() == Opcode::Mov {
+            instruction.operands[0].mask
+        } else {
+            Mask::ALL
+        };
         // DXVK 2 skips these without a look at their operands.
         let is_compiled = !matches!(instruction.opcode(), Opcode::UAddc | Opcode::USubb);
         let none = Mask::default();
@@ -148,11 +168,15 @@ impl Usage {
         }
         for (slot, operand) in instruction.slots().skip(is_diverted.into()) {
             match slot {
-                Slot::In | Slot::Interpolant => self.note_access(operand, operand.sources(result), none),
-                Slot::Out | Slot::OutOrNull | Slot::OutDoubles | Slot::OutPerDouble => match is_compiled {
-                    true => self.note_access(operand, none, operand.mask),
-                    false => self.note_access(operand, operand.mask, none),
-                },
+                Slot::In | Slot::Interpolant => {
+                    self.note_access(operand, operand.sources(result), none)
+                }
+                Slot::Out | Slot::OutOrNull | Slot::OutDoubles | Slot::OutPerDouble => {
+                    match is_compiled {
+                        true => self.note_access(operand, none, operand.mask),
+                        false => self.note_access(operand, operand.mask, none),
+                    }
+                }
                 Slot::Word | Slot::Bound(_) | Slot::Stream | Slot::Own => {}
             }
         }
@@ -163,7 +187,9 @@ impl Usage {
         match operand.file {
             File::Temp => self.temporaries = self.temporaries.max(index.offset.saturating_add(1)),
             File::IndexableTemp => self.arrays.access(operand, read, written),
-            file if declarations::is_lone_register(file) => _ = self.used_lone_registers.insert(file),
+            file if declarations::is_lone_register(file) => {
+                _ = self.used_lone_registers.insert(file)
+            }
             file => {
                 if let Some(registers) = self.registers(file) {
                     add(&mut registers.read, index.offset, read);

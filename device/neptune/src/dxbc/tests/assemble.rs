@@ -7,14 +7,26 @@ use super::super::operand::{File, Mask};
 use super::super::{Stage, container, encode};
 
 pub(super) fn container(chunks: &[(&[u8; 4], Words)]) -> Vec<u8> {
-    container::write(&chunks.iter().map(|(tag, body)| (**tag, body.clone())).collect::<Vec<_>>())
+    container::write(
+        &chunks
+            .iter()
+            .map(|(tag, body)| (**tag, body.clone()))
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// Each element is a system value, a component type, a register and a mask. All are called `A`.
 pub(super) fn signature(elements: &[[u32; 4]]) -> Words {
     let name = 8 + 24 * count(elements);
-    let fields = elements.iter().zip(0..).flat_map(|(&[a, b, c, d], index)| [name, index, a, b, c, d]);
-    [count(elements), 8].into_iter().chain(fields).chain([b'A'.into()]).collect()
+    let fields = elements
+        .iter()
+        .zip(0..)
+        .flat_map(|(&[a, b, c, d], index)| [name, index, a, b, c, d]);
+    [count(elements), 8]
+        .into_iter()
+        .chain(fields)
+        .chain([b'A'.into()])
+        .collect()
 }
 
 pub(super) fn code(stage: Stage, instructions: &[Words]) -> Words {
@@ -24,7 +36,12 @@ pub(super) fn code(stage: Stage, instructions: &[Words]) -> Words {
 /// Each of its signatures has register 0.
 pub(super) fn shader(stage: Stage, instructions: &[Words]) -> Vec<u8> {
     let one = || signature(&[[0, 3, 0, 0xf]]);
-    container(&[(b"ISGN", one()), (b"OSGN", one()), (b"PCSG", one()), (b"SHDR", code(stage, instructions))])
+    container(&[
+        (b"ISGN", one()),
+        (b"OSGN", one()),
+        (b"PCSG", one()),
+        (b"SHDR", code(stage, instructions)),
+    ])
 }
 
 pub(super) fn masked(file: File, indices: &[u32], mask: u32) -> Words {
@@ -56,9 +73,16 @@ pub(super) fn store(target: Words) -> Words {
 /// Gives the instructions the settings that their stage needs, with primitives of three vertices.
 pub(super) fn set_up(stage: Stage, instructions: &[Words]) -> Vec<Words> {
     use Opcode::*;
-    let patch = [controlled(DclInputControlPointCount, 3, &[]), controlled(DclTessDomain, 2, &[])];
-    let hull =
-        [DclOutputControlPointCount, DclTessPartitioning, DclTessOutputPrimitive].map(|it| controlled(it, 3, &[]));
+    let patch = [
+        controlled(DclInputControlPointCount, 3, &[]),
+        controlled(DclTessDomain, 2, &[]),
+    ];
+    let hull = [
+        DclOutputControlPointCount,
+        DclTessPartitioning,
+        DclTessOutputPrimitive,
+    ]
+    .map(|it| controlled(it, 3, &[]));
     let settings = match stage {
         Stage::Vertex | Stage::Pixel => vec![],
         Stage::Geometry => vec![

@@ -14,7 +14,11 @@ fn flaw<T>(result: Result<T, Malformed>) -> Option<Flaw> {
 }
 
 fn with_signatures(stage: Stage, inputs: Words, outputs: Words) -> Vec<u8> {
-    container(&[(b"ISGN", inputs), (b"OSGN", outputs), (b"SHEX", code(stage, &[]))])
+    container(&[
+        (b"ISGN", inputs),
+        (b"OSGN", outputs),
+        (b"SHEX", code(stage, &[])),
+    ])
 }
 
 #[test]
@@ -32,16 +36,31 @@ fn a_container_has_code_and_no_chunk_twice() {
     let check = |stage, chunks: &[_]| flaw(check_shader(&container(chunks), stage));
     let [inputs, outputs] = [b"ISGN", b"OSG5"].map(|tag| (tag, signature(&[])));
     let program = |stage| (b"SHEX", code(stage, &[]));
-    assert_eq!(flaw(check_shader(b"DXIL", Stage::Pixel)), Some(Flaw::NotDxbc));
-    assert_eq!(check(Stage::Pixel, &[]), Some(Flaw::MissingPart(Part::Code)));
+    assert_eq!(
+        flaw(check_shader(b"DXIL", Stage::Pixel)),
+        Some(Flaw::NotDxbc)
+    );
+    assert_eq!(
+        check(Stage::Pixel, &[]),
+        Some(Flaw::MissingPart(Part::Code))
+    );
     let twice = [inputs.clone(), (b"ISG1", signature(&[]))];
-    assert_eq!(check(Stage::Pixel, &twice), Some(Flaw::RepeatedPart(Part::Inputs)));
+    assert_eq!(
+        check(Stage::Pixel, &twice),
+        Some(Flaw::RepeatedPart(Part::Inputs))
+    );
 
     let pixel = [inputs, outputs, (b"Aon9", vec![7]), program(Stage::Pixel)];
     assert_eq!(check(Stage::Pixel, &pixel), None);
-    assert_eq!(check(Stage::Vertex, &pixel), Some(Flaw::WrongStage(Stage::Pixel)));
+    assert_eq!(
+        check(Stage::Vertex, &pixel),
+        Some(Flaw::WrongStage(Stage::Pixel))
+    );
     let group = op(Opcode::DclThreadGroup, &[vec![1, 1, 1]]);
-    assert_eq!(check(Stage::Compute, &[(b"SHEX", code(Stage::Compute, &[group]))]), None);
+    assert_eq!(
+        check(Stage::Compute, &[(b"SHEX", code(Stage::Compute, &[group]))]),
+        None
+    );
 }
 
 #[test]
@@ -52,7 +71,13 @@ fn code_has_a_known_version_and_a_length_within_its_chunk() {
         ([0x51, 2], Flaw::OutOfRange(Quantity::ShaderModel)),
         ([0x6_0050, 2], Flaw::OutOfRange(Quantity::ShaderModel)),
     ] {
-        assert_eq!(flaw(check_shader(&container(&[(b"SHEX", header.to_vec())]), Stage::Pixel)), Some(expected));
+        assert_eq!(
+            flaw(check_shader(
+                &container(&[(b"SHEX", header.to_vec())]),
+                Stage::Pixel
+            )),
+            Some(expected)
+        );
     }
 }
 
@@ -66,26 +91,50 @@ fn a_signature_has_names_that_end_and_fields_in_range() {
     };
     assert_eq!(changed(0, 1), None);
     assert_eq!(changed(0, 2), Some(Flaw::Truncated));
-    assert_eq!(changed(0, 513), Some(Flaw::OutOfRange(Quantity::ElementCount)));
+    assert_eq!(
+        changed(0, 513),
+        Some(Flaw::OutOfRange(Quantity::ElementCount))
+    );
     assert_eq!(changed(2, 36), Some(Flaw::EndlessName));
     assert_eq!(changed(8, u32::MAX), Some(Flaw::EndlessName));
     assert_eq!(changed(5, 0), None);
-    assert_eq!(changed(5, 4), Some(Flaw::OutOfRange(Quantity::ComponentType)));
-    assert_eq!(changed(6, 32), Some(Flaw::OutOfRange(Quantity::ElementRegister)));
+    assert_eq!(
+        changed(5, 4),
+        Some(Flaw::OutOfRange(Quantity::ComponentType))
+    );
+    assert_eq!(
+        changed(6, 32),
+        Some(Flaw::OutOfRange(Quantity::ElementRegister))
+    );
     assert_eq!(changed(6, NO_REGISTER), None);
     let distances = [[2, 3, 0, 0xf], [3, 3, 1, 0xf], [2, 3, 2, 1]];
     assert_eq!(check(signature(&distances[..2])), None);
-    assert_eq!(check(signature(&distances)), Some(Flaw::OutOfRange(Quantity::ClipAndCullDistances)));
+    assert_eq!(
+        check(signature(&distances)),
+        Some(Flaw::OutOfRange(Quantity::ClipAndCullDistances))
+    );
 
-    let wide = |stream| container(&[(b"ISG1", vec![1, 8, stream, 40, 0, 0, 3, 0, 0xf, 1, b'A'.into()])]);
+    let wide = |stream| {
+        container(&[(
+            b"ISG1",
+            vec![1, 8, stream, 40, 0, 0, 3, 0, 0xf, 1, b'A'.into()],
+        )])
+    };
     assert_eq!(flaw(prepare_input_signature(&wide(3))), None);
-    assert_eq!(flaw(prepare_input_signature(&wide(4))), Some(Flaw::OutOfRange(Quantity::Stream)));
+    assert_eq!(
+        flaw(prepare_input_signature(&wide(4))),
+        Some(Flaw::OutOfRange(Quantity::Stream))
+    );
 }
 
 #[test]
 fn depth_has_no_register_but_a_distance_has() {
-    let check =
-        |stage, element| flaw(check_shader(&with_signatures(stage, signature(&[]), signature(&[element])), stage));
+    let check = |stage, element| {
+        flaw(check_shader(
+            &with_signatures(stage, signature(&[]), signature(&[element])),
+            stage,
+        ))
+    };
     let refused = Some(Flaw::OutOfRange(Quantity::ElementRegister));
     assert_eq!(check(Stage::Pixel, [0, 3, NO_REGISTER, 1]), None);
     assert_eq!(check(Stage::Pixel, [2, 3, NO_REGISTER, 1]), refused);
@@ -97,23 +146,44 @@ fn stream_output_stays_within_a_register_of_the_last_stage() {
         let bytes = with_signatures(stage, signature(&[]), signature(&[[0, 3, 0, 0b0110]]));
         flaw(prepare_stream_output(
             &bytes,
-            &[Capture { stream: 0, name, index: 0, first_component: 0, component_count }],
+            &[Capture {
+                stream: 0,
+                name,
+                index: 0,
+                first_component: 0,
+                component_count,
+            }],
         ))
     };
     assert_eq!(check(Stage::Vertex, b"a", 2), None);
     assert_eq!(check(Stage::Domain, b"other", 4), None);
     assert_eq!(check(Stage::Vertex, b"a", 3), None);
-    assert_eq!(check(Stage::Vertex, b"a", 4), Some(Flaw::CapturePastRegister));
-    assert_eq!(check(Stage::Pixel, b"a", 2), Some(Flaw::WrongStage(Stage::Pixel)));
-    assert_eq!(check(Stage::Geometry, b"a", 2), Some(Flaw::Missing(Opcode::DclInputPrimitive)));
+    assert_eq!(
+        check(Stage::Vertex, b"a", 4),
+        Some(Flaw::CapturePastRegister)
+    );
+    assert_eq!(
+        check(Stage::Pixel, b"a", 2),
+        Some(Flaw::WrongStage(Stage::Pixel))
+    );
+    assert_eq!(
+        check(Stage::Geometry, b"a", 2),
+        Some(Flaw::Missing(Opcode::DclInputPrimitive))
+    );
 }
 
 #[test]
 fn the_counts_of_classes_are_bounded() {
     let check = |types, types_in_slot| {
         let classes = vec![0, types, 1, 1, 0, 28, 40, 0, 0, 0, 1, types_in_slot, 0, 0];
-        let code = code(Stage::Compute, &[op(Opcode::DclThreadGroup, &[vec![1, 1, 1]])]);
-        flaw(check_shader(&container(&[(b"IFCE", classes), (b"SHEX", code)]), Stage::Compute))
+        let code = code(
+            Stage::Compute,
+            &[op(Opcode::DclThreadGroup, &[vec![1, 1, 1]])],
+        );
+        flaw(check_shader(
+            &container(&[(b"IFCE", classes), (b"SHEX", code)]),
+            Stage::Compute,
+        ))
     };
     assert_eq!(check(1, 1), None);
     assert_eq!(check(3, 1), Some(Flaw::Truncated));
@@ -124,18 +194,37 @@ fn the_counts_of_classes_are_bounded() {
 #[test]
 fn an_input_layout_shows_dxvk_only_the_signature() {
     let inputs = (b"ISGN", signature(&[[0, 3, 0, 0xf]]));
-    let with_garbage = container(&[(b"OSGN", vec![u32::MAX; 4]), inputs.clone(), (b"SHEX", vec![0x50, 0])]);
-    assert_eq!(prepare_input_signature(&with_garbage), Ok(container(&[inputs])));
-    assert_eq!(flaw(prepare_input_signature(&container(&[]))), Some(Flaw::MissingPart(Part::Inputs)));
+    let with_garbage = container(&[
+        (b"OSGN", vec![u32::MAX; 4]),
+        inputs.clone(),
+        (b"SHEX", vec![0x50, 0]),
+    ]);
+    assert_eq!(
+        prepare_input_signature(&with_garbage),
+        Ok(container(&[inputs]))
+    );
+    assert_eq!(
+        flaw(prepare_input_signature(&container(&[]))),
+        Some(Flaw::MissingPart(Part::Inputs))
+    );
 }
 
 #[test]
 fn stream_output_needs_only_the_signature_of_an_earlier_stage() {
     let outputs = (b"OSGN", signature(&[[0, 3, 0, 0xf]]));
-    let expected =
-        container(&[(b"ISGN", vec![0, 8]), outputs.clone(), (b"SHEX", code(Stage::Vertex, &[op(Opcode::Ret, &[])]))]);
-    for bytes in [container(&[outputs]), shader(Stage::Domain, &[op(Opcode::Mov, &[])])] {
-        assert_eq!(prepare_stream_output(&bytes, &[]).as_deref(), Ok(&expected[..]));
+    let expected = container(&[
+        (b"ISGN", vec![0, 8]),
+        outputs.clone(),
+        (b"SHEX", code(Stage::Vertex, &[op(Opcode::Ret, &[])])),
+    ]);
+    for bytes in [
+        container(&[outputs]),
+        shader(Stage::Domain, &[op(Opcode::Mov, &[])]),
+    ] {
+        assert_eq!(
+            prepare_stream_output(&bytes, &[]).as_deref(),
+            Ok(&expected[..])
+        );
     }
 }
 
@@ -143,17 +232,37 @@ fn stream_output_needs_only_the_signature_of_an_earlier_stage() {
 fn control_points_that_are_passed_on_exist() {
     use Opcode::*;
     let check = |outputs, register, phase| {
-        let settings = [DclInputControlPointCount, DclTessDomain, DclTessPartitioning, DclTessOutputPrimitive];
+        let settings = [
+            DclInputControlPointCount,
+            DclTessDomain,
+            DclTessPartitioning,
+            DclTessOutputPrimitive,
+        ];
         let settings = settings.map(|opcode| controlled(opcode, 3, &[])).concat();
-        let code = code(Stage::Hull, &[settings, controlled(DclOutputControlPointCount, outputs, &[]), op(phase, &[])]);
+        let code = code(
+            Stage::Hull,
+            &[
+                settings,
+                controlled(DclOutputControlPointCount, outputs, &[]),
+                op(phase, &[]),
+            ],
+        );
         let [inputs, outputs] = [register, 0].map(|register| signature(&[[0, 3, register, 0xf]]));
-        let chunks = [(b"ISGN", inputs), (b"OSGN", outputs), (b"PCSG", signature(&[])), (b"SHEX", code)];
+        let chunks = [
+            (b"ISGN", inputs),
+            (b"OSGN", outputs),
+            (b"PCSG", signature(&[])),
+            (b"SHEX", code),
+        ];
         flaw(check_shader(&container(&chunks), Stage::Hull))
     };
     assert_eq!(check(3, 0, HsForkPhase), None);
     assert_eq!(check(0, 1, HsForkPhase), None);
     assert_eq!(check(4, 1, HsControlPointPhase), None);
-    assert_eq!(check(4, 0, HsForkPhase), Some(Flaw::OutOfRange(Quantity::ControlPointCount)));
+    assert_eq!(
+        check(4, 0, HsForkPhase),
+        Some(Flaw::OutOfRange(Quantity::ControlPointCount))
+    );
     assert_eq!(check(3, 1, HsForkPhase), None);
     assert_eq!(check(3, NO_REGISTER, HsForkPhase), None);
 }

@@ -13,13 +13,19 @@ use super::super::{Capture, prepare_shader, prepare_stream_output};
 use super::assemble::*;
 
 fn instructions_of(bytes: &[u8]) -> Words {
-    Code::read(&Container::read(bytes).unwrap()).unwrap().instructions.words()
+    Code::read(&Container::read(bytes).unwrap())
+        .unwrap()
+        .instructions
+        .words()
 }
 
 #[track_caller]
 fn becomes(stage: Stage, given: &[Words], expected: &[Words]) {
     let bytes = shader(stage, &set_up(stage, given));
-    assert_eq!(instructions_of(&prepare_shader(&bytes, stage).unwrap()), set_up(stage, expected).concat());
+    assert_eq!(
+        instructions_of(&prepare_shader(&bytes, stage).unwrap()),
+        set_up(stage, expected).concat()
+    );
 }
 
 #[track_caller]
@@ -29,14 +35,32 @@ fn stays(stage: Stage, given: &[Words]) {
 
 /// The register and the mask of each input, output and patch constant.
 fn signatures_of(bytes: &[u8]) -> [Vec<(u32, u32)>; 3] {
-    let Signatures { inputs, outputs, patch_constants } = Signatures::read(&Container::read(bytes).unwrap()).unwrap();
-    let places = |it: Signature<'_>| it.elements.iter().map(|it| (it.register.unwrap(), it.mask.0)).collect();
+    let Signatures {
+        inputs,
+        outputs,
+        patch_constants,
+    } = Signatures::read(&Container::read(bytes).unwrap()).unwrap();
+    let places = |it: Signature<'_>| {
+        it.elements
+            .iter()
+            .map(|it| (it.register.unwrap(), it.mask.0))
+            .collect()
+    };
     [inputs, outputs, patch_constants].map(places)
 }
 
-fn with_signatures(stage: Stage, inputs: &[[u32; 4]], outputs: &[[u32; 4]], instructions: &[Words]) -> Vec<u8> {
+fn with_signatures(
+    stage: Stage,
+    inputs: &[[u32; 4]],
+    outputs: &[[u32; 4]],
+    instructions: &[Words],
+) -> Vec<u8> {
     let code = code(stage, &set_up(stage, instructions));
-    container(&[(b"ISGN", signature(inputs)), (b"OSGN", signature(outputs)), (b"SHEX", code)])
+    container(&[
+        (b"ISGN", signature(inputs)),
+        (b"OSGN", signature(outputs)),
+        (b"SHEX", code),
+    ])
 }
 
 fn array(length: u32) -> Words {
@@ -51,22 +75,49 @@ fn element(at: u32, mask: u32) -> Words {
 fn an_array_is_written_as_widely_as_it_is_read() {
     let (read, zeros) = (load(element(1, 0xf)), clear(element(0, 0xf)));
     stays(Pixel, &[array(4), store(element(3, 0b1000)), read.clone()]);
-    stays(Pixel, &[array(4), store(element(3, 0b1)), op(Mov, &[masked(File::Temp, &[0], 1), element(1, 0xf)])]);
+    stays(
+        Pixel,
+        &[
+            array(4),
+            store(element(3, 0b1)),
+            op(Mov, &[masked(File::Temp, &[0], 1), element(1, 0xf)]),
+        ],
+    );
     let carry = op(UAddc, &[element(0, 0xf), temp(), temp(), temp()]);
-    for code in [vec![read.clone()], vec![store(element(3, 0b11)), read], vec![carry]] {
-        becomes(Pixel, &[array(4), code.concat()], &[array(4), zeros.clone(), code.concat()]);
+    for code in [
+        vec![read.clone()],
+        vec![store(element(3, 0b11)), read],
+        vec![carry],
+    ] {
+        becomes(
+            Pixel,
+            &[array(4), code.concat()],
+            &[array(4), zeros.clone(), code.concat()],
+        );
     }
 }
 
 #[test]
 fn an_array_is_declared_once_in_each_phase_that_uses_it() {
-    let (write, zeros, fork) = (store(element(2, 0xf)), clear(element(0, 0xf)), op(HsForkPhase, &[]));
+    let (write, zeros, fork) = (
+        store(element(2, 0xf)),
+        clear(element(0, 0xf)),
+        op(HsForkPhase, &[]),
+    );
     becomes(Pixel, &[array(4)], &[]);
     for given in [vec![], array(0), array(2), [array(3), array(1)].concat()] {
-        becomes(Compute, &[given, write.clone()], &[array(3), zeros.clone(), write.clone()]);
+        becomes(
+            Compute,
+            &[given, write.clone()],
+            &[array(3), zeros.clone(), write.clone()],
+        );
     }
     let first = [fork.clone(), array(9), write.clone(), fork].concat();
-    becomes(Hull, &[first.clone(), write.clone()], &[first, array(9), zeros, write]);
+    becomes(
+        Hull,
+        &[first.clone(), write.clone()],
+        &[first, array(9), zeros, write],
+    );
 }
 
 #[test]
@@ -76,33 +127,68 @@ fn a_distance_is_declared_and_written() {
     for stage in [Vertex, Domain, Geometry] {
         for (given, expected) in [
             (vec![], vec![declare(0b11), clear(output(0b11))]),
-            (vec![declare(0b11)], vec![declare(0b11), clear(output(0b11))]),
-            (vec![declare(1), store(output(1))], vec![declare(1), declare(2), clear(output(2)), store(output(1))]),
-            (vec![declare(0b11), store(output(0b11))], vec![declare(0b11), store(output(0b11))]),
+            (
+                vec![declare(0b11)],
+                vec![declare(0b11), clear(output(0b11))],
+            ),
+            (
+                vec![declare(1), store(output(1))],
+                vec![declare(1), declare(2), clear(output(2)), store(output(1))],
+            ),
+            (
+                vec![declare(0b11), store(output(0b11))],
+                vec![declare(0b11), store(output(0b11))],
+            ),
         ] {
             let bytes = with_signatures(stage, &[], &[[CLIP_DISTANCE, 3, 1, 0b11]], &given);
-            assert_eq!(instructions_of(&prepare_shader(&bytes, stage).unwrap()), set_up(stage, &expected).concat());
+            assert_eq!(
+                instructions_of(&prepare_shader(&bytes, stage).unwrap()),
+                set_up(stage, &expected).concat()
+            );
         }
     }
 }
 
 #[test]
 fn a_streamed_output_is_declared_written_and_wide_enough() {
-    let capture = [Capture { stream: 0, name: b"A", index: 0, first_component: 0, component_count: 3 }];
+    let capture = [Capture {
+        stream: 0,
+        name: b"A",
+        index: 0,
+        first_component: 0,
+        component_count: 3,
+    }];
     let bytes = with_signatures(Geometry, &[], &[[0, 3, 2, 0b10]], &[]);
-    let (mended, output) = (prepare_stream_output(&bytes, &capture).unwrap(), masked(File::Output, &[2], 0b1110));
+    let (mended, output) = (
+        prepare_stream_output(&bytes, &capture).unwrap(),
+        masked(File::Output, &[2], 0b1110),
+    );
     let expected = [op(DclOutput, std::slice::from_ref(&output)), clear(output)];
-    assert_eq!(instructions_of(&mended), set_up(Geometry, &expected).concat());
+    assert_eq!(
+        instructions_of(&mended),
+        set_up(Geometry, &expected).concat()
+    );
     assert_eq!(signatures_of(&mended)[1], [(2, 0b10), (2, 0b1100)]);
 }
 
 #[test]
 fn a_register_that_is_used_is_declared_once() {
     let output = masked(File::Output, &[3], 0b101);
-    becomes(Vertex, &[store(output.clone())], &[op(DclOutput, std::slice::from_ref(&output)), store(output)]);
-    let (declare, read) = (op(DclInput, &[bare(File::PrimitiveId, &[])]), load(register(File::PrimitiveId, &[])));
+    becomes(
+        Vertex,
+        &[store(output.clone())],
+        &[op(DclOutput, std::slice::from_ref(&output)), store(output)],
+    );
+    let (declare, read) = (
+        op(DclInput, &[bare(File::PrimitiveId, &[])]),
+        load(register(File::PrimitiveId, &[])),
+    );
     for count in [0, 2] {
-        becomes(Geometry, &[declare.repeat(count), read.clone()], &[declare.clone(), read.clone()]);
+        becomes(
+            Geometry,
+            &[declare.repeat(count), read.clone()],
+            &[declare.clone(), read.clone()],
+        );
     }
     let sampler = op(DclSampler, &[bare(File::Sampler, &[0])]);
     becomes(Pixel, &[sampler.repeat(2)], &[sampler]);
@@ -111,20 +197,49 @@ fn a_register_that_is_used_is_declared_once() {
 #[test]
 fn signatures_cover_what_the_code_uses() {
     let mend = |stage, inputs: &[_], outputs: &[_], instructions: &[Words]| {
-        signatures_of(&prepare_shader(&with_signatures(stage, inputs, outputs, instructions), stage).unwrap())
+        signatures_of(
+            &prepare_shader(
+                &with_signatures(stage, inputs, outputs, instructions),
+                stage,
+            )
+            .unwrap(),
+        )
     };
-    let (input, write) = (masked(File::Input, &[0], 0b101), store(masked(File::Output, &[0], 0b100)));
-    let vertex = mend(Vertex, &[[0, 3, 0, 0b101]], &[[0, 3, 0, 1]], &[op(DclInput, &[input]), write.clone()]);
+    let (input, write) = (
+        masked(File::Input, &[0], 0b101),
+        store(masked(File::Output, &[0], 0b100)),
+    );
+    let vertex = mend(
+        Vertex,
+        &[[0, 3, 0, 0b101]],
+        &[[0, 3, 0, 1]],
+        &[op(DclInput, &[input]), write.clone()],
+    );
     assert_eq!(vertex, [vec![(0, 0b111)], vec![(0, 1), (0, 0b100)], vec![]]);
-    let pixel = mend(Pixel, &[], &[[0, 3, 0, 1]], &[load(register(File::Input, &[7])), write.clone()]);
+    let pixel = mend(
+        Pixel,
+        &[],
+        &[[0, 3, 0, 1]],
+        &[load(register(File::Input, &[7])), write.clone()],
+    );
     assert_eq!(pixel, [vec![(7, 0xf)], vec![(0, 0b111)], vec![]]);
     let hull = mend(Hull, &[[0, 3, 2, 1]], &[], &[op(HsForkPhase, &[]), write]);
     assert_eq!(hull, [vec![(2, 1)], vec![(2, 0xf)], vec![(0, 0xf)]]);
-    let reads = [load(register(File::InputControlPoint, &[0, 1])), load(register(File::PatchConstant, &[4]))];
-    assert_eq!(mend(Domain, &[], &[], &reads), [vec![(1, 0xf)], vec![], vec![(4, 0xf)]]);
+    let reads = [
+        load(register(File::InputControlPoint, &[0, 1])),
+        load(register(File::PatchConstant, &[4])),
+    ];
+    assert_eq!(
+        mend(Domain, &[], &[], &reads),
+        [vec![(1, 0xf)], vec![], vec![(4, 0xf)]]
+    );
 
     let bare = container(&[(b"SHEX", code(Pixel, &[]))]);
-    let whole = container(&[(b"ISGN", vec![0, 8]), (b"OSGN", vec![0, 8]), (b"SHEX", code(Pixel, &[]))]);
+    let whole = container(&[
+        (b"ISGN", vec![0, 8]),
+        (b"OSGN", vec![0, 8]),
+        (b"SHEX", code(Pixel, &[])),
+    ]);
     assert_eq!(prepare_shader(&bare, Pixel).as_deref(), Ok(&whole[..]));
 }
 
@@ -134,15 +249,28 @@ fn a_system_value_that_dxvk_lacks_in_a_stage_is_an_ordinary_register() {
     let declare = |opcode, operand: &Words, value| op(opcode, &[operand.clone(), vec![value]]);
     let ordinary = op(DclInput, std::slice::from_ref(&input));
     stays(Geometry, &[declare(DclInputSiv, &input, POSITION)]);
-    becomes(Geometry, &[declare(DclInputSiv, &input, CLIP_DISTANCE)], std::slice::from_ref(&ordinary));
+    becomes(
+        Geometry,
+        &[declare(DclInputSiv, &input, CLIP_DISTANCE)],
+        std::slice::from_ref(&ordinary),
+    );
     let phase = op(HsControlPointPhase, &[]);
-    let given = [phase.clone(), declare(DclInputSiv, &input, POSITION), declare(DclOutputSiv, &output, POSITION)];
+    let given = [
+        phase.clone(),
+        declare(DclInputSiv, &input, POSITION),
+        declare(DclOutputSiv, &output, POSITION),
+    ];
     becomes(Hull, &given, &[phase, ordinary, op(DclOutput, &[output])]);
 }
 
 #[test]
 fn a_declared_size_is_one_that_vulkan_has() {
-    let buffer = |size| [op(DclConstantBuffer, &[register(File::ConstantBuffer, &[0, size])])];
+    let buffer = |size| {
+        [op(
+            DclConstantBuffer,
+            &[register(File::ConstantBuffer, &[0, size])],
+        )]
+    };
     for size in [0, 4096, 4097] {
         becomes(Pixel, &buffer(size), &buffer(4096));
     }
@@ -153,11 +281,25 @@ fn a_declared_size_is_one_that_vulkan_has() {
 #[test]
 fn what_has_no_effect_goes() {
     let (ret, label) = (op(Ret, &[]), op(Label, &[bare(File::Label, &[0])]));
-    becomes(Pixel, &[op(Abort, &[]), op(DebugBreak, &[]), vec![CustomData as u32, 2]], &[]);
+    becomes(
+        Pixel,
+        &[
+            op(Abort, &[]),
+            op(DebugBreak, &[]),
+            vec![CustomData as u32, 2],
+        ],
+        &[],
+    );
     let block = [op(If, &[temp()]), ret.clone(), op(EndIf, &[]), load(temp())].concat();
     becomes(
         Pixel,
-        &[block.clone(), ret.clone(), block.clone(), label.clone(), load(temp())],
+        &[
+            block.clone(),
+            ret.clone(),
+            block.clone(),
+            label.clone(),
+            load(temp()),
+        ],
         &[block, ret, label, load(temp())],
     );
 }
@@ -166,13 +308,24 @@ fn what_has_no_effect_goes() {
 fn a_result_that_is_not_wanted_goes_to_a_free_temporary() {
     let count = |result| op(CountBits, &[result, temp()]);
     let given = [op(DclTemps, &[vec![2]]), count(bare(File::Null, &[]))];
-    becomes(Pixel, &given, &[op(DclTemps, &[vec![10]]), count(masked(File::Temp, &[2], 1))]);
+    becomes(
+        Pixel,
+        &given,
+        &[
+            op(DclTemps, &[vec![10]]),
+            count(masked(File::Temp, &[2], 1)),
+        ],
+    );
 }
 
 #[test]
 fn mending_grows_a_shader_only_so_far() {
     let interpolation = op(EvalCentroid, &[temp(), register(File::Input, &[0])]);
-    let flaw = |count| prepare_shader(&shader(Pixel, &[interpolation.repeat(count)]), Pixel).err().map(|it| it.flaw);
+    let flaw = |count| {
+        prepare_shader(&shader(Pixel, &[interpolation.repeat(count)]), Pixel)
+            .err()
+            .map(|it| it.flaw)
+    };
     assert_eq!(flaw(5_000), None);
     assert_eq!(flaw(20_000), Some(Flaw::OutOfRange(Quantity::Length)));
 }

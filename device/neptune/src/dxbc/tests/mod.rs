@@ -22,11 +22,22 @@ fn check_shader(bytes: &[u8], stage: Stage) -> Result<(), Malformed> {
 
 fn our_shaders() -> Vec<(Stage, Vec<u8>)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/shaders");
-    let mut files: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut files: Vec<_> = fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     files.retain(|path| path.extension().is_some_and(|ending| ending == "dxbc"));
     files.sort();
-    let with_stage = |bytes: Vec<u8>| (Code::read(&Container::read(&bytes).unwrap()).unwrap().stage, bytes);
-    files.iter().map(|path| with_stage(fs::read(path).unwrap())).collect()
+    let with_stage = |bytes: Vec<u8>| {
+        (
+            Code::read(&Container::read(&bytes).unwrap()).unwrap().stage,
+            bytes,
+        )
+    };
+    files
+        .iter()
+        .map(|path| with_stage(fs::read(path).unwrap()))
+        .collect()
 }
 
 #[test]
@@ -40,8 +51,14 @@ fn a_compiled_shader_passes_only_when_whole() {
 #[test]
 fn a_compiled_shader_goes_to_dxvk_as_it_is() {
     // The geometry shader reads a clip distance, which needs mending.
-    for (stage, bytes) in our_shaders().into_iter().filter(|(stage, _)| *stage != Stage::Geometry) {
-        assert!(matches!(prepare_shader(&bytes, stage), Ok(Cow::Borrowed(_))), "a {stage:?} shader was rewritten");
+    for (stage, bytes) in our_shaders()
+        .into_iter()
+        .filter(|(stage, _)| *stage != Stage::Geometry)
+    {
+        assert!(
+            matches!(prepare_shader(&bytes, stage), Ok(Cow::Borrowed(_))),
+            "a {stage:?} shader was rewritten"
+        );
     }
 }
 
@@ -58,10 +75,21 @@ fn the_hash_is_the_compilers() {
 #[test]
 fn fuzz_dxbc() {
     let shaders = our_shaders();
-    let capture = [Capture { stream: 0, name: b"TEXCOORD", index: 0, first_component: 1, component_count: 2 }];
+    let capture = [Capture {
+        stream: 0,
+        name: b"TEXCOORD",
+        index: 0,
+        first_component: 1,
+        component_count: 2,
+    }];
     fuzz(20_000, |rng| {
         let (stage, original) = rng.choice(&shaders).unwrap();
-        let mut words: Vec<_> = original.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect();
+        let mut words: Vec<_> = original
+            .as_chunks()
+            .0
+            .iter()
+            .map(|word| u32::from_le_bytes(*word))
+            .collect();
         if rng.bool() {
             mutate_words(rng, &mut words);
         } else {
@@ -69,10 +97,19 @@ fn fuzz_dxbc() {
         }
         let bytes = words.as_bytes();
         if let Ok(mended) = prepare_shader(bytes, *stage) {
-            assert_eq!(prepare_shader(&mended, *stage).as_ref(), Ok(&mended), "mending left something to mend");
+            assert_eq!(
+                prepare_shader(&mended, *stage).as_ref(),
+                Ok(&mended),
+                "mending left something to mend"
+            );
         }
-        for result in [prepare_input_signature(bytes).map(Cow::Owned), prepare_stream_output(bytes, &capture)] {
-            assert!(result.is_err() || result.is_ok_and(|prepared| Container::read(&prepared).is_ok()));
+        for result in [
+            prepare_input_signature(bytes).map(Cow::Owned),
+            prepare_stream_output(bytes, &capture),
+        ] {
+            assert!(
+                result.is_err() || result.is_ok_and(|prepared| Container::read(&prepared).is_ok())
+            );
         }
     });
 }

@@ -29,7 +29,11 @@ impl AppendBuffer {
     pub(super) unsafe fn copy_of(slot: &Slot, size: usize) -> Option<Self> {
         let mut memory = WatchedMemory::new(size)?;
         // SAFETY: both have that size.
-        unsafe { memory.as_ptr().copy_from_nonoverlapping(slot.as_ptr(), size) };
+        unsafe {
+            memory
+                .as_ptr()
+                .copy_from_nonoverlapping(slot.as_ptr(), size)
+        };
         memory.take_written();
         Some(Self(memory))
     }
@@ -48,24 +52,52 @@ impl AppendBuffer {
     pub(super) fn finish_append(&mut self, slot: &Slot, buffer: &Object) -> usize {
         self.finish(slot, HEAD_SIZE, |region, bytes| {
             // SAFETY: the bytes are those of the region.
-            unsafe { update(None, buffer, 0, Some(region), &InitialData { bytes, row_pitch: 0, depth_pitch: 0 }) }
+            unsafe {
+                update(
+                    None,
+                    buffer,
+                    0,
+                    Some(region),
+                    &InitialData {
+                        bytes,
+                        row_pitch: 0,
+                        depth_pitch: 0,
+                    },
+                )
+            }
         })
     }
 
     #[expect(clippy::cast_possible_truncation, reason = "a buffer's size is a u32")]
-    fn finish(&mut self, slot: &Slot, head_size: usize, send_tail: impl Fn(Region, *const u8)) -> usize {
+    fn finish(
+        &mut self,
+        slot: &Slot,
+        head_size: usize,
+        send_tail: impl Fn(Region, *const u8),
+    ) -> usize {
         let mut used = 0;
         for written in self.0.take_written() {
             let head = written.start..written.end.min(head_size);
             let tail = written.start.max(head_size)..written.end;
             if !head.is_empty() {
                 // SAFETY: the range is within the memory, and the slot is as large.
-                unsafe { slot.as_ptr().add(head.start).copy_from(self.as_ptr().add(head.start), head.len()) };
+                unsafe {
+                    slot.as_ptr()
+                        .add(head.start)
+                        .copy_from(self.as_ptr().add(head.start), head.len())
+                };
                 used = head.end;
             }
             if !tail.is_empty() {
                 let (left, right) = (tail.start as u32, tail.end as u32);
-                let region = Region { left, right, top: 0, bottom: 1, front: 0, back: 1 };
+                let region = Region {
+                    left,
+                    right,
+                    top: 0,
+                    bottom: 1,
+                    front: 0,
+                    back: 1,
+                };
                 send_tail(region, self.as_ptr().wrapping_add(tail.start));
             }
         }

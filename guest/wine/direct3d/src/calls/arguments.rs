@@ -6,7 +6,9 @@ use core::ffi::{CStr, c_char};
 use core::{ptr, slice};
 
 use arrayvec::ArrayVec;
-use despina_wire::neptune::{Blob, Guid, HResult, Id, Interface, ObjectId, Reference, Text, WideName};
+use despina_wire::neptune::{
+    Blob, Guid, HResult, Id, Interface, ObjectId, Reference, Text, WideName,
+};
 use windows_core::PCWSTR;
 use zerocopy::IntoBytes;
 
@@ -57,7 +59,11 @@ pub(crate) unsafe fn write<T>(output: *mut T, value: T) {
 
 pub(crate) unsafe fn array<'a, T>(elements: *const T, count: impl Count) -> &'a [T] {
     // SAFETY: see the module's contract.
-    if elements.is_null() { &[] } else { unsafe { slice::from_raw_parts(elements, count.length()) } }
+    if elements.is_null() {
+        &[]
+    } else {
+        unsafe { slice::from_raw_parts(elements, count.length()) }
+    }
 }
 
 /// Direct3D zeroes what the values do not fill.
@@ -67,7 +73,12 @@ pub(super) unsafe fn write_array<T: Copy + Default>(output: *mut T, length: usiz
     }
     for index in 0..length {
         // SAFETY: see the module's contract.
-        unsafe { write(output.add(index), values.get(index).copied().unwrap_or_default()) };
+        unsafe {
+            write(
+                output.add(index),
+                values.get(index).copied().unwrap_or_default(),
+            )
+        };
     }
 }
 
@@ -101,7 +112,10 @@ pub(super) unsafe fn write_named<T>(output: *mut T, desc: &T, name: &WideName) {
     unsafe {
         let rest = ptr::from_ref(desc).cast::<u8>().add(size_of_val(name));
         write(output.cast(), narrow);
-        output.cast::<u8>().add(size_of_val(&narrow)).copy_from(rest, size_of::<T>() - size_of_val(name));
+        output
+            .cast::<u8>()
+            .add(size_of_val(&narrow))
+            .copy_from(rest, size_of::<T>() - size_of_val(name));
     }
 }
 
@@ -129,13 +143,21 @@ pub(super) unsafe fn interface_of(iid: *const Guid) -> Option<Interface> {
 
 /// An id for the object that a call returns, if the program has somewhere to put that.
 pub(super) fn offer_id<I>(output: *mut Option<Pointer>) -> Id<I> {
-    if output.is_null() { Id::NULL } else { Id::new(host().new_id()) }
+    if output.is_null() {
+        Id::NULL
+    } else {
+        Id::new(host().new_id())
+    }
 }
 
 pub(super) unsafe fn offer_ids<I>(output: *mut Option<Pointer>, count: impl Count) -> Ids<I> {
     let mut ids = Ids::new();
     // SAFETY: see the module's contract.
-    let count = if output.is_null() { 0 } else { unsafe { count.length() } };
+    let count = if output.is_null() {
+        0
+    } else {
+        unsafe { count.length() }
+    };
     ids.extend((0..count.min(ids.capacity())).map(|_| offer_id(output)));
     ids
 }
@@ -153,9 +175,16 @@ pub(super) unsafe fn write_found(
     }
     let interface = interface.into().unwrap_or(Interface::Unknown);
     for index in 0..length {
-        let object = references.get(index).and_then(|found| Object::found(found, interface, Origin::of(maker)));
+        let object = references
+            .get(index)
+            .and_then(|found| Object::found(found, interface, Origin::of(maker)));
         // SAFETY: see the module's contract.
-        unsafe { write(output.add(index), object.map(|object| object.hand_out(interface))) };
+        unsafe {
+            write(
+                output.add(index),
+                object.map(|object| object.hand_out(interface)),
+            )
+        };
     }
 }
 
@@ -171,8 +200,12 @@ pub(super) unsafe fn write_created(
     let interface = interface.into().unwrap_or(Interface::Unknown);
     // SAFETY: see the module's contract.
     unsafe {
-        let origin = Origin { maker: Some(maker), source: source.map(|source| source.object()) };
-        let object = (result == HResult::OK && id != ObjectId::NULL).then(|| Object::created(id, interface, origin));
+        let origin = Origin {
+            maker: Some(maker),
+            source: source.map(|source| source.object()),
+        };
+        let object = (result == HResult::OK && id != ObjectId::NULL)
+            .then(|| Object::created(id, interface, origin));
         write(output, object.map(|object| object.hand_out(interface)));
     }
 }

@@ -58,14 +58,18 @@ struct SavedBindings(Mutex<Bindings>);
 /// The state of a context, if that is a deferred one.
 pub(super) fn deferred_state(context: &Object) -> Option<&ContextState> {
     let ask = || context.ask_once(&GetType {}) == DeviceContextType::DEFERRED;
-    context.state::<ContextState>().filter(|state| state.is_deferred.get_or_init(ask))
+    context
+        .state::<ContextState>()
+        .filter(|state| state.is_deferred.get_or_init(ask))
 }
 
 /// Keeps other threads off a context, if the program has turned that protection on.
 pub(crate) struct Turn<'a>(&'a ReentrantLock);
 
 pub(crate) fn take_turn(context: &Object) -> Option<Turn<'_>> {
-    let state = context.state::<ContextState>().filter(|state| state.is_protected.load(Ordering::Relaxed))?;
+    let state = context
+        .state::<ContextState>()
+        .filter(|state| state.is_protected.load(Ordering::Relaxed))?;
     state.lock.lock();
     Some(Turn(&state.lock))
 }
@@ -90,7 +94,12 @@ pub(super) unsafe fn bind(
 ) {
     let first = start.unwrap_or(0) as usize;
     let end = first + count as usize;
-    let Some(state) = context.state::<ContextState>().filter(|_| count != KEEP && end <= MAX_SLOTS) else { return };
+    let Some(state) = context
+        .state::<ContextState>()
+        .filter(|_| count != KEEP && end <= MAX_SLOTS)
+    else {
+        return;
+    };
     // Dropping an object can run the program's code, so that waits until the lock is free.
     let mut dying = Vec::new();
     let mut bindings = state.bindings.lock();
@@ -106,7 +115,11 @@ pub(super) unsafe fn bind(
     let objects = unsafe { array(objects, count) };
     for (index, slot) in slots[first..end].iter_mut().enumerate() {
         // SAFETY: as above.
-        let object = objects.get(index).copied().flatten().map(|object| unsafe { object.object() });
+        let object = objects
+            .get(index)
+            .copied()
+            .flatten()
+            .map(|object| unsafe { object.object() });
         if slot.as_deref().map(ptr::from_ref) != object.map(ptr::from_ref) {
             let old = mem::replace(slot, object.map(Object::to_arc));
             dying.extend(old.filter(|old| Arc::strong_count(old) == 1));
@@ -115,7 +128,10 @@ pub(super) unsafe fn bind(
 }
 
 fn replace_bindings(context: &Object, bindings: Bindings) -> Bindings {
-    context.state::<ContextState>().map(|state| mem::replace(&mut *state.bindings.lock(), bindings)).unwrap_or_default()
+    context
+        .state::<ContextState>()
+        .map(|state| mem::replace(&mut *state.bindings.lock(), bindings))
+        .unwrap_or_default()
 }
 
 pub(super) unsafe extern "system" fn device_context_clear_state(this: Pointer) {
@@ -146,8 +162,12 @@ pub(super) unsafe extern "system" fn device_context_finish_command_list(
     list: *mut Option<Pointer>,
 ) -> HResult {
     // SAFETY: Direct3D's contract.
-    let (result, context) =
-        unsafe { (forward::device_context_finish_command_list(this, keep_state, list), this.object()) };
+    let (result, context) = unsafe {
+        (
+            forward::device_context_finish_command_list(this, keep_state, list),
+            this.object(),
+        )
+    };
     if let Some(state) = deferred_state(context) {
         state.mappings.lock().clear();
         if keep_state == Bool::FALSE {
@@ -182,7 +202,12 @@ fn swap_bindings(context: &Object, previous: &Object, next: &Object) -> Option<(
     *previous.state::<SavedBindings>()?.0.lock() = old;
     let new = mem::take(&mut *next.state::<SavedBindings>()?.0.lock());
     replace_bindings(context, new);
-    context.state::<ContextState>()?.active_state.lock().replace(next.to_arc()).map(drop)
+    context
+        .state::<ContextState>()?
+        .active_state
+        .lock()
+        .replace(next.to_arc())
+        .map(drop)
 }
 
 pub(super) unsafe extern "system" fn device_context_flush(this: Pointer) {
@@ -208,7 +233,11 @@ pub(super) unsafe extern "system" fn device_context_get_data(
     // SAFETY: Direct3D's contract.
     unsafe {
         let _turn = take_turn(this.object());
-        let reply = this.object().ask(&GetData { query: id_of(query), data_size, get_data_flags });
+        let reply = this.object().ask(&GetData {
+            query: id_of(query),
+            data_size,
+            get_data_flags,
+        });
         if reply.result == HResult::OK {
             write_array(data, data_size as usize, &reply.data.0);
         }
@@ -219,8 +248,15 @@ pub(super) unsafe extern "system" fn device_context_get_data(
 /// Runs `work` on the state of the context that an `ID3D11Multithread` protects. A device's is its immediate context's.
 fn with_protected<T: Default>(object: &Object, work: impl FnOnce(&ContextState) -> T) -> T {
     let is_context = object.is_known_as(despina_wire::neptune::Interface::DeviceContext);
-    let context = if is_context { Ok(object.to_arc()) } else { immediate_context(object) };
-    context.ok().and_then(|context| context.state().map(work)).unwrap_or_default()
+    let context = if is_context {
+        Ok(object.to_arc())
+    } else {
+        immediate_context(object)
+    };
+    context
+        .ok()
+        .and_then(|context| context.state().map(work))
+        .unwrap_or_default()
 }
 
 pub(super) unsafe extern "system" fn multithread_enter(this: Pointer) {
@@ -242,13 +278,25 @@ pub(super) unsafe extern "system" fn multithread_leave(this: Pointer) {
     });
 }
 
-pub(super) unsafe extern "system" fn multithread_set_multithread_protected(this: Pointer, protect: Bool) -> Bool {
-    let swap = |state: &ContextState| state.is_protected.swap(protect != Bool::FALSE, Ordering::Relaxed);
+pub(super) unsafe extern "system" fn multithread_set_multithread_protected(
+    this: Pointer,
+    protect: Bool,
+) -> Bool {
+    let swap = |state: &ContextState| {
+        state
+            .is_protected
+            .swap(protect != Bool::FALSE, Ordering::Relaxed)
+    };
     // SAFETY: Direct3D's contract.
     Bool(with_protected(unsafe { this.object() }, swap).into())
 }
 
 pub(super) unsafe extern "system" fn multithread_get_multithread_protected(this: Pointer) -> Bool {
     // SAFETY: Direct3D's contract.
-    Bool(with_protected(unsafe { this.object() }, |state| state.is_protected.load(Ordering::Relaxed)).into())
+    Bool(
+        with_protected(unsafe { this.object() }, |state| {
+            state.is_protected.load(Ordering::Relaxed)
+        })
+        .into(),
+    )
 }

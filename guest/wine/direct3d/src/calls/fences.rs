@@ -26,7 +26,9 @@ struct PendingEvent(OwnedHandle);
 
 impl PendingEvent {
     fn new(event: EventToken) -> Result<Self, HResult> {
-        OwnedHandle::duplicate(this_process(), HANDLE(event.0 as _)).map(Self).map_err(|_| HResult::INVALID_ARG)
+        OwnedHandle::duplicate(this_process(), HANDLE(event.0 as _))
+            .map(Self)
+            .map_err(|_| HResult::INVALID_ARG)
     }
 }
 
@@ -57,7 +59,10 @@ pub(super) unsafe extern "system" fn device5_create_fence(
     // SAFETY: Direct3D's contract, and the output has been written.
     unsafe {
         let result = forward::device5_create_fence(this, initial_value, flags, iid, output);
-        if let Some(state) = read(output).flatten().and_then(|fence| fence.object().state::<FenceState>()) {
+        if let Some(state) = read(output)
+            .flatten()
+            .and_then(|fence| fence.object().state::<FenceState>())
+        {
             state.0.lock().latest = initial_value;
         }
         result
@@ -70,8 +75,15 @@ pub(super) unsafe extern "system" fn device_context4_signal(
     value: u64,
 ) -> HResult {
     // SAFETY: Direct3D's contract.
-    let (context, state) = unsafe { (this.object(), fence.and_then(|fence| fence.object().state::<FenceState>())) };
-    let Some(state) = state else { return HResult::INVALID_ARG };
+    let (context, state) = unsafe {
+        (
+            this.object(),
+            fence.and_then(|fence| fence.object().state::<FenceState>()),
+        )
+    };
+    let Some(state) = state else {
+        return HResult::INVALID_ARG;
+    };
     let _turn = take_turn(context);
     let mut signals = state.0.lock();
     // SAFETY: Direct3D's contract.
@@ -83,7 +95,10 @@ pub(super) unsafe extern "system" fn device_context4_signal(
         _ => return result,
     };
     signals.latest = reached;
-    let due: Vec<_> = signals.waiting.extract_if(.., |(awaited, _)| *awaited <= reached).collect();
+    let due: Vec<_> = signals
+        .waiting
+        .extract_if(.., |(awaited, _)| *awaited <= reached)
+        .collect();
     if !due.is_empty() {
         host().after_gpu(context.id, move || drop(due));
     }
@@ -114,7 +129,11 @@ pub(super) unsafe extern "system" fn fence_set_event_on_completion(
 }
 
 fn set_event_at(fence: &Object, value: u64, event: EventToken) -> Result<(), HResult> {
-    let mut signals = fence.state::<FenceState>().ok_or(HResult::INVALID_ARG)?.0.lock();
+    let mut signals = fence
+        .state::<FenceState>()
+        .ok_or(HResult::INVALID_ARG)?
+        .0
+        .lock();
     let context = immediate_context(fence)?;
     let event = PendingEvent::new(event)?;
     if fence.ask(&GetCompletedValue {}).0 >= value {
@@ -146,14 +165,23 @@ pub(super) unsafe extern "system" fn device_context3_flush1(
     }
     if event == EventToken(0) || flush_and_set(context, event).is_err() {
         let _turn = take_turn(context);
-        context.send(&Flush1 { context_type, event: EventToken(0) });
+        context.send(&Flush1 {
+            context_type,
+            event: EventToken(0),
+        });
     }
     if super::sharing::is_in_use() {
         host().drain();
     }
 }
 
-pub(super) unsafe extern "system" fn dxgi_device2_enqueue_set_event(this: Pointer, event: EventToken) -> HResult {
+pub(super) unsafe extern "system" fn dxgi_device2_enqueue_set_event(
+    this: Pointer,
+    event: EventToken,
+) -> HResult {
     // SAFETY: Direct3D's contract.
-    to_result(immediate_context(unsafe { this.object() }).and_then(|context| flush_and_set(&context, event)))
+    to_result(
+        immediate_context(unsafe { this.object() })
+            .and_then(|context| flush_and_set(&context, event)),
+    )
 }

@@ -16,8 +16,8 @@ use windows::Win32::System::Threading::{
 use windows_core::Interface;
 
 use super::objects::{
-    dxgi_device_sub_object_get_device, dxgi_object_get_parent, get_private_data, immediate_context, set_private_data,
-    set_private_data_interface, unknown_query_interface,
+    dxgi_device_sub_object_get_device, dxgi_object_get_parent, get_private_data, immediate_context,
+    set_private_data, set_private_data_interface, unknown_query_interface,
 };
 use super::shared_record::KeyedMutex;
 use super::sharing::Sharing;
@@ -44,7 +44,12 @@ static METHODS: [Entry; 10] = [
 /// The interface, with a reference, if the object is a texture that was made with a mutex.
 pub(super) fn hand_out(object: &Object) -> Option<Pointer> {
     let is_texture = object.is_known_as(despina_wire::neptune::Interface::Texture2D);
-    if !is_texture || !Sharing::of(object).ok()?.flags().contains(MiscFlags::SHARED_KEYEDMUTEX) {
+    if !is_texture
+        || !Sharing::of(object)
+            .ok()?
+            .flags()
+            .contains(MiscFlags::SHARED_KEYEDMUTEX)
+    {
         return None;
     }
     object.add_ref();
@@ -61,7 +66,10 @@ impl KeyedMutex {
         // SAFETY: the function takes nothing.
         let process = unsafe { GetCurrentProcessId() };
         if !has_key()
-            || self.holder.compare_exchange(Self::FREE, process, Ordering::Acquire, Ordering::Relaxed).is_err()
+            || self
+                .holder
+                .compare_exchange(Self::FREE, process, Ordering::Acquire, Ordering::Relaxed)
+                .is_err()
         {
             return false;
         }
@@ -96,7 +104,9 @@ fn has_ended(process: u32) -> bool {
     // SAFETY: Windows checks the number, and the handle is ours.
     unsafe {
         let handle = OpenProcess(PROCESS_SYNCHRONIZE, false, process).map(OwnedHandle);
-        handle.ok().is_none_or(|handle| WaitForSingleObject(handle.0, 0) == WAIT_OBJECT_0)
+        handle
+            .ok()
+            .is_none_or(|handle| WaitForSingleObject(handle.0, 0) == WAIT_OBJECT_0)
     }
 }
 
@@ -108,7 +118,9 @@ fn mutex_of(texture: &Object) -> Result<(&Sharing, &KeyedMutex), HResult> {
 unsafe extern "system" fn acquire_sync(this: Pointer, key: u64, milliseconds: u32) -> HResult {
     // SAFETY: Direct3D's contract.
     let (sharing, mutex) = match mutex_of(unsafe { this.object() }) {
-        Ok((sharing, _)) if sharing.holds_mutex.load(Ordering::Relaxed) => return HResult::INVALID_CALL,
+        Ok((sharing, _)) if sharing.holds_mutex.load(Ordering::Relaxed) => {
+            return HResult::INVALID_CALL;
+        }
         Ok(found) => found,
         Err(result) => return result,
     };

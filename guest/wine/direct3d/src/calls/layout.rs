@@ -41,26 +41,60 @@ impl Layout {
     /// Asks the host, as that has filled in the number of levels.
     pub(super) fn of(object: &Object) -> Option<Self> {
         let layout = |extent, mip_levels, array_size, packing: Option<Packing>, usage| {
-            Some(Self { extent, mip_levels, array_size, packing: packing?, is_buffer: false, usage })
+            Some(Self {
+                extent,
+                mip_levels,
+                array_size,
+                packing: packing?,
+                is_buffer: false,
+                usage,
+            })
         };
         match dimension_of(object) {
             ResourceDimension::BUFFER => {
                 let desc = object.ask_once(&buffer::GetDesc {}).desc.0;
-                let bytes = layout([desc.byte_width, 1, 1], 1, 1, Some(Packing::BYTES), desc.usage)?;
-                Some(Self { is_buffer: true, ..bytes })
+                let bytes = layout(
+                    [desc.byte_width, 1, 1],
+                    1,
+                    1,
+                    Some(Packing::BYTES),
+                    desc.usage,
+                )?;
+                Some(Self {
+                    is_buffer: true,
+                    ..bytes
+                })
             }
             ResourceDimension::TEXTURE1D => {
                 let desc = object.ask_once(&texture1d::GetDesc {}).desc.0;
-                layout([desc.width, 1, 1], desc.mip_levels, desc.array_size, desc.format.packing(), desc.usage)
+                layout(
+                    [desc.width, 1, 1],
+                    desc.mip_levels,
+                    desc.array_size,
+                    desc.format.packing(),
+                    desc.usage,
+                )
             }
             ResourceDimension::TEXTURE2D => {
                 let desc = object.ask_once(&texture2d::GetDesc {}).desc.0;
                 let extent = [desc.width, desc.height, 1];
-                layout(extent, desc.mip_levels, desc.array_size, desc.format.packing(), desc.usage)
+                layout(
+                    extent,
+                    desc.mip_levels,
+                    desc.array_size,
+                    desc.format.packing(),
+                    desc.usage,
+                )
             }
             ResourceDimension::TEXTURE3D => {
                 let desc = object.ask_once(&texture3d::GetDesc {}).desc.0;
-                layout([desc.width, desc.height, desc.depth], desc.mip_levels, 1, desc.format.packing(), desc.usage)
+                layout(
+                    [desc.width, desc.height, desc.depth],
+                    desc.mip_levels,
+                    1,
+                    desc.format.packing(),
+                    desc.usage,
+                )
             }
             _ => None,
         }
@@ -71,7 +105,9 @@ impl Layout {
     }
 
     fn extent_of(&self, subresource: u32) -> Option<Extent> {
-        let level = subresource.checked_rem(self.mip_levels).filter(|_| subresource < self.subresources())?;
+        let level = subresource
+            .checked_rem(self.mip_levels)
+            .filter(|_| subresource < self.subresources())?;
         Some(self.extent.map(|side| (side >> level).max(1)))
     }
 
@@ -79,7 +115,11 @@ impl Layout {
     pub(super) fn footprint(&self, subresource: u32, region: Option<&Region>) -> Option<Footprint> {
         let mut extent = self.extent_of(subresource)?;
         if let Some(region) = region {
-            let ranges = [region.left..region.right, region.top..region.bottom, region.front..region.back];
+            let ranges = [
+                region.left..region.right,
+                region.top..region.bottom,
+                region.front..region.back,
+            ];
             let block = [self.packing.block_width, self.packing.block_height, 1];
             for axis in 0..extent.len() {
                 let range = &ranges[axis];
@@ -91,7 +131,11 @@ impl Layout {
         }
         let [width, height, slices] = extent;
         let row_bytes = self.packing.row_bytes(width).try_into().ok()?;
-        Some(Footprint { row_bytes, rows: self.packing.rows(height).try_into().ok()?, slices })
+        Some(Footprint {
+            row_bytes,
+            rows: self.packing.rows(height).try_into().ok()?,
+            slices,
+        })
     }
 }
 

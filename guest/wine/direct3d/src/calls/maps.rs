@@ -44,7 +44,9 @@ pub(super) struct Mapping {
 impl Mapping {
     fn count_append(&mut self) {
         self.appends_since_discard = self.appends_since_discard.saturating_add(1);
-        if self.append_buffer.is_none() && AppendBuffer::is_worthwhile(self.size, self.appends_since_discard) {
+        if self.append_buffer.is_none()
+            && AppendBuffer::is_worthwhile(self.size, self.appends_since_discard)
+        {
             // SAFETY: all of a mapping's slots have its size.
             self.append_buffer = unsafe { AppendBuffer::copy_of(&self.slot, self.size) };
         }
@@ -66,7 +68,9 @@ enum Status {
 /// The resource is null or alive.
 pub(super) unsafe fn note_written(resource: Option<Pointer>) {
     // SAFETY: the caller promises it.
-    if let Some(state) = resource.and_then(|resource| unsafe { resource.object() }.state::<ResourceState>()) {
+    if let Some(state) =
+        resource.and_then(|resource| unsafe { resource.object() }.state::<ResourceState>())
+    {
         state.has_other_writers.store(true, Ordering::Relaxed);
     }
 }
@@ -92,12 +96,21 @@ pub(super) unsafe extern "system" fn device_context_map(
     unsafe {
         // A failure leaves the pitches alone.
         write(output.cast::<*mut u8>(), ptr::null_mut());
-        let Some((resource, access)) = resource.zip(access) else { return HResult::INVALID_ARG };
-        to_result(map(this.object(), resource.object(), subresource, access, flags).map(|mapped| write(output, mapped)))
+        let Some((resource, access)) = resource.zip(access) else {
+            return HResult::INVALID_ARG;
+        };
+        to_result(
+            map(this.object(), resource.object(), subresource, access, flags)
+                .map(|mapped| write(output, mapped)),
+        )
     }
 }
 
-pub(super) unsafe extern "system" fn device_context_unmap(this: Pointer, resource: Option<Pointer>, subresource: u32) {
+pub(super) unsafe extern "system" fn device_context_unmap(
+    this: Pointer,
+    resource: Option<Pointer>,
+    subresource: u32,
+) {
     if let Some(resource) = resource {
         // SAFETY: Direct3D's contract.
         unsafe { unmap(this.object(), resource.object(), subresource) };
@@ -113,15 +126,21 @@ pub(super) fn map(
 ) -> Result<Mapped, HResult> {
     let _turn = take_turn(context);
     let (state, layout) = describe(resource)?;
-    let footprint = layout.footprint(subresource, None).ok_or(HResult::INVALID_ARG)?;
+    let footprint = layout
+        .footprint(subresource, None)
+        .ok_or(HResult::INVALID_ARG)?;
     let deferred = deferred_state(context);
-    let mut mappings = deferred.map_or(&state.mappings, |deferred| &deferred.mappings).lock();
+    let mut mappings = deferred
+        .map_or(&state.mappings, |deferred| &deferred.mappings)
+        .lock();
     let (key, size) = ((resource.id, subresource), footprint.size());
 
     let is_usual = layout.usage == Usage::DYNAMIC && flags == 0;
     let slot_is_current = deferred.is_some() || !state.has_other_writers.load(Ordering::Relaxed);
     match mappings.get_mut(&key) {
-        Some(mapping) if access == NO_OVERWRITE && is_usual && layout.is_buffer && slot_is_current => {
+        Some(mapping)
+            if access == NO_OVERWRITE && is_usual && layout.is_buffer && slot_is_current =>
+        {
             if mapping.status == Status::Closed {
                 mapping.status = Status::OpenHere(access);
                 if deferred.is_none() {
@@ -132,11 +151,34 @@ pub(super) fn map(
         Some(mapping) if access != DISCARD => {
             if mapping.append_buffer.is_some() {
                 // A plain write waits until the GPU has made the appends, which the slot must have.
-                map_on_host(context, resource, subresource, MapAccess::WRITE, 0, &mapping.slot, size)?;
-                unmap_on_host(context, resource, subresource, MapAccess::empty(), &mapping.slot, size);
+                map_on_host(
+                    context,
+                    resource,
+                    subresource,
+                    MapAccess::WRITE,
+                    0,
+                    &mapping.slot,
+                    size,
+                )?;
+                unmap_on_host(
+                    context,
+                    resource,
+                    subresource,
+                    MapAccess::empty(),
+                    &mapping.slot,
+                    size,
+                );
                 (mapping.append_buffer, mapping.appends_since_discard) = (None, 0);
             }
-            map_on_host(context, resource, subresource, access, flags, &mapping.slot, size)?;
+            map_on_host(
+                context,
+                resource,
+                subresource,
+                access,
+                flags,
+                &mapping.slot,
+                size,
+            )?;
             mapping.status = Status::OpenOnHost;
         }
         old => {
@@ -147,16 +189,34 @@ pub(super) fn map(
                 map_on_host(context, resource, subresource, access, flags, &slot, size)?;
                 Status::OpenOnHost
             };
-            let append_buffer = old.and_then(|old| old.append_buffer.take()).filter(|_| is_usual);
-            mappings.insert(key, Mapping { slot, size, status, appends_since_discard: 0, append_buffer });
+            let append_buffer = old
+                .and_then(|old| old.append_buffer.take())
+                .filter(|_| is_usual);
+            mappings.insert(
+                key,
+                Mapping {
+                    slot,
+                    size,
+                    status,
+                    appends_since_discard: 0,
+                    append_buffer,
+                },
+            );
         }
     }
     if deferred.is_some() {
         state.has_other_writers.store(true, Ordering::Relaxed);
     }
     let mapping = &mappings[&key];
-    let data = mapping.append_buffer.as_ref().map_or(mapping.slot.as_ptr(), AppendBuffer::as_ptr);
-    Ok(Mapped { data, row_pitch: footprint.row_bytes, depth_pitch: footprint.slice_bytes() })
+    let data = mapping
+        .append_buffer
+        .as_ref()
+        .map_or(mapping.slot.as_ptr(), AppendBuffer::as_ptr);
+    Ok(Mapped {
+        data,
+        row_pitch: footprint.row_bytes,
+        depth_pitch: footprint.slice_bytes(),
+    })
 }
 
 /// Has the host check the map, wait for the GPU, and fill the slot.
@@ -180,14 +240,23 @@ fn map_on_host(
         byte_size: size as u64,
         ..Map::default()
     };
-    host().request(ObjectId::NULL, &map, |reply| reply.plain::<MapReply>())?.result.check()
+    host()
+        .request(ObjectId::NULL, &map, |reply| reply.plain::<MapReply>())?
+        .result
+        .check()
 }
 
 pub(super) fn unmap(context: &Object, resource: &Object, subresource: u32) {
     let _turn = take_turn(context);
-    let Some(state) = resource.state::<ResourceState>() else { return };
-    let mut mappings = deferred_state(context).map_or(&state.mappings, |deferred| &deferred.mappings).lock();
-    let Some(mapping) = mappings.get_mut(&(resource.id, subresource)) else { return };
+    let Some(state) = resource.state::<ResourceState>() else {
+        return;
+    };
+    let mut mappings = deferred_state(context)
+        .map_or(&state.mappings, |deferred| &deferred.mappings)
+        .lock();
+    let Some(mapping) = mappings.get_mut(&(resource.id, subresource)) else {
+        return;
+    };
     let access = match mapping.status {
         Status::Closed => return,
         Status::OpenOnHost => MapAccess::empty(),
@@ -204,7 +273,14 @@ pub(super) fn unmap(context: &Object, resource: &Object, subresource: u32) {
     }
 }
 
-fn unmap_on_host(context: &Object, resource: &Object, subresource: u32, access: MapAccess, slot: &Slot, size: usize) {
+fn unmap_on_host(
+    context: &Object,
+    resource: &Object,
+    subresource: u32,
+    access: MapAccess,
+    slot: &Slot,
+    size: usize,
+) {
     let unmap = Unmap {
         context: context.id,
         resource: resource.id,
@@ -226,7 +302,11 @@ pub(crate) struct ReadMap {
 
 impl ReadMap {
     pub(crate) fn new(context: &Object, staging: &Object) -> Result<Self, HResult> {
-        let size = describe(staging)?.1.footprint(0, None).ok_or(HResult::INVALID_ARG)?.size();
+        let size = describe(staging)?
+            .1
+            .footprint(0, None)
+            .ok_or(HResult::INVALID_ARG)?
+            .size();
         let slot = host().slot(size)?;
         map_on_host(context, staging, 0, MapAccess::READ, 0, &slot, size)?;
         unmap_on_host(context, staging, 0, MapAccess::empty(), &slot, size);

@@ -25,7 +25,10 @@ pub(crate) struct DeviceState {
 /// The immediate context of the device that an object is or belongs to.
 pub(crate) fn immediate_context(object: &Object) -> Result<Arc<Object>, HResult> {
     let device = object.device().ok_or(HResult::INVALID_CALL)?;
-    device.state::<DeviceState>().and_then(|state| state.immediate_context.get().cloned()).ok_or(HResult::INVALID_CALL)
+    device
+        .state::<DeviceState>()
+        .and_then(|state| state.immediate_context.get().cloned())
+        .ok_or(HResult::INVALID_CALL)
 }
 
 /// Our object behind a pointer that may be anybody's.
@@ -36,8 +39,10 @@ pub(crate) unsafe fn from_program(unknown: *mut c_void) -> Option<Arc<Object>> {
     let mut found: Option<Pointer> = None;
     // SAFETY: the caller promises it, and whoever has this interface stores one of our pointers with a reference.
     unsafe {
-        let _ = IUnknown::from_raw_borrowed(&unknown)?
-            .query(&GUID::from_u128(OUR_OBJECT), ptr::from_mut(&mut found).cast());
+        let _ = IUnknown::from_raw_borrowed(&unknown)?.query(
+            &GUID::from_u128(OUR_OBJECT),
+            ptr::from_mut(&mut found).cast(),
+        );
         let object = found?.object().to_arc();
         crate::com::unknown_release(found?);
         Some(object)
@@ -48,7 +53,11 @@ pub(crate) unsafe fn from_program(unknown: *mut c_void) -> Option<Arc<Object>> {
 ///
 /// # Safety
 /// The pointers are null or valid.
-pub(crate) unsafe fn hand_out_as(object: Option<&Object>, iid: *const Guid, output: *mut Option<Pointer>) -> HResult {
+pub(crate) unsafe fn hand_out_as(
+    object: Option<&Object>,
+    iid: *const Guid,
+    output: *mut Option<Pointer>,
+) -> HResult {
     if output.is_null() {
         return HResult(E_POINTER.0.cast_unsigned());
     }
@@ -56,13 +65,19 @@ pub(crate) unsafe fn hand_out_as(object: Option<&Object>, iid: *const Guid, outp
     let (interface, iid) = unsafe { (interface_of(iid), read(iid)) };
     let found = object.and_then(|object| match interface {
         Some(interface) => object.has(interface).then(|| object.hand_out(interface)),
-        None if iid == Some(Guid::from_u128(OUR_OBJECT)) => Some(object.hand_out(Interface::Unknown)),
+        None if iid == Some(Guid::from_u128(OUR_OBJECT)) => {
+            Some(object.hand_out(Interface::Unknown))
+        }
         None if iid == Some(keyed_mutex::IID) => keyed_mutex::hand_out(object),
         None => None,
     });
     // SAFETY: as above.
     unsafe { write(output, found) };
-    if found.is_some() { HResult::OK } else { HResult::NO_INTERFACE }
+    if found.is_some() {
+        HResult::OK
+    } else {
+        HResult::NO_INTERFACE
+    }
 }
 
 pub(super) unsafe extern "system" fn unknown_query_interface(
@@ -103,9 +118,18 @@ pub(super) unsafe extern "system" fn set_private_data_interface(
     unsafe { this.object().private_data.set_object(key, object) }
 }
 
-pub(super) unsafe extern "system" fn device_child_get_device(this: Pointer, output: *mut Option<Pointer>) {
+pub(super) unsafe extern "system" fn device_child_get_device(
+    this: Pointer,
+    output: *mut Option<Pointer>,
+) {
     // SAFETY: Direct3D's contract.
-    unsafe { hand_out_as(this.object().device().as_deref(), &Interface::Device.iid(), output) };
+    unsafe {
+        hand_out_as(
+            this.object().device().as_deref(),
+            &Interface::Device.iid(),
+            output,
+        )
+    };
 }
 
 pub(super) unsafe extern "system" fn dxgi_device_sub_object_get_device(
@@ -126,11 +150,18 @@ pub(super) unsafe extern "system" fn dxgi_object_get_parent(
     // SAFETY: Direct3D's contract.
     unsafe {
         let this = this.object();
-        hand_out_as(this.source.clone().or_else(|| this.device()).as_deref(), iid, output)
+        hand_out_as(
+            this.source.clone().or_else(|| this.device()).as_deref(),
+            iid,
+            output,
+        )
     }
 }
 
-pub(super) unsafe extern "system" fn dxgi_device_get_adapter(this: Pointer, output: *mut Option<Pointer>) -> HResult {
+pub(super) unsafe extern "system" fn dxgi_device_get_adapter(
+    this: Pointer,
+    output: *mut Option<Pointer>,
+) -> HResult {
     if output.is_null() {
         return HResult::INVALID_CALL;
     }
@@ -178,6 +209,8 @@ pub(super) unsafe extern "system" fn device_create_input_layout(
 
 /// Stands for methods of any signature, as on 64-bit Windows the caller removes the arguments.
 pub(super) extern "system" fn unsupported() -> HResult {
-    warn!("the program needs a swap chain with no window, or mapped default textures; neither is offered");
+    warn!(
+        "the program needs a swap chain with no window, or mapped default textures; neither is offered"
+    );
     HResult::NOT_IMPLEMENTED
 }

@@ -50,16 +50,31 @@ pub(super) struct ResourceState {
 
 /// A resource's state and layout.
 pub(super) fn describe(resource: &Object) -> Result<(&ResourceState, Layout), HResult> {
-    let state = resource.state::<ResourceState>().ok_or(HResult::INVALID_ARG)?;
+    let state = resource
+        .state::<ResourceState>()
+        .ok_or(HResult::INVALID_ARG)?;
     let layout = state.layout.get_or_init(|| Box::new(Layout::of(resource)));
     Ok((state, layout.ok_or(HResult::INVALID_ARG)?))
 }
 
 /// A texture of our own, which the program may never see.
-pub(crate) fn create_texture(device: &Object, desc: &Texture2dDesc) -> Result<Arc<Object>, HResult> {
+pub(crate) fn create_texture(
+    device: &Object,
+    desc: &Texture2dDesc,
+) -> Result<Arc<Object>, HResult> {
     let id = host().new_id();
-    device.ask(&CreateTexture2D { desc: Some(*desc), texture: Id::new(id), ..Default::default() }).check()?;
-    Ok(Object::created(id, Interface::Texture2D, Origin::of(device)))
+    device
+        .ask(&CreateTexture2D {
+            desc: Some(*desc),
+            texture: Id::new(id),
+            ..Default::default()
+        })
+        .check()?;
+    Ok(Object::created(
+        id,
+        Interface::Texture2D,
+        Origin::of(device),
+    ))
 }
 
 macro_rules! creations {
@@ -98,7 +113,9 @@ unsafe fn initialise(resource: &Object, initial_data: *const InitialData) {
     if initial_data.is_null() {
         return;
     }
-    let Ok((_, layout)) = describe(resource) else { return };
+    let Ok((_, layout)) = describe(resource) else {
+        return;
+    };
     // SAFETY: the caller promises it.
     unsafe {
         for (subresource, data) in (0..).zip(array(initial_data, layout.subresources())) {
@@ -124,7 +141,17 @@ pub(super) unsafe extern "system" fn device_context_update_subresource(
         let _turn = take_turn(context);
         note_written(Some(resource));
         let deferred = deferred_state(context).map(|_| context.id);
-        update(deferred, resource.object(), subresource, read(region), &InitialData { bytes, row_pitch, depth_pitch });
+        update(
+            deferred,
+            resource.object(),
+            subresource,
+            read(region),
+            &InitialData {
+                bytes,
+                row_pitch,
+                depth_pitch,
+            },
+        );
     }
 }
 
@@ -140,8 +167,14 @@ pub(super) unsafe fn update(
     data: &InitialData,
 ) {
     let layout = describe(resource).ok().filter(|_| !data.bytes.is_null());
-    let Some(footprint) = layout.and_then(|(_, layout)| layout.footprint(subresource, region.as_ref())) else { return };
-    let Ok(byte_size) = u32::try_from(footprint.size()) else { return };
+    let Some(footprint) =
+        layout.and_then(|(_, layout)| layout.footprint(subresource, region.as_ref()))
+    else {
+        return;
+    };
+    let Ok(byte_size) = u32::try_from(footprint.size()) else {
+        return;
+    };
     let update = Update {
         subresource,
         row_pitch: footprint.row_bytes,

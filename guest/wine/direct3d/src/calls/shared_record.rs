@@ -11,11 +11,13 @@ use core::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use despina_wire::neptune::transport::OpenResource;
 use despina_wire::neptune::{HResult, Handle};
-use windows::Win32::Foundation::{ERROR_ALREADY_EXISTS, GetLastError, HANDLE, INVALID_HANDLE_VALUE};
+use windows::Win32::Foundation::{
+    ERROR_ALREADY_EXISTS, GetLastError, HANDLE, INVALID_HANDLE_VALUE,
+};
 use windows::Win32::Graphics::Dxgi::DXGI_ERROR_NAME_ALREADY_EXISTS;
 use windows::Win32::System::Memory::{
-    CreateFileMappingW, FILE_MAP_ALL_ACCESS, MEMORY_MAPPED_VIEW_ADDRESS, MapViewOfFile, OpenFileMappingW,
-    PAGE_READWRITE, UnmapViewOfFile,
+    CreateFileMappingW, FILE_MAP_ALL_ACCESS, MEMORY_MAPPED_VIEW_ADDRESS, MapViewOfFile,
+    OpenFileMappingW, PAGE_READWRITE, UnmapViewOfFile,
 };
 use windows::Win32::System::Threading::{GetCurrentProcessId, OpenProcess, PROCESS_DUP_HANDLE};
 use windows_core::PCWSTR;
@@ -61,10 +63,13 @@ impl<T> Section<T> {
     /// # Safety
     /// The name is null or has a terminator.
     unsafe fn create(name: PCWSTR, value: T) -> Result<Self, HResult> {
-        let size = size_of::<T>().try_into().map_err(|_| HResult::OUT_OF_MEMORY)?;
+        let size = size_of::<T>()
+            .try_into()
+            .map_err(|_| HResult::OUT_OF_MEMORY)?;
         // SAFETY: the caller promises it, and nobody has been told of the new view yet.
         unsafe {
-            let created = CreateFileMappingW(INVALID_HANDLE_VALUE, None, PAGE_READWRITE, 0, size, name);
+            let created =
+                CreateFileMappingW(INVALID_HANDLE_VALUE, None, PAGE_READWRITE, 0, size, name);
             let is_taken = GetLastError() == ERROR_ALREADY_EXISTS;
             let handle = OwnedHandle(created.map_err(|_| HResult::INVALID_ARG)?);
             if is_taken {
@@ -87,7 +92,10 @@ impl<T> Section<T> {
     fn map(handle: OwnedHandle) -> Result<Self, HResult> {
         // SAFETY: Windows checks the handle, and that the section has this size.
         let view = unsafe { MapViewOfFile(handle.0, FILE_MAP_ALL_ACCESS, 0, 0, size_of::<T>()) };
-        Ok(Self { handle, view: NonNull::new(view.Value.cast()).ok_or(HResult::INVALID_ARG)? })
+        Ok(Self {
+            handle,
+            view: NonNull::new(view.Value.cast()).ok_or(HResult::INVALID_ARG)?,
+        })
     }
 }
 
@@ -103,17 +111,26 @@ impl<T> Deref for Section<T> {
 impl<T> Drop for Section<T> {
     fn drop(&mut self) {
         // SAFETY: the view is ours, and nothing borrows it any more.
-        let _ = unsafe { UnmapViewOfFile(MEMORY_MAPPED_VIEW_ADDRESS { Value: self.view.as_ptr().cast() }) };
+        let _ = unsafe {
+            UnmapViewOfFile(MEMORY_MAPPED_VIEW_ADDRESS {
+                Value: self.view.as_ptr().cast(),
+            })
+        };
     }
 }
 
 fn name_of(handle: Handle) -> Vec<u16> {
-    format!("Global\\Despina-texture-{:x}\0", handle.0).encode_utf16().collect()
+    format!("Global\\Despina-texture-{:x}\0", handle.0)
+        .encode_utf16()
+        .collect()
 }
 
 impl Record {
     /// Returns the texture's global handle too.
-    pub(super) fn publish(image: &OwnedHandle, description: OpenResource) -> Result<(Handle, Section<Self>), HResult> {
+    pub(super) fn publish(
+        image: &OwnedHandle,
+        description: OpenResource,
+    ) -> Result<(Handle, Section<Self>), HResult> {
         static LAST_NUMBER: AtomicU32 = AtomicU32::new(0);
         // SAFETY: the function takes nothing.
         let process = unsafe { GetCurrentProcessId() };
@@ -121,8 +138,12 @@ impl Record {
             // Processes start far apart, so that one's stale handle seldom names another's texture.
             let number = (process << 14).wrapping_add(LAST_NUMBER.fetch_add(1, Ordering::Relaxed));
             let handle = Handle((number << 2 & u32::MAX >> 2 | GLOBAL_HANDLE_BITS).into());
-            let record =
-                Self { owner: process.into(), image: image.0.0 as u64, description, mutex: KeyedMutex::default() };
+            let record = Self {
+                owner: process.into(),
+                image: image.0.0 as u64,
+                description,
+                mutex: KeyedMutex::default(),
+            };
             // SAFETY: the name has a terminator.
             match unsafe { Section::create(PCWSTR(name_of(handle).as_ptr()), record) } {
                 Err(NAME_IS_TAKEN) => {}
@@ -139,7 +160,13 @@ impl Record {
     /// This process's own handle for the resource.
     pub(super) fn image(&self) -> Result<OwnedHandle, HResult> {
         // SAFETY: Windows checks the number.
-        let owner = unsafe { OpenProcess(PROCESS_DUP_HANDLE, false, self.owner.load(Ordering::Acquire)) };
+        let owner = unsafe {
+            OpenProcess(
+                PROCESS_DUP_HANDLE,
+                false,
+                self.owner.load(Ordering::Acquire),
+            )
+        };
         let owner = OwnedHandle(owner.map_err(|_| HResult::INVALID_ARG)?);
         OwnedHandle::duplicate(owner.0, HANDLE(self.image as _)).map_err(|_| HResult::INVALID_ARG)
     }
@@ -155,7 +182,9 @@ impl Record {
 pub(super) unsafe fn create_nt_handle(global: Handle, name: PCWSTR) -> Result<HANDLE, HResult> {
     // SAFETY: the caller promises it.
     let section = unsafe { Section::create(name, global) }?;
-    OwnedHandle::duplicate(this_process(), section.handle.0).map(OwnedHandle::give_away).map_err(|_| HResult::FAIL)
+    OwnedHandle::duplicate(this_process(), section.handle.0)
+        .map(OwnedHandle::give_away)
+        .map_err(|_| HResult::FAIL)
 }
 
 pub(super) fn resolve_nt_handle(handle: HANDLE) -> Result<Handle, HResult> {

@@ -25,8 +25,9 @@ use crate::host::{Resource, host};
 use crate::system::OwnedHandle;
 use crate::system::sync::Mutex;
 
-const SHARING_FLAGS: MiscFlags =
-    MiscFlags::SHARED.union(MiscFlags::SHARED_KEYEDMUTEX).union(MiscFlags::SHARED_NTHANDLE);
+const SHARING_FLAGS: MiscFlags = MiscFlags::SHARED
+    .union(MiscFlags::SHARED_KEYEDMUTEX)
+    .union(MiscFlags::SHARED_NTHANDLE);
 
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
 
@@ -61,7 +62,11 @@ impl Drop for Shared {
 
 impl Drop for Sharing {
     fn drop(&mut self) {
-        if let Some(shared) = self.shared.get().filter(|_| self.holds_mutex.load(Ordering::Relaxed)) {
+        if let Some(shared) = self
+            .shared
+            .get()
+            .filter(|_| self.holds_mutex.load(Ordering::Relaxed))
+        {
             shared.record.mutex.abandon();
         }
     }
@@ -69,7 +74,10 @@ impl Drop for Sharing {
 
 impl Sharing {
     pub(super) fn of(texture: &Object) -> Result<&Self, HResult> {
-        texture.state::<ResourceState>().map(|state| &state.sharing).ok_or(HResult::INVALID_ARG)
+        texture
+            .state::<ResourceState>()
+            .map(|state| &state.sharing)
+            .ok_or(HResult::INVALID_ARG)
     }
 
     pub(super) fn flags(&self) -> MiscFlags {
@@ -81,7 +89,8 @@ impl Sharing {
         // The host takes one export of a texture.
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _turn = ONE_AT_A_TIME.lock();
-        self.shared.get_or_try_init(|| export(texture, self.flags()).map(Box::new))
+        self.shared
+            .get_or_try_init(|| export(texture, self.flags()).map(Box::new))
     }
 }
 
@@ -91,24 +100,40 @@ pub(super) fn note_flags(resource: &Object, flags: MiscFlags) {
         && resource.is_known_as(Interface::Texture2D)
         && let Ok(sharing) = Sharing::of(resource)
     {
-        sharing.flags.store((flags & SHARING_FLAGS).0, Ordering::Relaxed);
+        sharing
+            .flags
+            .store((flags & SHARING_FLAGS).0, Ordering::Relaxed);
     }
 }
 
 fn export(texture: &Object, flags: MiscFlags) -> Result<Shared, HResult> {
     let slot = host().slot(size_of::<ExportInfo>())?;
     let blob_id = BlobId(texture.id.0);
-    let export = ExportBlob { blob_id, info_blob: slot.blob(), info_offset: slot.offset() };
-    host().request(texture.id, &export, |reply| reply.read::<HResult>())?.check()?;
+    let export = ExportBlob {
+        blob_id,
+        info_blob: slot.blob(),
+        info_offset: slot.offset(),
+    };
+    host()
+        .request(texture.id, &export, |reply| reply.read::<HResult>())?
+        .check()?;
     // SAFETY: the slot is aligned and large enough, and the host has filled it.
     let info = unsafe { slot.as_ptr().cast::<ExportInfo>().read() };
     let (resource, image) = host().create_image(blob_id, info.allocation_size)?;
 
     let mut desc = texture.ask_once(&GetDesc {}).desc.0;
     desc.misc_flags = (desc.misc_flags - SHARING_FLAGS) | flags;
-    let (handle, record) = Record::publish(&image, OpenResource::new(ObjectId::NULL, resource.id, &desc, info))?;
+    let (handle, record) = Record::publish(
+        &image,
+        OpenResource::new(ObjectId::NULL, resource.id, &desc, info),
+    )?;
     IS_IN_USE.store(true, Ordering::Relaxed);
-    Ok(Shared { handle, record, _resource: resource, image: Some(image) })
+    Ok(Shared {
+        handle,
+        record,
+        _resource: resource,
+        image: Some(image),
+    })
 }
 
 /// # Safety
@@ -122,13 +147,26 @@ unsafe fn open(
     let import = |handle| {
         let record = Record::find(handle)?;
         let resource = host().import_image(&record.image()?)?;
-        let open = OpenResource { new_id: host().new_id(), resource: resource.id, ..record.description };
-        host().request(device.id, &open, |reply| reply.read::<HResult>())?.check()?;
+        let open = OpenResource {
+            new_id: host().new_id(),
+            resource: resource.id,
+            ..record.description
+        };
+        host()
+            .request(device.id, &open, |reply| reply.read::<HResult>())?
+            .check()?;
 
         let texture = Object::created(open.new_id, Interface::Texture2D, Origin::of(device));
         note_flags(&texture, open.misc_flags);
-        let shared = Shared { handle, record, _resource: resource, image: None };
-        Sharing::of(&texture)?.shared.get_or_init(|| Box::new(shared));
+        let shared = Shared {
+            handle,
+            record,
+            _resource: resource,
+            image: None,
+        };
+        Sharing::of(&texture)?
+            .shared
+            .get_or_init(|| Box::new(shared));
         IS_IN_USE.store(true, Ordering::Relaxed);
         Ok(texture)
     };
@@ -160,7 +198,14 @@ pub(super) unsafe extern "system" fn device1_open_shared_resource1(
     output: *mut Option<Pointer>,
 ) -> HResult {
     // SAFETY: Direct3D's contract.
-    unsafe { open(this.object(), shared_record::resolve_nt_handle(handle), iid, output) }
+    unsafe {
+        open(
+            this.object(),
+            shared_record::resolve_nt_handle(handle),
+            iid,
+            output,
+        )
+    }
 }
 
 pub(super) unsafe extern "system" fn device1_open_shared_resource_by_name(
@@ -171,11 +216,21 @@ pub(super) unsafe extern "system" fn device1_open_shared_resource_by_name(
     output: *mut Option<Pointer>,
 ) -> HResult {
     // SAFETY: Direct3D's contract.
-    unsafe { open(this.object(), shared_record::resolve_name(name), iid, output) }
+    unsafe {
+        open(
+            this.object(),
+            shared_record::resolve_name(name),
+            iid,
+            output,
+        )
+    }
 }
 
 /// A resource that is not shared has a null handle.
-pub(super) unsafe extern "system" fn dxgi_resource_get_shared_handle(this: Pointer, output: *mut Handle) -> HResult {
+pub(super) unsafe extern "system" fn dxgi_resource_get_shared_handle(
+    this: Pointer,
+    output: *mut Handle,
+) -> HResult {
     // SAFETY: Direct3D's contract.
     let texture = unsafe { this.object() };
     let handle = Sharing::of(texture).and_then(|sharing| match sharing.flags() {

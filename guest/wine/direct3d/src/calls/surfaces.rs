@@ -8,7 +8,9 @@ use despina_wire::neptune::calls::texture2d::GetDesc;
 use despina_wire::neptune::transport::MapAccess;
 use despina_wire::neptune::types::{BindFlags, CpuAccess, MiscFlags, Rect, Texture2dDesc, Usage};
 use despina_wire::neptune::{Bool, HResult, Interface};
-use windows::Win32::Graphics::Dxgi::{DXGI_MAP_DISCARD, DXGI_MAP_READ, DXGI_MAP_WRITE, DXGI_MAPPED_RECT};
+use windows::Win32::Graphics::Dxgi::{
+    DXGI_MAP_DISCARD, DXGI_MAP_READ, DXGI_MAP_WRITE, DXGI_MAPPED_RECT,
+};
 use windows::Win32::Graphics::Gdi::{CreateCompatibleDC, DeleteDC, GdiFlush, HBITMAP, HDC};
 use windows_core::link;
 
@@ -34,10 +36,17 @@ pub(super) unsafe extern "system" fn dxgi_surface_map(
     unsafe {
         let texture = this.object();
         write(output, DXGI_MAPPED_RECT::default());
-        let mapped = immediate_context(texture).and_then(|context| map(&context, texture, 0, access, 0));
-        to_result(
-            mapped.map(|it| write(output, DXGI_MAPPED_RECT { Pitch: it.row_pitch.cast_signed(), pBits: it.data })),
-        )
+        let mapped =
+            immediate_context(texture).and_then(|context| map(&context, texture, 0, access, 0));
+        to_result(mapped.map(|it| {
+            write(
+                output,
+                DXGI_MAPPED_RECT {
+                    Pitch: it.row_pitch.cast_signed(),
+                    pBits: it.data,
+                },
+            )
+        }))
     }
 }
 
@@ -99,7 +108,15 @@ impl GdiSurface {
             };
             let status = D3DKMTCreateDCFromMemory(&mut request);
             let _ = DeleteDC(request.device_dc);
-            if status == 0 { Ok(Self { handles: request.created, pixels, row_pitch }) } else { Err(HResult::FAIL) }
+            if status == 0 {
+                Ok(Self {
+                    handles: request.created,
+                    pixels,
+                    row_pitch,
+                })
+            } else {
+                Err(HResult::FAIL)
+            }
         }
     }
 }
@@ -112,15 +129,26 @@ impl Drop for GdiSurface {
 }
 
 /// The contents are always there, even if the program would let them be discarded.
-pub(super) unsafe extern "system" fn dxgi_surface1_get_dc(this: Pointer, _discard: Bool, output: *mut HDC) -> HResult {
+pub(super) unsafe extern "system" fn dxgi_surface1_get_dc(
+    this: Pointer,
+    _discard: Bool,
+    output: *mut HDC,
+) -> HResult {
     // SAFETY: Direct3D's contract.
     to_result(unsafe { get_dc(this.object()).map(|dc| write(output, dc)) })
 }
 
 fn get_dc(texture: &Object) -> Result<HDC, HResult> {
     let desc = texture.ask_once(&GetDesc {}).desc.0;
-    let has_gdi_format = desc.format.packing().is_some_and(|packing| packing.block_bytes == BYTES_PER_PIXEL);
-    let mut open = texture.state::<ResourceState>().ok_or(HResult::INVALID_CALL)?.gdi_surface.lock();
+    let has_gdi_format = desc
+        .format
+        .packing()
+        .is_some_and(|packing| packing.block_bytes == BYTES_PER_PIXEL);
+    let mut open = texture
+        .state::<ResourceState>()
+        .ok_or(HResult::INVALID_CALL)?
+        .gdi_surface
+        .lock();
     if open.is_some() || !desc.misc_flags.contains(MiscFlags::GDI_COMPATIBLE) || !has_gdi_format {
         return Err(HResult::INVALID_CALL);
     }
@@ -129,7 +157,10 @@ fn get_dc(texture: &Object) -> Result<HDC, HResult> {
 }
 
 fn read_back(texture: &Object, desc: &Texture2dDesc) -> Result<ReadMap, HResult> {
-    let (device, context) = (texture.device().ok_or(HResult::INVALID_CALL)?, immediate_context(texture)?);
+    let (device, context) = (
+        texture.device().ok_or(HResult::INVALID_CALL)?,
+        immediate_context(texture)?,
+    );
     let staging = create_texture(&device, &staging_desc(desc))?;
     let _turn = take_turn(&context);
     context.send(&CopySubresourceRegion {
@@ -154,11 +185,18 @@ pub(crate) fn staging_desc(desc: &Texture2dDesc) -> Texture2dDesc {
 }
 
 /// The rectangle only says what has changed, so all is copied back.
-pub(super) unsafe extern "system" fn dxgi_surface1_release_dc(this: Pointer, _changed: *const Rect) -> HResult {
+pub(super) unsafe extern "system" fn dxgi_surface1_release_dc(
+    this: Pointer,
+    _changed: *const Rect,
+) -> HResult {
     // SAFETY: Direct3D's contract.
     let texture = unsafe { this.object() };
-    let surface = texture.state::<ResourceState>().and_then(|state| state.gdi_surface.lock().take());
-    let Some((surface, context)) = surface.zip(immediate_context(texture).ok()) else { return HResult::INVALID_CALL };
+    let surface = texture
+        .state::<ResourceState>()
+        .and_then(|state| state.gdi_surface.lock().take());
+    let Some((surface, context)) = surface.zip(immediate_context(texture).ok()) else {
+        return HResult::INVALID_CALL;
+    };
     let context = context.pointer(Interface::DeviceContext);
     // SAFETY: the device keeps its context alive, and the bitmap has the size of the texture's first level.
     unsafe {

@@ -67,7 +67,10 @@ impl Object {
             _counted_source: source.clone().filter(|_| counts).map(Public::new),
             source,
             states: Mutex::default(),
-            interfaces: Mutex::new(Interfaces { known: alloc::vec![interface], facets: Vec::new() }),
+            interfaces: Mutex::new(Interfaces {
+                known: alloc::vec![interface],
+                facets: Vec::new(),
+            }),
             private_data: PrivateData::default(),
             state: OnceBox::new(),
             constant_replies: Mutex::default(),
@@ -82,7 +85,9 @@ impl Object {
 
     /// A private reference.
     pub(crate) fn to_arc(&self) -> Arc<Self> {
-        self.this.upgrade().expect("an object that can be reached has a reference")
+        self.this
+            .upgrade()
+            .expect("an object that can be reached has a reference")
     }
 
     /// The device that this is or belongs to.
@@ -91,12 +96,18 @@ impl Object {
     }
 
     pub(super) fn weak_device(&self) -> Option<Weak<Self>> {
-        if self.is_known_as(Interface::Device) { Some(self.this.clone()) } else { self.device.clone() }
+        if self.is_known_as(Interface::Device) {
+            Some(self.this.clone())
+        } else {
+            self.device.clone()
+        }
     }
 
     /// What the guest keeps for this kind of object. It is `None` if the object has been used as another kind.
     pub(crate) fn state<T: Any + Default + Send + Sync>(&self) -> Option<&T> {
-        self.state.get_or_init(|| Box::new(Box::new(T::default()))).downcast_ref()
+        self.state
+            .get_or_init(|| Box::new(Box::new(T::default())))
+            .downcast_ref()
     }
 
     pub(crate) fn send<'a>(&self, call: &impl Call<'a>) {
@@ -108,7 +119,10 @@ impl Object {
     }
 
     /// For a call whose reply never changes.
-    pub(crate) fn ask_once<'a, C: Call<'a, Reply: Any + Clone + Send + Sync>>(&self, call: &C) -> C::Reply {
+    pub(crate) fn ask_once<'a, C: Call<'a, Reply: Any + Clone + Send + Sync>>(
+        &self,
+        call: &C,
+    ) -> C::Reply {
         let mut replies = self.constant_replies.lock();
         let earlier = replies.iter().find(|(kind, _)| *kind == C::TYPE);
         if let Some(reply) = earlier.and_then(|(_, reply)| reply.downcast_ref::<C::Reply>()) {
@@ -121,7 +135,11 @@ impl Object {
 
     /// Whether it was made as this interface, or has been asked for it with success.
     pub(crate) fn is_known_as(&self, wanted: Interface) -> bool {
-        self.interfaces.lock().known.iter().any(|known| known.is_a(wanted))
+        self.interfaces
+            .lock()
+            .known
+            .iter()
+            .any(|known| known.is_a(wanted))
     }
 
     /// Asks the host, unless that has been done.
@@ -139,7 +157,11 @@ impl Object {
     /// The object as an interface that it has.
     pub(crate) fn pointer(&self, wanted: Interface) -> Pointer {
         let (newest, methods) = vtable(wanted);
-        self.facet(Some(newest), methods, |facet| facet.interface.is_some_and(|interface| interface.is_a(wanted)))
+        self.facet(Some(newest), methods, |facet| {
+            facet
+                .interface
+                .is_some_and(|interface| interface.is_a(wanted))
+        })
     }
 
     /// The object as an interface that only the guest has.
@@ -154,10 +176,17 @@ impl Object {
         serves: impl Fn(&Facet) -> bool,
     ) -> Pointer {
         let facets = &mut self.interfaces.lock().facets;
-        let index = facets.iter().position(|facet| serves(facet)).unwrap_or_else(|| {
-            facets.push(Box::new(Facet { methods: methods.as_ptr(), object: self.this.as_ptr(), interface }));
-            facets.len() - 1
-        });
+        let index = facets
+            .iter()
+            .position(|facet| serves(facet))
+            .unwrap_or_else(|| {
+                facets.push(Box::new(Facet {
+                    methods: methods.as_ptr(),
+                    object: self.this.as_ptr(),
+                    interface,
+                }));
+                facets.len() - 1
+            });
         Pointer(NonNull::from(&mut *facets[index]))
     }
 
@@ -185,7 +214,10 @@ impl Object {
         // SAFETY: the caller promises it.
         let object = unsafe { &*this };
         // Programs do release an object once too often while it is bound, and Windows survives that.
-        let counted = object.public_references.fetch_update(Ordering::AcqRel, Ordering::Relaxed, |n| n.checked_sub(1));
+        let counted =
+            object
+                .public_references
+                .fetch_update(Ordering::AcqRel, Ordering::Relaxed, |n| n.checked_sub(1));
         let Ok(before) = counted else { return 0 };
         if before == 1 {
             let device = object.device.as_ref().and_then(Weak::upgrade);
@@ -210,7 +242,10 @@ impl Drop for Object {
 
 /// Asks whether the host's object has an interface, and if so for its oldest id.
 pub(super) fn query(id: ObjectId, interface: Interface) -> Result<ObjectId, HResult> {
-    let query = QueryInterface { iid: interface.iid(), new_id: host().new_id() };
+    let query = QueryInterface {
+        iid: interface.iid(),
+        new_id: host().new_id(),
+    };
     let (result, reference): (HResult, Reference) =
         host().request(id, &query, |reply| Ok((reply.read()?, reply.read()?)))?;
     result.check()?;

@@ -31,7 +31,8 @@ impl PrivateData {
     pub(crate) unsafe fn set(&self, key: *const Guid, size: u32, data: *const u8) -> HResult {
         // SAFETY: the caller promises it.
         unsafe {
-            let bytes = (!data.is_null()).then(|| slice::from_raw_parts(data, size as usize).to_vec());
+            let bytes =
+                (!data.is_null()).then(|| slice::from_raw_parts(data, size as usize).to_vec());
             self.replace(key.as_ref(), bytes.map(Value::Bytes))
         }
     }
@@ -40,18 +41,32 @@ impl PrivateData {
     /// The pointers are null or valid.
     pub(crate) unsafe fn set_object(&self, key: *const Guid, object: *mut c_void) -> HResult {
         // SAFETY: the caller promises it.
-        unsafe { self.replace(key.as_ref(), Some(Value::Object(IUnknown::from_raw_borrowed(&object).cloned()))) }
+        unsafe {
+            self.replace(
+                key.as_ref(),
+                Some(Value::Object(IUnknown::from_raw_borrowed(&object).cloned())),
+            )
+        }
     }
 
     fn replace(&self, key: Option<&Guid>, value: Option<Value>) -> HResult {
-        let Some(&key) = key else { return HResult::INVALID_ARG };
+        let Some(&key) = key else {
+            return HResult::INVALID_ARG;
+        };
         let is_removal = value.is_none();
         let mut entries = self.0.lock();
-        let old = entries.iter().position(|(other, _)| *other == key).map(|index| entries.swap_remove(index));
+        let old = entries
+            .iter()
+            .position(|(other, _)| *other == key)
+            .map(|index| entries.swap_remove(index));
         entries.extend(value.map(|value| (key, value)));
         // Releasing the old value runs the program's code, which may come back here.
         drop(entries);
-        if is_removal && old.is_none() { HResult::FALSE } else { HResult::OK }
+        if is_removal && old.is_none() {
+            HResult::FALSE
+        } else {
+            HResult::OK
+        }
     }
 
     /// With null data, only says how large it is.
@@ -60,8 +75,15 @@ impl PrivateData {
     /// The pointers are null or valid, the data for as many bytes as `size` says.
     pub(crate) unsafe fn get(&self, key: *const Guid, size: *mut u32, data: *mut u8) -> HResult {
         // SAFETY: the caller promises it.
-        let Some((key, size)) = (unsafe { key.as_ref().zip(size.as_mut()) }) else { return HResult::INVALID_ARG };
-        let value = self.0.lock().iter().find(|(other, _)| other == key).map(|(_, value)| value.clone());
+        let Some((key, size)) = (unsafe { key.as_ref().zip(size.as_mut()) }) else {
+            return HResult::INVALID_ARG;
+        };
+        let value = self
+            .0
+            .lock()
+            .iter()
+            .find(|(other, _)| other == key)
+            .map(|(_, value)| value.clone());
         let capacity = *size as usize;
         let needed = match &value {
             None => 0,
@@ -74,9 +96,13 @@ impl PrivateData {
             _ if data.is_null() => {}
             _ if capacity < needed => return HResult(DXGI_ERROR_MORE_DATA.0.cast_unsigned()),
             // SAFETY: the data has room for it.
-            Some(Value::Bytes(bytes)) => unsafe { data.copy_from_nonoverlapping(bytes.as_ptr(), needed) },
+            Some(Value::Bytes(bytes)) => unsafe {
+                data.copy_from_nonoverlapping(bytes.as_ptr(), needed)
+            },
             // SAFETY: as above. The reference becomes the program's.
-            Some(Value::Object(object)) => unsafe { data.cast::<Option<IUnknown>>().write_unaligned(object) },
+            Some(Value::Object(object)) => unsafe {
+                data.cast::<Option<IUnknown>>().write_unaligned(object)
+            },
         }
         HResult::OK
     }

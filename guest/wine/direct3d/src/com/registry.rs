@@ -11,8 +11,12 @@ use crate::host::host;
 use crate::system::sync::Mutex;
 
 /// Asked twice for the same one of these, Direct3D returns the same object.
-const STATES: [Interface; 4] =
-    [Interface::BlendState, Interface::DepthStencilState, Interface::RasterizerState, Interface::SamplerState];
+const STATES: [Interface; 4] = [
+    Interface::BlendState,
+    Interface::DepthStencilState,
+    Interface::RasterizerState,
+    Interface::SamplerState,
+];
 
 static OBJECTS: Mutex<BTreeMap<ObjectId, Weak<Object>>> = Mutex::new(BTreeMap::new());
 
@@ -28,14 +32,20 @@ pub(crate) struct Origin<'a> {
 impl<'a> Origin<'a> {
     pub(crate) fn of(maker: &'a Object) -> Self {
         // An adapter's parent is the factory that listed it.
-        Self { maker: Some(maker), source: Some(maker).filter(|maker| maker.is_known_as(Interface::DxgiFactory)) }
+        Self {
+            maker: Some(maker),
+            source: Some(maker).filter(|maker| maker.is_known_as(Interface::DxgiFactory)),
+        }
     }
 }
 
 impl Object {
     /// Takes over an id that the host has filed a new object under.
     pub(crate) fn created(id: ObjectId, interface: Interface, origin: Origin<'_>) -> Arc<Self> {
-        match origin.maker.filter(|_| STATES.iter().any(|&state| interface.is_a(state))) {
+        match origin
+            .maker
+            .filter(|_| STATES.iter().any(|&state| interface.is_a(state)))
+        {
             Some(device) => Self::created_state(id, interface, device),
             None => Self::find_or_make(id, interface, origin).0,
         }
@@ -56,13 +66,22 @@ impl Object {
     }
 
     /// Takes over a reference from a reply.
-    pub(crate) fn found(reference: &Reference, interface: Interface, origin: Origin<'_>) -> Option<Arc<Self>> {
+    pub(crate) fn found(
+        reference: &Reference,
+        interface: Interface,
+        origin: Origin<'_>,
+    ) -> Option<Arc<Self>> {
         if reference.id == ObjectId::NULL {
             return None;
         }
-        let known = OBJECTS.lock().get(&reference.primary_id).and_then(Weak::upgrade);
-        let (object, is_new) =
-            known.map_or_else(|| Self::find_or_make(reference.id, interface, origin), |it| (it, false));
+        let known = OBJECTS
+            .lock()
+            .get(&reference.primary_id)
+            .and_then(Weak::upgrade);
+        let (object, is_new) = known.map_or_else(
+            || Self::find_or_make(reference.id, interface, origin),
+            |it| (it, false),
+        );
         if !is_new {
             host().release(reference.id);
         }

@@ -4,7 +4,9 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use despina_wire::neptune::HResult;
-use despina_wire::neptune::calls::device_context::{CopyResource, CopySubresourceRegion, ResolveSubresource};
+use despina_wire::neptune::calls::device_context::{
+    CopyResource, CopySubresourceRegion, ResolveSubresource,
+};
 use despina_wire::neptune::types::{Format, MiscFlags, SampleDesc, Texture2dDesc};
 use windows::Win32::Graphics::Dxgi::{
     DXGI_SWAP_CHAIN_DESC1, DXGI_SWAP_CHAIN_FLAG_GDI_COMPATIBLE, DXGI_SWAP_EFFECT_FLIP_SEQUENTIAL,
@@ -17,7 +19,10 @@ use crate::calls::{bind_flags_for, create_texture, note_swap_chain_usage, stagin
 use crate::com::Object;
 
 const MAX_BUFFERS: u32 = 16;
-const ONE_SAMPLE: SampleDesc = SampleDesc { count: 1, quality: 0 };
+const ONE_SAMPLE: SampleDesc = SampleDesc {
+    count: 1,
+    quality: 0,
+};
 
 pub(super) struct Buffers {
     pub(super) layout: PixelLayout,
@@ -37,33 +42,65 @@ pub(super) struct Buffers {
 impl Buffers {
     pub(super) fn new(device: &Object, chain: &DXGI_SWAP_CHAIN_DESC1) -> Result<Self, HResult> {
         let format = Format(chain.Format.0.cast_unsigned());
-        let layout =
-            PixelLayout::of(format).filter(|_| chain.BufferCount <= MAX_BUFFERS).ok_or(HResult::INVALID_CALL)?;
+        let layout = PixelLayout::of(format)
+            .filter(|_| chain.BufferCount <= MAX_BUFFERS)
+            .ok_or(HResult::INVALID_CALL)?;
         let mut desc = Texture2dDesc {
             width: chain.Width,
             height: chain.Height,
             mip_levels: 1,
             array_size: 1,
             format,
-            sample_desc: SampleDesc { count: chain.SampleDesc.Count, quality: chain.SampleDesc.Quality },
+            sample_desc: SampleDesc {
+                count: chain.SampleDesc.Count,
+                quality: chain.SampleDesc.Quality,
+            },
             bind_flags: bind_flags_for(chain.BufferUsage),
             ..Texture2dDesc::default()
         };
         let is_for_gdi = chain.Flags & DXGI_SWAP_CHAIN_FLAG_GDI_COMPATIBLE.0.cast_unsigned() != 0;
         desc.misc_flags.set(MiscFlags::GDI_COMPATIBLE, is_for_gdi);
 
-        let keeps_frames = [DXGI_SWAP_EFFECT_SEQUENTIAL, DXGI_SWAP_EFFECT_FLIP_SEQUENTIAL].contains(&chain.SwapEffect);
-        let count = if keeps_frames { chain.BufferCount.max(1) } else { 1 };
-        let visible: Vec<_> = (0..count).map(|_| create_texture(device, &desc)).collect::<Result<_, _>>()?;
-        let usage =
-            if keeps_frames { DXGI_USAGE_BACK_BUFFER } else { DXGI_USAGE_BACK_BUFFER | DXGI_USAGE_DISCARD_ON_PRESENT };
+        let keeps_frames = [
+            DXGI_SWAP_EFFECT_SEQUENTIAL,
+            DXGI_SWAP_EFFECT_FLIP_SEQUENTIAL,
+        ]
+        .contains(&chain.SwapEffect);
+        let count = if keeps_frames {
+            chain.BufferCount.max(1)
+        } else {
+            1
+        };
+        let visible: Vec<_> = (0..count)
+            .map(|_| create_texture(device, &desc))
+            .collect::<Result<_, _>>()?;
+        let usage = if keeps_frames {
+            DXGI_USAGE_BACK_BUFFER
+        } else {
+            DXGI_USAGE_BACK_BUFFER | DXGI_USAGE_DISCARD_ON_PRESENT
+        };
         for buffer in &visible {
             note_swap_chain_usage(buffer, usage);
         }
-        let spare = (count > 1).then(|| create_texture(device, &desc)).transpose()?;
-        let single = Texture2dDesc { sample_desc: ONE_SAMPLE, ..desc };
-        let resolved = (desc.sample_desc.count > 1).then(|| create_texture(device, &single)).transpose()?;
-        Ok(Self { layout, desc: single, visible, spare, has_rotated: false, resolved, staging: Vec::new() })
+        let spare = (count > 1)
+            .then(|| create_texture(device, &desc))
+            .transpose()?;
+        let single = Texture2dDesc {
+            sample_desc: ONE_SAMPLE,
+            ..desc
+        };
+        let resolved = (desc.sample_desc.count > 1)
+            .then(|| create_texture(device, &single))
+            .transpose()?;
+        Ok(Self {
+            layout,
+            desc: single,
+            visible,
+            spare,
+            has_rotated: false,
+            resolved,
+            staging: Vec::new(),
+        })
     }
 
     pub(super) fn get(&self, index: u32) -> Option<&Object> {
@@ -72,7 +109,9 @@ impl Buffers {
 
     /// Fills in, from the last frame, what the program has not drawn. A lone buffer has that already.
     pub(super) fn complete_frame(&self, context: &Object, changes: &Changes) {
-        let (Some(spare), [frame, .., last]) = (&self.spare, &self.visible[..]) else { return };
+        let (Some(spare), [frame, .., last]) = (&self.spare, &self.visible[..]) else {
+            return;
+        };
         if !self.has_rotated || self.resolved.is_some() {
             return;
         }
@@ -87,8 +126,16 @@ impl Buffers {
     }
 
     /// Copies the frame to a staging texture, which is in use until the caller drops it.
-    pub(super) fn copy_frame(&mut self, device: &Object, context: &Object) -> Result<Arc<Object>, HResult> {
-        let staging = match self.staging.iter().find(|staging| Arc::strong_count(staging) == 1) {
+    pub(super) fn copy_frame(
+        &mut self,
+        device: &Object,
+        context: &Object,
+    ) -> Result<Arc<Object>, HResult> {
+        let staging = match self
+            .staging
+            .iter()
+            .find(|staging| Arc::strong_count(staging) == 1)
+        {
             Some(free) => free.clone(),
             None => {
                 let new = create_texture(device, &staging_desc(&self.desc))?;
@@ -136,5 +183,8 @@ fn copy_patch(context: &Object, to: &Object, from: &Object, patch: &Patch) {
 }
 
 fn copy(context: &Object, to: &Object, from: &Object) {
-    context.send(&CopyResource { dst_resource: to.id(), src_resource: from.id() });
+    context.send(&CopyResource {
+        dst_resource: to.id(),
+        src_resource: from.id(),
+    });
 }

@@ -29,12 +29,23 @@ impl Patch {
             let (offset, side) = (i64::from(offset), i64::from(side));
             let start = i64::from(start).max(0).max(offset);
             let end = i64::from(end).min(side).min(side + offset);
-            let [from, until, to] = [start - offset, end - offset, start].map(|place| u32::try_from(place).ok());
+            let [from, until, to] =
+                [start - offset, end - offset, start].map(|place| u32::try_from(place).ok());
             Some((from?, until?, to?)).filter(|_| start < end)
         };
         let (left, right, to_x) = clip(to.left, to.right, x, width)?;
         let (top, bottom, to_y) = clip(to.top, to.bottom, y, height)?;
-        Some(Self { from: Region { left, top, front: 0, right, bottom, back: 1 }, to: [to_x, to_y] })
+        Some(Self {
+            from: Region {
+                left,
+                top,
+                front: 0,
+                right,
+                bottom,
+                back: 1,
+            },
+            to: [to_x, to_y],
+        })
     }
 }
 
@@ -47,11 +58,17 @@ impl Changes {
         // SAFETY: the caller promises it.
         let (dirty, scroll) = unsafe {
             let scroll = read(parameters.pScrollRect).zip(read(parameters.pScrollOffset));
-            (array(parameters.pDirtyRects, parameters.DirtyRectsCount), scroll)
+            (
+                array(parameters.pDirtyRects, parameters.DirtyRectsCount),
+                scroll,
+            )
         };
         (!dirty.is_empty()).then(|| Self {
             scrolled: scroll.and_then(|(to, offset)| Patch::new(to, [offset.x, offset.y], size)),
-            dirty: dirty.iter().filter_map(|&rectangle| Patch::new(rectangle, [0, 0], size)).collect(),
+            dirty: dirty
+                .iter()
+                .filter_map(|&rectangle| Patch::new(rectangle, [0, 0], size))
+                .collect(),
         })
     }
 }

@@ -7,8 +7,8 @@ use core::ffi::c_void;
 use despina_wire::neptune::{EventToken, HResult, Interface};
 use windows::Win32::Foundation::{HANDLE, HWND};
 use windows::Win32::Graphics::Dxgi::{
-    DXGI_SCALING_STRETCH, DXGI_SWAP_CHAIN_DESC, DXGI_SWAP_CHAIN_DESC1, DXGI_SWAP_CHAIN_FULLSCREEN_DESC, IDXGIOutput,
-    IDXGISwapChain, IDXGISwapChain1,
+    DXGI_SCALING_STRETCH, DXGI_SWAP_CHAIN_DESC, DXGI_SWAP_CHAIN_DESC1,
+    DXGI_SWAP_CHAIN_FULLSCREEN_DESC, IDXGIOutput, IDXGISwapChain, IDXGISwapChain1,
 };
 use windows::Win32::System::Threading::SetEvent;
 
@@ -23,14 +23,25 @@ pub(crate) extern "system" fn dxgi_factory_make_window_association() -> HResult 
 }
 
 /// Windows too names no window, whatever has been associated.
-pub(crate) unsafe extern "system" fn dxgi_factory_get_window_association(_: Pointer, output: *mut HWND) -> HResult {
+pub(crate) unsafe extern "system" fn dxgi_factory_get_window_association(
+    _: Pointer,
+    output: *mut HWND,
+) -> HResult {
     // SAFETY: DXGI's contract.
     unsafe { write(output, HWND::default()) };
-    if output.is_null() { HResult::INVALID_CALL } else { HResult::OK }
+    if output.is_null() {
+        HResult::INVALID_CALL
+    } else {
+        HResult::OK
+    }
 }
 
 /// The event is set at once, so that the program reads its budget. The host tells of no later change.
-pub(crate) unsafe extern "system" fn register_budget_event(_: Pointer, event: EventToken, cookie: *mut u32) -> HResult {
+pub(crate) unsafe extern "system" fn register_budget_event(
+    _: Pointer,
+    event: EventToken,
+    cookie: *mut u32,
+) -> HResult {
     // SAFETY: Windows checks the handle.
     if cookie.is_null() || unsafe { SetEvent(HANDLE(event.0 as _)) }.is_err() {
         return HResult::INVALID_CALL;
@@ -53,8 +64,14 @@ pub(crate) unsafe extern "system" fn dxgi_adapter_enum_outputs(
     }
     // SAFETY: DXGI's contract. The call description has no type for an output, so it gives that of any object.
     unsafe {
-        let found = monitors().get(index as usize).map(|&monitor| Output::create(this.object().to_arc(), monitor));
-        let result = if found.is_some() { HResult::OK } else { HResult::NOT_FOUND };
+        let found = monitors()
+            .get(index as usize)
+            .map(|&monitor| Output::create(this.object().to_arc(), monitor));
+        let result = if found.is_some() {
+            HResult::OK
+        } else {
+            HResult::NOT_FOUND
+        };
         write(output.cast::<Option<IDXGIOutput>>(), found);
         result
     }
@@ -67,7 +84,9 @@ unsafe fn device_of(unknown: *mut c_void) -> Result<Arc<Object>, HResult> {
         return Err(HResult::INVALID_CALL);
     }
     // SAFETY: the caller promises it.
-    unsafe { from_program(unknown) }.filter(|object| object.is_known_as(Interface::Device)).ok_or(HResult::UNSUPPORTED)
+    unsafe { from_program(unknown) }
+        .filter(|object| object.is_known_as(Interface::Device))
+        .ok_or(HResult::UNSUPPORTED)
 }
 
 pub(crate) fn create_legacy_swap_chain(
@@ -106,8 +125,17 @@ pub(crate) unsafe extern "system" fn dxgi_factory_create_swap_chain(
     // SAFETY: DXGI's contract.
     let create = || unsafe {
         write(output, None);
-        let desc = read(desc).filter(|_| !output.is_null()).ok_or(HResult::INVALID_CALL)?;
-        write(output, Some(create_legacy_swap_chain(this.object(), device_of(device)?, &desc)?));
+        let desc = read(desc)
+            .filter(|_| !output.is_null())
+            .ok_or(HResult::INVALID_CALL)?;
+        write(
+            output,
+            Some(create_legacy_swap_chain(
+                this.object(),
+                device_of(device)?,
+                &desc,
+            )?),
+        );
         Ok(())
     };
     to_result(create())
@@ -122,13 +150,27 @@ pub(crate) unsafe extern "system" fn dxgi_factory2_create_swap_chain_for_hwnd(
     _only_on_output: *mut c_void,
     output: *mut Option<IDXGISwapChain1>,
 ) -> HResult {
-    let windowed = DXGI_SWAP_CHAIN_FULLSCREEN_DESC { Windowed: true.into(), ..Default::default() };
+    let windowed = DXGI_SWAP_CHAIN_FULLSCREEN_DESC {
+        Windowed: true.into(),
+        ..Default::default()
+    };
     // SAFETY: DXGI's contract.
     let create = || unsafe {
         write(output, None);
-        let desc = read(desc).filter(|_| !output.is_null()).ok_or(HResult::INVALID_CALL)?;
+        let desc = read(desc)
+            .filter(|_| !output.is_null())
+            .ok_or(HResult::INVALID_CALL)?;
         let fullscreen = read(fullscreen).unwrap_or(windowed);
-        write(output, Some(SwapChain::create(this.object(), device_of(device)?, window, desc, fullscreen)?));
+        write(
+            output,
+            Some(SwapChain::create(
+                this.object(),
+                device_of(device)?,
+                window,
+                desc,
+                fullscreen,
+            )?),
+        );
         Ok(())
     };
     to_result(create())

@@ -5,7 +5,9 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::array;
 
-use windows::Win32::Graphics::Dxgi::Common::{DXGI_GAMMA_CONTROL, DXGI_GAMMA_CONTROL_CAPABILITIES, DXGI_RGB};
+use windows::Win32::Graphics::Dxgi::Common::{
+    DXGI_GAMMA_CONTROL, DXGI_GAMMA_CONTROL_CAPABILITIES, DXGI_RGB,
+};
 use windows::Win32::Graphics::Gdi::HMONITOR;
 
 use crate::system::sync::Mutex;
@@ -34,14 +36,29 @@ pub(super) fn ramp_of(monitor: HMONITOR) -> Option<Arc<Ramp>> {
 }
 
 pub(super) fn set(monitor: HMONITOR, control: &DXGI_GAMMA_CONTROL) {
-    RAMPS.lock().insert(monitor.0.addr(), Arc::new(Ramp(array::from_fn(|point| control.GammaCurve[point]))));
+    RAMPS.lock().insert(
+        monitor.0.addr(),
+        Arc::new(Ramp(array::from_fn(|point| control.GammaCurve[point]))),
+    );
 }
 
 pub(super) fn get(monitor: HMONITOR) -> DXGI_GAMMA_CONTROL {
-    let grey = |level| DXGI_RGB { Red: level, Green: level, Blue: level };
+    let grey = |level| DXGI_RGB {
+        Red: level,
+        Green: level,
+        Blue: level,
+    };
     let ramp = ramp_of(monitor);
-    let curve = |point| ramp.as_ref().and_then(|ramp| ramp.0.get(point).copied()).unwrap_or(grey(position_of(point)));
-    DXGI_GAMMA_CONTROL { Scale: grey(1.0), Offset: grey(0.0), GammaCurve: array::from_fn(curve) }
+    let curve = |point| {
+        ramp.as_ref()
+            .and_then(|ramp| ramp.0.get(point).copied())
+            .unwrap_or(grey(position_of(point)))
+    };
+    DXGI_GAMMA_CONTROL {
+        Scale: grey(1.0),
+        Offset: grey(0.0),
+        GammaCurve: array::from_fn(curve),
+    }
 }
 
 pub(super) fn reset(monitor: HMONITOR) {
@@ -50,13 +67,19 @@ pub(super) fn reset(monitor: HMONITOR) {
 
 impl Ramp {
     /// Takes 32-bit pixels whose red, green and blue are where the masks say, and returns RGBA.
-    #[expect(clippy::cast_possible_truncation, reason = "the cast cuts a level off at 0 and 255")]
+    #[expect(
+        clippy::cast_possible_truncation,
+        reason = "the cast cuts a level off at 0 and 255"
+    )]
     pub(super) fn apply(&self, masks: [u32; 3], pixels: &[u8]) -> Vec<[u8; 4]> {
-        let table = self.0.map(|point| [point.Red, point.Green, point.Blue].map(|level| (level * 255.0 + 0.5) as u8));
+        let table = self.0.map(|point| {
+            [point.Red, point.Green, point.Blue].map(|level| (level * 255.0 + 0.5) as u8)
+        });
         let to_top_byte = masks.map(|mask| 24 - mask.leading_zeros());
         let convert = |bytes: &[u8; 4]| {
             let pixel = u32::from_le_bytes(*bytes);
-            let level = |channel: usize| table[(pixel >> to_top_byte[channel] & 0xff) as usize][channel];
+            let level =
+                |channel: usize| table[(pixel >> to_top_byte[channel] & 0xff) as usize][channel];
             [level(0), level(1), level(2), u8::MAX]
         };
         pixels.as_chunks().0.iter().map(convert).collect()

@@ -4,11 +4,12 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use windows::Win32::Graphics::Dxgi::Common::{
-    DXGI_FORMAT, DXGI_MODE_DESC, DXGI_MODE_SCALING_UNSPECIFIED, DXGI_MODE_SCANLINE_ORDER_PROGRESSIVE, DXGI_RATIONAL,
+    DXGI_FORMAT, DXGI_MODE_DESC, DXGI_MODE_SCALING_UNSPECIFIED,
+    DXGI_MODE_SCANLINE_ORDER_PROGRESSIVE, DXGI_RATIONAL,
 };
 use windows::Win32::Graphics::Gdi::{
-    DEVMODEW, ENUM_CURRENT_SETTINGS, ENUM_DISPLAY_SETTINGS_MODE, EnumDisplaySettingsW, GetMonitorInfoW, HMONITOR,
-    MONITORINFOEXW,
+    DEVMODEW, ENUM_CURRENT_SETTINGS, ENUM_DISPLAY_SETTINGS_MODE, EnumDisplaySettingsW,
+    GetMonitorInfoW, HMONITOR, MONITORINFOEXW,
 };
 use windows_core::PCWSTR;
 
@@ -29,7 +30,10 @@ impl Mode {
         DXGI_MODE_DESC {
             Width: self.width,
             Height: self.height,
-            RefreshRate: DXGI_RATIONAL { Numerator: self.rate, Denominator: 1 },
+            RefreshRate: DXGI_RATIONAL {
+                Numerator: self.rate,
+                Denominator: 1,
+            },
             Format: format,
             ScanlineOrdering: DXGI_MODE_SCANLINE_ORDER_PROGRESSIVE,
             Scaling: DXGI_MODE_SCALING_UNSPECIFIED,
@@ -48,11 +52,27 @@ pub(super) fn info(monitor: HMONITOR) -> MONITORINFOEXW {
 
 /// Returns the mode and its bits per pixel.
 fn setting(device: &[u16; 32], which: ENUM_DISPLAY_SETTINGS_MODE) -> Option<(Mode, u32)> {
-    let mut setting = DEVMODEW { dmSize: size_of::<DEVMODEW>().try_into().ok()?, ..DEVMODEW::default() };
+    let mut setting = DEVMODEW {
+        dmSize: size_of::<DEVMODEW>().try_into().ok()?,
+        ..DEVMODEW::default()
+    };
     // SAFETY: the name has a terminator, and the struct says how large it is.
-    unsafe { EnumDisplaySettingsW(PCWSTR(device.as_ptr()), which, &mut setting) }.ok().ok()?;
-    let rate = if setting.dmDisplayFrequency > 1 { setting.dmDisplayFrequency } else { USUAL_RATE };
-    Some((Mode { width: setting.dmPelsWidth, height: setting.dmPelsHeight, rate }, setting.dmBitsPerPel))
+    unsafe { EnumDisplaySettingsW(PCWSTR(device.as_ptr()), which, &mut setting) }
+        .ok()
+        .ok()?;
+    let rate = if setting.dmDisplayFrequency > 1 {
+        setting.dmDisplayFrequency
+    } else {
+        USUAL_RATE
+    };
+    Some((
+        Mode {
+            width: setting.dmPelsWidth,
+            height: setting.dmPelsHeight,
+            rate,
+        },
+        setting.dmBitsPerPel,
+    ))
 }
 
 pub(super) fn current(monitor: HMONITOR) -> Option<Mode> {
@@ -66,7 +86,10 @@ pub(super) fn refresh_period(monitor: HMONITOR) -> Duration {
 pub(super) fn all(monitor: HMONITOR) -> Vec<Mode> {
     let device = info(monitor).szDevice;
     let settings = (0..).map_while(|index| setting(&device, ENUM_DISPLAY_SETTINGS_MODE(index)));
-    let mut modes: Vec<_> = settings.filter(|&(_, bits)| bits == TRUE_COLOUR).map(|(mode, _)| mode).collect();
+    let mut modes: Vec<_> = settings
+        .filter(|&(_, bits)| bits == TRUE_COLOUR)
+        .map(|(mode, _)| mode)
+        .collect();
     modes.sort_unstable();
     modes.dedup();
     modes
@@ -75,9 +98,16 @@ pub(super) fn all(monitor: HMONITOR) -> Vec<Mode> {
 /// What `wanted` leaves at zero is taken from the current mode. The size matters more than the rate.
 pub(super) fn closest(monitor: HMONITOR, wanted: &DXGI_MODE_DESC) -> Option<Mode> {
     let current = current(monitor)?;
-    let (width, height) =
-        if wanted.Width == 0 { (current.width, current.height) } else { (wanted.Width, wanted.Height) };
-    let rate = wanted.RefreshRate.Numerator.checked_div(wanted.RefreshRate.Denominator).filter(|&rate| rate > 0);
+    let (width, height) = if wanted.Width == 0 {
+        (current.width, current.height)
+    } else {
+        (wanted.Width, wanted.Height)
+    };
+    let rate = wanted
+        .RefreshRate
+        .Numerator
+        .checked_div(wanted.RefreshRate.Denominator)
+        .filter(|&rate| rate > 0);
     let distance = |mode: &Mode| {
         let size = u64::from(mode.width.abs_diff(width)) + u64::from(mode.height.abs_diff(height));
         (size, mode.rate.abs_diff(rate.unwrap_or(current.rate)))

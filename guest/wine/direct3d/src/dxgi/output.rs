@@ -28,8 +28,11 @@ pub(super) fn monitors() -> Vec<HMONITOR> {
     }
     let mut list = Vec::new();
     // SAFETY: the list outlives the call.
-    let _ = unsafe { EnumDisplayMonitors(None, None, Some(note), LPARAM((&raw mut list) as isize)) };
-    list.sort_by_key(|&monitor| modes::info(monitor).monitorInfo.dwFlags & MONITORINFOF_PRIMARY == 0);
+    let _ =
+        unsafe { EnumDisplayMonitors(None, None, Some(note), LPARAM((&raw mut list) as isize)) };
+    list.sort_by_key(|&monitor| {
+        modes::info(monitor).monitorInfo.dwFlags & MONITORINFOF_PRIMARY == 0
+    });
     list
 }
 
@@ -43,7 +46,12 @@ pub(super) struct Output {
 
 impl Output {
     pub(super) fn create(adapter: Arc<Object>, monitor: HMONITOR) -> IDXGIOutput {
-        IDXGIOutput6::from(Self { parent: Public::new(adapter), monitor, private_data: PrivateData::default() }).into()
+        IDXGIOutput6::from(Self {
+            parent: Public::new(adapter),
+            monitor,
+            private_data: PrivateData::default(),
+        })
+        .into()
     }
 
     /// With no array, only says how many there are.
@@ -58,7 +66,11 @@ impl Output {
         convert: fn(DXGI_MODE_DESC) -> T,
     ) -> Result<()> {
         let can_be_shown = PixelLayout::of(Format(format.0.cast_unsigned())).is_some();
-        let modes = if can_be_shown { modes::all(self.monitor) } else { Vec::new() };
+        let modes = if can_be_shown {
+            modes::all(self.monitor)
+        } else {
+            Vec::new()
+        };
         // SAFETY: the caller promises it.
         unsafe {
             let capacity = read(count).ok_or(DXGI_ERROR_INVALID_CALL)? as usize;
@@ -75,20 +87,43 @@ impl Output {
         Ok(())
     }
 
-    fn closest_mode(&self, wanted: Option<DXGI_MODE_DESC>, has_device: bool) -> Result<DXGI_MODE_DESC> {
-        let wanted = wanted.filter(|mode| (mode.Width == 0) == (mode.Height == 0)).ok_or(DXGI_ERROR_INVALID_CALL)?;
+    fn closest_mode(
+        &self,
+        wanted: Option<DXGI_MODE_DESC>,
+        has_device: bool,
+    ) -> Result<DXGI_MODE_DESC> {
+        let wanted = wanted
+            .filter(|mode| (mode.Width == 0) == (mode.Height == 0))
+            .ok_or(DXGI_ERROR_INVALID_CALL)?;
         let format = match wanted.Format {
             DXGI_FORMAT_UNKNOWN if has_device => DXGI_FORMAT_R8G8B8A8_UNORM,
             DXGI_FORMAT_UNKNOWN => return Err(DXGI_ERROR_INVALID_CALL.into()),
             format => format,
         };
-        Ok(modes::closest(self.monitor, &wanted).ok_or(DXGI_ERROR_NOT_FOUND)?.describe(format))
+        Ok(modes::closest(self.monitor, &wanted)
+            .ok_or(DXGI_ERROR_NOT_FOUND)?
+            .describe(format))
     }
 }
 
 fn to_version_1(mode: DXGI_MODE_DESC) -> DXGI_MODE_DESC1 {
-    let DXGI_MODE_DESC { Width, Height, RefreshRate, ScanlineOrdering, Scaling, .. } = mode;
-    DXGI_MODE_DESC1 { Width, Height, RefreshRate, Format: mode.Format, ScanlineOrdering, Scaling, Stereo: false.into() }
+    let DXGI_MODE_DESC {
+        Width,
+        Height,
+        RefreshRate,
+        ScanlineOrdering,
+        Scaling,
+        ..
+    } = mode;
+    DXGI_MODE_DESC1 {
+        Width,
+        Height,
+        RefreshRate,
+        Format: mode.Format,
+        ScanlineOrdering,
+        Scaling,
+        Stereo: false.into(),
+    }
 }
 
 /// For what needs a monitor to itself, or its picture. A swap chain here is always a window among others.
@@ -128,7 +163,10 @@ impl IDXGIOutput_Impl for Output_Impl {
         device: Ref<'_, IUnknown>,
     ) -> Result<()> {
         // SAFETY: DXGI's contract.
-        unsafe { self.closest_mode(read(wanted), !device.is_null()).map(|mode| write(output, mode)) }
+        unsafe {
+            self.closest_mode(read(wanted), !device.is_null())
+                .map(|mode| write(output, mode))
+        }
     }
 
     /// GDI tells of no vertical blank, so this keeps to the monitor's rate by the clock.
@@ -144,7 +182,10 @@ impl IDXGIOutput_Impl for Output_Impl {
 
     fn ReleaseOwnership(&self) {}
 
-    fn GetGammaControlCapabilities(&self, output: *mut DXGI_GAMMA_CONTROL_CAPABILITIES) -> Result<()> {
+    fn GetGammaControlCapabilities(
+        &self,
+        output: *mut DXGI_GAMMA_CONTROL_CAPABILITIES,
+    ) -> Result<()> {
         // SAFETY: DXGI's contract.
         unsafe { write(output, gamma::capabilities()) };
         Ok(())
@@ -152,7 +193,10 @@ impl IDXGIOutput_Impl for Output_Impl {
 
     fn SetGammaControl(&self, control: *const DXGI_GAMMA_CONTROL) -> Result<()> {
         // SAFETY: DXGI's contract.
-        gamma::set(self.monitor, &unsafe { read(control) }.ok_or(DXGI_ERROR_INVALID_CALL)?);
+        gamma::set(
+            self.monitor,
+            &unsafe { read(control) }.ok_or(DXGI_ERROR_INVALID_CALL)?,
+        );
         Ok(())
     }
 
@@ -195,7 +239,8 @@ impl IDXGIOutput1_Impl for Output_Impl {
     ) -> Result<()> {
         // SAFETY: DXGI's contract, and the newer struct starts with the older one.
         unsafe {
-            self.closest_mode(read(wanted.cast()), !device.is_null()).map(|mode| write(output, to_version_1(mode)))
+            self.closest_mode(read(wanted.cast()), !device.is_null())
+                .map(|mode| write(output, to_version_1(mode)))
         }
     }
 
@@ -247,8 +292,13 @@ impl IDXGIOutput6_Impl for Output_Impl {
     /// GDI's colours are sRGB's.
     fn GetDesc1(&self) -> Result<DXGI_OUTPUT_DESC1> {
         const NITS: f32 = 80.0;
-        let DXGI_OUTPUT_DESC { DeviceName, DesktopCoordinates, AttachedToDesktop, Rotation, Monitor } =
-            self.GetDesc()?;
+        let DXGI_OUTPUT_DESC {
+            DeviceName,
+            DesktopCoordinates,
+            AttachedToDesktop,
+            Rotation,
+            Monitor,
+        } = self.GetDesc()?;
         Ok(DXGI_OUTPUT_DESC1 {
             DeviceName,
             DesktopCoordinates,

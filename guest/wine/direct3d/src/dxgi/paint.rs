@@ -10,10 +10,13 @@ use half::f16;
 use once_cell::race::OnceBox;
 use windows::Win32::Foundation::{HWND, RECT};
 use windows::Win32::Graphics::Gdi::{
-    BI_BITFIELDS, BITMAPINFOHEADER, BLACKNESS, COLORONCOLOR, DCX_CACHE, DCX_CLIPCHILDREN, DCX_CLIPSIBLINGS,
-    DIB_RGB_COLORS, GetDCEx, PatBlt, ReleaseDC, SRCCOPY, SetStretchBltMode, StretchDIBits,
+    BI_BITFIELDS, BITMAPINFOHEADER, BLACKNESS, COLORONCOLOR, DCX_CACHE, DCX_CLIPCHILDREN,
+    DCX_CLIPSIBLINGS, DIB_RGB_COLORS, GetDCEx, PatBlt, ReleaseDC, SRCCOPY, SetStretchBltMode,
+    StretchDIBits,
 };
-use windows::Win32::UI::WindowsAndMessaging::{GetClientRect, MSG, PM_NOREMOVE, PeekMessageW, WS_CLIPCHILDREN};
+use windows::Win32::UI::WindowsAndMessaging::{
+    GetClientRect, MSG, PM_NOREMOVE, PeekMessageW, WS_CLIPCHILDREN,
+};
 use zerocopy::IntoBytes;
 
 use super::fullscreen::styles_of;
@@ -101,7 +104,11 @@ fn draw(target: &Target, masks: Masks, pixels: &[u8]) {
     assert!(pixels.len() >= 4 * target.buffer_width as usize * target.source[1] as usize);
     let [source_width, source_height] = target.source.map(u32::cast_signed);
     let [client_width, client_height] = client_size(target.window);
-    let [width, height] = if target.stretches { [client_width, client_height] } else { [source_width, source_height] };
+    let [width, height] = if target.stretches {
+        [client_width, client_height]
+    } else {
+        [source_width, source_height]
+    };
     let mut clipping = DCX_CACHE | DCX_CLIPSIBLINGS;
     if styles_of(target.window).0.contains(WS_CLIPCHILDREN) {
         clipping |= DCX_CLIPCHILDREN;
@@ -139,14 +146,31 @@ fn draw(target: &Target, masks: Masks, pixels: &[u8]) {
 /// Turns each 16-bit float into a byte. Light outside sRGB's range is cut off.
 fn to_srgb(pixels: &[u8]) -> Vec<u8> {
     static TABLE: OnceBox<Vec<u8>> = OnceBox::new();
-    let table =
-        TABLE.get_or_init(|| Box::new((0..=u16::MAX).map(|bits| encode(f16::from_bits(bits).to_f32())).collect()));
-    pixels.as_chunks().0.iter().map(|&half| table[usize::from(u16::from_le_bytes(half))]).collect()
+    let table = TABLE.get_or_init(|| {
+        Box::new(
+            (0..=u16::MAX)
+                .map(|bits| encode(f16::from_bits(bits).to_f32()))
+                .collect(),
+        )
+    });
+    pixels
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&half| table[usize::from(u16::from_le_bytes(half))])
+        .collect()
 }
 
 /// The transfer function of IEC 61966-2-1.
-#[expect(clippy::cast_possible_truncation, reason = "the cast cuts the value off at 0 and 255")]
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "the cast cuts the value off at 0 and 255"
+)]
 fn encode(linear: f32) -> u8 {
-    let encoded = if linear <= 0.003_130_8 { 12.92 * linear } else { 1.055 * libm::powf(linear, 1.0 / 2.4) - 0.055 };
+    let encoded = if linear <= 0.003_130_8 {
+        12.92 * linear
+    } else {
+        1.055 * libm::powf(linear, 1.0 / 2.4) - 0.055
+    };
     (encoded * 255.0 + 0.5) as u8
 }

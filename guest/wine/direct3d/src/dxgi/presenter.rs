@@ -31,7 +31,11 @@ struct State {
 
 impl Presenter {
     pub(super) fn new(waitable: Option<OwnedHandle>) -> Arc<Self> {
-        Arc::new(Self { state: Mutex::default(), frame_shown: Condvar::default(), waitable })
+        Arc::new(Self {
+            state: Mutex::default(),
+            frame_shown: Condvar::default(),
+            waitable,
+        })
     }
 
     pub(super) fn frames_in_flight(&self) -> u32 {
@@ -39,7 +43,10 @@ impl Presenter {
     }
 
     pub(super) fn wait_until_at_most(&self, frames: u32) {
-        self.frame_shown.wait_while(&mut self.state.lock(), |state| state.frames_in_flight > frames);
+        self.frame_shown
+            .wait_while(&mut self.state.lock(), |state| {
+                state.frames_in_flight > frames
+            });
     }
 
     /// Waits until `interval` has passed since the last frame was due. GDI tells of no vertical blank to wait for.
@@ -52,8 +59,16 @@ impl Presenter {
     }
 
     /// Shows the staging texture once the GPU has filled it.
-    pub(super) fn queue(self: &Arc<Self>, context: Arc<Object>, staging: Arc<Object>, target: Target) {
-        staging.send(&SetPrivateData { guid: Some(PRESENTED_FRAME), ..Default::default() });
+    pub(super) fn queue(
+        self: &Arc<Self>,
+        context: Arc<Object>,
+        staging: Arc<Object>,
+        target: Target,
+    ) {
+        staging.send(&SetPrivateData {
+            guid: Some(PRESENTED_FRAME),
+            ..Default::default()
+        });
         self.state.lock().frames_in_flight += 1;
         let presenter = self.clone();
         host().after_gpu(context.id, move || {

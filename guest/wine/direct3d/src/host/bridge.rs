@@ -10,8 +10,8 @@ use despina_wire::neptune::HResult;
 use despina_wire::neptune::transport::Capset;
 use windows::Win32::Foundation::{GENERIC_READ, HANDLE, HMODULE};
 use windows::Win32::System::LibraryLoader::{
-    GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_PIN, GetModuleHandleExW, GetModuleHandleW,
-    GetProcAddress,
+    GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_PIN, GetModuleHandleExW,
+    GetModuleHandleW, GetProcAddress,
 };
 use windows_core::{PCWSTR, link, s, w};
 
@@ -25,7 +25,8 @@ link!("ntdll.dll" "system" fn NtQueryVirtualMemory(
 link!("ntdll.dll" "C" fn wine_server_fd_to_handle(fd: i32, access: u32, attributes: u32, handle: *mut HANDLE) -> i32);
 link!("ntdll.dll" "C" fn wine_server_handle_to_fd(handle: HANDLE, access: u32, fd: *mut i32, options: *mut u32) -> i32);
 
-type Dispatcher = unsafe extern "system" fn(table: u64, function: u32, argument: *mut c_void) -> i32;
+type Dispatcher =
+    unsafe extern "system" fn(table: u64, function: u32, argument: *mut c_void) -> i32;
 
 #[derive(Clone, Copy)]
 pub(super) struct Bridge {
@@ -43,13 +44,25 @@ impl Bridge {
             let flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
             GetModuleHandleExW(flags, PCWSTR(Self::load as *const u16), &mut module).ok()?;
             let size = size_of_val(&table);
-            if NtQueryVirtualMemory(this_process(), module, MEMORY_WINE_UNIX_FUNCS, &mut table, size, ptr::null_mut())
-                != 0
+            if NtQueryVirtualMemory(
+                this_process(),
+                module,
+                MEMORY_WINE_UNIX_FUNCS,
+                &mut table,
+                size,
+                ptr::null_mut(),
+            ) != 0
             {
                 return None;
             }
-            let variable = GetProcAddress(GetModuleHandleW(w!("ntdll.dll")).ok()?, s!("__wine_unix_call_dispatcher"))?;
-            Some(Self { dispatcher: *(variable as *const Dispatcher), table })
+            let variable = GetProcAddress(
+                GetModuleHandleW(w!("ntdll.dll")).ok()?,
+                s!("__wine_unix_call_dispatcher"),
+            )?;
+            Some(Self {
+                dispatcher: *(variable as *const Dispatcher),
+                table,
+            })
         }
     }
 
@@ -64,47 +77,98 @@ impl Bridge {
 
     pub(super) fn connect(self) -> Result<Capset, HResult> {
         let mut capset = Capset::default();
-        self.call(Request::Connect { capset: &mut capset }, HResult::UNSUPPORTED)?;
+        self.call(
+            Request::Connect {
+                capset: &mut capset,
+            },
+            HResult::UNSUPPORTED,
+        )?;
         Ok(capset)
     }
 
     pub(super) fn create_memory(self, size: usize) -> Result<(Resource, NonNull<u8>), HResult> {
         let (mut id, mut address) = (ResourceId(0), ptr::null_mut());
-        self.call(Request::CreateMemory { size, resource: &mut id, address: &mut address }, HResult::OUT_OF_MEMORY)?;
-        Ok((Resource { bridge: self, id }, NonNull::new(address).ok_or(HResult::OUT_OF_MEMORY)?))
+        self.call(
+            Request::CreateMemory {
+                size,
+                resource: &mut id,
+                address: &mut address,
+            },
+            HResult::OUT_OF_MEMORY,
+        )?;
+        Ok((
+            Resource { bridge: self, id },
+            NonNull::new(address).ok_or(HResult::OUT_OF_MEMORY)?,
+        ))
     }
 
     /// Returns a handle for [`Self::import_image`] too, which Wine can copy into other processes.
-    pub(super) fn create_image(self, blob: BlobId, size: u64) -> Result<(Resource, OwnedHandle), HResult> {
+    pub(super) fn create_image(
+        self,
+        blob: BlobId,
+        size: u64,
+    ) -> Result<(Resource, OwnedHandle), HResult> {
         let (mut id, mut descriptor) = (ResourceId(0), Descriptor::default());
-        let create = Request::CreateImage { blob, size, resource: &mut id, descriptor: &mut descriptor };
+        let create = Request::CreateImage {
+            blob,
+            size,
+            resource: &mut id,
+            descriptor: &mut descriptor,
+        };
         self.call(create, HResult::OUT_OF_MEMORY)?;
         let resource = Resource { bridge: self, id };
         let mut handle = HANDLE::default();
         // SAFETY: the descriptor is open, and Wine makes a copy of it.
-        let status = unsafe { wine_server_fd_to_handle(descriptor.0, GENERIC_READ.0, 0, &mut handle) };
+        let status =
+            unsafe { wine_server_fd_to_handle(descriptor.0, GENERIC_READ.0, 0, &mut handle) };
         self.call(Request::CloseDescriptor { descriptor }, HResult::FAIL)?;
-        if status == 0 { Ok((resource, OwnedHandle(handle))) } else { Err(HResult::FAIL) }
+        if status == 0 {
+            Ok((resource, OwnedHandle(handle)))
+        } else {
+            Err(HResult::FAIL)
+        }
     }
 
     pub(super) fn import_image(self, image: &OwnedHandle) -> Result<Resource, HResult> {
         let (mut id, mut descriptor) = (ResourceId(0), Descriptor::default());
         // SAFETY: Wine checks the handle, and stores a new descriptor.
-        if unsafe { wine_server_handle_to_fd(image.0, 0, &mut descriptor.0, ptr::null_mut()) } != 0 {
+        if unsafe { wine_server_handle_to_fd(image.0, 0, &mut descriptor.0, ptr::null_mut()) } != 0
+        {
             return Err(HResult::INVALID_ARG);
         }
-        self.call(Request::ImportImage { descriptor, resource: &mut id }, HResult::INVALID_ARG)?;
+        self.call(
+            Request::ImportImage {
+                descriptor,
+                resource: &mut id,
+            },
+            HResult::INVALID_ARG,
+        )?;
         Ok(Resource { bridge: self, id })
     }
 
     pub(super) fn submit(self, commands: &[u8]) -> Result<(), HResult> {
-        self.call(Request::Submit { commands: commands.as_ptr(), size: commands.len() }, HResult::DEVICE_REMOVED)
+        self.call(
+            Request::Submit {
+                commands: commands.as_ptr(),
+                size: commands.len(),
+            },
+            HResult::DEVICE_REMOVED,
+        )
     }
 
     pub(super) fn create_fence(self, timeline: Timeline) -> Result<Fence, HResult> {
         let mut descriptor = Descriptor::default();
-        self.call(Request::CreateFence { timeline, descriptor: &mut descriptor }, HResult::DEVICE_REMOVED)?;
-        Ok(Fence { bridge: self, descriptor })
+        self.call(
+            Request::CreateFence {
+                timeline,
+                descriptor: &mut descriptor,
+            },
+            HResult::DEVICE_REMOVED,
+        )?;
+        Ok(Fence {
+            bridge: self,
+            descriptor,
+        })
     }
 }
 
@@ -116,7 +180,9 @@ pub(crate) struct Resource {
 
 impl Drop for Resource {
     fn drop(&mut self) {
-        let _ = self.bridge.call(Request::CloseResource { resource: self.id }, HResult::FAIL);
+        let _ = self
+            .bridge
+            .call(Request::CloseResource { resource: self.id }, HResult::FAIL);
     }
 }
 
@@ -137,6 +203,8 @@ impl Fence {
 impl Drop for Fence {
     fn drop(&mut self) {
         let descriptor = mem::take(&mut self.descriptor);
-        let _ = self.bridge.call(Request::CloseDescriptor { descriptor }, HResult::FAIL);
+        let _ = self
+            .bridge
+            .call(Request::CloseDescriptor { descriptor }, HResult::FAIL);
     }
 }

@@ -47,9 +47,24 @@ impl Host {
         changed.wait_while(&mut queue, |queue| queue.jobs.len() >= MAX_PENDING);
         queue.last_token += 1;
         let token = EventToken(queue.last_token);
-        self.post(ObjectId::NULL, &ArmFence { token, timeline: TIMELINE, flags: ArmFlags::AUTO_RELEASE });
-        self.send(context, &Flush1 { context_type: ContextType::ALL, event: token });
-        queue.jobs.push_back((self.bridge.create_fence(TIMELINE).ok(), Box::new(job)));
+        self.post(
+            ObjectId::NULL,
+            &ArmFence {
+                token,
+                timeline: TIMELINE,
+                flags: ArmFlags::AUTO_RELEASE,
+            },
+        );
+        self.send(
+            context,
+            &Flush1 {
+                context_type: ContextType::ALL,
+                event: token,
+            },
+        );
+        queue
+            .jobs
+            .push_back((self.bridge.create_fence(TIMELINE).ok(), Box::new(job)));
         changed.notify_all();
     }
 }
@@ -60,7 +75,9 @@ pub(super) extern "system" fn run_jobs(_: *mut c_void) -> u32 {
     loop {
         let mut queue = queue.lock();
         changed.wait_while(&mut queue, |queue| queue.jobs.is_empty());
-        let Some((fence, job)) = queue.jobs.pop_front() else { return 0 };
+        let Some((fence, job)) = queue.jobs.pop_front() else {
+            return 0;
+        };
         changed.notify_all();
         drop(queue);
         if let Some(fence) = fence {

@@ -12,7 +12,8 @@ use core::sync::atomic::{AtomicU64, Ordering};
 use despina_wire::gpu::BlobId;
 use despina_wire::neptune::transport::{BlobRange, Body, ExecuteStream, WireVersion};
 use despina_wire::neptune::{
-    Call, CommandFlags, CommandType, DecodeError, HResult, Header, ObjectId, Reader, Reply, Writer, encode_command,
+    Call, CommandFlags, CommandType, DecodeError, HResult, Header, ObjectId, Reader, Reply, Writer,
+    encode_command,
 };
 use once_cell::race::OnceBox;
 
@@ -57,18 +58,24 @@ pub(crate) fn connect() -> Result<&'static Host, HResult> {
 /// # Panics
 /// Before [`connect`] has worked. No object exists until then.
 pub(crate) fn host() -> &'static Host {
-    HOST.get().expect("objects are only made once there is a host")
+    HOST.get()
+        .expect("objects are only made once there is a host")
 }
 
 impl Host {
     fn new() -> Result<Self, HResult> {
         let Some(bridge) = Bridge::load() else {
-            warn!("Wine has not loaded despina.so; WINEDLLPATH must name the folder of Despina's libraries");
+            warn!(
+                "Wine has not loaded despina.so; WINEDLLPATH must name the folder of Despina's libraries"
+            );
             return Err(HResult::UNSUPPORTED);
         };
         let offered = bridge.connect()?.wire_version;
         if offered != VERSION {
-            warn!("the host speaks wire version {}; start it with --neptune-wire-version {}", offered.0, VERSION.0);
+            warn!(
+                "the host speaks wire version {}; start it with --neptune-wire-version {}",
+                offered.0, VERSION.0
+            );
             return Err(HResult::UNSUPPORTED);
         }
         let (ring, writer) = Ring::new(bridge)?;
@@ -77,7 +84,10 @@ impl Host {
         Ok(Self {
             bridge,
             ring,
-            sender: Mutex::new(Sender { writer, commands: Vec::new() }),
+            sender: Mutex::new(Sender {
+                writer,
+                commands: Vec::new(),
+            }),
             slots: Pool::new(bridge, ring),
             completions: Completions::default(),
             last_id: AtomicU64::new(0),
@@ -93,7 +103,11 @@ impl Host {
     }
 
     /// Makes a resource of an exported texture, and a handle by which any process can import that.
-    pub(crate) fn create_image(&self, blob: BlobId, size: u64) -> Result<(Resource, OwnedHandle), HResult> {
+    pub(crate) fn create_image(
+        &self,
+        blob: BlobId,
+        size: u64,
+    ) -> Result<(Resource, OwnedHandle), HResult> {
         self.bridge.create_image(blob, size)
     }
 
@@ -109,18 +123,23 @@ impl Host {
 
     /// Makes a call without waiting for it.
     pub(crate) fn send<'a, C: Call<'a>>(&'static self, target: ObjectId, call: &C) {
-        self.write(C::TYPE, target, |bytes| call.encode(&mut Writer(bytes, VERSION)));
+        self.write(C::TYPE, target, |bytes| {
+            call.encode(&mut Writer(bytes, VERSION))
+        });
     }
 
     /// Makes a call and waits for its reply.
     pub(crate) fn ask<'a, C: Call<'a>>(&'static self, target: ObjectId, call: &C) -> C::Reply {
         let encode = |bytes: &mut Vec<u8>| call.encode(&mut Writer(bytes, VERSION));
-        self.exchange(C::TYPE, target, encode, |reply| reply.read()).unwrap_or_else(Reply::failed)
+        self.exchange(C::TYPE, target, encode, |reply| reply.read())
+            .unwrap_or_else(Reply::failed)
     }
 
     /// Sends a transport command without waiting for it.
     pub(crate) fn post<B: Body>(&'static self, target: ObjectId, body: &B) {
-        self.write(B::TYPE, target, |bytes| bytes.extend_from_slice(body.as_bytes()));
+        self.write(B::TYPE, target, |bytes| {
+            bytes.extend_from_slice(body.as_bytes())
+        });
     }
 
     /// Sends a transport command, and has `decode` read its reply.
@@ -130,7 +149,12 @@ impl Host {
         body: &B,
         decode: impl FnOnce(&mut Reader<'_>) -> Result<T, DecodeError>,
     ) -> Result<T, HResult> {
-        self.exchange(B::TYPE, target, |bytes| bytes.extend_from_slice(body.as_bytes()), decode)
+        self.exchange(
+            B::TYPE,
+            target,
+            |bytes| bytes.extend_from_slice(body.as_bytes()),
+            decode,
+        )
     }
 
     /// Gives up one registration of an id.
@@ -139,9 +163,22 @@ impl Host {
     }
 
     /// Sends a command whose body `encode` appends, in whole words.
-    pub(crate) fn write(&'static self, kind: CommandType, object: ObjectId, encode: impl FnOnce(&mut Vec<u8>)) {
+    pub(crate) fn write(
+        &'static self,
+        kind: CommandType,
+        object: ObjectId,
+        encode: impl FnOnce(&mut Vec<u8>),
+    ) {
         let mut sender = self.sender.lock();
-        encode_command(&mut sender.commands, Header { kind, object, ..Header::default() }, encode);
+        encode_command(
+            &mut sender.commands,
+            Header {
+                kind,
+                object,
+                ..Header::default()
+            },
+            encode,
+        );
         // The call has no result. A lost host shows in the next one that has, and lack of memory has been printed.
         let _ = self.flush(&mut sender);
     }
@@ -155,7 +192,12 @@ impl Host {
     ) -> Result<T, HResult> {
         let mut sender = self.sender.lock();
         ring::append(&mut sender.commands, &self.ring.reply_window());
-        let header = Header { kind, object, flags: CommandFlags::REPLY, ..Header::default() };
+        let header = Header {
+            kind,
+            object,
+            flags: CommandFlags::REPLY,
+            ..Header::default()
+        };
         encode_command(&mut sender.commands, header, encode);
         self.flush(&mut sender)?;
         let reply = self.ring.await_reply(&sender.writer, kind)?;
@@ -173,8 +215,16 @@ impl Host {
         let size = u32::try_from(large.len()).map_err(|_| HResult::OUT_OF_MEMORY)?;
         let slot = self.slot(large.len())?;
         // SAFETY: the slot has that size, and nobody else has it yet.
-        unsafe { slot.as_ptr().copy_from_nonoverlapping(large.as_ptr(), large.len()) };
-        let stream = BlobRange { blob: slot.blob(), offset: slot.offset(), size, padding: 0 };
+        unsafe {
+            slot.as_ptr()
+                .copy_from_nonoverlapping(large.as_ptr(), large.len())
+        };
+        let stream = BlobRange {
+            blob: slot.blob(),
+            offset: slot.offset(),
+            size,
+            padding: 0,
+        };
         let mut command = Vec::new();
         ring::append(&mut command, &ExecuteStream { stream });
         self.ring.write(writer, &command)

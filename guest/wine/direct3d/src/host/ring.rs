@@ -7,7 +7,9 @@ use core::sync::atomic::{AtomicBool, AtomicU32, Ordering, fence};
 use core::time::Duration;
 
 use despina_wire::neptune::ring::{RingStatus, Seqno};
-use despina_wire::neptune::transport::{BlobRange, Body, CreateRing, NotifyRing, RingId, SetReplyStream};
+use despina_wire::neptune::transport::{
+    BlobRange, Body, CreateRing, NotifyRing, RingId, SetReplyStream,
+};
 use despina_wire::neptune::{CommandType, HResult, Header, encode_command};
 
 use super::bridge::{Bridge, Resource};
@@ -33,8 +35,13 @@ const MISSED_HEARTBEATS: u32 = 60;
 
 /// Appends a transport command that is on no object.
 pub(super) fn append<B: Body>(commands: &mut Vec<u8>, body: &B) {
-    let header = Header { kind: B::TYPE, ..Header::default() };
-    encode_command(commands, header, |bytes| bytes.extend_from_slice(body.as_bytes()));
+    let header = Header {
+        kind: B::TYPE,
+        ..Header::default()
+    };
+    encode_command(commands, header, |bytes| {
+        bytes.extend_from_slice(body.as_bytes())
+    });
 }
 
 /// The shared memory, and how far the host has come. Any thread may look at that.
@@ -59,7 +66,12 @@ pub(super) struct Writer {
 impl Ring {
     pub(super) fn new(bridge: Bridge) -> Result<(Self, Writer), HResult> {
         let (blob, memory) = bridge.create_memory((REPLY + REPLY_SIZE) as usize)?;
-        let ring = Self { bridge, blob, memory, is_lost: AtomicBool::new(false) };
+        let ring = Self {
+            bridge,
+            blob,
+            memory,
+            is_lost: AtomicBool::new(false),
+        };
         ring.submit(&CreateRing {
             ring: ID,
             blob: ring.blob.id,
@@ -79,7 +91,9 @@ impl Ring {
     fn submit(&self, body: &impl Body) -> Result<(), HResult> {
         let mut command = Vec::new();
         append(&mut command, body);
-        self.bridge.submit(&command).map_err(|_| self.lose("the host cannot be reached"))
+        self.bridge
+            .submit(&command)
+            .map_err(|_| self.lose("the host cannot be reached"))
     }
 
     fn word(&self, offset: u32) -> &AtomicU32 {
@@ -117,7 +131,9 @@ impl Ring {
         while !is_over() {
             let status = self.status();
             if self.is_lost.load(Ordering::Relaxed) || status.contains(RingStatus::FATAL) {
-                return Err(self.lose("the host has ended this process's context; its log says why"));
+                return Err(
+                    self.lose("the host has ended this process's context; its log says why")
+                );
             }
             if backoff.pause() && now() > *next_check.get_or_insert_with(|| now() + period) {
                 missed = if status == last_status { missed + 1 } else { 0 };
@@ -142,7 +158,10 @@ impl Ring {
 
     /// Puts whole commands in the ring. They must fit in it.
     pub(super) fn write(&self, writer: &mut Writer, commands: &[u8]) -> Result<(), HResult> {
-        let size = u32::try_from(commands.len()).ok().filter(|&size| size <= BUFFER_SIZE).ok_or(HResult::FAIL)?;
+        let size = u32::try_from(commands.len())
+            .ok()
+            .filter(|&size| size <= BUFFER_SIZE)
+            .ok_or(HResult::FAIL)?;
         if self.is_lost.load(Ordering::Relaxed) {
             return Err(HResult::DEVICE_REMOVED);
         }
@@ -153,7 +172,12 @@ impl Ring {
         let (before_wrap, after_wrap) = commands.split_at(size.min(BUFFER_SIZE - start) as usize);
         for (offset, part) in [(start, before_wrap), (0, after_wrap)] {
             // SAFETY: the part ends within the buffer, and the host has finished with that stretch of it.
-            unsafe { self.memory.add((BUFFER + offset) as usize).as_ptr().copy_from(part.as_ptr(), part.len()) };
+            unsafe {
+                self.memory
+                    .add((BUFFER + offset) as usize)
+                    .as_ptr()
+                    .copy_from(part.as_ptr(), part.len())
+            };
         }
         self.word(TAIL).store(tail.after(size).0, Ordering::Release);
 
@@ -169,15 +193,30 @@ impl Ring {
 
     /// What must come before a command that asks for a reply.
     pub(super) fn reply_window(&self) -> SetReplyStream {
-        SetReplyStream { window: BlobRange { blob: self.blob.id, offset: REPLY, size: REPLY_SIZE, padding: 0 } }
+        SetReplyStream {
+            window: BlobRange {
+                blob: self.blob.id,
+                offset: REPLY,
+                size: REPLY_SIZE,
+                padding: 0,
+            },
+        }
     }
 
     /// Waits for the last command's reply, and returns the window's words after the echoed type.
-    pub(super) fn await_reply<'a>(&'a self, _: &'a Writer, kind: CommandType) -> Result<&'a [u32], HResult> {
+    pub(super) fn await_reply<'a>(
+        &'a self,
+        _: &'a Writer,
+        kind: CommandType,
+    ) -> Result<&'a [u32], HResult> {
         self.wait_for(self.tail())?;
         // SAFETY: the window is within the mapping. The host writes it again only for a command that needs the writer.
-        let words: &[u32] =
-            unsafe { slice::from_raw_parts(self.memory.add(REPLY as usize).cast().as_ptr(), REPLY_SIZE as usize / 4) };
+        let words: &[u32] = unsafe {
+            slice::from_raw_parts(
+                self.memory.add(REPLY as usize).cast().as_ptr(),
+                REPLY_SIZE as usize / 4,
+            )
+        };
         words.strip_prefix(&[kind.0]).ok_or(HResult::OUT_OF_MEMORY)
     }
 }

@@ -38,7 +38,12 @@ unsafe impl Send for Piece {}
 impl Piece {
     fn whole_blob(bridge: Bridge, size: usize) -> Result<Self, HResult> {
         let (blob, address) = bridge.create_memory(size)?;
-        Ok(Self { blob: Arc::new(blob), offset: 0, address, size })
+        Ok(Self {
+            blob: Arc::new(blob),
+            offset: 0,
+            address,
+            size,
+        })
     }
 
     /// Takes `size` bytes off the end.
@@ -46,7 +51,12 @@ impl Piece {
         self.size = self.size.checked_sub(size)?;
         // SAFETY: the address is within the piece.
         let address = unsafe { self.address.add(self.size) };
-        Some(Self { blob: self.blob.clone(), offset: u32::try_from(self.size).ok()?, address, size })
+        Some(Self {
+            blob: self.blob.clone(),
+            offset: u32::try_from(self.size).ok()?,
+            address,
+            size,
+        })
     }
 }
 
@@ -72,7 +82,11 @@ pub(crate) struct Slot {
 
 impl Pool {
     pub(super) fn new(bridge: Bridge, ring: &'static Ring) -> Self {
-        Self { bridge, ring, state: Mutex::default() }
+        Self {
+            bridge,
+            ring,
+            state: Mutex::default(),
+        }
     }
 
     /// Its contents are whatever was last in it.
@@ -93,7 +107,8 @@ impl Pool {
         let mut state = self.state.lock();
         let free = state.free.get_mut(&size)?;
         let has_too_many = free.len() > 1 && free.len() * size >= MAX_BYTES_IN_FLIGHT;
-        let oldest = free.pop_front_if(|(place, _)| has_too_many || self.ring.has_passed(*place))?;
+        let oldest =
+            free.pop_front_if(|(place, _)| has_too_many || self.ring.has_passed(*place))?;
         if size > LARGEST_SMALL_SLOT {
             state.free_large_bytes -= size;
         }
@@ -105,21 +120,33 @@ impl Pool {
         if let Some(piece) = unused.as_mut().and_then(|unused| unused.split_off(size)) {
             return Ok(piece);
         }
-        unused.insert(Piece::whole_blob(self.bridge, SHARED_BLOB_SIZE)?).split_off(size).ok_or(HResult::OUT_OF_MEMORY)
+        unused
+            .insert(Piece::whole_blob(self.bridge, SHARED_BLOB_SIZE)?)
+            .split_off(size)
+            .ok_or(HResult::OUT_OF_MEMORY)
     }
 
     fn give_back(&self, piece: Piece) {
         let mut state = self.state.lock();
         let size = piece.size;
-        state.free.entry(size).or_default().push_back((self.ring.tail(), piece));
+        state
+            .free
+            .entry(size)
+            .or_default()
+            .push_back((self.ring.tail(), piece));
         if size > LARGEST_SMALL_SLOT {
             state.free_large_bytes += size;
         }
         while state.free_large_bytes > MAX_FREE_LARGE_BYTES {
             let tail = self.ring.tail();
-            let large = state.free.range_mut(LARGEST_SMALL_SLOT + 1..).map(|(_, free)| free);
+            let large = state
+                .free
+                .range_mut(LARGEST_SMALL_SLOT + 1..)
+                .map(|(_, free)| free);
             let oldest = large.max_by_key(|free| free.front().map(|(place, _)| tail.since(*place)));
-            let Some((place, piece)) = oldest.and_then(VecDeque::pop_front) else { break };
+            let Some((place, piece)) = oldest.and_then(VecDeque::pop_front) else {
+                break;
+            };
             state.free_large_bytes -= piece.size;
             // A host that is lost reads nothing more either.
             let _ = self.ring.wait_for(place);

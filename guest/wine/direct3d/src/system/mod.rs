@@ -48,7 +48,17 @@ impl OwnedHandle {
 
         let mut copy = HANDLE::default();
         // SAFETY: Windows checks the handles, and the only pointer is to `copy`.
-        unsafe { DuplicateHandle(owner, handle, this_process(), &mut copy, 0, false, DUPLICATE_SAME_ACCESS) }?;
+        unsafe {
+            DuplicateHandle(
+                owner,
+                handle,
+                this_process(),
+                &mut copy,
+                0,
+                false,
+                DUPLICATE_SAME_ACCESS,
+            )
+        }?;
         Ok(Self(copy))
     }
 

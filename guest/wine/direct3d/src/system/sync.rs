@@ -6,8 +6,9 @@ use core::num::NonZeroUsize;
 
 use lock_api::{GetThreadId, GuardNoSend, RawMutex};
 use windows::Win32::System::Threading::{
-    AcquireSRWLockExclusive, CONDITION_VARIABLE, CreateThread, GetCurrentThreadId, INFINITE, ReleaseSRWLockExclusive,
-    SRWLOCK, SleepConditionVariableSRW, THREAD_CREATION_FLAGS, TryAcquireSRWLockExclusive, WakeAllConditionVariable,
+    AcquireSRWLockExclusive, CONDITION_VARIABLE, CreateThread, GetCurrentThreadId, INFINITE,
+    ReleaseSRWLockExclusive, SRWLOCK, SleepConditionVariableSRW, THREAD_CREATION_FLAGS,
+    TryAcquireSRWLockExclusive, WakeAllConditionVariable,
 };
 
 use super::{OwnedHandle, is_exiting};
@@ -25,7 +26,9 @@ unsafe impl Send for SlimLock {}
 
 // SAFETY: Windows lets one thread hold the lock at a time. An exiting process has only one thread.
 unsafe impl RawMutex for SlimLock {
-    const INIT: Self = Self(UnsafeCell::new(SRWLOCK { Ptr: core::ptr::null_mut() }));
+    const INIT: Self = Self(UnsafeCell::new(SRWLOCK {
+        Ptr: core::ptr::null_mut(),
+    }));
     type GuardMarker = GuardNoSend;
 
     fn lock(&self) {
@@ -69,11 +72,21 @@ unsafe impl Send for Condvar {}
 
 impl Condvar {
     /// Gives up if the process is exiting, as nobody is left to end the wait.
-    pub(crate) fn wait_while<T>(&self, guard: &mut MutexGuard<'_, T>, must_wait: impl Fn(&T) -> bool) {
+    pub(crate) fn wait_while<T>(
+        &self,
+        guard: &mut MutexGuard<'_, T>,
+        must_wait: impl Fn(&T) -> bool,
+    ) {
         while must_wait(guard) && !is_exiting() {
             // SAFETY: the guard shows that the lock is held, and it is held again when the call returns.
-            let _ =
-                unsafe { SleepConditionVariableSRW(self.0.get(), MutexGuard::mutex(guard).raw().0.get(), INFINITE, 0) };
+            let _ = unsafe {
+                SleepConditionVariableSRW(
+                    self.0.get(),
+                    MutexGuard::mutex(guard).raw().0.get(),
+                    INFINITE,
+                    0,
+                )
+            };
         }
     }
 
@@ -86,7 +99,8 @@ impl Condvar {
 /// Starts a thread that lasts as long as the process.
 pub(crate) fn spawn(body: extern "system" fn(*mut c_void) -> u32) -> windows_core::Result<()> {
     // SAFETY: the body is given no argument, and this library is never unloaded.
-    let thread = unsafe { CreateThread(None, 0, Some(body), None, THREAD_CREATION_FLAGS(0), None) }?;
+    let thread =
+        unsafe { CreateThread(None, 0, Some(body), None, THREAD_CREATION_FLAGS(0), None) }?;
     drop(OwnedHandle(thread));
     Ok(())
 }

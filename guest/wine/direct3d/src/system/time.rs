@@ -30,7 +30,8 @@ pub(crate) fn now() -> Duration {
 
 /// Unlike `Sleep`, this can be shorter than a millisecond.
 pub(crate) fn sleep(duration: Duration) {
-    let ticks = i64::try_from(duration.as_nanos() / u128::from(NANOSECONDS_PER_TICK)).unwrap_or(i64::MAX);
+    let ticks =
+        i64::try_from(duration.as_nanos() / u128::from(NANOSECONDS_PER_TICK)).unwrap_or(i64::MAX);
     // SAFETY: the pointer is to a time. A negative one is relative.
     unsafe { NtDelayExecution(false, &-ticks) };
 }

@@ -7,8 +7,8 @@ use core::ops::Range;
 use core::ptr::{self, NonNull};
 
 use windows::Win32::System::Memory::{
-    GetWriteWatch, MEM_COMMIT, MEM_RELEASE, MEM_RESERVE, PAGE_READWRITE, VIRTUAL_ALLOCATION_TYPE, VirtualAlloc,
-    VirtualFree,
+    GetWriteWatch, MEM_COMMIT, MEM_RELEASE, MEM_RESERVE, PAGE_READWRITE, VIRTUAL_ALLOCATION_TYPE,
+    VirtualAlloc, VirtualFree,
 };
 
 const MEM_WRITE_WATCH: VIRTUAL_ALLOCATION_TYPE = VIRTUAL_ALLOCATION_TYPE(0x20_0000);
@@ -28,7 +28,14 @@ unsafe impl Send for WatchedMemory {}
 impl WatchedMemory {
     pub(crate) fn new(size: usize) -> Option<Self> {
         // SAFETY: Windows chooses the address.
-        let start = unsafe { VirtualAlloc(None, size, MEM_RESERVE | MEM_COMMIT | MEM_WRITE_WATCH, PAGE_READWRITE) };
+        let start = unsafe {
+            VirtualAlloc(
+                None,
+                size,
+                MEM_RESERVE | MEM_COMMIT | MEM_WRITE_WATCH,
+                PAGE_READWRITE,
+            )
+        };
         Some(Self {
             start: NonNull::new(start.cast())?,
             size,

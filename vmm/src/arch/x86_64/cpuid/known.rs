@@ -18,9 +18,19 @@ struct Mask {
     edx: u32,
 }
 
-const NOTHING: Mask = Mask { eax: 0, ebx: 0, ecx: 0, edx: 0 };
+const NOTHING: Mask = Mask {
+    eax: 0,
+    ebx: 0,
+    ecx: 0,
+    edx: 0,
+};
 /// For a leaf that holds numbers or text rather than features.
-const EVERYTHING: Mask = Mask { eax: !0, ebx: !0, ecx: !0, edx: !0 };
+const EVERYTHING: Mask = Mask {
+    eax: !0,
+    ebx: !0,
+    ecx: !0,
+    edx: !0,
+};
 
 pub(super) const LAST_BASIC_LEAF: u32 = 0x24;
 pub(super) const LAST_EXTENDED_LEAF: u32 = 0x8000_0022;
@@ -43,7 +53,10 @@ const FEATURES: Mask = Mask {
     edx: ORIGINAL_FEATURES | bits! { SEP = 11, CLFSH = 19, SSE = 25, SSE2 = 26, SS = 27 },
 };
 
-const POWER: Mask = Mask { eax: bits! { ARAT = 2 }, ..NOTHING };
+const POWER: Mask = Mask {
+    eax: bits! { ARAT = 2 },
+    ..NOTHING
+};
 
 const STRUCTURED_FEATURES_0: Mask = Mask {
     eax: !0,
@@ -72,15 +85,22 @@ const STRUCTURED_FEATURES_1: Mask = Mask {
     ..NOTHING
 };
 
-const STRUCTURED_FEATURES_2: Mask =
-    Mask { edx: bits! { PSFD = 0, IPRED_CTRL = 1, RRSBA_CTRL = 2, DDPD_U = 3, BHI_CTRL = 4, MCDT_NO = 5 }, ..NOTHING };
+const STRUCTURED_FEATURES_2: Mask = Mask {
+    edx: bits! { PSFD = 0, IPRED_CTRL = 1, RRSBA_CTRL = 2, DDPD_U = 3, BHI_CTRL = 4, MCDT_NO = 5 },
+    ..NOTHING
+};
 
 /// The state of the features above. Each component after the first two has a subleaf of its number.
-const XSAVE_COMPONENTS: Mask =
-    Mask { eax: bits! { X87 = 0, SSE = 1, AVX = 2, OPMASK = 5, ZMM_HI256 = 6, HI16_ZMM = 7, PKRU = 9 }, ..NOTHING };
+const XSAVE_COMPONENTS: Mask = Mask {
+    eax: bits! { X87 = 0, SSE = 1, AVX = 2, OPMASK = 5, ZMM_HI256 = 6, HI16_ZMM = 7, PKRU = 9 },
+    ..NOTHING
+};
 
 /// With no supervisor components.
-const XSAVE_INSTRUCTIONS: Mask = Mask { eax: bits! { XSAVEOPT = 0, XSAVEC = 1, XGETBV1 = 2, XSAVES = 3 }, ..NOTHING };
+const XSAVE_INSTRUCTIONS: Mask = Mask {
+    eax: bits! { XSAVEOPT = 0, XSAVEC = 1, XGETBV1 = 2, XSAVES = 3 },
+    ..NOTHING
+};
 
 /// By the names in Linux's `Documentation/virt/kvm/x86/cpuid.rst`.
 const KVM_FEATURES: Mask = Mask {
@@ -104,7 +124,10 @@ const EXTENDED_FEATURES: Mask = Mask {
         | bits! { SYSCALL = 11, NX = 20, MMX_EXT = 22, FFXSR = 25, PAGE_1GB = 26, RDTSCP = 27, LM = 29 },
 };
 
-const EXTENDED_POWER: Mask = Mask { edx: bits! { INVARIANT_TSC = 8 }, ..NOTHING };
+const EXTENDED_POWER: Mask = Mask {
+    edx: bits! { INVARIANT_TSC = 8 },
+    ..NOTHING
+};
 
 const SIZES_AND_MITIGATIONS: Mask = Mask {
     eax: !0,
@@ -156,12 +179,19 @@ fn mask(function: u32, index: u32) -> Option<Mask> {
         (0x8000_0005 | 0x8000_0006 | 0x8000_0019 | 0x8000_001d, _) => EVERYTHING,
         (0x8000_0007, _) => EXTENDED_POWER,
         (0x8000_0008, _) => SIZES_AND_MITIGATIONS,
-        (0x8000_001a, _) => Mask { eax: bits! { FP128 = 0, MOVU = 1, FP256 = 2 }, ..NOTHING },
+        (0x8000_001a, _) => Mask {
+            eax: bits! { FP128 = 0, MOVU = 1, FP256 = 2 },
+            ..NOTHING
+        },
         // AMD's topology, which we fill in.
         (0x8000_001e, _) => NOTHING,
         (0x8000_0021, _) => EXTENDED_FEATURES_2,
         // AMD's performance counters, and how many a core has.
-        (0x8000_0022, _) => Mask { eax: bits! { PERF_MON_V2 = 0 }, ebx: 0xf, ..NOTHING },
+        (0x8000_0022, _) => Mask {
+            eax: bits! { PERF_MON_V2 = 0 },
+            ebx: 0xf,
+            ..NOTHING
+        },
         _ => return None,
     };
     Some(mask)

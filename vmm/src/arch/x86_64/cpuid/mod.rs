@@ -48,12 +48,23 @@ pub(super) struct HostCpu {
 pub(super) fn host_brand_string() -> [Leaf; 3] {
     BRAND_STRING.map(|function| {
         let text = __cpuid(function);
-        Leaf { function, eax: text.eax, ebx: text.ebx, ecx: text.ecx, edx: text.edx, ..Leaf::default() }
+        Leaf {
+            function,
+            eax: text.eax,
+            ebx: text.ebx,
+            ecx: text.ecx,
+            edx: text.edx,
+            ..Leaf::default()
+        }
     })
 }
 
 pub(super) fn find(leaves: &[Leaf], function: u32) -> Leaf {
-    leaves.iter().find(|leaf| leaf.function == function).copied().unwrap_or_default()
+    leaves
+        .iter()
+        .find(|leaf| leaf.function == function)
+        .copied()
+        .unwrap_or_default()
 }
 
 impl HostCpu {
@@ -76,7 +87,10 @@ impl HostCpu {
 
     /// Hygon's CPUs are AMD's design.
     fn is_amd(&self) -> bool {
-        matches!(&find(&self.supported, VENDOR).ebx.to_le_bytes(), b"Auth" | b"Hygo")
+        matches!(
+            &find(&self.supported, VENDOR).ebx.to_le_bytes(),
+            b"Auth" | b"Hygo"
+        )
     }
 
     /// What is the same for each of the guest's CPUs.
@@ -108,8 +122,16 @@ impl HostCpu {
 
 /// Of an area in the standard form, with every component.
 fn xsave_size(leaves: &[Leaf]) -> u32 {
-    let components = leaves.iter().filter(|leaf| leaf.function == XSAVE && leaf.index >= 2);
-    let ends = components.map(|&Leaf { eax: size, ebx: offset, .. }| offset + size);
+    let components = leaves
+        .iter()
+        .filter(|leaf| leaf.function == XSAVE && leaf.index >= 2);
+    let ends = components.map(
+        |&Leaf {
+             eax: size,
+             ebx: offset,
+             ..
+         }| offset + size,
+    );
     ends.fold(XSAVE_BASE_SIZE, u32::max)
 }
 
@@ -166,5 +188,9 @@ fn topology_levels(function: u32, id: u32, count: u32) -> [Leaf; 3] {
         edx: id,
         ..Leaf::default()
     };
-    [level(0, THREADS, 0, 1), level(1, CORES, count.next_power_of_two().ilog2(), count), level(2, END, 0, 0)]
+    [
+        level(0, THREADS, 0, 1),
+        level(1, CORES, count.next_power_of_two().ilog2(), count),
+        level(2, END, 0, 0),
+    ]
 }

@@ -28,7 +28,8 @@ impl IDXGIDeviceSubObject_Impl for SwapChain_Impl {
 
 impl IDXGISwapChain_Impl for SwapChain_Impl {
     fn Present(&self, sync_interval: u32, flags: DXGI_PRESENT) -> HRESULT {
-        self.present(sync_interval, flags, None).unwrap_or_else(Into::into)
+        self.present(sync_interval, flags, None)
+            .unwrap_or_else(Into::into)
     }
 
     fn GetBuffer(&self, index: u32, iid: *const GUID, output: *mut *mut c_void) -> Result<()> {
@@ -36,7 +37,11 @@ impl IDXGISwapChain_Impl for SwapChain_Impl {
         let buffer = state.buffers.get(index);
         // SAFETY: DXGI's contract.
         let result = unsafe { hand_out_as(buffer, iid.cast(), output.cast()) };
-        if buffer.is_some() { to_windows(result) } else { invalid_call() }
+        if buffer.is_some() {
+            to_windows(result)
+        } else {
+            invalid_call()
+        }
     }
 
     fn SetFullscreenState(&self, fullscreen: BOOL, target: Ref<'_, IDXGIOutput>) -> Result<()> {
@@ -47,7 +52,11 @@ impl IDXGISwapChain_Impl for SwapChain_Impl {
         }
     }
 
-    fn GetFullscreenState(&self, is_fullscreen: *mut BOOL, target: OutRef<'_, IDXGIOutput>) -> Result<()> {
+    fn GetFullscreenState(
+        &self,
+        is_fullscreen: *mut BOOL,
+        target: OutRef<'_, IDXGIOutput>,
+    ) -> Result<()> {
         let output = self.fullscreen_output();
         // SAFETY: DXGI's contract.
         unsafe { write(is_fullscreen, output.is_some().into()) };
@@ -91,7 +100,11 @@ impl IDXGISwapChain_Impl for SwapChain_Impl {
         let desc = DXGI_SWAP_CHAIN_DESC1 {
             Width: width,
             Height: height,
-            Format: if format == DXGI_FORMAT_UNKNOWN { old.Format } else { format },
+            Format: if format == DXGI_FORMAT_UNKNOWN {
+                old.Format
+            } else {
+                format
+            },
             BufferCount: if count == 0 { old.BufferCount } else { count },
             Flags: flags.0.cast_unsigned(),
             ..old
@@ -119,7 +132,8 @@ impl IDXGISwapChain_Impl for SwapChain_Impl {
     }
 
     fn GetContainingOutput(&self) -> Result<IDXGIOutput> {
-        self.fullscreen_output().map_or_else(|| self.output(monitor_of(self.window)), Ok)
+        self.fullscreen_output()
+            .map_or_else(|| self.output(monitor_of(self.window)), Ok)
     }
 
     fn GetFrameStatistics(&self, output: *mut DXGI_FRAME_STATISTICS) -> Result<()> {
@@ -128,7 +142,9 @@ impl IDXGISwapChain_Impl for SwapChain_Impl {
         #[expect(clippy::cast_possible_truncation, reason = "the count wraps around")]
         let refreshes = (since_start.as_nanos() / self.refresh_period.as_nanos()) as u32;
         let statistics = DXGI_FRAME_STATISTICS {
-            PresentCount: state.presents.wrapping_sub(self.presenter.frames_in_flight()),
+            PresentCount: state
+                .presents
+                .wrapping_sub(self.presenter.frames_in_flight()),
             PresentRefreshCount: refreshes,
             SyncRefreshCount: refreshes,
             SyncQPCTime: state.last_present_time,
@@ -151,7 +167,10 @@ impl IDXGISwapChain1_Impl for SwapChain_Impl {
 
     fn GetFullscreenDesc(&self) -> Result<DXGI_SWAP_CHAIN_FULLSCREEN_DESC> {
         let state = self.state.lock();
-        Ok(DXGI_SWAP_CHAIN_FULLSCREEN_DESC { Windowed: state.fullscreen.is_none().into(), ..state.mode })
+        Ok(DXGI_SWAP_CHAIN_FULLSCREEN_DESC {
+            Windowed: state.fullscreen.is_none().into(),
+            ..state.mode
+        })
     }
 
     fn GetHwnd(&self) -> Result<HWND> {
@@ -164,11 +183,18 @@ impl IDXGISwapChain1_Impl for SwapChain_Impl {
         Err(E_NOINTERFACE.into())
     }
 
-    fn Present1(&self, sync_interval: u32, flags: DXGI_PRESENT, parameters: *const DXGI_PRESENT_PARAMETERS) -> HRESULT {
+    fn Present1(
+        &self,
+        sync_interval: u32,
+        flags: DXGI_PRESENT,
+        parameters: *const DXGI_PRESENT_PARAMETERS,
+    ) -> HRESULT {
         let desc = self.state.lock().desc;
         // SAFETY: DXGI's contract.
-        let changes = unsafe { read(parameters).and_then(|it| Changes::new(&it, [desc.Width, desc.Height])) };
-        self.present(sync_interval, flags, changes).unwrap_or_else(Into::into)
+        let changes =
+            unsafe { read(parameters).and_then(|it| Changes::new(&it, [desc.Width, desc.Height])) };
+        self.present(sync_interval, flags, changes)
+            .unwrap_or_else(Into::into)
     }
 
     fn IsTemporaryMonoSupported(&self) -> BOOL {
@@ -190,7 +216,11 @@ impl IDXGISwapChain1_Impl for SwapChain_Impl {
     }
 
     fn SetRotation(&self, rotation: DXGI_MODE_ROTATION) -> Result<()> {
-        if rotation == DXGI_MODE_ROTATION_IDENTITY { Ok(()) } else { invalid_call() }
+        if rotation == DXGI_MODE_ROTATION_IDENTITY {
+            Ok(())
+        } else {
+            invalid_call()
+        }
     }
 
     fn GetRotation(&self) -> Result<DXGI_MODE_ROTATION> {
@@ -233,7 +263,9 @@ impl IDXGISwapChain2_Impl for SwapChain_Impl {
     }
 
     fn GetFrameLatencyWaitableObject(&self) -> HANDLE {
-        let copy = self.waitable().and_then(|waitable| OwnedHandle::duplicate(this_process(), waitable.0));
+        let copy = self
+            .waitable()
+            .and_then(|waitable| OwnedHandle::duplicate(this_process(), waitable.0));
         copy.map(OwnedHandle::give_away).unwrap_or_default()
     }
 
@@ -259,11 +291,21 @@ impl IDXGISwapChain3_Impl for SwapChain_Impl {
             PixelLayout::Packed(_) => DXGI_COLOR_SPACE_RGB_FULL_G22_NONE_P709,
             PixelLayout::Linear => DXGI_COLOR_SPACE_RGB_FULL_G10_NONE_P709,
         };
-        Ok(if space == own { DXGI_SWAP_CHAIN_COLOR_SPACE_SUPPORT_FLAG_PRESENT.0.cast_unsigned() } else { 0 })
+        Ok(if space == own {
+            DXGI_SWAP_CHAIN_COLOR_SPACE_SUPPORT_FLAG_PRESENT
+                .0
+                .cast_unsigned()
+        } else {
+            0
+        })
     }
 
     fn SetColorSpace1(&self, space: DXGI_COLOR_SPACE_TYPE) -> Result<()> {
-        if self.CheckColorSpaceSupport(space)? == 0 { Err(E_INVALIDARG.into()) } else { Ok(()) }
+        if self.CheckColorSpaceSupport(space)? == 0 {
+            Err(E_INVALIDARG.into())
+        } else {
+            Ok(())
+        }
     }
 
     /// It is for Direct3D 12.

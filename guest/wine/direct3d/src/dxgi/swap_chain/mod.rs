@@ -8,7 +8,9 @@ use core::time::Duration;
 
 use despina_wire::neptune::HResult;
 use despina_wire::neptune::calls::{device, dxgi_device1};
-use windows::Win32::Foundation::{DXGI_STATUS_MODE_CHANGE_IN_PROGRESS, DXGI_STATUS_OCCLUDED, HWND, S_OK};
+use windows::Win32::Foundation::{
+    DXGI_STATUS_MODE_CHANGE_IN_PROGRESS, DXGI_STATUS_OCCLUDED, HWND, S_OK,
+};
 use windows::Win32::Graphics::Dxgi::*;
 use windows::Win32::Graphics::Gdi::{HMONITOR, MONITOR_DEFAULTTOPRIMARY, MonitorFromWindow};
 use windows::Win32::System::Threading::CreateSemaphoreW;
@@ -63,8 +65,17 @@ struct State {
 /// A side of zero stands for the window's.
 fn fit_to_window(desc: DXGI_SWAP_CHAIN_DESC1, window: HWND) -> DXGI_SWAP_CHAIN_DESC1 {
     let [client_width, client_height] = client_size(window).map(i32::cast_unsigned);
-    let side = |given, client| [given, client].into_iter().find(|&side| side != 0).unwrap_or(EMPTY_WINDOW_SIDE);
-    DXGI_SWAP_CHAIN_DESC1 { Width: side(desc.Width, client_width), Height: side(desc.Height, client_height), ..desc }
+    let side = |given, client| {
+        [given, client]
+            .into_iter()
+            .find(|&side| side != 0)
+            .unwrap_or(EMPTY_WINDOW_SIDE)
+    };
+    DXGI_SWAP_CHAIN_DESC1 {
+        Width: side(desc.Width, client_width),
+        Height: side(desc.Height, client_height),
+        ..desc
+    }
 }
 
 fn monitor_of(window: HWND) -> HMONITOR {
@@ -93,9 +104,14 @@ impl SwapChain {
             return Err(HResult::INVALID_CALL);
         }
         let desc = fit_to_window(desc, window);
-        let is_waitable = desc.Flags & DXGI_SWAP_CHAIN_FLAG_FRAME_LATENCY_WAITABLE_OBJECT.0.cast_unsigned() != 0;
+        let is_waitable = desc.Flags
+            & DXGI_SWAP_CHAIN_FLAG_FRAME_LATENCY_WAITABLE_OBJECT
+                .0
+                .cast_unsigned()
+            != 0;
         // SAFETY: the semaphore has no attributes and no name.
-        let waitable = is_waitable.then(|| unsafe { CreateSemaphoreW(None, 1, MAX_FRAME_LATENCY.cast_signed(), None) });
+        let waitable = is_waitable
+            .then(|| unsafe { CreateSemaphoreW(None, 1, MAX_FRAME_LATENCY.cast_signed(), None) });
         let state = State {
             desc,
             mode,
@@ -111,22 +127,36 @@ impl SwapChain {
             parent: Public::new(factory.to_arc()),
             window,
             refresh_period: modes::refresh_period(monitor_of(window)),
-            presenter: Presenter::new(waitable.transpose().map_err(|_| HResult::OUT_OF_MEMORY)?.map(OwnedHandle)),
+            presenter: Presenter::new(
+                waitable
+                    .transpose()
+                    .map_err(|_| HResult::OUT_OF_MEMORY)?
+                    .map(OwnedHandle),
+            ),
             state: Mutex::new(state),
             is_switching: AtomicBool::new(false),
             private_data: PrivateData::default(),
             device: Public::new(device),
         };
         if !mode.Windowed.as_bool() {
-            swap_chain.enter_fullscreen(None).map_err(|_| HResult::INVALID_CALL)?;
+            swap_chain
+                .enter_fullscreen(None)
+                .map_err(|_| HResult::INVALID_CALL)?;
         }
         Ok(IDXGISwapChain4::from(swap_chain).into())
     }
 
     /// With no target, the window stays on its monitor.
     fn enter_fullscreen(&self, target: Option<&IDXGIOutput>) -> Result<()> {
-        let before = self.state.lock().fullscreen.as_ref().map(|fullscreen| fullscreen.monitor);
-        let output = target.cloned().map_or_else(|| self.output(monitor_of(self.window)), Ok)?;
+        let before = self
+            .state
+            .lock()
+            .fullscreen
+            .as_ref()
+            .map(|fullscreen| fullscreen.monitor);
+        let output = target
+            .cloned()
+            .map_or_else(|| self.output(monitor_of(self.window)), Ok)?;
         // SAFETY: the method only describes the output.
         let monitor = unsafe { output.GetDesc() }?.Monitor;
         if before.is_some_and(|before| before == monitor || target.is_none()) {
@@ -144,7 +174,9 @@ impl SwapChain {
     }
 
     fn leave_fullscreen(&self) -> Result<()> {
-        let Some(fullscreen) = self.state.lock().fullscreen.clone() else { return Ok(()) };
+        let Some(fullscreen) = self.state.lock().fullscreen.clone() else {
+            return Ok(());
+        };
         self.switch(|| {
             self.state.lock().fullscreen = None;
             fullscreen.leave(self.window);
@@ -162,7 +194,11 @@ impl SwapChain {
     }
 
     fn fullscreen_output(&self) -> Option<IDXGIOutput> {
-        self.state.lock().fullscreen.as_ref().map(|fullscreen| fullscreen.output.clone())
+        self.state
+            .lock()
+            .fullscreen
+            .as_ref()
+            .map(|fullscreen| fullscreen.output.clone())
     }
 
     /// Only the swap chains that do not flip report it.
@@ -174,17 +210,30 @@ impl SwapChain {
     }
 
     fn output(&self, monitor: HMONITOR) -> Result<IDXGIOutput> {
-        Ok(Output::create(self.device.source.clone().ok_or(DXGI_ERROR_INVALID_CALL)?, monitor))
+        Ok(Output::create(
+            self.device.source.clone().ok_or(DXGI_ERROR_INVALID_CALL)?,
+            monitor,
+        ))
     }
 
     fn frame_latency(&self) -> u32 {
         match self.presenter.waitable {
             Some(_) => self.state.lock().frame_latency,
-            None => self.device.ask(&dxgi_device1::GetMaximumFrameLatency {}).max_latency.0.max(1),
+            None => self
+                .device
+                .ask(&dxgi_device1::GetMaximumFrameLatency {})
+                .max_latency
+                .0
+                .max(1),
         }
     }
 
-    fn present(&self, sync_interval: u32, flags: DXGI_PRESENT, changes: Option<Changes>) -> Result<HRESULT> {
+    fn present(
+        &self,
+        sync_interval: u32,
+        flags: DXGI_PRESENT,
+        changes: Option<Changes>,
+    ) -> Result<HRESULT> {
         if sync_interval > MAX_SYNC_INTERVAL {
             return invalid_call();
         }
@@ -200,7 +249,8 @@ impl SwapChain {
             return Ok(S_OK);
         }
         let latency = self.frame_latency();
-        if flags.contains(DXGI_PRESENT_DO_NOT_WAIT) && self.presenter.frames_in_flight() >= latency {
+        if flags.contains(DXGI_PRESENT_DO_NOT_WAIT) && self.presenter.frames_in_flight() >= latency
+        {
             return Err(DXGI_ERROR_WAS_STILL_DRAWING.into());
         }
         self.presenter.wait_until_at_most(latency - 1);
@@ -211,7 +261,10 @@ impl SwapChain {
         if let Some(changes) = &changes {
             state.buffers.complete_frame(&context, changes);
         }
-        let staging = state.buffers.copy_frame(&self.device, &context).map_err(error)?;
+        let staging = state
+            .buffers
+            .copy_frame(&self.device, &context)
+            .map_err(error)?;
         if !flags.contains(DXGI_PRESENT_DO_NOT_SEQUENCE) {
             state.buffers.rotate(&context);
         }
@@ -221,7 +274,10 @@ impl SwapChain {
             buffer_width: state.desc.Width,
             source: state.source,
             stretches: state.desc.Scaling != DXGI_SCALING_NONE,
-            ramp: state.fullscreen.as_ref().and_then(|fullscreen| gamma::ramp_of(fullscreen.monitor)),
+            ramp: state
+                .fullscreen
+                .as_ref()
+                .and_then(|fullscreen| gamma::ramp_of(fullscreen.monitor)),
         };
         state.presents = state.presents.wrapping_add(1);
         state.last_present_time = performance_counter();
@@ -236,7 +292,11 @@ impl SwapChain {
     }
 
     fn waitable(&self) -> Result<&OwnedHandle> {
-        Ok(self.presenter.waitable.as_ref().ok_or(DXGI_ERROR_INVALID_CALL)?)
+        Ok(self
+            .presenter
+            .waitable
+            .as_ref()
+            .ok_or(DXGI_ERROR_INVALID_CALL)?)
     }
 }
 
