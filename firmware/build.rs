@@ -13,7 +13,8 @@ const SOURCES: [&str; 5] = [
     "../Cargo.lock",
 ];
 
-/// The outer build's choices, such as clippy or instrumentation, do not suit a program with no runtime.
+/// The outer build's choices, such as clippy or instrumentation, do not suit a program with no
+/// runtime.
 const NOT_INHERITED: [&str; 4] = [
     "CARGO_ENCODED_RUSTFLAGS",
     "RUSTFLAGS",

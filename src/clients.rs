@@ -26,7 +26,8 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    /// Call this when it has finished its greeting. Until then, it gives way to a newcomer that finds no place.
+    /// Call this when it has finished its greeting. Until then, it gives way to a newcomer that
+    /// finds no place.
     pub(crate) fn settle(&self) {
         self.is_settled.store(true, Ordering::Relaxed);
     }
@@ -37,7 +38,8 @@ impl Client {
     }
 }
 
-/// The socket's own timeout would count twice: a write that has sent a part waits it out, and then still succeeds.
+/// The socket's own timeout would count twice: a write that has sent a part waits it out, and then
+/// still succeeds.
 fn send_unless_stalled(
     stream: &UnixStream,
     mut bytes: &[u8],

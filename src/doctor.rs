@@ -1,4 +1,5 @@
-//! `despina doctor`: tries each thing that a guest needs of this host, and says how to mend what fails.
+//! `despina doctor`: tries each thing that a guest needs of this host, and says how to mend what
+//! fails.
 
 use std::io::{self, Write};
 use std::path::PathBuf;

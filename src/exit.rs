@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use despina_vhost_user::exit_at_once;
 
-/// GPU drivers save their caches as the process exits, which is quick. NVIDIA's then does work that grows faster than
-/// the number of devices that the guest has ever made.
+/// GPU drivers save their caches as the process exits, which is quick. NVIDIA's then does work that
+/// grows faster than the number of devices that the guest has ever made.
 const TIME_FOR_EXIT_HANDLERS: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]

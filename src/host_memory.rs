@@ -1,4 +1,5 @@
-//! How much memory a guest can have before the kernel would kill us, which to the guest is a loss of power.
+//! How much memory a guest can have before the kernel would kill us, which to the guest is a loss
+//! of power.
 
 use std::fs;
 use std::path::Path;

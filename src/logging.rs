@@ -38,7 +38,8 @@ pub(crate) fn start() {
         .init();
 }
 
-/// From now on, logging never waits for the reader, as a guest would then wait too. Call [`finish`] before exiting.
+/// From now on, logging never waits for the reader, as a guest would then wait too. Call [`finish`]
+/// before exiting.
 pub(crate) fn spool() -> io::Result<()> {
     let spool = Spool::to_stream("log", io::stderr())?;
     SPOOL.get_or_init(|| spool);
@@ -94,7 +95,8 @@ pub(crate) fn finish(error: Option<&anyhow::Error>) {
     }
 }
 
-/// Escapes the characters with which a path or a guest's text could forge a line, or command a terminal.
+/// Escapes the characters with which a path or a guest's text could forge a line, or command a
+/// terminal.
 pub(crate) fn printable(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {

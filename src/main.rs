@@ -33,9 +33,9 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Boots Windows on Linux KVM, and gives it Direct3D 11.
 ///
-/// Results go to standard output, and logs to standard error. RUST_LOG chooses what is logged; for example,
-/// RUST_LOG=despina::calls prints every Direct3D call. The exit status is 0 for success, 1 for a failure and 2 for
-/// wrong usage.
+/// Results go to standard output, and logs to standard error. RUST_LOG chooses what is logged; for
+/// example, RUST_LOG=despina::calls prints every Direct3D call. The exit status is 0 for success, 1
+/// for a failure and 2 for wrong usage.
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {

@@ -30,7 +30,8 @@ pub(crate) struct Networking {
     )]
     mac: Option<MacAddress>,
 
-    /// Pass a port of the host to one of the guest, as in 3390:3389. It is TCP on 127.0.0.1 unless told
+    /// Pass a port of the host to one of the guest, as in 3390:3389. It is TCP on 127.0.0.1 unless
+    /// told
     #[arg(long, value_name = "[udp:][ADDRESS:]PORT:PORT", value_parser = forward, help_heading = "Network")]
     #[serde(serialize_with = "Spelled::write_all")]
     forward: Vec<Forward>,

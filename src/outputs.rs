@@ -1,4 +1,5 @@
-//! Files that we write for the user: logs, recordings and pictures. None may take the place of a file that matters.
+//! Files that we write for the user: logs, recordings and pictures. None may take the place of a
+//! file that matters.
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, Write};
@@ -127,8 +128,8 @@ fn lock(file: &File) -> Result<()> {
     Ok(())
 }
 
-/// Opens an output that is written as the guest runs. What it holds stays until [`clear`], so that a run that is
-/// refused loses nothing.
+/// Opens an output that is written as the guest runs. What it holds stays until [`clear`], so that
+/// a run that is refused loses nothing.
 pub(crate) fn open(path: &Path) -> Result<File> {
     let open = || -> Result<File> {
         let file = File::options()

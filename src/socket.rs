@@ -32,8 +32,8 @@ impl Drop for Name {
     }
 }
 
-/// Calls `work` with an address for this path. An address holds only 107 bytes, so a longer path goes through a
-/// descriptor of its folder.
+/// Calls `work` with an address for this path. An address holds only 107 bytes, so a longer path
+/// goes through a descriptor of its folder.
 fn with_address<T>(
     path: &Path,
     work: impl FnOnce(&SocketAddrUnix) -> io::Result<T>,
@@ -107,7 +107,8 @@ fn bind(path: &Path) -> Result<(UnixListener, Name)> {
     if is_left_behind(path)? {
         fs::remove_file(path)?;
     }
-    // Linux gives the name the socket's own permissions. A umask would hold for other threads' files too.
+    // Linux gives the name the socket's own permissions. A umask would hold for other threads'
+    // files too.
     let socket = socket_with(
         AddressFamily::UNIX,
         SocketType::STREAM,

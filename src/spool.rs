@@ -1,4 +1,5 @@
-//! Passes output on from a thread, so that a reader that stalls, or a disk that is full, holds up no writer.
+//! Passes output on from a thread, so that a reader that stalls, or a disk that is full, holds up
+//! no writer.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
@@ -13,7 +14,8 @@ use despina_vmm::is_lack_of_room;
 use parking_lot::{Condvar, Mutex};
 
 const MAX_WAITING: usize = 4 << 20;
-/// A write to a pipe only returns when all of it is taken, so a larger one would hide a slow reader's progress.
+/// A write to a pipe only returns when all of it is taken, so a larger one would hide a slow
+/// reader's progress.
 const CHUNK_SIZE: usize = 4096;
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 /// At the end, a reader that has taken nothing for this long loses the rest.
@@ -57,7 +59,8 @@ impl Spool {
         Ok(spool)
     }
 
-    /// For standard output or error. It goes round their locks, for which the process would wait as it ends.
+    /// For standard output or error. It goes round their locks, for which the process would wait as
+    /// it ends.
     pub(crate) fn to_stream(name: &'static str, stream: impl AsFd) -> io::Result<Self> {
         Self::new(name, File::from(stream.as_fd().try_clone_to_owned()?))
     }
@@ -124,7 +127,8 @@ impl Shared {
     }
 }
 
-/// As `write_all`, but it waits out a full disk, and a full pipe that another program has made non-blocking.
+/// As `write_all`, but it waits out a full disk, and a full pipe that another program has made
+/// non-blocking.
 fn write_patiently(output: &mut impl Write, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
         match output.write(bytes) {

@@ -39,11 +39,13 @@ pub(crate) struct Viewers {
     #[arg(long, help_heading = "Screen and sound")]
     pub(crate) full_screen: bool,
 
-    /// Serve the screen by VNC: on a port of 127.0.0.1 [5900 if not given], on ADDRESS:PORT, or on unix:PATH
+    /// Serve the screen by VNC: on a port of 127.0.0.1 [5900 if not given], on ADDRESS:PORT, or on
+    /// unix:PATH
     #[arg(long, value_name = "PLACE", num_args = 0..=1, default_missing_value = "5900", value_parser = VncPlace::parser(), help_heading = "Screen and sound")]
     pub(crate) vnc: Option<VncPlace>,
 
-    /// Holds the password for VNC, of at most eight characters. Without it, a port gets a new one, which is printed
+    /// Holds the password for VNC, of at most eight characters. Without it, a port gets a new one,
+    /// which is printed
     #[arg(long, value_name = "FILE", help_heading = "Screen and sound")]
     #[serde(serialize_with = "write_path")]
     pub(crate) vnc_password_file: Option<PathBuf>,

@@ -1,4 +1,5 @@
-//! Reads a file that the user has named, which may turn out to be a disk image or a device with no end.
+//! Reads a file that the user has named, which may turn out to be a disk image or a device with no
+//! end.
 
 use std::fs::File;
 use std::io::{self, Read};

@@ -1,4 +1,5 @@
-//! The window's process, in builds that have one. It starts early, as a confined thread can start no programs.
+//! The window's process, in builds that have one. It starts early, as a confined thread can start
+//! no programs.
 
 use std::process::Command;
 use std::{env, io};

@@ -1,4 +1,5 @@
-//! Long runs. They count this process's threads, descriptors and memory, so they have it to themselves, in turn.
+//! Long runs. They count this process's threads, descriptors and memory, so they have it to
+//! themselves, in turn.
 
 use std::collections::HashSet;
 use std::sync::Barrier;

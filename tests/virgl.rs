@@ -1,4 +1,5 @@
-//! virgl, through the system's virglrenderer, with commands written by hand. Mesa's own drivers are in `emulated_host`.
+//! virgl, through the system's virglrenderer, with commands written by hand. Mesa's own drivers are
+//! in `emulated_host`.
 //!
 //! A process loads the library once, so this is one test.
 

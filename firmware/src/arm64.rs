@@ -1,4 +1,5 @@
-//! What is the same in every ARM64 machine, as it is in QEMU's `virt`. Lines are the GIC's interrupt ids.
+//! What is the same in every ARM64 machine, as it is in QEMU's `virt`. Lines are the GIC's
+//! interrupt ids.
 
 use std::ops::Range;
 

@@ -1,5 +1,6 @@
-//! Finds UEFI images through the descriptors that distributions ship for QEMU (its `docs/interop/firmware.json`).
-//! One file name means different things in different releases, so names are not trusted.
+//! Finds UEFI images through the descriptors that distributions ship for QEMU (its
+//! `docs/interop/firmware.json`). One file name means different things in different releases, so
+//! names are not trusted.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -110,7 +110,8 @@ pub struct Kernel {
 pub enum Entry {
     /// Where the CPU starts by itself, in the firmware's flash.
     Reset,
-    /// As a C function of one argument, with every address mapped to itself by tables that go in `page_tables`.
+    /// As a C function of one argument, with every address mapped to itself by tables that go in
+    /// `page_tables`.
     Program {
         start: u64,
         argument: u64,

@@ -123,7 +123,8 @@ fn processor(machine: &Description) -> Vec<u8> {
     structure(4, &body, &["CPU 0", VENDOR, "Virtual CPU"])
 }
 
-/// An array of one module, and where it is mapped. Each size has a wide field for when it outgrows the first.
+/// An array of one module, and where it is mapped. Each size has a wide field for when it outgrows
+/// the first.
 fn memory(machine: &Description) -> Vec<u8> {
     const SYSTEM_MEMORY: u8 = 3;
     const MULTI_BIT_ECC: u8 = 6;

@@ -11,7 +11,8 @@ const IMAGE: &[u8] = include_bytes!(env!("TEST_IMAGE"));
 
 pub const RAM_SIZE: u64 = 256 << 20;
 
-// From the start of RAM: page tables, the boot information, the stack, the image, any script, and the heap.
+// From the start of RAM: page tables, the boot information, the stack, the image, any script, and
+// the heap.
 const BOOT_INFO: u64 = 0xf_0000;
 const STACK_TOP: u64 = 0x20_0000;
 

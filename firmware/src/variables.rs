@@ -1,4 +1,5 @@
-//! Reads EDK2's store of authenticated UEFI variables (its `MdeModulePkg/Include/Guid/VariableFormat.h`).
+//! Reads EDK2's store of authenticated UEFI variables (its
+//! `MdeModulePkg/Include/Guid/VariableFormat.h`).
 
 use uuid::{Uuid, uuid};
 use zerocopy::FromBytes;
@@ -41,7 +42,8 @@ struct VariableHeader {
     vendor: [u8; 16],
 }
 
-/// Whether firmware that has Secure Boot would enforce it: there is a platform key, and its menu has not turned it off.
+/// Whether firmware that has Secure Boot would enforce it: there is a platform key, and its menu
+/// has not turned it off.
 pub fn enforces_secure_boot(store: &[u8]) -> bool {
     let has_platform_key = find(store, GLOBAL_VARIABLES, "PK").is_some_and(|key| !key.is_empty());
     let is_turned_off = find(store, SECURE_BOOT_SWITCH, "SecureBootEnable") == Some(&[0]);

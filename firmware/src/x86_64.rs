@@ -1,4 +1,5 @@
-//! What is the same in every x86-64 machine that has firmware, as it is in QEMU's `q35`. Lines are the IOAPIC's pins.
+//! What is the same in every x86-64 machine that has firmware, as it is in QEMU's `q35`. Lines are
+//! the IOAPIC's pins.
 
 use std::ops::Range;
 

@@ -1,4 +1,5 @@
-//! seccomp: which system calls can be made. Any other fails as if the kernel lacked it, which libraries cope with.
+//! seccomp: which system calls can be made. Any other fails as if the kernel lacked it, which
+//! libraries cope with.
 
 use std::collections::BTreeMap;
 use std::env::consts::ARCH;
@@ -12,7 +13,8 @@ use seccompiler::{
 
 use crate::Role;
 
-/// Memory, time, locks, signals, and files and sockets that are open already. A thread may also confine itself further.
+/// Memory, time, locks, signals, and files and sockets that are open already. A thread may also
+/// confine itself further.
 #[rustfmt::skip]
 const BASIC: &[c_long] = &[
     SYS_brk, SYS_mmap, SYS_mremap, SYS_munmap, SYS_mprotect, SYS_madvise, SYS_msync, SYS_getrandom,
@@ -58,7 +60,8 @@ const PROGRAMS: &[c_long] = &[
     SYS_execve, SYS_set_tid_address, SYS_setpgid, SYS_wait4, SYS_waitid, SYS_kill, SYS_tgkill, SYS_signalfd4,
 ];
 
-/// What the libraries of X11, Wayland, ALSA and its sound servers need besides, and what stops our helpers.
+/// What the libraries of X11, Wayland, ALSA and its sound servers need besides, and what stops our
+/// helpers.
 #[rustfmt::skip]
 const DESKTOP: &[c_long] = &[
     SYS_socket, SYS_connect, SYS_bind, SYS_listen, SYS_getsockname, SYS_getpeername, SYS_sendmmsg, SYS_recvmmsg,

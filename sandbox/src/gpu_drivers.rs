@@ -28,7 +28,8 @@ const VARIABLES: [&str; 12] = [
 const CACHE_VARIABLES: [&str; 2] = ["MESA_SHADER_CACHE_DIR", "__GL_SHADER_DISK_CACHE_PATH"];
 
 impl Files {
-    /// This points the drivers at a shader cache, through the environment, which no other thread may be reading.
+    /// This points the drivers at a shader cache, through the environment, which no other thread
+    /// may be reading.
     pub fn for_gpu_drivers() -> Self {
         Self {
             readable: readable(),
@@ -82,7 +83,8 @@ fn writable() -> Vec<PathBuf> {
         .collect()
 }
 
-/// Unless the user has chosen one, guests get a cache of their own. So they cannot spoil that of the desktop.
+/// Unless the user has chosen one, guests get a cache of their own. So they cannot spoil that of
+/// the desktop.
 fn shader_cache(variable: &str) -> Option<PathBuf> {
     let caches = || {
         paths_in("XDG_CACHE_HOME")
@@ -93,7 +95,8 @@ fn shader_cache(variable: &str) -> Option<PathBuf> {
         .pop()
         .or_else(|| Some(caches()?.join("despina/shaders")))?;
     fs::create_dir_all(&folder).ok()?;
-    // SAFETY: `for_gpu_drivers` has its caller make sure that no other thread reads the environment.
+    // SAFETY: `for_gpu_drivers` has its caller make sure that no other thread reads the
+    // environment.
     unsafe { env::set_var(variable, &folder) };
     Some(folder)
 }

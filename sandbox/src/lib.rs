@@ -73,7 +73,8 @@ pub fn use_only(status: Status) {
     USES_SECCOMP.store(status.seccomp, Ordering::Relaxed);
 }
 
-/// Leaves this thread only what its role needs. After an error, the thread must not do that role's work.
+/// Leaves this thread only what its role needs. After an error, the thread must not do that role's
+/// work.
 pub fn confine(role: Role<'_>) -> io::Result<()> {
     if let Role::Renderer { files, .. } = role
         && USES_LANDLOCK.load(Ordering::Relaxed)

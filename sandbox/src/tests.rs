@@ -83,7 +83,8 @@ fn each_role_can_do_only_what_it_needs() {
 
 #[test]
 fn work_is_not_done_by_a_thread_that_cannot_be_confined() {
-    // The kernel stacks at most 16 rulesets on a thread, and limits the total length of its filters.
+    // The kernel stacks at most 16 rulesets on a thread, and limits the total length of its
+    // filters.
     let files = Files::default();
     for role in [
         Role::Renderer {

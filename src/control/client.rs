@@ -1,4 +1,5 @@
-//! `despina ctl`: sends a command, and prints its result. It keeps time itself, as the machine may be frozen.
+//! `despina ctl`: sends a command, and prints its result. It keeps time itself, as the machine may
+//! be frozen.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::net::UnixStream;

@@ -94,7 +94,8 @@ fn fuzz_control_requests() {
     .unwrap();
     fuzz(1000, |rng| {
         let request = rng.choice(REQUESTS).unwrap();
-        // Most changes to the text make it something other than JSON, so one value is often all that changes.
+        // Most changes to the text make it something other than JSON, so one value is often all
+        // that changes.
         let values = Vec::from_iter(request.split_inclusive(": "));
         let at = rng.usize(1..values.len());
         let text = match values[at].rfind([',', '}']) {

@@ -107,7 +107,8 @@ enum Command {
         #[arg(long, value_name = "SECONDS")]
         timeout: Option<f64>,
     },
-    /// Wait for text on the serial port, and print all up to its end that no earlier wait has printed
+    /// Wait for text on the serial port, and print all up to its end that no earlier wait has
+    /// printed
     WaitSerial {
         #[arg(allow_hyphen_values = true)]
         text: String,

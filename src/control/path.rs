@@ -1,4 +1,5 @@
-//! A path in a request. It is a string or, as JSON's strings must be Unicode, an array of its bytes.
+//! A path in a request. It is a string or, as JSON's strings must be Unicode, an array of its
+//! bytes.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};

@@ -22,8 +22,8 @@ use crate::settings::{Renderer as Kind, Sandbox, write_path};
 pub(crate) struct Graphics {
     /// The folder with libdxvk_d3d11.so and libdxvk_dxgi.so
     ///
-    /// Without it, DXVK is looked for in NPT_D3D11_LIBRARY_PATH and NPT_DXGI_LIBRARY_PATH, beside the binary, where
-    /// set-up put it, and on the system's library path.
+    /// Without it, DXVK is looked for in NPT_D3D11_LIBRARY_PATH and NPT_DXGI_LIBRARY_PATH, beside
+    /// the binary, where set-up put it, and on the system's library path.
     #[arg(long, value_name = "DIR")]
     #[serde(serialize_with = "write_path")]
     pub(crate) dxvk: Option<PathBuf>,
@@ -45,7 +45,8 @@ pub(crate) struct Graphics {
     #[arg(long)]
     neptune_count_query_begins: bool,
 
-    /// Limit what each thread can open and call. Turn it off only if it keeps a GPU or sound driver from working
+    /// Limit what each thread can open and call. Turn it off only if it keeps a GPU or sound driver
+    /// from working
     #[arg(long, value_name = "STATE", default_value = "on", ignore_case = true)]
     sandbox: Sandbox,
 }
@@ -58,7 +59,8 @@ impl Graphics {
         }
     }
 
-    /// Sets this process's limits, and says what its sandbox will be. Call this before anything is confined.
+    /// Sets this process's limits, and says what its sandbox will be. Call this before anything is
+    /// confined.
     pub(crate) fn prepare_process(&self) -> Result<Option<Status>> {
         raise_descriptor_limit();
         if self.sandbox == Sandbox::Off {
@@ -85,7 +87,8 @@ impl Graphics {
         Ok(files)
     }
 
-    /// Does the work in a renderer's sandbox. This thread keeps the user's files, but can start no more programs.
+    /// Does the work in a renderer's sandbox. This thread keeps the user's files, but can start no
+    /// more programs.
     pub(crate) fn confined<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         let files = self.files()?;
         despina_sandbox::confine(Role::Host)?;
@@ -166,8 +169,8 @@ impl From<Graphics> for Renderers {
 }
 
 impl Renderers {
-    /// Loads the renderers and hands them over, in the sandbox that every thread started there then keeps. Call this
-    /// before starting any thread.
+    /// Loads the renderers and hands them over, in the sandbox that every thread started there then
+    /// keeps. Call this before starting any thread.
     pub(crate) fn load_confined<T: Send>(
         &self,
         direct3d: Direct3d,
@@ -212,14 +215,16 @@ impl Renderers {
         Ok(loaded)
     }
 
-    /// A machine with these in its GPU, and the name of Direct3D's adapter. Call this before starting any thread.
+    /// A machine with these in its GPU, and the name of Direct3D's adapter. Call this before
+    /// starting any thread.
     pub(crate) fn hardware(
         &self,
         kind: Kind,
         ram_size: u64,
         hostmem: HostmemSize,
     ) -> Result<(Hardware, Option<String>)> {
-        // With no renderer, nothing runs a guest's graphics calls, so there is nothing to keep apart.
+        // With no renderer, nothing runs a guest's graphics calls, so there is nothing to keep
+        // apart.
         if kind == Kind::Embedded || self.are_all_absent(kind.direct3d()) {
             return self.load_confined(kind.direct3d(), |Loaded { renderers, adapter }| {
                 Ok((

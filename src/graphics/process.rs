@@ -72,7 +72,8 @@ pub(crate) fn run(
     }: &Arguments,
 ) -> Result<()> {
     let parent = Parent::find()?;
-    // When a guest's graphics use up the host's memory, the kernel must end this process and not the machine's.
+    // When a guest's graphics use up the host's memory, the kernel must end this process and not
+    // the machine's.
     if let Err(error) = fs::write("/proc/self/oom_score_adj", "1000") {
         log::warn!("cannot make the renderer the first to be ended when memory runs out: {error}");
     }

@@ -1,5 +1,5 @@
-//! Checks the backing files that a command line gives, as libvirt's does. Despina follows only an image's header, so
-//! if the two differed, the guest would get other data.
+//! Checks the backing files that a command line gives, as libvirt's does. Despina follows only an
+//! image's header, so if the two differed, the guest would get other data.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};

@@ -14,7 +14,8 @@ pub(super) struct QemuOption {
     pub(super) name: String,
     /// As it was written.
     pub(super) value: String,
-    /// The value of [its implied key](option_names::implied_key), such as the driver of a `-device`. It may be empty.
+    /// The value of [its implied key](option_names::implied_key), such as the driver of a
+    /// `-device`. It may be empty.
     pub(super) subject: String,
     pub(super) properties: Properties,
 }
@@ -44,7 +45,8 @@ impl QemuOption {
         }
     }
 
-    /// A short name for the report. Properties are left out, as they are long and may hold passwords.
+    /// A short name for the report. Properties are left out, as they are long and may hold
+    /// passwords.
     pub(super) fn label(&self) -> String {
         format!("-{} {}", self.name, self.subject)
             .trim_end()
@@ -147,7 +149,8 @@ fn as_text(word: &OsString) -> Result<String> {
     Ok(text.to_owned())
 }
 
-/// A line that a program printed still has its shell quoting if it comes through `$(...)`, with or without `"`.
+/// A line that a program printed still has its shell quoting if it comes through `$(...)`, with or
+/// without `"`.
 fn unquote(mut words: Vec<String>) -> Vec<String> {
     words.retain(|word| word.trim() != "\\");
     let is_whole_line = matches!(&words[..], [line] if line.contains(' '));
@@ -180,7 +183,8 @@ fn split_options(words: &[String]) -> Result<Vec<QemuOption>> {
     Ok(options)
 }
 
-/// We cannot know whether it takes a value, so the next word is taken for one only if it can hardly be a disk.
+/// We cannot know whether it takes a value, so the next word is taken for one only if it can hardly
+/// be a disk.
 fn unknown_option(name: &str, next: Option<&String>) -> Result<QemuOption> {
     ensure!(
         !name.contains(['=', ' ']),

@@ -66,7 +66,8 @@ impl Configuration {
     }
 }
 
-/// So that the file can be saved anywhere. A shell leaves the `~` of `if=ide,file=~/a` alone, but it means home.
+/// So that the file can be saved anywhere. A shell leaves the `~` of `if=ide,file=~/a` alone, but
+/// it means home.
 pub(super) fn absolute(path: &str) -> Result<String> {
     let in_home = Path::new(path)
         .strip_prefix("~")

@@ -1,4 +1,5 @@
-//! UEFI's code and variables. What cannot boot here is left out, but Secure Boot is never turned off on the way.
+//! UEFI's code and variables. What cannot boot here is left out, but Secure Boot is never turned
+//! off on the way.
 
 use std::path::Path;
 
@@ -165,7 +166,8 @@ impl Smm {
         }
     }
 
-    /// The image's descriptor knows best. But it is often on another host, and then we go by the name.
+    /// The image's descriptor knows best. But it is often on another host, and then we go by the
+    /// name.
     fn is_needed_by(&self, code: &str) -> bool {
         match Installed::find(Architecture::X86_64).named(Path::new(code), SecureBoot::Capable) {
             Err(Refusal::NeedsSmm(_)) => true,
@@ -193,7 +195,8 @@ fn is_uefi(path: &str) -> bool {
             .any(|part| name.contains(part))
 }
 
-/// Firmware enforces Secure Boot only if the variable `PK` is set. Returns nothing if the file does not tell.
+/// Firmware enforces Secure Boot only if the variable `PK` is set. Returns nothing if the file does
+/// not tell.
 fn has_platform_key(path: &str) -> Option<bool> {
     /// A bank of flash, with room for qcow2's tables.
     const MAX_SIZE: Size = Size(80 << 20);
@@ -203,7 +206,8 @@ fn has_platform_key(path: &str) -> Option<bool> {
     let path = Some(Path::new(path)).filter(|path| path.is_file())?;
     let bytes = whole_file::read(path, MAX_SIZE).ok()??;
     let contains = |part: &[u8]| bytes.windows(part.len()).any(|window| window == part);
-    // In EDK2's store, a variable's header ends with its vendor's GUID, and its name follows in UTF-16.
+    // In EDK2's store, a variable's header ends with its vendor's GUID, and its name follows in
+    // UTF-16.
     let platform_key = [&GLOBAL_VARIABLE.to_bytes_le()[..], b"P\0K\0\0\0"].concat();
     contains(VOLUME_SIGNATURE).then(|| contains(&platform_key))
 }

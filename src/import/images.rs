@@ -1,7 +1,8 @@
 //! Follows QEMU's graph of block nodes from a drive down to its file.
 //!
-//! A typical chain is a filter, a format and a protocol: `throttle`, `qcow2`, `file`. Each node has the next nested in
-//! its properties, or refers to it by name. `-drive file=NAME` is a short way to write such a chain.
+//! A typical chain is a filter, a format and a protocol: `throttle`, `qcow2`, `file`. Each node has
+//! the next nested in its properties, or refers to it by name. `-drive file=NAME` is a short way to
+//! write such a chain.
 
 use std::fs;
 

@@ -8,7 +8,8 @@ use super::command_line::{QemuOption, device_family};
 use super::properties::Properties;
 use crate::whole_file::{self, TEXT_LIMIT};
 
-/// Proxmox's files for q35 hold only bridges and USB controllers, and are not on the host that a guest moves to.
+/// Proxmox's files for q35 hold only bridges and USB controllers, and are not on the host that a
+/// guest moves to.
 const PROXMOX_BOARDS: [&str; 3] = [
     "/usr/share/qemu-server/pve-q35.cfg",
     "/usr/share/qemu-server/pve-q35-4.0.cfg",

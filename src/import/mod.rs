@@ -1,9 +1,10 @@
 //! `despina import-qemu`: prints the configuration that matches a QEMU command line.
 //!
-//! It never drops a disk or loosens a restriction. If it cannot carry one over, it fails and names it.
+//! It never drops a disk or loosens a restriction. If it cannot carry one over, it fails and names
+//! it.
 //!
-//! The command line is first split into options. Each subject then takes its own options out of it, and sets keys of
-//! the configuration. Whatever no subject took is reported.
+//! The command line is first split into options. Each subject then takes its own options out of it,
+//! and sets keys of the configuration. Whatever no subject took is reported.
 
 mod backing;
 mod command_line;
@@ -62,7 +63,8 @@ pub(crate) fn run(Arguments { words }: &Arguments) -> Result<()> {
     Ok(write!(io::stderr(), "{}", configuration.report)?)
 }
 
-/// Fails if the command line cannot be read. Otherwise the report has every refusal, so that one pass can mend them all.
+/// Fails if the command line cannot be read. Otherwise the report has every refusal, so that one
+/// pass can mend them all.
 fn import(words: &[OsString]) -> Result<Configuration> {
     let mut line = CommandLine::parse(words)?;
     let mut configuration = Configuration::default();

@@ -1,4 +1,5 @@
-//! The network. Ours reaches whatever the host can, so it is on only for a guest that could do so under QEMU.
+//! The network. Ours reaches whatever the host can, so it is on only for a guest that could do so
+//! under QEMU.
 
 use super::command_line::{CommandLine, QemuOption, device_family};
 use super::configuration::Configuration;

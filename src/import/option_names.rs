@@ -38,7 +38,8 @@ pub(super) fn takes_value(name: &str) -> bool {
     WITH_VALUE.contains(&name)
 }
 
-/// The key of an option's first property, which may be left out: `-device e1000` is `-device driver=e1000`.
+/// The key of an option's first property, which may be left out: `-device e1000` is
+/// `-device driver=e1000`.
 pub(super) fn implied_key(name: &str) -> Option<&'static str> {
     match name {
         "audio" | "audiodev" | "blockdev" | "device" => Some("driver"),

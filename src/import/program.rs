@@ -87,7 +87,8 @@ fn find(words: &[String]) -> Option<usize> {
     .or_else(|| position_of(|name| name.starts_with("qemu-") || name.starts_with("kvm-")))
 }
 
-/// As in `sudo -u qemu`, `sg kvm` and `-accel kvm`. Launchers have other meanings for most of QEMU's one-letter options.
+/// As in `sudo -u qemu`, `sg kvm` and `-accel kvm`. Launchers have other meanings for most of
+/// QEMU's one-letter options.
 fn is_followed_by_name(word: &str) -> bool {
     ["-u", "-g", "-L", "-D", "--user", "--group", "sg"].contains(&word)
         || option_names::name_in(word)

@@ -1,4 +1,5 @@
-//! The TPM, whose state may hold BitLocker's key. QEMU is only told of swtpm's socket, so we look for the state.
+//! The TPM, whose state may hold BitLocker's key. QEMU is only told of swtpm's socket, so we look
+//! for the state.
 
 use std::env;
 use std::path::{self, PathBuf};
@@ -63,7 +64,8 @@ pub(super) fn import(line: &mut CommandLine, configuration: &mut Configuration) 
     configuration.report.to_do(task);
 }
 
-/// libvirt names the folder after the machine's UUID. Scripts tend to put the socket in the folder itself.
+/// libvirt names the folder after the machine's UUID. Scripts tend to put the socket in the folder
+/// itself.
 fn likely_folder(socket: &str, uuid: Option<&str>) -> Option<PathBuf> {
     if let Some(uuid) = uuid.filter(|_| socket.contains("/libvirt/")) {
         let is_system = socket.starts_with("/run/libvirt/") || socket.starts_with("/var/");

@@ -32,7 +32,8 @@ pub(crate) struct Arguments {
     /// A file made by --capture, or commands end to end
     file: PathBuf,
 
-    /// The object id of the texture to save [default: the last that was presented, or else a render target]
+    /// The object id of the texture to save [default: the last that was presented, or else a render
+    /// target]
     #[arg(long, value_name = "ID")]
     texture: Option<u64>,
 

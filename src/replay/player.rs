@@ -26,14 +26,17 @@ pub(super) struct Player {
     /// Only for its ring and its pools, as the stream makes its own device.
     guest: Device,
     chosen: Option<ObjectId>,
-    /// The resource of each render target view. A release need not be an id's last, so none is forgotten.
+    /// The resource of each render target view. A release need not be an id's last, so none is
+    /// forgotten.
     views: HashMap<ObjectId, ObjectId>,
     last_target: Option<ObjectId>,
     /// The texture that our Wine libraries last showed in a window.
     last_presented: Option<ObjectId>,
-    /// The stream's id for the texture that may be the picture, once it has released it, and our own.
+    /// The stream's id for the texture that may be the picture, once it has released it, and our
+    /// own.
     kept: Option<(ObjectId, ObjectId)>,
-    /// For each command that the host may not have run: where it ends in the ring, and where it began in the file.
+    /// For each command that the host may not have run: where it ends in the ring, and where it
+    /// began in the file.
     in_flight: VecDeque<(Seqno, u64)>,
 }
 
@@ -93,7 +96,8 @@ impl Player {
         match command.header.kind {
             CommandType::MAP => {
                 let map = Map::decode(command.body).context("a Map is malformed")?;
-                // The host remembers the size for the Unmap, so the slot must be as large as it was.
+                // The host remembers the size for the Unmap, so the slot must be as large as it
+                // was.
                 let size = usize::try_from(map.byte_size)
                     .ok()
                     .filter(|&size| size <= MAX_SLOT_SIZE);
@@ -135,7 +139,8 @@ impl Player {
                 &item.data,
             )?,
             CommandType::RELEASE => self.release(command.header.object)?,
-            // These name blobs, rings and events that only the recorded guest had, and none of them draws.
+            // These name blobs, rings and events that only the recorded guest had, and none of them
+            // draws.
             CommandType::SET_REPLY_STREAM
             | CommandType::EXPORT_BLOB
             | CommandType::WAIT_VQ_SEQNO
@@ -144,7 +149,8 @@ impl Player {
             }
             _ => {
                 self.note_picture(command)?;
-                // Nobody reads the replies. Wire version 2 only reuses an id when it has one to send, though.
+                // Nobody reads the replies. Wire version 2 only reuses an id when it has one to
+                // send, though.
                 if command.wants_reply() {
                     self.guest.ring.set_reply_window(Ring::REPLY_POOL_SIZE)?;
                 }
@@ -154,8 +160,8 @@ impl Player {
         Ok(())
     }
 
-    /// The picture is kept as a bare `IUnknown`. Under any other id, the host could answer a getter with that in place
-    /// of the id that the stream goes on to use.
+    /// The picture is kept as a bare `IUnknown`. Under any other id, the host could answer a getter
+    /// with that in place of the id that the stream goes on to use.
     fn release(&mut self, id: ObjectId) -> Result<()> {
         if Some(id) == self.picture() && self.kept.is_none() {
             let new_id = self.guest.process().new_id::<()>().erase();
@@ -171,7 +177,8 @@ impl Player {
         Ok(self.guest.ring.release(id, &[])?)
     }
 
-    /// Another process's texture becomes one of this process's own, with the pixels that it had when it was opened.
+    /// Another process's texture becomes one of this process's own, with the pixels that it had
+    /// when it was opened.
     fn open(&mut self, device: ObjectId, open: &OpenResource, pixels: &[u8]) -> Result<()> {
         let desc = Texture2dDesc {
             mip_levels: open.mip_levels,

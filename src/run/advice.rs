@@ -1,4 +1,5 @@
-//! Says at start-up what would keep a guest from being seen, or Windows from booting or from installing.
+//! Says at start-up what would keep a guest from being seen, or Windows from booting or from
+//! installing.
 
 use std::path::Path;
 

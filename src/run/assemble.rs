@@ -98,8 +98,8 @@ impl Assembly {
         Ok(hardware)
     }
 
-    /// Call this when nothing is left that could refuse the run. Until then, old outputs are whole, and new files
-    /// would be removed again.
+    /// Call this when nothing is left that could refuse the run. Until then, old outputs are whole,
+    /// and new files would be removed again.
     pub(super) fn commit(&self) {
         self.new_files.keep();
         if let Err(error) = self.clear_outputs() {

@@ -34,15 +34,18 @@ pub(crate) struct Arguments {
     #[arg(value_name = "VM.toml")]
     file: Option<PathBuf>,
 
-    /// Print the configuration that results, as TOML, name what would keep it from starting, and start nothing
+    /// Print the configuration that results, as TOML, name what would keep it from starting, and
+    /// start nothing
     #[arg(long)]
     dry_run: bool,
 
-    /// Give a guest new UEFI variables or a new TPM in place of those that are missing. It never replaces any
+    /// Give a guest new UEFI variables or a new TPM in place of those that are missing. It never
+    /// replaces any
     #[arg(long)]
     new_state: bool,
 
-    /// In place of the kernel, start a guest that only says so. The benchmarks need one for every host
+    /// In place of the kernel, start a guest that only says so. The benchmarks need one for every
+    /// host
     #[arg(long, hide = true, requires = "kernel")]
     idle_guest: bool,
 

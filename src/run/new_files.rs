@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 pub(super) struct NewFiles(Mutex<Vec<PathBuf>>);
 
 impl NewFiles {
-    /// Calls `open`, which makes the file or folder if there is none, and locks it. Without that lock, the file could
-    /// be that of another run that has started at the same time.
+    /// Calls `open`, which makes the file or folder if there is none, and locks it. Without that
+    /// lock, the file could be that of another run that has started at the same time.
     pub(super) fn open<T, E>(
         &self,
         path: &Path,

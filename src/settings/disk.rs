@@ -66,7 +66,8 @@ impl DiskSetting {
         OsStringValueParser::new().try_map(|text| Self::parse(&text))
     }
 
-    /// Takes `PATH[,OPTION...]` or, for a path that could be misread in that, `[OPTION,...]path=PATH`.
+    /// Takes `PATH[,OPTION...]` or, for a path that could be misread in that,
+    /// `[OPTION,...]path=PATH`.
     pub(super) fn parse(text: &OsStr) -> Result<Self, String> {
         let disk = match split_at_exact_path(text.as_bytes()) {
             Some((options, path)) => Self::with_exact_path(options, path)?,
@@ -126,7 +127,8 @@ impl DiskSetting {
             .to_ascii_lowercase();
         let is_image = IMAGE_ENDINGS.iter().any(|known| ending == *known)
             || self.path.with_file_name(start).is_file();
-        // virt-install takes `path=a.qcow2,size=20`, and a name that has an ending of its own is meant as it is.
+        // virt-install takes `path=a.qcow2,size=20`, and a name that has an ending of its own is
+        // meant as it is.
         let is_meant = self.is_path_exact && (!rest.contains('=') || rest.contains('.'));
         (is_image && !is_meant)
             .then(|| format!("{OPTIONS}, not {rest:?}. They come after a plain path"))

@@ -1,4 +1,5 @@
-//! Reads a configuration file. Each key becomes the flag of its name, so the two cannot come to differ.
+//! Reads a configuration file. Each key becomes the flag of its name, so the two cannot come to
+//! differ.
 
 use std::error::Error;
 use std::ffi::{OsStr, OsString};

@@ -1,4 +1,5 @@
-//! What `despina run` can be told. Each option is a flag, and a key of the same name in a configuration file.
+//! What `despina run` can be told. Each option is a flag, and a key of the same name in a
+//! configuration file.
 
 mod disk;
 mod file;
@@ -63,7 +64,8 @@ pub(crate) struct Settings {
     )]
     pub(crate) uuid: Option<Uuid>,
 
-    /// ARM64's message-signalled interrupts. Turn them off if a build of Windows from before 2024 hangs at its logo
+    /// ARM64's message-signalled interrupts. Turn them off if a build of Windows from before 2024
+    /// hangs at its logo
     #[arg(
         long,
         value_name = "STATE",
@@ -75,9 +77,9 @@ pub(crate) struct Settings {
 
     /// An NVMe disk, raw or qcow2. Repeat it for up to eight; the first that can boot does
     ///
-    /// Options follow, with commas: size=64G makes the image or grows it, format=raw|qcow2, serial=TEXT, read-only,
-    /// and trust-backing, which allows backing files outside the image's folder. For a path that looks as if it had
-    /// options, put them first and end with path=FILE.
+    /// Options follow, with commas: size=64G makes the image or grows it, format=raw|qcow2,
+    /// serial=TEXT, read-only, and trust-backing, which allows backing files outside the image's
+    /// folder. For a path that looks as if it had options, put them first and end with path=FILE.
     #[arg(long, value_name = "FILE[,OPTION...]", value_parser = DiskSetting::parser(), help_heading = "Drives")]
     pub(crate) disk: Vec<DiskSetting>,
 
@@ -142,7 +144,8 @@ pub(crate) struct Settings {
     #[serde(flatten)]
     pub(crate) viewers: Viewers,
 
-    /// Where sound goes: the host's audio (if it works, with auto), a WAV file, or no sound card at all
+    /// Where sound goes: the host's audio (if it works, with auto), a WAV file, or no sound card at
+    /// all
     #[arg(long, value_name = "auto|host|none|FILE", default_value = "auto", value_parser = Place::parser(&["auto", "host", "none"]), help_heading = "Screen and sound")]
     pub(crate) audio: Place,
 

@@ -9,7 +9,8 @@ use serde::{Serialize, Serializer};
 
 use super::{Settings, words};
 
-/// Where the text goes. Paths in a file are relative to it, so that its folder can be copied or moved.
+/// Where the text goes. Paths in a file are relative to it, so that its folder can be copied or
+/// moved.
 pub(crate) enum Destination {
     FileIn(PathBuf),
     /// A pipe or a terminal, with our working folder.
@@ -17,7 +18,8 @@ pub(crate) enum Destination {
 }
 
 impl Settings {
-    /// `defaults` are shown as comments. As keys, they would stay when the disk that they follow is replaced.
+    /// `defaults` are shown as comments. As keys, they would stay when the disk that they follow is
+    /// replaced.
     pub(crate) fn to_toml(
         &self,
         destination: &Destination,

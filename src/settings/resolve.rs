@@ -101,7 +101,8 @@ fn entries_of(matches: &ArgMatches) -> Result<Vec<Entry>, clap::Error> {
     Ok(entries)
 }
 
-/// Variables and a TPM that a file names after one of its disks are that disk's, and not those of its replacement.
+/// Variables and a TPM that a file names after one of its disks are that disk's, and not those of
+/// its replacement.
 fn drop_what_follows_the_disks(entries: &mut Vec<Entry>) -> Result<()> {
     let settings = Settings::from_entries(entries.iter())?;
     for (key, path, ending) in [

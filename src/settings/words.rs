@@ -1,4 +1,5 @@
-//! Options that take a path are also given words, such as `false` or `pipewire`. A word never names a file.
+//! Options that take a path are also given words, such as `false` or `pipewire`. A word never names
+//! a file.
 
 use std::ffi::{OsStr, OsString};
 

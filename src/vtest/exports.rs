@@ -1,7 +1,8 @@
 //! The textures that clients have exported, which other clients can import.
 //!
-//! The protocol gives a client a descriptor with each blob. A texture has none that a client could use, so it gets an
-//! empty file in its place. Whoever can show that file may import the texture, as with a dma-buf.
+//! The protocol gives a client a descriptor with each blob. A texture has none that a client could
+//! use, so it gets an empty file in its place. Whoever can show that file may import the texture,
+//! as with a dma-buf.
 
 use std::collections::HashMap;
 use std::io;
@@ -35,7 +36,8 @@ impl Exports {
             file: SharedMemory::new(size)?,
         });
         let mut exports = self.0.lock();
-        // Only when the table is full, so that the cost of one export does not grow with their number.
+        // Only when the table is full, so that the cost of one export does not grow with their
+        // number.
         if exports.len() == exports.capacity() {
             exports.retain(|_, export| export.strong_count() > 0);
         }

@@ -139,7 +139,8 @@ impl Folder {
     }
 }
 
-/// Four MiB with a GUID partition table, and one partition of this type whose first block starts so.
+/// Four MiB with a GUID partition table, and one partition of this type whose first block starts
+/// so.
 pub(crate) fn partitioned_disk(kind: uuid::Uuid, boot_sector: &[u8]) -> Vec<u8> {
     const FIRST_BLOCK: u64 = 2048;
     let mut disk = vec![0; 4 << 20];

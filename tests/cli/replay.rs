@@ -56,7 +56,8 @@ fn upstreams_scenes_replay_to_their_pictures() {
     {
         let (outcome, picture) = replay(scene, &["--texture", "4096"]);
         outcome.assert_passed();
-        // The pictures are lavapipe's, and are met exactly there. GPUs filter and round in their own ways.
+        // The pictures are lavapipe's, and are met exactly there. GPUs filter and round in their
+        // own ways.
         let difference = picture
             .unwrap()
             .difference(&read_png(&scene.with_extension("png")), 8);

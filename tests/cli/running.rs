@@ -1,4 +1,5 @@
-//! `despina run` with a guest that does nothing: the control socket's limits, and a passt that dies.
+//! `despina run` with a guest that does nothing: the control socket's limits, and a passt that
+//! dies.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;

@@ -1,4 +1,5 @@
-//! Signals, stalled readers and a frozen machine: whatever could keep `despina run` or `despina ctl` from ending.
+//! Signals, stalled readers and a frozen machine: whatever could keep `despina run` or
+//! `despina ctl` from ending.
 
 use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Write};
@@ -151,7 +152,8 @@ fn a_shutdown_that_runs_out_of_patience_leaves_the_guest_running_and_says_how_to
         machine
             .ctl(&["shutdown", "--timeout", "0.3"])
             .assert_failed(&["still running"]);
-        // A guest that has written nothing only has a few seconds, which start afresh after a pause.
+        // A guest that has written nothing only has a few seconds, which start afresh after a
+        // pause.
         machine.ctl(&["pause"]).assert_passed();
     }
     let mut log = BufReader::new(machine.process.0.stderr.take().unwrap())

@@ -1,4 +1,5 @@
-//! Checks the call description against what we did not write: upstream's vectors and registry, and DXVK's headers.
+//! Checks the call description against what we did not write: upstream's vectors and registry, and
+//! DXVK's headers.
 
 mod headers;
 mod registry;

@@ -135,7 +135,8 @@ fn encoded<'a>(value: &impl Wire<'a>) -> Vec<u8> {
 
 struct Check<'a> {
     case: &'a Value,
-    /// The bodies of the command as it was recorded, with dirty padding, and from a later generator.
+    /// The bodies of the command as it was recorded, with dirty padding, and from a later
+    /// generator.
     bodies: &'a [Vec<u32>],
 }
 

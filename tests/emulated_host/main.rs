@@ -116,7 +116,8 @@ impl Share {
         )
     }
 
-    /// Runs a shell command on the emulated host. It must succeed, and so must the checks that it prints.
+    /// Runs a shell command on the emulated host. It must succeed, and so must the checks that it
+    /// prints.
     fn there(&self, command: &str) -> String {
         let (status, text) = self.try_there(&["sh", "-ec", command]);
         assert!(status == Some(0) && !text.contains("FAILED"));

@@ -18,7 +18,8 @@ const MARKED_VERTEX: u32 = 987_654_321;
 static THAW: Mutex<()> = Mutex::new(());
 static IS_FROZEN: AtomicBool = AtomicBool::new(false);
 
-/// A call is logged with its session locked, so a logger that blocks holds all that a stuck call would.
+/// A call is logged with its session locked, so a logger that blocks holds all that a stuck call
+/// would.
 struct Freezer;
 
 impl log::Log for Freezer {
@@ -91,7 +92,8 @@ fn every_request_is_still_answered_and_other_contexts_keep_presenting() {
         .unwrap();
     assert_eq!(colours(&staging.pixels()), [0xaa_0000; 256]);
 
-    // This has to wait for the ring. It fails at its deadline, and takes the context's fences with it.
+    // This has to wait for the ring. It fails at its deadline, and takes the context's fences with
+    // it.
     let destroy = despina_driver::neptune::command(Default::default(), &DestroyRing { ring });
     let destroy = process.transport.submit(0, &destroy).unwrap();
     others_present(2);

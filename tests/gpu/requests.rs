@@ -1,4 +1,5 @@
-//! Whatever a request holds, it gets exactly one reply. The driver model checks that, and each fence's echo.
+//! Whatever a request holds, it gets exactly one reply. The driver model checks that, and each
+//! fence's echo.
 
 use std::mem::offset_of;
 use std::sync::atomic::Ordering;

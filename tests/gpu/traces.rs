@@ -1,6 +1,7 @@
 //! A Windows session from boot to reset, in the requests that Triton's sources produce.
 //!
-//! Windows chooses the order of independent steps. Seed 0 takes them as written, and the others shuffle them.
+//! Windows chooses the order of independent steps. Seed 0 takes them as written, and the others
+//! shuffle them.
 
 use std::rc::Rc;
 

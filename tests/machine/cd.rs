@@ -164,7 +164,8 @@ fn the_end_of_a_six_gigabyte_disc_reads_and_beyond_it_fails() {
     );
 }
 
-/// The specification's thirteen cases. Those in which the drive would take data come down to a refused command.
+/// The specification's thirteen cases. Those in which the drive would take data come down to a
+/// refused command.
 #[test]
 fn every_disagreement_about_length_or_direction_ends_in_a_status() {
     let (bench, _) = with_disc(2048);

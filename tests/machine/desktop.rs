@@ -1,4 +1,5 @@
-//! Our window and TigerVNC's, on an X server with a window manager, used as a person would use them.
+//! Our window and TigerVNC's, on an X server with a window manager, used as a person would use
+//! them.
 
 use std::fs;
 use std::io::{BufRead, BufReader};

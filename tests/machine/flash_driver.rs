@@ -1,4 +1,5 @@
-//! Firmware's sequences for changing the variables' flash. Each returns whether the status says that it worked.
+//! Firmware's sequences for changing the variables' flash. Each returns whether the status says
+//! that it worked.
 
 use crate::Bench;
 

@@ -1,4 +1,5 @@
-//! The devices on a host's disk that is full. What the supervisor does meanwhile is in `supervisor`.
+//! The devices on a host's disk that is full. What the supervisor does meanwhile is in
+//! `supervisor`.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};

@@ -80,7 +80,8 @@ fn helpers_that_are_stopped_still_end_when_their_owner_is_killed() {
         .unwrap();
     let helpers: Vec<u32> = line.split(' ').map(|id| id.parse().unwrap()).collect();
     linger();
-    // The kernel hangs up on stopped processes whose group is orphaned, unless a parent in the session adopts them.
+    // The kernel hangs up on stopped processes whose group is orphaned, unless a parent in the
+    // session adopts them.
     rustix::process::set_child_subreaper(Some(rustix::process::getpid())).unwrap();
     for &helper in &helpers {
         signal(helper, Signal::STOP);

@@ -30,7 +30,8 @@ impl log::Log for Messages {
     fn flush(&self) {}
 }
 
-/// Returns whether this is the test's own process, in which messages are kept and files can be limited.
+/// Returns whether this is the test's own process, in which messages are kept and files can be
+/// limited.
 fn is_alone() -> bool {
     extern "C" fn carry_on(_: libc::c_int, _: *mut libc::siginfo_t, _: *mut libc::c_void) {}
     if is_rerun() {

@@ -1,5 +1,5 @@
-//! The boards' devices, driven through their registers as Windows and firmware drive them. It needs no KVM. The board
-//! is ARM64's, but for what only x86-64 has.
+//! The boards' devices, driven through their registers as Windows and firmware drive them. It needs
+//! no KVM. The board is ARM64's, but for what only x86-64 has.
 //!
 //! Numbers here come from the specifications, and none from the code under test.
 
@@ -290,7 +290,8 @@ fn has_tool(name: &str) -> bool {
     despina_test_support::needs(name, is_installed)
 }
 
-/// Runs the current test again in a process of its own, as an environment cannot safely be changed among threads.
+/// Runs the current test again in a process of its own, as an environment cannot safely be changed
+/// among threads.
 fn rerun(variables: &[(&str, &str)]) {
     let mut test = std::process::Command::new(std::env::current_exe().unwrap());
     test.args(["--exact", std::thread::current().name().unwrap()])

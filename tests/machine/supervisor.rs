@@ -1,5 +1,6 @@
-//! Shutdowns and pauses of a machine under KVM. Its guest idles and ignores the power button, and the test gives the
-//! disk a write on its behalf. Each test has a process of its own, for its signals and its small disk.
+//! Shutdowns and pauses of a machine under KVM. Its guest idles and ignores the power button, and
+//! the test gives the disk a write on its behalf. Each test has a process of its own, for its
+//! signals and its small disk.
 
 use std::fs;
 use std::path::{Path, PathBuf};

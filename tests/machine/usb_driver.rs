@@ -1,4 +1,5 @@
-//! Just enough of an xHCI driver. Like Windows's, it takes transfer events on the second interrupter.
+//! Just enough of an xHCI driver. Like Windows's, it takes transfer events on the second
+//! interrupter.
 
 use std::cell::{Cell, RefCell};
 
@@ -267,7 +268,8 @@ impl Device<'_> {
         addresses
     }
 
-    /// Waits for an Event Data TRB's event, and returns how much was moved. After a stall, it resets the endpoint.
+    /// Waits for an Event Data TRB's event, and returns how much was moved. After a stall, it
+    /// resets the endpoint.
     fn finish(&self, index: u32) -> Result<usize, u32> {
         let event = self.host.event(1);
         assert_eq!(event.control >> 16, self.slot << 8 | index);
@@ -287,7 +289,8 @@ impl Device<'_> {
         Err(event.code())
     }
 
-    /// `length` is how much to ask for or, if the request goes to the device, how many ones to send.
+    /// `length` is how much to ask for or, if the request goes to the device, how many ones to
+    /// send.
     pub(crate) fn control(
         &self,
         [kind, request]: [u8; 2],

@@ -1,4 +1,5 @@
-//! What a guest with a US layout makes of a VNC client's keys, and what the client learns of the guest's lights.
+//! What a guest with a US layout makes of a VNC client's keys, and what the client learns of the
+//! guest's lights.
 
 use crate::Bench;
 use crate::usb_driver::{CONTROL, Device, Host, IN, ON_DONE, SUCCESS, trb};

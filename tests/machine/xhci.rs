@@ -354,7 +354,8 @@ fn ports_reset_suspend_and_resume_and_their_change_bits_clear_with_ones() {
     change(5, 1 << 16 | 15 << 5);
     assert_eq!(change(5, 1 << 16), (0x0040_0e03, vec![5]));
 
-    // Disabling is no change. A USB 2 port then needs a reset, and a USB 3 port must look for its device.
+    // Disabling is no change. A USB 2 port then needs a reset, and a USB 3 port must look for its
+    // device.
     assert_eq!(
         [5, 1].map(|port| change(port, 3 << 21 | 2)),
         [(0x0ee1, vec![]), (0x0280, vec![])]

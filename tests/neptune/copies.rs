@@ -67,7 +67,8 @@ fn assert_whole_copies(device: &mut Device, kind: Kind, is_deferred: bool) {
     }
 }
 
-/// What a texture of single texels holds once it has got, at the origin, the other's part from `start` to the far edges.
+/// What a texture of single texels holds once it has got, at the origin, the other's part from
+/// `start` to the far edges.
 fn with_corner_of(kind: Kind, mut to: Vec<u8>, from: &[u8], start: [u32; 3]) -> Vec<u8> {
     let [row_bytes, rows, slices] = kind.layout(0).map(|number| number as usize);
     let [x, y, z] = start.map(|number| number as usize);
@@ -122,7 +123,8 @@ fn every_format_that_the_device_offers_keeps_its_bytes() {
             .0;
         for (kind, flag) in kinds_of(format).into_iter().zip(flags) {
             let block_width = format.packing().map_or(1, |packing| packing.block_width);
-            // Direct3D has no volumes of depth, no compressed rows, and video in plain 2D textures alone.
+            // Direct3D has no volumes of depth, no compressed rows, and video in plain 2D textures
+            // alone.
             let is_in_direct3d = match flag {
                 0x10 => block_width == 1,
                 0x40 => block_width != 2 && !format.is_depth(),

@@ -1,4 +1,5 @@
-//! Events and fences, through the whole device. The orders in which their parts can come have unit tests.
+//! Events and fences, through the whole device. The orders in which their parts can come have unit
+//! tests.
 
 use despina_driver::kernel::Ticket;
 use despina_driver::neptune::Device;

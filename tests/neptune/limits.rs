@@ -1,4 +1,5 @@
-//! What one context, or all together, may hold. Past a limit the call fails, and everyone carries on.
+//! What one context, or all together, may hold. Past a limit the call fails, and everyone carries
+//! on.
 
 use despina_driver::Error;
 use despina_driver::neptune::{Device, Ring, texture_desc};

@@ -151,7 +151,8 @@ fn an_id_serves_as_any_interface_that_its_object_has_and_as_no_other() {
             .byte_width,
         64
     );
-    // A texture's description is longer than a buffer's, and a context's table longer than either's.
+    // A texture's description is longer than a buffer's, and a context's table longer than
+    // either's.
     assert_eq!(
         device
             .ring

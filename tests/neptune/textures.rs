@@ -10,7 +10,8 @@ use despina_wire::neptune::types::{
 };
 use despina_wire::neptune::{Bool, HResult, Id, ObjectId};
 
-/// DXVK passes a depth of 24 bits through a float, which can change it a little. Reading rounds it back to this.
+/// DXVK passes a depth of 24 bits through a float, which can change it a little. Reading rounds it
+/// back to this.
 const LOW_DEPTH_BITS: u8 = 0x80;
 
 #[derive(Clone, Copy, Debug)]
@@ -96,7 +97,8 @@ impl Kind {
         bytes
     }
 
-    /// Most GPUs have textures of 96 bits only in two dimensions, with one level and one layer. Lavapipe has them all.
+    /// Most GPUs have textures of 96 bits only in two dimensions, with one level and one layer.
+    /// Lavapipe has them all.
     pub(crate) fn is_beyond_the_gpu(self, device: &mut Device) -> bool {
         let has_96_bits = self
             .format
@@ -268,7 +270,8 @@ pub(crate) fn region([left, top, front]: [u32; 3], [right, bottom, back]: [u32; 
     }
 }
 
-/// Makes the calls on the immediate context, or else records them on a deferred one and then runs its list.
+/// Makes the calls on the immediate context, or else records them on a deferred one and then runs
+/// its list.
 pub(crate) fn on_context(device: &mut Device, is_deferred: bool, calls: impl FnOnce(&mut Device)) {
     if !is_deferred {
         return calls(device);

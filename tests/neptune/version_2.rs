@@ -1,4 +1,5 @@
-//! Wire version 2, and how version 1 differs. The expected bytes follow the rules of upstream's generator; no such guest has been run.
+//! Wire version 2, and how version 1 differs. The expected bytes follow the rules of upstream's
+//! generator; no such guest has been run.
 
 use despina_driver::kernel::Delivery;
 use despina_driver::neptune::{Ring, command};

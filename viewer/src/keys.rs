@@ -1,4 +1,5 @@
-//! Keys by name and by the characters that they type, on a US keyboard (HID Usage Tables, chapter 10).
+//! Keys by name and by the characters that they type, on a US keyboard (HID Usage Tables, chapter
+//! 10).
 
 use despina_vmm::usb::{Key, Locks};
 

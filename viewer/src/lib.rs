@@ -46,7 +46,8 @@ pub struct WindowOptions {
     pub advice_if_lost: String,
 }
 
-/// Where the tablet must point for the middle of a pixel. One that is off the screen counts as on its edge.
+/// Where the tablet must point for the middle of a pixel. One that is off the screen counts as on
+/// its edge.
 pub fn tablet_position(pixel: [u32; 2], screen_size: [u32; 2]) -> [u16; 2] {
     [0, 1].map(|axis| {
         let position = (2 * u64::from(pixel[axis]) + 1) * u64::from(Pointer::MAX)

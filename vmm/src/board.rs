@@ -16,8 +16,8 @@ use crate::platform::Uptime;
 use crate::virtio::VirtioPci;
 use crate::{Error, Hardware, NvmeDrive, Rom, Room, arch, nvme, sound, usb};
 
-// Guests remember where their devices are, so these never change. Slots four apart share an interrupt line, and none
-// shares the GPU's.
+// Guests remember where their devices are, so these never change. Slots four apart share an
+// interrupt line, and none shares the GPU's.
 const GPU_SLOT: Slot = Slot(1);
 const USB_SLOT: Slot = Slot(2);
 const NETWORK_SLOT: Slot = Slot(3);
@@ -52,10 +52,12 @@ pub trait Hypervisor: Send + Sync {
     /// Makes the window appear at an address, or nowhere.
     fn place_window(&self, window: &ReservedWindow, address: Option<u64>);
 
-    /// Lets the guest read this memory at an address or, with none, sends reads there to the board again.
+    /// Lets the guest read this memory at an address or, with none, sends reads there to the board
+    /// again.
     fn place_rom(&self, address: u64, rom: Option<&Rom>);
 
-    /// May have writes to an address signal the event without coming to the board, which would do the same.
+    /// May have writes to an address signal the event without coming to the board, which would do
+    /// the same.
     fn move_doorbell(&self, _event: &EventFd, _from: Option<u64>, _to: Option<u64>) {}
 }
 
@@ -156,8 +158,8 @@ impl Board {
     }
 }
 
-/// Returns the drives in the order of booting. Disks come first: a blank one falls through to the installer, whose
-/// restarts then reach what it has installed.
+/// Returns the drives in the order of booting. Disks come first: a blank one falls through to the
+/// installer, whose restarts then reach what it has installed.
 fn add_pci_devices(
     pci: &mut PciRoot,
     hardware: &Hardware,

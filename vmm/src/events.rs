@@ -43,7 +43,8 @@ impl From<Exit> for BootEnd {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {
-    /// Presses the power button, and ends a pause. Repeating it never forces a stop, as programs do that unasked.
+    /// Presses the power button, and ends a pause. Repeating it never forces a stop, as programs do
+    /// that unasked.
     Shutdown,
     /// Ctrl-C. It is a `Shutdown` at first, and a `Stop` when it is repeated.
     Interrupt,
@@ -123,7 +124,8 @@ impl Remote {
         Ticket(requests.last_taken.0 + requests.waiting.len() as u64)
     }
 
-    /// Returns whether the request has been carried out by then. A later one may have undone it already.
+    /// Returns whether the request has been carried out by then. A later one may have undone it
+    /// already.
     pub fn await_acknowledgement(&self, ticket: Ticket, timeout: Duration) -> bool {
         let mut requests = self.0.requests.lock();
         self.0.acknowledged.wait_while_for(

@@ -147,7 +147,8 @@ impl Hardware {
         }
     }
 
-    /// A child can only map a file, which hosts seldom give huge pages. So RAM is only one if there is a child.
+    /// A child can only map a file, which hosts seldom give huge pages. So RAM is only one if there
+    /// is a child.
     pub(crate) fn new_ram(&self, layout: &Layout) -> io::Result<GuestMemoryMmap> {
         let region = |range: &Range<u64>| {
             let size = range.end - range.start;
@@ -175,8 +176,8 @@ impl Hardware {
         self.disks.iter().any(|drive| drive.disk.writes() != 0)
     }
 
-    /// Puts all that the guest has written on the host's disks, waiting for room if need be. One failure does not keep
-    /// the others from it.
+    /// Puts all that the guest has written on the host's disks, waiting for room if need be. One
+    /// failure does not keep the others from it.
     pub(crate) fn flush(&self) -> io::Result<()> {
         let mut outcome = Ok(());
         for NvmeDrive { disk, .. } in &self.disks {

@@ -2,9 +2,10 @@
 
 /// Call this before threads start. `MALLOC_ARENA_MAX` overrides it.
 ///
-/// glibc keeps up to eight arenas for each core, and each holds on to as much as it ever needed. Each guest process
-/// brings new threads, which go round them all, so on a large host a desktop would grow for hours. Returning large
-/// blocks at once would cure that too, but then each copy of a frame would fault its pages in afresh.
+/// glibc keeps up to eight arenas for each core, and each holds on to as much as it ever needed.
+/// Each guest process brings new threads, which go round them all, so on a large host a desktop
+/// would grow for hours. Returning large blocks at once would cure that too, but then each copy of
+/// a frame would fault its pages in afresh.
 pub fn limit_arenas() {
     #[cfg(target_env = "gnu")]
     #[expect(unsafe_code, reason = "no safe wrapper exists")]

@@ -23,9 +23,11 @@ pub enum HelperError {
     Failed(&'static str, String),
 }
 
-/// Kills a process when it is closed, which the kernel does however we end. The process need not be listening.
+/// Kills a process when it is closed, which the kernel does however we end. The process need not be
+/// listening.
 ///
-/// A parent-death signal would not do: it comes when the starting thread ends, and passt loses it by changing its user.
+/// A parent-death signal would not do: it comes when the starting thread ends, and passt loses it
+/// by changing its user.
 struct Tether {
     _ends: (PipeReader, PipeWriter),
 }
@@ -66,7 +68,8 @@ impl Helper {
         configure: impl FnOnce(&mut Command, RawFd),
     ) -> Result<Self, HelperError> {
         let (mut command, socket) = (Command::new(program), socket.as_raw_fd());
-        // In a group of its own, it does not get the terminal's Ctrl-C while the guest is still shutting down.
+        // In a group of its own, it does not get the terminal's Ctrl-C while the guest is still
+        // shutting down.
         command
             .process_group(0)
             .stdin(Stdio::null())
@@ -75,7 +78,8 @@ impl Helper {
         crate::signals::block_in_child(&mut command);
         configure(&mut command, socket);
         // Only this child may inherit the socket, or we would not see it close.
-        // SAFETY: the socket stays open until the child has started, and `fcntl` is safe to call after a fork.
+        // SAFETY: the socket stays open until the child has started, and `fcntl` is safe to call
+        // after a fork.
         unsafe {
             command.pre_exec(move || {
                 Ok(fcntl_setfd(

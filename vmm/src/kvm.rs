@@ -38,7 +38,8 @@ pub(crate) fn open() -> Result<Kvm, Error> {
     ))
 }
 
-/// Creating a guest fails if any signal arrives meanwhile, even one that only stops and continues us.
+/// Creating a guest fails if any signal arrives meanwhile, even one that only stops and continues
+/// us.
 pub(crate) fn despite_signals<T>(
     mut call: impl FnMut() -> Result<T, kvm_ioctls::Error>,
 ) -> Result<T, kvm_ioctls::Error> {
@@ -76,7 +77,8 @@ impl Guest {
     pub(crate) fn add_ram(&self, memory: &GuestMemoryMmap) -> Result<(), Error> {
         self.ram.lock().push(memory.clone());
         for (slot, region) in (FIRST_RAM_SLOT..).zip(memory.iter()) {
-            // Huge pages spare the guest most of its second-stage faults. A host without them refuses, harmlessly.
+            // Huge pages spare the guest most of its second-stage faults. A host without them
+            // refuses, harmlessly.
             // SAFETY: the advice changes no contents.
             unsafe { libc::madvise(region.as_ptr().cast(), region.size(), libc::MADV_HUGEPAGE) };
             // SAFETY: we keep the memory mapped for as long as the guest exists.
@@ -95,7 +97,8 @@ impl Guest {
     }
 
     /// # Safety
-    /// The memory stays mapped until the slot is emptied, by a size of zero, and no Rust reference points into it.
+    /// The memory stays mapped until the slot is emptied, by a size of zero, and no Rust reference
+    /// points into it.
     unsafe fn set_slot(
         &self,
         slot: u32,
@@ -153,7 +156,8 @@ impl Hypervisor for Guest {
         });
     }
 
-    /// A BAR passes through addresses that nobody meant while its halves are written. There, the window is nowhere.
+    /// A BAR passes through addresses that nobody meant while its halves are written. There, the
+    /// window is nowhere.
     fn place_window(&self, window: &ReservedWindow, address: Option<u64>) {
         let is_on_the_bus = |start: &u64| {
             self.pci_windows

@@ -1,7 +1,8 @@
 //! A small KVM virtual machine monitor. It knows nothing of Neptune.
 //!
-//! [`Hardware`] is what a guest is made of, and lasts across its restarts. A [`Board`] is the memory and the devices of
-//! one boot, and works without KVM. A [`Machine`] puts one board after another in a KVM guest, and runs it.
+//! [`Hardware`] is what a guest is made of, and lasts across its restarts. A [`Board`] is the
+//! memory and the devices of one boot, and works without KVM. A [`Machine`] puts one board after
+//! another in a KVM guest, and runs it.
 
 mod arch;
 mod board;

@@ -1,4 +1,5 @@
-//! Runs hardware under KVM. Each boot gets a new KVM guest and a new board, so a restart leaves nothing behind.
+//! Runs hardware under KVM. Each boot gets a new KVM guest and a new board, so a restart leaves
+//! nothing behind.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -51,8 +52,8 @@ impl Machine {
         Ok(Self { hardware, remote })
     }
 
-    /// Runs the guest until it powers off, its time is up, or it is stopped. `load` prepares each boot's memory.
-    /// This takes over SIGINT, SIGTERM and SIGHUP, which request a shutdown.
+    /// Runs the guest until it powers off, its time is up, or it is stopped. `load` prepares each
+    /// boot's memory. This takes over SIGINT, SIGTERM and SIGHUP, which request a shutdown.
     pub fn run(
         self,
         load: impl Fn(&Board) -> Result<Entry, despina_firmware::Error>,

@@ -35,7 +35,8 @@ pub(crate) fn read_dwords(offset: u64, data: &mut [u8], mut read: impl FnMut(u64
         .for_each(|(to, from)| *to = from);
 }
 
-/// The 32-bit registers that a write sets, the lowest first. One that is misaligned or too narrow sets none.
+/// The 32-bit registers that a write sets, the lowest first. One that is misaligned or too narrow
+/// sets none.
 pub(crate) fn written_dwords(offset: u64, data: &[u8]) -> impl Iterator<Item = (u64, u32)> {
     let dwords = if offset.is_multiple_of(4) {
         data.as_chunks().0

@@ -1,7 +1,8 @@
 //! Waiting for room on the host's disk.
 //!
-//! A write that finds the disk full does not fail. It is noted here, and tried again until it works. Meanwhile the
-//! supervisor keeps the guest paused, clock and all, so that its drivers do not time out.
+//! A write that finds the disk full does not fail. It is noted here, and tried again until it
+//! works. Meanwhile the supervisor keeps the guest paused, clock and all, so that its drivers do
+//! not time out.
 
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
@@ -16,7 +17,8 @@ use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 use crate::Remote;
 
 pub(crate) const RETRY_INTERVAL: Duration = Duration::from_millis(200);
-/// A writer goes ahead after waiting this long for another, so that one that hangs holds up no others.
+/// A writer goes ahead after waiting this long for another, so that one that hangs holds up no
+/// others.
 const TIME_FOR_TURN: Duration = Duration::from_secs(5);
 
 /// Whether this failure would not happen if the user deleted something.
@@ -77,8 +79,8 @@ impl Room {
         self.0.state.lock().supervisor = Some(supervisor.clone());
     }
 
-    /// Repeats an attempt to write to a file for as long as it lacks room. A CPU's thread must not call this, as a pause
-    /// waits for those.
+    /// Repeats an attempt to write to a file for as long as it lacks room. A CPU's thread must not
+    /// call this, as a pause waits for those.
     pub(crate) fn retry(
         &self,
         file: &Path,
@@ -103,7 +105,8 @@ impl Room {
         }
     }
 
-    /// Holds back our other writes, so that they cannot take the last of the room from one that cannot be repeated.
+    /// Holds back our other writes, so that they cannot take the last of the room from one that
+    /// cannot be repeated.
     pub(crate) fn hold_back_others(&self) -> Option<RwLockWriteGuard<'_, ()>> {
         self.0.turn.try_write_for(TIME_FOR_TURN)
     }

@@ -101,7 +101,8 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// Returns what is shown if that may have changed since the last call, after waiting at most so long for it to.
+    /// Returns what is shown if that may have changed since the last call, after waiting at most so
+    /// long for it to.
     pub fn next(&mut self, limit: Duration) -> Option<Shown> {
         let limit = if self.boot_picture.is_some() {
             limit.min(BOOT_POLL)

@@ -4,13 +4,16 @@ use std::time::{Duration, Instant};
 
 use crate::Request;
 
-/// A guest that does not even look at the power button for this long has nothing that listens for it.
+/// A guest that does not even look at the power button for this long has nothing that listens for
+/// it.
 const TIME_TO_NOTICE: Duration = Duration::from_secs(5);
 const TIME_TO_START_WRITING: Duration = Duration::from_secs(60);
-/// Firmware and a guest that is still starting miss a press, and Windows may only wake its screen for one.
+/// Firmware and a guest that is still starting miss a press, and Windows may only wake its screen
+/// for one.
 const PRESS_INTERVAL: Duration = Duration::from_secs(10);
 const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
-/// A repeat that comes sooner is a double click, or a signal that a wrapper such as `timeout` has also passed on.
+/// A repeat that comes sooner is a double click, or a signal that a wrapper such as `timeout` has
+/// also passed on.
 const ECHO: Duration = Duration::from_secs(1);
 
 pub(crate) struct Shutdown {
@@ -35,7 +38,8 @@ impl Shutdown {
         }
     }
 
-    /// Takes note of a request. Returns whether it is a person asking again in the same way, which forces a stop.
+    /// Takes note of a request. Returns whether it is a person asking again in the same way, which
+    /// forces a stop.
     pub(crate) fn is_forced_by(&mut self, request: Request, now: Instant) -> bool {
         let first = match request {
             Request::Interrupt => &mut self.first_interrupt,
@@ -61,7 +65,8 @@ impl Shutdown {
         self.running_since = now;
     }
 
-    /// Whether to stop waiting. A guest that has written to a disk could lose data, so it has all the time it wants.
+    /// Whether to stop waiting. A guest that has written to a disk could lose data, so it has all
+    /// the time it wants.
     pub(crate) fn is_overdue(&self, has_written: bool, now: Instant) -> bool {
         let patience = if self.is_noticed {
             TIME_TO_START_WRITING
@@ -104,7 +109,8 @@ mod tests {
 
     const DAY: u64 = 24 * 60 * 60;
 
-    /// The seconds of a day at which something holds, for a shutdown that is requested at its start.
+    /// The seconds of a day at which something holds, for a shutdown that is requested at its
+    /// start.
     fn seconds_when(mut holds: impl FnMut(&mut Shutdown, Instant) -> bool) -> Vec<u64> {
         let start = Instant::now();
         let mut shutdown = Shutdown::new(start);

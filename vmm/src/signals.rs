@@ -66,7 +66,8 @@ impl Signals {
         Ok(signals)
     }
 
-    /// Catches them until the process ends, so that one that comes after the guest has stopped cuts no file short.
+    /// Catches them until the process ends, so that one that comes after the guest has stopped cuts
+    /// no file short.
     pub fn catch_for_good() -> io::Result<()> {
         Self::catch().map(mem::forget)
     }
@@ -95,7 +96,8 @@ impl Drop for Signals {
 fn swap_action(signal: c_int, new: Option<&libc::sigaction>) -> io::Result<libc::sigaction> {
     // SAFETY: zeros are a valid action.
     let mut previous: libc::sigaction = unsafe { mem::zeroed() };
-    // SAFETY: both pointers are valid or null, and a new action is either `note` or one that the signal had before.
+    // SAFETY: both pointers are valid or null, and a new action is either `note` or one that the
+    // signal had before.
     if unsafe {
         libc::sigaction(
             signal,
@@ -109,8 +111,9 @@ fn swap_action(signal: c_int, new: Option<&libc::sigaction>) -> io::Result<libc:
     Ok(previous)
 }
 
-/// At a logout every process of the session gets these signals, but the guest needs our children while it shuts down.
-/// Ignoring the signals would not do, as swtpm and passt set handlers of their own.
+/// At a logout every process of the session gets these signals, but the guest needs our children
+/// while it shuts down. Ignoring the signals would not do, as swtpm and passt set handlers of their
+/// own.
 pub(crate) fn block_in_child(command: &mut Command) {
     let blocked = create_sigset(&TERMINATING).expect("they are valid signals");
     let block = move || {

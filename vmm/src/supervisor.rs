@@ -1,4 +1,5 @@
-//! Watches over a guest: carries out requests, pauses it while the host's disk is full, and decides when it stops.
+//! Watches over a guest: carries out requests, pauses it while the host's disk is full, and decides
+//! when it stops.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -88,7 +89,8 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    /// Runs what follows a boot on another thread. It can wait for room, and the user must be able to end that.
+    /// Runs what follows a boot on another thread. It can wait for room, and the user must be able
+    /// to end that.
     pub(crate) fn attend<T: Send>(&mut self, work: impl FnOnce() -> T + Send) -> io::Result<T> {
         let remote = self.remote;
         let is_done = AtomicBool::new(false);
@@ -122,7 +124,8 @@ impl<'a> Supervisor<'a> {
             self.follow_room("Despina waits, to save what the guest wrote, until there is");
             self.publish_progress();
             if !self.awaiting_room.is_empty() {
-                // The next boot may be a long time coming, and nobody should be left without an answer.
+                // The next boot may be a long time coming, and nobody should be left without an
+                // answer.
                 self.remote.acknowledge();
                 self.remind("what the guest wrote is not saved yet, for lack of room");
             }
@@ -139,7 +142,8 @@ impl<'a> Supervisor<'a> {
             BootEnd::Restart if self.stop.is_some() => self.stop.clone(),
             BootEnd::Restart if self.shutdown.is_none() => None,
             BootEnd::Restart if was_reset => Some(Exit::Forced),
-            // It has finished with its disks, as before powering off. Another boot could be cut short by a logout.
+            // It has finished with its disks, as before powering off. Another boot could be cut
+            // short by a logout.
             BootEnd::Restart => {
                 log::warn!(
                     "the guest restarted after its power button was pressed, and is left off"

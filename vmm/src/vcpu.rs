@@ -33,7 +33,8 @@ pub(crate) struct Vcpus {
     paused: Vec<VcpuFd>,
     threads: Vec<JoinHandle<VcpuFd>>,
     must_pause: Arc<AtomicBool>,
-    /// The guest's time and ours when it was paused. It would take a leap in time for a CPU that hangs.
+    /// The guest's time and ours when it was paused. It would take a leap in time for a CPU that
+    /// hangs.
     pause: Option<(host::Time, Instant)>,
     host_cores: Option<CpuSet>,
     board: Arc<Board>,
@@ -87,7 +88,8 @@ impl Vcpus {
                 }
                 while stopper.end().is_none() && !must_pause.load(Ordering::Relaxed) {
                     if board.room.is_lacking() {
-                        // A pause is on its way. Until then, the guest must not take its write to flash for done.
+                        // A pause is on its way. Until then, the guest must not take its write to
+                        // flash for done.
                         thread::sleep(Duration::from_millis(1));
                     } else if let Err(end) = step(&mut fd, &board) {
                         stopper.stop(end);
@@ -116,7 +118,8 @@ impl Vcpus {
 
     fn end_threads(&mut self) {
         self.must_pause.store(true, Ordering::Relaxed);
-        // A signal that lands just before a thread enters the guest is lost, so we keep sending them.
+        // A signal that lands just before a thread enters the guest is lost, so we keep sending
+        // them.
         let kick =
             |thread: &&JoinHandle<VcpuFd>| !thread.is_finished() && thread.kill(SIGRTMIN()).is_ok();
         while self.threads.iter().filter(kick).count() != 0 {

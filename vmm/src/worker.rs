@@ -41,7 +41,8 @@ pub(crate) struct Ticking<T> {
 }
 
 impl<T: Send + 'static> Ticking<T> {
-    /// `tick` runs on a thread of that name: after each access, and after the time that it returns, if any.
+    /// `tick` runs on a thread of that name: after each access, and after the time that it returns,
+    /// if any.
     pub(crate) fn start(
         name: &str,
         device: T,

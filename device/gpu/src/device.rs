@@ -21,7 +21,8 @@ use crate::paint::Painter;
 use crate::queues::{Interrupt, Ledger, Queues};
 use crate::{Display, DisplaySize, HostmemMapper};
 
-/// A fence can stay pending for as long as its guest is stopped, so a suspension cannot wait for all.
+/// A fence can stay pending for as long as its guest is stopped, so a suspension cannot wait for
+/// all.
 const TIME_TO_SETTLE: Duration = Duration::from_millis(500);
 
 /// What the guest has made the device hold.
@@ -64,7 +65,8 @@ impl Gpu {
     /// The id of the shared memory region that the transport must offer the hostmem window as.
     pub const HOSTMEM_REGION: u8 = despina_wire::gpu::HOSTMEM_REGION;
 
-    /// The most entries in the control queue and the cursor queue. Each pending fence holds two of the former.
+    /// The most entries in the control queue and the cursor queue. Each pending fence holds two of
+    /// the former.
     pub const QUEUE_SIZES: [u16; 2] = [1024, 64];
 
     /// The feature bits to offer. A transport may add `EVENT_IDX` and `INDIRECT_DESC`.
@@ -124,7 +126,8 @@ impl Gpu {
         let _ = self.kick.write(1);
     }
 
-    /// Starts serving the queues, when the driver has set `DRIVER_OK`. A queue that is not ready is left alone.
+    /// Starts serving the queues, when the driver has set `DRIVER_OK`. A queue that is not ready is
+    /// left alone.
     pub fn activate(
         &self,
         features: u64,
@@ -141,9 +144,11 @@ impl Gpu {
         self.notify();
     }
 
-    /// Takes no more requests, and holds back replies and their interrupts. Nothing that the driver made is lost.
+    /// Takes no more requests, and holds back replies and their interrupts. Nothing that the driver
+    /// made is lost.
     ///
-    /// It waits up to half a second for work under way. Returns each queue's next available index, if it is active.
+    /// It waits up to half a second for work under way. Returns each queue's next available index,
+    /// if it is active.
     pub fn suspend(&self) -> Option<[u16; 2]> {
         let queues = self.state.lock().queues.clone()?;
         let (indices, deadline) = (queues.suspend(), Instant::now() + TIME_TO_SETTLE);
@@ -153,7 +158,8 @@ impl Gpu {
         indices
     }
 
-    /// Ends any suspension, and uses this memory from now on. So it also serves when the guest's memory changes.
+    /// Ends any suspension, and uses this memory from now on. So it also serves when the guest's
+    /// memory changes.
     pub fn resume(&self, memory: GuestMemoryMmap) {
         self.state
             .lock()
@@ -169,12 +175,14 @@ impl Gpu {
         self.state.lock().ledger = Some(ledger);
     }
 
-    /// Forgets all that the driver made. When this returns, guest memory is no longer touched and no interrupt comes.
+    /// Forgets all that the driver made. When this returns, guest memory is no longer touched and
+    /// no interrupt comes.
     pub fn reset(&self) {
         let mut state = self.state.lock();
         if let Some(queues) = state.queues.take() {
             queues.close();
-            // Renderers run only on the device's own threads, as the caller's may be too confined for them.
+            // Renderers run only on the device's own threads, as the caller's may be too confined
+            // for them.
             let (done, has_ended) = mpsc::channel();
             state.reset = Some(done);
             self.notify();
@@ -224,7 +232,8 @@ impl Gpu {
         self.monitor.size()
     }
 
-    /// What Windows draws when it crashes. It uses memory that it never shows, and sends no command.
+    /// What Windows draws when it crashes. It uses memory that it never shows, and sends no
+    /// command.
     pub fn blue_screen(&self) -> Option<Picture> {
         let (surface, queues) = {
             let state = &mut *self.state.lock();
@@ -273,7 +282,8 @@ fn serve(state: &Mutex<State>, kicks: &EventFd) {
             continue;
         };
         loop {
-            // A cursor's image is sent ahead of it on the other queue, so that queue is drained in between.
+            // A cursor's image is sent ahead of it on the other queue, so that queue is drained in
+            // between.
             let cursor = queues.pop(CURSOR_QUEUE);
             for _ in 0..Gpu::QUEUE_SIZES[0] {
                 let Some(request) = queues.pop(CONTROL_QUEUE) else {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use despina_renderer::{Picture, PixelFormat, Rect, Rows};
 use parking_lot::Mutex;
 
-/// The part of the screen that has changed. After a change of size, or after the screen was off, that is all of it.
+/// The part of the screen that has changed. After a change of size, or after the screen was off,
+/// that is all of it.
 #[derive(Clone, Copy)]
 pub struct Frame<'a> {
     /// Of the whole screen.
@@ -41,7 +42,8 @@ pub struct CursorShape {
     pub hot_y: u32,
 }
 
-/// Takes what the guest shows. The guest's copies wait for these calls, so they must never wait for a viewer.
+/// Takes what the guest shows. The guest's copies wait for these calls, so they must never wait for
+/// a viewer.
 pub trait Display: Send {
     /// Takes the changed part of a frame.
     fn present(&mut self, frame: Frame<'_>);
@@ -54,7 +56,8 @@ pub trait Display: Send {
     /// The guest has turned the screen off.
     fn turn_off(&mut self);
 
-    /// The device has been reset. Until the next frame, the screen belongs to the boot framebuffer, if there is one.
+    /// The device has been reset. Until the next frame, the screen belongs to the boot framebuffer,
+    /// if there is one.
     fn release(&mut self);
 
     /// A call to `move_cursor` follows.
@@ -82,8 +85,8 @@ pub struct Shown {
     pub cursor_position: Option<(i32, i32)>,
 }
 
-/// A display that keeps the newest picture. Its clones share it, and a viewer can hold a picture for as long as it
-/// likes without holding up the guest.
+/// A display that keeps the newest picture. Its clones share it, and a viewer can hold a picture
+/// for as long as it likes without holding up the guest.
 #[derive(Clone, Default)]
 pub struct LatestFrame(Arc<Mutex<Shown>>);
 

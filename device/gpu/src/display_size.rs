@@ -17,7 +17,8 @@ pub(crate) struct Limit {
 }
 
 impl Limit {
-    /// Windows's drivers set aside 16 MiB for a frame, and early ones crash in a loop on a mode that needs more.
+    /// Windows's drivers set aside 16 MiB for a frame, and early ones crash in a loop on a mode
+    /// that needs more.
     const EVERY_DRIVER: Self = Self {
         pixels: 4 << 20,
         side: 4096,
@@ -70,7 +71,8 @@ impl DisplaySize {
         }
     }
 
-    /// For a window's size: the nearest that every driver can take. One that is too large keeps its proportions.
+    /// For a window's size: the nearest that every driver can take. One that is too large keeps its
+    /// proportions.
     ///
     /// A device that has been given a larger [`exact`](Self::exact) size goes as far as that.
     pub fn nearest(width: u32, height: u32) -> Self {

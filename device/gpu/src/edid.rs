@@ -1,13 +1,14 @@
 //! The monitor's description (VESA E-EDID 1.4).
 //!
-//! Windows files a monitor's settings under its checksum, and learns of other sizes from the display information. Linux
-//! takes its modes from here alone.
+//! Windows files a monitor's settings under its checksum, and learns of other sizes from the
+//! display information. Linux takes its modes from here alone.
 
 use crate::DisplaySize;
 
 const SIZE: usize = 128;
 
-/// Standard timings, all at 60 Hz: a width, and the code of the aspect ratio (16:10, 4:3, 5:4, 16:9).
+/// Standard timings, all at 60 Hz: a width, and the code of the aspect ratio (16:10, 4:3, 5:4,
+/// 16:9).
 const STANDARD_TIMINGS: [(u16, u8); 8] = [
     (1280, 3),
     (1280, 0),
@@ -30,7 +31,8 @@ fn preferred_timing(size: DisplaySize) -> Vec<u8> {
             (first.to_le_bytes(), second.to_le_bytes());
         [first_low, second_low, first_high << 4 | second_high]
     };
-    // A size beyond twelve bits keeps its proportions, and one beyond the fastest clock gets a lower rate.
+    // A size beyond twelve bits keeps its proportions, and one beyond the fastest clock gets a
+    // lower rate.
     let divisor = size.width().max(size.height()).div_ceil(0x1000);
     let sides @ [width, height] =
         [size.width(), size.height()].map(|side| (side / divisor).min(0xfff));
@@ -65,7 +67,8 @@ pub(crate) fn edid(preferred: DisplaySize) -> [u8; SIZE] {
         &manufacturer.to_be_bytes(),
         // Product 1, no serial number, made in 2026; version 1.4.
         &[1, 0, 0, 0, 0, 0, 0, 36, 1, 4],
-        // Digital, 8 bits a colour, DisplayPort; 51 by 29 cm; gamma 2.2; sRGB, and the first timing is native.
+        // Digital, 8 bits a colour, DisplayPort; 51 by 29 cm; gamma 2.2; sRGB, and the first timing
+        // is native.
         &[0xa5, 51, 29, 120, 0x06],
         // The chromaticity of sRGB.
         &[0xee, 0x91, 0xa3, 0x54, 0x4c, 0x99, 0x26, 0x0f, 0x50, 0x54],

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use despina_wire::gpu::PAGE_SIZE;
 use vm_memory::MmapRegion;
 
-/// A range inside the window that is not empty and is made of whole host pages. Mapping accepts nothing else.
+/// A range inside the window that is not empty and is made of whole host pages. Mapping accepts
+/// nothing else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WindowRange {
     offset: u64,
@@ -47,7 +48,8 @@ fn host_page_size() -> u64 {
         .unwrap_or(PAGE_SIZE)
 }
 
-/// Places files in the window. The guest sees each change before the call returns, and empty parts are harmless.
+/// Places files in the window. The guest sees each change before the call returns, and empty parts
+/// are harmless.
 pub trait HostmemMapper: Send {
     /// Of the window, in bytes. It never changes.
     fn size(&self) -> u64;
@@ -58,14 +60,15 @@ pub trait HostmemMapper: Send {
     /// Empties a range that was mapped.
     fn unmap(&mut self, range: WindowRange) -> io::Result<()>;
 
-    /// Called at a reset, once nothing is mapped. Forgets whatever the guest has written to the empty parts.
+    /// Called at a reset, once nothing is mapped. Forgets whatever the guest has written to the
+    /// empty parts.
     fn clear(&mut self) -> io::Result<()> {
         Ok(())
     }
 }
 
-/// A window that is one range of this process's addresses, which a hypervisor gives to the guest as one memory slot.
-/// Its clones are the same window.
+/// A window that is one range of this process's addresses, which a hypervisor gives to the guest as
+/// one memory slot. Its clones are the same window.
 #[derive(Clone)]
 pub struct ReservedWindow(Arc<MmapRegion>);
 

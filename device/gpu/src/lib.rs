@@ -1,7 +1,9 @@
-//! A virtio-gpu device with blob resources and a hostmem window. It knows nothing of KVM, PCI or Direct3D.
+//! A virtio-gpu device with blob resources and a hostmem window. It knows nothing of KVM, PCI or
+//! Direct3D.
 //!
-//! A hypervisor makes a [`Gpu`] from its renderers, a [`HostmemMapper`] and a [`Display`], and activates it with its
-//! queues and an [`Interrupt`]. [`ReservedWindow`] and [`LatestFrame`] are a mapper and a display that suit most.
+//! A hypervisor makes a [`Gpu`] from its renderers, a [`HostmemMapper`] and a [`Display`], and
+//! activates it with its queues and an [`Interrupt`]. [`ReservedWindow`] and [`LatestFrame`] are a
+//! mapper and a display that suit most.
 //!
 //! ```
 //! use despina_gpu::{Gpu, LatestFrame, ReservedWindow};
@@ -15,8 +17,8 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 //!
-//! The device has two threads. The *control* thread runs the queues, and waits for a renderer only at a reset. The
-//! *paint* thread moves pixels, which can mean waiting for the GPU.
+//! The device has two threads. The *control* thread runs the queues, and waits for a renderer only
+//! at a reset. The *paint* thread moves pixels, which can mean waiting for the GPU.
 
 #![warn(missing_docs)]
 

@@ -1,8 +1,8 @@
 //! The description of Neptune's Direct3D calls, and the code generators that read it.
 //!
-//! Each call is described once, in `api/`; `api/README.md` explains the notation. Build scripts turn the
-//! description into encoders and decoders ([`generate::wire`]), the host's dispatch ([`generate::host`]) and the
-//! guest's COM methods ([`generate::guest`]).
+//! Each call is described once, in `api/`; `api/README.md` explains the notation. Build scripts
+//! turn the description into encoders and decoders ([`generate::wire`]), the host's dispatch
+//! ([`generate::host`]) and the guest's COM methods ([`generate::guest`]).
 
 pub mod generate;
 pub mod model;

@@ -64,7 +64,8 @@ pub struct Signature {
     pub sync: bool,
     /// The host has a handler for it, in place of passing it on.
     pub custom: bool,
-    /// It is passed on as it is if its requirements hold. The host has a handler that makes them hold.
+    /// It is passed on as it is if its requirements hold. The host has a handler that makes them
+    /// hold.
     pub adjusted: bool,
     pub requirements: Vec<String>,
 }

@@ -50,14 +50,16 @@ const SHUTDOWN_TIMEOUT_AFTER_LOSS: Duration = Duration::from_secs(2);
 pub struct Options {
     /// A guest only accepts a host that advertises exactly its own version.
     pub wire_version: WireVersion,
-    /// Early guests number a query's results by its `Begin` calls, and later ones by its `End` calls.
+    /// Early guests number a query's results by its `Begin` calls, and later ones by its `End`
+    /// calls.
     pub count_query_begins: bool,
     /// An existing folder in which to record each context that runs commands.
     pub capture: Option<PathBuf>,
-    /// How many bytes of the GPU's and the host's memory the guest may hold. One context may have three quarters.
-    /// Without it, the limit is the GPU's own memory and half of the host's.
+    /// How many bytes of the GPU's and the host's memory the guest may hold. One context may have
+    /// three quarters. Without it, the limit is the GPU's own memory and half of the host's.
     pub memory_limit: Option<u64>,
-    /// Only off to play a capture of format 1, in which each higher tier of an interface has an id of its own.
+    /// Only off to play a capture of format 1, in which each higher tier of an interface has an id
+    /// of its own.
     #[doc(hidden)]
     pub keeps_ids_across_tiers: bool,
 }
@@ -145,7 +147,8 @@ impl Drop for Neptune {
             SHUTDOWN_TIMEOUT
         };
         let deadline = Instant::now() + timeout;
-        // A thread that is still inside DXVK or the GPU's driver when the process exits would meet their destructors.
+        // A thread that is still inside DXVK or the GPU's driver when the process exits would meet
+        // their destructors.
         if !(self.0.threads.wait_for_all(deadline) && self.0.backend.wait_until_idle(deadline)) {
             log::warn!("the renderer's threads have not ended");
         }

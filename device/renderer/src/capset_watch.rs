@@ -1,9 +1,10 @@
-//! Notices a guest that turns a renderer down. Such a guest reports nothing: it reads the capset, and makes no context.
+//! Notices a guest that turns a renderer down. Such a guest reports nothing: it reads the capset,
+//! and makes no context.
 
 use crate::{Renderer, guest_warn};
 
-/// Linux's kernel reads a capset once. Each of Triton's processes does so twice before it makes a context, and a few
-/// may start together.
+/// Linux's kernel reads a capset once. Each of Triton's processes does so twice before it makes a
+/// context, and a few may start together.
 const TOO_MANY_READS: u32 = 8;
 
 /// Gives a renderer's advice at most once, and never after the guest has made a context.

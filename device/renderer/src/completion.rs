@@ -8,7 +8,8 @@ pub enum Outcome {
 
 /// Answers a request when it is dropped, on whichever thread that is.
 ///
-/// Guest drivers never recover from a lost reply. With this type, every path answers, and none answers twice.
+/// Guest drivers never recover from a lost reply. With this type, every path answers, and none
+/// answers twice.
 #[must_use = "dropping it answers the request at once"]
 pub struct Completion {
     answer: Option<Box<dyn FnOnce(Outcome) + Send>>,

@@ -2,7 +2,8 @@
 
 use crate::PixelFormat;
 
-/// Where red, green, blue and alpha lie in a little-endian pixel: a shift and a width in bits, or 0 for none.
+/// Where red, green, blue and alpha lie in a little-endian pixel: a shift and a width in bits, or 0
+/// for none.
 type Channels = [(u32, u32); 4];
 
 fn channels(format: PixelFormat) -> Channels {
@@ -31,7 +32,8 @@ fn channels(format: PixelFormat) -> Channels {
     }
 }
 
-/// Converts as many pixels as both rows hold, channel by channel and with no gamma. Missing alpha is opaque.
+/// Converts as many pixels as both rows hold, channel by channel and with no gamma. Missing alpha
+/// is opaque.
 pub(crate) fn convert(
     from_format: PixelFormat,
     from: &[u8],
@@ -69,7 +71,8 @@ pub(crate) fn convert(
     }
 }
 
-/// Converts from the formats that whole frames come in, with vector instructions. Returns whether it is one of them.
+/// Converts from the formats that whole frames come in, with vector instructions. Returns whether
+/// it is one of them.
 fn for_the_screen(format: PixelFormat, from: &[u8], to: &mut [u8]) -> bool {
     match format {
         PixelFormat::B8G8R8A8 => map_pixels(from, to, u32::from_le_bytes),
@@ -93,7 +96,8 @@ fn for_the_screen(format: PixelFormat, from: &[u8], to: &mut [u8]) -> bool {
     true
 }
 
-/// The compiler turns the loop into vector code: NEON on ARM64, and on x86-64 SSE2 or, if the CPU has it, AVX2.
+/// The compiler turns the loop into vector code: NEON on ARM64, and on x86-64 SSE2 or, if the CPU
+/// has it, AVX2.
 fn map_pixels<const SIZE: usize>(from: &[u8], to: &mut [u8], convert: impl Fn([u8; SIZE]) -> u32) {
     #[inline(always)]
     fn each<const SIZE: usize>(from: &[u8], to: &mut [u8], convert: impl Fn([u8; SIZE]) -> u32) {
@@ -246,7 +250,8 @@ mod tests {
 
     #[test]
     fn the_vector_code_agrees_with_the_plain_code_on_every_value_of_a_channel() {
-        // Each channel of each format takes each of its values, in a row whose length fills no vector.
+        // Each channel of each format takes each of its values, in a row whose length fills no
+        // vector.
         let bytes: Vec<u8> = (0..=u16::MAX)
             .flat_map(|value| [value, !value, value, 0])
             .flat_map(u16::to_le_bytes)

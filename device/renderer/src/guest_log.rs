@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 const PERIOD: Duration = Duration::from_secs(10);
 const MESSAGES_PER_PERIOD: u64 = 10;
 
-/// Logs a warning, unless this line of code has done so too often of late. Escape guest text before passing it.
+/// Logs a warning, unless this line of code has done so too often of late. Escape guest text before
+/// passing it.
 #[macro_export]
 macro_rules! guest_warn {
     ($($message:tt)*) => {{

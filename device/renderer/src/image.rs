@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 
 use crate::{Error, LentBytes, Picture, PixelFormat, Rect, Rows};
 
-/// Pixels in a renderer's hands, seen tightly packed. These calls may wait for the GPU, but only for a bounded time.
+/// Pixels in a renderer's hands, seen tightly packed. These calls may wait for the GPU, but only
+/// for a bounded time.
 pub trait Texture: Any + Send + Sync {
     /// The rectangle as all work submitted so far leaves it.
     fn read(&self, rect: Rect) -> Result<LentBytes, Error>;
@@ -16,7 +17,8 @@ pub trait Texture: Any + Send + Sync {
     fn write(&self, rect: Rect, fill: &mut dyn FnMut(&mut [u8])) -> Result<(), Error>;
 }
 
-/// An image, with the layout that the host knows it to have. A guest's claims about it are never used.
+/// An image, with the layout that the host knows it to have. A guest's claims about it are never
+/// used.
 ///
 /// Its size and format can be had at once. Its other methods may wait.
 pub struct Image {
@@ -74,7 +76,8 @@ impl Image {
         self.format
     }
 
-    /// The texture that holds the pixels. If they are in memory, they move for good to one that `create` makes.
+    /// The texture that holds the pixels. If they are in memory, they move for good to one that
+    /// `create` makes.
     pub fn texture_or_move<E: From<Error>>(
         &self,
         create: impl FnOnce() -> Result<(Arc<dyn Texture>, PixelFormat), E>,

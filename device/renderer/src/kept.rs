@@ -28,7 +28,8 @@ pub struct Export {
     pub caching: u32,
 }
 
-/// No method waits. Each takes effect later, in order with all other calls to the renderer and its contexts.
+/// No method waits. Each takes effect later, in order with all other calls to the renderer and its
+/// contexts.
 pub trait Kept: Send + Sync {
     /// For showing it, if it is a 2D image.
     fn image(&self) -> Option<Arc<Image>>;

@@ -1,6 +1,8 @@
-//! What a virtio-gpu device and its renderers share. A renderer sees no virtqueue, and the device no graphics API.
+//! What a virtio-gpu device and its renderers share. A renderer sees no virtqueue, and the device
+//! no graphics API.
 //!
-//! It has no stable interface of its own: depend on `despina-gpu`, which exports what a hypervisor needs of it.
+//! It has no stable interface of its own: depend on `despina-gpu`, which exports what a hypervisor
+//! needs of it.
 
 mod capset_watch;
 mod completion;
@@ -56,7 +58,8 @@ pub struct Capset {
     pub data: Vec<u8>,
 }
 
-/// What holds a resource's contents. It lives for as long as anyone uses it, whatever the guest does.
+/// What holds a resource's contents. It lives for as long as anyone uses it, whatever the guest
+/// does.
 #[derive(Clone)]
 pub enum Storage {
     Memory(Arc<SharedMemory>),
@@ -66,9 +69,10 @@ pub enum Storage {
 
 /// Runs the command streams of one capset.
 ///
-/// A hypervisor only hands renderers to the device. The methods are between Despina's crates, and may change.
-// The device calls a renderer and its contexts on its control thread, so none of their methods but `reset` may wait,
-// nor may dropping a context.
+/// A hypervisor only hands renderers to the device. The methods are between Despina's crates, and
+/// may change.
+// The device calls a renderer and its contexts on its control thread, so none of their methods but
+// `reset` may wait, nor may dropping a context.
 pub trait Renderer: Send {
     #[doc(hidden)]
     fn capset(&self) -> Capset;
@@ -83,18 +87,21 @@ pub trait Renderer: Send {
     #[doc(hidden)]
     fn create_context(&mut self, id: ContextId) -> Result<Box<dyn Context>, Error>;
 
-    /// A renderer that needs the resources that are not blobs takes them here. Otherwise the device keeps them.
+    /// A renderer that needs the resources that are not blobs takes them here. Otherwise the device
+    /// keeps them.
     #[doc(hidden)]
     fn create_resource(&mut self, _description: &ResourceCreate3d) -> Option<Arc<dyn Kept>> {
         None
     }
 
-    /// Called after its contexts are dropped. Frees what it keeps, and waits until it has let go of guest memory.
+    /// Called after its contexts are dropped. Frees what it keeps, and waits until it has let go of
+    /// guest memory.
     #[doc(hidden)]
     fn reset(&mut self) {}
 }
 
-/// One guest process's state in a renderer. Dropping it frees everything and completes what is pending.
+/// One guest process's state in a renderer. Dropping it frees everything and completes what is
+/// pending.
 pub trait Context: Send {
     /// Provides the storage of a blob that lives on the host. The device then attaches it.
     fn create_blob(&mut self, blob: &ResourceCreateBlob) -> Result<Storage, Error>;
@@ -104,6 +111,7 @@ pub trait Context: Send {
 
     fn detach(&mut self, resource: ResourceId);
 
-    /// Runs commands, and drops `done` when they have run and, on a timeline, when their fence has retired.
+    /// Runs commands, and drops `done` when they have run and, on a timeline, when their fence has
+    /// retired.
     fn submit(&mut self, commands: Vec<u32>, timeline: Option<Timeline>, done: Completion);
 }

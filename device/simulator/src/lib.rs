@@ -1,4 +1,5 @@
-//! Runs the guest's drivers in this process, against the same PCI device that a machine has. It needs no KVM.
+//! Runs the guest's drivers in this process, against the same PCI device that a machine has. It
+//! needs no KVM.
 
 #![expect(
     unsafe_code,
@@ -173,7 +174,8 @@ impl Platform for Simulator {
                 .filter(|offset| offset + size as u64 <= window.size())?;
             window.host_address().wrapping_add(offset.try_into().ok()?)
         };
-        // SAFETY: RAM and the window stay mapped while we live, and each driver holds a reference to us.
+        // SAFETY: RAM and the window stay mapped while we live, and each driver holds a reference
+        // to us.
         Some(unsafe { Memory::new(NonNull::new(start)?, size) })
     }
 

@@ -1,7 +1,7 @@
 //! virglrenderer behind a safe interface, with all that we have made in it.
 //!
-//! The library looks every id up, and checks the guest's commands and boxes itself. What we must uphold is that one
-//! thread calls it, and that each backing outlives its attachment.
+//! The library looks every id up, and checks the guest's commands and boxes itself. What we must
+//! uphold is that one thread calls it, and that each backing outlives its attachment.
 
 #![expect(unsafe_code, reason = "calls virglrenderer")]
 

@@ -1,4 +1,5 @@
-//! Venus (Vulkan) and virgl (OpenGL) for Linux guests, through the system's virglrenderer, loaded at run time.
+//! Venus (Vulkan) and virgl (OpenGL) for Linux guests, through the system's virglrenderer, loaded
+//! at run time.
 //!
 //! ```no_run
 //! let mut options = despina_virgl::Options::default();
@@ -7,8 +8,8 @@
 //! # Ok::<(), despina_virgl::LoadError>(())
 //! ```
 //!
-//! virglrenderer is not thread-safe and may wait for anything, so one thread makes every call to it, in the order of
-//! the guest's requests. It does its own checking of the guest's commands.
+//! virglrenderer is not thread-safe and may wait for anything, so one thread makes every call to
+//! it, in the order of the guest's requests. It does its own checking of the guest's commands.
 
 #![warn(missing_docs)]
 
@@ -31,7 +32,8 @@ use self::worker::Worker;
 pub struct Options {
     /// Vulkan, as capset 4.
     pub venus: bool,
-    /// OpenGL, as capset 2. It takes that over from the device, and with it every resource that is not a blob.
+    /// OpenGL, as capset 2. It takes that over from the device, and with it every resource that is
+    /// not a blob.
     pub virgl: bool,
 }
 
@@ -64,8 +66,8 @@ pub enum LoadError {
 
 /// Returns a renderer for each kind that is asked for, all of which must go to one device.
 ///
-/// The library's state belongs to the whole process, so this works once. Venus starts `virgl_render_server`, which
-/// starts a process for each context, and ends when this process does.
+/// The library's state belongs to the whole process, so this works once. Venus starts
+/// `virgl_render_server`, which starts a process for each context, and ends when this process does.
 pub fn load(options: &Options) -> Result<Vec<Box<dyn Renderer>>, LoadError> {
     static IS_LOADED: AtomicBool = AtomicBool::new(false);
     let wanted = [

@@ -77,7 +77,8 @@ macro_rules! functions {
 
         impl Library {
             pub(crate) fn load() -> Result<Self, libloading::Error> {
-                // SAFETY: it is the system's library, whose header gives these types, and it stays loaded.
+                // SAFETY: it is the system's library, whose header gives these types, and it stays
+                // loaded.
                 unsafe {
                     let library = Box::leak(Box::new(libloading::Library::new(NAME)?));
                     Ok(Self {

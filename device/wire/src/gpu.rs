@@ -124,8 +124,8 @@ open_flags! {
 }
 
 open_enum! {
-    /// Byte formats are named in the order of their bytes in memory, packed ones from their lowest bits.
-    /// The virtio specification has the 8-bit ones; the others are virgl's.
+    /// Byte formats are named in the order of their bytes in memory, packed ones from their lowest
+    /// bits. The virtio specification has the 8-bit ones; the others are virgl's.
     PixelFormat {
         B8G8R8A8 = 1,
         B8G8R8X8 = 2,

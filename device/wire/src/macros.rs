@@ -145,7 +145,8 @@ macro_rules! reply_struct {
     };
 }
 
-/// A view description: fixed fields, then a C union of which one field selects the arm that is sent.
+/// A view description: fixed fields, then a C union of which one field selects the arm that is
+/// sent.
 macro_rules! view_struct {
     ($name:ident { $($field:ident: $type:ty,)* }
      $range:ident[$length:literal] by $selector:ident { $($arm:path => $names:expr,)* }) => {
@@ -190,7 +191,8 @@ macro_rules! view_struct {
     };
 }
 
-/// Each line gives a name, Neptune's number, the IID, how many descendants follow, and the line of ancestors.
+/// Each line gives a name, Neptune's number, the IID, how many descendants follow, and the line of
+/// ancestors.
 macro_rules! interfaces {
     ($($name:ident = $number:literal, $iid:literal, $descendants:literal, [$($ancestor:ident)*];)*) => {
         /// A COM interface that a guest may hold.

@@ -1,6 +1,7 @@
 //! The two commands of virgl's stream that Triton's kernel driver sends.
 //!
-//! Each begins with a word that holds its opcode in the low byte, and in the high half the number of words that follow.
+//! Each begins with a word that holds its opcode in the low byte, and in the high half the number
+//! of words that follow.
 
 use crate::gpu::{PixelFormat, ResourceId};
 

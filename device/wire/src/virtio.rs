@@ -1,4 +1,5 @@
-//! What every virtio device has: status, features and the PCI transport (virtio 1.3, sections 2 and 4.1).
+//! What every virtio device has: status, features and the PCI transport (virtio 1.3, sections 2 and
+//! 4.1).
 
 pub const PCI_VENDOR: u16 = 0x1af4;
 
@@ -42,8 +43,8 @@ pub mod capability {
 }
 
 layouts! {
-    /// `virtio_pci_cap`. The notify capability adds a multiplier, and the shared memory one the high halves of the
-    /// offset and the length.
+    /// `virtio_pci_cap`. The notify capability adds a multiplier, and the shared memory one the
+    /// high halves of the offset and the length.
     Capability {
         id: u8,
         next: u8,

@@ -1,6 +1,7 @@
 //! virglrenderer's vtest protocol, which stands in for the virtio device on a Unix socket.
 //!
-//! A message is a length in words, a command, and that many words. A descriptor travels with one byte of its own.
+//! A message is a length in words, a command, and that many words. A descriptor travels with one
+//! byte of its own.
 
 open_enum! {
     Command {
@@ -15,8 +16,9 @@ open_enum! {
         CONTEXT_INIT = 17,
         RESOURCE_CREATE_BLOB = 18,
         SUBMIT_CMD2 = 24,
-        /// Despina's own. It has no body, and is followed by the descriptor that came with another client's texture.
-        /// The reply is a resource id for that texture, or zero if no client has it any more.
+        /// Despina's own. It has no body, and is followed by the descriptor that came with another
+        /// client's texture. The reply is a resource id for that texture, or zero if no client has
+        /// it any more.
         RESOURCE_IMPORT = 0x4453_0001,
     }
 }
@@ -31,7 +33,8 @@ open_flags! {
 }
 
 layouts! {
-    /// `SUBMIT_CMD2` is a count, that many of these, and their commands. Offsets and sizes are in words of its body.
+    /// `SUBMIT_CMD2` is a count, that many of these, and their commands. Offsets and sizes are in
+    /// words of its body.
     Batch {
         flags: BatchFlags,
         offset: u32,

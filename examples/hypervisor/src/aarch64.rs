@@ -1,4 +1,5 @@
-//! Starts an ARM64 CPU with the MMU on. The first gigabyte holds devices, and the next three memory.
+//! Starts an ARM64 CPU with the MMU on. The first gigabyte holds devices, and the next three
+//! memory.
 
 use kvm_bindings::*;
 use kvm_ioctls::{Kvm, VcpuFd, VmFd};

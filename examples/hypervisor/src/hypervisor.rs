@@ -70,7 +70,8 @@ fn main() -> Result<()> {
             userspace_addr,
             flags: 0,
         };
-        // SAFETY: both stay mapped for as long as the guest runs, and no Rust reference points into them.
+        // SAFETY: both stay mapped for as long as the guest runs, and no Rust reference points into
+        // them.
         unsafe { vm.set_user_memory_region(region) }?;
     }
     let mut vcpu = cpu::start(&kvm, &vm, &ram, load_guest(&ram)?)?;

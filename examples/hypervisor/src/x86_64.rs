@@ -1,4 +1,5 @@
-//! Starts an x86-64 CPU in 64-bit mode, at privilege level 3, with the first 4 GiB mapped to themselves.
+//! Starts an x86-64 CPU in 64-bit mode, at privilege level 3, with the first 4 GiB mapped to
+//! themselves.
 
 use kvm_bindings::{KVM_MAX_CPUID_ENTRIES, kvm_regs, kvm_segment};
 use kvm_ioctls::{Kvm, VcpuFd, VmFd};

@@ -1,4 +1,5 @@
-//! Short ways to write AML. Ours stays plain and close to QEMU's, as Windows has an interpreter of its own.
+//! Short ways to write AML. Ours stays plain and close to QEMU's, as Windows has an interpreter of
+//! its own.
 
 use std::ops::Range;
 

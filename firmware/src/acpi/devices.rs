@@ -24,7 +24,8 @@ fn link_name(index: u32) -> String {
     format!("L{index:03}")
 }
 
-/// The four lines of INTx. They are wired for good, so the methods that would change a link do nothing.
+/// The four lines of INTx. They are wired for good, so the methods that would change a link do
+/// nothing.
 pub(super) fn interrupt_links(architecture: Architecture, first_line: u32) -> Code {
     // These differ as they do on QEMU. Windows x64 disables the links that it does not use.
     let (is_shared, disable) = match architecture {
@@ -75,7 +76,8 @@ pub(super) fn pci_root(contents: &[&dyn Aml]) -> Code {
     )
 }
 
-/// `_OSC` (PCI Firmware 3.0, section 4.5): the guest may control hot-plug, power events, errors and the capability.
+/// `_OSC` (PCI Firmware 3.0, section 4.5): the guest may control hot-plug, power events, errors and
+/// the capability.
 fn pci_control() -> Code {
     const GRANTED: u8 = 0x1f;
     const UNKNOWN_UUID: u8 = 1 << 2;
@@ -110,7 +112,8 @@ fn pci_control() -> Code {
     code(&[&Method::new("_OSC".into(), 4, true, vec![&body])])
 }
 
-/// With TCG's physical presence interface 1.3, section 8.1. The firmware takes no requests, and this says so.
+/// With TCG's physical presence interface 1.3, section 8.1. The firmware takes no requests, and
+/// this says so.
 pub(super) fn tpm(machine: &Description, range: &Range<u64>) -> Code {
     if !machine.has_tpm {
         return Code::default();

@@ -41,7 +41,8 @@ impl Loader {
         ]);
     }
 
-    /// Sets the byte at an offset, so that a range sums to zero. The range's pointers must have been added.
+    /// Sets the byte at an offset, so that a range sums to zero. The range's pointers must have
+    /// been added.
     pub(super) fn add_checksum(&mut self, file: &str, offset: usize, range: Range<usize>) {
         self.push(fields![
             ADD_CHECKSUM,

@@ -10,7 +10,8 @@ pub(super) fn dsdt(definitions: Code) -> Table {
     Table::new(b"DSDT", 2, definitions.0)
 }
 
-/// The DSDT is at that offset in the file of tables. Each field has its offset in this table, and the rest is zeros.
+/// The DSDT is at that offset in the file of tables. Each field has its offset in this table, and
+/// the rest is zeros.
 pub(super) fn fadt(revision: u8, size: usize, dsdt: u64, fields: &[(usize, Vec<u8>)]) -> Table {
     const X_DSDT: usize = 140;
     let mut table = vec![0; size];

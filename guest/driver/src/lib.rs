@@ -1,7 +1,9 @@
-//! The guest's side of the device: drivers that behave as Windows's do, down to their descriptor layouts.
+//! The guest's side of the device: drivers that behave as Windows's do, down to their descriptor
+//! layouts.
 //!
-//! [`kernel`] models Triton's kernel driver and the display-only driver, and [`neptune`] Triton's user-mode driver.
-//! They run in the test image, and on the host for tests and replay. They are for one thread.
+//! [`kernel`] models Triton's kernel driver and the display-only driver, and [`neptune`] Triton's
+//! user-mode driver. They run in the test image, and on the host for tests and replay. They are for
+//! one thread.
 
 #![no_std]
 

@@ -50,7 +50,8 @@ pub trait Platform {
 
     fn write(&self, address: u64, size: usize, value: u32);
 
-    /// Finds zeroed pages that the device can reach, and returns their address. They are never freed.
+    /// Finds zeroed pages that the device can reach, and returns their address. They are never
+    /// freed.
     fn allocate(&self, size: usize) -> Option<u64>;
 
     /// Gives access to allocated pages, or to a part of the hostmem window.
@@ -58,7 +59,8 @@ pub trait Platform {
 
     fn take_interrupt(&self) -> Option<Interrupt>;
 
-    /// Lets time pass during a wait that has had this many rounds. Returns `false` when it is time to give up.
+    /// Lets time pass during a wait that has had this many rounds. Returns `false` when it is time
+    /// to give up.
     fn idle(&self, round: u32) -> bool;
 }
 
@@ -97,7 +99,8 @@ macro_rules! atomics {
 
 impl Memory {
     /// # Safety
-    /// The bytes stay mapped for as long as the result or a copy of it is used, and no Rust reference points to them.
+    /// The bytes stay mapped for as long as the result or a copy of it is used, and no Rust
+    /// reference points to them.
     pub unsafe fn new(start: NonNull<u8>, size: usize) -> Self {
         Self { start, size }
     }

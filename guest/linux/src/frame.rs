@@ -1,4 +1,5 @@
-//! Runs in a Linux guest: draws a Direct3D frame through the kernel's own virtio-gpu driver, and shows it.
+//! Runs in a Linux guest: draws a Direct3D frame through the kernel's own virtio-gpu driver, and
+//! shows it.
 //!
 //! It leaves a child behind that holds the device, so the frame stays on the screen.
 

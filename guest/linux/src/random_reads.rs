@@ -1,4 +1,5 @@
-//! Fills the start of a disk, then reads blocks of it at random, past the page cache, and checks each one.
+//! Fills the start of a disk, then reads blocks of it at random, past the page cache, and checks
+//! each one.
 
 use std::fs::File;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};

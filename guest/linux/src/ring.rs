@@ -1,4 +1,5 @@
-//! The least that a Neptune ring can be: one blob for commands, replies and data, and every command awaited.
+//! The least that a Neptune ring can be: one blob for commands, replies and data, and every command
+//! awaited.
 
 use std::sync::atomic::Ordering;
 use std::thread;

@@ -1,4 +1,5 @@
-//! Runs in a Linux guest: draws a frame with Mesa's Vulkan driver, and checks it where it lies in mapped memory.
+//! Runs in a Linux guest: draws a frame with Mesa's Vulkan driver, and checks it where it lies in
+//! mapped memory.
 
 #![expect(unsafe_code, reason = "calls Vulkan")]
 
@@ -17,7 +18,8 @@ const EXTENT: vk::Extent2D = vk::Extent2D {
 };
 
 fn main() -> Result<()> {
-    // SAFETY: each call gets a valid description, or objects that the ones before it made. Nothing is destroyed.
+    // SAFETY: each call gets a valid description, or objects that the ones before it made. Nothing
+    // is destroyed.
     unsafe {
         let loader = Box::leak(Box::new(ash::Entry::load()?));
         let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_3);

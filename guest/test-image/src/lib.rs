@@ -1,6 +1,7 @@
 //! The test image's scenes, and what it and the host that boots it agree on.
 //!
-//! The scenes only need a [`Platform`], so they also run on the host. `boot/` is the rest of the image.
+//! The scenes only need a [`Platform`], so they also run on the host. `boot/` is the rest of the
+//! image.
 
 #![no_std]
 

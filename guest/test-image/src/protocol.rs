@@ -37,7 +37,8 @@ pub enum Task {
     Nothing,
 }
 
-/// The image's entry point gets its address. Image and host come from one build, so the layout may change freely.
+/// The image's entry point gets its address. Image and host come from one build, so the layout may
+/// change freely.
 #[derive(Clone, Debug, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct BootInfo {

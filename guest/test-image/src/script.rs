@@ -1,4 +1,5 @@
-//! Plays frames that the host has encoded, a call at a time as an application makes them. The benchmarks time it.
+//! Plays frames that the host has encoded, a call at a time as an application makes them. The
+//! benchmarks time it.
 
 use alloc::rc::Rc;
 use alloc::vec::Vec;

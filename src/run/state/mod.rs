@@ -1,4 +1,5 @@
-//! Finds a guest's UEFI variables and TPM, and refuses to replace those that it has had: BitLocker's key needs both.
+//! Finds a guest's UEFI variables and TPM, and refuses to replace those that it has had:
+//! BitLocker's key needs both.
 
 mod contents;
 mod part;
@@ -66,7 +67,8 @@ pub(super) struct State<'a> {
 }
 
 impl<'a> State<'a> {
-    /// It changes nothing. With `allows_new`, the user has agreed to new ones in place of those that are missing.
+    /// It changes nothing. With `allows_new`, the user has agreed to new ones in place of those
+    /// that are missing.
     pub(super) fn find(settings: &'a Settings, allows_new: bool) -> Result<Self> {
         let mut state = Self {
             settings,
@@ -180,7 +182,8 @@ impl<'a> State<'a> {
         }
     }
 
-    /// Names the disk, if it comes from elsewhere: it holds something, and has no TPM of its own yet.
+    /// Names the disk, if it comes from elsewhere: it holds something, and has no TPM of its own
+    /// yet.
     pub(super) fn used_disk_with_new_tpm(&self) -> Option<&'a Path> {
         let home = self.home.filter(|_| matches!(self.tpm, Location::New(_)))?;
         Contents::of(home).has_data.then_some(&home.path)

@@ -96,7 +96,8 @@ fn copy_contents(from: &Path, to: &Path) -> std::io::Result<()> {
     Ok(())
 }
 
-/// swtpm makes a new TPM in any folder that has none, so a path that only just misses the old one is refused.
+/// swtpm makes a new TPM in any folder that has none, so a path that only just misses the old one
+/// is refused.
 fn tpm_folder(path: &Path) -> Result<PathBuf> {
     ensure!(
         !path.is_file(),

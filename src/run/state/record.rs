@@ -1,4 +1,5 @@
-//! Notes on an image, in an extended attribute, which variables and TPM it ran with. The note moves with the file.
+//! Notes on an image, in an extended attribute, which variables and TPM it ran with. The note moves
+//! with the file.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -47,7 +48,8 @@ impl Record {
         };
         let mut value = format!("{disk_inode} {part_inode} ").into_bytes();
         value.extend(path.as_os_str().as_bytes());
-        // Block devices and some file systems have no attributes. The other signs of a lost TPM remain.
+        // Block devices and some file systems have no attributes. The other signs of a lost TPM
+        // remain.
         if let Err(error) = setxattr(disk, attribute(part), &value, XattrFlags::empty()) {
             log::debug!(
                 "cannot note on {} what it ran with: {error}",

@@ -1,4 +1,5 @@
-//! `blob`: placing a blob in the one slot of the hostmem window, or in a KVM slot of its own, and taking it away.
+//! `blob`: placing a blob in the one slot of the hostmem window, or in a KVM slot of its own, and
+//! taking it away.
 
 #![expect(unsafe_code, reason = "gives memory to KVM, and reads the window")]
 

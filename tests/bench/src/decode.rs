@@ -1,4 +1,5 @@
-//! `decode`: the instructions that a ring's thread runs for a command, from the ring's memory to the object's method.
+//! `decode`: the instructions that a ring's thread runs for a command, from the ring's memory to
+//! the object's method.
 
 use std::path::Path;
 use std::process::Command;
@@ -20,7 +21,8 @@ use crate::frames::scene::{self, Scene};
 use crate::no_op;
 use crate::setting::{Setting, program, without_warnings};
 
-/// Upstream's generated C decoder with a lookup cache, on x86-64 and on upstream's frame. It is not ours to build.
+/// Upstream's generated C decoder with a lookup cache, on x86-64 and on upstream's frame. It is not
+/// ours to build.
 const UPSTREAM: f64 = 334.0;
 /// Where the frame starts in upstream's file.
 const UPSTREAM_FRAME: usize = 73_280;
@@ -51,7 +53,8 @@ pub(crate) fn measure(_: &Setting) -> Result<Vec<Figure>> {
         "--fair-sched=yes",
         "--quiet",
     ]);
-    // Callgrind takes each byte of a `rep movsb` for an instruction, so glibc is kept to its vector loops.
+    // Callgrind takes each byte of a `rep movsb` for an instruction, so glibc is kept to its vector
+    // loops.
     callgrind.env(
         "GLIBC_TUNABLES",
         "glibc.cpu.x86_rep_movsb_threshold=0x1000000",

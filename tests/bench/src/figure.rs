@@ -28,7 +28,8 @@ impl Figure {
         }
     }
 
-    /// The medians of rounds that each measure ours and then the baseline, so that both meet the same noise.
+    /// The medians of rounds that each measure ours and then the baseline, so that both meet the
+    /// same noise.
     pub(crate) fn of_rounds(
         rounds: u32,
         unit: &str,

@@ -1,4 +1,5 @@
-//! `uefi` and `disk`: stock firmware starts Linux from NVMe, and Linux reads a second disk. QEMU does the same.
+//! `uefi` and `disk`: stock firmware starts Linux from NVMe, and Linux reads a second disk. QEMU
+//! does the same.
 
 use std::env::consts::ARCH;
 use std::fs;

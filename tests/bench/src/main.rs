@@ -99,8 +99,8 @@ fn names() -> impl Iterator<Item = &'static str> {
         .map(|(name, _)| *name)
 }
 
-/// Measures Despina beside its baselines. The exit status is 1 if a check of a picture or of data fails, or, with CI
-/// set, if a row cannot run. It never depends on a time.
+/// Measures Despina beside its baselines. The exit status is 1 if a check of a picture or of data
+/// fails, or, with CI set, if a row cannot run. It never depends on a time.
 #[derive(Parser)]
 struct Arguments {
     /// The rows to measure [default: all]
@@ -159,7 +159,8 @@ fn measure(benchmark: &Benchmark, setting: &Setting) -> Vec<Outcome> {
     }
 }
 
-/// Each benchmark gets a process, as a process can load only one DXVK, and one's threads would disturb the next.
+/// Each benchmark gets a process, as a process can load only one DXVK, and one's threads would
+/// disturb the next.
 fn measure_in_child(index: usize) -> Result<Vec<Outcome>> {
     let mut child = Command::new(env::current_exe()?);
     let output = child

@@ -1,4 +1,5 @@
-//! The cost of an operation among many objects, blobs or contexts. The baseline is the same among a tenth as many.
+//! The cost of an operation among many objects, blobs or contexts. The baseline is the same among a
+//! tenth as many.
 
 use anyhow::{Result, ensure};
 use despina_driver::kernel::{Adapter, GuestDevice};
@@ -25,7 +26,8 @@ fn compare<F: FnMut() -> Result<f64>>(
     })?])
 }
 
-/// Binds each of 1,000 or 10,000 buffers in a scattered order and draws, with objects that do nothing.
+/// Binds each of 1,000 or 10,000 buffers in a scattered order and draws, with objects that do
+/// nothing.
 pub(crate) fn objects(setting: &Setting) -> Result<Vec<Figure>> {
     const DRAWS: u32 = 40_000;
     let setting = no_op::load(setting)?;

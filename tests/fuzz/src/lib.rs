@@ -1,6 +1,7 @@
 //! A fuzz target is a test whose name starts with `fuzz_`, and which calls [`fuzz`].
 //!
-//! Each case makes its input from a seed, usually by mutating valid traffic, so its number is all that repeats it.
+//! Each case makes its input from a seed, usually by mutating valid traffic, so its number is all
+//! that repeats it.
 
 mod mutate;
 mod watch;
@@ -12,8 +13,9 @@ pub use fastrand::Rng;
 pub use mutate::{awkward_u32, awkward_u64, mutate_bytes, mutate_list, mutate_text, mutate_words};
 use watch::Watch;
 
-/// Runs `quick_count` cases, or as many as `DESPINA_FUZZ_CASES` or `DESPINA_FUZZ_SECONDS` ask for, with the seeds from
-/// `DESPINA_FUZZ_SEED` up. A case fails by panicking on any thread, by hanging, or by using too much memory.
+/// Runs `quick_count` cases, or as many as `DESPINA_FUZZ_CASES` or `DESPINA_FUZZ_SECONDS` ask for,
+/// with the seeds from `DESPINA_FUZZ_SEED` up. A case fails by panicking on any thread, by hanging,
+/// or by using too much memory.
 pub fn fuzz(quick_count: u64, mut case: impl FnMut(&mut Rng)) {
     let first = setting("DESPINA_FUZZ_SEED").unwrap_or(0);
     let duration = setting("DESPINA_FUZZ_SECONDS").map(Duration::from_secs);

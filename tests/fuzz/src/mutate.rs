@@ -74,7 +74,8 @@ pub fn mutate_list<T: Clone>(rng: &mut Rng, items: &mut Vec<T>) {
     }
 }
 
-/// Changes a few of the words and signs in a text. `vocabulary` adds words that mean something to its reader.
+/// Changes a few of the words and signs in a text. `vocabulary` adds words that mean something to
+/// its reader.
 pub fn mutate_text(rng: &mut Rng, text: &str, vocabulary: &[&str]) -> String {
     const SIGNS: [&str; 16] = [
         "", "\0", "\n", "\"", "\\", "-", ",", "=", ":", "[", "]", "{", "}", "é", "1e999",

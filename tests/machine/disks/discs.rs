@@ -11,7 +11,8 @@ use crate::{has_tool, noise, tool};
 
 const SECTOR: usize = 2048;
 
-/// Makes `iso`, `bridge` with UDF too, `windows` whose ISO 9660 volume is a token, and `udf` with none.
+/// Makes `iso`, `bridge` with UDF too, `windows` whose ISO 9660 volume is a token, and `udf` with
+/// none.
 fn make_discs() -> Option<TempDir> {
     let temporary = has_tool("genisoimage").then(|| TempDir::new().unwrap())?;
     let folder = temporary.path();

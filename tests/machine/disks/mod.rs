@@ -37,7 +37,8 @@ fn qemu_io(folder: &Path, name: &str, command: &str) {
     assert!(has_passed, "{command}: {output}");
 }
 
-/// Until another test's child has started its program, it shares the locks of images that we have closed.
+/// Until another test's child has started its program, it shares the locks of images that we have
+/// closed.
 fn wait_until_free(path: &Path) {
     if path.is_file() {
         let file = fs::File::open(path).unwrap();
@@ -53,7 +54,8 @@ fn open(path: &Path, options: &Options) -> Disk {
     Disk::open(path, options).unwrap()
 }
 
-/// Checking and opening give the same message, which has the file's name and the cause, and neither changes the file.
+/// Checking and opening give the same message, which has the file's name and the cause, and neither
+/// changes the file.
 #[track_caller]
 fn assert_is_refused(path: &Path, options: &Options, cause: &str) -> String {
     wait_until_free(path);

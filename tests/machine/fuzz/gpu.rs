@@ -1,4 +1,5 @@
-//! The GPU device from its transport's registers and its virtqueues to its requests, with the renderer behind it.
+//! The GPU device from its transport's registers and its virtqueues to its requests, with the
+//! renderer behind it.
 
 use despina_firmware::Architecture;
 use despina_neptune::{Backend, BackendOptions, Neptune, Options};

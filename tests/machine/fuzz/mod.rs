@@ -1,4 +1,5 @@
-//! Fuzz targets for the devices. Each records what a driver does, and plays that to a new board with a few changes.
+//! Fuzz targets for the devices. Each records what a driver does, and plays that to a new board
+//! with a few changes.
 
 mod firmware;
 mod gpu;
@@ -51,7 +52,8 @@ fn fuzz_sessions(
 }
 
 impl Bench {
-    /// Leaves out the devices that a target does not need, as their threads are most of the cost of a restart.
+    /// Leaves out the devices that a target does not need, as their threads are most of the cost of
+    /// a restart.
     fn bare(change: impl FnOnce(&mut despina_vmm::Hardware, &std::path::Path)) -> Self {
         Self::with(|hardware, folder| {
             (hardware.disks, hardware.usb, hardware.uefi) = Default::default();

@@ -6,8 +6,9 @@ use zerocopy::IntoBytes;
 use super::trace::{Step, WIDEST_ACCESS};
 use crate::{Bench, RAM, RAM_SIZE};
 
-/// Which writes a case changes, by their address and size. Most changes to a register or to a ring's index stop the
-/// device, so most cases keep to the entries of rings, or to what has a page of its own: requests, lists and contexts.
+/// Which writes a case changes, by their address and size. Most changes to a register or to a
+/// ring's index stop the device, so most cases keep to the entries of rings, or to what has a page
+/// of its own: requests, lists and contexts.
 const KINDS_OF_WRITE: [fn(u64, usize) -> bool; 3] = [
     |_, _| true,
     |address, size| Bench::is_ram(address) && size >= 8,

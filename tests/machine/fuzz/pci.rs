@@ -17,7 +17,8 @@ fn capability(bench: &Bench, slot: u8, is_wanted: impl Fn(u8, u64) -> bool) -> u
         .1
 }
 
-/// Sizes each BAR and places it, and writes the first registers of each capability back as they are.
+/// Sizes each BAR and places it, and writes the first registers of each capability back as they
+/// are.
 fn enumeration(bench: &Bench) {
     for slot in bench.slots() {
         for (bar, register) in (0..).zip((0x10..0x28).step_by(4).map(|offset| config(slot, offset)))

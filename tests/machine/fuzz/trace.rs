@@ -10,7 +10,8 @@ use crate::Bench;
 
 /// KVM brings a device at most this many bytes at a time.
 pub(super) const WIDEST_ACCESS: usize = 8;
-/// For one answer. A changed trace may have none coming, and one that is late only makes for another valid case.
+/// For one answer. A changed trace may have none coming, and one that is late only makes for
+/// another valid case.
 const PATIENCE: Duration = Duration::from_millis(5);
 
 #[derive(Clone)]

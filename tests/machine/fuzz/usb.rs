@@ -190,7 +190,8 @@ const SCSI_COMMANDS: [(&[u8], i32); 15] = [
 ];
 
 fn assert_disc_reads(drive: &Drive<'_>, disc: &[u8]) {
-    // The guest may have opened the tray, and the first command after each move of it fails to say so.
+    // The guest may have opened the tray, and the first command after each move of it fails to say
+    // so.
     let outcomes = [(LOAD, 0), (LOAD, 0), (&[0; 6], 0), (READ_TWO_BLOCKS, 4096)];
     let [.., blocks] = outcomes.map(|(command, length)| drive.exchange(command, length));
     assert!(blocks == (0, 0, disc[2048..][..4096].to_vec()));

@@ -34,7 +34,8 @@ const PIXEL_FORMATS: [&[u8]; 3] = [
     &[0, 0, 0, 0, 8, 8, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0],
 ];
 
-/// Keys by symbol and by scan code, the pointer, the clipboard, a new size, and a request for changes.
+/// Keys by symbol and by scan code, the pointer, the clipboard, a new size, and a request for
+/// changes.
 const OTHER_MESSAGES: [&[u8]; 7] = [
     &[4, 1, 0, 0, 0, 0, 0, b'!'],
     &[4, 1, 0, 0, 0, 0, 0xff, 0xe5],

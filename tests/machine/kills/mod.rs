@@ -32,7 +32,8 @@ const KILLS_A_SET: usize = 8;
 /// Has the victim's seed. Its files are in its current folder.
 const VICTIM: &str = "DESPINA_VICTIM";
 
-/// The lanes of the second each have an L2 table. The third's tables are tiny, so that it often needs more.
+/// The lanes of the second each have an L2 table. The third's tables are tiny, so that it often
+/// needs more.
 const IMAGES: [(&str, u64); DISKS] = [
     ("new.raw", 6 << 30),
     ("new.qcow2", 6 << 30),
@@ -80,7 +81,8 @@ fn block(disk: usize, sector: usize) -> u32 {
         .unwrap()
 }
 
-/// Sends a byte before it opens each file, and after each step. Only a kill or a closed pipe ends it.
+/// Sends a byte before it opens each file, and after each step. Only a kill or a closed pipe ends
+/// it.
 fn be_the_victim(seed: u64) {
     let tell = || io::stderr().write_all(b".").unwrap();
     let bench = boot(Path::new("."), tell);
@@ -164,7 +166,8 @@ fn kill_a_victim(folder: &Path, seed: u64, bytes: usize, delay: Duration) -> usi
     bytes + output.stderr.len()
 }
 
-/// The tiny image starts empty, compressed or with a snapshot. Writing to the last two frees clusters.
+/// The tiny image starts empty, compressed or with a snapshot. Writing to the last two frees
+/// clusters.
 fn prepare(folder: &Path, set: u64) -> Model {
     let (template, tag) = (
         noise(VARIABLES_SIZE),

@@ -45,7 +45,8 @@ pub(super) enum Change {
 }
 
 pub(super) enum Step {
-    /// Commands that are under way together, each in a lane of its own. Sectors are counted across the lanes.
+    /// Commands that are under way together, each in a lane of its own. Sectors are counted across
+    /// the lanes.
     Disk {
         index: usize,
         has_flush: bool,

@@ -1,4 +1,5 @@
-//! Fuzz targets. A case may end its own context, but never crashes or hangs the host, or harms another context.
+//! Fuzz targets. A case may end its own context, but never crashes or hangs the host, or harms
+//! another context.
 
 mod mutation;
 mod on_dxvk;

@@ -45,7 +45,8 @@ impl<'a> Visitor<'a> for Decodes<'a> {
     }
 }
 
-/// A call that does not decode ends its context, and with that the case. So most such changes are taken back.
+/// A call that does not decode ends its context, and with that the case. So most such changes are
+/// taken back.
 fn usually_decodable(
     rng: &mut Rng,
     command: &mut Words,
@@ -113,8 +114,8 @@ pub(super) fn mutate(rng: &mut Rng, commands: &mut Vec<Words>, shaders: Shaders)
     }
 }
 
-/// Takes out what is valid, but could take any time: huge draws and dispatches, those whose size only the GPU knows,
-/// and waits for what never comes.
+/// Takes out what is valid, but could take any time: huge draws and dispatches, those whose size
+/// only the GPU knows, and waits for what never comes.
 pub(super) fn bound(commands: &mut Vec<Words>) {
     const UNBOUNDED: [CommandType; 5] = [
         context::DrawInstancedIndirect::TYPE,

@@ -133,7 +133,8 @@ fn while_rewriting<T>(
     })
 }
 
-/// The host may see any mixture of a scene and its mutation, and another mixture each time that it looks.
+/// The host may see any mixture of a scene and its mutation, and another mixture each time that it
+/// looks.
 #[test]
 fn fuzz_scenes_that_are_rewritten_while_they_are_read() {
     fuzz_scenes(30, |rng, ring, mut commands, pool| {

@@ -1,4 +1,5 @@
-//! Every call in the description, made on live objects with arguments that decode but are otherwise arbitrary.
+//! Every call in the description, made on live objects with arguments that decode but are otherwise
+//! arbitrary.
 
 use std::collections::{HashMap, HashSet};
 
@@ -274,7 +275,8 @@ fn make_calls(rig: &Rig, api: &Api, random: &mut Rng) -> HashSet<u32> {
         offered: Vec::new(),
     };
     ids.into_iter().for_each(|id| caller.learn(id.0));
-    // What shaders do with arbitrary bindings is the Vulkan driver's affair, so nothing is drawn. The others are slow.
+    // What shaders do with arbitrary bindings is the Vulkan driver's affair, so nothing is drawn.
+    // The others are slow.
     let is_left_out = |name: &str| {
         ["Draw", "Dispatch", "D3D11Create", "SetEventOnCompletion"]
             .iter()

@@ -88,7 +88,8 @@ impl Scene {
             .texture
     }
 
-    /// Gives the ring a window for replies, and a pool with the scene's memory. Returns commands that name that pool.
+    /// Gives the ring a window for replies, and a pool with the scene's memory. Returns commands
+    /// that name that pool.
     pub(super) fn prepare(&self, ring: &mut Ring) -> (Vec<Words>, Shmem) {
         ring.process.skip_ids_to(ObjectId(1 << 62));
         let pool = ring.new_pool(POOL_SIZE).unwrap();

@@ -142,7 +142,8 @@ impl Bench {
         bench
     }
 
-    /// Returns once the GPU has run it over `count` primitives or groups. With none, it is still compiled.
+    /// Returns once the GPU has run it over `count` primitives or groups. With none, it is still
+    /// compiled.
     pub(super) fn run(&mut self, stage: Stage, shader: ObjectId, count: u32) {
         let tessellates = matches!(stage, Stage::Hull | Stage::Domain);
         let mut shaders = self.neighbours;

@@ -1,4 +1,5 @@
-//! A shader taken apart, so that a mutation can leave its lengths right and reach past the first checks.
+//! A shader taken apart, so that a mutation can leave its lengths right and reach past the first
+//! checks.
 
 use despina_fuzz::{Rng, mutate_list, mutate_words};
 
@@ -86,7 +87,8 @@ impl Mutant {
         [Pixel, Vertex, Geometry, Hull, Domain, Compute][self.version as usize >> 16]
     }
 
-    /// No check can tell whether a loop ends, or whether an address in shared memory stays within it.
+    /// No check can tell whether a loop ends, or whether an address in shared memory stays within
+    /// it.
     pub(super) fn is_safe_to_run(&self) -> bool {
         let mut opcodes = self
             .instructions
@@ -104,7 +106,8 @@ impl Mutant {
         match rng.u8(..10) {
             0 => mutate_words(rng, instruction),
             1 => instruction[0] = instruction[0] & !OPCODE | rng.u32(..OPCODE_COUNT),
-            // These bits hold an operand's components and kind, an opcode's controls, or a small index.
+            // These bits hold an operand's components and kind, an opcode's controls, or a small
+            // index.
             2 | 3 => instruction[word] ^= 1 << rng.u32(..20),
             4 => instruction[word] = instruction[word].wrapping_add_signed(rng.i32(-2..=2)),
             5 => mutate_list(rng, &mut self.instructions),

@@ -1,7 +1,7 @@
 //! Assembles shaders that no compiler would make, from a text much like Microsoft's listings.
 //!
-//! Statements end at a semicolon. `in`, `out` and `patch` add an element to a signature, as in `in TEXCOORD0 1.xy`.
-//! An operand has no spaces within it.
+//! Statements end at a semicolon. `in`, `out` and `patch` add an element to a signature, as in
+//! `in TEXCOORD0 1.xy`. An operand has no spaces within it.
 
 use crate::fuzz_shaders::mutant::{Mutant, Stage};
 

@@ -1,9 +1,11 @@
-//! `eval_centroid`, `eval_sample_index` and `eval_snapped`, against values that are worked out here.
+//! `eval_centroid`, `eval_sample_index` and `eval_snapped`, against values that are worked out
+//! here.
 
 use super::*;
 
-/// Covers the half of the target below its rising diagonal, with a w of 1, 2 and 4 at the corners. Registers 1 to 3
-/// have the first two corners' weights in xy, register 4 has a constant, and the clip distance is the first weight plus one.
+/// Covers the half of the target below its rising diagonal, with a w of 1, 2 and 4 at the corners.
+/// Registers 1 to 3 have the first two corners' weights in xy, register 4 has a constant, and the
+/// clip distance is the first weight plus one.
 const SLOPE: &str = "in SV_VertexID 0.x; out SV_Position 0.xyzw; out A1 1.xy; out A2 2.xy; out A3 3.xy; out A4 4.xy;
     out SV_ClipDistance 5.x; dcl_input_sgv v0.x SV_VertexID; dcl_output_siv o0.xyzw SV_Position; dcl_output o1.xy;
     dcl_output o2.xy; dcl_output o3.xy; dcl_output o4.xy; dcl_output_siv o5.x SV_ClipDistance; dcl_temps 2;

@@ -27,7 +27,8 @@ pub fn colours(bytes: &[u8]) -> Vec<u32> {
         .collect()
 }
 
-/// Waits for something that another thread will do. The limit only keeps a failure from being a hang.
+/// Waits for something that another thread will do. The limit only keeps a failure from being a
+/// hang.
 #[track_caller]
 pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
     let (deadline, mut pause) = (
@@ -44,7 +45,8 @@ pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
     }
 }
 
-/// Starts the calling test again, alone in a process, where it runs `test`. Here, returns what that process logged.
+/// Starts the calling test again, alone in a process, where it runs `test`. Here, returns what that
+/// process logged.
 #[track_caller]
 pub fn in_own_process<T>(
     prepare: impl FnOnce(&mut Command) -> T,
@@ -96,7 +98,8 @@ pub fn needs(prerequisite: &str, is_there: bool) -> bool {
     is_there
 }
 
-/// On a machine with none, `scripts/test` collects the tests that ask, and runs them on an emulated host.
+/// On a machine with none, `scripts/test` collects the tests that ask, and runs them on an emulated
+/// host.
 pub fn has_kvm() -> bool {
     if let Some(list) = env::var_os("DESPINA_KVM_TESTS") {
         let line = format!(
@@ -123,7 +126,8 @@ pub fn has_kvm() -> bool {
     )
 }
 
-/// Conformance data from upstream's own encoder. It is not ours to distribute, so the tests that use it are extras.
+/// Conformance data from upstream's own encoder. It is not ours to distribute, so the tests that
+/// use it are extras.
 pub fn reference_data() -> Option<PathBuf> {
     let beside_checkout = || {
         Path::new(env!("CARGO_MANIFEST_DIR"))

@@ -13,7 +13,8 @@ use despina_vmm::{Hardware, HostmemSize};
 
 use crate::colours;
 
-/// A simulated machine with the Neptune renderer, in the sandbox that the command gives it, and no driver yet.
+/// A simulated machine with the Neptune renderer, in the sandbox that the command gives it, and no
+/// driver yet.
 pub fn machine(options: Options) -> Rc<Simulator> {
     machine_on(&BackendOptions::default(), options)
 }

@@ -1,4 +1,5 @@
-//! The libraries in `stand-ins/`, which the build script compiles. A process can only ever use one DXVK and one GPU.
+//! The libraries in `stand-ins/`, which the build script compiles. A process can only ever use one
+//! DXVK and one GPU.
 
 use std::ffi::OsString;
 use std::process::Command;
@@ -26,7 +27,8 @@ fn as_dxvk(library: &[u8]) -> io::Result<TempDir> {
     Ok(folder)
 }
 
-/// Gives the command a GPU with so many bytes of memory, which it can stall or lose. The folder must outlive the command.
+/// Gives the command a GPU with so many bytes of memory, which it can stall or lose. The folder
+/// must outlive the command.
 pub fn use_faulty_gpu(command: &mut Command, memory: u64) -> TempDir {
     let folder = TempDir::new().unwrap();
     let manifest = format!(
@@ -69,7 +71,8 @@ pub fn lose_gpu() {
     .unwrap();
 }
 
-/// In such a command's process: from now on, this Vulkan function for submitting runs out of memory.
+/// In such a command's process: from now on, this Vulkan function for submitting runs out of
+/// memory.
 pub fn refuse_submissions(function: &str) {
     fs::write(
         env::var_os("FAULTY_GPU_REFUSAL").expect("the GPU is the faulty one"),

@@ -1,5 +1,6 @@
-//! A Vulkan layer that gives the one device a fixed amount of memory, and makes it fail when a file appears.
-//! Like a real driver, it takes time to free memory, and crashes if that is still going on when the process exits.
+//! A Vulkan layer that gives the one device a fixed amount of memory, and makes it fail when a file
+//! appears. Like a real driver, it takes time to free memory, and crashes if that is still going on
+//! when the process exits.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char};
@@ -16,7 +17,8 @@ const TIMEOUT: i32 = 2;
 const OUT_OF_DEVICE_MEMORY: i32 = -2;
 const DEVICE_LOST: i32 = -4;
 
-/// `VkLayerInstanceCreateInfo` and `VkLayerDeviceCreateInfo`. The first two fields are those of any struct.
+/// `VkLayerInstanceCreateInfo` and `VkLayerDeviceCreateInfo`. The first two fields are those of any
+/// struct.
 #[repr(C)]
 struct CreateInfo {
     kind: u32,
@@ -62,7 +64,8 @@ extern "C" fn exit() {
 /// Calls a function of the next layer, all of whose parameters are at most as wide as a pointer.
 macro_rules! pass_on {
     ($function:expr, $($argument:expr),*) => {
-        // SAFETY: these are the arguments that Vulkan's caller gave for that function, or our live device.
+        // SAFETY: these are the arguments that Vulkan's caller gave for that function, or our live
+        // device.
         unsafe {
             let function = mem::transmute::<Function, extern "C" fn(usize, usize, usize, usize) -> i32>($function);
             let arguments = [$($argument as usize,)* 0, 0, 0];

@@ -1,4 +1,5 @@
-//! Stands in for DXVK, with objects whose methods do nothing but count draws. It leaves only the renderer's own cost.
+//! Stands in for DXVK, with objects whose methods do nothing but count draws. It leaves only the
+//! renderer's own cost.
 //!
 //! An object with no methods of its own answers for every interface. All live for ever.
 

@@ -1,4 +1,5 @@
-//! ALSA's default device, which on a desktop leads to PipeWire or PulseAudio. The library is loaded at run time.
+//! ALSA's default device, which on a desktop leads to PipeWire or PulseAudio. The library is loaded
+//! at run time.
 
 #![expect(unsafe_code, reason = "calls ALSA")]
 
@@ -51,8 +52,8 @@ impl Device {
         let missing = |_| {
             io::Error::other("ALSA is not installed. On Debian, run: sudo apt install alsa-utils")
         };
-        // SAFETY: the types are those of ALSA's headers, and the library is never unloaded. The logger is called with
-        // arguments, which in C's convention it is free to ignore.
+        // SAFETY: the types are those of ALSA's headers, and the library is never unloaded. The
+        // logger is called with arguments, which in C's convention it is free to ignore.
         unsafe {
             let library = Box::leak(Box::new(Library::new("libasound.so.2").map_err(missing)?));
             let (write, recover) = (

@@ -1,7 +1,8 @@
 //! Makes guessing the password slow, without shutting out someone who knows it.
 //!
-//! After a wrong guess every verdict is delayed, as otherwise silence would be a verdict. The delay grows with the
-//! number of clients that wait, so guessing on many connections gains little. It has a limit, so the owner gets in.
+//! After a wrong guess every verdict is delayed, as otherwise silence would be a verdict. The delay
+//! grows with the number of clients that wait, so guessing on many connections gains little. It has
+//! a limit, so the owner gets in.
 
 use std::io;
 use std::time::{Duration, Instant};

@@ -20,7 +20,8 @@ enum Version {
     V3_8,
 }
 
-/// Only in version 3.3 can a server give its reason without waiting for an answer (RFC 6143, appendix A.1).
+/// Only in version 3.3 can a server give its reason without waiting for an answer (RFC 6143,
+/// appendix A.1).
 pub(super) fn turn_away(client: &mut impl Write) -> io::Result<()> {
     client.write_all(b"RFB 003.003\n\0\0\0\0\0\0\0\x1athere are too many clients")
 }

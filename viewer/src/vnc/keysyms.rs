@@ -63,7 +63,8 @@ const SYMBOLS: [(u32, &[u8]); 16] = [
     (0xff50, &[0x4a, 0x50, 0x52, 0x4f, 0x51, 0x4b, 0x4e, 0x4d]),
     // Print, Insert, Menu and Break.
     (0xff61, &[0x46, 0, 0x49, 0, 0, 0, 0x65, 0, 0, 0, 0x48]),
-    // The keypad: Num Lock and Space, Tab, Enter, its keys without Num Lock, its signs and its digits.
+    // The keypad: Num Lock and Space, Tab, Enter, its keys without Num Lock, its signs and its
+    // digits.
     (0xff7f, &[0x53, 0x2c]),
     (0xff89, &[0x2b]),
     (0xff8d, &[0x58]),
@@ -106,7 +107,8 @@ const KEYPAD_TWINS: [u8; 11] = [
     0x4a, 0x50, 0x52, 0x4f, 0x51, 0x4b, 0x4e, 0x4d, 0, 0x49, 0x4c,
 ];
 
-/// The scan codes that are not also Linux's codes, with their usages. The top bit stands for the prefix 0xe0.
+/// The scan codes that are not also Linux's codes, with their usages. The top bit stands for the
+/// prefix 0xe0.
 const SCAN_CODES: [(u8, u8); 29] = [
     (0x54, 0x46),
     (0x59, 0x67),

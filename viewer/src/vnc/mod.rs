@@ -1,4 +1,5 @@
-//! A VNC server (RFC 6143, and the community's extensions for sizes, keys and lights). Each client has two threads.
+//! A VNC server (RFC 6143, and the community's extensions for sizes, keys and lights). Each client
+//! has two threads.
 
 mod encode;
 mod guesses;
@@ -26,7 +27,8 @@ use self::socket::{Limit, Socket};
 use self::updates::{Updates, Wishes};
 use crate::Seat;
 
-/// For a whole greeting, in which a person may be typing a password, and for a client to take more of an update.
+/// For a whole greeting, in which a person may be typing a password, and for a client to take more
+/// of an update.
 const PATIENCE: Duration = Duration::from_secs(60);
 /// After a failure that is likely to repeat, such as having no descriptor left.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -143,7 +145,8 @@ mod tests {
 
     use super::*;
 
-    /// Serves a client that sends these bytes, and then neither sends nor reads. Returns why it was dropped.
+    /// Serves a client that sends these bytes, and then neither sends nor reads. Returns why it was
+    /// dropped.
     fn outlast(sent: &[u8], patience: Duration) -> io::ErrorKind {
         let hardware = Hardware::new(1 << 20, HostmemSize::default(), Vec::new()).unwrap();
         let server = Server::new(

@@ -1,4 +1,5 @@
-//! Passwords: making one, reading one from a file, and answering a challenge with it (RFC 6143, section 7.2.2).
+//! Passwords: making one, reading one from a file, and answering a challenge with it (RFC 6143,
+//! section 7.2.2).
 
 use std::io;
 
@@ -53,7 +54,8 @@ impl Password {
         Ok((Self(password), password.escape_ascii().to_string()))
     }
 
-    /// Takes what `vncpasswd` writes, or else the first line of a text, without the blanks at its end.
+    /// Takes what `vncpasswd` writes, or else the first line of a text, without the blanks at its
+    /// end.
     pub fn from_file(contents: &[u8]) -> Result<Self, PasswordError> {
         let text = match contents {
             [0xef, 0xbb, 0xbf, text @ ..] => text.to_vec(),

@@ -1,4 +1,5 @@
-//! Limits the number of clients. Those that have not given the password yet take no place from those that have.
+//! Limits the number of clients. Those that have not given the password yet take no place from
+//! those that have.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -1,7 +1,7 @@
 //! A client's socket, with limits on time.
 //!
-//! The kernel's own timeouts would not do. They start again with each call, and a write that has sent a little waits
-//! out its time and then succeeds.
+//! The kernel's own timeouts would not do. They start again with each call, and a write that has
+//! sent a little waits out its time and then succeeds.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;

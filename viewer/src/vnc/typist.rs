@@ -1,7 +1,8 @@
-//! Presses the keys that give the guest a client's symbols, whatever modifiers and locks either of them has.
+//! Presses the keys that give the guest a client's symbols, whatever modifiers and locks either of
+//! them has.
 //!
-//! A symbol says what was typed, not how. So the guest's modifiers may differ from the client's while a key is down.
-//! They stay so until it is released, as the guest repeats it meanwhile.
+//! A symbol says what was typed, not how. So the guest's modifiers may differ from the client's
+//! while a key is down. They stay so until it is released, as the guest repeats it meanwhile.
 
 use despina_vmm::usb::{Key, Locks};
 
@@ -82,7 +83,8 @@ impl Typist {
         if is_down {
             self.modifiers.push(modifier);
         }
-        // A sign's key has another symbol now, under which we would not know its release. With AltGr, so has a letter's.
+        // A sign's key has another symbol now, under which we would not know its release. With
+        // AltGr, so has a letter's.
         if modifier == RIGHT_ALT {
             self.release_where(is_character);
         } else {
@@ -170,7 +172,8 @@ impl Typist {
         modifiers
     }
 
-    /// Windows reports AltGr as the left Control with the right Alt, and lets the left Alt do the same.
+    /// Windows reports AltGr as the left Control with the right Alt, and lets the left Alt do the
+    /// same.
     fn is_typed_with_control_and_alt(&self, meaning: Meaning) -> bool {
         let Meaning::Sign { needs_shift, .. } = meaning else {
             return false;

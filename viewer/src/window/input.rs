@@ -59,7 +59,8 @@ impl Input {
         let _ = self.ready.try_send(());
     }
 
-    /// Succeeds if the user has closed the window. However it ends, all keys and buttons are let go.
+    /// Succeeds if the user has closed the window. However it ends, all keys and buttons are let
+    /// go.
     fn follow_events(&self) -> io::Result<()> {
         let mut hands = Hands::new(&self.seat.usb);
         self.allow_update();

@@ -1,4 +1,5 @@
-//! What the machine's process and the window's say to each other. Both are one build, so this may change.
+//! What the machine's process and the window's say to each other. Both are one build, so this may
+//! change.
 
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -26,7 +27,8 @@ pub(super) struct Open {
 /// What the window is to show. The next is not sent until it has answered with [`Event::Updated`].
 #[derive(Serialize, Deserialize)]
 pub(super) enum Update {
-    /// Comes with a file of `B8G8R8X8` pixels, which stay as they are until a later picture has been answered.
+    /// Comes with a file of `B8G8R8X8` pixels, which stay as they are until a later picture has
+    /// been answered.
     Picture {
         size: [u32; 2],
     },

@@ -1,7 +1,8 @@
 //! A window on X11 or Wayland.
 //!
-//! The desktop's libraries end their process when the desktop goes, and wait for ever when it hangs. So the window is
-//! in a process of its own, whose code is in `child`. The rest of this module is the machine's side.
+//! The desktop's libraries end their process when the desktop goes, and wait for ever when it
+//! hangs. So the window is in a process of its own, whose code is in `child`. The rest of this
+//! module is the machine's side.
 
 mod child;
 mod input;
@@ -58,7 +59,8 @@ impl WindowProcess {
         } else {
             Stdio::null()
         };
-        // In a group of its own, it outlasts the terminal's Ctrl-C, and shows the guest shutting down.
+        // In a group of its own, it outlasts the terminal's Ctrl-C, and shows the guest shutting
+        // down.
         let spawned = command
             .process_group(0)
             .stdin(its_end)
@@ -72,7 +74,8 @@ impl WindowProcess {
         Ok(Self { child, pidfd, link })
     }
 
-    /// Fails if the desktop refuses. One that is slow to answer is not waited for, and gets the window when it does.
+    /// Fails if the desktop refuses. One that is slow to answer is not waited for, and gets the
+    /// window when it does.
     pub fn open(self, seat: Seat, options: WindowOptions) -> io::Result<Window> {
         let Self {
             mut child,
@@ -140,7 +143,8 @@ pub struct Window {
 }
 
 impl Window {
-    /// For a machine that has stopped: keeps its last picture up until the window is closed, or for at most so long.
+    /// For a machine that has stopped: keeps its last picture up until the window is closed, or for
+    /// at most so long.
     pub fn linger(self, limit: Duration) {
         // Either way of ending is as good as the other.
         let _ = self.has_ended.recv_timeout(limit);

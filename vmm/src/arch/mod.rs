@@ -1,5 +1,5 @@
-//! All that differs by CPU. Each folder has a board, which can be made on any host, and a `kvm` module for its own
-//! kind of host. Those two modules offer the same items.
+//! All that differs by CPU. Each folder has a board, which can be made on any host, and a `kvm`
+//! module for its own kind of host. Those two modules offer the same items.
 
 mod arm64;
 mod x86_64;
@@ -74,8 +74,9 @@ pub(crate) fn add_platform_devices(
     Ok(())
 }
 
-/// The addresses for 64-bit BARs, just above RAM so that hosts with few address bits can reach them. It has room for
-/// the hostmem window and as much again, so the window fits at its natural alignment wherever the other BARs go.
+/// The addresses for 64-bit BARs, just above RAM so that hosts with few address bits can reach
+/// them. It has room for the hostmem window and as much again, so the window fits at its natural
+/// alignment wherever the other BARs go.
 fn high_window(ram_end: u64, hostmem_size: u64) -> Range<u64> {
     let alignment = hostmem_size.max(GIB);
     let start = ram_end.max(4 * GIB).next_multiple_of(alignment);

@@ -183,7 +183,8 @@ fn backing_format(overlay: &Header) -> Result<Option<Format>> {
     }
 }
 
-/// The image, its backing files and their data files, as far as they can be found, and whether or not they are trusted.
+/// The image, its backing files and their data files, as far as they can be found, and whether or
+/// not they are trusted.
 pub fn files_of(path: &Path, options: &Options) -> Vec<PathBuf> {
     let mut files = vec![path.to_owned()];
     let mut image = path.to_owned();

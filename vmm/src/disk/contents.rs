@@ -24,7 +24,8 @@ pub(super) fn check_raw(file: &ImageFile, is_writable: bool) -> Result<()> {
     check_raw_length(file)
 }
 
-/// A partitioned disk to which an ISO was once copied keeps that volume's descriptors, but is far larger than it.
+/// A partitioned disk to which an ISO was once copied keeps that volume's descriptors, but is far
+/// larger than it.
 fn is_disk_with_volume(file: &ImageFile, volume: &Volume) -> Result<bool> {
     const MOST_THAT_DISCS_APPEND: u64 = 256 << 20;
     let is_far_larger =

@@ -29,7 +29,8 @@ fn create_whole(path: &Path, fill: impl FnOnce(&fs::File) -> io::Result<()>) -> 
     create().map_err(Error::at(path))
 }
 
-/// Makes a new name survive a loss of power, where the folder's permissions and its file system allow.
+/// Makes a new name survive a loss of power, where the folder's permissions and its file system
+/// allow.
 fn sync_folder(folder: &Path) -> io::Result<()> {
     match fs::File::open(folder).and_then(|folder| folder.sync_all()) {
         Err(error) if matches!(error.raw_os_error(), Some(libc::EACCES | libc::EINVAL)) => Ok(()),

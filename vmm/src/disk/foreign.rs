@@ -1,7 +1,8 @@
 //! Recognises files that are neither raw disks nor qcow2.
 //!
-//! A raw disk can hold any bytes, so each test must be one that boot code, a file system or encrypted data does not
-//! pass by chance. Libraries that guess a file's type settle for two or three bytes, which is too few.
+//! A raw disk can hold any bytes, so each test must be one that boot code, a file system or
+//! encrypted data does not pass by chance. Libraries that guess a file's type settle for two or
+//! three bytes, which is too few.
 
 use std::io;
 
@@ -144,7 +145,8 @@ const MARKUP: &[(&[u8], Foreign)] = &[
 ];
 
 impl Foreign {
-    /// What the file is, and what to do about it, for someone who wanted an image in the `wanted` format.
+    /// What the file is, and what to do about it, for someone who wanted an image in the `wanted`
+    /// format.
     pub(super) fn explain(self, wanted: &str) -> String {
         match self {
             Image(name) => format!(
@@ -227,7 +229,8 @@ fn by_start(start: &[u8], length: u64) -> Option<Foreign> {
     {
         return Some(foreign);
     }
-    // A disk may be filled with a pattern of letters, so text must also have a length that no disk has.
+    // A disk may be filled with a pattern of letters, so text must also have a length that no disk
+    // has.
     let is_printable = start
         .iter()
         .all(|byte| byte.is_ascii_whitespace() || !byte.is_ascii_control());

@@ -1,5 +1,5 @@
-//! What imago takes for an image's file. A qcow2 image gets one for its tables and one for its data, as if it kept its
-//! data elsewhere, which is how we tell the two apart.
+//! What imago takes for an image's file. A qcow2 image gets one for its tables and one for its
+//! data, as if it kept its data elsewhere, which is how we tell the two apart.
 
 #![expect(
     unsafe_code,
@@ -38,7 +38,8 @@ impl Handle {
         }
     }
 
-    /// imago gives up the clusters that it has just taken, and [`Image`](super::image::Image) commits and tries again.
+    /// imago gives up the clusters that it has just taken, and [`Image`](super::image::Image)
+    /// commits and tries again.
     fn refuse_if_due(&self) -> io::Result<()> {
         if self.writeback.is_due() {
             Err(io::ErrorKind::WouldBlock.into())
@@ -107,7 +108,8 @@ impl Storage for Handle {
         self.writeback.commit()
     }
 
-    /// imago sizes a data file like its disk. Ours is the image's own file, which grows as it is written.
+    /// imago sizes a data file like its disk. Ours is the image's own file, which grows as it is
+    /// written.
     fn resize(&self, _: u64, _: PreallocateMode) -> io::Result<()> {
         Ok(())
     }

@@ -19,8 +19,9 @@ use super::writeback::Writeback;
 type Layer = FormatAccess<Handle>;
 
 pub(super) struct Image {
-    /// Reading and overwriting share it. Changing the tables and committing them take turns at the upgradable lock.
-    /// Taking a cluster's data away needs it alone, or a write under way could land on the cluster's next use.
+    /// Reading and overwriting share it. Changing the tables and committing them take turns at the
+    /// upgradable lock. Taking a cluster's data away needs it alone, or a write under way could
+    /// land on the cluster's next use.
     layer: RwLock<Layer>,
     writeback: Arc<Writeback>,
 }
@@ -35,12 +36,14 @@ impl Image {
             layer: RwLock::new(layer),
             writeback,
         };
-        // Opening switches off the features that imago does not keep up, which must come before the first change.
+        // Opening switches off the features that imago does not keep up, which must come before the
+        // first change.
         image.flush_to_host()?;
         Ok(image)
     }
 
-    /// For qcow2. The header gets its new size after the tables that this needs are on the host's disk.
+    /// For qcow2. The header gets its new size after the tables that this needs are on the host's
+    /// disk.
     pub(super) fn grow(self, size: u64) -> io::Result<()> {
         self.layer
             .write()
@@ -68,7 +71,8 @@ impl Image {
         Ok(())
     }
 
-    /// An attempt stops when a commit becomes due. The tables and mappings that it made stay, so the next gets further.
+    /// An attempt stops when a commit becomes due. The tables and mappings that it made stay, so
+    /// the next gets further.
     fn change<T>(
         &self,
         attempt: impl Fn(&mut RwLockUpgradableReadGuard<'_, Layer>) -> io::Result<T>,
@@ -139,7 +143,8 @@ impl Backend for Image {
                     explicit: false, ..
                 }
                 | ShallowMapping::Indirect { .. } => return Ok(()),
-                // qcow2 only marks clusters as free. Holes are made first, while the clusters are still ours.
+                // qcow2 only marks clusters as free. Holes are made first, while the clusters are
+                // still ours.
                 ShallowMapping::Raw {
                     storage,
                     offset,

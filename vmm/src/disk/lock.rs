@@ -1,6 +1,7 @@
 //! Locks an image in a way that QEMU's tools see, and sees theirs.
 //!
-//! They hold a shared lock on one byte for each permission that they use, and on one for each that they deny to others.
+//! They hold a shared lock on one byte for each permission that they use, and on one for each that
+//! they deny to others.
 
 #![expect(unsafe_code, reason = "locks byte ranges for an open file description")]
 
@@ -45,7 +46,8 @@ fn is_held(file: &File, byte: i64) -> bool {
     control(file, libc::F_OFD_GETLK, libc::F_WRLCK, byte, 1).is_ok_and(|kind| kind != libc::F_UNLCK)
 }
 
-/// Whether Despina or QEMU has this file open as an image. That may be this process, through another open file.
+/// Whether Despina or QEMU has this file open as an image. That may be this process, through
+/// another open file.
 pub fn is_locked(file: &File) -> bool {
     [USES_READING, USES_WRITING, DENIES_WRITING]
         .into_iter()

@@ -48,8 +48,8 @@ pub struct Options {
     pub is_read_only: bool,
     /// Makes an image of this size if there is none, and grows one that is smaller.
     pub size: Option<u64>,
-    /// An image can name any file as its backing or data file, and so give it to the guest. Without this, that file
-    /// must be in the image's own folder, or below it.
+    /// An image can name any file as its backing or data file, and so give it to the guest. Without
+    /// this, that file must be in the image's own folder, or below it.
     pub trusts_backing: bool,
 }
 
@@ -78,7 +78,8 @@ impl Error {
     }
 }
 
-/// What serves an image: imago in this process, or `qemu-nbd`. [`Disk`]'s methods of the same names say what each does.
+/// What serves an image: imago in this process, or `qemu-nbd`. [`Disk`]'s methods of the same names
+/// say what each does.
 trait Backend: Send + Sync {
     fn size(&self) -> u64;
     fn read(&self, buffers: IoVectorMut<'_>, offset: u64) -> io::Result<()>;
@@ -91,13 +92,15 @@ trait Backend: Send + Sync {
 
 /// An image that is open and locked. Any number of threads can use it.
 ///
-/// A change that fails with `StorageFull` or `QuotaExceeded` leaves the image sound, and can be tried again.
+/// A change that fails with `StorageFull` or `QuotaExceeded` leaves the image sound, and can be
+/// tried again.
 pub struct Disk {
     backend: Box<dyn Backend>,
     path: PathBuf,
     size: u64,
     is_read_only: bool,
-    /// The guest must not make it look like qcow2, which could name a backing file at the next start.
+    /// The guest must not make it look like qcow2, which could name a backing file at the next
+    /// start.
     is_raw_by_guess: bool,
     writes: AtomicU64,
     /// When writing last failed in each way.
@@ -139,8 +142,8 @@ impl Disk {
         self.is_read_only
     }
 
-    /// Tells the user of a failure to write, but not of the guest's further attempts. A full disk is no failure, as the
-    /// caller waits for room and tries again.
+    /// Tells the user of a failure to write, but not of the guest's further attempts. A full disk
+    /// is no failure, as the caller waits for room and tries again.
     fn report(&self, outcome: io::Result<()>) -> io::Result<()> {
         if let Err(cause) = &outcome
             && !is_full(cause)
@@ -212,7 +215,8 @@ impl Disk {
         self.report(self.backend.write_zeros(range))
     }
 
-    /// Gives the range's space back to the host. Each block then reads as zeros, or as it did before.
+    /// Gives the range's space back to the host. Each block then reads as zeros, or as it did
+    /// before.
     pub(crate) fn discard(&self, range: Range<u64>) -> io::Result<()> {
         self.writes.fetch_add(1, Ordering::Relaxed);
         match self.backend.discard(range) {

@@ -10,7 +10,8 @@ use super::source::SECTOR_SIZE;
 use super::{Backend, Disk, Error, Format, Options, create, grow, qemu};
 
 impl Disk {
-    /// With a size among the options, this makes an image that is missing, and grows one that is smaller.
+    /// With a size among the options, this makes an image that is missing, and grows one that is
+    /// smaller.
     pub fn open(path: &Path, options: &Options) -> Result<Self, Error> {
         if let Some(size) = options.size.filter(|_| !path.exists()) {
             create::create(path, options.format, size)?;
@@ -31,7 +32,8 @@ impl Disk {
     }
 }
 
-/// Gives the error that [`Disk::open`] would give, but changes nothing and does not mind an image that is in use.
+/// Gives the error that [`Disk::open`] would give, but changes nothing and does not mind an image
+/// that is in use.
 pub fn check(path: &Path, options: &Options) -> Result<(), Error> {
     check_disk(path, options).map_err(Error::at(path))
 }

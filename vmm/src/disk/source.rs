@@ -91,7 +91,8 @@ impl Source for ImageFile {
     }
 }
 
-/// Refuses a file that ends before `needed`, which is what `witness` (such as "its tables") asks for.
+/// Refuses a file that ends before `needed`, which is what `witness` (such as "its tables") asks
+/// for.
 pub(super) fn require_length(source: &impl Source, needed: u64, witness: &str) -> io::Result<()> {
     let length = source.length();
     if needed <= length {

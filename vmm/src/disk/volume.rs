@@ -60,7 +60,8 @@ pub(super) struct Volume {
 }
 
 impl Volume {
-    /// The longer one, if there are both. Windows's discs keep their files in UDF, beside a token ISO 9660 volume.
+    /// The longer one, if there are both. Windows's discs keep their files in UDF, beside a token
+    /// ISO 9660 volume.
     pub(super) fn find(source: &impl Source) -> io::Result<Option<Self>> {
         const PRIMARY: u8 = 1;
         let mut volumes = Vec::new();

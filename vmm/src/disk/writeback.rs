@@ -1,8 +1,9 @@
 //! An image's file, and the order in which changes to qcow2's tables reach it.
 //!
-//! imago points to a new table before it has counted that table's cluster, and never waits for the disk between two
-//! writes. So its tables are held back here, and written in steps after each of which, or part of which, the image is
-//! sound. A kill or a loss of power can only leave clusters that are counted but not used.
+//! imago points to a new table before it has counted that table's cluster, and never waits for the
+//! disk between two writes. So its tables are held back here, and written in steps after each of
+//! which, or part of which, the image is sound. A kill or a loss of power can only leave clusters
+//! that are counted but not used.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
@@ -105,7 +106,8 @@ impl Writeback {
                 .get(&offset)
                 .is_none_or(|held| held.len() < bytes.len())
         {
-            // Room is claimed now, so that a full disk fails the write that needs the table, and not every flush.
+            // Room is claimed now, so that a full disk fails the write that needs the table, and
+            // not every flush.
             self.file
                 .write(&self.stored(offset, bytes.len())?[..], offset)?;
         }
@@ -123,8 +125,9 @@ impl Writeback {
         tables.held.is_empty() && tables.held_pointers.is_empty()
     }
 
-    /// Whether a commit must come before any cluster gets new data, as the file may still use that cluster for
-    /// something else, or have nowhere to count it. imago hands over its L2 tables before it reuses a cluster for data.
+    /// Whether a commit must come before any cluster gets new data, as the file may still use that
+    /// cluster for something else, or have nowhere to count it. imago hands over its L2 tables
+    /// before it reuses a cluster for data.
     pub(super) fn is_due(&self) -> bool {
         let tables = self.tables.read();
         !tables.held_pointers.is_empty()
@@ -134,8 +137,8 @@ impl Writeback {
                 .any(|offset| !tables.refcount_blocks.contains(offset))
     }
 
-    /// Puts all that has been written on the host's disk. imago must have handed over all its changes, and make no
-    /// others meanwhile. After a failure to write, it can be tried again.
+    /// Puts all that has been written on the host's disk. imago must have handed over all its
+    /// changes, and make no others meanwhile. After a failure to write, it can be tried again.
     pub(super) fn commit(&self) -> io::Result<()> {
         let tables = self.tables.read();
         let [
@@ -159,7 +162,8 @@ impl Writeback {
                 new_tables.push((offset, table.clone()));
             }
         }
-        // The guest's data goes with the first step. A new table may take a cluster that the mappings have given up.
+        // The guest's data goes with the first step. A new table may take a cluster that the
+        // mappings have given up.
         self.store(&raised_counts)?;
         let steps = [&mappings[..], &new_tables]
             .into_iter()

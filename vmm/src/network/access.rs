@@ -80,7 +80,8 @@ impl NameServer {
     }
 }
 
-/// passt only forwards to the first server of each family, so a family has either that one or direct ones.
+/// passt only forwards to the first server of each family, so a family has either that one or
+/// direct ones.
 fn name_servers(resolv_conf: &str) -> Vec<NameServer> {
     /// The C library uses no more.
     const MAX_COUNT: usize = 3;

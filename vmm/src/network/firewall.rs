@@ -1,7 +1,9 @@
-//! Keeps the guest from the host's loopback, but for name servers and for answers through forwarded ports.
+//! Keeps the guest from the host's loopback, but for name servers and for answers through forwarded
+//! ports.
 //!
-//! passt's `--no-map-gw` is not enough. Debian 12's connects to 127.0.0.1 or 0.0.0.0 if a frame names it. With that
-//! flag, it also tells the guest of no name server on the loopback, and loses the answers from forwarded UDP ports.
+//! passt's `--no-map-gw` is not enough. Debian 12's connects to 127.0.0.1 or 0.0.0.0 if a frame
+//! names it. With that flag, it also tells the guest of no name server on the loopback, and loses
+//! the answers from forwarded UDP ports.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -10,8 +12,8 @@ use std::time::{Duration, Instant};
 use super::access::{Access, GATEWAY_V4, GATEWAY_V6};
 use super::packet::{Packet, Payload, Ports};
 
-/// The addresses that passt may turn into the loopback's. It takes the last two instead of ours on a host that has no
-/// route to anywhere (its manual's "local mode").
+/// The addresses that passt may turn into the loopback's. It takes the last two instead of ours on
+/// a host that has no route to anywhere (its manual's "local mode").
 const GATEWAYS: [IpAddr; 4] = [
     GATEWAY_V4,
     GATEWAY_V6,
@@ -70,7 +72,8 @@ impl Firewall {
             return true;
         }
         match payload {
-            // Any other segment belongs to a connection that exists, such as one to a forwarded port.
+            // Any other segment belongs to a connection that exists, such as one to a forwarded
+            // port.
             Payload::Tcp {
                 ports,
                 opens_connection,

@@ -1,4 +1,5 @@
-//! Ethernet frames on a stream socket that never blocks. Little is buffered, so a slow side holds the other back.
+//! Ethernet frames on a stream socket that never blocks. Little is buffered, so a slow side holds
+//! the other back.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
@@ -14,7 +15,8 @@ use crate::registers::flag;
 pub(super) const MAX_FRAME_SIZE: usize = 0xffff;
 const LENGTH_SIZE: usize = 4;
 const BUFFER_SIZE: usize = 2 * (LENGTH_SIZE + MAX_FRAME_SIZE);
-/// For passt to take anything. Drivers wait for their buffers before they stop, so they cannot be held back for long.
+/// For passt to take anything. Drivers wait for their buffers before they stop, so they cannot be
+/// held back for long.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Default)]
@@ -59,7 +61,8 @@ impl Frames {
         };
     }
 
-    /// What to wait for on the socket, besides its end, and for how long. A closed one would always be ready.
+    /// What to wait for on the socket, besides its end, and for how long. A closed one would always
+    /// be ready.
     pub(super) fn wanted(&self) -> (Option<PollFlags>, Option<Timespec>) {
         let events = flag(self.next_received().is_none(), PollFlags::IN.bits())
             | flag(!self.outgoing.is_empty(), PollFlags::OUT.bits());
@@ -153,7 +156,8 @@ impl Frames {
     }
 }
 
-/// Waits briefly for the other side to end, so that the ports that it forwards are free when we have.
+/// Waits briefly for the other side to end, so that the ports that it forwards are free when we
+/// have.
 pub(super) fn hang_up(mut socket: &UnixStream) {
     let patience = Some(Duration::from_secs(1));
     // Whatever fails, closing the socket still ends it.

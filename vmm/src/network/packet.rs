@@ -74,7 +74,8 @@ pub(super) enum Payload {
     Unknown,
 }
 
-/// An IPv4 address that was written as an IPv6 one is IPv4's again here, as the host's sockets would take it.
+/// An IPv4 address that was written as an IPv6 one is IPv4's again here, as the host's sockets
+/// would take it.
 pub(super) struct Packet {
     pub(super) source: IpAddr,
     pub(super) destination: IpAddr,

@@ -17,13 +17,14 @@ use crate::helper::Helper;
 const PROGRAM: &str = "passt";
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// passt ends when the socket closes, and is killed when this process ends. It does not enforce all of `access`, so
-/// give that to the `Network` too.
+/// passt ends when the socket closes, and is killed when this process ends. It does not enforce all
+/// of `access`, so give that to the `Network` too.
 pub fn start_passt(access: &Access) -> Result<UnixStream, HelperError> {
     let failed = |error: io::Error| HelperError::Failed(PROGRAM, error.to_string());
     let (ours, theirs) = UnixStream::pair().map_err(failed)?;
     let mut passt = Helper::start(PROGRAM, &theirs, |command, socket| {
-        // In the background it would be no child of ours. Its default MTU of 65520 is too much for Windows's driver.
+        // In the background it would be no child of ours. Its default MTU of 65520 is too much for
+        // Windows's driver.
         command.args([
             "--foreground",
             "--quiet",
@@ -41,7 +42,8 @@ pub fn start_passt(access: &Access) -> Result<UnixStream, HelperError> {
 }
 
 fn configure(command: &mut Command, access: &Access) {
-    // By default it copies the host's addresses, and the gateway then hides the router, which is often the name server.
+    // By default it copies the host's addresses, and the gateway then hides the router, which is
+    // often the name server.
     command.args([
         "--address",
         &GUEST.to_string(),
@@ -77,9 +79,11 @@ fn configure(command: &mut Command, access: &Access) {
     }
 }
 
-/// It reads its socket once the ports are open and its sandbox is up, which is the only sign that it gives.
+/// It reads its socket once the ports are open and its sandbox is up, which is the only sign that
+/// it gives.
 fn await_start(passt: &mut Helper, mut ours: &UnixStream, theirs: &UnixStream) -> io::Result<()> {
-    // It is of no protocol, and comes from the address that passt assumes until the guest has spoken.
+    // It is of no protocol, and comes from the address that passt assumes until the guest has
+    // spoken.
     const IGNORED_FRAME: [u8; 60] = [0xff; 60];
     ours.write_all(&[&60_u32.to_be_bytes()[..], &IGNORED_FRAME].concat())?;
     let deadline = Instant::now() + START_TIMEOUT;

@@ -1,4 +1,5 @@
-//! Moves frames to and from the virtqueues. A driver may cut the header and the frame into descriptors anywhere.
+//! Moves frames to and from the virtqueues. A driver may cut the header and the frame into
+//! descriptors anywhere.
 
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
@@ -43,7 +44,8 @@ impl Queues {
                 break;
             }
         }
-        // If the driver is being held back, making room now would leave nothing to wake us for the rest of its frames.
+        // If the driver is being held back, making room now would leave nothing to wake us for the
+        // rest of its frames.
         if frames.can_queue() {
             frames.send(socket);
         }

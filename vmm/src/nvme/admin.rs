@@ -1,4 +1,5 @@
-//! Admin commands (chapter 5). None runs while I/O is under way, so a queue is never deleted under a command.
+//! Admin commands (chapter 5). None runs while I/O is under way, so a queue is never deleted under
+//! a command.
 
 use super::controller::Controller;
 use super::events::Event;

@@ -285,7 +285,8 @@ impl Controller {
         self.is_due_to_flush() || self.can_report_event() || self.next_queue().is_some()
     }
 
-    /// Runs an admin command at once. Any other work is the caller's to do, and to [`finish`](Self::finish).
+    /// Runs an admin command at once. Any other work is the caller's to do, and to
+    /// [`finish`](Self::finish).
     pub(super) fn take_work(&mut self) -> Option<Work> {
         if self.is_due_to_flush() {
             (self.session.shutdown, self.under_way) = (Shutdown::Flushing, 1);

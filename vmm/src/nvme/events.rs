@@ -1,4 +1,5 @@
-//! Asynchronous events (section 5.2): what the controller tells the driver by itself, through requests that it holds.
+//! Asynchronous events (section 5.2): what the controller tells the driver by itself, through
+//! requests that it holds.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -26,7 +27,8 @@ impl Event {
 #[derive(Default)]
 pub(super) struct Events {
     requests: VecDeque<Command>,
-    /// By log page, the event that stands until that page is read, or none if the driver has been told of it.
+    /// By log page, the event that stands until that page is read, or none if the driver has been
+    /// told of it.
     standing: BTreeMap<u8, Option<Event>>,
 }
 

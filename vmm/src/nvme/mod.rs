@@ -1,4 +1,5 @@
-//! An NVM Express 1.4 controller with one namespace. A few threads run its commands, so no CPU waits for the disk.
+//! An NVM Express 1.4 controller with one namespace. A few threads run its commands, so no CPU
+//! waits for the disk.
 
 mod admin;
 mod controller;

@@ -43,7 +43,8 @@ impl Status {
     pub(super) const WRITE_FAULT: Self = Self(0x280);
     pub(super) const UNRECOVERED_READ_ERROR: Self = Self(0x281);
 
-    /// As a completion has it, above the phase bit. The host's disk may recover; nothing else is worth another try.
+    /// As a completion has it, above the phase bit. The host's disk may recover; nothing else is
+    /// worth another try.
     pub(super) fn field(self) -> u16 {
         const DO_NOT_RETRY: u16 = 1 << 14;
         if matches!(self, Self::WRITE_FAULT | Self::UNRECOVERED_READ_ERROR) {

@@ -1,4 +1,5 @@
-//! A function's configuration space (PCI 3.0, chapter 6): bytes, and which of their bits the guest can change.
+//! A function's configuration space (PCI 3.0, chapter 6): bytes, and which of their bits the guest
+//! can change.
 
 use std::ops::Range;
 
@@ -198,7 +199,8 @@ impl ConfigSpace {
         value
     }
 
-    /// Outside D0, only configuration space works, whatever the register says (PCI Power Management 1.2, section 5.4).
+    /// Outside D0, only configuration space works, whatever the register says (PCI Power Management
+    /// 1.2, section 5.4).
     fn command(&self) -> u16 {
         if self.power_state() == D0 {
             u16::from_le_bytes(self.get(COMMAND))

@@ -19,7 +19,8 @@ struct Vector {
     control: u32,
 }
 
-/// Where a function's vectors are, as offsets in one of its BARs. The pending bits come after the table.
+/// Where a function's vectors are, as offsets in one of its BARs. The pending bits come after the
+/// table.
 #[derive(Clone, Copy)]
 pub(crate) struct MsixLayout {
     pub(crate) bar: Bar,

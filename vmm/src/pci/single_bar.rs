@@ -1,4 +1,5 @@
-//! A function with one BAR, which its registers share with any MSI-X table, as in QEMU's NVMe and xHCI.
+//! A function with one BAR, which its registers share with any MSI-X table, as in QEMU's NVMe and
+//! xHCI.
 
 use std::sync::Arc;
 

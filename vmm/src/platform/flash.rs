@@ -1,7 +1,9 @@
-//! Flash with Intel's command set: on ARM64 two 16-bit chips side by side, and on x86-64 one of 8 bits.
+//! Flash with Intel's command set: on ARM64 two 16-bit chips side by side, and on x86-64 one of 8
+//! bits.
 //!
-//! While a bank shows its data, the guest reads it as memory. A command takes that memory away, so that reads of the
-//! status come to us. Editing the page instead would not do: firmware maps it uncached, and could miss our stores.
+//! While a bank shows its data, the guest reads it as memory. A command takes that memory away, so
+//! that reads of the status come to us. Editing the page instead would not do: firmware maps it
+//! uncached, and could miss our stores.
 
 use std::sync::Arc;
 
@@ -43,7 +45,8 @@ impl Chips {
                 lanes: 0x0001_0001,
                 idle_status: READY,
             },
-            // OVMF takes any other status for a sign that this is not flash, and then keeps its variables in RAM.
+            // OVMF takes any other status for a sign that this is not flash, and then keeps its
+            // variables in RAM.
             Architecture::X86_64 => Self {
                 block_size: 4 << 10,
                 lanes: 0x0101_0101,

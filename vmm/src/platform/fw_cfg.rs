@@ -1,4 +1,5 @@
-//! QEMU's firmware configuration device (its `docs/specs/fw_cfg.rst`), through which firmware learns of the machine.
+//! QEMU's firmware configuration device (its `docs/specs/fw_cfg.rst`), through which firmware
+//! learns of the machine.
 
 use std::collections::BTreeMap;
 

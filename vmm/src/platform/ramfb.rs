@@ -1,4 +1,5 @@
-//! QEMU's `ramfb`: a framebuffer in guest RAM, which is all that Windows has until a GPU driver is installed.
+//! QEMU's `ramfb`: a framebuffer in guest RAM, which is all that Windows has until a GPU driver is
+//! installed.
 
 use despina_renderer::{Picture, PixelFormat};
 use vm_memory::{GuestAddress, GuestMemoryBackend, GuestMemoryMmap};

@@ -41,7 +41,8 @@ fn for_each_chunk(
     })
 }
 
-/// OVMF is built for a flash whose size is a power of two, and its code and its variables fill that between them.
+/// OVMF is built for a flash whose size is a power of two, and its code and its variables fill that
+/// between them.
 fn check_x86_code(size: u64) -> io::Result<usize> {
     match usize::try_from(size) {
         Ok(size) if size.is_power_of_two() => Err(io::Error::other(
@@ -101,7 +102,8 @@ impl Rom {
         }
     }
 
-    /// ARM64's stores may lack their padding, but OVMF would not find its way in one of another size.
+    /// ARM64's stores may lack their padding, but OVMF would not find its way in one of another
+    /// size.
     fn open_variables(&self, path: &Path, options: &Options) -> Result<Disk, disk::Error> {
         let (image, size) = (Disk::open(path, options)?, self.variables_size());
         if self.architecture == Architecture::X86_64 && image.size() != size as u64 {
@@ -127,7 +129,8 @@ impl Rom {
     }
 }
 
-/// A store of UEFI variables. The file is the flash's bytes and nothing else, so QEMU can use it too.
+/// A store of UEFI variables. The file is the flash's bytes and nothing else, so QEMU can use it
+/// too.
 #[derive(Clone)]
 pub struct Flash {
     pub(crate) rom: Rom,
@@ -194,7 +197,8 @@ impl Flash {
         }
     }
 
-    /// When this returns, the bytes survive the end of this process. If it fails, the guest sees what the file got.
+    /// When this returns, the bytes survive the end of this process. If it fails, the guest sees
+    /// what the file got.
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let (memory, mut stored) = (self.rom.slice(offset, bytes.len())?, bytes.to_vec());
         let outcome = self
@@ -208,8 +212,8 @@ impl Flash {
         outcome
     }
 
-    /// Firmware erases a block once it has copied the variables elsewhere. That copy reaches the host's disk first, so
-    /// that a loss of power cannot take both.
+    /// Firmware erases a block once it has copied the variables elsewhere. That copy reaches the
+    /// host's disk first, so that a loss of power cannot take both.
     fn erase(&self, offset: u64, size: usize) -> io::Result<()> {
         self.file.flush()?;
         self.write(offset, &vec![0xff; size])

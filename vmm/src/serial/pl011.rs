@@ -1,4 +1,5 @@
-//! Arm's PL011 (technical reference manual DDI 0183, chapter 3). A byte is sent as soon as it is written.
+//! Arm's PL011 (technical reference manual DDI 0183, chapter 3). A byte is sent as soon as it is
+//! written.
 
 use std::io::Write;
 use std::sync::Arc;

@@ -28,7 +28,8 @@ const DESCRIPTOR_ERROR: u64 = 1 << 4;
 /// The same, for responses.
 const RESPONSE_ARRIVED: u64 = 1;
 
-/// Where the clock and the streams' positions can be read too, for programs that map only that page.
+/// Where the clock and the streams' positions can be read too, for programs that map only that
+/// page.
 const ALIASES: u64 = 0x2000;
 /// After a longer stall of the host, the guest could not have kept its buffer filled.
 const MAX_STEP: Duration = Duration::from_millis(10);
@@ -84,7 +85,8 @@ impl Controller {
             registers.set(RESPONSES_WRITTEN, 0);
         }
         if registers.has(COMMANDS_READ, RESET_POINTER) {
-            // The first edition of the specification has the bit clear itself, so a driver may start with it set.
+            // The first edition of the specification has the bit clear itself, so a driver may
+            // start with it set.
             registers.set(
                 COMMANDS_READ,
                 flag(!registers.has(COMMANDS_CONTROL, RUN), RESET_POINTER),
@@ -140,7 +142,8 @@ impl Controller {
         );
     }
 
-    /// Moves the streams on to the present. Returns the codec's samples, or none if no stream is running.
+    /// Moves the streams on to the present. Returns the codec's samples, or none if no stream is
+    /// running.
     pub(super) fn advance(&mut self) -> Option<Vec<u8>> {
         if !self.is_bus_master {
             return None;

@@ -1,4 +1,5 @@
-//! An Intel High Definition Audio controller with one output. A thread takes its samples at the pace of the clock.
+//! An Intel High Definition Audio controller with one output. A thread takes its samples at the
+//! pace of the clock.
 
 mod codec;
 mod controller;

@@ -1,4 +1,5 @@
-//! The controller's registers (High Definition Audio 1.0a, section 3.3), which drivers access at every width.
+//! The controller's registers (High Definition Audio 1.0a, section 3.3), which drivers access at
+//! every width.
 
 use crate::registers::{read_registers, write_registers};
 

@@ -1,5 +1,5 @@
-//! The command response buffer interface, with one locality (TCG's PC Client Platform TPM Profile, section 6.5.3).
-//! Commands run on a thread, and the guest polls for their end.
+//! The command response buffer interface, with one locality (TCG's PC Client Platform TPM Profile,
+//! section 6.5.3). Commands run on a thread, and the guest polls for their end.
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, TryRecvError};
@@ -103,7 +103,8 @@ impl BusDevice for Crb {
         if let Some(offset) = offset.checked_sub(BUFFER) {
             return write_registers(&mut self.buffer, offset, data);
         }
-        // Every bit that can be written is in its register's first byte. A command cannot be cancelled.
+        // Every bit that can be written is in its register's first byte. A command cannot be
+        // cancelled.
         for (register, value) in (offset..).zip(data) {
             match (register, value & 0b11) {
                 (LOCALITY_CONTROL, request @ (1 | 2)) => self.is_granted = request == 1,

@@ -1,4 +1,5 @@
-//! Makes sure that swtpm can save its state before it gets a command. If it cannot, the TPM goes into failure mode.
+//! Makes sure that swtpm can save its state before it gets a command. If it cannot, the TPM goes
+//! into failure mode.
 
 use std::fs::File;
 use std::io;
@@ -32,7 +33,8 @@ impl Headroom {
         })
     }
 
-    /// Runs the command once there is room for what it may save. Returns `None` if the wait was given up.
+    /// Runs the command once there is room for what it may save. Returns `None` if the wait was
+    /// given up.
     pub(super) fn when_there_is_room<T>(
         &self,
         room: &Room,

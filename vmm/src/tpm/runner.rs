@@ -22,7 +22,8 @@ enum Job {
     ShutDown(Sender<()>),
 }
 
-/// A running swtpm, which ends when this is dropped. If it dies or stalls, every command fails from then on.
+/// A running swtpm, which ends when this is dropped. If it dies or stalls, every command fails from
+/// then on.
 pub struct Tpm {
     jobs: Sender<Job>,
     /// Shutting these down ends any wait of the thread's.

@@ -99,7 +99,8 @@ impl Profile {
             (STRING, 0, _) => descriptor(kind, &[&US_ENGLISH.to_le_bytes()]),
             (STRING, 1, _) => string("Despina"),
             (STRING, 2, _) => string(self.name),
-            // Windows fails devices that share one. Storage must have at least twelve hexadecimal digits.
+            // Windows fails devices that share one. Storage must have at least twelve hexadecimal
+            // digits.
             (STRING, 3, _) => string(&format!("DE5B1AA000{port:02X}")),
             _ => return None,
         })

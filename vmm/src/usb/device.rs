@@ -1,4 +1,5 @@
-//! What all USB devices do alike: the standard requests (USB 3.2, section 9.4) and halted endpoints.
+//! What all USB devices do alike: the standard requests (USB 3.2, section 9.4) and halted
+//! endpoints.
 
 use std::collections::BTreeSet;
 use std::time::Instant;

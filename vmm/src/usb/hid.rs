@@ -176,7 +176,8 @@ pub(super) struct Hid {
     model: &'static Model,
     source: Source,
     protocol: u8,
-    /// How long to go without a change before repeating the report, or zero for ever (section 7.2.4).
+    /// How long to go without a change before repeating the report, or zero for ever (section
+    /// 7.2.4).
     idle_rate: u8,
     last_report: Instant,
 }

@@ -1,4 +1,5 @@
-//! The host's side of the keyboard and the tablet: what it does becomes reports, which wait for the guest.
+//! The host's side of the keyboard and the tablet: what it does becomes reports, which wait for the
+//! guest.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -12,7 +13,8 @@ use super::locks::{LockState, Locks};
 /// Half a minute of typing at the keyboard's top speed.
 const MAX_WAITING: usize = 4096;
 
-/// The guest is so far behind that a change was merged with the one before. It still ends in the right state.
+/// The guest is so far behind that a change was merged with the one before. It still ends in the
+/// right state.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the guest is not reading its input")]
 pub struct Backlog;

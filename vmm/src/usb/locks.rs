@@ -1,4 +1,5 @@
-//! Follows the guest's Caps Lock, Num Lock and Scroll Lock, by the keyboard's lights and by the keys that it is sent.
+//! Follows the guest's Caps Lock, Num Lock and Scroll Lock, by the keyboard's lights and by the
+//! keys that it is sent.
 
 use std::time::{Duration, Instant};
 

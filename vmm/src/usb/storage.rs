@@ -36,7 +36,8 @@ enum Verdict {
 struct Exchange {
     tag: [u8; 4],
     is_to_host: bool,
-    /// What the host has yet to move. It gets zeros beyond the data, and what it sends is dropped, so nothing stalls.
+    /// What the host has yet to move. It gets zeros beyond the data, and what it sends is dropped,
+    /// so nothing stalls.
     left: u32,
     /// What the host expected, less the data that it has had.
     residue: u32,

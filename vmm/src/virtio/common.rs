@@ -147,7 +147,8 @@ impl Common {
         read_registers(self.registers().as_bytes(), offset, data);
     }
 
-    /// Lays the bytes over the registers, and takes what that makes of them. So any width of access works.
+    /// Lays the bytes over the registers, and takes what that makes of them. So any width of access
+    /// works.
     pub(super) fn write(&mut self, offset: u64, data: &[u8]) {
         let mut new = self.registers();
         write_registers(new.as_mut_bytes(), offset, data);
@@ -167,7 +168,8 @@ impl Common {
             signals.queue_vectors[selected] = signals.accept(new.queue_msix_vector);
             if !queue.is_enabled {
                 let addresses = [new.queue_desc, new.queue_driver, new.queue_device];
-                // The register may only show a power of two, or zero for a queue that cannot be used.
+                // The register may only show a power of two, or zero for a queue that cannot be
+                // used.
                 let size = flag(
                     new.queue_size.is_power_of_two() && new.queue_size <= queue.max_size,
                     new.queue_size,
@@ -245,7 +247,8 @@ impl Common {
         }
     }
 
-    /// Call this when the bus-master bit changes. As on QEMU, a driver that never sets it gets away with that.
+    /// Call this when the bus-master bit changes. As on QEMU, a driver that never sets it gets away
+    /// with that.
     pub(super) fn set_bus_master(&mut self, is_master: bool) {
         let must_suspend = !is_master && self.written.is_live();
         match (

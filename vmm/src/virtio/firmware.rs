@@ -1,8 +1,9 @@
 //! Keeps firmware's driver off the GPU, so that the boot framebuffer is firmware's only display.
 //!
-//! EDK2 drives both if it can. Its GPU driver takes the screen, but has no linear framebuffer, and with two displays
-//! its console has none either. So a loader that draws to memory, as Windows's does, is not seen or finds no display.
-//! That driver gives up when its first request fails, and firmware goes on with the boot framebuffer.
+//! EDK2 drives both if it can. Its GPU driver takes the screen, but has no linear framebuffer, and
+//! with two displays its console has none either. So a loader that draws to memory, as Windows's
+//! does, is not seen or finds no display. That driver gives up when its first request fails, and
+//! firmware goes on with the boot framebuffer.
 
 use std::io::Write;
 
@@ -19,8 +20,8 @@ pub(super) struct Refusal {
 }
 
 impl Refusal {
-    /// Tells firmware's driver from an operating system's, which sets up the cursor queue or takes MSI-X interrupts.
-    /// Firmware that has no boot framebuffer is welcome to the GPU.
+    /// Tells firmware's driver from an operating system's, which sets up the cursor queue or takes
+    /// MSI-X interrupts. Firmware that has no boot framebuffer is welcome to the GPU.
     pub(super) fn applies(screen: &Screen, queues: &[Queue], uses_msix: bool) -> bool {
         let has_cursor_queue = queues.get(1).is_some_and(Queue::ready);
         screen.has_boot_framebuffer() && !has_cursor_queue && !uses_msix

@@ -1,6 +1,7 @@
 //! Turns a device's events into the ISR byte and INTx, or into MSI-X messages.
 //!
-//! Device threads take this lock, so it is apart from the rest of the transport, whose holder may be waiting for them.
+//! Device threads take this lock, so it is apart from the rest of the transport, whose holder may
+//! be waiting for them.
 
 use despina_gpu::Interrupt;
 use despina_wire::virtio::{NO_VECTOR, isr};
@@ -41,8 +42,9 @@ impl Signals {
 impl State {
     /// Reading the byte clears it.
     ///
-    /// Windows's display-only driver knows the exact values 1 and 3, and takes 3 to mean a configuration change alone.
-    /// So a change reads as 3, as it does on QEMU, and used buffers are then reported by a second interrupt.
+    /// Windows's display-only driver knows the exact values 1 and 3, and takes 3 to mean a
+    /// configuration change alone. So a change reads as 3, as it does on QEMU, and used buffers are
+    /// then reported by a second interrupt.
     pub(super) fn take_isr(&mut self) -> u8 {
         let status = if std::mem::take(&mut self.has_config_change) {
             isr::CONFIG | isr::QUEUE
@@ -55,7 +57,8 @@ impl State {
         status
     }
 
-    /// Any vector in the table is accepted, whether or not MSI-X is enabled: Triton checks that on INTx too.
+    /// Any vector in the table is accepted, whether or not MSI-X is enabled: Triton checks that on
+    /// INTx too.
     pub(super) fn accept(&self, vector: u16) -> u16 {
         if self.pci.has_vector(vector) {
             vector

@@ -1,4 +1,5 @@
-//! A virtio device's PCI function, with its BARs where QEMU has them on a GPU with a hostmem window.
+//! A virtio device's PCI function, with its BARs where QEMU has them on a GPU with a hostmem
+//! window.
 
 use std::mem::offset_of;
 use std::sync::Arc;
@@ -172,7 +173,8 @@ impl VirtioPci {
                 .map(|(_, at)| at.start)
         };
         let (window_address, register_address) = (address_of(WINDOW_BAR), address_of(REGISTER_BAR));
-        // A device must not hear its doorbells while it is suspended or kept from firmware, so those writes come to us.
+        // A device must not hear its doorbells while it is suspended or kept from firmware, so
+        // those writes come to us.
         let hears_doorbells = self.config.is_bus_master() && self.common.device_has_queues();
         let register_address = register_address.filter(|_| hears_doorbells);
         if let Some(window) = self
@@ -198,7 +200,8 @@ impl VirtioPci {
         (self.window_address, self.register_address) = (window_address, register_address);
     }
 
-    /// If `register` is the access capability's data: the BAR, offset and width that the driver has chosen.
+    /// If `register` is the access capability's data: the BAR, offset and width that the driver has
+    /// chosen.
     fn indirect_access(&self, register: usize) -> Option<(Bar, u64, usize)> {
         let chosen = self
             .config

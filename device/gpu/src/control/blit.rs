@@ -1,4 +1,5 @@
-//! Capset 2, as far as Triton's kernel driver uses it: giving a blob a type, and copying rectangles.
+//! Capset 2, as far as Triton's kernel driver uses it: giving a blob a type, and copying
+//! rectangles.
 
 use despina_renderer::{Capset, CapsetId, Rect, ResourceId, guest_warn};
 use despina_wire::virgl::{CopyRegion, SetType};
@@ -7,8 +8,8 @@ use zerocopy::IntoBytes;
 use super::{Control, Error, Next, fixed};
 use crate::paint::{Blit, Job, Layout};
 
-/// Triton needs the capset to be there, and never reads it. To any other driver, its zeros say that nothing can be
-/// drawn with it.
+/// Triton needs the capset to be there, and never reads it. To any other driver, its zeros say that
+/// nothing can be drawn with it.
 pub(super) fn capset() -> Capset {
     const SIZE_OF_VIRGL_CAPS_V1: usize = 308;
     Capset {
@@ -58,7 +59,8 @@ impl Control {
         })
     }
 
-    /// The first type stands. A texture has one from the start, and some drivers send only zeros for it.
+    /// The first type stands. A texture has one from the start, and some drivers send only zeros
+    /// for it.
     fn set_type(&mut self, set: &SetType) -> Result<(), Error> {
         let resource = self.resources.get(set.resource)?;
         let SetType {

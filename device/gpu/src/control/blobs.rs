@@ -21,7 +21,8 @@ use crate::queues::Queues;
 const WINDOWS_OF_BLOBS: u64 = 2;
 
 impl Control {
-    /// The flags are ignored: drivers pass on private bits, and what can be mapped follows from what the blob is.
+    /// The flags are ignored: drivers pass on private bits, and what can be mapped follows from
+    /// what the blob is.
     pub(super) fn create_blob(
         &mut self,
         context: ContextId,

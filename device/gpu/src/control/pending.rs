@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Error;
 
-/// Each holds two of the control queue's entries, and a driver with none left can send nothing for any context.
+/// Each holds two of the control queue's entries, and a driver with none left can send nothing for
+/// any context.
 const MAX_FENCES: usize = 416;
 /// A context may have so many even then, so that one that hoards them only harms itself.
 const ASSURED_FENCES: usize = 16;

@@ -17,7 +17,8 @@ pub(super) enum Pool {
 #[derive(Default)]
 struct Account {
     held: u64,
-    /// What the guest has freed, with its size, but a renderer or the paint thread may still be using.
+    /// What the guest has freed, with its size, but a renderer or the paint thread may still be
+    /// using.
     leftovers: Vec<(Weak<dyn Send + Sync>, u64)>,
 }
 
@@ -25,7 +26,8 @@ struct Account {
 pub(super) struct Pools([Account; 3]);
 
 impl Pools {
-    /// Leftovers may reach the limit a second time, so that a guest can replace what it has just freed.
+    /// Leftovers may reach the limit a second time, so that a guest can replace what it has just
+    /// freed.
     pub(super) fn check_room(&mut self, pool: Pool, size: u64, limit: u64) -> Result<(), Error> {
         let Account { held, leftovers } = &mut self.0[pool as usize];
         leftovers.retain(|(memory, _)| memory.strong_count() > 0);

@@ -81,7 +81,8 @@ impl Control {
             stride: set.strides[0].into(),
             offset: set.offsets[0].into(),
         };
-        // Of a texture we know the true format, and that it starts at the start. The rest must still add up.
+        // Of a texture we know the true format, and that it starts at the start. The rest must
+        // still add up.
         if let Some(Storage::Image(image)) = &resource.storage {
             layout.format = image.format().ok_or(despina_renderer::Error::OpaqueImage)?;
             if layout.offset != 0 || width > image.width() || height > image.height() {

@@ -68,7 +68,8 @@ impl Backing {
         self.pieces.last().map_or(0, |&(_, end)| end)
     }
 
-    /// For `size` bytes from `offset` on: where each part is in the guest, and which of those bytes it holds.
+    /// For `size` bytes from `offset` on: where each part is in the guest, and which of those bytes
+    /// it holds.
     fn parts(
         &self,
         offset: u64,

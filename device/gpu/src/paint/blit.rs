@@ -47,7 +47,8 @@ pub(super) fn run(
 }
 
 impl Blit {
-    /// Either side may be on the GPU, so each is fetched at most once, as far as the bounds of its rectangles.
+    /// Either side may be on the GPU, so each is fetched at most once, as far as the bounds of its
+    /// rectangles.
     fn copy(&self, guest: &Queues, from: Rect, to: Rect, deadline: Instant) -> Result<(), Error> {
         let is_in_time = || {
             if Instant::now() < deadline {

@@ -37,7 +37,8 @@ impl Screen {
         self.damage.is_some()
     }
 
-    /// Triton sends this for every frame, so it costs nothing: the picture is taken at the flush that follows.
+    /// Triton sends this for every frame, so it costs nothing: the picture is taken at the flush
+    /// that follows.
     pub(super) fn show(&mut self, scanout: Option<Scanout>) {
         if scanout.is_none() {
             self.display.turn_off();

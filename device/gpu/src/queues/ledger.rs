@@ -1,6 +1,7 @@
 //! Which requests are unanswered, in memory that outlives the device's process.
 //!
-//! The rings cannot tell: replies come out of order, so a request can outlast its entry in the available ring.
+//! The rings cannot tell: replies come out of order, so a request can outlast its entry in the
+//! available ring.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -17,7 +18,8 @@ const ANSWERING: u64 = 1 << 16;
 /// The bits from here on count the requests taken.
 const ONE_REQUEST: u64 = 1 << 17;
 
-/// A device that is activated with one carries on where the last that had it left off, however that ended.
+/// A device that is activated with one carries on where the last that had it left off, however that
+/// ended.
 #[derive(Clone)]
 pub struct Ledger([SharedRange; 2]);
 

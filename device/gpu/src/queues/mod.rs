@@ -16,7 +16,8 @@ pub use self::ledger::Ledger;
 pub(crate) use self::request::{Request, Responder};
 use self::served::{Broken, Reply, Served, Turn};
 
-/// How the device gets the guest's attention. These are called from any thread, and must not call the device.
+/// How the device gets the guest's attention. These are called from any thread, and must not call
+/// the device.
 pub trait Interrupt: Send + Sync {
     /// The device has put replies on this queue.
     fn queue_used(&self, queue: u16);
@@ -24,11 +25,13 @@ pub trait Interrupt: Send + Sync {
     /// The device's configuration space has changed.
     fn config_changed(&self);
 
-    /// The driver has broken a queue, which is no longer served. The transport sets `DEVICE_NEEDS_RESET`.
+    /// The driver has broken a queue, which is no longer served. The transport sets
+    /// `DEVICE_NEEDS_RESET`.
     fn needs_reset(&self);
 }
 
-/// The way to the guest during one activation. Threads may hold it past a reset, but then it leads nowhere.
+/// The way to the guest during one activation. Threads may hold it past a reset, but then it leads
+/// nowhere.
 pub(crate) struct Queues(RwLock<Option<Open>>);
 
 struct Open {

@@ -1,4 +1,5 @@
-//! One virtqueue: the requests that have been taken from it, and the replies that are yet to go on it.
+//! One virtqueue: the requests that have been taken from it, and the replies that are yet to go on
+//! it.
 
 use std::collections::VecDeque;
 use std::iter;
@@ -139,7 +140,8 @@ impl Served {
         Ok(Some(chain))
     }
 
-    /// The queue's own walker only starts from the available ring, where this head may have been overwritten.
+    /// The queue's own walker only starts from the available ring, where this head may have been
+    /// overwritten.
     fn chain_at(&self, head: u16, memory: &GuestMemoryMmap) -> Vec<Descriptor> {
         let (table, size) = (self.queue.desc_table(), self.queue.size());
         let read = |index: u16| {

@@ -1,7 +1,7 @@
 //! Generates the code that checks a decoded call and passes it on to DXVK.
 //!
-//! The helpers that it names are in `despina-neptune`'s `calls::arguments`, and the functions that requirements
-//! name are in its `calls::checks`.
+//! The helpers that it names are in `despina-neptune`'s `calls::arguments`, and the functions that
+//! requirements name are in its `calls::checks`.
 
 use super::{call_path, described, each, snake_case, types};
 use crate::model::{Api, Direction, Interface, Method, Parameter, Shape, Signature};
@@ -84,8 +84,9 @@ fn forward(api: &Api, interface: &Interface, method: &Method, signature: &Signat
             fn forward(&self, session: &mut Session, target: ObjectId) -> Result<Self::Reply, Fault> {{
                 let this = session.objects.target::<interfaces::{owner}>(target)?;
                 {bind}{requirements}{prepare}
-                // SAFETY: objects are live, of the right interface and of one device; each pointer is null where
-                // that is allowed, or covers the count passed with it; and the call's requirements hold.
+                // SAFETY: objects are live, of the right interface and of one device; each pointer
+                // is null where that is allowed, or covers the count passed with it; and the call's
+                // requirements hold.
                 let mut result = unsafe {{ this.{function}({arguments}) }};
                 {adopt}
                 Ok({reply})

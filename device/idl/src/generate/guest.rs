@@ -1,4 +1,5 @@
-//! Generates a guest's COM methods. Each reads its C arguments, sends the call, and stores the reply's outputs.
+//! Generates a guest's COM methods. Each reads its C arguments, sends the call, and stores the
+//! reply's outputs.
 //!
 //! The helpers that they name are in the Wine libraries' `calls::arguments` and `calls::contexts`.
 
@@ -332,8 +333,8 @@ impl Site<'_> {
         }
     }
 
-    /// Notes the objects that a call binds. Calls that set the same slots, such as `VSSetConstantBuffers` and
-    /// `VSSetConstantBuffers1`, share a table.
+    /// Notes the objects that a call binds. Calls that set the same slots, such as
+    /// `VSSetConstantBuffers` and `VSSetConstantBuffers1`, share a table.
     fn binding(&self, parameter: &Parameter, slot_tables: &mut Vec<String>) -> Option<String> {
         let Parameter {
             name,

@@ -61,8 +61,8 @@ pub(super) fn dispatch(api: &Api) -> String {
     )
 }
 
-/// The table for those calls alone that return nothing and are only passed on, which have no effect if they fail.
-/// An `adjusted` call is among them, and reaches its handler only by failing here.
+/// The table for those calls alone that return nothing and are only passed on, which have no effect
+/// if they fail. An `adjusted` call is among them, and reaches its handler only by failing here.
 pub(super) fn dispatch_plain(api: &Api) -> String {
     let plain = described(api).filter(|(interface, method, signature)| {
         let returns_nothing = signature.returns.is_none()

@@ -12,7 +12,8 @@ use std::{env, fs, io};
 
 use crate::model::{Api, Interface, Method};
 
-/// For `despina-wire`'s build script: types, and a struct with an encoder and a decoder for each call.
+/// For `despina-wire`'s build script: types, and a struct with an encoder and a decoder for each
+/// call.
 pub fn wire() -> io::Result<()> {
     let api = crate::api();
     write("types.rs", &wire::types(&api))?;
@@ -20,7 +21,8 @@ pub fn wire() -> io::Result<()> {
     write("calls.rs", &wire::calls(&api))
 }
 
-/// For `despina-neptune`'s build script: bindings to DXVK, and the checked way from a command to each of them.
+/// For `despina-neptune`'s build script: bindings to DXVK, and the checked way from a command to
+/// each of them.
 pub fn host() -> io::Result<()> {
     let api = crate::api();
     write("methods.rs", &host::methods(&api))?;
@@ -30,7 +32,8 @@ pub fn host() -> io::Result<()> {
     )
 }
 
-/// For the build script of the Wine libraries: a COM method that sends each call, and the tables of those methods.
+/// For the build script of the Wine libraries: a COM method that sends each call, and the tables of
+/// those methods.
 pub fn guest() -> io::Result<()> {
     let api = crate::api();
     write("forward.rs", &guest::all(&api))?;

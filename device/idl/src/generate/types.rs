@@ -11,7 +11,8 @@ pub(super) fn borrows(api: &Api, element: &str) -> bool {
             .is_some_and(|s| s.fields.iter().any(field_borrows))
 }
 
-/// Whether this type's bytes are the same on the wire and in memory, so that arrays of it need no copy.
+/// Whether this type's bytes are the same on the wire and in memory, so that arrays of it need no
+/// copy.
 pub(super) fn is_plain(api: &Api, element: &str) -> bool {
     let field_is_plain =
         |field: &Parameter| field.shape == Shape::Value && is_plain(api, &field.element);

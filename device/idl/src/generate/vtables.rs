@@ -1,7 +1,7 @@
 //! Generates a guest's tables of COM methods.
 //!
-//! A table names its methods without a path. The module that includes it imports all the generated ones with a glob,
-//! and each hand-written one by name, which takes precedence.
+//! A table names its methods without a path. The module that includes it imports all the generated
+//! ones with a glob, and each hand-written one by name, which takes precedence.
 
 use super::guest::{c_signature, function_name};
 use super::{each, snake_case};
@@ -50,7 +50,8 @@ fn table_name(interface: &Interface) -> String {
     snake_case(&interface.name).to_uppercase()
 }
 
-/// Follows an interface's versions, such as `Device` to `Device5`, while only one of its children adds methods.
+/// Follows an interface's versions, such as `Device` to `Device5`, while only one of its children
+/// adds methods.
 fn newest<'a>(api: &'a Api, interface: &'a Interface) -> &'a Interface {
     let extends = |child: &&Interface| {
         !child.methods.is_empty()
@@ -78,7 +79,8 @@ fn entries(api: &Api, interface: Option<&Interface>) -> String {
         .and_then(|com| api.interface(&com.parent));
     let own = each(&interface.methods, |method| {
         let name = function_name(interface, method);
-        // The cast checks a hand-written method against the description. That of a refused call may lack parameters.
+        // The cast checks a hand-written method against the description. That of a refused call may
+        // lack parameters.
         match method
             .signature
             .as_ref()

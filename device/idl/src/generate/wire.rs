@@ -1,4 +1,5 @@
-//! Generates `despina-wire`'s share. The macros that it names, which hold the logic, are in that crate.
+//! Generates `despina-wire`'s share. The macros that it names, which hold the logic, are in that
+//! crate.
 
 use super::{call_path, described, each, snake_case, types};
 use crate::model::{Api, Constants, Interface, Method, Shape, Signature, Struct};

@@ -36,13 +36,15 @@ impl<I> Clone for Ref<'_, I> {
 
 impl<I> Copy for Ref<'_, I> {}
 
-/// Declares a method of `Ref<I>` by its slot. Its caller owes whatever the method's documentation asks.
+/// Declares a method of `Ref<I>` by its slot. Its caller owes whatever the method's documentation
+/// asks.
 macro_rules! com_method {
     ($slot:expr => $visibility:vis fn $name:ident($($parameter:ident: $type:ty,)*) -> $result:ty) => {
         #[inline]
         $visibility unsafe fn $name(self, $($parameter: $type),*) -> $result {
             type Method = unsafe extern "C" fn($crate::backend::com::Raw, $($type),*) -> $result;
-            // SAFETY: the object is live and has this interface, whose table has this method in that slot.
+            // SAFETY: the object is live and has this interface, whose table has this method in
+            // that slot.
             unsafe { (*self.as_raw().cast::<*const Method>()).add($slot).read()(self.as_raw(), $($parameter),*) }
         }
     };
@@ -117,8 +119,8 @@ impl<'a, I> Ref<'a, I> {
 /// One counted reference to interface `I` of an object.
 pub(crate) struct Com<I>(NonNull<c_void>, PhantomData<I>);
 
-// SAFETY: COM counts references atomically, and DXVK's objects belong to no thread. Every other method is unsafe
-// to call, and those of one device are called under its session's lock.
+// SAFETY: COM counts references atomically, and DXVK's objects belong to no thread. Every other
+// method is unsafe to call, and those of one device are called under its session's lock.
 unsafe impl<I> Send for Com<I> {}
 // SAFETY: as above.
 unsafe impl<I> Sync for Com<I> {}

@@ -1,10 +1,12 @@
 //! Updates and copies that DXVK cannot make directly. Each goes through a 2D texture of our own.
 //!
-//! - DXVK writes from one staging buffer to another through a storage texel buffer, and drivers have none of 96 bits.
+//! - DXVK writes from one staging buffer to another through a storage texel buffer, and drivers
+//!   have none of 96 bits.
 //! - It reads depths into a staging buffer with a shader that only takes 2D images.
 //! - It has no way to write luma without chroma.
 //!
-//! All of the work is the GPU's, so it waits for nothing, and keeps its place in a deferred context.
+//! All of the work is the GPU's, so it waits for nothing, and keeps its place in a deferred
+//! context.
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 
@@ -29,7 +31,8 @@ use crate::fault::{Fault, require};
 
 const COVER: &[u8] = include_bytes!("../../shaders/luma.cover_vs.dxbc");
 const COPY: &[u8] = include_bytes!("../../shaders/luma.copy_ps.dxbc");
-/// A command list of one draw, and the restoring of all state after it, take about as much as this many copies.
+/// A command list of one draw, and the restoring of all state after it, take about as much as this
+/// many copies.
 const CALLS_IN_A_DRAW: u32 = 64;
 
 /// Supplies what a detour needs, and charges the guest for it.
@@ -155,7 +158,8 @@ pub(crate) fn slice_like(
 }
 
 /// # Safety
-/// All is of one device, and DXVK can copy between the two. Each has a slice of that extent at its place.
+/// All is of one device, and DXVK can copy between the two. Each has a slice of that extent at its
+/// place.
 unsafe fn copy_slice(
     context: Ref<'_, DeviceContext>,
     to: Place<'_>,
@@ -188,8 +192,8 @@ unsafe fn copy_slice(
 }
 
 /// # Safety
-/// All is of one device, the two formats are alike, and each texture has that extent at its place. `through` came from
-/// [`slice_like`] for the source, and is no smaller.
+/// All is of one device, the two formats are alike, and each texture has that extent at its place.
+/// `through` came from [`slice_like`] for the source, and is no smaller.
 pub(crate) unsafe fn copy(
     context: Ref<'_, DeviceContext>,
     through: &Com<Texture2D>,
@@ -246,7 +250,8 @@ pub(super) unsafe fn update(
 /// Copies the box out, draws the new luma over it, and copies it back.
 ///
 /// # Safety
-/// All is of one device, the texture is planar and has that extent at its place, and the rows cover its luma.
+/// All is of one device, the texture is planar and has that extent at its place, and the rows cover
+/// its luma.
 pub(super) unsafe fn update_luma(
     context: Ref<'_, DeviceContext>,
     scratch: &dyn Scratch,
@@ -284,7 +289,8 @@ pub(super) unsafe fn update_luma(
     Ok(())
 }
 
-/// A list that copies `luma` to the first plane of `planes`. Unlike direct calls, it leaves the guest's state alone.
+/// A list that copies `luma` to the first plane of `planes`. Unlike direct calls, it leaves the
+/// guest's state alone.
 ///
 /// # Safety
 /// Both are of one device, and have that extent.
@@ -304,7 +310,8 @@ unsafe fn record_draw(
         max_depth: 1.0,
         ..Viewport::default()
     };
-    // SAFETY: the descriptions and shaders are valid, and each creation stores the interface that it names.
+    // SAFETY: the descriptions and shaders are valid, and each creation stores the interface that
+    // it names.
     unsafe {
         let device = Com::<interfaces::Device>::get_with(|found| planes.get_device(found))?;
         let device = device.get();

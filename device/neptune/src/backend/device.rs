@@ -1,4 +1,5 @@
-//! One guest device: a DXVK device on our Vulkan device, with what we need to order and follow its work.
+//! One guest device: a DXVK device on our Vulkan device, with what we need to order and follow its
+//! work.
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 
@@ -38,7 +39,8 @@ const DEFAULT_LEVELS: [FeatureLevel; 6] = [
     FeatureLevel::LEVEL_9_1,
 ];
 
-/// DXVK cannot wrap a shared image on a device below this, and every program that presents needs one.
+/// DXVK cannot wrap a shared image on a device below this, and every program that presents needs
+/// one.
 const LEAST_LEVEL_OF_DXVK: FeatureLevel = FeatureLevel::LEVEL_10_0;
 
 const THROTTLE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -52,7 +54,8 @@ pub(crate) struct Device {
     /// What the guest got at first.
     level: FeatureLevel,
     pub(super) loans: Loans,
-    /// Cloned by each deferred context and command list. What they have recorded can use any image, at any later time.
+    /// Cloned by each deferred context and command list. What they have recorded can use any image,
+    /// at any later time.
     recordings: Arc<()>,
     signalled: Mutex<u64>,
     /// Whether a command list has been run since the last submission.
@@ -108,7 +111,8 @@ impl Device {
         let (lender, queue, null) = (lender.get().as_raw(), queue.get().as_raw(), ptr::null_mut());
 
         let _one_at_a_time = backend.lifecycle.lock();
-        // SAFETY: the objects play the Direct3D 12 device and queue, and each call stores the interface that it names.
+        // SAFETY: the objects play the Direct3D 12 device and queue, and each call stores the
+        // interface that it names.
         let objects = unsafe {
             let create = backend.dxvk.create_device;
             let device: Com<Device5> = Com::<interfaces::Device>::receive(|device| {
@@ -211,7 +215,8 @@ impl Device {
         let _ = freed.recv_timeout(deadline.saturating_duration_since(Instant::now()));
     }
 
-    /// Puts all of the device's work on the queue. Whatever any device submits later sees its results.
+    /// Puts all of the device's work on the queue. Whatever any device submits later sees its
+    /// results.
     pub(crate) fn submit(&self) -> Progress {
         let returned = if self.can_return_images() {
             mem::take(&mut *self.loans.returns.lock())
@@ -260,8 +265,9 @@ impl Device {
         self.has_run_list.store(true, Ordering::Relaxed);
     }
 
-    /// Comes before a map that must wait for the GPU. DXVK loses track of the staging resources that a short command
-    /// list uses, and sees that they are busy only once the list has been submitted.
+    /// Comes before a map that must wait for the GPU. DXVK loses track of the staging resources
+    /// that a short command list uses, and sees that they are busy only once the list has been
+    /// submitted.
     pub(crate) fn submit_lists(&self) {
         if self.has_run_list.load(Ordering::Relaxed) {
             self.submit();
@@ -273,7 +279,8 @@ impl Device {
         self.backend.queue.then(self.submit(), sequel);
     }
 
-    /// Lets DXVK recycle what it holds until a frame ends, which without this it would hold for ever.
+    /// Lets DXVK recycle what it holds until a frame ends, which without this it would hold for
+    /// ever.
     pub(crate) fn end_frame(&self) {
         let mut swap_chain = self.objects.swap_chain.lock();
         if swap_chain.is_none() {
@@ -283,7 +290,8 @@ impl Device {
                 .ok();
         }
         if let Some(swap_chain) = &*swap_chain {
-            // SAFETY: the parameters are optional. Having no surface, the call ends the frame and then fails.
+            // SAFETY: the parameters are optional. Having no surface, the call ends the frame and
+            // then fails.
             unsafe { swap_chain.get().present(0, 0, ptr::null()) };
         }
     }
@@ -349,7 +357,8 @@ pub(super) unsafe fn create_texture(
     device: Ref<'_, Device5>,
     desc: &Texture2dDesc,
 ) -> Result<Com<Texture2D>, HResult> {
-    // SAFETY: the method stores a new reference to a texture, and the caller vouches for the description.
+    // SAFETY: the method stores a new reference to a texture, and the caller vouches for the
+    // description.
     unsafe { Com::receive(|texture| device.create_texture2d(desc, ptr::null(), texture)) }
 }
 
@@ -357,12 +366,14 @@ impl Drop for Device {
     fn drop(&mut self) {
         self.backend.loss().stop_watching(self.d3d11());
         if self.backend.loss().ask(self.d3d11()) {
-            // After some failures DXVK's threads are deadlocked, so the device is left as it is, with its images.
+            // After some failures DXVK's threads are deadlocked, so the device is left as it is,
+            // with its images.
             return mem::forget(self.loans.returns.clone());
         }
         // SAFETY: the method takes nothing.
         unsafe { self.immediate_context().clear_state() };
-        // DXVK will wait for the queue to drain while holding its lock, so wait for our share without that first.
+        // DXVK will wait for the queue to drain while holding its lock, so wait for our share
+        // without that first.
         let _ = self.backend.queue.wait(self.submit(), Duration::MAX);
         let _one_at_a_time = self.backend.lifecycle.lock();
         // SAFETY: nothing uses the objects after this.

@@ -1,7 +1,8 @@
 //! Keeps a resource's memory counted for as long as DXVK may have it.
 //!
-//! That is longer than the resource's object lives: until nothing that was recorded can use it, and the GPU has then
-//! finished. Nobody notes what a recording uses. It is taken to use every resource that existed while it was made.
+//! That is longer than the resource's object lives: until nothing that was recorded can use it, and
+//! the GPU has then finished. Nobody notes what a recording uses. It is taken to use every resource
+//! that existed while it was made.
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;

@@ -1,4 +1,5 @@
-//! The Vulkan image behind a shared texture. It stays in the `GENERAL` layout, where every device expects it.
+//! The Vulkan image behind a shared texture. It stays in the `GENERAL` layout, where every device
+//! expects it.
 
 #![expect(unsafe_code, reason = "calls Vulkan")]
 
@@ -18,7 +19,8 @@ pub(crate) struct SharedImage {
 }
 
 impl SharedImage {
-    /// `like` is what DXVK made of `desc` for an ordinary texture. The new image's contents are undefined.
+    /// `like` is what DXVK made of `desc` for an ordinary texture. The new image's contents are
+    /// undefined.
     pub(super) fn new(
         backend: &'static Backend,
         desc: Texture2dDesc,
@@ -47,7 +49,8 @@ impl SharedImage {
             vk::MemoryPropertyFlags::DEVICE_LOCAL,
             vk::MemoryPropertyFlags::empty(),
         ];
-        // SAFETY: DXVK has checked that the adapter can make such an image. `drop` waits for the barrier.
+        // SAFETY: DXVK has checked that the adapter can make such an image. `drop` waits for the
+        // barrier.
         unsafe {
             let handle = device.create_image(&like.flags(flags), None)?;
             let mut image = Self {
@@ -83,7 +86,8 @@ impl SharedImage {
         &self.desc
     }
 
-    /// The copy between a rectangle of the first level and a tightly packed buffer, and that buffer's size.
+    /// The copy between a rectangle of the first level and a tightly packed buffer, and that
+    /// buffer's size.
     fn copy_of(&self, rect: Rect) -> Result<(vk::BufferImageCopy, usize), Error> {
         let format = self
             .desc
@@ -131,7 +135,8 @@ impl Texture for SharedImage {
     fn read(&self, rect: Rect) -> Result<LentBytes, Error> {
         let (region, size) = self.copy_of(rect)?;
         let device = &self.backend.vulkan.device;
-        // SAFETY: the region is within the image and fills the buffer, and `drop` waits for the copy.
+        // SAFETY: the region is within the image and fills the buffer, and `drop` waits for the
+        // copy.
         unsafe {
             let copy = |commands, buffer| {
                 device.cmd_copy_image_to_buffer(
@@ -174,7 +179,8 @@ impl Drop for SharedImage {
             ..
         } = *self;
         let charge = self.charge.take();
-        // SAFETY: a device keeps its reference until its last use is submitted, so every use is before this point.
+        // SAFETY: a device keeps its reference until its last use is submitted, so every use is
+        // before this point.
         backend.queue.then(backend.queue.latest(), move || unsafe {
             backend.vulkan.device.destroy_image(handle, None);
             backend.vulkan.device.free_memory(memory, None);

@@ -1,7 +1,7 @@
 //! The COM objects through which DXVK borrows our Vulkan device and images.
 //!
-//! Stock DXVK can run on a device that vkd3d-proton made, for `D3D11On12CreateDevice`. These objects play
-//! vkd3d-proton's part. They have only the methods that DXVK calls.
+//! Stock DXVK can run on a device that vkd3d-proton made, for `D3D11On12CreateDevice`. These
+//! objects play vkd3d-proton's part. They have only the methods that DXVK calls.
 
 #![expect(unsafe_code, reason = "implements COM interfaces")]
 
@@ -69,7 +69,8 @@ impl<R: Role> Object<R> {
             table: &R::TABLE,
             role,
         }));
-        // SAFETY: the object begins with a table that has `IUnknown`'s methods, and we give up our reference.
+        // SAFETY: the object begins with a table that has `IUnknown`'s methods, and we give up our
+        // reference.
         unsafe { Com::from_raw(object.cast_mut().cast()) }.expect("an allocation is not null")
     }
 

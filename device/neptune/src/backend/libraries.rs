@@ -57,7 +57,8 @@ impl Dxvk {
         // In this order, as the second needs the first by name.
         let dxgi = load_for_good(&location.dxgi).map_err(bad)?;
         let d3d11 = load_for_good(&location.d3d11).map_err(bad)?;
-        // SAFETY: these are the functions' types in Direct3D's headers, and the libraries stay loaded.
+        // SAFETY: these are the functions' types in Direct3D's headers, and the libraries stay
+        // loaded.
         unsafe {
             Ok(Self {
                 origin: location.d3d11.display().to_string(),
@@ -77,7 +78,8 @@ impl Dxvk {
 
 /// DXVK's threads may outlive any owner of its code, so nothing is ever unloaded.
 fn load_for_good(name: impl AsRef<OsStr>) -> Result<&'static Library, libloading::Error> {
-    // SAFETY: the library is ours, or the one that the user installed as DXVK; its initialisers ask nothing of us.
+    // SAFETY: the library is ours, or the one that the user installed as DXVK; its initialisers ask
+    // nothing of us.
     Ok(Box::leak(Box::new(unsafe { Library::new(name) }?)))
 }
 
@@ -118,11 +120,13 @@ pub(super) fn set_environment() {
         &format!("dxvk.numCompilerThreads = {threads}; dxgi.hideNvidiaGpu = False; {users}"),
     );
     set_variable("DXVK_WSI_DRIVER", "SDL2");
-    // Vulkan drivers start threads. Adding a variable after that could move the environment under them.
+    // Vulkan drivers start threads. Adding a variable after that could move the environment under
+    // them.
     set_variable(ADAPTER_FILTER, "");
 }
 
-/// Makes DXGI list only our adapter. Without this, DXVK also ignores a CPU driver whenever there is a GPU.
+/// Makes DXGI list only our adapter. Without this, DXVK also ignores a CPU driver whenever there is
+/// a GPU.
 pub(super) fn restrict_to_adapter(name: &str) {
     set_variable(ADAPTER_FILTER, name);
 }

@@ -18,7 +18,8 @@ pub(super) struct Location {
     pub(super) dxgi: PathBuf,
 }
 
-/// A place that the user names is the only one tried. `system_has` says whether the dynamic linker finds a name.
+/// A place that the user names is the only one tried. `system_has` says whether the dynamic linker
+/// finds a name.
 pub(super) fn locate(
     folder: Option<&Path>,
     system_has: impl Fn(&str) -> bool,

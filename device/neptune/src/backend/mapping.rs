@@ -66,7 +66,8 @@ impl<'a> WholeBuffer<'a> {
         }
     }
 
-    /// Discards the contents, and has `fill` write the first `size` bytes. Does nothing, and says so, if it cannot.
+    /// Discards the contents, and has `fill` write the first `size` bytes. Does nothing, and says
+    /// so, if it cannot.
     #[inline]
     pub(crate) fn refill(&self, context: Raw, size: usize, fill: impl FnOnce(&mut [u8])) -> bool {
         let (buffer, mut mapped) = (
@@ -79,7 +80,8 @@ impl<'a> WholeBuffer<'a> {
         );
         let is_plain =
             self.is_dynamic && context == self.context.as_raw() && size <= self.size as usize;
-        // SAFETY: a dynamic buffer can be mapped so, its mapping has its size, and nothing else refers to that.
+        // SAFETY: a dynamic buffer can be mapped so, its mapping has its size, and nothing else
+        // refers to that.
         unsafe {
             let is_mapped = is_plain
                 && self.context.map(buffer, 0, WRITE_DISCARD, 0, &mut mapped) == HResult::OK;
@@ -204,7 +206,8 @@ impl<'a> Subresource<'a> {
                 depth_pitch,
             },
         );
-        // SAFETY: the region is within the subresource, and the data covers it, or its luma, at these pitches.
+        // SAFETY: the region is within the subresource, and the data covers it, or its luma, at
+        // these pitches.
         unsafe {
             if is_luma {
                 detours::update_luma(self.context, scratch, to, extent, rows)
@@ -224,8 +227,8 @@ impl<'a> Subresource<'a> {
         }
     }
 
-    /// Maps the subresource and shows `visit` its first `size` bytes, in runs, each with the offset that it has when
-    /// the rows are tightly packed.
+    /// Maps the subresource and shows `visit` its first `size` bytes, in runs, each with the offset
+    /// that it has when the rows are tightly packed.
     ///
     /// The mapping ends with this call, so no later command can pull the memory from under it.
     pub(crate) fn with_bytes(
@@ -271,7 +274,8 @@ impl<'a> Subresource<'a> {
             size.min(total)
         };
         for (row, offset) in (0..size).step_by(run).enumerate() {
-            // SAFETY: the run is within the subresource, as DXVK laid it out, and nothing else refers to it now.
+            // SAFETY: the run is within the subresource, as DXVK laid it out, and nothing else
+            // refers to it now.
             let bytes = unsafe {
                 let start = mapped
                     .data

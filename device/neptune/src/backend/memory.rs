@@ -59,7 +59,8 @@ impl Backend {
         heaps
     }
 
-    /// The GPU's own memory and half of the host's, which is what Windows gives a GPU on such a machine.
+    /// The GPU's own memory and half of the host's, which is what Windows gives a GPU on such a
+    /// machine.
     pub(crate) fn graphics_memory(&self) -> u64 {
         let size = |is_dedicated| -> u64 {
             self.heaps()
@@ -71,7 +72,8 @@ impl Backend {
         size(true) + host_memory("MemTotal:").map_or_else(|| size(false), |total| total / 2)
     }
 
-    /// Tries to allocate so much. Like DXVK, this turns to the host's memory when the GPU's is full.
+    /// Tries to allocate so much. Like DXVK, this turns to the host's memory when the GPU's is
+    /// full.
     pub(crate) fn has_room_for(&self, bytes: u64) -> bool {
         let device = &self.vulkan.device;
         // Linux grants memory that it does not have, and kills a process when that is used.
@@ -85,7 +87,8 @@ impl Backend {
                 let info = vk::MemoryAllocateInfo::default()
                     .allocation_size(bytes)
                     .memory_type_index(heap.memory_type);
-                // SAFETY: the type is the adapter's, its heap is large enough, and nothing uses the memory.
+                // SAFETY: the type is the adapter's, its heap is large enough, and nothing uses the
+                // memory.
                 unsafe {
                     device
                         .allocate_memory(&info, None)

@@ -1,6 +1,7 @@
 //! DXVK, and the Vulkan device that we lend to it.
 //!
-//! Every guest device is a DXVK device on the one `VkDevice`, so a shared texture is one `VkImage` that all can see.
+//! Every guest device is a DXVK device on the one `VkDevice`, so a shared texture is one `VkImage`
+//! that all can see.
 
 pub(crate) mod com;
 pub(crate) mod detours;
@@ -84,12 +85,14 @@ pub enum LoadError {
 pub struct BackendOptions {
     /// The folder with DXVK's libraries. Without it they are searched for.
     pub dxvk: Option<PathBuf>,
-    /// A part of the Vulkan adapter's name, in any letter case. Without it the most capable kind is taken.
+    /// A part of the Vulkan adapter's name, in any letter case. Without it the most capable kind is
+    /// taken.
     pub gpu: Option<String>,
 }
 
 impl BackendOptions {
-    /// The files that DXVK would be loaded from, for a sandbox to allow. None are named if it is the system's.
+    /// The files that DXVK would be loaded from, for a sandbox to allow. None are named if it is
+    /// the system's.
     pub fn dxvk_files(&self) -> Vec<PathBuf> {
         locate::locate(self.dxvk.as_deref(), |_| false)
             .map_or(Vec::new(), |found| vec![found.d3d11, found.dxgi])
@@ -103,7 +106,8 @@ pub struct Backend {
     vulkan: Vulkan,
     queue: Queue,
     transfers: transfer::Transfers,
-    /// DXVK's start-up and shut-down are not thread-safe, so devices and factories come and go one at a time.
+    /// DXVK's start-up and shut-down are not thread-safe, so devices and factories come and go one
+    /// at a time.
     lifecycle: Mutex<()>,
     /// Keeps DXVK's own instance alive, which makes later factories cheap.
     _factory: Com<DxgiFactory1>,
@@ -114,8 +118,9 @@ impl Backend {
     ///
     /// This claims some things for the whole process:
     ///
-    /// - It sets `DXVK_CONFIG`, `DXVK_WSI_DRIVER` and `DXVK_FILTER_DEVICE_NAME`, and gives defaults to `DXVK_LOG_PATH`,
-    ///   `DXVK_LOG_LEVEL`, `DXVK_STATE_CACHE` and `DXVK_SHADER_CACHE`. So **call it before any other thread starts**.
+    /// - It sets `DXVK_CONFIG`, `DXVK_WSI_DRIVER` and `DXVK_FILTER_DEVICE_NAME`, and gives defaults
+    ///   to `DXVK_LOG_PATH`, `DXVK_LOG_LEVEL`, `DXVK_STATE_CACHE` and `DXVK_SHADER_CACHE`. So
+    ///   **call it before any other thread starts**.
     /// - A stand-in takes the name `libSDL2-2.0.so.0`, so the process cannot use SDL 2 itself.
     /// - DXVK, the Vulkan driver and their threads stay until the process ends.
     pub fn load(options: &BackendOptions) -> Result<&'static Self, LoadError> {
@@ -172,7 +177,8 @@ impl Backend {
         &self.dxvk.origin
     }
 
-    /// Makes a Direct3D device, as a guest would, and returns its feature level as a major and a minor number.
+    /// Makes a Direct3D device, as a guest would, and returns its feature level as a major and a
+    /// minor number.
     pub fn try_device(&'static self) -> Result<(u32, u32), LoadError> {
         let level = Device::new(self, &[self.vulkan.feature_level], 0, Vec::new())
             .map(|device| device.feature_level().0);

@@ -1,4 +1,5 @@
-//! The keys under which we keep data of our own in DXVK's objects. Guests can neither read nor write these.
+//! The keys under which we keep data of our own in DXVK's objects. Guests can neither read nor
+//! write these.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;

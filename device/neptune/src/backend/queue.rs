@@ -1,4 +1,5 @@
-//! The one Vulkan queue, which we share with every DXVK device, and what happens as its work finishes.
+//! The one Vulkan queue, which we share with every DXVK device, and what happens as its work
+//! finishes.
 
 #![expect(unsafe_code, reason = "calls Vulkan")]
 
@@ -54,7 +55,8 @@ impl Timeline {
     }
 }
 
-/// A wait that fails for lack of memory says nothing of the work. Any other failure is a loss, which ends all work.
+/// A wait that fails for lack of memory says nothing of the work. Any other failure is a loss,
+/// which ends all work.
 fn retry_while_out_of_memory(wait: impl Fn() -> Result<(), vk::Result>) {
     const PAUSE: Duration = Duration::from_millis(100);
     while let Err(vk::Result::ERROR_OUT_OF_HOST_MEMORY | vk::Result::ERROR_OUT_OF_DEVICE_MEMORY) =
@@ -129,7 +131,8 @@ impl Queue {
         let batch = vk::SubmitInfo::default()
             .command_buffers(commands)
             .signal_semaphores(&semaphores);
-        // SAFETY: we hold the queue's lock, under which the value only rises. The caller vouches for the commands.
+        // SAFETY: we hold the queue's lock, under which the value only rises. The caller vouches
+        // for the commands.
         unsafe {
             self.timeline.device.queue_submit(
                 self.handle,
@@ -148,8 +151,8 @@ impl Queue {
         if let Ok(progress) = unsafe { self.submit(&[]) } {
             return progress;
         }
-        // No point stands for the work since the last one, so the guest must not take it for done. It may still be
-        // running, and callers free what it uses, so it is waited for here.
+        // No point stands for the work since the last one, so the guest must not take it for done.
+        // It may still be running, and callers free what it uses, so it is waited for here.
         self.timeline.loss.declare();
         retry_while_out_of_memory(|| {
             let _alone = self.lock.lock();
@@ -164,7 +167,8 @@ impl Queue {
         Progress(self.submitted.load(Ordering::Acquire))
     }
 
-    /// Runs `sequel` once the point is reached, after those given earlier, on a thread that it must not hold up.
+    /// Runs `sequel` once the point is reached, after those given earlier, on a thread that it must
+    /// not hold up.
     pub(super) fn then(&self, progress: Progress, sequel: impl FnOnce() + Send + 'static) {
         let sequel = Box::new(self.sequels_underway.count(sequel));
         self.sequels

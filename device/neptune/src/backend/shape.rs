@@ -179,7 +179,8 @@ impl Shape {
             .is_some_and(|packing| packing.has_chroma_plane)
     }
 
-    /// The part of an update's region that is within a subresource, or `None` if the update is to be skipped.
+    /// The part of an update's region that is within a subresource, or `None` if the update is to
+    /// be skipped.
     pub(crate) fn clip(&self, subresource: u32, region: &Region) -> Option<Region> {
         let Extent {
             width,
@@ -243,7 +244,8 @@ impl Shape {
         })
     }
 
-    /// About how much memory a sound resource takes. Drivers pad rows and levels, some of them by more than this.
+    /// About how much memory a sound resource takes. Drivers pad rows and levels, some of them by
+    /// more than this.
     pub(crate) fn memory_size(&self) -> u64 {
         let Extent {
             width,
@@ -269,7 +271,8 @@ impl Shape {
         layer * u64::from(self.array_size * self.samples)
     }
 
-    /// Whether DXVK, which trusts its caller, may be asked for such a texture. It checks the rest itself.
+    /// Whether DXVK, which trusts its caller, may be asked for such a texture. It checks the rest
+    /// itself.
     pub(crate) fn is_sound_texture(&self) -> bool {
         let Extent {
             width,

@@ -47,8 +47,10 @@ impl Device {
         }
         let [for_model, for_image] = reserve(2 * Shape::from(&desc).memory_size())?.split_in_half();
         let _model_hold = self.holds.hold(for_model);
-        // An ordinary texture shows what DXVK makes of the description, and is a source of zeros in any format.
-        // SAFETY: the description was checked, and each pointer is to the struct that the method fills in.
+        // An ordinary texture shows what DXVK makes of the description, and is a source of zeros in
+        // any format.
+        // SAFETY: the description was checked, and each pointer is to the struct that the method
+        // fills in.
         let (model, info) = unsafe {
             let model = create_texture(self.d3d11(), &desc)?;
             model.get().get_desc(&mut desc);
@@ -103,8 +105,8 @@ impl Device {
             ..Default::default()
         };
         let (on12, resource) = (self.d3d11().query::<On12Device>()?, lender::resource(loan));
-        // SAFETY: the resource plays a Direct3D 12 texture whose image was made for these flags, and the key is
-        // 8 bytes long.
+        // SAFETY: the resource plays a Direct3D 12 texture whose image was made for these flags,
+        // and the key is 8 bytes long.
         unsafe {
             let texture = Com::<Texture2D>::receive(|made| {
                 on12.get().create_wrapped_resource(

@@ -16,7 +16,8 @@ use super::queue::{Progress, Queue};
 
 /// Windows resets its GPU when a request takes two seconds.
 const TIMEOUT: Duration = Duration::from_millis(1200);
-/// A GPU that is idle copies a frame within this. Sleeping until its interrupt would take a third longer.
+/// A GPU that is idle copies a frame within this. Sleeping until its interrupt would take a third
+/// longer.
 const TIME_TO_POLL: Duration = Duration::from_micros(400);
 /// An upload is waited for only so that the next can have its buffer.
 const TIME_TO_REUSE: Duration = Duration::from_millis(20);
@@ -25,7 +26,8 @@ const MAX_LATE_BYTES: usize = 256 << 20;
 /// What a small buffer counts as, since drivers limit the number of allocations too.
 const LEAST_LATE_BYTES: usize = 256 << 10;
 
-/// One for the frame on the screen, one for the next, and one for a frame that a viewer still holds.
+/// One for the frame on the screen, one for the next, and one for a frame that a viewer still
+/// holds.
 const MAX_SPARES: usize = 3;
 
 pub(super) fn gpu_error(error: vk::Result) -> Error {
@@ -41,7 +43,8 @@ pub(super) fn gpu_error(error: vk::Result) -> Error {
 pub(super) struct Transfers {
     /// Smallest first.
     spares: Mutex<Vec<Staging>>,
-    /// The last that ran out of time. Until the GPU gets there, other waits fail at once, so that they do not add up.
+    /// The last that ran out of time. Until the GPU gets there, other waits fail at once, so that
+    /// they do not add up.
     overdue: Mutex<Option<Progress>>,
     /// In the buffers of uploads that nobody waits for.
     late_bytes: AtomicUsize,
@@ -78,7 +81,8 @@ impl Recorder {
     /// Submits what `record` records, ordered against all work before and after it.
     ///
     /// # Safety
-    /// The commands are valid. They, and all that they use, are kept until the returned point is reached.
+    /// The commands are valid. They, and all that they use, are kept until the returned point is
+    /// reached.
     unsafe fn submit(
         &mut self,
         queue: &Queue,
@@ -139,7 +143,8 @@ impl Staging {
         let usage = vk::BufferUsageFlags::TRANSFER_SRC | vk::BufferUsageFlags::TRANSFER_DST;
         let mappable = Memory::HOST_VISIBLE | Memory::HOST_COHERENT;
         let recorder = Recorder::new(backend)?;
-        // SAFETY: each call gets a valid description, or objects of this device that the one before it made.
+        // SAFETY: each call gets a valid description, or objects of this device that the one before
+        // it made.
         unsafe {
             let buffer = device.create_buffer(
                 &vk::BufferCreateInfo::default()
@@ -245,7 +250,8 @@ impl Backend {
         record: impl FnOnce(vk::CommandBuffer),
     ) -> Result<(), vk::Result> {
         let mut recorder = Recorder::new(self)?;
-        // SAFETY: the recorder is kept until the commands have run, and the caller vouches for the rest.
+        // SAFETY: the recorder is kept until the commands have run, and the caller vouches for the
+        // rest.
         let finished = unsafe { recorder.submit(&self.queue, record) }?;
         self.queue.then(finished, move || drop(recorder));
         Ok(())
@@ -272,8 +278,8 @@ impl Backend {
         }
     }
 
-    /// Queues a copy from a buffer of `size` bytes, which `fill` writes. All later work comes after it, so a busy GPU
-    /// is no failure until too many such buffers wait for it.
+    /// Queues a copy from a buffer of `size` bytes, which `fill` writes. All later work comes after
+    /// it, so a busy GPU is no failure until too many such buffers wait for it.
     ///
     /// # Safety
     /// As for `download`.
@@ -303,7 +309,8 @@ impl Backend {
     }
 
     /// # Safety
-    /// As for `download`. The buffer is neither read nor dropped until the returned point is reached.
+    /// As for `download`. The buffer is neither read nor dropped until the returned point is
+    /// reached.
     unsafe fn start_copy(
         &'static self,
         size: usize,

@@ -143,7 +143,8 @@ impl Vulkan {
         })
     }
 
-    /// Allocates from the first type of memory that has all of the first set of properties that any has.
+    /// Allocates from the first type of memory that has all of the first set of properties that any
+    /// has.
     pub(super) fn allocate(
         &self,
         needs: vk::MemoryRequirements,

@@ -1,6 +1,7 @@
 //! Blobs that a guest has taken from a context, but that live on.
 //!
-//! A query's slot or a window for replies keeps its whole blob, after the device has stopped counting that.
+//! A query's slot or a window for replies keeps its whole blob, after the device has stopped
+//! counting that.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};

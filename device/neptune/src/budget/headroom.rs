@@ -1,4 +1,5 @@
-//! Notices that memory is running out before DXVK does, as DXVK 2.6 crashes when an allocation fails.
+//! Notices that memory is running out before DXVK does, as DXVK 2.6 crashes when an allocation
+//! fails.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -13,7 +14,8 @@ use crate::fault::Fault;
 const STEP: u64 = 64 << 20;
 /// For what DXVK allocates by itself.
 const MARGIN: u64 = 64 << 20;
-/// DXVK takes memory in chunks, which grow with what it has. One resource may so take this much more than it needs.
+/// DXVK takes memory in chunks, which grow with what it has. One resource may so take this much
+/// more than it needs.
 const LARGEST_CHUNK: u64 = 256 << 20;
 /// Other programs may take what the guest gives back, so no more than this is assumed to stay free.
 const MOST_ASSUMED: u64 = 512 << 20;

@@ -101,7 +101,8 @@ impl ObjectList {
         Self([const { MaybeUninit::uninit() }; _])
     }
 
-    /// Returns `count` pointers. DXVK does not expect a null array, so one becomes an array of nulls.
+    /// Returns `count` pointers. DXVK does not expect a null array, so one becomes an array of
+    /// nulls.
     #[inline(always)]
     pub(super) fn fill<T, I: InterfaceType>(
         &mut self,
@@ -198,7 +199,8 @@ impl Returned {
         unsafe { self.adopt_all(session, parent, &[id], interface, naming)[0] }
     }
 
-    /// Files the objects under the guest's ids, as belonging to the device of `parent`, and releases any without one.
+    /// Files the objects under the guest's ids, as belonging to the device of `parent`, and
+    /// releases any without one.
     ///
     /// # Safety
     /// The storage holds nulls, or references to `interface` that are ours to give up.

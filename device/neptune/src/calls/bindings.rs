@@ -1,5 +1,5 @@
-//! Bindings whose numbers DXVK must not see as they are. One such number never cancels the rest of its call: beside a
-//! null entry it means nothing, and programs leave anything there.
+//! Bindings whose numbers DXVK must not see as they are. One such number never cancels the rest of
+//! its call: beside a null entry it means nothing, and programs leave anything there.
 
 use despina_wire::neptune::calls::{device_context, device_context1};
 use despina_wire::neptune::{Done, Id, ObjectId};

@@ -1,4 +1,5 @@
-//! Shaders and states. DXVK keeps each distinct one until its device goes, so each is charged for once, and for good.
+//! Shaders and states. DXVK keeps each distinct one until its device goes, so each is charged for
+//! once, and for good.
 
 use std::hash::BuildHasher;
 
@@ -45,7 +46,8 @@ pub(super) fn create<'a, C: Call<'a>>(
     target: ObjectId,
     make: impl FnOnce(&C, &mut Session, ObjectId) -> Result<C::Reply, Fault>,
 ) -> Result<C::Reply, Fault> {
-    // Unlike the guest's own encoding, this has no stray bytes in its padding. Each of these calls ends in its new id.
+    // Unlike the guest's own encoding, this has no stray bytes in its padding. Each of these calls
+    // ends in its new id.
     let mut description = Vec::new();
     call.encode(&mut description);
     description.truncate(description.len() - size_of::<ObjectId>());

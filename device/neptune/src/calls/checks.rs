@@ -15,7 +15,8 @@ use crate::backend::shape::Shape;
 /// In place of a count of render targets or unordered access views: leave them as they are.
 pub(super) const KEEP: u32 = u32::MAX;
 
-/// DXVK cannot bind sparse memory on a device that it is lent. No resource is tiled, so calls on tiles all fail.
+/// DXVK cannot bind sparse memory on a device that it is lent. No resource is tiled, so calls on
+/// tiles all fail.
 pub(super) const TILED_RESOURCES: bool = false;
 
 /// DXVK takes coordinates as signed.
@@ -54,7 +55,8 @@ pub(super) fn index_size(format: Format) -> u32 {
     if format == Format::R16_UINT { 2 } else { 4 }
 }
 
-/// DXVK checks the depths, and that the size is not negative. It ignores the place of an empty viewport.
+/// DXVK checks the depths, and that the size is not negative. It ignores the place of an empty
+/// viewport.
 #[inline]
 pub(super) fn viewport_is_sound(viewport: &Viewport) -> bool {
     let Viewport {
@@ -85,7 +87,8 @@ pub(super) fn is_topology(topology: PrimitiveTopology) -> bool {
 
 macro_rules! blending_is_sound {
     ($($name:ident($desc:ty)),*) => {$(
-        /// A second source belongs to the first target. Without that, a driver has none to give the others.
+        /// A second source belongs to the first target. Without that, a driver has none to give the
+        /// others.
         pub(super) fn $name(desc: &$desc) -> bool {
             let [first, others @ ..] = desc.render_target.map(|target| {
                 let factors = [target.src_blend, target.dest_blend, target.src_blend_alpha, target.dest_blend_alpha];
@@ -116,8 +119,9 @@ pub(super) fn holds_arguments(buffer: Ref<'_, Buffer>, offset: u32, size: u32) -
             .contains(MiscFlags::DRAWINDIRECT_ARGS)
 }
 
-/// Whether a view starts within its resource. DXVK cuts one that runs past a texture's end, and checks that its format
-/// suits the resource. But it makes a view that has no type, on which drivers crash.
+/// Whether a view starts within its resource. DXVK cuts one that runs past a texture's end, and
+/// checks that its format suits the resource. But it makes a view that has no type, on which
+/// drivers crash.
 pub(super) fn view_fits(resource: Ref<'_, Resource>, desc: Option<&impl ViewDesc>) -> bool {
     let shape = Shape::of(resource);
     let format = desc
@@ -126,7 +130,8 @@ pub(super) fn view_fits(resource: Ref<'_, Resource>, desc: Option<&impl ViewDesc
         .unwrap_or(shape.format);
     match desc {
         _ if format.is_typeless() && !shape.is_buffer() => false,
-        // DXVK looks at a texture's image before it looks at these, and one that is only for the CPU has none.
+        // DXVK looks at a texture's image before it looks at these, and one that is only for the
+        // CPU has none.
         _ if shape.bind_flags.is_empty() => false,
         None => true,
         Some(desc) if shape.is_buffer() => buffer_view_fits(&shape, desc),
@@ -161,7 +166,8 @@ fn texture_view_fits(shape: &Shape, desc: &impl ViewDesc) -> bool {
         .get("first_array_slice")
         .or(desc.get("first_2d_array_face"))
         .unwrap_or(0);
-    // DXVK makes the same view of several samples whichever dimension is named. Only a storage image cannot have them.
+    // DXVK makes the same view of several samples whichever dimension is named. Only a storage
+    // image cannot have them.
     let suits_samples =
         shape.samples == 1 || !shape.bind_flags.contains(BindFlags::UNORDERED_ACCESS);
     !desc.range().0.is_empty()

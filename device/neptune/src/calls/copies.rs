@@ -15,7 +15,8 @@ use crate::backend::shape::{Extent, Shape};
 use crate::fault::{Fault, require};
 use crate::session::Session;
 
-/// DXVK only compares the sizes of texels. Direct3D never mixes stencil, planes or pairs of texels with anything else.
+/// DXVK only compares the sizes of texels. Direct3D never mixes stencil, planes or pairs of texels
+/// with anything else.
 fn are_alike(to: &Shape, from: &Shape) -> bool {
     let is_subsampled = |shape: &Shape| {
         shape
@@ -134,7 +135,8 @@ impl Handle<'_> for device_context::CopyResource {
             });
             let extent = common_extent(to, from, from_shape.extent)?;
             scratch.count_calls(2 * extent.depth)?;
-            // SAFETY: all is of one device, the formats are alike, and all three textures have room for the extent.
+            // SAFETY: all is of one device, the formats are alike, and all three textures have room
+            // for the extent.
             unsafe { detours::copy(*context, &through, to, from, extent) };
         }
         Ok(Done)
@@ -184,13 +186,15 @@ impl Handle<'_> for device_context1::CopySubresourceRegion1 {
         let scratch = session.scratch(target, self.dst_resource.erase());
         let through = detours::slice_like(&scratch, &from_shape, extent)?;
         scratch.count_calls(2 * extent.depth)?;
-        // SAFETY: all is of one device, the formats are alike, and all three textures have room for the extent.
+        // SAFETY: all is of one device, the formats are alike, and all three textures have room for
+        // the extent.
         unsafe { detours::copy(*context, &through, to, from, extent) };
         Ok(Done)
     }
 }
 
-/// DXVK cuts a box at the edge, so one that ends far beyond it may as well end where its numbers are still signed.
+/// DXVK cuts a box at the edge, so one that ends far beyond it may as well end where its numbers
+/// are still signed.
 fn with_signed_ends(region: Region) -> Region {
     let [right, bottom, back] =
         [region.right, region.bottom, region.back].map(|end| end.min(MAX_COORDINATE));

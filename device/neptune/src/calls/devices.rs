@@ -103,19 +103,23 @@ impl Handle<'_> for device::GetDeviceRemovedReason {
     }
 }
 
-/// The guest passes these answers on to applications, so they must leave out what cannot cross the transport.
+/// The guest passes these answers on to applications, so they must leave out what cannot cross the
+/// transport.
 impl<'a> Handle<'a> for device::CheckFeatureSupport<'a> {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Self::Reply, Fault> {
         let device = session.objects.target::<Device>(target)?;
         let size = self.feature_support_data_size;
         let mut data = output_array::<u8>(size, "feature_support_data")?;
         prefill(&mut data, &self.question.0);
-        // SAFETY: the buffer has that size, and DXVK compares the size with the feature's before it touches it.
+        // SAFETY: the buffer has that size, and DXVK compares the size with the feature's before it
+        // touches it.
         let result = unsafe { device.check_feature_support(self.feature, data.as_mut_ptr(), size) };
         let withheld_words: &[usize] = match self.feature {
-            // TiledResourcesTier, which DXVK takes from the adapter and not from our device, and MapOnDefaultBuffers.
+            // TiledResourcesTier, which DXVK takes from the adapter and not from our device, and
+            // MapOnDefaultBuffers.
             Feature::D3D11_OPTIONS1 => &[0, 3],
-            // TiledResourcesTier again; MapOnDefaultTextures and StandardSwizzle, which need WriteToSubresource.
+            // TiledResourcesTier again; MapOnDefaultTextures and StandardSwizzle, which need
+            // WriteToSubresource.
             Feature::D3D11_OPTIONS2 => &[4, 5, 6],
             // SharedResourceTier, which promises keyed mutexes and shared fences.
             Feature::D3D11_OPTIONS5 => &[0],

@@ -8,8 +8,9 @@ use super::{Forward, Handle};
 use crate::fault::Fault;
 use crate::session::Session;
 
-/// Moves a range that reaches 2³² back until it ends just before. Shaders number vertices and instances from zero, so they
-/// cannot tell. If it is the count that is absurd, the range stays as it is and the draw fails.
+/// Moves a range that reaches 2³² back until it ends just before. Shaders number vertices and
+/// instances from zero, so they cannot tell. If it is the count that is absurd, the range stays as
+/// it is and the draw fails.
 fn unwrapped(start: u32, count: u32) -> u32 {
     if does_not_wrap(start, count) || count >= start {
         start

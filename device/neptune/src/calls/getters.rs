@@ -1,5 +1,5 @@
-//! Getters that are told how much room there is. A program that only asks for the size leaves anything in that number,
-//! so it is cut to the most that there can be to return.
+//! Getters that are told how much room there is. A program that only asks for the size leaves
+//! anything in that number, so it is cut to the most that there can be to return.
 
 use despina_wire::neptune::ObjectId;
 use despina_wire::neptune::calls::{device, device_child, device_context as context, dxgi_object};

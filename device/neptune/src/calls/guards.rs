@@ -1,4 +1,5 @@
-//! Calls that are passed on only after something that Windows's runtime, or a driver, would have done for DXVK.
+//! Calls that are passed on only after something that Windows's runtime, or a driver, would have
+//! done for DXVK.
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 
@@ -38,7 +39,8 @@ macro_rules! set_private_data {
                 let result = call.forward(session, target)?;
                 let object = session.objects.target::<<Self as Call>::Target>(target)?;
                 let key = private_data::charge_for(&present(self.$key, "the key")?);
-                // SAFETY: the data is an object. It takes the place of the charge for any earlier data.
+                // SAFETY: the data is an object. It takes the place of the charge for any earlier
+                // data.
                 unsafe { object.set_private_data_interface(&key, charge.get().as_raw()) };
                 Ok(result)
             }
@@ -127,7 +129,8 @@ only_immediately!(
     device_context1::DiscardView1<'a>
 );
 
-/// Whether texels of this format are colours that can be averaged, unlike integers, depths and those without a type.
+/// Whether texels of this format are colours that can be averaged, unlike integers, depths and
+/// those without a type.
 fn can_be_filtered(format: Format) -> bool {
     use Format as F;
     matches!(

@@ -32,7 +32,8 @@ answer! {
     device_context2::BeginEventInt<'a> => Ok(Done),
     device_context2::SetMarkerInt<'a> => Ok(Done),
     device_context2::EndEvent => Ok(Done),
-    // The session's lock already serialises calls. DXVK's, held from one command to the next, could block for ever.
+    // The session's lock already serialises calls. DXVK's, held from one command to the next, could
+    // block for ever.
     multithread::Enter => Ok(Done),
     multithread::Leave => Ok(Done),
     // Its data has no encoding, so unlike the other calls on tiles it has no generated code.

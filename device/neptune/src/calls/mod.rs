@@ -1,7 +1,7 @@
 //! From a command to a Direct3D call, and back to a reply.
 //!
-//! Most calls are checked and passed on by code that is generated from their description. Those that it marks as
-//! `custom` or `adjusted` have a [`Handle`] in one of the modules here.
+//! Most calls are checked and passed on by code that is generated from their description. Those
+//! that it marks as `custom` or `adjusted` have a [`Handle`] in one of the modules here.
 
 mod arguments;
 mod bindings;
@@ -41,7 +41,8 @@ trait Forward<'a>: Call<'a> {
     fn forward(&self, session: &mut Session, target: ObjectId) -> Result<Self::Reply, Fault>;
 }
 
-/// Runs a call that needs more than that. If it faults on an unknown object, it must have had no effect.
+/// Runs a call that needs more than that. If it faults on an unknown object, it must have had no
+/// effect.
 trait Handle<'a>: Call<'a> {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Self::Reply, Fault>;
 }
@@ -79,7 +80,8 @@ pub(crate) use generated::{dispatch, dispatch_plain};
 /// What a call needs of its header. Unlike the whole, it is passed in registers.
 type Head = (ObjectId, CommandFlags);
 
-/// Returns whether it ran. Nothing is kept to say why not: the caller then takes the long way, which does.
+/// Returns whether it ran. Nothing is kept to say why not: the caller then takes the long way,
+/// which does.
 #[inline(never)]
 fn try_plainly<'a, C: Forward<'a>>(
     session: &mut Session,
@@ -172,7 +174,8 @@ fn decode<'a, C: Call<'a>>(session: &Session, body: &'a [u32]) -> Result<C, Stop
         .map_err(|error| malformed(C::TYPE, error))
 }
 
-/// Tells the guest and the log how a call went. It decodes again, so that the usual call need keep nothing.
+/// Tells the guest and the log how a call went. It decodes again, so that the usual call need keep
+/// nothing.
 #[inline(never)]
 fn report<'a, C: Call<'a>>(
     session: &mut Session,

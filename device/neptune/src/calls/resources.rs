@@ -34,7 +34,8 @@ fn create<'a>(
     if !result.is_failure() {
         let hold = keepsake(device.holds.hold(charge));
         if is_new_id && let Ok(resource) = session.objects.target::<Resource>(id) {
-            // SAFETY: the data is an object. The resource keeps it, even when only a view or a binding keeps that.
+            // SAFETY: the data is an object. The resource keeps it, even when only a view or a
+            // binding keeps that.
             unsafe {
                 resource.set_private_data_interface(&private_data::HOLD, hold.get().as_raw())
             };
@@ -43,7 +44,8 @@ fn create<'a>(
     Ok(result)
 }
 
-/// Only 2D textures can be exported. Any other resource that is to be shared is made as an ordinary one.
+/// Only 2D textures can be exported. Any other resource that is to be shared is made as an ordinary
+/// one.
 macro_rules! never_shared {
     ($($call:ty => $id:ident,)*) => {$(
         impl Handle<'_> for $call {
@@ -63,7 +65,8 @@ never_shared! {
     device3::CreateTexture3D1 => texture,
 }
 
-/// Textures that the CPU can map cannot be shared. They are made as ordinary ones, and fail when they are exported.
+/// Textures that the CPU can map cannot be shared. They are made as ordinary ones, and fail when
+/// they are exported.
 fn is_to_be_shared(desc: &Texture2dDesc) -> bool {
     desc.misc_flags.intersects(Shape::SHARING_FLAGS)
         && desc.usage <= Usage::IMMUTABLE

@@ -29,7 +29,8 @@ const APPEND: u32 = u32::MAX;
 const STREAMS: u32 = 4;
 /// One for each component of each stream.
 const MAX_ENTRIES: usize = 512;
-/// DXVK gives each entry that is not a gap an output location. Vulkan has no more, and lavapipe crashes on more.
+/// DXVK gives each entry that is not a gap an output location. Vulkan has no more, and lavapipe
+/// crashes on more.
 const MAX_CAPTURES: usize = 32;
 
 /// `D3D11_INPUT_ELEMENT_DESC`.
@@ -130,7 +131,8 @@ macro_rules! shader_creation {
                 let code = dxbc::prepare_shader(code, Stage::$stage)?;
 
                 let mut shader = Returned::one();
-                // SAFETY: the code has the length given, and the method stores a shader of that interface.
+                // SAFETY: the code has the length given, and the method stores a shader of that
+                // interface.
                 unsafe {
                     let result =
                         device.$method(code.as_ptr(), code.len() as u64, linkage, shader.storage());
@@ -234,7 +236,8 @@ impl<'a> Handle<'a> for device::CreateInputLayout<'a> {
         };
         let elements: Vec<_> = elements.iter().zip(&names).map(in_c).collect();
         let (elements, mut layout) = (elements.as_ptr().cast(), Returned::one());
-        // SAFETY: the arrays have the lengths given, the names outlive the call, and it stores an input layout.
+        // SAFETY: the arrays have the lengths given, the names outlive the call, and it stores an
+        // input layout.
         unsafe {
             let result = device.create_input_layout(
                 elements,
@@ -323,7 +326,8 @@ impl<'a> Handle<'a> for device::CreateGeometryShaderWithStreamOutput<'a> {
         };
         let entries: Vec<_> = entries.iter().zip(&names).map(in_c).collect();
         let mut shader = Returned::one();
-        // SAFETY: the arrays have the lengths given, the names outlive the call, and it stores a geometry shader.
+        // SAFETY: the arrays have the lengths given, the names outlive the call, and it stores a
+        // geometry shader.
         unsafe {
             let result = device.create_geometry_shader_with_stream_output(
                 code.as_ptr(),

@@ -1,4 +1,5 @@
-//! States that DXVK accepts and then describes to Vulkan in a way that it forbids. Each becomes the nearest valid one.
+//! States that DXVK accepts and then describes to Vulkan in a way that it forbids. Each becomes the
+//! nearest valid one.
 
 use despina_wire::neptune::calls::{device, device1};
 use despina_wire::neptune::types::Blend;
@@ -38,7 +39,8 @@ fn of_first_source(factor: Blend) -> Blend {
     }
 }
 
-/// Direct3D does not say what a later target gets from a second source, so a program can only leave such a one unused.
+/// Direct3D does not say what a later target gets from a second source, so a program can only leave
+/// such a one unused.
 macro_rules! blend_states {
     ($($call:ty => $is_sound:ident,)*) => {$(
         impl Handle<'_> for $call {

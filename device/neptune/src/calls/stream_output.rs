@@ -1,7 +1,7 @@
 //! Keeps the stride of every target of stream output above zero.
 //!
-//! `DrawAuto` has Vulkan divide by the stride that DXVK noted in the buffer's last draw. That is zero if it had no
-//! draw, or none that DXVK found valid, or one whose shader does not write to it.
+//! `DrawAuto` has Vulkan divide by the stride that DXVK noted in the buffer's last draw. That is
+//! zero if it had no draw, or none that DXVK found valid, or one whose shader does not write to it.
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 
@@ -59,7 +59,8 @@ fn has_stride(buffer: Ref<'_, Buffer>) -> bool {
     unsafe { buffer.get_private_data(&HAS_STRIDE, &mut 0, null_mut()) == HResult::OK }
 }
 
-/// Streams no vertices to one of the device's buffers. The draw is indirect, so that DXVK cannot tell and skip it.
+/// Streams no vertices to one of the device's buffers. The draw is indirect, so that DXVK cannot
+/// tell and skip it.
 fn give_stride(device: &Device, buffer: Ref<'_, Buffer>) -> Result<(), HResult> {
     let (d3d11, code, size) = (device.d3d11(), SHADER.as_ptr(), SHADER.len() as u64);
     let position = StreamOutputEntry(0, c"SV_Position".as_ptr(), 0, 0, 4, 0);
@@ -68,7 +69,8 @@ fn give_stride(device: &Device, buffer: Ref<'_, Buffer>) -> Result<(), HResult> 
         misc_flags: MiscFlags::DRAWINDIRECT_ARGS,
         ..BufferDesc::default()
     };
-    // SAFETY: the descriptions are valid, each creation stores the interface that it names, and all is of one device.
+    // SAFETY: the descriptions are valid, each creation stores the interface that it names, and all
+    // is of one device.
     unsafe {
         let vertex = Com::<VertexShader>::receive(|made| {
             d3d11.create_vertex_shader(code, size, null_mut(), made)

@@ -41,7 +41,8 @@ fn device_of_immediate(session: &Session, context: ObjectId) -> Result<Arc<Devic
     }
 }
 
-/// A call that fails for good fires its event, or the token's next call would be paired with this one's arm.
+/// A call that fails for good fires its event, or the token's next call would be paired with this
+/// one's arm.
 fn or_fire<T>(session: &Session, event: EventToken, found: Result<T, Fault>) -> Result<T, Fault> {
     found.inspect_err(|fault| {
         if !matches!(*fault, Fault::UnknownObject(id) if session.objects.may_yet_appear(id)) {
@@ -64,7 +65,8 @@ fn flush_with_event(session: &mut Session, device: &Device, event: EventToken) {
 impl Handle<'_> for device_context::Flush {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<Done, Fault> {
         let device = device_of_immediate(session, target)?;
-        // Triton ends each frame with a signal and then a flush, and each would wait for DXVK's threads.
+        // Triton ends each frame with a signal and then a flush, and each would wait for DXVK's
+        // threads.
         if session.last_submission == (target, session.commands.wrapping_sub(1)) {
             return Ok(Done);
         }
@@ -95,7 +97,8 @@ impl Handle<'_> for dxgi_device2::EnqueueSetEvent {
     }
 }
 
-/// DXVK's fence only lends the object its other methods. It is never signalled, and its flags are never needed.
+/// DXVK's fence only lends the object its other methods. It is never signalled, and its flags are
+/// never needed.
 impl Handle<'_> for device5::CreateFence {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<HResult, Fault> {
         let device = session.objects.target::<Device5>(target)?;
@@ -141,8 +144,8 @@ impl Handle<'_> for device_context4::Signal {
     }
 }
 
-/// All devices share one queue, so work that was signalled is already ahead of whatever follows this. A signal that
-/// is yet to come could only come from behind this wait.
+/// All devices share one queue, so work that was signalled is already ahead of whatever follows
+/// this. A signal that is yet to come could only come from behind this wait.
 impl Handle<'_> for device_context4::Wait {
     fn handle(&self, session: &mut Session, target: ObjectId) -> Result<HResult, Fault> {
         device_of_immediate(session, target)?;
@@ -165,14 +168,16 @@ impl Handle<'_> for fence::SetEventOnCompletion {
             }
             fence.fire_at(self.value, trigger)?;
         } else if self.event == EventToken(0) && fence.completed() < self.value {
-            // With no event the call itself waits, which here means that it is tried again for a while.
+            // With no event the call itself waits, which here means that it is tried again for a
+            // while.
             return Err(Fault::FenceNotReached);
         }
         Ok(HResult::OK)
     }
 }
 
-/// A guest that watches a query's slot goes on counting after its device is removed, and so must we.
+/// A guest that watches a query's slot goes on counting after its device is removed, and so must
+/// we.
 fn even_if_removed(
     session: &mut Session,
     make: impl FnOnce(&mut Session) -> Result<Done, Fault>,

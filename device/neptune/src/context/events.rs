@@ -1,8 +1,9 @@
 //! Pairs the guest's events with virtio fences.
 //!
-//! One wait reaches us in three parts, by two routes: an *arm* names a token and a timeline, a *fence* comes on that
-//! timeline, and a Direct3D *call* names the token. Arms pair with fences, and with calls, oldest first. The fence
-//! retires when the call's work is done. As each arm has a signal of its own, a reused token cannot fire early.
+//! One wait reaches us in three parts, by two routes: an *arm* names a token and a timeline, a
+//! *fence* comes on that timeline, and a Direct3D *call* names the token. Arms pair with fences,
+//! and with calls, oldest first. The fence retires when the call's work is done. As each arm has a
+//! signal of its own, a reused token cannot fire early.
 
 use std::collections::{HashMap, VecDeque};
 use std::mem;
@@ -15,7 +16,8 @@ use despina_wire::neptune::EventToken;
 use despina_wire::neptune::transport::EVENT_TIMELINES;
 use parking_lot::Mutex;
 
-/// A fence retires anyway after this long, unless the GPU is working towards it. The guest has given up by then.
+/// A fence retires anyway after this long, unless the GPU is working towards it. The guest has
+/// given up by then.
 const DEADLINE: Duration = Duration::from_secs(30);
 const MAX_ARMS_PER_TIMELINE: usize = 1024;
 const MAX_TOKENS: usize = 65536;

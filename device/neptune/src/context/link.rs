@@ -1,4 +1,5 @@
-//! The part of a context that any thread may use, the control thread included, as its locks are never held long.
+//! The part of a context that any thread may use, the control thread included, as its locks are
+//! never held long.
 
 use std::collections::{HashMap, VecDeque};
 use std::mem;
@@ -99,7 +100,8 @@ impl Link {
         self.events.retire_all();
     }
 
-    /// Looks after the rings, and enforces deadlines. Returns the shortest period that a ring asked for.
+    /// Looks after the rings, and enforces deadlines. Returns the shortest period that a ring asked
+    /// for.
     pub(super) fn tick(&self, now: Instant) -> Option<Duration> {
         if self.backlog.is_overdue(now) {
             self.fail(&Fatal::Stalled, None);
@@ -282,7 +284,8 @@ impl Link {
         self.ring(id).ok_or(Fatal::Ring(id, "it does not exist"))
     }
 
-    /// A ring that has been destroyed has reached every mark, and one that is yet to be created has reached none.
+    /// A ring that has been destroyed has reached every mark, and one that is yet to be created has
+    /// reached none.
     pub(crate) fn has_reached(&self, mark: &Mark) -> bool {
         let state = self.state.lock();
         let ring = state.rings.get(&mark.ring);

@@ -1,4 +1,5 @@
-//! One guest process's connection: its rings, the commands that come by the control queue, and its fences.
+//! One guest process's connection: its rings, the commands that come by the control queue, and its
+//! fences.
 //!
 //! Locks are taken in this order: the session, then any one of the others.
 
@@ -66,7 +67,8 @@ impl NeptuneContext {
         Ok(Shared { link, session })
     }
 
-    /// Runs what cannot wait on anything here, and returns the first command that can, with all after it.
+    /// Runs what cannot wait on anything here, and returns the first command that can, with all
+    /// after it.
     fn run_at_once<'a>(shared: &Shared, mut commands: &'a [u32]) -> Result<&'a [u32], Fatal> {
         while !commands.is_empty() && shared.link.backlog.is_idle() {
             let (command, rest) = Command::split_first(commands)?;

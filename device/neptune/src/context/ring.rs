@@ -20,13 +20,14 @@ use crate::session::Path;
 const MAX_IDLE_TIMEOUT: Duration = Duration::from_millis(10);
 /// So much is copied out at a time, which stays in the CPU's nearest cache.
 const PIECE: usize = 16 << 10;
-/// Each look at the tail takes its cache line from the guest, which stalls when it next writes. So a thread that
-/// has caught up with a stream of calls lets some gather.
+/// Each look at the tail takes its cache line from the guest, which stalls when it next writes. So
+/// a thread that has caught up with a stream of calls lets some gather.
 const SMALL_BATCH: usize = 4 << 10;
 const BATCHING_PAUSE: Duration = Duration::from_micros(4);
 /// How often the ring is looked at between offers of the CPU to other threads.
 const SPINS_PER_YIELD: u32 = 64;
-/// Guests skip a doorbell that soon follows another, so the first sleeps are short. Each is twice the last.
+/// Guests skip a doorbell that soon follows another, so the first sleeps are short. Each is twice
+/// the last.
 const FIRST_SLEEP: Duration = Duration::from_millis(1);
 /// After this one, only a doorbell or the watchdog wakes the thread.
 const LONGEST_SLEEP: Duration = Duration::from_millis(256);
@@ -184,7 +185,8 @@ impl Ring {
         Seqno(self.queue_seqno.load(Ordering::Acquire))
     }
 
-    /// Guest threads race to send these, so a lower one can come later. One thread at a time calls this.
+    /// Guest threads race to send these, so a lower one can come later. One thread at a time calls
+    /// this.
     pub(super) fn raise_queue_seqno(&self, seqno: Seqno) {
         if seqno.has_reached(self.queue_seqno()) {
             self.queue_seqno.store(seqno.0, Ordering::Release);
@@ -251,7 +253,8 @@ impl Ring {
                 ));
             }
             let commands = self.copy_out(start, size.min(piece), &mut words);
-            // The guest reads a moving head as: the reply is written, and the command's memory is free again.
+            // The guest reads a moving head as: the reply is written, and the command's memory is
+            // free again.
             let framing = runner.run(commands, |words_left| {
                 let head = start.after((4 * (commands.len() - words_left)).try_into().unwrap_or(0));
                 if head != self.head() {
@@ -308,8 +311,8 @@ impl Ring {
             thread::yield_now();
         }
 
-        // The guest stores the tail and then loads the status; we do the reverse. With a full fence on each side,
-        // at least one sees the other's store.
+        // The guest stores the tail and then loads the status; we do the reverse. With a full fence
+        // on each side, at least one sees the other's store.
         self.status
             .get()
             .fetch_or(RingStatus::IDLE.bits(), Ordering::SeqCst);

@@ -57,7 +57,8 @@ impl<'a> Runner<'a> {
 
     /// Runs commands up to any that is cut short or broken, and then says what is wrong with that.
     ///
-    /// `progress` is told how many words are left: after each reply, before any wait, and after each turn.
+    /// `progress` is told how many words are left: after each reply, before any wait, and after
+    /// each turn.
     pub(super) fn run(
         &mut self,
         commands: &[u32],
@@ -77,7 +78,8 @@ impl<'a> Runner<'a> {
         Ok(framing)
     }
 
-    /// Whether the last commands named a window for a reply, or filled it. The guest is then waiting, or about to.
+    /// Whether the last commands named a window for a reply, or filled it. The guest is then
+    /// waiting, or about to.
     pub(super) fn is_in_an_exchange(&self) -> bool {
         self.is_in_an_exchange
     }

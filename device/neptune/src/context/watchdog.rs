@@ -1,5 +1,5 @@
-//! One thread for the heartbeats, deadlines and sleeping rings of all contexts. A ring's own thread can spend seconds
-//! in one call.
+//! One thread for the heartbeats, deadlines and sleeping rings of all contexts. A ring's own thread
+//! can spend seconds in one call.
 
 use std::io;
 use std::sync::{Arc, Weak};

@@ -1,4 +1,5 @@
-//! Constant buffers, samplers, resources and shared memory: each is declared once, and used as what it is.
+//! Constant buffers, samplers, resources and shared memory: each is declared once, and used as what
+//! it is.
 
 use std::collections::HashMap;
 
@@ -149,7 +150,8 @@ pub(super) struct Bindings {
     declared: HashMap<(File, u32), Kind>,
     shared_bytes: u32,
     has_immediate_constants: bool,
-    /// A class's methods find its bindings through `this`, so their slots are not known until it runs.
+    /// A class's methods find its bindings through `this`, so their slots are not known until it
+    /// runs.
     has_read_this: bool,
 }
 

@@ -1,4 +1,5 @@
-//! The chunk that describes a shader's classes. DXVK 3 allocates by its counts before it reads what they count.
+//! The chunk that describes a shader's classes. DXVK 3 allocates by its counts before it reads what
+//! they count.
 
 use super::flaw::{Flaw, Malformed, Quantity};
 use super::reader::{Reader, WORD};

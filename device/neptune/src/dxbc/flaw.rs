@@ -8,7 +8,8 @@ use super::operand::File;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("its shader is malformed at byte {offset}: {flaw}")]
 pub(crate) struct Malformed {
-    /// Of the header, chunk, signature element or instruction, from the start of the container as it was mended.
+    /// Of the header, chunk, signature element or instruction, from the start of the container as
+    /// it was mended.
     pub(super) offset: usize,
     pub(super) flaw: Flaw,
 }

@@ -1,4 +1,5 @@
-//! A container's hash, without which DXVK 3 looks no further. It is MD5 (RFC 1321) with an ending of its own.
+//! A container's hash, without which DXVK 3 looks no further. It is MD5 (RFC 1321) with an ending
+//! of its own.
 
 use std::ops::Range;
 use std::sync::LazyLock;

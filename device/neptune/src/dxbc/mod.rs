@@ -1,8 +1,9 @@
 //! Mends and checks compiled shaders, which DXVK takes on trust.
 //!
-//! The rules are those of shader models 4 and 5, from Microsoft's `d3d11TokenizedProgramFormat.hpp` and the
-//! Direct3D 11.3 functional specification. A refusal breaks a game, so a rule that DXVK does not rely on is left out.
-//! Triton makes up its own signatures, which may hold more or less than the code declares.
+//! The rules are those of shader models 4 and 5, from Microsoft's `d3d11TokenizedProgramFormat.hpp`
+//! and the Direct3D 11.3 functional specification. A refusal breaks a game, so a rule that DXVK
+//! does not rely on is left out. Triton makes up its own signatures, which may hold more or less
+//! than the code declares.
 
 // Reading and writing.
 mod container;

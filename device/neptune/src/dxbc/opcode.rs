@@ -78,7 +78,8 @@ macro_rules! forms {
     };
 }
 
-// Left out are those for tiled resources (219 to 234), which we do not offer and lavapipe crashes on.
+// Left out are those for tiled resources (219 to 234), which we do not offer and lavapipe crashes
+// on.
 forms! {
     Inert, ANY, []: CustomData = 53, Nop = 58, Abort = 207, DebugBreak = 208;
 

@@ -5,7 +5,8 @@ use std::ops::{BitAnd, BitOr, BitOrAssign};
 use super::flaw::{Flaw, Quantity};
 use super::reader::{Reader, WORD, bits};
 
-/// For an instruction, however they nest. It is the size of DXVK's table, and Microsoft's compiler needs fewer.
+/// For an instruction, however they nest. It is the size of DXVK's table, and Microsoft's compiler
+/// needs fewer.
 const MAX_RELATIVE_INDICES: usize = 12;
 
 macro_rules! files {
@@ -154,7 +155,8 @@ impl Operand {
         let value = match file {
             File::Immediate32 => reader.take(components * WORD)?.word()?,
             File::Immediate64 if components == 4 => reader.take(components * WORD)?.word()?,
-            // DXVK 2 reads half of a lone double, and would take the other half for the next operand.
+            // DXVK 2 reads half of a lone double, and would take the other half for the next
+            // operand.
             File::Immediate64 if components == 1 && reader.rest.len() == 2 * WORD => {
                 reader.take(2 * WORD)?.word()?
             }
@@ -187,7 +189,8 @@ impl Operand {
                 _ => return Err(Flaw::WrongIndices(file)),
             };
             if index.is_relative {
-                // Its place is taken before it is read, so that the count also limits how deep this goes.
+                // Its place is taken before it is read, so that the count also limits how deep this
+                // goes.
                 let place = addresses.len();
                 Quantity::RelativeIndexCount.require(place < MAX_RELATIVE_INDICES)?;
                 addresses.push(operand);

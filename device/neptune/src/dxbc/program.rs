@@ -65,7 +65,8 @@ impl<'a> Code<'a> {
         code.item(|_| program.finish())
     }
 
-    /// DXVK puts control points after the patch constants. Vulkan has no place after 32, and lavapipe crashes.
+    /// DXVK puts control points after the patch constants. Vulkan has no place after 32, and
+    /// lavapipe crashes.
     fn require_room_for_control_points(
         &self,
         signatures: &Signatures<'_>,
@@ -165,7 +166,8 @@ impl Program {
         }
     }
 
-    /// The format has declarations first, but Windows takes edited shaders with later ones, and so do we.
+    /// The format has declarations first, but Windows takes edited shaders with later ones, and so
+    /// do we.
     fn advance(&mut self, instruction: &Instruction<'_>) -> Result<(), Flaw> {
         match instruction.form.class {
             Class::Inert | Class::Phase => return Ok(()),

@@ -72,7 +72,8 @@ impl<'a> Reader<'a> {
         to_words(self.rest)
     }
 
-    /// Reads an opcode or operand token. Those that extend it hold modifiers and hints, which any value suits.
+    /// Reads an opcode or operand token. Those that extend it hold modifiers and hints, which any
+    /// value suits.
     pub(super) fn token(&mut self) -> Result<u32, Flaw> {
         let token = self.word()?;
         let mut last = token;

@@ -63,7 +63,8 @@ impl<'a> Outputs<'a> {
     }
 }
 
-/// The elements that are captured, each with the mask of what is taken. DXVK leaves a gap for a name that none has.
+/// The elements that are captured, each with the mask of what is taken. DXVK leaves a gap for a
+/// name that none has.
 pub(super) fn captured<'a>(
     captures: &[Capture<'_>],
     outputs: &Signature<'a>,
@@ -84,7 +85,8 @@ pub(super) fn captured<'a>(
     Ok(captured)
 }
 
-/// An empty vertex shader, from whose signature DXVK makes a geometry shader that passes the outputs on.
+/// An empty vertex shader, from whose signature DXVK makes a geometry shader that passes the
+/// outputs on.
 pub(super) fn pass_through(
     mut outputs: Signature<'_>,
     captures: &[Capture<'_>],

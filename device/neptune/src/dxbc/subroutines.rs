@@ -10,7 +10,8 @@ use super::reader::bits;
 
 /// The specification's limit. It also rules out recursion.
 const MAX_CALL_DEPTH: u32 = 32;
-/// The instructions that inlining may add. A few dozen subroutines that each call the next twice would add billions.
+/// The instructions that inlining may add. A few dozen subroutines that each call the next twice
+/// would add billions.
 const MAX_INLINED: u64 = 1 << 20;
 /// For labels, bodies and tables alike. DXVK 3 keeps arrays that reach to the highest.
 const MAX_NUMBER: u32 = 1 << 16;

@@ -1,4 +1,5 @@
-//! The numbers of the system values. Declarations and signatures agree on those up to the sample's index.
+//! The numbers of the system values. Declarations and signatures agree on those up to the sample's
+//! index.
 
 pub(super) const NONE: u32 = 0;
 pub(super) const POSITION: u32 = 1;

@@ -76,7 +76,8 @@ impl Varyings {
         self.lone_registers.clear();
     }
 
-    /// DXVK sizes the arrays of the tessellation stages by their signatures, and the others by their declarations.
+    /// DXVK sizes the arrays of the tessellation stages by their signatures, and the others by
+    /// their declarations.
     fn place(&self, operand: &Operand, phase: Phase) -> Result<Place, Flaw> {
         let (has_vertex, count) = match (operand.file, self.stage, phase) {
             (File::Input, Stage::Vertex | Stage::Pixel, _) => (false, REGISTERS),

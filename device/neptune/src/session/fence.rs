@@ -1,7 +1,7 @@
 //! A guest's `ID3D11Fence`.
 //!
-//! Its value is ours rather than DXVK's. DXVK cannot signal events on Linux, and a guest must not be able to move a
-//! Vulkan semaphore backwards or make the shared queue wait on one.
+//! Its value is ours rather than DXVK's. DXVK cannot signal events on Linux, and a guest must not
+//! be able to move a Vulkan semaphore backwards or make the shared queue wait on one.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 

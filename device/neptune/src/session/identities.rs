@@ -1,10 +1,12 @@
-//! Which ids stand for one and the same object. Wire version 2 answers with those in preference to a new one.
+//! Which ids stand for one and the same object. Wire version 2 answers with those in preference to
+//! a new one.
 
 use std::collections::BTreeMap;
 
 use despina_wire::neptune::ObjectId;
 
-/// The address of an object's `IUnknown`, which by COM's rules is the same for all of its interfaces.
+/// The address of an object's `IUnknown`, which by COM's rules is the same for all of its
+/// interfaces.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Identity(pub(super) usize);
 

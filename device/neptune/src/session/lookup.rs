@@ -1,4 +1,5 @@
-//! From an id to a pointer of the right interface. The usual lookup reads one entry, and hashes nothing.
+//! From an id to a pointer of the right interface. The usual lookup reads one entry, and hashes
+//! nothing.
 
 #![expect(
     unsafe_code,
@@ -114,7 +115,8 @@ impl Objects {
     #[inline(always)]
     pub(crate) fn target<I: InterfaceType>(&self, id: ObjectId) -> Result<Target<'_, I>, Fault> {
         let found = self.find(id, I::INTERFACE)?.get();
-        // SAFETY: the pointer is that of `I` or of a descendant, and the table keeps it alive while it is borrowed.
+        // SAFETY: the pointer is that of `I` or of a descendant, and the table keeps it alive while
+        // it is borrowed.
         Ok(Target {
             object: unsafe { Ref::new(found.pointer) },
             device: found.device,
@@ -127,8 +129,9 @@ impl Objects {
         self.cache.is_last_attempt = is_last_attempt;
     }
 
-    /// Succeeds if an object that was not found is to be taken for null. That is what a program holds on Windows
-    /// after a creation has failed, and the rest of its call must still take effect.
+    /// Succeeds if an object that was not found is to be taken for null. That is what a program
+    /// holds on Windows after a creation has failed, and the rest of its call must still take
+    /// effect.
     #[cold]
     fn take_for_null(&self, fault: Fault) -> Result<(), Fault> {
         match fault {
@@ -148,7 +151,8 @@ impl Objects {
     pub(super) fn recent_buffer(&self, id: ObjectId) -> Option<WholeBuffer<'_>> {
         let found = Some(self.cache.place(id).get())
             .filter(|found| found.id == id && found.buffer_size != 0)?;
-        // SAFETY: the table keeps the buffer and its device alive while it is borrowed, and those are the buffer's own.
+        // SAFETY: the table keeps the buffer and its device alive while it is borrowed, and those
+        // are the buffer's own.
         unsafe {
             let context = ****found.device?.as_ref().immediate_context();
             Some(WholeBuffer::new(
@@ -201,7 +205,8 @@ impl Objects {
     }
 }
 
-/// The object that a call is made on. Its arguments are looked up through it, as they must share its device.
+/// The object that a call is made on. Its arguments are looked up through it, as they must share
+/// its device.
 pub(crate) struct Target<'a, I> {
     object: Ref<'a, I>,
     device: Option<NonNull<Device>>,

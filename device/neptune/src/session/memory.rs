@@ -17,7 +17,8 @@ use crate::fault::Fault;
 
 /// How long a command that finds no room waits for the GPU to finish with what has been released.
 const TIME_TO_RECLAIM: Duration = Duration::from_secs(1);
-/// DXVK's record of a call can be several times its size on the wire, as an id becomes a slice or a view.
+/// DXVK's record of a call can be several times its size on the wire, as an id becomes a slice or a
+/// view.
 const RECORD_PER_COMMAND_BYTE: u64 = 8;
 const RECORD_OF_A_COPY: u64 = 512;
 
@@ -33,7 +34,8 @@ pub(super) fn or_after_reclaiming(
     })
 }
 
-/// What one command on `context` may take from the budget, in order to reach `resource` by a detour.
+/// What one command on `context` may take from the budget, in order to reach `resource` by a
+/// detour.
 struct Allowance<'a> {
     session: &'a Session,
     context: ObjectId,
@@ -105,7 +107,8 @@ impl Session {
         self.count_recorded(context, RECORD_OF_A_COPY + bytes)
     }
 
-    /// A deferred context that finds no room records nothing more until it is finished, and that fails.
+    /// A deferred context that finds no room records nothing more until it is finished, and that
+    /// fails.
     pub(crate) fn count_recorded(&self, context: ObjectId, bytes: u64) -> Result<(), Fault> {
         let Some(recording) = self
             .objects

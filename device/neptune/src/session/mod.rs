@@ -1,7 +1,8 @@
 //! One guest process's Direct3D state.
 //!
-//! All of a context's rings share one session, behind one lock that a ring holds for a batch of commands. That
-//! serialises every call on every device context, and keeps locks off the path of a single call.
+//! All of a context's rings share one session, behind one lock that a ring holds for a batch of
+//! commands. That serialises every call on every device context, and keeps locks off the path of a
+//! single call.
 
 mod capture;
 mod fence;
@@ -43,8 +44,9 @@ const MAX_DEVICES: usize = 64;
 /// The memory of a device's threads and pools.
 const DEVICE_SIZE: u64 = 8 << 20;
 
-/// DXVK holds on to descriptor sets until a frame ends, and Neptune has no frames. We end one when the guest submits
-/// after the least number of commands, or after the most if it does not. Each end waits for DXVK's threads.
+/// DXVK holds on to descriptor sets until a frame ends, and Neptune has no frames. We end one when
+/// the guest submits after the least number of commands, or after the most if it does not. Each end
+/// waits for DXVK's threads.
 const COMMANDS_IN_GPU_FRAME: RangeInclusive<u64> = 32768..=65536;
 /// On lavapipe each set is a memory mapping, of which a process has only 65,530.
 const COMMANDS_IN_CPU_FRAME: RangeInclusive<u64> = 256..=4096;
@@ -95,8 +97,8 @@ impl Session {
         self.link.common.backend
     }
 
-    /// Runs commands for as long as they are the usual ones, which need no reply, no log and no wait, or until the count
-    /// reaches `end`. Returns the rest.
+    /// Runs commands for as long as they are the usual ones, which need no reply, no log and no
+    /// wait, or until the count reaches `end`. Returns the rest.
     #[inline(never)]
     pub(crate) fn run_plain<'a>(&mut self, mut stream: &'a [u32], end: u64) -> &'a [u32] {
         if self.capture.is_some() || calls::is_tracing() {
@@ -163,7 +165,8 @@ impl Session {
         Ok(device)
     }
 
-    /// Once the GPU is lost, every device is removed: no call reaches it again, and nobody is left waiting for it.
+    /// Once the GPU is lost, every device is removed: no call reaches it again, and nobody is left
+    /// waiting for it.
     #[inline]
     pub(crate) fn notice_loss(&mut self) {
         if self.backend().loss().has_happened() && !self.objects.are_devices_removed() {
@@ -206,7 +209,8 @@ impl Session {
         }
     }
 
-    /// Does what is due when a ring has nothing to run. Returns whether query results are still awaited.
+    /// Does what is due when a ring has nothing to run. Returns whether query results are still
+    /// awaited.
     pub(crate) fn settle(&mut self) -> bool {
         self.notice_loss();
         self.run_late_releases();

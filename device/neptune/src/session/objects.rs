@@ -112,7 +112,8 @@ impl Object {
         if self.interface.is_a(wanted) {
             return Some((self.interface, self.com.get().as_non_null()));
         }
-        // Guests use an id as any interface of its object, but only the object knows which it has, and where.
+        // Guests use an id as any interface of its object, but only the object knows which it has,
+        // and where.
         let mut aliases = self.aliases.borrow_mut();
         if !aliases.iter().any(|(interface, _)| interface.is_a(wanted)) {
             aliases.push((wanted, self.com.get().query_by_iid(&wanted.iid()).ok()?));
@@ -151,7 +152,8 @@ pub(crate) struct Objects {
     failed: HashSet<ObjectId>,
     reuse: Reuse,
     identities: Identities,
-    /// By the command that is running. Without a reply, a guest can only know the ids that it offered.
+    /// By the command that is running. Without a reply, a guest can only know the ids that it
+    /// offered.
     pub(super) is_reply_wanted: bool,
     budget: Arc<Budget>,
     /// The last id for which there was no room, unless it has been offered again since.
@@ -227,7 +229,8 @@ impl Objects {
             .ok_or(Fault::WrongInterface(id, Interface::DeviceChild))
     }
 
-    /// Keeps an object under an id. One that is offered while it is in use keeps the object that it has.
+    /// Keeps an object under an id. One that is offered while it is in use keeps the object that it
+    /// has.
     pub(crate) fn file(
         &mut self,
         offered: ObjectId,
@@ -265,7 +268,8 @@ impl Objects {
         }
     }
 
-    /// A guest has one wrapper for each id, with the methods of every tier of that id's interface and of no other.
+    /// A guest has one wrapper for each id, with the methods of every tier of that id's interface
+    /// and of no other.
     fn reusable_id(
         &self,
         identity: Identity,

@@ -1,4 +1,5 @@
-//! What belongs to one ring, or to the control queue, rather than to the whole context: where replies go.
+//! What belongs to one ring, or to the control queue, rather than to the whole context: where
+//! replies go.
 
 use despina_renderer::{SharedRange, guest_warn};
 use despina_wire::neptune::transport::WireVersion;
@@ -47,7 +48,8 @@ impl Path {
         self.encoded.clear();
         kind.encode(&mut self.encoded);
         body(&mut Writer(&mut self.encoded, version));
-        // Guests size the window from their own arguments, and get it wrong for some calls with null outputs.
+        // Guests size the window from their own arguments, and get it wrong for some calls with
+        // null outputs.
         if self.encoded.len() > self.room() && self.room() >= REPLY_HEADER_SIZE {
             guest_warn!(
                 "the reply to command {kind:?} needs {} bytes, but has {}",
@@ -59,7 +61,8 @@ impl Path {
         self.send()
     }
 
-    /// Replies to a call whose outputs we cannot encode. Zeros read as null pointers and empty arrays.
+    /// Replies to a call whose outputs we cannot encode. Zeros read as null pointers and empty
+    /// arrays.
     pub(crate) fn reply_blank(&mut self, kind: CommandType, result: HResult) -> Result<(), Fatal> {
         self.encoded.clear();
         kind.encode(&mut self.encoded);

@@ -99,7 +99,8 @@ impl Queries {
         }
     }
 
-    /// The result on its way, if any, is that of the old version, and must not be published as the new one's.
+    /// The result on its way, if any, is that of the old version, and must not be published as the
+    /// new one's.
     fn next_version(&mut self, id: ObjectId) {
         if let Some(entry) = self.entries.get_mut(&id) {
             entry.version = entry.version.wrapping_add(1);
@@ -126,7 +127,8 @@ impl Queries {
         !self.pending.is_empty()
     }
 
-    /// A device finishes its queries in order, so polling costs one call for each device that has any pending.
+    /// A device finishes its queries in order, so polling costs one call for each device that has
+    /// any pending.
     fn publish_ready(&mut self, is_gpu_lost: bool) {
         let mut busy: Vec<Arc<Device>> = Vec::new();
         self.pending.retain(|id| {
@@ -143,7 +145,8 @@ impl Queries {
 }
 
 impl Entry {
-    /// A slot cannot hold an error, so without a GPU every query counts one, which for an event means that it is over.
+    /// A slot cannot hold an error, so without a GPU every query counts one, which for an event
+    /// means that it is over.
     fn publish(&self, is_gpu_lost: bool) -> HResult {
         let mut result = [0_u64; MAX_RESULT_SIZE / 8];
         result[0] = is_gpu_lost.into();

@@ -1,4 +1,5 @@
-//! The blobs that commands have named of late. With these, a map or a reply needs no lock and no hashing.
+//! The blobs that commands have named of late. With these, a map or a reply needs no lock and no
+//! hashing.
 
 use std::cell::RefCell;
 use std::sync::Arc;

@@ -92,7 +92,8 @@ impl Session {
     }
 }
 
-/// A texture to take over from an image in host memory, such as one of the kernel driver's own surfaces.
+/// A texture to take over from an image in host memory, such as one of the kernel driver's own
+/// surfaces.
 fn texture_for(
     session: &Session,
     device: &Device,
@@ -129,7 +130,8 @@ fn texture_for(
     ))
 }
 
-/// Whether the guest's description agrees with ours in all that sizes depend on. Ours is the one that is used.
+/// Whether the guest's description agrees with ours in all that sizes depend on. Ours is the one
+/// that is used.
 fn describes(open: &OpenResource, desc: &Texture2dDesc) -> bool {
     (open.width, open.height) == (desc.width, desc.height)
         && open.array_size.max(1) == desc.array_size
@@ -138,7 +140,8 @@ fn describes(open: &OpenResource, desc: &Texture2dDesc) -> bool {
         && open.format.packing() == desc.format.packing()
 }
 
-/// The image is in whatever layout the GPU likes. Guests only hand these numbers back, so they need only be plausible.
+/// The image is in whatever layout the GPU likes. Guests only hand these numbers back, so they need
+/// only be plausible.
 fn nominal_layout(desc: &Texture2dDesc) -> ExportInfo {
     let (pitch, rows) = desc
         .format

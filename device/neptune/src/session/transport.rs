@@ -40,7 +40,8 @@ fn traced<T: Debug + Copy>(command: Command<'_>, body: T) -> T {
 }
 
 impl Session {
-    /// Runs the commonest update, that of a whole buffer on the immediate context. Returns whether it was that one.
+    /// Runs the commonest update, that of a whole buffer on the immediate context. Returns whether
+    /// it was that one.
     #[inline(always)]
     pub(super) fn update_if_plain(&self, command: Command<'_>) -> bool {
         let Ok((
@@ -156,7 +157,8 @@ impl Session {
         Ok(())
     }
 
-    /// Decides whether a command that has faulted is tried again. If not, logs it and returns the guest's result.
+    /// Decides whether a command that has faulted is tried again. If not, logs it and returns the
+    /// guest's result.
     #[cold]
     pub(crate) fn judge(
         &self,
@@ -256,7 +258,8 @@ impl Session {
             },
             ..command
         });
-        // The size of the window tells which reply the guest expects, unless it is one for many replies.
+        // The size of the window tells which reply the guest expects, unless it is one for many
+        // replies.
         let is_long = has_room_for_reference
             && (path.room() == LONG_QUERY_REPLY_SIZE || self.version >= crate::WireVersion::V2);
         if command.wants_reply() {

@@ -1,7 +1,8 @@
-//! Update, Map and Unmap. The guest never sees DXVK's memory: its bytes are copied through a slot in a blob.
+//! Update, Map and Unmap. The guest never sees DXVK's memory: its bytes are copied through a slot
+//! in a blob.
 //!
-//! Rows in a slot are always tightly packed. Guests size the slot before they learn its pitch, and reuse that pitch
-//! without asking again, so the driver's own pitch would not do.
+//! Rows in a slot are always tightly packed. Guests size the slot before they learn its pitch, and
+//! reuse that pitch without asking again, so the driver's own pitch would not do.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,8 @@ use crate::fault::{Fault, require};
 
 const MAX_OPEN_MAPS: usize = 1 << 16;
 
-/// What each `Map` that awaits its `Unmap` asked for, and how many bytes it got, by resource and subresource.
+/// What each `Map` that awaits its `Unmap` asked for, and how many bytes it got, by resource and
+/// subresource.
 #[derive(Default)]
 pub(super) struct OpenMaps(BTreeMap<(ObjectId, u32), (MapAccess, usize)>);
 
@@ -106,7 +108,8 @@ impl Session {
             map.byte_size
         };
         let slot = self.slot(map.blob, map.blob_offset, footprint.size().min(limit))?;
-        // The whole slot is copied back later, so what the application leaves alone must be in it too.
+        // The whole slot is copied back later, so what the application leaves alone must be in it
+        // too.
         let is_discarded =
             map.access.contains(MapAccess::DISCARD) && !map.access.contains(MapAccess::READ);
         let to_fill = if is_discarded { 0 } else { slot.size() };
@@ -134,7 +137,8 @@ impl Session {
         })
     }
 
-    /// Runs the commonest unmap, which refills a dynamic buffer on the immediate context. Returns whether it was that.
+    /// Runs the commonest unmap, which refills a dynamic buffer on the immediate context. Returns
+    /// whether it was that.
     #[inline]
     pub(super) fn unmap_if_plain(&self, unmap: &Unmap) -> bool {
         let refill = || {

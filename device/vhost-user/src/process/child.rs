@@ -77,7 +77,8 @@ impl Parent {
     }
 }
 
-/// Skips the exit handlers. A back end has nothing to save, and they would pull DXVK from under its threads.
+/// Skips the exit handlers. A back end has nothing to save, and they would pull DXVK from under its
+/// threads.
 #[expect(unsafe_code, reason = "the standard library has no such exit")]
 pub fn exit_at_once(status: u8) -> ! {
     // SAFETY: it only ends the process.

@@ -65,7 +65,8 @@ impl FrontEnd {
         }
     }
 
-    /// The back end would also hang up on a queue that is not in memory, so the caller has checked that.
+    /// The back end would also hang up on a queue that is not in memory, so the caller has checked
+    /// that.
     pub(super) fn activate(
         &mut self,
         setup: &Setup,

@@ -1,4 +1,5 @@
-//! What parent and child tell each other that vhost-user has no words for. Both are one build, so this may change.
+//! What parent and child tell each other that vhost-user has no words for. Both are one build, so
+//! this may change.
 //!
 //! The parent trusts none of it.
 

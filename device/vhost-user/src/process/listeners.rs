@@ -1,4 +1,5 @@
-//! What the parent does about each thing that the child sends. Each returns when its socket closes or is misused.
+//! What the parent does about each thing that the child sends. Each returns when its socket closes
+//! or is misused.
 
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, BorrowedFd};

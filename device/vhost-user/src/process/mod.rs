@@ -1,6 +1,7 @@
 //! The device in a child process, so that a renderer's crash is not the machine's.
 //!
-//! If the child ends, a device with no renderer takes its queues over, and answers all that the child left unanswered.
+//! If the child ends, a device with no renderer takes its queues over, and answers all that the
+//! child left unanswered.
 
 mod child;
 mod front_end;
@@ -32,7 +33,8 @@ use self::link::Kind;
 use self::relay::Relay;
 use self::remote::Remote;
 
-/// It is used as a [`Gpu`] is. The guest's memory must be made of files, so that the child can map it.
+/// It is used as a [`Gpu`] is. The guest's memory must be made of files, so that the child can map
+/// it.
 pub struct GpuProcess {
     shared: Arc<Shared>,
     adapter: String,

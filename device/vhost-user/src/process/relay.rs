@@ -1,4 +1,5 @@
-//! Carries kicks and interrupts between the transport and whichever device has the queues, and keeps the child's time.
+//! Carries kicks and interrupts between the transport and whichever device has the queues, and
+//! keeps the child's time.
 
 use std::os::fd::AsRawFd;
 use std::sync::Arc;

@@ -95,8 +95,8 @@ impl Drop for Process {
 
 /// A connection that waits for its listener to accept it. vhost-user-backend takes no other kind.
 ///
-/// The kernel picks an abstract name, so no folder is needed. The listener has room for one connection, so if ours
-/// succeeds, nobody else's is ahead of it.
+/// The kernel picks an abstract name, so no folder is needed. The listener has room for one
+/// connection, so if ours succeeds, nobody else's is ahead of it.
 fn private_connection() -> io::Result<(UnixStream, UnixListener)> {
     let listener = socket_with(
         AddressFamily::UNIX,
@@ -141,7 +141,8 @@ impl Remote {
         for file in [listener.as_raw_fd(), ledger, their_frames.as_raw_fd()] {
             notes.send_with_fd(&[0][..], file)?;
         }
-        // In a group of its own, it does not get the terminal's Ctrl-C while the guest is still shutting down.
+        // In a group of its own, it does not get the terminal's Ctrl-C while the guest is still
+        // shutting down.
         let child = command
             .process_group(0)
             .stdin(OwnedFd::from(their_notes))

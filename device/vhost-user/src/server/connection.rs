@@ -1,7 +1,8 @@
 //! One front end's requests, turned into calls on the device.
 //!
-//! A front end stops the queues both to pause its guest and to reset the device. So stopping only suspends the device,
-//! which is reset if the front end says so, or if the queues do not start again where they stopped.
+//! A front end stops the queues both to pause its guest and to reset the device. So stopping only
+//! suspends the device, which is reset if the front end says so, or if the queues do not start
+//! again where they stopped.
 
 use std::io;
 use std::sync::Arc;
@@ -90,7 +91,8 @@ impl Connection {
         })
     }
 
-    /// Queues start one by one. The device does once both have, or a new driver uses the control queue alone.
+    /// Queues start one by one. The device does once both have, or a new driver uses the control
+    /// queue alone.
     fn start_if_due(&self, rings: &[VringMutex; 2]) -> io::Result<()> {
         let state = &mut *self.state.lock();
         let [Some(control), cursor] = rings.each_ref().map(started) else {
@@ -202,7 +204,8 @@ impl VhostUserBackend for Connection {
     }
 
     fn handle_event(&self, _: u16, _: EventSet, rings: &[VringMutex], _: usize) -> io::Result<()> {
-        // The front end's display only answers between its other requests, so this is done with no lock held.
+        // The front end's display only answers between its other requests, so this is done with no
+        // lock held.
         if let Some(size) = self
             .may_have_new_size
             .swap(false, Ordering::Relaxed)

@@ -52,8 +52,8 @@ impl Server {
         self.serve_with(listener, None)
     }
 
-    /// The protocol's crate cannot tell a front end of a change of configuration, or of a broken queue. So `others`
-    /// hears of those.
+    /// The protocol's crate cannot tell a front end of a change of configuration, or of a broken
+    /// queue. So `others` hears of those.
     pub(crate) fn serve_with(
         &self,
         listener: &UnixListener,

@@ -7,11 +7,12 @@ pub const MAGIC: [u8; 8] = *b"DSPNCAPT";
 
 /// The newest format. Readers keep accepting every earlier one.
 ///
-/// Format 1 has the same layout, but its commands count on a new id for each higher tier of an object's interface.
+/// Format 1 has the same layout, but its commands count on a new id for each higher tier of an
+/// object's interface.
 pub const VERSION: u32 = 2;
 
-/// The protocol has no present. Our Wine libraries set private data under this key on each texture that they show,
-/// which tells a player what the program's picture is.
+/// The protocol has no present. Our Wine libraries set private data under this key on each texture
+/// that they show, which tells a player what the program's picture is.
 pub const PRESENTED_FRAME: Guid = Guid::from_u128(0x8d3b_51e6_0f72_4c19_a4d7_6b90_c35e_12f8);
 
 open_enum! {

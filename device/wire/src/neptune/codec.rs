@@ -127,7 +127,8 @@ impl<'a> Reader<'a> {
         T::read_from_bytes(self.bytes(size_of::<T>())?).map_err(|_| DecodeError::Truncated)
     }
 
-    /// The same, for a layout that grew: older guests send only `shortest` bytes, and the rest reads as zero.
+    /// The same, for a layout that grew: older guests send only `shortest` bytes, and the rest
+    /// reads as zero.
     pub fn plain_or_shorter<T: FromBytes + IntoBytes>(
         &mut self,
         shortest: usize,

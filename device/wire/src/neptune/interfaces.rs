@@ -58,7 +58,8 @@ impl Interface {
         (self as usize).wrapping_sub(ancestor as usize) <= INTERFACES[ancestor as usize].descendants
     }
 
-    /// Whether the two differ at most in the number that ends their names, as `Device` and `Device5` do.
+    /// Whether the two differ at most in the number that ends their names, as `Device` and
+    /// `Device5` do.
     pub fn is_tier_of(self, other: Self) -> bool {
         let family = |interface: Self| {
             INTERFACES[interface as usize]
@@ -69,7 +70,8 @@ impl Interface {
     }
 }
 
-/// An [`ObjectId`] that is meant to name an object of interface `I`. The host still checks that it does.
+/// An [`ObjectId`] that is meant to name an object of interface `I`. The host still checks that it
+/// does.
 #[derive(FromBytes, Immutable)]
 #[repr(C, packed(4))]
 pub struct Id<I>(u64, PhantomData<I>);

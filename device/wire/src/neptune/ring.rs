@@ -43,7 +43,8 @@ pub const HEARTBEAT: u32 = 0x100;
 open_flags! {
     /// How Triton is to rewrite shaders for the host.
     Workarounds {
-        /// Triton declares every vertex input as a float. With this, it gives each the type of its input layout.
+        /// Triton declares every vertex input as a float. With this, it gives each the type of its
+        /// input layout.
         TYPED_VERTEX_INPUTS = 0x2,
         /// The host has written the word.
         PRESENT = 0x8000_0000,

@@ -111,7 +111,8 @@ layouts! {
         value: u32,
     }
 
-    /// A point on one of a ring's counters. A release is followed by one for each ring that may still use its object.
+    /// A point on one of a ring's counters. A release is followed by one for each ring that may
+    /// still use its object.
     Mark {
         ring: RingId,
         seqno: Seqno,
@@ -257,7 +258,8 @@ layouts! {
         slot: BlobRange,
     }
 
-    /// Asks for a fence's value in shared memory. Later guests add 8 bytes that only matter to Direct3D 12.
+    /// Asks for a fence's value in shared memory. Later guests add 8 bytes that only matter to
+    /// Direct3D 12.
     RegisterFence = CommandType::REGISTER_FENCE {
         blob: ResourceId,
         offset: u32,

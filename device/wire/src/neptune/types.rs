@@ -11,7 +11,8 @@ pub trait ViewDesc {
     /// A value of this kind of view's own enum.
     fn dimension(&self) -> u32;
 
-    /// The names and values of the numbers that this view's dimension uses. An unknown dimension has none.
+    /// The names and values of the numbers that this view's dimension uses. An unknown dimension
+    /// has none.
     fn range(&self) -> (&'static [&'static str], &[u32]);
 
     fn get(&self, name: &str) -> Option<u32> {

@@ -253,7 +253,8 @@ impl<'a, T: Wire<'a> + Copy + Default, const N: usize> Wire<'a> for Omissible<T,
     }
 }
 
-/// An output pointer. The host cannot tell whether the caller passed null, so it always sends a value.
+/// An output pointer. The host cannot tell whether the caller passed null, so it always sends a
+/// value.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Present<T>(pub T);
 
@@ -289,7 +290,8 @@ impl<'a, T: Wire<'a> + Default> Wire<'a> for SinceV2<T> {
 }
 
 wire_struct! {
-    /// Where the host filed an object that a call returned, and that object's oldest id. All zeros for null.
+    /// Where the host filed an object that a call returned, and that object's oldest id. All zeros
+    /// for null.
     #[derive(Copy)]
     Reference {
         id: ObjectId,

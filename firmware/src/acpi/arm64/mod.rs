@@ -1,4 +1,5 @@
-//! The ARM64 machine's fixed tables. Revisions and values are QEMU's, which Windows is known to accept.
+//! The ARM64 machine's fixed tables. Revisions and values are QEMU's, which Windows is known to
+//! accept.
 
 mod dsdt;
 

@@ -1,4 +1,5 @@
-//! The x86-64 machine's devices, in AML. Its only sleep state is off: Triton cannot resume from any other.
+//! The x86-64 machine's devices, in AML. Its only sleep state is off: Triton cannot resume from any
+//! other.
 
 use std::ops::Range;
 

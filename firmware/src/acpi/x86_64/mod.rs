@@ -1,4 +1,5 @@
-//! The x86-64 machine's fixed tables. Revisions and values are QEMU's, which Windows is known to accept.
+//! The x86-64 machine's fixed tables. Revisions and values are QEMU's, which Windows is known to
+//! accept.
 
 mod dsdt;
 
@@ -39,11 +40,11 @@ fn port_address(ports: Range<u16>) -> Vec<u8> {
     ]
 }
 
-/// ACPI 2.0, section 5.2.8. Windows ignores a power button of reduced hardware here, so this is the full kind. With no
-/// command port, ACPI is always on.
+/// ACPI 2.0, section 5.2.8. Windows ignores a power button of reduced hardware here, so this is the
+/// full kind. With no command port, ACPI is always on.
 fn fadt(machine: &Description, facs: u64, dsdt: u64) -> Table {
-    // WBINVD and C1 work; there is no fixed sleep button; the clock could wake from S4; the reset register works; and
-    // timekeeping should use the platform's timer.
+    // WBINVD and C1 work; there is no fixed sleep button; the clock could wake from S4; the reset
+    // register works; and timekeeping should use the platform's timer.
     const FEATURES: u32 = 1 | 1 << 2 | 1 << 5 | 1 << 7 | 1 << 10 | 1 << 15;
     // A flat logical APIC destination has a bit for each of eight CPUs.
     const APIC_CLUSTERS: u32 = 1 << 18;
@@ -114,7 +115,8 @@ fn madt(machine: &Description) -> Table {
     Table::new(b"APIC", 3, body.concat())
 }
 
-/// Microsoft's table of emulated devices. It spares Windows reading the timer several times to be sure of it.
+/// Microsoft's table of emulated devices. It spares Windows reading the timer several times to be
+/// sure of it.
 fn waet() -> Table {
     const TIMER_IS_GOOD: u32 = 1 << 1;
     Table::new(b"WAET", 1, fields![TIMER_IS_GOOD])

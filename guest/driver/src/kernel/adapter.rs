@@ -30,7 +30,8 @@ pub enum Driver {
     DisplayOnly,
 }
 
-/// How the driver learns of replies. With interrupts, as on Windows, it never looks at a queue without one.
+/// How the driver learns of replies. With interrupts, as on Windows, it never looks at a queue
+/// without one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Delivery {
     Polling,
@@ -220,7 +221,8 @@ impl Adapter {
         }
     }
 
-    /// Waits for a display event, and handles it as the drivers do. Returns the size that the host asks for.
+    /// Waits for a display event, and handles it as the drivers do. Returns the size that the host
+    /// asks for.
     pub fn await_display_event(&self) -> Result<Rect> {
         let registers = self.registers.borrow();
         self.platform.wait(|| {
@@ -278,7 +280,8 @@ impl Adapter {
         self.requests.borrow_mut().posted.insert(ticket);
     }
 
-    /// Sends any bytes as a control request, with as much room for the reply as Triton gives that command.
+    /// Sends any bytes as a control request, with as much room for the reply as Triton gives that
+    /// command.
     pub fn send_raw(&self, header: Header, body: &[u8], payload: &[u8]) -> Result<Ticket> {
         let largest_capset = self
             .capsets
@@ -356,7 +359,8 @@ impl Adapter {
         })
     }
 
-    /// Waits until every request has its reply. Returns the errors among those that nobody waited for.
+    /// Waits until every request has its reply. Returns the errors among those that nobody waited
+    /// for.
     pub fn settle(&self) -> Result<Vec<Error>> {
         self.platform.wait(|| {
             self.service()

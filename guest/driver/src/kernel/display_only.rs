@@ -1,4 +1,5 @@
-//! The driver that Windows uses before Triton is installed. It fences nothing, and reuses ids at once.
+//! The driver that Windows uses before Triton is installed. It fences nothing, and reuses ids at
+//! once.
 
 use alloc::rc::Rc;
 

@@ -79,7 +79,8 @@ impl Function {
         writable & writable.wrapping_neg()
     }
 
-    /// Puts the large BARs in the high window and the rest in the low one, and turns the function on.
+    /// Puts the large BARs in the high window and the rest in the low one, and turns the function
+    /// on.
     pub fn assign_bars(&self) -> Result<()> {
         const LARGE: u64 = 16 << 20;
         let mut free = self.platform.pci();

@@ -160,7 +160,8 @@ impl GuestDevice {
         })
     }
 
-    /// The last close of a resource by this device. Nothing is awaited, and its place in the window is free at once.
+    /// The last close of a resource by this device. Nothing is awaited, and its place in the window
+    /// is free at once.
     pub fn close(&self, resource: ResourceId) -> Result<()> {
         let adapter = &self.adapter;
         let owned = self

@@ -14,7 +14,8 @@ use super::virtqueue::PAGE;
 use super::{Adapter, GuestDevice, Ticket};
 use crate::{Error, Memory, Result, size_u32};
 
-/// Guest pages for a resource. They run backwards through memory, so that no two entries can be merged.
+/// Guest pages for a resource. They run backwards through memory, so that no two entries can be
+/// merged.
 #[derive(Clone, Copy, Debug)]
 pub struct Backing {
     address: u64,

@@ -10,7 +10,8 @@ use zerocopy::IntoBytes;
 use crate::{Error, Memory, Platform, Result, size_u32};
 
 pub(super) const PAGE: usize = 4096;
-/// Room for the descriptor table, the available ring or the used ring of a queue of up to 1024 entries.
+/// Room for the descriptor table, the available ring or the used ring of a queue of up to 1024
+/// entries.
 const PART: usize = 4 * PAGE;
 const AVAILABLE: usize = PART;
 const USED: usize = 2 * PART;
@@ -28,7 +29,8 @@ pub(super) struct Virtqueue {
     address: u64,
     pub(super) memory: Memory,
     free: Vec<u16>,
-    /// By head, for the requests that the device has: their descriptors, and the room for their reply.
+    /// By head, for the requests that the device has: their descriptors, and the room for their
+    /// reply.
     chains: Vec<(Vec<u16>, usize)>,
     next_available: u16,
     next_used: u16,
@@ -79,8 +81,8 @@ impl Virtqueue {
             .store(NO_INTERRUPT, Ordering::SeqCst);
     }
 
-    /// Offers a chain of one descriptor for the fixed part, one for each page of payload, and one for any reply.
-    /// Returns its head, or `None` if there is no room now.
+    /// Offers a chain of one descriptor for the fixed part, one for each page of payload, and one
+    /// for any reply. Returns its head, or `None` if there is no room now.
     pub(super) fn add(&mut self, fixed: &[u8], payload: &[u8], reply_size: usize) -> Option<u16> {
         let mut parts: Vec<_> = [fixed]
             .into_iter()

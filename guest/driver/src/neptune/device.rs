@@ -128,7 +128,8 @@ impl Device {
             .map_err(|result| Error::Call("QueryInterface", result))
     }
 
-    /// Makes a call on the device that returns an object. Like a real guest, this does not learn whether it worked.
+    /// Makes a call on the device that returns an object. Like a real guest, this does not learn
+    /// whether it worked.
     pub fn create<'a, C: Call<'a>, I>(&mut self, call: impl FnOnce(Id<I>) -> C) -> Result<Id<I>>
     where
         Device5: Is<C::Target>,
@@ -369,7 +370,8 @@ impl Device {
         ))
     }
 
-    /// The device and the immediate context that an object belongs to, for an object that someone else made.
+    /// The device and the immediate context that an object belongs to, for an object that someone
+    /// else made.
     pub fn owning(mut ring: Ring, object: Id<impl Is<interfaces::DeviceChild>>) -> Result<Self> {
         let (device, immediate_context) = (ring.process.new_id(), ring.process.new_id());
         // In wire version 2 the host may answer with an id that the object already has.

@@ -51,7 +51,8 @@ impl Process {
         &self.transport.adapter
     }
 
-    /// The Direct3D runtime's own device, to which shared textures are attached. It never gets a ring.
+    /// The Direct3D runtime's own device, to which shared textures are attached. It never gets a
+    /// ring.
     pub fn runtime(&self) -> Result<&GuestDevice> {
         if let Some(runtime) = self.runtime.get() {
             return Ok(runtime);

@@ -26,7 +26,8 @@ const STATUS: usize = 128;
 const WORKAROUNDS: usize = 160;
 const BUFFER: usize = 192;
 const POOL_SIZE: usize = 1 << 20;
-/// For the reply to a call whose caller names no size. A real guest works it out from the arguments.
+/// For the reply to a call whose caller names no size. A real guest works it out from the
+/// arguments.
 const REPLY_WINDOW: usize = 16 << 10;
 
 /// Most replies fit in this many words.
@@ -227,7 +228,8 @@ impl Ring {
         self.post(ObjectId::NULL, &SetReplyStream { window })
     }
 
-    /// Sends a command with the reply flag set, and returns the words of its window after the echoed type.
+    /// Sends a command with the reply flag set, and returns the words of its window after the
+    /// echoed type.
     pub fn exchange(&mut self, command: &[u8], window_size: usize) -> Result<Vec<u32>> {
         let mut command = command.to_vec();
         command[mem::offset_of!(Header, flags)..][..4]

@@ -1,7 +1,7 @@
 //! What differs by CPU.
 //!
-//! Registers are accessed with plain loads and stores. On ARM64 the compiler might choose other forms, for which the
-//! CPU does not tell a hypervisor what to do.
+//! Registers are accessed with plain loads and stores. On ARM64 the compiler might choose other
+//! forms, for which the CPU does not tell a hypervisor what to do.
 
 use core::arch::asm;
 

@@ -1,7 +1,7 @@
 //! The test image. The host starts it with paging on, all memory mapped to itself, and a stack.
 //!
-//! On x86-64 it runs at privilege level 3, where software KVM is as fast as hardware. So it has no interrupts, and
-//! reaches every device through memory.
+//! On x86-64 it runs at privilege level 3, where software KVM is as fast as hardware. So it has no
+//! interrupts, and reaches every device through memory.
 
 #![no_std]
 #![no_main]

@@ -1,6 +1,7 @@
 //! The functions that compiled code expects a C library to provide.
 //!
-//! Their accesses are volatile, or the compiler would see what each loop does and have the function call itself.
+//! Their accesses are volatile, or the compiler would see what each loop does and have the function
+//! call itself.
 
 use core::ffi::c_int;
 
@@ -26,7 +27,8 @@ unsafe extern "C" fn memcpy(to: *mut u8, from: *const u8, size: usize) -> *mut u
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memmove(to: *mut u8, from: *const u8, size: usize) -> *mut u8 {
-    // SAFETY: the caller passes two ranges of that size, and each byte is read before it is overwritten.
+    // SAFETY: the caller passes two ranges of that size, and each byte is read before it is
+    // overwritten.
     unsafe {
         let copy = |at: usize| to.add(at).write_volatile(from.add(at).read_volatile());
         if to.cast_const() < from {

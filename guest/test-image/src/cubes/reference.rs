@@ -1,4 +1,5 @@
-//! Checks a picture of the scene by casting rays, which shares nothing with the way that a GPU draws it.
+//! Checks a picture of the scene by casting rays, which shares nothing with the way that a GPU
+//! draws it.
 
 use super::world::{self, Solid, Vector, dot, inverse, minus, rotate};
 use crate::Pixels;

@@ -20,8 +20,8 @@ pub(super) fn minus(a: Vector, b: Vector) -> Vector {
     [a[0] - b[0], a[1] - b[1], a[2] - b[2]]
 }
 
-/// Tips forwards and then turns about the vertical. Each is given as the tangent of half its angle, which makes the
-/// sine and the cosine plain fractions.
+/// Tips forwards and then turns about the vertical. Each is given as the tangent of half its angle,
+/// which makes the sine and the cosine plain fractions.
 const fn rotation(turn: f32, tip: f32) -> Rotation {
     let (turn_cos, turn_sin) = (
         (1.0 - turn * turn) / (1.0 + turn * turn),

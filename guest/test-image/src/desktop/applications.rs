@@ -46,7 +46,8 @@ impl Flipping {
         self.device.finish_frame()
     }
 
-    /// Dies in the middle of a frame, with its ring running and a fence pending that nothing will fire.
+    /// Dies in the middle of a frame, with its ring running and a fence pending that nothing will
+    /// fire.
     pub(super) fn kill(mut self) -> Result<()> {
         let scratch = self.device.texture(&self.back_buffer.desc)?;
         self.cubes.draw(&mut self.device, scratch)?;
@@ -59,7 +60,8 @@ impl Flipping {
     }
 }
 
-/// Blit model: the kernel copies its back buffer to guest memory, converting it, and the CPU takes it from there.
+/// Blit model: the kernel copies its back buffer to guest memory, converting it, and the CPU takes
+/// it from there.
 pub(super) struct Blitting {
     pub(super) device: Device,
     pub(super) back_buffer: SharedTexture,
@@ -109,7 +111,8 @@ impl Blitting {
     }
 }
 
-/// GDI: the CPU draws in a shadow surface, and the kernel copies it to a surface that the compositor has opened.
+/// GDI: the CPU draws in a shadow surface, and the kernel copies it to a surface that the
+/// compositor has opened.
 pub(super) struct Console {
     kernel: GuestDevice,
     shadow: Surface,

@@ -1,4 +1,5 @@
-//! A desktop in the manner of Windows's: a compositor, and applications that are each a process of their own.
+//! A desktop in the manner of Windows's: a compositor, and applications that are each a process of
+//! their own.
 
 mod applications;
 mod canvas;
@@ -148,7 +149,8 @@ fn change_mode(
     }
 }
 
-/// A window's last frame must stay readable after its process is gone, until the compositor lets go of it.
+/// A window's last frame must stay readable after its process is gone, until the compositor lets go
+/// of it.
 fn outlive_an_application(
     adapter: &Rc<Adapter>,
     compositor: &mut Compositor,

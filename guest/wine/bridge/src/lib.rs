@@ -1,7 +1,8 @@
 //! What the Windows half of the Wine libraries asks of their Linux half.
 //!
-//! Windows code cannot make Linux's system calls, so Wine loads a Linux library beside it, and passes it one pointer
-//! for each call. The halves are compiled for different targets, so these types have C's layout.
+//! Windows code cannot make Linux's system calls, so Wine loads a Linux library beside it, and
+//! passes it one pointer for each call. The halves are compiled for different targets, so these
+//! types have C's layout.
 
 #![no_std]
 
@@ -26,7 +27,8 @@ pub enum Request<'a> {
         resource: &'a mut ResourceId,
         address: &'a mut *mut u8,
     },
-    /// Makes a resource of a texture that the ring has exported. The descriptor lets other processes import it.
+    /// Makes a resource of a texture that the ring has exported. The descriptor lets other
+    /// processes import it.
     CreateImage {
         blob: BlobId,
         size: u64,

@@ -1,4 +1,5 @@
-//! The functions of `d3d11.dll` and `dxgi.dll`. They have Direct3D's contract: each pointer is null or valid.
+//! The functions of `d3d11.dll` and `dxgi.dll`. They have Direct3D's contract: each pointer is null
+//! or valid.
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -17,7 +18,8 @@ use crate::com::{Object, Origin, Pointer};
 use crate::dxgi::factory::create_legacy_swap_chain;
 use crate::host::{connect, host};
 
-/// `D3D_DRIVER_TYPE_UNKNOWN`, which goes with an adapter. Every other type gets the host's one adapter.
+/// `D3D_DRIVER_TYPE_UNKNOWN`, which goes with an adapter. Every other type gets the host's one
+/// adapter.
 const DRIVER_OF_ADAPTER: u32 = 0;
 const HARDWARE_DRIVER: u32 = 1;
 
@@ -229,7 +231,8 @@ unsafe extern "system" fn D3D11CreateDevice(
     }
 }
 
-/// Wine's Direct3D 10 makes its devices with this, and expects them to have that version's interfaces.
+/// Wine's Direct3D 10 makes its devices with this, and expects them to have that version's
+/// interfaces.
 #[unsafe(no_mangle)]
 extern "system" fn DXGID3D10CreateDevice() -> HResult {
     warn!("Direct3D 10 is not supported");

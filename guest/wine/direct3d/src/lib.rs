@@ -1,9 +1,11 @@
 //! Direct3D 11 and DXGI for Wine: `despina.dll`, to which our `d3d11.dll` and `dxgi.dll` forward.
 //!
-//! Nearly every COM method is generated from the call description, and only sends its call to the host. The rest is
-//! what a host cannot do for a program: reference counts, mapped memory, events and windows.
+//! Nearly every COM method is generated from the call description, and only sends its call to the
+//! host. The rest is what a host cannot do for a program: reference counts, mapped memory, events
+//! and windows.
 //!
-//! The crate needs no C runtime, so Rust's own linker can build it for any CPU. For other systems it is empty.
+//! The crate needs no C runtime, so Rust's own linker can build it for any CPU. For other systems
+//! it is empty.
 
 #![cfg(windows)]
 #![no_std]

@@ -1,7 +1,7 @@
 //! The Linux half of the Wine libraries: `despina.so`, which Wine loads beside `despina.dll`.
 //!
-//! It makes the process's one Neptune context and its blobs. Direct3D calls never pass through it, as the Windows half
-//! writes them straight into a ring.
+//! It makes the process's one Neptune context and its blobs. Direct3D calls never pass through it,
+//! as the Windows half writes them straight into a ring.
 
 #![expect(
     unsafe_code,
@@ -56,7 +56,8 @@ static CONNECTION: Mutex<Option<Connection>> = Mutex::new(None);
 static FUNCTIONS: [unsafe extern "C" fn(*mut Request<'_>) -> u32; 1] = [call];
 
 /// # Safety
-/// The request is valid, its pointers cover their sizes, and its descriptors are the caller's to give away.
+/// The request is valid, its pointers cover their sizes, and its descriptors are the caller's to
+/// give away.
 unsafe extern "C" fn call(request: *mut Request<'_>) -> u32 {
     // SAFETY: the caller promises it.
     match unsafe { serve(&mut *request) } {

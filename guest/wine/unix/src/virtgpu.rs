@@ -61,7 +61,8 @@ fn address<T: ?Sized>(value: *const T) -> u64 {
     value.cast::<u8>().expose_provenance() as u64
 }
 
-/// The kernel's name for a resource. Importing one that the process already has gives the same handle again.
+/// The kernel's name for a resource. Importing one that the process already has gives the same
+/// handle again.
 struct Handle {
     number: u32,
     users: usize,
@@ -139,7 +140,8 @@ impl RenderNode {
     unsafe fn call<T: Ioctl>(&self, mut argument: T) -> Result<T> {
         let request = rustix::ioctl::opcode::read_write::<T>(b'd', T::NUMBER);
         retry_on_intr(|| {
-            // SAFETY: the request gives the argument's size, and the caller vouches for its contents.
+            // SAFETY: the request gives the argument's size, and the caller vouches for its
+            // contents.
             match unsafe {
                 libc::ioctl(
                     self.file.as_raw_fd(),

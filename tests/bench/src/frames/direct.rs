@@ -1,5 +1,5 @@
-//! Turns commands into plain calls ahead of time, so that making them decodes nothing. It shares no code with the
-//! renderer, and checks nothing: the commands are our own.
+//! Turns commands into plain calls ahead of time, so that making them decodes nothing. It shares no
+//! code with the renderer, and checks nothing: the commands are our own.
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 

@@ -1,4 +1,5 @@
-//! The baseline's application: an ordinary DXVK device, with a Vulkan device of its own, and no Despina.
+//! The baseline's application: an ordinary DXVK device, with a Vulkan device of its own, and no
+//! Despina.
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 
@@ -36,8 +37,9 @@ const STAGING: Id<()> = Id::new(ObjectId(6));
 type CreateDevice =
     unsafe extern "C" fn(Raw, u32, Raw, u32, Raw, u32, u32, *mut Raw, Raw, *mut Raw) -> HResult;
 
-/// A source of surfaces that has none: every method gives `VK_ERROR_NATIVE_WINDOW_IN_USE_KHR`. DXVK recycles what a
-/// frame used only when that is presented, and a swap chain with no surface will do.
+/// A source of surfaces that has none: every method gives `VK_ERROR_NATIVE_WINDOW_IN_USE_KHR`. DXVK
+/// recycles what a frame used only when that is presented, and a swap chain with no surface will
+/// do.
 static NO_SURFACES: &[extern "C" fn() -> i32; 4] = &[window_in_use; 4];
 
 extern "C" fn window_in_use() -> i32 {
@@ -66,7 +68,8 @@ impl Native {
         let (mut objects, target) = (Objects::default(), script.target_desc());
         let (device, context) = (Id::<()>::new(DEVICE), Id::<()>::new(CONTEXT));
         let one_pixel = [1, 1, Format::B8G8R8A8_UNORM.0, 0, 1, 0, 0, 1, 0, 0, 0, 0];
-        // SAFETY: each call has the arguments of Direct3D's or DXVK's headers. The library is loaded for good.
+        // SAFETY: each call has the arguments of Direct3D's or DXVK's headers. The library is
+        // loaded for good.
         unsafe {
             let create =
                 *Library::new(backend.origin())?.get::<CreateDevice>(b"D3D11CreateDevice")?;
@@ -96,7 +99,8 @@ impl Native {
         commands(script.set_up)
             .try_for_each(|command| objects.prepare(command, false).map(|call| call()))?;
 
-        // Each of lavapipe's descriptor sets is a memory mapping, and a whole frame's are more than a process can have.
+        // Each of lavapipe's descriptor sets is a memory mapping, and a whole frame's are more than
+        // a process can have.
         let part = if backend.draws_on_cpu() {
             4096
         } else {

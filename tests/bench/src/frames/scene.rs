@@ -1,6 +1,8 @@
-//! A frame of 5,000 draws, with as many changes of each kind of state as upstream's `drawcalls` scene has.
+//! A frame of 5,000 draws, with as many changes of each kind of state as upstream's `drawcalls`
+//! scene has.
 //!
-//! Each draw fills one cell of a grid, with a colour that depends on its constants, mesh, shaders, textures and blend.
+//! Each draw fills one cell of a grid, with a colour that depends on its constants, mesh, shaders,
+//! textures and blend.
 
 use std::array;
 

@@ -1,4 +1,5 @@
-//! `start` and `memory`: `despina run` and QEMU, with like devices and a guest that only says that it has started.
+//! `start` and `memory`: `despina run` and QEMU, with like devices and a guest that only says that
+//! it has started.
 
 mod running;
 
@@ -20,7 +21,8 @@ use crate::setting::{Setting, program, require_kvm};
 /// An odd size, which no other mapping has.
 const RAM_MIB: u32 = 1022;
 
-/// Despina with a GPU but no renderer, xHCI with a keyboard, a tablet and CD drives, sound, and NVMe disks.
+/// Despina with a GPU but no renderer, xHCI with a keyboard, a tablet and CD drives, sound, and
+/// NVMe disks.
 pub(crate) fn despina(
     setting: &Setting,
     folder: &Path,
@@ -104,7 +106,8 @@ pub(crate) fn qemu(folder: &Path, cpus: u8, disks: &[&str]) -> Result<Command> {
     Ok(qemu)
 }
 
-/// Firmware whose first instructions write a line to the serial port, which is the least that QEMU can start.
+/// Firmware whose first instructions write a line to the serial port, which is the least that QEMU
+/// can start.
 fn firmware() -> Vec<u8> {
     if ARCH == "aarch64" {
         // mov x0, #0x9000000; mov w1, #'\n'; strb w1, [x0]; 1: wfi; b 1b

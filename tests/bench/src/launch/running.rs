@@ -63,7 +63,8 @@ impl Running {
         Ok(elapsed)
     }
 
-    /// Reads up to a line that has this text. Returns how long after the launch it came, and the rest of it.
+    /// Reads up to a line that has this text. Returns how long after the launch it came, and the
+    /// rest of it.
     pub(crate) fn await_line(&mut self, text: &str) -> Result<(Duration, String)> {
         loop {
             self.await_output()?;

@@ -1,4 +1,5 @@
-//! The least that Vulkan needs to bring an image into host memory: submit a recorded copy, and wait for it.
+//! The least that Vulkan needs to bring an image into host memory: submit a recorded copy, and wait
+//! for it.
 
 #![expect(unsafe_code, reason = "calls Vulkan")]
 

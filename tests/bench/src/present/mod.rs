@@ -1,4 +1,5 @@
-//! `present`: from the guest's flip until the screen, from which every viewer takes its picture, has the frame.
+//! `present`: from the guest's flip until the screen, from which every viewer takes its picture,
+//! has the frame.
 
 mod bare_copy;
 

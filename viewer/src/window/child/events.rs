@@ -52,7 +52,8 @@ pub(super) struct Application {
     request: Open,
     canvas: Option<Canvas>,
     picture: Option<Picture>,
-    /// A picture is answered once it is drawn, so that they come no faster than the desktop takes them.
+    /// A picture is answered once it is drawn, so that they come no faster than the desktop takes
+    /// them.
     owes_answer: bool,
     fit: Option<Fit>,
     held: Vec<Key>,
@@ -248,7 +249,8 @@ impl ApplicationHandler<Change> for Application {
                 self.held.clear();
                 self.tell(&Event::FocusLost);
             }
-            // The guest repeats keys by itself, and those that are down when focus comes were meant for the desktop.
+            // The guest repeats keys by itself, and those that are down when focus comes were meant
+            // for the desktop.
             WindowEvent::KeyboardInput {
                 event,
                 is_synthetic: false,

@@ -104,8 +104,9 @@ fn map(
     const PIXEL_SIZE: usize = 4;
     let file = file.ok_or(io::ErrorKind::InvalidData)?;
     let size = width as usize * height as usize * PIXEL_SIZE;
-    // SAFETY: the machine has written that many bytes, and never shortens the file. It writes there again only once we
-    // have answered a later picture, by which time `Application` has dropped this one.
+    // SAFETY: the machine has written that many bytes, and never shortens the file. It writes there
+    // again only once we have answered a later picture, by which time `Application` has dropped
+    // this one.
     let pixels = unsafe { MmapOptions::new().len(size).populate().map(&file)? };
     Ok(Picture::lent(format, width, height, Arc::new(pixels)))
 }

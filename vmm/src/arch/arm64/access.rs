@@ -1,5 +1,5 @@
-//! Decodes the loads and stores whose exits have no syndrome: pairs, write-back forms, and those of vector registers
-//! (Arm ARM, section C4.1.94). Windows's TPM driver reads its device with one.
+//! Decodes the loads and stores whose exits have no syndrome: pairs, write-back forms, and those of
+//! vector registers (Arm ARM, section C4.1.94). Windows's TPM driver reads its device with one.
 
 use crate::registers::bits;
 

@@ -144,7 +144,8 @@ pub(super) fn emulate(vcpu: &VcpuFd, board: &Board, fault: Fault) -> Result<(), 
     vcpu.set_vcpu_events(&events)
 }
 
-/// The CPU has checked permissions for one page and one direction. An access that goes beyond those is refused.
+/// The CPU has checked permissions for one page and one direction. An access that goes beyond those
+/// is refused.
 fn perform(
     vcpu: &VcpuFd,
     board: &Board,

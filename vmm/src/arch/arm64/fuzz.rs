@@ -1,6 +1,7 @@
 //! Fuzz targets for the instruction decoder and the walk of the guest's page tables.
 //!
-//! Each case builds valid input from its meaning, checks that the meaning comes back, and then spoils the input.
+//! Each case builds valid input from its meaning, checks that the meaning comes back, and then
+//! spoils the input.
 
 use std::cell::Cell;
 use std::collections::HashMap;

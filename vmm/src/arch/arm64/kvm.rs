@@ -44,7 +44,8 @@ pub(crate) fn shortcomings(kvm: &Kvm) -> Vec<&'static str> {
         .collect()
 }
 
-/// KVM gives a guest only the kind of interrupt controller that the host has, and says which by making one.
+/// KVM gives a guest only the kind of interrupt controller that the host has, and says which by
+/// making one.
 pub(crate) fn check_stock_guests() -> Result<(), Error> {
     let kvm = kvm::open()?;
     let size = u32::try_from(kvm.get_host_ipa_limit()).unwrap_or(0);
@@ -220,12 +221,13 @@ fn set_registers(vcpu: &VcpuFd, values: &[(Register, u64)]) -> Result<(), Error>
 
 /// KVM's reset state is address zero at EL1, with interrupts masked.
 pub(crate) fn enter(vcpu: &VcpuFd, board: &Board, entry: &Entry) -> Result<(), Error> {
-    // Blocks of a gigabyte that have been accessed: never executed and with the first attribute, or shareable and
-    // with the second.
+    // Blocks of a gigabyte that have been accessed: never executed and with the first attribute, or
+    // shareable and with the second.
     const DEVICE_BLOCK: u64 = 3 << 53 | 1 << 10 | 1;
     const MEMORY_BLOCK: u64 = 1 << 10 | 3 << 8 | 1 << 2 | 1;
     const DEVICE_THEN_WRITE_BACK: u64 = 0xff_00;
-    // 39 bits through TTBR0 in 4 KiB granules, with cached tables; no TTBR1; physical addresses of 40 bits.
+    // 39 bits through TTBR0 in 4 KiB granules, with cached tables; no TTBR1; physical addresses of
+    // 40 bits.
     const TRANSLATION: u64 = 2 << 32 | 2 << 30 | 1 << 23 | 3 << 12 | 1 << 10 | 1 << 8 | 25;
     // The bits that must be one, and the MMU and both caches.
     const MMU_ON: u64 = 0x30d0_0800 | 1 << 12 | 1 << 2 | 1;

@@ -1,4 +1,5 @@
-//! The parts of Intel's Q35 and ICH9 that OVMF needs: two bridges, and configuration space through ports.
+//! The parts of Intel's Q35 and ICH9 that OVMF needs: two bridges, and configuration space through
+//! ports.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -56,7 +57,8 @@ fn lpc_bridge() -> Bridge {
         revision: 2,
         class: [0x06, 0x01, 0x00],
     });
-    // It always decodes ports and memory. Firmware would not look behind it for the serial port otherwise.
+    // It always decodes ports and memory. Firmware would not look behind it for the serial port
+    // otherwise.
     config.define(COMMAND, &[0b111, 0], &[0, 0]);
     config.define(PMBASE, &[1], &0xff80_u16.to_le_bytes());
     config.define(ACPI_CNTL, &[], &[0x87]);
@@ -67,7 +69,8 @@ fn lpc_bridge() -> Bridge {
     Bridge::new(config)
 }
 
-/// PCI 3.0, section 3.2.2.3.2. The reset register lies within the address, and is told from it by its width.
+/// PCI 3.0, section 3.2.2.3.2. The reset register lies within the address, and is told from it by
+/// its width.
 pub(super) struct ConfigPorts {
     address: u32,
     pci: Arc<PciRoot>,

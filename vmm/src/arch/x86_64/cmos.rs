@@ -82,7 +82,8 @@ impl Cmos {
         }
     }
 
-    /// Returns how soon it has more to do. Periods that pass before the guest has seen the last are lost.
+    /// Returns how soon it has more to do. Periods that pass before the guest has seen the last are
+    /// lost.
     pub(super) fn tick(&mut self) -> Option<Duration> {
         self.advance();
         let awaits_period = self.has(PERIODIC) && self.registers[REGISTER_C] & PERIODIC == 0;

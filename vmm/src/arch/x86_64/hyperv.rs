@@ -1,5 +1,6 @@
-//! Hyper-V's enlightenments (its Top-Level Functional Specification, chapter 2), which KVM implements. Without them,
-//! Windows leaves the guest for each look at the time, and stops when a CPU is late.
+//! Hyper-V's enlightenments (its Top-Level Functional Specification, chapter 2), which KVM
+//! implements. Without them, Windows leaves the guest for each look at the time, and stops when a
+//! CPU is late.
 
 #![expect(unsafe_code, reason = "kvm-ioctls lacks this request")]
 
@@ -22,14 +23,14 @@ const LAST: u32 = FIRST + 10;
 /// Where Linux looks for the next hypervisor's leaves.
 const STRIDE: u32 = 0x100;
 
-/// The MSRs of run time, the reference counter, SynIC, its timers, the APIC, hypercalls and the CPU's index; the
-/// reference TSC page; and the frequencies.
+/// The MSRs of run time, the reference counter, SynIC, its timers, the APIC, hypercalls and the
+/// CPU's index; the reference TSC page; and the frequencies.
 const PRIVILEGES: u32 = 0x7f | 1 << 9 | 1 << 11;
 const SYNIC: u32 = 1 << 2;
 /// Hypercalls' input in XMM registers, and that the frequencies can be read.
 const EXTRAS: u32 = 1 << 4 | 1 << 8;
-/// Hypercalls to flush this TLB and others; the APIC through MSRs; relaxed timing; no automatic end of interrupt; and a
-/// hypercall for interrupts between CPUs.
+/// Hypercalls to flush this TLB and others; the APIC through MSRs; relaxed timing; no automatic end
+/// of interrupt; and a hypercall for interrupts between CPUs.
 const RECOMMENDED: u32 = 1 << 1 | 1 << 2 | 1 << 3 | 1 << 5 | 1 << 9 | 1 << 10;
 const SPINS_BEFORE_YIELDING: u32 = 0xfff;
 
@@ -40,7 +41,8 @@ impl Enlightenments {
     /// Linux has been able to say since 5.11, unless it is built without them.
     pub(super) fn of(kvm: &Kvm) -> Option<Self> {
         let mut supported = CpuId::new(64).ok()?;
-        // SAFETY: KVM writes at most as many entries as the header says there is room for, and then their number.
+        // SAFETY: KVM writes at most as many entries as the header says there is room for, and then
+        // their number.
         let status = unsafe {
             ioctl_with_mut_ptr(
                 kvm,

@@ -49,7 +49,8 @@ pub(crate) fn shortcomings(kvm: &Kvm) -> Vec<&'static str> {
         .collect()
 }
 
-/// Some clouds have a KVM that does without the CPU's help. It interprets a guest's kernel, and only in part.
+/// Some clouds have a KVM that does without the CPU's help. It interprets a guest's kernel, and
+/// only in part.
 pub(crate) fn check_stock_guests() -> Result<(), Error> {
     let lacks_help = |cpus: String| {
         !cpus
@@ -76,7 +77,8 @@ pub(crate) fn handle_exit(vcpu: &mut VcpuFd, board: &Board) -> Result<(), BootEn
         KVM_EXIT_HYPERV => {
             // SAFETY: the reason says which member KVM has filled in.
             let exit = unsafe { &mut run.__bindgen_anon_1.hyperv };
-            // These are for VMBus, which we do not offer. The others only say that SynIC's pages have moved.
+            // These are for VMBus, which we do not offer. The others only say that SynIC's pages
+            // have moved.
             if exit.type_ == KVM_EXIT_HYPERV_HCALL {
                 exit.u.hcall.result = UNKNOWN_HYPERCALL;
             }
@@ -108,8 +110,8 @@ fn access_port(run: &mut kvm_run, board: &Board) {
         usize::from(access.size),
         access.data_offset.try_into().unwrap_or(0),
     );
-    // SAFETY: KVM keeps that much data at that offset in the mapping that `run` starts, and leaves it alone until the
-    // CPU runs again.
+    // SAFETY: KVM keeps that much data at that offset in the mapping that `run` starts, and leaves
+    // it alone until the CPU runs again.
     let data = unsafe {
         slice::from_raw_parts_mut(
             (&raw mut *run).cast::<u8>().add(offset),
@@ -136,7 +138,8 @@ pub(crate) fn kvm_line(line: u32) -> u32 {
 /// The flags that `KVM_SIGNAL_MSI` needs.
 pub(crate) const MSI_FLAGS: u32 = 0;
 
-/// Makes the guest with its interrupt controllers and its CPUs. All but the first wait until the guest starts them.
+/// Makes the guest with its interrupt controllers and its CPUs. All but the first wait until the
+/// guest starts them.
 pub(crate) fn create_vm(
     kvm: &Kvm,
     hardware: &Hardware,
@@ -191,7 +194,8 @@ pub(crate) fn create_vm(
     ))
 }
 
-/// The PIT. KVM would wire each line to the IOAPIC's pin of that number, but on a PC this one goes to another.
+/// The PIT. KVM would wire each line to the IOAPIC's pin of that number, but on a PC this one goes
+/// to another.
 fn create_timer(vm: &VmFd) -> Result<(), kvm_ioctls::Error> {
     const PINS: u32 = 24;
     vm.create_pit2(kvm_pit_config {

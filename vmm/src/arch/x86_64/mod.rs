@@ -1,5 +1,5 @@
-//! An x86-64 machine. With firmware, it is as much of QEMU's `q35` as OVMF and Windows need. Without, it is for the test
-//! image, which cannot reach ports.
+//! An x86-64 machine. With firmware, it is as much of QEMU's `q35` as OVMF and Windows need.
+//! Without, it is for the test image, which cannot reach ports.
 
 pub(super) mod chipset;
 mod cmos;
@@ -60,7 +60,8 @@ pub(super) fn layout(hardware: &Hardware) -> Layout {
     }
 }
 
-/// Takes over where firmware has put ECAM and the 64-bit BARs. It fills its window for those from the start.
+/// Takes over where firmware has put ECAM and the 64-bit BARs. It fills its window for those from
+/// the start.
 fn follow_firmware(layout: &mut Layout, routes: &Routes) {
     if !routes.ecam.is_empty() {
         layout.pci_config = routes.ecam.clone();

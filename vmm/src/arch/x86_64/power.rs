@@ -150,7 +150,8 @@ impl Switch {
         }
     }
 
-    /// With their ports: the system control port, and the command of a keyboard controller that is otherwise absent.
+    /// With their ports: the system control port, and the command of a keyboard controller that is
+    /// otherwise absent.
     pub(super) fn legacy_resets(hypervisor: &Arc<dyn Hypervisor>) -> [(u16, Self); 2] {
         const FAST_RESET: u8 = 1;
         const A20_IS_ON: u8 = 1 << 1;

@@ -1,4 +1,5 @@
-//! Starts the test image: in 64-bit mode at privilege level 3, where software KVM runs it at full speed.
+//! Starts the test image: in 64-bit mode at privilege level 3, where software KVM runs it at full
+//! speed.
 
 use despina_firmware::Entry;
 use kvm_bindings::{kvm_regs, kvm_segment};

@@ -196,7 +196,8 @@ impl Header {
             (self.has_extended_l2(), "extended L2 entries"),
             (self.has(EXTERNAL_DATA_FILE), "a separate data file"),
             (self.is_dirty(), "lazy refcounts that are out of date"),
-            // imago would switch them off, and the next incremental backup would have nothing to go by.
+            // imago would switch them off, and the next incremental backup would have nothing to go
+            // by.
             (self.has_bitmaps() && is_writable, "bitmaps"),
             (
                 self.backing_file

@@ -1,4 +1,5 @@
-//! Finds out whether an image is cut short: whether anything that it uses lies beyond the end of its file.
+//! Finds out whether an image is cut short: whether anything that it uses lies beyond the end of
+//! its file.
 
 use std::collections::HashSet;
 use std::io::{Error, Result};
@@ -49,8 +50,8 @@ pub(in crate::disk) fn require_whole(
         u64::from(fields.l1_entries.get()) * ENTRY_SIZE,
     )?;
     walk.require(0, header.bitmap_directory_end)?;
-    // The refcounts settle most images in a few reads, whatever their size. But they do not cover a data file, and may
-    // count clusters that a kill has left unused.
+    // The refcounts settle most images in a few reads, whatever their size. But they do not cover a
+    // data file, and may count clusters that a kill has left unused.
     if !walk.counts_beyond_end()? && !header.is_dirty() && data_file.is_none() {
         return Ok(());
     }
@@ -98,7 +99,8 @@ impl Walk<'_> {
     fn counts_beyond_end(&self) -> Result<bool> {
         let cluster_size = self.header.cluster_size();
         let whole_clusters = self.file.length() / cluster_size;
-        // The refcount blocks make up one array, and this is the byte of it that counts the first such cluster.
+        // The refcount blocks make up one array, and this is the byte of it that counts the first
+        // such cluster.
         let first_byte =
             whole_clusters.saturating_mul(1 << self.header.fields.refcount_order.get()) / 8;
         let table = self.read_table(
@@ -181,7 +183,8 @@ impl Walk<'_> {
         offset.max((offset / SECTOR_SIZE + further_sectors) * SECTOR_SIZE) + 1
     }
 
-    /// Zero if it has no data. A file may end within a cluster, at the end of the disk or of a subcluster.
+    /// Zero if it has no data. A file may end within a cluster, at the end of the disk or of a
+    /// subcluster.
     fn end_of_plain(&self, entry: u64, subcluster_bitmap: Option<u64>, guest_offset: u64) -> u64 {
         // Only a data file has a cluster at offset zero, and the flag tells that from no cluster.
         if entry & (OFFSET_MASK | COPIED) == 0 || entry & READS_AS_ZEROS != 0 {

@@ -1,4 +1,5 @@
-//! As much of qcow2 as it takes to vet an image (QEMU's `docs/interop/qcow2.rst`). imago or QEMU then serves it.
+//! As much of qcow2 as it takes to vet an image (QEMU's `docs/interop/qcow2.rst`). imago or QEMU
+//! then serves it.
 
 mod header;
 mod length;

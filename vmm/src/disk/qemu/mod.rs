@@ -1,6 +1,7 @@
 //! Has QEMU's tools serve the kinds of qcow2 that imago does not know.
 //!
-//! They get the files that we have opened, vetted and locked, and never look up a name that is in an image.
+//! They get the files that we have opened, vetted and locked, and never look up a name that is in
+//! an image.
 
 #![expect(unsafe_code, reason = "runs code between fork and exec")]
 
@@ -28,7 +29,8 @@ use super::qcow2::Header;
 use super::source::ImageFile;
 use crate::helper::{Helper, HelperError};
 
-/// For `qemu-nbd` to store its bitmaps and mark the image as clean. What the guest wrote has been flushed by then.
+/// For `qemu-nbd` to store its bitmaps and mark the image as clean. What the guest wrote has been
+/// flushed by then.
 const TIME_TO_CLOSE: Duration = Duration::from_secs(30);
 
 /// One of QEMU's tools, at work on an image.
@@ -50,9 +52,11 @@ impl Tool {
         let (presence, theirs) = UnixStream::pair()?;
         let started = Helper::start(program, &theirs, |command, _| {
             configure(command, &image);
-            // It shares our locks through these, so an image stays locked for as long as the tool could write to it.
+            // It shares our locks through these, so an image stays locked for as long as the tool
+            // could write to it.
             for descriptor in descriptors {
-                // SAFETY: `chain` keeps it open until the child has started, and `fcntl` is safe to call after a fork.
+                // SAFETY: `chain` keeps it open until the child has started, and `fcntl` is safe to
+                // call after a fork.
                 unsafe {
                     command.pre_exec(move || {
                         Ok(fcntl_setfd(
@@ -78,7 +82,8 @@ impl Tool {
     }
 }
 
-/// The chain as QEMU's block options. It holds no text from a user or an image, so nothing needs escaping.
+/// The chain as QEMU's block options. It holds no text from a user or an image, so nothing needs
+/// escaping.
 fn describe(chain: &Chain, descriptors: &mut Vec<RawFd>) -> String {
     let mut describe_file = |file: &ImageFile| {
         let descriptor = file.file.as_raw_fd();

@@ -136,7 +136,8 @@ impl Client {
         let _ = self.send(Command::Disconnect, 0, 0, &[]);
     }
 
-    /// Splits the range at multiples of a large size, as a server cannot free a cluster that it gets in two parts.
+    /// Splits the range at multiples of a large size, as a server cannot free a cluster that it
+    /// gets in two parts.
     fn run_over(&mut self, command: Command, mut range: Range<u64>) -> io::Result<()> {
         const STEP: u64 = 1 << 30;
         while !range.is_empty() {

@@ -47,7 +47,8 @@ impl Sense {
     const DISC_CHANGED: Self = Self([6, 0x28, 0]);
 }
 
-/// What a command has yet to send. Blocks are read as they are taken, as a command can ask for gigabytes.
+/// What a command has yet to send. Blocks are read as they are taken, as a command can ask for
+/// gigabytes.
 pub(super) enum Data {
     Bytes(Vec<u8>),
     Blocks(Arc<Disk>, Range<u64>),
@@ -68,7 +69,8 @@ pub(super) struct Unit {
     drive: CdDrive,
     sense: Sense,
     is_locked: bool,
-    /// How many of the tray's changes have been told by failing a command, and how many as an event.
+    /// How many of the tray's changes have been told by failing a command, and how many as an
+    /// event.
     changes_told: u64,
     events_told: u64,
 }

@@ -285,7 +285,8 @@ impl Slots {
         let input = Input(Ring(command.parameter).address(), memory);
         match command.kind() {
             NO_OP => Ok(()),
-            // A reserved byte, and each port's percentage: all that periodic transfers may have of a high-speed bus.
+            // A reserved byte, and each port's percentage: all that periodic transfers may have of
+            // a high-speed bus.
             GET_PORT_BANDWIDTH => Ok(memory.write_slice(
                 &[vec![0], vec![80; ports.len()]].concat(),
                 GuestAddress(input.0),

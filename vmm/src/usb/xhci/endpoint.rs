@@ -1,4 +1,5 @@
-//! An endpoint's state, which its context in guest memory mirrors (xHCI 1.2, sections 4.8 and 6.2.3).
+//! An endpoint's state, which its context in guest memory mirrors (xHCI 1.2, sections 4.8 and
+//! 6.2.3).
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,5 @@
-//! An event ring of one segment, and the registers that go with it (xHCI 1.2, sections 4.9.4, 4.17 and 5.5.2).
+//! An event ring of one segment, and the registers that go with it (xHCI 1.2, sections 4.9.4, 4.17
+//! and 5.5.2).
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering;

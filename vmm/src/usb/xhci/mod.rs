@@ -60,7 +60,8 @@ pub(super) fn function(
     Ok(function)
 }
 
-/// Each round runs one command, and one transfer of each endpoint, so that none can starve the others.
+/// Each round runs one command, and one transfer of each endpoint, so that none can starve the
+/// others.
 fn serve(controller: &Mutex<Controller>, devices: &mut [Device]) {
     let mut controller = controller.lock();
     while !controller.is_dropped {
@@ -76,7 +77,8 @@ fn serve(controller: &Mutex<Controller>, devices: &mut [Device]) {
             let answer = MutexGuard::unlocked(&mut controller, || job.run(device));
             has_progressed |= controller.finish_transfer(id, &job, answer);
         }
-        // A device that was ready before this round, and was not asked, waits for a transfer and not for a time.
+        // A device that was ready before this round, and was not asked, waits for a transfer and
+        // not for a time.
         let ready = devices
             .iter()
             .filter_map(Device::next_due)

@@ -1,4 +1,5 @@
-//! Transfer request blocks, and the rings in which the guest hands them over (xHCI 1.2, sections 4.9 and 6.4).
+//! Transfer request blocks, and the rings in which the guest hands them over (xHCI 1.2, sections
+//! 4.9 and 6.4).
 
 use vm_memory::{Bytes, GuestAddress, GuestMemoryError, GuestMemoryMmap};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -6,7 +7,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use crate::registers::{bits, byte};
 
 pub(super) const TRB_SIZE: u64 = 16;
-/// Enough for the largest transfer in single pages, and for Windows's long runs of links. It ends a loop.
+/// Enough for the largest transfer in single pages, and for Windows's long runs of links. It ends a
+/// loop.
 const MAX_TRBS: usize = 8192;
 
 const LINK: u16 = 6;
@@ -97,7 +99,8 @@ pub(super) fn read<T: FromBytes + IntoBytes>(
 /// Entries, each with its address.
 pub(super) type Chain = Vec<(u64, Trb)>;
 
-/// Where we are in a ring, as contexts and registers hold it: an address, with the cycle bit that we expect.
+/// Where we are in a ring, as contexts and registers hold it: an address, with the cycle bit that
+/// we expect.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Ring(pub(super) u64);
 
@@ -106,13 +109,15 @@ impl Ring {
         self.0 & !(TRB_SIZE - 1)
     }
 
-    /// Ask this before telling the guest of the last entry, and if so, read no more until its doorbell. Firmware fills
-    /// entries with no barrier before the cycle bit, so on ARM64 one could look whole before it is.
+    /// Ask this before telling the guest of the last entry, and if so, read no more until its
+    /// doorbell. Firmware fills entries with no barrier before the cycle bit, so on ARM64 one could
+    /// look whole before it is.
     pub(super) fn is_empty(self, memory: &GuestMemoryMmap) -> bool {
         matches!(self.next_chain(memory), Ok(None))
     }
 
-    /// The next entries that are chained together and the place after them, once the guest has handed over all of them.
+    /// The next entries that are chained together and the place after them, once the guest has
+    /// handed over all of them.
     pub(super) fn next_chain(
         mut self,
         memory: &GuestMemoryMmap,

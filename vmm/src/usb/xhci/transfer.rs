@@ -1,4 +1,5 @@
-//! One transfer descriptor: its buffers, what it asks of a device, and its events (xHCI 1.2, sections 4.10 and 4.11).
+//! One transfer descriptor: its buffers, what it asks of a device, and its events (xHCI 1.2,
+//! sections 4.10 and 4.11).
 
 use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
 
@@ -48,7 +49,8 @@ fn buffer_size(trb: &Trb) -> u32 {
 }
 
 impl Job {
-    /// Each stage of a control transfer is a job. The device gets the request with the one after the setup stage.
+    /// Each stage of a control transfer is a job. The device gets the request with the one after
+    /// the setup stage.
     pub(super) fn new(
         id: EndpointId,
         port: u8,

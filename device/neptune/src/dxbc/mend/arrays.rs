@@ -1,4 +1,5 @@
-//! Indexable temporaries. DXVK 2 gives one only the components that are written, and aborts if none is.
+//! Indexable temporaries. DXVK 2 gives one only the components that are written, and aborts if none
+//! is.
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -74,7 +74,8 @@ impl Declaration {
         })
     }
 
-    /// Vertex and domain shaders pass each system value on in its register too, so it can be read as any other input.
+    /// Vertex and domain shaders pass each system value on in its register too, so it can be read
+    /// as any other input.
     fn is_system_value_to_dxvk(self, stage: Stage, phase: Phase) -> bool {
         use system_value::*;
         match (self.file, stage) {

@@ -1,7 +1,8 @@
 //! Replaces the instructions that interpolate an input anew by arithmetic on [`Planes`].
 //!
-//! DXVK 2 would ask Vulkan to interpolate whatever it is given: a system value, or the constant that stands in for an
-//! input that the stage before lacks. Drivers crash on both, and which stage comes before is not known until a draw.
+//! DXVK 2 would ask Vulkan to interpolate whatever it is given: a system value, or the constant
+//! that stands in for an input that the stage before lacks. Drivers crash on both, and which stage
+//! comes before is not known until a draw.
 
 use std::cmp::Reverse;
 
@@ -57,7 +58,8 @@ struct Input {
 }
 
 impl Input {
-    /// A centroid lies elsewhere in each pixel, which spoils derivatives. So it is read at the centre, and moved.
+    /// A centroid lies elsewhere in each pixel, which spoils derivatives. So it is read at the
+    /// centre, and moved.
     fn is_moved(self) -> bool {
         self.is_wanted && self.mode.is_at_centroid()
     }

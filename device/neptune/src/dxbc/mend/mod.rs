@@ -1,7 +1,7 @@
 //! Rewrites what Direct3D takes but DXVK refuses, or turns into SPIR-V that brings the host down.
 //!
-//! Each phase of a shader is read twice: for its [`Usage`], and to be rewritten. What is malformed is copied as it is,
-//! for the checks to refuse.
+//! Each phase of a shader is read twice: for its [`Usage`], and to be rewritten. What is malformed
+//! is copied as it is, for the checks to refuse.
 
 mod arrays;
 mod declarations;
@@ -153,7 +153,8 @@ impl<'a> Mender<'a> {
         Ok(())
     }
 
-    /// What goes before a phase's first operation: the declarations that it lacks, and then zeros for what it reads.
+    /// What goes before a phase's first operation: the declarations that it lacks, and then zeros
+    /// for what it reads.
     fn prologue(&mut self, usage: &mut Usage) -> Words {
         let mut prologue = Prologue::default();
         usage
@@ -209,7 +210,8 @@ impl<'a> Mender<'a> {
         }
     }
 
-    /// With no phase for a hull shader's control points, DXVK copies each input register to that output register.
+    /// With no phase for a hull shader's control points, DXVK copies each input register to that
+    /// output register.
     fn copies_control_points(&self) -> bool {
         self.stage == Stage::Hull && !self.has_control_point_phase
     }

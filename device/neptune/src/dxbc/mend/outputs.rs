@@ -1,4 +1,5 @@
-//! Outputs that are used but not declared, or that clipping and stream output read but the code never writes.
+//! Outputs that are used but not declared, or that clipping and stream output read but the code
+//! never writes.
 //!
 //! DXVK 2 has a variable only for what is declared, except in a hull shader.
 

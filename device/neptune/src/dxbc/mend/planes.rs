@@ -1,8 +1,8 @@
 //! Code that works out a pixel shader's inputs anywhere in the pixel.
 //!
-//! With q = 1 / w, both q and an input v times q are linear across the screen, so their derivatives are exact.
-//! At a distance d from where v was read, the input is v + G·d / (1 + H·d), with G = (∇(vq) − v∇q) / q and H = ∇q / q.
-//! For an input without perspective, q is 1.
+//! With q = 1 / w, both q and an input v times q are linear across the screen, so their derivatives
+//! are exact. At a distance d from where v was read, the input is v + G·d / (1 + H·d), with G =
+//! (∇(vq) − v∇q) / q and H = ∇q / q. For an input without perspective, q is 1.
 
 use super::super::encode::{Temp, Words, clear, float, literal, negated, op, source, target};
 use super::super::opcode::Opcode::*;
@@ -106,7 +106,8 @@ impl Planes {
         .concat()
     }
 
-    /// As Direct3D has it: the centre if all samples are covered, and else the first sample that is.
+    /// As Direct3D has it: the centre if all samples are covered, and else the first sample that
+    /// is.
     pub(super) fn find_centroid(self) -> Words {
         let ([count, first, ..], coverage) =
             (self.scratch, || source(File::InputCoverage, &[], "x"));
@@ -236,7 +237,8 @@ impl Planes {
         .concat()
     }
 
-    /// Leaves an input's value at the place in `result`. `read` gives that input's element of an array.
+    /// Leaves an input's value at the place in `result`. `read` gives that input's element of an
+    /// array.
     pub(super) fn evaluate(self, read: impl Fn(u32) -> Words) -> Words {
         let (
             Self {
@@ -264,7 +266,8 @@ impl Planes {
                 Add,
                 &[result.set("xyzw"), read(self.values), change.get("xyzw")],
             ),
-            // Adding even zero would change the bits of an integer. Nor is a change that is not a number wanted.
+            // Adding even zero would change the bits of an integer. Nor is a change that is not a
+            // number wanted.
             op(
                 Max,
                 &[

@@ -11,8 +11,8 @@ use super::usage::Usage;
 /// The control of an `if`.
 const NONZERO: u32 = 1 << 7;
 
-/// DXVK 2 takes the null register only from instructions with two results, and outside a hull shader it ignores the
-/// relative index of an output.
+/// DXVK 2 takes the null register only from instructions with two results, and outside a hull
+/// shader it ignores the relative index of an output.
 pub(super) fn is_diverted(instruction: &Instruction<'_>, stage: Stage) -> bool {
     let Some((Slot::Out, result)) = instruction.slots().next() else {
         return false;

@@ -43,7 +43,8 @@ impl Signature<'_> {
         }
     }
 
-    /// A vertex attribute or a render target gets as many components as its first element has, starting at x.
+    /// A vertex attribute or a render target gets as many components as its first element has,
+    /// starting at x.
     fn fill_from_x(&mut self, register: u32, needed: Mask) {
         let first = self
             .elements

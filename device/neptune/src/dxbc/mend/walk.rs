@@ -5,8 +5,8 @@ use super::super::instruction::Instruction;
 use super::super::opcode::{Class, Opcode};
 use super::super::reader::Reader;
 
-/// Visits the instructions up to the next phase, but for those that DXVK must not see: code that follows the last
-/// `ret` of its function, instructions for debuggers, and empty blocks of data.
+/// Visits the instructions up to the next phase, but for those that DXVK must not see: code that
+/// follows the last `ret` of its function, instructions for debuggers, and empty blocks of data.
 pub(super) fn walk_phase<'a>(
     code: &mut Reader<'a>,
     mut visit: impl FnMut(&Instruction<'a>) -> Result<(), Flaw>,

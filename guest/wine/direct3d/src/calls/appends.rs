@@ -1,7 +1,9 @@
-//! Large dynamic buffers that a program appends to again and again. Only the pages that it writes go to the host.
+//! Large dynamic buffers that a program appends to again and again. Only the pages that it writes
+//! go to the host.
 //!
-//! An `Unmap` can only carry a buffer's first bytes, so later pages go in an `Update` each. The GPU runs those in its
-//! own time, and would undo a newer `Unmap` of the same page. So between discards, each page always goes the same way.
+//! An `Unmap` can only carry a buffer's first bytes, so later pages go in an `Update` each. The GPU
+//! runs those in its own time, and would undo a newer `Unmap` of the same page. So between
+//! discards, each page always goes the same way.
 
 use despina_wire::neptune::types::Region;
 
@@ -10,10 +12,12 @@ use crate::com::Object;
 use crate::host::Slot;
 use crate::system::watched_memory::WatchedMemory;
 
-/// So many of a buffer's first bytes cost less to copy than an `Update`, which interrupts the GPU's drawing.
+/// So many of a buffer's first bytes cost less to copy than an `Update`, which interrupts the GPU's
+/// drawing.
 const HEAD_SIZE: usize = 256 << 10;
 const SMALLEST_BUFFER: usize = 2 * HEAD_SIZE;
-/// Watching costs a fault for each page that is written. With fewer appends to a discard, copying all costs less.
+/// Watching costs a fault for each page that is written. With fewer appends to a discard, copying
+/// all costs less.
 const FEWEST_APPENDS: u32 = 32;
 
 /// What the program writes in, in place of the slot.
@@ -42,7 +46,8 @@ impl AppendBuffer {
         self.0.as_ptr()
     }
 
-    /// Copies what was written to the slot, and returns how many of its bytes the `Unmap` must carry.
+    /// Copies what was written to the slot, and returns how many of its bytes the `Unmap` must
+    /// carry.
     pub(super) fn finish_discard(&mut self, slot: &Slot) -> usize {
         // The discard must reach the host even if nothing was written.
         self.finish(slot, usize::MAX, |_, _| ()).max(1)

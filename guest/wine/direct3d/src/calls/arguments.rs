@@ -1,6 +1,7 @@
 //! Turns a program's pointers into a call's values, and a reply's values into its outputs.
 //!
-//! Every unsafe function here needs its pointers to be null, or valid for the count that comes with them.
+//! Every unsafe function here needs its pointers to be null, or valid for the count that comes with
+//! them.
 
 use core::ffi::{CStr, c_char};
 use core::{ptr, slice};
@@ -102,13 +103,15 @@ pub(super) unsafe fn wide_text<'a>(text: *const u16) -> Blob<'a> {
     Blob(unsafe { slice::from_raw_parts(text, PCWSTR(text).len() + 1) }.as_bytes())
 }
 
-/// Stores a description that starts with `name`, whose units are half as wide on Windows as in the host's struct.
+/// Stores a description that starts with `name`, whose units are half as wide on Windows as in the
+/// host's struct.
 pub(super) unsafe fn write_named<T>(output: *mut T, desc: &T, name: &WideName) {
     if output.is_null() {
         return;
     }
     let narrow = name.0.map(|unit| u16::try_from(unit).unwrap_or_default());
-    // SAFETY: the output has room for the narrow name, and for what follows the name in the description.
+    // SAFETY: the output has room for the narrow name, and for what follows the name in the
+    // description.
     unsafe {
         let rest = ptr::from_ref(desc).cast::<u8>().add(size_of_val(name));
         write(output.cast(), narrow);

@@ -1,7 +1,8 @@
-//! What the guest keeps for a device context: references to what is bound, and the lock for programs that ask for one.
+//! What the guest keeps for a device context: references to what is bound, and the lock for
+//! programs that ask for one.
 //!
-//! The host decides what is bound, and answers the methods that ask. The references here only keep the program's
-//! pointers valid meanwhile, so it does no harm if one outlasts its binding.
+//! The host decides what is bound, and answers the methods that ask. The references here only keep
+//! the program's pointers valid meanwhile, so it does no harm if one outlasts its binding.
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -81,7 +82,8 @@ impl Drop for Turn<'_> {
     }
 }
 
-/// Notes that a call has set some of a table's slots. With no `start`, it has replaced all that the table had.
+/// Notes that a call has set some of a table's slots. With no `start`, it has replaced all that the
+/// table had.
 ///
 /// # Safety
 /// The array is null, or has `count` elements that are null or alive.
@@ -213,7 +215,8 @@ fn swap_bindings(context: &Object, previous: &Object, next: &Object) -> Option<(
 pub(super) unsafe extern "system" fn device_context_flush(this: Pointer) {
     // SAFETY: Direct3D's contract.
     unsafe { forward::device_context_flush(this) };
-    // The program may now tell another process to use a shared texture, and that one's ring could overtake ours.
+    // The program may now tell another process to use a shared texture, and that one's ring could
+    // overtake ours.
     if sharing::is_in_use() {
         host().drain();
     }
@@ -245,7 +248,8 @@ pub(super) unsafe extern "system" fn device_context_get_data(
     }
 }
 
-/// Runs `work` on the state of the context that an `ID3D11Multithread` protects. A device's is its immediate context's.
+/// Runs `work` on the state of the context that an `ID3D11Multithread` protects. A device's is its
+/// immediate context's.
 fn with_protected<T: Default>(object: &Object, work: impl FnOnce(&ContextState) -> T) -> T {
     let is_context = object.is_known_as(despina_wire::neptune::Interface::DeviceContext);
     let context = if is_context {

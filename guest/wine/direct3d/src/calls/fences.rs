@@ -1,7 +1,7 @@
 //! Windows events that are set when the GPU has done something.
 //!
-//! The host shares no fences, so only this process can signal one. An event for a value that nobody has signalled yet
-//! therefore waits here, and goes to the completion thread with the signal.
+//! The host shares no fences, so only this process can signal one. An event for a value that nobody
+//! has signalled yet therefore waits here, and goes to the completion thread with the signal.
 
 use alloc::vec::Vec;
 
@@ -21,7 +21,8 @@ use crate::host::host;
 use crate::system::sync::Mutex;
 use crate::system::{OwnedHandle, this_process};
 
-/// An event that is set when this is dropped. It has its own handle, as the program may close its one at any time.
+/// An event that is set when this is dropped. It has its own handle, as the program may close its
+/// one at any time.
 struct PendingEvent(OwnedHandle);
 
 impl PendingEvent {

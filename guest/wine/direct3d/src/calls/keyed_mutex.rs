@@ -1,6 +1,7 @@
 //! `IDXGIKeyedMutex`, by which the users of a shared texture take turns.
 //!
-//! The host runs all devices' work on one queue, so a turn can end as soon as the host has submitted its work.
+//! The host runs all devices' work on one queue, so a turn can end as soon as the host has
+//! submitted its work.
 
 use core::sync::atomic::Ordering;
 use core::time::Duration;

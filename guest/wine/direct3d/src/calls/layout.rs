@@ -1,4 +1,5 @@
-//! How large the parts of a resource are, which decides how many of the program's bytes go to the host.
+//! How large the parts of a resource are, which decides how many of the program's bytes go to the
+//! host.
 
 use despina_wire::neptune::calls::{buffer, resource, texture1d, texture2d, texture3d};
 use despina_wire::neptune::types::{Region, ResourceDimension, Usage};
@@ -111,7 +112,8 @@ impl Layout {
         Some(self.extent.map(|side| (side >> level).max(1)))
     }
 
-    /// That of a subresource, or of a box in it. There is none for a box that is empty or reaches outside.
+    /// That of a subresource, or of a box in it. There is none for a box that is empty or reaches
+    /// outside.
     pub(super) fn footprint(&self, subresource: u32, region: Option<&Region>) -> Option<Footprint> {
         let mut extent = self.extent_of(subresource)?;
         if let Some(region) = region {

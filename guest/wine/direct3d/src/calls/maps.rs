@@ -1,7 +1,9 @@
-//! `Map` and `Unmap`. A program maps a slot of shared memory, which the host copies out of or into the resource.
+//! `Map` and `Unmap`. A program maps a slot of shared memory, which the host copies out of or into
+//! the resource.
 //!
-//! The usual maps of dynamic resources never wait for the host. A discard takes a new slot, as the host may not have
-//! copied the last one yet. A map that overwrites nothing can keep the slot, whenever the host comes to copy it.
+//! The usual maps of dynamic resources never wait for the host. A discard takes a new slot, as the
+//! host may not have copied the last one yet. A map that overwrites nothing can keep the slot,
+//! whenever the host comes to copy it.
 
 use alloc::collections::BTreeMap;
 use core::sync::atomic::Ordering;
@@ -294,7 +296,8 @@ fn unmap_on_host(
     host().post(ObjectId::NULL, &unmap);
 }
 
-/// A copy of a staging texture of our own. Taking one needs no turn on the context, so any thread can.
+/// A copy of a staging texture of our own. Taking one needs no turn on the context, so any thread
+/// can.
 pub(crate) struct ReadMap {
     slot: Slot,
     size: usize,

@@ -1,7 +1,8 @@
-//! The COM methods. Those in `forward` are generated; each module beside it holds some that need more.
+//! The COM methods. Those in `forward` are generated; each module beside it holds some that need
+//! more.
 //!
-//! All have the same contract, which is Direct3D's: `this` and every other interface pointer is one of our objects and
-//! alive, and each pointer is null or covers what its documentation says.
+//! All have the same contract, which is Direct3D's: `this` and every other interface pointer is one
+//! of our objects and alive, and each pointer is null or covers what its documentation says.
 
 mod appends;
 mod arguments;

@@ -1,4 +1,5 @@
-//! What any object answers by itself: its interfaces, its private data, its relatives, and a few refusals.
+//! What any object answers by itself: its interfaces, its private data, its relatives, and a few
+//! refusals.
 
 use alloc::sync::Arc;
 use core::ffi::c_void;
@@ -37,7 +38,8 @@ pub(crate) fn immediate_context(object: &Object) -> Result<Arc<Object>, HResult>
 /// The pointer is null or a COM object.
 pub(crate) unsafe fn from_program(unknown: *mut c_void) -> Option<Arc<Object>> {
     let mut found: Option<Pointer> = None;
-    // SAFETY: the caller promises it, and whoever has this interface stores one of our pointers with a reference.
+    // SAFETY: the caller promises it, and whoever has this interface stores one of our pointers
+    // with a reference.
     unsafe {
         let _ = IUnknown::from_raw_borrowed(&unknown)?.query(
             &GUID::from_u128(OUR_OBJECT),

@@ -1,5 +1,5 @@
-//! Creating buffers and textures, and sending them a program's data. That has no encoding in a call, so it follows in
-//! an `Update`.
+//! Creating buffers and textures, and sending them a program's data. That has no encoding in a
+//! call, so it follows in an `Update`.
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;

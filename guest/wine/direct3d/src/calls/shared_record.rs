@@ -1,7 +1,8 @@
 //! How other processes find a shared texture: by a small named section that describes it.
 //!
-//! A shared handle of the old kind is the number in the section's name. An NT handle is another section, which holds
-//! that number, so that it can be named, duplicated and closed like any handle.
+//! A shared handle of the old kind is the number in the section's name. An NT handle is another
+//! section, which holds that number, so that it can be named, duplicated and closed like any
+//! handle.
 
 use alloc::format;
 use alloc::vec::Vec;

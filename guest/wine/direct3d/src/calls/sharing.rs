@@ -1,6 +1,7 @@
 //! Textures that several devices use, in one process or in many.
 //!
-//! The host exports a texture as a virtio-gpu resource. Whoever imports that resource can open it as a texture.
+//! The host exports a texture as a virtio-gpu resource. Whoever imports that resource can open it
+//! as a texture.
 
 use alloc::boxed::Box;
 use core::ffi::c_void;

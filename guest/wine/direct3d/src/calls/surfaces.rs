@@ -198,7 +198,8 @@ pub(super) unsafe extern "system" fn dxgi_surface1_release_dc(
         return HResult::INVALID_CALL;
     };
     let context = context.pointer(Interface::DeviceContext);
-    // SAFETY: the device keeps its context alive, and the bitmap has the size of the texture's first level.
+    // SAFETY: the device keeps its context alive, and the bitmap has the size of the texture's
+    // first level.
     unsafe {
         let _ = GdiFlush();
         device_context_update_subresource(

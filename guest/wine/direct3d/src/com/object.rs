@@ -1,8 +1,9 @@
 //! An object: its id on the host, its interfaces, and the two ways in which it is kept alive.
 //!
-//! As on Windows, the count that `AddRef` and `Release` return is of the program's references alone. An `Arc` is a
-//! private one, such as a view has to its resource, or a context to what is bound. So a program can release an object
-//! that is still bound, and get the same pointer back later.
+//! As on Windows, the count that `AddRef` and `Release` return is of the program's references
+//! alone. An `Arc` is a private one, such as a view has to its resource, or a context to what is
+//! bound. So a program can release an object that is still bound, and get the same pointer back
+//! later.
 
 use alloc::boxed::Box;
 use alloc::sync::{Arc, Weak};
@@ -28,7 +29,8 @@ pub(crate) struct Object {
     pub(crate) id: ObjectId,
     this: Weak<Self>,
     public_references: AtomicU32,
-    /// For a device's child. While the program has the child, the child has a public reference to this.
+    /// For a device's child. While the program has the child, the child has a public reference to
+    /// this.
     device: Option<Weak<Self>>,
     /// What it was made from: a view's resource, an adapter's factory, a device's adapter.
     pub(crate) source: Option<Arc<Self>>,
@@ -103,7 +105,8 @@ impl Object {
         }
     }
 
-    /// What the guest keeps for this kind of object. It is `None` if the object has been used as another kind.
+    /// What the guest keeps for this kind of object. It is `None` if the object has been used as
+    /// another kind.
     pub(crate) fn state<T: Any + Default + Send + Sync>(&self) -> Option<&T> {
         self.state
             .get_or_init(|| Box::new(Box::new(T::default())))
@@ -213,7 +216,8 @@ impl Object {
     pub(super) unsafe fn release(this: *const Self) -> u32 {
         // SAFETY: the caller promises it.
         let object = unsafe { &*this };
-        // Programs do release an object once too often while it is bound, and Windows survives that.
+        // Programs do release an object once too often while it is bound, and Windows survives
+        // that.
         let counted =
             object
                 .public_references

@@ -14,7 +14,8 @@ pub(crate) struct Entry(pub(crate) *const ());
 // SAFETY: it is the address of a function.
 unsafe impl Sync for Entry {}
 
-/// What an interface pointer points to. An object has one for each family of interfaces that it is used as.
+/// What an interface pointer points to. An object has one for each family of interfaces that it is
+/// used as.
 #[repr(C)]
 pub(super) struct Facet {
     /// COM expects this first.

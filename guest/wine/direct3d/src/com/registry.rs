@@ -1,4 +1,5 @@
-//! Finds the object that stands for one of the host's, so that a program always gets the same pointer for it.
+//! Finds the object that stands for one of the host's, so that a program always gets the same
+//! pointer for it.
 
 use alloc::collections::BTreeMap;
 use alloc::sync::{Arc, Weak};
@@ -51,8 +52,8 @@ impl Object {
         }
     }
 
-    /// The host keeps a state until its device goes, and so do we. The first id that it had then always names it, and
-    /// threads that create it together agree on that.
+    /// The host keeps a state until its device goes, and so do we. The first id that it had then
+    /// always names it, and threads that create it together agree on that.
     fn created_state(id: ObjectId, interface: Interface, device: &Self) -> Arc<Self> {
         let first_id = query(id, interface).unwrap_or(id);
         if id != first_id {
@@ -101,7 +102,8 @@ impl Object {
     }
 }
 
-/// Another thread may have been given the same id while this object was being dropped, and have made a new one.
+/// Another thread may have been given the same id while this object was being dropped, and have
+/// made a new one.
 pub(super) fn forget(id: ObjectId, object: &Weak<Object>) {
     let mut objects = OBJECTS.lock();
     if objects.get(&id).is_some_and(|listed| listed.ptr_eq(object)) {

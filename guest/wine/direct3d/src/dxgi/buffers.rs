@@ -27,7 +27,8 @@ const ONE_SAMPLE: SampleDesc = SampleDesc {
 pub(super) struct Buffers {
     pub(super) layout: PixelLayout,
     desc: Texture2dDesc,
-    /// Those that the program can get. It draws in the first. A swap chain that discards its frames needs no more.
+    /// Those that the program can get. It draws in the first. A swap chain that discards its frames
+    /// needs no more.
     visible: Vec<Arc<Object>>,
     /// Holds the first while the others move up.
     spare: Option<Arc<Object>>,
@@ -107,7 +108,8 @@ impl Buffers {
         self.visible.get(index as usize).map(Arc::as_ref)
     }
 
-    /// Fills in, from the last frame, what the program has not drawn. A lone buffer has that already.
+    /// Fills in, from the last frame, what the program has not drawn. A lone buffer has that
+    /// already.
     pub(super) fn complete_frame(&self, context: &Object, changes: &Changes) {
         let (Some(spare), [frame, .., last]) = (&self.spare, &self.visible[..]) else {
             return;
@@ -158,8 +160,8 @@ impl Buffers {
         Ok(staging)
     }
 
-    /// Gives each buffer the contents of the next, and the last those of the first. The program's views must go on
-    /// naming the same places, so the contents move rather than the textures.
+    /// Gives each buffer the contents of the next, and the last those of the first. The program's
+    /// views must go on naming the same places, so the contents move rather than the textures.
     pub(super) fn rotate(&mut self, context: &Object) {
         let Some(spare) = &self.spare else { return };
         let mut vacant = spare;

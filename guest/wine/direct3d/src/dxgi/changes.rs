@@ -24,7 +24,8 @@ pub(super) struct Changes {
 impl Patch {
     /// The rectangle is where it goes, after moving by the offset. There is none if that is empty.
     fn new(to: RECT, [x, y]: [i32; 2], [width, height]: [u32; 2]) -> Option<Self> {
-        // Returns the start and the end of the source, and the start of the destination, all within the buffer.
+        // Returns the start and the end of the source, and the start of the destination, all within
+        // the buffer.
         let clip = |start: i32, end: i32, offset: i32, side: u32| {
             let (offset, side) = (i64::from(offset), i64::from(side));
             let start = i64::from(start).max(0).max(offset);

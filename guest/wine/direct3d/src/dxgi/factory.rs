@@ -1,5 +1,5 @@
-//! The methods of factories and adapters that concern windows, outputs and events. They have DXGI's contract: `this` is
-//! one of our objects, and each pointer is null or valid.
+//! The methods of factories and adapters that concern windows, outputs and events. They have DXGI's
+//! contract: `this` is one of our objects, and each pointer is null or valid.
 
 use alloc::sync::Arc;
 use core::ffi::c_void;
@@ -36,7 +36,8 @@ pub(crate) unsafe extern "system" fn dxgi_factory_get_window_association(
     }
 }
 
-/// The event is set at once, so that the program reads its budget. The host tells of no later change.
+/// The event is set at once, so that the program reads its budget. The host tells of no later
+/// change.
 pub(crate) unsafe extern "system" fn register_budget_event(
     _: Pointer,
     event: EventToken,
@@ -62,7 +63,8 @@ pub(crate) unsafe extern "system" fn dxgi_adapter_enum_outputs(
     if output.is_null() {
         return HResult::INVALID_ARG;
     }
-    // SAFETY: DXGI's contract. The call description has no type for an output, so it gives that of any object.
+    // SAFETY: DXGI's contract. The call description has no type for an output, so it gives that of
+    // any object.
     unsafe {
         let found = monitors()
             .get(index as usize)

@@ -1,4 +1,5 @@
-//! Full screen is a borderless window that covers its monitor. The monitor keeps its mode, and frames are stretched.
+//! Full screen is a borderless window that covers its monitor. The monitor keeps its mode, and
+//! frames are stretched.
 
 use windows::Win32::Foundation::{HWND, RECT};
 use windows::Win32::Graphics::Dxgi::IDXGIOutput;

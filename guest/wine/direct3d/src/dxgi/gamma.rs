@@ -1,4 +1,5 @@
-//! Gamma ramps. A monitor's is applied to the frames of a swap chain that covers it, and goes when that stops.
+//! Gamma ramps. A monitor's is applied to the frames of a swap chain that covers it, and goes when
+//! that stops.
 
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;

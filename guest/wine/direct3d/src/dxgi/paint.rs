@@ -1,4 +1,5 @@
-//! Draws a frame in a window with GDI, which works with any of Wine's display drivers and needs no other GPU driver.
+//! Draws a frame in a window with GDI, which works with any of Wine's display drivers and needs no
+//! other GPU driver.
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;

@@ -1,4 +1,5 @@
-//! Takes frames to a window as the GPU finishes them, and keeps the program from running too far ahead.
+//! Takes frames to a window as the GPU finishes them, and keeps the program from running too far
+//! ahead.
 
 use alloc::sync::Arc;
 use core::time::Duration;
@@ -49,7 +50,8 @@ impl Presenter {
             });
     }
 
-    /// Waits until `interval` has passed since the last frame was due. GDI tells of no vertical blank to wait for.
+    /// Waits until `interval` has passed since the last frame was due. GDI tells of no vertical
+    /// blank to wait for.
     pub(super) fn pace(&self, interval: Duration) {
         let mut state = self.state.lock();
         let due = state.next_due.max(now());
@@ -85,7 +87,8 @@ impl Presenter {
 
     pub(super) fn allow_frames(&self, count: u32) {
         if let Some(waitable) = &self.waitable {
-            // SAFETY: the handle is a semaphore. The call fails if the program never waits on it, which is harmless.
+            // SAFETY: the handle is a semaphore. The call fails if the program never waits on it,
+            // which is harmless.
             let _ = unsafe { ReleaseSemaphore(waitable.0, count.cast_signed(), None) };
         }
     }

@@ -17,7 +17,8 @@ use windows_core::{PCWSTR, link, s, w};
 
 use crate::system::{OwnedHandle, this_process};
 
-/// Wine's own class for `NtQueryVirtualMemory`: the table of the Linux library that goes with a module.
+/// Wine's own class for `NtQueryVirtualMemory`: the table of the Linux library that goes with a
+/// module.
 const MEMORY_WINE_UNIX_FUNCS: u32 = 1000;
 
 link!("ntdll.dll" "system" fn NtQueryVirtualMemory(
@@ -35,11 +36,12 @@ pub(super) struct Bridge {
 }
 
 impl Bridge {
-    /// Also keeps this library loaded for good, as its thread and its context last as long as the process.
+    /// Also keeps this library loaded for good, as its thread and its context last as long as the
+    /// process.
     pub(super) fn load() -> Option<Self> {
         let (mut module, mut table) = (HMODULE::default(), 0);
-        // SAFETY: the address is within this module, the outputs have their sizes, and ntdll's variable of that name
-        // holds a function of that type.
+        // SAFETY: the address is within this module, the outputs have their sizes, and ntdll's
+        // variable of that name holds a function of that type.
         unsafe {
             let flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
             GetModuleHandleExW(flags, PCWSTR(Self::load as *const u16), &mut module).ok()?;

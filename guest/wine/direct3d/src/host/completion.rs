@@ -1,7 +1,7 @@
 //! Work that waits for the GPU: setting a program's events, and showing its frames.
 //!
-//! All of the host's devices share one queue, so their work ends in the order in which it was flushed. One timeline
-//! and one thread therefore serve the whole process.
+//! All of the host's devices share one queue, so their work ends in the order in which it was
+//! flushed. One timeline and one thread therefore serve the whole process.
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
@@ -37,7 +37,8 @@ struct Queue {
 }
 
 impl Host {
-    /// Flushes an immediate context, and runs `job` on another thread once the GPU has finished or been lost.
+    /// Flushes an immediate context, and runs `job` on another thread once the GPU has finished or
+    /// been lost.
     ///
     /// The job must not call this itself.
     pub(crate) fn after_gpu(&'static self, context: ObjectId, job: impl FnOnce() + Send + 'static) {

@@ -26,7 +26,8 @@ pub(crate) use self::slots::Slot;
 use crate::system::OwnedHandle;
 use crate::system::sync::{Mutex, spawn};
 
-/// Only this version tells a guest which objects it already has, which COM's rules of identity need.
+/// Only this version tells a guest which objects it already has, which COM's rules of identity
+/// need.
 const VERSION: WireVersion = WireVersion::V2;
 /// Larger commands go through a slot.
 const LARGEST_IN_RING: usize = ring::BUFFER_SIZE as usize / 4;
@@ -179,7 +180,8 @@ impl Host {
             },
             encode,
         );
-        // The call has no result. A lost host shows in the next one that has, and lack of memory has been printed.
+        // The call has no result. A lost host shows in the next one that has, and lack of memory
+        // has been printed.
         let _ = self.flush(&mut sender);
     }
 

@@ -1,4 +1,5 @@
-//! The process's one ring. All threads write to it in turn, so the host sees their calls in the order of their making.
+//! The process's one ring. All threads write to it in turn, so the host sees their calls in the
+//! order of their making.
 
 use alloc::vec::Vec;
 use core::ptr::NonNull;
@@ -52,7 +53,8 @@ pub(super) struct Ring {
     is_lost: AtomicBool,
 }
 
-// SAFETY: the words are atomic, and only the holder of the one `Writer` touches the rest of the memory.
+// SAFETY: the words are atomic, and only the holder of the one `Writer` touches the rest of the
+// memory.
 unsafe impl Sync for Ring {}
 // SAFETY: the mapping belongs to the process.
 unsafe impl Send for Ring {}
@@ -114,7 +116,8 @@ impl Ring {
         RingStatus(self.word(STATUS).load(Ordering::Acquire))
     }
 
-    /// Whether the host has passed a place where the tail once was, however often the counts have wrapped since.
+    /// Whether the host has passed a place where the tail once was, however often the counts have
+    /// wrapped since.
     pub(super) fn has_passed(&self, place: Seqno) -> bool {
         let head = self.head();
         !(1..=self.tail().since(head)).contains(&place.since(head))
@@ -171,7 +174,8 @@ impl Ring {
         let start = tail.0 % BUFFER_SIZE;
         let (before_wrap, after_wrap) = commands.split_at(size.min(BUFFER_SIZE - start) as usize);
         for (offset, part) in [(start, before_wrap), (0, after_wrap)] {
-            // SAFETY: the part ends within the buffer, and the host has finished with that stretch of it.
+            // SAFETY: the part ends within the buffer, and the host has finished with that stretch
+            // of it.
             unsafe {
                 self.memory
                     .add((BUFFER + offset) as usize)
@@ -181,7 +185,8 @@ impl Ring {
         }
         self.word(TAIL).store(tail.after(size).0, Ordering::Release);
 
-        // The host stores the status and then loads the tail. With a full fence on each side, one sees the other.
+        // The host stores the status and then loads the tail. With a full fence on each side, one
+        // sees the other.
         fence(Ordering::SeqCst);
         let is_waking = !self.has_passed(writer.rung_at);
         if self.status().contains(RingStatus::IDLE) && !is_waking {
@@ -210,7 +215,8 @@ impl Ring {
         kind: CommandType,
     ) -> Result<&'a [u32], HResult> {
         self.wait_for(self.tail())?;
-        // SAFETY: the window is within the mapping. The host writes it again only for a command that needs the writer.
+        // SAFETY: the window is within the mapping. The host writes it again only for a command
+        // that needs the writer.
         let words: &[u32] = unsafe {
             slice::from_raw_parts(
                 self.memory.add(REPLY as usize).cast().as_ptr(),

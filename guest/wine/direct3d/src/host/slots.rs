@@ -1,7 +1,7 @@
 //! Pieces of shared memory, for mapped resources and for commands that are too large for the ring.
 //!
-//! The host may still be reading a slot that the program has done with. So each free slot has a place in the ring that
-//! the host must pass before the slot is used again.
+//! The host may still be reading a slot that the program has done with. So each free slot has a
+//! place in the ring that the host must pass before the slot is used again.
 
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::sync::Arc;
@@ -16,10 +16,12 @@ use super::ring::Ring;
 use crate::system::sync::Mutex;
 
 const SMALLEST_SLOT: usize = 256;
-/// Slots up to this size are powers of two, and share blobs. Larger ones are multiples of it, with a blob each.
+/// Slots up to this size are powers of two, and share blobs. Larger ones are multiples of it, with
+/// a blob each.
 const LARGEST_SMALL_SLOT: usize = 1 << 20;
 const SHARED_BLOB_SIZE: usize = 4 << 20;
-/// Once so many bytes of one size wait for the host, the program waits too, rather than take more memory.
+/// Once so many bytes of one size wait for the host, the program waits too, rather than take more
+/// memory.
 const MAX_BYTES_IN_FLIGHT: usize = 16 << 20;
 /// Free large slots beyond this many bytes are given back.
 const MAX_FREE_LARGE_BYTES: usize = 128 << 20;

@@ -27,7 +27,8 @@ pub(crate) fn print_line(message: Arguments<'_>) {
     unsafe { __wine_dbg_output(line.as_ptr()) };
 }
 
-/// Whether the process is ending. Its other threads have then been killed, whatever they held or owed.
+/// Whether the process is ending. Its other threads have then been killed, whatever they held or
+/// owed.
 pub(crate) fn is_exiting() -> bool {
     // SAFETY: the function takes nothing.
     unsafe { RtlDllShutdownInProgress() }

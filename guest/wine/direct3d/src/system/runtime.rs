@@ -1,4 +1,5 @@
-//! What Rust needs of a library that has no C runtime: a heap, a way to end, and the symbols that the compiler assumes.
+//! What Rust needs of a library that has no C runtime: a heap, a way to end, and the symbols that
+//! the compiler assumes.
 
 use core::alloc::{GlobalAlloc, Layout};
 use core::ffi::c_void;

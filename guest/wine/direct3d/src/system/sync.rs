@@ -78,7 +78,8 @@ impl Condvar {
         must_wait: impl Fn(&T) -> bool,
     ) {
         while must_wait(guard) && !is_exiting() {
-            // SAFETY: the guard shows that the lock is held, and it is held again when the call returns.
+            // SAFETY: the guard shows that the lock is held, and it is held again when the call
+            // returns.
             let _ = unsafe {
                 SleepConditionVariableSRW(
                     self.0.get(),

@@ -47,7 +47,8 @@ impl WatchedMemory {
         self.start.as_ptr()
     }
 
-    /// The offsets of the pages that have been written since the last call, in order, with neighbours joined.
+    /// The offsets of the pages that have been written since the last call, in order, with
+    /// neighbours joined.
     pub(crate) fn take_written(&mut self) -> Vec<Range<usize>> {
         let (mut count, mut page_size) = (self.pages.len(), 0);
         // SAFETY: the range is our allocation, and the list has room for `count` addresses.

@@ -1,7 +1,7 @@
 //! The leaves and bits that a guest may see, by their names in Intel's and AMD's manuals.
 //!
-//! KVM offers more with each release. Some of that needs the VMM's help, as AMX does, and some describes a CPU that
-//! was never made. So whatever is not listed here is left out.
+//! KVM offers more with each release. Some of that needs the VMM's help, as AMX does, and some
+//! describes a CPU that was never made. So whatever is not listed here is left out.
 
 use super::Leaf;
 

@@ -1,4 +1,5 @@
-//! What CPUID tells each CPU: those of the host's features that we know, and one socket of cores with a thread each.
+//! What CPUID tells each CPU: those of the host's features that we know, and one socket of cores
+//! with a thread each.
 
 mod known;
 #[cfg(test)]
@@ -104,13 +105,14 @@ impl HostCpu {
                 (FEATURES, _) => leaf.ecx |= HYPERVISOR | flag(self.has_tsc_deadline, TSC_DEADLINE),
                 (STRUCTURED_FEATURES, 0) => {
                     leaf.eax = leaf.eax.min(known::LAST_STRUCTURED_SUBLEAF);
-                    // KVM emulates this MSR on any CPU, but no AMD has it, and Windows 11 crashes on one that does.
-                    // Without the bit, KVM makes the MSR fault too.
+                    // KVM emulates this MSR on any CPU, but no AMD has it, and Windows 11 crashes
+                    // on one that does. Without the bit, KVM makes the MSR fault too.
                     if self.is_amd() {
                         leaf.edx &= !ARCH_CAPABILITIES;
                     }
                 }
-                // KVM keeps EBX, here and in the next subleaf, at the size of the components that the guest enables.
+                // KVM keeps EBX, here and in the next subleaf, at the size of the components that
+                // the guest enables.
                 (XSAVE, 0) => leaf.ecx = xsave_size,
                 _ => {}
             }

@@ -1,4 +1,5 @@
-//! The methods of `IDXGISwapChain` to `IDXGISwapChain4`. They have DXGI's contract: each pointer is null or valid.
+//! The methods of `IDXGISwapChain` to `IDXGISwapChain4`. They have DXGI's contract: each pointer is
+//! null or valid.
 
 use core::ffi::c_void;
 

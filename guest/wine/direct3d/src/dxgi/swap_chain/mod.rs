@@ -1,4 +1,5 @@
-//! A swap chain in a window of Wine's: what it keeps, how it presents, and how it goes to full screen.
+//! A swap chain in a window of Wine's: what it keeps, how it presents, and how it goes to full
+//! screen.
 
 mod interfaces;
 
@@ -183,7 +184,8 @@ impl SwapChain {
         })
     }
 
-    /// The work runs the program's window procedure. That may use the swap chain, but not start another switch.
+    /// The work runs the program's window procedure. That may use the swap chain, but not start
+    /// another switch.
     fn switch(&self, work: impl FnOnce()) -> Result<()> {
         if self.is_switching.swap(true, Ordering::Acquire) {
             return Err(DXGI_STATUS_MODE_CHANGE_IN_PROGRESS.into());
