@@ -22,7 +22,7 @@ pub(crate) enum Fault {
     #[error("it requires that {0}")]
     Unmet(&'static str),
     #[error(transparent)]
-    Shader(#[from] crate::dxbc::Malformed),
+    Shader(#[from] despina_dxbc::ShaderError),
     #[error("it has {given} bytes of data, but needs {needed}")]
     ShortData { given: usize, needed: u64 },
     #[error("resource {0} is not attached to the context")]

@@ -14,14 +14,12 @@
 // - `context` is the transport: rings, their threads, and the fences that answer the guest.
 // - `session` holds one guest process's objects, and runs commands one at a time.
 // - `calls` checks each Direct3D call, as DXVK trusts its caller.
-// - `dxbc` checks shaders, for the same reason.
 // - `backend` is DXVK and Vulkan.
 // - `budget` bounds what they all hold.
 mod backend;
 mod budget;
 mod calls;
 mod context;
-mod dxbc;
 mod fault;
 mod session;
 mod underway;

@@ -1,8 +1,6 @@
 //! Mutated shaders on real DXVK. Each is refused, or is compiled and run.
 
 pub(crate) mod bench;
-#[path = "../../../device/neptune/src/dxbc/hash.rs"]
-mod hash;
 pub(crate) mod mutant;
 
 use std::path::{Path, PathBuf};

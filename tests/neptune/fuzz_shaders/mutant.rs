@@ -1,9 +1,8 @@
 //! A shader taken apart, so that a mutation can leave its lengths right and reach past the first
 //! checks.
 
+use despina_dxbc::seal;
 use despina_fuzz::{Rng, mutate_list, mutate_words};
-
-use super::hash::seal;
 
 const HEADER_WORDS: usize = 8;
 const OPCODE: u32 = 0x7ff;

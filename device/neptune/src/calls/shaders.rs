@@ -5,6 +5,7 @@
 use std::ffi::{CString, c_char};
 use std::ptr;
 
+use despina_dxbc::{self as dxbc, Capture, Outputs, Stage};
 use despina_wire::neptune::calls::device;
 use despina_wire::neptune::interfaces::Device;
 use despina_wire::neptune::types::{
@@ -18,7 +19,6 @@ use super::arguments::{
 };
 use super::checks::{all_at_most, fits};
 use super::stream_output::{NO_RASTERIZED_STREAM, StreamOutputEntry, all_strides};
-use crate::dxbc::{self, Capture, Outputs, Stage};
 use crate::fault::{Fault, require};
 use crate::session::{Naming, Session};
 

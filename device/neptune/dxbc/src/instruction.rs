@@ -3,31 +3,32 @@
 use std::ops::Range;
 
 use super::encode::Words;
-use super::flaw::{Flaw, Quantity};
+use super::error::{ErrorKind, Quantity};
 use super::opcode::{Form, Opcode, Slot};
 use super::operand::Operand;
 use super::reader::{Reader, WORD, bits, to_words};
 
-pub(super) struct Instruction<'a> {
-    pub(super) form: Form,
+pub(crate) struct Instruction<'a> {
+    pub(crate) form: Form,
     token: u32,
     /// All of it.
-    pub(super) encoding: Reader<'a>,
+    pub(crate) encoding: Reader<'a>,
     /// One for each slot that is not a word.
-    pub(super) operands: Vec<Operand>,
+    pub(crate) operands: Vec<Operand>,
     /// The operands within their relative indices.
-    pub(super) addresses: Vec<Operand>,
+    pub(crate) addresses: Vec<Operand>,
     /// Those of its slots, and zeros after them.
-    pub(super) words: [u32; 3],
+    pub(crate) words: [u32; 3],
     /// Custom data, a table or padding.
-    pub(super) tail: Reader<'a>,
+    pub(crate) tail: Reader<'a>,
 }
 
 impl<'a> Instruction<'a> {
-    pub(super) fn read(code: &mut Reader<'a>) -> Result<Self, Flaw> {
+    pub(crate) fn read(code: &mut Reader<'a>) -> Result<Self, ErrorKind> {
         let mut ahead = *code;
         let token = ahead.word()?;
-        let form = Form::of(bits(token, 0..11)).ok_or(Flaw::UnknownOpcode(bits(token, 0..11)))?;
+        let form =
+            Form::of(bits(token, 0..11)).ok_or(ErrorKind::UnknownOpcode(bits(token, 0..11)))?;
         let is_data = form.opcode == Opcode::CustomData;
         let (length, least) = if is_data {
             (ahead.word()?, 2)
@@ -64,16 +65,16 @@ impl<'a> Instruction<'a> {
         })
     }
 
-    pub(super) fn opcode(&self) -> Opcode {
+    pub(crate) fn opcode(&self) -> Opcode {
         self.form.opcode
     }
 
     /// A field of the opcode token whose meaning depends on the opcode.
-    pub(super) fn control(&self, range: Range<u32>) -> u32 {
+    pub(crate) fn control(&self, range: Range<u32>) -> u32 {
         bits(self.token, range)
     }
 
-    pub(super) fn slots(&self) -> impl Iterator<Item = (Slot, &Operand)> {
+    pub(crate) fn slots(&self) -> impl Iterator<Item = (Slot, &Operand)> {
         self.form
             .slots
             .iter()
@@ -83,12 +84,12 @@ impl<'a> Instruction<'a> {
     }
 
     /// The words of one of its operands or addresses.
-    pub(super) fn copy_of(&self, operand: &Operand) -> Words {
+    pub(crate) fn copy_of(&self, operand: &Operand) -> Words {
         let ((start, end), first) = (operand.span, self.encoding.offset);
         to_words(&self.encoding.rest[start - first..end - first])
     }
 
-    pub(super) fn allowed_if(&self, is_allowed: bool) -> Result<(), Flaw> {
-        Flaw::Misplaced(self.opcode()).unless(is_allowed)
+    pub(crate) fn allowed_if(&self, is_allowed: bool) -> Result<(), ErrorKind> {
+        ErrorKind::Misplaced(self.opcode()).unless(is_allowed)
     }
 }

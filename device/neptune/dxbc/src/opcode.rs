@@ -5,7 +5,7 @@ use super::bindings::Access;
 
 /// What an instruction has at one place after its opcode.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Slot {
+pub(crate) enum Slot {
     /// A bare number.
     Word,
     /// A register that is written.
@@ -28,7 +28,7 @@ pub(super) enum Slot {
 
 /// Which rules an instruction falls under, besides those for its operands.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Class {
+pub(crate) enum Class {
     Operation,
     Flow,
     Call,
@@ -43,11 +43,11 @@ pub(super) enum Class {
     Varying,
 }
 
-pub(super) struct Form {
-    pub(super) opcode: Opcode,
-    pub(super) class: Class,
-    pub(super) stages: &'static [Stage],
-    pub(super) slots: &'static [Slot],
+pub(crate) struct Form {
+    pub(crate) opcode: Opcode,
+    pub(crate) class: Class,
+    pub(crate) stages: &'static [Stage],
+    pub(crate) slots: &'static [Slot],
 }
 
 const ANY: &[Stage] = &Stage::ALL;
@@ -60,12 +60,12 @@ const COMPUTE: &[Stage] = &[Stage::Compute];
 macro_rules! forms {
     ($($class:ident, $stages:ident, $slots:tt: $($name:ident = $number:literal),+;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub(super) enum Opcode {
+        pub(crate) enum Opcode {
             $($($name = $number,)+)*
         }
 
         impl Form {
-            pub(super) fn of(number: u32) -> Option<Self> {
+            pub(crate) fn of(number: u32) -> Option<Self> {
                 use {Access::*, Slot::*};
                 Some(match number {
                     $($($number => {

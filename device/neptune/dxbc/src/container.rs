@@ -1,7 +1,7 @@
 //! Finds the chunks that DXVK reads, and puts chunks together again.
 
 use super::encode::{Words, length};
-use super::flaw::{Flaw, Malformed};
+use super::error::{ErrorKind, ShaderError};
 use super::hash::seal;
 use super::reader::{Reader, WORD};
 
@@ -9,10 +9,10 @@ use super::reader::{Reader, WORD};
 const IGNORED_HEADER_SIZE: usize = 20;
 const HEADER_WORDS: usize = 8;
 
-pub(super) type Tag = [u8; WORD];
+pub(crate) type Tag = [u8; WORD];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Part {
+pub(crate) enum Part {
     Code,
     Inputs,
     Outputs,
@@ -23,9 +23,9 @@ pub(super) enum Part {
 const PARTS: usize = Part::Classes as usize + 1;
 
 #[derive(Clone, Copy)]
-pub(super) struct Chunk<'a> {
-    pub(super) tag: Tag,
-    pub(super) body: Reader<'a>,
+pub(crate) struct Chunk<'a> {
+    pub(crate) tag: Tag,
+    pub(crate) body: Reader<'a>,
 }
 
 impl Chunk<'_> {
@@ -42,16 +42,16 @@ impl Chunk<'_> {
 }
 
 /// A chunk for each [`Part`].
-pub(super) struct Container<'a>([Option<Chunk<'a>>; PARTS]);
+pub(crate) struct Container<'a>([Option<Chunk<'a>>; PARTS]);
 
 impl<'a> Container<'a> {
-    pub(super) fn read(bytes: &'a [u8]) -> Result<Self, Malformed> {
+    pub(crate) fn read(bytes: &'a [u8]) -> Result<Self, ShaderError> {
         let whole = Reader {
             rest: bytes,
             offset: 0,
         };
         let mut table = { whole }.item(|header| {
-            Flaw::NotDxbc.unless(header.tag() == Ok(*b"DXBC"))?;
+            ErrorKind::NotDxbc.unless(header.tag() == Ok(*b"DXBC"))?;
             header.take(IGNORED_HEADER_SIZE)?;
             whole.after(header.word()?)?;
             let count = header.word()?;
@@ -71,18 +71,19 @@ impl<'a> Container<'a> {
                         return Ok(());
                     };
                     // Versions of DXVK differ in which of two they would take.
-                    Flaw::RepeatedPart(part).unless(parts[part as usize].replace(chunk).is_none())
+                    ErrorKind::RepeatedPart(part)
+                        .unless(parts[part as usize].replace(chunk).is_none())
                 })?;
         }
         Ok(Self(parts))
     }
 
-    pub(super) fn part(&self, part: Part) -> Result<Chunk<'a>, Malformed> {
-        self.0[part as usize].ok_or(Flaw::MissingPart(part).at(0))
+    pub(crate) fn part(&self, part: Part) -> Result<Chunk<'a>, ShaderError> {
+        self.0[part as usize].ok_or(ErrorKind::MissingPart(part).at(0))
     }
 }
 
-pub(super) fn write(chunks: &[(Tag, Words)]) -> Vec<u8> {
+pub(crate) fn write(chunks: &[(Tag, Words)]) -> Vec<u8> {
     let size = |words: &[u32]| length(words).wrapping_mul(4);
     let mut words = vec![
         u32::from_le_bytes(*b"DXBC"),

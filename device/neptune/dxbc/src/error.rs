@@ -6,16 +6,16 @@ use super::opcode::Opcode;
 use super::operand::File;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("its shader is malformed at byte {offset}: {flaw}")]
-pub(crate) struct Malformed {
+#[error("its shader is malformed at byte {offset}: {kind}")]
+pub struct ShaderError {
     /// Of the header, chunk, signature element or instruction, from the start of the container as
     /// it was mended.
-    pub(super) offset: usize,
-    pub(super) flaw: Flaw,
+    pub(crate) offset: usize,
+    pub(crate) kind: ErrorKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Flaw {
+pub(crate) enum ErrorKind {
     #[error("it is not a DXBC container")]
     NotDxbc,
     #[error("it runs past the end of what holds it")]
@@ -62,7 +62,7 @@ pub(super) enum Flaw {
 
 /// A number that the format limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Quantity {
+pub(crate) enum Quantity {
     CallDepth,
     ClassCount,
     ClipAndCullDistances,
@@ -96,18 +96,18 @@ pub(super) enum Quantity {
     VertexIndex,
 }
 
-impl Flaw {
-    pub(super) fn at(self, offset: usize) -> Malformed {
-        Malformed { offset, flaw: self }
+impl ErrorKind {
+    pub(crate) fn at(self, offset: usize) -> ShaderError {
+        ShaderError { offset, kind: self }
     }
 
-    pub(super) fn unless(self, holds: bool) -> Result<(), Self> {
+    pub(crate) fn unless(self, holds: bool) -> Result<(), Self> {
         if holds { Ok(()) } else { Err(self) }
     }
 }
 
 impl Quantity {
-    pub(super) fn require(self, is_in_range: bool) -> Result<(), Flaw> {
-        Flaw::OutOfRange(self).unless(is_in_range)
+    pub(crate) fn require(self, is_in_range: bool) -> Result<(), ErrorKind> {
+        ErrorKind::OutOfRange(self).unless(is_in_range)
     }
 }

@@ -3,19 +3,19 @@
 use super::Stage;
 use super::container::{self, Container, Part};
 use super::encode::{op, program};
-use super::flaw::{Flaw, Malformed};
+use super::error::{ErrorKind, ShaderError};
 use super::opcode::Opcode;
 use super::operand::Mask;
 use super::signature::{Element, Signature};
 
 /// An entry of a stream output declaration that is not a gap.
-pub(crate) struct Capture<'a> {
-    pub(crate) stream: u32,
-    pub(crate) name: &'a [u8],
-    pub(crate) index: u32,
+pub struct Capture<'a> {
+    pub stream: u32,
+    pub name: &'a [u8],
+    pub index: u32,
     /// Counted from the element's own first component.
-    pub(crate) first_component: u8,
-    pub(crate) component_count: u8,
+    pub first_component: u8,
+    pub component_count: u8,
 }
 
 impl Capture<'_> {
@@ -25,25 +25,25 @@ impl Capture<'_> {
     }
 
     /// One of Triton's may run on past its element.
-    fn mask(&self, element: &Element<'_>) -> Result<Mask, Flaw> {
+    fn mask(&self, element: &Element<'_>) -> Result<Mask, ErrorKind> {
         let first = element.mask.0.trailing_zeros() + u32::from(self.first_component);
         let end = first + u32::from(self.component_count);
-        Flaw::CapturePastRegister
+        ErrorKind::CapturePastRegister
             .unless(end <= 4)
             .map(|()| Mask((1 << end) - (1 << first)))
     }
 }
 
 /// A shader's output signature.
-pub(crate) struct Outputs<'a>(Signature<'a>);
+pub struct Outputs<'a>(Signature<'a>);
 
 impl<'a> Outputs<'a> {
-    pub(crate) fn read(bytes: &'a [u8]) -> Result<Self, Malformed> {
+    pub fn read(bytes: &'a [u8]) -> Result<Self, ShaderError> {
         Signature::read(Container::read(bytes)?.part(Part::Outputs)?).map(Self)
     }
 
     /// Whether `second` takes the components that follow those of `first` in their register.
-    pub(crate) fn are_adjacent(&self, first: &Capture<'_>, second: &Capture<'_>) -> bool {
+    pub fn are_adjacent(&self, first: &Capture<'_>, second: &Capture<'_>) -> bool {
         let place = |capture: &Capture<'_>| {
             let element = self
                 .0
@@ -65,10 +65,10 @@ impl<'a> Outputs<'a> {
 
 /// The elements that are captured, each with the mask of what is taken. DXVK leaves a gap for a
 /// name that none has.
-pub(super) fn captured<'a>(
+pub(crate) fn captured<'a>(
     captures: &[Capture<'_>],
     outputs: &Signature<'a>,
-) -> Result<Vec<Element<'a>>, Malformed> {
+) -> Result<Vec<Element<'a>>, ShaderError> {
     let mut captured = Vec::new();
     for capture in captures {
         if let Some(element) = outputs
@@ -78,7 +78,7 @@ pub(super) fn captured<'a>(
         {
             let mask = capture
                 .mask(element)
-                .map_err(|flaw| flaw.at(element.offset))?;
+                .map_err(|kind| kind.at(element.offset))?;
             captured.push(Element { mask, ..*element });
         }
     }
@@ -87,10 +87,10 @@ pub(super) fn captured<'a>(
 
 /// An empty vertex shader, from whose signature DXVK makes a geometry shader that passes the
 /// outputs on.
-pub(super) fn pass_through(
+pub(crate) fn pass_through(
     mut outputs: Signature<'_>,
     captures: &[Capture<'_>],
-) -> Result<Vec<u8>, Malformed> {
+) -> Result<Vec<u8>, ShaderError> {
     const VERSION: u32 = (Stage::Vertex as u32) << 16 | 0x50;
     outputs.keep_registers_only();
     for element in captured(captures, &outputs)? {

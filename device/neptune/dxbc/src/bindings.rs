@@ -3,14 +3,14 @@
 
 use std::collections::HashMap;
 
-use super::flaw::{Flaw, Quantity};
+use super::error::{ErrorKind, Quantity};
 use super::instruction::Instruction;
 use super::opcode::Opcode;
 use super::operand::{File, Index, Mask, Operand};
 use super::reader::{WORD, bits};
 
 /// In vectors of four words.
-pub(super) const MAX_CONSTANTS: u32 = 4096;
+pub(crate) const MAX_CONSTANTS: u32 = 4096;
 const MAX_SHARED_BYTES: u32 = 32 << 10;
 
 fn slot_count(file: File) -> u32 {
@@ -25,7 +25,7 @@ fn slot_count(file: File) -> u32 {
 
 /// What an instruction does with a binding.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Access {
+pub(crate) enum Access {
     Sampler,
     Filter,
     Gather,
@@ -68,7 +68,7 @@ enum Kind {
 }
 
 impl Kind {
-    fn typed(instruction: &Instruction<'_>, file: File) -> Result<Self, Flaw> {
+    fn typed(instruction: &Instruction<'_>, file: File) -> Result<Self, ErrorKind> {
         let shape = match (instruction.control(11..16), file) {
             (1, _) => Shape::Buffer,
             (2 | 7, _) => Shape::Line,
@@ -76,14 +76,14 @@ impl Kind {
             (4 | 9, File::Resource) => Shape::Multisampled,
             (5, _) => Shape::Volume,
             (6 | 10, File::Resource) => Shape::Cube,
-            _ => return Err(Flaw::OutOfRange(Quantity::ResourceDimension)),
+            _ => return Err(ErrorKind::OutOfRange(Quantity::ResourceDimension)),
         };
         let holds_integers = match bits(instruction.words[0], 0..4) {
             // Signed, unsigned and mixed.
             3 | 4 | 6 => true,
             // Normalised and float.
             1 | 2 | 5 => false,
-            _ => return Err(Flaw::OutOfRange(Quantity::ReturnType)),
+            _ => return Err(ErrorKind::OutOfRange(Quantity::ReturnType)),
         };
         Ok(Self::Typed {
             shape,
@@ -91,7 +91,7 @@ impl Kind {
         })
     }
 
-    fn structured(stride: u32) -> Result<Self, Flaw> {
+    fn structured(stride: u32) -> Result<Self, ErrorKind> {
         Quantity::Stride
             .require(stride > 0 && stride.is_multiple_of(4))
             .map(|()| Self::Structured)
@@ -146,7 +146,7 @@ impl Access {
 }
 
 #[derive(Default)]
-pub(super) struct Bindings {
+pub(crate) struct Bindings {
     declared: HashMap<(File, u32), Kind>,
     shared_bytes: u32,
     has_immediate_constants: bool,
@@ -156,7 +156,7 @@ pub(super) struct Bindings {
 }
 
 impl Bindings {
-    pub(super) fn declare(&mut self, instruction: &Instruction<'_>) -> Result<(), Flaw> {
+    pub(crate) fn declare(&mut self, instruction: &Instruction<'_>) -> Result<(), ErrorKind> {
         let (operand, [size, count, _]) = (&instruction.operands[0], instruction.words);
         let (file, kind) = match instruction.opcode() {
             Opcode::DclConstantBuffer => (File::ConstantBuffer, Kind::Plain),
@@ -181,18 +181,21 @@ impl Bindings {
         } else {
             operand.number(u32::MAX)?
         };
-        Flaw::NoSuchRegister(file, slot).unless(slot < slot_count(file))?;
-        Flaw::Redeclared(file, slot).unless(self.declared.insert((file, slot), kind).is_none())
+        ErrorKind::NoSuchRegister(file, slot).unless(slot < slot_count(file))?;
+        ErrorKind::Redeclared(file, slot).unless(self.declared.insert((file, slot), kind).is_none())
     }
 
-    fn share(&mut self, bytes: u32) -> Result<(), Flaw> {
+    fn share(&mut self, bytes: u32) -> Result<(), ErrorKind> {
         self.shared_bytes = self.shared_bytes.saturating_add(bytes);
         Quantity::SharedMemorySize
             .require(bytes > 0 && bytes.is_multiple_of(4) && self.shared_bytes <= MAX_SHARED_BYTES)
     }
 
     /// Data of any other class is for debuggers.
-    pub(super) fn take_custom_data(&mut self, instruction: &Instruction<'_>) -> Result<(), Flaw> {
+    pub(crate) fn take_custom_data(
+        &mut self,
+        instruction: &Instruction<'_>,
+    ) -> Result<(), ErrorKind> {
         const IMMEDIATE_CONSTANTS: u32 = 3;
         const VECTOR: usize = 4 * WORD;
         if instruction.control(11..32) != IMMEDIATE_CONSTANTS {
@@ -201,50 +204,50 @@ impl Bindings {
         let size = instruction.tail.rest.len();
         Quantity::ConstantBufferSize
             .require(size.is_multiple_of(VECTOR) && size / VECTOR <= MAX_CONSTANTS as usize)?;
-        Flaw::Redeclared(File::ImmediateConstants, 0).unless(!self.has_immediate_constants)?;
+        ErrorKind::Redeclared(File::ImmediateConstants, 0).unless(!self.has_immediate_constants)?;
         self.has_immediate_constants = true;
         Ok(())
     }
 
     /// A read past the end of constants gives zero, so the index within them is free.
-    pub(super) fn read_constant(&mut self, operand: &Operand) -> Result<(), Flaw> {
+    pub(crate) fn read_constant(&mut self, operand: &Operand) -> Result<(), ErrorKind> {
         match operand.file {
             File::ConstantBuffer => operand
                 .indices()
                 .and_then(|[slot, _]| self.kind(operand.file, slot))
                 .map(drop),
             File::This => operand.indices().map(|[_]| self.has_read_this = true),
-            file => operand
-                .indices()
-                .and_then(|[_]| Flaw::Undeclared(file, 0).unless(self.has_immediate_constants)),
+            file => operand.indices().and_then(|[_]| {
+                ErrorKind::Undeclared(file, 0).unless(self.has_immediate_constants)
+            }),
         }
     }
 
-    pub(super) fn access(&self, operand: &Operand, access: Access) -> Result<(), Flaw> {
+    pub(crate) fn access(&self, operand: &Operand, access: Access) -> Result<(), ErrorKind> {
         operand.require_file(access.files())?;
         let [slot] = operand.indices()?;
         let suits = self
             .kind(operand.file, slot)?
             .is_none_or(|kind| access.suits(kind));
-        Flaw::WrongResource(operand.file, slot.offset).unless(suits)?;
+        ErrorKind::WrongResource(operand.file, slot.offset).unless(suits)?;
         let is_store = matches!(access, Access::StoreRaw | Access::StoreStructured);
         let starts_at_x = matches!(operand.mask, Mask(0b1 | 0b11 | 0b111 | 0b1111));
-        Flaw::WrongComponents(operand.file).unless(starts_at_x || !is_store)
+        ErrorKind::WrongComponents(operand.file).unless(starts_at_x || !is_store)
     }
 
-    fn kind(&self, file: File, slot: Index) -> Result<Option<Kind>, Flaw> {
-        Flaw::NoSuchRegister(file, slot.offset).unless(slot.offset < slot_count(file))?;
+    fn kind(&self, file: File, slot: Index) -> Result<Option<Kind>, ErrorKind> {
+        ErrorKind::NoSuchRegister(file, slot.offset).unless(slot.offset < slot_count(file))?;
         match slot.fixed() {
             Some(slot) => self
                 .declared
                 .get(&(file, slot))
                 .copied()
                 .map(Some)
-                .ok_or(Flaw::Undeclared(file, slot)),
+                .ok_or(ErrorKind::Undeclared(file, slot)),
             None if self.has_read_this && !matches!(file, File::Uav | File::SharedMemory) => {
                 Ok(None)
             }
-            None => Err(Flaw::WrongIndices(file)),
+            None => Err(ErrorKind::WrongIndices(file)),
         }
     }
 }

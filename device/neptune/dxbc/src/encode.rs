@@ -4,19 +4,19 @@ use super::opcode::Opcode;
 use super::operand::{File, Mask};
 use super::reader::EXTENDED;
 
-pub(super) type Words = Vec<u32>;
+pub(crate) type Words = Vec<u32>;
 
 /// In an operand token.
 const ONE_COMPONENT: u32 = 1;
 const FOUR_COMPONENTS: u32 = 2;
 const SWIZZLED: u32 = 1 << 2;
 
-pub(super) fn length<T>(items: &[T]) -> u32 {
+pub(crate) fn length<T>(items: &[T]) -> u32 {
     items.len().try_into().unwrap_or(u32::MAX)
 }
 
 /// The body of a chunk of code.
-pub(super) fn program(version: u32, instructions: &[u32]) -> Words {
+pub(crate) fn program(version: u32, instructions: &[u32]) -> Words {
     [
         &[version, length(instructions).saturating_add(2)],
         instructions,
@@ -25,18 +25,18 @@ pub(super) fn program(version: u32, instructions: &[u32]) -> Words {
 }
 
 /// `control` is the part of the opcode token whose meaning depends on the opcode.
-pub(super) fn controlled(opcode: Opcode, control: u32, parts: &[Words]) -> Words {
+pub(crate) fn controlled(opcode: Opcode, control: u32, parts: &[Words]) -> Words {
     with_length([vec![opcode as u32 | control << 11], parts.concat()].concat())
 }
 
 /// Stores an instruction's length in its first word.
-pub(super) fn with_length(mut instruction: Words) -> Words {
+pub(crate) fn with_length(mut instruction: Words) -> Words {
     const FIELD: u32 = 0x7f << 24;
     instruction[0] = instruction[0] & !FIELD | length(&instruction) << 24;
     instruction
 }
 
-pub(super) fn op(opcode: Opcode, parts: &[Words]) -> Words {
+pub(crate) fn op(opcode: Opcode, parts: &[Words]) -> Words {
     controlled(opcode, 0, parts)
 }
 
@@ -49,12 +49,12 @@ fn operand(components: u32, file: File, indices: &[u32]) -> Words {
 }
 
 /// A register without components, such as a stream.
-pub(super) fn bare(file: File, indices: &[u32]) -> Words {
+pub(crate) fn bare(file: File, indices: &[u32]) -> Words {
     operand(0, file, indices)
 }
 
 /// A register to write or to declare.
-pub(super) fn target(file: File, indices: &[u32], mask: Mask) -> Words {
+pub(crate) fn target(file: File, indices: &[u32], mask: Mask) -> Words {
     operand(FOUR_COMPONENTS | mask.0 << 4, file, indices)
 }
 
@@ -70,7 +70,7 @@ fn components(names: &str) -> impl Iterator<Item = u32> {
 }
 
 /// A register to read. A short swizzle is repeated.
-pub(super) fn source(file: File, indices: &[u32], swizzle: &str) -> Words {
+pub(crate) fn source(file: File, indices: &[u32], swizzle: &str) -> Words {
     let places = components(&swizzle.repeat(4))
         .zip(0..4)
         .map(|(component, place)| component << (2 * place))
@@ -79,7 +79,7 @@ pub(super) fn source(file: File, indices: &[u32], swizzle: &str) -> Words {
 }
 
 /// For an operand that has no modifier yet.
-pub(super) fn negated(mut source: Words) -> Words {
+pub(crate) fn negated(mut source: Words) -> Words {
     const NEGATION: u32 = 1 | 1 << 6;
     source[0] |= EXTENDED;
     source.insert(1, NEGATION);
@@ -88,10 +88,10 @@ pub(super) fn negated(mut source: Words) -> Words {
 
 /// A plain temporary.
 #[derive(Clone, Copy)]
-pub(super) struct Temp(pub(super) u32);
+pub(crate) struct Temp(pub(super) u32);
 
 impl Temp {
-    pub(super) fn set(self, mask: &str) -> Words {
+    pub(crate) fn set(self, mask: &str) -> Words {
         self.masked(
             components(mask)
                 .map(|component| Mask(1 << component))
@@ -99,25 +99,25 @@ impl Temp {
         )
     }
 
-    pub(super) fn masked(self, mask: Mask) -> Words {
+    pub(crate) fn masked(self, mask: Mask) -> Words {
         target(File::Temp, &[self.0], mask)
     }
 
-    pub(super) fn get(self, swizzle: &str) -> Words {
+    pub(crate) fn get(self, swizzle: &str) -> Words {
         source(File::Temp, &[self.0], swizzle)
     }
 }
 
-pub(super) fn float(value: f32) -> Words {
+pub(crate) fn float(value: f32) -> Words {
     literal(value.to_bits())
 }
 
-pub(super) fn literal(value: u32) -> Words {
+pub(crate) fn literal(value: u32) -> Words {
     [operand(ONE_COMPONENT, File::Immediate32, &[]), vec![value]].concat()
 }
 
 /// An instruction that writes zeros.
-pub(super) fn clear(target: Words) -> Words {
+pub(crate) fn clear(target: Words) -> Words {
     op(
         Opcode::Mov,
         &[

@@ -3,7 +3,7 @@
 use super::super::Stage::{self, *};
 use super::super::container::Container;
 use super::super::encode::{bare, clear};
-use super::super::flaw::{Flaw, Quantity};
+use super::super::error::{ErrorKind, Quantity};
 use super::super::opcode::Opcode::*;
 use super::super::operand::File;
 use super::super::program::Code;
@@ -321,11 +321,11 @@ fn a_result_that_is_not_wanted_goes_to_a_free_temporary() {
 #[test]
 fn mending_grows_a_shader_only_so_far() {
     let interpolation = op(EvalCentroid, &[temp(), register(File::Input, &[0])]);
-    let flaw = |count| {
+    let kind = |count| {
         prepare_shader(&shader(Pixel, &[interpolation.repeat(count)]), Pixel)
             .err()
-            .map(|it| it.flaw)
+            .map(|it| it.kind)
     };
-    assert_eq!(flaw(5_000), None);
-    assert_eq!(flaw(20_000), Some(Flaw::OutOfRange(Quantity::Length)));
+    assert_eq!(kind(5_000), None);
+    assert_eq!(kind(20_000), Some(ErrorKind::OutOfRange(Quantity::Length)));
 }

@@ -1,7 +1,7 @@
 //! The chunk that describes a shader's classes. DXVK 3 allocates by its counts before it reads what
 //! they count.
 
-use super::flaw::{Flaw, Malformed, Quantity};
+use super::error::{ErrorKind, Quantity, ShaderError};
 use super::reader::{Reader, WORD};
 use super::subroutines::INTERFACE_SLOTS;
 
@@ -10,7 +10,7 @@ const MAX_CLASSES: u32 = 4096;
 const TYPE_SIZE: usize = 12;
 const INSTANCE_SIZE: usize = 16;
 
-pub(super) fn check(chunk: Reader<'_>) -> Result<(), Malformed> {
+pub(crate) fn check(chunk: Reader<'_>) -> Result<(), ShaderError> {
     { chunk }.item(|header| {
         let (instances, types, slots) = (header.word()?, header.word()?, header.word()?);
         Quantity::ClassCount
@@ -24,7 +24,7 @@ pub(super) fn check(chunk: Reader<'_>) -> Result<(), Malformed> {
         {
             chunk.name_at(records.take(size)?.word()?)?;
         }
-        (0..slots).try_for_each(|_| -> Result<(), Flaw> {
+        (0..slots).try_for_each(|_| -> Result<(), ErrorKind> {
             let types_in_slot = slot_records.take(4 * WORD)?.after(4)?.word()?;
             Quantity::ClassCount.require(types_in_slot <= MAX_CLASSES)
         })

@@ -2,20 +2,20 @@
 
 use std::ops::Range;
 
-use super::flaw::{Flaw, Malformed};
+use super::error::{ErrorKind, ShaderError};
 
-pub(super) const WORD: usize = size_of::<u32>();
+pub(crate) const WORD: usize = size_of::<u32>();
 /// In an opcode or operand token: another token follows.
-pub(super) const EXTENDED: u32 = 1 << 31;
+pub(crate) const EXTENDED: u32 = 1 << 31;
 /// The format has no limit, but DXVK copies a name for each record that shares it.
 const MAX_NAME_SIZE: usize = 4096;
 
-pub(super) fn bits(token: u32, range: Range<u32>) -> u32 {
+pub(crate) fn bits(token: u32, range: Range<u32>) -> u32 {
     token >> range.start & ((1 << range.len()) - 1)
 }
 
 /// Zeros fill the last word.
-pub(super) fn to_words(bytes: &[u8]) -> Vec<u32> {
+pub(crate) fn to_words(bytes: &[u8]) -> Vec<u32> {
     bytes
         .chunks(WORD)
         .map(|word| {
@@ -26,15 +26,18 @@ pub(super) fn to_words(bytes: &[u8]) -> Vec<u32> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Reader<'a> {
-    pub(super) rest: &'a [u8],
+pub(crate) struct Reader<'a> {
+    pub(crate) rest: &'a [u8],
     /// From the container's start.
-    pub(super) offset: usize,
+    pub(crate) offset: usize,
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn take(&mut self, size: usize) -> Result<Self, Flaw> {
-        let (taken, rest) = self.rest.split_at_checked(size).ok_or(Flaw::Truncated)?;
+    pub(crate) fn take(&mut self, size: usize) -> Result<Self, ErrorKind> {
+        let (taken, rest) = self
+            .rest
+            .split_at_checked(size)
+            .ok_or(ErrorKind::Truncated)?;
         let offset = self.offset;
         *self = Self {
             rest,
@@ -46,35 +49,35 @@ impl<'a> Reader<'a> {
         })
     }
 
-    pub(super) fn after(mut self, size: u32) -> Result<Self, Flaw> {
+    pub(crate) fn after(mut self, size: u32) -> Result<Self, ErrorKind> {
         self.take(size as usize).map(|_| self)
     }
 
-    pub(super) fn name_at(self, offset: u32) -> Result<&'a [u8], Flaw> {
+    pub(crate) fn name_at(self, offset: u32) -> Result<&'a [u8], ErrorKind> {
         let text = self.after(offset)?.rest;
         let size = text.iter().take(MAX_NAME_SIZE).position(|&byte| byte == 0);
-        size.map(|size| &text[..size]).ok_or(Flaw::EndlessName)
+        size.map(|size| &text[..size]).ok_or(ErrorKind::EndlessName)
     }
 
-    pub(super) fn tag(&mut self) -> Result<[u8; WORD], Flaw> {
+    pub(crate) fn tag(&mut self) -> Result<[u8; WORD], ErrorKind> {
         self.take(WORD)?
             .rest
             .try_into()
-            .map_err(|_| Flaw::Truncated)
+            .map_err(|_| ErrorKind::Truncated)
     }
 
-    pub(super) fn word(&mut self) -> Result<u32, Flaw> {
+    pub(crate) fn word(&mut self) -> Result<u32, ErrorKind> {
         self.tag().map(u32::from_le_bytes)
     }
 
     /// All that is left, with zeros to fill the last word.
-    pub(super) fn words(self) -> Vec<u32> {
+    pub(crate) fn words(self) -> Vec<u32> {
         to_words(self.rest)
     }
 
     /// Reads an opcode or operand token. Those that extend it hold modifiers and hints, which any
     /// value suits.
-    pub(super) fn token(&mut self) -> Result<u32, Flaw> {
+    pub(crate) fn token(&mut self) -> Result<u32, ErrorKind> {
         let token = self.word()?;
         let mut last = token;
         while last & EXTENDED != 0 {
@@ -83,12 +86,12 @@ impl<'a> Reader<'a> {
         Ok(token)
     }
 
-    /// Reads one thing, and blames its start for any flaw.
-    pub(super) fn item<T>(
+    /// Reads one thing, and blames its start for any kind.
+    pub(crate) fn item<T>(
         &mut self,
-        read: impl FnOnce(&mut Self) -> Result<T, Flaw>,
-    ) -> Result<T, Malformed> {
+        read: impl FnOnce(&mut Self) -> Result<T, ErrorKind>,
+    ) -> Result<T, ShaderError> {
         let start = self.offset;
-        read(self).map_err(|flaw| flaw.at(start))
+        read(self).map_err(|kind| kind.at(start))
     }
 }

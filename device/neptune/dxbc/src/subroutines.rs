@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::flaw::{Flaw, Quantity};
+use super::error::{ErrorKind, Quantity};
 use super::instruction::Instruction;
 use super::opcode::Opcode;
 use super::operand::{File, Operand};
@@ -15,7 +15,7 @@ const MAX_CALL_DEPTH: u32 = 32;
 const MAX_INLINED: u64 = 1 << 20;
 /// For labels, bodies and tables alike. DXVK 3 keeps arrays that reach to the highest.
 const MAX_NUMBER: u32 = 1 << 16;
-pub(super) const INTERFACE_SLOTS: u32 = 253;
+pub(crate) const INTERFACE_SLOTS: u32 = 253;
 
 /// A label, or the body of a class's method.
 type Name = (File, u32);
@@ -34,7 +34,7 @@ struct Inlined {
 }
 
 #[derive(Default)]
-pub(super) struct Subroutines {
+pub(crate) struct Subroutines {
     /// The main program, with all its phases, has no name.
     routines: BTreeMap<Option<Name>, Routine>,
     current: Option<Name>,
@@ -46,59 +46,62 @@ pub(super) struct Subroutines {
 }
 
 impl Subroutines {
-    pub(super) fn begin_phase(&mut self) {
+    pub(crate) fn begin_phase(&mut self) {
         self.current = None;
     }
 
-    pub(super) fn count_instruction(&mut self) {
+    pub(crate) fn count_instruction(&mut self) {
         self.routines.entry(self.current).or_default().length += 1;
     }
 
-    pub(super) fn declare(&mut self, instruction: &Instruction<'_>) -> Result<(), Flaw> {
+    pub(crate) fn declare(&mut self, instruction: &Instruction<'_>) -> Result<(), ErrorKind> {
         let ([number, length, counts], table) = (instruction.words, instruction.tail.words());
         match instruction.opcode() {
             Opcode::DclFunctionBody => {
-                Flaw::NoSuchRegister(File::FunctionBody, number).unless(number < MAX_NUMBER)?;
-                Flaw::Redeclared(File::FunctionBody, number).unless(self.bodies.insert(number))
+                ErrorKind::NoSuchRegister(File::FunctionBody, number)
+                    .unless(number < MAX_NUMBER)?;
+                ErrorKind::Redeclared(File::FunctionBody, number).unless(self.bodies.insert(number))
             }
             Opcode::DclFunctionTable => {
-                Flaw::NoSuchRegister(File::FunctionTable, number).unless(number < MAX_NUMBER)?;
+                ErrorKind::NoSuchRegister(File::FunctionTable, number)
+                    .unless(number < MAX_NUMBER)?;
                 let bodies = table
                     .get(..length as usize)
-                    .ok_or(Flaw::Truncated)?
+                    .ok_or(ErrorKind::Truncated)?
                     .to_vec();
                 bodies
                     .iter()
                     .try_for_each(|&body| self.require_body(body))?;
-                Flaw::Redeclared(File::FunctionTable, number)
+                ErrorKind::Redeclared(File::FunctionTable, number)
                     .unless(self.tables.insert(number, bodies).is_none())
             }
             _ => {
                 let tables = table
                     .get(..bits(counts, 0..16) as usize)
-                    .ok_or(Flaw::Truncated)?;
+                    .ok_or(ErrorKind::Truncated)?;
                 Quantity::Length.require(length < MAX_NUMBER)?;
                 tables.iter().try_for_each(|table| {
                     let is_whole = self
                         .tables
                         .get(table)
                         .is_some_and(|bodies| bodies.len() >= length as usize);
-                    Flaw::Undeclared(File::FunctionTable, *table).unless(is_whole)
+                    ErrorKind::Undeclared(File::FunctionTable, *table).unless(is_whole)
                 })?;
                 (number..number.saturating_add(bits(counts, 16..32))).try_for_each(|slot| {
-                    Flaw::NoSuchRegister(File::Interface, slot).unless(slot < INTERFACE_SLOTS)?;
+                    ErrorKind::NoSuchRegister(File::Interface, slot)
+                        .unless(slot < INTERFACE_SLOTS)?;
                     let is_new = self.interfaces.insert(slot, tables.to_vec()).is_none();
-                    Flaw::Redeclared(File::Interface, slot).unless(is_new)
+                    ErrorKind::Redeclared(File::Interface, slot).unless(is_new)
                 })
             }
         }
     }
 
-    fn require_body(&self, number: u32) -> Result<(), Flaw> {
-        Flaw::Undeclared(File::FunctionBody, number).unless(self.bodies.contains(&number))
+    fn require_body(&self, number: u32) -> Result<(), ErrorKind> {
+        ErrorKind::Undeclared(File::FunctionBody, number).unless(self.bodies.contains(&number))
     }
 
-    pub(super) fn follow(&mut self, instruction: &Instruction<'_>) -> Result<(), Flaw> {
+    pub(crate) fn follow(&mut self, instruction: &Instruction<'_>) -> Result<(), ErrorKind> {
         let operand = &instruction.operands[instruction.operands.len() - 1];
         let callees = match instruction.opcode() {
             Opcode::Label => {
@@ -112,7 +115,7 @@ impl Subroutines {
                     .routines
                     .insert(self.current, Routine::default())
                     .is_none();
-                return Flaw::Redeclared(file, number).unless(is_new);
+                return ErrorKind::Redeclared(file, number).unless(is_new);
             }
             Opcode::InterfaceCall => self.reach(operand, instruction.words[0])?,
             _ => operand
@@ -128,7 +131,7 @@ impl Subroutines {
     }
 
     /// All that a call through an interface may reach.
-    fn reach(&self, interface: &Operand, call_site: u32) -> Result<Vec<Name>, Flaw> {
+    fn reach(&self, interface: &Operand, call_site: u32) -> Result<Vec<Name>, ErrorKind> {
         interface.require_file(&[File::Interface])?;
         let [slot, _element] = interface.indices()?;
         let slot = interface.fixed(slot)?;
@@ -138,17 +141,17 @@ impl Subroutines {
                 .get(table)
                 .and_then(|bodies| bodies.get(call_site as usize));
             body.map(|&body| (File::FunctionBody, body))
-                .ok_or(Flaw::Undeclared(File::FunctionTable, *table))
+                .ok_or(ErrorKind::Undeclared(File::FunctionTable, *table))
         };
         self.interfaces
             .get(&slot)
-            .ok_or(Flaw::Undeclared(File::Interface, slot))?
+            .ok_or(ErrorKind::Undeclared(File::Interface, slot))?
             .iter()
             .map(body)
             .collect()
     }
 
-    pub(super) fn finish(&self) -> Result<(), Flaw> {
+    pub(crate) fn finish(&self) -> Result<(), ErrorKind> {
         let mut known = HashMap::new();
         let own_length: u64 = self.routines.values().map(|routine| routine.length).sum();
         self.routines.values().try_for_each(|routine| {
@@ -163,7 +166,7 @@ impl Subroutines {
         routine: &Routine,
         depth: u32,
         known: &mut HashMap<Name, Inlined>,
-    ) -> Result<Inlined, Flaw> {
+    ) -> Result<Inlined, ErrorKind> {
         let mut whole = Inlined {
             length: routine.length,
             depth: 0,
@@ -176,7 +179,7 @@ impl Subroutines {
                     let callee = self
                         .routines
                         .get(&Some(name))
-                        .ok_or(Flaw::Undeclared(name.0, name.1))?;
+                        .ok_or(ErrorKind::Undeclared(name.0, name.1))?;
                     self.inline(callee, depth + 1, known)?
                 }
             };

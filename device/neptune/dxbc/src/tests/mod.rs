@@ -16,12 +16,12 @@ use super::container::Container;
 use super::program::Code;
 use super::*;
 
-fn check_shader(bytes: &[u8], stage: Stage) -> Result<(), Malformed> {
+fn check_shader(bytes: &[u8], stage: Stage) -> Result<(), ShaderError> {
     prepare_shader(bytes, stage).map(drop)
 }
 
 fn our_shaders() -> Vec<(Stage, Vec<u8>)> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/shaders");
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../tests/shaders");
     let mut files: Vec<_> = fs::read_dir(folder)
         .unwrap()
         .map(|entry| entry.unwrap().path())

@@ -2,7 +2,7 @@
 
 use std::ops::{BitAnd, BitOr, BitOrAssign};
 
-use super::flaw::{Flaw, Quantity};
+use super::error::{ErrorKind, Quantity};
 use super::reader::{Reader, WORD, bits};
 
 /// For an instruction, however they nest. It is the size of DXVK's table, and Microsoft's compiler
@@ -13,7 +13,7 @@ macro_rules! files {
     ($($name:ident = $number:literal,)*) => {
         /// A kind of register.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub(super) enum File {
+        pub(crate) enum File {
             $($name = $number,)*
         }
 
@@ -40,39 +40,39 @@ files! {
 
 /// Some of a register's four components, with x in the lowest bit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Mask(pub(super) u32);
+pub(crate) struct Mask(pub(super) u32);
 
 impl Mask {
-    pub(super) const X: Self = Self(1);
-    pub(super) const ALL: Self = Self(0xf);
+    pub(crate) const X: Self = Self(1);
+    pub(crate) const ALL: Self = Self(0xf);
 
-    pub(super) fn new(word: u32) -> Self {
+    pub(crate) fn new(word: u32) -> Self {
         Self(bits(word, 0..4))
     }
 
-    pub(super) fn count(self) -> u32 {
+    pub(crate) fn count(self) -> u32 {
         self.0.count_ones()
     }
 
     /// Up to its last component.
-    pub(super) fn width(self) -> u32 {
+    pub(crate) fn width(self) -> u32 {
         u32::BITS - self.0.leading_zeros()
     }
 
-    pub(super) fn is_empty(self) -> bool {
+    pub(crate) fn is_empty(self) -> bool {
         self.0 == 0
     }
 
-    pub(super) fn without(self, other: Self) -> Self {
+    pub(crate) fn without(self, other: Self) -> Self {
         Self(self.0 & !other.0)
     }
 
     /// With all the components before its last.
-    pub(super) fn filled(self) -> Self {
+    pub(crate) fn filled(self) -> Self {
         Self((1 << self.width()) - 1)
     }
 
-    pub(super) fn components(self) -> impl Iterator<Item = u32> {
+    pub(crate) fn components(self) -> impl Iterator<Item = u32> {
         (0..4).filter(move |component| self.0 >> component & 1 != 0)
     }
 }
@@ -109,27 +109,27 @@ impl FromIterator<Self> for Mask {
 const XYZW: u32 = 0b11_10_01_00;
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Index {
-    pub(super) offset: u32,
+pub(crate) struct Index {
+    pub(crate) offset: u32,
     /// Whether a register's value is added to the offset.
-    pub(super) is_relative: bool,
+    pub(crate) is_relative: bool,
 }
 
 impl Index {
-    pub(super) fn fixed(self) -> Option<u32> {
+    pub(crate) fn fixed(self) -> Option<u32> {
         (!self.is_relative).then_some(self.offset)
     }
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Operand {
-    pub(super) file: File,
+pub(crate) struct Operand {
+    pub(crate) file: File,
     /// What it would write. It is empty for a swizzle.
-    pub(super) mask: Mask,
+    pub(crate) mask: Mask,
     /// An immediate's first word.
-    pub(super) value: u32,
+    pub(crate) value: u32,
     /// Where it starts and ends, from the container's start.
-    pub(super) span: (usize, usize),
+    pub(crate) span: (usize, usize),
     swizzle: u32,
     indices: [Index; 3],
     dimensions: usize,
@@ -137,9 +137,12 @@ pub(super) struct Operand {
 
 impl Operand {
     /// Adds the operands of its relative indices to `addresses`.
-    pub(super) fn read(reader: &mut Reader<'_>, addresses: &mut Vec<Self>) -> Result<Self, Flaw> {
+    pub(crate) fn read(
+        reader: &mut Reader<'_>,
+        addresses: &mut Vec<Self>,
+    ) -> Result<Self, ErrorKind> {
         let (start, token) = (reader.offset, reader.token()?);
-        let file = File::new(bits(token, 12..20)).ok_or(Flaw::UnknownOperand)?;
+        let file = File::new(bits(token, 12..20)).ok_or(ErrorKind::UnknownOperand)?;
         let (components, mask, swizzle) = match (bits(token, 0..2), bits(token, 2..4)) {
             (0, _) => (0, Mask::default(), 0),
             (1, _) => (1, Mask::X, 0),
@@ -150,7 +153,7 @@ impl Operand {
                 Mask(1 << bits(token, 4..6)),
                 bits(token, 4..6) * 0b01_01_01_01,
             ),
-            _ => return Err(Flaw::UnknownOperand),
+            _ => return Err(ErrorKind::UnknownOperand),
         };
         let value = match file {
             File::Immediate32 => reader.take(components * WORD)?.word()?,
@@ -160,7 +163,7 @@ impl Operand {
             File::Immediate64 if components == 1 && reader.rest.len() == 2 * WORD => {
                 reader.take(2 * WORD)?.word()?
             }
-            File::Immediate64 => return Err(Flaw::WrongComponents(file)),
+            File::Immediate64 => return Err(ErrorKind::WrongComponents(file)),
             _ => 0,
         };
         let mut operand = Self {
@@ -186,7 +189,7 @@ impl Operand {
                     offset: reader.word()?,
                     is_relative: true,
                 },
-                _ => return Err(Flaw::WrongIndices(file)),
+                _ => return Err(ErrorKind::WrongIndices(file)),
             };
             if index.is_relative {
                 // Its place is taken before it is read, so that the count also limits how deep this
@@ -204,7 +207,7 @@ impl Operand {
     }
 
     /// The components that it reads to give those of `result`.
-    pub(super) fn sources(&self, result: Mask) -> Mask {
+    pub(crate) fn sources(&self, result: Mask) -> Mask {
         result
             .components()
             .map(|component| Mask(1 << bits(self.swizzle >> (2 * component), 0..2)))
@@ -212,30 +215,30 @@ impl Operand {
     }
 
     /// For a register of a vertex, that is the register's number.
-    pub(super) fn last_index(&self) -> Option<Index> {
+    pub(crate) fn last_index(&self) -> Option<Index> {
         self.indices[..self.dimensions].last().copied()
     }
 
-    pub(super) fn indices<const N: usize>(&self) -> Result<[Index; N], Flaw> {
+    pub(crate) fn indices<const N: usize>(&self) -> Result<[Index; N], ErrorKind> {
         self.indices[..self.dimensions]
             .try_into()
-            .map_err(|_| Flaw::WrongIndices(self.file))
+            .map_err(|_| ErrorKind::WrongIndices(self.file))
     }
 
-    pub(super) fn fixed(&self, index: Index) -> Result<u32, Flaw> {
-        index.fixed().ok_or(Flaw::WrongIndices(self.file))
+    pub(crate) fn fixed(&self, index: Index) -> Result<u32, ErrorKind> {
+        index.fixed().ok_or(ErrorKind::WrongIndices(self.file))
     }
 
     /// Its only index, which must be fixed and below `count`.
-    pub(super) fn number(&self, count: u32) -> Result<u32, Flaw> {
+    pub(crate) fn number(&self, count: u32) -> Result<u32, ErrorKind> {
         let [index] = self.indices()?;
         let number = self.fixed(index)?;
-        Flaw::NoSuchRegister(self.file, number)
+        ErrorKind::NoSuchRegister(self.file, number)
             .unless(number < count)
             .map(|()| number)
     }
 
-    pub(super) fn require_file(&self, files: &[File]) -> Result<(), Flaw> {
-        Flaw::WrongOperand(self.file).unless(files.contains(&self.file))
+    pub(crate) fn require_file(&self, files: &[File]) -> Result<(), ErrorKind> {
+        ErrorKind::WrongOperand(self.file).unless(files.contains(&self.file))
     }
 }

@@ -16,7 +16,7 @@ static CONSTANTS: LazyLock<[u32; 64]> = LazyLock::new(|| {
 });
 
 /// Stores the hash in the container's header.
-pub(super) fn seal(container: &mut [u32]) {
+pub fn seal(container: &mut [u32]) {
     let (blocks, rest) = container[FIELD.end..].as_chunks::<BLOCK_WORDS>();
     #[expect(
         clippy::cast_possible_truncation,

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::flaw::{Flaw, Quantity};
+use super::error::{ErrorKind, Quantity};
 use super::instruction::Instruction;
 use super::opcode::Opcode;
 use super::operand::File;
@@ -20,14 +20,14 @@ enum Block {
 }
 
 #[derive(Default)]
-pub(super) struct Blocks(Vec<Block>);
+pub(crate) struct Blocks(Vec<Block>);
 
 impl Blocks {
-    pub(super) fn are_closed(&self) -> bool {
+    pub(crate) fn are_closed(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub(super) fn follow(&mut self, instruction: &Instruction<'_>) -> Result<(), Flaw> {
+    pub(crate) fn follow(&mut self, instruction: &Instruction<'_>) -> Result<(), ErrorKind> {
         let blocks = &mut self.0;
         match instruction.opcode() {
             Opcode::If => blocks.push(Block::If),
@@ -56,11 +56,11 @@ impl Blocks {
             }
             opcode @ (Opcode::Case | Opcode::Default) => {
                 let Some(Block::Switch(cases)) = blocks.last_mut() else {
-                    return Err(Flaw::Misplaced(opcode));
+                    return Err(ErrorKind::Misplaced(opcode));
                 };
                 let case = instruction.operands.first();
                 case.map_or(Ok(()), |case| case.require_file(&[File::Immediate32]))?;
-                Flaw::Repeated(opcode).unless(cases.insert(case.map(|case| case.value)))?;
+                ErrorKind::Repeated(opcode).unless(cases.insert(case.map(|case| case.value)))?;
             }
             _ => {}
         }

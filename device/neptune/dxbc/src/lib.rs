@@ -5,6 +5,8 @@
 //! does not rely on is left out. Triton makes up its own signatures, which may hold more or less
 //! than the code declares.
 
+#![forbid(unsafe_code)]
+
 // Reading and writing.
 mod container;
 mod encode;
@@ -26,7 +28,7 @@ mod subroutines;
 mod temporaries;
 mod varyings;
 
-mod flaw;
+mod error;
 mod mend;
 mod stage;
 mod stream_output;
@@ -36,29 +38,30 @@ mod tests;
 use std::borrow::Cow;
 
 use container::{Container, Part};
-pub(crate) use flaw::Malformed;
+pub use error::ShaderError;
+pub use hash::seal;
 use program::Code;
 use signature::{Signature, Signatures};
-pub(crate) use stage::Stage;
-pub(crate) use stream_output::{Capture, Outputs};
+pub use stage::Stage;
+pub use stream_output::{Capture, Outputs};
 
 /// What to give DXVK: the same bytes, unless they need mending.
-pub(crate) fn prepare_shader(bytes: &[u8], stage: Stage) -> Result<Cow<'_, [u8]>, Malformed> {
+pub fn prepare_shader(bytes: &[u8], stage: Stage) -> Result<Cow<'_, [u8]>, ShaderError> {
     prepare(bytes, stage, &[])
 }
 
 /// An input layout needs only a signature, but DXVK would parse every other chunk too.
-pub(crate) fn prepare_input_signature(bytes: &[u8]) -> Result<Vec<u8>, Malformed> {
+pub fn prepare_input_signature(bytes: &[u8]) -> Result<Vec<u8>, ShaderError> {
     let mut inputs = Signature::read(Container::read(bytes)?.part(Part::Inputs)?)?;
     inputs.keep_registers_only();
     Ok(container::write(&[inputs.to_chunk()]))
 }
 
 /// In place of a geometry shader, it takes an earlier stage or only its output signature.
-pub(crate) fn prepare_stream_output<'a>(
+pub fn prepare_stream_output<'a>(
     bytes: &'a [u8],
     captures: &[Capture<'_>],
-) -> Result<Cow<'a, [u8]>, Malformed> {
+) -> Result<Cow<'a, [u8]>, ShaderError> {
     let container = Container::read(bytes)?;
     if container.part(Part::Code).is_ok() {
         let code = Code::read(&container)?;
@@ -76,7 +79,7 @@ fn prepare<'a>(
     bytes: &'a [u8],
     stage: Stage,
     captures: &[Capture<'_>],
-) -> Result<Cow<'a, [u8]>, Malformed> {
+) -> Result<Cow<'a, [u8]>, ShaderError> {
     let original = Container::read(bytes)?;
     let code = Code::read(&original)?;
     code.require_stage(&[stage])?;

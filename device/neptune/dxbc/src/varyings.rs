@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Stage;
-use super::flaw::{Flaw, Quantity};
+use super::error::{ErrorKind, Quantity};
 use super::instruction::Instruction;
 use super::opcode::Opcode;
 use super::operand::{File, Index, Mask, Operand};
@@ -16,7 +16,7 @@ use super::system_value;
 const RENDER_TARGETS: u32 = 8;
 const LAST_INTERPOLATION: u32 = 7;
 
-pub(super) struct Varyings {
+pub(crate) struct Varyings {
     stage: Stage,
     /// How many registers the signatures span.
     input_extent: u32,
@@ -39,7 +39,7 @@ struct Place {
     count: u32,
 }
 
-pub(super) fn is_numbered(file: File) -> bool {
+pub(crate) fn is_numbered(file: File) -> bool {
     matches!(
         file,
         File::Input
@@ -50,7 +50,7 @@ pub(super) fn is_numbered(file: File) -> bool {
     )
 }
 
-pub(super) fn is_output(file: File) -> bool {
+pub(crate) fn is_output(file: File) -> bool {
     use File::*;
     matches!(
         file,
@@ -59,7 +59,7 @@ pub(super) fn is_output(file: File) -> bool {
 }
 
 impl Varyings {
-    pub(super) fn new(stage: Stage, signatures: &Signatures<'_>) -> Self {
+    pub(crate) fn new(stage: Stage, signatures: &Signatures<'_>) -> Self {
         Self {
             stage,
             input_extent: signatures.inputs.extent(),
@@ -72,13 +72,13 @@ impl Varyings {
         }
     }
 
-    pub(super) fn begin_phase(&mut self) {
+    pub(crate) fn begin_phase(&mut self) {
         self.lone_registers.clear();
     }
 
     /// DXVK sizes the arrays of the tessellation stages by their signatures, and the others by
     /// their declarations.
-    fn place(&self, operand: &Operand, phase: Phase) -> Result<Place, Flaw> {
+    fn place(&self, operand: &Operand, phase: Phase) -> Result<Place, ErrorKind> {
         let (has_vertex, count) = match (operand.file, self.stage, phase) {
             (File::Input, Stage::Vertex | Stage::Pixel, _) => (false, REGISTERS),
             (File::Input, Stage::Geometry | Stage::Hull, _) => (true, REGISTERS),
@@ -92,7 +92,7 @@ impl Varyings {
                 (false, REGISTERS)
             }
             (File::Output, Stage::Pixel, _) => (false, RENDER_TARGETS),
-            (file, ..) => return Err(Flaw::WrongOperand(file)),
+            (file, ..) => return Err(ErrorKind::WrongOperand(file)),
         };
         let (vertex, register) = match has_vertex {
             true => operand
@@ -101,7 +101,7 @@ impl Varyings {
             false => operand.indices().map(|[register]| (None, register))?,
         };
         let exists = register.fixed().unwrap_or(0) < count;
-        Flaw::NoSuchRegister(operand.file, register.offset)
+        ErrorKind::NoSuchRegister(operand.file, register.offset)
             .unless(exists)
             .map(|()| Place {
                 vertex,
@@ -127,11 +127,11 @@ impl Varyings {
         }
     }
 
-    pub(super) fn declare(
+    pub(crate) fn declare(
         &mut self,
         instruction: &Instruction<'_>,
         phase: Phase,
-    ) -> Result<(), Flaw> {
+    ) -> Result<(), ErrorKind> {
         let (opcode, operand, word) = (
             instruction.opcode(),
             &instruction.operands[0],
@@ -149,11 +149,11 @@ impl Varyings {
             opcode,
             Opcode::DclOutput | Opcode::DclOutputSgv | Opcode::DclOutputSiv
         );
-        Flaw::WrongOperand(file).unless(is_output(file) == declares_output)?;
+        ErrorKind::WrongOperand(file).unless(is_output(file) == declares_output)?;
         if !is_numbered(file) {
-            Flaw::WrongOperand(file).unless(self.has_lone_register(file, phase))?;
+            ErrorKind::WrongOperand(file).unless(self.has_lone_register(file, phase))?;
             let [] = operand.indices()?;
-            return Flaw::Redeclared(file, 0).unless(self.lone_registers.insert(file));
+            return ErrorKind::Redeclared(file, 0).unless(self.lone_registers.insert(file));
         }
 
         let Place {
@@ -167,7 +167,7 @@ impl Varyings {
         } else {
             1
         };
-        Flaw::WrongComponents(file)
+        ErrorKind::WrongComponents(file)
             .unless((1..=most_components).contains(&operand.mask.count()))?;
         match file {
             File::Output => self.outputs[register] |= operand.mask,
@@ -187,17 +187,17 @@ impl Varyings {
         Ok(())
     }
 
-    pub(super) fn access(
+    pub(crate) fn access(
         &self,
         operand: &Operand,
         phase: Phase,
         settings: &Settings,
-    ) -> Result<(), Flaw> {
+    ) -> Result<(), ErrorKind> {
         let file = operand.file;
         if !is_numbered(file) {
-            Flaw::WrongOperand(file).unless(self.has_lone_register(file, phase))?;
+            ErrorKind::WrongOperand(file).unless(self.has_lone_register(file, phase))?;
             let [] = operand.indices()?;
-            return Flaw::Undeclared(file, 0).unless(self.lone_registers.contains(&file));
+            return ErrorKind::Undeclared(file, 0).unless(self.lone_registers.contains(&file));
         }
         let Place {
             vertex, register, ..
@@ -219,10 +219,10 @@ impl Varyings {
             File::Output => self.stage == Stage::Hull || declares(&self.outputs, register.offset),
             _ => true,
         };
-        Flaw::Undeclared(file, register.offset).unless(exists)
+        ErrorKind::Undeclared(file, register.offset).unless(exists)
     }
 
-    pub(super) fn finish(&self, settings: &Settings) -> Result<(), Flaw> {
+    pub(crate) fn finish(&self, settings: &Settings) -> Result<(), ErrorKind> {
         Quantity::VertexCount.require(
             self.input_vertices
                 .is_none_or(|count| count == settings.input_vertices),

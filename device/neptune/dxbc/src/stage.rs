@@ -1,7 +1,7 @@
 //! The stages of the pipeline that run shaders.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stage {
+pub enum Stage {
     Pixel,
     Vertex,
     Geometry,
@@ -12,7 +12,7 @@ pub(crate) enum Stage {
 
 impl Stage {
     /// In the order of their numbers in a version token.
-    pub(super) const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 6] = [
         Self::Pixel,
         Self::Vertex,
         Self::Geometry,

@@ -2,39 +2,39 @@
 
 use super::container::{Chunk, Container, Part, Tag};
 use super::encode::{Words, length};
-use super::flaw::{Flaw, Malformed, Quantity};
+use super::error::{ErrorKind, Quantity, ShaderError};
 use super::operand::Mask;
 use super::reader::{Reader, to_words};
 use super::system_value;
 
 /// For inputs, outputs and patch constants alike.
-pub(super) const REGISTERS: u32 = 32;
-pub(super) const STREAMS: u32 = 4;
+pub(crate) const REGISTERS: u32 = 32;
+pub(crate) const STREAMS: u32 = 4;
 /// One for each component of each stream.
 const MAX_ELEMENTS: u32 = STREAMS * REGISTERS * 4;
 /// For depth, coverage and the like, which have registers of their own.
 const NO_REGISTER: u32 = u32::MAX;
 /// The component types are unknown, unsigned, signed and float.
-pub(super) const UNSIGNED: u32 = 1;
-pub(super) const FLOAT: u32 = 3;
-pub(super) const MAX_DISTANCES: u32 = 8;
+pub(crate) const UNSIGNED: u32 = 1;
+pub(crate) const FLOAT: u32 = 3;
+pub(crate) const MAX_DISTANCES: u32 = 8;
 
 /// Some components of each register.
-pub(super) type Masks = [Mask; REGISTERS as usize];
+pub(crate) type Masks = [Mask; REGISTERS as usize];
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Element<'a> {
-    pub(super) offset: usize,
-    pub(super) stream: u32,
-    pub(super) name: &'a [u8],
-    pub(super) index: u32,
-    pub(super) system_value: u32,
-    pub(super) component_type: u32,
-    pub(super) register: Option<u32>,
-    pub(super) mask: Mask,
+pub(crate) struct Element<'a> {
+    pub(crate) offset: usize,
+    pub(crate) stream: u32,
+    pub(crate) name: &'a [u8],
+    pub(crate) index: u32,
+    pub(crate) system_value: u32,
+    pub(crate) component_type: u32,
+    pub(crate) register: Option<u32>,
+    pub(crate) mask: Mask,
     /// The components that an input reads, or that an output never writes.
-    pub(super) usage: Mask,
-    pub(super) precision: u32,
+    pub(crate) usage: Mask,
+    pub(crate) precision: u32,
 }
 
 fn has_streams(tag: Tag) -> bool {
@@ -46,7 +46,7 @@ fn has_precisions(tag: Tag) -> bool {
 }
 
 impl<'a> Element<'a> {
-    fn read(reader: &mut Reader<'a>, chunk: Chunk<'a>) -> Result<Self, Flaw> {
+    fn read(reader: &mut Reader<'a>, chunk: Chunk<'a>) -> Result<Self, ErrorKind> {
         let offset = reader.offset;
         let stream = if has_streams(chunk.tag) {
             reader.word()?
@@ -85,7 +85,7 @@ impl<'a> Element<'a> {
         Ok(element)
     }
 
-    pub(super) fn is_distance(&self) -> bool {
+    pub(crate) fn is_distance(&self) -> bool {
         matches!(
             self.system_value,
             system_value::CLIP_DISTANCE | system_value::CULL_DISTANCE
@@ -93,7 +93,7 @@ impl<'a> Element<'a> {
     }
 
     /// How many clip and cull distances it holds.
-    pub(super) fn distances(&self) -> u32 {
+    pub(crate) fn distances(&self) -> u32 {
         if self.is_distance() {
             self.mask.count()
         } else {
@@ -103,20 +103,20 @@ impl<'a> Element<'a> {
 }
 
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct Signature<'a> {
+pub(crate) struct Signature<'a> {
     tag: Tag,
-    pub(super) elements: Vec<Element<'a>>,
+    pub(crate) elements: Vec<Element<'a>>,
 }
 
 impl<'a> Signature<'a> {
-    pub(super) fn empty(tag: Tag) -> Self {
+    pub(crate) fn empty(tag: Tag) -> Self {
         Self {
             tag,
             elements: Vec::new(),
         }
     }
 
-    pub(super) fn read(chunk: Chunk<'a>) -> Result<Self, Malformed> {
+    pub(crate) fn read(chunk: Chunk<'a>) -> Result<Self, ShaderError> {
         let mut reader = chunk.body;
         let count = reader.item(|header| {
             // DXVK takes the elements to follow, wherever the header says they are.
@@ -143,7 +143,7 @@ impl<'a> Signature<'a> {
         })
     }
 
-    pub(super) fn to_chunk(&self) -> (Tag, Words) {
+    pub(crate) fn to_chunk(&self) -> (Tag, Words) {
         let (has_streams, has_precisions) = (has_streams(self.tag), has_precisions(self.tag));
         let count = length(&self.elements);
         let first_name = 2 + count * (6 + u32::from(has_streams) + u32::from(has_precisions));
@@ -167,14 +167,14 @@ impl<'a> Signature<'a> {
     }
 
     /// Those of any stream.
-    pub(super) fn in_register(&self, register: u32) -> impl Iterator<Item = &Element<'a>> {
+    pub(crate) fn in_register(&self, register: u32) -> impl Iterator<Item = &Element<'a>> {
         self.elements
             .iter()
             .filter(move |element| element.register == Some(register))
     }
 
     /// One more than the highest register.
-    pub(super) fn extent(&self) -> u32 {
+    pub(crate) fn extent(&self) -> u32 {
         self.elements
             .iter()
             .filter_map(|element| element.register)
@@ -184,15 +184,15 @@ impl<'a> Signature<'a> {
 }
 
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct Signatures<'a> {
-    pub(super) inputs: Signature<'a>,
-    pub(super) outputs: Signature<'a>,
-    pub(super) patch_constants: Signature<'a>,
+pub(crate) struct Signatures<'a> {
+    pub(crate) inputs: Signature<'a>,
+    pub(crate) outputs: Signature<'a>,
+    pub(crate) patch_constants: Signature<'a>,
 }
 
 impl<'a> Signatures<'a> {
     /// One that the container lacks is empty.
-    pub(super) fn read(container: &Container<'a>) -> Result<Self, Malformed> {
+    pub(crate) fn read(container: &Container<'a>) -> Result<Self, ShaderError> {
         let read = |part, tag: &Tag| {
             container
                 .part(part)

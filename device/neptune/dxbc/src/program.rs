@@ -4,7 +4,7 @@ use super::Stage;
 use super::bindings::{Access, Bindings};
 use super::classes;
 use super::container::{Container, Part};
-use super::flaw::{Flaw, Malformed, Quantity};
+use super::error::{ErrorKind, Quantity, ShaderError};
 use super::flow::Blocks;
 use super::instruction::Instruction;
 use super::opcode::{Class, Opcode, Slot};
@@ -21,15 +21,15 @@ const SHADER_MODELS: [u32; 3] = [0x40, 0x41, 0x50];
 /// The version and the length, which counts them.
 const HEADER_WORDS: u32 = 2;
 
-pub(super) struct Code<'a> {
-    pub(super) stage: Stage,
-    pub(super) version: u32,
+pub(crate) struct Code<'a> {
+    pub(crate) stage: Stage,
+    pub(crate) version: u32,
     offset: usize,
-    pub(super) instructions: Reader<'a>,
+    pub(crate) instructions: Reader<'a>,
 }
 
 impl<'a> Code<'a> {
-    pub(super) fn read(container: &Container<'a>) -> Result<Self, Malformed> {
+    pub(crate) fn read(container: &Container<'a>) -> Result<Self, ShaderError> {
         container
             .part(Part::Classes)
             .map_or(Ok(()), |chunk| classes::check(chunk.body))?;
@@ -37,10 +37,10 @@ impl<'a> Code<'a> {
             let (offset, version, length) = (reader.offset, reader.word()?, reader.word()?);
             let stage = Stage::ALL.get(bits(version, 16..32) as usize);
             let stage = stage.filter(|_| SHADER_MODELS.contains(&bits(version, 0..8)));
-            let stage = *stage.ok_or(Flaw::OutOfRange(Quantity::ShaderModel))?;
+            let stage = *stage.ok_or(ErrorKind::OutOfRange(Quantity::ShaderModel))?;
             let length = length
                 .checked_sub(HEADER_WORDS)
-                .ok_or(Flaw::OutOfRange(Quantity::Length))?;
+                .ok_or(ErrorKind::OutOfRange(Quantity::Length))?;
             Ok(Self {
                 stage,
                 version,
@@ -50,13 +50,13 @@ impl<'a> Code<'a> {
         })
     }
 
-    pub(super) fn require_stage(&self, stages: &[Stage]) -> Result<(), Malformed> {
-        Flaw::WrongStage(self.stage)
+    pub(crate) fn require_stage(&self, stages: &[Stage]) -> Result<(), ShaderError> {
+        ErrorKind::WrongStage(self.stage)
             .unless(stages.contains(&self.stage))
-            .map_err(|flaw| flaw.at(self.offset))
+            .map_err(|kind| kind.at(self.offset))
     }
 
-    pub(super) fn check(&self, signatures: &Signatures<'_>) -> Result<(), Malformed> {
+    pub(crate) fn check(&self, signatures: &Signatures<'_>) -> Result<(), ShaderError> {
         self.require_room_for_control_points(signatures)?;
         let (mut program, mut code) = (Program::new(self.stage, signatures), self.instructions);
         while !code.rest.is_empty() {
@@ -70,7 +70,7 @@ impl<'a> Code<'a> {
     fn require_room_for_control_points(
         &self,
         signatures: &Signatures<'_>,
-    ) -> Result<(), Malformed> {
+    ) -> Result<(), ShaderError> {
         let control_points = match self.stage {
             Stage::Hull => &signatures.outputs,
             Stage::Domain => &signatures.inputs,
@@ -80,13 +80,13 @@ impl<'a> Code<'a> {
             signatures.patch_constants.extent() < REGISTERS || control_points.extent() == 0;
         Quantity::PatchConstantCount
             .require(has_room)
-            .map_err(|flaw| flaw.at(self.offset))
+            .map_err(|kind| kind.at(self.offset))
     }
 }
 
 /// A hull shader is several programs in a row.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Phase {
+pub(crate) enum Phase {
     /// All of any other shader.
     Only,
     Declarations,
@@ -96,7 +96,7 @@ pub(super) enum Phase {
 }
 
 impl Phase {
-    pub(super) fn begun_by(opcode: Opcode) -> Self {
+    pub(crate) fn begun_by(opcode: Opcode) -> Self {
         match opcode {
             Opcode::HsDecls => Self::Declarations,
             Opcode::HsControlPointPhase => Self::ControlPoint,
@@ -136,7 +136,7 @@ impl Program {
         }
     }
 
-    fn follow(&mut self, instruction: &Instruction<'_>) -> Result<(), Flaw> {
+    fn follow(&mut self, instruction: &Instruction<'_>) -> Result<(), ErrorKind> {
         instruction.allowed_if(instruction.form.stages.contains(&self.stage))?;
         self.advance(instruction)?;
         instruction
@@ -168,7 +168,7 @@ impl Program {
 
     /// The format has declarations first, but Windows takes edited shaders with later ones, and so
     /// do we.
-    fn advance(&mut self, instruction: &Instruction<'_>) -> Result<(), Flaw> {
+    fn advance(&mut self, instruction: &Instruction<'_>) -> Result<(), ErrorKind> {
         match instruction.form.class {
             Class::Inert | Class::Phase => return Ok(()),
             Class::Operation | Class::Flow | Class::Call => {}
@@ -179,7 +179,7 @@ impl Program {
         match instruction.opcode() {
             Opcode::Label => {
                 self.has_returned = false;
-                Flaw::OpenBlock.unless(self.blocks.are_closed())
+                ErrorKind::OpenBlock.unless(self.blocks.are_closed())
             }
             Opcode::Ret => {
                 self.has_returned = self.blocks.are_closed();
@@ -189,11 +189,11 @@ impl Program {
         }
     }
 
-    fn begin_phase(&mut self, instruction: &Instruction<'_>) -> Result<(), Flaw> {
+    fn begin_phase(&mut self, instruction: &Instruction<'_>) -> Result<(), ErrorKind> {
         let phase = Phase::begun_by(instruction.opcode());
         instruction
             .allowed_if(phase > self.phase || phase == self.phase && phase >= Phase::Fork)?;
-        Flaw::OpenBlock.unless(self.blocks.are_closed())?;
+        ErrorKind::OpenBlock.unless(self.blocks.are_closed())?;
         if phase > Phase::Declarations {
             self.settings.require_complete(self.stage)?;
         }
@@ -205,7 +205,7 @@ impl Program {
         Ok(())
     }
 
-    fn check_operand(&mut self, slot: Slot, operand: &Operand) -> Result<(), Flaw> {
+    fn check_operand(&mut self, slot: Slot, operand: &Operand) -> Result<(), ErrorKind> {
         let (file, mask) = (operand.file, operand.mask);
         match slot {
             Slot::Word | Slot::Own => Ok(()),
@@ -215,7 +215,7 @@ impl Program {
             Slot::OutPerDouble => self.write(operand, matches!(mask.count(), 1 | 2)),
             Slot::In => self.read(operand),
             // Mending leaves only an interpolation that it cannot make sense of.
-            Slot::Interpolant => Err(Flaw::WrongOperand(file)),
+            Slot::Interpolant => Err(ErrorKind::WrongOperand(file)),
             Slot::Bound(Access::Samples)
                 if file == File::Rasterizer && self.stage == Stage::Pixel =>
             {
@@ -229,7 +229,7 @@ impl Program {
         }
     }
 
-    fn read(&mut self, operand: &Operand) -> Result<(), Flaw> {
+    fn read(&mut self, operand: &Operand) -> Result<(), ErrorKind> {
         match operand.file {
             File::Immediate32 | File::Immediate64 => operand.indices().map(|[]| ()),
             File::Temp | File::IndexableTemp => self.temporaries.access(operand),
@@ -240,21 +240,22 @@ impl Program {
         }
     }
 
-    fn write(&mut self, operand: &Operand, mask_suits: bool) -> Result<(), Flaw> {
+    fn write(&mut self, operand: &Operand, mask_suits: bool) -> Result<(), ErrorKind> {
         let file = operand.file;
         match file {
             File::Temp | File::IndexableTemp => self.temporaries.access(operand)?,
             _ if varyings::is_output(file) => {
                 self.varyings.access(operand, self.phase, &self.settings)?
             }
-            _ => return Err(Flaw::WrongOperand(file)),
+            _ => return Err(ErrorKind::WrongOperand(file)),
         }
         let is_vector = matches!(file, File::Temp | File::IndexableTemp | File::Output);
-        Flaw::WrongComponents(file).unless(mask_suits && (is_vector || operand.mask == Mask::X))
+        ErrorKind::WrongComponents(file)
+            .unless(mask_suits && (is_vector || operand.mask == Mask::X))
     }
 
-    fn finish(&self) -> Result<(), Flaw> {
-        Flaw::OpenBlock.unless(self.blocks.are_closed())?;
+    fn finish(&self) -> Result<(), ErrorKind> {
+        ErrorKind::OpenBlock.unless(self.blocks.are_closed())?;
         self.settings.require_complete(self.stage)?;
         if self.stage == Stage::Hull && !self.has_control_point_phase {
             // Each control point is then copied.

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use super::Stage;
-use super::flaw::{Flaw, Quantity};
+use super::error::{ErrorKind, Quantity};
 use super::instruction::Instruction;
 use super::opcode::Opcode;
 use super::program::Phase;
 
-pub(super) const MAX_CONTROL_POINTS: u32 = 32;
+pub(crate) const MAX_CONTROL_POINTS: u32 = 32;
 const MAX_OUTPUT_VERTICES: u32 = 1024;
 const MAX_GEOMETRY_INSTANCES: u32 = 32;
 /// Each instance of a phase writes its own patch constant.
@@ -18,20 +18,20 @@ const MAX_THREADS: u32 = 1024;
 const MAX_THREADS_DEEP: u32 = 64;
 
 #[derive(Default)]
-pub(super) struct Settings {
+pub(crate) struct Settings {
     declared: HashSet<Opcode>,
     /// Of the primitive or the patch.
-    pub(super) input_vertices: u32,
-    pub(super) output_control_points: u32,
+    pub(crate) input_vertices: u32,
+    pub(crate) output_control_points: u32,
 }
 
 impl Settings {
-    pub(super) fn declare(
+    pub(crate) fn declare(
         &mut self,
         instruction: &Instruction<'_>,
         stage: Stage,
         phase: Phase,
-    ) -> Result<(), Flaw> {
+    ) -> Result<(), ErrorKind> {
         let (opcode, [x, y, z], field) = (
             instruction.opcode(),
             instruction.words,
@@ -51,7 +51,7 @@ impl Settings {
                 instruction.allowed_if(stage == Stage::Pixel || field & EARLY_DEPTH == 0)
             }
             Opcode::DclStream | Opcode::DclMaxTessFactor => Ok(()),
-            _ if !is_first => Err(Flaw::Repeated(opcode)),
+            _ if !is_first => Err(ErrorKind::Repeated(opcode)),
             Opcode::DclInputPrimitive => {
                 vertices_of(field).map(|count| self.input_vertices = count)
             }
@@ -79,7 +79,7 @@ impl Settings {
     }
 
     /// The code of a stage cannot be compiled without these.
-    pub(super) fn require_complete(&self, stage: Stage) -> Result<(), Flaw> {
+    pub(crate) fn require_complete(&self, stage: Stage) -> Result<(), ErrorKind> {
         let needed: &[Opcode] = match stage {
             Stage::Vertex | Stage::Pixel => &[],
             Stage::Geometry => &[
@@ -97,19 +97,19 @@ impl Settings {
             Stage::Domain => &[Opcode::DclInputControlPointCount, Opcode::DclTessDomain],
             Stage::Compute => &[Opcode::DclThreadGroup],
         };
-        needed
-            .iter()
-            .try_for_each(|&opcode| Flaw::Missing(opcode).unless(self.declared.contains(&opcode)))
+        needed.iter().try_for_each(|&opcode| {
+            ErrorKind::Missing(opcode).unless(self.declared.contains(&opcode))
+        })
     }
 }
 
-fn control_points(count: u32) -> Result<u32, Flaw> {
+fn control_points(count: u32) -> Result<u32, ErrorKind> {
     Quantity::ControlPointCount
         .require(count <= MAX_CONTROL_POINTS)
         .map(|()| count)
 }
 
-pub(super) fn vertices_of(primitive: u32) -> Result<u32, Flaw> {
+pub(crate) fn vertices_of(primitive: u32) -> Result<u32, ErrorKind> {
     match primitive {
         // A point, a line and a triangle.
         1..=3 => Ok(primitive),
@@ -118,6 +118,6 @@ pub(super) fn vertices_of(primitive: u32) -> Result<u32, Flaw> {
         7 => Ok(6),
         // Patches.
         8..=39 => Ok(primitive - 7),
-        _ => Err(Flaw::OutOfRange(Quantity::Primitive)),
+        _ => Err(ErrorKind::OutOfRange(Quantity::Primitive)),
     }
 }

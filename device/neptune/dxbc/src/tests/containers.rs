@@ -1,16 +1,16 @@
 //! Chunks, signatures and stream output.
 
 use super::super::container::Part;
-use super::super::flaw::{Flaw, Quantity};
+use super::super::error::{ErrorKind, Quantity};
 use super::super::opcode::Opcode;
-use super::super::{Capture, Malformed, Stage, prepare_input_signature, prepare_stream_output};
+use super::super::{Capture, ShaderError, Stage, prepare_input_signature, prepare_stream_output};
 use super::assemble::*;
 use super::check_shader;
 
 const NO_REGISTER: u32 = u32::MAX;
 
-fn flaw<T>(result: Result<T, Malformed>) -> Option<Flaw> {
-    result.err().map(|malformed| malformed.flaw)
+fn kind<T>(result: Result<T, ShaderError>) -> Option<ErrorKind> {
+    result.err().map(|malformed| malformed.kind)
 }
 
 fn with_signatures(stage: Stage, inputs: Words, outputs: Words) -> Vec<u8> {
@@ -33,28 +33,28 @@ fn a_refusal_says_what_and_where() {
 
 #[test]
 fn a_container_has_code_and_no_chunk_twice() {
-    let check = |stage, chunks: &[_]| flaw(check_shader(&container(chunks), stage));
+    let check = |stage, chunks: &[_]| kind(check_shader(&container(chunks), stage));
     let [inputs, outputs] = [b"ISGN", b"OSG5"].map(|tag| (tag, signature(&[])));
     let program = |stage| (b"SHEX", code(stage, &[]));
     assert_eq!(
-        flaw(check_shader(b"DXIL", Stage::Pixel)),
-        Some(Flaw::NotDxbc)
+        kind(check_shader(b"DXIL", Stage::Pixel)),
+        Some(ErrorKind::NotDxbc)
     );
     assert_eq!(
         check(Stage::Pixel, &[]),
-        Some(Flaw::MissingPart(Part::Code))
+        Some(ErrorKind::MissingPart(Part::Code))
     );
     let twice = [inputs.clone(), (b"ISG1", signature(&[]))];
     assert_eq!(
         check(Stage::Pixel, &twice),
-        Some(Flaw::RepeatedPart(Part::Inputs))
+        Some(ErrorKind::RepeatedPart(Part::Inputs))
     );
 
     let pixel = [inputs, outputs, (b"Aon9", vec![7]), program(Stage::Pixel)];
     assert_eq!(check(Stage::Pixel, &pixel), None);
     assert_eq!(
         check(Stage::Vertex, &pixel),
-        Some(Flaw::WrongStage(Stage::Pixel))
+        Some(ErrorKind::WrongStage(Stage::Pixel))
     );
     let group = op(Opcode::DclThreadGroup, &[vec![1, 1, 1]]);
     assert_eq!(
@@ -66,13 +66,13 @@ fn a_container_has_code_and_no_chunk_twice() {
 #[test]
 fn code_has_a_known_version_and_a_length_within_its_chunk() {
     for (header, expected) in [
-        ([0x50, 1], Flaw::OutOfRange(Quantity::Length)),
-        ([0x50, 3], Flaw::Truncated),
-        ([0x51, 2], Flaw::OutOfRange(Quantity::ShaderModel)),
-        ([0x6_0050, 2], Flaw::OutOfRange(Quantity::ShaderModel)),
+        ([0x50, 1], ErrorKind::OutOfRange(Quantity::Length)),
+        ([0x50, 3], ErrorKind::Truncated),
+        ([0x51, 2], ErrorKind::OutOfRange(Quantity::ShaderModel)),
+        ([0x6_0050, 2], ErrorKind::OutOfRange(Quantity::ShaderModel)),
     ] {
         assert_eq!(
-            flaw(check_shader(
+            kind(check_shader(
                 &container(&[(b"SHEX", header.to_vec())]),
                 Stage::Pixel
             )),
@@ -83,35 +83,35 @@ fn code_has_a_known_version_and_a_length_within_its_chunk() {
 
 #[test]
 fn a_signature_has_names_that_end_and_fields_in_range() {
-    let check = |signature| flaw(prepare_input_signature(&container(&[(b"ISGN", signature)])));
+    let check = |signature| kind(prepare_input_signature(&container(&[(b"ISGN", signature)])));
     let changed = |at: usize, word| {
         let mut words = signature(&[[0, 3, 31, 0xf]]);
         words[at] = word;
         check(words)
     };
     assert_eq!(changed(0, 1), None);
-    assert_eq!(changed(0, 2), Some(Flaw::Truncated));
+    assert_eq!(changed(0, 2), Some(ErrorKind::Truncated));
     assert_eq!(
         changed(0, 513),
-        Some(Flaw::OutOfRange(Quantity::ElementCount))
+        Some(ErrorKind::OutOfRange(Quantity::ElementCount))
     );
-    assert_eq!(changed(2, 36), Some(Flaw::EndlessName));
-    assert_eq!(changed(8, u32::MAX), Some(Flaw::EndlessName));
+    assert_eq!(changed(2, 36), Some(ErrorKind::EndlessName));
+    assert_eq!(changed(8, u32::MAX), Some(ErrorKind::EndlessName));
     assert_eq!(changed(5, 0), None);
     assert_eq!(
         changed(5, 4),
-        Some(Flaw::OutOfRange(Quantity::ComponentType))
+        Some(ErrorKind::OutOfRange(Quantity::ComponentType))
     );
     assert_eq!(
         changed(6, 32),
-        Some(Flaw::OutOfRange(Quantity::ElementRegister))
+        Some(ErrorKind::OutOfRange(Quantity::ElementRegister))
     );
     assert_eq!(changed(6, NO_REGISTER), None);
     let distances = [[2, 3, 0, 0xf], [3, 3, 1, 0xf], [2, 3, 2, 1]];
     assert_eq!(check(signature(&distances[..2])), None);
     assert_eq!(
         check(signature(&distances)),
-        Some(Flaw::OutOfRange(Quantity::ClipAndCullDistances))
+        Some(ErrorKind::OutOfRange(Quantity::ClipAndCullDistances))
     );
 
     let wide = |stream| {
@@ -120,22 +120,22 @@ fn a_signature_has_names_that_end_and_fields_in_range() {
             vec![1, 8, stream, 40, 0, 0, 3, 0, 0xf, 1, b'A'.into()],
         )])
     };
-    assert_eq!(flaw(prepare_input_signature(&wide(3))), None);
+    assert_eq!(kind(prepare_input_signature(&wide(3))), None);
     assert_eq!(
-        flaw(prepare_input_signature(&wide(4))),
-        Some(Flaw::OutOfRange(Quantity::Stream))
+        kind(prepare_input_signature(&wide(4))),
+        Some(ErrorKind::OutOfRange(Quantity::Stream))
     );
 }
 
 #[test]
 fn depth_has_no_register_but_a_distance_has() {
     let check = |stage, element| {
-        flaw(check_shader(
+        kind(check_shader(
             &with_signatures(stage, signature(&[]), signature(&[element])),
             stage,
         ))
     };
-    let refused = Some(Flaw::OutOfRange(Quantity::ElementRegister));
+    let refused = Some(ErrorKind::OutOfRange(Quantity::ElementRegister));
     assert_eq!(check(Stage::Pixel, [0, 3, NO_REGISTER, 1]), None);
     assert_eq!(check(Stage::Pixel, [2, 3, NO_REGISTER, 1]), refused);
 }
@@ -144,7 +144,7 @@ fn depth_has_no_register_but_a_distance_has() {
 fn stream_output_stays_within_a_register_of_the_last_stage() {
     let check = |stage, name, component_count| {
         let bytes = with_signatures(stage, signature(&[]), signature(&[[0, 3, 0, 0b0110]]));
-        flaw(prepare_stream_output(
+        kind(prepare_stream_output(
             &bytes,
             &[Capture {
                 stream: 0,
@@ -160,15 +160,15 @@ fn stream_output_stays_within_a_register_of_the_last_stage() {
     assert_eq!(check(Stage::Vertex, b"a", 3), None);
     assert_eq!(
         check(Stage::Vertex, b"a", 4),
-        Some(Flaw::CapturePastRegister)
+        Some(ErrorKind::CapturePastRegister)
     );
     assert_eq!(
         check(Stage::Pixel, b"a", 2),
-        Some(Flaw::WrongStage(Stage::Pixel))
+        Some(ErrorKind::WrongStage(Stage::Pixel))
     );
     assert_eq!(
         check(Stage::Geometry, b"a", 2),
-        Some(Flaw::Missing(Opcode::DclInputPrimitive))
+        Some(ErrorKind::Missing(Opcode::DclInputPrimitive))
     );
 }
 
@@ -180,15 +180,21 @@ fn the_counts_of_classes_are_bounded() {
             Stage::Compute,
             &[op(Opcode::DclThreadGroup, &[vec![1, 1, 1]])],
         );
-        flaw(check_shader(
+        kind(check_shader(
             &container(&[(b"IFCE", classes), (b"SHEX", code)]),
             Stage::Compute,
         ))
     };
     assert_eq!(check(1, 1), None);
-    assert_eq!(check(3, 1), Some(Flaw::Truncated));
-    assert_eq!(check(4097, 1), Some(Flaw::OutOfRange(Quantity::ClassCount)));
-    assert_eq!(check(1, 4097), Some(Flaw::OutOfRange(Quantity::ClassCount)));
+    assert_eq!(check(3, 1), Some(ErrorKind::Truncated));
+    assert_eq!(
+        check(4097, 1),
+        Some(ErrorKind::OutOfRange(Quantity::ClassCount))
+    );
+    assert_eq!(
+        check(1, 4097),
+        Some(ErrorKind::OutOfRange(Quantity::ClassCount))
+    );
 }
 
 #[test]
@@ -204,8 +210,8 @@ fn an_input_layout_shows_dxvk_only_the_signature() {
         Ok(container(&[inputs]))
     );
     assert_eq!(
-        flaw(prepare_input_signature(&container(&[]))),
-        Some(Flaw::MissingPart(Part::Inputs))
+        kind(prepare_input_signature(&container(&[]))),
+        Some(ErrorKind::MissingPart(Part::Inputs))
     );
 }
 
@@ -254,14 +260,14 @@ fn control_points_that_are_passed_on_exist() {
             (b"PCSG", signature(&[])),
             (b"SHEX", code),
         ];
-        flaw(check_shader(&container(&chunks), Stage::Hull))
+        kind(check_shader(&container(&chunks), Stage::Hull))
     };
     assert_eq!(check(3, 0, HsForkPhase), None);
     assert_eq!(check(0, 1, HsForkPhase), None);
     assert_eq!(check(4, 1, HsControlPointPhase), None);
     assert_eq!(
         check(4, 0, HsForkPhase),
-        Some(Flaw::OutOfRange(Quantity::ControlPointCount))
+        Some(ErrorKind::OutOfRange(Quantity::ControlPointCount))
     );
     assert_eq!(check(3, 1, HsForkPhase), None);
     assert_eq!(check(3, NO_REGISTER, HsForkPhase), None);

@@ -1,6 +1,6 @@
 //! Goes through the instructions of a phase that matter to its results.
 
-use super::super::flaw::{Flaw, Malformed};
+use super::super::error::{ErrorKind, ShaderError};
 use super::super::instruction::Instruction;
 use super::super::opcode::{Class, Opcode};
 use super::super::reader::Reader;
@@ -9,8 +9,8 @@ use super::super::reader::Reader;
 /// follows the last `ret` of its function, instructions for debuggers, and empty blocks of data.
 pub(super) fn walk_phase<'a>(
     code: &mut Reader<'a>,
-    mut visit: impl FnMut(&Instruction<'a>) -> Result<(), Flaw>,
-) -> Result<(), Malformed> {
+    mut visit: impl FnMut(&Instruction<'a>) -> Result<(), ErrorKind>,
+) -> Result<(), ShaderError> {
     let (start, mut depth, mut has_returned) = (code.offset, 0_usize, false);
     while !code.rest.is_empty() {
         let (offset, mut ahead) = (code.offset, *code);
@@ -37,7 +37,7 @@ pub(super) fn walk_phase<'a>(
             _ => true,
         };
         if is_wanted {
-            visit(&instruction).map_err(|flaw| flaw.at(offset))?;
+            visit(&instruction).map_err(|kind| kind.at(offset))?;
         }
     }
     Ok(())

@@ -1,8 +1,8 @@
 //! Instructions and their operands.
 
 use super::super::Stage::{self, *};
-use super::super::flaw::Flaw::{self, *};
-use super::super::flaw::Quantity;
+use super::super::error::ErrorKind::{self, *};
+use super::super::error::Quantity;
 use super::super::opcode::Opcode::*;
 use super::super::operand::File;
 use super::assemble::*;
@@ -11,12 +11,12 @@ use super::check_shader;
 const TEXTURE_2D: u32 = 3;
 const FLOATS: u32 = 0x5555;
 
-fn check(stage: Stage, instructions: &[Words]) -> Result<(), Flaw> {
+fn check(stage: Stage, instructions: &[Words]) -> Result<(), ErrorKind> {
     check_bare(stage, &set_up(stage, instructions))
 }
 
-fn check_bare(stage: Stage, instructions: &[Words]) -> Result<(), Flaw> {
-    check_shader(&shader(stage, instructions), stage).map_err(|malformed| malformed.flaw)
+fn check_bare(stage: Stage, instructions: &[Words]) -> Result<(), ErrorKind> {
+    check_shader(&shader(stage, instructions), stage).map_err(|malformed| malformed.kind)
 }
 
 #[track_caller]
@@ -25,8 +25,8 @@ fn accepts(stage: Stage, instructions: &[Words]) {
 }
 
 #[track_caller]
-fn refuses(stage: Stage, instructions: &[Words], flaw: Flaw) {
-    assert_eq!(check(stage, instructions), Err(flaw));
+fn refuses(stage: Stage, instructions: &[Words], kind: ErrorKind) {
+    assert_eq!(check(stage, instructions), Err(kind));
 }
 
 #[test]

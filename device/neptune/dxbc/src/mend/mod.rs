@@ -18,7 +18,7 @@ use std::collections::HashSet;
 use super::Stage;
 use super::container::{self, Container, Part};
 use super::encode::{self, Words, op};
-use super::flaw::{Flaw, Malformed, Quantity};
+use super::error::{ErrorKind, Quantity, ShaderError};
 use super::instruction::Instruction;
 use super::opcode::{Class, Opcode};
 use super::operand::File;
@@ -38,7 +38,7 @@ pub(super) fn mend(
     original: &Container<'_>,
     code: &Code<'_>,
     captures: &[Capture<'_>],
-) -> Result<Option<Vec<u8>>, Malformed> {
+) -> Result<Option<Vec<u8>>, ShaderError> {
     let given = Signatures::read(original)?;
     let mut mender = Mender::new(code, given.clone(), captures)?;
     let mut rest = code.instructions;
@@ -96,7 +96,7 @@ impl<'a> Mender<'a> {
         code: &Code<'a>,
         mut signatures: Signatures<'a>,
         captures: &[Capture<'_>],
-    ) -> Result<Self, Malformed> {
+    ) -> Result<Self, ShaderError> {
         signatures.tidy(code.stage);
         let mut needed_outputs = Vec::new();
         if matches!(code.stage, Stage::Vertex | Stage::Domain | Stage::Geometry) {
@@ -122,7 +122,7 @@ impl<'a> Mender<'a> {
         })
     }
 
-    fn mend_phase(&mut self, code: &mut Reader<'a>) -> Result<(), Malformed> {
+    fn mend_phase(&mut self, code: &mut Reader<'a>) -> Result<(), ShaderError> {
         let mut usage = Usage::new(self.stage);
         walk_phase(&mut { *code }, |instruction| {
             instruction.allowed_if(instruction.form.stages.contains(&self.stage))?;
@@ -147,7 +147,8 @@ impl<'a> Mender<'a> {
             let replacement = self.replacement(instruction, &usage, &mut lone_registers);
             self.instructions
                 .extend(replacement.unwrap_or_else(|| instruction.encoding.words()));
-            Flaw::OutOfRange(Quantity::Length).unless(self.instructions.len() <= self.max_length)
+            ErrorKind::OutOfRange(Quantity::Length)
+                .unless(self.instructions.len() <= self.max_length)
         })?;
         self.instructions.extend(prologue.unwrap_or_default());
         Ok(())
