@@ -6,7 +6,7 @@
 lint() {
     say "Checking formatting and scripts"
     cargo fmt --all --check
-    rustfmt --check --edition 2024 device/neptune/sdl-stand-in/lib.rs tests/support/stand-ins/*.rs
+    rustfmt --check --edition 2024 device/neptune/d3d11/sdl-stand-in/lib.rs tests/support/stand-ins/*.rs
     shellcheck --external-sources .ci/run scripts/{bed,bench,compile-shaders,demo,fuzz,package,test,wine*} scripts/lib/* \
         guest/linux/{init,jobs/*} tests/linux-guest/{prepare,hosts/*} tests/wine/check-runner
     lint_python
@@ -36,5 +36,5 @@ check_packages() (
     # Cargo caches the packaged crates by folder and version, so in a folder used before it would check their old code.
     packages=$(mktemp -d -p "$TARGET_DIR")
     trap 'rm -rf "$packages"' EXIT
-    cargo package --locked --allow-dirty --target-dir "$packages" --package=despina-{idl,wire,renderer,gpu,dxbc,neptune,virgl}
+    cargo package --locked --allow-dirty --target-dir "$packages" --package=despina-{idl,wire,renderer,gpu,dxbc,d3d11,neptune,virgl}
 )

@@ -1,12 +1,12 @@
 //! A Neptune renderer for `despina-gpu`: runs a guest's Direct3D 11 calls on stock DXVK.
 //!
 //! ```no_run
-//! use despina_neptune::{Backend, BackendOptions, Neptune, Options};
+//! use despina_d3d11::{Backend, BackendOptions, Neptune, Options};
 //!
 //! // Before any other thread starts: see `Backend::load`.
 //! let backend = Backend::load(&BackendOptions::default())?;
 //! let renderer = Neptune::new(backend, Options::default());
-//! # Ok::<(), despina_neptune::LoadError>(())
+//! # Ok::<(), despina_d3d11::LoadError>(())
 //! ```
 
 #![warn(missing_docs)]
