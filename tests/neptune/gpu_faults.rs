@@ -18,6 +18,13 @@ use crate::fences::{await_value, create_fence};
 use crate::limits::{MIB, fill_with_textures};
 
 const GPU_MEMORY: u64 = 1024 * MIB;
+/// The crates that make up the renderer.
+const LOG_TARGETS: [&str; 4] = [
+    "despina_d3d11",
+    "despina_neptune",
+    "despina_ring",
+    "despina_vulkan",
+];
 
 /// Checks that the user is told of the loss once, and of nothing else but `also`.
 fn losing_the_gpu(also: &str, test: impl FnOnce()) {
@@ -30,7 +37,8 @@ fn losing_the_gpu(also: &str, test: impl FnOnce()) {
     if let Some(log) = in_own_process(|command| use_faulty_gpu(command, u64::MAX), test) {
         let ours: Vec<_> = log
             .lines()
-            .filter(|line| line.contains("despina_neptune") && !line.contains(also))
+            .filter(|line| LOG_TARGETS.iter().any(|target| line.contains(target)))
+            .filter(|line| !line.contains(also))
             .collect();
         assert!(
             matches!(ours[..], [only] if only.contains("the GPU has been lost")),
