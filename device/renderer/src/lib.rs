@@ -4,24 +4,28 @@
 //! It has no stable interface of its own: depend on `despina-gpu`, which exports what a hypervisor
 //! needs of it.
 
+mod budget;
 mod capset_watch;
 mod completion;
 mod convert;
 #[doc(hidden)]
 pub mod guest_log;
 mod image;
+mod in_flight;
 mod kept;
 mod pixels;
 mod shared_memory;
 
 use std::sync::Arc;
 
+pub use budget::{Budget, Charge, Exhausted};
 #[doc(hidden)]
 pub use capset_watch::CapsetWatch;
 pub use completion::{Completion, Outcome};
 pub use despina_wire::gpu::{BlobId, CapsetId, ContextId, PixelFormat, Rect, ResourceId, Timeline};
 use despina_wire::gpu::{ResourceCreate3d, ResourceCreateBlob};
 pub use image::{Image, Texture};
+pub use in_flight::InFlight;
 pub use kept::{Direction, Export, GuestPages, Kept};
 pub use pixels::{LentBytes, Picture, Rows};
 #[doc(hidden)]

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use despina_renderer::ResourceId;
+use despina_renderer::{Exhausted, ResourceId};
 use despina_wire::neptune::transport::RingId;
 use despina_wire::neptune::{CommandType, DecodeError, FramingError, HResult, Interface, ObjectId};
 
@@ -60,6 +60,12 @@ impl From<HResult> for Fault {
     }
 }
 
+impl From<Exhausted> for Fault {
+    fn from(Exhausted(reason): Exhausted) -> Self {
+        Self::Exhausted(reason)
+    }
+}
+
 impl From<despina_renderer::Error> for Fault {
     fn from(_: despina_renderer::Error) -> Self {
         Self::Unmet("the GPU takes the image's pixels in time")
@@ -95,7 +101,7 @@ pub(crate) enum Fatal {
     #[error("its commands on the control queue did not finish in time")]
     Stalled,
     #[error("it cannot have another ring: {0}")]
-    NoRoomForRing(Fault),
+    NoRoomForRing(Exhausted),
     #[error("DXVK is waiting for the GPU, which has been lost")]
     StuckOnLostGpu,
     #[error("this guest driver is from before Triton, and needs swap chains on the host")]

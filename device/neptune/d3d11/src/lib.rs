@@ -22,7 +22,6 @@ mod calls;
 mod context;
 mod fault;
 mod session;
-mod underway;
 
 use std::path::PathBuf;
 use std::sync::Arc;

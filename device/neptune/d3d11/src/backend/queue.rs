@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use super::loss::Loss;
 use super::vulkan::Vulkan;
-use crate::underway::Underway;
+use despina_renderer::InFlight;
 
 /// A point in the queue. When it is reached, everything submitted before it has finished.
 #[derive(Clone, Copy, Debug, Default)]
@@ -73,7 +73,7 @@ pub(super) struct Queue {
     pub(super) timeline: Arc<Timeline>,
     submitted: AtomicU64,
     sequels: Sender<(Progress, Sequel)>,
-    pub(super) sequels_underway: Underway,
+    pub(super) sequels_underway: InFlight,
 }
 
 impl Queue {
@@ -107,7 +107,7 @@ impl Queue {
                     sequel();
                 }
             })?;
-        let (submitted, sequels_underway) = (AtomicU64::new(0), Underway::default());
+        let (submitted, sequels_underway) = (AtomicU64::new(0), InFlight::default());
         Ok(Self {
             handle,
             lock: Mutex::new(()),
@@ -170,7 +170,7 @@ impl Queue {
     /// Runs `sequel` once the point is reached, after those given earlier, on a thread that it must
     /// not hold up.
     pub(super) fn then(&self, progress: Progress, sequel: impl FnOnce() + Send + 'static) {
-        let sequel = Box::new(self.sequels_underway.count(sequel));
+        let sequel = Box::new(self.sequels_underway.track(sequel));
         self.sequels
             .send((progress, sequel))
             .expect("the progress thread lives as long as the queue");

@@ -2,7 +2,6 @@
 //! fails.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 
@@ -58,16 +57,17 @@ impl Headroom {
         pool: Pool,
     ) -> Result<(), Fault> {
         let mut allowance = self.allowance.lock();
-        let level = self.memory.used.load(Ordering::Relaxed);
-        allowance.level = (level.saturating_sub(charge.amount) + MOST_ASSUMED).min(allowance.level);
+        let level = self.memory.used();
+        allowance.level =
+            (level.saturating_sub(charge.amount()) + MOST_ASSUMED).min(allowance.level);
         let for_device = if pool == Pool::Device {
-            charge.amount
+            charge.amount()
         } else {
             0
         };
         if level <= allowance.level && for_device <= allowance.for_devices {
             allowance.for_devices -= for_device;
-        } else if backend.has_room_for(charge.amount + STEP + MARGIN + level.min(LARGEST_CHUNK)) {
+        } else if backend.has_room_for(charge.amount() + STEP + MARGIN + level.min(LARGEST_CHUNK)) {
             *allowance = Allowance {
                 level: level + STEP,
                 for_devices: STEP,

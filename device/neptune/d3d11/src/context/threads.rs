@@ -3,13 +3,13 @@
 use std::time::Instant;
 use std::{io, thread};
 
-use crate::underway::Underway;
+use despina_renderer::InFlight;
 
 /// DXVK translates shaders on the calling thread, with deep recursion.
 const STACK_SIZE: usize = 8 << 20;
 
 #[derive(Default)]
-pub(crate) struct Threads(Underway);
+pub(crate) struct Threads(InFlight);
 
 impl Threads {
     pub(crate) fn spawn(
@@ -20,7 +20,7 @@ impl Threads {
         thread::Builder::new()
             .name(name)
             .stack_size(STACK_SIZE)
-            .spawn(self.0.count(work))
+            .spawn(self.0.track(work))
             .map(drop)
     }
 

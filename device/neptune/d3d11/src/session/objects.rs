@@ -307,7 +307,7 @@ impl Objects {
         let charge = match self.table.len() {
             MAX_OBJECTS.. => Err(Fault::Limit("objects")),
             _ => or_after_reclaiming(object.device.iter().cloned(), || {
-                self.budget.charge(object.size)
+                Ok(self.budget.charge(object.size)?)
             }),
         };
         object.charge = charge
