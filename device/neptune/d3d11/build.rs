@@ -8,7 +8,7 @@ fn main() -> io::Result<()> {
     build_sdl_stand_in()
 }
 
-/// Compiles the library that `backend::libraries` embeds.
+/// Compiles the library that `dxvk::libraries` embeds.
 fn build_sdl_stand_in() -> io::Result<()> {
     const SOURCE: &str = "sdl-stand-in/lib.rs";
     println!("cargo::rerun-if-changed={SOURCE}");

@@ -3,7 +3,6 @@
 //! ```no_run
 //! use despina_neptune::{Backend, BackendOptions, Neptune, Options};
 //!
-//! // Before any other thread starts: see `Backend::load`.
 //! let backend = Backend::load(&BackendOptions::default())?;
 //! let renderer = Neptune::new(backend, Options::default());
 //! # Ok::<(), despina_neptune::LoadError>(())

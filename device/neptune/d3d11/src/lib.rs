@@ -3,7 +3,6 @@
 //! ```no_run
 //! use despina_d3d11::{Backend, BackendOptions, Neptune, Options};
 //!
-//! // Before any other thread starts: see `Backend::load`.
 //! let backend = Backend::load(&BackendOptions::default())?;
 //! let renderer = Neptune::new(backend, Options::default());
 //! # Ok::<(), despina_d3d11::LoadError>(())
@@ -14,12 +13,12 @@
 // - `context` is the transport: rings, their threads, and the fences that answer the guest.
 // - `session` holds one guest process's objects, and runs commands one at a time.
 // - `calls` checks each Direct3D call, as DXVK trusts its caller.
-// - `backend` is DXVK and Vulkan.
+// - `dxvk` hosts DXVK on the Vulkan device of `despina-vulkan`.
 // - `budget` bounds what they all hold.
-mod backend;
 mod budget;
 mod calls;
 mod context;
+mod dxvk;
 mod fault;
 mod session;
 
@@ -32,9 +31,9 @@ use despina_wire::neptune::transport;
 pub use despina_wire::neptune::transport::WireVersion;
 use zerocopy::IntoBytes;
 
-pub use crate::backend::{Backend, BackendOptions, LoadError};
 use crate::budget::Budgets;
 use crate::context::{NeptuneContext, Threads, Watchdog};
+pub use crate::dxvk::{Backend, BackendOptions, LoadError};
 
 /// How long dropping the renderer waits for its contexts to finish freeing.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);

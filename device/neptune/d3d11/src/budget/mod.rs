@@ -1,15 +1,13 @@
 //! Limits on what a guest's contexts hold, each by itself and all together.
 
 mod detached;
-mod headroom;
 
 use std::sync::Arc;
 
 pub(crate) use despina_renderer::{Budget, Charge};
 
 use self::detached::DetachedBlobs;
-use self::headroom::Headroom;
-pub(crate) use self::headroom::Pool;
+use crate::dxvk::Headroom;
 
 /// DXVK starts up to nine threads for each.
 const MAX_DEVICES: u64 = 512;

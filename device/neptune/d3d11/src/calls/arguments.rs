@@ -13,7 +13,7 @@ use despina_wire::neptune::{
 };
 
 use super::checks::{KEEP, MAX_PRIVATE_DATA_SIZE};
-use crate::backend::com::{Com, Raw, Ref};
+use crate::dxvk::com::{Com, Raw, Ref};
 use crate::fault::Fault;
 use crate::session::{Naming, Object, Recording, Role, Session, Target};
 

@@ -9,8 +9,8 @@ use despina_wire::neptune::types::{
     ViewDesc, Viewport,
 };
 
-use crate::backend::com::Ref;
-use crate::backend::shape::Shape;
+use crate::dxvk::com::Ref;
+use crate::dxvk::resource_desc::ResourceDesc;
 
 /// In place of a count of render targets or unordered access views: leave them as they are.
 pub(super) const KEEP: u32 = u32::MAX;
@@ -101,20 +101,20 @@ macro_rules! blending_is_sound {
 blending_is_sound!(blending_is_sound(BlendDesc), blending1_is_sound(BlendDesc1));
 
 /// The flags of sharing have been taken off by now.
-pub(super) fn resource_is_sound(shape: &Shape) -> bool {
+pub(super) fn resource_is_sound(shape: &ResourceDesc) -> bool {
     if shape.is_buffer() {
         return (1..=MAX_COORDINATE).contains(&shape.extent.width) && shape.has_sound_usage();
     }
-    shape.is_sound_texture() && !shape.misc_flags.intersects(Shape::SHARING_FLAGS)
+    shape.is_sound_texture() && !shape.misc_flags.intersects(ResourceDesc::SHARING_FLAGS)
 }
 
 pub(super) fn holds(buffer: Ref<'_, Buffer>, offset: u32, size: u32) -> bool {
-    offset.is_multiple_of(4) && fits(offset, size, Shape::of(*buffer).extent.width)
+    offset.is_multiple_of(4) && fits(offset, size, ResourceDesc::of(*buffer).extent.width)
 }
 
 pub(super) fn holds_arguments(buffer: Ref<'_, Buffer>, offset: u32, size: u32) -> bool {
     holds(buffer, offset, size)
-        && Shape::of(*buffer)
+        && ResourceDesc::of(*buffer)
             .misc_flags
             .contains(MiscFlags::DRAWINDIRECT_ARGS)
 }
@@ -123,7 +123,7 @@ pub(super) fn holds_arguments(buffer: Ref<'_, Buffer>, offset: u32, size: u32) -
 /// checks that its format suits the resource. But it makes a view that has no type, on which
 /// drivers crash.
 pub(super) fn view_fits(resource: Ref<'_, Resource>, desc: Option<&impl ViewDesc>) -> bool {
-    let shape = Shape::of(resource);
+    let shape = ResourceDesc::of(resource);
     let format = desc
         .map(ViewDesc::format)
         .filter(|&format| format != Format::UNKNOWN)
@@ -139,7 +139,7 @@ pub(super) fn view_fits(resource: Ref<'_, Resource>, desc: Option<&impl ViewDesc
     }
 }
 
-fn buffer_view_fits(shape: &Shape, desc: &impl ViewDesc) -> bool {
+fn buffer_view_fits(shape: &ResourceDesc, desc: &impl ViewDesc) -> bool {
     const RAW: u32 = 1;
     let element_size = match desc.get("flags") {
         Some(flags) if flags & RAW != 0 => 4,
@@ -154,7 +154,7 @@ fn buffer_view_fits(shape: &Shape, desc: &impl ViewDesc) -> bool {
     range.is_some_and(|(first, count)| count > 0 && fits(first, count, elements))
 }
 
-fn texture_view_fits(shape: &Shape, desc: &impl ViewDesc) -> bool {
+fn texture_view_fits(shape: &ResourceDesc, desc: &impl ViewDesc) -> bool {
     // No other kind of view uses these two numbers.
     let is_cube = [
         SrvDimension::TEXTURECUBE.0,

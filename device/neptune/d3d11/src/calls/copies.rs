@@ -9,30 +9,30 @@ use despina_wire::neptune::{Done, ObjectId};
 
 use super::checks::{MAX_COORDINATE, all_at_most};
 use super::{Forward, Handle};
-use crate::backend::com::Ref;
-use crate::backend::detours::{self, Place, Scratch};
-use crate::backend::shape::{Extent, Shape};
+use crate::dxvk::com::Ref;
+use crate::dxvk::emulated_copy::{self, Scratch, TexelLocation};
+use crate::dxvk::resource_desc::{Extent, ResourceDesc};
 use crate::fault::{Fault, require};
 use crate::session::Session;
 
 /// DXVK only compares the sizes of texels. Direct3D never mixes stencil, planes or pairs of texels
 /// with anything else.
-fn are_alike(to: &Shape, from: &Shape) -> bool {
-    let is_subsampled = |shape: &Shape| {
+fn are_alike(to: &ResourceDesc, from: &ResourceDesc) -> bool {
+    let is_subsampled = |shape: &ResourceDesc| {
         shape
             .format
             .packing()
             .is_some_and(|packing| packing.block_width == 2)
     };
-    let is_plain = |shape: &Shape| !is_subsampled(shape) && !shape.is_depth();
+    let is_plain = |shape: &ResourceDesc| !is_subsampled(shape) && !shape.is_depth();
     to.format.stencil_family() == from.format.stencil_family()
         && (is_plain(to) && is_plain(from)
             || to.format.packing() == from.format.packing() && to.dimension == from.dimension)
 }
 
 pub(super) fn may_copy_whole(to: Ref<'_, Resource>, from: Ref<'_, Resource>) -> bool {
-    let (to, from) = (Shape::of(to), Shape::of(from));
-    are_alike(&to, &from) && !detours::is_needed_for_copy(&to, &from)
+    let (to, from) = (ResourceDesc::of(to), ResourceDesc::of(from));
+    are_alike(&to, &from) && !emulated_copy::is_needed_for_copy(&to, &from)
 }
 
 pub(super) fn may_copy(
@@ -43,7 +43,7 @@ pub(super) fn may_copy(
     from_index: u32,
     region: Option<&Region>,
 ) -> bool {
-    let (to, from) = (Shape::of(to), Shape::of(from));
+    let (to, from) = (ResourceDesc::of(to), ResourceDesc::of(from));
     let Region {
         left,
         top,
@@ -61,7 +61,7 @@ pub(super) fn may_copy(
             .is_some()
         && are_alike(&to, &from)
         && to.can_be_cut_at(&places)
-        && !detours::is_needed_for_copy(&to, &from)
+        && !emulated_copy::is_needed_for_copy(&to, &from)
 }
 
 pub(super) fn can_resolve(
@@ -71,8 +71,8 @@ pub(super) fn can_resolve(
     from_index: u32,
     format: Format,
 ) -> bool {
-    let (to, from) = (Shape::of(to), Shape::of(from));
-    let suits = |shape: &Shape| {
+    let (to, from) = (ResourceDesc::of(to), ResourceDesc::of(from));
+    let suits = |shape: &ResourceDesc| {
         shape.dimension == ResourceDimension::TEXTURE2D
             && shape.is_on_the_gpu()
             && (format == Format::UNKNOWN || shape.format.packing() == format.packing())
@@ -89,15 +89,19 @@ pub(super) fn can_resolve(
 }
 
 /// As much of `wanted` as both subresources have from their places on.
-fn common_extent(to: Place<'_>, from: Place<'_>, wanted: Extent) -> Result<Extent, Fault> {
+fn common_extent(
+    to: TexelLocation<'_>,
+    from: TexelLocation<'_>,
+    wanted: Extent,
+) -> Result<Extent, Fault> {
     let mut common = wanted;
-    for Place {
+    for TexelLocation {
         resource,
         index,
         corner: [x, y, z],
     } in [to, from]
     {
-        let whole = Shape::of(resource)
+        let whole = ResourceDesc::of(resource)
             .subresource(index)
             .ok_or(Fault::Unmet("the subresource exists"))?;
         common.width = common.width.min(whole.width.saturating_sub(x));
@@ -114,11 +118,11 @@ impl Handle<'_> for device_context::CopyResource {
             context.sibling(self.dst_resource)?,
             context.sibling(self.src_resource)?,
         );
-        let (to_shape, from_shape) = (Shape::of(to), Shape::of(from));
-        if !detours::is_needed_for_copy(&to_shape, &from_shape) {
+        let (to_shape, from_shape) = (ResourceDesc::of(to), ResourceDesc::of(from));
+        if !emulated_copy::is_needed_for_copy(&to_shape, &from_shape) {
             return self.forward(session, target);
         }
-        let parts = |shape: &Shape| (shape.dimension, shape.mip_levels, shape.array_size);
+        let parts = |shape: &ResourceDesc| (shape.dimension, shape.mip_levels, shape.array_size);
         require(are_alike(&to_shape, &from_shape), "the formats are alike")?;
         require(
             parts(&to_shape) == parts(&from_shape),
@@ -126,9 +130,9 @@ impl Handle<'_> for device_context::CopyResource {
         )?;
 
         let scratch = session.scratch(target, self.dst_resource.erase());
-        let through = detours::slice_like(&scratch, &from_shape, from_shape.extent)?;
+        let through = emulated_copy::slice_like(&scratch, &from_shape, from_shape.extent)?;
         for index in 0..from_shape.mip_levels * from_shape.array_size {
-            let [to, from] = [to, from].map(|resource| Place {
+            let [to, from] = [to, from].map(|resource| TexelLocation {
                 resource,
                 index,
                 corner: [0; 3],
@@ -137,7 +141,7 @@ impl Handle<'_> for device_context::CopyResource {
             scratch.count_calls(2 * extent.depth)?;
             // SAFETY: all is of one device, the formats are alike, and all three textures have room
             // for the extent.
-            unsafe { detours::copy(*context, &through, to, from, extent) };
+            unsafe { emulated_copy::copy(*context, &through, to, from, extent) };
         }
         Ok(Done)
     }
@@ -150,8 +154,8 @@ impl Handle<'_> for device_context1::CopySubresourceRegion1 {
             context.sibling(self.dst_resource)?,
             context.sibling(self.src_resource)?,
         );
-        let (to_shape, from_shape) = (Shape::of(to), Shape::of(from));
-        if !detours::is_needed_for_copy(&to_shape, &from_shape) {
+        let (to_shape, from_shape) = (ResourceDesc::of(to), ResourceDesc::of(from));
+        if !emulated_copy::is_needed_for_copy(&to_shape, &from_shape) {
             // A buffer has only one coordinate.
             let [dst_y, dst_z] = if to_shape.is_buffer() {
                 [0, 0]
@@ -169,12 +173,12 @@ impl Handle<'_> for device_context1::CopySubresourceRegion1 {
         require(are_alike(&to_shape, &from_shape), "the formats are alike")?;
 
         let region = self.src_box.unwrap_or(from_shape.extent.whole_region());
-        let to = Place {
+        let to = TexelLocation {
             resource: to,
             index: self.dst_subresource,
             corner: [self.dst_x, self.dst_y, self.dst_z],
         };
-        let from = Place {
+        let from = TexelLocation {
             resource: from,
             index: self.src_subresource,
             corner: [region.left, region.top, region.front],
@@ -184,11 +188,11 @@ impl Handle<'_> for device_context1::CopySubresourceRegion1 {
             return Ok(Done);
         }
         let scratch = session.scratch(target, self.dst_resource.erase());
-        let through = detours::slice_like(&scratch, &from_shape, extent)?;
+        let through = emulated_copy::slice_like(&scratch, &from_shape, extent)?;
         scratch.count_calls(2 * extent.depth)?;
         // SAFETY: all is of one device, the formats are alike, and all three textures have room for
         // the extent.
-        unsafe { detours::copy(*context, &through, to, from, extent) };
+        unsafe { emulated_copy::copy(*context, &through, to, from, extent) };
         Ok(Done)
     }
 }

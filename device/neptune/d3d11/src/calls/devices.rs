@@ -93,7 +93,7 @@ impl Handle<'_> for device::GetDeviceRemovedReason {
         let has_failed = session
             .backend()
             .loss()
-            .ask(session.objects.device_of(target)?.d3d11());
+            .poll(session.objects.device_of(target)?.d3d11());
         session.notice_loss();
         Ok(if has_failed || session.objects.are_devices_removed() {
             HResult::DEVICE_REMOVED

@@ -17,9 +17,9 @@ use despina_wire::neptune::{Blob, Call, Done, HResult, ObjectId};
 use super::arguments::{counted, present};
 use super::checks::MAX_PRIVATE_DATA_SIZE;
 use super::{Forward, Handle};
-use crate::backend::com::{Com, Ref};
-use crate::backend::shape::{Extent, Shape};
-use crate::backend::{keepsake, private_data};
+use crate::dxvk::com::{Com, Ref};
+use crate::dxvk::resource_desc::{Extent, ResourceDesc};
+use crate::dxvk::{keep_alive, private_data};
 use crate::fault::{Fault, require};
 use crate::session::Session;
 
@@ -32,7 +32,7 @@ macro_rules! set_private_data {
                 // Null data removes the entry, whatever size goes with it.
                 let data = counted(&self.data, self.data_size, true, "data")?;
                 require(data.len() <= MAX_PRIVATE_DATA_SIZE as usize, "private data is at most 16 MiB")?;
-                let charge = keepsake(session.reserve(PRIVATE_DATA_OVERHEAD + data.len() as u64)?);
+                let charge = keep_alive(session.reserve(PRIVATE_DATA_OVERHEAD + data.len() as u64)?);
                 // DXVK reads a debug name up to its terminator, which applications leave out.
                 let terminated = [data, &[0]].concat();
                 let call = $module::SetPrivateData { data: Blob(&terminated[..data.len()]), ..*self };
@@ -71,7 +71,7 @@ fn extent_of(view: Ref<'_, View>) -> Option<Extent> {
     // SAFETY: the method stores a new reference to the view's resource.
     let resource =
         unsafe { Com::<Resource>::get_with(|resource| view.get_resource(resource)) }.ok()?;
-    let extent = Shape::of(resource.get()).mip_extent(level.unwrap_or(0));
+    let extent = ResourceDesc::of(resource.get()).mip_extent(level.unwrap_or(0));
     Some(Extent {
         width: elements.unwrap_or(extent.width),
         ..extent

@@ -69,7 +69,7 @@ mod generated {
     use super::checks::*;
     use super::copies::{can_resolve, may_copy, may_copy_whole};
     use super::*;
-    use crate::backend::private_data::is_guests_key;
+    use crate::dxvk::private_data::is_guests_key;
     use crate::fault::require;
     use crate::session::Naming;
 

@@ -10,8 +10,8 @@ use despina_wire::neptune::{HResult, Id, ObjectId};
 use super::arguments::{only_validated, present};
 use super::checks::resource_is_sound;
 use super::{Forward, Handle};
-use crate::backend::shape::Shape;
-use crate::backend::{keepsake, private_data};
+use crate::dxvk::resource_desc::ResourceDesc;
+use crate::dxvk::{keep_alive, private_data};
 use crate::fault::{Fault, require};
 use crate::session::{Naming, Object, Session};
 
@@ -19,7 +19,7 @@ fn create<'a>(
     call: &impl Forward<'a, Reply = HResult>,
     session: &mut Session,
     target: ObjectId,
-    shape: Shape,
+    shape: ResourceDesc,
     id: ObjectId,
 ) -> Result<HResult, Fault> {
     session.objects.target::<Device>(target)?;
@@ -32,12 +32,13 @@ fn create<'a>(
     );
     let result = call.forward(session, target)?;
     if !result.is_failure() {
-        let hold = keepsake(device.holds.hold(charge));
+        let hold = keep_alive(device.memory.track_resource(charge));
         if is_new_id && let Ok(resource) = session.objects.target::<Resource>(id) {
             // SAFETY: the data is an object. The resource keeps it, even when only a view or a
             // binding keeps that.
             unsafe {
-                resource.set_private_data_interface(&private_data::HOLD, hold.get().as_raw())
+                resource
+                    .set_private_data_interface(&private_data::RESOURCE_MEMORY, hold.get().as_raw())
             };
         }
     }
@@ -51,8 +52,8 @@ macro_rules! never_shared {
         impl Handle<'_> for $call {
             fn handle(&self, session: &mut Session, target: ObjectId) -> Result<HResult, Fault> {
                 let mut desc = present(self.desc, "desc")?;
-                desc.misc_flags -= Shape::SHARING_FLAGS;
-                create(&Self { desc: Some(desc), ..*self }, session, target, Shape::from(&desc), self.$id.erase())
+                desc.misc_flags -= ResourceDesc::SHARING_FLAGS;
+                create(&Self { desc: Some(desc), ..*self }, session, target, ResourceDesc::from(&desc), self.$id.erase())
             }
         }
     )*};
@@ -68,7 +69,7 @@ never_shared! {
 /// Textures that the CPU can map cannot be shared. They are made as ordinary ones, and fail when
 /// they are exported.
 fn is_to_be_shared(desc: &Texture2dDesc) -> bool {
-    desc.misc_flags.intersects(Shape::SHARING_FLAGS)
+    desc.misc_flags.intersects(ResourceDesc::SHARING_FLAGS)
         && desc.usage <= Usage::IMMUTABLE
         && desc.cpu_access_flags == CpuAccess::empty()
 }
@@ -97,7 +98,7 @@ impl Handle<'_> for device::CreateTexture2D {
         if is_to_be_shared(&desc) {
             return create_shared(session, target, &desc, self.texture);
         }
-        desc.misc_flags -= Shape::SHARING_FLAGS;
+        desc.misc_flags -= ResourceDesc::SHARING_FLAGS;
         create(
             &Self {
                 desc: Some(desc),
@@ -105,7 +106,7 @@ impl Handle<'_> for device::CreateTexture2D {
             },
             session,
             target,
-            Shape::from(&desc),
+            ResourceDesc::from(&desc),
             self.texture.erase(),
         )
     }
@@ -145,7 +146,7 @@ impl Handle<'_> for device3::CreateTexture2D1 {
         if is_to_be_shared(&plain) {
             return create_shared(session, target, &plain, self.texture.upcast());
         }
-        desc.misc_flags -= Shape::SHARING_FLAGS;
+        desc.misc_flags -= ResourceDesc::SHARING_FLAGS;
         create(
             &Self {
                 desc: Some(desc),
@@ -153,7 +154,7 @@ impl Handle<'_> for device3::CreateTexture2D1 {
             },
             session,
             target,
-            Shape::from(&desc),
+            ResourceDesc::from(&desc),
             self.texture.erase(),
         )
     }

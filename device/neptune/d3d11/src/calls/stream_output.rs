@@ -18,10 +18,10 @@ use despina_wire::neptune::types::{
 use despina_wire::neptune::{Bool, Done, HResult, ObjectId};
 
 use super::{Forward, Handle};
-use crate::backend::Device;
-use crate::backend::com::{Com, Ref};
-use crate::backend::private_data::HAS_STRIDE;
-use crate::backend::shape::Shape;
+use crate::dxvk::Device;
+use crate::dxvk::com::{Com, Ref};
+use crate::dxvk::private_data::HAS_STRIDE;
+use crate::dxvk::resource_desc::ResourceDesc;
 use crate::fault::Fault;
 use crate::session::Session;
 
@@ -113,7 +113,7 @@ impl<'a> Handle<'a> for device_context::SOSetTargets<'a> {
         let context = session.objects.target::<DeviceContext>(target)?;
         let is_new = |buffer: &Ref<'_, Buffer>| {
             !has_stride(*buffer)
-                && Shape::of(**buffer)
+                && ResourceDesc::of(**buffer)
                     .bind_flags
                     .contains(BindFlags::STREAM_OUTPUT)
         };

@@ -12,9 +12,9 @@ use despina_wire::neptune::{Done, EventToken, HResult, Id, Interface, ObjectId, 
 
 use super::arguments::{known_interface, only_validated, present};
 use super::{Forward, Handle};
-use crate::backend::Device;
-use crate::backend::com::Com;
 use crate::context::Trigger;
+use crate::dxvk::Device;
+use crate::dxvk::com::Com;
 use crate::fault::Fault;
 use crate::session::{Fence, Naming, Object, Recording, Role, Session};
 
@@ -281,7 +281,7 @@ impl Handle<'_> for device_context::ExecuteCommandList {
             context.tape.lock().include(&list.tape.lock());
         }
         self.forward(session, target)?;
-        session.objects.device_of(target)?.note_list();
+        session.objects.device_of(target)?.note_command_list();
         if let Some(list) = list {
             let ended = list.ended_queries.lock().clone();
             note_ended(session, target, ended);

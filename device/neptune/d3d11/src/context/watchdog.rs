@@ -60,7 +60,7 @@ impl Watchdog {
         while !state.is_stopped && !state.links.is_empty() {
             let links: Vec<_> = state.links.iter().filter_map(Weak::upgrade).collect();
             let period = MutexGuard::unlocked(&mut state, || {
-                backend.loss().ask_all_devices();
+                backend.loss().poll_all_devices();
                 let now = Instant::now();
                 links
                     .into_iter()

@@ -17,10 +17,10 @@ use despina_wire::neptune::types::{CpuAccess, Usage};
 use despina_wire::neptune::{Id, Interface, InterfaceType, ObjectId};
 
 use super::Objects;
-use crate::backend::Device;
-use crate::backend::com::Ref;
-use crate::backend::mapping::WholeBuffer;
-use crate::backend::shape::Shape;
+use crate::dxvk::Device;
+use crate::dxvk::com::Ref;
+use crate::dxvk::mapping::WholeBuffer;
+use crate::dxvk::resource_desc::ResourceDesc;
 use crate::fault::Fault;
 
 const CACHE_SIZES: (usize, usize) = (256, 1 << 18);
@@ -182,12 +182,12 @@ impl Objects {
         // SAFETY: a buffer is a resource, and the table keeps it alive.
         let buffer =
             (interface == Interface::Buffer).then(|| unsafe { Ref::<Resource>::new(pointer) });
-        let Shape {
+        let ResourceDesc {
             extent,
             usage,
             cpu_access,
             ..
-        } = buffer.map(Shape::of).unwrap_or_default();
+        } = buffer.map(ResourceDesc::of).unwrap_or_default();
         let (buffer_size, is_dynamic) = (
             extent.width,
             usage == Usage::DYNAMIC && cpu_access.contains(CpuAccess::WRITE),

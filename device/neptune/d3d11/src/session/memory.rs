@@ -8,11 +8,12 @@ use despina_wire::neptune::types::Texture2dDesc;
 use despina_wire::neptune::{Command, ObjectId};
 
 use super::Session;
-use crate::backend::Device;
-use crate::backend::com::Com;
-use crate::backend::detours::Scratch;
-use crate::backend::shape::Shape;
-use crate::budget::{Charge, Pool};
+use crate::budget::Charge;
+use crate::dxvk::Device;
+use crate::dxvk::Pool;
+use crate::dxvk::com::Com;
+use crate::dxvk::emulated_copy::Scratch;
+use crate::dxvk::resource_desc::ResourceDesc;
 use crate::fault::Fault;
 
 /// How long a command that finds no room waits for the GPU to finish with what has been released.
@@ -48,7 +49,7 @@ impl Scratch for Allowance<'_> {
         device.return_memory();
         let charge = self
             .session
-            .reserve_on_gpu(Shape::from(desc).memory_size())?;
+            .reserve_on_gpu(ResourceDesc::from(desc).memory_size())?;
         let texture = device.create_scratch(desc, charge)?;
         // A recording holds the resources that exist when it counts a call.
         self.count_calls(1)?;

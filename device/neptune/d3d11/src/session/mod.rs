@@ -34,10 +34,10 @@ pub(crate) use self::queries::Queries;
 use self::recent_blobs::RecentBlobs;
 pub(crate) use self::recording::Recording;
 use self::uploads::OpenMaps;
-use crate::backend::{Backend, Device};
 use crate::budget::Charge;
 use crate::calls;
 use crate::context::Link;
+use crate::dxvk::{Backend, Device};
 use crate::fault::{Fault, Stop};
 
 const MAX_DEVICES: usize = 64;
@@ -160,7 +160,7 @@ impl Session {
             self.link.common.budgets.devices.charge(1)?,
             self.reserve_on_gpu(DEVICE_SIZE)?,
         ];
-        let device = Arc::new(Device::new(self.backend(), levels, flags, charges)?);
+        let device = Arc::new(self.backend().create_device(levels, flags, charges)?);
         self.devices.push(Arc::downgrade(&device));
         Ok(device)
     }

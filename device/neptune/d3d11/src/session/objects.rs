@@ -18,9 +18,9 @@ use super::lookup::Cache;
 use super::memory::or_after_reclaiming;
 use super::{Fence, Recording};
 use crate::Options;
-use crate::backend::Device;
-use crate::backend::com::Com;
 use crate::budget::{Budget, Charge};
+use crate::dxvk::Device;
+use crate::dxvk::com::Com;
 use crate::fault::Fault;
 
 const MAX_OBJECTS: usize = 1 << 20;

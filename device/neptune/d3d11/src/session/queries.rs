@@ -12,8 +12,8 @@ use despina_wire::neptune::transport::QUERY_SLOT_SIZE;
 use despina_wire::neptune::{HResult, ObjectId};
 use zerocopy::IntoBytes;
 
-use crate::backend::Device;
-use crate::backend::com::{Com, Ref};
+use crate::dxvk::Device;
+use crate::dxvk::com::{Com, Ref};
 use crate::fault::{Fault, require};
 
 /// The state word comes first: the version in its high half, and this flag.

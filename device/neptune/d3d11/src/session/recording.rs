@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use despina_wire::neptune::ObjectId;
 use parking_lot::Mutex;
 
-use crate::backend::Device;
-use crate::backend::holds::Tape;
+use crate::dxvk::Device;
+use crate::dxvk::memory_tracker::RecordingMemory;
 use crate::fault::Fault;
 
 pub(crate) struct Recording {
@@ -17,7 +17,7 @@ pub(crate) struct Recording {
     pub(crate) is_context: bool,
     /// The queries whose `End` is among the recorded calls.
     pub(crate) ended_queries: Mutex<HashSet<ObjectId>>,
-    pub(crate) tape: Mutex<Tape>,
+    pub(crate) tape: Mutex<RecordingMemory>,
     has_overflowed: AtomicBool,
     _holds_images: Arc<()>,
 }
@@ -25,7 +25,7 @@ pub(crate) struct Recording {
 impl Recording {
     pub(crate) fn new(device: &Device, is_context: bool) -> Arc<Self> {
         let (ended_queries, has_overflowed) = Default::default();
-        let tape = Mutex::new(device.holds.blank_tape());
+        let tape = Mutex::new(device.memory.track_recording());
         Arc::new(Self {
             is_context,
             ended_queries,

@@ -11,7 +11,7 @@ use despina_wire::neptune::{HResult, ObjectId};
 use zerocopy::IntoBytes;
 
 use super::{Naming, Object, Session};
-use crate::backend::{Device, SharedImage};
+use crate::dxvk::{Device, SharedTexture};
 use crate::fault::{Fault, require};
 
 impl Session {
@@ -21,7 +21,7 @@ impl Session {
             self.objects.target::<Resource>(id)?,
         );
         let texture = device
-            .image_of(*resource)
+            .shared_texture_of(*resource)
             .ok_or(Fault::Unmet("the texture was created as shared"))?;
         require(export.blob_id != BlobId(0), "the blob id is not zero")?;
         let info = self.link.range(
@@ -78,7 +78,7 @@ impl Session {
         let texture: Arc<dyn Any + Send + Sync> =
             image.texture_or_move(|| texture_for(self, &device, &image))?;
         let texture = texture
-            .downcast::<SharedImage>()
+            .downcast::<SharedTexture>()
             .map_err(|_| Fault::Unmet("the texture is Neptune's"))?;
         require(
             describes(open, texture.desc()),
@@ -125,7 +125,9 @@ fn texture_for(
     // Its zeros must come before the image's pixels.
     device.submit();
     Ok((
-        device.image_of(*texture.get()).ok_or(HResult::FAIL)?,
+        device
+            .shared_texture_of(*texture.get())
+            .ok_or(HResult::FAIL)?,
         pixel_format,
     ))
 }

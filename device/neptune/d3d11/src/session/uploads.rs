@@ -12,7 +12,7 @@ use despina_wire::neptune::transport::{Map, MapAccess, MapReply, NO_COOKIE, Unma
 use despina_wire::neptune::{HResult, Id, ObjectId};
 
 use super::Session;
-use crate::backend::mapping::Subresource;
+use crate::dxvk::mapping::Subresource;
 use crate::fault::{Fault, require};
 
 const MAX_OPEN_MAPS: usize = 1 << 16;
@@ -118,7 +118,7 @@ impl Session {
             .access
             .intersects(MapAccess::DISCARD | MapAccess::NO_OVERWRITE)
         {
-            self.objects.device_of(map.resource)?.submit_lists();
+            self.objects.device_of(map.resource)?.submit_command_lists();
         }
         subresource.with_bytes(map.access, map.api_flags, to_fill, |offset, bytes| {
             slot.write(offset, bytes)

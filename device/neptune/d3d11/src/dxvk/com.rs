@@ -1,4 +1,7 @@
-//! References to COM objects.
+//! References to COM objects, and the calling of their methods.
+//!
+//! [`Com`] owns a counted reference, and [`Ref`] borrows one. The methods of each interface are
+//! declared on `Ref`. They are unsafe, as DXVK checks little of what it is given.
 
 #![expect(unsafe_code, reason = "calls through tables of virtual functions")]
 
@@ -14,6 +17,13 @@ use despina_wire::neptune::{Bool, EventToken, Guid, HResult, Handle, InterfaceTy
 
 /// An interface pointer, or null.
 pub(crate) type Raw = *mut c_void;
+
+/// Where `IUnknown`'s methods are in the table of every interface.
+pub(super) mod unknown_slot {
+    pub(crate) const QUERY_INTERFACE: usize = 0;
+    pub(crate) const ADD_REF: usize = 1;
+    pub(crate) const RELEASE: usize = 2;
+}
 
 /// An interface that can be asked for: one of the guest's, or one of DXVK's own.
 pub(crate) trait HasIid {
@@ -36,21 +46,28 @@ impl<I> Clone for Ref<'_, I> {
 
 impl<I> Copy for Ref<'_, I> {}
 
-/// Declares a method of `Ref<I>` by its slot. Its caller owes whatever the method's documentation
-/// asks.
+/// Declares a method of `Ref<I>` by its slot in the interface's table. Its caller owes whatever
+/// Direct3D's documentation of the method asks.
 macro_rules! com_method {
-    ($slot:expr => $visibility:vis fn $name:ident($($parameter:ident: $type:ty,)*) -> $result:ty) => {
+    (
+        $slot:expr => $visibility:vis fn $name:ident($($parameter:ident: $type:ty,)*) -> $result:ty
+    ) => {
         #[inline]
         $visibility unsafe fn $name(self, $($parameter: $type),*) -> $result {
-            type Method = unsafe extern "C" fn($crate::backend::com::Raw, $($type),*) -> $result;
-            // SAFETY: the object is live and has this interface, whose table has this method in
-            // that slot.
-            unsafe { (*self.as_raw().cast::<*const Method>()).add($slot).read()(self.as_raw(), $($parameter),*) }
+            type Method = unsafe extern "C" fn($crate::dxvk::com::Raw, $($type),*) -> $result;
+            // SAFETY: the object is live and has this interface. So it begins with a pointer to a
+            // table that has this method in that slot.
+            unsafe {
+                let vtable = *self.as_raw().cast::<*const Method>();
+                let method = vtable.add($slot).read();
+                method(self.as_raw(), $($parameter),*)
+            }
         }
     };
 }
 pub(crate) use com_method;
 
+/// Lets a `Ref` to an interface be used as one to the interface that it derives from.
 macro_rules! inherits {
     ($child:ident: $parent:ident) => {
         impl<'a> Deref for Ref<'a, interfaces::$child> {
@@ -65,6 +82,7 @@ macro_rules! inherits {
     };
 }
 
+/// The bindings that `despina-idl` generates, in terms of the two macros above.
 #[allow(
     unused,
     clippy::too_many_arguments,
@@ -94,22 +112,30 @@ impl<'a, I> Ref<'a, I> {
         self.0
     }
 
-    com_method! { 0 => fn query_interface(iid: *const Guid, object: *mut Raw,) -> HResult }
-    com_method! { 1 => fn add_ref() -> u32 }
-    com_method! { 2 => fn release() -> u32 }
+    com_method! {
+        unknown_slot::QUERY_INTERFACE => fn query_interface(
+            iid: *const Guid,
+            object: *mut Raw,
+        ) -> HResult
+    }
+    com_method! { unknown_slot::ADD_REF => fn add_ref() -> u32 }
+    com_method! { unknown_slot::RELEASE => fn release() -> u32 }
 
+    /// Takes a counted reference.
     pub(crate) fn to_owned(self) -> Com<I> {
         // SAFETY: every interface has this method, and it takes nothing.
         unsafe { self.add_ref() };
         Com(self.0, PhantomData)
     }
 
+    /// Asks the object for another of its interfaces.
     pub(crate) fn query<Other: HasIid>(self) -> Result<Com<Other>, HResult> {
         // SAFETY: the method stores a new reference to the interface asked for.
         unsafe { Com::receive(|object| self.query_interface(&Other::IID, object)) }
     }
 
-    /// The pointer that comes back is that of the interface named, whatever its type here says.
+    /// Asks for an interface that is known only at run time. The pointer that comes back is that of
+    /// the interface named, although its type is `Unknown`.
     pub(crate) fn query_by_iid(self, iid: &Guid) -> Result<Com<Unknown>, HResult> {
         // SAFETY: the method stores a new reference, and every interface is an `Unknown`.
         unsafe { Com::receive(|object| self.query_interface(iid, object)) }
@@ -120,9 +146,9 @@ impl<'a, I> Ref<'a, I> {
 pub(crate) struct Com<I>(NonNull<c_void>, PhantomData<I>);
 
 // SAFETY: COM counts references atomically, and DXVK's objects belong to no thread. Every other
-// method is unsafe to call, and those of one device are called under its session's lock.
+// method is unsafe to call, and those of one device are called by one thread at a time.
 unsafe impl<I> Send for Com<I> {}
-// SAFETY: as above.
+// SAFETY: as for `Send`.
 unsafe impl<I> Sync for Com<I> {}
 
 impl<I> Com<I> {
@@ -139,20 +165,20 @@ impl<I> Com<I> {
     pub(crate) unsafe fn receive(call: impl FnOnce(*mut Raw) -> HResult) -> Result<Self, HResult> {
         let mut raw = ptr::null_mut();
         let result = call(&mut raw);
-        // SAFETY: the caller promises it.
+        // SAFETY: `raw` is still null, or is the new reference that `call` stored.
         let object = unsafe { Self::from_raw(raw) };
         result.check()?;
         object.ok_or(HResult::FAIL)
     }
 
-    /// The same for a getter, which has no result.
+    /// Takes the object that a getter, which has no `HRESULT`, returns through a pointer.
     ///
     /// # Safety
     /// As for [`Self::receive`].
     pub(crate) unsafe fn get_with(call: impl FnOnce(*mut Raw)) -> Result<Self, HResult> {
         let mut raw = ptr::null_mut();
         call(&mut raw);
-        // SAFETY: the caller promises it.
+        // SAFETY: `raw` is still null, or is the new reference that `call` stored.
         unsafe { Self::from_raw(raw) }.ok_or(HResult::NOT_FOUND)
     }
 
@@ -161,6 +187,18 @@ impl<I> Com<I> {
         Ref(self.0, PhantomData)
     }
 
+    /// The interface pointer, which is valid for as long as this reference is kept.
+    #[inline]
+    pub(crate) fn as_raw(&self) -> Raw {
+        self.0.as_ptr()
+    }
+
+    /// Gives the reference up to whoever gets the pointer.
+    pub(super) fn into_raw(self) -> Raw {
+        mem::ManuallyDrop::new(self).as_raw()
+    }
+
+    /// Forgets which interface the pointer is of.
     pub(crate) fn erase(self) -> Com<Unknown> {
         Com(mem::ManuallyDrop::new(self).0, PhantomData)
     }

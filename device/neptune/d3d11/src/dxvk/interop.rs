@@ -1,0 +1,177 @@
+//! The interfaces and methods of DXVK that we use, and that guests cannot call.
+//!
+//! No call of the protocol describes them, so their bindings are not generated.
+
+#![expect(unsafe_code, reason = "declares COM methods")]
+
+use std::ffi::c_void;
+use std::ptr;
+
+use ash::vk;
+use despina_wire::neptune::interfaces::DeviceContext;
+use despina_wire::neptune::types::{BindFlags, CpuAccess, Format, MiscFlags, Region, SampleDesc};
+use despina_wire::neptune::{Bool, Guid, HResult};
+
+use super::com::{HasIid, Raw, Ref, com_method};
+
+/// Declares a type for each interface, to stand in `Com<I>` and `Ref<I>`.
+macro_rules! private_interfaces {
+    ($($(#[$meta:meta])* $name:ident = $iid:literal;)*) => {$(
+        $(#[$meta])*
+        pub(super) enum $name {}
+
+        impl HasIid for $name {
+            const IID: Guid = Guid::from_u128($iid);
+        }
+    )*};
+}
+
+private_interfaces! {
+    /// `ID3D11On12Device`.
+    On12Device = 0x85611e73_70a9_490e_9614_a9e302777904;
+    /// `IDXGIVkInteropDevice1`.
+    InteropDevice = 0xe2ef5fa5_dc21_4af7_90c4_f67ef6a09324;
+    /// `IDXGIVkInteropSurface`.
+    InteropSurface = 0x5546cf8c_77e7_4341_b05d_8d4d5000e77d;
+    /// `IDXGIVkSwapChainFactory`.
+    SwapChainFactory = 0xe7d6c3ca_23a0_4e08_9f2f_ea5231df6633;
+    /// `IDXGIVkSwapChain`.
+    SwapChain = 0xe4a9059e_b569_46ab_8de7_501bd2bc7f7a;
+}
+
+/// `D3D11_RESOURCE_FLAGS`.
+#[repr(C)]
+#[derive(Default)]
+pub(super) struct ResourceFlags {
+    pub(super) bind_flags: BindFlags,
+    pub(super) misc_flags: MiscFlags,
+    pub(super) cpu_access_flags: CpuAccess,
+    pub(super) structure_byte_stride: u32,
+}
+
+/// `DXGI_SWAP_CHAIN_DESC1`.
+#[repr(C)]
+#[derive(Default)]
+pub(super) struct SwapChainDesc {
+    pub(super) width: u32,
+    pub(super) height: u32,
+    pub(super) format: Format,
+    pub(super) stereo: Bool,
+    pub(super) sample_desc: SampleDesc,
+    pub(super) buffer_usage: u32,
+    pub(super) buffer_count: u32,
+    pub(super) scaling: u32,
+    pub(super) swap_effect: u32,
+    pub(super) alpha_mode: u32,
+    pub(super) flags: u32,
+}
+
+/// `D3D11_MAP`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub(super) enum MapType {
+    Read = 1,
+    Write = 2,
+    ReadWrite = 3,
+    WriteDiscard = 4,
+    WriteNoOverwrite = 5,
+}
+
+/// `D3D11_MAPPED_SUBRESOURCE`.
+#[repr(C)]
+pub(super) struct MappedSubresource {
+    pub(super) data: *mut u8,
+    pub(super) row_pitch: u32,
+    pub(super) depth_pitch: u32,
+}
+
+impl MappedSubresource {
+    pub(super) const EMPTY: Self = Self {
+        data: ptr::null_mut(),
+        row_pitch: 0,
+        depth_pitch: 0,
+    };
+}
+
+/// These deal in pointers to memory, so guests send commands of the transport in their place.
+impl Ref<'_, DeviceContext> {
+    com_method! {
+        Self::MAP_SLOT => pub(super) fn map(
+            resource: Raw,
+            subresource: u32,
+            map_type: MapType,
+            flags: u32,
+            mapped: *mut MappedSubresource,
+        ) -> HResult
+    }
+    com_method! {
+        Self::UNMAP_SLOT => pub(super) fn unmap(resource: Raw, subresource: u32,) -> ()
+    }
+    com_method! {
+        Self::UPDATE_SUBRESOURCE_SLOT => pub(super) fn update_subresource(
+            resource: Raw,
+            subresource: u32,
+            region: *const Region,
+            data: *const u8,
+            row_pitch: u32,
+            depth_pitch: u32,
+        ) -> ()
+    }
+}
+
+impl Ref<'_, On12Device> {
+    com_method! {
+        3 => pub(super) fn create_wrapped_resource(
+            resource: Raw,
+            flags: *const ResourceFlags,
+            in_state: u32,
+            out_state: u32,
+            iid: *const Guid,
+            output: *mut Raw,
+        ) -> HResult
+    }
+    com_method! {
+        5 => pub(super) fn acquire_wrapped_resources(resources: *const Raw, count: u32,) -> ()
+    }
+}
+
+impl Ref<'_, InteropDevice> {
+    com_method! {
+        5 => pub(super) fn transition_surface_layout(
+            surface: Raw,
+            range: *const vk::ImageSubresourceRange,
+            old_layout: vk::ImageLayout,
+            new_layout: vk::ImageLayout,
+        ) -> ()
+    }
+}
+
+impl Ref<'_, InteropSurface> {
+    com_method! {
+        4 => pub(super) fn get_vulkan_image_info(
+            image: *mut vk::Image,
+            layout: *mut vk::ImageLayout,
+            info: *mut vk::ImageCreateInfo<'static>,
+        ) -> HResult
+    }
+}
+
+impl Ref<'_, SwapChainFactory> {
+    com_method! {
+        3 => pub(super) fn create_swap_chain(
+            surface_factory: Raw,
+            desc: *const SwapChainDesc,
+            output: *mut Raw,
+        ) -> HResult
+    }
+}
+
+impl Ref<'_, SwapChain> {
+    com_method! {
+        14 => pub(super) fn present(
+            sync_interval: u32,
+            flags: u32,
+            parameters: *const c_void,
+        ) -> HResult
+    }
+}
