@@ -8,7 +8,7 @@ use despina_driver::kernel::Delivery;
 use despina_neptune::{Options, WireVersion};
 use despina_test_support::{Canvas, Rig, from_hex, reference_data, to_words};
 use despina_wire::neptune::calls::{self, Visitor};
-use despina_wire::neptune::{Call, CommandType, Guid, HResult, Leaf, Reader, Sink, Wire};
+use despina_wire::neptune::{Call, CommandType, Guid, HResult, Reader, Sink, ValueKind, Wire};
 use serde_json::Value;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -82,7 +82,7 @@ impl Expected {
 }
 
 impl Sink for Expected {
-    fn put(&mut self, leaf: Leaf, bytes: &[u8]) {
+    fn put(&mut self, leaf: ValueKind, bytes: &[u8]) {
         let utf16 = |text: &str| {
             text.encode_utf16()
                 .chain([0])
@@ -90,9 +90,9 @@ impl Sink for Expected {
                 .collect::<Vec<_>>()
         };
         match leaf {
-            Leaf::Count => {}
-            Leaf::Integer => self.integer(bytes),
-            Leaf::Float => {
+            ValueKind::Count => {}
+            ValueKind::Integer => self.integer(bytes),
+            ValueKind::Float => {
                 assert_eq!(
                     self.take().as_f64(),
                     Some(f32::read_from_bytes(bytes).unwrap().into()),
@@ -100,22 +100,22 @@ impl Sink for Expected {
                     self.1
                 )
             }
-            Leaf::Guid => assert_eq!(
+            ValueKind::Guid => assert_eq!(
                 self.take(),
                 format!("{:?}", Guid::read_from_bytes(bytes).unwrap()),
                 "{}",
                 self.1
             ),
-            Leaf::Utf16 => bytes.chunks(2).for_each(|unit| self.integer(unit)),
-            Leaf::Text if bytes.len() <= 1 => {}
-            Leaf::Text => assert_eq!(
+            ValueKind::Utf16 => bytes.chunks(2).for_each(|unit| self.integer(unit)),
+            ValueKind::Text if bytes.len() <= 1 => {}
+            ValueKind::Text => assert_eq!(
                 self.take().as_str().unwrap().as_bytes(),
                 &bytes[..bytes.len() - 1],
                 "{}",
                 self.1
             ),
-            Leaf::Bytes if bytes.is_empty() => {}
-            Leaf::Bytes => match self.0.pop_front_if(|value| value.is_string()) {
+            ValueKind::Bytes if bytes.is_empty() => {}
+            ValueKind::Bytes => match self.0.pop_front_if(|value| value.is_string()) {
                 Some(Value::String(text)) => assert!(
                     utf16(&text) == bytes || from_hex(&text) == bytes,
                     "{}",

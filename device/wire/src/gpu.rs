@@ -1,8 +1,14 @@
 //! The virtio-gpu protocol (virtio 1.3, section 5.7).
+//!
+//! A request is a [`Header`] and one of the bodies here, and so is a response. The comment on each
+//! layout gives its name in the specification.
 
+/// Virtio's device id for a GPU (section 5.7.1).
 pub const DEVICE_TYPE: u16 = 16;
 
+/// The index of `controlq` (section 5.7.2).
 pub const CONTROL_QUEUE: u16 = 0;
+/// The index of `cursorq`.
 pub const CURSOR_QUEUE: u16 = 1;
 
 /// The id of the shared memory region that blobs are mapped into.
@@ -11,6 +17,7 @@ pub const HOSTMEM_REGION: u8 = 1;
 /// Blobs are mapped in steps of this size.
 pub const PAGE_SIZE: u64 = 4096;
 
+/// How many [`DisplayMode`]s the response to `GET_DISPLAY_INFO` has.
 pub const MAX_SCANOUTS: usize = 16;
 
 /// In `Config::events_read`: the display information has changed.
@@ -19,12 +26,13 @@ pub const EVENT_DISPLAY: u32 = 1;
 /// In `MapInfo`: the guest may map the blob cached.
 pub const MAP_CACHED: u32 = 1;
 
+/// The feature bits (section 5.7.3).
 pub mod feature {
     pub const VIRGL: u64 = 1 << 0;
     pub const EDID: u64 = 1 << 1;
     pub const RESOURCE_BLOB: u64 = 1 << 3;
     pub const CONTEXT_INIT: u64 = 1 << 4;
-    /// With it, one more field follows [`Config`](super::Config).
+    /// With this feature, one more field follows [`Config`](super::Config).
     pub const BLOB_ALIGNMENT: u64 = 1 << 5;
 }
 
@@ -34,6 +42,7 @@ pub trait Body: zerocopy::FromBytes + zerocopy::IntoBytes + zerocopy::Immutable 
 }
 
 identifier! {
+    /// The driver's name for a resource.
     ResourceId(u32)
 }
 
@@ -42,10 +51,12 @@ impl ResourceId {
 }
 
 identifier! {
+    /// The driver's name for a rendering context.
     ContextId(u32)
 }
 
 identifier! {
+    /// The index of a display output.
     ScanoutId(u32)
 }
 
@@ -60,6 +71,7 @@ identifier! {
 }
 
 open_enum! {
+    /// Names a capability set, and so the protocol that a context speaks.
     CapsetId {
         VIRGL2 = 2,
         VENUS = 4,
@@ -68,6 +80,7 @@ open_enum! {
 }
 
 open_enum! {
+    /// `virtio_gpu_ctrl_type`: what a request or a response is.
     CommandType {
         GET_DISPLAY_INFO = 0x100,
         RESOURCE_CREATE_2D = 0x101,
@@ -116,9 +129,11 @@ impl CommandType {
 }
 
 open_flags! {
+    /// The flags of a [`Header`].
     HeaderFlags {
+        /// The response must wait until the request has taken effect.
         FENCE = 1,
-        /// The header's `timeline` counts.
+        /// `INFO_RING_IDX`: the fence is on the header's `timeline`.
         TIMELINE = 2,
     }
 }
@@ -169,6 +184,7 @@ open_enum! {
 }
 
 open_flags! {
+    /// What the driver means to do with a blob.
     BlobFlags {
         MAPPABLE = 1,
         SHAREABLE = 2,
@@ -176,6 +192,7 @@ open_flags! {
 }
 
 layouts! {
+    /// `virtio_gpu_config`. This is the configuration space (section 5.7.4).
     Config {
         events_read: u32,
         events_clear: u32,
@@ -185,7 +202,7 @@ layouts! {
         blob_alignment: u32,
     }
 
-    /// Begins every request and every reply.
+    /// `virtio_gpu_ctrl_hdr`. Every request and every response begins with one.
     Header {
         kind: CommandType,
         flags: HeaderFlags,
@@ -195,6 +212,7 @@ layouts! {
         padding: [u8; 3],
     }
 
+    /// A rectangle of pixels, measured from the top left corner (`virtio_gpu_rect`).
     Rect {
         x: u32,
         y: u32,
@@ -202,14 +220,17 @@ layouts! {
         height: u32,
     }
 
+    /// Asks for the preferred mode of each scanout.
     GetDisplayInfo = CommandType::GET_DISPLAY_INFO {}
 
+    /// `virtio_gpu_display_one`.
     DisplayMode {
         rect: Rect,
         enabled: u32,
         flags: u32,
     }
 
+    /// `virtio_gpu_resource_create_2d`.
     ResourceCreate2d = CommandType::RESOURCE_CREATE_2D {
         resource: ResourceId,
         format: PixelFormat,
@@ -217,42 +238,48 @@ layouts! {
         height: u32,
     }
 
+    /// `virtio_gpu_transfer_to_host_2d`.
     TransferToHost2d = CommandType::TRANSFER_TO_HOST_2D {
         rect: Rect,
-        /// Of the rectangle's first pixel in the backing.
+        /// The offset of the rectangle's first pixel in the backing.
         offset: u64,
         resource: ResourceId,
         padding: u32,
     }
 
-    /// Followed by its entries.
+    /// `virtio_gpu_resource_attach_backing`. Its entries follow.
     AttachBacking = CommandType::RESOURCE_ATTACH_BACKING {
         resource: ResourceId,
         entries: u32,
     }
 
+    /// `virtio_gpu_mem_entry`.
     MemoryEntry {
         address: u64,
         length: u32,
         padding: u32,
     }
 
+    /// `virtio_gpu_resource_detach_backing`.
     DetachBacking = CommandType::RESOURCE_DETACH_BACKING {
         resource: ResourceId,
         padding: u32,
     }
 
+    /// `virtio_gpu_get_edid`.
     GetEdid = CommandType::GET_EDID {
         scanout: ScanoutId,
         padding: u32,
     }
 
+    /// `virtio_gpu_resp_edid`.
     Edid {
         size: u32,
         padding: u32,
         bytes: [u8; 1024],
     }
 
+    /// `virtio_gpu_resource_create_3d`.
     ResourceCreate3d = CommandType::RESOURCE_CREATE_3D {
         resource: ResourceId,
         target: u32,
@@ -268,6 +295,7 @@ layouts! {
         padding: u32,
     }
 
+    /// `virtio_gpu_transfer_host_3d`. Transfers in both directions have this body.
     Transfer3d {
         x: u32,
         y: u32,
@@ -290,7 +318,8 @@ layouts! {
         transfer: Transfer3d,
     }
 
-    /// The body of both cursor commands. With no resource, the cursor is hidden.
+    /// `virtio_gpu_update_cursor`. Both cursor commands have this body. With no resource, the
+    /// cursor is hidden.
     Cursor {
         scanout: ScanoutId,
         x: i32,
@@ -302,28 +331,33 @@ layouts! {
         more_padding: u32,
     }
 
+    /// `virtio_gpu_resource_unref`.
     ResourceUnref = CommandType::RESOURCE_UNREF {
         resource: ResourceId,
         padding: u32,
     }
 
+    /// `virtio_gpu_set_scanout`.
     SetScanout = CommandType::SET_SCANOUT {
         rect: Rect,
         scanout: ScanoutId,
         resource: ResourceId,
     }
 
+    /// `virtio_gpu_resource_flush`.
     ResourceFlush = CommandType::RESOURCE_FLUSH {
         rect: Rect,
         resource: ResourceId,
         padding: u32,
     }
 
+    /// `virtio_gpu_get_capset_info`.
     GetCapsetInfo = CommandType::GET_CAPSET_INFO {
         index: u32,
         padding: u32,
     }
 
+    /// `virtio_gpu_resp_capset_info`.
     CapsetInfo {
         id: CapsetId,
         max_version: u32,
@@ -331,12 +365,13 @@ layouts! {
         padding: u32,
     }
 
+    /// `virtio_gpu_get_capset`.
     GetCapset = CommandType::GET_CAPSET {
         id: CapsetId,
         version: u32,
     }
 
-    /// A blob in guest memory is followed by its entries.
+    /// `virtio_gpu_resource_create_blob`. A blob in guest memory is followed by its entries.
     ResourceCreateBlob = CommandType::RESOURCE_CREATE_BLOB {
         resource: ResourceId,
         memory: BlobMemory,
@@ -346,6 +381,7 @@ layouts! {
         size: u64,
     }
 
+    /// `virtio_gpu_set_scanout_blob`.
     SetScanoutBlob = CommandType::SET_SCANOUT_BLOB {
         rect: Rect,
         scanout: ScanoutId,
@@ -358,6 +394,7 @@ layouts! {
         offsets: [u32; 4],
     }
 
+    /// `virtio_gpu_ctx_create`.
     ContextCreate = CommandType::CTX_CREATE {
         name_length: u32,
         /// The low byte is a capset id.
@@ -365,35 +402,41 @@ layouts! {
         name: [u8; 64],
     }
 
+    /// `virtio_gpu_ctx_destroy`.
     ContextDestroy = CommandType::CTX_DESTROY {}
 
+    /// `virtio_gpu_ctx_resource`.
     ContextAttach = CommandType::CTX_ATTACH_RESOURCE {
         resource: ResourceId,
         padding: u32,
     }
 
+    /// `virtio_gpu_ctx_resource`.
     ContextDetach = CommandType::CTX_DETACH_RESOURCE {
         resource: ResourceId,
         padding: u32,
     }
 
-    /// Followed by `size` bytes of commands for the context's renderer.
+    /// `virtio_gpu_cmd_submit`. `size` bytes of commands for the context's renderer follow.
     Submit = CommandType::SUBMIT_3D {
         size: u32,
         padding: u32,
     }
 
+    /// `virtio_gpu_resource_map_blob`.
     MapBlob = CommandType::RESOURCE_MAP_BLOB {
         resource: ResourceId,
         padding: u32,
         offset: u64,
     }
 
+    /// `virtio_gpu_resp_map_info`.
     MapInfo {
         caching: u32,
         padding: u32,
     }
 
+    /// `virtio_gpu_resource_unmap_blob`.
     UnmapBlob = CommandType::RESOURCE_UNMAP_BLOB {
         resource: ResourceId,
         padding: u32,
@@ -401,6 +444,7 @@ layouts! {
 }
 
 impl Rect {
+    /// The whole of an image of that size.
     pub const fn of_size(width: u32, height: u32) -> Self {
         Self {
             x: 0,
@@ -410,13 +454,15 @@ impl Rect {
         }
     }
 
+    /// Whether the rectangle has no pixels.
     pub fn is_empty(&self) -> bool {
         self.width == 0 || self.height == 0
     }
 
     /// The smallest rectangle that holds both, which must each fit some image.
     pub fn union(&self, other: &Self) -> Self {
-        let (x, y) = (self.x.min(other.x), self.y.min(other.y));
+        let x = self.x.min(other.x);
+        let y = self.y.min(other.y);
         let right = (self.x + self.width).max(other.x + other.width);
         let bottom = (self.y + self.height).max(other.y + other.height);
         Self {
@@ -427,23 +473,24 @@ impl Rect {
         }
     }
 
+    /// The pixels that are in both, if there are any.
     pub fn intersection(&self, other: &Self) -> Option<Self> {
-        let (x, y) = (self.x.max(other.x), self.y.max(other.y));
-        let right = self
-            .x
-            .saturating_add(self.width)
-            .min(other.x.saturating_add(other.width));
-        let bottom = self
-            .y
-            .saturating_add(self.height)
-            .min(other.y.saturating_add(other.height));
+        let right_of = |rect: &Self| rect.x.saturating_add(rect.width);
+        let bottom_of = |rect: &Self| rect.y.saturating_add(rect.height);
+
+        let x = self.x.max(other.x);
+        let y = self.y.max(other.y);
+        let right = right_of(self).min(right_of(other));
+        let bottom = bottom_of(self).min(bottom_of(other));
+        if right <= x || bottom <= y {
+            return None;
+        }
         Some(Self {
             x,
             y,
-            width: right.checked_sub(x)?,
-            height: bottom.checked_sub(y)?,
+            width: right - x,
+            height: bottom - y,
         })
-        .filter(|rect| !rect.is_empty())
     }
 
     /// The same rectangle, measured from the corner of one that holds it.
@@ -455,14 +502,10 @@ impl Rect {
         }
     }
 
-    /// Whether this lies within an image of that size.
+    /// Whether the rectangle lies within an image of that size.
     pub fn fits(&self, width: u32, height: u32) -> bool {
-        self.x
-            .checked_add(self.width)
-            .is_some_and(|right| right <= width)
-            && self
-                .y
-                .checked_add(self.height)
-                .is_some_and(|bottom| bottom <= height)
+        let right = self.x.checked_add(self.width);
+        let bottom = self.y.checked_add(self.height);
+        right.is_some_and(|right| right <= width) && bottom.is_some_and(|bottom| bottom <= height)
     }
 }

@@ -1,8 +1,12 @@
-//! Ways to declare wire types. Most of their uses are generated from the call description.
+//! The macros that declare wire types. Most of their uses are generated from the description of
+//! Direct3D's calls in `device/idl`.
 
 /// A 32-bit integer type with named values. Unlike a Rust enum, it can hold whatever a guest sends.
 macro_rules! open_enum {
-    ($(#[$meta:meta])* $name:ident { $($(#[$value_meta:meta])* $value:ident = $number:expr,)* }) => {
+    (
+        $(#[$meta:meta])*
+        $name:ident { $($(#[$value_meta:meta])* $value:ident = $number:expr,)* }
+    ) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)]
@@ -28,7 +32,10 @@ macro_rules! open_enum {
 
 /// A set of flags that keeps the bits that it has no name for.
 macro_rules! open_flags {
-    ($(#[$meta:meta])* $name:ident { $($(#[doc = $doc:literal])* $flag:ident = $bits:expr,)* }) => {
+    (
+        $(#[$meta:meta])*
+        $name:ident { $($(#[doc = $doc:literal])* $flag:ident = $bits:expr,)* }
+    ) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Default, PartialEq, Eq)]
         #[derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)]
@@ -44,7 +51,10 @@ macro_rules! open_flags {
 
         impl core::fmt::Debug for $name {
             fn fmt(&self, formatter: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-                if self.is_empty() { formatter.write_str("0") } else { bitflags::parser::to_writer(self, formatter) }
+                if self.is_empty() {
+                    return formatter.write_str("0");
+                }
+                bitflags::parser::to_writer(self, formatter)
             }
         }
 
@@ -71,11 +81,18 @@ macro_rules! identifier {
     };
 }
 
-/// Structs whose bytes in memory are their bytes on the wire.
+/// Structs whose bytes in memory are their bytes on the wire. `Name = TYPE { .. }` also says that
+/// the struct is the body of that type of command.
 macro_rules! layouts {
-    ($($(#[$meta:meta])* $name:ident $(= $kind:path)? { $($(#[$field_meta:meta])* $field:ident: $type:ty,)* })*) => {$(
+    ($(
+        $(#[$meta:meta])*
+        $name:ident $(= $kind:path)? {
+            $($(#[$field_meta:meta])* $field:ident: $type:ty,)*
+        }
+    )*) => {$(
         $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)]
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        #[derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)]
         #[repr(C)]
         pub struct $name {
             $($(#[$field_meta])* pub $field: $type,)*
@@ -93,18 +110,19 @@ macro_rules! layouts {
     )*};
 }
 
+/// Encodes a newtype as the number inside it.
 macro_rules! wire_newtype {
     ($name:ident) => {
-        impl $crate::neptune::Wire<'_> for $name {
+        impl $crate::codec::Wire<'_> for $name {
             #[inline]
             fn decode(
-                reader: &mut $crate::neptune::Reader<'_>,
-            ) -> Result<Self, $crate::neptune::DecodeError> {
+                reader: &mut $crate::codec::Reader<'_>,
+            ) -> Result<Self, $crate::codec::DecodeError> {
                 reader.read().map(Self)
             }
 
             #[inline]
-            fn encode(&self, sink: &mut impl $crate::neptune::Sink) {
+            fn encode(&self, sink: &mut impl $crate::codec::Sink) {
                 self.0.encode(sink);
             }
         }
@@ -133,6 +151,7 @@ macro_rules! wire_struct {
     };
 }
 
+/// The reply to a call that has outputs: its `result`, then those.
 macro_rules! reply_struct {
     ($name:ident { $($fields:tt)* }) => {
         wire_struct! { $name { $($fields)* } }
@@ -185,16 +204,21 @@ macro_rules! view_struct {
 
             fn encode(&self, sink: &mut impl Sink) {
                 $(self.$field.encode(sink);)*
-                self.range().1.iter().for_each(|number| number.encode(sink));
+                let (_, numbers) = self.range();
+                for number in numbers {
+                    number.encode(sink);
+                }
             }
         }
     };
 }
 
-/// Each line gives a name, Neptune's number, the IID, how many descendants follow, and the line of
-/// ancestors.
+/// Declares the COM interfaces. Each line gives a name, Neptune's number, the IID, how many
+/// descendants follow, and the line of ancestors.
 macro_rules! interfaces {
-    ($($name:ident = $number:literal, $iid:literal, $descendants:literal, [$($ancestor:ident)*];)*) => {
+    ($(
+        $name:ident = $number:literal, $iid:literal, $descendants:literal, [$($ancestor:ident)*];
+    )*) => {
         /// A COM interface that a guest may hold.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Interface {
@@ -202,7 +226,7 @@ macro_rules! interfaces {
         }
 
         /// Indexed by `Interface`.
-        const INTERFACES: &[Facts] = &[$(Facts {
+        const INTERFACES: &[InterfaceInfo] = &[$(InterfaceInfo {
             interface: Interface::$name,
             name: stringify!($name),
             number: $number,

@@ -7,13 +7,14 @@ use crate::gpu::{PixelFormat, ResourceId};
 
 /// The `target` of a 3D resource that is a plain 2D image.
 pub const TARGET_TEXTURE_2D: u32 = 2;
-/// In its `bind`.
+/// In a 3D resource's `bind`: it can be drawn to.
 pub const BIND_RENDER_TARGET: u32 = 1 << 1;
-/// In its `flags`: the first row is the top one, which in OpenGL is the last.
+/// In a 3D resource's `flags`: the first row is the top one, which in OpenGL is the last.
 pub const FLAG_STARTS_AT_TOP: u32 = 1;
 
 layouts! {
-    /// Coordinates are signed, and may lie outside either image.
+    /// Copies a box between two resources. Coordinates are signed, and may lie outside either
+    /// image.
     CopyRegion {
         destination: ResourceId,
         destination_level: u32,
@@ -44,12 +45,16 @@ layouts! {
     }
 }
 
+const fn first_word(opcode: u8, body_words: u32) -> u32 {
+    body_words << 16 | opcode as u32
+}
+
 impl CopyRegion {
     pub const OPCODE: u8 = 17;
-    pub const FIRST_WORD: u32 = 13 << 16 | Self::OPCODE as u32;
+    pub const FIRST_WORD: u32 = first_word(Self::OPCODE, 13);
 }
 
 impl SetType {
     pub const OPCODE: u8 = 49;
-    pub const FIRST_WORD: u32 = 10 << 16 | Self::OPCODE as u32;
+    pub const FIRST_WORD: u32 = first_word(Self::OPCODE, 10);
 }

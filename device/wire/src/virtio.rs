@@ -1,11 +1,13 @@
 //! What every virtio device has: status, features and the PCI transport (virtio 1.3, sections 2 and
 //! 4.1).
 
+/// The PCI vendor id of all virtio devices (section 4.1.2).
 pub const PCI_VENDOR: u16 = 0x1af4;
 
 /// A device's PCI id is this plus its virtio device type.
 pub const PCI_DEVICE_BASE: u16 = 0x1040;
 
+// The reserved feature bits (section 6).
 pub const FEATURE_INDIRECT: u64 = 1 << 28;
 pub const FEATURE_EVENT_INDEX: u64 = 1 << 29;
 pub const FEATURE_VERSION_1: u64 = 1 << 32;
@@ -15,7 +17,7 @@ pub const FEATURE_RING_RESET: u64 = 1 << 40;
 pub const NO_VECTOR: u16 = 0xffff;
 
 open_flags! {
-    /// Section 2.1.
+    /// The device status field (section 2.1).
     DeviceStatus {
         ACKNOWLEDGE = 1,
         DRIVER = 2,

@@ -4,6 +4,7 @@
 //! byte of its own.
 
 open_enum! {
+    /// What a message asks for.
     Command {
         RESOURCE_UNREF = 3,
         RESOURCE_BUSY_WAIT = 7,
@@ -16,16 +17,18 @@ open_enum! {
         CONTEXT_INIT = 17,
         RESOURCE_CREATE_BLOB = 18,
         SUBMIT_CMD2 = 24,
-        /// Despina's own. It has no body, and is followed by the descriptor that came with another
-        /// client's texture. The reply is a resource id for that texture, or zero if no client has
-        /// it any more.
+        /// Despina's own. The message has no body, and is followed by the descriptor that came with
+        /// another client's texture. The reply is a resource id for that texture, or zero if no
+        /// client has it any more.
         RESOURCE_IMPORT = 0x4453_0001,
     }
 }
 
+/// The highest version of the protocol that we speak.
 pub const NEWEST_PROTOCOL: u32 = 4;
 
 open_flags! {
+    /// The flags of a [`Batch`].
     BatchFlags {
         HAS_TIMELINE = 1,
         WANTS_FENCE = 4,

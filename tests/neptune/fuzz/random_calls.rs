@@ -9,7 +9,7 @@ use despina_idl::model::{Api, Direction, Interface, Method, Parameter, Shape};
 use despina_test_support::{Canvas, Rig, shaders};
 use despina_wire::neptune::transport::QueryInterface;
 use despina_wire::neptune::{
-    CommandType, Guid, HResult, Header, Leaf, ObjectId, Sink, encode_command,
+    CommandType, Guid, HResult, Header, ObjectId, Sink, ValueKind, encode_command,
 };
 use zerocopy::IntoBytes;
 
@@ -197,7 +197,7 @@ impl<'a> Caller<'a> {
                 Shape::Value if parameter.direction != Direction::InOut => 1,
                 Shape::Counted(_) if element == "u8" => {
                     bytes.put_count(shader.len());
-                    bytes.put(Leaf::Bytes, shader);
+                    bytes.put(ValueKind::Bytes, shader);
                     continue;
                 }
                 ref shape => {

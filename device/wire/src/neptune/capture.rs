@@ -3,6 +3,7 @@
 use super::Guid;
 use super::transport::WireVersion;
 
+/// The first bytes of every capture.
 pub const MAGIC: [u8; 8] = *b"DSPNCAPT";
 
 /// The newest format. Readers keep accepting every earlier one.
@@ -16,6 +17,7 @@ pub const VERSION: u32 = 2;
 pub const PRESENTED_FRAME: Guid = Guid::from_u128(0x8d3b_51e6_0f72_4c19_a4d7_6b90_c35e_12f8);
 
 open_enum! {
+    /// What a record holds.
     RecordKind {
         /// One Neptune command, as the guest sent it.
         COMMAND = 1,
@@ -27,13 +29,14 @@ open_enum! {
 }
 
 layouts! {
+    /// Begins the file.
     FileHeader {
         magic: [u8; 8],
         version: u32,
         wire_version: WireVersion,
     }
 
-    /// Followed by `size` bytes, and padding up to a multiple of 4.
+    /// Begins a record. `size` bytes follow, and padding up to a multiple of 4.
     RecordHeader {
         kind: RecordKind,
         size: u32,

@@ -44,6 +44,7 @@ open_enum! {
 }
 
 impl CommandType {
+    /// Whether the command is the transport's. Only calls have a high byte.
     #[inline]
     pub fn is_transport(self) -> bool {
         self.0 >> 24 == 0
@@ -51,22 +52,27 @@ impl CommandType {
 }
 
 open_flags! {
+    /// The flags in a command's header.
     CommandFlags {
+        /// The guest waits for a reply.
         REPLY = 1,
     }
 }
 
 layouts! {
+    /// Begins every command.
     Header {
         kind: CommandType,
         flags: CommandFlags,
+        /// The object that a method is called on.
         object: ObjectId,
-        /// Of the whole command, in bytes.
+        /// The size of the whole command, in bytes.
         size: u32,
         reserved: u32,
     }
 }
 
+/// Why a stream could not be cut into commands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FramingError {
     #[error("only {0} bytes remain, too few for a command header")]
@@ -77,7 +83,7 @@ pub enum FramingError {
     Truncated { size: u32, available: usize },
 }
 
-/// One command in private memory.
+/// One command, in memory that the guest can no longer change.
 #[derive(Clone, Copy, Debug)]
 pub struct Command<'a> {
     pub header: Header,
@@ -93,20 +99,17 @@ impl<'a> Command<'a> {
         let available = size_of_val(stream);
         let (header, _) = Header::read_from_prefix(stream.as_bytes())
             .map_err(|_| FramingError::NoHeader(available))?;
+
         let size = header.size;
         if !size.is_multiple_of(4) || (size as usize) < size_of::<Header>() {
             return Err(FramingError::BadSize(size));
         }
+
         let (words, rest) = stream
             .split_at_checked(size as usize / 4)
             .ok_or(FramingError::Truncated { size, available })?;
-        Ok((
-            Self {
-                header,
-                body: &words[Self::HEADER_WORDS..],
-            },
-            rest,
-        ))
+        let body = &words[Self::HEADER_WORDS..];
+        Ok((Self { header, body }, rest))
     }
 
     #[inline]
@@ -124,8 +127,10 @@ pub fn encode_command(stream: &mut Vec<u8>, header: Header, body: impl FnOnce(&m
     let start = stream.len();
     stream.extend_from_slice(header.as_bytes());
     body(stream);
+
     let size = u32::try_from(stream.len() - start).expect("a command is smaller than 4 GiB");
-    stream[start + core::mem::offset_of!(Header, size)..][..4].copy_from_slice(size.as_bytes());
+    let size_field = start + core::mem::offset_of!(Header, size);
+    stream[size_field..][..size_of::<u32>()].copy_from_slice(size.as_bytes());
 }
 
 /// The inputs of a Direct3D function or method.
@@ -138,7 +143,7 @@ pub trait Call<'a>: Wire<'a> + Debug {
     type Target: InterfaceType;
     type Reply: Reply;
 
-    /// Shows the ids that the guest chose for what the call returns.
+    /// Calls `each` with every id that the guest chose for an object that the call returns.
     fn new_ids(&self, each: impl FnMut(ObjectId));
 }
 

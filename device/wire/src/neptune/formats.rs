@@ -14,7 +14,7 @@ pub struct Packing {
 }
 
 impl Packing {
-    /// That of a buffer.
+    /// The packing of a buffer.
     pub const BYTES: Self = Self::blocks(1, 1, 1);
 
     const fn blocks(block_bytes: u32, block_width: u32, block_height: u32) -> Self {
@@ -26,6 +26,7 @@ impl Packing {
         }
     }
 
+    /// The bytes in one row of memory, in an image of this width.
     pub fn row_bytes(self, width: u32) -> u64 {
         u64::from(width.div_ceil(self.block_width)) * u64::from(self.block_bytes)
     }
@@ -42,7 +43,8 @@ impl Packing {
 }
 
 impl Format {
-    /// `None` for formats that no resource can have, as Direct3D or DXVK has no storage for them.
+    /// How the format lies in memory. `None` for formats that no resource can have, as Direct3D or
+    /// DXVK has no storage for them.
     pub fn packing(self) -> Option<Packing> {
         let within = |first: Self, last: Self| (first..=last).contains(&self);
         let texels = |bytes| Packing::blocks(bytes, 1, 1);
@@ -111,7 +113,7 @@ impl Format {
             .map(|family| *family.start())
     }
 
-    /// Whether it can only hold depths, with or without stencil.
+    /// Whether the format can only hold depths, with or without stencil.
     pub fn is_depth(self) -> bool {
         self.stencil_family().is_some() || self == Self::D32_FLOAT || self == Self::D16_UNORM
     }

@@ -24,11 +24,13 @@ pub trait InterfaceType: Copy + fmt::Debug + PartialEq + 'static {
 /// Says that an interface is `Ancestor` or inherits from it.
 pub trait Is<Ancestor>: InterfaceType {}
 
-struct Facts {
+/// One row of the generated table of interfaces.
+struct InterfaceInfo {
     interface: Interface,
     name: &'static str,
     number: u32,
     iid: Guid,
+    /// How many interfaces inherit from this one. They are the rows that follow.
     descendants: usize,
 }
 
@@ -39,15 +41,15 @@ impl Interface {
     pub fn from_iid(iid: &Guid) -> Option<Self> {
         INTERFACES
             .iter()
-            .find(|facts| facts.iid == *iid)
-            .map(|facts| facts.interface)
+            .find(|info| info.iid == *iid)
+            .map(|info| info.interface)
     }
 
     pub const fn iid(self) -> Guid {
         INTERFACES[self as usize].iid
     }
 
-    /// Neptune's number for it.
+    /// Neptune's number for the interface.
     pub const fn number(self) -> u32 {
         INTERFACES[self as usize].number
     }
@@ -55,7 +57,9 @@ impl Interface {
     /// Whether this is `ancestor` or inherits from it.
     #[inline]
     pub const fn is_a(self, ancestor: Self) -> bool {
-        (self as usize).wrapping_sub(ancestor as usize) <= INTERFACES[ancestor as usize].descendants
+        // The descendants follow their ancestor in the table, so one comparison is enough.
+        let distance = (self as usize).wrapping_sub(ancestor as usize);
+        distance <= INTERFACES[ancestor as usize].descendants
     }
 
     /// Whether the two differ at most in the number that ends their names, as `Device` and
@@ -83,6 +87,7 @@ impl<I> Id<I> {
         Self(id.0, PhantomData)
     }
 
+    /// The id without its interface.
     pub const fn erase(self) -> ObjectId {
         ObjectId(self.0)
     }
@@ -91,6 +96,7 @@ impl<I> Id<I> {
         self.0 == 0
     }
 
+    /// The same object, as an interface that `I` inherits from.
     pub const fn upcast<Ancestor>(self) -> Id<Ancestor>
     where
         I: Is<Ancestor>,

@@ -1,25 +1,31 @@
 //! The words through which guest and host share a ring.
+//!
+//! A ring is a circular buffer of commands in a blob. The guest moves its tail as it writes, and
+//! the host moves its head as it runs them. Both are [`Seqno`]s.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// A free-running count that wraps at 2³², such as the bytes that have passed through a ring.
 ///
-/// It has no order of its own: only [`Seqno::has_reached`] is right across the wrap.
+/// The count has no order of its own: only [`Seqno::has_reached`] is right across the wrap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(transparent)]
 pub struct Seqno(pub u32);
 
 impl Seqno {
+    /// Whether the count is at `goal`, or less than half of its range past it.
     #[inline]
     pub fn has_reached(self, goal: Self) -> bool {
         self.since(goal).cast_signed() >= 0
     }
 
+    /// How far the count has moved from an earlier value.
     #[inline]
     pub fn since(self, earlier: Self) -> u32 {
         self.0.wrapping_sub(earlier.0)
     }
 
+    /// The count once that many more bytes have passed.
     #[inline]
     pub fn after(self, bytes: u32) -> Self {
         Self(self.0.wrapping_add(bytes))
@@ -51,6 +57,7 @@ open_flags! {
     }
 }
 
+/// The most bytes that a ring's buffer may have.
 pub const MAX_BUFFER_SIZE: u32 = 16 << 20;
 
 #[cfg(test)]
@@ -61,9 +68,10 @@ mod tests {
     fn order_holds_across_the_wrap() {
         let before = Seqno(u32::MAX - 7);
         let after = before.after(24);
-        assert_eq!((after, after.since(before)), (Seqno(16), 24));
-        assert!(
-            after.has_reached(before) && after.has_reached(after) && !before.has_reached(after)
-        );
+        assert_eq!(after, Seqno(16));
+        assert_eq!(after.since(before), 24);
+        assert!(after.has_reached(before));
+        assert!(after.has_reached(after));
+        assert!(!before.has_reached(after));
     }
 }

@@ -5,6 +5,7 @@ use core::ops::Range;
 use super::ring::Seqno;
 use super::types::{BindFlags, CpuAccess, Format, MiscFlags, Region, Texture2dDesc, Usage};
 use super::{CommandType, DecodeError, EventToken, Guid, HResult, ObjectId, Reader};
+pub use crate::codec::WireVersion;
 use crate::gpu::{BlobId, ResourceId, Timeline};
 
 /// The timelines whose fences wait for an event. Lower ones retire at once.
@@ -16,18 +17,12 @@ pub trait Body: zerocopy::IntoBytes + zerocopy::Immutable {
 }
 
 identifier! {
+    /// The guest's name for one of a context's rings.
     RingId(u64)
 }
 
-open_enum! {
-    /// A guest only talks to a host that advertises exactly its own version.
-    WireVersion {
-        V1 = 1,
-        V2 = 2,
-    }
-}
-
 open_flags! {
+    /// How the guest uses a mapping, in place of `D3D11_MAP`.
     MapAccess {
         READ = 0x1,
         WRITE = 0x2,
@@ -37,6 +32,7 @@ open_flags! {
 }
 
 open_flags! {
+    /// The flags of [`ArmFence`].
     ArmFlags {
         /// The arm has an event of its own, which ends with its fence.
         AUTO_RELEASE = 1,
@@ -53,6 +49,7 @@ pub const NO_COOKIE: u32 = u32::MAX;
 pub const QUERY_SLOT_SIZE: usize = 128;
 
 layouts! {
+    /// What `GET_CAPSET` returns for Neptune.
     Capset {
         wire_version: WireVersion,
         /// Optional features, none of which apply to DXVK.
@@ -68,6 +65,7 @@ layouts! {
         padding: u32,
     }
 
+    /// Says where the next reply is to be written.
     SetReplyStream = CommandType::SET_REPLY_STREAM {
         window: BlobRange,
     }
@@ -77,6 +75,7 @@ layouts! {
         stream: BlobRange,
     }
 
+    /// Makes a ring in a blob. The offsets count from the start of the blob.
     CreateRing = CommandType::CREATE_RING {
         ring: RingId,
         blob: ResourceId,
@@ -96,15 +95,17 @@ layouts! {
         workaround_offset: u32,
     }
 
+    /// Ends a ring.
     DestroyRing = CommandType::DESTROY_RING {
         ring: RingId,
     }
 
-    /// The doorbell.
+    /// The doorbell, which wakes a ring that has said it is idle.
     NotifyRing = CommandType::NOTIFY_RING {
         ring: RingId,
     }
 
+    /// Stores a word in a ring's extra area.
     WriteRingExtra = CommandType::WRITE_RING_EXTRA {
         ring: RingId,
         offset: u32,
@@ -119,7 +120,7 @@ layouts! {
         padding: u32,
     }
 
-    /// Holds up the context path until a ring's head is there.
+    /// Holds up a context's control-queue commands until a ring's head has reached the mark.
     WaitRingSeqno = CommandType::WAIT_RING_SEQNO {
         mark: Mark,
     }
@@ -129,16 +130,17 @@ layouts! {
         mark: Mark,
     }
 
-    /// Holds up a ring until it has been told so.
+    /// Holds up a ring until [`SubmitVqSeqno`] has reached the mark.
     WaitVqSeqno = CommandType::WAIT_VQ_SEQNO {
         mark: Mark,
     }
 
-    /// Holds up a ring until another's head is there.
+    /// Holds up a ring until another ring's head has reached the mark.
     WaitPeer = CommandType::WAIT_PEER {
         mark: Mark,
     }
 
+    /// `IUnknown::QueryInterface`, on the object that the header names.
     QueryInterface = CommandType::QUERY_INTERFACE {
         iid: Guid,
         new_id: ObjectId,
@@ -155,6 +157,7 @@ layouts! {
         padding: u32,
     }
 
+    /// Maps a subresource, and copies it to a blob if the guest is to read it.
     Map = CommandType::MAP {
         context: ObjectId,
         resource: ObjectId,
@@ -171,6 +174,7 @@ layouts! {
         padding: u32,
     }
 
+    /// The reply to [`Map`].
     MapReply {
         result: HResult,
         row_pitch: u32,
@@ -179,6 +183,7 @@ layouts! {
         cookie: u32,
     }
 
+    /// Copies what the guest wrote from a blob to a subresource.
     Unmap = CommandType::UNMAP {
         context: ObjectId,
         resource: ObjectId,
@@ -191,6 +196,7 @@ layouts! {
         blob_offset: u32,
     }
 
+    /// Where one plane of an exported texture lies.
     Plane {
         offset: u64,
         pitch: u64,
@@ -230,6 +236,7 @@ layouts! {
         info: ExportInfo,
     }
 
+    /// Introduces an event's token.
     EventRegister = CommandType::EVENT_REGISTER {
         token: EventToken,
     }
@@ -241,6 +248,7 @@ layouts! {
         flags: ArmFlags,
     }
 
+    /// Gives up an event's token.
     EventRelease = CommandType::EVENT_RELEASE {
         token: EventToken,
     }
@@ -284,6 +292,7 @@ impl Update {
 }
 
 impl Map {
+    /// Reads the command. Older guests end it before `blob_offset`.
     pub fn decode(body: &[u32]) -> Result<Self, DecodeError> {
         Reader::new(body).plain_or_shorter(core::mem::offset_of!(Self, blob_offset))
     }
@@ -297,35 +306,19 @@ impl OpenResource {
         desc: &Texture2dDesc,
         info: ExportInfo,
     ) -> Self {
-        let Texture2dDesc {
-            width,
-            height,
-            mip_levels,
-            array_size,
-            format,
-            usage,
-            ..
-        } = *desc;
-        let Texture2dDesc {
-            bind_flags,
-            cpu_access_flags,
-            misc_flags,
-            ..
-        } = *desc;
-        let sample_count = desc.sample_desc.count;
         Self {
             new_id,
             resource,
-            width,
-            height,
-            mip_levels,
-            array_size,
-            format,
-            sample_count,
-            usage,
-            bind_flags,
-            cpu_access_flags,
-            misc_flags,
+            width: desc.width,
+            height: desc.height,
+            mip_levels: desc.mip_levels,
+            array_size: desc.array_size,
+            format: desc.format,
+            sample_count: desc.sample_desc.count,
+            usage: desc.usage,
+            bind_flags: desc.bind_flags,
+            cpu_access_flags: desc.cpu_access_flags,
+            misc_flags: desc.misc_flags,
             padding: 0,
             info,
         }
@@ -342,47 +335,23 @@ mod tests {
         fn size<T>() -> usize {
             size_of::<Header>() + size_of::<T>()
         }
-        assert_eq!(
-            [
-                size::<SetReplyStream>(),
-                size::<CreateRing>(),
-                size::<WaitPeer>()
-            ],
-            [40, 88, 40]
-        );
-        assert_eq!(
-            [
-                size::<QueryInterface>(),
-                size::<Update>(),
-                size::<Map>(),
-                size::<Unmap>()
-            ],
-            [48, 72, 96, 80]
-        );
-        assert_eq!(
-            [
-                size::<ExportBlob>(),
-                size::<OpenResource>(),
-                size::<ArmFence>()
-            ],
-            [40, 168, 40]
-        );
-        assert_eq!(
-            [
-                size::<GateWait>(),
-                size::<RegisterQuery>(),
-                size::<RegisterFence>()
-            ],
-            [48, 40, 32]
-        );
-        assert_eq!(
-            [
-                size_of::<Capset>(),
-                size_of::<ExportInfo>(),
-                4 + size_of::<MapReply>()
-            ],
-            [60, 88, 24]
-        );
+        assert_eq!(size::<SetReplyStream>(), 40);
+        assert_eq!(size::<CreateRing>(), 88);
+        assert_eq!(size::<WaitPeer>(), 40);
+        assert_eq!(size::<QueryInterface>(), 48);
+        assert_eq!(size::<Update>(), 72);
+        assert_eq!(size::<Map>(), 96);
+        assert_eq!(size::<Unmap>(), 80);
+        assert_eq!(size::<ExportBlob>(), 40);
+        assert_eq!(size::<OpenResource>(), 168);
+        assert_eq!(size::<ArmFence>(), 40);
+        assert_eq!(size::<GateWait>(), 48);
+        assert_eq!(size::<RegisterQuery>(), 40);
+        assert_eq!(size::<RegisterFence>(), 32);
+
+        assert_eq!(size_of::<Capset>(), 60);
+        assert_eq!(size_of::<ExportInfo>(), 88);
+        assert_eq!(4 + size_of::<MapReply>(), 24);
     }
 
     #[test]

@@ -15,12 +15,11 @@ pub trait ViewDesc {
     /// has none.
     fn range(&self) -> (&'static [&'static str], &[u32]);
 
+    /// One of the numbers in [`ViewDesc::range`], by its name.
     fn get(&self, name: &str) -> Option<u32> {
         let (names, values) = self.range();
-        names
-            .iter()
-            .position(|&candidate| candidate == name)
-            .map(|index| values[index])
+        let index = names.iter().position(|&candidate| candidate == name)?;
+        Some(values[index])
     }
 }
 

@@ -1,14 +1,14 @@
-//! The kinds of value that have an encoding of their own.
+//! The parameters and results of calls that are not plain numbers, pointers or arrays, and so have
+//! an encoding of their own.
 
 use alloc::vec::Vec;
 use core::fmt;
 use core::ops::Deref;
 
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use zerocopy::IntoBytes;
 
-use super::codec::EMPTY_ARRAY;
-use super::transport::WireVersion;
-use super::{DecodeError, Leaf, ObjectId, Reader, Sink, Wire};
+use super::ObjectId;
+use crate::codec::{DecodeError, EMPTY_ARRAY, Reader, Sink, ValueKind, Wire, WireVersion};
 
 open_enum! {
     /// The result of a COM call.
@@ -29,10 +29,12 @@ open_enum! {
 }
 
 impl HResult {
+    /// Windows's `FAILED`.
     pub fn is_failure(self) -> bool {
         self.0.cast_signed() < 0
     }
 
+    /// Turns a failure into an error, for use with `?`.
     pub fn check(self) -> Result<(), Self> {
         if self.is_failure() { Err(self) } else { Ok(()) }
     }
@@ -62,53 +64,14 @@ pub struct BareCount(pub u64);
 
 impl Wire<'_> for BareCount {
     fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        u64::decode(reader).map(|count| Self(if count == EMPTY_ARRAY { 0 } else { count }))
+        match u64::decode(reader)? {
+            EMPTY_ARRAY => Ok(Self(0)),
+            count => Ok(Self(count)),
+        }
     }
 
     fn encode(&self, sink: &mut impl Sink) {
         self.0.encode(sink);
-    }
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub struct Guid(u32, u16, u16, [u8; 8]);
-
-impl Guid {
-    /// From the digits in the order in which they are written.
-    pub const fn from_u128(digits: u128) -> Self {
-        let [a, b, c, d, e, f, g, h, rest @ ..] = digits.to_be_bytes();
-        Self(
-            u32::from_be_bytes([a, b, c, d]),
-            u16::from_be_bytes([e, f]),
-            u16::from_be_bytes([g, h]),
-            rest,
-        )
-    }
-}
-
-impl fmt::Debug for Guid {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rest = u64::from_be_bytes(self.3);
-        write!(
-            formatter,
-            "{:08x}-{:04x}-{:04x}-{:04x}-{:012x}",
-            self.0,
-            self.1,
-            self.2,
-            rest >> 48,
-            rest << 16 >> 16
-        )
-    }
-}
-
-impl Wire<'_> for Guid {
-    fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        reader.plain()
-    }
-
-    fn encode(&self, sink: &mut impl Sink) {
-        sink.put(Leaf::Guid, self.as_bytes());
     }
 }
 
@@ -138,7 +101,7 @@ impl<'a> Wire<'a> for Blob<'a> {
 
     fn encode(&self, sink: &mut impl Sink) {
         sink.put_count(self.len());
-        sink.put(Leaf::Bytes, self);
+        sink.put(ValueKind::Bytes, self);
     }
 }
 
@@ -184,16 +147,18 @@ impl fmt::Debug for Text<'_> {
 impl<'a> Wire<'a> for Text<'a> {
     fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
         // The last byte is the terminator, whatever it holds.
-        let unterminated = reader.read::<Blob>()?.0.split_last().map(|(_, text)| text);
-        Ok(Self(
-            unterminated.and_then(|text| text.split(|&byte| byte == 0).next()),
-        ))
+        let Blob(bytes) = reader.read()?;
+        let Some((_, text)) = bytes.split_last() else {
+            return Ok(Self(None));
+        };
+        let before_first_zero = text.split(|&byte| byte == 0).next();
+        Ok(Self(before_first_zero))
     }
 
     fn encode(&self, sink: &mut impl Sink) {
         let terminated = self.0.map(|text| [text, &[0]].concat()).unwrap_or_default();
         sink.put_count(terminated.len());
-        sink.put(Leaf::Text, &terminated);
+        sink.put(ValueKind::Text, &terminated);
     }
 }
 
@@ -222,13 +187,9 @@ impl Wire<'_> for WideName {
 
     fn encode(&self, sink: &mut impl Sink) {
         const REPLACEMENT_CHARACTER: u16 = 0xfffd;
+        let narrow = |unit| u16::try_from(unit).unwrap_or(REPLACEMENT_CHARACTER);
         sink.put_count(Self::LENGTH);
-        sink.put(
-            Leaf::Utf16,
-            self.0
-                .map(|unit| u16::try_from(unit).unwrap_or(REPLACEMENT_CHARACTER))
-                .as_bytes(),
-        );
+        sink.put(ValueKind::Utf16, self.0.map(narrow).as_bytes());
     }
 }
 
@@ -239,10 +200,13 @@ pub struct Omissible<T, const N: usize>(pub Option<[T; N]>);
 impl<'a, T: Wire<'a> + Copy + Default, const N: usize> Wire<'a> for Omissible<T, N> {
     #[inline]
     fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
-        if reader.clone().plain::<u64>()? != 0 {
-            return reader.read().map(|elements| Self(Some(elements)));
+        // The array reads its own count, so the count is only peeked at here.
+        let count = reader.clone().plain::<u64>()?;
+        if count != 0 {
+            return Ok(Self(Some(reader.read()?)));
         }
-        reader.plain::<u64>().map(|_| Self(None))
+        reader.plain::<u64>()?;
+        Ok(Self(None))
     }
 
     fn encode(&self, sink: &mut impl Sink) {
@@ -290,8 +254,8 @@ impl<'a, T: Wire<'a> + Default> Wire<'a> for SinceV2<T> {
 }
 
 wire_struct! {
-    /// Where the host filed an object that a call returned, and that object's oldest id. All zeros
-    /// for null.
+    /// The id that the host gave to an object that a call returned, and that object's oldest id.
+    /// All zeros for null.
     #[derive(Copy)]
     Reference {
         id: ObjectId,
@@ -317,7 +281,7 @@ impl Wire<'_> for Done {
     }
 
     fn encode(&self, sink: &mut impl Sink) {
-        sink.put(Leaf::Count, &[0; 4]);
+        sink.put(ValueKind::Count, &[0; 4]);
     }
 }
 

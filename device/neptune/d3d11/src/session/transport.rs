@@ -11,8 +11,8 @@ use despina_wire::neptune::transport::{
     RegisterFence, RegisterQuery, SetReplyStream, Update,
 };
 use despina_wire::neptune::{
-    Command, CommandFlags, CommandType, EventToken, HResult, Header, Interface, Leaf, ObjectId,
-    Reader, Reference, Sink, Wire,
+    Command, CommandFlags, CommandType, EventToken, HResult, Header, Interface, ObjectId, Reader,
+    Reference, Sink, ValueKind, Wire,
 };
 use zerocopy::IntoBytes;
 
@@ -213,7 +213,7 @@ impl Session {
         };
         if command.wants_reply() {
             path.reply(CommandType::MAP, self.version, |sink| {
-                sink.put(Leaf::Bytes, reply.as_bytes())
+                sink.put(ValueKind::Bytes, reply.as_bytes())
             })?;
         }
         Ok(())

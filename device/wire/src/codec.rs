@@ -1,16 +1,26 @@
-//! How numbers, pointers and arrays become bytes.
+//! How numbers, pointers and arrays become bytes in Neptune's stream.
 //!
 //! Everything is packed in 4-byte steps, so nothing is aligned to 8. Padding holds garbage.
+//!
+//! The module lies outside `neptune` because every id and enum that `macros` declares has an
+//! encoding, virtio-gpu's included.
 
 use alloc::vec::Vec;
 
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
-use super::transport::WireVersion;
+open_enum! {
+    /// The version of Neptune. A guest only talks to a host that advertises exactly its own.
+    WireVersion {
+        V1 = 1,
+        V2 = 2,
+    }
+}
 
 /// Later guests send this count for an array that is there but has no elements.
-pub(super) const EMPTY_ARRAY: u64 = u64::MAX;
+pub(crate) const EMPTY_ARRAY: u64 = u64::MAX;
 
+/// Why a command's body could not be decoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
     #[error("it ends before its last parameter")]
@@ -21,7 +31,7 @@ pub enum DecodeError {
 
 /// What a piece of an encoding stands for. Only sinks that show values need to know.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Leaf {
+pub enum ValueKind {
     Integer,
     Float,
     Guid,
@@ -35,23 +45,26 @@ pub enum Leaf {
 /// Takes an encoding, piece by piece.
 pub trait Sink {
     /// Appends the bytes, and padding up to a multiple of 4.
-    fn put(&mut self, leaf: Leaf, bytes: &[u8]);
+    fn put(&mut self, kind: ValueKind, bytes: &[u8]);
 
+    /// The version to encode for.
     fn version(&self) -> WireVersion {
         WireVersion::V1
     }
 
+    /// Appends an array's length, or 0 or 1 for a pointer.
     #[inline]
     fn put_count(&mut self, count: usize) {
-        self.put(Leaf::Count, (count as u64).as_bytes());
+        self.put(ValueKind::Count, (count as u64).as_bytes());
     }
 }
 
 impl Sink for Vec<u8> {
     #[inline]
-    fn put(&mut self, _: Leaf, bytes: &[u8]) {
+    fn put(&mut self, _: ValueKind, bytes: &[u8]) {
+        let padding = bytes.len().wrapping_neg() % 4;
         self.extend_from_slice(bytes);
-        self.extend_from_slice(&[0; 3][..bytes.len().wrapping_neg() % 4]);
+        self.extend_from_slice(&[0; 3][..padding]);
     }
 }
 
@@ -60,8 +73,8 @@ pub struct Writer<'a>(pub &'a mut Vec<u8>, pub WireVersion);
 
 impl Sink for Writer<'_> {
     #[inline]
-    fn put(&mut self, leaf: Leaf, bytes: &[u8]) {
-        self.0.put(leaf, bytes);
+    fn put(&mut self, kind: ValueKind, bytes: &[u8]) {
+        self.0.put(kind, bytes);
     }
 
     fn version(&self) -> WireVersion {
@@ -69,7 +82,7 @@ impl Sink for Writer<'_> {
     }
 }
 
-/// A value with a Neptune encoding. It may borrow from the words that it was decoded from.
+/// A value with a Neptune encoding. The value may borrow from the words that it was decoded from.
 pub trait Wire<'a>: Sized {
     fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError>;
     fn encode(&self, sink: &mut impl Sink);
@@ -83,6 +96,7 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
+    /// A reader of wire version 1.
     #[inline]
     pub fn new(words: &'a [u32]) -> Self {
         Self::in_version(words, WireVersion::V1)
@@ -100,16 +114,19 @@ impl<'a> Reader<'a> {
         self.version
     }
 
+    /// The words that have not been read.
     #[inline]
     pub fn rest(&self) -> &'a [u32] {
         self.rest
     }
 
+    /// Decodes the next value.
     #[inline]
     pub fn read<T: Wire<'a>>(&mut self) -> Result<T, DecodeError> {
         T::decode(self)
     }
 
+    /// Takes whole words.
     #[inline]
     pub fn words(&mut self, count: usize) -> Result<&'a [u32], DecodeError> {
         self.rest.split_off(..count).ok_or(DecodeError::Truncated)
@@ -127,13 +144,15 @@ impl<'a> Reader<'a> {
         T::read_from_bytes(self.bytes(size_of::<T>())?).map_err(|_| DecodeError::Truncated)
     }
 
-    /// The same, for a layout that grew: older guests send only `shortest` bytes, and the rest
-    /// reads as zero.
+    /// As [`Reader::plain`], for a layout that grew: older guests send only `shortest` bytes, and
+    /// the rest reads as zero.
     pub fn plain_or_shorter<T: FromBytes + IntoBytes>(
         &mut self,
         shortest: usize,
     ) -> Result<T, DecodeError> {
-        let sent = self.bytes(size_of_val(self.rest).clamp(shortest, size_of::<T>()))?;
+        let length = size_of_val(self.rest).clamp(shortest, size_of::<T>());
+        let sent = self.bytes(length)?;
+
         let mut value = <T as FromZeros>::new_zeroed();
         value.as_mut_bytes()[..sent.len()].copy_from_slice(sent);
         Ok(value)
@@ -152,7 +171,7 @@ impl<'a> Reader<'a> {
 }
 
 macro_rules! numbers {
-    ($leaf:ident: $($number:ty),*) => {$(
+    ($kind:ident: $($number:ty),*) => {$(
         impl Wire<'_> for $number {
             #[inline]
             fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
@@ -161,7 +180,7 @@ macro_rules! numbers {
 
             #[inline]
             fn encode(&self, sink: &mut impl Sink) {
-                sink.put(Leaf::$leaf, self.as_bytes());
+                sink.put(ValueKind::$kind, self.as_bytes());
             }
         }
     )*};
@@ -173,9 +192,10 @@ numbers!(Float: f32);
 impl<'a, T: Wire<'a>> Wire<'a> for Option<T> {
     #[inline]
     fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
-        (reader.plain::<u64>()? != 0)
-            .then(|| reader.read())
-            .transpose()
+        if reader.plain::<u64>()? == 0 {
+            return Ok(None);
+        }
+        reader.read().map(Some)
     }
 
     fn encode(&self, sink: &mut impl Sink) {
@@ -188,9 +208,12 @@ impl<'a, T: Wire<'a>> Wire<'a> for Option<T> {
 
 fn encode_array<'a, T: Wire<'a>>(elements: &[T], sink: &mut impl Sink) {
     sink.put_count(elements.len());
-    elements.iter().for_each(|element| element.encode(sink));
+    for element in elements {
+        element.encode(sink);
+    }
 }
 
+/// An array of fixed length, which is still sent with its count.
 impl<'a, T: Wire<'a> + Copy + Default, const N: usize> Wire<'a> for [T; N] {
     #[inline]
     fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
@@ -225,7 +248,7 @@ impl<'a, T: Wire<'a> + FromBytes + Immutable> Wire<'a> for &'a [T] {
     }
 }
 
-/// Any other array. It grows as elements are read, so a false count allocates nothing.
+/// Any other array. The vector grows as elements are read, so a false count allocates nothing.
 impl<'a, T: Wire<'a>> Wire<'a> for Vec<T> {
     fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
         (0..reader.count()?).map(|_| reader.read()).collect()
