@@ -119,7 +119,7 @@ fn a_desktop_is_as_it_was_after_five_hundred_processes_are_killed_in_mid_frame()
             (0..50).for_each(|_| victim.fill(colour));
             victim.device.process().end().unwrap();
         }
-        rig.adapter.settle().unwrap();
+        rig.adapter.wait_until_idle().unwrap();
         eventually("the threads and descriptors are given back", || {
             let now = Footprint::now();
             now.threads <= idle.threads && now.descriptors <= idle.descriptors
@@ -257,7 +257,11 @@ impl<'a> Desktop<'a> {
         self.compositor.draw();
         self.compositor.device.finish_frame().unwrap();
         adapter
-            .wait(adapter.flip(&self.compositor.texture.for_kernel()).unwrap())
+            .wait(
+                adapter
+                    .flip(&self.compositor.texture.as_allocation())
+                    .unwrap(),
+            )
             .unwrap()
             .check()
             .unwrap();
@@ -270,7 +274,7 @@ impl<'a> Desktop<'a> {
         }
         resize(&mut self.compositor, [640, 480]);
         self.compositor.device.finish_frame().unwrap();
-        self.rig.adapter.settle().unwrap();
+        self.rig.adapter.wait_until_idle().unwrap();
     }
 }
 

@@ -3,7 +3,7 @@
 //!
 //! A process loads the library once, so this is one test.
 
-use despina_driver::kernel::{Adapter, BlitEnd, Delivery, Driver, Surface};
+use despina_driver::kernel::{Adapter, Allocation, Delivery, Driver, Surface};
 use despina_simulator::Simulator;
 use despina_test_support::{Rig, bgra, colours, needs};
 use despina_virgl::{LoadError, Options};
@@ -35,7 +35,7 @@ fn submit(rig: &Rig, words: &[u32]) -> bool {
 
 fn show(rig: &Rig, surface: Surface) -> Vec<u32> {
     rig.adapter
-        .wait(rig.adapter.flip(&BlitEnd::Primary(surface)).unwrap())
+        .wait(rig.adapter.flip(&Allocation::Primary(surface)).unwrap())
         .unwrap()
         .check()
         .unwrap();

@@ -1,6 +1,6 @@
 //! The subset of virgl that Triton's kernel driver uses.
 
-use despina_driver::kernel::{Backing, BlitEnd, GuestDevice, Surface};
+use despina_driver::kernel::{Allocation, Backing, GuestDevice, Surface};
 use despina_driver::neptune::{SharedTexture, texture_desc};
 use despina_test_support::{Canvas, Rig, bgra, colours};
 use despina_wire::gpu::{
@@ -115,7 +115,7 @@ fn copies_convert_from_a_live_texture_of_any_format_whatever_it_is_labelled() {
     ] {
         let mut canvas = Canvas::of(rig.device(), [16; 2], format);
         // Earlier drivers describe only primaries.
-        let unlabelled = BlitEnd::Texture(SetType {
+        let unlabelled = Allocation::Texture(SetType {
             resource: canvas.texture.resource,
             ..SetType::default()
         });
@@ -123,7 +123,7 @@ fn copies_convert_from_a_live_texture_of_any_format_whatever_it_is_labelled() {
             canvas.fill(colour);
             canvas.device.finish_frame().unwrap();
             kernel
-                .blit(&unlabelled, &BlitEnd::Paged(staging), &[whole])
+                .blit(&unlabelled, &Allocation::Paged(staging), &[whole])
                 .unwrap();
             assert_eq!(colours(&staging.pixels()), [colour; 256], "{format:?}");
         }
@@ -149,12 +149,16 @@ fn copies_reach_a_live_texture_from_a_surface_or_another_texture() {
     first.clear(0x00_0001);
     first.device.finish_frame().unwrap();
     kernel
-        .blit(&BlitEnd::Paged(shadow), &first.texture.for_kernel(), &dots)
+        .blit(
+            &Allocation::Paged(shadow),
+            &first.texture.as_allocation(),
+            &dots,
+        )
         .unwrap();
     kernel
         .blit(
-            &first.texture.for_kernel(),
-            &second.texture.for_kernel(),
+            &first.texture.as_allocation(),
+            &second.texture.as_allocation(),
             &[Rect::of_size(16, 16)],
         )
         .unwrap();
@@ -173,8 +177,8 @@ fn neptune_and_the_kernel_see_the_same_pixels_of_a_surface_that_neptune_opens() 
         let paint = |colour| {
             kernel
                 .blit(
-                    &BlitEnd::Paged(filled(&rig, 16, 16, colour)),
-                    &BlitEnd::Primary(surface),
+                    &Allocation::Paged(filled(&rig, 16, 16, colour)),
+                    &Allocation::Primary(surface),
                     &[whole],
                 )
                 .unwrap()
@@ -206,7 +210,7 @@ fn neptune_and_the_kernel_see_the_same_pixels_of_a_surface_that_neptune_opens() 
             .unwrap();
         writer.fill(0x70_8090);
         writer.device.finish_frame().unwrap();
-        show(&rig, &BlitEnd::Primary(surface));
+        show(&rig, &Allocation::Primary(surface));
         assert_eq!(rig.screen().1, [0x70_8090; 256]);
     }
 }
@@ -254,11 +258,11 @@ fn a_copy_into_the_scanout_shows_without_a_flush() {
             height: 8,
         },
     );
-    show(&rig, &BlitEnd::Primary(primary));
+    show(&rig, &Allocation::Primary(primary));
     GuestDevice::new(&rig.adapter)
         .blit(
-            &BlitEnd::Paged(shadow),
-            &BlitEnd::Primary(primary),
+            &Allocation::Paged(shadow),
+            &Allocation::Primary(primary),
             &[dirty],
         )
         .unwrap();

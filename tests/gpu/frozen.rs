@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use despina_driver::kernel::{BlitEnd, Surface};
+use despina_driver::kernel::{Allocation, Surface};
 use despina_driver::neptune::Ring;
 use despina_test_support::{Canvas, Rig, colours, eventually};
 use despina_wire::gpu::{PixelFormat, Rect};
@@ -63,7 +63,7 @@ fn every_request_is_still_answered_and_other_contexts_keep_presenting() {
     let mut others_present = |colour| {
         other.fill(colour);
         other.device.finish_frame().unwrap();
-        show(&rig, &other.texture.for_kernel());
+        show(&rig, &other.texture.as_allocation());
         assert_plain_screen(&rig, [Canvas::SIDE; 2], colour);
     };
     others_present(1);
@@ -78,15 +78,15 @@ fn every_request_is_still_answered_and_other_contexts_keep_presenting() {
         .unwrap();
     Ring::new(process, 4096).unwrap();
     let pending = process.transport.submit(40, &[]).unwrap();
-    show(&rig, &victim.texture.for_kernel());
+    show(&rig, &victim.texture.as_allocation());
     assert_plain_screen(&rig, [Canvas::SIDE; 2], 0xaa_0000);
     let staging = Surface::new(&rig.adapter, PixelFormat::B8G8R8X8, 16, 16).unwrap();
     process
         .runtime()
         .unwrap()
         .blit(
-            &victim.texture.for_kernel(),
-            &BlitEnd::Paged(staging),
+            &victim.texture.as_allocation(),
+            &Allocation::Paged(staging),
             &[Rect::of_size(16, 16)],
         )
         .unwrap();

@@ -19,7 +19,7 @@ use crate::{NO_CONTEXT, response, show};
 fn assert_presents(rig: &Rig, canvas: &mut Canvas) {
     canvas.fill(5);
     canvas.device.finish_frame().unwrap();
-    show(rig, &canvas.texture.for_kernel());
+    show(rig, &canvas.texture.as_allocation());
     assert!(rig.screen().1.iter().all(|&pixel| pixel == 5));
 }
 

@@ -10,7 +10,7 @@ mod requests;
 mod screen;
 mod traces;
 
-use despina_driver::kernel::{Adapter, BlitEnd, Surface};
+use despina_driver::kernel::{Adapter, Allocation, Surface};
 use despina_gpu::DisplaySize;
 use despina_test_support::{Rig, bgra};
 use despina_wire::gpu::{Body, CommandType, ContextId, PixelFormat, Rect, TransferToHost3d};
@@ -41,7 +41,7 @@ fn filled(rig: &Rig, width: u32, height: u32, colour: u32) -> Surface {
     surface
 }
 
-fn show(rig: &Rig, source: &BlitEnd) {
+fn show(rig: &Rig, source: &Allocation) {
     rig.adapter
         .wait(rig.adapter.flip(source).unwrap())
         .unwrap()

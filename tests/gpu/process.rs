@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::process::Command;
 use std::rc::Rc;
 
-use despina_driver::kernel::{Adapter, BlitEnd, Delivery, Driver, GuestDevice};
+use despina_driver::kernel::{Adapter, Allocation, Delivery, Driver, GuestDevice};
 use despina_simulator::Simulator;
 use despina_test_support::processes::signal;
 use despina_test_support::{Canvas, Rig, eventually};
@@ -108,19 +108,19 @@ fn a_child_that_is_killed_in_mid_frame_leaves_no_request_unanswered() {
     let mut canvas = Canvas::new(&rig);
     canvas.fill(0x00_aa00);
     canvas.device.finish_frame().unwrap();
-    show(&rig, &canvas.texture.for_kernel());
+    show(&rig, &canvas.texture.as_allocation());
 
     // The fence outlasts its entry in the available ring, and the flip is never even taken.
     let fence = canvas.device.process().transport.submit(40, &[]).unwrap();
     (0..1100).for_each(|_| _ = rig.adapter.display_mode().unwrap());
     canvas.fill(0xaa_0000);
     signal(child(&rig), Signal::STOP);
-    let flip = rig.adapter.flip(&canvas.texture.for_kernel()).unwrap();
+    let flip = rig.adapter.flip(&canvas.texture.as_allocation()).unwrap();
     signal(child(&rig), Signal::KILL);
     assert!(rig.adapter.wait(fence).unwrap().header.kind.is_error());
     rig.adapter.wait(flip).unwrap();
     // The driver would notice a reply that came twice.
-    rig.adapter.settle().unwrap();
+    rig.adapter.wait_until_idle().unwrap();
     assert_plain_screen(&rig, [Canvas::SIDE; 2], 0x00_aa00);
 
     // Direct3D is gone, but the display works, before a reset and after.
@@ -129,11 +129,11 @@ fn a_child_that_is_killed_in_mid_frame_leaves_no_request_unanswered() {
             .and_then(|device| device.shmem(4096))
             .is_err()
     );
-    show(&rig, &BlitEnd::Primary(filled(&rig, 64, 48, 0x12_3456)));
+    show(&rig, &Allocation::Primary(filled(&rig, 64, 48, 0x12_3456)));
     assert_plain_screen(&rig, [64, 48], 0x12_3456);
     rig.adapter.stop().unwrap();
     let rig = boot(rig.machine);
-    show(&rig, &BlitEnd::Primary(filled(&rig, 32, 24, 0x65_4321)));
+    show(&rig, &Allocation::Primary(filled(&rig, 32, 24, 0x65_4321)));
     assert_plain_screen(&rig, [32, 24], 0x65_4321);
 }
 

@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use std::sync::atomic::Ordering;
 
 use despina_driver::Platform;
-use despina_driver::kernel::{BlitEnd, GuestDevice};
+use despina_driver::kernel::{Allocation, GuestDevice};
 use despina_test_support::{Canvas, Rig, eventually, linger};
 use despina_wire::gpu::{
     AttachBacking, CommandType, ContextAttach, ContextCreate, ContextDestroy, ContextDetach,
@@ -136,7 +136,7 @@ fn hundreds_of_pending_fences_hold_nothing_up_and_no_later_fence_sweeps_them_alo
         .collect();
     canvas.fill(5);
     canvas.device.finish_frame().unwrap();
-    show(&rig, &canvas.texture.for_kernel());
+    show(&rig, &canvas.texture.as_allocation());
     waiter.transport.shmem(4096).unwrap();
     linger();
     assert!(
@@ -293,7 +293,7 @@ fn arbitrary_requests_each_get_one_reply() {
     }
     assert!(successes.len() >= 17, "only {successes:?} ever succeeded");
     bystander.assert_healthy();
-    show(&rig, &BlitEnd::Primary(filled(&rig, 8, 8, 3)));
+    show(&rig, &Allocation::Primary(filled(&rig, 8, 8, 3)));
 }
 
 /// The control queue, written to behind the driver model's back.

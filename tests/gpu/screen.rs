@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use despina_driver::Platform;
-use despina_driver::kernel::{Backing, BlitEnd, Delivery, DisplayOnly, GuestDevice, Surface};
+use despina_driver::kernel::{Allocation, Backing, Delivery, DisplayOnly, GuestDevice, Surface};
 use despina_gpu::DisplaySize;
 use despina_neptune::Options;
 use despina_test_support::{Canvas, Rig, bgra, eventually, machine, needs};
@@ -85,7 +85,7 @@ fn a_cursor_has_the_image_that_was_sent_just_before_it_and_a_signed_position() {
 fn a_bad_scanout_is_an_error_and_keeps_the_old_picture() {
     let rig = Rig::default();
     let (surface, texture) = (filled(&rig, 32, 32, 0x44_0044), Canvas::new(&rig).texture);
-    show(&rig, &BlitEnd::Primary(surface));
+    show(&rig, &Allocation::Primary(surface));
     let set = SetScanout {
         rect: Rect::of_size(32, 32),
         scanout: ScanoutId(0),
@@ -197,7 +197,7 @@ fn the_picture_outlives_its_resource_and_an_id_that_returns_is_a_new_resource() 
     let mut canvas = Canvas::new(&rig);
     canvas.fill(0x55_aa55);
     canvas.device.finish_frame().unwrap();
-    show(&rig, &canvas.texture.for_kernel());
+    show(&rig, &canvas.texture.as_allocation());
     let resource = canvas.texture.resource;
     rig.adapter
         .call(
@@ -244,7 +244,7 @@ fn an_all_zero_scanout_is_off_and_only_a_reset_gives_the_screen_back() {
     let rig = Rig::default();
     let surface = filled(&rig, 16, 16, 1);
     assert!(!rig.machine.hardware.screen.shown().is_claimed);
-    show(&rig, &BlitEnd::Primary(surface));
+    show(&rig, &Allocation::Primary(surface));
     assert_eq!(
         response(&rig.adapter, NO_CONTEXT, &SetScanout::default()),
         CommandType::OK_NODATA
@@ -261,7 +261,7 @@ fn an_all_zero_scanout_is_off_and_only_a_reset_gives_the_screen_back() {
 fn repeating_a_scanout_tells_the_display_nothing_and_a_viewer_holds_nobody_up() {
     let rig = Rig::default();
     let surfaces = [1, 2].map(|colour| filled(&rig, 64, 64, colour));
-    show(&rig, &BlitEnd::Primary(surfaces[0]));
+    show(&rig, &Allocation::Primary(surfaces[0]));
     let held = rig.machine.hardware.screen.shown();
     let set = SetScanout {
         rect: Rect::of_size(64, 64),
@@ -275,7 +275,7 @@ fn repeating_a_scanout_tells_the_display_nothing_and_a_viewer_holds_nobody_up() 
     (0..301).for_each(|frame| {
         rig.adapter.forget(
             rig.adapter
-                .flip(&BlitEnd::Primary(surfaces[(frame + 1) % 2]))
+                .flip(&Allocation::Primary(surfaces[(frame + 1) % 2]))
                 .unwrap(),
         )
     });
@@ -402,17 +402,17 @@ fn blobs_in_guest_or_host_memory_are_shown_at_their_stride_and_offset() {
             offset: 20,
             ..Default::default()
         };
-        show(&rig, &BlitEnd::Texture(layout));
+        show(&rig, &Allocation::Texture(layout));
         assert_plain_screen(&rig, [100, 20], 0x60_0d60);
         show(
             &rig,
-            &BlitEnd::Texture(SetType {
+            &Allocation::Texture(SetType {
                 height: 25,
                 ..layout
             }),
         );
         assert_eq!(
-            rig.adapter.settle().unwrap().len(),
+            rig.adapter.wait_until_idle().unwrap().len(),
             1,
             "rows past the blob's end are refused"
         );
@@ -477,7 +477,10 @@ fn a_named_size_may_be_larger_and_a_window_then_follows_up_to_that() {
 #[test]
 fn a_mode_of_4k_is_shown() {
     let rig = Rig::default();
-    show(&rig, &BlitEnd::Primary(filled(&rig, 3840, 2160, 0x12_3456)));
+    show(
+        &rig,
+        &Allocation::Primary(filled(&rig, 3840, 2160, 0x12_3456)),
+    );
     let (size, pixels) = rig.screen();
     assert!(size == [3840, 2160] && pixels == vec![0x12_3456; 3840 * 2160]);
 }
@@ -501,18 +504,18 @@ fn a_primary_of_ten_bits_has_red_lowest_and_takes_copies_of_eight() {
             },
         )
         .unwrap();
-    show(&rig, &BlitEnd::Primary(primary));
+    show(&rig, &Allocation::Primary(primary));
     assert_plain_screen(&rig, [16, 8], 0xff_8000);
 
     let (shadow, dirty) = (filled(&rig, 16, 8, 0x12_3456), Rect::of_size(5, 3));
     GuestDevice::new(&rig.adapter)
         .blit(
-            &BlitEnd::Paged(shadow),
-            &BlitEnd::Primary(primary),
+            &Allocation::Paged(shadow),
+            &Allocation::Primary(primary),
             &[dirty],
         )
         .unwrap();
-    show(&rig, &BlitEnd::Primary(primary));
+    show(&rig, &Allocation::Primary(primary));
     assert_screen(&rig, [16, 8], 0xff_8000, (dirty, 0x12_3456));
 }
 

@@ -6,7 +6,7 @@
 use std::rc::Rc;
 
 use despina_driver::kernel::{
-    Adapter, Backing, BlitEnd, Delivery, DisplayOnly, Driver, GuestDevice, Surface,
+    Adapter, Allocation, Backing, Delivery, DisplayOnly, Driver, GuestDevice, Surface,
 };
 use despina_driver::neptune::{SharedTexture, texture_desc};
 use despina_gpu::DisplaySize;
@@ -153,7 +153,7 @@ impl Windows {
         draw(compositor);
         compositor.device.release(compositor.view).unwrap();
         compositor.device.finish_frame().unwrap();
-        show(&self.rig, &primary.for_kernel());
+        show(&self.rig, &primary.as_allocation());
     }
 
     fn boot_to_desktop(machine: &Rc<Simulator>, delivery: Delivery, seed: u64) -> Self {
@@ -202,15 +202,15 @@ impl Windows {
                 height: 20,
             },
         );
-        show(&windows.rig, &BlitEnd::Primary(primary));
+        show(&windows.rig, &Allocation::Primary(primary));
         shadow.backing.write(&bgra(0x33_66cc, 1024 * 768));
         windows.in_any_order(&[
             &|windows| {
                 windows
                     .gdi
                     .blit(
-                        &BlitEnd::Paged(shadow),
-                        &BlitEnd::Primary(primary),
+                        &Allocation::Paged(shadow),
+                        &Allocation::Primary(primary),
                         &[dirty],
                     )
                     .unwrap()
@@ -220,7 +220,7 @@ impl Windows {
                     windows
                         .rig
                         .adapter
-                        .flip(&BlitEnd::Primary(primary))
+                        .flip(&Allocation::Primary(primary))
                         .unwrap(),
                 )
             },
@@ -319,8 +319,8 @@ impl Windows {
                         .runtime()
                         .unwrap()
                         .blit(
-                            &back_buffer.for_kernel(),
-                            &BlitEnd::Paged(staging),
+                            &back_buffer.as_allocation(),
+                            &Allocation::Paged(staging),
                             &[window],
                         )
                         .unwrap();

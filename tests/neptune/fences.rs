@@ -1,7 +1,7 @@
 //! Events and fences, through the whole device. The orders in which their parts can come have unit
 //! tests.
 
-use despina_driver::kernel::Ticket;
+use despina_driver::kernel::RequestId;
 use despina_driver::neptune::Device;
 use despina_test_support::{Canvas, Rig, linger};
 use despina_wire::gpu::Timeline;
@@ -31,7 +31,7 @@ pub(crate) fn create_fence(device: &mut Device, initial_value: u64) -> Id<Fence>
     )
 }
 
-fn arm(device: &mut Device, token: EventToken, timeline: u8) -> Ticket {
+fn arm(device: &mut Device, token: EventToken, timeline: u8) -> RequestId {
     let arm = ArmFence {
         token,
         timeline: Timeline(timeline.into()),
@@ -47,7 +47,7 @@ pub(crate) fn await_value(
     value: u64,
     event: EventToken,
     timeline: u8,
-) -> Ticket {
+) -> RequestId {
     let ticket = arm(device, event, timeline);
     assert_eq!(
         device

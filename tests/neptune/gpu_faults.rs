@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use despina_driver::Error;
-use despina_driver::kernel::{BlitEnd, GuestDevice, Surface};
+use despina_driver::kernel::{Allocation, GuestDevice, Surface};
 use despina_driver::neptune::{Device, SharedTexture, texture_desc};
 use despina_test_support::stand_ins::{Stall, lose_gpu, refuse_submissions, use_faulty_gpu};
 use despina_test_support::{Canvas, Rig, bgra, eventually, in_own_process};
@@ -118,12 +118,12 @@ fn a_lost_gpu_removes_every_device_and_leaves_nobody_waiting() {
             Some(Error::Call("D3D11CreateDevice", HResult::DEVICE_REMOVED))
         );
         rig.adapter
-            .wait(rig.adapter.flip(&busy.texture.for_kernel()).unwrap())
+            .wait(rig.adapter.flip(&busy.texture.as_allocation()).unwrap())
             .unwrap();
         [busy.device.process(), idle.device.process(), &newcomer]
             .iter()
             .for_each(|process| process.end().unwrap());
-        rig.adapter.settle().unwrap();
+        rig.adapter.wait_until_idle().unwrap();
         assert_eq!(rig.machine.hardware.gpu.usage().resources, 0);
     });
 }
@@ -266,12 +266,12 @@ fn surface(rig: &Rig) -> Surface {
 fn paint(
     kernel: &GuestDevice,
     shadow: Surface,
-    destination: &BlitEnd,
+    destination: &Allocation,
     colour: u32,
 ) -> Result<(), Error> {
     shadow.backing.write(&bgra(colour, 256));
     kernel.blit(
-        &BlitEnd::Paged(shadow),
+        &Allocation::Paged(shadow),
         destination,
         &[Rect::of_size(16, 16)],
     )
@@ -292,7 +292,7 @@ fn a_busy_gpu_loses_no_surface_no_copy_and_no_frame() {
                 desc,
                 info: Default::default(),
             };
-            let primary = BlitEnd::Primary(surface);
+            let primary = Allocation::Primary(surface);
 
             let stall = Stall::start();
             let opened = reader.device.open(&described).unwrap();
@@ -325,7 +325,7 @@ fn only_so_many_copies_wait_for_a_busy_gpu() {
                 surface(&rig),
                 Canvas::new(&rig),
             );
-            let texture = canvas.texture.for_kernel();
+            let texture = canvas.texture.as_allocation();
 
             let stall = Stall::start();
             assert_eq!(

@@ -300,7 +300,7 @@ fn scanout_keeps_a_textures_channel_order() {
         canvas.fill(0xff_4000);
         canvas.device.finish_frame().unwrap();
         rig.adapter
-            .wait(rig.adapter.flip(&canvas.texture.for_kernel()).unwrap())
+            .wait(rig.adapter.flip(&canvas.texture.as_allocation()).unwrap())
             .unwrap();
         assert_eq!(
             rig.screen(),

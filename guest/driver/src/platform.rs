@@ -13,22 +13,48 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Debug, zerocopy::IntoBytes, zerocopy::Immutable)]
 #[repr(C)]
 pub struct PciLayout {
+    /// The base of the memory-mapped configuration space (ECAM).
     pub(crate) config: u64,
-    /// The start and the end.
-    pub(crate) low_window: [u64; 2],
-    pub(crate) high_window: [u64; 2],
+    pub(crate) low_window: BarWindow,
+    pub(crate) high_window: BarWindow,
+}
+
+/// Addresses that are free for BARs. Unlike a `Range`, this has a fixed layout, so the host can
+/// copy it into a guest.
+#[derive(Clone, Copy, Debug, zerocopy::IntoBytes, zerocopy::Immutable)]
+#[repr(C)]
+pub(crate) struct BarWindow {
+    start: u64,
+    end: u64,
+}
+
+impl BarWindow {
+    fn new(range: &Range<u64>) -> Self {
+        Self {
+            start: range.start,
+            end: range.end,
+        }
+    }
+
+    /// Takes the next `size` bytes that are aligned to their size, as a BAR must be.
+    pub(crate) fn allocate(&mut self, size: u64) -> Option<u64> {
+        let address = self.start.next_multiple_of(size);
+        self.start = address + size;
+        (self.start <= self.end).then_some(address)
+    }
 }
 
 impl PciLayout {
     pub fn new(config: u64, low_window: &Range<u64>, high_window: &Range<u64>) -> Self {
         Self {
             config,
-            low_window: [low_window.start, low_window.end],
-            high_window: [high_window.start, high_window.end],
+            low_window: BarWindow::new(low_window),
+            high_window: BarWindow::new(high_window),
         }
     }
 }
 
+/// An interrupt from the GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interrupt {
     /// The INTx line is high.
@@ -37,6 +63,7 @@ pub enum Interrupt {
     Message(u32),
 }
 
+/// Access to registers, memory, interrupts and time.
 pub trait Platform {
     fn pci(&self) -> PciLayout;
 
@@ -48,6 +75,7 @@ pub trait Platform {
     /// Reads a register of 1, 2 or 4 bytes.
     fn read(&self, address: u64, size: usize) -> u32;
 
+    /// Writes a register of 1, 2 or 4 bytes.
     fn write(&self, address: u64, size: usize, value: u32);
 
     /// Finds zeroed pages that the device can reach, and returns their address. They are never
@@ -57,6 +85,7 @@ pub trait Platform {
     /// Gives access to allocated pages, or to a part of the hostmem window.
     fn memory(&self, address: u64, size: usize) -> Option<Memory>;
 
+    /// Returns the next pending interrupt, without waiting.
     fn take_interrupt(&self) -> Option<Interrupt>;
 
     /// Lets time pass during a wait that has had this many rounds. Returns `false` when it is time
@@ -71,11 +100,17 @@ impl dyn Platform {
         loop {
             if let Some(value) = poll()? {
                 return Ok(value);
-            } else if !self.idle(round) {
+            }
+            if !self.idle(round) {
                 return Err(Error::Timeout);
             }
             round = round.saturating_add(1);
         }
+    }
+
+    /// Waits until `condition` holds.
+    pub(crate) fn wait_until(&self, mut condition: impl FnMut() -> Result<bool>) -> Result<()> {
+        self.wait(|| Ok(condition()?.then_some(())))
     }
 }
 
@@ -91,7 +126,8 @@ macro_rules! atomics {
         pub fn $name(&self, offset: usize) -> &$atomic {
             let integer = self.part(offset, size_of::<$atomic>()).start.cast::<$atomic>();
             assert!(integer.is_aligned());
-            // SAFETY: it is aligned and within the memory.
+            // SAFETY: the integer is aligned, and `part` has checked that it lies within the
+            // memory.
             unsafe { integer.as_ref() }
         }
     )*};
@@ -112,32 +148,20 @@ impl Memory {
     pub fn part(&self, offset: usize, size: usize) -> Self {
         assert!(offset <= self.size && size <= self.size - offset);
         // SAFETY: the offset is within the memory.
-        Self {
-            start: unsafe { self.start.add(offset) },
-            size,
-        }
+        let start = unsafe { self.start.add(offset) };
+        Self { start, size }
     }
 
     pub fn read(&self, offset: usize, into: &mut [u8]) {
-        // SAFETY: `part` checks the range, and no reference overlaps the memory.
-        unsafe {
-            ptr::copy_nonoverlapping(
-                self.part(offset, into.len()).start.as_ptr(),
-                into.as_mut_ptr(),
-                into.len(),
-            )
-        };
+        let source = self.part(offset, into.len()).start;
+        // SAFETY: `part` has checked the range, and no reference overlaps the memory.
+        unsafe { ptr::copy_nonoverlapping(source.as_ptr(), into.as_mut_ptr(), into.len()) };
     }
 
     pub fn write(&self, offset: usize, bytes: &[u8]) {
-        // SAFETY: as in `read`.
-        unsafe {
-            ptr::copy_nonoverlapping(
-                bytes.as_ptr(),
-                self.part(offset, bytes.len()).start.as_ptr(),
-                bytes.len(),
-            )
-        };
+        let destination = self.part(offset, bytes.len()).start;
+        // SAFETY: `part` has checked the range, and no reference overlaps the memory.
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), destination.as_ptr(), bytes.len()) };
     }
 
     pub fn to_vec(&self) -> Vec<u8> {

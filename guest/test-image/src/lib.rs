@@ -1,7 +1,12 @@
-//! The test image's scenes, and what it and the host that boots it agree on.
+//! The test image: a bare-metal guest that draws with Direct3D 11 and checks the result.
 //!
-//! The scenes only need a [`Platform`], so they also run on the host. `boot/` is the rest of the
-//! image.
+//! - `protocol`: what the image and the host that boots it agree on.
+//! - `scenes`: runs `cubes` or `desktop`. Both set up their draws with `pipeline`, and check the
+//!   result with `pixels`.
+//! - [`script`]: plays frames that the host has encoded, for the benchmarks.
+//! - `boot/`: the entry point and the runtime, which are built only for the image itself.
+//!
+//! The scenes only need a [`despina_driver::Platform`], so they also run on the host.
 
 #![no_std]
 
@@ -9,60 +14,16 @@ extern crate alloc;
 
 pub mod cubes;
 mod desktop;
+mod failure;
 mod pipeline;
+mod pixels;
 mod protocol;
+mod scenes;
 pub mod script;
 
-use alloc::rc::Rc;
-
 pub use despina_driver::PciLayout;
-use despina_driver::Platform;
-use despina_driver::kernel::{Adapter, Delivery, Driver};
+pub use failure::Failure;
 pub use pipeline::Pipeline;
-pub use protocol::{BootInfo, Message, Sabotage, Scene, Task, checksum};
-
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    #[error(transparent)]
-    Driver(#[from] despina_driver::Error),
-    #[error("the picture is wrong: {0}")]
-    WrongPicture(#[from] cubes::Mismatch),
-    #[error("{0}")]
-    Check(&'static str),
-}
-
-/// Pixels in the order blue, green, red and one more byte, tightly packed.
-#[derive(Clone, Copy)]
-pub struct Pixels<'a> {
-    pub width: u32,
-    pub height: u32,
-    pub bytes: &'a [u8],
-}
-
-impl Pixels<'_> {
-    pub fn rgb(&self, x: u32, y: u32) -> [u8; 3] {
-        let at = (y * self.width + x) as usize * 4;
-        [self.bytes[at + 2], self.bytes[at + 1], self.bytes[at]]
-    }
-}
-
-/// Runs a scene, which leaves its last frame on the screen. If it passes, its last message says so.
-pub fn run(
-    scene: Scene,
-    sabotage: Sabotage,
-    platform: Rc<dyn Platform>,
-    delivery: Delivery,
-    tell: &mut dyn FnMut(Message<'_>),
-) -> Result<(), Failure> {
-    let adapter = Adapter::boot(platform, Driver::Triton, delivery)?;
-    tell(Message::Progress("the GPU has started"));
-    let passed = match scene {
-        Scene::Cubes => cubes::run(&adapter, sabotage, tell)?,
-        Scene::Desktop => desktop::run(&adapter, tell)?,
-    };
-    if let Some(error) = adapter.settle()?.pop() {
-        return Err(error.into());
-    }
-    tell(passed);
-    Ok(())
-}
+pub use pixels::{Mismatch, Pixels, checksum};
+pub use protocol::{BootInfo, Message, Sabotage, Scene, Task};
+pub use scenes::run;

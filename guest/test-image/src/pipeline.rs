@@ -10,12 +10,14 @@ use despina_wire::neptune::interfaces::{
 use despina_wire::neptune::types::{BindFlags, Usage, Viewport};
 use despina_wire::neptune::{Blob, Id};
 
+/// Shorthands for Direct3D calls that the scenes and the tests share.
 pub trait Pipeline {
     fn vertex_shader(&mut self, code: &[u8]) -> Result<Id<VertexShader>>;
     fn pixel_shader(&mut self, code: &[u8]) -> Result<Id<PixelShader>>;
-    /// A dynamic buffer of that size, bound to the first slot of both shaders.
+    /// Makes a dynamic constant buffer, and binds it to the first slot of both shaders.
     fn bound_constants(&mut self, size: usize) -> Result<Id<Buffer>>;
     fn shader_view(&mut self, texture: Id<Texture2D>) -> Result<Id<ShaderResourceView>>;
+    /// Binds a view to the pixel shader's first slot.
     fn bind_picture(&mut self, view: Id<ShaderResourceView>) -> Result<()>;
     /// Draws into all of a texture from now on. As Triton does, this makes a view for each frame.
     fn target(
@@ -28,23 +30,19 @@ pub trait Pipeline {
 
 impl Pipeline for Device {
     fn vertex_shader(&mut self, code: &[u8]) -> Result<Id<VertexShader>> {
-        let (shader_bytecode, bytecode_length, class_linkage) =
-            (Blob(code), code.len() as u64, Id::NULL);
         self.create(|vertex_shader| device::CreateVertexShader {
-            shader_bytecode,
-            bytecode_length,
-            class_linkage,
+            shader_bytecode: Blob(code),
+            bytecode_length: code.len() as u64,
+            class_linkage: Id::NULL,
             vertex_shader,
         })
     }
 
     fn pixel_shader(&mut self, code: &[u8]) -> Result<Id<PixelShader>> {
-        let (shader_bytecode, bytecode_length, class_linkage) =
-            (Blob(code), code.len() as u64, Id::NULL);
         self.create(|pixel_shader| device::CreatePixelShader {
-            shader_bytecode,
-            bytecode_length,
-            class_linkage,
+            shader_bytecode: Blob(code),
+            bytecode_length: code.len() as u64,
+            class_linkage: Id::NULL,
             pixel_shader,
         })
     }
@@ -109,7 +107,7 @@ impl Pipeline for Device {
         self.run(&context::RSSetViewports {
             num_viewports: 1,
             viewports: &[viewport],
-        })
-        .map(|()| view)
+        })?;
+        Ok(view)
     }
 }

@@ -5,8 +5,7 @@ use core::fmt;
 use despina_driver::PciLayout;
 use zerocopy::{Immutable, IntoBytes};
 
-use crate::Pixels;
-
+/// What the image draws.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoBytes, Immutable)]
 #[repr(u64)]
 pub enum Scene {
@@ -28,35 +27,38 @@ pub enum Sabotage {
     ShowAnotherTexture,
 }
 
+/// What the image does once it has started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoBytes, Immutable)]
 #[repr(u64)]
 pub enum Task {
     Scene,
     Script,
-    /// It only says that it has started, and runs on.
+    /// The image only says that it has started, and runs on.
     Nothing,
 }
 
-/// The image's entry point gets its address. Image and host come from one build, so the layout may
-/// change freely.
+/// What the host passes to the image's entry point. Image and host come from one build, so the
+/// layout may change freely.
 #[derive(Clone, Debug, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct BootInfo {
     pub task: Task,
     pub scene: Scene,
     pub sabotage: Sabotage,
-    /// Each is a start and an end.
+    /// The start and the end of the script.
     pub script: [u64; 2],
+    /// The start and the end of the memory that the image may use.
     pub heap: [u64; 2],
     pub pci: PciLayout,
-    /// Zero if the GPU is on PCI.
+    /// The address of the GPU's virtio-mmio registers, or zero if it is on PCI.
     pub mmio_gpu: u64,
-    /// Takes a byte to send.
+    /// The address of the serial port's transmit register.
     pub serial: u64,
     /// On x86-64, ACPI's sleep control register. ARM64 has PSCI instead.
     pub sleep_control: u64,
 }
 
+/// A line on the image's serial port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Message<'a> {
     Progress(&'a str),
@@ -75,7 +77,11 @@ pub enum Message<'a> {
 impl<'a> Message<'a> {
     /// Any line that is no other message is progress.
     pub fn parse(line: &'a str) -> Self {
-        let special = || match line.split_once(' ')? {
+        Self::parse_keyword(line).unwrap_or(Self::Progress(line))
+    }
+
+    fn parse_keyword(line: &'a str) -> Option<Self> {
+        match line.split_once(' ')? {
             ("RESIZE", size) => {
                 let (width, height) = size.split_once('x')?;
                 Some(Self::Resize {
@@ -88,8 +94,7 @@ impl<'a> Message<'a> {
             }),
             ("FAILED", cause) => Some(Self::Failed(cause)),
             _ => None,
-        };
-        special().unwrap_or(Self::Progress(line))
+        }
     }
 }
 
@@ -102,18 +107,4 @@ impl fmt::Display for Message<'_> {
             Self::Failed(cause) => write!(formatter, "FAILED {cause}"),
         }
     }
-}
-
-/// FNV-1a, a pixel at a time, over the size and the colours.
-pub fn checksum(pixels: Pixels<'_>) -> u64 {
-    let colours = pixels
-        .bytes
-        .as_chunks()
-        .0
-        .iter()
-        .map(|pixel| u32::from_le_bytes(*pixel) & 0x00ff_ffff);
-    let words = [pixels.width, pixels.height].into_iter().chain(colours);
-    words.fold(0xcbf2_9ce4_8422_2325, |hash, word| {
-        (hash ^ u64::from(word)).wrapping_mul(0x100_0000_01b3)
-    })
 }

@@ -11,20 +11,21 @@ use despina_wire::neptune::interfaces::{Buffer, Texture2D};
 use despina_wire::neptune::transport::Update;
 use despina_wire::neptune::types::{BindFlags, Format, Texture2dDesc};
 use despina_wire::neptune::{Command, CommandType, Id, ObjectId};
-use zerocopy::IntoBytes;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::{Failure, Message, Pixels, checksum};
 
-/// The objects that a script finds made.
+// These objects exist before a script starts.
 pub const DEVICE: ObjectId = ObjectId(1);
 pub const CONTEXT: ObjectId = ObjectId(2);
 pub const TARGET: Id<Texture2D> = Id::new(ObjectId(4096));
 /// A script's own ids lie between the target's and this.
 const LAST_ID: ObjectId = ObjectId(1 << 32);
 
-/// Said before and after the frames that count.
+/// The image sends this before and after the frames that count.
 pub const STOPWATCH: Message<'static> = Message::Progress("stopwatch");
 
+/// Neptune commands that set a scene up, and those that draw each frame of it.
 #[derive(Clone, Copy)]
 pub struct Script<'a> {
     pub size: [u32; 2],
@@ -42,41 +43,43 @@ enum Step<'a> {
     Discard(Id<Buffer>, &'a [u8]),
 }
 
+/// The start of a script in guest memory. The set-up follows it, and the frame takes the rest.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct ScriptHeader {
+    size: [u32; 2],
+    discards: u32,
+    warm_up_frames: u32,
+    timed_frames: u32,
+    set_up_words: u32,
+}
+
+type HeaderWords = [u32; size_of::<ScriptHeader>() / size_of::<u32>()];
+
 impl<'a> Script<'a> {
     pub fn to_words(&self) -> Vec<u32> {
-        let ([width, height], length) =
-            (self.size, self.set_up.len().try_into().unwrap_or(u32::MAX));
-        let header = [
-            width,
-            height,
-            self.discards.into(),
-            self.warm_up_frames,
-            self.timed_frames,
-            length,
-        ];
+        let header = ScriptHeader {
+            size: self.size,
+            discards: self.discards.into(),
+            warm_up_frames: self.warm_up_frames,
+            timed_frames: self.timed_frames,
+            set_up_words: self.set_up.len().try_into().unwrap_or(u32::MAX),
+        };
+        let header: HeaderWords = zerocopy::transmute!(header);
         [&header, self.set_up, self.frame].concat()
     }
 
     pub fn from_words(words: &'a [u32]) -> Option<Self> {
-        let (
-            &[
-                width,
-                height,
-                discards,
-                warm_up_frames,
-                timed_frames,
-                length,
-            ],
-            rest,
-        ) = words.split_first_chunk()?;
-        let (set_up, frame) = rest.split_at_checked(length as usize)?;
+        let (header, rest): (&HeaderWords, _) = words.split_first_chunk()?;
+        let header: ScriptHeader = zerocopy::transmute!(*header);
+        let (set_up, frame) = rest.split_at_checked(header.set_up_words as usize)?;
         Some(Self {
-            size: [width, height],
+            size: header.size,
             set_up,
             frame,
-            discards: discards != 0,
-            warm_up_frames,
-            timed_frames,
+            discards: header.discards != 0,
+            warm_up_frames: header.warm_up_frames,
+            timed_frames: header.timed_frames,
         })
     }
 
@@ -89,7 +92,7 @@ impl<'a> Script<'a> {
         )
     }
 
-    /// Leaves the last frame on the screen.
+    /// Plays the script, and leaves the last frame on the screen.
     pub fn play(
         &self,
         platform: Rc<dyn Platform>,
@@ -98,62 +101,78 @@ impl<'a> Script<'a> {
         let adapter = Adapter::boot(platform, Driver::Triton, Delivery::Polling)?;
         let mut device = Device::new(&Process::start(&adapter)?)?;
         device.process().skip_ids_to(ObjectId(TARGET.erase().0 - 1));
-        // Shared, as a swap chain's buffers are.
+        // The target is shared, as a swap chain's buffers are.
         let target = device.shared_texture(&self.target_desc())?;
         device.process().skip_ids_to(LAST_ID);
         run(&mut device, &steps(self.set_up, false)?)?;
 
         let frame = steps(self.frame, self.discards)?;
         for count in [self.warm_up_frames, self.timed_frames] {
-            // One frame is made while the one before it is drawn.
-            let mut earlier = None;
-            for _ in 0..count {
-                run(&mut device, &frame)?;
-                earlier
-                    .replace(device.submit_frame()?)
-                    .map(|ticket| adapter.wait(ticket)?.check())
-                    .transpose()?;
-            }
-            earlier
-                .map(|ticket| adapter.wait(ticket)?.check())
-                .transpose()?;
+            play_frames(&adapter, &mut device, &frame, count)?;
             tell(STOPWATCH);
         }
 
-        adapter.wait(adapter.flip(&target.for_kernel())?)?.check()?;
-        let ([width, height], bytes) = (self.size, &device.read_texture(TARGET)?.1);
-        tell(Message::Passed {
-            checksum: checksum(Pixels {
-                width,
-                height,
-                bytes,
-            }),
+        let flip = adapter.flip(&target.as_allocation())?;
+        adapter.wait(flip)?.check()?;
+
+        let [width, height] = self.size;
+        let (_, bytes) = device.read_texture(TARGET)?;
+        let checksum = checksum(Pixels {
+            width,
+            height,
+            bytes: &bytes,
         });
+        tell(Message::Passed { checksum });
         Ok(())
     }
 }
 
+/// Plays a frame `count` times. Each is made while the GPU draws the one before it.
+fn play_frames(
+    adapter: &Adapter,
+    device: &mut Device,
+    frame: &[Step<'_>],
+    count: u32,
+) -> Result<(), Error> {
+    let mut in_flight = None;
+    for _ in 0..count {
+        run(device, frame)?;
+        let submitted = device.submit_frame()?;
+        if let Some(previous) = in_flight.replace(submitted) {
+            adapter.wait(previous)?.check()?;
+        }
+    }
+    if let Some(last) = in_flight {
+        adapter.wait(last)?.check()?;
+    }
+    Ok(())
+}
+
+/// Cuts a stream into its commands.
 fn steps(mut stream: &[u32], discards: bool) -> Result<Vec<Step<'_>>, Failure> {
     let mut steps = Vec::new();
     while !stream.is_empty() {
-        let (command, rest) =
-            Command::split_first(stream).map_err(|_| Failure::Check("the script is broken"))?;
-        steps.push(if discards && command.header.kind == CommandType::UPDATE {
-            Step::Discard(
-                Id::new(command.header.object),
-                Update::decode(command.body).map_err(Error::from)?.2,
-            )
+        let Ok((command, rest)) = Command::split_first(stream) else {
+            return Err(Failure::Check("the script is broken"));
+        };
+        if discards && command.header.kind == CommandType::UPDATE {
+            let (_, _, data) = Update::decode(command.body).map_err(Error::from)?;
+            steps.push(Step::Discard(Id::new(command.header.object), data));
         } else {
-            Step::Call(stream[..stream.len() - rest.len()].as_bytes())
-        });
+            let words = &stream[..stream.len() - rest.len()];
+            steps.push(Step::Call(words.as_bytes()));
+        }
         stream = rest;
     }
     Ok(steps)
 }
 
 fn run(device: &mut Device, steps: &[Step<'_>]) -> Result<(), Error> {
-    steps.iter().try_for_each(|step| match *step {
-        Step::Call(bytes) => device.ring.write(bytes),
-        Step::Discard(buffer, data) => device.write_discarding(buffer, data),
-    })
+    for step in steps {
+        match *step {
+            Step::Call(bytes) => device.ring.write(bytes)?,
+            Step::Discard(buffer, data) => device.write_discarding(buffer, data)?,
+        }
+    }
+    Ok(())
 }

@@ -141,7 +141,7 @@ pub(crate) fn contexts(setting: &Setting) -> Result<Vec<Figure>> {
 
 fn settle(adapter: &Adapter) -> Result<()> {
     adapter
-        .settle()?
+        .wait_until_idle()?
         .pop()
         .map_or(Ok(()), |error| Err(error.into()))
 }

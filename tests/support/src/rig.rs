@@ -93,7 +93,7 @@ impl Rig {
     /// Waits for every reply, and checks that none of those that nobody awaited was an error.
     #[track_caller]
     pub fn settle(&self) {
-        assert_eq!(self.adapter.settle().unwrap(), []);
+        assert_eq!(self.adapter.wait_until_idle().unwrap(), []);
     }
 
     /// The size of the screen, and its colours as `0xRRGGBB`.

@@ -1,10 +1,10 @@
-//! Starts the device, sends it requests and takes its interrupts.
+//! The adapter: starts the device, sends it requests and handles its interrupts.
 
-use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::cell::{Cell, RefCell};
 use core::mem::offset_of;
+use core::ops::RangeInclusive;
 
 use despina_wire::gpu::{
     Body, CONTROL_QUEUE, CURSOR_QUEUE, CapsetId, CapsetInfo, CommandType, Config, ContextId,
@@ -12,18 +12,28 @@ use despina_wire::gpu::{
     Header, HeaderFlags, MAX_SCANOUTS, MapInfo, Rect, ResourceId, feature,
 };
 use despina_wire::virtio::{DeviceStatus, FEATURE_VERSION_1, isr};
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::IntoBytes;
 
+use super::hostmem::HostmemAllocator;
+use super::pci::Function;
+use super::registers::{CONFIG_VECTOR, CONTROL_VECTOR, CURSOR_VECTOR, Registers};
+use super::requests::{ChainId, Reply, RequestId, Requests};
 use super::virtqueue::Virtqueue;
-use super::{Function, Registers};
 use crate::{Error, Interrupt, Memory, Platform, Result};
 
-const TRITONS_FEATURES: u64 = FEATURE_VERSION_1
+/// The context of a request that concerns the whole device.
+pub(super) const NO_CONTEXT: ContextId = ContextId(0);
+
+const TRITON_FEATURES: u64 = FEATURE_VERSION_1
     | feature::VIRGL
     | feature::RESOURCE_BLOB
     | feature::CONTEXT_INIT
     | feature::BLOB_ALIGNMENT;
 
+/// Triton takes a blob alignment only if it is a power of two in this range.
+const BLOB_ALIGNMENTS: RangeInclusive<u64> = 4 << 10..=2 << 20;
+
+/// Which of Windows's drivers an adapter behaves as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Driver {
     Triton,
@@ -39,50 +49,7 @@ pub enum Delivery {
     MsiX,
 }
 
-/// Names a request whose reply can be waited for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticket(u64);
-
-#[derive(Clone, Debug)]
-pub struct Reply {
-    pub request: Header,
-    pub header: Header,
-    pub body: Vec<u8>,
-}
-
-impl Reply {
-    pub fn check(self) -> Result<Self> {
-        let refused = Error::Refused {
-            request: self.request.kind,
-            response: self.header.kind,
-        };
-        if self.header.kind.is_error() {
-            Err(refused)
-        } else {
-            Ok(self)
-        }
-    }
-
-    pub fn read<T: FromBytes>(&self) -> Result<T> {
-        T::read_from_prefix(&self.body)
-            .map(|(value, _)| value)
-            .map_err(|_| Error::Device("gave a short reply"))
-    }
-}
-
-#[derive(Default)]
-struct Requests {
-    /// By queue and head.
-    pending: BTreeMap<(u16, u16), (Ticket, Header)>,
-    answered: BTreeMap<Ticket, Reply>,
-    /// Nobody will wait for these.
-    posted: BTreeSet<Ticket>,
-    /// The errors among their replies, which Windows only logs.
-    ignored_errors: Vec<Error>,
-    last_ticket: u64,
-    last_fence: u64,
-}
-
+/// A started virtio-gpu device, as its kernel-mode driver sees it.
 pub struct Adapter {
     pub registers: RefCell<Registers>,
     pub capsets: Vec<CapsetInfo>,
@@ -90,236 +57,228 @@ pub struct Adapter {
     platform: Rc<dyn Platform>,
     driver: Driver,
     delivery: Delivery,
+    /// The control queue and the cursor queue, by their indices.
     queues: [RefCell<Virtqueue>; 2],
     requests: RefCell<Requests>,
     has_config_change: Cell<bool>,
+    last_fence: Cell<u64>,
     last_resource: Cell<u32>,
     last_context: Cell<u32>,
     /// What blobs' sizes, and so their offsets in the window, are rounded to.
     pub(super) blob_alignment: u64,
-    /// The offset and the size of each blob in the window.
-    pub(super) window: RefCell<BTreeMap<u64, u64>>,
+    pub(super) hostmem: RefCell<HostmemAllocator>,
 }
 
 impl Adapter {
-    /// Does what firmware does, and then starts the driver.
+    /// Does what firmware does, and then starts the driver (virtio 1.3, section 3.1.1).
     pub fn boot(
         platform: Rc<dyn Platform>,
         driver: Driver,
         delivery: Delivery,
     ) -> Result<Rc<Self>> {
-        let registers = match platform.mmio_gpu() {
-            Some(base) => Registers::on_mmio(platform, base)?,
-            None => {
-                let function = Function::find(platform)?;
-                function.assign_bars()?;
-                Registers::locate(function)?
-            }
-        };
-        registers.set_up_msix(delivery == Delivery::MsiX)?;
+        let registers = find_device(platform)?;
+        let uses_msix = delivery == Delivery::MsiX;
+        registers.set_up_msix(uses_msix)?;
         registers.reset()?;
-        let offered = registers.negotiate(match driver {
-            Driver::Triton => TRITONS_FEATURES,
+
+        let offered_features = registers.negotiate(match driver {
+            Driver::Triton => TRITON_FEATURES,
             Driver::DisplayOnly => FEATURE_VERSION_1,
         })?;
-        let queue = |index| {
-            registers
-                .set_up_queue(index, delivery == Delivery::MsiX)
-                .map(RefCell::new)
-        };
-        let queues = [queue(CONTROL_QUEUE)?, queue(CURSOR_QUEUE)?];
+        let control = registers.set_up_queue(CONTROL_QUEUE, uses_msix.then_some(CONTROL_VECTOR))?;
+        let cursor = registers.set_up_queue(CURSOR_QUEUE, uses_msix.then_some(CURSOR_VECTOR))?;
+
         if registers.read_config(offset_of!(Config, num_scanouts)) == 0 {
             return Err(Error::Device("has no scanout"));
         }
         let capset_count = registers.read_config(offset_of!(Config, num_capsets));
         let blob_alignment = u64::from(registers.read_config(offset_of!(Config, blob_alignment)));
-        if !blob_alignment.is_power_of_two() || !(4 << 10..=2 << 20).contains(&blob_alignment) {
+        if !blob_alignment.is_power_of_two() || !BLOB_ALIGNMENTS.contains(&blob_alignment) {
             return Err(Error::Device(
                 "asks for a blob alignment that Triton would ignore",
             ));
         }
         registers.add_status(DeviceStatus::DRIVER_OK);
 
-        let platform = registers.platform.clone();
-        let (capsets, edid, requests, has_config_change, last_resource, last_context, window) =
-            Default::default();
-        let registers = RefCell::new(registers);
         let mut adapter = Self {
-            registers,
-            capsets,
-            edid,
-            platform,
+            platform: registers.platform.clone(),
+            registers: RefCell::new(registers),
+            capsets: Vec::new(),
+            edid: Vec::new(),
             driver,
             delivery,
-            queues,
-            requests,
-            has_config_change,
-            last_resource,
-            last_context,
+            queues: [RefCell::new(control), RefCell::new(cursor)],
+            requests: RefCell::default(),
+            has_config_change: Cell::new(false),
+            last_fence: Cell::new(0),
+            last_resource: Cell::new(0),
+            last_context: Cell::new(0),
             blob_alignment,
-            window,
+            hostmem: RefCell::default(),
         };
-        for index in (0..capset_count).filter(|_| driver == Driver::Triton) {
-            let info = adapter
-                .call(ContextId(0), &GetCapsetInfo { index, padding: 0 })?
-                .read()?;
-            adapter.capsets.push(info);
+        if driver == Driver::Triton {
+            adapter.read_capsets(capset_count)?;
         }
-        // Both drivers use the feature without having accepted it.
-        if offered & feature::EDID != 0 {
-            let edid: Edid = adapter.call(ContextId(0), &GetEdid::default())?.read()?;
-            adapter.edid = edid
-                .bytes
-                .iter()
-                .copied()
-                .take(edid.size as usize)
-                .collect();
+        // Both drivers use this feature without having accepted it.
+        if offered_features & feature::EDID != 0 {
+            adapter.read_edid()?;
         }
         adapter.display_mode()?;
         Ok(Rc::new(adapter))
     }
 
-    /// The driver's removal. Returns the rings and buffers, which Windows frees at once.
+    fn read_capsets(&mut self, count: u32) -> Result<()> {
+        for index in 0..count {
+            let reply = self.call(NO_CONTEXT, &GetCapsetInfo { index, padding: 0 })?;
+            self.capsets.push(reply.read()?);
+        }
+        Ok(())
+    }
+
+    fn read_edid(&mut self) -> Result<()> {
+        let edid: Edid = self.call(NO_CONTEXT, &GetEdid::default())?.read()?;
+        self.edid = edid.bytes.to_vec();
+        self.edid.truncate(edid.size as usize);
+        Ok(())
+    }
+
+    /// Removes the driver. Returns the memory of both queues, which Windows frees at once.
     pub fn stop(&self) -> Result<[Memory; 2]> {
         let registers = self.registers.borrow();
-        self.queues
-            .iter()
-            .for_each(|queue| queue.borrow().suppress_interrupts());
+        for queue in &self.queues {
+            queue.borrow().suppress_interrupts();
+        }
         registers.reset()?;
         if self.delivery == Delivery::MsiX {
-            [CONTROL_QUEUE, CURSOR_QUEUE]
-                .into_iter()
-                .try_for_each(|queue| registers.release_queue_vector(queue))?;
+            registers.release_queue_vector(CONTROL_QUEUE)?;
+            registers.release_queue_vector(CURSOR_QUEUE)?;
         }
-        Ok([0, 1].map(|queue| self.queues[queue].borrow().memory))
+        Ok(self.queues.each_ref().map(|queue| queue.borrow().memory))
     }
 
     pub fn platform(&self) -> &(dyn Platform + 'static) {
         &*self.platform
     }
 
+    /// Takes a resource id. Triton never uses one twice.
     pub fn new_resource(&self) -> ResourceId {
         self.last_resource.update(|id| id + 1);
         ResourceId(self.last_resource.get())
     }
 
+    /// Takes a context id. Triton never uses one twice.
     pub fn new_context(&self) -> ContextId {
         self.last_context.update(|id| id + 1);
         ContextId(self.last_context.get())
     }
 
+    /// Reads a capability set's contents.
     pub fn capset(&self, id: CapsetId) -> Result<Vec<u8>> {
-        Ok(self.call(ContextId(0), &GetCapset { id, version: 0 })?.body)
+        Ok(self.call(NO_CONTEXT, &GetCapset { id, version: 0 })?.body)
     }
 
+    /// Asks for the size that the host prefers for the first scanout.
     pub fn display_mode(&self) -> Result<Rect> {
-        let mode: DisplayMode = self.call(ContextId(0), &GetDisplayInfo {})?.read()?;
+        let mode: DisplayMode = self.call(NO_CONTEXT, &GetDisplayInfo {})?.read()?;
         if mode.enabled == 0 {
-            Err(Error::Device("has no monitor"))
-        } else {
-            Ok(mode.rect)
+            return Err(Error::Device("has no monitor"));
         }
+        Ok(mode.rect)
     }
 
     /// Waits for a display event, and handles it as the drivers do. Returns the size that the host
     /// asks for.
     pub fn await_display_event(&self) -> Result<Rect> {
         let registers = self.registers.borrow();
-        self.platform.wait(|| {
-            self.service()?;
-            let is_told = self.has_config_change.take() || self.delivery == Delivery::Polling;
-            Ok((is_told
-                && registers.read_config(offset_of!(Config, events_read)) & EVENT_DISPLAY != 0)
-                .then_some(()))
+        self.platform.wait_until(|| {
+            self.handle_interrupt()?;
+            if !self.has_config_change.take() && self.delivery != Delivery::Polling {
+                return Ok(false);
+            }
+            let events = registers.read_config(offset_of!(Config, events_read));
+            Ok(events & EVENT_DISPLAY != 0)
         })?;
+
         let mode = self.display_mode()?;
         registers.write_config(offset_of!(Config, events_clear), EVENT_DISPLAY);
-        self.display_mode().map(|_| mode)
+        // The drivers ask once more after they have cleared the event.
+        self.display_mode()?;
+        Ok(mode)
     }
 
-    /// The header that this driver gives a command.
+    /// Makes the header that this driver gives a command, with a new fence id if it has a fence.
     pub fn header(&self, kind: CommandType, context: ContextId) -> Header {
-        use CommandType as Kind;
-        let is_fenced = [Kind::RESOURCE_UNREF, Kind::RESOURCE_CREATE_BLOB].contains(&kind)
-            || (Kind::CTX_DESTROY..=Kind::RESOURCE_UNMAP_BLOB).contains(&kind)
-                && kind != Kind::RESOURCE_CREATE_3D;
-        if !is_fenced || self.driver == Driver::DisplayOnly {
-            return Header {
-                kind,
-                context,
-                ..Header::default()
-            };
-        }
-        let fence = &mut self.requests.borrow_mut().last_fence;
-        *fence += 1;
-        Header {
+        let mut header = Header {
             kind,
             context,
-            flags: HeaderFlags::FENCE,
-            fence: *fence,
             ..Header::default()
+        };
+        if self.driver == Driver::Triton && triton_fences(kind) {
+            self.last_fence.update(|id| id + 1);
+            header.flags = HeaderFlags::FENCE;
+            header.fence = self.last_fence.get();
         }
+        header
     }
 
-    pub fn send<B: Body>(&self, context: ContextId, body: &B, payload: &[u8]) -> Result<Ticket> {
+    /// Sends a request. The caller either waits for its reply or forgets it.
+    pub fn send<B: Body>(&self, context: ContextId, body: &B, payload: &[u8]) -> Result<RequestId> {
         self.send_raw(self.header(B::TYPE, context), body.as_bytes(), payload)
     }
 
     /// Sends a request, and waits for a reply that is not an error.
     pub fn call<B: Body>(&self, context: ContextId, body: &B) -> Result<Reply> {
-        self.wait(self.send(context, body, &[])?)?.check()
+        let request = self.send(context, body, &[])?;
+        self.wait(request)?.check()
     }
 
     /// Sends a request that nobody waits for.
     pub fn post<B: Body>(&self, context: ContextId, body: &B) -> Result<()> {
-        self.send(context, body, &[])
-            .map(|ticket| self.forget(ticket))
+        let request = self.send(context, body, &[])?;
+        self.forget(request);
+        Ok(())
     }
 
-    pub fn forget(&self, ticket: Ticket) {
-        self.requests.borrow_mut().posted.insert(ticket);
+    /// Says that nobody will wait for a request. An error in its reply goes to
+    /// [`Self::wait_until_idle`].
+    pub fn forget(&self, request: RequestId) {
+        self.requests.borrow_mut().forget(request);
     }
 
     /// Sends any bytes as a control request, with as much room for the reply as Triton gives that
     /// command.
-    pub fn send_raw(&self, header: Header, body: &[u8], payload: &[u8]) -> Result<Ticket> {
-        let largest_capset = self
-            .capsets
-            .iter()
-            .map(|capset| capset.max_size as usize)
-            .max()
-            .unwrap_or(0);
-        let reply_body = match header.kind {
+    pub fn send_raw(&self, header: Header, body: &[u8], payload: &[u8]) -> Result<RequestId> {
+        let reply_body_size = match header.kind {
             CommandType::GET_DISPLAY_INFO => size_of::<[DisplayMode; MAX_SCANOUTS]>(),
             CommandType::GET_CAPSET_INFO => size_of::<CapsetInfo>(),
-            CommandType::GET_CAPSET => largest_capset + 1,
+            CommandType::GET_CAPSET => self.largest_capset_size() + 1,
             CommandType::GET_EDID => size_of::<Edid>(),
             CommandType::RESOURCE_MAP_BLOB => size_of::<MapInfo>(),
             _ => 0,
         };
-        self.enqueue(
-            CONTROL_QUEUE,
-            header,
-            body,
-            payload,
-            size_of::<Header>() + reply_body,
-        )
+        let reply_size = size_of::<Header>() + reply_body_size;
+        self.enqueue(CONTROL_QUEUE, header, body, payload, reply_size)
     }
 
-    /// A cursor request has no room for a reply.
-    pub fn send_cursor(&self, kind: CommandType, cursor: &Cursor) -> Result<Ticket> {
-        self.enqueue(
-            CURSOR_QUEUE,
-            Header {
-                kind,
-                ..Header::default()
-            },
-            cursor.as_bytes(),
-            &[],
-            0,
-        )
+    fn largest_capset_size(&self) -> usize {
+        let sizes = self.capsets.iter().map(|capset| capset.max_size as usize);
+        sizes.max().unwrap_or(0)
     }
 
+    /// Sends a cursor request, which has no room for a reply.
+    pub fn send_cursor(&self, kind: CommandType, cursor: &Cursor) -> Result<RequestId> {
+        let header = Header {
+            kind,
+            ..Header::default()
+        };
+        self.enqueue(CURSOR_QUEUE, header, cursor.as_bytes(), &[], 0)
+    }
+
+    fn queue(&self, index: u16) -> &RefCell<Virtqueue> {
+        &self.queues[usize::from(index)]
+    }
+
+    /// Puts a request in a queue. If the queue is full, this waits for replies to make room.
     fn enqueue(
         &self,
         queue: u16,
@@ -327,110 +286,120 @@ impl Adapter {
         body: &[u8],
         payload: &[u8],
         reply_size: usize,
-    ) -> Result<Ticket> {
+    ) -> Result<RequestId> {
         let fixed = [header.as_bytes(), body].concat();
         let head = self.platform.wait(|| {
-            let head = self.queues[usize::from(queue)]
+            let head = self
+                .queue(queue)
                 .borrow_mut()
                 .add(&fixed, payload, reply_size);
             if head.is_none() {
-                self.service()?;
+                self.handle_interrupt()?;
             }
             Ok(head)
         })?;
-        let requests = &mut *self.requests.borrow_mut();
-        requests.last_ticket += 1;
-        requests
-            .pending
-            .insert((queue, head), (Ticket(requests.last_ticket), header));
-        Ok(Ticket(requests.last_ticket))
+        let chain = ChainId { queue, head };
+        Ok(self.requests.borrow_mut().add(chain, header))
     }
 
-    pub fn is_answered(&self, ticket: Ticket) -> Result<bool> {
-        self.service()?;
-        Ok(self.requests.borrow().answered.contains_key(&ticket))
+    pub fn is_answered(&self, request: RequestId) -> Result<bool> {
+        self.handle_interrupt()?;
+        Ok(self.requests.borrow().is_answered(request))
     }
 
-    /// Returns the reply, even if it is an error.
-    pub fn wait(&self, ticket: Ticket) -> Result<Reply> {
+    /// Waits for a request's reply, and returns it even if it is an error.
+    pub fn wait(&self, request: RequestId) -> Result<Reply> {
         self.platform.wait(|| {
-            self.service()
-                .map(|()| self.requests.borrow_mut().answered.remove(&ticket))
+            self.handle_interrupt()?;
+            Ok(self.requests.borrow_mut().take_reply(request))
         })
     }
 
     /// Waits until every request has its reply. Returns the errors among those that nobody waited
     /// for.
-    pub fn settle(&self) -> Result<Vec<Error>> {
-        self.platform.wait(|| {
-            self.service()
-                .map(|()| self.requests.borrow().pending.is_empty().then_some(()))
+    pub fn wait_until_idle(&self) -> Result<Vec<Error>> {
+        self.platform.wait_until(|| {
+            self.handle_interrupt()?;
+            Ok(self.requests.borrow().is_idle())
         })?;
-        Ok(core::mem::take(
-            &mut self.requests.borrow_mut().ignored_errors,
-        ))
+        Ok(self.requests.borrow_mut().take_ignored_errors())
     }
 
-    /// The interrupt handler.
-    fn service(&self) -> Result<()> {
-        let both = [CONTROL_QUEUE, CURSOR_QUEUE];
-        let to_drain: &[u16] = match (self.delivery, self.platform.take_interrupt()) {
-            (Delivery::Polling, _) => &both,
-            (Delivery::Intx, Some(Interrupt::Line)) => {
-                let status = self
-                    .platform
-                    .read(self.registers.borrow().isr, 1)
-                    .to_le_bytes()[0];
-                // The display-only driver compares the byte, where Triton tests its bits.
-                let (has_replies, has_change) = match self.driver {
-                    Driver::Triton => (status & isr::QUEUE != 0, status & isr::CONFIG != 0),
-                    Driver::DisplayOnly => {
-                        (status == isr::QUEUE, status == isr::QUEUE | isr::CONFIG)
-                    }
-                };
-                self.has_config_change.update(|had| had || has_change);
-                if has_replies { &both } else { &[] }
-            }
-            (Delivery::MsiX, Some(Interrupt::Message(0))) => {
-                self.has_config_change.set(true);
-                &[]
-            }
-            (Delivery::MsiX, Some(Interrupt::Message(1))) => &both[..1],
-            (Delivery::MsiX, Some(Interrupt::Message(2))) => &both[1..],
-            (_, None) => &[],
-            (_, Some(_)) => return Err(Error::Device("interrupts in a way that was not set up")),
+    /// Handles one interrupt if there is one, or polls the queues. There is only one thread, so
+    /// every wait calls this.
+    fn handle_interrupt(&self) -> Result<()> {
+        const UNEXPECTED: Error = Error::Device("interrupts in a way that was not set up");
+
+        match (self.delivery, self.platform.take_interrupt()) {
+            (Delivery::Polling, _) => self.drain_both_queues(),
+            (_, None) => Ok(()),
+            (Delivery::Intx, Some(Interrupt::Line)) => self.handle_intx(),
+            (Delivery::MsiX, Some(Interrupt::Message(data))) => match u16::try_from(data) {
+                Ok(CONFIG_VECTOR) => {
+                    self.has_config_change.set(true);
+                    Ok(())
+                }
+                Ok(CONTROL_VECTOR) => self.drain(CONTROL_QUEUE),
+                Ok(CURSOR_VECTOR) => self.drain(CURSOR_QUEUE),
+                _ => Err(UNEXPECTED),
+            },
+            (_, Some(_)) => Err(UNEXPECTED),
+        }
+    }
+
+    fn handle_intx(&self) -> Result<()> {
+        let status = self.registers.borrow().read_isr();
+
+        // Triton tests the bits, but the display-only driver compares the whole byte.
+        let has_config_change = match self.driver {
+            Driver::Triton => status & isr::CONFIG != 0,
+            Driver::DisplayOnly => status == isr::QUEUE | isr::CONFIG,
         };
-        to_drain.iter().try_for_each(|&queue| self.drain(queue))
-    }
+        let has_replies = match self.driver {
+            Driver::Triton => status & isr::QUEUE != 0,
+            Driver::DisplayOnly => status == isr::QUEUE,
+        };
 
-    fn drain(&self, queue: u16) -> Result<()> {
-        let requests = &mut *self.requests.borrow_mut();
-        while let Some((head, bytes)) = self.queues[usize::from(queue)].borrow_mut().take_used()? {
-            let (ticket, request) = requests
-                .pending
-                .remove(&(queue, head))
-                .ok_or(Error::Device("invented a reply"))?;
-            let (header, body) = Header::read_from_prefix(&bytes).unwrap_or_default();
-            if request.flags.contains(HeaderFlags::FENCE)
-                && header
-                    != (Header {
-                        kind: header.kind,
-                        ..request
-                    })
-            {
-                return Err(Error::Device("did not echo a fence"));
-            }
-            let reply = Reply {
-                request,
-                header,
-                body: body.to_vec(),
-            };
-            if requests.posted.remove(&ticket) {
-                requests.ignored_errors.extend(reply.check().err());
-            } else {
-                requests.answered.insert(ticket, reply);
-            }
+        if has_config_change {
+            self.has_config_change.set(true);
+        }
+        if has_replies {
+            self.drain_both_queues()?;
         }
         Ok(())
+    }
+
+    fn drain_both_queues(&self) -> Result<()> {
+        self.drain(CONTROL_QUEUE)?;
+        self.drain(CURSOR_QUEUE)
+    }
+
+    /// Takes every reply that is in a queue's used ring.
+    fn drain(&self, queue: u16) -> Result<()> {
+        let mut requests = self.requests.borrow_mut();
+        while let Some(used) = self.queue(queue).borrow_mut().take_used()? {
+            let head = used.head;
+            requests.complete(ChainId { queue, head }, &used.reply)?;
+        }
+        Ok(())
+    }
+}
+
+fn find_device(platform: Rc<dyn Platform>) -> Result<Registers> {
+    if let Some(base) = platform.mmio_gpu() {
+        return Registers::on_mmio(platform, base);
+    }
+    let function = Function::find(platform)?;
+    function.assign_bars()?;
+    Registers::locate(function)
+}
+
+/// Whether Triton sets the fence flag on a command.
+fn triton_fences(kind: CommandType) -> bool {
+    match kind {
+        CommandType::RESOURCE_UNREF | CommandType::RESOURCE_CREATE_BLOB => true,
+        CommandType::RESOURCE_CREATE_3D => false,
+        // Of the other 3D commands, only CTX_CREATE has no fence.
+        _ => (CommandType::CTX_DESTROY..=CommandType::RESOURCE_UNMAP_BLOB).contains(&kind),
     }
 }

@@ -6,15 +6,30 @@ use despina_wire::{gpu, virtio};
 
 use crate::{Error, Platform, Result};
 
-const SLOTS: u64 = 32;
+const SLOT_COUNT: u64 = 32;
+/// The distance between two slots in the memory-mapped configuration space (ECAM).
+const SLOT_STRIDE: u64 = 1 << 15;
+
+// Registers of a type 0 configuration header (PCI Local Bus 3.0, section 6.1).
 const COMMAND: u64 = 0x04;
 const STATUS: u64 = 0x06;
-const FIRST_BAR: u64 = 0x10;
-const CAPABILITIES: u64 = 0x34;
-const MEMORY_AND_BUS_MASTER: u32 = 0b110;
-const HAS_CAPABILITIES: u32 = 1 << 4;
+const BAR0: u64 = 0x10;
+const CAPABILITIES_POINTER: u64 = 0x34;
+
+const COMMAND_MEMORY_SPACE: u32 = 1 << 1;
+const COMMAND_BUS_MASTER: u32 = 1 << 2;
+const STATUS_CAPABILITIES_LIST: u32 = 1 << 4;
+
+const BAR_COUNT: u8 = 6;
 const BAR_IS_64_BIT: u32 = 0b100;
 const BAR_FLAGS: u64 = 0xf;
+/// A BAR of at least this size goes in the high window.
+const LARGE_BAR_SIZE: u64 = 16 << 20;
+
+/// The offset in a capability of the pointer to the next one.
+const CAPABILITY_NEXT: u64 = 1;
+/// No more capabilities fit in the configuration space, so a longer list has a loop.
+const MAX_CAPABILITIES: usize = 48;
 
 /// The GPU's configuration space.
 #[derive(Clone)]
@@ -27,13 +42,13 @@ impl Function {
     pub fn find(platform: Rc<dyn Platform>) -> Result<Self> {
         let identity = u32::from(virtio::PCI_DEVICE_BASE + gpu::DEVICE_TYPE) << 16
             | u32::from(virtio::PCI_VENDOR);
-        let config = (0..SLOTS)
-            .map(|slot| platform.pci().config + (slot << 15))
-            .find(|&at| platform.read(at, 4) == identity);
-        Ok(Self {
-            config: config.ok_or(Error::Device("is not on the PCI bus"))?,
-            platform,
-        })
+        for slot in 0..SLOT_COUNT {
+            let config = platform.pci().config + slot * SLOT_STRIDE;
+            if platform.read(config, 4) == identity {
+                return Ok(Self { platform, config });
+            }
+        }
+        Err(Error::Device("is not on the PCI bus"))
     }
 
     pub fn read(&self, offset: u64, size: usize) -> u32 {
@@ -44,13 +59,13 @@ impl Function {
         self.platform.write(self.config + offset, size, value);
     }
 
-    fn is_wide(&self, bar: u8) -> bool {
-        self.read(FIRST_BAR + 4 * u64::from(bar), 4) & BAR_IS_64_BIT != 0
+    fn is_64_bit(&self, bar: u8) -> bool {
+        self.read(bar_register(bar), 4) & BAR_IS_64_BIT != 0
     }
 
     pub fn bar_address(&self, bar: u8) -> u64 {
-        let register = FIRST_BAR + 4 * u64::from(bar);
-        let high = if self.is_wide(bar) {
+        let register = bar_register(bar);
+        let high = if self.is_64_bit(bar) {
             self.read(register + 4, 4)
         } else {
             0
@@ -60,61 +75,60 @@ impl Function {
 
     /// Writes one half and then the other, so the BAR passes through an address that nobody meant.
     pub fn move_bar(&self, bar: u8, address: u64) {
-        let (register, [low, high]) = (
-            FIRST_BAR + 4 * u64::from(bar),
-            zerocopy::transmute!(address),
-        );
+        let register = bar_register(bar);
+        let [low, high] = zerocopy::transmute!(address);
         self.write(register, 4, low);
-        if self.is_wide(bar) {
+        if self.is_64_bit(bar) {
             self.write(register + 4, 4, high);
         }
     }
 
-    /// Zero if there is no such BAR.
+    /// Sizes a BAR by writing all ones to it. The size is zero if there is no such BAR.
     pub fn bar_size(&self, bar: u8) -> u64 {
         let address = self.bar_address(bar);
         self.move_bar(bar, u64::MAX);
         let writable = self.bar_address(bar);
         self.move_bar(bar, address);
+        // The lowest bit that can be written is the size.
         writable & writable.wrapping_neg()
     }
 
     /// Puts the large BARs in the high window and the rest in the low one, and turns the function
     /// on.
     pub fn assign_bars(&self) -> Result<()> {
-        const LARGE: u64 = 16 << 20;
         let mut free = self.platform.pci();
         let mut bar = 0;
-        while bar < 6 {
+        while bar < BAR_COUNT {
             let size = self.bar_size(bar);
             if size > 0 {
-                let window = if size >= LARGE {
+                let window = if size >= LARGE_BAR_SIZE {
                     &mut free.high_window
                 } else {
                     &mut free.low_window
                 };
-                self.move_bar(bar, take(window, size).ok_or(Error::NoRoom("a BAR"))?);
+                let address = window.allocate(size).ok_or(Error::NoRoom("a BAR"))?;
+                self.move_bar(bar, address);
             }
-            bar += if self.is_wide(bar) { 2 } else { 1 };
+            bar += if self.is_64_bit(bar) { 2 } else { 1 };
         }
-        self.write(COMMAND, 2, MEMORY_AND_BUS_MASTER);
+        self.write(COMMAND, 2, COMMAND_MEMORY_SPACE | COMMAND_BUS_MASTER);
         Ok(())
     }
 
-    /// The id and the offset of each capability.
+    /// Walks the capability list, and gives the id and the offset of each entry.
     pub fn capabilities(&self) -> impl Iterator<Item = (u32, u64)> {
-        let first = (self.read(STATUS, 2) & HAS_CAPABILITIES != 0)
-            .then(|| self.read(CAPABILITIES, 1).into());
-        let offsets = core::iter::successors(first, |offset| Some(self.read(offset + 1, 1).into()));
-        offsets
+        let mut first = None;
+        if self.read(STATUS, 2) & STATUS_CAPABILITIES_LIST != 0 {
+            first = Some(self.read(CAPABILITIES_POINTER, 1).into());
+        }
+        let next = |offset: &u64| Some(self.read(offset + CAPABILITY_NEXT, 1).into());
+        core::iter::successors(first, next)
             .take_while(|&offset| offset != 0)
-            .take(48)
+            .take(MAX_CAPABILITIES)
             .map(|offset| (self.read(offset, 1), offset))
     }
 }
 
-fn take([start, end]: &mut [u64; 2], size: u64) -> Option<u64> {
-    let address = start.next_multiple_of(size);
-    *start = address + size;
-    (start <= end).then_some(address)
+fn bar_register(bar: u8) -> u64 {
+    BAR0 + 4 * u64::from(bar)
 }

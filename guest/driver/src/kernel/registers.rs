@@ -7,26 +7,88 @@ use core::ops::Range;
 use despina_wire::gpu::HOSTMEM_REGION;
 use despina_wire::virtio::{Capability, CommonConfig, DeviceStatus, NO_VECTOR, capability};
 
-use super::virtqueue::Virtqueue;
-use super::{Function, mmio};
+use super::mmio::{self, Access};
+use super::pci::Function;
+use super::virtqueue::{Doorbell, Virtqueue};
 use crate::{Error, Platform, Result};
 
+// Both drivers assign the MSI-X vectors in this way, and cannot do with fewer.
+pub(super) const CONFIG_VECTOR: u16 = 0;
+pub(super) const CONTROL_VECTOR: u16 = 1;
+pub(super) const CURSOR_VECTOR: u16 = 2;
+
+// The MSI-X capability and table (PCI Local Bus 3.0, section 6.8.2).
 const MSIX_ID: u32 = 0x11;
+const MSIX_MESSAGE_CONTROL: u64 = 2;
 const MSIX_ENABLE: u32 = 1 << 15;
+const MSIX_TABLE: u64 = 4;
+const MSIX_TABLE_BIR: u8 = 0b111;
+const MSIX_ENTRY_SIZE: u64 = 16;
+const MSIX_ENTRY_ADDRESS_LOW: u64 = 0;
+const MSIX_ENTRY_ADDRESS_HIGH: u64 = 4;
+const MSIX_ENTRY_DATA: u64 = 8;
+const MSIX_ENTRY_VECTOR_CONTROL: u64 = 12;
 /// The platform decides what an address means. These drivers tell messages apart by their data.
 const MSIX_ADDRESS: u32 = 0xfee0_0000;
 
-/// The offset and the width of a common register.
+// The fields that follow `virtio_pci_cap` in `virtio_pci_notify_cap` and in `virtio_pci_cap64`.
+const NOTIFY_OFF_MULTIPLIER: usize = size_of::<Capability>();
+const OFFSET_HI: usize = size_of::<Capability>();
+const LENGTH_HI: usize = size_of::<Capability>() + 4;
+
+/// A field of the common configuration structure. Of a 64-bit field, this is the low half.
+#[derive(Clone, Copy)]
+struct CommonRegister {
+    offset: usize,
+    size: usize,
+}
+
 macro_rules! common {
     ($field:ident) => {
-        (
-            offset_of!(CommonConfig, $field) as u64,
-            size_of_val(&CommonConfig::default().$field).min(4),
-        )
+        CommonRegister {
+            offset: offset_of!(CommonConfig, $field),
+            size: size_of_val(&CommonConfig::default().$field).min(4),
+        }
     };
 }
 
-/// The addresses at which the capabilities put things.
+/// A virtio capability in a function's configuration space (virtio 1.3, section 4.1.4).
+struct VirtioCapability<'a> {
+    function: &'a Function,
+    offset: u64,
+}
+
+impl<'a> VirtioCapability<'a> {
+    /// If a kind occurs twice the later one counts, as it does for Triton.
+    fn find(function: &'a Function, kind: u8) -> Result<Self> {
+        let mut found = None;
+        for (id, offset) in function.capabilities() {
+            let candidate = Self { function, offset };
+            if id == capability::ID.into() && candidate.byte(offset_of!(Capability, kind)) == kind {
+                found = Some(candidate);
+            }
+        }
+        found.ok_or(Error::Device("lacks a capability"))
+    }
+
+    fn byte(&self, field: usize) -> u8 {
+        self.function
+            .read(self.offset + field as u64, 1)
+            .to_le_bytes()[0]
+    }
+
+    fn word(&self, field: usize) -> u64 {
+        self.function.read(self.offset + field as u64, 4).into()
+    }
+
+    /// The address of the structure that the capability points to.
+    fn address(&self) -> u64 {
+        let bar = self.byte(offset_of!(Capability, bar));
+        self.function.bar_address(bar) + self.word(offset_of!(Capability, offset))
+    }
+}
+
+/// The addresses of the device's virtio structures, on either transport.
 #[derive(Clone)]
 pub struct Registers {
     pub(super) platform: Rc<dyn Platform>,
@@ -41,85 +103,85 @@ pub struct Registers {
 }
 
 impl Registers {
+    /// Follows the capabilities of a PCI function whose BARs have addresses.
     pub fn locate(function: Function) -> Result<Self> {
-        let find = |kind: u8| {
-            let is_it = |&(id, at): &(u32, u64)| {
-                id == capability::ID.into()
-                    && function.read(at + offset_of!(Capability, kind) as u64, 1) == kind.into()
-            };
-            let (_, at) = function
-                .capabilities()
-                .filter(is_it)
-                .last()
-                .ok_or(Error::Device("lacks a capability"))?;
-            let field = |offset: usize, size| function.read(at + offset as u64, size);
-            let bar = function.bar_address(field(offset_of!(Capability, bar), 1).to_le_bytes()[0]);
-            Ok::<_, Error>((
-                at,
-                bar + u64::from(field(offset_of!(Capability, offset), 4)),
-            ))
-        };
-        let word = |at: u64, offset: usize| u64::from(function.read(at + offset as u64, 4));
-        let (notify_at, notify) = find(capability::NOTIFY)?;
-        let (hostmem_at, hostmem) = find(capability::SHARED_MEMORY)?;
-        if function.read(hostmem_at + offset_of!(Capability, region_id) as u64, 1)
-            != HOSTMEM_REGION.into()
-        {
+        let find = |kind| VirtioCapability::find(&function, kind);
+        let notify = find(capability::NOTIFY)?;
+
+        let hostmem = find(capability::SHARED_MEMORY)?;
+        if hostmem.byte(offset_of!(Capability, region_id)) != HOSTMEM_REGION {
             return Err(Error::Device("has no hostmem window"));
         }
-        let hostmem = hostmem + (word(hostmem_at, size_of::<Capability>()) << 32);
-        let size = word(hostmem_at, offset_of!(Capability, length))
-            | word(hostmem_at, size_of::<Capability>() + 4) << 32;
+        let start = hostmem.address() + (hostmem.word(OFFSET_HI) << 32);
+        let size = hostmem.word(offset_of!(Capability, length)) | hostmem.word(LENGTH_HI) << 32;
+
         Ok(Self {
-            common: find(capability::COMMON)?.1,
-            isr: find(capability::ISR)?.1,
-            device: find(capability::DEVICE)?.1,
-            hostmem: hostmem..hostmem + size,
-            notify,
-            notify_multiplier: word(notify_at, size_of::<Capability>()),
+            common: find(capability::COMMON)?.address(),
+            isr: find(capability::ISR)?.address(),
+            device: find(capability::DEVICE)?.address(),
+            hostmem: start..start + size,
+            notify: notify.address(),
+            notify_multiplier: notify.word(NOTIFY_OFF_MULTIPLIER),
             platform: function.platform.clone(),
             function: Some(function),
         })
     }
 
     pub(super) fn on_mmio(platform: Rc<dyn Platform>, base: u64) -> Result<Self> {
-        let (isr, device, notify) = (
-            base + mmio::INTERRUPT_STATUS,
-            base + mmio::CONFIG,
-            base + mmio::QUEUE_NOTIFY,
-        );
         let hostmem = mmio::find_hostmem(&*platform, base)?;
         Ok(Self {
             platform,
             function: None,
             common: base,
-            isr,
-            device,
+            isr: base + mmio::INTERRUPT_STATUS,
+            device: base + mmio::CONFIG,
             hostmem,
-            notify,
+            notify: base + mmio::QUEUE_NOTIFY,
             notify_multiplier: 0,
         })
     }
 
-    /// Where this transport has a register, if it does.
-    fn place(&self, (offset, size): (u64, usize), is_write: bool) -> Option<(u64, usize)> {
-        let (offset, size) = if self.function.is_some() {
-            (offset, size)
-        } else {
-            (mmio::place(offset, is_write)?, 4)
+    fn is_on_pci(&self) -> bool {
+        self.function.is_some()
+    }
+
+    /// Reads a register. One that virtio-mmio does not have reads as zero there.
+    fn get(&self, register: CommonRegister) -> u32 {
+        if self.is_on_pci() {
+            return self
+                .platform
+                .read(self.common + register.offset as u64, register.size);
+        }
+        match mmio::register_for(register.offset, Access::Read) {
+            Some(offset) => self.platform.read(self.common + offset, 4),
+            None => 0,
+        }
+    }
+
+    /// Writes a register, if the transport has it.
+    fn set(&self, register: CommonRegister, value: u32) {
+        if self.is_on_pci() {
+            let address = self.common + register.offset as u64;
+            self.platform.write(address, register.size, value);
+        } else if let Some(offset) = mmio::register_for(register.offset, Access::Write) {
+            self.platform.write(self.common + offset, 4, value);
+        }
+    }
+
+    /// Writes a 64-bit register in two halves, the low one first.
+    fn set_u64(&self, register: CommonRegister, value: u64) {
+        let [low, high] = zerocopy::transmute!(value);
+        let high_register = CommonRegister {
+            offset: register.offset + 4,
+            ..register
         };
-        Some((self.common + offset, size))
+        self.set(register, low);
+        self.set(high_register, high);
     }
 
-    fn get(&self, register: (u64, usize)) -> u32 {
-        self.place(register, false)
-            .map_or(0, |(address, size)| self.platform.read(address, size))
-    }
-
-    fn set(&self, register: (u64, usize), value: u32) {
-        self.place(register, true)
-            .into_iter()
-            .for_each(|(address, size)| self.platform.write(address, size, value));
+    /// Reads the interrupt status, which clears it and lowers the INTx line.
+    pub(super) fn read_isr(&self) -> u8 {
+        self.platform.read(self.isr, 1).to_le_bytes()[0]
     }
 
     pub fn status(&self) -> DeviceStatus {
@@ -132,8 +194,7 @@ impl Registers {
 
     pub fn reset(&self) -> Result<()> {
         self.set(common!(device_status), 0);
-        self.platform
-            .wait(|| Ok(self.status().is_empty().then_some(())))
+        self.platform.wait_until(|| Ok(self.status().is_empty()))
     }
 
     pub fn read_config(&self, offset: usize) -> u32 {
@@ -149,20 +210,27 @@ impl Registers {
         let Some(function) = &self.function else {
             return Ok(());
         };
-        let (_, at) = function
-            .capabilities()
-            .find(|&(id, _)| id == MSIX_ID)
-            .ok_or(Error::Device("lacks MSI-X"))?;
-        let table = function.read(at + 4, 4);
-        let table = function.bar_address(table.to_le_bytes()[0] & 7) + u64::from(table & !7);
-        for vector in (0..3).filter(|_| is_enabled) {
-            for (field, value) in (0..).step_by(4).zip([MSIX_ADDRESS, 0, vector, 0]) {
-                function
-                    .platform
-                    .write(table + 16 * u64::from(vector) + field, 4, value);
-            }
+        let Some((_, msix)) = function.capabilities().find(|&(id, _)| id == MSIX_ID) else {
+            return Err(Error::Device("lacks MSI-X"));
+        };
+        let location = function.read(msix + MSIX_TABLE, 4);
+        let bar = location.to_le_bytes()[0] & MSIX_TABLE_BIR;
+        let offset = location & !u32::from(MSIX_TABLE_BIR);
+        let table = function.bar_address(bar) + u64::from(offset);
+
+        if !is_enabled {
+            function.write(msix + MSIX_MESSAGE_CONTROL, 2, 0);
+            return Ok(());
         }
-        function.write(at + 2, 2, if is_enabled { MSIX_ENABLE } else { 0 });
+        for vector in [CONFIG_VECTOR, CONTROL_VECTOR, CURSOR_VECTOR] {
+            let entry = table + MSIX_ENTRY_SIZE * u64::from(vector);
+            let write = |field, value| self.platform.write(entry + field, 4, value);
+            write(MSIX_ENTRY_ADDRESS_LOW, MSIX_ADDRESS);
+            write(MSIX_ENTRY_ADDRESS_HIGH, 0);
+            write(MSIX_ENTRY_DATA, vector.into());
+            write(MSIX_ENTRY_VECTOR_CONTROL, 0);
+        }
+        function.write(msix + MSIX_MESSAGE_CONTROL, 2, MSIX_ENABLE);
         Ok(())
     }
 
@@ -170,60 +238,55 @@ impl Registers {
     pub(super) fn negotiate(&self, features: u64) -> Result<u64> {
         self.add_status(DeviceStatus::ACKNOWLEDGE);
         self.add_status(DeviceStatus::DRIVER);
-        let offered: u64 = zerocopy::transmute!([0, 1].map(|word| {
+
+        let mut offered = 0;
+        for word in 0..2 {
             self.set(common!(device_feature_select), word);
-            self.get(common!(device_feature))
-        }));
-        let halves: [u32; 2] = zerocopy::transmute!(features & offered);
-        for (word, half) in (0..).zip(halves) {
-            self.set(common!(driver_feature_select), word);
-            self.set(common!(driver_feature), half);
+            offered |= u64::from(self.get(common!(device_feature))) << (32 * word);
         }
+        let accepted: [u32; 2] = zerocopy::transmute!(features & offered);
+        for (word, bits) in (0..).zip(accepted) {
+            self.set(common!(driver_feature_select), word);
+            self.set(common!(driver_feature), bits);
+        }
+
         self.add_status(DeviceStatus::FEATURES_OK);
         if offered & features != features || !self.status().contains(DeviceStatus::FEATURES_OK) {
             return Err(Error::Device("lacks a feature"));
         }
-        // The drivers do this on INTx too, and give up if it does not stick.
-        self.set_vector(common!(config_msix_vector), 0)
-            .map(|()| offered)
+        // The drivers set this vector on INTx too, and give up if it does not read back.
+        self.set_vector(common!(config_msix_vector), CONFIG_VECTOR)?;
+        Ok(offered)
     }
 
-    fn set_vector(&self, register: (u64, usize), vector: u16) -> Result<()> {
+    fn set_vector(&self, register: CommonRegister, vector: u16) -> Result<()> {
         self.set(register, vector.into());
-        if self.get(register) == vector.into() {
-            Ok(())
-        } else {
-            Err(Error::Device("refuses an MSI-X vector"))
+        if self.get(register) != vector.into() {
+            return Err(Error::Device("refuses an MSI-X vector"));
         }
+        Ok(())
     }
 
-    pub(super) fn set_up_queue(&self, index: u16, has_vector: bool) -> Result<Virtqueue> {
-        if self.function.is_some() && self.get(common!(num_queues)) <= index.into() {
+    /// Makes a queue of the size that the device offers, and enables it.
+    pub(super) fn set_up_queue(&self, index: u16, vector: Option<u16>) -> Result<Virtqueue> {
+        if self.is_on_pci() && self.get(common!(num_queues)) <= index.into() {
             return Err(Error::Device("lacks a queue"));
         }
         self.set(common!(queue_select), index.into());
         let size = self.get(common!(queue_size));
-        let doorbell =
-            self.notify + self.notify_multiplier * u64::from(self.get(common!(queue_notify_off)));
-        let queue = Virtqueue::new(
-            self.platform.clone(),
-            index,
-            size,
-            (doorbell, if self.function.is_some() { 2 } else { 4 }),
-        )?;
+        let notify_offset = u64::from(self.get(common!(queue_notify_off)));
+        let doorbell = Doorbell {
+            address: self.notify + self.notify_multiplier * notify_offset,
+            size: if self.is_on_pci() { 2 } else { 4 },
+        };
+        let queue = Virtqueue::new(self.platform.clone(), index, size, doorbell)?;
+
         self.set(common!(queue_size), size);
-        let registers = [
-            common!(queue_desc),
-            common!(queue_driver),
-            common!(queue_device),
-        ];
-        for ((offset, _), address) in registers.into_iter().zip(queue.addresses()) {
-            let [low, high] = zerocopy::transmute!(address);
-            self.set((offset, 4), low);
-            self.set((offset + 4, 4), high);
-        }
-        if has_vector {
-            self.set_vector(common!(queue_msix_vector), index + 1)?;
+        self.set_u64(common!(queue_desc), queue.descriptor_table_address());
+        self.set_u64(common!(queue_driver), queue.available_ring_address());
+        self.set_u64(common!(queue_device), queue.used_ring_address());
+        if let Some(vector) = vector {
+            self.set_vector(common!(queue_msix_vector), vector)?;
         }
         self.set(common!(queue_enable), 1);
         Ok(queue)

@@ -1,4 +1,5 @@
-//! The driver's half of a split virtqueue, with a page of buffer for each descriptor.
+//! The driver's half of a split virtqueue (virtio 1.3, section 2.7), with a page of buffer for each
+//! descriptor.
 
 use alloc::rc::Rc;
 use alloc::vec::Vec;
@@ -7,31 +8,56 @@ use core::sync::atomic::{Ordering, fence};
 use despina_wire::virtio::Descriptor;
 use zerocopy::IntoBytes;
 
-use crate::{Error, Memory, Platform, Result, size_u32};
+use crate::size::{PAGE_SIZE, size_u32};
+use crate::{Error, Memory, Platform, Result};
 
-pub(super) const PAGE: usize = 4096;
-/// Room for the descriptor table, the available ring or the used ring of a queue of up to 1024
-/// entries.
-const PART: usize = 4 * PAGE;
-const AVAILABLE: usize = PART;
-const USED: usize = 2 * PART;
-const BUFFERS: usize = 3 * PART;
-const INDEX: usize = 2;
-const RING: usize = 4;
-const NO_INTERRUPT: u16 = 1;
+const MAX_QUEUE_SIZE: u16 = 1024;
+
+// One allocation holds the three areas, each with room for the largest queue, and then the buffers.
+const AREA_SIZE: usize = 4 * PAGE_SIZE;
+const DESCRIPTOR_TABLE: usize = 0;
+const AVAILABLE_RING: usize = AREA_SIZE;
+const USED_RING: usize = 2 * AREA_SIZE;
+const BUFFERS: usize = 3 * AREA_SIZE;
+
+// The fields of `virtq_avail` and `virtq_used`, which start alike.
+const RING_FLAGS: usize = 0;
+const RING_INDEX: usize = 2;
+const RING_ENTRIES: usize = 4;
+const AVAILABLE_ENTRY_SIZE: usize = 2;
+const USED_ENTRY_SIZE: usize = 8;
+
+const VIRTQ_AVAIL_F_NO_INTERRUPT: u16 = 1;
+
+/// The register to which the driver writes a queue's index, to notify the device.
+pub(super) struct Doorbell {
+    pub(super) address: u64,
+    pub(super) size: usize,
+}
+
+/// A descriptor chain that the device has.
+#[derive(Clone, Default)]
+struct Chain {
+    descriptors: Vec<u16>,
+    reply_size: usize,
+}
+
+/// A descriptor chain that the device has given back.
+pub(super) struct UsedChain {
+    pub(super) head: u16,
+    pub(super) reply: Vec<u8>,
+}
 
 pub(super) struct Virtqueue {
     platform: Rc<dyn Platform>,
     index: u16,
     size: u16,
-    /// Its address and its width.
-    doorbell: (u64, usize),
+    doorbell: Doorbell,
+    /// The guest-physical address of `memory`.
     address: u64,
     pub(super) memory: Memory,
-    free: Vec<u16>,
-    /// By head, for the requests that the device has: their descriptors, and the room for their
-    /// reply.
-    chains: Vec<(Vec<u16>, usize)>,
+    free_descriptors: Vec<u16>,
+    chains_by_head: Vec<Chain>,
     next_available: u16,
     next_used: u16,
 }
@@ -41,21 +67,18 @@ impl Virtqueue {
         platform: Rc<dyn Platform>,
         index: u16,
         size: u32,
-        doorbell: (u64, usize),
+        doorbell: Doorbell,
     ) -> Result<Self> {
-        let size = u16::try_from(size)
-            .ok()
-            .filter(|&size| size.is_power_of_two() && size <= 1024);
-        let size = size.ok_or(Error::Device("offers a queue of an odd size"))?;
-        let bytes = BUFFERS + PAGE * usize::from(size);
-        let place = platform
-            .allocate(bytes)
-            .and_then(|address| Some((address, platform.memory(address, bytes)?)));
-        let (address, memory) = place.ok_or(Error::NoRoom("a virtqueue"))?;
-        let (free, chains) = (
-            (0..size).rev().collect(),
-            alloc::vec![Default::default(); size.into()],
-        );
+        let size = match u16::try_from(size) {
+            Ok(size) if size.is_power_of_two() && size <= MAX_QUEUE_SIZE => size,
+            _ => return Err(Error::Device("offers a queue of an odd size")),
+        };
+
+        let no_room = Error::NoRoom("a virtqueue");
+        let bytes = buffer_offset(size);
+        let address = platform.allocate(bytes).ok_or(no_room)?;
+        let memory = platform.memory(address, bytes).ok_or(no_room)?;
+
         Ok(Self {
             platform,
             index,
@@ -63,92 +86,113 @@ impl Virtqueue {
             doorbell,
             address,
             memory,
-            free,
-            chains,
+            free_descriptors: (0..size).rev().collect(),
+            chains_by_head: alloc::vec![Chain::default(); size.into()],
             next_available: 0,
             next_used: 0,
         })
     }
 
-    /// Of the descriptor table, the available ring and the used ring.
-    pub(super) fn addresses(&self) -> [u64; 3] {
-        [0, AVAILABLE, USED].map(|offset| self.address + offset as u64)
+    pub(super) fn descriptor_table_address(&self) -> u64 {
+        self.address + DESCRIPTOR_TABLE as u64
+    }
+
+    pub(super) fn available_ring_address(&self) -> u64 {
+        self.address + AVAILABLE_RING as u64
+    }
+
+    pub(super) fn used_ring_address(&self) -> u64 {
+        self.address + USED_RING as u64
     }
 
     pub(super) fn suppress_interrupts(&self) {
-        self.memory
-            .u16_at(AVAILABLE)
-            .store(NO_INTERRUPT, Ordering::SeqCst);
+        let flags = self.memory.u16_at(AVAILABLE_RING + RING_FLAGS);
+        flags.store(VIRTQ_AVAIL_F_NO_INTERRUPT, Ordering::SeqCst);
     }
 
     /// Offers a chain of one descriptor for the fixed part, one for each page of payload, and one
     /// for any reply. Returns its head, or `None` if there is no room now.
     pub(super) fn add(&mut self, fixed: &[u8], payload: &[u8], reply_size: usize) -> Option<u16> {
-        let mut parts: Vec<_> = [fixed]
-            .into_iter()
-            .chain(payload.chunks(PAGE))
-            .map(|part| (part, part.len(), 0))
-            .collect();
-        parts.extend((reply_size > 0).then_some((&[][..], reply_size, Descriptor::WRITE)));
-        let chain = self
-            .free
-            .split_off(self.free.len().checked_sub(parts.len())?);
-        for (position, (&index, (bytes, length, flags))) in chain.iter().zip(parts).enumerate() {
-            let buffer = BUFFERS + PAGE * usize::from(index);
-            let (flags, next) = chain
-                .get(position + 1)
-                .map_or((flags, 0), |&next| (flags | Descriptor::NEXT, next));
-            let descriptor = Descriptor {
+        let count = 1 + payload.len().div_ceil(PAGE_SIZE) + usize::from(reply_size > 0);
+        let left_free = self.free_descriptors.len().checked_sub(count)?;
+        let descriptors = self.free_descriptors.split_off(left_free);
+
+        let mut readable_parts = [fixed].into_iter().chain(payload.chunks(PAGE_SIZE));
+        for (position, &index) in descriptors.iter().enumerate() {
+            let buffer = buffer_offset(index);
+            let mut descriptor = Descriptor {
                 address: self.address + buffer as u64,
-                length: size_u32(length),
-                flags,
-                next,
+                length: 0,
+                flags: 0,
+                next: 0,
             };
-            self.memory.write(buffer, bytes);
-            self.memory.write(
-                size_of::<Descriptor>() * usize::from(index),
-                descriptor.as_bytes(),
-            );
+            if let Some(bytes) = readable_parts.next() {
+                self.memory.write(buffer, bytes);
+                descriptor.length = size_u32(bytes.len());
+            } else {
+                descriptor.length = size_u32(reply_size);
+                descriptor.flags |= Descriptor::WRITE;
+            }
+            if let Some(&next) = descriptors.get(position + 1) {
+                descriptor.next = next;
+                descriptor.flags |= Descriptor::NEXT;
+            }
+            let entry = DESCRIPTOR_TABLE + size_of::<Descriptor>() * usize::from(index);
+            self.memory.write(entry, descriptor.as_bytes());
         }
-        let head = chain[0];
-        self.chains[usize::from(head)] = (chain, reply_size);
-        self.memory.write(
-            AVAILABLE + RING + 2 * usize::from(self.next_available % self.size),
-            head.as_bytes(),
-        );
-        self.next_available = self.next_available.wrapping_add(1);
-        self.memory
-            .u16_at(AVAILABLE + INDEX)
-            .store(self.next_available, Ordering::Release);
-        fence(Ordering::SeqCst);
-        self.platform
-            .write(self.doorbell.0, self.doorbell.1, self.index.into());
+
+        let head = descriptors[0];
+        self.chains_by_head[usize::from(head)] = Chain {
+            descriptors,
+            reply_size,
+        };
+        self.make_available(head);
         Some(head)
     }
 
-    /// The head of the next request that the device has answered, and its reply's buffer.
-    pub(super) fn take_used(&mut self) -> Result<Option<(u16, Vec<u8>)>> {
-        if self.memory.u16_at(USED + INDEX).load(Ordering::Acquire) == self.next_used {
+    /// Publishes a chain. Like Triton, this notifies the device whether or not it asks for that.
+    fn make_available(&mut self, head: u16) {
+        let slot = usize::from(self.next_available % self.size);
+        let entry = AVAILABLE_RING + RING_ENTRIES + AVAILABLE_ENTRY_SIZE * slot;
+        self.memory.write(entry, head.as_bytes());
+
+        self.next_available = self.next_available.wrapping_add(1);
+        let available_index = self.memory.u16_at(AVAILABLE_RING + RING_INDEX);
+        available_index.store(self.next_available, Ordering::Release);
+
+        fence(Ordering::SeqCst);
+        let Doorbell { address, size } = self.doorbell;
+        self.platform.write(address, size, self.index.into());
+    }
+
+    /// Takes the next chain from the used ring. Like Triton, this ignores the used length.
+    pub(super) fn take_used(&mut self) -> Result<Option<UsedChain>> {
+        let used_index = self.memory.u16_at(USED_RING + RING_INDEX);
+        if used_index.load(Ordering::Acquire) == self.next_used {
             return Ok(None);
         }
-        let head = self
-            .memory
-            .u16_at(USED + RING + 8 * usize::from(self.next_used % self.size))
-            .load(Ordering::Relaxed);
+        let slot = usize::from(self.next_used % self.size);
+        let entry = USED_RING + RING_ENTRIES + USED_ENTRY_SIZE * slot;
+        let head = self.memory.u16_at(entry).load(Ordering::Relaxed);
         self.next_used = self.next_used.wrapping_add(1);
-        let (chain, reply_size) = self
-            .chains
-            .get_mut(usize::from(head))
-            .map(core::mem::take)
-            .unwrap_or_default();
-        let last = chain
-            .last()
-            .ok_or(Error::Device("answered a request twice"))?;
+
+        let chain = match self.chains_by_head.get_mut(usize::from(head)) {
+            Some(chain) => core::mem::take(chain),
+            None => Chain::default(),
+        };
+        let Some(&last) = chain.descriptors.last() else {
+            return Err(Error::Device("answered a request twice"));
+        };
         let reply = self
             .memory
-            .part(BUFFERS + PAGE * usize::from(*last), reply_size)
+            .part(buffer_offset(last), chain.reply_size)
             .to_vec();
-        self.free.extend(chain);
-        Ok(Some((head, reply)))
+        self.free_descriptors.extend(chain.descriptors);
+        Ok(Some(UsedChain { head, reply }))
     }
+}
+
+/// Where a descriptor's page of buffer lies in the queue's memory.
+fn buffer_offset(descriptor: u16) -> usize {
+    BUFFERS + PAGE_SIZE * usize::from(descriptor)
 }

@@ -17,16 +17,26 @@ use despina_wire::neptune::{
 };
 use zerocopy::IntoBytes;
 
+use super::encode::command;
+use super::frame_fence::FrameFence;
 use super::map_pool::MapPool;
-use super::presenting::Presenter;
-use super::{Process, Ring, command};
-use crate::{Error, Memory, Result, size_u32};
+use super::process::Process;
+use super::ring::Ring;
+use crate::error::check_hresult;
+use crate::kernel::RequestId;
+use crate::size::size_u32;
+use crate::{Error, Memory, Result};
 
 const MAP_POOL_SIZE: usize = 16 << 20;
-const HARDWARE_DRIVER: u32 = 1;
-const SDK_VERSION: u32 = 7;
+const D3D_DRIVER_TYPE_HARDWARE: u32 = 1;
+const D3D11_SDK_VERSION: u32 = 7;
+/// Triton leaves room for rows that are padded to this, and fails if the host's pitch is larger.
+const MAX_PITCH_ALIGNMENT: usize = 256;
+const UPDATE_ALIGNMENT: usize = 8;
+/// Padding is not zero, so that a host which took it for data would be noticed.
+const UPDATE_PADDING: u8 = 0xcd;
 
-/// One level, one layer, one sample, default usage.
+/// Describes a texture of default usage, with one level, one layer and one sample.
 pub fn texture_desc(
     width: u32,
     height: u32,
@@ -54,23 +64,25 @@ pub fn texture_desc(
 pub struct Mapped {
     pub reply: MapReply,
     pub bytes: Memory,
-    /// What closes it.
+    /// The command that ends the mapping.
     pub unmap: Unmap,
 }
 
+/// A Direct3D 11 device and its immediate context, with the ring that carries their calls.
 pub struct Device {
     pub ring: Ring,
     pub id: Id<Device5>,
     pub context: Id<DeviceContext4>,
-    maps: Option<MapPool>,
-    pub(super) presenter: Option<Presenter>,
+    map_pool: Option<MapPool>,
+    frame_fence: Option<FrameFence>,
 }
 
 impl Device {
     /// Creates the process's ring, and a device on it.
     pub fn new(process: &Rc<Process>) -> Result<Self> {
         let mut ring = Ring::new(process, Ring::PRIMARY_SIZE)?;
-        let (device, immediate_context) = (process.new_id(), process.new_id());
+        let device = process.new_id();
+        let immediate_context = process.new_id();
         let levels = [
             FeatureLevel::LEVEL_11_1,
             FeatureLevel::LEVEL_11_0,
@@ -78,23 +90,20 @@ impl Device {
             FeatureLevel::LEVEL_10_0,
         ];
         let create = d3d11::D3D11CreateDevice {
-            driver_type: HARDWARE_DRIVER,
+            driver_type: D3D_DRIVER_TYPE_HARDWARE,
             levels: &levels,
             feature_levels: size_u32(levels.len()),
-            sdk_version: SDK_VERSION,
+            sdk_version: D3D11_SDK_VERSION,
             device,
             immediate_context,
             ..Default::default()
         };
         let result = ring.ask(Id::<Unknown>::NULL, &create)?.result;
-        result
-            .check()
-            .map_err(|result| Error::Call("D3D11CreateDevice", result))?;
+        check_hresult("D3D11CreateDevice", result)?;
+
         let mut created = Self::on(ring, Id::NULL, Id::NULL);
-        (created.id, created.context) = (
-            created.query_interface(device)?,
-            created.query_interface(immediate_context)?,
-        );
+        created.id = created.query_interface(device)?;
+        created.context = created.query_interface(immediate_context)?;
         Ok(created)
     }
 
@@ -104,8 +113,8 @@ impl Device {
             ring,
             id,
             context,
-            maps: None,
-            presenter: None,
+            map_pool: None,
+            frame_fence: None,
         }
     }
 
@@ -115,17 +124,12 @@ impl Device {
 
     pub fn query_interface<I: InterfaceType, From>(&mut self, object: Id<From>) -> Result<Id<I>> {
         let id = self.process().new_id();
-        let result = self.ring.request(
-            object.erase(),
-            &QueryInterface {
-                iid: I::INTERFACE.iid(),
-                new_id: id.erase(),
-            },
-        )?;
-        result
-            .check()
-            .map(|()| id)
-            .map_err(|result| Error::Call("QueryInterface", result))
+        let query = QueryInterface {
+            iid: I::INTERFACE.iid(),
+            new_id: id.erase(),
+        };
+        check_hresult("QueryInterface", self.ring.request(object.erase(), &query)?)?;
+        Ok(id)
     }
 
     /// Makes a call on the device that returns an object. Like a real guest, this does not learn
@@ -135,7 +139,8 @@ impl Device {
         Device5: Is<C::Target>,
     {
         let id = self.process().new_id();
-        self.ring.send(self.id, &call(id)).map(|()| id)
+        self.ring.send(self.id, &call(id))?;
+        Ok(id)
     }
 
     /// Makes a call on the immediate context.
@@ -150,7 +155,7 @@ impl Device {
         self.ring.release(object.erase(), &[])
     }
 
-    /// Initial data never goes with a creation, but follows it.
+    /// Creates a buffer. Initial data never goes with a creation, but follows it as an update.
     pub fn buffer(
         &mut self,
         bind_flags: BindFlags,
@@ -174,7 +179,8 @@ impl Device {
             buffer,
             ..Default::default()
         })?;
-        self.update(buffer, None, 0, data).map(|()| buffer)
+        self.update(buffer, None, 0, data)?;
+        Ok(buffer)
     }
 
     pub fn texture(&mut self, desc: &Texture2dDesc) -> Result<Id<Texture2D>> {
@@ -202,7 +208,7 @@ impl Device {
         self.send_update(resource.erase(), update, None, data)
     }
 
-    /// With a context, this takes the longer form of later guests.
+    /// Sends an update with its data. One that names a context has the longer form of later guests.
     pub fn send_update(
         &mut self,
         object: ObjectId,
@@ -210,88 +216,84 @@ impl Device {
         context: Option<Id<DeviceContext>>,
         data: &[u8],
     ) -> Result<()> {
+        let header = Header {
+            kind: CommandType::UPDATE,
+            object,
+            ..Header::default()
+        };
+        let update = Update {
+            byte_size: size_u32(data.len()),
+            ..update
+        };
+
         let mut bytes = Vec::new();
-        encode_command(
-            &mut bytes,
-            Header {
-                kind: CommandType::UPDATE,
-                object,
-                ..Header::default()
-            },
-            |bytes| {
-                bytes.extend_from_slice(
-                    Update {
-                        byte_size: size_u32(data.len()),
-                        ..update
-                    }
-                    .as_bytes(),
-                );
-                context
-                    .iter()
-                    .for_each(|context| bytes.extend_from_slice(context.erase().as_bytes()));
-                bytes.extend_from_slice(data);
-                bytes.resize(bytes.len().next_multiple_of(8), 0xcd);
-            },
-        );
+        encode_command(&mut bytes, header, |bytes| {
+            bytes.extend_from_slice(update.as_bytes());
+            if let Some(context) = context {
+                bytes.extend_from_slice(context.erase().as_bytes());
+            }
+            bytes.extend_from_slice(data);
+            bytes.resize(
+                bytes.len().next_multiple_of(UPDATE_ALIGNMENT),
+                UPDATE_PADDING,
+            );
+        });
         self.ring.write(&bytes)
     }
 
-    /// Room in the map pool that the host is not reading. Returns it as a part of an `Unmap`, too.
+    /// Takes room in the map pool that the host is not reading. Returns its memory, and an `Unmap`
+    /// that names it.
     pub fn slot(&mut self, size: usize) -> Result<(Memory, Unmap)> {
-        let pool = match &mut self.maps {
+        let pool = match &mut self.map_pool {
             Some(pool) if pool.shmem.memory.size() >= size => pool,
-            maps => {
+            map_pool => {
                 let larger = MapPool::new(self.ring.new_pool(size.max(MAP_POOL_SIZE))?);
-                if let Some(outgrown) = maps.take() {
+                if let Some(outgrown) = map_pool.take() {
                     self.ring.drain()?;
                     self.ring.process.transport.close(outgrown.shmem.resource)?;
                 }
-                maps.insert(larger)
+                map_pool.insert(larger)
             }
         };
+
         let start = pool.take(size, &self.ring)?;
-        let (context, blob, blob_offset) =
-            (self.context.erase(), pool.shmem.resource, size_u32(start));
-        Ok((
-            pool.shmem.memory.part(start, size),
-            Unmap {
-                context,
-                blob,
-                blob_offset,
-                byte_size: size as u64,
-                ..Unmap::default()
-            },
-        ))
+        let unmap = Unmap {
+            context: self.context.erase(),
+            blob: pool.shmem.resource,
+            blob_offset: size_u32(start),
+            byte_size: size as u64,
+            ..Unmap::default()
+        };
+        Ok((pool.shmem.memory.part(start, size), unmap))
     }
 
     /// Replaces a dynamic resource's contents with a single command.
     pub fn write_discarding(&mut self, resource: Id<impl Is<Resource>>, data: &[u8]) -> Result<()> {
         let (slot, unmap) = self.slot(data.len())?;
         slot.write(0, data);
-        let access = MapAccess::WRITE | MapAccess::DISCARD;
-        self.ring.post(
-            ObjectId::NULL,
-            &Unmap {
-                resource: resource.erase(),
-                access,
-                ..unmap
-            },
-        )
+        let unmap = Unmap {
+            resource: resource.erase(),
+            access: MapAccess::WRITE | MapAccess::DISCARD,
+            ..unmap
+        };
+        self.ring.post(ObjectId::NULL, &unmap)
     }
 
     /// Sends `map` with a slot of its `byte_size` filled in. A failure is in the reply.
     pub fn map(&mut self, map: Map) -> Result<Mapped> {
-        let (bytes, slot) =
-            self.slot(usize::try_from(map.byte_size).map_err(|_| Error::NoRoom("a map"))?)?;
+        let size = usize::try_from(map.byte_size).map_err(|_| Error::NoRoom("a map"))?;
+        let (bytes, slot) = self.slot(size)?;
         let map = Map {
             context: slot.context,
             blob: slot.blob,
             blob_offset: slot.blob_offset,
             ..map
         };
+        let window_size = size_of::<CommandType>() + size_of::<MapReply>();
         let reply = self
             .ring
-            .exchange(&command(ObjectId::NULL, &map), 4 + size_of::<MapReply>())?;
+            .exchange(&command(ObjectId::NULL, &map), window_size)?;
+
         let unmap = Unmap {
             resource: map.resource,
             subresource: map.subresource,
@@ -316,87 +318,97 @@ impl Device {
             byte_size: size as u64,
             ..Map::default()
         })?;
-        mapped
-            .reply
-            .result
-            .check()
-            .map_err(|result| Error::Call("Map", result))?;
+        check_hresult("Map", mapped.reply.result)?;
+
         let bytes = mapped.bytes.to_vec();
-        self.ring
-            .post(ObjectId::NULL, &mapped.unmap)
-            .map(|()| (mapped.reply, bytes))
+        self.ring.post(ObjectId::NULL, &mapped.unmap)?;
+        Ok((mapped.reply, bytes))
     }
 
     /// Reads a texture's first level, tightly packed.
     pub fn read_texture(&mut self, texture: Id<Texture2D>) -> Result<(Texture2dDesc, Vec<u8>)> {
         let desc = self.ring.ask(texture, &texture2d::GetDesc {})?.desc.0;
-        let packing = desc
-            .format
-            .packing()
-            .filter(|_| desc.sample_desc.count == 1);
-        let packing = packing.ok_or(Error::Call("Reading a texture", HResult::INVALID_ARG))?;
-        let level = texture_desc(desc.width, desc.height, desc.format, BindFlags::empty());
+        let packing = match desc.format.packing() {
+            Some(packing) if desc.sample_desc.count == 1 => packing,
+            _ => return Err(Error::Call("Reading a texture", HResult::INVALID_ARG)),
+        };
+
         let staging = self.texture(&Texture2dDesc {
             usage: Usage::STAGING,
             cpu_access_flags: CpuAccess::READ,
             misc_flags: MiscFlags::empty(),
-            ..level
+            ..texture_desc(desc.width, desc.height, desc.format, BindFlags::empty())
         })?;
-        let (dst_resource, src_resource) = (staging.upcast(), texture.upcast());
         self.run(&device_context::CopySubresourceRegion {
-            dst_resource,
-            src_resource,
+            dst_resource: staging.upcast(),
+            src_resource: texture.upcast(),
             ..Default::default()
         })?;
 
-        let sizes = [packing.row_bytes(desc.width), packing.rows(desc.height)].map(usize::try_from);
-        let [Ok(row_size), Ok(rows)] = sizes else {
-            return Err(Error::NoRoom("a texture"));
-        };
-        // Triton leaves room for a pitch of up to this, and fails if the host's is larger.
-        let (reply, bytes) = self.read_staging(staging, row_size.next_multiple_of(256) * rows)?;
-        if !(row_size..=row_size.next_multiple_of(256)).contains(&(reply.row_pitch as usize)) {
+        let too_large = |_| Error::NoRoom("a texture");
+        let row_size = usize::try_from(packing.row_bytes(desc.width)).map_err(too_large)?;
+        let rows = usize::try_from(packing.rows(desc.height)).map_err(too_large)?;
+        let max_pitch = row_size.next_multiple_of(MAX_PITCH_ALIGNMENT);
+        let (reply, padded) = self.read_staging(staging, max_pitch * rows)?;
+        let pitch = reply.row_pitch as usize;
+        if !(row_size..=max_pitch).contains(&pitch) {
             return Err(Error::Device("maps with a pitch that guests cannot take"));
         }
         self.release(staging)?;
-        Ok((
-            desc,
-            bytes
-                .chunks(reply.row_pitch as usize)
-                .take(rows)
-                .flat_map(|row| &row[..row_size])
-                .copied()
-                .collect(),
-        ))
+
+        let mut packed = Vec::with_capacity(row_size * rows);
+        for row in padded.chunks(pitch).take(rows) {
+            packed.extend_from_slice(&row[..row_size]);
+        }
+        Ok((desc, packed))
     }
 
-    /// The device and the immediate context that an object belongs to, for an object that someone
-    /// else made.
-    pub fn owning(mut ring: Ring, object: Id<impl Is<interfaces::DeviceChild>>) -> Result<Self> {
-        let (device, immediate_context) = (ring.process.new_id(), ring.process.new_id());
-        // In wire version 2 the host may answer with an id that the object already has.
-        let chosen = |offered: ObjectId, reported: ObjectId| {
-            if reported == ObjectId::NULL {
-                offered
-            } else {
-                reported
-            }
+    /// Submits the frame. Returns a request that is answered when the GPU has finished it.
+    pub fn submit_frame(&mut self) -> Result<RequestId> {
+        let frame_fence = match &mut self.frame_fence {
+            Some(frame_fence) => frame_fence,
+            none => none.insert(FrameFence::new(&mut self.ring, self.id)?),
         };
-        let reported = ring
-            .ask(object, &device_child::GetDevice { device })?
-            .device
-            .0
-            .id;
-        let device = Id::<Device5>::new(chosen(device.erase(), reported));
-        let reported = ring
-            .ask(device, &device::GetImmediateContext { immediate_context })?
-            .immediate_context
-            .0
-            .id;
-        Ok(Self::on(
-            ring,
-            device,
-            Id::new(chosen(immediate_context.erase(), reported)),
-        ))
+        frame_fence.submit_frame(&mut self.ring, self.context)
+    }
+
+    /// Submits the frame and waits for it.
+    pub fn finish_frame(&mut self) -> Result<()> {
+        let request = self.submit_frame()?;
+        self.process().adapter().wait(request)?.check()?;
+        if !self
+            .frame_fence
+            .as_ref()
+            .is_some_and(FrameFence::is_published)
+        {
+            return Err(Error::Device(
+                "retired a frame's fence before its value was published",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Finds the device and the immediate context of an object that someone else made.
+    pub fn owning(mut ring: Ring, object: Id<impl Is<interfaces::DeviceChild>>) -> Result<Self> {
+        let device = ring.process.new_id();
+        let immediate_context = ring.process.new_id();
+
+        let reply = ring.ask(object, &device_child::GetDevice { device })?;
+        let device: Id<Device5> = agreed_id(device.erase(), reply.device.0.id);
+
+        let reply = ring.ask(device, &device::GetImmediateContext { immediate_context })?;
+        let context = agreed_id(immediate_context.erase(), reply.immediate_context.0.id);
+
+        Ok(Self::on(ring, device, context))
+    }
+}
+
+/// In wire version 2 the host may pass over the id that was offered for an object, and report one
+/// that the object already has.
+fn agreed_id<I>(offered: ObjectId, reported: ObjectId) -> Id<I> {
+    if reported == ObjectId::NULL {
+        Id::new(offered)
+    } else {
+        Id::new(reported)
     }
 }

@@ -4,22 +4,29 @@ use alloc::collections::VecDeque;
 
 use despina_wire::neptune::ring::Seqno;
 
-use super::Ring;
+use super::ring::Ring;
 use crate::Result;
 use crate::kernel::Shmem;
 
 const SLOT_ALIGNMENT: usize = 64;
 /// How finely the host's progress through the pool is followed.
-const STRETCH: usize = 256 << 10;
+const CHECKPOINT_INTERVAL: usize = 256 << 10;
 
+/// The pool is free up to `position` once the ring's head has reached `seqno`.
+struct Checkpoint {
+    position: usize,
+    seqno: Seqno,
+}
+
+/// Positions in the pool count on when it wraps, so they only grow.
 pub(super) struct MapPool {
     pub(super) shmem: Shmem,
-    /// Places count on from lap to lap.
+    /// The position after the last slot that was given out.
     next: usize,
-    /// The host has finished with all before this.
+    /// The host has finished with everything before this position.
     freed: usize,
-    /// Oldest first: a place, and where the ring's head is once all before it is free.
-    marks: VecDeque<(usize, Seqno)>,
+    /// The oldest comes first.
+    checkpoints: VecDeque<Checkpoint>,
 }
 
 impl MapPool {
@@ -28,27 +35,37 @@ impl MapPool {
             shmem,
             next: 0,
             freed: 0,
-            marks: VecDeque::new(),
+            checkpoints: VecDeque::new(),
         }
     }
 
     /// Returns a slot's offset. The commands that use earlier slots must be in the ring.
     pub(super) fn take(&mut self, size: usize, ring: &Ring) -> Result<usize> {
-        let lap = self.shmem.memory.size();
-        if self.next >= self.marks.back().map_or(self.freed, |&(place, _)| place) + STRETCH {
-            self.marks.push_back((self.next, ring.mark().seqno));
-        }
-        let start = if self.next % lap + size > lap {
-            self.next.next_multiple_of(lap)
-        } else {
-            self.next
+        let at_tail = |position| Checkpoint {
+            position,
+            seqno: ring.mark().seqno,
         };
-        while start + size > self.freed + lap {
-            let (place, seqno) = self.marks.pop_front().unwrap_or((start, ring.mark().seqno));
-            ring.wait_for(seqno)?;
-            self.freed = place;
+        let last_checkpoint = self
+            .checkpoints
+            .back()
+            .map_or(self.freed, |last| last.position);
+        if self.next >= last_checkpoint + CHECKPOINT_INTERVAL {
+            self.checkpoints.push_back(at_tail(self.next));
+        }
+
+        // A slot never wraps. If it does not fit at the end of the pool, it goes to the start.
+        let capacity = self.shmem.memory.size();
+        let mut start = self.next;
+        if start % capacity + size > capacity {
+            start = start.next_multiple_of(capacity);
+        }
+
+        while start + size > self.freed + capacity {
+            let checkpoint = self.checkpoints.pop_front().unwrap_or(at_tail(start));
+            ring.wait_for(checkpoint.seqno)?;
+            self.freed = checkpoint.position;
         }
         self.next = (start + size).next_multiple_of(SLOT_ALIGNMENT);
-        Ok(start % lap)
+        Ok(start % capacity)
     }
 }

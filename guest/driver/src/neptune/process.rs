@@ -8,18 +8,23 @@ use despina_wire::neptune::transport::{Body, Capset, EVENT_TIMELINES, RingId, Wi
 use despina_wire::neptune::{Id, ObjectId};
 use zerocopy::FromBytes;
 
-use super::command;
+use super::encode::command;
 use crate::kernel::{Adapter, GuestDevice};
 use crate::{Error, Result};
 
+/// The timeline whose fences retire as soon as the host has run the submitted commands.
+pub(super) const COMMAND_TIMELINE: u8 = 0;
+
+/// A Windows process that has loaded the user-mode driver.
 pub struct Process {
+    /// The device whose context runs Neptune.
     pub transport: GuestDevice,
     /// Where a real guest has one version, this one speaks whichever the host advertises.
     pub version: WireVersion,
     runtime: OnceCell<GuestDevice>,
     last_object: Cell<u64>,
     last_ring: Cell<u64>,
-    events: Cell<u32>,
+    event_count: Cell<u32>,
 }
 
 impl Process {
@@ -29,21 +34,17 @@ impl Process {
         adapter.capset(CapsetId::NEPTUNE)?;
         probe.destroy()?;
 
-        let capset = Capset::read_from_prefix(&adapter.capset(CapsetId::NEPTUNE)?)
-            .map(|(capset, _)| capset)
-            .ok();
-        let version = capset
-            .ok_or(Error::Device("has a short Neptune capset"))?
-            .wire_version;
-        let transport = GuestDevice::for_neptune(adapter, "neptune-win32")?;
-        let (runtime, last_object, last_ring, events) = Default::default();
+        let bytes = adapter.capset(CapsetId::NEPTUNE)?;
+        let Ok((capset, _)) = Capset::read_from_prefix(&bytes) else {
+            return Err(Error::Device("has a short Neptune capset"));
+        };
         Ok(Rc::new(Self {
-            transport,
-            version,
-            runtime,
-            last_object,
-            last_ring,
-            events,
+            transport: GuestDevice::for_neptune(adapter, "neptune-win32")?,
+            version: capset.wire_version,
+            runtime: OnceCell::new(),
+            last_object: Cell::new(0),
+            last_ring: Cell::new(0),
+            event_count: Cell::new(0),
         }))
     }
 
@@ -61,6 +62,7 @@ impl Process {
         Ok(self.runtime.get_or_init(|| runtime))
     }
 
+    /// Takes an object id. The guest chooses these, so that a creation needs no reply.
     pub fn new_id<I>(&self) -> Id<I> {
         self.last_object.update(|id| id + 1);
         Id::new(ObjectId(self.last_object.get()))
@@ -78,20 +80,25 @@ impl Process {
 
     /// The event timelines are used in rotation.
     pub fn next_event_timeline(&self) -> u8 {
-        let turn = self.events.replace(self.events.get().wrapping_add(1))
-            % (EVENT_TIMELINES.end - EVENT_TIMELINES.start);
+        let count = self.event_count.get();
+        self.event_count.set(count.wrapping_add(1));
+        let turn = count % (EVENT_TIMELINES.end - EVENT_TIMELINES.start);
         (EVENT_TIMELINES.start + turn).to_le_bytes()[0]
     }
 
     /// Sends a transport command by the control queue, and waits until the host has acted on it.
     pub fn submit(&self, body: &impl Body) -> Result<()> {
-        let ticket = self.transport.submit(0, &command(ObjectId::NULL, body))?;
-        self.adapter().wait(ticket)?.check().map(drop)
+        let bytes = command(ObjectId::NULL, body);
+        let request = self.transport.submit(COMMAND_TIMELINE, &bytes)?;
+        self.adapter().wait(request)?.check()?;
+        Ok(())
     }
 
-    /// What the kernel does when the process ends. If its rings are still there, it was killed.
+    /// Does what the kernel does when the process ends. A process that still has rings was killed.
     pub fn end(&self) -> Result<()> {
-        self.runtime.get().map_or(Ok(()), GuestDevice::destroy)?;
+        if let Some(runtime) = self.runtime.get() {
+            runtime.destroy()?;
+        }
         self.transport.destroy()
     }
 }

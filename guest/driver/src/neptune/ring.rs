@@ -1,4 +1,9 @@
-//! The guest's half of a ring.
+//! The guest's half of a ring: a circular buffer in shared memory that carries commands to the
+//! host.
+//!
+//! The guest writes commands and advances the tail. A host thread runs them and advances the head.
+//! The guest only needs a doorbell, and so a VM exit, when that thread has said that it is idle.
+//! Replies, and commands that are too large for the buffer, travel in blobs of their own.
 
 use alloc::rc::Rc;
 use alloc::vec::Vec;
@@ -16,55 +21,47 @@ use despina_wire::neptune::{
 };
 use zerocopy::IntoBytes;
 
-use super::Process;
+use super::encode::{append_command, command};
+use super::process::{COMMAND_TIMELINE, Process};
 use crate::kernel::Shmem;
-use crate::{Error, Result, size_u32};
+use crate::size::size_u32;
+use crate::{Error, Result};
 
+// The layout of a ring's blob, which the guest chooses. The words that the two sides write are in
+// different cache lines. An extra region follows the buffer.
 const HEAD: usize = 0;
 const TAIL: usize = 64;
 const STATUS: usize = 128;
 const WORKAROUNDS: usize = 160;
 const BUFFER: usize = 192;
+const EXTRA_SIZE: usize = 4;
+
+/// The size of the reply pool, and the least size of the upload pool.
 const POOL_SIZE: usize = 1 << 20;
-/// For the reply to a call whose caller names no size. A real guest works it out from the
-/// arguments.
-const REPLY_WINDOW: usize = 16 << 10;
-
+/// The room for the reply to any call. A real guest works it out from the arguments.
+const REPLY_WINDOW_SIZE: usize = 16 << 10;
 /// Most replies fit in this many words.
-const SHORT_REPLY: usize = 16;
+const SHORT_REPLY_WORDS: usize = 16;
+/// Commands of up to this size go into even the smallest ring directly.
+const MIN_DIRECT_SIZE: usize = 256;
 
-/// A transport command's bytes.
-pub fn command(object: ObjectId, body: &impl Body) -> Vec<u8> {
-    append_command(Vec::new(), object, body)
-}
-
-fn append_command<B: Body>(mut bytes: Vec<u8>, object: ObjectId, body: &B) -> Vec<u8> {
-    let header = Header {
-        kind: B::TYPE,
-        object,
-        ..Header::default()
-    };
-    encode_command(&mut bytes, header, |bytes| {
-        bytes.extend_from_slice(body.as_bytes())
-    });
-    bytes
-}
-
+/// A ring, with its pools.
 pub struct Ring {
     pub process: Rc<Process>,
     pub id: RingId,
     pub shmem: Shmem,
     buffer_size: usize,
     tail: Seqno,
+    /// Counts the times that the ring has waited for the control queue.
     queue_seqno: Seqno,
-    replies: Shmem,
-    uploads: Option<Shmem>,
-    /// Empty, and kept for its capacity.
-    encoded: Vec<u8>,
+    reply_pool: Shmem,
+    upload_pool: Option<Shmem>,
+    /// Commands are encoded here. The vector is empty between them, and is kept for its capacity.
+    scratch: Vec<u8>,
 }
 
 impl Ring {
-    /// That of the only ring of a process that has one.
+    /// The size of a process's first ring.
     pub const PRIMARY_SIZE: usize = 2 << 20;
     pub const REPLY_POOL_SIZE: usize = POOL_SIZE;
 
@@ -72,35 +69,35 @@ impl Ring {
         Self::with(process, buffer_size, |_| ())
     }
 
-    /// `adjust` may change the ring's timing.
+    /// Creates a ring whose timing `adjust` may change.
     pub fn with(
         process: &Rc<Process>,
         buffer_size: usize,
         adjust: impl FnOnce(&mut CreateRing),
     ) -> Result<Self> {
-        let (id, shmem) = (
-            process.new_ring_id(),
-            process.transport.shmem(BUFFER + buffer_size + 4)?,
-        );
+        let id = process.new_ring_id();
+        let shmem = process.transport.shmem(BUFFER + buffer_size + EXTRA_SIZE)?;
         let mut layout = Self::layout(id, &shmem, buffer_size);
         adjust(&mut layout);
         process.submit(&layout)?;
-        let (tail, queue_seqno, uploads, encoded) = Default::default();
+
         let mut ring = Self {
             process: process.clone(),
             id,
             shmem,
             buffer_size,
-            tail,
-            queue_seqno,
-            replies: shmem,
-            uploads,
-            encoded,
+            tail: Seqno::default(),
+            queue_seqno: Seqno::default(),
+            // Making a pool takes a working ring, so the real one comes next.
+            reply_pool: shmem,
+            upload_pool: None,
+            scratch: Vec::new(),
         };
-        ring.replies = ring.new_pool(POOL_SIZE)?;
+        ring.reply_pool = ring.new_pool(POOL_SIZE)?;
         Ok(ring)
     }
 
+    /// Makes the command that creates a ring in a blob.
     pub fn layout(ring: RingId, shmem: &Shmem, buffer_size: usize) -> CreateRing {
         CreateRing {
             ring,
@@ -111,7 +108,7 @@ impl Ring {
             buffer_offset: size_u32(BUFFER),
             buffer_size: size_u32(buffer_size),
             extra_offset: size_u32(BUFFER + buffer_size),
-            extra_size: 4,
+            extra_size: size_u32(EXTRA_SIZE),
             idle_timeout_ns: 1_000_000,
             heartbeat_period_us: 3_000_000,
             workaround_offset: size_u32(WORKAROUNDS),
@@ -129,9 +126,11 @@ impl Ring {
             padding: 0,
         };
         self.post(ObjectId::NULL, &WaitVqSeqno { mark })?;
-        self.process.submit(&SubmitVqSeqno { mark }).map(|()| pool)
+        self.process.submit(&SubmitVqSeqno { mark })?;
+        Ok(pool)
     }
 
+    /// How far the host has got.
     pub fn head(&self) -> Seqno {
         Seqno(self.shmem.memory.u32_at(HEAD).load(Ordering::Acquire))
     }
@@ -149,14 +148,15 @@ impl Ring {
         RingStatus(self.shmem.memory.u32_at(STATUS).load(Ordering::Acquire))
     }
 
+    /// Waits until the head has reached `seqno`, or the host has marked the ring as fatal.
     pub fn wait_for(&self, seqno: Seqno) -> Result<()> {
-        self.process
-            .adapter()
-            .platform()
-            .wait(|| match self.head().has_reached(seqno) {
-                false if self.status().contains(RingStatus::FATAL) => Err(Error::ContextLost),
-                has_reached => Ok(has_reached.then_some(())),
-            })
+        self.process.adapter().platform().wait_until(|| {
+            let has_reached = self.head().has_reached(seqno);
+            if !has_reached && self.status().contains(RingStatus::FATAL) {
+                return Err(Error::ContextLost);
+            }
+            Ok(has_reached)
+        })
     }
 
     /// Waits until the host has run everything.
@@ -167,8 +167,11 @@ impl Ring {
     /// Puts commands in the ring without ringing the doorbell.
     pub fn publish(&mut self, commands: &[u8]) -> Result<()> {
         let end = self.tail.after(size_u32(commands.len()));
+        // There is room once the head is no more than one buffer behind the new tail.
         self.wait_for(Seqno(end.0.wrapping_sub(size_u32(self.buffer_size))))?;
-        let (memory, start) = (&self.shmem.memory, self.tail.0 as usize % self.buffer_size);
+
+        let memory = &self.shmem.memory;
+        let start = self.tail.0 as usize % self.buffer_size;
         let (before_wrap, after_wrap) =
             commands.split_at(commands.len().min(self.buffer_size - start));
         memory.write(BUFFER + start, before_wrap);
@@ -180,32 +183,44 @@ impl Ring {
 
     /// Sends whole commands. Large ones go through the upload pool, and are waited for.
     pub fn write(&mut self, commands: &[u8]) -> Result<()> {
-        if commands.len() > (self.buffer_size / 16).max(256) {
+        if commands.len() > (self.buffer_size / 16).max(MIN_DIRECT_SIZE) {
             return self.write_indirectly(commands);
         }
         self.publish(commands)?;
+
+        // The host sets IDLE and then looks at the tail once more. With a full fence on both sides,
+        // at least one of them sees what the other wrote.
         fence(Ordering::SeqCst);
         if self.status().contains(RingStatus::IDLE) {
-            let doorbell = self
-                .process
-                .transport
-                .submit(0, &command(ObjectId::NULL, &NotifyRing { ring: self.id }))?;
-            self.process.adapter().forget(doorbell);
+            self.notify()?;
         }
         Ok(())
     }
 
-    fn write_indirectly(&mut self, commands: &[u8]) -> Result<()> {
-        let pool = match self
-            .uploads
-            .take_if(|pool| pool.memory.size() >= commands.len())
+    /// Rings the doorbell.
+    fn notify(&self) -> Result<()> {
+        let bytes = command(ObjectId::NULL, &NotifyRing { ring: self.id });
+        let request = self.process.transport.submit(COMMAND_TIMELINE, &bytes)?;
+        self.process.adapter().forget(request);
+        Ok(())
+    }
+
+    /// Returns the upload pool, after replacing it if it is smaller than `size`.
+    fn upload_pool(&mut self, size: usize) -> Result<Shmem> {
+        if let Some(pool) = self.upload_pool
+            && pool.memory.size() >= size
         {
-            Some(pool) => pool,
-            None => self.new_pool(commands.len().next_power_of_two().max(POOL_SIZE))?,
-        };
-        self.uploads.replace(pool).map_or(Ok(()), |outgrown| {
-            self.process.transport.close(outgrown.resource)
-        })?;
+            return Ok(pool);
+        }
+        let pool = self.new_pool(size.next_power_of_two().max(POOL_SIZE))?;
+        if let Some(outgrown) = self.upload_pool.replace(pool) {
+            self.process.transport.close(outgrown.resource)?;
+        }
+        Ok(pool)
+    }
+
+    fn write_indirectly(&mut self, commands: &[u8]) -> Result<()> {
+        let pool = self.upload_pool(commands.len())?;
         pool.memory.write(0, commands);
         let stream = BlobRange {
             blob: pool.resource,
@@ -220,7 +235,7 @@ impl Ring {
     /// Names the window for the next replies: the start of the pool.
     pub fn set_reply_window(&mut self, size: usize) -> Result<()> {
         let window = BlobRange {
-            blob: self.replies.resource,
+            blob: self.reply_pool.resource,
             offset: 0,
             size: size_u32(size),
             padding: 0,
@@ -232,19 +247,20 @@ impl Ring {
     /// echoed type.
     pub fn exchange(&mut self, command: &[u8], window_size: usize) -> Result<Vec<u32>> {
         let mut command = command.to_vec();
-        command[mem::offset_of!(Header, flags)..][..4]
-            .copy_from_slice(CommandFlags::REPLY.as_bytes());
+        let flags = &mut command[mem::offset_of!(Header, flags)..][..size_of::<CommandFlags>()];
+        flags.copy_from_slice(CommandFlags::REPLY.as_bytes());
         self.set_reply_window(window_size)?;
         self.write(&command)?;
+
         let kind = CommandType(command.first_chunk().copied().map_or(0, u32::from_le_bytes));
-        self.await_reply(kind, &mut alloc::vec![0; window_size / 4])
-            .map(<[u32]>::to_vec)
+        let mut window = alloc::vec![0; window_size / size_of::<u32>()];
+        Ok(self.await_reply(kind, &mut window)?.to_vec())
     }
 
     /// Copies the start of the window, and returns what follows the echoed type.
     fn await_reply<'a>(&self, kind: CommandType, words: &'a mut [u32]) -> Result<&'a [u32]> {
         self.drain()?;
-        self.replies.memory.read(0, words.as_mut_bytes());
+        self.reply_pool.memory.read(0, words.as_mut_bytes());
         words
             .strip_prefix(&[kind.0])
             .ok_or(Error::Device("replied to another command"))
@@ -252,20 +268,23 @@ impl Ring {
 
     /// Sends a transport command that has no reply.
     pub fn post(&mut self, object: ObjectId, body: &impl Body) -> Result<()> {
-        let bytes = append_command(mem::take(&mut self.encoded), object, body);
+        let mut bytes = mem::take(&mut self.scratch);
+        append_command(&mut bytes, object, body);
         self.write_and_recycle(bytes)
     }
 
     fn write_and_recycle(&mut self, mut commands: Vec<u8>) -> Result<()> {
         let sent = self.write(&commands);
         commands.clear();
-        self.encoded = commands;
+        self.scratch = commands;
         sent
     }
 
     /// Sends a transport command whose reply is only a result.
     pub fn request(&mut self, object: ObjectId, body: &impl Body) -> Result<HResult> {
-        Ok(HResult(self.exchange(&command(object, body), 8)?[0]))
+        let window_size = size_of::<CommandType>() + size_of::<HResult>();
+        let reply = self.exchange(&command(object, body), window_size)?;
+        Ok(HResult(reply[0]))
     }
 
     /// Releases an object, once the other rings have passed their marks.
@@ -288,7 +307,7 @@ impl Ring {
         flags: CommandFlags,
         call: &C,
     ) -> Result<()> {
-        let mut bytes = mem::take(&mut self.encoded);
+        let mut bytes = mem::take(&mut self.scratch);
         let header = Header {
             kind: C::TYPE,
             flags,
@@ -301,7 +320,7 @@ impl Ring {
         self.write_and_recycle(bytes)
     }
 
-    /// Makes a call without asking for its reply.
+    /// Makes an asynchronous call, which has no reply.
     pub fn send<'a, C: Call<'a>>(
         &mut self,
         target: Id<impl Is<C::Target>>,
@@ -310,30 +329,37 @@ impl Ring {
         self.write_call(target.erase(), CommandFlags::empty(), call)
     }
 
-    /// Makes a call and waits for its reply.
+    /// Makes a synchronous call, and returns its reply.
     pub fn ask<'a, C: Call<'a>>(
         &mut self,
         target: Id<impl Is<C::Target>>,
         call: &C,
     ) -> Result<C::Reply> {
-        self.set_reply_window(REPLY_WINDOW)?;
+        self.set_reply_window(REPLY_WINDOW_SIZE)?;
         self.write_call(target.erase(), CommandFlags::REPLY, call)?;
-        let read = |words: &mut [u32]| {
-            Ok(<C::Reply>::decode(&mut Reader::in_version(
-                self.await_reply(C::TYPE, words)?,
-                self.process.version,
-            ))?)
+
+        let decode = |window: &mut [u32]| -> Result<C::Reply> {
+            let words = self.await_reply(C::TYPE, window)?;
+            let mut reader = Reader::in_version(words, self.process.version);
+            Ok(<C::Reply>::decode(&mut reader)?)
         };
-        read(&mut [0; SHORT_REPLY]).or_else(|_: Error| read(&mut alloc::vec![0; REPLY_WINDOW / 4]))
+        // Copying the whole window is slow, so its start is tried first.
+        match decode(&mut [0; SHORT_REPLY_WORDS]) {
+            Ok(reply) => Ok(reply),
+            Err(_) => decode(&mut alloc::vec![0; REPLY_WINDOW_SIZE / size_of::<u32>()]),
+        }
     }
 
-    /// The host first runs what is in the ring.
+    /// Destroys the ring and frees its blobs. The host first runs what is in the ring.
     pub fn destroy(self) -> Result<()> {
         self.process.submit(&DestroyRing { ring: self.id })?;
-        let blobs = [Some(self.shmem), Some(self.replies), self.uploads];
-        blobs
-            .iter()
-            .flatten()
-            .try_for_each(|blob| self.process.transport.close(blob.resource))
+
+        let transport = &self.process.transport;
+        transport.close(self.shmem.resource)?;
+        transport.close(self.reply_pool.resource)?;
+        if let Some(pool) = self.upload_pool {
+            transport.close(pool.resource)?;
+        }
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! What differs by CPU.
+//! Register access and power-off, which differ by CPU.
 //!
 //! Registers are accessed with plain loads and stores. On ARM64 the compiler might choose other
 //! forms, for which the CPU does not tell a hypervisor what to do.
@@ -11,7 +11,7 @@ use despina_test_image::BootInfo;
 /// The address is that of a device's register of this size.
 pub(crate) unsafe fn read_register(address: u64, size: usize) -> u32 {
     let value: u32;
-    // SAFETY: the caller promises it.
+    // SAFETY: the caller promises that a register of this size is at the address.
     #[cfg(target_arch = "x86_64")]
     unsafe {
         match size {
@@ -20,7 +20,7 @@ pub(crate) unsafe fn read_register(address: u64, size: usize) -> u32 {
             _ => asm!("mov {:e}, [{}]", out(reg) value, in(reg) address),
         }
     }
-    // SAFETY: the caller promises it.
+    // SAFETY: the caller promises that a register of this size is at the address.
     #[cfg(target_arch = "aarch64")]
     unsafe {
         match size {
@@ -35,7 +35,7 @@ pub(crate) unsafe fn read_register(address: u64, size: usize) -> u32 {
 /// # Safety
 /// As for [`read_register`].
 pub(crate) unsafe fn write_register(address: u64, size: usize, value: u32) {
-    // SAFETY: the caller promises it.
+    // SAFETY: the caller promises that a register of this size is at the address.
     #[cfg(target_arch = "x86_64")]
     unsafe {
         match size {
@@ -44,7 +44,7 @@ pub(crate) unsafe fn write_register(address: u64, size: usize, value: u32) {
             _ => asm!("mov [{}], {:e}", in(reg) address, in(reg) value),
         }
     }
-    // SAFETY: the caller promises it.
+    // SAFETY: the caller promises that a register of this size is at the address.
     #[cfg(target_arch = "aarch64")]
     unsafe {
         match size {
@@ -57,10 +57,12 @@ pub(crate) unsafe fn write_register(address: u64, size: usize, value: u32) {
 
 #[cfg(target_arch = "x86_64")]
 pub(crate) fn power_off(info: &BootInfo) -> ! {
-    const ENTER_S5: u32 = 1 << 5 | 5 << 2;
+    // The fields of ACPI's sleep control register.
+    const SLP_EN: u32 = 1 << 5;
+    const SLP_TYP_S5: u32 = 5 << 2;
     loop {
         // SAFETY: the host says that the register is there.
-        unsafe { write_register(info.sleep_control, 1, ENTER_S5) };
+        unsafe { write_register(info.sleep_control, 1, SLP_EN | SLP_TYP_S5) };
     }
 }
 

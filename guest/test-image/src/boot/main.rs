@@ -27,9 +27,12 @@ use linked_list_allocator::LockedHeap;
 #[global_allocator]
 static HEAP: LockedHeap = LockedHeap::empty();
 
-/// For the panic handler.
+/// The panic handler finds the serial port through this.
 static BOOT_INFO: AtomicPtr<BootInfo> = AtomicPtr::new(ptr::null_mut());
 
+const PAGE_SIZE: usize = 4096;
+
+/// The virtual machine, as the host has described it.
 #[derive(Clone, Copy)]
 struct Machine(&'static BootInfo);
 
@@ -52,20 +55,21 @@ impl Platform for Machine {
     }
 
     fn write(&self, address: u64, size: usize, value: u32) {
-        // SAFETY: as above.
+        // SAFETY: the drivers only name registers.
         unsafe { cpu::write_register(address, size, value) };
     }
 
     fn allocate(&self, size: usize) -> Option<u64> {
-        let layout = Layout::from_size_align(size.max(1), 4096).ok()?;
+        let layout = Layout::from_size_align(size.max(1), PAGE_SIZE).ok()?;
         // SAFETY: the size is not zero.
-        NonNull::new(unsafe { alloc_zeroed(layout) })
-            .map(|start| start.as_ptr().expose_provenance() as u64)
+        let start = NonNull::new(unsafe { alloc_zeroed(layout) })?;
+        Some(start.as_ptr().expose_provenance() as u64)
     }
 
     fn memory(&self, address: u64, size: usize) -> Option<Memory> {
+        let start = NonNull::new(pointer(address))?;
         // SAFETY: everything is mapped for good, and the drivers only name pages that are theirs.
-        NonNull::new(pointer(address)).map(|start| unsafe { Memory::new(start, size) })
+        Some(unsafe { Memory::new(start, size) })
     }
 
     fn take_interrupt(&self) -> Option<Interrupt> {
@@ -81,20 +85,21 @@ impl Platform for Machine {
 
 impl Write for Machine {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        text.bytes()
-            .for_each(|byte| self.write(self.0.serial, 1, byte.into()));
+        for byte in text.bytes() {
+            self.write(self.0.serial, 1, byte.into());
+        }
         Ok(())
     }
 }
 
 impl Machine {
-    fn say(mut self, line: fmt::Arguments<'_>) {
+    fn print_line(mut self, line: fmt::Arguments<'_>) {
         // The serial port takes everything.
         let _ = writeln!(self, "{line}");
     }
 
     fn fail(self, cause: fmt::Arguments<'_>) -> ! {
-        self.say(format_args!("{}{cause}", Message::Failed("")));
+        self.print_line(format_args!("{}{cause}", Message::Failed("")));
         cpu::power_off(self.0)
     }
 }
@@ -103,12 +108,12 @@ impl Machine {
 extern "C" fn _start(info: &'static BootInfo) -> ! {
     BOOT_INFO.store(ptr::from_ref(info).cast_mut(), Ordering::Relaxed);
     let machine = Machine(info);
-    machine.say(format_args!("the test image has started"));
+    machine.print_line(format_args!("the test image has started"));
     let [start, end] = info.heap.map(pointer);
     // SAFETY: the host sets this memory aside for the heap.
     unsafe { HEAP.lock().init(start, end.addr() - start.addr()) };
 
-    let mut tell = |message: Message<'_>| machine.say(format_args!("{message}"));
+    let mut tell = |message: Message<'_>| machine.print_line(format_args!("{message}"));
     let outcome = match info.task {
         Task::Scene => despina_test_image::run(
             info.scene,
@@ -117,15 +122,10 @@ extern "C" fn _start(info: &'static BootInfo) -> ! {
             Delivery::Polling,
             &mut tell,
         ),
-        Task::Script => {
-            let [start, end] = info.script.map(pointer);
-            // SAFETY: the host has put whole words there, and nothing writes to them.
-            let words = unsafe {
-                core::slice::from_raw_parts(start.cast(), (end.addr() - start.addr()) / 4)
-            };
-            let script = Script::from_words(words).ok_or(Failure::Check("the script is cut short"));
-            script.and_then(|script| script.play(Rc::new(machine), &mut tell))
-        }
+        Task::Script => match Script::from_words(script_words(info)) {
+            Some(script) => script.play(Rc::new(machine), &mut tell),
+            None => Err(Failure::Check("the script is cut short")),
+        },
         Task::Nothing => loop {
             core::hint::spin_loop();
         },
@@ -136,9 +136,16 @@ extern "C" fn _start(info: &'static BootInfo) -> ! {
     }
 }
 
+fn script_words(info: &BootInfo) -> &'static [u32] {
+    let [start, end] = info.script.map(pointer);
+    let count = (end.addr() - start.addr()) / size_of::<u32>();
+    // SAFETY: the host has put whole words there, and nothing writes to them.
+    unsafe { core::slice::from_raw_parts(start.cast(), count) }
+}
+
 #[panic_handler]
 fn panic(panic: &core::panic::PanicInfo<'_>) -> ! {
-    // SAFETY: it is stored before anything can panic, and lives for ever.
+    // SAFETY: the boot information is stored before anything can panic, and lives for ever.
     let machine = Machine(unsafe { &*BOOT_INFO.load(Ordering::Relaxed) });
     match panic.location() {
         Some(location) => machine.fail(format_args!("a panic at {location}: {}", panic.message())),

@@ -16,11 +16,12 @@ unsafe extern "C" fn memcpy(to: *mut u8, from: *const u8, size: usize) -> *mut u
     // SAFETY: the caller passes two ranges of that size.
     unsafe {
         for at in (0..words).step_by(size_of::<Word>()) {
-            to.add(at)
-                .cast::<Word>()
-                .write_volatile(from.add(at).cast::<Word>().read_volatile());
+            let word = from.add(at).cast::<Word>().read_volatile();
+            to.add(at).cast::<Word>().write_volatile(word);
         }
-        (words..size).for_each(|at| to.add(at).write_volatile(from.add(at).read_volatile()));
+        for at in words..size {
+            to.add(at).write_volatile(from.add(at).read_volatile());
+        }
     }
     to
 }
@@ -32,9 +33,13 @@ unsafe extern "C" fn memmove(to: *mut u8, from: *const u8, size: usize) -> *mut 
     unsafe {
         let copy = |at: usize| to.add(at).write_volatile(from.add(at).read_volatile());
         if to.cast_const() < from {
-            (0..size).for_each(copy)
+            for at in 0..size {
+                copy(at);
+            }
         } else {
-            (0..size).rev().for_each(copy)
+            for at in (0..size).rev() {
+                copy(at);
+            }
         }
     }
     to
@@ -42,29 +47,33 @@ unsafe extern "C" fn memmove(to: *mut u8, from: *const u8, size: usize) -> *mut 
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memset(to: *mut u8, value: c_int, size: usize) -> *mut u8 {
-    let (byte, words) = (value.to_le_bytes()[0], size - size % size_of::<Word>());
+    let byte = value.to_le_bytes()[0];
+    let word = Word(u64::from_ne_bytes([byte; 8]));
+    let words = size - size % size_of::<Word>();
     // SAFETY: the caller passes a range of that size.
     unsafe {
         for at in (0..words).step_by(size_of::<Word>()) {
-            to.add(at)
-                .cast::<Word>()
-                .write_volatile(Word(u64::from_ne_bytes([byte; 8])));
+            to.add(at).cast::<Word>().write_volatile(word);
         }
-        (words..size).for_each(|at| to.add(at).write_volatile(byte));
+        for at in words..size {
+            to.add(at).write_volatile(byte);
+        }
     }
     to
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, size: usize) -> c_int {
-    // SAFETY: the caller passes two ranges of that size.
-    let difference = |at: usize| unsafe {
-        c_int::from(left.add(at).read_volatile()) - c_int::from(right.add(at).read_volatile())
-    };
-    (0..size)
-        .map(difference)
-        .find(|&difference| difference != 0)
-        .unwrap_or(0)
+    for at in 0..size {
+        // SAFETY: the caller passes two ranges of that size.
+        let difference = unsafe {
+            c_int::from(left.add(at).read_volatile()) - c_int::from(right.add(at).read_volatile())
+        };
+        if difference != 0 {
+            return difference;
+        }
+    }
+    0
 }
 
 #[unsafe(no_mangle)]

@@ -1,4 +1,6 @@
-//! Lit, textured, depth-tested boxes.
+//! The cubes scene: lit, textured, depth-tested boxes.
+//!
+//! This file draws `world` with Direct3D, and `reference` checks the picture without it.
 
 mod reference;
 mod world;
@@ -15,8 +17,8 @@ use despina_wire::neptune::types::{
     SamplerDesc, Texture2dDesc, TextureAddressMode, Usage,
 };
 use despina_wire::neptune::{Blob, Id};
-pub use reference::{Mismatch, check};
-use zerocopy::IntoBytes;
+pub use reference::check;
+use zerocopy::{Immutable, IntoBytes};
 
 use self::world::{Solid, Vector, inverse, minus, rotate};
 use crate::pipeline::Pipeline;
@@ -26,13 +28,34 @@ const VERTEX_SHADER: &[u8] = include_bytes!("../../shaders/cubes.box_vs.dxbc");
 const PIXEL_SHADER: &[u8] = include_bytes!("../../shaders/cubes.box_ps.dxbc");
 const SIZE: [u32; 2] = [960, 600];
 const INDICES_PER_BOX: u32 = 36;
-/// A position and a normal.
 const VERTEX_SIZE: u32 = 24;
-const CLEAR_DEPTH: u32 = 1;
+const NORMAL_OFFSET: u32 = 12;
+const D3D11_CLEAR_DEPTH: u32 = 1;
+/// No event is armed on this timeline, so a fence on it never retires.
+const UNARMED_TIMELINE: u8 = 63;
 
-/// The shaders' constant buffer.
-type Constants = [[f32; 4]; 11];
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+struct Vertex {
+    position: Vector,
+    normal: Vector,
+}
 
+/// The constant buffer of `cubes.hlsl`.
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+struct Constants {
+    to_clip: [[f32; 4]; 4],
+    to_world: [[f32; 4]; 3],
+    half_size: [f32; 4],
+    tint: [f32; 4],
+    /// The direction of the light, and the ambient brightness.
+    light: [f32; 4],
+    /// The colour of the fog, and one over the depth at which it hides everything.
+    fog: [f32; 4],
+}
+
+/// Draws one frame, shows it and checks it. Returns the message that says that it passed.
 pub(crate) fn run(
     adapter: &Rc<Adapter>,
     sabotage: Sabotage,
@@ -41,9 +64,10 @@ pub(crate) fn run(
     let mut device = Device::new(&Process::start(adapter)?)?;
     tell(Message::Progress("Direct3D 11 has started"));
     if sabotage == Sabotage::Hang {
-        // A fence with no event.
-        adapter.wait(device.process().transport.submit(63, &[])?)?;
+        let fence = device.process().transport.submit(UNARMED_TIMELINE, &[])?;
+        adapter.wait(fence)?;
     }
+
     let [width, height] = SIZE;
     let desc = texture_desc(
         width,
@@ -69,11 +93,14 @@ pub(crate) fn run(
     } else {
         primary
     };
-    adapter.wait(adapter.flip(&shown.for_kernel())?)?.check()?;
+    let flip = adapter.flip(&shown.as_allocation())?;
+    adapter.wait(flip)?.check()?;
+
+    let (_, bytes) = device.read_texture(primary.id)?;
     let pixels = Pixels {
         width,
         height,
-        bytes: &device.read_texture(primary.id)?.1,
+        bytes: &bytes,
     };
     check(pixels)?;
     Ok(Message::Passed {
@@ -92,10 +119,9 @@ impl Cubes {
     pub(crate) fn new(device: &mut Device, size: [u32; 2]) -> despina_driver::Result<Self> {
         bind_mesh(device)?;
         bind_tiles(device)?;
-        let (vertex_shader, pixel_shader) = (
-            device.vertex_shader(VERTEX_SHADER)?,
-            device.pixel_shader(PIXEL_SHADER)?,
-        );
+
+        let vertex_shader = device.vertex_shader(VERTEX_SHADER)?;
+        let pixel_shader = device.pixel_shader(PIXEL_SHADER)?;
         device.run(&context::VSSetShader {
             vertex_shader,
             ..Default::default()
@@ -104,14 +130,10 @@ impl Cubes {
             pixel_shader,
             ..Default::default()
         })?;
-        let resource = device
-            .texture(&texture_desc(
-                size[0],
-                size[1],
-                Format::D32_FLOAT,
-                BindFlags::DEPTH_STENCIL,
-            ))?
-            .upcast();
+
+        let [width, height] = size;
+        let desc = texture_desc(width, height, Format::D32_FLOAT, BindFlags::DEPTH_STENCIL);
+        let resource = device.texture(&desc)?.upcast();
         let depth = device.create(|view| device::CreateDepthStencilView {
             resource,
             desc: None,
@@ -135,10 +157,9 @@ impl Cubes {
             color_rgba: with_w(world::FOG, 1.0),
         })?;
         if !self.depth.is_null() {
-            let depth_stencil_view = self.depth;
             device.run(&context::ClearDepthStencilView {
-                depth_stencil_view,
-                clear_flags: CLEAR_DEPTH,
+                depth_stencil_view: self.depth,
+                clear_flags: D3D11_CLEAR_DEPTH,
                 depth: 1.0,
                 stencil: 0,
             })?;
@@ -154,27 +175,30 @@ impl Cubes {
     }
 
     fn constants_for(&self, solid: &Solid) -> Constants {
-        let (to_eye, to_local) = (inverse(&world::EYE_TO_WORLD), inverse(&solid.to_world));
+        let to_eye = inverse(&world::EYE_TO_WORLD);
+        let to_local = inverse(&solid.to_world);
         let centre = rotate(&to_eye, minus(solid.centre, world::EYE));
-        let [x, y, w] = [0, 1, 2].map(|axis| with_w(rotate(&to_local, to_eye[axis]), centre[axis]));
+        // Each row takes a point of the box to one of its coordinates as the eye sees it.
+        let eye_row = |axis: usize| with_w(rotate(&to_local, to_eye[axis]), centre[axis]);
         let scaled = |row: [f32; 4], factor: f32| row.map(|value| value * factor);
+
+        // A perspective projection, with depths from 0 at the near plane to 1 at the far one.
+        let [width, height] = self.size;
         let depth_scale = world::FAR / (world::FAR - world::NEAR);
+        let x = scaled(eye_row(0), world::ZOOM * height as f32 / width as f32);
+        let y = scaled(eye_row(1), world::ZOOM);
+        let w = eye_row(2);
         let mut z = scaled(w, depth_scale);
         z[3] -= world::NEAR * depth_scale;
-        let [world_x, world_y, world_z] = solid.to_world.map(|row| with_w(row, 0.0));
-        [
-            scaled(x, world::ZOOM * self.size[1] as f32 / self.size[0] as f32),
-            scaled(y, world::ZOOM),
-            z,
-            w,
-            world_x,
-            world_y,
-            world_z,
-            with_w(solid.half_size, 0.0),
-            with_w(solid.tint, 1.0),
-            with_w(world::TOWARDS_LIGHT, world::AMBIENT),
-            with_w(world::FOG, 1.0 / world::FOG_DEPTH),
-        ]
+
+        Constants {
+            to_clip: [x, y, z, w],
+            to_world: solid.to_world.map(|row| with_w(row, 0.0)),
+            half_size: with_w(solid.half_size, 0.0),
+            tint: with_w(solid.tint, 1.0),
+            light: with_w(world::TOWARDS_LIGHT, world::AMBIENT),
+            fog: with_w(world::FOG, 1.0 / world::FOG_DEPTH),
+        }
     }
 }
 
@@ -182,17 +206,26 @@ fn with_w([x, y, z]: Vector, w: f32) -> [f32; 4] {
     [x, y, z, w]
 }
 
-/// A box from -1 to 1, with each face clockwise as seen from outside.
-fn bind_mesh(device: &mut Device) -> despina_driver::Result<()> {
-    let mut vertices = Vec::<[Vector; 2]>::new();
-    for (axis, side) in (0..3).flat_map(|axis| [(axis, 1.0), (axis, -1.0)]) {
-        for (u, v) in [(-1.0, -1.0), (1.0, -1.0), (1.0, 1.0), (-1.0, 1.0)] {
-            let (mut corner, mut normal) = ([side, u * side, v], [side, 0.0, 0.0]);
-            corner.rotate_right(axis);
-            normal.rotate_right(axis);
-            vertices.push([corner, normal]);
+/// Makes the corners of a box from -1 to 1, with each face clockwise as seen from outside.
+fn box_vertices() -> Vec<Vertex> {
+    let mut vertices = Vec::new();
+    for axis in 0..3 {
+        for side in [1.0, -1.0] {
+            for (u, v) in [(-1.0, -1.0), (1.0, -1.0), (1.0, 1.0), (-1.0, 1.0)] {
+                let mut position = [side, u * side, v];
+                let mut normal = [side, 0.0, 0.0];
+                position.rotate_right(axis);
+                normal.rotate_right(axis);
+                vertices.push(Vertex { position, normal });
+            }
         }
     }
+    vertices
+}
+
+/// Sets up the input assembler to draw a box.
+fn bind_mesh(device: &mut Device) -> despina_driver::Result<()> {
+    let vertices = box_vertices();
     let indices: Vec<u16> = (0..6)
         .flat_map(|face| [0, 1, 2, 0, 2, 3].map(|corner| 4 * face + corner))
         .collect();
@@ -229,7 +262,7 @@ fn bind_mesh(device: &mut Device) -> despina_driver::Result<()> {
         ..Default::default()
     };
     let input_layout = device.create(|input_layout| device::CreateInputLayout {
-        input_element_descs: [element("POSITION", 0), element("NORMAL", VERTEX_SIZE / 2)].to_vec(),
+        input_element_descs: [element("POSITION", 0), element("NORMAL", NORMAL_OFFSET)].to_vec(),
         num_elements: 2,
         shader_bytecode_with_input_signature: Blob(VERTEX_SHADER),
         bytecode_length: VERTEX_SHADER.len() as u64,
@@ -238,6 +271,7 @@ fn bind_mesh(device: &mut Device) -> despina_driver::Result<()> {
     device.run(&context::IASetInputLayout { input_layout })
 }
 
+/// Gives the pixel shader its texture and its sampler.
 fn bind_tiles(device: &mut Device) -> despina_driver::Result<()> {
     let side = world::TEXTURE_SIDE;
     let texels: Vec<u8> = (0..side * side)

@@ -2,58 +2,53 @@
 //! draws it.
 
 use super::world::{self, Solid, Vector, dot, inverse, minus, rotate};
-use crate::Pixels;
+use crate::{Mismatch, Pixels};
 
 /// Every third pixel of every third row is checked.
 const STEP: usize = 3;
-/// Out of 255. GPUs filter textures with few bits.
+/// How far a channel may be off, out of 255, as GPUs filter textures with few bits.
 const TOLERANCE: u8 = 6;
 /// A pixel on an edge may go to either side.
 const WRONG_PER_THOUSAND: usize = 3;
 
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "{wrong} of {checked} checked pixels differ; the first, at {at:?}, is {found:?} rather than {expected:?}"
-)]
-pub struct Mismatch {
-    wrong: usize,
-    checked: usize,
-    at: (u32, u32),
-    found: [u8; 3],
-    expected: [u8; 3],
+/// Where a ray from the eye enters a box.
+struct Hit {
+    depth: f32,
+    colour: Vector,
 }
 
+/// Checks that a picture of any size shows the scene.
 pub fn check(pixels: Pixels<'_>) -> Result<(), Mismatch> {
-    let places = || {
-        (0..pixels.height)
-            .step_by(STEP)
-            .flat_map(|y| (0..pixels.width).step_by(STEP).map(move |x| (x, y)))
-    };
-    let mut wrong = places().filter_map(|(x, y)| {
-        let (found, expected) = (pixels.rgb(x, y), colour(x, y, pixels.width, pixels.height));
-        found
-            .iter()
-            .zip(expected)
-            .any(|(found, expected)| found.abs_diff(expected) > TOLERANCE)
-            .then_some(((x, y), found, expected))
-    });
-    let Some((at, found, expected)) = wrong.next() else {
-        return Ok(());
-    };
-    let (wrong, checked) = (1 + wrong.count(), places().count());
-    if wrong * 1000 <= checked * WRONG_PER_THOUSAND {
-        Ok(())
-    } else {
-        Err(Mismatch {
-            wrong,
+    let mut checked = 0;
+    let mut mismatch = None;
+    for y in (0..pixels.height).step_by(STEP) {
+        for x in (0..pixels.width).step_by(STEP) {
+            checked += 1;
+            let found = pixels.rgb(x, y);
+            let expected = colour(x, y, pixels.width, pixels.height);
+            if (0..3).any(|channel| found[channel].abs_diff(expected[channel]) > TOLERANCE) {
+                let first = mismatch.get_or_insert(Mismatch {
+                    wrong: 0,
+                    checked: 0,
+                    at: (x, y),
+                    found,
+                    expected,
+                });
+                first.wrong += 1;
+            }
+        }
+    }
+
+    match mismatch {
+        Some(mismatch) if mismatch.wrong * 1000 > checked * WRONG_PER_THOUSAND => Err(Mismatch {
             checked,
-            at,
-            found,
-            expected,
-        })
+            ..mismatch
+        }),
+        _ => Ok(()),
     }
 }
 
+/// Works out the colour that a pixel should have.
 #[expect(
     clippy::cast_possible_truncation,
     reason = "the level is rounded, and from 0 to 255"
@@ -68,22 +63,26 @@ fn colour(x: u32, y: u32, width: u32, height: u32) -> [u8; 3] {
     let hits = world::SOLIDS
         .iter()
         .filter_map(|solid| hit(solid, direction));
-    let (depth, lit) = hits
-        .min_by(|a, b| a.0.total_cmp(&b.0))
-        .unwrap_or((world::FOG_DEPTH, world::FOG));
+    let nearest = hits.min_by(|a, b| a.depth.total_cmp(&b.depth));
+    let Hit { depth, colour } = nearest.unwrap_or(Hit {
+        depth: world::FOG_DEPTH,
+        colour: world::FOG,
+    });
+
     let haze = (depth / world::FOG_DEPTH).min(1.0);
     [0, 1, 2].map(|channel| {
-        ((lit[channel] + (world::FOG[channel] - lit[channel]) * haze * haze) * 255.0 + 0.5) as u8
+        let level = colour[channel] + (world::FOG[channel] - colour[channel]) * haze * haze;
+        (level * 255.0 + 0.5) as u8
     })
 }
 
-/// The depth at which a ray from the eye enters a box, and the colour there.
-fn hit(solid: &Solid, direction: Vector) -> Option<(f32, Vector)> {
+fn hit(solid: &Solid, direction: Vector) -> Option<Hit> {
     let to_local = inverse(&solid.to_world);
-    let (origin, direction) = (
-        rotate(&to_local, minus(world::EYE, solid.centre)),
-        rotate(&to_local, direction),
-    );
+    let origin = rotate(&to_local, minus(world::EYE, solid.centre));
+    let direction = rotate(&to_local, direction);
+
+    // On each axis the ray crosses a near face (side -1) and a far one (side 1). It enters the box
+    // at the last of the near faces, unless it has already left by a far one.
     let crossing = |axis: usize, side: f32| {
         (side * solid.half_size[axis].copysign(direction[axis]) - origin[axis]) / direction[axis]
     };
@@ -92,6 +91,7 @@ fn hit(solid: &Solid, direction: Vector) -> Option<(f32, Vector)> {
     if depth < world::NEAR || (0..3).any(|axis| crossing(axis, 1.0) < depth) {
         return None;
     }
+
     let mut normal = [0.0; 3];
     normal[axis] = -1.0_f32.copysign(direction[axis]);
     let facing = dot(rotate(&solid.to_world, normal), world::TOWARDS_LIGHT).max(0.0);
@@ -99,10 +99,11 @@ fn hit(solid: &Solid, direction: Vector) -> Option<(f32, Vector)> {
         .map(|next| (axis + next) % 3)
         .map(|axis| (origin[axis] + direction[axis] * depth) * 0.5);
     let brightness = sample(u, v) * (world::AMBIENT + (1.0 - world::AMBIENT) * facing);
-    Some((depth, solid.tint.map(|tint| tint * brightness)))
+    let colour = solid.tint.map(|tint| tint * brightness);
+    Some(Hit { depth, colour })
 }
 
-/// Filters linearly, and wraps.
+/// Samples the texture with linear filtering and wrapping.
 #[expect(
     clippy::cast_possible_truncation,
     reason = "the cast takes the whole part of a small positive number"

@@ -1,7 +1,7 @@
 //! What the scene shows. The GPU and the reference both draw from this.
 
 pub(super) type Vector = [f32; 3];
-/// Rows, whose length is one and which stand at right angles.
+/// A matrix, as rows whose length is one and which stand at right angles.
 pub(super) type Rotation = [Vector; 3];
 
 pub(super) fn dot(a: Vector, b: Vector) -> f32 {
@@ -23,14 +23,10 @@ pub(super) fn minus(a: Vector, b: Vector) -> Vector {
 /// Tips forwards and then turns about the vertical. Each is given as the tangent of half its angle,
 /// which makes the sine and the cosine plain fractions.
 const fn rotation(turn: f32, tip: f32) -> Rotation {
-    let (turn_cos, turn_sin) = (
-        (1.0 - turn * turn) / (1.0 + turn * turn),
-        2.0 * turn / (1.0 + turn * turn),
-    );
-    let (tip_cos, tip_sin) = (
-        (1.0 - tip * tip) / (1.0 + tip * tip),
-        2.0 * tip / (1.0 + tip * tip),
-    );
+    let turn_cos = (1.0 - turn * turn) / (1.0 + turn * turn);
+    let turn_sin = 2.0 * turn / (1.0 + turn * turn);
+    let tip_cos = (1.0 - tip * tip) / (1.0 + tip * tip);
+    let tip_sin = 2.0 * tip / (1.0 + tip * tip);
     [
         [turn_cos, turn_sin * tip_sin, turn_sin * tip_cos],
         [0.0, tip_cos, -tip_sin],
@@ -38,6 +34,7 @@ const fn rotation(turn: f32, tip: f32) -> Rotation {
     ]
 }
 
+/// A box in the scene.
 pub(super) struct Solid {
     pub(super) centre: Vector,
     pub(super) half_size: Vector,
@@ -89,8 +86,9 @@ pub(super) fn texel(x: u32, y: u32) -> u8 {
     let tile = TEXTURE_SIDE / 2;
     let from_groove = [x % tile, y % tile].map(|at| at.min(tile - 1 - at));
     let grey = if x / tile == y / tile { 255 } else { 205 };
-    [grey - 95, grey - 35]
-        .get(from_groove[0].min(from_groove[1]) as usize)
-        .copied()
-        .unwrap_or(grey)
+    match from_groove[0].min(from_groove[1]) {
+        0 => grey - 95,
+        1 => grey - 35,
+        _ => grey,
+    }
 }

@@ -4,7 +4,7 @@ use alloc::rc::Rc;
 use alloc::vec::Vec;
 
 use despina_driver::Result;
-use despina_driver::kernel::{Adapter, BlitEnd, GuestDevice, Surface};
+use despina_driver::kernel::{Adapter, Allocation, GuestDevice, Surface};
 use despina_driver::neptune::{Device, Process, SharedTexture, texture_desc};
 use despina_wire::gpu::{PixelFormat, Rect};
 use despina_wire::neptune::Id;
@@ -13,27 +13,29 @@ use despina_wire::neptune::transport::ExportInfo;
 use despina_wire::neptune::types::{BindFlags, Format};
 use zerocopy::IntoBytes;
 
-use super::canvas::{Canvas, LETTER_HEIGHT};
+use super::canvas::{Canvas, LETTER_HEIGHT, LETTER_WIDTH};
 use super::quads::{Quads, Style};
 use crate::cubes::Cubes;
 use crate::pipeline::Pipeline;
 
 /// Flip model: the compositor samples its back buffer.
-pub(super) struct Flipping {
+pub(super) struct FlipModelApp {
     pub(super) device: Device,
     pub(super) back_buffer: SharedTexture,
     cubes: Cubes,
 }
 
-impl Flipping {
-    pub(super) fn start(adapter: &Rc<Adapter>, Rect { width, height, .. }: Rect) -> Result<Self> {
+impl FlipModelApp {
+    pub(super) fn start(adapter: &Rc<Adapter>, area: Rect) -> Result<Self> {
+        let Rect { width, height, .. } = area;
         let mut device = Device::new(&Process::start(adapter)?)?;
-        let back_buffer = device.shared_texture(&texture_desc(
+        let desc = texture_desc(
             width,
             height,
             Format::B8G8R8A8_UNORM,
             BindFlags::RENDER_TARGET,
-        ))?;
+        );
+        let back_buffer = device.shared_texture(&desc)?;
         Ok(Self {
             cubes: Cubes::new(&mut device, [width, height])?,
             back_buffer,
@@ -56,13 +58,14 @@ impl Flipping {
             .transport
             .submit(process.next_event_timeline(), &[])?;
         process.end()?;
-        process.adapter().wait(fence).map(drop)
+        process.adapter().wait(fence)?;
+        Ok(())
     }
 }
 
 /// Blit model: the kernel copies its back buffer to guest memory, converting it, and the CPU takes
 /// it from there.
-pub(super) struct Blitting {
+pub(super) struct BlitModelApp {
     pub(super) device: Device,
     pub(super) back_buffer: SharedTexture,
     staging: Surface,
@@ -70,16 +73,18 @@ pub(super) struct Blitting {
     fractal: Id<PixelShader>,
 }
 
-impl Blitting {
-    pub(super) fn start(adapter: &Rc<Adapter>, Rect { width, height, .. }: Rect) -> Result<Self> {
+impl BlitModelApp {
+    pub(super) fn start(adapter: &Rc<Adapter>, area: Rect) -> Result<Self> {
+        let Rect { width, height, .. } = area;
         let mut device = Device::new(&Process::start(adapter)?)?;
+        let desc = texture_desc(
+            width,
+            height,
+            Format::R8G8B8A8_UNORM,
+            BindFlags::RENDER_TARGET,
+        );
         Ok(Self {
-            back_buffer: device.shared_texture(&texture_desc(
-                width,
-                height,
-                Format::R8G8B8A8_UNORM,
-                BindFlags::RENDER_TARGET,
-            ))?,
+            back_buffer: device.shared_texture(&desc)?,
             staging: Surface::new(adapter, PixelFormat::B8G8R8X8, width, height)?,
             quads: Quads::new(&mut device)?,
             fractal: device.pixel_shader(include_bytes!("../../shaders/quads.fractal_ps.dxbc"))?,
@@ -92,21 +97,18 @@ impl Blitting {
         let whole = Rect::of_size(self.staging.width, self.staging.height);
         self.quads
             .begin(&mut self.device, self.back_buffer.id, whole)?;
-        self.quads.draw(
-            &mut self.device,
-            self.fractal,
-            whole,
-            Style {
-                colour: [real, imaginary, 0.0, 0.0],
-                ..Style::default()
-            },
-        )?;
+        // The fractal's shader takes the point in place of a colour.
+        let style = Style {
+            colour: [real, imaginary, 0.0, 0.0],
+            ..Style::default()
+        };
+        self.quads
+            .draw(&mut self.device, self.fractal, whole, style)?;
         self.device.finish_frame()?;
-        self.device.process().runtime()?.blit(
-            &self.back_buffer.for_kernel(),
-            &BlitEnd::Paged(self.staging),
-            &[whole],
-        )?;
+
+        let source = self.back_buffer.as_allocation();
+        let runtime = self.device.process().runtime()?;
+        runtime.blit(&source, &Allocation::Paged(self.staging), &[whole])?;
         Ok(self.staging.pixels())
     }
 }
@@ -123,24 +125,26 @@ pub(super) struct Console {
 
 impl Console {
     const MARGIN: u32 = 16;
+    const LINE_HEIGHT: u32 = LETTER_HEIGHT + 10;
+    const BACKGROUND: u32 = 0xff0d_1018;
+    const PROMPT_COLOUR: u32 = 0xff5a_d878;
+    const TEXT_COLOUR: u32 = 0xffc4_cce0;
 
-    pub(super) fn start(adapter: &Rc<Adapter>, Rect { width, height, .. }: Rect) -> Result<Self> {
+    pub(super) fn start(adapter: &Rc<Adapter>, area: Rect) -> Result<Self> {
+        let Rect { width, height, .. } = area;
         let surface = || Surface::new(adapter, PixelFormat::B8G8R8A8, width, height);
-        let (kernel, canvas) = (
-            GuestDevice::new(adapter),
-            Canvas::new(width, height, 0xff0d_1018),
-        );
         let console = Self {
-            kernel,
+            kernel: GuestDevice::new(adapter),
             shadow: surface()?,
             surface: surface()?,
-            canvas,
+            canvas: Canvas::new(width, height, Self::BACKGROUND),
             next_line: Self::MARGIN,
         };
-        console.show(Rect::of_size(width, height)).map(|()| console)
+        console.show(Rect::of_size(width, height))?;
+        Ok(console)
     }
 
-    /// The surface as Triton describes one that was never exported.
+    /// Describes the surface as Triton describes one that was never exported.
     pub(super) fn as_texture(&self) -> SharedTexture {
         let Surface {
             resource,
@@ -167,9 +171,10 @@ impl Console {
 
     pub(super) fn print(&mut self, line: &str) -> Result<()> {
         let y = self.next_line;
-        self.next_line += LETTER_HEIGHT + 10;
-        self.canvas.write(Self::MARGIN, y, 0xff5a_d878, ">");
-        self.canvas.write(Self::MARGIN + 24, y, 0xffc4_cce0, line);
+        self.next_line += Self::LINE_HEIGHT;
+        self.canvas.write(Self::MARGIN, y, Self::PROMPT_COLOUR, ">");
+        self.canvas
+            .write(Self::MARGIN + 2 * LETTER_WIDTH, y, Self::TEXT_COLOUR, line);
         self.show(Rect {
             x: Self::MARGIN,
             y,
@@ -181,8 +186,8 @@ impl Console {
     fn show(&self, dirty: Rect) -> Result<()> {
         self.shadow.backing.write(self.canvas.pixels.as_bytes());
         self.kernel.blit(
-            &BlitEnd::Paged(self.shadow),
-            &BlitEnd::Primary(self.surface),
+            &Allocation::Paged(self.shadow),
+            &Allocation::Primary(self.surface),
             &[dirty],
         )
     }

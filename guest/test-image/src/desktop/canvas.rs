@@ -4,10 +4,18 @@ use alloc::vec::Vec;
 
 /// Each dot is a square of this many pixels.
 const DOT: u32 = 2;
-pub(super) const LETTER_WIDTH: u32 = 6 * DOT;
-pub(super) const LETTER_HEIGHT: u32 = 7 * DOT;
+const GLYPH_COLUMNS: u32 = 5;
+const GLYPH_ROWS: u32 = 7;
+/// A letter's width includes the gap after it.
+pub(super) const LETTER_WIDTH: u32 = (GLYPH_COLUMNS + 1) * DOT;
+pub(super) const LETTER_HEIGHT: u32 = GLYPH_ROWS * DOT;
 
-/// A byte for each row, top row first.
+fn has_dot(glyph: u64, column: u32, row: u32) -> bool {
+    let row_bits = glyph >> (8 * (GLYPH_ROWS - 1 - row));
+    row_bits >> (GLYPH_COLUMNS - 1 - column) & 1 != 0
+}
+
+/// Returns a letter's dots, with a byte for each row and the top row in the highest.
 fn glyph(letter: u8) -> u64 {
     const LETTERS: [u64; 26] = [
         0x0e11111f111111,
@@ -73,14 +81,16 @@ impl Canvas {
         }
     }
 
-    /// The text must fit.
+    /// Draws a line of text, which must fit.
     pub(super) fn write(&mut self, left: u32, top: u32, colour: u32, text: &str) {
         for (letter, left) in text.bytes().zip((left..).step_by(LETTER_WIDTH as usize)) {
-            let places = (0..LETTER_HEIGHT).flat_map(|y| (0..5 * DOT).map(move |x| (x, y)));
-            for (x, y) in
-                places.filter(|(x, y)| glyph(letter) >> (8 * (6 - y / DOT) + 4 - x / DOT) & 1 != 0)
-            {
-                self.pixels[((top + y) * self.width + left + x) as usize] = colour;
+            let glyph = glyph(letter);
+            for y in 0..LETTER_HEIGHT {
+                for x in 0..GLYPH_COLUMNS * DOT {
+                    if has_dot(glyph, x / DOT, y / DOT) {
+                        self.pixels[((top + y) * self.width + left + x) as usize] = colour;
+                    }
+                }
             }
         }
     }

@@ -22,6 +22,8 @@ use crate::pipeline::Pipeline;
 const TITLE_HEIGHT: u32 = 34;
 const BORDER: u32 = 4;
 const BUTTON: u32 = 12;
+const SHADOW_OFFSET: u32 = 12;
+const TITLE_COLOUR: u32 = 0xffd8_def0;
 const SHADOW: Style = Style {
     colour: [0.0, 0.0, 0.0, 0.55],
     radius: 28.0,
@@ -44,7 +46,7 @@ const OPAQUE: Style = Style {
 };
 
 pub(super) struct Window {
-    /// Of its contents, on the screen.
+    /// Where the window's contents are on the screen.
     pub(super) area: Rect,
     texture: Id<Texture2D>,
     contents: Id<ShaderResourceView>,
@@ -99,7 +101,8 @@ impl Compositor {
         })
     }
 
-    /// The old primaries go first, though one of them is still on the screen.
+    /// Makes primaries of a new size. The old ones go first, though one of them is still on the
+    /// screen.
     pub(super) fn set_mode(&mut self, mode: Rect) -> Result<()> {
         for old in core::mem::take(&mut self.primaries) {
             self.device.release(old.id)?;
@@ -131,7 +134,7 @@ impl Compositor {
     ) -> Result<Window> {
         let device = &mut self.device;
         let mut text = Canvas::new(title.bytes().map(|_| LETTER_WIDTH).sum(), LETTER_HEIGHT, 0);
-        text.write(0, 0, 0xffd8_def0, title);
+        text.write(0, 0, TITLE_COLOUR, title);
         let lettering = device.texture(&texture_desc(
             text.width,
             LETTER_HEIGHT,
@@ -139,7 +142,8 @@ impl Compositor {
             BindFlags::SHADER_RESOURCE,
         ))?;
         device.update(lettering, None, text.width * 4, text.pixels.as_bytes())?;
-        let (title, contents) = (device.shader_view(lettering)?, device.shader_view(texture)?);
+        let title = device.shader_view(lettering)?;
+        let contents = device.shader_view(texture)?;
         device.release(lettering)?;
         Ok(Window {
             area,
@@ -163,66 +167,55 @@ impl Compositor {
         self.quads.begin(&mut self.device, primary.id, screen)?;
         self.quads
             .draw(&mut self.device, self.wallpaper, screen, OPAQUE)?;
-        windows
-            .iter()
-            .try_for_each(|window| self.draw_window(window))?;
+        for window in windows {
+            self.draw_window(window)?;
+        }
         self.device.finish_frame()?;
+
         self.primaries.rotate_left(1);
         let adapter = self.device.process().adapter();
-        adapter
-            .wait(adapter.flip(&primary.for_kernel())?)?
-            .check()
-            .map(drop)
+        let flip = adapter.flip(&primary.as_allocation())?;
+        adapter.wait(flip)?.check()?;
+        Ok(())
     }
 
     fn draw_window(&mut self, window: &Window) -> Result<()> {
-        let (
-            device,
-            Rect {
-                x,
-                y,
-                width,
-                height,
-            },
-        ) = (&mut self.device, window.area);
+        let device = &mut self.device;
+        let Rect {
+            x,
+            y,
+            width,
+            height,
+        } = window.area;
+
         let frame = Rect {
             x: x - BORDER,
             y: y - TITLE_HEIGHT,
             width: width + 2 * BORDER,
             height: height + TITLE_HEIGHT + BORDER,
         };
-        self.quads.draw(
-            device,
-            self.panel,
-            Rect {
-                y: frame.y + 12,
-                ..frame
-            },
-            SHADOW,
-        )?;
+        let shadow = Rect {
+            y: frame.y + SHADOW_OFFSET,
+            ..frame
+        };
+        self.quads.draw(device, self.panel, shadow, SHADOW)?;
         self.quads.draw(device, self.panel, frame, FRAME)?;
+
         for (place, colour) in (1..).zip(BUTTON_COLOURS) {
-            let (x, y) = (
-                x + width - 2 * BUTTON * place,
-                frame.y + (TITLE_HEIGHT - BUTTON) / 2,
-            );
+            let button = Rect {
+                x: x + width - 2 * BUTTON * place,
+                y: frame.y + (TITLE_HEIGHT - BUTTON) / 2,
+                width: BUTTON,
+                height: BUTTON,
+            };
             let round = Style {
                 colour,
                 radius: BUTTON as f32 / 2.0,
                 ..FRAME
             };
-            self.quads.draw(
-                device,
-                self.panel,
-                Rect {
-                    x,
-                    y,
-                    width: BUTTON,
-                    height: BUTTON,
-                },
-                round,
-            )?;
+            self.quads.draw(device, self.panel, button, round)?;
         }
+
         let title = Rect {
             x: x + BUTTON,
             y: frame.y + (TITLE_HEIGHT - LETTER_HEIGHT) / 2,

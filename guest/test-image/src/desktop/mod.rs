@@ -14,7 +14,7 @@ use despina_wire::gpu::Rect;
 use despina_wire::neptune::types::{BindFlags, Format};
 use zerocopy::IntoBytes;
 
-use self::applications::{Blitting, Console, Flipping};
+use self::applications::{BlitModelApp, Console, FlipModelApp};
 use self::compositor::Compositor;
 use crate::{Failure, Message, Pixels, checksum, cubes};
 
@@ -40,6 +40,8 @@ const CONSOLE: Rect = Rect {
     height: 140,
 };
 
+/// Builds the desktop up a window at a time, and checks the last frame. Returns the message that
+/// says that it passed.
 pub(crate) fn run(
     adapter: &Rc<Adapter>,
     tell: &mut dyn FnMut(Message<'_>),
@@ -49,19 +51,19 @@ pub(crate) fn run(
     compositor.set_mode(change_mode(adapter, FIRST_MODE, tell)?)?;
     let opened = compositor.device.open(&console.as_texture())?;
     let console_window = compositor.add_window("Console - GDI surface", opened, CONSOLE)?;
-    note(&mut console, tell, "compositor started at 1024x768")?;
+    report_step(&mut console, tell, "compositor started at 1024x768")?;
 
     outlive_an_application(adapter, &mut compositor)?;
-    note(&mut console, tell, "application killed in mid-frame")?;
+    report_step(&mut console, tell, "application killed in mid-frame")?;
 
-    let mut flipping = Flipping::start(adapter, CUBES)?;
+    let mut flipping = FlipModelApp::start(adapter, CUBES)?;
     let opened = compositor.device.open(&flipping.back_buffer)?;
     let cubes_window = compositor.add_window("Cubes - flip model", opened, CUBES)?;
     flipping.present()?;
     compositor.present(&[&cubes_window, &console_window])?;
-    note(&mut console, tell, "flip model: shared texture sampled")?;
+    report_step(&mut console, tell, "flip model: shared texture sampled")?;
 
-    let mut blitting = Blitting::start(adapter, FRACTAL)?;
+    let mut blitting = BlitModelApp::start(adapter, FRACTAL)?;
     let desc = texture_desc(
         FRACTAL.width,
         FRACTAL.height,
@@ -70,18 +72,16 @@ pub(crate) fn run(
     );
     let redirection = compositor.device.texture(&desc)?;
     let fractal_window = compositor.add_window("Fractal - blit model", redirection, FRACTAL)?;
-    note(&mut console, tell, "blit model: copied and converted")?;
+    report_step(&mut console, tell, "blit model: copied and converted")?;
 
     compositor.set_mode(change_mode(adapter, LAST_MODE, tell)?)?;
-    note(&mut console, tell, "display resized to 1440x810")?;
+    report_step(&mut console, tell, "display resized to 1440x810")?;
     for point in [[-0.4, 0.6], [-0.79, 0.165]] {
         flipping.present()?;
-        compositor.device.update(
-            redirection,
-            None,
-            FRACTAL.width * 4,
-            &blitting.present(point)?,
-        )?;
+        let fractal = blitting.present(point)?;
+        compositor
+            .device
+            .update(redirection, None, FRACTAL.width * 4, &fractal)?;
         compositor.present(&[&cubes_window, &fractal_window, &console_window])?;
     }
 
@@ -91,16 +91,21 @@ pub(crate) fn run(
         height: desc.height,
         bytes: &bytes,
     };
-    let cubes_picture = flipping.device.read_texture(flipping.back_buffer.id)?.1;
-    cubes::check(filling(CUBES, &cubes_picture))?;
+
+    let (_, cubes_picture) = flipping.device.read_texture(flipping.back_buffer.id)?;
+    cubes::check(pixels_of(CUBES, &cubes_picture))?;
     check_window(
         screen,
         cubes_window.area,
         &cubes_picture,
         "the flip-model window is not what was drawn",
     )?;
-    let mut fractal = blitting.device.read_texture(blitting.back_buffer.id)?.1;
-    fractal.chunks_mut(4).for_each(|pixel| pixel.swap(0, 2));
+
+    let (_, mut fractal) = blitting.device.read_texture(blitting.back_buffer.id)?;
+    // The back buffer is RGBA, and the screen is BGRA.
+    for pixel in fractal.chunks_mut(4) {
+        pixel.swap(0, 2);
+    }
     if fractal.chunks(4).all(|pixel| *pixel == fractal[..4]) {
         return Err(Failure::Check("the fractal is blank"));
     }
@@ -121,7 +126,8 @@ pub(crate) fn run(
     })
 }
 
-fn note(
+/// Tells the host of a step, and prints it in the console's window.
+fn report_step(
     console: &mut Console,
     tell: &mut dyn FnMut(Message<'_>),
     step: &str,
@@ -130,6 +136,7 @@ fn note(
     Ok(console.print(step)?)
 }
 
+/// Has the host resize the display, and waits for the display event.
 fn change_mode(
     adapter: &Adapter,
     wanted: Rect,
@@ -160,12 +167,12 @@ fn outlive_an_application(
         height: 200,
         ..CUBES
     };
-    let mut doomed = Flipping::start(adapter, area)?;
+    let mut doomed = FlipModelApp::start(adapter, area)?;
     let back_buffer = doomed.back_buffer;
     let opened = compositor.device.open(&back_buffer)?;
     let window = compositor.add_window("Doomed", opened, area)?;
     doomed.present()?;
-    let last_frame = doomed.device.read_texture(back_buffer.id)?.1;
+    let (_, last_frame) = doomed.device.read_texture(back_buffer.id)?;
     doomed.kill()?;
 
     compositor.present(&[&window])?;
@@ -187,7 +194,7 @@ fn outlive_an_application(
     Ok(process.transport.close(back_buffer.resource)?)
 }
 
-fn filling(area: Rect, bytes: &[u8]) -> Pixels<'_> {
+fn pixels_of(area: Rect, bytes: &[u8]) -> Pixels<'_> {
     Pixels {
         width: area.width,
         height: area.height,
@@ -195,18 +202,20 @@ fn filling(area: Rect, bytes: &[u8]) -> Pixels<'_> {
     }
 }
 
+/// Checks that an area of the screen shows exactly `contents`.
 fn check_window(
     screen: Pixels<'_>,
     area: Rect,
     contents: &[u8],
     complaint: &'static str,
 ) -> Result<(), Failure> {
-    let contents = filling(area, contents);
-    let mut places = (0..area.height).flat_map(|y| (0..area.width).map(move |x| (x, y)));
-    let is_same = places.all(|(x, y)| screen.rgb(area.x + x, area.y + y) == contents.rgb(x, y));
-    if is_same {
-        Ok(())
-    } else {
-        Err(Failure::Check(complaint))
+    let contents = pixels_of(area, contents);
+    for y in 0..area.height {
+        for x in 0..area.width {
+            if screen.rgb(area.x + x, area.y + y) != contents.rgb(x, y) {
+                return Err(Failure::Check(complaint));
+            }
+        }
     }
+    Ok(())
 }

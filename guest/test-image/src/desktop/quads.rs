@@ -7,15 +7,28 @@ use despina_wire::neptune::Id;
 use despina_wire::neptune::calls::device_context as context;
 use despina_wire::neptune::interfaces::{Buffer, PixelShader, Texture2D};
 use despina_wire::neptune::types::PrimitiveTopology;
-use zerocopy::IntoBytes;
+use zerocopy::{Immutable, IntoBytes};
 
 use crate::pipeline::Pipeline;
 
+/// The constant buffer of `quads.hlsl`.
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+struct Constants {
+    area: [f32; 4],
+    screen_size: [f32; 2],
+    radius: f32,
+    fade: f32,
+    colour: [f32; 4],
+}
+
+/// How a rectangle looks.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Style {
     pub(super) colour: [f32; 4],
+    /// The radius of the corners, in pixels.
     pub(super) radius: f32,
-    /// How far to each side of the edge it fades, in pixels.
+    /// How far to each side of the edge the colour fades, in pixels.
     pub(super) fade: f32,
 }
 
@@ -36,11 +49,12 @@ impl Quads {
             topology: PrimitiveTopology::TRIANGLESTRIP,
         })?;
         Ok(Self {
-            constants: device.bound_constants(size_of::<[[f32; 4]; 3]>())?,
+            constants: device.bound_constants(size_of::<Constants>())?,
             screen: Rect::default(),
         })
     }
 
+    /// Makes a texture the target of the draws that follow.
     pub(super) fn begin(
         &mut self,
         device: &mut Device,
@@ -48,7 +62,7 @@ impl Quads {
         screen: Rect,
     ) -> Result<()> {
         self.screen = screen;
-        // It lives on while it is bound.
+        // The view lives on while it is bound.
         let view = device.target(texture, [screen.width, screen.height], Id::NULL)?;
         device.release(view)
     }
@@ -60,14 +74,14 @@ impl Quads {
         area: Rect,
         style: Style,
     ) -> Result<()> {
-        let area = [area.x, area.y, area.width, area.height].map(|number| number as f32);
-        let screen = [
-            self.screen.width as f32,
-            self.screen.height as f32,
-            style.radius,
-            style.fade,
-        ];
-        device.write_discarding(self.constants, [area, screen, style.colour].as_bytes())?;
+        let constants = Constants {
+            area: [area.x, area.y, area.width, area.height].map(|number| number as f32),
+            screen_size: [self.screen.width as f32, self.screen.height as f32],
+            radius: style.radius,
+            fade: style.fade,
+            colour: style.colour,
+        };
+        device.write_discarding(self.constants, constants.as_bytes())?;
         device.run(&context::PSSetShader {
             pixel_shader,
             ..Default::default()

@@ -51,7 +51,7 @@ fn at(setting: &Setting, [width, height]: [u32; 2], format: Format) -> Result<Fi
         // The reply comes once the display has taken the frame.
         let ours = time(|| {
             Ok(adapter
-                .wait(adapter.flip(&texture.for_kernel())?)?
+                .wait(adapter.flip(&texture.as_allocation())?)?
                 .check()
                 .map(drop)?)
         })?;
