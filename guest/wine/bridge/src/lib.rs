@@ -14,13 +14,11 @@ use despina_wire::neptune::transport::Capset;
 #[repr(transparent)]
 pub struct Descriptor(pub i32);
 
-/// The mutable references are outputs. If a request fails, the Linux half prints why.
+/// One call into the Linux half. The mutable references are outputs. If a request fails, the Linux half prints why.
 #[repr(C)]
 pub enum Request<'a> {
-    /// Finds the host, and makes this process's context. It comes before all others.
-    Connect {
-        capset: &'a mut Capset,
-    },
+    /// Finds the host, and makes this process's context. This request comes before all others.
+    Connect { capset: &'a mut Capset },
     /// Makes a blob of shared memory, and maps it.
     CreateMemory {
         size: usize,
@@ -35,28 +33,22 @@ pub enum Request<'a> {
         resource: &'a mut ResourceId,
         descriptor: &'a mut Descriptor,
     },
+    /// Makes a resource of another process's image, and closes the descriptor.
     ImportImage {
         descriptor: Descriptor,
         resource: &'a mut ResourceId,
     },
     /// Undoes one creation or import. Memory is unmapped.
-    CloseResource {
-        resource: ResourceId,
-    },
+    CloseResource { resource: ResourceId },
     /// Sends commands by the control queue.
-    Submit {
-        commands: *const u8,
-        size: usize,
-    },
+    Submit { commands: *const u8, size: usize },
     /// Puts a fence on a timeline. The descriptor becomes readable when the fence retires.
     CreateFence {
         timeline: Timeline,
         descriptor: &'a mut Descriptor,
     },
-    AwaitFence {
-        descriptor: Descriptor,
-    },
-    CloseDescriptor {
-        descriptor: Descriptor,
-    },
+    /// Waits until a fence retires, and closes its descriptor.
+    AwaitFence { descriptor: Descriptor },
+    /// Closes a descriptor that an earlier request gave out.
+    CloseDescriptor { descriptor: Descriptor },
 }

@@ -14,12 +14,13 @@ use despina_wire::neptune::transport::{Capset, EVENT_TIMELINES};
 use rustix::io::{Errno, retry_on_intr};
 use vm_memory::FileOffset;
 
-use crate::{Transport, place_in};
+use crate::transport::Transport;
 
 const CONTEXT_PARAM_CAPSET_ID: u64 = 1;
 const CONTEXT_PARAM_NUM_RINGS: u64 = 2;
 const EXECBUF_FENCE_FD_OUT: u32 = 2;
 const EXECBUF_RING_IDX: u32 = 4;
+const DRM_IOCTL_BASE: u8 = b'd';
 
 /// Declares each call's number and argument.
 macro_rules! ioctls {
@@ -45,14 +46,14 @@ ioctls! {
     PrimeFdToHandle = 0x2e { handle: u32, flags: i32, fd: i32 }
     Map = 0x41 { offset: u64, handle: u32, pad: u32 }
     Execbuffer = 0x42 {
-        flags: u32, size: u32, command: u64, bo_handles: u64, num_bo_handles: u32, fence_fd: i32, ring_idx: u32,
-        pad: u32
+        flags: u32, size: u32, command: u64, bo_handles: u64, num_bo_handles: u32, fence_fd: i32,
+        ring_idx: u32, pad: u32
     }
     ResourceInfo = 0x45 { bo_handle: u32, res_handle: u32, size: u32, blob_mem: u32 }
     GetCaps = 0x49 { cap_set_id: u32, cap_set_ver: u32, addr: u64, size: u32, pad: u32 }
     CreateBlob = 0x4a {
-        blob_mem: u32, blob_flags: u32, bo_handle: u32, res_handle: u32, size: u64, pad: u32, cmd_size: u32, cmd: u64,
-        blob_id: u64
+        blob_mem: u32, blob_flags: u32, bo_handle: u32, res_handle: u32, size: u64, pad: u32,
+        cmd_size: u32, cmd: u64, blob_id: u64
     }
     ContextInit = 0x4b { num_params: u32, pad: u32, ctx_set_params: u64 }
 }
@@ -63,14 +64,15 @@ fn address<T: ?Sized>(value: *const T) -> u64 {
 
 /// The kernel's name for a resource. Importing one that the process already has gives the same
 /// handle again.
-struct Handle {
+struct GemHandle {
     number: u32,
     users: usize,
 }
 
+/// An open render node, with its Neptune context.
 pub(crate) struct RenderNode {
     file: File,
-    handles: HashMap<ResourceId, Handle>,
+    handles: HashMap<ResourceId, GemHandle>,
 }
 
 impl RenderNode {
@@ -95,7 +97,16 @@ impl RenderNode {
             handles: HashMap::new(),
         };
 
-        // The same numbers are other calls to other drivers.
+        if !node.is_virtio_gpu()? {
+            bail!("it is another kind of GPU");
+        }
+        let capset = node.capset().context("it has no Neptune capset")?;
+        node.create_context().context("it makes no context")?;
+        Ok((node, capset))
+    }
+
+    /// This check comes first, because the same numbers are other calls to other drivers.
+    fn is_virtio_gpu(&self) -> Result<bool> {
         let mut name = [0_u8; 16];
         let version = Version {
             name_len: name.len() as u64,
@@ -103,11 +114,11 @@ impl RenderNode {
             ..Version::default()
         };
         // SAFETY: the only text with any room is the name, which has that much.
-        unsafe { node.call(version) }?;
-        if !name.starts_with(b"virtio_gpu\0") {
-            bail!("it is another kind of GPU");
-        }
+        unsafe { self.call(version) }?;
+        Ok(name.starts_with(b"virtio_gpu\0"))
+    }
 
+    fn capset(&self) -> Result<Capset> {
         let mut capset = Capset::default();
         let size = size_of::<Capset>().try_into()?;
         let get = GetCaps {
@@ -117,43 +128,38 @@ impl RenderNode {
             ..GetCaps::default()
         };
         // SAFETY: the kernel writes at most that many bytes there, and any bytes are a capset.
-        unsafe { node.call(get) }.context("it has no Neptune capset")?;
+        unsafe { self.call(get) }?;
+        Ok(capset)
+    }
 
+    fn create_context(&self) -> Result<()> {
         let parameters = [
             [CONTEXT_PARAM_CAPSET_ID, CapsetId::NEPTUNE.0.into()],
             [CONTEXT_PARAM_NUM_RINGS, EVENT_TIMELINES.end.into()],
         ];
-        // SAFETY: there are two parameters there.
-        unsafe {
-            node.call(ContextInit {
-                num_params: 2,
-                pad: 0,
-                ctx_set_params: address(&parameters),
-            })
-        }
-        .context("it makes no context")?;
-        Ok((node, capset))
+        let init = ContextInit {
+            num_params: 2,
+            pad: 0,
+            ctx_set_params: address(&parameters),
+        };
+        // SAFETY: there are two parameters at that address.
+        unsafe { self.call(init) }?;
+        Ok(())
     }
 
     /// # Safety
     /// Each address in the argument is valid for that call.
     unsafe fn call<T: Ioctl>(&self, mut argument: T) -> Result<T> {
-        let request = rustix::ioctl::opcode::read_write::<T>(b'd', T::NUMBER);
+        let request = rustix::ioctl::opcode::read_write::<T>(DRM_IOCTL_BASE, T::NUMBER);
         retry_on_intr(|| {
-            // SAFETY: the request gives the argument's size, and the caller vouches for its
-            // contents.
-            match unsafe {
-                libc::ioctl(
-                    self.file.as_raw_fd(),
-                    request.into(),
-                    ptr::from_mut(&mut argument),
-                )
-            } {
-                0.. => Ok(()),
-                _ => {
-                    Err(Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO))
-                }
+            let argument = ptr::from_mut(&mut argument);
+            // SAFETY: the request gives the argument's size, and the caller vouches for its contents.
+            let result = unsafe { libc::ioctl(self.file.as_raw_fd(), request.into(), argument) };
+            if result < 0 {
+                let error = std::io::Error::last_os_error();
+                return Err(Errno::from_io_error(&error).unwrap_or(Errno::IO));
             }
+            Ok(())
         })?;
         Ok(argument)
     }
@@ -174,66 +180,61 @@ impl RenderNode {
         };
         // SAFETY: there are no commands, so there is no address.
         let created = unsafe { self.call(create) }?;
-        Ok((
-            self.keep(created.res_handle, created.bo_handle),
-            created.bo_handle,
-        ))
+        let resource = self.add_user(created.res_handle, created.bo_handle);
+        Ok((resource, created.bo_handle))
     }
 
-    fn keep(&mut self, resource: u32, handle: u32) -> ResourceId {
-        self.handles
-            .entry(ResourceId(resource))
-            .or_insert(Handle {
-                number: handle,
-                users: 0,
-            })
-            .users += 1;
-        ResourceId(resource)
+    /// Counts a creation or an import of a resource.
+    fn add_user(&mut self, resource: u32, handle: u32) -> ResourceId {
+        let resource = ResourceId(resource);
+        let unused = GemHandle {
+            number: handle,
+            users: 0,
+        };
+        self.handles.entry(resource).or_insert(unused).users += 1;
+        resource
     }
 }
 
 impl Transport for RenderNode {
     fn create_memory(&mut self, size: u64) -> Result<(ResourceId, FileOffset)> {
         let (resource, handle) = self.create_blob(BlobId(0), BlobFlags::MAPPABLE, size)?;
-        // SAFETY: there is no address.
-        let map = unsafe {
-            self.call(Map {
-                handle,
-                ..Map::default()
-            })
-        }?;
-        Ok((
-            resource,
-            place_in(self.file.try_clone()?.into(), map.offset),
-        ))
+        let map = Map {
+            handle,
+            ..Map::default()
+        };
+        // SAFETY: the argument has no address.
+        let offset = unsafe { self.call(map) }?.offset;
+        Ok((resource, FileOffset::new(self.file.try_clone()?, offset)))
     }
 
     fn create_image(&mut self, blob: BlobId, size: u64) -> Result<(ResourceId, OwnedFd)> {
         let (resource, handle) = self.create_blob(blob, BlobFlags::SHAREABLE, size)?;
-        // SAFETY: there is no address, and the kernel returns a new descriptor.
-        unsafe {
-            let export = self.call(PrimeHandleToFd {
-                handle,
-                flags: libc::O_CLOEXEC,
-                fd: -1,
-            })?;
-            Ok((resource, OwnedFd::from_raw_fd(export.fd)))
-        }
+        let export = PrimeHandleToFd {
+            handle,
+            flags: libc::O_CLOEXEC,
+            fd: -1,
+        };
+        // SAFETY: the argument has no address, and the kernel returns a new descriptor.
+        let image = unsafe { OwnedFd::from_raw_fd(self.call(export)?.fd) };
+        Ok((resource, image))
     }
 
     fn import_image(&mut self, image: OwnedFd) -> Result<ResourceId> {
-        // SAFETY: neither has an address.
-        let info = unsafe {
-            let import = self.call(PrimeFdToHandle {
-                fd: image.as_raw_fd(),
-                ..Default::default()
-            })?;
-            self.call(ResourceInfo {
-                bo_handle: import.handle,
-                ..Default::default()
-            })?
+        let import = PrimeFdToHandle {
+            fd: image.as_raw_fd(),
+            ..Default::default()
         };
-        Ok(self.keep(info.res_handle, info.bo_handle))
+        // SAFETY: the argument has no address.
+        let bo_handle = unsafe { self.call(import) }?.handle;
+
+        let query = ResourceInfo {
+            bo_handle,
+            ..Default::default()
+        };
+        // SAFETY: the argument has no address.
+        let info = unsafe { self.call(query) }?;
+        Ok(self.add_user(info.res_handle, info.bo_handle))
     }
 
     fn close(&mut self, resource: ResourceId) -> Result<()> {
@@ -248,7 +249,7 @@ impl Transport for RenderNode {
                 pad: 0,
             };
             self.handles.remove(&resource);
-            // SAFETY: there is no address.
+            // SAFETY: the argument has no address.
             unsafe { self.call(close) }?;
         }
         Ok(())
@@ -261,19 +262,17 @@ impl Transport for RenderNode {
             ..Default::default()
         };
         // SAFETY: the commands have that size.
-        unsafe { self.call(submit) }.map(drop)
+        unsafe { self.call(submit) }?;
+        Ok(())
     }
 
     fn create_fence(&mut self, timeline: Timeline) -> Result<OwnedFd> {
-        let flags = EXECBUF_FENCE_FD_OUT | EXECBUF_RING_IDX;
+        let submit = Execbuffer {
+            flags: EXECBUF_FENCE_FD_OUT | EXECBUF_RING_IDX,
+            ring_idx: timeline.0,
+            ..Default::default()
+        };
         // SAFETY: there are no commands, and the kernel returns a new descriptor.
-        unsafe {
-            let submitted = self.call(Execbuffer {
-                flags,
-                ring_idx: timeline.0,
-                ..Default::default()
-            })?;
-            Ok(OwnedFd::from_raw_fd(submitted.fence_fd))
-        }
+        Ok(unsafe { OwnedFd::from_raw_fd(self.call(submit)?.fence_fd) })
     }
 }

@@ -16,12 +16,24 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
 use vm_memory::FileOffset;
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::{Transport, place_in};
+use crate::transport::Transport;
 
 const GONE: &str = "`despina vtest` has gone";
 
+/// The protocol counts lengths in words of this size.
+const WORD: usize = size_of::<u32>();
+
+/// The start of each request and each reply.
+#[derive(Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Header {
+    body_words: u32,
+    command: u32,
+}
+
+/// A connection to the server, with its Neptune context.
 pub(crate) struct Vtest(UnixStream);
 
 impl Vtest {
@@ -29,16 +41,21 @@ impl Vtest {
         let mut vtest = Self(UnixStream::connect(socket)?);
         vtest.send(Command::PROTOCOL_VERSION, NEWEST_PROTOCOL.as_bytes())?;
         let _version: u32 = vtest.reply()?;
+
         vtest.send(Command::GET_CAPSET, [CapsetId::NEPTUNE.0, 0].as_bytes())?;
-        let reply: [u32; 1 + size_of::<Capset>() / 4] =
+        let reply: [u32; 1 + size_of::<Capset>() / WORD] =
             vtest.reply().context("it has no Neptune capset")?;
         let [_is_known, capset @ ..] = reply;
+
         vtest.send(Command::CONTEXT_INIT, CapsetId::NEPTUNE.as_bytes())?;
         Ok((vtest, zerocopy::transmute!(capset)))
     }
 
     fn send(&mut self, command: Command, body: &[u8]) -> Result<()> {
-        let header = [u32::try_from(body.len() / 4)?, command.0];
+        let header = Header {
+            body_words: u32::try_from(body.len() / WORD)?,
+            command: command.0,
+        };
         self.write(&[header.as_bytes(), body].concat(), &[])
     }
 
@@ -49,26 +66,21 @@ impl Vtest {
             control.push(SendAncillaryMessage::ScmRights(descriptors));
         }
         while !bytes.is_empty() {
-            let send = || {
-                sendmsg(
-                    &self.0,
-                    &[IoSlice::new(bytes)],
-                    &mut control,
-                    SendFlags::NOSIGNAL,
-                )
-            };
-            bytes = &bytes[retry_on_intr(send).context(GONE)?..];
+            let parts = [IoSlice::new(bytes)];
+            let send = || sendmsg(&self.0, &parts, &mut control, SendFlags::NOSIGNAL);
+            let sent = retry_on_intr(send).context(GONE)?;
+            bytes = &bytes[sent..];
         }
         Ok(())
     }
 
     fn reply<T: FromBytes + IntoBytes>(&mut self) -> Result<T> {
-        let mut header = [0_u32; 2];
+        let mut header = Header::default();
         self.0.read_exact(header.as_mut_bytes()).context(GONE)?;
         ensure!(
-            header[0] as usize * 4 == size_of::<T>(),
+            header.body_words as usize * WORD == size_of::<T>(),
             "the reply to command {} has the wrong size",
-            header[1]
+            header.command
         );
         let mut body = T::new_zeroed();
         self.0.read_exact(body.as_mut_bytes()).context(GONE)?;
@@ -78,14 +90,10 @@ impl Vtest {
     fn receive_descriptor(&mut self) -> Result<OwnedFd> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
-        retry_on_intr(|| {
-            recvmsg(
-                &self.0,
-                &mut [IoSliceMut::new(&mut [0])],
-                &mut control,
-                RecvFlags::CMSG_CLOEXEC,
-            )
-        })?;
+        // A descriptor comes with one byte that means nothing.
+        let mut byte = [0];
+        let mut parts = [IoSliceMut::new(&mut byte)];
+        retry_on_intr(|| recvmsg(&self.0, &mut parts, &mut control, RecvFlags::CMSG_CLOEXEC))?;
         match control.drain().next() {
             Some(RecvAncillaryMessage::ScmRights(mut descriptors)) => {
                 descriptors.next().context(GONE)
@@ -112,23 +120,23 @@ impl Vtest {
     }
 
     fn send_batch(&mut self, batch: Batch, commands: &[u8]) -> Result<()> {
-        let offset = u32::try_from(1 + size_of::<Batch>() / 4)?;
+        // The body is a count of batches, the one batch, and then its commands.
+        let batch_count = 1_u32;
+        let offset = u32::try_from(1 + size_of::<Batch>() / WORD)?;
         let batch = Batch {
             offset,
-            size: u32::try_from(commands.len() / 4)?,
+            size: u32::try_from(commands.len() / WORD)?,
             ..batch
         };
-        self.send(
-            Command::SUBMIT_CMD2,
-            &[1_u32.as_bytes(), batch.as_bytes(), commands].concat(),
-        )
+        let body = [batch_count.as_bytes(), batch.as_bytes(), commands].concat();
+        self.send(Command::SUBMIT_CMD2, &body)
     }
 }
 
 impl Transport for Vtest {
     fn create_memory(&mut self, size: u64) -> Result<(ResourceId, FileOffset)> {
         let (resource, file) = self.create_blob(BlobId(0), BlobFlags::MAPPABLE, size)?;
-        Ok((resource, place_in(file, 0)))
+        Ok((resource, FileOffset::new(file.into(), 0)))
     }
 
     fn create_image(&mut self, blob: BlobId, size: u64) -> Result<(ResourceId, OwnedFd)> {
@@ -155,15 +163,12 @@ impl Transport for Vtest {
     }
 
     fn create_fence(&mut self, timeline: Timeline) -> Result<OwnedFd> {
-        let flags = BatchFlags::HAS_TIMELINE | BatchFlags::WANTS_FENCE;
-        self.send_batch(
-            Batch {
-                flags,
-                timeline: timeline.0,
-                ..Batch::default()
-            },
-            &[],
-        )?;
+        let batch = Batch {
+            flags: BatchFlags::HAS_TIMELINE | BatchFlags::WANTS_FENCE,
+            timeline: timeline.0,
+            ..Batch::default()
+        };
+        self.send_batch(batch, &[])?;
         self.receive_descriptor()
     }
 }
