@@ -218,7 +218,7 @@ impl Connection {
         self.context()?.attach(resource, storage.clone());
         let (descriptor, export) = match &storage {
             Storage::Memory(memory) => (memory.as_fd().as_raw_fd(), None),
-            Storage::Image(_) | Storage::Kept(_) => {
+            Storage::Image(_) | Storage::Renderer(_) => {
                 let export = self.exports.add(storage.clone(), size)?;
                 (export.file.as_fd().as_raw_fd(), Some(export))
             }

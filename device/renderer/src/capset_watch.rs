@@ -21,6 +21,7 @@ impl CapsetWatch {
         }
     }
 
+    /// Records that the guest has read the capset.
     pub fn note_read(&mut self) {
         self.reads = self.reads.saturating_add(1);
         if self.reads == TOO_MANY_READS {
@@ -28,11 +29,12 @@ impl CapsetWatch {
         }
     }
 
+    /// Records that the guest has made a context, and so needs no advice.
     pub fn note_context(&mut self) {
         self.advice = None;
     }
 
-    /// For a client that is a single program. Once that has left, one read is enough to tell.
+    /// Records that a client which is a single program has left. One read is then enough to tell.
     pub fn note_departure(&mut self) {
         if self.reads > 0 {
             self.advise();

@@ -1,5 +1,6 @@
-//! The right to answer one request.
+//! How a renderer answers a request without knowing of virtqueues.
 
+/// How a request ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Done,
@@ -17,6 +18,7 @@ pub struct Completion {
 }
 
 impl Completion {
+    /// A completion that calls `answer` exactly once.
     pub fn new(answer: impl FnOnce(Outcome) + Send + 'static) -> Self {
         Self {
             answer: Some(Box::new(answer)),
@@ -24,6 +26,7 @@ impl Completion {
         }
     }
 
+    /// Answers the request now, with an error.
     pub fn fail(mut self) {
         self.outcome = Outcome::Failed;
     }

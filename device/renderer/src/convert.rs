@@ -1,35 +1,44 @@
 //! Converts pixels from one format to another.
+//!
+//! There are three ways, from fastest to most general: vector code for whole frames on their way to
+//! the screen, a shuffle between formats of one byte a channel, and a conversion through floats.
 
-use crate::PixelFormat;
+use despina_wire::gpu::PixelFormat;
 
-/// Where red, green, blue and alpha lie in a little-endian pixel: a shift and a width in bits, or 0
-/// for none.
-type Channels = [(u32, u32); 4];
+/// Where one channel lies in a little-endian pixel.
+#[derive(Clone, Copy)]
+struct Channel {
+    shift: u32,
+    /// Zero if the format lacks the channel.
+    bits: u32,
+}
+
+/// Red, green, blue and alpha, in that order.
+type Channels = [Channel; 4];
+const RED: usize = 0;
+const ALPHA: usize = 3;
 
 fn channels(format: PixelFormat) -> Channels {
-    let bytes = |red: u32, green: u32, blue: u32, alpha: u32, bits| {
-        [
-            (8 * red, 8),
-            (8 * green, 8),
-            (8 * blue, 8),
-            (8 * alpha, bits),
-        ]
+    let (shifts, bits) = match format {
+        PixelFormat::B8G8R8A8 => ([16, 8, 0, 24], [8, 8, 8, 8]),
+        PixelFormat::B8G8R8X8 => ([16, 8, 0, 24], [8, 8, 8, 0]),
+        PixelFormat::A8R8G8B8 => ([8, 16, 24, 0], [8, 8, 8, 8]),
+        PixelFormat::X8R8G8B8 => ([8, 16, 24, 0], [8, 8, 8, 0]),
+        PixelFormat::R8G8B8A8 => ([0, 8, 16, 24], [8, 8, 8, 8]),
+        PixelFormat::R8G8B8X8 => ([0, 8, 16, 24], [8, 8, 8, 0]),
+        PixelFormat::A8B8G8R8 => ([24, 16, 8, 0], [8, 8, 8, 8]),
+        PixelFormat::X8B8G8R8 => ([24, 16, 8, 0], [8, 8, 8, 0]),
+        PixelFormat::B5G5R5A1 => ([10, 5, 0, 15], [5, 5, 5, 1]),
+        PixelFormat::B4G4R4A4 => ([8, 4, 0, 12], [4, 4, 4, 4]),
+        PixelFormat::B5G6R5 => ([11, 5, 0, 0], [5, 6, 5, 0]),
+        PixelFormat::R10G10B10A2 => ([0, 10, 20, 30], [10, 10, 10, 2]),
+        // `R16G16B16A16_FLOAT` is the only other format that has a size.
+        _ => ([0, 16, 32, 48], [16, 16, 16, 16]),
     };
-    match format {
-        PixelFormat::B8G8R8A8 => bytes(2, 1, 0, 3, 8),
-        PixelFormat::B8G8R8X8 => bytes(2, 1, 0, 3, 0),
-        PixelFormat::A8R8G8B8 => bytes(1, 2, 3, 0, 8),
-        PixelFormat::X8R8G8B8 => bytes(1, 2, 3, 0, 0),
-        PixelFormat::R8G8B8A8 => bytes(0, 1, 2, 3, 8),
-        PixelFormat::R8G8B8X8 => bytes(0, 1, 2, 3, 0),
-        PixelFormat::A8B8G8R8 => bytes(3, 2, 1, 0, 8),
-        PixelFormat::X8B8G8R8 => bytes(3, 2, 1, 0, 0),
-        PixelFormat::B5G5R5A1 => [(10, 5), (5, 5), (0, 5), (15, 1)],
-        PixelFormat::B4G4R4A4 => [(8, 4), (4, 4), (0, 4), (12, 4)],
-        PixelFormat::B5G6R5 => [(11, 5), (5, 6), (0, 5), (0, 0)],
-        PixelFormat::R10G10B10A2 => [(0, 10), (10, 10), (20, 10), (30, 2)],
-        _ => [(0, 16), (16, 16), (32, 16), (48, 16)],
-    }
+    std::array::from_fn(|index| Channel {
+        shift: shifts[index],
+        bits: bits[index],
+    })
 }
 
 /// Converts as many pixels as both rows hold, channel by channel and with no gamma. Missing alpha
@@ -40,54 +49,64 @@ pub(crate) fn convert(
     to_format: PixelFormat,
     to: &mut [u8],
 ) {
-    let Some((from_size, to_size)) = from_format
-        .bytes_per_pixel()
-        .zip(to_format.bytes_per_pixel())
-    else {
+    let Some(from_size) = from_format.bytes_per_pixel() else {
         return;
     };
-    let (source, target) = (channels(from_format), channels(to_format));
+    let Some(to_size) = to_format.bytes_per_pixel() else {
+        return;
+    };
+
     if from_format == to_format {
         let size = from.len().min(to.len());
         to[..size].copy_from_slice(&from[..size]);
-    } else if to_format == PixelFormat::B8G8R8X8 && for_the_screen(from_format, from, to) {
-    } else if source[0].1 == 8 && target[0].1 == 8 {
+        return;
+    }
+    if to_format == PixelFormat::B8G8R8X8 && convert_for_screen(from_format, from, to) {
+        return;
+    }
+
+    let source = channels(from_format);
+    let target = channels(to_format);
+    if source[RED].bits == 8 && target[RED].bits == 8 {
         shuffle_bytes(source, from, target, to);
-    } else {
-        for (from, to) in from
-            .chunks_exact(from_size)
-            .zip(to.chunks_exact_mut(to_size))
-        {
-            let mut pixel = [0; 8];
-            pixel[..from_size].copy_from_slice(from);
-            let values =
-                source.map(|channel| level(from_format, u64::from_le_bytes(pixel), channel));
-            let placed = values
-                .into_iter()
-                .zip(target)
-                .map(|(value, (shift, bits))| code(to_format, value, bits) << shift);
-            to.copy_from_slice(&placed.sum::<u64>().to_le_bytes()[..to_size]);
+        return;
+    }
+
+    let from_pixels = from.chunks_exact(from_size);
+    for (from, to) in from_pixels.zip(to.chunks_exact_mut(to_size)) {
+        let mut bytes = [0; 8];
+        bytes[..from_size].copy_from_slice(from);
+        let pixel = u64::from_le_bytes(bytes);
+
+        let mut converted = 0;
+        for (source, target) in source.into_iter().zip(target) {
+            let level = decode_channel(from_format, pixel, source);
+            converted |= encode_channel(to_format, level, target.bits) << target.shift;
         }
+        to.copy_from_slice(&converted.to_le_bytes()[..to_size]);
     }
 }
 
-/// Converts from the formats that whole frames come in, with vector instructions. Returns whether
-/// it is one of them.
-fn for_the_screen(format: PixelFormat, from: &[u8], to: &mut [u8]) -> bool {
+/// Converts to `B8G8R8X8` with vector instructions. Returns false, having done nothing, unless
+/// `format` is one that whole frames come in.
+fn convert_for_screen(format: PixelFormat, from: &[u8], to: &mut [u8]) -> bool {
     match format {
         PixelFormat::B8G8R8A8 => map_pixels(from, to, u32::from_le_bytes),
         PixelFormat::R8G8B8A8 | PixelFormat::R8G8B8X8 => {
             map_pixels(from, to, |pixel| u32::from_be_bytes(pixel).rotate_right(8));
         }
         PixelFormat::R10G10B10A2 => map_pixels(from, to, |pixel| {
-            let channel =
-                |shift: u32| ((u32::from_le_bytes(pixel) >> shift & 0x3ff) * 1021 + 2048) >> 12;
+            let channel = |shift: u32| {
+                let ten_bits = u32::from_le_bytes(pixel) >> shift & 0x3ff;
+                // 1021 / 4096 rounds as 255 / 1023 does, and needs no division.
+                (ten_bits * 1021 + 2048) >> 12
+            };
             channel(0) << 16 | channel(10) << 8 | channel(20)
         }),
         PixelFormat::R16G16B16A16_FLOAT => map_pixels(from, to, |pixel: [u8; 8]| {
             // Adding this leaves the rounded number in a float's lowest bits.
             const ROUNDING: f32 = (1 << 23) as f32;
-            let level = |at: usize| half_level(u16::from_le_bytes([pixel[at], pixel[at + 1]]));
+            let level = |at: usize| decode_half(u16::from_le_bytes([pixel[at], pixel[at + 1]]));
             let channel = |at| (level(at) * 255.0 + ROUNDING).to_bits() & 0xff;
             channel(0) << 16 | channel(2) << 8 | channel(4)
         }),
@@ -116,58 +135,71 @@ fn map_pixels<const SIZE: usize>(from: &[u8], to: &mut [u8], convert: impl Fn([u
         ) {
             each(from, to, convert);
         }
-        // SAFETY: this CPU has them.
+        // SAFETY: the check above has found that this CPU has AVX2.
         return unsafe { with_avx2(from, to, convert) };
     }
     each(from, to, convert);
 }
 
+/// Converts between two formats that have one byte for each channel.
 fn shuffle_bytes(source: Channels, from: &[u8], target: Channels, to: &mut [u8]) {
-    let opaque = if source[3].1 == 0 {
-        0xff << target[3].0
+    let missing_alpha: u32 = if source[ALPHA].bits == 0 {
+        0xff << target[ALPHA].shift
     } else {
         0
     };
+
     for (from, to) in from.as_chunks().0.iter().zip(to.as_chunks_mut().0) {
         let pixel = u32::from_le_bytes(*from);
-        let moved = (0..4).map(|channel| (pixel >> source[channel].0 & 0xff) << target[channel].0);
-        *to = moved
-            .fold(opaque, |pixel, channel| pixel | channel)
-            .to_le_bytes();
+        let mut converted = missing_alpha;
+        for (source, target) in source.iter().zip(&target) {
+            converted |= (pixel >> source.shift & 0xff) << target.shift;
+        }
+        *to = converted.to_le_bytes();
     }
 }
 
-/// A half float's bits, moved into a float's place, are the same number scaled down by this.
+/// How many more bits of fraction a float has than a half float.
+const HALF_SHIFT: u32 = 13;
+
+/// A half float's bits, moved into a float's place, are the same number scaled down by this. The
+/// two formats' exponent biases differ by 112.
 const HALF_SCALE: f32 = f32::from_bits((127 + 112) << 23);
 
+/// A half float's value, clamped to the range from 0 to 1.
 #[inline(always)]
-fn half_level(half: u16) -> f32 {
+fn decode_half(half: u16) -> f32 {
     const ONE: u16 = 0x3c00;
     const INFINITY: u16 = 0x7c00;
     // Past infinity come what is not a number, and then the negatives.
     let within_range = if half > INFINITY { 0 } else { half.min(ONE) };
-    f32::from_bits(u32::from(within_range) << 13) * HALF_SCALE
+    f32::from_bits(u32::from(within_range) << HALF_SHIFT) * HALF_SCALE
 }
 
-/// A channel's value, from 0 to 1.
-fn level(format: PixelFormat, pixel: u64, (shift, bits): (u32, u32)) -> f32 {
-    let max = u16::try_from((1_u32 << bits) - 1).unwrap_or(u16::MAX);
-    let code = u16::try_from(pixel >> shift & u64::from(max)).unwrap_or(0);
+/// A channel's level, from 0 to 1.
+fn decode_channel(format: PixelFormat, pixel: u64, channel: Channel) -> f32 {
+    if channel.bits == 0 {
+        return 1.0;
+    }
+
+    let max = u16::try_from((1_u32 << channel.bits) - 1).unwrap_or(u16::MAX);
+    let code = u16::try_from(pixel >> channel.shift & u64::from(max)).unwrap_or(0);
     match format {
-        _ if bits == 0 => 1.0,
-        PixelFormat::R16G16B16A16_FLOAT => half_level(code),
+        PixelFormat::R16G16B16A16_FLOAT => decode_half(code),
         _ => f32::from(code) / f32::from(max),
     }
 }
 
+/// The nearest code to a level, in a channel of that many bits.
 #[expect(
     clippy::cast_possible_truncation,
     reason = "the value is rounded, and within the channel's range"
 )]
-fn code(format: PixelFormat, level: f32, bits: u32) -> u64 {
+fn encode_channel(format: PixelFormat, level: f32, bits: u32) -> u64 {
     match format {
         PixelFormat::R16G16B16A16_FLOAT => {
-            u64::from(((level / HALF_SCALE).to_bits() + (1 << 12)) >> 13)
+            let rounding = 1 << (HALF_SHIFT - 1);
+            u64::from(((level / HALF_SCALE).to_bits() + rounding) >> HALF_SHIFT)
         }
         _ => (level * ((1 << bits) - 1) as f32 + 0.5) as u64,
     }
@@ -236,15 +268,12 @@ mod tests {
 
     #[test]
     fn eight_bits_survive_the_deeper_formats() {
-        for (format, value) in [F::R10G10B10A2, F::R16G16B16A16_FLOAT]
-            .into_iter()
-            .flat_map(|f| (0..=255).map(move |v| (f, v)))
-        {
-            let pixel = [value, 255 - value, 7, 255];
-            assert_eq!(
-                converted(format, &converted(F::R8G8B8A8, &pixel, format), F::R8G8B8A8),
-                pixel
-            );
+        for format in [F::R10G10B10A2, F::R16G16B16A16_FLOAT] {
+            for value in 0..=255 {
+                let pixel = [value, 255 - value, 7, 255];
+                let deeper = converted(F::R8G8B8A8, &pixel, format);
+                assert_eq!(converted(format, &deeper, F::R8G8B8A8), pixel);
+            }
         }
     }
 
@@ -264,14 +293,8 @@ mod tests {
             F::R16G16B16A16_FLOAT,
         ] {
             let row = [&bytes[..], &bytes[2..]].concat();
-            let rows = Rows::packed(
-                format,
-                (row.len() / format.bytes_per_pixel().unwrap())
-                    .try_into()
-                    .unwrap(),
-                1,
-                &row,
-            );
+            let width = row.len() / format.bytes_per_pixel().unwrap();
+            let rows = Rows::packed(format, width.try_into().unwrap(), 1, &row);
             let colours = |to| {
                 rows.to_picture(to)
                     .rows()

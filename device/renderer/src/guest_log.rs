@@ -1,4 +1,4 @@
-//! Logging for whatever a guest can trigger at will.
+//! Rate-limited logging, so that a guest cannot flood the log with what it can trigger at will.
 
 use std::time::{Duration, Instant};
 
@@ -16,17 +16,24 @@ macro_rules! guest_warn {
         static LIMIT: $crate::guest_log::RateLimit = $crate::guest_log::RateLimit::new();
         match LIMIT.admit(std::time::Instant::now()) {
             Some(0) => $crate::guest_log::log::warn!($($message)*),
-            Some(dropped) => {
-                $crate::guest_log::log::warn!("{} ({dropped} like this were not shown)", format_args!($($message)*))
-            }
+            Some(dropped) => $crate::guest_log::log::warn!(
+                "{} ({dropped} like this were not shown)",
+                format_args!($($message)*)
+            ),
             None => {}
         }
     }};
 }
 
-/// The start of the current period, and how many messages have come in it.
+/// Counts the messages of one call site.
 #[derive(Default)]
-pub struct RateLimit(Mutex<Option<(Instant, u64)>>);
+pub struct RateLimit(Mutex<Option<Period>>);
+
+struct Period {
+    start: Instant,
+    /// How many messages have come since the start, shown or not.
+    messages: u64,
+}
 
 impl RateLimit {
     pub const fn new() -> Self {
@@ -35,19 +42,21 @@ impl RateLimit {
 
     /// If a message may be logged now, returns how many were dropped since the last one that was.
     pub fn admit(&self, now: Instant) -> Option<u64> {
-        let mut period = self.0.lock();
-        if let Some((_, count)) = period
-            .as_mut()
-            .filter(|(start, _)| now.duration_since(*start) < PERIOD)
-        {
-            *count += 1;
-            return (*count <= MESSAGES_PER_PERIOD).then_some(0);
-        }
-        Some(
-            period
-                .replace((now, 1))
-                .map_or(0, |(_, count)| count.saturating_sub(MESSAGES_PER_PERIOD)),
-        )
+        let mut current = self.0.lock();
+        let dropped = match &mut *current {
+            Some(period) if now.duration_since(period.start) < PERIOD => {
+                period.messages += 1;
+                return (period.messages <= MESSAGES_PER_PERIOD).then_some(0);
+            }
+            Some(ended) => ended.messages.saturating_sub(MESSAGES_PER_PERIOD),
+            None => 0,
+        };
+
+        *current = Some(Period {
+            start: now,
+            messages: 1,
+        });
+        Some(dropped)
     }
 }
 
@@ -57,7 +66,8 @@ mod tests {
 
     #[test]
     fn a_flood_is_cut_short_and_counted() {
-        let (limit, start) = (RateLimit::new(), Instant::now());
+        let limit = RateLimit::new();
+        let start = Instant::now();
         assert_eq!((0..25).filter_map(|_| limit.admit(start)).count(), 10);
         assert_eq!(limit.admit(start + PERIOD), Some(15));
         assert_eq!(limit.admit(start + PERIOD), Some(0));

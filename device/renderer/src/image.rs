@@ -5,13 +5,16 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::{Error, LentBytes, Picture, PixelFormat, Rect, Rows};
+use crate::{Error, Picture, PixelFormat, Rect, Rows, SharedBytes};
 
-/// Pixels in a renderer's hands, seen tightly packed. These calls may wait for the GPU, but only
-/// for a bounded time.
+/// The most pixels across or down in a picture, which is Direct3D 11's limit.
+pub const MAX_SIDE: u32 = 16384;
+
+/// Pixels that a renderer stores, which cross this interface tightly packed. The methods may wait
+/// for the GPU, but only for a bounded time.
 pub trait Texture: Any + Send + Sync {
     /// The rectangle as all work submitted so far leaves it.
-    fn read(&self, rect: Rect) -> Result<LentBytes, Error>;
+    fn read(&self, rect: Rect) -> Result<SharedBytes, Error>;
 
     /// Replaces the rectangle with what `fill` writes, for all work submitted from now on.
     fn write(&self, rect: Rect, fill: &mut dyn FnMut(&mut [u8])) -> Result<(), Error>;
@@ -20,35 +23,38 @@ pub trait Texture: Any + Send + Sync {
 /// An image, with the layout that the host knows it to have. A guest's claims about it are never
 /// used.
 ///
-/// Its size and format can be had at once. Its other methods may wait.
+/// The size and format can be had at once. The other methods may wait.
 pub struct Image {
     width: u32,
     height: u32,
     format: Option<PixelFormat>,
-    home: Mutex<Home>,
+    location: Mutex<Location>,
 }
 
-enum Home {
+/// Where the pixels are now.
+enum Location {
     Memory(Picture),
-    Texture(Arc<dyn Texture>, Option<PixelFormat>),
+    Texture {
+        texture: Arc<dyn Texture>,
+        /// This differs from the image's format if the pixels were converted as they moved here.
+        format: Option<PixelFormat>,
+    },
 }
 
 impl Image {
+    /// An image whose pixels are in host memory.
     pub fn in_memory(picture: Picture) -> Self {
-        let Rows {
-            width,
-            height,
-            format,
-            ..
-        } = picture.rows();
+        let rows = picture.rows();
         Self {
-            width,
-            height,
-            format: Some(format),
-            home: Mutex::new(Home::Memory(picture)),
+            width: rows.width,
+            height: rows.height,
+            format: Some(rows.format),
+            location: Mutex::new(Location::Memory(picture)),
         }
     }
 
+    /// An image whose pixels a renderer stores.
+    ///
     /// With no `format`, the texture can be shared between contexts but not read by the device.
     pub fn of_texture(
         width: u32,
@@ -60,7 +66,7 @@ impl Image {
             width,
             height,
             format,
-            home: Mutex::new(Home::Texture(texture, format)),
+            location: Mutex::new(Location::Texture { texture, format }),
         }
     }
 
@@ -82,24 +88,30 @@ impl Image {
         &self,
         create: impl FnOnce() -> Result<(Arc<dyn Texture>, PixelFormat), E>,
     ) -> Result<Arc<dyn Texture>, E> {
-        if let Home::Texture(texture, _) = &*self.home.lock() {
+        if let Location::Texture { texture, .. } = &*self.location.lock() {
             return Ok(texture.clone());
         }
-        // Not under the lock, which would let one renderer's stall hold up the device's copies.
+
+        // The lock is not held here, so that a stalled renderer does not hold up the device's
+        // copies.
         let (texture, format) = create()?;
-        let mut home = self.home.lock();
-        match &*home {
-            Home::Texture(winner, _) => return Ok(winner.clone()),
-            Home::Memory(picture) => {
+        let mut location = self.location.lock();
+        match &*location {
+            // Another thread has moved the pixels meanwhile.
+            Location::Texture { texture: first, .. } => return Ok(first.clone()),
+            Location::Memory(picture) => {
                 let whole = Rect::of_size(self.width, self.height);
                 texture.write(whole, &mut |bytes| picture.rows().pack_as(format, bytes))?;
             }
         }
-        *home = Home::Texture(texture.clone(), Some(format));
+        *location = Location::Texture {
+            texture: texture.clone(),
+            format: Some(format),
+        };
         Ok(texture)
     }
 
-    /// Shows `take` a rectangle, in whichever format it is kept.
+    /// Passes a rectangle to `take`, in whichever format it is stored.
     pub fn read(&self, rect: Rect, mut take: impl FnMut(Rows<'_>)) -> Result<(), Error> {
         if let Some(copy) = self.read_or_copy(rect, &mut take)? {
             take(copy.rows());
@@ -107,26 +119,26 @@ impl Image {
         Ok(())
     }
 
-    /// The same, but if reading makes a copy anyway, returns that and shows nothing.
+    /// As [`Image::read`], but if reading makes a copy anyway, returns the copy and does not call
+    /// `take`.
     pub fn read_or_copy(
         &self,
         rect: Rect,
         take: impl FnOnce(Rows<'_>),
     ) -> Result<Option<Picture>, Error> {
-        self.check(rect)?;
-        match &*self.home.lock() {
-            Home::Memory(picture) => take(picture.rows().crop(rect)),
-            Home::Texture(texture, format) => {
+        self.check_bounds(rect)?;
+        match &*self.location.lock() {
+            Location::Memory(picture) => {
+                take(picture.rows().crop(rect));
+                Ok(None)
+            }
+            Location::Texture { texture, format } => {
                 let format = format.ok_or(Error::OpaqueImage)?;
-                return Ok(Some(Picture::lent(
-                    format,
-                    rect.width,
-                    rect.height,
-                    texture.read(rect)?,
-                )));
+                let bytes = texture.read(rect)?;
+                let copy = Picture::from_shared(format, rect.width, rect.height, bytes);
+                Ok(Some(copy))
             }
         }
-        Ok(None)
     }
 
     /// Copies rows in, converting them if need be, with their corner at `x` and `y`.
@@ -137,10 +149,10 @@ impl Image {
             width: rows.width,
             height: rows.height,
         };
-        self.check(rect)?;
-        match &mut *self.home.lock() {
-            Home::Memory(picture) => picture.paste(x, y, rows),
-            Home::Texture(texture, format) => {
+        self.check_bounds(rect)?;
+        match &mut *self.location.lock() {
+            Location::Memory(picture) => picture.paste(x, y, rows),
+            Location::Texture { texture, format } => {
                 let format = format.ok_or(Error::OpaqueImage)?;
                 texture.write(rect, &mut |bytes| rows.pack_as(format, bytes))?;
             }
@@ -148,7 +160,7 @@ impl Image {
         Ok(())
     }
 
-    fn check(&self, rect: Rect) -> Result<(), Error> {
+    fn check_bounds(&self, rect: Rect) -> Result<(), Error> {
         if rect.is_empty() || !rect.fits(self.width, self.height) {
             Err(Error::OutsideImage(rect))
         } else {

@@ -1,4 +1,4 @@
-//! Rows of pixels, borrowed and owned.
+//! Pixels in host memory: [`Rows`] borrows them, and [`Picture`] owns them.
 
 use std::sync::Arc;
 
@@ -8,15 +8,15 @@ use crate::{PixelFormat, Rect};
 /// Borrowed rows of pixels, top row first.
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
-    /// Of each pixel.
+    /// The format of each pixel.
     pub format: PixelFormat,
-    /// In pixels.
+    /// The number of pixels in a row.
     pub width: u32,
     /// The number of rows.
     pub height: u32,
-    /// From the start of one row to the start of the next, in bytes.
+    /// The distance from the start of one row to the start of the next, in bytes.
     pub stride: usize,
-    /// From the first pixel on.
+    /// The bytes, from the first pixel on.
     pub bytes: &'a [u8],
 }
 
@@ -58,10 +58,8 @@ impl<'a> Rows<'a> {
 
     /// Writes the rows out, tightly packed in `format`.
     pub fn pack_as(&self, format: PixelFormat, into: &mut [u8]) {
-        for (from, to) in self
-            .iter()
-            .zip(into.chunks_mut(size_of_pixels(format, self.width).max(1)))
-        {
+        let row_size = size_of_pixels(format, self.width).max(1);
+        for (from, to) in self.iter().zip(into.chunks_mut(row_size)) {
             convert(self.format, from, format, to);
         }
     }
@@ -74,13 +72,14 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// Bytes that their owner lends for as long as this is kept, and does not change meanwhile.
-pub type LentBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
+/// Read-only bytes in someone else's buffer, such as one that the GPU has copied a frame to. The
+/// owner leaves the buffer unchanged until the last reference is dropped.
+pub type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 
 #[derive(Clone)]
 enum Bytes {
-    Own(Vec<u8>),
-    Lent(LentBytes),
+    Owned(Vec<u8>),
+    Shared(SharedBytes),
 }
 
 /// Owned, tightly packed pixels.
@@ -94,31 +93,32 @@ pub struct Picture {
 
 impl PartialEq for Picture {
     fn eq(&self, other: &Self) -> bool {
-        let [ours, theirs] =
-            [self, other].map(|it| (it.format, it.width, it.height, it.rows().bytes));
-        ours == theirs
+        self.format == other.format
+            && self.width == other.width
+            && self.height == other.height
+            && self.rows().bytes == other.rows().bytes
     }
 }
 
 impl Picture {
-    /// All zeros. The caller bounds the size.
+    /// A picture whose bytes are all zero. The caller bounds the size.
     pub fn black(format: PixelFormat, width: u32, height: u32) -> Self {
         Self {
             format,
             width,
             height,
-            bytes: Bytes::Own(vec![0; size_of_pixels(format, width) * height as usize]),
+            bytes: Bytes::Owned(vec![0; size_of_pixels(format, width) * height as usize]),
         }
     }
 
-    /// The bytes are only copied if the picture is changed.
+    /// A picture of shared bytes, which are only copied if the picture is changed.
     #[doc(hidden)]
-    pub fn lent(format: PixelFormat, width: u32, height: u32, bytes: LentBytes) -> Self {
+    pub fn from_shared(format: PixelFormat, width: u32, height: u32, bytes: SharedBytes) -> Self {
         Self {
             format,
             width,
             height,
-            bytes: Bytes::Lent(bytes),
+            bytes: Bytes::Shared(bytes),
         }
     }
 
@@ -133,22 +133,22 @@ impl Picture {
         Self { format, ..self }
     }
 
-    /// All of it.
+    /// Borrows the whole picture.
     pub fn rows(&self) -> Rows<'_> {
         let bytes = match &self.bytes {
-            Bytes::Own(bytes) => bytes,
-            Bytes::Lent(bytes) => (**bytes).as_ref(),
+            Bytes::Owned(bytes) => bytes,
+            Bytes::Shared(bytes) => (**bytes).as_ref(),
         };
         Rows::packed(self.format, self.width, self.height, bytes)
     }
 
     fn bytes_mut(&mut self) -> &mut [u8] {
-        if let Bytes::Lent(_) = self.bytes {
-            self.bytes = Bytes::Own(self.rows().bytes.to_vec());
+        if let Bytes::Shared(_) = self.bytes {
+            self.bytes = Bytes::Owned(self.rows().bytes.to_vec());
         }
         match &mut self.bytes {
-            Bytes::Own(bytes) => bytes,
-            Bytes::Lent(_) => unreachable!("they have just been copied"),
+            Bytes::Owned(bytes) => bytes,
+            Bytes::Shared(_) => unreachable!("they have just been copied"),
         }
     }
 
@@ -160,14 +160,12 @@ impl Picture {
 
     /// Copies rows in, converting them if need be. What falls outside is left out.
     pub fn paste(&mut self, x: u32, y: u32, rows: Rows<'_>) {
-        let (format, start) = (self.format, size_of_pixels(self.format, x));
-        for (from, to) in rows.iter().zip(self.rows_mut().skip(y as usize)) {
-            convert(
-                rows.format,
-                from,
-                format,
-                to.get_mut(start..).unwrap_or_default(),
-            );
+        let format = self.format;
+        let start = size_of_pixels(format, x);
+        let own_rows = self.rows_mut().skip(y as usize);
+        for (from, row) in rows.iter().zip(own_rows) {
+            let to = row.get_mut(start..).unwrap_or_default();
+            convert(rows.format, from, format, to);
         }
     }
 }
@@ -178,14 +176,12 @@ mod tests {
     use crate::PixelFormat as F;
 
     #[test]
-    fn lent_bytes_are_given_back_unchanged_when_the_picture_changes() {
+    fn shared_bytes_are_given_back_unchanged_when_the_picture_changes() {
         let bytes = Arc::new([1, 2, 3, 4]);
-        let mut picture = Picture::lent(F::B5G6R5, 2, 1, bytes.clone());
+        let mut picture = Picture::from_shared(F::B5G6R5, 2, 1, bytes.clone());
         picture.paste(1, 0, Rows::packed(F::B5G6R5, 1, 1, &[5, 6]));
-        assert_eq!(
-            (picture.rows().bytes, Arc::into_inner(bytes)),
-            (&[1, 2, 5, 6][..], Some([1, 2, 3, 4]))
-        );
+        assert_eq!(picture.rows().bytes, [1, 2, 5, 6]);
+        assert_eq!(Arc::into_inner(bytes), Some([1, 2, 3, 4]));
     }
 
     #[test]

@@ -1,20 +1,33 @@
-//! Resources that a renderer keeps itself, where the device cannot reach their bytes.
+//! Where the contents of a virtio-gpu resource are stored.
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use despina_wire::gpu::Transfer3d;
+use despina_wire::gpu::{ContextId, Transfer3d};
 use vm_memory::{GuestAddress, GuestMemoryMmap};
 
-use crate::{Completion, ContextId, Error, Image};
+use crate::{Completion, Error, Image, SharedMemory};
 
-/// A resource's backing in the guest.
+/// The host's side of a resource. Storage lives for as long as anyone uses it, even after the guest
+/// has freed the resource.
+#[derive(Clone)]
+pub enum Storage {
+    /// Plain bytes, which the guest can map through the hostmem window.
+    Memory(Arc<SharedMemory>),
+    /// Pixels that the device can show and copy.
+    Image(Arc<Image>),
+    /// Contents that only their renderer can reach.
+    Renderer(Arc<dyn RendererResource>),
+}
+
+/// A resource's backing in guest memory.
 pub struct GuestPages {
     pub memory: GuestMemoryMmap,
-    /// Where each piece starts, and its size.
+    /// Where each piece starts, and its size in bytes.
     pub pieces: Vec<(GuestAddress, usize)>,
 }
 
+/// Which way a transfer copies between a resource and its backing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
     ToHost,
@@ -24,16 +37,20 @@ pub enum Direction {
 /// A blob's memory, as a file that can be mapped from its start.
 pub struct Export {
     pub file: OwnedFd,
-    /// How the guest must map it, as in `MapInfo`.
+    /// How the guest must map the blob, as in `MapInfo`.
     pub caching: u32,
 }
 
+/// A resource that a renderer stores itself, as virglrenderer does, so that the device must ask the
+/// renderer for every access.
+///
 /// No method waits. Each takes effect later, in order with all other calls to the renderer and its
 /// contexts.
-pub trait Kept: Send + Sync {
-    /// For showing it, if it is a 2D image.
+pub trait RendererResource: Send + Sync {
+    /// The resource as a scanout or a cursor sees it, if it is a 2D image.
     fn image(&self) -> Option<Arc<Image>>;
 
+    /// Attaches a backing, or with `None` detaches it.
     fn set_backing(&self, pages: Option<GuestPages>, done: Completion);
 
     /// Copies between the resource and its backing.
@@ -45,8 +62,9 @@ pub trait Kept: Send + Sync {
         done: Completion,
     );
 
+    /// Passes the blob's memory to `then`, so that the device can map it into the hostmem window.
     fn export(&self, then: Box<dyn FnOnce(Result<Export, Error>) + Send>);
 
-    /// Its id is free for the very next request.
+    /// Frees the resource. The very next request may use its id again.
     fn free(&self, done: Completion);
 }

@@ -1,4 +1,4 @@
-//! Memory that host and guest both map.
+//! Memory that host and guest both map, such as the blobs that hold Neptune's rings.
 
 #![expect(
     unsafe_code,
@@ -15,7 +15,7 @@ use vm_memory::{AtomicInteger, FileOffset, MmapRegion, VolatileMemory, VolatileS
 
 /// An empty memfd, which can be sealed.
 pub fn memory_file(name: &CStr) -> io::Result<File> {
-    // SAFETY: the name is a C string.
+    // SAFETY: `name` is terminated by a zero, and outlives the call.
     let fd =
         unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING) };
     if fd < 0 {
@@ -25,9 +25,9 @@ pub fn memory_file(name: &CStr) -> io::Result<File> {
     Ok(unsafe { File::from_raw_fd(fd) })
 }
 
-/// A memfd whose size is sealed, so that no mapping of it can fault. It starts as zeros.
+/// A memfd whose size is sealed, so that no mapping of it can fault.
 ///
-/// The guest can change it at any time, so it is only ever copied or accessed atomically.
+/// The guest can change the bytes at any time, so they are only ever copied or accessed atomically.
 #[derive(Debug)]
 pub struct SharedMemory {
     file: Arc<File>,
@@ -35,11 +35,12 @@ pub struct SharedMemory {
 }
 
 impl SharedMemory {
+    /// Makes and maps `size` bytes of zeros.
     pub fn new(size: u64) -> io::Result<Self> {
         Self::open(Self::sealed_file(size)?)
     }
 
-    /// Such a file, for those who map it themselves.
+    /// Makes the sealed file alone, for a caller that maps it elsewhere.
     pub fn sealed_file(size: u64) -> io::Result<File> {
         let file = memory_file(c"despina-blob")?;
         file.set_len(size)?;
@@ -53,10 +54,8 @@ impl SharedMemory {
 
     /// Maps a file whose size is sealed.
     pub fn open(file: File) -> io::Result<Self> {
-        let (size, file) = (
-            usize::try_from(file.metadata()?.len()).map_err(io::Error::other)?,
-            Arc::new(file),
-        );
+        let size = usize::try_from(file.metadata()?.len()).map_err(io::Error::other)?;
+        let file = Arc::new(file);
         let mapping = MmapRegion::from_file(FileOffset::from_arc(file.clone(), 0), size)
             .map_err(io::Error::other)?;
         Ok(Self { file, mapping })
@@ -66,9 +65,12 @@ impl SharedMemory {
         self.mapping.size()
     }
 
-    /// `None` unless the range lies within the memory.
+    /// A part of the memory, or `None` if that would reach past the end.
     pub fn range(self: &Arc<Self>, offset: usize, size: usize) -> Option<SharedRange> {
-        (offset.checked_add(size)? <= self.size()).then(|| SharedRange {
+        if offset.checked_add(size)? > self.size() {
+            return None;
+        }
+        Some(SharedRange {
             memory: self.clone(),
             offset,
             size,
@@ -106,16 +108,14 @@ impl SharedRange {
     /// The integer at `offset`, if it is aligned and within the range.
     #[inline]
     pub fn atomic<T: AtomicInteger>(&self, offset: usize) -> Option<&T> {
-        let fits = offset.checked_add(size_of::<T>())? <= self.size;
-        fits.then(|| {
-            self.memory
-                .mapping
-                .get_atomic_ref(self.offset + offset)
-                .ok()
-        })?
+        if offset.checked_add(size_of::<T>())? > self.size {
+            return None;
+        }
+        let mapping = &self.memory.mapping;
+        mapping.get_atomic_ref(self.offset + offset).ok()
     }
 
-    /// Copies from `offset` on, as far as both sides reach.
+    /// Copies bytes out from `offset` on, until the range or the buffer ends.
     #[inline]
     pub fn read(&self, offset: usize, into: &mut [u8]) {
         if let Ok(rest) = self.bytes().offset(offset) {
@@ -123,7 +123,7 @@ impl SharedRange {
         }
     }
 
-    /// Copies to `offset` on, as far as both sides reach.
+    /// Copies bytes in from `offset` on, until the range or the bytes end.
     #[inline]
     pub fn write(&self, offset: usize, bytes: &[u8]) {
         if let Ok(rest) = self.bytes().offset(offset) {
@@ -142,7 +142,8 @@ mod tests {
     fn nothing_reaches_past_a_range_or_resizes_the_file() {
         let memory = Arc::new(SharedMemory::new(4096).unwrap());
         assert!(memory.file.set_len(0).is_err());
-        assert!(memory.range(4093, 4).is_none() && memory.range(usize::MAX, 2).is_none());
+        assert!(memory.range(4093, 4).is_none());
+        assert!(memory.range(usize::MAX, 2).is_none());
 
         let range = memory.range(4, 6).unwrap();
         assert_eq!(

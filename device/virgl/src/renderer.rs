@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use despina_renderer::{
-    Capset, CapsetId, Completion, Context, ContextId, Error, Kept, Renderer, ResourceId, Storage,
-    Timeline, guest_warn,
+    Capset, CapsetId, Completion, Context, ContextId, Error, Renderer, RendererResource,
+    ResourceId, Storage, Timeline, guest_warn,
 };
 use despina_wire::gpu::{ResourceCreate3d, ResourceCreateBlob};
 
@@ -37,7 +37,10 @@ impl Renderer for VirglRenderer {
         }))
     }
 
-    fn create_resource(&mut self, &description: &ResourceCreate3d) -> Option<Arc<dyn Kept>> {
+    fn create_resource(
+        &mut self,
+        &description: &ResourceCreate3d,
+    ) -> Option<Arc<dyn RendererResource>> {
         self.worker.attempt("make a resource", None, move |host| {
             host.create_resource(description)
         });
@@ -71,7 +74,7 @@ impl Context for VirglContext {
         let id = self.id;
         self.worker
             .attempt("make a blob", None, move |host| host.create_blob(id, &blob));
-        Ok(Storage::Kept(Arc::new(Resource::blob(
+        Ok(Storage::Renderer(Arc::new(Resource::blob(
             blob.resource,
             self.worker.clone(),
         ))))

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use despina_renderer::MAX_SIDE;
 use despina_renderer::{
-    Completion, ContextId, Direction, Error, Export, GuestPages, Image, Kept, LentBytes, Rect,
-    ResourceId, Texture,
+    Completion, ContextId, Direction, Error, Export, GuestPages, Image, Rect, RendererResource,
+    ResourceId, SharedBytes, Texture,
 };
 use despina_wire::gpu::{ResourceCreate3d, Transfer3d};
 use despina_wire::virgl::TARGET_TEXTURE_2D;
@@ -58,7 +58,7 @@ impl Resource {
     }
 }
 
-impl Kept for Resource {
+impl RendererResource for Resource {
     fn image(&self) -> Option<Arc<Image>> {
         self.image.clone()
     }
@@ -104,7 +104,7 @@ struct Pixels {
 }
 
 impl Texture for Pixels {
-    fn read(&self, rect: Rect) -> Result<LentBytes, Error> {
+    fn read(&self, rect: Rect) -> Result<SharedBytes, Error> {
         let Self { id, pixel_size, .. } = *self;
         Ok(Arc::new(
             self.worker

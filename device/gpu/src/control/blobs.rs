@@ -3,7 +3,7 @@
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use despina_renderer::{BlobId, ContextId, Export, Kept, Storage, guest_warn};
+use despina_renderer::{BlobId, ContextId, Export, RendererResource, Storage, guest_warn};
 use despina_wire::gpu::{
     BlobMemory, CommandType, ContextAttach, MAP_CACHED, MapBlob, MapInfo, PAGE_SIZE,
     ResourceCreateBlob, UnmapBlob,
@@ -112,7 +112,7 @@ impl Control {
                     },
                 ))
             }
-            Some(Storage::Kept(kept)) => {
+            Some(Storage::Renderer(kept)) => {
                 let place = self.window.reserve(offset, resource.size)?;
                 resource.mapping = Some(place.range);
                 Ok(map_when_exported(kept.clone(), place))
@@ -134,7 +134,7 @@ impl Control {
     }
 }
 
-fn map_when_exported(blob: Arc<dyn Kept>, place: Reservation) -> Next {
+fn map_when_exported(blob: Arc<dyn RendererResource>, place: Reservation) -> Next {
     Next::Delegate(Box::new(move |mut responder| {
         // This stands if the renderer never gets to it.
         responder.set(CommandType::ERR_UNSPEC, Vec::new());

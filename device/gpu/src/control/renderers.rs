@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use despina_renderer::{Capset, CapsetId, CapsetWatch, Context, ContextId, Kept, Renderer};
+use despina_renderer::{
+    Capset, CapsetId, CapsetWatch, Context, ContextId, Renderer, RendererResource,
+};
 use despina_wire::gpu::{CapsetInfo, CommandType, GetCapset, GetCapsetInfo, ResourceCreate3d};
 
 use super::{Error, Next, blit};
@@ -98,7 +100,7 @@ impl Renderers {
     pub(super) fn create_resource(
         &mut self,
         description: &ResourceCreate3d,
-    ) -> Option<Arc<dyn Kept>> {
+    ) -> Option<Arc<dyn RendererResource>> {
         self.entry(CapsetId::VIRGL2)?
             .renderer
             .create_resource(description)

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use despina_renderer::{ContextId, Kept, ResourceId, Storage};
+use despina_renderer::{ContextId, RendererResource, ResourceId, Storage};
 use despina_wire::gpu::{AttachBacking, DetachBacking, ResourceUnref};
 
 use super::pools::{Pool, Pools};
@@ -51,14 +51,14 @@ impl Resource {
             Some((pool, Storage::Memory(memory))) => pools.give_back(pool, self.size, memory),
             Some((pool, Storage::Image(image))) => pools.give_back(pool, self.size, image),
             // Its renderer frees it, whoever else has it.
-            Some((pool, Storage::Kept(_))) => pools.give_back(pool, self.size, &Arc::new(())),
+            Some((pool, Storage::Renderer(_))) => pools.give_back(pool, self.size, &Arc::new(())),
             None => {}
         }
     }
 
-    pub(super) fn kept(&self) -> Option<Arc<dyn Kept>> {
+    pub(super) fn kept(&self) -> Option<Arc<dyn RendererResource>> {
         match &self.storage {
-            Some(Storage::Kept(kept)) => Some(kept.clone()),
+            Some(Storage::Renderer(kept)) => Some(kept.clone()),
             _ => None,
         }
     }
@@ -68,7 +68,7 @@ impl Resource {
         let layout = layout.ok_or(Error::Parameter("the blob has not been given a type"));
         match (&self.storage, &self.backing) {
             (Some(Storage::Image(image)), _) => Ok(Surface::Image(image.clone())),
-            (Some(Storage::Kept(kept)), _) => Ok(Surface::Image(
+            (Some(Storage::Renderer(kept)), _) => Ok(Surface::Image(
                 kept.image().ok_or(despina_renderer::Error::OpaqueImage)?,
             )),
             (Some(Storage::Memory(memory)), _) => Surface::in_host_memory(memory, layout?),

@@ -57,7 +57,7 @@ impl Control {
         self.resources.check_place_for(create.resource)?;
         if let Some(kept) = self.renderers.create_resource(&create) {
             self.resources.add(create.resource, || {
-                Ok(Resource::new(Some(Storage::Kept(kept)), 0, None))
+                Ok(Resource::new(Some(Storage::Renderer(kept)), 0, None))
             })?;
             return Ok(Next::Acknowledge);
         }

@@ -3,7 +3,7 @@
 #![expect(unsafe_code, reason = "calls Vulkan")]
 
 use ash::vk::{self, Format, ImageAspectFlags, ImageLayout};
-use despina_renderer::{Charge, Error, LentBytes, Rect, Texture};
+use despina_renderer::{Charge, Error, Rect, SharedBytes, Texture};
 
 use crate::commands::CommandBuffer;
 use crate::gpu::Gpu;
@@ -134,7 +134,7 @@ struct RectCopy {
 }
 
 impl Texture for SharedImage {
-    fn read(&self, rect: Rect) -> Result<LentBytes, Error> {
+    fn read(&self, rect: Rect) -> Result<SharedBytes, Error> {
         let copy = self.plan_copy(rect)?;
         let device = &self.gpu.device.raw;
         // SAFETY: the region is within the image and fills the buffer, and `drop` keeps the image

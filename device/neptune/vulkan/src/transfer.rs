@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use ash::vk;
-use despina_renderer::{Error, LentBytes};
+use despina_renderer::{Error, SharedBytes};
 use parking_lot::Mutex;
 
 use crate::device::Device;
@@ -62,7 +62,7 @@ impl Transfers {
         &'static self,
         size: usize,
         record: impl FnOnce(vk::CommandBuffer, vk::Buffer),
-    ) -> Result<LentBytes, Error> {
+    ) -> Result<SharedBytes, Error> {
         self.fail_if_overdue()?;
 
         // SAFETY: the bytes are kept unread until the copy has run, and the caller vouches for the

@@ -87,8 +87,8 @@ impl Note {
         socket
             .read_exact(&mut pixels)
             .and_then(|()| socket.read_exact(&mut text))?;
-        let picture =
-            pixel_size.map(|_| Picture::lent(format, width, height, std::sync::Arc::new(pixels)));
+        let picture = pixel_size
+            .map(|_| Picture::from_shared(format, width, height, std::sync::Arc::new(pixels)));
         Ok(Self {
             kind,
             numbers,

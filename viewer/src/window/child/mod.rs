@@ -108,5 +108,10 @@ fn map(
     // again only once we have answered a later picture, by which time `Application` has dropped
     // this one.
     let pixels = unsafe { MmapOptions::new().len(size).populate().map(&file)? };
-    Ok(Picture::lent(format, width, height, Arc::new(pixels)))
+    Ok(Picture::from_shared(
+        format,
+        width,
+        height,
+        Arc::new(pixels),
+    ))
 }

@@ -218,7 +218,7 @@ impl Link {
     pub(crate) fn memory(&self, resource: ResourceId) -> Option<Arc<SharedMemory>> {
         match self.resource(resource)? {
             Storage::Memory(memory) => Some(memory),
-            Storage::Image(_) | Storage::Kept(_) => None,
+            Storage::Image(_) | Storage::Renderer(_) => None,
         }
     }
 

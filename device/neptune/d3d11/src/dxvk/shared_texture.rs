@@ -11,7 +11,7 @@ use std::mem;
 use std::sync::{Arc, Weak};
 
 use ash::vk;
-use despina_renderer::{Charge, Error, LentBytes, Rect, Texture};
+use despina_renderer::{Charge, Error, Rect, SharedBytes, Texture};
 use despina_vulkan::{Gpu, SharedImage, format_aspects};
 use despina_wire::neptune::types::{MiscFlags, Texture2dDesc};
 use parking_lot::Mutex;
@@ -73,7 +73,7 @@ fn create_flags(desc: &Texture2dDesc, info: &vk::ImageCreateInfo<'_>) -> vk::Ima
 }
 
 impl Texture for SharedTexture {
-    fn read(&self, rect: Rect) -> Result<LentBytes, Error> {
+    fn read(&self, rect: Rect) -> Result<SharedBytes, Error> {
         self.image.read(rect)
     }
 

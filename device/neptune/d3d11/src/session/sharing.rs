@@ -71,7 +71,7 @@ impl Session {
             .ok_or(Fault::UnknownResource(open.resource))?
         {
             Storage::Image(image) => image,
-            Storage::Memory(_) | Storage::Kept(_) => {
+            Storage::Memory(_) | Storage::Renderer(_) => {
                 return Err(Fault::Unmet("the resource is an image"));
             }
         };
