@@ -23,55 +23,50 @@ const NOT_INHERITED: [&str; 4] = [
 ];
 
 fn main() -> io::Result<()> {
-    SOURCES
-        .iter()
-        .for_each(|source| println!("cargo::rerun-if-changed={source}"));
-    let variable = |name| env::var(name).map_err(io::Error::other);
-    let (target, folder) = (
-        variable("TARGET")?,
-        Path::new(&variable("OUT_DIR")?).join("image"),
-    );
-    // Two megabytes into RAM.
-    let address = if target.starts_with("aarch64") {
+    for source in SOURCES {
+        println!("cargo::rerun-if-changed={source}");
+    }
+
+    let target = variable("TARGET")?;
+    let target_dir = Path::new(&variable("OUT_DIR")?).join("image");
+    if !build_command(&target, &target_dir)?.status()?.success() {
+        return Err(io::Error::other("the test image did not build"));
+    }
+
+    let image = target_dir.join(target).join("image/examples/test-image");
+    println!("cargo::rustc-env=TEST_IMAGE={}", image.display());
+    Ok(())
+}
+
+fn variable(name: &str) -> io::Result<String> {
+    env::var(name).map_err(io::Error::other)
+}
+
+fn build_command(target: &str, target_dir: &Path) -> io::Result<Command> {
+    // On either architecture, the image is linked two megabytes into RAM.
+    let load_address = if target.starts_with("aarch64") {
         "0x40200000"
     } else {
         "0x200000"
     };
 
     let mut cargo = Command::new(variable("CARGO")?);
-    cargo.args([
-        "rustc",
-        "--locked",
-        "--package=despina-test-image",
-        "--example=test-image",
-        "--features=image",
-    ]);
     cargo
-        .args(["--profile=image", "--target", &target, "--target-dir"])
-        .arg(&folder);
-    cargo.args([
-        "--",
-        "-Crelocation-model=static",
-        "-Clink-arg=-Tguest/test-image/image.ld",
-    ]);
-    cargo.arg(format!("-Clink-arg=-Wl,--defsym=load_address={address}"));
-    cargo.args([
-        "-Clink-arg=-nostartfiles",
-        "-Clink-arg=-nostdlib",
-        "-Clink-arg=-static",
-    ]);
+        .args(["rustc", "--locked", "--package=despina-test-image"])
+        .args(["--example=test-image", "--features=image"])
+        .args(["--profile=image", "--target", target, "--target-dir"])
+        .arg(target_dir)
+        .arg("--")
+        .arg("-Crelocation-model=static")
+        .arg("-Clink-arg=-Tguest/test-image/image.ld")
+        .arg(format!(
+            "-Clink-arg=-Wl,--defsym=load_address={load_address}"
+        ))
+        .arg("-Clink-arg=-nostartfiles")
+        .arg("-Clink-arg=-nostdlib")
+        .arg("-Clink-arg=-static");
     for name in NOT_INHERITED {
         cargo.env_remove(name);
     }
-    if !cargo.status()?.success() {
-        return Err(io::Error::other("the test image did not build"));
-    }
-    println!(
-        "cargo::rustc-env=TEST_IMAGE={}",
-        folder
-            .join(target)
-            .join("image/examples/test-image")
-            .display()
-    );
-    Ok(())
+    Ok(cargo)
 }

@@ -1,5 +1,5 @@
-//! What is the same in every ARM64 machine, as it is in QEMU's `virt`. Lines are the GIC's
-//! interrupt ids.
+//! The addresses and interrupts that are the same in every ARM64 machine. They are those of QEMU's
+//! `virt`, so that its firmware runs unchanged. A "line" is an interrupt id of the GIC.
 
 use std::ops::Range;
 
@@ -20,15 +20,15 @@ pub const PCI_CONFIG: Range<u64> = 0x3f00_0000..0x4000_0000;
 pub const RAM_START: u64 = 0x4000_0000;
 
 pub const PMU_LINE: u32 = 23;
-/// The secure, physical, virtual and hypervisor timers'.
+/// The lines of the secure, physical, virtual and hypervisor timers, in that order.
 pub(crate) const TIMER_LINES: [u32; 4] = [29, 30, 27, 26];
 pub const SERIAL_LINE: u32 = 33;
 pub(crate) const CLOCK_LINE: u32 = 34;
-/// The first of four.
+/// The first of the four lines that PCI's INTx pins are wired to.
 pub const FIRST_INTX_LINE: u32 = 35;
 pub const EVENTS_LINE: u32 = 41;
 
-/// In the event register.
+/// The power button's bit in the [`EVENTS`] register.
 pub const POWER_BUTTON_EVENT: u32 = 1 << 1;
 
 #[cfg(test)]

@@ -10,24 +10,26 @@ use serde::Deserialize;
 
 use crate::Architecture;
 
+/// How far an image and its variables support Secure Boot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SecureBoot {
-    /// The firmware is built without it.
+    /// The firmware is built without Secure Boot.
     Off,
-    /// The firmware has it, but no keys are enrolled, so anything boots.
+    /// The firmware has Secure Boot, but no keys are enrolled, so anything boots.
     Capable,
     /// The distribution's and Microsoft's keys are enrolled.
     On,
 }
 
+/// A UEFI image on the host.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Firmware {
     pub code: PathBuf,
     /// What a new variable store starts as. Firmware formats a blank one.
     pub variables: Option<PathBuf>,
-    /// Unknown for an image that no descriptor names.
+    /// `None` for an image that no descriptor names.
     pub secure_boot: Option<SecureBoot>,
-    /// It keeps its variables behind x86's system management mode, which our machine lacks.
+    /// The image keeps its variables behind x86's system management mode, which our machine lacks.
     needs_smm: bool,
 }
 
@@ -49,6 +51,7 @@ pub enum Refusal {
     NeedsSmm(PathBuf),
 }
 
+/// The parts of a descriptor file that matter to us.
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Descriptor {
@@ -76,42 +79,59 @@ struct Target {
     machines: Vec<String>,
 }
 
-impl Descriptor {
-    fn firmware(self, architecture: Architecture) -> Option<Firmware> {
+impl Target {
+    /// Whether this is the machine of QEMU's that ours looks like.
+    fn matches(&self, architecture: Architecture) -> bool {
         let (name, machine) = match architecture {
             Architecture::Arm64 => ("aarch64", "virt"),
             Architecture::X86_64 => ("x86_64", "pc-q35"),
         };
-        let is_ours = |target: &Target| {
-            target.architecture == name
-                && target
-                    .machines
-                    .iter()
-                    .any(|listed| listed.starts_with(machine))
-        };
-        let has = |feature| self.features.iter().any(|listed| listed == feature);
-        let secure_boot = match (has("secure-boot"), has("enrolled-keys")) {
-            (true, true) => SecureBoot::On,
-            (true, false) => SecureBoot::Capable,
-            (false, _) => SecureBoot::Off,
-        };
-        let (code, variables) = (
-            self.mapping.executable.filename,
-            self.mapping.nvram_template.filename,
-        );
-        let is_usable = self
-            .interface_types
+        self.architecture == name
+            && self
+                .machines
+                .iter()
+                .any(|listed| listed.starts_with(machine))
+    }
+}
+
+impl Descriptor {
+    fn read(path: &Path) -> Option<Self> {
+        let json = fs::read(path).ok()?;
+        serde_json::from_slice(&json).ok()
+    }
+
+    fn has_feature(&self, feature: &str) -> bool {
+        self.features.iter().any(|listed| listed == feature)
+    }
+
+    fn secure_boot(&self) -> SecureBoot {
+        if !self.has_feature("secure-boot") {
+            SecureBoot::Off
+        } else if self.has_feature("enrolled-keys") {
+            SecureBoot::On
+        } else {
+            SecureBoot::Capable
+        }
+    }
+
+    /// Returns the image, if it is UEFI for our machine and its files exist.
+    fn firmware(&self, architecture: Architecture) -> Option<Firmware> {
+        let code = &self.mapping.executable.filename;
+        let variables = &self.mapping.nvram_template.filename;
+        let is_uefi = self.interface_types.iter().any(|kind| kind == "uefi");
+        let is_for_us = self
+            .targets
             .iter()
-            .any(|interface| interface == "uefi")
-            && self.targets.iter().any(is_ours)
-            && code.is_file()
-            && variables.is_file();
-        let needs_smm = has("requires-smm");
-        is_usable.then_some(Firmware {
-            code,
-            variables: Some(variables),
-            secure_boot: Some(secure_boot),
-            needs_smm,
+            .any(|target| target.matches(architecture));
+        if !(is_uefi && is_for_us && code.is_file() && variables.is_file()) {
+            return None;
+        }
+
+        Some(Firmware {
+            code: code.clone(),
+            variables: Some(variables.clone()),
+            secure_boot: Some(self.secure_boot()),
+            needs_smm: self.has_feature("requires-smm"),
         })
     }
 }
@@ -119,66 +139,73 @@ impl Descriptor {
 /// The firmware on this host.
 pub struct Installed {
     architecture: Architecture,
-    /// The best first.
+    /// In the order of their descriptors' names, which puts the preferred ones first.
     images: Vec<Firmware>,
 }
 
 impl Installed {
+    /// Reads the descriptors of the distribution, the administrator and the user.
     pub fn find(architecture: Architecture) -> Self {
-        let home = || Some(PathBuf::from(env::var_os("HOME")?).join(".config"));
-        let user = env::var_os("XDG_CONFIG_HOME")
-            .map(PathBuf::from)
-            .or_else(home);
-        let roots = ["/usr/share", "/etc"]
-            .map(PathBuf::from)
-            .into_iter()
-            .chain(user);
-        Self::in_folders(architecture, roots.map(|root| root.join("qemu/firmware")))
+        let mut roots = vec![PathBuf::from("/usr/share"), PathBuf::from("/etc")];
+        if let Some(config) = env::var_os("XDG_CONFIG_HOME") {
+            roots.push(config.into());
+        } else if let Some(home) = env::var_os("HOME") {
+            roots.push(Path::new(&home).join(".config"));
+        }
+        let folders = roots.iter().map(|root| root.join("qemu/firmware"));
+        Self::in_folders(architecture, folders)
     }
 
-    /// A file hides those of its name in earlier folders.
     fn in_folders(architecture: Architecture, folders: impl Iterator<Item = PathBuf>) -> Self {
-        let entries = folders.flat_map(fs::read_dir).flatten().flatten();
-        let by_name: BTreeMap<_, _> = entries
-            .map(|entry| (entry.file_name(), entry.path()))
+        // A file hides those of its name in earlier folders.
+        let mut by_name = BTreeMap::new();
+        for entries in folders.flat_map(fs::read_dir) {
+            for entry in entries.flatten() {
+                by_name.insert(entry.file_name(), entry.path());
+            }
+        }
+
+        let images = by_name
+            .values()
+            .filter(|path| path.extension().is_some_and(|ending| ending == "json"))
+            .filter_map(|path| Descriptor::read(path)?.firmware(architecture))
             .collect();
-        let files = by_name
-            .into_values()
-            .filter(|path| path.extension().is_some_and(|ending| ending == "json"));
-        let read = |path| {
-            serde_json::from_slice::<Descriptor>(&fs::read(path).ok()?)
-                .ok()?
-                .firmware(architecture)
-        };
         Self {
             architecture,
-            images: files.filter_map(read).collect(),
+            images,
         }
     }
 
+    /// Returns the best image that this machine can run.
     pub fn choose(&self, wanted: SecureBoot) -> Result<Firmware, Refusal> {
-        let package = match self.architecture {
-            Architecture::Arm64 => "qemu-efi-aarch64",
-            Architecture::X86_64 => "ovmf",
-        };
-        let refusal = if self.images.is_empty() {
-            Refusal::NotInstalled(package)
-        } else {
-            Refusal::NoKeysInstalled
-        };
-        best_without_smm(&self.images, wanted).unwrap_or(Err(refusal))
+        if self.images.is_empty() {
+            let package = match self.architecture {
+                Architecture::Arm64 => "qemu-efi-aarch64",
+                Architecture::X86_64 => "ovmf",
+            };
+            return Err(Refusal::NotInstalled(package));
+        }
+
+        let (with_smm, usable): (Vec<_>, Vec<_>) =
+            self.images.iter().partition(|image| image.needs_smm);
+        if let Some(firmware) = best(&usable, wanted) {
+            return Ok(firmware);
+        }
+        match best(&with_smm, wanted) {
+            Some(firmware) => Err(Refusal::NeedsSmm(firmware.code)),
+            None => Err(Refusal::NoKeysInstalled),
+        }
     }
 
-    /// An image that the user has named, with whatever its descriptors say of it.
+    /// Returns an image that the user has named, with whatever its descriptors say of it.
     pub fn named(&self, code: &Path, wanted: SecureBoot) -> Result<Firmware, Refusal> {
-        let real = fs::canonicalize(code).ok();
-        let same: Vec<_> = self
+        let real_path = fs::canonicalize(code).ok();
+        let described: Vec<_> = self
             .images
             .iter()
-            .filter(|other| fs::canonicalize(&other.code).ok() == real)
-            .cloned()
+            .filter(|image| fs::canonicalize(&image.code).ok() == real_path)
             .collect();
-        match same.first() {
+        match described.first() {
             None => Ok(Firmware {
                 code: code.to_owned(),
                 variables: None,
@@ -186,41 +213,37 @@ impl Installed {
                 needs_smm: false,
             }),
             Some(firmware) if firmware.needs_smm => Err(Refusal::NeedsSmm(code.to_owned())),
-            Some(_) => best(&same, wanted).ok_or_else(|| Refusal::NoKeys(code.to_owned())),
+            Some(_) => best(&described, wanted).ok_or_else(|| Refusal::NoKeys(code.to_owned())),
         }
     }
 }
 
-fn best_without_smm(images: &[Firmware], wanted: SecureBoot) -> Option<Result<Firmware, Refusal>> {
-    let (with_smm, usable): (Vec<_>, Vec<_>) = images
-        .iter()
-        .cloned()
-        .partition(|firmware| firmware.needs_smm);
-    best(&usable, wanted)
-        .map(Ok)
-        .or_else(|| Some(Err(Refusal::NeedsSmm(best(&with_smm, wanted)?.code))))
-}
-
-/// Enrolled keys are never a substitute, nor is their absence.
-fn best(images: &[Firmware], wanted: SecureBoot) -> Option<Firmware> {
-    let with = |kind| {
+/// Returns the first image that is as wanted, or else the nearest. Enrolled keys decide what may
+/// boot, so they are never added or left out for lack of a better image.
+fn best(images: &[&Firmware], wanted: SecureBoot) -> Option<Firmware> {
+    let first_with = |kind| {
+        let mut images = images.iter().copied();
         images
-            .iter()
-            .find(|firmware| firmware.secure_boot == Some(kind))
+            .find(|image| image.secure_boot == Some(kind))
             .cloned()
     };
-    with(wanted).or_else(|| match wanted {
+    if let Some(firmware) = first_with(wanted) {
+        return Some(firmware);
+    }
+
+    match wanted {
         SecureBoot::On => None,
-        SecureBoot::Off => with(SecureBoot::Capable),
-        // The keys are in the variables, so the same code with a blank store has none.
-        SecureBoot::Capable => with(SecureBoot::On)
-            .map(|firmware| Firmware {
+        SecureBoot::Off => first_with(SecureBoot::Capable),
+        SecureBoot::Capable => match first_with(SecureBoot::On) {
+            // The keys are in the variables, so the same code with a blank store has none.
+            Some(with_keys) => Some(Firmware {
                 variables: None,
-                secure_boot: Some(wanted),
-                ..firmware
-            })
-            .or_else(|| with(SecureBoot::Off)),
-    })
+                secure_boot: Some(SecureBoot::Capable),
+                ..with_keys
+            }),
+            None => first_with(SecureBoot::Off),
+        },
+    }
 }
 
 #[cfg(test)]
@@ -240,12 +263,12 @@ mod tests {
             });
             fs::write(path(name), descriptor.to_string()).unwrap();
         };
-        ["system", "user"]
-            .iter()
-            .for_each(|name| fs::create_dir(path(name)).unwrap());
-        ["plain", "secure", "vars", "user/20.json"]
-            .iter()
-            .for_each(|name| fs::write(path(name), "").unwrap());
+        for name in ["system", "user"] {
+            fs::create_dir(path(name)).unwrap();
+        }
+        for name in ["plain", "secure", "vars", "user/20.json"] {
+            fs::write(path(name), "").unwrap();
+        }
         describe(
             "system/10.json",
             "x86_64",

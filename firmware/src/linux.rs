@@ -3,62 +3,70 @@
 use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
 use zerocopy::FromBytes;
 
-use crate::device_tree::{self, Reader};
+use crate::device_tree::{self, Consumer};
 use crate::{Description, Entry, Error, Kernel};
 
 /// The kernel's alignment, and also the most that a device tree may take.
-const BLOCK: u64 = 2 << 20;
+const BLOCK_SIZE: u64 = 2 << 20;
 
+const MAGIC: [u8; 4] = *b"ARMd";
+
+/// The start of an uncompressed kernel image.
 #[derive(FromBytes)]
 #[repr(C)]
 struct ImageHeader {
-    _code: u64,
+    code: [u32; 2],
+    /// How far beyond an aligned address the image must be placed.
     text_offset: u64,
-    /// With the memory that it needs beyond the file.
+    /// The memory that the kernel needs, which is more than its file.
     image_size: u64,
-    _flags_and_reserved: [u64; 4],
+    flags: u64,
+    reserved: [u64; 3],
     magic: [u8; 4],
 }
 
-/// From the start of RAM: the device tree, the kernel, and the RAM disk.
+impl ImageHeader {
+    fn parse(image: &[u8]) -> Result<Self, Error> {
+        match Self::read_from_prefix(image) {
+            Ok((header, _)) if header.magic == MAGIC && header.text_offset < BLOCK_SIZE => {
+                Ok(header)
+            }
+            _ => Err(Error::Malformed(
+                "the kernel, which must be an uncompressed ARM64 image,",
+            )),
+        }
+    }
+}
+
+/// Fills RAM from its start with the device tree, the kernel and the RAM disk, in that order.
 pub fn load(
     memory: &GuestMemoryMmap,
     machine: &Description,
     kernel: &Kernel,
 ) -> Result<Entry, Error> {
-    let (
-        layout,
-        Kernel {
-            image: kernel,
-            initrd,
-            cmdline,
-        },
-    ) = (&machine.layout, kernel);
-    let header = ImageHeader::read_from_prefix(kernel)
-        .ok()
-        .map(|(header, _)| header);
-    let header = header.filter(|header| header.magic == *b"ARMd" && header.text_offset < BLOCK);
-    let header = header.ok_or(Error::Malformed(
-        "the kernel, which must be an uncompressed ARM64 image,",
-    ))?;
-    let start = layout.ram.start + BLOCK + header.text_offset;
-    let end = start
-        .checked_add(header.image_size.max(kernel.len() as u64))
-        .filter(|&end| end <= layout.ram.end);
-    let initrd_start = end.ok_or(Error::TooLittleMemory)?.next_multiple_of(BLOCK);
+    let ram = &machine.layout.ram;
+    let header = ImageHeader::parse(&kernel.image)?;
 
-    memory.write_slice(kernel, GuestAddress(start))?;
-    memory.write_slice(initrd, GuestAddress(initrd_start))?;
-    let reader = Reader::Linux {
-        cmdline,
-        initrd: initrd_start..initrd_start + initrd.len() as u64,
+    let kernel_start = ram.start + BLOCK_SIZE + header.text_offset;
+    let kernel_size = header.image_size.max(kernel.image.len() as u64);
+    let kernel_end = kernel_start
+        .checked_add(kernel_size)
+        .filter(|&end| end <= ram.end)
+        .ok_or(Error::TooLittleMemory)?;
+    memory.write_slice(&kernel.image, GuestAddress(kernel_start))?;
+
+    let initrd_start = kernel_end.next_multiple_of(BLOCK_SIZE);
+    memory.write_slice(&kernel.initrd, GuestAddress(initrd_start))?;
+
+    let consumer = Consumer::Linux {
+        cmdline: &kernel.cmdline,
+        initrd: initrd_start..initrd_start + kernel.initrd.len() as u64,
     };
-    memory.write_slice(
-        &device_tree::describe(machine, reader)?,
-        GuestAddress(layout.ram.start),
-    )?;
+    let tree = device_tree::build(machine, &consumer)?;
+    memory.write_slice(&tree, GuestAddress(ram.start))?;
+
     Ok(Entry::Linux {
-        start,
-        device_tree: layout.ram.start,
+        start: kernel_start,
+        device_tree: ram.start,
     })
 }

@@ -1,16 +1,34 @@
 //! What stock EDK2 reads from the machine: items from fw_cfg and, on ARM64, a device tree in RAM.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
+use zerocopy::{Immutable, IntoBytes};
 
-use crate::device_tree::{self, Reader};
-use crate::{
-    Architecture, Description, Entry, Error, Kernel, Layout, acpi, dword, size, smbios, x86_64,
-};
+use crate::device_tree::{self, Consumer};
+use crate::fw_cfg::File;
+pub use crate::fw_cfg::{TABLE_LOADER, file_name};
+use crate::numbers::{range_size, saturating_u32};
+use crate::{Architecture, Description, Entry, Error, Kernel, Layout, acpi, smbios, x86_64};
 
-/// The file that firmware reads before any ACPI table.
-pub const TABLE_LOADER: &str = "etc/table-loader";
+// The fixed keys of fw_cfg's items, by their names in Linux's `qemu_fw_cfg.h`.
+const FW_CFG_NB_CPUS: u16 = 0x05;
+const FW_CFG_KERNEL_SIZE: u16 = 0x08;
+const FW_CFG_INITRD_SIZE: u16 = 0x0b;
+const FW_CFG_BOOT_MENU: u16 = 0x0e;
+const FW_CFG_KERNEL_DATA: u16 = 0x11;
+const FW_CFG_INITRD_DATA: u16 = 0x12;
+const FW_CFG_CMDLINE_SIZE: u16 = 0x14;
+const FW_CFG_CMDLINE_DATA: u16 = 0x15;
+
+/// The files that turn EDK2's network stack on or off.
+const NETWORK_SWITCHES: [&str; 4] = [
+    "opt/org.tianocore/IPv4Support",
+    "opt/org.tianocore/IPv6Support",
+    "opt/org.tianocore/IPv4PXESupport",
+    "opt/org.tianocore/IPv6PXESupport",
+];
 
 /// A device to boot from, by its PCI slot.
 #[derive(Clone, Copy, Debug)]
@@ -19,50 +37,47 @@ pub enum BootDevice {
     Usb { slot: u8, port: u8 },
 }
 
-/// A name as fw_cfg's directory and the table loader hold it.
-pub fn file_name(name: &str) -> [u8; 56] {
-    std::array::from_fn(|index| name.as_bytes().get(index).copied().unwrap_or(0))
+impl BootDevice {
+    /// Returns the Open Firmware path by which the `bootorder` file names the device.
+    fn path(&self) -> String {
+        match self {
+            // Firmware knows NVMe by this name, whatever the device's ids.
+            Self::Nvme { slot } => format!("/pci@i0cf8/pci8086,5845@{slot:x}/namespace@1,0"),
+            Self::Usb { slot, port } => {
+                format!("/pci@i0cf8/usb@{slot:x}/storage@{port:x}/channel@0/disk@0,0")
+            }
+        }
+    }
 }
 
-/// What fw_cfg serves.
+/// All that the VMM's fw_cfg device serves.
 #[derive(Default)]
 pub struct Items {
-    pub files: Vec<(&'static str, Vec<u8>)>,
-    /// Shared, as it is large and every boot needs it.
+    /// The items that firmware finds by name, each with its contents.
+    pub files: Vec<File>,
+    /// The kernel is shared, as it is large and every boot needs it.
     pub kernel: Arc<Kernel>,
     pub cpu_count: u16,
 }
 
 impl Items {
     pub fn new(machine: &Description, boot_order: &[BootDevice], kernel: Arc<Kernel>) -> Self {
-        let path = |device: &BootDevice| match device {
-            // Firmware knows NVMe by this name, whatever the device's ids.
-            BootDevice::Nvme { slot } => format!("/pci@i0cf8/pci8086,5845@{slot:x}/namespace@1,0"),
-            BootDevice::Usb { slot, port } => {
-                format!("/pci@i0cf8/usb@{slot:x}/storage@{port:x}/channel@0/disk@0,0")
-            }
-        };
         let mut files = acpi::files(machine);
         files.extend(smbios::files(machine));
         if machine.architecture == Architecture::X86_64 {
-            files.push(("etc/e820", memory_map(&machine.layout)));
+            files.push(("etc/e820", e820_map(&machine.layout)));
         }
         if !boot_order.is_empty() {
-            files.push((
-                "bootorder",
-                (boot_order.iter().map(path).collect::<Vec<_>>().join("\n") + "\0").into(),
-            ));
+            let paths: Vec<String> = boot_order.iter().map(BootDevice::path).collect();
+            files.push(("bootorder", nul_terminated(&paths.join("\n"))));
         }
-        // Without it, firmware waits some seconds for a key before it boots.
-        files.push(("etc/boot-menu-wait", fields![0_u16]));
+        // Without this file, firmware waits some seconds for a key before it boots.
+        files.push(("etc/boot-menu-wait", u16_item(0)));
         // Nothing on our network serves a boot, and firmware would wait minutes to learn that.
-        let network_switches = [
-            "opt/org.tianocore/IPv4Support",
-            "opt/org.tianocore/IPv6Support",
-            "opt/org.tianocore/IPv4PXESupport",
-            "opt/org.tianocore/IPv6PXESupport",
-        ];
-        files.extend(network_switches.map(|name| (name, b"n".into())));
+        for name in NETWORK_SWITCHES {
+            files.push((name, b"n".to_vec()));
+        }
+
         Self {
             files,
             kernel,
@@ -70,62 +85,81 @@ impl Items {
         }
     }
 
-    /// The small items that have fixed keys.
+    /// Returns the small items that have fixed keys, each with its key.
     pub fn fixed(&self) -> [(u16, Vec<u8>); 6] {
-        const CPU_COUNT: u16 = 0x05;
-        const KERNEL_SIZE: u16 = 0x08;
-        const INITRD_SIZE: u16 = 0x0b;
-        const HAS_BOOT_MENU: u16 = 0x0e;
-        const CMDLINE_SIZE: u16 = 0x14;
-        const CMDLINE: u16 = 0x15;
-        let Kernel {
-            image,
-            initrd,
-            cmdline,
-        } = &*self.kernel;
-        let cmdline = if image.is_empty() {
+        let kernel = &self.kernel;
+        let cmdline = if kernel.image.is_empty() {
             Vec::new()
         } else {
-            fields![**cmdline, 0_u8]
+            nul_terminated(&kernel.cmdline)
         };
         [
-            (CPU_COUNT, fields![self.cpu_count]),
-            (KERNEL_SIZE, fields![dword(image.len())]),
-            (INITRD_SIZE, fields![dword(initrd.len())]),
-            (HAS_BOOT_MENU, fields![1_u16]),
-            (CMDLINE_SIZE, fields![dword(cmdline.len())]),
-            (CMDLINE, cmdline),
+            (FW_CFG_NB_CPUS, u16_item(self.cpu_count)),
+            (FW_CFG_KERNEL_SIZE, size_item(&kernel.image)),
+            (FW_CFG_INITRD_SIZE, size_item(&kernel.initrd)),
+            (FW_CFG_BOOT_MENU, u16_item(1)),
+            (FW_CFG_CMDLINE_SIZE, size_item(&cmdline)),
+            (FW_CFG_CMDLINE_DATA, cmdline),
         ]
     }
 
-    /// The large ones.
+    /// Returns the item with this key, if it is one of those that are too large to copy.
     pub fn large(&self, key: u16) -> Option<&[u8]> {
-        const KERNEL: u16 = 0x11;
-        const INITRD: u16 = 0x12;
         match key {
-            KERNEL => Some(&self.kernel.image),
-            INITRD => Some(&self.kernel.initrd),
+            FW_CFG_KERNEL_DATA => Some(&self.kernel.image),
+            FW_CFG_INITRD_DATA => Some(&self.kernel.initrd),
             _ => None,
         }
     }
 }
 
-fn memory_map(layout: &Layout) -> Vec<u8> {
-    const RAM: u32 = 1;
-    const RESERVED: u32 = 2;
-    let entries = layout
-        .ram_ranges()
-        .map(|range| (range, RAM))
-        .chain([(&x86_64::KVM_PAGES, RESERVED)]);
-    entries
-        .flat_map(|(range, kind)| fields![range.start, size(range), kind])
-        .collect()
+fn u16_item(value: u16) -> Vec<u8> {
+    value.to_le_bytes().to_vec()
 }
 
-/// ARM64's firmware looks for a device tree at the very start of RAM.
+fn size_item(data: &[u8]) -> Vec<u8> {
+    saturating_u32(data.len()).to_le_bytes().to_vec()
+}
+
+fn nul_terminated(text: &str) -> Vec<u8> {
+    format!("{text}\0").into_bytes()
+}
+
+/// An entry of a PC's memory map (ACPI 6.5, section 15.1).
+#[derive(IntoBytes, Immutable)]
+#[repr(C, packed)]
+struct E820Entry {
+    address: u64,
+    length: u64,
+    kind: u32,
+}
+
+impl E820Entry {
+    const RAM: u32 = 1;
+    const RESERVED: u32 = 2;
+
+    fn new(range: &Range<u64>, kind: u32) -> Self {
+        Self {
+            address: range.start,
+            length: range_size(range),
+            kind,
+        }
+    }
+}
+
+fn e820_map(layout: &Layout) -> Vec<u8> {
+    let mut entries = Vec::new();
+    for range in layout.ram_ranges() {
+        entries.push(E820Entry::new(range, E820Entry::RAM));
+    }
+    entries.push(E820Entry::new(&x86_64::KVM_PAGES, E820Entry::RESERVED));
+    entries.as_bytes().to_vec()
+}
+
+/// Prepares RAM for firmware. ARM64's firmware looks for a device tree at the very start of RAM.
 pub fn load(memory: &GuestMemoryMmap, machine: &Description) -> Result<Entry, Error> {
     if machine.architecture == Architecture::Arm64 {
-        let tree = device_tree::describe(machine, Reader::Firmware)?;
+        let tree = device_tree::build(machine, &Consumer::Firmware)?;
         memory.write_slice(&tree, GuestAddress(machine.layout.ram.start))?;
     }
     Ok(Entry::Reset)

@@ -1,11 +1,12 @@
-//! What is the same in every x86-64 machine that has firmware, as it is in QEMU's `q35`. Lines are
-//! the IOAPIC's pins.
+//! The addresses, ports and interrupts that are the same in every x86-64 machine that has firmware.
+//! They are those of QEMU's `q35`, so that its firmware runs unchanged. A "line" is a pin of the
+//! I/O APIC.
 
 use std::ops::Range;
 
 /// RAM beyond this much continues at 4 GiB.
 pub const LOW_RAM_SIZE: u64 = 2 << 30;
-/// Firmware takes 256 MiB of it for ECAM.
+/// The room for 32-bit BARs, of which firmware takes 256 MiB for ECAM.
 pub const PCI_LOW_WINDOW: Range<u64> = LOW_RAM_SIZE..IO_APIC;
 /// The least that firmware sets aside for 64-bit BARs, and that room's alignment.
 pub const PCI_HIGH_WINDOW_SIZE: u64 = 32 << 30;
@@ -14,7 +15,7 @@ pub const TPM: Range<u64> = 0xfed4_0000..0xfed4_1000;
 pub(crate) const LOCAL_APIC: u64 = 0xfee0_0000;
 /// A page table and a task state, which Intel's KVM needs for itself.
 pub const KVM_PAGES: Range<u64> = 0xfeff_c000..FLASH.start;
-/// The code is at its end, and the variables are just before that.
+/// The firmware's code is at the end of this range, and its variables are just before the code.
 pub const FLASH: Range<u64> = 0xff00_0000..1 << 32;
 
 pub const CLOCK_PORTS: Range<u16> = 0x70..0x72;
@@ -27,17 +28,18 @@ pub const TIMER_PORTS: Range<u16> = 0x608..0x60c;
 pub const PCI_CONFIG_PORTS: Range<u16> = 0xcf8..0xd00;
 pub const RESET_PORT: u16 = 0xcf9;
 
-/// The PIT's, whose ISA interrupt is 0.
+/// The line of the PIT, whose ISA interrupt is 0.
 pub const TIMER_LINE: u32 = 2;
 pub const SERIAL_LINE: u32 = 4;
 pub const CLOCK_LINE: u32 = 8;
 /// ACPI's system control interrupt.
 pub const POWER_LINE: u32 = 9;
-/// The first of four.
+/// The first of the four lines that PCI's INTx pins are wired to.
 pub const FIRST_INTX_LINE: u32 = 16;
 
+/// The PCI slot of the ISA bridge.
 pub const LPC_SLOT: u8 = 0x1f;
-/// In the CMOS clock.
+/// The register of the CMOS clock that holds the century.
 pub const CENTURY_REGISTER: u8 = 0x32;
 /// The sleep type that powers off.
 pub const SOFT_OFF: u8 = 0;

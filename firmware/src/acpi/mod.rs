@@ -1,144 +1,85 @@
 //! ACPI tables, and the script by which firmware installs them.
+//!
+//! Only firmware knows where in memory the tables will be. So they are handed over in files, with
+//! offsets in place of addresses, beside a script (`loader`) that says what to relocate and which
+//! checksums to compute afterwards.
+//!
+//! `table` packs tables into their file. `arm64` and `x86_64` make each machine's tables, with what
+//! they share in `common` (fixed tables) and `devices` (AML).
 
 mod aml;
 mod arm64;
+mod common;
 mod devices;
 mod loader;
-mod tables;
+mod table;
 mod x86_64;
 
+use std::mem::offset_of;
+
+use acpi_tables::rsdp::Rsdp;
+use zerocopy::IntoBytes;
+
+use self::common::{TPM_LOG_FILE, TPM_LOG_SIZE};
 use self::loader::{Loader, Zone};
-use crate::uefi::TABLE_LOADER;
-use crate::{Architecture, Description, dword};
+use self::table::{OEM_ID, TABLES_FILE, Table, TablesFile};
+use crate::fw_cfg::{File, TABLE_LOADER};
+use crate::{Architecture, Description};
 
-const RSDP: &str = "etc/acpi/rsdp";
-const TABLES: &str = "etc/acpi/tables";
-const TPM_LOG: &str = "etc/tpm/log";
-const TPM_LOG_SIZE: usize = 0x1_0000;
+const RSDP_FILE: &str = "etc/acpi/rsdp";
+const RSDP_ALIGNMENT: u32 = 16;
+/// The FACS needs this alignment, and comes first in the file.
+const TABLES_ALIGNMENT: u32 = 64;
 
-const OEM_ID: [u8; 6] = *b"DESPIN";
-const OEM_TABLE_ID: [u8; 8] = *b"DESPINA ";
-const HEADER_SIZE: usize = 36;
-const CHECKSUM_OFFSET: usize = 9;
-
-/// A field of a table that is to hold the address of something in a file.
-struct Pointer {
-    /// From the start of the table. The field holds the offset in the file until then.
-    field: usize,
-    file: &'static str,
-}
-
-struct Table {
-    signature: [u8; 4],
-    revision: u8,
-    body: Vec<u8>,
-    pointers: Vec<Pointer>,
-}
-
-impl Table {
-    fn new(signature: &[u8; 4], revision: u8, body: Vec<u8>) -> Self {
-        Self {
-            signature: *signature,
-            revision,
-            body,
-            pointers: Vec::new(),
-        }
-    }
-
-    fn pointing(mut self, field: usize, file: &'static str) -> Self {
-        self.pointers.push(Pointer { field, file });
-        self
-    }
-}
-
-struct Builder {
-    tables: Vec<u8>,
-    loader: Loader,
-}
-
-impl Builder {
-    /// Returns their offset in the file.
-    fn add_bytes(&mut self, bytes: &[u8]) -> u64 {
-        self.tables.extend(bytes);
-        (self.tables.len() - bytes.len()) as u64
-    }
-
-    /// Returns the table's offset in the file.
-    fn add(
-        &mut self,
-        Table {
-            signature,
-            revision,
-            body,
-            pointers,
-        }: Table,
-    ) -> u64 {
-        let (start, length) = (self.tables.len(), HEADER_SIZE + body.len());
-        let (checksum, oem_revision, creator, creator_revision) = (0_u8, 1_u32, *b"DSPN", 1_u32);
-        self.tables.extend(fields![
-            signature,
-            dword(length),
-            revision,
-            checksum,
-            OEM_ID,
-            OEM_TABLE_ID
-        ]);
-        self.tables
-            .extend(fields![oem_revision, creator, creator_revision, body[..]]);
-        for Pointer { field, file } in pointers {
-            self.loader.add_pointer(TABLES, start + field, file);
-        }
-        self.loader
-            .add_checksum(TABLES, start + CHECKSUM_OFFSET, start..start + length);
-        start as u64
-    }
-}
-
-/// The files that fw_cfg serves.
-pub(crate) fn files(machine: &Description) -> Vec<(&'static str, Vec<u8>)> {
-    let mut builder = Builder {
-        tables: Vec::new(),
-        loader: Loader::default(),
-    };
-    builder.loader.allocate(RSDP, 16, Zone::Legacy);
-    builder.loader.allocate(TABLES, 64, Zone::High);
+/// Returns the files that fw_cfg serves for ACPI.
+pub(crate) fn files(machine: &Description) -> Vec<File> {
     let mut files = Vec::new();
+    let mut loader = Loader::default();
+    loader.allocate(RSDP_FILE, RSDP_ALIGNMENT, Zone::FSegment);
+    loader.allocate(TABLES_FILE, TABLES_ALIGNMENT, Zone::High);
     if machine.has_tpm {
-        builder.loader.allocate(TPM_LOG, 1, Zone::High);
-        files.push((TPM_LOG, vec![0; TPM_LOG_SIZE]));
+        loader.allocate(TPM_LOG_FILE, 1, Zone::High);
+        files.push((TPM_LOG_FILE, vec![0; TPM_LOG_SIZE]));
     }
 
+    let mut tables_file = TablesFile::new(&mut loader);
     let listed = match machine.architecture {
-        Architecture::Arm64 => arm64::describe(machine, &mut builder),
-        Architecture::X86_64 => x86_64::describe(machine, &mut builder),
+        Architecture::Arm64 => arm64::tables(machine, &mut tables_file),
+        Architecture::X86_64 => x86_64::tables(machine, &mut tables_file),
     };
-    let listed: Vec<u64> = listed.into_iter().map(|table| builder.add(table)).collect();
-    let xsdt = Table::new(b"XSDT", 1, fields![listed[..]]);
-    let xsdt = builder.add((0..listed.len()).fold(xsdt, |xsdt, index| {
-        xsdt.pointing(HEADER_SIZE + 8 * index, TABLES)
-    }));
+    let xsdt_offset = add_with_xsdt(listed, &mut tables_file);
+    let tables = tables_file.finish();
 
-    // ACPI 6.5, section 5.2.5.3. It has a checksum for its first 20 bytes, and another for all.
-    let (checksum, revision, no_rsdt, length) = (0_u8, 2_u8, 0_u32, 36_u32);
-    let rsdp = fields![
-        *b"RSD PTR ",
-        checksum,
-        OEM_ID,
-        revision,
-        no_rsdt,
-        length,
-        xsdt,
-        checksum,
-        [0_u8; 3]
-    ];
-    builder.loader.add_pointer(RSDP, 24, TABLES);
-    builder.loader.add_checksum(RSDP, 8, 0..20);
-    builder.loader.add_checksum(RSDP, 32, 0..rsdp.len());
-
-    files.extend([
-        (RSDP, rsdp),
-        (TABLES, builder.tables),
-        (TABLE_LOADER, builder.loader.finish()),
-    ]);
+    files.push((RSDP_FILE, rsdp(xsdt_offset, &mut loader)));
+    files.push((TABLES_FILE, tables));
+    files.push((TABLE_LOADER, loader.finish()));
     files
+}
+
+/// Adds the tables, and then the XSDT that lists them (ACPI 6.5, section 5.2.8). Returns the XSDT's
+/// offset in the file.
+fn add_with_xsdt(tables: Vec<Table>, file: &mut TablesFile<'_>) -> u64 {
+    let mut xsdt = Table::new(b"XSDT", 1);
+    for table in tables {
+        let offset = file.add(table);
+        xsdt.mark_pointer(xsdt.length(), TABLES_FILE);
+        xsdt.append(&offset);
+    }
+    file.add(xsdt)
+}
+
+/// Makes the root system description pointer (ACPI 6.5, section 5.2.5.3).
+fn rsdp(xsdt_offset: u64, loader: &mut Loader) -> Vec<u8> {
+    // Firmware computes the checksums, once it has turned the offset into an address.
+    let mut rsdp = Rsdp::new(OEM_ID, xsdt_offset);
+    rsdp.checksum = 0;
+    rsdp.extended_checksum = 0;
+
+    // The first checksum only covers the fields that ACPI 1.0 had.
+    let acpi_1_fields = 0..offset_of!(Rsdp, length);
+    let all_fields = 0..size_of::<Rsdp>();
+    loader.add_pointer(RSDP_FILE, offset_of!(Rsdp, xsdt_addr), TABLES_FILE);
+    loader.add_checksum(RSDP_FILE, offset_of!(Rsdp, checksum), acpi_1_fields);
+    loader.add_checksum(RSDP_FILE, offset_of!(Rsdp, extended_checksum), all_fields);
+    rsdp.as_bytes().to_vec()
 }
