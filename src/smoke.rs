@@ -12,7 +12,7 @@ use despina_gpu::DisplaySize;
 use despina_renderer::{Picture, Rows};
 use despina_sandbox::Role;
 use despina_test_image::{Message, Pixels, Sabotage, Scene, checksum, cubes};
-use despina_viewer::{Seat, WindowOptions};
+use despina_viewer::{GuestConsole, WindowOptions};
 use despina_vmm::{Board, Ending, Exit, GpuDevice, HostmemSize, Machine, Remote, SerialOutput};
 
 use crate::graphics::{Graphics, Renderers};
@@ -167,7 +167,7 @@ fn test(arguments: &Arguments, findings: &mut Findings) -> Result<()> {
         resizes_guest: false,
         advice_if_lost: "It stops when the test is over".to_owned(),
     };
-    findings.window = window.open(&Seat::new(&hardware, &remote), options)?;
+    findings.window = window.open(&GuestConsole::new(&hardware, &remote), options)?;
     let Ending { exit, screen } = Machine::new(hardware, remote)?.run(load, Some(timeout))?;
     findings.screen = screen.picture;
 

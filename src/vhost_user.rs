@@ -12,7 +12,7 @@ use clap::Args;
 use despina_renderer::guest_warn;
 use despina_sandbox::Role;
 use despina_vhost_user::{Server, exit_at_once};
-use despina_viewer::{Seat, WindowOptions};
+use despina_viewer::{GuestConsole, WindowOptions};
 use despina_vmm::{EventLoop, GpuDevice, HostmemSize, Remote, Screen};
 
 use crate::graphics::Renderers;
@@ -67,14 +67,14 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         Arc::new(GpuDevice::Embedded(server.gpu().clone())),
         Default::default(),
     );
-    let seat = Seat {
+    let console = GuestConsole {
         screen,
         gpu,
         usb,
         remote: Remote::new()?,
     };
-    let mut events = EventLoop::new(&seat.remote)?;
-    let vnc = arguments.viewers.serve_vnc(&seat)?;
+    let mut events = EventLoop::new(&console.remote)?;
+    let vnc = arguments.viewers.serve_vnc(&console)?;
     let (listener, name) = socket::listen(&arguments.socket)?;
     despina_sandbox::spawn(Role::Device, "vhost-user-accept", move || {
         serve(&server, &listener)
@@ -87,13 +87,13 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         .wait(pending_window.is_some().then(|| Instant::now() + POLL))?
         .is_none()
     {
-        if let Some(pending) = pending_window.take_if(|_| seat.screen.shown().is_claimed) {
+        if let Some(pending) = pending_window.take_if(|_| console.screen.shown().is_claimed) {
             if arguments.viewers.leave_the_screen_unseen() {
                 log::warn!(
                     "the hypervisor shows no picture, and there is no desktop for a window. Add --vnc"
                 );
             }
-            window = pending.open(&seat, window_options(&arguments.viewers))?;
+            window = pending.open(&console, window_options(&arguments.viewers))?;
         }
     }
     drop((name, vnc, window));

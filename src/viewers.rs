@@ -10,7 +10,7 @@ use clap::Args;
 use despina_gpu::DisplaySize;
 use despina_sandbox::Role;
 use despina_viewer::vnc::{self, Password};
-use despina_viewer::{Seat, WindowOptions};
+use despina_viewer::{GuestConsole, WindowOptions};
 use serde::Serialize;
 
 use crate::settings::{Display, Spelled, VncPlace, write_path};
@@ -114,7 +114,7 @@ impl Viewers {
             .transpose()
     }
 
-    pub(crate) fn serve_vnc(&self, seat: &Seat) -> Result<Option<socket::Name>> {
+    pub(crate) fn serve_vnc(&self, console: &GuestConsole) -> Result<Option<socket::Name>> {
         let mut password = self.read_vnc_password()?;
         match &self.vnc {
             Some(VncPlace::Tcp(address)) => {
@@ -129,7 +129,7 @@ impl Viewers {
                         .and_then(|(client, _)| client.set_nodelay(true).map(|()| client))
                 };
                 despina_sandbox::within(Role::Device, || {
-                    vnc::serve(accept, seat.clone(), password)
+                    vnc::serve(accept, console.clone(), password)
                 })??;
                 Ok(None)
             }
@@ -137,7 +137,7 @@ impl Viewers {
                 let (listener, name) = socket::listen(path)?;
                 let accept = move || listener.accept().map(|(client, _)| client);
                 despina_sandbox::within(Role::Device, || {
-                    vnc::serve(accept, seat.clone(), password)
+                    vnc::serve(accept, console.clone(), password)
                 })??;
                 Ok(Some(name))
             }

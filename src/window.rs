@@ -9,7 +9,7 @@ use clap::Args;
 use despina_sandbox::{Role, Status};
 #[cfg(feature = "window")]
 use despina_viewer::window as implementation;
-use despina_viewer::{Seat, WindowOptions};
+use despina_viewer::{GuestConsole, WindowOptions};
 
 use self::implementation::WindowProcess;
 pub(crate) use self::implementation::{Window, has_desktop};
@@ -55,12 +55,16 @@ impl PendingWindow {
         }
     }
 
-    pub(crate) fn open(self, seat: &Seat, options: WindowOptions) -> Result<Option<Window>> {
+    pub(crate) fn open(
+        self,
+        console: &GuestConsole,
+        options: WindowOptions,
+    ) -> Result<Option<Window>> {
         let Some(process) = self.process else {
             return Ok(None);
         };
         let window =
-            despina_sandbox::within(Role::Device, || process?.open(seat.clone(), options))?;
+            despina_sandbox::within(Role::Device, || process?.open(console.clone(), options))?;
         let window = optional(self.is_required, "there is no window", window);
         window.map_err(|cause| cause.context("cannot open a window"))
     }
@@ -80,7 +84,7 @@ mod implementation {
     use std::process::Command;
     use std::time::Duration;
 
-    use despina_viewer::{Seat, WindowOptions};
+    use despina_viewer::{GuestConsole, WindowOptions};
 
     pub(crate) enum WindowProcess {}
 
@@ -103,7 +107,7 @@ mod implementation {
             Err(absent())
         }
 
-        pub(crate) fn open(self, _: Seat, _: WindowOptions) -> io::Result<Window> {
+        pub(crate) fn open(self, _: GuestConsole, _: WindowOptions) -> io::Result<Window> {
             match self {}
         }
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use despina_fuzz::{fuzz, mutate_bytes, mutate_text};
 use despina_gpu::{Display, Picture, PixelFormat};
-use despina_viewer::Seat;
+use despina_viewer::GuestConsole;
 use despina_vmm::{Hardware, HostmemSize, Remote};
 use serde_json::Value;
 
@@ -86,7 +86,7 @@ fn fuzz_control_requests() {
     let (remote, serial_log) = (Remote::new().unwrap(), SerialLog::default());
     let _server = serve(
         &socket,
-        Seat::new(&hardware, &remote),
+        GuestConsole::new(&hardware, &remote),
         serial_log.clone(),
         None,
         Default::default(),

@@ -39,7 +39,7 @@ pub(super) fn typing(text: impl Iterator<Item = char>, locks: Locks) -> Result<V
 
 /// Returns when the guest has read them all.
 pub(super) fn press(waiter: &Waiter<'_>, combinations: &[Combination]) -> Result<()> {
-    let keyboard = &waiter.seat.usb.keyboard;
+    let keyboard = &waiter.console.usb.keyboard;
     for combination in combinations {
         let changes = combination
             .iter()
@@ -64,7 +64,7 @@ pub(super) fn point(
     wheel: i8,
 ) -> Result<()> {
     let picture = waiter
-        .seat
+        .console
         .screen
         .shown()
         .picture
@@ -78,7 +78,7 @@ pub(super) fn point(
         let [left, right, middle] = [Button::Left, Button::Right, Button::Middle]
             .map(|button| down.contains(&Some(button)));
         let position = tablet_position(pixel, [width, height]);
-        waiter.seat.usb.tablet.set(Pointer {
+        waiter.console.usb.tablet.set(Pointer {
             position,
             buttons: Buttons {
                 left,

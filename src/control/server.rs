@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use despina_sandbox::Status;
-use despina_viewer::Seat;
+use despina_viewer::GuestConsole;
 use despina_vmm::Request;
 use despina_vmm::disk::Disk;
 use despina_vmm::usb::CdDrive;
@@ -28,7 +28,7 @@ const MAX_REQUEST_SIZE: u64 = 1 << 20;
 const SAMPLE: Duration = Duration::from_millis(500);
 
 struct Shared {
-    seat: Seat,
+    console: GuestConsole,
     serial_log: SerialLog,
     sandbox: Option<Status>,
     protected: Protected,
@@ -50,14 +50,14 @@ impl Drop for Server {
 
 pub(crate) fn serve(
     path: &Path,
-    seat: Seat,
+    console: GuestConsole,
     serial_log: SerialLog,
     sandbox: Option<Status>,
     protected: Protected,
 ) -> Result<Server> {
     let (listener, _name) = socket::listen(path)?;
     let shared = Arc::new(Shared {
-        seat,
+        console,
         serial_log,
         sandbox,
         protected,
@@ -114,7 +114,7 @@ impl Shared {
                 self.answer(
                     command,
                     &Waiter {
-                        seat: &self.seat,
+                        console: &self.console,
                         client,
                     },
                 )
@@ -134,7 +134,7 @@ impl Shared {
     }
 
     fn answer(&self, command: Command, waiter: &Waiter<'_>) -> Result<Value> {
-        let Seat { screen, gpu, .. } = &self.seat;
+        let GuestConsole { screen, gpu, .. } = &self.console;
         match command {
             Command::Status => return Ok(self.status()),
             Command::Screenshot { file } => {
@@ -158,7 +158,7 @@ impl Shared {
                 let text = text.chars().chain(enter.then_some('\n'));
                 input::press(
                     waiter,
-                    &input::typing(text, waiter.seat.usb.keyboard.locks())?,
+                    &input::typing(text, waiter.console.usb.keyboard.locks())?,
                 )?
             }
             Command::Pointer {
@@ -211,7 +211,7 @@ impl Shared {
     }
 
     fn drive(&self, number: Option<usize>) -> Result<&CdDrive> {
-        self.seat
+        self.console
             .usb
             .drives
             .get(number.unwrap_or(1).wrapping_sub(1))
@@ -219,12 +219,12 @@ impl Shared {
     }
 
     fn status(&self) -> Value {
-        let Seat {
+        let GuestConsole {
             screen,
             gpu,
             usb,
             remote,
-        } = &self.seat;
+        } = &self.console;
         let (frames_before, start) = (screen.shown().frames, Instant::now());
         thread::sleep(SAMPLE);
         let (shown, usage, progress) = (screen.shown(), gpu.usage(), remote.progress());

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use despina_viewer::Seat;
+use despina_viewer::GuestConsole;
 use despina_vmm::Request;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -18,7 +18,7 @@ pub(super) fn seconds(count: f64) -> Result<Duration> {
 }
 
 pub(super) struct Waiter<'a> {
-    pub(super) seat: &'a Seat,
+    pub(super) console: &'a GuestConsole,
     pub(super) client: &'a UnixStream,
 }
 
@@ -32,7 +32,7 @@ impl Waiter<'_> {
     ) -> Result<T> {
         let start = Instant::now();
         loop {
-            let has_ended = self.seat.remote.progress().has_ended;
+            let has_ended = self.console.remote.progress().has_ended;
             let hang_ups = poll(
                 &mut [PollFd::new(self.client, PollFlags::HUP)],
                 Some(&Timespec::default()),
@@ -51,7 +51,7 @@ impl Waiter<'_> {
 
     /// Returns when the machine has carried the request out.
     pub(super) fn request(&self, request: Request) -> Result<()> {
-        let remote = &self.seat.remote;
+        let remote = &self.console.remote;
         let ticket = remote.submit(request);
         self.until("the machine", seconds(super::DEFAULT_TIMEOUT)?, || {
             remote.await_acknowledgement(ticket, POLL).then_some(())
@@ -60,7 +60,7 @@ impl Waiter<'_> {
 
     /// Running out of time leaves the guest running, and the shutdown under way.
     pub(super) fn shutdown(&self, request: Request, timeout: Duration) -> Result<()> {
-        let remote = &self.seat.remote;
+        let remote = &self.console.remote;
         let ticket = remote.submit(request);
         let has_ended = self.until(
             "the guest to power off, and it is still running",
@@ -79,7 +79,7 @@ impl Waiter<'_> {
     pub(super) fn still_screen(&self, duration: Duration, timeout: Duration) -> Result<()> {
         let (mut last, mut since) = (None, Instant::now());
         self.until("a still screen", timeout, || {
-            let picture = self.seat.screen.shown().picture;
+            let picture = self.console.screen.shown().picture;
             if picture != last {
                 since = Instant::now();
             }

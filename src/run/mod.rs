@@ -17,7 +17,7 @@ use clap::{ArgMatches, Args};
 use despina_firmware::test_image::{self, Job};
 use despina_firmware::{linux, uefi};
 use despina_gpu::Shown;
-use despina_viewer::Seat;
+use despina_viewer::GuestConsole;
 use despina_vmm::{Board, Ending, Exit, Machine, Remote, Signals};
 
 use self::assemble::Assembly;
@@ -119,10 +119,10 @@ fn boot(arguments: &Arguments, settings: &Settings, plan: Plan<'_>) -> Result<En
     }
 
     let remote = Remote::new()?;
-    let seat = Seat::new(&hardware, &remote);
-    let _vnc = settings.viewers.serve_vnc(&seat)?;
+    let console = GuestConsole::new(&hardware, &remote);
+    let _vnc = settings.viewers.serve_vnc(&console)?;
     let _window = window.open(
-        &seat,
+        &console,
         settings
             .viewers
             .window_options(title(settings), settings.control.as_deref()),
@@ -133,7 +133,7 @@ fn boot(arguments: &Arguments, settings: &Settings, plan: Plan<'_>) -> Result<En
     let _control = settings
         .control
         .as_deref()
-        .map(|path| control::serve(path, seat, serial_log, sandbox, protected))
+        .map(|path| control::serve(path, console, serial_log, sandbox, protected))
         .transpose()?;
 
     let first_boot = Once::new();

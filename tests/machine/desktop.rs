@@ -175,7 +175,7 @@ mod ours {
     use despina_gpu::DisplaySize;
     use despina_test_support::processes::signal;
     use despina_viewer::window::{Window, WindowProcess};
-    use despina_viewer::{Seat, WindowOptions};
+    use despina_viewer::{GuestConsole, WindowOptions};
     use despina_vmm::{Remote, Request};
     use rustix::process::Signal;
 
@@ -196,7 +196,7 @@ mod ours {
         };
         WindowProcess::start(&mut command)
             .unwrap()
-            .open(Seat::new(&bench.hardware, remote), options)
+            .open(GuestConsole::new(&bench.hardware, remote), options)
             .unwrap()
     }
 

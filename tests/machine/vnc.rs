@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
-use despina_viewer::Seat;
+use despina_viewer::GuestConsole;
 use despina_viewer::vnc::{self, Password};
 use despina_vmm::Remote;
 
@@ -21,13 +21,13 @@ pub(crate) const VMWARE_LIGHTS: i32 = 0x574d_5668;
 
 pub(crate) fn serve(bench: &Bench, password: Option<Password>) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (address, seat) = (
+    let (address, console) = (
         listener.local_addr().unwrap(),
-        Seat::new(&bench.hardware, &Remote::new().unwrap()),
+        GuestConsole::new(&bench.hardware, &Remote::new().unwrap()),
     );
     vnc::serve(
         move || listener.accept().map(|(client, _)| client),
-        seat,
+        console,
         password,
     )
     .unwrap();

@@ -37,7 +37,7 @@ const CHARACTERS: [(u8, &str, &str); 4] = [
     (0x33, ";'`,./", ":\"~<>?"),
 ];
 
-/// Runs of usages: the first, and their names. A slash parts other names for the same key.
+/// Runs of usages: the first, and their names. Slashes separate the names of one key.
 const NAMES: [(u8, &str); 5] = [
     (
         0x28,
@@ -70,36 +70,59 @@ const LINUX_CODES: [u8; 145] = [
 ];
 const LINUX_MODIFIERS: [u8; 8] = [29, 42, 56, 125, 97, 54, 100, 126];
 
-pub(crate) fn with_linux_code(code: u32) -> Option<Key> {
-    let mut keys = (4..=u8::MAX)
-        .zip(LINUX_CODES)
-        .chain((0xe0..=u8::MAX).zip(LINUX_MODIFIERS));
-    keys.find(|&(_, known)| code != 0 && code == u32::from(known))
-        .map(|(usage, _)| Key(usage))
+/// The usage of the first key in [`LINUX_CODES`], which is A.
+const FIRST_USAGE: u8 = 0x04;
+
+/// Returns the key that has this code in Linux's `input-event-codes.h`.
+pub(crate) fn from_linux_code(code: u32) -> Option<Key> {
+    // In the table, zero stands for a usage that has no code.
+    if code == 0 {
+        return None;
+    }
+    let keys = keys_from(FIRST_USAGE).zip(LINUX_CODES);
+    let modifiers = MODIFIERS.into_iter().zip(LINUX_MODIFIERS);
+    for (key, known) in keys.chain(modifiers) {
+        if code == u32::from(known) {
+            return Some(key);
+        }
+    }
+    None
 }
 
-/// The key that types a character, and whether it needs Shift for that.
-pub(crate) fn typing(character: char) -> Option<(Key, bool)> {
-    let find = |first, row: &str| {
-        (first..=u8::MAX)
-            .zip(row.chars())
-            .find(|(_, typed)| *typed == character)
-    };
-    CHARACTERS.iter().find_map(|&(first, plain, shifted)| {
-        let with = |row, needs_shift| find(first, row).map(|(usage, _)| (Key(usage), needs_shift));
-        with(plain, false).or(with(shifted, true))
-    })
+fn keys_from(first_usage: u8) -> impl Iterator<Item = Key> {
+    (first_usage..=u8::MAX).map(Key)
 }
 
-/// The keys to hold together for a character, in a guest that has these locks.
+/// How a character is typed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Keystroke {
+    pub(crate) key: Key,
+    pub(crate) needs_shift: bool,
+}
+
+/// Returns how to type a character while Caps Lock is off.
+pub(crate) fn keystroke(character: char) -> Option<Keystroke> {
+    for (first_usage, plain, shifted) in CHARACTERS {
+        for (characters, needs_shift) in [(plain, false), (shifted, true)] {
+            for (key, typed) in keys_from(first_usage).zip(characters.chars()) {
+                if typed == character {
+                    return Some(Keystroke { key, needs_shift });
+                }
+            }
+        }
+    }
+    None
+}
+
+/// Returns the keys to hold together for a character, in a guest that has these locks.
 pub fn combination(character: char, locks: Locks) -> Option<Vec<Key>> {
-    let (key, needs_shift) = typing(character)?;
+    let Keystroke { key, needs_shift } = keystroke(character)?;
     let is_inverted = character.is_ascii_alphabetic() && locks.contains(Locks::CAPS);
-    Some(if needs_shift == is_inverted {
-        vec![key]
+    if needs_shift == is_inverted {
+        Some(vec![key])
     } else {
-        vec![SHIFT, key]
-    })
+        Some(vec![SHIFT, key])
+    }
 }
 
 /// Whether a left modifier, or its twin on the right, is among these keys.
@@ -108,27 +131,35 @@ pub(crate) fn has_modifier(held: &[Key], left: Key) -> bool {
     held.contains(&left) || held.contains(&right)
 }
 
-fn names() -> impl Iterator<Item = (&'static str, Key)> {
-    let keys = NAMES
-        .iter()
-        .flat_map(|&(first, names)| (first..=u8::MAX).zip(names.split(' ')));
-    keys.flat_map(|(usage, names)| names.split('/').map(move |name| (name, Key(usage))))
+fn names() -> Vec<(&'static str, Key)> {
+    let mut names = Vec::new();
+    for (first_usage, run) in NAMES {
+        for (key, aliases) in keys_from(first_usage).zip(run.split(' ')) {
+            names.extend(aliases.split('/').map(|name| (name, key)));
+        }
+    }
+    names
 }
 
-/// Takes a name in any case, or a character that is printed on the key.
+/// Finds a key by its name, in any case, or by a character that is printed on it.
 pub fn named(name: &str) -> Result<Key, String> {
-    let by_name = names()
-        .find(|(known, _)| known.eq_ignore_ascii_case(name))
-        .map(|(_, key)| key);
-    by_name
-        .or_else(|| Some(typing(name.parse().ok()?)?.0))
-        .ok_or_else(|| {
-            let known: Vec<_> = names().map(|(name, _)| name).collect();
-            format!(
-                "there is no key {name:?}. Use a character, or one of: {}",
-                known.join(" ")
-            )
-        })
+    let names = names();
+    for (known, key) in &names {
+        if known.eq_ignore_ascii_case(name) {
+            return Ok(*key);
+        }
+    }
+    if let Ok(character) = name.parse()
+        && let Some(keystroke) = keystroke(character)
+    {
+        return Ok(keystroke.key);
+    }
+
+    let known: Vec<_> = names.iter().map(|(name, _)| *name).collect();
+    Err(format!(
+        "there is no key {name:?}. Use a character, or one of: {}",
+        known.join(" ")
+    ))
 }
 
 #[cfg(test)]
@@ -171,11 +202,12 @@ mod tests {
         for (name, usage) in expected.into_iter().chain(more) {
             assert_eq!(named(name), Ok(Key(usage)), "{name}");
         }
-        assert_eq!(
-            [typing('"'), typing('\n'), typing('é')],
-            [Some((Key(0x34), true)), Some((Key(0x28), false)), None]
-        );
-        let places = [
+        let typed = |character| keystroke(character).map(|found| (found.key, found.needs_shift));
+        assert_eq!(typed('"'), Some((Key(0x34), true)));
+        assert_eq!(typed('\n'), Some((Key(0x28), false)));
+        assert_eq!(typed('é'), None);
+
+        let linux_codes = [
             (30, 0x04),
             (11, 0x27),
             (88, 0x45),
@@ -185,11 +217,9 @@ mod tests {
             (85, 0x94),
             (126, 0xe7),
         ];
-        assert!(
-            places
-                .iter()
-                .all(|&(code, usage)| with_linux_code(code) == Some(Key(usage)))
-        );
-        assert!((' '..='~').all(|character| typing(character).is_some()));
+        for (code, usage) in linux_codes {
+            assert_eq!(from_linux_code(code), Some(Key(usage)), "{code}");
+        }
+        assert!((' '..='~').all(|character| keystroke(character).is_some()));
     }
 }

@@ -29,7 +29,8 @@ pub(super) fn fadt(revision: u8, length: usize, fields: &FADTBuilder) -> Table {
     table
 }
 
-/// The fields that come before the MADT's structures (ACPI 6.5, section 5.2.12). Only a PC uses them.
+/// The fields that come before the MADT's structures (ACPI 6.5, section 5.2.12). Only a PC uses
+/// them.
 #[derive(Default, IntoBytes, Immutable)]
 #[repr(C, packed)]
 pub(super) struct MadtHeader {

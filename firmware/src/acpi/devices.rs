@@ -134,8 +134,8 @@ pub(super) fn tpm(machine: &Description, range: &Range<u64>) -> Code {
     device("TPM0", "MSFT0101", 0, &[&contents])
 }
 
-/// Declares TCG's physical presence interface 1.3, section 8.1. Our firmware takes no such requests,
-/// and each function says so.
+/// Declares TCG's physical presence interface 1.3, section 8.1. Our firmware takes no such
+/// requests, and each function says so.
 fn physical_presence_interface() -> Code {
     let success = 0_u8;
     let not_implemented = 1_u8;

@@ -1,7 +1,8 @@
 //! The structures of SMBIOS 3.0 (DMTF DSP0134).
 //!
 //! Each structure is a [`Header`], one of the bodies below, and a list of strings. A field that
-//! stands for a string holds its position in that list, counted from one. Zero stands for no string.
+//! stands for a string holds its position in that list, counted from one. Zero stands for no
+//! string.
 
 use zerocopy::{Immutable, IntoBytes};
 

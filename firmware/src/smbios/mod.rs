@@ -1,5 +1,5 @@
-//! The SMBIOS tables, from which a guest learns its machine's maker, UUID, CPUs and memory. Firmware
-//! adds the structure that describes the firmware itself.
+//! The SMBIOS tables, from which a guest learns its machine's maker, UUID, CPUs and memory.
+//! Firmware adds the structure that describes the firmware itself.
 
 mod layout;
 

@@ -10,11 +10,16 @@ use std::ptr;
 use despina_vmm::Speaker;
 use libloading::Library;
 
-const PLAYBACK: c_int = 0;
-const S16_LE: c_int = 2;
-const INTERLEAVED: c_int = 3;
+const SND_PCM_STREAM_PLAYBACK: c_int = 0;
+const SND_PCM_FORMAT_S16_LE: c_int = 2;
+const SND_PCM_ACCESS_RW_INTERLEAVED: c_int = 3;
+const BLOCKING_MODE: c_int = 0;
+const CHANNEL_COUNT: c_uint = 2;
+const MAY_RESAMPLE: c_int = 1;
+const SILENTLY: c_int = 1;
 const LATENCY_IN_MICROSECONDS: c_uint = 60_000;
 
+/// An `snd_pcm_t *`.
 type Handle = *mut c_void;
 type Open = unsafe extern "C" fn(*mut Handle, *const c_char, c_int, c_int) -> c_int;
 type Configure = unsafe extern "C" fn(Handle, c_int, c_int, c_uint, c_uint, c_int, c_uint) -> c_int;
@@ -23,124 +28,133 @@ type Recover = unsafe extern "C" fn(Handle, c_int, c_int) -> c_int;
 type Close = unsafe extern "C" fn(Handle) -> c_int;
 type SetLogger = unsafe extern "C" fn(extern "C" fn()) -> c_int;
 
-struct Device {
-    handle: Handle,
-    write: WriteFrames,
-    recover: Recover,
-    close: Close,
+/// The functions of ALSA's that we call, without the prefix `snd_`.
+#[derive(Clone, Copy)]
+struct Alsa {
+    lib_error_set_handler: SetLogger,
+    pcm_open: Open,
+    pcm_set_params: Configure,
+    pcm_writei: WriteFrames,
+    pcm_recover: Recover,
+    pcm_close: Close,
 }
 
-// SAFETY: ALSA lets any one thread at a time use a handle.
-unsafe impl Send for Device {}
-
-fn check(status: c_int) -> io::Result<()> {
-    let cause = || io::Error::from_raw_os_error(-status);
-    if status < 0 {
-        Err(io::Error::other(format!(
-            "ALSA's default device does not work: {}",
-            cause()
-        )))
-    } else {
-        Ok(())
-    }
-}
-
-impl Device {
-    fn open() -> io::Result<Self> {
-        // It would print a dozen lines for a missing card.
-        extern "C" fn say_nothing() {}
-        let missing = |_| {
-            io::Error::other("ALSA is not installed. On Debian, run: sudo apt install alsa-utils")
-        };
-        // SAFETY: the types are those of ALSA's headers, and the library is never unloaded. The
-        // logger is called with arguments, which in C's convention it is free to ignore.
+impl Alsa {
+    fn load() -> Result<Self, libloading::Error> {
+        // SAFETY: this is the system's ALSA, whose initialisers ask nothing of us.
+        let library = unsafe { Library::new("libasound.so.2") }?;
+        let library = Box::leak(Box::new(library));
+        // SAFETY: the types are those of ALSA's headers, and the library is never unloaded.
         unsafe {
-            let library = Box::leak(Box::new(Library::new("libasound.so.2").map_err(missing)?));
-            let (write, recover) = (
-                library.get(b"snd_pcm_writei"),
-                library.get(b"snd_pcm_recover"),
-            );
-            let (write, recover, close) = (
-                *write.map_err(missing)?,
-                *recover.map_err(missing)?,
-                *library.get(b"snd_pcm_close").map_err(missing)?,
-            );
-            library
-                .get::<SetLogger>(b"snd_lib_error_set_handler")
-                .map_err(missing)?(say_nothing);
-            let mut handle = ptr::null_mut();
-            check(library.get::<Open>(b"snd_pcm_open").map_err(missing)?(
-                &mut handle,
-                c"default".as_ptr(),
-                PLAYBACK,
-                0,
-            ))?;
-            let (device, configure) = (
-                Self {
-                    handle,
-                    write,
-                    recover,
-                    close,
-                },
-                library.get::<Configure>(b"snd_pcm_set_params"),
-            );
-            let (channels, rate, may_resample) = (2, Speaker::FRAMES_A_SECOND, 1);
-            check(configure.map_err(missing)?(
-                handle,
-                S16_LE,
-                INTERLEAVED,
-                channels,
-                rate,
-                may_resample,
-                LATENCY_IN_MICROSECONDS,
-            ))?;
-            Ok(device)
+            Ok(Self {
+                lib_error_set_handler: *library.get(b"snd_lib_error_set_handler")?,
+                pcm_open: *library.get(b"snd_pcm_open")?,
+                pcm_set_params: *library.get(b"snd_pcm_set_params")?,
+                pcm_writei: *library.get(b"snd_pcm_writei")?,
+                pcm_recover: *library.get(b"snd_pcm_recover")?,
+                pcm_close: *library.get(b"snd_pcm_close")?,
+            })
         }
     }
 }
 
-impl Drop for Device {
-    fn drop(&mut self) {
-        // SAFETY: the handle is open, and is not used again.
-        unsafe { (self.close)(self.handle) };
+/// Turns one of ALSA's results, which is a negated `errno` on failure, into an error.
+fn check(status: c_int) -> io::Result<()> {
+    if status >= 0 {
+        return Ok(());
+    }
+    let cause = io::Error::from_raw_os_error(-status);
+    Err(io::Error::other(format!(
+        "ALSA's default device does not work: {cause}"
+    )))
+}
+
+/// An open playback stream.
+struct Pcm {
+    alsa: Alsa,
+    handle: Handle,
+}
+
+// SAFETY: ALSA lets any one thread at a time use a handle.
+unsafe impl Send for Pcm {}
+
+impl Pcm {
+    fn open() -> io::Result<Self> {
+        let alsa = Alsa::load().map_err(|_| {
+            io::Error::other("ALSA is not installed. On Debian, run: sudo apt install alsa-utils")
+        })?;
+
+        // ALSA would print a dozen lines for a missing card.
+        extern "C" fn log_nothing() {}
+        // SAFETY: the logger is called with arguments, which C's convention lets it ignore.
+        unsafe { (alsa.lib_error_set_handler)(log_nothing) };
+
+        let mut handle = ptr::null_mut();
+        let name = c"default".as_ptr();
+        // SAFETY: the name ends with a zero, and there is room for the handle.
+        check(unsafe {
+            (alsa.pcm_open)(&mut handle, name, SND_PCM_STREAM_PLAYBACK, BLOCKING_MODE)
+        })?;
+        let pcm = Self { alsa, handle };
+
+        // SAFETY: the handle is open.
+        check(unsafe {
+            (alsa.pcm_set_params)(
+                handle,
+                SND_PCM_FORMAT_S16_LE,
+                SND_PCM_ACCESS_RW_INTERLEAVED,
+                CHANNEL_COUNT,
+                Speaker::FRAMES_A_SECOND,
+                MAY_RESAMPLE,
+                LATENCY_IN_MICROSECONDS,
+            )
+        })?;
+        Ok(pcm)
+    }
+
+    fn write(&mut self, samples: &[u8]) -> io::Result<usize> {
+        let frame_size = Speaker::FRAME_SIZE as usize;
+        let frame_count = (samples.len() / frame_size) as c_ulong;
+        // SAFETY: the handle is open, and the slice holds that many frames.
+        let result = unsafe { (self.alsa.pcm_writei)(self.handle, samples.as_ptr(), frame_count) };
+        if let Ok(frames_written) = usize::try_from(result) {
+            return Ok(frames_written * frame_size);
+        }
+
+        // The stream runs dry whenever the guest falls silent, and must then be started again.
+        let error = result.try_into().unwrap_or(c_int::MIN + 1);
+        // SAFETY: the handle is open.
+        check(unsafe { (self.alsa.pcm_recover)(self.handle, error, SILENTLY) })?;
+        // This error has the caller try again.
+        Err(io::ErrorKind::Interrupted.into())
     }
 }
 
-/// The default one opens the device with the first sound.
+impl Drop for Pcm {
+    fn drop(&mut self) {
+        // SAFETY: the handle is open, and is not used again.
+        unsafe { (self.alsa.pcm_close)(self.handle) };
+    }
+}
+
+/// Plays samples on the host. The `default()` one opens the device when the first sound comes.
 #[derive(Default)]
-pub struct HostAudio(Option<Device>);
+pub struct HostAudio(Option<Pcm>);
 
 impl HostAudio {
+    /// Opens the device at once, so that the caller learns whether it works.
     pub fn open() -> io::Result<Self> {
-        Device::open().map(Some).map(Self)
+        Ok(Self(Some(Pcm::open()?)))
     }
 }
 
 impl Write for HostAudio {
     fn write(&mut self, samples: &[u8]) -> io::Result<usize> {
-        let device = self.0.take().map_or_else(Device::open, Ok)?;
-        let (device, frame_size) = (self.0.insert(device), Speaker::FRAME_SIZE as usize);
-        // SAFETY: the handle is open, and the slice holds that many frames.
-        let written = unsafe {
-            (device.write)(
-                device.handle,
-                samples.as_ptr(),
-                (samples.len() / frame_size) as c_ulong,
-            )
+        let pcm = match &mut self.0 {
+            Some(pcm) => pcm,
+            None => self.0.insert(Pcm::open()?),
         };
-        if let Ok(frames) = usize::try_from(written) {
-            return Ok(frames * frame_size);
-        }
-        // It runs dry whenever the guest falls silent. This error has the caller try again.
-        // SAFETY: the handle is open.
-        check(unsafe {
-            (device.recover)(
-                device.handle,
-                written.try_into().unwrap_or(c_int::MIN + 1),
-                1,
-            )
-        })?;
-        Err(io::ErrorKind::Interrupted.into())
+        pcm.write(samples)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -1,21 +1,50 @@
-//! Records sound in a file, which is whole after each write.
+//! Records sound in a file, which is a valid WAV file after each write.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
 use despina_vmm::Speaker;
-use zerocopy::IntoBytes;
+use zerocopy::{Immutable, IntoBytes};
 
 const HEADER_SIZE: u32 = 44;
+/// A chunk's id and its size, which that size does not count.
+const CHUNK_HEADER_SIZE: u32 = 8;
+const FORMAT_CHUNK_SIZE: u32 = 16;
+const WAVE_FORMAT_PCM: u16 = 1;
+const CHANNEL_COUNT: u16 = 2;
+const BITS_PER_SAMPLE: u16 = 16;
 
+/// All that comes before the samples: the start of the RIFF chunk, the format chunk, and the start
+/// of the data chunk. The format is little-endian, as our hosts are.
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+struct Header {
+    riff_id: [u8; 4],
+    riff_size: u32,
+    form_type: [u8; 4],
+    format_id: [u8; 4],
+    format_size: u32,
+    format_tag: u16,
+    channels: u16,
+    samples_per_second: u32,
+    bytes_per_second: u32,
+    block_align: u16,
+    bits_per_sample: u16,
+    data_id: [u8; 4],
+    data_size: u32,
+}
+const _: () = assert!(size_of::<Header>() == HEADER_SIZE as usize);
+
+/// A recording, to which samples are written.
 pub struct WavFile {
     file: File,
+    /// The file's size, with its header.
     size: u32,
 }
 
 impl WavFile {
-    /// It writes nothing yet.
+    /// Takes the file without writing to it yet.
     pub fn new(file: File) -> Self {
         Self {
             file,
@@ -23,24 +52,24 @@ impl WavFile {
         }
     }
 
-    /// Makes an empty file a recording of no length.
+    /// Writes the header for the samples so far. For an empty file, that is a recording of no
+    /// length.
     pub fn write_header(&self) -> io::Result<()> {
-        let (pcm_in_two_channels, sixteen_bits, rate) =
-            (2 << 16 | 1, 16 << 16, Speaker::FRAMES_A_SECOND);
-        let format = [
-            pcm_in_two_channels,
-            rate,
-            rate * Speaker::FRAME_SIZE,
-            sixteen_bits | Speaker::FRAME_SIZE,
-        ];
-        let [riff, wave, fmt, data] =
-            [*b"RIFF", *b"WAVE", *b"fmt ", *b"data"].map(u32::from_le_bytes);
-        let header = [
-            &[riff, self.size - 8, wave, fmt, 16][..],
-            &format,
-            &[data, self.size - HEADER_SIZE],
-        ]
-        .concat();
+        let header = Header {
+            riff_id: *b"RIFF",
+            riff_size: self.size - CHUNK_HEADER_SIZE,
+            form_type: *b"WAVE",
+            format_id: *b"fmt ",
+            format_size: FORMAT_CHUNK_SIZE,
+            format_tag: WAVE_FORMAT_PCM,
+            channels: CHANNEL_COUNT,
+            samples_per_second: Speaker::FRAMES_A_SECOND,
+            bytes_per_second: Speaker::FRAMES_A_SECOND * Speaker::FRAME_SIZE,
+            block_align: CHANNEL_COUNT * BITS_PER_SAMPLE / 8,
+            bits_per_sample: BITS_PER_SAMPLE,
+            data_id: *b"data",
+            data_size: self.size - HEADER_SIZE,
+        };
         self.file.write_all_at(header.as_bytes(), 0)
     }
 }
@@ -51,7 +80,8 @@ impl Write for WavFile {
             .map_err(|_| io::Error::other("a WAV file ends at 4 GiB"))?;
         self.file.write_all_at(samples, self.size.into())?;
         self.size = size;
-        self.write_header().map(|()| samples.len())
+        self.write_header()?;
+        Ok(samples.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -1,144 +1,220 @@
-//! Pixels in the form that a client wants.
+//! Turns our pixels into the format and the encoding that a client wants.
 
 use std::io::{self, Write};
 use std::ops::Range;
 
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
+use zerocopy::IntoBytes;
+use zerocopy::big_endian::U16;
 
-/// The side of ZRLE's tiles.
-pub(super) const TILE: usize = 64;
+use super::rfb::{PixelFormat, SetColourMapEntries, server_message};
 
-const MAPPED_CHANNELS: [(u32, u8); 3] = [(7, 0), (7, 3), (3, 6)];
+/// The width and height of ZRLE's tiles.
+pub(super) const TILE_SIZE: usize = 64;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct PixelLayout {
-    size: usize,
-    depth: u8,
-    is_big_endian: bool,
-    /// The client looks pixels up in [`Self::colour_map`].
-    pub(super) needs_map: bool,
-    /// For red, green and blue: the highest value, and how far it is shifted.
-    channels: [(u32, u8); 3],
+/// The format that a client gets unless it asks for another. It is that of our own pixels.
+pub(super) const SERVER_FORMAT: PixelFormat = PixelFormat {
+    bits_per_pixel: 32,
+    depth: 24,
+    big_endian_flag: 0,
+    true_colour_flag: 1,
+    red_max: U16::new(255),
+    green_max: U16::new(255),
+    blue_max: U16::new(255),
+    red_shift: 16,
+    green_shift: 8,
+    blue_shift: 0,
+    padding: [0; 3],
+};
+
+/// Red, green and blue in an index into our colour map. The map is fixed, so an index can be
+/// computed as if it were a true colour.
+const MAPPED_CHANNELS: [Channel; 3] = [
+    Channel { max: 7, shift: 0 },
+    Channel { max: 7, shift: 3 },
+    Channel { max: 3, shift: 6 },
+];
+const COLOUR_MAP_LENGTH: u16 = 256;
+
+/// Where one of red, green and blue is in a client's pixel.
+#[derive(Clone, Copy)]
+struct Channel {
+    max: u32,
+    shift: u8,
 }
 
-impl Default for PixelLayout {
-    fn default() -> Self {
-        Self::parse(Self::OURS).expect("it is true colour")
+impl Channel {
+    fn new(max: U16, shift: u8) -> Self {
+        Self {
+            max: max.get().into(),
+            shift,
+        }
+    }
+
+    /// Rounds an 8-bit intensity to the channel's range, and moves it to the channel's bits.
+    fn encode(self, intensity: u8) -> u32 {
+        ((u32::from(intensity) * self.max + 127) / 255) << self.shift
+    }
+
+    /// Returns the channel's 8-bit intensity in a pixel.
+    fn decode(self, pixel: u32) -> u8 {
+        let value = (pixel >> self.shift) & self.max;
+        u8::try_from(value * 255 / self.max).unwrap_or(u8::MAX)
     }
 }
 
-impl PixelLayout {
-    pub(super) const OURS: [u8; 16] = [32, 24, 0, 1, 0, 255, 0, 255, 0, 255, 16, 8, 0, 0, 0, 0];
+/// Converts pixels to a [`PixelFormat`] that has been checked.
+#[derive(Clone, Copy)]
+pub(super) struct PixelEncoder {
+    bytes_per_pixel: usize,
+    depth: u8,
+    is_big_endian: bool,
+    /// The client looks pixels up in the map that [`colour_map_message`] sets.
+    pub(super) needs_colour_map: bool,
+    /// Red, green and blue.
+    channels: [Channel; 3],
+}
 
-    pub(super) fn parse(bytes: [u8; 16]) -> Option<Self> {
-        let [bits, depth, is_big_endian, is_true_colour, ..] = bytes;
-        if (bits, is_true_colour) == (8, 0) {
+impl Default for PixelEncoder {
+    fn default() -> Self {
+        Self::new(&SERVER_FORMAT).expect("our own format is valid")
+    }
+}
+
+impl PixelEncoder {
+    /// Returns `None` for a format that cannot be served.
+    pub(super) fn new(format: &PixelFormat) -> Option<Self> {
+        let bits = format.bits_per_pixel;
+        let is_true_colour = format.true_colour_flag != 0;
+        if !is_true_colour && bits == 8 {
             return Some(Self {
-                size: 1,
-                depth,
+                bytes_per_pixel: 1,
+                depth: format.depth,
                 is_big_endian: false,
-                needs_map: true,
+                needs_colour_map: true,
                 channels: MAPPED_CHANNELS,
             });
         }
-        let channel = |index: usize| {
-            (
-                u16::from_be_bytes([bytes[4 + 2 * index], bytes[5 + 2 * index]]).into(),
-                bytes[10 + index],
-            )
-        };
-        let layout = Self {
-            size: (bits / 8).into(),
-            depth,
-            is_big_endian: is_big_endian != 0,
-            needs_map: false,
-            channels: [0, 1, 2].map(channel),
-        };
-        let is_sound =
-            [8, 16, 32].contains(&bits) && layout.channels.iter().all(|(_, shift)| *shift < bits);
-        (is_sound && is_true_colour != 0).then_some(layout)
+
+        let channels = [
+            Channel::new(format.red_max, format.red_shift),
+            Channel::new(format.green_max, format.green_shift),
+            Channel::new(format.blue_max, format.blue_shift),
+        ];
+        let channels_fit = channels.iter().all(|channel| channel.shift < bits);
+        if !(is_true_colour && matches!(bits, 8 | 16 | 32) && channels_fit) {
+            return None;
+        }
+        Some(Self {
+            bytes_per_pixel: (bits / 8).into(),
+            depth: format.depth,
+            is_big_endian: format.big_endian_flag != 0,
+            needs_colour_map: false,
+            channels,
+        })
     }
 
-    /// The message that sets all 256 entries.
-    pub(super) fn colour_map() -> Vec<u8> {
-        let entry = |index: u32| {
-            MAPPED_CHANNELS.map(|(highest, shift)| {
-                [((index >> shift & highest) * 255 / highest).to_le_bytes()[0]; 2]
-            })
-        };
-        [1, 0, 0, 0, 1, 0]
-            .into_iter()
-            .chain((0..256).flat_map(entry).flatten())
-            .collect()
-    }
-
-    /// Only the first `size` bytes count.
-    fn bytes(&self, pixel: u32) -> [u8; 4] {
+    /// Converts one pixel. Only the first `bytes_per_pixel` of the result count.
+    fn encode(&self, pixel: u32) -> [u8; 4] {
         let [blue, green, red, _] = pixel.to_le_bytes();
-        let place = |(value, (highest, shift)): (u8, (u32, u8))| {
-            ((u32::from(value) * highest + 127) / 255) << shift
-        };
-        let value = [red, green, blue]
-            .into_iter()
-            .zip(self.channels)
-            .map(place)
-            .fold(0, |all, channel| all | channel);
+        let [red_channel, green_channel, blue_channel] = self.channels;
+        let value =
+            red_channel.encode(red) | green_channel.encode(green) | blue_channel.encode(blue);
         if self.is_big_endian {
-            (value << (32 - 8 * self.size)).to_be_bytes()
+            let unused_bits = 32 - 8 * self.bytes_per_pixel;
+            (value << unused_bits).to_be_bytes()
         } else {
             value.to_le_bytes()
         }
     }
 
-    pub(super) fn append(&self, pixels: impl Iterator<Item = u32>, output: &mut Vec<u8>) {
-        pixels.for_each(|pixel| output.extend(&self.bytes(pixel)[..self.size]));
+    /// Appends pixels in the raw encoding.
+    pub(super) fn append(&self, pixels: impl IntoIterator<Item = u32>, output: &mut Vec<u8>) {
+        for pixel in pixels {
+            output.extend(&self.encode(pixel)[..self.bytes_per_pixel]);
+        }
     }
 
-    /// The bytes of a pixel that ZRLE sends: three, if the fourth is never used.
-    fn compact(&self) -> Range<usize> {
-        let white = self.bytes(u32::MAX);
-        match (self.size == 4 && self.depth <= 24, white) {
-            (true, [.., 0]) => 0..3,
-            (true, [0, ..]) => 1..4,
-            _ => 0..self.size,
+    /// Returns which bytes make ZRLE's `CPIXEL`: three of four, if the other is never used.
+    fn cpixel_bytes(&self) -> Range<usize> {
+        let may_be_shortened = self.bytes_per_pixel == 4 && self.depth <= 24;
+        let white = self.encode(u32::MAX);
+        match white {
+            [.., 0] if may_be_shortened => 0..3,
+            [0, ..] if may_be_shortened => 1..4,
+            _ => 0..self.bytes_per_pixel,
         }
     }
 }
 
-/// One stream lasts for a whole connection.
-pub(super) struct Zrle(ZlibEncoder<Vec<u8>>);
+/// Returns the message that sets all of a client's colour map.
+pub(super) fn colour_map_message() -> Vec<u8> {
+    let header = SetColourMapEntries {
+        message_type: server_message::SET_COLOUR_MAP_ENTRIES,
+        padding: 0,
+        first_colour: U16::ZERO,
+        number_of_colours: COLOUR_MAP_LENGTH.into(),
+    };
+    let mut message = header.as_bytes().to_vec();
+    for index in 0..COLOUR_MAP_LENGTH {
+        for channel in MAPPED_CHANNELS {
+            // Repeating the byte widens it to 16 bits.
+            message.extend([channel.decode(index.into()); 2]);
+        }
+    }
+    message
+}
 
-impl Zrle {
+/// The ZRLE encoding (RFC 6143, section 7.7.6). One zlib stream lasts for a whole connection.
+pub(super) struct ZrleEncoder {
+    zlib: ZlibEncoder<Vec<u8>>,
+}
+
+impl ZrleEncoder {
+    // Of ZRLE's kinds of tile we only use these two, and leave the rest of the work to zlib.
+    const RAW_TILE: u8 = 0;
+    const SOLID_TILE: u8 = 1;
+
     pub(super) fn new() -> Self {
-        Self(ZlibEncoder::new(Vec::new(), Compression::fast()))
+        Self {
+            zlib: ZlibEncoder::new(Vec::new(), Compression::fast()),
+        }
     }
 
-    /// Takes the rows of a rectangle that is at most one tile high.
+    /// Appends the rows of a rectangle that is at most one tile high.
     pub(super) fn append(
         &mut self,
         rows: &[&[u32]],
-        layout: &PixelLayout,
+        encoder: &PixelEncoder,
         output: &mut Vec<u8>,
     ) -> io::Result<()> {
-        let (width, compact, mut tiles) = (rows[0].len(), layout.compact(), Vec::new());
-        for left in (0..width).step_by(TILE) {
-            let pixels = || {
-                rows.iter()
-                    .flat_map(|row| &row[left..width.min(left + TILE)])
-            };
-            let is_solid = pixels().all(|pixel| *pixel == rows[0][left]);
-            tiles.push(is_solid.into());
-            let sent = pixels().take(if is_solid { 1 } else { usize::MAX });
-            sent.for_each(|pixel| tiles.extend(&layout.bytes(*pixel)[compact.clone()]));
+        let width = rows[0].len();
+        let cpixel = encoder.cpixel_bytes();
+        let mut tiles = Vec::new();
+        for left in (0..width).step_by(TILE_SIZE) {
+            let right = width.min(left + TILE_SIZE);
+            let tile_rows = rows.iter().map(|row| &row[left..right]);
+            let first = rows[0][left];
+            if tile_rows.clone().flatten().all(|pixel| *pixel == first) {
+                tiles.push(Self::SOLID_TILE);
+                tiles.extend(&encoder.encode(first)[cpixel.clone()]);
+                continue;
+            }
+            tiles.push(Self::RAW_TILE);
+            for row in tile_rows {
+                for pixel in row {
+                    tiles.extend(&encoder.encode(*pixel)[cpixel.clone()]);
+                }
+            }
         }
-        self.0.write_all(&tiles).and_then(|()| self.0.flush())?;
-        output.extend(
-            u32::try_from(self.0.get_ref().len())
-                .map_err(io::Error::other)?
-                .to_be_bytes(),
-        );
-        output.append(self.0.get_mut());
+
+        self.zlib.write_all(&tiles)?;
+        self.zlib.flush()?;
+        let compressed = self.zlib.get_mut();
+        let length = u32::try_from(compressed.len()).map_err(io::Error::other)?;
+        output.extend(length.to_be_bytes());
+        output.append(compressed);
         Ok(())
     }
 }

@@ -1,17 +1,21 @@
-//! Agrees on a version, and checks the password.
+//! The start of a connection (RFC 6143, sections 7.1 to 7.3): agrees on a version, and checks the
+//! password. Appendix A of the RFC has the differences between versions.
 
 use std::io::{self, Write};
 
-use super::guesses::Guesses;
 use super::password::{Password, random_bytes};
+use super::rfb::{self, protocol_error, read};
 use super::socket::Stream;
-use super::{read, refusal};
+use super::throttle::PasswordThrottle;
 
-const NO_SECURITY: u8 = 1;
-const CHALLENGE: u8 = 2;
+// The security types.
+const SECURITY_INVALID: u8 = 0;
+const SECURITY_NONE: u8 = 1;
+const SECURITY_VNC_AUTHENTICATION: u8 = 2;
 
-const PASSED: u32 = 0;
-const FAILED: u32 = 1;
+// The values of the SecurityResult message.
+const RESULT_OK: u32 = 0;
+const RESULT_FAILED: u32 = 1;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Version {
@@ -20,47 +24,58 @@ enum Version {
     V3_8,
 }
 
-/// Only in version 3.3 can a server give its reason without waiting for an answer (RFC 6143,
-/// appendix A.1).
-pub(super) fn turn_away(client: &mut impl Write) -> io::Result<()> {
-    client.write_all(b"RFB 003.003\n\0\0\0\0\0\0\0\x1athere are too many clients")
+/// Tells a client that the server is full. This uses version 3.3, the only one in which a server
+/// can give its reason without waiting for an answer.
+pub(super) fn reject(client: &mut impl Write) -> io::Result<()> {
+    let mut message = b"RFB 003.003\n".to_vec();
+    message.extend(u32::from(SECURITY_INVALID).to_be_bytes());
+    message.extend(rfb::string("there are too many clients"));
+    client.write_all(&message)
 }
 
-pub(super) fn greet(
+/// Takes a client as far as its ClientInit message.
+pub(super) fn perform(
     client: &mut Stream<'_>,
     password: Option<&Password>,
-    guesses: &Guesses,
+    throttle: &PasswordThrottle,
 ) -> io::Result<()> {
-    client.write_all(b"RFB 003.008\n")?;
-    let version = match &read::<12>(client)? {
-        b"RFB 003.008\n" => Version::V3_8,
-        b"RFB 003.007\n" => Version::V3_7,
-        other if other.starts_with(b"RFB 003.") => Version::V3_3,
-        _ => return Err(refusal("it does not speak VNC")),
-    };
-    let security = if password.is_some() {
-        CHALLENGE
-    } else {
-        NO_SECURITY
-    };
-    if version == Version::V3_3 {
-        client.write_all(&u32::from(security).to_be_bytes())?;
-    } else {
-        client.write_all(&[1, security])?;
-        if read(client)? != [security] {
-            return Err(refusal(
-                "it asks for a kind of security that was not offered",
-            ));
-        }
-    }
+    let version = agree_on_version(client)?;
     if let Some(password) = password {
-        check_password(client, version, password, guesses)?;
+        agree_on_security(client, version, SECURITY_VNC_AUTHENTICATION)?;
+        check_password(client, version, password, throttle)?;
+    } else {
+        agree_on_security(client, version, SECURITY_NONE)?;
     }
     if password.is_some() || version == Version::V3_8 {
-        client.write_all(&PASSED.to_be_bytes())?;
+        client.write_all(&RESULT_OK.to_be_bytes())?;
     }
-    // Whether it wants the screen to itself, which no client gets.
-    read::<1>(client)?;
+
+    // No client gets the screen to itself, whatever it asks for.
+    let _shared_flag: u8 = read(client)?;
+    Ok(())
+}
+
+fn agree_on_version(client: &mut Stream<'_>) -> io::Result<Version> {
+    client.write_all(b"RFB 003.008\n")?;
+    match &read::<[u8; 12]>(client)? {
+        b"RFB 003.008\n" => Ok(Version::V3_8),
+        b"RFB 003.007\n" => Ok(Version::V3_7),
+        other if other.starts_with(b"RFB 003.") => Ok(Version::V3_3),
+        _ => Err(protocol_error("it does not speak VNC")),
+    }
+}
+
+fn agree_on_security(client: &mut Stream<'_>, version: Version, security: u8) -> io::Result<()> {
+    // In version 3.3 the server decides. Later it offers a list, and ours has one entry.
+    if version == Version::V3_3 {
+        return client.write_all(&u32::from(security).to_be_bytes());
+    }
+    client.write_all(&[1, security])?;
+    if read::<u8>(client)? != security {
+        return Err(protocol_error(
+            "it asks for a kind of security that was not offered",
+        ));
+    }
     Ok(())
 }
 
@@ -68,18 +83,20 @@ fn check_password(
     client: &mut Stream<'_>,
     version: Version,
     password: &Password,
-    guesses: &Guesses,
+    throttle: &PasswordThrottle,
 ) -> io::Result<()> {
     let challenge = random_bytes()?;
     client.write_all(&challenge)?;
-    let is_right = read(client)? == password.response_to(challenge);
-    guesses.delay(is_right, |delay| client.socket.pause(delay))?;
+    let response: [u8; 16] = read(client)?;
+    let is_right = response == password.response_to(challenge);
+    throttle.delay(is_right, |delay| client.socket.pause(delay))?;
     if is_right {
         return Ok(());
     }
-    client.write_all(&FAILED.to_be_bytes())?;
+
+    client.write_all(&RESULT_FAILED.to_be_bytes())?;
     if version == Version::V3_8 {
-        client.write_all(b"\0\0\0\x0ewrong password")?;
+        client.write_all(&rfb::string("wrong password"))?;
     }
-    Err(refusal("its password is wrong"))
+    Err(protocol_error("its password is wrong"))
 }

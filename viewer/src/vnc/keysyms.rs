@@ -1,9 +1,11 @@
-//! What a client's symbols and scan codes mean, for a guest with a US layout.
+//! What a client's keysyms and scan codes mean, for a guest with a US layout. A keysym is X11's
+//! number for what a key types, and a usage is USB's number for the key itself.
 
 use despina_vmm::usb::Key;
 
-use crate::keys;
+use crate::keys::{self, Keystroke};
 
+/// The kind of a keysym, which decides how it is typed.
 #[derive(Clone, Copy)]
 pub(super) enum Meaning {
     /// The same key on every layout, such as an arrow, the space bar or Control.
@@ -21,12 +23,12 @@ pub(super) enum Meaning {
     BackTab,
     /// What a key of the keypad gives with Num Lock.
     KeypadDigit(Key),
-    /// What it gives without, and the key outside the keypad that does the same.
+    /// What such a key gives without Num Lock, and the key outside the keypad that does the same.
     KeypadMotion {
         key: Key,
-        twin: Option<Key>,
+        equivalent: Option<Key>,
     },
-    /// It only chooses the client's symbols.
+    /// A modifier that only chooses among the client's keysyms.
     AltGr,
     /// What X11 makes of Shift, Control or Alt when two of them switch its layout.
     LayoutSwitch,
@@ -50,11 +52,11 @@ const KP_DECIMAL: u32 = 0xffae;
 const KP_0: u32 = 0xffb0;
 const KP_9: u32 = 0xffb9;
 const KP_EQUAL: u32 = 0xffbd;
-/// Any character's symbol is its code point added to this.
+/// Any character's keysym is its code point added to this.
 const UNICODE: u32 = 0x100_0000;
 
-/// Runs of X11's symbols: the first, and the usages of it and those after it. Zero stands for none.
-const SYMBOLS: [(u32, &[u8]); 16] = [
+/// Runs of X11's keysyms: the first, and the usages of it and those after it. Zero stands for none.
+const KEYSYM_RUNS: [(u32, &[u8]); 16] = [
     // Backspace, Tab, Linefeed and Enter.
     (0xff08, &[0x2a, 0x2b, 0x28, 0, 0, 0x28]),
     // Pause, Scroll Lock, SysRq and Escape.
@@ -102,8 +104,8 @@ const SYMBOLS: [(u32, &[u8]); 16] = [
     (0x1008_ff11, &[0x81, 0x7f, 0x80]),
 ];
 
-/// The usages outside the keypad for the symbols from `KP_HOME` to `KP_DELETE`.
-const KEYPAD_TWINS: [u8; 11] = [
+/// The usages outside the keypad for the keysyms from `KP_HOME` to `KP_DELETE`.
+const KEYPAD_EQUIVALENTS: [u8; 11] = [
     0x4a, 0x50, 0x52, 0x4f, 0x51, 0x4b, 0x4e, 0x4d, 0, 0x49, 0x4c,
 ];
 
@@ -142,30 +144,30 @@ const SCAN_CODES: [(u8, u8); 29] = [
 ];
 
 impl Meaning {
-    pub(super) fn of(symbol: u32) -> Option<Self> {
-        match symbol {
+    pub(super) fn of(keysym: u32) -> Option<Self> {
+        match keysym {
             ISO_LEVEL3_SHIFT | ISO_LEVEL5_SHIFT | MODE_SWITCH => Some(Self::AltGr),
             ISO_NEXT_GROUP..=ISO_LAST_GROUP_LOCK => Some(Self::LayoutSwitch),
             ISO_LEFT_TAB => Some(Self::BackTab),
             KP_HOME..=KP_DELETE => {
-                let twin = key_at(&KEYPAD_TWINS, symbol - KP_HOME);
+                let equivalent = key_at(&KEYPAD_EQUIVALENTS, keysym - KP_HOME);
                 Some(Self::KeypadMotion {
-                    key: listed_key(symbol)?,
-                    twin,
+                    key: listed_key(keysym)?,
+                    equivalent,
                 })
             }
-            KP_0..=KP_9 | KP_DECIMAL => listed_key(symbol).map(Self::KeypadDigit),
+            KP_0..=KP_9 | KP_DECIMAL => listed_key(keysym).map(Self::KeypadDigit),
             KP_SEPARATOR => Self::of_character(','),
             KP_EQUAL => Self::of_character('='),
-            _ => match listed_key(symbol) {
+            _ => match listed_key(keysym) {
                 Some(key) => Some(Self::Key(key)),
-                None => Self::of_character(char::from_u32(symbol & !UNICODE)?),
+                None => Self::of_character(char::from_u32(keysym & !UNICODE)?),
             },
         }
     }
 
     fn of_character(character: char) -> Option<Self> {
-        let (key, needs_shift) = keys::typing(character)?;
+        let Keystroke { key, needs_shift } = keys::keystroke(character)?;
         Some(match character {
             'a'..='z' | 'A'..='Z' => Self::Letter {
                 key,
@@ -176,8 +178,8 @@ impl Meaning {
         })
     }
 
-    /// Where it is on a US keyboard.
-    pub(super) fn place(self) -> Option<Key> {
+    /// Returns the key that has this meaning on a US keyboard.
+    pub(super) fn us_key(self) -> Option<Key> {
         match self {
             Self::Key(key) | Self::KeypadDigit(key) => Some(key),
             Self::Letter { key, .. } | Self::Sign { key, .. } | Self::KeypadMotion { key, .. } => {
@@ -189,8 +191,8 @@ impl Meaning {
     }
 }
 
-/// The symbol that a dead key and then this symbol type together, if a US keyboard has it.
-pub(super) fn composed(dead_key: u32, symbol: u32) -> Option<u32> {
+/// The keysym that a dead key and then this keysym type together, if a US keyboard has it.
+pub(super) fn composed(dead_key: u32, keysym: u32) -> Option<u32> {
     let sign = match dead_key {
         DEAD_GRAVE => '`',
         DEAD_ACUTE => '\'',
@@ -199,26 +201,33 @@ pub(super) fn composed(dead_key: u32, symbol: u32) -> Option<u32> {
         DEAD_DIAERESIS => '"',
         _ => return None,
     };
-    (symbol == u32::from(' ')).then_some(sign.into())
+    (keysym == u32::from(' ')).then_some(sign.into())
 }
 
 fn key_at(usages: &[u8], index: u32) -> Option<Key> {
-    usages
-        .get(index as usize)
-        .filter(|usage| **usage != 0)
-        .map(|usage| Key(*usage))
+    match *usages.get(index as usize)? {
+        0 => None,
+        usage => Some(Key(usage)),
+    }
 }
 
-fn listed_key(symbol: u32) -> Option<Key> {
-    SYMBOLS
+fn listed_key(keysym: u32) -> Option<Key> {
+    KEYSYM_RUNS
         .iter()
-        .find_map(|(first, usages)| key_at(usages, symbol.checked_sub(*first)?))
+        .find_map(|(first, usages)| key_at(usages, keysym.checked_sub(*first)?))
 }
 
-pub(super) fn with_scan_code(code: u32) -> Option<Key> {
-    let listed = SCAN_CODES
-        .iter()
-        .find(|(known, _)| code == u32::from(*known))
-        .map(|(_, usage)| Key(*usage));
-    listed.or_else(|| keys::with_linux_code(code).filter(|_| code <= 88))
+/// Returns the key that has this scan code on a PC.
+pub(super) fn from_scan_code(code: u32) -> Option<Key> {
+    const LAST_CODE_SHARED_WITH_LINUX: u32 = 88;
+
+    for (known, usage) in SCAN_CODES {
+        if code == u32::from(known) {
+            return Some(Key(usage));
+        }
+    }
+    if code > LAST_CODE_SHARED_WITH_LINUX {
+        return None;
+    }
+    keys::from_linux_code(code)
 }

@@ -16,6 +16,7 @@ const ALPHABET: &[u8] = b"abcdefghijkmnpqrstuvwxyzABCDEFGHJKLMNPQRSTUVWXYZ234567
 /// Every `vncpasswd` encrypts its file with this.
 const FILE_KEY: [u8; MAX_LENGTH] = [23, 82, 107, 6, 35, 78, 88, 7];
 
+/// Why a text or a file cannot be a password.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PasswordError {
     #[error("its first line is empty")]
@@ -28,7 +29,7 @@ pub enum PasswordError {
     NotText,
 }
 
-/// Padded with zeros.
+/// A password for VNC authentication, padded with zeros.
 pub struct Password([u8; MAX_LENGTH]);
 
 impl Password {
@@ -36,15 +37,15 @@ impl Password {
         if text.is_empty() {
             return Err(PasswordError::Empty);
         }
+        if text.len() > MAX_LENGTH {
+            return Err(PasswordError::TooLong(text.len()));
+        }
         let mut padded = [0; MAX_LENGTH];
-        padded
-            .get_mut(..text.len())
-            .ok_or(PasswordError::TooLong(text.len()))?
-            .copy_from_slice(text);
+        padded[..text.len()].copy_from_slice(text);
         Ok(Self(padded))
     }
 
-    /// Also returns it as text.
+    /// Makes a password, and also returns it as text.
     pub fn random() -> io::Result<(Self, String)> {
         let mut password = [0; MAX_LENGTH];
         for character in &mut password {
@@ -57,6 +58,7 @@ impl Password {
     /// Takes what `vncpasswd` writes, or else the first line of a text, without the blanks at its
     /// end.
     pub fn from_file(contents: &[u8]) -> Result<Self, PasswordError> {
+        // The first three cases are byte order marks.
         let text = match contents {
             [0xef, 0xbb, 0xbf, text @ ..] => text.to_vec(),
             [0xff, 0xfe, text @ ..] => from_utf16(text, u16::from_le_bytes)?,
@@ -76,6 +78,7 @@ impl Password {
         Self::new(line.trim_ascii_end())
     }
 
+    /// Returns what a client that knows the password answers to a challenge.
     pub(super) fn response_to(&self, mut challenge: [u8; 16]) -> [u8; 16] {
         let cipher = cipher(self.0);
         for block in challenge.as_chunks_mut::<8>().0 {
@@ -85,7 +88,7 @@ impl Password {
     }
 }
 
-/// At most 256, which the kernel always gives whole.
+/// Returns random bytes. `N` must be at most 256, a number that the kernel always gives whole.
 pub(super) fn random_bytes<const N: usize>() -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
     getrandom(&mut bytes[..], GetRandomFlags::empty())?;
@@ -103,7 +106,8 @@ fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Vec<u8>, Passwor
     Ok(text.into_bytes())
 }
 
-/// Such a file has no header. It is known by its size, and by being text only when it is decrypted.
+/// Decrypts a file from `vncpasswd`. Such a file has no header. It is known by its size, and by
+/// being text only when it is decrypted.
 fn from_vncpasswd(contents: &[u8]) -> Option<Vec<u8>> {
     // A second block is a password for viewing only, which we do not offer.
     let ([block] | [block, _], []) = contents.as_chunks::<MAX_LENGTH>() else {
@@ -112,11 +116,16 @@ fn from_vncpasswd(contents: &[u8]) -> Option<Vec<u8>> {
     let mut block = *block;
     cipher(FILE_KEY).decrypt_block((&mut block).into());
     let password = str::from_utf8(&block).ok()?.trim_end_matches('\0');
-    let is_text = |text: &str| {
-        text.chars()
-            .all(|character| !character.is_control() || character.is_ascii_whitespace())
-    };
-    (is_text(password) && !str::from_utf8(contents).is_ok_and(is_text)).then(|| password.into())
+    let is_plain_text_file = str::from_utf8(contents).is_ok_and(is_text);
+    if is_plain_text_file || !is_text(password) {
+        return None;
+    }
+    Some(password.into())
+}
+
+fn is_text(text: &str) -> bool {
+    text.chars()
+        .all(|character| !character.is_control() || character.is_ascii_whitespace())
 }
 
 #[cfg(test)]

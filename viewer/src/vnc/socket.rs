@@ -11,14 +11,16 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{RecvFlags, SendFlags, Shutdown, recv, send, shutdown};
 
+/// A connection, which both of a client's threads use.
 pub(super) struct Socket(OwnedFd);
 
+/// When a read or a write gives up.
 #[derive(Clone, Copy)]
-pub(super) enum Limit {
+pub(super) enum Timeout {
     None,
-    /// For a whole exchange.
+    /// At this time, however busy the client has been.
     Deadline(Instant),
-    /// For the client to make any progress.
+    /// When the client has made no progress for this long.
     Stall(Duration),
 }
 
@@ -27,20 +29,20 @@ impl Socket {
         Self(socket.into())
     }
 
-    pub(super) fn stream(&self, limit: Limit) -> Stream<'_> {
+    pub(super) fn stream(&self, timeout: Timeout) -> Stream<'_> {
         Stream {
             socket: self,
-            limit,
+            timeout,
         }
     }
 
-    /// Also ends the waits of other threads.
+    /// Ends the connection, and with it the waits of other threads.
     pub(super) fn hang_up(&self) {
         // The client may have done so first.
         let _ = shutdown(&self.0, Shutdown::Both);
     }
 
-    /// Fails as soon as either side hangs up.
+    /// Sleeps, but fails as soon as either side hangs up.
     pub(super) fn pause(&self, duration: Duration) -> io::Result<()> {
         if self.wait_for(PollFlags::RDHUP, Some(duration))? {
             Err(ErrorKind::ConnectionAborted.into())
@@ -49,34 +51,38 @@ impl Socket {
         }
     }
 
-    /// Returns whether that came in time.
-    fn wait_for(&self, events: PollFlags, limit: Option<Duration>) -> io::Result<bool> {
-        let limit = limit
-            .map(Timespec::try_from)
-            .transpose()
-            .map_err(io::Error::other)?;
-        Ok(retry_on_intr(|| poll(&mut [PollFd::new(&self.0, events)], limit.as_ref()))? != 0)
+    /// Waits for one of the events, and returns whether it came in time.
+    fn wait_for(&self, events: PollFlags, timeout: Option<Duration>) -> io::Result<bool> {
+        let timeout = match timeout {
+            Some(duration) => Some(Timespec::try_from(duration).map_err(io::Error::other)?),
+            None => None,
+        };
+        let mut sockets = [PollFd::new(&self.0, events)];
+        let ready_count = retry_on_intr(|| poll(&mut sockets, timeout.as_ref()))?;
+        Ok(ready_count != 0)
     }
 }
 
+/// Reads and writes a [`Socket`] with a [`Timeout`].
 pub(super) struct Stream<'a> {
     pub(super) socket: &'a Socket,
-    limit: Limit,
+    timeout: Timeout,
 }
 
 impl Stream<'_> {
+    /// Repeats a call that never blocks, waiting for `events` in between, until it makes progress.
     fn transfer(
         &self,
         events: PollFlags,
         mut attempt: impl FnMut() -> Result<usize, Errno>,
     ) -> io::Result<usize> {
         loop {
-            let time_left = match self.limit {
-                Limit::None => None,
-                Limit::Deadline(deadline) => {
+            let time_left = match self.timeout {
+                Timeout::None => None,
+                Timeout::Deadline(deadline) => {
                     Some(deadline.saturating_duration_since(Instant::now()))
                 }
-                Limit::Stall(duration) => Some(duration),
+                Timeout::Stall(duration) => Some(duration),
             };
             if time_left == Some(Duration::ZERO) {
                 return Err(ErrorKind::TimedOut.into());
@@ -129,12 +135,12 @@ mod tests {
         let update = vec![0; 16 << 20];
         // The write that fills the socket uses up none of the time.
         let sent = socket
-            .stream(Limit::Stall(Duration::from_secs(3600)))
+            .stream(Timeout::Stall(Duration::from_secs(3600)))
             .write(&update)
             .unwrap();
         assert!(sent < update.len());
         let outcome = socket
-            .stream(Limit::Stall(Duration::from_millis(1)))
+            .stream(Timeout::Stall(Duration::from_millis(1)))
             .write_all(&update);
         assert_eq!(outcome.unwrap_err().kind(), ErrorKind::TimedOut);
     }

@@ -1,413 +1,400 @@
 //! Sends a client what has changed since its last update, and only when it asks.
+//!
+//! The sender keeps a copy of all that the client has. An update is the difference between that
+//! copy and the guest's screen, cursor and keyboard LEDs.
 
 use std::io::{self, Write};
-use std::mem::take;
+use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use despina_gpu::{CursorShape, Shown};
 use despina_vmm::Watch;
 use despina_vmm::usb::Locks;
-use parking_lot::{Condvar, Mutex};
+use zerocopy::IntoBytes;
 
-use super::encode::{PixelLayout, TILE, Zrle};
-use crate::{Seat, mix, pixel_rows, visible_cursor};
+use super::cursor;
+use super::encode::{SERVER_FORMAT, TILE_SIZE, ZrleEncoder, colour_map_message};
+use super::requests::{Requests, SharedRequests};
+use super::rfb::{
+    self, ExtendedDesktopSize, FramebufferUpdate, Rectangle, Screen, ServerInit, encoding, led,
+};
+use crate::GuestConsole;
+use crate::pixels::{RGB_MASK, pixel_rows, visible_cursor};
 
-const RAW: i32 = 0;
-const ZRLE: i32 = 16;
-const DESKTOP_SIZE: i32 = -223;
-const CURSOR: i32 = -239;
-const SCAN_CODES: i32 = -258;
-const QEMU_LIGHTS: i32 = -261;
-const EXTENDED_DESKTOP_SIZE: i32 = -308;
-const VMWARE_LIGHTS: i32 = 0x574d_5668;
+const DESKTOP_NAME: &str = "Despina";
+const SIZE_WITHOUT_PICTURE: Size = Size {
+    width: 800,
+    height: 600,
+};
 
 /// Any number is allowed, but libvncclient discards a screen whose id is zero.
 const SCREEN_ID: u32 = 1;
 
-/// No pixel of a frame has this value.
-const UNKNOWN: u32 = u32::MAX;
-/// How soon a wish is noticed while the screen is still.
-const POLL: Duration = Duration::from_millis(50);
+/// Stands for a pixel that the client does not have. No pixel of a frame has this value.
+const UNKNOWN_PIXEL: u32 = u32::MAX;
+/// How soon a request is noticed while the screen is still.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-#[derive(Clone, Default)]
-pub(super) struct WishList {
-    pub(super) layout: PixelLayout,
-    pub(super) encodings: Vec<i32>,
-    pub(super) wants_update: bool,
-    pub(super) wants_all: bool,
-    pub(super) has_new_layout: bool,
-    pub(super) has_new_encodings: bool,
-    /// Each gets an answer.
-    pub(super) size_requests: u8,
-    pub(super) has_left: bool,
-    picture_size: [u32; 2],
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Size {
+    width: usize,
+    height: usize,
 }
 
-impl WishList {
-    fn has(&self, encoding: i32) -> bool {
-        self.encodings.contains(&encoding)
-    }
-
-    /// Of these, the one that the client lists first.
-    fn favourite(&self, choices: [i32; 2]) -> Option<i32> {
-        self.encodings
-            .iter()
-            .copied()
-            .find(|encoding| choices.contains(encoding))
-    }
-
-    /// Whether there may be something to send, even if the screen is still.
-    fn is_urgent(&self) -> bool {
-        self.wants_all || self.has_new_encodings || self.size_requests > 0 || self.has_left
-    }
-
-    /// Returns it as it was, and crosses off what one update fulfils.
-    fn take(&mut self) -> Self {
-        let wishes = self.clone();
-        self.wants_update = false;
-        self.wants_all = false;
-        self.has_new_layout = false;
-        self.has_new_encodings = false;
-        self.size_requests = 0;
-        wishes
-    }
-}
-
-/// What a client's two threads share.
-#[derive(Default)]
-pub(super) struct Wishes(Mutex<WishList>, Condvar);
-
-impl Wishes {
-    pub(super) fn change(&self, change: impl FnOnce(&mut WishList)) {
-        change(&mut self.0.lock());
-        self.1.notify_one();
-    }
-
-    pub(super) fn picture_size(&self) -> [u32; 2] {
-        self.0.lock().picture_size
-    }
-}
-
-#[derive(Default)]
-struct Update {
-    count: u16,
-    bytes: Vec<u8>,
-}
-
-impl Update {
-    /// Starts a rectangle, and returns where its data goes.
-    fn add(&mut self, place_and_size: [usize; 4], encoding: i32) -> &mut Vec<u8> {
-        self.count += 1;
-        self.bytes
-            .extend(words(place_and_size).chain(encoding.to_be_bytes()));
-        &mut self.bytes
-    }
-
-    fn add_screen(&mut self, [reason, status]: [usize; 2], [width, height]: [usize; 2]) {
-        const ONE_SCREEN: [u8; 4] = [1, 0, 0, 0];
-        const NO_FLAGS: [u8; 4] = [0; 4];
-        let data = self.add([reason, status, width, height], EXTENDED_DESKTOP_SIZE);
-        data.extend(ONE_SCREEN);
-        data.extend(SCREEN_ID.to_be_bytes());
-        data.extend(words([0, 0, width, height]));
-        data.extend(NO_FLAGS);
-    }
-}
-
-fn words<const N: usize>(values: [usize; N]) -> impl Iterator<Item = u8> {
-    values
-        .into_iter()
-        .flat_map(|value| u16::try_from(value).unwrap_or(u16::MAX).to_be_bytes())
-}
-
-fn size_of(shown: &Shown) -> Option<[usize; 2]> {
-    shown.picture.as_ref().map(|picture| {
-        [
-            picture.rows().width as usize,
-            picture.rows().height as usize,
-        ]
-    })
-}
-
-pub(super) struct Updates<'a, W> {
-    client: W,
-    wishes: &'a Wishes,
-    seat: &'a Seat,
-    watch: Watch,
-    /// What the client has.
-    size: [usize; 2],
-    pixels: Vec<u32>,
-    cursor: Option<Option<Arc<CursorShape>>>,
-    knows_of_sizes: bool,
-    knows_of_scan_codes: bool,
-    lights: Option<Locks>,
-    zrle: Zrle,
-}
-
-impl<'a, W: Write> Updates<'a, W> {
-    /// Sends the screen's size and name.
-    pub(super) fn begin(seat: &'a Seat, wishes: &'a Wishes, mut client: W) -> io::Result<Self> {
-        let size = size_of(&seat.screen.shown()).unwrap_or([800, 600]);
-        client.write_all(
-            &words(size)
-                .chain(PixelLayout::OURS)
-                .chain(*b"\0\0\0\x07Despina")
-                .collect::<Vec<_>>(),
-        )?;
-        wishes.change(|wishes| wishes.picture_size = size.map(|side| side.try_into().unwrap_or(0)));
-        Ok(Self {
-            client,
-            wishes,
-            seat,
-            watch: seat.screen.watch(),
-            size,
-            pixels: Vec::new(),
-            cursor: None,
-            knows_of_sizes: false,
-            knows_of_scan_codes: false,
-            lights: None,
-            zrle: Zrle::new(),
+impl Size {
+    fn of_picture(shown: &Shown) -> Option<Self> {
+        let rows = shown.picture.as_ref()?.rows();
+        Some(Self {
+            width: rows.width as usize,
+            height: rows.height as usize,
         })
     }
 
+    fn to_array(self) -> [u32; 2] {
+        [self.width, self.height].map(|side| side.try_into().unwrap_or(0))
+    }
+
+    fn to_rectangle(self) -> Rectangle {
+        Rectangle {
+            x: 0,
+            y: 0,
+            width: self.width,
+            height: self.height,
+        }
+    }
+}
+
+/// The cursor that a client has been sent.
+enum SentCursor {
+    Unknown,
+    Hidden,
+    Shape(Arc<CursorShape>),
+}
+
+/// The work of a client's output thread.
+pub(super) struct UpdateSender<'a, W> {
+    client: W,
+    requests: &'a SharedRequests,
+    console: &'a GuestConsole,
+    watcher: Watch,
+    zrle: ZrleEncoder,
+
+    // What the client has.
+    size: Size,
+    /// Empty if the client needs all of them.
+    pixels: Vec<u32>,
+    cursor: SentCursor,
+    leds: Option<Locks>,
+    // A server says that it knows an extension by sending one rectangle of it.
+    has_announced_extended_size: bool,
+    has_announced_extended_keys: bool,
+}
+
+impl<'a, W: Write> UpdateSender<'a, W> {
+    /// Sends the ServerInit message, with the screen's size and name.
+    pub(super) fn begin(
+        console: &'a GuestConsole,
+        requests: &'a SharedRequests,
+        mut client: W,
+    ) -> io::Result<Self> {
+        let size = Size::of_picture(&console.screen.shown()).unwrap_or(SIZE_WITHOUT_PICTURE);
+        let init = ServerInit {
+            framebuffer_width: rfb::coordinate(size.width),
+            framebuffer_height: rfb::coordinate(size.height),
+            pixel_format: SERVER_FORMAT,
+        };
+        client.write_all(&[init.as_bytes(), &rfb::string(DESKTOP_NAME)].concat())?;
+        requests.change(|requests| requests.picture_size = size.to_array());
+
+        Ok(Self {
+            client,
+            requests,
+            console,
+            watcher: console.screen.watch(),
+            zrle: ZrleEncoder::new(),
+            size,
+            pixels: Vec::new(),
+            cursor: SentCursor::Unknown,
+            leds: None,
+            has_announced_extended_size: false,
+            has_announced_extended_keys: false,
+        })
+    }
+
+    /// Sends updates until the client leaves.
     pub(super) fn run(&mut self) -> io::Result<()> {
         loop {
-            let mut shared = self.wishes.0.lock();
-            self.wishes.1.wait_while(&mut shared, |wishes| {
-                !wishes.wants_update && !wishes.has_left
-            });
-            let has_old_lights = self
-                .lights
-                .is_some_and(|lights| lights != self.seat.usb.keyboard.lights());
-            let is_urgent = shared.is_urgent() || self.pixels.is_empty() || has_old_lights;
-            drop(shared);
-            let changed = self
-                .watch
-                .next(if is_urgent { Duration::ZERO } else { POLL });
-            let Some(shown) = changed.or_else(|| is_urgent.then(|| self.seat.screen.shown()))
-            else {
+            let Some(shown) = self.wait_for_work() else {
                 continue;
             };
-
-            let mut shared = self.wishes.0.lock();
-            shared.picture_size = size_of(&shown)
-                .unwrap_or(self.size)
-                .map(|side| side.try_into().unwrap_or(0));
-            let wishes = shared.take();
-            drop(shared);
-            if wishes.has_left {
+            let size = Size::of_picture(&shown).unwrap_or(self.size);
+            let requests = self.requests.take(size.to_array());
+            if requests.has_left {
                 return Ok(());
             }
-            // A new format empties the client's map (RFC 6143, section 7.5.1).
-            if wishes.has_new_layout && wishes.layout.needs_map {
-                self.client.write_all(&PixelLayout::colour_map())?;
+
+            // A new format empties the client's colour map (RFC 6143, section 7.5.1).
+            if requests.has_new_pixel_format && requests.pixel_encoder.needs_colour_map {
+                self.client.write_all(&colour_map_message())?;
             }
-            match self.compose(shown, &wishes)? {
-                Update { count: 0, .. } => self.wishes.change(|wishes| wishes.wants_update = true),
-                Update { count, bytes } => self
-                    .client
-                    .write_all(&[&[0, 0], &count.to_be_bytes()[..], &bytes].concat())?,
+
+            let update = self.compose(shown, size, &requests)?;
+            if update.rectangle_count() == 0 {
+                // Nothing has changed, so the request stays open.
+                self.requests
+                    .change(|requests| requests.wants_update = true);
+            } else {
+                self.client.write_all(&update.to_bytes())?;
             }
         }
     }
 
-    fn compose(&mut self, shown: Shown, wishes: &WishList) -> io::Result<Update> {
-        let mut update = Update::default();
-        if wishes.wants_all {
-            // This asks for the size too. If that was the last thing sent, it is the pixels' turn.
-            self.knows_of_sizes &= self.pixels.is_empty();
+    /// Waits for a request, and then a short while for the screen to change. Returns the screen if
+    /// there may be something to send.
+    fn wait_for_work(&mut self) -> Option<Shown> {
+        let has_urgent_request = self.requests.wait();
+        let keyboard = &self.console.usb.keyboard;
+        let has_old_leds = self.leds.is_some_and(|leds| leds != keyboard.lights());
+        if has_urgent_request || has_old_leds || self.pixels.is_empty() {
+            let changed = self.watcher.next(Duration::ZERO);
+            Some(changed.unwrap_or_else(|| self.console.screen.shown()))
+        } else {
+            self.watcher.next(POLL_INTERVAL)
+        }
+    }
+
+    fn compose(
+        &mut self,
+        shown: Shown,
+        size: Size,
+        requests: &Requests,
+    ) -> io::Result<FramebufferUpdate> {
+        if requests.wants_full_update {
+            // A full update must tell the size too. But if the size was the last thing sent, it is
+            // the pixels' turn.
+            self.has_announced_extended_size &= self.pixels.is_empty();
             self.pixels.clear();
         }
-        if wishes.wants_all || !wishes.has(CURSOR) {
-            self.cursor = None;
+        if requests.wants_full_update || !requests.supports(encoding::CURSOR) {
+            self.cursor = SentCursor::Unknown;
         }
-        if wishes.has(SCAN_CODES) && !std::mem::replace(&mut self.knows_of_scan_codes, true) {
-            update.add([0; 4], SCAN_CODES);
+
+        let mut update = FramebufferUpdate::default();
+        if requests.supports(encoding::QEMU_EXTENDED_KEY_EVENT) && !self.has_announced_extended_keys
+        {
+            self.has_announced_extended_keys = true;
+            update.add(Rectangle::default(), encoding::QEMU_EXTENDED_KEY_EVENT);
         }
-        self.tell_lights(wishes, &mut update);
+        self.add_leds(requests, &mut update);
         // An update that tells of a size has no pixels.
-        if self.tell_size(size_of(&shown).unwrap_or(self.size), wishes, &mut update) {
+        if self.add_size(size, requests, &mut update) {
             return Ok(update);
         }
+
         let shape = visible_cursor(&shown);
-        let mut frame = self.frame(&shown);
-        if wishes.has(CURSOR) {
-            self.tell_cursor(shape, &wishes.layout, &mut update);
-        } else if let Some((shape, position)) = shape.zip(shown.cursor_position) {
-            self.draw_cursor(&shape, position, &mut frame);
+        let mut frame = self.copy_frame(&shown);
+        if requests.supports(encoding::CURSOR) {
+            self.add_cursor(shape, requests, &mut update);
+        } else if let Some(shape) = shape
+            && let Some(position) = shown.cursor_position
+        {
+            cursor::draw(&shape, position, &mut frame, self.size.width);
         }
         // The guest would have to copy a picture that we still held.
         drop(shown);
-        self.tell_changes(frame, wishes, &mut update)
-            .map(|()| update)
+
+        self.add_changed_tiles(frame, requests, &mut update)?;
+        Ok(update)
     }
 
-    fn tell_lights(&mut self, wishes: &WishList, update: &mut Update) {
-        let Some(encoding) = wishes.favourite([QEMU_LIGHTS, VMWARE_LIGHTS]) else {
-            self.lights = None;
+    fn add_leds(&mut self, requests: &Requests, update: &mut FramebufferUpdate) {
+        let choices = [encoding::QEMU_LED_STATE, encoding::VMWARE_LED_STATE];
+        let Some(chosen) = requests.preferred(choices) else {
+            self.leds = None;
             return;
         };
-        let lights = self.seat.usb.keyboard.lights();
-        if self.lights.replace(lights) == Some(lights) {
+        let leds = self.console.usb.keyboard.lights();
+        if self.leds == Some(leds) {
             return;
         }
-        let [scroll, num, caps] =
-            [Locks::SCROLL, Locks::NUM, Locks::CAPS].map(|lock| u8::from(lights.contains(lock)));
-        let state = scroll | num << 1 | caps << 2;
-        let data = update.add([0; 4], encoding);
-        if encoding == QEMU_LIGHTS {
-            data.push(state);
+        self.leds = Some(leds);
+
+        let data = update.add(Rectangle::default(), chosen);
+        if chosen == encoding::QEMU_LED_STATE {
+            data.push(led_state(leds));
         } else {
-            data.extend(u32::from(state).to_be_bytes());
+            data.extend(u32::from(led_state(leds)).to_be_bytes());
         }
     }
 
-    /// Returns whether there was anything to tell.
-    fn tell_size(
+    /// Adds a new size, and the answers to requests for one. Returns whether it has added anything.
+    fn add_size(
         &mut self,
-        size @ [width, height]: [usize; 2],
-        wishes: &WishList,
-        update: &mut Update,
+        size: Size,
+        requests: &Requests,
+        update: &mut FramebufferUpdate,
     ) -> bool {
-        // Why the size is told, and what became of a request.
-        const OUR_OWN: [usize; 2] = [0, 0];
-        const REQUEST_IS_FORWARDED: [usize; 2] = [1, 4];
-        let count_before = update.count;
-        if wishes.has(EXTENDED_DESKTOP_SIZE) {
-            for _ in 0..wishes.size_requests {
-                update.add_screen(REQUEST_IS_FORWARDED, self.size);
+        let count_before = update.rectangle_count();
+        if requests.supports(encoding::EXTENDED_DESKTOP_SIZE) {
+            for _ in 0..requests.resize_requests {
+                add_extended_size(self.size, SizeReason::RequestForwarded, update);
             }
-            if !std::mem::replace(&mut self.knows_of_sizes, true) || size != self.size {
-                update.add_screen(OUR_OWN, size);
+            if size != self.size || !self.has_announced_extended_size {
+                self.has_announced_extended_size = true;
+                add_extended_size(size, SizeReason::Server, update);
             }
-        } else if wishes.has(DESKTOP_SIZE) && size != self.size {
-            update.add([0, 0, width, height], DESKTOP_SIZE);
+        } else if requests.supports(encoding::DESKTOP_SIZE) && size != self.size {
+            update.add(size.to_rectangle(), encoding::DESKTOP_SIZE);
         }
-        if update.count == count_before {
+        if update.rectangle_count() == count_before {
             return false;
         }
+
         self.size = size;
         self.pixels.clear();
         true
     }
 
-    /// A client that cannot change its size gets the picture's top left corner.
-    fn frame(&self, shown: &Shown) -> Vec<u32> {
-        let mut frame = vec![0; self.size[0] * self.size[1]];
-        let rows = shown
-            .picture
-            .iter()
-            .flat_map(|picture| pixel_rows(picture.rows()));
-        for (line, row) in frame.chunks_mut(self.size[0]).zip(rows) {
-            line.iter_mut()
-                .zip(row)
-                .for_each(|(to, from)| *to = from & 0xff_ffff);
+    /// Copies the guest's picture. A client that cannot change its size gets the top left corner.
+    fn copy_frame(&self, shown: &Shown) -> Vec<u32> {
+        let mut frame = vec![0; self.size.width * self.size.height];
+        if let Some(picture) = &shown.picture {
+            let lines = frame.chunks_mut(self.size.width);
+            for (line, row) in lines.zip(pixel_rows(picture.rows())) {
+                for (to, from) in line.iter_mut().zip(row) {
+                    *to = from & RGB_MASK;
+                }
+            }
         }
         frame
     }
 
-    fn draw_cursor(&self, shape: &CursorShape, (left, top): (i32, i32), frame: &mut [u32]) {
-        let inside = |place: i64, axis: usize| {
-            usize::try_from(place)
-                .ok()
-                .filter(|place| *place < self.size[axis])
-        };
-        for (y, row) in (top.into()..).zip(pixel_rows(shape.picture.rows())) {
-            for (x, pixel) in (left.into()..).zip(row) {
-                if let Some((x, y)) = inside(x, 0).zip(inside(y, 1)) {
-                    let under = &mut frame[y * self.size[0] + x];
-                    *under = mix(*under, pixel, (pixel >> 24) + (pixel >> 31));
-                }
-            }
-        }
-    }
-
-    /// The client draws it, so it moves without delay. An empty one hides it.
-    fn tell_cursor(
+    fn add_cursor(
         &mut self,
         shape: Option<Arc<CursorShape>>,
-        layout: &PixelLayout,
-        update: &mut Update,
+        requests: &Requests,
+        update: &mut FramebufferUpdate,
     ) {
-        let address = |shape: &Option<Arc<CursorShape>>| shape.as_ref().map(Arc::as_ptr);
-        if self
-            .cursor
-            .replace(shape.clone())
-            .is_some_and(|earlier| address(&earlier) == address(&shape))
-        {
-            return;
-        }
-        let Some(CursorShape {
-            picture,
-            hot_x,
-            hot_y,
-        }) = shape.as_deref()
-        else {
-            update.add([0; 4], CURSOR);
-            return;
+        let is_unchanged = match (&self.cursor, &shape) {
+            (SentCursor::Hidden, None) => true,
+            (SentCursor::Shape(sent), Some(shape)) => Arc::ptr_eq(sent, shape),
+            _ => false,
         };
-        let rows = picture.rows();
-        let place_and_size = [
-            (*hot_x).min(rows.width - 1),
-            (*hot_y).min(rows.height - 1),
-            rows.width,
-            rows.height,
-        ];
-        let data = update.add(place_and_size.map(|value| value as usize), CURSOR);
-        layout.append(pixel_rows(rows).flatten(), data);
-        for row in pixel_rows(rows) {
-            let mask = |pixels: &[u32]| {
-                (0..8)
-                    .rev()
-                    .zip(pixels)
-                    .map(|(bit, pixel)| u8::from(pixel >> 31 == 1) << bit)
-                    .sum::<u8>()
-            };
-            data.extend(row.collect::<Vec<_>>().chunks(8).map(mask));
+        if !is_unchanged {
+            cursor::add_shape(shape.as_deref(), &requests.pixel_encoder, update);
+            self.cursor = shape.map_or(SentCursor::Hidden, SentCursor::Shape);
         }
     }
 
-    /// Each run of changed tiles is a rectangle.
-    fn tell_changes(
+    /// Compares the frame with the client's, in bands that are one tile high. Each run of changed
+    /// tiles in a band becomes a rectangle.
+    fn add_changed_tiles(
         &mut self,
         frame: Vec<u32>,
-        wishes: &WishList,
-        update: &mut Update,
+        requests: &Requests,
+        update: &mut FramebufferUpdate,
     ) -> io::Result<()> {
-        let (width, mut earlier) = (self.size[0], take(&mut self.pixels));
-        earlier.resize(frame.len(), UNKNOWN);
-        for ((top, band), earlier) in (0..)
-            .step_by(TILE)
-            .zip(frame.chunks(width * TILE))
-            .zip(earlier.chunks(width * TILE))
-        {
-            let differs = |left: &usize| {
-                let columns = *left..width.min(left + TILE);
-                band.chunks(width)
-                    .zip(earlier.chunks(width))
-                    .any(|(now, before)| now[columns.clone()] != before[columns.clone()])
-            };
-            let changed: Vec<usize> = (0..width).step_by(TILE).filter(differs).collect();
-            for run in changed.chunk_by(|left, right| left + TILE == *right) {
-                let columns = run[0]..width.min(run[0] + run.len() * TILE);
+        let mut sent = mem::take(&mut self.pixels);
+        sent.resize(frame.len(), UNKNOWN_PIXEL);
+
+        let width = self.size.width;
+        let band_size = width * TILE_SIZE;
+        let bands = frame.chunks(band_size).zip(sent.chunks(band_size));
+        for (index, (band, sent_band)) in bands.enumerate() {
+            for columns in changed_columns(band, sent_band, width) {
                 let rows: Vec<_> = band
                     .chunks(width)
                     .map(|row| &row[columns.clone()])
                     .collect();
-                let place_and_size = [columns.start, top, columns.len(), rows.len()];
-                if wishes.favourite([RAW, ZRLE]) == Some(ZRLE) {
-                    self.zrle
-                        .append(&rows, &wishes.layout, update.add(place_and_size, ZRLE))?;
-                } else {
-                    wishes.layout.append(
-                        rows.into_iter().flatten().copied(),
-                        update.add(place_and_size, RAW),
-                    );
-                }
+                let rectangle = Rectangle {
+                    x: columns.start,
+                    y: index * TILE_SIZE,
+                    width: columns.len(),
+                    height: rows.len(),
+                };
+                self.add_pixels(rectangle, &rows, requests, update)?;
             }
         }
+
         self.pixels = frame;
         Ok(())
     }
+
+    fn add_pixels(
+        &mut self,
+        rectangle: Rectangle,
+        rows: &[&[u32]],
+        requests: &Requests,
+        update: &mut FramebufferUpdate,
+    ) -> io::Result<()> {
+        let encoder = &requests.pixel_encoder;
+        if requests.preferred([encoding::RAW, encoding::ZRLE]) == Some(encoding::ZRLE) {
+            let data = update.add(rectangle, encoding::ZRLE);
+            return self.zrle.append(rows, encoder, data);
+        }
+
+        let data = update.add(rectangle, encoding::RAW);
+        for row in rows {
+            encoder.append(row.iter().copied(), data);
+        }
+        Ok(())
+    }
+}
+
+/// Returns the columns of each run of tiles in which two bands differ.
+fn changed_columns(band: &[u32], sent_band: &[u32], width: usize) -> Vec<Range<usize>> {
+    let mut runs: Vec<Range<usize>> = Vec::new();
+    for left in (0..width).step_by(TILE_SIZE) {
+        let right = width.min(left + TILE_SIZE);
+        let mut rows = band.chunks(width).zip(sent_band.chunks(width));
+        if rows.all(|(row, sent_row)| row[left..right] == sent_row[left..right]) {
+            continue;
+        }
+        match runs.last_mut() {
+            Some(run) if run.end == left => run.end = right,
+            _ => runs.push(left..right),
+        }
+    }
+    runs
+}
+
+fn led_state(leds: Locks) -> u8 {
+    let bit = |lock, bit| if leds.contains(lock) { bit } else { 0 };
+    bit(Locks::SCROLL, led::SCROLL_LOCK)
+        | bit(Locks::NUM, led::NUM_LOCK)
+        | bit(Locks::CAPS, led::CAPS_LOCK)
+}
+
+/// Why a client is told a size.
+enum SizeReason {
+    Server,
+    /// The client has asked for a size. The guest has been told, and may or may not follow.
+    RequestForwarded,
+}
+
+fn add_extended_size(size: Size, reason: SizeReason, update: &mut FramebufferUpdate) {
+    const REASON_THIS_CLIENT: usize = 1;
+    const STATUS_REQUEST_FORWARDED: usize = 4;
+
+    // The rectangle's position holds the reason and the status, which are zero for the server's
+    // own.
+    let mut rectangle = size.to_rectangle();
+    if let SizeReason::RequestForwarded = reason {
+        rectangle.x = REASON_THIS_CLIENT;
+        rectangle.y = STATUS_REQUEST_FORWARDED;
+    }
+    let screens = ExtendedDesktopSize {
+        number_of_screens: 1,
+        padding: [0; 3],
+        screen: Screen {
+            id: SCREEN_ID.into(),
+            width: rfb::coordinate(size.width),
+            height: rfb::coordinate(size.height),
+            ..Screen::default()
+        },
+    };
+    let data = update.add(rectangle, encoding::EXTENDED_DESKTOP_SIZE);
+    data.extend(screens.as_bytes());
 }

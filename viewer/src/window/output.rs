@@ -11,32 +11,41 @@ use std::time::Duration;
 use despina_gpu::{CursorShape, Shown};
 use despina_renderer::{PixelFormat, memory_file};
 
-use super::link::{Link, Update};
-use crate::{Seat, visible_cursor};
+use super::channel::Channel;
+use super::protocol::Update;
+use crate::GuestConsole;
+use crate::pixels::visible_cursor;
 
 /// How soon the end of the machine or of the window is noticed while the screen is still.
-const POLL: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
+/// The work of the `window-output` thread.
 pub(super) struct Output {
-    link: Arc<Link>,
-    seat: Seat,
+    channel: Arc<Channel>,
+    console: GuestConsole,
     /// Has a message each time that the window is ready for an update.
     ready: Receiver<()>,
-    /// The window may be reading this one.
+    /// The picture that was sent last, which the window may be reading.
     front: File,
+    /// The file for the next picture.
     back: File,
     /// The GPU's count of frames when a picture was last sent, if that was the GPU's.
     frames_sent: Option<u64>,
+    /// The cursor that was sent last.
     cursor: Option<Arc<CursorShape>>,
 }
 
 impl Output {
-    pub(super) fn new(link: Arc<Link>, seat: Seat, ready: Receiver<()>) -> io::Result<Self> {
+    pub(super) fn new(
+        channel: Arc<Channel>,
+        console: GuestConsole,
+        ready: Receiver<()>,
+    ) -> io::Result<Self> {
         let front = memory_file(c"despina-window")?;
         let back = memory_file(c"despina-window")?;
         Ok(Self {
-            link,
-            seat,
+            channel,
+            console,
             ready,
             front,
             back,
@@ -46,27 +55,30 @@ impl Output {
     }
 
     pub(super) fn run(mut self) {
-        if let Err(error) = self.follow_screen() {
-            log::debug!("the window's updates end: {error}");
-            // A window whose picture stands still would mislead.
-            if !matches!(
-                error.kind(),
-                ErrorKind::BrokenPipe | ErrorKind::ConnectionReset
-            ) {
-                self.link.hang_up();
-            }
+        let Err(error) = self.follow_screen() else {
+            return;
+        };
+        log::debug!("the window's updates end: {error}");
+
+        // A window whose picture stands still would mislead, so it is closed.
+        let is_window_gone = matches!(
+            error.kind(),
+            ErrorKind::BrokenPipe | ErrorKind::ConnectionReset
+        );
+        if !is_window_gone {
+            self.channel.hang_up();
         }
     }
 
     fn follow_screen(&mut self) -> io::Result<()> {
         self.wait_for_window()?;
-        let mut watch = self.seat.screen.watch();
+        let mut watch = self.console.screen.watch();
         let mut has_ended = false;
         while self.ready.try_recv() != Err(TryRecvError::Disconnected) {
-            let mut change = watch.next(POLL);
-            if !has_ended && self.seat.remote.progress().has_ended {
+            let mut change = watch.next(POLL_INTERVAL);
+            if !has_ended && self.console.remote.progress().has_ended {
                 has_ended = true;
-                change = Some(self.seat.screen.shown());
+                change = Some(self.console.screen.shown());
             }
             if let Some(shown) = change {
                 let cursor = visible_cursor(&shown);
@@ -82,7 +94,7 @@ impl Output {
     }
 
     fn send(&self, update: &Update, file: Option<&File>) -> io::Result<()> {
-        self.link.send(update, file.map(File::as_fd))?;
+        self.channel.send(update, file.map(File::as_fd))?;
         self.wait_for_window()
     }
 
@@ -93,10 +105,9 @@ impl Output {
             return Ok(());
         }
         self.frames_sent = frames;
-        let Some(picture) = shown
-            .picture
-            .or(shown.picture_before_off.filter(|_| has_ended))
-        else {
+
+        let last_picture = shown.picture_before_off.filter(|_| has_ended);
+        let Some(picture) = shown.picture.or(last_picture) else {
             return self.send(&Update::NoPicture, None);
         };
         let size = [picture.rows().width, picture.rows().height];
@@ -112,24 +123,18 @@ impl Output {
             return Ok(());
         }
         self.cursor = cursor;
-        let Some(CursorShape {
-            picture,
-            hot_x,
-            hot_y,
-        }) = self.cursor.as_deref()
-        else {
+        let Some(shape) = &self.cursor else {
             return self.send(&Update::NoCursor, None);
         };
-        let picture = picture.rows().to_picture(PixelFormat::R8G8B8A8);
+
+        let picture = shape.picture.rows().to_picture(PixelFormat::R8G8B8A8);
         let rows = picture.rows();
         let mut file = memory_file(c"despina-cursor")?;
         file.write_all(rows.bytes)?;
-        self.send(
-            &Update::Cursor {
-                size: [rows.width, rows.height],
-                hot_spot: [*hot_x, *hot_y],
-            },
-            Some(&file),
-        )
+        let update = Update::Cursor {
+            size: [rows.width, rows.height],
+            hot_spot: [shape.hot_x, shape.hot_y],
+        };
+        self.send(&update, Some(&file))
     }
 }

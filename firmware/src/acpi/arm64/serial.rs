@@ -1,5 +1,5 @@
-//! Microsoft's two tables that name the serial port: the SPCR as a console, and DBG2 as the port for
-//! a kernel debugger.
+//! Microsoft's two tables that name the serial port: the SPCR as a console, and DBG2 as the port
+//! for a kernel debugger.
 
 use std::mem::offset_of;
 

@@ -36,8 +36,8 @@ fn facs() -> FACS {
     facs
 }
 
-/// Makes Microsoft's table of emulated devices, which spares Windows reading the timer several times
-/// to be sure of its value.
+/// Makes Microsoft's table of emulated devices, which spares Windows reading the timer several
+/// times to be sure of its value.
 fn waet() -> Table {
     const ACPI_PM_TIMER_GOOD: u32 = 1 << 1;
     Table::with_body(b"WAET", 1, &ACPI_PM_TIMER_GOOD)

@@ -1,7 +1,7 @@
 //! The window's own process. It may end at any moment, and the machine loses nothing.
 
-mod events;
-mod fit;
+mod application;
+mod viewport;
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -12,40 +12,37 @@ use memmap2::MmapOptions;
 use rustix::process::{Signal, set_parent_process_death_signal};
 use winit::event_loop::{EventLoop, EventLoopProxy};
 
-use self::events::{Application, Change, Cursor};
-use super::link::{Event, Link, Open, Update};
-use super::{has_desktop, has_wayland};
+use self::application::{Application, Change, Cursor};
+use super::channel::Channel;
+use super::desktop::{has_desktop, has_wayland};
+use super::protocol::{Event, Open, Update};
 
 /// Serves the [`WindowProcess`](super::WindowProcess) that is at the other end of standard input.
 ///
 /// Call it on the main thread. It calls `confine` before it loads any of the desktop's libraries.
 pub fn serve(confine: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    // This works even while we are stopped, or stuck in a library.
+    // The signal works even while we are stopped, or stuck in a library.
     set_parent_process_death_signal(Some(Signal::KILL))?;
-    let link = Arc::new(Link::from_standard_input()?);
+    let channel = Arc::new(Channel::from_standard_input()?);
     let confined = confine();
-    let (request, _) = link.receive::<Open>()?;
+
+    // A failure can only be reported as the answer to a request.
+    let (request, _) = channel.receive::<Open>()?;
     let events = match confined.and_then(|()| connect()) {
         Ok(events) => events,
         Err(error) => {
-            return link.send(
-                &Event::CannotOpen {
-                    reason: error.to_string(),
-                },
-                None,
-            );
+            let reason = error.to_string();
+            return channel.send(&Event::CannotOpen { reason }, None);
         }
     };
 
-    let mut application = Application::new(link.clone(), request);
+    let mut application = Application::new(channel.clone(), request);
     let changes = events.create_proxy();
     thread::Builder::new()
         .name("updates".to_owned())
         .spawn(move || {
-            log::debug!(
-                "the window's updates end: {:?}",
-                forward_updates(&link, &changes)
-            );
+            let outcome = forward_updates(&channel, &changes);
+            log::debug!("the window's updates end: {outcome:?}");
             process::exit(0)
         })?;
     events.run_app(&mut application).map_err(io::Error::other)
@@ -75,16 +72,17 @@ fn has_x11_keyboard_library() -> bool {
     unsafe { libloading::Library::new("libxkbcommon-x11.so.0") }.is_ok()
 }
 
-fn forward_updates(link: &Link, changes: &EventLoopProxy<Change>) -> io::Result<()> {
+/// Hands each of the machine's updates to the event loop.
+fn forward_updates(channel: &Channel, changes: &EventLoopProxy<Change>) -> io::Result<()> {
     loop {
-        let (update, file) = link.receive()?;
+        let (update, file) = channel.receive()?;
         let change = match update {
             Update::Picture { size } => {
-                Change::Picture(Some(map(file, PixelFormat::B8G8R8X8, size)?))
+                Change::Picture(Some(map_picture(file, PixelFormat::B8G8R8X8, size)?))
             }
             Update::NoPicture => Change::Picture(None),
             Update::Cursor { size, hot_spot } => {
-                let picture = map(file, PixelFormat::R8G8B8A8, size)?;
+                let picture = map_picture(file, PixelFormat::R8G8B8A8, size)?;
                 Change::Cursor(Some(Cursor { picture, hot_spot }))
             }
             Update::NoCursor => Change::Cursor(None),
@@ -96,7 +94,7 @@ fn forward_updates(link: &Link, changes: &EventLoopProxy<Change>) -> io::Result<
 }
 
 #[expect(unsafe_code, reason = "maps a file")]
-fn map(
+fn map_picture(
     file: Option<OwnedFd>,
     format: PixelFormat,
     [width, height]: [u32; 2],

@@ -16,15 +16,18 @@ use winit::keyboard::KeyCode;
 use winit::platform::scancode::PhysicalKeyExtScancode;
 use winit::window::{CustomCursor, CustomCursorSource, Fullscreen, Window, WindowId};
 
-use super::fit::Fit;
+use super::viewport::Viewport;
 use crate::keys;
-use crate::window::link::{Button, Event, Link, Open};
+use crate::window::channel::Channel;
+use crate::window::protocol::{Button, Event, Open};
 
 /// A change of mode takes a guest long, so it waits until the window's edge has come to rest.
-const TIME_TO_SETTLE: Duration = Duration::from_millis(300);
-const PIXELS_A_NOTCH: f64 = 40.0;
+const RESIZE_DELAY: Duration = Duration::from_millis(300);
+const PIXELS_PER_NOTCH: f64 = 40.0;
+/// A monitor that claims a smaller width or height is not believed.
+const MIN_MONITOR_SIDE: u32 = 480;
 
-/// An update, with its pixels.
+/// An update from the machine, with its pixels.
 pub(super) enum Change {
     Picture(Option<Picture>),
     /// Until a guest has a cursor of the GPU's, it draws its own into the picture.
@@ -45,121 +48,125 @@ impl Cursor {
     }
 }
 
-type Canvas = Surface<Rc<Window>, Rc<Window>>;
+type WindowSurface = Surface<Rc<Window>, Rc<Window>>;
 
+/// The window's state, which winit calls with each event.
 pub(super) struct Application {
-    link: Arc<Link>,
+    channel: Arc<Channel>,
     request: Open,
-    canvas: Option<Canvas>,
+    surface: Option<WindowSurface>,
     picture: Option<Picture>,
     /// A picture is answered once it is drawn, so that they come no faster than the desktop takes
     /// them.
     owes_answer: bool,
-    fit: Option<Fit>,
-    held: Vec<Key>,
+    viewport: Option<Viewport>,
+    held_keys: Vec<Key>,
+    /// When to tell the machine of the window's new size.
     resize_due: Option<Instant>,
-    /// In notches, of which touchpads give fractions.
+    /// The scrolling that has not been sent yet, in notches, of which touchpads give fractions.
     scrolled: f64,
 }
 
 impl Application {
-    pub(super) fn new(link: Arc<Link>, request: Open) -> Self {
+    pub(super) fn new(channel: Arc<Channel>, request: Open) -> Self {
         Self {
-            link,
+            channel,
             request,
-            canvas: None,
+            surface: None,
             picture: None,
             owes_answer: false,
-            fit: None,
-            held: Vec::new(),
+            viewport: None,
+            held_keys: Vec::new(),
             resize_due: None,
             scrolled: 0.0,
         }
     }
 
-    fn tell(&self, event: &Event) {
+    fn send(&self, event: &Event) {
         // If the machine has gone, we are about to end.
-        let _ = self.link.send(event, None);
+        let _ = self.channel.send(event, None);
     }
 
     fn window(&self) -> Option<Rc<Window>> {
-        self.canvas.as_ref().map(|canvas| canvas.window().clone())
+        self.surface
+            .as_ref()
+            .map(|surface| surface.window().clone())
     }
 
-    fn create(&self, events: &ActiveEventLoop) -> Result<Canvas, Box<dyn Error>> {
-        let Open {
-            title,
-            size: [width, height],
-            is_full_screen,
-        } = &self.request;
-        let mut size = PhysicalSize::new(*width, *height);
-        let monitor = events
+    /// Returns the size that was asked for, but at most nine tenths of the monitor's.
+    fn initial_size(&self, event_loop: &ActiveEventLoop) -> PhysicalSize<u32> {
+        let mut size = PhysicalSize::<u32>::from(self.request.size);
+        let monitor = event_loop
             .primary_monitor()
-            .or_else(|| events.available_monitors().next());
-        if let Some(room) = monitor
-            .map(|monitor| monitor.size())
-            .filter(|room| room.width.min(room.height) >= 480)
+            .or_else(|| event_loop.available_monitors().next());
+        if let Some(limit) = monitor.map(|monitor| monitor.size())
+            && limit.width.min(limit.height) >= MIN_MONITOR_SIDE
         {
-            size = PhysicalSize::new(
-                size.width.min(room.width * 9 / 10),
-                size.height.min(room.height * 9 / 10),
-            );
+            size.width = size.width.min(limit.width * 9 / 10);
+            size.height = size.height.min(limit.height * 9 / 10);
         }
-        let full_screen = is_full_screen.then_some(Fullscreen::Borderless(None));
+        size
+    }
+
+    fn create_window(&self, event_loop: &ActiveEventLoop) -> Result<WindowSurface, Box<dyn Error>> {
         let attributes = Window::default_attributes()
-            .with_title(title)
-            .with_inner_size(size);
-        let window = Rc::new(events.create_window(attributes.with_fullscreen(full_screen))?);
+            .with_title(&self.request.title)
+            .with_inner_size(self.initial_size(event_loop))
+            .with_fullscreen(full_screen_mode(self.request.is_full_screen));
+        let window = Rc::new(event_loop.create_window(attributes)?);
         window.set_cursor_visible(false);
-        Ok(Surface::new(&Context::new(window.clone())?, window)?)
+
+        let context = Context::new(window.clone())?;
+        Ok(Surface::new(&context, window)?)
     }
 
     fn draw(&mut self, window: &Window) -> Result<(), softbuffer::SoftBufferError> {
-        let Some(canvas) = &mut self.canvas else {
+        let Some(surface) = &mut self.surface else {
             return Ok(());
         };
         let PhysicalSize { width, height } = window.inner_size();
         let (Ok(columns), Ok(rows)) = (width.try_into(), height.try_into()) else {
             return Ok(());
         };
-        canvas.resize(columns, rows)?;
-        let mut buffer = canvas.buffer_mut()?;
-        let picture = self.picture.as_ref().map(Picture::rows);
-        self.fit =
-            picture.map(|picture| Fit::new([picture.width, picture.height], [width, height]));
-        match self.fit.zip(picture) {
-            Some((fit, picture)) => fit.draw(picture, &mut buffer),
-            None => buffer.fill(0),
+        surface.resize(columns, rows)?;
+        let mut buffer = surface.buffer_mut()?;
+
+        if let Some(picture) = &self.picture {
+            let picture = picture.rows();
+            let viewport = Viewport::new([picture.width, picture.height], [width, height]);
+            viewport.draw(picture, &mut buffer);
+            self.viewport = Some(viewport);
+        } else {
+            buffer.fill(0);
+            self.viewport = None;
         }
         window.pre_present_notify();
         buffer.present()
     }
 
-    fn press(&mut self, window: &Window, event: &KeyEvent) {
+    /// Sends a key to the guest, except for Ctrl-Alt-F, which turns full screen on and off.
+    fn key_event(&mut self, window: &Window, event: &KeyEvent) {
         let is_down = event.state.is_pressed();
-        let is_for_us = keys::has_modifier(&self.held, keys::CONTROL)
-            && keys::has_modifier(&self.held, keys::ALT);
-        if is_for_us && is_down && event.physical_key == KeyCode::KeyF {
-            window.set_fullscreen(
-                window
-                    .fullscreen()
-                    .is_none()
-                    .then_some(Fullscreen::Borderless(None)),
-            );
-        } else if let Some(key) = event
-            .physical_key
-            .to_scancode()
-            .and_then(keys::with_linux_code)
-        {
-            self.held.retain(|held| *held != key);
-            if is_down {
-                self.held.push(key);
-            }
-            self.tell(&Event::Key {
-                usage: key.0,
-                is_down,
-            });
+        let has_control_and_alt = keys::has_modifier(&self.held_keys, keys::CONTROL)
+            && keys::has_modifier(&self.held_keys, keys::ALT);
+        if has_control_and_alt && is_down && event.physical_key == KeyCode::KeyF {
+            let is_full_screen = window.fullscreen().is_some();
+            window.set_fullscreen(full_screen_mode(!is_full_screen));
+            return;
         }
+
+        let code = event.physical_key.to_scancode();
+        let Some(key) = code.and_then(keys::from_linux_code) else {
+            return;
+        };
+        self.held_keys.retain(|held| *held != key);
+        if is_down {
+            self.held_keys.push(key);
+        }
+        self.send(&Event::Key {
+            usage: key.0,
+            is_down,
+        });
     }
 
     fn click(&self, button: MouseButton, is_down: bool) {
@@ -169,7 +176,7 @@ impl Application {
             MouseButton::Middle => Button::Middle,
             _ => return,
         };
-        self.tell(&Event::Button { button, is_down });
+        self.send(&Event::Button { button, is_down });
     }
 
     #[expect(
@@ -179,34 +186,38 @@ impl Application {
     fn scroll(&mut self, delta: MouseScrollDelta) {
         self.scrolled += match delta {
             MouseScrollDelta::LineDelta(_, lines) => lines.into(),
-            MouseScrollDelta::PixelDelta(pixels) => pixels.y / PIXELS_A_NOTCH,
+            MouseScrollDelta::PixelDelta(pixels) => pixels.y / PIXELS_PER_NOTCH,
         };
         let notches = self.scrolled as i8;
         self.scrolled = self.scrolled.fract();
         if notches != 0 {
-            self.tell(&Event::Wheel { notches });
+            self.send(&Event::Wheel { notches });
         }
     }
 }
 
+fn full_screen_mode(is_full_screen: bool) -> Option<Fullscreen> {
+    is_full_screen.then_some(Fullscreen::Borderless(None))
+}
+
 impl ApplicationHandler<Change> for Application {
-    fn resumed(&mut self, events: &ActiveEventLoop) {
-        match self.create(events) {
-            Ok(canvas) => {
-                self.canvas = Some(canvas);
-                self.resize_due = Some(Instant::now() + TIME_TO_SETTLE);
-                self.tell(&Event::Opened);
+    fn resumed(&mut self, event_loop: &ActiveEventLoop) {
+        match self.create_window(event_loop) {
+            Ok(surface) => {
+                self.surface = Some(surface);
+                self.resize_due = Some(Instant::now() + RESIZE_DELAY);
+                self.send(&Event::Opened);
             }
             Err(error) => {
-                self.tell(&Event::CannotOpen {
+                self.send(&Event::CannotOpen {
                     reason: format!("the desktop refuses a window: {error}"),
                 });
-                events.exit();
+                event_loop.exit();
             }
         }
     }
 
-    fn user_event(&mut self, events: &ActiveEventLoop, change: Change) {
+    fn user_event(&mut self, event_loop: &ActiveEventLoop, change: Change) {
         let Some(window) = self.window() else { return };
         match change {
             Change::Picture(picture) => {
@@ -218,14 +229,14 @@ impl ApplicationHandler<Change> for Application {
                 let source = cursor.and_then(|cursor| cursor.source());
                 window.set_cursor_visible(source.is_some());
                 if let Some(source) = source {
-                    window.set_cursor(events.create_custom_cursor(source));
+                    window.set_cursor(event_loop.create_custom_cursor(source));
                 }
-                self.tell(&Event::Updated);
+                self.send(&Event::Updated);
             }
         }
     }
 
-    fn window_event(&mut self, events: &ActiveEventLoop, _: WindowId, event: WindowEvent) {
+    fn window_event(&mut self, event_loop: &ActiveEventLoop, _: WindowId, event: WindowEvent) {
         let Some(window) = self.window() else { return };
         match event {
             WindowEvent::RedrawRequested => {
@@ -233,21 +244,21 @@ impl ApplicationHandler<Change> for Application {
                     log::debug!("cannot draw: {error}");
                 }
                 if std::mem::take(&mut self.owes_answer) {
-                    self.tell(&Event::Updated);
+                    self.send(&Event::Updated);
                 }
             }
             WindowEvent::Resized(_) => {
-                self.resize_due = Some(Instant::now() + TIME_TO_SETTLE);
+                self.resize_due = Some(Instant::now() + RESIZE_DELAY);
                 window.request_redraw();
             }
-            WindowEvent::CloseRequested => self.tell(&Event::CloseRequested),
+            WindowEvent::CloseRequested => self.send(&Event::CloseRequested),
             WindowEvent::Destroyed => {
-                self.tell(&Event::Destroyed);
-                events.exit();
+                self.send(&Event::Destroyed);
+                event_loop.exit();
             }
             WindowEvent::Focused(false) => {
-                self.held.clear();
-                self.tell(&Event::FocusLost);
+                self.held_keys.clear();
+                self.send(&Event::FocusLost);
             }
             // The guest repeats keys by itself, and those that are down when focus comes were meant
             // for the desktop.
@@ -255,12 +266,11 @@ impl ApplicationHandler<Change> for Application {
                 event,
                 is_synthetic: false,
                 ..
-            } if !event.repeat => self.press(&window, &event),
+            } if !event.repeat => self.key_event(&window, &event),
             WindowEvent::CursorMoved { position, .. } => {
-                if let Some(fit) = self.fit {
-                    self.tell(&Event::Motion {
-                        position: fit.tablet_position(position.cast::<u32>().into()),
-                    });
+                if let Some(viewport) = self.viewport {
+                    let position = viewport.tablet_position(position.cast::<u32>().into());
+                    self.send(&Event::Motion { position });
                 }
             }
             WindowEvent::MouseInput { state, button, .. } => self.click(button, state.is_pressed()),
@@ -270,7 +280,7 @@ impl ApplicationHandler<Change> for Application {
     }
 
     /// The guest is asked for the window's size in real pixels, so that it is sharp on any monitor.
-    fn about_to_wait(&mut self, events: &ActiveEventLoop) {
+    fn about_to_wait(&mut self, event_loop: &ActiveEventLoop) {
         let has_settled = self
             .resize_due
             .take_if(|time| *time <= Instant::now())
@@ -278,14 +288,16 @@ impl ApplicationHandler<Change> for Application {
         if has_settled && let Some(window) = self.window() {
             let PhysicalSize { width, height } = window.inner_size();
             if width != 0 && height != 0 {
-                self.tell(&Event::Resized {
+                self.send(&Event::Resized {
                     size: [width, height],
                 });
             }
         }
-        events.set_control_flow(
-            self.resize_due
-                .map_or(ControlFlow::Wait, ControlFlow::WaitUntil),
-        );
+
+        let control_flow = match self.resize_due {
+            Some(time) => ControlFlow::WaitUntil(time),
+            None => ControlFlow::Wait,
+        };
+        event_loop.set_control_flow(control_flow);
     }
 }

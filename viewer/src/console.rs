@@ -1,0 +1,28 @@
+//! The parts of a machine that a viewer works with.
+
+use std::sync::Arc;
+
+use despina_vmm::usb::UsbDevices;
+use despina_vmm::{GpuDevice, Hardware, Remote, Screen};
+
+/// All that someone in front of the machine can see and touch: its screen, its keyboard and tablet,
+/// and its power button.
+#[derive(Clone)]
+pub struct GuestConsole {
+    pub screen: Screen,
+    pub gpu: Arc<GpuDevice>,
+    pub usb: UsbDevices,
+    pub remote: Remote,
+}
+
+impl GuestConsole {
+    /// If the hardware has no USB, input leads nowhere.
+    pub fn new(hardware: &Hardware, remote: &Remote) -> Self {
+        Self {
+            screen: hardware.screen.clone(),
+            gpu: hardware.gpu.clone(),
+            usb: hardware.usb.clone().unwrap_or_default(),
+            remote: remote.clone(),
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Reads a client's messages. Keys and the pointer go straight to the guest, and requests for the
+//! screen go to the client's other thread.
+
+use std::io::{self, Read};
+
+use despina_gpu::DisplaySize;
+use despina_vmm::usb::{Buttons, Pointer};
+use zerocopy::big_endian::I32;
+
+use super::encode::PixelEncoder;
+use super::keysyms;
+use super::requests::SharedRequests;
+use super::rfb::{
+    ClientCutText, FramebufferUpdateRequest, KeyEvent, PointerEvent, QemuExtendedKeyEvent, Screen,
+    SetDesktopSize, SetEncodings, SetPixelFormat, button, client_message, protocol_error, read,
+};
+use super::translator::KeysymTranslator;
+use crate::input_sink::InputSink;
+use crate::{GuestConsole, tablet_position};
+
+/// Handles messages until the client goes, and returns the reason as an error.
+pub(super) fn serve(
+    client: impl Read,
+    console: &GuestConsole,
+    requests: &SharedRequests,
+) -> io::Result<()> {
+    let mut reader = MessageReader {
+        client,
+        console,
+        requests,
+        translator: KeysymTranslator::new(InputSink::new(&console.usb)),
+        button_mask: 0,
+    };
+    loop {
+        reader.handle_message()?;
+    }
+}
+
+struct MessageReader<'a, R> {
+    client: R,
+    console: &'a GuestConsole,
+    requests: &'a SharedRequests,
+    translator: KeysymTranslator,
+    /// The buttons that were down in the last pointer event.
+    button_mask: u8,
+}
+
+impl<R: Read> MessageReader<'_, R> {
+    fn handle_message(&mut self) -> io::Result<()> {
+        match read(&mut self.client)? {
+            client_message::SET_PIXEL_FORMAT => self.set_pixel_format(),
+            client_message::SET_ENCODINGS => self.set_encodings(),
+            client_message::FRAMEBUFFER_UPDATE_REQUEST => self.framebuffer_update_request(),
+            client_message::KEY_EVENT => self.key_event(),
+            client_message::POINTER_EVENT => self.pointer_event(),
+            client_message::CLIENT_CUT_TEXT => self.client_cut_text(),
+            client_message::SET_DESKTOP_SIZE => self.set_desktop_size(),
+            client_message::QEMU => match read(&mut self.client)? {
+                client_message::QEMU_EXTENDED_KEY_EVENT => self.qemu_extended_key_event(),
+                _ => Err(unknown_message()),
+            },
+            _ => Err(unknown_message()),
+        }
+    }
+
+    fn set_pixel_format(&mut self) -> io::Result<()> {
+        let message: SetPixelFormat = read(&mut self.client)?;
+        let Some(encoder) = PixelEncoder::new(&message.pixel_format) else {
+            return Err(protocol_error("its pixel format makes no sense"));
+        };
+        self.requests.change(|requests| {
+            requests.pixel_encoder = encoder;
+            requests.has_new_pixel_format = true;
+        });
+        Ok(())
+    }
+
+    fn set_encodings(&mut self) -> io::Result<()> {
+        let message: SetEncodings = read(&mut self.client)?;
+        let mut encodings = Vec::new();
+        for _ in 0..message.number_of_encodings.get() {
+            encodings.push(read::<I32>(&mut self.client)?.get());
+        }
+        self.requests.change(|requests| {
+            requests.encodings = encodings;
+            requests.has_new_encodings = true;
+        });
+        Ok(())
+    }
+
+    /// A client gets all that has changed, whichever part of the screen it asks for.
+    fn framebuffer_update_request(&mut self) -> io::Result<()> {
+        let message: FramebufferUpdateRequest = read(&mut self.client)?;
+        self.requests.change(|requests| {
+            requests.wants_update = true;
+            requests.wants_full_update |= message.incremental == 0;
+        });
+        Ok(())
+    }
+
+    fn key_event(&mut self) -> io::Result<()> {
+        let event: KeyEvent = read(&mut self.client)?;
+        self.translator
+            .set_keysym(event.keysym.get(), event.down_flag != 0);
+        Ok(())
+    }
+
+    fn qemu_extended_key_event(&mut self) -> io::Result<()> {
+        let event: QemuExtendedKeyEvent = read(&mut self.client)?;
+        let is_down = event.down_flag.get() != 0;
+        match keysyms::from_scan_code(event.keycode.get()) {
+            Some(key) => self.translator.set_key(key, is_down),
+            None => self.translator.set_keysym(event.keysym.get(), is_down),
+        }
+        Ok(())
+    }
+
+    fn pointer_event(&mut self) -> io::Result<()> {
+        let event: PointerEvent = read(&mut self.client)?;
+        let down = event.button_mask;
+        let newly_down = down & !self.button_mask;
+        self.button_mask = down;
+
+        let pixel = [event.x_position.get().into(), event.y_position.get().into()];
+        let notches_up = i8::from(newly_down & button::WHEEL_UP != 0);
+        let notches_down = i8::from(newly_down & button::WHEEL_DOWN != 0);
+        let state = Pointer {
+            position: tablet_position(pixel, self.requests.picture_size()),
+            buttons: Buttons {
+                left: down & button::LEFT != 0,
+                middle: down & button::MIDDLE != 0,
+                right: down & button::RIGHT != 0,
+            },
+            wheel: notches_up - notches_down,
+        };
+        self.translator
+            .sink
+            .update_pointer(|pointer| *pointer = state);
+        Ok(())
+    }
+
+    /// The guest has no clipboard that we could reach, so the text is discarded.
+    fn client_cut_text(&mut self) -> io::Result<()> {
+        let message: ClientCutText = read(&mut self.client)?;
+        self.skip(message.length.get().into())
+    }
+
+    fn set_desktop_size(&mut self) -> io::Result<()> {
+        let message: SetDesktopSize = read(&mut self.client)?;
+        self.skip(u64::from(message.number_of_screens) * size_of::<Screen>() as u64)?;
+
+        let size = DisplaySize::nearest(message.width.get().into(), message.height.get().into());
+        self.console.gpu.set_display_size(size);
+        self.requests.change(|requests| {
+            requests.resize_requests = requests.resize_requests.saturating_add(1);
+        });
+        Ok(())
+    }
+
+    fn skip(&mut self, size: u64) -> io::Result<()> {
+        io::copy(&mut self.client.by_ref().take(size), &mut io::sink())?;
+        Ok(())
+    }
+}
+
+fn unknown_message() -> io::Error {
+    protocol_error("it sends a message that we do not know")
+}

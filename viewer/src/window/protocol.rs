@@ -1,0 +1,70 @@
+//! What the machine's process and the window's say to each other. Both are the same binary, so
+//! these messages may change freely.
+
+use serde::{Deserialize, Serialize};
+
+/// The first message to the window's process, which leaves the desktop alone until then.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Open {
+    pub(super) title: String,
+    pub(super) size: [u32; 2],
+    pub(super) is_full_screen: bool,
+}
+
+/// What the window is to show. The next update is not sent until the window has answered with
+/// [`Event::Updated`].
+#[derive(Serialize, Deserialize)]
+pub(super) enum Update {
+    /// Comes with a file of `B8G8R8X8` pixels, which stay as they are until a later picture has
+    /// been answered.
+    Picture {
+        size: [u32; 2],
+    },
+    NoPicture,
+    /// Comes with a file of `R8G8B8A8` pixels.
+    Cursor {
+        size: [u32; 2],
+        hot_spot: [u32; 2],
+    },
+    NoCursor,
+}
+
+/// What has happened to the window.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Event {
+    Opened,
+    CannotOpen {
+        reason: String,
+    },
+    /// The window has dealt with an [`Update`], and can take another.
+    Updated,
+    Key {
+        usage: u8,
+        is_down: bool,
+    },
+    /// The pointer has moved. Its position is in the tablet's units.
+    Motion {
+        position: [u16; 2],
+    },
+    Button {
+        button: Button,
+        is_down: bool,
+    },
+    Wheel {
+        notches: i8,
+    },
+    FocusLost,
+    Resized {
+        size: [u32; 2],
+    },
+    CloseRequested,
+    /// Someone has closed the window without asking, and the process ends.
+    Destroyed,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Button {
+    Left,
+    Right,
+    Middle,
+}
