@@ -26,10 +26,11 @@ pub(crate) struct Arguments {
     gpu: Option<String>,
 }
 
+/// The result of a check that has not failed, with the text to show.
 enum Finding {
     Works(String),
-    /// A guest runs all the same.
-    Limits(String),
+    /// Something is missing, but a guest runs all the same.
+    Limited(String),
 }
 
 pub(crate) fn run(Arguments { dxvk, gpu }: Arguments) -> Result<()> {
@@ -47,14 +48,16 @@ pub(crate) fn run(Arguments { dxvk, gpu }: Arguments) -> Result<()> {
         ("qemu-nbd", Ok(qemu_nbd())),
         ("Sound", Ok(sound())),
     ];
+
     for (subject, finding) in &findings {
         let (verdict, detail) = match finding {
             Ok(Finding::Works(detail)) => ("ok", detail.clone()),
-            Ok(Finding::Limits(detail)) => ("note", detail.clone()),
+            Ok(Finding::Limited(detail)) => ("note", detail.clone()),
             Err(error) => ("FAIL", format!("{error:#}")),
         };
         writeln!(io::stdout(), "{verdict:5}{subject:9}{detail}")?;
     }
+
     let failed: Vec<_> = findings
         .iter()
         .filter(|(_, finding)| finding.is_err())
@@ -74,17 +77,19 @@ fn kvm() -> Result<Finding> {
 }
 
 fn cpu() -> Result<Finding> {
-    let Ok(lacks) = Machine::host_shortcomings() else {
-        return Ok(Finding::Limits("not checked, as that needs KVM".to_owned()));
+    let Ok(shortcomings) = Machine::host_shortcomings() else {
+        return Ok(Finding::Limited(
+            "not checked, as that needs KVM".to_owned(),
+        ));
     };
-    ensure!(lacks.is_empty(), lacks.join("; "));
+    ensure!(shortcomings.is_empty(), shortcomings.join("; "));
     Ok(Finding::Works(Machine::HOST_FEATURES.to_owned()))
 }
 
 fn pages() -> Result<Finding> {
-    match rustix::param::page_size() >> 10 {
+    match rustix::param::page_size() / 1024 {
         4 => Ok(Finding::Works("4 KiB".to_owned())),
-        size => Ok(Finding::Limits(format!(
+        size => Ok(Finding::Limited(format!(
             "{size} KiB, so 3D needs a current Triton, which aligns its blobs to them"
         ))),
     }
@@ -94,13 +99,14 @@ fn firmware() -> Result<Finding> {
     let firmware = Installed::find(Architecture::HOST).choose(SecureBoot::Capable)?;
     let name = firmware.code.display();
     Ok(match firmware.secure_boot {
-        Some(SecureBoot::Off) => Finding::Limits(format!(
+        Some(SecureBoot::Off) => Finding::Limited(format!(
             "{name} lacks Secure Boot, which Windows 11's Setup asks for. See docs/windows.md"
         )),
         _ => Finding::Works(name.to_string()),
     })
 }
 
+/// Whether loading got past Vulkan, and failed at DXVK.
 fn is_about_dxvk(error: &LoadError) -> bool {
     matches!(
         error,
@@ -110,7 +116,7 @@ fn is_about_dxvk(error: &LoadError) -> bool {
 
 fn vulkan(backend: &Result<&Backend, LoadError>) -> Result<Finding> {
     match backend {
-        Ok(backend) if backend.draws_on_cpu() => Ok(Finding::Limits(format!(
+        Ok(backend) if backend.draws_on_cpu() => Ok(Finding::Limited(format!(
             "{} draws on the CPU, slowly. Install your GPU's Vulkan driver",
             backend.adapter_name()
         ))),
@@ -128,7 +134,7 @@ fn vulkan(backend: &Result<&Backend, LoadError>) -> Result<Finding> {
 
 fn dxvk_device(backend: Result<&'static Backend, LoadError>) -> Result<Finding> {
     if backend.as_ref().is_err_and(|error| !is_about_dxvk(error)) {
-        return Ok(Finding::Limits(
+        return Ok(Finding::Limited(
             "it is installed, but cannot be tried without Vulkan".to_owned(),
         ));
     }
@@ -142,7 +148,7 @@ fn dxvk_device(backend: Result<&'static Backend, LoadError>) -> Result<Finding> 
 
 fn sandbox() -> Result<Finding> {
     let status = despina_sandbox::Status::probe()?;
-    anyhow::ensure!(
+    ensure!(
         status.is_whole(),
         "{status}. To run with what it has, use --sandbox partial"
     );
@@ -152,7 +158,7 @@ fn sandbox() -> Result<Finding> {
 fn passt() -> Finding {
     match start_passt(&Access::new(Vec::new(), false)) {
         Ok(_) => Finding::Works("it starts".to_owned()),
-        Err(error) => Finding::Limits(format!("the guest has no network, as {error}")),
+        Err(error) => Finding::Limited(format!("the guest has no network, as {error}")),
     }
 }
 
@@ -160,7 +166,7 @@ fn swtpm() -> Result<Finding> {
     let state = tempfile::tempdir()?;
     Ok(match Tpm::start(state.path()) {
         Ok(_) => Finding::Works("it starts".to_owned()),
-        Err(error) => Finding::Limits(format!(
+        Err(error) => Finding::Limited(format!(
             "the guest has no TPM, which Windows 11's Setup asks for, as {error}"
         )),
     })
@@ -169,9 +175,9 @@ fn swtpm() -> Result<Finding> {
 fn qemu_nbd() -> Finding {
     match Command::new("qemu-nbd").arg("--version").output() {
         Ok(output) if output.status.success() => Finding::Works("it starts".to_owned()),
-        _ => Finding::Limits(
-            "it does not start, so qcow2 images that need it, such as those with zstd or extended L2, cannot be \
-             opened. On Debian, run: sudo apt install qemu-utils"
+        _ => Finding::Limited(
+            "it does not start, so qcow2 images that need it, such as those with zstd or extended \
+             L2, cannot be opened. On Debian, run: sudo apt install qemu-utils"
                 .to_owned(),
         ),
     }
@@ -180,6 +186,6 @@ fn qemu_nbd() -> Finding {
 fn sound() -> Finding {
     match HostAudio::open() {
         Ok(_) => Finding::Works("ALSA's default device opens".to_owned()),
-        Err(error) => Finding::Limits(format!("{error}. --audio FILE still records")),
+        Err(error) => Finding::Limited(format!("{error}. --audio FILE still records")),
     }
 }

@@ -1,35 +1,44 @@
-//! The `despina` command.
+//! The `despina` command. This file is the table of its subcommands, each of which has a module.
+//!
+//! The subcommands build on the modules below. Each of those uses only the ones after it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `settings` | All options of `despina run`, from flags and from a configuration file |
+//! | `subsystems` | GraphicsOptions, network and viewers: the options of each, and how it is started |
+//! | `output` | The log, and the files that are written for the user |
+//! | `host` | Sockets, files, memory and the end of the process |
+//! | `values` | The kinds of value that options take |
+//!
+//! Doc comments on the items that derive clap's traits are the text of `--help`.
 
-mod clients;
+// The subcommands.
 mod control;
 mod doctor;
-mod exit;
-mod graphics;
-mod host_memory;
 mod import;
-mod logging;
 mod manual;
-mod network;
-mod outputs;
-mod picture;
+mod renderer_process;
 mod replay;
 mod run;
-mod settings;
-mod size;
 mod smoke;
-mod socket;
-mod spool;
 mod vhost_user;
-mod viewers;
 mod vtest;
-mod whole_file;
-mod window;
+
+// What they share.
+mod host;
+mod output;
+mod settings;
+mod subsystems;
+mod values;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::error::ErrorKind;
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::host::exit;
+use crate::output::logging;
+use crate::subsystems::window;
 
 /// Boots Windows on Linux KVM, and gives it Direct3D 11.
 ///
@@ -68,7 +77,7 @@ enum Command {
     ManualPages(manual::Pages),
     /// The child that `run` keeps the GPU in
     #[command(hide = true)]
-    RendererProcess(graphics::process::Arguments),
+    RendererProcess(renderer_process::Arguments),
     /// The child that shows the window
     #[command(hide = true)]
     WindowProcess(window::Arguments),
@@ -80,51 +89,31 @@ fn main() -> ExitCode {
         Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     despina_vmm::heap::limit_arenas();
     logging::start();
-    let outcome = match command {
-        Command::Run(arguments) => run::run(
-            &arguments,
-            matches.subcommand().map_or(&matches, |(_, flags)| flags),
-        ),
-        Command::Ctl(arguments) => control::client::run(arguments),
-        Command::ImportQemu(arguments) => import::run(&arguments),
-        Command::Doctor(arguments) => doctor::run(arguments),
-        Command::Completions(arguments) => {
-            manual::print_completions(&arguments, Arguments::command())
-        }
-        Command::ManualPages(arguments) => manual::write_pages(&arguments, Arguments::command()),
-        Command::Smoke(arguments) => smoke::run(&arguments),
-        Command::Replay(arguments) => replay::run(&arguments),
-        Command::VhostUser(arguments) => vhost_user::run(&arguments),
-        Command::RendererProcess(arguments) => graphics::process::run(&arguments),
-        Command::WindowProcess(arguments) => window::run(&arguments),
-        Command::Vtest(arguments) => vtest::run(&arguments),
-    };
-    logging::finish(outcome.as_ref().err());
-    exit::soon(if outcome.is_ok() {
-        exit::Status::Success
-    } else {
-        exit::Status::Failure
-    })
-}
 
-/// Ends with the status for wrong usage, if options conflict.
-fn refuse(conflict: Option<&str>) {
-    if let Some(conflict) = conflict {
-        clap::Error::raw(ErrorKind::ArgumentConflict, format!("{conflict}\n")).exit();
+    let outcome = dispatch(command, &matches);
+
+    logging::finish(outcome.as_ref().err());
+    match outcome {
+        Ok(()) => exit::soon(exit::Status::Success),
+        Err(_) => exit::soon(exit::Status::Failure),
     }
 }
 
-/// A part that was not asked for is left out if it does not work, with a warning that says so.
-fn optional<T>(
-    is_required: bool,
-    consequence: &str,
-    part: Result<T, impl Into<anyhow::Error>>,
-) -> Result<Option<T>> {
-    match part.map_err(Into::into) {
-        Err(cause) if !is_required => {
-            log::warn!("{consequence}, as {cause:#}");
-            Ok(None)
-        }
-        part => part.map(Some),
+fn dispatch(command: Command, matches: &ArgMatches) -> Result<()> {
+    // `run` needs to know which flags were given, as those replace the keys of its file.
+    let flags = matches.subcommand().map_or(matches, |(_, flags)| flags);
+    match command {
+        Command::Run(arguments) => run::run(&arguments, flags),
+        Command::Ctl(arguments) => control::client::run(arguments),
+        Command::ImportQemu(arguments) => import::run(&arguments),
+        Command::Doctor(arguments) => doctor::run(arguments),
+        Command::Smoke(arguments) => smoke::run(&arguments),
+        Command::Replay(arguments) => replay::run(&arguments),
+        Command::VhostUser(arguments) => vhost_user::run(&arguments),
+        Command::Vtest(arguments) => vtest::run(&arguments),
+        Command::Completions(arguments) => manual::completions(&arguments, Arguments::command()),
+        Command::ManualPages(arguments) => manual::pages(&arguments, Arguments::command()),
+        Command::RendererProcess(arguments) => renderer_process::run(&arguments),
+        Command::WindowProcess(arguments) => window::run(&arguments),
     }
 }

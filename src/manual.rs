@@ -18,13 +18,15 @@ pub(crate) struct Pages {
     folder: PathBuf,
 }
 
-pub(crate) fn print_completions(arguments: &Completions, mut command: Command) -> Result<()> {
+/// Prints a shell's completions.
+pub(crate) fn completions(arguments: &Completions, mut command: Command) -> Result<()> {
     // The generator would panic on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(arguments.shell, &mut command, "despina", &mut script);
     Ok(io::stdout().write_all(&script)?)
 }
 
-pub(crate) fn write_pages(arguments: &Pages, command: Command) -> Result<()> {
+/// Writes a manual page for each subcommand.
+pub(crate) fn pages(arguments: &Pages, command: Command) -> Result<()> {
     Ok(clap_mangen::generate_to(command, &arguments.folder)?)
 }

@@ -5,20 +5,21 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use despina_firmware::test_image::{self, Job};
 use despina_gpu::DisplaySize;
-use despina_renderer::{Picture, Rows};
+use despina_renderer::Picture;
 use despina_sandbox::Role;
 use despina_test_image::{Message, Pixels, Sabotage, Scene, checksum, cubes};
 use despina_viewer::{GuestConsole, WindowOptions};
 use despina_vmm::{Board, Ending, Exit, GpuDevice, HostmemSize, Machine, Remote, SerialOutput};
 
-use crate::graphics::{Graphics, Renderers};
-use crate::picture::save_png;
-use crate::settings::{Display, Renderer};
-use crate::window::{PendingWindow, Window};
+use crate::output::picture::save_png;
+use crate::subsystems::graphics::{GraphicsOptions, RendererOptions};
+use crate::subsystems::window::{PendingWindow, Window};
+use crate::values::choices::{Display, Renderer};
+use crate::values::size;
 
 const MAX_LINE_LENGTH: usize = 1024;
 
@@ -60,7 +61,7 @@ pub(crate) struct Arguments {
     timeout: u32,
 
     /// The size of the window in which the guest sees the renderer's memory
-    #[arg(long, value_name = "SIZE", default_value = "8G", value_parser = crate::size::hostmem)]
+    #[arg(long, value_name = "SIZE", default_value = "8G", value_parser = size::hostmem)]
     hostmem: HostmemSize,
 
     /// Where the renderer runs
@@ -72,7 +73,29 @@ pub(crate) struct Arguments {
     sabotage: Option<SabotageName>,
 
     #[command(flatten)]
-    graphics: Graphics,
+    graphics: GraphicsOptions,
+}
+
+impl Arguments {
+    fn scene(&self) -> Scene {
+        match self.scene {
+            SceneName::Cubes => Scene::Cubes,
+            SceneName::Desktop => Scene::Desktop,
+        }
+    }
+
+    fn sabotage(&self) -> Sabotage {
+        match self.sabotage {
+            None => Sabotage::None,
+            Some(SabotageName::Hang) => Sabotage::Hang,
+            Some(SabotageName::SkipDepthTest) => Sabotage::SkipDepthTest,
+            Some(SabotageName::ShowAnotherTexture) => Sabotage::ShowAnotherTexture,
+        }
+    }
+
+    fn timeout(&self) -> Duration {
+        Duration::from_secs(self.timeout.into())
+    }
 }
 
 /// What is known of a run, however far it got.
@@ -84,20 +107,34 @@ struct Findings {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
-    let (start, mut findings) = (Instant::now(), Findings::default());
+    let start = Instant::now();
+    let mut findings = Findings::default();
     let tested = test(arguments, &mut findings);
-    let screen = findings.screen.as_deref().map(Picture::rows);
-    let saved = screen
-        .zip(arguments.png.as_deref())
-        .map_or(Ok(()), |(rows, path)| save_png(rows, path));
+    let saved = match (&findings.screen, &arguments.png) {
+        (Some(screen), Some(path)) => save_png(screen.rows(), path),
+        _ => Ok(()),
+    };
     let outcome = tested.and(saved);
 
-    let scene = arguments
-        .scene
-        .to_possible_value()
-        .map(|value| value.get_name().to_owned())
-        .unwrap_or_default();
-    let seconds = start.elapsed().as_secs_f64();
+    report(arguments, &findings, &outcome, start.elapsed())?;
+    if let Some(window) = findings.window {
+        window.linger(arguments.timeout().saturating_sub(start.elapsed()));
+    }
+    outcome
+}
+
+/// Prints the result. Without `--json`, a failure is left for `main` to print.
+fn report(
+    arguments: &Arguments,
+    findings: &Findings,
+    outcome: &Result<()>,
+    elapsed: Duration,
+) -> io::Result<()> {
+    let scene = arguments.scene.to_possible_value().unwrap_or_default();
+    let scene = scene.get_name();
+    let screen = findings.screen.as_deref().map(Picture::rows);
+    let seconds = elapsed.as_secs_f64();
+
     if arguments.json {
         let report = serde_json::json!({
             "passed": outcome.is_ok(),
@@ -109,99 +146,90 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             "error": outcome.as_ref().err().map(|error| format!("{error:#}")),
         });
         writeln!(io::stdout(), "{report}")?;
-    } else if let (Ok(()), Some(Rows { width, height, .. }), Some(adapter)) =
-        (&outcome, screen, &findings.adapter)
+    } else if outcome.is_ok()
+        && let Some(screen) = screen
+        && let Some(adapter) = &findings.adapter
     {
+        let size = format!("{}x{}", screen.width, screen.height);
         writeln!(
             io::stdout(),
-            "passed: {scene}, {width}x{height}, on {adapter}, in {seconds:.2} s"
+            "passed: {scene}, {size}, on {adapter}, in {seconds:.2} s"
         )?;
     }
-    if let Some(window) = findings.window {
-        window
-            .linger(Duration::from_secs(arguments.timeout.into()).saturating_sub(start.elapsed()));
-    }
-    outcome
+    Ok(())
 }
 
 fn test(arguments: &Arguments, findings: &mut Findings) -> Result<()> {
-    let scene = match arguments.scene {
-        SceneName::Cubes => Scene::Cubes,
-        SceneName::Desktop => Scene::Desktop,
+    let verdict = Arc::new(Verdict::new());
+    match boot(arguments, &verdict, findings)? {
+        Exit::PoweredOff => {}
+        Exit::TimedOut => bail!(
+            "the guest had not finished after {} s. On a slow host, raise --timeout",
+            arguments.timeout
+        ),
+        Exit::Forced => bail!("interrupted"),
+        Exit::Crashed(cause) => bail!("the guest crashed: {cause}"),
+    }
+
+    let guests_checksum = match verdict.get() {
+        Some(Ok(checksum)) => *checksum,
+        Some(Err(cause)) => bail!("the guest's check failed: {cause}"),
+        None => bail!("the guest powered off without a verdict"),
     };
-    let sabotage = arguments
-        .sabotage
-        .map_or(Sabotage::None, |name| match name {
-            SabotageName::Hang => Sabotage::Hang,
-            SabotageName::SkipDepthTest => Sabotage::SkipDepthTest,
-            SabotageName::ShowAnotherTexture => Sabotage::ShowAnotherTexture,
-        });
+    let screen = findings
+        .screen
+        .as_deref()
+        .context("the guest left the screen off")?;
+    check_screen(screen, guests_checksum, arguments.scene())
+}
+
+/// Runs the test image until it stops.
+fn boot(arguments: &Arguments, verdict: &Arc<Verdict>, findings: &mut Findings) -> Result<Exit> {
     Machine::check_host()?;
     let sandbox = arguments.graphics.prepare_process()?;
     let window = PendingWindow::start(arguments.display, sandbox);
-    let renderers = Renderers::from(arguments.graphics.clone());
-    let mut hardware;
-    (hardware, findings.adapter) =
+
+    let renderers = RendererOptions::from(arguments.graphics.clone());
+    let (mut hardware, adapter) =
         renderers.hardware(arguments.renderer, test_image::RAM_SIZE, arguments.hostmem)?;
+    findings.adapter = adapter;
     despina_sandbox::confine(Role::Host)?;
-    let verdict = Arc::new(Verdict::new());
-    hardware.serial = SerialOutput::new(Console {
+    hardware.serial = SerialOutput::new(MessageReader {
         line: Vec::new(),
         verdict: verdict.clone(),
         gpu: hardware.gpu.clone(),
     });
-    let load = |board: &Board| {
-        test_image::load(
-            &board.memory,
-            &board.description.layout,
-            Job::Scene(scene, sabotage),
-        )
-    };
-    let timeout = Duration::from_secs(arguments.timeout.into());
+
     let remote = Remote::new()?;
-    let options = WindowOptions {
+    findings.window = window.open(&GuestConsole::new(&hardware, &remote), window_options())?;
+
+    let job = Job::Scene(arguments.scene(), arguments.sabotage());
+    let load = |board: &Board| test_image::load(&board.memory, &board.description.layout, job);
+    let Ending { exit, screen } =
+        Machine::new(hardware, remote)?.run(load, Some(arguments.timeout()))?;
+    findings.screen = screen.picture;
+    Ok(exit)
+}
+
+fn window_options() -> WindowOptions {
+    WindowOptions {
         title: "Despina".to_owned(),
         size: DisplaySize::nearest(1440, 810),
         is_full_screen: false,
         // The test image chooses its own sizes.
         resizes_guest: false,
         advice_if_lost: "It stops when the test is over".to_owned(),
-    };
-    findings.window = window.open(&GuestConsole::new(&hardware, &remote), options)?;
-    let Ending { exit, screen } = Machine::new(hardware, remote)?.run(load, Some(timeout))?;
-    findings.screen = screen.picture;
-
-    match exit {
-        Exit::PoweredOff => {}
-        Exit::TimedOut => {
-            bail!(
-                "the guest had not finished after {} s. On a slow host, raise --timeout",
-                arguments.timeout
-            )
-        }
-        Exit::Forced => bail!("interrupted"),
-        Exit::Crashed(cause) => bail!("the guest crashed: {cause}"),
     }
-    let verdict = verdict
-        .get()
-        .context("the guest powered off without a verdict")?;
-    let guests_checksum = verdict
-        .clone()
-        .map_err(|cause| anyhow!("the guest's check failed: {cause}"))?;
-    let Rows {
-        width,
-        height,
-        bytes,
-        ..
-    } = findings
-        .screen
-        .as_deref()
-        .context("the guest left the screen off")?
-        .rows();
+}
+
+/// The guest has checked the picture that it read back. This checks the one that reached the
+/// screen.
+fn check_screen(screen: &Picture, guests_checksum: u64, scene: Scene) -> Result<()> {
+    let rows = screen.rows();
     let pixels = Pixels {
-        width,
-        height,
-        bytes,
+        width: rows.width,
+        height: rows.height,
+        bytes: rows.bytes,
     };
     ensure!(
         checksum(pixels) == guests_checksum,
@@ -216,31 +244,35 @@ fn test(arguments: &Arguments, findings: &mut Findings) -> Result<()> {
 /// The checksum of the picture that passed, or why none did.
 type Verdict = OnceLock<Result<u64, String>>;
 
-/// The other end of the guest's serial port.
-struct Console {
+/// The other end of the guest's serial port, on which the test image sends a message a line.
+struct MessageReader {
     line: Vec<u8>,
     verdict: Arc<Verdict>,
     gpu: Arc<GpuDevice>,
 }
 
-impl Console {
+impl MessageReader {
     fn end_line(&mut self) {
-        let line = std::mem::take(&mut self.line)
-            .escape_ascii()
-            .to_string()
-            .replace("\\'", "'");
+        let line = self.line.escape_ascii().to_string().replace("\\'", "'");
+        self.line.clear();
         match Message::parse(&line) {
             Message::Progress(step) => log::info!("guest: {step}"),
-            Message::Resize { width, height } => self
-                .gpu
-                .set_display_size(DisplaySize::nearest(width, height)),
-            Message::Passed { checksum } => drop(self.verdict.set(Ok(checksum))),
-            Message::Failed(cause) => drop(self.verdict.set(Err(cause.to_owned()))),
+            Message::Resize { width, height } => {
+                let size = DisplaySize::nearest(width, height);
+                self.gpu.set_display_size(size);
+            }
+            Message::Passed { checksum } => self.record(Ok(checksum)),
+            Message::Failed(cause) => self.record(Err(cause.to_owned())),
         }
+    }
+
+    /// Only the first verdict counts.
+    fn record(&self, verdict: Result<u64, String>) {
+        self.verdict.get_or_init(|| verdict);
     }
 }
 
-impl Write for Console {
+impl Write for MessageReader {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         for &byte in bytes {
             if byte == b'\n' {

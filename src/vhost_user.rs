@@ -13,15 +13,21 @@ use despina_renderer::guest_warn;
 use despina_sandbox::Role;
 use despina_vhost_user::{Server, exit_at_once};
 use despina_viewer::{GuestConsole, WindowOptions};
+use despina_vmm::usb::UsbDevices;
 use despina_vmm::{EventLoop, GpuDevice, HostmemSize, Remote, Screen};
 
-use crate::graphics::Renderers;
-use crate::settings::Renderer;
-use crate::viewers::Viewers;
-use crate::window::PendingWindow;
-use crate::{size, socket};
+use crate::host::{exit, socket};
+use crate::output::logging;
+use crate::subsystems::graphics::RendererOptions;
+use crate::subsystems::viewers::ViewerOptions;
+use crate::subsystems::window::{PendingWindow, Window};
+use crate::values::choices::Renderer;
+use crate::values::size;
 
-const POLL: Duration = Duration::from_millis(250);
+/// How soon the first picture is noticed.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// The pause after a hypervisor has been dropped, in case the failure repeats.
+const RETRY_DELAY: Duration = Duration::from_millis(250);
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -30,7 +36,7 @@ pub(crate) struct Arguments {
     socket: PathBuf,
 
     #[command(flatten)]
-    viewers: Viewers,
+    viewers: ViewerOptions,
 
     /// What runs the guest's Direct3D
     #[arg(long, value_name = "KIND", default_value = "auto", ignore_case = true, help_heading = "Graphics", value_parser = Renderer::among(&[Renderer::Auto, Renderer::Embedded, Renderer::None]))]
@@ -41,67 +47,86 @@ pub(crate) struct Arguments {
     hostmem: HostmemSize,
 
     #[command(flatten)]
-    renderers: Renderers,
+    renderers: RendererOptions,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
-    crate::refuse(arguments.viewers.conflict());
+    let viewers = &arguments.viewers;
+    exit::if_conflict(viewers.conflict());
     let sandbox = arguments.renderers.neptune.prepare_process()?;
-    let mut pending_window = Some(PendingWindow::start(arguments.viewers.display, sandbox));
+    let pending_window = PendingWindow::start(viewers.display, sandbox);
+
     let screen = Screen::default();
-    let server = arguments
-        .renderers
-        .load_confined(arguments.renderer.direct3d(), |loaded| {
-            Ok(Server::new(
-                loaded.renderers,
-                arguments.hostmem.bytes(),
-                Box::new(screen.clone()),
-            )?)
-        })?;
-    crate::logging::spool()?;
+    let server = start_gpu(arguments, &screen)?;
+    logging::spool()?;
     despina_sandbox::confine(Role::Host)?;
-    size::warn_if_large(arguments.viewers.resolution);
-    server.gpu().set_display_size(arguments.viewers.resolution);
-    // Input belongs to the hypervisor.
-    let (gpu, usb) = (
-        Arc::new(GpuDevice::Embedded(server.gpu().clone())),
-        Default::default(),
-    );
+    size::warn_if_large(viewers.resolution);
+    server.gpu().set_display_size(viewers.resolution);
+
     let console = GuestConsole {
         screen,
-        gpu,
-        usb,
+        gpu: Arc::new(GpuDevice::Embedded(server.gpu().clone())),
+        // Input belongs to the hypervisor, so these devices lead nowhere.
+        usb: UsbDevices::default(),
         remote: Remote::new()?,
     };
     let mut events = EventLoop::new(&console.remote)?;
-    let vnc = arguments.viewers.serve_vnc(&console)?;
-    let (listener, name) = socket::listen(&arguments.socket)?;
+    let vnc_file = viewers.serve_vnc(&console)?;
+    let (listener, socket_file) = socket::listen(&arguments.socket)?;
     despina_sandbox::spawn(Role::Device, "vhost-user-accept", move || {
         serve(&server, &listener)
     })?;
     writeln!(io::stdout(), "listening on {}", arguments.socket.display())?;
 
     // A picture only comes to our screen if the hypervisor has none, so the window waits for one.
+    let mut pending_window = Some(pending_window);
     let mut window = None;
-    while events
-        .wait(pending_window.is_some().then(|| Instant::now() + POLL))?
-        .is_none()
-    {
+    loop {
+        let deadline = pending_window
+            .is_some()
+            .then(|| Instant::now() + POLL_INTERVAL);
+        if events.wait(deadline)?.is_some() {
+            break;
+        }
         if let Some(pending) = pending_window.take_if(|_| console.screen.shown().is_claimed) {
-            if arguments.viewers.leave_the_screen_unseen() {
-                log::warn!(
-                    "the hypervisor shows no picture, and there is no desktop for a window. Add --vnc"
-                );
-            }
-            window = pending.open(&console, window_options(&arguments.viewers))?;
+            window = open_window(pending, viewers, &console)?;
         }
     }
-    drop((name, vnc, window));
-    crate::logging::finish(None);
+
+    // Exiting at once runs no destructors.
+    drop(socket_file);
+    drop(vnc_file);
+    drop(window);
+    logging::finish(None);
     exit_at_once(0)
 }
 
-fn window_options(viewers: &Viewers) -> WindowOptions {
+fn start_gpu(arguments: &Arguments, screen: &Screen) -> Result<Server> {
+    let direct3d = arguments.renderer.direct3d();
+    arguments.renderers.load_confined(direct3d, |loaded| {
+        let display = Box::new(screen.clone());
+        Ok(Server::new(
+            loaded.renderers,
+            arguments.hostmem.bytes(),
+            display,
+        )?)
+    })
+}
+
+fn open_window(
+    window: PendingWindow,
+    viewers: &ViewerOptions,
+    console: &GuestConsole,
+) -> Result<Option<Window>> {
+    if viewers.is_screen_unseen() {
+        log::warn!(
+            "the hypervisor shows no picture, and there is no desktop for a window. Add --vnc"
+        );
+    }
+    window.open(console, window_options(viewers))
+}
+
+fn window_options(viewers: &ViewerOptions) -> WindowOptions {
     WindowOptions {
         title: "Despina".to_owned(),
         size: viewers.resolution,
@@ -111,13 +136,14 @@ fn window_options(viewers: &Viewers) -> WindowOptions {
     }
 }
 
+/// Serves one hypervisor after another.
 fn serve(server: &Server, listener: &UnixListener) -> ! {
     loop {
         match server.serve_one(listener) {
             Ok(()) => log::info!("the hypervisor has gone"),
             Err(error) => {
                 guest_warn!("a hypervisor is dropped: {error}");
-                thread::sleep(POLL);
+                thread::sleep(RETRY_DELAY);
             }
         }
     }

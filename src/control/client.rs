@@ -13,20 +13,22 @@ use clap::Args;
 use despina_vmm::usb::Locks;
 use serde_json::{Map, Value};
 
-use super::waits::{POLL, seconds};
-use super::{Command, DEFAULT_TIMEOUT, input};
-use crate::socket;
+use super::input;
+use super::protocol::{Command, DEFAULT_TIMEOUT, seconds_or};
+use super::waits::POLL_INTERVAL;
+use crate::host::socket;
 
-/// For a command that waits for nothing.
-const TIME_TO_ANSWER: Duration = Duration::from_secs(15);
-/// For a command that reads or writes a file.
-const TIME_FOR_FILE: Duration = Duration::from_secs(60);
-/// A script may have started the machine only just now.
-const TIME_TO_START: Duration = Duration::from_secs(60);
-/// For the process to end once its guest has, which can wait for slow readers of its output.
-const TIME_TO_EXIT: Duration = Duration::from_secs(90);
+/// The limit for a command that waits for nothing.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
+/// The limit for a command that reads or writes a file.
+const FILE_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a wait tries to connect, as a script may have started the machine only just now.
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+/// The limit for the process to end once its guest has, which can wait for slow readers of its
+/// output.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(90);
 /// Added to the machine's own limit, whose error says more than ours.
-const GRACE: Duration = Duration::from_secs(2);
+const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
 type Connection = BufReader<UnixStream>;
 type Reply = Map<String, Value>;
@@ -40,12 +42,11 @@ pub(crate) struct Arguments {
     command: Command,
 }
 
-pub(crate) fn run(
-    Arguments {
+pub(crate) fn run(arguments: Arguments) -> Result<()> {
+    let Arguments {
         socket,
         mut command,
-    }: Arguments,
-) -> Result<()> {
+    } = arguments;
     if let Command::Screenshot { file }
     | Command::BlueScreen { file }
     | Command::Insert { file, .. } = &mut command
@@ -55,23 +56,26 @@ pub(crate) fn run(
     }
     let limit = time_limit(&command)?;
     let requests = split(&command)?;
+
     let is_wait = matches!(
         command,
         Command::WaitSerial { .. } | Command::WaitStill { .. }
     );
-    let time_to_start = if is_wait {
-        limit.min(TIME_TO_START)
+    let start_timeout = if is_wait {
+        limit.min(START_TIMEOUT)
     } else {
         Duration::ZERO
     };
 
-    let mut connection = within(time_to_start.max(limit.min(TIME_TO_ANSWER)), move || {
-        connect(&socket, time_to_start)
+    let connect_timeout = start_timeout.max(limit.min(ANSWER_TIMEOUT));
+    let mut connection = with_timeout(connect_timeout, move || {
+        connect(&socket, start_timeout)
             .with_context(|| format!("no machine is listening on {}", socket.display()))
     })?;
+
     let mut reply = Reply::new();
     for request in requests {
-        (connection, reply) = within(limit, move || {
+        (connection, reply) = with_timeout(limit, move || {
             let reply = ask(&mut connection, &request)?;
             Ok((connection, reply))
         })?;
@@ -80,7 +84,7 @@ pub(crate) fn run(
     match command {
         Command::Status => writeln!(io::stdout(), "{:#}", Value::Object(reply))?,
         Command::WaitSerial { .. } => writeln!(io::stdout(), "{}", text(&reply, "text"))?,
-        Command::Shutdown { .. } => within(TIME_TO_EXIT, move || {
+        Command::Shutdown { .. } => with_timeout(EXIT_TIMEOUT, move || {
             // The socket closes when the process ends, with its files written and unlocked.
             let _ = connection.read_line(&mut String::new());
             Ok(())
@@ -90,28 +94,29 @@ pub(crate) fn run(
     Ok(())
 }
 
-/// How long the machine may take over each request.
+/// Returns how long the machine may take over each request.
 fn time_limit(command: &Command) -> Result<Duration> {
     Ok(match command {
         Command::WaitSerial { timeout, .. }
         | Command::WaitStill { timeout, .. }
-        | Command::Shutdown { timeout, .. } => seconds(timeout.unwrap_or(DEFAULT_TIMEOUT))?,
-        // It waits for the disks to be flushed.
-        Command::Reset => seconds(DEFAULT_TIMEOUT)?,
-        Command::Keys { .. } | Command::Type { .. } => input::PATIENCE,
+        | Command::Shutdown { timeout, .. } => seconds_or(*timeout, DEFAULT_TIMEOUT)?,
+        // A reset waits for the disks to be flushed.
+        Command::Reset => DEFAULT_TIMEOUT,
+        Command::Keys { .. } | Command::Type { .. } => input::KEY_TIMEOUT,
         Command::Screenshot { .. } | Command::BlueScreen { .. } | Command::Insert { .. } => {
-            TIME_FOR_FILE
+            FILE_TIMEOUT
         }
         Command::Status
         | Command::Pointer { .. }
         | Command::Resize { .. }
         | Command::Eject { .. }
         | Command::Pause
-        | Command::Resume => TIME_TO_ANSWER,
+        | Command::Resume => ANSWER_TIMEOUT,
     })
 }
 
-/// The time limit is for each key, so each gets a request. None is sent unless all are right.
+/// Splits a command into requests. The time limit is for each key, so each gets a request. None is
+/// sent unless all are right.
 fn split(command: &Command) -> Result<Vec<Command>> {
     Ok(match command {
         Command::Keys { keys } => {
@@ -137,13 +142,16 @@ fn split(command: &Command) -> Result<Vec<Command>> {
 }
 
 /// Gives up on work that blocks, wherever it does so. Its thread then ends with the process.
-fn within<T: Send + 'static>(
+fn with_timeout<T: Send + 'static>(
     limit: Duration,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let (sender, outcome) = mpsc::channel();
-    thread::Builder::new().spawn(move || drop(sender.send(work())))?;
-    match outcome.recv_timeout(limit.saturating_add(GRACE)) {
+    thread::Builder::new().spawn(move || {
+        // Nobody may be waiting any more.
+        let _ = sender.send(work());
+    })?;
+    match outcome.recv_timeout(limit.saturating_add(GRACE_PERIOD)) {
         Ok(outcome) => outcome,
         Err(_) => bail!(
             "the machine has not answered in {} s. Its process may be stopped",
@@ -152,19 +160,22 @@ fn within<T: Send + 'static>(
     }
 }
 
-fn connect(path: &Path, patience: Duration) -> io::Result<Connection> {
+fn connect(path: &Path, timeout: Duration) -> io::Result<Connection> {
     let start = Instant::now();
     let may_come = |error: &io::Error| {
         [ErrorKind::NotFound, ErrorKind::ConnectionRefused].contains(&error.kind())
     };
     loop {
         match socket::connect(path) {
-            Err(error) if may_come(&error) && start.elapsed() < patience => thread::sleep(POLL),
+            Err(error) if may_come(&error) && start.elapsed() < timeout => {
+                thread::sleep(POLL_INTERVAL)
+            }
             outcome => return outcome.map(BufReader::new),
         }
     }
 }
 
+/// Sends one request. A reply that reports a failure becomes an error.
 fn ask(connection: &mut Connection, request: &Command) -> Result<Reply> {
     let request = serde_json::to_string(request)? + "\n";
     match connection.get_mut().write_all(request.as_bytes()) {
@@ -173,6 +184,7 @@ fn ask(connection: &mut Connection, request: &Command) -> Result<Reply> {
             if [ErrorKind::BrokenPipe, ErrorKind::ConnectionReset].contains(&error.kind()) => {}
         sent => sent?,
     }
+
     let mut line = String::new();
     ensure!(
         connection.read_line(&mut line)? != 0,

@@ -11,7 +11,8 @@ use despina_viewer::GuestConsole;
 use despina_vmm::{Hardware, HostmemSize, Remote};
 use serde_json::Value;
 
-use super::{Command, SerialLog, serve};
+use super::protocol::Command;
+use super::{SerialLog, serve};
 
 const REQUESTS: [&str; 13] = [
     r#"{"command": "screenshot", "file": FILE}"#,

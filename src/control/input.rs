@@ -2,31 +2,38 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use despina_viewer::{keys, tablet_position};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use despina_viewer::{GuestConsole, keys, tablet_position};
 use despina_vmm::usb::{Buttons, Key, Locks, Pointer};
 
-use super::Button;
-use super::waits::Waiter;
+use super::protocol::Button;
+use super::waits::RequestContext;
 
-/// For the guest to read one combination.
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+/// How long the guest may take to read one combination.
+pub(super) const KEY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Keys that are held together.
 type Combination = Vec<Key>;
 
+/// Parses combinations such as `ctrl+alt+delete`.
 pub(super) fn named(combinations: &[String]) -> Result<Vec<Combination>> {
-    let parse = |text: &String| match keys::named(text) {
-        Ok(key) => Ok(vec![key]),
-        Err(_) => text.split(['+', '-']).map(keys::named).collect(),
-    };
     combinations
         .iter()
-        .map(parse)
-        .collect::<Result<_, _>>()
-        .map_err(|mistake| anyhow!(mistake))
+        .map(|text| parse_combination(text))
+        .collect()
 }
 
+fn parse_combination(text: &str) -> Result<Combination> {
+    // A separator by itself is a key.
+    if let Ok(key) = keys::named(text) {
+        return Ok(vec![key]);
+    }
+    text.split(['+', '-'])
+        .map(|name| keys::named(name).map_err(|mistake| anyhow!(mistake)))
+        .collect()
+}
+
+/// Returns the combinations that type a text, in a guest that has these locks.
 pub(super) fn typing(text: impl Iterator<Item = char>, locks: Locks) -> Result<Vec<Combination>> {
     let combination = |character| {
         keys::combination(character, locks)
@@ -37,63 +44,72 @@ pub(super) fn typing(text: impl Iterator<Item = char>, locks: Locks) -> Result<V
         .collect()
 }
 
-/// Returns when the guest has read them all.
-pub(super) fn press(waiter: &Waiter<'_>, combinations: &[Combination]) -> Result<()> {
-    let keyboard = &waiter.console.usb.keyboard;
+/// Presses and releases each combination, and returns when the guest has read them all.
+pub(super) fn press(context: &RequestContext<'_>, combinations: &[Combination]) -> Result<()> {
+    let keyboard = &context.console.usb.keyboard;
     for combination in combinations {
-        let changes = combination
-            .iter()
-            .map(|key| (key, true))
-            .chain(combination.iter().rev().map(|key| (key, false)));
-        // No key stays down, even if a change is lost.
-        changes
-            .map(|(key, is_down)| keyboard.set(*key, is_down))
-            .fold(Ok(()), Result::and)?;
-        waiter.until("the guest to read its keyboard", PATIENCE, || {
+        // Every change is tried even if one is lost, so that no key stays down.
+        let mut outcome = Ok(());
+        for key in combination {
+            outcome = outcome.and(keyboard.set(*key, true));
+        }
+        for key in combination.iter().rev() {
+            outcome = outcome.and(keyboard.set(*key, false));
+        }
+        outcome?;
+
+        context.wait_for("the guest to read its keyboard", KEY_TIMEOUT, || {
             (keyboard.waiting() == 0).then_some(())
         })?;
     }
     Ok(())
 }
 
+/// Moves the pointer to a pixel, and then clicks and turns the wheel.
 pub(super) fn point(
-    waiter: &Waiter<'_>,
-    pixel: [u32; 2],
+    console: &GuestConsole,
+    [x, y]: [u32; 2],
     click: Option<Button>,
     hold: Option<Button>,
     wheel: i8,
 ) -> Result<()> {
-    let picture = waiter
-        .console
-        .screen
-        .shown()
-        .picture
-        .context("the screen is off, so it has no pixels to point at")?;
-    let [width, height] = [picture.rows().width, picture.rows().height];
+    let Some(picture) = console.screen.shown().picture else {
+        bail!("the screen is off, so it has no pixels to point at");
+    };
+    let width = picture.rows().width;
+    let height = picture.rows().height;
     ensure!(
-        pixel[0] < width && pixel[1] < height,
+        x < width && y < height,
         "that is outside the screen, which is {width}x{height}"
     );
-    let report = |down: &[Option<Button>], wheel| {
-        let [left, right, middle] = [Button::Left, Button::Right, Button::Middle]
-            .map(|button| down.contains(&Some(button)));
-        let position = tablet_position(pixel, [width, height]);
-        waiter.console.usb.tablet.set(Pointer {
-            position,
-            buttons: Buttons {
-                left,
-                right,
-                middle,
-            },
-            wheel,
-        })
+
+    let tablet = &console.usb.tablet;
+    let moved = Pointer {
+        position: tablet_position([x, y], [width, height]),
+        buttons: with_button(Buttons::default(), hold),
+        wheel: 0,
     };
-    report(&[hold], 0)?;
+    tablet.set(moved)?;
+
     if click.is_some() {
-        report(&[hold, click], 0).and(report(&[hold], 0))?;
+        // The release is tried even if the press is lost.
+        let buttons = with_button(moved.buttons, click);
+        let pressed = tablet.set(Pointer { buttons, ..moved });
+        let released = tablet.set(moved);
+        pressed.and(released)?;
     }
     if wheel != 0 {
-        report(&[hold], wheel)?;
+        tablet.set(Pointer { wheel, ..moved })?;
     }
     Ok(())
+}
+
+fn with_button(mut buttons: Buttons, button: Option<Button>) -> Buttons {
+    match button {
+        Some(Button::Left) => buttons.left = true,
+        Some(Button::Right) => buttons.right = true,
+        Some(Button::Middle) => buttons.middle = true,
+        None => {}
+    }
+    buttons
 }

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use anstream::adapter::StripBytes;
 use parking_lot::Mutex;
 
-const LIMIT: usize = 1 << 20;
+const MAX_KEPT_BYTES: usize = 1 << 20;
 
+/// The text that no wait has taken yet.
 #[derive(Clone, Default)]
 pub(crate) struct SerialLog(Arc<Mutex<VecDeque<u8>>>);
 
@@ -25,16 +26,22 @@ impl SerialLog {
     /// Takes everything up to the end of the text, if that has come.
     pub(super) fn take_through(&self, text: &str) -> Option<String> {
         let mut log = self.0.lock();
-        let end = match text.len() {
-            0 => log.len(),
-            length => {
-                log.make_contiguous()
-                    .windows(length)
-                    .position(|window| window == text.as_bytes())?
-                    + length
-            }
+        let end = if text.is_empty() {
+            log.len()
+        } else {
+            let mut candidates = log.make_contiguous().windows(text.len());
+            let start = candidates.position(|candidate| candidate == text.as_bytes())?;
+            start + text.len()
         };
-        Some(String::from_utf8_lossy(&log.drain(..end).collect::<Vec<_>>()).into_owned())
+        let taken: Vec<u8> = log.drain(..end).collect();
+        Some(String::from_utf8_lossy(&taken).into_owned())
+    }
+
+    fn append<'a>(&self, bytes: impl Iterator<Item = &'a u8>) {
+        let mut log = self.0.lock();
+        log.extend(bytes);
+        let excess = log.len().saturating_sub(MAX_KEPT_BYTES);
+        log.drain(..excess);
     }
 }
 
@@ -46,17 +53,10 @@ struct Tee<W> {
 
 impl<W: Write> Write for Tee<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let mut log = self.log.0.lock();
-        log.extend(
-            self.stripper
-                .strip_next(bytes)
-                .flatten()
-                .filter(|&&byte| byte != b'\r'),
-        );
-        let excess = log.len().saturating_sub(LIMIT);
-        log.drain(..excess);
-        drop(log);
-        self.output.write_all(bytes).map(|()| bytes.len())
+        let text = self.stripper.strip_next(bytes).flatten();
+        self.log.append(text.filter(|&&byte| byte != b'\r'));
+        self.output.write_all(bytes)?;
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -15,47 +15,54 @@ use despina_vmm::usb::CdDrive;
 use parking_lot::RwLock;
 use serde_json::{Value, json};
 
-use super::waits::{Waiter, seconds};
-use super::{Command, DEFAULT_STILLNESS, DEFAULT_TIMEOUT, SerialLog, input};
-use crate::clients::{Client, Clients};
-use crate::outputs::Protected;
-use crate::picture::save_png;
-use crate::{size, socket};
+use super::protocol::{Command, DEFAULT_STILLNESS, DEFAULT_TIMEOUT, seconds_or};
+use super::waits::RequestContext;
+use super::{SerialLog, input};
+use crate::host::clients::{Client, Clients};
+use crate::host::socket;
+use crate::output::files::ProtectedFiles;
+use crate::output::picture::save_png;
+use crate::values::size;
 
 const MAX_CLIENTS: usize = 64;
 const MAX_REQUEST_SIZE: u64 = 1 << 20;
 /// How long the frame rate is measured for.
-const SAMPLE: Duration = Duration::from_millis(500);
+const FRAME_RATE_INTERVAL: Duration = Duration::from_millis(500);
+/// How long the end of the run waits for replies that are still owed.
+const LAST_REPLIES_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// What the threads of all clients share.
 struct Shared {
     console: GuestConsole,
     serial_log: SerialLog,
     sandbox: Option<Status>,
-    protected: Protected,
-    /// Each request holds it until its reply is sent.
+    protected: ProtectedFiles,
+    /// Each request holds this lock for reading until its reply is sent.
     answering: RwLock<()>,
 }
 
-/// Dropping it removes the socket, once the requests in progress have their replies.
+/// A running server. Dropping it removes the socket, once the requests in status have their
+/// replies.
 pub(crate) struct Server {
     shared: Arc<Shared>,
-    _name: socket::Name,
+    _file: socket::SocketFile,
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        drop(self.shared.answering.try_write_for(Duration::from_secs(2)));
+        let _all_answered = self.shared.answering.try_write_for(LAST_REPLIES_TIMEOUT);
     }
 }
 
+/// Listens on a socket, from a thread that lasts as long as the process.
 pub(crate) fn serve(
     path: &Path,
     console: GuestConsole,
     serial_log: SerialLog,
     sandbox: Option<Status>,
-    protected: Protected,
+    protected: ProtectedFiles,
 ) -> Result<Server> {
-    let (listener, _name) = socket::listen(path)?;
+    let (listener, _file) = socket::listen(path)?;
     let shared = Arc::new(Shared {
         console,
         serial_log,
@@ -65,8 +72,9 @@ pub(crate) fn serve(
     });
     let server = Server {
         shared: shared.clone(),
-        _name,
+        _file,
     };
+
     let refusal = failure(&anyhow!(
         "the machine has {MAX_CLIENTS} control clients already"
     ));
@@ -75,7 +83,7 @@ pub(crate) fn serve(
         let shared = shared.clone();
         thread::Builder::new()
             .name("control-client".to_owned())
-            .spawn(move || shared.converse(&client))?;
+            .spawn(move || shared.serve_client(&client))?;
         Ok(())
     };
     let accept = move || clients.serve("control", start);
@@ -85,81 +93,87 @@ pub(crate) fn serve(
     Ok(server)
 }
 
+fn success(fields: Value) -> Value {
+    let mut reply = json!({"ok": true});
+    if let Value::Object(fields) = fields {
+        for (key, value) in fields {
+            reply[key] = value;
+        }
+    }
+    reply
+}
+
 fn failure(error: &anyhow::Error) -> Value {
     json!({"ok": false, "error": format!("{error:#}")})
 }
 
 impl Shared {
-    fn converse(&self, admitted: &Client) -> Result<()> {
-        let client = &admitted.stream;
-        let mut requests = BufReader::new(client);
+    /// Answers a client's requests, and returns the reason why it has gone.
+    fn serve_client(&self, client: &Client) -> Result<()> {
+        let mut requests = BufReader::new(&client.stream);
         loop {
             let mut line = Vec::new();
             let size = requests
                 .by_ref()
                 .take(MAX_REQUEST_SIZE)
-                .read_until(b'\n', &mut line)? as u64;
+                .read_until(b'\n', &mut line)?;
             ensure!(size != 0, "the client has gone");
-            if line.trim_ascii().is_empty() && size < MAX_REQUEST_SIZE {
+            let is_too_long = size as u64 == MAX_REQUEST_SIZE;
+            if line.trim_ascii().is_empty() && !is_too_long {
                 continue;
             }
-            admitted.settle();
+            client.mark_established();
+
             let _answering = self.answering.read();
-            let command = match size {
-                MAX_REQUEST_SIZE => Err(anyhow!("a request must be shorter than 1 MiB")),
-                _ => serde_json::from_slice(&line).context("that is not a request"),
+            let outcome = if is_too_long {
+                Err(anyhow!("a request must be shorter than 1 MiB"))
+            } else {
+                self.answer(&line, client)
             };
-            let mut reply = json!({"ok": true});
-            match command.and_then(|command| {
-                self.answer(
-                    command,
-                    &Waiter {
-                        console: &self.console,
-                        client,
-                    },
-                )
-            }) {
-                Ok(Value::Object(fields)) => fields
-                    .into_iter()
-                    .for_each(|(key, value)| reply[key] = value),
-                Ok(_) => {}
-                Err(error) => reply = failure(&error),
-            }
-            admitted.send(format!("{reply}\n").as_bytes())?;
+            let reply = match outcome {
+                Ok(fields) => success(fields),
+                Err(error) => failure(&error),
+            };
+            client.send(format!("{reply}\n").as_bytes())?;
             ensure!(
-                size < MAX_REQUEST_SIZE,
+                !is_too_long,
                 "the rest of the line would pass for a request"
             );
         }
     }
 
-    fn answer(&self, command: Command, waiter: &Waiter<'_>) -> Result<Value> {
-        let GuestConsole { screen, gpu, .. } = &self.console;
-        match command {
+    /// Carries out a request, and returns the fields of its reply, if it has any.
+    fn answer(&self, request: &[u8], client: &Client) -> Result<Value> {
+        let console = &self.console;
+        let context = RequestContext {
+            console,
+            client: &client.stream,
+        };
+
+        match serde_json::from_slice(request).context("that is not a request")? {
             Command::Status => return Ok(self.status()),
             Command::Screenshot { file } => {
                 self.protected.check(&file)?;
-                save_png(
-                    screen.shown().picture.context("the screen is off")?.rows(),
-                    &file,
-                )?
+                let picture = console
+                    .screen
+                    .shown()
+                    .picture
+                    .context("the screen is off")?;
+                save_png(picture.rows(), &file)?;
             }
             Command::BlueScreen { file } => {
                 self.protected.check(&file)?;
-                save_png(
-                    gpu.blue_screen()
-                        .context("no display driver has set a mode")?
-                        .rows(),
-                    &file,
-                )?
+                let picture = console
+                    .gpu
+                    .blue_screen()
+                    .context("no display driver has set a mode")?;
+                save_png(picture.rows(), &file)?;
             }
-            Command::Keys { keys } => input::press(waiter, &input::named(&keys)?)?,
+            Command::Keys { keys } => input::press(&context, &input::named(&keys)?)?,
             Command::Type { text, enter } => {
-                let text = text.chars().chain(enter.then_some('\n'));
-                input::press(
-                    waiter,
-                    &input::typing(text, waiter.console.usb.keyboard.locks())?,
-                )?
+                let characters = text.chars().chain(enter.then_some('\n'));
+                let combinations = input::typing(characters, console.usb.keyboard.locks())?;
+                input::press(&context, &combinations)?;
             }
             Command::Pointer {
                 x,
@@ -167,54 +181,50 @@ impl Shared {
                 click,
                 hold,
                 wheel,
-            } => input::point(waiter, [x, y], click, hold, wheel.unwrap_or(0))?,
+            } => input::point(console, [x, y], click, hold, wheel.unwrap_or(0))?,
             Command::Resize { size } => {
                 let size = size::resolution(&size).map_err(|remedy| anyhow!(remedy))?;
                 size::warn_if_large(size);
-                gpu.set_display_size(size);
+                console.gpu.set_display_size(size);
             }
             Command::Insert { file, drive } => {
-                self.drive(drive)?.insert(Arc::new(Disk::open_disc(&file)?))
+                let drive = self.drive(drive)?;
+                drive.insert(Arc::new(Disk::open_disc(&file)?));
             }
             Command::Eject { drive } => self.drive(drive)?.eject(),
-            Command::Pause => waiter.request(Request::Pause)?,
-            Command::Resume => waiter.request(Request::Resume)?,
-            Command::Reset => waiter.request(Request::Reset)?,
+            Command::Pause => context.request(Request::Pause)?,
+            Command::Resume => context.request(Request::Resume)?,
+            Command::Reset => context.request(Request::Reset)?,
             Command::Shutdown { force, timeout } => {
                 let request = if force {
                     Request::Stop
                 } else {
                     Request::Shutdown
                 };
-                waiter.shutdown(request, seconds(timeout.unwrap_or(DEFAULT_TIMEOUT))?)?;
+                context.shutdown(request, seconds_or(timeout, DEFAULT_TIMEOUT)?)?;
             }
             Command::WaitSerial { text, timeout } => {
-                let (what, timeout) = (
-                    format!("{text:?} on the serial port"),
-                    seconds(timeout.unwrap_or(DEFAULT_TIMEOUT))?,
-                );
-                return Ok(
-                    json!({"text": waiter.until(&what, timeout, || self.serial_log.take_through(&text))?}),
-                );
+                let what = format!("{text:?} on the serial port");
+                let timeout = seconds_or(timeout, DEFAULT_TIMEOUT)?;
+                let output =
+                    context.wait_for(&what, timeout, || self.serial_log.take_through(&text))?;
+                return Ok(json!({"text": output}));
             }
-            Command::WaitStill {
-                seconds: duration,
-                timeout,
-            } => {
-                waiter.still_screen(
-                    seconds(duration.unwrap_or(DEFAULT_STILLNESS))?,
-                    seconds(timeout.unwrap_or(DEFAULT_TIMEOUT))?,
-                )?;
+            Command::WaitStill { seconds, timeout } => {
+                let duration = seconds_or(seconds, DEFAULT_STILLNESS)?;
+                context.still_screen(duration, seconds_or(timeout, DEFAULT_TIMEOUT)?)?;
             }
         }
         Ok(Value::Null)
     }
 
+    /// Returns a CD drive by its number, which counts from one.
     fn drive(&self, number: Option<usize>) -> Result<&CdDrive> {
+        let index = number.unwrap_or(1).wrapping_sub(1);
         self.console
             .usb
             .drives
-            .get(number.unwrap_or(1).wrapping_sub(1))
+            .get(index)
             .context("the drives are 1 and 2")
     }
 
@@ -225,18 +235,35 @@ impl Shared {
             usb,
             remote,
         } = &self.console;
-        let (frames_before, start) = (screen.shown().frames, Instant::now());
-        thread::sleep(SAMPLE);
-        let (shown, usage, progress) = (screen.shown(), gpu.usage(), remote.progress());
+
+        let frames_before = screen.shown().frames;
+        let start = Instant::now();
+        thread::sleep(FRAME_RATE_INTERVAL);
+        let shown = screen.shown();
         let rate = (shown.frames - frames_before) as f64 / start.elapsed().as_secs_f64();
+
+        let usage = gpu.usage();
+        let status = remote.progress();
         let source = if shown.is_claimed { "gpu" } else { "firmware" };
         let rows = shown.picture.as_ref().map(|picture| picture.rows());
+        let waiting_files = Vec::from_iter(
+            status
+                .awaiting_room
+                .iter()
+                .map(|file| file.to_string_lossy()),
+        );
+        let picture =
+            rows.map(|rows| json!({"source": source, "width": rows.width, "height": rows.height}));
+        let sandbox = self
+            .sandbox
+            .map(|status| json!({"landlock": status.landlock, "seccomp": status.seccomp}));
+
         json!({
-            "state": if progress.is_paused { "paused" } else { "running" },
-            "boots": progress.boots,
-            "shutting-down": progress.is_shutting_down,
-            "waiting-for-room": Vec::from_iter(progress.awaiting_room.iter().map(|file| file.to_string_lossy())),
-            "screen": rows.map(|rows| json!({"source": source, "width": rows.width, "height": rows.height})),
+            "state": if status.is_paused { "paused" } else { "running" },
+            "boots": status.boots,
+            "shutting-down": status.is_shutting_down,
+            "waiting-for-room": waiting_files,
+            "screen": picture,
             "frames": shown.frames,
             "frame-rate": (rate * 10.0).round() / 10.0,
             "contexts": usage.contexts,
@@ -244,7 +271,7 @@ impl Shared {
             "hostmem-blobs": usage.mapped_blobs,
             "hostmem-bytes": usage.mapped_bytes,
             "discs": usb.drives.each_ref().map(CdDrive::has_disc),
-            "sandbox": self.sandbox.map(|status| json!({"landlock": status.landlock, "seccomp": status.seccomp})),
+            "sandbox": sandbox,
         })
     }
 }

@@ -4,27 +4,25 @@ use std::os::unix::net::UnixStream;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use despina_viewer::GuestConsole;
 use despina_vmm::Request;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-pub(super) const POLL: Duration = Duration::from_millis(20);
+use super::protocol::DEFAULT_TIMEOUT;
 
-pub(super) fn seconds(count: f64) -> Result<Duration> {
-    Duration::try_from_secs_f64(count)
-        .ok()
-        .with_context(|| format!("{count} is not a number of seconds"))
-}
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-pub(super) struct Waiter<'a> {
+/// What a request needs in order to wait: the machine, and the client that is waiting for it.
+pub(super) struct RequestContext<'a> {
     pub(super) console: &'a GuestConsole,
     pub(super) client: &'a UnixStream,
 }
 
-impl Waiter<'_> {
-    /// It gives up when the client does, so that what it waits for is left for the next one.
-    pub(super) fn until<T>(
+impl RequestContext<'_> {
+    /// Calls `check` until it gives a value. The wait ends when the client goes, so that what it
+    /// waits for is left for the next one.
+    pub(super) fn wait_for<T>(
         &self,
         what: &str,
         timeout: Duration,
@@ -32,59 +30,70 @@ impl Waiter<'_> {
     ) -> Result<T> {
         let start = Instant::now();
         loop {
+            // This is read before the check, so that the machine's last output is not missed.
             let has_ended = self.console.remote.progress().has_ended;
-            let hang_ups = poll(
-                &mut [PollFd::new(self.client, PollFlags::HUP)],
-                Some(&Timespec::default()),
-            );
-            ensure!(hang_ups != Ok(1), "the client has gone");
-            match check() {
-                Some(value) => return Ok(value),
-                None if has_ended => bail!("the machine stopped while we waited for {what}"),
-                None if start.elapsed() >= timeout => {
-                    bail!("waited {} s for {what}", timeout.as_secs_f64())
-                }
-                None => thread::sleep(POLL),
+            ensure!(!self.has_client_gone(), "the client has gone");
+            if let Some(value) = check() {
+                return Ok(value);
             }
+
+            ensure!(!has_ended, "the machine stopped while we waited for {what}");
+            ensure!(
+                start.elapsed() < timeout,
+                "waited {} s for {what}",
+                timeout.as_secs_f64()
+            );
+            thread::sleep(POLL_INTERVAL);
         }
+    }
+
+    fn has_client_gone(&self) -> bool {
+        let mut sockets = [PollFd::new(self.client, PollFlags::HUP)];
+        poll(&mut sockets, Some(&Timespec::default())) == Ok(1)
     }
 
     /// Returns when the machine has carried the request out.
     pub(super) fn request(&self, request: Request) -> Result<()> {
         let remote = &self.console.remote;
-        let ticket = remote.submit(request);
-        self.until("the machine", seconds(super::DEFAULT_TIMEOUT)?, || {
-            remote.await_acknowledgement(ticket, POLL).then_some(())
+        let id = remote.submit(request);
+        self.wait_for("the machine", DEFAULT_TIMEOUT, || {
+            remote
+                .await_acknowledgement(id, POLL_INTERVAL)
+                .then_some(())
         })
     }
 
-    /// Running out of time leaves the guest running, and the shutdown under way.
+    /// Returns when the machine has stopped. Running out of time leaves the guest running, and the
+    /// shutdown under way.
     pub(super) fn shutdown(&self, request: Request, timeout: Duration) -> Result<()> {
         let remote = &self.console.remote;
-        let ticket = remote.submit(request);
-        let has_ended = self.until(
-            "the guest to power off, and it is still running",
-            timeout,
-            || {
-                let is_taken = remote.await_acknowledgement(ticket, Duration::ZERO);
-                let progress = remote.progress();
-                let is_called_off = is_taken && !progress.is_shutting_down;
-                (progress.has_ended || is_called_off).then_some(progress.has_ended)
-            },
-        )?;
-        ensure!(has_ended, "a reset has called off the shutdown");
-        Ok(())
+        let id = remote.submit(request);
+        let what = "the guest to power off, and it is still running";
+        self.wait_for(what, timeout, || {
+            let is_acknowledged = remote.await_acknowledgement(id, Duration::ZERO);
+            let status = remote.progress();
+            if status.has_ended {
+                Some(Ok(()))
+            } else if is_acknowledged && !status.is_shutting_down {
+                Some(Err(anyhow!("a reset has called off the shutdown")))
+            } else {
+                None
+            }
+        })?
     }
 
+    /// Returns when the screen has shown one picture for `duration`.
     pub(super) fn still_screen(&self, duration: Duration, timeout: Duration) -> Result<()> {
-        let (mut last, mut since) = (None, Instant::now());
-        self.until("a still screen", timeout, || {
+        let mut last_picture = None;
+        let mut last_change = Instant::now();
+        self.wait_for("a still screen", timeout, || {
             let picture = self.console.screen.shown().picture;
-            if picture != last {
-                since = Instant::now();
+            if picture != last_picture {
+                last_change = Instant::now();
             }
-            last = picture;
-            (last.is_some() && since.elapsed() >= duration).then_some(())
+            last_picture = picture;
+            let is_still = last_picture.is_some() && last_change.elapsed() >= duration;
+            is_still.then_some(())
         })
     }
 }

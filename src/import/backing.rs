@@ -33,19 +33,21 @@ pub(super) fn check(top: &Image, report: &mut Report) -> Result<bool> {
     let mut needs_trust = false;
     let mut image = top;
     while let Backing::Given(backing) = &image.backing {
-        let (path, given) = (&image.path, &backing.path);
+        let path = &image.path;
+        let given = &backing.path;
         match named_in_header(path) {
             Ok(named) => ensure!(
-                named.is_some_and(|named| real(&named) == real(Path::new(given))),
+                named.is_some_and(|named| real_path(&named) == real_path(Path::new(given))),
                 "the header of {path} does not name its backing file {given}. Mend that with `qemu-img rebase -u`"
             ),
-            Err(_) => report.to_do(format!(
+            Err(_) => report.add_task(format!(
                 "check with `qemu-img info` that {path} has the backing file {given}"
             )),
         }
-        needs_trust |= !real(Path::new(given)).starts_with(real(folder_of(&top.path)));
+        needs_trust |= !real_path(Path::new(given)).starts_with(real_path(folder_of(&top.path)));
         image = backing;
     }
+
     if matches!(image.backing, Backing::Absent) {
         ensure!(
             !matches!(named_in_header(&image.path), Ok(Some(_))),
@@ -56,6 +58,7 @@ pub(super) fn check(top: &Image, report: &mut Report) -> Result<bool> {
     Ok(needs_trust)
 }
 
+/// Returns the backing file that an image names, if it is a qcow2 image and has one.
 fn named_in_header(path: &str) -> io::Result<Option<PathBuf>> {
     let file = File::open(path)?;
     let mut header = Header::new_zeroed();
@@ -72,6 +75,6 @@ fn folder_of(path: &str) -> &Path {
     Path::new(path).parent().unwrap_or(Path::new("/"))
 }
 
-fn real(path: &Path) -> PathBuf {
+fn real_path(path: &Path) -> PathBuf {
     fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())
 }

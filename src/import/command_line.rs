@@ -4,85 +4,27 @@ use std::ffi::OsString;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::option::QemuOption;
 use super::program::{self, Program};
 use super::properties::Properties;
 use super::{indirect, option_names};
 
-#[derive(Clone)]
-pub(super) struct QemuOption {
-    /// Without its dash.
-    pub(super) name: String,
-    /// As it was written.
-    pub(super) value: String,
-    /// The value of [its implied key](option_names::implied_key), such as the driver of a
-    /// `-device`. It may be empty.
-    pub(super) subject: String,
-    pub(super) properties: Properties,
-}
-
-impl QemuOption {
-    fn parse(name: &str, value: &str) -> Result<Self> {
-        let name = if name == "M" { "machine" } else { name };
-        let implied_key = option_names::implied_key(name);
-        let properties = if implied_key.is_some() && value.trim_start().starts_with('{') {
-            Properties::from_json(value)
-                .with_context(|| format!("cannot read the JSON of -{name} {value}"))?
-        } else {
-            Properties::parse(value, implied_key)
-        };
-        Ok(Self::new(name, value, properties))
-    }
-
-    pub(super) fn new(name: &str, value: &str, mut properties: Properties) -> Self {
-        let subject = option_names::implied_key(name)
-            .and_then(|key| properties.take(key))
-            .unwrap_or_default();
-        Self {
-            name: name.to_owned(),
-            value: value.to_owned(),
-            subject,
-            properties,
-        }
-    }
-
-    /// A short name for the report. Properties are left out, as they are long and may hold
-    /// passwords.
-    pub(super) fn label(&self) -> String {
-        format!("-{} {}", self.name, self.subject)
-            .trim_end()
-            .to_owned()
-    }
-
-    /// For a `-device`, its driver without the ending that says which bus it is on.
-    pub(super) fn device(&self) -> Option<&str> {
-        (self.name == "device").then(|| device_family(&self.subject))
-    }
-
-    pub(super) fn has_id(&self, id: &str) -> bool {
-        self.properties.get("id") == Some(id)
-    }
-}
-
-pub(super) fn device_family(mut driver: &str) -> &str {
-    for ending in ["-non-transitional", "-transitional", "-pci", "-device"] {
-        driver = driver.strip_suffix(ending).unwrap_or(driver);
-    }
-    driver
-}
-
+/// A command line, from which each subject takes its own options.
 pub(super) struct CommandLine {
     pub(super) program: Program,
     /// Every `-machine`, merged as QEMU does.
     pub(super) machine: QemuOption,
-    /// The others that have not been taken yet, in their order.
+    /// The other options that have not been taken yet, in their order.
     pub(super) options: Vec<QemuOption>,
 }
 
 impl CommandLine {
     pub(super) fn parse(words: &[OsString]) -> Result<Self> {
-        let words = unquote(words.iter().map(as_text).collect::<Result<_>>()?);
+        let words = words.iter().map(as_text).collect::<Result<_>>()?;
+        let words = unquote(words);
         let (program, arguments) = program::split(&words)?;
         let options = indirect::expand(split_options(arguments)?)?;
+
         let machine = QemuOption::new("machine", "", Properties::default());
         let mut line = Self {
             program,
@@ -113,12 +55,12 @@ impl CommandLine {
         })
     }
 
-    /// For an option that replaces earlier ones of its name.
+    /// Takes an option that replaces earlier ones of its name.
     pub(super) fn take_last(&mut self, name: &str) -> Option<QemuOption> {
         self.take_all(&[name]).pop()
     }
 
-    /// For an option that adds to earlier ones of its name.
+    /// Takes an option that adds to earlier ones of its name.
     pub(super) fn take_merged(&mut self, name: &str) -> Option<QemuOption> {
         let mut options = self.take_all(&[name]).into_iter();
         let mut merged = options.next()?;
@@ -170,12 +112,12 @@ fn split_options(words: &[String]) -> Result<Vec<QemuOption>> {
             // A bare word is the first disk.
             None => QemuOption::parse("hda", word)?,
             Some(name) if option_names::is_switch(name) => QemuOption::parse(name, "")?,
-            Some(name) if option_names::takes_value(name) => QemuOption::parse(
-                name,
-                words
+            Some(name) if option_names::takes_value(name) => {
+                let value = words
                     .next()
-                    .with_context(|| format!("{word} needs a value"))?,
-            )?,
+                    .with_context(|| format!("{word} needs a value"))?;
+                QemuOption::parse(name, value)?
+            }
             Some(name) => unknown_option(name, words.next_if(|next| !next.starts_with('-')))?,
         };
         options.push(option);
@@ -183,8 +125,8 @@ fn split_options(words: &[String]) -> Result<Vec<QemuOption>> {
     Ok(options)
 }
 
-/// We cannot know whether it takes a value, so the next word is taken for one only if it can hardly
-/// be a disk.
+/// We cannot know whether an unknown option takes a value, so the next word is taken for one only
+/// if it can hardly be a disk.
 fn unknown_option(name: &str, next: Option<&String>) -> Result<QemuOption> {
     ensure!(
         !name.contains(['=', ' ']),

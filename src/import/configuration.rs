@@ -11,6 +11,7 @@ use toml::{Table, Value};
 use super::report::Report;
 use crate::settings::Settings;
 
+/// The result of an import: the keys so far, and the report.
 #[derive(Default)]
 pub(super) struct Configuration {
     keys: Table,
@@ -26,13 +27,14 @@ impl Configuration {
         self.keys.get(key)?.as_str()
     }
 
+    /// Sets a key. A value that `despina run` would refuse becomes a task for the user instead.
     pub(super) fn set(&mut self, key: &str, value: impl Into<Value> + fmt::Display) {
         if self.is_valid(key, &value) {
             self.set_unchecked(key, value);
         }
     }
 
-    /// For a value that no flag can spell, such as a table.
+    /// Sets a key to a value that no flag can spell, such as a table.
     pub(super) fn set_unchecked(&mut self, key: &str, value: impl Into<Value>) {
         self.keys.insert(key.to_owned(), value.into());
     }
@@ -61,20 +63,21 @@ impl Configuration {
             .source()
             .map_or("it is not valid".to_owned(), ToString::to_string);
         self.report
-            .to_do(format!("set {key} yourself. It cannot be {value}: {cause}"));
+            .add_task(format!("set {key} yourself. It cannot be {value}: {cause}"));
         false
     }
 }
 
-/// So that the file can be saved anywhere. A shell leaves the `~` of `if=ide,file=~/a` alone, but
-/// it means home.
+/// Makes a path absolute, so that the file can be saved anywhere. A shell leaves the `~` of
+/// `if=ide,file=~/a` alone, but it means home.
 pub(super) fn absolute(path: &str) -> Result<String> {
-    let in_home = Path::new(path)
-        .strip_prefix("~")
-        .ok()
-        .zip(env::home_dir())
-        .map(|(rest, home)| home.join(rest));
-    let path = path::absolute(in_home.unwrap_or_else(|| path.into()))?;
+    let path = if let Ok(rest) = Path::new(path).strip_prefix("~")
+        && let Some(home) = env::home_dir()
+    {
+        path::absolute(home.join(rest))?
+    } else {
+        path::absolute(path)?
+    };
     let text = path.to_str().with_context(|| {
         format!("{path:?} is not UTF-8, as a configuration file must be. Rename the folder, or give a link to it")
     })?;

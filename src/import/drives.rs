@@ -2,10 +2,11 @@
 
 use anyhow::{Result, bail};
 
-use super::command_line::{CommandLine, QemuOption};
+use super::command_line::CommandLine;
 use super::configuration::Configuration;
 use super::images::{self, Graph, Image, NodeId};
 use super::media::Media;
+use super::option::QemuOption;
 use super::properties::Properties;
 use super::report::Report;
 
@@ -25,12 +26,12 @@ struct Attachment {
     node: NodeId,
     /// A `-device`, or what stands for the one that QEMU makes for `-drive if=...`.
     device: QemuOption,
-    place: Place,
+    order: BootOrder,
 }
 
-/// Drives are sorted by this.
+/// The key by which drives are sorted. Its fields count in the order in which they are declared.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
+struct BootOrder {
     boot_index: u32,
     /// Controllers are counted as the command line first names them.
     controller: usize,
@@ -39,6 +40,7 @@ struct Place {
 
 const NO_BOOT_INDEX: u32 = u32::MAX;
 
+/// All that the command line says of storage.
 #[derive(Default)]
 struct Drives {
     graph: Graph,
@@ -46,6 +48,7 @@ struct Drives {
     flash: [Option<Result<NodeId>>; 2],
 }
 
+/// Sets the keys for disks and discs, and returns the flash for the firmware to deal with.
 pub(super) fn import(line: &mut CommandLine, configuration: &mut Configuration) -> Flash {
     let report = &mut configuration.report;
     let mut drives = Drives::default();
@@ -58,18 +61,16 @@ pub(super) fn import(line: &mut CommandLine, configuration: &mut Configuration) 
     let mut media = Media::default();
     drives
         .attachments
-        .sort_by_key(|attachment| attachment.place);
+        .sort_by_key(|attachment| attachment.order);
     for attachment in drives.attachments {
         let label = drives.graph.label(attachment.node);
         let outcome = match drives.graph.image(attachment.node, report) {
             // UTM gives this for a removable drive with nothing in it.
             Ok(Some(image)) if image.path == "/dev/null" => continue,
-            Ok(Some(image)) => media.add(
-                image,
-                attachment.device,
-                attachment.place.boot_index != NO_BOOT_INDEX,
-                report,
-            ),
+            Ok(Some(image)) => {
+                let has_boot_index = attachment.order.boot_index != NO_BOOT_INDEX;
+                media.add(image, attachment.device, has_boot_index, report)
+            }
             Ok(None) => continue,
             Err(error) => Err(error),
         };
@@ -77,6 +78,7 @@ pub(super) fn import(line: &mut CommandLine, configuration: &mut Configuration) 
             report.refuse(&label, format!("{error:#}"));
         }
     }
+
     // After a refusal, the nodes below the one that was refused would be named too.
     if report.refusals().is_empty() {
         for label in drives.graph.unused() {
@@ -117,20 +119,20 @@ impl Drives {
                 report.refuse(&label, format!("{error:#}"));
             }
         }
-        let is_whole = report.refusals().is_empty();
+
+        let has_all_drives = report.refusals().is_empty();
         for (position, mut device) in devices {
-            match self
-                .graph
-                .find(&device.properties.take("drive").unwrap_or_default())
-            {
+            let drive = device.properties.take("drive").unwrap_or_default();
+            match self.graph.find(&drive) {
                 Ok(node) => self.attach_device(node, device, position, line),
-                Err(error) if is_whole => report.refuse(&device.label(), error),
+                Err(error) if has_all_drives => report.refuse(&device.label(), error),
                 // Its drive has been refused already.
                 Err(_) => {}
             }
         }
     }
 
+    /// Adds a drive's node to the graph, and attaches it wherever its `if` says.
     fn define(&mut self, label: &str, mut properties: Properties, position: usize) -> Result<()> {
         let interface = properties.take("if").unwrap_or_else(|| "ide".to_owned());
         let index = take_index(&mut properties);
@@ -138,6 +140,7 @@ impl Drives {
         if let Some(serial) = properties.take("serial") {
             device.properties.set("serial", &serial);
         }
+
         let is_blockdev = interface == BLOCKDEV;
         let properties = if is_blockdev {
             Ok(properties)
@@ -145,43 +148,55 @@ impl Drives {
             images::expand_drive(properties)
         };
         let node = properties.map(|properties| self.graph.add(label.to_owned(), properties));
+
         match interface.as_str() {
-            "none" | BLOCKDEV => return node.map(drop),
-            "pflash" => {
-                let bank = index.map_or(self.flash.iter().position(Option::is_none), |unit| {
-                    Some(unit as usize)
-                });
-                let Some(bank @ None) = bank.and_then(|bank| self.flash.get_mut(bank)) else {
-                    bail!(
-                        "flash has two banks, for UEFI's code and its variables. Take the others out"
-                    );
-                };
-                *bank = Some(node);
+            // A device will name this drive.
+            "none" | BLOCKDEV => {
+                node?;
             }
+            "pflash" => self.add_flash(node, index)?,
             _ => {
                 device.subject = interface;
-                let place = self.place_on_interface(&device.subject, index, position);
+                let order = self.order_on_interface(&device.subject, index, position);
                 self.attachments.push(Attachment {
                     node: node?,
                     device,
-                    place,
+                    order,
                 });
             }
         }
         Ok(())
     }
 
+    /// Fills the bank that is named, or else the first that is empty.
+    fn add_flash(&mut self, node: Result<NodeId>, index: Option<u32>) -> Result<()> {
+        let bank = match index {
+            Some(index) => self.flash.get_mut(index as usize),
+            None => self.flash.iter_mut().find(|bank| bank.is_none()),
+        };
+        let Some(bank @ None) = bank else {
+            bail!("flash has two banks, for UEFI's code and its variables. Take the others out");
+        };
+        *bank = Some(node);
+        Ok(())
+    }
+
     /// With no index, a drive gets the first that is free.
-    fn place_on_interface(&self, interface: &str, index: Option<u32>, position: usize) -> Place {
+    fn order_on_interface(
+        &self,
+        interface: &str,
+        index: Option<u32>,
+        position: usize,
+    ) -> BootOrder {
         let siblings = self
             .attachments
             .iter()
             .filter(|other| other.device.subject == interface);
-        let taken: Vec<Place> = siblings.map(|other| other.place).collect();
-        let first_free = || (0..).find(|index| taken.iter().all(|place| place.index != *index));
-        Place {
+        let taken: Vec<BootOrder> = siblings.map(|other| other.order).collect();
+        let first_free = || (0..).find(|index| taken.iter().all(|order| order.index != *index));
+        BootOrder {
             boot_index: NO_BOOT_INDEX,
-            controller: taken.first().map_or(position, |place| place.controller),
+            controller: taken.first().map_or(position, |order| order.controller),
             index: index.or_else(first_free).unwrap_or_default(),
         }
     }
@@ -193,26 +208,15 @@ impl Drives {
         position: usize,
         line: &CommandLine,
     ) {
-        // A namespace has its controller's serial number and place in the boot order.
         if device.subject == "nvme-ns" {
-            let bus = device.properties.get("bus");
-            let is_controller = |other: &&QemuOption| {
-                other.subject == "nvme" && bus.is_none_or(|bus| other.has_id(bus))
-            };
-            let controller = line.options.iter().rfind(is_controller);
-            for key in ["serial", "bootindex"] {
-                if let Some(value) =
-                    controller.and_then(|controller| controller.properties.get(key))
-                {
-                    device.properties.set_default(key, value);
-                }
-            }
+            inherit_from_controller(&mut device, line);
         }
+
         let boot_index = device
             .properties
             .take("bootindex")
             .and_then(|index| index.parse().ok());
-        let place = Place {
+        let order = BootOrder {
             boot_index: boot_index.unwrap_or(NO_BOOT_INDEX),
             controller: position,
             index: 0,
@@ -223,29 +227,45 @@ impl Drives {
         self.attachments.push(Attachment {
             node,
             device,
-            place,
+            order,
         });
     }
 
-    /// `-machine` may name a bank's node.
+    /// Returns the image in a bank. `name` is the node that `-machine` gives for it, if any.
     fn flash_bank(
         &mut self,
         bank: usize,
         name: Option<String>,
         report: &mut Report,
     ) -> Option<Result<Image>> {
-        let node = name
-            .map(|name| self.graph.find(&name))
-            .or(self.flash[bank].take())?;
+        let node = match name {
+            Some(name) => self.graph.find(&name),
+            None => self.flash[bank].take()?,
+        };
         node.and_then(|node| self.graph.image(node, report))
             .transpose()
+    }
+}
+
+/// Gives an NVMe namespace its controller's serial number and place in the boot order.
+fn inherit_from_controller(namespace: &mut QemuOption, line: &CommandLine) {
+    let bus = namespace.properties.get("bus");
+    let is_controller =
+        |other: &&QemuOption| other.subject == "nvme" && bus.is_none_or(|bus| other.has_id(bus));
+    let Some(controller) = line.options.iter().rfind(is_controller) else {
+        return;
+    };
+    for key in ["serial", "bootindex"] {
+        if let Some(value) = controller.properties.get(key) {
+            namespace.properties.set_default(key, value);
+        }
     }
 }
 
 /// Stands for the `if` of a `-blockdev`, which has none.
 const BLOCKDEV: &str = "blockdev";
 
-/// The properties of the `-drive` that an option such as `-hda` is short for.
+/// Returns the properties of the `-drive` that an option such as `-hda` is short for.
 fn long_form(option: QemuOption) -> Properties {
     let mut properties = option.properties;
     let fixed = match option.name.as_str() {

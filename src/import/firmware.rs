@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use despina_firmware::Architecture;
 use despina_firmware::descriptors::{Installed, Refusal, SecureBoot};
 use uuid::{Uuid, uuid};
@@ -12,9 +12,10 @@ use super::command_line::CommandLine;
 use super::configuration::{Configuration, absolute};
 use super::drives::Flash;
 use super::images::Image;
+use super::option::QemuOption;
 use super::properties::is_on;
-use crate::size::Size;
-use crate::whole_file;
+use crate::host::whole_file;
+use crate::values::size::Size;
 
 /// Parts of the names that distributions give to builds with Secure Boot.
 const SECURE_NAMES: [&str; 6] = ["secboot", "secure", "snakeoil", "smm", ".ms.", "-ms-"];
@@ -33,36 +34,16 @@ pub(super) fn import(
     flash: Flash,
 ) {
     let smm = Smm::take(line);
-    let bios = line
-        .take_last("bios")
-        .map(|bios| bios.value)
-        .or(line.machine.properties.take("firmware"));
-    let bios = bios.map(|name| {
-        Ok(Image {
-            path: absolute(&name)?,
-            ..Image::default()
-        })
-    });
-    let is_in_flash = flash.code.is_some();
+    let bios = take_bios(line);
     // QEMU 10 can keep the variables in a file of JSON, for firmware that is built for that.
-    let has_json_variables = !line
-        .take_devices(&["uefi-vars-x64", "uefi-vars-sysbus"])
-        .is_empty();
-
-    let code = match flash.code.or(bios) {
-        Some(Ok(code)) if is_in_flash || is_uefi(&code.path) => code.path,
-        Some(Ok(code)) => return report_bios(&code.path, configuration),
-        Some(Err(error)) => {
-            return configuration
-                .report
-                .refuse("the firmware", format!("{error:#}"));
-        }
-        None if architecture == Architecture::X86_64 && configuration.get("kernel").is_none() => {
-            return report_bios("SeaBIOS", configuration);
-        }
-        None => return,
+    let json_stores = line.take_devices(&["uefi-vars-x64", "uefi-vars-sysbus"]);
+    let has_json_variables = !json_stores.is_empty();
+    let Some(code) = uefi_code(flash.code, bios, architecture, configuration) else {
+        return;
     };
-    let needs_smm = architecture == Architecture::X86_64 && smm.is_needed_by(&code);
+
+    let is_x86 = architecture == Architecture::X86_64;
+    let needs_smm = is_x86 && smm.is_needed_by(&code);
     // Proxmox builds all its images with Secure Boot.
     let may_have_keys =
         needs_smm || has_json_variables || has_secure_name(&code) || code.contains("/pve-edk2-");
@@ -72,20 +53,20 @@ pub(super) fn import(
         _ => None,
     };
 
-    let usable = match flash.variables {
-        _ if needs_smm => Err(format!("{code} needs SMM, which this machine lacks")),
-        _ if has_json_variables => {
-            Err("the variables are in a uefi-vars device, which this machine lacks".to_owned())
-        }
-        Some(variables) => writable(variables)
-            .map(Some)
-            .map_err(|error| format!("{error:#}")),
-        None if architecture == Architecture::X86_64 => {
-            Err(format!("{code} has no file of variables beside it"))
-        }
-        None => Ok(None),
+    let usable_variables = if needs_smm {
+        Err(anyhow!("{code} needs SMM, which this machine lacks"))
+    } else if has_json_variables {
+        Err(anyhow!(
+            "the variables are in a uefi-vars device, which this machine lacks"
+        ))
+    } else if let Some(variables) = flash.variables {
+        writable(variables).map(Some)
+    } else if is_x86 {
+        Err(anyhow!("{code} has no file of variables beside it"))
+    } else {
+        Ok(None)
     };
-    match usable {
+    match usable_variables {
         Ok(variables) => {
             configuration.set("firmware", code);
             if let Some(variables) = variables {
@@ -93,9 +74,9 @@ pub(super) fn import(
             }
         }
         Err(reason) => {
-            configuration.report.to_do(format!(
-                "check that the guest boots on the distribution's firmware, with new variables. Its own are left out: \
-                 {reason}"
+            configuration.report.add_task(format!(
+                "check that the guest boots on the distribution's firmware, with new variables. \
+                 Its own are left out: {reason:#}"
             ));
             if has_keys.unwrap_or(may_have_keys) {
                 keep_secure_boot(architecture, configuration);
@@ -104,17 +85,54 @@ pub(super) fn import(
     }
 }
 
+/// Takes `-bios`, or the property of `-machine` that means the same.
+fn take_bios(line: &mut CommandLine) -> Option<String> {
+    let option = line.take_last("bios").map(|bios| bios.value);
+    let property = line.machine.properties.take("firmware");
+    option.or(property)
+}
+
+/// Returns the path of the UEFI code that the command line gives. Other firmware is reported.
+fn uefi_code(
+    flash: Option<Result<Image>>,
+    bios: Option<String>,
+    architecture: Architecture,
+    configuration: &mut Configuration,
+) -> Option<String> {
+    let is_in_flash = flash.is_some();
+    let path = match (flash, bios) {
+        (Some(image), _) => image.map(|image| image.path),
+        (None, Some(name)) => absolute(&name),
+        (None, None) => {
+            if architecture == Architecture::X86_64 && configuration.get("kernel").is_none() {
+                report_bios("SeaBIOS", configuration);
+            }
+            return None;
+        }
+    };
+
+    match path {
+        Ok(path) if is_in_flash || is_uefi(&path) => return Some(path),
+        Ok(path) => report_bios(&path, configuration),
+        Err(error) => configuration
+            .report
+            .refuse("the firmware", format!("{error:#}")),
+    }
+    None
+}
+
 fn report_bios(name: &str, configuration: &mut Configuration) {
-    configuration.report.to_do(format!(
+    configuration.report.add_task(format!(
         "the firmware is UEFI, not {name}. A system that was installed under a BIOS will not boot until it is \
          converted, as by Windows's mbr2gpt"
     ));
 }
 
-/// On x86-64, `despina run` refuses this until the user has chosen to do without.
+/// Turns Secure Boot on. On x86-64, `despina run` refuses this until the user has chosen to do
+/// without.
 fn keep_secure_boot(architecture: Architecture, configuration: &mut Configuration) {
     configuration.set("secure-boot", "on");
-    configuration.report.to_do(match architecture {
+    configuration.report.add_task(match architecture {
         Architecture::Arm64 => "Secure Boot has the distribution's and Microsoft's keys. Enrol any others again",
         Architecture::X86_64 => {
             "the guest may rely on Secure Boot, whose firmware needs SMM, so it will not start yet. To boot it \
@@ -123,6 +141,7 @@ fn keep_secure_boot(architecture: Architecture, configuration: &mut Configuratio
     });
 }
 
+/// Returns the path of variables that Despina may write to.
 fn writable(variables: Result<Image>) -> Result<String> {
     let Image {
         path,
@@ -154,15 +173,12 @@ impl Smm {
     fn take(line: &mut CommandLine) -> Self {
         const SECURE_FLASH: &str = "cfi.pflash01.secure";
         let globals = line.take_if(|option| option.properties.get(SECURE_FLASH).is_some());
+        let state = line.machine.properties.take("smm");
+        let is_secure =
+            |global: &QemuOption| global.properties.get(SECURE_FLASH).is_some_and(is_on);
         Self {
-            is_off: line
-                .machine
-                .properties
-                .take("smm")
-                .is_some_and(|state| !is_on(&state)),
-            guards_flash: globals
-                .iter()
-                .any(|global| global.properties.get(SECURE_FLASH).is_some_and(is_on)),
+            is_off: state.is_some_and(|state| !is_on(&state)),
+            guards_flash: globals.iter().any(is_secure),
         }
     }
 
@@ -203,7 +219,10 @@ fn has_platform_key(path: &str) -> Option<bool> {
     const VOLUME_SIGNATURE: &[u8] = b"_FVH";
     const GLOBAL_VARIABLE: Uuid = uuid!("8be4df61-93ca-11d2-aa0d-00e098032b8c");
 
-    let path = Some(Path::new(path)).filter(|path| path.is_file())?;
+    let path = Path::new(path);
+    if !path.is_file() {
+        return None;
+    }
     let bytes = whole_file::read(path, MAX_SIZE).ok()??;
     let contains = |part: &[u8]| bytes.windows(part.len()).any(|window| window == part);
     // In EDK2's store, a variable's header ends with its vendor's GUID, and its name follows in

@@ -12,7 +12,7 @@ use super::configuration::absolute;
 use super::properties::Properties;
 use super::report::Report;
 
-/// For one drive, with its backing files. It stops nodes that refer to each other.
+/// The limit for one drive, with its backing files. It stops nodes that refer to each other.
 const MAX_NODES: usize = 500;
 
 const CONVERT: &str = "Copy it to a file with `qemu-img convert -O qcow2` and give that instead, or take the drive out";
@@ -32,6 +32,7 @@ pub(super) enum Format {
     Qcow2,
 }
 
+/// What the command line says of an image's backing file.
 #[derive(Default)]
 pub(super) enum Backing {
     /// Whatever the image's header names.
@@ -41,10 +42,11 @@ pub(super) enum Backing {
     Given(Box<Image>),
 }
 
+/// A file, with all that the nodes above it say of how it is used.
 #[derive(Default)]
 pub(super) struct Image {
     pub(super) path: String,
-    /// Without one, the contents decide.
+    /// Without a format, the contents decide.
     pub(super) format: Option<Format>,
     pub(super) backing: Backing,
     pub(super) is_read_only: bool,
@@ -65,6 +67,7 @@ struct Node {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct NodeId(usize);
 
+/// All nodes that the command line defines.
 #[derive(Default)]
 pub(super) struct Graph {
     nodes: Vec<Node>,
@@ -100,7 +103,8 @@ impl Graph {
         self.nodes[index].label.clone()
     }
 
-    /// The labels of those that hold something, and that no call of [`Self::image`] has reached.
+    /// Returns the labels of the nodes that hold something, and that no call of [`Self::image`] has
+    /// reached.
     pub(super) fn unused(&self) -> impl Iterator<Item = &str> {
         let unused = self
             .nodes
@@ -109,19 +113,18 @@ impl Graph {
         unused.map(|node| node.label.as_str())
     }
 
-    /// Returns nothing for a drive with no medium.
+    /// Follows a drive down to its file. Returns `None` for a drive with no medium.
     pub(super) fn image(&mut self, id: NodeId, report: &mut Report) -> Result<Option<Image>> {
         let properties = self.use_node(id);
         if is_empty_drive(&properties) {
             return Ok(None);
         }
-        Walk {
+        let mut walk = Walk {
             graph: self,
             report,
             visited: 0,
-        }
-        .node(properties)
-        .map(Some)
+        };
+        Ok(Some(walk.node(properties)?))
     }
 
     fn use_node(&mut self, NodeId(index): NodeId) -> Properties {
@@ -165,18 +168,17 @@ pub(super) fn expand_drive(mut properties: Properties) -> Result<Properties> {
             bail!("{protocol}: is a protocol, and disks here are files or devices. {CONVERT}")
         }
     };
+
     let is_protocol_node = matches!(
         properties.get("driver"),
         Some("file" | "host_device" | "host_cdrom")
     );
-    properties.set(
-        if is_protocol_node {
-            "filename"
-        } else {
-            "file.filename"
-        },
-        path,
-    );
+    let key = if is_protocol_node {
+        "filename"
+    } else {
+        "file.filename"
+    };
+    properties.set(key, path);
     Ok(properties)
 }
 
@@ -225,6 +227,7 @@ impl Walk<'_> {
                 }
             },
         };
+
         image.is_read_only |= node.take_switch("read-only");
         image.is_read_only |= node.take_switch("readonly");
         image.is_snapshot |= node.take_switch("snapshot");
@@ -236,6 +239,7 @@ impl Walk<'_> {
         Ok(image)
     }
 
+    /// Follows the child that is nested under this key, or named by it.
     fn child(&mut self, node: &mut Properties, key: &str) -> Result<Option<Image>> {
         let nested = node.take_nested(key);
         let child = match node.take(key).filter(|name| !name.is_empty()) {
@@ -251,10 +255,12 @@ impl Walk<'_> {
             .context("it names no file. Give one with file=")
     }
 
-    /// A node with no driver, for which QEMU looks at the contents.
+    /// Follows a node with no driver, for which QEMU looks at the contents.
     fn probed(&mut self, node: &mut Properties) -> Result<Image> {
         let mut image = self.required_child(node, "file")?;
-        image.format.take_if(|format| *format == Format::Raw);
+        if image.format == Some(Format::Raw) {
+            image.format = None;
+        }
         self.qcow2_options(node, image)
     }
 
@@ -277,19 +283,14 @@ impl Walk<'_> {
     }
 
     fn qcow2(&mut self, node: &mut Properties) -> Result<Image> {
-        let image = self.required_child(node, "file")?;
+        let mut image = self.required_child(node, "file")?;
         ensure!(
             image.format != Some(Format::Qcow2),
             "{} holds one qcow2 image in another. {CONVERT}",
             image.path
         );
-        self.qcow2_options(
-            node,
-            Image {
-                format: Some(Format::Qcow2),
-                ..image
-            },
-        )
+        image.format = Some(Format::Qcow2);
+        self.qcow2_options(node, image)
     }
 
     fn qcow2_options(&mut self, node: &mut Properties, mut image: Image) -> Result<Image> {

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use super::command_line::{QemuOption, device_family};
+use super::option::{QemuOption, device_family};
 use super::properties::Properties;
-use crate::whole_file::{self, TEXT_LIMIT};
+use crate::host::whole_file::{self, TEXT_LIMIT};
 
 /// Proxmox's files for q35 hold only bridges and USB controllers, and are not on the host that a
 /// guest moves to.
@@ -16,7 +16,8 @@ const PROXMOX_BOARDS: [&str; 3] = [
     "/usr/share/qemu-server/pve-usb.cfg",
 ];
 
-/// A `-global` that reaches no `-device` stays, with the one property `DRIVER.PROPERTY`.
+/// Carries these options out. A `-global` that reaches no `-device` stays, with the one property
+/// `DRIVER.PROPERTY`.
 pub(super) fn expand(written: Vec<QemuOption>) -> Result<Vec<QemuOption>> {
     let mut options = Vec::new();
     for option in written {
@@ -35,6 +36,7 @@ pub(super) fn expand(written: Vec<QemuOption>) -> Result<Vec<QemuOption>> {
             _ => options.push(option),
         }
     }
+
     let globals: Vec<_> = options
         .extract_if(.., |option| option.name == "global")
         .collect();
@@ -45,10 +47,12 @@ pub(super) fn expand(written: Vec<QemuOption>) -> Result<Vec<QemuOption>> {
     Ok(options)
 }
 
-/// The file has sections such as `[drive "ID"]`, each with lines of `KEY = "VALUE"`.
+/// Reads the options in a file. The file has sections such as `[drive "ID"]`, each with lines of
+/// `KEY = "VALUE"`.
 fn read_config(path: &str) -> Result<Vec<QemuOption>> {
     let bytes = whole_file::read(Path::new(path), TEXT_LIMIT)?.context("it is too large")?;
     let text = String::from_utf8(bytes).context("it is not UTF-8")?;
+
     let mut sections: Vec<(&str, Properties)> = Vec::new();
     for (number, line) in (1..).zip(text.lines().map(str::trim)) {
         if line.is_empty() || line.starts_with('#') {
@@ -59,10 +63,8 @@ fn read_config(path: &str) -> Result<Vec<QemuOption>> {
             if let Some(id) = quoted(heading) {
                 properties.set("id", id);
             }
-            sections.push((
-                heading.split_whitespace().next().unwrap_or_default(),
-                properties,
-            ));
+            let group = heading.split_whitespace().next().unwrap_or_default();
+            sections.push((group, properties));
         } else if let Some((key, rest)) = line.split_once('=')
             && let Some(value) = quoted(rest)
             && let Some((_, properties)) = sections.last_mut()
@@ -72,6 +74,7 @@ fn read_config(path: &str) -> Result<Vec<QemuOption>> {
             bail!("its line {number} cannot be read");
         }
     }
+
     let as_option = |(group, properties): (&str, Properties)| {
         QemuOption::new(option_of_group(group), &properties.to_string(), properties)
     };
@@ -93,7 +96,7 @@ fn option_of_group(group: &str) -> &str {
     }
 }
 
-/// Takes `GROUP.ID.KEY=VALUE`.
+/// Applies a `-set`, whose value is `GROUP.ID.KEY=VALUE`.
 fn apply_set(setting: &str, options: &mut [QemuOption]) -> Result<()> {
     let (path, value) = setting.split_once('=').unwrap_or_default();
     let [group, id, key] = path.splitn(3, '.').collect::<Vec<_>>()[..] else {
@@ -109,7 +112,8 @@ fn apply_set(setting: &str, options: &mut [QemuOption]) -> Result<()> {
     Ok(())
 }
 
-/// Takes `DRIVER.PROPERTY=VALUE`, or `driver=DRIVER,property=PROPERTY,value=VALUE`.
+/// Applies a `-global`, whose value is `DRIVER.PROPERTY=VALUE`, or
+/// `driver=DRIVER,property=PROPERTY,value=VALUE`.
 fn apply_global(global: &QemuOption, options: &mut Vec<QemuOption>) -> Result<()> {
     let long_form = || {
         let properties = &global.properties;
@@ -127,13 +131,13 @@ fn apply_global(global: &QemuOption, options: &mut Vec<QemuOption>) -> Result<()
     let (driver, key, value) = long_form()
         .or_else(short_form)
         .with_context(|| format!("cannot read -global {}", global.value))?;
+
     let mut is_applied = false;
-    for device in options
-        .iter_mut()
-        .filter(|option| option.device() == Some(device_family(driver)))
-    {
-        device.properties.set_default(key, value);
-        is_applied = true;
+    for option in options.iter_mut() {
+        if option.device() == Some(device_family(driver)) {
+            option.properties.set_default(key, value);
+            is_applied = true;
+        }
     }
     if !is_applied {
         let mut properties = Properties::default();

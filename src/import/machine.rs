@@ -24,7 +24,9 @@ const LIKE_OURS: &[&str] = &[
 /// Returns the guest's kind of CPU.
 pub(super) fn import(line: &mut CommandLine, configuration: &mut Configuration) -> Architecture {
     let architecture = board(line, configuration);
-    cpus(line, configuration);
+    board_properties(line, configuration);
+    cpu_model(line, configuration);
+    cpu_count(line, configuration);
     memory(line, configuration);
     clock(line, configuration);
     identity(line, configuration);
@@ -54,9 +56,14 @@ fn board(line: &mut CommandLine, configuration: &mut Configuration) -> Architect
     if architecture != Architecture::HOST {
         configuration
             .report
-            .to_do("run it on another host, as this one does not have the guest's kind of CPU");
+            .add_task("run it on another host, as this one does not have the guest's kind of CPU");
     }
 
+    architecture
+}
+
+/// Takes the properties of `-machine` that have a meaning here.
+fn board_properties(line: &mut CommandLine, configuration: &mut Configuration) {
     let properties = &mut line.machine.properties;
     let lacks_its = properties.take("its").is_some_and(|state| !is_on(&state));
     let has_other_msi = properties
@@ -74,10 +81,9 @@ fn board(line: &mut CommandLine, configuration: &mut Configuration) -> Architect
         }
     }
     properties.accept(LIKE_OURS);
-    architecture
 }
 
-fn cpus(line: &mut CommandLine, configuration: &mut Configuration) {
+fn cpu_model(line: &mut CommandLine, configuration: &mut Configuration) {
     if let Some(mut cpu) = line.take_last("cpu") {
         if !["host", "max"].contains(&cpu.subject.as_str()) {
             configuration.report.not_honoured(cpu.label());
@@ -90,6 +96,9 @@ fn cpus(line: &mut CommandLine, configuration: &mut Configuration) {
         }
         configuration.report.leftovers(cpu);
     }
+}
+
+fn cpu_count(line: &mut CommandLine, configuration: &mut Configuration) {
     let Some(mut smp) = line.take_merged("smp") else {
         return;
     };
@@ -131,14 +140,13 @@ fn memory(line: &mut CommandLine, configuration: &mut Configuration) {
 }
 
 fn clock(line: &mut CommandLine, configuration: &mut Configuration) {
-    configuration.set(
-        "rtc",
-        if line.take_switch("localtime") {
-            "local"
-        } else {
-            "utc"
-        },
-    );
+    let base = if line.take_switch("localtime") {
+        "local"
+    } else {
+        "utc"
+    };
+    configuration.set("rtc", base);
+
     let Some(mut rtc) = line.take_merged("rtc") else {
         return;
     };
@@ -150,7 +158,7 @@ fn clock(line: &mut CommandLine, configuration: &mut Configuration) {
     configuration.report.leftovers(rtc);
 }
 
-/// Windows's activation depends on these.
+/// Takes the UUID and the tables that Windows's activation depends on.
 fn identity(line: &mut CommandLine, configuration: &mut Configuration) {
     let mut lost = Vec::new();
     for mut option in line.take_all(&["uuid", "smbios", "acpitable"]) {
@@ -169,7 +177,7 @@ fn identity(line: &mut CommandLine, configuration: &mut Configuration) {
     }
     if !lost.is_empty() {
         let lost = lost.join(" and ");
-        configuration.report.to_do(format!(
+        configuration.report.add_task(format!(
             "Windows may need activating again, as the guest does not get {lost}"
         ));
     }
@@ -177,9 +185,9 @@ fn identity(line: &mut CommandLine, configuration: &mut Configuration) {
 
 fn kernel(line: &mut CommandLine, configuration: &mut Configuration) {
     let mut take = |name| {
-        line.take_last(name)
-            .map(|option| option.value)
-            .or(line.machine.properties.take(name))
+        let option = line.take_last(name).map(|option| option.value);
+        let property = line.machine.properties.take(name);
+        option.or(property)
     };
     let Some(kernel) = take("kernel") else { return };
     configuration.set_path("kernel", &kernel);

@@ -5,9 +5,9 @@ use despina_vmm::NvmeDrive;
 use toml::{Table, Value};
 
 use super::backing;
-use super::command_line::QemuOption;
 use super::configuration::Configuration;
 use super::images::{Format, Image};
+use super::option::QemuOption;
 use super::properties::Properties;
 use super::report::Report;
 
@@ -39,6 +39,7 @@ pub(super) struct Media {
 }
 
 impl Media {
+    /// Adds an image, as a disk or a disc, after those that have been added.
     pub(super) fn add(
         &mut self,
         mut image: Image,
@@ -66,38 +67,58 @@ impl Media {
             image.is_disc = true;
         }
         if image.is_disc {
-            ensure!(
-                self.discs.len() < MAX_DISCS,
-                "there are only two CD drives. Take {path} out, and put it in when it is needed with `despina ctl insert`"
-            );
-            if has_boot_index && self.disks.is_empty() {
-                self.first_to_boot.get_or_insert(path.clone());
-            }
-            self.discs.push(path);
+            self.add_disc(path, has_boot_index)?;
         } else {
-            check_disk(&image, &mut device.properties)?;
-            ensure!(
-                self.disks.len() < NvmeDrive::MAX_COUNT,
-                "{path} would be the ninth disk of eight. Take one out"
-            );
-            let serial = device
-                .properties
-                .take("serial")
-                .and_then(|serial| usable_serial(&serial, &path, report));
-            self.disks.push(Disk {
-                image,
-                serial,
-                trusts_backing,
-            });
+            self.add_disk(image, &mut device.properties, trusts_backing, report)?;
             if !kind.starts_with("nvme") {
                 self.moved.push(path);
             }
         }
+
         device.properties.accept(WIRING);
         report.leftovers(device);
         Ok(())
     }
 
+    fn add_disc(&mut self, path: String, has_boot_index: bool) -> Result<()> {
+        ensure!(
+            self.discs.len() < MAX_DISCS,
+            "there are only two CD drives. Take {path} out, and put it in when it is needed with \
+             `despina ctl insert`"
+        );
+        if has_boot_index && self.disks.is_empty() && self.first_to_boot.is_none() {
+            self.first_to_boot = Some(path.clone());
+        }
+        self.discs.push(path);
+        Ok(())
+    }
+
+    fn add_disk(
+        &mut self,
+        image: Image,
+        device: &mut Properties,
+        trusts_backing: bool,
+        report: &mut Report,
+    ) -> Result<()> {
+        let path = &image.path;
+        check_disk(&image, device)?;
+        ensure!(
+            self.disks.len() < NvmeDrive::MAX_COUNT,
+            "{path} would be the ninth disk of eight. Take one out"
+        );
+
+        let serial = device
+            .take("serial")
+            .and_then(|serial| usable_serial(&serial, path, report));
+        self.disks.push(Disk {
+            image,
+            serial,
+            trusts_backing,
+        });
+        Ok(())
+    }
+
+    /// Sets the keys, and reports what has changed for the guest.
     pub(super) fn write(self, configuration: &mut Configuration) {
         let report = &mut configuration.report;
         if !self.moved.is_empty() {
@@ -111,21 +132,24 @@ impl Media {
                 "{disc} boots only if no disk can, whatever its bootindex"
             ));
         }
+
         for disc in &self.discs {
             configuration.add("cdrom", disc);
         }
+
         // In the short form, a part of such a path could be read as an option.
         let needs_tables = self
             .disks
             .iter()
             .any(|disk| disk.image.path.contains([',', '=']));
-        let spell = if needs_tables {
+        let to_value = if needs_tables {
             Disk::as_table
         } else {
             Disk::as_text
         };
         if !self.disks.is_empty() {
-            configuration.set_unchecked("disk", self.disks.iter().map(spell).collect::<Vec<_>>());
+            configuration
+                .set_unchecked("disk", self.disks.iter().map(to_value).collect::<Vec<_>>());
         }
     }
 }
@@ -158,7 +182,7 @@ fn usable_serial(serial: &str, path: &str, report: &mut Report) -> Option<String
     let kept: String = serial.trim().chars().take(MAX_SERIAL_SIZE).collect();
     let kept = kept.trim_end();
     if kept.is_empty() || !kept.chars().all(is_allowed) {
-        report.to_do(format!(
+        report.add_task(format!(
             "{path} cannot have serial={serial}, so software that is tied to it may need activating"
         ));
         return None;

@@ -1,7 +1,7 @@
 //! `despina import-qemu`: prints the configuration that matches a QEMU command line.
 //!
-//! It never drops a disk or loosens a restriction. If it cannot carry one over, it fails and names
-//! it.
+//! An import never drops a disk or loosens a restriction. If it cannot carry one over, it fails and
+//! names it.
 //!
 //! The command line is first split into options. Each subject then takes its own options out of it,
 //! and sets keys of the configuration. Whatever no subject took is reported.
@@ -18,6 +18,7 @@ mod indirect;
 mod machine;
 mod media;
 mod network;
+mod option;
 mod option_names;
 mod program;
 mod properties;
@@ -56,6 +57,7 @@ pub(crate) fn run(Arguments { words }: &Arguments) -> Result<()> {
         }
         bail!("{last}");
     }
+
     // The report follows the file, so that on a terminal too what needs action comes last.
     let mut stdout = io::stdout();
     write!(stdout, "{}", configuration.keys())?;

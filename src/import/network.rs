@@ -1,8 +1,9 @@
 //! The network. Ours reaches whatever the host can, so it is on only for a guest that could do so
 //! under QEMU.
 
-use super::command_line::{CommandLine, QemuOption, device_family};
+use super::command_line::CommandLine;
 use super::configuration::Configuration;
+use super::option::{QemuOption, device_family};
 
 /// Devices that are network cards even with no `netdev`.
 const CARDS: [&str; 7] = [
@@ -13,6 +14,16 @@ const CARDS: [&str; 7] = [
     "rtl8139",
     "vmxnet3",
     "usb-net",
+];
+
+/// The properties of a card that make no difference here.
+const CARD_TUNING: &[&str] = &[
+    "bootindex",
+    "romfile",
+    "rx_queue_size",
+    "tx_queue_size",
+    "vectors",
+    "mq",
 ];
 
 /// Back ends that lead to wherever the host can reach.
@@ -26,6 +37,7 @@ const NOT_RESTRICTIONS: &[&str] = &[
     "tftp-server-name",
 ];
 
+/// A network card of the guest's, however the command line has written it.
 struct Card {
     model: Option<String>,
     mac: Option<String>,
@@ -38,7 +50,9 @@ pub(super) fn import(line: &mut CommandLine, configuration: &mut Configuration) 
     if cards.is_empty() {
         return configuration.set("network", "off");
     }
-    let card = cards.remove(cards.iter().position(|card| card.link.is_ok()).unwrap_or(0));
+
+    let first_open = cards.iter().position(|card| card.link.is_ok());
+    let card = cards.remove(first_open.unwrap_or(0));
     for other in cards {
         let name = other
             .mac
@@ -60,7 +74,7 @@ pub(super) fn import(line: &mut CommandLine, configuration: &mut Configuration) 
         Ok(backend) => connect(backend, configuration),
         Err(restriction) => {
             configuration.set("network", "off");
-            configuration.report.to_do(format!(
+            configuration.report.add_task(format!(
                 "the network is off, as {restriction}. If the guest may reach whatever this host can, set \
                  network = \"auto\", and forward for its ports"
             ));
@@ -74,49 +88,19 @@ fn take_cards(line: &mut CommandLine, configuration: &mut Configuration) -> Vec<
         .options
         .iter()
         .any(|option| ["net", "netdev", "nic"].contains(&&*option.name));
-    let is_card = |option: &QemuOption| match option.name.as_str() {
-        "device" => {
-            option.properties.get("netdev").is_some()
-                || CARDS.contains(&device_family(&option.subject))
-        }
-        "nic" => option.subject != "none",
-        "net" => option.subject == "nic",
-        _ => false,
-    };
+
     let mut cards = Vec::new();
     for mut option in line.take_if(is_card) {
-        let properties = &mut option.properties;
-        let mac = properties.take("mac").or(properties.take("macaddr"));
-        let model = properties
-            .take("model")
-            .or((option.name == "device").then(|| option.subject.clone()));
-        let backend = match (option.name.as_str(), properties.take("netdev")) {
-            ("nic", _) => Some(&option),
-            (_, Some(id)) => line.find("netdev", &id),
-            // Every other `-net` is on one hub with it.
-            ("net", None) if properties.get("vlan").is_none_or(|hub| hub == "0") => {
-                hub_backend(line)
-            }
-            _ => None,
-        };
-        let link = match backend {
-            Some(backend) => check_open(backend, line).map(|()| backend.clone()),
-            None => Err(format!("{} is connected to nothing", option.label())),
-        };
-        cards.push(Card { model, mac, link });
+        cards.push(read_card(&mut option, line));
+        // A `-nic` is also its own back end, whose leftovers are reported with that.
         if option.name != "nic" {
-            option.properties.accept(&[
-                "bootindex",
-                "romfile",
-                "rx_queue_size",
-                "tx_queue_size",
-                "vectors",
-                "mq",
-            ]);
+            option.properties.accept(CARD_TUNING);
             configuration.report.leftovers(option);
         }
     }
     line.take_all(&["net", "netdev", "nic"]);
+
+    // With no word on networks, QEMU gives a guest a card of its own accord.
     if has_defaults && !has_network_option {
         let backend = QemuOption::new("nic", "", Default::default());
         cards.push(Card {
@@ -128,7 +112,43 @@ fn take_cards(line: &mut CommandLine, configuration: &mut Configuration) -> Vec<
     cards
 }
 
-/// If a hub has several, one that restricts the guest counts.
+fn is_card(option: &QemuOption) -> bool {
+    match option.name.as_str() {
+        "device" => {
+            option.properties.get("netdev").is_some()
+                || CARDS.contains(&device_family(&option.subject))
+        }
+        "nic" => option.subject != "none",
+        "net" => option.subject == "nic",
+        _ => false,
+    }
+}
+
+fn read_card(option: &mut QemuOption, line: &CommandLine) -> Card {
+    let properties = &mut option.properties;
+    let mac = properties.take("mac").or(properties.take("macaddr"));
+    let mut model = properties.take("model");
+    if model.is_none() && option.name == "device" {
+        model = Some(option.subject.clone());
+    }
+
+    let netdev = properties.take("netdev");
+    let is_on_first_hub = properties.get("vlan").is_none_or(|hub| hub == "0");
+    let backend = match (option.name.as_str(), netdev) {
+        ("nic", _) => Some(&*option),
+        (_, Some(id)) => line.find("netdev", &id),
+        // Every other `-net` is on one hub with this card.
+        ("net", None) if is_on_first_hub => hub_backend(line),
+        _ => None,
+    };
+    let link = match backend {
+        Some(backend) => check_open(backend, line).map(|()| backend.clone()),
+        None => Err(format!("{} is connected to nothing", option.label())),
+    };
+    Card { model, mac, link }
+}
+
+/// Returns the hub's back end. If a hub has several, one that restricts the guest counts.
 fn hub_backend(line: &CommandLine) -> Option<&QemuOption> {
     let mut backends = line
         .options
@@ -140,6 +160,8 @@ fn hub_backend(line: &CommandLine) -> Option<&QemuOption> {
         .or(backends.next())
 }
 
+/// Fails, with the reason, if a back end might keep the guest from something that the host can
+/// reach.
 fn check_open(backend: &QemuOption, line: &CommandLine) -> Result<(), String> {
     let label = backend.label();
     // `-nic` with no type is `-nic user`.
@@ -148,6 +170,7 @@ fn check_open(backend: &QemuOption, line: &CommandLine) -> Result<(), String> {
             "{label} may lead to an isolated or filtered network"
         ));
     }
+
     let mut properties = backend.properties.clone();
     for key in NOT_RESTRICTIONS {
         properties.take_list(key);
@@ -162,6 +185,7 @@ fn check_open(backend: &QemuOption, line: &CommandLine) -> Result<(), String> {
             "{label} has {properties}, which Despina cannot enforce"
         ));
     }
+
     let is_its_filter = |object: &&QemuOption| {
         let is_filter = object.name == "object" && object.subject != "filter-dump";
         is_filter
@@ -176,6 +200,7 @@ fn check_open(backend: &QemuOption, line: &CommandLine) -> Result<(), String> {
     }
 }
 
+/// Turns the network on, with the back end's forwarded ports.
 fn connect(mut backend: QemuOption, configuration: &mut Configuration) {
     configuration.set("network", "auto");
     configuration
@@ -183,7 +208,7 @@ fn connect(mut backend: QemuOption, configuration: &mut Configuration) {
         .changed("the guest cannot reach the host's loopback. To let it, set host-loopback = true");
     for rule in backend.properties.take_list("hostfwd") {
         let Some(forward) = Forward::parse(&rule) else {
-            configuration.report.to_do(format!(
+            configuration.report.add_task(format!(
                 "set forward yourself, as hostfwd={rule} cannot be read"
             ));
             continue;
@@ -211,6 +236,7 @@ fn connect(mut backend: QemuOption, configuration: &mut Configuration) {
     configuration.report.leftovers(backend);
 }
 
+/// A `hostfwd` rule.
 struct Forward<'a> {
     protocol: &'a str,
     address: &'a str,

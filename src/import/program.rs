@@ -19,6 +19,7 @@ const IMAGE_EXTENSIONS: &[&str] = &[
     "dmg", "hdd", "img", "iso", "qcow", "qcow2", "qed", "raw", "vdi", "vhd", "vhdx", "vmdk",
 ];
 
+/// What the words before the options say.
 #[derive(Default)]
 pub(super) struct Program {
     /// Unknown if the name does not say, as with `kvm`.
@@ -40,11 +41,23 @@ pub(super) fn split(words: &[String]) -> Result<(Program, &[String])> {
             "{first} could be a program or a disk. Start with QEMU's usual name, such as qemu-system-x86_64"
         );
     };
+
     let launcher: Vec<_> = words[..position]
         .iter()
         .filter(|word| !is_assignment(word))
         .cloned()
         .collect();
+    check_launcher(&launcher)?;
+
+    let program = Program {
+        architecture: architecture(file_name(&words[position]))?,
+        launcher,
+    };
+    Ok((program, &words[position + 1..]))
+}
+
+/// Fails for a launcher that changes what the rest of the command line means.
+fn check_launcher(launcher: &[String]) -> Result<()> {
     if let Some(word) = launcher
         .iter()
         .find(|word| CONFINING_LAUNCHERS.contains(&file_name(word)))
@@ -53,6 +66,7 @@ pub(super) fn split(words: &[String]) -> Result<(Program, &[String])> {
             "{word} may confine QEMU. Import what follows it, and start `despina run` under {word} too"
         );
     }
+
     let changes_folder = launcher.iter().any(|word| word.starts_with("--chdir"))
         || launcher
             .windows(2)
@@ -63,16 +77,10 @@ pub(super) fn split(words: &[String]) -> Result<(Program, &[String])> {
             launcher.join(" ")
         );
     }
-    let architecture = architecture(file_name(&words[position]))?;
-    Ok((
-        Program {
-            architecture,
-            launcher,
-        },
-        &words[position + 1..],
-    ))
+    Ok(())
 }
 
+/// Returns the position of QEMU's name. A usual name counts before one that only starts like it.
 fn find(words: &[String]) -> Option<usize> {
     let position_of = |is_qemu: fn(&str) -> bool| {
         (0..words.len()).find(|&index| {
@@ -87,8 +95,8 @@ fn find(words: &[String]) -> Option<usize> {
     .or_else(|| position_of(|name| name.starts_with("qemu-") || name.starts_with("kvm-")))
 }
 
-/// As in `sudo -u qemu`, `sg kvm` and `-accel kvm`. Launchers have other meanings for most of
-/// QEMU's one-letter options.
+/// Whether the next word only looks like QEMU's name, as in `sudo -u qemu`, `sg kvm` and
+/// `-accel kvm`. Launchers have other meanings for most of QEMU's one-letter options.
 fn is_followed_by_name(word: &str) -> bool {
     ["-u", "-g", "-L", "-D", "--user", "--group", "sg"].contains(&word)
         || option_names::name_in(word)

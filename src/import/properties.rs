@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
+/// Keys and values, in the order in which they were given.
 #[derive(Clone, Default)]
 pub(super) struct Properties(Vec<(String, String)>);
 
@@ -13,14 +14,13 @@ pub(super) fn is_on(value: &str) -> bool {
 }
 
 impl Properties {
+    /// Parses `KEY=VALUE,...`. A bare first word is the value of `implied_key`, and any other is a
+    /// switch.
     pub(super) fn parse(text: &str, mut implied_key: Option<&str>) -> Self {
         let mut properties = Self::default();
         // Two commas stand for one. No argument can hold a zero byte.
-        for part in text
-            .replace(",,", "\0")
-            .split(',')
-            .filter(|part| !part.is_empty())
-        {
+        let text = text.replace(",,", "\0");
+        for part in text.split(',').filter(|part| !part.is_empty()) {
             let part = part.replace('\0', ",");
             match (part.split_once('='), implied_key.take()) {
                 (Some((key, value)), _) => properties.set(key, value),
@@ -98,7 +98,7 @@ impl Properties {
             .map(|(_, value)| value)
     }
 
-    /// A switch that is not given is off.
+    /// Takes a switch. One that is not given is off.
     pub(super) fn take_switch(&mut self, key: &str) -> bool {
         self.take(key).is_some_and(|value| is_on(&value))
     }
@@ -116,11 +116,8 @@ impl Properties {
     pub(super) fn take_nested(&mut self, parent: &str) -> Self {
         let prefix = format!("{parent}.");
         let nested = self.0.extract_if(.., |(key, _)| key.starts_with(&prefix));
-        Self(
-            nested
-                .map(|(key, value)| (key[prefix.len()..].to_owned(), value))
-                .collect(),
-        )
+        let renamed = nested.map(|(key, value)| (key[prefix.len()..].to_owned(), value));
+        Self(renamed.collect())
     }
 
     /// Takes what makes no difference here. Each pattern is `key`, for any value, or `key=value`.

@@ -1,6 +1,7 @@
 //! The options that no subject took. Most are harmless, but some may be a disk or a restriction.
 
-use super::command_line::{CommandLine, QemuOption};
+use super::command_line::CommandLine;
+use super::option::QemuOption;
 use super::properties::is_on;
 use super::report::Report;
 
@@ -35,6 +36,7 @@ const SERVED_ELSEWHERE: &str =
 const DROPS_PRIVILEGES: &str =
     "Despina changes neither its user nor its root. Take it out, and start Despina so confined";
 
+/// Reports all that is left of the command line.
 pub(super) fn report(line: CommandLine, report: &mut Report) {
     if !line.program.launcher.is_empty() {
         report.not_honoured(line.program.launcher.join(" "));
@@ -48,16 +50,13 @@ pub(super) fn report(line: CommandLine, report: &mut Report) {
         }
         match (option.name.as_str(), option.subject.as_str()) {
             ("incoming" | "loadstate", _) => {
-                report
-                    .to_do(format!("shut the guest down under QEMU first, as the memory of {written} is not restored"));
+                report.add_task(format!(
+                    "shut the guest down under QEMU first, as the memory of {written} is not \
+                     restored"
+                ));
             }
             ("virtfs", _) => report.changed("there are no shared folders, so -virtfs is left out"),
-            ("device", _)
-                if matches!(
-                    option.device(),
-                    Some("virtio-9p" | "vhost-user-fs" | "usb-mtp")
-                ) =>
-            {
+            ("device", _) if is_shared_folder(&option) => {
                 report.changed(format!(
                     "there are no shared folders, so {} is left out",
                     option.label()
@@ -78,6 +77,7 @@ pub(super) fn report(line: CommandLine, report: &mut Report) {
     }
 }
 
+/// Returns why an option cannot be left out, if it may be a disk or a restriction.
 fn refusal(option: &QemuOption) -> Option<&'static str> {
     let has = |key| option.properties.get(key).is_some();
     let is_set = |key| option.properties.get(key).is_some_and(is_on);
@@ -105,17 +105,23 @@ fn refusal(option: &QemuOption) -> Option<&'static str> {
             "each start goes back to a snapshot. Apply it with `qemu-img snapshot -a`, or take it out",
         ),
         // Devices that QEMU makes for `-drive if=...` get this too.
-        "global"
-            if option
-                .properties
-                .keys()
-                .any(|key| key.ends_with(".logical_block_size")) =>
-        {
-            (!option.value.ends_with("=512"))
-                .then_some("disks here have blocks of 512 bytes. Copy the files to one")
+        "global" if sets_other_block_size(option) => {
+            Some("disks here have blocks of 512 bytes. Copy the files to one")
         }
         _ => None,
     }
+}
+
+fn sets_other_block_size(global: &QemuOption) -> bool {
+    let mut keys = global.properties.keys();
+    keys.any(|key| key.ends_with(".logical_block_size")) && !global.value.ends_with("=512")
+}
+
+fn is_shared_folder(option: &QemuOption) -> bool {
+    matches!(
+        option.device(),
+        Some("virtio-9p" | "vhost-user-fs" | "usb-mtp")
+    )
 }
 
 fn is_silent(option: &QemuOption) -> bool {

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use super::command_line::QemuOption;
+use super::option::QemuOption;
 
+/// What differs from QEMU's machine, sorted by what the user must do about it.
 #[derive(Default)]
 pub(super) struct Report {
     not_honoured: Vec<String>,
@@ -29,11 +30,13 @@ impl Report {
         }
     }
 
+    /// Says how something works differently here.
     pub(super) fn changed(&mut self, how: impl AsRef<str>) {
         add(&mut self.changes, how.as_ref());
     }
 
-    pub(super) fn to_do(&mut self, task: impl AsRef<str>) {
+    /// Gives the user a task, without which the guest may not work as it did.
+    pub(super) fn add_task(&mut self, task: impl AsRef<str>) {
         add(&mut self.tasks, task.as_ref());
     }
 
@@ -72,7 +75,7 @@ fn add(entries: &mut Vec<String>, text: &str) {
     }
 }
 
-/// A name must not start a line of its own, or drive the terminal.
+/// Escapes control characters, as a name must not start a line of its own, or drive the terminal.
 pub(super) fn printable(text: &str) -> String {
     let mut printable = String::new();
     for character in text.chars() {

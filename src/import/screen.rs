@@ -1,9 +1,10 @@
 //! How the guest is seen and heard: the GPU, the window, VNC, the serial port and sound.
 
-use super::command_line::{CommandLine, QemuOption};
+use super::command_line::CommandLine;
 use super::configuration::{Configuration, absolute};
+use super::option::QemuOption;
 use super::properties::is_on;
-use crate::size::{self, Size};
+use crate::values::size::{self, Size};
 
 const GPUS: [&str; 6] = [
     "virtio-gpu",
@@ -68,13 +69,13 @@ fn gpu(mut device: QemuOption, configuration: &mut Configuration) {
 }
 
 fn display(mut option: QemuOption, configuration: &mut Configuration) {
-    if let Some(place) = option
-        .properties
-        .take("vnc")
-        .or((option.name == "vnc").then(|| option.subject.clone()))
-    {
+    if let Some(place) = option.properties.take("vnc") {
         return vnc(&place, option, configuration);
     }
+    if option.name == "vnc" {
+        return vnc(&option.subject.clone(), option, configuration);
+    }
+
     match option.subject.as_str() {
         "none" | "egl-headless" => configuration.set("display", "none"),
         "default" | "gtk" | "sdl" | "cocoa" => configuration.set("display", "auto"),
@@ -92,18 +93,19 @@ fn vnc(place: &str, mut option: QemuOption, configuration: &mut Configuration) {
         return;
     }
     let socket = place.strip_prefix("unix:");
-    let mut guards = option.properties.clone();
-    guards.accept(VNC_TUNING);
-    guards.accept(&["password=off", "sasl=off", "reverse=off", "ipv4", "ipv6"]);
+    let mut restrictions = option.properties.clone();
+    restrictions.accept(VNC_TUNING);
+    restrictions.accept(&["password=off", "sasl=off", "reverse=off", "ipv4", "ipv6"]);
     // On TCP ours has a password anyway.
     if socket.is_none() {
-        guards.accept(&["password", "password-secret"]);
+        restrictions.accept(&["password", "password-secret"]);
     }
-    if !guards.is_empty() {
+    if !restrictions.is_empty() {
         return configuration.report.changed(format!(
-            "VNC on {place} is left out, as {guards} cannot be carried over. See vnc and vnc-password-file"
+            "VNC on {place} is left out, as {restrictions} cannot be carried over. See vnc and vnc-password-file"
         ));
     }
+
     match socket.map(absolute) {
         Some(Ok(path)) => configuration.set("vnc", format!("unix:{path}")),
         Some(Err(error)) => configuration.report.refuse("-vnc", format!("{error:#}")),
@@ -165,6 +167,7 @@ fn sound(line: &mut CommandLine, configuration: &mut Configuration) {
     {
         configuration.report.not_honoured("the microphone");
     }
+
     let backends = line.take_all(&["audiodev", "audio"]);
     let has_card = !devices.is_empty()
         || backends
@@ -173,6 +176,7 @@ fn sound(line: &mut CommandLine, configuration: &mut Configuration) {
     if !has_card {
         return configuration.set("audio", "none");
     }
+
     let wanted = devices
         .iter()
         .find_map(|device| device.properties.get("audiodev"));

@@ -22,9 +22,8 @@ pub(super) fn import(line: &mut CommandLine, configuration: &mut Configuration) 
     if devices.is_empty() && backend.is_none() {
         return configuration.set("tpm", "off");
     }
-    if let Some(backend) = backend
-        .as_ref()
-        .filter(|backend| backend.subject != "emulator")
+    if let Some(backend) = &backend
+        && backend.subject != "emulator"
     {
         let reason = format!(
             "its keys cannot leave the host's TPM. To go on with a new one, {SUSPEND}; then take it out"
@@ -38,6 +37,12 @@ pub(super) fn import(line: &mut CommandLine, configuration: &mut Configuration) 
     let socket = chardev
         .and_then(|chardev| chardev.properties.get("path"))
         .unwrap_or_default();
+    carry_over_state(socket, configuration);
+}
+
+/// Names the state of the swtpm on this socket if it can be found, and says what the user must
+/// check.
+fn carry_over_state(socket: &str, configuration: &mut Configuration) {
     let folder = likely_folder(socket, configuration.get("uuid"));
     let found = folder
         .as_ref()
@@ -61,7 +66,7 @@ pub(super) fn import(line: &mut CommandLine, configuration: &mut Configuration) 
              way, {SUSPEND}"
         )
     };
-    configuration.report.to_do(task);
+    configuration.report.add_task(task);
 }
 
 /// libvirt names the folder after the machine's UUID. Scripts tend to put the socket in the folder

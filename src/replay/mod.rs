@@ -1,28 +1,32 @@
 //! `despina replay`: plays a file of Neptune commands through a real ring, and saves a texture.
+//!
+//! `source` reads the file, and `player` sends its commands as a guest would, in the simulator.
+//! `picture` watches them go by, to find out which texture to save.
 
 #[cfg(test)]
 mod fuzz;
+mod picture;
 mod player;
 mod source;
 
 use std::fs::File;
 use std::io::{self, BufReader, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use despina_driver::kernel::{Adapter, Delivery, Driver};
-use despina_neptune::Neptune;
+use despina_neptune::{Neptune, Options};
 use despina_renderer::Rows;
 use despina_simulator::Simulator;
 use despina_vmm::{Hardware, HostmemSize};
 use despina_wire::neptune::ObjectId;
 
-use self::player::Player;
+use self::player::{Player, Texture};
 use self::source::Source;
-use crate::graphics::Graphics;
-use crate::outputs::Protected;
-use crate::picture::save_png;
+use crate::output::files::ProtectedFiles;
+use crate::output::picture::save_png;
+use crate::subsystems::graphics::GraphicsOptions;
 
 #[derive(Args)]
 #[command(mut_arg("neptune_wire_version", |flag| {
@@ -42,48 +46,58 @@ pub(crate) struct Arguments {
     png: PathBuf,
 
     #[command(flatten)]
-    graphics: Graphics,
+    graphics: GraphicsOptions,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let name = arguments.file.display();
     let file = File::open(&arguments.file).with_context(|| format!("cannot open {name}"))?;
-    let mut protected = Protected::default();
+    let mut protected = ProtectedFiles::default();
     protected.add(&arguments.file, "the capture");
     protected.check(&arguments.png)?;
+
     let mut options = arguments.graphics.options()?;
     let mut source = Source::open(BufReader::new(file), options.wire_version)
         .with_context(|| name.to_string())?;
     options.wire_version = source.wire_version;
     options.keeps_ids_across_tiers = source.format != Some(1);
 
-    arguments.graphics.prepare_process()?;
-    let hardware = arguments.graphics.confined(|| {
-        let renderer = Box::new(Neptune::new(arguments.graphics.backend()?, options));
-        Ok(Hardware::new(
-            Simulator::RAM_SIZE,
-            HostmemSize::default(),
-            vec![renderer],
-        )?)
-    })?;
+    let hardware = start_gpu(&arguments.graphics, options)?;
     let adapter = Adapter::boot(Simulator::of(hardware)?, Driver::Triton, Delivery::MsiX)?;
     let mut player = Player::new(&adapter, arguments.texture.map(ObjectId))?;
     let commands = player.play(&mut source).with_context(|| name.to_string())?;
 
-    let (id, desc, pixels) = player
+    let texture = player
         .into_picture()
         .with_context(|| format!("{name} ends at byte {}", source.offset))?;
-    let format = desc
-        .format
-        .pixel_format()
-        .with_context(|| format!("a texture of {:?} cannot be saved", desc.format))?;
-    save_png(
-        Rows::packed(format, desc.width, desc.height, &pixels),
-        &arguments.png,
-    )?;
-    let (width, height, png) = (desc.width, desc.height, arguments.png.display());
-    Ok(writeln!(
+    save(&texture, &arguments.png)?;
+
+    let id = texture.id;
+    let size = format!("{}x{}", texture.desc.width, texture.desc.height);
+    let png = arguments.png.display();
+    writeln!(
         io::stdout(),
-        "played {commands} commands; saved texture {id}, {width}x{height}, as {png}"
-    )?)
+        "played {commands} commands; saved texture {id}, {size}, as {png}"
+    )?;
+    Ok(())
+}
+
+fn start_gpu(graphics: &GraphicsOptions, options: Options) -> Result<Hardware> {
+    graphics.prepare_process()?;
+    graphics.confined(|| {
+        let renderer = Box::new(Neptune::new(graphics.backend()?, options));
+        let hardware = Hardware::new(Simulator::RAM_SIZE, HostmemSize::default(), vec![renderer])?;
+        Ok(hardware)
+    })
+}
+
+fn save(texture: &Texture, path: &Path) -> Result<()> {
+    let desc = &texture.desc;
+    let Some(format) = desc.format.pixel_format() else {
+        bail!("a texture of {:?} cannot be saved", desc.format);
+    };
+    save_png(
+        Rows::packed(format, desc.width, desc.height, &texture.pixels),
+        path,
+    )
 }

@@ -11,23 +11,25 @@ use zerocopy::{FromBytes, IntoBytes};
 
 /// One command that is known to decode.
 pub(super) struct Item {
-    /// In the file.
+    /// Where the command starts in the file.
     pub(super) offset: u64,
     pub(super) words: Vec<u32>,
     /// In a capture, the memory or the pixels that the command read.
     pub(super) data: Vec<u8>,
 }
 
+/// A file that is being read.
 pub(super) struct Source<R> {
     file: R,
-    /// `None` for a bare stream.
+    /// The version of the capture's format, or `None` for a bare stream.
     pub(super) format: Option<u32>,
     pub(super) wire_version: WireVersion,
+    /// How many bytes have been read.
     pub(super) offset: u64,
 }
 
 impl<R: BufRead> Source<R> {
-    /// A capture knows its own wire version.
+    /// `wire_version` is for a bare stream. A capture knows its own.
     pub(super) fn open(mut file: R, wire_version: WireVersion) -> Result<Self> {
         let is_capture = file.fill_buf()?.starts_with(&MAGIC);
         let mut source = Self {
@@ -37,7 +39,9 @@ impl<R: BufRead> Source<R> {
             offset: 0,
         };
         if is_capture {
-            let header: FileHeader = source.fixed("the file's header").context("at byte 0")?;
+            let header: FileHeader = source
+                .read_value("the file's header")
+                .context("at byte 0")?;
             ensure!(
                 (1..=VERSION).contains(&header.version)
                     && (WireVersion::V1..=WireVersion::V2).contains(&header.wire_version),
@@ -45,11 +49,13 @@ impl<R: BufRead> Source<R> {
                 header.version,
                 header.wire_version.0,
             );
-            (source.format, source.wire_version) = (Some(header.version), header.wire_version);
+            source.format = Some(header.version);
+            source.wire_version = header.wire_version;
         }
         Ok(source)
     }
 
+    /// Returns the next command, with the data that came before it.
     pub(super) fn next(&mut self) -> Result<Option<Item>> {
         let mut data = None;
         loop {
@@ -61,13 +67,13 @@ impl<R: BufRead> Source<R> {
                 );
                 return Ok(None);
             }
-            match self.record().with_context(|| format!("at byte {offset}"))? {
+
+            let at_offset = || format!("at byte {offset}");
+            match self.read_record().with_context(at_offset)? {
                 (RecordKind::COMMAND, bytes) => {
-                    let mut words = vec![0_u32; bytes.len() / 4];
-                    let size = size_of_val(&words[..]);
-                    words.as_mut_bytes().copy_from_slice(&bytes[..size]);
-                    self.check(&words)
-                        .with_context(|| format!("at byte {offset}"))?;
+                    let (words, _) = bytes.as_chunks();
+                    let words: Vec<u32> = words.iter().copied().map(u32::from_le_bytes).collect();
+                    self.check(&words).with_context(at_offset)?;
                     return Ok(Some(Item {
                         offset,
                         words,
@@ -80,26 +86,30 @@ impl<R: BufRead> Source<R> {
         }
     }
 
-    fn record(&mut self) -> Result<(RecordKind, Vec<u8>)> {
-        if self.format.is_some() {
-            let RecordHeader { kind, size } = self.fixed("a record's header")?;
-            let mut bytes = self.bytes(u64::from(size).next_multiple_of(4), "a record")?;
-            bytes.truncate(size as usize);
-            return Ok((kind, bytes));
+    /// Reads a capture's next record. A bare stream's next command counts as one too.
+    fn read_record(&mut self) -> Result<(RecordKind, Vec<u8>)> {
+        if self.format.is_none() {
+            return Ok((RecordKind::COMMAND, self.read_bare_command()?));
         }
-        let header: Header = self.fixed("a command's header")?;
-        let body_size = (header.size as usize)
-            .checked_sub(size_of::<Header>())
-            .filter(|size| size.is_multiple_of(4));
-        let body = self.bytes(
-            body_size.ok_or(FramingError::BadSize(header.size))? as u64,
-            "a command",
-        )?;
-        Ok((RecordKind::COMMAND, [header.as_bytes(), &body].concat()))
+        let RecordHeader { kind, size } = self.read_value("a record's header")?;
+        let padded_size = u64::from(size).next_multiple_of(4);
+        let mut bytes = self.read_bytes(padded_size, "a record")?;
+        bytes.truncate(size as usize);
+        Ok((kind, bytes))
+    }
+
+    fn read_bare_command(&mut self) -> Result<Vec<u8>> {
+        let header: Header = self.read_value("a command's header")?;
+        let body_size = u64::from(header.size)
+            .checked_sub(size_of::<Header>() as u64)
+            .filter(|size| size.is_multiple_of(4))
+            .ok_or(FramingError::BadSize(header.size))?;
+        let body = self.read_bytes(body_size, "a command")?;
+        Ok([header.as_bytes(), &body].concat())
     }
 
     /// Memory is only taken as the bytes arrive, so a false size costs nothing.
-    fn bytes(&mut self, size: u64, what: &str) -> Result<Vec<u8>> {
+    fn read_bytes(&mut self, size: u64, what: &str) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         let read = self.file.by_ref().take(size).read_to_end(&mut bytes)? as u64;
         self.offset += read;
@@ -112,20 +122,19 @@ impl<R: BufRead> Source<R> {
         Ok(bytes)
     }
 
-    fn fixed<T: FromBytes>(&mut self, what: &str) -> Result<T> {
-        T::read_from_bytes(&self.bytes(size_of::<T>() as u64, what)?)
+    fn read_value<T: FromBytes>(&mut self, what: &str) -> Result<T> {
+        T::read_from_bytes(&self.read_bytes(size_of::<T>() as u64, what)?)
             .map_err(|_| anyhow!("{what} has the wrong size"))
     }
 
-    /// The host would only say that the context has ended. Transport commands are left to it.
+    /// TryDecoding a call here, because the host would only say that the context has ended.
+    /// Transport commands are left to the host.
     fn check(&self, words: &[u32]) -> Result<()> {
         let (command, rest) = Command::split_first(words)?;
         ensure!(rest.is_empty(), "the record is longer than its command");
         let kind = command.header.kind;
-        match calls::visit(
-            kind,
-            Decodes(Reader::in_version(command.body, self.wire_version)),
-        ) {
+        let body = Reader::in_version(command.body, self.wire_version);
+        match calls::visit(kind, TryDecoding(body)) {
             Some(decoded) => decoded,
             None if kind.is_transport() || calls::refusal(kind).is_some() => Ok(()),
             None => bail!("command {kind:?} is unknown"),
@@ -133,14 +142,14 @@ impl<R: BufRead> Source<R> {
     }
 }
 
-struct Decodes<'a>(Reader<'a>);
+/// Decodes a body as whichever call it is visited with.
+struct TryDecoding<'a>(Reader<'a>);
 
-impl<'a> Visitor<'a> for Decodes<'a> {
+impl<'a> Visitor<'a> for TryDecoding<'a> {
     type Output = Result<()>;
 
     fn visit<C: Call<'a>>(mut self) -> Result<()> {
-        C::decode(&mut self.0)
-            .map(drop)
-            .with_context(|| format!("{} is malformed", C::NAME))
+        C::decode(&mut self.0).with_context(|| format!("{} is malformed", C::NAME))?;
+        Ok(())
     }
 }

@@ -19,9 +19,13 @@ use super::firmware;
 use super::new_files::NewFiles;
 use super::state::{Part, State};
 use crate::control::SerialLog;
-use crate::settings::{Availability, Clock, Place, Settings, Switch};
-use crate::spool::Spool;
-use crate::{optional, outputs};
+use crate::output::files;
+use crate::output::spool::Spool;
+use crate::settings::Settings;
+use crate::subsystems::optional::optional;
+use crate::values::choices::{Availability, Clock, Switch};
+use crate::values::size;
+use crate::values::word_or_path::WordOrPath;
 
 /// What a run holds beside its hardware. It must be dropped after that.
 #[derive(Default)]
@@ -30,12 +34,12 @@ pub(super) struct Assembly {
     new_files: NewFiles,
     serial_file: Option<File>,
     audio_file: Option<File>,
-    /// For variables and a TPM that last only for the run.
+    /// A folder for variables and a TPM that last only for the run.
     scratch: Option<TempDir>,
 }
 
 impl Assembly {
-    /// Call this before starting any thread. It ends with this thread confined.
+    /// Builds the machine's hardware. When this returns, the calling thread is confined.
     pub(super) fn hardware(
         &mut self,
         settings: &Settings,
@@ -48,8 +52,9 @@ impl Assembly {
             settings.memory().0,
             settings.hostmem,
         )?;
-        crate::size::warn_if_large(settings.viewers.resolution);
+        size::warn_if_large(settings.viewers.resolution);
         hardware.gpu.set_display_size(settings.viewers.resolution);
+
         hardware.cpus = settings.cpus();
         hardware.has_its = settings.its == Switch::On;
         hardware.uuid = settings.uuid.unwrap_or_default();
@@ -58,44 +63,61 @@ impl Assembly {
         }
         hardware.network = settings.networking.start()?.map(Arc::new);
 
+        self.attach_drives(settings, &mut hardware)?;
+        if let Some(firmware) = firmware {
+            hardware.uefi = Some(self.uefi(firmware, state, kernel)?);
+            hardware.tpm = self.start_tpm(settings.tpm, state)?.map(Arc::new);
+        }
+
+        // Every helper program has started, so this thread can give up starting programs.
+        despina_sandbox::confine(Role::Host)?;
+        hardware.speaker = self.audio_output(&settings.audio)?.map(Arc::new);
+        let serial = self.serial_output(settings.serial.as_ref())?;
+        hardware.serial = SerialOutput::new(self.serial_log.tee(serial));
+        Ok(hardware)
+    }
+
+    fn attach_drives(&self, settings: &Settings, hardware: &mut Hardware) -> Result<()> {
         let usb = hardware.usb.insert(UsbDevices::default());
         for (drive, path) in usb.drives.iter().zip(&settings.cdrom) {
             drive.insert(Arc::new(Disk::open_disc(path)?));
         }
+
         for (number, setting) in (1..).zip(&settings.disk) {
-            let disk = self.new_files.open(&setting.path, || {
-                Disk::open(&setting.path, &setting.options)
-            })?;
-            let serial = setting
-                .serial
-                .clone()
-                .unwrap_or_else(|| format!("DESPINA{number}"));
+            let path = &setting.path;
+            let disk = self
+                .new_files
+                .open(path, || Disk::open(path, &setting.options))?;
+            let serial = match &setting.serial {
+                Some(serial) => serial.clone(),
+                None => format!("DESPINA{number}"),
+            };
             hardware.disks.push(NvmeDrive {
                 disk: Arc::new(disk),
                 serial,
             });
         }
-        if let Some(firmware::Loaded { description, code }) = firmware {
-            let path = state
-                .variables
-                .prepare(Part::Variables, || self.scratch())?;
-            let variables = self.new_files.open(&path, || {
-                Flash::open(&path, description.variables.as_deref(), code)
-            })?;
-            hardware.uefi = Some(Uefi {
-                code: code.clone(),
-                variables,
-                kernel: kernel.clone(),
-            });
-            hardware.tpm = self.start_tpm(settings.tpm, state)?.map(Arc::new);
-        }
+        Ok(())
+    }
 
-        // Every helper program has started.
-        despina_sandbox::confine(Role::Host)?;
-        hardware.speaker = self.speaker(&settings.audio)?.map(Arc::new);
-        let serial = self.serial_output(settings.serial.as_ref())?;
-        hardware.serial = SerialOutput::new(self.serial_log.tee(serial));
-        Ok(hardware)
+    fn uefi(
+        &mut self,
+        firmware: &firmware::Loaded,
+        state: &State<'_>,
+        kernel: &Arc<Kernel>,
+    ) -> Result<Uefi> {
+        let path = state
+            .variables
+            .prepare(Part::Variables, || self.scratch())?;
+        let template = firmware.description.variables.as_deref();
+        let variables = self
+            .new_files
+            .open(&path, || Flash::open(&path, template, &firmware.code))?;
+        Ok(Uefi {
+            code: firmware.code.clone(),
+            variables,
+            kernel: kernel.clone(),
+        })
     }
 
     /// Call this when nothing is left that could refuse the run. Until then, old outputs are whole,
@@ -111,10 +133,10 @@ impl Assembly {
 
     fn clear_outputs(&self) -> io::Result<()> {
         if let Some(file) = &self.serial_file {
-            outputs::clear(file)?;
+            files::clear(file)?;
         }
         if let Some(file) = &self.audio_file {
-            outputs::clear(file)?;
+            files::clear(file)?;
             WavFile::new(file.try_clone()?).write_header()?;
         }
         Ok(())
@@ -133,37 +155,34 @@ impl Assembly {
             return Ok(None);
         }
         let folder = state.tpm.prepare(Part::Tpm, || self.scratch())?;
-        // A guest that has had one may keep its disk's key there.
+        // A guest that has had a TPM may keep its disk's key there.
         let is_required = wanted == Availability::On || state.tpm.existing().is_some();
-        optional(
-            is_required,
-            "the guest has no TPM",
-            self.new_files.open(&folder, || Tpm::start(&folder)),
-        )
+        let tpm = self.new_files.open(&folder, || Tpm::start(&folder));
+        optional(is_required, "the guest has no TPM", tpm)
     }
 
-    fn speaker(&mut self, audio: &Place) -> Result<Option<Speaker>> {
-        let speaker = match audio {
-            Place::File(path) => {
-                let file = self.new_files.open(path, || outputs::open(path))?;
+    fn audio_output(&mut self, audio: &WordOrPath) -> Result<Option<Speaker>> {
+        let output = match audio {
+            WordOrPath::File(path) => {
+                let file = self.new_files.open(path, || files::open(path))?;
                 self.audio_file = Some(file.try_clone()?);
                 Speaker::new(WavFile::new(file))
             }
-            Place::Word("none") => return Ok(None),
-            Place::Word("host") => Speaker::new(HostAudio::open()?),
-            Place::Word(_) => Speaker::new(HostAudio::default()),
+            WordOrPath::Word("none") => return Ok(None),
+            WordOrPath::Word("host") => Speaker::new(HostAudio::open()?),
+            WordOrPath::Word(_) => Speaker::new(HostAudio::default()),
         };
-        Ok(Some(speaker?))
+        Ok(Some(output?))
     }
 
-    fn serial_output(&mut self, serial: Option<&Place>) -> Result<Box<dyn Write + Send>> {
+    fn serial_output(&mut self, serial: Option<&WordOrPath>) -> Result<Box<dyn Write + Send>> {
         Ok(match serial {
-            Some(Place::File(path)) => {
-                let file = self.new_files.open(path, || outputs::open(path))?;
+            Some(WordOrPath::File(path)) => {
+                let file = self.new_files.open(path, || files::open(path))?;
                 self.serial_file = Some(file.try_clone()?);
                 Box::new(Spool::new("serial", file)?)
             }
-            Some(Place::Word("stdout")) => Box::new(Spool::to_stream("serial", io::stdout())?),
+            Some(WordOrPath::Word("stdout")) => Box::new(Spool::to_stream("serial", io::stdout())?),
             _ => Box::new(io::sink()),
         })
     }

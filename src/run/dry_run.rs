@@ -11,8 +11,10 @@ use despina_vmm::tpm::Tpm;
 use super::Arguments;
 use super::plan::{self, Problems};
 use super::state::{Part, State};
-use crate::settings::{Availability, Destination, Display, Place, Settings};
-use crate::window::has_desktop;
+use crate::settings::{Destination, Settings};
+use crate::subsystems::window::has_desktop;
+use crate::values::choices::{Availability, Display};
+use crate::values::word_or_path::WordOrPath;
 
 pub(super) fn run(arguments: &Arguments, settings: &Settings) -> Result<()> {
     let mut problems = Problems::default();
@@ -23,11 +25,15 @@ pub(super) fn run(arguments: &Arguments, settings: &Settings) -> Result<()> {
 
     let mut defaults = Vec::new();
     for part in Part::ALL {
-        if let (None, Some(state)) = (part.named_in(settings), &state) {
-            defaults.extend(state.location(part).path().map(|path| (part.key(), path)));
+        if part.named_in(settings).is_none()
+            && let Some(state) = &state
+            && let Some(path) = state.location(part).path()
+        {
+            defaults.push((part.key(), path));
         }
     }
-    io::stdout().write_all(settings.to_toml(&destination()?, &defaults)?.as_bytes())?;
+    let text = settings.to_toml(&destination()?, &defaults)?;
+    io::stdout().write_all(text.as_bytes())?;
 
     let had_tpm = state.is_some_and(|state| state.tpm.existing().is_some());
     try_the_host(settings, had_tpm, &mut problems);
@@ -37,6 +43,7 @@ pub(super) fn run(arguments: &Arguments, settings: &Settings) -> Result<()> {
     Ok(())
 }
 
+/// Finds out whether standard output is being saved in a file, to which paths can then be relative.
 fn destination() -> io::Result<Destination> {
     let saved_as = fs::canonicalize("/proc/self/fd/1")
         .ok()
@@ -50,13 +57,12 @@ fn destination() -> io::Result<Destination> {
 /// Starts, and ends again, what a real run would insist on.
 fn try_the_host(settings: &Settings, had_tpm: bool, problems: &mut Problems) {
     problems.note(settings.renderers.neptune.prepare_process());
-    // This comes before any thread starts.
     problems.note(settings.renderers.try_loading(settings.renderer.direct3d()));
     if settings.tpm == Availability::On || had_tpm {
         problems.note(try_tpm());
     }
     problems.note(settings.networking.start());
-    if settings.audio == Place::Word("host") {
+    if settings.audio == WordOrPath::Word("host") {
         problems.note(HostAudio::open());
     }
     problems.note(check_desktop(settings.viewers.display));

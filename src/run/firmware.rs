@@ -9,7 +9,9 @@ use despina_vmm::Rom;
 use despina_vmm::disk::{Disk, Options};
 
 use super::state::Location;
-use crate::settings::{Place, SecureBoot, Settings};
+use crate::settings::Settings;
+use crate::values::choices::SecureBoot;
+use crate::values::word_or_path::WordOrPath;
 
 /// EDK2's largest store of variables is 256 KiB.
 const MAX_STORE_SIZE: u64 = 1 << 20;
@@ -21,7 +23,7 @@ pub(super) struct Loaded {
 }
 
 pub(super) fn load(settings: &Settings) -> Result<Option<Loaded>> {
-    if settings.firmware == Place::NONE {
+    if settings.firmware == WordOrPath::NONE {
         return Ok(None);
     }
     let wanted = match settings.secure_boot {
@@ -38,14 +40,15 @@ pub(super) fn load(settings: &Settings) -> Result<Option<Loaded>> {
     Ok(Some(Loaded { description, code }))
 }
 
-/// The keys are in the variables, so the setting decides only what new ones start as.
+/// Fails if existing variables contradict the setting. The keys are in the variables, so the
+/// setting decides only what new ones start as.
 pub(super) fn check_secure_boot(
     wanted: SecureBoot,
     firmware: &Firmware,
     variables: &Location,
 ) -> Result<()> {
-    const REMEDY: &str = "Change that in the firmware's menu. Or suspend BitLocker, move the file away, and run once \
-                          with --new-state";
+    const REMEDY: &str = "Change that in the firmware's menu. Or suspend BitLocker, move the \
+                          file away, and run once with --new-state";
     let may_enforce = firmware.secure_boot != Some(descriptors::SecureBoot::Off);
     match (wanted, variables.existing()) {
         (SecureBoot::On, Some(path)) if !has_keys(path)? => {

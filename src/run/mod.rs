@@ -1,6 +1,11 @@
 //! `despina run`: boots a guest.
+//!
+//! A run has three steps. `plan` checks all that it can without changing a file. `assemble` opens
+//! the files and starts the helper programs, in a way that can still be undone. Only when the guest
+//! is loaded does the run commit to them. `state` finds the guest's UEFI variables and its TPM.
 
 mod advice;
+mod arguments;
 mod assemble;
 mod dry_run;
 mod firmware;
@@ -8,77 +13,50 @@ mod new_files;
 mod plan;
 mod state;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use clap::{ArgMatches, Args};
+use clap::ArgMatches;
 use despina_firmware::test_image::{self, Job};
 use despina_firmware::{linux, uefi};
 use despina_gpu::Shown;
 use despina_viewer::GuestConsole;
 use despina_vmm::{Board, Ending, Exit, Machine, Remote, Signals};
 
+pub(crate) use self::arguments::Arguments;
 use self::assemble::Assembly;
 use self::plan::{Plan, Problems};
 use crate::control;
-use crate::picture::save_png;
+use crate::host::exit;
+use crate::output::logging;
+use crate::output::picture::save_png;
 use crate::settings::Settings;
-use crate::window::PendingWindow;
-
-#[derive(Args)]
-#[command(arg_required_else_help = true)]
-pub(crate) struct Arguments {
-    /// A TOML file whose keys are the flags below. A flag replaces the key of its name
-    #[arg(value_name = "VM.toml")]
-    file: Option<PathBuf>,
-
-    /// Print the configuration that results, as TOML, name what would keep it from starting, and
-    /// start nothing
-    #[arg(long)]
-    dry_run: bool,
-
-    /// Give a guest new UEFI variables or a new TPM in place of those that are missing. It never
-    /// replaces any
-    #[arg(long)]
-    new_state: bool,
-
-    /// In place of the kernel, start a guest that only says so. The benchmarks need one for every
-    /// host
-    #[arg(long, hide = true, requires = "kernel")]
-    idle_guest: bool,
-
-    #[command(flatten)]
-    flags: Settings,
-}
+use crate::subsystems::window::PendingWindow;
 
 pub(crate) fn run(arguments: &Arguments, matches: &ArgMatches) -> Result<()> {
-    let settings = Settings::resolve(arguments.file.as_deref(), matches).inspect_err(|error| {
-        if let Some(wrong_usage) = error.downcast_ref::<clap::Error>() {
-            wrong_usage.exit();
-        }
-    })?;
-    crate::refuse(settings.conflict());
+    let settings = resolve_settings(arguments, matches)?;
     if arguments.dry_run {
         return dry_run::run(arguments, &settings);
     }
+
     let mut problems = Problems::default();
     let plan = plan::make(arguments, &settings, &mut problems);
     if let Some(first) = problems.0.into_iter().next() {
         return Err(first);
     }
-    let Ending { exit, screen } = boot(
-        arguments,
-        &settings,
-        plan.expect("a part is only missing after a problem"),
-    )?;
+    let plan = plan.expect("a part is only missing after a problem");
+    let Ending { exit, screen } = boot(arguments, &settings, plan)?;
 
-    let saved = settings
-        .png
-        .as_deref()
-        .map_or(Ok(()), |path| save_last_picture(screen, path));
-    if let (Err(error), false) = (&saved, exit == Exit::PoweredOff) {
+    let saved = match &settings.png {
+        Some(path) => save_last_picture(screen, path),
+        None => Ok(()),
+    };
+    // Only one error can be returned, and how the guest ended matters more.
+    if let Err(error) = &saved
+        && exit != Exit::PoweredOff
+    {
         log::error!("{error:#}");
     }
     match exit {
@@ -93,6 +71,20 @@ pub(crate) fn run(arguments: &Arguments, matches: &ArgMatches) -> Result<()> {
     }
 }
 
+/// Joins the file and the flags. Wrong usage ends the process here, with its own status.
+fn resolve_settings(arguments: &Arguments, matches: &ArgMatches) -> Result<Settings> {
+    let settings = match Settings::resolve(arguments.file.as_deref(), matches) {
+        Ok(settings) => settings,
+        Err(error) => match error.downcast_ref::<clap::Error>() {
+            Some(wrong_usage) => wrong_usage.exit(),
+            None => return Err(error),
+        },
+    };
+    exit::if_conflict(settings.conflict());
+    Ok(settings)
+}
+
+/// Builds the machine and its viewers, and runs the guest until it stops.
 fn boot(arguments: &Arguments, settings: &Settings, plan: Plan<'_>) -> Result<Ending> {
     let Plan {
         kernel,
@@ -102,49 +94,49 @@ fn boot(arguments: &Arguments, settings: &Settings, plan: Plan<'_>) -> Result<En
     } = plan;
     let kernel = Arc::new(kernel);
     let foreign_disk = state.used_disk_with_new_tpm();
+
     let sandbox = settings.renderers.neptune.prepare_process()?;
-    crate::logging::spool()?;
+    logging::spool()?;
     let window = PendingWindow::start(settings.viewers.display, sandbox);
+
     let mut assembly = Assembly::default();
     let hardware = assembly.hardware(settings, &state, firmware.as_ref(), &kernel)?;
-    if let (Some(disk), Some(_)) = (foreign_disk, &hardware.tpm) {
+    if let Some(disk) = foreign_disk
+        && hardware.tpm.is_some()
+    {
         advice::for_new_tpm(disk);
     }
     if settings.kernel.is_none() {
-        advice::for_windows(
-            settings,
-            &hardware,
-            firmware.as_ref().map(|firmware| &firmware.description),
-        )?;
+        let description = firmware.as_ref().map(|firmware| &firmware.description);
+        advice::for_windows(settings, &hardware, description)?;
     }
 
     let remote = Remote::new()?;
     let console = GuestConsole::new(&hardware, &remote);
     let _vnc = settings.viewers.serve_vnc(&console)?;
-    let _window = window.open(
-        &console,
-        settings
-            .viewers
-            .window_options(title(settings), settings.control.as_deref()),
-    )?;
+    let control_path = settings.control.as_deref();
+    let window_options = settings
+        .viewers
+        .window_options(title(settings), control_path);
+    let _window = window.open(&console, window_options)?;
     advice::if_unseen(settings);
+
     Signals::catch_for_good()?;
     let serial_log = assembly.serial_log.clone();
-    let _control = settings
-        .control
-        .as_deref()
+    let _control = control_path
         .map(|path| control::serve(path, console, serial_log, sandbox, protected))
         .transpose()?;
 
+    // The machine calls this for each boot, as every restart gets a new board.
     let first_boot = Once::new();
     let load = |board: &Board| {
-        let entry = match firmware {
-            _ if arguments.idle_guest => {
-                test_image::load(&board.memory, &board.description.layout, Job::Nothing)
-            }
-            Some(_) => uefi::load(&board.memory, &board.description),
-            None => linux::load(&board.memory, &board.description, &kernel),
-        }?;
+        let entry = if arguments.idle_guest {
+            test_image::load(&board.memory, &board.description.layout, Job::Nothing)?
+        } else if firmware.is_some() {
+            uefi::load(&board.memory, &board.description)?
+        } else {
+            linux::load(&board.memory, &board.description, &kernel)?
+        };
         first_boot.call_once(|| {
             assembly.commit();
             state.record();
@@ -165,8 +157,8 @@ fn save_last_picture(screen: Shown, path: &Path) -> Result<()> {
 }
 
 fn title(settings: &Settings) -> String {
-    let name = settings.disk.first().and_then(|disk| disk.path.file_stem());
-    name.map_or("Despina".to_owned(), |name| {
-        format!("{} - Despina", name.display())
-    })
+    match settings.disk.first().and_then(|disk| disk.path.file_stem()) {
+        Some(name) => format!("{} - Despina", name.display()),
+        None => "Despina".to_owned(),
+    }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
+/// The files and folders that are removed when this value is dropped.
 #[derive(Default)]
 pub(super) struct NewFiles(Mutex<Vec<PathBuf>>);
 
@@ -24,6 +25,7 @@ impl NewFiles {
         Ok(opened)
     }
 
+    /// Keeps all that has been made so far.
     pub(super) fn keep(&self) {
         self.0.lock().clear();
     }

@@ -8,16 +8,20 @@ use despina_vmm::{Machine, disk};
 
 use super::state::{Part, State};
 use super::{Arguments, firmware};
-use crate::outputs::Protected;
-use crate::settings::{DiskSetting, Place, Settings};
-use crate::{host_memory, socket, whole_file};
+use crate::host::memory;
+use crate::host::socket;
+use crate::host::whole_file;
+use crate::output::files::ProtectedFiles;
+use crate::settings::{DiskSetting, Settings};
+use crate::values::word_or_path::WordOrPath;
 
+/// What has been found and read for a run.
 pub(super) struct Plan<'a> {
     pub(super) kernel: Kernel,
     pub(super) firmware: Option<firmware::Loaded>,
     pub(super) state: State<'a>,
     /// What no screenshot may replace.
-    pub(super) protected: Protected,
+    pub(super) protected: ProtectedFiles,
 }
 
 /// What is wrong, with the likeliest mistakes first.
@@ -25,12 +29,19 @@ pub(super) struct Plan<'a> {
 pub(super) struct Problems(pub(super) Vec<Error>);
 
 impl Problems {
+    /// Returns a step's value, or records its error and lets the other steps go on.
     pub(super) fn note<T>(&mut self, outcome: Result<T, impl Into<Error>>) -> Option<T> {
-        outcome.map_err(|problem| self.0.push(problem.into())).ok()
+        match outcome {
+            Ok(value) => Some(value),
+            Err(problem) => {
+                self.0.push(problem.into());
+                None
+            }
+        }
     }
 }
 
-/// The plan is whole only if there are no problems.
+/// Runs every check. The plan may be used only if there are no problems.
 pub(super) fn make<'a>(
     arguments: &Arguments,
     settings: &'a Settings,
@@ -59,9 +70,24 @@ pub(super) fn make<'a>(
             ));
         }
     }
+    check_outputs(settings, &mut protected, problems);
+
+    problems.note(check_memory(settings));
+    problems.note(check_host(settings, arguments.idle_guest));
+    let firmware = problems.note(firmware);
+    Some(Plan {
+        kernel: kernel?,
+        firmware: firmware?,
+        state: state?,
+        protected,
+    })
+}
+
+/// Checks that no output would replace an input, or another output.
+fn check_outputs(settings: &Settings, protected: &mut ProtectedFiles, problems: &mut Problems) {
     let recordings = [
         (
-            settings.serial.as_ref().and_then(Place::path),
+            settings.serial.as_ref().and_then(WordOrPath::path),
             "the serial port's log",
         ),
         (settings.audio.path(), "the recording of the guest's sound"),
@@ -78,16 +104,6 @@ pub(super) fn make<'a>(
     for path in settings.sockets() {
         problems.note(socket::check(path));
     }
-
-    problems.note(check_memory(settings));
-    problems.note(check_host(settings, arguments.idle_guest));
-    let firmware = problems.note(firmware);
-    Some(Plan {
-        kernel: kernel?,
-        firmware: firmware?,
-        state: state?,
-        protected,
-    })
 }
 
 fn read_kernel(settings: &Settings) -> Result<Kernel> {
@@ -127,9 +143,10 @@ fn check_disk(disk: &DiskSetting) -> Result<()> {
     Ok(disk::check(&disk.path, &disk.options)?)
 }
 
-/// All that the guest is made of. A TPM that is turned off for this run is still the guest's.
-fn inputs(settings: &Settings, configuration: Option<&Path>) -> Protected {
-    let mut protected = Protected::default();
+/// Returns all files that the guest is made of. A TPM that is turned off for this run is still the
+/// guest's.
+fn inputs(settings: &Settings, configuration: Option<&Path>) -> ProtectedFiles {
+    let mut protected = ProtectedFiles::default();
     for disk in &settings.disk {
         protected.add(&disk.path, "one of the guest's disks");
         for file in disk::files_of(&disk.path, &disk.options) {
@@ -142,6 +159,7 @@ fn inputs(settings: &Settings, configuration: Option<&Path>) -> Protected {
     for disc in &settings.cdrom {
         protected.add(disc, "one of the guest's discs");
     }
+
     let others = [
         (settings.vars.as_deref(), Part::Variables.description()),
         (settings.firmware.path(), "the guest's firmware"),
@@ -168,7 +186,8 @@ fn inputs(settings: &Settings, configuration: Option<&Path>) -> Protected {
 }
 
 fn check_memory(settings: &Settings) -> Result<()> {
-    let (wanted, limit) = (settings.memory(), host_memory::limit());
+    let wanted = settings.memory();
+    let limit = memory::limit();
     ensure!(
         wanted <= limit,
         "the guest cannot have {wanted} of memory, as this host has {limit} for it, swap included. Lower --memory"
@@ -180,7 +199,8 @@ fn check_host(settings: &Settings, is_idle_guest: bool) -> Result<()> {
     if is_idle_guest {
         return Ok(Machine::check_host()?);
     }
-    let can_start = Architecture::HOST == Architecture::Arm64 || settings.firmware != Place::NONE;
+    let can_start =
+        Architecture::HOST == Architecture::Arm64 || settings.firmware != WordOrPath::NONE;
     ensure!(
         can_start,
         "on x86-64, a kernel needs firmware. Leave out --firmware none"

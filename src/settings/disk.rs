@@ -10,53 +10,36 @@ use despina_vmm::disk::{Format, Options};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use super::Switch;
-use super::print::Text;
-use crate::size::{self, Size};
+use crate::values::choices::Switch;
+use crate::values::serialize::OsText;
+use crate::values::size::{self, Size};
 
 const OPTIONS: &str = "a disk's options are size, format, serial, read-only and trust-backing";
 const SWITCHES: [&str; 3] = ["read-only", "readonly", "trust-backing"];
+const MAX_SERIAL_LENGTH: usize = 20;
 
+/// The value of one `--disk`.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct DiskSetting {
     pub(crate) path: PathBuf,
     pub(crate) options: Options,
     pub(crate) serial: Option<String>,
-    /// It was given as `path=`, so no part of it was meant as an option.
+    /// The path was given as `path=`, so no part of it was meant as an option.
     is_path_exact: bool,
 }
 
 impl DiskSetting {
     fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
-        let is_on = || {
-            Switch::from_str(value, true)
-                .map(|state| state == Switch::On)
-                .map_err(|_| format!("{name} is on or off"))
-        };
         match name {
             "size" => {
-                self.options.size = Some(
-                    size::bytes(value)
-                        .map_err(|remedy| format!("for the size, {remedy}"))?
-                        .0,
-                )
+                let Size(size) =
+                    size::bytes(value).map_err(|remedy| format!("for the size, {remedy}"))?;
+                self.options.size = Some(size);
             }
-            "format" if value.eq_ignore_ascii_case("raw") => {
-                self.options.format = Some(Format::Raw)
-            }
-            "format" if value.eq_ignore_ascii_case("qcow2") => {
-                self.options.format = Some(Format::Qcow2)
-            }
-            "format" => return Err("the format is raw or qcow2".to_owned()),
-            "serial"
-                if (1..=20).contains(&value.len())
-                    && value.chars().all(|c| (' '..='~').contains(&c)) =>
-            {
-                self.serial = Some(value.to_owned());
-            }
-            "serial" => return Err("a serial has from 1 to 20 ASCII characters".to_owned()),
-            "read-only" | "readonly" => self.options.is_read_only = is_on()?,
-            "trust-backing" => self.options.trusts_backing = is_on()?,
+            "format" => self.options.format = Some(parse_format(value)?),
+            "serial" => self.serial = Some(parse_serial(value)?),
+            "read-only" | "readonly" => self.options.is_read_only = parse_switch(name, value)?,
+            "trust-backing" => self.options.trusts_backing = parse_switch(name, value)?,
             _ => return Err(format!("{OPTIONS}, not {name}")),
         }
         Ok(())
@@ -116,10 +99,12 @@ impl DiskSetting {
     /// For a file that does not exist: says why its name may hold what was meant as an option.
     pub(crate) fn mistake_in_name(&self) -> Option<String> {
         const IMAGE_ENDINGS: [&str; 5] = ["qcow2", "qcow", "img", "raw", "iso"];
+
         let name = self.path.file_name()?.to_string_lossy();
         if name.starts_with("file=") && !self.is_path_exact {
             return Some("a disk's path comes first, with no file= before it".to_owned());
         }
+
         let (start, rest) = name.split_once(',')?;
         let ending = Path::new(start)
             .extension()
@@ -134,44 +119,82 @@ impl DiskSetting {
             .then(|| format!("{OPTIONS}, not {rest:?}. They come after a plain path"))
     }
 
-    /// Each as a name, and a value unless it is a switch.
-    fn spelled_options(&self) -> Vec<(&'static str, Option<String>)> {
+    /// Returns each option that is set, as its name and, unless it is a switch, its value.
+    fn given_options(&self) -> Vec<(&'static str, Option<String>)> {
         let Options {
             format,
             is_read_only,
             size,
             trusts_backing,
         } = self.options;
-        let format = format.map(|format| {
-            if format == Format::Raw {
+
+        let mut options = Vec::new();
+        if let Some(size) = size {
+            options.push(("size", Some(Size(size).to_string())));
+        }
+        if let Some(format) = format {
+            let name = if format == Format::Raw {
                 "raw"
             } else {
                 "qcow2"
-            }
-        });
-        let options = [
-            size.map(|size| ("size", Some(Size(size).to_string()))),
-            format.map(|format| ("format", Some(format.to_owned()))),
-            self.serial.clone().map(|serial| ("serial", Some(serial))),
-            is_read_only.then_some(("read-only", None)),
-            trusts_backing.then_some(("trust-backing", None)),
-        ];
-        options.into_iter().flatten().collect()
+            };
+            options.push(("format", Some(name.to_owned())));
+        }
+        if let Some(serial) = &self.serial {
+            options.push(("serial", Some(serial.clone())));
+        }
+        if is_read_only {
+            options.push(("read-only", None));
+        }
+        if trusts_backing {
+            options.push(("trust-backing", None));
+        }
+        options
     }
 
-    /// In the usual form, unless that would be read as another disk.
+    /// Returns the form `PATH,OPTION...`, unless that would be read as another disk.
     fn as_one_string(&self) -> Option<OsString> {
         let mut text = self.path.clone().into_os_string();
-        for (name, value) in self.spelled_options() {
-            text.push(value.map_or(format!(",{name}"), |value| format!(",{name}={value}")));
+        for (name, value) in self.given_options() {
+            match value {
+                Some(value) => text.push(format!(",{name}={value}")),
+                None => text.push(format!(",{name}")),
+            }
         }
+
         let read_back = Self::parse(&text).ok()?;
-        let is_same = read_back
-            == Self {
-                is_path_exact: false,
-                ..self.clone()
-            };
-        (is_same && read_back.mistake_in_name() == self.mistake_in_name()).then_some(text)
+        let expected = Self {
+            is_path_exact: false,
+            ..self.clone()
+        };
+        let is_same =
+            read_back == expected && read_back.mistake_in_name() == self.mistake_in_name();
+        is_same.then_some(text)
+    }
+}
+
+fn parse_format(value: &str) -> Result<Format, String> {
+    match value.to_ascii_lowercase().as_str() {
+        "raw" => Ok(Format::Raw),
+        "qcow2" => Ok(Format::Qcow2),
+        _ => Err("the format is raw or qcow2".to_owned()),
+    }
+}
+
+fn parse_serial(value: &str) -> Result<String, String> {
+    let is_printable = value
+        .chars()
+        .all(|character| (' '..='~').contains(&character));
+    if !is_printable || !(1..=MAX_SERIAL_LENGTH).contains(&value.len()) {
+        return Err("a serial has from 1 to 20 ASCII characters".to_owned());
+    }
+    Ok(value.to_owned())
+}
+
+fn parse_switch(name: &str, value: &str) -> Result<bool, String> {
+    match Switch::from_str(value, true) {
+        Ok(state) => Ok(state == Switch::On),
+        Err(_) => Err(format!("{name} is on or off")),
     }
 }
 
@@ -183,7 +206,8 @@ fn split_at_exact_path(text: &[u8]) -> Option<(&[u8], &[u8])> {
             return Some((&text[..start], path));
         }
         let (name, value) = split_option(str::from_utf8(option).ok()?);
-        if name.contains('/') || value.is_none() && !SWITCHES.contains(&name.as_str()) {
+        let is_option = value.is_some() || SWITCHES.contains(&name.as_str());
+        if !is_option || name.contains('/') {
             break;
         }
         start += option.len() + 1;
@@ -191,21 +215,23 @@ fn split_at_exact_path(text: &[u8]) -> Option<(&[u8], &[u8])> {
     None
 }
 
+/// Returns an option's name, in its standard spelling, and its value.
 fn split_option(option: &str) -> (String, Option<&str>) {
-    let (name, value) = option
-        .split_once('=')
-        .map_or((option, None), |(name, value)| (name, Some(value.trim())));
+    let (name, value) = match option.split_once('=') {
+        Some((name, value)) => (name, Some(value.trim())),
+        None => (option, None),
+    };
     (name.trim().to_ascii_lowercase().replace('_', "-"), value)
 }
 
 impl Serialize for DiskSetting {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if let Some(text) = self.as_one_string() {
-            return Text(&text).serialize(serializer);
+            return OsText(&text).serialize(serializer);
         }
         let mut table = serializer.serialize_map(None)?;
-        table.serialize_entry("path", &Text(self.path.as_os_str()))?;
-        for (name, value) in self.spelled_options() {
+        table.serialize_entry("path", &OsText(self.path.as_os_str()))?;
+        for (name, value) in self.given_options() {
             match value {
                 Some(value) => table.serialize_entry(name, &value)?,
                 None => table.serialize_entry(name, &true)?,

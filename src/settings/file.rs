@@ -6,19 +6,22 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use clap::{Arg, ArgAction, CommandFactory, Parser, ValueEnum};
 use toml::de::{DeTable, DeValue};
 
-use super::{Settings, Switch, words};
-use crate::whole_file::{self, TEXT_LIMIT};
+use super::{Settings, words};
+use crate::host::whole_file::{self, TEXT_LIMIT};
+use crate::values::choices::Switch;
 
+/// One key, as the flags that it stands for. A list has a flag for each item.
 pub(super) struct Entry {
     pub(super) key: String,
     pub(super) flags: Vec<OsString>,
 }
 
-/// There is none for a switch that is off, or for a word that stands for the default.
+/// Returns the flag that gives an option this value. There is none for a switch that is off, or for
+/// a word that stands for the default.
 pub(super) fn flag(option: &Arg, value: &OsStr) -> Result<Option<OsString>, String> {
     let key = option.get_long().unwrap_or_default();
     let name = OsString::from(format!("--{key}"));
@@ -27,54 +30,68 @@ pub(super) fn flag(option: &Arg, value: &OsStr) -> Result<Option<OsString>, Stri
             Switch::from_str(&value.to_string_lossy(), true).map_err(|_| "write true or false")?;
         return Ok((state == Switch::On).then_some(name));
     }
-    Ok(words::interpret(key, value)?.map(|value| [name, value].join(OsStr::new("="))))
+
+    let Some(value) = words::interpret(key, value)? else {
+        return Ok(None);
+    };
+    Ok(Some([name, value].join(OsStr::new("="))))
 }
 
+/// Returns a file's keys, each of which has been tried on the parser of flags.
 pub(super) fn read(path: &Path) -> Result<Vec<Entry>> {
     let name = path.display();
-    let bytes = whole_file::read(path, TEXT_LIMIT)?.with_context(|| {
-        format!("{name} is larger than {TEXT_LIMIT}. For a disk image, use --disk")
-    })?;
-    let text = String::from_utf8(bytes)
-        .map_err(|_| anyhow!("{name} is not UTF-8 text. For a disk image, use --disk"))?;
-    let at = |offset: usize, mistake: &str| {
-        let line = 1 + text
-            .bytes()
-            .take(offset)
-            .filter(|&byte| byte == b'\n')
-            .count();
-        anyhow!("{name}, line {line}: {mistake}")
+    let text = read_text(path)?;
+    let error_at = |offset: usize, mistake: &str| {
+        anyhow!("{name}, line {}: {mistake}", line_number(&text, offset))
     };
+
     let table = DeTable::parse(&text).map_err(|error| {
         let offset = error.span().map_or(0, |span| span.start);
-        let start = text
-            .get(..offset)
-            .and_then(|before| before.rfind('\n'))
-            .map_or(0, |end| end + 1);
-        at(
-            offset,
-            &lookalike(text[start..].lines().next().unwrap_or_default())
-                .unwrap_or_else(|| error.message().to_owned()),
-        )
+        let lookalike = lookalike(line_at(&text, offset));
+        error_at(offset, lookalike.as_deref().unwrap_or(error.message()))
     })?;
     ensure!(!table.get_ref().is_empty(), "{name} sets nothing");
-    let (command, mut entries) = (Settings::command(), Vec::<Entry>::new());
+
+    let command = Settings::command();
+    let mut entries: Vec<Entry> = Vec::new();
     for (key, value) in table.get_ref() {
+        let offset = key.span().start;
         let entry = entry(&command, key.get_ref(), value.get_ref())
-            .map_err(|mistake| at(key.span().start, &mistake))?;
+            .map_err(|mistake| error_at(offset, &mistake))?;
+        // TOML would not notice two spellings of one key.
         if entries.iter().any(|earlier| earlier.key == entry.key) {
-            return Err(at(key.span().start, &format!("{} is set twice", entry.key)));
+            return Err(error_at(offset, &format!("{} is set twice", entry.key)));
         }
         entries.push(entry);
     }
     Ok(entries)
 }
 
+fn read_text(path: &Path) -> Result<String> {
+    let name = path.display();
+    let Some(bytes) = whole_file::read(path, TEXT_LIMIT)? else {
+        bail!("{name} is larger than {TEXT_LIMIT}. For a disk image, use --disk");
+    };
+    String::from_utf8(bytes)
+        .map_err(|_| anyhow!("{name} is not UTF-8 text. For a disk image, use --disk"))
+}
+
+fn line_number(text: &str, offset: usize) -> usize {
+    let before = text.bytes().take(offset);
+    1 + before.filter(|&byte| byte == b'\n').count()
+}
+
+fn line_at(text: &str, offset: usize) -> &str {
+    let before = text.get(..offset).unwrap_or_default();
+    let start = before.rfind('\n').map_or(0, |newline| newline + 1);
+    text[start..].lines().next().unwrap_or_default()
+}
+
 /// Text that is copied from a web page has spaces and quotes that only look like TOML's.
 fn lookalike(line: &str) -> Option<String> {
     let found = line
         .chars()
-        .find(|c| !c.is_ascii() && c.is_whitespace() || "‘’“”\u{200b}".contains(*c))?;
+        .find(|c| (!c.is_ascii() && c.is_whitespace()) || "‘’“”\u{200b}".contains(*c))?;
     Some(format!(
         "it has {found:?}, where a plain space or quote should be"
     ))
@@ -86,13 +103,15 @@ fn entry(command: &clap::Command, written_key: &str, value: &DeValue<'_>) -> Res
         .get_arguments()
         .find(|option| option.get_long() == Some(&key));
     let option = option.ok_or_else(|| unknown_key(command, &key, value))?;
+
     let values = match (value, option.get_action()) {
-        (DeValue::Array(values), ArgAction::Append) => values
+        (DeValue::Array(items), ArgAction::Append) => items
             .iter()
-            .map(|value| text_of(&key, value.get_ref()))
-            .collect(),
-        _ => text_of(&key, value).map(|text| vec![text]),
-    }?;
+            .map(|item| text_of(&key, item.get_ref()))
+            .collect::<Result<_, _>>()?,
+        _ => vec![text_of(&key, value)?],
+    };
+
     let mut flags = Vec::new();
     for value in values {
         let refusal = |remedy| format!("{key} cannot be {value:?}: {remedy}");
@@ -103,6 +122,8 @@ fn entry(command: &clap::Command, written_key: &str, value: &DeValue<'_>) -> Res
     Ok(Entry { key, flags })
 }
 
+/// Says what to write in place of a value that clap has refused. Clap's own message would speak of
+/// flags.
 fn remedy(option: &Arg, error: &clap::Error) -> String {
     let words: Vec<_> = option
         .get_possible_values()
@@ -117,6 +138,18 @@ fn remedy(option: &Arg, error: &clap::Error) -> String {
 }
 
 fn unknown_key(command: &clap::Command, key: &str, value: &DeValue<'_>) -> String {
+    if value.is_table() {
+        return format!("there is no section [{key}]. Put its keys at the top of the file");
+    }
+    match likeliest_key(command, key) {
+        Some(likely) => format!("there is no key {key:?}. Did you mean {likely:?}?"),
+        None => format!("there is no key {key:?}. The keys are the flags in `despina run --help`"),
+    }
+}
+
+/// Returns the key that an unknown one is most like.
+fn likeliest_key<'a>(command: &'a clap::Command, unknown: &str) -> Option<&'a str> {
+    const MIN_SIMILARITY: f64 = 0.8;
     /// What other programs call our options.
     const OTHER_NAMES: [(&str, &str); 8] = [
         ("ram", "memory"),
@@ -128,28 +161,25 @@ fn unknown_key(command: &clap::Command, key: &str, value: &DeValue<'_>) -> Strin
         ("append", "cmdline"),
         ("hostfwd", "forward"),
     ];
-    let names = command
-        .get_arguments()
-        .filter_map(Arg::get_long)
-        .map(|name| (name, name))
-        .chain(OTHER_NAMES);
-    let likeness = names.map(|(name, ours)| (strsim::jaro_winkler(name, key), ours));
-    match likeness
-        .filter(|(likeness, _)| *likeness > 0.8)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-    {
-        _ if value.is_table() => {
-            format!("there is no section [{key}]. Put its keys at the top of the file")
+
+    let own_names = command.get_arguments().filter_map(Arg::get_long);
+    let mut likeliest = None;
+    let mut highest = MIN_SIMILARITY;
+    for (name, key) in own_names.map(|name| (name, name)).chain(OTHER_NAMES) {
+        let similarity = strsim::jaro_winkler(name, unknown);
+        if similarity > MIN_SIMILARITY && similarity >= highest {
+            likeliest = Some(key);
+            highest = similarity;
         }
-        Some((_, likely)) => format!("there is no key {key:?}. Did you mean {likely:?}?"),
-        None => format!("there is no key {key:?}. The keys are the flags in `despina run --help`"),
     }
+    likeliest
 }
 
 fn normalized(key: &str) -> String {
     key.to_ascii_lowercase().replace('_', "-")
 }
 
+/// Returns a value as it would be written after its flag.
 fn text_of(key: &str, value: &DeValue<'_>) -> Result<OsString, String> {
     match value {
         DeValue::String(text) => Ok(text.as_ref().into()),
@@ -173,21 +203,21 @@ fn text_of(key: &str, value: &DeValue<'_>) -> Result<OsString, String> {
     }
 }
 
-/// A name that is not UTF-8.
+/// Reads a name that is not UTF-8, from the list of its bytes.
 fn bytes_of(list: &DeValue<'_>) -> Option<OsString> {
     let mut bytes = Vec::new();
     for item in list.as_array()? {
         let number = item.get_ref().as_integer()?;
-        bytes.push(
-            u8::from_str_radix(number.as_str(), number.radix())
-                .ok()
-                .filter(|&byte| byte != 0)?,
-        );
+        let byte = u8::from_str_radix(number.as_str(), number.radix()).ok()?;
+        if byte == 0 {
+            return None;
+        }
+        bytes.push(byte);
     }
     Some(OsString::from_vec(bytes))
 }
 
-/// A disk can be a table of its path and its options.
+/// Turns a table of a disk's path and options into the form `OPTION,...,path=PATH`.
 fn disk_of(fields: &DeTable<'_>) -> Result<OsString, String> {
     let mut options = OsString::new();
     let mut path = None;

@@ -1,6 +1,5 @@
 //! Joins a configuration file, the flags and the defaults.
 
-use std::collections::HashSet;
 use std::env;
 use std::ffi::OsString;
 use std::path::{self, Path};
@@ -11,68 +10,75 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, Parser};
 use despina_firmware::Architecture;
 
+use super::Settings;
 use super::file::{self, Entry};
-use super::{Place, Settings, VncPlace};
+use crate::values::address::VncAddress;
+use crate::values::word_or_path::WordOrPath;
 
 impl Settings {
     /// A flag replaces the file's key of that name. Paths become absolute.
     pub(crate) fn resolve(file: Option<&Path>, flags: &ArgMatches) -> Result<Self> {
-        let mut from_file = file.map(file::read).transpose()?.unwrap_or_default();
+        let mut from_file = match file {
+            Some(path) => file::read(path)?,
+            None => Vec::new(),
+        };
         let from_flags = entries_of(flags)?;
         if from_flags.iter().any(|entry| entry.key == "disk") {
-            drop_what_follows_the_disks(&mut from_file)?;
+            drop_state_of_replaced_disks(&mut from_file)?;
         }
         from_file.retain(|entry| !from_flags.iter().any(|flag| flag.key == entry.key));
-        let mut settings = Self::from_entries(from_flags.iter().chain(&from_file))?;
 
-        let keys_from_file = from_file
-            .into_iter()
-            .map(|entry| entry.key)
-            .collect::<HashSet<_>>();
-        let folder = file.and_then(Path::parent).unwrap_or(Path::new(""));
-        for (key, path) in settings.paths() {
-            if let (Ok(rest), Some(home)) = (path.strip_prefix("~"), env::home_dir()) {
+        let mut settings = Self::from_entries(from_flags.iter().chain(&from_file))?;
+        settings.keys_from_file = from_file.into_iter().map(|entry| entry.key).collect();
+        settings.make_paths_absolute(file.and_then(Path::parent).unwrap_or(Path::new("")))?;
+        settings.fill_defaults();
+        Ok(settings)
+    }
+
+    /// The file's paths are relative to its folder, and the flags' to the working folder.
+    fn make_paths_absolute(&mut self, file_folder: &Path) -> Result<()> {
+        let keys_from_file = self.keys_from_file.clone();
+        for (key, path) in self.paths() {
+            if let Ok(rest) = path.strip_prefix("~")
+                && let Some(home) = env::home_dir()
+            {
                 *path = home.join(rest);
             } else if keys_from_file.contains(key) {
-                *path = folder.join(&*path);
+                *path = file_folder.join(&*path);
             }
             *path = path::absolute(&*path)?;
         }
-        settings.keys_from_file = keys_from_file;
-        settings.fill_defaults();
-        Ok(settings)
+        Ok(())
     }
 
     fn from_entries<'a>(entries: impl Iterator<Item = &'a Entry>) -> Result<Self, clap::Error> {
         Self::try_parse_from(entries.flat_map(|entry| &entry.flags))
     }
 
-    /// Those that depend on other options, or on the host.
+    /// Sets the defaults that depend on other options, or on the host.
     fn fill_defaults(&mut self) {
         self.cpus = Some(self.cpus());
         self.memory = Some(self.memory());
-        self.viewers
-            .vnc
-            .take_if(|place| matches!(place, VncPlace::Nowhere));
-        self.serial
-            .get_or_insert(Place::Word(if self.kernel.is_some() {
-                "stdout"
-            } else {
-                "none"
-            }));
-        if self.kernel.is_some() {
-            let serial = if Architecture::HOST == Architecture::Arm64 {
-                "ttyAMA0"
-            } else {
-                "ttyS0"
+        if let Some(VncAddress::Off) = self.viewers.vnc {
+            self.viewers.vnc = None;
+        }
+
+        let has_kernel = self.kernel.is_some();
+        if self.serial.is_none() {
+            let word = if has_kernel { "stdout" } else { "none" };
+            self.serial = Some(WordOrPath::Word(word));
+        }
+        if has_kernel && self.cmdline.is_none() {
+            let port = match Architecture::HOST {
+                Architecture::Arm64 => "ttyAMA0",
+                Architecture::X86_64 => "ttyS0",
             };
-            self.cmdline
-                .get_or_insert_with(|| format!("console={serial}"));
+            self.cmdline = Some(format!("console={port}"));
         }
     }
 }
 
-/// What was given on the command line.
+/// Returns the options that were given on the command line.
 fn entries_of(matches: &ArgMatches) -> Result<Vec<Entry>, clap::Error> {
     let mut entries = Vec::new();
     for option in Settings::command().get_arguments() {
@@ -103,17 +109,16 @@ fn entries_of(matches: &ArgMatches) -> Result<Vec<Entry>, clap::Error> {
 
 /// Variables and a TPM that a file names after one of its disks are that disk's, and not those of
 /// its replacement.
-fn drop_what_follows_the_disks(entries: &mut Vec<Entry>) -> Result<()> {
+fn drop_state_of_replaced_disks(entries: &mut Vec<Entry>) -> Result<()> {
     let settings = Settings::from_entries(entries.iter())?;
-    for (key, path, ending) in [
+    let state = [
         ("vars", &settings.vars, "vars.fd"),
         ("tpm-state", &settings.tpm_state, "tpm"),
-    ] {
-        if settings
-            .disk
-            .iter()
-            .any(|disk| Some(disk.path.with_added_extension(ending)) == *path)
-        {
+    ];
+    for (key, path, ending) in state {
+        let Some(path) = path else { continue };
+        let mut disks = settings.disk.iter();
+        if disks.any(|disk| disk.path.with_added_extension(ending) == *path) {
             entries.retain(|entry| entry.key != key);
         }
     }

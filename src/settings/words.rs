@@ -68,53 +68,59 @@ const OTHER_SOCKETS: &[&str] = &["unix", "tcp", "telnet"];
 /// Returns the value to parse, or none if the option is to be left out.
 pub(super) fn interpret(key: &str, value: &OsStr) -> Result<Option<OsString>, String> {
     let text = value.to_string_lossy().trim().to_ascii_lowercase();
+    let Some(choices) = choices(key) else {
+        return Ok(Some(value.to_owned()));
+    };
     let is = |words: &[&str]| words.contains(&text.as_str());
-    // As in `tcp:localhost:4444` or `pa,id=sound`.
-    let begins =
-        |words: &[&str]| words.contains(&text.split([':', ',', '=']).next().unwrap_or_default());
+    // QEMU's values go on after their first word, as in `tcp:localhost:4444` or `pa,id=sound`.
+    let first_word = text.split([':', ',', '=']).next().unwrap_or_default();
+    let begins = |words: &[&str]| words.contains(&first_word);
     let means = |word: &str| Ok(Some(word.into()));
-    let refuse = |choices: &str| {
+    let refuse = || {
         Err(format!(
             "it is {choices}. For a file of that name, put ./ before it"
         ))
     };
 
-    let choices = match key {
-        "audio" => "auto, host, none or a WAV file",
-        "serial" => "stdout, none or a file",
-        "firmware" => "auto, none or a file of UEFI code",
-        "vars" | "disk" | "cdrom" | "kernel" | "initrd" | "png" | "vnc-password-file" => {
-            "the path of a file"
-        }
-        "tpm-state" | "capture" | "dxvk" => "the path of a folder",
-        "control" => "the path of a socket",
-        _ => return Ok(Some(value.to_owned())),
-    };
     match key {
         "audio" | "serial" | "firmware" if is(OFF) => means("none"),
         "audio" | "firmware" if is(ON) || is(AUTO) => means("auto"),
         "audio" if is(HOST_AUDIO) => means("host"),
-        "audio" if begins(HOST_AUDIO) || begins(OTHER_AUDIO) => refuse(choices),
+        "audio" if begins(HOST_AUDIO) || begins(OTHER_AUDIO) => refuse(),
         "serial" if is(ON) || is(STDOUT) => means("stdout"),
-        "serial" if begins(OTHER_SERIAL) => refuse(choices),
+        "serial" if begins(OTHER_SERIAL) => refuse(),
         "firmware" if is(UEFI) => means("auto"),
-        "firmware" if is(OTHER_FIRMWARE) => refuse(choices),
-        "control" if begins(OTHER_SOCKETS) => refuse(choices),
+        "firmware" if is(OTHER_FIRMWARE) => refuse(),
+        "control" if begins(OTHER_SOCKETS) => refuse(),
 
         // These have a default place, and leaving them out does not turn them off.
         "vars" | "tpm-state" | "dxvk" if is(ON) || is(AUTO) => Ok(None),
-        "vars" | "tpm-state" | "dxvk" if is(OFF) => refuse(choices),
+        "vars" | "tpm-state" | "dxvk" if is(OFF) => refuse(),
         "serial" if is(AUTO) => Ok(None),
         _ if is(OFF) => Ok(None),
 
         _ if text.starts_with('$') => {
             Err("variables are not expanded. For your home, write ~".to_owned())
         }
-        _ if is(ON) || is(AUTO) || is(STDOUT) && !text.starts_with('/') || is(OTHER_STREAMS) => {
-            refuse(choices)
-        }
-        _ if text.parse::<u64>().is_ok() => refuse(choices),
+        _ if is(ON) || is(AUTO) || is(OTHER_STREAMS) => refuse(),
+        _ if is(STDOUT) && !text.starts_with('/') => refuse(),
+        _ if text.parse::<u64>().is_ok() => refuse(),
         _ => Ok(Some(value.to_owned())),
+    }
+}
+
+/// Says what an option takes, for a message. Returns `None` if it takes no path.
+fn choices(key: &str) -> Option<&'static str> {
+    match key {
+        "audio" => Some("auto, host, none or a WAV file"),
+        "serial" => Some("stdout, none or a file"),
+        "firmware" => Some("auto, none or a file of UEFI code"),
+        "vars" | "disk" | "cdrom" | "kernel" | "initrd" | "png" | "vnc-password-file" => {
+            Some("the path of a file")
+        }
+        "tpm-state" | "capture" | "dxvk" => Some("the path of a folder"),
+        "control" => Some("the path of a socket"),
+        _ => None,
     }
 }
 

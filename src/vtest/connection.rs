@@ -15,35 +15,53 @@ use despina_wire::neptune::transport::EVENT_TIMELINES;
 use despina_wire::vtest::{Batch, BatchFlags, Command, NEWEST_PROTOCOL};
 use parking_lot::Mutex;
 use vmm_sys_util::sock_ctrl_msg::ScmSocket;
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::exports::{Export, Exports};
-use crate::clients::Client;
+use crate::host::clients::Client;
 
 const PARAM_TIMELINE_COUNT: u32 = 1;
 
+// The first word of some replies.
+const INVALID: u32 = 0;
+const VALID: u32 = 1;
+const NOT_BUSY: u32 = 0;
+const NO_RESOURCE: u32 = 0;
+
 const MAX_MESSAGE_SIZE: usize = 32 << 20;
 const MAX_BLOB_BYTES: u64 = 16 << 30;
-/// Each of these, and each pending fence, is an open file.
+// Each blob, and each pending fence, is an open file.
 const MAX_BLOBS: usize = 4096;
 const MAX_FENCES: usize = 512;
 
+/// The start of every message, in both directions.
+#[derive(Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Header {
+    /// The length of the body, in words.
+    length: u32,
+    command: u32,
+}
+
+/// A blob that the client has.
 struct Blob {
+    /// What it counts towards the client's limit.
     size: u64,
     _export: Option<Arc<Export>>,
 }
 
+/// A client, and all that it has made.
 pub(super) struct Connection {
     id: ContextId,
     client: Arc<Client>,
-    /// Before the renderer, which must outlive it.
+    /// This field comes before the renderer, which must outlive it.
     context: Option<Box<dyn Context>>,
     renderer: Arc<Mutex<dyn Renderer>>,
     capset_watch: CapsetWatch,
     exports: Arc<Exports>,
     blobs: HashMap<ResourceId, Blob>,
     last_resource: u32,
-    /// Each pending fence holds a reference.
+    /// Counts the pending fences, each of which holds a reference.
     fences: Arc<()>,
 }
 
@@ -70,108 +88,118 @@ impl Connection {
 
     /// Messages are handled strictly in order, as clients wait for few of them.
     pub(super) fn serve(mut self) -> Result<()> {
-        loop {
-            let mut header = [0_u32; 2];
-            match (&self.client.stream).read_exact(header.as_mut_bytes()) {
-                Err(error)
-                    if [ErrorKind::UnexpectedEof, ErrorKind::ConnectionReset]
-                        .contains(&error.kind()) =>
-                {
-                    self.capset_watch.note_departure();
-                    return Ok(());
-                }
-                read => read?,
-            }
-            let (length, command) = (header[0], Command(header[1]));
-            // This one message counts bytes.
-            let size = if command == Command::CREATE_RENDERER {
-                length as usize
-            } else {
-                length as usize * 4
-            };
-            ensure!(
-                size <= MAX_MESSAGE_SIZE,
-                "command {command:?} is {size} bytes long"
-            );
-            let mut body = vec![0_u32; size.div_ceil(4)];
-            let read = (&self.client.stream).read_exact(&mut body.as_mut_bytes()[..size]);
-            read.context("its last message is cut short")?;
-            self.handle(command, &body)?;
+        while let Some(header) = self.read_header()? {
+            let body = self.read_body(&header)?;
+            self.handle(Command(header.command), &body)?;
         }
+        self.capset_watch.note_departure();
+        Ok(())
+    }
+
+    /// Returns `None` if the client has gone.
+    fn read_header(&self) -> Result<Option<Header>> {
+        let mut header = Header::default();
+        match (&self.client.stream).read_exact(header.as_mut_bytes()) {
+            Ok(()) => Ok(Some(header)),
+            Err(error) => match error.kind() {
+                ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => Ok(None),
+                _ => Err(error.into()),
+            },
+        }
+    }
+
+    fn read_body(&self, header: &Header) -> Result<Vec<u32>> {
+        let command = Command(header.command);
+        // The length of this one message is in bytes.
+        let size = if command == Command::CREATE_RENDERER {
+            header.length as usize
+        } else {
+            header.length as usize * size_of::<u32>()
+        };
+        ensure!(
+            size <= MAX_MESSAGE_SIZE,
+            "command {command:?} is {size} bytes long"
+        );
+
+        let mut body = vec![0_u32; size.div_ceil(size_of::<u32>())];
+        (&self.client.stream)
+            .read_exact(&mut body.as_mut_bytes()[..size])
+            .context("its last message is cut short")?;
+        Ok(body)
     }
 
     fn handle(&mut self, command: Command, body: &[u32]) -> Result<()> {
         match (command, body) {
             (Command::CREATE_RENDERER, _) => Ok(()),
             (Command::PING_PROTOCOL_VERSION, _) => self.reply(command, &[]),
-            (Command::RESOURCE_BUSY_WAIT, _) => self.reply(command, &[0]),
+            (Command::RESOURCE_BUSY_WAIT, _) => self.reply(command, &[NOT_BUSY]),
             (Command::PROTOCOL_VERSION, &[version]) => {
                 self.reply(command, &[version.min(NEWEST_PROTOCOL)])
             }
             (Command::GET_PARAM, &[PARAM_TIMELINE_COUNT]) => {
-                self.reply(command, &[1, EVENT_TIMELINES.end])
+                self.reply(command, &[VALID, EVENT_TIMELINES.end])
             }
-            (Command::GET_PARAM, _) => self.reply(command, &[0, 0]),
-            (Command::GET_CAPSET, &[id, version]) => {
-                let capset = self.renderer.lock().capset();
-                let is_known = capset.id == CapsetId(id) && version <= capset.version;
-                if is_known {
-                    self.capset_watch.note_read();
-                }
-                let data = capset
-                    .data
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .filter(|_| is_known)
-                    .map(|word| u32::from_le_bytes(*word));
-                self.reply(
-                    command,
-                    &[is_known.into()]
-                        .into_iter()
-                        .chain(data)
-                        .collect::<Vec<_>>(),
-                )
-            }
-            (Command::CONTEXT_INIT, &[capset]) => {
-                let mut renderer = self.renderer.lock();
-                ensure!(
-                    renderer.capset().id == CapsetId(capset),
-                    "it asks for capset {capset}, and only Neptune is served"
-                );
-                if self.context.is_none() {
-                    self.context = Some(renderer.create_context(self.id)?);
-                }
-                self.capset_watch.note_context();
-                self.client.settle();
-                Ok(())
-            }
+            (Command::GET_PARAM, _) => self.reply(command, &[INVALID, 0]),
+            (Command::GET_CAPSET, &[id, version]) => self.get_capset(CapsetId(id), version),
+            (Command::CONTEXT_INIT, &[capset]) => self.init_context(capset),
             (
                 Command::RESOURCE_CREATE_BLOB,
                 &[_kind, _flags, size_low, size_high, id_low, id_high],
-            ) => self.create_blob(
-                BlobId(zerocopy::transmute!([id_low, id_high])),
-                zerocopy::transmute!([size_low, size_high]),
-            ),
-            (Command::RESOURCE_UNREF, &[resource]) => {
-                self.blobs.remove(&ResourceId(resource));
-                self.context()
-                    .map(|context| context.detach(ResourceId(resource)))
+            ) => {
+                let blob = BlobId(join_words(id_low, id_high));
+                self.create_blob(blob, join_words(size_low, size_high))
             }
+            (Command::RESOURCE_UNREF, &[resource]) => self.unref(ResourceId(resource)),
             (Command::RESOURCE_IMPORT, []) => self.import(),
-            (Command::SUBMIT_CMD2, [count, batches @ ..]) => {
-                let batches =
-                    <[Batch]>::ref_from_prefix_with_elems(batches.as_bytes(), *count as usize);
-                let (batches, _) = batches.ok().context("a submission lacks its batches")?;
-                batches
-                    .iter()
-                    .try_for_each(|batch| self.submit(batch, body))
+            (Command::SUBMIT_CMD2, [count, rest @ ..]) => {
+                let Ok((batches, _)) =
+                    <[Batch]>::ref_from_prefix_with_elems(rest.as_bytes(), *count as usize)
+                else {
+                    bail!("a submission lacks its batches");
+                };
+                for batch in batches {
+                    self.submit(batch, body)?;
+                }
+                Ok(())
             }
             _ => bail!(
                 "command {command:?} with {} words is not supported",
                 body.len()
             ),
         }
+    }
+
+    fn get_capset(&mut self, id: CapsetId, version: u32) -> Result<()> {
+        let capset = self.renderer.lock().capset();
+        if capset.id != id || version > capset.version {
+            return self.reply(Command::GET_CAPSET, &[INVALID]);
+        }
+        self.capset_watch.note_read();
+
+        let (words, _) = capset.data.as_chunks();
+        let mut body = vec![VALID];
+        body.extend(words.iter().copied().map(u32::from_le_bytes));
+        self.reply(Command::GET_CAPSET, &body)
+    }
+
+    fn init_context(&mut self, capset: u32) -> Result<()> {
+        let mut renderer = self.renderer.lock();
+        ensure!(
+            renderer.capset().id == CapsetId(capset),
+            "it asks for capset {capset}, and only Neptune is served"
+        );
+        if self.context.is_none() {
+            self.context = Some(renderer.create_context(self.id)?);
+        }
+        self.capset_watch.note_context();
+        self.client.mark_established();
+        Ok(())
+    }
+
+    fn unref(&mut self, resource: ResourceId) -> Result<()> {
+        self.blobs.remove(&resource);
+        self.context()?.detach(resource);
+        Ok(())
     }
 
     fn context(&mut self) -> Result<&mut Box<dyn Context>> {
@@ -181,11 +209,13 @@ impl Connection {
     }
 
     fn reply(&mut self, command: Command, body: &[u32]) -> Result<()> {
-        Ok(self.client.send(
-            [&[body.len().try_into()?, command.0], body]
-                .concat()
-                .as_bytes(),
-        )?)
+        let header = Header {
+            length: body.len().try_into()?,
+            command: command.0,
+        };
+        self.client
+            .send(&[header.as_bytes(), body.as_bytes()].concat())?;
+        Ok(())
     }
 
     fn send_descriptor(&self, fd: RawFd) -> Result<()> {
@@ -193,7 +223,7 @@ impl Connection {
         Ok(())
     }
 
-    /// The id for one more blob of this size, if the client may have it.
+    /// Returns the id for one more blob of this size, if the client may have it.
     fn next_resource(&mut self, size: u64) -> Result<ResourceId> {
         ensure!(self.blobs.len() < MAX_BLOBS, "it has too many blobs");
         let used: u64 = self.blobs.values().map(|blob| blob.size).sum();
@@ -238,7 +268,7 @@ impl Connection {
         let (_, file) = self.client.stream.recv_with_fd(&mut [0])?;
         let file = file.context("an import comes with no descriptor")?;
         let Some(export) = self.exports.find(file.as_fd()) else {
-            return self.reply(Command::RESOURCE_IMPORT, &[0]);
+            return self.reply(Command::RESOURCE_IMPORT, &[NO_RESOURCE]);
         };
         let resource = self.next_resource(0)?;
         self.context()?.attach(resource, export.storage.clone());
@@ -252,51 +282,54 @@ impl Connection {
         self.reply(Command::RESOURCE_IMPORT, &[resource.0])
     }
 
-    fn submit(
-        &mut self,
-        &Batch {
-            flags,
-            offset,
-            size,
-            sync_count,
-            timeline,
-            ..
-        }: &Batch,
-        body: &[u32],
-    ) -> Result<()> {
-        ensure!(sync_count == 0, "sync objects are not supported");
+    /// Runs a batch, whose offset counts words from the start of its message's body.
+    fn submit(&mut self, batch: &Batch, body: &[u32]) -> Result<()> {
+        ensure!(batch.sync_count == 0, "sync objects are not supported");
         let commands = body
-            .get(offset as usize..)
-            .and_then(|rest| rest.get(..size as usize));
-        let commands = commands
-            .context("a submission's commands lie outside it")?
-            .to_vec();
+            .get(batch.offset as usize..)
+            .and_then(|rest| rest.get(..batch.size as usize))
+            .context("a submission's commands lie outside it")?;
+
         if !commands.is_empty() {
-            let (sender, finished) = mpsc::channel::<()>();
-            self.context()?
-                .submit(commands, None, Completion::new(move |_| drop(sender)));
-            // A failure shows in the rings' status.
-            let _ = finished.recv();
+            self.run_commands(commands.to_vec())?;
         }
-        if flags.contains(BatchFlags::WANTS_FENCE) {
-            ensure!(
-                Arc::strong_count(&self.fences) <= MAX_FENCES,
-                "it has too many fences pending"
-            );
-            // The fence is a pipe that gets an eventfd's eight bytes. The client cannot fill it.
-            let (fence, mut signal) = std::io::pipe()?;
-            let timeline = flags
-                .contains(BatchFlags::HAS_TIMELINE)
-                .then_some(Timeline(timeline));
-            let pending = self.fences.clone();
-            let retire = move |_| {
-                drop(pending);
-                drop(signal.write(1_u64.as_bytes()));
-            };
-            self.context()?
-                .submit(Vec::new(), timeline, Completion::new(retire));
-            self.send_descriptor(fence.as_raw_fd())?;
+        if batch.flags.contains(BatchFlags::WANTS_FENCE) {
+            let has_timeline = batch.flags.contains(BatchFlags::HAS_TIMELINE);
+            self.send_fence(has_timeline.then_some(Timeline(batch.timeline)))?;
         }
         Ok(())
     }
+
+    /// Returns when the commands have run. A failure shows in the rings' status.
+    fn run_commands(&mut self, commands: Vec<u32>) -> Result<()> {
+        let (sender, finished) = mpsc::channel::<()>();
+        let disconnect = Completion::new(move |_| drop(sender));
+        self.context()?.submit(commands, None, disconnect);
+        let _ = finished.recv();
+        Ok(())
+    }
+
+    /// Sends the client a descriptor that becomes readable when the work so far is done.
+    fn send_fence(&mut self, timeline: Option<Timeline>) -> Result<()> {
+        ensure!(
+            Arc::strong_count(&self.fences) <= MAX_FENCES,
+            "it has too many fences pending"
+        );
+
+        // The fence is a pipe that gets an eventfd's eight bytes. The client cannot fill it.
+        let (fence, mut signal) = std::io::pipe()?;
+        let pending = self.fences.clone();
+        let retire = move |_| {
+            drop(pending);
+            // The client may have closed its end.
+            let _ = signal.write(1_u64.as_bytes());
+        };
+        self.context()?
+            .submit(Vec::new(), timeline, Completion::new(retire));
+        self.send_descriptor(fence.as_raw_fd())
+    }
+}
+
+fn join_words(low: u32, high: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
 }

@@ -20,12 +20,13 @@ fn id_of(file: BorrowedFd<'_>) -> io::Result<FileId> {
     Ok((status.st_dev, status.st_ino))
 }
 
-/// It can be imported for as long as any client has it.
+/// A texture that can be imported for as long as any client has it.
 pub(super) struct Export {
     pub(super) storage: Storage,
     pub(super) file: SharedMemory,
 }
 
+/// All clients' exports, by the files that stand for them.
 #[derive(Default)]
 pub(super) struct Exports(Mutex<HashMap<FileId, Weak<Export>>>);
 
@@ -36,8 +37,8 @@ impl Exports {
             file: SharedMemory::new(size)?,
         });
         let mut exports = self.0.lock();
-        // Only when the table is full, so that the cost of one export does not grow with their
-        // number.
+        // Dead entries are only swept out when the table is full, so that the cost of one export
+        // does not grow with their number.
         if exports.len() == exports.capacity() {
             exports.retain(|_, export| export.strong_count() > 0);
         }
@@ -46,6 +47,7 @@ impl Exports {
     }
 
     pub(super) fn find(&self, file: BorrowedFd<'_>) -> Option<Arc<Export>> {
-        self.0.lock().get(&id_of(file).ok()?)?.upgrade()
+        let id = id_of(file).ok()?;
+        self.0.lock().get(&id)?.upgrade()
     }
 }

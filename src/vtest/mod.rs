@@ -4,6 +4,7 @@ mod connection;
 mod exports;
 
 use std::io::{self, Write};
+use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
@@ -15,9 +16,9 @@ use parking_lot::Mutex;
 
 use self::connection::Connection;
 use self::exports::Exports;
-use crate::clients::Clients;
-use crate::graphics::Graphics;
-use crate::socket;
+use crate::host::clients::Clients;
+use crate::host::socket;
+use crate::subsystems::graphics::GraphicsOptions;
 
 const MAX_CLIENTS: usize = 256;
 
@@ -28,31 +29,36 @@ pub(crate) struct Arguments {
     socket: PathBuf,
 
     #[command(flatten)]
-    graphics: Graphics,
+    graphics: GraphicsOptions,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     arguments.graphics.prepare_process()?;
-    let (listener, _name) = socket::listen(&arguments.socket)?;
+    let (listener, _file) = socket::listen(&arguments.socket)?;
     arguments.graphics.confined(|| {
-        let renderer: Arc<Mutex<dyn Renderer>> =
-            Arc::new(Mutex::new(arguments.graphics.renderer()?));
+        let renderer = arguments.graphics.renderer()?;
         writeln!(io::stdout(), "listening on {}", arguments.socket.display())?;
-        let exports = Arc::new(Exports::default());
-        let mut id = ContextId(0);
-        // The protocol has no way to give a reason.
-        Clients::new(listener, MAX_CLIENTS, Vec::new()).serve("vtest", |client| {
-            id = ContextId(id.0.checked_add(1).unwrap_or(1));
-            let connection = Connection::new(id, client, renderer.clone(), exports.clone());
-            let serve = move || {
-                connection
-                    .serve()
-                    .inspect_err(|error| guest_warn!("client {id} is dropped: {error:#}"))
-            };
-            thread::Builder::new()
-                .name(format!("vtest-{id}"))
-                .spawn(serve)?;
-            Ok(())
-        })
+        serve(listener, Arc::new(Mutex::new(renderer)))
+    })
+}
+
+/// Gives each client a context and a thread.
+fn serve(listener: UnixListener, renderer: Arc<Mutex<dyn Renderer>>) -> ! {
+    let exports = Arc::new(Exports::default());
+    let mut id = ContextId(0);
+    // The protocol has no way to give a client a reason for turning it away.
+    let clients = Clients::new(listener, MAX_CLIENTS, Vec::new());
+    clients.serve("vtest", |client| {
+        id = ContextId(id.0.checked_add(1).unwrap_or(1));
+        let connection = Connection::new(id, client, renderer.clone(), exports.clone());
+        let serve_client = move || {
+            if let Err(error) = connection.serve() {
+                guest_warn!("client {id} is dropped: {error:#}");
+            }
+        };
+        thread::Builder::new()
+            .name(format!("vtest-{id}"))
+            .spawn(serve_client)?;
+        Ok(())
     })
 }

@@ -10,6 +10,8 @@ use crate::settings::DiskSetting;
 const BLOCK_SIZE: u64 = 512;
 /// A file system, a partition table or an encrypted volume starts within this.
 const START_SIZE: u64 = 1 << 20;
+const HEADER_BLOCK: u64 = 1;
+const BITLOCKER_SIGNATURE: [u8; 8] = *b"-FVE-FS-";
 const MAX_PARTITIONS: u32 = 128;
 const EFI_SYSTEM_PARTITION: Uuid = uuid!("c12a7328-f81f-11d2-ba4b-00a0c93ec93b");
 
@@ -38,9 +40,11 @@ struct BootSector {
     file_system: [u8; 8],
 }
 
+/// What is known of a disk without mounting it.
 #[derive(Default)]
 pub(super) struct Contents {
     pub(super) has_data: bool,
+    /// The disk has an EFI system partition.
     pub(super) can_boot: bool,
     pub(super) has_bitlocker: bool,
 }
@@ -66,14 +70,14 @@ impl Contents {
         for partition in partitions(&disk) {
             let boot_sector: BootSector = read(&disk, partition.first_block.get(), 0);
             contents.can_boot |= Uuid::from_bytes_le(partition.kind) == EFI_SYSTEM_PARTITION;
-            contents.has_bitlocker |= boot_sector.file_system == *b"-FVE-FS-";
+            contents.has_bitlocker |= boot_sector.file_system == BITLOCKER_SIGNATURE;
         }
         contents
     }
 }
 
 fn partitions(disk: &Disk) -> Vec<PartitionEntry> {
-    let header: TableHeader = read(disk, 1, 0);
+    let header: TableHeader = read(disk, HEADER_BLOCK, 0);
     if header.signature != *b"EFI PART" {
         return Vec::new();
     }
@@ -87,7 +91,7 @@ fn partitions(disk: &Disk) -> Vec<PartitionEntry> {
         .collect()
 }
 
-/// What cannot be read is zeros. The guest chose these places.
+/// Reads a structure from a place that the guest has chosen. What cannot be read is zeros.
 fn read<T: FromBytes + IntoBytes>(disk: &Disk, block: u64, offset: u64) -> T {
     let mut value = <T as FromZeros>::new_zeroed();
     let position = block.saturating_mul(BLOCK_SIZE).saturating_add(offset);

@@ -2,33 +2,34 @@
 //! BitLocker's key needs both.
 
 mod contents;
+mod evidence;
 mod part;
 mod record;
 
-use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use despina_vmm::disk;
 
 use self::contents::Contents;
+use self::evidence::evidence_of_old_part;
 pub(crate) use self::part::Part;
 use self::record::Record;
-use crate::settings::{Availability, DiskSetting, Place, Settings};
+use crate::settings::{DiskSetting, Settings};
+use crate::values::choices::Availability;
+use crate::values::word_or_path::WordOrPath;
 
 /// Where a part is, for this run.
 pub(super) enum Location {
     Existing(PathBuf),
     New(PathBuf),
-    /// It belongs to a read-only disk, so the run changes only a copy.
+    /// The part belongs to a read-only disk, so the run changes only a copy.
     CopyOf(PathBuf),
     /// There is no disk that the guest could keep anything on.
     Temporary,
 }
 
 impl Location {
-    /// Where the user keeps it.
+    /// Returns where the user keeps the part.
     pub(super) fn path(&self) -> Option<&Path> {
         match self {
             Self::Existing(path) | Self::New(path) | Self::CopyOf(path) => Some(path),
@@ -36,12 +37,12 @@ impl Location {
         }
     }
 
-    /// What the guest starts with, unless it is new.
+    /// Returns what the guest starts with, unless the part is new.
     pub(super) fn existing(&self) -> Option<&Path> {
         self.path().filter(|_| !matches!(self, Self::New(_)))
     }
 
-    /// The path for the device to open. `scratch` gives a folder that lasts for the run.
+    /// Returns the path for the device to open. `scratch` gives a folder that lasts for the run.
     pub(super) fn prepare(
         &self,
         part: Part,
@@ -58,6 +59,7 @@ impl Location {
     }
 }
 
+/// Where a guest's UEFI variables and TPM are.
 pub(super) struct State<'a> {
     settings: &'a Settings,
     /// The disk that they belong to, and are beside by default.
@@ -67,7 +69,7 @@ pub(super) struct State<'a> {
 }
 
 impl<'a> State<'a> {
-    /// It changes nothing. With `allows_new`, the user has agreed to new ones in place of those
+    /// Changes no file. With `allows_new`, the user has agreed to new ones in place of those
     /// that are missing.
     pub(super) fn find(settings: &'a Settings, allows_new: bool) -> Result<Self> {
         let mut state = Self {
@@ -76,7 +78,7 @@ impl<'a> State<'a> {
             variables: Location::Temporary,
             tpm: Location::Temporary,
         };
-        if settings.firmware == Place::NONE {
+        if settings.firmware == WordOrPath::NONE {
             return Ok(state);
         }
         state.home = find_home(settings, allows_new)?;
@@ -96,28 +98,31 @@ impl<'a> State<'a> {
 
     fn locate(&self, part: Part, allows_new: bool) -> Result<Location> {
         let location = match (part.named_in(self.settings), self.home) {
-            (Some(named), _) => kept_at(part, named)?,
+            (Some(named), _) => location_at(part, named)?,
             (None, Some(home)) => self.beside(home, part)?,
             (None, None) => Location::Temporary,
         };
-        if location.existing().is_none() && !allows_new {
-            for disk in &self.settings.disk {
-                if let Some(sign) = sign_of_an_old_one(disk, part) {
-                    let (what, key) = (part.description(), part.key());
-                    let place = location
-                        .path()
-                        .map(|path| format!(" from {}", path.display()))
-                        .unwrap_or_default();
-                    bail!(
-                        "{what} is missing{place}, and {sign}. An encrypted disk may not open without it. Move it \
-                         back, or name it with --{key}. For a new one, run once with --new-state"
-                    );
-                }
-            }
+        if location.existing().is_some() || allows_new {
+            return Ok(location);
         }
-        Ok(location)
+
+        let mut disks = self.settings.disk.iter();
+        let Some(evidence) = disks.find_map(|disk| evidence_of_old_part(disk, part)) else {
+            return Ok(location);
+        };
+        let what = part.description();
+        let key = part.key();
+        let place = match location.path() {
+            Some(path) => format!(" from {}", path.display()),
+            None => String::new(),
+        };
+        bail!(
+            "{what} is missing{place}, and {evidence}. An encrypted disk may not open without it. \
+             Move it back, or name it with --{key}. For a new one, run once with --new-state"
+        )
     }
 
+    /// Locates a part in its default place.
     fn beside(&self, home: &DiskSetting, part: Part) -> Result<Location> {
         ensure!(
             !is_device(&home.path),
@@ -125,9 +130,9 @@ impl<'a> State<'a> {
              --tpm-state",
             home.path.display()
         );
-        match kept_at(part, &part.beside(&home.path))? {
+        match location_at(part, &part.beside(&home.path))? {
             Location::Existing(path) => {
-                self.check_it_is_the_guests(part, &path)?;
+                self.check_ownership(part, &path)?;
                 Ok(if home.options.is_read_only {
                     Location::CopyOf(path)
                 } else {
@@ -140,7 +145,7 @@ impl<'a> State<'a> {
     }
 
     /// A disk that takes another's name or place in the order must not take its TPM too.
-    fn check_it_is_the_guests(&self, part: Part, path: &Path) -> Result<()> {
+    fn check_ownership(&self, part: Part, path: &Path) -> Result<()> {
         for disk in &self.settings.disk {
             let Some(record) = Record::read(&disk.path, part) else {
                 continue;
@@ -170,7 +175,7 @@ impl<'a> State<'a> {
         Ok(())
     }
 
-    /// Call this once the guest starts.
+    /// Notes on the disk which parts it runs with. Call this once the guest starts.
     pub(super) fn record(&self) {
         let Some(home) = self.home.filter(|home| !home.options.is_read_only) else {
             return;
@@ -190,7 +195,7 @@ impl<'a> State<'a> {
     }
 }
 
-fn kept_at(part: Part, path: &Path) -> Result<Location> {
+fn location_at(part: Part, path: &Path) -> Result<Location> {
     let path = part.resolve(path)?;
     Ok(if part.exists_at(&path) {
         Location::Existing(path)
@@ -209,7 +214,8 @@ fn has_state(disk: &DiskSetting) -> bool {
         .any(|part| part.exists_at(&part.beside(&disk.path)))
 }
 
-/// That is the first writable disk, unless it has none beside it and another has.
+/// Returns the disk that the state belongs to. That is the first writable disk, unless it has no
+/// state beside it and another has.
 fn find_home(settings: &Settings, allows_new: bool) -> Result<Option<&DiskSetting>> {
     let disks = &settings.disk;
     let first_writable = disks.iter().find(|disk| !disk.options.is_read_only);
@@ -234,60 +240,4 @@ fn find_home(settings: &Settings, allows_new: bool) -> Result<Option<&DiskSettin
         );
     }
     Ok(Some(&disks[index]))
-}
-
-/// Says why we think that this disk's guest has had such a part, which is now to be replaced.
-fn sign_of_an_old_one(disk: &DiskSetting, part: Part) -> Option<String> {
-    let name = disk.path.display();
-    let record = Record::read(&disk.path, part);
-    if let Some(Record { path, .. }) = record
-        .as_ref()
-        .filter(|record| part.exists_at(&record.path))
-    {
-        return Some(format!("{name} last ran with {}", path.display()));
-    }
-    // The disk may be a link to the guest's image, or an overlay on it.
-    let mut images = vec![disk.path.clone()];
-    images.extend(fs::canonicalize(&disk.path));
-    images.extend(disk::files_of(&disk.path, &disk.options));
-    if let Some(found) = images
-        .iter()
-        .map(|image| part.beside(image))
-        .find(|path| part.exists_at(path))
-    {
-        return Some(format!("{name} goes with {}", found.display()));
-    }
-
-    let contents = Contents::of(disk);
-    if !contents.has_data {
-        None
-    } else if let Some(Record { path, .. }) = record {
-        Some(format!(
-            "{name} last ran with {}, which is gone",
-            path.display()
-        ))
-    } else if let Some(orphan) = find_orphan(disk.path.parent()?, part) {
-        Some(format!(
-            "{} has lost its disk, which may now be {name}",
-            orphan.display()
-        ))
-    } else {
-        (contents.has_bitlocker && part == Part::Tpm)
-            .then(|| format!("{name} is encrypted with BitLocker"))
-    }
-}
-
-/// One that is named after a disk that is not there.
-fn find_orphan(folder: &Path, part: Part) -> Option<PathBuf> {
-    let ending = format!(".{}", part.extension());
-    let is_orphan = |path: &PathBuf| {
-        let disk = path.as_os_str().as_bytes().strip_suffix(ending.as_bytes());
-        disk.is_some_and(|disk| !Path::new(std::ffi::OsStr::from_bytes(disk)).exists())
-            && part.exists_at(path)
-    };
-    fs::read_dir(folder)
-        .ok()?
-        .flatten()
-        .map(|entry| entry.path())
-        .find(is_orphan)
 }

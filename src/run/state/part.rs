@@ -4,15 +4,21 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use walkdir::WalkDir;
 
 use crate::settings::Settings;
 
 /// swtpm's names for the state of a TPM 2.0 and of a TPM 1.2.
 const TPM_2_STATE: &str = "tpm2-00.permall";
 const TPM_1_STATE: &str = "tpm-00.permall";
-/// libvirt keeps it in `swtpm/UUID/tpm2`.
+/// libvirt keeps the state in `swtpm/UUID/tpm2`.
 const LIBVIRT_FOLDER: &str = "tpm2";
 
+// The limits of the search for a TPM below a folder that has none.
+const SEARCH_DEPTH: usize = 3;
+const MAX_SEARCHED_ENTRIES: usize = 10_000;
+
+/// A part of a guest's state.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Part {
     Variables,
@@ -22,7 +28,7 @@ pub(crate) enum Part {
 impl Part {
     pub(crate) const ALL: [Self; 2] = [Self::Variables, Self::Tpm];
 
-    /// Of the option that names it.
+    /// Returns the key of the option that names the part.
     pub(crate) fn key(self) -> &'static str {
         match self {
             Self::Variables => "vars",
@@ -44,7 +50,7 @@ impl Part {
         }
     }
 
-    /// Its default place, for this disk.
+    /// Returns the part's default place, for this disk.
     pub(crate) fn beside(self, disk: &Path) -> PathBuf {
         disk.with_added_extension(self.extension())
     }
@@ -66,12 +72,12 @@ impl Part {
         }
     }
 
-    /// Those that swtpm may have in this folder.
+    /// Returns the files that swtpm may have in this folder.
     pub(crate) fn tpm_files(folder: &Path) -> [PathBuf; 3] {
         [TPM_2_STATE, LIBVIRT_FOLDER, ".lock"].map(|name| folder.join(name))
     }
 
-    /// The path to use for what the user, or the default, has named.
+    /// Returns the path to use for what the user, or the default, has named.
     pub(super) fn resolve(self, path: &Path) -> Result<PathBuf> {
         match self {
             Self::Variables => Ok(path.to_owned()),
@@ -112,14 +118,9 @@ fn tpm_folder(path: &Path) -> Result<PathBuf> {
             return Ok(folder);
         }
     }
-    const DEPTH: usize = 3;
-    const MAX_ENTRIES: usize = 10_000;
-    for entry in walkdir::WalkDir::new(path)
-        .max_depth(DEPTH)
-        .into_iter()
-        .take(MAX_ENTRIES)
-        .flatten()
-    {
+
+    let entries = WalkDir::new(path).max_depth(SEARCH_DEPTH).into_iter();
+    for entry in entries.take(MAX_SEARCHED_ENTRIES).flatten() {
         let folder = entry.path().parent().unwrap_or(path).display();
         if entry.file_name() == TPM_2_STATE {
             bail!(

@@ -11,7 +11,7 @@ use rustix::fs::{XattrFlags, getxattr, setxattr};
 
 use super::Part;
 
-/// It is stored as text: the three fields, with a space between them.
+/// The note for one part. It is stored as text: the three fields, with a space between them.
 pub(super) struct Record {
     /// Tells the image from a copy that has kept its attributes.
     disk_inode: u64,

@@ -1,6 +1,10 @@
 //! Writes the log to standard error, one line for each message.
+//!
+//! At first, a message is written at once. When a guest is about to run, [`spool`] puts a thread in
+//! between, and the lines of child processes then go the same way.
 
 use std::io::{self, BufRead, BufReader, PipeReader, Read, Write};
+use std::ops::RangeInclusive;
 use std::process::Stdio;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -10,31 +14,40 @@ use std::time::Duration;
 use despina_sandbox::Role;
 use parking_lot::Mutex;
 
-use crate::spool::Spool;
+use super::spool::Spool;
 
 /// A longer line of a child's is split.
 const MAX_RELAYED_LINE: u64 = 64 << 10;
-/// For the last words of a child that has ended.
-const TIME_TO_RELAY: Duration = Duration::from_secs(1);
+/// How long the last lines of a child that has ended are waited for.
+const RELAY_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Without it, a message is written at once, and waits for a slow reader.
+/// The characters that change the direction of text, and so the order in which a line reads.
+const DIRECTION_MARKS: [RangeInclusive<char>; 4] = [
+    '\u{61c}'..='\u{61c}',
+    '\u{200e}'..='\u{200f}',
+    '\u{202a}'..='\u{202e}',
+    '\u{2066}'..='\u{2069}',
+];
+
+/// Until this is set, a message is written at once, and waits for a slow reader.
 static SPOOL: OnceLock<Spool> = OnceLock::new();
 /// How many lines the spool has refused since it last took one.
-static DROPPED: AtomicU64 = AtomicU64::new(0);
-/// It disconnects when all that the child wrote has been passed on.
-static RELAY: Mutex<Option<Receiver<()>>> = Mutex::new(None);
+static DROPPED_LINES: AtomicU64 = AtomicU64::new(0);
+/// A channel that disconnects when all that the child wrote has been passed on.
+static RELAY_ENDED: Mutex<Option<Receiver<()>>> = Mutex::new(None);
 
+/// Installs the logger.
 pub(crate) fn start() {
     env_logger::Builder::new()
         .filter_level(log::LevelFilter::Warn)
-        // It logs each bad descriptor without limit. The device reports the same, with one.
+        // That crate logs every bad descriptor. The device reports the same, with a rate limit.
         .filter_module("virtio_queue", log::LevelFilter::Off)
         .parse_default_env()
         .format(|line, record| {
             let level = record.level().as_str().to_lowercase();
             writeln!(line, "{level}: {}", printable(&record.args().to_string()))
         })
-        .target(env_logger::Target::Pipe(Box::new(Lines)))
+        .target(env_logger::Target::Pipe(Box::new(LogTarget)))
         .init();
 }
 
@@ -46,7 +59,7 @@ pub(crate) fn spool() -> io::Result<()> {
     Ok(())
 }
 
-/// A standard error for a child, which waits for the reader only if we do.
+/// Returns a standard error for a child, which waits for the reader only if we do.
 pub(crate) fn for_child() -> io::Result<Stdio> {
     if SPOOL.get().is_none() {
         return Ok(Stdio::inherit());
@@ -57,19 +70,21 @@ pub(crate) fn for_child() -> io::Result<Stdio> {
         relay(reader);
         drop(relaying);
     })?;
-    *RELAY.lock() = Some(relayed);
+    *RELAY_ENDED.lock() = Some(relayed);
     Ok(writer.into())
 }
 
 fn relay(child: PipeReader) {
     let mut child = BufReader::new(child);
     let mut line = Vec::new();
-    while child
-        .by_ref()
-        .take(MAX_RELAYED_LINE)
-        .read_until(b'\n', &mut line)
-        .is_ok_and(|size| size != 0)
-    {
+    loop {
+        let read = child
+            .by_ref()
+            .take(MAX_RELAYED_LINE)
+            .read_until(b'\n', &mut line);
+        if matches!(read, Ok(0) | Err(_)) {
+            return;
+        }
         let text = printable(&String::from_utf8_lossy(line.trim_ascii_end()));
         emit(format!("{text}\n").as_bytes());
         line.clear();
@@ -78,13 +93,15 @@ fn relay(child: PipeReader) {
 
 /// Delivers the rest of the log, and last of all the error with which the command has failed.
 pub(crate) fn finish(error: Option<&anyhow::Error>) {
-    if let Some(relayed) = RELAY.lock().take() {
-        // It never sends: either outcome is an error.
-        let _ = relayed.recv_timeout(TIME_TO_RELAY);
+    if let Some(relayed) = RELAY_ENDED.lock().take() {
+        // The relay never sends, so either outcome is an error.
+        let _ = relayed.recv_timeout(RELAY_TIMEOUT);
     }
-    let last_line = error
-        .map(|error| format!("error: {}\n", printable(&format!("{error:#}"))))
-        .unwrap_or_default();
+
+    let last_line = match error {
+        Some(error) => format!("error: {}\n", printable(&format!("{error:#}"))),
+        None => String::new(),
+    };
     match SPOOL.get() {
         Some(spool) => {
             report_dropped(spool);
@@ -101,7 +118,9 @@ pub(crate) fn printable(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
         let breaks_line = matches!(character, '\u{2028}' | '\u{2029}');
-        let sets_direction = matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        let sets_direction = DIRECTION_MARKS
+            .iter()
+            .any(|marks| marks.contains(&character));
         if character.is_control() || breaks_line || sets_direction {
             escaped.extend(character.escape_default());
         } else {
@@ -121,24 +140,23 @@ pub(crate) fn emit(line: &[u8]) {
     if spool.offer(line) {
         report_dropped(spool);
     } else {
-        DROPPED.fetch_add(1, Ordering::Relaxed);
+        DROPPED_LINES.fetch_add(1, Ordering::Relaxed);
     }
 }
 
 fn report_dropped(spool: &Spool) {
-    let count = DROPPED.swap(0, Ordering::Relaxed);
+    let count = DROPPED_LINES.swap(0, Ordering::Relaxed);
     if count != 0 {
-        spool.push(
-            format!("warn: {count} lines of this log were dropped, as its reader fell behind\n")
-                .as_bytes(),
-        );
+        let line =
+            format!("warn: {count} lines of this log were dropped, as its reader fell behind\n");
+        spool.push(line.as_bytes());
     }
 }
 
-/// The logger writes each message in one piece.
-struct Lines;
+/// Where the logger writes. It writes each message in one piece.
+struct LogTarget;
 
-impl Write for Lines {
+impl Write for LogTarget {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         emit(line);
         Ok(line.len())
@@ -175,7 +193,8 @@ mod tests {
         }
         let finishing = thread::spawn(|| finish(Some(&anyhow::anyhow!("the\nend"))));
         let lines = BufReader::new(reader).lines().map(Result::unwrap);
-        let (mut delivered, mut dropped) = (0, 0);
+        let mut delivered = 0;
+        let mut dropped = 0;
         for line in lines.take_while(|line| line != r"error: the\nend") {
             match line.strip_prefix("warn: ") {
                 Some(report) => {

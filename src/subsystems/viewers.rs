@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpListener};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process;
 
@@ -13,13 +14,17 @@ use despina_viewer::vnc::{self, Password};
 use despina_viewer::{GuestConsole, WindowOptions};
 use serde::Serialize;
 
-use crate::settings::{Display, Spelled, VncPlace, write_path};
-use crate::window::has_desktop;
-use crate::{size, socket, whole_file};
+use super::window::has_desktop;
+use crate::host::socket::{self, SocketFile};
+use crate::host::whole_file;
+use crate::values::address::VncAddress;
+use crate::values::choices::Display;
+use crate::values::serialize::{FlagText, write_path};
+use crate::values::size;
 
 #[derive(Args, Clone, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) struct Viewers {
+pub(crate) struct ViewerOptions {
     /// Where the screen is shown
     #[arg(
         long,
@@ -32,7 +37,7 @@ pub(crate) struct Viewers {
 
     /// The resolution that the guest is first asked for
     #[arg(long, value_name = "WIDTHxHEIGHT", default_value = "1920x1080", value_parser = size::resolution, help_heading = "Screen and sound")]
-    #[serde(serialize_with = "Spelled::write")]
+    #[serde(serialize_with = "FlagText::write")]
     pub(crate) resolution: DisplaySize,
 
     /// Start the window in full screen. Ctrl+Alt+F goes in and out
@@ -41,8 +46,8 @@ pub(crate) struct Viewers {
 
     /// Serve the screen by VNC: on a port of 127.0.0.1 [5900 if not given], on ADDRESS:PORT, or on
     /// unix:PATH
-    #[arg(long, value_name = "PLACE", num_args = 0..=1, default_missing_value = "5900", value_parser = VncPlace::parser(), help_heading = "Screen and sound")]
-    pub(crate) vnc: Option<VncPlace>,
+    #[arg(long, value_name = "PLACE", num_args = 0..=1, default_missing_value = "5900", value_parser = VncAddress::parser(), help_heading = "Screen and sound")]
+    pub(crate) vnc: Option<VncAddress>,
 
     /// Holds the password for VNC, of at most eight characters. Without it, a port gets a new one,
     /// which is printed
@@ -59,11 +64,11 @@ pub(crate) struct Viewers {
     pub(crate) vnc_public: bool,
 }
 
-impl Viewers {
+impl ViewerOptions {
     /// Names options that cannot go together.
     pub(crate) fn conflict(&self) -> Option<&'static str> {
         let is_exposed =
-            matches!(self.vnc, Some(VncPlace::Tcp(address)) if !address.ip().is_loopback());
+            matches!(self.vnc, Some(VncAddress::Tcp(address)) if !address.ip().is_loopback());
         if is_exposed && !self.vnc_public {
             Some("other machines could reach VNC there, so it needs vnc-public")
         } else if is_exposed && self.vnc_no_password {
@@ -78,11 +83,11 @@ impl Viewers {
     }
 
     /// Whether `--display auto` finds no desktop, and there is no VNC either.
-    pub(crate) fn leave_the_screen_unseen(&self) -> bool {
+    pub(crate) fn is_screen_unseen(&self) -> bool {
         self.display == Display::Auto && !has_desktop() && self.vnc.is_none()
     }
 
-    /// For a guest that this process runs, with its control socket.
+    /// Returns the window's options for a guest that this process runs, given its control socket.
     pub(crate) fn window_options(&self, title: String, control: Option<&Path>) -> WindowOptions {
         let mut advice = self.vnc_advice();
         if let Some(socket) = control {
@@ -98,12 +103,12 @@ impl Viewers {
         }
     }
 
-    /// A sentence on where else the screen is, or nothing.
+    /// Returns a sentence on where else the screen is, or nothing.
     pub(crate) fn vnc_advice(&self) -> String {
         match &self.vnc {
-            Some(VncPlace::Tcp(address)) => format!("VNC shows it on {address}. "),
-            Some(VncPlace::Unix(path)) => format!("VNC shows it on {path:?}. "),
-            Some(VncPlace::Nowhere) | None => String::new(),
+            Some(VncAddress::Tcp(address)) => format!("VNC shows it on {address}. "),
+            Some(VncAddress::Unix(path)) => format!("VNC shows it on {path:?}. "),
+            Some(VncAddress::Off) | None => String::new(),
         }
     }
 
@@ -114,36 +119,44 @@ impl Viewers {
             .transpose()
     }
 
-    pub(crate) fn serve_vnc(&self, console: &GuestConsole) -> Result<Option<socket::Name>> {
+    /// Starts the VNC server, if one is wanted. The caller must keep the file of a Unix socket.
+    pub(crate) fn serve_vnc(&self, console: &GuestConsole) -> Result<Option<SocketFile>> {
         let mut password = self.read_vnc_password()?;
         match &self.vnc {
-            Some(VncPlace::Tcp(address)) => {
+            Some(VncAddress::Tcp(address)) => {
                 let listener = TcpListener::bind(address)
                     .with_context(|| format!("cannot listen for VNC on {address}"))?;
+                // Unlike a socket's file, a port is open to every user of the host.
                 if password.is_none() && !self.vnc_no_password {
                     password = Some(make_password(*address)?);
                 }
                 let accept = move || {
-                    listener
-                        .accept()
-                        .and_then(|(client, _)| client.set_nodelay(true).map(|()| client))
+                    let (client, _) = listener.accept()?;
+                    client.set_nodelay(true)?;
+                    Ok(client)
                 };
-                despina_sandbox::within(Role::Device, || {
-                    vnc::serve(accept, console.clone(), password)
-                })??;
+                start_vnc(accept, console, password)?;
                 Ok(None)
             }
-            Some(VncPlace::Unix(path)) => {
-                let (listener, name) = socket::listen(path)?;
+            Some(VncAddress::Unix(path)) => {
+                let (listener, file) = socket::listen(path)?;
                 let accept = move || listener.accept().map(|(client, _)| client);
-                despina_sandbox::within(Role::Device, || {
-                    vnc::serve(accept, console.clone(), password)
-                })??;
-                Ok(Some(name))
+                start_vnc(accept, console, password)?;
+                Ok(Some(file))
             }
-            Some(VncPlace::Nowhere) | None => Ok(None),
+            Some(VncAddress::Off) | None => Ok(None),
         }
     }
+}
+
+fn start_vnc<C: Into<OwnedFd>>(
+    accept: impl FnMut() -> io::Result<C> + Send + 'static,
+    console: &GuestConsole,
+    password: Option<Password>,
+) -> io::Result<()> {
+    despina_sandbox::within(Role::Device, || {
+        vnc::serve(accept, console.clone(), password)
+    })?
 }
 
 fn make_password(address: SocketAddr) -> Result<Password> {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, Metadata};
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -14,13 +14,14 @@ use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, socket
 
 const BACKLOG: i32 = 128;
 
-/// Removes the socket's name when it is dropped, unless that has since been given to another.
-pub(crate) struct Name {
+/// A socket's file. It is removed when this value is dropped, unless another socket has taken its
+/// path since.
+pub(crate) struct SocketFile {
     path: PathBuf,
     ours: Metadata,
 }
 
-impl Drop for Name {
+impl Drop for SocketFile {
     fn drop(&mut self) {
         let Ok(found) = fs::symlink_metadata(&self.path) else {
             return;
@@ -41,34 +42,31 @@ fn with_address<T>(
     if let Ok(address) = SocketAddrUnix::new(path) {
         return work(&address);
     }
-    let (folder, name) = path
-        .parent()
-        .zip(path.file_name())
-        .ok_or(Errno::NAMETOOLONG)?;
-    let folder = rustix::fs::open(
-        Path::new(".").join(folder),
-        OFlags::PATH | OFlags::CLOEXEC,
-        Mode::empty(),
-    )?;
+
+    let folder = path.parent().ok_or(Errno::NAMETOOLONG)?;
+    let name = path.file_name().ok_or(Errno::NAMETOOLONG)?;
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let folder = rustix::fs::open(Path::new(".").join(folder), flags, Mode::empty())?;
     let short_path = Path::new("/proc/self/fd")
         .join(folder.as_raw_fd().to_string())
         .join(name);
     work(&SocketAddrUnix::new(short_path)?)
 }
 
+fn new_socket(flags: SocketFlags) -> rustix::io::Result<OwnedFd> {
+    let flags = flags | SocketFlags::CLOEXEC;
+    socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)
+}
+
+/// Connects to a socket, however long its path is.
 pub(crate) fn connect(path: &Path) -> io::Result<UnixStream> {
-    let socket = socket_with(
-        AddressFamily::UNIX,
-        SocketType::STREAM,
-        SocketFlags::CLOEXEC,
-        None,
-    )?;
+    let socket = new_socket(SocketFlags::empty())?;
     with_address(path, |address| Ok(rustix::net::connect(&socket, address)?))?;
     Ok(socket.into())
 }
 
-/// Only the owner may connect.
-pub(crate) fn listen(path: &Path) -> Result<(UnixListener, Name)> {
+/// Makes a socket to which only its owner may connect.
+pub(crate) fn listen(path: &Path) -> Result<(UnixListener, SocketFile)> {
     bind(path).with_context(|| format!("cannot listen on {}", path.display()))
 }
 
@@ -89,13 +87,9 @@ fn is_left_behind(path: &Path) -> Result<bool> {
         existing.file_type().is_socket(),
         "it exists and is not a socket"
     );
+
     // A server that is frozen would keep a blocking socket waiting.
-    let client = socket_with(
-        AddressFamily::UNIX,
-        SocketType::STREAM,
-        SocketFlags::CLOEXEC | SocketFlags::NONBLOCK,
-        None,
-    )?;
+    let client = new_socket(SocketFlags::NONBLOCK)?;
     match with_address(path, |address| Ok(rustix::net::connect(&client, address)?)) {
         Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => Ok(true),
         Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error.into()),
@@ -103,24 +97,20 @@ fn is_left_behind(path: &Path) -> Result<bool> {
     }
 }
 
-fn bind(path: &Path) -> Result<(UnixListener, Name)> {
+fn bind(path: &Path) -> Result<(UnixListener, SocketFile)> {
     if is_left_behind(path)? {
         fs::remove_file(path)?;
     }
-    // Linux gives the name the socket's own permissions. A umask would hold for other threads'
+
+    // Linux gives the file the socket's own permissions. A umask would hold for other threads'
     // files too.
-    let socket = socket_with(
-        AddressFamily::UNIX,
-        SocketType::STREAM,
-        SocketFlags::CLOEXEC,
-        None,
-    )?;
+    let socket = new_socket(SocketFlags::empty())?;
     fchmod(&socket, Mode::RUSR | Mode::WUSR)?;
     with_address(path, |address| Ok(rustix::net::bind(&socket, address)?))?;
-    let name = Name {
+    let file = SocketFile {
         path: path.to_owned(),
         ours: fs::symlink_metadata(path)?,
     };
     rustix::net::listen(&socket, BACKLOG)?;
-    Ok((socket.into(), name))
+    Ok((socket.into(), file))
 }

@@ -13,15 +13,15 @@ use despina_sandbox::Role;
 use despina_vmm::is_lack_of_room;
 use parking_lot::{Condvar, Mutex};
 
-const MAX_WAITING: usize = 4 << 20;
+const MAX_WAITING_BYTES: usize = 4 << 20;
 /// A write to a pipe only returns when all of it is taken, so a larger one would hide a slow
 /// reader's progress.
 const CHUNK_SIZE: usize = 4096;
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 /// At the end, a reader that has taken nothing for this long loses the rest.
-const TIME_TO_STALL: Duration = Duration::from_secs(5);
-/// And so does one that is still reading after this long.
-const TIME_TO_DRAIN: Duration = Duration::from_secs(30);
+const STALL_TIMEOUT: Duration = Duration::from_secs(5);
+/// At the end, a reader that is still reading after this long loses the rest too.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 struct State {
@@ -38,16 +38,16 @@ struct Shared {
     changed: Condvar,
 }
 
-/// Dropping it waits a while for the rest to be written.
+/// The writer's end of a queue of bytes. Dropping it waits a while for the rest to be written.
 pub(crate) struct Spool(Arc<Shared>);
 
 impl Spool {
-    /// `name` is for its thread, and for the message if the output fails.
+    /// Starts the thread. `name` is for that thread, and for the message if the output fails.
     pub(crate) fn new(name: &'static str, output: impl Write + Send + 'static) -> io::Result<Self> {
         let shared = Arc::<Shared>::default();
         let spool = Self(shared.clone());
         despina_sandbox::spawn(Role::Device, name, move || {
-            if let Err(error) = shared.pass_on(output) {
+            if let Err(error) = shared.write_until_closed(output) {
                 *shared.state.lock() = State {
                     has_failed: true,
                     ..State::default()
@@ -59,22 +59,23 @@ impl Spool {
         Ok(spool)
     }
 
-    /// For standard output or error. It goes round their locks, for which the process would wait as
-    /// it ends.
+    /// Makes a spool for standard output or error. It bypasses their locks, for which the process
+    /// would wait as it ends.
     pub(crate) fn to_stream(name: &'static str, stream: impl AsFd) -> io::Result<Self> {
         Self::new(name, File::from(stream.as_fd().try_clone_to_owned()?))
     }
 
-    /// Returns false, and takes none of the bytes, if too many are waiting already.
+    /// Queues the bytes. Returns false, and takes none of the bytes, if too many are waiting
+    /// already.
     pub(crate) fn offer(&self, bytes: &[u8]) -> bool {
-        let has_space = self.0.state.lock().waiting.len() < MAX_WAITING;
+        let has_space = self.0.state.lock().waiting.len() < MAX_WAITING_BYTES;
         if has_space {
             self.push(bytes);
         }
         has_space
     }
 
-    /// Takes the bytes even beyond the limit.
+    /// Queues the bytes, even beyond the limit.
     pub(crate) fn push(&self, bytes: &[u8]) {
         let mut state = self.0.state.lock();
         if !state.has_failed {
@@ -85,12 +86,13 @@ impl Spool {
 
     /// Waits until all is written, unless the reader stalls.
     pub(crate) fn drain(&self) {
-        let limit = Instant::now() + TIME_TO_DRAIN;
+        let limit = Instant::now() + DRAIN_TIMEOUT;
         let mut state = self.0.state.lock();
         while !state.waiting.is_empty() || state.writing_since.is_some() {
-            let deadline = state
-                .writing_since
-                .map_or(limit, |since| limit.min(since + TIME_TO_STALL));
+            let deadline = match state.writing_since {
+                Some(since) => limit.min(since + STALL_TIMEOUT),
+                None => limit,
+            };
             if Instant::now() >= deadline {
                 return;
             }
@@ -100,11 +102,11 @@ impl Spool {
 }
 
 impl Shared {
-    fn pass_on(&self, mut output: impl Write) -> io::Result<()> {
+    fn write_until_closed(&self, mut output: impl Write) -> io::Result<()> {
         while let Some(bytes) = self.take_waiting() {
             for chunk in bytes.chunks(CHUNK_SIZE) {
                 self.state.lock().writing_since = Some(Instant::now());
-                write_patiently(&mut output, chunk)?;
+                write_with_retries(&mut output, chunk)?;
             }
         }
         Ok(())
@@ -115,11 +117,12 @@ impl Shared {
         let mut state = self.state.lock();
         state.writing_since = None;
         self.changed.notify_all();
-        self.changed.wait_while(&mut state, |state| {
-            state.waiting.is_empty() && !state.is_closed
-        });
-        if state.waiting.is_empty() {
-            return None;
+
+        while state.waiting.is_empty() {
+            if state.is_closed {
+                return None;
+            }
+            self.changed.wait(&mut state);
         }
         state.writing_since = Some(Instant::now());
         self.changed.notify_all();
@@ -129,7 +132,7 @@ impl Shared {
 
 /// As `write_all`, but it waits out a full disk, and a full pipe that another program has made
 /// non-blocking.
-fn write_patiently(output: &mut impl Write, mut bytes: &[u8]) -> io::Result<()> {
+fn write_with_retries(output: &mut impl Write, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
         match output.write(bytes) {
             Ok(0) => return Err(ErrorKind::WriteZero.into()),
@@ -144,7 +147,7 @@ fn write_patiently(output: &mut impl Write, mut bytes: &[u8]) -> io::Result<()> 
     output.flush()
 }
 
-/// For the serial port.
+/// The serial port writes to a spool this way. What finds no space is lost.
 impl Write for Spool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if !self.offer(bytes) {
@@ -193,7 +196,9 @@ mod tests {
         });
         drop(spool);
         let bytes = reading.join().unwrap();
-        assert!((MAX_WAITING..3 * MAX_WAITING).contains(&bytes.len()) && bytes.is_sorted());
+        assert!(
+            (MAX_WAITING_BYTES..3 * MAX_WAITING_BYTES).contains(&bytes.len()) && bytes.is_sorted()
+        );
     }
 
     /// Takes three bytes, and is full at the next attempt.

@@ -4,18 +4,19 @@
 use std::fs;
 use std::path::Path;
 
-use crate::size::Size;
+use crate::values::size::{GIB, MIB, Size};
 
-/// RAM and swap, within the limits of our control groups.
+/// Returns the host's RAM and swap, in whole MiB and within the limits of our control groups.
 pub(crate) fn limit() -> Size {
     let host = rustix::system::sysinfo();
     let unit = u64::from(host.mem_unit);
     let ram = (host.totalram * unit).min(group_limit("memory.max"));
     let swap = (host.totalswap * unit).min(group_limit("memory.swap.max"));
-    Size((ram + swap) >> 20 << 20)
+    Size((ram + swap) / MIB * MIB)
 }
 
-/// The lowest value in this file of our group and those above it. "max" is none.
+/// Returns the lowest value that this file has in our control group and in those above it. A group
+/// with no limit has the word "max" there.
 fn group_limit(file: &str) -> u64 {
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let group = groups
@@ -33,16 +34,17 @@ fn group_limit(file: &str) -> u64 {
         .unwrap_or(u64::MAX)
 }
 
-/// What Windows 11 needs, if the host can spare that, and otherwise half of what it has.
+/// Returns what Windows 11 needs, if the host can spare that, and otherwise half of what it has.
 pub(crate) fn default_for_guest(Size(limit): Size) -> Size {
-    const USUAL: u64 = 4 << 30;
-    const FOR_THE_HOST: u64 = 512 << 20;
-    const STEP: u64 = 128 << 20;
-    Size(if limit >= USUAL + FOR_THE_HOST {
-        USUAL
+    const USUAL: u64 = 4 * GIB;
+    const FOR_THE_HOST: u64 = 512 * MIB;
+    const STEP: u64 = 128 * MIB;
+
+    if limit >= USUAL + FOR_THE_HOST {
+        Size(USUAL)
     } else {
-        (limit / 2).next_multiple_of(STEP)
-    })
+        Size((limit / 2).next_multiple_of(STEP))
+    }
 }
 
 #[cfg(test)]

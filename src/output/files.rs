@@ -10,27 +10,52 @@ use anyhow::{Context, Result, bail, ensure};
 use despina_vmm::disk;
 use rustix::fs::{Access, access};
 
-/// What is at which offset in a file that no output replaces, whichever guest it belongs to.
-const SIGNATURES: [(u64, &[u8], &str); 6] = [
-    (0, b"QFI\xfb", "a disk image"),
-    (0, b"vhdxfile", "a disk image"),
-    (0, b"KDMV", "a disk image"),
-    (40, b"_FVH", "UEFI firmware or its variables"),
-    (510, b"\x55\xaaEFI PART", "a disk image"),
-    (32769, b"CD001", "a disc's image"),
+/// Bytes that mark a file which no output replaces, whichever guest it belongs to.
+struct Signature {
+    offset: u64,
+    bytes: &'static [u8],
+    description: &'static str,
+}
+
+impl Signature {
+    const fn new(offset: u64, bytes: &'static [u8], description: &'static str) -> Self {
+        Self {
+            offset,
+            bytes,
+            description,
+        }
+    }
+
+    fn is_in(&self, file: &File) -> bool {
+        let mut found = vec![0; self.bytes.len()];
+        file.read_exact_at(&mut found, self.offset).is_ok() && found == self.bytes
+    }
+}
+
+const SIGNATURES: [Signature; 6] = [
+    // qcow2, VHDX and VMDK.
+    Signature::new(0, b"QFI\xfb", "a disk image"),
+    Signature::new(0, b"vhdxfile", "a disk image"),
+    Signature::new(0, b"KDMV", "a disk image"),
+    // A firmware volume.
+    Signature::new(40, b"_FVH", "UEFI firmware or its variables"),
+    // The end of a master boot record, and the start of a GUID partition table.
+    Signature::new(510, b"\x55\xaaEFI PART", "a disk image"),
+    // The first volume descriptor of ISO 9660.
+    Signature::new(32769, b"CD001", "a disc's image"),
 ];
 
 /// The files that a run is made of, each with what it is.
 #[derive(Clone, Default)]
-pub(crate) struct Protected(Vec<(PathBuf, &'static str)>);
+pub(crate) struct ProtectedFiles(Vec<(PathBuf, &'static str)>);
 
-impl Protected {
-    /// For a folder, that is all in it too. The file need not exist yet.
+impl ProtectedFiles {
+    /// Protects a file, or a folder and all in it. The file need not exist yet.
     pub(crate) fn add(&mut self, path: &Path, what: &'static str) {
         self.0.push((real_path(path), what));
     }
 
-    /// Fails if an output cannot have this path. It changes nothing.
+    /// Fails if an output cannot have this path. No file is changed.
     pub(crate) fn check(&self, output: &Path) -> Result<()> {
         self.check_own_files(output)
             .and_then(|()| check_replaceable(output))
@@ -94,29 +119,30 @@ fn check_replaceable(path: &Path) -> Result<()> {
     }
     let found = match fs::metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            return Ok(
-                access(real_path(path).with_file_name("."), Access::WRITE_OK)
-                    .map_err(io::Error::from)?,
-            );
+            let folder = real_path(path).with_file_name(".");
+            return Ok(check_writable(&folder)?);
         }
         found => found?,
     };
     ensure!(!found.is_dir(), "it is a folder");
     ensure!(found.is_file(), "it is a device or a socket");
-    access(path, Access::WRITE_OK).map_err(io::Error::from)?;
+    check_writable(path)?;
+
     let file = File::open(path)?;
     ensure!(
         !disk::is_locked(&file),
         "it is locked, as a guest or another program is using it"
     );
     lock(&file)?;
-    for (offset, signature, what) in SIGNATURES {
-        let mut bytes = vec![0; signature.len()];
-        if file.read_exact_at(&mut bytes, offset).is_ok() && bytes == signature {
-            bail!("it is {what}. If you mean to replace it, delete it first");
-        }
+    if let Some(signature) = SIGNATURES.iter().find(|signature| signature.is_in(&file)) {
+        let what = signature.description;
+        bail!("it is {what}. If you mean to replace it, delete it first");
     }
     Ok(())
+}
+
+fn check_writable(path: &Path) -> io::Result<()> {
+    Ok(access(path, Access::WRITE_OK)?)
 }
 
 fn lock(file: &File) -> Result<()> {
@@ -131,47 +157,52 @@ fn lock(file: &File) -> Result<()> {
 /// Opens an output that is written as the guest runs. What it holds stays until [`clear`], so that
 /// a run that is refused loses nothing.
 pub(crate) fn open(path: &Path) -> Result<File> {
-    let open = || -> Result<File> {
-        let file = File::options()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(path)?;
-        if !is_stream(path) {
-            lock(&file)?;
-        }
-        Ok(file)
-    };
-    open().with_context(|| cannot_write(path))
+    open_and_lock(path).with_context(|| cannot_write(path))
 }
 
+fn open_and_lock(path: &Path) -> Result<File> {
+    let file = File::options()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)?;
+    if !is_stream(path) {
+        lock(&file)?;
+    }
+    Ok(file)
+}
+
+/// Empties an output, unless it is a stream.
 pub(crate) fn clear(file: &File) -> io::Result<()> {
     if file.metadata()?.is_file() {
-        file.set_len(0)
-    } else {
-        Ok(())
+        file.set_len(0)?;
     }
+    Ok(())
 }
 
 /// Writes a whole file. If that fails, the old one is as it was.
 pub(crate) fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+    write_and_rename(path, contents).with_context(|| cannot_write(path))
+}
+
+fn write_and_rename(path: &Path, contents: &[u8]) -> Result<()> {
     const DEFAULT_MODE: u32 = 0o666;
-    let replace = || -> Result<()> {
-        if is_stream(path) {
-            return Ok(fs::write(path, contents)?);
-        }
-        check_replaceable(path)?;
-        let path = real_path(path);
-        let permissions = fs::metadata(&path).map_or(Permissions::from_mode(DEFAULT_MODE), |old| {
-            old.permissions()
-        });
-        let mut file = tempfile::Builder::new()
-            .permissions(permissions)
-            .tempfile_in(path.with_file_name("."))?;
-        file.as_file_mut().write_all(contents)?;
-        file.as_file().sync_all()?;
-        file.persist(&path)?;
-        Ok(())
+
+    if is_stream(path) {
+        return Ok(fs::write(path, contents)?);
+    }
+    check_replaceable(path)?;
+
+    let path = real_path(path);
+    let permissions = match fs::metadata(&path) {
+        Ok(old) => old.permissions(),
+        Err(_) => Permissions::from_mode(DEFAULT_MODE),
     };
-    replace().with_context(|| cannot_write(path))
+    let mut file = tempfile::Builder::new()
+        .permissions(permissions)
+        .tempfile_in(path.with_file_name("."))?;
+    file.as_file_mut().write_all(contents)?;
+    file.as_file().sync_all()?;
+    file.persist(&path)?;
+    Ok(())
 }

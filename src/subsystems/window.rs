@@ -1,5 +1,5 @@
-//! The window's process, in builds that have one. It starts early, as a confined thread can start
-//! no programs.
+//! The window's process, in builds that have one. The process starts early, as a confined thread
+//! can start no programs.
 
 use std::process::Command;
 use std::{env, io};
@@ -13,8 +13,8 @@ use despina_viewer::{GuestConsole, WindowOptions};
 
 use self::implementation::WindowProcess;
 pub(crate) use self::implementation::{Window, has_desktop};
-use crate::optional;
-use crate::settings::Display;
+use super::optional::optional;
+use crate::values::choices::Display;
 
 /// What the window's process confines itself with.
 #[derive(Args)]
@@ -26,35 +26,36 @@ pub(crate) struct Arguments {
     seccomp: bool,
 }
 
-/// The hidden subcommand.
+/// Runs the hidden subcommand that is the window's process.
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     despina_sandbox::use_only(Status {
         landlock: arguments.landlock,
         seccomp: arguments.seccomp,
     });
-    Ok(implementation::serve(|| {
-        despina_sandbox::confine(Role::Host)
-    })?)
+    implementation::serve(|| despina_sandbox::confine(Role::Host))?;
+    Ok(())
 }
 
 /// A window that has not been opened yet.
 pub(crate) struct PendingWindow {
-    /// There is none if no window is wanted. A failure only matters once the window is opened.
+    /// `None` if no window is wanted. A failure only matters once the window is opened.
     process: Option<io::Result<WindowProcess>>,
     is_required: bool,
 }
 
 impl PendingWindow {
-    /// Call this on the main thread, before that is confined.
+    /// Starts the process, if a window is wanted. Call this on the main thread, before that is
+    /// confined.
     pub(crate) fn start(display: Display, sandbox: Option<Status>) -> Self {
         let is_required = display == Display::Window;
-        let is_wanted = is_required || display == Display::Auto && has_desktop();
+        let is_wanted = is_required || (display == Display::Auto && has_desktop());
         Self {
             process: is_wanted.then(|| start_process(sandbox.unwrap_or_default())),
             is_required,
         }
     }
 
+    /// Returns `None` if no window is wanted, or if one that was not asked for does not open.
     pub(crate) fn open(
         self,
         console: &GuestConsole,
@@ -73,11 +74,16 @@ impl PendingWindow {
 fn start_process(sandbox: Status) -> io::Result<WindowProcess> {
     let mut command = Command::new(env::current_exe()?);
     command.arg("window-process");
-    command.args(sandbox.landlock.then_some("--landlock"));
-    command.args(sandbox.seccomp.then_some("--seccomp"));
+    if sandbox.landlock {
+        command.arg("--landlock");
+    }
+    if sandbox.seccomp {
+        command.arg("--seccomp");
+    }
     WindowProcess::start(&mut command)
 }
 
+/// Stands in for the window in a build that has none.
 #[cfg(not(feature = "window"))]
 mod implementation {
     use std::io;

@@ -1,12 +1,14 @@
-//! The options that every subcommand with a renderer shares.
+//! The graphics options, and loading the renderers into their sandbox.
+//!
+//! [`GraphicsOptions`] are for every subcommand that has Neptune. [`RendererOptions`] add the
+//! renderers for Linux guests, and can put them all into a child process.
 
-pub(crate) mod process;
-
-use std::fs;
-use std::path::PathBuf;
+use std::path::{self, PathBuf};
+use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use clap::Args;
+use clap::{Args, ValueEnum};
 use despina_gpu::Renderer;
 use despina_neptune::{Backend, BackendOptions, Neptune, Options, WireVersion};
 use despina_sandbox::{Files, Role, Status};
@@ -14,12 +16,14 @@ use despina_vmm::{Hardware, HostmemSize};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::Serialize;
 
-use crate::settings::{Renderer as Kind, Sandbox, write_path};
+use crate::output::logging;
+use crate::values::choices::{self, Direct3d, Sandbox};
+use crate::values::serialize::write_path;
 
 #[derive(Args, Clone, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[command(next_help_heading = "Graphics")]
-pub(crate) struct Graphics {
+pub(crate) struct GraphicsOptions {
     /// The folder with libdxvk_d3d11.so and libdxvk_dxgi.so
     ///
     /// Without it, DXVK is looked for in NPT_D3D11_LIBRARY_PATH and NPT_DXGI_LIBRARY_PATH, beside
@@ -51,7 +55,7 @@ pub(crate) struct Graphics {
     sandbox: Sandbox,
 }
 
-impl Graphics {
+impl GraphicsOptions {
     fn backend_options(&self) -> BackendOptions {
         BackendOptions {
             dxvk: self.dxvk.clone(),
@@ -68,6 +72,7 @@ impl Graphics {
             log::info!("the sandbox is off");
             return Ok(None);
         }
+
         let status = Status::probe()?;
         ensure!(
             status.is_whole() || self.sandbox == Sandbox::Partial,
@@ -78,8 +83,8 @@ impl Graphics {
         Ok(Some(status))
     }
 
-    /// What a renderer may open. Call this before starting any thread.
-    fn files(&self) -> Result<Files> {
+    /// Returns what a renderer may open.
+    pub(crate) fn files(&self) -> Result<Files> {
         self.make_capture_folder()?;
         let mut files = Files::for_gpu_drivers();
         files.readable.extend(self.backend_options().dxvk_files());
@@ -92,16 +97,14 @@ impl Graphics {
     pub(crate) fn confined<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         let files = self.files()?;
         despina_sandbox::confine(Role::Host)?;
-        despina_sandbox::within(
-            Role::Renderer {
-                files: &files,
-                starts_programs: false,
-            },
-            work,
-        )?
+        let role = Role::Renderer {
+            files: &files,
+            starts_programs: false,
+        };
+        despina_sandbox::within(role, work)?
     }
 
-    /// Call this before starting any thread.
+    /// Loads Vulkan and DXVK, unless they are loaded already.
     pub(crate) fn backend(&self) -> Result<&'static Backend> {
         Ok(Backend::load(&self.backend_options())?)
     }
@@ -126,15 +129,46 @@ impl Graphics {
     pub(crate) fn renderer(&self) -> Result<Neptune> {
         Ok(Neptune::new(self.backend()?, self.options()?))
     }
+
+    /// Passes these options on to a child process.
+    fn add_flags(&self, command: &mut Command) -> Result<()> {
+        // Every field is named, so that a new option cannot be forgotten.
+        let Self {
+            dxvk,
+            gpu,
+            capture,
+            neptune_wire_version,
+            neptune_count_query_begins,
+            sandbox,
+        } = self;
+
+        command.arg(format!("--neptune-wire-version={neptune_wire_version}"));
+        if let Some(value) = sandbox.to_possible_value() {
+            command.arg(format!("--sandbox={}", value.get_name()));
+        }
+        if let Some(name) = gpu {
+            command.arg(format!("--gpu={name}"));
+        }
+        if let Some(folder) = dxvk {
+            command.arg("--dxvk").arg(path::absolute(folder)?);
+        }
+        if let Some(folder) = capture {
+            command.arg("--capture").arg(path::absolute(folder)?);
+        }
+        if *neptune_count_query_begins {
+            command.arg("--neptune-count-query-begins");
+        }
+        Ok(())
+    }
 }
 
 /// Direct3D's options, and the renderers for Linux guests.
 #[derive(Args, Clone, Serialize)]
 #[command(next_help_heading = "Graphics")]
-pub(crate) struct Renderers {
+pub(crate) struct RendererOptions {
     #[command(flatten)]
     #[serde(flatten)]
-    pub(crate) neptune: Graphics,
+    pub(crate) neptune: GraphicsOptions,
 
     /// Add Vulkan for Linux guests, through the system's virglrenderer
     #[arg(long)]
@@ -145,21 +179,16 @@ pub(crate) struct Renderers {
     virgl: bool,
 }
 
-/// Whether Direct3D is there.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Direct3d {
-    Required,
-    Absent,
-}
-
+/// The renderers for a GPU.
 #[derive(Default)]
-pub(crate) struct Loaded {
+pub(crate) struct LoadedRenderers {
     pub(crate) renderers: Vec<Box<dyn Renderer>>,
+    /// The name of Direct3D's Vulkan adapter.
     pub(crate) adapter: Option<&'static str>,
 }
 
-impl From<Graphics> for Renderers {
-    fn from(neptune: Graphics) -> Self {
+impl From<GraphicsOptions> for RendererOptions {
+    fn from(neptune: GraphicsOptions) -> Self {
         Self {
             neptune,
             venus: false,
@@ -168,13 +197,13 @@ impl From<Graphics> for Renderers {
     }
 }
 
-impl Renderers {
+impl RendererOptions {
     /// Loads the renderers and hands them over, in the sandbox that every thread started there then
-    /// keeps. Call this before starting any thread.
+    /// keeps.
     pub(crate) fn load_confined<T: Send>(
         &self,
         direct3d: Direct3d,
-        start: impl FnOnce(Loaded) -> Result<T> + Send,
+        start: impl FnOnce(LoadedRenderers) -> Result<T> + Send,
     ) -> Result<T> {
         let work = || start(self.load(direct3d)?);
         if self.are_all_absent(direct3d) {
@@ -187,62 +216,85 @@ impl Renderers {
         direct3d == Direct3d::Absent && !self.venus && !self.virgl
     }
 
-    /// Fails as starting them would, but makes no folder. Call this before starting any thread.
+    /// Fails as starting them would, but makes no folder.
     pub(crate) fn try_loading(&self, direct3d: Direct3d) -> Result<()> {
         let mut renderers = self.clone();
         renderers.neptune.capture = None;
         renderers.load_confined(direct3d, |_| Ok(()))
     }
 
-    fn role<'a>(&self, files: &'a Files) -> Role<'a> {
+    /// Returns the sandbox that these renderers need. Venus starts a process of its own.
+    pub(crate) fn role<'a>(&self, files: &'a Files) -> Role<'a> {
         Role::Renderer {
             files,
             starts_programs: self.venus,
         }
     }
 
-    fn load(&self, direct3d: Direct3d) -> Result<Loaded> {
-        let mut loaded = Loaded::default();
+    /// Loads the renderers on this thread, whose sandbox their threads inherit.
+    pub(crate) fn load(&self, direct3d: Direct3d) -> Result<LoadedRenderers> {
+        let mut loaded = LoadedRenderers::default();
         if direct3d == Direct3d::Required {
-            loaded
-                .renderers
-                .push(Box::new(self.neptune.renderer().map_err(with_remedy)?));
+            let neptune = self.neptune.renderer().map_err(with_remedy)?;
+            loaded.renderers.push(Box::new(neptune));
             loaded.adapter = Some(self.neptune.backend()?.adapter_name());
         }
+
         let mut options = despina_virgl::Options::default();
-        (options.venus, options.virgl) = (self.venus, self.virgl);
+        options.venus = self.venus;
+        options.virgl = self.virgl;
         loaded.renderers.extend(despina_virgl::load(&options)?);
         Ok(loaded)
     }
 
-    /// A machine with these in its GPU, and the name of Direct3D's adapter. Call this before
-    /// starting any thread.
+    /// Returns a machine with these renderers in its GPU, and the name of Direct3D's adapter.
     pub(crate) fn hardware(
         &self,
-        kind: Kind,
+        kind: choices::Renderer,
         ram_size: u64,
         hostmem: HostmemSize,
     ) -> Result<(Hardware, Option<String>)> {
+        let direct3d = kind.direct3d();
         // With no renderer, nothing runs a guest's graphics calls, so there is nothing to keep
         // apart.
-        if kind == Kind::Embedded || self.are_all_absent(kind.direct3d()) {
-            return self.load_confined(kind.direct3d(), |Loaded { renderers, adapter }| {
-                Ok((
-                    Hardware::new(ram_size, hostmem, renderers)?,
-                    adapter.map(str::to_owned),
-                ))
+        if kind == choices::Renderer::Embedded || self.are_all_absent(direct3d) {
+            return self.load_confined(direct3d, |loaded| {
+                let hardware = Hardware::new(ram_size, hostmem, loaded.renderers)?;
+                Ok((hardware, loaded.adapter.map(str::to_owned)))
             });
         }
-        let hardware = Hardware::with_gpu_process(
-            ram_size,
-            hostmem,
-            process::command(self, kind.direct3d())?,
-        )?;
+
+        let command = self.child_command(direct3d)?;
+        let hardware = Hardware::with_gpu_process(ram_size, hostmem, command)?;
         let adapter = hardware
             .gpu
             .process()
             .map(|child| child.adapter().to_owned());
         Ok((hardware, adapter))
+    }
+
+    /// Returns the command that runs these renderers in a child, as `despina renderer-process`.
+    fn child_command(&self, direct3d: Direct3d) -> Result<Command> {
+        let Self {
+            neptune,
+            venus,
+            virgl,
+        } = self;
+
+        let mut command = Command::new(env::current_exe().context("cannot find this program")?);
+        command.arg("renderer-process");
+        neptune.add_flags(&mut command)?;
+        if *venus {
+            command.arg("--venus");
+        }
+        if *virgl {
+            command.arg("--virgl");
+        }
+        if direct3d == Direct3d::Absent {
+            command.arg("--no-direct3d");
+        }
+        command.stderr(logging::for_child()?);
+        Ok(command)
     }
 }
 
@@ -252,14 +304,12 @@ fn with_remedy(cause: anyhow::Error) -> anyhow::Error {
 
 /// Each blob is a file, and a desktop has thousands.
 fn raise_descriptor_limit() {
-    let limit = getrlimit(Resource::Nofile);
-    if let Err(error) = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: limit.maximum,
-            ..limit
-        },
-    ) {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let raised = Rlimit {
+        current: maximum,
+        maximum,
+    };
+    if let Err(error) = setrlimit(Resource::Nofile, raised) {
         log::warn!(
             "cannot raise the limit on open files, which is also the limit on blobs: {error}"
         );

@@ -1,4 +1,4 @@
-//! Admits a limited number of clients to a socket.
+//! Admits a limited number of clients to a Unix socket, for the control and vtest servers.
 
 use std::io::{self, ErrorKind, Write};
 use std::net::Shutdown;
@@ -14,37 +14,33 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{SendFlags, send};
 
-/// For a client to take more of a reply.
-const PATIENCE: Duration = Duration::from_secs(60);
-/// After a failure that is likely to repeat, such as having no descriptor left.
-const PAUSE: Duration = Duration::from_millis(100);
+/// How long a client may take none of a reply.
+const SEND_TIMEOUT: Duration = Duration::from_secs(60);
+/// The pause after a failure that is likely to repeat, such as having no descriptor left.
+const RETRY_DELAY: Duration = Duration::from_millis(100);
 
-/// It has its place until it is dropped.
+/// A connection, which counts towards the limit until it is dropped.
 pub(crate) struct Client {
     pub(crate) stream: UnixStream,
-    is_settled: AtomicBool,
+    is_established: AtomicBool,
 }
 
 impl Client {
-    /// Call this when it has finished its greeting. Until then, it gives way to a newcomer that
-    /// finds no place.
-    pub(crate) fn settle(&self) {
-        self.is_settled.store(true, Ordering::Relaxed);
+    /// Call this when the client has shown that it speaks the protocol. Until then, it is dropped
+    /// if another client needs its place.
+    pub(crate) fn mark_established(&self) {
+        self.is_established.store(true, Ordering::Relaxed);
     }
 
-    /// Fails if the client takes nothing for a minute.
+    /// Sends all of a reply. Fails if the client takes nothing for a minute.
     pub(crate) fn send(&self, reply: &[u8]) -> io::Result<()> {
-        send_unless_stalled(&self.stream, reply, PATIENCE)
+        send_unless_stalled(&self.stream, reply, SEND_TIMEOUT)
     }
 }
 
-/// The socket's own timeout would count twice: a write that has sent a part waits it out, and then
-/// still succeeds.
-fn send_unless_stalled(
-    stream: &UnixStream,
-    mut bytes: &[u8],
-    patience: Duration,
-) -> io::Result<()> {
+/// Writes all of the bytes. The socket's own timeout would count twice: a write that has sent a
+/// part waits it out, and then still succeeds.
+fn send_unless_stalled(stream: &UnixStream, mut bytes: &[u8], timeout: Duration) -> io::Result<()> {
     let mut last_progress = Instant::now();
     while !bytes.is_empty() {
         match send(stream, bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL) {
@@ -53,15 +49,15 @@ fn send_unless_stalled(
                 last_progress = Instant::now();
             }
             Err(Errno::AGAIN) => {
-                let Some(left) = patience.checked_sub(last_progress.elapsed()) else {
+                let Some(time_left) = timeout.checked_sub(last_progress.elapsed()) else {
                     return Err(io::Error::new(
                         ErrorKind::TimedOut,
                         "it has stopped reading",
                     ));
                 };
-                let left = Timespec::try_from(left).map_err(io::Error::other)?;
+                let time_left = Timespec::try_from(time_left).map_err(io::Error::other)?;
                 // However this ends, the next attempt shows how things stand.
-                let _ = poll(&mut [PollFd::new(stream, PollFlags::OUT)], Some(&left));
+                let _ = poll(&mut [PollFd::new(stream, PollFlags::OUT)], Some(&time_left));
             }
             Err(error) => return Err(error.into()),
         }
@@ -69,10 +65,11 @@ fn send_unless_stalled(
     Ok(())
 }
 
+/// A listening socket, and the clients that it has admitted.
 pub(crate) struct Clients {
     listener: UnixListener,
     limit: usize,
-    /// What one that finds no place is sent.
+    /// What a client that finds no place is sent.
     refusal: Vec<u8>,
     /// Oldest first.
     admitted: Vec<Weak<Client>>,
@@ -95,41 +92,55 @@ impl Clients {
         mut start: impl FnMut(Arc<Client>) -> Result<()>,
     ) -> ! {
         loop {
-            let accepted = self.listener.accept().inspect_err(|_| thread::sleep(PAUSE));
-            if let Err(error) = accepted
-                .map_err(Into::into)
-                .and_then(|(stream, _)| start(self.admit(stream)?))
-            {
+            if let Err(error) = self.accept().and_then(&mut start) {
                 guest_warn!("a {kind} client is turned away: {error}");
             }
         }
     }
 
+    fn accept(&mut self) -> Result<Arc<Client>> {
+        match self.listener.accept() {
+            Ok((stream, _)) => self.admit(stream),
+            Err(error) => {
+                thread::sleep(RETRY_DELAY);
+                Err(error.into())
+            }
+        }
+    }
+
     fn admit(&mut self, mut stream: UnixStream) -> Result<Arc<Client>> {
-        // For single bytes and descriptors, which cannot be sent in part.
-        stream.set_write_timeout(Some(PATIENCE))?;
+        // This timeout is for single bytes and descriptors, which cannot be sent in part.
+        stream.set_write_timeout(Some(SEND_TIMEOUT))?;
+
         self.admitted.retain(|client| client.strong_count() > 0);
-        if self.admitted.len() >= self.limit && !self.make_room() {
-            // It may have gone already.
+        if self.admitted.len() >= self.limit && !self.evict_one() {
+            // The client may have gone already.
             let _ = stream.write_all(&self.refusal);
             bail!("there are {} already", self.limit);
         }
+
         let client = Arc::new(Client {
             stream,
-            is_settled: AtomicBool::new(false),
+            is_established: AtomicBool::new(false),
         });
         self.admitted.push(Arc::downgrade(&client));
         Ok(client)
     }
 
-    fn make_room(&mut self) -> bool {
-        let gives_way = |client: &mut Weak<Client>| {
-            client.upgrade().is_none_or(|client| {
-                !client.is_settled.load(Ordering::Relaxed)
-                    && client.stream.shutdown(Shutdown::Both).is_ok()
-            })
-        };
-        self.admitted.extract_if(.., gives_way).next().is_some()
+    /// Drops the oldest client that is not established. Returns whether there was one.
+    fn evict_one(&mut self) -> bool {
+        for (index, client) in self.admitted.iter().enumerate() {
+            let is_gone = match client.upgrade() {
+                None => true,
+                Some(client) if client.is_established.load(Ordering::Relaxed) => false,
+                Some(client) => client.stream.shutdown(Shutdown::Both).is_ok(),
+            };
+            if is_gone {
+                self.admitted.remove(index);
+                return true;
+            }
+        }
+        false
     }
 }
 
@@ -153,7 +164,7 @@ mod tests {
         let (ours, mut theirs) = UnixStream::pair().unwrap();
         let reply = Vec::from_iter((0..=250).cycle().take(4 << 20));
         let expected = reply.clone();
-        let sending = thread::spawn(move || send_unless_stalled(&ours, &reply, PATIENCE));
+        let sending = thread::spawn(move || send_unless_stalled(&ours, &reply, SEND_TIMEOUT));
         let mut received = Vec::new();
         theirs.read_to_end(&mut received).unwrap();
         sending.join().unwrap().unwrap();

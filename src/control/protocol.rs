@@ -1,0 +1,128 @@
+//! The requests of the control socket. Their doc comments are the help text of `despina ctl`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use clap::{Subcommand, ValueEnum};
+use serde::{Deserialize, Serialize};
+
+use super::path;
+
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+pub(super) const DEFAULT_STILLNESS: Duration = Duration::from_secs(2);
+
+/// Converts a request's optional number of seconds.
+pub(super) fn seconds_or(seconds: Option<f64>, default: Duration) -> Result<Duration> {
+    let Some(count) = seconds else {
+        return Ok(default);
+    };
+    Duration::try_from_secs_f64(count).map_err(|_| anyhow!("{count} is not a number of seconds"))
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Button {
+    Left,
+    Right,
+    Middle,
+}
+
+/// Both a subcommand and a request, whose fields have the names of the arguments.
+#[derive(Clone, Subcommand, Serialize, Deserialize)]
+#[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
+pub(super) enum Command {
+    /// Print the state of the machine, its screen and its GPU, as JSON
+    Status,
+    /// Save the screen as a PNG
+    Screenshot {
+        #[serde(with = "path")]
+        file: PathBuf,
+    },
+    /// Save what Windows drew when it crashed, which never reaches the screen under Triton
+    BlueScreen {
+        #[serde(with = "path")]
+        file: PathBuf,
+    },
+    /// Press and release keys, one combination after another, as in: keys ctrl+alt+delete enter
+    Keys {
+        #[arg(required = true)]
+        keys: Vec<String>,
+    },
+    /// Type text, for a guest with a US keyboard layout
+    Type {
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+        /// Then press Enter
+        #[arg(long)]
+        #[serde(default)]
+        enter: bool,
+    },
+    /// Move the pointer to a pixel of the screen
+    Pointer {
+        x: u32,
+        y: u32,
+        /// Then press and release a button
+        #[arg(long, value_name = "BUTTON", ignore_case = true)]
+        click: Option<Button>,
+        /// Hold a button until a pointer command that does not, to drag
+        #[arg(long, value_name = "BUTTON", ignore_case = true)]
+        hold: Option<Button>,
+        /// Then turn the wheel: up by so many notches, or down if negative
+        #[arg(long, value_name = "NOTCHES", allow_negative_numbers = true)]
+        wheel: Option<i8>,
+    },
+    /// Ask the guest for another resolution
+    Resize {
+        #[arg(value_name = "WIDTHxHEIGHT")]
+        size: String,
+    },
+    /// Put an ISO image in a CD drive
+    Insert {
+        #[serde(with = "path")]
+        file: PathBuf,
+        /// Which drive [default: 1]
+        #[arg(long, value_name = "1|2")]
+        drive: Option<usize>,
+    },
+    /// Take the disc out of a CD drive
+    Eject {
+        /// Which drive [default: 1]
+        #[arg(long, value_name = "1|2")]
+        drive: Option<usize>,
+    },
+    /// Stop the guest's CPUs and its counter
+    Pause,
+    /// End a pause
+    Resume,
+    /// Restart the guest without asking it
+    Reset,
+    /// Press the power button, and wait until the machine has stopped
+    Shutdown {
+        /// Stop it at once, with its disks flushed
+        #[arg(long)]
+        #[serde(default)]
+        force: bool,
+        /// Fail after this long, and leave the guest running [default: 300]
+        #[arg(long, value_name = "SECONDS")]
+        timeout: Option<f64>,
+    },
+    /// Wait for text on the serial port, and print all up to its end that no earlier wait has
+    /// printed
+    WaitSerial {
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+        /// Fail after this long [default: 300]
+        #[arg(long, value_name = "SECONDS")]
+        timeout: Option<f64>,
+    },
+    /// Wait until the screen shows a picture that does not change
+    WaitStill {
+        /// For how long [default: 2]
+        #[arg(long)]
+        seconds: Option<f64>,
+        /// Fail after this long [default: 300]
+        #[arg(long, value_name = "SECONDS")]
+        timeout: Option<f64>,
+    },
+}

@@ -1,0 +1,7 @@
+//! What the command needs of the host's operating system.
+
+pub(crate) mod clients;
+pub(crate) mod exit;
+pub(crate) mod memory;
+pub(crate) mod socket;
+pub(crate) mod whole_file;
