@@ -3,26 +3,26 @@
 //! Each call is described once, in `api/`; `api/README.md` explains the notation. Build scripts
 //! turn the description into encoders and decoders ([`generate::wire`]), the host's dispatch
 //! ([`generate::host`]) and the guest's COM methods ([`generate::guest`]).
+//!
+//! The modules, in the order in which the text passes through them:
+//!
+//! - `description` holds the text of the files.
+//! - `tokens` splits a file into words, and `parse` reads those into the [`model`].
+//! - `validate` applies the rules that span declarations. The chief one is that no call reaches
+//!   DXVK unless its description says what checks it, or why nothing needs to.
+//! - [`generate`] turns the model into Rust source.
+//! - `error` is how any of them names the file and the line of a mistake.
 
+#![forbid(unsafe_code)]
+
+mod description;
+mod error;
 pub mod generate;
 pub mod model;
 mod parse;
+#[cfg(test)]
+mod tests;
 mod tokens;
+mod validate;
 
-const SOURCES: [(&str, &str); 7] = [
-    ("enums.idl", include_str!("../api/enums.idl")),
-    ("structs.idl", include_str!("../api/structs.idl")),
-    ("dxgi.idl", include_str!("../api/dxgi.idl")),
-    ("objects.idl", include_str!("../api/objects.idl")),
-    ("device.idl", include_str!("../api/device.idl")),
-    ("context.idl", include_str!("../api/context.idl")),
-    ("refused.idl", include_str!("../api/refused.idl")),
-];
-
-/// Reads the description.
-///
-/// # Panics
-/// With the file and line, if it has a mistake. Only build scripts and tests call this.
-pub fn api() -> model::Api {
-    parse::parse(&SOURCES)
-}
+pub use description::api;

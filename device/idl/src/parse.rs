@@ -1,266 +1,331 @@
-//! Reads the notation into the model.
+//! Reads the notation into the model, with a function for each kind of declaration.
 
+use std::ops::RangeInclusive;
+
+use crate::error::Result;
 use crate::model::{
-    Api, Com, Constants, Direction, Interface, Method, Parameter, Refusal, Shape, Signature,
-    Struct, Union, function_type, method_type,
+    Api, Com, Constants, Direction, Handling, Interface, LAST_METHOD_INDEX, Method, Parameter,
+    Refusal, Shape, Signature, Struct, Unchecked, Union, function_type, method_type,
 };
 use crate::tokens::Tokens;
 
-pub(crate) fn parse(sources: &[(&str, &str)]) -> Api {
-    let mut api = Api::default();
-    for (file, text) in sources {
-        let tokens = &mut Tokens::new(file, text);
-        while !tokens.peek().is_empty() {
-            match tokens.name().as_str() {
-                "enum" => api.enums.push(constants(tokens)),
-                "flags" => api.flags.push(constants(tokens)),
-                "struct" => api.structs.push(structure(tokens)),
-                "interface" | "library" => api.interfaces.push(interface(tokens)),
-                "refuse" => api.refusals.push(refusal(tokens, &api)),
-                _ => tokens.fail("expected enum, flags, struct, interface, library or refuse"),
-            }
+/// Adds a file's declarations to `api`.
+pub(crate) fn parse_file(name: &'static str, text: &str, api: &mut Api) -> Result<()> {
+    let tokens = &mut Tokens::new(name, text);
+    while !tokens.is_at_end() {
+        if tokens.accept("enum") {
+            api.enums.push(constants(tokens)?);
+        } else if tokens.accept("flags") {
+            api.flags.push(constants(tokens)?);
+        } else if tokens.accept("struct") {
+            api.structs.push(structure(tokens)?);
+        } else if tokens.accept("interface") || tokens.accept("library") {
+            api.interfaces.push(interface(tokens)?);
+        } else if tokens.accept("refuse") {
+            refusal(tokens, api)?;
+        } else {
+            return Err(tokens.unexpected("enum, flags, struct, interface, library or refuse"));
         }
     }
-    for (interface, method) in api.calls() {
-        let is_decided = method.signature.is_some() || api.refusal(interface, method).is_some();
-        assert!(
-            is_decided,
-            "{}.{} needs a signature, or a place in refused.idl",
-            interface.name, method.name
-        );
-    }
-    api
+    Ok(())
 }
 
-fn constants(tokens: &mut Tokens) -> Constants {
-    let name = tokens.name();
-    let mut next = 0;
+/// Reads `Name { A = 1, B }`.
+fn constants(tokens: &mut Tokens) -> Result<Constants> {
+    let name = tokens.name()?;
+    let mut next_value = 0;
     let values = tokens.list("{", "}", |tokens| {
-        let name = tokens.name();
+        let name = tokens.name()?;
         let value = if tokens.accept("=") {
-            tokens.number()
+            tokens.number()?
         } else {
-            next
+            next_value
         };
-        next = value + 1;
-        (name, value)
-    });
-    Constants { name, values }
+        next_value = value.wrapping_add(1);
+        Ok((name, value))
+    })?;
+    Ok(Constants { name, values })
 }
 
-fn structure(tokens: &mut Tokens) -> Struct {
-    let name = tokens.name();
-    let (mut fields, mut union) = (Vec::new(), None);
-    tokens.list("{", "}", |tokens| {
-        let name = tokens.name();
-        tokens.expect(":");
-        if tokens.accept("union") {
-            let selector = tokens.name();
-            let arms = tokens.list("{", "}", |tokens| {
-                (tokens.name(), tokens.list("(", ")", Tokens::name))
-            });
-            union = Some(Union {
-                name,
-                selector,
-                arms,
-            });
-        } else {
-            fields.push(parameter(tokens, name));
-        }
-    });
-    Struct {
-        name,
-        fields,
-        union,
-    }
-}
-
-fn interface(tokens: &mut Tokens) -> Interface {
-    let name = tokens.name();
-    let parent = tokens.accept(":").then(|| tokens.name());
-    tokens.expect("=");
-    let number = tokens.number();
-    let com = parent.map(|parent| Com {
-        parent,
-        guid: tokens.string(),
-    });
-    let command_type = if com.is_some() {
-        method_type
-    } else {
-        function_type
+/// Reads `Name { field: Type, field: union selector { ARM(a, b) } }`.
+fn structure(tokens: &mut Tokens) -> Result<Struct> {
+    let mut structure = Struct {
+        location: tokens.location(),
+        name: tokens.name()?,
+        fields: Vec::new(),
+        union: None,
     };
+    tokens.list("{", "}", |tokens| {
+        let name = tokens.name()?;
+        tokens.expect(":")?;
+        if tokens.accept("union") {
+            structure.union = Some(union(tokens, name)?);
+        } else {
+            structure.fields.push(parameter(tokens, name)?);
+        }
+        Ok(())
+    })?;
+    Ok(structure)
+}
 
-    let (mut methods, mut likenesses) = (Vec::new(), Vec::new());
-    tokens.expect("{");
-    for index in 0.. {
-        if tokens.accept("}") {
-            break;
-        }
-        let name = tokens.name();
-        if tokens.accept("like") {
-            likenesses.push((methods.len(), tokens.name()));
-        }
-        let signature = (tokens.peek() == "(").then(|| signature(tokens));
-        tokens.expect(";");
-        methods.push(Method {
-            name,
-            command_type: command_type(number, index),
-            signature,
-        });
+fn union(tokens: &mut Tokens, name: String) -> Result<Union> {
+    let selector = tokens.name()?;
+    let arms = tokens.list("{", "}", |tokens| {
+        let arm = tokens.name()?;
+        let numbers = tokens.list("(", ")", Tokens::name)?;
+        Ok((arm, numbers))
+    })?;
+    Ok(Union {
+        name,
+        selector,
+        arms,
+    })
+}
+
+/// Reads `Name: Parent = 76 "iid" { methods }`. A library has neither a parent nor an IID.
+fn interface(tokens: &mut Tokens) -> Result<Interface> {
+    let location = tokens.location();
+    let name = tokens.name()?;
+    let parent = if tokens.accept(":") {
+        Some(tokens.name()?)
+    } else {
+        None
+    };
+    tokens.expect("=")?;
+    let number = tokens.number()?;
+
+    let mut com = None;
+    let mut first_command_type = function_type(number, 0);
+    if let Some(parent) = parent {
+        let guid = tokens.string()?;
+        com = Some(Com { parent, guid });
+        first_command_type = method_type(number, 0);
     }
-    for (index, name) in likenesses {
-        let Some(original) = methods.iter().find(|method| method.name == name) else {
-            tokens.fail(&format!("this interface has no method {name}"))
-        };
-        methods[index].signature = original.signature.clone();
-    }
-    Interface {
+    Ok(Interface {
         name,
         number,
         com,
-        methods,
-    }
+        methods: methods(tokens, first_command_type)?,
+        location,
+    })
 }
 
-fn signature(tokens: &mut Tokens) -> Signature {
-    let parameters = tokens.list("(", ")", |tokens| {
-        let name = tokens.name();
-        tokens.expect(":");
-        parameter(tokens, name)
-    });
-    let returns = tokens.accept("->").then(|| tokens.name());
-    let (sync, custom, adjusted) = (
-        tokens.accept("sync"),
-        tokens.accept("custom"),
-        tokens.accept("adjusted"),
-    );
-    let requirements =
-        std::iter::from_fn(|| tokens.accept("require").then(|| tokens.expression())).collect();
-    Signature {
-        parameters,
-        returns,
-        sync,
-        custom,
-        adjusted,
-        requirements,
-    }
-}
+/// Reads `{ A(parameters) ...; B like A; C; }`. The methods get consecutive command types.
+fn methods(tokens: &mut Tokens, first_command_type: u32) -> Result<Vec<Method>> {
+    let mut methods = Vec::new();
+    // A method may be like a later one, so those signatures are filled in at the end.
+    let mut copies = Vec::new();
+    let mut command_type = first_command_type;
 
-fn parameter(tokens: &mut Tokens, name: String) -> Parameter {
-    let direction = [
-        ("out", Direction::Out),
-        ("inout", Direction::InOut),
-        ("new", Direction::New),
-        ("v2", Direction::InSinceV2),
-    ]
-    .into_iter()
-    .find_map(|(word, direction)| tokens.accept(word).then_some(direction))
-    .unwrap_or(Direction::In);
-    if direction == Direction::New && tokens.accept("as") {
-        let direction = Direction::NewAs(tokens.name());
-        return Parameter {
-            name,
-            direction,
-            shape: Shape::Value,
-            element: "Unknown".to_owned(),
-            optional: false,
+    tokens.expect("{")?;
+    while !tokens.accept("}") {
+        let mut method = Method {
+            location: tokens.location(),
+            name: tokens.name()?,
+            command_type,
+            signature: None,
         };
-    }
-    let (element, shape) = if tokens.accept("[") {
-        let element = tokens.name();
-        tokens.expect(";");
-        let shape = if tokens.at_number() {
-            Shape::Fixed(tokens.number())
-        } else {
-            Shape::Counted(tokens.name())
-        };
-        tokens.expect("]");
-        (element, shape)
-    } else {
-        let shape = if tokens.accept("&") {
-            Shape::Pointer
-        } else {
-            Shape::Value
-        };
-        (tokens.name(), shape)
-    };
-    Parameter {
-        name,
-        direction,
-        shape,
-        element,
-        optional: tokens.accept("?"),
-    }
-}
-
-fn refusal(tokens: &mut Tokens, api: &Api) -> Refusal {
-    let (reason, result) = (tokens.string(), tokens.name());
-    let (mut methods, mut ranges) = (Vec::new(), Vec::new());
-    tokens.list("{", "}", |tokens| {
-        let command_type = if tokens.accept("library") {
-            function_type
-        } else {
-            method_type
-        };
-        let owner = tokens.name();
-        if tokens.accept(".") {
-            let name = tokens.name();
-            if !api
-                .calls()
-                .any(|(interface, method)| interface.name == owner && method.name == name)
-            {
-                tokens.fail(&format!("there is no {owner}.{name}"));
-            }
-            methods.push((owner, name));
-        } else {
-            tokens.expect("=");
-            let first = tokens.number();
-            let last = if tokens.accept("..") {
-                tokens.number()
-            } else {
-                first
-            };
-            ranges.push((owner, command_type(first, 0)..=command_type(last, 0xff)));
+        if tokens.accept("like") {
+            copies.push((methods.len(), tokens.name()?));
+        } else if tokens.peek() == "(" {
+            method.signature = Some(signature(tokens)?);
         }
-    });
-    Refusal {
-        reason,
-        result,
-        methods,
-        ranges,
+        tokens.expect(";")?;
+        methods.push(method);
+        command_type += 1;
     }
+
+    for (index, name) in copies {
+        let Some(original) = methods.iter().find(|method| method.name == name) else {
+            let message = format!("this interface has no method {name}");
+            return Err(methods[index].location.error(message));
+        };
+        methods[index].signature = original.signature.clone();
+    }
+    Ok(methods)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::parse;
-
-    #[test]
-    fn methods_are_numbered_in_order_and_share_signatures() {
-        let api = parse(&[(
-            "a",
-            "interface A: Unknown = 76 \"g\" { B like C; C(x: u32)\n require x < 3; }",
-        )]);
-        let methods = &api.interfaces[0].methods;
-        assert_eq!(
-            [methods[0].command_type, methods[1].command_type],
-            [0xff00_4c00, 0xff00_4c01]
-        );
-        assert_eq!(
-            methods[0].signature.as_ref().unwrap().requirements,
-            ["x < 3"]
-        );
+/// Reads `(parameters) -> Result`, and the words that follow, up to the semicolon.
+fn signature(tokens: &mut Tokens) -> Result<Signature> {
+    let parameters = tokens.list("(", ")", |tokens| {
+        let name = tokens.name()?;
+        tokens.expect(":")?;
+        parameter(tokens, name)
+    })?;
+    let mut signature = Signature {
+        parameters,
+        ..Signature::default()
+    };
+    if tokens.accept("->") {
+        signature.returns = Some(tokens.name()?);
     }
 
-    #[test]
-    #[should_panic(expected = "a.idl:3: expected `:`")]
-    fn a_mistake_names_its_line() {
-        parse(&[("a.idl", "# comment\nstruct A {\n width u32 }")]);
+    signature.sync = tokens.accept("sync");
+    if tokens.accept("custom") {
+        signature.handling = Handling::Custom;
+    } else if tokens.accept("adjusted") {
+        signature.handling = Handling::Adjusted;
+    }
+    while tokens.accept("require") {
+        signature.requirements.push(tokens.expression()?);
+    }
+    if tokens.accept("unchecked") {
+        signature.unchecked = Some(unchecked(tokens)?);
     }
 
-    #[test]
-    #[should_panic(expected = "A.B needs a signature")]
-    fn a_call_is_either_described_or_refused() {
-        parse(&[("a", "library A = 1 { B; }")]);
+    if tokens.peek() != ";" {
+        return Err(tokens.unexpected(
+            "`;`, or before it and in this order: `-> Type`, `sync`, `custom` or `adjusted`, \
+             `require`, `unchecked`",
+        ));
     }
+    Ok(signature)
+}
+
+/// Reads the reason that follows `unchecked`.
+fn unchecked(tokens: &mut Tokens) -> Result<Unchecked> {
+    if tokens.accept("no_inputs") {
+        return Ok(Unchecked::NoInputs);
+    }
+    if tokens.accept("only_objects") {
+        return Ok(Unchecked::OnlyObjects);
+    }
+    let reason = tokens.peek().trim_matches('"').trim();
+    if !tokens.peek().starts_with('"') || reason.is_empty() {
+        return Err(tokens.unexpected("`no_inputs`, `only_objects` or a \"reason\""));
+    }
+    Ok(Unchecked::Because(tokens.string()?))
+}
+
+/// Reads what follows the colon of a parameter or a field, such as `out [u8; size]`.
+fn parameter(tokens: &mut Tokens, name: String) -> Result<Parameter> {
+    let mut parameter = Parameter {
+        name,
+        direction: direction(tokens)?,
+        shape: Shape::Value,
+        element: "Unknown".to_owned(),
+        optional: false,
+    };
+    // The interface of such an object is known only when the call is made.
+    if matches!(parameter.direction, Direction::NewAs(_)) {
+        return Ok(parameter);
+    }
+
+    if tokens.accept("[") {
+        parameter.element = tokens.name()?;
+        tokens.expect(";")?;
+        parameter.shape = if tokens.is_at_number() {
+            Shape::Fixed(tokens.number()?)
+        } else {
+            Shape::Counted(tokens.name()?)
+        };
+        tokens.expect("]")?;
+    } else {
+        if tokens.accept("&") {
+            parameter.shape = Shape::Pointer;
+        }
+        parameter.element = tokens.name()?;
+    }
+    parameter.optional = tokens.accept("?");
+    Ok(parameter)
+}
+
+fn direction(tokens: &mut Tokens) -> Result<Direction> {
+    let direction = if tokens.accept("out") {
+        Direction::Out
+    } else if tokens.accept("inout") {
+        Direction::InOut
+    } else if tokens.accept("v2") {
+        Direction::InSinceV2
+    } else if !tokens.accept("new") {
+        Direction::In
+    } else if tokens.accept("as") {
+        Direction::NewAs(tokens.name()?)
+    } else {
+        Direction::New
+    };
+    Ok(direction)
+}
+
+/// Reads `"reason" RESULT { A.B, C = 9, library D = 3 }`, and adds it to `api`.
+fn refusal(tokens: &mut Tokens, api: &mut Api) -> Result<()> {
+    // The refusal is added at once, so that each entry is also compared with those before it.
+    let index = api.refusals.len();
+    api.refusals.push(Refusal {
+        reason: tokens.string()?,
+        result: tokens.name()?,
+        methods: Vec::new(),
+        ranges: Vec::new(),
+    });
+    tokens.list("{", "}", |tokens| {
+        let is_library = tokens.accept("library");
+        let owner = tokens.name()?;
+        if tokens.accept(".") {
+            let name = refused_method(tokens, api, &owner)?;
+            api.refusals[index].methods.push((owner, name));
+        } else {
+            let range = refused_range(tokens, api, is_library)?;
+            api.refusals[index].ranges.push((owner, range));
+        }
+        Ok(())
+    })?;
+    Ok(())
+}
+
+/// Reads the name of a method of `owner`, which must be listed and not yet refused.
+fn refused_method(tokens: &mut Tokens, api: &Api, owner: &str) -> Result<String> {
+    let location = tokens.location();
+    let name = tokens.name()?;
+
+    let Some(interface) = api.interface(owner) else {
+        return Err(location.error(format!(
+            "there is no interface {owner}. Names have no prefix, so ID3D11Device is Device. To \
+             refuse all of an interface that no file lists, write `{owner} = NUMBER`."
+        )));
+    };
+    let Some(method) = interface.methods.iter().find(|method| method.name == name) else {
+        return Err(location.error(format!(
+            "there is no {owner}.{name}. Name the interface that first has the method, or list \
+             `{name};` at its place in {owner}, in {}.",
+            interface.location.file
+        )));
+    };
+    if let Some(earlier) = api.refusal(interface, method) {
+        return Err(location.error(format!(
+            "{owner}.{name} is already refused, because \"{}\"",
+            earlier.reason
+        )));
+    }
+    Ok(name)
+}
+
+/// Reads `= 9` or `= 119..191`, and returns the command types of those interfaces or libraries.
+fn refused_range(tokens: &mut Tokens, api: &Api, is_library: bool) -> Result<RangeInclusive<u32>> {
+    let location = tokens.location();
+    if !tokens.accept("=") {
+        return Err(tokens.unexpected("`.Method`, or `= NUMBER` for a whole interface"));
+    }
+    let first = tokens.number()?;
+    let last = if tokens.accept("..") {
+        tokens.number()?
+    } else {
+        first
+    };
+    let range = if is_library {
+        function_type(first, 0)..=function_type(last, LAST_METHOD_INDEX)
+    } else {
+        method_type(first, 0)..=method_type(last, LAST_METHOD_INDEX)
+    };
+
+    // The host looks for a listed method first, so it would serve one in spite of the range.
+    for (interface, method) in api.calls() {
+        if range.contains(&method.command_type) {
+            return Err(location.error(format!(
+                "this number is that of {0}, whose methods {1} lists. Refuse each by its name, \
+                 such as `{0}.{2}`.",
+                interface.name, interface.location.file, method.name
+            )));
+        }
+    }
+    Ok(range)
 }

@@ -1,120 +1,167 @@
-//! Splits the notation into words, strings and punctuation.
+//! Splits a file of the description into words, strings and punctuation, for the parser.
 
+use crate::error::{Error, Location, Result};
+
+/// A position in a file. Tokens are cut from the text as the parser asks for them.
 pub(crate) struct Tokens<'a> {
-    file: &'a str,
-    text: &'a str,
+    file: &'static str,
+    /// The line on which `rest` starts.
+    line: usize,
+    /// The text that is left, which starts with a token unless it is empty.
     rest: &'a str,
 }
 
 impl<'a> Tokens<'a> {
-    pub(crate) fn new(file: &'a str, text: &'a str) -> Self {
-        Self {
+    pub(crate) fn new(file: &'static str, text: &'a str) -> Self {
+        let mut tokens = Self {
             file,
-            text,
+            line: 1,
             rest: text,
-        }
-    }
-
-    pub(crate) fn fail(&self, problem: &str) -> ! {
-        let line = self.text[..self.text.len() - self.rest.len()]
-            .matches('\n')
-            .count()
-            + 1;
-        panic!("{}:{line}: {problem}", self.file)
-    }
-
-    /// The next token, or "" at the end.
-    pub(crate) fn peek(&mut self) -> &'a str {
-        self.rest = self.rest.trim_start();
-        while self.rest.starts_with('#') {
-            self.rest = self
-                .rest
-                .split_once('\n')
-                .map_or("", |(_, after)| after)
-                .trim_start();
-        }
-        let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-        let length = match self.rest.chars().next() {
-            None => 0,
-            Some('"') => {
-                self.rest[1..]
-                    .find('"')
-                    .unwrap_or_else(|| self.fail("this string never ends"))
-                    + 2
-            }
-            Some(c) if in_word(c) => self.rest.find(|c| !in_word(c)).unwrap_or(self.rest.len()),
-            Some(_) if self.rest.starts_with("->") || self.rest.starts_with("..") => 2,
-            Some(c) => c.len_utf8(),
         };
-        &self.rest[..length]
+        tokens.skip_blanks_and_comments();
+        tokens
     }
 
-    fn take(&mut self) -> &'a str {
-        let token = self.peek();
-        self.rest = &self.rest[token.len()..];
-        token
+    /// Where the next token is.
+    pub(crate) fn location(&self) -> Location {
+        Location {
+            file: self.file,
+            line: self.line,
+        }
     }
 
+    /// An error that says what the next token should have been.
+    pub(crate) fn unexpected(&self, expected: &str) -> Error {
+        let found = match self.peek() {
+            "" => "the end of the file".to_owned(),
+            token => format!("`{token}`"),
+        };
+        self.location()
+            .error(format!("expected {expected}, but found {found}"))
+    }
+
+    pub(crate) fn is_at_end(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    /// The next token, which is empty at the end of the file.
+    pub(crate) fn peek(&self) -> &'a str {
+        let rest = self.rest;
+        let is_in_word = |character: char| character.is_ascii_alphanumeric() || character == '_';
+        let length = match rest.chars().next() {
+            None => 0,
+            // A quotation mark that nothing closes is a token by itself, which no rule takes.
+            Some('"') => rest[1..].find('"').map_or(1, |end| end + 2),
+            Some(first) if is_in_word(first) => {
+                rest.len() - rest.trim_start_matches(is_in_word).len()
+            }
+            Some(_) if rest.starts_with("->") || rest.starts_with("..") => 2,
+            Some(first) => first.len_utf8(),
+        };
+        &rest[..length]
+    }
+
+    /// Takes the next token if it is the given one, and returns whether it was.
     pub(crate) fn accept(&mut self, token: &str) -> bool {
-        self.peek() == token && self.take() == token
+        let is_next = self.peek() == token;
+        if is_next {
+            self.take(token.len());
+        }
+        is_next
     }
 
-    pub(crate) fn expect(&mut self, token: &str) {
+    pub(crate) fn expect(&mut self, token: &str) -> Result<()> {
         if !self.accept(token) {
-            self.fail(&format!("expected `{token}`"));
+            return Err(self.unexpected(&format!("`{token}`")));
         }
+        Ok(())
     }
 
-    pub(crate) fn name(&mut self) -> String {
-        if !self.peek().starts_with(|c: char| c.is_ascii_alphabetic()) {
-            self.fail("expected a name");
+    pub(crate) fn name(&mut self) -> Result<String> {
+        let token = self.peek();
+        if !token.starts_with(|first: char| first.is_ascii_alphabetic()) {
+            return Err(self.unexpected("a name"));
         }
-        self.take().to_owned()
+        Ok(self.take(token.len()).to_owned())
     }
 
-    pub(crate) fn string(&mut self) -> String {
-        if !self.peek().starts_with('"') {
-            self.fail("expected a string");
+    /// Takes a string, and returns what is between its quotation marks.
+    pub(crate) fn string(&mut self) -> Result<String> {
+        let token = self.peek();
+        let Some(text) = token.strip_prefix('"').and_then(|it| it.strip_suffix('"')) else {
+            return Err(self.unexpected("text between quotation marks"));
+        };
+        self.take(token.len());
+        Ok(text.to_owned())
+    }
+
+    pub(crate) fn is_at_number(&self) -> bool {
+        self.rest.starts_with(|first: char| first.is_ascii_digit())
+    }
+
+    pub(crate) fn number(&mut self) -> Result<u32> {
+        let token = self.peek();
+        let parsed = match token.strip_prefix("0x") {
+            Some(digits) => u32::from_str_radix(digits, 16),
+            None => token.parse(),
+        };
+        let number = parsed.map_err(|_| self.unexpected("a number"))?;
+        self.take(token.len());
+        Ok(number)
+    }
+
+    /// Takes a Rust expression, which runs to a semicolon or to the end of the line.
+    pub(crate) fn expression(&mut self) -> Result<String> {
+        let length = self.rest.find(['\n', ';']).unwrap_or(self.rest.len());
+        let expression = self.rest[..length].trim_end();
+        if let Err(error) = syn::parse_str::<syn::Expr>(expression) {
+            return Err(self.location().error(format!(
+                "`{expression}` is not a Rust expression: {error}. A `require` ends with its line."
+            )));
         }
-        self.take().trim_matches('"').to_owned()
+        self.take(length);
+        Ok(expression.to_owned())
     }
 
-    pub(crate) fn at_number(&mut self) -> bool {
-        self.peek().starts_with(|c: char| c.is_ascii_digit())
-    }
-
-    pub(crate) fn number(&mut self) -> u32 {
-        let token = self.take();
-        let number = token
-            .strip_prefix("0x")
-            .map_or_else(|| token.parse(), |hex| u32::from_str_radix(hex, 16));
-        number.unwrap_or_else(|_| self.fail("expected a number"))
-    }
-
-    /// The text up to the end of the line or a semicolon.
-    pub(crate) fn expression(&mut self) -> String {
-        let (expression, rest) = self
-            .rest
-            .split_at(self.rest.find(['\n', ';']).unwrap_or(self.rest.len()));
-        self.rest = rest;
-        expression.trim().to_owned()
-    }
-
-    /// Items between brackets, with commas between them and perhaps after the last.
+    /// Takes items between brackets, with commas between them and perhaps after the last.
     pub(crate) fn list<T>(
         &mut self,
         open: &str,
         close: &str,
-        mut item: impl FnMut(&mut Self) -> T,
-    ) -> Vec<T> {
-        self.expect(open);
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.expect(open)?;
         let mut items = Vec::new();
         while !self.accept(close) {
-            items.push(item(self));
-            if self.peek() != close {
-                self.expect(",");
+            items.push(item(self)?);
+            if self.peek() != close && !self.accept(",") {
+                return Err(self.unexpected(&format!("`,` or `{close}`")));
             }
         }
-        items
+        Ok(items)
+    }
+
+    /// Takes some bytes, and moves on to the token after them.
+    fn take(&mut self, length: usize) -> &'a str {
+        let taken = &self.rest[..length];
+        self.advance(length);
+        self.skip_blanks_and_comments();
+        taken
+    }
+
+    fn skip_blanks_and_comments(&mut self) {
+        loop {
+            self.advance(self.rest.len() - self.rest.trim_start().len());
+            if !self.rest.starts_with('#') {
+                return;
+            }
+            self.advance(self.rest.find('\n').unwrap_or(self.rest.len()));
+        }
+    }
+
+    fn advance(&mut self, length: usize) {
+        let (passed, rest) = self.rest.split_at(length);
+        self.line += passed.matches('\n').count();
+        self.rest = rest;
     }
 }

@@ -1,266 +1,260 @@
-//! Generates the code that checks a decoded call and passes it on to DXVK.
+//! Generates the host's code that checks a decoded call and forwards it to DXVK.
 //!
-//! The helpers that it names are in `despina-neptune`'s `calls::arguments`, and the functions that
+//! The helpers that it names are in the renderer's `calls::arguments`, and the functions that
 //! requirements name are in its `calls::checks`.
 
-use super::{call_path, described, each, snake_case, types};
-use crate::model::{Api, Direction, Interface, Method, Parameter, Shape, Signature};
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote};
 
-/// What one parameter adds to each stage of a call.
+use super::call::Call;
+use super::syntax::{ident, number, snake_case, tokens};
+use crate::model::{Api, Direction, Parameter, Shape};
+
+/// What one parameter adds to each step of a call, in the order of the steps.
 #[derive(Default)]
-struct Stages {
-    /// Binds its name to a checked value, which requirements can then use.
-    bind: String,
-    /// Runs once the requirements hold, so it may rely on their limits.
-    prepare: String,
-    argument: String,
+struct Steps {
+    /// Binds the parameter's name to a checked value, which requirements can then use.
+    bind: TokenStream,
+    /// Runs once the requirements hold, and so may rely on their limits.
+    prepare: TokenStream,
+    /// The expression that DXVK is given.
+    argument: TokenStream,
     /// Takes over the objects that the call returned.
-    adopt: String,
-    reply: String,
+    adopt: TokenStream,
+    /// The parameter's field in the reply.
+    reply_field: TokenStream,
 }
 
-pub(super) fn all(api: &Api) -> String {
-    let can_pass = |p: &Parameter| {
-        !matches!(p.element.as_str(), "Handle" | "EventToken" | "wstr")
-            && p.direction != Direction::InSinceV2
-            && (p.element == "str" || !types::borrows(api, &p.element))
+/// An `impl Forward` for each served method whose parameters allow one. A `custom` call gets one
+/// too, which its handler may use.
+pub(super) fn implementations(api: &Api) -> TokenStream {
+    let can_be_forwarded = |call: &Call| {
+        call.is_method() && !call.is_refused() && call.parameters().all(|it| api.can_forward(it))
     };
-    let forwardable = described(api).filter(|(interface, method, signature)| {
-        interface.com.is_some()
-            && api.refusal(interface, method).is_none()
-            && signature.parameters.iter().all(can_pass)
-    });
-    each(forwardable, |(interface, method, signature)| {
-        forward(api, interface, method, signature)
-    })
+    Call::all(api)
+        .filter(can_be_forwarded)
+        .map(implementation)
+        .collect()
 }
 
-fn forward(api: &Api, interface: &Interface, method: &Method, signature: &Signature) -> String {
-    let naming = if interface.replies_with_references(method) {
-        "Naming::Reported"
-    } else {
-        "Naming::AsOffered"
-    };
-    let stages: Vec<Stages> = signature
-        .parameters
-        .iter()
-        .map(|p| stages(api, signature, p, naming))
+fn implementation(call: Call) -> TokenStream {
+    let steps: Vec<Steps> = call
+        .parameters()
+        .map(|parameter| steps(call, parameter))
         .collect();
-    let stage = |pick: fn(&Stages) -> &String| each(&stages, |stages| pick(stages).clone());
-    let (bind, prepare, adopt) = (
-        stage(|s| &s.bind),
-        stage(|s| &s.prepare),
-        stage(|s| &s.adopt),
-    );
-    let arguments = each(&stages, |stages| format!("{}, ", stages.argument));
-    let requirements = each(&signature.requirements, |rule| {
-        format!("require({rule}, {rule:?})?;\n")
-    });
-    let (path, function, owner) = (
-        call_path(interface, method),
-        snake_case(&method.name),
-        &interface.name,
-    );
-    let is_in_reply = |p: &Parameter| !p.is_new() || interface.replies_with_references(method);
-    let outputs = each(
-        stages
-            .iter()
-            .zip(&signature.parameters)
-            .filter(|(_, p)| is_in_reply(p)),
-        |(s, _)| s.reply.clone(),
-    );
-    let reply = match outputs.as_str() {
-        "" => "result.into()".to_owned(),
-        _ => format!("calls::{path}Reply {{ result: result.into(), {outputs} }}"),
-    };
-    let borrows = signature
-        .parameters
-        .iter()
-        .any(|p| p.is_in_command() && types::in_command(api, p).contains("'a"));
-    let lifetime = if borrows { "<'a>" } else { "" };
-    format!(
-        "impl<'a> Forward<'a> for calls::{path}{lifetime} {{
-            #[inline(always)]
-            fn forward(&self, session: &mut Session, target: ObjectId) -> Result<Self::Reply, Fault> {{
-                let this = session.objects.target::<interfaces::{owner}>(target)?;
-                {bind}{requirements}{prepare}
-                // SAFETY: objects are live, of the right interface and of one device; each pointer
-                // is null where that is allowed, or covers the count passed with it; and the call's
-                // requirements hold.
-                let mut result = unsafe {{ this.{function}({arguments}) }};
-                {adopt}
-                Ok({reply})
-            }}
-        }}\n"
-    )
-}
+    let bind = steps.iter().map(|steps| &steps.bind);
+    let prepare = steps.iter().map(|steps| &steps.prepare);
+    let arguments = steps.iter().map(|steps| &steps.argument);
+    let adopt = steps.iter().map(|steps| &steps.adopt);
+    let reply_fields = steps.iter().map(|steps| &steps.reply_field);
 
-fn stages(api: &Api, signature: &Signature, parameter: &Parameter, naming: &str) -> Stages {
-    match &parameter.direction {
-        Direction::In if api.is_interface(&parameter.element) => input_objects(parameter),
-        Direction::In | Direction::InSinceV2 => input(parameter),
-        Direction::Out | Direction::InOut => output(parameter),
-        Direction::New | Direction::NewAs(_) => new_objects(signature, parameter, naming),
-    }
-}
+    // The log quotes a requirement that fails.
+    let requirement_texts = &call.signature.requirements;
+    let requirements = requirement_texts.iter().map(|text| tokens(text));
 
-fn input_objects(
-    Parameter {
-        name,
-        shape,
-        optional,
-        ..
-    }: &Parameter,
-) -> Stages {
-    if let Shape::Counted(count) = shape {
-        let prepare = format!(
-            "let mut list = ObjectList::new(); let {name} = list.fill(&this, self.{name}, {count}, {name:?})?;\n"
-        );
-        return Stages {
-            prepare,
-            argument: name.clone(),
-            ..Stages::default()
-        };
-    }
-    let (bind, argument) = match optional {
-        true => (
-            format!("let {name} = this.optional_sibling(self.{name})?;\n"),
-            format!("object_or_null({name})"),
-        ),
-        false => (
-            format!("let {name} = this.sibling(self.{name})?;\n"),
-            format!("{name}.as_raw()"),
-        ),
-    };
-    Stages {
-        bind,
-        argument,
-        ..Stages::default()
-    }
-}
-
-fn input(
-    Parameter {
-        name,
-        shape,
-        element,
-        optional,
-        ..
-    }: &Parameter,
-) -> Stages {
-    let (value, argument) = match (shape, element.as_str(), optional) {
-        (Shape::Value, "count", _) => ("()".to_owned(), "std::ptr::null()".to_owned()),
-        (Shape::Value, "str", _) => (format!("c_string(self.{name})"), format!("{name}.as_ptr()")),
-        (Shape::Value, ..) => (format!("self.{name}"), name.clone()),
-        (Shape::Pointer, _, true) => (
-            format!("self.{name}.as_ref()"),
-            format!("value_or_null({name})"),
-        ),
-        (Shape::Pointer, _, false) => (
-            format!("present(self.{name}.as_ref(), {name:?})?"),
-            name.clone(),
-        ),
-        (Shape::Fixed(_), _, true) => (
-            format!("self.{name}.0.as_ref()"),
-            format!("value_or_null({name}).cast()"),
-        ),
-        (Shape::Fixed(_), _, false) => (format!("&self.{name}"), format!("{name}.as_ptr()")),
-        (Shape::Counted(count), ..) => (
-            format!("counted(&self.{name}, self.{count}, {optional}, {name:?})?"),
-            format!("array_or_null({name})"),
-        ),
-    };
-    Stages {
-        bind: format!("let {name} = {value};\n"),
-        argument,
-        ..Stages::default()
-    }
-}
-
-fn output(
-    Parameter {
-        name,
-        direction,
-        shape,
-        element,
-        optional,
-    }: &Parameter,
-) -> Stages {
-    let mut stages = Stages::default();
-    let reply = match (shape, direction) {
-        (Shape::Counted(count), _) => {
-            stages.prepare =
-                format!("let mut {name} = output_array::<{element}>({count}, {name:?})?;\n");
-            if *direction == Direction::InOut {
-                stages.prepare += &format!("prefill(&mut {name}, &self.{name});\n");
-            }
-            stages.argument = format!("output_or_null(&mut {name})");
-            // The count is read again: an in/out one now says how much was written.
-            format!("written({name}, {count}).into()")
-        }
-        (Shape::Fixed(length), _) => {
-            stages.prepare = format!("let mut {name} = [{element}::default(); {length}];\n");
-            stages.argument = format!("{name}.as_mut_ptr()");
-            name.clone()
-        }
-        (_, Direction::InOut) => {
-            stages.bind = format!("let mut {name} = self.{name};\n");
-            if !optional {
-                stages.bind += &format!("present({name}, {name:?})?;\n");
-            }
-            stages.argument = format!("in_out(&mut {name})");
-            name.clone()
-        }
-        _ => {
-            stages.prepare = format!("let mut {name} = {element}::default();\n");
-            stages.argument = format!("&mut {name}");
-            format!("Present({name})")
-        }
-    };
-    Stages {
-        reply: if reply == *name {
-            format!("{name}, ")
-        } else {
-            format!("{name}: {reply}, ")
-        },
-        ..stages
-    }
-}
-
-fn new_objects(signature: &Signature, parameter: &Parameter, naming: &str) -> Stages {
-    let Parameter {
-        name,
-        direction,
-        shape,
-        element,
-        optional,
-    } = parameter;
-    let mut prepare = match shape {
-        Shape::Counted(count) => format!("let mut {name} = Returned::many({count}, {name:?})?;\n"),
-        _ => format!("let mut {name} = Returned::one();\n"),
-    };
-    prepare += &match direction {
-        Direction::NewAs(iid) => format!("let {name}_interface = known_interface({iid})?;\n"),
-        _ => format!("let {name}_interface = Interface::{element};\n"),
-    };
-    let adopt = if *shape == Shape::Value {
-        "adopt"
+    let reply = if call.has_reply_struct() {
+        let reply_path = call.reply_path();
+        quote!(calls::#reply_path { result: result.into(), #(#reply_fields)* })
     } else {
-        "adopt_all"
+        quote!(result.into())
     };
-    let mut adopt = format!(
-        "// SAFETY: the call stored null, or a new reference to that interface.
-        let {name} = unsafe {{ {name}.{adopt}(session, target, self.{name}, {name}_interface, {naming}) }};\n"
-    );
-    if *optional && signature.returns.as_deref() == Some("HResult") {
-        adopt += &format!("result = only_validated(result, self.{name});\n");
+
+    let path = call.path();
+    let generics = call.generics();
+    let interface = ident(&call.interface.name);
+    let binding = ident(&snake_case(&call.method.name));
+    let safety = " SAFETY: objects are live, of the right interface and of one device; each \
+                  pointer is null where that is allowed, or covers the count passed with it; and \
+                  the call's requirements hold.";
+    quote! {
+        impl<'a> Forward<'a> for calls::#path #generics {
+            #[inline(always)]
+            fn forward(
+                &self,
+                session: &mut Session,
+                target: ObjectId,
+            ) -> Result<Self::Reply, Fault> {
+                let this = session.objects.target::<interfaces::#interface>(target)?;
+                #(#bind)*
+                #(require(#requirements, #requirement_texts)?;)*
+                #(#prepare)*
+                #[doc = #safety]
+                let mut result = unsafe { this.#binding(#(#arguments),*) };
+                #(#adopt)*
+                Ok(#reply)
+            }
+        }
     }
-    let reply = format!("{name}: SinceV2({name}), ");
-    Stages {
-        prepare,
-        argument: format!("{name}.storage()"),
+}
+
+fn steps(call: Call, parameter: &Parameter) -> Steps {
+    match parameter.direction {
+        Direction::In if call.api.is_interface(&parameter.element) => input_objects(parameter),
+        Direction::In | Direction::InSinceV2 => input_values(parameter),
+        Direction::Out | Direction::InOut => output_values(parameter),
+        Direction::New | Direction::NewAs(_) => new_objects(call, parameter),
+    }
+}
+
+/// Objects are looked up by their ids, and must belong to the same device as the call's target.
+fn input_objects(parameter: &Parameter) -> Steps {
+    let name = ident(&parameter.name);
+    let label = &parameter.name;
+    match &parameter.shape {
+        Shape::Counted(count) => {
+            let count = ident(count);
+            Steps {
+                prepare: quote! {
+                    let mut list = ObjectList::new();
+                    let #name = list.fill(&this, self.#name, #count, #label)?;
+                },
+                argument: quote!(#name),
+                ..Steps::default()
+            }
+        }
+        _ if parameter.optional => Steps {
+            bind: quote!(let #name = this.optional_sibling(self.#name)?;),
+            argument: quote!(object_or_null(#name)),
+            ..Steps::default()
+        },
+        _ => Steps {
+            bind: quote!(let #name = this.sibling(self.#name)?;),
+            argument: quote!(#name.as_raw()),
+            ..Steps::default()
+        },
+    }
+}
+
+fn input_values(parameter: &Parameter) -> Steps {
+    let name = ident(&parameter.name);
+    let label = &parameter.name;
+    let optional = parameter.optional;
+    let steps = |value: TokenStream, argument: TokenStream| Steps {
+        bind: quote!(let #name = #value;),
+        argument,
+        ..Steps::default()
+    };
+    match &parameter.shape {
+        Shape::Value => match parameter.element.as_str() {
+            "count" => steps(quote!(()), quote!(std::ptr::null())),
+            "str" => steps(quote!(c_string(self.#name)), quote!(#name.as_ptr())),
+            _ => steps(quote!(self.#name), quote!(#name)),
+        },
+        Shape::Pointer if optional => {
+            steps(quote!(self.#name.as_ref()), quote!(value_or_null(#name)))
+        }
+        Shape::Pointer => steps(quote!(present(self.#name.as_ref(), #label)?), quote!(#name)),
+        Shape::Fixed(_) if optional => steps(
+            quote!(self.#name.0.as_ref()),
+            quote!(value_or_null(#name).cast()),
+        ),
+        Shape::Fixed(_) => steps(quote!(&self.#name), quote!(#name.as_ptr())),
+        Shape::Counted(count) => {
+            let count = ident(count);
+            steps(
+                quote!(counted(&self.#name, self.#count, #optional, #label)?),
+                quote!(array_or_null(#name)),
+            )
+        }
+    }
+}
+
+/// The host makes room for each output, so DXVK never writes to the guest's memory.
+fn output_values(parameter: &Parameter) -> Steps {
+    let name = ident(&parameter.name);
+    let label = &parameter.name;
+    let element = ident(&parameter.element);
+    let is_also_input = parameter.direction == Direction::InOut;
+    match &parameter.shape {
+        Shape::Counted(count) => {
+            let count = ident(count);
+            let mut prepare = quote!(let mut #name = output_array::<#element>(#count, #label)?;);
+            if is_also_input {
+                prepare.extend(quote!(prefill(&mut #name, &self.#name);));
+            }
+            Steps {
+                prepare,
+                argument: quote!(output_or_null(&mut #name)),
+                // The count is read again, as an `inout` one now says how much was written.
+                reply_field: quote!(#name: written(#name, #count).into(),),
+                ..Steps::default()
+            }
+        }
+        Shape::Fixed(length) => {
+            let length = number(*length);
+            Steps {
+                prepare: quote!(let mut #name = [#element::default(); #length];),
+                argument: quote!(#name.as_mut_ptr()),
+                reply_field: quote!(#name,),
+                ..Steps::default()
+            }
+        }
+        _ if is_also_input => {
+            let mut bind = quote!(let mut #name = self.#name;);
+            if !parameter.optional {
+                bind.extend(quote!(present(#name, #label)?;));
+            }
+            Steps {
+                bind,
+                argument: quote!(in_out(&mut #name)),
+                reply_field: quote!(#name,),
+                ..Steps::default()
+            }
+        }
+        _ => Steps {
+            prepare: quote!(let mut #name = #element::default();),
+            argument: quote!(&mut #name),
+            reply_field: quote!(#name: Present(#name),),
+            ..Steps::default()
+        },
+    }
+}
+
+/// The objects that a call returns are entered in the table under the ids that the guest offered.
+fn new_objects(call: Call, parameter: &Parameter) -> Steps {
+    let name = ident(&parameter.name);
+    let label = &parameter.name;
+    let name_interface = format_ident!("{name}_interface");
+
+    let mut storage = quote!(Returned::one());
+    let mut adopt_method = quote!(adopt);
+    if let Shape::Counted(count) = &parameter.shape {
+        let count = ident(count);
+        storage = quote!(Returned::many(#count, #label)?);
+        adopt_method = quote!(adopt_all);
+    }
+    let interface = if let Direction::NewAs(iid) = &parameter.direction {
+        let iid = ident(iid);
+        quote!(known_interface(#iid)?)
+    } else {
+        let element = ident(&parameter.element);
+        quote!(Interface::#element)
+    };
+
+    let mut naming = quote!(Naming::AsOffered);
+    let mut reply_field = quote!();
+    if call.replies_with_references() {
+        naming = quote!(Naming::Reported);
+        reply_field = quote!(#name: SinceV2(#name),);
+    }
+
+    let mut adopt = quote! {
+        /// SAFETY: the call stored null, or a new reference to that interface.
+        let #name = unsafe {
+            #name.#adopt_method(session, target, self.#name, #name_interface, #naming)
+        };
+    };
+    if parameter.optional && call.signature.returns.as_deref() == Some("HResult") {
+        adopt.extend(quote!(result = only_validated(result, self.#name);));
+    }
+    Steps {
+        bind: quote!(),
+        prepare: quote! {
+            let mut #name = #storage;
+            let #name_interface = #interface;
+        },
+        argument: quote!(#name.storage()),
         adopt,
-        reply,
-        ..Stages::default()
+        reply_field,
     }
 }

@@ -1,87 +1,109 @@
-//! Generates the host's bindings to DXVK's methods, and the table from command types to handlers.
+//! Generates the host's bindings to DXVK's methods, and its tables from command types to calls.
 
-use super::{call_path, described, each, snake_case, types};
-use crate::model::{Api, Direction};
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote};
 
-/// An unsafe method on `Ref` for each described call, and the slot of each other one.
-pub(super) fn methods(api: &Api) -> String {
-    each(&api.interfaces, |interface| {
+use super::call::Call;
+use super::syntax::{ident, index, snake_case};
+use super::types;
+use crate::model::{Api, Handling, Method};
+
+/// An unsafe method on `Ref` for each method that has a signature, and the slot of each other one.
+pub(super) fn methods(api: &Api) -> TokenStream {
+    let mut items = TokenStream::new();
+    for interface in &api.interfaces {
         let Some(com) = &interface.com else {
-            return String::new();
+            continue;
         };
-        let methods = each(
-            interface.methods.iter().zip(api.first_slot(interface)..),
-            |(method, slot)| {
-                let name = snake_case(&method.name);
-                let Some(signature) = &method.signature else {
-                    return format!(
-                        "pub(crate) const {}_SLOT: usize = {slot};\n",
-                        name.to_uppercase()
-                    );
-                };
-                let parameters = signature
-                    .parameters
-                    .iter()
-                    .filter(|p| p.direction != Direction::InSinceV2);
-                let declared = each(parameters, |p| {
-                    format!("{}: {}, ", p.name, types::in_c(api, p))
-                });
-                let returns = signature.returns.as_deref().unwrap_or("()");
-                format!(
-                    "com_method! {{ {slot} => pub(crate) fn {name}({declared}) -> {returns} }}\n"
-                )
-            },
-        );
-        let (name, parent) = (&interface.name, &com.parent);
-        format!("impl Ref<'_, interfaces::{name}> {{\n{methods}}}\ninherits!({name}: {parent});\n")
-    })
+        let name = ident(&interface.name);
+        let parent = ident(&com.parent);
+        let bindings = (api.first_slot(interface)..)
+            .zip(&interface.methods)
+            .map(|(slot, method)| binding(api, method, slot));
+        items.extend(quote! {
+            impl Ref<'_, interfaces::#name> {
+                #(#bindings)*
+            }
+            inherits!(#name: #parent);
+        });
+    }
+    items
 }
 
-pub(super) fn dispatch(api: &Api) -> String {
-    let arms = each(described(api), |(interface, method, signature)| {
-        let way = match (
-            api.refusal(interface, method),
-            signature.custom || signature.adjusted,
-        ) {
-            (Some(_), _) => "refuse",
-            (None, true) => "handle",
-            (None, false) => "forward",
-        };
-        format!(
-            "{:#x} => {way}::<calls::{}>(session, path, (object, flags), body),\n",
-            method.command_type,
-            call_path(interface, method)
-        )
+fn binding(api: &Api, method: &Method, slot: usize) -> TokenStream {
+    let name = snake_case(&method.name);
+    let slot = index(slot);
+    let Some(signature) = &method.signature else {
+        let constant = format_ident!("{}_SLOT", name.to_uppercase());
+        return quote!(pub(crate) const #constant: usize = #slot;);
+    };
+
+    let name = ident(&name);
+    let parameters = signature.c_parameters().map(|parameter| {
+        let name = ident(&parameter.name);
+        let c_type = types::in_host_c(api, parameter);
+        quote!(#name: #c_type)
     });
-    format!(
-        "pub(crate) fn dispatch(session: &mut Session, path: &mut Path, command: Command<'_>) -> Result<(), Stop> {{
-            let Command {{ header: Header {{ kind, flags, object, .. }}, body }} = command;
-            match kind.0 {{ {arms} _ => undescribed(session, path, kind, flags) }}
-        }}\n"
-    )
+    let returns = match signature.returns.as_deref().map(ident) {
+        Some(returns) => quote!(#returns),
+        None => quote!(()),
+    };
+    quote! {
+        com_method! { #slot => pub(crate) fn #name(#(#parameters,)*) -> #returns }
+    }
 }
 
-/// The table for those calls alone that return nothing and are only passed on, which have no effect
-/// if they fail. An `adjusted` call is among them, and reaches its handler only by failing here.
-pub(super) fn dispatch_plain(api: &Api) -> String {
-    let plain = described(api).filter(|(interface, method, signature)| {
-        let returns_nothing = signature.returns.is_none()
-            && signature
-                .parameters
-                .iter()
-                .all(|p| p.direction == Direction::In);
-        returns_nothing && !signature.custom && api.refusal(interface, method).is_none()
+/// The table that takes any command to its refusal, its handler or its generated code.
+pub(super) fn dispatch(api: &Api) -> TokenStream {
+    let arms = Call::all(api).map(|call| {
+        let command_type = call.command_type();
+        let path = call.path();
+        let run = match call.signature.handling {
+            _ if call.is_refused() => quote!(refuse),
+            Handling::Custom | Handling::Adjusted => quote!(handle),
+            Handling::Generated => quote!(forward),
+        };
+        quote!(#command_type => #run::<calls::#path>(session, path, (object, flags), body))
     });
-    let arms = each(plain, |(interface, method, _)| {
-        let (kind, call) = (method.command_type, call_path(interface, method));
-        format!(
-            "{kind:#x} => try_plainly::<calls::{call}>(session, command.header.object, command.body),\n"
-        )
+    quote! {
+        pub(crate) fn dispatch(
+            session: &mut Session,
+            path: &mut Path,
+            command: Command<'_>,
+        ) -> Result<(), Stop> {
+            let Command { header: Header { kind, flags, object, .. }, body } = command;
+            match kind.0 {
+                #(#arms,)*
+                _ => undescribed(session, path, kind, flags),
+            }
+        }
+    }
+}
+
+/// The fast path's table, for calls that return nothing and are only forwarded. Such a call has no
+/// effect if it fails, so the caller can then try [`dispatch`]. An `adjusted` call is among them,
+/// and reaches its handler only by failing here.
+pub(super) fn dispatch_plain(api: &Api) -> TokenStream {
+    let is_fast = |call: &Call| {
+        call.signature.returns_nothing()
+            && call.signature.handling != Handling::Custom
+            && !call.is_refused()
+    };
+    let arms = Call::all(api).filter(is_fast).map(|call| {
+        let command_type = call.command_type();
+        let path = call.path();
+        quote! {
+            #command_type =>
+                try_plainly::<calls::#path>(session, command.header.object, command.body)
+        }
     });
-    format!(
-        "#[inline(always)]
-        pub(crate) fn dispatch_plain(session: &mut Session, command: Command<'_>) -> bool {{
-            match command.header.kind.0 {{ {arms} _ => false }}
-        }}\n"
-    )
+    quote! {
+        #[inline(always)]
+        pub(crate) fn dispatch_plain(session: &mut Session, command: Command<'_>) -> bool {
+            match command.header.kind.0 {
+                #(#arms,)*
+                _ => false,
+            }
+        }
+    }
 }

@@ -3,97 +3,94 @@
 //! A table names its methods without a path. The module that includes it imports all the generated
 //! ones with a glob, and each hand-written one by name, which takes precedence.
 
-use super::guest::{c_signature, function_name};
-use super::{each, snake_case};
-use crate::model::{Api, Interface};
+use proc_macro2::{Ident, TokenStream};
+use quote::{format_ident, quote};
 
-pub(super) fn all(api: &Api) -> String {
-    let interfaces = || {
-        api.interfaces
-            .iter()
-            .filter(|interface| interface.com.is_some())
-    };
-    let tables = each(
-        interfaces().filter(|interface| newest(api, interface).name == interface.name),
-        |interface| {
-            let (name, length) = (
-                table_name(interface),
-                api.first_slot(interface) + interface.methods.len(),
-            );
-            format!(
-                "static {name}: [Entry; {length}] = [\n{}];\n",
-                entries(api, Some(interface))
-            )
-        },
-    );
-    let arms = each(interfaces(), |interface| {
-        let newest = newest(api, interface);
-        format!(
-            "Interface::{} => (Interface::{}, &{}),\n",
-            interface.name,
-            newest.name,
-            table_name(newest)
-        )
-    });
-    format!(
-        "{tables}
-        static UNKNOWN: [Entry; 3] = [{}];
+use super::guest::{c_signature, function_name};
+use super::syntax::{ident, index, snake_case};
+use crate::model::{Api, Interface, Method, UNKNOWN_METHODS};
+
+/// A table for the newest version of each interface, and the function that finds it.
+pub(super) fn tables(api: &Api) -> TokenStream {
+    let mut tables = TokenStream::new();
+    let mut arms = TokenStream::new();
+    for interface in api.interfaces.iter().filter(|it| it.com.is_some()) {
+        let newest = newest_version(api, interface);
+        let table_name = table_name(newest);
+        if newest.name == interface.name {
+            tables.extend(table(&table_name, &entries(api, interface)));
+        }
+        let name = ident(&interface.name);
+        let newest = ident(&newest.name);
+        arms.extend(quote!(Interface::#name => (Interface::#newest, &#table_name),));
+    }
+    tables.extend(table(&ident("UNKNOWN"), &unknown_entries()));
+
+    quote! {
+        #tables
+
         /// The newest version of an interface, and its table, which serves the older ones too.
-        pub(crate) fn vtable(interface: Interface) -> (Interface, &'static [Entry]) {{
-            match interface {{ Interface::Unknown => (Interface::Unknown, &UNKNOWN), {arms} }}
-        }}\n",
-        entries(api, None)
-    )
+        pub(crate) fn vtable(interface: Interface) -> (Interface, &'static [Entry]) {
+            match interface {
+                Interface::Unknown => (Interface::Unknown, &UNKNOWN),
+                #arms
+            }
+        }
+    }
 }
 
-fn table_name(interface: &Interface) -> String {
-    snake_case(&interface.name).to_uppercase()
+fn table_name(interface: &Interface) -> Ident {
+    ident(&snake_case(&interface.name).to_uppercase())
+}
+
+fn table(name: &Ident, entries: &[TokenStream]) -> TokenStream {
+    let length = index(entries.len());
+    quote!(static #name: [Entry; #length] = [#(#entries),*];)
 }
 
 /// Follows an interface's versions, such as `Device` to `Device5`, while only one of its children
 /// adds methods.
-fn newest<'a>(api: &'a Api, interface: &'a Interface) -> &'a Interface {
-    let extends = |child: &&Interface| {
-        !child.methods.is_empty()
-            && child
-                .com
-                .as_ref()
-                .is_some_and(|com| com.parent == interface.name)
-    };
-    match api.interfaces.iter().filter(extends).collect::<Vec<_>>()[..] {
-        [only] => newest(api, only),
+fn newest_version<'a>(api: &'a Api, interface: &'a Interface) -> &'a Interface {
+    let extensions: Vec<_> = api
+        .children(&interface.name)
+        .filter(|child| !child.methods.is_empty())
+        .collect();
+    match extensions[..] {
+        [only] => newest_version(api, only),
         _ => interface,
     }
 }
 
-/// `None` stands for `IUnknown`.
-fn entries(api: &Api, interface: Option<&Interface>) -> String {
-    let Some(interface) = interface else {
-        return each(["query_interface", "add_ref", "release"], |name| {
-            format!("Entry(unknown_{name} as *const ()),\n")
-        });
+fn unknown_entries() -> Vec<TokenStream> {
+    let mut entries = Vec::new();
+    for method in UNKNOWN_METHODS {
+        let name = format_ident!("unknown_{}", snake_case(method));
+        entries.push(quote!(Entry(#name as *const ())));
+    }
+    entries
+}
+
+/// The entries of an interface's ancestors, and then its own.
+fn entries(api: &Api, interface: &Interface) -> Vec<TokenStream> {
+    let mut all = match api.parent(interface) {
+        Some(parent) => entries(api, parent),
+        None => unknown_entries(),
     };
-    let parent = interface
-        .com
-        .as_ref()
-        .and_then(|com| api.interface(&com.parent));
-    let own = each(&interface.methods, |method| {
-        let name = function_name(interface, method);
-        // The cast checks a hand-written method against the description. That of a refused call may
-        // lack parameters.
-        match method
-            .signature
-            .as_ref()
-            .filter(|_| api.refusal(interface, method).is_none())
-        {
-            Some(signature) => {
-                format!(
-                    "Entry({name} as unsafe extern \"system\" fn{} as *const ()),\n",
-                    c_signature(api, signature)
-                )
-            }
-            None => format!("Entry({name} as *const ()),\n"),
+    for method in &interface.methods {
+        all.push(entry(api, interface, method));
+    }
+    all
+}
+
+/// The cast to a function pointer checks a hand-written method against the description. A refused
+/// call has no such cast, as its description may lack parameters.
+fn entry(api: &Api, interface: &Interface, method: &Method) -> TokenStream {
+    let name = function_name(interface, method);
+    match &method.signature {
+        Some(signature) if api.refusal(interface, method).is_none() => {
+            let signature = c_signature(api, signature);
+            quote!(Entry(#name as unsafe extern "system" fn #signature as *const ()))
         }
-    });
-    entries(api, parent) + &own
+        _ => quote!(Entry(#name as *const ())),
+    }
 }
