@@ -1,19 +1,18 @@
-//! What can be wrong with a shader.
+//! What can be wrong with a shader, and the helpers with which the rules say so.
 
-use super::Stage;
-use super::container::Part;
-use super::opcode::Opcode;
-use super::operand::File;
+use crate::spec::{Opcode, Part, RegisterFile, Stage};
 
+/// Why a shader is refused. The message continues a sentence about the call that took the shader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("its shader is malformed at byte {offset}: {kind}")]
 pub struct ShaderError {
-    /// Of the header, chunk, signature element or instruction, from the start of the container as
-    /// it was mended.
+    /// Where the header, chunk, signature element or instruction starts. For an error that the
+    /// checks find, this is an offset in the rewritten container.
     pub(crate) offset: usize,
     pub(crate) kind: ErrorKind,
 }
 
+/// What is wrong, without the place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum ErrorKind {
     #[error("it is not a DXBC container")]
@@ -41,19 +40,19 @@ pub(crate) enum ErrorKind {
     #[error("an operand's encoding is unknown")]
     UnknownOperand,
     #[error("an operand of the kind {0:?} is not allowed here")]
-    WrongOperand(File),
+    WrongOperand(RegisterFile),
     #[error("an operand of the kind {0:?} has the wrong sort or number of indices")]
-    WrongIndices(File),
+    WrongIndices(RegisterFile),
     #[error("an operand of the kind {0:?} has the wrong components")]
-    WrongComponents(File),
+    WrongComponents(RegisterFile),
     #[error("there is no {0:?} {1}")]
-    NoSuchRegister(File, u32),
+    NoSuchRegister(RegisterFile, u32),
     #[error("{0:?} {1} is not declared")]
-    Undeclared(File, u32),
+    Undeclared(RegisterFile, u32),
     #[error("{0:?} {1} is declared twice")]
-    Redeclared(File, u32),
+    Redeclared(RegisterFile, u32),
     #[error("{0:?} {1} is declared as another kind of resource than this needs")]
-    WrongResource(File, u32),
+    WrongResource(RegisterFile, u32),
     #[error("a block is still open")]
     OpenBlock,
     #[error("stream output takes components past the end of a register")]
@@ -100,14 +99,14 @@ impl ErrorKind {
     pub(crate) fn at(self, offset: usize) -> ShaderError {
         ShaderError { offset, kind: self }
     }
-
-    pub(crate) fn unless(self, holds: bool) -> Result<(), Self> {
-        if holds { Ok(()) } else { Err(self) }
-    }
 }
 
-impl Quantity {
-    pub(crate) fn require(self, is_in_range: bool) -> Result<(), ErrorKind> {
-        ErrorKind::OutOfRange(self).unless(is_in_range)
-    }
+/// Fails with `error` unless a rule holds.
+pub(crate) fn ensure(holds: bool, error: ErrorKind) -> Result<(), ErrorKind> {
+    if holds { Ok(()) } else { Err(error) }
+}
+
+/// Fails unless a quantity is in its range.
+pub(crate) fn ensure_in_range(is_in_range: bool, quantity: Quantity) -> Result<(), ErrorKind> {
+    ensure(is_in_range, ErrorKind::OutOfRange(quantity))
 }

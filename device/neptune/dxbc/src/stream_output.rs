@@ -1,36 +1,44 @@
-//! Finds what stream output takes from a shader.
+//! Matches the entries of a stream output declaration with the outputs of a shader.
 
-use super::Stage;
-use super::container::{self, Container, Part};
-use super::encode::{op, program};
-use super::error::{ErrorKind, ShaderError};
-use super::opcode::Opcode;
-use super::operand::Mask;
-use super::signature::{Element, Signature};
+use crate::error::{ErrorKind, ShaderError, ensure};
+use crate::format::code;
+use crate::format::container::{self, Container, NewChunk};
+use crate::format::encode::op;
+use crate::format::signature::{Element, Signature};
+use crate::spec::limits::COMPONENTS;
+use crate::spec::{Mask, Opcode, Part, Stage};
 
 /// An entry of a stream output declaration that is not a gap.
 pub struct Capture<'a> {
+    /// The geometry shader's stream that the output belongs to.
     pub stream: u32,
+    /// The name of the output's semantic, in any case.
     pub name: &'a [u8],
+    /// The index of the output's semantic.
     pub index: u32,
-    /// Counted from the element's own first component.
+    /// The first component to take, counted from the output's own first.
     pub first_component: u8,
+    /// How many components to take.
     pub component_count: u8,
 }
 
 impl Capture<'_> {
-    fn names(&self, element: &Element<'_>) -> bool {
-        (element.stream, element.index) == (self.stream, self.index)
-            && element.name.eq_ignore_ascii_case(self.name)
+    /// The element that the entry names, if there is one.
+    fn find<'a>(&self, outputs: &Signature<'a>) -> Option<Element<'a>> {
+        outputs.elements.iter().copied().find(|element| {
+            element.stream == self.stream
+                && element.index == self.index
+                && element.name.eq_ignore_ascii_case(self.name)
+        })
     }
 
-    /// One of Triton's may run on past its element.
+    /// The components of the element's register that the entry takes. Triton's entries may run on
+    /// past their elements.
     fn mask(&self, element: &Element<'_>) -> Result<Mask, ErrorKind> {
-        let first = element.mask.0.trailing_zeros() + u32::from(self.first_component);
+        let first = element.mask.first() + u32::from(self.first_component);
         let end = first + u32::from(self.component_count);
-        ErrorKind::CapturePastRegister
-            .unless(end <= 4)
-            .map(|()| Mask((1 << end) - (1 << first)))
+        ensure(end <= COMPONENTS, ErrorKind::CapturePastRegister)?;
+        Ok(Mask::leading(end).without(Mask::leading(first)))
     }
 }
 
@@ -38,70 +46,68 @@ impl Capture<'_> {
 pub struct Outputs<'a>(Signature<'a>);
 
 impl<'a> Outputs<'a> {
+    /// Finds the output signature in a container.
     pub fn read(bytes: &'a [u8]) -> Result<Self, ShaderError> {
-        Signature::read(Container::read(bytes)?.part(Part::Outputs)?).map(Self)
+        let container = Container::read(bytes)?;
+        let signature = Signature::read(container.require(Part::Outputs)?)?;
+        Ok(Self(signature))
     }
 
     /// Whether `second` takes the components that follow those of `first` in their register.
     pub fn are_adjacent(&self, first: &Capture<'_>, second: &Capture<'_>) -> bool {
-        let place = |capture: &Capture<'_>| {
-            let element = self
-                .0
-                .elements
-                .iter()
-                .find(|element| capture.names(element))?;
-            Some((
-                (element.stream, element.register),
-                capture.mask(element).ok()?,
-            ))
+        let (Some(first), Some(second)) = (self.taken_by(first), self.taken_by(second)) else {
+            return false;
         };
-        place(first).zip(place(second)).is_some_and(
-            |((first_register, before), (second_register, after))| {
-                first_register == second_register && before.width() == after.0.trailing_zeros()
-            },
-        )
+        first.stream == second.stream
+            && first.register == second.register
+            && first.mask.width() == second.mask.first()
+    }
+
+    /// The element that an entry names, with the mask of what the entry takes.
+    fn taken_by(&self, capture: &Capture<'_>) -> Option<Element<'a>> {
+        let element = capture.find(&self.0)?;
+        let mask = capture.mask(&element).ok()?;
+        Some(Element { mask, ..element })
     }
 }
 
-/// The elements that are captured, each with the mask of what is taken. DXVK leaves a gap for a
-/// name that none has.
+/// The elements that are captured, each with the mask of what is taken. An entry that names no
+/// element is skipped, as DXVK leaves a gap for it.
 pub(crate) fn captured<'a>(
     captures: &[Capture<'_>],
     outputs: &Signature<'a>,
 ) -> Result<Vec<Element<'a>>, ShaderError> {
     let mut captured = Vec::new();
     for capture in captures {
-        if let Some(element) = outputs
-            .elements
-            .iter()
-            .find(|element| capture.names(element))
-        {
-            let mask = capture
-                .mask(element)
-                .map_err(|kind| kind.at(element.offset))?;
-            captured.push(Element { mask, ..*element });
-        }
+        let Some(element) = capture.find(outputs) else {
+            continue;
+        };
+        let mask = capture
+            .mask(&element)
+            .map_err(|kind| kind.at(element.offset))?;
+        captured.push(Element { mask, ..element });
     }
     Ok(captured)
 }
 
-/// An empty vertex shader, from whose signature DXVK makes a geometry shader that passes the
-/// outputs on.
+/// Makes an empty vertex shader with the given outputs. From its signature, DXVK makes a geometry
+/// shader that passes those outputs on.
 pub(crate) fn pass_through(
     mut outputs: Signature<'_>,
     captures: &[Capture<'_>],
 ) -> Result<Vec<u8>, ShaderError> {
-    const VERSION: u32 = (Stage::Vertex as u32) << 16 | 0x50;
     outputs.keep_registers_only();
     for element in captured(captures, &outputs)? {
         if let Some(register) = element.register {
             outputs.widen(register, element.mask);
         }
     }
-    let code = (*b"SHEX", program(VERSION, &op(Opcode::Ret, &[])));
-    Ok(container::write(&[
-        Signature::empty(*b"ISGN").to_chunk(),
-        outputs.to_chunk(),
-        code,
-    ]))
+
+    let inputs = Signature::empty(*b"ISGN");
+    let code = NewChunk {
+        tag: *b"SHEX",
+        body: code::write(code::model_5(Stage::Vertex), &op(Opcode::Ret, &[])),
+    };
+    let chunks = [inputs.to_chunk(), outputs.to_chunk(), code];
+    Ok(container::write(&chunks))
 }

@@ -1,39 +1,43 @@
 //! Builds containers and instructions.
 
-use super::super::encode::length as count;
-pub(super) use super::super::encode::{Words, controlled, literal, op};
-use super::super::opcode::Opcode;
-use super::super::operand::{File, Mask};
-use super::super::{Stage, container, encode};
+use crate::format::code;
+use crate::format::container::{self, NewChunk};
+use crate::format::encode::{self, length};
+pub(super) use crate::format::encode::{Words, literal, op, op_with_controls};
+use crate::spec::token::operand;
+use crate::spec::{Mask, Opcode, RegisterFile, Stage};
 
 pub(super) fn container(chunks: &[(&[u8; 4], Words)]) -> Vec<u8> {
-    container::write(
-        &chunks
-            .iter()
-            .map(|(tag, body)| (**tag, body.clone()))
-            .collect::<Vec<_>>(),
-    )
+    let chunks: Vec<_> = chunks
+        .iter()
+        .map(|(tag, body)| NewChunk {
+            tag: **tag,
+            body: body.clone(),
+        })
+        .collect();
+    container::write(&chunks)
 }
 
 /// Each element is a system value, a component type, a register and a mask. All are called `A`.
 pub(super) fn signature(elements: &[[u32; 4]]) -> Words {
-    let name = 8 + 24 * count(elements);
-    let fields = elements
-        .iter()
-        .zip(0..)
-        .flat_map(|(&[a, b, c, d], index)| [name, index, a, b, c, d]);
-    [count(elements), 8]
-        .into_iter()
-        .chain(fields)
-        .chain([b'A'.into()])
-        .collect()
+    const HEADER_SIZE: u32 = 8;
+    const ELEMENT_SIZE: u32 = 24;
+    let name_offset = HEADER_SIZE + ELEMENT_SIZE * length(elements);
+
+    let mut words = vec![length(elements), HEADER_SIZE];
+    for (semantic_index, element) in (0..).zip(elements) {
+        words.extend([name_offset, semantic_index]);
+        words.extend(element);
+    }
+    words.push(b'A'.into());
+    words
 }
 
 pub(super) fn code(stage: Stage, instructions: &[Words]) -> Words {
-    encode::program((stage as u32) << 16 | 0x50, &instructions.concat())
+    code::write(code::model_5(stage), &instructions.concat())
 }
 
-/// Each of its signatures has register 0.
+/// A shader whose signatures each have register 0.
 pub(super) fn shader(stage: Stage, instructions: &[Words]) -> Vec<u8> {
     let one = || signature(&[[0, 3, 0, 0xf]]);
     container(&[
@@ -44,22 +48,23 @@ pub(super) fn shader(stage: Stage, instructions: &[Words]) -> Vec<u8> {
     ])
 }
 
-pub(super) fn masked(file: File, indices: &[u32], mask: u32) -> Words {
-    encode::target(file, indices, Mask(mask))
+pub(super) fn masked(file: RegisterFile, indices: &[u32], mask: u32) -> Words {
+    encode::destination(file, indices, Mask(mask))
 }
 
-pub(super) fn register(file: File, indices: &[u32]) -> Words {
+pub(super) fn register(file: RegisterFile, indices: &[u32]) -> Words {
     masked(file, indices, 0xf)
 }
 
 /// Adds `address` to an operand's last index.
-pub(super) fn relative(mut operand: Words, address: Words) -> Words {
-    operand[0] |= 3 << (22 + 3 * (operand.len() - 2));
-    [operand, address].concat()
+pub(super) fn relative(mut register: Words, address: Words) -> Words {
+    let last_index = register.len() - 2;
+    register[0] |= operand::INDEX_FORMS[last_index].encode(operand::IMMEDIATE_PLUS_RELATIVE_INDEX);
+    [register, address].concat()
 }
 
 pub(super) fn temp() -> Words {
-    register(File::Temp, &[0])
+    register(RegisterFile::Temp, &[0])
 }
 
 pub(super) fn load(source: Words) -> Words {
@@ -74,20 +79,20 @@ pub(super) fn store(target: Words) -> Words {
 pub(super) fn set_up(stage: Stage, instructions: &[Words]) -> Vec<Words> {
     use Opcode::*;
     let patch = [
-        controlled(DclInputControlPointCount, 3, &[]),
-        controlled(DclTessDomain, 2, &[]),
+        op_with_controls(DclInputControlPointCount, 3, &[]),
+        op_with_controls(DclTessDomain, 2, &[]),
     ];
     let hull = [
         DclOutputControlPointCount,
         DclTessPartitioning,
         DclTessOutputPrimitive,
     ]
-    .map(|it| controlled(it, 3, &[]));
+    .map(|it| op_with_controls(it, 3, &[]));
     let settings = match stage {
         Stage::Vertex | Stage::Pixel => vec![],
         Stage::Geometry => vec![
-            controlled(DclInputPrimitive, 3, &[]),
-            controlled(DclOutputTopology, 1, &[]),
+            op_with_controls(DclInputPrimitive, 3, &[]),
+            op_with_controls(DclOutputTopology, 1, &[]),
             op(DclMaxOutputVertexCount, &[vec![3]]),
         ],
         Stage::Hull => [&[op(HsDecls, &[])], &patch[..], &hull].concat(),

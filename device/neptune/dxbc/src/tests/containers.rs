@@ -1,16 +1,15 @@
 //! Chunks, signatures and stream output.
 
-use super::super::container::Part;
-use super::super::error::{ErrorKind, Quantity};
-use super::super::opcode::Opcode;
-use super::super::{Capture, ShaderError, Stage, prepare_input_signature, prepare_stream_output};
 use super::assemble::*;
 use super::check_shader;
+use crate::error::{ErrorKind, Quantity};
+use crate::spec::{Opcode, Part};
+use crate::{Capture, ShaderError, Stage, prepare_input_signature, prepare_stream_output};
 
 const NO_REGISTER: u32 = u32::MAX;
 
-fn kind<T>(result: Result<T, ShaderError>) -> Option<ErrorKind> {
-    result.err().map(|malformed| malformed.kind)
+fn error_of<T>(result: Result<T, ShaderError>) -> Option<ErrorKind> {
+    result.err().map(|error| error.kind)
 }
 
 fn with_signatures(stage: Stage, inputs: Words, outputs: Words) -> Vec<u8> {
@@ -33,11 +32,11 @@ fn a_refusal_says_what_and_where() {
 
 #[test]
 fn a_container_has_code_and_no_chunk_twice() {
-    let check = |stage, chunks: &[_]| kind(check_shader(&container(chunks), stage));
+    let check = |stage, chunks: &[_]| error_of(check_shader(&container(chunks), stage));
     let [inputs, outputs] = [b"ISGN", b"OSG5"].map(|tag| (tag, signature(&[])));
     let program = |stage| (b"SHEX", code(stage, &[]));
     assert_eq!(
-        kind(check_shader(b"DXIL", Stage::Pixel)),
+        error_of(check_shader(b"DXIL", Stage::Pixel)),
         Some(ErrorKind::NotDxbc)
     );
     assert_eq!(
@@ -72,7 +71,7 @@ fn code_has_a_known_version_and_a_length_within_its_chunk() {
         ([0x6_0050, 2], ErrorKind::OutOfRange(Quantity::ShaderModel)),
     ] {
         assert_eq!(
-            kind(check_shader(
+            error_of(check_shader(
                 &container(&[(b"SHEX", header.to_vec())]),
                 Stage::Pixel
             )),
@@ -83,7 +82,7 @@ fn code_has_a_known_version_and_a_length_within_its_chunk() {
 
 #[test]
 fn a_signature_has_names_that_end_and_fields_in_range() {
-    let check = |signature| kind(prepare_input_signature(&container(&[(b"ISGN", signature)])));
+    let check = |signature| error_of(prepare_input_signature(&container(&[(b"ISGN", signature)])));
     let changed = |at: usize, word| {
         let mut words = signature(&[[0, 3, 31, 0xf]]);
         words[at] = word;
@@ -120,9 +119,9 @@ fn a_signature_has_names_that_end_and_fields_in_range() {
             vec![1, 8, stream, 40, 0, 0, 3, 0, 0xf, 1, b'A'.into()],
         )])
     };
-    assert_eq!(kind(prepare_input_signature(&wide(3))), None);
+    assert_eq!(error_of(prepare_input_signature(&wide(3))), None);
     assert_eq!(
-        kind(prepare_input_signature(&wide(4))),
+        error_of(prepare_input_signature(&wide(4))),
         Some(ErrorKind::OutOfRange(Quantity::Stream))
     );
 }
@@ -130,7 +129,7 @@ fn a_signature_has_names_that_end_and_fields_in_range() {
 #[test]
 fn depth_has_no_register_but_a_distance_has() {
     let check = |stage, element| {
-        kind(check_shader(
+        error_of(check_shader(
             &with_signatures(stage, signature(&[]), signature(&[element])),
             stage,
         ))
@@ -144,7 +143,7 @@ fn depth_has_no_register_but_a_distance_has() {
 fn stream_output_stays_within_a_register_of_the_last_stage() {
     let check = |stage, name, component_count| {
         let bytes = with_signatures(stage, signature(&[]), signature(&[[0, 3, 0, 0b0110]]));
-        kind(prepare_stream_output(
+        error_of(prepare_stream_output(
             &bytes,
             &[Capture {
                 stream: 0,
@@ -180,7 +179,7 @@ fn the_counts_of_classes_are_bounded() {
             Stage::Compute,
             &[op(Opcode::DclThreadGroup, &[vec![1, 1, 1]])],
         );
-        kind(check_shader(
+        error_of(check_shader(
             &container(&[(b"IFCE", classes), (b"SHEX", code)]),
             Stage::Compute,
         ))
@@ -210,7 +209,7 @@ fn an_input_layout_shows_dxvk_only_the_signature() {
         Ok(container(&[inputs]))
     );
     assert_eq!(
-        kind(prepare_input_signature(&container(&[]))),
+        error_of(prepare_input_signature(&container(&[]))),
         Some(ErrorKind::MissingPart(Part::Inputs))
     );
 }
@@ -244,12 +243,14 @@ fn control_points_that_are_passed_on_exist() {
             DclTessPartitioning,
             DclTessOutputPrimitive,
         ];
-        let settings = settings.map(|opcode| controlled(opcode, 3, &[])).concat();
+        let settings = settings
+            .map(|opcode| op_with_controls(opcode, 3, &[]))
+            .concat();
         let code = code(
             Stage::Hull,
             &[
                 settings,
-                controlled(DclOutputControlPointCount, outputs, &[]),
+                op_with_controls(DclOutputControlPointCount, outputs, &[]),
                 op(phase, &[]),
             ],
         );
@@ -260,7 +261,7 @@ fn control_points_that_are_passed_on_exist() {
             (b"PCSG", signature(&[])),
             (b"SHEX", code),
         ];
-        kind(check_shader(&container(&chunks), Stage::Hull))
+        error_of(check_shader(&container(&chunks), Stage::Hull))
     };
     assert_eq!(check(3, 0, HsForkPhase), None);
     assert_eq!(check(0, 1, HsForkPhase), None);

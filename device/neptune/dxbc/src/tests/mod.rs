@@ -1,9 +1,9 @@
-//! Each kind of refusal beside what is just allowed, and each kind of mending.
+//! Each kind of refusal beside what is just allowed, and each kind of rewriting.
 
 mod assemble;
 mod containers;
-mod mending;
 mod programs;
+mod rewriting;
 
 use std::borrow::Cow;
 use std::fs;
@@ -12,32 +12,37 @@ use std::path::Path;
 use despina_fuzz::{fuzz, mutate_bytes, mutate_words};
 use zerocopy::IntoBytes;
 
-use super::container::Container;
-use super::program::Code;
-use super::*;
+use crate::format::code::Code;
+use crate::format::container::Container;
+use crate::format::reader::to_words;
+use crate::{
+    Capture, ShaderError, Stage, prepare_input_signature, prepare_shader, prepare_stream_output,
+    seal,
+};
 
 fn check_shader(bytes: &[u8], stage: Stage) -> Result<(), ShaderError> {
-    prepare_shader(bytes, stage).map(drop)
+    prepare_shader(bytes, stage)?;
+    Ok(())
 }
 
+/// The compiled shaders of the renderer's tests, each with its stage.
 fn our_shaders() -> Vec<(Stage, Vec<u8>)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../tests/shaders");
-    let mut files: Vec<_> = fs::read_dir(folder)
+    let mut paths: Vec<_> = fs::read_dir(folder)
         .unwrap()
         .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|ending| ending == "dxbc"))
         .collect();
-    files.retain(|path| path.extension().is_some_and(|ending| ending == "dxbc"));
-    files.sort();
-    let with_stage = |bytes: Vec<u8>| {
-        (
-            Code::read(&Container::read(&bytes).unwrap()).unwrap().stage,
-            bytes,
-        )
-    };
-    files
-        .iter()
-        .map(|path| with_stage(fs::read(path).unwrap()))
-        .collect()
+    paths.sort();
+
+    let mut shaders = Vec::new();
+    for path in paths {
+        let bytes = fs::read(path).unwrap();
+        let container = Container::read(&bytes).unwrap();
+        let stage = Code::read(&container).unwrap().stage;
+        shaders.push((stage, bytes));
+    }
+    shaders
 }
 
 #[test]
@@ -50,7 +55,7 @@ fn a_compiled_shader_passes_only_when_whole() {
 
 #[test]
 fn a_compiled_shader_goes_to_dxvk_as_it_is() {
-    // The geometry shader reads a clip distance, which needs mending.
+    // The geometry shader reads a clip distance, which needs rewriting.
     for (stage, bytes) in our_shaders()
         .into_iter()
         .filter(|(stage, _)| *stage != Stage::Geometry)
@@ -65,9 +70,9 @@ fn a_compiled_shader_goes_to_dxvk_as_it_is() {
 #[test]
 fn the_hash_is_the_compilers() {
     for (_, bytes) in our_shaders() {
-        let mut sealed = reader::to_words(&bytes);
+        let mut sealed = to_words(&bytes);
         sealed[1..5].fill(0);
-        hash::seal(&mut sealed);
+        seal(&mut sealed);
         assert_eq!(sealed.as_bytes(), bytes);
     }
 }
@@ -84,32 +89,25 @@ fn fuzz_dxbc() {
     }];
     fuzz(20_000, |rng| {
         let (stage, original) = rng.choice(&shaders).unwrap();
-        let mut words: Vec<_> = original
-            .as_chunks()
-            .0
-            .iter()
-            .map(|word| u32::from_le_bytes(*word))
-            .collect();
+        let mut words = to_words(original);
         if rng.bool() {
             mutate_words(rng, &mut words);
         } else {
             mutate_bytes(rng, words.as_mut_bytes());
         }
         let bytes = words.as_bytes();
-        if let Ok(mended) = prepare_shader(bytes, *stage) {
+        if let Ok(rewritten) = prepare_shader(bytes, *stage) {
             assert_eq!(
-                prepare_shader(&mended, *stage).as_ref(),
-                Ok(&mended),
-                "mending left something to mend"
+                prepare_shader(&rewritten, *stage).as_ref(),
+                Ok(&rewritten),
+                "rewriting left something to rewrite"
             );
         }
-        for result in [
-            prepare_input_signature(bytes).map(Cow::Owned),
-            prepare_stream_output(bytes, &capture),
-        ] {
-            assert!(
-                result.is_err() || result.is_ok_and(|prepared| Container::read(&prepared).is_ok())
-            );
+        if let Ok(prepared) = prepare_input_signature(bytes) {
+            assert!(Container::read(&prepared).is_ok());
+        }
+        if let Ok(prepared) = prepare_stream_output(bytes, &capture) {
+            assert!(Container::read(&prepared).is_ok());
         }
     });
 }

@@ -1,12 +1,16 @@
 //! Instructions and their operands.
 
-use super::super::Stage::{self, *};
-use super::super::error::ErrorKind::{self, *};
-use super::super::error::Quantity;
-use super::super::opcode::Opcode::*;
-use super::super::operand::File;
 use super::assemble::*;
 use super::check_shader;
+use crate::error::ErrorKind::{self, *};
+use crate::error::Quantity;
+use crate::spec::Opcode::*;
+use crate::spec::RegisterFile::{
+    self, ConstantBuffer, Depth, ForkInstanceId, FunctionBody, FunctionTable, Immediate32,
+    Immediate64, ImmediateConstants, IndexableTemp, Input, Interface, Null, Output, PatchConstant,
+    Resource, Sampler, SharedMemory, Stream, Temp, This, Uav,
+};
+use crate::spec::Stage::{self, *};
 
 const TEXTURE_2D: u32 = 3;
 const FLOATS: u32 = 0x5555;
@@ -16,7 +20,7 @@ fn check(stage: Stage, instructions: &[Words]) -> Result<(), ErrorKind> {
 }
 
 fn check_bare(stage: Stage, instructions: &[Words]) -> Result<(), ErrorKind> {
-    check_shader(&shader(stage, instructions), stage).map_err(|malformed| malformed.kind)
+    check_shader(&shader(stage, instructions), stage).map_err(|error| error.kind)
 }
 
 #[track_caller]
@@ -54,13 +58,10 @@ fn an_instruction_is_known_and_holds_its_operands() {
 
 #[test]
 fn indices_have_a_known_form_and_nest_only_so_far() {
-    let buffer = op(
-        DclConstantBuffer,
-        &[register(File::ConstantBuffer, &[0, 1])],
-    );
+    let buffer = op(DclConstantBuffer, &[register(ConstantBuffer, &[0, 1])]);
     let nested = |depth| {
         (0..depth).fold(temp(), |inner, _| {
-            relative(register(File::ConstantBuffer, &[0, 0]), inner)
+            relative(register(ConstantBuffer, &[0, 0]), inner)
         })
     };
     accepts(Pixel, &[buffer.clone(), load(nested(12))]);
@@ -72,83 +73,71 @@ fn indices_have_a_known_form_and_nest_only_so_far() {
     refuses(
         Pixel,
         &[load(vec![temp()[0] | 1 << 22, 0, 0])],
-        WrongIndices(File::Temp),
+        WrongIndices(Temp),
     );
-    refuses(
-        Pixel,
-        &[load(relative(temp(), temp()))],
-        WrongIndices(File::Temp),
-    );
-    refuses(
-        Pixel,
-        &[load(register(File::Temp, &[]))],
-        WrongIndices(File::Temp),
-    );
+    refuses(Pixel, &[load(relative(temp(), temp()))], WrongIndices(Temp));
+    refuses(Pixel, &[load(register(Temp, &[]))], WrongIndices(Temp));
 }
 
 #[test]
 fn what_is_written_is_writable_and_has_fitting_components() {
-    let double = vec![1 | (File::Immediate64 as u32) << 12, 0, 0];
+    let double = vec![1 | (Immediate64 as u32) << 12, 0, 0];
     accepts(
         Pixel,
         &[op(
             UDiv,
-            &[masked(File::Null, &[], 0), temp(), temp(), literal(3)],
+            &[masked(Null, &[], 0), temp(), temp(), literal(3)],
         )],
     );
     accepts(Pixel, &[op(DAdd, &[temp(), temp(), double.clone()])]);
     refuses(
         Pixel,
         &[op(DAdd, &[temp(), double, temp()])],
-        WrongComponents(File::Immediate64),
+        WrongComponents(Immediate64),
     );
     refuses(
         Pixel,
-        &[op(DMov, &[masked(File::Null, &[], 0), temp()])],
-        WrongOperand(File::Null),
+        &[op(DMov, &[masked(Null, &[], 0), temp()])],
+        WrongOperand(Null),
     );
-    refuses(Pixel, &[store(literal(0))], WrongOperand(File::Immediate32));
+    refuses(Pixel, &[store(literal(0))], WrongOperand(Immediate32));
     refuses(
         Pixel,
-        &[store(masked(File::Temp, &[0], 0))],
-        WrongComponents(File::Temp),
-    );
-    refuses(
-        Pixel,
-        &[op(DMov, &[masked(File::Temp, &[0], 0b110), temp()])],
-        WrongComponents(File::Temp),
+        &[store(masked(Temp, &[0], 0))],
+        WrongComponents(Temp),
     );
     refuses(
         Pixel,
-        &[op(DtoF, &[temp(), temp()])],
-        WrongComponents(File::Temp),
+        &[op(DMov, &[masked(Temp, &[0], 0b110), temp()])],
+        WrongComponents(Temp),
     );
-    let depth = register(File::Depth, &[]);
+    refuses(Pixel, &[op(DtoF, &[temp(), temp()])], WrongComponents(Temp));
+    let depth = register(Depth, &[]);
     refuses(
         Pixel,
-        &[op(DclOutput, &[masked(File::Depth, &[], 0)]), store(depth)],
-        WrongComponents(File::Depth),
+        &[op(DclOutput, &[masked(Depth, &[], 0)]), store(depth)],
+        WrongComponents(Depth),
     );
 }
 
 #[test]
 fn a_declared_register_exists() {
     for (stage, opcode, file, rest, count) in [
-        (Vertex, DclInput, File::Input, vec![], 32),
-        (Vertex, DclOutput, File::Output, vec![], 32),
-        (Pixel, DclOutput, File::Output, vec![], 8),
-        (Pixel, DclSampler, File::Sampler, vec![], 16),
-        (Pixel, DclResourceRaw, File::Resource, vec![], 128),
-        (Pixel, DclUavRaw, File::Uav, vec![], 64),
-        (Pixel, Mov, File::Temp, temp(), 65536),
-        (Geometry, DclStream, File::Stream, vec![], 4),
-        (Compute, DclSharedRaw, File::SharedMemory, vec![4], 8192),
+        (Vertex, DclInput, Input, vec![], 32),
+        (Vertex, DclOutput, Output, vec![], 32),
+        (Pixel, DclOutput, Output, vec![], 8),
+        (Pixel, DclSampler, Sampler, vec![], 16),
+        (Pixel, DclResourceRaw, Resource, vec![], 128),
+        (Pixel, DclUavRaw, Uav, vec![], 64),
+        (Pixel, Mov, Temp, temp(), 65536),
+        (Geometry, DclStream, Stream, vec![], 4),
+        (Compute, DclSharedRaw, SharedMemory, vec![4], 8192),
     ] {
         let naming = |number| [op(opcode, &[register(file, &[number]), rest.clone()])];
         accepts(stage, &naming(count - 1));
         refuses(stage, &naming(count), NoSuchRegister(file, count));
     }
-    let constant = |number| [op(DclInput, &[register(File::PatchConstant, &[number])])];
+    let constant = |number| [op(DclInput, &[register(PatchConstant, &[number])])];
     accepts(Domain, &constant(30));
     refuses(
         Domain,
@@ -158,15 +147,15 @@ fn a_declared_register_exists() {
     let buffer = |slot| {
         [op(
             DclConstantBuffer,
-            &[register(File::ConstantBuffer, &[slot, 1])],
+            &[register(ConstantBuffer, &[slot, 1])],
         )]
     };
     accepts(Pixel, &buffer(13));
-    refuses(Pixel, &buffer(14), NoSuchRegister(File::ConstantBuffer, 14));
+    refuses(Pixel, &buffer(14), NoSuchRegister(ConstantBuffer, 14));
     refuses(
         Pixel,
         &[op(DclIndexableTemp, &[vec![8192, 1, 4]])],
-        NoSuchRegister(File::IndexableTemp, 8192),
+        NoSuchRegister(IndexableTemp, 8192),
     );
 }
 
@@ -175,7 +164,7 @@ fn declared_sizes_are_bounded() {
     let shared = |slot, stride, count| {
         op(
             DclSharedStructured,
-            &[register(File::SharedMemory, &[slot]), vec![stride, count]],
+            &[register(SharedMemory, &[slot]), vec![stride, count]],
         )
     };
     accepts(Compute, &[shared(0, 16, 1024), shared(1, 4, 4096)]);
@@ -208,43 +197,40 @@ fn declared_sizes_are_bounded() {
         (Pixel, vec![constants(3)], Quantity::ConstantBufferSize),
         (
             Pixel,
-            vec![array(8193), store(register(File::IndexableTemp, &[0, 0]))],
+            vec![array(8193), store(register(IndexableTemp, &[0, 0]))],
             Quantity::IndexableTempSize,
         ),
         (
             Pixel,
-            vec![array(1), store(register(File::IndexableTemp, &[0, 8192]))],
+            vec![array(1), store(register(IndexableTemp, &[0, 8192]))],
             Quantity::IndexableTempSize,
         ),
         (
             Pixel,
-            vec![op(DclIndexRange, &[register(File::Input, &[30]), vec![3]])],
+            vec![op(DclIndexRange, &[register(Input, &[30]), vec![3]])],
             Quantity::IndexRange,
         ),
         (
             Pixel,
-            vec![op(DclInputPsSiv, &[register(File::Input, &[0]), vec![23]])],
+            vec![op(DclInputPsSiv, &[register(Input, &[0]), vec![23]])],
             Quantity::SystemValue,
         ),
         (
             Pixel,
-            vec![controlled(DclInputPs, 8, &[register(File::Input, &[0])])],
+            vec![op_with_controls(DclInputPs, 8, &[register(Input, &[0])])],
             Quantity::Interpolation,
         ),
         (
             Pixel,
-            vec![op(
-                DclResource,
-                &[register(File::Resource, &[0]), vec![FLOATS]],
-            )],
+            vec![op(DclResource, &[register(Resource, &[0]), vec![FLOATS]])],
             Quantity::ResourceDimension,
         ),
         (
             Pixel,
-            vec![controlled(
+            vec![op_with_controls(
                 DclResource,
                 1,
-                &[register(File::Resource, &[0]), vec![7]],
+                &[register(Resource, &[0]), vec![7]],
             )],
             Quantity::ReturnType,
         ),
@@ -260,7 +246,7 @@ fn declared_sizes_are_bounded() {
         ),
         (
             Geometry,
-            vec![load(register(File::Input, &[3, 0]))],
+            vec![load(register(Input, &[3, 0]))],
             Quantity::VertexIndex,
         ),
     ] {
@@ -269,12 +255,12 @@ fn declared_sizes_are_bounded() {
     refuses(
         Pixel,
         &[op(DclTemps, &[vec![65537]])],
-        NoSuchRegister(File::Temp, 65536),
+        NoSuchRegister(Temp, 65536),
     );
     refuses(
         Pixel,
-        &[op(DclIndexRange, &[register(File::Input, &[]), vec![1]])],
-        WrongIndices(File::Input),
+        &[op(DclIndexRange, &[register(Input, &[]), vec![1]])],
+        WrongIndices(Input),
     );
 }
 
@@ -303,12 +289,12 @@ fn a_stage_is_set_up_once_and_within_its_limits() {
         ),
         (
             Geometry,
-            controlled(DclInputPrimitive, 4, &[]),
+            op_with_controls(DclInputPrimitive, 4, &[]),
             Quantity::Primitive,
         ),
         (
             Hull,
-            controlled(DclOutputControlPointCount, 33, &[]),
+            op_with_controls(DclOutputControlPointCount, 33, &[]),
             Quantity::ControlPointCount,
         ),
         (Domain, op(DclTessDomain, &[]), Quantity::Tessellation),
@@ -329,28 +315,20 @@ fn a_stage_is_set_up_once_and_within_its_limits() {
 
 #[test]
 fn what_is_used_is_declared_once() {
-    let buffer = |size| {
-        op(
-            DclConstantBuffer,
-            &[register(File::ConstantBuffer, &[0, size])],
-        )
-    };
+    let buffer = |size| op(DclConstantBuffer, &[register(ConstantBuffer, &[0, size])]);
     refuses(
         Pixel,
         &[buffer(1), buffer(2)],
-        Redeclared(File::ConstantBuffer, 0),
+        Redeclared(ConstantBuffer, 0),
     );
-    for (file, indices) in [
-        (File::ConstantBuffer, &[1, 0][..]),
-        (File::ImmediateConstants, &[0]),
-    ] {
+    for (file, indices) in [(ConstantBuffer, &[1, 0][..]), (ImmediateConstants, &[0])] {
         refuses(
             Vertex,
             &[load(register(file, indices))],
             Undeclared(file, indices[0]),
         );
     }
-    for file in [File::Resource, File::Uav, File::SharedMemory] {
+    for file in [Resource, Uav, SharedMemory] {
         refuses(
             Compute,
             &[op(LdRaw, &[temp(), temp(), register(file, &[1])])],
@@ -359,11 +337,11 @@ fn what_is_used_is_declared_once() {
     }
     refuses(
         Pixel,
-        &[op(EvalCentroid, &[temp(), register(File::Input, &[40])])],
-        WrongOperand(File::Input),
+        &[op(EvalCentroid, &[temp(), register(Input, &[40])])],
+        WrongOperand(Input),
     );
     // Triton's signatures may lack what the code declares.
-    let input = register(File::Input, &[5]);
+    let input = register(Input, &[5]);
     accepts(
         Vertex,
         &[
@@ -377,45 +355,37 @@ fn what_is_used_is_declared_once() {
 #[test]
 fn a_resource_is_used_as_what_it_is() {
     let (texture, sampler, uav) = (
-        register(File::Resource, &[0]),
-        register(File::Sampler, &[0]),
-        register(File::Uav, &[0]),
+        register(Resource, &[0]),
+        register(Sampler, &[0]),
+        register(Uav, &[0]),
     );
     let with = |dimension, instruction| {
-        let declaration = controlled(DclResource, dimension, &[texture.clone(), vec![FLOATS]]);
+        let declaration =
+            op_with_controls(DclResource, dimension, &[texture.clone(), vec![FLOATS]]);
         let others = [(DclSampler, &sampler), (DclUavRaw, &uav)]
             .map(|(opcode, it)| op(opcode, std::slice::from_ref(it)));
         check(Pixel, &[declaration, others.concat(), instruction])
     };
     let sample = |from: &Words| op(Sample, &[temp(), temp(), from.clone(), sampler.clone()]);
     assert_eq!(with(TEXTURE_2D, sample(&texture)), Ok(()));
-    assert_eq!(
-        with(1, sample(&texture)),
-        Err(WrongResource(File::Resource, 0))
-    );
-    assert_eq!(with(TEXTURE_2D, sample(&uav)), Err(WrongOperand(File::Uav)));
+    assert_eq!(with(1, sample(&texture)), Err(WrongResource(Resource, 0)));
+    assert_eq!(with(TEXTURE_2D, sample(&uav)), Err(WrongOperand(Uav)));
     assert_eq!(
         with(TEXTURE_2D, sample(&relative(texture.clone(), temp()))),
-        Err(WrongIndices(File::Resource))
+        Err(WrongIndices(Resource))
     );
     assert_eq!(
         with(TEXTURE_2D, load(texture.clone())),
-        Err(WrongOperand(File::Resource))
+        Err(WrongOperand(Resource))
     );
     assert_eq!(
         with(1, op(ResInfo, &[temp(), temp(), texture.clone()])),
-        Err(WrongResource(File::Resource, 0))
+        Err(WrongResource(Resource, 0))
     );
     let typed_store = op(StoreUavTyped, &[uav.clone(), temp(), temp()]);
-    assert_eq!(
-        with(TEXTURE_2D, typed_store),
-        Err(WrongResource(File::Uav, 0))
-    );
-    let gapped_store = op(StoreRaw, &[masked(File::Uav, &[0], 0b101), temp(), temp()]);
-    assert_eq!(
-        with(TEXTURE_2D, gapped_store),
-        Err(WrongComponents(File::Uav))
-    );
+    assert_eq!(with(TEXTURE_2D, typed_store), Err(WrongResource(Uav, 0)));
+    let gapped_store = op(StoreRaw, &[masked(Uav, &[0], 0b101), temp(), temp()]);
+    assert_eq!(with(TEXTURE_2D, gapped_store), Err(WrongComponents(Uav)));
 }
 
 #[test]
@@ -472,23 +442,19 @@ fn blocks_are_balanced() {
 fn each_stage_and_phase_keeps_to_its_own() {
     refuses(
         Vertex,
-        &[controlled(DclGlobalFlags, 4, &[])],
+        &[op_with_controls(DclGlobalFlags, 4, &[])],
         Misplaced(DclGlobalFlags),
     );
     refuses(Vertex, &[op(Emit, &[])], Misplaced(Emit));
     refuses(Compute, &[op(Discard, &[temp()])], Misplaced(Discard));
-    refuses(Pixel, &[controlled(Sync, 1, &[])], Misplaced(Sync));
+    refuses(Pixel, &[op_with_controls(Sync, 1, &[])], Misplaced(Sync));
     refuses(
         Vertex,
-        &[op(DclOutput, &[register(File::Depth, &[])])],
-        WrongOperand(File::Depth),
+        &[op(DclOutput, &[register(Depth, &[])])],
+        WrongOperand(Depth),
     );
-    refuses(
-        Compute,
-        &[load(register(File::Input, &[0]))],
-        WrongOperand(File::Input),
-    );
-    let instance = op(DclInput, &[register(File::ForkInstanceId, &[])]);
+    refuses(Compute, &[load(register(Input, &[0]))], WrongOperand(Input));
+    let instance = op(DclInput, &[register(ForkInstanceId, &[])]);
     accepts(
         Hull,
         &[
@@ -501,7 +467,7 @@ fn each_stage_and_phase_keeps_to_its_own() {
     refuses(
         Hull,
         &[op(HsControlPointPhase, &[]), instance],
-        WrongOperand(File::ForkInstanceId),
+        WrongOperand(ForkInstanceId),
     );
     refuses(
         Hull,
@@ -518,8 +484,8 @@ fn each_stage_and_phase_keeps_to_its_own() {
 
 #[test]
 fn calls_end_and_can_be_inlined() {
-    let [label, call] =
-        [Label, Call].map(|opcode| move |number| op(opcode, &[register(File::Label, &[number])]));
+    let [label, call] = [Label, Call]
+        .map(|opcode| move |number| op(opcode, &[register(RegisterFile::Label, &[number])]));
     let chain = |depth: u32, calls| -> Vec<Words> {
         (0..depth)
             .flat_map(|next| [call(next).repeat(calls), op(Ret, &[]), label(next)])
@@ -529,8 +495,12 @@ fn calls_end_and_can_be_inlined() {
     refuses(Pixel, &chain(33, 1), OutOfRange(Quantity::CallDepth));
     refuses(Pixel, &chain(32, 2), OutOfRange(Quantity::InlinedSize));
     refuses(Pixel, &[label(0), call(0)], OutOfRange(Quantity::CallDepth));
-    refuses(Pixel, &[call(0)], Undeclared(File::Label, 0));
-    refuses(Pixel, &[label(0), label(0)], Redeclared(File::Label, 0));
+    refuses(Pixel, &[call(0)], Undeclared(RegisterFile::Label, 0));
+    refuses(
+        Pixel,
+        &[label(0), label(0)],
+        Redeclared(RegisterFile::Label, 0),
+    );
 }
 
 #[test]
@@ -541,43 +511,38 @@ fn a_call_through_an_interface_reaches_its_tables_bodies() {
         op(DclInterface, &[vec![0, 1, 1 << 16 | 1, 0]]),
     ]
     .concat();
-    let call = |site| {
-        op(
-            InterfaceCall,
-            &[vec![site], register(File::Interface, &[0, 0])],
-        )
-    };
-    let body = op(Label, &[register(File::FunctionBody, &[0])]);
+    let call = |site| op(InterfaceCall, &[vec![site], register(Interface, &[0, 0])]);
+    let body = op(Label, &[register(FunctionBody, &[0])]);
     accepts(
         Pixel,
         &[
             class.clone(),
             call(0),
             body.clone(),
-            load(register(File::This, &[0])),
+            load(register(This, &[0])),
         ],
     );
     refuses(
         Pixel,
         &[class.clone(), call(1)],
-        Undeclared(File::FunctionTable, 0),
+        Undeclared(FunctionTable, 0),
     );
     refuses(
         Pixel,
         std::slice::from_ref(&body),
-        Undeclared(File::FunctionBody, 0),
+        Undeclared(FunctionBody, 0),
     );
     refuses(
         Pixel,
         &[op(DclFunctionTable, &[vec![0, 1, 7]])],
-        Undeclared(File::FunctionBody, 7),
+        Undeclared(FunctionBody, 7),
     );
     refuses(
         Pixel,
         &[class, body, call(0)],
         OutOfRange(Quantity::CallDepth),
     );
-    refuses(Pixel, &[call(0)], Undeclared(File::Interface, 0));
+    refuses(Pixel, &[call(0)], Undeclared(Interface, 0));
     refuses(
         Pixel,
         &[op(DclFunctionTable, &[vec![0, u32::MAX]])],
