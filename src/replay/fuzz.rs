@@ -7,7 +7,7 @@ use zerocopy::IntoBytes;
 
 use super::source::{Item, Source};
 
-const CAPTURE: &[u8] = include_bytes!("../../tests/cli/cubes-format-1.capture");
+const CAPTURE: &[u8] = include_bytes!("../../tests/stored/cubes-format-1.capture");
 
 fn read(file: &[u8], wire_version: WireVersion) -> Result<Vec<Item>> {
     let mut source = Source::open(file, wire_version)?;

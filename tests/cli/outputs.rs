@@ -96,7 +96,7 @@ fn a_run_that_is_refused_changes_nothing() {
 #[test]
 fn a_picture_replaces_the_old_one_only_when_it_is_whole() {
     let folder = tempfile::tempdir().unwrap();
-    let capture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/cubes-format-1.capture");
+    let capture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/cubes-format-1.capture");
     let mut replay = despina(["replay", "--png=out.png"]);
     run(replay.arg(&capture).current_dir(&folder)).assert_passed();
     let old = fs::File::open(folder.path().join("out.png")).unwrap();

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use despina_test_support::stand_ins::use_gpu_that_holds_up_exit;
-use despina_test_support::{Png, has_kvm, read_png, reference_data, to_words};
+use despina_test_support::{Png, has_kvm, read_png, to_words};
 use despina_wire::neptune::{CommandType, Header};
 use zerocopy::IntoBytes;
 
@@ -12,7 +12,7 @@ use crate::{Outcome, assert_shows_cubes, despina, run};
 
 /// A capture of the cubes scene in format 1, which every later release must play.
 fn first_format() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/cubes-format-1.capture")
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/cubes-format-1.capture")
 }
 
 pub(crate) fn replay(file: &Path, arguments: &[&str]) -> (Outcome, Option<Png>) {
@@ -41,29 +41,6 @@ fn record_offsets(capture: &[u8]) -> Vec<usize> {
             .filter(|&at| at < capture.len())
     };
     std::iter::successors(Some(16), next).collect()
-}
-
-#[test]
-fn upstreams_scenes_replay_to_their_pictures() {
-    let Some(data) = reference_data() else { return };
-    let scenes: Vec<_> = fs::read_dir(data.join("scenes"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .collect();
-    for scene in scenes
-        .iter()
-        .filter(|path| path.extension().is_some_and(|extension| extension == "npt"))
-    {
-        let (outcome, picture) = replay(scene, &["--texture", "4096"]);
-        outcome.assert_passed();
-        // The pictures are lavapipe's, and are met exactly there. GPUs filter and round in their
-        // own ways.
-        let difference = picture
-            .unwrap()
-            .difference(&read_png(&scene.with_extension("png")), 8);
-        assert!(difference < 0.02, "{}: {difference}", scene.display());
-    }
-    assert!(scenes.len() >= 9);
 }
 
 #[test]

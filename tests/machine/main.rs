@@ -20,6 +20,7 @@ mod nvme;
 mod passt;
 mod pci;
 mod sound;
+mod stored;
 mod supervisor;
 mod tpm;
 mod usb_driver;

@@ -9,10 +9,11 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 use crate::{Bench, has_tool, wait_for};
 
 const BASE: u64 = 0x0c00_0000;
+pub(crate) const BUFFER: u64 = BASE + 0x80;
 pub(crate) const START_UP: &str = "8001 0000000c 00000144 0000";
 const ALREADY_STARTED: u32 = 0x100;
 const FAILURE: u32 = 0x101;
-const PASSWORD: &str = "00000009 40000009 0000 00 0000";
+pub(crate) const PASSWORD: &str = "00000009 40000009 0000 00 0000";
 
 pub(crate) fn with_tpm() -> Option<Bench> {
     has_tool("swtpm").then(|| {

@@ -121,7 +121,7 @@ struct Arguments {
 
     /// Be the program whose instructions `decode` counts
     #[arg(long, hide = true)]
-    under_callgrind: bool,
+    under_callgrind: Option<decode::Side>,
 
     #[command(flatten)]
     setting: Setting,
@@ -130,8 +130,8 @@ struct Arguments {
 fn main() -> Result<ExitCode> {
     let arguments = Arguments::parse();
     despina_vmm::heap::limit_arenas();
-    if arguments.under_callgrind {
-        decode::play(&arguments.setting)?;
+    if let Some(side) = arguments.under_callgrind {
+        decode::play(side, &arguments.setting)?;
     } else if let Some(benchmark) = arguments.only.and_then(|index| BENCHMARKS.get(index)) {
         serde_json::to_writer(io::stdout(), &measure(benchmark, &arguments.setting))?;
     } else {

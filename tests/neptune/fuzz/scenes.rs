@@ -30,7 +30,7 @@ pub(super) struct Scene {
 
 /// Our own, and upstream's if they are here. A seed only repeats a case with the same set.
 pub(super) fn all(mut captures: Vec<Vec<u8>>) -> Vec<Scene> {
-    captures.push(include_bytes!("../../cli/cubes-format-1.capture").to_vec());
+    captures.push(include_bytes!("../../stored/cubes-format-1.capture").to_vec());
     let listed = reference_data()
         .into_iter()
         .flat_map(|folder| fs::read_dir(folder.join("scenes")).unwrap());

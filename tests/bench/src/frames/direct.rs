@@ -14,16 +14,28 @@ use despina_wire::neptune::transport::Update;
 use despina_wire::neptune::types::InputElementDesc;
 use despina_wire::neptune::{Call, Command, CommandType, HResult, Id, ObjectId, Reader, Wire};
 
-pub(super) type Raw = *mut c_void;
-pub(super) const NULL: Raw = ptr::null_mut();
+pub(crate) type Raw = *mut c_void;
+pub(crate) const NULL: Raw = ptr::null_mut();
 
-pub(super) const MAP: usize = 14;
+pub(crate) const MAP: usize = 14;
 const UNMAP: usize = 15;
 const UPDATE_SUBRESOURCE: usize = 48;
 const WRITE_DISCARD: u32 = 4;
 
+/// A call with its arguments, ready to be made.
+pub(crate) type PreparedCall = Box<dyn Fn()>;
+
+/// The commands of a stream.
+pub(crate) fn commands(mut stream: &[u32]) -> impl Iterator<Item = Command<'_>> {
+    std::iter::from_fn(move || {
+        let command;
+        (command, stream) = Command::split_first(stream).ok()?;
+        Some(command)
+    })
+}
+
 /// The arguments of a method, as a tuple.
-pub(super) trait Arguments: Copy {
+pub(crate) trait Arguments: Copy {
     /// Of a method that returns nothing, the result means nothing.
     ///
     /// # Safety
@@ -47,9 +59,9 @@ tuples! { (a: A, b: B, c: C, d: D, e: E, f: F) }
 
 /// `D3D11_MAPPED_SUBRESOURCE`.
 #[repr(C)]
-pub(super) struct Mapped {
-    pub(super) data: *mut u8,
-    pub(super) pitches: [u32; 2],
+pub(crate) struct Mapped {
+    pub(crate) data: *mut u8,
+    pub(crate) pitches: [u32; 2],
 }
 
 /// `D3D11_INPUT_ELEMENT_DESC`.
@@ -87,18 +99,18 @@ fn pointer<T: Clone>(value: Option<T>) -> *const T {
 
 /// Where the pointer of each id is, or will be once its creation has run.
 #[derive(Default)]
-pub(super) struct Objects(HashMap<ObjectId, Box<Raw>>);
+pub(crate) struct Objects(HashMap<ObjectId, Box<Raw>>);
 
 impl Objects {
-    pub(super) fn place<I>(&mut self, id: Id<I>) -> *mut Raw {
+    pub(crate) fn place<I>(&mut self, id: Id<I>) -> *mut Raw {
         &raw mut **self.0.entry(id.erase()).or_insert_with(|| Box::new(NULL))
     }
 
-    pub(super) fn get<I>(&self, id: Id<I>) -> Raw {
+    pub(crate) fn get<I>(&self, id: Id<I>) -> Raw {
         self.0.get(&id.erase()).map_or(NULL, |object| **object)
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = Raw> {
+    pub(crate) fn all(&self) -> impl Iterator<Item = Raw> {
         self.0.values().map(|object| **object)
     }
 
@@ -107,11 +119,7 @@ impl Objects {
     }
 
     /// The objects that the command names must exist, and must outlive the result.
-    pub(super) fn prepare(
-        &mut self,
-        command: Command<'_>,
-        discards: bool,
-    ) -> Result<Box<dyn Fn()>> {
+    pub(crate) fn prepare(&mut self, command: Command<'_>, discards: bool) -> Result<PreparedCall> {
         let (kind, this) = (
             command.header.kind,
             self.get(Id::<()>::new(command.header.object)),
@@ -195,7 +203,7 @@ impl Objects {
         update: Update,
         data: &'static [u8],
         discards: bool,
-    ) -> Box<dyn Fn()> {
+    ) -> PreparedCall {
         let context = self.get(Id::<()>::new(CONTEXT));
         if !discards {
             let arguments = (

@@ -1,6 +1,6 @@
 //! `draws` and `dynamic`: frames a second from a KVM guest, and from calls made straight to DXVK.
 
-mod direct;
+pub(crate) mod direct;
 mod native;
 pub(crate) mod scene;
 
@@ -14,7 +14,6 @@ use despina_renderer::Rows;
 use despina_test_image::script::{STOPWATCH, Script};
 use despina_test_image::{Message, Pixels, checksum};
 use despina_vmm::{Board, Hardware, HostmemSize, Machine, Remote, SerialOutput};
-use despina_wire::neptune::Command;
 
 use self::native::Native;
 use self::scene::Scene;
@@ -48,14 +47,6 @@ fn measure(setting: &Setting, discards: bool) -> Result<Vec<Figure>> {
         Ok(times.map(|time| f64::from(timed_frames) / time.as_secs_f64()))
     })?;
     Ok(vec![figure])
-}
-
-pub(crate) fn commands(mut stream: &[u32]) -> impl Iterator<Item = Command<'_>> {
-    std::iter::from_fn(move || {
-        let command;
-        (command, stream) = Command::split_first(stream).ok()?;
-        Some(command)
-    })
 }
 
 fn natively(setting: &Setting, script: Script<'_>) -> Result<Duration> {

@@ -12,8 +12,7 @@ use despina_wire::neptune::types::{BindFlags, CpuAccess, Format, Texture2dDesc, 
 use despina_wire::neptune::{Command, Guid, HResult, Id, Interface, ObjectId};
 use libloading::Library;
 
-use super::commands;
-use super::direct::{Arguments, MAP, Mapped, NULL, Objects, Raw};
+use super::direct::{Arguments, MAP, Mapped, NULL, Objects, PreparedCall, Raw, commands};
 
 // Methods, by slot.
 const QUERY_INTERFACE: usize = 0;
@@ -56,7 +55,7 @@ pub(super) struct Native {
     objects: Objects,
     target: Texture2dDesc,
     /// In parts, after each of which DXVK ends a frame.
-    calls: Vec<Vec<Box<dyn Fn()>>>,
+    calls: Vec<Vec<PreparedCall>>,
     frames: u64,
 }
 
