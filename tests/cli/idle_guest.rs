@@ -126,7 +126,9 @@ impl Folder {
                 .spawn()
                 .unwrap(),
         );
-        self.ctl(&socket, "wait-serial started").assert_passed();
+        // The empty text waits only for the socket. On x86-64's machine with firmware, the guest
+        // finds no serial port.
+        self.ctl(&socket, "wait-serial ").assert_passed();
         self.ctl(&socket, "pause").assert_passed();
         guest
     }

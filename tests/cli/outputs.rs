@@ -60,10 +60,13 @@ fn no_output_replaces_a_file_of_the_guest_under_any_name() {
 #[test]
 fn a_run_that_is_refused_changes_nothing() {
     let Some(folder) = Folder::new() else { return };
-    let _guest = folder.start("--disk=running.img,size=4M --serial=running.log", "socket");
+    let flags = "--firmware=none --disk=running.img,size=4M --serial=running.log";
+    let _guest = folder.start(flags, "socket");
+    folder.ctl("socket", "resume").assert_passed();
     eventually("the log is written", || {
         !folder.read("running.log").is_empty()
     });
+    folder.ctl("socket", "pause").assert_passed();
     folder.assert_refused("--serial=running.log", &["another run is writing"]);
     folder.assert_refused("--serial=running.img", &["locked"]);
     assert!(!folder.read("running.log").is_empty() && folder.read("running.img").len() == 4 << 20);
@@ -142,7 +145,7 @@ fn paths_can_be_long_or_not_utf_8_and_a_run_removes_only_its_own_socket() {
 #[test]
 fn by_default_the_renderer_is_in_a_child_whose_end_the_guest_outlives() {
     let Some(folder) = Folder::new() else { return };
-    let guest = folder.start("--renderer=auto --tpm=off", "socket");
+    let guest = folder.start("--renderer=auto --firmware=none", "socket");
     let [renderer] = children(&format!("/proc/{0}/task/{0}", guest.0.id()))[..] else {
         panic!("not one child")
     };
@@ -154,7 +157,8 @@ fn by_default_the_renderer_is_in_a_child_whose_end_the_guest_outlives() {
     assert_eq!(read(renderer, "oom_score_adj").trim(), "1000");
     signal(renderer, Signal::KILL);
     folder.ctl("socket", "reset").assert_passed();
-    folder.ctl("socket", "wait-serial started").assert_passed();
+    let status = folder.ctl("socket", "status").stdout;
+    assert!(status.contains(r#""boots": 2"#), "{status}");
 }
 
 #[test]
