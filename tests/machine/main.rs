@@ -112,7 +112,7 @@ fn new_drive(path: &Path, serial: &str) -> NvmeDrive {
     let disk = Disk::open(
         path,
         &Options {
-            size: Some(DISK_SIZE),
+            size: (!path.exists()).then_some(DISK_SIZE),
             ..Options::default()
         },
     )

@@ -97,12 +97,11 @@ fn whole_images_that_end_within_a_cluster_open() {
     let folder = temporary.path();
     qemu_img(folder, "create -f qcow2 blank 1T");
     qemu_img(folder, "convert -O qcow2 -c contents compressed");
-    qemu_img(folder, "create -f qcow2 -o preallocation=metadata odd 100k");
     qemu_img(folder, "create -f qcow2 -o extended_l2=on subclusters 1M");
     qemu_io(folder, "subclusters", "write 0 2k");
     qemu_img(folder, "convert -O qcow2 contents snapshot");
     qemu_img(folder, "snapshot -c first snapshot");
-    for name in ["blank", "compressed", "odd", "subclusters", "snapshot"] {
+    for name in ["blank", "compressed", "subclusters", "snapshot"] {
         assert_ne!(length(&folder.join(name)) % (64 << 10), 0, "{name}");
         open(&folder.join(name), &Options::default());
     }

@@ -38,7 +38,7 @@ fn every_kind_of_image_grows_with_its_data_kept_and_zeros_added() {
         println!("{kind}");
         let temporary = TempDir::new().unwrap();
         let folder = temporary.path();
-        fs::write(folder.join("longer"), [9; 2 << 20]).unwrap();
+        fs::write(folder.join("longer"), vec![9; 2 << 20]).unwrap();
         qemu_img(folder, &format!("create {kind} image 1000k"));
         let format = if kind == "-f raw" { "raw" } else { "qcow2" };
         assert!(
@@ -53,8 +53,8 @@ fn every_kind_of_image_grows_with_its_data_kept_and_zeros_added() {
         assert_eq!(disk.size(), NEW_SIZE);
         let bench = Bench::with(|hardware, _| hardware.disks[0].disk = disk);
         let mut driver = Driver::start_at(&bench, DISK);
-        assert!(driver.read(0, 1000 << 10) == [7; 1000 << 10]);
-        assert!(driver.read(2000, 1 << 20) == [0; 1 << 20]);
+        assert!(driver.read(0, 1000 << 10) == vec![7; 1000 << 10]);
+        assert!(driver.read(2000, 1 << 20) == vec![0; 1 << 20]);
         driver
             .write(u32::try_from(NEW_SIZE / 512 - 1).unwrap(), &[8; 512])
             .unwrap();

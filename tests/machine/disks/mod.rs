@@ -196,7 +196,11 @@ fn an_image_that_cannot_be_used_says_why() {
             "-f qcow2 -u -b ../cut -F raw inner/i 8M",
             "trust-backing",
         ),
-        ("j", "-f qcow2 -u -b j -F qcow2 j 8M", "backing file \"j\""),
+        (
+            "j",
+            "-f qcow2 -u -b ./j -F qcow2 j 8M",
+            "backing file \"./j\"",
+        ),
         ("k", "-f qcow2 -u -b cut -F vmdk k 8M", "\"vmdk\" format"),
     ];
     for (name, arguments, cause) in cases {

@@ -159,6 +159,7 @@ fn bitmaps_are_kept_up_to_date_and_snapshots_are_kept() {
         report.contains("name: changes") && !report.contains("in-use"),
         "{report}"
     );
+    qemu_img(folder.path(), "bitmap --remove image changes");
     qemu_img(folder.path(), "snapshot -a before image");
     qemu_img(folder.path(), "compare image contents");
 }
@@ -192,9 +193,10 @@ fn an_image_that_qemu_serves_is_locked_flushed_and_gives_space_back() {
     }
 
     let mut driver = Driver::start_at(&bench, DISK);
-    driver.write(0, &[7; 1 << 20]).unwrap();
+    driver.write(0, &vec![7; 1 << 20]).unwrap();
     driver.io.run(command(FLUSH, 1, [0; 2], &[])).unwrap();
-    assert!(tool(folder, &["qemu-io", "-rU", "-c", "read -P 7 0 1M", "image"]).0);
+    fs::copy(folder.join("image"), folder.join("copy")).unwrap();
+    qemu_io(folder, "copy", "read -P 7 0 1M");
     let blocks = || folder.join("image").metadata().unwrap().blocks();
     let before = blocks();
     driver

@@ -189,14 +189,16 @@ fn forwarded_ports_carry_answers_and_open_nothing_else() {
     }
     host::set_name_server(ROUTER_V4);
     for (loopback, port, guest_port) in [("127.0.0.1", 3390, 3389), ("::1", 3391, 3391)] {
-        let host = at(loopback, port);
-        let forwards = [Protocol::Tcp, Protocol::Udp].map(|protocol| Forward {
-            protocol,
-            host,
-            guest_port,
-        });
         let private = Service::new(at(loopback, SERVICE_PORT));
-        for count in [1, 2] {
+        // The last passt may still be listening, so each gets ports of its own.
+        for (count, offset) in [(1, 0), (2, 10)] {
+            let host = at(loopback, port + offset);
+            let guest_port = guest_port + offset;
+            let forwards = [Protocol::Tcp, Protocol::Udp].map(|protocol| Forward {
+                protocol,
+                host,
+                guest_port,
+            });
             let bench = with_passt(Access::new(forwards[..count].to_vec(), false));
             let mut guest = Guest::new(&bench);
             gateways(&mut guest);
