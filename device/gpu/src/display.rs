@@ -1,4 +1,4 @@
-//! Where the guest's picture goes.
+//! Where the guest's picture goes: the [`Display`] trait, and [`LatestFrame`], which implements it.
 
 use std::sync::Arc;
 
@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 /// that is all of it.
 #[derive(Clone, Copy)]
 pub struct Frame<'a> {
-    /// Of the whole screen.
+    /// The width of the whole screen.
     pub width: u32,
-    /// Of the whole screen.
+    /// The height of the whole screen.
     pub height: u32,
     /// Where the changed part is.
     pub damage: Rect,
@@ -20,7 +20,7 @@ pub struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
-    /// One in which everything has changed.
+    /// A frame in which everything has changed.
     pub fn whole(rows: Rows<'a>) -> Self {
         Self {
             width: rows.width,
@@ -31,14 +31,14 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// What the cursor looks like. It is never drawn into a frame.
+/// What the cursor looks like. The cursor is never drawn into a frame.
 #[derive(Clone)]
 pub struct CursorShape {
-    /// `B8G8R8A8`, with alpha.
+    /// The pixels, in `B8G8R8A8`, with alpha.
     pub picture: Picture,
     /// The column of the pixel that points.
     pub hot_x: u32,
-    /// Its row.
+    /// The row of that pixel.
     pub hot_y: u32,
 }
 
@@ -60,7 +60,7 @@ pub trait Display: Send {
     /// if there is one.
     fn release(&mut self);
 
-    /// A call to `move_cursor` follows.
+    /// Takes the cursor's new shape. A call to `move_cursor` follows.
     fn set_cursor_shape(&mut self, shape: CursorShape);
 
     /// Puts the cursor's top left corner there, or hides it.
@@ -71,17 +71,17 @@ pub trait Display: Send {
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Shown {
-    /// `B8G8R8X8`. `None` while the screen is off or released.
+    /// The screen, in `B8G8R8X8`. `None` while the screen is off or released.
     pub picture: Option<Arc<Picture>>,
     /// What was on the screen when it last went off.
     pub picture_before_off: Option<Arc<Picture>>,
     /// Whether the device has the screen, on or off.
     pub is_claimed: bool,
-    /// How many there have been.
+    /// How many frames there have been.
     pub frames: u64,
-    /// The last that the guest set.
+    /// The last shape that the guest set.
     pub cursor_shape: Option<Arc<CursorShape>>,
-    /// Of its top left corner. `None` while it is hidden.
+    /// Where the cursor's top left corner is. `None` while the cursor is hidden.
     pub cursor_position: Option<(i32, i32)>,
 }
 
@@ -91,7 +91,7 @@ pub struct Shown {
 pub struct LatestFrame(Arc<Mutex<Shown>>);
 
 impl LatestFrame {
-    /// What is on it now.
+    /// What is on the display now.
     pub fn shown(&self) -> Shown {
         self.0.lock().clone()
     }
@@ -100,24 +100,26 @@ impl LatestFrame {
 impl Display for LatestFrame {
     fn present(&mut self, frame: Frame<'_>) {
         let shown = &mut *self.0.lock();
-        // One that a viewer holds would be copied, which is wasted if all of it is replaced.
-        let is_whole = frame.damage == Rect::of_size(frame.width, frame.height);
-        shown.picture.take_if(|picture| {
-            (picture.rows().width, picture.rows().height) != (frame.width, frame.height)
-                || is_whole && Arc::strong_count(picture) > 1
-        });
-        let blank = || {
+        let screen = Rect::of_size(frame.width, frame.height);
+
+        if let Some(picture) = &shown.picture {
+            let rows = picture.rows();
+            let is_resized = Rect::of_size(rows.width, rows.height) != screen;
+            // A picture that a viewer holds would be copied, in vain if all of it is replaced.
+            let is_copied_in_vain = frame.damage == screen && Arc::strong_count(picture) > 1;
+            if is_resized || is_copied_in_vain {
+                shown.picture = None;
+            }
+        }
+
+        let picture = shown.picture.get_or_insert_with(|| {
             Arc::new(Picture::black(
                 PixelFormat::B8G8R8X8,
                 frame.width,
                 frame.height,
             ))
-        };
-        Arc::make_mut(shown.picture.get_or_insert_with(blank)).paste(
-            frame.damage.x,
-            frame.damage.y,
-            frame.rows,
-        );
+        });
+        Arc::make_mut(picture).paste(frame.damage.x, frame.damage.y, frame.rows);
         shown.is_claimed = true;
         shown.frames += 1;
     }
@@ -125,16 +127,21 @@ impl Display for LatestFrame {
     fn present_whole(&mut self, picture: Picture) {
         let picture = picture.opaque();
         if picture.rows().format != PixelFormat::B8G8R8X8 {
-            return self.present(Frame::whole(picture.rows()));
+            self.present(Frame::whole(picture.rows()));
+            return;
         }
+
         let shown = &mut *self.0.lock();
-        (shown.picture, shown.is_claimed) = (Some(Arc::new(picture)), true);
+        shown.picture = Some(Arc::new(picture));
+        shown.is_claimed = true;
         shown.frames += 1;
     }
 
     fn turn_off(&mut self) {
         let shown = &mut *self.0.lock();
-        shown.picture_before_off = shown.picture.take().or(shown.picture_before_off.take());
+        if let Some(picture) = shown.picture.take() {
+            shown.picture_before_off = Some(picture);
+        }
         shown.is_claimed = true;
     }
 

@@ -18,25 +18,44 @@
 //! ```
 //!
 //! The device has two threads. The *control* thread runs the queues, and waits for a renderer only
-//! at a reset. The *paint* thread moves pixels, which can mean waiting for the GPU.
+//! at a reset. The *copy engine* moves pixels, which can mean waiting for the GPU.
+//!
+//! # The source
+//!
+//! A request passes down this list of modules, each of which uses only those below it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `device` | [`Gpu`]: what the transport calls |
+//! | `control_thread` | Waits for notifications, and takes requests off the two queues in turn |
+//! | `commands` | Parses a request and runs it, with a file for each group of commands |
+//! | `state` | What the driver has made, contexts and resources, and the limits on them |
+//! | `copy_engine` | Transfers, blits and scanout, on a thread of their own |
+//! | `queues` | Reads requests from the virtqueues, and gives each exactly one response |
+//! | `hostmem` | The shared memory region that blobs are mapped into |
+//! | `monitor` | The resolution that the guest is asked for, and the EDID |
+//! | `display` | Where frames and the cursor go |
+//! | `error` | Why a request fails |
 
 #![warn(missing_docs)]
 
-mod control;
+mod commands;
+mod control_thread;
+mod copy_engine;
 mod device;
 mod display;
-mod display_size;
-mod edid;
+mod error;
 mod hostmem;
 mod monitor;
-mod paint;
 mod queues;
+mod state;
 
 pub use despina_renderer::{Picture, PixelFormat, Rect, Renderer, Rows};
-pub use device::{Gpu, Usage};
+pub use device::Gpu;
 pub use display::{CursorShape, Display, Frame, LatestFrame, Shown};
-pub use display_size::DisplaySize;
 pub use hostmem::{HostmemMapper, ReservedWindow, WindowRange};
-pub use queues::Interrupt;
+pub use monitor::DisplaySize;
 #[doc(hidden)]
-pub use queues::Ledger;
+pub use queues::InflightRegion;
+pub use queues::Interrupt;
+pub use state::Usage;

@@ -3,6 +3,8 @@
 //! A request is a [`Header`] and one of the bodies here, and so is a response. The comment on each
 //! layout gives its name in the specification.
 
+use zerocopy::IntoBytes;
+
 /// Virtio's device id for a GPU (section 5.7.1).
 pub const DEVICE_TYPE: u16 = 16;
 
@@ -440,6 +442,26 @@ layouts! {
     UnmapBlob = CommandType::RESOURCE_UNMAP_BLOB {
         resource: ResourceId,
         padding: u32,
+    }
+}
+
+impl Config {
+    /// Serves a driver's read of any width. Bytes past the end read as zero.
+    pub fn read(&self, offset: usize, data: &mut [u8]) {
+        let from_offset = self.as_bytes().get(offset..).unwrap_or_default();
+        let size = from_offset.len().min(data.len());
+        data[..size].copy_from_slice(&from_offset[..size]);
+        data[size..].fill(0);
+    }
+
+    /// The bits that a driver's write of any width sets in `events_clear`. No other field can be
+    /// written.
+    pub fn events_cleared_by(offset: usize, data: &[u8]) -> u32 {
+        let mut written = Self::default();
+        let from_offset = written.as_mut_bytes().get_mut(offset..).unwrap_or_default();
+        let size = from_offset.len().min(data.len());
+        from_offset[..size].copy_from_slice(&data[..size]);
+        written.events_clear
     }
 }
 

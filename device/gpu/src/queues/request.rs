@@ -1,129 +1,121 @@
-//! A private copy of what the guest sent, and the duty to answer it.
+//! A request that has been taken from a queue, and the duty to answer it.
 
 use std::mem;
 use std::sync::Arc;
 
 use despina_renderer::{Completion, Outcome};
 use despina_wire::gpu::{CommandType, Header, HeaderFlags};
-use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::Queues;
-use super::served::{Chain, Reply, Turn};
-use crate::control::Error;
+use super::active::ActiveQueues;
+use super::chain::{Buffer, Response};
+use super::virtqueue::FenceIndex;
+use crate::error::RequestError;
 
-/// Enough to back a gigabyte page by page.
-const MAX_REQUEST_SIZE: usize = (4 << 20) + 4096;
-const MAX_REPLY_SIZE: usize = 4096;
-
+/// A private copy of what the driver sent.
 pub(crate) struct Request {
-    /// Zeros, which is no command, if the request is too short to have one.
+    /// If the request is too short to have a header, this is all zeros, which is no command.
     pub(crate) header: Header,
     /// What follows the header.
-    pub(crate) body: Result<Vec<u8>, Error>,
+    pub(crate) body: Result<Vec<u8>, RequestError>,
     pub(crate) responder: Responder,
 }
 
 impl Request {
-    /// A chain is a stream of bytes, which the driver may cut anywhere.
-    pub(super) fn read(
-        Chain { head, descriptors }: Chain,
-        memory: &GuestMemoryMmap,
-        (queues, queue): (Arc<Queues>, u16),
-        next_turn: impl FnOnce() -> Turn,
-    ) -> Self {
-        let readable = descriptors
-            .iter()
-            .filter(|descriptor| !descriptor.is_write_only());
-        let is_too_long = readable
-            .map(|descriptor| descriptor.len() as usize)
-            .sum::<usize>()
-            > MAX_REQUEST_SIZE;
-        let limit = if is_too_long {
-            size_of::<Header>()
-        } else {
-            MAX_REQUEST_SIZE
-        };
-        let (mut bytes, mut is_readable) = (Vec::new(), true);
-        let (mut buffers, mut room) = (Vec::new(), 0);
-        for descriptor in descriptors.iter().filter(|descriptor| descriptor.len() > 0) {
-            let (start, length) = (bytes.len(), descriptor.len() as usize);
-            if descriptor.is_write_only() && room < MAX_REPLY_SIZE {
-                buffers.push((descriptor.addr(), length));
-                room += length;
-            } else if !descriptor.is_write_only() && is_readable {
-                bytes.resize((start + length).min(limit), 0);
-                is_readable = memory
-                    .read_slice(&mut bytes[start..], descriptor.addr())
-                    .is_ok();
-                if !is_readable {
-                    bytes.truncate(start);
-                }
-            }
-        }
+    /// Takes the next request from a queue, if it has one.
+    pub(crate) fn pop(queues: &Arc<ActiveQueues>, queue: u16) -> Option<Self> {
+        let chain = queues.pop(queue)?;
 
-        let header = Header::read_from_prefix(&bytes)
-            .map(|(header, _)| header)
-            .unwrap_or_default();
+        let mut bytes = chain.bytes;
+        let header = match Header::read_from_prefix(&bytes) {
+            Ok((header, _)) => header,
+            Err(_) => Header::default(),
+        };
         bytes.drain(..bytes.len().min(size_of::<Header>()));
-        let flags = header.flags & (HeaderFlags::FENCE | HeaderFlags::TIMELINE);
-        let echo = flags.contains(HeaderFlags::FENCE).then_some(Header {
-            flags,
-            padding: [0; 3],
-            ..header
-        });
-        let reply = Header {
-            kind: CommandType::OK_NODATA,
-            ..echo.unwrap_or_default()
-        };
-        // Linux takes a fence with no timeline to mean that all such before it are done.
-        let turn = (flags == HeaderFlags::FENCE).then(next_turn);
-        let responder = Responder {
-            queues,
-            queue,
-            head,
-            turn,
-            buffers,
-            header: reply,
-            body: Vec::new(),
-        };
-        let body = if is_too_long {
-            Err(Error::Parameter("it is longer than 4 MiB"))
+        let body = if chain.is_too_long {
+            Err(RequestError::Parameter("it is longer than 4 MiB"))
         } else {
             Ok(bytes)
         };
-        Self {
+
+        // Linux takes a fence with no timeline to mean that all such fences before it are done.
+        let fence_index = if fence_flags(&header) == HeaderFlags::FENCE {
+            queues.next_fence_index(queue)
+        } else {
+            None
+        };
+        let responder = Responder {
+            queues: queues.clone(),
+            queue,
+            head: chain.head,
+            fence_index,
+            buffers: chain.response_buffers,
+            header: response_header(&header),
+            body: Vec::new(),
+        };
+        Some(Self {
             header,
             body,
             responder,
-        }
+        })
     }
 }
 
-/// Replies when it is dropped: with `OK_NODATA`, unless it has been told otherwise.
+fn fence_flags(header: &Header) -> HeaderFlags {
+    header.flags & (HeaderFlags::FENCE | HeaderFlags::TIMELINE)
+}
+
+/// The header of a successful response. The response to a fenced request repeats its fence.
+fn response_header(request: &Header) -> Header {
+    let kind = CommandType::OK_NODATA;
+    let flags = fence_flags(request);
+    if !flags.contains(HeaderFlags::FENCE) {
+        return Header {
+            kind,
+            ..Header::default()
+        };
+    }
+    Header {
+        kind,
+        flags,
+        padding: [0; 3],
+        ..*request
+    }
+}
+
+/// Answers a request when it is dropped: with `OK_NODATA`, unless it has been told otherwise.
+///
+/// Guest drivers never recover from a lost response. With this type every path answers, once.
 pub(crate) struct Responder {
-    queues: Arc<Queues>,
+    queues: Arc<ActiveQueues>,
     queue: u16,
     head: u16,
-    turn: Option<Turn>,
-    buffers: Vec<(GuestAddress, usize)>,
+    fence_index: Option<FenceIndex>,
+    buffers: Vec<Buffer>,
     header: Header,
     body: Vec<u8>,
 }
 
 impl Responder {
-    pub(crate) fn guest(&self) -> &Arc<Queues> {
+    /// The activation that the request belongs to, through which it reaches guest memory.
+    pub(crate) fn guest(&self) -> &Arc<ActiveQueues> {
         &self.queues
     }
 
-    pub(crate) fn set(&mut self, kind: CommandType, body: Vec<u8>) {
-        (self.header.kind, self.body) = (kind, body);
+    pub(crate) fn set_response(&mut self, kind: CommandType, body: Vec<u8>) {
+        self.header.kind = kind;
+        self.body = body;
     }
 
+    pub(crate) fn set_error(&mut self, kind: CommandType) {
+        self.set_response(kind, Vec::new());
+    }
+
+    /// The same duty, in the form that a renderer takes.
     pub(crate) fn into_completion(mut self) -> Completion {
         Completion::new(move |outcome| {
             if outcome == Outcome::Failed {
-                self.set(CommandType::ERR_UNSPEC, Vec::new());
+                self.set_error(CommandType::ERR_UNSPEC);
             }
         })
     }
@@ -131,18 +123,11 @@ impl Responder {
 
 impl Drop for Responder {
     fn drop(&mut self) {
-        let (buffers, bytes) = (
-            mem::take(&mut self.buffers),
-            [self.header.as_bytes(), &self.body].concat(),
-        );
-        self.queues.reply(
-            self.queue,
-            Reply {
-                head: self.head,
-                buffers,
-                bytes,
-            },
-            self.turn,
-        );
+        let response = Response {
+            head: self.head,
+            buffers: mem::take(&mut self.buffers),
+            bytes: [self.header.as_bytes(), &self.body].concat(),
+        };
+        self.queues.respond(self.queue, response, self.fence_index);
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::thread;
 
 use despina_gpu::{
-    CursorShape, Display, DisplaySize, Frame, Gpu, Interrupt, Ledger, Renderer, Rows,
+    CursorShape, Display, DisplaySize, Frame, Gpu, InflightRegion, Interrupt, Renderer, Rows,
 };
 use despina_renderer::SharedMemory;
 use parking_lot::Mutex;
@@ -43,9 +43,9 @@ impl Parent {
         );
         let display = Box::new(ParentsDisplay(OwnedFd::from(display).into()));
         let server = Server::new(renderers, u64::from_ne_bytes(hostmem_size), display)?;
-        let ledger = Ledger::new(&Arc::new(SharedMemory::open(ledger)?))
+        let ledger = InflightRegion::new(&Arc::new(SharedMemory::open(ledger)?))
             .ok_or(io::ErrorKind::InvalidData)?;
-        server.gpu().keep_ledger(ledger);
+        server.gpu().set_inflight_region(ledger);
 
         link::send(&self.0, Kind::Ready, [0; 4], None, adapter)?;
         let (notes, gpu) = (

@@ -18,7 +18,8 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use despina_gpu::{
-    Display, DisplaySize, Gpu, HostmemMapper, Interrupt, Ledger, Picture, ReservedWindow, Usage,
+    Display, DisplaySize, Gpu, HostmemMapper, InflightRegion, Interrupt, Picture, ReservedWindow,
+    Usage,
 };
 use despina_renderer::{SharedMemory, guest_warn};
 use despina_sandbox::Role;
@@ -47,7 +48,7 @@ struct Shared {
     relay: Arc<Relay>,
     /// It takes over when the child ends.
     spare: Gpu,
-    ledger: Ledger,
+    ledger: InflightRegion,
     window: ReservedWindow,
 }
 
@@ -111,12 +112,12 @@ impl GpuProcess {
     ) -> io::Result<Self> {
         let (mapper, shown) = (Box::new(window.clone()), Box::new(display.clone()));
         let spare = despina_sandbox::within(Role::Device, || Gpu::new(Vec::new(), mapper, shown))??;
-        let memory = Arc::new(SharedMemory::new(Ledger::SIZE)?);
+        let memory = Arc::new(SharedMemory::new(InflightRegion::SIZE)?);
         let (ledger, relay) = (
-            Ledger::new(&memory).expect("it has that size"),
+            InflightRegion::new(&memory).expect("it has that size"),
             Arc::new(Relay::new()?),
         );
-        spare.keep_ledger(ledger.clone());
+        spare.set_inflight_region(ledger.clone());
         let files = (window.clone(), memory.as_fd().as_raw_fd());
         let (child, adapter) = Remote::start(command, files, Box::new(display), relay.clone())?;
         let (id, handle) = (child.process.id(), child.process.handle.clone());

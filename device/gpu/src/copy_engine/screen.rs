@@ -1,0 +1,179 @@
+//! Scanout: what is on the screen, and which part of it the display has yet to be given.
+
+use despina_renderer::{Picture, PixelFormat, Rect, ResourceId, Rows, guest_warn};
+
+use super::surface::Surface;
+use crate::display::{CursorShape, Display, Frame};
+use crate::error::RequestError;
+use crate::queues::ActiveQueues;
+
+/// The resource that is shown.
+pub(crate) struct Scanout {
+    pub(crate) resource: ResourceId,
+    pub(crate) surface: Surface,
+    /// The part of the surface that fills the screen.
+    pub(crate) rect: Rect,
+}
+
+/// A cursor's new shape, before its pixels have been read.
+pub(crate) struct CursorImage {
+    pub(crate) surface: Surface,
+    pub(crate) hot_x: u32,
+    pub(crate) hot_y: u32,
+}
+
+/// Collects damage to the scanout, and sends it to the display as frames.
+pub(super) struct Screen {
+    display: Box<dyn Display>,
+    scanout: Option<Scanout>,
+    /// What has changed since the last frame, in the surface's coordinates.
+    damage: Option<Rect>,
+    /// The display has none of this scanout yet, so the next frame must be whole.
+    needs_whole_frame: bool,
+}
+
+impl Screen {
+    pub(super) fn new(display: Box<dyn Display>) -> Self {
+        Self {
+            display,
+            scanout: None,
+            damage: None,
+            needs_whole_frame: true,
+        }
+    }
+
+    pub(super) fn is_damaged(&self) -> bool {
+        self.damage.is_some()
+    }
+
+    /// Changes the scanout. Triton does so for every frame, so this must cost nothing: the picture
+    /// is taken at the flush that follows.
+    pub(super) fn set_scanout(&mut self, scanout: Option<Scanout>) {
+        if scanout.is_none() {
+            self.display.turn_off();
+        }
+        // A frame that was not taken in time gives way to one of the new scanout.
+        if self.is_damaged() {
+            self.damage = scanout.as_ref().map(|scanout| scanout.rect);
+        }
+        self.scanout = scanout;
+        self.needs_whole_frame = true;
+    }
+
+    /// Lets go of the scanout, and leaves the display as it is.
+    pub(super) fn drop_scanout(&mut self) {
+        self.scanout = None;
+        self.damage = None;
+    }
+
+    pub(super) fn reset(&mut self) {
+        self.drop_scanout();
+        self.display.release();
+    }
+
+    /// Marks a part of the scanout's surface for the next frame.
+    pub(super) fn add_damage(&mut self, rect: Rect) {
+        let Some(scanout) = &self.scanout else {
+            return;
+        };
+        let changed = if self.needs_whole_frame {
+            scanout.rect
+        } else {
+            rect
+        };
+        let Some(visible) = changed.intersection(&scanout.rect) else {
+            return;
+        };
+
+        self.damage = Some(match self.damage {
+            Some(earlier) => earlier.union(&visible),
+            None => visible,
+        });
+    }
+
+    /// Marks a part of any resource as changed. A copy into the scanout shows without a flush, as
+    /// Triton's flush can come before the copy.
+    pub(super) fn add_damage_to(&mut self, resource: ResourceId, rect: Rect) {
+        if let Some(scanout) = &self.scanout
+            && scanout.resource == resource
+        {
+            self.add_damage(rect);
+        }
+    }
+
+    /// Sends the display a frame, if there is any damage.
+    pub(super) fn refresh(&mut self, guest: &ActiveQueues) {
+        let Some(damage) = self.damage.take() else {
+            return;
+        };
+        let Some(scanout) = &self.scanout else {
+            return;
+        };
+
+        let result = scanout.present(damage, &mut *self.display, guest);
+        self.needs_whole_frame = result.is_err();
+        if let Err(error) = result {
+            guest_warn!("a frame cannot be taken: {error}");
+            // A frame for which the GPU had no time stays due, as an idle desktop sends no other.
+            if let RequestError::Renderer(despina_renderer::Error::Timeout) = error {
+                self.damage = Some(scanout.rect);
+            }
+        }
+    }
+
+    pub(super) fn update_cursor(
+        &mut self,
+        image: Option<CursorImage>,
+        position: Option<(i32, i32)>,
+        guest: &ActiveQueues,
+    ) -> Result<(), RequestError> {
+        if let Some(image) = image {
+            let pixels = image.surface.to_picture(guest, image.surface.whole())?;
+            self.display.set_cursor_shape(CursorShape {
+                picture: with_alpha(&pixels),
+                hot_x: image.hot_x,
+                hot_y: image.hot_y,
+            });
+        }
+        self.display.move_cursor(position);
+        Ok(())
+    }
+}
+
+impl Scanout {
+    /// Reads the damaged part of the surface, and gives it to the display.
+    fn present(
+        &self,
+        damage: Rect,
+        display: &mut dyn Display,
+        guest: &ActiveQueues,
+    ) -> Result<(), RequestError> {
+        let present_rows = |rows: Rows<'_>| {
+            display.present(Frame {
+                width: self.rect.width,
+                height: self.rect.height,
+                damage: damage.relative_to(&self.rect),
+                rows,
+            });
+        };
+        if damage != self.rect {
+            return self.surface.read(guest, damage, present_rows);
+        }
+
+        // If reading a whole frame makes a copy anyway, the display may keep that copy.
+        if let Some(copy) = self.surface.read_or_copy(guest, damage, present_rows)? {
+            display.present_whole(copy);
+        }
+        Ok(())
+    }
+}
+
+/// Converts a cursor to `B8G8R8A8`. Linux labels its cursors as having no alpha, and then relies on
+/// their alpha.
+fn with_alpha(picture: &Picture) -> Picture {
+    let mut rows = picture.rows();
+    if rows.format == PixelFormat::B8G8R8X8 {
+        rows.format = PixelFormat::B8G8R8A8;
+    }
+    rows.to_picture(PixelFormat::B8G8R8A8)
+}

@@ -1,0 +1,217 @@
+//! One split virtqueue: the requests that have been taken from it, and the responses that are yet
+//! to go on it.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{Ordering, fence};
+
+use virtio_queue::desc::split::Descriptor;
+use virtio_queue::{Queue, QueueOwnedT, QueueT};
+use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
+
+use super::chain::{Chain, Response};
+use super::inflight::InflightQueue;
+
+/// `VIRTQ_AVAIL_F_NO_INTERRUPT`, in the available ring's flags (virtio 1.3, section 2.7.6).
+const NO_INTERRUPT: u16 = 1;
+
+/// How a driver has broken a queue.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum QueueError {
+    #[error("it lies outside guest memory")]
+    OutsideMemory,
+    /// Only by offering a descriptor twice can a driver do this.
+    #[error("more requests are pending than the queue has entries")]
+    Overfull,
+    #[error(transparent)]
+    Ring(#[from] virtio_queue::Error),
+}
+
+/// Counts the fenced requests that have no timeline. Their responses may not overtake each other.
+#[derive(Clone, Copy)]
+pub(super) struct FenceIndex(usize);
+
+/// A queue whose requests may be answered in any order.
+pub(super) struct Virtqueue {
+    queue: Queue,
+    /// How many requests have been taken and are not on the used ring yet.
+    in_flight: u16,
+    inflight_record: Option<InflightQueue>,
+    /// The heads of the chains that an earlier device took and never answered, oldest first.
+    inherited: VecDeque<u16>,
+    /// A slot for each fence from `oldest_fence` on. A response waits in its slot until those
+    /// before it are filled.
+    fence_slots: VecDeque<Option<Response>>,
+    oldest_fence: usize,
+    /// The responses that nothing holds back but a suspension.
+    ready: VecDeque<Response>,
+}
+
+impl Virtqueue {
+    pub(super) fn new(queue: Queue) -> Self {
+        Self {
+            queue,
+            in_flight: 0,
+            inflight_record: None,
+            inherited: VecDeque::new(),
+            fence_slots: VecDeque::new(),
+            oldest_fence: 0,
+            ready: VecDeque::new(),
+        }
+    }
+
+    /// Checks the queue and, given a record of requests in flight, carries on from there.
+    pub(super) fn start(
+        &mut self,
+        memory: &GuestMemoryMmap,
+        record: Option<InflightQueue>,
+    ) -> Result<(), QueueError> {
+        if !self.queue.ready() {
+            return Ok(());
+        }
+        if !self.queue.is_valid(memory) {
+            return Err(QueueError::OutsideMemory);
+        }
+
+        if let Some(record) = &record {
+            let mut index = self.queue.used_idx(memory, Ordering::Acquire)?;
+            self.queue.set_next_used(index.0);
+
+            // Each request that was ever taken has either been used or is still in flight.
+            for head in record.unanswered(self.queue.size(), index.0) {
+                self.inherited.push_back(head);
+                index += 1;
+            }
+            self.queue.set_next_avail(index.0);
+        }
+        self.inflight_record = record;
+        Ok(())
+    }
+
+    pub(super) fn stop(&mut self) {
+        self.queue.set_ready(false);
+    }
+
+    pub(super) fn next_available(&self) -> u16 {
+        self.queue.next_avail()
+    }
+
+    pub(super) fn has_running_requests(&self) -> bool {
+        usize::from(self.in_flight) > self.ready.len()
+    }
+
+    /// Whether a request is waiting. If none is, the driver will notify us of the next.
+    pub(super) fn has_request(&mut self, memory: &GuestMemoryMmap) -> Result<bool, QueueError> {
+        if !self.queue.ready() {
+            return Ok(false);
+        }
+        if self.queue.event_idx_enabled() {
+            self.queue.enable_notification(memory)?;
+        }
+        if !self.inherited.is_empty() {
+            return Ok(true);
+        }
+        let available = self.queue.avail_idx(memory, Ordering::Acquire)?;
+        Ok(available.0 != self.queue.next_avail())
+    }
+
+    pub(super) fn pop(&mut self, memory: &GuestMemoryMmap) -> Result<Option<Chain>, QueueError> {
+        if !self.has_request(memory)? {
+            return Ok(None);
+        }
+        if self.in_flight == self.queue.size() {
+            return Err(QueueError::Overfull);
+        }
+
+        let chain = if let Some(head) = self.inherited.pop_front() {
+            self.chain_at(head, memory)
+        } else if let Some(chain) = self.queue.iter(memory)?.next() {
+            Chain {
+                head: chain.head_index(),
+                descriptors: chain.collect(),
+            }
+        } else {
+            return Ok(None);
+        };
+
+        self.in_flight += 1;
+        if let Some(record) = &mut self.inflight_record {
+            record.mark_taken(chain.head);
+        }
+        Ok(Some(chain))
+    }
+
+    /// Walks an inherited chain. virtio-queue can only start from the available ring, where this
+    /// head may have been overwritten.
+    fn chain_at(&self, head: u16, memory: &GuestMemoryMmap) -> Chain {
+        let size = self.queue.size();
+        let mut descriptors = Vec::new();
+        let mut index = head;
+
+        // The second test ends a chain that runs in a circle.
+        while index < size && descriptors.len() < usize::from(size) {
+            let offset = u64::from(index) * size_of::<Descriptor>() as u64;
+            let address = GuestAddress(self.queue.desc_table() + offset);
+            let Ok(descriptor) = memory.read_obj::<Descriptor>(address) else {
+                break;
+            };
+            descriptors.push(descriptor);
+            if !descriptor.has_next() {
+                break;
+            }
+            index = descriptor.next();
+        }
+        Chain { head, descriptors }
+    }
+
+    pub(super) fn next_fence_index(&mut self) -> FenceIndex {
+        let index = FenceIndex(self.oldest_fence + self.fence_slots.len());
+        self.fence_slots.push_back(None);
+        index
+    }
+
+    pub(super) fn add_response(&mut self, response: Response, fence: Option<FenceIndex>) {
+        let Some(FenceIndex(index)) = fence else {
+            self.ready.push_back(response);
+            return;
+        };
+
+        self.fence_slots[index - self.oldest_fence] = Some(response);
+        while let Some(filled) = self.fence_slots.pop_front_if(|slot| slot.is_some()) {
+            self.oldest_fence += 1;
+            self.ready.extend(filled);
+        }
+    }
+
+    /// Puts the ready responses on the used ring, and returns whether to interrupt the guest.
+    pub(super) fn send_responses(&mut self, memory: &GuestMemoryMmap) -> Result<bool, QueueError> {
+        if self.ready.is_empty() {
+            return Ok(false);
+        }
+
+        while let Some(response) = self.ready.pop_front() {
+            let written = response.write(memory);
+            self.in_flight -= 1;
+
+            if let Some(record) = &self.inflight_record {
+                record.mark_answering(response.head, self.queue.next_used());
+            }
+            self.queue.add_used(memory, response.head, written)?;
+            if let Some(record) = &self.inflight_record {
+                record.mark_answered(response.head);
+            }
+        }
+        self.needs_notification(memory)
+    }
+
+    fn needs_notification(&mut self, memory: &GuestMemoryMmap) -> Result<bool, QueueError> {
+        if self.queue.event_idx_enabled() {
+            return Ok(self.queue.needs_notification(memory)?);
+        }
+
+        // virtio-queue ignores the driver's flag. The used index must be visible before the flag is
+        // read, or a driver that is just turning interrupts on could miss both.
+        fence(Ordering::SeqCst);
+        let flags = memory.load::<u16>(GuestAddress(self.queue.avail_ring()), Ordering::Acquire);
+        Ok(flags.is_ok_and(|flags| flags & NO_INTERRUPT == 0))
+    }
+}
