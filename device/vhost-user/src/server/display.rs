@@ -1,4 +1,5 @@
-//! Sends the picture down the front end's display socket or, if it has none, to another display.
+//! Sends the picture to the front end by the vhost-user-gpu protocol or, if the front end has no
+//! socket for that, to another display.
 
 use std::io;
 use std::sync::Arc;
@@ -13,150 +14,151 @@ use vhost::vhost_user::gpu_message::{
 /// The protocol's cursors have no other size.
 const CURSOR_SIDE: u32 = 64;
 
-/// Its clones lead to the same place.
-#[derive(Clone, Default)]
-pub(super) struct Output(Arc<Mutex<Option<GpuBackend>>>);
+/// The scanout of a screen that is off.
+const SCREEN_OFF: Rect = Rect::of_size(0, 0);
 
-impl Output {
-    pub(super) fn connect(&self, socket: Option<GpuBackend>) {
+/// The socket that a front end passes with `GPU_SET_SOCKET`, if it has. Clones share the socket.
+#[derive(Clone, Default)]
+pub(super) struct DisplaySocket(Arc<Mutex<Option<GpuBackend>>>);
+
+impl DisplaySocket {
+    pub(super) fn set(&self, socket: Option<GpuBackend>) {
         *self.0.lock() = socket;
     }
 
-    fn socket(&self) -> Option<GpuBackend> {
+    fn get(&self) -> Option<GpuBackend> {
         self.0.lock().clone()
     }
 
-    /// The size of the front end's window. This waits for it to answer.
-    pub(super) fn wanted_size(&self) -> Option<DisplaySize> {
-        let mode = self.socket()?.get_display_info().ok()?.pmodes[0];
-        (mode.enabled != 0).then(|| DisplaySize::nearest(mode.r.width, mode.r.height))
+    /// Asks the front end for the size of its window, and waits for the answer.
+    pub(super) fn preferred_size(&self) -> Option<DisplaySize> {
+        let info = self.get()?.get_display_info().ok()?;
+        let mode = info.pmodes[0];
+        if mode.enabled == 0 {
+            return None;
+        }
+        Some(DisplaySize::nearest(mode.r.width, mode.r.height))
     }
+}
 
-    pub(super) fn display(&self, otherwise: Box<dyn Display>) -> impl Display + use<> {
-        Router {
-            output: self.clone(),
-            otherwise,
-            size: [0; 2],
-            new_shape: None,
-            hot_spot: [0; 2],
+/// The device's display in a back end.
+pub(super) struct FrontEndDisplay {
+    socket: DisplaySocket,
+    fallback: Box<dyn Display>,
+    /// The scanout that the front end was last told of.
+    screen: Rect,
+    /// The protocol only takes a cursor's shape together with its position, which comes next.
+    unsent_cursor: Option<CursorShape>,
+}
+
+impl FrontEndDisplay {
+    pub(super) fn new(socket: DisplaySocket, fallback: Box<dyn Display>) -> Self {
+        Self {
+            socket,
+            fallback,
+            screen: SCREEN_OFF,
+            unsent_cursor: None,
         }
     }
-}
 
-struct Router {
-    output: Output,
-    otherwise: Box<dyn Display>,
-    /// Of the front end's surface, which is zero while the screen is off.
-    size: [u32; 2],
-    /// It can only be sent with a position.
-    new_shape: Option<Picture>,
-    hot_spot: [u32; 2],
-}
-
-/// QEMU closes the socket whenever it stops the device.
-fn note(outcome: io::Result<()>) {
-    outcome.unwrap_or_else(|error| log::debug!("the front end's display is gone: {error}"));
-}
-
-impl Router {
-    fn resize(&mut self, socket: &GpuBackend, size @ [width, height]: [u32; 2]) -> io::Result<()> {
-        if self.size != size {
+    fn send_scanout(&mut self, socket: &GpuBackend, screen: Rect) -> io::Result<()> {
+        if self.screen != screen {
             socket.set_scanout(&VhostUserGpuScanout {
                 scanout_id: 0,
-                width,
-                height,
+                width: screen.width,
+                height: screen.height,
             })?;
-            self.size = size;
+            self.screen = screen;
         }
         Ok(())
     }
 
-    fn send(&mut self, socket: &GpuBackend, frame: Frame<'_>) -> io::Result<()> {
-        self.resize(socket, [frame.width, frame.height])?;
-        let Rect {
-            x,
-            y,
-            width,
-            height,
-        } = frame.damage;
+    fn send_frame(&mut self, socket: &GpuBackend, frame: Frame<'_>) -> io::Result<()> {
+        self.send_scanout(socket, Rect::of_size(frame.width, frame.height))?;
+
+        let update = VhostUserGpuUpdate {
+            scanout_id: 0,
+            x: frame.damage.x,
+            y: frame.damage.y,
+            width: frame.damage.width,
+            height: frame.damage.height,
+        };
         let pixels = frame.rows.to_picture(PixelFormat::B8G8R8X8);
-        socket.update_scanout(
-            &VhostUserGpuUpdate {
-                scanout_id: 0,
-                x,
-                y,
-                width,
-                height,
-            },
-            pixels.rows().bytes,
-        )
+        socket.update_scanout(&update, pixels.rows().bytes)
     }
 
     fn send_cursor(&mut self, socket: &GpuBackend, position: Option<(i32, i32)>) -> io::Result<()> {
         let Some((x, y)) = position else {
             return socket.cursor_pos_hide(&VhostUserGpuCursorPos::default());
         };
-        let (pos, [hot_x, hot_y]) = (
-            VhostUserGpuCursorPos {
-                scanout_id: 0,
-                x: x.cast_unsigned(),
-                y: y.cast_unsigned(),
-            },
-            self.hot_spot,
-        );
-        let Some(shape) = self.new_shape.take() else {
+        let pos = VhostUserGpuCursorPos {
+            scanout_id: 0,
+            x: x.cast_unsigned(),
+            y: y.cast_unsigned(),
+        };
+        let Some(shape) = self.unsent_cursor.take() else {
             return socket.cursor_pos(&pos);
         };
-        let pixels = shape.rows().bytes.try_into().map_err(io::Error::other)?;
-        socket.cursor_update(&VhostUserGpuCursorUpdate { pos, hot_x, hot_y }, pixels)
+
+        let mut square = Picture::black(PixelFormat::B8G8R8A8, CURSOR_SIDE, CURSOR_SIDE);
+        square.paste(0, 0, shape.picture.rows());
+        let pixels = square.rows().bytes.try_into().map_err(io::Error::other)?;
+        let update = VhostUserGpuCursorUpdate {
+            pos,
+            hot_x: shape.hot_x,
+            hot_y: shape.hot_y,
+        };
+        socket.cursor_update(&update, pixels)
     }
 }
 
-impl Display for Router {
+/// A failure to send is no fault, as QEMU closes the socket whenever it stops the device.
+fn log_failure(result: io::Result<()>) {
+    if let Err(error) = result {
+        log::debug!("the front end's display is gone: {error}");
+    }
+}
+
+impl Display for FrontEndDisplay {
     fn present(&mut self, frame: Frame<'_>) {
-        match self.output.socket() {
-            Some(socket) => note(self.send(&socket, frame)),
-            None => self.otherwise.present(frame),
+        match self.socket.get() {
+            Some(socket) => log_failure(self.send_frame(&socket, frame)),
+            None => self.fallback.present(frame),
         }
     }
 
     fn present_whole(&mut self, picture: Picture) {
-        match self.output.socket() {
-            Some(socket) => note(self.send(&socket, Frame::whole(picture.rows()))),
-            None => self.otherwise.present_whole(picture),
+        match self.socket.get() {
+            Some(socket) => log_failure(self.send_frame(&socket, Frame::whole(picture.rows()))),
+            None => self.fallback.present_whole(picture),
         }
     }
 
     fn turn_off(&mut self) {
-        match self.output.socket() {
-            Some(socket) => note(self.resize(&socket, [0; 2])),
-            None => self.otherwise.turn_off(),
+        match self.socket.get() {
+            Some(socket) => log_failure(self.send_scanout(&socket, SCREEN_OFF)),
+            None => self.fallback.turn_off(),
         }
     }
 
-    /// The front end has made the reset, so it knows.
+    /// Nothing is sent, as it is the front end that has made the reset.
     fn release(&mut self) {
-        (self.size, self.new_shape) = ([0; 2], None);
-        self.otherwise.release();
+        self.screen = SCREEN_OFF;
+        self.unsent_cursor = None;
+        self.fallback.release();
     }
 
     fn set_cursor_shape(&mut self, shape: CursorShape) {
-        if self.output.socket().is_none() {
-            return self.otherwise.set_cursor_shape(shape);
+        match self.socket.get() {
+            Some(_) => self.unsent_cursor = Some(shape),
+            None => self.fallback.set_cursor_shape(shape),
         }
-        let square = self.new_shape.insert(Picture::black(
-            PixelFormat::B8G8R8A8,
-            CURSOR_SIDE,
-            CURSOR_SIDE,
-        ));
-        square.paste(0, 0, shape.picture.rows());
-        self.hot_spot = [shape.hot_x, shape.hot_y];
     }
 
     fn move_cursor(&mut self, position: Option<(i32, i32)>) {
-        match self.output.socket() {
-            Some(socket) => note(self.send_cursor(&socket, position)),
-            None => self.otherwise.move_cursor(position),
+        match self.socket.get() {
+            Some(socket) => log_failure(self.send_cursor(&socket, position)),
+            None => self.fallback.move_cursor(position),
         }
     }
 }

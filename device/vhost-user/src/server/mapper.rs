@@ -1,4 +1,4 @@
-//! The hostmem window, which is the front end's. We ask it to map each blob.
+//! The hostmem window, which belongs to the front end. We ask the front end to map each blob.
 
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -9,57 +9,58 @@ use parking_lot::Mutex;
 use vhost::vhost_user::message::{VhostUserMMap, VhostUserMMapFlags};
 use vhost::vhost_user::{Backend, VhostUserFrontendReqHandler};
 
-/// Its clones are the same window.
+/// Sends `SHMEM_MAP` and `SHMEM_UNMAP` on the back-end channel. Clones share the channel.
 #[derive(Clone)]
-pub(super) struct Mapper {
+pub(super) struct FrontEndMapper {
     size: u64,
-    front_end: Arc<Mutex<Option<Backend>>>,
+    channel: Arc<Mutex<Option<Backend>>>,
 }
 
-impl Mapper {
+impl FrontEndMapper {
     pub(super) fn new(size: u64) -> Self {
         Self {
             size,
-            front_end: Arc::default(),
+            channel: Arc::default(),
         }
     }
 
-    pub(super) fn connect(&self, front_end: Option<Backend>) {
-        *self.front_end.lock() = front_end;
+    pub(super) fn set_channel(&self, channel: Option<Backend>) {
+        *self.channel.lock() = channel;
     }
 
-    fn front_end(&self) -> Option<Backend> {
-        self.front_end.lock().clone()
+    fn channel(&self) -> Option<Backend> {
+        self.channel.lock().clone()
     }
 }
 
 fn request(range: WindowRange) -> VhostUserMMap {
-    let (shmid, flags) = (Gpu::HOSTMEM_REGION, VhostUserMMapFlags::WRITABLE.bits());
     VhostUserMMap {
-        shmid,
+        shmid: Gpu::HOSTMEM_REGION,
         shm_offset: range.offset(),
         len: range.size(),
-        flags,
+        flags: VhostUserMMapFlags::WRITABLE.bits(),
         ..Default::default()
     }
 }
 
-impl HostmemMapper for Mapper {
+impl HostmemMapper for FrontEndMapper {
     fn size(&self) -> u64 {
         self.size
     }
 
     fn map(&mut self, range: WindowRange, file: BorrowedFd<'_>) -> io::Result<()> {
-        let front_end = self
-            .front_end()
-            .ok_or_else(|| io::Error::other("the front end has no shared memory"))?;
-        front_end.shmem_map(&request(range), &file).map(drop)
+        let Some(channel) = self.channel() else {
+            return Err(io::Error::other("the front end has no shared memory"));
+        };
+        channel.shmem_map(&request(range), &file)?;
+        Ok(())
     }
 
-    /// A front end that has gone has taken its window with it.
     fn unmap(&mut self, range: WindowRange) -> io::Result<()> {
-        self.front_end().map_or(Ok(()), |front_end| {
-            front_end.shmem_unmap(&request(range)).map(drop)
-        })
+        // A front end that has gone has taken its window with it.
+        if let Some(channel) = self.channel() {
+            channel.shmem_unmap(&request(range))?;
+        }
+        Ok(())
     }
 }
