@@ -161,7 +161,7 @@ fn flushing_with_an_event_fires_it_and_so_does_a_call_that_fails() {
         ),
         Ok(HResult::INVALID_ARG)
     );
-    rig.machine.patience.set(std::time::Duration::from_secs(20));
+    rig.machine.timeout.set(std::time::Duration::from_secs(20));
     rig.adapter.wait(ticket).unwrap();
 }
 

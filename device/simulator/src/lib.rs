@@ -1,13 +1,18 @@
-//! Runs the guest's drivers in this process, against the same PCI device that a machine has. It
-//! needs no KVM.
+//! Runs the guest's drivers in this process, against the same PCI device that a machine has. The
+//! simulator needs no KVM.
+//!
+//! [`Simulator`] is the drivers' [`Platform`]: their register accesses become calls on the board.
+//! The `hypervisor` module takes the board's interrupts in place of KVM.
 
 #![expect(
     unsafe_code,
     reason = "hands the drivers the memory that a guest would see"
 )]
 
+mod hypervisor;
+
 use std::cell::Cell;
-use std::collections::VecDeque;
+use std::ops::Range;
 use std::process::Command;
 use std::ptr::NonNull;
 use std::rc::Rc;
@@ -17,115 +22,93 @@ use std::{hint, thread};
 
 use despina_driver::{Interrupt, Memory, PciLayout, Platform};
 use despina_firmware::Processors;
-use despina_gpu::{HostmemMapper, Renderer, ReservedWindow};
-use despina_vmm::{Board, Error, Hardware, HostmemSize, Hypervisor, Msi, PowerChange, Rom};
-use parking_lot::Mutex;
+use despina_gpu::Renderer;
+use despina_vmm::{Board, Error, Hardware, HostmemSize};
 use vm_memory::{GuestAddress, GuestMemoryBackend};
 
+use crate::hypervisor::SimulatedHypervisor;
+
+const PAGE_SIZE: u64 = 4096;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+
+// A driver that waits first spins, then yields, and then sleeps.
 const ROUNDS_BEFORE_YIELDING: u32 = 64;
 /// Triton's own waits yield about 256 times before they sleep.
 const ROUNDS_BEFORE_SLEEPING: u32 = ROUNDS_BEFORE_YIELDING + 256;
 const SLEEP: Duration = Duration::from_micros(100);
 
-/// Stands in for KVM.
-#[derive(Default)]
-struct Wires(Mutex<WireState>);
-
-#[derive(Default)]
-struct WireState {
-    line_is_high: bool,
-    messages: VecDeque<u32>,
-    /// Where the window is. Once seen, it is kept, as the drivers may still point into it.
-    window: Option<(Option<u64>, ReservedWindow)>,
-}
-
-impl Hypervisor for Wires {
-    fn set_line(&self, _: u32, is_high: bool) {
-        self.0.lock().line_is_high = is_high;
-    }
-
-    /// As in an interrupt controller, a message that is already pending is not queued again.
-    fn send_msi(&self, msi: Msi) {
-        let messages = &mut self.0.lock().messages;
-        if !messages.contains(&msi.data) {
-            messages.push_back(msi.data);
-        }
-    }
-
-    /// The drivers have no CPU to stop.
-    fn change_power(&self, _: PowerChange) {}
-
-    fn place_window(&self, window: &ReservedWindow, address: Option<u64>) {
-        self.0.lock().window = Some((address, window.clone()));
-    }
-
-    /// Every read comes to the board here.
-    fn place_rom(&self, _: u64, _: Option<&Rom>) {}
-}
-
+/// A machine whose only CPU is the thread that runs the drivers.
 pub struct Simulator {
     pub board: Board,
     pub hardware: Hardware,
     /// How long any one wait of the drivers may take.
-    pub patience: Cell<Duration>,
+    pub timeout: Cell<Duration>,
     /// Has the drivers poll for as long as they wait, which times them exactly but takes a core.
     pub never_sleeps: Cell<bool>,
-    wires: Arc<Wires>,
-    next_page: Cell<u64>,
+    hypervisor: Arc<SimulatedHypervisor>,
+    /// Pages are handed out in order, and only freed all at once.
+    next_free_page: Cell<u64>,
     waiting_since: Cell<Instant>,
 }
 
+/// The first page that the drivers get. Virtqueues take address zero to mean that they are not set
+/// up, so the very first page of RAM is left out.
+fn first_free_page(board: &Board) -> u64 {
+    board.description.layout.ram.start + PAGE_SIZE
+}
+
 impl Simulator {
-    /// Pages that are never touched cost nothing.
+    /// The size of the machine's RAM. Pages that are never touched cost nothing.
     pub const RAM_SIZE: u64 = 2 << 30;
 
+    /// A machine whose GPU is in this process.
     pub fn new(renderers: Vec<Box<dyn Renderer>>, hostmem: HostmemSize) -> Result<Rc<Self>, Error> {
         Self::of(Hardware::new(Self::RAM_SIZE, hostmem, renderers)?)
     }
 
-    /// With the GPU in the child that `command` starts.
+    /// A machine whose GPU is in the child that `command` starts.
     pub fn with_gpu_process(command: Command) -> Result<Rc<Self>, Error> {
+        let hostmem = HostmemSize::default();
         Self::of(Hardware::with_gpu_process(
             Self::RAM_SIZE,
-            HostmemSize::default(),
+            hostmem,
             command,
         )?)
     }
 
-    /// Has the next driver use the same pages, as after a restart. The last one must have stopped.
-    pub fn free_all_pages(&self) {
-        let first = self.board.description.layout.ram.start + 4096;
-        let zeros = vec![0; usize::try_from(self.next_page.replace(first) - first).unwrap_or(0)];
-        self.memory(first, zeros.len())
-            .iter()
-            .for_each(|pages| pages.write(0, &zeros));
-    }
-
+    /// A machine of any hardware.
     pub fn of(hardware: Hardware) -> Result<Rc<Self>, Error> {
-        let wires = Arc::new(Wires::default());
-        let board = Board::new(
-            &hardware,
-            Processors {
-                ids: vec![0],
-                ..Processors::default()
-            },
-            wires.clone(),
-        )?;
-        // Virtqueues take address zero to mean that they are not set up.
-        let next_page = Cell::new(board.description.layout.ram.start + 4096);
-        let (patience, waiting_since) = (
-            Cell::new(Duration::from_secs(120)),
-            Cell::new(Instant::now()),
-        );
+        let hypervisor = Arc::new(SimulatedHypervisor::default());
+        let processors = Processors {
+            ids: vec![0],
+            ..Processors::default()
+        };
+        let board = Board::new(&hardware, processors, hypervisor.clone())?;
+
         Ok(Rc::new(Self {
+            next_free_page: Cell::new(first_free_page(&board)),
             board,
             hardware,
-            patience,
+            timeout: Cell::new(DEFAULT_TIMEOUT),
             never_sleeps: Cell::new(false),
-            wires,
-            next_page,
-            waiting_since,
+            hypervisor,
+            waiting_since: Cell::new(Instant::now()),
         }))
+    }
+
+    /// Has the next driver use the same pages, as after a restart. The last driver must have
+    /// stopped.
+    pub fn free_all_pages(&self) {
+        let start = first_free_page(&self.board);
+        let end = self.next_free_page.replace(start);
+        let size = usize::try_from(end - start).unwrap_or(0);
+        if let Some(pages) = self.memory(start, size) {
+            pages.write(0, &vec![0; size]);
+        }
+    }
+
+    fn ram(&self) -> &Range<u64> {
+        &self.board.description.layout.ram
     }
 }
 
@@ -150,42 +133,34 @@ impl Platform for Simulator {
     }
 
     fn allocate(&self, size: usize) -> Option<u64> {
-        let end = self
-            .next_page
-            .get()
-            .checked_add(size as u64)?
-            .next_multiple_of(4096);
-        (end <= self.board.description.layout.ram.end).then(|| self.next_page.replace(end))
+        let start = self.next_free_page.get();
+        let end = start.checked_add(size as u64)?.next_multiple_of(PAGE_SIZE);
+        if end > self.ram().end {
+            return None;
+        }
+        self.next_free_page.set(end);
+        Some(start)
     }
 
     fn memory(&self, address: u64, size: usize) -> Option<Memory> {
         let end = address.checked_add(size as u64)?;
-        let start = if self.board.description.layout.ram.contains(&address)
-            && end <= self.board.description.layout.ram.end
-        {
+        let is_in_ram = self.ram().contains(&address) && end <= self.ram().end;
+        let pointer = if is_in_ram {
             self.board
                 .memory
                 .get_host_address(GuestAddress(address))
                 .ok()?
         } else {
-            let (place, window) = self.wires.0.lock().window.clone()?;
-            let offset = address
-                .checked_sub(place?)
-                .filter(|offset| offset + size as u64 <= window.size())?;
-            window.host_address().wrapping_add(offset.try_into().ok()?)
+            self.hypervisor.pointer_into_window(address, size)?
         };
-        // SAFETY: RAM and the window stay mapped while we live, and each driver holds a reference
-        // to us.
-        Some(unsafe { Memory::new(NonNull::new(start)?, size) })
+
+        // SAFETY: the range lies within RAM or the window. Both stay mapped while the simulator
+        // lives, and each driver holds a reference to the simulator.
+        Some(unsafe { Memory::new(NonNull::new(pointer)?, size) })
     }
 
     fn take_interrupt(&self) -> Option<Interrupt> {
-        let mut wires = self.wires.0.lock();
-        wires
-            .messages
-            .pop_front()
-            .map(Interrupt::Message)
-            .or(wires.line_is_high.then_some(Interrupt::Line))
+        self.hypervisor.take_interrupt()
     }
 
     fn idle(&self, round: u32) -> bool {
@@ -198,6 +173,6 @@ impl Platform for Simulator {
             _ if round < ROUNDS_BEFORE_SLEEPING || self.never_sleeps.get() => thread::yield_now(),
             _ => thread::sleep(SLEEP),
         }
-        self.waiting_since.get().elapsed() < self.patience.get()
+        self.waiting_since.get().elapsed() < self.timeout.get()
     }
 }
