@@ -208,6 +208,8 @@ fn forwarded_ports_carry_answers_and_open_nothing_else() {
             let opening = guest.receive(TCP, guest_port);
             let next = u32::from_be_bytes(opening.bytes[4..8].try_into().unwrap()).wrapping_add(1);
             guest.send_tcp(guest_port, opening.sender(), SYN | ACK, next, &[]);
+            // Debian 12's passt can spin for ever on data that comes before the handshake's end.
+            assert_eq!(guest.receive(TCP, guest_port).bytes[13], ACK);
             let mut greeting = [0; 7];
             eventually("the client is greeted", || {
                 guest.send_tcp(guest_port, opening.sender(), ACK, next, b"welcome");
