@@ -87,6 +87,14 @@ fn main() -> ExitCode {
     let matches = Arguments::command().get_matches();
     let Arguments { command } =
         Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    // `doctor` loads drivers outside the sandbox, and runs no guest's shaders.
+    if !matches!(command, Command::Doctor(_)) {
+        #[expect(unsafe_code, reason = "sets the environment")]
+        // SAFETY: the process has no other thread yet.
+        unsafe {
+            despina_sandbox::use_own_shader_cache();
+        }
+    }
     despina_vmm::heap::limit_arenas();
     logging::start();
 

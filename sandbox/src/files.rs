@@ -1,4 +1,4 @@
-//! Landlock: which files can be opened. Those that are open already stay usable.
+//! Limits which files a thread can open, with Landlock. Those that are open already stay usable.
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -8,35 +8,41 @@ use landlock::{
     Scope, path_beneath_rules,
 };
 
-/// The newest that we know. An older kernel enforces what it can.
+/// The newest version of Landlock that we know. An older kernel enforces what it can.
 const VERSION: ABI = ABI::V6;
 
+/// The files that a renderer can open.
+///
 /// Each path is a file, or a folder with all below it. One that does not exist is passed over.
 #[derive(Clone, Debug, Default)]
 pub struct Files {
+    /// These can be read and executed.
     pub readable: Vec<PathBuf>,
+    /// These can be read and changed, but not executed.
     pub writable: Vec<PathBuf>,
 }
 
 impl Files {
-    /// TCP goes too, and so do signals and abstract sockets that lead outside.
+    /// Takes all other files from this thread. It also loses TCP, and the signals and abstract
+    /// sockets that lead out of its sandbox.
     pub(crate) fn enforce(&self) -> Result<(), Box<dyn Error>> {
-        let special =
+        let read = AccessFs::from_read(VERSION);
+        // A renderer may not run what it writes, nor leave links or devices for others to open.
+        let withheld =
             AccessFs::Execute | AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::MakeSym;
-        let status = Ruleset::default()
+        let write = AccessFs::from_all(VERSION) & !withheld;
+
+        // Landlock denies whatever a ruleset handles, except where a rule allows it.
+        let deny_all = Ruleset::default()
             .handle_access(AccessFs::from_all(VERSION))?
             .handle_access(AccessNet::from_all(VERSION))?
             .scope(Scope::from_all(VERSION))?
-            .create()?
-            .add_rules(path_beneath_rules(
-                &self.readable,
-                AccessFs::from_read(VERSION),
-            ))?
-            .add_rules(path_beneath_rules(
-                &self.writable,
-                AccessFs::from_all(VERSION) & !special,
-            ))?
+            .create()?;
+        let status = deny_all
+            .add_rules(path_beneath_rules(&self.readable, read))?
+            .add_rules(path_beneath_rules(&self.writable, write))?
             .restrict_self()?;
+
         if status.ruleset == RulesetStatus::NotEnforced {
             return Err("this kernel does not enforce it".into());
         }

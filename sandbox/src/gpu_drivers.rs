@@ -1,102 +1,142 @@
-//! The files that DXVK, virglrenderer and GPU drivers are left.
-
-#![expect(unsafe_code, reason = "sets the environment")]
+//! The files that DXVK, virglrenderer and GPU drivers need, and so are left in a renderer's
+//! sandbox.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::Files;
+use crate::files::Files;
+use crate::shader_cache::shader_cache_variables;
 
-/// Libraries, drivers and what they read to learn about the machine.
-#[rustfmt::skip]
-const SYSTEM: [&str; 21] = [
-    "/usr", "/lib", "/lib64", "/opt", "/nix/store", "/gnu/store", "/run/opengl-driver", "/sys", "/proc", "/dev/urandom",
-    "/etc/ld.so.cache", "/etc/localtime", "/etc/vulkan", "/etc/xdg/vulkan", "/etc/glvnd", "/etc/egl", "/etc/drirc",
-    "/etc/nvidia", "/etc/amd", "/etc/alternatives", "dxvk.conf",
+const SYSTEM_PATHS: &[&str] = &[
+    // Libraries and drivers.
+    "/usr",
+    "/lib",
+    "/lib64",
+    "/opt",
+    "/nix/store",
+    "/gnu/store",
+    "/run/opengl-driver",
+    // What they read to learn about the machine.
+    "/sys",
+    "/proc",
+    "/dev/urandom",
+    "/etc/ld.so.cache",
+    "/etc/localtime",
+    // Their settings. DXVK reads its own from the working directory.
+    "/etc/vulkan",
+    "/etc/xdg/vulkan",
+    "/etc/glvnd",
+    "/etc/egl",
+    "/etc/drirc",
+    "/etc/nvidia",
+    "/etc/amd",
+    "/etc/alternatives",
+    "dxvk.conf",
 ];
-const IN_HOME: [&str; 3] = [".local/share/vulkan", ".config/vulkan", ".drirc"];
-/// The starts of names in `/dev`.
-const DEVICES: [&str; 7] = ["dri", "nvidia", "udmabuf", "mali", "dxg", "null", "zero"];
 
-/// Each holds a list of paths.
-#[rustfmt::skip]
-const VARIABLES: [&str; 12] = [
-    "LD_LIBRARY_PATH", "VK_DRIVER_FILES", "VK_ADD_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_LAYER_PATH", "VK_ADD_LAYER_PATH",
-    "__EGL_VENDOR_LIBRARY_FILENAMES", "__EGL_VENDOR_LIBRARY_DIRS", "LIBGL_DRIVERS_PATH", "GBM_BACKENDS_PATH",
-    "DXVK_CONFIG_FILE", "RENDER_SERVER_EXEC_PATH",
+/// The user's own drivers and settings, below the home folder.
+const HOME_PATHS: &[&str] = &[".local/share/vulkan", ".config/vulkan", ".drirc"];
+
+/// Variables that hold lists of paths, from which loaders take drivers, layers and settings.
+const PATH_VARIABLES: &[&str] = &[
+    "LD_LIBRARY_PATH",
+    "VK_DRIVER_FILES",
+    "VK_ADD_DRIVER_FILES",
+    "VK_ICD_FILENAMES",
+    "VK_LAYER_PATH",
+    "VK_ADD_LAYER_PATH",
+    "__EGL_VENDOR_LIBRARY_FILENAMES",
+    "__EGL_VENDOR_LIBRARY_DIRS",
+    "LIBGL_DRIVERS_PATH",
+    "GBM_BACKENDS_PATH",
+    "DXVK_CONFIG_FILE",
+    "RENDER_SERVER_EXEC_PATH",
 ];
-const CACHE_VARIABLES: [&str; 2] = ["MESA_SHADER_CACHE_DIR", "__GL_SHADER_DISK_CACHE_PATH"];
+
+/// How the names of the writable entries of `/dev` start.
+const DEVICE_PREFIXES: &[&str] = &["dri", "nvidia", "udmabuf", "mali", "dxg", "null", "zero"];
 
 impl Files {
-    /// This points the drivers at a shader cache, through the environment, which no other thread
-    /// may be reading.
+    /// The files that GPU drivers need on this host. This creates the shader cache's folder.
     pub fn for_gpu_drivers() -> Self {
         Self {
-            readable: readable(),
-            writable: writable(),
+            readable: readable_paths(),
+            writable: writable_paths(),
         }
     }
 }
 
-/// An empty entry would stand for the working directory.
-fn paths_in(variable: &str) -> Vec<PathBuf> {
-    env::split_paths(&env::var_os(variable).unwrap_or_default())
-        .filter(|path| path != Path::new(""))
-        .collect()
-}
+fn readable_paths() -> Vec<PathBuf> {
+    let mut paths: Vec<_> = SYSTEM_PATHS.iter().map(PathBuf::from).collect();
 
-fn readable() -> Vec<PathBuf> {
-    let named: Vec<_> = VARIABLES.into_iter().flat_map(paths_in).collect();
-    let mut paths: Vec<_> = named
-        .iter()
-        .filter_map(|path| folder_of_driver(path))
-        .collect();
-    paths.extend(SYSTEM.map(PathBuf::from).into_iter().chain(named));
-    paths.extend(
-        env::home_dir()
-            .into_iter()
-            .flat_map(|home| IN_HOME.map(|path| home.join(path))),
-    );
+    for variable in PATH_VARIABLES {
+        for path in paths_in(variable) {
+            if let Some(folder) = folder_of_driver(&path) {
+                paths.push(folder);
+            }
+            paths.push(path);
+        }
+    }
+
+    if let Some(home) = env::home_dir() {
+        paths.extend(HOME_PATHS.iter().map(|path| home.join(path)));
+    }
     paths
 }
 
-/// If this is a driver's manifest, and names its library by a path.
-fn folder_of_driver(manifest: &Path) -> Option<PathBuf> {
-    let text =
-        fs::read(Some(manifest).filter(|path| path.extension() == Some("json".as_ref()))?).ok()?;
-    let fields: serde_json::Value = serde_json::from_slice(&text).ok()?;
-    let library = fields["ICD"]["library_path"]
-        .as_str()
-        .filter(|library| library.contains('/'))?;
-    Some(manifest.parent()?.join(library).parent()?.to_owned())
+fn writable_paths() -> Vec<PathBuf> {
+    let mut paths = device_paths();
+    paths.extend(paths_in("DXVK_LOG_PATH"));
+
+    // Landlock can only allow a folder that exists.
+    for (_, folder) in shader_cache_variables() {
+        if fs::create_dir_all(&folder).is_ok() {
+            paths.push(folder);
+        }
+    }
+    paths
 }
 
-fn writable() -> Vec<PathBuf> {
-    let is_for_gpus = |name: &str| DEVICES.iter().any(|start| name.starts_with(start));
-    let devices = fs::read_dir("/dev").into_iter().flatten().flatten();
-    let devices = devices
-        .filter(|entry| is_for_gpus(&entry.file_name().to_string_lossy()))
-        .map(|entry| entry.path());
-    devices
-        .chain(paths_in("DXVK_LOG_PATH"))
-        .chain(CACHE_VARIABLES.into_iter().filter_map(shader_cache))
+fn device_paths() -> Vec<PathBuf> {
+    let Ok(entries) = fs::read_dir("/dev") else {
+        return Vec::new();
+    };
+
+    let mut paths = Vec::new();
+    for entry in entries.flatten() {
+        let name = entry.file_name();
+        let name = name.to_string_lossy();
+        if DEVICE_PREFIXES
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+        {
+            paths.push(entry.path());
+        }
+    }
+    paths
+}
+
+/// An empty entry would stand for the working directory, so it is left out.
+fn paths_in(variable: &str) -> Vec<PathBuf> {
+    let list = env::var_os(variable).unwrap_or_default();
+    env::split_paths(&list)
+        .filter(|path| !path.as_os_str().is_empty())
         .collect()
 }
 
-/// Unless the user has chosen one, guests get a cache of their own. So they cannot spoil that of
-/// the desktop.
-fn shader_cache(variable: &str) -> Option<PathBuf> {
-    let caches = || {
-        paths_in("XDG_CACHE_HOME")
-            .pop()
-            .or_else(|| Some(env::home_dir()?.join(".cache")))
-    };
-    let folder = paths_in(variable)
-        .pop()
-        .or_else(|| Some(caches()?.join("despina/shaders")))?;
-    fs::create_dir_all(&folder).ok()?;
-    // SAFETY: `for_gpu_drivers` has its caller make sure that no other thread reads the
-    // environment.
-    unsafe { env::set_var(variable, &folder) };
-    Some(folder)
+/// The folder of a driver's library, if this is the driver's manifest and names it by a path.
+fn folder_of_driver(manifest: &Path) -> Option<PathBuf> {
+    if manifest.extension()? != "json" {
+        return None;
+    }
+    let text = fs::read(manifest).ok()?;
+    let fields: serde_json::Value = serde_json::from_slice(&text).ok()?;
+
+    let library = fields["ICD"]["library_path"].as_str()?;
+    // A bare name is found on the library path, which is readable already.
+    if !library.contains('/') {
+        return None;
+    }
+    let library = manifest.parent()?.join(library);
+    Some(library.parent()?.to_owned())
 }

@@ -20,7 +20,11 @@ pub fn machine(options: Options) -> Rc<Simulator> {
 }
 
 fn machine_on(backend: &BackendOptions, options: Options) -> Rc<Simulator> {
-    static FILES: LazyLock<Files> = LazyLock::new(Files::for_gpu_drivers);
+    static FILES: LazyLock<Files> = LazyLock::new(|| {
+        // A test's process already has threads, so it cannot call `use_own_shader_cache`.
+        despina_vulkan::set_variables(&despina_sandbox::shader_cache_variables());
+        Files::for_gpu_drivers()
+    });
     let mut files = FILES.clone();
     files.readable.extend(backend.dxvk_files());
     files.writable.extend(options.capture.clone());
