@@ -1,4 +1,7 @@
-//! The renderer of one capset, and its contexts.
+//! The renderer of one capset, and its contexts, as the device sees them.
+//!
+//! Their methods only queue work. So creating something always appears to succeed, and a failure
+//! shows when that thing is used.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,15 +12,22 @@ use despina_renderer::{
 };
 use despina_wire::gpu::{ResourceCreate3d, ResourceCreateBlob};
 
-use crate::host::Host;
 use crate::resource::Resource;
-use crate::worker::Worker;
+use crate::virglrenderer::Instance;
+use crate::worker::{self, Worker};
 
-const TIME_TO_RESET: Duration = Duration::from_secs(5);
+const RESET_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Venus or virgl. If a device has both, they share one worker and its resources.
 pub(crate) struct VirglRenderer {
-    pub(crate) capset: Capset,
-    pub(crate) worker: Worker,
+    capset: Capset,
+    worker: Worker,
+}
+
+impl VirglRenderer {
+    pub(crate) fn new(capset: Capset, worker: Worker) -> Self {
+        Self { capset, worker }
+    }
 }
 
 impl Renderer for VirglRenderer {
@@ -27,9 +37,9 @@ impl Renderer for VirglRenderer {
 
     fn create_context(&mut self, id: ContextId) -> Result<Box<dyn Context>, Error> {
         let capset = self.capset.id;
-        self.worker.attempt("make a context", None, move |host| {
-            host.create_context(id, capset)
-        });
+        let create = move |instance: &mut Instance| instance.create_context(id, capset);
+        self.worker.post_fallible("make a context", None, create);
+
         Ok(Box::new(VirglContext {
             id,
             capset,
@@ -39,71 +49,70 @@ impl Renderer for VirglRenderer {
 
     fn create_resource(
         &mut self,
-        &description: &ResourceCreate3d,
+        &request: &ResourceCreate3d,
     ) -> Option<Arc<dyn RendererResource>> {
-        self.worker.attempt("make a resource", None, move |host| {
-            host.create_resource(description)
-        });
-        Some(Arc::new(Resource::of(&description, self.worker.clone())))
+        let create = move |instance: &mut Instance| instance.resources.create(request);
+        self.worker.post_fallible("make a resource", None, create);
+
+        Some(Arc::new(Resource::new_3d(&request, self.worker.clone())))
     }
 
     fn reset(&mut self) {
-        if self.worker.wait_for(TIME_TO_RESET, Host::reset).is_err() {
+        if self.worker.call(RESET_TIMEOUT, Instance::reset).is_err() {
             guest_warn!("virglrenderer is stuck, and may yet touch the guest's memory");
         }
     }
 }
 
+/// One guest process's context in the library.
 struct VirglContext {
     id: ContextId,
     capset: CapsetId,
     worker: Worker,
 }
 
-impl VirglContext {
-    fn set_attached(&self, resource: ResourceId, is_attached: bool) {
-        let id = self.id;
-        self.worker
-            .post(move |host| host.set_attached(id, resource, is_attached));
-    }
-}
-
 impl Context for VirglContext {
-    /// A failure only shows when the blob is used. Linux would not look at this reply anyway.
-    fn create_blob(&mut self, &blob: &ResourceCreateBlob) -> Result<Storage, Error> {
+    /// Linux does not look at this request's reply, so nothing is lost by giving it early.
+    fn create_blob(&mut self, &request: &ResourceCreateBlob) -> Result<Storage, Error> {
         let id = self.id;
-        self.worker
-            .attempt("make a blob", None, move |host| host.create_blob(id, &blob));
-        Ok(Storage::Renderer(Arc::new(Resource::blob(
-            blob.resource,
-            self.worker.clone(),
-        ))))
+        let create = move |instance: &mut Instance| instance.resources.create_blob(id, &request);
+        self.worker.post_fallible("make a blob", None, create);
+
+        let blob = Resource::new_blob(request.resource, self.worker.clone());
+        Ok(Storage::Renderer(Arc::new(blob)))
     }
 
     fn attach(&mut self, resource: ResourceId, _: Storage) {
-        self.set_attached(resource, true);
+        let id = self.id;
+        self.worker
+            .post(move |instance| instance.attach_resource(id, resource));
     }
 
     fn detach(&mut self, resource: ResourceId) {
-        self.set_attached(resource, false);
+        let id = self.id;
+        self.worker
+            .post(move |instance| instance.detach_resource(id, resource));
     }
 
     fn submit(&mut self, mut commands: Vec<u32>, timeline: Option<Timeline>, done: Completion) {
-        // OpenGL has one timeline, which guests do not name.
-        let (id, timeline) = (
-            self.id,
-            timeline.or((self.capset == CapsetId::VIRGL2).then_some(Timeline(0))),
-        );
-        self.worker.post_request(Some(done), move |host, done| {
-            match host.submit(id, &mut commands) {
-                Ok(()) => timeline
-                    .zip(done)
-                    .into_iter()
-                    .for_each(|(timeline, done)| host.fence(id, timeline, done)),
-                Err(error) => {
-                    guest_warn!("virglrenderer cannot run the commands of context {id}: {error}");
-                    done.into_iter().for_each(Completion::fail);
-                }
+        let id = self.id;
+        let timeline = match timeline {
+            // OpenGL has one timeline, which guests do not name.
+            None if self.capset == CapsetId::VIRGL2 => Some(Timeline(0)),
+            named => named,
+        };
+
+        self.worker.post_request(Some(done), move |instance, done| {
+            if let Err(error) = instance.submit(id, &mut commands) {
+                guest_warn!("virglrenderer cannot run the commands of context {id}: {error}");
+                worker::fail(done);
+                return;
+            }
+            // With no timeline, the request is answered now, as `done` is dropped.
+            if let Some(timeline) = timeline
+                && let Some(done) = done
+            {
+                instance.create_fence(id, timeline, done);
             }
         });
     }
@@ -112,6 +121,7 @@ impl Context for VirglContext {
 impl Drop for VirglContext {
     fn drop(&mut self) {
         let id = self.id;
-        self.worker.post(move |host| host.destroy_context(id));
+        self.worker
+            .post(move |instance| instance.destroy_context(id));
     }
 }

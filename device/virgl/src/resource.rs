@@ -1,29 +1,31 @@
-//! A resource in virglrenderer, as the device sees it.
+//! A resource that lives in virglrenderer, as the device sees it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use despina_renderer::MAX_SIDE;
 use despina_renderer::{
-    Completion, ContextId, Direction, Error, Export, GuestPages, Image, Rect, RendererResource,
-    ResourceId, SharedBytes, Texture,
+    Completion, ContextId, Direction, Error, Export, GuestPages, Image, MAX_SIDE, Rect,
+    RendererResource, ResourceId, SharedBytes, Texture,
 };
 use despina_wire::gpu::{ResourceCreate3d, Transfer3d};
 use despina_wire::virgl::TARGET_TEXTURE_2D;
 
+use crate::virglrenderer::Instance;
 use crate::worker::Worker;
 
-/// A frame that takes longer is tried again.
-const TIME_TO_READ: Duration = Duration::from_millis(1200);
+/// A frame that takes longer to read is tried again.
+const READ_TIMEOUT: Duration = Duration::from_millis(1200);
 
+/// A handle to one of the library's resources.
 pub(crate) struct Resource {
     id: ResourceId,
     worker: Worker,
+    /// Only a resource that the screen can show has one.
     image: Option<Arc<Image>>,
 }
 
 impl Resource {
-    pub(crate) fn blob(id: ResourceId, worker: Worker) -> Self {
+    pub(crate) fn new_blob(id: ResourceId, worker: Worker) -> Self {
         Self {
             id,
             worker,
@@ -31,31 +33,29 @@ impl Resource {
         }
     }
 
-    pub(crate) fn of(description: &ResourceCreate3d, worker: Worker) -> Self {
-        let ResourceCreate3d {
-            resource: id,
-            target,
-            format,
-            width,
-            height,
-            ..
-        } = *description;
-        let is_plain =
-            target == TARGET_TEXTURE_2D && Rect::of_size(width, height).fits(MAX_SIDE, MAX_SIDE);
-        let pixel_size = format
-            .bytes_per_pixel()
-            .and_then(|size| size.try_into().ok())
-            .filter(|_| is_plain);
-        let image = pixel_size.map(|pixel_size| {
-            let pixels = Arc::new(Pixels {
-                id,
-                pixel_size,
-                worker: worker.clone(),
-            });
-            Arc::new(Image::of_texture(width, height, Some(format), pixels))
-        });
-        Self { id, worker, image }
+    pub(crate) fn new_3d(request: &ResourceCreate3d, worker: Worker) -> Self {
+        Self {
+            id: request.resource,
+            image: scanout_image(request, &worker),
+            worker,
+        }
     }
+}
+
+/// The resource as an image, if it is a 2D texture of a size and format that can be shown.
+fn scanout_image(request: &ResourceCreate3d, worker: &Worker) -> Option<Arc<Image>> {
+    let fits = Rect::of_size(request.width, request.height).fits(MAX_SIDE, MAX_SIDE);
+    if request.target != TARGET_TEXTURE_2D || !fits {
+        return None;
+    }
+
+    let texture = Arc::new(ScanoutTexture {
+        id: request.resource,
+        bytes_per_pixel: request.format.bytes_per_pixel()?.try_into().ok()?,
+        worker: worker.clone(),
+    });
+    let image = Image::of_texture(request.width, request.height, Some(request.format), texture);
+    Some(Arc::new(image))
 }
 
 impl RendererResource for Resource {
@@ -65,51 +65,55 @@ impl RendererResource for Resource {
 
     fn set_backing(&self, pages: Option<GuestPages>, done: Completion) {
         let id = self.id;
+        let work = move |instance: &mut Instance| instance.resources.set_backing(id, pages);
         self.worker
-            .attempt("change a backing", Some(done), move |host| {
-                host.set_backing(id, pages)
-            });
+            .post_fallible("change a backing", Some(done), work);
     }
 
     fn transfer(
         &self,
         context: ContextId,
         direction: Direction,
-        transfer: Transfer3d,
+        request: Transfer3d,
         done: Completion,
     ) {
-        self.worker.attempt("transfer", Some(done), move |host| {
-            host.transfer(context, direction, &transfer)
-        });
+        let work = move |instance: &mut Instance| {
+            instance.resources.transfer(context, direction, &request)
+        };
+        self.worker.post_fallible("transfer", Some(done), work);
     }
 
-    fn export(&self, then: Box<dyn FnOnce(Result<Export, Error>) + Send>) {
+    fn export(&self, callback: Box<dyn FnOnce(Result<Export, Error>) + Send>) {
         let id = self.id;
-        self.worker.post(move |host| then(host.export(id)));
+        self.worker
+            .post(move |instance| callback(instance.resources.export(id)));
     }
 
     fn free(&self, done: Completion) {
         let id = self.id;
-        self.worker.post(move |host| {
-            host.free(id);
+        self.worker.post(move |instance| {
+            instance.resources.free(id);
+            // The guest may reuse the backing once it has this answer.
             drop(done);
         });
     }
 }
 
-struct Pixels {
+/// Reads a resource's pixels back from the library, for the screen.
+struct ScanoutTexture {
     id: ResourceId,
-    pixel_size: u32,
+    bytes_per_pixel: u32,
     worker: Worker,
 }
 
-impl Texture for Pixels {
+impl Texture for ScanoutTexture {
     fn read(&self, rect: Rect) -> Result<SharedBytes, Error> {
-        let Self { id, pixel_size, .. } = *self;
-        Ok(Arc::new(
-            self.worker
-                .wait_for(TIME_TO_READ, move |host| host.read(id, rect, pixel_size))??,
-        ))
+        let id = self.id;
+        let bytes_per_pixel = self.bytes_per_pixel;
+        let work =
+            move |instance: &mut Instance| instance.resources.read(id, rect, bytes_per_pixel);
+        let bytes = self.worker.call(READ_TIMEOUT, work)??;
+        Ok(Arc::new(bytes))
     }
 
     fn write(&self, _: Rect, _: &mut dyn FnMut(&mut [u8])) -> Result<(), Error> {

@@ -1,99 +1,135 @@
-//! The one thread that calls virglrenderer.
+//! The one thread that calls virglrenderer, and the queue of jobs that it runs in order.
+//!
+//! Posting a job never blocks, as the device's control thread must not wait for a renderer.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use despina_renderer::{Capset, CapsetId, Completion, Error, guest_warn};
 
-use crate::LoadError;
-use crate::host::Host;
+use crate::error::LoadError;
+use crate::virglrenderer::Instance;
 
 /// Only a library that is stuck falls this far behind.
 const MAX_JOBS: usize = 1 << 16;
-/// While a fence is pending. The library only reports them when it is asked.
+/// How often the library is polled while a fence is pending. It reports none unless it is asked.
 const POLL_PERIOD: Duration = Duration::from_micros(500);
 
-type Job = (
-    Option<Completion>,
-    Box<dyn FnOnce(&mut Host, Option<Completion>) + Send>,
-);
+type Work = Box<dyn FnOnce(&mut Instance, Option<Completion>) + Send>;
 
-/// The thread ends with the last clone.
+struct Job {
+    /// The request to answer. It is outside the closure so that a refused job can fail it.
+    done: Option<Completion>,
+    work: Work,
+}
+
+/// A handle to the thread, which ends when the last clone is dropped.
 #[derive(Clone)]
-pub(crate) struct Worker(SyncSender<Job>);
+pub(crate) struct Worker {
+    jobs: SyncSender<Job>,
+}
 
 impl Worker {
+    /// Starts the thread, and the library on it. Returns the contents of those capsets too.
     pub(crate) fn start(ids: Vec<CapsetId>) -> Result<(Self, Vec<Capset>), LoadError> {
-        let ((sender, jobs), (report, started)) = (mpsc::sync_channel(MAX_JOBS), mpsc::channel());
+        let (job_sender, job_receiver) = mpsc::sync_channel(MAX_JOBS);
+        let (result_sender, result_receiver) = mpsc::channel();
+
+        // The sends cannot fail, as this function waits for the result.
+        let body = move || match Instance::start(&ids) {
+            Ok(instance) => {
+                let capsets = ids.iter().map(|&id| instance.capset(id)).collect();
+                let _ = result_sender.send(Ok(capsets));
+                run_jobs(instance, &job_receiver);
+            }
+            Err(error) => {
+                let _ = result_sender.send(Err(error));
+            }
+        };
         thread::Builder::new()
             .name("virgl".to_owned())
-            .spawn(move || match Host::start(&ids) {
-                Ok(host) => {
-                    drop(report.send(Ok(ids.into_iter().map(|id| host.capset(id)).collect())));
-                    serve(host, &jobs);
-                }
-                Err(error) => drop(report.send(Err(error))),
-            })?;
-        Ok((
-            Self(sender),
-            started.recv().map_err(std::io::Error::other)??,
-        ))
+            .spawn(body)?;
+
+        let capsets = result_receiver.recv().map_err(io::Error::other)??;
+        Ok((Self { jobs: job_sender }, capsets))
     }
 
-    pub(crate) fn post(&self, job: impl FnOnce(&mut Host) + Send + 'static) {
-        self.post_request(None, |host, _| job(host));
-    }
-
-    /// The job gets `done`, which fails if the job never runs.
+    /// Queues work that gets a request to answer. The request fails if the queue refuses the work.
     pub(crate) fn post_request(
         &self,
         done: Option<Completion>,
-        job: impl FnOnce(&mut Host, Option<Completion>) + Send + 'static,
+        work: impl FnOnce(&mut Instance, Option<Completion>) + Send + 'static,
     ) {
-        if let Err(TrySendError::Full((done, _)) | TrySendError::Disconnected((done, _))) =
-            self.0.try_send((done, Box::new(job)))
-        {
-            guest_warn!("virglrenderer is too far behind, and a request to it is refused");
-            done.into_iter().for_each(Completion::fail);
-        }
+        let job = Job {
+            done,
+            work: Box::new(work),
+        };
+        let Err(error) = self.jobs.try_send(job) else {
+            return;
+        };
+
+        guest_warn!("virglrenderer is too far behind, and a request to it is refused");
+        let (TrySendError::Full(job) | TrySendError::Disconnected(job)) = error;
+        fail(job.done);
     }
 
-    /// Logs a failure to do `what`, and tells `done` of it.
-    pub(crate) fn attempt(
+    /// Queues work that cannot fail.
+    pub(crate) fn post(&self, work: impl FnOnce(&mut Instance) + Send + 'static) {
+        self.post_request(None, |instance, _| work(instance));
+    }
+
+    /// Queues work whose result answers `done`. A failure is logged as one to do `what`.
+    pub(crate) fn post_fallible(
         &self,
         what: &'static str,
         done: Option<Completion>,
-        job: impl FnOnce(&mut Host) -> Result<(), Error> + Send + 'static,
+        work: impl FnOnce(&mut Instance) -> Result<(), Error> + Send + 'static,
     ) {
-        self.post_request(done, move |host, done| {
-            if let Err(error) = job(host) {
+        self.post_request(done, move |instance, done| {
+            if let Err(error) = work(instance) {
                 guest_warn!("virglrenderer cannot {what}: {error}");
-                done.into_iter().for_each(Completion::fail);
+                fail(done);
             }
         });
     }
 
-    pub(crate) fn wait_for<T: Send + 'static>(
+    /// Queues work, and waits for its result for at most `timeout`.
+    pub(crate) fn call<T: Send + 'static>(
         &self,
-        limit: Duration,
-        job: impl FnOnce(&mut Host) -> T + Send + 'static,
+        timeout: Duration,
+        work: impl FnOnce(&mut Instance) -> T + Send + 'static,
     ) -> Result<T, Error> {
-        let ((reply, answer), deadline) = (mpsc::channel(), Instant::now() + limit);
-        // A job that nobody waits for any more would only make the next one late too.
-        self.post(move |host| drop((Instant::now() < deadline).then(|| reply.send(job(host)))));
-        answer.recv_timeout(limit).map_err(|_| Error::Timeout)
+        let (sender, receiver) = mpsc::channel();
+        let deadline = Instant::now() + timeout;
+        self.post(move |instance| {
+            // Work that nobody waits for any more would only make the next job late too.
+            if Instant::now() < deadline {
+                let _ = sender.send(work(instance));
+            }
+        });
+        receiver.recv_timeout(timeout).map_err(|_| Error::Timeout)
     }
 }
 
-fn serve(mut host: Host, jobs: &Receiver<Job>) {
+/// Answers a request, if there is one, with an error.
+pub(crate) fn fail(done: Option<Completion>) {
+    if let Some(done) = done {
+        done.fail();
+    }
+}
+
+fn run_jobs(mut instance: Instance, jobs: &Receiver<Job>) {
     loop {
-        match jobs.recv_timeout(if host.poll() {
+        instance.retire_fences();
+        let timeout = if instance.has_pending_fences() {
             POLL_PERIOD
         } else {
             Duration::MAX
-        }) {
-            Ok((done, job)) => job(&mut host, done),
+        };
+
+        match jobs.recv_timeout(timeout) {
+            Ok(Job { done, work }) => work(&mut instance, done),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
         }
