@@ -9,7 +9,7 @@
 //! | `backend`, `error` | The public face: loading, and why that fails |
 //! | `locate`, `settings`, `libraries` | Find, configure and load DXVK's libraries |
 //! | `requirements` | What DXVK needs of an adapter, and the feature level that follows |
-//! | `runtime`, `loss`, `headroom` | What all devices share: DXVK, the GPU, its loss and its memory |
+//! | `runtime`, `loss`, `headroom` | What all devices share: DXVK, and the state of the GPU |
 //! | `com`, `com_object`, `interop` | Calling COM objects, being one, and DXVK's own interfaces |
 //! | `d3d12_shim` | The Direct3D 12 objects through which DXVK gets our device and images |
 //! | `device`, `device_objects` | One guest device, and the submission of its work |
