@@ -7,7 +7,27 @@
 //! let renderer = Neptune::new(backend, Options::default());
 //! # Ok::<(), despina_neptune::LoadError>(())
 //! ```
+//!
+//! [`Backend::load`] claims some things for the whole process, so read its documentation first.
+//!
+//! # Parts
+//!
+//! This crate is only the renderer's public face. It joins these, which have no stable interface:
+//!
+//! | Crate | Job | Knows nothing of |
+//! |---|---|---|
+//! | `despina-ring` | Rings, ordering, object ids, events, capture | Direct3D, Vulkan |
+//! | `despina-d3d11` | Checked calls into DXVK | How commands arrive |
+//! | `despina-dxbc` | Checks shaders | All the rest |
+//! | `despina-vulkan` | The one Vulkan device, its queue, and shared images | Direct3D, rings |
 
 #![warn(missing_docs)]
 
-pub use despina_d3d11::{Backend, BackendOptions, LoadError, Neptune, Options, WireVersion};
+mod options;
+mod renderer;
+
+pub use despina_d3d11::{Backend, BackendOptions, LoadError};
+pub use despina_wire::neptune::transport::WireVersion;
+
+pub use crate::options::Options;
+pub use crate::renderer::Neptune;

@@ -1,7 +1,7 @@
 //! Generates the host's code that checks a decoded call and forwards it to DXVK.
 //!
-//! The helpers that it names are in the renderer's `calls::arguments`, and the functions that
-//! requirements name are in its `calls::checks`.
+//! The helpers that it names are in the renderer's `calls::arguments` and `calls::returned`, and
+//! the functions that requirements name are in its `calls::checks`.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
@@ -71,10 +71,10 @@ fn implementation(call: Call) -> TokenStream {
             #[inline(always)]
             fn forward(
                 &self,
-                session: &mut Session,
+                executor: &mut Executor,
                 target: ObjectId,
-            ) -> Result<Self::Reply, Fault> {
-                let this = session.objects.target::<interfaces::#interface>(target)?;
+            ) -> Result<Self::Reply, CallError> {
+                let this = executor.objects.target::<interfaces::#interface>(target)?;
                 #(#bind)*
                 #(require(#requirements, #requirement_texts)?;)*
                 #(#prepare)*
@@ -113,12 +113,12 @@ fn input_objects(parameter: &Parameter) -> Steps {
             }
         }
         _ if parameter.optional => Steps {
-            bind: quote!(let #name = this.optional_sibling(self.#name)?;),
+            bind: quote!(let #name = this.optional_argument(self.#name)?;),
             argument: quote!(object_or_null(#name)),
             ..Steps::default()
         },
         _ => Steps {
-            bind: quote!(let #name = this.sibling(self.#name)?;),
+            bind: quote!(let #name = this.argument(self.#name)?;),
             argument: quote!(#name.as_raw()),
             ..Steps::default()
         },
@@ -241,7 +241,7 @@ fn new_objects(call: Call, parameter: &Parameter) -> Steps {
     let mut adopt = quote! {
         /// SAFETY: the call stored null, or a new reference to that interface.
         let #name = unsafe {
-            #name.#adopt_method(session, target, self.#name, #name_interface, #naming)
+            #name.#adopt_method(executor, target, self.#name, #name_interface, #naming)
         };
     };
     if parameter.optional && call.signature.returns.as_deref() == Some("HResult") {

@@ -63,18 +63,19 @@ pub(super) fn dispatch(api: &Api) -> TokenStream {
             Handling::Custom | Handling::Adjusted => quote!(handle),
             Handling::Generated => quote!(forward),
         };
-        quote!(#command_type => #run::<calls::#path>(session, path, (object, flags), body))
+        quote!(#command_type => #run::<calls::#path>(executor, replies, header, body))
     });
     quote! {
         pub(crate) fn dispatch(
-            session: &mut Session,
-            path: &mut Path,
+            executor: &mut Executor,
+            replies: &mut ReplyStream,
             command: Command<'_>,
         ) -> Result<(), Stop> {
             let Command { header: Header { kind, flags, object, .. }, body } = command;
+            let header = CallHeader { target: object, flags };
             match kind.0 {
                 #(#arms,)*
-                _ => undescribed(session, path, kind, flags),
+                _ => undescribed(executor, replies, kind, flags),
             }
         }
     }
@@ -83,7 +84,7 @@ pub(super) fn dispatch(api: &Api) -> TokenStream {
 /// The fast path's table, for calls that return nothing and are only forwarded. Such a call has no
 /// effect if it fails, so the caller can then try [`dispatch`]. An `adjusted` call is among them,
 /// and reaches its handler only by failing here.
-pub(super) fn dispatch_plain(api: &Api) -> TokenStream {
+pub(super) fn dispatch_fast(api: &Api) -> TokenStream {
     let is_fast = |call: &Call| {
         call.signature.returns_nothing()
             && call.signature.handling != Handling::Custom
@@ -94,12 +95,12 @@ pub(super) fn dispatch_plain(api: &Api) -> TokenStream {
         let path = call.path();
         quote! {
             #command_type =>
-                try_plainly::<calls::#path>(session, command.header.object, command.body)
+                try_fast::<calls::#path>(executor, command.header.object, command.body)
         }
     });
     quote! {
         #[inline(always)]
-        pub(crate) fn dispatch_plain(session: &mut Session, command: Command<'_>) -> bool {
+        pub(crate) fn dispatch_fast(executor: &mut Executor, command: Command<'_>) -> bool {
             match command.header.kind.0 {
                 #(#arms,)*
                 _ => false,

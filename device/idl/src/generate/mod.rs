@@ -44,7 +44,7 @@ pub fn host() -> io::Result<()> {
     write("methods.rs", host::methods(&api))?;
 
     let mut dispatch = host::dispatch(&api);
-    dispatch.extend(host::dispatch_plain(&api));
+    dispatch.extend(host::dispatch_fast(&api));
     dispatch.extend(forward::implementations(&api));
     write("dispatch.rs", dispatch)
 }

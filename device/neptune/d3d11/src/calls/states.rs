@@ -1,5 +1,5 @@
-//! States that DXVK accepts and then describes to Vulkan in a way that it forbids. Each becomes the
-//! nearest valid one.
+//! States that DXVK accepts and then describes to Vulkan in a way that Vulkan forbids. Each becomes
+//! the nearest valid one.
 
 use despina_wire::neptune::calls::{device, device1};
 use despina_wire::neptune::types::Blend;
@@ -7,28 +7,29 @@ use despina_wire::neptune::{HResult, ObjectId};
 
 use super::arguments::present;
 use super::checks::{MAX_LOD_BIAS, blending_is_sound, blending1_is_sound};
-use super::{Forward, Handle};
-use crate::fault::Fault;
-use crate::session::Session;
+use super::handler::{Forward, Handle};
+use crate::error::CallError;
+use crate::executor::Executor;
 
 /// No texture has so many levels that a larger bias would choose another.
 impl Handle<'_> for device::CreateSamplerState {
-    fn handle(&self, session: &mut Session, target: ObjectId) -> Result<HResult, Fault> {
+    fn handle(&self, executor: &mut Executor, target: ObjectId) -> Result<HResult, CallError> {
         let mut desc = present(self.sampler_desc, "sampler_desc")?;
-        let bias = desc.mip_lod_bias;
-        desc.mip_lod_bias = if bias.is_nan() {
+        desc.mip_lod_bias = if desc.mip_lod_bias.is_nan() {
             0.0
         } else {
-            bias.clamp(-MAX_LOD_BIAS, MAX_LOD_BIAS)
+            desc.mip_lod_bias.clamp(-MAX_LOD_BIAS, MAX_LOD_BIAS)
         };
-        Self {
+
+        let adjusted = Self {
             sampler_desc: Some(desc),
             ..*self
-        }
-        .forward(session, target)
+        };
+        adjusted.forward(executor, target)
     }
 }
 
+/// The same blend factor, taken from the first source in place of the second.
 fn of_first_source(factor: Blend) -> Blend {
     match factor {
         Blend::SRC1_COLOR => Blend::SRC_COLOR,
@@ -40,11 +41,15 @@ fn of_first_source(factor: Blend) -> Blend {
 }
 
 /// Direct3D does not say what a later target gets from a second source, so a program can only leave
-/// such a one unused.
+/// such a target unused.
 macro_rules! blend_states {
     ($($call:ty => $is_sound:ident,)*) => {$(
         impl Handle<'_> for $call {
-            fn handle(&self, session: &mut Session, target: ObjectId) -> Result<HResult, Fault> {
+            fn handle(
+                &self,
+                executor: &mut Executor,
+                target: ObjectId,
+            ) -> Result<HResult, CallError> {
                 let mut desc = present(self.blend_state_desc, "blend_state_desc")?;
                 if !$is_sound(&desc) {
                     for later in &mut desc.render_target[1..] {
@@ -54,7 +59,9 @@ macro_rules! blend_states {
                         later.dest_blend_alpha = of_first_source(later.dest_blend_alpha);
                     }
                 }
-                Self { blend_state_desc: Some(desc), ..*self }.forward(session, target)
+
+                let adjusted = Self { blend_state_desc: Some(desc), ..*self };
+                adjusted.forward(executor, target)
             }
         }
     )*};

@@ -29,7 +29,7 @@ use super::device::Device;
 use super::device_objects::create_texture;
 use super::private_data;
 use super::resource_desc::{Extent, ResourceDesc};
-use crate::fault::{Fault, require};
+use crate::error::{CallError, require};
 
 /// A vertex shader whose one triangle covers the target.
 const COVER_SHADER: &[u8] = include_bytes!("../../shaders/luma.cover_vs.dxbc");
@@ -45,9 +45,9 @@ const BYTES_IN_96_BITS: u32 = 12;
 /// Supplies what an emulated copy needs, and charges the guest for it.
 pub(crate) trait Scratch {
     /// Creates a texture on the device that runs the copy.
-    fn texture(&self, desc: &Texture2dDesc) -> Result<Com<Texture2D>, Fault>;
+    fn texture(&self, desc: &Texture2dDesc) -> Result<Com<Texture2D>, CallError>;
     /// Announces that many calls, which a deferred context would keep.
-    fn count_calls(&self, calls: u32) -> Result<(), Fault>;
+    fn count_calls(&self, calls: u32) -> Result<(), CallError>;
 }
 
 impl Device {
@@ -57,12 +57,12 @@ impl Device {
         &self,
         desc: &Texture2dDesc,
         charge: Charge,
-    ) -> Result<Com<Texture2D>, Fault> {
+    ) -> Result<Com<Texture2D>, CallError> {
         let is_sound = ResourceDesc::from(desc).is_sound_texture();
         require(is_sound, "the description is sound")?;
         // SAFETY: the description was checked.
         let Ok(texture) = (unsafe { create_texture(self.d3d11(), desc) }) else {
-            return Err(Fault::Unmet("the GPU has 2D textures of this format"));
+            return Err(CallError::Unmet("the GPU has 2D textures of this format"));
         };
 
         let memory = keep_alive(self.memory.track_resource(charge));
@@ -159,7 +159,7 @@ pub(crate) fn slice_like(
     scratch: &dyn Scratch,
     desc: &ResourceDesc,
     extent: Extent,
-) -> Result<Com<Texture2D>, Fault> {
+) -> Result<Com<Texture2D>, CallError> {
     let bind_flags = if desc.is_depth() {
         BindFlags::DEPTH_STENCIL | BindFlags::SHADER_RESOURCE
     } else {
@@ -208,7 +208,7 @@ pub(super) unsafe fn update(
     to: TexelLocation<'_>,
     extent: Extent,
     data: UpdateData<'_>,
-) -> Result<(), Fault> {
+) -> Result<(), CallError> {
     let texture = slice_like(scratch, &ResourceDesc::of(to.resource), extent)?;
     let through = TexelLocation::start_of(&texture);
     scratch.count_calls(2 * extent.depth)?;
@@ -236,7 +236,7 @@ pub(super) unsafe fn update_luma(
     to: TexelLocation<'_>,
     extent: Extent,
     data: UpdateData<'_>,
-) -> Result<(), Fault> {
+) -> Result<(), CallError> {
     let luma_desc = scratch_desc(extent, Format::R8_UNORM, BindFlags::SHADER_RESOURCE);
     let luma = scratch.texture(&luma_desc)?;
     let planar_format = ResourceDesc::of(to.resource).format;
@@ -246,7 +246,7 @@ pub(super) unsafe fn update_luma(
 
     // SAFETY: both scratch textures are of one device, and have that extent.
     let Ok(draw) = (unsafe { record_luma_draw(planes.get(), luma.get(), extent) }) else {
-        return Err(Fault::Unmet("the GPU draws to luma"));
+        return Err(CallError::Unmet("the GPU draws to luma"));
     };
 
     let through = TexelLocation::start_of(&planes);

@@ -6,11 +6,10 @@
 
 use std::sync::Arc;
 
-use despina_renderer::{Budget, Charge};
+use despina_renderer::{Budget, Charge, Exhausted};
 use parking_lot::Mutex;
 
 use super::backend::Backend;
-use crate::fault::Fault;
 
 /// A probe takes milliseconds, so each one allows this much growth.
 const GROWTH_PER_PROBE: u64 = 64 << 20;
@@ -60,7 +59,7 @@ impl Headroom {
         backend: &Backend,
         charge: &Charge,
         pool: Pool,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), Exhausted> {
         let mut allowance = self.allowance.lock();
         let used = self.memory.used();
         let used_before = used.saturating_sub(charge.amount());
@@ -77,7 +76,7 @@ impl Headroom {
 
         let next_chunk = used.min(MAX_CHUNK_SIZE);
         if !backend.has_room_for(charge.amount() + GROWTH_PER_PROBE + DXVK_MARGIN + next_chunk) {
-            return Err(Fault::Exhausted("the GPU and the host are out of memory"));
+            return Err(Exhausted("the GPU and the host are out of memory"));
         }
         *allowance = Allowance {
             max_used: used + GROWTH_PER_PROBE,

@@ -19,7 +19,7 @@ use super::com::{Raw, Ref};
 use super::emulated_copy::{self, Scratch, TexelLocation, UpdateData};
 use super::interop::{MapType, MappedSubresource};
 use super::resource_desc::{Extent, Footprint, ResourceDesc};
-use crate::fault::{Fault, require};
+use crate::error::{CallError, require};
 
 /// A buffer whose size is known without asking DXVK, and a context of the same device.
 ///
@@ -120,13 +120,13 @@ impl<'a> Subresource<'a> {
         context: Ref<'a, DeviceContext>,
         resource: Ref<'a, Resource>,
         index: u32,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, CallError> {
         let desc = ResourceDesc::of(resource);
         require(desc.samples == 1, "the resource has one sample")?;
         let footprint = desc
             .subresource(index)
             .and_then(|extent| desc.footprint(extent))
-            .ok_or(Fault::Unmet("the subresource exists"))?;
+            .ok_or(CallError::Unmet("the subresource exists"))?;
         Ok(Self {
             context,
             resource,
@@ -143,13 +143,13 @@ impl<'a> Subresource<'a> {
         &self,
         update: &Update,
         data: &[u8],
-        admit: impl FnOnce(u64) -> Result<(), Fault>,
+        admit: impl FnOnce(u64) -> Result<(), CallError>,
         scratch: &dyn Scratch,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), CallError> {
         let region = self.region_of(update)?;
         let extent = Extent::of(&region);
         let Some(footprint) = self.desc.footprint(extent) else {
-            return Err(Fault::Unmet("the format is known"));
+            return Err(CallError::Unmet("the format is known"));
         };
         if footprint.size() == 0 {
             return Ok(());
@@ -192,13 +192,13 @@ impl<'a> Subresource<'a> {
     }
 
     /// The part of the subresource that an update writes.
-    fn region_of(&self, update: &Update) -> Result<Region, Fault> {
+    fn region_of(&self, update: &Update) -> Result<Region, CallError> {
         let region = if update.has_region == 0 {
             self.desc.subresource(self.index).map(Extent::whole_region)
         } else {
             self.desc.clip(self.index, &update.region)
         };
-        region.ok_or(Fault::Unmet("the box is within the resource"))
+        region.ok_or(CallError::Unmet("the box is within the resource"))
     }
 
     /// Any pitch will do. With one of zero, all rows or slices get the same data.
@@ -207,7 +207,7 @@ impl<'a> Subresource<'a> {
         data: UpdateData<'_>,
         extent: Extent,
         footprint: Footprint,
-    ) -> Result<Coverage, Fault> {
+    ) -> Result<Coverage, CallError> {
         let given = data.bytes.len();
         let needed = footprint.span(data.row_pitch, data.depth_pitch);
         if needed <= given as u64 {
@@ -221,7 +221,7 @@ impl<'a> Subresource<'a> {
         if self.desc.is_planar() && luma.span(data.row_pitch, data.depth_pitch) <= given as u64 {
             return Ok(Coverage::LumaOnly);
         }
-        Err(Fault::ShortData { given, needed })
+        Err(CallError::ShortData { given, needed })
     }
 
     /// Maps the subresource, shows `visit` its first `size` bytes, and unmaps it.
@@ -234,7 +234,7 @@ impl<'a> Subresource<'a> {
         flags: u32,
         size: usize,
         visit: impl FnMut(usize, &mut [u8]),
-    ) -> Result<(), Fault> {
+    ) -> Result<(), CallError> {
         let map_type = self.map_type(access)?;
         let flags = flags & MAP_DO_NOT_WAIT;
         let resource = self.resource.as_raw();
@@ -256,7 +256,7 @@ impl<'a> Subresource<'a> {
     }
 
     /// Translates the transport's flags, and checks them against the resource's usage.
-    fn map_type(&self, access: MapAccess) -> Result<MapType, Fault> {
+    fn map_type(&self, access: MapAccess) -> Result<MapType, CallError> {
         let map_type = if access.contains(MapAccess::READ | MapAccess::WRITE) {
             MapType::ReadWrite
         } else if access.contains(MapAccess::READ) {
@@ -268,7 +268,7 @@ impl<'a> Subresource<'a> {
         } else if access.contains(MapAccess::WRITE) {
             MapType::Write
         } else {
-            return Err(Fault::Unmet("a map reads or writes"));
+            return Err(CallError::Unmet("a map reads or writes"));
         };
 
         let can_read = self.desc.cpu_access.contains(CpuAccess::READ);

@@ -22,7 +22,7 @@ use super::interop::{InteropSurface, On12Device, ResourceFlags};
 use super::resource_desc::ResourceDesc;
 use super::shared_texture::SharedTexture;
 use super::{d3d12_shim, private_data};
-use crate::fault::Fault;
+use crate::error::CallError;
 
 /// Our Direct3D 12 resources have one layout in every state, so any state will do.
 const D3D12_RESOURCE_STATE_COMMON: u32 = 0;
@@ -38,8 +38,8 @@ impl Device {
     pub(crate) fn create_shared(
         &self,
         desc: &Texture2dDesc,
-        reserve: impl FnOnce(u64) -> Result<Charge, Fault>,
-    ) -> Result<Com<Texture2D>, Fault> {
+        reserve: impl FnOnce(u64) -> Result<Charge, CallError>,
+    ) -> Result<Com<Texture2D>, CallError> {
         let mut desc = Texture2dDesc {
             usage: Usage::DEFAULT,
             misc_flags: desc.misc_flags - ResourceDesc::SHARING_FLAGS,

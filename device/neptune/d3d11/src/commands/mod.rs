@@ -1,0 +1,107 @@
+//! Neptune's own commands on objects.
+//!
+//! Some of Direct3D's methods pass pointers or handles that mean nothing outside the guest. The
+//! protocol has a command of its own in place of each: to map, to update, to share a texture, or to
+//! learn a result.
+
+mod feedback;
+mod query_interface;
+mod sharing;
+mod uploads;
+
+use std::fmt::Debug;
+
+use despina_ring::{FatalError, ReplyStream, Stop, decode_body, trace_command};
+use despina_wire::neptune::transport::{GateWait, Map, Update};
+use despina_wire::neptune::{Command, CommandType, EventToken, HResult, Header};
+use zerocopy::FromBytes;
+
+pub(crate) use self::uploads::try_update_fast;
+use crate::executor::Executor;
+
+/// The commands that a capture needs if they succeed. `MAP` and `QUERY_INTERFACE` add themselves.
+const CAPTURED_COMMANDS: [CommandType; 4] = [
+    CommandType::UPDATE,
+    CommandType::UNMAP,
+    CommandType::EXPORT_BLOB,
+    CommandType::OPEN_RES,
+];
+
+/// Runs a transport command that `despina-ring` has left to the API.
+pub(crate) fn run(
+    executor: &mut Executor,
+    replies: &mut ReplyStream,
+    command: Command<'_>,
+) -> Result<(), Stop> {
+    let Header { kind, object, .. } = command.header;
+    let malformed = |error| FatalError::Malformed(kind, error);
+
+    let outcome = match kind {
+        // These three have replies of their own shape.
+        CommandType::QUERY_INTERFACE => {
+            return query_interface::run(executor, replies, command, &decode(command)?);
+        }
+        CommandType::MAP => {
+            let map = Map::decode(command.body).map_err(malformed)?;
+            trace_command(command, map);
+            return uploads::run_map(executor, replies, command, &map);
+        }
+        CommandType::GET_SHADER_IDENTIFIER => {
+            if command.wants_reply() {
+                replies.write_blank(kind, HResult::INVALID_ARG)?;
+            }
+            return Ok(());
+        }
+
+        CommandType::UPDATE => {
+            let (update, device_context, data) = Update::decode(command.body).map_err(malformed)?;
+            trace_command(command, update);
+            uploads::update(executor, object, device_context, &update, data)
+        }
+        CommandType::UNMAP => uploads::unmap(executor, &decode(command)?),
+        CommandType::EXPORT_BLOB => sharing::export(executor, object, &decode(command)?),
+        CommandType::OPEN_RES => sharing::open(executor, object, &decode(command)?),
+        CommandType::REGISTER_QUERY => {
+            feedback::register_query(executor, object, &decode(command)?)
+        }
+        CommandType::UNREGISTER_QUERY => {
+            executor.queries.unregister(object);
+            Ok(())
+        }
+        CommandType::REGISTER_FENCE => {
+            feedback::register_fence(executor, object, &decode(command)?)
+        }
+
+        // The guest has a way round each of these, or only needs it for Direct3D 12.
+        CommandType::BIND_BUFFER_SHMEM | CommandType::CREATE_HEAP_FROM_SHMEM => {
+            Err(HResult::NOT_IMPLEMENTED.into())
+        }
+        CommandType::GATE_WAIT => {
+            let GateWait { timeline, .. } = decode_body(command)?;
+            // An arm without a token fails, which retires any fence that is held for it.
+            executor.context.events.arm(EventToken(0), timeline);
+            Err(HResult::FAIL.into())
+        }
+        _ => return Err(FatalError::UnknownCommand(kind).into()),
+    };
+
+    let result = match outcome {
+        Ok(()) => HResult::OK,
+        Err(error) => executor.handle_error(format_args!("{kind:?}"), error)?,
+    };
+    if result == HResult::OK && CAPTURED_COMMANDS.contains(&kind) {
+        executor.context.capture_command(command);
+    }
+    if command.wants_reply() {
+        replies.write_result(kind, result)?;
+    }
+    Ok(())
+}
+
+/// Reads a command's body, and logs it.
+#[inline(always)]
+fn decode<T: FromBytes + Debug + Copy>(command: Command<'_>) -> Result<T, FatalError> {
+    let body = decode_body(command)?;
+    trace_command(command, body);
+    Ok(body)
+}

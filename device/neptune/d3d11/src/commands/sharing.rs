@@ -1,0 +1,178 @@
+//! `EXPORT_BLOB` and `OPEN_RES`, with which guest processes share a texture.
+//!
+//! One process exports its texture, and the guest's kernel makes a virtio-gpu resource of that.
+//! Another process opens the resource as a texture on a device of its own. Both then have the same
+//! Vulkan image, and nothing is copied.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use despina_renderer::{BlobId, Image, PixelFormat, Storage, Texture};
+use despina_ring::Naming;
+use despina_wire::neptune::interfaces::{self, Resource};
+use despina_wire::neptune::transport::{ExportBlob, ExportInfo, OpenResource, Plane};
+use despina_wire::neptune::types::{BindFlags, Format, SampleDesc, Texture2dDesc};
+use despina_wire::neptune::{HResult, ObjectId};
+use zerocopy::IntoBytes;
+
+use crate::dxvk::{Device, SharedTexture};
+use crate::error::{CallError, require};
+use crate::executor::Executor;
+use crate::objects::Object;
+
+/// Runs `EXPORT_BLOB` on the texture `id`.
+pub(super) fn export(
+    executor: &Executor,
+    id: ObjectId,
+    export: &ExportBlob,
+) -> Result<(), CallError> {
+    let device = executor.objects.device_of(id)?;
+    let resource = executor.objects.target::<Resource>(id)?;
+    let texture = device
+        .shared_texture_of(*resource)
+        .ok_or(CallError::Unmet("the texture was created as shared"))?;
+    require(export.blob_id != BlobId(0), "the blob id is not zero")?;
+
+    let resources = &executor.context.resources;
+    let info_slot = resources
+        .range(
+            export.info_blob,
+            export.info_offset,
+            size_of::<ExportInfo>(),
+        )
+        .ok_or(CallError::OutsideBlob(export.info_blob))?;
+
+    // Whoever opens the texture must find at least its initial zeros.
+    device.submit();
+
+    let desc = *texture.desc();
+    // A multisampled texture can be opened, but not shown.
+    let pixel_format = match desc.sample_desc.count {
+        1 => desc.format.pixel_format(),
+        _ => None,
+    };
+    let image = Image::of_texture(desc.width, desc.height, pixel_format, texture);
+    resources.offer_export(export.blob_id, Arc::new(image))?;
+    info_slot.write(0, nominal_layout(&desc).as_bytes());
+    Ok(())
+}
+
+/// The image is in whatever layout the GPU likes. Guests only hand these numbers back, so they need
+/// only be plausible.
+fn nominal_layout(desc: &Texture2dDesc) -> ExportInfo {
+    let packing = desc.format.packing();
+    let pitch = packing.map_or(1, |packing| packing.row_bytes(desc.width));
+    let rows = packing.map_or(1, |packing| packing.rows(desc.height));
+
+    let mut info = ExportInfo {
+        allocation_size: pitch * rows,
+        plane_count: 1,
+        ..ExportInfo::default()
+    };
+    info.planes[0] = Plane { offset: 0, pitch };
+    info
+}
+
+/// Runs `OPEN_RES` on a device.
+pub(super) fn open(
+    executor: &mut Executor,
+    device: ObjectId,
+    open: &OpenResource,
+) -> Result<(), CallError> {
+    let texture = match open_texture(executor, device, open) {
+        Ok(texture) => texture,
+        // The resource may yet be attached, so other rings must go on waiting for the new id.
+        Err(error @ CallError::UnknownResource(_)) => return Err(error),
+        Err(error) => {
+            executor.objects.note_failure(open.new_id);
+            return Err(error);
+        }
+    };
+
+    let objects = &mut executor.objects;
+    objects.insert(open.new_id, texture, Naming::AsOffered);
+    if objects.was_refused(open.new_id) {
+        return Err(HResult::OUT_OF_MEMORY.into());
+    }
+    Ok(())
+}
+
+fn open_texture(
+    executor: &Executor,
+    device: ObjectId,
+    open: &OpenResource,
+) -> Result<Object, CallError> {
+    executor.objects.target::<interfaces::Device>(device)?;
+    let device = executor.objects.device_of(device)?;
+    let image = match executor.context.resources.get(open.resource) {
+        Some(Storage::Image(image)) => image,
+        Some(_) => return Err(CallError::Unmet("the resource is an image")),
+        None => return Err(CallError::UnknownResource(open.resource)),
+    };
+
+    let texture: Arc<dyn Any + Send + Sync> =
+        image.texture_or_move(|| create_texture_for(executor, &device, &image))?;
+    let texture = texture
+        .downcast::<SharedTexture>()
+        .map_err(|_| CallError::Unmet("the texture is Neptune's"))?;
+    require(
+        agrees_in_size(open, texture.desc()),
+        "the description is that of the resource",
+    )?;
+
+    let opened = device.open_shared(&texture)?;
+    if let Some(capture) = &executor.context.capture {
+        capture.record_pixels(&image);
+    }
+    Ok(Object::new(opened, Some(device)))
+}
+
+/// Creates a texture to take over from an image in host memory, such as one of the kernel driver's
+/// own surfaces.
+fn create_texture_for(
+    executor: &Executor,
+    device: &Device,
+    image: &Image,
+) -> Result<(Arc<dyn Texture>, PixelFormat), CallError> {
+    let (format, pixel_format) = match image.format() {
+        Some(PixelFormat::B8G8R8A8) => (Format::B8G8R8A8_UNORM, PixelFormat::B8G8R8A8),
+        Some(PixelFormat::B8G8R8X8) => (Format::B8G8R8X8_UNORM, PixelFormat::B8G8R8X8),
+        Some(PixelFormat::R8G8B8A8 | PixelFormat::R8G8B8X8) => {
+            (Format::R8G8B8A8_UNORM, PixelFormat::R8G8B8A8)
+        }
+        Some(PixelFormat::R10G10B10A2) => (Format::R10G10B10A2_UNORM, PixelFormat::R10G10B10A2),
+        _ => return Err(CallError::Unmet("Direct3D has the image's format")),
+    };
+    let desc = Texture2dDesc {
+        width: image.width(),
+        height: image.height(),
+        mip_levels: 1,
+        array_size: 1,
+        format,
+        sample_desc: SampleDesc {
+            count: 1,
+            quality: 0,
+        },
+        bind_flags: BindFlags::SHADER_RESOURCE | BindFlags::RENDER_TARGET,
+        ..Texture2dDesc::default()
+    };
+
+    let texture = device.create_shared(&desc, |bytes| executor.reserve_on_gpu(bytes))?;
+    // The texture's initial zeros must come before the image's pixels.
+    device.submit();
+    let shared = device
+        .shared_texture_of(*texture.get())
+        .ok_or(HResult::FAIL)?;
+    Ok((shared, pixel_format))
+}
+
+/// Whether the guest's description agrees with the host's in all that sizes depend on. The host's
+/// is the one that is used.
+fn agrees_in_size(open: &OpenResource, desc: &Texture2dDesc) -> bool {
+    open.width == desc.width
+        && open.height == desc.height
+        && open.array_size.max(1) == desc.array_size
+        && open.sample_count.max(1) == desc.sample_desc.count
+        && (open.mip_levels == 0 || open.mip_levels == desc.mip_levels)
+        && open.format.packing() == desc.format.packing()
+}

@@ -1,0 +1,234 @@
+//! The Direct3D state of one context: its devices and objects, its frames, and its memory.
+//!
+//! All of a context's rings share one executor, behind the transport's execution lock. That
+//! serialises every call on every device context, as DXVK needs.
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use despina_renderer::{Budget, Charge, Exhausted, guest_warn};
+use despina_ring::{Attempt, Awaited, BlobCache, Context, Stop};
+use despina_wire::neptune::transport::WireVersion;
+use despina_wire::neptune::types::FeatureLevel;
+use despina_wire::neptune::{HResult, ObjectId};
+
+use crate::dxvk::{Backend, Device, Headroom, Pool};
+use crate::error::CallError;
+use crate::objects::Objects;
+use crate::open_maps::OpenMaps;
+use crate::queries::{Queries, QueryVersioning};
+use crate::reclaim::charge_or_reclaim;
+
+const MAX_DEVICES_PER_CONTEXT: usize = 64;
+/// The memory of a device's threads and pools.
+const DEVICE_SIZE: u64 = 8 << 20;
+
+/// How many commands make a frame.
+///
+/// DXVK holds on to descriptor sets until a frame ends, and Neptune has no frames, so the executor
+/// ends them itself. Each end waits for DXVK's threads.
+struct FrameLength {
+    /// After this many, the frame ends when the guest submits its work.
+    min: u64,
+    /// After this many, it ends anyway.
+    max: u64,
+}
+
+const FRAME_LENGTH_ON_GPU: FrameLength = FrameLength {
+    min: 32768,
+    max: 65536,
+};
+
+/// On lavapipe each descriptor set is a memory mapping, of which a process has only 65,530.
+const FRAME_LENGTH_ON_CPU: FrameLength = FrameLength {
+    min: 256,
+    max: 4096,
+};
+
+/// The limits that all of a guest's contexts share, beside that on memory.
+pub(crate) struct GuestLimits {
+    pub(crate) devices: Arc<Budget>,
+    pub(crate) headroom: Headroom,
+}
+
+/// A `Signal` of a fence, which has submitted all of its device context's work.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct SignalCall {
+    pub(crate) device_context: ObjectId,
+    /// How many commands had run before it.
+    pub(crate) command_index: u64,
+}
+
+/// Runs one context's Direct3D 11 commands.
+pub struct Executor {
+    pub(crate) context: Arc<Context>,
+    pub(crate) backend: &'static Backend,
+    limits: Arc<GuestLimits>,
+    /// A copy of the context's, as every call is decoded by it.
+    pub(crate) version: WireVersion,
+
+    // Queries refer to objects, so they are dropped first.
+    pub(crate) queries: Queries,
+    pub(crate) objects: Objects,
+    /// Each device is kept alive by its objects.
+    devices: Vec<Weak<Device>>,
+    pub(crate) open_maps: OpenMaps,
+    /// The blobs that maps copy through.
+    pub(crate) blobs: BlobCache,
+
+    /// How many commands have run. A command list counts as many.
+    pub(crate) command_count: u64,
+    /// That count when the frame began.
+    frame_start: u64,
+    pub(crate) last_signal: Option<SignalCall>,
+}
+
+impl Executor {
+    pub(crate) fn new(
+        context: Arc<Context>,
+        backend: &'static Backend,
+        limits: Arc<GuestLimits>,
+        query_versioning: QueryVersioning,
+    ) -> Self {
+        Self {
+            backend,
+            limits,
+            version: context.options.wire_version,
+            queries: Queries::new(query_versioning),
+            objects: Objects::new(&context),
+            devices: Vec::new(),
+            open_maps: OpenMaps::default(),
+            blobs: BlobCache::default(),
+            command_count: 0,
+            frame_start: 0,
+            last_signal: None,
+            context,
+        }
+    }
+
+    /// Creates a device at the first of `levels` that the adapter can serve, and charges for it.
+    pub(crate) fn create_device(
+        &mut self,
+        levels: &[FeatureLevel],
+        flags: u32,
+    ) -> Result<Arc<Device>, CallError> {
+        self.devices.retain(|device| device.strong_count() > 0);
+        if self.objects.are_devices_removed() {
+            return Err(HResult::DEVICE_REMOVED.into());
+        }
+        if self.devices.len() >= MAX_DEVICES_PER_CONTEXT {
+            return Err(CallError::Limit("devices"));
+        }
+
+        let charges = vec![
+            self.limits.devices.charge(1)?,
+            self.reserve_on_gpu(DEVICE_SIZE)?,
+        ];
+        let device = Arc::new(self.backend.create_device(levels, flags, charges)?);
+        self.devices.push(Arc::downgrade(&device));
+        Ok(device)
+    }
+
+    pub(crate) fn devices(&self) -> impl Iterator<Item = Arc<Device>> {
+        self.devices.iter().filter_map(Weak::upgrade)
+    }
+
+    /// Once the GPU is lost, every device is removed: no call reaches it again, and nobody is left
+    /// waiting for it.
+    #[inline]
+    pub(crate) fn remove_devices_if_gpu_lost(&mut self) {
+        if self.backend.loss().has_happened() && !self.objects.are_devices_removed() {
+            self.devices.clear();
+            self.objects.remove_devices();
+            self.context.acknowledge_gpu_loss();
+        }
+    }
+
+    /// Charges the context for memory that comes from the host's allocator.
+    pub(crate) fn reserve_on_heap(&self, bytes: u64) -> Result<Charge, Exhausted> {
+        self.reserve_from(Pool::Heap, bytes)
+    }
+
+    /// Charges the context for memory that a device allocates from Vulkan.
+    pub(crate) fn reserve_on_gpu(&self, bytes: u64) -> Result<Charge, CallError> {
+        Ok(self.reserve_from(Pool::Device, bytes)?)
+    }
+
+    fn reserve_from(&self, pool: Pool, bytes: u64) -> Result<Charge, Exhausted> {
+        charge_or_reclaim(self.devices(), || {
+            let charge = self.context.memory_budget.charge(bytes)?;
+            self.limits.headroom.check(self.backend, &charge, pool)?;
+            Ok(charge)
+        })
+    }
+
+    /// Publishes the results of queries that are ready. Returns whether any is still awaited.
+    #[inline]
+    pub(crate) fn poll_queries(&mut self) -> bool {
+        self.queries.poll(self.objects.are_devices_removed())
+    }
+
+    /// Does what cannot wait for the end of a long batch.
+    #[inline]
+    pub(crate) fn do_housekeeping(&mut self) {
+        self.remove_devices_if_gpu_lost();
+        self.poll_queries();
+
+        if self.commands_in_frame() >= self.frame_length().max {
+            self.end_frame_if_due();
+            for device in self.devices() {
+                device.throttle();
+            }
+        }
+    }
+
+    /// Called when the guest submits its work.
+    pub(crate) fn end_frame_if_due(&mut self) {
+        if self.commands_in_frame() >= self.frame_length().min {
+            self.frame_start = self.command_count;
+            for device in self.devices() {
+                device.end_frame();
+            }
+        }
+    }
+
+    #[inline]
+    fn commands_in_frame(&self) -> u64 {
+        self.command_count - self.frame_start
+    }
+
+    #[inline]
+    fn frame_length(&self) -> FrameLength {
+        if self.backend.draws_on_cpu() {
+            FRAME_LENGTH_ON_CPU
+        } else {
+            FRAME_LENGTH_ON_GPU
+        }
+    }
+
+    /// Decides whether the command called `name`, which has failed, is tried again. If not, logs
+    /// the failure and returns the guest's result.
+    #[cold]
+    pub(crate) fn handle_error(
+        &self,
+        name: fmt::Arguments<'_>,
+        error: CallError,
+    ) -> Result<HResult, Stop> {
+        let may_retry = self.objects.attempt == Attempt::MayRetry;
+        match error {
+            CallError::Result(_) => {}
+            // What was to be created on a removed device is missing, too.
+            _ if self.objects.are_devices_removed() => return Ok(HResult::DEVICE_REMOVED),
+            CallError::UnknownObject(id) if may_retry && self.objects.may_yet_appear(id) => {
+                return Err(Stop::TooEarly(Awaited::OtherRings));
+            }
+            CallError::UnknownResource(_) | CallError::FenceNotReached if may_retry => {
+                return Err(Stop::TooEarly(Awaited::ControlQueueOrGpu));
+            }
+            // The rest of a killed process's batch finds nothing that it names.
+            _ if self.context.has_ended() => {}
+            _ => guest_warn!("Neptune context {}: {name} fails: {error}", self.context.id),
+        }
+        Ok(error.result())
+    }
+}

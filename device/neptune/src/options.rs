@@ -1,0 +1,37 @@
+//! The settings of a renderer.
+
+use std::path::PathBuf;
+
+use despina_wire::neptune::transport::WireVersion;
+
+/// How a renderer serves its guest. The default suits current releases of Triton.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// A guest only accepts a host that advertises exactly its own version.
+    pub wire_version: WireVersion,
+    /// Early guests number a query's results by its `Begin` calls, and later ones by its `End`
+    /// calls.
+    pub count_query_begins: bool,
+    /// An existing folder in which to record each context that runs commands.
+    pub capture: Option<PathBuf>,
+    /// How many bytes of the GPU's and the host's memory the guest may hold. One context may have
+    /// three quarters. Without it, the limit is the GPU's own memory and half of the host's.
+    pub memory_limit: Option<u64>,
+    /// Only off to play a capture of format 1, in which each higher tier of an interface has an id
+    /// of its own.
+    #[doc(hidden)]
+    pub keeps_ids_across_tiers: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            wire_version: WireVersion::V2,
+            count_query_begins: false,
+            capture: None,
+            memory_limit: None,
+            keeps_ids_across_tiers: true,
+        }
+    }
+}
