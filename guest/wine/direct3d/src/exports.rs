@@ -13,18 +13,25 @@ use windows::Win32::Graphics::Dxgi::{
     DXGI_ERROR_SDK_COMPONENT_MISSING, DXGI_SWAP_CHAIN_DESC, IDXGISwapChain,
 };
 
-use crate::calls::{DeviceState, array, from_program, hand_out_as, immediate_context, read, write};
-use crate::com::{Object, Origin, Pointer};
+use crate::arguments::{array, read, write};
+use crate::calls::objects::{from_program, hand_out_as};
+use crate::com::{Object, Origin, Pointer, VtableLookup, install_vtables};
 use crate::dxgi::factory::create_legacy_swap_chain;
 use crate::host::{connect, host};
+use crate::state::device::{DeviceState, immediate_context};
+use crate::vtables::vtable;
 
-/// `D3D_DRIVER_TYPE_UNKNOWN`, which goes with an adapter. Every other type gets the host's one
-/// adapter.
-const DRIVER_OF_ADAPTER: u32 = 0;
-const HARDWARE_DRIVER: u32 = 1;
+/// This type goes with an adapter. Every other type gets the host's one adapter.
+const D3D_DRIVER_TYPE_UNKNOWN: u32 = 0;
+const D3D_DRIVER_TYPE_HARDWARE: u32 = 1;
 
+/// Every other object comes from a factory, so this is where the library starts.
 fn create_factory(flags: u32) -> Result<Arc<Object>, HResult> {
-    let (host, interface) = (connect()?, Interface::DxgiFactory1);
+    static VTABLES: VtableLookup = vtable;
+    install_vtables(&VTABLES);
+    let host = connect()?;
+
+    let interface = Interface::DxgiFactory1;
     let id = host.new_id();
     let create = dxgi::CreateDXGIFactory2 {
         flags,
@@ -44,10 +51,10 @@ unsafe extern "system" fn CreateDXGIFactory2(
     // SAFETY: Direct3D's contract.
     unsafe {
         write(output, None);
-        create_factory(flags).map_or_else(
-            |result| result,
-            |factory| hand_out_as(Some(&factory), iid, output),
-        )
+        match create_factory(flags) {
+            Ok(factory) => hand_out_as(Some(&factory), iid, output),
+            Err(result) => result,
+        }
     }
 }
 
@@ -71,10 +78,10 @@ unsafe extern "system" fn CreateDXGIFactory(
 
 #[unsafe(no_mangle)]
 extern "system" fn DXGIDeclareAdapterRemovalSupport() -> HResult {
-    connect().map_or_else(
-        |result| result,
-        |host| host.ask(ObjectId::NULL, &dxgi::DXGIDeclareAdapterRemovalSupport {}),
-    )
+    match connect() {
+        Ok(host) => host.ask(ObjectId::NULL, &dxgi::DXGIDeclareAdapterRemovalSupport {}),
+        Err(result) => result,
+    }
 }
 
 /// The answer of a Windows that has no debug layers installed.
@@ -96,12 +103,8 @@ fn default_adapter() -> Result<Arc<Object>, HResult> {
         adapter: Id::new(host().new_id()),
     });
     reply.result.check()?;
-    Object::found(
-        &reply.adapter.0,
-        Interface::DxgiAdapter1,
-        Origin::of(&factory),
-    )
-    .ok_or(HResult::FAIL)
+    let origin = Origin::of(&factory);
+    Object::found(&reply.adapter.0, Interface::DxgiAdapter1, origin).ok_or(HResult::FAIL)
 }
 
 fn create_device(
@@ -110,9 +113,10 @@ fn create_device(
     levels: &[FeatureLevel],
     sdk_version: u32,
 ) -> Result<(Arc<Object>, FeatureLevel), HResult> {
-    let (device, context) = (host().new_id(), host().new_id());
+    let device = host().new_id();
+    let context = host().new_id();
     let create = d3d11::D3D11CreateDevice {
-        driver_type: HARDWARE_DRIVER,
+        driver_type: D3D_DRIVER_TYPE_HARDWARE,
         flags,
         levels,
         feature_levels: levels.len().try_into().map_err(|_| HResult::INVALID_ARG)?,
@@ -123,20 +127,15 @@ fn create_device(
     };
     let reply = host().ask(ObjectId::NULL, &create);
     reply.result.check()?;
-    let device = Object::created(
-        device,
-        Interface::Device,
-        Origin {
-            maker: None,
-            source: Some(adapter),
-        },
-    );
+
+    let origin = Origin {
+        creator: None,
+        source: Some(adapter),
+    };
+    let device = Object::created(device, Interface::Device, origin);
     let context = Object::created(context, Interface::DeviceContext, Origin::of(&device));
-    device
-        .state::<DeviceState>()
-        .ok_or(HResult::FAIL)?
-        .immediate_context
-        .get_or_init(|| Box::new(context));
+    let state = device.state::<DeviceState>().ok_or(HResult::FAIL)?;
+    state.immediate_context.get_or_init(|| Box::new(context));
     Ok((device, reply.feature_level.0))
 }
 
@@ -161,21 +160,24 @@ unsafe extern "system" fn D3D11CreateDeviceAndSwapChain(
         write(device_output, None);
         write(level_output, FeatureLevel::default());
         write(context_output, None);
-        if !adapter.is_null() && (driver_type != DRIVER_OF_ADAPTER || !software.is_null()) {
+        if !adapter.is_null() && (driver_type != D3D_DRIVER_TYPE_UNKNOWN || !software.is_null()) {
             return Err(HResult::INVALID_ARG);
         }
-        let adapter = from_program(adapter).map_or_else(default_adapter, Ok)?;
+
+        let adapter = match from_program(adapter) {
+            Some(adapter) => adapter,
+            None => default_adapter()?,
+        };
         let (device, level) =
             create_device(&adapter, flags, array(levels, level_count), sdk_version)?;
         let context = immediate_context(&device)?;
         if !swap_chain_output.is_null() {
             let desc = read(swap_chain_desc).ok_or(HResult::INVALID_ARG)?;
             let factory = adapter.source.as_deref().ok_or(HResult::INVALID_ARG)?;
-            write(
-                swap_chain_output,
-                Some(create_legacy_swap_chain(factory, device.clone(), &desc)?),
-            );
+            let swap_chain = create_legacy_swap_chain(factory, device.clone(), &desc)?;
+            write(swap_chain_output, Some(swap_chain));
         }
+
         write(level_output, level);
         hand_out_as(Some(&device), &Interface::Device.iid(), device_output);
         hand_out_as(
@@ -185,18 +187,14 @@ unsafe extern "system" fn D3D11CreateDeviceAndSwapChain(
         );
         Ok(())
     };
-    match create() {
-        Err(result) => result,
-        // The program only wanted to know whether it would work.
-        Ok(())
-            if swap_chain_output.is_null()
-                && device_output.is_null()
-                && context_output.is_null() =>
-        {
-            HResult::FALSE
-        }
-        Ok(()) => HResult::OK,
+    if let Err(result) = create() {
+        return result;
     }
+    if swap_chain_output.is_null() && device_output.is_null() && context_output.is_null() {
+        // The program only wanted to know whether it would work.
+        return HResult::FALSE;
+    }
+    HResult::OK
 }
 
 #[unsafe(no_mangle)]

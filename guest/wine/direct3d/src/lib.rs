@@ -4,6 +4,18 @@
 //! host. The rest is what a host cannot do for a program: reference counts, mapped memory, events
 //! and windows.
 //!
+//! Each module uses only those that come before it here:
+//!
+//! - `system`: locks, threads, time and handles, in place of the standard library.
+//! - `host`: the connection to the host, with its ring and its shared memory.
+//! - `com`: objects, their reference counts and their identity.
+//! - `state`: what the guest keeps for a device, a context or a resource.
+//! - `arguments`: turns a program's pointers into values, and back.
+//! - `calls`: Direct3D's methods.
+//! - `dxgi`: outputs and swap chains, which only the guest has.
+//! - `vtables`: says which function serves each method.
+//! - `exports`: the functions that a program starts with.
+//!
 //! The crate needs no C runtime, so Rust's own linker can build it for any CPU. For other systems
 //! it is empty.
 
@@ -13,16 +25,14 @@
 
 extern crate alloc;
 
-// Each module uses only those above it, but for the tables of methods that `com` gets from `calls`.
 #[macro_use]
 mod system;
 
-mod host;
-
-mod com;
-
+mod arguments;
 mod calls;
-
+mod com;
 mod dxgi;
-
 mod exports;
+mod host;
+mod state;
+mod vtables;

@@ -12,17 +12,20 @@ use despina_wire::neptune::{EventToken, Guid, HResult};
 use windows::Win32::Foundation::HANDLE;
 use windows::Win32::System::Threading::{CreateEventW, INFINITE, SetEvent, WaitForSingleObject};
 
-use super::arguments::{read, to_result};
-use super::contexts::{deferred_state, take_turn};
 use super::forward;
-use super::objects::immediate_context;
+use crate::arguments::{read, to_result};
 use crate::com::{Object, Pointer};
 use crate::host::host;
+use crate::state::context::{deferred_state, lock_context};
+use crate::state::device::immediate_context;
+use crate::state::sharing::has_shared_a_texture;
 use crate::system::sync::Mutex;
 use crate::system::{OwnedHandle, this_process};
 
-/// An event that is set when this is dropped. It has its own handle, as the program may close its
-/// one at any time.
+const NO_EVENT: EventToken = EventToken(0);
+
+/// An event that will be set, at the latest when this is dropped, so that no waiter is left behind.
+/// The handle is our own, as the program may close its one at any time.
 struct PendingEvent(OwnedHandle);
 
 impl PendingEvent {
@@ -30,6 +33,10 @@ impl PendingEvent {
         OwnedHandle::duplicate(this_process(), HANDLE(event.0 as _))
             .map(Self)
             .map_err(|_| HResult::INVALID_ARG)
+    }
+
+    fn set(self) {
+        drop(self);
     }
 }
 
@@ -47,10 +54,16 @@ struct FenceState(Mutex<Signals>);
 struct Signals {
     /// The fence's value once the GPU has caught up.
     latest: u64,
-    waiting: Vec<(u64, PendingEvent)>,
+    waiting: Vec<AwaitedValue>,
 }
 
-pub(super) unsafe extern "system" fn device5_create_fence(
+/// An event for a value that nobody has signalled yet.
+struct AwaitedValue {
+    value: u64,
+    event: PendingEvent,
+}
+
+pub(crate) unsafe extern "system" fn device5_create_fence(
     this: Pointer,
     initial_value: u64,
     flags: u32,
@@ -60,9 +73,8 @@ pub(super) unsafe extern "system" fn device5_create_fence(
     // SAFETY: Direct3D's contract, and the output has been written.
     unsafe {
         let result = forward::device5_create_fence(this, initial_value, flags, iid, output);
-        if let Some(state) = read(output)
-            .flatten()
-            .and_then(|fence| fence.object().state::<FenceState>())
+        if let Some(fence) = read(output).flatten()
+            && let Some(state) = fence.object().state::<FenceState>()
         {
             state.0.lock().latest = initial_value;
         }
@@ -70,22 +82,19 @@ pub(super) unsafe extern "system" fn device5_create_fence(
     }
 }
 
-pub(super) unsafe extern "system" fn device_context4_signal(
+pub(crate) unsafe extern "system" fn device_context4_signal(
     this: Pointer,
     fence: Option<Pointer>,
     value: u64,
 ) -> HResult {
     // SAFETY: Direct3D's contract.
-    let (context, state) = unsafe {
-        (
-            this.object(),
-            fence.and_then(|fence| fence.object().state::<FenceState>()),
-        )
-    };
+    let context = unsafe { this.object() };
+    // SAFETY: Direct3D's contract.
+    let state = fence.and_then(|fence| unsafe { fence.object() }.state::<FenceState>());
     let Some(state) = state else {
         return HResult::INVALID_ARG;
     };
-    let _turn = take_turn(context);
+    let _guard = lock_context(context);
     let mut signals = state.0.lock();
     // SAFETY: Direct3D's contract.
     let result = unsafe { forward::device_context4_signal(this, fence, value) };
@@ -96,25 +105,30 @@ pub(super) unsafe extern "system" fn device_context4_signal(
         _ => return result,
     };
     signals.latest = reached;
+
     let due: Vec<_> = signals
         .waiting
-        .extract_if(.., |(awaited, _)| *awaited <= reached)
+        .extract_if(.., |awaited| awaited.value <= reached)
         .collect();
     if !due.is_empty() {
-        host().after_gpu(context.id, move || drop(due));
+        host().after_gpu(context.id, move || {
+            for awaited in due {
+                awaited.event.set();
+            }
+        });
     }
     result
 }
 
 /// With no event, the call itself waits.
-pub(super) unsafe extern "system" fn fence_set_event_on_completion(
+pub(crate) unsafe extern "system" fn fence_set_event_on_completion(
     this: Pointer,
     value: u64,
     event: EventToken,
 ) -> HResult {
     // SAFETY: Direct3D's contract.
     let fence = unsafe { this.object() };
-    if event != EventToken(0) {
+    if event != NO_EVENT {
         return to_result(set_event_at(fence, value, event));
     }
     // SAFETY: the event has no attributes and no name.
@@ -129,32 +143,31 @@ pub(super) unsafe extern "system" fn fence_set_event_on_completion(
     to_result(result)
 }
 
+/// Has an event set when a fence reaches a value.
 fn set_event_at(fence: &Object, value: u64, event: EventToken) -> Result<(), HResult> {
-    let mut signals = fence
-        .state::<FenceState>()
-        .ok_or(HResult::INVALID_ARG)?
-        .0
-        .lock();
+    let state = fence.state::<FenceState>().ok_or(HResult::INVALID_ARG)?;
+    let mut signals = state.0.lock();
     let context = immediate_context(fence)?;
     let event = PendingEvent::new(event)?;
     if fence.ask(&GetCompletedValue {}).0 >= value {
-        drop(event);
+        event.set();
     } else if signals.latest >= value {
-        host().after_gpu(context.id, move || drop(event));
+        host().after_gpu(context.id, move || event.set());
     } else {
-        signals.waiting.push((value, event));
+        signals.waiting.push(AwaitedValue { value, event });
     }
     Ok(())
 }
 
+/// Has an event set when the GPU has finished all that a context has been given.
 fn flush_and_set(context: &Object, event: EventToken) -> Result<(), HResult> {
     let event = PendingEvent::new(event)?;
-    let _turn = take_turn(context);
-    host().after_gpu(context.id, move || drop(event));
+    let _guard = lock_context(context);
+    host().after_gpu(context.id, move || event.set());
     Ok(())
 }
 
-pub(super) unsafe extern "system" fn device_context3_flush1(
+pub(crate) unsafe extern "system" fn device_context3_flush1(
     this: Pointer,
     context_type: ContextType,
     event: EventToken,
@@ -164,25 +177,26 @@ pub(super) unsafe extern "system" fn device_context3_flush1(
     if deferred_state(context).is_some() {
         return;
     }
-    if event == EventToken(0) || flush_and_set(context, event).is_err() {
-        let _turn = take_turn(context);
+    if event == NO_EVENT || flush_and_set(context, event).is_err() {
+        let _guard = lock_context(context);
         context.send(&Flush1 {
             context_type,
-            event: EventToken(0),
+            event: NO_EVENT,
         });
     }
-    if super::sharing::is_in_use() {
+    if has_shared_a_texture() {
         host().drain();
     }
 }
 
-pub(super) unsafe extern "system" fn dxgi_device2_enqueue_set_event(
+pub(crate) unsafe extern "system" fn dxgi_device2_enqueue_set_event(
     this: Pointer,
     event: EventToken,
 ) -> HResult {
     // SAFETY: Direct3D's contract.
-    to_result(
-        immediate_context(unsafe { this.object() })
-            .and_then(|context| flush_and_set(&context, event)),
-    )
+    let device = unsafe { this.object() };
+    match immediate_context(device) {
+        Ok(context) => to_result(flush_and_set(&context, event)),
+        Err(result) => result,
+    }
 }

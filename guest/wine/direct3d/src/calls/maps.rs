@@ -5,110 +5,70 @@
 //! host may not have copied the last one yet. A map that overwrites nothing can keep the slot,
 //! whenever the host comes to copy it.
 
-use alloc::collections::BTreeMap;
+use core::ops::Range;
 use core::sync::atomic::Ordering;
 use core::{ptr, slice};
 
 use despina_wire::neptune::transport::{Map, MapAccess, MapReply, Unmap};
-use despina_wire::neptune::types::Usage;
+use despina_wire::neptune::types::{Region, Usage};
 use despina_wire::neptune::{HResult, ObjectId};
 
-use super::appends::AppendBuffer;
-use super::arguments::{to_result, write};
-use super::contexts::{deferred_state, take_turn};
-use super::resources::{ResourceState, describe};
+use super::updates::{InitialData, update};
+use crate::arguments::{write, write_or_fail};
 use crate::com::{Object, Pointer};
 use crate::host::{Slot, host};
+use crate::state::context::{deferred_state, lock_context};
+use crate::state::mapping::{MapStatus, Mapping};
+use crate::state::resource::{ResourceState, state_and_layout};
+
+const D3D11_MAP_READ: u32 = 1;
+const D3D11_MAP_WRITE: u32 = 2;
+const D3D11_MAP_READ_WRITE: u32 = 3;
+const D3D11_MAP_WRITE_DISCARD: u32 = 4;
+const D3D11_MAP_WRITE_NO_OVERWRITE: u32 = 5;
 
 const DISCARD: MapAccess = MapAccess::WRITE.union(MapAccess::DISCARD);
 const NO_OVERWRITE: MapAccess = MapAccess::WRITE.union(MapAccess::NO_OVERWRITE);
 
 /// `D3D11_MAPPED_SUBRESOURCE`.
 #[repr(C)]
-pub(super) struct Mapped {
+pub(crate) struct MappedSubresource {
     pub(super) data: *mut u8,
     pub(super) row_pitch: u32,
     depth_pitch: u32,
 }
 
-/// By resource and subresource. A mapping is kept when it is closed, for the next one to use.
-pub(super) type Mappings = BTreeMap<(ObjectId, u32), Mapping>;
-
-pub(super) struct Mapping {
-    slot: Slot,
-    size: usize,
-    status: Status,
-    appends_since_discard: u32,
-    /// While there is one, the slot holds only a part of the contents.
-    append_buffer: Option<AppendBuffer>,
-}
-
-impl Mapping {
-    fn count_append(&mut self) {
-        self.appends_since_discard = self.appends_since_discard.saturating_add(1);
-        if self.append_buffer.is_none()
-            && AppendBuffer::is_worthwhile(self.size, self.appends_since_discard)
-        {
-            // SAFETY: all of a mapping's slots have its size.
-            self.append_buffer = unsafe { AppendBuffer::copy_of(&self.slot, self.size) };
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Status {
-    Closed,
-    /// The host has been sent a `Map`.
-    OpenOnHost,
-    /// The host will first hear of it from the `Unmap`.
-    OpenHere(MapAccess),
-}
-
-/// Notes that a resource's slot may no longer hold what the resource does.
-///
-/// # Safety
-/// The resource is null or alive.
-pub(super) unsafe fn note_written(resource: Option<Pointer>) {
-    // SAFETY: the caller promises it.
-    if let Some(state) =
-        resource.and_then(|resource| unsafe { resource.object() }.state::<ResourceState>())
-    {
-        state.has_other_writers.store(true, Ordering::Relaxed);
-    }
-}
-
-pub(super) unsafe extern "system" fn device_context_map(
+pub(crate) unsafe extern "system" fn device_context_map(
     this: Pointer,
     resource: Option<Pointer>,
     subresource: u32,
     kind: u32,
     flags: u32,
-    output: *mut Mapped,
+    output: *mut MappedSubresource,
 ) -> HResult {
-    // The values of `D3D11_MAP`.
+    // A failure clears the address, and leaves the pitches alone.
+    // SAFETY: Direct3D's contract, and the address is the first field.
+    unsafe { write(output.cast::<*mut u8>(), ptr::null_mut()) };
+
     let access = match kind {
-        1 => Some(MapAccess::READ),
-        2 => Some(MapAccess::WRITE),
-        3 => Some(MapAccess::READ | MapAccess::WRITE),
-        4 => Some(DISCARD),
-        5 => Some(NO_OVERWRITE),
-        _ => None,
+        D3D11_MAP_READ => MapAccess::READ,
+        D3D11_MAP_WRITE => MapAccess::WRITE,
+        D3D11_MAP_READ_WRITE => MapAccess::READ | MapAccess::WRITE,
+        D3D11_MAP_WRITE_DISCARD => DISCARD,
+        D3D11_MAP_WRITE_NO_OVERWRITE => NO_OVERWRITE,
+        _ => return HResult::INVALID_ARG,
+    };
+    let Some(resource) = resource else {
+        return HResult::INVALID_ARG;
     };
     // SAFETY: Direct3D's contract.
     unsafe {
-        // A failure leaves the pitches alone.
-        write(output.cast::<*mut u8>(), ptr::null_mut());
-        let Some((resource, access)) = resource.zip(access) else {
-            return HResult::INVALID_ARG;
-        };
-        to_result(
-            map(this.object(), resource.object(), subresource, access, flags)
-                .map(|mapped| write(output, mapped)),
-        )
+        let mapped = map(this.object(), resource.object(), subresource, access, flags);
+        write_or_fail(output, mapped)
     }
 }
 
-pub(super) unsafe extern "system" fn device_context_unmap(
+pub(crate) unsafe extern "system" fn device_context_unmap(
     this: Pointer,
     resource: Option<Pointer>,
     subresource: u32,
@@ -125,199 +85,225 @@ pub(super) fn map(
     subresource: u32,
     access: MapAccess,
     flags: u32,
-) -> Result<Mapped, HResult> {
-    let _turn = take_turn(context);
-    let (state, layout) = describe(resource)?;
+) -> Result<MappedSubresource, HResult> {
+    let _guard = lock_context(context);
+    let (state, layout) = state_and_layout(resource)?;
     let footprint = layout
         .footprint(subresource, None)
         .ok_or(HResult::INVALID_ARG)?;
-    let deferred = deferred_state(context);
-    let mut mappings = deferred
-        .map_or(&state.mappings, |deferred| &deferred.mappings)
-        .lock();
-    let (key, size) = ((resource.id, subresource), footprint.size());
+    let size = footprint.size();
+    let target = MapTarget {
+        context,
+        resource,
+        subresource,
+    };
 
-    let is_usual = layout.usage == Usage::DYNAMIC && flags == 0;
+    let deferred = deferred_state(context);
+    let mut mappings = match deferred {
+        Some(deferred) => deferred.mappings.lock(),
+        None => state.mappings.lock(),
+    };
+    let key = (resource.id, subresource);
+
+    // The host could not refuse such a map, so it need not be asked.
+    let is_plain_dynamic = layout.usage == Usage::DYNAMIC && flags == 0;
     let slot_is_current = deferred.is_some() || !state.has_other_writers.load(Ordering::Relaxed);
+    let is_append =
+        access == NO_OVERWRITE && is_plain_dynamic && layout.is_buffer && slot_is_current;
+
     match mappings.get_mut(&key) {
-        Some(mapping)
-            if access == NO_OVERWRITE && is_usual && layout.is_buffer && slot_is_current =>
-        {
-            if mapping.status == Status::Closed {
-                mapping.status = Status::OpenHere(access);
+        // An append goes on in the slot that the mapping has.
+        Some(mapping) if is_append => {
+            if mapping.status == MapStatus::Closed {
+                mapping.status = MapStatus::OpenInGuest(access);
                 if deferred.is_none() {
                     mapping.count_append();
                 }
             }
         }
+        // For any other map that keeps the contents, the host fills that slot again.
         Some(mapping) if access != DISCARD => {
             if mapping.append_buffer.is_some() {
-                // A plain write waits until the GPU has made the appends, which the slot must have.
-                map_on_host(
-                    context,
-                    resource,
-                    subresource,
-                    MapAccess::WRITE,
-                    0,
-                    &mapping.slot,
-                    size,
-                )?;
-                unmap_on_host(
-                    context,
-                    resource,
-                    subresource,
-                    MapAccess::empty(),
-                    &mapping.slot,
-                    size,
-                );
-                (mapping.append_buffer, mapping.appends_since_discard) = (None, 0);
+                target.end_appending(mapping)?;
             }
-            map_on_host(
-                context,
-                resource,
-                subresource,
-                access,
-                flags,
-                &mapping.slot,
-                size,
-            )?;
-            mapping.status = Status::OpenOnHost;
+            target.map_on_host(access, flags, &mapping.slot, size)?;
+            mapping.status = MapStatus::OpenOnHost;
         }
+        // A discard, or the first map of all, takes a new slot.
         old => {
             let slot = host().slot(size)?;
-            let status = if access == DISCARD && is_usual {
-                Status::OpenHere(access)
+            let status = if access == DISCARD && is_plain_dynamic {
+                MapStatus::OpenInGuest(access)
             } else {
-                map_on_host(context, resource, subresource, access, flags, &slot, size)?;
-                Status::OpenOnHost
+                target.map_on_host(access, flags, &slot, size)?;
+                MapStatus::OpenOnHost
             };
-            let append_buffer = old
-                .and_then(|old| old.append_buffer.take())
-                .filter(|_| is_usual);
-            mappings.insert(
-                key,
-                Mapping {
-                    slot,
-                    size,
-                    status,
-                    appends_since_discard: 0,
-                    append_buffer,
-                },
-            );
+            let append_buffer = match old {
+                Some(old) if is_plain_dynamic => old.append_buffer.take(),
+                _ => None,
+            };
+            let mapping = Mapping {
+                slot,
+                size,
+                status,
+                appends_since_discard: 0,
+                append_buffer,
+            };
+            mappings.insert(key, mapping);
         }
     }
+
     if deferred.is_some() {
         state.has_other_writers.store(true, Ordering::Relaxed);
     }
-    let mapping = &mappings[&key];
-    let data = mapping
-        .append_buffer
-        .as_ref()
-        .map_or(mapping.slot.as_ptr(), AppendBuffer::as_ptr);
-    Ok(Mapped {
-        data,
+    Ok(MappedSubresource {
+        data: mappings[&key].data(),
         row_pitch: footprint.row_bytes,
         depth_pitch: footprint.slice_bytes(),
     })
 }
 
-/// Has the host check the map, wait for the GPU, and fill the slot.
-fn map_on_host(
-    context: &Object,
-    resource: &Object,
-    subresource: u32,
-    access: MapAccess,
-    api_flags: u32,
-    slot: &Slot,
-    size: usize,
-) -> Result<(), HResult> {
-    let map = Map {
-        context: context.id,
-        resource: resource.id,
-        subresource,
-        access,
-        api_flags,
-        blob: slot.blob(),
-        blob_offset: slot.offset(),
-        byte_size: size as u64,
-        ..Map::default()
-    };
-    host()
-        .request(ObjectId::NULL, &map, |reply| reply.plain::<MapReply>())?
-        .result
-        .check()
-}
-
 pub(super) fn unmap(context: &Object, resource: &Object, subresource: u32) {
-    let _turn = take_turn(context);
+    let _guard = lock_context(context);
     let Some(state) = resource.state::<ResourceState>() else {
         return;
     };
-    let mut mappings = deferred_state(context)
-        .map_or(&state.mappings, |deferred| &deferred.mappings)
-        .lock();
+    let mut mappings = match deferred_state(context) {
+        Some(deferred) => deferred.mappings.lock(),
+        None => state.mappings.lock(),
+    };
     let Some(mapping) = mappings.get_mut(&(resource.id, subresource)) else {
         return;
     };
+
     let access = match mapping.status {
-        Status::Closed => return,
-        Status::OpenOnHost => MapAccess::empty(),
-        Status::OpenHere(access) => access,
+        MapStatus::Closed => return,
+        MapStatus::OpenOnHost => MapAccess::empty(),
+        MapStatus::OpenInGuest(access) => access,
     };
-    mapping.status = Status::Closed;
+    mapping.status = MapStatus::Closed;
+
     let size = match &mut mapping.append_buffer {
         None => mapping.size,
         Some(appends) if access == DISCARD => appends.finish_discard(&mapping.slot),
-        Some(appends) => appends.finish_append(&mapping.slot, resource),
+        Some(appends) => appends.finish_append(&mapping.slot, |range, bytes| {
+            // SAFETY: the append buffer passes the address of that range's bytes.
+            unsafe { update_buffer(resource, range, bytes) }
+        }),
     };
     if size != 0 {
-        unmap_on_host(context, resource, subresource, access, &mapping.slot, size);
+        let target = MapTarget {
+            context,
+            resource,
+            subresource,
+        };
+        target.unmap_on_host(access, &mapping.slot, size);
     }
 }
 
-fn unmap_on_host(
-    context: &Object,
-    resource: &Object,
-    subresource: u32,
-    access: MapAccess,
-    slot: &Slot,
-    size: usize,
-) {
-    let unmap = Unmap {
-        context: context.id,
-        resource: resource.id,
-        subresource,
-        access,
-        blob: slot.blob(),
-        blob_offset: slot.offset(),
-        byte_size: size as u64,
-        ..Unmap::default()
+/// # Safety
+/// There are as many bytes as the range is long.
+#[expect(clippy::cast_possible_truncation, reason = "a buffer's size is a u32")]
+unsafe fn update_buffer(buffer: &Object, range: Range<usize>, bytes: *const u8) {
+    let region = Region {
+        left: range.start as u32,
+        right: range.end as u32,
+        top: 0,
+        bottom: 1,
+        front: 0,
+        back: 1,
     };
-    host().post(ObjectId::NULL, &unmap);
+    let data = InitialData {
+        bytes,
+        row_pitch: 0,
+        depth_pitch: 0,
+    };
+    // SAFETY: the bytes cover the region, which is one row.
+    unsafe { update(None, buffer, 0, Some(region), &data) }
 }
 
-/// A copy of a staging texture of our own. Taking one needs no turn on the context, so any thread
-/// can.
-pub(crate) struct ReadMap {
+/// A subresource, and the context on which it is mapped.
+struct MapTarget<'a> {
+    context: &'a Object,
+    resource: &'a Object,
+    subresource: u32,
+}
+
+impl MapTarget<'_> {
+    /// Has the host check the map, wait for the GPU, and fill the slot.
+    fn map_on_host(
+        &self,
+        access: MapAccess,
+        api_flags: u32,
+        slot: &Slot,
+        size: usize,
+    ) -> Result<(), HResult> {
+        let map = Map {
+            context: self.context.id,
+            resource: self.resource.id,
+            subresource: self.subresource,
+            access,
+            api_flags,
+            blob: slot.blob(),
+            blob_offset: slot.offset(),
+            byte_size: size as u64,
+            ..Map::default()
+        };
+        let reply: MapReply = host().request(ObjectId::NULL, &map, |reply| reply.plain())?;
+        reply.result.check()
+    }
+
+    /// With no `access`, this ends a map that the host has. With one, it is a whole map in itself.
+    fn unmap_on_host(&self, access: MapAccess, slot: &Slot, size: usize) {
+        let unmap = Unmap {
+            context: self.context.id,
+            resource: self.resource.id,
+            subresource: self.subresource,
+            access,
+            blob: slot.blob(),
+            blob_offset: slot.offset(),
+            byte_size: size as u64,
+            ..Unmap::default()
+        };
+        host().post(ObjectId::NULL, &unmap);
+    }
+
+    /// Gives up a mapping's append buffer, so that its slot has the whole contents again.
+    fn end_appending(&self, mapping: &mut Mapping) -> Result<(), HResult> {
+        // A plain write waits until the GPU has made the appends, which the slot must have.
+        self.map_on_host(MapAccess::WRITE, 0, &mapping.slot, mapping.size)?;
+        self.unmap_on_host(MapAccess::empty(), &mapping.slot, mapping.size);
+        mapping.append_buffer = None;
+        mapping.appends_since_discard = 0;
+        Ok(())
+    }
+}
+
+/// A copy of a staging texture of our own. Taking one does not lock the context, so any thread can.
+pub(crate) struct Readback {
     slot: Slot,
     size: usize,
 }
 
-impl ReadMap {
+impl Readback {
     pub(crate) fn new(context: &Object, staging: &Object) -> Result<Self, HResult> {
-        let size = describe(staging)?
-            .1
-            .footprint(0, None)
-            .ok_or(HResult::INVALID_ARG)?
-            .size();
+        let (_, layout) = state_and_layout(staging)?;
+        let footprint = layout.footprint(0, None).ok_or(HResult::INVALID_ARG)?;
+        let size = footprint.size();
         let slot = host().slot(size)?;
-        map_on_host(context, staging, 0, MapAccess::READ, 0, &slot, size)?;
-        unmap_on_host(context, staging, 0, MapAccess::empty(), &slot, size);
+
+        let target = MapTarget {
+            context,
+            resource: staging,
+            subresource: 0,
+        };
+        target.map_on_host(MapAccess::READ, 0, &slot, size)?;
+        target.unmap_on_host(MapAccess::empty(), &slot, size);
         Ok(Self { slot, size })
     }
 
-    pub(super) fn as_ptr(&self) -> *mut u8 {
-        self.slot.as_ptr()
+    pub(super) fn into_slot(self) -> Slot {
+        self.slot
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {

@@ -1,113 +1,18 @@
-//! The COM methods. Those in `forward` are generated; each module beside it holds some that need
-//! more.
+//! Direct3D's methods. Those in `forward` are generated, and each module beside it has some that
+//! need more than to be sent to the host. `bindings` and `updates` serve both kinds.
 //!
 //! All have the same contract, which is Direct3D's: `this` and every other interface pointer is one
 //! of our objects and alive, and each pointer is null or covers what its documentation says.
 
-mod appends;
-mod arguments;
-mod contexts;
-mod fences;
+mod bindings;
+pub(crate) mod contexts;
+pub(crate) mod fences;
+pub(crate) mod forward;
 mod keyed_mutex;
-mod layout;
-mod maps;
-mod objects;
-mod resources;
-mod shared_record;
-mod sharing;
-mod surfaces;
-mod usage;
-
-pub(crate) use self::arguments::{array, read, to_result, write};
-pub(crate) use self::contexts::take_turn;
-pub(crate) use self::maps::ReadMap;
-pub(crate) use self::objects::{DeviceState, from_program, hand_out_as, immediate_context};
-pub(crate) use self::resources::create_texture;
-pub(crate) use self::surfaces::staging_desc;
-pub(crate) use self::tables::vtable;
-pub(crate) use self::usage::{bind_flags_for, note_swap_chain_usage};
-
-#[allow(
-    unused,
-    clippy::all,
-    clippy::undocumented_unsafe_blocks,
-    reason = "all methods share one template"
-)]
-mod forward {
-    use core::ffi::c_char;
-
-    use despina_wire::neptune::types::*;
-    use despina_wire::neptune::*;
-
-    use super::arguments::*;
-    use super::contexts::{bind, take_turn};
-    use super::maps::note_written;
-    use super::resources::InitialData;
-    use crate::com::Pointer;
-
-    include!(concat!(env!("OUT_DIR"), "/forward.rs"));
-}
-
-mod tables {
-    use core::ffi::c_char;
-
-    use despina_wire::neptune::types::*;
-    use despina_wire::neptune::{Bool, EventToken, Guid, HResult, Interface};
-
-    use super::contexts::{
-        device_context_clear_state, device_context_execute_command_list,
-        device_context_finish_command_list, device_context_flush, device_context_get_data,
-        device_context1_swap_device_context_state, multithread_enter,
-        multithread_get_multithread_protected, multithread_leave,
-        multithread_set_multithread_protected,
-    };
-    use super::fences::{
-        device_context3_flush1, device_context4_signal, device5_create_fence,
-        dxgi_device2_enqueue_set_event, fence_set_event_on_completion,
-    };
-    use super::forward::*;
-    use super::maps::{device_context_map, device_context_unmap};
-    use super::objects::{
-        device_child_get_device, device_create_input_layout, device_get_immediate_context,
-        device1_get_immediate_context1, device2_get_immediate_context2,
-        device3_get_immediate_context3, dxgi_device_get_adapter, dxgi_device_sub_object_get_device,
-        dxgi_object_get_parent, get_private_data as device_child_get_private_data,
-        get_private_data as device_get_private_data,
-        get_private_data as dxgi_object_get_private_data,
-        set_private_data as device_child_set_private_data,
-        set_private_data as device_set_private_data,
-        set_private_data as dxgi_object_set_private_data,
-        set_private_data_interface as device_child_set_private_data_interface,
-        set_private_data_interface as device_set_private_data_interface,
-        set_private_data_interface as dxgi_object_set_private_data_interface,
-        unknown_query_interface, unsupported as device3_read_from_subresource,
-        unsupported as device3_write_to_subresource,
-        unsupported as dxgi_factory2_create_swap_chain_for_composition,
-        unsupported as dxgi_factory2_create_swap_chain_for_core_window,
-    };
-    use super::resources::{
-        InitialData, device_context_update_subresource,
-        device_context_update_subresource as device_context1_update_subresource1,
-        device_create_buffer, device_create_texture1d, device_create_texture2d,
-        device_create_texture3d, device3_create_texture2d1, device3_create_texture3d1,
-    };
-    use super::sharing::{
-        device_open_shared_resource, device1_open_shared_resource_by_name,
-        device1_open_shared_resource1, dxgi_resource_get_shared_handle,
-        dxgi_resource1_create_shared_handle, texture2d_get_desc, texture2d1_get_desc1,
-    };
-    use super::surfaces::{
-        dxgi_surface_map, dxgi_surface_unmap, dxgi_surface1_get_dc, dxgi_surface1_release_dc,
-    };
-    use super::usage::{dxgi_device_create_surface, dxgi_resource_get_usage};
-    use crate::com::{Entry, Pointer, unknown_add_ref, unknown_release};
-    use crate::dxgi::factory::{
-        dxgi_adapter_enum_outputs, dxgi_factory_create_swap_chain,
-        dxgi_factory_get_window_association, dxgi_factory_make_window_association,
-        dxgi_factory2_create_swap_chain_for_hwnd,
-        register_budget_event as dxgi_adapter3_register_video_memory_budget_change_notification_event,
-        unregister_budget_event as dxgi_adapter3_unregister_video_memory_budget_change_notification,
-    };
-
-    include!(concat!(env!("OUT_DIR"), "/vtables.rs"));
-}
+pub(crate) mod maps;
+pub(crate) mod objects;
+pub(crate) mod resources;
+pub(crate) mod sharing;
+pub(crate) mod surfaces;
+pub(crate) mod updates;
+pub(crate) mod usage;

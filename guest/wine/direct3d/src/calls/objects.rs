@@ -6,52 +6,52 @@ use core::ffi::c_void;
 use core::ptr;
 
 use despina_wire::neptune::{Guid, HResult, Interface};
-use once_cell::race::OnceBox;
 use windows::Win32::Foundation::E_POINTER;
+use windows::Win32::Graphics::Dxgi::IDXGIKeyedMutex;
 use windows_core::{GUID, IUnknown, Interface as _};
 
-use super::arguments::{interface_of, read, write};
 use super::forward::{self, CInputElementDesc};
-use super::keyed_mutex;
-use crate::com::{Object, Pointer};
+use super::keyed_mutex::{acquire_sync, has_keyed_mutex, release_sync};
+use crate::arguments::{read, write};
+use crate::com::{Entry, Object, Pointer, unknown_add_ref, unknown_release};
+use crate::state::device::immediate_context;
 
-/// Only our own objects have this interface.
+/// Only our own objects have the interface with this IID.
 const OUR_OBJECT: u128 = 0x5f0c_7a3e_21d4_4b6a_9c58_e0b1_d27f_8a43;
 
-#[derive(Default)]
-pub(crate) struct DeviceState {
-    pub(crate) immediate_context: OnceBox<Arc<Object>>,
-}
+/// The host knows nothing of `IDXGIKeyedMutex`, so its table is not among the generated ones.
+static KEYED_MUTEX_VTABLE: [Entry; 10] = [
+    Entry(unknown_query_interface as *const ()),
+    Entry(unknown_add_ref as *const ()),
+    Entry(unknown_release as *const ()),
+    Entry(set_private_data as *const ()),
+    Entry(set_private_data_interface as *const ()),
+    Entry(get_private_data as *const ()),
+    Entry(dxgi_object_get_parent as *const ()),
+    Entry(dxgi_device_sub_object_get_device as *const ()),
+    Entry(acquire_sync as *const ()),
+    Entry(release_sync as *const ()),
+];
 
-/// The immediate context of the device that an object is or belongs to.
-pub(crate) fn immediate_context(object: &Object) -> Result<Arc<Object>, HResult> {
-    let device = object.device().ok_or(HResult::INVALID_CALL)?;
-    device
-        .state::<DeviceState>()
-        .and_then(|state| state.immediate_context.get().cloned())
-        .ok_or(HResult::INVALID_CALL)
-}
-
-/// Our object behind a pointer that may be anybody's.
+/// Finds our object behind a pointer that may be anybody's.
 ///
 /// # Safety
 /// The pointer is null or a COM object.
 pub(crate) unsafe fn from_program(unknown: *mut c_void) -> Option<Arc<Object>> {
+    let iid = GUID::from_u128(OUR_OBJECT);
     let mut found: Option<Pointer> = None;
-    // SAFETY: the caller promises it, and whoever has this interface stores one of our pointers
-    // with a reference.
+    // SAFETY: the pointer is null or a COM object, and whoever has this interface stores one of our pointers with a reference.
     unsafe {
-        let _ = IUnknown::from_raw_borrowed(&unknown)?.query(
-            &GUID::from_u128(OUR_OBJECT),
-            ptr::from_mut(&mut found).cast(),
-        );
-        let object = found?.object().to_arc();
-        crate::com::unknown_release(found?);
+        let unknown = IUnknown::from_raw_borrowed(&unknown)?;
+        let _ = unknown.query(&iid, ptr::from_mut(&mut found).cast());
+        let pointer = found?;
+        let object = pointer.object().to_arc();
+        unknown_release(pointer);
         Some(object)
     }
 }
 
-/// `QueryInterface` on an object that we have.
+/// Does `QueryInterface` on one of our objects. With no object, no interface is found.
 ///
 /// # Safety
 /// The pointers are null or valid.
@@ -63,26 +63,38 @@ pub(crate) unsafe fn hand_out_as(
     if output.is_null() {
         return HResult(E_POINTER.0.cast_unsigned());
     }
-    // SAFETY: the caller promises it.
-    let (interface, iid) = unsafe { (interface_of(iid), read(iid)) };
-    let found = object.and_then(|object| match interface {
-        Some(interface) => object.has(interface).then(|| object.hand_out(interface)),
-        None if iid == Some(Guid::from_u128(OUR_OBJECT)) => {
-            Some(object.hand_out(Interface::Unknown))
-        }
-        None if iid == Some(keyed_mutex::IID) => keyed_mutex::hand_out(object),
-        None => None,
-    });
-    // SAFETY: as above.
+    // SAFETY: the IID is null or valid.
+    let iid = unsafe { read(iid) };
+    let found = object
+        .zip(iid)
+        .and_then(|(object, iid)| find_interface(object, iid));
+    // SAFETY: the output is valid.
     unsafe { write(output, found) };
-    if found.is_some() {
-        HResult::OK
-    } else {
-        HResult::NO_INTERFACE
+    match found {
+        Some(_) => HResult::OK,
+        None => HResult::NO_INTERFACE,
     }
 }
 
-pub(super) unsafe extern "system" fn unknown_query_interface(
+/// Returns the interface with a public reference, if the object has it.
+fn find_interface(object: &Object, iid: Guid) -> Option<Pointer> {
+    if let Some(interface) = Interface::from_iid(&iid) {
+        if !object.has(interface) {
+            return None;
+        }
+        return Some(object.hand_out(interface));
+    }
+    if iid == Guid::from_u128(OUR_OBJECT) {
+        return Some(object.hand_out(Interface::Unknown));
+    }
+    if iid == Guid::from_u128(IDXGIKeyedMutex::IID.to_u128()) && has_keyed_mutex(object) {
+        object.add_ref();
+        return Some(object.local_pointer(&KEYED_MUTEX_VTABLE));
+    }
+    None
+}
+
+pub(crate) unsafe extern "system" fn unknown_query_interface(
     this: Pointer,
     iid: *const Guid,
     output: *mut Option<Pointer>,
@@ -91,7 +103,7 @@ pub(super) unsafe extern "system" fn unknown_query_interface(
     unsafe { hand_out_as(Some(this.object()), iid, output) }
 }
 
-pub(super) unsafe extern "system" fn get_private_data(
+pub(crate) unsafe extern "system" fn get_private_data(
     this: Pointer,
     key: *const Guid,
     size: *mut u32,
@@ -101,7 +113,7 @@ pub(super) unsafe extern "system" fn get_private_data(
     unsafe { this.object().private_data.get(key, size, data) }
 }
 
-pub(super) unsafe extern "system" fn set_private_data(
+pub(crate) unsafe extern "system" fn set_private_data(
     this: Pointer,
     key: *const Guid,
     size: u32,
@@ -111,7 +123,7 @@ pub(super) unsafe extern "system" fn set_private_data(
     unsafe { this.object().private_data.set(key, size, data) }
 }
 
-pub(super) unsafe extern "system" fn set_private_data_interface(
+pub(crate) unsafe extern "system" fn set_private_data_interface(
     this: Pointer,
     key: *const Guid,
     object: *mut c_void,
@@ -120,21 +132,18 @@ pub(super) unsafe extern "system" fn set_private_data_interface(
     unsafe { this.object().private_data.set_object(key, object) }
 }
 
-pub(super) unsafe extern "system" fn device_child_get_device(
+pub(crate) unsafe extern "system" fn device_child_get_device(
     this: Pointer,
     output: *mut Option<Pointer>,
 ) {
     // SAFETY: Direct3D's contract.
     unsafe {
-        hand_out_as(
-            this.object().device().as_deref(),
-            &Interface::Device.iid(),
-            output,
-        )
-    };
+        let device = this.object().device();
+        hand_out_as(device.as_deref(), &Interface::Device.iid(), output);
+    }
 }
 
-pub(super) unsafe extern "system" fn dxgi_device_sub_object_get_device(
+pub(crate) unsafe extern "system" fn dxgi_device_sub_object_get_device(
     this: Pointer,
     iid: *const Guid,
     output: *mut Option<Pointer>,
@@ -144,7 +153,7 @@ pub(super) unsafe extern "system" fn dxgi_device_sub_object_get_device(
 }
 
 /// A device's parent is its adapter, an adapter's its factory, and a resource's its device.
-pub(super) unsafe extern "system" fn dxgi_object_get_parent(
+pub(crate) unsafe extern "system" fn dxgi_object_get_parent(
     this: Pointer,
     iid: *const Guid,
     output: *mut Option<Pointer>,
@@ -152,15 +161,12 @@ pub(super) unsafe extern "system" fn dxgi_object_get_parent(
     // SAFETY: Direct3D's contract.
     unsafe {
         let this = this.object();
-        hand_out_as(
-            this.source.clone().or_else(|| this.device()).as_deref(),
-            iid,
-            output,
-        )
+        let parent = this.source.clone().or_else(|| this.device());
+        hand_out_as(parent.as_deref(), iid, output)
     }
 }
 
-pub(super) unsafe extern "system" fn dxgi_device_get_adapter(
+pub(crate) unsafe extern "system" fn dxgi_device_get_adapter(
     this: Pointer,
     output: *mut Option<Pointer>,
 ) -> HResult {
@@ -173,7 +179,7 @@ pub(super) unsafe extern "system" fn dxgi_device_get_adapter(
 
 macro_rules! immediate_context_getters {
     ($($name:ident => $interface:ident,)*) => {$(
-        pub(super) unsafe extern "system" fn $name(this: Pointer, output: *mut Option<Pointer>) {
+        pub(crate) unsafe extern "system" fn $name(this: Pointer, output: *mut Option<Pointer>) {
             // SAFETY: Direct3D's contract.
             unsafe {
                 let context = immediate_context(this.object()).ok();
@@ -191,7 +197,7 @@ immediate_context_getters! {
 }
 
 /// The wire cannot tell a null array from an empty one, and Direct3D takes only the second.
-pub(super) unsafe extern "system" fn device_create_input_layout(
+pub(crate) unsafe extern "system" fn device_create_input_layout(
     this: Pointer,
     elements: *const CInputElementDesc,
     count: u32,
@@ -210,7 +216,7 @@ pub(super) unsafe extern "system" fn device_create_input_layout(
 }
 
 /// Stands for methods of any signature, as on 64-bit Windows the caller removes the arguments.
-pub(super) extern "system" fn unsupported() -> HResult {
+pub(crate) extern "system" fn unsupported() -> HResult {
     warn!(
         "the program needs a swap chain with no window, or mapped default textures; neither is offered"
     );

@@ -1,6 +1,5 @@
 //! A texture as a DXGI surface, which the program can map or draw on with GDI.
 
-use core::ffi::c_void;
 use core::ptr;
 
 use despina_wire::neptune::calls::device_context::CopySubresourceRegion;
@@ -11,19 +10,18 @@ use despina_wire::neptune::{Bool, HResult, Interface};
 use windows::Win32::Graphics::Dxgi::{
     DXGI_MAP_DISCARD, DXGI_MAP_READ, DXGI_MAP_WRITE, DXGI_MAPPED_RECT,
 };
-use windows::Win32::Graphics::Gdi::{CreateCompatibleDC, DeleteDC, GdiFlush, HBITMAP, HDC};
-use windows_core::link;
+use windows::Win32::Graphics::Gdi::{GdiFlush, HDC};
 
-use super::arguments::{to_result, write};
-use super::contexts::take_turn;
-use super::maps::{ReadMap, map, unmap};
-use super::objects::immediate_context;
-use super::resources::{ResourceState, create_texture, device_context_update_subresource};
+use super::maps::{Readback, map, unmap};
+use super::resources::{create_texture, device_context_update_subresource};
+use crate::arguments::{write, write_or_fail};
 use crate::com::{Object, Pointer};
+use crate::state::context::lock_context;
+use crate::state::device::immediate_context;
+use crate::state::gdi_surface::{BYTES_PER_PIXEL, GdiSurface};
+use crate::state::resource::ResourceState;
 
-const BYTES_PER_PIXEL: u32 = 4;
-
-pub(super) unsafe extern "system" fn dxgi_surface_map(
+pub(crate) unsafe extern "system" fn dxgi_surface_map(
     this: Pointer,
     output: *mut DXGI_MAPPED_RECT,
     flags: u32,
@@ -34,108 +32,40 @@ pub(super) unsafe extern "system" fn dxgi_surface_map(
     access.set(MapAccess::DISCARD, flags & DXGI_MAP_DISCARD.0 != 0);
     // SAFETY: Direct3D's contract.
     unsafe {
-        let texture = this.object();
         write(output, DXGI_MAPPED_RECT::default());
-        let mapped =
-            immediate_context(texture).and_then(|context| map(&context, texture, 0, access, 0));
-        to_result(mapped.map(|it| {
-            write(
-                output,
-                DXGI_MAPPED_RECT {
-                    Pitch: it.row_pitch.cast_signed(),
-                    pBits: it.data,
-                },
-            )
-        }))
+        write_or_fail(output, map_surface(this.object(), access))
     }
 }
 
-pub(super) unsafe extern "system" fn dxgi_surface_unmap(this: Pointer) -> HResult {
+fn map_surface(texture: &Object, access: MapAccess) -> Result<DXGI_MAPPED_RECT, HResult> {
+    let context = immediate_context(texture)?;
+    let mapped = map(&context, texture, 0, access, 0)?;
+    Ok(DXGI_MAPPED_RECT {
+        Pitch: mapped.row_pitch.cast_signed(),
+        pBits: mapped.data,
+    })
+}
+
+pub(crate) unsafe extern "system" fn dxgi_surface_unmap(this: Pointer) -> HResult {
     // SAFETY: Direct3D's contract.
     let texture = unsafe { this.object() };
-    to_result(immediate_context(texture).map(|context| unmap(&context, texture, 0)))
-}
-
-/// `D3DKMT_CREATEDCFROMMEMORY`.
-#[derive(Default)]
-#[repr(C)]
-struct DcFromMemory {
-    memory: *mut u8,
-    format: u32,
-    width: u32,
-    height: u32,
-    pitch: u32,
-    device_dc: HDC,
-    colour_table: *mut c_void,
-    created: MemoryDc,
-}
-
-/// `D3DKMT_DESTROYDCFROMMEMORY`.
-#[derive(Default)]
-#[repr(C)]
-struct MemoryDc {
-    dc: HDC,
-    bitmap: HBITMAP,
-}
-
-link!("gdi32.dll" "system" fn D3DKMTCreateDCFromMemory(request: *mut DcFromMemory) -> i32);
-link!("gdi32.dll" "system" fn D3DKMTDestroyDCFromMemory(dc: *const MemoryDc) -> i32);
-
-/// A copy of a texture's first level, between `GetDC` and `ReleaseDC`.
-pub(super) struct GdiSurface {
-    handles: MemoryDc,
-    pixels: ReadMap,
-    row_pitch: u32,
-}
-
-// SAFETY: GDI's objects belong to the process.
-unsafe impl Send for GdiSurface {}
-
-impl GdiSurface {
-    fn new(desc: &Texture2dDesc, pixels: ReadMap) -> Result<Self, HResult> {
-        const D3DDDIFMT_A8R8G8B8: u32 = 21;
-        let row_pitch = desc.width * BYTES_PER_PIXEL;
-        // SAFETY: the memory has that size, and outlives the handles.
-        unsafe {
-            let mut request = DcFromMemory {
-                memory: pixels.as_ptr(),
-                format: D3DDDIFMT_A8R8G8B8,
-                width: desc.width,
-                height: desc.height,
-                pitch: row_pitch,
-                device_dc: CreateCompatibleDC(None),
-                ..DcFromMemory::default()
-            };
-            let status = D3DKMTCreateDCFromMemory(&mut request);
-            let _ = DeleteDC(request.device_dc);
-            if status == 0 {
-                Ok(Self {
-                    handles: request.created,
-                    pixels,
-                    row_pitch,
-                })
-            } else {
-                Err(HResult::FAIL)
-            }
+    match immediate_context(texture) {
+        Ok(context) => {
+            unmap(&context, texture, 0);
+            HResult::OK
         }
-    }
-}
-
-impl Drop for GdiSurface {
-    fn drop(&mut self) {
-        // SAFETY: the handles are ours.
-        unsafe { D3DKMTDestroyDCFromMemory(&self.handles) };
+        Err(result) => result,
     }
 }
 
 /// The contents are always there, even if the program would let them be discarded.
-pub(super) unsafe extern "system" fn dxgi_surface1_get_dc(
+pub(crate) unsafe extern "system" fn dxgi_surface1_get_dc(
     this: Pointer,
     _discard: Bool,
     output: *mut HDC,
 ) -> HResult {
     // SAFETY: Direct3D's contract.
-    to_result(unsafe { get_dc(this.object()).map(|dc| write(output, dc)) })
+    unsafe { write_or_fail(output, get_dc(this.object())) }
 }
 
 fn get_dc(texture: &Object) -> Result<HDC, HResult> {
@@ -144,34 +74,33 @@ fn get_dc(texture: &Object) -> Result<HDC, HResult> {
         .format
         .packing()
         .is_some_and(|packing| packing.block_bytes == BYTES_PER_PIXEL);
-    let mut open = texture
+    let state = texture
         .state::<ResourceState>()
-        .ok_or(HResult::INVALID_CALL)?
-        .gdi_surface
-        .lock();
+        .ok_or(HResult::INVALID_CALL)?;
+    let mut open = state.gdi_surface.lock();
     if open.is_some() || !desc.misc_flags.contains(MiscFlags::GDI_COMPATIBLE) || !has_gdi_format {
         return Err(HResult::INVALID_CALL);
     }
-    let surface = GdiSurface::new(&desc, read_back(texture, &desc)?)?;
-    Ok(open.insert(surface).handles.dc)
+
+    let pixels = read_back(texture, &desc)?.into_slot();
+    let surface = open.insert(GdiSurface::new(&desc, pixels)?);
+    Ok(surface.dc())
 }
 
-fn read_back(texture: &Object, desc: &Texture2dDesc) -> Result<ReadMap, HResult> {
-    let (device, context) = (
-        texture.device().ok_or(HResult::INVALID_CALL)?,
-        immediate_context(texture)?,
-    );
+fn read_back(texture: &Object, desc: &Texture2dDesc) -> Result<Readback, HResult> {
+    let device = texture.device().ok_or(HResult::INVALID_CALL)?;
+    let context = immediate_context(texture)?;
     let staging = create_texture(&device, &staging_desc(desc))?;
-    let _turn = take_turn(&context);
+    let _guard = lock_context(&context);
     context.send(&CopySubresourceRegion {
         dst_resource: staging.id(),
         src_resource: texture.id(),
         ..Default::default()
     });
-    ReadMap::new(&context, &staging)
+    Readback::new(&context, &staging)
 }
 
-/// For reading the first level of a texture that is like `desc`.
+/// Describes a staging texture for reading the first level of a texture that is like `desc`.
 pub(crate) fn staging_desc(desc: &Texture2dDesc) -> Texture2dDesc {
     Texture2dDesc {
         mip_levels: 1,
@@ -185,7 +114,7 @@ pub(crate) fn staging_desc(desc: &Texture2dDesc) -> Texture2dDesc {
 }
 
 /// The rectangle only says what has changed, so all is copied back.
-pub(super) unsafe extern "system" fn dxgi_surface1_release_dc(
+pub(crate) unsafe extern "system" fn dxgi_surface1_release_dc(
     this: Pointer,
     _changed: *const Rect,
 ) -> HResult {

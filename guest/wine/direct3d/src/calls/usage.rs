@@ -1,5 +1,6 @@
 //! `DXGI_USAGE`, which is DXGI's way of saying what a texture is for.
 
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ffi::c_void;
 use core::sync::atomic::Ordering;
@@ -13,13 +14,18 @@ use windows::Win32::Graphics::Dxgi::{
     DXGI_USAGE_UNORDERED_ACCESS,
 };
 
-use super::arguments::{read, to_result, write};
 use super::forward;
-use super::resources::{ResourceState, create_texture};
+use super::resources::create_texture;
+use crate::arguments::{read, write};
 use crate::com::{Object, Pointer};
+use crate::state::resource::ResourceState;
 
 /// The bits that hold a `DXGI_CPU_ACCESS` value.
 const CPU_ACCESS_FIELD: u32 = 0xf;
+const DXGI_CPU_ACCESS_NONE: u32 = 0;
+const DXGI_CPU_ACCESS_DYNAMIC: u32 = 1;
+const DXGI_CPU_ACCESS_READ_WRITE: u32 = 2;
+const DXGI_CPU_ACCESS_SCRATCH: u32 = 3;
 
 pub(crate) fn bind_flags_for(usage: DXGI_USAGE) -> BindFlags {
     let mut flags = BindFlags::empty();
@@ -45,7 +51,7 @@ pub(crate) fn note_swap_chain_usage(buffer: &Object, usage: DXGI_USAGE) {
     }
 }
 
-pub(super) unsafe extern "system" fn dxgi_resource_get_usage(
+pub(crate) unsafe extern "system" fn dxgi_resource_get_usage(
     this: Pointer,
     output: *mut u32,
 ) -> HResult {
@@ -53,21 +59,21 @@ pub(super) unsafe extern "system" fn dxgi_resource_get_usage(
     // SAFETY: Direct3D's contract.
     unsafe {
         let result = forward::dxgi_resource_get_usage(this, &mut usage);
-        let state = this.object().state::<ResourceState>();
-        write(
-            output,
-            usage | state.map_or(0, |state| state.swap_chain_usage.load(Ordering::Relaxed)),
-        );
+        if let Some(state) = this.object().state::<ResourceState>() {
+            usage |= state.swap_chain_usage.load(Ordering::Relaxed);
+        }
+        write(output, usage);
         result
     }
 }
 
 fn texture_desc(surface: DXGI_SURFACE_DESC, dxgi_usage: DXGI_USAGE) -> Option<Texture2dDesc> {
-    // The values are NONE, DYNAMIC, READ_WRITE and SCRATCH.
     let (usage, cpu_access_flags) = match dxgi_usage.0 & CPU_ACCESS_FIELD {
-        0 => (Usage::DEFAULT, CpuAccess::empty()),
-        1 => (Usage::DYNAMIC, CpuAccess::WRITE),
-        2 | 3 => (Usage::STAGING, CpuAccess::READ | CpuAccess::WRITE),
+        DXGI_CPU_ACCESS_NONE => (Usage::DEFAULT, CpuAccess::empty()),
+        DXGI_CPU_ACCESS_DYNAMIC => (Usage::DYNAMIC, CpuAccess::WRITE),
+        DXGI_CPU_ACCESS_READ_WRITE | DXGI_CPU_ACCESS_SCRATCH => {
+            (Usage::STAGING, CpuAccess::READ | CpuAccess::WRITE)
+        }
         _ => return None,
     };
     Some(Texture2dDesc {
@@ -87,7 +93,7 @@ fn texture_desc(surface: DXGI_SURFACE_DESC, dxgi_usage: DXGI_USAGE) -> Option<Te
     })
 }
 
-pub(super) unsafe extern "system" fn dxgi_device_create_surface(
+pub(crate) unsafe extern "system" fn dxgi_device_create_surface(
     this: Pointer,
     desc: *const DXGI_SURFACE_DESC,
     count: u32,
@@ -100,27 +106,37 @@ pub(super) unsafe extern "system" fn dxgi_device_create_surface(
         return HResult::UNSUPPORTED;
     }
     // SAFETY: Direct3D's contract.
-    let create = || unsafe {
-        let desc = read(desc)
-            .filter(|_| !output.is_null())
-            .and_then(|desc| texture_desc(desc, usage));
-        let desc = desc.ok_or(HResult::INVALID_ARG)?;
-        let textures: Vec<_> = (0..count)
-            .map(|_| create_texture(this.object(), &desc))
-            .collect::<Result<_, _>>()?;
-        if !textures
-            .iter()
-            .all(|texture| texture.has(Interface::DxgiSurface))
-        {
+    let desc = match unsafe { read(desc) }.and_then(|desc| texture_desc(desc, usage)) {
+        Some(desc) if !output.is_null() => desc,
+        _ => return HResult::INVALID_ARG,
+    };
+    // SAFETY: Direct3D's contract.
+    let surfaces = match create_surfaces(unsafe { this.object() }, &desc, count) {
+        Ok(surfaces) => surfaces,
+        Err(result) => return result,
+    };
+
+    for (index, surface) in surfaces.iter().enumerate() {
+        let pointer = surface.hand_out(Interface::DxgiSurface);
+        // SAFETY: by Direct3D's contract, the output has room for `count` pointers.
+        unsafe { write(output.add(index), Some(pointer)) };
+    }
+    HResult::OK
+}
+
+fn create_surfaces(
+    device: &Object,
+    desc: &Texture2dDesc,
+    count: u32,
+) -> Result<Vec<Arc<Object>>, HResult> {
+    let mut textures = Vec::new();
+    for _ in 0..count {
+        textures.push(create_texture(device, desc)?);
+    }
+    for texture in &textures {
+        if !texture.has(Interface::DxgiSurface) {
             return Err(HResult::NO_INTERFACE);
         }
-        for (index, texture) in textures.iter().enumerate() {
-            write(
-                output.add(index),
-                Some(texture.hand_out(Interface::DxgiSurface)),
-            );
-        }
-        Ok(())
-    };
-    to_result(create())
+    }
+    Ok(textures)
 }

@@ -6,6 +6,7 @@
 //! later.
 
 use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
 use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
 use core::any::Any;
@@ -17,14 +18,18 @@ use despina_wire::neptune::transport::QueryInterface;
 use despina_wire::neptune::{Call, CommandType, HResult, Id, Interface, ObjectId, Reference};
 use once_cell::race::OnceBox;
 
-use super::pointer::Facet;
-use super::{Entry, Pointer, PrivateData, registry};
-use crate::calls::vtable;
+use super::private_data::PrivateData;
+use super::vtable::{Entry, find_vtable};
 use crate::host::host;
 use crate::system::sync::Mutex;
 
-type Anything = Box<dyn Any + Send + Sync>;
+type AnyBox = Box<dyn Any + Send + Sync>;
 
+/// Every object that is alive, by its id. An object takes itself off when it is dropped.
+pub(super) static LIVE_OBJECTS: Mutex<BTreeMap<ObjectId, Weak<Object>>> =
+    Mutex::new(BTreeMap::new());
+
+/// The guest's proxy for one of the host's objects.
 pub(crate) struct Object {
     pub(crate) id: ObjectId,
     this: Weak<Self>,
@@ -32,24 +37,26 @@ pub(crate) struct Object {
     /// For a device's child. While the program has the child, the child has a public reference to
     /// this.
     device: Option<Weak<Self>>,
-    /// What it was made from: a view's resource, an adapter's factory, a device's adapter.
+    /// What the object was made from: a view's resource, an adapter's factory, a device's adapter.
     pub(crate) source: Option<Arc<Self>>,
     /// A device's adapter and an adapter's factory count their children's references.
-    _counted_source: Option<Public>,
+    _counted_source: Option<PublicRef>,
     /// A device's blend, depth, rasterizer and sampler states.
     pub(super) states: Mutex<Vec<Arc<Self>>>,
     interfaces: Mutex<Interfaces>,
     pub(crate) private_data: PrivateData,
-    state: OnceBox<Anything>,
-    constant_replies: Mutex<Vec<(CommandType, Anything)>>,
+    /// See [`Self::state`].
+    state: OnceBox<AnyBox>,
+    /// The replies that [`Self::ask_once`] has had.
+    constant_replies: Mutex<Vec<(CommandType, AnyBox)>>,
 }
 
 struct Interfaces {
-    /// Those that the host is known to have.
+    /// The interfaces that the host's object is known to have.
     known: Vec<Interface>,
     /// The first is the object's identity.
     #[expect(clippy::vec_box, reason = "programs hold their addresses")]
-    facets: Vec<Box<Facet>>,
+    headers: Vec<Box<InterfaceHeader>>,
 }
 
 impl Object {
@@ -60,23 +67,29 @@ impl Object {
         device: Option<Weak<Self>>,
         source: Option<Arc<Self>>,
     ) -> Arc<Self> {
-        let counts = interface.is_a(Interface::Device) || interface.is_a(Interface::DxgiAdapter);
+        let counts_source =
+            interface.is_a(Interface::Device) || interface.is_a(Interface::DxgiAdapter);
+        let counted_source = match &source {
+            Some(source) if counts_source => Some(PublicRef::new(source.clone())),
+            _ => None,
+        };
         let object = Arc::new_cyclic(|this| Self {
             id,
             this: this.clone(),
             public_references: AtomicU32::new(0),
             device,
-            _counted_source: source.clone().filter(|_| counts).map(Public::new),
+            _counted_source: counted_source,
             source,
             states: Mutex::default(),
             interfaces: Mutex::new(Interfaces {
                 known: alloc::vec![interface],
-                facets: Vec::new(),
+                headers: Vec::new(),
             }),
             private_data: PrivateData::default(),
             state: OnceBox::new(),
             constant_replies: Mutex::default(),
         });
+        // The first header is the object's identity, so it is made now.
         object.pointer(interface);
         object
     }
@@ -85,7 +98,7 @@ impl Object {
         Id::new(self.id)
     }
 
-    /// A private reference.
+    /// Takes a private reference.
     pub(crate) fn to_arc(&self) -> Arc<Self> {
         self.this
             .upgrade()
@@ -113,15 +126,17 @@ impl Object {
             .downcast_ref()
     }
 
+    /// Makes a call on the host's object without waiting for it.
     pub(crate) fn send<'a>(&self, call: &impl Call<'a>) {
         host().send(self.id, call);
     }
 
+    /// Makes a call on the host's object, and waits for its reply.
     pub(crate) fn ask<'a, C: Call<'a>>(&self, call: &C) -> C::Reply {
         host().ask(self.id, call)
     }
 
-    /// For a call whose reply never changes.
+    /// Makes a call whose reply never changes, and remembers the reply.
     pub(crate) fn ask_once<'a, C: Call<'a, Reply: Any + Clone + Send + Sync>>(
         &self,
         call: &C,
@@ -136,7 +151,7 @@ impl Object {
         reply
     }
 
-    /// Whether it was made as this interface, or has been asked for it with success.
+    /// Whether the object was made as this interface, or has been asked for it with success.
     pub(crate) fn is_known_as(&self, wanted: Interface) -> bool {
         self.interfaces
             .lock()
@@ -145,7 +160,7 @@ impl Object {
             .any(|known| known.is_a(wanted))
     }
 
-    /// Asks the host, unless that has been done.
+    /// Whether the object has an interface. The host is asked, unless the answer is known.
     pub(crate) fn has(&self, wanted: Interface) -> bool {
         if self.is_known_as(wanted) {
             return true;
@@ -159,9 +174,9 @@ impl Object {
 
     /// The object as an interface that it has.
     pub(crate) fn pointer(&self, wanted: Interface) -> Pointer {
-        let (newest, methods) = vtable(wanted);
-        self.facet(Some(newest), methods, |facet| {
-            facet
+        let (newest, methods) = find_vtable(wanted);
+        self.find_or_add_header(Some(newest), methods, |header| {
+            header
                 .interface
                 .is_some_and(|interface| interface.is_a(wanted))
         })
@@ -169,31 +184,32 @@ impl Object {
 
     /// The object as an interface that only the guest has.
     pub(crate) fn local_pointer(&self, methods: &'static [Entry]) -> Pointer {
-        self.facet(None, methods, |facet| facet.methods == methods.as_ptr())
+        self.find_or_add_header(None, methods, |header| header.methods == methods.as_ptr())
     }
 
-    fn facet(
+    /// Finds the header that `serves` accepts, or else adds one for this table.
+    fn find_or_add_header(
         &self,
         interface: Option<Interface>,
         methods: &'static [Entry],
-        serves: impl Fn(&Facet) -> bool,
+        serves: impl Fn(&InterfaceHeader) -> bool,
     ) -> Pointer {
-        let facets = &mut self.interfaces.lock().facets;
-        let index = facets
-            .iter()
-            .position(|facet| serves(facet))
-            .unwrap_or_else(|| {
-                facets.push(Box::new(Facet {
+        let headers = &mut self.interfaces.lock().headers;
+        let index = match headers.iter().position(|header| serves(header)) {
+            Some(index) => index,
+            None => {
+                headers.push(Box::new(InterfaceHeader {
                     methods: methods.as_ptr(),
                     object: self.this.as_ptr(),
                     interface,
                 }));
-                facets.len() - 1
-            });
-        Pointer(NonNull::from(&mut *facets[index]))
+                headers.len() - 1
+            }
+        };
+        Pointer(NonNull::from(&mut *headers[index]))
     }
 
-    /// A pointer with a reference, for the program to release.
+    /// Returns a pointer with a public reference, for the program to release.
     pub(crate) fn hand_out(&self, interface: Interface) -> Pointer {
         self.add_ref();
         self.pointer(interface)
@@ -214,15 +230,15 @@ impl Object {
     /// # Safety
     /// The pointer is that of an object's `Arc`, and the object is alive. It may not be afterwards.
     pub(super) unsafe fn release(this: *const Self) -> u32 {
-        // SAFETY: the caller promises it.
+        // SAFETY: the caller promises that the object is alive.
         let object = unsafe { &*this };
         // Programs do release an object once too often while it is bound, and Windows survives
         // that.
-        let counted =
-            object
-                .public_references
-                .fetch_update(Ordering::AcqRel, Ordering::Relaxed, |n| n.checked_sub(1));
-        let Ok(before) = counted else { return 0 };
+        let count = &object.public_references;
+        let decrement = |count: u32| count.checked_sub(1);
+        let Ok(before) = count.fetch_update(Ordering::AcqRel, Ordering::Relaxed, decrement) else {
+            return 0;
+        };
         if before == 1 {
             let device = object.device.as_ref().and_then(Weak::upgrade);
             // SAFETY: `add_ref` took both of these references when the count left zero.
@@ -239,7 +255,16 @@ impl Object {
 
 impl Drop for Object {
     fn drop(&mut self) {
-        registry::forget(self.id, &self.this);
+        // Another thread may have been given the same id while this object was being dropped, and have made a new one.
+        let mut objects = LIVE_OBJECTS.lock();
+        if objects
+            .get(&self.id)
+            .is_some_and(|listed| listed.ptr_eq(&self.this))
+        {
+            objects.remove(&self.id);
+        }
+        drop(objects);
+
         host().release(self.id);
     }
 }
@@ -259,16 +284,16 @@ pub(super) fn query(id: ObjectId, interface: Interface) -> Result<ObjectId, HRes
 }
 
 /// A reference that shows in the count that programs see, such as a swap chain has to its device.
-pub(crate) struct Public(Arc<Object>);
+pub(crate) struct PublicRef(Arc<Object>);
 
-impl Public {
+impl PublicRef {
     pub(crate) fn new(object: Arc<Object>) -> Self {
         object.add_ref();
         Self(object)
     }
 }
 
-impl Deref for Public {
+impl Deref for PublicRef {
     type Target = Object;
 
     fn deref(&self) -> &Object {
@@ -276,9 +301,49 @@ impl Deref for Public {
     }
 }
 
-impl Drop for Public {
+impl Drop for PublicRef {
     fn drop(&mut self) {
         // SAFETY: we have a private reference too.
         unsafe { Object::release(Arc::as_ptr(&self.0)) };
     }
+}
+
+/// What an interface pointer points to. An object has one for each family of interfaces that it is
+/// used as.
+#[repr(C)]
+struct InterfaceHeader {
+    /// COM expects the table first.
+    methods: *const Entry,
+    object: *const Object,
+    /// The newest interface of the family, unless the host does not know it.
+    interface: Option<Interface>,
+}
+
+// SAFETY: the table is static, and the object owns the header and is itself shared between threads.
+unsafe impl Send for InterfaceHeader {}
+
+/// A pointer to one of our objects, as any of its interfaces. It owns no reference.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(crate) struct Pointer(NonNull<InterfaceHeader>);
+
+impl Pointer {
+    /// # Safety
+    /// The object lives for as long as the result is used.
+    pub(crate) unsafe fn object<'a>(self) -> &'a Object {
+        // SAFETY: the caller keeps the object alive, and the object owns the header.
+        unsafe { &*self.0.as_ref().object }
+    }
+}
+
+/// `IUnknown::AddRef`.
+pub(crate) unsafe extern "system" fn unknown_add_ref(this: Pointer) -> u32 {
+    // SAFETY: a program only calls objects that are alive.
+    unsafe { this.object() }.add_ref()
+}
+
+/// `IUnknown::Release`.
+pub(crate) unsafe extern "system" fn unknown_release(this: Pointer) -> u32 {
+    // SAFETY: the program gives up a reference that it has.
+    unsafe { Object::release(this.0.as_ref().object) }
 }

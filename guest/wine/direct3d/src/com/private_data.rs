@@ -20,33 +20,33 @@ enum Value {
 // SAFETY: Direct3D may release a program's object on any thread.
 unsafe impl Send for Value {}
 
+/// One object's private data, by key.
 #[derive(Default)]
 pub(crate) struct PrivateData(Mutex<Vec<(Guid, Value)>>);
 
 impl PrivateData {
-    /// Null data removes the key.
+    /// Stores bytes under a key. Null data removes the key.
     ///
     /// # Safety
     /// The pointers are null or valid, the data for `size` bytes.
     pub(crate) unsafe fn set(&self, key: *const Guid, size: u32, data: *const u8) -> HResult {
-        // SAFETY: the caller promises it.
-        unsafe {
-            let bytes =
-                (!data.is_null()).then(|| slice::from_raw_parts(data, size as usize).to_vec());
-            self.replace(key.as_ref(), bytes.map(Value::Bytes))
+        let mut value = None;
+        if !data.is_null() {
+            // SAFETY: the caller promises that the data has this size.
+            let bytes = unsafe { slice::from_raw_parts(data, size as usize) };
+            value = Some(Value::Bytes(bytes.to_vec()));
         }
+        // SAFETY: the caller promises that the key is null or valid.
+        self.replace(unsafe { key.as_ref() }, value)
     }
 
     /// # Safety
     /// The pointers are null or valid.
     pub(crate) unsafe fn set_object(&self, key: *const Guid, object: *mut c_void) -> HResult {
-        // SAFETY: the caller promises it.
-        unsafe {
-            self.replace(
-                key.as_ref(),
-                Some(Value::Object(IUnknown::from_raw_borrowed(&object).cloned())),
-            )
-        }
+        // SAFETY: the caller promises that the object is null or a COM object.
+        let object = unsafe { IUnknown::from_raw_borrowed(&object) }.cloned();
+        // SAFETY: the caller promises that the key is null or valid.
+        self.replace(unsafe { key.as_ref() }, Some(Value::Object(object)))
     }
 
     fn replace(&self, key: Option<&Guid>, value: Option<Value>) -> HResult {
@@ -55,11 +55,11 @@ impl PrivateData {
         };
         let is_removal = value.is_none();
         let mut entries = self.0.lock();
-        let old = entries
-            .iter()
-            .position(|(other, _)| *other == key)
-            .map(|index| entries.swap_remove(index));
-        entries.extend(value.map(|value| (key, value)));
+        let index = entries.iter().position(|(other, _)| *other == key);
+        let old = index.map(|index| entries.swap_remove(index));
+        if let Some(value) = value {
+            entries.push((key, value));
+        }
         // Releasing the old value runs the program's code, which may come back here.
         drop(entries);
         if is_removal && old.is_none() {
@@ -69,21 +69,22 @@ impl PrivateData {
         }
     }
 
-    /// With null data, only says how large it is.
+    fn find(&self, key: &Guid) -> Option<Value> {
+        let entries = self.0.lock();
+        let (_, value) = entries.iter().find(|(other, _)| other == key)?;
+        Some(value.clone())
+    }
+
+    /// Copies a value out. With null data, this only says how large the value is.
     ///
     /// # Safety
     /// The pointers are null or valid, the data for as many bytes as `size` says.
     pub(crate) unsafe fn get(&self, key: *const Guid, size: *mut u32, data: *mut u8) -> HResult {
-        // SAFETY: the caller promises it.
+        // SAFETY: the caller promises that both are null or valid.
         let Some((key, size)) = (unsafe { key.as_ref().zip(size.as_mut()) }) else {
             return HResult::INVALID_ARG;
         };
-        let value = self
-            .0
-            .lock()
-            .iter()
-            .find(|(other, _)| other == key)
-            .map(|(_, value)| value.clone());
+        let value = self.find(key);
         let capacity = *size as usize;
         let needed = match &value {
             None => 0,
@@ -95,11 +96,11 @@ impl PrivateData {
             None => return HResult::NOT_FOUND,
             _ if data.is_null() => {}
             _ if capacity < needed => return HResult(DXGI_ERROR_MORE_DATA.0.cast_unsigned()),
-            // SAFETY: the data has room for it.
+            // SAFETY: the data has room for the bytes.
             Some(Value::Bytes(bytes)) => unsafe {
                 data.copy_from_nonoverlapping(bytes.as_ptr(), needed)
             },
-            // SAFETY: as above. The reference becomes the program's.
+            // SAFETY: the data has room for a pointer. The reference becomes the program's.
             Some(Value::Object(object)) => unsafe {
                 data.cast::<Option<IUnknown>>().write_unaligned(object)
             },

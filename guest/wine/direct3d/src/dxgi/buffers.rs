@@ -15,7 +15,9 @@ use windows::Win32::Graphics::Dxgi::{
 
 use super::changes::{Changes, Patch};
 use super::paint::PixelLayout;
-use crate::calls::{bind_flags_for, create_texture, note_swap_chain_usage, staging_desc};
+use crate::calls::resources::create_texture;
+use crate::calls::surfaces::staging_desc;
+use crate::calls::usage::{bind_flags_for, note_swap_chain_usage};
 use crate::com::Object;
 
 const MAX_BUFFERS: u32 = 16;
@@ -27,81 +29,97 @@ const ONE_SAMPLE: SampleDesc = SampleDesc {
 pub(super) struct Buffers {
     pub(super) layout: PixelLayout,
     desc: Texture2dDesc,
-    /// Those that the program can get. It draws in the first. A swap chain that discards its frames
-    /// needs no more.
+    /// The buffers that the program can get. It draws in the first. A swap chain that discards its
+    /// frames needs no more.
     visible: Vec<Arc<Object>>,
-    /// Holds the first while the others move up.
+    /// This texture holds the first buffer's contents while the others move up.
     spare: Option<Arc<Object>>,
-    /// Whether a frame has reached the last of them.
+    /// Whether a frame has reached the last of the visible buffers.
     has_rotated: bool,
-    /// For buffers with several samples.
+    /// Buffers with several samples are resolved into this texture.
     resolved: Option<Arc<Object>>,
-    /// One for each frame that can be on its way to the window. They are made as they are needed.
+    /// There is a staging texture for each frame that can be on its way to the window. They are
+    /// made as they are needed.
     staging: Vec<Arc<Object>>,
+}
+
+fn buffer_desc(chain: &DXGI_SWAP_CHAIN_DESC1) -> Texture2dDesc {
+    let mut misc_flags = MiscFlags::empty();
+    let is_for_gdi = chain.Flags & DXGI_SWAP_CHAIN_FLAG_GDI_COMPATIBLE.0.cast_unsigned() != 0;
+    misc_flags.set(MiscFlags::GDI_COMPATIBLE, is_for_gdi);
+    Texture2dDesc {
+        width: chain.Width,
+        height: chain.Height,
+        mip_levels: 1,
+        array_size: 1,
+        format: Format(chain.Format.0.cast_unsigned()),
+        sample_desc: SampleDesc {
+            count: chain.SampleDesc.Count,
+            quality: chain.SampleDesc.Quality,
+        },
+        bind_flags: bind_flags_for(chain.BufferUsage),
+        misc_flags,
+        ..Texture2dDesc::default()
+    }
 }
 
 impl Buffers {
     pub(super) fn new(device: &Object, chain: &DXGI_SWAP_CHAIN_DESC1) -> Result<Self, HResult> {
-        let format = Format(chain.Format.0.cast_unsigned());
-        let layout = PixelLayout::of(format)
-            .filter(|_| chain.BufferCount <= MAX_BUFFERS)
-            .ok_or(HResult::INVALID_CALL)?;
-        let mut desc = Texture2dDesc {
-            width: chain.Width,
-            height: chain.Height,
-            mip_levels: 1,
-            array_size: 1,
-            format,
-            sample_desc: SampleDesc {
-                count: chain.SampleDesc.Count,
-                quality: chain.SampleDesc.Quality,
-            },
-            bind_flags: bind_flags_for(chain.BufferUsage),
-            ..Texture2dDesc::default()
-        };
-        let is_for_gdi = chain.Flags & DXGI_SWAP_CHAIN_FLAG_GDI_COMPATIBLE.0.cast_unsigned() != 0;
-        desc.misc_flags.set(MiscFlags::GDI_COMPATIBLE, is_for_gdi);
-
-        let keeps_frames = [
-            DXGI_SWAP_EFFECT_SEQUENTIAL,
-            DXGI_SWAP_EFFECT_FLIP_SEQUENTIAL,
-        ]
-        .contains(&chain.SwapEffect);
-        let count = if keeps_frames {
-            chain.BufferCount.max(1)
-        } else {
-            1
-        };
-        let visible: Vec<_> = (0..count)
-            .map(|_| create_texture(device, &desc))
-            .collect::<Result<_, _>>()?;
-        let usage = if keeps_frames {
-            DXGI_USAGE_BACK_BUFFER
-        } else {
-            DXGI_USAGE_BACK_BUFFER | DXGI_USAGE_DISCARD_ON_PRESENT
-        };
-        for buffer in &visible {
-            note_swap_chain_usage(buffer, usage);
+        let desc = buffer_desc(chain);
+        let layout = PixelLayout::of(desc.format).ok_or(HResult::INVALID_CALL)?;
+        if chain.BufferCount > MAX_BUFFERS {
+            return Err(HResult::INVALID_CALL);
         }
-        let spare = (count > 1)
-            .then(|| create_texture(device, &desc))
-            .transpose()?;
-        let single = Texture2dDesc {
+
+        let mut count = 1;
+        let mut usage = DXGI_USAGE_BACK_BUFFER;
+        match chain.SwapEffect {
+            DXGI_SWAP_EFFECT_SEQUENTIAL | DXGI_SWAP_EFFECT_FLIP_SEQUENTIAL => {
+                count = chain.BufferCount.max(1)
+            }
+            _ => usage |= DXGI_USAGE_DISCARD_ON_PRESENT,
+        }
+        let mut visible = Vec::new();
+        for _ in 0..count {
+            let buffer = create_texture(device, &desc)?;
+            note_swap_chain_usage(&buffer, usage);
+            visible.push(buffer);
+        }
+
+        let mut spare = None;
+        if count > 1 {
+            spare = Some(create_texture(device, &desc)?);
+        }
+        let single_sampled = Texture2dDesc {
             sample_desc: ONE_SAMPLE,
             ..desc
         };
-        let resolved = (desc.sample_desc.count > 1)
-            .then(|| create_texture(device, &single))
-            .transpose()?;
+        let mut resolved = None;
+        if desc.sample_desc.count > 1 {
+            resolved = Some(create_texture(device, &single_sampled)?);
+        }
+
         Ok(Self {
             layout,
-            desc: single,
+            desc: single_sampled,
             visible,
             spare,
             has_rotated: false,
             resolved,
             staging: Vec::new(),
         })
+    }
+
+    /// Finds a staging texture that no frame is using, or makes one.
+    fn free_staging(&mut self, device: &Object) -> Result<Arc<Object>, HResult> {
+        for staging in &self.staging {
+            if Arc::strong_count(staging) == 1 {
+                return Ok(staging.clone());
+            }
+        }
+        let staging = create_texture(device, &staging_desc(&self.desc))?;
+        self.staging.push(staging.clone());
+        Ok(staging)
     }
 
     pub(super) fn get(&self, index: u32) -> Option<&Object> {
@@ -133,24 +151,12 @@ impl Buffers {
         device: &Object,
         context: &Object,
     ) -> Result<Arc<Object>, HResult> {
-        let staging = match self
-            .staging
-            .iter()
-            .find(|staging| Arc::strong_count(staging) == 1)
-        {
-            Some(free) => free.clone(),
-            None => {
-                let new = create_texture(device, &staging_desc(&self.desc))?;
-                self.staging.push(new.clone());
-                new
-            }
-        };
+        let staging = self.free_staging(device)?;
         let mut frame = &self.visible[0];
         if let Some(resolved) = &self.resolved {
-            let (dst_resource, src_resource) = (resolved.id(), frame.id());
             context.send(&ResolveSubresource {
-                dst_resource,
-                src_resource,
+                dst_resource: resolved.id(),
+                src_resource: frame.id(),
                 format: self.desc.format,
                 ..Default::default()
             });

@@ -14,10 +14,11 @@ use windows::Win32::System::Threading::SetEvent;
 
 use super::output::{Output, monitors};
 use super::swap_chain::SwapChain;
-use crate::calls::{from_program, read, to_result, write};
+use crate::arguments::{read, to_result, write};
+use crate::calls::objects::from_program;
 use crate::com::{Object, Pointer};
 
-/// Its flags turn off Alt+Enter and the like, which we do not watch for anyway.
+/// The method's flags turn off Alt+Enter and the like, which we do not watch for anyway.
 pub(crate) extern "system" fn dxgi_factory_make_window_association() -> HResult {
     HResult::OK
 }
@@ -63,20 +64,19 @@ pub(crate) unsafe extern "system" fn dxgi_adapter_enum_outputs(
     if output.is_null() {
         return HResult::INVALID_ARG;
     }
-    // SAFETY: DXGI's contract. The call description has no type for an output, so it gives that of
-    // any object.
+    // The call description has no type for an output, so it gives that of any object.
+    let output = output.cast::<Option<IDXGIOutput>>();
+    let Some(&monitor) = monitors().get(index as usize) else {
+        // SAFETY: DXGI's contract.
+        unsafe { write(output, None) };
+        return HResult::NOT_FOUND;
+    };
+    // SAFETY: DXGI's contract.
     unsafe {
-        let found = monitors()
-            .get(index as usize)
-            .map(|&monitor| Output::create(this.object().to_arc(), monitor));
-        let result = if found.is_some() {
-            HResult::OK
-        } else {
-            HResult::NOT_FOUND
-        };
-        write(output.cast::<Option<IDXGIOutput>>(), found);
-        result
+        let adapter = this.object().to_arc();
+        write(output, Some(Output::create(adapter, monitor)));
     }
+    HResult::OK
 }
 
 /// # Safety
@@ -85,12 +85,14 @@ unsafe fn device_of(unknown: *mut c_void) -> Result<Arc<Object>, HResult> {
     if unknown.is_null() {
         return Err(HResult::INVALID_CALL);
     }
-    // SAFETY: the caller promises it.
-    unsafe { from_program(unknown) }
-        .filter(|object| object.is_known_as(Interface::Device))
-        .ok_or(HResult::UNSUPPORTED)
+    // SAFETY: the caller promises that this is a COM object.
+    match unsafe { from_program(unknown) } {
+        Some(object) if object.is_known_as(Interface::Device) => Ok(object),
+        _ => Err(HResult::UNSUPPORTED),
+    }
 }
 
+/// Creates a swap chain from the description of DXGI 1.0.
 pub(crate) fn create_legacy_swap_chain(
     factory: &Object,
     device: Arc<Object>,
@@ -127,17 +129,12 @@ pub(crate) unsafe extern "system" fn dxgi_factory_create_swap_chain(
     // SAFETY: DXGI's contract.
     let create = || unsafe {
         write(output, None);
-        let desc = read(desc)
-            .filter(|_| !output.is_null())
-            .ok_or(HResult::INVALID_CALL)?;
-        write(
-            output,
-            Some(create_legacy_swap_chain(
-                this.object(),
-                device_of(device)?,
-                &desc,
-            )?),
-        );
+        if output.is_null() {
+            return Err(HResult::INVALID_CALL);
+        }
+        let desc = read(desc).ok_or(HResult::INVALID_CALL)?;
+        let swap_chain = create_legacy_swap_chain(this.object(), device_of(device)?, &desc)?;
+        write(output, Some(swap_chain));
         Ok(())
     };
     to_result(create())
@@ -159,20 +156,14 @@ pub(crate) unsafe extern "system" fn dxgi_factory2_create_swap_chain_for_hwnd(
     // SAFETY: DXGI's contract.
     let create = || unsafe {
         write(output, None);
-        let desc = read(desc)
-            .filter(|_| !output.is_null())
-            .ok_or(HResult::INVALID_CALL)?;
+        if output.is_null() {
+            return Err(HResult::INVALID_CALL);
+        }
+        let desc = read(desc).ok_or(HResult::INVALID_CALL)?;
         let fullscreen = read(fullscreen).unwrap_or(windowed);
-        write(
-            output,
-            Some(SwapChain::create(
-                this.object(),
-                device_of(device)?,
-                window,
-                desc,
-                fullscreen,
-            )?),
-        );
+        let device = device_of(device)?;
+        let swap_chain = SwapChain::create(this.object(), device, window, desc, fullscreen)?;
+        write(output, Some(swap_chain));
         Ok(())
     };
     to_result(create())

@@ -13,6 +13,7 @@ use windows::Win32::Graphics::Gdi::HMONITOR;
 
 use crate::system::sync::Mutex;
 
+/// The ramps that a program has set, by their monitors' handles.
 static RAMPS: Mutex<BTreeMap<usize, Arc<Ramp>>> = Mutex::new(BTreeMap::new());
 
 /// There is a control point for each 8-bit level, as GDI shows no more.
@@ -37,10 +38,8 @@ pub(super) fn ramp_of(monitor: HMONITOR) -> Option<Arc<Ramp>> {
 }
 
 pub(super) fn set(monitor: HMONITOR, control: &DXGI_GAMMA_CONTROL) {
-    RAMPS.lock().insert(
-        monitor.0.addr(),
-        Arc::new(Ramp(array::from_fn(|point| control.GammaCurve[point]))),
-    );
+    let ramp = Ramp(array::from_fn(|point| control.GammaCurve[point]));
+    RAMPS.lock().insert(monitor.0.addr(), Arc::new(ramp));
 }
 
 pub(super) fn get(monitor: HMONITOR) -> DXGI_GAMMA_CONTROL {
@@ -76,6 +75,7 @@ impl Ramp {
         let table = self.0.map(|point| {
             [point.Red, point.Green, point.Blue].map(|level| (level * 255.0 + 0.5) as u8)
         });
+        // A channel may have more than 8 bits, of which only the highest 8 are used.
         let to_top_byte = masks.map(|mask| 24 - mask.leading_zeros());
         let convert = |bytes: &[u8; 4]| {
             let pixel = u32::from_le_bytes(*bytes);

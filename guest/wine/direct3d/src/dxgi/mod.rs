@@ -1,4 +1,10 @@
 //! The parts of DXGI that only the guest has: its monitors, and swap chains in its windows.
+//!
+//! `factory` makes both. An `output` is a monitor, with its `modes` and its `gamma` ramp.
+//!
+//! When a `swap_chain` presents, `buffers` copies the frame to a staging texture, after filling in
+//! what `changes` says was not drawn. The `presenter` waits for the GPU, and `paint` draws the frame
+//! in the `window`, which `fullscreen` may have made to cover a monitor.
 
 mod buffers;
 mod changes;
@@ -6,62 +12,10 @@ pub(crate) mod factory;
 mod fullscreen;
 mod gamma;
 mod modes;
+mod object;
 mod output;
 mod paint;
 mod presenter;
+mod result;
 mod swap_chain;
-
-use despina_wire::neptune::HResult;
-use windows_core::{Error, HRESULT};
-
-/// One of our results, as the `windows` crate has them.
-fn error(result: HResult) -> Error {
-    HRESULT(result.0.cast_signed()).into()
-}
-
-fn to_windows(result: HResult) -> windows_core::Result<()> {
-    result.check().map_err(error)
-}
-
-/// `IDXGIObject`, for a type with the fields `private_data` and `parent`.
-macro_rules! dxgi_object {
-    ($object:ty) => {
-        impl IDXGIObject_Impl for $object {
-            fn SetPrivateData(
-                &self,
-                key: *const GUID,
-                size: u32,
-                data: *const c_void,
-            ) -> Result<()> {
-                // SAFETY: DXGI's contract.
-                to_windows(unsafe { self.private_data.set(key.cast(), size, data.cast()) })
-            }
-
-            fn SetPrivateDataInterface(
-                &self,
-                key: *const GUID,
-                object: Ref<'_, IUnknown>,
-            ) -> Result<()> {
-                let object = object.as_ref().map(Interface::as_raw).unwrap_or_default();
-                // SAFETY: DXGI's contract.
-                to_windows(unsafe { self.private_data.set_object(key.cast(), object) })
-            }
-
-            fn GetPrivateData(
-                &self,
-                key: *const GUID,
-                size: *mut u32,
-                data: *mut c_void,
-            ) -> Result<()> {
-                // SAFETY: DXGI's contract.
-                to_windows(unsafe { self.private_data.get(key.cast(), size, data.cast()) })
-            }
-
-            fn GetParent(&self, iid: *const GUID, output: *mut *mut c_void) -> Result<()> {
-                // SAFETY: DXGI's contract.
-                to_windows(unsafe { hand_out_as(Some(&self.parent), iid.cast(), output.cast()) })
-            }
-        }
-    };
-}
-use dxgi_object;
+mod window;

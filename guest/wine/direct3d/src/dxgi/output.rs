@@ -13,16 +13,19 @@ use windows::Win32::Graphics::Gdi::{EnumDisplayMonitors, HDC, HMONITOR};
 use windows::Win32::UI::WindowsAndMessaging::MONITORINFOF_PRIMARY;
 use windows_core::{BOOL, GUID, IUnknown, Interface, Ref, Result, implement};
 
+use super::object::dxgi_object;
 use super::paint::PixelLayout;
-use super::{dxgi_object, gamma, modes, to_windows};
-use crate::calls::{hand_out_as, read, write};
-use crate::com::{Object, PrivateData, Public};
+use super::result::to_windows;
+use super::{gamma, modes};
+use crate::arguments::{read, write};
+use crate::calls::objects::hand_out_as;
+use crate::com::{Object, PrivateData, PublicRef};
 use crate::system::time::{now, sleep};
 
-/// The primary one comes first.
+/// Lists the monitors. The primary one comes first.
 pub(super) fn monitors() -> Vec<HMONITOR> {
     unsafe extern "system" fn note(monitor: HMONITOR, _: HDC, _: *mut RECT, list: LPARAM) -> BOOL {
-        // SAFETY: it is the list below.
+        // SAFETY: the parameter is the address of the list below, which outlives the enumeration.
         unsafe { &mut *(list.0 as *mut Vec<HMONITOR>) }.push(monitor);
         true.into()
     }
@@ -38,8 +41,8 @@ pub(super) fn monitors() -> Vec<HMONITOR> {
 
 #[implement(IDXGIOutput6)]
 pub(super) struct Output {
-    /// Its adapter.
-    parent: Public,
+    /// The output's adapter.
+    parent: PublicRef,
     monitor: HMONITOR,
     private_data: PrivateData,
 }
@@ -47,14 +50,14 @@ pub(super) struct Output {
 impl Output {
     pub(super) fn create(adapter: Arc<Object>, monitor: HMONITOR) -> IDXGIOutput {
         IDXGIOutput6::from(Self {
-            parent: Public::new(adapter),
+            parent: PublicRef::new(adapter),
             monitor,
             private_data: PrivateData::default(),
         })
         .into()
     }
 
-    /// With no array, only says how many there are.
+    /// Lists the modes for a format. With no array, this only says how many there are.
     ///
     /// # Safety
     /// The pointers are null or valid, the array for as many modes as `count` says.
@@ -71,7 +74,7 @@ impl Output {
         } else {
             Vec::new()
         };
-        // SAFETY: the caller promises it.
+        // SAFETY: the count is null or valid, and the array has room for as many modes as it says.
         unsafe {
             let capacity = read(count).ok_or(DXGI_ERROR_INVALID_CALL)? as usize;
             if !output.is_null() {
@@ -92,17 +95,17 @@ impl Output {
         wanted: Option<DXGI_MODE_DESC>,
         has_device: bool,
     ) -> Result<DXGI_MODE_DESC> {
-        let wanted = wanted
-            .filter(|mode| (mode.Width == 0) == (mode.Height == 0))
-            .ok_or(DXGI_ERROR_INVALID_CALL)?;
+        let wanted = wanted.ok_or(DXGI_ERROR_INVALID_CALL)?;
+        if (wanted.Width == 0) != (wanted.Height == 0) {
+            return Err(DXGI_ERROR_INVALID_CALL.into());
+        }
         let format = match wanted.Format {
             DXGI_FORMAT_UNKNOWN if has_device => DXGI_FORMAT_R8G8B8A8_UNORM,
             DXGI_FORMAT_UNKNOWN => return Err(DXGI_ERROR_INVALID_CALL.into()),
             format => format,
         };
-        Ok(modes::closest(self.monitor, &wanted)
-            .ok_or(DXGI_ERROR_NOT_FOUND)?
-            .describe(format))
+        let mode = modes::closest(self.monitor, &wanted).ok_or(DXGI_ERROR_NOT_FOUND)?;
+        Ok(mode.describe(format))
     }
 }
 
@@ -126,7 +129,7 @@ fn to_version_1(mode: DXGI_MODE_DESC) -> DXGI_MODE_DESC1 {
     }
 }
 
-/// For what needs a monitor to itself, or its picture. A swap chain here is always a window among
+/// Refuses a method that needs a monitor to itself, or its picture. A swap chain here is always a window among
 /// others.
 fn not_owned<T>() -> Result<T> {
     Err(DXGI_ERROR_UNSUPPORTED.into())
@@ -165,15 +168,17 @@ impl IDXGIOutput_Impl for Output_Impl {
     ) -> Result<()> {
         // SAFETY: DXGI's contract.
         unsafe {
-            self.closest_mode(read(wanted), !device.is_null())
-                .map(|mode| write(output, mode))
+            let mode = self.closest_mode(read(wanted), !device.is_null())?;
+            write(output, mode);
         }
+        Ok(())
     }
 
     /// GDI tells of no vertical blank, so this keeps to the monitor's rate by the clock.
     fn WaitForVBlank(&self) -> Result<()> {
         let period = modes::refresh_period(self.monitor);
-        sleep(period - Duration::from_nanos_u128(now().as_nanos() % period.as_nanos()));
+        let since_blank = Duration::from_nanos_u128(now().as_nanos() % period.as_nanos());
+        sleep(period - since_blank);
         Ok(())
     }
 
@@ -194,10 +199,8 @@ impl IDXGIOutput_Impl for Output_Impl {
 
     fn SetGammaControl(&self, control: *const DXGI_GAMMA_CONTROL) -> Result<()> {
         // SAFETY: DXGI's contract.
-        gamma::set(
-            self.monitor,
-            &unsafe { read(control) }.ok_or(DXGI_ERROR_INVALID_CALL)?,
-        );
+        let control = unsafe { read(control) }.ok_or(DXGI_ERROR_INVALID_CALL)?;
+        gamma::set(self.monitor, &control);
         Ok(())
     }
 
@@ -240,9 +243,10 @@ impl IDXGIOutput1_Impl for Output_Impl {
     ) -> Result<()> {
         // SAFETY: DXGI's contract, and the newer struct starts with the older one.
         unsafe {
-            self.closest_mode(read(wanted.cast()), !device.is_null())
-                .map(|mode| write(output, to_version_1(mode)))
+            let mode = self.closest_mode(read(wanted.cast()), !device.is_null())?;
+            write(output, to_version_1(mode));
         }
+        Ok(())
     }
 
     fn GetDisplaySurfaceData1(&self, _: Ref<'_, IDXGIResource>) -> Result<()> {

@@ -9,25 +9,24 @@ use core::ptr;
 use despina_wire::neptune::types::Format;
 use half::f16;
 use once_cell::race::OnceBox;
-use windows::Win32::Foundation::{HWND, RECT};
+use windows::Win32::Foundation::HWND;
 use windows::Win32::Graphics::Gdi::{
     BI_BITFIELDS, BITMAPINFOHEADER, BLACKNESS, COLORONCOLOR, DCX_CACHE, DCX_CLIPCHILDREN,
     DCX_CLIPSIBLINGS, DIB_RGB_COLORS, GetDCEx, PatBlt, ReleaseDC, SRCCOPY, SetStretchBltMode,
     StretchDIBits,
 };
-use windows::Win32::UI::WindowsAndMessaging::{
-    GetClientRect, MSG, PM_NOREMOVE, PeekMessageW, WS_CLIPCHILDREN,
-};
+use windows::Win32::UI::WindowsAndMessaging::{MSG, PM_NOREMOVE, PeekMessageW, WS_CLIPCHILDREN};
 use zerocopy::IntoBytes;
 
-use super::fullscreen::styles_of;
 use super::gamma::Ramp;
+use super::window::{client_size, styles_of};
 
 /// Where red, green and blue are in a 32-bit pixel.
 type Masks = [u32; 3];
 
 const RGBA: Masks = [0xff, 0xff00, 0xff_0000];
 const BGRA: Masks = [0xff_0000, 0xff00, 0xff];
+const RGB10: Masks = [0x3ff, 0x3ff << 10, 0x3ff << 20];
 
 /// How the pixels of a swap chain's format are given to GDI.
 #[derive(Clone, Copy)]
@@ -43,7 +42,7 @@ impl PixelLayout {
             Format::R8G8B8A8_UNORM | Format::R8G8B8A8_UNORM_SRGB => Some(Self::Packed(RGBA)),
             Format::B8G8R8A8_UNORM | Format::B8G8R8A8_UNORM_SRGB => Some(Self::Packed(BGRA)),
             Format::B8G8R8X8_UNORM | Format::B8G8R8X8_UNORM_SRGB => Some(Self::Packed(BGRA)),
-            Format::R10G10B10A2_UNORM => Some(Self::Packed([0x3ff, 0x3ff << 10, 0x3ff << 20])),
+            Format::R10G10B10A2_UNORM => Some(Self::Packed(RGB10)),
             Format::R16G16B16A16_FLOAT => Some(Self::Linear),
             _ => None,
         }
@@ -65,13 +64,6 @@ pub(super) struct Target {
 // SAFETY: any thread may draw in a window.
 unsafe impl Send for Target {}
 
-pub(super) fn client_size(window: HWND) -> [i32; 2] {
-    let mut client = RECT::default();
-    // SAFETY: Windows checks the handle. A window that has gone has no size.
-    let _ = unsafe { GetClientRect(window, &mut client) };
-    [client.right, client.bottom]
-}
-
 pub(super) fn paint(target: &Target, pixels: &[u8]) {
     let (masks, pixels) = match target.layout {
         PixelLayout::Packed(masks) => (masks, pixels),
@@ -89,7 +81,10 @@ pub(super) fn paint(target: &Target, pixels: &[u8]) {
 fn draw(target: &Target, masks: Masks, pixels: &[u8]) {
     /// `BITMAPINFO`, with masks in the place of its colours.
     #[repr(C)]
-    struct Info(BITMAPINFOHEADER, Masks);
+    struct Info {
+        header: BITMAPINFOHEADER,
+        masks: Masks,
+    }
 
     let header = BITMAPINFOHEADER {
         biSize: size_of::<BITMAPINFOHEADER>().try_into().unwrap_or(0),
@@ -101,8 +96,9 @@ fn draw(target: &Target, masks: Masks, pixels: &[u8]) {
         biCompression: BI_BITFIELDS.0,
         ..BITMAPINFOHEADER::default()
     };
-    let info = Info(header, masks);
+    let info = Info { header, masks };
     assert!(pixels.len() >= 4 * target.buffer_width as usize * target.source[1] as usize);
+
     let [source_width, source_height] = target.source.map(u32::cast_signed);
     let [client_width, client_height] = client_size(target.window);
     let [width, height] = if target.stretches {
@@ -111,14 +107,15 @@ fn draw(target: &Target, masks: Masks, pixels: &[u8]) {
         [source_width, source_height]
     };
     let mut clipping = DCX_CACHE | DCX_CLIPSIBLINGS;
-    if styles_of(target.window).0.contains(WS_CLIPCHILDREN) {
+    if styles_of(target.window).style.contains(WS_CLIPCHILDREN) {
         clipping |= DCX_CLIPCHILDREN;
     }
     // SAFETY: the pixels are as many as the header says, and Windows checks the handles.
     unsafe {
         let dc = GetDCEx(Some(target.window), None, clipping);
         SetStretchBltMode(dc, COLORONCOLOR);
-        let (pixels, info) = (Some(pixels.as_ptr().cast()), ptr::from_ref(&info).cast());
+        let pixels = Some(pixels.as_ptr().cast());
+        let info = ptr::from_ref(&info).cast();
         StretchDIBits(
             dc,
             0,
@@ -134,6 +131,8 @@ fn draw(target: &Target, masks: Masks, pixels: &[u8]) {
             DIB_RGB_COLORS,
             SRCCOPY,
         );
+
+        // What the frame does not cover is black.
         if width < client_width {
             let _ = PatBlt(dc, width, 0, client_width - width, client_height, BLACKNESS);
         }
@@ -148,18 +147,12 @@ fn draw(target: &Target, masks: Masks, pixels: &[u8]) {
 fn to_srgb(pixels: &[u8]) -> Vec<u8> {
     static TABLE: OnceBox<Vec<u8>> = OnceBox::new();
     let table = TABLE.get_or_init(|| {
-        Box::new(
-            (0..=u16::MAX)
-                .map(|bits| encode(f16::from_bits(bits).to_f32()))
-                .collect(),
-        )
+        let levels = (0..=u16::MAX).map(|bits| encode(f16::from_bits(bits).to_f32()));
+        Box::new(levels.collect())
     });
-    pixels
-        .as_chunks()
-        .0
-        .iter()
-        .map(|&half| table[usize::from(u16::from_le_bytes(half))])
-        .collect()
+    let (channels, _) = pixels.as_chunks();
+    let convert = |&channel| table[usize::from(u16::from_le_bytes(channel))];
+    channels.iter().map(convert).collect()
 }
 
 /// The transfer function of IEC 61966-2-1.

@@ -9,13 +9,14 @@ use despina_wire::neptune::capture::PRESENTED_FRAME;
 use windows::Win32::System::Threading::ReleaseSemaphore;
 
 use super::paint::{Target, paint};
-use crate::calls::ReadMap;
+use crate::calls::maps::Readback;
 use crate::com::Object;
 use crate::host::host;
 use crate::system::OwnedHandle;
 use crate::system::sync::{Condvar, Mutex};
 use crate::system::time::{now, sleep};
 
+/// A swap chain's frames, from `Present` until they are in the window.
 pub(super) struct Presenter {
     state: Mutex<State>,
     frame_shown: Condvar,
@@ -67,6 +68,7 @@ impl Presenter {
         staging: Arc<Object>,
         target: Target,
     ) {
+        // This mark tells a capture on the host that the texture is a whole frame.
         staging.send(&SetPrivateData {
             guid: Some(PRESENTED_FRAME),
             ..Default::default()
@@ -75,16 +77,19 @@ impl Presenter {
         let presenter = self.clone();
         host().after_gpu(context.id, move || {
             // If the device has been removed, the next `Present` says so.
-            if let Ok(frame) = ReadMap::new(&context, &staging) {
+            if let Ok(frame) = Readback::new(&context, &staging) {
                 paint(&target, frame.bytes());
             }
-            drop((context, staging));
+            // The staging texture must be free before the next frame is let in.
+            drop(context);
+            drop(staging);
             presenter.state.lock().frames_in_flight -= 1;
             presenter.frame_shown.notify_all();
             presenter.allow_frames(1);
         });
     }
 
+    /// Lets a program that waits on the semaphore start more frames.
     pub(super) fn allow_frames(&self, count: u32) {
         if let Some(waitable) = &self.waitable {
             // SAFETY: the handle is a semaphore. The call fails if the program never waits on it,

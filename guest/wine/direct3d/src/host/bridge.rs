@@ -29,6 +29,9 @@ link!("ntdll.dll" "C" fn wine_server_handle_to_fd(handle: HANDLE, access: u32, f
 type Dispatcher =
     unsafe extern "system" fn(table: u64, function: u32, argument: *mut c_void) -> i32;
 
+const STATUS_SUCCESS: i32 = 0;
+
+/// Wine's entry into Linux code, and the table of `despina.so` that it is to use.
 #[derive(Clone, Copy)]
 pub(super) struct Bridge {
     dispatcher: Dispatcher,
@@ -36,31 +39,31 @@ pub(super) struct Bridge {
 }
 
 impl Bridge {
-    /// Also keeps this library loaded for good, as its thread and its context last as long as the
+    /// Finds the Linux half. This also keeps the Windows half loaded for good, as its thread and its context last as long as the
     /// process.
     pub(super) fn load() -> Option<Self> {
-        let (mut module, mut table) = (HMODULE::default(), 0);
+        let mut module = HMODULE::default();
+        let mut table = 0;
         // SAFETY: the address is within this module, the outputs have their sizes, and ntdll's
         // variable of that name holds a function of that type.
         unsafe {
             let flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
             GetModuleHandleExW(flags, PCWSTR(Self::load as *const u16), &mut module).ok()?;
             let size = size_of_val(&table);
-            if NtQueryVirtualMemory(
+            let status = NtQueryVirtualMemory(
                 this_process(),
                 module,
                 MEMORY_WINE_UNIX_FUNCS,
                 &mut table,
                 size,
                 ptr::null_mut(),
-            ) != 0
-            {
+            );
+            if status != STATUS_SUCCESS {
                 return None;
             }
-            let variable = GetProcAddress(
-                GetModuleHandleW(w!("ntdll.dll")).ok()?,
-                s!("__wine_unix_call_dispatcher"),
-            )?;
+
+            let ntdll = GetModuleHandleW(w!("ntdll.dll")).ok()?;
+            let variable = GetProcAddress(ntdll, s!("__wine_unix_call_dispatcher"))?;
             Some(Self {
                 dispatcher: *(variable as *const Dispatcher),
                 table,
@@ -72,101 +75,99 @@ impl Bridge {
     fn call(self, mut request: Request<'_>, error: HResult) -> Result<(), HResult> {
         // SAFETY: the table's one function takes a request, and the methods below make valid ones.
         match unsafe { (self.dispatcher)(self.table, 0, ptr::from_mut(&mut request).cast()) } {
-            0 => Ok(()),
+            STATUS_SUCCESS => Ok(()),
             _ => Err(error),
         }
     }
 
     pub(super) fn connect(self) -> Result<Capset, HResult> {
         let mut capset = Capset::default();
-        self.call(
-            Request::Connect {
-                capset: &mut capset,
-            },
-            HResult::UNSUPPORTED,
-        )?;
+        let request = Request::Connect {
+            capset: &mut capset,
+        };
+        self.call(request, HResult::UNSUPPORTED)?;
         Ok(capset)
     }
 
+    /// Makes a blob of shared memory, which is mapped for as long as the resource lives.
     pub(super) fn create_memory(self, size: usize) -> Result<(Resource, NonNull<u8>), HResult> {
-        let (mut id, mut address) = (ResourceId(0), ptr::null_mut());
-        self.call(
-            Request::CreateMemory {
-                size,
-                resource: &mut id,
-                address: &mut address,
-            },
-            HResult::OUT_OF_MEMORY,
-        )?;
-        Ok((
-            Resource { bridge: self, id },
-            NonNull::new(address).ok_or(HResult::OUT_OF_MEMORY)?,
-        ))
+        let mut id = ResourceId(0);
+        let mut address = ptr::null_mut();
+        let request = Request::CreateMemory {
+            size,
+            resource: &mut id,
+            address: &mut address,
+        };
+        self.call(request, HResult::OUT_OF_MEMORY)?;
+
+        let resource = Resource { bridge: self, id };
+        let address = NonNull::new(address).ok_or(HResult::OUT_OF_MEMORY)?;
+        Ok((resource, address))
     }
 
-    /// Returns a handle for [`Self::import_image`] too, which Wine can copy into other processes.
+    /// Makes a resource of an exported texture. Returns a handle for [`Self::import_image`] too,
+    /// which Wine can copy into other processes.
     pub(super) fn create_image(
         self,
         blob: BlobId,
         size: u64,
     ) -> Result<(Resource, OwnedHandle), HResult> {
-        let (mut id, mut descriptor) = (ResourceId(0), Descriptor::default());
-        let create = Request::CreateImage {
+        let mut id = ResourceId(0);
+        let mut descriptor = Descriptor::default();
+        let request = Request::CreateImage {
             blob,
             size,
             resource: &mut id,
             descriptor: &mut descriptor,
         };
-        self.call(create, HResult::OUT_OF_MEMORY)?;
+        self.call(request, HResult::OUT_OF_MEMORY)?;
         let resource = Resource { bridge: self, id };
+
         let mut handle = HANDLE::default();
         // SAFETY: the descriptor is open, and Wine makes a copy of it.
         let status =
             unsafe { wine_server_fd_to_handle(descriptor.0, GENERIC_READ.0, 0, &mut handle) };
         self.call(Request::CloseDescriptor { descriptor }, HResult::FAIL)?;
-        if status == 0 {
-            Ok((resource, OwnedHandle(handle)))
-        } else {
-            Err(HResult::FAIL)
+        if status != STATUS_SUCCESS {
+            return Err(HResult::FAIL);
         }
+        Ok((resource, OwnedHandle(handle)))
     }
 
     pub(super) fn import_image(self, image: &OwnedHandle) -> Result<Resource, HResult> {
-        let (mut id, mut descriptor) = (ResourceId(0), Descriptor::default());
+        let mut descriptor = Descriptor::default();
         // SAFETY: Wine checks the handle, and stores a new descriptor.
-        if unsafe { wine_server_handle_to_fd(image.0, 0, &mut descriptor.0, ptr::null_mut()) } != 0
-        {
+        let status =
+            unsafe { wine_server_handle_to_fd(image.0, 0, &mut descriptor.0, ptr::null_mut()) };
+        if status != STATUS_SUCCESS {
             return Err(HResult::INVALID_ARG);
         }
-        self.call(
-            Request::ImportImage {
-                descriptor,
-                resource: &mut id,
-            },
-            HResult::INVALID_ARG,
-        )?;
+
+        let mut id = ResourceId(0);
+        let request = Request::ImportImage {
+            descriptor,
+            resource: &mut id,
+        };
+        self.call(request, HResult::INVALID_ARG)?;
         Ok(Resource { bridge: self, id })
     }
 
+    /// Sends commands by the control queue.
     pub(super) fn submit(self, commands: &[u8]) -> Result<(), HResult> {
-        self.call(
-            Request::Submit {
-                commands: commands.as_ptr(),
-                size: commands.len(),
-            },
-            HResult::DEVICE_REMOVED,
-        )
+        let request = Request::Submit {
+            commands: commands.as_ptr(),
+            size: commands.len(),
+        };
+        self.call(request, HResult::DEVICE_REMOVED)
     }
 
     pub(super) fn create_fence(self, timeline: Timeline) -> Result<Fence, HResult> {
         let mut descriptor = Descriptor::default();
-        self.call(
-            Request::CreateFence {
-                timeline,
-                descriptor: &mut descriptor,
-            },
-            HResult::DEVICE_REMOVED,
-        )?;
+        let request = Request::CreateFence {
+            timeline,
+            descriptor: &mut descriptor,
+        };
+        self.call(request, HResult::DEVICE_REMOVED)?;
         Ok(Fence {
             bridge: self,
             descriptor,
@@ -195,7 +196,7 @@ pub(super) struct Fence {
 }
 
 impl Fence {
-    /// Also ends if the host does.
+    /// Waits until the fence retires, or the host ends.
     pub(super) fn wait(self) {
         let Self { bridge, descriptor } = *ManuallyDrop::new(self);
         let _ = bridge.call(Request::AwaitFence { descriptor }, HResult::FAIL);

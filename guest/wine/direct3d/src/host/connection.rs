@@ -1,28 +1,26 @@
-//! The process's connection to the Neptune host.
-
-mod bridge;
-mod completion;
-mod ring;
-mod slots;
+//! Sends calls and transport commands to the host, from any thread.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
+use core::ffi::c_void;
 use core::sync::atomic::{AtomicU64, Ordering};
 
-use despina_wire::gpu::BlobId;
-use despina_wire::neptune::transport::{BlobRange, Body, ExecuteStream, WireVersion};
+use despina_wire::gpu::{BlobId, Timeline};
+use despina_wire::neptune::calls::device_context3::Flush1;
+use despina_wire::neptune::transport::{
+    ArmFence, ArmFlags, BlobRange, Body, EVENT_TIMELINES, ExecuteStream, WireVersion,
+};
+use despina_wire::neptune::types::ContextType;
 use despina_wire::neptune::{
     Call, CommandFlags, CommandType, DecodeError, HResult, Header, ObjectId, Reader, Reply, Writer,
     encode_command,
 };
 use once_cell::race::OnceBox;
 
-use self::bridge::Bridge;
-pub(crate) use self::bridge::Resource;
-use self::completion::Completions;
-use self::ring::Ring;
-use self::slots::Pool;
-pub(crate) use self::slots::Slot;
+use super::bridge::{Bridge, Resource};
+use super::completion::CompletionQueue;
+use super::ring::{self, Ring};
+use super::slots::{Pool, Slot};
 use crate::system::OwnedHandle;
 use crate::system::sync::{Mutex, spawn};
 
@@ -31,18 +29,22 @@ use crate::system::sync::{Mutex, spawn};
 const VERSION: WireVersion = WireVersion::V2;
 /// Larger commands go through a slot.
 const LARGEST_IN_RING: usize = ring::BUFFER_SIZE as usize / 4;
+/// All of the host's devices share one queue, so one timeline serves the whole process.
+const TIMELINE: Timeline = Timeline(EVENT_TIMELINES.start);
 
 static HOST: OnceBox<Host> = OnceBox::new();
 
+/// The process's one Neptune context.
 pub(crate) struct Host {
     bridge: Bridge,
     ring: &'static Ring,
     sender: Mutex<Sender>,
     slots: Pool,
-    completions: Completions,
+    completions: CompletionQueue,
     last_id: AtomicU64,
 }
 
+/// What a thread needs to itself from the start of a command until its reply has been read.
 struct Sender {
     writer: ring::Writer,
     /// The commands that are being encoded.
@@ -51,8 +53,8 @@ struct Sender {
 
 /// Connects the first time. A failure is printed, and the next call tries again.
 pub(crate) fn connect() -> Result<&'static Host, HResult> {
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _turn = ONE_AT_A_TIME.lock();
+    static CONNECTING: Mutex<()> = Mutex::new(());
+    let _guard = CONNECTING.lock();
     HOST.get_or_try_init(|| Host::new().map(Box::new))
 }
 
@@ -61,6 +63,13 @@ pub(crate) fn connect() -> Result<&'static Host, HResult> {
 pub(crate) fn host() -> &'static Host {
     HOST.get()
         .expect("objects are only made once there is a host")
+}
+
+extern "system" fn completion_thread(_: *mut c_void) -> u32 {
+    // This thread is started while the connection is being made, and `connect` waits for that.
+    let Ok(host) = connect() else { return 1 };
+    host.completions.run();
+    0
 }
 
 impl Host {
@@ -81,7 +90,7 @@ impl Host {
         }
         let (ring, writer) = Ring::new(bridge)?;
         let ring = Box::leak(Box::new(ring));
-        spawn(completion::run_jobs).map_err(|_| HResult::OUT_OF_MEMORY)?;
+        spawn(completion_thread).map_err(|_| HResult::OUT_OF_MEMORY)?;
         Ok(Self {
             bridge,
             ring,
@@ -90,15 +99,17 @@ impl Host {
                 commands: Vec::new(),
             }),
             slots: Pool::new(bridge, ring),
-            completions: Completions::default(),
+            completions: CompletionQueue::default(),
             last_id: AtomicU64::new(0),
         })
     }
 
+    /// Takes an object id. The guest chooses these, so that a creation needs no reply.
     pub(crate) fn new_id(&self) -> ObjectId {
         ObjectId(self.last_id.fetch_add(1, Ordering::Relaxed) + 1)
     }
 
+    /// Takes at least `size` bytes of memory that the host can read and write.
     pub(crate) fn slot(&'static self, size: usize) -> Result<Slot, HResult> {
         self.slots.take(size)
     }
@@ -120,6 +131,33 @@ impl Host {
     pub(crate) fn drain(&self) {
         // A lost host shows in the next call that has a result.
         let _ = self.ring.wait_for(self.ring.tail());
+    }
+
+    /// Flushes an immediate context, and runs `callback` on another thread once the GPU has
+    /// finished or been lost.
+    ///
+    /// The callback must not call this itself.
+    pub(crate) fn after_gpu(
+        &'static self,
+        context: ObjectId,
+        callback: impl FnOnce() + Send + 'static,
+    ) {
+        let submit = |token| {
+            let arm = ArmFence {
+                token,
+                timeline: TIMELINE,
+                flags: ArmFlags::AUTO_RELEASE,
+            };
+            self.post(ObjectId::NULL, &arm);
+
+            let flush = Flush1 {
+                context_type: ContextType::ALL,
+                event: token,
+            };
+            self.send(context, &flush);
+            self.bridge.create_fence(TIMELINE).ok()
+        };
+        self.completions.push(submit, Box::new(callback));
     }
 
     /// Makes a call without waiting for it.
@@ -150,12 +188,8 @@ impl Host {
         body: &B,
         decode: impl FnOnce(&mut Reader<'_>) -> Result<T, DecodeError>,
     ) -> Result<T, HResult> {
-        self.exchange(
-            B::TYPE,
-            target,
-            |bytes| bytes.extend_from_slice(body.as_bytes()),
-            decode,
-        )
+        let encode = |bytes: &mut Vec<u8>| bytes.extend_from_slice(body.as_bytes());
+        self.exchange(B::TYPE, target, encode, decode)
     }
 
     /// Gives up one registration of an id.
@@ -171,20 +205,18 @@ impl Host {
         encode: impl FnOnce(&mut Vec<u8>),
     ) {
         let mut sender = self.sender.lock();
-        encode_command(
-            &mut sender.commands,
-            Header {
-                kind,
-                object,
-                ..Header::default()
-            },
-            encode,
-        );
+        let header = Header {
+            kind,
+            object,
+            ..Header::default()
+        };
+        encode_command(&mut sender.commands, header, encode);
         // The call has no result. A lost host shows in the next one that has, and lack of memory
         // has been printed.
         let _ = self.flush(&mut sender);
     }
 
+    /// Sends a command that asks for a reply, and waits for it.
     fn exchange<T>(
         &'static self,
         kind: CommandType,
@@ -207,12 +239,14 @@ impl Host {
     }
 
     /// Moves the encoded commands to the ring.
-    fn flush(&'static self, Sender { writer, commands }: &mut Sender) -> Result<(), HResult> {
+    fn flush(&'static self, sender: &mut Sender) -> Result<(), HResult> {
+        let Sender { writer, commands } = sender;
         if commands.len() <= LARGEST_IN_RING {
             let written = self.ring.write(writer, commands);
             commands.clear();
             return written;
         }
+
         let large = core::mem::take(commands);
         let size = u32::try_from(large.len()).map_err(|_| HResult::OUT_OF_MEMORY)?;
         let slot = self.slot(large.len())?;

@@ -62,7 +62,7 @@ unsafe impl Send for Ring {}
 /// The right to write to the ring, and to read its replies.
 pub(super) struct Writer {
     /// Where the tail was at the last doorbell.
-    rung_at: Seqno,
+    last_doorbell: Seqno,
 }
 
 impl Ring {
@@ -86,7 +86,12 @@ impl Ring {
             heartbeat_period_us: HEARTBEAT_PERIOD_US,
             ..CreateRing::default()
         })?;
-        Ok((ring, Writer { rung_at: Seqno(0) }))
+        Ok((
+            ring,
+            Writer {
+                last_doorbell: Seqno(0),
+            },
+        ))
     }
 
     /// Sends a command by the control queue.
@@ -95,7 +100,7 @@ impl Ring {
         append(&mut command, body);
         self.bridge
             .submit(&command)
-            .map_err(|_| self.lose("the host cannot be reached"))
+            .map_err(|_| self.mark_lost("the host cannot be reached"))
     }
 
     fn word(&self, offset: u32) -> &AtomicU32 {
@@ -118,41 +123,54 @@ impl Ring {
 
     /// Whether the host has passed a place where the tail once was, however often the counts have
     /// wrapped since.
-    pub(super) fn has_passed(&self, place: Seqno) -> bool {
+    pub(super) fn has_passed(&self, seqno: Seqno) -> bool {
         let head = self.head();
-        !(1..=self.tail().since(head)).contains(&place.since(head))
+        !(1..=self.tail().since(head)).contains(&seqno.since(head))
     }
 
-    pub(super) fn wait_for(&self, place: Seqno) -> Result<(), HResult> {
-        self.wait_until(|| self.has_passed(place))
+    pub(super) fn wait_for(&self, seqno: Seqno) -> Result<(), HResult> {
+        self.wait_until(|| self.has_passed(seqno))
     }
 
     fn wait_until(&self, is_over: impl Fn() -> bool) -> Result<(), HResult> {
         let period = Duration::from_micros(HEARTBEAT_PERIOD_US.into());
         let mut backoff = Backoff::default();
-        let (mut last_status, mut next_check, mut missed) = (RingStatus::empty(), None, 0);
+        let mut last_status = RingStatus::empty();
+        let mut next_check = None;
+        let mut missed_heartbeats = 0;
+
         while !is_over() {
             let status = self.status();
             if self.is_lost.load(Ordering::Relaxed) || status.contains(RingStatus::FATAL) {
                 return Err(
-                    self.lose("the host has ended this process's context; its log says why")
+                    self.mark_lost("the host has ended this process's context; its log says why")
                 );
             }
-            if backoff.pause() && now() > *next_check.get_or_insert_with(|| now() + period) {
-                missed = if status == last_status { missed + 1 } else { 0 };
-                (last_status, next_check) = (status, None);
-                if missed == MISSED_HEARTBEATS {
-                    return Err(self.lose("the host has stopped"));
-                }
-                // This fails at once if a vtest server has died.
-                self.submit(&NotifyRing { ring: ID })?;
+            // Reading the clock is slow, so a wait only does that once it has begun to sleep.
+            let has_slept = backoff.pause();
+            if !has_slept || now() <= *next_check.get_or_insert_with(|| now() + period) {
+                continue;
             }
+            next_check = None;
+
+            // A host that is alive changes the status word in each period.
+            if status == last_status {
+                missed_heartbeats += 1;
+            } else {
+                missed_heartbeats = 0;
+            }
+            last_status = status;
+            if missed_heartbeats == MISSED_HEARTBEATS {
+                return Err(self.mark_lost("the host has stopped"));
+            }
+            // A doorbell fails at once if a vtest server has died.
+            self.submit(&NotifyRing { ring: ID })?;
         }
         Ok(())
     }
 
     /// From now on every call fails, as on a removed device.
-    fn lose(&self, reason: &str) -> HResult {
+    fn mark_lost(&self, reason: &str) -> HResult {
         if !self.is_lost.swap(true, Ordering::Relaxed) {
             warn!("the device is removed: {reason}");
         }
@@ -161,10 +179,10 @@ impl Ring {
 
     /// Puts whole commands in the ring. They must fit in it.
     pub(super) fn write(&self, writer: &mut Writer, commands: &[u8]) -> Result<(), HResult> {
-        let size = u32::try_from(commands.len())
-            .ok()
-            .filter(|&size| size <= BUFFER_SIZE)
-            .ok_or(HResult::FAIL)?;
+        let size = match u32::try_from(commands.len()) {
+            Ok(size) if size <= BUFFER_SIZE => size,
+            _ => return Err(HResult::FAIL),
+        };
         if self.is_lost.load(Ordering::Relaxed) {
             return Err(HResult::DEVICE_REMOVED);
         }
@@ -177,26 +195,25 @@ impl Ring {
             // SAFETY: the part ends within the buffer, and the host has finished with that stretch
             // of it.
             unsafe {
-                self.memory
-                    .add((BUFFER + offset) as usize)
-                    .as_ptr()
-                    .copy_from(part.as_ptr(), part.len())
-            };
+                let destination = self.memory.add((BUFFER + offset) as usize).as_ptr();
+                destination.copy_from(part.as_ptr(), part.len());
+            }
         }
         self.word(TAIL).store(tail.after(size).0, Ordering::Release);
 
         // The host stores the status and then loads the tail. With a full fence on each side, one
         // sees the other.
         fence(Ordering::SeqCst);
-        let is_waking = !self.has_passed(writer.rung_at);
+        // One doorbell is enough until the host has run the commands that it was for.
+        let is_waking = !self.has_passed(writer.last_doorbell);
         if self.status().contains(RingStatus::IDLE) && !is_waking {
-            writer.rung_at = tail.after(size);
+            writer.last_doorbell = tail.after(size);
             self.submit(&NotifyRing { ring: ID })?;
         }
         Ok(())
     }
 
-    /// What must come before a command that asks for a reply.
+    /// Returns the command that must come before a command that asks for a reply.
     pub(super) fn reply_window(&self) -> SetReplyStream {
         SetReplyStream {
             window: BlobRange {

@@ -5,10 +5,8 @@
 //! runs those in its own time, and would undo a newer `Unmap` of the same page. So between
 //! discards, each page always goes the same way.
 
-use despina_wire::neptune::types::Region;
+use core::ops::Range;
 
-use super::resources::{InitialData, update};
-use crate::com::Object;
 use crate::host::Slot;
 use crate::system::watched_memory::WatchedMemory;
 
@@ -21,89 +19,70 @@ const SMALLEST_BUFFER: usize = 2 * HEAD_SIZE;
 const FEWEST_APPENDS: u32 = 32;
 
 /// What the program writes in, in place of the slot.
-pub(super) struct AppendBuffer(WatchedMemory);
+pub(crate) struct AppendBuffer(WatchedMemory);
 
 impl AppendBuffer {
-    pub(super) fn is_worthwhile(size: usize, appends_since_discard: u32) -> bool {
+    pub(crate) fn is_worthwhile(size: usize, appends_since_discard: u32) -> bool {
         size >= SMALLEST_BUFFER && appends_since_discard >= FEWEST_APPENDS
     }
 
+    /// Starts with the slot's contents.
+    ///
     /// # Safety
     /// The slot has that size, as has each that is given to the other methods.
-    pub(super) unsafe fn copy_of(slot: &Slot, size: usize) -> Option<Self> {
+    pub(crate) unsafe fn copy_of(slot: &Slot, size: usize) -> Option<Self> {
         let mut memory = WatchedMemory::new(size)?;
+        let start = memory.as_ptr();
         // SAFETY: both have that size.
-        unsafe {
-            memory
-                .as_ptr()
-                .copy_from_nonoverlapping(slot.as_ptr(), size)
-        };
+        unsafe { start.copy_from_nonoverlapping(slot.as_ptr(), size) };
+        // The copy is not one of the program's writes.
         memory.take_written();
         Some(Self(memory))
     }
 
-    pub(super) fn as_ptr(&self) -> *mut u8 {
+    pub(crate) fn as_ptr(&self) -> *mut u8 {
         self.0.as_ptr()
     }
 
     /// Copies what was written to the slot, and returns how many of its bytes the `Unmap` must
     /// carry.
-    pub(super) fn finish_discard(&mut self, slot: &Slot) -> usize {
+    pub(crate) fn finish_discard(&mut self, slot: &Slot) -> usize {
         // The discard must reach the host even if nothing was written.
         self.finish(slot, usize::MAX, |_, _| ()).max(1)
     }
 
-    /// Sends what was written after the head. For the rest, it is like [`Self::finish_discard`].
-    pub(super) fn finish_append(&mut self, slot: &Slot, buffer: &Object) -> usize {
-        self.finish(slot, HEAD_SIZE, |region, bytes| {
-            // SAFETY: the bytes are those of the region.
-            unsafe {
-                update(
-                    None,
-                    buffer,
-                    0,
-                    Some(region),
-                    &InitialData {
-                        bytes,
-                        row_pitch: 0,
-                        depth_pitch: 0,
-                    },
-                )
-            }
-        })
+    /// Has `send_tail` send each range that was written after the head, given the address of its
+    /// bytes. For the head, this is like [`Self::finish_discard`].
+    pub(crate) fn finish_append(
+        &mut self,
+        slot: &Slot,
+        send_tail: impl Fn(Range<usize>, *const u8),
+    ) -> usize {
+        self.finish(slot, HEAD_SIZE, send_tail)
     }
 
-    #[expect(clippy::cast_possible_truncation, reason = "a buffer's size is a u32")]
     fn finish(
         &mut self,
         slot: &Slot,
         head_size: usize,
-        send_tail: impl Fn(Region, *const u8),
+        send_tail: impl Fn(Range<usize>, *const u8),
     ) -> usize {
         let mut used = 0;
         for written in self.0.take_written() {
             let head = written.start..written.end.min(head_size);
-            let tail = written.start.max(head_size)..written.end;
             if !head.is_empty() {
                 // SAFETY: the range is within the memory, and the slot is as large.
                 unsafe {
-                    slot.as_ptr()
-                        .add(head.start)
-                        .copy_from(self.as_ptr().add(head.start), head.len())
-                };
+                    let source = self.as_ptr().add(head.start);
+                    slot.as_ptr().add(head.start).copy_from(source, head.len());
+                }
                 used = head.end;
             }
+
+            let tail = written.start.max(head_size)..written.end;
             if !tail.is_empty() {
-                let (left, right) = (tail.start as u32, tail.end as u32);
-                let region = Region {
-                    left,
-                    right,
-                    top: 0,
-                    bottom: 1,
-                    front: 0,
-                    back: 1,
-                };
-                send_tail(region, self.as_ptr().wrapping_add(tail.start));
+                let bytes = self.as_ptr().wrapping_add(tail.start);
+                send_tail(tail, bytes);
             }
         }
         used

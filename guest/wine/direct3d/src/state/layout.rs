@@ -8,113 +8,106 @@ use despina_wire::neptune::{Interface, Packing};
 use crate::com::Object;
 
 /// Width, height and depth: in texels, or in bytes for a buffer.
-pub(super) type Extent = [u32; 3];
+pub(crate) type Extent = [u32; 3];
 
+/// The parts of a resource's description that maps and updates need.
 #[derive(Clone, Copy)]
-pub(super) struct Layout {
+pub(crate) struct Layout {
     extent: Extent,
     mip_levels: u32,
     array_size: u32,
     packing: Packing,
-    pub(super) is_buffer: bool,
-    pub(super) usage: Usage,
+    pub(crate) is_buffer: bool,
+    pub(crate) usage: Usage,
 }
 
 /// An extent in memory, with its rows tightly packed. That is how the host maps everything.
 #[derive(Clone, Copy)]
-pub(super) struct Footprint {
-    pub(super) row_bytes: u32,
-    pub(super) rows: u32,
-    pub(super) slices: u32,
+pub(crate) struct Footprint {
+    pub(crate) row_bytes: u32,
+    pub(crate) rows: u32,
+    pub(crate) slices: u32,
 }
 
 impl Footprint {
-    pub(super) fn slice_bytes(self) -> u32 {
+    pub(crate) fn slice_bytes(self) -> u32 {
         self.row_bytes.saturating_mul(self.rows)
     }
 
-    pub(super) fn size(self) -> usize {
+    pub(crate) fn size(self) -> usize {
         self.row_bytes as usize * self.rows as usize * self.slices as usize
     }
 }
 
 impl Layout {
-    /// Asks the host, as that has filled in the number of levels.
-    pub(super) fn of(object: &Object) -> Option<Self> {
-        let layout = |extent, mip_levels, array_size, packing: Option<Packing>, usage| {
-            Some(Self {
-                extent,
-                mip_levels,
-                array_size,
-                packing: packing?,
-                is_buffer: false,
-                usage,
-            })
-        };
-        match dimension_of(object) {
+    /// Asks the host, which has filled in the number of levels. There is no layout for an object
+    /// that is not a resource, or whose format has no known packing.
+    pub(crate) fn of(object: &Object) -> Option<Self> {
+        let layout = match dimension_of(object) {
             ResourceDimension::BUFFER => {
                 let desc = object.ask_once(&buffer::GetDesc {}).desc.0;
-                let bytes = layout(
-                    [desc.byte_width, 1, 1],
-                    1,
-                    1,
-                    Some(Packing::BYTES),
-                    desc.usage,
-                )?;
-                Some(Self {
+                Self {
+                    extent: [desc.byte_width, 1, 1],
+                    mip_levels: 1,
+                    array_size: 1,
+                    packing: Packing::BYTES,
                     is_buffer: true,
-                    ..bytes
-                })
+                    usage: desc.usage,
+                }
             }
             ResourceDimension::TEXTURE1D => {
                 let desc = object.ask_once(&texture1d::GetDesc {}).desc.0;
-                layout(
-                    [desc.width, 1, 1],
-                    desc.mip_levels,
-                    desc.array_size,
-                    desc.format.packing(),
-                    desc.usage,
-                )
+                Self {
+                    extent: [desc.width, 1, 1],
+                    mip_levels: desc.mip_levels,
+                    array_size: desc.array_size,
+                    packing: desc.format.packing()?,
+                    is_buffer: false,
+                    usage: desc.usage,
+                }
             }
             ResourceDimension::TEXTURE2D => {
                 let desc = object.ask_once(&texture2d::GetDesc {}).desc.0;
-                let extent = [desc.width, desc.height, 1];
-                layout(
-                    extent,
-                    desc.mip_levels,
-                    desc.array_size,
-                    desc.format.packing(),
-                    desc.usage,
-                )
+                Self {
+                    extent: [desc.width, desc.height, 1],
+                    mip_levels: desc.mip_levels,
+                    array_size: desc.array_size,
+                    packing: desc.format.packing()?,
+                    is_buffer: false,
+                    usage: desc.usage,
+                }
             }
             ResourceDimension::TEXTURE3D => {
                 let desc = object.ask_once(&texture3d::GetDesc {}).desc.0;
-                layout(
-                    [desc.width, desc.height, desc.depth],
-                    desc.mip_levels,
-                    1,
-                    desc.format.packing(),
-                    desc.usage,
-                )
+                Self {
+                    extent: [desc.width, desc.height, desc.depth],
+                    mip_levels: desc.mip_levels,
+                    array_size: 1,
+                    packing: desc.format.packing()?,
+                    is_buffer: false,
+                    usage: desc.usage,
+                }
             }
-            _ => None,
-        }
+            _ => return None,
+        };
+        Some(layout)
     }
 
-    pub(super) fn subresources(&self) -> u32 {
+    pub(crate) fn subresources(&self) -> u32 {
         self.mip_levels * self.array_size
     }
 
     fn extent_of(&self, subresource: u32) -> Option<Extent> {
-        let level = subresource
-            .checked_rem(self.mip_levels)
-            .filter(|_| subresource < self.subresources())?;
+        if subresource >= self.subresources() {
+            return None;
+        }
+        let level = subresource.checked_rem(self.mip_levels)?;
         Some(self.extent.map(|side| (side >> level).max(1)))
     }
 
-    /// That of a subresource, or of a box in it. There is none for a box that is empty or reaches
+    /// The footprint of a subresource, or of a box in it. There is none for a box that is empty or reaches
     /// outside.
-    pub(super) fn footprint(&self, subresource: u32, region: Option<&Region>) -> Option<Footprint> {
+    pub(crate) fn footprint(&self, subresource: u32, region: Option<&Region>) -> Option<Footprint> {
         let mut extent = self.extent_of(subresource)?;
         if let Some(region) = region {
             let ranges = [

@@ -22,7 +22,7 @@ link!("kernel32.dll" "system" fn HeapAlloc(heap: *mut c_void, flags: HEAP_FLAGS,
 link!("kernel32.dll" "system" fn HeapFree(heap: *mut c_void, flags: HEAP_FLAGS, memory: *mut u8) -> i32);
 // The compiler calls this in a function with a large frame.
 link!("ntdll.dll" "C" fn __chkstk());
-// It also turns loops into calls of this.
+// The compiler also turns loops into calls of this.
 link!("ntdll.dll" "C" fn wcslen(text: *const u16) -> usize);
 
 /// The compiler refers to this wherever floating point is used.

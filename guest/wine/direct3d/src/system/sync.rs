@@ -17,11 +17,12 @@ pub(crate) type Mutex<T> = lock_api::Mutex<SlimLock, T>;
 pub(crate) type MutexGuard<'a, T> = lock_api::MutexGuard<'a, SlimLock, T>;
 pub(crate) type ReentrantLock = lock_api::RawReentrantMutex<SlimLock, CurrentThread>;
 
+/// Windows's slim reader-writer lock, which is only ever taken exclusively.
 pub(crate) struct SlimLock(UnsafeCell<SRWLOCK>);
 
 // SAFETY: Windows's lock is made to be shared between threads.
 unsafe impl Sync for SlimLock {}
-// SAFETY: as above.
+// SAFETY: a lock that nobody holds is not tied to a thread.
 unsafe impl Send for SlimLock {}
 
 // SAFETY: Windows lets one thread hold the lock at a time. An exiting process has only one thread.
@@ -40,7 +41,7 @@ unsafe impl RawMutex for SlimLock {
     }
 
     fn try_lock(&self) -> bool {
-        // SAFETY: as above.
+        // SAFETY: the lock is initialised, and does not move while it is borrowed.
         unsafe { TryAcquireSRWLockExclusive(self.0.get()) }
     }
 
@@ -58,7 +59,8 @@ unsafe impl GetThreadId for CurrentThread {
 
     fn nonzero_thread_id(&self) -> NonZeroUsize {
         // SAFETY: the function takes nothing.
-        NonZeroUsize::new(unsafe { GetCurrentThreadId() } as usize).unwrap_or(NonZeroUsize::MAX)
+        let id = unsafe { GetCurrentThreadId() };
+        NonZeroUsize::new(id as usize).unwrap_or(NonZeroUsize::MAX)
     }
 }
 
@@ -67,7 +69,7 @@ pub(crate) struct Condvar(UnsafeCell<CONDITION_VARIABLE>);
 
 // SAFETY: Windows's condition variable is made to be shared between threads.
 unsafe impl Sync for Condvar {}
-// SAFETY: as above.
+// SAFETY: a condition variable that nobody waits on is not tied to a thread.
 unsafe impl Send for Condvar {}
 
 impl Condvar {

@@ -15,6 +15,7 @@ const MEM_WRITE_WATCH: VIRTUAL_ALLOCATION_TYPE = VIRTUAL_ALLOCATION_TYPE(0x20_00
 const WRITE_WATCH_FLAG_RESET: u32 = 1;
 const SMALLEST_PAGE: usize = 4096;
 
+/// An allocation with Windows's write watch turned on.
 pub(crate) struct WatchedMemory {
     start: NonNull<u8>,
     size: usize,
@@ -50,7 +51,8 @@ impl WatchedMemory {
     /// The offsets of the pages that have been written since the last call, in order, with
     /// neighbours joined.
     pub(crate) fn take_written(&mut self) -> Vec<Range<usize>> {
-        let (mut count, mut page_size) = (self.pages.len(), 0);
+        let mut count = self.pages.len();
+        let mut page_size = 0;
         // SAFETY: the range is our allocation, and the list has room for `count` addresses.
         let status = unsafe {
             GetWriteWatch(
@@ -62,8 +64,10 @@ impl WatchedMemory {
                 Some(&mut page_size),
             )
         };
+
         let mut written: Vec<Range<usize>> = Vec::new();
         if status != 0 {
+            // Without an answer, any page may have been written.
             written.push(0..self.size);
             return written;
         }

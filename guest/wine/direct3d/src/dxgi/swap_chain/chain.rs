@@ -1,8 +1,6 @@
 //! A swap chain in a window of Wine's: what it keeps, how it presents, and how it goes to full
 //! screen.
 
-mod interfaces;
-
 use alloc::sync::Arc;
 use core::sync::atomic::{AtomicBool, Ordering};
 use core::time::Duration;
@@ -13,64 +11,66 @@ use windows::Win32::Foundation::{
     DXGI_STATUS_MODE_CHANGE_IN_PROGRESS, DXGI_STATUS_OCCLUDED, HWND, S_OK,
 };
 use windows::Win32::Graphics::Dxgi::*;
-use windows::Win32::Graphics::Gdi::{HMONITOR, MONITOR_DEFAULTTOPRIMARY, MonitorFromWindow};
+use windows::Win32::Graphics::Gdi::HMONITOR;
 use windows::Win32::System::Threading::CreateSemaphoreW;
-use windows::Win32::UI::WindowsAndMessaging::{IsIconic, IsWindow};
 use windows_core::{HRESULT, Result, implement};
 
-use super::buffers::Buffers;
-use super::changes::Changes;
-use super::fullscreen::Fullscreen;
-use super::output::Output;
-use super::paint::{Target, client_size};
-use super::presenter::Presenter;
-use super::{error, gamma, modes, to_windows};
-use crate::calls::{immediate_context, take_turn};
-use crate::com::{Object, PrivateData, Public};
+use crate::com::{Object, PrivateData, PublicRef};
+use crate::dxgi::buffers::Buffers;
+use crate::dxgi::changes::Changes;
+use crate::dxgi::fullscreen::Fullscreen;
+use crate::dxgi::output::Output;
+use crate::dxgi::paint::Target;
+use crate::dxgi::presenter::Presenter;
+use crate::dxgi::result::{to_error, to_windows};
+use crate::dxgi::window::{self, client_size, monitor_of};
+use crate::dxgi::{gamma, modes};
+use crate::state::context::lock_context;
+use crate::state::device::immediate_context;
 use crate::system::OwnedHandle;
 use crate::system::sync::Mutex;
 use crate::system::time::performance_counter;
 
 const MAX_SYNC_INTERVAL: u32 = 4;
-const MAX_FRAME_LATENCY: u32 = 16;
+pub(super) const MAX_FRAME_LATENCY: u32 = 16;
 /// What Windows gives a buffer whose window has no area.
 const EMPTY_WINDOW_SIDE: u32 = 8;
 
 #[implement(IDXGISwapChain4)]
-pub(super) struct SwapChain {
-    /// Its factory.
-    parent: Public,
-    window: HWND,
-    refresh_period: Duration,
-    presenter: Arc<Presenter>,
-    state: Mutex<State>,
-    /// Set on the way into or out of full screen.
+pub(crate) struct SwapChain {
+    /// The swap chain's factory.
+    pub(super) parent: PublicRef,
+    pub(super) window: HWND,
+    pub(super) refresh_period: Duration,
+    pub(super) presenter: Arc<Presenter>,
+    pub(super) state: Mutex<State>,
+    /// Whether the window is on its way into or out of full screen.
     is_switching: AtomicBool,
-    private_data: PrivateData,
-    device: Public,
+    pub(super) private_data: PrivateData,
+    pub(super) device: PublicRef,
 }
 
-struct State {
-    desc: DXGI_SWAP_CHAIN_DESC1,
-    mode: DXGI_SWAP_CHAIN_FULLSCREEN_DESC,
-    buffers: Buffers,
-    source: [u32; 2],
-    fullscreen: Option<Fullscreen>,
-    /// Only for a swap chain with a waitable object. The others follow their device's.
-    frame_latency: u32,
-    presents: u32,
-    last_present_time: i64,
-    background: DXGI_RGBA,
+pub(super) struct State {
+    pub(super) desc: DXGI_SWAP_CHAIN_DESC1,
+    pub(super) mode: DXGI_SWAP_CHAIN_FULLSCREEN_DESC,
+    pub(super) buffers: Buffers,
+    /// The size of the part of the buffers that is shown.
+    pub(super) source: [u32; 2],
+    pub(super) fullscreen: Option<Fullscreen>,
+    /// This latency is only for a swap chain with a waitable object. The others follow their device's.
+    pub(super) frame_latency: u32,
+    pub(super) presents: u32,
+    pub(super) last_present_time: i64,
+    pub(super) background: DXGI_RGBA,
 }
 
-/// A side of zero stands for the window's.
-fn fit_to_window(desc: DXGI_SWAP_CHAIN_DESC1, window: HWND) -> DXGI_SWAP_CHAIN_DESC1 {
+/// Fills in each side that is zero, which stands for the window's.
+pub(super) fn fit_to_window(desc: DXGI_SWAP_CHAIN_DESC1, window: HWND) -> DXGI_SWAP_CHAIN_DESC1 {
     let [client_width, client_height] = client_size(window).map(i32::cast_unsigned);
-    let side = |given, client| {
-        [given, client]
-            .into_iter()
-            .find(|&side| side != 0)
-            .unwrap_or(EMPTY_WINDOW_SIDE)
+    let side = |given, client| match (given, client) {
+        (0, 0) => EMPTY_WINDOW_SIDE,
+        (0, _) => client,
+        _ => given,
     };
     DXGI_SWAP_CHAIN_DESC1 {
         Width: side(desc.Width, client_width),
@@ -79,40 +79,44 @@ fn fit_to_window(desc: DXGI_SWAP_CHAIN_DESC1, window: HWND) -> DXGI_SWAP_CHAIN_D
     }
 }
 
-fn monitor_of(window: HWND) -> HMONITOR {
-    // SAFETY: Windows checks the handle.
-    unsafe { MonitorFromWindow(window, MONITOR_DEFAULTTOPRIMARY) }
-}
-
-fn exists(window: HWND) -> bool {
-    // SAFETY: Windows checks the handle.
-    unsafe { IsWindow(Some(window)) }.as_bool()
-}
-
-fn invalid_call<T>() -> Result<T> {
+pub(super) fn invalid_call<T>() -> Result<T> {
     Err(DXGI_ERROR_INVALID_CALL.into())
 }
 
+/// Makes the frame latency semaphore, if the description asks for one.
+fn create_waitable(
+    desc: &DXGI_SWAP_CHAIN_DESC1,
+) -> core::result::Result<Option<OwnedHandle>, HResult> {
+    let flags = DXGI_SWAP_CHAIN_FLAG(desc.Flags.cast_signed());
+    if !flags.contains(DXGI_SWAP_CHAIN_FLAG_FRAME_LATENCY_WAITABLE_OBJECT) {
+        return Ok(None);
+    }
+    // SAFETY: the semaphore has no attributes and no name.
+    match unsafe { CreateSemaphoreW(None, 1, MAX_FRAME_LATENCY.cast_signed(), None) } {
+        Ok(semaphore) => Ok(Some(OwnedHandle(semaphore))),
+        Err(_) => Err(HResult::OUT_OF_MEMORY),
+    }
+}
+
+impl State {
+    fn fullscreen_monitor(&self) -> Option<HMONITOR> {
+        Some(self.fullscreen.as_ref()?.monitor)
+    }
+}
+
 impl SwapChain {
-    pub(super) fn create(
+    pub(crate) fn create(
         factory: &Object,
         device: Arc<Object>,
         window: HWND,
         desc: DXGI_SWAP_CHAIN_DESC1,
         mode: DXGI_SWAP_CHAIN_FULLSCREEN_DESC,
     ) -> core::result::Result<IDXGISwapChain1, HResult> {
-        if !exists(window) {
+        if !window::exists(window) {
             return Err(HResult::INVALID_CALL);
         }
         let desc = fit_to_window(desc, window);
-        let is_waitable = desc.Flags
-            & DXGI_SWAP_CHAIN_FLAG_FRAME_LATENCY_WAITABLE_OBJECT
-                .0
-                .cast_unsigned()
-            != 0;
-        // SAFETY: the semaphore has no attributes and no name.
-        let waitable = is_waitable
-            .then(|| unsafe { CreateSemaphoreW(None, 1, MAX_FRAME_LATENCY.cast_signed(), None) });
+        let waitable = create_waitable(&desc)?;
         let state = State {
             desc,
             mode,
@@ -125,19 +129,14 @@ impl SwapChain {
             background: DXGI_RGBA::default(),
         };
         let swap_chain = Self {
-            parent: Public::new(factory.to_arc()),
+            parent: PublicRef::new(factory.to_arc()),
             window,
             refresh_period: modes::refresh_period(monitor_of(window)),
-            presenter: Presenter::new(
-                waitable
-                    .transpose()
-                    .map_err(|_| HResult::OUT_OF_MEMORY)?
-                    .map(OwnedHandle),
-            ),
+            presenter: Presenter::new(waitable),
             state: Mutex::new(state),
             is_switching: AtomicBool::new(false),
             private_data: PrivateData::default(),
-            device: Public::new(device),
+            device: PublicRef::new(device),
         };
         if !mode.Windowed.as_bool() {
             swap_chain
@@ -147,34 +146,30 @@ impl SwapChain {
         Ok(IDXGISwapChain4::from(swap_chain).into())
     }
 
-    /// With no target, the window stays on its monitor.
-    fn enter_fullscreen(&self, target: Option<&IDXGIOutput>) -> Result<()> {
-        let before = self
-            .state
-            .lock()
-            .fullscreen
-            .as_ref()
-            .map(|fullscreen| fullscreen.monitor);
-        let output = target
-            .cloned()
-            .map_or_else(|| self.output(monitor_of(self.window)), Ok)?;
+    /// Covers a monitor. With no target, the window stays on its monitor.
+    pub(super) fn enter_fullscreen(&self, target: Option<&IDXGIOutput>) -> Result<()> {
+        let before = self.state.lock().fullscreen_monitor();
+        let output = match target {
+            Some(target) => target.clone(),
+            None => self.output(monitor_of(self.window))?,
+        };
         // SAFETY: the method only describes the output.
         let monitor = unsafe { output.GetDesc() }?.Monitor;
         if before.is_some_and(|before| before == monitor || target.is_none()) {
             return Ok(());
         }
-        if !exists(self.window) {
+        if !window::exists(self.window) {
             return Err(DXGI_ERROR_NOT_CURRENTLY_AVAILABLE.into());
         }
         self.leave_fullscreen()?;
         self.switch(|| {
-            let fullscreen = Fullscreen::remember(self.window, output, monitor);
+            let fullscreen = Fullscreen::new(self.window, output, monitor);
             self.state.lock().fullscreen = Some(fullscreen.clone());
             fullscreen.enter(self.window);
         })
     }
 
-    fn leave_fullscreen(&self) -> Result<()> {
+    pub(super) fn leave_fullscreen(&self) -> Result<()> {
         let Some(fullscreen) = self.state.lock().fullscreen.clone() else {
             return Ok(());
         };
@@ -184,7 +179,7 @@ impl SwapChain {
         })
     }
 
-    /// The work runs the program's window procedure. That may use the swap chain, but not start
+    /// Switches into or out of full screen. The work runs the program's window procedure. That may use the swap chain, but not start
     /// another switch.
     fn switch(&self, work: impl FnOnce()) -> Result<()> {
         if self.is_switching.swap(true, Ordering::Acquire) {
@@ -195,42 +190,34 @@ impl SwapChain {
         Ok(())
     }
 
-    fn fullscreen_output(&self) -> Option<IDXGIOutput> {
-        self.state
-            .lock()
-            .fullscreen
-            .as_ref()
-            .map(|fullscreen| fullscreen.output.clone())
+    pub(super) fn fullscreen_output(&self) -> Option<IDXGIOutput> {
+        let state = self.state.lock();
+        Some(state.fullscreen.as_ref()?.output.clone())
     }
 
-    /// Only the swap chains that do not flip report it.
+    /// Whether to report that the window cannot be seen. Only swap chains that do not flip do so.
     fn is_occluded(&self) -> bool {
         let effect = self.state.lock().desc.SwapEffect;
-        // SAFETY: Windows checks the handle.
-        [DXGI_SWAP_EFFECT_DISCARD, DXGI_SWAP_EFFECT_SEQUENTIAL].contains(&effect)
-            && unsafe { IsIconic(self.window) }.as_bool()
+        let is_blit_model =
+            effect == DXGI_SWAP_EFFECT_DISCARD || effect == DXGI_SWAP_EFFECT_SEQUENTIAL;
+        is_blit_model && window::is_minimized(self.window)
     }
 
-    fn output(&self, monitor: HMONITOR) -> Result<IDXGIOutput> {
-        Ok(Output::create(
-            self.device.source.clone().ok_or(DXGI_ERROR_INVALID_CALL)?,
-            monitor,
-        ))
+    pub(super) fn output(&self, monitor: HMONITOR) -> Result<IDXGIOutput> {
+        let adapter = self.device.source.clone().ok_or(DXGI_ERROR_INVALID_CALL)?;
+        Ok(Output::create(adapter, monitor))
     }
 
-    fn frame_latency(&self) -> u32 {
-        match self.presenter.waitable {
-            Some(_) => self.state.lock().frame_latency,
-            None => self
-                .device
-                .ask(&dxgi_device1::GetMaximumFrameLatency {})
-                .max_latency
-                .0
-                .max(1),
+    /// How many frames may be on their way to the window.
+    pub(super) fn frame_latency(&self) -> u32 {
+        if self.presenter.waitable.is_some() {
+            return self.state.lock().frame_latency;
         }
+        let reply = self.device.ask(&dxgi_device1::GetMaximumFrameLatency {});
+        reply.max_latency.0.max(1)
     }
 
-    fn present(
+    pub(super) fn present(
         &self,
         sync_interval: u32,
         flags: DXGI_PRESENT,
@@ -257,48 +244,50 @@ impl SwapChain {
         }
         self.presenter.wait_until_at_most(latency - 1);
 
-        let context = immediate_context(&self.device).map_err(error)?;
-        let turn = take_turn(&context);
-        let mut state = self.state.lock();
-        if let Some(changes) = &changes {
-            state.buffers.complete_frame(&context, changes);
-        }
-        let staging = state
-            .buffers
-            .copy_frame(&self.device, &context)
-            .map_err(error)?;
-        if !flags.contains(DXGI_PRESENT_DO_NOT_SEQUENCE) {
-            state.buffers.rotate(&context);
-        }
-        let target = Target {
-            window: self.window,
-            layout: state.buffers.layout,
-            buffer_width: state.desc.Width,
-            source: state.source,
-            stretches: state.desc.Scaling != DXGI_SCALING_NONE,
-            ramp: state
-                .fullscreen
-                .as_ref()
-                .and_then(|fullscreen| gamma::ramp_of(fullscreen.monitor)),
-        };
-        state.presents = state.presents.wrapping_add(1);
-        state.last_present_time = performance_counter();
-        drop(state);
-        self.presenter.queue(context.clone(), staging, target);
-        drop(turn);
-
+        self.queue_frame(flags, changes.as_ref())?;
         if sync_interval > 0 {
             self.presenter.pace(self.refresh_period * sync_interval);
         }
         Ok(S_OK)
     }
 
-    fn waitable(&self) -> Result<&OwnedHandle> {
-        Ok(self
-            .presenter
-            .waitable
-            .as_ref()
-            .ok_or(DXGI_ERROR_INVALID_CALL)?)
+    /// Copies the frame out of the buffers, and sends it on its way to the window.
+    fn queue_frame(&self, flags: DXGI_PRESENT, changes: Option<&Changes>) -> Result<()> {
+        let context = immediate_context(&self.device).map_err(to_error)?;
+        let _guard = lock_context(&context);
+        let mut state = self.state.lock();
+        if let Some(changes) = changes {
+            state.buffers.complete_frame(&context, changes);
+        }
+        let staging = state
+            .buffers
+            .copy_frame(&self.device, &context)
+            .map_err(to_error)?;
+        if !flags.contains(DXGI_PRESENT_DO_NOT_SEQUENCE) {
+            state.buffers.rotate(&context);
+        }
+
+        let target = Target {
+            window: self.window,
+            layout: state.buffers.layout,
+            buffer_width: state.desc.Width,
+            source: state.source,
+            stretches: state.desc.Scaling != DXGI_SCALING_NONE,
+            ramp: state.fullscreen_monitor().and_then(gamma::ramp_of),
+        };
+        state.presents = state.presents.wrapping_add(1);
+        state.last_present_time = performance_counter();
+        drop(state);
+
+        self.presenter.queue(context.clone(), staging, target);
+        Ok(())
+    }
+
+    pub(super) fn waitable(&self) -> Result<&OwnedHandle> {
+        match &self.presenter.waitable {
+            Some(waitable) => Ok(waitable),
+            None => invalid_call(),
+        }
     }
 }
 

@@ -8,13 +8,15 @@ use windows::Win32::Graphics::Dxgi::Common::*;
 use windows::Win32::Graphics::Dxgi::*;
 use windows_core::{BOOL, GUID, HRESULT, IUnknown, Interface, OutRef, Ref, Result};
 
-use super::{MAX_FRAME_LATENCY, SwapChain_Impl, fit_to_window, invalid_call, monitor_of};
-use crate::calls::{hand_out_as, read, write};
+use super::chain::{MAX_FRAME_LATENCY, SwapChain_Impl, fit_to_window, invalid_call};
+use crate::arguments::{read, write};
+use crate::calls::objects::hand_out_as;
 use crate::dxgi::buffers::Buffers;
 use crate::dxgi::changes::Changes;
-use crate::dxgi::fullscreen::resize_client;
+use crate::dxgi::object::dxgi_object;
 use crate::dxgi::paint::PixelLayout;
-use crate::dxgi::{dxgi_object, error, to_windows};
+use crate::dxgi::result::{to_error, to_windows};
+use crate::dxgi::window::{monitor_of, resize_client};
 use crate::system::time::from_ticks;
 use crate::system::{OwnedHandle, this_process};
 
@@ -68,7 +70,8 @@ impl IDXGISwapChain_Impl for SwapChain_Impl {
     }
 
     fn GetDesc(&self) -> Result<DXGI_SWAP_CHAIN_DESC> {
-        let (desc, mode) = (self.GetDesc1()?, self.GetFullscreenDesc()?);
+        let desc = self.GetDesc1()?;
+        let mode = self.GetFullscreenDesc()?;
         Ok(DXGI_SWAP_CHAIN_DESC {
             BufferDesc: DXGI_MODE_DESC {
                 Width: desc.Width,
@@ -111,12 +114,12 @@ impl IDXGISwapChain_Impl for SwapChain_Impl {
             ..old
         };
         let desc = fit_to_window(desc, self.window);
-        let buffers = Buffers::new(&self.device, &desc).map_err(error)?;
+        let buffers = Buffers::new(&self.device, &desc).map_err(to_error)?;
         let mut state = self.state.lock();
         state.desc = desc;
         state.source = [desc.Width, desc.Height];
         let old_buffers = core::mem::replace(&mut state.buffers, buffers);
-        // Their private data may run the program's code.
+        // Dropping the old buffers releases their private data, which may run the program's code.
         drop(state);
         drop(old_buffers);
         Ok(())
@@ -133,8 +136,10 @@ impl IDXGISwapChain_Impl for SwapChain_Impl {
     }
 
     fn GetContainingOutput(&self) -> Result<IDXGIOutput> {
-        self.fullscreen_output()
-            .map_or_else(|| self.output(monitor_of(self.window)), Ok)
+        match self.fullscreen_output() {
+            Some(output) => Ok(output),
+            None => self.output(monitor_of(self.window)),
+        }
     }
 
     fn GetFrameStatistics(&self, output: *mut DXGI_FRAME_STATISTICS) -> Result<()> {
@@ -191,9 +196,9 @@ impl IDXGISwapChain1_Impl for SwapChain_Impl {
         parameters: *const DXGI_PRESENT_PARAMETERS,
     ) -> HRESULT {
         let desc = self.state.lock().desc;
+        let size = [desc.Width, desc.Height];
         // SAFETY: DXGI's contract.
-        let changes =
-            unsafe { read(parameters).and_then(|it| Changes::new(&it, [desc.Width, desc.Height])) };
+        let changes = unsafe { read(parameters).and_then(|given| Changes::new(&given, size)) };
         self.present(sync_interval, flags, changes)
             .unwrap_or_else(Into::into)
     }
@@ -260,7 +265,8 @@ impl IDXGISwapChain2_Impl for SwapChain_Impl {
     }
 
     fn GetMaximumFrameLatency(&self) -> Result<u32> {
-        self.waitable().map(|_| self.frame_latency())
+        self.waitable()?;
+        Ok(self.frame_latency())
     }
 
     fn GetFrameLatencyWaitableObject(&self) -> HANDLE {
@@ -292,13 +298,11 @@ impl IDXGISwapChain3_Impl for SwapChain_Impl {
             PixelLayout::Packed(_) => DXGI_COLOR_SPACE_RGB_FULL_G22_NONE_P709,
             PixelLayout::Linear => DXGI_COLOR_SPACE_RGB_FULL_G10_NONE_P709,
         };
-        Ok(if space == own {
-            DXGI_SWAP_CHAIN_COLOR_SPACE_SUPPORT_FLAG_PRESENT
-                .0
-                .cast_unsigned()
-        } else {
-            0
-        })
+        if space != own {
+            return Ok(0);
+        }
+        let support = DXGI_SWAP_CHAIN_COLOR_SPACE_SUPPORT_FLAG_PRESENT;
+        Ok(support.0.cast_unsigned())
     }
 
     fn SetColorSpace1(&self, space: DXGI_COLOR_SPACE_TYPE) -> Result<()> {
@@ -309,7 +313,7 @@ impl IDXGISwapChain3_Impl for SwapChain_Impl {
         }
     }
 
-    /// It is for Direct3D 12.
+    /// This method is only for Direct3D 12.
     fn ResizeBuffers1(
         &self,
         _: u32,
@@ -325,7 +329,7 @@ impl IDXGISwapChain3_Impl for SwapChain_Impl {
 }
 
 impl IDXGISwapChain4_Impl for SwapChain_Impl {
-    /// As on Windows, a monitor without HDR ignores it.
+    /// As on Windows, a monitor without HDR ignores the metadata.
     fn SetHDRMetaData(&self, _: DXGI_HDR_METADATA_TYPE, _: u32, _: *const c_void) -> Result<()> {
         Ok(())
     }
