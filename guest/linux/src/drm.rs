@@ -1,215 +1,281 @@
-//! The few calls of Linux's DRM interface that the program needs.
+//! The few calls of Linux's DRM interface that `neptune-frame` needs.
+//!
+//! The layouts are those of Linux's `drm/virtgpu_drm.h` and `drm/drm_mode.h`.
 
 #![expect(unsafe_code, reason = "makes ioctl calls")]
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, RawFd};
 
 use anyhow::{Context, Result};
 use despina_wire::gpu::{BlobFlags, BlobId, BlobMemory, CapsetId, ResourceId};
 use vm_memory::{FileOffset, MmapRegion};
 use zerocopy::{FromBytes, IntoBytes};
 
-const GET_RESOURCES: u8 = 0xa0;
-const GET_CRTC: u8 = 0xa1;
-const SET_CRTC: u8 = 0xa2;
-const ADD_FRAMEBUFFER: u8 = 0xb8;
-const VIRTGPU_MAP: u8 = 0x41;
-const VIRTGPU_EXECBUFFER: u8 = 0x42;
-const VIRTGPU_GETPARAM: u8 = 0x43;
-const VIRTGPU_GET_CAPS: u8 = 0x49;
-const VIRTGPU_CREATE_BLOB: u8 = 0x4a;
-const VIRTGPU_CONTEXT_INIT: u8 = 0x4b;
+pub(crate) const PARAM_RESOURCE_BLOB: u64 = 3;
+pub(crate) const PARAM_HOST_VISIBLE: u64 = 4;
+pub(crate) const PARAM_CONTEXT_INIT: u64 = 6;
 
-/// Every argument is written as 32-bit words, with 64-bit fields in two.
-fn halves(value: u64) -> [u32; 2] {
-    zerocopy::transmute!(value)
+const CONTEXT_PARAM_CAPSET_ID: u64 = 1;
+const CONTEXT_PARAM_NUM_RINGS: u64 = 2;
+const EXECBUF_FENCE_FD_OUT: u32 = 2;
+const EXECBUF_RING_IDX: u32 = 4;
+const DRM_FORMAT_XRGB8888: u32 = u32::from_le_bytes(*b"XR24");
+
+const DRM_IOCTL_BASE: u32 = b'd' as u32;
+const MODE_GETRESOURCES: u32 = 0xa0;
+const MODE_GETCRTC: u32 = 0xa1;
+const MODE_SETCRTC: u32 = 0xa2;
+const MODE_ADDFB2: u32 = 0xb8;
+const VIRTGPU_MAP: u32 = 0x41;
+const VIRTGPU_EXECBUFFER: u32 = 0x42;
+const VIRTGPU_GETPARAM: u32 = 0x43;
+const VIRTGPU_GET_CAPS: u32 = 0x49;
+const VIRTGPU_RESOURCE_CREATE_BLOB: u32 = 0x4a;
+const VIRTGPU_CONTEXT_INIT: u32 = 0x4b;
+
+macro_rules! layouts {
+    ($($name:ident { $($field:ident: $type:ty),* })*) => {$(
+        #[derive(Default)]
+        #[repr(C)]
+        struct $name { $($field: $type),* }
+    )*};
 }
 
-fn address<T: ?Sized>(value: *const T) -> [u32; 2] {
-    halves(value.cast::<u8>().expose_provenance() as u64)
+layouts! {
+    Map { offset: u64, handle: u32, pad: u32 }
+    Execbuffer {
+        flags: u32, size: u32, command: u64, bo_handles: u64, num_bo_handles: u32, fence_fd: i32,
+        ring_idx: u32, syncobj_stride: u32, num_in_syncobjs: u32, num_out_syncobjs: u32,
+        in_syncobjs: u64, out_syncobjs: u64
+    }
+    GetParam { param: u64, value: u64 }
+    GetCaps { cap_set_id: u32, cap_set_ver: u32, addr: u64, size: u32, pad: u32 }
+    CreateBlob {
+        blob_mem: u32, blob_flags: u32, bo_handle: u32, res_handle: u32, size: u64, pad: u32,
+        cmd_size: u32, cmd: u64, blob_id: u64
+    }
+    ContextInit { num_params: u32, pad: u32, ctx_set_params: u64 }
+    CardResources {
+        fb_id_ptr: u64, crtc_id_ptr: u64, connector_id_ptr: u64, encoder_id_ptr: u64,
+        count_fbs: u32, count_crtcs: u32, count_connectors: u32, count_encoders: u32,
+        min_width: u32, max_width: u32, min_height: u32, max_height: u32
+    }
+    ModeInfo {
+        clock: u32, hdisplay: u16, hsync_start: u16, hsync_end: u16, htotal: u16, hskew: u16,
+        vdisplay: u16, vsync_start: u16, vsync_end: u16, vtotal: u16, vscan: u16, vrefresh: u32,
+        flags: u32, kind: u32, name: [u8; 32]
+    }
+    Crtc {
+        set_connectors_ptr: u64, count_connectors: u32, crtc_id: u32, fb_id: u32, x: u32, y: u32,
+        gamma_size: u32, mode_valid: u32, mode: ModeInfo
+    }
+    Framebuffer {
+        fb_id: u32, width: u32, height: u32, pixel_format: u32, flags: u32, handles: [u32; 4],
+        pitches: [u32; 4], offsets: [u32; 4], modifier: [u64; 4]
+    }
 }
 
+fn address<T: ?Sized>(value: *const T) -> u64 {
+    value.cast::<u8>().expose_provenance() as u64
+}
+
+/// A blob resource, and the kernel's handle for it.
 pub(crate) struct Blob {
     handle: u32,
     pub(crate) resource: ResourceId,
 }
 
+/// A sync file for a submission. The program makes only a few, and never closes them.
+pub(crate) struct Fence(RawFd);
+
+impl Fence {
+    /// Waits for the fence, and returns whether it has retired.
+    pub(crate) fn wait(&self, timeout_ms: i32) -> bool {
+        let mut entry = libc::pollfd {
+            fd: self.0,
+            events: libc::POLLIN,
+            revents: 0,
+        };
+        // SAFETY: there is one entry.
+        unsafe { libc::poll(&mut entry, 1, timeout_ms) == 1 }
+    }
+}
+
+/// The display pipeline that the console is on.
+pub(crate) struct Display {
+    crtc: Crtc,
+    connector: u32,
+}
+
+impl Display {
+    pub(crate) fn size(&self) -> [u32; 2] {
+        let mode = &self.crtc.mode;
+        [mode.hdisplay.into(), mode.vdisplay.into()]
+    }
+}
+
+/// The virtio-gpu device's primary node, which can both render and set modes.
 pub(crate) struct Card(File);
 
 impl Card {
     pub(crate) fn open() -> Result<Self> {
-        Ok(Self(
-            File::options()
-                .read(true)
-                .write(true)
-                .open("/dev/dri/card0")?,
-        ))
+        let mut options = File::options();
+        options.read(true).write(true);
+        Ok(Self(options.open("/dev/dri/card0")?))
     }
 
-    /// Another descriptor for the same context.
+    /// Makes another descriptor for the same context.
     pub(crate) fn share(&self) -> io::Result<File> {
         self.0.try_clone()
     }
 
     /// # Safety
-    /// The words are that call's argument, and each address among them is valid for it.
-    unsafe fn call(&self, number: u8, parts: &[&[u32]]) -> Result<Vec<u32>> {
-        let mut words = parts.concat();
-        let request = 3 << 30
-            | (size_of_val(&words[..]) as u64) << 16
-            | u64::from(b'd') << 8
-            | u64::from(number);
+    /// `T` is that call's argument, and each address in it is valid for the call.
+    unsafe fn call<T>(&self, number: u32, mut argument: T) -> Result<T> {
+        let request = libc::_IOWR::<T>(DRM_IOCTL_BASE, number);
         // SAFETY: the request gives the argument's size, and the caller vouches for its contents.
-        let result = unsafe { libc::ioctl(self.0.as_raw_fd(), request, words.as_mut_ptr()) };
+        let result = unsafe { libc::ioctl(self.0.as_raw_fd(), request, &raw mut argument) };
         if result < 0 {
-            Err(io::Error::last_os_error()).with_context(|| format!("DRM call {number:#x}"))
-        } else {
-            Ok(words)
+            return Err(io::Error::last_os_error())
+                .with_context(|| format!("DRM call {number:#x}"));
         }
+        Ok(argument)
     }
 
-    pub(crate) fn parameter(&self, parameter: u64) -> Result<u64> {
+    pub(crate) fn parameter(&self, param: u64) -> Result<u64> {
         let mut value = 0_u64;
-        // SAFETY: the kernel writes at most 8 bytes there.
-        unsafe {
-            self.call(
-                VIRTGPU_GETPARAM,
-                &[&halves(parameter), &address(&raw mut value)],
-            )
-        }
-        .map(|_| value)
+        let get = GetParam {
+            param,
+            value: address(&raw mut value),
+        };
+        // SAFETY: the kernel writes at most 8 bytes to the value.
+        unsafe { self.call(VIRTGPU_GETPARAM, get) }?;
+        Ok(value)
     }
 
     pub(crate) fn capset<T: FromBytes + IntoBytes>(&self, id: CapsetId) -> Result<T> {
         let mut capset = T::new_zeroed();
-        let size = size_of::<T>().try_into()?;
-        // SAFETY: the kernel writes at most that many bytes there.
-        unsafe {
-            self.call(
-                VIRTGPU_GET_CAPS,
-                &[&[id.0, 0], &address(&raw mut capset), &[size, 0]],
-            )
-        }
-        .map(|_| capset)
+        let get = GetCaps {
+            cap_set_id: id.0,
+            addr: address(&raw mut capset),
+            size: size_of::<T>().try_into()?,
+            ..Default::default()
+        };
+        // SAFETY: the kernel writes at most that many bytes, and any bytes are a `T`.
+        unsafe { self.call(VIRTGPU_GET_CAPS, get) }?;
+        Ok(capset)
     }
 
     pub(crate) fn create_context(&self, capset: CapsetId, timelines: u32) -> Result<()> {
-        let parameters: [u64; 4] = [1, capset.0.into(), 2, timelines.into()];
-        // SAFETY: there are two pairs there.
-        unsafe { self.call(VIRTGPU_CONTEXT_INIT, &[&[2, 0], &address(&parameters)]) }.map(drop)
+        let parameters = [
+            [CONTEXT_PARAM_CAPSET_ID, capset.0.into()],
+            [CONTEXT_PARAM_NUM_RINGS, timelines.into()],
+        ];
+        let init = ContextInit {
+            num_params: 2,
+            pad: 0,
+            ctx_set_params: address(&parameters),
+        };
+        // SAFETY: there are two parameters at that address.
+        unsafe { self.call(VIRTGPU_CONTEXT_INIT, init) }?;
+        Ok(())
     }
 
     pub(crate) fn create_blob(&self, id: BlobId, flags: BlobFlags, size: u64) -> Result<Blob> {
+        let create = CreateBlob {
+            blob_mem: BlobMemory::HOST.0,
+            blob_flags: flags.0,
+            size,
+            blob_id: id.0,
+            ..Default::default()
+        };
         // SAFETY: there are no commands, so there is no address.
-        let reply = unsafe {
-            self.call(
-                VIRTGPU_CREATE_BLOB,
-                &[
-                    &[BlobMemory::HOST.0, flags.0, 0, 0],
-                    &halves(size),
-                    &[0; 4],
-                    &halves(id.0),
-                ],
-            )
-        }?;
+        let created = unsafe { self.call(VIRTGPU_RESOURCE_CREATE_BLOB, create) }?;
         Ok(Blob {
-            handle: reply[2],
-            resource: ResourceId(reply[3]),
+            handle: created.bo_handle,
+            resource: ResourceId(created.res_handle),
         })
     }
 
     pub(crate) fn map(&self, blob: &Blob, size: usize) -> Result<MmapRegion> {
-        // SAFETY: there is no address.
-        let reply = unsafe { self.call(VIRTGPU_MAP, &[&[0, 0, blob.handle, 0]]) }?;
-        let offset = FileOffset::new(
-            self.0.try_clone()?,
-            zerocopy::transmute!([reply[0], reply[1]]),
-        );
+        let map = Map {
+            handle: blob.handle,
+            ..Default::default()
+        };
+        // SAFETY: the argument has no address.
+        let offset = unsafe { self.call(VIRTGPU_MAP, map) }?.offset;
+
+        let file = FileOffset::new(self.0.try_clone()?, offset);
+        let protection = libc::PROT_READ | libc::PROT_WRITE;
         Ok(MmapRegion::build(
-            Some(offset),
+            Some(file),
             size,
-            libc::PROT_READ | libc::PROT_WRITE,
+            protection,
             libc::MAP_SHARED,
         )?)
     }
 
-    /// Returns a fence for [`Self::is_signalled`].
-    pub(crate) fn submit(&self, timeline: u32, commands: &[u8]) -> Result<i32> {
-        const FENCE_OUT_AND_TIMELINE: u32 = 2 | 4;
-        let size = commands.len().try_into()?;
+    /// Sends commands by the control queue, with a fence on a timeline.
+    pub(crate) fn submit(&self, timeline: u32, commands: &[u8]) -> Result<Fence> {
+        let submit = Execbuffer {
+            flags: EXECBUF_FENCE_FD_OUT | EXECBUF_RING_IDX,
+            size: commands.len().try_into()?,
+            command: address(commands),
+            ring_idx: timeline,
+            ..Default::default()
+        };
         // SAFETY: the commands have that size.
-        let reply = unsafe {
-            self.call(
-                VIRTGPU_EXECBUFFER,
-                &[
-                    &[FENCE_OUT_AND_TIMELINE, size],
-                    &address(commands),
-                    &[0, 0, 0, 0, timeline],
-                    &[0; 7],
-                ],
-            )
-        }?;
-        Ok(reply[7].cast_signed())
+        let submitted = unsafe { self.call(VIRTGPU_EXECBUFFER, submit) }?;
+        Ok(Fence(submitted.fence_fd))
     }
 
-    pub(crate) fn is_signalled(fence: i32, timeout_ms: i32) -> bool {
-        // SAFETY: there is one entry.
-        unsafe {
-            libc::poll(
-                &mut libc::pollfd {
-                    fd: fence,
-                    events: libc::POLLIN,
-                    revents: 0,
-                },
-                1,
-                timeout_ms,
-            ) == 1
-        }
+    pub(crate) fn display(&self) -> Result<Display> {
+        let mut crtc_id = 0_u32;
+        let mut connector = 0_u32;
+        let list = CardResources {
+            crtc_id_ptr: address(&raw mut crtc_id),
+            connector_id_ptr: address(&raw mut connector),
+            count_crtcs: 1,
+            count_connectors: 1,
+            ..Default::default()
+        };
+        // SAFETY: both lists that are asked for have room for one id.
+        unsafe { self.call(MODE_GETRESOURCES, list) }?;
+
+        let get = Crtc {
+            crtc_id,
+            ..Default::default()
+        };
+        // SAFETY: the argument has no address.
+        let crtc = unsafe { self.call(MODE_GETCRTC, get) }?;
+        Ok(Display { crtc, connector })
     }
 
-    /// Returns the console's `drm_mode_crtc`, which has the mode's width and height too.
-    pub(crate) fn current_mode(&self) -> Result<(Vec<u32>, u32, [u32; 2])> {
-        let (mut crtc, mut connector) = (0_u32, 0_u32);
-        let lists = [
-            [0; 2],
-            address(&raw mut crtc),
-            address(&raw mut connector),
-            [0; 2],
-        ];
-        // SAFETY: each list that is asked for has room for the one id that is.
-        unsafe {
-            self.call(
-                GET_RESOURCES,
-                &[lists.as_flattened(), &[0, 1, 1, 0], &[0; 4]],
-            )
-        }?;
-        // SAFETY: there is no address.
-        let state = unsafe { self.call(GET_CRTC, &[&[0, 0, 0, crtc], &[0; 22]]) }?;
-        let size = [state[10] & 0xffff, state[12] >> 16];
-        Ok((state, connector, size))
-    }
-
+    /// Shows a blob in place of the console, in the same mode.
     pub(crate) fn show(&self, blob: &Blob, pitch: u32) -> Result<()> {
-        let (state, connector, size) = self.current_mode()?;
-        let format = u32::from_le_bytes(*b"XR24");
+        let display = self.display()?;
+        let [width, height] = display.size();
+        let add = Framebuffer {
+            width,
+            height,
+            pixel_format: DRM_FORMAT_XRGB8888,
+            handles: [blob.handle, 0, 0, 0],
+            pitches: [pitch, 0, 0, 0],
+            ..Default::default()
+        };
+        // SAFETY: the argument has no address.
+        let framebuffer = unsafe { self.call(MODE_ADDFB2, add) }?;
+
+        let set = Crtc {
+            set_connectors_ptr: address(&display.connector),
+            count_connectors: 1,
+            fb_id: framebuffer.fb_id,
+            ..display.crtc
+        };
         // SAFETY: the only address is that of one connector's id.
-        unsafe {
-            let added = self.call(
-                ADD_FRAMEBUFFER,
-                &[
-                    &[0],
-                    &size,
-                    &[format, 0, blob.handle, 0, 0, 0, pitch],
-                    &[0; 16],
-                ],
-            )?;
-            self.call(
-                SET_CRTC,
-                &[&address(&connector), &[1, state[3], added[0]], &state[5..]],
-            )
-            .map(drop)
-        }
+        unsafe { self.call(MODE_SETCRTC, set) }?;
+        Ok(())
     }
 }

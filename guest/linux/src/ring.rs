@@ -22,13 +22,21 @@ use crate::drm::Card;
 
 pub(crate) const VERSION: WireVersion = WireVersion::V2;
 const RING: RingId = RingId(1);
+const SUBMIT_TIMEOUT_MS: i32 = 60_000;
+/// No reply that the program asks for is longer.
+const REPLY_WORDS: usize = 64;
+
+// Where the parts lie in the blob.
 const HEAD: u32 = 0;
 const TAIL: u32 = 64;
 const STATUS: u32 = 128;
 const REPLY: u32 = 0x1000;
+/// The host may be asked to write here, as it is for a texture's layout.
 pub(crate) const DATA: u32 = 0x2000;
-/// The program sends less than this, so the ring never wraps.
 const BUFFER: u32 = 0x1_0000;
+/// The program sends less than this, so the ring never wraps.
+const BUFFER_SIZE: u32 = 0x1_0000;
+const BLOB_SIZE: u32 = BUFFER + BUFFER_SIZE;
 
 pub(crate) struct Ring<'a> {
     card: &'a Card,
@@ -44,16 +52,13 @@ fn encode(
     body: impl FnOnce(&mut Vec<u8>),
 ) -> Vec<u8> {
     let mut bytes = Vec::new();
-    encode_command(
-        &mut bytes,
-        Header {
-            kind,
-            flags,
-            object,
-            ..Header::default()
-        },
-        body,
-    );
+    let header = Header {
+        kind,
+        flags,
+        object,
+        ..Header::default()
+    };
+    encode_command(&mut bytes, header, body);
     bytes
 }
 
@@ -65,11 +70,11 @@ fn transport<B: Body>(flags: CommandFlags, object: ObjectId, body: &B) -> Vec<u8
 
 impl<'a> Ring<'a> {
     pub(crate) fn new(card: &'a Card) -> Result<Self> {
-        let blob = card.create_blob(BlobId(0), BlobFlags::MAPPABLE, (2 * BUFFER).into())?;
+        let blob = card.create_blob(BlobId(0), BlobFlags::MAPPABLE, BLOB_SIZE.into())?;
         let ring = Self {
             card,
             blob: blob.resource,
-            memory: card.map(&blob, 2 * BUFFER as usize)?,
+            memory: card.map(&blob, BLOB_SIZE as usize)?,
             tail: 0,
         };
         ring.submit(&CreateRing {
@@ -79,18 +84,18 @@ impl<'a> Ring<'a> {
             tail_offset: TAIL,
             status_offset: STATUS,
             buffer_offset: BUFFER,
-            buffer_size: BUFFER,
+            buffer_size: BUFFER_SIZE,
             ..CreateRing::default()
         })?;
         Ok(ring)
     }
 
+    /// Sends a transport command by the control queue, and waits until the host has acted on it.
     fn submit(&self, body: &impl Body) -> Result<()> {
-        let fence = self
-            .card
-            .submit(0, &transport(CommandFlags::empty(), ObjectId::NULL, body))?;
+        let command = transport(CommandFlags::empty(), ObjectId::NULL, body);
+        let fence = self.card.submit(0, &command)?;
         ensure!(
-            Card::is_signalled(fence, 60_000),
+            fence.wait(SUBMIT_TIMEOUT_MS),
             "a submission was not answered"
         );
         Ok(())
@@ -104,7 +109,7 @@ impl<'a> Ring<'a> {
         Ok(value)
     }
 
-    /// Returns the reply's words after the echoed type.
+    /// Runs a command that asks for a reply. Returns the reply's words after the echoed type.
     fn exchange(&mut self, command: &[u8]) -> Result<Vec<u32>> {
         let window = BlobRange {
             blob: self.blob,
@@ -112,20 +117,19 @@ impl<'a> Ring<'a> {
             size: DATA - REPLY,
             padding: 0,
         };
-        let commands = [
-            &transport(
-                CommandFlags::empty(),
-                ObjectId::NULL,
-                &SetReplyStream { window },
-            ),
-            command,
-        ]
-        .concat();
+        let mut commands = transport(
+            CommandFlags::empty(),
+            ObjectId::NULL,
+            &SetReplyStream { window },
+        );
+        commands.extend_from_slice(command);
+
         let memory = self.memory.as_volatile_slice();
         memory.write_slice(&commands, (BUFFER + self.tail) as usize)?;
         self.tail += u32::try_from(commands.len())?;
         memory.store(self.tail, TAIL as usize, Ordering::SeqCst)?;
         self.submit(&NotifyRing { ring: RING })?;
+
         while memory.load::<u32>(HEAD as usize, Ordering::Acquire)? != self.tail {
             let status = RingStatus(memory.load(STATUS as usize, Ordering::Acquire)?);
             ensure!(
@@ -134,11 +138,12 @@ impl<'a> Ring<'a> {
             );
             thread::sleep(Duration::from_millis(2));
         }
-        Ok(self.read::<[u32; 64]>(REPLY + 4)?.to_vec())
+        Ok(self.read::<[u32; REPLY_WORDS]>(REPLY + 4)?.to_vec())
     }
 
     pub(crate) fn request(&mut self, object: ObjectId, body: &impl Body) -> Result<()> {
-        let result = HResult(self.exchange(&transport(CommandFlags::REPLY, object, body))?[0]);
+        let reply = self.exchange(&transport(CommandFlags::REPLY, object, body))?;
+        let result = HResult(reply[0]);
         ensure!(
             !result.is_failure(),
             "a transport command failed with {result:?}"
@@ -153,14 +158,10 @@ impl<'a> Ring<'a> {
     ) -> Result<C::Reply> {
         let body = |bytes: &mut Vec<u8>| call.encode(&mut Writer(bytes, VERSION));
         let reply = self.exchange(&encode(C::TYPE, CommandFlags::REPLY, target.erase(), body))?;
-        ensure!(
-            !HResult(reply[0]).is_failure(),
-            "{} failed with {:?}",
-            C::NAME,
-            HResult(reply[0])
-        );
-        Ok(<C::Reply>::decode(&mut Reader::in_version(
-            &reply, VERSION,
-        ))?)
+        let result = HResult(reply[0]);
+        ensure!(!result.is_failure(), "{} failed with {result:?}", C::NAME);
+
+        let mut reader = Reader::in_version(&reply, VERSION);
+        Ok(<C::Reply>::decode(&mut reader)?)
     }
 }

@@ -8,7 +8,7 @@ mod triangle;
 use std::fs::File;
 use std::slice;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use ash::vk;
 
 const FORMAT: vk::Format = vk::Format::R8G8B8A8_UNORM;
@@ -23,20 +23,13 @@ fn main() -> Result<()> {
     unsafe {
         let loader = Box::leak(Box::new(ash::Entry::load()?));
         let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_3);
-        let instance = loader.create_instance(
-            &vk::InstanceCreateInfo::default().application_info(&application),
-            None,
-        )?;
-        let adapter = *instance
-            .enumerate_physical_devices()?
-            .first()
-            .context("Vulkan lists no device")?;
-        println!(
-            "Vulkan lists {:?}",
-            instance
-                .get_physical_device_properties(adapter)
-                .device_name_as_c_str()?
-        );
+        let info = vk::InstanceCreateInfo::default().application_info(&application);
+        let instance = loader.create_instance(&info, None)?;
+
+        let adapters = instance.enumerate_physical_devices()?;
+        let adapter = *adapters.first().context("Vulkan lists no device")?;
+        let properties = instance.get_physical_device_properties(adapter);
+        println!("Vulkan lists {:?}", properties.device_name_as_c_str()?);
 
         let queues = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
         let mut features = vk::PhysicalDeviceVulkan13Features::default().dynamic_rendering(true);
@@ -55,16 +48,8 @@ fn main() -> Result<()> {
             .tiling(vk::ImageTiling::LINEAR)
             .usage(vk::ImageUsageFlags::COLOR_ATTACHMENT);
         let image = device.create_image(&image, None)?;
-        let mappable =
-            vk::MemoryPropertyFlags::HOST_VISIBLE | vk::MemoryPropertyFlags::HOST_COHERENT;
-        let kinds = instance
-            .get_physical_device_memory_properties(adapter)
-            .memory_types;
-        let kind = (0..)
-            .zip(kinds)
-            .find(|(_, kind)| kind.property_flags.contains(mappable))
-            .context("no memory")?
-            .0;
+
+        let kind = mappable_type(&instance.get_physical_device_memory_properties(adapter))?;
         let size = device.get_image_memory_requirements(image).size;
         let memory = vk::MemoryAllocateInfo::default()
             .allocation_size(size)
@@ -78,6 +63,19 @@ fn main() -> Result<()> {
     }
 }
 
+/// Finds a type of memory that the CPU can read with no flush.
+fn mappable_type(properties: &vk::PhysicalDeviceMemoryProperties) -> Result<u32> {
+    let mappable = vk::MemoryPropertyFlags::HOST_VISIBLE | vk::MemoryPropertyFlags::HOST_COHERENT;
+    for (index, kind) in (0..).zip(properties.memory_types) {
+        if kind.property_flags.contains(mappable) {
+            return Ok(index);
+        }
+    }
+    bail!("no memory")
+}
+
+/// Draws the frame, and waits until the CPU can read it.
+///
 /// # Safety
 /// The image is the device's, has memory, and can be drawn to.
 unsafe fn draw(device: &ash::Device, image: vk::Image) -> Result<()> {
@@ -86,14 +84,16 @@ unsafe fn draw(device: &ash::Device, image: vk::Image) -> Result<()> {
         .aspect_mask(vk::ImageAspectFlags::COLOR)
         .level_count(1)
         .layer_count(1);
-    // SAFETY: as in `main`.
+    // SAFETY: each call gets a valid description, the image, or objects that the calls before it
+    // made.
     unsafe {
         let view = vk::ImageViewCreateInfo::default()
             .image(image)
             .view_type(vk::ImageViewType::TYPE_2D)
             .format(FORMAT);
+        let view = device.create_image_view(&view.subresource_range(whole), None)?;
         let targets = [vk::RenderingAttachmentInfo::default()
-            .image_view(device.create_image_view(&view.subresource_range(whole), None)?)
+            .image_view(view)
             .image_layout(vk::ImageLayout::GENERAL)
             .load_op(vk::AttachmentLoadOp::CLEAR)
             .clear_value(vk::ClearValue {
@@ -101,6 +101,7 @@ unsafe fn draw(device: &ash::Device, image: vk::Image) -> Result<()> {
                     float32: triangle::BLUE,
                 },
             })];
+
         let pool = device.create_command_pool(&vk::CommandPoolCreateInfo::default(), None)?;
         let one = vk::CommandBufferAllocateInfo::default()
             .command_pool(pool)
@@ -156,6 +157,7 @@ unsafe fn draw(device: &ash::Device, image: vk::Image) -> Result<()> {
     }
 }
 
+/// Builds the pipeline from the shaders in the working directory.
 fn pipeline(device: &ash::Device) -> Result<vk::Pipeline> {
     let stage = |stage, file: &str| {
         let code = ash::util::read_spv(&mut File::open(file)?)?;
@@ -174,7 +176,9 @@ fn pipeline(device: &ash::Device) -> Result<vk::Pipeline> {
         stage(vk::ShaderStageFlags::VERTEX, "vert.spv")?,
         stage(vk::ShaderStageFlags::FRAGMENT, "frag.spv")?,
     ];
-    let (side, scissors) = (triangle::SIDE.into(), [EXTENT.into()]);
+
+    let side = triangle::SIDE.into();
+    let scissors = [EXTENT.into()];
     let viewports = [vk::Viewport::default()
         .width(side)
         .height(side)
@@ -205,8 +209,9 @@ fn pipeline(device: &ash::Device) -> Result<vk::Pipeline> {
             .color_blend_state(&blend)
             .layout(device.create_pipeline_layout(&vk::PipelineLayoutCreateInfo::default(), None)?)
             .push_next(&mut targets);
-        Ok(device
-            .create_graphics_pipelines(vk::PipelineCache::null(), &[pipeline], None)
-            .map_err(|(_, error)| error)?[0])
+        match device.create_graphics_pipelines(vk::PipelineCache::null(), &[pipeline], None) {
+            Ok(pipelines) => Ok(pipelines[0]),
+            Err((_, error)) => Err(error.into()),
+        }
     }
 }

@@ -14,7 +14,8 @@ use despina_wire::neptune::transport::Capset;
 #[repr(transparent)]
 pub struct Descriptor(pub i32);
 
-/// One call into the Linux half. The mutable references are outputs. If a request fails, the Linux half prints why.
+/// One call into the Linux half. The mutable references are outputs. If a request fails, the Linux
+/// half prints why.
 #[repr(C)]
 pub enum Request<'a> {
     /// Finds the host, and makes this process's context. This request comes before all others.

@@ -81,7 +81,8 @@ pub(crate) unsafe fn write_array<T: Copy + Default>(output: *mut T, length: usiz
     }
 }
 
-/// Reads how much room a program's array has. With no array, a call only asks for the count, and what the count held before is garbage.
+/// Reads how much room a program's array has. With no array, a call only asks for the count, and
+/// what the count held before is garbage.
 pub(crate) unsafe fn capacity<T: Copy + Default, E>(count: *mut T, array: *mut E) -> Option<T> {
     // SAFETY: the caller's pointers are null, or valid for their counts.
     unsafe { read(count) }.map(|count| if array.is_null() { T::default() } else { count })
@@ -109,7 +110,8 @@ pub(crate) unsafe fn write_named<T>(output: *mut T, desc: &T, name: &WideName) {
     }
     let narrow = name.0.map(|unit| u16::try_from(unit).unwrap_or_default());
     let rest_size = size_of::<T>() - size_of_val(name);
-    // SAFETY: the output has room for the narrow name, and for what follows the name in the description.
+    // SAFETY: the output has room for the narrow name, and for what follows the name in the
+    // description.
     unsafe {
         write(output.cast(), narrow);
         let rest = ptr::from_ref(desc).cast::<u8>().add(size_of_val(name));

@@ -11,7 +11,8 @@ pub(crate) trait Transport: Send {
     /// Makes a blob of shared memory. Returns the file in which it can be mapped, and where.
     fn create_memory(&mut self, size: u64) -> Result<(ResourceId, FileOffset)>;
 
-    /// Makes a resource of an exported texture. Returns a descriptor for [`Self::import_image`] too.
+    /// Makes a resource of an exported texture. Returns a descriptor for [`Self::import_image`]
+    /// too.
     fn create_image(&mut self, blob: BlobId, size: u64) -> Result<(ResourceId, OwnedFd)>;
 
     fn import_image(&mut self, image: OwnedFd) -> Result<ResourceId>;

@@ -153,7 +153,8 @@ impl RenderNode {
         let request = rustix::ioctl::opcode::read_write::<T>(DRM_IOCTL_BASE, T::NUMBER);
         retry_on_intr(|| {
             let argument = ptr::from_mut(&mut argument);
-            // SAFETY: the request gives the argument's size, and the caller vouches for its contents.
+            // SAFETY: the request gives the argument's size, and the caller vouches for its
+            // contents.
             let result = unsafe { libc::ioctl(self.file.as_raw_fd(), request.into(), argument) };
             if result < 0 {
                 let error = std::io::Error::last_os_error();

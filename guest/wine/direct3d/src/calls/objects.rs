@@ -40,7 +40,8 @@ static KEYED_MUTEX_VTABLE: [Entry; 10] = [
 pub(crate) unsafe fn from_program(unknown: *mut c_void) -> Option<Arc<Object>> {
     let iid = GUID::from_u128(OUR_OBJECT);
     let mut found: Option<Pointer> = None;
-    // SAFETY: the pointer is null or a COM object, and whoever has this interface stores one of our pointers with a reference.
+    // SAFETY: the pointer is null or a COM object, and whoever has this interface stores one of our
+    // pointers with a reference.
     unsafe {
         let unknown = IUnknown::from_raw_borrowed(&unknown)?;
         let _ = unknown.query(&iid, ptr::from_mut(&mut found).cast());

@@ -20,7 +20,8 @@ pub(crate) struct InitialData {
     pub(super) depth_pitch: u32,
 }
 
-/// Writes to a subresource, or to a box in it. Like Direct3D, this does nothing for a box that is empty or outside the resource.
+/// Writes to a subresource, or to a box in it. Like Direct3D, this does nothing for a box that is
+/// empty or outside the resource.
 ///
 /// # Safety
 /// The data is null, or covers the box at its pitches.

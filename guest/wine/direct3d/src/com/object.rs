@@ -255,7 +255,8 @@ impl Object {
 
 impl Drop for Object {
     fn drop(&mut self) {
-        // Another thread may have been given the same id while this object was being dropped, and have made a new one.
+        // Another thread may have been given the same id while this object was being dropped, and
+        // have made a new one.
         let mut objects = LIVE_OBJECTS.lock();
         if objects
             .get(&self.id)

@@ -3,8 +3,8 @@
 //! `factory` makes both. An `output` is a monitor, with its `modes` and its `gamma` ramp.
 //!
 //! When a `swap_chain` presents, `buffers` copies the frame to a staging texture, after filling in
-//! what `changes` says was not drawn. The `presenter` waits for the GPU, and `paint` draws the frame
-//! in the `window`, which `fullscreen` may have made to cover a monitor.
+//! what `changes` says was not drawn. The `presenter` waits for the GPU, and `paint` draws the
+//! frame in the `window`, which `fullscreen` may have made to cover a monitor.
 
 mod buffers;
 mod changes;

@@ -107,8 +107,8 @@ pub(super) fn all(monitor: HMONITOR) -> Vec<Mode> {
     modes
 }
 
-/// Finds the mode that is nearest to `wanted`. What that leaves at zero is taken from the current mode. The size matters more than the
-/// rate.
+/// Finds the mode that is nearest to `wanted`. What that leaves at zero is taken from the current
+/// mode. The size matters more than the rate.
 pub(super) fn closest(monitor: HMONITOR, wanted: &DXGI_MODE_DESC) -> Option<Mode> {
     let current = current(monitor)?;
     let (width, height) = if wanted.Width == 0 {

@@ -129,8 +129,8 @@ fn to_version_1(mode: DXGI_MODE_DESC) -> DXGI_MODE_DESC1 {
     }
 }
 
-/// Refuses a method that needs a monitor to itself, or its picture. A swap chain here is always a window among
-/// others.
+/// Refuses a method that needs a monitor to itself, or its picture. A swap chain here is always a
+/// window among others.
 fn not_owned<T>() -> Result<T> {
     Err(DXGI_ERROR_UNSUPPORTED.into())
 }

@@ -39,8 +39,8 @@ pub(super) struct Bridge {
 }
 
 impl Bridge {
-    /// Finds the Linux half. This also keeps the Windows half loaded for good, as its thread and its context last as long as the
-    /// process.
+    /// Finds the Linux half. This also keeps the Windows half loaded for good, as its thread and
+    /// its context last as long as the process.
     pub(super) fn load() -> Option<Self> {
         let mut module = HMODULE::default();
         let mut table = 0;

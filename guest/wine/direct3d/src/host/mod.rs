@@ -1,8 +1,8 @@
 //! The process's connection to the Neptune host.
 //!
-//! `connection` is what the rest of the library uses. It writes calls to the `ring`, moves bulk data
-//! through `slots`, and waits for the GPU with `completion`. All of those make their system calls
-//! through the `bridge` to Linux.
+//! `connection` is what the rest of the library uses. It writes calls to the `ring`, moves bulk
+//! data through `slots`, and waits for the GPU with `completion`. All of those make their system
+//! calls through the `bridge` to Linux.
 
 mod bridge;
 mod completion;

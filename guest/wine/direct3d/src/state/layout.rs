@@ -105,8 +105,8 @@ impl Layout {
         Some(self.extent.map(|side| (side >> level).max(1)))
     }
 
-    /// The footprint of a subresource, or of a box in it. There is none for a box that is empty or reaches
-    /// outside.
+    /// The footprint of a subresource, or of a box in it. There is none for a box that is empty or
+    /// reaches outside.
     pub(crate) fn footprint(&self, subresource: u32, region: Option<&Region>) -> Option<Footprint> {
         let mut extent = self.extent_of(subresource)?;
         if let Some(region) = region {

@@ -31,7 +31,8 @@ const GLOBAL_HANDLE_BITS: u32 = 0x4000_0002;
 /// A handle's number lies between those bits: above the lowest two, and below the highest two.
 const NUMBER_SHIFT: u32 = 2;
 const NUMBER_MASK: u32 = u32::MAX >> 2;
-/// Processes start their numbers far apart, so that one's stale handle seldom names another's texture.
+/// Processes start their numbers far apart, so that one's stale handle seldom names another's
+/// texture.
 const PROCESS_SHIFT: u32 = 14;
 const NAME_IS_TAKEN: HResult = HResult(DXGI_ERROR_NAME_ALREADY_EXISTS.0.cast_unsigned());
 
@@ -65,7 +66,8 @@ impl<T> Section<T> {
         let size = size_of::<T>()
             .try_into()
             .map_err(|_| HResult::OUT_OF_MEMORY)?;
-        // SAFETY: the name is null or has a terminator, and nobody has been told of the new view yet.
+        // SAFETY: the name is null or has a terminator, and nobody has been told of the new view
+        // yet.
         unsafe {
             let created =
                 CreateFileMappingW(INVALID_HANDLE_VALUE, None, PAGE_READWRITE, 0, size, name);
@@ -165,7 +167,8 @@ impl Record {
         OwnedHandle::duplicate(owner.0, HANDLE(self.image as _)).map_err(|_| HResult::INVALID_ARG)
     }
 
-    /// Stops others from opening the texture. This comes before the owner closes its handle, whose number may then be given to something else.
+    /// Stops others from opening the texture. This comes before the owner closes its handle, whose
+    /// number may then be given to something else.
     pub(crate) fn withdraw(&self) {
         self.owner.store(0, Ordering::Release);
     }

@@ -57,7 +57,8 @@ pub(super) struct State {
     /// The size of the part of the buffers that is shown.
     pub(super) source: [u32; 2],
     pub(super) fullscreen: Option<Fullscreen>,
-    /// This latency is only for a swap chain with a waitable object. The others follow their device's.
+    /// This latency is only for a swap chain with a waitable object. The others follow their
+    /// device's.
     pub(super) frame_latency: u32,
     pub(super) presents: u32,
     pub(super) last_present_time: i64,
@@ -179,8 +180,8 @@ impl SwapChain {
         })
     }
 
-    /// Switches into or out of full screen. The work runs the program's window procedure. That may use the swap chain, but not start
-    /// another switch.
+    /// Switches into or out of full screen. The work runs the program's window procedure. That may
+    /// use the swap chain, but not start another switch.
     fn switch(&self, work: impl FnOnce()) -> Result<()> {
         if self.is_switching.swap(true, Ordering::Acquire) {
             return Err(DXGI_STATUS_MODE_CHANGE_IN_PROGRESS.into());

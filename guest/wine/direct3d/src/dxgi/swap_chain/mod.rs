@@ -1,5 +1,5 @@
-//! A swap chain in a window of Wine's. `chain` has its state and its logic, and `interfaces` has the
-//! COM methods on top of those.
+//! A swap chain in a window of Wine's. `chain` has its state and its logic, and `interfaces` has
+//! the COM methods on top of those.
 
 mod chain;
 mod interfaces;
