@@ -1,5 +1,5 @@
-// Stands in for firmware, and does with four CPUs what Windows does and Linux does not. It restarts twenty times,
-// and needs no RAM. Each check prints a line.
+// Stands in for firmware, and does with four CPUs what Windows does and Linux does not. It restarts
+// twenty times, and needs no RAM. Each check prints a line.
 
         .equ    GIC, 0x08000000
         .equ    REDISTRIBUTOR, 0x080a0000
@@ -8,6 +8,24 @@
         .equ    BOOTS, 0x09010004
         .equ    TPM, 0x0c000000
         .equ    HIGH, 0xffffff8000000000
+
+        .equ    GICR_WAKER, REDISTRIBUTOR + 0x14
+        .equ    GICR_IGROUPR0, REDISTRIBUTOR + 0x10080
+        .equ    GICR_ISENABLER0, REDISTRIBUTOR + 0x10100
+        .equ    SPURIOUS_INTERRUPT, 1023
+
+        // Offsets in the TPM's command response buffer interface.
+        .equ    CRB_LOC_CTRL, 0x08
+        .equ    CRB_CTRL_START, 0x4c
+        .equ    CRB_CTRL_CMD_SIZE, 0x58
+        .equ    CRB_BUFFER, 0x80
+
+        // PSCI functions.
+        .equ    CPU_OFF, 0x84000002
+        .equ    SYSTEM_OFF, 0x84000008
+        .equ    SYSTEM_RESET, 0x84000009
+        .equ    CPU_ON, 0xc4000003
+        .equ    AFFINITY_INFO, 0xc4000004
 
         .macro  say text
         adr     x20, 8f
@@ -48,7 +66,7 @@
         set     cnt\kind\()_ctl_el0, 1
 1:      wfi
         mrs     x1, icc_iar1_el1
-        cmp     x1, #1023
+        cmp     x1, #SPURIOUS_INTERRUPT
         b.eq    1b
         set     cnt\kind\()_ctl_el0, 0
         msr     icc_eoir1_el1, x1
@@ -57,13 +75,15 @@
         .endm
 
 start:  bl      check_counter
+
+        // Starts each other CPU in turn, and waits until it has turned itself off.
         mov     x19, #1
 1:      mov     x1, x19
         adr     x2, other_cpu
-        psci    0xc4000003              // CPU_ON
+        psci    CPU_ON
 2:      mov     x1, x19
         mov     x2, #0
-        psci    0xc4000004              // AFFINITY_INFO
+        psci    AFFINITY_INFO
         cmp     x0, #1
         b.ne    2b
         add     x19, x19, #1
@@ -77,16 +97,17 @@ start:  bl      check_counter
 
         // Both timers' lines, in group 1.
         put     GIC, 0x12
-        put     REDISTRIBUTOR + 0x14, 0
-        put     REDISTRIBUTOR + 0x10080, 0xffffffff
-        put     REDISTRIBUTOR + 0x10100, 1 << 27 | 1 << 30
+        put     GICR_WAKER, 0
+        put     GICR_IGROUPR0, 0xffffffff
+        put     GICR_ISENABLER0, 1 << 27 | 1 << 30
         set     icc_sre_el1, 7
         set     icc_pmr_el1, 0xff
         set     icc_igrpen1_el1, 1
         timer   v, 27
         timer   p, 30
 
-        // Both halves of the address space have 39 bits and the same tables. Only the high one stays.
+        // Both halves of the address space have 39 bits and the same tables. Only the high one
+        // stays.
         set     mair_el1, 0xff00
         set     ttbr0_el1, first_level
         set     ttbr1_el1, first_level
@@ -99,32 +120,32 @@ start:  bl      check_counter
 high:   set     tcr_el1, 2 << 30 | 25 << 16 | 1 << 7 | 25
         ldr     x19, =HIGH + TPM
 
-        ldp     w1, w2, [x19, #0x58]
-        ldr     w3, =TPM + 0x80
+        ldp     w1, w2, [x19, #CRB_CTRL_CMD_SIZE]
+        ldr     w3, =TPM + CRB_BUFFER
         cmp     w1, #0xf80
         ccmp    w2, w3, #0, eq
         check   eq, "LDP reads the control area of the TPM"
 
         ldr     x1, =0x00000c0000000180 // TPM2_Startup
         ldr     x2, =0x4401
-        stp     x1, x2, [x19, #0x80]
-        add     x4, x19, #0x80
+        stp     x1, x2, [x19, #CRB_BUFFER]
+        add     x4, x19, #CRB_BUFFER
         ldr     x5, [x4], #8
-        ldr     q0, [x19, #0x80]
+        ldr     q0, [x19, #CRB_BUFFER]
         mov     x6, v0.d[1]
         sub     x4, x4, x19
         cmp     x5, x1
         ccmp    x6, x2, #0, eq
-        mov     x7, #0x88
+        mov     x7, #CRB_BUFFER + 8
         ccmp    x4, x7, #0, eq
         check   eq, "STP, a post-indexed load and a vector load agree"
 
-        put     HIGH + TPM + 0x08, 1
-        put     HIGH + TPM + 0x4c, 1
+        put     HIGH + TPM + CRB_LOC_CTRL, 1
+        put     HIGH + TPM + CRB_CTRL_START, 1
 1:      ldr     w1, [x0]
         cbnz    w1, 1b
-        ldr     x1, [x19, #0x80]
-        ldrh    w2, [x19, #0x88]
+        ldr     x1, [x19, #CRB_BUFFER]
+        ldrh    w2, [x19, #CRB_BUFFER + 8]
         ldr     x3, =0x00000a0000000180
         cmp     x1, x3
         ccmp    w2, #0, #0, eq
@@ -142,12 +163,12 @@ high:   set     tcr_el1, 2 << 30 | 25 << 16 | 1 << 7 | 25
         str     w1, [x0]
         cmp     w1, #20
         b.hi    1f
-        psci    0x84000009              // SYSTEM_RESET
-1:      psci    0x84000008              // SYSTEM_OFF
+        psci    SYSTEM_RESET
+1:      psci    SYSTEM_OFF
 
 other_cpu:
         bl      check_counter
-        psci    0x84000002              // CPU_OFF
+        psci    CPU_OFF
 
 check_counter:
         mov     x24, x30

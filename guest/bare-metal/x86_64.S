@@ -1,12 +1,40 @@
-# Stands in for firmware, and does with four CPUs what Windows does and Linux does not. It restarts in each way that a
-# PC has, and counts its boots in the variables' flash. Each check prints a line. Interrupts stay off: they are looked
-# for in the local APIC.
+# Stands in for firmware, and does with four CPUs what Windows does and Linux does not. It restarts
+# in each way that a PC has, and counts its boots in the variables' flash. Each check prints a line.
+# Interrupts stay off, and the program looks for them in the local APIC.
 
         .equ    VARIABLES, 0xffff0000
         .equ    IO_APIC, 0xfec00000
         .equ    APIC, 0xfee00000
+        .equ    IO_APIC_WINDOW, IO_APIC + 0x10
+        .equ    APIC_SVR, APIC + 0xf0
+        .equ    APIC_IRR, APIC + 0x200
+        .equ    APIC_ICR, APIC + 0x300
+
+        # I/O ports.
+        .equ    PIT_COUNTER0, 0x40
+        .equ    PIT_CONTROL, 0x43
+        .equ    KEYBOARD_COMMAND, 0x64
+        .equ    RTC_INDEX, 0x70
+        .equ    SYSTEM_CONTROL_A, 0x92
+        .equ    SERIAL, 0x3f8
+        .equ    FW_CFG_SELECTOR, 0x510
+        .equ    PM1A_CONTROL, 0x604
+        .equ    RESET_CONTROL, 0xcf9
+
+        # The base of Hyper-V's CPUID leaves and of its MSRs, and then those MSRs' offsets.
         .equ    HYPER_V, 0x40000000
-        # In RAM.
+        .equ    GUEST_OS_ID, 0x00
+        .equ    HYPERCALL, 0x01
+        .equ    VP_INDEX, 0x02
+        .equ    REFERENCE_TSC, 0x21
+        .equ    APIC_FREQUENCY, 0x23
+        .equ    SCONTROL, 0x80
+        .equ    SIMP, 0x83
+        .equ    SINT2, 0x92
+        .equ    STIMER0_CONFIG, 0xb0
+        .equ    STIMER0_COUNT, 0xb1
+
+        # Addresses in RAM.
         .equ    TRAMPOLINE, 0x1000
         .equ    SEEN, 0x2000
         .equ    HYPERCALL_PAGE, 0x3000
@@ -18,7 +46,7 @@
         .macro  say text
         mov     $7f, %esi
         mov     $8f - 7f, %ecx
-        mov     $0x3f8, %dx
+        mov     $SERIAL, %dx
         rep outsb
         jmp     8f
 7:      .ascii  "\text"
@@ -58,12 +86,12 @@
 
         .macro  route pin, entry
         movl    $0x10 + 2 * \pin, IO_APIC
-        movl    $\entry, IO_APIC + 0x10
+        movl    $\entry, IO_APIC_WINDOW
         .endm
 
-        # Hangs unless it comes.
+        # Waits for an interrupt to be pending, and hangs if it never is.
         .macro  await vector, what
-1:      testl   $1 << (\vector % 32), APIC + 0x200 + \vector >> 5 * 16
+1:      testl   $1 << (\vector % 32), APIC_IRR + \vector >> 5 * 16
         jz      1b
         say     "ok: \what\n"
         .endm
@@ -74,7 +102,7 @@ start:  mov     $16, %ax
         mov     %ax, %es
         mov     %ax, %ss
         mov     $STACK, %esp
-        movl    $0x1ff, APIC + 0xf0
+        movl    $0x1ff, APIC_SVR
 
         leaf    HYPER_V
         xor     $HYPER_V + 10, %eax
@@ -94,7 +122,8 @@ start:  mov     $16, %ax
         or      %edx, %eax
         check   z, "the privileges are all there"
         leaf    HYPER_V + 4
-        # KVM never recommends the local flush, and wants no automatic end of interrupt only with a hardware APIC.
+        # KVM never recommends the local flush, and wants no automatic end of interrupt only
+        # with a hardware APIC.
         or      $0x202, %eax
         xor     $0x62e, %eax
         xor     $0xfff, %ebx
@@ -105,12 +134,12 @@ start:  mov     $16, %ax
         .irp    number, 0x00, 0x01, 0x02, 0x10, 0x20, 0x21, 0x22, 0x71, 0x72, 0x73, 0x80, 0x81, 0x82, 0x83, 0x90, 0xb0
         read    \number
         .endr
-        read    0x23
+        read    APIC_FREQUENCY
         cmp     $1000000000, %eax
         check   e, "each MSR reads, and the APIC's timer has 1 GHz"
 
-        write   0x00, 1
-        write   0x01, HYPERCALL_PAGE | 1
+        write   GUEST_OS_ID, 1
+        write   HYPERCALL, HYPERCALL_PAGE | 1
         mov     $0x5c, %eax             # HvPostMessage, for which there is nobody.
         .irp    register, edx, ebx, edi, esi
         xor     %\register, %\register
@@ -121,29 +150,29 @@ start:  mov     $16, %ax
         cmp     $2, %ax
         check   e, "a hypercall for VMBus fails"
 
-        write   0x80, 1
-        write   0x83, MESSAGE_PAGE | 1
-        write   0x92, 0x60
-        write   0xb1, 10000
-        write   0xb0, 2 << 16 | 0b11
+        write   SCONTROL, 1
+        write   SIMP, MESSAGE_PAGE | 1
+        write   SINT2, 0x60
+        write   STIMER0_COUNT, 10000
+        write   STIMER0_CONFIG, 2 << 16 | 0b11
         await   0x60, "a synthetic timer fires"
 
         movl    $1, IO_APIC
-        mov     IO_APIC + 0x10, %eax
-        movl    $0, IO_APIC + 0x10
-        cmp     IO_APIC + 0x10, %eax
+        mov     IO_APIC_WINDOW, %eax
+        movl    $0, IO_APIC_WINDOW
+        cmp     IO_APIC_WINDOW, %eax
         check   e, "the IOAPIC's version stays"
 
         route   2, 0x30
-        put     b, al, 0x43, 0x34
-        put     b, al, 0x40, 0
-        put     b, al, 0x40, 0x10
+        put     b, al, PIT_CONTROL, 0x34
+        put     b, al, PIT_COUNTER0, 0
+        put     b, al, PIT_COUNTER0, 0x10
         await   0x30, "the PIT reaches pin 2"
         route   8, 0x40
-        put     w, ax, 0x70, 0x420b
+        put     w, ax, RTC_INDEX, 0x420b
         await   0x40, "the clock's periodic interrupt reaches pin 8"
 
-        put     w, ax, 0x510, 0
+        put     w, ax, FW_CFG_SELECTOR, 0
         inc     %dx
         mov     $BUFFER, %edi
         mov     $4, %ecx
@@ -151,20 +180,22 @@ start:  mov     $16, %ax
         cmpl    $0x554d4551, BUFFER     # "QEMU"
         check   e, "a string instruction reads fw_cfg"
 
+        # Starts the other CPUs with an INIT and a start-up IPI.
         mov     $other_cpu, %esi
         mov     $TRAMPOLINE, %edi
         mov     $other_cpu_end - other_cpu, %ecx
         rep movsb
-        movl    $0xc4500, APIC + 0x300
-        movl    $0xc4600 | TRAMPOLINE >> 12, APIC + 0x300
+        movl    $0xc4500, APIC_ICR
+        movl    $0xc4600 | TRAMPOLINE >> 12, APIC_ICR
 1:      cmpl    $0x03020100, SEEN
         jne     1b
         say     "ok: each CPU's index is its APIC id\n"
 
-        write   0x21, TSC_PAGE | 1
+        write   REFERENCE_TSC, TSC_PAGE | 1
         cmpl    $0, TSC_PAGE
         check   ne, "the reference TSC page is valid"
 
+        # Programs the next boot's number into the flash, and ends this boot in its own way.
         movzbl  VARIABLES, %ebx
         lea     1(%ebx), %eax
         movb    $0x10, VARIABLES
@@ -174,22 +205,22 @@ start:  mov     $16, %ax
 
 endings:
         .long   1f, 2f, 3f, 4f, 5f
-1:      put     b, al, 0xcf9, 6
+1:      put     b, al, RESET_CONTROL, 6
         jmp     .
-2:      put     b, al, 0x92, 3
+2:      put     b, al, SYSTEM_CONTROL_A, 3
         jmp     .
-3:      put     b, al, 0x64, 0xfe
+3:      put     b, al, KEYBOARD_COMMAND, 0xfe
         jmp     .
 4:      lidt    descriptors
         ud2
-5:      put     w, ax, 0x604, 1 << 13
+5:      put     w, ax, PM1A_CONTROL, 1 << 13
         jmp     .
 
         .code16
 other_cpu:
         leaf    1
         shr     $24, %ebx
-        read    0x02
+        read    VP_INDEX
         mov     %al, SEEN(%bx)
 1:      hlt
         jmp     1b
