@@ -93,12 +93,15 @@ fn a_million_draws_with_changing_constants_run_in_flat_memory() {
     let mut canvas = Canvas::of(Rig::default().device(), [1, 1], Format::B8G8R8A8_UNORM);
     // The guest never flushes, and never waits for the GPU.
     let mut draw = |draws: std::ops::Range<u32>| {
-        draws.for_each(|colour| canvas.fill(colour));
+        for colour in draws {
+            canvas.fill(colour);
+        }
         canvas.device.ring.drain().unwrap();
         Footprint::now()
     };
     // By then the driver has been all the way round its 16 MiB of slots.
-    let (warm, end) = (draw(0..300_000), draw(300_000..1_300_000));
+    let warm = draw(0..300_000);
+    let end = draw(300_000..1_300_000);
     report("a million draws", warm, end);
     assert!(end.resident_mib <= warm.resident_mib + 32 && end.mappings <= warm.mappings + 8192);
     assert_eq!(canvas.colour(), 1_299_999);
@@ -110,13 +113,16 @@ fn a_desktop_is_as_it_was_after_five_hundred_processes_are_killed_in_mid_frame()
     let rig = Rig::default();
     let mut survivor = Canvas::new(&rig);
     survivor.assert_healthy();
-    let (usage, idle) = (rig.machine.hardware.gpu.usage(), Footprint::now());
+    let usage = rig.machine.hardware.gpu.usage();
+    let idle = Footprint::now();
     let kill = |count: u32| {
         for colour in 0..count {
             let mut victim = Canvas::of(rig.device(), [512; 2], Format::B8G8R8A8_UNORM);
             victim.fill(colour);
             rig.adapter.forget(victim.device.submit_frame().unwrap());
-            (0..50).for_each(|_| victim.fill(colour));
+            for _ in 0..50 {
+                victim.fill(colour);
+            }
             victim.device.process().end().unwrap();
         }
         rig.adapter.wait_until_idle().unwrap();
@@ -127,7 +133,8 @@ fn a_desktop_is_as_it_was_after_five_hundred_processes_are_killed_in_mid_frame()
         Footprint::now()
     };
     // The allocator's arenas fill at first, so the first few are not counted.
-    let (before, after) = (kill(50), kill(500));
+    let before = kill(50);
+    let after = kill(500);
     report("500 killed processes", before, after);
     assert!(
         after.resident_mib <= before.resident_mib + 48 && after.mappings <= before.mappings + 100
@@ -138,7 +145,8 @@ fn a_desktop_is_as_it_was_after_five_hundred_processes_are_killed_in_mid_frame()
 
 /// Gives a canvas a new texture to draw into, as a swap chain does when its window changes.
 fn resize(canvas: &mut Canvas, [width, height]: [u32; 2]) {
-    let (device, SharedTexture { id, resource, .. }) = (&mut canvas.device, canvas.texture);
+    let device = &mut canvas.device;
+    let SharedTexture { id, resource, .. } = canvas.texture;
     device.release(canvas.view).unwrap();
     device.release(id).unwrap();
     device.process().runtime().unwrap().close(resource).unwrap();
@@ -206,7 +214,9 @@ impl<'a> Desktop<'a> {
                     .forget(canvas.device.submit_frame().unwrap());
                 if rng.bool() {
                     // It is killed in mid-frame.
-                    (0..50).for_each(|colour| canvas.fill(colour));
+                    for colour in 0..50 {
+                        canvas.fill(colour);
+                    }
                     return canvas.device.process().end().unwrap();
                 }
                 let process = canvas.device.process().clone();
@@ -229,10 +239,8 @@ impl<'a> Desktop<'a> {
     }
 
     fn hide(&mut self, index: usize) -> Canvas {
-        let (Application { canvas, window }, device) = (
-            self.applications.swap_remove(index),
-            &mut self.compositor.device,
-        );
+        let Application { canvas, window } = self.applications.swap_remove(index);
+        let device = &mut self.compositor.device;
         device.bind_picture(Id::NULL).unwrap();
         device.release(window).unwrap();
         let process = device.process();
@@ -247,8 +255,8 @@ impl<'a> Desktop<'a> {
 
     /// An application's frame goes through the compositor to the screen.
     fn present(&mut self, index: usize, colour: u32) {
-        let (Application { canvas, window }, adapter) =
-            (&mut self.applications[index], &self.rig.adapter);
+        let Application { canvas, window } = &mut self.applications[index];
+        let adapter = &self.rig.adapter;
         canvas.fill(colour);
         canvas.device.finish_frame().unwrap();
         let view = self.compositor.device.shader_view(*window).unwrap();
@@ -288,12 +296,15 @@ fn assert_flat(what: &str, warm_up_rounds: u32, mut round: impl FnMut()) {
         ((now.threads, now.descriptors) == (footprint.threads, footprint.descriptors))
             .then_some(now)
     };
-    (0..warm_up_rounds).for_each(|_| round());
+    for _ in 0..warm_up_rounds {
+        round();
+    }
     let before = std::iter::repeat_with(|| at_rest(Footprint::now()))
         .flatten()
         .next()
         .unwrap();
-    let (start, mut rounds) = (Instant::now(), 0);
+    let start = Instant::now();
+    let mut rounds = 0;
     while rounds == 0 || start.elapsed() < Duration::from_secs(seconds) / 2 {
         round();
         rounds += 1;
@@ -313,10 +324,13 @@ fn assert_flat(what: &str, warm_up_rounds: u32, mut round: impl FnMut()) {
 #[test]
 fn a_desktop_soak_holds_memory_threads_and_descriptors_flat() {
     let _alone = alone();
-    let (rig, mut rng) = (Rig::default(), Rng::with_seed(0));
+    let rig = Rig::default();
+    let mut rng = Rng::with_seed(0);
     let mut desktop = Desktop::start(&rig);
     assert_flat("rounds of 40 steps under one compositor", 6, || {
-        (0..40).for_each(|_| desktop.step(&mut rng));
+        for _ in 0..40 {
+            desktop.step(&mut rng);
+        }
         desktop.close_all();
     });
 
@@ -351,9 +365,13 @@ fn a_desktop_soak_holds_memory_threads_and_descriptors_flat() {
 
         let rig = Rig::boot(machine.clone(), Delivery::MsiX);
         let mut desktop = Desktop::start(&rig);
-        (0..20).for_each(|_| desktop.step(&mut rng));
+        for _ in 0..20 {
+            desktop.step(&mut rng);
+        }
         for Application { canvas, .. } in &mut desktop.applications {
-            (0..50).for_each(|colour| canvas.fill(colour));
+            for colour in 0..50 {
+                canvas.fill(colour);
+            }
             rig.adapter.forget(canvas.device.submit_frame().unwrap());
         }
         reset(&rig);

@@ -43,7 +43,8 @@ fn show(rig: &Rig, surface: Surface) -> Vec<u32> {
 }
 
 fn draw_and_show(rig: &Rig) {
-    let (adapter, whole) = (&rig.adapter, Rect::of_size(8, 4));
+    let adapter = &rig.adapter;
+    let whole = Rect::of_size(8, 4);
     assert!(
         adapter
             .capset(CapsetId::VIRGL2)
@@ -85,10 +86,8 @@ fn draw_and_show(rig: &Rig) {
         0,
         0,
     ];
-    let (bind_it, clear_to_yellow) = (
-        [3 << 16 | 5, 1, 0, 7],
-        [8 << 16 | 7, 4, one, one, 0, one, 0, 0, 0],
-    );
+    let bind_it = [3 << 16 | 5, 1, 0, 7];
+    let clear_to_yellow = [8 << 16 | 7, 4, one, one, 0, one, 0, 0, 0];
     assert!(submit(
         rig,
         &[&make_view[..], &bind_it, &clear_to_yellow].concat()

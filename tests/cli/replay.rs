@@ -59,7 +59,9 @@ fn a_capture_of_the_smoke_test_replays_to_the_same_picture() {
             "--neptune-wire-version",
             version,
         ];
-        (0..2).for_each(|_| run(despina(smoke).current_dir(&folder)).assert_passed());
+        for _ in 0..2 {
+            run(despina(smoke).current_dir(&folder)).assert_passed();
+        }
         let captures: Vec<_> = fs::read_dir(folder.path().join("new/folder"))
             .unwrap()
             .map(|entry| entry.unwrap().path())

@@ -46,7 +46,8 @@ impl Stream {
             },
         );
         // The two versions encode this differently.
-        let (feature, feature_support_data_size) = (Feature::THREADING, 8);
+        let feature = Feature::THREADING;
+        let feature_support_data_size = 8;
         stream.call(
             DEVICE,
             &device::CheckFeatureSupport {

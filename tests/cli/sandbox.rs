@@ -83,8 +83,8 @@ fn every_thread_of_a_running_machine_is_filtered_and_the_status_says_so() {
             .filter_map(|thread| fs::read_to_string(thread.unwrap().path().join("status")).ok());
         let threads: Vec<_> = threads.collect();
         assert!(threads.iter().any(|thread| thread.contains("vcpu-0")));
-        threads
-            .iter()
-            .for_each(|thread| assert!(thread.contains("Seccomp:\t2"), "{thread}"));
+        for thread in threads.iter() {
+            assert!(thread.contains("Seccomp:\t2"), "{thread}");
+        }
     }
 }

@@ -143,7 +143,8 @@ fn dxvk_is_found_in_each_place_and_the_adapter_by_any_part_of_its_name() {
         return;
     }
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let (binary, dxvk) = (folder.path().join("despina"), installed_dxvk());
+    let binary = folder.path().join("despina");
+    let dxvk = installed_dxvk();
     std::fs::hard_link(env!("CARGO_BIN_EXE_despina"), &binary).unwrap();
     let home = tempfile::tempdir().unwrap();
     let smoke = || {

@@ -219,7 +219,8 @@ fn secure_boot_is_as_asked_or_the_run_is_refused() {
 fn the_keys_in_the_distributions_variables_are_found() {
     use despina_firmware::variables::enforces_secure_boot;
     let read = |name| fs::read(format!("/usr/share/OVMF/{name}"));
-    let (with_keys, without) = (read("OVMF_VARS_4M.ms.fd"), read("OVMF_VARS_4M.fd"));
+    let with_keys = read("OVMF_VARS_4M.ms.fd");
+    let without = read("OVMF_VARS_4M.fd");
     if despina_test_support::needs("Debian's ovmf", with_keys.is_ok()) {
         assert!(
             enforces_secure_boot(&with_keys.unwrap()) && !enforces_secure_boot(&without.unwrap())

@@ -242,7 +242,8 @@ fn screen_by_vnc(folder: &TempDir) -> Vec<u32> {
 #[test]
 fn each_front_end_in_turn_gets_a_fresh_device_whose_picture_is_on_vnc() {
     let folder = TempDir::new().unwrap();
-    let (mut server, socket) = (serve(&folder), folder.path().join("gpu"));
+    let mut server = serve(&folder);
+    let socket = folder.path().join("gpu");
     for colour in [0x12_3456, 0xab_cdef] {
         let mut hypervisor = Hypervisor::connect(&socket);
         hypervisor.show(colour);

@@ -110,7 +110,8 @@ fn a_client_creates_a_device_through_a_ring_and_waits_on_a_fence() {
     let mut client = Client::connect(&socket);
     // Its size is not rounded to pages.
     let blob = ResourceId(client.ask(18, &[3, 1, 2 * BUFFER + 4, 0, 0, 0])[0]);
-    let (memory, ring) = (client.descriptor(), RingId(1));
+    let memory = client.descriptor();
+    let ring = RingId(1);
     let layout = CreateRing {
         ring,
         blob,
@@ -139,8 +140,9 @@ fn a_client_creates_a_device_through_a_ring_and_waits_on_a_fence() {
         client.submit(&command(ObjectId::NULL, &NotifyRing { ring }));
         eventually("the ring is drained", || word(0) == tail);
     };
-    let (device, immediate_context, token) =
-        (Id::new(ObjectId(1)), Id::new(ObjectId(2)), EventToken(8));
+    let device = Id::new(ObjectId(1));
+    let immediate_context = Id::new(ObjectId(2));
+    let token = EventToken(8);
     play(
         &mut client,
         &command(
@@ -212,7 +214,8 @@ fn a_client_creates_a_device_through_a_ring_and_waits_on_a_fence() {
 #[test]
 fn a_client_that_reads_the_capset_and_makes_no_context_gets_a_hint_logged() {
     let folder = tempfile::tempdir().unwrap();
-    let (socket, log) = (folder.path().join("socket"), folder.path().join("log"));
+    let socket = folder.path().join("socket");
+    let log = folder.path().join("log");
     let _server = Server::logging_to(
         despina(["vtest", "--socket"]).arg(&socket),
         File::create(&log).unwrap(),
@@ -223,8 +226,11 @@ fn a_client_that_reads_the_capset_and_makes_no_context_gets_a_hint_logged() {
             .matches("Try --neptune-wire-version 1")
             .count()
     };
-    let read_capset =
-        |client: &mut Client, times| (0..times).for_each(|_| _ = client.ask(16, &[7, 0]));
+    let read_capset = |client: &mut Client, times| {
+        for _ in 0..times {
+            client.ask(16, &[7, 0]);
+        }
+    };
     let without_context = || Client(UnixStream::connect(&socket).unwrap());
     // The server closes its end once it has dealt with the departure.
     let leave = |mut client: Client| {
@@ -270,7 +276,8 @@ fn a_broken_client_is_dropped_and_the_next_is_served() {
 #[test]
 fn the_socket_is_private_and_only_a_stale_one_is_replaced() {
     let folder = tempfile::tempdir().unwrap();
-    let (socket, file) = (folder.path().join("socket"), folder.path().join("file"));
+    let socket = folder.path().join("socket");
+    let file = folder.path().join("file");
     let first = serve(&socket);
     assert_eq!(
         fs::metadata(&socket).unwrap().permissions().mode() & 0o777,

@@ -60,7 +60,8 @@ fn definitions<'a>(text: &'a str, kind: &str) -> HashMap<String, (&'a str, &'a s
 #[test]
 fn every_method_is_in_its_slot_with_its_parameters() {
     let Some((_, text)) = headers() else { return };
-    let (api, tables) = (despina_idl::api(), definitions(&text, "struct"));
+    let api = despina_idl::api();
+    let tables = definitions(&text, "struct");
     for interface in api
         .interfaces
         .iter()
@@ -137,11 +138,9 @@ fn every_struct_and_constant_is_as_the_compiler_sees_it() {
     let Some((folder, text)) = headers() else {
         return;
     };
-    let (api, structs, enums) = (
-        despina_idl::api(),
-        definitions(&text, "struct"),
-        definitions(&text, "enum"),
-    );
+    let api = despina_idl::api();
+    let structs = definitions(&text, "struct");
+    let enums = definitions(&text, "enum");
     let mut source =
         "#include <array>\n#include <cstddef>\n#include <d3d11_4.h>\n#include <dxgi1_6.h>\n"
             .to_owned();

@@ -37,24 +37,34 @@ struct Expected(VecDeque<Value>, String);
 impl Expected {
     fn check(name: &str, values: &[&Value], encode: impl FnOnce(&mut Self)) {
         let mut expected = Self(VecDeque::new(), name.to_owned());
-        values.iter().for_each(|value| expected.add(value));
+        for value in values.iter() {
+            expected.add(value);
+        }
         encode(&mut expected);
         assert!(expected.0.is_empty(), "{name} leaves out {:?}", expected.0);
     }
 
     fn add(&mut self, value: &Value) {
         match value {
-            Value::Array(items) => items.iter().for_each(|item| self.add(item)),
-            Value::Object(fields) => fields.iter().for_each(|(name, field)| match name.as_str() {
-                // Its elements have no encoding, so their number is all there is.
-                "pInitialData" => self.0.push_back(
-                    field
-                        .as_array()
-                        .map_or(field.is_object().into(), Vec::len)
-                        .into(),
-                ),
-                _ => self.add(field),
-            }),
+            Value::Array(items) => {
+                for item in items.iter() {
+                    self.add(item);
+                }
+            }
+            Value::Object(fields) => {
+                for (name, field) in fields.iter() {
+                    match name.as_str() {
+                        // Its elements have no encoding, so their number is all there is.
+                        "pInitialData" => self.0.push_back(
+                            field
+                                .as_array()
+                                .map_or(field.is_object().into(), Vec::len)
+                                .into(),
+                        ),
+                        _ => self.add(field),
+                    };
+                }
+            }
             Value::Null => {}
             Value::String(text) if text.is_empty() => {}
             scalar => self.0.push_back(scalar.clone()),
@@ -106,7 +116,11 @@ impl Sink for Expected {
                 "{}",
                 self.1
             ),
-            ValueKind::Utf16 => bytes.chunks(2).for_each(|unit| self.integer(unit)),
+            ValueKind::Utf16 => {
+                for unit in bytes.chunks(2) {
+                    self.integer(unit);
+                }
+            }
             ValueKind::Text if bytes.len() <= 1 => {}
             ValueKind::Text => assert_eq!(
                 self.take().as_str().unwrap().as_bytes(),
@@ -121,7 +135,11 @@ impl Sink for Expected {
                     "{}",
                     self.1
                 ),
-                _ => bytes.chunks(1).for_each(|byte| self.integer(byte)),
+                _ => {
+                    for byte in bytes.chunks(1) {
+                        self.integer(byte);
+                    }
+                }
             },
         }
     }
@@ -180,7 +198,8 @@ fn every_case_decodes_to_its_values_and_encodes_its_reply_or_is_refused() {
     let Some(cases) = cases("vectors.jsonl") else {
         return;
     };
-    let (mut served, mut refused) = ((0, BTreeSet::new()), (0, BTreeSet::new()));
+    let mut served = (0, BTreeSet::new());
+    let mut refused = (0, BTreeSet::new());
     for case in &cases {
         let forms = ["cmd", "cmd_dirty", "cmd_later"]
             .iter()

@@ -90,9 +90,9 @@ fn every_driver_works_from_nvme_after_a_reboot_and_without_msi(cpu: Cpu) {
             .all(|line| line.contains("Setup") || line.contains("power button")),
         "{warnings:?}"
     );
-    (1..=3).for_each(|boot| {
-        assert_is_neptune_frame(&read_png(&share.path(&format!("frame-{boot}.png"))))
-    });
+    for boot in 1..=3 {
+        assert_is_neptune_frame(&read_png(&share.path(&format!("frame-{boot}.png"))));
+    }
     let tone = [
         [0_u8, 0x40, 0, 0x40].repeat(50),
         [0, 0xc0, 0, 0xc0].repeat(50),

@@ -80,10 +80,8 @@ impl Share {
     }
 
     fn with_linux(cpu: Cpu, job: &str) -> Self {
-        let (share, mut prepare) = (
-            Self::new(cpu),
-            Command::new(source("tests/linux-guest/prepare")),
-        );
+        let share = Self::new(cpu);
+        let mut prepare = Command::new(source("tests/linux-guest/prepare"));
         assert_eq!(
             capture(prepare.arg(cpu.name).arg(share.0.path()).arg(job)).0,
             Some(0)
@@ -127,9 +125,9 @@ impl Share {
 
 #[track_caller]
 fn assert_has(text: &str, parts: &[&str]) {
-    parts
-        .iter()
-        .for_each(|part| assert!(text.contains(part), "the output lacks {part:?}"));
+    for part in parts.iter() {
+        assert!(text.contains(part), "the output lacks {part:?}");
+    }
 }
 
 on_each_host!(arguments_output_and_exit_status_cross_unchanged);

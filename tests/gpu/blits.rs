@@ -50,7 +50,8 @@ fn fetch(rig: &Rig, surface: &Surface) -> Vec<u32> {
 fn copies_agree_with_a_model_that_clips_and_reads_each_source_first() {
     const SIDE: i32 = 12;
     let rig = Rig::default();
-    let (kernel, surfaces) = (kernel(&rig), [0, 1].map(|_| filled(&rig, 12, 12, 0)));
+    let kernel = kernel(&rig);
+    let surfaces = [0, 1].map(|_| filled(&rig, 12, 12, 0));
     let coordinate = || prop_oneof![8 => -SIDE..2 * SIDE, 1 => any::<i32>()];
     let copy = (
         0..2_usize,
@@ -103,7 +104,8 @@ fn copies_agree_with_a_model_that_clips_and_reads_each_source_first() {
 #[test]
 fn copies_convert_from_a_live_texture_of_any_format_whatever_it_is_labelled() {
     let rig = Rig::default();
-    let (kernel, whole) = (kernel(&rig), Rect::of_size(16, 16));
+    let kernel = kernel(&rig);
+    let whole = Rect::of_size(16, 16);
     let staging = Surface::new(&rig.adapter, PixelFormat::B8G8R8X8, 16, 16).unwrap();
     for format in [
         Format::R8G8B8A8_UNORM,
@@ -133,11 +135,10 @@ fn copies_convert_from_a_live_texture_of_any_format_whatever_it_is_labelled() {
 #[test]
 fn copies_reach_a_live_texture_from_a_surface_or_another_texture() {
     let rig = Rig::default();
-    let (kernel, shadow) = (kernel(&rig), filled(&rig, 16, 16, 0x12_3456));
-    let (mut first, mut second) = (
-        Canvas::of(rig.device(), [16; 2], Format::R8G8B8A8_UNORM),
-        Canvas::new(&rig),
-    );
+    let kernel = kernel(&rig);
+    let shadow = filled(&rig, 16, 16, 0x12_3456);
+    let mut first = Canvas::of(rig.device(), [16; 2], Format::R8G8B8A8_UNORM);
+    let mut second = Canvas::new(&rig);
     let dots: Vec<_> = (0..128)
         .map(|index| Rect {
             x: index * 2 % 16,
@@ -172,7 +173,8 @@ fn neptune_and_the_kernel_see_the_same_pixels_of_a_surface_that_neptune_opens() 
         (PixelFormat::B8G8R8A8, Format::B8G8R8A8_UNORM),
         (PixelFormat::R8G8B8X8, Format::R8G8B8A8_UNORM),
     ] {
-        let (kernel, whole) = (kernel(&rig), Rect::of_size(16, 16));
+        let kernel = kernel(&rig);
+        let whole = Rect::of_size(16, 16);
         let surface = Surface::new(&rig.adapter, pixel_format, 16, 16).unwrap();
         let paint = |colour| {
             kernel
@@ -218,8 +220,9 @@ fn neptune_and_the_kernel_see_the_same_pixels_of_a_surface_that_neptune_opens() 
 #[test]
 fn a_bad_command_spoils_neither_its_neighbours_nor_its_context() {
     let rig = Rig::default();
-    let (kernel, source, destination) =
-        (kernel(&rig), filled(&rig, 4, 4, 7), filled(&rig, 4, 4, 0));
+    let kernel = kernel(&rig);
+    let source = filled(&rig, 4, 4, 7);
+    let destination = filled(&rig, 4, 4, 0);
     let good = whole_copy(&source, &destination);
     let unknown = encode(&[CopyRegion {
         source: despina_wire::gpu::ResourceId(9999),
@@ -248,16 +251,14 @@ fn a_bad_command_spoils_neither_its_neighbours_nor_its_context() {
 #[test]
 fn a_copy_into_the_scanout_shows_without_a_flush() {
     let rig = Rig::default();
-    let (primary, shadow, dirty) = (
-        filled(&rig, 64, 64, 1),
-        filled(&rig, 64, 64, 2),
-        Rect {
-            x: 5,
-            y: 6,
-            width: 7,
-            height: 8,
-        },
-    );
+    let primary = filled(&rig, 64, 64, 1);
+    let shadow = filled(&rig, 64, 64, 2);
+    let dirty = Rect {
+        x: 5,
+        y: 6,
+        width: 7,
+        height: 8,
+    };
     show(&rig, &Allocation::Primary(primary));
     GuestDevice::new(&rig.adapter)
         .blit(
@@ -272,15 +273,13 @@ fn a_copy_into_the_scanout_shows_without_a_flush() {
 #[test]
 fn transfers_take_the_older_drivers_form_and_any_context() {
     let rig = Rig::default();
-    let (surface, dirty) = (
-        filled(&rig, 50, 50, 0),
-        Rect {
-            x: 10,
-            y: 20,
-            width: 30,
-            height: 5,
-        },
-    );
+    let surface = filled(&rig, 50, 50, 0);
+    let dirty = Rect {
+        x: 10,
+        y: 20,
+        width: 30,
+        height: 5,
+    };
     surface
         .backing
         .write((0..2500).collect::<Vec<u32>>().as_bytes());

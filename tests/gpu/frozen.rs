@@ -45,7 +45,8 @@ impl log::Log for Freezer {
 #[test]
 fn every_request_is_still_answered_and_other_contexts_keep_presenting() {
     let rig = Rig::default();
-    let (mut victim, mut other) = (Canvas::new(&rig), Canvas::new(&rig));
+    let mut victim = Canvas::new(&rig);
+    let mut other = Canvas::new(&rig);
     victim.fill(0xaa_0000);
     victim.device.finish_frame().unwrap();
     log::set_logger(&Freezer).unwrap();
@@ -69,7 +70,8 @@ fn every_request_is_still_answered_and_other_contexts_keep_presenting() {
     others_present(1);
 
     // What the frozen process itself asks of the control queue.
-    let (process, ring) = (victim.device.process(), victim.device.ring.id);
+    let process = victim.device.process();
+    let ring = victim.device.ring.id;
     process.submit(&NotifyRing { ring }).unwrap();
     process
         .submit(&EventRegister {

@@ -139,7 +139,8 @@ fn a_range_can_be_reused_by_the_very_next_request_after_an_unmap_or_an_unref() {
 #[test]
 fn holes_are_harmless_and_never_reach_a_blob() {
     let window = Window::new();
-    let (resource, offset) = (window.blob(4096), 5 << 30);
+    let resource = window.blob(4096);
+    let offset = 5 << 30;
     window.word(offset).write(0, &[7; 4]);
     window.word(WINDOW - 4).write(0, &[7; 4]);
     window.map(resource, offset);
@@ -151,11 +152,9 @@ fn holes_are_harmless_and_never_reach_a_blob() {
 #[test]
 fn maps_that_overlap_leave_the_window_or_repeat_are_refused() {
     let window = Window::new();
-    let (placed, other, texture) = (
-        window.blob(3 * 4096),
-        window.blob(2 * 4096),
-        Canvas::new(&window.rig).texture.resource,
-    );
+    let placed = window.blob(3 * 4096);
+    let other = window.blob(2 * 4096);
+    let texture = Canvas::new(&window.rig).texture.resource;
     window.map(placed, 8192);
     let wrong = [
         (other, 4096),
@@ -181,7 +180,8 @@ fn maps_that_overlap_leave_the_window_or_repeat_are_refused() {
 fn blobs_ignore_private_flags_and_are_bounded_in_size() {
     let window = Window::new();
     let create = |size, flags| {
-        let (resource, memory) = (window.rig.adapter.new_resource(), BlobMemory::HOST);
+        let resource = window.rig.adapter.new_resource();
+        let memory = BlobMemory::HOST;
         let create = ResourceCreateBlob {
             resource,
             memory,

@@ -26,7 +26,8 @@ fn assert_presents(rig: &Rig, canvas: &mut Canvas) {
 #[test]
 fn contexts_and_resources_are_counted_and_a_freed_one_makes_room() {
     let rig = Rig::default();
-    let (adapter, mut canvas) = (&rig.adapter, Canvas::new(&rig));
+    let adapter = &rig.adapter;
+    let mut canvas = Canvas::new(&rig);
     assert_presents(&rig, &mut canvas);
     let context = |id| {
         response(
@@ -84,7 +85,8 @@ fn contexts_and_resources_are_counted_and_a_freed_one_makes_room() {
 #[test]
 fn one_contexts_fences_cannot_fill_the_queue() {
     let rig = Rig::default();
-    let (hoarder, mut canvas) = (rig.process(), Canvas::new(&rig));
+    let hoarder = rig.process();
+    let mut canvas = Canvas::new(&rig);
     let fence = || {
         hoarder
             .transport

@@ -103,7 +103,8 @@ fn vectors_read_back_with_msix_off_unless_they_are_outside_the_table() {
 #[test]
 fn intx_is_a_level_that_reading_the_isr_lowers_and_the_command_register_masks() {
     let rig = Rig::new(Options::default(), Delivery::Intx);
-    let (function, isr) = (function(&rig), registers(&rig).isr);
+    let function = function(&rig);
+    let isr = registers(&rig).isr;
     rig.machine.read(isr, 1);
     let line = || rig.machine.take_interrupt() == Some(Interrupt::Line);
     assert!(!line());
@@ -145,7 +146,8 @@ fn a_configuration_change_reads_as_three_and_waiting_replies_as_one_after_it() {
 fn a_masked_vector_is_pending_until_it_is_unmasked_by_an_access_of_any_width() {
     let rig = Rig::default();
     let table = function(&rig).bar_address(1);
-    let (data_and_control, pending) = (table + 16 + 8, table + 0x800);
+    let data_and_control = table + 16 + 8;
+    let pending = table + 0x800;
     rig.machine
         .board
         .write(data_and_control, &[1, 0, 0, 0, 1, 0, 0, 0]);
@@ -274,10 +276,8 @@ fn no_run_of_accesses_keeps_a_driver_from_starting_afterwards() {
             config + 0x40,
         ];
         for _ in 0..2000 {
-            let (address, size) = (
-                random.choice(places).unwrap() + random.u64(..0x90),
-                random.choice([1, 2, 4, 8]).unwrap(),
-            );
+            let address = random.choice(places).unwrap() + random.u64(..0x90);
+            let size = random.choice([1, 2, 4, 8]).unwrap();
             let mut data = random
                 .choice([0, 1, 15, u64::MAX, random.clone().u64(..)])
                 .unwrap()

@@ -112,7 +112,9 @@ fn a_child_that_is_killed_in_mid_frame_leaves_no_request_unanswered() {
 
     // The fence outlasts its entry in the available ring, and the flip is never even taken.
     let fence = canvas.device.process().transport.submit(40, &[]).unwrap();
-    (0..1100).for_each(|_| _ = rig.adapter.display_mode().unwrap());
+    for _ in 0..1100 {
+        rig.adapter.display_mode().unwrap();
+    }
     canvas.fill(0xaa_0000);
     signal(child(&rig), Signal::STOP);
     let flip = rig.adapter.flip(&canvas.texture.as_allocation()).unwrap();

@@ -21,7 +21,9 @@ use crate::{NO_CONTEXT, filled, response, show};
 #[test]
 fn tearing_down_what_was_never_made_is_no_error() {
     let rig = Rig::default();
-    let (adapter, context, resource) = (&rig.adapter, ContextId(41), ResourceId(42));
+    let adapter = &rig.adapter;
+    let context = ContextId(41);
+    let resource = ResourceId(42);
     let responses = [
         response(adapter, context, &ContextDestroy {}),
         response(
@@ -78,8 +80,10 @@ fn attachments_are_counted_and_end_with_the_resource() {
         .resource;
     let is_attached_after = |attaches, detaches, is_unreferenced| {
         let process = rig.process();
-        (0..attaches).for_each(|_| process.transport.attach(blob).unwrap());
-        (0..detaches).for_each(|_| {
+        for _ in 0..attaches {
+            process.transport.attach(blob).unwrap();
+        }
+        for _ in 0..detaches {
             rig.adapter
                 .post(
                     process.transport.main,
@@ -88,8 +92,8 @@ fn attachments_are_counted_and_end_with_the_resource() {
                         padding: 0,
                     },
                 )
-                .unwrap()
-        });
+                .unwrap();
+        }
         if is_unreferenced {
             rig.adapter
                 .post(
@@ -125,7 +129,8 @@ fn attachments_are_counted_and_end_with_the_resource() {
 #[test]
 fn hundreds_of_pending_fences_hold_nothing_up_and_no_later_fence_sweeps_them_along() {
     let rig = Rig::default();
-    let (waiter, mut canvas) = (rig.process(), Canvas::new(&rig));
+    let waiter = rig.process();
+    let mut canvas = Canvas::new(&rig);
     let pending: Vec<_> = (0..400)
         .map(|_| {
             waiter
@@ -185,11 +190,9 @@ fn a_fenced_reply_never_overtakes_an_earlier_one() {
 #[test]
 fn lengths_that_lie_and_backing_outside_memory_are_errors() {
     let rig = Rig::default();
-    let (adapter, resource, context) = (
-        &rig.adapter,
-        filled(&rig, 4, 4, 0).resource,
-        rig.process().transport.main,
-    );
+    let adapter = &rig.adapter;
+    let resource = filled(&rig, 4, 4, 0).resource;
+    let context = rig.process().transport.main;
     let reply = |ticket| adapter.wait(ticket).unwrap().header.kind;
     let entry = |address, length| MemoryEntry {
         address,
@@ -365,7 +368,8 @@ fn a_chain_may_be_cut_anywhere_and_a_broken_one_is_still_returned() {
         flags,
         next,
     };
-    let (more, write) = (Descriptor::NEXT, Descriptor::WRITE);
+    let more = Descriptor::NEXT;
+    let write = Descriptor::WRITE;
     assert_eq!(
         queue.run(&[
             part(0, 1, more, 1),
@@ -406,7 +410,7 @@ fn a_request_may_list_a_gigabyte_page_by_page_and_all_lists_together_are_bounded
     let resources: Vec<_> = (0..33)
         .map(|_| filled(&queue.rig, 1, 1, 0).resource)
         .collect();
-    resources.iter().for_each(|&resource| {
+    for &resource in resources.iter() {
         queue
             .rig
             .adapter
@@ -417,8 +421,8 @@ fn a_request_may_list_a_gigabyte_page_by_page_and_all_lists_together_are_bounded
                     padding: 0,
                 },
             )
-            .unwrap()
-    });
+            .unwrap();
+    }
     queue.rig.settle();
     let address = queue.rig.machine.allocate(5 << 20).unwrap();
     let memory = queue.rig.machine.memory(address, 5 << 20).unwrap();

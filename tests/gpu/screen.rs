@@ -84,7 +84,8 @@ fn a_cursor_has_the_image_that_was_sent_just_before_it_and_a_signed_position() {
 #[test]
 fn a_bad_scanout_is_an_error_and_keeps_the_old_picture() {
     let rig = Rig::default();
-    let (surface, texture) = (filled(&rig, 32, 32, 0x44_0044), Canvas::new(&rig).texture);
+    let surface = filled(&rig, 32, 32, 0x44_0044);
+    let texture = Canvas::new(&rig).texture;
     show(&rig, &Allocation::Primary(surface));
     let set = SetScanout {
         rect: Rect::of_size(32, 32),
@@ -126,11 +127,9 @@ fn a_bad_scanout_is_an_error_and_keeps_the_old_picture() {
     ] {
         assert_eq!(response(&rig.adapter, NO_CONTEXT, &wrong), error);
     }
-    let (rect, resource, format) = (
-        Rect::of_size(16, 16),
-        texture.resource,
-        PixelFormat::B8G8R8A8,
-    );
+    let rect = Rect::of_size(16, 16);
+    let resource = texture.resource;
+    let format = PixelFormat::B8G8R8A8;
     let blob = SetScanoutBlob {
         rect,
         resource,
@@ -268,17 +267,19 @@ fn repeating_a_scanout_tells_the_display_nothing_and_a_viewer_holds_nobody_up() 
         scanout: ScanoutId(0),
         resource: surfaces[0].resource,
     };
-    (0..100).for_each(|_| rig.adapter.post(NO_CONTEXT, &set).unwrap());
+    for _ in 0..100 {
+        rig.adapter.post(NO_CONTEXT, &set).unwrap();
+    }
     rig.settle();
     assert_eq!(rig.machine.hardware.screen.shown().frames, held.frames);
 
-    (0..301).for_each(|frame| {
+    for frame in 0..301 {
         rig.adapter.forget(
             rig.adapter
                 .flip(&Allocation::Primary(surfaces[(frame + 1) % 2]))
                 .unwrap(),
-        )
-    });
+        );
+    }
     rig.settle();
     assert_plain_screen(&rig, [64, 64], 2);
     assert_eq!(
@@ -310,15 +311,13 @@ fn a_textures_true_format_wins_over_its_label_and_a_part_of_it_can_be_shown() {
         )
         .unwrap();
     canvas.device.finish_frame().unwrap();
-    let (rect, resource) = (
-        Rect {
-            x: 20,
-            y: 10,
-            width: 20,
-            height: 20,
-        },
-        canvas.texture.resource,
-    );
+    let rect = Rect {
+        x: 20,
+        y: 10,
+        width: 20,
+        height: 20,
+    };
+    let resource = canvas.texture.resource;
     let set = SetScanoutBlob {
         rect,
         resource,
@@ -365,10 +364,8 @@ fn blobs_in_guest_or_host_memory_are_shown_at_their_stride_and_offset() {
             .repeat(20),
     ]
     .concat();
-    let (backing, in_guest) = (
-        Backing::new(&rig.adapter, bytes.len()).unwrap(),
-        rig.adapter.new_resource(),
-    );
+    let backing = Backing::new(&rig.adapter, bytes.len()).unwrap();
+    let in_guest = rig.adapter.new_resource();
     backing.write(&bytes);
     let entries = backing.entries();
     let create = ResourceCreateBlob {
@@ -422,10 +419,8 @@ fn blobs_in_guest_or_host_memory_are_shown_at_their_stride_and_offset() {
 #[test]
 fn a_change_of_size_during_the_drivers_handling_is_not_lost() {
     let rig = Rig::default();
-    let (gpu, registers) = (
-        &rig.machine.hardware.gpu,
-        rig.adapter.registers.borrow().clone(),
-    );
+    let gpu = &rig.machine.hardware.gpu;
+    let registers = rig.adapter.registers.borrow().clone();
     let [read, clear] = [
         offset_of!(Config, events_read),
         offset_of!(Config, events_clear),
@@ -488,10 +483,8 @@ fn a_mode_of_4k_is_shown() {
 #[test]
 fn a_primary_of_ten_bits_has_red_lowest_and_takes_copies_of_eight() {
     let rig = Rig::default();
-    let (primary, whole) = (
-        Surface::new(&rig.adapter, PixelFormat(8), 16, 8).unwrap(),
-        Rect::of_size(16, 8),
-    );
+    let primary = Surface::new(&rig.adapter, PixelFormat(8), 16, 8).unwrap();
+    let whole = Rect::of_size(16, 8);
     let [red, green, blue] = [1023_u32, 513, 0];
     primary
         .backing
@@ -507,7 +500,8 @@ fn a_primary_of_ten_bits_has_red_lowest_and_takes_copies_of_eight() {
     show(&rig, &Allocation::Primary(primary));
     assert_plain_screen(&rig, [16, 8], 0xff_8000);
 
-    let (shadow, dirty) = (filled(&rig, 16, 8, 0x12_3456), Rect::of_size(5, 3));
+    let shadow = filled(&rig, 16, 8, 0x12_3456);
+    let dirty = Rect::of_size(5, 3);
     GuestDevice::new(&rig.adapter)
         .blit(
             &Allocation::Paged(shadow),

@@ -44,10 +44,12 @@ struct Windows {
 impl Windows {
     fn in_any_order(&mut self, steps: &[&dyn Fn(&mut Self)]) {
         let mut steps = steps.to_vec();
-        self.random
-            .iter_mut()
-            .for_each(|random| random.shuffle(&mut steps));
-        steps.into_iter().for_each(|step| step(self));
+        for random in self.random.iter_mut() {
+            random.shuffle(&mut steps);
+        }
+        for step in steps {
+            step(self);
+        }
     }
 
     fn whole(&self) -> Rect {
@@ -94,7 +96,8 @@ impl Windows {
 
     fn new_frame_object(&mut self) {
         self.free_frame_object();
-        let (adapter, [width, height]) = (&self.rig.adapter, self.size);
+        let adapter = &self.rig.adapter;
+        let [width, height] = self.size;
         let resource = *self.frame_object.insert(adapter.new_resource());
         adapter
             .post(
@@ -144,7 +147,8 @@ impl Windows {
     /// Draws into the next primary, and flips to it once its fence has retired.
     fn compose(&mut self, draw: impl FnOnce(&mut Canvas)) {
         self.primaries.rotate_left(1);
-        let (primary, size) = (self.primaries[0], self.size);
+        let primary = self.primaries[0];
+        let size = self.size;
         let compositor = self.compositor();
         compositor.view = compositor
             .device
@@ -193,15 +197,13 @@ impl Windows {
             "the frame object's flush took the screen"
         );
 
-        let ([primary, shadow], dirty) = (
-            [windows.surfaces[0], windows.surfaces[1]],
-            Rect {
-                x: 100,
-                y: 50,
-                width: 200,
-                height: 20,
-            },
-        );
+        let [primary, shadow] = [windows.surfaces[0], windows.surfaces[1]];
+        let dirty = Rect {
+            x: 100,
+            y: 50,
+            width: 200,
+            height: 20,
+        };
         show(&windows.rig, &Allocation::Primary(primary));
         shadow.backing.write(&bgra(0x33_66cc, 1024 * 768));
         windows.in_any_order(&[
@@ -285,7 +287,9 @@ impl Windows {
                         .unwrap();
                     windows.gdi.close(old.resource).unwrap();
                 }
-                (0..2).for_each(|_| windows.add_surface());
+                for _ in 0..2 {
+                    windows.add_surface();
+                }
             },
             &Self::new_frame_object,
         ]);
@@ -299,7 +303,8 @@ impl Windows {
         self.rig.settle();
         let before = self.rig.machine.hardware.gpu.usage();
         let mut application = Canvas::of(self.rig.device(), [800, 600], Format::R8G8B8A8_UNORM);
-        let (back_buffer, process) = (application.texture, application.device.process().clone());
+        let back_buffer = application.texture;
+        let process = application.device.process().clone();
         let opened = self.compositor().device.open(&back_buffer).unwrap();
         self.compositor().sample(opened);
         let staging = Surface::new(&self.rig.adapter, PixelFormat::B8G8R8X8, 800, 600).unwrap();
@@ -345,9 +350,9 @@ impl Windows {
         let newcomer = GuestDevice::for_neptune(&self.rig.adapter, "neptune-win32").unwrap();
         let blob = newcomer.shmem(2 << 20).unwrap();
         assert!(blob.offset == ring_offset && blob.memory.to_vec().iter().all(|&byte| byte == 0));
-        pending
-            .into_iter()
-            .for_each(|ticket| drop(self.rig.adapter.wait(ticket).unwrap()));
+        if let Some(ticket) = pending {
+            drop(self.rig.adapter.wait(ticket).unwrap());
+        }
 
         self.compose(Canvas::draw);
         assert_screen(&self.rig, self.size, 0, (window, 0x12_34ab));
@@ -393,12 +398,14 @@ impl Windows {
                 .unwrap();
         }
         let freed = self.rig.adapter.stop().unwrap();
-        freed
-            .iter()
-            .for_each(|memory| memory.write(0, &vec![0xa5; memory.size()]));
+        for memory in freed.iter() {
+            memory.write(0, &vec![0xa5; memory.size()]);
+        }
         // Messages that were sent before the reset are the interrupt controller's by now.
         let platform = self.rig.adapter.platform();
-        (0..3).for_each(|_| _ = platform.take_interrupt());
+        for _ in 0..3 {
+            platform.take_interrupt();
+        }
 
         eventually("the boot framebuffer has the screen", || {
             !self.rig.machine.hardware.screen.shown().is_claimed
@@ -434,7 +441,9 @@ fn run_display_only(machine: &Rc<Simulator>, delivery: Delivery) {
     rig.settle();
     assert_plain_screen(&rig, [800, 600], 0x00_78d7);
     driver.adapter.stop().unwrap();
-    (0..3).for_each(|_| _ = rig.adapter.platform().take_interrupt());
+    for _ in 0..3 {
+        rig.adapter.platform().take_interrupt();
+    }
     eventually("the boot framebuffer has the screen", || {
         !machine.hardware.screen.shown().is_claimed
     });

@@ -21,9 +21,12 @@ fn sum(bytes: &[u8]) -> u8 {
 pub(crate) fn install(bench: &Bench) -> BTreeMap<String, Vec<u8>> {
     // Firmware looks the other files up after it has read the loader.
     bench.files();
-    let (files, mut memory, mut places) = (bench.files(), vec![0; 100], BTreeMap::new());
+    let files = bench.files();
+    let mut memory = vec![0; 100];
+    let mut places = BTreeMap::new();
     for command in files["etc/table-loader"].1.chunks(128) {
-        let (file, field) = (name(&command[4..]), |offset| number(command, offset, 4));
+        let file = name(&command[4..]);
+        let field = |offset| number(command, offset, 4);
         match field(0) {
             1 => {
                 memory.resize(memory.len().next_multiple_of(field(60)), 0);
@@ -31,7 +34,8 @@ pub(crate) fn install(bench: &Bench) -> BTreeMap<String, Vec<u8>> {
                 memory.extend(&files[&file].1);
             }
             2 => {
-                let (at, size) = (places[&file] + field(116), usize::from(command[120]));
+                let at = places[&file] + field(116);
+                let size = usize::from(command[120]);
                 let pointer = number(&memory, at, size) + places[&name(&command[60..])];
                 memory[at..][..size].copy_from_slice(&pointer.to_le_bytes()[..size]);
             }
@@ -150,7 +154,8 @@ fn every_table_disassembles_cleanly_and_the_namespace_is_what_windows_needs() {
     let Some(bench) = has_tool("iasl").then(crate::tpm::with_tpm).flatten() else {
         return;
     };
-    let (tables, folder) = (install(&bench), bench.folder.path());
+    let tables = install(&bench);
+    let folder = bench.folder.path();
     assert_eq!(
         tables.keys().cloned().collect::<Vec<_>>().join(" "),
         "APIC DBG2 DSDT FACP GTDT IORT MCFG PPTT SPCR TPM2"

@@ -37,7 +37,8 @@ impl Desktop {
         if !["Xvfb", "openbox", "xdotool"].into_iter().all(has_tool) {
             return;
         }
-        let (folder, mut display) = (TempDir::new().unwrap(), ":".to_owned());
+        let folder = TempDir::new().unwrap();
+        let mut display = ":".to_owned();
         let mut server = Command::new("Xvfb");
         server
             .args([

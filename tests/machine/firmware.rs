@@ -28,10 +28,11 @@ impl Bench {
         let address = request.to_be_bytes();
         match self.hardware.architecture {
             Architecture::Arm64 => self.put(FW_CFG + 16, &address),
-            Architecture::X86_64 => [0x514, 0x518]
-                .into_iter()
-                .zip(address.chunks(4))
-                .for_each(|(port, half)| self.out(port, half)),
+            Architecture::X86_64 => {
+                for (port, half) in [0x514, 0x518].into_iter().zip(address.chunks(4)) {
+                    self.out(port, half);
+                }
+            }
         }
         self.get::<u32>(request) == 0
     }
@@ -43,10 +44,8 @@ impl Bench {
         let count = u32::from_be_bytes(self.get(directory));
         let entries = (0..count.into()).map(|index: u64| self.get(directory + 4 + 64 * index));
         let read = |entry: [u8; 64]| {
-            let (size, key) = (
-                u32::from_be_bytes(*entry.first_chunk().unwrap()),
-                u16::from_be_bytes([entry[4], entry[5]]),
-            );
+            let size = u32::from_be_bytes(*entry.first_chunk().unwrap());
+            let key = u16::from_be_bytes([entry[4], entry[5]]);
             let buffer = self.allocate(size.into());
             assert!(self.dma(key, READ, buffer, size));
             (name(&entry[8..]), (key, self.bytes(buffer, size as usize)))
@@ -71,15 +70,16 @@ pub(crate) fn name(bytes: &[u8]) -> String {
 
 #[test]
 fn flash_follows_firmwares_sequences_and_is_memory_only_while_it_shows_data() {
-    let (bench, block) = (Bench::new(), VARIABLES + 0x4_0000);
+    let bench = Bench::new();
+    let block = VARIABLES + 0x4_0000;
     let send = |address, code: u32| bench.put(address, &(code * 0x1_0001));
     let is_memory = || bench.wires.0.lock().roms.contains(&VARIABLES);
     assert!(is_memory());
     send(block + 8, 0x90);
     assert_eq!((is_memory(), bench.get::<u32>(block + 8)), (false, 0));
-    [(block, 0x20), (block, 0xd0), (VARIABLES, 0x70)]
-        .into_iter()
-        .for_each(|(address, code)| send(address, code));
+    for (address, code) in [(block, 0x20), (block, 0xd0), (VARIABLES, 0x70)] {
+        send(address, code);
+    }
     assert_eq!(bench.get::<u32>(VARIABLES), 0x0080_0080);
     send(VARIABLES, 0xff);
     assert!(is_memory());
@@ -87,10 +87,12 @@ fn flash_follows_firmwares_sequences_and_is_memory_only_while_it_shows_data() {
     send(block + 128, 0xe8);
     assert_eq!(bench.get::<u32>(block + 128), 0x0080_0080);
     send(block + 128, 0x1f);
-    (0..32).for_each(|word| bench.put(block + 128 + 4 * word, &0x0102_03ff_u32));
-    [0xd0, 0x70, 0x50]
-        .into_iter()
-        .for_each(|code| send(VARIABLES, code));
+    for word in 0..32 {
+        bench.put(block + 128 + 4 * word, &0x0102_03ff_u32);
+    }
+    for code in [0xd0, 0x70, 0x50] {
+        send(VARIABLES, code);
+    }
     assert!(is_memory());
     send(block, 0x40);
     bench.put(block, b"word");
@@ -266,7 +268,8 @@ fn the_power_button_is_an_edge_and_a_bit_that_reading_clears() {
 #[test]
 fn a_blue_screen_is_read_from_the_frame_objects_pages_with_no_command() {
     let bench = Bench::new();
-    let (mut gpu, pages) = (Virtio::start(&bench, GPU, 0), bench.allocate(16 << 20));
+    let mut gpu = Virtio::start(&bench, GPU, 0);
+    let pages = bench.allocate(16 << 20);
     assert!(bench.hardware.gpu.blue_screen().is_none());
     gpu.ask_gpu(0, 0x101, &[2, 2, 1024, 768]);
     gpu.ask_gpu(0, 0x106, &[2, 1, pages.try_into().unwrap(), 0, 16 << 20, 0]);

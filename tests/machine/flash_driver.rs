@@ -29,10 +29,12 @@ impl Bench {
     pub(crate) fn program(&self, offset: usize, bytes: &[u8]) -> bool {
         self.send_to_flash(offset, 0xe8);
         self.send_to_flash(offset, bytes.len() / 4 - 1);
-        (VARIABLES + offset as u64..)
+        for (to, word) in (VARIABLES + offset as u64..)
             .step_by(4)
             .zip(bytes.chunks(4))
-            .for_each(|(to, word)| self.put(to, word));
+        {
+            self.put(to, word);
+        }
         self.confirm(0)
     }
 }

@@ -71,14 +71,10 @@ fn with_room_for<T>(size: u64, work: impl FnOnce() -> T) -> T {
 
 /// On this thread, and on those that it starts.
 fn fail_every_sync() {
-    let (calls, failure) = (
-        [libc::SYS_fsync, libc::SYS_fdatasync],
-        SeccompAction::Errno(libc::EIO.cast_unsigned()),
-    );
-    let (rules, architecture) = (
-        calls.map(|call| (call, Vec::new())),
-        std::env::consts::ARCH.try_into().unwrap(),
-    );
+    let calls = [libc::SYS_fsync, libc::SYS_fdatasync];
+    let failure = SeccompAction::Errno(libc::EIO.cast_unsigned());
+    let rules = calls.map(|call| (call, Vec::new()));
+    let architecture = std::env::consts::ARCH.try_into().unwrap();
     let filter =
         SeccompFilter::new(rules.into(), SeccompAction::Allow, failure, architecture).unwrap();
     seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
@@ -98,7 +94,8 @@ fn a_limit_on_file_size_fails_only_the_writes_beyond_it_and_only_until_it_is_rai
             qemu_img(folder, &format!("create -f {} {name} 2G", &name[5..]));
             hardware.disks[0] = new_drive(&folder.join(name), "FULL");
         });
-        let (mut driver, data) = (Driver::start_at(&bench, DISK), noise(1 << 20));
+        let mut driver = Driver::start_at(&bench, DISK);
+        let data = noise(1 << 20);
         // The last needs a new table too.
         let places = [MEGABYTE, 2 * MEGABYTE, 1024 * MEGABYTE];
         driver.write(0, &[1; 1 << 20]).unwrap();
@@ -203,7 +200,8 @@ fn once_the_host_has_failed_to_sync_no_flush_succeeds() {
     });
     // Its new threads could sync, as Linux would let them.
     let bench = bench.join().unwrap().restart();
-    let (mut driver, buffer) = (Driver::start_at(&bench, DISK), bench.allocate(4096));
+    let mut driver = Driver::start_at(&bench, DISK);
+    let buffer = bench.allocate(4096);
     let forced = [WRITE, READ].map(|opcode| driver.transfer(opcode, 0, buffer, 512, FORCED));
     assert_eq!(
         (flush(&mut driver), forced),

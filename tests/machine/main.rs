@@ -162,14 +162,12 @@ impl Bench {
         } else {
             3
         };
-        let (wires, processors) = (
-            Arc::new(Wires::default()),
-            Processors {
-                ids: vec![0, 1, 2, last_id],
-                has_pmu: true,
-                model: 0,
-            },
-        );
+        let wires = Arc::new(Wires::default());
+        let processors = Processors {
+            ids: vec![0, 1, 2, last_id],
+            has_pmu: true,
+            model: 0,
+        };
         let board = Board::new(&hardware, processors, wires.clone()).unwrap();
         Self {
             board,

@@ -55,11 +55,10 @@ fn it_offers_an_address_a_link_and_merged_buffers_and_nothing_else() {
 
 #[test]
 fn a_frame_is_sent_whole_wherever_its_descriptors_are_cut() {
-    let ((bench, mut socket), frame) = (with_card(), noise(1514));
-    let (mut card, packet) = (
-        Virtio::start(&bench, NETWORK, 0),
-        bench.place(&[&[0; 12], &frame[..]].concat()[..]),
-    );
+    let (bench, mut socket) = with_card();
+    let frame = noise(1514);
+    let mut card = Virtio::start(&bench, NETWORK, 0);
+    let packet = bench.place(&[&[0; 12], &frame[..]].concat()[..]);
     card.add(1, &[(packet, 5, false)]);
     for cut in [1, 12, 13, 700] {
         card.add(
@@ -78,14 +77,13 @@ fn a_frame_is_sent_whole_wherever_its_descriptors_are_cut() {
 
 #[test]
 fn a_frame_waits_for_enough_buffers_and_is_merged_over_them() {
-    let ((bench, mut socket), frame) = (with_card(), noise(1000));
-    let (mut card, buffer) = (
-        Virtio::start(&bench, NETWORK, MERGED_BUFFERS),
-        bench.allocate(4096),
-    );
-    framed(&frame)
-        .chunks(3)
-        .for_each(|part| socket.write_all(part).unwrap());
+    let (bench, mut socket) = with_card();
+    let frame = noise(1000);
+    let mut card = Virtio::start(&bench, NETWORK, MERGED_BUFFERS);
+    let buffer = bench.allocate(4096);
+    for part in framed(&frame).chunks(3) {
+        socket.write_all(part).unwrap();
+    }
     card.add(0, &[(buffer, 5, true), (buffer + 5, 595, true)]);
     linger();
     assert!(!card.has_used(0));
@@ -101,7 +99,9 @@ fn a_frame_waits_for_enough_buffers_and_is_merged_over_them() {
 fn flood(bench: &Bench, card: &mut Virtio<'_>) {
     let packet = bench.allocate(60_000);
     for _ in 0..8 {
-        (0..16).for_each(|_| card.add(1, &[(packet, 60_000, false)]));
+        for _ in 0..16 {
+            card.add(1, &[(packet, 60_000, false)]);
+        }
         assert_eq!([(); 16].map(|()| card.used(1)), [0; 16]);
     }
 }
@@ -145,7 +145,8 @@ fn while_passt_does_not_read_frames_are_dropped_whole_and_afterwards_they_flow_a
 #[test]
 fn without_the_bus_master_bit_no_frame_reaches_memory() {
     let (bench, mut socket) = with_card();
-    let (mut card, buffer) = (Virtio::start(&bench, NETWORK, 0), bench.allocate(4096));
+    let mut card = Virtio::start(&bench, NETWORK, 0);
+    let buffer = bench.allocate(4096);
     card.add(0, &[(buffer, 4096, true)]);
     bench.set_bus_master(NETWORK, false);
     socket.write_all(&framed(&noise(100))).unwrap();

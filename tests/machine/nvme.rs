@@ -128,19 +128,17 @@ impl<'a> Driver<'a> {
         };
         bench.put(bar + CONFIGURATION, &0_u32);
         wait_for_status(0);
-        let (mut admin, io) = (
-            Queue::new(bench, bar + 0x1000),
-            Queue::new(bench, bar + 0x1008),
-        );
+        let mut admin = Queue::new(bench, bar + 0x1000);
+        let io = Queue::new(bench, bar + 0x1008);
         bench.put(bar + 0x10, &u32::MAX);
         bench.put(bar + 0x24, &((ENTRIES - 1) * 0x1_0001));
         bench.put(bar + 0x28, &admin.submissions);
-        [(0x30, admin.completions.try_into().unwrap()), (0x34, 0_u32)]
-            .iter()
-            .for_each(|(at, half)| bench.put(bar + at, half));
-        [ENTRY_SIZES, ENTRY_SIZES | 1]
-            .iter()
-            .for_each(|value| bench.put(bar + CONFIGURATION, value));
+        for (at, half) in [(0x30, admin.completions.try_into().unwrap()), (0x34, 0_u32)].iter() {
+            bench.put(bar + at, half);
+        }
+        for value in [ENTRY_SIZES, ENTRY_SIZES | 1].iter() {
+            bench.put(bar + CONFIGURATION, value);
+        }
         wait_for_status(1);
         let first_queue = (ENTRIES - 1) << 16 | 1;
         admin
@@ -335,7 +333,8 @@ fn windowss_questions_get_the_answers_that_it_expects() {
 #[test]
 fn a_new_queue_needs_its_entry_size_and_a_completion_queue_that_could_exist() {
     let bench = Bench::new();
-    let (mut driver, page) = (Driver::start(&bench), bench.allocate(4096));
+    let mut driver = Driver::start(&bench);
+    let page = bench.allocate(4096);
     let mut create = |opcode, partner: u32| {
         driver.admin.run(command(
             opcode,
@@ -412,7 +411,9 @@ fn event_requests_stay_open_until_a_reset() {
     let bench = Bench::new();
     for _ in 0..2 {
         let mut driver = Driver::start(&bench);
-        (0..4).for_each(|_| driver.admin.submit(command(0x0c, 0, [0; 2], &[])));
+        for _ in 0..4 {
+            driver.admin.submit(command(0x0c, 0, [0; 2], &[]));
+        }
         assert_eq!(driver.admin.run(get_feature(6)), Ok(1));
         linger();
         assert_eq!(driver.admin.peek(), None);
@@ -462,17 +463,18 @@ fn a_command_waits_for_the_bus_master_bit() {
 
 #[test]
 fn an_unaligned_megabyte_follows_chained_lists_and_more_is_refused() {
-    let (bench, data) = (Bench::new(), noise(1 << 20));
+    let bench = Bench::new();
+    let data = noise(1 << 20);
     let mut driver = Driver::start(&bench);
     // Backwards, so that no two pages join.
     let mut pages: Vec<u64> = (0..257).map(|_| bench.allocate(4096)).collect();
     pages.reverse();
     bench.put(pages[0] + 0xffc, &data[..4]);
-    pages[1..]
-        .iter()
-        .zip(data[4..].chunks(4096))
-        .for_each(|(page, bytes)| bench.put(*page, bytes));
-    let (first_list, second_list) = (bench.allocate(4096) + 4096 - 32, bench.place(&pages[4..]));
+    for (page, bytes) in pages[1..].iter().zip(data[4..].chunks(4096)) {
+        bench.put(*page, bytes);
+    }
+    let first_list = bench.allocate(4096) + 4096 - 32;
+    let second_list = bench.place(&pages[4..]);
     bench.put(first_list, &[pages[1], pages[2], pages[3], second_list]);
     let write = |last_block| {
         command(
@@ -537,7 +539,8 @@ fn discarding_gives_space_back_and_leaves_the_neighbours() {
         let bench = Bench::with(|hardware, folder| {
             hardware.disks[0] = crate::new_drive(&folder.join(name), "OTHER")
         });
-        let (mut driver, data) = (Driver::start(&bench), noise(1 << 20));
+        let mut driver = Driver::start(&bench);
+        let data = noise(1 << 20);
         let used = |driver: &mut Driver<'_>| {
             driver.io.run(command(FLUSH, 1, [0; 2], &[])).unwrap();
             bench.path(name).metadata().unwrap().blocks()
@@ -545,9 +548,9 @@ fn discarding_gives_space_back_and_leaves_the_neighbours() {
         driver.write(0, &data).unwrap();
         let before = used(&mut driver);
         let mut ranges = [[0_u32, 1, 0, 0]; 256];
-        (1500..)
-            .zip(&mut ranges)
-            .for_each(|(block, range)| range[2] = block);
+        for (block, range) in (1500..).zip(&mut ranges) {
+            range[2] = block;
+        }
         ranges[0] = [0, 1000, 3, 0];
         driver
             .io

@@ -117,9 +117,9 @@ fn bars_are_sixteen_kilobytes_and_start_switched_off() {
             [4, 0x30].map(|offset| bench.get::<u16>(config(slot, offset))),
             [0, 0]
         );
-        [0x10, 0x14]
-            .into_iter()
-            .for_each(|half| bench.put(config(slot, half), &u32::MAX));
+        for half in [0x10, 0x14] {
+            bench.put(config(slot, half), &u32::MAX);
+        }
         assert_eq!(
             [0x10, 0x14].map(|half| bench.get::<u32>(config(slot, half))),
             [0xffff_c004, u32::MAX]
@@ -182,7 +182,8 @@ fn a_shared_line_stays_high_until_each_device_has_been_served() {
 #[test]
 fn no_run_of_accesses_to_any_device_keeps_drivers_from_working_afterwards() {
     for seed in 0..20 {
-        let (bench, mut random) = (Bench::new(), fastrand::Rng::with_seed(seed));
+        let bench = Bench::new();
+        let mut random = fastrand::Rng::with_seed(seed);
         let [usb, disk] = [USB, DISK].map(|slot| bench.enable(slot));
         let mut blocks = vec![
             0x0400_0000,

@@ -32,13 +32,11 @@ fn with_card() -> Bench {
 
 impl<'a> Card<'a> {
     pub(crate) fn start(bench: &'a Bench) -> Self {
-        let (bar, rings) = (
-            bench.enable(SOUND),
-            [4096; 2].map(|size| bench.allocate(size)),
-        );
-        [0_u32, 1]
-            .iter()
-            .for_each(|reset| bench.put(bar + 8, reset));
+        let bar = bench.enable(SOUND);
+        let rings = [4096; 2].map(|size| bench.allocate(size));
+        for reset in [0_u32, 1].iter() {
+            bench.put(bar + 8, reset);
+        }
         assert_eq!(bench.get::<u16>(bar + 0x0e), 1, "there is one codec");
         bench.put(bar + 0x40, &rings[0]);
         bench.put(bar + 0x50, &rings[1]);
@@ -48,9 +46,9 @@ impl<'a> Card<'a> {
         }
         // Windows asks for an interrupt only after many responses.
         bench.put(bar + 0x58, &0x00c0_8000_u32);
-        [(0x4c, 2_u8), (0x5c, 3)]
-            .iter()
-            .for_each(|(control, value)| bench.put(bar + control, value));
+        for (control, value) in [(0x4c, 2_u8), (0x5c, 3)].iter() {
+            bench.put(bar + control, value);
+        }
         bench.put(bar + 0x20, &0xc000_00ff_u32);
         Self { bench, bar, rings }
     }
@@ -76,9 +74,9 @@ impl<'a> Card<'a> {
     pub(crate) fn play(&self, buffers: &[[u64; 2]], length: u32) {
         let stream = self.bar + FIRST_OUTPUT;
         self.ask(2, 0x7_0650);
-        [1_u8, 0]
-            .iter()
-            .for_each(|reset| self.bench.put(stream, reset));
+        for reset in [1_u8, 0].iter() {
+            self.bench.put(stream, reset);
+        }
         self.bench.put(
             stream + 8,
             &[length, (buffers.len() - 1).try_into().unwrap()],
@@ -120,12 +118,11 @@ fn the_codec_has_a_subsystem_id_and_one_path_to_a_line_out() {
 
 #[test]
 fn samples_reach_the_file_in_order_and_no_faster_than_they_would_play() {
-    let (bench, samples) = (with_card(), noise(19_200));
-    let (card, buffer, start) = (
-        Card::start(&bench),
-        bench.place(&samples[..]),
-        Instant::now(),
-    );
+    let bench = with_card();
+    let samples = noise(19_200);
+    let card = Card::start(&bench);
+    let buffer = bench.place(&samples[..]);
+    let start = Instant::now();
     card.play(&[[buffer, 1000], [buffer + 1000, 1 << 32 | 18_200]], 19_200);
     wait_for("the interrupt", || bench.line_is_high(SOUND).then_some(()));
     assert!(

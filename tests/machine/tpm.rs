@@ -29,12 +29,12 @@ pub(crate) fn start(bench: &Bench, command: &str) {
     let bytes = (0..digits.len())
         .step_by(2)
         .map(|index| u8::from_str_radix(&digits[index..][..2], 16).unwrap());
-    [0x08, 0x40]
-        .into_iter()
-        .for_each(|request| bench.put(BASE + request, &1_u8));
-    (BASE + 0x80..)
-        .zip(bytes)
-        .for_each(|(address, byte)| bench.put(address, &byte));
+    for request in [0x08, 0x40] {
+        bench.put(BASE + request, &1_u8);
+    }
+    for (address, byte) in (BASE + 0x80..).zip(bytes) {
+        bench.put(address, &byte);
+    }
     bench.put(BASE + 0x4c, &1_u8);
 }
 
@@ -79,7 +79,8 @@ fn assert_space_is_stored(bench: Bench) {
     } = bench;
     drop((board, hardware.tpm.take()));
     hardware.tpm = Some(Arc::new(Tpm::start(&folder.path().join("a, b")).unwrap()));
-    let (bench, already_defined) = (Bench::boot(hardware, folder), 0x14c);
+    let bench = Bench::boot(hardware, folder);
+    let already_defined = 0x14c;
     assert_eq!(
         [START_UP, &define_space()].map(|command| run(&bench, command)),
         [0, already_defined]

@@ -93,7 +93,8 @@ impl<'a> Virtio<'a> {
 
     /// Each part is an address, a size, and whether the device writes it.
     pub(crate) fn add(&mut self, index: u16, parts: &[(u64, usize, bool)]) {
-        let (bench, queue) = (self.bench, &mut self.queues[usize::from(index)]);
+        let bench = self.bench;
+        let queue = &mut self.queues[usize::from(index)];
         bench.put(
             queue.descriptors + 1024 + 4 + 2 * u64::from(queue.added % ENTRIES),
             &queue.next_descriptor,
@@ -132,10 +133,8 @@ impl<'a> Virtio<'a> {
 
     /// Runs a command of the GPU's, and returns the first words after its reply's header.
     pub(crate) fn ask_gpu(&mut self, queue: u16, kind: u32, body: &[u32]) -> [u32; 4] {
-        let (request, reply) = (
-            [&[kind, 0, 0, 0, 0, 0], body].concat(),
-            self.bench.allocate(4096),
-        );
+        let request = [&[kind, 0, 0, 0, 0, 0], body].concat();
+        let reply = self.bench.allocate(4096);
         self.add(
             queue,
             &[

@@ -21,10 +21,8 @@ pub(crate) const VMWARE_LIGHTS: i32 = 0x574d_5668;
 
 pub(crate) fn serve(bench: &Bench, password: Option<Password>) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (address, console) = (
-        listener.local_addr().unwrap(),
-        GuestConsole::new(&bench.hardware, &Remote::new().unwrap()),
-    );
+    let address = listener.local_addr().unwrap();
+    let console = GuestConsole::new(&bench.hardware, &Remote::new().unwrap());
     vnc::serve(
         move || listener.accept().map(|(client, _)| client),
         console,
@@ -63,9 +61,9 @@ impl Client {
         client.send(&[1]);
         assert!(client.take(31).ends_with(b"Despina"));
         client.send(&[2, 0, 0, encodings.len().try_into().unwrap()]);
-        encodings
-            .iter()
-            .for_each(|encoding| client.send(&encoding.to_be_bytes()));
+        for encoding in encodings.iter() {
+            client.send(&encoding.to_be_bytes());
+        }
         client
     }
 
@@ -136,7 +134,9 @@ fn only_what_has_changed_is_sent_and_a_client_that_stalls_holds_up_nobody() {
     let (bench, pixels) = with_framebuffer();
     let address = serve(&bench, None);
     let mut stalled = Client::start(address, &[RAW]);
-    (0..100).for_each(|_| stalled.send(&[3, 0, 0, 0, 0, 0, 0, 1, 0, 1]));
+    for _ in 0..100 {
+        stalled.send(&[3, 0, 0, 0, 0, 0, 0, 1, 0, 1]);
+    }
     let mut client = Client::start(address, &[ZRLE, DESKTOP_SIZE]);
     let first = client.update();
     assert!(first.len() == 10 && first.iter().map(|(.., data)| data.len()).sum::<usize>() < 1000);
@@ -187,7 +187,8 @@ fn the_cursor_is_sent_as_a_shape_or_drawn_in_and_pixels_take_the_clients_format(
     mapped.send(&[
         0, 0, 0, 0, 8, 8, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 3, 0, 0, 0, 0, 0, 0, 1, 0, 1,
     ]);
-    let (map, pixels) = (mapped.take(6 + 256 * 6), mapped.update().remove(0).2);
+    let map = mapped.take(6 + 256 * 6);
+    let pixels = mapped.update().remove(0).2;
     assert_eq!(
         map[6 + 6 * usize::from(pixels[0])..][..6],
         [0, 0, 0, 0, 0xff, 0xff]

@@ -322,14 +322,14 @@ fn leftovers_beside_views_that_are_kept_mean_nothing() {
 #[test]
 fn a_copy_between_buffers_ignores_the_other_two_coordinates() {
     let mut device = Rig::default().device();
-    let (to, from) = (
-        vertex_buffer(&mut device),
-        device
-            .buffer(BindFlags::empty(), Usage::DEFAULT, &[7; 64])
-            .unwrap(),
-    );
-    let (dst_resource, src_resource, dst_y, dst_z) =
-        (to.upcast(), from.upcast(), LEFTOVER, LEFTOVER);
+    let to = vertex_buffer(&mut device);
+    let from = device
+        .buffer(BindFlags::empty(), Usage::DEFAULT, &[7; 64])
+        .unwrap();
+    let dst_resource = to.upcast();
+    let src_resource = from.upcast();
+    let dst_y = LEFTOVER;
+    let dst_z = LEFTOVER;
     device
         .run(&context::CopySubresourceRegion {
             dst_resource,

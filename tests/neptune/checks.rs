@@ -212,7 +212,8 @@ fn a_view_must_have_a_type() {
         desc: None,
         view,
     });
-    let (desc, view) = (desc(Format::R8G8B8A8_UINT), device.process().new_id());
+    let desc = desc(Format::R8G8B8A8_UINT);
+    let view = device.process().new_id();
     assert_eq!(
         device.ring.ask(
             device.id,
@@ -286,8 +287,9 @@ fn shaders_must_be_whole_and_layouts_sound() {
         (&[0x44; 200][..], 200),
         (&[][..], 0),
     ] {
-        let (shader_bytecode, bytecode_length, class_linkage) =
-            (Blob(code), length as u64, Id::NULL);
+        let shader_bytecode = Blob(code);
+        let bytecode_length = length as u64;
+        let class_linkage = Id::NULL;
         assert_invalid(&mut device, |vertex_shader| device::CreateVertexShader {
             shader_bytecode,
             bytecode_length,
@@ -407,12 +409,10 @@ fn copies_resolves_and_clears_stay_within_their_resources() {
     let mut canvas = Canvas::new(&Rig::default());
     canvas.clear(0);
     let device = &mut canvas.device;
-    let (buffer, staging) = (
-        device
-            .buffer(BindFlags::VERTEX_BUFFER, Usage::DEFAULT, &[7; 16])
-            .unwrap(),
-        staging_buffer(device, 16),
-    );
+    let buffer = device
+        .buffer(BindFlags::VERTEX_BUFFER, Usage::DEFAULT, &[7; 16])
+        .unwrap();
+    let staging = staging_buffer(device, 16);
     let copy = context::CopySubresourceRegion {
         dst_resource: buffer.upcast(),
         src_resource: staging.upcast(),
@@ -439,10 +439,8 @@ fn copies_resolves_and_clears_stay_within_their_resources() {
         },
         ..texture_desc(2, 2, Format::B8G8R8A8_UNORM, BindFlags::RENDER_TARGET)
     };
-    let (dst_resource, src_resource) = (
-        canvas.texture.id.upcast(),
-        device.texture(&small).unwrap().upcast(),
-    );
+    let dst_resource = canvas.texture.id.upcast();
+    let src_resource = device.texture(&small).unwrap().upcast();
     device
         .run(&context::ResolveSubresource {
             dst_resource,
@@ -501,7 +499,8 @@ fn copies_neither_mix_stencil_or_chroma_with_other_formats_nor_split_a_sample_of
                 .unwrap()
         });
         device.update(from, None, 32, &[0x11; 32 * 12]).unwrap();
-        let (dst_resource, src_resource) = (to.upcast(), from.upcast());
+        let dst_resource = to.upcast();
+        let src_resource = from.upcast();
         device
             .run(&context::CopySubresourceRegion {
                 dst_resource,
@@ -547,7 +546,8 @@ fn levels_are_only_generated_in_a_format_that_can_be_filtered() {
                 shader_resource_view,
             })
             .unwrap();
-        let (dst_resource, src_resource) = (level.upcast(), texture.upcast());
+        let dst_resource = level.upcast();
+        let src_resource = texture.upcast();
         let copy = context::CopySubresourceRegion {
             dst_resource,
             src_resource,
@@ -636,7 +636,9 @@ fn drawing_from_a_buffer_that_nothing_was_streamed_to_draws_nothing() {
         .unwrap();
 
     for buffer in [never_bound, never_drawn_to, in_an_unused_slot] {
-        let (vertex_buffers, strides, offsets) = (&[buffer], &[16], &[0]);
+        let vertex_buffers = &[buffer];
+        let strides = &[16];
+        let offsets = &[0];
         device
             .run(&context::IASetVertexBuffers {
                 start_slot: 0,

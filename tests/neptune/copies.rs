@@ -291,7 +291,8 @@ fn maps_reach_textures_of_96_bits_of_depth_and_of_planes() {
             (dynamic, MapAccess::WRITE | MapAccess::DISCARD, false),
             (dynamic, MapAccess::WRITE | MapAccess::DISCARD, true),
         ] {
-            let (texture, data) = (kind.create(&mut device).unwrap(), kind.pattern(0, 1));
+            let texture = kind.create(&mut device).unwrap();
+            let data = kind.pattern(0, 1);
             on_context(&mut device, is_deferred, |device| {
                 let map = Map {
                     resource: texture.id.erase(),

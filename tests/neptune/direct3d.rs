@@ -20,7 +20,8 @@ use crate::{query, read_buffer};
 fn a_device_gets_the_first_level_that_it_can() {
     let mut ring = Rig::default().device().ring;
     let mut create = |levels: &[FeatureLevel]| {
-        let (device, feature_levels) = (ring.process.new_id(), levels.len().try_into().unwrap());
+        let device = ring.process.new_id();
+        let feature_levels = levels.len().try_into().unwrap();
         let reply = ring
             .ask(
                 Id::<Unknown>::NULL,
@@ -66,10 +67,8 @@ fn a_device_reports_what_works_and_nothing_that_cannot_cross_the_transport() {
     };
     assert_eq!(feature(Feature::THREADING, 8), (HResult::OK, vec![1, 1]));
     assert_eq!(feature(Feature::THREADING, 4).0, HResult::INVALID_ARG);
-    let (options1, options2) = (
-        feature(Feature::D3D11_OPTIONS1, 16).1,
-        feature(Feature::D3D11_OPTIONS2, 32).1,
-    );
+    let options1 = feature(Feature::D3D11_OPTIONS1, 16).1;
+    let options2 = feature(Feature::D3D11_OPTIONS2, 32).1;
     assert_eq!([options1[0], options1[3], options2[4], options2[5]], [0; 4]);
 
     const RENDER_TARGET: u32 = 0x4000;
@@ -105,13 +104,12 @@ fn a_device_reports_what_works_and_nothing_that_cannot_cross_the_transport() {
 fn dxgi_lists_the_one_adapter_that_devices_use() {
     let mut device = Rig::default().device();
     let dxgi_device: Id<DxgiDevice> = device.query_interface(device.id).unwrap();
-    let (process, ring) = (device.process().clone(), &mut device.ring);
-    let (factory, listed, used, parent) = (
-        process.new_id(),
-        process.new_id(),
-        process.new_id(),
-        process.new_id(),
-    );
+    let process = device.process().clone();
+    let ring = &mut device.ring;
+    let factory = process.new_id();
+    let listed = process.new_id();
+    let used = process.new_id();
+    let parent = process.new_id();
     let iid = Some(Interface::DxgiFactory1.iid());
     assert_eq!(
         ring.ask(
@@ -196,7 +194,8 @@ fn dxgi_lists_the_one_adapter_that_devices_use() {
 #[test]
 fn state_reads_back_as_it_was_set() {
     let mut canvas = Canvas::new(&Rig::default());
-    let (process, device) = (canvas.device.process().clone(), &mut canvas.device);
+    let process = canvas.device.process().clone();
+    let device = &mut canvas.device;
     let face = DepthStencilOpDesc {
         stencil_fail_op: StencilOp::INVERT,
         stencil_depth_fail_op: StencilOp::KEEP,
@@ -233,8 +232,9 @@ fn state_reads_back_as_it_was_set() {
         })
         .unwrap();
 
-    let (ring, immediate, depth_stencil_state) =
-        (&mut device.ring, device.context, process.new_id());
+    let ring = &mut device.ring;
+    let immediate = device.context;
+    let depth_stencil_state = process.new_id();
     let bound = ring
         .ask(
             immediate,
@@ -300,10 +300,8 @@ fn private_data_and_markers_work() {
         .device
         .query_interface(canvas.device.context)
         .unwrap();
-    let (ring, guid) = (
-        &mut canvas.device.ring,
-        Some(Guid::from_u128(0x429b8c22_9188_4b0c_8742_acb0bf85c200)),
-    );
+    let ring = &mut canvas.device.ring;
+    let guid = Some(Guid::from_u128(0x429b8c22_9188_4b0c_8742_acb0bf85c200));
     ring.send(
         canvas.constants,
         &device_child::SetPrivateData {
@@ -346,7 +344,8 @@ fn private_data_and_markers_work() {
 fn swapping_context_states_swaps_all_bindings() {
     let mut canvas = Canvas::new(&Rig::default());
     canvas.clear(0);
-    let (levels, emulated_interface) = (&[FeatureLevel::LEVEL_11_0], Some(Interface::Device.iid()));
+    let levels = &[FeatureLevel::LEVEL_11_0];
+    let emulated_interface = Some(Interface::Device.iid());
     let create = |context_state| device1::CreateDeviceContextState {
         levels,
         feature_levels: 1,
@@ -355,10 +354,8 @@ fn swapping_context_states_swaps_all_bindings() {
         context_state,
         flags: 0,
     };
-    let (empty, previous_state) = (
-        canvas.device.create(create).unwrap(),
-        canvas.device.process().new_id(),
-    );
+    let empty = canvas.device.create(create).unwrap();
+    let previous_state = canvas.device.process().new_id();
     canvas
         .device
         .run(&device_context1::SwapDeviceContextState {
@@ -384,11 +381,9 @@ fn tessellation_makes_a_shape_from_one_point() {
     canvas.clear(0);
     canvas.set_colour(0x00_00ff);
     let device = &mut canvas.device;
-    let (shader_bytecode, bytecode_length, class_linkage) = (
-        Blob(shaders::GRID_HULL),
-        shaders::GRID_HULL.len() as u64,
-        Id::NULL,
-    );
+    let shader_bytecode = Blob(shaders::GRID_HULL);
+    let bytecode_length = shaders::GRID_HULL.len() as u64;
+    let class_linkage = Id::NULL;
     let hull_shader = device
         .create(|hull_shader| device::CreateHullShader {
             shader_bytecode,
@@ -397,10 +392,8 @@ fn tessellation_makes_a_shape_from_one_point() {
             hull_shader,
         })
         .unwrap();
-    let (shader_bytecode, bytecode_length) = (
-        Blob(shaders::GRID_DOMAIN),
-        shaders::GRID_DOMAIN.len() as u64,
-    );
+    let shader_bytecode = Blob(shaders::GRID_DOMAIN);
+    let bytecode_length = shaders::GRID_DOMAIN.len() as u64;
     let domain_shader = device
         .create(|domain_shader| device::CreateDomainShader {
             shader_bytecode,
@@ -486,11 +479,9 @@ fn indirect_calls_take_their_arguments_from_the_gpu() {
         })
         .unwrap()
         .upcast();
-    let (shader_bytecode, bytecode_length, class_linkage) = (
-        Blob(shaders::ARGUMENTS),
-        shaders::ARGUMENTS.len() as u64,
-        Id::NULL,
-    );
+    let shader_bytecode = Blob(shaders::ARGUMENTS);
+    let bytecode_length = shaders::ARGUMENTS.len() as u64;
+    let class_linkage = Id::NULL;
     let compute_shader = device
         .create(|compute_shader| device::CreateComputeShader {
             shader_bytecode,
@@ -602,7 +593,8 @@ fn multisampling_resolves_an_edge_into_a_shared_texture() {
     canvas.clear(0);
     canvas.use_shaders(shaders::TRIANGLE, shaders::COLOUR);
     canvas.fill(0x00_00fe);
-    let (dst_resource, src_resource) = (canvas.texture.id.upcast(), multisampled.upcast());
+    let dst_resource = canvas.texture.id.upcast();
+    let src_resource = multisampled.upcast();
     canvas
         .device
         .run(&context::ResolveSubresource {
@@ -619,7 +611,8 @@ fn multisampling_resolves_an_edge_into_a_shared_texture() {
 #[test]
 fn a_face_of_a_cube_and_a_slice_of_a_line_can_be_drawn_and_copied() {
     let mut canvas = Canvas::new(&Rig::default());
-    let (device, format) = (&mut canvas.device, Format::B8G8R8A8_UNORM);
+    let device = &mut canvas.device;
+    let format = Format::B8G8R8A8_UNORM;
     let bind_flags = BindFlags::RENDER_TARGET | BindFlags::SHADER_RESOURCE;
     let desc = Texture2dDesc {
         array_size: 12,
@@ -739,13 +732,13 @@ fn queries_answer_by_reply_too() {
         QueryKind::TIMESTAMP,
     ]
     .map(|kind| query(&mut canvas.device, kind).upcast());
-    [statistics, disjoint]
-        .into_iter()
-        .for_each(|query| canvas.device.run(&context::Begin { query }).unwrap());
+    for query in [statistics, disjoint] {
+        canvas.device.run(&context::Begin { query }).unwrap();
+    }
     canvas.draw();
-    [timestamp, statistics, disjoint]
-        .into_iter()
-        .for_each(|query| canvas.device.run(&context::End { query }).unwrap());
+    for query in [timestamp, statistics, disjoint] {
+        canvas.device.run(&context::End { query }).unwrap();
+    }
     let device = &mut canvas.device;
     let mut first_number = |query| {
         let data_size = device

@@ -22,10 +22,8 @@ pub(crate) fn registered_query(
     kind: QueryKind,
     size: u32,
 ) -> (Id<Query>, Shmem) {
-    let (query, pool) = (
-        query(&mut canvas.device, kind),
-        canvas.device.ring.new_pool(4096).unwrap(),
-    );
+    let query = query(&mut canvas.device, kind);
+    let pool = canvas.device.ring.new_pool(4096).unwrap();
     let slot = BlobRange {
         blob: pool.resource,
         offset: 0,
@@ -53,7 +51,9 @@ fn count_draws(canvas: &mut Canvas, query: Id<Query>, draws: u64) {
             query: query.upcast(),
         })
         .unwrap();
-    (0..draws).for_each(|_| canvas.draw());
+    for _ in 0..draws {
+        canvas.draw();
+    }
     canvas
         .device
         .run(&context::End {
@@ -94,7 +94,9 @@ fn results_are_published_in_the_middle_of_a_long_batch() {
     let go_on = hold(&mut canvas.device.ring);
     count_draws(&mut canvas, query, 1);
     canvas.device.run(&context::Flush {}).unwrap();
-    (0..50_000).for_each(|_| canvas.draw());
+    for _ in 0..50_000 {
+        canvas.draw();
+    }
     let end = canvas.device.ring.mark().seqno;
     canvas.device.process().submit(&go_on).unwrap();
     let mut head_then = end;
@@ -150,10 +152,8 @@ fn a_query_that_is_released_or_loses_its_blob_while_pending_does_no_harm() {
 #[test]
 fn a_fences_value_is_published_and_a_misplaced_slot_is_refused() {
     let mut device = Rig::default().device();
-    let (fence, pool) = (
-        create_fence(&mut device, 0),
-        device.ring.new_pool(4096).unwrap(),
-    );
+    let fence = create_fence(&mut device, 0);
+    let pool = device.ring.new_pool(4096).unwrap();
     let mut register = |offset| {
         device
             .ring

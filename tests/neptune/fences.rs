@@ -147,10 +147,8 @@ fn flushing_with_an_event_fires_it_and_so_does_a_call_that_fails() {
     );
     rig.adapter.wait(ticket).unwrap().check().unwrap();
 
-    let (no_fence, ticket) = (
-        Id::<Fence>::new(device.id.erase()),
-        arm(&mut device, TOKEN, 32),
-    );
+    let no_fence = Id::<Fence>::new(device.id.erase());
+    let ticket = arm(&mut device, TOKEN, 32);
     assert_eq!(
         device.ring.ask(
             no_fence,
@@ -168,7 +166,8 @@ fn flushing_with_an_event_fires_it_and_so_does_a_call_that_fails() {
 #[test]
 fn a_value_that_never_comes_parks_neither_the_ring_nor_the_gpu() {
     let rig = Rig::default();
-    let (mut canvas, mut bystander) = (Canvas::new(&rig), Canvas::new(&rig));
+    let mut canvas = Canvas::new(&rig);
+    let mut bystander = Canvas::new(&rig);
     let device = &mut canvas.device;
     let fence = create_fence(device, 0);
     device
@@ -216,9 +215,9 @@ fn every_pending_fence_retires_when_its_context_fails_or_is_destroyed() {
         } else {
             device.process().end().unwrap();
         }
-        [armed, unarmed]
-            .into_iter()
-            .for_each(|ticket| drop(rig.adapter.wait(ticket).unwrap()));
+        for ticket in [armed, unarmed] {
+            drop(rig.adapter.wait(ticket).unwrap());
+        }
         let later = device.process().transport.submit(34, &[]).unwrap();
         assert!(rig.adapter.wait(later).unwrap().header.kind.is_error());
     }

@@ -58,13 +58,12 @@ fn removal(device: &mut Device) -> HResult {
 fn a_lost_gpu_removes_every_device_and_leaves_nobody_waiting() {
     losing_the_gpu("nothing else", || {
         let rig = Rig::default();
-        let (mut busy, mut idle) = (Canvas::new(&rig), Canvas::new(&rig));
+        let mut busy = Canvas::new(&rig);
+        let mut idle = Canvas::new(&rig);
         busy.assert_healthy();
         let (query, results) = registered_query(&mut idle, QueryKind::EVENT, 4);
-        let (fence, value) = (
-            create_fence(&mut idle.device, 0),
-            idle.device.ring.new_pool(4096).unwrap(),
-        );
+        let fence = create_fence(&mut idle.device, 0);
+        let value = idle.device.ring.new_pool(4096).unwrap();
         idle.device
             .ring
             .post(
@@ -104,7 +103,9 @@ fn a_lost_gpu_removes_every_device_and_leaves_nobody_waiting() {
             .unwrap();
         eventually("the query has a result", || result(&results, 1) == Some(1));
 
-        (0..10_000).for_each(|colour| busy.fill(colour));
+        for colour in 0..10_000 {
+            busy.fill(colour);
+        }
         rig.adapter
             .wait(busy.device.submit_frame().unwrap())
             .unwrap();
@@ -120,9 +121,9 @@ fn a_lost_gpu_removes_every_device_and_leaves_nobody_waiting() {
         rig.adapter
             .wait(rig.adapter.flip(&busy.texture.as_allocation()).unwrap())
             .unwrap();
-        [busy.device.process(), idle.device.process(), &newcomer]
-            .iter()
-            .for_each(|process| process.end().unwrap());
+        for process in [busy.device.process(), idle.device.process(), &newcomer].iter() {
+            process.end().unwrap();
+        }
         rig.adapter.wait_until_idle().unwrap();
         assert_eq!(rig.machine.hardware.gpu.usage().resources, 0);
     });
@@ -199,7 +200,8 @@ fn work_is_not_reported_as_finished_if_dxvks_submission_fails() {
 fn a_map_that_is_the_first_to_meet_the_loss_does_not_hang_its_guest() {
     losing_the_gpu("DXVK is waiting for the GPU", || {
         let rig = Rig::default();
-        let (mut reader, mut other) = (Canvas::new(&rig), rig.device());
+        let mut reader = Canvas::new(&rig);
+        let mut other = rig.device();
         reader.assert_healthy();
         reader.fill(1);
         lose_gpu();
@@ -223,7 +225,8 @@ fn a_full_gpu_refuses_resources_and_goes_on_drawing() {
         |command| use_faulty_gpu(command, GPU_MEMORY),
         || {
             let rig = Rig::with_memory(100 * GPU_MEMORY);
-            let (mut greedy, mut bystander) = (Canvas::new(&rig), Canvas::new(&rig));
+            let mut greedy = Canvas::new(&rig);
+            let mut bystander = Canvas::new(&rig);
             let textures = fill_with_textures(&mut greedy.device);
             assert!(
                 textures.len() >= 10,
@@ -252,7 +255,9 @@ fn memory_that_dxvk_keeps_for_one_device_is_not_promised_to_another() {
                 canvas.assert_healthy();
                 // Those that stay hold on to DXVK's chunks.
                 let released = textures.chunks(4).flat_map(|neighbours| &neighbours[1..]);
-                released.for_each(|&texture| canvas.device.release(texture).unwrap());
+                for &texture in released {
+                    canvas.device.release(texture).unwrap();
+                }
                 canvas.device.finish_frame().unwrap();
             }
         },
@@ -283,8 +288,10 @@ fn a_busy_gpu_loses_no_surface_no_copy_and_no_frame() {
         |command| use_faulty_gpu(command, u64::MAX),
         || {
             let rig = Rig::default();
-            let (kernel, mut reader) = (GuestDevice::new(&rig.adapter), Canvas::new(&rig));
-            let (shadow, surface) = (surface(&rig), surface(&rig));
+            let kernel = GuestDevice::new(&rig.adapter);
+            let mut reader = Canvas::new(&rig);
+            let shadow = surface(&rig);
+            let surface = surface(&rig);
             let desc = texture_desc(16, 16, Format::B8G8R8A8_UNORM, BindFlags::SHADER_RESOURCE);
             let described = SharedTexture {
                 id: Id::NULL,
@@ -320,11 +327,9 @@ fn only_so_many_copies_wait_for_a_busy_gpu() {
         |command| use_faulty_gpu(command, u64::MAX),
         || {
             let rig = Rig::default();
-            let (kernel, shadow, mut canvas) = (
-                GuestDevice::new(&rig.adapter),
-                surface(&rig),
-                Canvas::new(&rig),
-            );
+            let kernel = GuestDevice::new(&rig.adapter);
+            let shadow = surface(&rig);
+            let mut canvas = Canvas::new(&rig);
             let texture = canvas.texture.as_allocation();
 
             let stall = Stall::start();

@@ -49,10 +49,8 @@ fn try_texture(device: &mut Device, misc_flags: MiscFlags) -> Result<Id<Texture2
         Format::R8G8B8A8_UNORM,
         BindFlags::SHADER_RESOURCE,
     );
-    let (desc, texture) = (
-        Some(Texture2dDesc { misc_flags, ..desc }),
-        device.process().new_id(),
-    );
+    let desc = Some(Texture2dDesc { misc_flags, ..desc });
+    let texture = device.process().new_id();
     let call = device::CreateTexture2D {
         desc,
         texture,
@@ -116,12 +114,12 @@ fn a_context_has_three_quarters_of_the_memory_and_the_others_have_the_rest() {
 #[test]
 fn every_kind_of_resource_counts_with_its_levels_and_layers() {
     let mut device = small_rig().device();
-    let (format, bind_flags, id) = (
-        Format::R8G8B8A8_UNORM,
-        BindFlags::SHADER_RESOURCE,
-        ObjectId(1000),
-    );
-    let (ring, on, initial_data) = (&mut device.ring, device.id, Default::default());
+    let format = Format::R8G8B8A8_UNORM;
+    let bind_flags = BindFlags::SHADER_RESOURCE;
+    let id = ObjectId(1000);
+    let ring = &mut device.ring;
+    let on = device.id;
+    let initial_data = Default::default();
     let buffer = Some(BufferDesc {
         byte_width: 90 << 20,
         bind_flags,
@@ -209,7 +207,8 @@ fn released_memory_can_be_used_again_at_once_but_not_while_a_view_or_a_command_l
     assert_eq!(fill_with_textures(&mut device).len(), 1);
 
     let deferred = deferred_context(&mut device);
-    let (dst_resource, src_resource) = (textures[1].upcast(), textures[2].upcast());
+    let dst_resource = textures[1].upcast();
+    let src_resource = textures[2].upcast();
     device
         .ring
         .send(
@@ -232,13 +231,19 @@ fn released_memory_can_be_used_again_at_once_but_not_while_a_view_or_a_command_l
 fn a_deferred_context_that_records_too_much_fails_to_finish_and_then_starts_afresh() {
     type Recorder = fn(&mut Canvas);
     let recorders: [Recorder; 4] = [
-        |canvas| (0..30_000).for_each(|_| canvas.draw()),
+        |canvas| {
+            for _ in 0..30_000 {
+                canvas.draw();
+            }
+        },
         |canvas| {
             let buffer = canvas
                 .device
                 .buffer(BindFlags::VERTEX_BUFFER, Usage::DYNAMIC, &[0; 1 << 20])
                 .unwrap();
-            (0..10).for_each(|_| canvas.device.write_discarding(buffer, &[1; 4]).unwrap());
+            for _ in 0..10 {
+                canvas.device.write_discarding(buffer, &[1; 4]).unwrap();
+            }
             canvas.device.release(buffer).unwrap();
         },
         |canvas| {
@@ -246,27 +251,33 @@ fn a_deferred_context_that_records_too_much_fails_to_finish_and_then_starts_afre
                 .device
                 .buffer(BindFlags::VERTEX_BUFFER, Usage::DEFAULT, &[0; 1 << 16])
                 .unwrap();
-            let (on, device) = (Some(canvas.device.context.upcast()), &mut canvas.device);
-            (0..160).for_each(|_| {
+            let on = Some(canvas.device.context.upcast());
+            let device = &mut canvas.device;
+            for _ in 0..160 {
                 device
                     .send_update(buffer.erase(), Default::default(), on, &[1; 1 << 16])
-                    .unwrap()
-            });
+                    .unwrap();
+            }
         },
         |canvas| {
             let device = &mut canvas.device;
             let other = deferred_context(device);
-            (0..1000).for_each(|_| device.ring.send(other, &context::Draw::default()).unwrap());
+            for _ in 0..1000 {
+                device.ring.send(other, &context::Draw::default()).unwrap();
+            }
             let call = context::ExecuteCommandList {
                 command_list: finish(device, other).1,
                 ..Default::default()
             };
-            (0..40).for_each(|_| device.run(&call).unwrap());
+            for _ in 0..40 {
+                device.run(&call).unwrap();
+            }
         },
     ];
     // About 7 MiB are left for each.
     let mut canvas = Canvas::new(&Rig::with_memory(24 * MIB));
-    let (immediate, deferred) = (canvas.device.context, deferred_context(&mut canvas.device));
+    let immediate = canvas.device.context;
+    let deferred = deferred_context(&mut canvas.device);
     for record in recorders {
         canvas.device.context = Id::new(deferred.erase());
         record(&mut canvas);
@@ -321,8 +332,9 @@ fn distinct_shaders_and_states_count_after_their_release_and_repeated_ones_count
     let shader = |device: &mut Device, variant: u32| {
         // DXVK tells shaders apart by all of their bytes, even those after the container.
         let code = [shaders::COLOUR, &variant.to_le_bytes(), &[0; 1 << 16]].concat();
-        let (shader_bytecode, bytecode_length, pixel_shader) =
-            (Blob(&code), code.len() as u64, Id::NULL);
+        let shader_bytecode = Blob(&code);
+        let bytecode_length = code.len() as u64;
+        let pixel_shader = Id::NULL;
         let call = device::CreatePixelShader {
             shader_bytecode,
             bytecode_length,
@@ -332,8 +344,9 @@ fn distinct_shaders_and_states_count_after_their_release_and_repeated_ones_count
         device.ring.ask(device.id, &call).unwrap()
     };
     let state = |device: &mut Device, variant: u32| {
-        let (fill_mode, cull_mode, depth_bias) =
-            (FillMode::SOLID, CullMode::NONE, variant.cast_signed());
+        let fill_mode = FillMode::SOLID;
+        let cull_mode = CullMode::NONE;
+        let depth_bias = variant.cast_signed();
         let rasterizer_desc = Some(RasterizerDesc {
             fill_mode,
             cull_mode,
@@ -362,7 +375,8 @@ fn distinct_shaders_and_states_count_after_their_release_and_repeated_ones_count
 #[test]
 fn objects_and_private_data_count_and_our_own_private_data_is_out_of_reach() {
     let mut canvas = Canvas::new(&Rig::with_memory(16 * MIB));
-    let (device, buffer) = (&mut canvas.device, canvas.constants);
+    let device = &mut canvas.device;
+    let buffer = canvas.constants;
     let query_desc = Some(QueryDesc {
         query: QueryKind::EVENT,
         misc_flags: 0,
@@ -380,12 +394,13 @@ fn objects_and_private_data_count_and_our_own_private_data_is_out_of_reach() {
             )
             .unwrap()
     });
-    (0..)
-        .take(queries)
-        .for_each(|index| device.release(id(index)).unwrap());
+    for index in (0..).take(queries) {
+        device.release(id(index)).unwrap();
+    }
 
     let mut set = |key: u128| {
-        let (guid, data) = (Some(Guid::from_u128(key)), Blob(&[7; 1 << 16]));
+        let guid = Some(Guid::from_u128(key));
+        let data = Blob(&[7; 1 << 16]);
         device
             .ring
             .ask(
@@ -435,10 +450,8 @@ fn a_stream_for_whose_copy_there_is_no_room_is_skipped() {
 fn blobs_that_are_closed_but_kept_by_a_slot_still_count() {
     let mut device = small_rig().device();
     let mut keep_a_blob = || {
-        let (fence, blob) = (
-            create_fence(&mut device, 0),
-            device.ring.new_pool(50 << 20)?.resource,
-        );
+        let fence = create_fence(&mut device, 0);
+        let blob = device.ring.new_pool(50 << 20)?.resource;
         assert_eq!(
             device
                 .ring
@@ -457,7 +470,8 @@ fn blobs_that_are_closed_but_kept_by_a_slot_still_count() {
 #[test]
 fn waiting_events_are_limited_for_each_context() {
     let rig = Rig::default();
-    let (mut device, mut bystander) = (rig.device(), Canvas::new(&rig));
+    let mut device = rig.device();
+    let mut bystander = Canvas::new(&rig);
 
     let call = fence::SetEventOnCompletion {
         value: 1,
@@ -469,7 +483,9 @@ fn waiting_events_are_limited_for_each_context() {
         .unwrap();
     let mut wait_on_a_new_fence = |_| {
         let fence = create_fence(&mut device, 0);
-        (0..4000).for_each(|_| device.ring.send(fence, &call).unwrap());
+        for _ in 0..4000 {
+            device.ring.send(fence, &call).unwrap();
+        }
         device.ring.ask(fence, &call).unwrap()
     };
     assert_eq!(successes(20, &mut wait_on_a_new_fence), 16);
@@ -481,7 +497,8 @@ fn devices_and_rings_are_limited_for_all_contexts_together() {
     in_own_process(
         |_| (),
         || {
-            let (dxvk, mut options) = (no_op_dxvk().unwrap(), Options::default());
+            let dxvk = no_op_dxvk().unwrap();
+            let mut options = Options::default();
             options.memory_limit = Some(u64::MAX);
             let rig = Rig::on(dxvk.path(), options.clone());
             let mut rings: Vec<_> = (0..9)
@@ -507,7 +524,8 @@ fn devices_and_rings_are_limited_for_all_contexts_together() {
                 let layout = Ring::layout(RingId(0), &process.transport.shmem(200 * 512)?, 64);
                 (0..200).try_for_each(|index| {
                     let mut ring = layout;
-                    (ring.ring, ring.idle_timeout_ns) = (RingId(index.into()), 0);
+                    ring.ring = RingId(index.into());
+                    ring.idle_timeout_ns = 0;
                     for offset in [
                         &mut ring.head_offset,
                         &mut ring.tail_offset,

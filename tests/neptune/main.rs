@@ -87,7 +87,8 @@ fn staging_buffer(device: &mut Device, size: u32) -> Id<Buffer> {
 }
 
 fn read_buffer(device: &mut Device, buffer: Id<Buffer>, size: u32) -> Vec<u8> {
-    let (dst_resource, src_resource) = (staging_buffer(device, size).upcast(), buffer.upcast());
+    let dst_resource = staging_buffer(device, size).upcast();
+    let src_resource = buffer.upcast();
     device
         .run(
             &despina_wire::neptune::calls::device_context::CopyResource {

@@ -95,7 +95,9 @@ fn initial_data_reaches_every_usage_in_both_forms_and_through_an_indirect_stream
 fn an_update_with_too_little_data_or_of_no_subresource_changes_nothing() {
     let mut canvas = Canvas::new(&Rig::default());
     canvas.clear(0x01_0203);
-    let (device, texture, side) = (&mut canvas.device, canvas.texture.id, Canvas::SIDE);
+    let device = &mut canvas.device;
+    let texture = canvas.texture.id;
+    let side = Canvas::SIDE;
     let white = bgra(0xff_ffff, side * side);
     let region = |right, bottom| {
         Some(Region {
@@ -205,7 +207,8 @@ fn copies_count_rows_of_memory_and_never_pass_the_resources_end() {
                 ..texture_desc(width, height, format, BindFlags::empty())
             },
         );
-        let (subresource, data) = (mip_levels - 1, pattern(pitch * rows));
+        let subresource = mip_levels - 1;
+        let data = pattern(pitch * rows);
         device
             .send_update(
                 texture.erase(),
@@ -219,7 +222,8 @@ fn copies_count_rows_of_memory_and_never_pass_the_resources_end() {
             )
             .unwrap();
         // Older guests give the height in texels, and any guest may lie.
-        let (resource, access) = (texture.erase(), MapAccess::READ);
+        let resource = texture.erase();
+        let access = MapAccess::READ;
         let mapped = device
             .map(Map {
                 resource,
@@ -432,7 +436,8 @@ fn the_rename_path_adds_without_overwriting_and_drops_a_write_whose_blob_is_gone
 #[test]
 fn a_map_that_the_resource_does_not_allow_fails() {
     let mut canvas = Canvas::new(&Rig::default());
-    let (device, constants) = (&mut canvas.device, canvas.constants);
+    let device = &mut canvas.device;
+    let constants = canvas.constants;
     assert_eq!(
         map(device, canvas.texture.id, 0, MapAccess::READ, 64)
             .reply
@@ -478,7 +483,9 @@ fn a_map_that_must_not_wait_says_that_the_gpu_is_still_drawing() {
         ..Map::default()
     };
     eventually("a map finds the GPU busy", || {
-        (0..20).for_each(|_| canvas.fill(0x77_8899));
+        for _ in 0..20 {
+            canvas.fill(0x77_8899);
+        }
         canvas
             .device
             .run(&context::CopyResource {

@@ -101,10 +101,8 @@ fn a_use_waits_for_the_creation_on_another_ring() {
     let mut device = Rig::default().device();
     let mut other = Ring::new(device.process(), SMALL_RING).unwrap();
     let go_on = hold(&mut other);
-    let (buffer, alias) = (
-        device.process().new_id(),
-        device.process().new_id::<Resource>(),
-    );
+    let buffer = device.process().new_id();
+    let alias = device.process().new_id::<Resource>();
     let desc = Some(BufferDesc {
         byte_width: 48,
         bind_flags: BindFlags::VERTEX_BUFFER,
@@ -234,7 +232,8 @@ fn objects_of_one_device_are_refused_on_another() {
     let mut canvas = Canvas::new(&Rig::default());
     canvas.clear(0x00_ff00);
     let process = canvas.device.process().clone();
-    let (device, immediate_context) = (process.new_id(), process.new_id());
+    let device = process.new_id();
+    let immediate_context = process.new_id();
     let ring = &mut canvas.device.ring;
     let created = ring.ask(
         Id::<Unknown>::NULL,
@@ -258,8 +257,8 @@ fn objects_of_one_device_are_refused_on_another() {
 fn handles_and_private_interfaces_are_out_of_reach() {
     let mut canvas = Canvas::new(&Rig::default());
     let device = &mut canvas.device;
-    let (returned_interface, resource) =
-        (Some(Interface::Texture2D.iid()), device.process().new_id());
+    let returned_interface = Some(Interface::Texture2D.iid());
+    let resource = device.process().new_id();
     let open = device::OpenSharedResource {
         handle: Handle(3),
         returned_interface,
@@ -339,7 +338,7 @@ fn calls_on_one_context_from_two_rings_take_turns() {
     let mut other = Ring::new(canvas.device.process(), Ring::PRIMARY_SIZE).unwrap();
     let releases = [hold(&mut canvas.device.ring), hold(&mut other)];
     for ring in [&mut canvas.device.ring, &mut other] {
-        (0..3000).for_each(|_| {
+        for _ in 0..3000 {
             ring.send(
                 context,
                 &context::Draw {
@@ -347,8 +346,8 @@ fn calls_on_one_context_from_two_rings_take_turns() {
                     start_vertex_location: 0,
                 },
             )
-            .unwrap()
-        });
+            .unwrap();
+        }
     }
     let both = releases
         .map(|release| command(ObjectId::NULL, &release))

@@ -11,11 +11,9 @@ use despina_wire::neptune::{Blob, Guid, HResult, Id};
 fn a_device_of_level_9_draws_to_a_shared_texture() {
     let process = Rig::default().process();
     let mut ring = Ring::new(&process, Ring::PRIMARY_SIZE).unwrap();
-    let (id, immediate_context, levels) = (
-        process.new_id(),
-        process.new_id(),
-        &[FeatureLevel::LEVEL_9_3],
-    );
+    let id = process.new_id();
+    let immediate_context = process.new_id();
+    let levels = &[FeatureLevel::LEVEL_9_3];
     let create = d3d11::D3D11CreateDevice {
         levels,
         feature_levels: 1,
@@ -42,7 +40,8 @@ fn a_device_of_level_9_draws_to_a_shared_texture() {
 #[test]
 fn a_row_or_a_volume_that_asks_to_be_shared_is_created() {
     let mut device = Rig::default().device();
-    let (format, misc_flags) = (Format::R8_UNORM, MiscFlags::SHARED);
+    let format = Format::R8_UNORM;
+    let misc_flags = MiscFlags::SHARED;
     let desc = Some(Texture1dDesc {
         width: 4,
         array_size: 1,
@@ -75,7 +74,8 @@ fn a_row_or_a_volume_that_asks_to_be_shared_is_created() {
 #[test]
 fn a_plain_2d_view_of_a_multisampled_texture_reaches_all_samples() {
     let mut canvas = Canvas::new(&Rig::default());
-    let (device, format) = (&mut canvas.device, Format::B8G8R8A8_UNORM);
+    let device = &mut canvas.device;
+    let format = Format::B8G8R8A8_UNORM;
     let desc = texture_desc(Canvas::SIDE, Canvas::SIDE, format, BindFlags::RENDER_TARGET);
     let resource = device
         .texture(&Texture2dDesc {

@@ -46,13 +46,16 @@ fn filler(size: usize) -> Vec<u8> {
 #[test]
 fn counters_wrap_at_four_gigabytes_and_commands_straddle_the_buffers_end() {
     let mut canvas = Canvas::new(&Rig::default());
-    let (ring, large) = (&mut canvas.device.ring, filler((1 << 20) - 4));
+    let ring = &mut canvas.device.ring;
+    let large = filler((1 << 20) - 4);
     let mut other = Ring::new(&ring.process, SMALL_RING).unwrap();
     while ring.mark().seqno.0 < u32::MAX - (2 << 20) {
         ring.publish(&large).unwrap();
     }
     let before_wrap = ring.mark();
-    (0..3).for_each(|_| ring.publish(&large).unwrap());
+    for _ in 0..3 {
+        ring.publish(&large).unwrap();
+    }
     ring.drain().unwrap();
     assert!(ring.head().0 < before_wrap.seqno.0);
     other
@@ -134,14 +137,12 @@ fn the_heart_keeps_beating_while_a_ring_is_stuck() {
 fn the_head_passes_each_command_as_it_finishes_and_no_sooner() {
     let mut ring = Ring::new(&Rig::default().process(), SMALL_RING).unwrap();
     ring.drain().unwrap();
-    let (start, mark) = (
-        ring.head(),
-        Mark {
-            ring: ring.id,
-            seqno: Seqno(99),
-            padding: 0,
-        },
-    );
+    let start = ring.head();
+    let mark = Mark {
+        ring: ring.id,
+        seqno: Seqno(99),
+        padding: 0,
+    };
     ring.write(
         &[
             filler(32),
@@ -301,7 +302,8 @@ fn rings_that_wait_for_each_other_do_not_keep_their_context_alive() {
 fn a_broken_rule_ends_every_ring_of_its_context_and_no_other() {
     let rig = Rig::default();
     let mut bystander = Canvas::new(&rig);
-    let (none, reply) = (CommandFlags::empty(), CommandFlags::REPLY);
+    let none = CommandFlags::empty();
+    let reply = CommandFlags::REPLY;
     let with_size = |size: u32| {
         Header {
             kind: CommandType::UNREGISTER_QUERY,

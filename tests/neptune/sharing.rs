@@ -16,7 +16,8 @@ use crate::is_resource;
 #[test]
 fn a_thousand_changing_frames_are_each_sampled_right_by_another_process() {
     let rig = Rig::default();
-    let (mut producer, mut consumer) = (Canvas::new(&rig), Canvas::new(&rig));
+    let mut producer = Canvas::new(&rig);
+    let mut consumer = Canvas::new(&rig);
     let opened = consumer.device.open(&producer.texture).unwrap();
     consumer.sample(opened);
     for frame in 0..1000_u32 {
@@ -53,7 +54,8 @@ fn a_flush_alone_hands_a_texture_over_and_a_late_opener_finds_it_whole() {
 fn every_format_that_windows_shares_starts_as_zeros_and_carries_its_bytes() {
     use Format as F;
     let rig = Rig::default();
-    let (mut producer, mut consumer) = (rig.device(), rig.device());
+    let mut producer = rig.device();
+    let mut consumer = rig.device();
     for format in [
         F::R8G8B8A8_UNORM,
         F::R8G8B8A8_UNORM_SRGB,
@@ -113,7 +115,8 @@ fn every_format_that_windows_shares_starts_as_zeros_and_carries_its_bytes() {
 #[test]
 fn depth_multisampled_and_layered_textures_can_be_shared_too() {
     let rig = Rig::default();
-    let (mut producer, mut consumer) = (rig.device(), rig.device());
+    let mut producer = rig.device();
+    let mut consumer = rig.device();
     let colour = texture_desc(16, 16, Format::R8G8B8A8_UNORM, BindFlags::RENDER_TARGET);
     for desc in [
         texture_desc(16, 16, Format::R24G8_TYPELESS, BindFlags::DEPTH_STENCIL),
@@ -177,15 +180,13 @@ fn an_srgb_view_of_a_unorm_primary_encodes_what_it_writes() {
 #[test]
 fn an_open_waits_for_its_attach_and_fails_without_one() {
     let rig = Rig::default();
-    let (
-        SharedTexture {
-            resource,
-            desc,
-            info,
-            ..
-        },
-        mut consumer,
-    ) = (Canvas::new(&rig).texture, rig.device());
+    let SharedTexture {
+        resource,
+        desc,
+        info,
+        ..
+    } = Canvas::new(&rig).texture;
+    let mut consumer = rig.device();
     let [never, late] = [(); 2].map(|()| consumer.process().new_id::<()>());
     assert_eq!(
         consumer.ring.request(
@@ -212,7 +213,8 @@ fn an_open_waits_for_its_attach_and_fails_without_one() {
 #[test]
 fn a_description_that_contradicts_the_export_fails() {
     let rig = Rig::default();
-    let (shared, mut consumer) = (Canvas::new(&rig).texture, rig.device());
+    let shared = Canvas::new(&rig).texture;
+    let mut consumer = rig.device();
     for desc in [
         Texture2dDesc {
             width: 4096,

@@ -34,7 +34,8 @@ impl Kind {
             ResourceDimension::TEXTURE3D,
         ];
         let size = std::array::from_fn(|axis| sides.get(axis).copied().unwrap_or(1));
-        let (usage, bind_flags) = (Usage::DEFAULT, BindFlags::SHADER_RESOURCE);
+        let usage = Usage::DEFAULT;
+        let bind_flags = BindFlags::SHADER_RESOURCE;
         Self {
             dimension: dimensions[sides.len() - 1],
             size,
@@ -214,7 +215,9 @@ impl Texture {
         source: Self,
         region: Region,
     ) {
-        let (dst_resource, src_resource, src_box) = (self.id, source.id, Some(region));
+        let dst_resource = self.id;
+        let src_resource = source.id;
+        let src_box = Some(region);
         let copy = context::CopySubresourceRegion {
             dst_resource,
             dst_x,

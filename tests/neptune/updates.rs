@@ -15,7 +15,8 @@ fn a_pitch_of_zero_repeats_a_row_or_a_slice() {
         (Format::BC1_UNORM, 4),
     ] {
         let kind = Kind::new(format, &[2 * side, 3 * side, 2]);
-        let (data, row_bytes) = (kind.pattern(0, 1), kind.layout(0)[0]);
+        let data = kind.pattern(0, 1);
+        let row_bytes = kind.layout(0)[0];
         let row = |index: usize| &data[index * row_bytes as usize..][..row_bytes as usize];
         for (pitches, rows) in [
             ([0, 0], [0, 0, 0, 0, 0, 0]),

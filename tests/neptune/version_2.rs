@@ -50,7 +50,8 @@ fn query(ring: &mut Ring, object: ObjectId, interface: Interface) -> ((ObjectId,
 #[test]
 fn a_higher_tier_keeps_the_id_and_widens_it() {
     let mut canvas = canvas();
-    let (texture, ring) = (canvas.texture.id.erase(), &mut canvas.device.ring);
+    let texture = canvas.texture.id.erase();
+    let ring = &mut canvas.device.ring;
     let widened = (texture, Interface::Texture2D1.number());
     let (answer, offered) = query(ring, texture, Interface::Texture2D1);
     assert_eq!(answer, widened);
@@ -76,11 +77,9 @@ fn a_higher_tier_keeps_the_id_and_widens_it() {
 #[test]
 fn a_getter_of_a_higher_tier_widens_the_id_too() {
     let mut ring = Rig::default().device().ring;
-    let (factory, adapter, parent) = (
-        ring.process.new_id(),
-        ring.process.new_id(),
-        ring.process.new_id(),
-    );
+    let factory = ring.process.new_id();
+    let adapter = ring.process.new_id();
+    let parent = ring.process.new_id();
     let iid = Some(Interface::DxgiFactory1.iid());
     ring.send(
         Id::<Unknown>::NULL,
@@ -110,7 +109,8 @@ fn a_getter_of_a_higher_tier_widens_the_id_too() {
 #[test]
 fn an_id_is_not_widened_to_another_family() {
     let mut canvas = canvas();
-    let (ring, resource) = (&mut canvas.device.ring, Id::new(ObjectId(9999)));
+    let ring = &mut canvas.device.ring;
+    let resource = Id::new(ObjectId(9999));
     ring.release(canvas.texture.id.erase(), &[]).unwrap();
     assert_eq!(
         ring.ask(canvas.view, &view::GetResource { resource })
@@ -157,7 +157,8 @@ fn version_1_files_each_id_as_offered_and_replies_without_references() {
     let mut options = Options::default();
     options.wire_version = WireVersion::V1;
     let mut canvas = Canvas::new(&Rig::new(options, Delivery::MsiX));
-    let (ring, resource) = (&mut canvas.device.ring, Id::new(ObjectId(9999)));
+    let ring = &mut canvas.device.ring;
+    let resource = Id::new(ObjectId(9999));
     assert_eq!(ring.process.version, WireVersion::V1);
     assert_eq!(
         ring.ask(canvas.view, &view::GetResource { resource })
@@ -173,7 +174,8 @@ fn version_1_files_each_id_as_offered_and_replies_without_references() {
 #[test]
 fn a_count_of_all_ones_is_an_array_with_no_elements() {
     let mut canvas = canvas();
-    let (kind, object) = (context::RSSetViewports::TYPE, canvas.device.context.erase());
+    let kind = context::RSSetViewports::TYPE;
+    let object = canvas.device.context.erase();
     let mut bytes = Vec::new();
     encode_command(
         &mut bytes,
@@ -205,7 +207,8 @@ fn a_count_of_all_ones_is_an_array_with_no_elements() {
 #[test]
 fn a_getter_answers_with_the_id_that_its_object_has_and_counts_a_registration() {
     let mut canvas = canvas();
-    let (texture, offered) = (canvas.texture.id, canvas.device.process().new_id());
+    let texture = canvas.texture.id;
+    let offered = canvas.device.process().new_id();
     let ring = &mut canvas.device.ring;
     let reported = ring
         .ask(canvas.view, &view::GetResource { resource: offered })
@@ -226,7 +229,8 @@ fn a_getter_answers_with_the_id_that_its_object_has_and_counts_a_registration() 
 #[test]
 fn references_stand_bare_among_the_outputs_with_zeros_for_null() {
     let mut canvas = canvas();
-    let (process, constants) = (canvas.device.process().clone(), canvas.constants.erase());
+    let process = canvas.device.process().clone();
+    let constants = canvas.constants.erase();
     let call = context::PSGetConstantBuffers {
         start_slot: 0,
         num_buffers: 2,
@@ -254,10 +258,8 @@ fn references_stand_bare_among_the_outputs_with_zeros_for_null() {
 #[test]
 fn query_interface_has_a_long_reply_that_names_the_oldest_id() {
     let mut canvas = canvas();
-    let (texture, new_id) = (
-        canvas.texture.id.erase(),
-        canvas.device.process().new_id::<()>().erase(),
-    );
+    let texture = canvas.texture.id.erase();
+    let new_id = canvas.device.process().new_id::<()>().erase();
     let mut query = |interface: Interface| {
         canvas
             .device

@@ -36,7 +36,8 @@ impl Guest {
     }
 
     fn set_slot(&self, memory: *mut u8, memory_size: u64) -> Result<()> {
-        let (guest_phys_addr, userspace_addr) = (WINDOW_ADDRESS, memory.addr() as u64);
+        let guest_phys_addr = WINDOW_ADDRESS;
+        let userspace_addr = memory.addr() as u64;
         let slot = kvm_userspace_memory_region {
             slot: 0,
             flags: 0,
@@ -57,11 +58,9 @@ pub(crate) fn measure(setting: &Setting) -> Result<Vec<Figure>> {
         .write(0, &[MARK]);
     let file = FileOffset::new(File::from(blob.as_fd().try_clone_to_owned()?), 0);
 
-    let (ours, theirs, mut window) = (
-        Guest::new()?,
-        Guest::new()?,
-        ReservedWindow::new(HostmemSize::default().bytes())?,
-    );
+    let ours = Guest::new()?;
+    let theirs = Guest::new()?;
+    let mut window = ReservedWindow::new(HostmemSize::default().bytes())?;
     ours.set_slot(window.host_address(), window.size())?;
     let range = WindowRange::new(SIZE, SIZE, window.size()).context("the blob does not fit")?;
     let place = window.host_address().wrapping_add(SIZE.try_into()?);

@@ -29,10 +29,8 @@ pub(crate) fn measure(setting: &Setting) -> Result<Vec<Figure>> {
     require_kvm()?;
     let folder = TempDir::new()?;
     let folder = folder.path();
-    let (mut ours, mut theirs) = (
-        despina(setting, folder, CPUS, &DISKS)?,
-        qemu(folder, CPUS, &DISKS)?,
-    );
+    let mut ours = despina(setting, folder, CPUS, &DISKS)?;
+    let mut theirs = qemu(folder, CPUS, &DISKS)?;
     ours.args(["--firmware", FIRMWARE, "--vars=vars.fd"]);
     theirs.args([
         "-drive",
@@ -50,14 +48,11 @@ pub(crate) fn measure(setting: &Setting) -> Result<Vec<Figure>> {
 
     let mut samples: [Vec<[f64; 2]>; 3] = Default::default();
     for _ in 0..setting.count(3, 1) {
-        let (ours, theirs) = (
-            boot(&mut ours, guest, folder)?,
-            boot(&mut theirs, guest, folder).context("in QEMU")?,
-        );
-        samples
-            .iter_mut()
-            .enumerate()
-            .for_each(|(index, pairs)| pairs.push([ours[index], theirs[index]]));
+        let ours = boot(&mut ours, guest, folder)?;
+        let theirs = boot(&mut theirs, guest, folder).context("in QEMU")?;
+        for (index, pairs) in samples.iter_mut().enumerate() {
+            pairs.push([ours[index], theirs[index]]);
+        }
     }
     let median = |index: usize, unit| Figure::of_pairs(&samples[index], 0.5, unit);
     Ok(vec![

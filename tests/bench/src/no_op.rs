@@ -24,7 +24,8 @@ type CreateDevice = unsafe extern "C" fn(usize, u32, usize, u32, usize, u32, u32
 
 /// The same setting, with the library in place of DXVK.
 pub(crate) fn load(setting: &Setting) -> Result<Setting> {
-    let (folder, mut setting) = (no_op_dxvk()?, setting.clone());
+    let folder = no_op_dxvk()?;
+    let mut setting = setting.clone();
     setting.dxvk = Some(folder.path().to_owned());
     setting.backend().map(|_| setting)
 }

@@ -80,11 +80,10 @@ pub(crate) fn upload(setting: &Setting) -> Result<Vec<Figure>> {
     let mut data: Vec<u8> = (0..SIZE)
         .map(|index| (index % 251).to_le_bytes()[0])
         .collect();
-    let (mut copy, buffer) = (
-        data.clone(),
-        device.buffer(BindFlags::VERTEX_BUFFER, Usage::DYNAMIC, &data)?,
-    );
-    let (usage, cpu_access_flags) = (Usage::STAGING, CpuAccess::READ);
+    let mut copy = data.clone();
+    let buffer = device.buffer(BindFlags::VERTEX_BUFFER, Usage::DYNAMIC, &data)?;
+    let usage = Usage::STAGING;
+    let cpu_access_flags = CpuAccess::READ;
     let desc = Some(BufferDesc {
         byte_width: SIZE,
         usage,
@@ -131,10 +130,8 @@ pub(crate) fn idle(setting: &Setting) -> Result<Vec<Figure>> {
         .collect::<Result<_, _>>()?;
     let cpu_time = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime));
     thread::sleep(Duration::from_secs(1));
-    let (before, period) = (
-        cpu_time()?,
-        Duration::from_secs(setting.count(10, 1).into()),
-    );
+    let before = cpu_time()?;
+    let period = Duration::from_secs(setting.count(10, 1).into());
     thread::sleep(period);
     let used = cpu_time()? - before;
     devices.iter_mut().try_for_each(ask)?;

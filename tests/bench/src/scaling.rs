@@ -20,7 +20,8 @@ fn compare<F: FnMut() -> Result<f64>>(
     unit: &str,
     prepare: impl Fn(u32) -> Result<F>,
 ) -> Result<Vec<Figure>> {
-    let (mut many, mut few) = (prepare(10 * load)?, prepare(load)?);
+    let mut many = prepare(10 * load)?;
+    let mut few = prepare(load)?;
     Ok(vec![Figure::of_rounds(setting.count(21, 1), unit, || {
         Ok([many()?, few()?])
     })?])
@@ -35,7 +36,8 @@ pub(crate) fn objects(setting: &Setting) -> Result<Vec<Figure>> {
         let mut device = Device::new(&Process::start(&setting.simulate()?.1)?)?;
         let buffers =
             (0..count).map(|_| device.buffer(BindFlags::INDEX_BUFFER, Usage::DEFAULT, &[0; 8]));
-        let (buffers, mut frame) = (buffers.collect::<Result<Vec<_>, _>>()?, Stream::default());
+        let buffers = buffers.collect::<Result<Vec<_>, _>>()?;
+        let mut frame = Stream::default();
         for draw in 0..DRAWS {
             let index_buffer = buffers[(draw * 7919 % count) as usize];
             frame.run(IASetIndexBuffer {
@@ -49,10 +51,8 @@ pub(crate) fn objects(setting: &Setting) -> Result<Vec<Figure>> {
             });
         }
         Ok(move || {
-            let (before, part) = (
-                no_op::draws(&mut device)?,
-                500 * frame.bytes.len() / DRAWS as usize,
-            );
+            let before = no_op::draws(&mut device)?;
+            let part = 500 * frame.bytes.len() / DRAWS as usize;
             let each = microseconds_each(10, || {
                 frame
                     .bytes

@@ -24,7 +24,8 @@ pub fn fuzz(quick_count: u64, mut case: impl FnMut(&mut Rng)) {
     } else {
         quick_count
     });
-    let (watch, start) = (Watch::start(), Instant::now());
+    let watch = Watch::start();
+    let start = Instant::now();
     let mut done = 0_u64;
     while done < count && duration.is_none_or(|duration| start.elapsed() < duration) {
         let seed = first.wrapping_add(done);

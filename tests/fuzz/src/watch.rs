@@ -36,10 +36,8 @@ impl Watch {
             }));
         });
         let case = Arc::default();
-        let (watched, name) = (
-            Arc::downgrade(&case),
-            thread::current().name().unwrap_or("a target").to_owned(),
-        );
+        let watched = Arc::downgrade(&case);
+        let name = thread::current().name().unwrap_or("a target").to_owned();
         thread::spawn(move || enforce_caps(&watched, &name));
         Self {
             case,

@@ -97,9 +97,8 @@ fn more_tables_than_are_cached_all_last_and_empty_ranges_take_none() {
         qemu_img(folder, "create -f qcow2 -o cluster_size=4k wide 400M");
         hardware.disks[0] = new_drive(&folder.join("wide"), "WIDE");
     });
-    let (mut driver, size) = (Driver::start_at(&bench, DISK), || {
-        bench.path("wide").metadata().unwrap().len()
-    });
+    let mut driver = Driver::start_at(&bench, DISK);
+    let size = || bench.path("wide").metadata().unwrap().len();
     let empty = size();
     driver
         .io
@@ -122,7 +121,9 @@ fn more_tables_than_are_cached_all_last_and_empty_ranges_take_none() {
             .into_iter()
             .flat_map(|block| (1..200_u8).map(move |tag| (u32::from(tag) << 12 | block, tag)))
     };
-    places().for_each(|(block, tag)| assert_eq!(driver.write(block, &[tag; 512]), Ok(0)));
+    for (block, tag) in places() {
+        assert_eq!(driver.write(block, &[tag; 512]), Ok(0));
+    }
     assert!(places().all(|(block, tag)| driver.read(block, 512) == [tag; 512]));
     driver.io.run(command(FLUSH, 1, [0; 2], &[])).unwrap();
     fs::copy(bench.path("wide"), bench.path("copy")).unwrap();

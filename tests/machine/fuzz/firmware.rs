@@ -18,7 +18,9 @@ fn with_firmware() -> Bench {
 }
 
 fn transfers(bench: &Bench) {
-    let (buffer, (read, skip)) = (bench.allocate(4096), (2, 4));
+    let buffer = bench.allocate(4096);
+    let read = 2;
+    let skip = 4;
     assert!(bench.dma(0x19, skip, 0, 4) && bench.dma(0x19, read, buffer, 4096));
     bench.put(FW_CFG + 8, &1_u16.to_be_bytes());
     bench.get::<u32>(FW_CFG);
@@ -32,7 +34,9 @@ fn transfers(bench: &Bench) {
 
 /// As `set_framebuffer` does, but without reading every file first.
 fn framebuffer(bench: &Bench) {
-    let (pixels, ramfb, write) = (bench.allocate(64 << 10), 0x20, 16);
+    let pixels = bench.allocate(64 << 10);
+    let ramfb = 0x20;
+    let write = 16;
     for [width, height, stride] in [[64, 48, 256], [32, 100, 0]] {
         let mode = [
             0,
@@ -74,15 +78,16 @@ fn fuzz_fw_cfg() {
 }
 
 fn send(bench: &Bench, address: u64, codes: &[u32]) {
-    codes
-        .iter()
-        .for_each(|code| bench.put(address, &(code * 0x1_0001)));
+    for code in codes.iter() {
+        bench.put(address, &(code * 0x1_0001));
+    }
 }
 
 /// Identifies and unlocks a block, erases it, and programs it in both ways.
 fn programming<const BLOCK: u64>(bench: &Bench) {
     let block = VARIABLES + BLOCK;
-    let (last_words, read) = (block + BLOCK_SIZE as u64 - 16, || bench.get::<u32>(block));
+    let last_words = block + BLOCK_SIZE as u64 - 16;
+    let read = || bench.get::<u32>(block);
     for codes in [
         &[0x90][..],
         &[0x60, 0xd0],
@@ -93,7 +98,9 @@ fn programming<const BLOCK: u64>(bench: &Bench) {
         send(bench, block, codes);
         read();
     }
-    (0..4).for_each(|index| bench.put(last_words + 4 * index, b"word"));
+    for index in 0..4 {
+        bench.put(last_words + 4 * index, b"word");
+    }
     send(bench, block, &[0xd0, 0x70, 0x50]);
     assert_eq!((read(), bench.get(last_words)), (0x1234_1234, *b"word"));
     bench.put(0, &0_u32);
@@ -113,10 +120,8 @@ fn fuzz_flash() {
                 bench.wires.0.lock().roms.contains(&VARIABLES)
                     && bench.get::<[u8; 8]>(0) == *b"firmware"
             );
-            let (file, mut stored) = (
-                File::open(bench.path("vars.fd")).unwrap(),
-                vec![0; BLOCK_SIZE],
-            );
+            let file = File::open(bench.path("vars.fd")).unwrap();
+            let mut stored = vec![0; BLOCK_SIZE];
             assert_eq!(file.metadata().unwrap().len(), FLASH_SIZE);
             for block in [0, LAST_BLOCK] {
                 file.read_exact_at(&mut stored, block).unwrap();

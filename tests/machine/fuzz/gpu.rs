@@ -115,11 +115,9 @@ impl<'a> Driver<'a> {
     }
 
     fn create_blob(&mut self, resource: ResourceId, memory: BlobMemory, pages: &[MemoryEntry]) {
-        let (flags, entries, blob_id) = (
-            BlobFlags::MAPPABLE,
-            pages.len().try_into().unwrap(),
-            BlobId(0),
-        );
+        let flags = BlobFlags::MAPPABLE;
+        let entries = pages.len().try_into().unwrap();
+        let blob_id = BlobId(0);
         let create = ResourceCreateBlob {
             resource,
             memory,
@@ -132,7 +130,8 @@ impl<'a> Driver<'a> {
     }
 
     fn show_blob(&mut self, resource: ResourceId) {
-        let (strides, offsets) = ([STRIDE, 0, 0, 0], [16, 0, 0, 0]);
+        let strides = [STRIDE, 0, 0, 0];
+        let offsets = [16, 0, 0, 0];
         let layout = SetScanoutBlob {
             width: SIDE,
             height: SIDE,
@@ -200,7 +199,8 @@ fn questions(bench: &Bench) {
 
 /// A framebuffer and a cursor.
 fn display(bench: &Bench) {
-    let (mut driver, resource) = (Driver::start(bench), ResourceId(1));
+    let mut driver = Driver::start(bench);
+    let resource = ResourceId(1);
     driver.call(&ResourceCreate2d {
         resource,
         format: FORMAT,
@@ -245,7 +245,8 @@ fn display(bench: &Bench) {
 
 /// Copies between an image, a blob in the guest and one on the host.
 fn copies(bench: &Bench) {
-    let (mut driver, [image, guests, hosts]) = (Driver::start(bench), [1, 2, 3].map(ResourceId));
+    let mut driver = Driver::start(bench);
+    let [image, guests, hosts] = [1, 2, 3].map(ResourceId);
     driver.create_context(CapsetId::NEPTUNE);
     driver.create_blob(hosts, BlobMemory::HOST, &[]);
     driver.create_context(CapsetId::VIRGL2);
@@ -331,7 +332,8 @@ fn copies(bench: &Bench) {
 
 /// A process of Triton's, which ends with a fence pending.
 fn blobs(bench: &Bench) {
-    let (mut driver, resources) = (Driver::start(bench), [1, 2].map(ResourceId));
+    let mut driver = Driver::start(bench);
+    let resources = [1, 2].map(ResourceId);
     driver.create_context(CapsetId::NEPTUNE);
     for (offset, resource) in (0..).step_by(1 << 20).zip(resources) {
         driver.create_blob(resource, BlobMemory::HOST, &[]);
@@ -345,7 +347,8 @@ fn blobs(bench: &Bench) {
             offset,
         });
     }
-    let ([resource, shown], header) = (resources, driver.header(CommandType::SUBMIT_3D));
+    let [resource, shown] = resources;
+    let header = driver.header(CommandType::SUBMIT_3D);
     let fence = Header {
         flags: header.flags | HeaderFlags::TIMELINE,
         timeline: 63,
@@ -367,7 +370,9 @@ fn blobs(bench: &Bench) {
     });
     bench.on_host(look_at_screen);
     driver.send(driver.header(ContextDestroy::TYPE), &[], &[]);
-    (0..2).for_each(|_| _ = driver.virtio.used(0));
+    for _ in 0..2 {
+        driver.virtio.used(0);
+    }
 }
 
 #[test]

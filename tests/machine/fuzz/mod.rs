@@ -32,7 +32,9 @@ fn fuzz_sessions(
     sessions: &[Session],
     mut check: impl FnMut(&mut Bench),
 ) -> Bench {
-    let (mut current, mut traces, mut tally) = (Some(bench), Vec::new(), Tally::default());
+    let mut current = Some(bench);
+    let mut traces = Vec::new();
+    let mut tally = Tally::default();
     for session in sessions {
         let bench = current.take().unwrap();
         traces.push(bench.recorder.record(|| session(&bench)));
@@ -69,9 +71,9 @@ impl Bench {
     /// Switches off every BAR, and MSI-X.
     fn clear_configuration(&self) {
         for slot in self.slots() {
-            (0..0x100)
-                .step_by(4)
-                .for_each(|offset| self.put(config(slot, offset), &0_u32));
+            for offset in (0..0x100).step_by(4) {
+                self.put(config(slot, offset), &0_u32);
+            }
         }
     }
 }

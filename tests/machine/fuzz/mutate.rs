@@ -16,10 +16,8 @@ const KINDS_OF_WRITE: [fn(u64, usize) -> bool; 3] = [
 ];
 
 pub(super) fn mutated(rng: &mut Rng, valid: &[Step]) -> Vec<Step> {
-    let (writes, mut steps) = (
-        Vec::from_iter(valid.iter().filter_map(write_of)),
-        valid.to_vec(),
-    );
+    let writes = Vec::from_iter(valid.iter().filter_map(write_of));
+    let mut steps = valid.to_vec();
     let is_chosen = rng.choice(KINDS_OF_WRITE).unwrap();
     let mut chosen = Vec::from_iter(steps.iter_mut().filter_map(|step| match step {
         Step::Write { address, bytes } if is_chosen(*address, bytes.len()) => Some(bytes),
@@ -78,9 +76,9 @@ fn mutate_data(rng: &mut Rng, bytes: &mut [u8], writes: &[(u64, &[u8])]) {
             let is_address = |word: &&mut [u8; 4]| Bench::is_ram(u32::from_le_bytes(**word).into());
             let addresses: Vec<_> = words.iter_mut().filter(is_address).collect();
             let address = awkward_address(rng, writes).to_le_bytes();
-            rng.choice(addresses)
-                .into_iter()
-                .for_each(|word| word.copy_from_slice(&address[..4]));
+            if let Some(word) = rng.choice(addresses) {
+                word.copy_from_slice(&address[..4]);
+            }
         }
         3 => {
             bytes[rng.usize(..bytes.len())] = if rng.bool() {

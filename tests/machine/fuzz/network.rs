@@ -24,10 +24,8 @@ fn send(bench: &Bench, card: &mut Virtio<'_>, frame: &[u8]) {
 }
 
 fn exchanges<const FEATURES: u32>(bench: &Bench) {
-    let (mut card, buffer) = (
-        Virtio::start(bench, NETWORK, FEATURES),
-        bench.allocate(4096),
-    );
+    let mut card = Virtio::start(bench, NETWORK, FEATURES);
+    let buffer = bench.allocate(4096);
     for size in [60, 1514, 300] {
         send(bench, &mut card, &noise(size));
         let room = if FEATURES == MERGED_BUFFERS {
@@ -38,7 +36,9 @@ fn exchanges<const FEATURES: u32>(bench: &Bench) {
         for _ in 0..(HEADER_SIZE + size).div_ceil(room) {
             card.add(RECEIVE, &[(buffer, 5, true), (buffer + 5, room - 5, true)]);
         }
-        (0..(HEADER_SIZE + size).div_ceil(room)).for_each(|_| _ = card.used(RECEIVE.into()));
+        for _ in 0..(HEADER_SIZE + size).div_ceil(room) {
+            card.used(RECEIVE.into());
+        }
     }
 }
 
@@ -57,7 +57,8 @@ fn fuzz_network() {
         300,
         &[exchanges::<0>, exchanges::<MERGED_BUFFERS>],
         |bench| {
-            let (mut card, buffer) = (Virtio::start(bench, NETWORK, 0), bench.allocate(4096));
+            let mut card = Virtio::start(bench, NETWORK, 0);
+            let buffer = bench.allocate(4096);
             send(bench, &mut card, &frame);
             // The case's own frames may come back first.
             while bench.bytes(buffer + HEADER_SIZE as u64, frame.len()) != frame {

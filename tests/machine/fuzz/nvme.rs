@@ -59,11 +59,10 @@ fn administration(bench: &Bench) {
 
 /// The read-only disk refuses some of these.
 fn transfers<const SLOT: u8>(bench: &Bench) {
-    let (mut driver, buffer) = (
-        Driver::start_at(bench, SLOT),
-        bench.place(&noise(16 << 10)[..]),
-    );
-    let (write, read) = (1, 2);
+    let mut driver = Driver::start_at(bench, SLOT);
+    let buffer = bench.place(&noise(16 << 10)[..]);
+    let write = 1;
+    let read = 2;
     for (block, size) in [(0, 512), (3, 8192), (90, 16 << 10)] {
         assert_eq!(
             driver.transfer(write, block, buffer, size, 0).is_ok(),
@@ -89,9 +88,9 @@ fn transfers<const SLOT: u8>(bench: &Bench) {
         command(write, 1, [buffer, 0], &[127, 0, 0]),
         command(read, 1, [buffer, list], &[64, 0, 31]),
     ];
-    together
-        .into_iter()
-        .for_each(|command| driver.io.submit(command));
+    for command in together {
+        driver.io.submit(command);
+    }
     let refusals = together
         .iter()
         .filter(|_| driver.io.complete().is_err())
@@ -101,7 +100,8 @@ fn transfers<const SLOT: u8>(bench: &Bench) {
 
 #[test]
 fn fuzz_nvme() {
-    let (fixed, data) = (noise(READ_ONLY_SIZE), noise(1024));
+    let fixed = noise(READ_ONLY_SIZE);
+    let data = noise(1024);
     let bench = Bench::bare(|hardware, folder| {
         fs::write(folder.join("fixed"), &fixed).unwrap();
         let disk = Arc::new(Disk::open(&folder.join("fixed"), &Options::READ_ONLY).unwrap());

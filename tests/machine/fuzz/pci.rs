@@ -47,10 +47,8 @@ fn enumeration(bench: &Bench) {
 
 /// An interrupt is raised under each kind of mask, which is then lifted.
 fn interrupts(bench: &Bench) {
-    let (mut driver, msix) = (
-        Driver::start_at(bench, DISK),
-        capability(bench, DISK, |id, _| id == MSIX),
-    );
+    let mut driver = Driver::start_at(bench, DISK);
+    let msix = capability(bench, DISK, |id, _| id == MSIX);
     let mut under_mask = |register: u64, [masked, unmasked]: [&[u8]; 2]| {
         bench.put(register, masked);
         driver.admin.submit(get_feature(6));
@@ -73,10 +71,9 @@ fn indirect_access(bench: &Bench) {
     let mut gpu = Virtio::start(bench, GPU, 0);
     let window: [u32; 2] =
         zerocopy::transmute!(bench.board.description.layout.pci_high_window.start);
-    (0x20..)
-        .step_by(4)
-        .zip(window)
-        .for_each(|(offset, half)| bench.put(config(GPU, offset), &half));
+    for (offset, half) in (0x20..).step_by(4).zip(window) {
+        bench.put(config(GPU, offset), &half);
+    }
     let access = capability(bench, GPU, |id, at| id == 9 && bench.get::<u8>(at + 3) == 5);
     for [bar, offset, length, value] in [
         [1, 0, 4, 0x0809_0040_u32],
@@ -84,10 +81,9 @@ fn indirect_access(bench: &Bench) {
         [2, 26, 2, 0],
         [2, 0x3000, 2, 0],
     ] {
-        (access + 4..)
-            .step_by(4)
-            .zip([bar, offset, length, value])
-            .for_each(|(at, field)| bench.put(at, &field));
+        for (at, field) in (access + 4..).step_by(4).zip([bar, offset, length, value]) {
+            bench.put(at, &field);
+        }
         bench.get::<u32>(access + 16);
     }
     bench.put(capability(bench, GPU, |id, _| id == MSIX) + 2, &0x8000_u16);

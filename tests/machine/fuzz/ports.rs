@@ -23,7 +23,8 @@ fn access(bench: &Bench, rng: &mut Rng) {
         rng.u32(..0x60)
     }
     .to_le_bytes();
-    let (width, (first, count)) = (1 << rng.u8(..3), DEVICES[rng.usize(..DEVICES.len())]);
+    let width = 1 << rng.u8(..3);
+    let (first, count) = DEVICES[rng.usize(..DEVICES.len())];
     match rng.u8(..8) {
         0 | 1 => bench.set_cmos(if rng.u8(..8) == 0 { 0x32 } else { rng.u8(..14) }, value[0]),
         2 => _ = bench.cmos(rng.u8(..14)),
@@ -47,7 +48,9 @@ fn fuzz_ports() {
     }));
     despina_fuzz::fuzz(300, |rng| {
         let bench = current.take().unwrap();
-        (0..rng.u32(..400)).for_each(|_| access(&bench, rng));
+        for _ in 0..rng.u32(..400) {
+            access(&bench, rng);
+        }
         assert!(bench.files().contains_key("etc/acpi/tables") && bench.config(0, 0) == 0x29c0_8086);
         bench.set_time([0x00, 0x30, 0x12, 0x28, 0x02, 0x24, 0x20], 0x02);
         assert_eq!(

@@ -13,11 +13,9 @@ const SOUND: u8 = 6;
 
 /// The buffers are so short that one tick goes round them.
 fn playing(bench: &Bench) {
-    let (card, samples, positions) = (
-        Card::start(bench),
-        bench.place(&noise(256)[..]),
-        bench.allocate(4096),
-    );
+    let card = Card::start(bench);
+    let samples = bench.place(&noise(256)[..]);
+    let positions = bench.allocate(4096);
     for (node, verb) in [
         (0, 0xf_0004),
         (2, 0xf_0009),

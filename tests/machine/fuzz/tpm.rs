@@ -22,19 +22,18 @@ fn await_response(bench: &Bench) {
 /// Starts it, and asks for random bytes.
 fn commands(bench: &Bench) {
     for command in ["80010000000c000001440000", "80010000000c0000017b0020"] {
-        [0x08, 0x40]
-            .into_iter()
-            .for_each(|request| bench.put(BASE + request, &1_u32));
-        (BASE + 0x80..)
-            .step_by(8)
-            .zip(from_hex(command).chunks(8))
-            .for_each(|(at, bytes)| bench.put(at, bytes));
+        for request in [0x08, 0x40] {
+            bench.put(BASE + request, &1_u32);
+        }
+        for (at, bytes) in (BASE + 0x80..).step_by(8).zip(from_hex(command).chunks(8)) {
+            bench.put(at, bytes);
+        }
         bench.put(BASE + 0x4c, &1_u32);
         await_response(bench);
         assert_eq!(bench.get::<u32>(BASE + 0x86), 0);
-        [0x40, 0x08]
-            .into_iter()
-            .for_each(|request| bench.put(BASE + request, &2_u32));
+        for request in [0x40, 0x08] {
+            bench.put(BASE + request, &2_u32);
+        }
     }
 }
 

@@ -44,12 +44,12 @@ impl Recorder {
     }
 
     pub(crate) fn note_write(&self, address: u64, bytes: &[u8]) {
-        self.0.lock().iter_mut().for_each(|steps| {
+        if let Some(steps) = self.0.lock().as_mut() {
             steps.push(Step::Write {
                 address,
                 bytes: bytes.to_vec(),
-            })
-        });
+            });
+        }
     }
 
     pub(crate) fn note_read(&self, address: u64, bytes: &[u8]) {
@@ -67,7 +67,8 @@ impl Recorder {
             _ => false,
         };
         let is_awaited = steps.pop_if(is_same_read).is_some() || Bench::is_ram(address);
-        let (size, bytes) = (bytes.len(), bytes.to_vec());
+        let size = bytes.len();
+        let bytes = bytes.to_vec();
         steps.push(if is_awaited {
             Step::Await { address, bytes }
         } else {
@@ -79,11 +80,9 @@ impl Recorder {
 impl Bench {
     /// Does it now, and at this point of each replay.
     pub(super) fn on_host(&self, action: fn(&Self)) {
-        self.recorder
-            .0
-            .lock()
-            .iter_mut()
-            .for_each(|steps| steps.push(Step::Host(action)));
+        for steps in self.recorder.0.lock().iter_mut() {
+            steps.push(Step::Host(action));
+        }
         action(self);
     }
 }
@@ -111,7 +110,8 @@ impl fmt::Display for Tally {
 }
 
 pub(super) fn replay(bench: &Bench, steps: &[Step], tally: &mut Tally) {
-    let (mut patience, mut seen) = (PATIENCE, HashMap::new());
+    let mut patience = PATIENCE;
+    let mut seen = HashMap::new();
     for step in steps {
         match step {
             Step::Write { address, bytes } => bench.put(*address, &bytes[..]),
@@ -121,11 +121,10 @@ pub(super) fn replay(bench: &Bench, steps: &[Step], tally: &mut Tally) {
                 address,
                 bytes: recorded,
             } => {
-                let (start, before) = (
-                    Instant::now(),
-                    seen.entry(address)
-                        .or_insert_with(|| vec![0; recorded.len()]),
-                );
+                let start = Instant::now();
+                let before = seen
+                    .entry(address)
+                    .or_insert_with(|| vec![0; recorded.len()]);
                 // Any change in RAM is an answer, as a refusal is.
                 let is_answer = |bytes: &Vec<u8>| {
                     bytes == recorded || Bench::is_ram(*address) && bytes != before
@@ -137,7 +136,8 @@ pub(super) fn replay(bench: &Bench, steps: &[Step], tally: &mut Tally) {
                 }
                 if !is_answer(&bytes) {
                     // The device has probably stopped.
-                    (patience, tally.not_at_all) = (patience / 4, tally.not_at_all + 1);
+                    patience /= 4;
+                    tally.not_at_all += 1;
                 } else if bytes != *before {
                     patience = PATIENCE;
                     *if bytes == *recorded {

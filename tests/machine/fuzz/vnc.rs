@@ -79,10 +79,9 @@ fn conversation(rng: &mut Rng) -> Vec<Vec<u8>> {
 
 fn picture(rng: &mut Rng, format: PixelFormat) -> Picture {
     let mut picture = Picture::black(format, rng.u32(1..70), rng.u32(1..70));
-    picture
-        .rows_mut()
-        .take(rng.usize(..70))
-        .for_each(|row| rng.fill(row));
+    for row in picture.rows_mut().take(rng.usize(..70)) {
+        rng.fill(row);
+    }
     picture
 }
 
@@ -124,7 +123,8 @@ fn converse(rng: &mut Rng, mut client: &UnixStream, screen: &mut Screen) {
 
 #[test]
 fn fuzz_vnc() {
-    let (bench, (clients, waiting)) = (Bench::bare(|_, _| {}), mpsc::channel());
+    let bench = Bench::bare(|_, _| {});
+    let (clients, waiting) = mpsc::channel();
     let accept = move || {
         waiting.recv().or_else(|_| {
             loop {
@@ -153,13 +153,14 @@ fn fuzz_vnc() {
         });
 
         let mut pixel = Picture::black(PixelFormat::B8G8R8X8, 1, 1);
-        pixel
-            .rows_mut()
-            .for_each(|row| row.copy_from_slice(b"bgr\0"));
+        for row in pixel.rows_mut() {
+            row.copy_from_slice(b"bgr\0");
+        }
         screen.release();
         screen.present_whole(pixel);
         // The version, the security, the screen's description, and an update of one rectangle.
-        let (mut next, mut received) = (connect(), [0; 12 + 4 + 31 + 16 + 4]);
+        let mut next = connect();
+        let mut received = [0; 12 + 4 + 31 + 16 + 4];
         next.write_all(&[GREETINGS[0], ASK_FOR_ALL].concat())
             .unwrap();
         next.read_exact(&mut received).unwrap();

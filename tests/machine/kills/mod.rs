@@ -100,14 +100,12 @@ fn be_the_victim(seed: u64) {
             } => {
                 let driver = &mut drivers[index];
                 let to_command = |(sectors, change): (Range<usize>, Change)| {
-                    let (first, count) = (
-                        block(index, sectors.start),
-                        u32::try_from(sectors.len()).unwrap(),
-                    );
+                    let first = block(index, sectors.start);
+                    let count = u32::try_from(sectors.len()).unwrap();
                     match change {
                         Change::Write { tag, is_forced } => {
-                            let (bytes, flags) =
-                                (tag.bytes(sectors), if is_forced { FORCED } else { 0 });
+                            let bytes = tag.bytes(sectors);
+                            let flags = if is_forced { FORCED } else { 0 };
                             driver.transfer_command(
                                 WRITE,
                                 first,
@@ -126,12 +124,12 @@ fn be_the_victim(seed: u64) {
                 if has_flush {
                     commands.insert(commands.len() / 2, command(FLUSH, 1, [0; 2], &[]));
                 }
-                commands
-                    .iter()
-                    .for_each(|command| driver.io.submit(*command));
-                commands
-                    .iter()
-                    .for_each(|_| assert_eq!(driver.io.complete(), Ok(0)));
+                for command in commands.iter() {
+                    driver.io.submit(*command);
+                }
+                for _ in commands.iter() {
+                    assert_eq!(driver.io.complete(), Ok(0));
+                }
             }
         }
         tell();
@@ -169,10 +167,8 @@ fn kill_a_victim(folder: &Path, seed: u64, bytes: usize, delay: Duration) -> usi
 /// The tiny image starts empty, compressed or with a snapshot. Writing to the last two frees
 /// clusters.
 fn prepare(folder: &Path, set: u64) -> Model {
-    let (template, tag) = (
-        noise(VARIABLES_SIZE),
-        [Tag::ZEROS, Tag(1), Tag(1)][usize::try_from(set % 3).unwrap()],
-    );
+    let template = noise(VARIABLES_SIZE);
+    let tag = [Tag::ZEROS, Tag(1), Tag(1)][usize::try_from(set % 3).unwrap()];
     fs::write(folder.join("template.fd"), &template).unwrap();
     fs::write(
         folder.join("contents"),
@@ -223,7 +219,8 @@ fn two_hundred_kills_lose_no_flushed_write_and_leave_every_file_sound() {
         return rerun(&[]);
     }
     for set in 0..SETS_OF_FILES {
-        let (folder, mut random) = (TempDir::new().unwrap(), Rng::with_seed(set));
+        let folder = TempDir::new().unwrap();
+        let mut random = Rng::with_seed(set);
         let mut model = prepare(folder.path(), set);
         for kill in 0..KILLS_A_SET {
             let bytes = if kill == 0 {
@@ -231,15 +228,16 @@ fn two_hundred_kills_lose_no_flushed_write_and_leave_every_file_sound() {
             } else {
                 FILES_OPENED + random.usize(1..12)
             };
-            let (seed, delay) = (random.u64(..), Duration::from_micros(random.u64(..2000)));
+            let seed = random.u64(..);
+            let delay = Duration::from_micros(random.u64(..2000));
             let complete =
                 kill_a_victim(folder.path(), seed, bytes, delay).saturating_sub(FILES_OPENED);
             let made =
                 ["vars.fd", "new.raw", "new.qcow2"].map(|name| folder.path().join(name).exists());
             println!("set {set}, kill {kill}: after {complete} steps, with files {made:?}");
-            steps(seed)
-                .zip(0..=complete)
-                .for_each(|(step, number)| model.follow(&step, number < complete));
+            for (step, number) in steps(seed).zip(0..=complete) {
+                model.follow(&step, number < complete);
+            }
             check(folder.path(), &mut model);
         }
     }

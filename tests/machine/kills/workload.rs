@@ -169,14 +169,14 @@ impl Model {
                 let sectors = &mut self.disks[*index];
                 // A flush covers the commands that were complete when it began.
                 if *has_flush && is_complete {
-                    sectors
-                        .iter_mut()
-                        .for_each(|sector| sector.after_a_kill.clone_from(&sector.now));
+                    for sector in sectors.iter_mut() {
+                        sector.after_a_kill.clone_from(&sector.now);
+                    }
                 }
                 for (range, change) in changes {
-                    sectors[range.clone()]
-                        .iter_mut()
-                        .for_each(|sector| sector.change(*change, is_complete));
+                    for sector in sectors[range.clone()].iter_mut() {
+                        sector.change(*change, is_complete);
+                    }
                 }
                 return;
             }

@@ -50,7 +50,9 @@ fn the_bridges_are_q35s_and_ecam_goes_where_firmware_says() {
 fn the_timer_has_its_frequency_and_interrupts_when_its_top_bit_changes() {
     let bench = Bench::x86_64(|_, _| {});
     let read = || (Instant::now(), bench.inp::<u32>(0x608), Instant::now());
-    let (first, (), second) = (read(), thread::sleep(Duration::from_millis(50)), read());
+    let first = read();
+    thread::sleep(Duration::from_millis(50));
+    let second = read();
     let ticks = |time: Duration| time.as_secs_f64() * 3_579_545.0;
     let counted = f64::from(second.1.wrapping_sub(first.1) & 0xff_ffff);
     assert!(

@@ -21,10 +21,9 @@ impl Bench {
 
     pub(crate) fn set_time(&self, time: [u8; 7], mode: u8) {
         self.set_cmos(B, 0x80 | mode);
-        FIELDS
-            .into_iter()
-            .zip(time)
-            .for_each(|(field, value)| self.set_cmos(field, value));
+        for (field, value) in FIELDS.into_iter().zip(time) {
+            self.set_cmos(field, value);
+        }
         self.set_cmos(B, mode);
     }
 
@@ -59,9 +58,9 @@ fn the_time_is_shown_in_each_format_and_lasts_a_restart() {
 #[test]
 fn each_interrupt_holds_the_line_until_its_cause_is_read() {
     let bench = Bench::x86_64(|_, _| {});
-    [1, 3, 5]
-        .into_iter()
-        .for_each(|alarm| bench.set_cmos(alarm, 0xff));
+    for alarm in [1, 3, 5] {
+        bench.set_cmos(alarm, 0xff);
+    }
     for cause in [0x40, 0x10, 0x20] {
         bench.cmos(C);
         bench.set_cmos(B, cause | 2);

@@ -17,7 +17,9 @@ const CODE: u64 = 0xffc8_4000;
 fn flash_passes_the_probe_and_is_written_by_the_byte_and_erased_by_4_kib() {
     let bench = Bench::x86_64(|_, _| {});
     let send = |address: u64, codes: &[u8]| {
-        codes.iter().for_each(|code| bench.put(address, code));
+        for code in codes.iter() {
+            bench.put(address, code);
+        }
         bench.get::<u8>(address)
     };
     assert_eq!(
@@ -44,16 +46,16 @@ fn flash_passes_the_probe_and_is_written_by_the_byte_and_erased_by_4_kib() {
 #[test]
 fn images_that_do_not_fill_the_flash_between_them_are_refused_and_left_alone() {
     let folder = tempfile::tempdir().unwrap();
-    let (code, variables) = (folder.path().join("code"), folder.path().join("variables"));
+    let code = folder.path().join("code");
+    let variables = folder.path().join("variables");
     for (sizes, reason) in [
         ([2 << 20, 0x2_0000], "no room for variables"),
         ([CODE_SIZE + 512, VARIABLES_SIZE], "not firmware for x86-64"),
         ([CODE_SIZE, 0x2_0000], "variables have 540672"),
     ] {
-        [&code, &variables]
-            .into_iter()
-            .zip(sizes)
-            .for_each(|(path, size)| fs::write(path, vec![1; size]).unwrap());
+        for (path, size) in [&code, &variables].into_iter().zip(sizes) {
+            fs::write(path, vec![1; size]).unwrap();
+        }
         let error = anyhow::Error::from(
             open_uefi(&code, &variables, Architecture::X86_64)
                 .err()
@@ -97,9 +99,9 @@ fn the_tables_are_a_pcs_and_follow_what_firmware_has_placed() {
         hardware.tpm = Some(Arc::new(Tpm::start(folder).unwrap()))
     });
     bench.set_config(0, 0x60, 0xe000_0001);
-    [(0x14, 0xe0), (4, 2)]
-        .into_iter()
-        .for_each(|(register, value)| bench.set_config(4, register, value));
+    for (register, value) in [(0x14, 0xe0), (4, 2)] {
+        bench.set_config(4, register, value);
+    }
     let tables = install(&bench);
     assert_eq!(
         Vec::from_iter(tables.keys().cloned()).join(" "),

@@ -21,10 +21,12 @@ impl Bench {
     /// With 3 GiB of RAM.
     pub(crate) fn x86_64(change: impl FnOnce(&mut Hardware, &Path)) -> Self {
         Self::with(|hardware, folder| {
-            let (code, variables) = (folder.join("ovmf.fd"), folder.join("ovmf-vars.fd"));
+            let code = folder.join("ovmf.fd");
+            let variables = folder.join("ovmf-vars.fd");
             fs::write(&code, vec![0xc0; CODE_SIZE]).unwrap();
             fs::write(&variables, vec![0xda; VARIABLES_SIZE]).unwrap();
-            (hardware.architecture, hardware.ram_size) = (Architecture::X86_64, 3 << 30);
+            hardware.architecture = Architecture::X86_64;
+            hardware.ram_size = 3 << 30;
             hardware.uefi = Some(open_uefi(&code, &variables, Architecture::X86_64).unwrap());
             change(hardware, folder);
         })

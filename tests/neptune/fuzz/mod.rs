@@ -59,7 +59,8 @@ fn threads_of_contexts() -> usize {
 /// Runs a case that ends its process. Then every request must get its answer, and every thread end.
 fn leaving_nothing<T>(rig: &Rig, case: impl FnOnce() -> T) -> T {
     rig.adapter.wait_until_idle().unwrap();
-    let (threads, usage) = (threads_of_contexts(), rig.machine.hardware.gpu.usage());
+    let threads = threads_of_contexts();
+    let usage = rig.machine.hardware.gpu.usage();
     let outcome = case();
     rig.adapter.wait_until_idle().unwrap();
     assert_eq!(rig.machine.hardware.gpu.usage(), usage);

@@ -96,9 +96,9 @@ fn change_a_field(rng: &mut Rng, command: &mut [u32], donor: &[u32], shaders: Sh
         (24..32, Some(word)) => command[word] = rng.u32(..10),
         _ => mutate_words(rng, &mut command[BODY..end]),
     }
-    shader
-        .into_iter()
-        .for_each(|(code, at)| command[at].copy_from_slice(&code));
+    if let Some((code, at)) = shader {
+        command[at].copy_from_slice(&code);
+    }
 }
 
 pub(super) fn mutate(rng: &mut Rng, commands: &mut Vec<Words>, shaders: Shaders) {
@@ -128,10 +128,9 @@ pub(super) fn bound(commands: &mut Vec<Words>) {
     for command in commands {
         if command[KIND] == context::SOSetTargets::TYPE.0 {
             // An offset is also how much `DrawAuto` draws. The last word is the last of them.
-            command[BODY..]
-                .last_mut()
-                .into_iter()
-                .for_each(|offset| *offset = offset.wrapping_add(1).min(1 << 14).wrapping_sub(1));
+            if let Some(offset) = command[BODY..].last_mut() {
+                *offset = offset.wrapping_add(1).min(1 << 14).wrapping_sub(1);
+            }
         }
         let limits: &[u32] = match CommandType(command[KIND]) {
             context::Draw::TYPE | context::DrawIndexed::TYPE => &[1024],
@@ -139,9 +138,8 @@ pub(super) fn bound(commands: &mut Vec<Words>) {
             context::Dispatch::TYPE => &[64, 64, 2],
             _ => &[],
         };
-        command[BODY..]
-            .iter_mut()
-            .zip(limits)
-            .for_each(|(count, limit)| *count = (*count).min(*limit));
+        for (count, limit) in command[BODY..].iter_mut().zip(limits) {
+            *count = (*count).min(*limit);
+        }
     }
 }

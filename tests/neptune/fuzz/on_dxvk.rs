@@ -23,7 +23,8 @@ const SHADERS: Shaders = Shaders::Kept;
 /// Upstream's scenes and the stored capture are in wire version 1.
 fn rig() -> Rig {
     let mut options = Options::default();
-    (options.wire_version, options.memory_limit) = (WireVersion::V1, Some(MEMORY));
+    options.wire_version = WireVersion::V1;
+    options.memory_limit = Some(MEMORY);
     Rig::new(options, Delivery::MsiX)
 }
 
@@ -55,10 +56,12 @@ fn fuzz_scenes(
     run: impl Fn(&mut Rng, &mut Ring, Vec<Words>, Shmem) -> Result<()>,
 ) {
     alone_on_lavapipe(|| {
-        let (scenes, rig) = (scenes::all(own_scenes::capture()), rig());
+        let scenes = scenes::all(own_scenes::capture());
+        let rig = rig();
         let mut bystander = Canvas::new(&rig);
         bystander.assert_healthy();
-        let (mut pictures, mut errors) = (0, 0);
+        let mut pictures = 0;
+        let mut errors = 0;
         fuzz(quick_count, |rng| {
             let scene = rng.choice(&scenes).unwrap();
             match play(&rig, scene, |ring, commands, pool| {
@@ -107,22 +110,23 @@ fn while_rewriting<T>(
     words: &[(&AtomicU32, [u32; 2])],
     work: impl FnOnce() -> T,
 ) -> T {
-    let (has_started, is_done) = (AtomicBool::new(false), AtomicBool::new(false));
+    let has_started = AtomicBool::new(false);
+    let is_done = AtomicBool::new(false);
     thread::scope(|scope| {
         scope.spawn(|| {
             has_started.store(true, Ordering::Relaxed);
             while !is_done.load(Ordering::Relaxed) {
                 // With few cores, the host mostly sees what is left when this thread pauses.
                 for _ in 0..64 {
-                    words.iter().for_each(|(word, values)| {
-                        word.store(values[rng.usize(..2)], Ordering::Release)
-                    });
+                    for (word, values) in words.iter() {
+                        word.store(values[rng.usize(..2)], Ordering::Release);
+                    }
                 }
                 thread::yield_now();
             }
-            words
-                .iter()
-                .for_each(|(word, [first, _])| word.store(*first, Ordering::Release));
+            for (word, [first, _]) in words.iter() {
+                word.store(*first, Ordering::Release);
+            }
         });
         while !has_started.load(Ordering::Relaxed) {
             thread::yield_now();
@@ -140,11 +144,15 @@ fn fuzz_scenes_that_are_rewritten_while_they_are_read() {
     fuzz_scenes(30, |rng, ring, mut commands, pool| {
         bound(&mut commands);
         let mut mutated = commands.clone();
-        (0..rng.u8(1..16)).for_each(|_| mutate_in_place(rng, &mut mutated, SHADERS));
+        for _ in 0..rng.u8(1..16) {
+            mutate_in_place(rng, &mut mutated, SHADERS);
+        }
         bound(&mut mutated);
-        let (valid, mutated) = (commands.concat(), mutated.concat());
+        let valid = commands.concat();
+        let mutated = mutated.concat();
 
-        let (shared, layout) = (ring.shmem, Ring::layout(ring.id, &ring.shmem, RING_SIZE));
+        let shared = ring.shmem;
+        let layout = Ring::layout(ring.id, &ring.shmem, RING_SIZE);
         let (memory, start, sent) = if rng.bool() {
             (
                 shared.memory,

@@ -19,7 +19,8 @@ const FORMAT: Format = Format::B8G8R8A8_UNORM;
 /// Each ends with a picture that has several colours.
 pub(super) fn capture() -> Vec<Vec<u8>> {
     let capture = |scene: fn(&mut Canvas)| {
-        let (folder, mut options) = (tempfile::tempdir().unwrap(), Options::default());
+        let folder = tempfile::tempdir().unwrap();
+        let mut options = Options::default();
         options.capture = Some(folder.path().to_owned());
         options.wire_version = WireVersion::V1;
         let mut canvas = Canvas::new(&Rig::new(options, Delivery::MsiX));
@@ -48,7 +49,8 @@ pub(super) fn capture() -> Vec<Vec<u8>> {
 }
 
 fn deferred_work(canvas: &mut Canvas) {
-    let (immediate, device) = (canvas.device.context, &mut canvas.device);
+    let immediate = canvas.device.context;
+    let device = &mut canvas.device;
     let queries = [QueryKind::OCCLUSION, QueryKind::PIPELINE_STATISTICS]
         .map(|kind| query(device, kind).upcast());
     let buffer = device
@@ -70,17 +72,17 @@ fn deferred_work(canvas: &mut Canvas) {
     device
         .send_update(buffer.erase(), Update::default(), Some(deferred), &[2; 64])
         .unwrap();
-    queries
-        .into_iter()
-        .for_each(|query| device.run(&context::Begin { query }).unwrap());
+    for query in queries {
+        device.run(&context::Begin { query }).unwrap();
+    }
     canvas.constants = device.bound_constants(16).unwrap();
     canvas.use_shaders(shaders::TRIANGLE, shaders::COLOUR);
     canvas.fill(0xde_fe44);
 
     let device = &mut canvas.device;
-    queries
-        .into_iter()
-        .for_each(|query| device.run(&context::End { query }).unwrap());
+    for query in queries {
+        device.run(&context::End { query }).unwrap();
+    }
     let command_list = device.process().new_id();
     device
         .run(&context::FinishCommandList {
@@ -107,10 +109,8 @@ fn deferred_work(canvas: &mut Canvas) {
 }
 
 fn copies_and_clears(canvas: &mut Canvas) {
-    let (device, both) = (
-        &mut canvas.device,
-        BindFlags::RENDER_TARGET | BindFlags::SHADER_RESOURCE,
-    );
+    let device = &mut canvas.device;
+    let both = BindFlags::RENDER_TARGET | BindFlags::SHADER_RESOURCE;
     let misc_flags = MiscFlags::TEXTURECUBE | MiscFlags::GENERATE_MIPS;
     let cube = Texture2dDesc {
         array_size: 6,
@@ -137,7 +137,8 @@ fn copies_and_clears(canvas: &mut Canvas) {
     };
     let [cube, dynamic, blocks, texels] =
         [cube, dynamic, blocks, texels].map(|desc| device.texture(&desc).unwrap());
-    let (format, bind_flags) = (FORMAT, both);
+    let format = FORMAT;
+    let bind_flags = both;
     let desc = Some(Texture3dDesc {
         width: 8,
         height: 8,
@@ -198,7 +199,8 @@ fn copies_and_clears(canvas: &mut Canvas) {
         (picture, cube.upcast()),
         (volume.upcast(), volume.upcast()),
     ] {
-        let (dst_x, src_box) = (2, Some(region));
+        let dst_x = 2;
+        let src_box = Some(region);
         device
             .run(&context::CopySubresourceRegion {
                 dst_resource,
@@ -292,7 +294,8 @@ fn multisampling(canvas: &mut Canvas) {
     canvas.clear(0);
     canvas.use_shaders(shaders::TRIANGLE, shaders::COLOUR);
     canvas.draw();
-    let (dst_resource, src_resource) = (canvas.texture.id.upcast(), colour.upcast());
+    let dst_resource = canvas.texture.id.upcast();
+    let src_resource = colour.upcast();
     let resolve = context::ResolveSubresource {
         dst_resource,
         src_resource,

@@ -127,10 +127,11 @@ impl<'a> Caller<'a> {
                     .filter(move |(arm, _)| selected.is_some_and(|(name, _)| name == arm))
                     .flat_map(|(_, names)| names)
             });
-            return names
-                .collect::<Vec<_>>()
-                .into_iter()
-                .for_each(|name| self.value(name, "u32", bytes));
+            return {
+                for name in names.collect::<Vec<_>>() {
+                    self.value(name, "u32", bytes);
+                }
+            };
         } else if let Some(set) = api.enums.iter().find(|set| set.name == element) {
             let likely = if element == "Format" {
                 self.random
@@ -234,7 +235,8 @@ impl<'a> Caller<'a> {
 
     /// Returns whether there was an object to call it on.
     fn call(&mut self, interface: &Interface, method: &Method) -> bool {
-        let (object, mut bytes) = (ObjectId(self.object(&interface.name)), Vec::new());
+        let object = ObjectId(self.object(&interface.name));
+        let mut bytes = Vec::new();
         let header = Header {
             kind: CommandType(method.command_type),
             object,
@@ -250,10 +252,12 @@ impl<'a> Caller<'a> {
         let is_worth_keeping = method.name.starts_with("Create")
             || method.name.starts_with("Finish")
             || self.random.u8(..20) == 0;
-        std::mem::take(&mut self.offered)
+        for id in std::mem::take(&mut self.offered)
             .into_iter()
             .filter(|_| is_worth_keeping)
-            .for_each(|id| self.learn(id));
+        {
+            self.learn(id);
+        }
         object != ObjectId::NULL
     }
 }
@@ -274,7 +278,9 @@ fn make_calls(rig: &Rig, api: &Api, random: &mut Rng) -> HashSet<u32> {
         live: HashMap::new(),
         offered: Vec::new(),
     };
-    ids.into_iter().for_each(|id| caller.learn(id.0));
+    for id in ids {
+        caller.learn(id.0);
+    }
     // What shaders do with arbitrary bindings is the Vulkan driver's affair, so nothing is drawn.
     // The others are slow.
     let is_left_out = |name: &str| {
@@ -312,9 +318,11 @@ fn make_calls(rig: &Rig, api: &Api, random: &mut Rng) -> HashSet<u32> {
 #[test]
 fn fuzz_random_calls_end_no_context() {
     super::alone_on_lavapipe(|| {
-        let (rig, api) = (Rig::with_memory(1 << 30), despina_idl::api());
+        let rig = Rig::with_memory(1 << 30);
+        let api = despina_idl::api();
         let mut bystander = Canvas::new(&rig);
-        let (mut made, mut cases) = (HashSet::new(), 0);
+        let mut made = HashSet::new();
+        let mut cases = 0;
         fuzz(QUICK_CASES, |random| {
             made.extend(super::leaving_nothing(&rig, || {
                 make_calls(&rig, &api, random)

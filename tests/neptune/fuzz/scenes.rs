@@ -60,8 +60,9 @@ impl Scene {
     }
 
     fn of_capture(capture: &[u8]) -> Self {
-        let (mut records, mut commands, mut memory) =
-            (&capture[size_of::<FileHeader>()..], Vec::new(), Vec::new());
+        let mut records = &capture[size_of::<FileHeader>()..];
+        let mut commands = Vec::new();
+        let mut memory = Vec::new();
         while let Ok((RecordHeader { kind, size }, rest)) = RecordHeader::read_from_prefix(records)
         {
             match (kind, &rest[..size as usize]) {
@@ -94,7 +95,8 @@ impl Scene {
         ring.process.skip_ids_to(ObjectId(1 << 62));
         let pool = ring.new_pool(POOL_SIZE).unwrap();
         ring.set_reply_window(Ring::REPLY_POOL_SIZE).unwrap();
-        let (blob, mut used) = (pool.resource, 0);
+        let blob = pool.resource;
+        let mut used = 0;
         let in_this_process = |(original, memory): &(Words, Vec<u8>)| {
             let Command { header, body } = Command::split_first(original).unwrap().0;
             match header.kind {

@@ -45,12 +45,10 @@ fn call<'a, C: Call<'a>>(object: ObjectId, call: &C) -> Words {
 
 /// Valid for the second ring, whose device and context these are.
 fn for_a_ring(device: &Device, peer: Mark, pool: &Shmem) -> Vec<Words> {
-    let (none, on, context, blob) = (
-        ObjectId::NULL,
-        device.id.erase(),
-        device.context.erase(),
-        pool.resource,
-    );
+    let none = ObjectId::NULL;
+    let on = device.id.erase();
+    let context = device.context.erase();
+    let blob = pool.resource;
     let [fence, alias, texture] = [9001, 9002, 9003].map(ObjectId);
     let offset = u32::try_from(POOL_SIZE).unwrap() - 4096;
     let range = |offset, size| BlobRange {
@@ -175,7 +173,9 @@ fn for_a_ring(device: &Device, peer: Mark, pool: &Shmem) -> Vec<Words> {
 }
 
 fn for_the_control_queue(device: &Device, spare: &Shmem) -> Vec<Words> {
-    let (none, ring, third) = (ObjectId::NULL, device.ring.id, RingId(3));
+    let none = ObjectId::NULL;
+    let ring = device.ring.id;
+    let third = RingId(3);
     vec![
         words(none, &Ring::layout(third, spare, 1024)),
         words(
@@ -212,10 +212,8 @@ fn run_case(rng: &mut Rng, rig: &Rig, scene: &scenes::Scene) -> bool {
     let process = rig.process();
     let mut first = Ring::new(&process, RING_SIZE).unwrap();
     let (drawing, pool) = scene.prepare(&mut first);
-    let (mut second, spare) = (
-        Device::new(&process).unwrap(),
-        process.transport.shmem(4096).unwrap(),
-    );
+    let mut second = Device::new(&process).unwrap();
+    let spare = process.transport.shmem(4096).unwrap();
     let mut streams = [
         drawing,
         for_a_ring(&second, first.mark(), &pool),
@@ -255,15 +253,19 @@ fn run_case(rng: &mut Rng, rig: &Rig, scene: &scenes::Scene) -> bool {
 fn fuzz_the_transport_and_the_decoder() {
     const QUICK_CASES: u64 = 200;
     alone(|| {
-        let (dxvk, scenes) = (no_op_dxvk().unwrap(), scenes::all(Vec::new()));
+        let dxvk = no_op_dxvk().unwrap();
+        let scenes = scenes::all(Vec::new());
         let rigs = [WireVersion::V1, WireVersion::V2].map(|version| {
             let mut options = Options::default();
-            (options.wire_version, options.memory_limit) = (version, Some(256 << 20));
+            options.wire_version = version;
+            options.memory_limit = Some(256 << 20);
             Rig::on(dxvk.path(), options)
         });
-        let (mut cases, mut survivors) = (0, 0);
+        let mut cases = 0;
+        let mut survivors = 0;
         fuzz(QUICK_CASES, |rng| {
-            let (rig, scene) = (rng.choice(&rigs).unwrap(), rng.choice(&scenes).unwrap());
+            let rig = rng.choice(&rigs).unwrap();
+            let scene = rng.choice(&scenes).unwrap();
             survivors += u64::from(leaving_nothing(rig, || run_case(rng, rig, scene)));
             cases += 1;
         });

@@ -35,8 +35,9 @@ pub(crate) fn create(
     entries: &[SoDeclarationEntry<'_>],
 ) -> Result<ObjectId, HResult> {
     let id = device.process().new_id::<Unknown>().erase();
-    let (shader_bytecode, bytecode_length, class_linkage) =
-        (Blob(code), code.len() as u64, Id::NULL);
+    let shader_bytecode = Blob(code);
+    let bytecode_length = code.len() as u64;
+    let class_linkage = Id::NULL;
     macro_rules! create {
             ($call:ident, $field:ident $(, $more:ident: $value:expr)*) => {
                 ask(device, device::$call {

@@ -46,7 +46,8 @@ fn position() -> SoDeclarationEntry<'static> {
 }
 
 fn some_entry(rng: &mut Rng) -> SoDeclarationEntry<'static> {
-    let (start_component, names) = (rng.u8(..4), ["SV_Position", "TEXCOORD", "SV_ClipDistance"]);
+    let start_component = rng.u8(..4);
+    let names = ["SV_Position", "TEXCOORD", "SV_ClipDistance"];
     SoDeclarationEntry {
         stream: rng.u32(..8).saturating_sub(6),
         semantic_name: rng
@@ -67,18 +68,20 @@ fn fuzz_shaders() {
 }
 
 fn try_mutants() {
-    let (rig, mut originals) = (
-        Rig::default(),
-        originals()
-            .iter()
-            .map(|words| Mutant::of(words))
-            .collect::<Vec<_>>(),
-    );
+    let rig = Rig::default();
+    let mut originals = originals()
+        .iter()
+        .map(|words| Mutant::of(words))
+        .collect::<Vec<_>>();
     originals.extend(crate::mended_shaders::samples());
-    let (mut bench, mut cases, mut accepted) = (Bench::new(&rig), 0_u32, 0);
+    let mut bench = Bench::new(&rig);
+    let mut cases = 0_u32;
+    let mut accepted = 0;
     fuzz(100, |rng| {
         let [mut shader, donor] = [(); 2].map(|()| rng.choice(&originals).unwrap().clone());
-        (0..rng.u8(1..=2)).for_each(|_| shader.mutate(rng, &donor));
+        for _ in 0..rng.u8(1..=2) {
+            shader.mutate(rng, &donor);
+        }
         let streams = matches!(
             shader.stage(),
             Stage::Vertex | Stage::Domain | Stage::Geometry
@@ -114,10 +117,8 @@ fn try_mutants() {
 fn sound_shaders_run_in_their_own_stage_only() {
     let mut bench = Bench::new(&Rig::default());
     for original in originals() {
-        let (stage, bare) = (
-            Mutant::of(&original).stage(),
-            Mutant::of(&original).container(),
-        );
+        let stage = Mutant::of(&original).stage();
+        let bare = Mutant::of(&original).container();
         let other = if stage == Stage::Pixel {
             Stage::Vertex
         } else {

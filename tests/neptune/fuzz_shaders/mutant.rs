@@ -114,10 +114,11 @@ impl Mutant {
                 .instructions
                 .splice(at..at, rng.choice(&donor.instructions).cloned())
                 .for_each(drop),
-            7 => self
-                .signatures
-                .iter_mut()
-                .for_each(|signature| donor.offer(rng, signature)),
+            7 => {
+                for signature in self.signatures.iter_mut() {
+                    donor.offer(rng, signature);
+                }
+            }
             _ => {
                 let Some((_, body)) = rng.choice(&mut self.signatures) else {
                     return;

@@ -44,10 +44,8 @@ impl Canvas {
                 BindFlags::RENDER_TARGET,
             ))
             .unwrap();
-        let (view, constants) = (
-            device.target(texture.id, size, Id::NULL).unwrap(),
-            device.bound_constants(16).unwrap(),
-        );
+        let view = device.target(texture.id, size, Id::NULL).unwrap();
+        let constants = device.bound_constants(16).unwrap();
         device
             .run(&context::IASetPrimitiveTopology {
                 topology: PrimitiveTopology::TRIANGLELIST,
@@ -65,10 +63,8 @@ impl Canvas {
 
     pub fn use_shaders(&mut self, vertex: &[u8], pixel: &[u8]) {
         let device = &mut self.device;
-        let (vertex_shader, pixel_shader) = (
-            device.vertex_shader(vertex).unwrap(),
-            device.pixel_shader(pixel).unwrap(),
-        );
+        let vertex_shader = device.vertex_shader(vertex).unwrap();
+        let pixel_shader = device.pixel_shader(pixel).unwrap();
         device
             .run(&context::VSSetShader {
                 vertex_shader,

@@ -31,10 +31,8 @@ pub fn colours(bytes: &[u8]) -> Vec<u32> {
 /// hang.
 #[track_caller]
 pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
-    let (deadline, mut pause) = (
-        Instant::now() + Duration::from_secs(60),
-        Duration::from_micros(10),
-    );
+    let deadline = Instant::now() + Duration::from_secs(60);
+    let mut pause = Duration::from_micros(10);
     while !has_happened() {
         assert!(
             Instant::now() < deadline,

@@ -148,14 +148,12 @@ extern "C" fn submit<const IS_SECOND: bool>(
     batches: usize,
     fence: Handle,
 ) -> i32 {
-    let (name, is_lost) = (
-        if IS_SECOND {
+    let name = if IS_SECOND {
             c"vkQueueSubmit2"
         } else {
             c"vkQueueSubmit"
-        },
-        is_lost(),
-    );
+        };
+let is_lost = is_lost();
     if *is_lost {
         return DEVICE_LOST;
     }

@@ -120,10 +120,8 @@ impl Objects {
 
     /// The objects that the command names must exist, and must outlive the result.
     pub(crate) fn prepare(&mut self, command: Command<'_>, discards: bool) -> Result<PreparedCall> {
-        let (kind, this) = (
-            command.header.kind,
-            self.get(Id::<()>::new(command.header.object)),
-        );
+        let kind = command.header.kind;
+        let this = self.get(Id::<()>::new(command.header.object));
         if kind == CommandType::UPDATE {
             let (update, _, data) = Update::decode(command.body)?;
             return Ok(self.prepare_update(this, update, data.to_vec().leak(), discards));

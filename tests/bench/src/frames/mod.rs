@@ -30,10 +30,13 @@ pub(crate) fn dynamic(setting: &Setting) -> Result<Vec<Figure>> {
 
 fn measure(setting: &Setting, discards: bool) -> Result<Vec<Figure>> {
     require_kvm()?;
-    let (backend, Scene { set_up, frame }) = (setting.backend()?, Scene::new(discards));
+    let backend = setting.backend()?;
+    let Scene { set_up, frame } = Scene::new(discards);
     eprintln!("  on {}", backend.adapter_name());
     let timed_frames = setting.count(if backend.draws_on_cpu() { 12 } else { 200 }, 2);
-    let (set_up, frame, warm_up_frames) = (&set_up, &frame, timed_frames / 2);
+    let set_up = &set_up;
+    let frame = &frame;
+    let warm_up_frames = timed_frames / 2;
     let script = Script {
         size: scene::SIZE,
         set_up,
@@ -53,7 +56,8 @@ fn natively(setting: &Setting, script: Script<'_>) -> Result<Duration> {
     let mut native = Native::new(setting.backend()?, script)?;
     native.draw(script.warm_up_frames)?;
     let time = crate::figure::time(|| native.draw(script.timed_frames))?;
-    let ([width, height], bytes) = (script.size, &native.picture()?);
+    let [width, height] = script.size;
+    let bytes = &native.picture()?;
     scene::check(Pixels {
         width,
         height,
@@ -84,7 +88,8 @@ fn in_a_guest(setting: &Setting, script: Script<'_>) -> Result<Duration> {
     let ending =
         Machine::new(hardware, Remote::new()?)?.run(load, Some(Duration::from_secs(600)))?;
 
-    let (mut times, mut drawn) = (Vec::new(), None);
+    let mut times = Vec::new();
+    let mut drawn = None;
     for (time, line) in lines.try_iter() {
         match Message::parse(&line) {
             Message::Failed(cause) => bail!("the guest failed: {cause}"),

@@ -64,8 +64,10 @@ impl Native {
     pub(super) fn new(backend: &Backend, script: Script<'_>) -> Result<Self> {
         const HARDWARE: u32 = 1;
         const SDK_VERSION: u32 = 7;
-        let (mut objects, target) = (Objects::default(), script.target_desc());
-        let (device, context) = (Id::<()>::new(DEVICE), Id::<()>::new(CONTEXT));
+        let mut objects = Objects::default();
+        let target = script.target_desc();
+        let device = Id::<()>::new(DEVICE);
+        let context = Id::<()>::new(CONTEXT);
         let one_pixel = [1, 1, Format::B8G8R8A8_UNORM.0, 0, 1, 0, 0, 1, 0, 0, 0, 0];
         // SAFETY: each call has the arguments of Direct3D's or DXVK's headers. The library is
         // loaded for good.
@@ -128,7 +130,9 @@ impl Native {
         unsafe {
             for _ in 0..frames {
                 for part in &self.calls {
-                    part.iter().for_each(|call| call());
+                    for call in part.iter() {
+                        call();
+                    }
                     // Having no surface, it ends the frame and then fails.
                     (0_u32, 0_u32, NULL).pass_to(swap_chain, PRESENT);
                     self.frames += 1;
@@ -143,8 +147,9 @@ impl Native {
     /// The target's pixels, tightly packed.
     pub(super) fn picture(&mut self) -> Result<Vec<u8>> {
         const READ: u32 = 1;
-        let (usage, bind_flags, cpu_access_flags) =
-            (Usage::STAGING, BindFlags::empty(), CpuAccess::READ);
+        let usage = Usage::STAGING;
+        let bind_flags = BindFlags::empty();
+        let cpu_access_flags = CpuAccess::READ;
         let desc = Texture2dDesc {
             usage,
             bind_flags,

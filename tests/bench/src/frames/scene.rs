@@ -76,7 +76,8 @@ fn texel(texture: u16) -> [u8; 3] {
 }
 
 fn colour(draw: u16) -> [f32; 3] {
-    let (chosen, tint) = (Choices::of(draw), tint(draw));
+    let chosen = Choices::of(draw);
+    let tint = tint(draw);
     array::from_fn(|channel| {
         let lit = tint[if chosen.geometry == 0 {
             channel
@@ -100,7 +101,8 @@ pub(super) fn check(picture: Pixels<'_>) -> Result<()> {
     );
     for draw in 0..DRAWS {
         let [x, y] = [draw % COLUMNS, draw / COLUMNS].map(|cell| u32::from(cell) * CELL + 1);
-        let (found, expected) = (picture.rgb(x, y), colour(draw).map(|level| level * 255.0));
+        let found = picture.rgb(x, y);
+        let expected = colour(draw).map(|level| level * 255.0);
         let is_close = found
             .iter()
             .zip(expected)
@@ -121,7 +123,8 @@ pub(crate) struct Scene {
 
 impl Scene {
     pub(crate) fn new(has_dynamic_constants: bool) -> Self {
-        let (mut set_up, mut frame) = (Stream::default(), Stream::default());
+        let mut set_up = Stream::default();
+        let mut frame = Stream::default();
         let usage = if has_dynamic_constants {
             Usage::DYNAMIC
         } else {
@@ -129,7 +132,9 @@ impl Scene {
         };
         let objects = Objects::create(&mut set_up, usage);
         objects.begin(&mut frame);
-        (0..DRAWS).for_each(|draw| objects.draw(&mut frame, draw));
+        for draw in 0..DRAWS {
+            objects.draw(&mut frame, draw);
+        }
         Self {
             set_up: to_words(&set_up.bytes),
             frame: to_words(&frame.bytes),
@@ -262,7 +267,8 @@ impl Objects {
     }
 
     fn draw(&self, frame: &mut Stream, draw: u16) {
-        let (now, before) = (Choices::of(draw), draw.checked_sub(1).map(Choices::of));
+        let now = Choices::of(draw);
+        let before = draw.checked_sub(1).map(Choices::of);
         let changes =
             |choice: fn(Choices) -> u16| before.is_none_or(|before| choice(before) != choice(now));
         let mut bind = |kinds: &[Stream], choice: fn(Choices) -> u16| {
@@ -312,7 +318,8 @@ impl Objects {
             [area, [red, green, blue, 1.0], [1.0; 4], [0.0; 4]].as_bytes(),
         );
         if draw % 10 == 9 {
-            let (index_count_per_instance, instance_count) = (6, 1);
+            let index_count_per_instance = 6;
+            let instance_count = 1;
             frame.run(context::DrawIndexedInstanced {
                 index_count_per_instance,
                 instance_count,
@@ -446,8 +453,9 @@ fn pass(set_up: &mut Stream, dest_blend: Blend) -> Stream {
 }
 
 fn geometry(set_up: &mut Stream, code: &'static [u8]) -> Stream {
-    let (shader_bytecode, bytecode_length, class_linkage) =
-        (Blob(code), code.len() as u64, Id::NULL);
+    let shader_bytecode = Blob(code);
+    let bytecode_length = code.len() as u64;
+    let class_linkage = Id::NULL;
     let vertex_shader = set_up.create(|vertex_shader| device::CreateVertexShader {
         shader_bytecode,
         bytecode_length,
@@ -477,8 +485,9 @@ fn geometry(set_up: &mut Stream, code: &'static [u8]) -> Stream {
 }
 
 fn material(set_up: &mut Stream, index: u32, code: &'static [u8]) -> Stream {
-    let (shader_bytecode, bytecode_length, class_linkage) =
-        (Blob(code), code.len() as u64, Id::NULL);
+    let shader_bytecode = Blob(code);
+    let bytecode_length = code.len() as u64;
+    let class_linkage = Id::NULL;
     let pixel_shader = set_up.create(|pixel_shader| device::CreatePixelShader {
         shader_bytecode,
         bytecode_length,
@@ -529,7 +538,8 @@ fn mesh(set_up: &mut Stream, index: u16) -> Stream {
         [0_u16, 1, 2, 0, 2, 3].as_bytes(),
     );
     let mut calls = Stream::default();
-    let (strides, offsets) = (&[16], &[0]);
+    let strides = &[16];
+    let offsets = &[0];
     calls.run(context::IASetVertexBuffers {
         start_slot: 0,
         num_buffers: 1,

@@ -140,19 +140,16 @@ pub(crate) fn measure(setting: &Setting) -> Result<Vec<Figure>> {
         },
     )?;
     fs::write(folder.join("firmware"), firmware())?;
-    let (mut ours, mut theirs) = (
-        despina(setting, folder, 1, &["disk.qcow2"])?,
-        qemu(folder, 1, &["disk.qcow2"])?,
-    );
+    let mut ours = despina(setting, folder, 1, &["disk.qcow2"])?;
+    let mut theirs = qemu(folder, 1, &["disk.qcow2"])?;
     ours.args(["--firmware=none", "--kernel=/dev/null", "--idle-guest"]);
     theirs.args(["-bios", "firmware"]);
 
-    let (mut times, mut sizes) = (Vec::new(), Vec::new());
+    let mut times = Vec::new();
+    let mut sizes = Vec::new();
     for _ in 0..setting.count(31, 1) {
-        let (ours, theirs) = (
-            launch(&mut ours, "the test image has started")?,
-            launch(&mut theirs, "\n")?,
-        );
+        let ours = launch(&mut ours, "the test image has started")?;
+        let theirs = launch(&mut theirs, "\n")?;
         times.push([ours.0, theirs.0]);
         sizes.push([ours.1, theirs.1]);
     }

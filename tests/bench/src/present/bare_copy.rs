@@ -31,14 +31,12 @@ const WHOLE: vk::ImageSubresourceRange = vk::ImageSubresourceRange {
 impl BareCopy {
     pub(super) fn new(adapter_name: &str, [width, height]: [u32; 2]) -> Result<Self> {
         use vk::MemoryPropertyFlags as Memory;
-        let (extent, size) = (
-            vk::Extent3D {
-                width,
-                height,
-                depth: 1,
-            },
-            4 * width as usize * height as usize,
-        );
+        let extent = vk::Extent3D {
+            width,
+            height,
+            depth: 1,
+        };
+        let size = 4 * width as usize * height as usize;
         // SAFETY: each call gets a valid description, or objects that the ones before it made.
         unsafe {
             let loader = ash::Entry::load()?;
@@ -160,11 +158,9 @@ impl BareCopy {
         let written = [vk::MemoryBarrier::default()
             .src_access_mask(Access::TRANSFER_WRITE)
             .dst_access_mask(Access::TRANSFER_READ | Access::HOST_READ)];
-        let (from, to, flags) = (
-            Stage::TRANSFER,
-            Stage::TRANSFER | Stage::HOST,
-            vk::DependencyFlags::empty(),
-        );
+        let from = Stage::TRANSFER;
+        let to = Stage::TRANSFER | Stage::HOST;
+        let flags = vk::DependencyFlags::empty();
         // SAFETY: the buffer is ours and not in use, as `run` waits.
         unsafe {
             self.device
@@ -190,11 +186,9 @@ impl BareCopy {
     }
 
     pub(super) fn clear(&self, float32: [f32; 4]) -> Result<()> {
-        let (image, layout, stage) = (
-            self.image,
-            vk::ImageLayout::GENERAL,
-            vk::PipelineStageFlags::TRANSFER,
-        );
+        let image = self.image;
+        let layout = vk::ImageLayout::GENERAL;
+        let stage = vk::PipelineStageFlags::TRANSFER;
         let to_general = [vk::ImageMemoryBarrier::default()
             .dst_access_mask(vk::AccessFlags::TRANSFER_WRITE)
             .new_layout(layout)
