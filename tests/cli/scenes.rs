@@ -34,7 +34,13 @@ fn assert_replays_to_its_picture(scene: &Path, flags: &[&str]) {
 
     let (outcome, picture) = replay(scene, flags);
     outcome.assert_passed();
-    let picture = picture.unwrap();
+    let mut picture = picture.unwrap();
+    if expected.pixels.iter().all(|pixel| pixel[3] == u8::MAX) {
+        // A picture of what was presented has no alpha, as a screen ignores it.
+        for pixel in &mut picture.pixels {
+            pixel[3] = u8::MAX;
+        }
+    }
     if is_reference_renderer() {
         let share = picture.difference(&expected, 0);
         assert_eq!(share, 0.0, "{}", scene.display());

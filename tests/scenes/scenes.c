@@ -53,13 +53,14 @@ static ID3DBlob *compile(const char *entry, const char *profile)
     OK(D3DCompile(HLSL, strlen(HLSL), NULL, NULL, NULL, entry, profile, 0, 0, &code, NULL));
     return code;
 }
-#define BYTES(code) ID3D10Blob_GetBufferPointer(code), ID3D10Blob_GetBufferSize(code)
+#define BYTES(code) ID3D10Blob_GetBufferPointer(code)
+#define SIZE_OF(code) ID3D10Blob_GetBufferSize(code)
 
 static ID3DBlob *use_vertex_shader(const char *entry)
 {
     ID3DBlob *code = compile(entry, "vs_5_0");
     ID3D11VertexShader *shader;
-    OK(ID3D11Device_CreateVertexShader(device, BYTES(code), NULL, &shader));
+    OK(ID3D11Device_CreateVertexShader(device, BYTES(code), SIZE_OF(code), NULL, &shader));
     ID3D11DeviceContext_VSSetShader(context, shader, NULL, 0);
     return code;
 }
@@ -68,7 +69,7 @@ static void use_pixel_shader(const char *entry)
 {
     ID3DBlob *code = compile(entry, "ps_5_0");
     ID3D11PixelShader *shader;
-    OK(ID3D11Device_CreatePixelShader(device, BYTES(code), NULL, &shader));
+    OK(ID3D11Device_CreatePixelShader(device, BYTES(code), SIZE_OF(code), NULL, &shader));
     ID3D11DeviceContext_PSSetShader(context, shader, NULL, 0);
 }
 
@@ -205,7 +206,7 @@ static void instancing(void)
     };
     ID3DBlob *code = use_vertex_shader("many");
     ID3D11InputLayout *layout;
-    OK(ID3D11Device_CreateInputLayout(device, elements, 2, BYTES(code), &layout));
+    OK(ID3D11Device_CreateInputLayout(device, elements, 2, BYTES(code), SIZE_OF(code), &layout));
 
     UINT stride = sizeof shapes[0], offset = 0;
     ID3D11DeviceContext_IASetInputLayout(context, layout);
@@ -222,7 +223,7 @@ static void compute(void)
     OK(ID3D11Device_CreateUnorderedAccessView(device, RESOURCE(image), NULL, &view));
     ID3DBlob *code = compile("pattern", "cs_5_0");
     ID3D11ComputeShader *shader;
-    OK(ID3D11Device_CreateComputeShader(device, BYTES(code), NULL, &shader));
+    OK(ID3D11Device_CreateComputeShader(device, BYTES(code), SIZE_OF(code), NULL, &shader));
 
     ID3D11DeviceContext_CSSetShader(context, shader, NULL, 0);
     ID3D11DeviceContext_CSSetUnorderedAccessViews(context, 0, 1, &view, NULL);
@@ -241,7 +242,8 @@ static void multisampling(void)
     ID3D11RasterizerState *state;
     OK(ID3D11Device_CreateRasterizerState(device, &desc, &state));
     ID3D11DeviceContext_RSSetState(context, state);
-    ID3D11DeviceContext_RSSetScissorRects(context, 1, &(D3D11_RECT){20, 8, SIDE - 8, SIDE - 20});
+    D3D11_RECT scissor = {20, 8, SIDE - 8, SIDE - 20};
+    ID3D11DeviceContext_RSSetScissorRects(context, 1, &scissor);
     draw_three_squares();
     ID3D11DeviceContext_ResolveSubresource(context, RESOURCE(back_buffer), 0, RESOURCE(samples), 0, FORMAT);
 }
@@ -265,7 +267,8 @@ static IDXGISwapChain *set_up(void)
     OK(IDXGISwapChain_GetBuffer(swap_chain, 0, &IID_ID3D11Texture2D, (void **)&back_buffer));
     target = cleared_view(back_buffer);
     ID3D11DeviceContext_OMSetRenderTargets(context, 1, &target, NULL);
-    ID3D11DeviceContext_RSSetViewports(context, 1, &(D3D11_VIEWPORT){0, 0, SIDE, SIDE, 0, 1});
+    D3D11_VIEWPORT viewport = {0, 0, SIDE, SIDE, 0, 1};
+    ID3D11DeviceContext_RSSetViewports(context, 1, &viewport);
     ID3D11DeviceContext_IASetPrimitiveTopology(context, D3D11_PRIMITIVE_TOPOLOGY_TRIANGLESTRIP);
 
     D3D11_BUFFER_DESC buffer = {sizeof(struct shape), D3D11_USAGE_DYNAMIC, D3D11_BIND_CONSTANT_BUFFER, D3D11_CPU_ACCESS_WRITE, 0, 0};
