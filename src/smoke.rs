@@ -13,7 +13,9 @@ use despina_renderer::Picture;
 use despina_sandbox::Role;
 use despina_test_image::{Message, Pixels, Sabotage, Scene, checksum, cubes};
 use despina_viewer::{GuestConsole, WindowOptions};
-use despina_vmm::{Board, Ending, Exit, GpuDevice, HostmemSize, Machine, Remote, SerialOutput};
+use despina_vmm::{
+    Board, Exit, GpuDevice, HostmemSize, Machine, MachineHandle, RunOutcome, SerialOutput,
+};
 
 use crate::output::picture::save_png;
 use crate::subsystems::graphics::{GraphicsOptions, RendererOptions};
@@ -200,12 +202,12 @@ fn boot(arguments: &Arguments, verdict: &Arc<Verdict>, findings: &mut Findings) 
         gpu: hardware.gpu.clone(),
     });
 
-    let remote = Remote::new()?;
+    let remote = MachineHandle::new()?;
     findings.window = window.open(&GuestConsole::new(&hardware, &remote), window_options())?;
 
     let job = Job::Scene(arguments.scene(), arguments.sabotage());
     let load = |board: &Board| test_image::load(&board.memory, &board.description.layout, job);
-    let Ending { exit, screen } =
+    let RunOutcome { exit, screen } =
         Machine::new(hardware, remote)?.run(load, Some(arguments.timeout()))?;
     findings.screen = screen.picture;
     Ok(exit)

@@ -14,7 +14,7 @@ use despina_sandbox::Role;
 use despina_vhost_user::{Server, exit_at_once};
 use despina_viewer::{GuestConsole, WindowOptions};
 use despina_vmm::usb::UsbDevices;
-use despina_vmm::{EventLoop, GpuDevice, HostmemSize, Remote, Screen};
+use despina_vmm::{EventLoop, GpuDevice, HostmemSize, MachineHandle, Screen};
 
 use crate::host::{exit, socket};
 use crate::output::logging;
@@ -68,7 +68,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         gpu: Arc::new(GpuDevice::Embedded(server.gpu().clone())),
         // Input belongs to the hypervisor, so these devices lead nowhere.
         usb: UsbDevices::default(),
-        remote: Remote::new()?,
+        remote: MachineHandle::new()?,
     };
     let mut events = EventLoop::new(&console.remote)?;
     let vnc_file = viewers.serve_vnc(&console)?;

@@ -8,7 +8,7 @@ use std::path::Path;
 use despina_fuzz::{fuzz, mutate_bytes, mutate_text};
 use despina_gpu::{Display, Picture, PixelFormat};
 use despina_viewer::GuestConsole;
-use despina_vmm::{Hardware, HostmemSize, Remote};
+use despina_vmm::{Hardware, HostmemSize, MachineHandle};
 use serde_json::Value;
 
 use super::protocol::Command;
@@ -84,7 +84,7 @@ fn fuzz_control_requests() {
     hardware
         .screen
         .present_whole(Picture::black(PixelFormat::B8G8R8X8, 16, 16));
-    let (remote, serial_log) = (Remote::new().unwrap(), SerialLog::default());
+    let (remote, serial_log) = (MachineHandle::new().unwrap(), SerialLog::default());
     let _server = serve(
         &socket,
         GuestConsole::new(&hardware, &remote),

@@ -243,12 +243,12 @@ impl Shared {
         let rate = (shown.frames - frames_before) as f64 / start.elapsed().as_secs_f64();
 
         let usage = gpu.usage();
-        let status = remote.progress();
+        let status = remote.status();
         let source = if shown.is_claimed { "gpu" } else { "firmware" };
         let rows = shown.picture.as_ref().map(|picture| picture.rows());
         let waiting_files = Vec::from_iter(
             status
-                .awaiting_room
+                .waiting_for_space
                 .iter()
                 .map(|file| file.to_string_lossy()),
         );

@@ -31,7 +31,7 @@ impl RequestContext<'_> {
         let start = Instant::now();
         loop {
             // This is read before the check, so that the machine's last output is not missed.
-            let has_ended = self.console.remote.progress().has_ended;
+            let has_ended = self.console.remote.status().has_ended;
             ensure!(!self.has_client_gone(), "the client has gone");
             if let Some(value) = check() {
                 return Ok(value);
@@ -71,7 +71,7 @@ impl RequestContext<'_> {
         let what = "the guest to power off, and it is still running";
         self.wait_for(what, timeout, || {
             let is_acknowledged = remote.await_acknowledgement(id, Duration::ZERO);
-            let status = remote.progress();
+            let status = remote.status();
             if status.has_ended {
                 Some(Ok(()))
             } else if is_acknowledged && !status.is_shutting_down {

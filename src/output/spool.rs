@@ -10,7 +10,7 @@ use std::{mem, thread};
 
 use despina_renderer::guest_warn;
 use despina_sandbox::Role;
-use despina_vmm::is_lack_of_room;
+use despina_vmm::is_out_of_space;
 use parking_lot::{Condvar, Mutex};
 
 const MAX_WAITING_BYTES: usize = 4 << 20;
@@ -138,7 +138,7 @@ fn write_with_retries(output: &mut impl Write, mut bytes: &[u8]) -> io::Result<(
             Ok(0) => return Err(ErrorKind::WriteZero.into()),
             Ok(size) => bytes = &bytes[size..],
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Err(error) if error.kind() == ErrorKind::WouldBlock || is_lack_of_room(&error) => {
+            Err(error) if error.kind() == ErrorKind::WouldBlock || is_out_of_space(&error) => {
                 thread::sleep(RETRY_INTERVAL);
             }
             Err(error) => return Err(error),

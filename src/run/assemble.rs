@@ -12,7 +12,7 @@ use despina_viewer::sound::{HostAudio, WavFile};
 use despina_vmm::disk::Disk;
 use despina_vmm::tpm::Tpm;
 use despina_vmm::usb::UsbDevices;
-use despina_vmm::{Flash, Hardware, NvmeDrive, SerialOutput, Speaker, Uefi};
+use despina_vmm::{AudioOutput, Flash, Hardware, NvmeDrive, SerialOutput, Uefi};
 use tempfile::TempDir;
 
 use super::firmware;
@@ -71,7 +71,7 @@ impl Assembly {
 
         // Every helper program has started, so this thread can give up starting programs.
         despina_sandbox::confine(Role::Host)?;
-        hardware.speaker = self.audio_output(&settings.audio)?.map(Arc::new);
+        hardware.audio_output = self.audio_output(&settings.audio)?.map(Arc::new);
         let serial = self.serial_output(settings.serial.as_ref())?;
         hardware.serial = SerialOutput::new(self.serial_log.tee(serial));
         Ok(hardware)
@@ -161,16 +161,16 @@ impl Assembly {
         optional(is_required, "the guest has no TPM", tpm)
     }
 
-    fn audio_output(&mut self, audio: &WordOrPath) -> Result<Option<Speaker>> {
+    fn audio_output(&mut self, audio: &WordOrPath) -> Result<Option<AudioOutput>> {
         let output = match audio {
             WordOrPath::File(path) => {
                 let file = self.new_files.open(path, || files::open(path))?;
                 self.audio_file = Some(file.try_clone()?);
-                Speaker::new(WavFile::new(file))
+                AudioOutput::new(WavFile::new(file))
             }
             WordOrPath::Word("none") => return Ok(None),
-            WordOrPath::Word("host") => Speaker::new(HostAudio::open()?),
-            WordOrPath::Word(_) => Speaker::new(HostAudio::default()),
+            WordOrPath::Word("host") => AudioOutput::new(HostAudio::open()?),
+            WordOrPath::Word(_) => AudioOutput::new(HostAudio::default()),
         };
         Ok(Some(output?))
     }

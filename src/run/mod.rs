@@ -23,7 +23,7 @@ use despina_firmware::test_image::{self, Job};
 use despina_firmware::{linux, uefi};
 use despina_gpu::Shown;
 use despina_viewer::GuestConsole;
-use despina_vmm::{Board, Ending, Exit, Machine, Remote, Signals};
+use despina_vmm::{Board, Exit, Machine, MachineHandle, RunOutcome, Signals};
 
 pub(crate) use self::arguments::Arguments;
 use self::assemble::Assembly;
@@ -47,7 +47,7 @@ pub(crate) fn run(arguments: &Arguments, matches: &ArgMatches) -> Result<()> {
         return Err(first);
     }
     let plan = plan.expect("a part is only missing after a problem");
-    let Ending { exit, screen } = boot(arguments, &settings, plan)?;
+    let RunOutcome { exit, screen } = boot(arguments, &settings, plan)?;
 
     let saved = match &settings.png {
         Some(path) => save_last_picture(screen, path),
@@ -85,7 +85,7 @@ fn resolve_settings(arguments: &Arguments, matches: &ArgMatches) -> Result<Setti
 }
 
 /// Builds the machine and its viewers, and runs the guest until it stops.
-fn boot(arguments: &Arguments, settings: &Settings, plan: Plan<'_>) -> Result<Ending> {
+fn boot(arguments: &Arguments, settings: &Settings, plan: Plan<'_>) -> Result<RunOutcome> {
     let Plan {
         kernel,
         firmware,
@@ -111,7 +111,7 @@ fn boot(arguments: &Arguments, settings: &Settings, plan: Plan<'_>) -> Result<En
         advice::for_windows(settings, &hardware, description)?;
     }
 
-    let remote = Remote::new()?;
+    let remote = MachineHandle::new()?;
     let console = GuestConsole::new(&hardware, &remote);
     let _vnc = settings.viewers.serve_vnc(&console)?;
     let control_path = settings.control.as_deref();

@@ -177,12 +177,12 @@ mod ours {
     use despina_test_support::processes::signal;
     use despina_viewer::window::{Window, WindowProcess};
     use despina_viewer::{GuestConsole, WindowOptions};
-    use despina_vmm::{Remote, Request};
+    use despina_vmm::{MachineHandle, Request};
     use rustix::process::Signal;
 
     use super::*;
 
-    fn open(desktop: &Desktop, bench: &Bench, remote: &Remote) -> Window {
+    fn open(desktop: &Desktop, bench: &Bench, remote: &MachineHandle) -> Window {
         let mut command = Command::new(env!("CARGO_BIN_EXE_despina"));
         command
             .args(["window-process", "--seccomp"])
@@ -205,7 +205,7 @@ mod ours {
     fn our_window_shows_the_guest_and_takes_keys_clicks_and_sizes_to_it() {
         Desktop::with(|desktop| {
             let bench = orange_bench();
-            let remote = Remote::new().unwrap();
+            let remote = MachineHandle::new().unwrap();
             let _window = open(&desktop, &bench, &remote);
             desktop.use_window(&bench);
 
@@ -224,7 +224,7 @@ mod ours {
     fn a_killed_x_server_lets_go_of_keys_and_buttons_and_presses_no_power_button() {
         Desktop::with(|desktop| {
             let bench = orange_bench();
-            let remote = Remote::new().unwrap();
+            let remote = MachineHandle::new().unwrap();
             let window = open(&desktop, &bench, &remote);
             desktop.wait_until_it_shows(ORANGE, 800 * 600);
             let id = wait_for("the focus", || desktop.try_to("getactivewindow"));

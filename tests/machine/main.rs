@@ -15,6 +15,7 @@ mod helpers;
 mod host_failures;
 mod input;
 mod kills;
+mod lifecycle;
 mod network;
 mod nvme;
 mod passt;

@@ -67,8 +67,8 @@ fn slots_and_identities_are_the_same_in_every_release() {
             .disks
             .extend((2..=8).map(|number| new_drive(&folder.join(number.to_string()), "MORE")));
         let (socket, _) = std::os::unix::net::UnixStream::pair().unwrap();
-        hardware.speaker = Some(Arc::new(
-            despina_vmm::Speaker::new(std::io::sink()).unwrap(),
+        hardware.audio_output = Some(Arc::new(
+            despina_vmm::AudioOutput::new(std::io::sink()).unwrap(),
         ));
         hardware.network = Some(Arc::new(
             Network::new(socket, MacAddress::default(), Access::default()).unwrap(),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use despina_test_support::linger;
 use despina_viewer::sound::{HostAudio, WavFile};
-use despina_vmm::Speaker;
+use despina_vmm::AudioOutput;
 
 use crate::{Bench, is_rerun, noise, rerun, wait_for};
 
@@ -21,8 +21,8 @@ pub(crate) struct Card<'a> {
 
 fn with_card() -> Bench {
     Bench::with(|hardware, folder| {
-        hardware.speaker = Some(Arc::new(
-            Speaker::new(WavFile::new(
+        hardware.audio_output = Some(Arc::new(
+            AudioOutput::new(WavFile::new(
                 std::fs::File::create(folder.join("sound.wav")).unwrap(),
             ))
             .unwrap(),

@@ -11,7 +11,9 @@ use despina_firmware::Architecture;
 use despina_firmware::test_image::{self, Job};
 use despina_test_support::processes::signal;
 use despina_test_support::{eventually, has_kvm};
-use despina_vmm::{Board, Error, Exit, Hardware, HostmemSize, Machine, Progress, Remote, Request};
+use despina_vmm::{
+    Board, Error, Exit, Hardware, HostmemSize, Machine, MachineHandle, MachineStatus, Request,
+};
 use rustix::process::Signal;
 use vm_memory::{Bytes, GuestAddress};
 use zerocopy::IntoBytes;
@@ -100,7 +102,7 @@ fn submit_write(board: &Board) {
 }
 
 struct Running {
-    remote: Remote,
+    remote: MachineHandle,
     disk: PathBuf,
     thread: JoinHandle<Result<Exit, Error>>,
 }
@@ -124,11 +126,11 @@ impl Running {
         );
         prepare(small);
 
-        let remote = Remote::new().unwrap();
+        let remote = MachineHandle::new().unwrap();
         let machine = Machine::new(hardware, remote.clone()).unwrap();
         let boots = remote.clone();
         let load = move |board: &Board| {
-            if boots.progress().boots == 0 {
+            if boots.status().boots == 0 {
                 submit_write(board);
             }
             test_image::load(&board.memory, &board.description.layout, Job::Nothing)
@@ -144,24 +146,24 @@ impl Running {
     fn on_full_disk(small: &SmallDisk) -> Self {
         let running = Self::start(small, None, SmallDisk::fill);
         running.until("it pauses", |progress| {
-            progress.is_paused && progress.awaiting_room == [running.disk.clone()]
+            progress.is_paused && progress.waiting_for_space == [running.disk.clone()]
         });
         running
     }
 
     #[track_caller]
-    fn until(&self, what: &str, holds: impl Fn(Progress) -> bool) {
-        eventually(what, || holds(self.remote.progress()));
+    fn until(&self, what: &str, holds: impl Fn(MachineStatus) -> bool) {
+        eventually(what, || holds(self.remote.status()));
     }
 
     /// Returns how things stand when it has been carried out.
     #[track_caller]
-    fn ask(&self, request: Request) -> Progress {
+    fn ask(&self, request: Request) -> MachineStatus {
         assert!(
             self.remote
                 .await_acknowledgement(self.remote.submit(request), Duration::from_secs(60))
         );
-        self.remote.progress()
+        self.remote.status()
     }
 
     fn stop(self) -> Result<Exit, Error> {
@@ -240,9 +242,9 @@ fn a_reset_waits_for_room_and_the_users_pause_outlasts_both() {
     running.ask(Request::Pause);
     small.make_room();
     running.until("it restarts", |progress| {
-        progress.boots == 2 && progress.awaiting_room.is_empty()
+        progress.boots == 2 && progress.waiting_for_space.is_empty()
     });
-    assert!(is_stored(&running.disk) && running.remote.progress().is_paused);
+    assert!(is_stored(&running.disk) && running.remote.status().is_paused);
     assert!(!running.ask(Request::Resume).is_paused);
     assert_eq!(running.stop().unwrap(), Exit::Forced);
 }

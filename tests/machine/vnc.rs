@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use despina_viewer::GuestConsole;
 use despina_viewer::vnc::{self, Password};
-use despina_vmm::Remote;
+use despina_vmm::MachineHandle;
 
 use crate::virtio_driver::Virtio;
 use crate::{Bench, GPU};
@@ -22,7 +22,7 @@ pub(crate) const VMWARE_LIGHTS: i32 = 0x574d_5668;
 pub(crate) fn serve(bench: &Bench, password: Option<Password>) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
-    let console = GuestConsole::new(&bench.hardware, &Remote::new().unwrap());
+    let console = GuestConsole::new(&bench.hardware, &MachineHandle::new().unwrap());
     vnc::serve(
         move || listener.accept().map(|(client, _)| client),
         console,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use despina_vmm::usb::UsbDevices;
-use despina_vmm::{GpuDevice, Hardware, Remote, Screen};
+use despina_vmm::{GpuDevice, Hardware, MachineHandle, Screen};
 
 /// All that someone in front of the machine can see and touch: its screen, its keyboard and tablet,
 /// and its power button.
@@ -12,12 +12,12 @@ pub struct GuestConsole {
     pub screen: Screen,
     pub gpu: Arc<GpuDevice>,
     pub usb: UsbDevices,
-    pub remote: Remote,
+    pub remote: MachineHandle,
 }
 
 impl GuestConsole {
     /// If the hardware has no USB, input leads nowhere.
-    pub fn new(hardware: &Hardware, remote: &Remote) -> Self {
+    pub fn new(hardware: &Hardware, remote: &MachineHandle) -> Self {
         Self {
             screen: hardware.screen.clone(),
             gpu: hardware.gpu.clone(),

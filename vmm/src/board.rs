@@ -1,20 +1,20 @@
-//! The memory and devices of one boot, and which addresses reach which.
+//! The memory and the devices of one boot. The board routes the vCPUs' accesses to the devices, and
+//! takes the devices through their [`Lifecycle`](crate::Lifecycle).
 
 use std::sync::Arc;
 
 use despina_firmware::uefi::BootDevice;
 use despina_firmware::{Description, Processors};
-use despina_gpu::ReservedWindow;
 use despina_sandbox::Role;
 use parking_lot::Mutex;
 use vm_memory::GuestMemoryMmap;
-use vmm_sys_util::eventfd::EventFd;
 
-use crate::bus::Bus;
+use crate::arch::{self, BoardParts, PlatformDevices};
+use crate::lifecycle::{SharedLifecycle, StillBusy};
+use crate::network::VirtioNet;
 use crate::pci::{PciRoot, Slot};
-use crate::platform::Uptime;
-use crate::virtio::VirtioPci;
-use crate::{Error, Hardware, NvmeDrive, Rom, Room, arch, nvme, sound, usb};
+use crate::virtio::{VirtioDevice, VirtioGpu, VirtioPci};
+use crate::{Error, Hardware, Hypervisor, NvmeDrive, nvme, sound, usb};
 
 // Guests remember where their devices are, so these never change. Slots four apart share an
 // interrupt line, and none shares the GPU's.
@@ -23,64 +23,32 @@ const USB_SLOT: Slot = Slot(2);
 const NETWORK_SLOT: Slot = Slot(3);
 const SOUND_SLOT: Slot = Slot(6);
 const DISK_SLOTS: [u8; NvmeDrive::MAX_COUNT] = [4, 7, 8, 10, 11, 12, 14, 15];
+const VIRTIO_SLOTS: [u8; 4] = [16, 18, 19, 20];
 
-/// A message-signalled interrupt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Msi {
-    pub address: u64,
-    pub data: u32,
-    /// The sender's bus, device and function.
-    pub requester: u32,
-}
+/// What each byte reads as where no device answers.
+const OPEN_BUS: u8 = 0xff;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PowerChange {
-    Off,
-    Reset,
-}
-
-/// What devices need from whatever runs the guest's CPUs.
-pub trait Hypervisor: Send + Sync {
-    /// Drives an interrupt line.
-    fn set_line(&self, line: u32, is_high: bool);
-
-    fn send_msi(&self, msi: Msi);
-
-    /// Ends this boot, as the guest has asked.
-    fn change_power(&self, change: PowerChange);
-
-    /// Makes the window appear at an address, or nowhere.
-    fn place_window(&self, window: &ReservedWindow, address: Option<u64>);
-
-    /// Lets the guest read this memory at an address or, with none, sends reads there to the board
-    /// again.
-    fn place_rom(&self, address: u64, rom: Option<&Rom>);
-
-    /// May have writes to an address signal the event without coming to the board, which would do
-    /// the same.
-    fn move_doorbell(&self, _event: &EventFd, _from: Option<u64>, _to: Option<u64>) {}
-}
-
-pub(crate) trait PowerButton: Send {
-    fn press(&mut self);
-
-    /// Whether the guest has yet to notice the last press.
-    fn is_pending(&self) -> bool;
-}
-
+/// The machine of one boot, without its CPUs. Making a board starts its devices, and dropping it
+/// resets and stops them.
 pub struct Board {
     pub description: Description,
     pub memory: GuestMemoryMmap,
-    pub(crate) power_button: Option<Arc<Mutex<dyn PowerButton>>>,
-    pub(crate) uptime: Uptime,
-    pub(crate) room: Room,
-    pub(crate) devices: Bus,
-    pub(crate) ports: Bus,
-    pub(crate) pci: Arc<PciRoot>,
+    platform: PlatformDevices,
+    pci: Arc<PciRoot>,
+    /// Every device on any of the buses.
+    devices: Vec<SharedLifecycle>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    is_paused: bool,
+    /// The power button was pressed during the pause, and its interrupt waits for the end of that.
+    has_deferred_press: bool,
 }
 
 impl Board {
-    /// The hardware serves one board at a time.
+    /// Builds a board and starts its devices. The hardware serves one board at a time.
     pub fn new(
         hardware: &Hardware,
         processors: Processors,
@@ -90,130 +58,222 @@ impl Board {
         let memory = hardware
             .new_ram(&layout)
             .map_err(|error| Error::Memory(error.to_string()))?;
-        let &Hardware {
-            architecture,
-            has_its,
-            uuid,
-            ..
-        } = hardware;
         let description = Description {
-            architecture,
+            architecture: hardware.architecture,
             layout,
             processors,
-            has_its,
+            has_its: hardware.has_its,
             has_tpm: hardware.tpm.is_some(),
-            uuid,
+            uuid: hardware.uuid,
         };
-        despina_sandbox::within(Role::Device, || {
-            let mut pci = arch::pci_bridges(hardware, hypervisor.clone());
-            let boot_order = add_pci_devices(&mut pci, hardware, &memory)?;
-            let mut board = Self {
-                description,
-                memory,
-                power_button: None,
-                uptime: Uptime::default(),
-                room: hardware.room.clone(),
-                devices: Bus::default(),
-                ports: Bus::default(),
-                pci: Arc::new(pci),
-            };
-            arch::add_platform_devices(&mut board, hardware, boot_order, hypervisor)?;
-            Ok(board)
-        })?
+
+        // The devices' threads inherit the sandbox of the thread that makes them.
+        let assemble = || Self::assemble(hardware, description, memory, hypervisor);
+        let board = despina_sandbox::within(Role::Device, assemble)??;
+
+        for device in &board.devices {
+            device.lock().start();
+        }
+        Ok(board)
     }
 
-    /// Returns whether there is one.
+    fn assemble(
+        hardware: &Hardware,
+        description: Description,
+        memory: GuestMemoryMmap,
+        hypervisor: Arc<dyn Hypervisor>,
+    ) -> Result<Self, Error> {
+        let mut pci = arch::pci_bridges(hardware, hypervisor.clone());
+        add_pci_devices(&mut pci, hardware, &memory)?;
+        let pci = Arc::new(pci);
+
+        let platform = arch::platform_devices(&BoardParts {
+            hardware,
+            description: &description,
+            memory: &memory,
+            pci: &pci,
+            hypervisor: &hypervisor,
+            boot_order: &boot_order(hardware),
+        })?;
+
+        let devices = platform.lifecycles().chain(pci.lifecycles()).collect();
+        Ok(Self {
+            description,
+            memory,
+            platform,
+            pci,
+            devices,
+            state: Mutex::default(),
+        })
+    }
+
+    /// Pauses every device, as [`Lifecycle::pause`](crate::Lifecycle::pause) describes. The vCPUs
+    /// must have stopped.
+    ///
+    /// # Errors
+    /// The board is paused even then, but some device has work in flight. Call this again to wait
+    /// longer for that work.
+    pub fn pause(&self) -> Result<(), StillBusy> {
+        let mut state = self.state.lock();
+        state.is_paused = true;
+
+        let mut outcome = Ok(());
+        for device in &self.devices {
+            let paused = device.lock().pause();
+            outcome = outcome.and(paused);
+        }
+        outcome
+    }
+
+    /// Resumes every device, if the board is paused. The vCPUs may run again afterwards.
+    pub fn resume(&self) {
+        let mut state = self.state.lock();
+        if !state.is_paused {
+            return;
+        }
+        for device in &self.devices {
+            device.lock().resume();
+        }
+        if state.has_deferred_press
+            && let Some(button) = &self.platform.power_button
+        {
+            button.lock().press();
+        }
+        *state = State::default();
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.state.lock().is_paused
+    }
+
+    pub(crate) fn has_power_button(&self) -> bool {
+        self.platform.power_button.is_some()
+    }
+
+    /// Returns whether the board has a power button. A paused guest gets the press when it resumes.
     pub fn press_power_button(&self) -> bool {
-        self.power_button
-            .as_ref()
-            .map(|button| button.lock().press())
-            .is_some()
+        let Some(button) = &self.platform.power_button else {
+            return false;
+        };
+        let mut state = self.state.lock();
+        if state.is_paused {
+            state.has_deferred_press = true;
+        } else {
+            button.lock().press();
+        }
+        true
     }
 
-    /// Where there is nothing, every bit reads as one.
+    /// Whether the guest has yet to notice the last press of the power button.
+    pub(crate) fn is_power_button_pending(&self) -> bool {
+        let Some(button) = &self.platform.power_button else {
+            return false;
+        };
+        self.state.lock().has_deferred_press || button.lock().is_pending()
+    }
+
+    /// Serves a vCPU's read of an address that is not RAM.
     pub fn read(&self, address: u64, data: &mut [u8]) {
         data.fill(0);
-        if !self.devices.read(address, data) && !self.pci.read(address, data) {
-            data.fill(0xff);
+        let is_claimed = self.platform.mmio.read(address, data) || self.pci.read(address, data);
+        if !is_claimed {
+            data.fill(OPEN_BUS);
         }
     }
 
-    /// Where there is nothing, a write is ignored.
+    /// Serves a vCPU's write to an address that is not RAM. With no device there, it is ignored.
     pub fn write(&self, address: u64, data: &[u8]) {
-        if !self.devices.write(address, data) {
+        if !self.platform.mmio.write(address, data) {
             self.pci.write(address, data);
         }
     }
 
-    /// As `read`, from x86's other address space.
+    /// Like [`read`](Self::read), for x86's I/O ports.
     pub fn read_port(&self, port: u16, data: &mut [u8]) {
         data.fill(0);
-        if !self.ports.read(port.into(), data) {
-            data.fill(0xff);
+        if !self.platform.ports.read(port.into(), data) {
+            data.fill(OPEN_BUS);
         }
     }
 
+    /// Like [`write`](Self::write), for x86's I/O ports.
     pub fn write_port(&self, port: u16, data: &[u8]) {
-        self.ports.write(port.into(), data);
+        self.platform.ports.write(port.into(), data);
     }
 }
 
-/// Returns the drives in the order of booting. Disks come first: a blank one falls through to the
-/// installer, whose restarts then reach what it has installed.
+impl Drop for Board {
+    fn drop(&mut self) {
+        for device in &self.devices {
+            device.lock().reset();
+        }
+        for device in &self.devices {
+            device.lock().stop();
+        }
+    }
+}
+
 fn add_pci_devices(
     pci: &mut PciRoot,
     hardware: &Hardware,
     memory: &GuestMemoryMmap,
-) -> Result<Vec<BootDevice>, Error> {
-    let (window, mut boot_order) = (Some(hardware.window.clone()), Vec::new());
-    let gpu = VirtioPci::new(
-        pci.wiring(GPU_SLOT),
-        hardware.gpu.clone(),
-        window,
-        memory.clone(),
-    );
-    pci.add(GPU_SLOT, gpu.sharing(hardware.screen.clone()));
-    if let Some(network) = &hardware.network {
-        pci.add(
-            NETWORK_SLOT,
-            VirtioPci::new(
-                pci.wiring(NETWORK_SLOT),
-                network.clone(),
-                None,
-                memory.clone(),
-            ),
-        );
-    }
-    if let Some(speaker) = &hardware.speaker {
-        pci.add(
-            SOUND_SLOT,
-            sound::function(pci.wiring(SOUND_SLOT), speaker.clone(), memory.clone())?,
-        );
-    }
+) -> Result<(), Error> {
     if hardware.disks.len() > DISK_SLOTS.len() {
         return Err(Error::Unsupported("a guest can have at most eight disks"));
     }
-    for (drive, slot) in hardware.disks.iter().zip(DISK_SLOTS) {
-        pci.add(
-            Slot(slot),
-            nvme::function(
-                pci.wiring(Slot(slot)),
-                drive,
-                &hardware.room,
-                memory.clone(),
-            )?,
-        );
-        boot_order.push(BootDevice::Nvme { slot });
+    if hardware.virtio_devices.len() > VIRTIO_SLOTS.len() {
+        return Err(Error::Unsupported(
+            "a guest can have at most four further virtio devices",
+        ));
+    }
+
+    let mut add_virtio = |slot, device: Box<dyn VirtioDevice>| {
+        let function = VirtioPci::new(pci.wiring(slot), device, memory.clone());
+        pci.add(slot, function);
+    };
+    let gpu = VirtioGpu::new(
+        hardware.gpu.clone(),
+        hardware.window.clone(),
+        hardware.screen.clone(),
+    );
+    add_virtio(GPU_SLOT, Box::new(gpu));
+    if let Some(network) = &hardware.network {
+        add_virtio(NETWORK_SLOT, Box::new(VirtioNet::new(network.clone())));
+    }
+    for (make_device, slot) in hardware.virtio_devices.iter().zip(VIRTIO_SLOTS) {
+        add_virtio(Slot(slot), make_device());
+    }
+
+    if let Some(output) = &hardware.audio_output {
+        let function = sound::function(pci.wiring(SOUND_SLOT), output.clone(), memory.clone())?;
+        pci.add(SOUND_SLOT, function);
+    }
+    for (drive, slot) in hardware.disks.iter().zip(DISK_SLOTS.map(Slot)) {
+        let wiring = pci.wiring(slot);
+        let function = nvme::function(wiring, drive, &hardware.disk_space, memory.clone())?;
+        pci.add(slot, function);
     }
     if let Some(devices) = &hardware.usb {
-        pci.add(
-            USB_SLOT,
-            usb::function(pci.wiring(USB_SLOT), devices, memory.clone())?,
-        );
-        boot_order.extend(usb::DRIVE_PORTS.map(|port| BootDevice::Usb {
-            slot: USB_SLOT.0,
-            port,
-        }));
+        let function = usb::function(pci.wiring(USB_SLOT), devices, memory.clone())?;
+        pci.add(USB_SLOT, function);
     }
-    Ok(boot_order)
+    Ok(())
+}
+
+/// Disks come before CD drives. A blank disk falls through to the installer, whose restarts then
+/// reach what it has installed.
+fn boot_order(hardware: &Hardware) -> Vec<BootDevice> {
+    let mut order = Vec::new();
+    for &slot in DISK_SLOTS.iter().take(hardware.disks.len()) {
+        order.push(BootDevice::Nvme { slot });
+    }
+    if hardware.usb.is_some() {
+        for port in usb::DRIVE_PORTS {
+            order.push(BootDevice::Usb {
+                slot: USB_SLOT.0,
+                port,
+            });
+        }
+    }
+    order
 }

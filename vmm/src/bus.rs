@@ -1,21 +1,22 @@
-//! Which devices answer at which addresses, or at which ports.
+//! A bus of devices at fixed places: either memory addresses or x86's I/O ports.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::lifecycle::{Lifecycle, SharedLifecycle};
 use crate::registers::BusDevice;
 
-/// A device that several CPUs can be in at once.
-pub(crate) trait SharedDevice: Send + Sync {
-    /// The data starts as zeros.
+/// The registers of a device that several vCPUs can access at once.
+pub(crate) trait SyncBusDevice: Send + Sync {
+    /// `data` arrives filled with zeros.
     fn read(&self, offset: u64, data: &mut [u8]);
 
     fn write(&self, offset: u64, data: &[u8]);
 }
 
-impl<T: BusDevice> SharedDevice for Mutex<T> {
+impl<T: BusDevice> SyncBusDevice for Mutex<T> {
     fn read(&self, offset: u64, data: &mut [u8]) {
         self.lock().read(offset, data);
     }
@@ -25,38 +26,78 @@ impl<T: BusDevice> SharedDevice for Mutex<T> {
     }
 }
 
+struct Entry {
+    range: Range<u64>,
+    registers: Arc<dyn SyncBusDevice>,
+    lifecycle: SharedLifecycle,
+}
+
+/// Devices are searched in the order in which they were added.
 #[derive(Default)]
-pub(crate) struct Bus(Vec<(Range<u64>, Arc<dyn SharedDevice>)>);
+pub(crate) struct Bus {
+    entries: Vec<Entry>,
+}
 
 impl Bus {
-    pub(crate) fn add(&mut self, range: Range<impl Into<u64>>, device: impl BusDevice + 'static) {
+    pub(crate) fn add(
+        &mut self,
+        range: Range<impl Into<u64>>,
+        device: impl BusDevice + Lifecycle + 'static,
+    ) {
         self.add_shared(range, Arc::new(Mutex::new(device)));
     }
 
+    /// Adds a device that the caller also keeps.
     pub(crate) fn add_shared(
         &mut self,
         range: Range<impl Into<u64>>,
-        device: Arc<dyn SharedDevice>,
+        device: Arc<Mutex<impl BusDevice + Lifecycle + 'static>>,
     ) {
-        self.0.push((range.start.into()..range.end.into(), device));
+        self.entries.push(Entry {
+            range: range.start.into()..range.end.into(),
+            registers: device.clone(),
+            lifecycle: device,
+        });
+    }
+
+    /// Adds a device whose registers need no lock. Its clones must share their state.
+    pub(crate) fn add_lock_free(
+        &mut self,
+        range: Range<impl Into<u64>>,
+        device: impl SyncBusDevice + Lifecycle + Clone + 'static,
+    ) {
+        self.entries.push(Entry {
+            range: range.start.into()..range.end.into(),
+            registers: Arc::new(device.clone()),
+            lifecycle: Arc::new(Mutex::new(device)),
+        });
+    }
+
+    pub(crate) fn lifecycles(&self) -> impl Iterator<Item = SharedLifecycle> {
+        self.entries.iter().map(|entry| entry.lifecycle.clone())
     }
 
     /// Returns whether a device answered.
     pub(crate) fn read(&self, address: u64, data: &mut [u8]) -> bool {
-        self.device_at(address)
-            .map(|(device, offset)| device.read(offset, data))
-            .is_some()
+        let Some(entry) = self.entry_at(address) else {
+            return false;
+        };
+        entry.registers.read(address - entry.range.start, data);
+        true
     }
 
     /// Returns whether a device answered.
     pub(crate) fn write(&self, address: u64, data: &[u8]) -> bool {
-        self.device_at(address)
-            .map(|(device, offset)| device.write(offset, data))
-            .is_some()
+        let Some(entry) = self.entry_at(address) else {
+            return false;
+        };
+        entry.registers.write(address - entry.range.start, data);
+        true
     }
 
-    fn device_at(&self, address: u64) -> Option<(&dyn SharedDevice, u64)> {
-        let (range, device) = self.0.iter().find(|(range, _)| range.contains(&address))?;
-        Some((&**device, address - range.start))
+    fn entry_at(&self, address: u64) -> Option<&Entry> {
+        self.entries
+            .iter()
+            .find(|entry| entry.range.contains(&address))
     }
 }

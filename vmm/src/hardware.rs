@@ -1,7 +1,7 @@
-//! What a guest is made of, and what lasts when it restarts.
+//! What a guest is made of: the parts that last when it restarts, from which each boot's board is
+//! built.
 
 use std::io;
-use std::ops::{Range, RangeInclusive};
 use std::process::Command;
 use std::sync::Arc;
 
@@ -15,62 +15,27 @@ use vm_memory::{FileOffset, GuestAddress, GuestMemoryMmap};
 use crate::network::Network;
 use crate::tpm::Tpm;
 use crate::usb::UsbDevices;
+use crate::virtio::{GpuDevice, VirtioDeviceFactory};
 use crate::{
-    Clock, Flash, GpuDevice, NvmeDrive, Rom, Room, Screen, SerialOutput, Speaker, signals,
+    AudioOutput, Clock, CpuCount, DiskSpace, Flash, HostmemSize, NvmeDrive, Rom, Screen,
+    SerialOutput, signals,
 };
 
-/// A power of two, as a BAR's size must be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct HostmemSize(u64);
-
-impl HostmemSize {
-    /// A process needs about 20 MiB. Above the limit, Triton would take offsets for addresses.
-    const LIMITS: RangeInclusive<u64> = 64 << 20..=16 << 30;
-
-    pub fn new(bytes: u64) -> Option<Self> {
-        (bytes.is_power_of_two() && Self::LIMITS.contains(&bytes)).then_some(Self(bytes))
-    }
-
-    pub fn bytes(self) -> u64 {
-        self.0
-    }
-}
-
-impl Default for HostmemSize {
-    /// Games have run out of less.
-    fn default() -> Self {
-        Self(8 << 30)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct CpuCount(u8);
-
-impl CpuCount {
-    /// As many as the GIC has room for.
-    pub const MAX: u8 = 123;
-
-    pub fn new(count: u8) -> Option<Self> {
-        (1..=Self::MAX).contains(&count).then_some(Self(count))
-    }
-
-    pub fn get(self) -> u8 {
-        self.0
-    }
-}
-
+/// UEFI firmware, and what it stores.
 pub struct Uefi {
     pub code: Rom,
     pub variables: Flash,
-    /// Unless it is empty, firmware starts this rather than a drive.
+    /// Unless this is empty, firmware starts it rather than a drive.
     pub kernel: Arc<Kernel>,
 }
 
+/// A guest's configuration, and the host's side of its devices.
 pub struct Hardware {
-    /// Only the host's can run, but a board of either kind can be made and tested.
+    /// Only the host's architecture can run, but a board of either kind can be made and tested.
     pub architecture: Architecture,
     pub cpus: CpuCount,
     pub ram_size: u64,
+    /// Whether an ARM64 guest has the GIC's Interrupt Translation Service, which MSI-X needs.
     pub has_its: bool,
     pub uuid: Uuid,
     pub uefi: Option<Uefi>,
@@ -81,54 +46,51 @@ pub struct Hardware {
     pub disks: Vec<NvmeDrive>,
     pub usb: Option<UsbDevices>,
     pub network: Option<Arc<Network>>,
-    pub speaker: Option<Arc<Speaker>>,
+    /// Virtio devices other than the GPU and the network card. There can be four.
+    pub virtio_devices: Vec<VirtioDeviceFactory>,
+    pub audio_output: Option<Arc<AudioOutput>>,
     pub tpm: Option<Arc<Tpm>>,
-    pub room: Room,
+    pub disk_space: DiskSpace,
+    /// The GPU's hostmem window.
     pub(crate) window: ReservedWindow,
 }
 
 impl Hardware {
-    /// One CPU, the GPU, and a serial port that leads nowhere.
+    /// Makes a guest with one CPU, the GPU, and a serial port that leads nowhere.
     pub fn new(
         ram_size: u64,
         hostmem: HostmemSize,
         renderers: Vec<Box<dyn Renderer>>,
     ) -> io::Result<Self> {
-        let (window, screen) = (ReservedWindow::new(hostmem.0)?, Screen::default());
+        let window = ReservedWindow::new(hostmem.bytes())?;
+        let screen = Screen::default();
         let gpu = Gpu::new(
             renderers,
             Box::new(window.clone()),
             Box::new(screen.clone()),
         )?;
-        Ok(Self::around(
-            GpuDevice::Embedded(Arc::new(gpu)),
-            window,
-            screen,
-            ram_size,
-        ))
+        let gpu = GpuDevice::Embedded(Arc::new(gpu));
+        Ok(Self::with_gpu(gpu, window, screen, ram_size))
     }
 
-    /// The same, with the GPU in the child that `command` starts.
+    /// Like [`new`](Self::new), but with the GPU in the child process that `command` starts.
     pub fn with_gpu_process(
         ram_size: u64,
         hostmem: HostmemSize,
         mut command: Command,
     ) -> io::Result<Self> {
         signals::block_in_child(&mut command);
-        let (window, screen) = (ReservedWindow::new(hostmem.0)?, Screen::default());
-        let gpu = GpuProcess::start(command, window.clone(), screen.clone())?;
-        Ok(Self::around(
-            GpuDevice::Process(gpu),
-            window,
-            screen,
-            ram_size,
-        ))
+        let window = ReservedWindow::new(hostmem.bytes())?;
+        let screen = Screen::default();
+        let child = GpuProcess::start(command, window.clone(), screen.clone())?;
+        let gpu = GpuDevice::Process(child);
+        Ok(Self::with_gpu(gpu, window, screen, ram_size))
     }
 
-    fn around(gpu: GpuDevice, window: ReservedWindow, screen: Screen, ram_size: u64) -> Self {
+    fn with_gpu(gpu: GpuDevice, window: ReservedWindow, screen: Screen, ram_size: u64) -> Self {
         Self {
             architecture: Architecture::HOST,
-            cpus: CpuCount(1),
+            cpus: CpuCount::ONE,
             ram_size,
             has_its: true,
             uuid: Uuid::nil(),
@@ -140,34 +102,29 @@ impl Hardware {
             disks: Vec::new(),
             usb: None,
             network: None,
-            speaker: None,
+            virtio_devices: Vec::new(),
+            audio_output: None,
             tpm: None,
-            room: Room::default(),
+            disk_space: DiskSpace::default(),
             window,
         }
     }
 
-    /// A child can only map a file, which hosts seldom give huge pages. So RAM is only one if there
-    /// is a child.
+    /// Allocates the RAM for one boot.
+    ///
+    /// A child process can only map RAM that is a file, but hosts seldom give a file huge pages. So
+    /// RAM is anonymous memory unless the GPU is in a child.
     pub(crate) fn new_ram(&self, layout: &Layout) -> io::Result<GuestMemoryMmap> {
-        let region = |range: &Range<u64>| {
+        let mut regions = Vec::new();
+        for range in layout.ram_ranges() {
             let size = range.end - range.start;
-            let file = self
-                .gpu
-                .process()
-                .map(|_| SharedMemory::sealed_file(size))
-                .transpose()?;
-            let file = file.map(|file| FileOffset::new(file, 0));
-            Ok((
-                GuestAddress(range.start),
-                size.try_into().unwrap_or(usize::MAX),
-                file,
-            ))
-        };
-        let regions = layout
-            .ram_ranges()
-            .map(region)
-            .collect::<io::Result<Vec<_>>>()?;
+            let file = match self.gpu.process() {
+                Some(_) => Some(FileOffset::new(SharedMemory::sealed_file(size)?, 0)),
+                None => None,
+            };
+            let size = usize::try_from(size).unwrap_or(usize::MAX);
+            regions.push((GuestAddress(range.start), size, file));
+        }
         GuestMemoryMmap::from_ranges_with_files(regions).map_err(io::Error::other)
     }
 
@@ -176,16 +133,16 @@ impl Hardware {
         self.disks.iter().any(|drive| drive.disk.writes() != 0)
     }
 
-    /// Puts all that the guest has written on the host's disks, waiting for room if need be. One
-    /// failure does not keep the others from it.
+    /// Puts all that the guest has written on the host's disks, waiting for space if need be. Every
+    /// file is flushed even if one fails, and the first failure is returned.
     pub(crate) fn flush(&self) -> io::Result<()> {
         let mut outcome = Ok(());
         for NvmeDrive { disk, .. } in &self.disks {
-            let flushed = self.room.retry(disk.path(), || disk.flush());
+            let flushed = self.disk_space.retry(disk.path(), || disk.flush());
             outcome = outcome.and(flushed);
         }
         if let Some(uefi) = &self.uefi {
-            let flushed = uefi.variables.flush(&self.room);
+            let flushed = uefi.variables.flush(&self.disk_space);
             outcome = outcome.and(flushed);
         }
         outcome

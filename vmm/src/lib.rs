@@ -3,81 +3,72 @@
 //! [`Hardware`] is what a guest is made of, and lasts across its restarts. A [`Board`] is the
 //! memory and the devices of one boot, and works without KVM. A [`Machine`] puts one board after
 //! another in a KVM guest, and runs it.
+//!
+//! The modules, from the top down:
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `machine`, `supervisor`, `shutdown` | Run one boot after another, and carry out requests |
+//! | `kvm` | The KVM guest and its vCPUs, with a folder for each kind of host |
+//! | `board`, `arch` | Assemble one boot's devices, where each architecture has them |
+//! | `hardware`, `sizes` | Describe what lasts across boots |
+//! | [`virtio`], [`network`], `nvme`, [`usb`], `sound` | The devices on PCI |
+//! | `platform`, `serial`, [`tpm`] | The devices at fixed addresses |
+//! | `lifecycle`, `hypervisor`, `pci`, `bus`, `registers`, `worker` | What devices are built from |
+//! | [`disk`], `disk_space`, `rom`, `screen`, `helper` | The host's side of the devices |
+//! | `handle`, `event_loop`, `signals`, `exit` | Carry requests to a machine, and its end back |
 
 mod arch;
 mod board;
 mod bus;
 pub mod disk;
-mod events;
+mod disk_space;
+mod error;
+mod event_loop;
+mod exit;
+mod handle;
 mod hardware;
 pub mod heap;
 mod helper;
+mod hypervisor;
 mod kvm;
+mod lifecycle;
 mod machine;
 pub mod network;
 mod nvme;
 mod pci;
 mod platform;
 mod registers;
-mod room;
+mod rom;
 mod screen;
 mod serial;
 mod shutdown;
 mod signals;
+mod sizes;
 mod sound;
 mod supervisor;
 pub mod tpm;
 pub mod usb;
-mod vcpu;
-mod virtio;
+pub mod virtio;
 mod worker;
 
-use std::io;
-use std::path::PathBuf;
-
-pub use board::{Board, Hypervisor, Msi, PowerChange};
-pub use events::{EventLoop, Exit, Progress, Remote, Request, Ticket};
-pub use hardware::{CpuCount, Hardware, HostmemSize, Uefi};
+pub use board::Board;
+pub use disk_space::{DiskSpace, is_out_of_space};
+pub use error::Error;
+pub use event_loop::EventLoop;
+pub use exit::Exit;
+pub use handle::{MachineHandle, MachineStatus, Request, RequestId};
+pub use hardware::{Hardware, Uefi};
 pub use helper::HelperError;
-pub use machine::{Ending, Machine};
+pub use hypervisor::{Hypervisor, Msi, PowerChange};
+pub use lifecycle::{Lifecycle, StillBusy};
+pub use machine::{Machine, RunOutcome};
 pub use nvme::NvmeDrive;
-pub use platform::{Clock, Flash, Rom};
-pub use room::{Room, is_lack_of_room};
-pub use screen::{Screen, Watch};
+pub use platform::{Clock, Flash};
+pub use rom::Rom;
+pub use screen::{Screen, ScreenWatcher};
 pub use serial::SerialOutput;
 pub use signals::Signals;
-pub use sound::Speaker;
+pub use sizes::{CpuCount, HostmemSize};
+pub use sound::AudioOutput;
 pub use virtio::GpuDevice;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot open /dev/kvm: {cause}. {remedy}")]
-    NoKvm {
-        cause: io::Error,
-        remedy: &'static str,
-    },
-    #[error("KVM cannot {0}: {1}")]
-    Kvm(&'static str, kvm_ioctls::Error),
-    #[error(
-        "the guest needs {needed} address bits, but this host's KVM offers {offered}. Use a smaller hostmem window or \
-         less memory"
-    )]
-    AddressSpace { needed: u32, offered: u32 },
-    #[error("cannot set up the guest's memory: {0}")]
-    Memory(String),
-    #[error("{0}")]
-    Unsupported(&'static str),
-    #[error("cannot save what the guest wrote")]
-    Flush(#[source] io::Error),
-    #[error("the guest was stopped while the host's disk was full, so its last writes to {} are not saved", room::list(.0))]
-    Unsaved(Vec<PathBuf>),
-    #[error(transparent)]
-    Firmware(#[from] despina_firmware::Error),
-    #[error(transparent)]
-    Host(#[from] io::Error),
-}
-
-/// Says what KVM was asked to do when it failed.
-fn doing(what: &'static str) -> impl FnOnce(kvm_ioctls::Error) -> Error {
-    move |cause| Error::Kvm(what, cause)
-}

@@ -7,111 +7,128 @@ use std::time::Duration;
 use despina_firmware::{Architecture, Entry};
 use despina_gpu::Shown;
 
-use crate::arch::host;
-use crate::events::{BootEnd, Exit, Stopper};
-use crate::kvm::{self, Guest};
+use crate::exit::{BootEnd, Exit, Stopper};
+use crate::kvm::{self, Guest, Vcpus, host};
 use crate::supervisor::Supervisor;
-use crate::vcpu::Vcpus;
-use crate::{Board, Error, Hardware, Remote, arch};
+use crate::{Board, Error, Hardware, MachineHandle, arch};
 
-pub struct Ending {
+/// How a run ended.
+pub struct RunOutcome {
     pub exit: Exit,
+    /// What was on the screen at the end.
     pub screen: Shown,
 }
 
+/// A guest that is ready to run.
 pub struct Machine {
     hardware: Hardware,
-    remote: Remote,
+    handle: MachineHandle,
 }
 
 impl Machine {
-    /// Says why KVM cannot be used, before any time goes into what else a machine needs.
-    pub fn check_host() -> Result<(), Error> {
-        kvm::open().map(drop)
-    }
-
-    /// The same, for a guest other than the test image.
-    pub fn check_host_for_stock_guests() -> Result<(), Error> {
-        Self::check_host().and_then(|()| host::check_stock_guests())
-    }
-
-    /// What a host has that has no shortcomings.
+    /// Describes a host for which [`host_shortcomings`](Self::host_shortcomings) finds nothing.
     pub const HOST_FEATURES: &str = host::FEATURES;
 
-    /// What this host lacks that Windows needs.
+    /// Checks that KVM can be used, before any time goes into what else a machine needs.
+    pub fn check_host() -> Result<(), Error> {
+        kvm::open()?;
+        Ok(())
+    }
+
+    /// Checks that KVM can also run guests other than the test image.
+    pub fn check_host_for_stock_guests() -> Result<(), Error> {
+        Self::check_host()?;
+        host::check_stock_guests()
+    }
+
+    /// Lists what this host lacks that Windows needs.
     pub fn host_shortcomings() -> Result<Vec<&'static str>, Error> {
         Ok(host::shortcomings(&kvm::open()?))
     }
 
-    pub fn new(hardware: Hardware, remote: Remote) -> Result<Self, Error> {
+    pub fn new(hardware: Hardware, handle: MachineHandle) -> Result<Self, Error> {
         if hardware.architecture != Architecture::HOST {
             return Err(Error::Unsupported(
                 "KVM only runs guests of the host's own architecture",
             ));
         }
-        Ok(Self { hardware, remote })
+        Ok(Self { hardware, handle })
     }
 
     /// Runs the guest until it powers off, its time is up, or it is stopped. `load` prepares each
-    /// boot's memory. This takes over SIGINT, SIGTERM and SIGHUP, which request a shutdown.
+    /// boot's memory. Meanwhile SIGINT, SIGTERM and SIGHUP request a shutdown.
     pub fn run(
         self,
         load: impl Fn(&Board) -> Result<Entry, despina_firmware::Error>,
         timeout: Option<Duration>,
-    ) -> Result<Ending, Error> {
-        let mut supervisor = Supervisor::new(&self.hardware, &self.remote, timeout)?;
+    ) -> Result<RunOutcome, Error> {
+        let mut supervisor = Supervisor::new(&self.hardware, &self.handle, timeout)?;
         loop {
             let (end, screen) = self.boot(&load, &mut supervisor)?;
             match supervisor.exit_after(end) {
-                Some(exit) => return Ok(Ending { exit, screen }),
+                Some(exit) => return Ok(RunOutcome { exit, screen }),
                 None => log::info!("the guest restarts"),
             }
         }
     }
 
-    /// When this returns, all that the guest has written is on the host's disks.
+    /// Runs one boot. When this returns, all that the guest has written is on the host's disks.
     fn boot(
         &self,
         load: impl Fn(&Board) -> Result<Entry, despina_firmware::Error>,
         supervisor: &mut Supervisor<'_>,
     ) -> Result<(BootEnd, Shown), Error> {
-        let layout = arch::layout(&self.hardware);
-        let (vm, cpus) = host::create_vm(&kvm::open()?, &self.hardware, &layout)?;
-        let guest = Arc::new(Guest::new(
-            vm,
-            Stopper::new(&self.remote),
-            arch::bar_addresses(&self.hardware),
-        ));
-        let board = Board::new(&self.hardware, cpus.processors, guest.clone())?;
-        guest.add_ram(&board.memory)?;
-        host::enter(&cpus.fds[0], &board, &load(&board)?)?;
+        let hardware = &self.hardware;
+        let created = host::create_vm(&kvm::open()?, hardware, &arch::layout(hardware))?;
+        let stopper = Stopper::new(&self.handle);
+        let bar_addresses = arch::bar_addresses(hardware);
+        let guest = Arc::new(Guest::new(created.vm, stopper, bar_addresses));
 
-        let board = Arc::new(board);
-        let mut vcpus = Vcpus::new(cpus.fds, cpus.host_cores, board.clone(), guest.clone())?;
-        self.remote.report(|progress| progress.boots += 1);
+        let board = Arc::new(Board::new(hardware, created.processors, guest.clone())?);
+        guest.add_ram(&board.memory)?;
+        let entry = load(&board)?;
+        host::set_entry(&created.vcpus[0], &board, &entry)?;
+
+        let mut vcpus = Vcpus::new(
+            created.vcpus,
+            created.host_cores,
+            board.clone(),
+            guest.clone(),
+            hardware.disk_space.clone(),
+        )?;
+        self.handle.update_status(|status| status.boots += 1);
         let end = supervisor.supervise(&board, &mut vcpus, &guest.stopper);
         drop(vcpus);
-        // Dropping the board clears the screen.
-        let screen = self.hardware.screen.shown();
 
-        let flushed = supervisor.attend(|| {
-            // This waits for the writes that are under way.
+        // Resetting the devices will clear the screen.
+        let screen = hardware.screen.shown();
+        self.stop_devices_and_flush(board, supervisor)?;
+        Ok((end?, screen))
+    }
+
+    fn stop_devices_and_flush(
+        &self,
+        board: Arc<Board>,
+        supervisor: &mut Supervisor<'_>,
+    ) -> Result<(), Error> {
+        let flushed = supervisor.supervise_flush(|| {
+            // Stopping the devices waits for the writes that are in flight.
             drop(board);
             self.hardware.flush()
         })?;
-        let unsaved = self.hardware.room.unsaved();
+
+        let unsaved = self.hardware.disk_space.unsaved();
         if !unsaved.is_empty() {
             return Err(Error::Unsaved(unsaved));
         }
-        flushed.map_err(Error::Flush)?;
-        Ok((end?, screen))
+        flushed.map_err(Error::Flush)
     }
 }
 
 impl Drop for Machine {
     fn drop(&mut self) {
         // The TPM's thread may still be waiting to run a command, whose response nobody will read.
-        self.hardware.room.give_up();
-        self.remote.report(|progress| progress.has_ended = true);
+        self.hardware.disk_space.give_up();
+        self.handle.update_status(|status| status.has_ended = true);
     }
 }

@@ -6,18 +6,20 @@ use crate::Request;
 
 /// A guest that does not even look at the power button for this long has nothing that listens for
 /// it.
-const TIME_TO_NOTICE: Duration = Duration::from_secs(5);
-const TIME_TO_START_WRITING: Duration = Duration::from_secs(60);
+const NOTICE_TIMEOUT: Duration = Duration::from_secs(5);
+/// A guest that has noticed the button, but has never written to a disk, gets this long.
+const FIRST_WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 /// Firmware and a guest that is still starting miss a press, and Windows may only wake its screen
 /// for one.
 const PRESS_INTERVAL: Duration = Duration::from_secs(10);
 const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
 /// A repeat that comes sooner is a double click, or a signal that a wrapper such as `timeout` has
 /// also passed on.
-const ECHO: Duration = Duration::from_secs(1);
+const MIN_REPEAT_INTERVAL: Duration = Duration::from_secs(1);
 
+/// The timers of a shutdown. The caller passes the time in, so that tests need not wait.
 pub(crate) struct Shutdown {
-    /// The request, or the end of the last pause.
+    /// The time of the request, or the end of the last pause.
     running_since: Instant,
     is_noticed: bool,
     last_press: Option<Instant>,
@@ -50,30 +52,33 @@ impl Shutdown {
             // Somebody is there, and should hear what repeating it will do.
             self.last_reminder = None;
         }
-        now >= *first.get_or_insert(now) + ECHO
+        let first = *first.get_or_insert(now);
+        now >= first + MIN_REPEAT_INTERVAL
     }
 
     pub(crate) fn has_pressed(&self) -> bool {
         self.last_press.is_some()
     }
 
-    pub(crate) fn note_that_guest_has_noticed(&mut self) {
+    /// Notes that the guest has seen the power button.
+    pub(crate) fn mark_noticed(&mut self) {
         self.is_noticed = true;
     }
 
-    pub(crate) fn note_pause_until(&mut self, now: Instant) {
+    /// Call this while the guest is paused, as it cannot react then.
+    pub(crate) fn restart_timeout(&mut self, now: Instant) {
         self.running_since = now;
     }
 
     /// Whether to stop waiting. A guest that has written to a disk could lose data, so it has all
     /// the time it wants.
     pub(crate) fn is_overdue(&self, has_written: bool, now: Instant) -> bool {
-        let patience = if self.is_noticed {
-            TIME_TO_START_WRITING
+        let timeout = if self.is_noticed {
+            FIRST_WRITE_TIMEOUT
         } else {
-            TIME_TO_NOTICE
+            NOTICE_TIMEOUT
         };
-        !has_written && now >= self.running_since + patience
+        !has_written && now >= self.running_since + timeout
     }
 
     pub(crate) fn take_due_press(&mut self, now: Instant) -> bool {
@@ -87,14 +92,15 @@ impl Shutdown {
     pub(crate) fn how_to_force(&self) -> String {
         let times = |first: Option<Instant>| if first.is_some() { "again" } else { "twice" };
         format!(
-            "To force a stop, which can lose data, press Ctrl-C (SIGINT) {}, close the window {}, or use despina ctl's \
-             shutdown --force",
+            "To force a stop, which can lose data, press Ctrl-C (SIGINT) {}, close the window {}, \
+             or use despina ctl's shutdown --force",
             times(self.first_interrupt),
             times(self.first_close)
         )
     }
 }
 
+/// Returns whether an action that repeats is due, and if so notes that it is done now.
 fn take_if_due(last: &mut Option<Instant>, interval: Duration, now: Instant) -> bool {
     let is_due = last.is_none_or(|last| now >= last + interval);
     if is_due {

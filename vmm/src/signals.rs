@@ -1,4 +1,5 @@
-//! The signals that ask for a shutdown: SIGINT, SIGTERM and SIGHUP.
+//! The signals that ask for a shutdown: SIGINT, SIGTERM and SIGHUP. A handler notes each one, and
+//! the event loop turns it into a [`Request`].
 
 #![expect(
     unsafe_code,
@@ -21,27 +22,25 @@ const TERMINATING: [c_int; 3] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
 
 static HAS_INTERRUPT: AtomicBool = AtomicBool::new(false);
 static HAS_TERMINATION: AtomicBool = AtomicBool::new(false);
-static ARRIVAL: OnceLock<EventFd> = OnceLock::new();
+static SIGNAL_EVENT: OnceLock<EventFd> = OnceLock::new();
 
-/// It only uses atomics and `write`, as a signal handler must.
-extern "C" fn note(signal: c_int) {
-    let flag = if signal == libc::SIGINT {
-        &HAS_INTERRUPT
+/// A signal handler may do very little, so this one only uses atomics and `write`.
+extern "C" fn handle_signal(signal: c_int) {
+    if signal == libc::SIGINT {
+        HAS_INTERRUPT.store(true, Ordering::SeqCst);
     } else {
-        &HAS_TERMINATION
-    };
-    flag.store(true, Ordering::SeqCst);
-    if let Some(arrival) = ARRIVAL.get() {
-        // This only fails when the count is full, and then the reader is due to wake anyway.
-        let _ = arrival.write(1);
+        HAS_TERMINATION.store(true, Ordering::SeqCst);
+    }
+    if let Some(event) = SIGNAL_EVENT.get() {
+        // The write only fails when the count is full, and then the reader is due to wake anyway.
+        let _ = event.write(1);
     }
 }
 
-/// Until it is dropped, those signals become requests instead of ending the process.
+/// While this value exists, the terminating signals become requests instead of ending the process.
 pub struct Signals {
     previous_actions: Vec<(c_int, libc::sigaction)>,
-    /// It is written after each signal.
-    pub(crate) arrival: &'static EventFd,
+    event: &'static EventFd,
 }
 
 impl Signals {
@@ -49,7 +48,7 @@ impl Signals {
         let event = EventFd::new(EFD_CLOEXEC | EFD_NONBLOCK)?;
         let mut signals = Self {
             previous_actions: Vec::new(),
-            arrival: ARRIVAL.get_or_init(|| event),
+            event: SIGNAL_EVENT.get_or_init(|| event),
         };
         for signal in TERMINATING {
             let previous = swap_action(signal, None)?;
@@ -57,8 +56,9 @@ impl Signals {
             if is_under_nohup {
                 continue;
             }
+
             let mut action = previous;
-            action.sa_sigaction = note as *const () as libc::sighandler_t;
+            action.sa_sigaction = handle_signal as *const () as libc::sighandler_t;
             action.sa_flags = libc::SA_RESTART;
             swap_action(signal, Some(&action))?;
             signals.previous_actions.push((signal, previous));
@@ -66,51 +66,55 @@ impl Signals {
         Ok(signals)
     }
 
-    /// Catches them until the process ends, so that one that comes after the guest has stopped cuts
-    /// no file short.
+    /// Catches the signals until the process ends, so that one that comes after the guest has
+    /// stopped cuts no file short.
     pub fn catch_for_good() -> io::Result<()> {
-        Self::catch().map(mem::forget)
+        mem::forget(Self::catch()?);
+        Ok(())
     }
 
-    /// Returns a request for a signal that has come, until there are no more.
+    /// The event that is written after each signal.
+    pub(crate) fn event(&self) -> &'static EventFd {
+        self.event
+    }
+
+    /// Returns the request for a signal that has come, until there are no more.
     pub(crate) fn take_request(&self) -> Option<Request> {
         if HAS_INTERRUPT.swap(false, Ordering::SeqCst) {
-            return Some(Request::Interrupt);
+            Some(Request::Interrupt)
+        } else if HAS_TERMINATION.swap(false, Ordering::SeqCst) {
+            Some(Request::Shutdown)
+        } else {
+            None
         }
-        HAS_TERMINATION
-            .swap(false, Ordering::SeqCst)
-            .then_some(Request::Shutdown)
     }
 }
 
 impl Drop for Signals {
     fn drop(&mut self) {
         for (signal, action) in &self.previous_actions {
-            // It cannot fail, as the signal has had that action before.
+            // The call cannot fail, as the signal has had that action before.
             let _ = swap_action(*signal, Some(action));
         }
     }
 }
 
-/// Returns the action that the signal had.
+/// Returns the action that the signal had. With `None`, that action stays.
 fn swap_action(signal: c_int, new: Option<&libc::sigaction>) -> io::Result<libc::sigaction> {
+    let new = new.map_or(ptr::null(), ptr::from_ref);
     // SAFETY: zeros are a valid action.
     let mut previous: libc::sigaction = unsafe { mem::zeroed() };
-    // SAFETY: both pointers are valid or null, and a new action is either `note` or one that the
-    // signal had before.
-    if unsafe {
-        libc::sigaction(
-            signal,
-            new.map_or(ptr::null(), ptr::from_ref),
-            &mut previous,
-        )
-    } != 0
-    {
+    // SAFETY: both pointers are valid or null, and a new action is either `handle_signal` or one
+    // that the signal had before.
+    let status = unsafe { libc::sigaction(signal, new, &mut previous) };
+    if status != 0 {
         return Err(io::Error::last_os_error());
     }
     Ok(previous)
 }
 
+/// Blocks the terminating signals in the child that `command` will start.
+///
 /// At a logout every process of the session gets these signals, but the guest needs our children
 /// while it shuts down. Ignoring the signals would not do, as swtpm and passt set handlers of their
 /// own.

@@ -1,50 +1,53 @@
-//! Watches over a guest: carries out requests, pauses it while the host's disk is full, and decides
-//! when it stops.
+//! The main thread's loop while a guest runs. It carries out requests, pauses the guest while the
+//! host's disk is full, and decides when the guest stops.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
-use std::{io, panic, thread};
+use std::{io, mem, thread};
 
-use crate::events::{BootEnd, EventLoop, Exit, Stopper};
+use crate::disk_space::{RETRY_INTERVAL, list_files};
+use crate::exit::{BootEnd, Exit, Stopper};
+use crate::kvm::Vcpus;
 use crate::shutdown::Shutdown;
-use crate::vcpu::Vcpus;
-use crate::{Board, Error, Hardware, Remote, Request, room};
+use crate::{Board, Error, EventLoop, Hardware, MachineHandle, Request};
 
-/// How often a shutdown is looked at.
-const POLL: Duration = Duration::from_secs(1);
+/// How often the progress of a shutdown is checked.
+const SHUTDOWN_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
+/// What has been asked of a machine. It lasts across the machine's boots.
 pub(crate) struct Supervisor<'a> {
     hardware: &'a Hardware,
-    remote: &'a Remote,
+    handle: &'a MachineHandle,
     events: EventLoop,
-    /// The user's `--timeout`.
+    /// The end of the user's `--timeout`.
     deadline: Option<Instant>,
     shutdown: Option<Shutdown>,
-    /// Set once the guest must stop without being asked.
-    stop: Option<Exit>,
+    /// Set once the guest must stop, whether or not it has shut down.
+    forced_exit: Option<Exit>,
     is_reset_requested: bool,
     is_pause_requested: bool,
-    awaiting_room: Vec<PathBuf>,
+    /// The files for which the host's disk had no space when we last looked.
+    waiting_for_space: Vec<PathBuf>,
 }
 
 impl<'a> Supervisor<'a> {
     pub(crate) fn new(
         hardware: &'a Hardware,
-        remote: &'a Remote,
+        handle: &'a MachineHandle,
         timeout: Option<Duration>,
     ) -> Result<Self, Error> {
-        hardware.room.report_to(remote);
+        hardware.disk_space.report_to(handle);
         Ok(Self {
             hardware,
-            remote,
-            events: EventLoop::new(remote)?,
+            handle,
+            events: EventLoop::new(handle)?,
             deadline: timeout.map(|timeout| Instant::now() + timeout),
             shutdown: None,
-            stop: None,
+            forced_exit: None,
             is_reset_requested: false,
             is_pause_requested: false,
-            awaiting_room: Vec::new(),
+            waiting_for_space: Vec::new(),
         })
     }
 
@@ -58,12 +61,12 @@ impl<'a> Supervisor<'a> {
         self.take_requests();
         if self.shutdown.is_some() {
             // The guest has not started, so it has nothing to shut down.
-            self.stop.get_or_insert(Exit::Forced);
+            self.force_exit(Exit::Forced);
         }
         loop {
-            self.follow_room("the guest is paused, and will go on by itself when there is");
-            self.follow_shutdown(board);
-            if let Some(exit) = &self.stop {
+            self.check_disk_space("the guest is paused, and will go on by itself when there is");
+            self.advance_shutdown(board);
+            if let Some(exit) = &self.forced_exit {
                 stopper.stop(exit.clone());
             } else if self.is_reset_requested {
                 stopper.stop(BootEnd::Restart);
@@ -71,62 +74,63 @@ impl<'a> Supervisor<'a> {
             if let Some(end) = stopper.end() {
                 return Ok(end.clone());
             }
-            self.set_paused(vcpus)?;
-            self.publish_progress();
-            self.remote.acknowledge();
+
+            if self.must_pause() {
+                pause(board, vcpus)?;
+            } else {
+                board.resume();
+                vcpus.resume()?;
+            }
+            self.publish_status();
+            self.handle.acknowledge();
 
             self.sleep()?;
             self.take_requests();
-            // A CPU cannot wait for room itself, so its write is repeated from here.
-            if let Some(uefi) = self
-                .hardware
-                .uefi
-                .as_ref()
-                .filter(|_| self.hardware.room.is_lacking())
-            {
-                uefi.variables.retry();
-            }
+            self.retry_flash_writes();
         }
     }
 
-    /// Runs what follows a boot on another thread. It can wait for room, and the user must be able
-    /// to end that.
-    pub(crate) fn attend<T: Send>(&mut self, work: impl FnOnce() -> T + Send) -> io::Result<T> {
-        let remote = self.remote;
+    /// Runs the flush that follows a boot on another thread, and takes requests meanwhile. A flush
+    /// can wait for disk space, and the user must be able to end that wait.
+    pub(crate) fn supervise_flush<T: Send>(
+        &mut self,
+        flush: impl FnOnce() -> T + Send,
+    ) -> io::Result<T> {
+        let handle = self.handle;
         let is_done = AtomicBool::new(false);
+        let flush_and_wake = || {
+            let outcome = flush();
+            is_done.store(true, Ordering::SeqCst);
+            handle.wake();
+            outcome
+        };
         thread::scope(|scope| {
-            let worker = thread::Builder::new()
+            let flusher = thread::Builder::new()
                 .name("flush".to_owned())
-                .spawn_scoped(scope, || {
-                    let outcome = panic::catch_unwind(panic::AssertUnwindSafe(work));
-                    is_done.store(true, Ordering::SeqCst);
-                    remote.wake();
-                    outcome
-                })?;
-            let waited = self
-                .wait_until(&is_done)
-                .inspect_err(|_| self.hardware.room.give_up());
-            let outcome = worker
-                .join()
-                .flatten()
-                .unwrap_or_else(|cause| panic::resume_unwind(cause));
-            waited.map(|()| outcome)
+                .spawn_scoped(scope, flush_and_wake)?;
+            if let Err(error) = self.wait_for_flush(&is_done) {
+                // The scope waits for the thread, and nobody could now end a wait for space.
+                self.hardware.disk_space.give_up();
+                return Err(error);
+            }
+            Ok(flusher.join().expect("the flush does not panic"))
         })
     }
 
-    fn wait_until(&mut self, is_done: &AtomicBool) -> io::Result<()> {
+    fn wait_for_flush(&mut self, is_done: &AtomicBool) -> io::Result<()> {
         while !is_done.load(Ordering::SeqCst) {
             self.take_requests();
-            if self.stop.is_some() {
-                self.hardware.room.give_up();
+            if self.forced_exit.is_some() {
+                self.hardware.disk_space.give_up();
                 return Ok(());
             }
-            self.follow_room("Despina waits, to save what the guest wrote, until there is");
-            self.publish_progress();
-            if !self.awaiting_room.is_empty() {
+
+            self.check_disk_space("Despina waits, to save what the guest wrote, until there is");
+            self.publish_status();
+            if !self.waiting_for_space.is_empty() {
                 // The next boot may be a long time coming, and nobody should be left without an
                 // answer.
-                self.remote.acknowledge();
+                self.handle.acknowledge();
                 self.remind("what the guest wrote is not saved yet, for lack of room");
             }
             self.sleep()?;
@@ -134,16 +138,16 @@ impl<'a> Supervisor<'a> {
         Ok(())
     }
 
-    /// How the run ends after such a boot, or `None` if another boot follows.
+    /// Returns how the run ends after a boot that ended so, or `None` if another boot follows.
     pub(crate) fn exit_after(&mut self, end: BootEnd) -> Option<Exit> {
-        let was_reset = std::mem::take(&mut self.is_reset_requested);
+        let was_reset = mem::take(&mut self.is_reset_requested);
         match end {
             BootEnd::Exit(exit) => Some(exit),
-            BootEnd::Restart if self.stop.is_some() => self.stop.clone(),
+            BootEnd::Restart if self.forced_exit.is_some() => self.forced_exit.clone(),
             BootEnd::Restart if self.shutdown.is_none() => None,
             BootEnd::Restart if was_reset => Some(Exit::Forced),
-            // It has finished with its disks, as before powering off. Another boot could be cut
-            // short by a logout.
+            // The guest has finished with its disks, as it would before powering off. Another boot
+            // could be cut short by a logout.
             BootEnd::Restart => {
                 log::warn!(
                     "the guest restarted after its power button was pressed, and is left off"
@@ -156,18 +160,17 @@ impl<'a> Supervisor<'a> {
     fn take_requests(&mut self) {
         let now = Instant::now();
         while let Some(request) = self.events.take_request() {
+            // Every other request ends a pause.
             self.is_pause_requested = request == Request::Pause;
             match request {
                 Request::Pause | Request::Resume => {}
                 Request::Shutdown | Request::Interrupt | Request::Close => {
                     let shutdown = self.shutdown.get_or_insert_with(|| Shutdown::new(now));
                     if shutdown.is_forced_by(request, now) {
-                        self.stop.get_or_insert(Exit::Forced);
+                        self.force_exit(Exit::Forced);
                     }
                 }
-                Request::Stop => {
-                    self.stop.get_or_insert(Exit::Forced);
-                }
+                Request::Stop => self.force_exit(Exit::Forced),
                 Request::Reset => {
                     self.is_reset_requested = true;
                     self.shutdown = None;
@@ -175,60 +178,85 @@ impl<'a> Supervisor<'a> {
             }
         }
         if self.deadline.is_some_and(|deadline| now >= deadline) {
-            self.stop.get_or_insert(Exit::TimedOut);
+            self.force_exit(Exit::TimedOut);
         }
     }
 
-    fn follow_room(&mut self, consequence: &str) {
-        let files = self.hardware.room.awaited_by();
-        if self.awaiting_room.is_empty() && !files.is_empty() {
-            log::warn!(
-                "the host's disk is full, with no room for {}: {consequence}",
-                room::list(&files)
-            );
-        } else if !self.awaiting_room.is_empty() && files.is_empty() {
+    /// Only the first reason counts.
+    fn force_exit(&mut self, exit: Exit) {
+        if self.forced_exit.is_none() {
+            self.forced_exit = Some(exit);
+        }
+    }
+
+    /// Notes which files wait for space, and tells the user when the disk fills or has space again.
+    fn check_disk_space(&mut self, consequence: &str) {
+        let files = self.hardware.disk_space.waiting_files();
+        let was_full = !self.waiting_for_space.is_empty();
+        let is_full = !files.is_empty();
+        if is_full && !was_full {
+            let files = list_files(&files);
+            log::warn!("the host's disk is full, with no room for {files}: {consequence}");
+        } else if was_full && !is_full {
             log::info!("the host's disk has room again");
         }
-        self.awaiting_room = files;
+        self.waiting_for_space = files;
     }
 
-    fn follow_shutdown(&mut self, board: &Board) {
+    /// A vCPU cannot wait for disk space itself, so its write to flash is repeated from here.
+    fn retry_flash_writes(&self) {
+        if let Some(uefi) = &self.hardware.uefi
+            && self.hardware.disk_space.is_exhausted()
+        {
+            uefi.variables.retry();
+        }
+    }
+
+    /// During a shutdown, presses the power button when that is due, or gives up on the guest.
+    fn advance_shutdown(&mut self, board: &Board) {
+        if self.forced_exit.is_some() {
+            return;
+        }
         let now = Instant::now();
-        let is_paused = self.is_paused();
+        let is_paused = self.must_pause();
         let has_written = self.hardware.has_written();
-        let Some(shutdown) = self.shutdown.as_mut().filter(|_| self.stop.is_none()) else {
+        let Some(shutdown) = &mut self.shutdown else {
             return;
         };
-        let Some(button) = &board.power_button else {
+
+        if !board.has_power_button() {
             if has_written {
                 self.remind("this guest has no power button, so shut it down from inside");
             } else {
-                self.stop = Some(Exit::Forced);
+                self.force_exit(Exit::Forced);
             }
             return;
-        };
+        }
 
         let had_pressed = shutdown.has_pressed();
-        if had_pressed && !button.lock().is_pending() {
-            shutdown.note_that_guest_has_noticed();
+        if had_pressed && !board.is_power_button_pending() {
+            shutdown.mark_noticed();
         }
         if is_paused {
-            shutdown.note_pause_until(now);
+            shutdown.restart_timeout(now);
         }
         if shutdown.is_overdue(has_written, now) {
-            self.stop = Some(Exit::Forced);
+            self.force_exit(Exit::Forced);
             return;
         }
         if shutdown.take_due_press(now) {
-            button.lock().press();
+            board.press_power_button();
         }
-        if !self.awaiting_room.is_empty() {
-            self.remind("the power button is pressed, but the guest cannot shut down until the host's disk has room");
+
+        let situation = if !self.waiting_for_space.is_empty() {
+            "the power button is pressed, but the guest cannot shut down until the host's disk has \
+             room"
         } else if had_pressed {
-            self.remind("the power button was pressed, and the guest has not powered off yet");
+            "the power button was pressed, and the guest has not powered off yet"
         } else {
-            self.remind("the power button is pressed, and the guest is given time to shut down");
-        }
+            "the power button is pressed, and the guest is given time to shut down"
+        };
+        self.remind(situation);
     }
 
     /// During a shutdown, says now and then why it goes on, and how to end it.
@@ -240,37 +268,43 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn is_paused(&self) -> bool {
-        self.is_pause_requested || !self.awaiting_room.is_empty()
+    fn must_pause(&self) -> bool {
+        self.is_pause_requested || !self.waiting_for_space.is_empty()
     }
 
-    fn set_paused(&self, vcpus: &mut Vcpus) -> Result<(), Error> {
-        if let Some(speaker) = &self.hardware.speaker {
-            speaker.is_paused.store(self.is_paused(), Ordering::Relaxed);
-        }
-        if self.is_paused() {
-            vcpus.pause()
-        } else {
-            vcpus.resume()
-        }
-    }
-
-    fn publish_progress(&self) {
-        self.remote.report(|progress| {
-            progress.is_paused = self.is_paused();
-            progress.is_shutting_down = self.shutdown.is_some();
-            progress.awaiting_room.clone_from(&self.awaiting_room);
+    fn publish_status(&self) {
+        self.handle.update_status(|status| {
+            status.is_paused = self.must_pause();
+            status.is_shutting_down = self.shutdown.is_some();
+            status.waiting_for_space.clone_from(&self.waiting_for_space);
         });
     }
 
+    /// Sleeps until an event, the user's timeout, or the next thing that has to be polled.
     fn sleep(&mut self) -> io::Result<()> {
-        let interval = if self.awaiting_room.is_empty() {
-            self.shutdown.as_ref().map(|_| POLL)
+        let poll_interval = if !self.waiting_for_space.is_empty() {
+            Some(RETRY_INTERVAL)
+        } else if self.shutdown.is_some() {
+            Some(SHUTDOWN_POLL_INTERVAL)
         } else {
-            Some(room::RETRY_INTERVAL)
+            None
         };
-        let next_look = interval.map(|interval| Instant::now() + interval);
-        self.events
-            .sleep(next_look.into_iter().chain(self.deadline).min())
+        let next_poll = poll_interval.map(|interval| Instant::now() + interval);
+        let earliest = [next_poll, self.deadline].into_iter().flatten().min();
+        self.events.sleep(earliest)
     }
+}
+
+/// Stops the vCPUs, and then the devices.
+fn pause(board: &Board, vcpus: &mut Vcpus) -> Result<(), Error> {
+    if board.is_paused() {
+        return Ok(());
+    }
+    vcpus.pause()?;
+    // Work that ends late does no harm, as nothing relies on the guest's RAM standing still. When
+    // the host's disk is full, the write that is in flight is the very reason for the pause.
+    if let Err(busy) = board.pause() {
+        log::debug!("the guest is paused, but {busy}");
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use despina_vmm::Speaker;
+use despina_vmm::AudioOutput;
 
 use super::fuzz_sessions;
 use crate::sound::Card;
@@ -40,7 +40,7 @@ fn playing(bench: &Bench) {
 #[test]
 fn fuzz_sound() {
     let bench = Bench::bare(|hardware, _| {
-        hardware.speaker = Some(Arc::new(Speaker::new(io::sink()).unwrap()))
+        hardware.audio_output = Some(Arc::new(AudioOutput::new(io::sink()).unwrap()))
     });
     fuzz_sessions(bench, 100, &[playing], |bench| {
         // It is only reset when it has been running.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use despina_fuzz::{Rng, awkward_u32, mutate_bytes, mutate_list};
 use despina_gpu::{CursorShape, Display, Picture, PixelFormat};
 use despina_viewer::{GuestConsole, vnc};
-use despina_vmm::{Remote, Screen};
+use despina_vmm::{MachineHandle, Screen};
 
 use crate::Bench;
 
@@ -134,7 +134,7 @@ fn fuzz_vnc() {
     };
     vnc::serve(
         accept,
-        GuestConsole::new(&bench.hardware, &Remote::new().unwrap()),
+        GuestConsole::new(&bench.hardware, &MachineHandle::new().unwrap()),
         None,
     )
     .unwrap();

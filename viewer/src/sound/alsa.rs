@@ -7,7 +7,7 @@ use std::ffi::{c_char, c_int, c_long, c_uint, c_ulong, c_void};
 use std::io::{self, Write};
 use std::ptr;
 
-use despina_vmm::Speaker;
+use despina_vmm::AudioOutput;
 use libloading::Library;
 
 const SND_PCM_STREAM_PLAYBACK: c_int = 0;
@@ -104,7 +104,7 @@ impl Pcm {
                 SND_PCM_FORMAT_S16_LE,
                 SND_PCM_ACCESS_RW_INTERLEAVED,
                 CHANNEL_COUNT,
-                Speaker::FRAMES_A_SECOND,
+                AudioOutput::FRAMES_A_SECOND,
                 MAY_RESAMPLE,
                 LATENCY_IN_MICROSECONDS,
             )
@@ -113,7 +113,7 @@ impl Pcm {
     }
 
     fn write(&mut self, samples: &[u8]) -> io::Result<usize> {
-        let frame_size = Speaker::FRAME_SIZE as usize;
+        let frame_size = AudioOutput::FRAME_SIZE as usize;
         let frame_count = (samples.len() / frame_size) as c_ulong;
         // SAFETY: the handle is open, and the slice holds that many frames.
         let result = unsafe { (self.alsa.pcm_writei)(self.handle, samples.as_ptr(), frame_count) };

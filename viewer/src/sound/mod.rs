@@ -1,4 +1,4 @@
-//! Outputs for a [`despina_vmm::Speaker`].
+//! Outputs for a [`despina_vmm::AudioOutput`].
 
 mod alsa;
 mod wav;

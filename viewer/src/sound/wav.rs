@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
-use despina_vmm::Speaker;
+use despina_vmm::AudioOutput;
 use zerocopy::{Immutable, IntoBytes};
 
 const HEADER_SIZE: u32 = 44;
@@ -63,8 +63,8 @@ impl WavFile {
             format_size: FORMAT_CHUNK_SIZE,
             format_tag: WAVE_FORMAT_PCM,
             channels: CHANNEL_COUNT,
-            samples_per_second: Speaker::FRAMES_A_SECOND,
-            bytes_per_second: Speaker::FRAMES_A_SECOND * Speaker::FRAME_SIZE,
+            samples_per_second: AudioOutput::FRAMES_A_SECOND,
+            bytes_per_second: AudioOutput::FRAMES_A_SECOND * AudioOutput::FRAME_SIZE,
             block_align: CHANNEL_COUNT * BITS_PER_SAMPLE / 8,
             bits_per_sample: BITS_PER_SAMPLE,
             data_id: *b"data",

@@ -132,7 +132,7 @@ mod tests {
     use std::io::Write;
     use std::os::unix::net::UnixStream;
 
-    use despina_vmm::{Hardware, HostmemSize, Remote};
+    use despina_vmm::{Hardware, HostmemSize, MachineHandle};
 
     use super::*;
 
@@ -140,7 +140,7 @@ mod tests {
     /// dropped.
     fn serve_stalled_client(sent: &[u8], timeout: Duration) -> ErrorKind {
         let hardware = Hardware::new(1 << 20, HostmemSize::default(), Vec::new()).unwrap();
-        let console = GuestConsole::new(&hardware, &Remote::new().unwrap());
+        let console = GuestConsole::new(&hardware, &MachineHandle::new().unwrap());
         let server = Server::new(console, None, timeout);
         let (ours, mut client) = UnixStream::pair().unwrap();
         client.write_all(sent).unwrap();

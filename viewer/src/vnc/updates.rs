@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use despina_gpu::{CursorShape, Shown};
-use despina_vmm::Watch;
+use despina_vmm::ScreenWatcher;
 use despina_vmm::usb::Locks;
 use zerocopy::IntoBytes;
 

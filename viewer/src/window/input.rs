@@ -42,7 +42,7 @@ impl Input {
     }
 
     fn warn(&self, loss: &str) {
-        if !self.is_closing.load(Ordering::SeqCst) && !self.console.remote.progress().has_ended {
+        if !self.is_closing.load(Ordering::SeqCst) && !self.console.remote.status().has_ended {
             log::warn!("{loss}. The guest runs on. {}", self.options.advice_if_lost);
         }
     }
@@ -94,7 +94,7 @@ impl Input {
                             .set_display_size(DisplaySize::nearest(width, height));
                     }
                 }
-                Event::CloseRequested if self.console.remote.progress().has_ended => return Ok(()),
+                Event::CloseRequested if self.console.remote.status().has_ended => return Ok(()),
                 Event::CloseRequested => self.console.remote.send(Request::Close),
                 Event::Destroyed => {
                     self.console.remote.send(Request::Shutdown);

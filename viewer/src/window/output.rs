@@ -76,7 +76,7 @@ impl Output {
         let mut has_ended = false;
         while self.ready.try_recv() != Err(TryRecvError::Disconnected) {
             let mut change = watch.next(POLL_INTERVAL);
-            if !has_ended && self.console.remote.progress().has_ended {
+            if !has_ended && self.console.remote.status().has_ended {
                 has_ended = true;
                 change = Some(self.console.screen.shown());
             }

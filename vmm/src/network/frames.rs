@@ -1,6 +1,7 @@
 //! Ethernet frames on a stream socket that never blocks. Little is buffered, so a slow side holds
 //! the other back.
 
+use std::fmt::Display;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
@@ -10,29 +11,39 @@ use despina_renderer::guest_warn;
 use rustix::event::{PollFlags, Timespec};
 
 use super::firewall::Firewall;
-use crate::registers::flag;
 
 pub(super) const MAX_FRAME_SIZE: usize = 0xffff;
-const LENGTH_SIZE: usize = 4;
+/// Each frame follows its length, as a big-endian `u32`.
+const LENGTH_SIZE: usize = size_of::<u32>();
 const BUFFER_SIZE: usize = 2 * (LENGTH_SIZE + MAX_FRAME_SIZE);
-/// For passt to take anything. Drivers wait for their buffers before they stop, so they cannot be
-/// held back for long.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long passt may take nothing before frames are dropped. Drivers wait for their buffers before
+/// they stop, so they cannot be held back for long.
+const STALL_TIMEOUT: Duration = Duration::from_secs(2);
+const HANG_UP_TIMEOUT: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy, Default)]
+/// Whether passt is taking what we send.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Flow {
     #[default]
     Moving,
     BlockedSince(Instant),
-    /// Frames for which there is no room are lost.
+    /// Frames for which the buffer has no space are lost.
     Stalled,
 }
 
+/// What to wait for before frames can move again.
+pub(super) struct Interest {
+    /// The events of the socket. A closed socket has `None`, as it would always be ready.
+    pub(super) events: Option<PollFlags>,
+    pub(super) timeout: Option<Timespec>,
+}
+
+/// The frames on their way to and from the socket.
 #[derive(Default)]
 pub(super) struct Frames {
     incoming: Vec<u8>,
-    /// How much of that has been taken.
-    taken: usize,
+    /// How many bytes at the start of `incoming` have been dealt with.
+    consumed: usize,
     outgoing: Vec<u8>,
     flow: Flow,
     is_closed: bool,
@@ -51,9 +62,11 @@ impl Frames {
         !self.is_closed
     }
 
-    pub(super) fn close(&mut self, cause: &dyn std::fmt::Display) {
+    /// Takes the link down for good, and drops what is buffered.
+    pub(super) fn close(&mut self, cause: &dyn Display) {
         log::error!(
-            "passt is gone ({cause}). The guest runs on, with its network link down until Despina is run again"
+            "passt is gone ({cause}). The guest runs on, with its network link down until Despina \
+             is run again"
         );
         *self = Self {
             is_closed: true,
@@ -61,76 +74,84 @@ impl Frames {
         };
     }
 
-    /// What to wait for on the socket, besides its end, and for how long. A closed one would always
-    /// be ready.
-    pub(super) fn wanted(&self) -> (Option<PollFlags>, Option<Timespec>) {
-        let events = flag(self.next_received().is_none(), PollFlags::IN.bits())
-            | flag(!self.outgoing.is_empty(), PollFlags::OUT.bits());
-        let timeout = PATIENCE
-            .try_into()
-            .ok()
-            .filter(|_| !self.outgoing.is_empty() && !matches!(self.flow, Flow::Stalled));
-        (
-            self.is_connected()
-                .then(|| PollFlags::from_bits_truncate(events)),
+    pub(super) fn interest(&self) -> Interest {
+        let has_outgoing = !self.outgoing.is_empty();
+        let mut events = PollFlags::empty();
+        events.set(PollFlags::IN, self.next_received().is_none());
+        events.set(PollFlags::OUT, has_outgoing);
+
+        let timeout = if has_outgoing && self.flow != Flow::Stalled {
+            STALL_TIMEOUT.try_into().ok()
+        } else {
+            None
+        };
+        Interest {
+            events: self.is_connected().then_some(events),
             timeout,
-        )
+        }
     }
 
+    /// Reads from the socket, unless a whole frame is still waiting for the guest.
     pub(super) fn receive(&mut self, socket: &UnixStream) {
         if self.is_closed || self.next_received().is_some() {
             return;
         }
-        self.incoming.drain(..std::mem::take(&mut self.taken));
-        let room = BUFFER_SIZE - self.incoming.len();
-        match socket.take(room as u64).read_to_end(&mut self.incoming) {
-            Ok(0) if room == 0 => self.close(&"it sent a frame that is too long"),
+        self.incoming.drain(..self.consumed);
+        self.consumed = 0;
+
+        let space = BUFFER_SIZE - self.incoming.len();
+        match socket.take(space as u64).read_to_end(&mut self.incoming) {
+            Ok(0) if space == 0 => self.close(&"it sent a frame that is too long"),
             Ok(0) => self.close(&"it closed its socket"),
             Err(error) if error.kind() != ErrorKind::WouldBlock => self.close(&error),
             _ => {}
         }
     }
 
+    /// Returns the oldest frame for the guest, if all of it has arrived.
     pub(super) fn next_received(&self) -> Option<&[u8]> {
-        let (length, rest) = self.incoming[self.taken..].split_first_chunk()?;
+        let (length, rest) = self.incoming[self.consumed..].split_first_chunk()?;
         rest.get(..u32::from_be_bytes(*length) as usize)
     }
 
-    pub(super) fn drop_received(&mut self) {
-        let Some(size) = self.next_received().map(<[u8]>::len) else {
+    /// Moves past the frame that [`next_received`](Self::next_received) returns.
+    pub(super) fn consume_received(&mut self) {
+        let Some(frame) = self.next_received() else {
             return;
         };
-        let start = self.taken + LENGTH_SIZE;
-        self.taken = start + size;
-        self.firewall
-            .note_received(&self.incoming[start..self.taken]);
+        let start = self.consumed + LENGTH_SIZE;
+        let end = start + frame.len();
+        self.consumed = end;
+        self.firewall.note_received(&self.incoming[start..end]);
     }
 
-    fn has_room(&self) -> bool {
+    fn has_space(&self) -> bool {
         self.outgoing.len() < BUFFER_SIZE
     }
 
+    /// Whether to take another frame from the guest, be it to buffer it or to drop it.
     pub(super) fn can_queue(&self) -> bool {
-        self.has_room() || matches!(self.flow, Flow::Stalled)
+        self.has_space() || self.flow == Flow::Stalled
     }
 
-    /// With the link down, the frame is lost.
+    /// Buffers a frame from the guest. With the link down, the frame is lost.
     pub(super) fn queue(&mut self, frame: &[u8]) {
         if !self.firewall.allows(frame) {
             log::debug!(
-                "a network frame for the host's loopback is dropped. --host-loopback would let it through"
+                "a network frame for the host's loopback is dropped. --host-loopback would let it \
+                 through"
             );
-        } else if !self.has_room() {
+        } else if !self.has_space() {
             guest_warn!("a network frame is dropped, as passt has stopped reading");
-        } else if let Some(length) = u32::try_from(frame.len())
-            .ok()
-            .filter(|_| self.is_connected())
+        } else if self.is_connected()
+            && let Ok(length) = u32::try_from(frame.len())
         {
-            self.outgoing
-                .extend(length.to_be_bytes().iter().chain(frame));
+            self.outgoing.extend_from_slice(&length.to_be_bytes());
+            self.outgoing.extend_from_slice(frame);
         }
     }
 
+    /// Writes as much to the socket as it takes now.
     pub(super) fn send(&mut self, mut socket: &UnixStream) {
         if self.outgoing.is_empty() {
             return;
@@ -140,29 +161,32 @@ impl Frames {
                 self.outgoing.drain(..sent);
                 self.flow = Flow::Moving;
             }
-            Err(error)
-                if [ErrorKind::WouldBlock, ErrorKind::Interrupted].contains(&error.kind()) =>
-            {
-                match self.flow {
-                    Flow::Moving => self.flow = Flow::BlockedSince(Instant::now()),
-                    Flow::BlockedSince(start) if start.elapsed() >= PATIENCE => {
-                        self.flow = Flow::Stalled
-                    }
-                    _ => {}
-                }
-            }
-            Err(error) => self.close(&error),
+            Err(error) => match error.kind() {
+                ErrorKind::WouldBlock | ErrorKind::Interrupted => self.note_blocked(),
+                _ => self.close(&error),
+            },
         }
+    }
+
+    fn note_blocked(&mut self) {
+        self.flow = match self.flow {
+            Flow::Moving => Flow::BlockedSince(Instant::now()),
+            Flow::BlockedSince(start) if start.elapsed() >= STALL_TIMEOUT => Flow::Stalled,
+            unchanged => unchanged,
+        };
     }
 }
 
-/// Waits briefly for the other side to end, so that the ports that it forwards are free when we
-/// have.
-pub(super) fn hang_up(mut socket: &UnixStream) {
-    let patience = Some(Duration::from_secs(1));
-    // Whatever fails, closing the socket still ends it.
-    let _ = (socket.shutdown(Shutdown::Write))
-        .and_then(|()| socket.set_nonblocking(false))
-        .and_then(|()| socket.set_read_timeout(patience))
-        .and_then(|()| io::copy(&mut socket, &mut io::sink()));
+/// Waits briefly for passt to end, so that the ports that it forwards are free by the time we do.
+pub(super) fn hang_up(socket: &UnixStream) {
+    // Whatever fails here, closing the socket still ends passt.
+    let _ = shut_down_and_drain(socket);
+}
+
+fn shut_down_and_drain(mut socket: &UnixStream) -> io::Result<()> {
+    socket.shutdown(Shutdown::Write)?;
+    socket.set_nonblocking(false)?;
+    socket.set_read_timeout(Some(HANG_UP_TIMEOUT))?;
+    io::copy(&mut socket, &mut io::sink())?;
+    Ok(())
 }

@@ -11,7 +11,7 @@ use zerocopy::IntoBytes;
 use super::NAMESPACE;
 use super::prp::Buffers;
 use super::spec::{ALL_NAMESPACES, Command, Status, require};
-use crate::Room;
+use crate::DiskSpace;
 use crate::disk::Disk;
 use crate::registers::{bits, byte, join_halves};
 
@@ -65,7 +65,7 @@ fn read_failed(cause: io::Error) -> Status {
 /// A disk whose writes wait if the host has no room for them.
 pub(super) struct Medium {
     pub(super) disk: Arc<Disk>,
-    pub(super) room: Room,
+    pub(super) disk_space: DiskSpace,
 }
 
 impl Medium {
@@ -75,7 +75,7 @@ impl Medium {
 
     fn change(&self, attempt: impl FnMut() -> io::Result<()>) -> Result<(), Status> {
         // The disk tells the user of a failure.
-        self.room
+        self.disk_space
             .retry(self.disk.path(), attempt)
             .map_err(|_| Status::WRITE_FAULT)
     }

@@ -18,11 +18,12 @@ use vm_memory::GuestMemoryMmap;
 
 use self::controller::{Controller, Work};
 use self::io::Medium;
-use crate::Room;
+use crate::DiskSpace;
 use crate::disk::Disk;
+use crate::lifecycle::{Lifecycle, StillBusy};
 use crate::pci::{Bar, BusMaster, Identity, MsixLayout, PciFunction, RED_HAT, SingleBar, Wiring};
 use crate::registers::{BusDevice, read_dwords, written_dwords};
-use crate::worker::Worker;
+use crate::worker::{Gate, Worker};
 
 const NAMESPACE: u32 = 1;
 /// How many commands can wait for the host's disk at once.
@@ -42,7 +43,7 @@ impl NvmeDrive {
 pub(crate) fn function(
     wiring: Wiring,
     drive: &NvmeDrive,
-    room: &Room,
+    disk_space: &DiskSpace,
     memory: GuestMemoryMmap,
 ) -> std::io::Result<impl PciFunction + use<>> {
     let identity = Identity {
@@ -70,11 +71,12 @@ pub(crate) fn function(
             });
             let medium = Medium {
                 disk: drive.disk.clone(),
-                room: room.clone(),
+                disk_space: disk_space.clone(),
             };
             let shared = Arc::new(Shared {
                 state,
                 has_work: Condvar::new(),
+                gate: Gate::default(),
                 medium,
                 memory,
             });
@@ -100,6 +102,8 @@ struct State {
 struct Shared {
     state: Mutex<State>,
     has_work: Condvar,
+    /// A thread holds a pass from fetching a command until it has posted the completion.
+    gate: Gate,
     medium: Medium,
     memory: GuestMemoryMmap,
 }
@@ -108,21 +112,29 @@ impl Shared {
     fn serve(&self) {
         let mut state = self.state.lock();
         while !state.is_dropped {
-            if !state.controller.has_work() {
+            if state.controller.has_work()
+                && let Some(_pass) = self.gate.try_enter()
+            {
+                self.run_next(&mut state);
+            } else {
                 self.has_work.wait(&mut state);
-            } else if let Some(work) = state.controller.take_work() {
-                if state.controller.has_work() {
-                    self.has_work.notify_one();
-                }
-                let has_write_cache = state.controller.session.features.has_write_cache();
-                let outcome = MutexGuard::unlocked(&mut state, || match &work {
-                    Work::Io(_, command) => {
-                        io::run(command, &self.medium, &self.memory, has_write_cache)
-                    }
-                    Work::FinalFlush => self.medium.flush(),
-                });
-                state.controller.finish(work, outcome);
             }
+        }
+    }
+
+    fn run_next(&self, state: &mut MutexGuard<'_, State>) {
+        if let Some(work) = state.controller.take_work() {
+            if state.controller.has_work() {
+                self.has_work.notify_one();
+            }
+            let has_write_cache = state.controller.session.features.has_write_cache();
+            let outcome = MutexGuard::unlocked(state, || match &work {
+                Work::Io(_, command) => {
+                    io::run(command, &self.medium, &self.memory, has_write_cache)
+                }
+                Work::FinalFlush => self.medium.flush(),
+            });
+            state.controller.finish(work, outcome);
         }
     }
 }
@@ -155,9 +167,37 @@ impl BusMaster for Nvme {
     }
 }
 
-impl Drop for Nvme {
-    fn drop(&mut self) {
+impl Lifecycle for Nvme {
+    fn start(&mut self) {
+        self.resume();
+    }
+
+    /// A command that waits for the host's disk, or for space on it, stays in flight.
+    fn pause(&mut self) -> Result<(), StillBusy> {
+        self.shared.gate.close()
+    }
+
+    fn resume(&mut self) {
+        // A thread that has found the gate closed keeps this lock until it waits.
+        let _state = self.shared.state.lock();
+        self.shared.gate.open();
+        self.shared.has_work.notify_one();
+    }
+
+    /// Only the disk outlasts the board, and that is meant to keep what the guest wrote.
+    fn reset(&mut self) {}
+
+    fn stop(&mut self) {
         self.shared.state.lock().is_dropped = true;
         self.shared.has_work.notify_all();
+        for worker in &mut self.workers {
+            worker.join();
+        }
+    }
+}
+
+impl Drop for Nvme {
+    fn drop(&mut self) {
+        self.stop();
     }
 }

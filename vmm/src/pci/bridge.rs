@@ -1,17 +1,24 @@
-//! Functions that have nothing but configuration space.
+//! Bridges: PCI functions that have nothing but a configuration space.
 
 use std::ops::Range;
 
-use super::{Bar, ConfigSpace, Identity, PciFunction, RED_HAT};
+use super::config::{Bar, ConfigSpace, Identity, RED_HAT};
+use super::function::PciFunction;
+use crate::lifecycle::Passive;
 
+/// Works out from a host bridge's configuration where ECAM is.
 type EcamFinder = Box<dyn Fn(&ConfigSpace) -> Range<u64> + Send>;
 
+/// A host bridge, or a bridge to a legacy bus.
 pub(crate) struct Bridge {
     config: ConfigSpace,
     ecam: Option<EcamFinder>,
 }
 
 impl Bridge {
+    pub(crate) const HOST_CLASS: [u8; 3] = [0x06, 0x00, 0x00];
+    pub(crate) const ISA_CLASS: [u8; 3] = [0x06, 0x01, 0x00];
+
     pub(crate) fn new(config: ConfigSpace) -> Self {
         Self { config, ecam: None }
     }
@@ -27,17 +34,20 @@ impl Bridge {
         }
     }
 
-    /// QEMU's generic one, which has nothing but a name.
+    /// QEMU's generic host bridge, whose ECAM cannot be moved.
     pub(crate) fn generic_host(ecam: Range<u64>) -> Self {
         let identity = Identity {
             vendor: RED_HAT,
             device: 0x0008,
             revision: 0,
-            class: [0x06, 0x00, 0x00],
+            class: Self::HOST_CLASS,
         };
         Self::host(ConfigSpace::new(identity), move |_| ecam.clone())
     }
 }
+
+/// A bridge has no BAR and no interrupt.
+impl Passive for Bridge {}
 
 impl PciFunction for Bridge {
     fn config(&self) -> &ConfigSpace {

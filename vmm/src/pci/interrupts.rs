@@ -1,87 +1,125 @@
-//! A function's two ways to interrupt: its INTx line, and MSI-X (PCI 3.0, section 6.8.2).
+//! A function's two ways to interrupt: its INTx pin, and MSI-X (PCI 3.0, section 6.8.2).
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::{Bar, ConfigSpace, Wiring};
-use crate::registers::{flag, read_registers, write_registers};
+use super::config::{Bar, ConfigSpace};
+use super::wiring::Wiring;
+use crate::registers::{read_registers, write_registers};
 
-const CAPABILITY_ID: u8 = 0x11;
-/// In the capability's fourth byte.
-const ENABLE: u8 = 0x80;
-const FUNCTION_MASK: u8 = 0x40;
-const MASKED: u32 = 1;
+const MSIX_CAPABILITY_ID: u8 = 0x11;
+
+// In the capability's message control register (section 6.8.2.3).
+const MSIX_ENABLE: u16 = 1 << 15;
+const FUNCTION_MASK: u16 = 1 << 14;
+
+/// In an entry's vector control register (section 6.8.2.9).
+const VECTOR_MASKED: u32 = 1;
+
+#[derive(Default, IntoBytes, Immutable)]
+#[repr(C)]
+struct MsixCapability {
+    id: u8,
+    next: u8,
+    /// The low bits hold the number of vectors, less one.
+    message_control: u16,
+    /// An offset, with the number of its BAR in the low bits. So is the next field.
+    table: u32,
+    pending_bits: u32,
+}
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-struct Vector {
+struct MsixTableEntry {
     address: u64,
     data: u32,
-    control: u32,
+    vector_control: u32,
 }
 
-/// Where a function's vectors are, as offsets in one of its BARs. The pending bits come after the
-/// table.
+impl MsixTableEntry {
+    const AT_RESET: Self = Self {
+        address: 0,
+        data: 0,
+        vector_control: VECTOR_MASKED,
+    };
+}
+
+/// Where a function's MSI-X structures are, as offsets in one of its BARs. The pending bits come
+/// after the table.
 #[derive(Clone, Copy)]
 pub(crate) struct MsixLayout {
     pub(crate) bar: Bar,
     pub(crate) table: u32,
     pub(crate) pending_bits: u32,
-    /// At most 128.
+    /// The number of vectors, which is at most 128.
     pub(crate) vectors: u8,
 }
 
+#[derive(Clone, Copy)]
+struct Msix {
+    layout: MsixLayout,
+    /// The offset of the message control register in the configuration space.
+    control_register: usize,
+}
+
+/// The state of one function's interrupts.
 pub(crate) struct Interrupts {
     wiring: Wiring,
-    /// With its capability's offset.
-    msix: Option<(MsixLayout, usize)>,
-    table: Vec<Vector>,
+    /// While the function is paused, interrupts are noted but not delivered.
+    is_paused: bool,
+
+    msix: Option<Msix>,
+    table: Vec<MsixTableEntry>,
+    /// A bit for each vector whose message has yet to be sent.
     pending: u128,
-    msix_control: u8,
+    is_msix_enabled: bool,
+    are_all_vectors_masked: bool,
+
     allows_intx: bool,
     wants_intx: bool,
-    line_is_high: bool,
+    is_pin_asserted: bool,
 }
 
 impl Interrupts {
-    /// Adds the pin and the capability.
+    /// Adds an interrupt pin and an MSI-X capability to the configuration space.
     pub(crate) fn new(config: &mut ConfigSpace, wiring: Wiring, layout: MsixLayout) -> Self {
-        let MsixLayout {
-            bar,
-            table,
-            pending_bits,
-            vectors,
-        } = layout;
-        let places = [table, pending_bits].map(|offset| offset | u32::from(bar.0));
-        let capability = [&[CAPABILITY_ID, 0, vectors - 1, 0], places.as_bytes()].concat();
+        let bar = u32::from(layout.bar.0);
+        let capability = MsixCapability {
+            id: MSIX_CAPABILITY_ID,
+            next: 0,
+            message_control: u16::from(layout.vectors - 1),
+            table: layout.table | bar,
+            pending_bits: layout.pending_bits | bar,
+        };
+        let writable = MsixCapability {
+            message_control: MSIX_ENABLE | FUNCTION_MASK,
+            ..MsixCapability::default()
+        };
+        let offset = config.add_capability(capability.as_bytes(), writable.as_bytes());
+        let control_register = offset + std::mem::offset_of!(MsixCapability, message_control);
         Self {
-            msix: Some((
+            msix: Some(Msix {
                 layout,
-                config.add_capability(&capability, &[0, 0, 0, ENABLE | FUNCTION_MASK]),
-            )),
-            table: vec![
-                Vector {
-                    address: 0,
-                    data: 0,
-                    control: MASKED
-                };
-                vectors.into()
-            ],
+                control_register,
+            }),
+            table: vec![MsixTableEntry::AT_RESET; layout.vectors.into()],
             ..Self::pin_only(config, wiring)
         }
     }
 
+    /// Adds only an interrupt pin to the configuration space.
     pub(crate) fn pin_only(config: &mut ConfigSpace, wiring: Wiring) -> Self {
         config.add_interrupt_pin();
-        let (msix, table, pending, msix_control) = (None, Vec::new(), 0, 0);
         Self {
             wiring,
-            msix,
-            table,
-            pending,
-            msix_control,
+            is_paused: false,
+            msix: None,
+            table: Vec::new(),
+            pending: 0,
+            is_msix_enabled: false,
+            are_all_vectors_masked: false,
             allows_intx: true,
             wants_intx: false,
-            line_is_high: false,
+            is_pin_asserted: false,
         }
     }
 
@@ -90,20 +128,23 @@ impl Interrupts {
     }
 
     pub(crate) fn uses_msix(&self) -> bool {
-        self.msix_control & ENABLE != 0
+        self.is_msix_enabled
     }
 
+    /// Whether the function would assert its pin, if the command register allowed that.
     pub(crate) fn wants_intx(&self) -> bool {
         self.wants_intx && !self.uses_msix()
     }
 
     /// Call this after each write to the configuration space.
-    pub(crate) fn follow(&mut self, config: &ConfigSpace) {
-        [self.msix_control] = self
-            .msix
-            .map_or([0], |(_, capability)| config.get(capability + 3));
+    pub(crate) fn apply_config(&mut self, config: &ConfigSpace) {
+        let control = match self.msix {
+            Some(msix) => u16::from_le_bytes(config.get(msix.control_register)),
+            None => 0,
+        };
+        self.is_msix_enabled = control & MSIX_ENABLE != 0;
         // A message is a write to memory, so without that right it waits as a masked one does.
-        self.msix_control |= flag(!config.is_bus_master(), FUNCTION_MASK);
+        self.are_all_vectors_masked = control & FUNCTION_MASK != 0 || !config.is_bus_master();
         self.allows_intx = config.allows_intx();
         self.deliver();
     }
@@ -113,7 +154,8 @@ impl Interrupts {
         self.deliver();
     }
 
-    /// A masked vector is sent when it is unmasked. One that does not exist is not sent.
+    /// Sends a vector's message, now or when it is unmasked. A vector that does not exist is
+    /// ignored.
     pub(crate) fn send(&mut self, vector: u16) {
         if self.has_vector(vector) {
             self.pending |= 1 << vector;
@@ -127,8 +169,21 @@ impl Interrupts {
         self.set_intx(false);
     }
 
+    /// Holds every change of the pin and every message back, until [`resume`](Self::resume).
+    pub(crate) fn pause(&mut self) {
+        self.is_paused = true;
+    }
+
+    pub(crate) fn resume(&mut self) {
+        self.is_paused = false;
+        self.deliver();
+    }
+
+    /// Reads the MSI-X table or the pending bits, at an offset in their BAR.
     pub(crate) fn read_table(&self, offset: u64, data: &mut [u8]) {
-        let Some((layout, _)) = self.msix else { return };
+        let Some(Msix { layout, .. }) = self.msix else {
+            return;
+        };
         if let Some(offset) = offset.checked_sub(layout.pending_bits.into()) {
             read_registers(self.pending.as_bytes(), offset, data);
         } else if let Some(offset) = offset.checked_sub(layout.table.into()) {
@@ -136,8 +191,11 @@ impl Interrupts {
         }
     }
 
+    /// Writes to the MSI-X table, at an offset in its BAR.
     pub(crate) fn write_table(&mut self, offset: u64, data: &[u8]) {
-        let Some((layout, _)) = self.msix else { return };
+        let Some(Msix { layout, .. }) = self.msix else {
+            return;
+        };
         if let Some(offset) = offset.checked_sub(layout.table.into()) {
             write_registers(self.table.as_mut_bytes(), offset, data);
             self.deliver();
@@ -145,26 +203,34 @@ impl Interrupts {
     }
 
     fn deliver(&mut self) {
-        let is_high = self.wants_intx() && self.allows_intx;
-        if std::mem::replace(&mut self.line_is_high, is_high) != is_high {
-            self.wiring.set_pin(is_high);
+        if self.is_paused {
+            return;
         }
-        let mut due = if self.msix_control & (ENABLE | FUNCTION_MASK) == ENABLE {
-            self.pending
-        } else {
-            0
-        };
-        while due != 0 {
-            let index = due.trailing_zeros() as usize;
-            due &= due - 1;
-            let Vector {
-                address,
-                data,
-                control,
-            } = self.table[index];
-            if control & MASKED == 0 {
-                self.pending &= !(1 << index);
-                self.wiring.send(address, data);
+        self.update_pin();
+        if self.is_msix_enabled && !self.are_all_vectors_masked {
+            self.send_pending_messages();
+        }
+    }
+
+    fn update_pin(&mut self) {
+        let is_asserted = self.wants_intx() && self.allows_intx;
+        if is_asserted != self.is_pin_asserted {
+            self.is_pin_asserted = is_asserted;
+            self.wiring.set_pin(is_asserted);
+        }
+    }
+
+    fn send_pending_messages(&mut self) {
+        let mut unvisited = self.pending;
+        while unvisited != 0 {
+            let vector = unvisited.trailing_zeros() as usize;
+            let bit = 1 << vector;
+            unvisited &= !bit;
+
+            let entry = self.table[vector];
+            if entry.vector_control & VECTOR_MASKED == 0 {
+                self.pending &= !bit;
+                self.wiring.send_msi(entry.address, entry.data);
             }
         }
     }

@@ -1,4 +1,5 @@
-//! The time of day. As a device, it is Arm's PL031.
+//! The guest's time of day. On ARM64 the clock is a device itself, Arm's PL031. On x86-64 the CMOS
+//! clock reads and sets it.
 
 #![expect(unsafe_code, reason = "asks the C library for the time zone")]
 
@@ -9,9 +10,10 @@ use parking_lot::Mutex;
 use time::UtcDateTime;
 use vm_superio::rtc_pl031::{NoEvents, Rtc};
 
+use crate::lifecycle::Passive;
 use crate::registers::{BusDevice, read_dwords, written_dwords};
 
-/// What the guest sets it to lasts until Despina ends.
+/// A clock that runs with the host's. What the guest sets it to lasts until Despina ends.
 #[derive(Clone)]
 pub struct Clock(Arc<Mutex<Rtc<NoEvents>>>);
 
@@ -20,11 +22,12 @@ impl Clock {
         Self::ahead_of_utc(0)
     }
 
-    /// The host's local time, which is what Windows expects.
+    /// Makes a clock with the host's local time, which is what Windows expects.
     pub fn local() -> Self {
         // SAFETY: zeros are a valid `tm`, and the calls write only to the two locals.
         let fields = unsafe {
-            let (now, mut fields) = (libc::time(std::ptr::null_mut()), std::mem::zeroed());
+            let now = libc::time(std::ptr::null_mut());
+            let mut fields: libc::tm = std::mem::zeroed();
             libc::localtime_r(&now, &mut fields);
             fields
         };
@@ -36,12 +39,14 @@ impl Clock {
     }
 
     pub(crate) fn now(&self) -> UtcDateTime {
-        host_time().saturating_add(time::Duration::seconds(self.0.lock().state().offset))
+        let offset = time::Duration::seconds(self.0.lock().state().offset);
+        host_time().saturating_add(offset)
     }
 
-    /// Its seconds still begin when the host's do.
+    /// Sets the clock. Its seconds still begin when the host's do.
     pub(crate) fn set(&self, time: UtcDateTime) {
-        *self.0.lock() = rtc_ahead_of_utc(time.unix_timestamp() - host_time().unix_timestamp());
+        let offset = time.unix_timestamp() - host_time().unix_timestamp();
+        *self.0.lock() = rtc_ahead_of_utc(offset);
     }
 }
 
@@ -55,11 +60,19 @@ fn host_time() -> UtcDateTime {
     UtcDateTime::UNIX_EPOCH + UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
+/// The PL031's registers fill one page.
+fn pl031_register(offset: u64) -> u16 {
+    (offset & 0xfff) as u16
+}
+
+/// The PL031 has no interrupt here, and the time of day runs on through pauses and restarts.
+impl Passive for Clock {}
+
 impl BusDevice for Clock {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         read_dwords(offset, data, |register| {
             let mut value = [0; 4];
-            self.0.lock().read((register & 0xfff) as u16, &mut value);
+            self.0.lock().read(pl031_register(register), &mut value);
             u32::from_le_bytes(value)
         });
     }
@@ -68,7 +81,7 @@ impl BusDevice for Clock {
         for (register, value) in written_dwords(offset, data) {
             self.0
                 .lock()
-                .write((register & 0xfff) as u16, &value.to_le_bytes());
+                .write(pl031_register(register), &value.to_le_bytes());
         }
     }
 }

@@ -1,30 +1,38 @@
 //! QEMU's firmware configuration device (its `docs/specs/fw_cfg.rst`), through which firmware
 //! learns of the machine.
+//!
+//! The device holds numbered items. Firmware selects one by its key, and reads it through a data
+//! register or by DMA. Some items are files, whose names and keys are in a directory item.
 
 use std::collections::BTreeMap;
+use std::mem;
 
 use despina_firmware::uefi::{Items, TABLE_LOADER, file_name};
 use despina_renderer::guest_warn;
-use vm_memory::{Bytes, GuestAddress, GuestMemoryBackend, GuestMemoryMmap};
-use zerocopy::big_endian::{U32, U64};
-use zerocopy::{FromBytes, FromZeros, IntoBytes};
+use vm_memory::{Bytes, GuestAddress, GuestMemoryBackend, GuestMemoryMmap, VolatileSlice};
+use zerocopy::big_endian::{U16, U32, U64};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
-use super::ramfb::{BootFramebuffer, Mode};
-use crate::Screen;
 use crate::registers::{BusDevice, bits, read_registers, write_registers};
+use crate::screen::{BootFramebuffer, RamfbConfig};
+use crate::{Lifecycle, Screen, StillBusy};
 
+// The registers, where they are in memory.
 const DATA: u64 = 0;
 const SELECTOR: u64 = 8;
 const DMA_ADDRESS: u64 = 16;
-const DMA_END: u64 = 24;
+const DMA_ADDRESS_END: u64 = 24;
 
 const SIGNATURE_KEY: u16 = 0;
 const FEATURES_KEY: u16 = 1;
 const DIRECTORY_KEY: u16 = 0x19;
 /// The first file, and the only one that the guest can write.
 const RAMFB_KEY: u16 = 0x20;
-const REGISTERS_AND_DMA: u32 = 0b11;
 
+const FEATURE_DATA_REGISTER: u32 = 1;
+const FEATURE_DMA: u32 = 1 << 1;
+
+// In a DMA request's control word. With `DMA_SELECT`, its upper half is a key.
 const DMA_ERROR: u32 = 1;
 const DMA_READ: u32 = 1 << 1;
 const DMA_SKIP: u32 = 1 << 2;
@@ -39,13 +47,25 @@ struct DmaRequest {
     address: U64,
 }
 
+/// In the directory, each file has this, and then its name.
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+struct FileHeader {
+    size: U32,
+    key: U16,
+    reserved: U16,
+}
+
+/// The device, with its registers in memory as on ARM64.
 pub(crate) struct FwCfg {
-    small: BTreeMap<u16, Vec<u8>>,
+    /// Every item but the kernel's, which are too large to copy and stay in `items`.
+    small_items: BTreeMap<u16, Vec<u8>>,
     items: Items,
-    loader_key: u16,
+    table_loader_key: u16,
     /// Makes the items anew when firmware first turns to the ACPI tables.
-    revise: Option<Box<dyn FnOnce() -> Items + Send>>,
-    key: u16,
+    regenerate: Option<Box<dyn FnOnce() -> Items + Send>>,
+    selected_key: u16,
+    /// How far into the selected item the guest has got.
     position: usize,
     dma_address: [u8; 8],
     memory: GuestMemoryMmap,
@@ -54,132 +74,152 @@ pub(crate) struct FwCfg {
 
 impl FwCfg {
     pub(crate) fn new(items: Items, memory: GuestMemoryMmap, screen: Screen) -> Self {
-        let (small, unset, loader_key, revise, position, dma_address) = Default::default();
-        let key = SIGNATURE_KEY;
         let mut device = Self {
-            small,
-            items: unset,
-            loader_key,
-            revise,
-            key,
-            position,
-            dma_address,
+            small_items: BTreeMap::new(),
+            items: Items::default(),
+            table_loader_key: 0,
+            regenerate: None,
+            selected_key: SIGNATURE_KEY,
+            position: 0,
+            dma_address: [0; _],
             memory,
             screen,
         };
-        device.offer(items);
+        device.set_items(items);
         device
     }
 
-    /// For tables that depend on what firmware has done by the time that it reads them.
-    pub(crate) fn revising(mut self, revise: impl FnOnce() -> Items + Send + 'static) -> Self {
-        self.revise = Some(Box::new(revise));
-        self
+    /// This is for ACPI tables that depend on what firmware has done by the time that it reads them.
+    pub(crate) fn regenerate_on_table_load(
+        &mut self,
+        regenerate: impl FnOnce() -> Items + Send + 'static,
+    ) {
+        self.regenerate = Some(Box::new(regenerate));
     }
 
-    fn offer(&mut self, mut items: Items) {
-        self.small = BTreeMap::from(items.fixed());
-        let mut files = std::mem::take(&mut items.files);
-        files.insert(0, ("etc/ramfb", vec![0; size_of::<Mode>()]));
-        let big_endian = |number: usize| u32::try_from(number).unwrap_or(0).to_be_bytes();
-        let mut directory = big_endian(files.len()).to_vec();
+    fn set_items(&mut self, mut items: Items) {
+        self.small_items = BTreeMap::from(items.fixed());
+        let mut files = mem::take(&mut items.files);
+        files.insert(0, ("etc/ramfb", vec![0; size_of::<RamfbConfig>()]));
+
+        let big_endian = |number: usize| U32::new(number.try_into().unwrap_or(0));
+        let mut directory = big_endian(files.len()).as_bytes().to_vec();
         for (key, (name, contents)) in (RAMFB_KEY..).zip(files) {
-            directory.extend(
-                [
-                    &big_endian(contents.len())[..],
-                    &key.to_be_bytes(),
-                    &[0; 2],
-                    &file_name(name),
-                ]
-                .concat(),
-            );
-            self.small.insert(key, contents);
+            let header = FileHeader {
+                size: big_endian(contents.len()),
+                key: key.into(),
+                reserved: U16::ZERO,
+            };
+            directory.extend(header.as_bytes());
+            directory.extend(file_name(name));
+            self.small_items.insert(key, contents);
             if name == TABLE_LOADER {
-                self.loader_key = key;
+                self.table_loader_key = key;
             }
         }
-        let features = REGISTERS_AND_DMA.to_le_bytes();
-        self.small.extend([
+
+        let features = FEATURE_DATA_REGISTER | FEATURE_DMA;
+        self.small_items.extend([
             (SIGNATURE_KEY, b"QEMU".into()),
-            (FEATURES_KEY, features.into()),
+            (FEATURES_KEY, features.to_le_bytes().into()),
             (DIRECTORY_KEY, directory),
         ]);
         self.items = items;
     }
 
     fn select(&mut self, key: u16) {
-        if let Some(revise) = self.revise.take_if(|_| key == self.loader_key) {
-            self.offer(revise());
-        }
-        (self.key, self.position) = (key, 0);
-    }
-
-    /// Moves on by `length`, and returns as much of that as the item has.
-    fn take(&mut self, length: usize) -> &[u8] {
-        let start = self.position;
-        self.position = start.saturating_add(length);
-        let item = self
-            .items
-            .large(self.key)
-            .or(self.small.get(&self.key).map(Vec::as_slice))
-            .unwrap_or_default();
-        &item[start.min(item.len())..self.position.min(item.len())]
-    }
-
-    /// Firmware spins until this is done.
-    fn run_dma(&mut self) {
-        let address = GuestAddress(u64::from_be_bytes(std::mem::take(&mut self.dma_address)));
-        let mut request = DmaRequest::new_zeroed();
-        let outcome = self
-            .memory
-            .read_slice(request.as_mut_bytes(), address)
-            .ok()
-            .and_then(|()| self.transfer(&request));
-        let status = if outcome.is_some() { 0 } else { DMA_ERROR };
-        if self
-            .memory
-            .write_slice(&status.to_be_bytes(), address)
-            .is_err()
-            || outcome.is_none()
+        if key == self.table_loader_key
+            && let Some(regenerate) = self.regenerate.take()
         {
-            guest_warn!(
-                "fw_cfg: the transfer described at {:#x} cannot be done",
-                address.0
-            );
+            self.set_items(regenerate());
+        }
+        self.selected_key = key;
+        self.position = 0;
+    }
+
+    /// Moves on by `length` bytes, and returns as many of those as the selected item has.
+    fn advance(&mut self, length: usize) -> &[u8] {
+        let start = self.position;
+        let end = start.saturating_add(length);
+        self.position = end;
+
+        let small_item = self.small_items.get(&self.selected_key).map(Vec::as_slice);
+        let large_item = self.items.large(self.selected_key);
+        let item = large_item.or(small_item).unwrap_or_default();
+        &item[start.min(item.len())..end.min(item.len())]
+    }
+
+    /// Carries out a request at once, and puts its status in its control word, on which firmware
+    /// spins.
+    fn run_dma(&mut self) {
+        let address = u64::from_be_bytes(mem::take(&mut self.dma_address));
+        let place = GuestAddress(address);
+
+        let mut request = DmaRequest::new_zeroed();
+        let is_read = self
+            .memory
+            .read_slice(request.as_mut_bytes(), place)
+            .is_ok();
+        let is_done = is_read && self.transfer(&request).is_some();
+
+        let status = if is_done { 0 } else { DMA_ERROR };
+        let is_reported = self
+            .memory
+            .write_slice(&status.to_be_bytes(), place)
+            .is_ok();
+        if !is_done || !is_reported {
+            guest_warn!("fw_cfg: the transfer described at {address:#x} cannot be done");
         }
     }
 
+    /// Returns `None` if the request fails.
     fn transfer(&mut self, request: &DmaRequest) -> Option<()> {
-        let (control, length) = (request.control.get(), request.length.get() as usize);
+        let control = request.control.get();
+        let length = request.length.get() as usize;
         if control & DMA_SELECT != 0 {
             self.select(bits(control, 16, 16));
         }
         if control & (DMA_READ | DMA_WRITE) == 0 || length == 0 {
-            self.take(if control & DMA_SKIP == 0 { 0 } else { length });
-            return Some(());
-        }
-        let memory = self.memory.clone();
-        let buffer = memory
-            .get_slice(GuestAddress(request.address.get()), length)
-            .ok()?;
-        if control & DMA_READ != 0 {
-            let bytes = self.take(length);
-            buffer.copy_from(bytes);
-            for offset in (bytes.len()..length).step_by(4096) {
-                buffer.offset(offset).ok()?.copy_from(&[0_u8; 4096]);
+            if control & DMA_SKIP != 0 {
+                self.advance(length);
             }
             return Some(());
         }
-        let file = self
-            .small
-            .get_mut(&RAMFB_KEY)
-            .filter(|_| self.key == RAMFB_KEY)?;
-        buffer.copy_to(file.get_mut(self.position..)?.get_mut(..length)?);
-        self.position += length;
-        let mode = Mode::read_from_bytes(file).ok()?;
-        match BootFramebuffer::new(mode, &memory) {
+
+        let memory = self.memory.clone();
+        let address = GuestAddress(request.address.get());
+        let buffer = memory.get_slice(address, length).ok()?;
+        if control & DMA_READ != 0 {
+            self.read_item(&buffer)
+        } else {
+            self.write_ramfb_config(&buffer)
+        }
+    }
+
+    /// Past the item's end, the guest reads zeros.
+    fn read_item(&mut self, buffer: &VolatileSlice<'_>) -> Option<()> {
+        const ZEROS: [u8; 4096] = [0; _];
+        let bytes = self.advance(buffer.len());
+        buffer.copy_from(bytes);
+        for offset in (bytes.len()..buffer.len()).step_by(ZEROS.len()) {
+            buffer.offset(offset).ok()?.copy_from(&ZEROS);
+        }
+        Some(())
+    }
+
+    fn write_ramfb_config(&mut self, buffer: &VolatileSlice<'_>) -> Option<()> {
+        if self.selected_key != RAMFB_KEY {
+            return None;
+        }
+        let file = self.small_items.get_mut(&RAMFB_KEY)?;
+        let destination = file.get_mut(self.position..)?.get_mut(..buffer.len())?;
+        buffer.copy_to(destination);
+        self.position += buffer.len();
+
+        let config = RamfbConfig::read_from_bytes(file).ok()?;
+        match BootFramebuffer::new(config, &self.memory) {
             Some(framebuffer) => self.screen.set_boot_framebuffer(Some(framebuffer)),
-            None => guest_warn!("the boot framebuffer cannot be {mode:x?}"),
+            None => guest_warn!("the boot framebuffer cannot be {config:x?}"),
         }
         Some(())
     }
@@ -188,7 +228,7 @@ impl FwCfg {
 impl BusDevice for FwCfg {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         match offset {
-            DATA => read_registers(self.take(data.len()), 0, data),
+            DATA => read_registers(self.advance(data.len()), 0, data),
             DMA_ADDRESS.. => read_registers(b"QEMU CFG", offset - DMA_ADDRESS, data),
             _ => {}
         }
@@ -199,7 +239,7 @@ impl BusDevice for FwCfg {
             (SELECTOR, &[high, low]) => self.select(u16::from_be_bytes([high, low])),
             (DMA_ADDRESS.., _) => {
                 write_registers(&mut self.dma_address, offset - DMA_ADDRESS, data);
-                if offset + data.len() as u64 == DMA_END {
+                if offset + data.len() as u64 == DMA_ADDRESS_END {
                     self.run_dma();
                 }
             }
@@ -208,10 +248,22 @@ impl BusDevice for FwCfg {
     }
 }
 
-impl Drop for FwCfg {
-    fn drop(&mut self) {
+/// A transfer ends within the write that starts it, so only `reset` has anything to do. Viewers go
+/// on reading the boot framebuffer during a pause.
+impl Lifecycle for FwCfg {
+    fn start(&mut self) {}
+
+    fn pause(&mut self) -> Result<(), StillBusy> {
+        Ok(())
+    }
+
+    fn resume(&mut self) {}
+
+    fn reset(&mut self) {
         self.screen.set_boot_framebuffer(None);
     }
+
+    fn stop(&mut self) {}
 }
 
 /// The same device on x86's ports, where the selector is little-endian.
@@ -236,9 +288,31 @@ impl BusDevice for FwCfgPorts {
         match (offset, data) {
             (Self::SELECTOR, &[low, high]) => self.0.select(u16::from_le_bytes([low, high])),
             (Self::DMA_ADDRESS.., _) => {
-                self.0.write(offset - Self::DMA_ADDRESS + DMA_ADDRESS, data)
+                self.0.write(offset - Self::DMA_ADDRESS + DMA_ADDRESS, data);
             }
             _ => {}
         }
+    }
+}
+
+impl Lifecycle for FwCfgPorts {
+    fn start(&mut self) {
+        self.0.start();
+    }
+
+    fn pause(&mut self) -> Result<(), StillBusy> {
+        self.0.pause()
+    }
+
+    fn resume(&mut self) {
+        self.0.resume();
+    }
+
+    fn reset(&mut self) {
+        self.0.reset();
+    }
+
+    fn stop(&mut self) {
+        self.0.stop();
     }
 }

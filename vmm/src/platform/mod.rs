@@ -1,16 +1,14 @@
-//! The small devices that firmware needs.
+//! The small devices that firmware needs on both architectures: a clock, flash, and `fw_cfg`.
 
-mod backlog;
 mod clock;
 mod flash;
 mod fw_cfg;
-mod ramfb;
-mod rom;
-mod uptime;
+mod pending_changes;
+mod power_button;
+mod variable_store;
 
 pub use self::clock::Clock;
 pub(crate) use self::flash::{CodeFlash, VariableFlash};
 pub(crate) use self::fw_cfg::{FwCfg, FwCfgPorts};
-pub(crate) use self::ramfb::BootFramebuffer;
-pub use self::rom::{Flash, Rom};
-pub(crate) use self::uptime::Uptime;
+pub(crate) use self::power_button::PowerButton;
+pub use self::variable_store::Flash;

@@ -6,30 +6,37 @@ use std::sync::Arc;
 use vm_superio::serial::NoEvents;
 use vm_superio::{Serial, Trigger};
 
+use super::output::SerialOutput;
+use crate::Hypervisor;
+use crate::lifecycle::Passive;
 use crate::registers::BusDevice;
-use crate::{Hypervisor, SerialOutput};
 
-/// An edge-triggered line.
-struct Pulse(Arc<dyn Hypervisor>, u32);
+/// The port's interrupt line, which is edge-triggered.
+struct InterruptLine {
+    hypervisor: Arc<dyn Hypervisor>,
+    line: u32,
+}
 
-impl Trigger for Pulse {
+impl Trigger for InterruptLine {
     type E = Infallible;
 
     fn trigger(&self) -> Result<(), Infallible> {
-        [true, false]
-            .into_iter()
-            .for_each(|is_high| self.0.set_line(self.1, is_high));
+        self.hypervisor.pulse_line(self.line);
         Ok(())
     }
 }
 
-pub(crate) struct Ns16550(Serial<Pulse, NoEvents, SerialOutput>);
+/// Puts vm-superio's serial port on our bus.
+pub(crate) struct Ns16550(Serial<InterruptLine, NoEvents, SerialOutput>);
 
 impl Ns16550 {
     pub(crate) fn new(output: SerialOutput, hypervisor: Arc<dyn Hypervisor>, line: u32) -> Self {
-        Self(Serial::new(Pulse(hypervisor, line), output))
+        Self(Serial::new(InterruptLine { hypervisor, line }, output))
     }
 }
+
+/// A byte is sent within the write that brings it, and none is ever received.
+impl Passive for Ns16550 {}
 
 impl BusDevice for Ns16550 {
     fn read(&mut self, offset: u64, data: &mut [u8]) {

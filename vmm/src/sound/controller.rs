@@ -7,7 +7,7 @@ use despina_renderer::guest_warn;
 use parking_lot::Mutex;
 use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
 
-use super::Speaker;
+use super::AudioOutput;
 use super::codec::Codec;
 use super::registers::{
     BUFFERS, CODEC_CHANGES, COMMANDS, COMMANDS_CONTROL, COMMANDS_READ, COMMANDS_WRITTEN, CONTROL,
@@ -155,12 +155,12 @@ impl Controller {
             };
             let (late, frame) = (
                 until.elapsed(),
-                Duration::from_secs(1) / Speaker::FRAMES_A_SECOND,
+                Duration::from_secs(1) / AudioOutput::FRAMES_A_SECOND,
             );
             let frames =
                 u32::try_from(late.min(MAX_STEP).as_nanos() / frame.as_nanos()).unwrap_or(0);
             *until += frame * frames + late.saturating_sub(MAX_STEP);
-            let mut samples = vec![0; (frames * Speaker::FRAME_SIZE) as usize];
+            let mut samples = vec![0; (frames * AudioOutput::FRAME_SIZE) as usize];
             if self.take(index, number, &mut samples).is_none() {
                 guest_warn!("a sound stream stops, as its buffers are empty or not in RAM");
                 self.registers

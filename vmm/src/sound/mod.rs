@@ -7,7 +7,6 @@ mod registers;
 mod speaker;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 use std::{io, thread};
 
@@ -15,7 +14,7 @@ use parking_lot::Mutex;
 use vm_memory::GuestMemoryMmap;
 
 use self::controller::Controller;
-pub use self::speaker::Speaker;
+pub use self::speaker::AudioOutput;
 use crate::pci::{BusMaster, Identity, PciFunction, SingleBar, Wiring};
 use crate::worker::Ticking;
 
@@ -23,7 +22,7 @@ const TICK: Duration = Duration::from_millis(3);
 
 pub(crate) fn function(
     wiring: Wiring,
-    speaker: Arc<Speaker>,
+    speaker: Arc<AudioOutput>,
     memory: GuestMemoryMmap,
 ) -> io::Result<impl PciFunction + use<>> {
     const SIGNALLING_MODE: usize = 0x40;
@@ -34,7 +33,7 @@ pub(crate) fn function(
         class: [0x04, 0x03, 0x00],
     };
     let mut function = SingleBar::with_pin(wiring, identity, |interrupts| {
-        Ticking::start(
+        Ticking::new(
             "sound",
             Controller::new(memory, interrupts),
             move |controller| play(controller, &speaker),
@@ -52,12 +51,9 @@ impl BusMaster for Ticking<Controller> {
     }
 }
 
-fn play(controller: &Mutex<Controller>, speaker: &Speaker) -> Option<Duration> {
-    speaker.play(if speaker.is_paused.load(Ordering::Relaxed) {
-        Vec::new()
-    } else {
-        controller.lock().advance()?
-    });
+fn play(controller: &Mutex<Controller>, speaker: &AudioOutput) -> Option<Duration> {
+    let samples = controller.lock().advance()?;
+    speaker.play(samples);
     // A guest that polls its position must not make this run any more often.
     thread::sleep(TICK);
     Some(Duration::ZERO)

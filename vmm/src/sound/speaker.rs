@@ -1,7 +1,6 @@
 //! Hands samples to the host, on a thread of its own so that the guest never waits for that.
 
 use std::io::{self, Write};
-use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::{self, SyncSender};
 
 use crate::worker::Worker;
@@ -9,15 +8,13 @@ use crate::worker::Worker;
 /// Each is a tick's worth. More would be heard as delay.
 const MAX_WAITING: usize = 64;
 
-pub struct Speaker {
+pub struct AudioOutput {
     /// Dropped before the worker, which that ends.
     samples: SyncSender<Vec<u8>>,
-    /// The card stands still too, or it would play the guest's buffer over and over.
-    pub(crate) is_paused: AtomicBool,
     _worker: Worker,
 }
 
-impl Speaker {
+impl AudioOutput {
     pub const FRAMES_A_SECOND: u32 = 48_000;
     /// Two channels, each of 16 bits, little-endian.
     pub const FRAME_SIZE: u32 = 4;
@@ -35,7 +32,6 @@ impl Speaker {
         };
         Ok(Self {
             samples,
-            is_paused: AtomicBool::new(false),
             _worker: Worker::start("speaker", play)?,
         })
     }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, TryRecvError};
 
 use super::{BUFFER_SIZE, FAILURE, Tpm, WRONG_COMMAND_SIZE, claimed_size};
-use crate::Room;
+use crate::DiskSpace;
+use crate::lifecycle::{Lifecycle, StillBusy};
 use crate::registers::{BusDevice, flag, halves, read_dwords, read_registers, write_registers};
 
 const LOCALITY_STATE: u64 = 0x00;
@@ -36,12 +37,11 @@ pub(crate) struct Crb {
     /// While a command runs.
     response: Option<Receiver<Vec<u8>>>,
     tpm: Arc<Tpm>,
-    room: Room,
+    disk_space: DiskSpace,
 }
 
 impl Crb {
-    pub(crate) fn new(tpm: Arc<Tpm>, address: u64, room: Room) -> Self {
-        tpm.power_on(&room);
+    pub(crate) fn new(tpm: Arc<Tpm>, address: u64, disk_space: DiskSpace) -> Self {
         Self {
             address,
             buffer: vec![0; BUFFER_SIZE.into()],
@@ -49,7 +49,7 @@ impl Crb {
             is_idle: true,
             response: None,
             tpm,
-            room,
+            disk_space,
         }
     }
 
@@ -70,10 +70,10 @@ impl Crb {
         }
     }
 
-    fn start(&mut self) {
+    fn start_command(&mut self) {
         match claimed_size(&self.buffer) {
             Some(size) => {
-                self.response = Some(self.tpm.run(self.buffer[..size].to_vec(), &self.room))
+                self.response = Some(self.tpm.run(self.buffer[..size].to_vec(), &self.disk_space))
             }
             None => write_registers(&mut self.buffer, 0, &WRONG_COMMAND_SIZE),
         }
@@ -88,6 +88,26 @@ impl Crb {
         write_registers(&mut self.buffer, 0, &response);
         self.response = None;
     }
+}
+
+impl Lifecycle for Crb {
+    fn start(&mut self) {
+        self.tpm.power_on(&self.disk_space);
+    }
+
+    /// A command may run on. Its response waits in a channel until the guest reads a register.
+    fn pause(&mut self) -> Result<(), StillBusy> {
+        Ok(())
+    }
+
+    /// A pause holds nothing back.
+    fn resume(&mut self) {}
+
+    /// The TPM forgets this boot when the next one's `start` powers it on.
+    fn reset(&mut self) {}
+
+    /// The thread belongs to the `Tpm`, so that a restart need not wait for swtpm.
+    fn stop(&mut self) {}
 }
 
 impl BusDevice for Crb {
@@ -109,7 +129,7 @@ impl BusDevice for Crb {
             match (register, value & 0b11) {
                 (LOCALITY_CONTROL, request @ (1 | 2)) => self.is_granted = request == 1,
                 (REQUEST, request @ (1 | 2)) => self.is_idle = request == 2,
-                (START, 1) if self.response.is_none() => self.start(),
+                (START, 1) if self.response.is_none() => self.start_command(),
                 _ => {}
             }
         }

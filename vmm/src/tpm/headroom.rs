@@ -6,8 +6,8 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use crate::Room;
-use crate::room::is_lack_of_room;
+use crate::DiskSpace;
+use crate::disk_space::is_out_of_space;
 
 /// swtpm writes a new copy of its whole state, which libtpms keeps below this.
 const STATE_SIZE: usize = 256 << 10;
@@ -37,16 +37,16 @@ impl Headroom {
     /// given up.
     pub(super) fn when_there_is_room<T>(
         &self,
-        room: &Room,
+        disk_space: &DiskSpace,
         command: impl FnOnce() -> T,
     ) -> Option<T> {
         loop {
-            let turn = self.is_tight().then(|| room.hold_back_others());
+            let turn = self.is_tight().then(|| disk_space.hold_back_others());
             if self.check().is_ok() {
                 return Some(command());
             }
             drop(turn);
-            room.retry(&self.folder, || self.check()).ok()?;
+            disk_space.retry(&self.folder, || self.check()).ok()?;
         }
     }
 
@@ -60,7 +60,7 @@ impl Headroom {
         let written = self.probe.write_all_at(&self.filler, 0);
         let emptied = self.probe.set_len(0);
         match written.and(emptied) {
-            Err(error) if is_lack_of_room(&error) => Err(error),
+            Err(error) if is_out_of_space(&error) => Err(error),
             _ => Ok(()),
         }
     }

@@ -10,14 +10,14 @@ use std::time::Duration;
 use super::headroom::Headroom;
 use super::swtpm::{self, Channels};
 use crate::worker::Worker;
-use crate::{HelperError, Room};
+use crate::{DiskSpace, HelperError};
 
 /// It saves its state at each change, so little is lost if it has to be killed.
 const TIME_TO_SHUT_DOWN: Duration = Duration::from_secs(5);
 
 enum Job {
-    PowerOn(Room),
-    Run(Vec<u8>, Sender<Vec<u8>>, Room),
+    PowerOn(DiskSpace),
+    Run(Vec<u8>, Sender<Vec<u8>>, DiskSpace),
     /// The sender is dropped when that is done.
     ShutDown(Sender<()>),
 }
@@ -74,14 +74,14 @@ impl Tpm {
     }
 
     /// As when the machine is switched on: what is not stored is forgotten.
-    pub(super) fn power_on(&self, room: &Room) {
-        self.send(Job::PowerOn(room.clone()));
+    pub(super) fn power_on(&self, disk_space: &DiskSpace) {
+        self.send(Job::PowerOn(disk_space.clone()));
     }
 
     /// If the TPM has failed, the channel closes without a response.
-    pub(super) fn run(&self, command: Vec<u8>, room: &Room) -> Receiver<Vec<u8>> {
+    pub(super) fn run(&self, command: Vec<u8>, disk_space: &DiskSpace) -> Receiver<Vec<u8>> {
         let (answer, response) = mpsc::channel();
-        self.send(Job::Run(command, answer, room.clone()));
+        self.send(Job::Run(command, answer, disk_space.clone()));
         response
     }
 
@@ -94,14 +94,14 @@ impl Tpm {
 fn serve(channels: &mut Channels, headroom: &Headroom, jobs: &Receiver<Job>) -> io::Result<()> {
     for job in jobs {
         match job {
-            Job::PowerOn(room) => {
+            Job::PowerOn(disk_space) => {
                 headroom
-                    .when_there_is_room(&room, || channels.power_on())
+                    .when_there_is_room(&disk_space, || channels.power_on())
                     .transpose()?;
             }
-            Job::Run(command, answer, room) => {
+            Job::Run(command, answer, disk_space) => {
                 if let Some(response) =
-                    headroom.when_there_is_room(&room, || channels.run(&command))
+                    headroom.when_there_is_room(&disk_space, || channels.run(&command))
                 {
                     // After a restart, nobody waits for it.
                     let _ = answer.send(response?);
@@ -148,9 +148,9 @@ mod tests {
             Headroom::new(&std::env::temp_dir()).unwrap(),
         )
         .unwrap();
-        let room = Room::default();
-        assert!(tpm.run(vec![0; 10], &room).recv().is_err() && ending.recv().is_err());
+        let disk_space = DiskSpace::default();
+        assert!(tpm.run(vec![0; 10], &disk_space).recv().is_err() && ending.recv().is_err());
         their_data.write_all(&WRONG_COMMAND_SIZE).unwrap();
-        assert!(tpm.run(vec![0; 10], &room).recv().is_err());
+        assert!(tpm.run(vec![0; 10], &disk_space).recv().is_err());
     }
 }

@@ -1,238 +1,211 @@
-//! A virtio device's PCI function, with its BARs where QEMU has them on a GPU with a hostmem
-//! window.
+//! The PCI function of a virtio device. It sends each access to the structure that it is for, and
+//! tells the hypervisor which accesses need not come here at all.
 
-use std::mem::offset_of;
 use std::sync::Arc;
 
-use despina_gpu::{HostmemMapper, ReservedWindow};
-use despina_wire::gpu::HOSTMEM_REGION;
-use despina_wire::virtio::{Capability, CommonConfig, PCI_DEVICE_BASE, PCI_VENDOR, capability};
+use despina_gpu::{Interrupt, ReservedWindow};
+use despina_renderer::guest_warn;
+use despina_wire::virtio::{PCI_DEVICE_BASE, PCI_VENDOR};
 use vm_memory::GuestMemoryMmap;
-use zerocopy::{FromBytes, IntoBytes};
+use vmm_sys_util::eventfd::EventFd;
 
-use super::VirtioDevice;
-use super::common::Common;
-use super::signals::Signals;
-use crate::pci::{
-    Bar, BarKind, ConfigSpace, Identity, Interrupts, MsixLayout, PciFunction, Wiring,
+use super::capabilities::{
+    self, AccessCapability, COMMON_PAGE, DEVICE_PAGE, ISR_PAGE, MSIX_BAR, NOTIFY_OFF_MULTIPLIER,
+    NOTIFY_PAGE, PAGE_SIZE, REGISTER_BAR, SHARED_MEMORY_BAR,
 };
-use crate::{Hypervisor, Screen};
+use super::common_config::{CommonRegisters, StatusChange};
+use super::device::{Activation, VirtioDevice};
+use super::interrupts::VirtioInterrupts;
+use crate::pci::{Bar, ConfigSpace, Identity, Interrupts, PciFunction, Wiring};
+use crate::{Hypervisor, Lifecycle, StillBusy};
 
-// There is no BAR 0, as Triton would set aside as much guest memory as it has.
-const MSIX_BAR: Bar = Bar(1);
-const REGISTER_BAR: Bar = Bar(2);
-const WINDOW_BAR: Bar = Bar(4);
-
-// Each has a page of the register BAR.
-const PAGE: u32 = 0x1000;
-const COMMON_PAGE: u32 = 0;
-const ISR_PAGE: u32 = 1;
-const DEVICE_PAGE: u32 = 2;
-const NOTIFY_PAGE: u32 = 3;
-const NOTIFY_MULTIPLIER: u32 = 4;
-
-pub(crate) struct VirtioPci {
-    config: ConfigSpace,
-    common: Common,
-    /// The capability through which the BARs can be reached without being mapped.
-    access_capability: usize,
-    hypervisor: Arc<dyn Hypervisor>,
-    window: Option<ReservedWindow>,
-    window_address: Option<u64>,
-    register_address: Option<u64>,
+/// A queue's notification address, as the hypervisor knows it.
+struct Ioeventfd {
+    address: u64,
+    /// Removing the registration needs the event, which the device may no longer offer by then.
+    event: EventFd,
 }
 
-fn capability_bytes(fields: Capability, extra: &[u32]) -> Vec<u8> {
-    let size = (size_of::<Capability>() + size_of_val(extra)).to_le_bytes()[0];
-    [
-        Capability {
-            id: capability::ID,
-            size,
-            ..fields
-        }
-        .as_bytes(),
-        extra.as_bytes(),
-    ]
-    .concat()
+/// A virtio device on the PCI bus.
+pub(crate) struct VirtioPci {
+    device: Box<dyn VirtioDevice>,
+    config: ConfigSpace,
+    access_capability: AccessCapability,
+    common: CommonRegisters,
+    interrupts: Arc<VirtioInterrupts>,
+    memory: GuestMemoryMmap,
+    hypervisor: Arc<dyn Hypervisor>,
+    /// The device is paused, as its driver has cleared the bus master bit.
+    is_paused_by_driver: bool,
+    shared_memory: Option<ReservedWindow>,
+    shared_memory_address: Option<u64>,
+    /// One entry for each queue.
+    ioeventfds: Vec<Option<Ioeventfd>>,
 }
 
 impl VirtioPci {
     pub(crate) fn new(
         wiring: Wiring,
-        device: Arc<dyn VirtioDevice>,
-        window: Option<ReservedWindow>,
+        device: Box<dyn VirtioDevice>,
         memory: GuestMemoryMmap,
     ) -> Self {
-        let description = device.description();
-        let (pci_device, class) = (
-            PCI_DEVICE_BASE + description.device_type,
-            description.pci_class,
-        );
+        let info = device.info();
+        let queue_count = info.queue_max_sizes.len();
+        let hypervisor = wiring.hypervisor.clone();
+
         let mut config = ConfigSpace::new(Identity {
             vendor: PCI_VENDOR,
-            device: pci_device,
+            device: PCI_DEVICE_BASE + info.device_type,
             revision: 1,
-            class,
+            class: info.pci_class,
         });
-        let queues = description.queue_sizes.len();
-        // One vector for configuration changes, and one for each queue.
-        let msix = MsixLayout {
-            bar: MSIX_BAR,
-            table: 0,
-            pending_bits: PAGE / 2,
-            vectors: (1 + queues).to_le_bytes()[0],
-        };
-        config.add_bar(MSIX_BAR, BarKind::Memory32, PAGE.into());
-        let hypervisor = wiring.hypervisor.clone();
-        let interrupts = Interrupts::new(&mut config, wiring, msix);
-
-        config.add_bar(REGISTER_BAR, BarKind::Prefetchable64, (4 * PAGE).into());
-        for (kind, page, length, extra) in [
-            (
-                capability::COMMON,
-                COMMON_PAGE,
-                size_of::<CommonConfig>(),
-                &[][..],
-            ),
-            (capability::ISR, ISR_PAGE, 1, &[]),
-            (
-                capability::DEVICE,
-                DEVICE_PAGE,
-                description.config_size,
-                &[],
-            ),
-            (
-                capability::NOTIFY,
-                NOTIFY_PAGE,
-                PAGE as usize,
-                &[NOTIFY_MULTIPLIER],
-            ),
-        ] {
-            let (offset, length) = (page * PAGE, length.try_into().unwrap_or(PAGE));
-            let fields = Capability {
-                kind,
-                bar: REGISTER_BAR.0,
-                offset,
-                length,
-                ..Capability::default()
-            };
-            config.add_capability(&capability_bytes(fields, extra), &[]);
-        }
-        let access = capability_bytes(
-            Capability {
-                kind: capability::PCI_ACCESS,
-                ..Capability::default()
-            },
-            &[0],
-        );
-        let writable = Capability {
-            bar: u8::MAX,
-            offset: u32::MAX,
-            length: u32::MAX,
-            ..Capability::default()
-        };
-        let access_capability = config.add_capability(&access, writable.as_bytes());
-        if let Some(window) = &window {
-            config.add_bar(WINDOW_BAR, BarKind::Prefetchable64, window.size());
-            let [length, length_high] = zerocopy::transmute!(window.size());
-            let (kind, bar, region_id) = (capability::SHARED_MEMORY, WINDOW_BAR.0, HOSTMEM_REGION);
-            let fields = Capability {
-                kind,
-                bar,
-                region_id,
-                length,
-                ..Capability::default()
-            };
-            config.add_capability(&capability_bytes(fields, &[0, length_high]), &[]);
+        let msix = capabilities::add_msix_bar(&mut config, queue_count);
+        let pci_interrupts = Interrupts::new(&mut config, wiring, msix);
+        capabilities::add_register_bar(&mut config, info.config_size);
+        let access_capability = AccessCapability::add(&mut config);
+        if let Some(region) = &info.shared_memory {
+            capabilities::add_shared_memory_bar(&mut config, region);
         }
 
-        let common = Common::new(device, Arc::new(Signals::new(interrupts, queues)), memory);
+        let interrupts = Arc::new(VirtioInterrupts::new(pci_interrupts, queue_count));
         Self {
+            device,
             config,
-            common,
             access_capability,
+            common: CommonRegisters::new(info.features, info.queue_max_sizes, interrupts.clone()),
+            interrupts,
+            memory,
             hypervisor,
-            window,
-            window_address: None,
-            register_address: None,
+            is_paused_by_driver: false,
+            shared_memory: info.shared_memory.map(|region| region.window),
+            shared_memory_address: None,
+            ioeventfds: (0..queue_count).map(|_| None).collect(),
         }
     }
 
-    /// For the GPU, which leaves the screen to its boot framebuffer while firmware runs.
-    pub(crate) fn sharing(mut self, screen: Screen) -> Self {
-        self.common.screen = Some(screen);
-        self
+    fn write_common(&mut self, offset: u64, data: &[u8]) {
+        match self.common.write(offset, data) {
+            Some(StatusChange::Reset) => self.reset(),
+            Some(StatusChange::DriverOk) => self.activate(),
+            None => {}
+        }
+        self.update_ioeventfds();
     }
 
-    /// Tells the hypervisor where the window and the queues' doorbells have moved.
-    fn follow_bars(&mut self) {
-        let address_of = |wanted| {
-            self.config
-                .decoded_bars()
-                .find(|(bar, _)| *bar == wanted)
-                .map(|(_, at)| at.start)
-        };
-        let (window_address, register_address) = (address_of(WINDOW_BAR), address_of(REGISTER_BAR));
-        // A device must not hear its doorbells while it is suspended or kept from firmware, so
-        // those writes come to us.
-        let hears_doorbells = self.config.is_bus_master() && self.common.device_has_queues();
-        let register_address = register_address.filter(|_| hears_doorbells);
-        if let Some(window) = self
-            .window
-            .as_ref()
-            .filter(|_| window_address != self.window_address)
-        {
-            self.hypervisor.place_window(window, window_address);
-        }
-        if register_address != self.register_address {
-            let device = &self.common.device;
-            for (queue, _) in (0..).zip(device.description().queue_sizes) {
-                let doorbell = |registers| {
-                    registers + u64::from(NOTIFY_PAGE * PAGE + queue * NOTIFY_MULTIPLIER)
-                };
-                let (from, to) = (
-                    self.register_address.map(doorbell),
-                    register_address.map(doorbell),
+    fn activate(&mut self) {
+        let queues = match self.common.build_queues() {
+            Ok(queues) => queues,
+            Err(cause) => {
+                guest_warn!(
+                    "a virtio device needs a reset, as its driver has set up a queue wrongly: \
+                     {cause}"
                 );
-                self.hypervisor.move_doorbell(device.notifier(), from, to);
+                self.interrupts.needs_reset();
+                return;
+            }
+        };
+        let uses_msix = self.interrupts.lock().has_queue_vector();
+        self.device.activate(Activation {
+            features: self.common.driver_features(),
+            memory: self.memory.clone(),
+            queues,
+            interrupt: self.interrupts.clone(),
+            uses_msix,
+        });
+    }
+
+    /// Call this when the bus master bit changes. As on QEMU, a driver that never sets the bit gets
+    /// away with that.
+    fn set_bus_master(&mut self, is_master: bool) {
+        let must_pause = !is_master && self.common.is_driver_ok();
+        if must_pause == self.is_paused_by_driver {
+            return;
+        }
+        self.is_paused_by_driver = must_pause;
+        if must_pause {
+            // Work in flight may end late. The bit only stops new work, as on real hardware.
+            let _ = self.device.pause();
+        } else {
+            self.device.resume();
+        }
+    }
+
+    fn bar_address(&self, wanted: Bar) -> Option<u64> {
+        let (_, range) = self.config.decoded_bars().find(|(bar, _)| *bar == wanted)?;
+        Some(range.start)
+    }
+
+    /// Tells the hypervisor if the shared memory region has moved.
+    fn update_shared_memory(&mut self) {
+        let address = self.bar_address(SHARED_MEMORY_BAR);
+        if let Some(window) = &self.shared_memory
+            && address != self.shared_memory_address
+        {
+            self.hypervisor.place_window(window, address);
+            self.shared_memory_address = address;
+        }
+    }
+
+    /// Tells the hypervisor which notifications it may now pass straight to the device.
+    fn update_ioeventfds(&mut self) {
+        // A device that is not a bus master must not hear its notifications, so they come to us.
+        let registers = self
+            .bar_address(REGISTER_BAR)
+            .filter(|_| self.config.is_bus_master());
+
+        for (queue, registered) in (0..).zip(&mut self.ioeventfds) {
+            let event = self.device.queue_event(queue);
+            let address = match (registers, event) {
+                (Some(registers), Some(_)) => Some(registers + notify_offset(queue)),
+                _ => None,
+            };
+            if address == registered.as_ref().map(|old| old.address) {
+                continue;
+            }
+
+            if let Some(old) = registered.take() {
+                self.hypervisor
+                    .move_doorbell(&old.event, Some(old.address), None);
+            }
+            // If the event cannot be duplicated, notifications still work, through `queue_notify`.
+            if let (Some(address), Some(event)) = (address, event)
+                && let Ok(event) = event.try_clone()
+            {
+                self.hypervisor.move_doorbell(&event, None, Some(address));
+                *registered = Some(Ioeventfd { address, event });
             }
         }
-        (self.window_address, self.register_address) = (window_address, register_address);
-    }
-
-    /// If `register` is the access capability's data: the BAR, offset and width that the driver has
-    /// chosen.
-    fn indirect_access(&self, register: usize) -> Option<(Bar, u64, usize)> {
-        let chosen = self
-            .config
-            .get::<{ size_of::<Capability>() }>(self.access_capability);
-        let Capability {
-            bar,
-            offset,
-            length,
-            ..
-        } = Capability::read_from_bytes(&chosen).ok()?;
-        let is_data = register == self.access_capability + offset_of!(Capability, length) + 4;
-        (is_data && [1, 2, 4].contains(&length)).then_some((
-            Bar(bar),
-            offset.into(),
-            length as usize,
-        ))
     }
 }
 
-/// The device outlasts its function, and the next boot must find it fresh.
-impl Drop for VirtioPci {
-    fn drop(&mut self) {
-        self.common.device.reset();
+impl Lifecycle for VirtioPci {
+    fn start(&mut self) {
+        self.device.start();
     }
-}
 
-fn page_and_offset(offset: u64) -> (u32, u16) {
-    (
-        u32::try_from(offset / u64::from(PAGE)).unwrap_or(u32::MAX),
-        (offset % u64::from(PAGE)).try_into().unwrap_or(0),
-    )
+    fn pause(&mut self) -> Result<(), StillBusy> {
+        self.interrupts.lock().pci.pause();
+        self.device.pause()
+    }
+
+    fn resume(&mut self) {
+        self.interrupts.lock().pci.resume();
+        if !self.is_paused_by_driver {
+            self.device.resume();
+        }
+    }
+
+    /// The driver can ask for this too, so the registers return to their first values as well.
+    fn reset(&mut self) {
+        self.device.reset();
+        self.interrupts.lock().reset();
+        self.common.reset();
+        self.is_paused_by_driver = false;
+    }
+
+    fn stop(&mut self) {
+        self.device.stop();
+    }
 }
 
 impl PciFunction for VirtioPci {
@@ -241,54 +214,71 @@ impl PciFunction for VirtioPci {
     }
 
     fn read_config(&mut self, offset: usize, data: &mut [u8]) {
-        if let Some((bar, offset, width)) = self.indirect_access(offset) {
-            let width = width.min(data.len());
-            return self.read_bar(bar, offset, &mut data[..width]);
+        if let Some(access) = self.access_capability.target(&self.config, offset) {
+            let width = access.width.min(data.len());
+            self.read_bar(access.bar, access.offset, &mut data[..width]);
+            return;
         }
-        self.config
-            .set_interrupt_status(self.common.signals.lock().pci.wants_intx());
+        let is_pending = self.interrupts.lock().pci.wants_intx();
+        self.config.set_interrupt_status(is_pending);
         self.config.read(offset, data);
     }
 
     fn write_config(&mut self, offset: usize, data: &[u8]) {
-        if let Some((bar, offset, width)) = self.indirect_access(offset) {
-            return self.write_bar(bar, offset, &data[..width.min(data.len())]);
+        if let Some(access) = self.access_capability.target(&self.config, offset) {
+            let width = access.width.min(data.len());
+            self.write_bar(access.bar, access.offset, &data[..width]);
+            return;
         }
         let was_master = self.config.is_bus_master();
         self.config.write(offset, data);
-        self.common.signals.lock().pci.follow(&self.config);
-        self.follow_bars();
-        if self.config.is_bus_master() != was_master {
-            self.common.set_bus_master(!was_master);
+        self.interrupts.lock().pci.apply_config(&self.config);
+        self.update_shared_memory();
+        self.update_ioeventfds();
+
+        let is_master = self.config.is_bus_master();
+        if is_master != was_master {
+            self.set_bus_master(is_master);
         }
     }
 
     fn read_bar(&mut self, bar: Bar, offset: u64, data: &mut [u8]) {
-        match (bar, page_and_offset(offset), data) {
-            (MSIX_BAR, _, data) => self.common.signals.lock().pci.read_table(offset, data),
-            (REGISTER_BAR, (COMMON_PAGE, offset), data) => self.common.read(offset.into(), data),
-            (REGISTER_BAR, (ISR_PAGE, 0), [status, ..]) => {
-                *status = self.common.signals.lock().take_isr()
+        let (page, in_page) = split_offset(offset);
+        match (bar, page) {
+            (MSIX_BAR, _) => self.interrupts.lock().pci.read_table(offset, data),
+            (REGISTER_BAR, COMMON_PAGE) => self.common.read(in_page.into(), data),
+            (REGISTER_BAR, ISR_PAGE) if in_page == 0 => {
+                if let Some(status) = data.first_mut() {
+                    *status = self.interrupts.lock().take_isr();
+                }
             }
-            (REGISTER_BAR, (DEVICE_PAGE, offset), data) => {
-                self.common.device.read_config(offset.into(), data)
-            }
+            (REGISTER_BAR, DEVICE_PAGE) => self.device.read_config(in_page.into(), data),
             _ => {}
         }
     }
 
     fn write_bar(&mut self, bar: Bar, offset: u64, data: &[u8]) {
-        match (bar, page_and_offset(offset)) {
-            (MSIX_BAR, _) => self.common.signals.lock().pci.write_table(offset, data),
-            (REGISTER_BAR, (COMMON_PAGE, offset)) => {
-                self.common.write(offset.into(), data);
-                self.follow_bars();
+        let (page, in_page) = split_offset(offset);
+        match (bar, page) {
+            (MSIX_BAR, _) => self.interrupts.lock().pci.write_table(offset, data),
+            (REGISTER_BAR, COMMON_PAGE) => self.write_common(in_page.into(), data),
+            (REGISTER_BAR, DEVICE_PAGE) => self.device.write_config(in_page.into(), data),
+            (REGISTER_BAR, NOTIFY_PAGE) if !self.is_paused_by_driver => {
+                self.device.queue_notify(in_page / NOTIFY_OFF_MULTIPLIER);
             }
-            (REGISTER_BAR, (DEVICE_PAGE, offset)) => {
-                self.common.device.write_config(offset.into(), data)
-            }
-            (REGISTER_BAR, (NOTIFY_PAGE, _)) => self.common.notify(),
             _ => {}
         }
     }
+}
+
+/// Returns the offset of a queue's notification address in the register BAR.
+fn notify_offset(queue: u16) -> u64 {
+    u64::from(NOTIFY_PAGE * PAGE_SIZE) + u64::from(queue * NOTIFY_OFF_MULTIPLIER)
+}
+
+/// Splits an offset in a BAR into the number of a page, and an offset in that page.
+fn split_offset(offset: u64) -> (u32, u16) {
+    let page = u32::try_from(offset / u64::from(PAGE_SIZE)).unwrap_or(u32::MAX);
+    let in_page = u16::try_from(offset % u64::from(PAGE_SIZE)).unwrap_or(0);
+    (page, in_page)
 }

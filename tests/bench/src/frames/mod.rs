@@ -13,7 +13,7 @@ use despina_firmware::test_image::{self, Job};
 use despina_renderer::Rows;
 use despina_test_image::script::{STOPWATCH, Script};
 use despina_test_image::{Message, Pixels, checksum};
-use despina_vmm::{Board, Hardware, HostmemSize, Machine, Remote, SerialOutput};
+use despina_vmm::{Board, Hardware, HostmemSize, Machine, MachineHandle, SerialOutput};
 
 use self::native::Native;
 use self::scene::Scene;
@@ -86,7 +86,7 @@ fn in_a_guest(setting: &Setting, script: Script<'_>) -> Result<Duration> {
         )
     };
     let ending =
-        Machine::new(hardware, Remote::new()?)?.run(load, Some(Duration::from_secs(600)))?;
+        Machine::new(hardware, MachineHandle::new()?)?.run(load, Some(Duration::from_secs(600)))?;
 
     let mut times = Vec::new();
     let mut drawn = None;

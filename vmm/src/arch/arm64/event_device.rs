@@ -1,11 +1,13 @@
-//! A power button behind ACPI's generic event device: an edge, and a register that says why.
+//! A power button behind ACPI's generic event device: an edge-triggered interrupt, and a register
+//! that says which event caused it.
 
 use std::sync::Arc;
 
 use despina_firmware::arm64::{EVENTS_LINE, POWER_BUTTON_EVENT};
 
 use crate::Hypervisor;
-use crate::board::PowerButton;
+use crate::lifecycle::Passive;
+use crate::platform::PowerButton;
 use crate::registers::{BusDevice, flag, read_registers};
 
 pub(super) struct EventDevice {
@@ -25,9 +27,7 @@ impl EventDevice {
 impl PowerButton for EventDevice {
     fn press(&mut self) {
         self.is_pending = true;
-        [true, false]
-            .into_iter()
-            .for_each(|is_high| self.hypervisor.set_line(EVENTS_LINE, is_high));
+        self.hypervisor.pulse_line(EVENTS_LINE);
     }
 
     fn is_pending(&self) -> bool {
@@ -35,13 +35,15 @@ impl PowerButton for EventDevice {
     }
 }
 
+/// Only a press raises the interrupt, and the board holds a press back while it is paused.
+impl Passive for EventDevice {}
+
 impl BusDevice for EventDevice {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
-        read_registers(
-            &flag(std::mem::take(&mut self.is_pending), POWER_BUTTON_EVENT).to_le_bytes(),
-            offset,
-            data,
-        );
+        // Reading the register clears it.
+        let events = flag(self.is_pending, POWER_BUTTON_EVENT);
+        self.is_pending = false;
+        read_registers(&events.to_le_bytes(), offset, data);
     }
 
     fn write(&mut self, _: u64, _: &[u8]) {}

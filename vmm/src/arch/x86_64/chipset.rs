@@ -1,20 +1,31 @@
 //! The parts of Intel's Q35 and ICH9 that OVMF needs: two bridges, and configuration space through
-//! ports.
+//! ports. The registers have the names that the datasheets give them.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use despina_firmware::x86_64::{FIRST_INTX_LINE, LPC_SLOT, PCI_CONFIG_PORTS, RESET_PORT};
+use zerocopy::IntoBytes;
 
+use crate::lifecycle::Passive;
 use crate::pci::{Bridge, ConfigSpace, Identity, PciRoot, Slot};
 use crate::registers::BusDevice;
 use crate::{Hypervisor, PowerChange};
 
 const INTEL: u16 = 0x8086;
-const ECAM_SIZE: u64 = 256 << 20;
-/// Where the host bridge has it before firmware moves it and switches it on.
-pub(super) const FIRST_ECAM: Range<u64> = 0xb000_0000..0xb000_0000 + ECAM_SIZE;
+const Q35_HOST_BRIDGE: u16 = 0x29c0;
+const ICH9_LPC_BRIDGE: u16 = 0x2918;
 
+const ECAM_SIZE: u64 = 256 << 20;
+/// Where the host bridge has ECAM before firmware moves it and switches it on.
+pub(super) const ECAM_AT_RESET: Range<u64> = 0xb000_0000..0xb000_0000 + ECAM_SIZE;
+
+/// The host bridge's register that places ECAM.
+const PCIEXBAR: usize = 0x60;
+const PCIEXBAR_ENABLE: u64 = 1;
+const PCIEXBAR_BASE: u64 = 0xf_f000_0000;
+
+/// Makes a PCI bus with the two bridges.
 pub(crate) fn bridges(hypervisor: Arc<dyn Hypervisor>) -> PciRoot {
     let mut pci = PciRoot::new(host_bridge(), hypervisor, FIRST_INTX_LINE);
     pci.add(Slot(LPC_SLOT), lpc_bridge());
@@ -22,55 +33,76 @@ pub(crate) fn bridges(hypervisor: Arc<dyn Hypervisor>) -> PciRoot {
 }
 
 fn host_bridge() -> Bridge {
-    const PCIEXBAR: usize = 0x60;
-    const ENABLE: u64 = 1;
-    const BASE: u64 = 0xf_f000_0000;
     let mut config = ConfigSpace::new(Identity {
         vendor: INTEL,
-        device: 0x29c0,
+        device: Q35_HOST_BRIDGE,
         revision: 0,
-        class: [0x06, 0x00, 0x00],
+        class: Bridge::HOST_CLASS,
     });
+    let writable = PCIEXBAR_BASE | PCIEXBAR_ENABLE;
     config.define(
         PCIEXBAR,
-        &FIRST_ECAM.start.to_le_bytes(),
-        &(BASE | ENABLE).to_le_bytes(),
+        ECAM_AT_RESET.start.as_bytes(),
+        writable.as_bytes(),
     );
-    Bridge::host(config, |config| {
-        match u64::from_le_bytes(config.get(PCIEXBAR)) {
-            register if register & ENABLE == 0 => 0..0,
-            register => register & BASE..(register & BASE) + ECAM_SIZE,
-        }
-    })
+    Bridge::host(config, ecam_range)
 }
 
-/// Its registers read back, and move nothing: ACPI's ports are always where OVMF asks for them.
+fn ecam_range(config: &ConfigSpace) -> Range<u64> {
+    let register = u64::from_le_bytes(config.get(PCIEXBAR));
+    if register & PCIEXBAR_ENABLE == 0 {
+        return 0..0;
+    }
+    let start = register & PCIEXBAR_BASE;
+    start..start + ECAM_SIZE
+}
+
+/// The bridge's registers read back, but move nothing: ACPI's ports are always where OVMF asks for
+/// them.
 fn lpc_bridge() -> Bridge {
     const COMMAND: usize = 0x04;
+    const PORTS_MEMORY_AND_BUS_MASTER: u16 = 0b111;
+
     const PMBASE: usize = 0x40;
+    const PMBASE_IS_PORTS: u8 = 1;
+    const PMBASE_ADDRESS: u16 = 0xff80;
+
     const ACPI_CNTL: usize = 0x44;
-    const PIRQ_ROUTES: [usize; 2] = [0x60, 0x68];
+    const ACPI_ENABLE_AND_SCI_LINE: u8 = 0x87;
+
+    // Each of these is the first of four registers.
+    const PIRQA_ROUT: usize = 0x60;
+    const PIRQE_ROUT: usize = 0x68;
+    const ROUTE_DISABLED: u8 = 0x80;
+    const ROUTE_LINE: u8 = 0x0f;
+
     const RCBA: usize = 0xf0;
+    const RCBA_ADDRESS_AND_ENABLE: u32 = 0xffff_c001;
+
     let mut config = ConfigSpace::new(Identity {
         vendor: INTEL,
-        device: 0x2918,
+        device: ICH9_LPC_BRIDGE,
         revision: 2,
-        class: [0x06, 0x01, 0x00],
+        class: Bridge::ISA_CLASS,
     });
-    // It always decodes ports and memory. Firmware would not look behind it for the serial port
-    // otherwise.
-    config.define(COMMAND, &[0b111, 0], &[0, 0]);
-    config.define(PMBASE, &[1], &0xff80_u16.to_le_bytes());
-    config.define(ACPI_CNTL, &[], &[0x87]);
-    PIRQ_ROUTES
-        .into_iter()
-        .for_each(|offset| config.define(offset, &[0x80; 4], &[0x8f; 4]));
-    config.define(RCBA, &[], &0xffff_c001_u32.to_le_bytes());
+    // The bridge always decodes ports and memory. Otherwise firmware would not look behind it for
+    // the serial port.
+    config.define(COMMAND, PORTS_MEMORY_AND_BUS_MASTER.as_bytes(), &[0, 0]);
+    config.define(PMBASE, &[PMBASE_IS_PORTS], PMBASE_ADDRESS.as_bytes());
+    config.define(ACPI_CNTL, &[], &[ACPI_ENABLE_AND_SCI_LINE]);
+    for first in [PIRQA_ROUT, PIRQE_ROUT] {
+        config.define(
+            first,
+            &[ROUTE_DISABLED; 4],
+            &[ROUTE_DISABLED | ROUTE_LINE; 4],
+        );
+    }
+    config.define(RCBA, &[], RCBA_ADDRESS_AND_ENABLE.as_bytes());
     Bridge::new(config)
 }
 
-/// PCI 3.0, section 3.2.2.3.2. The reset register lies within the address, and is told from it by
-/// its width.
+/// The ports `CONFIG_ADDRESS` and `CONFIG_DATA` (PCI 3.0, section 3.2.2.3.2). The chipset's reset
+/// register lies within the first, and is told from it by the width of the access.
 pub(super) struct ConfigPorts {
     address: u32,
     pci: Arc<PciRoot>,
@@ -90,26 +122,38 @@ impl ConfigPorts {
         }
     }
 
-    /// Where in ECAM an access to the data would be.
-    fn target(&self, offset: u64) -> Option<u64> {
+    /// Returns the offset in ECAM that an access to the data port stands for.
+    fn ecam_offset(&self, port_offset: u64) -> Option<u64> {
         const ENABLE: u32 = 1 << 31;
-        let (function, register) = (self.address >> 8 & 0xffff, self.address & 0xfc);
-        let byte = offset
-            .checked_sub(Self::DATA)
-            .filter(|_| self.address & ENABLE != 0)?;
-        Some(u64::from(function << 12 | register) + byte)
+        const ECAM_FUNCTION_SIZE: u32 = 4096;
+        if self.address & ENABLE == 0 {
+            return None;
+        }
+        let byte = port_offset.checked_sub(Self::DATA)?;
+        let [register, device_and_function, bus, _] = self.address.to_le_bytes();
+        let function = u32::from(u16::from_be_bytes([bus, device_and_function]));
+        let aligned_register = u32::from(register & !0b11);
+        Some(u64::from(function * ECAM_FUNCTION_SIZE + aligned_register) + byte)
     }
 }
+
+/// The ports only pass accesses on to PCI functions, which have life cycles of their own.
+impl Passive for ConfigPorts {}
 
 impl BusDevice for ConfigPorts {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         match (offset, data.len()) {
             (Self::ADDRESS, 4) => data.copy_from_slice(&self.address.to_le_bytes()),
             (Self::RESET, 1) => {}
-            _ if self
-                .target(offset)
-                .is_some_and(|target| self.pci.read_config(target, data)) => {}
-            _ => data.fill(0xff),
+            _ => {
+                let is_claimed = match self.ecam_offset(offset) {
+                    Some(offset) => self.pci.read_config(offset, data),
+                    None => false,
+                };
+                if !is_claimed {
+                    data.fill(0xff);
+                }
+            }
         }
     }
 
@@ -118,12 +162,13 @@ impl BusDevice for ConfigPorts {
         match (offset, data) {
             (Self::ADDRESS, &[a, b, c, d]) => self.address = u32::from_le_bytes([a, b, c, d]),
             (Self::RESET, [value]) if value & RESET_CPU != 0 => {
-                self.hypervisor.change_power(PowerChange::Reset)
+                self.hypervisor.change_power(PowerChange::Reset);
             }
-            _ => self
-                .target(offset)
-                .into_iter()
-                .for_each(|target| self.pci.write_config(target, data)),
+            _ => {
+                if let Some(offset) = self.ecam_offset(offset) {
+                    self.pci.write_config(offset, data);
+                }
+            }
         }
     }
 }

@@ -4,98 +4,85 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use despina_firmware::x86_64::{POWER_LINE, SOFT_OFF};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::board::PowerButton;
-use crate::bus::SharedDevice;
-use crate::platform::Uptime;
-use crate::registers::{BusDevice, bits, flag, read_registers, write_registers};
+use super::pm_timer::PmTimer;
+use crate::lifecycle::Passive;
+use crate::platform::PowerButton;
+use crate::registers::{BusDevice, read_registers, write_registers};
 use crate::{Hypervisor, PowerChange};
 
-// In the status and enable registers.
+// In the status and enable registers (section 4.8.3.1).
 const TIMER_CARRY: u16 = 1;
 const GLOBAL_LOCK: u16 = 1 << 5;
 const POWER_BUTTON: u16 = 1 << 8;
 const CLOCK_ALARM: u16 = 1 << 10;
 
-// In the control register.
+// In the control register (section 4.8.3.2).
 const SCI_ENABLE: u16 = 1;
-const SLEEP_TYPE: u16 = 0b111 << 10;
-const SLEEP: u16 = 1 << 13;
+const SLEEP_TYPE_SHIFT: u32 = 10;
+const SLEEP_TYPE: u16 = 0b111 << SLEEP_TYPE_SHIFT;
+const SLEEP_ENABLE: u16 = 1 << 13;
 
-/// It has 24 bits.
-pub(super) struct Timer(pub(super) Uptime);
-
-impl Timer {
-    const HERTZ: u128 = 3_579_545;
-    /// Its top bit changes after each so many ticks.
-    const TICKS_PER_CARRY: u128 = 1 << 23;
-
-    fn ticks(&self) -> u128 {
-        self.0.now().as_nanos() * Self::HERTZ / 1_000_000_000
-    }
-
-    fn carries(&self) -> u128 {
-        self.ticks() / Self::TICKS_PER_CARRY
-    }
-
-    fn time_to_carry(&self) -> Duration {
-        let ticks = Self::TICKS_PER_CARRY - self.ticks() % Self::TICKS_PER_CARRY;
-        Duration::from_nanos_u128((ticks * 1_000_000_000).div_ceil(Self::HERTZ))
-    }
-}
-
-impl SharedDevice for Timer {
-    fn read(&self, offset: u64, data: &mut [u8]) {
-        read_registers(&self.ticks().to_le_bytes()[..3], offset, data);
-    }
-
-    fn write(&self, _: u64, _: &[u8]) {}
-}
-
-/// PM1a's status, enable and control registers.
-pub(super) struct PowerRegisters {
+/// The registers as they lie in the port space.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Pm1Block {
     status: u16,
     enable: u16,
+    control: u16,
+}
+
+/// PM1a's status, enable and control registers, which raise ACPI's interrupt and power off.
+pub(super) struct Pm1Registers {
+    status: u16,
+    enable: u16,
+    /// The sleep type, in its place in the control register.
     sleep_type: u16,
-    timer: Timer,
-    carries: u128,
+    timer: PmTimer,
+    /// The timer's carries that the status has taken into account.
+    seen_carries: u128,
     is_interrupting: bool,
     hypervisor: Arc<dyn Hypervisor>,
 }
 
-impl PowerRegisters {
-    pub(super) fn new(timer: Timer, hypervisor: Arc<dyn Hypervisor>) -> Self {
+impl Pm1Registers {
+    pub(super) fn new(timer: PmTimer, hypervisor: Arc<dyn Hypervisor>) -> Self {
         Self {
             status: 0,
             enable: 0,
             sleep_type: 0,
             timer,
-            carries: 0,
+            seen_carries: 0,
             is_interrupting: false,
             hypervisor,
         }
     }
 
-    /// Returns how soon it has more to do.
+    /// Returns how soon the timer will next cause an interrupt, if it will.
     pub(super) fn tick(&mut self) -> Option<Duration> {
         self.update();
-        (self.enable & !self.status & TIMER_CARRY != 0).then(|| self.timer.time_to_carry())
+        let awaits_carry = self.enable & TIMER_CARRY != 0 && self.status & TIMER_CARRY == 0;
+        awaits_carry.then(|| self.timer.time_to_next_carry())
     }
 
+    /// Brings the status and the interrupt line up to date.
     fn update(&mut self) {
         let carries = self.timer.carries();
-        self.status |= flag(
-            std::mem::replace(&mut self.carries, carries) != carries,
-            TIMER_CARRY,
-        );
+        if carries != self.seen_carries {
+            self.seen_carries = carries;
+            self.status |= TIMER_CARRY;
+        }
+
         let is_interrupting = self.status & self.enable != 0;
-        if std::mem::replace(&mut self.is_interrupting, is_interrupting) != is_interrupting {
+        if is_interrupting != self.is_interrupting {
+            self.is_interrupting = is_interrupting;
             self.hypervisor.set_line(POWER_LINE, is_interrupting);
         }
     }
 }
 
-impl PowerButton for PowerRegisters {
+impl PowerButton for Pm1Registers {
     fn press(&mut self) {
         self.status |= POWER_BUTTON;
         self.update();
@@ -106,76 +93,98 @@ impl PowerButton for PowerRegisters {
     }
 }
 
-impl BusDevice for PowerRegisters {
+impl BusDevice for Pm1Registers {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         self.update();
-        let registers =
-            [self.status, self.enable, self.sleep_type | SCI_ENABLE].map(u16::to_le_bytes);
-        read_registers(registers.as_flattened(), offset, data);
+        let block = Pm1Block {
+            status: self.status,
+            enable: self.enable,
+            control: self.sleep_type | SCI_ENABLE,
+        };
+        read_registers(block.as_bytes(), offset, data);
     }
 
     fn write(&mut self, offset: u64, data: &[u8]) {
         self.update();
-        let mut registers = [0, self.enable, self.sleep_type].map(u16::to_le_bytes);
-        write_registers(registers.as_flattened_mut(), offset, data);
-        let [cleared, enable, control] = registers.map(u16::from_le_bytes);
-        self.status &= !cleared;
-        // Guests check that the other two can be enabled, though neither ever happens.
-        self.enable = enable & (TIMER_CARRY | POWER_BUTTON | GLOBAL_LOCK | CLOCK_ALARM);
-        self.sleep_type = control & SLEEP_TYPE;
-        if control & SLEEP != 0 && bits(control.into(), 10, 3) == u16::from(SOFT_OFF) {
+        let mut written = Pm1Block {
+            status: 0,
+            enable: self.enable,
+            control: self.sleep_type,
+        };
+        write_registers(written.as_mut_bytes(), offset, data);
+
+        // Writing a one clears a status bit.
+        self.status &= !written.status;
+        // Guests check that the last two events can be enabled, though neither ever happens.
+        self.enable = written.enable & (TIMER_CARRY | POWER_BUTTON | GLOBAL_LOCK | CLOCK_ALARM);
+        self.sleep_type = written.control & SLEEP_TYPE;
+
+        let is_soft_off = self.sleep_type >> SLEEP_TYPE_SHIFT == u16::from(SOFT_OFF);
+        if written.control & SLEEP_ENABLE != 0 && is_soft_off {
             self.hypervisor.change_power(PowerChange::Off);
         }
         self.update();
     }
 }
 
-/// A register of one byte, which does nothing but end the boot on some values.
-pub(super) struct Switch {
-    reads_as: u8,
-    is_thrown_by: fn(u8) -> bool,
+/// A register of one byte, which does nothing but end the boot when certain values are written.
+pub(super) struct PowerSwitch {
+    read_value: u8,
+    is_triggered_by: fn(u8) -> bool,
     change: PowerChange,
     hypervisor: Arc<dyn Hypervisor>,
 }
 
-impl Switch {
-    /// Hardware-reduced ACPI's (ACPI 6.5, section 4.8.3.7).
+impl PowerSwitch {
+    /// Hardware-reduced ACPI's sleep control register (section 4.8.3.7).
     pub(super) fn sleep_control(hypervisor: Arc<dyn Hypervisor>) -> Self {
-        const ENTER_S5: u8 = 1 << 5 | 5 << 2;
+        const SLEEP_ENABLE: u8 = 1 << 5;
+        const SLEEP_TYPE_S5: u8 = 5 << 2;
         Self {
-            reads_as: 0,
-            is_thrown_by: |value| value == ENTER_S5,
+            read_value: 0,
+            is_triggered_by: |value| value == SLEEP_ENABLE | SLEEP_TYPE_S5,
             change: PowerChange::Off,
             hypervisor,
         }
     }
 
-    /// With their ports: the system control port, and the command of a keyboard controller that is
-    /// otherwise absent.
-    pub(super) fn legacy_resets(hypervisor: &Arc<dyn Hypervisor>) -> [(u16, Self); 2] {
+    /// The PS/2's system control port A.
+    pub(super) fn system_control(hypervisor: Arc<dyn Hypervisor>) -> Self {
         const FAST_RESET: u8 = 1;
-        const A20_IS_ON: u8 = 1 << 1;
-        const PULSE_RESET: u8 = 0xfe;
-        let reset = |reads_as, is_thrown_by| Self {
-            reads_as,
-            is_thrown_by,
+        const A20_ENABLED: u8 = 1 << 1;
+        Self {
+            read_value: A20_ENABLED,
+            is_triggered_by: |value| value & FAST_RESET != 0,
             change: PowerChange::Reset,
-            hypervisor: hypervisor.clone(),
-        };
-        [
-            (0x92, reset(A20_IS_ON, |value| value & FAST_RESET != 0)),
-            (0x64, reset(0xff, |value| value == PULSE_RESET)),
-        ]
+            hypervisor,
+        }
+    }
+
+    /// The command port of a keyboard controller that is otherwise absent.
+    pub(super) fn keyboard_command(hypervisor: Arc<dyn Hypervisor>) -> Self {
+        const ABSENT: u8 = 0xff;
+        const PULSE_RESET: u8 = 0xfe;
+        Self {
+            read_value: ABSENT,
+            is_triggered_by: |value| value == PULSE_RESET,
+            change: PowerChange::Reset,
+            hypervisor,
+        }
     }
 }
 
-impl BusDevice for Switch {
+/// A switch has no state.
+impl Passive for PowerSwitch {}
+
+impl BusDevice for PowerSwitch {
     fn read(&mut self, _: u64, data: &mut [u8]) {
-        data.fill(self.reads_as);
+        data.fill(self.read_value);
     }
 
     fn write(&mut self, _: u64, data: &[u8]) {
-        if data.first().copied().is_some_and(self.is_thrown_by) {
+        if let Some(&value) = data.first()
+            && (self.is_triggered_by)(value)
+        {
             self.hypervisor.change_power(self.change);
         }
     }

@@ -19,9 +19,10 @@ use vm_memory::GuestMemoryMmap;
 use self::controller::Controller;
 use super::Waker;
 use super::device::Device;
+use crate::lifecycle::{Lifecycle, StillBusy};
 use crate::pci::{Bar, BusMaster, Identity, MsixLayout, PciFunction, RED_HAT, SingleBar, Wiring};
 use crate::registers::{BusDevice, read_dwords, written_dwords};
-use crate::worker::Worker;
+use crate::worker::{Gate, Worker};
 
 const SLOTS: u8 = 64;
 const INTERRUPTERS: u8 = 16;
@@ -52,9 +53,15 @@ pub(super) fn function(
         controller.follow_devices(&mut devices);
         let controller = Arc::new(Mutex::new(controller));
         let shared = controller.clone();
-        let worker = Worker::start("xhci", move || serve(&shared, &mut devices))?;
+        let gate = Arc::new(Gate::default());
+        let shared_gate = gate.clone();
+        let worker = Worker::start("xhci", move || serve(&shared, &shared_gate, &mut devices))?;
         *waker.0.lock() = Some(worker.thread().clone());
-        io::Result::Ok(Xhci { controller, worker })
+        io::Result::Ok(Xhci {
+            controller,
+            gate,
+            worker,
+        })
     })?;
     function.config.define(USB_RELEASE, &[0x30], &[0]);
     Ok(function)
@@ -62,9 +69,13 @@ pub(super) fn function(
 
 /// Each round runs one command, and one transfer of each endpoint, so that none can starve the
 /// others.
-fn serve(controller: &Mutex<Controller>, devices: &mut [Device]) {
+fn serve(controller: &Mutex<Controller>, gate: &Gate, devices: &mut [Device]) {
     let mut controller = controller.lock();
     while !controller.is_dropped {
+        let Some(pass) = gate.try_enter() else {
+            MutexGuard::unlocked_fair(&mut controller, thread::park);
+            continue;
+        };
         let start = Instant::now();
         controller.follow_devices(devices);
         let mut has_progressed = controller.run_command();
@@ -84,6 +95,7 @@ fn serve(controller: &Mutex<Controller>, devices: &mut [Device]) {
             .filter_map(Device::next_due)
             .filter(|time| *time > start);
         let due = ready.chain(controller.next_due()).min();
+        drop(pass);
         MutexGuard::unlocked_fair(&mut controller, || match due {
             _ if has_progressed => {}
             Some(time) => thread::park_timeout(time.saturating_duration_since(Instant::now())),
@@ -94,6 +106,8 @@ fn serve(controller: &Mutex<Controller>, devices: &mut [Device]) {
 
 struct Xhci {
     controller: Arc<Mutex<Controller>>,
+    /// The thread holds a pass during each round.
+    gate: Arc<Gate>,
     worker: Worker,
 }
 
@@ -118,9 +132,33 @@ impl BusMaster for Xhci {
     }
 }
 
-impl Drop for Xhci {
-    fn drop(&mut self) {
+impl Lifecycle for Xhci {
+    fn start(&mut self) {
+        self.resume();
+    }
+
+    /// A transfer that waits for a disc's image stays in flight.
+    fn pause(&mut self) -> Result<(), StillBusy> {
+        self.gate.close()
+    }
+
+    fn resume(&mut self) {
+        self.gate.open();
+        self.worker.thread().unpark();
+    }
+
+    /// The USB devices go with the board. The keys that are held and the discs are the user's.
+    fn reset(&mut self) {}
+
+    fn stop(&mut self) {
         self.controller.lock().is_dropped = true;
         self.worker.thread().unpark();
+        self.worker.join();
+    }
+}
+
+impl Drop for Xhci {
+    fn drop(&mut self) {
+        self.stop();
     }
 }

@@ -14,16 +14,14 @@ use kvm_bindings::{
     kvm_irq_routing_entry, kvm_irq_routing_irqchip, kvm_msr_entry, kvm_pit_config, kvm_run,
 };
 use kvm_ioctls::{Cap, Kvm, VcpuFd, VmFd};
-use vm_memory::VolatileSlice;
 
 use super::cpuid::{self, HostCpu};
 use super::hyperv::Enlightenments;
-pub(crate) use super::program::enter;
+pub(crate) use super::program::set_entry;
 use crate::arch::address_bits;
-use crate::events::BootEnd;
-use crate::kvm::despite_signals;
-use crate::vcpu::Cpus;
-use crate::{Board, Error, Hardware, doing};
+use crate::exit::BootEnd;
+use crate::kvm::setup::{CreatedVm, retry_on_eintr};
+use crate::{Board, Error, Hardware};
 
 const TIME_STAMP_COUNTER: u32 = 0x10;
 
@@ -127,9 +125,6 @@ fn access_port(run: &mut kvm_run, board: &Board) {
     }
 }
 
-/// x86's caches never hold any.
-pub(crate) fn discard_stale_lines(_: &VolatileSlice<'_>) {}
-
 /// KVM's name for an interrupt line.
 pub(crate) fn kvm_line(line: u32) -> u32 {
     line
@@ -144,10 +139,10 @@ pub(crate) fn create_vm(
     kvm: &Kvm,
     hardware: &Hardware,
     layout: &Layout,
-) -> Result<(VmFd, Cpus), Error> {
+) -> Result<CreatedVm, Error> {
     let supported = kvm
         .get_supported_cpuid(KVM_MAX_CPUID_ENTRIES)
-        .map_err(doing("list the CPU's features"))?;
+        .map_err(Error::kvm("list the CPU's features"))?;
     let host_cpu = HostCpu {
         supported: supported.as_slice().to_vec(),
         brand_string: cpuid::host_brand_string(),
@@ -158,16 +153,16 @@ pub(crate) fn create_vm(
     if needed > offered {
         return Err(Error::AddressSpace { needed, offered });
     }
-    let vm = despite_signals(|| kvm.create_vm()).map_err(doing("create a guest"))?;
+    let vm = retry_on_eintr(|| kvm.create_vm()).map_err(Error::kvm("create a guest"))?;
     vm.set_identity_map_address(KVM_PAGES.start)
-        .map_err(doing("place its page table"))?;
+        .map_err(Error::kvm("place its page table"))?;
     vm.set_tss_address((KVM_PAGES.start + 4096).try_into().unwrap_or(0))
-        .map_err(doing("place its task state"))?;
+        .map_err(Error::kvm("place its task state"))?;
     vm.create_irq_chip()
-        .map_err(doing("create an interrupt controller"))?;
+        .map_err(Error::kvm("create an interrupt controller"))?;
     let enlightenments = hardware.uefi.as_ref().and_then(|_| Enlightenments::of(kvm));
     if hardware.uefi.is_some() {
-        create_timer(&vm).map_err(doing("create a timer"))?;
+        create_timer(&vm).map_err(Error::kvm("create a timer"))?;
     }
 
     let count = u32::from(hardware.cpus.get());
@@ -176,7 +171,7 @@ pub(crate) fn create_vm(
         if let Some(enlightenments) = &enlightenments {
             enlightenments.add_to(&mut leaves);
         }
-        create_vcpu(&vm, id, &leaves, enlightenments.as_ref()).map_err(doing("create a CPU"))
+        create_vcpu(&vm, id, &leaves, enlightenments.as_ref()).map_err(Error::kvm("create a CPU"))
     };
     let fds = (0..count).map(create).collect::<Result<_, _>>()?;
     let processors = Processors {
@@ -184,14 +179,12 @@ pub(crate) fn create_vm(
         ids: (0..count.into()).collect(),
         has_pmu: false,
     };
-    Ok((
+    Ok(CreatedVm {
         vm,
-        Cpus {
-            fds,
-            processors,
-            host_cores: None,
-        },
-    ))
+        vcpus: fds,
+        processors,
+        host_cores: None,
+    })
 }
 
 /// The PIT. KVM would wire each line to the IOAPIC's pin of that number, but on a PC this one goes
@@ -261,13 +254,13 @@ fn read_msr(vcpu: &VcpuFd, index: u32) -> Result<u64, kvm_ioctls::Error> {
     vcpu.get_msrs(&mut msrs).map(|_| msrs.as_slice()[0].data)
 }
 
-pub(crate) struct Time {
+pub(crate) struct GuestTime {
     counter: u64,
     /// KVM's own, from which Hyper-V's is derived.
     clock: u64,
 }
 
-impl Time {
+impl GuestTime {
     pub(crate) fn read(vm: &VmFd, vcpu: &VcpuFd) -> Result<Self, kvm_ioctls::Error> {
         Ok(Self {
             counter: read_msr(vcpu, TIME_STAMP_COUNTER)?,

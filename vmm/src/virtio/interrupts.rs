@@ -1,7 +1,5 @@
-//! Turns a device's events into the ISR byte and INTx, or into MSI-X messages.
-//!
-//! Device threads take this lock, so it is apart from the rest of the transport, whose holder may
-//! be waiting for them.
+//! Turns a device's notifications into the ISR status byte and INTx, or into MSI-X messages (virtio
+//! 1.3, section 4.1.5).
 
 use despina_gpu::Interrupt;
 use despina_wire::virtio::{NO_VECTOR, isr};
@@ -9,7 +7,9 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::pci::Interrupts;
 
-pub(super) struct Signals(Mutex<State>);
+/// The transport's interrupt state. The device's threads take this lock, so it is apart from the rest
+/// of the transport, whose holder may be waiting for those threads.
+pub(super) struct VirtioInterrupts(Mutex<State>);
 
 pub(super) struct State {
     pub(super) pci: Interrupts,
@@ -21,7 +21,7 @@ pub(super) struct State {
     has_config_change: bool,
 }
 
-impl Signals {
+impl VirtioInterrupts {
     pub(super) fn new(pci: Interrupts, queues: usize) -> Self {
         Self(Mutex::new(State {
             pci,
@@ -40,7 +40,7 @@ impl Signals {
 }
 
 impl State {
-    /// Reading the byte clears it.
+    /// Reads the ISR status byte, which clears it.
     ///
     /// Windows's display-only driver knows the exact values 1 and 3, and takes 3 to mean a
     /// configuration change alone. So a change reads as 3, as it does on QEMU, and used buffers are
@@ -57,9 +57,15 @@ impl State {
         status
     }
 
+    pub(super) fn has_queue_vector(&self) -> bool {
+        self.queue_vectors.iter().any(|&vector| vector != NO_VECTOR)
+    }
+
+    /// Returns what a vector register reads as after the driver has written this to it.
+    ///
     /// Any vector in the table is accepted, whether or not MSI-X is enabled: Triton checks that on
     /// INTx too.
-    pub(super) fn accept(&self, vector: u16) -> u16 {
+    pub(super) fn checked_vector(&self, vector: u16) -> u16 {
         if self.pci.has_vector(vector) {
             vector
         } else {
@@ -70,26 +76,19 @@ impl State {
     pub(super) fn reset(&mut self) {
         self.config_vector = NO_VECTOR;
         self.queue_vectors.fill(NO_VECTOR);
-        (
-            self.needs_reset,
-            self.has_used_buffers,
-            self.has_config_change,
-        ) = (false, false, false);
+        self.needs_reset = false;
+        self.has_used_buffers = false;
+        self.has_config_change = false;
         self.pci.cancel();
     }
 }
 
-impl Interrupt for Signals {
+impl Interrupt for VirtioInterrupts {
     fn queue_used(&self, queue: u16) {
         let state = &mut *self.lock();
         if state.pci.uses_msix() {
-            state.pci.send(
-                state
-                    .queue_vectors
-                    .get(usize::from(queue))
-                    .copied()
-                    .unwrap_or(NO_VECTOR),
-            );
+            let vector = state.queue_vectors.get(usize::from(queue)).copied();
+            state.pci.send(vector.unwrap_or(NO_VECTOR));
         } else {
             state.has_used_buffers = true;
             state.pci.set_intx(true);

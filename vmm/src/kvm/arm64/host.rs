@@ -14,15 +14,13 @@ use kvm_bindings::{
 };
 use kvm_ioctls::{Cap, DeviceFd, Kvm, VcpuFd, VmFd};
 
-pub(crate) use super::cache::discard_stale_lines;
-use super::cpu::{self, Fault, Register};
+use super::emulation::{self, Fault, Register};
 use super::pmu::{self, CoreKind};
-use crate::arch::{GIB, address_bits, write_table};
-use crate::events::BootEnd;
-use crate::kvm::{self, despite_signals};
+use crate::arch::{GIB, address_bits};
+use crate::exit::BootEnd;
+use crate::kvm::setup::{self, CreatedVm, retry_on_eintr, write_page_table};
 use crate::registers::flag;
-use crate::vcpu::Cpus;
-use crate::{Board, Error, Hardware, doing};
+use crate::{Board, Error, Hardware};
 
 /// What `shortcomings` finds nothing wrong with.
 pub(crate) const FEATURES: &str = "it has Armv8.1's atomics, and KVM offers a PMU";
@@ -47,10 +45,10 @@ pub(crate) fn shortcomings(kvm: &Kvm) -> Vec<&'static str> {
 /// KVM gives a guest only the kind of interrupt controller that the host has, and says which by
 /// making one.
 pub(crate) fn check_stock_guests() -> Result<(), Error> {
-    let kvm = kvm::open()?;
+    let kvm = setup::open()?;
     let size = u32::try_from(kvm.get_host_ipa_limit()).unwrap_or(0);
-    let vm =
-        despite_signals(|| kvm.create_vm_with_ipa_size(size)).map_err(doing("create a guest"))?;
+    let vm = retry_on_eintr(|| kvm.create_vm_with_ipa_size(size))
+        .map_err(Error::kvm("create a guest"))?;
     create_gic(&vm).map(drop)
 }
 
@@ -70,7 +68,7 @@ pub(crate) fn handle_exit(vcpu: &mut VcpuFd, board: &Board) -> Result<(), BootEn
         address: exit.fault_ipa,
         is_write: exit.esr_iss & WRITE_NOT_READ != 0,
     };
-    cpu::emulate(vcpu, board, fault).map_err(|error| {
+    emulation::emulate(vcpu, board, fault).map_err(|error| {
         BootEnd::crash(format_args!(
             "KVM cannot finish an access to a device: {error}"
         ))
@@ -86,9 +84,9 @@ pub(crate) fn kvm_line(line: u32) -> u32 {
 pub(crate) const MSI_FLAGS: u32 = KVM_MSI_VALID_DEVID;
 
 /// The virtual counter, which the CPUs share.
-pub(crate) struct Time(u64);
+pub(crate) struct GuestTime(u64);
 
-impl Time {
+impl GuestTime {
     pub(crate) fn read(_: &VmFd, vcpu: &VcpuFd) -> Result<Self, kvm_ioctls::Error> {
         Register::VIRTUAL_COUNTER.get(vcpu).map(Self)
     }
@@ -105,7 +103,7 @@ pub(crate) fn create_vm(
     kvm: &Kvm,
     hardware: &Hardware,
     layout: &Layout,
-) -> Result<(VmFd, Cpus), Error> {
+) -> Result<CreatedVm, Error> {
     // Kernels that cannot say have a fixed 40 bits.
     let limit = u32::try_from(kvm.get_host_ipa_limit()).unwrap_or(0);
     let (needed, offered) = (address_bits(layout), if limit == 0 { 40 } else { limit });
@@ -113,17 +111,17 @@ pub(crate) fn create_vm(
         return Err(Error::AddressSpace { needed, offered });
     }
     let size = limit.min(needed.max(40));
-    let vm =
-        despite_signals(|| kvm.create_vm_with_ipa_size(size)).map_err(doing("create a guest"))?;
+    let vm = retry_on_eintr(|| kvm.create_vm_with_ipa_size(size))
+        .map_err(Error::kvm("create a guest"))?;
     let undecoded_accesses = kvm_enable_cap {
         cap: KVM_CAP_ARM_NISV_TO_USER,
         ..Default::default()
     };
     vm.enable_cap(&undecoded_accesses)
-        .map_err(doing("hand us the accesses that it cannot decode"))?;
+        .map_err(Error::kvm("hand us the accesses that it cannot decode"))?;
 
     let has_pmu = kvm.check_extension(Cap::ArmPmuV3);
-    let create = |index| create_vcpu(&vm, index, has_pmu).map_err(doing("create a CPU"));
+    let create = |index| create_vcpu(&vm, index, has_pmu).map_err(Error::kvm("create a CPU"));
     let (fds, ids): (Vec<_>, _) = (0..hardware.cpus.get())
         .map(create)
         .collect::<Result<_, _>>()?;
@@ -132,32 +130,30 @@ pub(crate) fn create_vm(
         (KVM_VGIC_V3_ADDR_TYPE_DIST, GIC_DISTRIBUTOR.start),
         (KVM_VGIC_V3_ADDR_TYPE_REDIST, GIC_REDISTRIBUTORS.start),
     ];
-    start_gic_part(&create_gic(&vm)?, &addresses).map_err(doing("start a GICv3"))?;
+    start_gic_part(&create_gic(&vm)?, &addresses).map_err(Error::kvm("start a GICv3"))?;
     if hardware.has_its {
         let its = create_device(&vm, kvm_device_type_KVM_DEV_TYPE_ARM_VGIC_ITS)
-            .map_err(doing("create an ITS"))?;
+            .map_err(Error::kvm("create an ITS"))?;
         start_gic_part(&its, &[(KVM_VGIC_ITS_ADDR_TYPE, GIC_ITS.start)])
-            .map_err(doing("start an ITS"))?;
+            .map_err(Error::kvm("start an ITS"))?;
     }
     let kind = has_pmu.then(CoreKind::choose).flatten();
     if has_pmu {
-        pmu::start(&fds, kind.as_ref()).map_err(doing("start the performance counters"))?;
+        pmu::start(&fds, kind.as_ref()).map_err(Error::kvm("start the performance counters"))?;
     }
     let model = Register::MIDR_EL1
         .get(&fds[0])
-        .map_err(doing("identify the CPU"))?;
-    Ok((
+        .map_err(Error::kvm("identify the CPU"))?;
+    Ok(CreatedVm {
         vm,
-        Cpus {
-            fds,
-            processors: Processors {
-                model,
-                ids,
-                has_pmu,
-            },
-            host_cores: kind.map(|kind| kind.cores),
+        vcpus: fds,
+        processors: Processors {
+            model,
+            ids,
+            has_pmu,
         },
-    ))
+        host_cores: kind.map(|kind| kind.cores),
+    })
 }
 
 /// Returns its affinity too. All but the first wait until the guest starts them.
@@ -187,7 +183,7 @@ fn create_gic(vm: &VmFd) -> Result<DeviceFd, Error> {
             "this host's interrupt controller is not a GICv3, so its KVM cannot give a guest one. A Raspberry Pi 4 or \
              5 has a GICv2, and no setting changes that. Use a host with a GICv3 or later",
         )),
-        outcome => outcome.map_err(doing("create a GICv3")),
+        outcome => outcome.map_err(Error::kvm("create a GICv3")),
     }
 }
 
@@ -216,11 +212,11 @@ fn set_registers(vcpu: &VcpuFd, values: &[(Register, u64)]) -> Result<(), Error>
     values
         .iter()
         .try_for_each(|&(register, value)| register.set(vcpu, value))
-        .map_err(doing("set the CPU's registers"))
+        .map_err(Error::kvm("set the CPU's registers"))
 }
 
 /// KVM's reset state is address zero at EL1, with interrupts masked.
-pub(crate) fn enter(vcpu: &VcpuFd, board: &Board, entry: &Entry) -> Result<(), Error> {
+pub(crate) fn set_entry(vcpu: &VcpuFd, board: &Board, entry: &Entry) -> Result<(), Error> {
     // Blocks of a gigabyte that have been accessed: never executed and with the first attribute, or
     // shareable and with the second.
     const DEVICE_BLOCK: u64 = 3 << 53 | 1 << 10 | 1;
@@ -256,7 +252,7 @@ pub(crate) fn enter(vcpu: &VcpuFd, board: &Board, entry: &Entry) -> Result<(), E
                 MEMORY_BLOCK
             }
     };
-    write_table(
+    write_page_table(
         &board.memory,
         page_tables.start,
         (0..board.description.layout.pci_high_window.end / GIB).map(block),

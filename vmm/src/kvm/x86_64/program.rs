@@ -5,14 +5,15 @@ use despina_firmware::Entry;
 use kvm_bindings::{kvm_regs, kvm_segment};
 use kvm_ioctls::VcpuFd;
 
-use crate::arch::{GIB, write_table};
-use crate::{Board, Error, doing};
+use crate::arch::GIB;
+use crate::kvm::setup::write_page_table;
+use crate::{Board, Error};
 
 const PAGE: u64 = 4096;
 const LARGE_PAGE: u64 = 2 << 20;
 
 /// KVM's reset state is what firmware expects.
-pub(crate) fn enter(vcpu: &VcpuFd, board: &Board, entry: &Entry) -> Result<(), Error> {
+pub(crate) fn set_entry(vcpu: &VcpuFd, board: &Board, entry: &Entry) -> Result<(), Error> {
     const PRESENT_WRITABLE_USER: u64 = 0b111;
     const IS_LARGE: u64 = 1 << 7;
     let (start, argument, stack_top, page_tables) = match entry {
@@ -32,23 +33,19 @@ pub(crate) fn enter(vcpu: &VcpuFd, board: &Board, entry: &Entry) -> Result<(), E
         board.description.layout.pci_high_window.end / GIB,
     );
     let (pointers, directories) = (root + PAGE, root + 2 * PAGE);
-    write_table(
-        &board.memory,
-        root,
-        [pointers | PRESENT_WRITABLE_USER].into_iter(),
-    )?;
-    write_table(
+    write_page_table(&board.memory, root, [pointers | PRESENT_WRITABLE_USER])?;
+    write_page_table(
         &board.memory,
         pointers,
         (0..gigabytes).map(|index| (directories + index * PAGE) | PRESENT_WRITABLE_USER),
     )?;
     let pages = (0..gigabytes * GIB / LARGE_PAGE)
         .map(|index| (index * LARGE_PAGE) | IS_LARGE | PRESENT_WRITABLE_USER);
-    write_table(&board.memory, directories, pages)?;
+    write_page_table(&board.memory, directories, pages)?;
 
     let mut special = vcpu
         .get_sregs()
-        .map_err(doing("read the CPU's registers"))?;
+        .map_err(Error::kvm("read the CPU's registers"))?;
     let flat = kvm_segment {
         limit: u32::MAX,
         present: 1,
@@ -75,7 +72,7 @@ pub(crate) fn enter(vcpu: &VcpuFd, board: &Board, entry: &Entry) -> Result<(), E
     // With no handlers, any exception shuts the guest down.
     special.idt.limit = 0;
     vcpu.set_sregs(&special)
-        .map_err(doing("put the CPU in 64-bit mode"))?;
+        .map_err(Error::kvm("put the CPU in 64-bit mode"))?;
     // A C function expects a return address on an aligned stack.
     let registers = kvm_regs {
         rip: *start,
@@ -85,5 +82,5 @@ pub(crate) fn enter(vcpu: &VcpuFd, board: &Board, entry: &Entry) -> Result<(), E
         ..Default::default()
     };
     vcpu.set_regs(&registers)
-        .map_err(doing("set the CPU's registers"))
+        .map_err(Error::kvm("set the CPU's registers"))
 }

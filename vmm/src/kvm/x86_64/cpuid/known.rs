@@ -3,7 +3,7 @@
 //! KVM offers more with each release. Some of that needs the VMM's help, as AMX does, and some
 //! describes a CPU that was never made. So whatever is not listed here is left out.
 
-use super::Leaf;
+use kvm_bindings::kvm_cpuid_entry2 as Leaf;
 
 /// The mask of the bits at these positions.
 macro_rules! bits {

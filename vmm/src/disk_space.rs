@@ -1,4 +1,4 @@
-//! Waiting for room on the host's disk.
+//! Waiting for space on the host's disk.
 //!
 //! A write that finds the disk full does not fail. It is noted here, and tried again until it
 //! works. Meanwhile the supervisor keeps the guest paused, clock and all, so that its drivers do
@@ -14,15 +14,15 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 
-use crate::Remote;
+use crate::MachineHandle;
 
 pub(crate) const RETRY_INTERVAL: Duration = Duration::from_millis(200);
 /// A writer goes ahead after waiting this long for another, so that one that hangs holds up no
 /// others.
-const TIME_FOR_TURN: Duration = Duration::from_secs(5);
+const WRITE_LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Whether this failure would not happen if the user deleted something.
-pub fn is_lack_of_room(error: &io::Error) -> bool {
+pub fn is_out_of_space(error: &io::Error) -> bool {
     matches!(
         error.kind(),
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded
@@ -31,116 +31,121 @@ pub fn is_lack_of_room(error: &io::Error) -> bool {
 
 #[derive(Default)]
 struct State {
-    /// A file is here once for each write to it that waits.
+    /// A file is listed once for each write to it that waits.
     waiting: Vec<PathBuf>,
     has_given_up: bool,
     unsaved: BTreeSet<PathBuf>,
-    supervisor: Option<Remote>,
+    supervisor: Option<MachineHandle>,
 }
 
 #[derive(Default)]
 struct Shared {
     state: Mutex<State>,
-    /// Whether any write waits. The guest's CPUs look at it after every exit.
-    is_lacking: AtomicBool,
-    /// Each attempt to write shares it.
-    turn: RwLock<()>,
+    /// Whether any write waits. The vCPUs read this after every exit, so it needs no lock.
+    is_exhausted: AtomicBool,
+    /// Ordinary writes share this lock. A write that cannot be repeated takes it for itself.
+    write_lock: RwLock<()>,
 }
 
-/// The writes of one machine that wait for room. Its clones are the same.
+/// Keeps track of a machine's writes that wait for disk space. Its clones share their state.
 #[derive(Clone, Default)]
-pub struct Room(Arc<Shared>);
+pub struct DiskSpace(Arc<Shared>);
 
-impl Room {
-    /// The files that a write is waiting for.
-    pub fn awaited_by(&self) -> Vec<PathBuf> {
+impl DiskSpace {
+    /// Returns the files to which a write is waiting.
+    pub fn waiting_files(&self) -> Vec<PathBuf> {
         let mut files = self.0.state.lock().waiting.clone();
         files.sort();
         files.dedup();
         files
     }
 
-    /// From now on, a write that finds no room fails.
+    /// From now on, a write that finds no space fails.
     pub fn give_up(&self) {
         self.0.state.lock().has_given_up = true;
     }
 
-    /// The files to which a write has failed since then.
+    /// Returns the files to which a write has failed since [`give_up`](Self::give_up).
     pub fn unsaved(&self) -> Vec<PathBuf> {
         self.0.state.lock().unsaved.iter().cloned().collect()
     }
 
-    pub(crate) fn is_lacking(&self) -> bool {
-        self.0.is_lacking.load(Ordering::Relaxed)
+    /// Whether any write is waiting.
+    pub(crate) fn is_exhausted(&self) -> bool {
+        self.0.is_exhausted.load(Ordering::Relaxed)
     }
 
-    /// It is woken whenever a write starts or stops waiting.
-    pub(crate) fn report_to(&self, supervisor: &Remote) {
+    /// Has the supervisor woken whenever a write starts or stops waiting.
+    pub(crate) fn report_to(&self, supervisor: &MachineHandle) {
         self.0.state.lock().supervisor = Some(supervisor.clone());
     }
 
-    /// Repeats an attempt to write to a file for as long as it lacks room. A CPU's thread must not
-    /// call this, as a pause waits for those.
+    /// Repeats an attempt to write to a file for as long as it finds no space. A vCPU's thread must
+    /// not call this, as a pause waits for those threads.
     pub(crate) fn retry(
         &self,
         file: &Path,
         mut attempt: impl FnMut() -> io::Result<()>,
     ) -> io::Result<()> {
-        let mut wait = None;
+        let mut waiting = None;
         loop {
-            let turn = self.0.turn.try_read_for(TIME_FOR_TURN);
+            let shared_lock = self.0.write_lock.try_read_for(WRITE_LOCK_TIMEOUT);
             let outcome = attempt();
-            drop(turn);
-            if !outcome.as_ref().is_err_and(is_lack_of_room) {
+            drop(shared_lock);
+            if !outcome.as_ref().is_err_and(is_out_of_space) {
                 return outcome;
             }
+
             let mut state = self.0.state.lock();
             if state.has_given_up {
                 state.unsaved.insert(file.to_owned());
                 return outcome;
             }
             drop(state);
-            wait.get_or_insert_with(|| self.start_waiting(file));
+
+            if waiting.is_none() {
+                waiting = Some(self.start_waiting(file));
+            }
             thread::sleep(RETRY_INTERVAL);
         }
     }
 
-    /// Holds back our other writes, so that they cannot take the last of the room from one that
+    /// Holds back our other writes, so that they cannot take the last of the space from one that
     /// cannot be repeated.
     pub(crate) fn hold_back_others(&self) -> Option<RwLockWriteGuard<'_, ()>> {
-        self.0.turn.try_write_for(TIME_FOR_TURN)
+        self.0.write_lock.try_write_for(WRITE_LOCK_TIMEOUT)
     }
 
-    /// The guest stays paused until the result is dropped.
-    pub(crate) fn start_waiting(&self, file: &Path) -> Wait {
-        self.change_waiting(|waiting| waiting.push(file.to_owned()));
-        Wait {
-            room: self.clone(),
+    /// Notes that a write waits. The guest stays paused until the result is dropped.
+    pub(crate) fn start_waiting(&self, file: &Path) -> WaitingWrite {
+        self.update_waiting(|waiting| waiting.push(file.to_owned()));
+        WaitingWrite {
+            disk_space: self.clone(),
             file: file.to_owned(),
         }
     }
 
-    fn change_waiting(&self, change: impl FnOnce(&mut Vec<PathBuf>)) {
+    fn update_waiting(&self, update: impl FnOnce(&mut Vec<PathBuf>)) {
         let mut state = self.0.state.lock();
-        change(&mut state.waiting);
-        self.0
-            .is_lacking
-            .store(!state.waiting.is_empty(), Ordering::Relaxed);
+        update(&mut state.waiting);
+
+        let is_exhausted = !state.waiting.is_empty();
+        self.0.is_exhausted.store(is_exhausted, Ordering::Relaxed);
         if let Some(supervisor) = &state.supervisor {
             supervisor.wake();
         }
     }
 }
 
-/// One write that waits for room.
-pub(crate) struct Wait {
-    room: Room,
+/// One write that waits for disk space.
+pub(crate) struct WaitingWrite {
+    disk_space: DiskSpace,
     file: PathBuf,
 }
 
-impl Drop for Wait {
+impl Drop for WaitingWrite {
     fn drop(&mut self) {
-        self.room.change_waiting(|waiting| {
+        self.disk_space.update_waiting(|waiting| {
             if let Some(index) = waiting.iter().position(|file| *file == self.file) {
                 waiting.swap_remove(index);
             }
@@ -149,7 +154,7 @@ impl Drop for Wait {
 }
 
 /// Names files in a message.
-pub(crate) fn list(files: &[PathBuf]) -> String {
+pub(crate) fn list_files(files: &[PathBuf]) -> String {
     let names: Vec<_> = files
         .iter()
         .map(|file| file.display().to_string())

@@ -1,4 +1,4 @@
-//! Keeps the host's caches from hiding what a guest has written.
+//! Keeps an ARM64 host's caches from hiding what a guest has written.
 
 #![expect(unsafe_code, reason = "cache maintenance has no intrinsics")]
 
@@ -9,7 +9,7 @@ use vm_memory::VolatileSlice;
 /// Call this before reading memory that the guest may map uncached, as it does a framebuffer.
 /// Without Armv8.4's FWB, such a guest's stores go past the caches, and we would read the lines
 /// that our last read left there.
-pub(crate) fn discard_stale_lines(memory: &VolatileSlice<'_>) {
+pub(super) fn discard_stale_lines(memory: &VolatileSlice<'_>) {
     let pointer = memory.ptr_guard();
     let start = pointer.as_ptr().addr();
     let line_size = smallest_line_size();
@@ -22,13 +22,14 @@ pub(crate) fn discard_stale_lines(memory: &VolatileSlice<'_>) {
     unsafe { asm!("dsb sy", options(nostack, preserves_flags)) };
 }
 
-/// In bytes, of all the data caches.
+/// Returns the smallest line size of all the data caches, in bytes.
 fn smallest_line_size() -> usize {
     let cache_type: usize;
     // SAFETY: reading it has no effect, and Linux allows that at EL0.
     unsafe {
         asm!("mrs {}, ctr_el0", out(reg) cache_type, options(nomem, nostack, preserves_flags))
     };
-    let log2_of_words = cache_type >> 16 & 0xf;
+    // CTR_EL0.DminLine counts words of four bytes.
+    let log2_of_words = (cache_type >> 16) & 0xf;
     4 << log2_of_words
 }

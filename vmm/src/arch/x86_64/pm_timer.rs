@@ -1,0 +1,85 @@
+//! ACPI's power management timer (ACPI 6.5, section 4.8.3.3): a 24-bit counter that stands still
+//! while the guest is paused.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use crate::bus::SyncBusDevice;
+use crate::registers::read_registers;
+use crate::{Lifecycle, StillBusy};
+
+const HERTZ: u128 = 3_579_545;
+const NANOSECONDS_PER_SECOND: u128 = 1_000_000_000;
+const COUNTER_BYTES: usize = 3;
+/// A carry is a change of the counter's top bit.
+const TICKS_PER_CARRY: u128 = 1 << 23;
+
+/// The timer. Its clones agree, and reading one takes no lock.
+#[derive(Clone)]
+pub(super) struct PmTimer {
+    created: Instant,
+    /// The length of all the pauses that have ended.
+    paused_nanoseconds: Arc<AtomicU64>,
+    /// Only the clone that the board pauses uses this.
+    paused_since: Option<Instant>,
+}
+
+impl PmTimer {
+    pub(super) fn new() -> Self {
+        Self {
+            created: Instant::now(),
+            paused_nanoseconds: Arc::default(),
+            paused_since: None,
+        }
+    }
+
+    fn ticks(&self) -> u128 {
+        let paused = Duration::from_nanos(self.paused_nanoseconds.load(Ordering::Relaxed));
+        let running = self.created.elapsed().saturating_sub(paused);
+        running.as_nanos() * HERTZ / NANOSECONDS_PER_SECOND
+    }
+
+    /// Returns how many carries there have been.
+    pub(super) fn carries(&self) -> u128 {
+        self.ticks() / TICKS_PER_CARRY
+    }
+
+    pub(super) fn time_to_next_carry(&self) -> Duration {
+        let ticks = TICKS_PER_CARRY - self.ticks() % TICKS_PER_CARRY;
+        Duration::from_nanos_u128((ticks * NANOSECONDS_PER_SECOND).div_ceil(HERTZ))
+    }
+}
+
+impl SyncBusDevice for PmTimer {
+    fn read(&self, offset: u64, data: &mut [u8]) {
+        read_registers(&self.ticks().to_le_bytes()[..COUNTER_BYTES], offset, data);
+    }
+
+    fn write(&self, _: u64, _: &[u8]) {}
+}
+
+/// The counter is worked out from the host's clock and goes with the board, so only a pause matters.
+impl Lifecycle for PmTimer {
+    fn start(&mut self) {}
+
+    fn pause(&mut self) -> Result<(), StillBusy> {
+        if self.paused_since.is_none() {
+            self.paused_since = Some(Instant::now());
+        }
+        Ok(())
+    }
+
+    /// The threads that read the timer start again after this, so they see the new total.
+    fn resume(&mut self) {
+        if let Some(since) = self.paused_since.take() {
+            let nanoseconds = u64::try_from(since.elapsed().as_nanos()).unwrap_or(0);
+            self.paused_nanoseconds
+                .fetch_add(nanoseconds, Ordering::Relaxed);
+        }
+    }
+
+    fn reset(&mut self) {}
+
+    fn stop(&mut self) {}
+}

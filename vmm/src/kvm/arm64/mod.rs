@@ -1,0 +1,12 @@
+//! KVM on an ARM64 host. The parts that only decode are tested on any host.
+
+mod access;
+#[cfg(target_arch = "aarch64")]
+mod emulation;
+#[cfg(test)]
+mod fuzz;
+#[cfg(target_arch = "aarch64")]
+pub(crate) mod host;
+#[cfg(target_arch = "aarch64")]
+mod pmu;
+mod translation;

@@ -1,0 +1,198 @@
+//! The threads that run vCPUs. A pause ends the threads, and resuming starts new ones.
+
+use std::ffi::{c_int, c_void};
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use despina_sandbox::Role;
+use kvm_bindings::{KVM_SYSTEM_EVENT_RESET, KVM_SYSTEM_EVENT_SHUTDOWN};
+use kvm_ioctls::{VcpuExit, VcpuFd};
+use rustix::thread::{CpuSet, sched_setaffinity};
+use vmm_sys_util::signal::{Killable, SIGRTMIN, register_signal_handler};
+
+use super::guest::Guest;
+use super::host::{self, GuestTime};
+use crate::exit::{BootEnd, Exit};
+use crate::{Board, DiskSpace, Error};
+
+/// How often a thread that must end is signalled.
+const KICK_INTERVAL: Duration = Duration::from_micros(200);
+/// How often a thread that waits to be paused looks again.
+const PAUSE_POLL_INTERVAL: Duration = Duration::from_millis(1);
+
+/// What the vCPUs' threads share.
+struct Shared {
+    must_pause: AtomicBool,
+    host_cores: Option<CpuSet>,
+    board: Arc<Board>,
+    guest: Arc<Guest>,
+    disk_space: DiskSpace,
+}
+
+/// A guest's vCPUs. Dropping this stops them, and waits for their threads.
+pub(crate) struct Vcpus {
+    /// Each vCPU is either here or in its thread.
+    paused: Vec<VcpuFd>,
+    threads: Vec<JoinHandle<VcpuFd>>,
+    /// The guest's time when it was paused. A guest would take a leap in time for a CPU that hangs.
+    time_at_pause: Option<GuestTime>,
+    shared: Arc<Shared>,
+}
+
+impl Vcpus {
+    /// The vCPUs start paused.
+    pub(crate) fn new(
+        vcpus: Vec<VcpuFd>,
+        host_cores: Option<CpuSet>,
+        board: Arc<Board>,
+        guest: Arc<Guest>,
+        disk_space: DiskSpace,
+    ) -> io::Result<Self> {
+        // The signal's only job is to make KVM_RUN return.
+        extern "C" fn ignore(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {}
+        register_signal_handler(SIGRTMIN(), ignore)?;
+
+        Ok(Self {
+            paused: vcpus,
+            threads: Vec::new(),
+            time_at_pause: None,
+            shared: Arc::new(Shared {
+                must_pause: AtomicBool::new(false),
+                host_cores,
+                board,
+                guest,
+                disk_space,
+            }),
+        })
+    }
+
+    /// Lets the vCPUs run, unless they are running already.
+    pub(crate) fn resume(&mut self) -> Result<(), Error> {
+        if let Some(time) = self.time_at_pause.take() {
+            time.restore(&self.shared.guest.vm, &self.paused)
+                .map_err(Error::kvm("set the guest's time"))?;
+        }
+
+        self.shared.must_pause.store(false, Ordering::Relaxed);
+        for (index, mut vcpu) in self.paused.drain(..).enumerate() {
+            let shared = self.shared.clone();
+            let thread = thread::Builder::new()
+                .name(format!("vcpu-{index}"))
+                .spawn(move || {
+                    shared.run(&mut vcpu);
+                    vcpu
+                })?;
+            self.threads.push(thread);
+        }
+        Ok(())
+    }
+
+    /// Stops the vCPUs and the guest's time.
+    pub(crate) fn pause(&mut self) -> Result<(), Error> {
+        self.end_threads();
+        if self.time_at_pause.is_none()
+            && let Some(first) = self.paused.first()
+        {
+            let time = GuestTime::read(&self.shared.guest.vm, first)
+                .map_err(Error::kvm("read the guest's time"))?;
+            self.time_at_pause = Some(time);
+        }
+        Ok(())
+    }
+
+    fn end_threads(&mut self) {
+        self.shared.must_pause.store(true, Ordering::Relaxed);
+        // A signal that lands just before a thread enters the guest is lost, so we keep sending
+        // them.
+        while self.kick_running_threads() {
+            thread::sleep(KICK_INTERVAL);
+        }
+        for thread in self.threads.drain(..) {
+            let vcpu = thread.join().expect("a vCPU's thread does not panic");
+            self.paused.push(vcpu);
+        }
+    }
+
+    /// Signals each thread that has not finished, and returns whether there was one.
+    fn kick_running_threads(&self) -> bool {
+        let mut has_kicked = false;
+        for thread in &self.threads {
+            if !thread.is_finished() && thread.kill(SIGRTMIN()).is_ok() {
+                has_kicked = true;
+            }
+        }
+        has_kicked
+    }
+}
+
+impl Drop for Vcpus {
+    fn drop(&mut self) {
+        self.end_threads();
+    }
+}
+
+impl Shared {
+    /// Runs a vCPU until the boot ends or the guest must pause.
+    fn run(&self, vcpu: &mut VcpuFd) {
+        let stopper = &self.guest.stopper;
+        if let Some(cores) = &self.host_cores
+            && let Err(error) = sched_setaffinity(None, cores)
+        {
+            stopper.stop(BootEnd::crash(format_args!(
+                "its CPUs cannot be kept on one kind of core: {error}"
+            )));
+        }
+        if let Err(error) = despina_sandbox::confine(Role::Cpu) {
+            stopper.stop(BootEnd::crash(error));
+        }
+
+        while stopper.end().is_none() && !self.must_pause.load(Ordering::Relaxed) {
+            if self.disk_space.is_exhausted() {
+                // A pause is on its way. Until then, the guest must not take its write to flash for
+                // done.
+                thread::sleep(PAUSE_POLL_INTERVAL);
+            } else if let Err(end) = run_until_exit(vcpu, &self.board) {
+                stopper.stop(end);
+            }
+        }
+    }
+}
+
+/// Runs the guest until it needs us, and handles that exit. Fails if the boot cannot go on.
+fn run_until_exit(vcpu: &mut VcpuFd, board: &Board) -> Result<(), BootEnd> {
+    let exit = match vcpu.run() {
+        Ok(exit) => exit,
+        Err(error) => return handle_run_error(error),
+    };
+    match exit {
+        VcpuExit::MmioRead(address, data) => board.read(address, data),
+        VcpuExit::MmioWrite(address, data) => board.write(address, data),
+        VcpuExit::Intr => {}
+        VcpuExit::SystemEvent(KVM_SYSTEM_EVENT_SHUTDOWN, _) => return Err(Exit::PoweredOff.into()),
+        VcpuExit::SystemEvent(KVM_SYSTEM_EVENT_RESET, _) => return Err(BootEnd::Restart),
+        VcpuExit::IoIn(..)
+        | VcpuExit::IoOut(..)
+        | VcpuExit::Hyperv
+        | VcpuExit::Shutdown
+        | VcpuExit::Unsupported(_) => return host::handle_exit(vcpu, board),
+        other => return Err(BootEnd::crash(format!("KVM stopped it with {other:x?}"))),
+    }
+    Ok(())
+}
+
+fn handle_run_error(error: kvm_ioctls::Error) -> Result<(), BootEnd> {
+    match error.errno() {
+        libc::EINTR | libc::EAGAIN => Ok(()),
+        libc::EFAULT => {
+            let system = rustix::system::uname();
+            let release = system.release().to_string_lossy();
+            Err(BootEnd::crash(format!(
+                "it touched memory that KVM in Linux {release} cannot map"
+            )))
+        }
+        _ => Err(BootEnd::crash(format!("KVM cannot run it: {error}"))),
+    }
+}
