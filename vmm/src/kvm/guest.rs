@@ -68,8 +68,8 @@ impl Guest {
         Ok(())
     }
 
-    /// Whether so many bytes at this address lie within one of the PCI windows. A BAR passes through
-    /// addresses that nobody meant while its halves are written.
+    /// Whether so many bytes at this address lie within one of the PCI windows. A BAR passes
+    /// through addresses that nobody meant while its halves are written.
     fn is_in_pci_window(&self, address: u64, size: u64) -> bool {
         self.pci_windows
             .iter()
@@ -148,8 +148,8 @@ impl Hypervisor for Guest {
             return;
         }
         let mapping = mapping(WINDOW_SLOT, address, window.host_address(), window.size());
-        // SAFETY: `placed` keeps the window mapped for as long as the slot refers to it, and no Rust
-        // reference points into it. KVM refuses slots that overlap.
+        // SAFETY: `placed` keeps the window mapped for as long as the slot refers to it, and no
+        // Rust reference points into it. KVM refuses slots that overlap.
         match unsafe { self.vm.set_user_memory_region(mapping) } {
             Ok(()) => *placed = Some(window.clone()),
             Err(error) => {

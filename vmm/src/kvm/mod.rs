@@ -1,8 +1,8 @@
 //! All that talks to KVM.
 //!
-//! Each kind of host has a folder whose `host` module offers the same items, and [`host`] is the one
-//! that this build is for. It creates a guest, which [`Guest`] then serves to the devices as their
-//! hypervisor, while [`Vcpus`] runs it.
+//! Each kind of host has a folder whose `host` module offers the same items, and [`host`] is the
+//! one that this build is for. It creates a guest, which [`Guest`] then serves to the devices as
+//! their hypervisor, while [`Vcpus`] runs it.
 
 #[cfg(any(test, target_arch = "aarch64"))]
 mod arm64;

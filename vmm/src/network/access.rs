@@ -3,12 +3,13 @@
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-// These are QEMU's.
+// These are the addresses of QEMU's user networking.
 pub(super) const GUEST: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 15);
 pub(super) const PREFIX_LENGTH: u8 = 24;
 pub(super) const GATEWAY_V4: IpAddr = IpAddr::V4(Ipv4Addr::new(10, 0, 2, 2));
 pub(super) const GATEWAY_V6: IpAddr = IpAddr::V6(Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 2));
 
+/// The protocol of a forwarded port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
     Tcp,
@@ -23,7 +24,8 @@ pub struct Forward {
     pub guest_port: u16,
 }
 
-/// By default, nothing comes in, and nothing reaches the host's loopback.
+/// What may pass between the guest and the host. By default, nothing comes in, and nothing reaches
+/// the host's loopback.
 #[derive(Clone, Debug, Default)]
 pub struct Access {
     pub(super) forwards: Vec<Forward>,
@@ -32,12 +34,12 @@ pub struct Access {
     pub(super) name_servers: Vec<NameServer>,
 }
 
-/// One of the host's, and how the guest reaches it.
+/// One of the host's name servers, and how the guest reaches it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum NameServer {
-    /// At its own address.
+    /// The guest uses the server's own address.
     Direct(IpAddr),
-    /// At this address of the gateway, as its own means something else to the guest.
+    /// The guest uses this address of the gateway, as the server's own means something else to it.
     Forwarded(IpAddr),
 }
 
@@ -53,7 +55,7 @@ impl Access {
         }
     }
 
-    /// The guest's ends of the forwarded UDP ports.
+    /// Returns the guest's ends of the forwarded UDP ports.
     pub(super) fn udp_ports(&self) -> impl Iterator<Item = u16> {
         self.forwards
             .iter()
@@ -72,7 +74,7 @@ impl Access {
 }
 
 impl NameServer {
-    /// As the guest knows it.
+    /// Returns the server's address as the guest knows it.
     pub(super) fn address(self) -> IpAddr {
         match self {
             Self::Direct(address) | Self::Forwarded(address) => address,
@@ -86,11 +88,8 @@ fn name_servers(resolv_conf: &str) -> Vec<NameServer> {
     /// The C library uses no more.
     const MAX_COUNT: usize = 3;
     let mut servers: Vec<NameServer> = Vec::new();
-    for address in resolv_conf
-        .lines()
-        .filter_map(parse_name_server)
-        .take(MAX_COUNT)
-    {
+    let addresses = resolv_conf.lines().filter_map(parse_name_server);
+    for address in addresses.take(MAX_COUNT) {
         let gateway = if address.is_ipv4() {
             GATEWAY_V4
         } else {
@@ -98,10 +97,10 @@ fn name_servers(resolv_conf: &str) -> Vec<NameServer> {
         };
         let needs_forwarding =
             address.is_loopback() || address.is_unspecified() || address == gateway;
-        let first = servers
+        let first_of_family = servers
             .iter()
             .find(|server| server.address().is_ipv4() == address.is_ipv4());
-        match (first, needs_forwarding) {
+        match (first_of_family, needs_forwarding) {
             (None, true) => servers.push(NameServer::Forwarded(gateway)),
             (None | Some(NameServer::Direct(_)), false) => {
                 servers.push(NameServer::Direct(address))
@@ -125,9 +124,11 @@ mod tests {
     #[test]
     fn each_family_has_its_first_server_forwarded_or_its_reachable_ones_direct() {
         let direct = |address: &str| NameServer::Direct(address.parse().unwrap());
-        let text = "# nameserver 192.0.2.9\nnameserver 192.0.2.1\nnameserver 127.0.0.1\nnameserver\tfe80::1%eth0 # x\n";
+        let text = "# nameserver 192.0.2.9\nnameserver 192.0.2.1\nnameserver 127.0.0.1\n\
+                    nameserver\tfe80::1%eth0 # x\n";
         assert_eq!(name_servers(text), [direct("192.0.2.1"), direct("fe80::1")]);
-        let text = "search example\nnameserver 127.0.0.53\nnameserver 192.0.2.1\nnameserver ::1\nnameserver\n";
+        let text = "search example\nnameserver 127.0.0.53\nnameserver 192.0.2.1\nnameserver ::1\n\
+                    nameserver\n";
         assert_eq!(
             name_servers(text),
             [GATEWAY_V4, GATEWAY_V6].map(NameServer::Forwarded)

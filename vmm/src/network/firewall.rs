@@ -36,10 +36,11 @@ struct UdpClient {
     guest_port: u16,
 }
 
+/// Decides which of the guest's frames reach passt.
 #[derive(Default)]
 pub(super) struct Firewall {
     access: Access,
-    /// When each was last heard from or answered.
+    /// When each client was last heard from or answered.
     udp_clients: HashMap<UdpClient, Instant>,
 }
 
@@ -51,7 +52,7 @@ impl Firewall {
         }
     }
 
-    /// Whether the guest may send this.
+    /// Whether the guest may send this frame.
     pub(super) fn allows(&mut self, frame: &[u8]) -> bool {
         if self.access.host_loopback {
             return true;
@@ -97,12 +98,11 @@ impl Firewall {
         else {
             return;
         };
-        if !GATEWAYS.contains(&source)
-            || !self
-                .access
-                .udp_ports()
-                .any(|port| ports.destination == port)
-        {
+        let is_forwarded = self
+            .access
+            .udp_ports()
+            .any(|port| ports.destination == port);
+        if !GATEWAYS.contains(&source) || !is_forwarded {
             return;
         }
         let client = UdpClient {
@@ -110,21 +110,20 @@ impl Firewall {
             host_port: ports.source.get(),
             guest_port: ports.destination.get(),
         };
-        if self.udp_clients.insert(client, Instant::now()).is_none() {
+        let is_new = self.udp_clients.insert(client, Instant::now()).is_none();
+        if is_new {
+            // Forgetting idle clients whenever the table grows keeps it small.
             self.udp_clients
                 .retain(|_, last_used| last_used.elapsed() < UDP_TIMEOUT);
         }
     }
 
     fn is_dns(&self, gateway: IpAddr, ports: Ports) -> bool {
-        ports.destination == DNS_PORT
-            && self
-                .access
-                .name_servers
-                .iter()
-                .any(|server| server.address() == gateway)
+        let mut servers = self.access.name_servers.iter();
+        ports.destination == DNS_PORT && servers.any(|server| server.address() == gateway)
     }
 
+    /// Whether a datagram answers a client that is still active. That client then stays so.
     fn is_answer(&mut self, gateway: IpAddr, ports: Ports) -> bool {
         let client = UdpClient {
             gateway,

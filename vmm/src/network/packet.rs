@@ -8,11 +8,13 @@ use zerocopy::{FromBytes, Immutable, KnownLayout};
 const ETHER_TYPE_IPV4: u16 = 0x0800;
 const ETHER_TYPE_IPV6: u16 = 0x86dd;
 
+// IP's protocol numbers.
 const ICMP: u8 = 1;
 const TCP: u8 = 6;
 const UDP: u8 = 17;
 const ICMPV6: u8 = 58;
 
+// TCP's flags.
 const SYN: u8 = 1 << 1;
 const ACK: u8 = 1 << 4;
 
@@ -63,6 +65,7 @@ struct TcpHeader {
     flags: u8,
 }
 
+/// What an IP packet carries.
 pub(super) enum Payload {
     Tcp {
         ports: Ports,
@@ -74,8 +77,8 @@ pub(super) enum Payload {
     Unknown,
 }
 
-/// An IPv4 address that was written as an IPv6 one is IPv4's again here, as the host's sockets
-/// would take it.
+/// An IP packet. An IPv4 address that was written as an IPv6 one is IPv4's again here, as the
+/// host's sockets would take it.
 pub(super) struct Packet {
     pub(super) source: IpAddr,
     pub(super) destination: IpAddr,
@@ -83,17 +86,15 @@ pub(super) struct Packet {
 }
 
 impl Packet {
-    /// There is none unless the frame has an IP header.
+    /// Returns `None` unless the frame has an IP header.
     pub(super) fn parse(frame: &[u8]) -> Option<Self> {
         let (ethernet, packet) = EthernetHeader::ref_from_prefix(frame).ok()?;
         match ethernet.ether_type.get() {
             ETHER_TYPE_IPV4 => {
                 let (header, _) = Ipv4Header::ref_from_prefix(packet).ok()?;
-                let header_size = 4 * usize::from(header.version_and_words & 0xf);
-                let payload = Payload::parse(
-                    header.protocol,
-                    packet.get(header_size..).unwrap_or_default(),
-                );
+                let header_words = usize::from(header.version_and_words & 0xf);
+                let payload = packet.get(4 * header_words..).unwrap_or_default();
+                let payload = Payload::parse(header.protocol, payload);
                 Some(Self {
                     source: header.source.into(),
                     destination: header.destination.into(),

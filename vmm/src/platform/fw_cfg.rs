@@ -89,7 +89,8 @@ impl FwCfg {
         device
     }
 
-    /// This is for ACPI tables that depend on what firmware has done by the time that it reads them.
+    /// This is for ACPI tables that depend on what firmware has done by the time that it reads
+    /// them.
     pub(crate) fn regenerate_on_table_load(
         &mut self,
         regenerate: impl FnOnce() -> Items + Send + 'static,

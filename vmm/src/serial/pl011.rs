@@ -13,7 +13,8 @@ use crate::registers::{BusDevice, read_registers, write_registers};
 
 const DATA: u64 = 0x00;
 const FLAGS: u64 = 0x18;
-/// The registers from the low-power divisor to the FIFO levels. They make no difference here, but read back.
+/// The registers from the low-power divisor to the FIFO levels. They make no difference here, but
+/// read back.
 const SETTINGS: std::ops::Range<u64> = 0x20..0x38;
 const INTERRUPT_MASK: u64 = 0x38;
 const RAW_INTERRUPTS: u64 = 0x3c;

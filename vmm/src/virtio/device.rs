@@ -49,7 +49,8 @@ pub struct Activation {
 
 /// A virtio device, apart from its transport.
 ///
-/// The transport passes the board's [`Lifecycle`] on, and takes two of its steps for the driver too:
+/// The transport passes the board's [`Lifecycle`] on, and takes two of its steps for the driver
+/// too:
 ///
 /// - It calls `reset` whenever the driver writes zero to the device status (section 2.4). When
 ///   that returns, the device has let go of its [`Activation`] and is not paused. It may be
@@ -75,7 +76,7 @@ pub trait VirtioDevice: Lifecycle {
     fn queue_notify(&mut self, queue: u16);
 
     /// Returns an event that the hypervisor may signal in place of a call to
-    /// [`queue_notify`](Self::queue_notify), which spares the vCPU an exit. The transport asks again
-    /// after each activation and reset.
+    /// [`queue_notify`](Self::queue_notify), which spares the vCPU an exit. The transport asks
+    /// again after each activation and reset.
     fn queue_event(&self, queue: u16) -> Option<&EventFd>;
 }

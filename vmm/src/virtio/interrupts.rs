@@ -7,8 +7,8 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::pci::Interrupts;
 
-/// The transport's interrupt state. The device's threads take this lock, so it is apart from the rest
-/// of the transport, whose holder may be waiting for those threads.
+/// The transport's interrupt state. The device's threads take this lock, so it is apart from the
+/// rest of the transport, whose holder may be waiting for those threads.
 pub(super) struct VirtioInterrupts(Mutex<State>);
 
 pub(super) struct State {

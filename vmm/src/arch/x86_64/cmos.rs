@@ -1,10 +1,13 @@
 //! The PC's real-time clock, Motorola's MC146818A, with its periodic, update and alarm interrupts.
+//!
+//! The chip does not count. It takes the time from the [`Clock`] whenever it is accessed or an
+//! interrupt is due, and works out which events have happened since it last looked.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use despina_firmware::x86_64::{CENTURY_REGISTER, CLOCK_LINE};
-use time::{Date, UtcDateTime};
+use time::{Date, Month, UtcDateTime};
 
 use crate::registers::{BusDevice, flag};
 use crate::{Clock, Hypervisor};
@@ -12,231 +15,289 @@ use crate::{Clock, Hypervisor};
 const INDEX_PORT: u64 = 0;
 const DATA_PORT: u64 = 1;
 
-// Each of the first three has its alarm in the next register.
+const REGISTER_COUNT: usize = 128;
 const SECONDS: usize = 0;
+const SECONDS_ALARM: usize = 1;
 const MINUTES: usize = 2;
+const MINUTES_ALARM: usize = 3;
 const HOURS: usize = 4;
+const HOURS_ALARM: usize = 5;
 const WEEKDAY: usize = 6;
 const DAY: usize = 7;
 const MONTH: usize = 8;
 const YEAR: usize = 9;
-const CENTURY: usize = CENTURY_REGISTER as usize;
 const REGISTER_A: usize = 10;
 const REGISTER_B: usize = 11;
 const REGISTER_C: usize = 12;
 const REGISTER_D: usize = 13;
+const CENTURY: usize = CENTURY_REGISTER as usize;
 
+/// In the hours, when they count to 12.
+const PM: u8 = 0x80;
+/// An alarm register with this value or more matches any time.
+const ALARM_DONT_CARE: u8 = 0xc0;
+
+// In register A.
 const UPDATE_IN_PROGRESS: u8 = 0x80;
+const DIVIDER_RUNNING: u8 = 0x20;
+const RATE: u8 = 0x0f;
+const RATE_1024_HERTZ: u8 = 6;
+
+// In register B.
 const SET: u8 = 0x80;
 const BINARY: u8 = 0x04;
 const HOURS_TO_24: u8 = 0x02;
-const AFTERNOON: u8 = 0x80;
-// Enabled in register B, and reported in C.
+
+// Events, which are enabled in register B and reported in register C.
 const PERIODIC: u8 = 0x40;
 const ALARM: u8 = 0x20;
 const UPDATE: u8 = 0x10;
-const INTERRUPT: u8 = 0x80;
 
-const SECOND: u32 = 1_000_000_000;
+/// In register C: some event that is reported is also enabled.
+const INTERRUPT_REQUEST: u8 = 0x80;
+/// In register D.
+const BATTERY_IS_GOOD: u8 = 0x80;
 
+const NANOSECONDS_PER_SECOND: u32 = 1_000_000_000;
+/// For this long before each second, register A warns that the time is about to change.
+const UPDATE_WARNING_NANOSECONDS: u32 = 244_000;
+
+/// The clock chip of one boot.
 pub(super) struct Cmos {
+    /// The register that the data port leads to.
     index: usize,
     /// The time in here is only fresh when it has just been asked for, or is being set.
-    registers: [u8; 128],
-    /// What happened up to then is in register C.
-    seen: UtcDateTime,
+    registers: [u8; REGISTER_COUNT],
+    /// When we last looked at the clock. The events up to then are in register C.
+    last_seen: UtcDateTime,
     clock: Clock,
     hypervisor: Arc<dyn Hypervisor>,
 }
 
 impl Cmos {
     pub(super) fn new(clock: Clock, hypervisor: Arc<dyn Hypervisor>) -> Self {
-        const RUNNING_WITH_1024_HERTZ: u8 = 0x26;
-        const BATTERY_IS_GOOD: u8 = 0x80;
-        let mut registers = [0; 128];
-        registers[REGISTER_A..=REGISTER_D].copy_from_slice(&[
-            RUNNING_WITH_1024_HERTZ,
-            HOURS_TO_24,
-            0,
-            BATTERY_IS_GOOD,
-        ]);
+        let mut registers = [0; _];
+        registers[REGISTER_A] = DIVIDER_RUNNING | RATE_1024_HERTZ;
+        registers[REGISTER_B] = HOURS_TO_24;
+        registers[REGISTER_D] = BATTERY_IS_GOOD;
         Self {
             index: 0,
             registers,
-            seen: clock.now(),
+            last_seen: clock.now(),
             clock,
             hypervisor,
         }
     }
 
-    fn has(&self, mode: u8) -> bool {
-        self.registers[REGISTER_B] & mode != 0
+    /// Raises any interrupt that is due, and returns how soon the next may be. Periods that pass
+    /// before the guest has seen the last one are lost.
+    pub(super) fn tick(&mut self) -> Option<Duration> {
+        self.collect_events();
+
+        let mut hertz = 0;
+        if self.is_enabled(PERIODIC) && self.registers[REGISTER_C] & PERIODIC == 0 {
+            hertz = self.periodic_hertz();
+        }
+        if self.is_enabled(UPDATE | ALARM) {
+            hertz = hertz.max(1);
+        }
+        if hertz == 0 {
+            return None;
+        }
+
+        // Multiplied by the rate, a period is as long as a second, so no precision is lost.
+        let hertz = u64::from(hertz);
+        let second = u64::from(NANOSECONDS_PER_SECOND);
+        let elapsed = u64::from(self.last_seen.nanosecond()) * hertz % second;
+        Some(Duration::from_nanos((second - elapsed).div_ceil(hertz)))
     }
 
-    /// Of the periodic interrupt.
-    fn hertz(&self) -> u32 {
-        match self.registers[REGISTER_A] & 0xf {
+    /// Whether any of these bits is set in register B.
+    fn is_enabled(&self, bits: u8) -> bool {
+        self.registers[REGISTER_B] & bits != 0
+    }
+
+    fn periodic_hertz(&self) -> u32 {
+        match self.registers[REGISTER_A] & RATE {
             0 => 0,
             rate @ (1 | 2) => 512 >> rate,
             rate => 65_536 >> rate,
         }
     }
 
-    /// Returns how soon it has more to do. Periods that pass before the guest has seen the last are
-    /// lost.
-    pub(super) fn tick(&mut self) -> Option<Duration> {
-        self.advance();
-        let awaits_period = self.has(PERIODIC) && self.registers[REGISTER_C] & PERIODIC == 0;
-        let hertz =
-            u64::from(flag(awaits_period, self.hertz()).max(self.has(UPDATE | ALARM).into()));
-        let (nanosecond, second) = (u64::from(self.seen.nanosecond()), u64::from(SECOND));
-        (hertz != 0)
-            .then(|| Duration::from_nanos((second - nanosecond * hertz % second).div_ceil(hertz)))
-    }
+    /// Reports in register C what has happened since we last looked at the clock.
+    fn collect_events(&mut self) {
+        let before = self.last_seen;
+        let now = self.clock.now();
+        self.last_seen = now;
+        let has_ticked = |hertz| ticks(before, hertz) != ticks(now, hertz);
 
-    fn advance(&mut self) {
-        let (before, now) = (self.seen, self.clock.now());
-        let has_ticked = |hertz: u32| {
-            let ticks = |time: UtcDateTime| {
-                time.unix_timestamp_nanos() * i128::from(hertz) / i128::from(SECOND)
-            };
-            ticks(before) != ticks(now)
-        };
-        self.seen = now;
-        self.registers[REGISTER_C] |= flag(has_ticked(self.hertz()), PERIODIC);
-        if has_ticked(1) && !self.has(SET) {
-            self.show_time();
-            let is_due = |field: usize| {
-                matches!(self.registers[field + 1], 0xc0..)
-                    || self.registers[field + 1] == self.registers[field]
-            };
-            self.registers[REGISTER_C] |=
-                UPDATE | flag([SECONDS, MINUTES, HOURS].into_iter().all(is_due), ALARM);
+        let mut events = self.registers[REGISTER_C];
+        if has_ticked(self.periodic_hertz()) {
+            events |= PERIODIC;
         }
-        self.update_line(self.registers[REGISTER_C]);
+        if has_ticked(1) && !self.is_enabled(SET) {
+            self.write_time_to_registers();
+            events |= UPDATE;
+            if self.is_alarm_due() {
+                events |= ALARM;
+            }
+        }
+        self.report_events(events);
     }
 
-    fn update_line(&mut self, events: u8) {
-        let is_high = self.has(events & (PERIODIC | ALARM | UPDATE));
-        if is_high != (self.registers[REGISTER_C] & INTERRUPT != 0) {
+    fn is_alarm_due(&self) -> bool {
+        let matches = |time: usize, alarm: usize| {
+            let alarm = self.registers[alarm];
+            alarm >= ALARM_DONT_CARE || alarm == self.registers[time]
+        };
+        matches(SECONDS, SECONDS_ALARM)
+            && matches(MINUTES, MINUTES_ALARM)
+            && matches(HOURS, HOURS_ALARM)
+    }
+
+    /// Puts these events in register C, and makes the interrupt line follow.
+    fn report_events(&mut self, events: u8) {
+        let events = events & (PERIODIC | ALARM | UPDATE);
+        let was_high = self.registers[REGISTER_C] & INTERRUPT_REQUEST != 0;
+        let is_high = self.is_enabled(events);
+        if is_high != was_high {
             self.hypervisor.set_line(CLOCK_LINE, is_high);
         }
-        self.registers[REGISTER_C] = events & !INTERRUPT | flag(is_high, INTERRUPT);
+        self.registers[REGISTER_C] = events | flag(is_high, INTERRUPT_REQUEST);
     }
 
-    fn show_time(&mut self) {
-        let (time, is_binary) = (self.seen, self.has(BINARY));
-        let encode = |value: u8| {
-            if is_binary {
-                value
-            } else {
-                value / 10 * 16 + value % 10
-            }
-        };
-        let [century, year] =
-            [time.year() / 100, time.year() % 100].map(|part| part.try_into().unwrap_or(0));
-        let hour = if self.has(HOURS_TO_24) {
-            time.hour()
+    /// Converts a number to the format that the guest has chosen: binary, or binary-coded decimal.
+    fn encode(&self, value: u8) -> u8 {
+        if self.is_enabled(BINARY) {
+            value
         } else {
-            (time.hour() + 11) % 12 + 1
-        };
-        let clock = [
+            value / 10 * 16 + value % 10
+        }
+    }
+
+    fn decode(&self, value: u8) -> u8 {
+        if self.is_enabled(BINARY) {
+            value
+        } else {
+            value / 16 * 10 + value % 16
+        }
+    }
+
+    fn encode_hour(&self, hour: u8) -> u8 {
+        if self.is_enabled(HOURS_TO_24) {
+            return self.encode(hour);
+        }
+        let from_1_to_12 = (hour + 11) % 12 + 1;
+        self.encode(from_1_to_12) | flag(hour >= 12, PM)
+    }
+
+    fn decode_hour(&self, value: u8) -> u8 {
+        if self.is_enabled(HOURS_TO_24) {
+            return self.decode(value);
+        }
+        let hour = self.decode(value & !PM) % 12;
+        if value & PM == 0 { hour } else { hour + 12 }
+    }
+
+    fn write_time_to_registers(&mut self) {
+        let time = self.last_seen;
+        let fields = [
             (SECONDS, time.second()),
             (MINUTES, time.minute()),
-            (HOURS, hour),
-        ];
-        let day = [
             (WEEKDAY, time.weekday().number_from_sunday()),
             (DAY, time.day()),
             (MONTH, time.month().into()),
+            (YEAR, u8::try_from(time.year() % 100).unwrap_or(0)),
+            (CENTURY, u8::try_from(time.year() / 100).unwrap_or(0)),
         ];
-        for (field, value) in clock
-            .into_iter()
-            .chain(day)
-            .chain([(YEAR, year), (CENTURY, century)])
-        {
-            self.registers[field] = encode(value);
+        for (register, value) in fields {
+            self.registers[register] = self.encode(value);
         }
-        self.registers[HOURS] |= flag(!self.has(HOURS_TO_24) && time.hour() >= 12, AFTERNOON);
+        self.registers[HOURS] = self.encode_hour(time.hour());
     }
 
-    /// One that does not exist leaves the clock as it was.
-    fn take_time(&mut self) -> Option<()> {
-        let decode = |value: u8| {
-            if self.has(BINARY) {
-                value
-            } else {
-                value / 16 * 10 + value % 16
-            }
-        };
-        let field = |field: usize| decode(self.registers[field]);
-        let hour = match self.registers[HOURS] {
-            hour if self.has(HOURS_TO_24) => decode(hour),
-            hour => decode(hour & !AFTERNOON) % 12 + flag(hour & AFTERNOON != 0, 12),
-        };
+    /// Returns `None` if the registers hold a time that does not exist.
+    fn time_in_registers(&self) -> Option<UtcDateTime> {
+        let field = |register: usize| self.decode(self.registers[register]);
         let year = i32::from(field(CENTURY)) * 100 + i32::from(field(YEAR));
-        let date =
-            Date::from_calendar_date(year, field(MONTH).try_into().ok()?, field(DAY)).ok()?;
-        self.clock.set(
-            date.with_hms(hour, field(MINUTES), field(SECONDS))
-                .ok()?
-                .as_utc(),
-        );
-        self.seen = self.clock.now();
-        Some(())
+        let month = Month::try_from(field(MONTH)).ok()?;
+        let date = Date::from_calendar_date(year, month, field(DAY)).ok()?;
+
+        let hour = self.decode_hour(self.registers[HOURS]);
+        let time = date.with_hms(hour, field(MINUTES), field(SECONDS)).ok()?;
+        Some(time.as_utc())
+    }
+
+    /// A time that does not exist leaves the clock as it was.
+    fn set_clock_from_registers(&mut self) {
+        if let Some(time) = self.time_in_registers() {
+            self.clock.set(time);
+            self.last_seen = self.clock.now();
+        }
     }
 
     /// Brings the registers up to date.
     fn refresh(&mut self) {
-        self.advance();
-        if !self.has(SET) {
-            self.show_time();
+        self.collect_events();
+        if !self.is_enabled(SET) {
+            self.write_time_to_registers();
         }
     }
 
+    fn is_about_to_update(&self) -> bool {
+        let warning_starts = NANOSECONDS_PER_SECOND - UPDATE_WARNING_NANOSECONDS;
+        !self.is_enabled(SET) && self.last_seen.nanosecond() >= warning_starts
+    }
+
     fn read_data(&mut self) -> u8 {
-        const WARNING_NANOSECONDS: u32 = 244_000;
         self.refresh();
         let value = self.registers[self.index];
-        if self.index == REGISTER_C {
-            self.update_line(0);
+        match self.index {
+            REGISTER_A if self.is_about_to_update() => value | UPDATE_IN_PROGRESS,
+            // Reading the events clears them.
+            REGISTER_C => {
+                self.report_events(0);
+                value
+            }
+            _ => value,
         }
-        let is_about_to_update =
-            !self.has(SET) && self.seen.nanosecond() >= SECOND - WARNING_NANOSECONDS;
-        value
-            | flag(
-                self.index == REGISTER_A && is_about_to_update,
-                UPDATE_IN_PROGRESS,
-            )
     }
 
     fn write_data(&mut self, value: u8) {
         self.refresh();
-        let was_being_set = self.has(SET);
+        let was_being_set = self.is_enabled(SET);
         match self.index {
             REGISTER_A => self.registers[REGISTER_A] = value & !UPDATE_IN_PROGRESS,
-            REGISTER_B => self.registers[REGISTER_B] = value & !flag(value & SET != 0, UPDATE),
+            // Stopping the clock to set it also disables the update interrupt.
+            REGISTER_B if value & SET != 0 => self.registers[REGISTER_B] = value & !UPDATE,
             REGISTER_C | REGISTER_D => {}
             index => self.registers[index] = value,
         }
+
         let is_time = [SECONDS, MINUTES, HOURS, DAY, MONTH, YEAR, CENTURY].contains(&self.index);
-        if !self.has(SET) && (was_being_set || is_time) {
-            self.take_time();
+        if !self.is_enabled(SET) && (was_being_set || is_time) {
+            self.set_clock_from_registers();
         } else if !was_being_set {
             // The format may have changed.
-            self.show_time();
+            self.write_time_to_registers();
         }
-        self.update_line(self.registers[REGISTER_C]);
+        // The events that are enabled may have changed too.
+        self.report_events(self.registers[REGISTER_C]);
     }
+}
+
+/// Returns how many periods of that rate there have been since 1970.
+fn ticks(time: UtcDateTime, hertz: u32) -> i128 {
+    time.unix_timestamp_nanos() * i128::from(hertz) / i128::from(NANOSECONDS_PER_SECOND)
 }
 
 impl BusDevice for Cmos {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         for (port, value) in (offset..).zip(data) {
-            *value = if port == DATA_PORT {
-                self.read_data()
-            } else {
-                0xff
+            *value = match port {
+                DATA_PORT => self.read_data(),
+                _ => 0xff,
             };
         }
     }
@@ -245,7 +306,7 @@ impl BusDevice for Cmos {
         for (port, &value) in (offset..).zip(data) {
             match port {
                 // The top bit would mask non-maskable interrupts, of which the board has none.
-                INDEX_PORT => self.index = usize::from(value & 0x7f),
+                INDEX_PORT => self.index = usize::from(value) % REGISTER_COUNT,
                 DATA_PORT => self.write_data(value),
                 _ => {}
             }

@@ -59,7 +59,8 @@ impl SyncBusDevice for PmTimer {
     fn write(&self, _: u64, _: &[u8]) {}
 }
 
-/// The counter is worked out from the host's clock and goes with the board, so only a pause matters.
+/// The counter is worked out from the host's clock and goes with the board, so only a pause
+/// matters.
 impl Lifecycle for PmTimer {
     fn start(&mut self) {}
 

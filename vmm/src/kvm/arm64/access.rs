@@ -1,7 +1,7 @@
 //! Decodes the loads and stores whose exits have no syndrome: pairs, write-back forms, and those of
 //! vector registers (Arm ARM, section C4.1.94). Windows's TPM driver reads its device with one.
 
-use crate::registers::bits;
+use crate::registers::{bits, halves};
 
 /// How a load fills the rest of its register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,13 +11,15 @@ pub(super) enum Extension {
     SignTo64,
 }
 
+/// How the address follows from the base register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Addressing {
     Offset(i64),
     /// The base register changes before the access.
     PreIndex(i64),
+    /// The base register changes after the access.
     PostIndex(i64),
-    /// Another register, or its low half, shifted left.
+    /// The offset is another register, or its low half, shifted left.
     Register {
         index: u16,
         is_32_bit: bool,
@@ -26,94 +28,162 @@ pub(super) enum Addressing {
     },
 }
 
+impl Addressing {
+    /// Pairs and single registers encode these three forms in the same two bits.
+    fn immediate(form: u16, offset: i64) -> Self {
+        match form {
+            0b01 => Self::PostIndex(offset),
+            0b11 => Self::PreIndex(offset),
+            _ => Self::Offset(offset),
+        }
+    }
+}
+
+/// A decoded load or store.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Access {
     pub(super) is_load: bool,
     pub(super) is_vector: bool,
-    /// One or two. Among the general registers, 31 is zero.
+    /// The one or two registers that are moved. Among the general registers, 31 means zero.
     pub(super) registers: Vec<u16>,
-    /// In bytes, for each register.
+    /// How many bytes are moved for each register.
     pub(super) size: usize,
     pub(super) extension: Extension,
-    /// 31 is the stack pointer.
+    /// The register with the address. Here 31 means the stack pointer.
     pub(super) base: u16,
     pub(super) addressing: Addressing,
 }
 
-fn signed(instruction: u32, first: u32, count: u32) -> i64 {
-    (instruction.cast_signed() << (32 - first - count) >> (32 - count)).into()
-}
+/// An instruction. Its fields have the names that the Arm ARM gives them.
+#[derive(Clone, Copy)]
+struct Instruction(u32);
 
-impl Access {
-    pub(super) fn decode(instruction: u32) -> Option<Self> {
-        let field = |first, count| bits(instruction, first, count);
-        let (is_vector, base, first) = (field(26, 1) == 1, field(5, 5), field(0, 5));
-        let (registers, is_load, (scale, extension), addressing) =
-            match (field(27, 3), field(25, 1)) {
-                (0b101, 0) => {
-                    let (is_load, form) = (field(22, 1) == 1, field(23, 2));
-                    let width = match (is_vector, field(30, 2)) {
-                        (true, size @ 0..=2) => (2 + size, Extension::Zero),
-                        (false, size @ (0 | 2)) => (2 + size / 2, Extension::Zero),
-                        (false, 1) if is_load && form != 0 => (2, Extension::SignTo64),
-                        _ => return None,
-                    };
-                    (
-                        vec![first, field(10, 5)],
-                        is_load,
-                        width,
-                        indexed(form, signed(instruction, 15, 7) << width.0),
-                    )
-                }
-                (0b111, 0) => {
-                    let operation = field(22, 2);
-                    let width = match (is_vector, field(30, 2), operation) {
-                        (_, size, 0 | 1) => (size, Extension::Zero),
-                        (true, 0, _) => (4, Extension::Zero),
-                        (false, size @ 0..=2, 2) => (size, Extension::SignTo64),
-                        (false, size @ 0..=1, 3) => (size, Extension::SignTo32),
-                        _ => return None,
-                    };
-                    let addressing = match (field(24, 1), field(21, 1), field(10, 2)) {
-                        (1, ..) => Addressing::Offset(i64::from(field(10, 12)) << width.0),
-                        (_, 0, form) => indexed(form, signed(instruction, 12, 9)),
-                        (_, _, 0b10) if field(14, 1) == 1 => Addressing::Register {
-                            index: field(16, 5),
-                            is_32_bit: field(13, 1) == 0,
-                            is_signed: field(15, 1) == 1,
-                            shift: field(12, 1) * width.0,
-                        },
-                        _ => return None,
-                    };
-                    (
-                        vec![first],
-                        if is_vector {
-                            operation & 1 == 1
-                        } else {
-                            operation != 0
-                        },
-                        width,
-                        addressing,
-                    )
-                }
-                _ => return None,
-            };
-        Some(Self {
+impl Instruction {
+    fn field(self, first: u32, count: u32) -> u16 {
+        bits(self.0, first, count)
+    }
+
+    fn signed_field(self, first: u32, count: u32) -> i64 {
+        let at_top = self.0.cast_signed() << (32 - first - count);
+        (at_top >> (32 - count)).into()
+    }
+
+    fn bit(self, position: u32) -> bool {
+        self.field(position, 1) == 1
+    }
+
+    fn rt(self) -> u16 {
+        self.field(0, 5)
+    }
+
+    fn rn(self) -> u16 {
+        self.field(5, 5)
+    }
+
+    fn is_vector(self) -> bool {
+        self.bit(26)
+    }
+
+    /// Decodes the class "load/store register pair".
+    fn decode_pair(self) -> Option<Access> {
+        let opc = self.field(30, 2);
+        let form = self.field(23, 2);
+        let is_load = self.bit(22);
+        let imm7 = self.signed_field(15, 7);
+        let rt2 = self.field(10, 5);
+
+        // The scale is the logarithm of the size.
+        let (scale, extension) = match (self.is_vector(), opc) {
+            (true, 0..=2) => (2 + opc, Extension::Zero),
+            (false, 0) => (2, Extension::Zero),
+            (false, 1) if is_load && form != 0 => (2, Extension::SignTo64),
+            (false, 2) => (3, Extension::Zero),
+            _ => return None,
+        };
+        Some(Access {
             is_load,
-            is_vector,
-            registers,
+            is_vector: self.is_vector(),
+            registers: vec![self.rt(), rt2],
             size: 1 << scale,
             extension,
-            base,
-            addressing,
+            base: self.rn(),
+            addressing: Addressing::immediate(form, imm7 << scale),
         })
     }
 
-    /// The address of the access, and the base register's new value if it gets one.
+    /// Decodes the classes "load/store register".
+    fn decode_single(self) -> Option<Access> {
+        let size = self.field(30, 2);
+        let opc = self.field(22, 2);
+        let is_vector = self.is_vector();
+
+        let (scale, extension) = match (is_vector, size, opc) {
+            (_, _, 0 | 1) => (size, Extension::Zero),
+            (true, 0, _) => (4, Extension::Zero),
+            (false, 0..=2, 2) => (size, Extension::SignTo64),
+            (false, 0..=1, 3) => (size, Extension::SignTo32),
+            _ => return None,
+        };
+        let is_load = if is_vector { opc & 1 == 1 } else { opc != 0 };
+        Some(Access {
+            is_load,
+            is_vector,
+            registers: vec![self.rt()],
+            size: 1 << scale,
+            extension,
+            base: self.rn(),
+            addressing: self.single_addressing(scale)?,
+        })
+    }
+
+    fn single_addressing(self, scale: u16) -> Option<Addressing> {
+        let has_unsigned_offset = self.bit(24);
+        if has_unsigned_offset {
+            let imm12 = i64::from(self.field(10, 12));
+            return Some(Addressing::Offset(imm12 << scale));
+        }
+
+        let form = self.field(10, 2);
+        let has_immediate = !self.bit(21);
+        if has_immediate {
+            let imm9 = self.signed_field(12, 9);
+            return Some(Addressing::immediate(form, imm9));
+        }
+
+        // The other forms are atomic operations, and loads that authenticate their pointer.
+        let option = self.field(13, 3);
+        if form != 0b10 || option & 0b010 == 0 {
+            return None;
+        }
+        let is_scaled = self.bit(12);
+        Some(Addressing::Register {
+            index: self.field(16, 5),
+            is_32_bit: option & 0b001 == 0,
+            is_signed: option & 0b100 != 0,
+            shift: if is_scaled { scale } else { 0 },
+        })
+    }
+}
+
+impl Access {
+    /// Returns `None` for any instruction that we do not carry out.
+    pub(super) fn decode(instruction: u32) -> Option<Self> {
+        const PAIR: u16 = 0b101;
+        const SINGLE: u16 = 0b111;
+        let instruction = Instruction(instruction);
+        let is_load_or_store = !instruction.bit(25);
+        match instruction.field(27, 3) {
+            PAIR if is_load_or_store => instruction.decode_pair(),
+            SINGLE if is_load_or_store => instruction.decode_single(),
+            _ => None,
+        }
+    }
+
+    /// Returns the address of the access, and the base register's new value if it gets one.
     pub(super) fn addresses(
         &self,
         base: u64,
-        register: impl FnOnce(u16) -> u64,
+        read_register: impl FnOnce(u16) -> u64,
     ) -> (u64, Option<u64>) {
         let moved = |offset| base.wrapping_add_signed(offset);
         match self.addressing {
@@ -126,35 +196,28 @@ impl Access {
                 is_signed,
                 shift,
             } => {
-                let unused = if is_32_bit { 32 } else { 0 };
-                let high = register(index) << unused;
-                let offset = if is_signed {
-                    high.cast_signed() >> unused
-                } else {
-                    (high >> unused).cast_signed()
+                let value = read_register(index);
+                let [low_half, _] = halves(value);
+                let offset = match (is_32_bit, is_signed) {
+                    (true, true) => i64::from(low_half.cast_signed()),
+                    (true, false) => i64::from(low_half),
+                    (false, _) => value.cast_signed(),
                 };
                 (moved(offset << shift), None)
             }
         }
     }
 
-    /// What a register holds after these bytes have been loaded.
+    /// Returns what a register holds after these bytes have been loaded.
     pub(super) fn extend(&self, loaded: u128) -> u128 {
-        let unused = 128 - 8 * self.size;
-        let signed = ((loaded << unused).cast_signed() >> unused).cast_unsigned();
+        let unused_bits = 128 - 8 * self.size;
+        let at_top = (loaded << unused_bits).cast_signed();
+        let sign_extended = (at_top >> unused_bits).cast_unsigned();
         match self.extension {
             Extension::Zero => loaded,
-            Extension::SignTo32 => signed & u128::from(u32::MAX),
-            Extension::SignTo64 => signed & u128::from(u64::MAX),
+            Extension::SignTo32 => sign_extended & u128::from(u32::MAX),
+            Extension::SignTo64 => sign_extended & u128::from(u64::MAX),
         }
-    }
-}
-
-fn indexed(form: u16, offset: i64) -> Addressing {
-    match form {
-        0b01 => Addressing::PostIndex(offset),
-        0b11 => Addressing::PreIndex(offset),
-        _ => Addressing::Offset(offset),
     }
 }
 

@@ -13,14 +13,22 @@ use super::translation::Regime;
 
 /// A load or a store that does not extend a sign (Arm ARM, section C4.1.94).
 fn valid_instruction(rng: &mut Rng) -> (u32, Access) {
-    let (is_load, is_vector, is_pair) = (rng.bool(), rng.bool(), rng.bool());
-    let [first, second, base] = [(); 3].map(|()| rng.u16(..32));
-    let scale = rng.u16(if is_pair { 2 } else { 0 }..=if is_vector { 4 } else { 3 });
+    let is_load = rng.bool();
+    let is_vector = rng.bool();
+    let is_pair = rng.bool();
+    let first = rng.u16(..32);
+    let second = rng.u16(..32);
+    let base = rng.u16(..32);
+    let least_scale = if is_pair { 2 } else { 0 };
+    let greatest_scale = if is_vector { 4 } else { 3 };
+    let scale = rng.u16(least_scale..=greatest_scale);
+
     let common = u32::from(is_vector) << 26
         | u32::from(is_load) << 22
         | u32::from(base) << 5
         | u32::from(first);
-    let (number, form) = (rng.i32(-64..64), rng.u32(..4));
+    let number = rng.i32(-64..64);
+    let form = rng.u32(..4);
     let indexed = |offset| match form {
         1 => Addressing::PostIndex(offset),
         3 => Addressing::PreIndex(offset),
@@ -48,7 +56,9 @@ fn valid_instruction(rng: &mut Rng) -> (u32, Access) {
             )
         }
         _ => {
-            let [is_32_bit, is_signed, is_scaled] = [(); 3].map(|()| rng.bool());
+            let is_32_bit = rng.bool();
+            let is_signed = rng.bool();
+            let is_scaled = rng.bool();
             let option = u32::from(is_signed) << 2 | 0b10 | u32::from(!is_32_bit);
             let operands = u32::from(second) << 16 | option << 13 | u32::from(is_scaled) << 12;
             let shift = if is_scaled { scale } else { 0 };
@@ -63,26 +73,22 @@ fn valid_instruction(rng: &mut Rng) -> (u32, Access) {
             )
         }
     };
-    let (registers, extension) = (
-        if is_pair {
-            vec![first, second]
-        } else {
-            vec![first]
-        },
-        Extension::Zero,
-    );
-    (
-        common | fields,
-        Access {
-            is_load,
-            is_vector,
-            registers,
-            size: 1 << scale,
-            extension,
-            base,
-            addressing,
-        },
-    )
+
+    let registers = if is_pair {
+        vec![first, second]
+    } else {
+        vec![first]
+    };
+    let meaning = Access {
+        is_load,
+        is_vector,
+        registers,
+        size: 1 << scale,
+        extension: Extension::Zero,
+        base,
+        addressing,
+    };
+    (common | fields, meaning)
 }
 
 #[test]
@@ -101,15 +107,12 @@ fn fuzz_instruction_decoder() {
             return;
         };
         let widest = if access.is_vector { 16 } else { 8 };
-        assert!(
-            access.size <= widest
-                && access
-                    .registers
-                    .iter()
-                    .chain([&access.base])
-                    .all(|&number| number < 32)
-        );
-        let (base, index) = (awkward_u64(rng), awkward_u64(rng));
+        assert!(access.size <= widest);
+        assert!(access.registers.iter().all(|&number| number < 32));
+        assert!(access.base < 32);
+
+        let base = awkward_u64(rng);
+        let index = awkward_u64(rng);
         let (address, new_base) = access.addresses(base, |_| index);
         assert!(new_base.is_none_or(|new_base| [base, new_base].contains(&address)));
         let loaded = rng.u128(..) >> (128 - 8 * access.size);
@@ -126,15 +129,15 @@ fn fuzz_instruction_decoder() {
 fn valid_mapping(rng: &mut Rng, memory: &mut HashMap<u64, u64>) -> (Regime, u64, u64) {
     // A granule's bits, and its codes for the lower and for the upper range.
     let (granule, lower, upper) = rng.choice([(12, 0, 2), (14, 2, 1), (16, 1, 3)]).unwrap();
-    let (unused_bits, is_upper) = (rng.u64(16..=39), rng.bool());
+    let unused_bits = rng.u64(16..=39);
+    let is_upper = rng.bool();
     let tcr = upper << 30 | unused_bits << 16 | lower << 14 | unused_bits;
     let offset = rng.u64(..) >> unused_bits;
     let shifts: Vec<u64> = (granule..64 - unused_bits)
         .step_by(usize::try_from(granule - 3).unwrap())
         .collect();
-    let (last, table) = (rng.usize(..shifts.len().min(2)), |level: usize| {
-        (level as u64 + 1) << 20
-    });
+    let last = rng.usize(..shifts.len().min(2));
+    let table = |level: usize| (level as u64 + 1) << 20;
     let target = rng.u64(..1 << 48) >> shifts[last] << shifts[last];
     for (level, shift) in shifts.iter().enumerate().skip(last) {
         let entry = if level > last {
@@ -173,7 +176,8 @@ fn fuzz_page_tables() {
         let (mut regime, mut address, target) = valid_mapping(rng, &mut memory);
         assert_eq!(regime.translate(address, |at| memory[&at]), Some(target));
 
-        let ([lower, upper], mut other) = (&mut regime.ttbr, awkward_u64(rng));
+        let [lower, upper] = &mut regime.ttbr;
+        let mut other = awkward_u64(rng);
         let spoiled = rng
             .choice([&mut regime.tcr, lower, upper, &mut address, &mut other])
             .unwrap();

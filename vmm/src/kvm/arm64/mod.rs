@@ -2,11 +2,17 @@
 
 mod access;
 #[cfg(target_arch = "aarch64")]
-mod emulation;
+mod entry;
+#[cfg(target_arch = "aarch64")]
+mod exits;
 #[cfg(test)]
 mod fuzz;
+#[cfg(target_arch = "aarch64")]
+mod gic;
 #[cfg(target_arch = "aarch64")]
 pub(crate) mod host;
 #[cfg(target_arch = "aarch64")]
 mod pmu;
+#[cfg(target_arch = "aarch64")]
+mod register;
 mod translation;

@@ -1,7 +1,9 @@
-//! The guest's performance counters. Windows's loader divides by the cycle counter, so it must run.
+//! The guest's performance counters. Windows's loader divides by the cycle counter, so that must
+//! run.
 
-use std::fs;
+use std::ops::RangeInclusive;
 use std::path::Path;
+use std::{fs, ptr};
 
 use despina_firmware::arm64::PMU_LINE;
 use kvm_bindings::{
@@ -11,10 +13,48 @@ use kvm_bindings::{
 use kvm_ioctls::{Error, VcpuFd};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
-/// One kind of core, on a host that has several. A guest's counters only run on one.
+/// Each of the host's PMUs has a folder here.
+const EVENT_SOURCES: &str = "/sys/bus/event_source/devices";
+
+/// One kind of core, on a host that has several. A guest's counters only run on one kind.
 pub(super) struct CoreKind {
+    /// The kernel's number for these cores' PMU.
     pmu: u32,
     pub(super) cores: CpuSet,
+    /// How much work the cores get done together, in the scheduler's units.
+    capacity: u32,
+}
+
+impl CoreKind {
+    /// Picks the kind that gets the most done on the cores that we may use. Returns `None` if the
+    /// host has only one kind.
+    pub(super) fn choose() -> Option<Self> {
+        let allowed = sched_getaffinity(None).ok()?;
+        let sources = fs::read_dir(EVENT_SOURCES).ok()?.flatten();
+        let kinds: Vec<_> = sources
+            .filter_map(|source| Self::read(&source.path(), &allowed))
+            .collect();
+        if kinds.len() < 2 {
+            return None;
+        }
+        kinds.into_iter().max_by_key(|kind| kind.capacity)
+    }
+
+    /// Returns `None` for an event source that does not belong to cores.
+    fn read(source: &Path, allowed: &CpuSet) -> Option<Self> {
+        let list = fs::read_to_string(source.join("cpus")).ok()?;
+        let mut kind = Self {
+            pmu: read_number(source.join("type"))?,
+            cores: CpuSet::new(),
+            capacity: 0,
+        };
+        for core in parse_cores(&list).filter(|&core| allowed.is_set(core)) {
+            let capacity = read_number(format!("/sys/devices/system/cpu/cpu{core}/cpu_capacity"));
+            kind.cores.set(core);
+            kind.capacity += capacity.unwrap_or(1);
+        }
+        Some(kind)
+    }
 }
 
 fn read_number(path: impl AsRef<Path>) -> Option<u32> {
@@ -23,70 +63,34 @@ fn read_number(path: impl AsRef<Path>) -> Option<u32> {
 
 /// Reads a list such as `0-3,6`.
 fn parse_cores(list: &str) -> impl Iterator<Item = usize> {
-    let range = |part: &str| {
-        let (first, last) = part.split_once('-').unwrap_or((part, part));
-        Some(first.parse().ok()?..=last.parse::<usize>().ok()?.min(CpuSet::MAX_CPU - 1))
-    };
-    list.trim().split(',').filter_map(range).flatten()
+    list.trim().split(',').filter_map(parse_range).flatten()
 }
 
-impl CoreKind {
-    /// Of the cores that we may use, the kind that gets the most done together.
-    pub(super) fn choose() -> Option<Self> {
-        let allowed = sched_getaffinity(None).ok()?;
-        let kind = |pmu: fs::DirEntry| {
-            let (list, mut cores, mut capacity) = (
-                fs::read_to_string(pmu.path().join("cpus")).ok()?,
-                CpuSet::new(),
-                0,
-            );
-            for core in parse_cores(&list).filter(|&core| allowed.is_set(core)) {
-                cores.set(core);
-                capacity += read_number(format!("/sys/devices/system/cpu/cpu{core}/cpu_capacity"))
-                    .unwrap_or(1);
-            }
-            Some((
-                capacity,
-                Self {
-                    pmu: read_number(pmu.path().join("type"))?,
-                    cores,
-                },
-            ))
-        };
-        let kinds: Vec<_> = fs::read_dir("/sys/bus/event_source/devices")
-            .ok()?
-            .flatten()
-            .filter_map(kind)
-            .collect();
-        let is_mixed = kinds.len() > 1;
-        kinds
-            .into_iter()
-            .max_by_key(|(capacity, _)| *capacity)
-            .map(|(_, kind)| kind)
-            .filter(|_| is_mixed)
-    }
+fn parse_range(text: &str) -> Option<RangeInclusive<usize>> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let first: usize = first.parse().ok()?;
+    let last: usize = last.parse().ok()?;
+    Some(first..=last.min(CpuSet::MAX_CPU - 1))
 }
 
-fn set(vcpu: &VcpuFd, attribute: u32, value: &u32) -> Result<(), Error> {
-    let (group, addr) = (
-        KVM_ARM_VCPU_PMU_V3_CTRL,
-        std::ptr::from_ref(value).expose_provenance() as u64,
-    );
-    vcpu.set_device_attr(&kvm_device_attr {
-        group,
-        attr: attribute.into(),
-        addr,
-        flags: 0,
-    })
-}
-
-/// The GIC must be ready.
+/// Gives each vCPU its counters. The GIC must be ready.
 pub(super) fn start(vcpus: &[VcpuFd], kind: Option<&CoreKind>) -> Result<(), Error> {
-    kind.map_or(Ok(()), |kind| {
-        set(&vcpus[0], KVM_ARM_VCPU_PMU_V3_SET_PMU, &kind.pmu)
-    })?;
-    vcpus.iter().try_for_each(|vcpu| {
-        set(vcpu, KVM_ARM_VCPU_PMU_V3_IRQ, &PMU_LINE)?;
-        set(vcpu, KVM_ARM_VCPU_PMU_V3_INIT, &0)
+    if let Some(kind) = kind {
+        // This choice holds for the whole guest.
+        set_attribute(&vcpus[0], KVM_ARM_VCPU_PMU_V3_SET_PMU, kind.pmu)?;
+    }
+    for vcpu in vcpus {
+        set_attribute(vcpu, KVM_ARM_VCPU_PMU_V3_IRQ, PMU_LINE)?;
+        set_attribute(vcpu, KVM_ARM_VCPU_PMU_V3_INIT, 0)?;
+    }
+    Ok(())
+}
+
+fn set_attribute(vcpu: &VcpuFd, attribute: u32, value: u32) -> Result<(), Error> {
+    vcpu.set_device_attr(&kvm_device_attr {
+        group: KVM_ARM_VCPU_PMU_V3_CTRL,
+        attr: attribute.into(),
+        addr: ptr::from_ref(&value).expose_provenance() as u64,
+        flags: 0,
     })
 }

@@ -1,6 +1,8 @@
 //! KVM on an x86-64 host.
 
 mod cpuid;
+mod entry;
+mod exits;
 pub(crate) mod host;
 mod hyperv;
-mod program;
+mod msr;

@@ -17,8 +17,8 @@ use zerocopy::IntoBytes;
 
 use crate::virtio::device::Activation;
 
-/// Tells firmware's driver from an operating system's, which sets up the cursor queue or takes MSI-X
-/// interrupts.
+/// Tells firmware's driver from an operating system's, which sets up the cursor queue or takes
+/// MSI-X interrupts.
 pub(super) fn is_firmware_driver(activation: &Activation) -> bool {
     let has_cursor_queue = activation.queues[usize::from(CURSOR_QUEUE)].ready();
     !has_cursor_queue && !activation.uses_msix

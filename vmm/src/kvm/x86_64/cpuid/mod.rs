@@ -9,10 +9,11 @@ use std::arch::x86_64::__cpuid;
 
 use kvm_bindings::{KVM_CPUID_FLAG_SIGNIFCANT_INDEX, kvm_cpuid_entry2};
 
-use crate::registers::flag;
+use crate::registers::{bits, flag, join_halves};
 
 pub(super) type Leaf = kvm_cpuid_entry2;
 
+// The leaves, by their function numbers.
 const VENDOR: u32 = 0;
 const FEATURES: u32 = 1;
 const INTEL_CACHES: u32 = 4;
@@ -27,10 +28,14 @@ const SIZES: u32 = 0x8000_0008;
 const AMD_CACHES: u32 = 0x8000_001d;
 const AMD_TOPOLOGY: u32 = 0x8000_001e;
 
+// In the features' ECX.
 const TSC_DEADLINE: u32 = 1 << 24;
 const HYPERVISOR: u32 = 1 << 31;
+/// In the features' EDX, where the manuals call it HTT.
 const SEVERAL_CORES: u32 = 1 << 28;
+/// In the structured features' EDX.
 const ARCH_CAPABILITIES: u32 = 1 << 29;
+/// In the extended features' ECX, where AMD calls it CmpLegacy.
 const CORES_ARE_NOT_THREADS: u32 = 1 << 1;
 
 /// The legacy region and the header, with which every XSAVE area starts.
@@ -60,6 +65,7 @@ pub(super) fn host_brand_string() -> [Leaf; 3] {
     })
 }
 
+/// Returns the first leaf of a function, or zeros if there is none.
 pub(super) fn find(leaves: &[Leaf], function: u32) -> Leaf {
     leaves
         .iter()
@@ -69,17 +75,19 @@ pub(super) fn find(leaves: &[Leaf], function: u32) -> Leaf {
 }
 
 impl HostCpu {
+    /// Returns the width of a physical address. A CPU that does not say has 36 bits.
     pub(super) fn address_bits(&self) -> u32 {
-        (find(&self.supported, SIZES).eax & 0xff).max(36)
+        let [physical_bits, ..] = find(&self.supported, SIZES).eax.to_le_bytes();
+        u32::from(physical_bits).max(36)
     }
 
-    /// As SMBIOS wants it.
+    /// Returns the processor's id as SMBIOS wants it.
     pub(super) fn model(&self) -> u64 {
         let Leaf { eax, edx, .. } = find(&self.supported, FEATURES);
-        u64::from(edx) << 32 | u64::from(eax)
+        join_halves([eax, edx])
     }
 
-    /// The leaves for the CPU with this APIC id, in a guest that has `count`.
+    /// Returns the leaves for the CPU with this APIC id, in a guest that has `count`.
     pub(super) fn guest_leaves(&self, id: u32, count: u32) -> Vec<Leaf> {
         let mut leaves = self.features();
         describe_topology(&mut leaves, id, count, self.is_amd());
@@ -88,13 +96,11 @@ impl HostCpu {
 
     /// Hygon's CPUs are AMD's design.
     fn is_amd(&self) -> bool {
-        matches!(
-            &find(&self.supported, VENDOR).ebx.to_le_bytes(),
-            b"Auth" | b"Hygo"
-        )
+        let vendor_start = find(&self.supported, VENDOR).ebx.to_le_bytes();
+        matches!(&vendor_start, b"Auth" | b"Hygo")
     }
 
-    /// What is the same for each of the guest's CPUs.
+    /// Returns the leaves as they are the same for each of the guest's CPUs.
     fn features(&self) -> Vec<Leaf> {
         let mut leaves: Vec<Leaf> = self.supported.iter().filter_map(known::part_of).collect();
         let xsave_size = xsave_size(&leaves);
@@ -122,28 +128,34 @@ impl HostCpu {
     }
 }
 
-/// Of an area in the standard form, with every component.
+/// Returns the size of an XSAVE area in the standard form, with every component.
 fn xsave_size(leaves: &[Leaf]) -> u32 {
-    let components = leaves
-        .iter()
-        .filter(|leaf| leaf.function == XSAVE && leaf.index >= 2);
-    let ends = components.map(
-        |&Leaf {
-             eax: size,
-             ebx: offset,
-             ..
-         }| offset + size,
-    );
-    ends.fold(XSAVE_BASE_SIZE, u32::max)
+    const FIRST_COMPONENT_SUBLEAF: u32 = 2;
+    let mut end = XSAVE_BASE_SIZE;
+    for leaf in leaves {
+        if leaf.function == XSAVE && leaf.index >= FIRST_COMPONENT_SUBLEAF {
+            let size = leaf.eax;
+            let offset = leaf.ebx;
+            end = end.max(offset + size);
+        }
+    }
+    end
 }
 
+/// Makes the leaves say that this is core `id` of `count`, in each of the places that guests look.
 fn describe_topology(leaves: &mut Vec<Leaf>, id: u32, count: u32, is_amd: bool) {
+    const APIC_ID_SHIFT: u32 = 24;
+    const ID_COUNT_SHIFT: u32 = 16;
+    const AMD_ID_BITS_SHIFT: u32 = 12;
+
+    // The socket reserves a power of two of APIC ids.
     let ids = count.next_power_of_two();
     let mut further_levels = Vec::new();
     for leaf in leaves.iter_mut() {
         match leaf.function {
             FEATURES => {
-                leaf.ebx = id << 24 | ids << 16 | leaf.ebx & 0xffff;
+                let brand_and_line_size = leaf.ebx & 0xffff;
+                leaf.ebx = (id << APIC_ID_SHIFT) | (ids << ID_COUNT_SHIFT) | brand_and_line_size;
                 leaf.edx |= flag(count > 1, SEVERAL_CORES);
             }
             INTEL_CACHES | AMD_CACHES => describe_sharing(leaf, ids),
@@ -153,7 +165,7 @@ fn describe_topology(leaves: &mut Vec<Leaf>, id: u32, count: u32, is_amd: bool) 
                 further_levels.extend([cores, end]);
             }
             EXTENDED_FEATURES => leaf.ecx |= flag(is_amd && count > 1, CORES_ARE_NOT_THREADS),
-            SIZES if is_amd => leaf.ecx = ids.ilog2() << 12 | (count - 1),
+            SIZES if is_amd => leaf.ecx = (ids.ilog2() << AMD_ID_BITS_SHIFT) | (count - 1),
             AMD_TOPOLOGY => {
                 leaf.eax = id;
                 leaf.ebx = id;
@@ -166,16 +178,26 @@ fn describe_topology(leaves: &mut Vec<Leaf>, id: u32, count: u32, is_amd: bool) 
 
 /// Each core has its own first two levels of cache, and all share the third.
 fn describe_sharing(cache: &mut Leaf, ids: u32) {
-    let is_end_of_list = cache.eax & 0x1f == 0;
+    const SHARERS_SHIFT: u32 = 14;
+    const CORES_SHIFT: u32 = 26;
+    const MAX_OTHER_CORES: u32 = 63;
+
+    let cache_type = bits(cache.eax, 0, 5);
+    let is_end_of_list = cache_type == 0;
     if is_end_of_list {
         return;
     }
-    let level = cache.eax >> 5 & 0b111;
-    let other_sharers = flag(level >= 3, ids - 1);
-    let other_cores = flag(cache.function == INTEL_CACHES, (ids - 1).min(0x3f));
-    cache.eax = other_cores << 26 | other_sharers << 14 | cache.eax & 0x3fff;
+    let level = bits(cache.eax, 5, 3);
+    let other_sharers = if level >= 3 { ids - 1 } else { 0 };
+    let other_cores = match cache.function {
+        INTEL_CACHES => (ids - 1).min(MAX_OTHER_CORES),
+        _ => 0,
+    };
+    let properties = u32::from(bits(cache.eax, 0, SHARERS_SHIFT));
+    cache.eax = (other_cores << CORES_SHIFT) | (other_sharers << SHARERS_SHIFT) | properties;
 }
 
+/// Returns the subleaves for one thread in each core, for the cores, and for the end of the list.
 fn topology_levels(function: u32, id: u32, count: u32) -> [Leaf; 3] {
     const END: u32 = 0;
     const THREADS: u32 = 1;

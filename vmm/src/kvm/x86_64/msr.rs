@@ -1,0 +1,27 @@
+//! A vCPU's model-specific registers, one at a time.
+
+use kvm_bindings::{Msrs, kvm_msr_entry};
+use kvm_ioctls::{Error, VcpuFd};
+
+pub(super) const IA32_TIME_STAMP_COUNTER: u32 = 0x10;
+pub(super) const IA32_MISC_ENABLE: u32 = 0x1a0;
+
+pub(super) fn read(vcpu: &VcpuFd, index: u32) -> Result<u64, Error> {
+    let mut list = list_of_one(index, 0);
+    vcpu.get_msrs(&mut list)?;
+    Ok(list.as_slice()[0].data)
+}
+
+pub(super) fn write(vcpu: &VcpuFd, index: u32, value: u64) -> Result<(), Error> {
+    vcpu.set_msrs(&list_of_one(index, value))?;
+    Ok(())
+}
+
+fn list_of_one(index: u32, data: u64) -> Msrs {
+    let entry = kvm_msr_entry {
+        index,
+        data,
+        reserved: 0,
+    };
+    Msrs::from_entries(&[entry]).expect("one entry is within the limit")
+}
