@@ -78,7 +78,7 @@ pub(super) struct UpdateSender<'a, W> {
     client: W,
     requests: &'a SharedRequests,
     console: &'a GuestConsole,
-    watcher: Watch,
+    watcher: ScreenWatcher,
     zrle: ZrleEncoder,
 
     // What the client has.
