@@ -241,7 +241,13 @@ fn add_pci_devices(
         add_virtio(NETWORK_SLOT, Box::new(VirtioNet::new(network.clone())));
     }
     for (make_device, slot) in hardware.virtio_devices.iter().zip(VIRTIO_SLOTS) {
-        add_virtio(Slot(slot), make_device());
+        let device = make_device();
+        if device.info().shared_memory.is_some() {
+            return Err(Error::Unsupported(
+                "only the GPU can have a shared memory region",
+            ));
+        }
+        add_virtio(Slot(slot), device);
     }
 
     if let Some(output) = &hardware.audio_output {

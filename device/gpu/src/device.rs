@@ -122,6 +122,14 @@ impl Gpu {
         indices
     }
 
+    /// Whether a request has been taken whose reply is not ready. After [`suspend`](Self::suspend),
+    /// only such a request can still reach guest memory.
+    #[doc(hidden)]
+    pub fn has_running_requests(&self) -> bool {
+        let queues = self.control.lock().queues.clone();
+        queues.is_some_and(|queues| queues.has_running_requests())
+    }
+
     /// Ends any suspension, and uses this memory from now on. So it also serves when the guest's
     /// memory changes.
     pub fn resume(&self, memory: GuestMemoryMmap) {

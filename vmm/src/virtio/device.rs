@@ -27,8 +27,8 @@ pub struct DeviceInfo {
     pub shared_memory: Option<SharedMemoryRegion>,
 }
 
-/// Host memory that the driver reaches through a BAR (virtio 1.3, section 2.10). The KVM guest has
-/// one memory slot for such a region, and the GPU takes that.
+/// Host memory that the driver reaches through a BAR (virtio 1.3, section 2.10). Only the GPU may
+/// have one so far, as the KVM guest has one memory slot for such a region.
 pub struct SharedMemoryRegion {
     pub id: u8,
     pub window: ReservedWindow,
@@ -60,7 +60,7 @@ pub struct Activation {
 /// A device can be paused or reset whether or not it is active. The transport holds back the
 /// interrupts of a device that the board has paused.
 pub trait VirtioDevice: Lifecycle {
-    /// The transport asks for this once.
+    /// Describes the device. The answer must always be the same.
     fn info(&self) -> DeviceInfo;
 
     /// Reads the device's configuration space. `data` arrives filled with zeros.

@@ -84,6 +84,9 @@ impl GpuDevice {
         match self {
             Self::Embedded(gpu) => {
                 gpu.suspend();
+                if gpu.has_running_requests() {
+                    return Err(StillBusy);
+                }
                 Ok(())
             }
             // A child cannot be suspended. It hears of no new requests, but still answers those
