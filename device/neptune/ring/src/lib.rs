@@ -30,8 +30,10 @@
 //! | `ring` | One ring's shared words and buffer, and its doorbell |
 //! | `objects` | The rules for the ids that a guest gives to objects |
 //! | `fence` | A counter that the GPU raises, and the events that wait for it |
-//! | `replies` | Where replies are written |
+//! | `releases` | The releases of objects that wait for other rings |
+//! | `replies`, `blob_cache` | Where replies are written, and a quick way to find that memory |
 //! | `shared`, `budgets`, `threads`, `watchdog` | What all contexts share |
+//! | `error`, `options`, `trace` | Why a stream stops, the settings, and the log of commands |
 //!
 //! # Lock order
 //!

@@ -282,7 +282,8 @@ impl<'a, E: CommandExecutor> Runner<'a, E> {
         range.read(0, commands.as_mut_bytes());
 
         self.is_in_indirect_stream = true;
-        let outcome = self.run_stream(execution, &commands, ignore_progress);
+        // The ring's head stays before the `EXECUTE_STREAM` until the whole stream has run.
+        let outcome = self.run_stream(execution, &commands, |_words_left| {});
         self.is_in_indirect_stream = false;
         match outcome? {
             Some(framing_error) => Err(framing_error.into()),
@@ -290,10 +291,6 @@ impl<'a, E: CommandExecutor> Runner<'a, E> {
         }
     }
 }
-
-/// The ring's head stays before an `EXECUTE_STREAM` until the whole stream has run. This is a
-/// function because a closure would give each level of the recursion a type of its own.
-fn ignore_progress(_words_left: usize) {}
 
 /// Whether a command may wait even on its first attempt. Calls do not, and nor do the transport
 /// commands that come as often as calls.

@@ -188,7 +188,8 @@ impl Events {
         for (timeline, queue) in &mut state.timelines {
             while queue.is_overdue(now) {
                 guest_warn!(
-                    "a fence on timeline {timeline} retires after waiting {DEADLINE:?} for its event"
+                    "a fence on timeline {timeline} retires after waiting {DEADLINE:?} for its \
+                     event"
                 );
                 queue.retire_oldest();
                 queue.retire_fired();
