@@ -1,161 +1,188 @@
-//! Admin commands (chapter 5). None runs while I/O is under way, so a queue is never deleted under
-//! a command.
+//! The admin commands (chapter 5). None runs while I/O is in flight, so a queue is never deleted
+//! under a command.
 
-use super::controller::Controller;
-use super::events::Event;
-use super::identify::{self, KELVIN};
-use super::prp::Buffers;
-use super::queues::{
-    COMPLETION_SIZE, CompletionQueue, IO_QUEUES, MAX_ENTRIES, QueueId, SUBMISSION_SIZE,
-    SubmissionQueue,
+use vm_memory::GuestMemoryMmap;
+
+use super::drive::NvmeDrive;
+use super::events::{AsyncEvents, Event};
+use super::features::Features;
+use super::identify::identify;
+use super::io::Statistics;
+use super::limits::{IO_QUEUES, MAX_QUEUE_ENTRIES};
+use super::log_pages::log_page;
+use super::prp::DataBuffers;
+use super::queues::{CompletionQueue, QueueId, Queues, SubmissionQueue};
+use super::spec::command::{
+    Command, CompletionQueueCdw11, LogPageCdw10, LogPageCdw11, QueueCdw10, SubmissionQueueCdw11,
+    admin_opcode,
 };
-use super::spec::{Command, Outcome, Status, require};
-use crate::registers::{bits, byte, join_halves};
+use super::spec::completion::{COMPLETION_SIZE, CommandResult, NOT_ABORTED, Status};
+use super::spec::identify::IDENTIFY_SIZE;
+use super::spec::registers::Configuration;
+use crate::registers::join_halves;
 
-const DELETE_SUBMISSION_QUEUE: u8 = 0x00;
-const CREATE_SUBMISSION_QUEUE: u8 = 0x01;
-const GET_LOG_PAGE: u8 = 0x02;
-const DELETE_COMPLETION_QUEUE: u8 = 0x04;
-const CREATE_COMPLETION_QUEUE: u8 = 0x05;
-const IDENTIFY: u8 = 0x06;
-const ABORT: u8 = 0x08;
-const SET_FEATURES: u8 = 0x09;
-const GET_FEATURES: u8 = 0x0a;
-const REQUEST_EVENT: u8 = 0x0c;
+/// The parts of the controller that an admin command reads or changes.
+pub(super) struct AdminContext<'a> {
+    pub(super) drive: &'a NvmeDrive,
+    pub(super) memory: &'a GuestMemoryMmap,
+    pub(super) configuration: Configuration,
+    pub(super) statistics: &'a Statistics,
+    pub(super) queues: &'a mut Queues,
+    pub(super) features: &'a mut Features,
+    pub(super) events: &'a mut AsyncEvents,
+}
 
-const NOT_ABORTED: u32 = 1;
+impl AdminContext<'_> {
+    /// Runs a command. Returns `None` if the command stays outstanding.
+    pub(super) fn run(&mut self, command: &Command) -> Option<CommandResult> {
+        if command.flags != 0 {
+            return Some(Err(Status::INVALID_FIELD));
+        }
 
-impl Controller {
-    /// Returns nothing for a command that stays open.
-    pub(super) fn administer(&mut self, command: &Command) -> Option<Outcome> {
-        let queue = QueueId(bits(command.arguments[0], 0, 16));
-        Some(match command.opcode {
-            _ if command.flags != 0 => Err(Status::INVALID_FIELD),
-            CREATE_SUBMISSION_QUEUE => self.create_submission_queue(queue, command),
-            CREATE_COMPLETION_QUEUE => self.create_completion_queue(queue, command),
-            DELETE_SUBMISSION_QUEUE | DELETE_COMPLETION_QUEUE if queue == QueueId::ADMIN => {
-                Err(Status::INVALID_QUEUE_ID)
-            }
-            DELETE_SUBMISSION_QUEUE => self
-                .session
-                .submissions
-                .remove(&queue)
-                .map(|_| 0)
-                .ok_or(Status::INVALID_QUEUE_ID),
-            DELETE_COMPLETION_QUEUE => self.delete_completion_queue(queue),
-            GET_LOG_PAGE => self.get_log_page(command),
-            IDENTIFY => identify::identify(
-                &self.drive,
-                byte(command.arguments[0], 0),
-                command.namespace,
-            )
-            .and_then(|page| self.reply(command, 4096, &page)),
-            ABORT => Ok(NOT_ABORTED),
-            SET_FEATURES => self.set_feature(command),
-            GET_FEATURES => self.session.features.get(command),
-            REQUEST_EVENT => Err(self.session.events.hold(*command).err()?),
+        let result = match command.opcode {
+            admin_opcode::CREATE_SUBMISSION_QUEUE => self.create_submission_queue(command),
+            admin_opcode::CREATE_COMPLETION_QUEUE => self.create_completion_queue(command),
+            admin_opcode::DELETE_SUBMISSION_QUEUE => self.delete_submission_queue(command),
+            admin_opcode::DELETE_COMPLETION_QUEUE => self.delete_completion_queue(command),
+            admin_opcode::GET_LOG_PAGE => self.get_log_page(command),
+            admin_opcode::IDENTIFY => self.identify(command),
+            admin_opcode::ABORT => Ok(NOT_ABORTED),
+            admin_opcode::SET_FEATURES => self.set_features(command),
+            admin_opcode::GET_FEATURES => self.features.get(command),
+            admin_opcode::ASYNC_EVENT_REQUEST => match self.events.add_request(*command) {
+                Ok(()) => return None,
+                Err(status) => Err(status),
+            },
             _ => Err(Status::INVALID_OPCODE),
-        })
+        };
+        Some(result)
     }
 
-    fn reply(&self, command: &Command, size: u64, bytes: &[u8]) -> Outcome {
-        Buffers::new(&self.memory, command, size)?.fill(bytes);
+    fn identify(&self, command: &Command) -> CommandResult {
+        let data = identify(self.drive, command)?;
+        DataBuffers::new(self.memory, command, IDENTIFY_SIZE as u64)?.fill(&data);
         Ok(0)
     }
 
-    /// The temperature never changes, so only a new setting can call for a warning.
-    fn set_feature(&mut self, command: &Command) -> Outcome {
-        let features = &mut self.session.features;
-        let was_due = features.warns_of(KELVIN);
-        let outcome = features.set(command);
-        if !was_due && features.warns_of(KELVIN) {
-            self.session.events.raise(Event::PastTemperatureThreshold);
+    fn set_features(&mut self, command: &Command) -> CommandResult {
+        // The temperature never changes, so only a new setting can call for a warning.
+        let was_due = self.features.is_temperature_event_due();
+        let result = self.features.set(command);
+        if !was_due && self.features.is_temperature_event_due() {
+            self.events.raise(Event::TemperatureThreshold);
         }
-        outcome
+        result
     }
 
-    fn get_log_page(&mut self, command: &Command) -> Outcome {
-        const RETAIN_EVENT: u32 = 1 << 15;
-        let [first, second, offset_low, offset_high, ..] = command.arguments;
-        let page = identify::log(byte(first, 0), &self.totals, &self.session.features)?;
-        require(offset_low.is_multiple_of(4), Status::INVALID_FIELD)?;
-        let rest = usize::try_from(join_halves([offset_low, offset_high]))
-            .ok()
-            .and_then(|offset| page.get(offset..));
-        let last_dword = u64::from(second << 16 | first >> 16);
-        self.reply(
-            command,
-            4 * (last_dword + 1),
-            rest.ok_or(Status::INVALID_FIELD)?,
-        )?;
-        if first & RETAIN_EVENT == 0 {
-            self.session.events.clear(byte(first, 0));
+    fn get_log_page(&mut self, command: &Command) -> CommandResult {
+        let cdw10 = LogPageCdw10::from(command.cdw10);
+        let cdw11 = LogPageCdw11::from(command.cdw11);
+        let page = log_page(cdw10.log_page_id(), self.statistics, self.features)?;
+
+        let offset = join_halves([command.cdw12, command.cdw13]);
+        let offset = usize::try_from(offset).map_err(|_| Status::INVALID_FIELD)?;
+        if !offset.is_multiple_of(4) || offset > page.len() {
+            return Err(Status::INVALID_FIELD);
+        }
+
+        let last_dword = u64::from(cdw11.dwords_upper()) << 16 | u64::from(cdw10.dwords_lower());
+        DataBuffers::new(self.memory, command, 4 * (last_dword + 1))?.fill(&page[offset..]);
+
+        if !cdw10.retain_async_event() {
+            self.events.clear(cdw10.log_page_id());
         }
         Ok(0)
     }
 
-    fn create_submission_queue(&mut self, id: QueueId, command: &Command) -> Outcome {
-        let last_index = check_new_queue(id, self.session.submissions.contains_key(&id), command)?;
-        let completions = QueueId(bits(command.arguments[1], 16, 16));
-        require(
-            (1..=IO_QUEUES).contains(&completions.0),
-            Status::INVALID_QUEUE_ID,
-        )?;
-        require(
-            self.session.completions.contains_key(&completions),
-            Status::COMPLETION_QUEUE_INVALID,
-        )?;
-        require(
-            1 << bits(self.configuration, 16, 4) == u16::from(SUBMISSION_SIZE),
-            Status::INVALID_QUEUE_SIZE,
-        )?;
-        let queue = SubmissionQueue::new(&self.memory, command.prp[0], last_index, completions)?;
-        self.session.submissions.insert(id, queue);
+    fn create_submission_queue(&mut self, command: &Command) -> CommandResult {
+        let cdw10 = QueueCdw10::from(command.cdw10);
+        let cdw11 = SubmissionQueueCdw11::from(command.cdw11);
+        let id = QueueId(cdw10.queue_id());
+        if self.queues.submission.contains_key(&id) {
+            return Err(Status::INVALID_QUEUE_ID);
+        }
+        check_new_queue(cdw10, cdw11.physically_contiguous())?;
+
+        let completion_queue = QueueId(cdw11.completion_queue_id());
+        if !(1..=IO_QUEUES).contains(&completion_queue.0) {
+            return Err(Status::INVALID_QUEUE_ID);
+        }
+        if !self.queues.completion.contains_key(&completion_queue) {
+            return Err(Status::COMPLETION_QUEUE_INVALID);
+        }
+        if 1 << self.configuration.io_submission_entry_size() != size_of::<Command>() {
+            return Err(Status::INVALID_QUEUE_SIZE);
+        }
+
+        let last_index = cdw10.queue_size();
+        let queue = SubmissionQueue::new(self.memory, command.prp1, last_index, completion_queue)?;
+        self.queues.submission.insert(id, queue);
         Ok(0)
     }
 
-    fn create_completion_queue(&mut self, id: QueueId, command: &Command) -> Outcome {
-        let last_index = check_new_queue(id, self.session.completions.contains_key(&id), command)?;
-        let vector =
-            (bits(command.arguments[1], 1, 1) == 1).then_some(bits(command.arguments[1], 16, 16));
-        require(
-            vector.is_none_or(|vector| vector <= IO_QUEUES),
-            Status::INVALID_INTERRUPT_VECTOR,
-        )?;
-        require(
-            1 << bits(self.configuration, 20, 4) == u16::from(COMPLETION_SIZE),
-            Status::INVALID_QUEUE_SIZE,
-        )?;
-        self.session.completions.insert(
-            id,
-            CompletionQueue::new(&self.memory, command.prp[0], last_index, vector)?,
-        );
+    fn create_completion_queue(&mut self, command: &Command) -> CommandResult {
+        let cdw10 = QueueCdw10::from(command.cdw10);
+        let cdw11 = CompletionQueueCdw11::from(command.cdw11);
+        let id = QueueId(cdw10.queue_id());
+        if self.queues.completion.contains_key(&id) {
+            return Err(Status::INVALID_QUEUE_ID);
+        }
+        check_new_queue(cdw10, cdw11.physically_contiguous())?;
+
+        let vector = cdw11
+            .interrupts_enabled()
+            .then_some(cdw11.interrupt_vector());
+        if vector.is_some_and(|vector| vector > IO_QUEUES) {
+            return Err(Status::INVALID_INTERRUPT_VECTOR);
+        }
+        if 1 << self.configuration.io_completion_entry_size() != COMPLETION_SIZE {
+            return Err(Status::INVALID_QUEUE_SIZE);
+        }
+
+        let queue = CompletionQueue::new(self.memory, command.prp1, cdw10.queue_size(), vector)?;
+        self.queues.completion.insert(id, queue);
         Ok(0)
     }
 
-    fn delete_completion_queue(&mut self, id: QueueId) -> Outcome {
-        require(
-            self.session
-                .submissions
-                .values()
-                .all(|queue| queue.completions != id),
-            Status::INVALID_QUEUE_DELETION,
-        )?;
-        self.session
-            .completions
-            .remove(&id)
-            .map(|_| 0)
-            .ok_or(Status::INVALID_QUEUE_ID)
+    fn delete_submission_queue(&mut self, command: &Command) -> CommandResult {
+        let id = queue_to_delete(command)?;
+        match self.queues.submission.remove(&id) {
+            Some(_) => Ok(0),
+            None => Err(Status::INVALID_QUEUE_ID),
+        }
+    }
+
+    fn delete_completion_queue(&mut self, command: &Command) -> CommandResult {
+        let id = queue_to_delete(command)?;
+        let mut submission_queues = self.queues.submission.values();
+        if submission_queues.any(|queue| queue.completion_queue == id) {
+            return Err(Status::INVALID_QUEUE_DELETION);
+        }
+
+        match self.queues.completion.remove(&id) {
+            Some(_) => Ok(0),
+            None => Err(Status::INVALID_QUEUE_ID),
+        }
     }
 }
 
-/// Returns the index of its last entry.
-fn check_new_queue(id: QueueId, exists: bool, command: &Command) -> Result<u16, Status> {
-    let (last_index, is_contiguous) = (
-        bits(command.arguments[0], 16, 16),
-        bits(command.arguments[1], 0, 1) == 1,
-    );
-    require(id.0 <= IO_QUEUES && !exists, Status::INVALID_QUEUE_ID)?;
-    require(last_index < MAX_ENTRIES, Status::INVALID_QUEUE_SIZE)?;
-    require(is_contiguous, Status::INVALID_FIELD).map(|()| last_index)
+/// Makes the checks that both kinds of queue share.
+fn check_new_queue(cdw10: QueueCdw10, is_contiguous: bool) -> Result<(), Status> {
+    if cdw10.queue_id() > IO_QUEUES {
+        return Err(Status::INVALID_QUEUE_ID);
+    }
+    if cdw10.queue_size() >= MAX_QUEUE_ENTRIES {
+        return Err(Status::INVALID_QUEUE_SIZE);
+    }
+    if !is_contiguous {
+        return Err(Status::INVALID_FIELD);
+    }
+    Ok(())
+}
+
+fn queue_to_delete(command: &Command) -> Result<QueueId, Status> {
+    match QueueId(QueueCdw10::from(command.cdw10).queue_id()) {
+        QueueId::ADMIN => Err(Status::INVALID_QUEUE_ID),
+        id => Ok(id),
+    }
 }

@@ -1,44 +1,51 @@
-//! The controller's registers (chapter 3), and which command runs next.
+//! The controller's state: its registers (chapter 3), and which command runs next.
+//!
+//! Nothing here waits. A worker thread calls [`Controller::take_work`], does that work with the
+//! lock released, and reports back with [`Controller::finish`].
 
-use std::collections::BTreeMap;
+use std::mem;
 use std::sync::Arc;
 
 use despina_renderer::guest_warn;
 use parking_lot::Mutex;
 use vm_memory::GuestMemoryMmap;
 
-use super::NvmeDrive;
-use super::events::{Event, Events};
+use super::admin::AdminContext;
+use super::drive::NvmeDrive;
+use super::events::AsyncEvents;
 use super::features::Features;
-use super::io::Totals;
-use super::queues::{CompletionQueue, MAX_ENTRIES, QueueId, SubmissionQueue};
-use super::spec::{Command, Outcome, Status, VERSION, require};
+use super::io::Statistics;
+use super::limits::MAX_QUEUE_ENTRIES;
+use super::queues::{Completion, CompletionQueue, QueueId, Queues, SubmissionQueue};
+use super::spec::command::Command;
+use super::spec::completion::{CommandResult, Status};
+use super::spec::registers::{
+    ACQ, ACQ_HIGH, AQA, ASQ, ASQ_HIGH, AdminQueueAttributes, CAP, CAP_HIGH, CC, CSTS, Capabilities,
+    Configuration, ControllerStatus, DOORBELL_PAIR_SIZE, DOORBELLS, Doorbell, INTMC, INTMS,
+    VERSION, VS,
+};
 use crate::pci::Interrupts;
-use crate::registers::{bits, dword_index, flag, join_halves};
+use crate::registers::{halves, join_halves};
 
-const CAPABILITIES: u64 = 0x00;
-const CAPABILITIES_HIGH: u64 = 0x04;
-const VERSION_REGISTER: u64 = 0x08;
-const MASK_SET: u64 = 0x0c;
-const MASK_CLEAR: u64 = 0x10;
-const CONFIGURATION: u64 = 0x14;
-const STATUS: u64 = 0x1c;
-/// The admin queues' sizes, and the halves of their two addresses.
-const ADMIN_QUEUES: u64 = 0x24;
-const ADMIN_QUEUES_END: u64 = 0x38;
-const DOORBELLS: u64 = 0x1000;
+const CAPABILITIES: Capabilities = Capabilities::new()
+    .with_max_queue_entries(MAX_QUEUE_ENTRIES - 1)
+    .with_contiguous_queues_required(true)
+    // A reset waits for the host's disk, so drivers are asked to allow a minute.
+    .with_timeout(120)
+    .with_nvm_command_set(true);
 
-const ENABLE: u32 = 1;
-const SHUTDOWN_NOTIFICATION: u32 = 3 << 14;
+/// The bit of the interrupt mask that covers the INTx pin.
+const INTX_MASK: u32 = 1;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Phase {
     #[default]
     Disabled,
     Ready,
-    /// The guest waits for commands under way to leave its memory alone.
+    /// The driver has cleared CC.EN, and waits for commands in flight to leave its memory alone.
     Resetting,
-    /// It was enabled with settings that cannot work, or could not flush as it shut down.
+    /// The controller was enabled with settings that cannot work, or could not flush as it shut
+    /// down.
     Failed,
 }
 
@@ -51,35 +58,44 @@ enum Shutdown {
     Complete,
 }
 
-/// All that a reset forgets.
+/// All that a controller reset clears (section 7.3.2).
 #[derive(Default)]
-pub(super) struct Session {
+struct State {
     phase: Phase,
     shutdown: Shutdown,
     interrupt_mask: u32,
-    pub(super) submissions: BTreeMap<QueueId, SubmissionQueue>,
-    pub(super) completions: BTreeMap<QueueId, CompletionQueue>,
-    pub(super) features: Features,
-    pub(super) events: Events,
+    queues: Queues,
+    features: Features,
+    events: AsyncEvents,
 }
 
-/// What is done with no lock held.
+/// AQA, ASQ and ACQ, which take effect when the controller is enabled.
+#[derive(Default)]
+struct AdminQueueRegisters {
+    attributes: AdminQueueAttributes,
+    submission_base: [u32; 2],
+    completion_base: [u32; 2],
+}
+
+/// What a worker thread does with no lock held.
 pub(super) enum Work {
-    Io(QueueId, Command),
-    FinalFlush,
+    Io { queue: QueueId, command: Command },
+    ShutdownFlush,
 }
 
+/// The state that the guest's CPUs and the worker threads share.
 pub(super) struct Controller {
-    pub(super) drive: NvmeDrive,
-    pub(super) memory: GuestMemoryMmap,
-    pub(super) session: Session,
-    pub(super) totals: Totals,
+    drive: NvmeDrive,
+    memory: GuestMemoryMmap,
     interrupts: Arc<Mutex<Interrupts>>,
     pub(super) is_bus_master: bool,
-    pub(super) configuration: u32,
-    admin_queues: [u32; 5],
-    /// How much work has been handed out and is not finished.
-    under_way: usize,
+    configuration: Configuration,
+    admin_queues: AdminQueueRegisters,
+    state: State,
+    statistics: Statistics,
+    /// How many pieces of [`Work`] have been taken and are not finished.
+    in_flight: usize,
+    /// Where the round robin among the I/O queues has got to.
     last_served: QueueId,
 }
 
@@ -89,168 +105,169 @@ impl Controller {
         memory: GuestMemoryMmap,
         interrupts: Arc<Mutex<Interrupts>>,
     ) -> Self {
-        let (session, totals, last_served) =
-            (Session::default(), Totals::default(), QueueId::ADMIN);
         Self {
             drive,
             memory,
-            session,
-            totals,
             interrupts,
             is_bus_master: false,
-            configuration: 0,
-            admin_queues: [0; _],
-            under_way: 0,
-            last_served,
+            configuration: Configuration::new(),
+            admin_queues: AdminQueueRegisters::default(),
+            state: State::default(),
+            statistics: Statistics::default(),
+            in_flight: 0,
+            last_served: QueueId::ADMIN,
         }
     }
 
     pub(super) fn read(&self, register: u64) -> u32 {
-        const CONTIGUOUS_QUEUES: u32 = 1 << 16;
-        /// In half seconds. A reset waits for the host's disk.
-        const TIMEOUT: u32 = 120 << 24;
-        const NVM_COMMAND_SET: u32 = 1 << 5;
         match register {
-            CAPABILITIES => TIMEOUT | CONTIGUOUS_QUEUES | u32::from(MAX_ENTRIES - 1),
-            CAPABILITIES_HIGH => NVM_COMMAND_SET,
-            VERSION_REGISTER => VERSION,
-            MASK_SET | MASK_CLEAR => self.session.interrupt_mask,
-            CONFIGURATION => self.configuration,
-            STATUS => {
-                let health = match self.session.phase {
-                    Phase::Disabled => 0,
-                    Phase::Ready | Phase::Resetting => 1,
-                    Phase::Failed => 2,
-                };
-                let shutdown = match self.session.shutdown {
-                    Shutdown::None => 0,
-                    Shutdown::Requested | Shutdown::Flushing => 1,
-                    Shutdown::Complete => 2,
-                };
-                shutdown << 2 | health
-            }
-            ADMIN_QUEUES..ADMIN_QUEUES_END => {
-                self.admin_queues[dword_index(register - ADMIN_QUEUES)]
-            }
+            CAP => halves(CAPABILITIES.into())[0],
+            CAP_HIGH => halves(CAPABILITIES.into())[1],
+            VS => VERSION,
+            INTMS | INTMC => self.state.interrupt_mask,
+            CC => self.configuration.into(),
+            CSTS => self.status().into(),
+            AQA => self.admin_queues.attributes.into(),
+            ASQ => self.admin_queues.submission_base[0],
+            ASQ_HIGH => self.admin_queues.submission_base[1],
+            ACQ => self.admin_queues.completion_base[0],
+            ACQ_HIGH => self.admin_queues.completion_base[1],
             _ => 0,
         }
     }
 
     pub(super) fn write(&mut self, register: u64, value: u32) {
         match register {
-            MASK_SET => self.session.interrupt_mask |= value,
-            MASK_CLEAR => self.session.interrupt_mask &= !value,
-            CONFIGURATION => self.configure(value),
-            ADMIN_QUEUES..ADMIN_QUEUES_END => {
-                self.admin_queues[dword_index(register - ADMIN_QUEUES)] = value
-            }
-            DOORBELLS.. => self.ring_doorbell(register - DOORBELLS, bits(value, 0, 16)),
+            INTMS => self.state.interrupt_mask |= value,
+            INTMC => self.state.interrupt_mask &= !value,
+            CC => self.configure(value.into()),
+            AQA => self.admin_queues.attributes = value.into(),
+            ASQ => self.admin_queues.submission_base[0] = value,
+            ASQ_HIGH => self.admin_queues.submission_base[1] = value,
+            ACQ => self.admin_queues.completion_base[0] = value,
+            ACQ_HIGH => self.admin_queues.completion_base[1] = value,
+            DOORBELLS.. => self.ring_doorbell(register - DOORBELLS, Doorbell::from(value).index()),
             _ => {}
         }
-        self.update_line();
+        self.update_intx();
     }
 
-    fn configure(&mut self, value: u32) {
-        let before = std::mem::replace(&mut self.configuration, value);
-        if before & ENABLE != 0 && value & ENABLE == 0 {
-            self.session.phase = Phase::Resetting;
+    fn status(&self) -> ControllerStatus {
+        let State {
+            phase, shutdown, ..
+        } = self.state;
+        ControllerStatus::new()
+            .with_ready(matches!(phase, Phase::Ready | Phase::Resetting))
+            .with_fatal(phase == Phase::Failed)
+            .with_shutdown_occurring(matches!(shutdown, Shutdown::Requested | Shutdown::Flushing))
+            .with_shutdown_complete(shutdown == Shutdown::Complete)
+    }
+
+    fn configure(&mut self, new: Configuration) {
+        let old = mem::replace(&mut self.configuration, new);
+        if old.enable() && !new.enable() {
+            self.state.phase = Phase::Resetting;
         }
-        self.settle();
-        if value & SHUTDOWN_NOTIFICATION != 0 && before & SHUTDOWN_NOTIFICATION == 0 {
-            self.session.shutdown = Shutdown::Requested;
+        self.follow_enable_bit();
+
+        if old.shutdown_notification() == 0 && new.shutdown_notification() != 0 {
+            self.state.shutdown = Shutdown::Requested;
         }
     }
 
-    /// Follows the enable bit, as far as the work under way allows.
-    fn settle(&mut self) {
-        if self.session.phase == Phase::Resetting && self.under_way == 0 {
+    /// Resets or enables the controller as CC.EN says, as far as the work in flight allows.
+    fn follow_enable_bit(&mut self) {
+        if self.state.phase == Phase::Resetting && self.in_flight == 0 {
             // A driver may ask for a shutdown and a reset in one write.
-            let shutdown = flag(
-                self.session.shutdown == Shutdown::Requested,
-                Shutdown::Requested,
-            );
-            self.session = Session {
-                shutdown,
-                ..Session::default()
-            };
+            let is_shutdown_requested = self.state.shutdown == Shutdown::Requested;
+            self.state = State::default();
+            if is_shutdown_requested {
+                self.state.shutdown = Shutdown::Requested;
+            }
             self.interrupts.lock().cancel();
         }
-        if self.session.phase == Phase::Disabled && self.configuration & ENABLE != 0 {
-            let phase = if self.create_admin_queues().is_ok() {
-                Phase::Ready
-            } else {
-                Phase::Failed
+
+        if self.state.phase == Phase::Disabled && self.configuration.enable() {
+            self.state.phase = match self.create_admin_queues() {
+                Ok(()) => Phase::Ready,
+                Err(_) => Phase::Failed,
             };
-            (self.session.phase, self.session.shutdown) = (phase, Shutdown::None);
+            self.state.shutdown = Shutdown::None;
         }
     }
 
     fn create_admin_queues(&mut self) -> Result<(), Status> {
-        let [
-            sizes,
-            submission_low,
-            submission_high,
-            completion_low,
-            completion_high,
-        ] = self.admin_queues;
-        // The command set, the page size and the arbitration each have one choice.
-        require(bits(self.configuration, 4, 10) == 0, Status::INVALID_FIELD)?;
-        let (memory, admin) = (&self.memory, QueueId::ADMIN);
-        let submissions = SubmissionQueue::new(
-            memory,
-            join_halves([submission_low, submission_high]),
-            bits(sizes, 0, 12),
-            admin,
+        // CAP offers one choice for each of these.
+        if self.configuration.command_set() != 0
+            || self.configuration.memory_page_size() != 0
+            || self.configuration.arbitration_mechanism() != 0
+        {
+            return Err(Status::INVALID_FIELD);
+        }
+
+        let registers = &self.admin_queues;
+        let submission = SubmissionQueue::new(
+            &self.memory,
+            join_halves(registers.submission_base),
+            registers.attributes.submission_queue_size(),
+            QueueId::ADMIN,
         )?;
-        let completions = CompletionQueue::new(
-            memory,
-            join_halves([completion_low, completion_high]),
-            bits(sizes, 16, 12),
+        let completion = CompletionQueue::new(
+            &self.memory,
+            join_halves(registers.completion_base),
+            registers.attributes.completion_queue_size(),
             Some(0),
         )?;
-        self.session.submissions.insert(admin, submissions);
-        self.session.completions.insert(admin, completions);
+
+        let queues = &mut self.state.queues;
+        queues.submission.insert(QueueId::ADMIN, submission);
+        queues.completion.insert(QueueId::ADMIN, completion);
         Ok(())
     }
 
     fn ring_doorbell(&mut self, offset: u64, index: u16) {
-        let id = QueueId((offset / 8).try_into().unwrap_or(u16::MAX));
-        let has_moved = if offset.is_multiple_of(8) {
-            self.session
-                .submissions
-                .get_mut(&id)
-                .map(|queue| queue.fill_to(index))
+        let id = QueueId(u16::try_from(offset / DOORBELL_PAIR_SIZE).unwrap_or(u16::MAX));
+        let queues = &mut self.state.queues;
+
+        let result = if offset.is_multiple_of(DOORBELL_PAIR_SIZE) {
+            queues.set_submission_tail(id, index)
         } else {
-            self.session
-                .completions
-                .get_mut(&id)
-                .map(|queue| queue.consume_to(index))
+            queues.set_completion_head(id, index)
         };
-        if has_moved != Some(true) && self.session.phase == Phase::Ready {
+        if let Err(event) = result
+            && self.state.phase == Phase::Ready
+        {
             guest_warn!("NVMe queue {} cannot move to entry {index}", id.0);
-            self.session
-                .events
-                .raise(has_moved.map_or(Event::NoSuchDoorbell, |_| Event::BadDoorbellValue));
+            self.state.events.raise(event);
         }
     }
 
-    /// Under MSI-X too, so that the line is right as soon as that is turned off.
-    fn update_line(&self) {
-        let has_news = |queue: &CompletionQueue| queue.vector.is_some() && queue.ring.len() != 0;
-        let is_wanted =
-            self.session.interrupt_mask & 1 == 0 && self.session.completions.values().any(has_news);
+    /// The pin's level is kept under MSI-X too, so that it is right as soon as that is turned off.
+    fn update_intx(&self) {
+        let is_masked = self.state.interrupt_mask & INTX_MASK != 0;
+        let mut queues = self.state.queues.completion.values();
+        let is_wanted = !is_masked && queues.any(CompletionQueue::wants_interrupt);
         self.interrupts.lock().set_intx(is_wanted);
+    }
+
+    pub(super) fn has_write_cache(&self) -> bool {
+        self.state.features.has_write_cache()
     }
 
     fn is_serving(&self) -> bool {
         self.is_bus_master
-            && (self.session.phase, self.session.shutdown) == (Phase::Ready, Shutdown::None)
+            && self.state.phase == Phase::Ready
+            && self.state.shutdown == Shutdown::None
     }
 
     fn can_report_event(&self) -> bool {
         self.is_serving()
-            && self.session.events.can_report()
-            && self.session.completions[&QueueId::ADMIN].has_room()
+            && self.state.events.can_report()
+            && self.state.queues.completion[&QueueId::ADMIN].has_room()
+    }
+
+    fn is_shutdown_flush_due(&self) -> bool {
+        self.state.shutdown == Shutdown::Requested && self.in_flight == 0
     }
 
     /// The queue whose command is next. The admin queue goes first, and the others take turns.
@@ -258,105 +275,121 @@ impl Controller {
         if !self.is_serving() {
             return None;
         }
-        let Session {
-            submissions,
-            completions,
-            ..
-        } = &self.session;
-        let can_start = |queue: &SubmissionQueue| {
-            queue.ring.len() != 0 && completions[&queue.completions].has_room()
-        };
-        if can_start(&submissions[&QueueId::ADMIN]) {
-            return (self.under_way == 0).then_some(QueueId::ADMIN);
-        }
-        let next = QueueId(self.last_served.0 + 1);
-        submissions
-            .range(next..)
-            .chain(submissions.range(..next))
-            .find(|(_, queue)| can_start(queue))
-            .map(|(id, _)| *id)
-    }
+        let queues = &self.state.queues;
 
-    fn is_due_to_flush(&self) -> bool {
-        self.session.shutdown == Shutdown::Requested && self.under_way == 0
+        // An admin command holds up new I/O, and waits for the I/O that is in flight.
+        if queues.can_start(&queues.submission[&QueueId::ADMIN]) {
+            return (self.in_flight == 0).then_some(QueueId::ADMIN);
+        }
+
+        let first = QueueId(self.last_served.0 + 1);
+        let later = queues.submission.range(first..);
+        let earlier = queues.submission.range(..first);
+        let (id, _) = later
+            .chain(earlier)
+            .find(|(_, queue)| queues.can_start(queue))?;
+        Some(*id)
     }
 
     pub(super) fn has_work(&self) -> bool {
-        self.is_due_to_flush() || self.can_report_event() || self.next_queue().is_some()
+        self.is_shutdown_flush_due() || self.can_report_event() || self.next_queue().is_some()
     }
 
-    /// Runs an admin command at once. Any other work is the caller's to do, and to
-    /// [`finish`](Self::finish).
+    /// Takes the next step. An admin command runs here and now. Any other work is returned, for
+    /// the caller to do and then to [`finish`](Self::finish).
     pub(super) fn take_work(&mut self) -> Option<Work> {
-        if self.is_due_to_flush() {
-            (self.session.shutdown, self.under_way) = (Shutdown::Flushing, 1);
-            return Some(Work::FinalFlush);
+        if self.is_shutdown_flush_due() {
+            self.state.shutdown = Shutdown::Flushing;
+            self.in_flight = 1;
+            return Some(Work::ShutdownFlush);
         }
         if self.can_report_event() {
-            let (request, event) = self.session.events.report()?;
-            self.complete(QueueId::ADMIN, &request, Ok(event));
+            let (request, event) = self.state.events.report()?;
+            self.complete(QueueId::ADMIN, &request, Ok(event.into()));
             return None;
         }
+
         let id = self.next_queue()?;
-        let queue = self.session.submissions.get_mut(&id)?;
+        let queues = &mut self.state.queues;
+        let queue = queues.submission.get_mut(&id)?;
         let command = queue.pop(&self.memory);
         if id == QueueId::ADMIN {
-            let outcome = self.administer(&command)?;
-            self.complete(id, &command, outcome);
+            self.run_admin_command(&command);
             return None;
         }
-        self.session
-            .completions
-            .get_mut(&queue.completions)?
-            .promised += 1;
-        (self.last_served, self.under_way) = (id, self.under_way + 1);
-        Some(Work::Io(id, command))
+
+        queues.completion.get_mut(&queue.completion_queue)?.reserved += 1;
+        self.last_served = id;
+        self.in_flight += 1;
+        Some(Work::Io { queue: id, command })
     }
 
-    pub(super) fn finish(&mut self, work: Work, outcome: Result<(), Status>) {
-        self.under_way -= 1;
+    fn run_admin_command(&mut self, command: &Command) {
+        let mut context = AdminContext {
+            drive: &self.drive,
+            memory: &self.memory,
+            configuration: self.configuration,
+            statistics: &self.statistics,
+            queues: &mut self.state.queues,
+            features: &mut self.state.features,
+            events: &mut self.state.events,
+        };
+        if let Some(result) = context.run(command) {
+            self.complete(QueueId::ADMIN, command, result);
+        }
+    }
+
+    pub(super) fn finish(&mut self, work: Work, result: Result<(), Status>) {
+        self.in_flight -= 1;
         match work {
-            Work::Io(id, command) if self.session.phase == Phase::Ready => {
-                if outcome.is_ok() {
-                    self.totals.count(&command);
+            Work::Io { queue, command } if self.state.phase == Phase::Ready => {
+                if result.is_ok() {
+                    self.statistics.count(&command);
                 }
-                self.complete(id, &command, outcome.map(|()| 0));
+                self.complete(queue, &command, result.map(|()| 0));
             }
-            Work::FinalFlush if self.session.shutdown == Shutdown::Flushing => {
-                self.session.shutdown = Shutdown::Complete;
+            Work::ShutdownFlush if self.state.shutdown == Shutdown::Flushing => {
+                self.state.shutdown = Shutdown::Complete;
                 // A shutdown has no status of its own with which to say that data was not saved.
-                if outcome.is_err() && self.session.phase == Phase::Ready {
-                    self.session.phase = Phase::Failed;
+                if result.is_err() && self.state.phase == Phase::Ready {
+                    self.state.phase = Phase::Failed;
                 }
             }
+            // The driver has moved on since the work began, and expects no answer.
             _ => {}
         }
-        self.settle();
+        self.follow_enable_bit();
     }
 
-    fn complete(&mut self, id: QueueId, command: &Command, outcome: Outcome) {
-        if let Err(status) = outcome {
+    /// Posts a command's completion, and interrupts the guest.
+    fn complete(&mut self, id: QueueId, command: &Command, result: CommandResult) {
+        if let Err(status) = result {
             log::debug!("NVMe queue {}: {command:x?} fails with {status:x?}", id.0);
         }
-        let submissions = &self.session.submissions[&id];
-        let queue = self
-            .session
-            .completions
-            .get_mut(&submissions.completions)
+
+        let queues = &mut self.state.queues;
+        let submission_queue = &queues.submission[&id];
+        let completion_queue = queues
+            .completion
+            .get_mut(&submission_queue.completion_queue)
             .expect("it outlives its users");
-        queue.promised -= u16::from(id != QueueId::ADMIN);
-        queue.push(
-            &self.memory,
-            (id, submissions.ring.head),
-            command.id,
-            outcome,
-        );
-        if let Some(vector) = queue.vector {
+        if id != QueueId::ADMIN {
+            completion_queue.reserved -= 1;
+        }
+        let completion = Completion {
+            submission_queue: id,
+            submission_queue_head: submission_queue.head(),
+            command_id: command.command_id,
+            result,
+        };
+        completion_queue.push(&self.memory, &completion);
+
+        if let Some(vector) = completion_queue.vector {
             let mut interrupts = self.interrupts.lock();
             if interrupts.uses_msix() {
                 interrupts.send(vector);
             }
         }
-        self.update_line();
+        self.update_intx();
     }
 }

@@ -1,65 +1,81 @@
-//! Asynchronous events (section 5.2): what the controller tells the driver by itself, through
-//! requests that it holds.
+//! Asynchronous events (section 5.2). The driver submits requests that stay outstanding, and the
+//! controller completes one whenever it has something to report.
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::identify::{ERROR_LOG, HEALTH_LOG, MAX_EVENT_REQUESTS};
-use super::spec::{Command, Status, require};
+use super::limits::MAX_EVENT_REQUESTS;
+use super::spec::command::Command;
+use super::spec::completion::{AsyncEventResult, Status};
+use super::spec::log_page::log_id;
 
+const TYPE_ERROR: u8 = 0;
+const TYPE_HEALTH: u8 = 1;
+
+/// Something that the controller reports without being asked.
 #[derive(Clone, Copy)]
 pub(super) enum Event {
-    NoSuchDoorbell,
-    BadDoorbellValue,
-    PastTemperatureThreshold,
+    InvalidDoorbellRegister,
+    InvalidDoorbellValue,
+    TemperatureThreshold,
 }
 
 impl Event {
-    /// Its type, what happened, and the log page that goes with that type.
-    fn fields(self) -> [u8; 3] {
+    fn result(self) -> AsyncEventResult {
+        let error = AsyncEventResult::new()
+            .with_event_type(TYPE_ERROR)
+            .with_log_page_id(log_id::ERROR_INFORMATION);
+        let health = AsyncEventResult::new()
+            .with_event_type(TYPE_HEALTH)
+            .with_log_page_id(log_id::HEALTH_INFORMATION);
+
         match self {
-            Self::NoSuchDoorbell => [0, 0, ERROR_LOG],
-            Self::BadDoorbellValue => [0, 1, ERROR_LOG],
-            Self::PastTemperatureThreshold => [1, 1, HEALTH_LOG],
+            Self::InvalidDoorbellRegister => error.with_information(0),
+            Self::InvalidDoorbellValue => error.with_information(1),
+            Self::TemperatureThreshold => health.with_information(1),
         }
     }
 }
 
+/// The outstanding requests, and the events that wait for one.
 #[derive(Default)]
-pub(super) struct Events {
+pub(super) struct AsyncEvents {
     requests: VecDeque<Command>,
-    /// By log page, the event that stands until that page is read, or none if the driver has been
-    /// told of it.
-    standing: BTreeMap<u8, Option<Event>>,
+    /// At most one event for each log page, which masks later ones until the driver reads that
+    /// page. An event becomes `None` when it has been reported.
+    by_log_page: BTreeMap<u8, Option<Event>>,
 }
 
-impl Events {
-    pub(super) fn hold(&mut self, request: Command) -> Result<(), Status> {
-        require(
-            self.requests.len() < MAX_EVENT_REQUESTS.into(),
-            Status::TOO_MANY_EVENT_REQUESTS,
-        )?;
+impl AsyncEvents {
+    pub(super) fn add_request(&mut self, request: Command) -> Result<(), Status> {
+        if self.requests.len() >= MAX_EVENT_REQUESTS.into() {
+            return Err(Status::TOO_MANY_EVENT_REQUESTS);
+        }
         self.requests.push_back(request);
         Ok(())
     }
 
     pub(super) fn raise(&mut self, event: Event) {
-        let [.., log] = event.fields();
-        self.standing.entry(log).or_insert(Some(event));
+        let log_page = event.result().log_page_id();
+        self.by_log_page.entry(log_page).or_insert(Some(event));
     }
 
-    pub(super) fn clear(&mut self, log: u8) {
-        self.standing.remove(&log);
+    /// Unmasks the events of a log page, which the driver has read.
+    pub(super) fn clear(&mut self, log_page: u8) {
+        self.by_log_page.remove(&log_page);
     }
 
     pub(super) fn can_report(&self) -> bool {
-        !self.requests.is_empty() && self.standing.values().any(Option::is_some)
+        !self.requests.is_empty() && self.by_log_page.values().any(Option::is_some)
     }
 
-    /// A request, and the first dword of its completion.
-    pub(super) fn report(&mut self) -> Option<(Command, u32)> {
-        let event = self.standing.values_mut().find(|event| event.is_some())?;
+    /// Takes a request, and the event with which to complete it.
+    pub(super) fn report(&mut self) -> Option<(Command, AsyncEventResult)> {
+        let unreported = self
+            .by_log_page
+            .values_mut()
+            .find(|event| event.is_some())?;
         let request = self.requests.pop_front()?;
-        let [kind, detail, log] = event.take()?.fields();
-        Some((request, u32::from_le_bytes([kind, detail, log, 0])))
+        let event = unreported.take()?;
+        Some((request, event.result()))
     }
 }

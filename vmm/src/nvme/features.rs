@@ -1,113 +1,158 @@
-//! Get Features and Set Features (section 5.21). Only the write cache changes how commands run.
+//! Get Features and Set Features (section 5.21). Most values are only stored: the write cache is
+//! the one feature that changes how commands run.
 
 use std::collections::BTreeMap;
 
-use super::identify::{TEMPERATURE_WARNING, WARNING_KELVIN};
-use super::queues::IO_QUEUES;
-use super::spec::{Command, Outcome, Status, require};
-use crate::registers::{bits, byte, flag};
+use super::limits::{IO_QUEUES, TEMPERATURE_KELVIN, WARNING_KELVIN};
+use super::spec::command::Command;
+use super::spec::completion::{CommandResult, Status};
+use super::spec::features::{
+    CHANGEABLE, DEALLOCATED_BLOCK_ERROR, FeaturesCdw10, InterruptVectorConfiguration,
+    NumberOfQueues, POWER_STATE_MASK, TemperatureThreshold, UNLIMITED_BURST, WRITE_CACHE_ENABLE,
+    feature, select,
+};
+use super::spec::log_page::TEMPERATURE_WARNING;
 
-const ARBITRATION: u8 = 0x01;
-const POWER_MANAGEMENT: u8 = 0x02;
-const TEMPERATURE_THRESHOLD: u8 = 0x04;
-const ERROR_RECOVERY: u8 = 0x05;
-const WRITE_CACHE: u8 = 0x06;
-const QUEUE_COUNT: u8 = 0x07;
-const INTERRUPT_COALESCING: u8 = 0x08;
-const INTERRUPT_VECTOR: u8 = 0x09;
-const WRITE_ATOMICITY: u8 = 0x0a;
-const EVENT_CONFIGURATION: u8 = 0x0b;
-
-/// A feature, and which of its values if it has several.
+/// One value that a driver can get and set.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Key(u8, u16);
-
-/// Returns the default too.
-fn find(command: &Command) -> Result<(Key, u32), Status> {
-    let (id, value) = (byte(command.arguments[0], 0), command.arguments[1]);
-    let (which, default) = match id {
-        ARBITRATION => (0, 7),
-        POWER_MANAGEMENT | ERROR_RECOVERY | INTERRUPT_COALESCING | WRITE_ATOMICITY
-        | EVENT_CONFIGURATION => (0, 0),
-        // The upper or the lower threshold, of the one temperature or of all.
-        TEMPERATURE_THRESHOLD
-            if matches!(bits(value, 16, 4), 0 | 0xf) && bits(value, 21, 1) == 0 =>
-        {
-            (
-                bits(value, 20, 1),
-                flag(bits(value, 20, 1) == 0, WARNING_KELVIN).into(),
-            )
-        }
-        WRITE_CACHE => (0, 1),
-        // Of each kind, from zero.
-        QUEUE_COUNT => (0, u32::from(IO_QUEUES - 1) * 0x1_0001),
-        INTERRUPT_VECTOR if bits(value, 0, 16) <= IO_QUEUES => (bits(value, 0, 16), value & 0xffff),
-        _ => return Err(Status::INVALID_FIELD),
-    };
-    Ok((Key(id, which), default))
+struct Setting {
+    feature: u8,
+    /// Which threshold or interrupt vector, for the features that have a value for each.
+    index: u16,
 }
 
-/// The values that the driver has set.
-#[derive(Default)]
-pub(super) struct Features(BTreeMap<Key, u32>);
+impl Setting {
+    const WRITE_CACHE: Self = Self::new(feature::VOLATILE_WRITE_CACHE, 0);
+    const ASYNC_EVENTS: Self = Self::new(feature::ASYNC_EVENT_CONFIGURATION, 0);
+    const OVER_TEMPERATURE: Self =
+        Self::new(feature::TEMPERATURE_THRESHOLD, TemperatureThreshold::OVER);
+    const UNDER_TEMPERATURE: Self =
+        Self::new(feature::TEMPERATURE_THRESHOLD, TemperatureThreshold::UNDER);
 
-impl Features {
-    pub(super) fn has_write_cache(&self) -> bool {
-        self.0
-            .get(&Key(WRITE_CACHE, 0))
-            .is_none_or(|value| value & 1 == 1)
+    const fn new(feature: u8, index: u16) -> Self {
+        Self { feature, index }
     }
 
-    pub(super) fn is_past_a_threshold(&self, kelvin: u16) -> bool {
-        let threshold = |which| self.0.get(&Key(TEMPERATURE_THRESHOLD, which)).copied();
-        threshold(0).unwrap_or(WARNING_KELVIN.into()) <= kelvin.into()
-            || threshold(1).unwrap_or(0) >= kelvin.into()
-    }
-
-    /// Whether the driver has asked for an event at that temperature.
-    pub(super) fn warns_of(&self, kelvin: u16) -> bool {
-        let wanted = self.0.get(&Key(EVENT_CONFIGURATION, 0));
-        wanted.is_some_and(|events| byte(*events, 0) & TEMPERATURE_WARNING != 0)
-            && self.is_past_a_threshold(kelvin)
-    }
-
-    pub(super) fn get(&self, command: &Command) -> Outcome {
-        const CHANGEABLE: u32 = 1 << 2;
-        let (key, default) = find(command)?;
-        // The current value, the default, the saved one, or what can be done with it.
-        match bits(command.arguments[0], 8, 3) {
-            0 => Ok(self.0.get(&key).copied().unwrap_or(default)),
-            1 | 2 => Ok(default),
-            3 => Ok(CHANGEABLE),
+    fn parse(command: &Command) -> Result<Self, Status> {
+        let id = FeaturesCdw10::from(command.cdw10).feature_id();
+        match id {
+            feature::ARBITRATION
+            | feature::POWER_MANAGEMENT
+            | feature::ERROR_RECOVERY
+            | feature::VOLATILE_WRITE_CACHE
+            | feature::NUMBER_OF_QUEUES
+            | feature::INTERRUPT_COALESCING
+            | feature::WRITE_ATOMICITY
+            | feature::ASYNC_EVENT_CONFIGURATION => Ok(Self::new(id, 0)),
+            feature::TEMPERATURE_THRESHOLD => {
+                let threshold = TemperatureThreshold::from(command.cdw11);
+                let has_sensor = matches!(
+                    threshold.sensor(),
+                    TemperatureThreshold::COMPOSITE_SENSOR | TemperatureThreshold::ALL_SENSORS
+                );
+                if !has_sensor || threshold.threshold_type() > TemperatureThreshold::UNDER {
+                    return Err(Status::INVALID_FIELD);
+                }
+                Ok(Self::new(id, threshold.threshold_type()))
+            }
+            feature::INTERRUPT_VECTOR_CONFIGURATION => {
+                let vector = InterruptVectorConfiguration::from(command.cdw11).vector();
+                if vector > IO_QUEUES {
+                    return Err(Status::INVALID_FIELD);
+                }
+                Ok(Self::new(id, vector))
+            }
             _ => Err(Status::INVALID_FIELD),
         }
     }
 
-    pub(super) fn set(&mut self, command: &Command) -> Outcome {
-        let ((key, default), value) = (find(command)?, command.arguments[1]);
-        require(
-            bits(command.arguments[0], 31, 1) == 0,
-            Status::FEATURE_NOT_SAVEABLE,
-        )?;
-        match key.0 {
-            // The driver gets all, however many it asks for.
-            QUEUE_COUNT => require(
-                bits(value, 0, 16).max(bits(value, 16, 16)) != u16::MAX,
-                Status::INVALID_FIELD,
-            )
-            .map(|()| default),
-            POWER_MANAGEMENT if bits(value, 0, 5) != 0 => Err(Status::INVALID_FIELD),
+    fn default_value(self) -> u32 {
+        match self.feature {
+            feature::ARBITRATION => UNLIMITED_BURST,
+            feature::TEMPERATURE_THRESHOLD if self == Self::OVER_TEMPERATURE => {
+                WARNING_KELVIN.into()
+            }
+            feature::VOLATILE_WRITE_CACHE => WRITE_CACHE_ENABLE,
+            feature::NUMBER_OF_QUEUES => NumberOfQueues::new()
+                .with_submission_queues(IO_QUEUES - 1)
+                .with_completion_queues(IO_QUEUES - 1)
+                .into(),
+            feature::INTERRUPT_VECTOR_CONFIGURATION => self.index.into(),
+            _ => 0,
+        }
+    }
+}
+
+/// The values that the driver has set.
+#[derive(Default)]
+pub(super) struct Features(BTreeMap<Setting, u32>);
+
+impl Features {
+    fn current(&self, setting: Setting) -> u32 {
+        match self.0.get(&setting) {
+            Some(value) => *value,
+            None => setting.default_value(),
+        }
+    }
+
+    pub(super) fn has_write_cache(&self) -> bool {
+        self.current(Setting::WRITE_CACHE) & WRITE_CACHE_ENABLE != 0
+    }
+
+    pub(super) fn is_past_temperature_threshold(&self) -> bool {
+        let temperature = u32::from(TEMPERATURE_KELVIN);
+        temperature >= self.current(Setting::OVER_TEMPERATURE)
+            || temperature <= self.current(Setting::UNDER_TEMPERATURE)
+    }
+
+    /// Whether a threshold is passed, and the driver has asked to hear of that.
+    pub(super) fn is_temperature_event_due(&self) -> bool {
+        let is_enabled = self.current(Setting::ASYNC_EVENTS) & u32::from(TEMPERATURE_WARNING) != 0;
+        is_enabled && self.is_past_temperature_threshold()
+    }
+
+    pub(super) fn get(&self, command: &Command) -> CommandResult {
+        let setting = Setting::parse(command)?;
+        match FeaturesCdw10::from(command.cdw10).select() {
+            select::CURRENT => Ok(self.current(setting)),
+            select::DEFAULT | select::SAVED => Ok(setting.default_value()),
+            select::SUPPORTED_CAPABILITIES => Ok(CHANGEABLE),
+            _ => Err(Status::INVALID_FIELD),
+        }
+    }
+
+    pub(super) fn set(&mut self, command: &Command) -> CommandResult {
+        let setting = Setting::parse(command)?;
+        if FeaturesCdw10::from(command.cdw10).save() {
+            return Err(Status::FEATURE_NOT_SAVEABLE);
+        }
+
+        let value = command.cdw11;
+        match setting.feature {
+            feature::NUMBER_OF_QUEUES => {
+                let wanted = NumberOfQueues::from(value);
+                if wanted.submission_queues() == u16::MAX || wanted.completion_queues() == u16::MAX
+                {
+                    return Err(Status::INVALID_FIELD);
+                }
+                // The driver gets all the queues, however many it asks for.
+                Ok(setting.default_value())
+            }
+            // There is only one power state.
+            feature::POWER_MANAGEMENT if value & POWER_STATE_MASK != 0 => {
+                Err(Status::INVALID_FIELD)
+            }
             // Reading a discarded block cannot be made an error.
-            ERROR_RECOVERY if bits(value, 16, 1) != 0 => Err(Status::INVALID_FIELD),
-            id => {
-                self.0.insert(
-                    key,
-                    if id == TEMPERATURE_THRESHOLD {
-                        value & 0xffff
-                    } else {
-                        value
-                    },
-                );
+            feature::ERROR_RECOVERY if value & DEALLOCATED_BLOCK_ERROR != 0 => {
+                Err(Status::INVALID_FIELD)
+            }
+            feature::TEMPERATURE_THRESHOLD => {
+                let kelvin = TemperatureThreshold::from(value).kelvin();
+                self.0.insert(setting, kelvin.into());
+                Ok(0)
+            }
+            _ => {
+                self.0.insert(setting, value);
                 Ok(0)
             }
         }

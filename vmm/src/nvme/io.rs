@@ -1,4 +1,5 @@
-//! The commands that reach the disk (chapter 6). They run with no lock held.
+//! The NVM command set (chapter 6): the commands that reach the disk. They may wait for the host,
+//! so they run with no lock held.
 
 use std::io;
 use std::ops::Range;
@@ -8,149 +9,171 @@ use despina_renderer::guest_warn;
 use vm_memory::GuestMemoryMmap;
 use zerocopy::IntoBytes;
 
-use super::NAMESPACE;
-use super::prp::Buffers;
-use super::spec::{ALL_NAMESPACES, Command, Status, require};
-use crate::DiskSpace;
+use super::limits::{BLOCK_SHIFT, NAMESPACE_ID};
+use super::prp::DataBuffers;
+use super::spec::command::{
+    ALL_NAMESPACES, Command, DatasetCdw10, DatasetCdw11, DatasetRange, ReadWriteCdw12, nvm_opcode,
+};
+use super::spec::completion::Status;
 use crate::disk::Disk;
-use crate::registers::{bits, byte, join_halves};
+use crate::disk_space::DiskSpace;
+use crate::registers::join_halves;
 
-/// Blocks have 512 bytes, as in images made under QEMU.
-pub(super) const BLOCK_SHIFT: u8 = 9;
-
-const FLUSH: u8 = 0x00;
-const WRITE: u8 = 0x01;
-const READ: u8 = 0x02;
-const WRITE_ZEROES: u8 = 0x08;
-const DATASET_MANAGEMENT: u8 = 0x09;
-
-/// For the health log.
+/// What has been read and written, for the health log.
 #[derive(Default)]
-pub(super) struct Totals {
+pub(super) struct Statistics {
     pub(super) reads: u64,
     pub(super) writes: u64,
     pub(super) blocks_read: u64,
     pub(super) blocks_written: u64,
 }
 
-impl Totals {
+impl Statistics {
+    /// Counts a command that has succeeded.
     pub(super) fn count(&mut self, command: &Command) {
-        let (commands, blocks) = match command.opcode {
-            READ => (&mut self.reads, &mut self.blocks_read),
-            WRITE => (&mut self.writes, &mut self.blocks_written),
-            _ => return,
-        };
-        *commands += 1;
-        *blocks += block_count(command);
+        match command.opcode {
+            nvm_opcode::READ => {
+                self.reads += 1;
+                self.blocks_read += block_count(command);
+            }
+            nvm_opcode::WRITE => {
+                self.writes += 1;
+                self.blocks_written += block_count(command);
+            }
+            _ => {}
+        }
     }
 }
 
 fn block_count(command: &Command) -> u64 {
-    u64::from(bits(command.arguments[2], 0, 16)) + 1
+    u64::from(ReadWriteCdw12::from(command.cdw12).block_count()) + 1
 }
 
-fn byte_range(disk: &Disk, first_block: u64, blocks: u64) -> Result<Range<u64>, Status> {
-    let end = first_block
-        .checked_add(blocks)
-        .filter(|&end| end <= disk.size() >> BLOCK_SHIFT);
-    end.map(|end| first_block << BLOCK_SHIFT..end << BLOCK_SHIFT)
-        .ok_or(Status::LBA_OUT_OF_RANGE)
+fn forces_unit_access(command: &Command) -> bool {
+    ReadWriteCdw12::from(command.cdw12).force_unit_access()
 }
 
-fn read_failed(cause: io::Error) -> Status {
-    guest_warn!("a disk cannot be read: {cause}");
-    Status::UNRECOVERED_READ_ERROR
-}
-
-/// A disk whose writes wait if the host has no room for them.
-pub(super) struct Medium {
+/// The controller's one namespace: a disk, whose writes wait if the host has no space for them.
+pub(super) struct Namespace {
     pub(super) disk: Arc<Disk>,
     pub(super) disk_space: DiskSpace,
+    pub(super) memory: GuestMemoryMmap,
 }
 
-impl Medium {
-    pub(super) fn flush(&self) -> Result<(), Status> {
-        self.change(|| self.disk.flush())
+impl Namespace {
+    pub(super) fn run(&self, command: &Command, has_write_cache: bool) -> Result<(), Status> {
+        if command.flags != 0 {
+            return Err(Status::INVALID_FIELD);
+        }
+        let flushes_all =
+            command.opcode == nvm_opcode::FLUSH && command.namespace_id == ALL_NAMESPACES;
+        if command.namespace_id != NAMESPACE_ID && !flushes_all {
+            return Err(Status::INVALID_NAMESPACE);
+        }
+
+        match command.opcode {
+            nvm_opcode::READ => self.read(command),
+            nvm_opcode::FLUSH => self.flush(),
+            nvm_opcode::WRITE | nvm_opcode::WRITE_ZEROES | nvm_opcode::DATASET_MANAGEMENT
+                if self.disk.is_read_only() =>
+            {
+                Err(Status::WRITE_PROTECTED)
+            }
+            nvm_opcode::WRITE => {
+                self.write(command)?;
+                self.flush_unless_cached(command, has_write_cache)
+            }
+            nvm_opcode::WRITE_ZEROES => {
+                self.write_zeroes(command)?;
+                self.flush_unless_cached(command, has_write_cache)
+            }
+            nvm_opcode::DATASET_MANAGEMENT => self.manage_dataset(command),
+            _ => Err(Status::INVALID_OPCODE),
+        }
     }
 
-    fn change(&self, attempt: impl FnMut() -> io::Result<()>) -> Result<(), Status> {
-        // The disk tells the user of a failure.
+    pub(super) fn flush(&self) -> Result<(), Status> {
+        self.modify(|| self.disk.flush())
+    }
+
+    fn flush_unless_cached(&self, command: &Command, has_write_cache: bool) -> Result<(), Status> {
+        if forces_unit_access(command) || !has_write_cache {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    fn read(&self, command: &Command) -> Result<(), Status> {
+        let buffers = self.data_buffers(command)?;
+        let range = self.addressed_range(command)?;
+
+        // The data must come from the medium, so what is cached goes there first (section 6.9).
+        if forces_unit_access(command) {
+            self.flush()?;
+        }
+        if let Err(cause) = self.disk.read_to_guest(buffers.slices(), range.start) {
+            guest_warn!("a disk cannot be read: {cause}");
+            return Err(Status::UNRECOVERED_READ_ERROR);
+        }
+        Ok(())
+    }
+
+    fn write(&self, command: &Command) -> Result<(), Status> {
+        let buffers = self.data_buffers(command)?;
+        let range = self.addressed_range(command)?;
+        self.modify(|| self.disk.write_from_guest(buffers.slices(), range.start))
+    }
+
+    fn write_zeroes(&self, command: &Command) -> Result<(), Status> {
+        let range = self.addressed_range(command)?;
+        self.modify(|| self.disk.write_zeros(range.clone()))
+    }
+
+    fn manage_dataset(&self, command: &Command) -> Result<(), Status> {
+        // The other attributes are hints.
+        if !DatasetCdw11::from(command.cdw11).deallocate() {
+            return Ok(());
+        }
+
+        let count = usize::from(DatasetCdw10::from(command.cdw10).range_count()) + 1;
+        let mut entries = vec![DatasetRange::default(); count];
+        let bytes = entries.as_mut_bytes();
+        DataBuffers::new(&self.memory, command, bytes.len() as u64)?.copy_to(bytes);
+
+        // Every range is checked before any is discarded.
+        let mut ranges = Vec::new();
+        for entry in entries {
+            ranges.push(self.byte_range(entry.starting_lba, entry.block_count.into())?);
+        }
+        for range in ranges {
+            self.modify(|| self.disk.discard(range.clone()))?;
+        }
+        Ok(())
+    }
+
+    /// Changes the disk, trying again for as long as the host is out of space. The disk itself
+    /// tells the user of any other failure.
+    fn modify(&self, attempt: impl FnMut() -> io::Result<()>) -> Result<(), Status> {
         self.disk_space
             .retry(self.disk.path(), attempt)
             .map_err(|_| Status::WRITE_FAULT)
     }
-}
 
-pub(super) fn run(
-    command: &Command,
-    medium: &Medium,
-    memory: &GuestMemoryMmap,
-    has_write_cache: bool,
-) -> Result<(), Status> {
-    let disk = &medium.disk;
-    require(command.flags == 0, Status::INVALID_FIELD)?;
-    let is_ours = command.namespace == NAMESPACE
-        || (command.opcode, command.namespace) == (FLUSH, ALL_NAMESPACES);
-    require(is_ours, Status::INVALID_NAMESPACE)?;
-    let range = byte_range(
-        disk,
-        join_halves([command.arguments[0], command.arguments[1]]),
-        block_count(command),
-    );
-    let buffers = || Buffers::new(memory, command, block_count(command) << BLOCK_SHIFT);
-    let forces_unit_access = bits(command.arguments[2], 30, 1) == 1;
-    let settle = |()| {
-        if forces_unit_access || !has_write_cache {
-            medium.flush()
-        } else {
-            Ok(())
-        }
-    };
-    match command.opcode {
-        READ => {
-            let (buffers, range) = (buffers()?, range?);
-            // It must come from the medium, so what is cached goes there first (section 6.9).
-            if forces_unit_access {
-                medium.flush()?;
-            }
-            disk.read_to_guest(&buffers.0, range.start)
-                .map_err(read_failed)
-        }
-        FLUSH => medium.flush(),
-        WRITE | WRITE_ZEROES | DATASET_MANAGEMENT if disk.is_read_only() => {
-            Err(Status::WRITE_PROTECTED)
-        }
-        WRITE => {
-            let (buffers, range) = (buffers()?, range?);
-            medium
-                .change(|| disk.write_from_guest(&buffers.0, range.start))
-                .and_then(settle)
-        }
-        WRITE_ZEROES => {
-            let range = range?;
-            medium
-                .change(|| disk.write_zeros(range.clone()))
-                .and_then(settle)
-        }
-        DATASET_MANAGEMENT => discard(command, medium, memory),
-        _ => Err(Status::INVALID_OPCODE),
+    fn data_buffers(&self, command: &Command) -> Result<DataBuffers<'_>, Status> {
+        DataBuffers::new(&self.memory, command, block_count(command) << BLOCK_SHIFT)
     }
-}
 
-fn discard(command: &Command, medium: &Medium, memory: &GuestMemoryMmap) -> Result<(), Status> {
-    let disk = &medium.disk;
-    // The other attributes are hints.
-    if bits(command.arguments[1], 2, 1) == 0 {
-        return Ok(());
+    /// The bytes of the disk that a Read, a Write or a Write Zeroes names.
+    fn addressed_range(&self, command: &Command) -> Result<Range<u64>, Status> {
+        let first_block = join_halves([command.cdw10, command.cdw11]);
+        self.byte_range(first_block, block_count(command))
     }
-    let mut list = vec![[0_u32; 4]; usize::from(byte(command.arguments[0], 0)) + 1];
-    Buffers::new(memory, command, list.as_bytes().len() as u64)?.copy_to(list.as_mut_bytes());
-    let range = |[_, blocks, low, high]: [u32; 4]| {
-        byte_range(disk, join_halves([low, high]), blocks.into())
-    };
-    let ranges: Vec<_> = list.into_iter().map(range).collect::<Result<_, _>>()?;
-    for range in ranges {
-        medium.change(|| disk.discard(range.clone()))?;
+
+    fn byte_range(&self, first_block: u64, blocks: u64) -> Result<Range<u64>, Status> {
+        let disk_blocks = self.disk.size() >> BLOCK_SHIFT;
+        match first_block.checked_add(blocks) {
+            Some(end) if end <= disk_blocks => Ok(first_block << BLOCK_SHIFT..end << BLOCK_SHIFT),
+            _ => Err(Status::LBA_OUT_OF_RANGE),
+        }
     }
-    Ok(())
 }

@@ -1,12 +1,19 @@
-//! An NVM Express 1.4 controller with one namespace. A few threads run its commands, so no CPU
-//! waits for the disk.
+//! An NVM Express 1.4 controller with one namespace. A few threads run its commands, so that no
+//! vCPU waits for the disk.
+//!
+//! This file makes the PCI function and its threads. `controller` has the registers, and picks the
+//! next command from the `queues`. A command runs in `admin` or in `io`, and finds its data through
+//! `prp`. The wire formats are in `spec`.
 
 mod admin;
 mod controller;
+mod drive;
 mod events;
 mod features;
 mod identify;
 mod io;
+mod limits;
+mod log_pages;
 mod prp;
 mod queues;
 mod spec;
@@ -17,101 +24,71 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use vm_memory::GuestMemoryMmap;
 
 use self::controller::{Controller, Work};
-use self::io::Medium;
-use crate::DiskSpace;
-use crate::disk::Disk;
+pub use self::drive::NvmeDrive;
+use self::io::Namespace;
+use self::limits::IO_QUEUES;
+use crate::disk_space::DiskSpace;
 use crate::lifecycle::{Lifecycle, StillBusy};
 use crate::pci::{Bar, BusMaster, Identity, MsixLayout, PciFunction, RED_HAT, SingleBar, Wiring};
 use crate::registers::{BusDevice, read_dwords, written_dwords};
 use crate::worker::{Gate, Worker};
 
-const NAMESPACE: u32 = 1;
 /// How many commands can wait for the host's disk at once.
 const THREADS: usize = 8;
 
-#[derive(Clone)]
-pub struct NvmeDrive {
-    pub disk: Arc<Disk>,
-    /// Up to 20 ASCII characters. Windows tells disks apart by it.
-    pub serial: String,
-}
+/// The ids of QEMU's controller.
+const IDENTITY: Identity = Identity {
+    vendor: RED_HAT,
+    device: 0x0010,
+    revision: 2,
+    class: [0x01, 0x08, 0x02],
+};
 
-impl NvmeDrive {
-    pub const MAX_COUNT: usize = 8;
-}
+const MSIX: MsixLayout = MsixLayout {
+    bar: Bar(0),
+    table: 0x2000,
+    pending_bits: 0x3000,
+    // The admin queue has a vector, and so has each other.
+    vectors: (1 + IO_QUEUES).to_le_bytes()[0],
+};
 
+/// Makes a drive's controller for one boot.
 pub(crate) fn function(
     wiring: Wiring,
     drive: &NvmeDrive,
     disk_space: &DiskSpace,
     memory: GuestMemoryMmap,
 ) -> std::io::Result<impl PciFunction + use<>> {
-    let identity = Identity {
-        vendor: RED_HAT,
-        device: 0x0010,
-        revision: 2,
-        class: [0x01, 0x08, 0x02],
+    let namespace = Namespace {
+        disk: drive.disk.clone(),
+        disk_space: disk_space.clone(),
+        memory: memory.clone(),
     };
-    // The admin queue has a vector, and so has each other.
-    let vectors = (1 + queues::IO_QUEUES).to_le_bytes()[0];
-    SingleBar::new(
-        wiring,
-        identity,
-        MsixLayout {
-            bar: Bar(0),
-            table: 0x2000,
-            pending_bits: 0x3000,
-            vectors,
-        },
-        |interrupts| {
-            let controller = Controller::new(drive.clone(), memory.clone(), interrupts);
-            let state = Mutex::new(State {
-                controller,
-                is_dropped: false,
-            });
-            let medium = Medium {
-                disk: drive.disk.clone(),
-                disk_space: disk_space.clone(),
-            };
-            let shared = Arc::new(Shared {
-                state,
-                has_work: Condvar::new(),
-                gate: Gate::default(),
-                medium,
-                memory,
-            });
-            let mut nvme = Nvme {
-                shared,
-                workers: Vec::new(),
-            };
-            for _ in 0..THREADS {
-                let shared = nvme.shared.clone();
-                nvme.workers
-                    .push(Worker::start("nvme", move || shared.serve())?);
-            }
-            Ok(nvme)
-        },
-    )
+    SingleBar::new(wiring, IDENTITY, MSIX, |interrupts| {
+        let controller = Controller::new(drive.clone(), memory, interrupts);
+        Nvme::new(controller, namespace)
+    })
 }
 
 struct State {
     controller: Controller,
-    is_dropped: bool,
+    must_stop: bool,
 }
 
+/// What the vCPUs and the worker threads share.
 struct Shared {
     state: Mutex<State>,
     has_work: Condvar,
     /// A thread holds a pass from fetching a command until it has posted the completion.
     gate: Gate,
-    medium: Medium,
-    memory: GuestMemoryMmap,
+    namespace: Namespace,
 }
 
 impl Shared {
+    /// The life of each worker thread.
     fn serve(&self) {
         let mut state = self.state.lock();
-        while !state.is_dropped {
+        while !state.must_stop {
             if state.controller.has_work()
                 && let Some(_pass) = self.gate.try_enter()
             {
@@ -123,25 +100,53 @@ impl Shared {
     }
 
     fn run_next(&self, state: &mut MutexGuard<'_, State>) {
-        if let Some(work) = state.controller.take_work() {
-            if state.controller.has_work() {
-                self.has_work.notify_one();
-            }
-            let has_write_cache = state.controller.session.features.has_write_cache();
-            let outcome = MutexGuard::unlocked(state, || match &work {
-                Work::Io(_, command) => {
-                    io::run(command, &self.medium, &self.memory, has_write_cache)
-                }
-                Work::FinalFlush => self.medium.flush(),
-            });
-            state.controller.finish(work, outcome);
+        let Some(work) = state.controller.take_work() else {
+            return;
+        };
+        // A doorbell wakes one thread, and each thread wakes the next while there is more to do.
+        if state.controller.has_work() {
+            self.has_work.notify_one();
         }
+
+        let has_write_cache = state.controller.has_write_cache();
+        let result = MutexGuard::unlocked(state, || match &work {
+            Work::Io { command, .. } => self.namespace.run(command, has_write_cache),
+            Work::ShutdownFlush => self.namespace.flush(),
+        });
+        state.controller.finish(work, result);
     }
 }
 
+/// The device behind the BAR.
 struct Nvme {
     shared: Arc<Shared>,
     workers: Vec<Worker>,
+}
+
+impl Nvme {
+    fn new(controller: Controller, namespace: Namespace) -> std::io::Result<Self> {
+        let shared = Shared {
+            state: Mutex::new(State {
+                controller,
+                must_stop: false,
+            }),
+            has_work: Condvar::new(),
+            gate: Gate::default(),
+            namespace,
+        };
+
+        // The device exists before its threads, so that a failure to start one stops the others.
+        let mut nvme = Self {
+            shared: Arc::new(shared),
+            workers: Vec::new(),
+        };
+        for _ in 0..THREADS {
+            let shared = nvme.shared.clone();
+            let worker = Worker::start("nvme", move || shared.serve())?;
+            nvme.workers.push(worker);
+        }
+        Ok(nvme)
+    }
 }
 
 impl BusDevice for Nvme {
@@ -151,10 +156,11 @@ impl BusDevice for Nvme {
     }
 
     fn write(&mut self, offset: u64, data: &[u8]) {
-        let controller = &mut self.shared.state.lock().controller;
-        written_dwords(offset, data)
-            .for_each(|(register, value)| controller.write(register, value));
-        if controller.has_work() {
+        let mut state = self.shared.state.lock();
+        for (register, value) in written_dwords(offset, data) {
+            state.controller.write(register, value);
+        }
+        if state.controller.has_work() {
             self.shared.has_work.notify_one();
         }
     }
@@ -188,7 +194,7 @@ impl Lifecycle for Nvme {
     fn reset(&mut self) {}
 
     fn stop(&mut self) {
-        self.shared.state.lock().is_dropped = true;
+        self.shared.state.lock().must_stop = true;
         self.shared.has_work.notify_all();
         for worker in &mut self.workers {
             worker.join();

@@ -1,18 +1,24 @@
-//! Submission and completion queues (section 4.1).
+//! Submission and completion queues (section 4.1): rings in guest memory, which the producer fills
+//! at the tail and the consumer empties at the head.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
 use vm_memory::{Bytes, GuestAddress, GuestMemoryBackend, GuestMemoryMmap};
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::spec::{Command, Outcome, PAGE_SIZE, Status, require};
+use super::events::Event;
+use super::prp::check_alignment;
+use super::spec::command::Command;
+use super::spec::completion::{
+    COMPLETION_SIZE, CommandResult, CompletionBody, CompletionTag, Status,
+};
+use super::spec::registers::PAGE_SIZE;
 
-pub(super) const IO_QUEUES: u16 = 64;
-pub(super) const MAX_ENTRIES: u16 = 2048;
-pub(super) const COMPLETION_SIZE: u8 = 16;
-pub(super) const SUBMISSION_SIZE: u8 = 64;
+/// The most entries that an admin queue can have. I/O queues have a lower limit.
+const MAX_RING_ENTRIES: u16 = 4096;
 
-/// Zero is the admin queue.
+/// Submission queues and completion queues are numbered apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct QueueId(pub(super) u16);
 
@@ -20,12 +26,51 @@ impl QueueId {
     pub(super) const ADMIN: Self = Self(0);
 }
 
-/// One that lies wholly in RAM, so using it cannot fail.
-pub(super) struct Ring {
+/// The queues that exist. A completion queue outlives the submission queues that use it.
+#[derive(Default)]
+pub(super) struct Queues {
+    pub(super) submission: BTreeMap<QueueId, SubmissionQueue>,
+    pub(super) completion: BTreeMap<QueueId, CompletionQueue>,
+}
+
+impl Queues {
+    /// Whether a submission queue has a command, and there is room for that command's completion.
+    pub(super) fn can_start(&self, queue: &SubmissionQueue) -> bool {
+        queue.ring.len() != 0 && self.completion[&queue.completion_queue].has_room()
+    }
+
+    /// Takes a write to a submission queue's doorbell. The error is the event to report.
+    pub(super) fn set_submission_tail(&mut self, id: QueueId, tail: u16) -> Result<(), Event> {
+        let Some(SubmissionQueue { ring, .. }) = self.submission.get_mut(&id) else {
+            return Err(Event::InvalidDoorbellRegister);
+        };
+        if tail >= ring.entries {
+            return Err(Event::InvalidDoorbellValue);
+        }
+        ring.tail = tail;
+        Ok(())
+    }
+
+    /// Takes a write to a completion queue's doorbell. The error is the event to report.
+    pub(super) fn set_completion_head(&mut self, id: QueueId, head: u16) -> Result<(), Event> {
+        let Some(CompletionQueue { ring, .. }) = self.completion.get_mut(&id) else {
+            return Err(Event::InvalidDoorbellRegister);
+        };
+        // The driver cannot have read past the tail.
+        if head >= ring.entries || ring.distance(ring.head, head) > ring.len() {
+            return Err(Event::InvalidDoorbellValue);
+        }
+        ring.head = head;
+        Ok(())
+    }
+}
+
+/// A ring that lies wholly in RAM, so that using it cannot fail.
+struct Ring {
     base: u64,
-    entry_size: u8,
+    entry_size: usize,
     entries: u16,
-    pub(super) head: u16,
+    head: u16,
     tail: u16,
 }
 
@@ -34,44 +79,43 @@ impl Ring {
         memory: &GuestMemoryMmap,
         base: u64,
         last_index: u16,
-        entry_size: u8,
+        entry_size: usize,
     ) -> Result<Self, Status> {
-        require((1..4096).contains(&last_index), Status::INVALID_QUEUE_SIZE)?;
-        require(base.is_multiple_of(PAGE_SIZE), Status::PRP_OFFSET_INVALID)?;
-        let size = (usize::from(last_index) + 1) * usize::from(entry_size);
-        require(
-            memory.check_range(GuestAddress(base), size),
-            Status::INVALID_FIELD,
-        )?;
+        if !(1..MAX_RING_ENTRIES).contains(&last_index) {
+            return Err(Status::INVALID_QUEUE_SIZE);
+        }
+        check_alignment(base, PAGE_SIZE)?;
+
+        let entries = last_index + 1;
+        if !memory.check_range(GuestAddress(base), usize::from(entries) * entry_size) {
+            return Err(Status::INVALID_FIELD);
+        }
         Ok(Self {
             base,
             entry_size,
-            entries: last_index + 1,
+            entries,
             head: 0,
             tail: 0,
         })
     }
 
     fn address(&self, index: u16) -> u64 {
-        self.base + u64::from(index) * u64::from(self.entry_size)
+        self.base + u64::from(index) * self.entry_size as u64
     }
 
     fn distance(&self, from: u16, to: u16) -> u16 {
         (to + self.entries - from) % self.entries
     }
 
-    pub(super) fn len(&self) -> u16 {
+    fn len(&self) -> u16 {
         self.distance(self.head, self.tail)
-    }
-
-    fn has_index(&self, index: u16) -> bool {
-        index < self.entries
     }
 }
 
+/// A queue of commands from the driver.
 pub(super) struct SubmissionQueue {
-    pub(super) ring: Ring,
-    pub(super) completions: QueueId,
+    ring: Ring,
+    pub(super) completion_queue: QueueId,
 }
 
 impl SubmissionQueue {
@@ -79,42 +123,49 @@ impl SubmissionQueue {
         memory: &GuestMemoryMmap,
         base: u64,
         last_index: u16,
-        completions: QueueId,
+        completion_queue: QueueId,
     ) -> Result<Self, Status> {
         Ok(Self {
-            ring: Ring::new(memory, base, last_index, SUBMISSION_SIZE)?,
-            completions,
+            ring: Ring::new(memory, base, last_index, size_of::<Command>())?,
+            completion_queue,
         })
     }
 
-    /// Returns whether the queue has such an entry.
-    pub(super) fn fill_to(&mut self, tail: u16) -> bool {
-        let is_valid = self.ring.has_index(tail);
-        if is_valid {
-            self.ring.tail = tail;
-        }
-        is_valid
+    pub(super) fn head(&self) -> u16 {
+        self.ring.head
     }
 
+    /// Copies the next command out of guest memory. The queue must not be empty.
     pub(super) fn pop(&mut self, memory: &GuestMemoryMmap) -> Command {
-        let (ring, mut command) = (&mut self.ring, Command::new_zeroed());
+        let ring = &mut self.ring;
+        let address = GuestAddress(ring.address(ring.head));
+
+        let mut command = Command::new_zeroed();
         memory
-            .read_slice(
-                command.as_mut_bytes(),
-                GuestAddress(ring.address(ring.head)),
-            )
+            .read_slice(command.as_mut_bytes(), address)
             .expect("the ring is in RAM");
         ring.head = (ring.head + 1) % ring.entries;
         command
     }
 }
 
+/// What the driver is told when a command ends.
+pub(super) struct Completion {
+    pub(super) submission_queue: QueueId,
+    pub(super) submission_queue_head: u16,
+    pub(super) command_id: u16,
+    pub(super) result: CommandResult,
+}
+
+/// A queue of completions for the driver.
 pub(super) struct CompletionQueue {
-    pub(super) ring: Ring,
-    /// None if it does not interrupt.
+    ring: Ring,
+    /// The interrupt vector, or `None` if the driver polls.
     pub(super) vector: Option<u16>,
-    /// Entries that are kept for commands under way. A command only starts once it has one.
-    pub(super) promised: u16,
+    /// How many entries are set aside for commands in flight. A command only starts once it has
+    /// one, so its completion never has to wait.
+    pub(super) reserved: u16,
+    /// The phase tag flips on each pass, which is how the driver tells new entries from old.
     phase: bool,
 }
 
@@ -128,46 +179,48 @@ impl CompletionQueue {
         Ok(Self {
             ring: Ring::new(memory, base, last_index, COMPLETION_SIZE)?,
             vector,
-            promised: 0,
+            reserved: 0,
             phase: true,
         })
     }
 
+    /// One entry always stays free, or a full ring would look empty.
     pub(super) fn has_room(&self) -> bool {
-        self.ring.len() + self.promised + 1 < self.ring.entries
+        self.ring.len() + self.reserved + 1 < self.ring.entries
     }
 
-    /// Returns whether the driver could have read that far.
-    pub(super) fn consume_to(&mut self, head: u16) -> bool {
-        let is_valid = self.ring.has_index(head)
-            && self.ring.distance(self.ring.head, head) <= self.ring.len();
-        if is_valid {
-            self.ring.head = head;
+    pub(super) fn wants_interrupt(&self) -> bool {
+        self.vector.is_some() && self.ring.len() != 0
+    }
+
+    pub(super) fn push(&mut self, memory: &GuestMemoryMmap, completion: &Completion) {
+        let body = CompletionBody {
+            command_specific: completion.result.unwrap_or(0),
+            reserved: 0,
+            submission_queue_head: completion.submission_queue_head,
+            submission_queue_id: completion.submission_queue.0,
+        };
+        let mut tag = CompletionTag::new()
+            .with_command_id(completion.command_id)
+            .with_phase(self.phase);
+        if let Err(status) = completion.result {
+            tag.set_status(status.0);
+            tag.set_do_not_retry(!status.is_worth_retrying());
         }
-        is_valid
-    }
 
-    pub(super) fn push(
-        &mut self,
-        memory: &GuestMemoryMmap,
-        from: (QueueId, u16),
-        command: u16,
-        outcome: Outcome,
-    ) {
-        let (ring, (queue, head)) = (&mut self.ring, from);
-        let address = ring.address(ring.tail);
-        let body = [
-            outcome.unwrap_or(0),
-            0,
-            u32::from(queue.0) << 16 | u32::from(head),
-        ];
-        let status = outcome.err().map_or(0, Status::field) << 1 | u16::from(self.phase);
-        // The phase says that the entry is whole, so it is written last.
-        let last = u32::from(status) << 16 | u32::from(command);
-        (memory.write_slice(body.as_bytes(), GuestAddress(address)))
-            .and_then(|()| memory.store(last, GuestAddress(address + 12), Ordering::Release))
+        // The phase says that the entry is whole, so the tag is written last.
+        let address = self.ring.address(self.ring.tail);
+        let tag_address = GuestAddress(address + size_of::<CompletionBody>() as u64);
+        memory
+            .write_slice(body.as_bytes(), GuestAddress(address))
             .expect("the ring is in RAM");
-        ring.tail = (ring.tail + 1) % ring.entries;
-        self.phase ^= ring.tail == 0;
+        memory
+            .store(tag.into_bits(), tag_address, Ordering::Release)
+            .expect("the ring is in RAM");
+
+        self.ring.tail = (self.ring.tail + 1) % self.ring.entries;
+        if self.ring.tail == 0 {
+            self.phase = !self.phase;
+        }
     }
 }
