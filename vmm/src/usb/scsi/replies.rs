@@ -1,186 +1,230 @@
-//! What the drive says of itself and of its disc. None stands for a field that it does not support.
+//! What the drive says of itself: its name, its mode pages, its features and its events.
 
-use super::BLOCK_SIZE;
+use zerocopy::IntoBytes;
+use zerocopy::big_endian::{U16, U32};
 
-const REMOVABLE_CD_ROM: [u8; 2] = [0x05, 0x80];
-const CD_ROM: u16 = 0x08;
-const DVD_ROM: u16 = 0x10;
-const BLOCKS_A_SECOND: u32 = 75;
-const LARGEST_CD: u32 = 80 * 60 * BLOCKS_A_SECOND;
+use super::cdb::{GetConfiguration, Inquiry, PageSelector};
+use super::disc::Disc;
+use super::spec::{
+    BLOCK_SIZE, CapabilitiesPage, ConfigurationHeader, CoreFeature, DEVICE_TYPE_CD,
+    ErrorRecoveryPage, EventHeader, FeatureHeader, InquiryData, MediaEvent, ModeHeader6,
+    ModeHeader10, ProfileDescriptor, RandomReadableFeature, Sense, SenseData, SupportedPages,
+    feature, length_after, mechanism, profile,
+};
 
-/// Puts the length of the parts before them, big-endian, in that many bytes.
-fn counted(width: usize, parts: &[&[u8]]) -> Vec<u8> {
-    let body = parts.concat();
-    [&(body.len() as u64).to_be_bytes()[8 - width..], &body].concat()
+const MECHANISM: u8 = mechanism::TRAY | mechanism::CAN_EJECT | mechanism::CAN_LOCK;
+
+/// The bit of the one class of event that the drive has.
+pub(super) const MEDIA_CLASS_BIT: u8 = 1 << EventHeader::CLASS_MEDIA;
+
+pub(super) fn sense_data(sense: Sense) -> Vec<u8> {
+    let data = SenseData {
+        response_code: SenseData::CURRENT_ERROR,
+        key: sense.key,
+        additional_length: length_after(size_of::<SenseData>(), 8),
+        code: sense.code,
+        qualifier: sense.qualifier,
+        ..Default::default()
+    };
+    data.as_bytes().to_vec()
 }
 
-pub(super) fn sense([key, code, qualifier]: [u8; 3]) -> Vec<u8> {
-    vec![
-        0x70, 0, key, 0, 0, 0, 0, 10, 0, 0, 0, 0, code, qualifier, 0, 0, 0, 0,
+pub(super) fn inquiry(command: &Inquiry) -> Result<Vec<u8>, Sense> {
+    if command.page_code != 0 {
+        return Err(Sense::INVALID_FIELD);
+    }
+
+    if command.wants_vital_product_data() {
+        // Page zero is the list of pages, which has only itself.
+        let list = SupportedPages {
+            device_type: DEVICE_TYPE_CD,
+            page_code: 0,
+            page_length: 1.into(),
+            pages: [0],
+        };
+        return Ok(list.as_bytes().to_vec());
+    }
+
+    let data = InquiryData {
+        device_type: DEVICE_TYPE_CD,
+        flags: InquiryData::REMOVABLE,
+        version: InquiryData::VERSION_SPC_3,
+        response_format: 2,
+        additional_length: length_after(size_of::<InquiryData>(), 5),
+        capabilities: [0; 3],
+        vendor: *b"Despina ",
+        product: *b"CD-ROM          ",
+        revision: *b"1.0 ",
+    };
+    Ok(data.as_bytes().to_vec())
+}
+
+pub(super) fn mode_sense_6(selector: PageSelector, is_locked: bool) -> Result<Vec<u8>, Sense> {
+    let pages = mode_pages(selector, is_locked)?;
+    let header = ModeHeader6 {
+        data_length: length_after(size_of::<ModeHeader6>() + pages.len(), 1),
+        ..Default::default()
+    };
+    Ok([header.as_bytes(), &pages].concat())
+}
+
+pub(super) fn mode_sense_10(selector: PageSelector, is_locked: bool) -> Result<Vec<u8>, Sense> {
+    let pages = mode_pages(selector, is_locked)?;
+    let header = ModeHeader10 {
+        data_length: U16::new(length_after(size_of::<ModeHeader10>() + pages.len(), 2)),
+        ..Default::default()
+    };
+    Ok([header.as_bytes(), &pages].concat())
+}
+
+fn mode_pages(selector: PageSelector, is_locked: bool) -> Result<Vec<u8>, Sense> {
+    if selector.page_control() == PageSelector::SAVED_VALUES {
+        return Err(Sense::SAVING_NOT_SUPPORTED);
+    }
+
+    let error_recovery = ErrorRecoveryPage {
+        page_code: ErrorRecoveryPage::CODE,
+        page_length: length_after(size_of::<ErrorRecoveryPage>(), 2),
+        ..Default::default()
+    };
+    let mut capabilities = CapabilitiesPage {
+        page_code: CapabilitiesPage::CODE,
+        page_length: length_after(size_of::<CapabilitiesPage>(), 2),
+        ..Default::default()
+    };
+    // No value can be changed, so the mask of changeable values is all zeros.
+    if selector.page_control() != PageSelector::CHANGEABLE_VALUES {
+        capabilities.readable_media = CapabilitiesPage::READS_DVD_ROM;
+        capabilities.mechanism = MECHANISM;
+        if is_locked {
+            capabilities.mechanism |= mechanism::IS_LOCKED;
+        }
+    }
+
+    match selector.page_code() {
+        ErrorRecoveryPage::CODE => Ok(error_recovery.as_bytes().to_vec()),
+        CapabilitiesPage::CODE => Ok(capabilities.as_bytes().to_vec()),
+        PageSelector::ALL_PAGES => {
+            Ok([error_recovery.as_bytes(), capabilities.as_bytes()].concat())
+        }
+        _ => Err(Sense::INVALID_FIELD),
+    }
+}
+
+/// An entry in the reply to GET CONFIGURATION.
+struct Feature {
+    header: FeatureHeader,
+    fields: Vec<u8>,
+}
+
+impl Feature {
+    fn new(code: u16, flags: u8, fields: &[u8]) -> Self {
+        let header = FeatureHeader {
+            code: code.into(),
+            flags,
+            additional_length: length_after(fields.len(), 0),
+        };
+        Self {
+            header,
+            fields: fields.to_vec(),
+        }
+    }
+}
+
+/// All of the drive's features, in the order of their codes.
+fn features(current_profile: u16) -> [Feature; 6] {
+    const ALWAYS: u8 = FeatureHeader::PERSISTENT | FeatureHeader::CURRENT;
+    let current_if = |is_current| {
+        if is_current {
+            FeatureHeader::CURRENT
+        } else {
+            0
+        }
+    };
+    let has_disc = current_profile != profile::NONE;
+    let has_cd = current_profile == profile::CD_ROM;
+    let has_dvd = current_profile == profile::DVD_ROM;
+
+    let profiles = [profile::DVD_ROM, profile::CD_ROM].map(|profile| ProfileDescriptor {
+        profile: profile.into(),
+        is_current: profile == current_profile,
+        reserved: 0,
+    });
+    let core = CoreFeature {
+        physical_interface: CoreFeature::INTERFACE_USB.into(),
+        has_busy_events: true,
+        reserved: [0; 3],
+    };
+    let random = RandomReadableFeature {
+        block_size: BLOCK_SIZE.into(),
+        blocking: U16::new(if has_dvd { 16 } else { 1 }),
+        has_error_recovery_page: true,
+        reserved: 0,
+    };
+
+    [
+        Feature::new(feature::PROFILE_LIST, ALWAYS, profiles.as_bytes()),
+        Feature::new(
+            feature::CORE,
+            ALWAYS | FeatureHeader::VERSION_2,
+            core.as_bytes(),
+        ),
+        Feature::new(feature::REMOVABLE_MEDIUM, ALWAYS, &[MECHANISM, 0, 0, 0]),
+        Feature::new(
+            feature::RANDOM_READABLE,
+            current_if(has_disc),
+            random.as_bytes(),
+        ),
+        Feature::new(feature::CD_READ, current_if(has_cd), &[]),
+        Feature::new(feature::DVD_READ, current_if(has_dvd), &[]),
     ]
 }
 
-pub(super) fn inquiry(is_vital_data: bool, page: u8) -> Option<Vec<u8>> {
-    let (spc_3, format) = (5, 2);
-    match (is_vital_data, page) {
-        (false, 0) => {
-            let names = counted(1, &[&[0; 3], b"Despina ", b"CD-ROM          ", b"1.0 "]);
-            Some([&REMOVABLE_CD_ROM[..], &[spc_3, format], &names].concat())
-        }
-        // The list of pages has only itself.
-        (true, 0) => Some(vec![REMOVABLE_CD_ROM[0], 0, 0, 1, 0]),
-        _ => None,
-    }
-}
+pub(super) fn configuration(
+    command: &GetConfiguration,
+    disc: Option<Disc>,
+) -> Result<Vec<u8>, Sense> {
+    let current_profile = disc.map_or(profile::NONE, Disc::profile);
+    let first = command.first_feature.get();
 
-fn mode_pages(request: u8, is_locked: bool) -> Option<Vec<u8>> {
-    const ERROR_RECOVERY: u8 = 0x01;
-    const CAPABILITIES: u8 = 0x2a;
-    const ALL: u8 = 0x3f;
-    const CHANGEABLE: u8 = 1;
-    let (reads_dvds, tray_that_locks_and_ejects) = (0x08, 0x29);
-    let capabilities = [
-        reads_dvds,
-        0,
-        0,
-        0,
-        tray_that_locks_and_ejects | u8::from(is_locked) << 1,
-    ];
-    let page = |(code, start, size): (u8, &[u8], usize)| {
-        let mut fields = if request >> 6 == CHANGEABLE {
-            Vec::new()
-        } else {
-            start.to_vec()
-        };
-        fields.resize(size, 0);
-        [ALL, code]
-            .contains(&(request & ALL))
-            .then(|| [vec![code], counted(1, &[&fields])].concat())
-    };
-    let pages = [
-        (ERROR_RECOVERY, &[][..], 10),
-        (CAPABILITIES, &capabilities, 20),
-    ];
-    Some(pages.into_iter().filter_map(page).flatten().collect())
-        .filter(|bytes: &Vec<_>| !bytes.is_empty())
-}
-
-pub(super) fn mode_sense_6(request: u8, is_locked: bool) -> Option<Vec<u8>> {
-    Some(counted(1, &[&[0; 3], &mode_pages(request, is_locked)?]))
-}
-
-pub(super) fn mode_sense_10(request: u8, is_locked: bool) -> Option<Vec<u8>> {
-    Some(counted(2, &[&[0; 6], &mode_pages(request, is_locked)?]))
-}
-
-pub(super) fn configuration(disc: Option<Disc>, filter: u8, first: u32) -> Option<Vec<u8>> {
-    const PERMANENT: u8 = 2;
-    let profile = disc.map_or(0, |disc| {
-        if disc.blocks > LARGEST_CD {
-            DVD_ROM
-        } else {
-            CD_ROM
-        }
-    });
-    let profiles =
-        [DVD_ROM, CD_ROM].map(|listed| [0, listed.to_le_bytes()[0], (listed == profile).into(), 0]);
-    let blocking = if profile == DVD_ROM { 16 } else { 1 };
-    let features: [(u8, u8, bool, &[u8]); 6] = [
-        (0x00, PERMANENT, true, profiles.as_flattened()),
-        // The core feature, on USB.
-        (0x01, 2 << 2 | PERMANENT, true, &[0, 0, 0, 8, 1, 0, 0, 0]),
-        // A removable medium.
-        (0x03, PERMANENT, true, &[0x29, 0, 0, 0]),
-        // Reading at random, reading CDs and reading DVDs.
-        (0x10, 0, disc.is_some(), &[0, 0, 8, 0, 0, blocking, 1, 0]),
-        (0x1e, 0, profile == CD_ROM, &[]),
-        (0x1f, 0, profile == DVD_ROM, &[]),
-    ];
     let mut listed = Vec::new();
-    for (code, flags, is_current, fields) in features {
-        let is_wanted = match filter {
-            0 => u32::from(code) >= first,
-            1 => u32::from(code) >= first && is_current,
-            2 => u32::from(code) == first,
-            _ => return None,
+    for Feature { header, fields } in features(current_profile) {
+        let code = header.code.get();
+        let is_current = header.flags & FeatureHeader::CURRENT != 0;
+        let is_wanted = match command.requested_type() {
+            GetConfiguration::ALL_FEATURES => code >= first,
+            GetConfiguration::CURRENT_FEATURES => code >= first && is_current,
+            GetConfiguration::ONE_FEATURE => code == first,
+            _ => return Err(Sense::INVALID_FIELD),
         };
         if is_wanted {
-            listed.extend(
-                [
-                    vec![0, code, flags | u8::from(is_current)],
-                    counted(1, &[fields]),
-                ]
-                .concat(),
-            );
-        }
-    }
-    Some(counted(4, &[&[0, 0], &profile.to_be_bytes(), &listed]))
-}
-
-/// One closed session with one track of data.
-#[derive(Clone, Copy)]
-pub(super) struct Disc {
-    blocks: u32,
-}
-
-impl Disc {
-    pub(super) fn of_size(bytes: u64) -> Self {
-        Self {
-            blocks: bytes
-                .div_ceil(BLOCK_SIZE.into())
-                .try_into()
-                .unwrap_or(u32::MAX),
+            listed.extend(header.as_bytes());
+            listed.extend(fields);
         }
     }
 
-    pub(super) fn capacity(self) -> Vec<u8> {
-        [self.blocks.saturating_sub(1), BLOCK_SIZE]
-            .map(u32::to_be_bytes)
-            .concat()
-    }
-
-    pub(super) fn information(self) -> Vec<u8> {
-        let (complete, unrestricted) = (0x0e, 0x20);
-        counted(2, &[&[complete, 1, 1, 1, 1, unrestricted], &[0; 26]])
-    }
-
-    pub(super) fn contents(self, format: u8, first_track: u8, as_time: bool) -> Option<Vec<u8>> {
-        const TRACKS: u8 = 0;
-        const SESSIONS: u8 = 1;
-        const RAW: u8 = 2;
-        const DATA: u8 = 0x14;
-        const LEAD_OUT: u8 = 0xaa;
-        let address = |block: u32| {
-            if as_time {
-                time(block)
-            } else {
-                block.to_be_bytes()
-            }
-        };
-        let track = |number, block| [[0, DATA, number, 0], address(block)].concat();
-        let point = |point, value: [u8; 4]| [&[1, DATA, 0, point, 0, 0, 0], &value[..]].concat();
-        let entries = match (format, first_track) {
-            (TRACKS, 0 | 1) => vec![track(1, 0), track(LEAD_OUT, self.blocks)],
-            (TRACKS, LEAD_OUT) => vec![track(LEAD_OUT, self.blocks)],
-            (SESSIONS, _) => vec![track(1, 0)],
-            // The first track, the last track, the lead-out, and where the track starts.
-            (RAW, _) => {
-                vec![
-                    point(0xa0, [0, 1, 0, 0]),
-                    point(0xa1, [0, 1, 0, 0]),
-                    point(0xa2, time(self.blocks)),
-                    point(1, time(0)),
-                ]
-            }
-            _ => return None,
-        };
-        Some(counted(2, &[&[1, 1], &entries.concat()]))
-    }
+    let header = ConfigurationHeader {
+        data_length: U32::new(length_after(
+            size_of::<ConfigurationHeader>() + listed.len(),
+            4,
+        )),
+        reserved: 0.into(),
+        current_profile: current_profile.into(),
+    };
+    Ok([header.as_bytes(), &listed].concat())
 }
 
-/// Minutes, seconds and frames. Block zero is two seconds in.
-fn time(block: u32) -> [u8; 4] {
-    let seconds = block / BLOCKS_A_SECOND + 2;
-    [0, seconds / 60, seconds % 60, block % BLOCKS_A_SECOND]
-        .map(|part| part.try_into().unwrap_or(u8::MAX))
+/// The reply to GET EVENT STATUS NOTIFICATION, which has no event if the host wanted only classes
+/// that the drive lacks.
+pub(super) fn event_status(event: Option<&MediaEvent>) -> Vec<u8> {
+    let (class, body) = match event {
+        Some(event) => (EventHeader::CLASS_MEDIA, event.as_bytes()),
+        None => (EventHeader::NO_EVENT_AVAILABLE, &[][..]),
+    };
+    let header = EventHeader {
+        data_length: U16::new(length_after(size_of::<EventHeader>() + body.len(), 2)),
+        class,
+        supported_classes: MEDIA_CLASS_BIT,
+    };
+    [header.as_bytes(), body].concat()
 }

@@ -1,65 +1,45 @@
-//! The controller's state, and the work that it does between the guest's rings and its events.
+//! The controller's state, and the steps that lead from the guest's rings to its events.
+//!
+//! Nothing here touches a device or waits. The root hub calls these steps from the controller's
+//! thread, and talks to the devices in between.
 
-use std::array;
-use std::mem::take;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
+use std::{array, mem};
 
 use despina_renderer::guest_warn;
 use parking_lot::Mutex;
 use vm_memory::GuestMemoryMmap;
 
-use super::commands::Slots;
+use super::command_ring::CommandRing;
+use super::commands;
+use super::dma::ControllerError;
+use super::event::Event;
 use super::interrupter::Interrupter;
+use super::limits::{INTERRUPTERS, PORTS};
 use super::port::Port;
-use super::registers::{
-    CONTROLLER_ERROR, EVENT_INTERRUPT, INTERRUPTS_ENABLED, PORT_CHANGED, WRAP_EVENTS_ENABLED,
-};
-use super::ring::{Code, Event, Fault, Ring, Trb};
-use super::transfer::{Job, Outcome};
-use super::{INTERRUPTERS, PORTS};
+use super::slot::Slots;
+use super::spec::registers::{MICROFRAME, MICROFRAMES_PER_WRAP, UsbCommand, UsbStatus};
+use super::transfer::{EndpointId, TdResult, TransferDescriptor};
 use crate::pci::Interrupts;
-use crate::registers::flag;
-use crate::usb::device::Device;
 
-pub(super) const MICROFRAME: Duration = Duration::from_micros(125);
-pub(super) const MICROFRAMES_A_WRAP: u32 = 1 << 14;
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct EndpointId {
-    pub(super) slot: u8,
-    /// Twice its number, and one more if it is the control endpoint or sends to the host.
-    pub(super) index: u8,
-}
-
-/// Events, each with the interrupter that it is for.
-pub(super) type Events = Vec<(u16, Trb)>;
-
-#[derive(Default)]
-pub(super) struct CommandRing {
-    pub(super) ring: Ring,
-    pub(super) is_running: bool,
-    pub(super) must_stop: bool,
-    /// The low half of a new address, which takes effect with the high half.
-    pub(super) low_half: Option<u32>,
-    is_ringing: bool,
-}
-
+/// The state that the guest's CPUs and the controller's thread share.
 pub(super) struct Controller {
-    pub(super) command: u32,
-    pub(super) status: u32,
+    /// The bits of USBCMD that are only stored.
+    pub(super) command: UsbCommand,
+    /// USBSTS, but for the halted bit.
+    pub(super) status: UsbStatus,
     pub(super) notifications: u32,
-    /// When, if it is running.
-    pub(super) started: Option<Instant>,
-    pub(super) commands: CommandRing,
+    /// When the controller was started, if it is running.
+    pub(super) running_since: Option<Instant>,
+    pub(super) command_ring: CommandRing,
     pub(super) slots: Slots,
     pub(super) ports: [Port; PORTS as usize],
     pub(super) interrupters: [Interrupter; INTERRUPTERS as usize],
     pub(super) is_bus_master: bool,
-    pub(super) is_dropped: bool,
+    pub(super) must_stop: bool,
+    /// When MFINDEX next wraps.
     next_wrap: Instant,
-    /// Whether it has been running since the transfer in flight began.
-    is_transfer_wanted: bool,
     memory: GuestMemoryMmap,
     interrupts: Arc<Mutex<Interrupts>>,
 }
@@ -67,221 +47,236 @@ pub(super) struct Controller {
 impl Controller {
     pub(super) fn new(memory: GuestMemoryMmap, interrupts: Arc<Mutex<Interrupts>>) -> Self {
         Self {
-            command: 0,
-            status: 0,
+            command: UsbCommand::empty(),
+            status: UsbStatus::empty(),
             notifications: 0,
-            started: None,
-            commands: CommandRing::default(),
+            running_since: None,
+            command_ring: CommandRing::default(),
             slots: Slots::default(),
             ports: array::from_fn(Port::new),
             interrupters: Default::default(),
             is_bus_master: false,
-            is_dropped: false,
+            must_stop: false,
             next_wrap: Instant::now(),
-            is_transfer_wanted: false,
             memory,
             interrupts,
         }
     }
 
+    /// Forgets all but what is outside the controller: the bus master bit, and what is plugged in.
     pub(super) fn reset(&mut self) {
-        let old = std::mem::replace(
-            self,
-            Self::new(self.memory.clone(), self.interrupts.clone()),
-        );
+        let new = Self::new(self.memory.clone(), self.interrupts.clone());
+        let old = mem::replace(self, new);
+
         self.is_bus_master = old.is_bus_master;
-        self.ports
-            .iter_mut()
-            .zip(old.ports)
-            .filter(|(_, old)| old.is_connected())
-            .for_each(|(port, _)| port.connect());
+        for (port, old_port) in self.ports.iter_mut().zip(old.ports) {
+            if old_port.is_connected() {
+                port.connect();
+            }
+        }
         self.interrupts.lock().cancel();
     }
 
     pub(super) fn start(&mut self) {
         let now = Instant::now();
-        (self.started, self.next_wrap) = (Some(now), now + MICROFRAME * MICROFRAMES_A_WRAP);
+        self.running_since = Some(now);
+        self.next_wrap = now + MICROFRAME * MICROFRAMES_PER_WRAP;
     }
 
+    /// TDs in flight stay on their rings, and begin again if the controller is restarted.
     pub(super) fn halt(&mut self) {
-        (self.started, self.is_transfer_wanted) = (None, false);
-        self.commands = CommandRing {
-            ring: self.commands.ring,
-            ..CommandRing::default()
-        };
+        self.running_since = None;
+        self.command_ring.stop();
+        for endpoint in self.slots.endpoints_mut() {
+            endpoint.has_transfer_in_flight = false;
+        }
     }
 
-    /// Stops the controller, until it is reset, if the outcome is a fault.
-    fn check<T>(&mut self, outcome: Result<T, Fault>) -> Option<T> {
-        if let Err(fault) = &outcome {
-            guest_warn!("the USB controller has stopped: {fault}");
-            self.status |= CONTROLLER_ERROR;
-            self.halt();
-        }
-        outcome.ok()
+    /// Stops the controller until it is reset.
+    fn fail(&mut self, error: &ControllerError) {
+        guest_warn!("the USB controller has stopped: {error}");
+        self.status |= UsbStatus::CONTROLLER_ERROR;
+        self.halt();
     }
 
     fn can_reach_memory(&self) -> bool {
-        self.started.is_some() && self.is_bus_master
+        self.running_since.is_some() && self.is_bus_master
     }
 
     fn can_work(&self) -> bool {
         self.can_reach_memory()
-            && !self.is_dropped
-            && !self.interrupters.iter().any(Interrupter::is_full)
+            && !self.must_stop
+            && !self.interrupters.iter().any(Interrupter::has_backlog)
     }
 
-    pub(super) fn ring_doorbell(&mut self, id: EndpointId) {
-        match id.slot {
-            _ if self.started.is_none() => {}
-            0 => (self.commands.is_running, self.commands.is_ringing) = (true, true),
-            _ => self
-                .slots
-                .endpoint(id)
-                .into_iter()
-                .for_each(|endpoint| endpoint.ring_doorbell()),
+    /// The port with that number, which counts from one.
+    pub(super) fn port(&mut self, number: u8) -> &mut Port {
+        &mut self.ports[usize::from(number - 1)]
+    }
+
+    /// Doorbell zero is the command ring's, and each of the others is a slot's (section 5.6).
+    pub(super) fn ring_doorbell(&mut self, target: EndpointId) {
+        if self.running_since.is_none() {
+            return;
+        }
+        if target.slot == 0 {
+            self.command_ring.ring_doorbell();
+        } else if let Ok(endpoint) = self.slots.endpoint(target) {
+            endpoint.ring_doorbell();
         }
     }
 
-    /// An event for an interrupter that does not exist is dropped.
-    fn post(&mut self, events: Events) {
-        for (target, event) in events {
-            self.interrupters
-                .get_mut(usize::from(target))
-                .into_iter()
-                .for_each(|interrupter| interrupter.queue(event));
+    /// Sends events to the guest. An event for an interrupter that does not exist is dropped.
+    fn post(&mut self, events: Vec<Event>) {
+        for event in events {
+            if let Some(interrupter) = self.interrupters.get_mut(usize::from(event.interrupter)) {
+                interrupter.queue(event.trb);
+            }
         }
         self.deliver_events();
     }
 
+    /// Moves queued events into their rings, and brings the interrupts up to date.
     pub(super) fn deliver_events(&mut self) {
         if self.can_reach_memory() {
             for index in 0..self.interrupters.len() {
-                let flushed = self.interrupters[index].flush(&self.memory);
-                self.status |= flag(self.check(flushed) == Some(true), EVENT_INTERRUPT);
+                match self.interrupters[index].flush(&self.memory) {
+                    Ok(true) => self.status |= UsbStatus::EVENT_INTERRUPT,
+                    Ok(false) => {}
+                    Err(error) => self.fail(&error),
+                }
             }
         }
-        let is_enabled = self.command & INTERRUPTS_ENABLED != 0;
-        let is_due = |interrupter: &Interrupter| {
-            is_enabled && interrupter.is_enabled && interrupter.is_pending
-        };
+
+        let is_enabled = self.command.contains(UsbCommand::INTERRUPTER_ENABLE);
         let mut interrupts = self.interrupts.lock();
-        if interrupts.uses_msix() {
-            for (vector, interrupter) in (0..)
-                .zip(&mut self.interrupters)
-                .filter(|(_, one)| is_due(one))
-            {
-                interrupter.acknowledge();
-                interrupts.send(vector);
+        if is_enabled && interrupts.uses_msix() {
+            for (vector, interrupter) in (0..).zip(&mut self.interrupters) {
+                if interrupter.wants_interrupt() {
+                    // A message needs no acknowledgement from the driver.
+                    interrupter.acknowledge();
+                    interrupts.send(vector);
+                }
             }
         }
-        interrupts.set_intx(is_due(&self.interrupters[0]));
+        interrupts.set_intx(is_enabled && self.interrupters[0].wants_interrupt());
     }
 
-    /// Plugs and resets devices, and tells the guest what has happened by itself.
-    pub(super) fn follow_devices(&mut self, devices: &mut [Device]) {
-        for device in devices {
-            let port = &mut self.ports[usize::from(device.port - 1)];
-            if take(&mut port.device_needs_reset) {
-                device.reset();
-            }
-            if device.is_plugged() && !port.is_connected() {
-                port.connect();
-            }
-        }
+    /// Tells the guest of what no command or transfer has caused: changes of ports, and wraps of
+    /// MFINDEX.
+    pub(super) fn report_changes(&mut self) {
         if !self.can_work() {
-            return self.deliver_events();
+            self.deliver_events();
+            return;
         }
-        let mut events = Events::new();
+
+        let mut events = Vec::new();
         for (number, port) in (1..).zip(&mut self.ports) {
-            if take(&mut port.wants_event) {
-                self.status |= PORT_CHANGED;
-                events.push((
-                    0,
-                    Trb::event(Event::PortChange, Code::Success, number << 24, 0),
-                ));
+            if mem::take(&mut port.needs_event) {
+                self.status |= UsbStatus::PORT_CHANGE_DETECT;
+                events.push(Event::port_status_change(number));
             }
         }
         while self.next_wrap <= Instant::now() {
-            self.next_wrap += MICROFRAME * MICROFRAMES_A_WRAP;
-            if self.command & WRAP_EVENTS_ENABLED != 0 && self.next_wrap > Instant::now() {
-                events.push((0, Trb::event(Event::IndexWrap, Code::Success, 0, 0)));
+            self.next_wrap += MICROFRAME * MICROFRAMES_PER_WRAP;
+            // Of several wraps that have passed, only the last is reported.
+            if self.wants_wrap_events() && self.next_wrap > Instant::now() {
+                events.push(Event::mfindex_wrap());
             }
         }
         self.post(events);
     }
 
-    /// Returns whether there was one.
+    fn wants_wrap_events(&self) -> bool {
+        self.command.contains(UsbCommand::WRAP_EVENT_ENABLE)
+    }
+
+    /// Runs the next command. Returns whether there was one.
     pub(super) fn run_command(&mut self) -> bool {
         if !self.can_work() {
             return false;
         }
-        // Commands do not wait for anything, so there is never one to abort.
-        if self.commands.must_stop {
-            let ring = self.commands.ring;
-            self.commands = CommandRing {
-                ring,
-                ..CommandRing::default()
-            };
-            self.post(vec![(
-                0,
-                Trb::event(Event::Command, Code::RingStopped, ring.address(), 0),
-            )]);
+        if let Some(event) = self.command_ring.stop_if_requested() {
+            self.post(vec![event]);
         }
-        if !take(&mut self.commands.is_ringing) {
-            return false;
-        }
-        let next = self.commands.ring.next_chain(&self.memory);
-        let Some((chain, after)) = self.check(next).flatten() else {
-            return false;
+
+        let entry = match self.command_ring.pop(&self.memory) {
+            Ok(Some(entry)) => entry,
+            Ok(None) => return false,
+            Err(error) => {
+                self.fail(&error);
+                return false;
+            }
         };
-        (self.commands.ring, self.commands.is_ringing) = (after, !after.is_empty(&self.memory));
-        if let Some(&(address, command)) = chain.last() {
-            let events = self.slots.run(address, command, &self.ports, &self.memory);
-            self.check(events)
-                .into_iter()
-                .for_each(|events| self.post(events));
+        match commands::run(&entry, &mut self.slots, &self.ports, &self.memory) {
+            Ok(events) => self.post(events),
+            Err(error) => self.fail(&error),
         }
         true
     }
 
-    pub(super) fn begin_transfer(&mut self, id: EndpointId) -> Option<Job> {
+    /// Whether an endpoint's transfer may begin, or may end, just now.
+    pub(super) fn can_transfer(&mut self, id: EndpointId) -> bool {
+        let Ok(endpoint) = self.slots.endpoint(id) else {
+            return false;
+        };
+        let port = endpoint.port;
         // A device is reset before its next transfer.
-        let endpoint = self.can_work().then(|| self.slots.endpoint(id))?.ok()?;
-        if self.ports[usize::from(endpoint.port - 1)].device_needs_reset {
-            return None;
-        }
-        self.is_transfer_wanted = true;
-        let job = endpoint.begin(&self.memory);
-        self.check(job)?
+        self.can_work() && !self.port(port).device_needs_reset
     }
 
-    /// Returns whether the transfer is over.
-    pub(super) fn finish_transfer(&mut self, id: EndpointId, job: &Job, outcome: Outcome) -> bool {
-        let (Ok(endpoint), true) = (self.slots.endpoint(id), self.is_transfer_wanted) else {
-            return true;
-        };
-        let Some(outcome) = outcome.transpose() else {
-            return false;
-        };
-        let events = endpoint.finish(job, outcome, &self.memory);
-        self.check(events)
-            .into_iter()
-            .for_each(|events| self.post(events));
-        true
+    /// Takes an endpoint's next TD, which is then in flight.
+    pub(super) fn begin_transfer(&mut self, id: EndpointId) -> Option<TransferDescriptor> {
+        let endpoint = self.slots.endpoint(id).ok()?;
+        match endpoint.begin(&self.memory) {
+            Ok(descriptor) => descriptor,
+            Err(error) => {
+                self.fail(&error);
+                None
+            }
+        }
+    }
+
+    /// Whether the result of the TD that was begun on that endpoint is still wanted.
+    pub(super) fn is_in_flight(&mut self, id: EndpointId) -> bool {
+        let endpoint = self.slots.endpoint(id);
+        endpoint.is_ok_and(|endpoint| endpoint.has_transfer_in_flight)
+    }
+
+    /// Leaves the TD that was begun on its ring, as if it had not been.
+    pub(super) fn abandon_transfer(&mut self, id: EndpointId) {
+        if let Ok(endpoint) = self.slots.endpoint(id) {
+            endpoint.has_transfer_in_flight = false;
+        }
+    }
+
+    /// Hands a TD's result to the guest, unless the driver has halted or reset the controller
+    /// meanwhile.
+    pub(super) fn finish_transfer(&mut self, descriptor: &TransferDescriptor, result: TdResult) {
+        if let Ok(endpoint) = self.slots.endpoint(descriptor.endpoint)
+            && endpoint.has_transfer_in_flight
+        {
+            match endpoint.finish(descriptor, result, &self.memory) {
+                Ok(events) => self.post(events),
+                Err(error) => self.fail(&error),
+            }
+        }
     }
 
     /// When there will be work that nothing else announces.
     pub(super) fn next_due(&self) -> Option<Instant> {
-        let wrap = Some(self.next_wrap).filter(|_| self.command & WRAP_EVENTS_ENABLED != 0);
-        let work = self
-            .slots
-            .next_poll()
-            .into_iter()
-            .chain(wrap)
-            .filter(|_| self.can_work());
-        work.chain(self.interrupters.iter().filter_map(Interrupter::next_due))
-            .min()
-            .filter(|_| self.can_reach_memory())
+        if !self.can_reach_memory() {
+            return None;
+        }
+
+        let interrupters = self.interrupters.iter();
+        let mut times: Vec<Instant> = interrupters.filter_map(Interrupter::next_due).collect();
+        if self.can_work() {
+            times.extend(self.slots.next_service());
+            if self.wants_wrap_events() {
+                times.push(self.next_wrap);
+            }
+        }
+        times.into_iter().min()
     }
 }

@@ -1,154 +1,199 @@
-//! An endpoint's state, which its context in guest memory mirrors (xHCI 1.2, sections 4.8 and
-//! 6.2.3).
+//! An endpoint's state, which its context in guest memory mirrors (section 4.8).
 
 use std::time::{Duration, Instant};
 
-use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
-use zerocopy::IntoBytes;
+use vm_memory::GuestMemoryMmap;
 
-use super::controller::{EndpointId, Events, MICROFRAME};
-use super::ring::{Code, Fault, Ring};
-use super::transfer::Job;
-use crate::registers::{bits, halves, join_halves};
-use crate::usb::device::Setup;
+use super::dma::{self, ControllerError};
+use super::event::Event;
+use super::ring::DequeuePointer;
+use super::spec::context::{EndpointContext, EndpointKind, EndpointState};
+use super::spec::registers::MICROFRAME;
+use super::spec::trb::CompletionCode;
+use super::transfer::{EndpointId, TdResult, TransferDescriptor};
+use crate::usb::spec::SetupPacket;
 
-pub(super) type Context = [u32; 8];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum State {
-    Disabled,
-    Running,
-    Halted,
-    Stopped,
-    /// An entry made no sense.
-    Error,
-}
-
+/// An endpoint, and its place in its transfer ring.
 pub(super) struct Endpoint {
-    pub(super) port: u8,
-    state: State,
-    pub(super) ring: Ring,
-    pub(super) context: Context,
     id: EndpointId,
+    pub(super) port: u8,
+    state: EndpointState,
+    dequeue: DequeuePointer,
+    pub(super) context: EndpointContext,
     context_address: u64,
-    is_ringing: bool,
+    /// The doorbell has rung, and the ring has not been found empty since.
+    has_work: bool,
+    /// A TD has begun, and its result is still wanted. The root hub cancels a TD whose endpoint has
+    /// lost this mark, or is gone.
+    pub(super) has_transfer_in_flight: bool,
     /// An interrupt endpoint waits this long after each transfer.
     interval: Duration,
-    next_poll: Option<Instant>,
-    /// A control transfer's request, until the device has had it.
-    setup: Option<Setup>,
+    next_service: Option<Instant>,
+    /// A control transfer's request, from its setup stage until the device has answered.
+    setup: Option<SetupPacket>,
 }
 
 impl Endpoint {
-    pub(super) fn new(id: EndpointId, port: u8, context: Context, context_address: u64) -> Self {
-        const INTERRUPT: u16 = 3;
-        let is_polled = bits(context[1], 3, 2) == INTERRUPT;
-        let interval = if is_polled {
-            MICROFRAME * (1 << bits(context[0], 16, 4))
-        } else {
-            Duration::ZERO
+    pub(super) fn new(
+        id: EndpointId,
+        port: u8,
+        context: EndpointContext,
+        context_address: u64,
+    ) -> Self {
+        let interval = match context.kind.endpoint_type() {
+            EndpointKind::INTERRUPT_IN | EndpointKind::INTERRUPT_OUT => {
+                MICROFRAME * (1 << context.status.interval())
+            }
+            _ => Duration::ZERO,
         };
-        let (state, ring) = (State::Running, Ring(join_halves([context[2], context[3]])));
         Self {
-            port,
-            state,
-            ring,
-            context,
             id,
+            port,
+            state: EndpointState::Running,
+            dequeue: DequeuePointer(context.dequeue_pointer),
+            context,
             context_address,
-            is_ringing: false,
+            has_work: false,
+            has_transfer_in_flight: false,
             interval,
-            next_poll: None,
+            next_service: None,
             setup: None,
         }
     }
 
-    pub(super) fn save(&mut self, memory: &GuestMemoryMmap) -> Result<(), Fault> {
-        self.context[0] = self.context[0] & !0b111 | self.state as u32;
-        [self.context[2], self.context[3]] = halves(self.ring.0);
-        Ok(memory.write_slice(self.context.as_bytes(), GuestAddress(self.context_address))?)
+    pub(super) fn id(&self) -> EndpointId {
+        self.id
     }
 
-    pub(super) fn enter(&mut self, state: State, memory: &GuestMemoryMmap) -> Result<(), Fault> {
-        (self.state, self.is_ringing) = (state, self.is_ringing && state == State::Running);
+    /// Brings the context in guest memory up to date.
+    pub(super) fn save(&mut self, memory: &GuestMemoryMmap) -> Result<(), ControllerError> {
+        self.context.status.set_endpoint_state(self.state as u8);
+        self.context.dequeue_pointer = self.dequeue.0;
+        dma::write(memory, self.context_address, &self.context)
+    }
+
+    pub(super) fn enter(
+        &mut self,
+        state: EndpointState,
+        memory: &GuestMemoryMmap,
+    ) -> Result<(), ControllerError> {
+        self.state = state;
+        if state != EndpointState::Running {
+            self.has_work = false;
+            self.has_transfer_in_flight = false;
+        }
         self.save(memory)
     }
 
     pub(super) fn ring_doorbell(&mut self) {
-        self.is_ringing = matches!(self.state, State::Running | State::Stopped);
+        self.has_work = matches!(self.state, EndpointState::Running | EndpointState::Stopped);
     }
 
-    /// As the driver sees it, for which a doorbell restarts the endpoint at once.
-    pub(super) fn state(&self) -> State {
-        if self.is_ringing {
-            State::Running
+    /// The state as the driver sees it, for which a doorbell restarts the endpoint at once.
+    pub(super) fn state(&self) -> EndpointState {
+        if self.has_work {
+            EndpointState::Running
         } else {
             self.state
         }
     }
 
-    pub(super) fn is_ringing(&self) -> bool {
-        self.is_ringing
+    pub(super) fn has_work(&self) -> bool {
+        self.has_work
     }
 
-    /// When a transfer that waits for the interval can start.
-    pub(super) fn next_poll(&self) -> Option<Instant> {
-        self.next_poll.filter(|_| self.is_ringing)
+    /// When a TD that waits for the interval can begin.
+    pub(super) fn next_service(&self) -> Option<Instant> {
+        self.next_service.filter(|_| self.has_work)
     }
 
-    pub(super) fn begin(&mut self, memory: &GuestMemoryMmap) -> Result<Option<Job>, Fault> {
-        if self.is_ringing && self.state == State::Stopped {
-            self.enter(State::Running, memory)?;
+    /// Takes the next TD, if there is one and its time has come.
+    pub(super) fn begin(
+        &mut self,
+        memory: &GuestMemoryMmap,
+    ) -> Result<Option<TransferDescriptor>, ControllerError> {
+        if self.has_work && self.state == EndpointState::Stopped {
+            self.enter(EndpointState::Running, memory)?;
         }
-        self.next_poll.take_if(|time| *time <= Instant::now());
-        if self.next_poll.is_some() {
-            Ok(None)
-        } else {
-            self.pending(memory)
+        if self.next_service.is_some_and(|time| time > Instant::now()) {
+            return Ok(None);
         }
+        self.next_service = None;
+
+        let descriptor = self.peek(memory)?;
+        self.has_transfer_in_flight = descriptor.is_some();
+        Ok(descriptor)
     }
 
-    fn pending(&mut self, memory: &GuestMemoryMmap) -> Result<Option<Job>, Fault> {
-        let next = if self.is_ringing {
-            self.ring.next_chain(memory)?
-        } else {
-            None
+    /// Reads the TD at the dequeue pointer, which only moves on when that TD has succeeded.
+    fn peek(
+        &mut self,
+        memory: &GuestMemoryMmap,
+    ) -> Result<Option<TransferDescriptor>, ControllerError> {
+        if !self.has_work {
+            return Ok(None);
+        }
+        let Some(chain) = self.dequeue.next_chain(memory)? else {
+            self.has_work = false;
+            return Ok(None);
         };
-        self.is_ringing = next.is_some();
-        Ok(next
-            .map(|(chain, after)| Job::new(self.id, self.port, chain, after, self.setup, memory)))
+        let descriptor = TransferDescriptor::new(self.id, self.port, chain, self.setup, memory);
+        Ok(Some(descriptor))
     }
 
-    /// A failure leaves the endpoint at the start of the transfer.
+    /// Ends the TD that is in flight. A failure leaves the endpoint at the start of that TD.
     pub(super) fn finish(
         &mut self,
-        job: &Job,
-        reply: Result<Vec<u8>, Code>,
+        descriptor: &TransferDescriptor,
+        result: TdResult,
         memory: &GuestMemoryMmap,
-    ) -> Result<Events, Fault> {
-        self.setup = job.setup();
-        match reply.and_then(|reply| job.complete(&reply, memory)) {
+    ) -> Result<Vec<Event>, ControllerError> {
+        self.has_transfer_in_flight = false;
+        self.setup = descriptor.setup_packet();
+
+        match result.and_then(|reply| descriptor.complete(&reply, memory)) {
             Ok(events) => {
-                (self.ring, self.is_ringing) = (job.after, !job.after.is_empty(memory));
-                self.next_poll = (!self.interval.is_zero()).then(|| Instant::now() + self.interval);
-                self.save(memory).map(|()| events)
+                self.dequeue = descriptor.end();
+                self.has_work = !self.dequeue.is_empty(memory);
+                if !self.interval.is_zero() {
+                    self.next_service = Some(Instant::now() + self.interval);
+                }
+                self.save(memory)?;
+                Ok(events)
             }
             Err(code) => {
-                let state = if code == Code::TrbError {
-                    State::Error
-                } else {
-                    State::Halted
+                let state = match code {
+                    CompletionCode::TrbError => EndpointState::Error,
+                    _ => EndpointState::Halted,
                 };
-                self.enter(state, memory).map(|()| job.fail(code))
+                self.enter(state, memory)?;
+                Ok(vec![descriptor.failure_event(code)])
             }
         }
     }
 
-    /// Tells of the transfer that was waiting for the device, if one was.
-    pub(super) fn stop(&mut self, memory: &GuestMemoryMmap) -> Result<Events, Fault> {
-        let job = self.pending(memory)?;
-        self.ring = job.as_ref().map_or(self.ring, |job| job.start());
-        self.enter(State::Stopped, memory)?;
-        Ok(job.map(|job| job.fail(Code::Stopped)).unwrap_or_default())
+    /// Runs Stop Endpoint (section 4.6.9). If a TD was waiting, it stays on the ring, and the event
+    /// tells the driver which one it was.
+    pub(super) fn stop(
+        &mut self,
+        memory: &GuestMemoryMmap,
+    ) -> Result<Option<Event>, ControllerError> {
+        let mut event = None;
+        if let Some(descriptor) = self.peek(memory)? {
+            self.dequeue = descriptor.start();
+            event = Some(descriptor.failure_event(CompletionCode::Stopped));
+        }
+        self.enter(EndpointState::Stopped, memory)?;
+        Ok(event)
+    }
+
+    /// Runs Set TR Dequeue Pointer (section 4.6.10).
+    pub(super) fn set_dequeue_pointer(
+        &mut self,
+        pointer: DequeuePointer,
+        memory: &GuestMemoryMmap,
+    ) -> Result<(), ControllerError> {
+        self.dequeue = pointer;
+        self.enter(EndpointState::Stopped, memory)
     }
 }

@@ -1,12 +1,27 @@
-//! An xHCI 1.0 controller. Its registers answer at once; a thread runs its commands and transfers.
+//! An xHCI 1.0 controller. Its `registers` answer at once, and a thread runs its commands and
+//! transfers.
+//!
+//! This file makes the PCI function and that thread. A transfer goes this way: a doorbell marks an
+//! `endpoint` of a `slot`; the `root_hub` has the `controller` copy a `transfer` descriptor from
+//! the endpoint's `ring`, and polls the device until it answers; an `interrupter` then delivers the
+//! `event`s. The wire formats are in `spec`.
 
+mod command_ring;
 mod commands;
 mod controller;
+mod dma;
 mod endpoint;
+mod event;
 mod interrupter;
+mod limits;
 mod port;
 mod registers;
 mod ring;
+mod root_hub;
+mod slot;
+mod spec;
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 use std::sync::Arc;
@@ -17,98 +32,93 @@ use parking_lot::{Mutex, MutexGuard};
 use vm_memory::GuestMemoryMmap;
 
 use self::controller::Controller;
-use super::Waker;
-use super::device::Device;
+use self::limits::INTERRUPTERS;
+use self::root_hub::NextRound;
+pub(super) use self::root_hub::RootHub;
+use self::spec::registers::{SBRN, SBRN_USB_3_0};
+use super::waker::Waker;
 use crate::lifecycle::{Lifecycle, StillBusy};
 use crate::pci::{Bar, BusMaster, Identity, MsixLayout, PciFunction, RED_HAT, SingleBar, Wiring};
 use crate::registers::{BusDevice, read_dwords, written_dwords};
 use crate::worker::{Gate, Worker};
 
-const SLOTS: u8 = 64;
-const INTERRUPTERS: u8 = 16;
-/// The first half are USB 3, and the rest USB 2.
-const PORTS: u8 = 8;
+/// The ids of QEMU's controller.
+const IDENTITY: Identity = Identity {
+    vendor: RED_HAT,
+    device: 0x000d,
+    revision: 1,
+    class: [0x0c, 0x03, 0x30],
+};
 
+const MSIX: MsixLayout = MsixLayout {
+    bar: Bar(0),
+    table: 0x3000,
+    pending_bits: 0x3800,
+    vectors: INTERRUPTERS,
+};
+
+/// Makes the controller for one boot. From now on, the waker wakes this controller.
 pub(super) fn function(
     wiring: Wiring,
-    mut devices: Vec<Device>,
+    hub: RootHub,
     waker: &Waker,
     memory: GuestMemoryMmap,
 ) -> io::Result<impl PciFunction + use<>> {
-    const USB_RELEASE: usize = 0x60;
-    let identity = Identity {
-        vendor: RED_HAT,
-        device: 0x000d,
-        revision: 1,
-        class: [0x0c, 0x03, 0x30],
-    };
-    let msix = MsixLayout {
-        bar: Bar(0),
-        table: 0x3000,
-        pending_bits: 0x3800,
-        vectors: INTERRUPTERS,
-    };
-    let mut function = SingleBar::new(wiring, identity, msix, |interrupts| {
-        let mut controller = Controller::new(memory, interrupts);
-        controller.follow_devices(&mut devices);
-        let controller = Arc::new(Mutex::new(controller));
-        let shared = controller.clone();
-        let gate = Arc::new(Gate::default());
-        let shared_gate = gate.clone();
-        let worker = Worker::start("xhci", move || serve(&shared, &shared_gate, &mut devices))?;
-        *waker.0.lock() = Some(worker.thread().clone());
-        io::Result::Ok(Xhci {
-            controller,
-            gate,
-            worker,
-        })
+    let mut function = SingleBar::new(wiring, IDENTITY, MSIX, |interrupts| {
+        Xhci::new(Controller::new(memory, interrupts), hub, waker)
     })?;
-    function.config.define(USB_RELEASE, &[0x30], &[0]);
+    function.config.define(SBRN, &[SBRN_USB_3_0], &[0]);
     Ok(function)
 }
 
-/// Each round runs one command, and one transfer of each endpoint, so that none can starve the
-/// others.
-fn serve(controller: &Mutex<Controller>, gate: &Gate, devices: &mut [Device]) {
+/// The life of the controller's thread.
+fn serve(controller: &Mutex<Controller>, gate: &Gate, hub: &mut RootHub) {
     let mut controller = controller.lock();
-    while !controller.is_dropped {
-        let Some(pass) = gate.try_enter() else {
-            MutexGuard::unlocked_fair(&mut controller, thread::park);
-            continue;
+    while !controller.must_stop {
+        let next = match gate.try_enter() {
+            Some(_pass) => hub.run_round(&mut controller),
+            None => NextRound::WhenWoken,
         };
-        let start = Instant::now();
-        controller.follow_devices(devices);
-        let mut has_progressed = controller.run_command();
-        for id in controller.slots.ringing() {
-            let Some(job) = controller.begin_transfer(id) else {
-                continue;
-            };
-            let device = devices.iter_mut().find(|device| device.port == job.port);
-            // A drive may wait for the host's disk.
-            let answer = MutexGuard::unlocked(&mut controller, || job.run(device));
-            has_progressed |= controller.finish_transfer(id, &job, answer);
-        }
-        // A device that was ready before this round, and was not asked, waits for a transfer and
-        // not for a time.
-        let ready = devices
-            .iter()
-            .filter_map(Device::next_due)
-            .filter(|time| *time > start);
-        let due = ready.chain(controller.next_due()).min();
-        drop(pass);
-        MutexGuard::unlocked_fair(&mut controller, || match due {
-            _ if has_progressed => {}
-            Some(time) => thread::park_timeout(time.saturating_duration_since(Instant::now())),
-            None => thread::park(),
+
+        // The lock is handed over fairly, so that a busy controller cannot keep a vCPU waiting.
+        MutexGuard::unlocked_fair(&mut controller, || match next {
+            NextRound::Now => {}
+            NextRound::At(time) => {
+                thread::park_timeout(time.saturating_duration_since(Instant::now()));
+            }
+            NextRound::WhenWoken => thread::park(),
         });
     }
 }
 
+/// The device behind the BAR.
 struct Xhci {
     controller: Arc<Mutex<Controller>>,
     /// The thread holds a pass during each round.
     gate: Arc<Gate>,
     worker: Worker,
+}
+
+impl Xhci {
+    fn new(mut controller: Controller, mut hub: RootHub, waker: &Waker) -> io::Result<Self> {
+        // The guest must find the devices connected, however late the thread first runs.
+        hub.follow_ports(&mut controller);
+
+        let controller = Arc::new(Mutex::new(controller));
+        let gate = Arc::new(Gate::default());
+        let worker = Worker::start("xhci", {
+            let controller = controller.clone();
+            let gate = gate.clone();
+            move || serve(&controller, &gate, &mut hub)
+        })?;
+        waker.register(worker.thread().clone());
+
+        Ok(Self {
+            controller,
+            gate,
+            worker,
+        })
+    }
 }
 
 impl BusDevice for Xhci {
@@ -119,8 +129,9 @@ impl BusDevice for Xhci {
 
     fn write(&mut self, offset: u64, data: &[u8]) {
         let mut controller = self.controller.lock();
-        written_dwords(offset, data)
-            .for_each(|(register, value)| controller.write(register, value));
+        for (register, value) in written_dwords(offset, data) {
+            controller.write(register, value);
+        }
         self.worker.thread().unpark();
     }
 }
@@ -137,7 +148,7 @@ impl Lifecycle for Xhci {
         self.resume();
     }
 
-    /// A transfer that waits for a disc's image stays in flight.
+    /// Pending transfers stay pending. Only a round touches the guest, and no round waits.
     fn pause(&mut self) -> Result<(), StillBusy> {
         self.gate.close()
     }
@@ -151,7 +162,7 @@ impl Lifecycle for Xhci {
     fn reset(&mut self) {}
 
     fn stop(&mut self) {
-        self.controller.lock().is_dropped = true;
+        self.controller.lock().must_stop = true;
         self.worker.thread().unpark();
         self.worker.join();
     }

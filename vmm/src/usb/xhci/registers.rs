@@ -1,171 +1,204 @@
-//! The controller's register map (xHCI 1.2, chapter 5), laid out as QEMU's is.
+//! What reads and writes of the controller's registers do (chapter 5). The blocks of registers are
+//! where QEMU has them.
 
-use super::controller::{Controller, EndpointId, MICROFRAME, MICROFRAMES_A_WRAP};
-use super::ring::Ring;
-use super::{INTERRUPTERS, PORTS, SLOTS};
-use crate::registers::{byte, dword_index, flag, join_halves};
+use super::controller::Controller;
+use super::limits::{INTERRUPTERS, PORTS, SLOTS, USB_2_PORTS, USB_3_PORTS};
+use super::spec::context::CONTEXT_ALIGNMENT_MASK;
+use super::spec::registers::{
+    CONFIG, CRCR, CRCR_HIGH, CapabilityParameters, CapabilityRegisters, DCBAAP, DCBAAP_HIGH,
+    DNCTRL, DNCTRL_MASK, INTERRUPTER_SET_SIZE, INTERRUPTER_SETS, MFINDEX, MICROFRAME,
+    MICROFRAMES_PER_WRAP, PAGESIZE, PAGESIZE_4_KIB, PORT_SET_SIZE, PORT_SETS, PORTSC,
+    StructuralParameters, SupportedProtocol, USBCMD, USBSTS, UsbCommand, UsbStatus,
+};
+use super::transfer::EndpointId;
+use crate::registers::{byte, dword_index};
 
-const OPERATIONAL: u32 = 0x40;
-const COMMAND: u64 = 0x40;
-const STATUS: u64 = 0x44;
-const PAGE_SIZES: u64 = 0x48;
-const NOTIFICATIONS: u64 = 0x54;
-const COMMAND_RING: u64 = 0x58;
-const COMMAND_RING_HIGH: u64 = 0x5c;
-const CONTEXTS: u64 = 0x70;
-const CONTEXTS_HIGH: u64 = 0x74;
-const CONFIGURE: u64 = 0x78;
-const PORT_REGISTERS: u64 = 0x440;
-const MICROFRAME_INDEX: u64 = 0x1000;
-const INTERRUPTER_REGISTERS: u64 = 0x1020;
+// Where each block starts in the BAR. The capability registers come first.
+const OPERATIONAL: u64 = 0x40;
+const RUNTIME: u64 = 0x1000;
 const DOORBELLS: u64 = 0x2000;
 
-const CAPABILITIES: [u32; 16] = {
-    let (version, half) = (0x0100, PORTS as u32 / 2);
-    let (has_64_bit_addresses, protocols) = (1, 8 << 16);
-    let usb = u32::from_le_bytes(*b"USB ");
-    [
-        version << 16 | OPERATIONAL,
-        (PORTS as u32) << 24 | (INTERRUPTERS as u32) << 8 | SLOTS as u32,
-        0xf,
-        0,
-        protocols | has_64_bit_addresses,
-        0x2000,
-        0x1000,
-        0,
-        // Which ports have USB 2, and which USB 3.
-        0x0200_0402,
-        usb,
-        half << 8 | (half + 1),
-        0,
-        0x0300_0002,
-        usb,
-        half << 8 | 1,
-        0,
-    ]
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "the offsets are small constants"
+)]
+const CAPABILITIES: CapabilityRegisters = CapabilityRegisters {
+    caplength: OPERATIONAL as u8,
+    reserved: 0,
+    hciversion: 0x0100,
+    hcsparams1: StructuralParameters::new()
+        .with_max_slots(SLOTS)
+        .with_max_interrupters(INTERRUPTERS as u16)
+        .with_max_ports(PORTS),
+    // An isochronous scheduling threshold of seven frames, and one segment for each event ring.
+    hcsparams2: 0xf,
+    hcsparams3: 0,
+    hccparams1: CapabilityParameters::new()
+        .with_has_64_bit_addresses(true)
+        .with_extended_capabilities_pointer(
+            std::mem::offset_of!(CapabilityRegisters, protocols) as u16 / 4,
+        ),
+    dboff: DOORBELLS as u32,
+    rtsoff: RUNTIME as u32,
+    hccparams2: 0,
+    protocols: [
+        SupportedProtocol {
+            next: size_of::<SupportedProtocol>() as u8 / 4,
+            ..protocol(0x0200, 1 + USB_3_PORTS, USB_2_PORTS)
+        },
+        protocol(0x0300, 1, USB_3_PORTS),
+    ],
 };
 
-// In the command register.
-const RUN: u32 = 1;
-const RESET: u32 = 1 << 1;
-pub(super) const INTERRUPTS_ENABLED: u32 = 1 << 2;
-const SYSTEM_ERRORS_ENABLED: u32 = 1 << 3;
-const RESTORE_STATE: u32 = 1 << 9;
-pub(super) const WRAP_EVENTS_ENABLED: u32 = 1 << 10;
-const STOPS_INDEX_IN_U3: u32 = 1 << 11;
+const CAPABILITY_DWORDS: [u32; 16] = zerocopy::transmute!(CAPABILITIES);
 
-// In the status register.
-const HALTED: u32 = 1;
-pub(super) const EVENT_INTERRUPT: u32 = 1 << 3;
-pub(super) const PORT_CHANGED: u32 = 1 << 4;
-const RESTORE_FAILED: u32 = 1 << 10;
-pub(super) const CONTROLLER_ERROR: u32 = 1 << 12;
+const fn protocol(revision: u16, first_port: u8, port_count: u8) -> SupportedProtocol {
+    SupportedProtocol {
+        capability_id: SupportedProtocol::CAPABILITY_ID,
+        next: 0,
+        revision,
+        name: *b"USB ",
+        first_port,
+        port_count,
+        protocol_defined: 0,
+        slot_type: 0,
+    }
+}
 
-// In the command ring's.
-const STOP_OR_ABORT: u32 = 0b110;
-const RING_RUNNING: u32 = 1 << 3;
-
-/// Which of a row of register blocks an offset is in, and where in it.
-fn block(offset: u64, size: u64) -> (usize, u64) {
-    (
-        (offset / size).try_into().unwrap_or(usize::MAX),
-        offset % size,
-    )
+/// Which of a row of register sets an offset is in, and where it is in that set.
+fn locate(offset: u64, set_size: u64) -> (usize, u64) {
+    let index = (offset / set_size).try_into().unwrap_or(usize::MAX);
+    (index, offset % set_size)
 }
 
 impl Controller {
     pub(super) fn read(&self, offset: u64) -> u32 {
         match offset {
-            ..COMMAND => CAPABILITIES[dword_index(offset)],
-            COMMAND => self.command | flag(self.started.is_some(), RUN),
-            STATUS => self.status | flag(self.started.is_none(), HALTED),
-            PAGE_SIZES => 1,
-            NOTIFICATIONS => self.notifications,
-            COMMAND_RING => flag(self.commands.is_running, RING_RUNNING),
-            CONTEXTS => self.slots.contexts[0],
-            CONTEXTS_HIGH => self.slots.contexts[1],
-            CONFIGURE => self.slots.limit.into(),
-            PORT_REGISTERS..MICROFRAME_INDEX => match block(offset - PORT_REGISTERS, 16) {
-                (index, 0) => self.ports.get(index).map_or(0, |port| port.read()),
-                _ => 0,
-            },
-            MICROFRAME_INDEX => self.started.map_or(0, |time| {
-                let microframes = time.elapsed().as_micros() / MICROFRAME.as_micros();
-                (microframes % u128::from(MICROFRAMES_A_WRAP))
-                    .try_into()
-                    .unwrap_or(0)
-            }),
-            INTERRUPTER_REGISTERS..DOORBELLS => {
-                let (index, offset) = block(offset - INTERRUPTER_REGISTERS, 32);
-                self.interrupters
-                    .get(index)
-                    .map_or(0, |interrupter| interrupter.read(offset))
-            }
-            _ => 0,
+            ..OPERATIONAL => CAPABILITY_DWORDS[dword_index(offset)],
+            OPERATIONAL..RUNTIME => self.read_operational(offset - OPERATIONAL),
+            RUNTIME..DOORBELLS => self.read_runtime(offset - RUNTIME),
+            DOORBELLS.. => 0,
         }
     }
 
     pub(super) fn write(&mut self, offset: u64, value: u32) {
         match offset {
-            COMMAND if value & RESET != 0 => self.reset(),
-            COMMAND => self.set_command(value),
-            STATUS => self.status &= !(value & (EVENT_INTERRUPT | PORT_CHANGED | RESTORE_FAILED)),
-            NOTIFICATIONS => self.notifications = value & 0xffff,
-            COMMAND_RING if self.commands.is_running => {
-                self.commands.must_stop |= value & STOP_OR_ABORT != 0
-            }
-            COMMAND_RING => self.commands.low_half = (value & STOP_OR_ABORT == 0).then_some(value),
-            COMMAND_RING_HIGH => {
-                self.commands.ring = self
-                    .commands
-                    .low_half
-                    .take()
-                    .map_or(self.commands.ring, |low| Ring(join_halves([low, value])));
-            }
-            CONTEXTS => self.slots.contexts[0] = value & !0x3f,
-            CONTEXTS_HIGH => self.slots.contexts[1] = value,
-            CONFIGURE => self.slots.limit = byte(value, 0),
-            PORT_REGISTERS..MICROFRAME_INDEX => {
-                if let (index, 0) = block(offset - PORT_REGISTERS, 16) {
-                    self.ports
-                        .get_mut(index)
-                        .into_iter()
-                        .for_each(|port| port.write(value));
-                }
-            }
-            INTERRUPTER_REGISTERS..DOORBELLS => {
-                let (index, offset) = block(offset - INTERRUPTER_REGISTERS, 32);
-                self.interrupters
-                    .get_mut(index)
-                    .into_iter()
-                    .for_each(|interrupter| interrupter.write(offset, value));
-            }
+            ..OPERATIONAL => {}
+            OPERATIONAL..RUNTIME => self.write_operational(offset - OPERATIONAL, value),
+            RUNTIME..DOORBELLS => self.write_runtime(offset - RUNTIME, value),
             DOORBELLS.. => {
-                let slot = dword_index(offset - DOORBELLS)
-                    .try_into()
-                    .unwrap_or(u8::MAX);
+                let slot = dword_index(offset - DOORBELLS);
                 self.ring_doorbell(EndpointId {
-                    slot,
+                    slot: slot.try_into().unwrap_or(u8::MAX),
                     index: byte(value, 0),
                 });
             }
-            _ => {}
         }
         self.deliver_events();
     }
 
-    fn set_command(&mut self, value: u32) {
-        self.command = value
-            & (INTERRUPTS_ENABLED
-                | SYSTEM_ERRORS_ENABLED
-                | WRAP_EVENTS_ENABLED
-                | STOPS_INDEX_IN_U3);
-        // A driver then sets the controller up afresh.
-        self.status |= flag(value & RESTORE_STATE != 0, RESTORE_FAILED);
-        match (self.started, value & RUN != 0) {
-            (None, true) if self.status & CONTROLLER_ERROR == 0 => self.start(),
-            (Some(_), false) => self.halt(),
+    fn read_operational(&self, offset: u64) -> u32 {
+        match offset {
+            USBCMD if self.running_since.is_some() => (self.command | UsbCommand::RUN).bits(),
+            USBCMD => self.command.bits(),
+            USBSTS if self.running_since.is_some() => self.status.bits(),
+            USBSTS => (self.status | UsbStatus::HALTED).bits(),
+            PAGESIZE => PAGESIZE_4_KIB,
+            DNCTRL => self.notifications,
+            CRCR => self.command_ring.read_low(),
+            DCBAAP => self.slots.context_array[0],
+            DCBAAP_HIGH => self.slots.context_array[1],
+            CONFIG => self.slots.limit.into(),
+            PORT_SETS.. => {
+                let (index, register) = locate(offset - PORT_SETS, PORT_SET_SIZE);
+                match self.ports.get(index) {
+                    Some(port) if register == PORTSC => port.read().into(),
+                    _ => 0,
+                }
+            }
+            _ => 0,
+        }
+    }
+
+    fn write_operational(&mut self, offset: u64, value: u32) {
+        match offset {
+            USBCMD => self.write_command(UsbCommand::from_bits_truncate(value)),
+            USBSTS => {
+                let clearable = UsbStatus::EVENT_INTERRUPT
+                    | UsbStatus::PORT_CHANGE_DETECT
+                    | UsbStatus::SAVE_RESTORE_ERROR;
+                self.status -= UsbStatus::from_bits_truncate(value) & clearable;
+            }
+            DNCTRL => self.notifications = value & DNCTRL_MASK,
+            CRCR => self.command_ring.write_low(value),
+            CRCR_HIGH => self.command_ring.write_high(value),
+            DCBAAP => self.slots.context_array[0] = value & !CONTEXT_ALIGNMENT_MASK,
+            DCBAAP_HIGH => self.slots.context_array[1] = value,
+            CONFIG => self.slots.limit = byte(value, 0),
+            PORT_SETS.. => {
+                let (index, register) = locate(offset - PORT_SETS, PORT_SET_SIZE);
+                if let Some(port) = self.ports.get_mut(index)
+                    && register == PORTSC
+                {
+                    port.write(value.into());
+                }
+            }
             _ => {}
         }
+    }
+
+    fn write_command(&mut self, command: UsbCommand) {
+        if command.contains(UsbCommand::RESET) {
+            self.reset();
+            return;
+        }
+
+        self.command = command - UsbCommand::RUN - UsbCommand::RESTORE_STATE;
+        // No state is ever saved. On this error, a driver sets the controller up afresh.
+        if command.contains(UsbCommand::RESTORE_STATE) {
+            self.status |= UsbStatus::SAVE_RESTORE_ERROR;
+        }
+
+        let is_running = self.running_since.is_some();
+        let should_run = command.contains(UsbCommand::RUN);
+        let has_failed = self.status.contains(UsbStatus::CONTROLLER_ERROR);
+        if is_running && !should_run {
+            self.halt();
+        } else if !is_running && should_run && !has_failed {
+            self.start();
+        }
+    }
+
+    fn read_runtime(&self, offset: u64) -> u32 {
+        match offset {
+            MFINDEX => self.microframe_index(),
+            INTERRUPTER_SETS.. => {
+                let (index, register) = locate(offset - INTERRUPTER_SETS, INTERRUPTER_SET_SIZE);
+                match self.interrupters.get(index) {
+                    Some(interrupter) => interrupter.read(register),
+                    None => 0,
+                }
+            }
+            _ => 0,
+        }
+    }
+
+    fn write_runtime(&mut self, offset: u64, value: u32) {
+        let Some(offset) = offset.checked_sub(INTERRUPTER_SETS) else {
+            return;
+        };
+        let (index, register) = locate(offset, INTERRUPTER_SET_SIZE);
+        if let Some(interrupter) = self.interrupters.get_mut(index) {
+            interrupter.write(register, value);
+        }
+    }
+
+    fn microframe_index(&self) -> u32 {
+        let Some(start) = self.running_since else {
+            return 0;
+        };
+        let microframes = start.elapsed().as_micros() / MICROFRAME.as_micros();
+        let index = microframes % u128::from(MICROFRAMES_PER_WRAP);
+        index.try_into().unwrap_or(0)
     }
 }

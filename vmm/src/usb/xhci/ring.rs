@@ -1,151 +1,95 @@
-//! Transfer request blocks, and the rings in which the guest hands them over (xHCI 1.2, sections
-//! 4.9 and 6.4).
+//! Reads the rings in which the driver hands over commands and transfers (section 4.9).
+//!
+//! A ring has no tail pointer. A TRB belongs to the controller if its cycle bit matches the
+//! controller's cycle state, which flips each time that a link leads back to the ring's start.
 
-use vm_memory::{Bytes, GuestAddress, GuestMemoryError, GuestMemoryMmap};
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use std::sync::atomic::Ordering;
 
-use crate::registers::{bits, byte};
+use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
 
-pub(super) const TRB_SIZE: u64 = 16;
-/// Enough for the largest transfer in single pages, and for Windows's long runs of links. It ends a
-/// loop.
-const MAX_TRBS: usize = 8192;
+use super::dma::{self, ControllerError};
+use super::spec::trb::{CONTROL_OFFSET, TRB_SIZE, Trb, TrbFlags, trb_type};
 
-const LINK: u16 = 6;
+/// Enough for the largest transfer in single pages, and for Windows's long runs of links. The limit
+/// ends a loop of links.
+const MAX_CHAIN_LENGTH: usize = 8192;
 
-pub(super) const CYCLE: u32 = 1;
-const TOGGLE_CYCLE: u32 = 1 << 1;
-const CHAIN: u32 = 1 << 4;
-
-/// The guest has broken a rule in a way that stops the whole controller.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Fault {
-    #[error("a ring or a context is not in RAM")]
-    Memory(#[from] GuestMemoryError),
-    #[error("a ring's entries are chained without end")]
-    Loop,
-}
-
-/// How a command or a transfer ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Code {
-    Success = 1,
-    Babble = 3,
-    TransactionError = 4,
-    TrbError = 5,
-    Stall = 6,
-    NoSlots = 9,
-    SlotNotEnabled = 11,
-    EndpointNotEnabled = 12,
-    ShortPacket = 13,
-    ParameterError = 17,
-    ContextStateError = 19,
-    RingStopped = 24,
-    Stopped = 26,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Event {
-    Transfer = 32,
-    Command = 33,
-    PortChange = 34,
-    IndexWrap = 39,
-}
-
-#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub(super) struct Trb {
-    pub(super) parameter: u64,
-    pub(super) status: u32,
-    pub(super) control: u32,
-}
-
-impl Trb {
-    pub(super) fn event(kind: Event, code: Code, parameter: u64, slot: u8) -> Self {
-        Self {
-            parameter,
-            status: (code as u32) << 24,
-            control: u32::from(slot) << 24 | (kind as u32) << 10,
-        }
-    }
-
-    pub(super) fn kind(&self) -> u16 {
-        bits(self.control, 10, 6)
-    }
-
-    pub(super) fn has(&self, flag: u32) -> bool {
-        self.control & flag != 0
-    }
-
-    pub(super) fn is_link(&self) -> bool {
-        self.kind() == LINK
-    }
-
-    pub(super) fn slot(&self) -> u8 {
-        byte(self.control, 3)
-    }
-}
-
-pub(super) fn read<T: FromBytes + IntoBytes>(
-    memory: &GuestMemoryMmap,
-    address: u64,
-) -> Result<T, GuestMemoryError> {
-    let mut value = T::new_zeroed();
-    memory
-        .read_slice(value.as_mut_bytes(), GuestAddress(address))
-        .map(|()| value)
-}
-
-/// Entries, each with its address.
-pub(super) type Chain = Vec<(u64, Trb)>;
-
-/// Where we are in a ring, as contexts and registers hold it: an address, with the cycle bit that
-/// we expect.
+/// A copy of a TRB, and where the TRB was.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Ring(pub(super) u64);
+pub(super) struct Entry {
+    pub(super) address: u64,
+    pub(super) trb: Trb,
+}
 
-impl Ring {
-    pub(super) fn address(self) -> u64 {
-        self.0 & !(TRB_SIZE - 1)
+/// TRBs that are chained together, with any links before and between them.
+pub(super) struct Chain {
+    pub(super) entries: Vec<Entry>,
+    /// Where the ring goes on.
+    pub(super) end: DequeuePointer,
+}
+
+/// A place in a ring, as contexts and registers hold it: an address, with the cycle state in its
+/// lowest bit.
+#[derive(Clone, Copy, Default)]
+pub(super) struct DequeuePointer(pub(super) u64);
+
+/// Clears the flags that share a field with a pointer to a TRB or to an input context.
+pub(super) fn aligned(pointer: u64) -> u64 {
+    pointer & !(TRB_SIZE - 1)
+}
+
+impl DequeuePointer {
+    pub(super) fn new(address: u64, cycle: bool) -> Self {
+        Self(aligned(address) | u64::from(cycle))
     }
 
-    /// Ask this before telling the guest of the last entry, and if so, read no more until its
-    /// doorbell. Firmware fills entries with no barrier before the cycle bit, so on ARM64 one could
-    /// look whole before it is.
+    pub(super) fn address(self) -> u64 {
+        aligned(self.0)
+    }
+
+    fn cycle(self) -> bool {
+        self.0 & 1 != 0
+    }
+
+    /// Ask this before telling the guest of the last TRB and, if the ring is empty, read no more
+    /// until its doorbell rings. Firmware fills TRBs with no barrier before the cycle bit, so on
+    /// ARM64 one could look whole before it is.
     pub(super) fn is_empty(self, memory: &GuestMemoryMmap) -> bool {
         matches!(self.next_chain(memory), Ok(None))
     }
 
-    /// The next entries that are chained together and the place after them, once the guest has
-    /// handed over all of them.
+    /// Copies the next chain, if the driver has handed over all of it.
     pub(super) fn next_chain(
-        mut self,
+        self,
         memory: &GuestMemoryMmap,
-    ) -> Result<Option<(Chain, Self)>, Fault> {
-        let mut chain = Vec::new();
-        while chain.len() < MAX_TRBS {
-            let (address, cycle) = (self.address(), self.0 & 1);
-            // The guest writes the cycle bit last.
-            let control: u32 = memory.load(
-                GuestAddress(address | 12),
-                std::sync::atomic::Ordering::Acquire,
-            )?;
-            if u64::from(control & CYCLE) != cycle {
+    ) -> Result<Option<Chain>, ControllerError> {
+        let mut entries = Vec::new();
+        let mut position = self;
+        while entries.len() < MAX_CHAIN_LENGTH {
+            let address = position.address();
+            let cycle = position.cycle();
+
+            // The driver writes the cycle bit last, so it is read first.
+            let control_address = GuestAddress(address | CONTROL_OFFSET as u64);
+            let control: u32 = memory.load(control_address, Ordering::Acquire)?;
+            if TrbFlags::from(control).cycle() != cycle {
                 return Ok(None);
             }
-            let trb: Trb = read(memory, address)?;
-            chain.push((address, trb));
-            if trb.is_link() {
-                self = Self(
-                    Self(trb.parameter).address() | (cycle ^ u64::from(trb.has(TOGGLE_CYCLE))),
-                );
-            } else {
-                self = Self((address + TRB_SIZE) | cycle);
-                if !trb.has(CHAIN) {
-                    return Ok(Some((chain, self)));
-                }
+            let trb: Trb = dma::read(memory, address)?;
+            entries.push(Entry { address, trb });
+
+            if trb.trb_type() == trb_type::LINK {
+                position = Self::new(trb.parameter, cycle ^ trb.flags().toggle_cycle());
+                continue;
+            }
+            position = Self::new(address + TRB_SIZE, cycle);
+            if !trb.flags().chain() {
+                return Ok(Some(Chain {
+                    entries,
+                    end: position,
+                }));
             }
         }
-        Err(Fault::Loop)
+        Err(ControllerError::EndlessChain)
     }
 }

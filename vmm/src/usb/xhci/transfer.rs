@@ -1,210 +1,281 @@
-//! One transfer descriptor: its buffers, what it asks of a device, and its events (xHCI 1.2,
-//! sections 4.10 and 4.11).
+//! A transfer descriptor, or TD: one chain of TRBs, what it asks of a device, and the events that
+//! end it (sections 4.10 and 4.11).
+
+use std::task::{Poll, ready};
 
 use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
 
-use super::controller::{EndpointId, Events};
-use super::ring::{CYCLE, Chain, Code, Event, Ring, Trb};
-use crate::registers::bits;
-use crate::usb::device::{Device, Refusal, Setup, TO_HOST, Transfer};
+use super::event::Event;
+use super::ring::{Chain, DequeuePointer, Entry};
+use super::spec::context::CONTROL_ENDPOINT;
+use super::spec::trb::{CompletionCode, EventControl, EventStatus, TransferStatus, Trb, trb_type};
+use crate::usb::device::{Device, Stall, Transfer};
+use crate::usb::spec::{DIRECTION_IN, SetupPacket};
 
-/// An Event Data TRB cannot count further.
+/// The most that the event of an Event Data TRB can count.
 const MAX_LENGTH: usize = 0xff_ffff;
-pub(super) const CONTROL_ENDPOINT: u8 = 1;
 
-const NORMAL: u16 = 1;
-const SETUP_STAGE: u16 = 2;
-const DATA_STAGE: u16 = 3;
-const STATUS_STAGE: u16 = 4;
-const EVENT_DATA: u16 = 7;
-const NO_OP: u16 = 8;
+/// An endpoint, as the driver names it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct EndpointId {
+    pub(super) slot: u8,
+    /// The device context index: twice the endpoint's number, and one more if it is the control
+    /// endpoint or sends to the host.
+    pub(super) index: u8,
+}
 
-const EVENT_IF_SHORT: u32 = 1 << 2;
-const EVENT_WHEN_DONE: u32 = 1 << 5;
-const IMMEDIATE_DATA: u32 = 1 << 6;
-/// In an event.
-const CARRIES_EVENT_DATA: u32 = 1 << 2;
+/// The data for the host, or why the TD failed.
+pub(super) type TdResult = Result<Vec<u8>, CompletionCode>;
 
-/// The data for the host, or none if the device is not ready.
-pub(super) type Outcome = Result<Option<Vec<u8>>, Code>;
-
-pub(super) struct Job {
+/// A TD that has been copied from its ring and checked.
+pub(super) struct TransferDescriptor {
+    pub(super) endpoint: EndpointId,
     pub(super) port: u8,
-    pub(super) after: Ring,
-    id: EndpointId,
     chain: Chain,
-    /// The first entry that is not a link, and its address.
-    first: (u64, Trb),
+    /// The first entry that is not a link.
+    first: Entry,
     is_to_host: bool,
-    /// None if the device has no part in it.
-    transfer: Result<Option<Transfer>, Code>,
+    /// What the device is asked to do, which is `None` if the device has no part in this TD.
+    transfer: Result<Option<Transfer>, CompletionCode>,
 }
 
 fn buffer_size(trb: &Trb) -> u32 {
-    if [NORMAL, DATA_STAGE].contains(&trb.kind()) {
-        trb.status & 0x1_ffff
-    } else {
-        0
+    match trb.trb_type() {
+        trb_type::NORMAL | trb_type::DATA_STAGE => {
+            TransferStatus::from(trb.status).transfer_length()
+        }
+        _ => 0,
     }
 }
 
-impl Job {
-    /// Each stage of a control transfer is a job. The device gets the request with the one after
-    /// the setup stage.
+impl TransferDescriptor {
+    /// Each stage of a control transfer is a TD of its own. The device gets the whole request with
+    /// the TD after the setup stage, for which `setup` is that stage's packet.
     pub(super) fn new(
-        id: EndpointId,
+        endpoint: EndpointId,
         port: u8,
         chain: Chain,
-        after: Ring,
-        setup: Option<Setup>,
+        setup: Option<SetupPacket>,
         memory: &GuestMemoryMmap,
     ) -> Self {
-        let first = chain
-            .iter()
-            .copied()
-            .find(|(_, trb)| !trb.is_link())
-            .unwrap_or_default();
-        let is_control = id.index == CONTROL_ENDPOINT;
-        let is_to_host = if is_control {
-            setup.is_some_and(|setup| setup.kind & TO_HOST != 0)
+        let mut entries = chain.entries.iter().copied();
+        let first = entries.find(|entry| entry.trb.trb_type() != trb_type::LINK);
+        let is_to_host = if endpoint.index == CONTROL_ENDPOINT {
+            setup.is_some_and(|setup| setup.request_type & DIRECTION_IN != 0)
         } else {
-            id.index % 2 == 1
+            endpoint.index % 2 == 1
         };
-        let mut job = Self {
+
+        let mut descriptor = Self {
+            endpoint,
             port,
-            after,
-            id,
             chain,
-            first,
+            first: first.unwrap_or_default(),
             is_to_host,
             transfer: Ok(None),
         };
-        let (endpoint, limit) = (id.index / 2, job.length());
-        job.transfer = match (first.1.kind(), is_control, setup) {
-            _ if limit > MAX_LENGTH => Err(Code::TrbError),
-            (NO_OP | EVENT_DATA, ..) | (SETUP_STAGE, true, _) | (STATUS_STAGE, true, None) => {
-                Ok(None)
+        descriptor.transfer = descriptor.parse(setup, memory);
+        descriptor
+    }
+
+    fn parse(
+        &self,
+        setup: Option<SetupPacket>,
+        memory: &GuestMemoryMmap,
+    ) -> Result<Option<Transfer>, CompletionCode> {
+        let limit = self.length();
+        if limit > MAX_LENGTH {
+            return Err(CompletionCode::TrbError);
+        }
+
+        let is_control = self.endpoint.index == CONTROL_ENDPOINT;
+        let endpoint = self.endpoint.index / 2;
+        match (self.first.trb.trb_type(), setup) {
+            (trb_type::NO_OP | trb_type::EVENT_DATA, _) => Ok(None),
+            // A status stage has nothing left to do if a data stage has taken the request.
+            (trb_type::SETUP_STAGE, _) | (trb_type::STATUS_STAGE, None) if is_control => Ok(None),
+            (trb_type::DATA_STAGE | trb_type::STATUS_STAGE, Some(setup)) if is_control => {
+                let data = self.gather(memory)?;
+                Ok(Some(Transfer::Control { setup, data }))
             }
-            (DATA_STAGE | STATUS_STAGE, true, Some(setup)) => job
-                .gather(memory)
-                .map(|data| Some(Transfer::Control(setup, data))),
-            (NORMAL, false, _) if is_to_host => Ok(Some(Transfer::In { endpoint, limit })),
-            (NORMAL, false, _) => job
-                .gather(memory)
-                .map(|data| Some(Transfer::Out { endpoint, data })),
-            _ => Err(Code::TrbError),
-        };
-        job
+            (trb_type::NORMAL, _) if !is_control && self.is_to_host => {
+                Ok(Some(Transfer::In { endpoint, limit }))
+            }
+            (trb_type::NORMAL, _) if !is_control => {
+                let data = self.gather(memory)?;
+                Ok(Some(Transfer::Out { endpoint, data }))
+            }
+            _ => Err(CompletionCode::TrbError),
+        }
     }
 
     fn length(&self) -> usize {
-        self.chain
-            .iter()
-            .map(|(_, trb)| buffer_size(trb) as usize)
-            .sum()
+        let entries = self.chain.entries.iter();
+        entries.map(|entry| buffer_size(&entry.trb) as usize).sum()
     }
 
-    pub(super) fn start(&self) -> Ring {
-        Ring(self.first.0 | u64::from(self.first.1.has(CYCLE)))
+    /// Where the ring stands if this TD is to be run again.
+    pub(super) fn start(&self) -> DequeuePointer {
+        DequeuePointer::new(self.first.address, self.first.trb.flags().cycle())
     }
 
-    pub(super) fn setup(&self) -> Option<Setup> {
-        (self.first.1.kind() == SETUP_STAGE).then(|| zerocopy::transmute!(self.first.1.parameter))
+    /// Where the ring stands once this TD is done.
+    pub(super) fn end(&self) -> DequeuePointer {
+        self.chain.end
     }
 
-    fn gather(&self, memory: &GuestMemoryMmap) -> Result<Vec<u8>, Code> {
+    /// The request, if this TD is a setup stage.
+    pub(super) fn setup_packet(&self) -> Option<SetupPacket> {
+        if self.first.trb.trb_type() != trb_type::SETUP_STAGE {
+            return None;
+        }
+        Some(zerocopy::transmute!(self.first.trb.parameter))
+    }
+
+    /// Copies the data that goes to the device.
+    fn gather(&self, memory: &GuestMemoryMmap) -> Result<Vec<u8>, CompletionCode> {
         let mut data = Vec::new();
-        for (_, trb) in self
-            .chain
-            .iter()
-            .filter(|(_, trb)| !self.is_to_host && buffer_size(trb) != 0)
-        {
-            let (start, size) = (data.len(), buffer_size(trb) as usize);
-            if trb.has(IMMEDIATE_DATA) {
-                data.extend(
-                    trb.parameter
-                        .to_le_bytes()
-                        .get(..size)
-                        .ok_or(Code::TrbError)?,
-                );
+        if self.is_to_host {
+            return Ok(data);
+        }
+
+        for Entry { trb, .. } in &self.chain.entries {
+            let size = buffer_size(trb) as usize;
+            if size == 0 {
+                continue;
+            }
+            if trb.flags().immediate_data() {
+                let bytes = trb.parameter.to_le_bytes();
+                data.extend(bytes.get(..size).ok_or(CompletionCode::TrbError)?);
             } else {
+                let start = data.len();
                 data.resize(start + size, 0);
                 memory
                     .read_slice(&mut data[start..], GuestAddress(trb.parameter))
-                    .map_err(|_| Code::TrbError)?;
+                    .map_err(|_| CompletionCode::TrbError)?;
             }
         }
         Ok(data)
     }
 
-    pub(super) fn run(&self, device: Option<&mut Device>) -> Outcome {
-        let Some(transfer) = self.transfer.as_ref().map_err(|code| *code)? else {
-            return Ok(Some(Vec::new()));
+    /// Starts the transfer on the port's device, or asks the device whether it has ended.
+    pub(super) fn poll(&self, device: Option<&mut Box<dyn Device>>) -> Poll<TdResult> {
+        let transfer = match &self.transfer {
+            Ok(Some(transfer)) => transfer,
+            Ok(None) => return Poll::Ready(Ok(Vec::new())),
+            Err(code) => return Poll::Ready(Err(*code)),
         };
-        match device.ok_or(Code::TransactionError)?.transfer(transfer) {
-            Ok(reply) if self.is_to_host && reply.len() > self.length() => Err(Code::Babble),
-            Ok(reply) => Ok(Some(reply)),
-            Err(Refusal::NotYet) => Ok(None),
-            Err(Refusal::Stall) => Err(Code::Stall),
+        let Some(device) = device else {
+            return Poll::Ready(Err(CompletionCode::TransactionError));
+        };
+
+        Poll::Ready(match ready!(device.poll(transfer)) {
+            Ok(reply) if self.is_to_host && reply.len() > self.length() => {
+                Err(CompletionCode::BabbleDetected)
+            }
+            Ok(reply) => Ok(reply),
+            Err(Stall) => Err(CompletionCode::Stall),
+        })
+    }
+
+    /// Tells the device to give up the transfer, which must be pending.
+    pub(super) fn cancel(&self, device: &mut dyn Device) {
+        if let Ok(Some(transfer)) = &self.transfer {
+            device.cancel(transfer);
         }
     }
 
-    fn event(&self, trb: &Trb, code: Code, parameter: u64, length: u32) -> (u16, Trb) {
-        let mut event = Trb::event(Event::Transfer, code, parameter, self.id.slot);
-        event.status |= length;
-        event.control |= u32::from(self.id.index) << 16;
-        (bits(trb.status, 22, 10), event)
+    /// The event for a TD that has failed or been stopped, with nothing moved.
+    pub(super) fn failure_event(&self, code: CompletionCode) -> Event {
+        self.event(&self.first, code, buffer_size(&self.first.trb))
     }
 
-    pub(super) fn fail(&self, code: Code) -> Events {
-        let (address, trb) = &self.first;
-        vec![self.event(trb, code, *address, buffer_size(trb))]
-    }
-
-    /// Hands the reply to the guest.
+    /// Scatters the device's reply over the guest's buffers. Returns the events that the TRBs ask
+    /// for (section 4.10.1).
     pub(super) fn complete(
         &self,
         mut reply: &[u8],
         memory: &GuestMemoryMmap,
-    ) -> Result<Events, Code> {
-        let (mut events, mut code, mut moved_since_event_data) = (Events::new(), Code::Success, 0);
-        // After a short packet, one ordinary entry tells of it, and one Event Data TRB.
-        let (mut has_told, mut has_told_with_data) = (false, false);
-        for (address, trb) in &self.chain {
-            let (size, mut moved) = (buffer_size(trb), buffer_size(trb));
-            if self.is_to_host {
-                moved = size.min(reply.len().try_into().unwrap_or(u32::MAX));
-                let part = reply.split_off(..moved as usize).unwrap_or_default();
-                if !part.is_empty() {
-                    memory
-                        .write_slice(part, GuestAddress(trb.parameter))
-                        .map_err(|_| Code::TrbError)?;
-                }
-            }
+    ) -> Result<Vec<Event>, CompletionCode> {
+        let mut events = Vec::new();
+        let mut code = CompletionCode::Success;
+        let mut moved_since_event_data = 0;
+        // After a short packet, only one ordinary TRB reports it, and one Event Data TRB.
+        let mut is_short_reported = false;
+        let mut is_short_reported_with_data = false;
+
+        for entry in &self.chain.entries {
+            let size = buffer_size(&entry.trb);
+            let moved = if self.is_to_host {
+                scatter(&mut reply, &entry.trb, memory)?
+            } else {
+                size
+            };
             moved_since_event_data += moved;
             if moved < size {
-                code = Code::ShortPacket;
+                code = CompletionCode::ShortPacket;
             }
-            let is_short = code == Code::ShortPacket;
-            if trb.kind() == EVENT_DATA {
-                let mut event = self.event(
-                    trb,
-                    code,
-                    trb.parameter,
-                    std::mem::take(&mut moved_since_event_data),
-                );
-                event.1.control |= CARRIES_EVENT_DATA;
-                if trb.has(EVENT_WHEN_DONE) && !std::mem::replace(&mut has_told_with_data, is_short)
-                {
-                    events.push(event);
+
+            let flags = entry.trb.flags();
+            if entry.trb.trb_type() == trb_type::EVENT_DATA {
+                if flags.interrupt_on_completion() && !is_short_reported_with_data {
+                    events.push(self.event_with_data(entry, code, moved_since_event_data));
+                    is_short_reported_with_data = code == CompletionCode::ShortPacket;
                 }
-            } else if (trb.has(EVENT_WHEN_DONE) || moved < size && trb.has(EVENT_IF_SHORT))
-                && !has_told
-            {
-                has_told = is_short;
-                events.push(self.event(trb, code, *address, size - moved));
+                moved_since_event_data = 0;
+            } else {
+                let wants_event = flags.interrupt_on_completion()
+                    || moved < size && flags.interrupt_on_short_packet();
+                if wants_event && !is_short_reported {
+                    events.push(self.event(entry, code, size - moved));
+                    is_short_reported = code == CompletionCode::ShortPacket;
+                }
             }
         }
         Ok(events)
     }
+
+    /// An event that points at a TRB, and says how much of its buffer was not used.
+    fn event(&self, entry: &Entry, code: CompletionCode, length: u32) -> Event {
+        let status = EventStatus::new()
+            .with_transfer_length(length)
+            .with_completion_code(code as u8);
+        let control = EventControl::new()
+            .with_trb_type(trb_type::TRANSFER_EVENT)
+            .with_endpoint_id(self.endpoint.index)
+            .with_slot_id(self.endpoint.slot);
+
+        Event {
+            interrupter: TransferStatus::from(entry.trb.status).interrupter_target(),
+            trb: Trb {
+                parameter: entry.address,
+                status: status.into(),
+                control: control.into(),
+            },
+        }
+    }
+
+    /// An event that returns an Event Data TRB's parameter, and says how much was moved.
+    fn event_with_data(&self, entry: &Entry, code: CompletionCode, moved: u32) -> Event {
+        let mut event = self.event(entry, code, moved);
+        event.trb.parameter = entry.trb.parameter;
+        event.trb.control = EventControl::from(event.trb.control)
+            .with_event_data(true)
+            .into();
+        event
+    }
+}
+
+/// Moves the start of a reply into one TRB's buffer. Returns how many bytes that was.
+fn scatter(reply: &mut &[u8], trb: &Trb, memory: &GuestMemoryMmap) -> Result<u32, CompletionCode> {
+    let moved = buffer_size(trb).min(reply.len().try_into().unwrap_or(u32::MAX));
+    let (part, rest) = reply.split_at(moved as usize);
+    *reply = rest;
+
+    if !part.is_empty() {
+        memory
+            .write_slice(part, GuestAddress(trb.parameter))
+            .map_err(|_| CompletionCode::TrbError)?;
+    }
+    Ok(moved)
 }

@@ -1,16 +1,16 @@
 //! Follows the guest's Caps Lock, Num Lock and Scroll Lock, by the keyboard's lights and by the
 //! keys that it is sent.
 
+use std::mem::offset_of;
 use std::time::{Duration, Instant};
+
+use super::spec::{KeyboardReport, key};
 
 /// A guest whose lights have not changed by then has given the key another meaning.
 const TIME_TO_SET_LIGHTS: Duration = Duration::from_secs(1);
 
-/// Where the keys start in a keyboard's report.
-const FIRST_KEY: usize = 2;
-
 bitflags::bitflags! {
-    /// As in the keyboard's output report (HID 1.11, appendix B.1).
+    /// The lock keys, as in the keyboard's output report (HID 1.11, appendix B.1).
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct Locks: u8 {
         const NUM = 1;
@@ -20,25 +20,29 @@ bitflags::bitflags! {
 }
 
 impl Locks {
-    /// Those whose keys are down in an input report.
+    /// The locks whose keys are down in an input report.
     fn held_in(report: &[u8]) -> Self {
-        let lock = |usage: &u8| match usage {
-            0x39 => Self::CAPS,
-            0x47 => Self::SCROLL,
-            0x53 => Self::NUM,
-            _ => Self::empty(),
-        };
-        report.iter().skip(FIRST_KEY).map(lock).collect()
+        let mut held = Self::empty();
+        for &usage in report.iter().skip(offset_of!(KeyboardReport, keys)) {
+            match usage {
+                key::CAPS_LOCK => held |= Self::CAPS,
+                key::SCROLL_LOCK => held |= Self::SCROLL,
+                key::NUM_LOCK => held |= Self::NUM,
+                _ => {}
+            }
+        }
+        held
     }
 }
 
+/// What is known of the guest's locks. The lights are the truth, but they lag behind the keys.
 #[derive(Default)]
 pub(super) struct LockState {
     /// The output report, if the guest has set one since the keyboard was reset.
     lights: Option<u8>,
-    /// In the last report that the guest read.
+    /// The lock keys that were down in the last report that the guest read.
     held: Locks,
-    /// Toggled by keys that the guest has read since it set its lights.
+    /// The locks that were toggled by keys that the guest has read since it set its lights.
     toggled: Locks,
     toggled_at: Option<Instant>,
 }
@@ -53,7 +57,7 @@ impl LockState {
         self.toggled = Locks::empty();
     }
 
-    /// The guest has read this report.
+    /// Notes that the guest has read this report.
     pub(super) fn note_read(&mut self, report: &[u8], now: Instant) {
         let held = Locks::held_in(report);
         let pressed = held - self.held;

@@ -1,12 +1,13 @@
-//! The host's side of a CD drive.
+//! The host's side of a CD drive: a tray, which both the user and the guest can move.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::Waker;
+use super::waker::Waker;
 use crate::disk::Disk;
 
+/// The state of a drive's tray.
 #[derive(Clone, Default)]
 pub(super) struct Tray {
     disc: Option<Arc<Disk>>,
@@ -16,12 +17,18 @@ pub(super) struct Tray {
 }
 
 impl Tray {
+    /// The disc, if the drive can read it.
     pub(super) fn loaded(&self) -> Option<&Arc<Disk>> {
-        self.disc.as_ref().filter(|_| !self.is_open)
+        if self.is_open {
+            None
+        } else {
+            self.disc.as_ref()
+        }
     }
 }
 
-/// It is plugged in when it gets its first disc, so that a guest with none sees no drive.
+/// A CD drive. The drive is plugged in when it gets its first disc, so that a guest with no disc
+/// sees no drive. Its clones are the same drive.
 #[derive(Clone)]
 pub struct CdDrive {
     tray: Arc<Mutex<Tray>>,
@@ -38,12 +45,16 @@ impl CdDrive {
 
     /// Replaces the disc, even if the guest has locked the tray.
     pub fn insert(&self, disc: Arc<Disk>) {
-        self.change(|tray| (tray.disc, tray.is_open) = (Some(disc), false));
+        let mut tray = self.tray.lock();
+        tray.disc = Some(disc);
+        tray.is_open = false;
+        self.note_change(&mut tray);
     }
 
     pub fn eject(&self) {
-        if self.tray().disc.is_some() {
-            self.change(|tray| tray.disc = None);
+        let mut tray = self.tray.lock();
+        if tray.disc.take().is_some() {
+            self.note_change(&mut tray);
         }
     }
 
@@ -51,19 +62,20 @@ impl CdDrive {
         self.tray().loaded().is_some()
     }
 
+    /// A copy of the tray's state at this moment.
     pub(super) fn tray(&self) -> Tray {
         self.tray.lock().clone()
     }
 
     pub(super) fn set_open(&self, is_open: bool) {
-        if self.tray().is_open != is_open {
-            self.change(|tray| tray.is_open = is_open);
+        let mut tray = self.tray.lock();
+        if tray.is_open != is_open {
+            tray.is_open = is_open;
+            self.note_change(&mut tray);
         }
     }
 
-    fn change(&self, change: impl FnOnce(&mut Tray)) {
-        let mut tray = self.tray.lock();
-        change(&mut tray);
+    fn note_change(&self, tray: &mut Tray) {
         tray.changes += 1;
         self.waker.wake();
     }
