@@ -1,111 +1,109 @@
-//! A codec with one converter wired to one line out (High Definition Audio 1.0a, section 7.3).
+//! A codec with one converter wired to one line out (section 7.3).
 //!
-//! It has one format and no amplifier, so guests resample and set the volume themselves.
+//! The codec has one format and no amplifier, so guests resample and set the volume themselves.
 
 use std::collections::BTreeMap;
 
-use crate::registers::{bits, byte};
+use super::spec::codec::{
+    CodecCommand, FORMAT_PCM, GROUP_TYPE_AUDIO, PCM_16_BITS, PCM_48_KHZ, PIN_CAN_OUTPUT,
+    PIN_OUT_ENABLE, SubordinateNodes, WIDGET_CONNECTION_LIST, WIDGET_FORMAT_OVERRIDE,
+    WIDGET_STEREO, WIDGET_TYPE_OUTPUT, WIDGET_TYPE_PIN_COMPLEX, control, parameter, verb,
+};
 
-const ROOT: u16 = 0;
-const GROUP: u16 = 1;
-const CONVERTER: u16 = 2;
-const PIN: u16 = 3;
+// The nodes. The root holds the function group, which holds the two widgets.
+const ROOT: u8 = 0;
+const GROUP: u8 = 1;
+const CONVERTER: u8 = 2;
+const PIN: u8 = 3;
 
-/// Those of QEMU's codec of this shape. Windows needs the subsystem's not to be zero.
+/// The ids of QEMU's codec of this shape. Windows needs the subsystem's not to be zero.
 const ID: u32 = 0x1af4_0011;
+/// Version 1.0 of the specification, and revision 1 and stepping 1 of the codec.
+const REVISION: u32 = 0x0010_0101;
+/// A delay of eight samples for input, and the same for output.
+const DELAYS: u32 = 0x0808;
+/// A green jack for a line out, in the first association, that cannot sense a plug.
+const LINE_OUT: u32 = 0x0000_4110;
 
-// Verbs of four bits.
-const SET_FORMAT: u16 = 0x2;
-const GET_FORMAT: u16 = 0xa;
-// Verbs of twelve bits start with one of these, and end with a control.
-const SET: u16 = 0x7;
-const GET: u16 = 0xf;
-
-const PARAMETER: u8 = 0x00;
-const CONNECTIONS: u8 = 0x02;
-const POWER_STATE: u8 = 0x05;
-const STREAM: u8 = 0x06;
-const PIN_CONTROL: u8 = 0x07;
-const PIN_CONFIGURATION: u8 = 0x1c;
-const SUBSYSTEM: u8 = 0x20;
-const RESET: u8 = 0xff;
-
+/// What the driver has set in the codec.
 #[derive(Default)]
 pub(super) struct Codec {
     format: u16,
-    /// What has been set, by node and control.
-    controls: BTreeMap<(u16, u8), u8>,
+    /// The values of controls, by node and control.
+    controls: BTreeMap<(u8, u8), u8>,
 }
 
 impl Codec {
-    /// The number of the stream that it plays. Zero is none.
-    pub(super) fn stream(&self) -> u8 {
-        self.controls
-            .get(&(CONVERTER, STREAM))
-            .map_or(0, |value| value >> 4)
+    /// Whether the converter takes its samples from the stream with that tag. Zero is no stream's.
+    pub(super) fn plays(&self, tag: u64) -> bool {
+        let value = self.controls.get(&(CONVERTER, control::CONVERTER_STREAM));
+        tag != 0 && value.is_some_and(|value| u64::from(value >> 4) == tag)
     }
 
-    /// What it does not have reads as zero.
-    pub(super) fn answer(&mut self, command: u32) -> u32 {
-        const OUTPUT_ENABLED: u8 = 0x40;
-        // A green jack for a line out, in the first association, that cannot sense a plug.
-        const LINE_OUT: u32 = 0x0000_4110;
-        let (node, verb, control, value) = (
-            bits(command, 20, 8),
-            bits(command, 16, 4),
-            byte(command, 1),
-            byte(command, 0),
-        );
-        let stored = self.controls.get(&(node, control)).copied();
-        match (node, verb, control) {
-            (_, GET, PARAMETER) => return parameter(node, value),
-            (PIN, GET, CONNECTIONS) if value == 0 => return CONVERTER.into(),
-            (PIN, GET, PIN_CONFIGURATION) => return LINE_OUT,
-            (PIN, GET, PIN_CONTROL) => return stored.unwrap_or(OUTPUT_ENABLED).into(),
-            (..=GROUP, GET, SUBSYSTEM) => return ID,
-            // It is in whichever state it was asked for.
-            (_, GET, POWER_STATE) => return u32::from(stored.unwrap_or(0) & 0xf) * 0x11,
-            (_, GET, _) => return stored.unwrap_or(0).into(),
-            (CONVERTER, GET_FORMAT, _) => return self.format.into(),
-            (CONVERTER, SET_FORMAT, _) => self.format = bits(command, 0, 16),
-            (GROUP, SET, RESET) => *self = Self::default(),
-            (GROUP..=PIN, SET, POWER_STATE | STREAM | PIN_CONTROL) => {
-                self.controls.insert((node, control), value);
-            }
+    /// Runs a command, and returns the response. Whatever the codec lacks reads as zero.
+    pub(super) fn respond(&mut self, command: CodecCommand) -> u32 {
+        match (command.node(), command.verb()) {
+            (_, verb::GET) => return self.get(command),
+            (CONVERTER, verb::GET_CONVERTER_FORMAT) => return self.format.into(),
+            (_, verb::SET) => self.set(command),
+            (CONVERTER, verb::SET_CONVERTER_FORMAT) => self.format = command.wide_payload(),
             _ => {}
         }
         0
     }
+
+    fn get(&self, command: CodecCommand) -> u32 {
+        let key = (command.node(), command.control());
+        let stored = self.controls.get(&key).copied();
+        match key {
+            (node, control::PARAMETER) => get_parameter(node, command.payload()),
+            (PIN, control::CONNECTION_LIST_ENTRY) if command.payload() == 0 => CONVERTER.into(),
+            (PIN, control::CONFIGURATION_DEFAULT) => LINE_OUT,
+            (PIN, control::PIN_WIDGET) => stored.unwrap_or(PIN_OUT_ENABLE).into(),
+            (ROOT | GROUP, control::SUBSYSTEM_ID) => ID,
+            (_, control::POWER_STATE) => {
+                // The actual state, in the high nibble, is always the one that was asked for.
+                let state = u32::from(stored.unwrap_or(0) & 0xf);
+                state << 4 | state
+            }
+            _ => stored.unwrap_or(0).into(),
+        }
+    }
+
+    fn set(&mut self, command: CodecCommand) {
+        let key = (command.node(), command.control());
+        match key {
+            (GROUP, control::FUNCTION_RESET) => *self = Self::default(),
+            (
+                GROUP | CONVERTER | PIN,
+                control::POWER_STATE | control::CONVERTER_STREAM | control::PIN_WIDGET,
+            ) => {
+                self.controls.insert(key, command.payload());
+            }
+            _ => {}
+        }
+    }
 }
 
-fn parameter(node: u16, id: u8) -> u32 {
-    const VENDOR: u8 = 0x00;
-    const SUBSYSTEM_ID: u8 = 0x01;
-    const REVISION: u8 = 0x02;
-    const CHILDREN: u8 = 0x04;
-    const GROUP_TYPE: u8 = 0x05;
-    const GROUP_DELAYS: u8 = 0x08;
-    const WIDGET: u8 = 0x09;
-    const SIZES_AND_RATES: u8 = 0x0a;
-    const FORMATS: u8 = 0x0b;
-    const PIN_CAPABILITIES: u8 = 0x0c;
-    const CONNECTION_COUNT: u8 = 0x0e;
-    let (stereo, own_formats, connection_list, pin_complex) = (1, 1 << 4, 1 << 8, 4 << 20);
-    let (audio, pcm, sixteen_bits, rate_48_khz, output) = (1, 1, 1 << 17, 1 << 6, 1 << 4);
+fn get_parameter(node: u8, id: u8) -> u32 {
+    let nodes = |first, count| SubordinateNodes::new().with_first(first).with_count(count);
     match (node, id) {
-        (ROOT, VENDOR) | (ROOT | GROUP, SUBSYSTEM_ID) => ID,
-        (ROOT, REVISION) => 0x0010_0101,
-        // The first, and how many.
-        (ROOT, CHILDREN) => u32::from(GROUP) << 16 | 1,
-        (GROUP, CHILDREN) => u32::from(CONVERTER) << 16 | 2,
-        (GROUP, GROUP_TYPE) => audio,
-        (GROUP, GROUP_DELAYS) => 0x808,
-        (GROUP | CONVERTER, SIZES_AND_RATES) => sixteen_bits | rate_48_khz,
-        (GROUP | CONVERTER, FORMATS) => pcm,
-        (CONVERTER, WIDGET) => own_formats | stereo,
-        (PIN, WIDGET) => pin_complex | connection_list | stereo,
-        (PIN, PIN_CAPABILITIES) => output,
-        (PIN, CONNECTION_COUNT) => 1,
+        (ROOT, parameter::VENDOR_ID) | (ROOT | GROUP, parameter::SUBSYSTEM_ID) => ID,
+        (ROOT, parameter::REVISION_ID) => REVISION,
+        (ROOT, parameter::SUBORDINATE_NODES) => nodes(GROUP, 1).into(),
+        (GROUP, parameter::SUBORDINATE_NODES) => nodes(CONVERTER, 2).into(),
+        (GROUP, parameter::FUNCTION_GROUP_TYPE) => GROUP_TYPE_AUDIO,
+        (GROUP, parameter::AUDIO_GROUP_CAPABILITIES) => DELAYS,
+        (GROUP | CONVERTER, parameter::PCM_SIZES_AND_RATES) => PCM_16_BITS | PCM_48_KHZ,
+        (GROUP | CONVERTER, parameter::STREAM_FORMATS) => FORMAT_PCM,
+        (CONVERTER, parameter::WIDGET_CAPABILITIES) => {
+            WIDGET_TYPE_OUTPUT | WIDGET_FORMAT_OVERRIDE | WIDGET_STEREO
+        }
+        (PIN, parameter::WIDGET_CAPABILITIES) => {
+            WIDGET_TYPE_PIN_COMPLEX | WIDGET_CONNECTION_LIST | WIDGET_STEREO
+        }
+        (PIN, parameter::PIN_CAPABILITIES) => PIN_CAN_OUTPUT,
+        (PIN, parameter::CONNECTION_LIST_LENGTH) => 1,
         _ => 0,
     }
 }

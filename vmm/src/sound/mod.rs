@@ -1,10 +1,16 @@
 //! An Intel High Definition Audio controller with one output. A thread takes its samples at the
 //! pace of the clock.
+//!
+//! This file makes the PCI function and that thread. The `controller` keeps the `registers`, passes
+//! commands to the `codec`, and runs each `stream`, whose samples go to the `audio_output`. The
+//! wire formats are in `spec`.
 
+mod audio_output;
 mod codec;
 mod controller;
 mod registers;
-mod speaker;
+mod spec;
+mod stream;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,34 +19,39 @@ use std::{io, thread};
 use parking_lot::Mutex;
 use vm_memory::GuestMemoryMmap;
 
+pub use self::audio_output::AudioOutput;
 use self::controller::Controller;
-pub use self::speaker::AudioOutput;
 use crate::pci::{BusMaster, Identity, PciFunction, SingleBar, Wiring};
 use crate::worker::Ticking;
 
+/// How often samples are taken while a stream runs.
 const TICK: Duration = Duration::from_millis(3);
 
+/// The ids of Intel's ICH6, which QEMU uses too.
+const IDENTITY: Identity = Identity {
+    vendor: 0x8086,
+    device: 0x2668,
+    revision: 1,
+    class: [0x04, 0x03, 0x00],
+};
+
+/// The ICH6's configuration register that selects High Definition Audio rather than AC '97.
+const HDCTL: usize = 0x40;
+const HDCTL_HDA_MODE: u8 = 1;
+
+/// Makes the controller for one boot.
 pub(crate) fn function(
     wiring: Wiring,
-    speaker: Arc<AudioOutput>,
+    output: Arc<AudioOutput>,
     memory: GuestMemoryMmap,
 ) -> io::Result<impl PciFunction + use<>> {
-    const SIGNALLING_MODE: usize = 0x40;
-    let identity = Identity {
-        vendor: 0x8086,
-        device: 0x2668,
-        revision: 1,
-        class: [0x04, 0x03, 0x00],
-    };
-    let mut function = SingleBar::with_pin(wiring, identity, |interrupts| {
-        Ticking::new(
-            "sound",
-            Controller::new(memory, interrupts),
-            move |controller| play(controller, &speaker),
-        )
+    let mut function = SingleBar::with_pin(wiring, IDENTITY, |interrupts| {
+        let controller = Controller::new(memory, interrupts);
+        Ticking::new("sound", controller, move |controller| {
+            tick(controller, &output)
+        })
     })?;
-    // Rather than AC '97.
-    function.config.define(SIGNALLING_MODE, &[1], &[]);
+    function.config.define(HDCTL, &[HDCTL_HDA_MODE], &[]);
     Ok(function)
 }
 
@@ -51,10 +62,14 @@ impl BusMaster for Ticking<Controller> {
     }
 }
 
-fn play(controller: &Mutex<Controller>, speaker: &AudioOutput) -> Option<Duration> {
+/// Plays what has become due. Returns `None` if no stream runs, and the thread then sleeps until
+/// the guest next accesses a register.
+fn tick(controller: &Mutex<Controller>, output: &AudioOutput) -> Option<Duration> {
     let samples = controller.lock().advance()?;
-    speaker.play(samples);
-    // A guest that polls its position must not make this run any more often.
+    output.play(samples);
+
+    // Each access would end a returned delay early, so a guest that polls its position would make
+    // this run far too often.
     thread::sleep(TICK);
     Some(Duration::ZERO)
 }

@@ -1,162 +1,177 @@
-//! The controller's registers (High Definition Audio 1.0a, section 3.3), which drivers access at
-//! every width.
+//! The contents of the controller's registers. Drivers access them at every width, so they are
+//! kept as bytes, and a table says what a write does to each.
 
+use super::spec::registers::{
+    ALL_CODECS, CORBBASE, CORBCTL, CORBCTL_MEMORY_ERROR_INTERRUPT, CORBRP, CORBSIZE, CORBWP,
+    DPBASE, DPBASE_ENABLE, GCAP, GCAP_64_BIT_ADDRESSES, GCAP_INPUT_STREAMS_SHIFT,
+    GCAP_OUTPUT_STREAMS_SHIFT, GCTL, GCTL_CRST, GCTL_UNSOLICITED_RESPONSES, INPAY, INT_CONTROLLER,
+    INT_GLOBAL, INTCTL, OUTPAY, POINTER_RESET, RINTCNT, RIRB_OVERRUN, RIRB_RESPONSE, RIRBBASE,
+    RIRBCTL, RIRBSIZE, RIRBSTS, RIRBWP, RUN, Register, SD_BDP, SD_BUFFER_COMPLETE, SD_CBL, SD_CTL,
+    SD_CTL_LINK_OPTIONS, SD_CTL_RESET, SD_CTL_TAG_SHIFT, SD_DESCRIPTOR_ERROR, SD_FIFO_ERROR,
+    SD_FIFOS, SD_FMT, SD_LPIB, SD_LVI, SD_STS, SD_STS_FIFO_READY, SIZE_256_ENTRIES, SSYNC,
+    STATESTS, VMAJ, WAKEEN,
+};
 use crate::registers::{read_registers, write_registers};
 
-/// As in QEMU. The inputs come first, and have no codec behind them.
+/// The numbers of streams are QEMU's. The inputs come first, and have no codec behind them.
+pub(super) const INPUT_STREAMS: u64 = 4;
 pub(super) const STREAMS: u64 = 8;
-pub(super) const FIRST_OUTPUT: u64 = 4;
+
+/// Up to the end of the last stream descriptor.
 const SIZE: usize = 0x180;
 
-/// A register's offset and its width in bytes.
+const CAPABILITIES: u64 = (STREAMS - INPUT_STREAMS) << GCAP_OUTPUT_STREAMS_SHIFT
+    | INPUT_STREAMS << GCAP_INPUT_STREAMS_SHIFT
+    | GCAP_64_BIT_ADDRESSES;
+const ALL_STREAMS: u64 = (1 << STREAMS) - 1;
+/// Rings and lists are aligned to 128 bytes.
+const ADDRESS: u64 = !0x7f;
+const STREAM_INTERRUPTS: u64 = SD_BUFFER_COMPLETE | SD_FIFO_ERROR | SD_DESCRIPTOR_ERROR;
+const STREAM_CONTROLS: u64 =
+    SD_CTL_RESET | RUN | STREAM_INTERRUPTS | SD_CTL_LINK_OPTIONS | 0xf << SD_CTL_TAG_SHIFT;
+
+/// How one register behaves. A register that has no rule starts as zero, and ignores writes.
 #[derive(Clone, Copy)]
-pub(super) struct Register(u64, usize);
+struct Rule {
+    register: Register,
+    initial: u64,
+    writable: u64,
+    /// The bits that the driver clears by writing ones.
+    clearable: u64,
+}
 
-const CAPABILITIES: Register = Register(0x00, 8);
-pub(super) const CONTROL: Register = Register(0x08, 4);
-pub(super) const WAKE_ENABLE: Register = Register(0x0c, 2);
-pub(super) const CODEC_CHANGES: Register = Register(0x0e, 2);
-pub(super) const INTERRUPT_ENABLE: Register = Register(0x20, 4);
-pub(super) const INTERRUPT_STATUS: Register = Register(0x24, 4);
-pub(super) const WALL_CLOCK: Register = Register(0x30, 4);
-pub(super) const HELD_STREAMS: Register = Register(0x38, 4);
-pub(super) const COMMANDS: Register = Register(0x40, 8);
-pub(super) const COMMANDS_WRITTEN: Register = Register(0x48, 2);
-pub(super) const COMMANDS_READ: Register = Register(0x4a, 2);
-pub(super) const COMMANDS_CONTROL: Register = Register(0x4c, 1);
-const COMMANDS_SIZE: Register = Register(0x4e, 1);
-pub(super) const RESPONSES: Register = Register(0x50, 8);
-pub(super) const RESPONSES_WRITTEN: Register = Register(0x58, 2);
-const RESPONSES_AN_INTERRUPT: Register = Register(0x5a, 2);
-pub(super) const RESPONSES_CONTROL: Register = Register(0x5c, 1);
-pub(super) const RESPONSES_STATUS: Register = Register(0x5d, 1);
-const RESPONSES_SIZE: Register = Register(0x5e, 1);
-pub(super) const POSITIONS: Register = Register(0x70, 8);
-
-// Those of the first stream.
-pub(super) const STREAM_CONTROL: Register = Register(0x80, 3);
-pub(super) const STREAM_STATUS: Register = Register(0x83, 1);
-pub(super) const POSITION: Register = Register(0x84, 4);
-pub(super) const CYCLE_LENGTH: Register = Register(0x88, 4);
-pub(super) const LAST_BUFFER: Register = Register(0x8c, 2);
-const FIFO_SIZE: Register = Register(0x90, 2);
-const FORMAT: Register = Register(0x92, 2);
-pub(super) const BUFFERS: Register = Register(0x98, 8);
-
-/// In a ring's pointer.
-pub(super) const RESET_POINTER: u64 = 1 << 15;
-
-/// A register, what it starts as, the bits that can be written, and those that a one clears.
-type Rule = (Register, u64, u64, u64);
-
-const ALIGNED: u64 = !0x7f;
-const ONLY_256_ENTRIES: u64 = 0x42;
-
-const RULES: [Rule; 18] = [
-    // Four streams each way and 64-bit addresses; version 1.0; and the link's payloads.
-    (CAPABILITIES, 0x001d_003c_0100_4401, 0, 0),
-    (CONTROL, 0, 0x101, 0),
-    (WAKE_ENABLE, 0, 0x7fff, 0),
-    (CODEC_CHANGES, 0, 0, 0x7fff),
-    (INTERRUPT_ENABLE, 0, 0xc000_00ff, 0),
-    (HELD_STREAMS, 0, 0xff, 0),
-    (COMMANDS, 0, ALIGNED, 0),
-    (COMMANDS_WRITTEN, 0, 0xff, 0),
-    (COMMANDS_READ, 0, RESET_POINTER, 0),
-    (COMMANDS_CONTROL, 0, 0b11, 0),
-    (COMMANDS_SIZE, ONLY_256_ENTRIES, 0, 0),
-    (RESPONSES, 0, ALIGNED, 0),
-    (RESPONSES_WRITTEN, 0, RESET_POINTER, 0),
-    (RESPONSES_AN_INTERRUPT, 0, 0xff, 0),
-    (RESPONSES_CONTROL, 0, 0b111, 0),
-    (RESPONSES_STATUS, 0, 0, 0b101),
-    (RESPONSES_SIZE, ONLY_256_ENTRIES, 0, 0),
-    (POSITIONS, 0, ALIGNED | 1, 0),
-];
-
-const STREAM_RULES: [Rule; 8] = [
-    (STREAM_CONTROL, 0, 0xf7_001f, 0),
-    // Its FIFO is always ready.
-    (STREAM_STATUS, 0x20, 0, 0x1c),
-    (POSITION, 0, 0, 0),
-    (CYCLE_LENGTH, 0, 0xffff_ffff, 0),
-    (LAST_BUFFER, 0, 0xff, 0),
-    (FIFO_SIZE, 0xff, 0, 0),
-    (FORMAT, 0, 0x7f7f, 0),
-    (BUFFERS, 0, ALIGNED, 0),
-];
-
-impl Register {
-    pub(super) fn of(self, stream: u64) -> Self {
-        Self(self.0 + 0x20 * stream, self.1)
+const fn read_only(register: Register, initial: u64) -> Rule {
+    Rule {
+        register,
+        initial,
+        writable: 0,
+        clearable: 0,
     }
 }
 
-fn stream_rules(stream: u64) -> impl Iterator<Item = Rule> {
-    STREAM_RULES
-        .into_iter()
-        .map(move |(register, start, writable, cleared)| {
-            (register.of(stream), start, writable, cleared)
-        })
+const fn writable(register: Register, writable: u64) -> Rule {
+    Rule {
+        writable,
+        ..read_only(register, 0)
+    }
 }
+
+const fn clearable(register: Register, clearable: u64) -> Rule {
+    Rule {
+        clearable,
+        ..read_only(register, 0)
+    }
+}
+
+const GLOBAL_RULES: &[Rule] = &[
+    read_only(GCAP, CAPABILITIES),
+    read_only(VMAJ, 1),
+    read_only(OUTPAY, 60),
+    read_only(INPAY, 29),
+    writable(GCTL, GCTL_CRST | GCTL_UNSOLICITED_RESPONSES),
+    writable(WAKEEN, ALL_CODECS),
+    clearable(STATESTS, ALL_CODECS),
+    writable(INTCTL, INT_GLOBAL | INT_CONTROLLER | ALL_STREAMS),
+    writable(SSYNC, ALL_STREAMS),
+    writable(CORBBASE, ADDRESS),
+    writable(CORBWP, 0xff),
+    writable(CORBRP, POINTER_RESET),
+    writable(CORBCTL, RUN | CORBCTL_MEMORY_ERROR_INTERRUPT),
+    read_only(CORBSIZE, SIZE_256_ENTRIES),
+    writable(RIRBBASE, ADDRESS),
+    writable(RIRBWP, POINTER_RESET),
+    writable(RINTCNT, 0xff),
+    writable(RIRBCTL, RUN | RIRB_RESPONSE | RIRB_OVERRUN),
+    clearable(RIRBSTS, RIRB_RESPONSE | RIRB_OVERRUN),
+    read_only(RIRBSIZE, SIZE_256_ENTRIES),
+    writable(DPBASE, ADDRESS | DPBASE_ENABLE),
+];
+
+const STREAM_RULES: &[Rule] = &[
+    writable(SD_CTL, STREAM_CONTROLS),
+    Rule {
+        initial: SD_STS_FIFO_READY,
+        ..clearable(SD_STS, STREAM_INTERRUPTS)
+    },
+    writable(SD_CBL, 0xffff_ffff),
+    writable(SD_LVI, 0xff),
+    read_only(SD_FIFOS, 0xff),
+    writable(SD_FMT, 0x7f7f),
+    writable(SD_BDP, ADDRESS),
+];
 
 fn all_rules() -> impl Iterator<Item = Rule> {
-    RULES.into_iter().chain((0..STREAMS).flat_map(stream_rules))
+    let rules_of = |stream| {
+        STREAM_RULES.iter().map(move |rule| Rule {
+            register: rule.register.of(stream),
+            ..*rule
+        })
+    };
+    let stream_rules = (0..STREAMS).flat_map(rules_of);
+    GLOBAL_RULES.iter().copied().chain(stream_rules)
 }
 
+/// The register file.
 pub(super) struct Registers([u8; SIZE]);
 
 impl Registers {
     pub(super) fn new() -> Self {
         let mut registers = Self([0; SIZE]);
-        all_rules().for_each(|(register, start, ..)| registers.set(register, start));
+        for rule in all_rules() {
+            registers.set(rule.register, rule.initial);
+        }
         registers
     }
 
-    /// Its control, status and position. The rest stay, as in QEMU.
+    /// Holds a stream in reset. Its other registers keep their values, as in QEMU.
     pub(super) fn reset_stream(&mut self, stream: u64) {
-        stream_rules(stream)
-            .take(3)
-            .for_each(|(register, start, ..)| self.set(register, start));
+        self.set(SD_CTL.of(stream), SD_CTL_RESET);
+        self.set(SD_STS.of(stream), SD_STS_FIFO_READY);
+        self.set(SD_LPIB.of(stream), 0);
     }
 
-    pub(super) fn get(&self, Register(offset, width): Register) -> u64 {
+    pub(super) fn get(&self, register: Register) -> u64 {
         let mut bytes = [0; 8];
-        self.read(offset, &mut bytes[..width]);
+        self.read(register.offset, &mut bytes[..register.width]);
         u64::from_le_bytes(bytes)
     }
 
-    pub(super) fn has(&self, register: Register, flags: u64) -> bool {
-        self.get(register) & flags != 0
+    /// Whether any of those bits is set.
+    pub(super) fn has(&self, register: Register, bits: u64) -> bool {
+        self.get(register) & bits != 0
     }
 
-    pub(super) fn set(&mut self, Register(offset, width): Register, value: u64) {
-        write_registers(&mut self.0, offset, &value.to_le_bytes()[..width]);
+    /// Changes a register on the controller's behalf, so no rule applies.
+    pub(super) fn set(&mut self, register: Register, value: u64) {
+        let bytes = value.to_le_bytes();
+        write_registers(&mut self.0, register.offset, &bytes[..register.width]);
     }
 
-    pub(super) fn raise(&mut self, register: Register, flags: u64) {
-        self.set(register, self.get(register) | flags);
+    pub(super) fn set_bits(&mut self, register: Register, bits: u64) {
+        self.set(register, self.get(register) | bits);
+    }
+
+    pub(super) fn clear_bits(&mut self, register: Register, bits: u64) {
+        self.set(register, self.get(register) & !bits);
     }
 
     pub(super) fn read(&self, offset: u64, data: &mut [u8]) {
         read_registers(&self.0, offset, data);
     }
 
-    /// As the guest does.
+    /// Takes a write from the guest, a byte at a time.
     pub(super) fn write(&mut self, offset: u64, data: &[u8]) {
-        for (address, &byte) in (offset..).zip(data) {
-            let covers = |(Register(start, width), ..): &Rule| {
-                (*start..start + *width as u64).contains(&address)
-            };
-            let Some((register, _, writable, cleared)) = all_rules().find(covers) else {
+        for (offset, &byte) in (offset..).zip(data) {
+            let Some(rule) = all_rules().find(|rule| rule.register.contains(offset)) else {
                 continue;
             };
-            let shift = 8 * (address - register.0);
-            let (value, writable) = (u64::from(byte) << shift, writable & 0xff << shift);
-            self.set(
-                register,
-                self.get(register) & !writable & !(value & cleared) | value & writable,
-            );
+            let shift = 8 * (offset - rule.register.offset);
+            let value = u64::from(byte) << shift;
+            let replaced = rule.writable & 0xff << shift;
+            let cleared = rule.clearable & value;
+
+            self.clear_bits(rule.register, replaced | cleared);
+            self.set_bits(rule.register, replaced & value);
         }
     }
 }
