@@ -1,40 +1,39 @@
-//! The command response buffer interface, with one locality (TCG's PC Client Platform TPM Profile,
-//! section 6.5.3). Commands run on a thread, and the guest polls for their end.
+//! The command response buffer interface, with one locality. Commands run on a thread, and the
+//! guest polls for their end.
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, TryRecvError};
 
-use super::{BUFFER_SIZE, FAILURE, Tpm, WRONG_COMMAND_SIZE, claimed_size};
-use crate::DiskSpace;
+use super::runner::Tpm;
+use super::spec::{
+    BUFFER_SIZE, CTRL_CMD_HADDR, CTRL_CMD_LADDR, CTRL_CMD_SIZE, CTRL_REQ, CTRL_REQ_COMMAND_READY,
+    CTRL_REQ_GO_IDLE, CTRL_RSP_ADDR, CTRL_RSP_ADDR_HIGH, CTRL_RSP_SIZE, CTRL_START,
+    CTRL_START_INVOKE, CTRL_STS, CTRL_STS_IDLE, DATA_BUFFER, INTF_ID, INTF_ID_HIGH, InterfaceId,
+    LOC_CTRL, LOC_CTRL_RELINQUISH, LOC_CTRL_REQUEST_ACCESS, LOC_STATE, LOC_STATE_ASSIGNED,
+    LOC_STATE_ESTABLISHMENT, LOC_STATE_VALID, LOC_STS, LOC_STS_GRANTED, TPM_RC_COMMAND_SIZE,
+    TPM_RC_FAILURE, claimed_size, error_response,
+};
+use crate::disk_space::DiskSpace;
 use crate::lifecycle::{Lifecycle, StillBusy};
 use crate::registers::{BusDevice, flag, halves, read_dwords, read_registers, write_registers};
 
-const LOCALITY_STATE: u64 = 0x00;
-const LOCALITY_CONTROL: u64 = 0x08;
-const LOCALITY_STATUS: u64 = 0x0c;
-const INTERFACE: u64 = 0x30;
-const VENDOR: u64 = 0x34;
-const REQUEST: u64 = 0x40;
-const STATUS: u64 = 0x44;
-const START: u64 = 0x4c;
-const COMMAND_SIZE: u64 = 0x58;
-const COMMAND_LOW: u64 = 0x5c;
-const COMMAND_HIGH: u64 = 0x60;
-const RESPONSE_SIZE: u64 = 0x64;
-const RESPONSE_LOW: u64 = 0x68;
-const RESPONSE_HIGH: u64 = 0x6c;
-const BUFFER: u64 = 0x80;
+const INTERFACE: InterfaceId = InterfaceId::new()
+    .with_interface_type(InterfaceId::CRB)
+    .with_interface_version(1)
+    .with_transfer_size(InterfaceId::TRANSFERS_OF_64_BYTES)
+    .with_supports_crb(true)
+    .with_selected_interface(InterfaceId::CRB);
 
-/// Version 1 of CRB, which is the only interface and is selected, with transfers of 64 bytes.
-const CRB_INTERFACE: u32 = 1 << 17 | 1 << 14 | 3 << 11 | 1 << 4 | 1;
-const IBM: u32 = 0x1014;
+const VENDOR_IBM: u32 = 0x1014;
 
+/// The TPM's page of registers, for one boot.
 pub(crate) struct Crb {
+    /// Where the page is in the guest's address space.
     address: u64,
     buffer: Vec<u8>,
     is_granted: bool,
     is_idle: bool,
-    /// While a command runs.
+    /// Where the response will come from, while a command runs.
     response: Option<Receiver<Vec<u8>>>,
     tpm: Arc<Tpm>,
     disk_space: DiskSpace,
@@ -53,37 +52,56 @@ impl Crb {
         }
     }
 
-    fn register(&self, register: u64) -> u32 {
-        const VALID_AND_NOT_ESTABLISHED: u32 = 0x81;
-        let [buffer_low, buffer_high] = halves(self.address + BUFFER);
+    fn read_register(&self, register: u64) -> u32 {
+        let [buffer_low, buffer_high] = halves(self.address + DATA_BUFFER);
         match register {
-            LOCALITY_STATE => VALID_AND_NOT_ESTABLISHED | flag(self.is_granted, 1 << 1),
-            LOCALITY_STATUS => self.is_granted.into(),
-            INTERFACE => CRB_INTERFACE,
-            VENDOR => IBM,
-            STATUS => flag(self.is_idle, 1 << 1),
-            START => self.response.is_some().into(),
-            COMMAND_SIZE | RESPONSE_SIZE => BUFFER_SIZE.into(),
-            COMMAND_LOW | RESPONSE_LOW => buffer_low,
-            COMMAND_HIGH | RESPONSE_HIGH => buffer_high,
+            LOC_STATE => {
+                LOC_STATE_VALID
+                    | LOC_STATE_ESTABLISHMENT
+                    | flag(self.is_granted, LOC_STATE_ASSIGNED)
+            }
+            LOC_STS => flag(self.is_granted, LOC_STS_GRANTED),
+            INTF_ID => INTERFACE.into(),
+            INTF_ID_HIGH => VENDOR_IBM,
+            CTRL_STS => flag(self.is_idle, CTRL_STS_IDLE),
+            CTRL_START => flag(self.response.is_some(), CTRL_START_INVOKE).into(),
+            CTRL_CMD_SIZE | CTRL_RSP_SIZE => BUFFER_SIZE.into(),
+            CTRL_CMD_LADDR | CTRL_RSP_ADDR => buffer_low,
+            CTRL_CMD_HADDR | CTRL_RSP_ADDR_HIGH => buffer_high,
             _ => 0,
         }
     }
 
-    fn start_command(&mut self) {
-        match claimed_size(&self.buffer) {
-            Some(size) => {
-                self.response = Some(self.tpm.run(self.buffer[..size].to_vec(), &self.disk_space))
-            }
-            None => write_registers(&mut self.buffer, 0, &WRONG_COMMAND_SIZE),
+    /// Only the two lowest bits of a register ever have an effect. A command cannot be cancelled.
+    fn write_register_byte(&mut self, offset: u64, value: u8) {
+        match (offset, value & 0b11) {
+            (LOC_CTRL, LOC_CTRL_REQUEST_ACCESS) => self.is_granted = true,
+            (LOC_CTRL, LOC_CTRL_RELINQUISH) => self.is_granted = false,
+            (CTRL_REQ, CTRL_REQ_COMMAND_READY) => self.is_idle = false,
+            (CTRL_REQ, CTRL_REQ_GO_IDLE) => self.is_idle = true,
+            (CTRL_START, CTRL_START_INVOKE) if self.response.is_none() => self.start_command(),
+            _ => {}
         }
     }
 
+    fn start_command(&mut self) {
+        let Some(size) = claimed_size(&self.buffer) else {
+            write_registers(&mut self.buffer, 0, &error_response(TPM_RC_COMMAND_SIZE));
+            return;
+        };
+        let command = self.buffer[..size].to_vec();
+        self.response = Some(self.tpm.run(command, &self.disk_space));
+    }
+
+    /// Puts the response in the buffer, if the command has ended.
     fn collect_response(&mut self) {
-        let response = match self.response.as_ref().map(Receiver::try_recv) {
-            Some(Ok(response)) => response,
-            None | Some(Err(TryRecvError::Empty)) => return,
-            Some(Err(TryRecvError::Disconnected)) => FAILURE.into(),
+        let Some(receiver) = &self.response else {
+            return;
+        };
+        let response = match receiver.try_recv() {
+            Ok(response) => response,
+            Err(TryRecvError::Empty) => return,
+            Err(TryRecvError::Disconnected) => error_response(TPM_RC_FAILURE),
         };
         write_registers(&mut self.buffer, 0, &response);
         self.response = None;
@@ -113,25 +131,19 @@ impl Lifecycle for Crb {
 impl BusDevice for Crb {
     fn read(&mut self, offset: u64, data: &mut [u8]) {
         self.collect_response();
-        match offset.checked_sub(BUFFER) {
+        match offset.checked_sub(DATA_BUFFER) {
             Some(offset) => read_registers(&self.buffer, offset, data),
-            None => read_dwords(offset, data, |register| self.register(register)),
+            None => read_dwords(offset, data, |register| self.read_register(register)),
         }
     }
 
     fn write(&mut self, offset: u64, data: &[u8]) {
-        if let Some(offset) = offset.checked_sub(BUFFER) {
-            return write_registers(&mut self.buffer, offset, data);
+        if let Some(offset) = offset.checked_sub(DATA_BUFFER) {
+            write_registers(&mut self.buffer, offset, data);
+            return;
         }
-        // Every bit that can be written is in its register's first byte. A command cannot be
-        // cancelled.
-        for (register, value) in (offset..).zip(data) {
-            match (register, value & 0b11) {
-                (LOCALITY_CONTROL, request @ (1 | 2)) => self.is_granted = request == 1,
-                (REQUEST, request @ (1 | 2)) => self.is_idle = request == 2,
-                (START, 1) if self.response.is_none() => self.start_command(),
-                _ => {}
-            }
+        for (offset, &value) in (offset..).zip(data) {
+            self.write_register_byte(offset, value);
         }
     }
 }
