@@ -1,4 +1,4 @@
-//! Opens, locks and vets the files of an image: its own, and those that it names.
+//! Opens, locks and checks the files of an image: its own, and those that it names.
 
 use std::fs;
 use std::io::{Error, Result};
@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use rustix::fs::Access;
 
 use super::create::folder_of;
+use super::options::{Format, Options};
 use super::qcow2::{self, Header};
 use super::source::{ImageFile, Source};
-use super::{Format, Options, contents, lock};
+use super::{contents, foreign, lock};
 
 const MAX_BACKING_FILES: usize = 32;
 
+/// Why an image is being opened.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
     Serve,
@@ -43,57 +45,38 @@ impl Chain {
         depth: usize,
     ) -> Result<Self> {
         let file = open_file(path, options, purpose)?;
-        let is_writable = !options.is_read_only && purpose == Purpose::Serve;
-        let header = if options.format == Some(Format::Raw) {
-            None
-        } else {
-            Header::read(&file)?
+        let header = read_header(&file, options.format)?;
+        let mut chain = Self {
+            file,
+            header,
+            data_file: None,
+            backing: None,
+            is_writable: !options.is_read_only && purpose == Purpose::Serve,
         };
-        let Some(header) = header else {
-            if options.format == Some(Format::Qcow2) {
-                let foreign = super::foreign::identify(&file)?;
-                return Err(Error::other(
-                    foreign.map_or("it is not a qcow2 image".into(), |it| it.explain("qcow2")),
-                ));
-            }
-            return Ok(Self {
-                file,
-                header: None,
-                data_file: None,
-                backing: None,
-                is_writable,
-            });
+        let Some(header) = &chain.header else {
+            return Ok(chain);
         };
         header.check_features()?;
 
-        let mut data_file = None;
         if let Some(name) = &header.data_file {
-            let opened =
-                resolve(path, name, options).and_then(|path| open_file(&path, options, purpose));
-            data_file = Some(
-                opened.map_err(|cause| Error::other(format!("its data file {name:?}: {cause}")))?,
-            );
+            let data_file = resolve(path, name, options)
+                .and_then(|path| open_file(&path, options, purpose))
+                .map_err(|cause| Error::other(format!("its data file {name:?}: {cause}")))?;
+            chain.data_file = Some(data_file);
         }
+
         // The tables of an image that a guest is using change as we read them.
-        if purpose == Purpose::Serve || !lock::has_writer(&file.file) {
-            qcow2::require_whole(&header, &file, data_file.as_ref())?;
+        if purpose == Purpose::Serve || !lock::has_writer(&chain.file.file) {
+            qcow2::require_whole(header, &chain.file, chain.data_file.as_ref())?;
         }
-        let mut backing = None;
+
         if let Some(name) = &header.backing_file {
-            let opened = resolve(path, name, options)
-                .and_then(|path| Self::open_backing(&path, &header, options, purpose, depth + 1));
-            backing =
-                Some(opened.map_err(|cause| {
-                    Error::other(format!("its backing file {name:?}: {cause}"))
-                })?);
+            let backing = resolve(path, name, options)
+                .and_then(|path| Self::open_backing(&path, header, options, purpose, depth + 1))
+                .map_err(|cause| Error::other(format!("its backing file {name:?}: {cause}")))?;
+            chain.backing = Some(Box::new(backing));
         }
-        Ok(Self {
-            file,
-            header: Some(header),
-            data_file,
-            backing: backing.map(Box::new),
-            is_writable,
-        })
+        Ok(chain)
     }
 
     fn open_backing(
@@ -106,6 +89,7 @@ impl Chain {
         if depth > MAX_BACKING_FILES {
             return Err(Error::other("the chain is too long, or a loop"));
         }
+
         let format = backing_format(overlay)?;
         let options = Options {
             format,
@@ -113,6 +97,7 @@ impl Chain {
             ..Options::READ_ONLY
         };
         let backing = Self::open_at_depth(path, &options, purpose, depth)?;
+
         match (backing.format(), format) {
             (Format::Raw, None) => contents::check_raw(&backing.file, false)?,
             (Format::Raw, Some(_)) => contents::check_raw_length(&backing.file)?,
@@ -129,18 +114,39 @@ impl Chain {
         }
     }
 
-    /// Of the disk.
+    /// The size of the disk, rather than of a file.
     pub(super) fn size(&self) -> u64 {
-        self.header
-            .as_ref()
-            .map_or(self.file.length(), Header::size)
+        match &self.header {
+            Some(header) => header.size(),
+            None => self.file.length(),
+        }
     }
 
     /// What imago lacks to serve this image or one behind it, if anything.
     pub(super) fn feature_for_qemu(&self, is_writable: bool) -> Option<&'static str> {
-        let own = self.header.as_ref()?.feature_for_qemu(is_writable);
-        own.or_else(|| self.backing.as_ref()?.feature_for_qemu(false))
+        let header = self.header.as_ref()?;
+        if let Some(feature) = header.feature_for_qemu(is_writable) {
+            return Some(feature);
+        }
+        // A backing file is never written.
+        self.backing.as_ref()?.feature_for_qemu(false)
     }
+}
+
+/// Returns the qcow2 header, or `None` if the file is to be used as a raw image.
+fn read_header(file: &ImageFile, format: Option<Format>) -> Result<Option<Header>> {
+    if format == Some(Format::Raw) {
+        return Ok(None);
+    }
+
+    let header = Header::read(file)?;
+    if header.is_none() && format == Some(Format::Qcow2) {
+        return Err(match foreign::identify(file)? {
+            Some(foreign) => Error::other(foreign.explain("qcow2")),
+            None => Error::other("it is not a qcow2 image"),
+        });
+    }
+    Ok(header)
 }
 
 fn open_file(path: &Path, options: &Options, purpose: Purpose) -> Result<ImageFile> {
@@ -152,9 +158,10 @@ fn open_file(path: &Path, options: &Options, purpose: Purpose) -> Result<ImageFi
         }
         return Ok(file);
     }
+
     let mut file = ImageFile::open(path, is_writable)?;
     lock::lock(&file.file, is_writable)?;
-    // Its last user may have been writing until now.
+    // The file's last user may have been writing until now.
     file.measure()?;
     Ok(file)
 }
@@ -189,6 +196,7 @@ pub fn files_of(path: &Path, options: &Options) -> Vec<PathBuf> {
     let mut files = vec![path.to_owned()];
     let mut image = path.to_owned();
     let mut format = options.format;
+
     for _ in 0..=MAX_BACKING_FILES {
         if format == Some(Format::Raw) {
             break;
@@ -197,6 +205,7 @@ pub fn files_of(path: &Path, options: &Options) -> Vec<PathBuf> {
         else {
             break;
         };
+
         let locate = |name: &PathBuf| {
             let path = folder_of(&image).join(name);
             fs::canonicalize(&path).unwrap_or(path)

@@ -2,11 +2,13 @@
 
 use std::io::{Error, Result};
 
+use super::options::Format;
 use super::source::{ImageFile, Source, require_length};
 use super::volume::{FIRST_DESCRIPTOR, Volume};
-use super::{Format, foreign, partitions};
+use super::{foreign, partitions};
 
-/// For a file that nothing has declared to be raw.
+/// Checks a file that is about to be used as a raw disk, although nothing has declared it to be
+/// one.
 pub(super) fn check_raw(file: &ImageFile, is_writable: bool) -> Result<()> {
     if let Some(foreign) = foreign::identify(file)? {
         return Err(Error::other(foreign.explain("qcow2")));
@@ -28,17 +30,17 @@ pub(super) fn check_raw(file: &ImageFile, is_writable: bool) -> Result<()> {
 /// larger than it.
 fn is_disk_with_volume(file: &ImageFile, volume: &Volume) -> Result<bool> {
     const MOST_THAT_DISCS_APPEND: u64 = 256 << 20;
-    let is_far_larger =
-        file.length().saturating_sub(volume.length) > volume.length.max(MOST_THAT_DISCS_APPEND);
+    let excess = file.length().saturating_sub(volume.length);
+    let is_far_larger = excess > volume.length.max(MOST_THAT_DISCS_APPEND);
     Ok(is_far_larger && partitions::has_boot_sector(file)?)
 }
 
+/// Refuses a raw disk that is shorter than its partition table says.
 pub(super) fn check_raw_length(file: &ImageFile) -> Result<()> {
-    require_length(
-        file,
-        partitions::length_by_gpt(file)?.unwrap_or(0),
-        "its partition table",
-    )
+    match partitions::length_by_gpt(file)? {
+        Some(length) => require_length(file, length, "its partition table"),
+        None => Ok(()),
+    }
 }
 
 /// What discs hold other than ISO 9660 and UDF, with each signature's offset.
@@ -54,13 +56,15 @@ const OTHER_FILE_SYSTEMS: &[(u64, &[u8])] = &[
     (1080, b"\x53\xef"),         // ext2 and its successors
 ];
 
+/// What is known of an image that may be used as a disc.
 #[derive(PartialEq, Eq)]
 pub(super) enum Disc {
     Recognised,
-    /// Nothing shows that it is a disc, or that it is not.
+    /// Nothing shows that the image is a disc, or that it is not.
     Unknown,
 }
 
+/// Refuses an image that is cut short, or is known to be something other than a disc.
 pub(super) fn check_disc(disc: &impl Source, format: Format) -> Result<Disc> {
     if disc.length() == 0 {
         return Err(Error::other("it is empty. Download or copy it again"));
@@ -69,6 +73,7 @@ pub(super) fn check_disc(disc: &impl Source, format: Format) -> Result<Disc> {
         volume.require_whole(disc)?;
         return Ok(Disc::Recognised);
     }
+
     if let Some(foreign) = foreign::identify(disc)? {
         return Err(Error::other(foreign.explain("raw")));
     }
@@ -77,11 +82,13 @@ pub(super) fn check_disc(disc: &impl Source, format: Format) -> Result<Disc> {
             "it is a qcow2 image of a disk, not of a CD or DVD. Use --disk for it",
         ));
     }
+
     for &(offset, signature) in OTHER_FILE_SYSTEMS {
-        if disc.has(signature, offset)? {
+        if disc.has_signature(signature, offset)? {
             return Ok(Disc::Recognised);
         }
     }
+
     if disc.length() <= FIRST_DESCRIPTOR {
         return Err(Error::other(
             "it is too short to be a CD or DVD. Download or copy it again",

@@ -11,6 +11,7 @@ use zerocopy::big_endian::U64;
 use super::partitions::has_boot_sector;
 use super::source::{SECTOR_SIZE, Source};
 
+/// A kind of file that cannot be used as an image, sorted by what the user should do about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Foreign {
     /// A disk image that `qemu-img` reads.
@@ -59,7 +60,7 @@ const BACKUP: Foreign = Other {
 const PROGRAM: Foreign = Document("a program");
 const TEXT: Foreign = Document("a text file");
 
-/// Each has its offset. None is shorter than four bytes.
+/// Signatures, each after its offset in the file. None is shorter than four bytes.
 const SIGNATURES: &[(usize, &[u8], Foreign)] = &[
     (0, b"QFI\xfb\0\0\0\x01", Image("qcow version 1")),
     (0, b"QED\0", Image("QED")),
@@ -137,7 +138,7 @@ const SHORT_SIGNATURES: &[(&[u8], Foreign)] = &[
     (b"\xfe\xff", TEXT),
 ];
 
-/// In lower case. White space may come first.
+/// How markup starts, in lower case. White space may come first.
 const MARKUP: &[(&[u8], Foreign)] = &[
     (b"<!doctype html", Document("a web page (HTML)")),
     (b"<html", Document("a web page (HTML)")),
@@ -165,6 +166,7 @@ impl Foreign {
     }
 }
 
+/// Returns what the file is, unless it could be a raw disk.
 pub(super) fn identify(source: &impl Source) -> io::Result<Option<Foreign>> {
     if let Some(foreign) = by_end(source)? {
         return Ok(Some(foreign));
@@ -172,70 +174,75 @@ pub(super) fn identify(source: &impl Source) -> io::Result<Option<Foreign>> {
     if has_boot_sector(source)? {
         return Ok(None);
     }
-    let start: [u8; 1024] = source.get(0)?;
-    let present = usize::try_from(source.length())
-        .unwrap_or(usize::MAX)
-        .min(start.len());
-    Ok(by_start(&start[..present], source.length()))
+
+    let padded: [u8; 1024] = source.read_obj(0)?;
+    let length = usize::try_from(source.length()).unwrap_or(usize::MAX);
+    let start = &padded[..length.min(padded.len())];
+    Ok(by_start(start, source.length()))
 }
 
-/// These formats put the disk's own bytes first, and their header last.
+/// Recognises the formats that put the disk's own bytes first, and their header last.
 fn by_end(source: &impl Source) -> io::Result<Option<Foreign>> {
     const VHD_CURRENT_SIZE: u64 = 48;
     const NERO_FOOTER_SIZE: u64 = 12;
     let Some(last_sector) = source.length().checked_sub(SECTOR_SIZE) else {
         return Ok(None);
     };
+
     // Early versions of Virtual PC left out the footer's last byte.
     for footer in [last_sector, last_sector + 1] {
         // A smaller VHD that ends here is a file of the guest's.
-        if source.has(b"conectix", footer)?
-            && source.get::<U64>(footer + VHD_CURRENT_SIZE)?.get() >= footer
+        if source.has_signature(b"conectix", footer)?
+            && source.read_obj::<U64>(footer + VHD_CURRENT_SIZE)?.get() >= footer
         {
             return Ok(Some(Image("VHD")));
         }
     }
-    if source.has(b"koly\0\0\0\x04\0\0\x02\0", last_sector)? {
+    if source.has_signature(b"koly\0\0\0\x04\0\0\x02\0", last_sector)? {
         return Ok(Some(Image("DMG")));
     }
-    Ok(source
-        .has(b"NER5\0\0\0", source.length() - NERO_FOOTER_SIZE)?
-        .then_some(NERO))
+    if source.has_signature(b"NER5\0\0\0", source.length() - NERO_FOOTER_SIZE)? {
+        return Ok(Some(NERO));
+    }
+    Ok(None)
 }
 
+/// Recognises a file by its first bytes, and by its whole `length`.
 fn by_start(start: &[u8], length: u64) -> Option<Foreign> {
-    const SMALLEST_LIKELY_DISK: u64 = 64 << 10;
     for &(offset, signature, foreign) in SIGNATURES {
-        if start
-            .get(offset..)
-            .is_some_and(|rest| rest.starts_with(signature))
-        {
+        let rest = start.get(offset..).unwrap_or_default();
+        if rest.starts_with(signature) {
             return Some(foreign);
         }
     }
-    let text = start
-        .strip_prefix("\u{feff}".as_bytes())
-        .unwrap_or(start)
-        .trim_ascii_start()
-        .to_ascii_lowercase();
-    if let Some(&(_, foreign)) = MARKUP.iter().find(|(tag, _)| text.starts_with(tag)) {
-        return Some(foreign);
+
+    let byte_order_mark = "\u{feff}".as_bytes();
+    let text = start.strip_prefix(byte_order_mark).unwrap_or(start);
+    let text = text.trim_ascii_start().to_ascii_lowercase();
+    for &(tag, foreign) in MARKUP {
+        if text.starts_with(tag) {
+            return Some(foreign);
+        }
     }
-    let is_whole_sectors = length.is_multiple_of(SECTOR_SIZE);
-    if !is_whole_sectors
-        && let Some(&(_, foreign)) = SHORT_SIGNATURES
-            .iter()
-            .find(|(it, _)| start.starts_with(it))
-    {
-        return Some(foreign);
+
+    if !length.is_multiple_of(SECTOR_SIZE) {
+        for &(signature, foreign) in SHORT_SIGNATURES {
+            if start.starts_with(signature) {
+                return Some(foreign);
+            }
+        }
     }
+    is_text(start, length).then_some(TEXT)
+}
+
+fn is_text(start: &[u8], length: u64) -> bool {
+    const SMALLEST_LIKELY_DISK: u64 = 64 << 10;
+    let is_printable = |byte: &u8| byte.is_ascii_whitespace() || !byte.is_ascii_control();
+    let has_letters = start.iter().any(u8::is_ascii_alphabetic);
+
     // A disk may be filled with a pattern of letters, so text must also have a length that no disk
     // has.
-    let is_printable = start
-        .iter()
-        .all(|byte| byte.is_ascii_whitespace() || !byte.is_ascii_control());
-    let has_odd_length = !is_whole_sectors && length > SECTOR_SIZE;
+    let has_odd_length = !length.is_multiple_of(SECTOR_SIZE) && length > SECTOR_SIZE;
     let is_a_few_lines = length < SMALLEST_LIKELY_DISK && start.contains(&b'\n');
-    let has_words = start.iter().any(u8::is_ascii_alphabetic);
-    (is_printable && has_words && (has_odd_length || is_a_few_lines)).then_some(TEXT)
+    start.iter().all(is_printable) && has_letters && (has_odd_length || is_a_few_lines)
 }

@@ -1,4 +1,4 @@
-//! Brings an image that exists to the size that the user asks for. It never shrinks.
+//! Brings an image that exists to the size that the user asks for. An image never shrinks.
 
 use std::io::{Error, Result};
 use std::path::Path;
@@ -19,6 +19,7 @@ pub(super) fn check(chain: &Chain, size: u64, is_read_only: bool) -> Result<()> 
             "it is empty. To make a new disk, remove it first",
         ));
     }
+
     let obstacle = match &chain.header {
         _ if is_read_only => "it is read-only",
         _ if chain.file.is_block_device => "it is a block device",
@@ -31,33 +32,29 @@ pub(super) fn check(chain: &Chain, size: u64, is_read_only: bool) -> Result<()> 
     };
     Err(Error::other(format!(
         "it cannot grow from {} to {}, as {obstacle}",
-        spell(chain.size()),
-        spell(size)
+        format_size(chain.size()),
+        format_size(size)
     )))
 }
 
-/// A kill leaves the image sound, at its old size or its new one.
+/// Grows the image if it is smaller than `size`. A kill leaves the image sound, at its old size or
+/// its new one.
 pub(super) fn apply(chain: &mut Chain, size: u64, path: &Path) -> Result<()> {
-    let old_size = chain.size();
     let name = path.display();
-    if size > old_size {
-        grow(chain, size.next_multiple_of(SECTOR_SIZE)).map_err(|cause| {
-            Error::new(
-                cause.kind(),
-                format!("it cannot grow to {}: {cause}", spell(size)),
-            )
-        })?;
+    let old = format_size(chain.size());
+    let new = format_size(size);
+
+    if size > chain.size() {
+        if let Err(cause) = grow(chain, size.next_multiple_of(SECTOR_SIZE)) {
+            let message = format!("it cannot grow to {new}: {cause}");
+            return Err(Error::new(cause.kind(), message));
+        }
         log::warn!(
-            "{name} has grown from {} to {}. To use the new space, extend a partition in the guest",
-            spell(old_size),
-            spell(size)
+            "{name} has grown from {old} to {new}. To use the new space, extend a partition in the \
+             guest"
         );
-    } else if size.next_multiple_of(SECTOR_SIZE) < old_size {
-        log::warn!(
-            "{name} stays at {}, as size={} would cut off its end",
-            spell(old_size),
-            spell(size)
-        );
+    } else if size.next_multiple_of(SECTOR_SIZE) < chain.size() {
+        log::warn!("{name} stays at {old}, as size={new} would cut off its end");
     }
     Ok(())
 }
@@ -66,27 +63,26 @@ fn grow(chain: &mut Chain, size: u64) -> Result<()> {
     let Some(header) = &chain.header else {
         return chain.file.extend(size);
     };
+
     // The file may end where the disk did, within a cluster that is about to be used in full.
-    chain
-        .file
-        .extend(chain.file.length().next_multiple_of(header.cluster_size()))?;
+    let padded_length = chain.file.length().next_multiple_of(header.cluster_size());
+    chain.file.extend(padded_length)?;
+
     // imago would let the rest of a longer backing file show in the new space.
-    let hides_backing = chain
-        .backing
-        .as_ref()
-        .is_some_and(|backing| backing.size() > chain.size());
-    if hides_backing || chain.feature_for_qemu(true).is_some() {
+    let backing_size = chain.backing.as_ref().map_or(0, |backing| backing.size());
+    if backing_size > chain.size() || chain.feature_for_qemu(true).is_some() {
         qemu::resize(chain, size)?;
     } else {
         Image::open(chain)?.grow(size)?;
     }
+
     chain.file.measure()?;
     chain.header = Header::read(&chain.file)?;
     Ok(())
 }
 
-/// As a user would write it.
-fn spell(size: u64) -> String {
+/// Spells a size as a user would write it.
+fn format_size(size: u64) -> String {
     for (shift, unit) in [(40, 'T'), (30, 'G'), (20, 'M'), (10, 'K')] {
         if size.trailing_zeros() >= shift {
             return format!("{}{unit}", size >> shift);

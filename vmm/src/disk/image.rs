@@ -11,17 +11,21 @@ use imago::raw::Raw;
 use imago::{FormatAccess, ShallowMapping, StorageExt};
 use parking_lot::{RwLock, RwLockUpgradableReadGuard};
 
-use super::Backend;
+use super::backend::Backend;
 use super::chain::Chain;
-use super::handle::{Contents, Handle};
+use super::storage::{Contents, ImageStorage};
 use super::writeback::Writeback;
 
-type Layer = FormatAccess<Handle>;
+/// One image of a chain, which leads to those behind it.
+type Layer = FormatAccess<ImageStorage>;
 
+/// The backend that runs in this process.
 pub(super) struct Image {
-    /// Reading and overwriting share it. Changing the tables and committing them take turns at the
-    /// upgradable lock. Taking a cluster's data away needs it alone, or a write under way could
-    /// land on the cluster's next use.
+    /// This lock is taken in three ways:
+    /// - shared, to read, or to overwrite data that has its place in the file;
+    /// - upgradable, to change the tables or to commit them, so that those take turns;
+    /// - exclusive, to take a cluster's data away. Otherwise a write in flight could land on the
+    ///   cluster's next use.
     layer: RwLock<Layer>,
     writeback: Arc<Writeback>,
 }
@@ -30,20 +34,21 @@ impl Image {
     pub(super) fn open(chain: &Chain) -> io::Result<Self> {
         let (layer, writeback) = open_layer(chain)?;
         if chain.header.is_some() && chain.is_writable {
-            writeback.survey()?;
+            writeback.find_tables()?;
         }
         let image = Self {
             layer: RwLock::new(layer),
             writeback,
         };
+
         // Opening switches off the features that imago does not keep up, which must come before the
         // first change.
         image.flush_to_host()?;
         Ok(image)
     }
 
-    /// For qcow2. The header gets its new size after the tables that this needs are on the host's
-    /// disk.
+    /// Grows a qcow2 image. The header gets its new size after the tables that this needs are on
+    /// the host's disk.
     pub(super) fn grow(self, size: u64) -> io::Result<()> {
         self.layer
             .write()
@@ -58,34 +63,36 @@ impl Image {
         change: impl Fn(&mut Layer, u64, u64) -> io::Result<()>,
     ) -> io::Result<()> {
         while !range.is_empty() {
-            let change_first = |layer: &mut Layer| match layer
-                .get_shallow_mapping(range.start, range.end - range.start)?
-                .1
-            {
-                0 => Err(io::ErrorKind::UnexpectedEof.into()),
-                length => change(layer, range.start, length).map(|()| length),
+            let change_first_run = |layer: &mut Layer| {
+                let (_, length) =
+                    layer.get_shallow_mapping(range.start, range.end - range.start)?;
+                if length == 0 {
+                    return Err(io::ErrorKind::UnexpectedEof.into());
+                }
+                change(layer, range.start, length)?;
+                Ok(length)
             };
-            let length = self.change(|layer| layer.with_upgraded(change_first))?;
+            let length = self.change(|layer| layer.with_upgraded(change_first_run))?;
             range.start += length;
         }
         Ok(())
     }
 
-    /// An attempt stops when a commit becomes due. The tables and mappings that it made stay, so
-    /// the next gets further.
+    /// Makes a change to the tables. An attempt fails when a commit becomes due, and is then
+    /// repeated. The tables and mappings that it made stay, so the next attempt gets further.
     fn change<T>(
         &self,
         attempt: impl Fn(&mut RwLockUpgradableReadGuard<'_, Layer>) -> io::Result<T>,
     ) -> io::Result<T> {
         let mut layer = self.layer.upgradable_read();
         loop {
-            if self.writeback.is_due() {
+            if self.writeback.is_commit_due() {
                 layer.flush()?;
                 self.writeback.commit()?;
             }
-            let outcome = attempt(&mut layer);
-            if outcome.is_ok() || !self.writeback.is_due() {
-                return outcome;
+            let result = attempt(&mut layer);
+            if result.is_ok() || !self.writeback.is_commit_due() {
+                return result;
             }
         }
     }
@@ -105,67 +112,41 @@ impl Backend for Image {
             let layer = self.layer.read();
             let (mapping, length) = layer.get_shallow_mapping(offset, buffers.len())?;
             let ShallowMapping::Raw {
-                offset: place,
+                offset: file_offset,
                 writable: true,
                 ..
             } = mapping
             else {
+                // The rest needs new clusters, so it goes through imago.
                 drop(layer);
                 let parts = buffers.into_inner();
                 return self.change(|layer| layer.writev(parts.clone().into(), offset));
             };
+
             let (part, rest) = buffers.split_at(length);
-            self.writeback.file.writev(part, place)?;
-            (buffers, offset) = (rest, offset + length);
+            self.writeback.file.writev(part, file_offset)?;
+            buffers = rest;
+            offset += length;
         }
         Ok(())
     }
 
     fn write_zeros(&self, range: Range<u64>) -> io::Result<()> {
-        self.change_runs(range, |layer, offset, length| {
-            match layer.get_shallow_mapping(offset, length)?.0 {
-                ShallowMapping::Zero { .. } => Ok(()),
-                _ => or_if_old(layer.write_zeroes(offset, length), || {
-                    layer.write(
-                        &vec![0; length.try_into().map_err(io::Error::other)?][..],
-                        offset,
-                    )
-                }),
-            }
-        })
+        self.change_runs(range, zero_run)
     }
 
     fn discard(&self, range: Range<u64>) -> io::Result<()> {
-        self.change_runs(range, |layer, offset, length| {
-            match layer.get_shallow_mapping(offset, length)?.0 {
-                // It has no space here, and marking it could take a new table.
-                ShallowMapping::Zero {
-                    explicit: false, ..
-                }
-                | ShallowMapping::Indirect { .. } => return Ok(()),
-                // qcow2 only marks clusters as free. Holes are made first, while the clusters are
-                // still ours.
-                ShallowMapping::Raw {
-                    storage,
-                    offset,
-                    writable: true,
-                    ..
-                } => storage.discard(offset, length)?,
-                _ => {}
-            }
-            or_if_old(layer.discard_to_any(offset, length), || Ok(()))
-        })
+        self.change_runs(range, discard_run)
     }
 
-    /// It only waits for the host's disk if the tables have changed.
+    /// Only waits for the host's disk if the tables have changed.
     fn flush_to_host(&self) -> io::Result<()> {
         let layer = self.layer.upgradable_read();
         layer.flush()?;
         if self.writeback.is_empty() {
-            Ok(())
-        } else {
-            self.writeback.commit()
+            return Ok(());
         }
+        self.writeback.commit()
     }
 
     fn flush(&self) -> io::Result<()> {
@@ -175,35 +156,69 @@ impl Backend for Image {
     }
 }
 
-fn open_layer(chain: &Chain) -> io::Result<(Layer, Arc<Writeback>)> {
-    let writeback = Arc::new(Writeback::new(
-        chain.file.file.try_clone()?,
-        chain.is_writable,
-    )?);
-    let data = Handle::new(&writeback, Contents::Data);
-    if chain.header.is_none() {
-        return Ok((
-            FormatAccess::new(Raw::open_image(data, chain.is_writable)?),
-            writeback,
-        ));
+fn zero_run(layer: &mut Layer, offset: u64, length: u64) -> io::Result<()> {
+    let (mapping, _) = layer.get_shallow_mapping(offset, length)?;
+    if matches!(mapping, ShallowMapping::Zero { .. }) {
+        return Ok(());
     }
-    let mut image = Qcow2::open_image(Handle::new(&writeback, Contents::Tables), chain.is_writable)
-        .map_err(|cause| io::Error::other(format!("it is not a sound qcow2 image: {cause}")))?;
-    let backing = chain.backing.as_deref().map(open_layer).transpose();
-    let backing =
-        backing.map_err(|cause| io::Error::other(format!("its backing file: {cause}")))?;
-    image.set_backing(backing.map(|(layer, _)| layer));
-    image.set_data_file(Some(data));
-    Ok((FormatAccess::new(image), writeback))
+
+    match layer.write_zeroes(offset, length) {
+        // Version 2 of qcow2 cannot mark a cluster as zeros.
+        Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+            let zeros = vec![0; length.try_into().map_err(io::Error::other)?];
+            layer.write(zeros.as_slice(), offset)
+        }
+        result => result,
+    }
 }
 
-/// Version 2 of qcow2 cannot mark a cluster as zeros.
-fn or_if_old(outcome: io::Result<()>, fallback: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    outcome.or_else(|error| {
-        if error.kind() == io::ErrorKind::Unsupported {
-            fallback()
-        } else {
-            Err(error)
+fn discard_run(layer: &mut Layer, offset: u64, length: u64) -> io::Result<()> {
+    let (mapping, _) = layer.get_shallow_mapping(offset, length)?;
+    match mapping {
+        // The run has no space in this image, and marking it could take a new table.
+        ShallowMapping::Zero {
+            explicit: false, ..
         }
-    })
+        | ShallowMapping::Indirect { .. } => return Ok(()),
+        // qcow2 only marks clusters as free. Holes are made first, while the clusters are still
+        // ours.
+        ShallowMapping::Raw {
+            storage,
+            offset: file_offset,
+            writable: true,
+            ..
+        } => storage.discard(file_offset, length)?,
+        _ => {}
+    }
+
+    match layer.discard_to_any(offset, length) {
+        // Version 2 of qcow2 cannot mark a cluster as zeros.
+        Err(error) if error.kind() == io::ErrorKind::Unsupported => Ok(()),
+        result => result,
+    }
+}
+
+/// Hands imago the files that have been opened, so that it never looks up a name in an image.
+fn open_layer(chain: &Chain) -> io::Result<(Layer, Arc<Writeback>)> {
+    let file = chain.file.file.try_clone()?;
+    let writeback = Arc::new(Writeback::new(file, chain.is_writable)?);
+    let data = ImageStorage::new(&writeback, Contents::Data);
+    if chain.header.is_none() {
+        let image = Raw::open_image(data, chain.is_writable)?;
+        return Ok((FormatAccess::new(image), writeback));
+    }
+
+    let tables = ImageStorage::new(&writeback, Contents::Tables);
+    let mut image = Qcow2::open_image(tables, chain.is_writable)
+        .map_err(|cause| io::Error::other(format!("it is not a sound qcow2 image: {cause}")))?;
+
+    let mut backing_layer = None;
+    if let Some(backing) = &chain.backing {
+        let (layer, _) = open_layer(backing)
+            .map_err(|cause| io::Error::other(format!("its backing file: {cause}")))?;
+        backing_layer = Some(layer);
+    }
+    image.set_backing(backing_layer);
+    image.set_data_file(Some(data));
+    Ok((FormatAccess::new(image), writeback))
 }

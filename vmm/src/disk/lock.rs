@@ -1,7 +1,7 @@
 //! Locks an image in a way that QEMU's tools see, and sees theirs.
 //!
-//! They hold a shared lock on one byte for each permission that they use, and on one for each that
-//! they deny to others.
+//! QEMU's tools hold a shared lock on one byte for each permission that they use, and on one for
+//! each that they deny to others.
 
 #![expect(unsafe_code, reason = "locks byte ranges for an open file description")]
 
@@ -9,12 +9,14 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 
+// The bytes that stand for the permissions.
 const USES_READING: i64 = 100;
 const USES_WRITING: i64 = 101;
 const DENIES_WRITING: i64 = 201;
 
-/// A length of zero reaches to the end. Returns the kind of lock that the kernel reports.
-fn control(file: &File, command: i32, kind: i32, start: i64, length: i64) -> io::Result<i32> {
+/// Sets or tests a lock on a range of bytes. A length of zero reaches to the end. Returns the kind
+/// of lock that the kernel reports.
+fn fcntl_lock(file: &File, command: i32, kind: i32, start: i64, length: i64) -> io::Result<i32> {
     let l_type = kind.try_into().map_err(io::Error::other)?;
     let mut lock = libc::flock {
         l_type,
@@ -32,18 +34,24 @@ fn control(file: &File, command: i32, kind: i32, start: i64, length: i64) -> io:
     }
 }
 
+/// Fails, or returns false, if another user of the image is in the way.
 fn try_lock(file: &File, is_writable: bool) -> io::Result<bool> {
     if is_writable {
-        return control(file, libc::F_OFD_SETLK, libc::F_WRLCK, 0, 0).map(|_| true);
+        // An exclusive lock on the whole file conflicts with every lock of theirs.
+        fcntl_lock(file, libc::F_OFD_SETLK, libc::F_WRLCK, 0, 0)?;
+        return Ok(true);
     }
+
     for byte in [USES_READING, DENIES_WRITING] {
-        control(file, libc::F_OFD_SETLK, libc::F_RDLCK, byte, 1)?;
+        fcntl_lock(file, libc::F_OFD_SETLK, libc::F_RDLCK, byte, 1)?;
     }
-    Ok(control(file, libc::F_OFD_GETLK, libc::F_WRLCK, USES_WRITING, 1)? == libc::F_UNLCK)
+    Ok(!is_held(file, USES_WRITING)?)
 }
 
-fn is_held(file: &File, byte: i64) -> bool {
-    control(file, libc::F_OFD_GETLK, libc::F_WRLCK, byte, 1).is_ok_and(|kind| kind != libc::F_UNLCK)
+/// Whether another open file has a lock on that byte.
+fn is_held(file: &File, byte: i64) -> io::Result<bool> {
+    let kind = fcntl_lock(file, libc::F_OFD_GETLK, libc::F_WRLCK, byte, 1)?;
+    Ok(kind != libc::F_UNLCK)
 }
 
 /// Whether Despina or QEMU has this file open as an image. That may be this process, through
@@ -51,14 +59,14 @@ fn is_held(file: &File, byte: i64) -> bool {
 pub fn is_locked(file: &File) -> bool {
     [USES_READING, USES_WRITING, DENIES_WRITING]
         .into_iter()
-        .any(|byte| is_held(file, byte))
+        .any(|byte| is_held(file, byte).unwrap_or(false))
 }
 
 pub(super) fn has_writer(file: &File) -> bool {
-    is_held(file, USES_WRITING)
+    is_held(file, USES_WRITING).unwrap_or(false)
 }
 
-/// The lock lasts until the file is closed.
+/// Locks an image, or fails if it is in use. The lock lasts until the file is closed.
 pub(super) fn lock(file: &File, is_writable: bool) -> io::Result<()> {
     match try_lock(file, is_writable) {
         Ok(true) => Ok(()),

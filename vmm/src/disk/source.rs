@@ -15,31 +15,34 @@ pub(super) trait Source {
 
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
 
-    /// Whatever lies beyond the end reads as zeros.
+    /// Fills the buffer. Whatever lies beyond the end reads as zeros.
     fn read_padded(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         let left = usize::try_from(self.length().saturating_sub(offset)).unwrap_or(usize::MAX);
         let (present, missing) = buffer.split_at_mut(left.min(buffer.len()));
         missing.fill(0);
         if present.is_empty() {
-            Ok(())
-        } else {
-            self.read_exact_at(present, offset)
+            return Ok(());
         }
+        self.read_exact_at(present, offset)
     }
 
-    fn get<T: FromBytes + IntoBytes>(&self, offset: u64) -> io::Result<T> {
+    /// Reads a structure, padded as by [`read_padded`](Self::read_padded).
+    fn read_obj<T: FromBytes + IntoBytes>(&self, offset: u64) -> io::Result<T> {
         let mut value = T::new_zeroed();
         self.read_padded(value.as_mut_bytes(), offset)?;
         Ok(value)
     }
 
-    fn has(&self, signature: &[u8], offset: u64) -> io::Result<bool> {
+    /// Whether exactly these bytes are at that offset.
+    fn has_signature(&self, signature: &[u8], offset: u64) -> io::Result<bool> {
         let mut found = vec![0; signature.len()];
         self.read_padded(&mut found, offset)?;
-        Ok(found == signature && offset.saturating_add(signature.len() as u64) <= self.length())
+        let end = offset.saturating_add(signature.len() as u64);
+        Ok(found == signature && end <= self.length())
     }
 }
 
+/// An open file or block device, and its length when that was last measured.
 pub(super) struct ImageFile {
     pub(super) file: File,
     pub(super) is_block_device: bool,
@@ -53,6 +56,7 @@ impl ImageFile {
         if !kind.is_file() && !kind.is_block_device() {
             return Err(io::Error::other("it is neither a file nor a block device"));
         }
+
         let file = File::options().read(true).write(is_writable).open(path)?;
         let mut image = Self {
             file,
@@ -91,15 +95,20 @@ impl Source for ImageFile {
     }
 }
 
-/// Refuses a file that ends before `needed`, which is what `witness` (such as "its tables") asks
-/// for.
-pub(super) fn require_length(source: &impl Source, needed: u64, witness: &str) -> io::Result<()> {
+/// Refuses a file that ends before `needed`, which is what `required_by` (such as "its tables")
+/// asks for.
+pub(super) fn require_length(
+    source: &impl Source,
+    needed: u64,
+    required_by: &str,
+) -> io::Result<()> {
     let length = source.length();
     if needed <= length {
         return Ok(());
     }
-    let problem =
-        format!("it is cut short: it has {length} bytes, and needs at least {needed} by {witness}");
+    let problem = format!(
+        "it is cut short: it has {length} bytes, and needs at least {needed} by {required_by}"
+    );
     Err(io::Error::new(
         io::ErrorKind::UnexpectedEof,
         format!("{problem}. Download or copy it again"),

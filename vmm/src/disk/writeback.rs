@@ -15,36 +15,60 @@ use parking_lot::RwLock;
 use zerocopy::big_endian::U64;
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::qcow2::{Fields, OFFSET_MASK};
+use super::qcow2::{HeaderFields, OFFSET_MASK};
 
 /// A table fills a cluster at least. Anything shorter is a pointer to one.
 const SMALLEST_CLUSTER: usize = 512;
 
-/// Bytes, and their offset in the file.
-type Change = (u64, Vec<u8>);
+/// A write that has yet to reach the file.
+#[derive(Debug)]
+struct Change {
+    offset: u64,
+    bytes: Vec<u8>,
+}
 
+/// The changes that are held back, and which of the tables are already part of the image.
 #[derive(Debug, Default)]
 struct Tables {
+    /// Whole tables, by their offsets.
     held: BTreeMap<u64, Vec<u8>>,
-    /// In the order of their making, as one may count the cluster to which the next leads.
+    /// Pointers keep the order of their making, as one may count the cluster to which the next
+    /// leads.
     held_pointers: Vec<Change>,
-    /// The offsets of those that the file leads to already.
+    /// The offsets of the refcount blocks to which the file already leads.
     refcount_blocks: BTreeSet<u64>,
+    /// The same, for L2 tables.
     l2_tables: BTreeSet<u64>,
 }
 
+/// The held tables, sorted by the step of a commit in which each is written.
+#[derive(Default)]
+struct CommitPlan {
+    /// Refcount blocks in which no count is below its old value or its new one.
+    raised_counts: Vec<Change>,
+    /// L2 tables that are already part of the image.
+    mappings: Vec<Change>,
+    /// Tables to which nothing leads yet.
+    new_tables: Vec<Change>,
+    /// Refcount blocks with their final values, where those differ from the raised ones.
+    lowered_counts: Vec<Change>,
+}
+
+/// An image's file, with a write-back cache for its tables.
 #[derive(Debug)]
 pub(super) struct Writeback {
-    /// It keeps track of the file's length, so every write goes through it.
+    /// imago keeps track of the file's length, so every write goes through this handle.
     pub(super) file: File,
-    /// The same file. imago would keep readers out while it waits for the disk.
+    /// Another handle to the same file, since imago would keep readers out while it waits for the
+    /// disk.
     for_syncing: fs::File,
     /// Linux reports a failure once, and forgets the data. The next attempt would seem to succeed.
     failed_sync: OnceLock<io::Error>,
     tables: RwLock<Tables>,
 }
 
-pub(super) fn storage(file: fs::File, is_writable: bool) -> io::Result<File> {
+/// Wraps a file for imago.
+pub(super) fn imago_file(file: fs::File, is_writable: bool) -> io::Result<File> {
     File::from_open_file(file, StorageOpenOptions::new().write(is_writable))
 }
 
@@ -52,70 +76,69 @@ impl Writeback {
     pub(super) fn new(file: fs::File, is_writable: bool) -> io::Result<Self> {
         let for_syncing = file.try_clone()?;
         Ok(Self {
-            file: storage(file, is_writable)?,
+            file: imago_file(file, is_writable)?,
             for_syncing,
             failed_sync: OnceLock::new(),
-            tables: <_>::default(),
+            tables: RwLock::default(),
         })
     }
 
     /// Finds the tables of a qcow2 image, once imago has checked its header.
-    pub(super) fn survey(&self) -> io::Result<()> {
-        let mut header = Fields::new_zeroed();
+    pub(super) fn find_tables(&self) -> io::Result<()> {
+        let mut header = HeaderFields::new_zeroed();
         self.file.read(header.as_mut_bytes(), 0)?;
-        let targets = |table: U64, count: usize| {
-            let mut entries = vec![U64::ZERO; count];
-            self.file.read(entries.as_mut_bytes(), table.get())?;
-            io::Result::Ok(
-                entries
-                    .iter()
-                    .map(|entry| entry.get() & OFFSET_MASK)
-                    .filter(|&offset| offset != 0)
-                    .collect(),
-            )
-        };
+
         let refcount_table_size =
             (header.refcount_table_clusters.get() as usize) << header.cluster_bits.get();
-        let refcount_blocks = targets(
-            header.refcount_table,
-            refcount_table_size / size_of::<U64>(),
-        )?;
-        let l2_tables = targets(header.l1_table, header.l1_entries.get() as usize)?;
+        let refcount_entries = refcount_table_size / size_of::<U64>();
+        let refcount_blocks = self.read_pointers(header.refcount_table.get(), refcount_entries)?;
+        let l1_entries = header.l1_entries.get() as usize;
+        let l2_tables = self.read_pointers(header.l1_table.get(), l1_entries)?;
+
         let mut tables = self.tables.write();
-        (tables.refcount_blocks, tables.l2_tables) = (refcount_blocks, l2_tables);
+        tables.refcount_blocks = refcount_blocks;
+        tables.l2_tables = l2_tables;
         Ok(())
     }
 
-    fn stored(&self, offset: u64, size: usize) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; size];
-        self.file.read(&mut bytes[..], offset).map(|()| bytes)
+    /// Returns the offsets to which a table in the file leads.
+    fn read_pointers(&self, table: u64, entry_count: usize) -> io::Result<BTreeSet<u64>> {
+        let mut entries = vec![U64::ZERO; entry_count];
+        self.file.read(entries.as_mut_bytes(), table)?;
+
+        let offsets = entries.iter().map(|entry| entry.get() & OFFSET_MASK);
+        Ok(offsets.filter(|&offset| offset != 0).collect())
     }
 
-    /// Takes a write to the tables.
+    /// Reads from the file, past anything that is held.
+    fn read_stored(&self, offset: u64, size: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; size];
+        self.file.read(bytes.as_mut_slice(), offset)?;
+        Ok(bytes)
+    }
+
+    /// Takes a write to the tables, and holds it until the next commit.
     pub(super) fn hold(&self, offset: u64, bytes: Vec<u8>) -> io::Result<()> {
         let mut tables = self.tables.write();
         if bytes.len() < SMALLEST_CLUSTER {
-            tables.held_pointers.push((offset, bytes));
+            tables.held_pointers.push(Change { offset, bytes });
             return Ok(());
         }
+
         let is_in_file =
             tables.refcount_blocks.contains(&offset) || tables.l2_tables.contains(&offset);
-        if !is_in_file
-            && tables
-                .held
-                .get(&offset)
-                .is_none_or(|held| held.len() < bytes.len())
-        {
-            // Room is claimed now, so that a full disk fails the write that needs the table, and
-            // not every flush.
-            self.file
-                .write(&self.stored(offset, bytes.len())?[..], offset)?;
+        let claimed_size = tables.held.get(&offset).map_or(0, Vec::len);
+        if !is_in_file && claimed_size < bytes.len() {
+            // Space is claimed now, by writing back what is there. A full disk then fails the write
+            // that needs the table, and not every flush.
+            let stored = self.read_stored(offset, bytes.len())?;
+            self.file.write(stored.as_slice(), offset)?;
         }
         tables.held.insert(offset, bytes);
         Ok(())
     }
 
-    /// A table that is newer than the file's.
+    /// Returns the table at that offset, if one is held that is newer than the file's.
     pub(super) fn held(&self, offset: u64) -> Option<Vec<u8>> {
         self.tables.read().held.get(&offset).cloned()
     }
@@ -128,75 +151,88 @@ impl Writeback {
     /// Whether a commit must come before any cluster gets new data, as the file may still use that
     /// cluster for something else, or have nowhere to count it. imago hands over its L2 tables
     /// before it reuses a cluster for data.
-    pub(super) fn is_due(&self) -> bool {
+    pub(super) fn is_commit_due(&self) -> bool {
         let tables = self.tables.read();
-        !tables.held_pointers.is_empty()
-            || tables
-                .held
-                .keys()
-                .any(|offset| !tables.refcount_blocks.contains(offset))
+        let is_refcount_block = |offset| tables.refcount_blocks.contains(offset);
+        !tables.held_pointers.is_empty() || !tables.held.keys().all(is_refcount_block)
     }
 
     /// Puts all that has been written on the host's disk. imago must have handed over all its
-    /// changes, and make no others meanwhile. After a failure to write, it can be tried again.
+    /// changes, and make no others meanwhile. After a failure to write, a commit can be tried
+    /// again.
     pub(super) fn commit(&self) -> io::Result<()> {
         let tables = self.tables.read();
-        let [
-            mut raised_counts,
-            mut mappings,
-            mut new_tables,
-            mut lowered_counts,
-        ] = [const { Vec::new() }; 4];
-        for (&offset, table) in &tables.held {
-            if tables.refcount_blocks.contains(&offset) {
-                // Whatever their width, no count is then below its old value or its new one.
-                let mut both = self.stored(offset, table.len())?;
-                both.iter_mut()
-                    .zip(table)
-                    .for_each(|(old, new)| *old |= new);
-                lowered_counts.extend((both != *table).then(|| (offset, table.clone())));
-                raised_counts.push((offset, both));
-            } else if tables.l2_tables.contains(&offset) {
-                mappings.push((offset, table.clone()));
-            } else {
-                new_tables.push((offset, table.clone()));
+        let plan = self.plan_commit(&tables)?;
+
+        // The first step runs even if it is empty, since its sync also covers the guest's data.
+        self.write_step(&plan.raised_counts)?;
+        // The mappings come before the new tables, which may take clusters that the mappings give
+        // up.
+        let mut later_steps = vec![plan.mappings.as_slice(), plan.new_tables.as_slice()];
+        later_steps.extend(tables.held_pointers.chunks(1));
+        later_steps.push(&plan.lowered_counts);
+        for step in later_steps {
+            if !step.is_empty() {
+                self.write_step(step)?;
             }
         }
-        // The guest's data goes with the first step. A new table may take a cluster that the
-        // mappings have given up.
-        self.store(&raised_counts)?;
-        let steps = [&mappings[..], &new_tables]
-            .into_iter()
-            .chain(tables.held_pointers.chunks(1));
-        steps
-            .chain([&lowered_counts[..]])
-            .filter(|step| !step.is_empty())
-            .try_for_each(|step| self.store(step))?;
 
         let has_new_tables = !tables.held_pointers.is_empty();
         drop(tables);
         if has_new_tables {
-            self.survey()?;
+            self.find_tables()?;
         }
+
         let mut tables = self.tables.write();
         tables.held.clear();
         tables.held_pointers.clear();
         Ok(())
     }
 
-    /// One step, whose changes may reach the disk in any order.
-    fn store(&self, changes: &[Change]) -> io::Result<()> {
-        let lost = |cause: &io::Error| {
-            io::Error::other(format!(
-                "the host may have lost writes to it, so every flush fails until Despina is started again: {cause}"
-            ))
-        };
-        self.failed_sync.get().map(lost).map_or(Ok(()), Err)?;
-        changes
-            .iter()
-            .try_for_each(|(offset, bytes)| self.file.write(&bytes[..], *offset))?;
-        self.for_syncing
-            .sync_data()
-            .map_err(|cause| lost(self.failed_sync.get_or_init(|| cause)))
+    fn plan_commit(&self, tables: &Tables) -> io::Result<CommitPlan> {
+        let mut plan = CommitPlan::default();
+        for (&offset, table) in &tables.held {
+            let change = |bytes| Change { offset, bytes };
+
+            if tables.refcount_blocks.contains(&offset) {
+                // Whatever the width of the counts, the OR of two is no less than either.
+                let mut raised = self.read_stored(offset, table.len())?;
+                for (old, new) in raised.iter_mut().zip(table) {
+                    *old |= new;
+                }
+                if raised != *table {
+                    plan.lowered_counts.push(change(table.clone()));
+                }
+                plan.raised_counts.push(change(raised));
+            } else if tables.l2_tables.contains(&offset) {
+                plan.mappings.push(change(table.clone()));
+            } else {
+                plan.new_tables.push(change(table.clone()));
+            }
+        }
+        Ok(plan)
     }
+
+    /// Writes changes that may reach the disk in any order, and waits until they have.
+    fn write_step(&self, changes: &[Change]) -> io::Result<()> {
+        if let Some(cause) = self.failed_sync.get() {
+            return Err(lost_writes(cause));
+        }
+
+        for change in changes {
+            self.file.write(change.bytes.as_slice(), change.offset)?;
+        }
+        if let Err(cause) = self.for_syncing.sync_data() {
+            let first_cause = self.failed_sync.get_or_init(|| cause);
+            return Err(lost_writes(first_cause));
+        }
+        Ok(())
+    }
+}
+
+fn lost_writes(cause: &io::Error) -> io::Error {
+    io::Error::other(format!(
+        "the host may have lost writes to it, so every flush fails until Despina is started again: \
+         {cause}"
+    ))
 }

@@ -5,33 +5,16 @@ use std::io::{Error, Result};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use zerocopy::big_endian::{U32, U64};
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::FromBytes;
 
-use super::unsound;
+use super::spec::{
+    BITMAPS, BitmapsExtension, COMPRESSION_TYPE, CORRUPT, DIRTY, ENTRY_SIZE, EXTENDED_L2,
+    EXTERNAL_DATA_FILE, Extension, HeaderFields, SIGNATURE, VERSION_2_LENGTH,
+    VERSION_2_REFCOUNT_ORDER,
+};
 use crate::disk::source::{Source, require_length};
 
-pub(in crate::disk) const SIGNATURE: &[u8; 4] = b"QFI\xfb";
-
-const VERSION_2_LENGTH: u32 = 72;
-const VERSION_2_REFCOUNT_ORDER: u32 = 4;
-
-// Incompatible features.
-const DIRTY: u64 = 1 << 0;
-const CORRUPT: u64 = 1 << 1;
-const EXTERNAL_DATA_FILE: u64 = 1 << 2;
-const COMPRESSION_TYPE: u64 = 1 << 3;
-const EXTENDED_L2: u64 = 1 << 4;
 const KNOWN_FEATURES: u64 = DIRTY | CORRUPT | EXTERNAL_DATA_FILE | COMPRESSION_TYPE | EXTENDED_L2;
-
-// A feature that a writer must either keep up or switch off.
-const BITMAPS: u64 = 1 << 0;
-
-// Header extensions.
-const END: u32 = 0;
-const BACKING_FORMAT: u32 = 0xe279_2aca;
-const DATA_FILE_NAME: u32 = 0x4441_5441;
-const BITMAP_DIRECTORY: u32 = 0x2385_2875;
 
 // QEMU's limits.
 pub(super) const MAX_L1_ENTRIES: u32 = 4 << 20;
@@ -39,47 +22,19 @@ const MAX_REFCOUNT_TABLE_SIZE: u64 = 8 << 20;
 const MAX_SNAPSHOTS: u32 = 1 << 16;
 const MAX_NAME_LENGTH: u32 = 1023;
 
-#[derive(FromBytes, IntoBytes)]
-#[repr(C)]
-pub(in crate::disk) struct Fields {
-    signature: [u8; 4],
-    version: U32,
-    backing_name: U64,
-    backing_name_length: U32,
-    pub(in crate::disk) cluster_bits: U32,
-    size: U64,
-    encryption: U32,
-    pub(in crate::disk) l1_entries: U32,
-    pub(in crate::disk) l1_table: U64,
-    pub(in crate::disk) refcount_table: U64,
-    pub(in crate::disk) refcount_table_clusters: U32,
-    pub(super) snapshots: U32,
-    pub(super) snapshot_table: U64,
-    // Version 2 ends here.
-    incompatible_features: U64,
-    _compatible_features: U64,
-    autoclear_features: U64,
-    pub(super) refcount_order: U32,
-    header_length: U32,
+/// The error for an image that breaks the format's rules.
+pub(super) fn unsound(problem: &str) -> Error {
+    Error::other(format!("it is not a sound qcow2 image: {problem}"))
 }
 
-#[derive(FromBytes)]
-#[repr(C)]
-struct Extension {
-    kind: U32,
-    length: U32,
+/// An empty name stands for no file.
+fn to_path(name: &[u8]) -> Option<PathBuf> {
+    (!name.is_empty()).then(|| OsStr::from_bytes(name).into())
 }
 
-#[derive(FromBytes)]
-#[repr(C)]
-struct Bitmaps {
-    _count: [u8; 8],
-    directory_size: U64,
-    directory: U64,
-}
-
+/// A header whose sizes are within limits, so that arithmetic on them cannot overflow.
 pub(in crate::disk) struct Header {
-    pub(super) fields: Fields,
+    pub(super) fields: HeaderFields,
     pub(in crate::disk) backing_file: Option<PathBuf>,
     pub(in crate::disk) backing_format: Option<String>,
     pub(in crate::disk) data_file: Option<PathBuf>,
@@ -87,20 +42,23 @@ pub(in crate::disk) struct Header {
 }
 
 impl Header {
-    /// `None` if the file is not qcow2.
+    /// Returns `None` if the file is not qcow2.
     pub(in crate::disk) fn read(file: &impl Source) -> Result<Option<Self>> {
-        let mut fields: Fields = file.get(0)?;
+        let mut fields: HeaderFields = file.read_obj(0)?;
         // Version 1 is another format.
         if fields.signature != *SIGNATURE || fields.version == 1 {
             return Ok(None);
         }
-        require_length(file, size_of::<Fields>() as u64, "its qcow2 header")?;
+        require_length(file, size_of::<HeaderFields>() as u64, "its qcow2 header")?;
+
+        // Version 2 lacks the last fields, so they are given the values that it implies.
         if fields.version == 2 {
             fields.incompatible_features.set(0);
             fields.autoclear_features.set(0);
             fields.refcount_order.set(VERSION_2_REFCOUNT_ORDER);
             fields.header_length.set(VERSION_2_LENGTH);
         }
+
         let mut header = Self {
             fields,
             backing_file: None,
@@ -109,10 +67,11 @@ impl Header {
             bitmap_directory_end: 0,
         };
         header.check_limits()?;
+
         let mut first_cluster = vec![0; 1 << header.fields.cluster_bits.get()];
         file.read_padded(&mut first_cluster, 0)?;
         header
-            .read_names(&first_cluster)
+            .read_names_and_extensions(&first_cluster)
             .ok_or_else(|| unsound("its header does not fit in its first cluster"))?;
         Ok(Some(header))
     }
@@ -135,40 +94,47 @@ impl Header {
         Ok(())
     }
 
-    fn read_names(&mut self, first_cluster: &[u8]) -> Option<()> {
-        let to_path =
-            |name: &[u8]| (!name.is_empty()).then(|| PathBuf::from(OsStr::from_bytes(name)));
+    /// Returns `None` if anything reaches beyond the cluster.
+    fn read_names_and_extensions(&mut self, first_cluster: &[u8]) -> Option<()> {
         // The extensions lie between the fields and the backing file's name.
-        let mut extensions = first_cluster;
+        let mut before_name = first_cluster;
         if self.fields.backing_name != 0 {
-            let (before, name) =
-                first_cluster.split_at_checked(self.fields.backing_name.get().try_into().ok()?)?;
-            let length = Some(self.fields.backing_name_length.get())
-                .filter(|&length| length <= MAX_NAME_LENGTH)?;
-            self.backing_file = to_path(name.get(..length as usize)?);
-            extensions = before;
+            let offset = usize::try_from(self.fields.backing_name.get()).ok()?;
+            let length = self.fields.backing_name_length.get();
+            if length > MAX_NAME_LENGTH {
+                return None;
+            }
+
+            let (before, rest) = first_cluster.split_at_checked(offset)?;
+            self.backing_file = to_path(rest.get(..length as usize)?);
+            before_name = before;
         }
-        extensions = extensions.get(self.fields.header_length.get() as usize..)?;
-        while let Ok((extension, rest)) = Extension::read_from_prefix(extensions) {
+
+        let header_length = self.fields.header_length.get() as usize;
+        self.read_extensions(before_name.get(header_length..)?)
+    }
+
+    fn read_extensions(&mut self, mut bytes: &[u8]) -> Option<()> {
+        while let Ok((extension, rest)) = Extension::read_from_prefix(bytes) {
             let data = rest.get(..extension.length.get() as usize)?;
             match extension.kind.get() {
-                END => break,
-                BACKING_FORMAT => {
-                    self.backing_format = Some(String::from_utf8_lossy(data).into_owned())
+                Extension::END => break,
+                Extension::BACKING_FORMAT => {
+                    self.backing_format = Some(String::from_utf8_lossy(data).into_owned());
                 }
-                DATA_FILE_NAME if self.has(EXTERNAL_DATA_FILE) => self.data_file = to_path(data),
-                BITMAP_DIRECTORY if self.has_bitmaps() => {
-                    let (bitmaps, _) = Bitmaps::read_from_prefix(data).ok()?;
-                    self.bitmap_directory_end = bitmaps
-                        .directory
-                        .get()
-                        .saturating_add(bitmaps.directory_size.get());
+                Extension::DATA_FILE_NAME if self.has(EXTERNAL_DATA_FILE) => {
+                    self.data_file = to_path(data);
+                }
+                Extension::BITMAPS if self.has_bitmaps() => {
+                    let (bitmaps, _) = BitmapsExtension::read_from_prefix(data).ok()?;
+                    let start = bitmaps.directory.get();
+                    self.bitmap_directory_end = start.saturating_add(bitmaps.directory_size.get());
                 }
                 _ => {}
             }
-            extensions = rest
-                .get(data.len().next_multiple_of(8)..)
-                .unwrap_or_default();
+
+            let padded_length = data.len().next_multiple_of(8);
+            bytes = rest.get(padded_length..).unwrap_or_default();
         }
         Some(())
     }
@@ -189,26 +155,26 @@ impl Header {
         Err(Error::other(problem))
     }
 
-    /// What imago lacks to serve it, if anything.
+    /// What imago lacks to serve the image, if anything.
     pub(in crate::disk) fn feature_for_qemu(&self, is_writable: bool) -> Option<&'static str> {
-        let features = [
-            (self.has(COMPRESSION_TYPE), "zstd compression"),
-            (self.has_extended_l2(), "extended L2 entries"),
-            (self.has(EXTERNAL_DATA_FILE), "a separate data file"),
-            (self.is_dirty(), "lazy refcounts that are out of date"),
+        let backing_name = self.backing_file.as_ref();
+        if self.has(COMPRESSION_TYPE) {
+            Some("zstd compression")
+        } else if self.has_extended_l2() {
+            Some("extended L2 entries")
+        } else if self.has(EXTERNAL_DATA_FILE) {
+            Some("a separate data file")
+        } else if self.is_dirty() {
+            Some("lazy refcounts that are out of date")
+        } else if self.has_bitmaps() && is_writable {
             // imago would switch them off, and the next incremental backup would have nothing to go
             // by.
-            (self.has_bitmaps() && is_writable, "bitmaps"),
-            (
-                self.backing_file
-                    .as_ref()
-                    .is_some_and(|name| name.to_str().is_none()),
-                "a name that is not UTF-8",
-            ),
-        ];
-        features
-            .into_iter()
-            .find_map(|(is_used, name)| is_used.then_some(name))
+            Some("bitmaps")
+        } else if backing_name.is_some_and(|name| name.to_str().is_none()) {
+            Some("a name that is not UTF-8")
+        } else {
+            None
+        }
     }
 
     fn has(&self, incompatible_features: u64) -> bool {
@@ -223,7 +189,7 @@ impl Header {
         self.has(DIRTY)
     }
 
-    pub(super) fn has_extended_l2(&self) -> bool {
+    fn has_extended_l2(&self) -> bool {
         self.has(EXTENDED_L2)
     }
 
@@ -232,11 +198,12 @@ impl Header {
         self.fields.version == 2 && self.fields.snapshots != 0
     }
 
-    /// Of the disk.
+    /// The size of the disk, rather than of the file.
     pub(in crate::disk) fn size(&self) -> u64 {
         self.fields.size.get()
     }
 
+    /// The largest disk that tables of this shape can map.
     pub(in crate::disk) fn max_size(&self) -> u64 {
         u64::from(MAX_L1_ENTRIES) * self.l2_entries() * self.cluster_size()
     }
@@ -245,8 +212,14 @@ impl Header {
         1 << self.fields.cluster_bits.get()
     }
 
+    /// An extended entry has a second word, with a bitmap of its subclusters.
+    pub(super) fn words_per_l2_entry(&self) -> usize {
+        if self.has_extended_l2() { 2 } else { 1 }
+    }
+
+    /// How many entries an L2 table has.
     pub(super) fn l2_entries(&self) -> u64 {
-        self.cluster_size() / if self.has_extended_l2() { 16 } else { 8 }
+        self.cluster_size() / (ENTRY_SIZE * self.words_per_l2_entry() as u64)
     }
 
     pub(super) fn refcount_table_size(&self) -> u64 {

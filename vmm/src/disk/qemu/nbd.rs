@@ -30,6 +30,7 @@ enum Command {
     WriteZeroes = 6,
 }
 
+/// What the server sends first.
 #[derive(FromBytes, IntoBytes)]
 #[repr(C)]
 struct Greeting {
@@ -47,6 +48,7 @@ struct Choice {
     name_length: U32,
 }
 
+/// The server's answer to the choice, which ends the handshake.
 #[derive(FromBytes, IntoBytes)]
 #[repr(C)]
 struct Export {
@@ -74,6 +76,7 @@ struct Reply {
     _cookie: U64,
 }
 
+/// A connection to a server that has one export.
 pub(super) struct Client {
     stream: UnixStream,
     size: u64,
@@ -84,6 +87,7 @@ impl Client {
         if read_message::<Greeting>(&mut stream)?.magic != GREETING {
             return Err(io::Error::other("it does not speak NBD"));
         }
+
         let choice = Choice {
             flags: (FLAG_FIXED_NEWSTYLE | FLAG_NO_ZEROES).into(),
             magic: OPTION_MAGIC,
@@ -91,6 +95,7 @@ impl Client {
             name_length: U32::ZERO,
         };
         stream.write_all(choice.as_bytes())?;
+
         let size = read_message::<Export>(&mut stream)?.size.get();
         Ok(Self { stream, size })
     }
@@ -100,10 +105,8 @@ impl Client {
     }
 
     pub(super) fn read(&mut self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        for (offset, part) in (offset..)
-            .step_by(MAX_LENGTH)
-            .zip(buffer.chunks_mut(MAX_LENGTH))
-        {
+        let offsets = (offset..).step_by(MAX_LENGTH);
+        for (offset, part) in offsets.zip(buffer.chunks_mut(MAX_LENGTH)) {
             self.run(Command::Read, offset, part.len() as u64, &[])?;
             self.stream
                 .read_exact(part)
@@ -113,7 +116,8 @@ impl Client {
     }
 
     pub(super) fn write(&mut self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        for (offset, part) in (offset..).step_by(MAX_LENGTH).zip(bytes.chunks(MAX_LENGTH)) {
+        let offsets = (offset..).step_by(MAX_LENGTH);
+        for (offset, part) in offsets.zip(bytes.chunks(MAX_LENGTH)) {
             self.run(Command::Write, offset, part.len() as u64, part)?;
         }
         Ok(())
@@ -132,7 +136,7 @@ impl Client {
     }
 
     pub(super) fn disconnect(&mut self) {
-        // It can only fail if the server has gone already.
+        // Sending can only fail if the server has gone already.
         let _ = self.send(Command::Disconnect, 0, 0, &[]);
     }
 
@@ -149,10 +153,11 @@ impl Client {
     }
 
     fn run(&mut self, command: Command, offset: u64, length: u64, data: &[u8]) -> io::Result<()> {
-        let reply = self
-            .send(command, offset, length, data)
-            .and_then(|()| self.receive());
-        match reply.map_err(|cause| self.give_up(&cause))?.error.get() {
+        let sent = self.send(command, offset, length, data);
+        sent.map_err(|cause| self.give_up(&cause))?;
+        let reply = self.receive().map_err(|cause| self.give_up(&cause))?;
+
+        match reply.error.get() {
             0 => Ok(()),
             number => Err(io::Error::from_raw_os_error(number.cast_signed())),
         }
@@ -180,7 +185,8 @@ impl Client {
         }
     }
 
-    /// The stream may have stopped within a message, so no later request must use it.
+    /// Closes the connection after a failure. The stream may have stopped within a message, so no
+    /// later request must use it.
     fn give_up(&self, cause: &io::Error) -> io::Error {
         let _ = self.stream.shutdown(Shutdown::Both);
         io::Error::other(format!(

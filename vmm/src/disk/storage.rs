@@ -16,20 +16,22 @@ use imago::{Storage, StorageExt};
 
 use super::writeback::Writeback;
 
+/// What imago reads and writes through one storage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Contents {
     Tables,
     Data,
 }
 
+/// One view of an image's file. Data goes straight to the file, and tables go to the [`Writeback`].
 #[derive(Debug)]
-pub(super) struct Handle {
+pub(super) struct ImageStorage {
     writeback: Arc<Writeback>,
     contents: Contents,
     helper: CommonStorageHelper,
 }
 
-impl Handle {
+impl ImageStorage {
     pub(super) fn new(writeback: &Arc<Writeback>, contents: Contents) -> Self {
         Self {
             writeback: writeback.clone(),
@@ -38,61 +40,57 @@ impl Handle {
         }
     }
 
-    /// imago gives up the clusters that it has just taken, and [`Image`](super::image::Image)
-    /// commits and tries again.
-    fn refuse_if_due(&self) -> io::Result<()> {
-        if self.writeback.is_due() {
-            Err(io::ErrorKind::WouldBlock.into())
-        } else {
-            Ok(())
+    /// Fails a write of data that must wait for a commit. imago then gives up the clusters that it
+    /// has just taken, and `Image` commits and tries again.
+    fn refuse_if_commit_due(&self) -> io::Result<()> {
+        if self.writeback.is_commit_due() {
+            return Err(io::ErrorKind::WouldBlock.into());
         }
+        Ok(())
     }
 }
 
-impl fmt::Display for Handle {
+impl fmt::Display for ImageStorage {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.writeback.file.fmt(formatter)
     }
 }
 
-impl Storage for Handle {
+impl Storage for ImageStorage {
     fn size(&self) -> io::Result<u64> {
         self.writeback.file.size()
     }
 
     unsafe fn pure_readv(&self, mut buffers: IoVectorMut<'_>, offset: u64) -> io::Result<()> {
-        match (self.contents == Contents::Tables)
-            .then(|| self.writeback.held(offset))
-            .flatten()
+        if self.contents == Contents::Tables
+            && let Some(table) = self.writeback.held(offset)
+            && table.len() as u64 == buffers.len()
         {
-            Some(table) if table.len() as u64 == buffers.len() => {
-                buffers.copy_from_slice(&table);
-                Ok(())
-            }
-            _ => self.writeback.file.readv(buffers, offset),
+            buffers.copy_from_slice(&table);
+            return Ok(());
         }
+        self.writeback.file.readv(buffers, offset)
     }
 
     unsafe fn pure_writev(&self, buffers: IoVector<'_>, offset: u64) -> io::Result<()> {
         match self.contents {
-            Contents::Tables => self.writeback.hold(
-                offset,
-                buffers
-                    .into_inner()
-                    .iter()
-                    .map(|part| &**part)
-                    .collect::<Vec<_>>()
-                    .concat(),
-            ),
-            Contents::Data => self
-                .refuse_if_due()
-                .and_then(|()| self.writeback.file.writev(buffers, offset)),
+            Contents::Tables => {
+                let mut bytes = Vec::new();
+                for part in buffers.into_inner() {
+                    bytes.extend_from_slice(&part);
+                }
+                self.writeback.hold(offset, bytes)
+            }
+            Contents::Data => {
+                self.refuse_if_commit_due()?;
+                self.writeback.file.writev(buffers, offset)
+            }
         }
     }
 
     unsafe fn pure_write_zeroes(&self, offset: u64, length: u64) -> io::Result<()> {
-        self.refuse_if_due()
-            .and_then(|()| self.writeback.file.write_zeroes(offset, length))
+        self.refuse_if_commit_due()?;
+        self.writeback.file.write_zeroes(offset, length)
     }
 
     unsafe fn pure_discard(&self, offset: u64, length: u64) -> io::Result<()> {
