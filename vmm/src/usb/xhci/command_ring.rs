@@ -81,7 +81,7 @@ impl CommandRing {
         };
         self.dequeue = chain.end;
         self.has_work = !self.dequeue.is_empty(memory);
-        // Only links come before the command.
+        // Any links come first, so the command is the last entry.
         Ok(chain.entries.pop())
     }
 }
