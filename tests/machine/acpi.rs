@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
-use crate::firmware::name;
+use crate::fw_cfg_driver::name;
 use crate::{Bench, has_tool, tool};
 
 pub(crate) fn number(bytes: &[u8], offset: usize, size: usize) -> usize {

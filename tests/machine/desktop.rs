@@ -6,6 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
+use despina_test_support::eventually;
 use despina_viewer::vnc::Password;
 use tempfile::TempDir;
 
@@ -156,9 +157,7 @@ impl Desktop {
         self.act(&format!(
             "windowmove {window} 0 0 windowsize {window} 1000 700"
         ));
-        wait_for("the new size", || {
-            (gpu.size_asked_for() == [1000, 700]).then_some(())
-        });
+        eventually("the new size", || gpu.size_asked_for() == [1000, 700]);
         gpu.show(1, [1000, 700], TEAL);
         self.wait_until_it_shows(TEAL, 1000 * 700);
         window

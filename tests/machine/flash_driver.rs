@@ -1,40 +1,57 @@
-//! Firmware's sequences for changing the variables' flash. Each returns whether the status says
-//! that it worked.
+//! Firmware's sequences for changing the flash that holds its variables.
 
 use crate::Bench;
 
+/// Where the ARM64 board maps that flash.
 pub(crate) const VARIABLES: u64 = 0x0400_0000;
 pub(crate) const BLOCK_SIZE: usize = 256 << 10;
 
+/// The Intel command set of the Common Flash Interface.
+pub(crate) mod cfi {
+    pub(crate) const ERASE_BLOCK: u32 = 0x20;
+    pub(crate) const PROGRAM_WORD: u32 = 0x40;
+    pub(crate) const CLEAR_STATUS: u32 = 0x50;
+    pub(crate) const SET_UP_LOCK: u32 = 0x60;
+    pub(crate) const READ_STATUS: u32 = 0x70;
+    pub(crate) const READ_IDENTIFIER: u32 = 0x90;
+    pub(crate) const CONFIRM: u32 = 0xd0;
+    pub(crate) const PROGRAM_BUFFER: u32 = 0xe8;
+    pub(crate) const READ_ARRAY: u32 = 0xff;
+
+    /// The status of both chips when they are ready, and have no error.
+    pub(crate) const READY: u32 = 0x0080_0080;
+}
+
 impl Bench {
-    pub(crate) fn send_to_flash(&self, offset: usize, code: usize) {
-        self.put(
-            VARIABLES + offset as u64,
-            &u32::try_from(code * 0x1_0001).unwrap(),
-        );
+    /// The flash is two 16-bit chips side by side, and each gets the code.
+    pub(crate) fn send_to_flash(&self, address: u64, code: u32) {
+        self.put(address, &(code << 16 | code));
     }
 
-    fn confirm(&self, offset: usize) -> bool {
-        self.send_to_flash(offset, 0xd0);
+    /// Confirms an operation, and returns whether the status says that it worked.
+    fn confirm(&self, address: u64) -> bool {
+        self.send_to_flash(address, cfi::CONFIRM);
         let status: u32 = self.get(VARIABLES);
-        self.send_to_flash(0, 0x50);
-        status == 0x0080_0080
+        self.send_to_flash(VARIABLES, cfi::CLEAR_STATUS);
+        status == cfi::READY
     }
 
+    /// Returns whether the block was erased.
     pub(crate) fn erase(&self, offset: usize) -> bool {
-        self.send_to_flash(offset, 0x20);
-        self.confirm(offset)
+        let block = VARIABLES + offset as u64;
+        self.send_to_flash(block, cfi::ERASE_BLOCK);
+        self.confirm(block)
     }
 
+    /// Returns whether the bytes were programmed.
     pub(crate) fn program(&self, offset: usize, bytes: &[u8]) -> bool {
-        self.send_to_flash(offset, 0xe8);
-        self.send_to_flash(offset, bytes.len() / 4 - 1);
-        for (to, word) in (VARIABLES + offset as u64..)
-            .step_by(4)
-            .zip(bytes.chunks(4))
-        {
-            self.put(to, word);
+        let start = VARIABLES + offset as u64;
+        let last_word = u32::try_from(bytes.len() / 4 - 1).unwrap();
+        self.send_to_flash(start, cfi::PROGRAM_BUFFER);
+        self.send_to_flash(start, last_word);
+        for (address, word) in (start..).step_by(4).zip(bytes.chunks(4)) {
+            self.put(address, word);
         }
-        self.confirm(0)
+        self.confirm(VARIABLES)
     }
 }

@@ -11,12 +11,9 @@ use despina_firmware::Architecture;
 use despina_test_support::{eventually, linger, needs};
 use despina_vmm::tpm::Tpm;
 
-use crate::flash_driver::VARIABLES;
-use crate::nvme::{Driver, FLUSH, FORCED, WRITE, command};
-use crate::{Bench, DISK, has_tool, is_rerun, new_drive, noise, open_uefi, tool, tpm};
-
-const WRITE_ZEROES: u32 = 8;
-const WRITE_FAULT: u32 = 0x280;
+use crate::flash_driver::{VARIABLES, cfi};
+use crate::nvme_driver::{Driver, FORCE_UNIT_ACCESS, WRITE, status};
+use crate::{Bench, has_tool, is_rerun, new_drive, noise, open_uefi, tool, tpm};
 
 /// A small file system that only this process sees.
 pub(crate) struct SmallDisk(PathBuf);
@@ -102,9 +99,9 @@ fn a_write_waits_for_room_and_then_reads_back() {
     for name in ["disk.raw", "disk.qcow2"] {
         let path = small.path(name);
         let bench = Bench::with(|hardware, _| hardware.disks[0] = new_drive(&path, "FULL"));
-        let mut driver = Driver::start_at(&bench, DISK);
+        let mut driver = Driver::start(&bench);
         let data = noise(1 << 20);
-        for (block, flags) in [(0, 0), (4096, FORCED)] {
+        for (block, flags) in [(0, 0), (4096, FORCE_UNIT_ACCESS)] {
             small.fill();
             driver.io.submit(driver.transfer_command(
                 WRITE,
@@ -122,10 +119,8 @@ fn a_write_waits_for_room_and_then_reads_back() {
 
         // Whether these need room depends on the format. They must not fail.
         small.fill();
-        driver
-            .io
-            .submit(command(WRITE_ZEROES, 1, [0; 2], &[8192, 0, 6]));
-        driver.io.submit(command(FLUSH, 1, [0; 2], &[]));
+        driver.io.submit(Command::write_zeroes(8192, 7));
+        driver.io.submit(Command::flush());
         linger();
         small.make_room();
         assert_eq!([driver.io.complete(), driver.io.complete()], [Ok(0); 2]);
@@ -144,20 +139,19 @@ fn a_write_that_is_given_up_fails_and_its_file_is_named() {
     };
     let path = small.path("disk.raw");
     let bench = Bench::with(|hardware, _| hardware.disks[0] = new_drive(&path, "FULL"));
-    let mut driver = Driver::start_at(&bench, DISK);
+    let mut driver = Driver::start(&bench);
     small.fill();
     driver
         .io
         .submit(driver.transfer_command(WRITE, 4096, bench.place(&[7_u8; 4096]), 4096, 0));
     await_wait_for(&bench, &path);
-    bench.hardware.disk_space.give_up();
-    assert_eq!(driver.io.complete(), Err(WRITE_FAULT));
-    assert_eq!(bench.hardware.disk_space.unsaved(), [path]);
+    bench.hardware.room.give_up();
+    assert_eq!(driver.io.complete(), Err(status::WRITE_FAULT));
+    assert_eq!(bench.hardware.room.unsaved(), [path]);
 }
 
 #[test]
 fn flash_stays_busy_until_there_is_room() {
-    const PROGRAM_WORD: usize = 0x40;
     const READY_WITHOUT_ERRORS: u32 = 0x0080_0080;
     let Some(small) = SmallDisk::mount() else {
         return;
@@ -168,7 +162,7 @@ fn flash_stays_busy_until_there_is_room() {
             Some(open_uefi(&folder.join("code.fd"), &path, Architecture::Arm64).unwrap());
     });
     small.fill();
-    bench.send_to_flash(0, PROGRAM_WORD);
+    bench.send_to_flash(VARIABLES, cfi::PROGRAM_WORD);
     bench.put(VARIABLES + 4096, b"kept");
     await_wait_for(&bench, &path);
     assert_eq!(bench.get::<u32>(VARIABLES), 0);

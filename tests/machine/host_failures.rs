@@ -8,10 +8,10 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use crate::disks::{assert_is_sound, qemu_img};
 use crate::flash_driver::{BLOCK_SIZE, VARIABLES};
-use crate::nvme::{Driver, FLUSH, FORCED, READ, WRITE, command};
-use crate::{Bench, DISK, has_tool, is_rerun, new_drive, noise, rerun, tool};
+use crate::nvme_driver::{Command, Completion, Driver, FORCE_UNIT_ACCESS, READ, WRITE, status};
+use crate::{Bench, has_tool, is_rerun, new_drive, noise, rerun, tool};
 
-const WRITE_FAULT: Result<u32, u32> = Err(0x280);
+const WRITE_FAULT: Completion = Err(status::WRITE_FAULT);
 const MEGABYTE: u32 = 2048;
 
 struct Messages(Mutex<Vec<String>>);
@@ -80,8 +80,8 @@ fn fail_every_sync() {
     seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
 }
 
-fn flush(driver: &mut Driver<'_>) -> Result<u32, u32> {
-    driver.io.run(command(FLUSH, 1, [0; 2], &[]))
+fn flush(driver: &mut Driver<'_>) -> Completion {
+    driver.io.run(Command::flush())
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn a_limit_on_file_size_fails_only_the_writes_beyond_it_and_only_until_it_is_rai
             qemu_img(folder, &format!("create -f {} {name} 2G", &name[5..]));
             hardware.disks[0] = new_drive(&folder.join(name), "FULL");
         });
-        let mut driver = Driver::start_at(&bench, DISK);
+        let mut driver = Driver::start(&bench);
         let data = noise(1 << 20);
         // The last needs a new table too.
         let places = [MEGABYTE, 2 * MEGABYTE, 1024 * MEGABYTE];
@@ -121,7 +121,7 @@ fn a_limit_on_file_size_fails_only_the_writes_beyond_it_and_only_until_it_is_rai
             let copy = Bench::with(|hardware, _| {
                 hardware.disks[0] = new_drive(&bench.path("copy"), "COPY")
             });
-            let mut driver = Driver::start_at(&copy, DISK);
+            let mut driver = Driver::start(&copy);
             blocks
                 .iter()
                 .all(|&block| driver.read(block, data.len()) == data)
@@ -145,7 +145,7 @@ fn tables_that_a_flush_could_not_write_go_with_the_next() {
         return;
     }
     let bench = Bench::new();
-    let mut driver = Driver::start_at(&bench, DISK);
+    let mut driver = Driver::start(&bench);
     driver.write(0, &[7; 4096]).unwrap();
     for size in (0..5 << 16).step_by(40 << 10) {
         assert_eq!(with_room_for(size, || flush(&mut driver)), WRITE_FAULT);
@@ -191,18 +191,19 @@ fn once_the_host_has_failed_to_sync_no_flush_succeeds() {
         return;
     }
     let bench = Bench::new();
-    Driver::start_at(&bench, DISK).write(0, &[7; 4096]).unwrap();
+    Driver::start(&bench).write(0, &[7; 4096]).unwrap();
     let bench = thread::spawn(|| {
         fail_every_sync();
         let bench = bench.restart();
-        assert_eq!(flush(&mut Driver::start_at(&bench, DISK)), WRITE_FAULT);
+        assert_eq!(flush(&mut Driver::start(&bench)), WRITE_FAULT);
         bench
     });
     // Its new threads could sync, as Linux would let them.
     let bench = bench.join().unwrap().restart();
-    let mut driver = Driver::start_at(&bench, DISK);
+    let mut driver = Driver::start(&bench);
     let buffer = bench.allocate(4096);
-    let forced = [WRITE, READ].map(|opcode| driver.transfer(opcode, 0, buffer, 512, FORCED));
+    let forced =
+        [WRITE, READ].map(|opcode| driver.transfer(opcode, 0, buffer, 512, FORCE_UNIT_ACCESS));
     assert_eq!(
         (flush(&mut driver), forced),
         (WRITE_FAULT, [WRITE_FAULT; 2])

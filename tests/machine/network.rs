@@ -4,26 +4,23 @@ use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use despina_test_support::linger;
+use despina_test_support::{eventually, linger};
 use despina_vmm::network::{Access, MacAddress, Network};
 
-use crate::virtio_driver::Virtio;
+use crate::virtio_driver::virtio_net::{
+    F_MAC, F_MRG_RXBUF, F_STATUS, LINK_STATUS, RECEIVE, TRANSMIT,
+};
+use crate::virtio_driver::{Virtio, common, device_status, readable, writable};
 use crate::{Bench, NETWORK, noise, wait_for};
-
-const MERGED_BUFFERS: u32 = 1 << 15;
 
 pub(crate) fn with_card() -> (Bench, UnixStream) {
     let (ours, theirs) = UnixStream::pair().unwrap();
-    (
-        Bench::with(|hardware, _| {
-            hardware.network = Some(Arc::new(
-                Network::new(theirs, MacAddress::default(), Access::default()).unwrap(),
-            ))
-        }),
-        ours,
-    )
+    let network = Network::new(theirs, MacAddress::default(), Access::default()).unwrap();
+    let bench = Bench::with(|hardware, _| hardware.network = Some(Arc::new(network)));
+    (bench, ours)
 }
 
+/// A frame after its length, as passt's socket carries it.
 fn framed(frame: &[u8]) -> Vec<u8> {
     [&u32::try_from(frame.len()).unwrap().to_be_bytes(), frame].concat()
 }
@@ -33,23 +30,19 @@ fn framed(frame: &[u8]) -> Vec<u8> {
 fn it_offers_an_address_a_link_and_merged_buffers_and_nothing_else() {
     let (bench, socket) = with_card();
     let card = Virtio::start(&bench, NETWORK, 0);
-    assert_eq!(
-        (
-            bench.get::<u32>(card.common + 4),
-            bench.get::<u16>(card.common + 18)
-        ),
-        (1 << 16 | MERGED_BUFFERS | 1 << 5, 2)
-    );
+    let features: u32 = bench.get(card.common + common::DEVICE_FEATURE);
+    assert_eq!(features, F_STATUS | F_MRG_RXBUF | F_MAC);
+    assert_eq!(bench.get::<u16>(card.common + common::NUM_QUEUES), 2);
     assert_eq!(
         (0..6)
             .map(|offset| bench.get(card.device + offset))
             .collect::<Vec<u8>>(),
         [0x52, 0x54, 0, 0x12, 0x34, 0x56]
     );
-    assert_eq!(bench.get::<u16>(card.device + 6), 1);
+    assert_eq!(bench.get::<u16>(card.device + LINK_STATUS), 1);
     drop(socket);
-    wait_for("the link to go down", || {
-        (bench.get::<u16>(card.device + 6) == 0 && bench.line_is_high(NETWORK)).then_some(())
+    eventually("the link to go down", || {
+        bench.get::<u16>(card.device + LINK_STATUS) == 0 && bench.line_is_high(NETWORK)
     });
 }
 
@@ -59,40 +52,38 @@ fn a_frame_is_sent_whole_wherever_its_descriptors_are_cut() {
     let frame = noise(1514);
     let mut card = Virtio::start(&bench, NETWORK, 0);
     let packet = bench.place(&[&[0; 12], &frame[..]].concat()[..]);
-    card.add(1, &[(packet, 5, false)]);
+    card.add(TRANSMIT, &[readable(packet, 5)]);
     for cut in [1, 12, 13, 700] {
         card.add(
-            1,
+            TRANSMIT,
             &[
-                (packet, cut, false),
-                (packet + cut as u64, 1526 - cut, false),
+                readable(packet, cut),
+                readable(packet + cut as u64, 1526 - cut),
             ],
         );
         let mut sent = vec![0; 1518];
         socket.read_exact(&mut sent).unwrap();
         assert!(sent == framed(&frame));
     }
-    assert_eq!([(); 5].map(|()| card.used(1)), [0; 5]);
+    assert_eq!([(); 5].map(|()| card.used(TRANSMIT)), [0; 5]);
 }
 
 #[test]
 fn a_frame_waits_for_enough_buffers_and_is_merged_over_them() {
     let (bench, mut socket) = with_card();
     let frame = noise(1000);
-    let mut card = Virtio::start(&bench, NETWORK, MERGED_BUFFERS);
+    let mut card = Virtio::start(&bench, NETWORK, F_MRG_RXBUF);
     let buffer = bench.allocate(4096);
     for part in framed(&frame).chunks(3) {
         socket.write_all(part).unwrap();
     }
-    card.add(0, &[(buffer, 5, true), (buffer + 5, 595, true)]);
+    card.add(RECEIVE, &[writable(buffer, 5), writable(buffer + 5, 595)]);
     linger();
-    assert!(!card.has_used(0));
-    card.add(0, &[(buffer + 600, 600, true)]);
-    assert_eq!([card.used(0), card.used(0)], [600, 412]);
+    assert!(!card.has_used(RECEIVE));
+    card.add(RECEIVE, &[writable(buffer + 600, 600)]);
+    assert_eq!([card.used(RECEIVE), card.used(RECEIVE)], [600, 412]);
     assert!(bench.bytes(buffer, 1012) == [&[0; 10][..], &[2, 0], &frame].concat());
-    wait_for("the interrupt", || {
-        bench.line_is_high(NETWORK).then_some(())
-    });
+    eventually("the interrupt", || bench.line_is_high(NETWORK));
 }
 
 /// Sends far more than the socket and the card can hold, and waits for each buffer to come back.
@@ -100,9 +91,9 @@ fn flood(bench: &Bench, card: &mut Virtio<'_>) {
     let packet = bench.allocate(60_000);
     for _ in 0..8 {
         for _ in 0..16 {
-            card.add(1, &[(packet, 60_000, false)]);
+            card.add(TRANSMIT, &[readable(packet, 60_000)]);
         }
-        assert_eq!([(); 16].map(|()| card.used(1)), [0; 16]);
+        assert_eq!([(); 16].map(|()| card.used(TRANSMIT)), [0; 16]);
     }
 }
 
@@ -113,13 +104,13 @@ fn when_passt_dies_the_link_goes_down_though_a_frame_waits_and_sent_buffers_stil
     socket.write_all(&framed(&noise(100))).unwrap();
     linger();
     drop(socket);
-    wait_for("the link to go down", || {
-        (bench.get::<u16>(card.device + 6) == 0).then_some(())
+    eventually("the link to go down", || {
+        bench.get::<u16>(card.device + LINK_STATUS) == 0
     });
     flood(&bench, &mut card);
     let bench = bench.restart();
     assert_eq!(
-        bench.get::<u16>(Virtio::start(&bench, NETWORK, 0).device + 6),
+        bench.get::<u16>(Virtio::start(&bench, NETWORK, 0).device + LINK_STATUS),
         0
     );
 }
@@ -136,8 +127,8 @@ fn while_passt_does_not_read_frames_are_dropped_whole_and_afterwards_they_flow_a
         let mut frame = vec![0; u32::from_be_bytes(length) as usize];
         assert!([59_988, 100].contains(&frame.len()));
         socket.read_exact(&mut frame).unwrap();
-        card.add(1, &[(packet, 112, false)]);
-        card.used(1);
+        card.add(TRANSMIT, &[readable(packet, 112)]);
+        card.used(TRANSMIT);
         (frame.len() == 100).then_some(())
     });
 }
@@ -147,27 +138,24 @@ fn without_the_bus_master_bit_no_frame_reaches_memory() {
     let (bench, mut socket) = with_card();
     let mut card = Virtio::start(&bench, NETWORK, 0);
     let buffer = bench.allocate(4096);
-    card.add(0, &[(buffer, 4096, true)]);
+    card.add(RECEIVE, &[writable(buffer, 4096)]);
     bench.set_bus_master(NETWORK, false);
     socket.write_all(&framed(&noise(100))).unwrap();
     linger();
-    assert!(!card.has_used(0) && bench.bytes(buffer, 112) == [0; 112]);
+    assert!(!card.has_used(RECEIVE) && bench.bytes(buffer, 112) == [0; 112]);
     bench.set_bus_master(NETWORK, true);
-    assert_eq!(card.used(0), 112);
+    assert_eq!(card.used(RECEIVE), 112);
 }
 
 #[test]
 fn a_queue_size_that_cannot_be_reads_as_zero_and_the_card_asks_for_a_reset() {
     let (bench, _socket) = with_card();
-    for (entries, size_and_status) in [(24, (0, 0x4f)), (512, (0, 0x4f)), (16, (16, 0x0f))] {
+    let running = device_status::RUNNING;
+    let broken = running | device_status::NEEDS_RESET;
+    for (entries, size, status) in [(24, 0, broken), (512, 0, broken), (16, 16, running)] {
         let card = Virtio::with_entries(&bench, NETWORK, 0, entries);
-        assert_eq!(
-            (
-                bench.get::<u16>(card.common + 24),
-                bench.get::<u8>(card.common + 20)
-            ),
-            size_and_status
-        );
+        assert_eq!(bench.get::<u16>(card.common + common::QUEUE_SIZE), size);
+        assert_eq!(bench.get::<u8>(card.common + common::DEVICE_STATUS), status);
         assert_eq!(bench.line_is_high(NETWORK), entries != 16);
     }
 }

@@ -3,331 +3,110 @@
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-use despina_test_support::linger;
+use despina_test_support::{eventually, linger};
 use despina_vmm::disk::{Disk, Options};
-use zerocopy::{Immutable, IntoBytes};
 
+use crate::nvme_driver::{
+    ALL_NAMESPACES, CONTIGUOUS, Command, Driver, FLUSH, FORCE_UNIT_ACCESS, QUEUE_ENTRIES, READ,
+    READY, SHUTDOWN_COMPLETE, WRITE, admin, configuration, feature, identify, log_page, register,
+    status,
+};
+use crate::pci_driver::{capability_id, msix};
 use crate::{Bench, DISK, DISK_SIZE, has_tool, noise, tool, wait_for};
 
-const CONFIGURATION: u64 = 0x14;
-const STATUS: u64 = 0x1c;
-const ENTRY_SIZES: u32 = 0x0046_0000;
-const ENTRIES: u32 = 8;
-
-const DO_NOT_RETRY: u32 = 1 << 14;
-const INVALID_FIELD: u32 = DO_NOT_RETRY | 2;
-
-pub(crate) const FLUSH: u32 = 0;
-pub(crate) const WRITE: u32 = 1;
-pub(crate) const READ: u32 = 2;
-pub(crate) const FORCED: u32 = 1 << 30;
-
-#[derive(Clone, Copy, Default, IntoBytes, Immutable)]
-#[repr(C)]
-pub(crate) struct Command {
-    opcode: u32,
-    namespace: u32,
-    unused: [u64; 2],
-    prp: [u64; 2],
-    arguments: [u32; 6],
-}
-
-pub(crate) fn command(opcode: u32, namespace: u32, prp: [u64; 2], given: &[u32]) -> Command {
-    let mut arguments = [0; 6];
-    arguments[..given.len()].copy_from_slice(given);
-    Command {
-        opcode,
-        namespace,
-        prp,
-        arguments,
-        ..Command::default()
-    }
-}
-
-pub(crate) fn get_feature(id: u32) -> Command {
-    command(0x0a, 0, [0; 2], &[id])
-}
-
-pub(crate) struct Queue<'a> {
-    bench: &'a Bench,
-    doorbells: u64,
-    submissions: u64,
-    completions: u64,
-    submitted: u32,
-    completed: u32,
-}
-
-impl<'a> Queue<'a> {
-    fn new(bench: &'a Bench, doorbells: u64) -> Self {
-        let [submissions, completions] = [4096; 2].map(|size| bench.allocate(size));
-        Self {
-            bench,
-            doorbells,
-            submissions,
-            completions,
-            submitted: 0,
-            completed: 0,
-        }
-    }
-
-    /// Windows reads each register back after writing it.
-    pub(crate) fn submit(&mut self, command: Command) {
-        self.bench.put(
-            self.submissions + 64 * u64::from(self.submitted % ENTRIES),
-            &command,
-        );
-        self.submitted += 1;
-        self.bench.put(self.doorbells, &(self.submitted % ENTRIES));
-        self.bench.get::<u32>(self.doorbells);
-    }
-
-    fn entry(&self, index: u32) -> Option<Result<u32, u32>> {
-        let address = self.completions + 16 * u64::from(index % ENTRIES);
-        let last: u32 = self.bench.get(address + 12);
-        (last >> 16 & 1 != index / ENTRIES % 2).then(|| {
-            if last >> 17 == 0 {
-                Ok(self.bench.get(address))
-            } else {
-                Err(last >> 17)
-            }
-        })
-    }
-
-    pub(crate) fn peek(&self) -> Option<Result<u32, u32>> {
-        self.entry(self.completed)
-    }
-
-    pub(crate) fn complete(&mut self) -> Result<u32, u32> {
-        let outcome = wait_for("a completion", || self.peek());
-        self.completed += 1;
-        self.bench
-            .put(self.doorbells + 4, &(self.completed % ENTRIES));
-        outcome
-    }
-
-    pub(crate) fn run(&mut self, command: Command) -> Result<u32, u32> {
-        self.submit(command);
-        self.complete()
-    }
-}
-
-pub(crate) struct Driver<'a> {
-    bench: &'a Bench,
-    pub(crate) bar: u64,
-    pub(crate) admin: Queue<'a>,
-    pub(crate) io: Queue<'a>,
-}
-
-impl<'a> Driver<'a> {
-    pub(crate) fn start_at(bench: &'a Bench, slot: u8) -> Self {
-        let bar = bench.enable(slot);
-        let wait_for_status = |status: u32| {
-            wait_for("the status", || {
-                (bench.get::<u32>(bar + STATUS) & 3 == status).then_some(())
-            })
-        };
-        bench.put(bar + CONFIGURATION, &0_u32);
-        wait_for_status(0);
-        let mut admin = Queue::new(bench, bar + 0x1000);
-        let io = Queue::new(bench, bar + 0x1008);
-        bench.put(bar + 0x10, &u32::MAX);
-        bench.put(bar + 0x24, &((ENTRIES - 1) * 0x1_0001));
-        bench.put(bar + 0x28, &admin.submissions);
-        for (at, half) in [(0x30, admin.completions.try_into().unwrap()), (0x34, 0_u32)].iter() {
-            bench.put(bar + at, half);
-        }
-        for value in [ENTRY_SIZES, ENTRY_SIZES | 1].iter() {
-            bench.put(bar + CONFIGURATION, value);
-        }
-        wait_for_status(1);
-        let first_queue = (ENTRIES - 1) << 16 | 1;
-        admin
-            .run(command(
-                5,
-                0,
-                [io.completions, 0],
-                &[first_queue, 1 << 16 | 3],
-            ))
-            .unwrap();
-        admin
-            .run(command(
-                1,
-                0,
-                [io.submissions, 0],
-                &[first_queue, 1 << 16 | 1],
-            ))
-            .unwrap();
-        Self {
-            bench,
-            bar,
-            admin,
-            io,
-        }
-    }
-
-    fn start(bench: &'a Bench) -> Self {
-        Self::start_at(bench, DISK)
-    }
-
-    pub(crate) fn page(
-        &mut self,
-        opcode: u32,
-        namespace: u32,
-        argument: u32,
-    ) -> Result<Vec<u8>, u32> {
-        let page = self.bench.place(&[0xaa_u8; 4096]);
-        self.admin
-            .run(command(opcode, namespace, [page, 0], &[argument]))
-            .map(|_| self.bench.bytes(page, 4096))
-    }
-
-    pub(crate) fn transfer_command(
-        &self,
-        opcode: u32,
-        block: u32,
-        buffer: u64,
-        size: usize,
-        flags: u32,
-    ) -> Command {
-        let pages: Vec<u64> = (buffer..)
-            .step_by(4096)
-            .take(size.div_ceil(4096) + 1)
-            .skip(1)
-            .collect();
-        let second = if size > 8192 {
-            self.bench.place(&pages[..])
-        } else {
-            pages[0]
-        };
-        command(
-            opcode,
-            1,
-            [buffer, second],
-            &[block, 0, flags | u32::try_from(size / 512 - 1).unwrap()],
-        )
-    }
-
-    pub(crate) fn transfer(
-        &mut self,
-        opcode: u32,
-        block: u32,
-        buffer: u64,
-        size: usize,
-        flags: u32,
-    ) -> Result<u32, u32> {
-        self.io
-            .run(self.transfer_command(opcode, block, buffer, size, flags))
-    }
-
-    /// Returns the status register.
-    pub(crate) fn shut_down(&self) -> u32 {
-        self.bench
-            .put(self.bar + CONFIGURATION, &(ENTRY_SIZES | 1 << 14 | 1));
-        wait_for("the shutdown", || {
-            Some(self.bench.get(self.bar + STATUS)).filter(|status: &u32| status >> 2 & 3 == 2)
-        })
-    }
-
-    pub(crate) fn write(&mut self, block: u32, bytes: &[u8]) -> Result<u32, u32> {
-        self.transfer(WRITE, block, self.bench.place(bytes), bytes.len(), 0)
-    }
-
-    pub(crate) fn read(&mut self, block: u32, size: usize) -> Vec<u8> {
-        let buffer = self.bench.allocate(size as u64);
-        self.transfer(READ, block, buffer, size, 0).unwrap();
-        self.bench.bytes(buffer, size)
-    }
-}
+/// A bit of the health log's critical warnings.
+const TEMPERATURE_WARNING: u8 = 1 << 1;
 
 #[test]
 fn registers_read_back_at_either_width_while_it_is_enabled() {
     let bench = Bench::new();
     let Driver { bar, admin, .. } = Driver::start(&bench);
+    let read = |offset| bench.get::<u32>(bar + offset);
     assert_eq!(
-        bench.get::<[u64; 2]>(bar + 0x28),
+        bench.get::<[u64; 2]>(bar + register::ADMIN_SUBMISSION_QUEUE),
         [admin.submissions, admin.completions]
     );
-    assert_eq!(
-        [0x24, 0x08, 0x38, 0x3c].map(|offset| bench.get::<u32>(bar + offset)),
-        [0x7_0007, 0x1_0400, 0, 0]
-    );
-    assert_eq!(
-        bench.get::<u64>(bar),
-        u64::from(bench.get::<u32>(bar + 4)) << 32 | u64::from(bench.get::<u32>(bar))
-    );
+    assert_eq!(read(register::ADMIN_QUEUE_SIZES), 0x7_0007);
+    assert_eq!(read(register::VERSION), 0x1_0400);
+    assert_eq!(read(register::MEMORY_BUFFER_LOCATION), 0);
+    assert_eq!(read(register::MEMORY_BUFFER_SIZE), 0);
+
+    let capabilities = bench.get::<u64>(bar);
+    assert_eq!(capabilities, u64::from(read(4)) << 32 | u64::from(read(0)));
 }
 
 #[test]
 fn windowss_questions_get_the_answers_that_it_expects() {
     let bench = Bench::new();
     let mut driver = Driver::start(&bench);
-    let controller = driver.page(6, 0, 1).unwrap();
-    assert_eq!(
-        controller[4..64],
-        *format!("{:20}{:40}", "FIRST", "Despina NVMe").as_bytes()
-    );
-    // No security commands, one namespace, discard, and a write cache.
-    assert_eq!(
-        (
-            controller[256],
-            controller[516],
-            controller[520] & 4,
-            controller[525] & 1
-        ),
-        (0, 1, 4, 1)
-    );
-    let namespace = driver.page(6, 1, 0).unwrap();
-    assert_eq!(
-        (&namespace[..8], namespace[130]),
-        (&(DISK_SIZE / 512).to_le_bytes()[..], 9)
-    );
-    assert_eq!(driver.page(6, 0, 2).unwrap()[..8], [1, 0, 0, 0, 0, 0, 0, 0]);
-    assert!(
-        [3, 6]
-            .into_iter()
-            .all(|kind| driver.page(6, 1, kind) == Ok(vec![0; 4096]))
-    );
-    assert!(
-        [1, 2, 3, 5]
-            .into_iter()
-            .all(|log| driver.page(2, u32::MAX, 127 << 16 | log).is_ok())
-    );
-    for log in [0xc0, 0xc1] {
+
+    let controller = driver.identify(identify::CONTROLLER, 0).unwrap();
+    let serial_and_model = format!("{:20}{:40}", "FIRST", "Despina NVMe");
+    assert_eq!(controller[4..64], *serial_and_model.as_bytes());
+    assert_eq!(controller[256], 0, "OACS: there are no security commands");
+    assert_eq!(controller[516], 1, "NN: there is one namespace");
+    assert_eq!(controller[520] & 4, 4, "ONCS: blocks can be discarded");
+    assert_eq!(controller[525] & 1, 1, "VWC: there is a write cache");
+
+    let namespace = driver.identify(identify::NAMESPACE, 1).unwrap();
+    assert_eq!(namespace[..8], (DISK_SIZE / 512).to_le_bytes());
+    assert_eq!(namespace[130], 9, "LBADS: a block has 2^9 bytes");
+    let active = driver.identify(identify::ACTIVE_NAMESPACES, 0).unwrap();
+    assert_eq!(active[..8], [1, 0, 0, 0, 0, 0, 0, 0]);
+    for kind in [
+        identify::NAMESPACE_DESCRIPTORS,
+        identify::COMMAND_SET_CONTROLLER,
+    ] {
+        assert!(driver.identify(kind, 1) == Ok(vec![0; 4096]));
+    }
+
+    for log in [
+        log_page::ERRORS,
+        log_page::HEALTH,
+        log_page::FIRMWARE_SLOTS,
+        log_page::COMMAND_EFFECTS,
+    ] {
+        driver.read_log(log, 512).unwrap();
+    }
+    for vendors_log in [0xc0, 0xc1] {
         assert_eq!(
-            driver.page(2, u32::MAX, 127 << 16 | log),
-            Err(INVALID_FIELD)
+            driver.read_log(vendors_log, 512),
+            Err(status::INVALID_FIELD)
         );
     }
-    assert_eq!(
-        [0x7f, 0xd0].map(|id| driver.admin.run(get_feature(id))),
-        [Err(INVALID_FIELD); 2]
-    );
-    assert_eq!(
-        driver.admin.run(command(0x82, 0, [0; 2], &[])),
-        Err(DO_NOT_RETRY | 1)
-    );
-    assert_eq!(
-        driver.admin.run(command(8, 0, [0; 2], &[1])),
-        Ok(1),
-        "nothing is aborted"
-    );
+    for unknown_feature in [0x7f, 0xd0] {
+        let get = Command::get_feature(unknown_feature);
+        assert_eq!(driver.admin.run(get), Err(status::INVALID_FIELD));
+    }
+    let security = Command::admin(admin::SECURITY_RECEIVE, &[]);
+    assert_eq!(driver.admin.run(security), Err(status::INVALID_OPCODE));
+    let abort = Command::admin(admin::ABORT, &[1]);
+    assert_eq!(driver.admin.run(abort), Ok(1), "nothing is aborted");
 
     // There is a vector for each queue, and one for the admin queue.
-    let (_, msix) = bench
-        .capabilities(DISK)
-        .into_iter()
-        .find(|(id, _)| *id == 0x11)
-        .unwrap();
-    let last_queue = u32::from(bench.get::<u16>(msix + 2)) - 1;
+    let capability = bench.capability(DISK, capability_id::MSIX);
+    let last_queue = u32::from(bench.get::<u16>(capability + msix::CONTROL)) - 1;
+    let ask_for_four = Command::set_feature(feature::NUMBER_OF_QUEUES, 3 << 16 | 3);
     assert_eq!(
-        driver.admin.run(command(9, 0, [0; 2], &[7, 0x3_0003])),
-        Ok(last_queue * 0x1_0001)
+        driver.admin.run(ask_for_four),
+        Ok(last_queue << 16 | last_queue)
     );
-    let delete = |opcode| command(opcode, 0, [0; 2], &[1]);
-    assert_eq!(
-        [4, 0, 4, 4].map(|opcode| driver.admin.run(delete(opcode))),
-        [Err(0x410c), Ok(0), Ok(0), Err(0x4101)]
-    );
+
+    // A completion queue can only be deleted after its submission queue, and only once.
+    for (opcode, expected) in [
+        (
+            admin::DELETE_COMPLETION_QUEUE,
+            Err(status::INVALID_QUEUE_DELETION),
+        ),
+        (admin::DELETE_SUBMISSION_QUEUE, Ok(0)),
+        (admin::DELETE_COMPLETION_QUEUE, Ok(0)),
+        (
+            admin::DELETE_COMPLETION_QUEUE,
+            Err(status::INVALID_QUEUE_ID),
+        ),
+    ] {
+        assert_eq!(driver.admin.run(Command::admin(opcode, &[1])), expected);
+    }
 }
 
 #[test]
@@ -335,74 +114,99 @@ fn a_new_queue_needs_its_entry_size_and_a_completion_queue_that_could_exist() {
     let bench = Bench::new();
     let mut driver = Driver::start(&bench);
     let page = bench.allocate(4096);
-    let mut create = |opcode, partner: u32| {
-        driver.admin.run(command(
-            opcode,
-            0,
-            [page, 0],
-            &[7 << 16 | 2, partner << 16 | 1],
-        ))
+    let mut create_second_queue = |opcode, partner: u32| {
+        let arguments = [(QUEUE_ENTRIES - 1) << 16 | 2, partner << 16 | CONTIGUOUS];
+        driver
+            .admin
+            .run(Command::new(opcode, 0, [page, 0], &arguments))
     };
-    assert_eq!(
-        [0, 65, 2].map(|partner| create(1, partner)),
-        [Err(0x4101), Err(0x4101), Err(0x4100)]
+    for (completion_queue, refusal) in [
+        (0, status::INVALID_QUEUE_ID),
+        (65, status::INVALID_QUEUE_ID),
+        (2, status::INVALID_COMPLETION_QUEUE),
+    ] {
+        let outcome = create_second_queue(admin::CREATE_SUBMISSION_QUEUE, completion_queue);
+        assert_eq!(outcome, Err(refusal));
+    }
+
+    // The controller stays enabled, and loses its entry sizes.
+    bench.put(
+        bench.enable(DISK) + register::CONFIGURATION,
+        &configuration::ENABLE,
     );
-    bench.put(bench.enable(DISK) + CONFIGURATION, &1_u32);
-    assert_eq!([5, 1].map(|opcode| create(opcode, 1)), [Err(0x4102); 2]);
+    for opcode in [
+        admin::CREATE_COMPLETION_QUEUE,
+        admin::CREATE_SUBMISSION_QUEUE,
+    ] {
+        assert_eq!(
+            create_second_queue(opcode, 1),
+            Err(status::INVALID_QUEUE_SIZE)
+        );
+    }
 }
 
 #[test]
 fn the_health_log_counts_what_worked_and_follows_the_thresholds() {
+    // Offsets in the log.
+    const CRITICAL_WARNINGS: usize = 0;
+    const WRITE_COMMANDS: usize = 80;
+    /// Selects the threshold below which the temperature must not fall.
+    const UNDER: u32 = 1 << 20;
+
     let bench = Bench::new();
     let mut driver = Driver::start(&bench);
-    let health = |driver: &mut Driver<'_>| {
-        driver
-            .page(2, u32::MAX, 127 << 16 | 2)
-            .map(|log| (log[0], log[80]))
+    let warnings_and_writes = |driver: &mut Driver<'_>| {
+        let log = driver.read_log(log_page::HEALTH, 512).unwrap();
+        (log[CRITICAL_WARNINGS], log[WRITE_COMMANDS])
     };
-    let set =
-        |driver: &mut Driver<'_>, id, value| driver.admin.run(command(9, 0, [0; 2], &[id, value]));
-    assert!(driver.write(0, &[1; 512]).is_ok() && driver.write(u32::MAX, &[1; 512]).is_err());
+    assert!(driver.write(0, &[1; 512]).is_ok());
+    assert!(driver.write(u32::MAX, &[1; 512]).is_err());
+
     // There is no first sensor, and no error for discarded blocks.
-    assert_eq!(
-        [4, 5].map(|id| set(&mut driver, id, 1 << 16)),
-        [Err(INVALID_FIELD); 2]
-    );
-    assert_eq!(health(&mut driver), Ok((0, 1)));
-    for (threshold, warning) in [(300, 2), (400, 0), (1 << 20 | 350, 2)] {
-        assert_eq!(
-            (set(&mut driver, 4, threshold), health(&mut driver)),
-            (Ok(0), Ok((warning, 1)))
-        );
+    for id in [feature::TEMPERATURE_THRESHOLD, feature::ERROR_RECOVERY] {
+        let set = Command::set_feature(id, 1 << 16);
+        assert_eq!(driver.admin.run(set), Err(status::INVALID_FIELD));
     }
-    let from = |offset| {
-        driver.admin.run(command(
-            2,
-            u32::MAX,
-            [bench.allocate(4096), 0],
-            &[2, 0, offset],
+    assert_eq!(warnings_and_writes(&mut driver), (0, 1));
+
+    for (kelvins, warnings) in [
+        (300, TEMPERATURE_WARNING),
+        (400, 0),
+        (UNDER | 350, TEMPERATURE_WARNING),
+    ] {
+        let set = Command::set_feature(feature::TEMPERATURE_THRESHOLD, kelvins);
+        assert_eq!(driver.admin.run(set), Ok(0));
+        assert_eq!(warnings_and_writes(&mut driver), (warnings, 1));
+    }
+
+    let mut read_from = |offset| {
+        let prp = [bench.allocate(4096), 0];
+        let arguments = [log_page::HEALTH, 0, offset];
+        driver.admin.run(Command::new(
+            admin::GET_LOG_PAGE,
+            ALL_NAMESPACES,
+            prp,
+            &arguments,
         ))
     };
-    assert_eq!(
-        [508, 2, 516].map(from),
-        [Ok(0), Err(INVALID_FIELD), Err(INVALID_FIELD)]
-    );
+    assert_eq!(read_from(508), Ok(0));
+    assert_eq!(read_from(2), Err(status::INVALID_FIELD));
+    assert_eq!(read_from(516), Err(status::INVALID_FIELD));
 }
 
 #[test]
 fn the_line_is_right_as_soon_as_msix_is_turned_off() {
     let bench = Bench::new();
     let mut driver = Driver::start(&bench);
-    driver.admin.submit(get_feature(6));
-    wait_for("the line", || bench.line_is_high(DISK).then_some(()));
+    driver
+        .admin
+        .submit(Command::get_feature(feature::WRITE_CACHE));
+    eventually("the line is high", || bench.line_is_high(DISK));
     bench.enable_msix(DISK, driver.bar);
     driver.admin.complete().unwrap();
-    let (_, msix) = bench
-        .capabilities(DISK)
-        .into_iter()
-        .find(|(id, _)| *id == 0x11)
-        .unwrap();
-    bench.put(msix + 2, &0_u16);
+
+    let capability = bench.capability(DISK, capability_id::MSIX);
+    bench.put(capability + msix::CONTROL, &0_u16);
     assert!(!bench.line_is_high(DISK));
 }
 
@@ -412,9 +216,12 @@ fn event_requests_stay_open_until_a_reset() {
     for _ in 0..2 {
         let mut driver = Driver::start(&bench);
         for _ in 0..4 {
-            driver.admin.submit(command(0x0c, 0, [0; 2], &[]));
+            driver.admin.submit(Command::event_request());
         }
-        assert_eq!(driver.admin.run(get_feature(6)), Ok(1));
+        assert_eq!(
+            driver.admin.run(Command::get_feature(feature::WRITE_CACHE)),
+            Ok(1)
+        );
         linger();
         assert_eq!(driver.admin.peek(), None);
     }
@@ -423,30 +230,38 @@ fn event_requests_stay_open_until_a_reset() {
 #[test]
 fn an_event_is_told_once_and_not_again_until_its_log_is_read() {
     const RETAIN_EVENT: u32 = 1 << 15;
+    // An event is its log page, its cause and its type (NVMe 1.4, section 5.2.1).
+    const INVALID_DOORBELL: u32 = 0x01_00_00;
+    const INVALID_DOORBELL_VALUE: u32 = 0x01_01_00;
+    const TEMPERATURE_THRESHOLD_PASSED: u32 = 0x02_01_01;
+
     let bench = Bench::new();
     let mut driver = Driver::start(&bench);
-    let request = command(0x0c, 0, [0; 2], &[]);
-    bench.put(driver.io.doorbells, &ENTRIES);
-    assert_eq!(driver.admin.run(request), Ok(0x01_0100));
+    let request = Command::event_request();
+    bench.put(driver.io.doorbells, &QUEUE_ENTRIES);
+    assert_eq!(driver.admin.run(request), Ok(INVALID_DOORBELL_VALUE));
 
+    let doorbell_of_no_queue = driver.bar + register::doorbell(2);
     driver.admin.submit(request);
     driver
-        .page(2, u32::MAX, 15 << 16 | RETAIN_EVENT | 1)
+        .read_log(log_page::ERRORS | RETAIN_EVENT, 64)
         .unwrap();
-    bench.put(driver.io.doorbells + 8, &0_u32);
+    bench.put(doorbell_of_no_queue, &0_u32);
     linger();
     assert_eq!(driver.admin.peek(), None);
-    driver.page(2, u32::MAX, 15 << 16 | 1).unwrap();
-    bench.put(driver.io.doorbells + 8, &0_u32);
-    assert_eq!(driver.admin.complete(), Ok(0x01_0000));
+    driver.read_log(log_page::ERRORS, 64).unwrap();
+    bench.put(doorbell_of_no_queue, &0_u32);
+    assert_eq!(driver.admin.complete(), Ok(INVALID_DOORBELL));
 
     // A threshold is passed in silence, until the driver asks for that event.
     driver.admin.submit(request);
-    assert_eq!(
-        [[4, 300], [0x0b, 2]].map(|feature| driver.admin.run(command(9, 0, [0; 2], &feature))),
-        [Ok(0); 2]
-    );
-    assert_eq!(driver.admin.complete(), Ok(0x02_0101));
+    for set in [
+        Command::set_feature(feature::TEMPERATURE_THRESHOLD, 300),
+        Command::set_feature(feature::ASYNCHRONOUS_EVENTS, TEMPERATURE_WARNING.into()),
+    ] {
+        assert_eq!(driver.admin.run(set), Ok(0));
+    }
+    assert_eq!(driver.admin.complete(), Ok(TEMPERATURE_THRESHOLD_PASSED));
 }
 
 #[test]
@@ -454,7 +269,9 @@ fn a_command_waits_for_the_bus_master_bit() {
     let bench = Bench::new();
     let mut driver = Driver::start(&bench);
     bench.set_bus_master(DISK, false);
-    driver.admin.submit(get_feature(6));
+    driver
+        .admin
+        .submit(Command::get_feature(feature::WRITE_CACHE));
     linger();
     assert_eq!(driver.admin.peek(), None);
     bench.set_bus_master(DISK, true);
@@ -477,7 +294,7 @@ fn an_unaligned_megabyte_follows_chained_lists_and_more_is_refused() {
     let second_list = bench.place(&pages[4..]);
     bench.put(first_list, &[pages[1], pages[2], pages[3], second_list]);
     let write = |last_block| {
-        command(
+        Command::new(
             WRITE,
             1,
             [pages[0] + 0xffc, first_list],
@@ -486,14 +303,14 @@ fn an_unaligned_megabyte_follows_chained_lists_and_more_is_refused() {
     };
     assert_eq!(driver.io.run(write(2047)), Ok(0));
     assert!(driver.read(3, 1 << 20) == data);
-    assert_eq!(driver.io.run(write(2048)), Err(INVALID_FIELD));
+    assert_eq!(driver.io.run(write(2048)), Err(status::INVALID_FIELD));
     assert_eq!(
         driver.write((DISK_SIZE / 512 - 1).try_into().unwrap(), &[0; 1024]),
-        Err(DO_NOT_RETRY | 0x80)
+        Err(status::LBA_OUT_OF_RANGE)
     );
     assert_eq!(
-        driver.io.run(command(READ, 1, [0x1000, 0], &[])),
-        Err(DO_NOT_RETRY | 4)
+        driver.io.run(Command::new(READ, 1, [0x1000, 0], &[])),
+        Err(status::DATA_TRANSFER_ERROR)
     );
 }
 
@@ -514,22 +331,28 @@ fn flush_forced_writes_and_shutdown_each_reach_the_file_with_its_metadata() {
         .iter()
         .all(|command| tool(bench.folder.path(), command).0)
     };
-    for (megabyte, namespace) in [(1, 1), (2, u32::MAX)] {
+    for (megabyte, namespace) in [(1, 1), (2, ALL_NAMESPACES)] {
         driver
             .write(u32::from(megabyte) << 11, &[megabyte; 4096])
             .unwrap();
         driver
             .io
-            .run(command(FLUSH, namespace, [0; 2], &[]))
+            .run(Command::new(FLUSH, namespace, [0; 2], &[]))
             .unwrap();
         assert!(is_stored(megabyte.into()));
     }
     driver
-        .transfer(WRITE, 3 << 11, bench.place(&[3_u8; 4096]), 4096, FORCED)
+        .transfer(
+            WRITE,
+            3 << 11,
+            bench.place(&[3_u8; 4096]),
+            4096,
+            FORCE_UNIT_ACCESS,
+        )
         .unwrap();
     assert!(is_stored(3));
     driver.write(4 << 11, &[4; 4096]).unwrap();
-    assert_eq!(driver.shut_down(), 0b1001);
+    assert_eq!(driver.shut_down(), SHUTDOWN_COMPLETE | READY);
     assert!(is_stored(4) && !is_stored(5));
 }
 
@@ -542,7 +365,7 @@ fn discarding_gives_space_back_and_leaves_the_neighbours() {
         let mut driver = Driver::start(&bench);
         let data = noise(1 << 20);
         let used = |driver: &mut Driver<'_>| {
-            driver.io.run(command(FLUSH, 1, [0; 2], &[])).unwrap();
+            driver.io.run(Command::flush()).unwrap();
             bench.path(name).metadata().unwrap().blocks()
         };
         driver.write(0, &data).unwrap();
@@ -554,7 +377,7 @@ fn discarding_gives_space_back_and_leaves_the_neighbours() {
         ranges[0] = [0, 1000, 3, 0];
         driver
             .io
-            .run(command(9, 1, [bench.place(&ranges), 0], &[255, 4]))
+            .run(Command::deallocate(bench.place(&ranges), 256))
             .unwrap();
         assert!(used(&mut driver) < before - 700, "{name}");
         let after = driver.read(0, 1 << 20);
@@ -571,25 +394,27 @@ fn discarding_gives_space_back_and_leaves_the_neighbours() {
 fn a_full_completion_queue_waits_and_the_mask_holds_the_line_low() {
     let bench = Bench::new();
     let mut driver = Driver::start(&bench);
-    bench.put(driver.bar + 0x0c, &1_u32);
+    bench.put(driver.bar + register::INTERRUPT_MASK_SET, &1_u32);
     for index in 0..10 {
-        driver.io.submit(command(FLUSH, 1, [0; 2], &[]));
+        driver.io.submit(Command::flush());
         wait_for("room", || driver.io.entry(index.min(6))).unwrap();
     }
     linger();
     assert!(driver.io.entry(7).is_none() && !bench.line_is_high(DISK));
-    bench.put(driver.bar + 0x10, &1_u32);
+    bench.put(driver.bar + register::INTERRUPT_MASK_CLEAR, &1_u32);
     assert!(bench.line_is_high(DISK));
-    assert!((0..10).all(|_| driver.io.complete().is_ok()) && !bench.line_is_high(DISK));
+    for _ in 0..10 {
+        driver.io.complete().unwrap();
+    }
+    assert!(!bench.line_is_high(DISK));
 
     bench.enable_msix(DISK, driver.bar);
     driver.read(0, 512);
-    bench.get::<u32>(driver.bar + STATUS);
-    let message = bench.wires.0.lock().messages[0];
-    assert_eq!(
-        (message.data, message.requester, bench.line_is_high(DISK)),
-        (1, u32::from(DISK) << 3, false)
-    );
+    bench.get::<u32>(driver.bar + register::STATUS);
+    let message = bench.requests().messages[0];
+    assert_eq!(message.data, 1);
+    assert_eq!(message.requester, u32::from(DISK) << 3);
+    assert!(!bench.line_is_high(DISK));
 }
 
 #[test]
@@ -605,11 +430,14 @@ fn a_guest_cannot_write_a_read_only_disk_or_turn_a_raw_one_into_qcow2() {
     });
     let mut header = [0; 512];
     header[..8].copy_from_slice(b"QFI\xfb\0\0\0\x03");
-    assert_eq!(Driver::start(&bench).write(0, &header), Err(0x280));
+    assert_eq!(
+        Driver::start(&bench).write(0, &header),
+        Err(status::WRITE_FAULT)
+    );
     let mut fixed = Driver::start_at(&bench, 7);
     assert_eq!(
         (fixed.write(0, &header), fixed.read(0, 512)),
-        (Err(DO_NOT_RETRY | 0x20), vec![7; 512])
+        (Err(status::WRITE_PROTECTED), vec![7; 512])
     );
 }
 
@@ -619,35 +447,13 @@ fn an_image_of_qcow2s_old_version_takes_zeros_and_discards_too() {
         return;
     }
     let bench = Bench::with(|hardware, folder| {
-        assert!(
-            tool(
-                folder,
-                &[
-                    "qemu-img",
-                    "create",
-                    "-f",
-                    "qcow2",
-                    "-o",
-                    "compat=0.10",
-                    "old",
-                    "8M"
-                ]
-            )
-            .0
-        );
+        crate::disks::qemu_img(folder, "create -f qcow2 -o compat=0.10 old 8M");
         hardware.disks[0] = crate::new_drive(&folder.join("old"), "OLD");
     });
     let mut driver = Driver::start(&bench);
     driver.write(0, &[1; 1 << 20]).unwrap();
-    assert_eq!(driver.io.run(command(8, 1, [0; 2], &[1, 0, 999])), Ok(0));
+    assert_eq!(driver.io.run(Command::write_zeroes(1, 1000)), Ok(0));
     assert!(driver.read(0, 1002 * 512) == [&[1; 512][..], &[0; 1000 * 512], &[1; 512]].concat());
-    assert_eq!(
-        driver.io.run(command(
-            9,
-            1,
-            [bench.place(&[0_u32, 2048, 0, 0]), 0],
-            &[0, 4]
-        )),
-        Ok(0)
-    );
+    let range = bench.place(&[0_u32, 2048, 0, 0]);
+    assert_eq!(driver.io.run(Command::deallocate(range, 1)), Ok(0));
 }

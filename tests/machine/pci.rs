@@ -2,62 +2,14 @@
 
 use std::sync::Arc;
 
+use despina_test_support::eventually;
 use despina_vmm::network::{Access, MacAddress, Network};
 
-use crate::nvme::Driver;
-use crate::{Bench, DISK, GPU, NETWORK, USB, new_drive, wait_for};
-
-const MEMORY_AND_DMA: u16 = 0b110;
-
-impl Bench {
-    pub(crate) fn set_bus_master(&self, slot: u8, is_master: bool) {
-        self.put(
-            config(slot, 4),
-            &if is_master { MEMORY_AND_DMA } else { 0b010 },
-        );
-    }
-}
-
-pub(crate) fn config(slot: u8, offset: u64) -> u64 {
-    0x3f00_0000 + (u64::from(slot) << 15) + offset
-}
-
-impl Bench {
-    /// Gives the first BAR an address, which it returns.
-    pub(crate) fn enable(&self, slot: u8) -> u64 {
-        let address = 0x1000_0000 + (u32::from(slot) << 20);
-        self.put(config(slot, 0x10), &address);
-        self.put(config(slot, 4), &MEMORY_AND_DMA);
-        address.into()
-    }
-
-    /// Each capability's id and address.
-    pub(crate) fn capabilities(&self, slot: u8) -> Vec<(u8, u64)> {
-        let at = |pointer: u64| {
-            Some(self.get::<u8>(pointer))
-                .filter(|&next| next != 0)
-                .map(|next| config(slot, next.into()))
-        };
-        std::iter::successors(at(config(slot, 0x34)), |last| at(last + 1))
-            .map(|start| (self.get(start), start))
-            .collect()
-    }
-
-    /// Each vector's data is its number.
-    pub(crate) fn enable_msix(&self, slot: u8, bar: u64) {
-        let (_, capability) = self
-            .capabilities(slot)
-            .into_iter()
-            .find(|(id, _)| *id == 0x11)
-            .unwrap();
-        let table = bar + u64::from(self.get::<u32>(capability + 4));
-        for vector in 0..=self.get::<u16>(capability + 2) & 0x7ff {
-            self.put(table + 16 * u64::from(vector), &0x0809_0040_u64);
-            self.put(table + 16 * u64::from(vector) + 8, &u64::from(vector));
-        }
-        self.put(capability + 2, &0x8000_u16);
-    }
-}
+use crate::nvme_driver::{Command, Driver, feature};
+use crate::pci_driver::{
+    INTERRUPT_DISABLE, INTERRUPT_STATUS, MEMORY_AND_DMA, capability_id, config, header, msix,
+};
+use crate::{Bench, DISK, GPU, NETWORK, SOUND, USB, new_drive, wait_for};
 
 /// Guests keep drivers, drive letters and activation by these, so a change here is a break.
 #[test]
@@ -74,12 +26,19 @@ fn slots_and_identities_are_the_same_in_every_release() {
             Network::new(socket, MacAddress::default(), Access::default()).unwrap(),
         ));
     });
-    let identity = |slot| [0, 8, 0x2c].map(|offset| bench.get::<u32>(config(slot, offset)));
+    let identity = |slot| {
+        [
+            header::IDS,
+            header::REVISION_AND_CLASS,
+            header::SUBSYSTEM_IDS,
+        ]
+        .map(|offset| bench.get::<u32>(config(slot, offset)))
+    };
     assert_eq!(identity(0), [0x0008_1b36, 0x0600_0000, 0x1100_1af4]);
     assert_eq!(identity(GPU), [0x1050_1af4, 0x0380_0001, 0x1100_1af4]);
     assert_eq!(identity(USB), [0x000d_1b36, 0x0c03_3001, 0x1100_1af4]);
     assert_eq!(identity(NETWORK), [0x1041_1af4, 0x0200_0001, 0x1100_1af4]);
-    assert_eq!(identity(6), [0x2668_8086, 0x0403_0001, 0x1100_1af4]);
+    assert_eq!(identity(SOUND), [0x2668_8086, 0x0403_0001, 0x1100_1af4]);
     let disks: Vec<u8> = (0..32)
         .filter(|&slot| identity(slot) == [0x0010_1b36, 0x0108_0202, 0x1100_1af4])
         .collect();
@@ -95,18 +54,14 @@ fn slots_and_identities_are_the_same_in_every_release() {
             .into_iter()
             .map(|(id, _)| id)
             .collect();
-        assert!(
-            [0x01, 0x10, 0x11].iter().all(|id| ids.contains(id))
-                && bench.get::<u8>(config(slot, 0x3d)) == 1
-        );
+        assert!(ids.contains(&capability_id::POWER_MANAGEMENT));
+        assert!(ids.contains(&capability_id::EXPRESS));
+        assert!(ids.contains(&capability_id::MSIX));
+        assert_eq!(bench.get::<u8>(config(slot, header::INTERRUPT_PIN)), 1);
     }
-    assert_eq!(
-        (
-            bench.get::<u8>(config(USB, 0x60)),
-            bench.get::<u32>(config(DISK, 0xffc))
-        ),
-        (0x30, 0)
-    );
+    // xHCI's serial bus release number says USB 3.0, and extended configuration space reads as zero.
+    assert_eq!(bench.get::<u8>(config(USB, 0x60)), 0x30);
+    assert_eq!(bench.get::<u32>(config(DISK, 0xffc)), 0);
 }
 
 #[test]
@@ -114,14 +69,15 @@ fn bars_are_sixteen_kilobytes_and_start_switched_off() {
     let bench = Bench::new();
     for slot in [USB, DISK] {
         assert_eq!(
-            [4, 0x30].map(|offset| bench.get::<u16>(config(slot, offset))),
+            [header::COMMAND, header::EXPANSION_ROM]
+                .map(|offset| bench.get::<u16>(config(slot, offset))),
             [0, 0]
         );
-        for half in [0x10, 0x14] {
+        for half in [header::BAR0, header::BAR1] {
             bench.put(config(slot, half), &u32::MAX);
         }
         assert_eq!(
-            [0x10, 0x14].map(|half| bench.get::<u32>(config(slot, half))),
+            [header::BAR0, header::BAR1].map(|half| bench.get::<u32>(config(slot, half))),
             [0xffff_c004, u32::MAX]
         );
     }
@@ -132,9 +88,9 @@ fn two_bars_swap_places_while_decoding_and_move_by_halves() {
     let bench = Bench::new();
     let [usb, disk] = [USB, DISK].map(|slot| bench.enable(slot));
     let [usbs_word, disks_word] = [usb, disk].map(|bar| bench.get::<u32>(bar));
-    bench.put(config(USB, 0x10), &u32::try_from(disk).unwrap());
+    bench.put(config(USB, header::BAR0), &u32::try_from(disk).unwrap());
     assert_eq!(bench.get::<u32>(usb), u32::MAX);
-    bench.put(config(DISK, 0x10), &u32::try_from(usb).unwrap());
+    bench.put(config(DISK, header::BAR0), &u32::try_from(usb).unwrap());
     assert_eq!(
         [usb, disk].map(|bar| bench.get::<u32>(bar)),
         [disks_word, usbs_word]
@@ -143,13 +99,13 @@ fn two_bars_swap_places_while_decoding_and_move_by_halves() {
     let window = &bench.board.description.layout.pci_high_window;
     let top = window.end - 0x4000;
     let [low, high]: [u32; 2] = zerocopy::transmute!(top);
-    bench.put(config(DISK, 0x14), &high);
+    bench.put(config(DISK, header::BAR1), &high);
     assert_eq!(bench.get::<u32>(u64::from(high) << 32 | usb), disks_word);
-    bench.put(config(DISK, 0x10), &low);
+    bench.put(config(DISK, header::BAR0), &low);
     assert!(
         bench.get::<u32>(top) == disks_word && (window.start | window.end).is_multiple_of(0x1_0000)
     );
-    bench.put(config(DISK, 4), &0_u16);
+    bench.put(config(DISK, header::COMMAND), &0_u16);
     assert_eq!(bench.get::<u32>(top), u32::MAX);
 }
 
@@ -162,18 +118,21 @@ fn a_shared_line_stays_high_until_each_device_has_been_served() {
     });
     let mut drivers = [DISK, 8].map(|slot| Driver::start_at(&bench, slot));
     for driver in &mut drivers {
-        driver.admin.submit(crate::nvme::get_feature(7));
+        driver
+            .admin
+            .submit(Command::get_feature(feature::NUMBER_OF_QUEUES));
         wait_for("a completion", || driver.admin.peek()).unwrap();
     }
-    let status = |slot| bench.get::<u16>(config(slot, 6)) & 8 != 0;
-    wait_for("both interrupts", || {
-        (status(DISK) && status(8)).then_some(())
-    });
+    let status = |slot| bench.get::<u16>(config(slot, header::STATUS)) & INTERRUPT_STATUS != 0;
+    eventually("both interrupts", || status(DISK) && status(8));
     drivers[0].admin.complete().unwrap();
     assert!(bench.line_is_high(DISK) && !status(DISK) && status(8));
-    bench.put(config(8, 4), &(MEMORY_AND_DMA | 1 << 10));
+    bench.put(
+        config(8, header::COMMAND),
+        &(MEMORY_AND_DMA | INTERRUPT_DISABLE),
+    );
     assert!(!bench.line_is_high(DISK) && status(8));
-    bench.put(config(8, 4), &MEMORY_AND_DMA);
+    bench.put(config(8, header::COMMAND), &MEMORY_AND_DMA);
     assert!(bench.line_is_high(DISK));
     drivers[1].admin.complete().unwrap();
     assert!(!bench.line_is_high(DISK));
@@ -219,9 +178,9 @@ fn no_run_of_accesses_to_any_device_keeps_drivers_from_working_afterwards() {
             bench.bytes(address + 1, size);
         }
         assert_eq!(
-            Driver::start_at(&bench, DISK)
+            Driver::start(&bench)
                 .admin
-                .run(crate::nvme::get_feature(6)),
+                .run(Command::get_feature(feature::WRITE_CACHE)),
             Ok(1)
         );
         assert_eq!(
@@ -236,17 +195,13 @@ fn no_run_of_accesses_to_any_device_keeps_drivers_from_working_afterwards() {
 #[test]
 fn a_function_in_d3_is_silent_and_keeps_its_state_and_other_sleep_states_are_discarded() {
     let bench = Bench::new();
-    let mut driver = Driver::start_at(&bench, DISK);
-    driver.admin.submit(crate::nvme::get_feature(7));
-    wait_for("the interrupt", || bench.line_is_high(DISK).then_some(()));
-    let control = bench
-        .capabilities(DISK)
-        .into_iter()
-        .find(|(id, _)| *id == 0x01)
-        .unwrap()
-        .1
-        + 4;
-    let bar = bench.get::<u64>(config(DISK, 0x10)) & !0xf;
+    let mut driver = Driver::start(&bench);
+    driver
+        .admin
+        .submit(Command::get_feature(feature::NUMBER_OF_QUEUES));
+    eventually("the interrupt", || bench.line_is_high(DISK));
+    let control = bench.capability(DISK, capability_id::POWER_MANAGEMENT) + 4;
+    let bar = bench.get::<u64>(config(DISK, header::BAR0)) & !0xf;
     let enter = |state: u16| {
         bench.put(control, &state);
         (
@@ -270,22 +225,21 @@ fn a_function_in_d3_is_silent_and_keeps_its_state_and_other_sleep_states_are_dis
 #[test]
 fn a_message_waits_for_the_bus_master_bit() {
     let bench = Bench::new();
-    let mut driver = Driver::start_at(&bench, DISK);
-    let bar = bench.get::<u64>(config(DISK, 0x10)) & !0xf;
+    let mut driver = Driver::start(&bench);
+    let bar = bench.get::<u64>(config(DISK, header::BAR0)) & !0xf;
     bench.enable_msix(DISK, bar);
-    let (_, capability) = bench
-        .capabilities(DISK)
-        .into_iter()
-        .find(|(id, _)| *id == 0x11)
-        .unwrap();
-    bench.put(capability + 2, &0xc000_u16);
-    driver.admin.submit(crate::nvme::get_feature(7));
-    let pending = bar + u64::from(bench.get::<u32>(capability + 8));
-    wait_for("a pending vector", || {
-        (bench.get::<u64>(pending) == 1).then_some(())
-    });
+    let capability = bench.capability(DISK, capability_id::MSIX);
+    bench.put(
+        capability + msix::CONTROL,
+        &(msix::ENABLE | msix::FUNCTION_MASK),
+    );
+    driver
+        .admin
+        .submit(Command::get_feature(feature::NUMBER_OF_QUEUES));
+    let pending = bar + u64::from(bench.get::<u32>(capability + msix::PENDING_OFFSET));
+    eventually("a pending vector", || bench.get::<u64>(pending) == 1);
     bench.set_bus_master(DISK, false);
-    bench.put(capability + 2, &0x8000_u16);
+    bench.put(capability + msix::CONTROL, &msix::ENABLE);
     assert!(bench.take_messages().is_empty());
     bench.set_bus_master(DISK, true);
     assert_eq!(bench.take_messages(), [0]);

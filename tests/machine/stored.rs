@@ -10,9 +10,9 @@ use despina_vmm::tpm::Tpm;
 
 use crate::disks::assert_is_sound;
 use crate::flash_driver::{BLOCK_SIZE, VARIABLES};
-use crate::nvme::Driver;
+use crate::nvme_driver::Driver;
 use crate::tpm::{self, PASSWORD, START_UP};
-use crate::{Bench, DISK, DISK_SIZE, has_tool, new_drive, open_uefi, tool};
+use crate::{Bench, DISK_SIZE, has_tool, new_drive, open_uefi, tool};
 
 /// Where each run of eight blocks starts that has been written.
 const WRITTEN_BLOCKS: [u32; 3] = [0, 1000, 131_064];
@@ -48,7 +48,7 @@ fn a_disk_of_the_first_release_has_what_was_written_and_nothing_else() {
         expected[512 * block as usize..][..text.len()].copy_from_slice(text.as_bytes());
     }
 
-    let mut driver = Driver::start_at(&bench, DISK);
+    let mut driver = Driver::start(&bench);
     const PART: usize = 128 << 10;
     for (block, part) in (0..).step_by(PART / 512).zip(expected.chunks(PART)) {
         assert!(driver.read(block, PART) == part, "at block {block}");

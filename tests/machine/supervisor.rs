@@ -19,7 +19,8 @@ use vm_memory::{Bytes, GuestAddress};
 use zerocopy::IntoBytes;
 
 use crate::full_disk::SmallDisk;
-use crate::nvme::{Command, WRITE, command};
+use crate::nvme_driver::{CONTIGUOUS, Command, WRITE, admin, configuration, register};
+use crate::pci_driver::MEMORY_AND_DMA;
 use crate::{DISK, new_drive, open_uefi};
 
 const DATA: [u8; 512] = [7; 512];
@@ -45,9 +46,6 @@ fn configure_disk(board: &Board, register: u32, value: &[u8]) {
 
 /// Starts the controller, and submits a write of `DATA` without waiting for it.
 fn submit_write(board: &Board) {
-    const MEMORY_AND_BUS_MASTER: u16 = 6;
-    const CREATE_SUBMISSION_QUEUE: u32 = 1;
-    const CREATE_COMPLETION_QUEUE: u32 = 5;
     const FIRST_QUEUE_OF_EIGHT: u32 = 7 << 16 | 1;
     let layout = &board.description.layout;
     let bar = layout.pci_low_window.start;
@@ -66,39 +64,48 @@ fn submit_write(board: &Board) {
 
     configure_disk(board, 0x10, &bar.as_bytes()[..4]);
     configure_disk(board, 0x14, &bar.as_bytes()[4..]);
-    configure_disk(board, 0x04, MEMORY_AND_BUS_MASTER.as_bytes());
-    board.write(bar + 0x24, 0x0007_0007_u32.as_bytes());
-    board.write(bar + 0x28, admin.as_bytes());
-    board.write(bar + 0x30, admin_done.as_bytes());
-    board.write(bar + 0x14, 0x0046_0001_u32.as_bytes());
+    configure_disk(board, 0x04, MEMORY_AND_DMA.as_bytes());
+    board.write(
+        bar + register::ADMIN_QUEUE_SIZES,
+        0x0007_0007_u32.as_bytes(),
+    );
+    board.write(bar + register::ADMIN_SUBMISSION_QUEUE, admin.as_bytes());
+    board.write(
+        bar + register::ADMIN_COMPLETION_QUEUE,
+        admin_done.as_bytes(),
+    );
+    board.write(
+        bar + register::CONFIGURATION,
+        (configuration::ENTRY_SIZES | configuration::ENABLE).as_bytes(),
+    );
     submit(
         admin,
-        0x1000,
+        register::doorbell(0),
         0,
-        command(
-            CREATE_COMPLETION_QUEUE,
+        Command::new(
+            admin::CREATE_COMPLETION_QUEUE,
             0,
             [io_done, 0],
-            &[FIRST_QUEUE_OF_EIGHT, 1],
+            &[FIRST_QUEUE_OF_EIGHT, CONTIGUOUS],
         ),
     );
     submit(
         admin,
-        0x1000,
+        register::doorbell(0),
         1,
-        command(
-            CREATE_SUBMISSION_QUEUE,
-            0,
-            [io, 0],
-            &[FIRST_QUEUE_OF_EIGHT, 1 << 16 | 1],
-        ),
+        Command::create_submission_queue(1, io, 8),
     );
     let second_status = GuestAddress(admin_done + 16 + 12);
     eventually("the queues are made", || {
         board.memory.read_obj::<u32>(second_status).unwrap() != 0
     });
     board.memory.write_slice(&DATA, GuestAddress(data)).unwrap();
-    submit(io, 0x1008, 0, command(WRITE, 1, [data, 0], &[BLOCK]));
+    submit(
+        io,
+        register::doorbell(1),
+        0,
+        Command::new(WRITE, 1, [data, 0], &[BLOCK]),
+    );
 }
 
 struct Running {

@@ -2,69 +2,97 @@
 
 use std::sync::Arc;
 
+use despina_test_support::eventually;
 use despina_test_support::processes::{children, has_ended, signal};
 use despina_vmm::tpm::Tpm;
 use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 
-use crate::{Bench, has_tool, wait_for};
+use crate::{Bench, has_tool};
 
-const BASE: u64 = 0x0c00_0000;
-pub(crate) const BUFFER: u64 = BASE + 0x80;
+/// The registers of the command response buffer interface, where the ARM64 board has them (TCG PC
+/// Client Platform TPM Profile).
+pub(crate) mod crb {
+    pub(crate) const BASE: u64 = 0x0c00_0000;
+    pub(crate) const LOCALITY_CONTROL: u64 = BASE + 0x08;
+    pub(crate) const INTERFACE_ID: u64 = BASE + 0x30;
+    pub(crate) const REQUEST: u64 = BASE + 0x40;
+    pub(crate) const START: u64 = BASE + 0x4c;
+    pub(crate) const COMMAND_SIZE: u64 = BASE + 0x58;
+    pub(crate) const COMMAND_ADDRESS: u64 = BASE + 0x5c;
+    pub(crate) const RESPONSE_ADDRESS: u64 = BASE + 0x68;
+}
+
+/// Where commands and responses go.
+pub(crate) const BUFFER: u64 = crb::BASE + 0x80;
+/// A response's code follows its tag and its size.
+pub(crate) const RESPONSE_CODE: u64 = BUFFER + 6;
+
+/// `TPM2_Startup`, in hexadecimal.
 pub(crate) const START_UP: &str = "8001 0000000c 00000144 0000";
-const ALREADY_STARTED: u32 = 0x100;
-const FAILURE: u32 = 0x101;
+/// The authorization of a command by an empty password.
 pub(crate) const PASSWORD: &str = "00000009 40000009 0000 00 0000";
 
+// Response codes (TPM 2.0 Library, part 2).
+const ALREADY_STARTED: u32 = 0x100;
+const FAILURE: u32 = 0x101;
+const WRONG_COMMAND_SIZE: u32 = 0x142;
+pub(crate) const UNKNOWN_COMMAND: u32 = 0x143;
+const ALREADY_DEFINED: u32 = 0x14c;
+
+/// A machine with a TPM, if swtpm is installed.
 pub(crate) fn with_tpm() -> Option<Bench> {
-    has_tool("swtpm").then(|| {
-        Bench::with(|hardware, folder| {
-            hardware.tpm = Some(Arc::new(Tpm::start(&folder.join("a, b")).unwrap()))
-        })
-    })
+    if !has_tool("swtpm") {
+        return None;
+    }
+    Some(Bench::with(|hardware, folder| {
+        hardware.tpm = Some(Arc::new(Tpm::start(&folder.join("a, b")).unwrap()));
+    }))
 }
 
-/// Uses single bytes throughout.
+/// Starts a command that is given in hexadecimal. Every access is of a single byte.
 pub(crate) fn start(bench: &Bench, command: &str) {
-    let digits = command.replace(' ', "");
-    let bytes = (0..digits.len())
-        .step_by(2)
-        .map(|index| u8::from_str_radix(&digits[index..][..2], 16).unwrap());
-    for request in [0x08, 0x40] {
-        bench.put(BASE + request, &1_u8);
-    }
-    for (address, byte) in (BASE + 0x80..).zip(bytes) {
+    // Asks for the locality, and then for the TPM to get ready.
+    bench.put(crb::LOCALITY_CONTROL, &1_u8);
+    bench.put(crb::REQUEST, &1_u8);
+    let bytes = despina_test_support::from_hex(&command.replace(' ', ""));
+    for (address, byte) in (BUFFER..).zip(bytes) {
         bench.put(address, &byte);
     }
-    bench.put(BASE + 0x4c, &1_u8);
+    bench.put(crb::START, &1_u8);
 }
 
-/// Returns the response's code.
+pub(crate) fn await_response(bench: &Bench) {
+    eventually("the response is there", || bench.get::<u8>(crb::START) == 0);
+}
+
+/// Waits for the response, and returns its code.
+pub(crate) fn response(bench: &Bench) -> u32 {
+    await_response(bench);
+    u32::from_be_bytes([0, 1, 2, 3].map(|offset| bench.get(RESPONSE_CODE + offset)))
+}
+
+/// Runs a command, and returns its response's code.
 pub(crate) fn run(bench: &Bench, command: &str) -> u32 {
     start(bench, command);
     response(bench)
 }
 
-pub(crate) fn response(bench: &Bench) -> u32 {
-    wait_for("the response", || {
-        (bench.get::<u8>(BASE + 0x4c) == 0).then_some(())
-    });
-    u32::from_be_bytes([6, 7, 8, 9].map(|offset| bench.get(BASE + 0x80 + offset)))
-}
-
 #[test]
 fn the_registers_take_any_width_and_the_buffers_last_byte_is_reachable() {
     let Some(bench) = with_tpm() else { return };
-    assert_eq!(bench.get::<u8>(BASE + 0x30) & 0xf, 1, "it is CRB");
-    let size = u64::from(bench.get::<u32>(BASE + 0x58));
+    assert_eq!(bench.get::<u8>(crb::INTERFACE_ID) & 0xf, 1, "it is CRB");
+    let size = u64::from(bench.get::<u32>(crb::COMMAND_SIZE));
     assert_eq!(
-        [0x5c, 0x68].map(|offset| bench.get::<u64>(BASE + offset)),
-        [BASE + 0x80; 2]
+        [crb::COMMAND_ADDRESS, crb::RESPONSE_ADDRESS].map(|register| bench.get::<u64>(register)),
+        [BUFFER; 2]
     );
-    bench.put(BASE + 0x7f + size, &0x5a_u8);
-    assert_eq!((0x80 + size, bench.get::<u8>(BASE + 0xfff)), (0x1000, 0x5a));
-    assert_eq!(run(&bench, "8001 ffffffff 00000144"), 0x142);
+    bench.put(BUFFER + size - 1, &0x5a_u8);
+    assert_eq!(BUFFER + size, crb::BASE + 0x1000);
+    assert_eq!(bench.get::<u8>(crb::BASE + 0xfff), 0x5a);
+    assert_eq!(run(&bench, "8001 ffffffff 00000144"), WRONG_COMMAND_SIZE);
 }
 
+/// `TPM2_NV_DefineSpace`, for eight bytes.
 pub(crate) fn define_space() -> String {
     format!("8002 0000002d 0000012a 40000001 {PASSWORD} 0000 000e 01500000 000b 00020002 0000 0008")
 }
@@ -80,10 +108,10 @@ fn assert_space_is_stored(bench: Bench) {
     drop((board, hardware.tpm.take()));
     hardware.tpm = Some(Arc::new(Tpm::start(&folder.path().join("a, b")).unwrap()));
     let bench = Bench::boot(hardware, folder);
-    let already_defined = 0x14c;
+
     assert_eq!(
         [START_UP, &define_space()].map(|command| run(&bench, command)),
-        [0, already_defined]
+        [0, ALREADY_DEFINED]
     );
 }
 

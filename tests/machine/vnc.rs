@@ -4,11 +4,12 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
+use despina_test_support::eventually;
 use despina_viewer::GuestConsole;
 use despina_viewer::vnc::{self, Password};
 use despina_vmm::MachineHandle;
 
-use crate::virtio_driver::Virtio;
+use crate::virtio_driver::{Virtio, virtio_gpu};
 use crate::{Bench, GPU};
 
 const RAW: i32 = 0;
@@ -153,8 +154,12 @@ fn the_cursor_is_sent_as_a_shape_or_drawn_in_and_pixels_take_the_clients_format(
     let bench = Bench::new();
     let mut gpu = Virtio::start(&bench, GPU, 0);
     gpu.show(1, [128, 64], 0xff);
-    gpu.paint(2, 1, [64, 64], 0xffff_0000);
-    gpu.ask_gpu(1, 0x300, &[0, 127, 63, 0, 2, 3, 4, 0]);
+    gpu.paint(2, virtio_gpu::B8G8R8A8, [64, 64], 0xffff_0000);
+    gpu.ask_gpu(
+        virtio_gpu::CURSOR_QUEUE,
+        virtio_gpu::UPDATE_CURSOR,
+        &[0, 127, 63, 0, 2, 3, 4, 0],
+    );
     crate::wait_for("the cursor", || {
         bench.hardware.screen.shown().cursor_position
     });
@@ -278,7 +283,5 @@ fn a_seventeenth_client_is_told_why_it_is_refused_until_one_leaves() {
     assert!(refused.take(length) == b"there are too many clients" && refused.is_dropped());
     assert!(!clients[0].update().is_empty());
     clients.pop();
-    crate::wait_for("a free place", || {
-        (newcomer().take(12) == b"RFB 003.008\n").then_some(())
-    });
+    eventually("a free place", || newcomer().take(12) == b"RFB 003.008\n");
 }

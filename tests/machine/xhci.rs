@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use despina_test_support::linger;
+use despina_test_support::{eventually, linger};
 use despina_vmm::usb::Key;
 
 use crate::input::keyboard;
 use crate::usb_driver::{
     CHAIN, CONTROL, Host, IN, ON_DONE, ON_SHORT, RING_ENTRIES, SHORT, STALL, SUCCESS, trb,
 };
-use crate::{Bench, USB, wait_for};
+use crate::{Bench, USB};
 
 const NO_OP: u32 = 23;
 
@@ -164,8 +164,8 @@ fn it_interrupts_when_the_handler_becomes_busy_and_again_if_events_remain() {
         bench.take_messages()
     };
     device.submit(CONTROL, &[trb(8, 0, 0, ON_DONE); 2]);
-    wait_for("both", || {
-        (u64::from(device.context(CONTROL)[2]) == device.rings[1].position()).then_some(())
+    eventually("both", || {
+        u64::from(device.context(CONTROL)[2]) == device.rings[1].position()
     });
     assert_eq!(messages(), [1]);
     device.host.event(1);
@@ -184,7 +184,7 @@ fn the_line_is_high_until_the_pending_bit_is_cleared() {
     assert!(!bench.line_is_high(USB));
     host.commands.push(trb(NO_OP, 0, 0, 0));
     host.ring(0, 0);
-    wait_for("the line", || bench.line_is_high(USB).then_some(()));
+    eventually("the line", || bench.line_is_high(USB));
     assert_eq!(bench.get::<u32>(host.bar + 0x44) & 8, 8);
     host.event(0);
     assert!(!bench.line_is_high(USB));
@@ -202,7 +202,7 @@ fn moderation_keeps_interrupts_apart_and_loses_none() {
     for count in 0..4 {
         host.commands.push(trb(NO_OP, 0, 0, 0));
         host.ring(0, 0);
-        wait_for("the line", || bench.line_is_high(USB).then_some(()));
+        eventually("the line", || bench.line_is_high(USB));
         assert!(start.elapsed() >= count * Duration::from_millis(10));
         host.event(0);
     }
@@ -304,8 +304,8 @@ fn a_full_event_ring_loses_nothing() {
     let bench = Bench::new();
     let device = Host::start(&bench).attach(5);
     let mut addresses = device.submit(CONTROL, &[trb(8, 0, 0, ON_DONE); 50]);
-    wait_for("room", || {
-        (u64::from(device.context(CONTROL)[2]) == device.rings[1].position()).then_some(())
+    eventually("room", || {
+        u64::from(device.context(CONTROL)[2]) == device.rings[1].position()
     });
     addresses.extend(device.submit(CONTROL, &[trb(8, 0, 0, ON_DONE); 50]));
     linger();
@@ -330,8 +330,8 @@ fn a_long_run_of_links_passes_and_a_loop_stops_the_controller() {
     host.commands.push(trb(6, links, 0, 0));
     host.ring(0, 0);
     assert!(std::iter::repeat_with(|| host.event(0)).any(|event| event.parameter == links + 3200));
-    wait_for("the error", || {
-        (bench.get::<u32>(host.bar + 0x44) & 0x1001 == 0x1001).then_some(())
+    eventually("the error", || {
+        bench.get::<u32>(host.bar + 0x44) & 0x1001 == 0x1001
     });
     assert_eq!(Host::start(&bench).command(NO_OP, 0, 0).code(), SUCCESS);
 }
@@ -410,8 +410,8 @@ fn the_command_ring_stops_when_it_is_aborted_and_the_frame_index_runs() {
         [SUCCESS, 5]
     );
     let index: u32 = bench.get(host.bar + 0x1000);
-    wait_for("the next microframe", || {
-        (bench.get::<u32>(host.bar + 0x1000) != index).then_some(())
+    eventually("the next microframe", || {
+        bench.get::<u32>(host.bar + 0x1000) != index
     });
     bench.put(host.bar + 0x40, &(5_u32 | 1 << 10));
     assert_eq!(host.event(0).kind(), 39);

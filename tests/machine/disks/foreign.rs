@@ -6,8 +6,8 @@ use despina_vmm::disk::{Format, Options};
 use tempfile::TempDir;
 
 use super::{assert_is_refused, open, qemu_img};
-use crate::nvme::Driver;
-use crate::{Bench, DISK, has_tool, new_drive, noise, tool};
+use crate::nvme_driver::Driver;
+use crate::{Bench, has_tool, new_drive, noise, tool};
 
 const RAW: Options = Options {
     format: Some(Format::Raw),
@@ -167,7 +167,7 @@ fn a_guest_may_write_any_signature_but_qcow2s_and_loses_nothing() {
     let bench = Bench::with(|hardware, folder| {
         hardware.disks[0] = new_drive(&folder.join("data.raw"), "DATA")
     });
-    let mut driver = Driver::start_at(&bench, DISK);
+    let mut driver = Driver::start(&bench);
     for signature in [&b"vhdxfile"[..], b"KDMV", b"LUKS\xba\xbe"] {
         assert_eq!(driver.write(0, &starting_with(signature)[..512]), Ok(0));
     }

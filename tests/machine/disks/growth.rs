@@ -7,8 +7,8 @@ use despina_vmm::disk::Options;
 use tempfile::TempDir;
 
 use super::{assert_is_refused, open, qemu_img, qemu_io, wait_until_free};
-use crate::nvme::Driver;
-use crate::{Bench, DISK, has_tool, tool};
+use crate::nvme_driver::Driver;
+use crate::{Bench, has_tool, tool};
 
 fn sized(size: u64) -> Options {
     Options {
@@ -52,7 +52,7 @@ fn every_kind_of_image_grows_with_its_data_kept_and_zeros_added() {
         let disk = Arc::new(open(&folder.join("image"), &sized(NEW_SIZE)));
         assert_eq!(disk.size(), NEW_SIZE);
         let bench = Bench::with(|hardware, _| hardware.disks[0].disk = disk);
-        let mut driver = Driver::start_at(&bench, DISK);
+        let mut driver = Driver::start(&bench);
         assert!(driver.read(0, 1000 << 10) == vec![7; 1000 << 10]);
         assert!(driver.read(2000, 1 << 20) == vec![0; 1 << 20]);
         driver

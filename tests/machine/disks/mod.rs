@@ -10,11 +10,12 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
+use despina_test_support::eventually;
 use despina_vmm::disk::{self, Disk, Options};
 use tempfile::TempDir;
 
-use crate::nvme::{Driver, FLUSH, command};
-use crate::{Bench, DISK, has_tool, new_drive, noise, tool, wait_for};
+use crate::nvme_driver::{Command, Driver};
+use crate::{Bench, has_tool, new_drive, noise, tool};
 
 pub(crate) fn qemu_img(folder: &Path, arguments: &str) {
     let (has_passed, output) = tool(
@@ -42,9 +43,7 @@ fn qemu_io(folder: &Path, name: &str, command: &str) {
 fn wait_until_free(path: &Path) {
     if path.is_file() {
         let file = fs::File::open(path).unwrap();
-        wait_for("the image is unlocked", || {
-            (!disk::is_locked(&file)).then_some(())
-        });
+        eventually("the image is unlocked", || !disk::is_locked(&file));
     }
 }
 
@@ -97,23 +96,13 @@ fn more_tables_than_are_cached_all_last_and_empty_ranges_take_none() {
         qemu_img(folder, "create -f qcow2 -o cluster_size=4k wide 400M");
         hardware.disks[0] = new_drive(&folder.join("wide"), "WIDE");
     });
-    let mut driver = Driver::start_at(&bench, DISK);
+    let mut driver = Driver::start(&bench);
     let size = || bench.path("wide").metadata().unwrap().len();
     let empty = size();
-    driver
-        .io
-        .run(command(
-            9,
-            1,
-            [bench.place(&[0_u32, 400 << 11, 0, 0]), 0],
-            &[0, 4],
-        ))
-        .unwrap();
-    driver
-        .io
-        .run(command(8, 1, [0; 2], &[0, 0, 0xffff]))
-        .unwrap();
-    driver.io.run(command(FLUSH, 1, [0; 2], &[])).unwrap();
+    let range = bench.place(&[0_u32, 400 << 11, 0, 0]);
+    driver.io.run(Command::deallocate(range, 1)).unwrap();
+    driver.io.run(Command::write_zeroes(0, 0x1_0000)).unwrap();
+    driver.io.run(Command::flush()).unwrap();
     assert_eq!(size(), empty);
 
     let places = || {
@@ -125,7 +114,7 @@ fn more_tables_than_are_cached_all_last_and_empty_ranges_take_none() {
         assert_eq!(driver.write(block, &[tag; 512]), Ok(0));
     }
     assert!(places().all(|(block, tag)| driver.read(block, 512) == [tag; 512]));
-    driver.io.run(command(FLUSH, 1, [0; 2], &[])).unwrap();
+    driver.io.run(Command::flush()).unwrap();
     fs::copy(bench.path("wide"), bench.path("copy")).unwrap();
     let (is_clean, report) = tool(bench.folder.path(), &["qemu-img", "check", "copy"]);
     assert!(is_clean && report.contains("398/"), "{report}");
@@ -147,7 +136,7 @@ fn backing_files_compression_and_snapshots_are_read_and_kept() {
         hardware.disks[0].disk =
             Arc::new(Disk::open(&folder.join("top.qcow2"), &Options::default()).unwrap());
     });
-    let mut driver = Driver::start_at(&bench, DISK);
+    let mut driver = Driver::start(&bench);
     assert!(driver.read(0, 1 << 20) == data);
     driver.write(120, &[9; 8192]).unwrap();
     data[120 * 512..][..8192].fill(9);

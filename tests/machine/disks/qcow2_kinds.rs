@@ -12,11 +12,9 @@ use rustix::process::Signal;
 use tempfile::TempDir;
 
 use super::{assert_is_refused, open, qemu_img, qemu_io, wait_until_free};
-use crate::nvme::{Driver, FLUSH, READ, command};
-use crate::{Bench, DISK, has_tool, noise, tool};
+use crate::nvme_driver::{Command, Driver, READ};
+use crate::{Bench, has_tool, noise, tool};
 
-const WRITE_ZEROES: u32 = 8;
-const DATASET_MANAGEMENT: u32 = 9;
 const SIZE: usize = 4 << 20;
 
 /// Part compresses, part does not, and the rest is zeros.
@@ -35,25 +33,15 @@ fn bench_with(path: &Path) -> Bench {
 fn exercise(folder: &Path, name: &str) {
     let mut expected = contents();
     let bench = bench_with(&folder.join(name));
-    let mut driver = Driver::start_at(&bench, DISK);
+    let mut driver = Driver::start(&bench);
     assert!(driver.read(0, 1 << 20) == expected[..1 << 20], "{name}");
     for (block, size) in [(3, 512), (500, 100 << 10), (8191, 512)] {
         driver.write(block, &noise(size)).unwrap();
         expected[block as usize * 512..][..size].copy_from_slice(&noise(size));
     }
-    driver
-        .io
-        .run(command(
-            DATASET_MANAGEMENT,
-            1,
-            [bench.place(&[0_u32, 256, 128, 0]), 0],
-            &[0, 4],
-        ))
-        .unwrap();
-    driver
-        .io
-        .run(command(WRITE_ZEROES, 1, [0; 2], &[100, 0, 299]))
-        .unwrap();
+    let range = bench.place(&[0_u32, 256, 128, 0]);
+    driver.io.run(Command::deallocate(range, 1)).unwrap();
+    driver.io.run(Command::write_zeroes(100, 300)).unwrap();
     expected[100 * 512..400 * 512].fill(0);
     assert!(driver.read(0, 1 << 20) == expected[..1 << 20], "{name}");
     drop(bench);
@@ -192,23 +180,16 @@ fn an_image_that_qemu_serves_is_locked_flushed_and_gives_space_back() {
         );
     }
 
-    let mut driver = Driver::start_at(&bench, DISK);
+    let mut driver = Driver::start(&bench);
     driver.write(0, &vec![7; 1 << 20]).unwrap();
-    driver.io.run(command(FLUSH, 1, [0; 2], &[])).unwrap();
+    driver.io.run(Command::flush()).unwrap();
     fs::copy(folder.join("image"), folder.join("copy")).unwrap();
     qemu_io(folder, "copy", "read -P 7 0 1M");
     let blocks = || folder.join("image").metadata().unwrap().blocks();
     let before = blocks();
-    driver
-        .io
-        .run(command(
-            DATASET_MANAGEMENT,
-            1,
-            [bench.place(&[0_u32, 2048, 0, 0]), 0],
-            &[0, 4],
-        ))
-        .unwrap();
-    driver.io.run(command(FLUSH, 1, [0; 2], &[])).unwrap();
+    let range = bench.place(&[0_u32, 2048, 0, 0]);
+    driver.io.run(Command::deallocate(range, 1)).unwrap();
+    driver.io.run(Command::flush()).unwrap();
     assert!(
         blocks() <= before - 2000,
         "{before} blocks have become {}",
@@ -253,9 +234,9 @@ fn when_qemu_nbd_dies_the_guest_gets_errors_and_what_it_flushed_is_kept() {
     let folder = temporary.path();
     qemu_img(folder, "create -f qcow2 -o extended_l2=on image 4M");
     let bench = bench_with(&folder.join("image"));
-    let mut driver = Driver::start_at(&bench, DISK);
+    let mut driver = Driver::start(&bench);
     driver.write(0, &[7; 4096]).unwrap();
-    driver.io.run(command(FLUSH, 1, [0; 2], &[])).unwrap();
+    driver.io.run(Command::flush()).unwrap();
 
     let [server] = children("/proc/thread-self")[..] else {
         panic!("there should be one child")
@@ -268,7 +249,7 @@ fn when_qemu_nbd_dies_the_guest_gets_errors_and_what_it_flushed_is_kept() {
             .transfer(READ, 0, bench.allocate(4096), 512, 0)
             .is_err()
     );
-    assert!(driver.io.run(command(FLUSH, 1, [0; 2], &[])).is_err());
+    assert!(driver.io.run(Command::flush()).is_err());
     drop(bench);
     wait_until_free(&folder.join("image"));
     qemu_io(folder, "image", "read -P 7 0 4k");

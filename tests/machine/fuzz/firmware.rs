@@ -6,12 +6,11 @@ use std::os::unix::fs::FileExt;
 use despina_firmware::Architecture;
 
 use super::fuzz_sessions;
+use crate::flash_driver::{BLOCK_SIZE, VARIABLES, cfi};
+use crate::fw_cfg_driver::{XRGB8888, fw_cfg};
 use crate::{Bench, open_uefi};
 
-const FW_CFG: u64 = 0x0902_0000;
-const VARIABLES: u64 = 0x0400_0000;
 const FLASH_SIZE: u64 = 64 << 20;
-const BLOCK_SIZE: usize = 256 << 10;
 
 fn with_firmware() -> Bench {
     Bench::with(|hardware, _| (hardware.disks, hardware.usb) = Default::default())
@@ -19,36 +18,36 @@ fn with_firmware() -> Bench {
 
 fn transfers(bench: &Bench) {
     let buffer = bench.allocate(4096);
-    let read = 2;
-    let skip = 4;
-    assert!(bench.dma(0x19, skip, 0, 4) && bench.dma(0x19, read, buffer, 4096));
-    bench.put(FW_CFG + 8, &1_u16.to_be_bytes());
-    bench.get::<u32>(FW_CFG);
+
+    assert!(bench.dma(fw_cfg::FILE_DIRECTORY, fw_cfg::SKIP, 0, 4));
+    assert!(bench.dma(fw_cfg::FILE_DIRECTORY, fw_cfg::READ, buffer, 4096));
+    bench.put(fw_cfg::SELECTOR, &fw_cfg::FEATURES.to_be_bytes());
+    bench.get::<u32>(fw_cfg::DATA);
     // This one goes on with the same item, and its address comes in halves.
     let request = bench
-        .place(&[u64::from(read) << 32 | 8, buffer].map(u64::to_be))
+        .place(&[u64::from(fw_cfg::READ) << 32 | 8, buffer].map(u64::to_be))
         .to_be_bytes();
-    bench.put(FW_CFG + 16, &request[..4]);
-    bench.put(FW_CFG + 20, &request[4..]);
+    bench.put(fw_cfg::DMA_ADDRESS, &request[..4]);
+    bench.put(fw_cfg::DMA_ADDRESS + 4, &request[4..]);
 }
 
 /// As `set_framebuffer` does, but without reading every file first.
 fn framebuffer(bench: &Bench) {
     let pixels = bench.allocate(64 << 10);
     let ramfb = 0x20;
-    let write = 16;
+
     for [width, height, stride] in [[64, 48, 256], [32, 100, 0]] {
         let mode = [
             0,
             u32::try_from(pixels).unwrap(),
-            0x3432_5258,
+            XRGB8888,
             0,
             width,
             height,
             stride,
         ]
         .map(u32::to_be);
-        assert!(bench.dma(ramfb, write, bench.place(&mode), 28));
+        assert!(bench.dma(ramfb, fw_cfg::WRITE, bench.place(&mode), 28));
         bench.on_host(|bench| drop(bench.hardware.screen.shown()));
     }
     assert!(bench.hardware.screen.shown().picture.is_some());
@@ -78,8 +77,8 @@ fn fuzz_fw_cfg() {
 }
 
 fn send(bench: &Bench, address: u64, codes: &[u32]) {
-    for code in codes.iter() {
-        bench.put(address, &(code * 0x1_0001));
+    for &code in codes {
+        bench.send_to_flash(address, code);
     }
 }
 
@@ -89,11 +88,11 @@ fn programming<const BLOCK: u64>(bench: &Bench) {
     let last_words = block + BLOCK_SIZE as u64 - 16;
     let read = || bench.get::<u32>(block);
     for codes in [
-        &[0x90][..],
-        &[0x60, 0xd0],
-        &[0x20, 0xd0, 0x70],
-        &[0x40, 0x1234],
-        &[0xe8, 3],
+        &[cfi::READ_IDENTIFIER][..],
+        &[cfi::SET_UP_LOCK, cfi::CONFIRM],
+        &[cfi::ERASE_BLOCK, cfi::CONFIRM, cfi::READ_STATUS],
+        &[cfi::PROGRAM_WORD, 0x1234],
+        &[cfi::PROGRAM_BUFFER, 3],
     ] {
         send(bench, block, codes);
         read();
@@ -101,7 +100,11 @@ fn programming<const BLOCK: u64>(bench: &Bench) {
     for index in 0..4 {
         bench.put(last_words + 4 * index, b"word");
     }
-    send(bench, block, &[0xd0, 0x70, 0x50]);
+    send(
+        bench,
+        block,
+        &[cfi::CONFIRM, cfi::READ_STATUS, cfi::CLEAR_STATUS],
+    );
     assert_eq!((read(), bench.get(last_words)), (0x1234_1234, *b"word"));
     bench.put(0, &0_u32);
 }
@@ -115,9 +118,10 @@ fn fuzz_flash() {
         &[programming::<0>, programming::<LAST_BLOCK>],
         |bench| {
             // The first of these may be taken for a count, for data, or for a wrong confirmation.
-            send(bench, VARIABLES + 4096, &[0xff, 0xff, 0xff, 0x50]);
+            send(bench, VARIABLES + 4096, &[cfi::READ_ARRAY; 3]);
+            send(bench, VARIABLES + 4096, &[cfi::CLEAR_STATUS]);
             assert!(
-                bench.wires.0.lock().roms.contains(&VARIABLES)
+                bench.requests().roms.contains(&VARIABLES)
                     && bench.get::<[u8; 8]>(0) == *b"firmware"
             );
             let file = File::open(bench.path("vars.fd")).unwrap();

@@ -16,7 +16,7 @@ use despina_wire::virgl::{CopyRegion, SetType, TARGET_TEXTURE_2D};
 use zerocopy::IntoBytes;
 
 use super::fuzz_sessions;
-use crate::virtio_driver::Virtio;
+use crate::virtio_driver::{Virtio, readable, virtio_gpu, writable};
 use crate::{Bench, GPU, RAM_SIZE, wait_for};
 
 /// Virgl, EDID, blobs, and contexts of a capset.
@@ -54,11 +54,11 @@ impl<'a> Driver<'a> {
             .into_iter()
             .filter(|part| !part.is_empty());
         let mut chain: Vec<_> = parts
-            .map(|part| (self.bench.place(part), part.len(), false))
+            .map(|part| readable(self.bench.place(part), part.len()))
             .collect();
         let reply = self.bench.allocate(4096);
-        chain.push((reply, 2048, true));
-        self.virtio.add(0, &chain);
+        chain.push(writable(reply, 2048));
+        self.virtio.add(virtio_gpu::CONTROL_QUEUE, &chain);
         reply
     }
 
@@ -228,9 +228,11 @@ fn display(bench: &Bench) {
         .virtio
         .paint(2, PixelFormat::B8G8R8A8.0, [SIDE; 2], 0x8012_3456);
     for kind in [CommandType::UPDATE_CURSOR, CommandType::MOVE_CURSOR] {
-        driver
-            .virtio
-            .ask_gpu(1, kind.0, &[0, 10, 20, 0, 2, 3, 4, 0]);
+        driver.virtio.ask_gpu(
+            virtio_gpu::CURSOR_QUEUE,
+            kind.0,
+            &[0, 10, 20, 0, 2, 3, 4, 0],
+        );
     }
     bench.on_host(look_at_screen);
     driver.call(&DetachBacking {

@@ -16,7 +16,7 @@ mod vnc;
 
 pub(crate) use self::trace::Recorder;
 use self::trace::Tally;
-use crate::pci::config;
+use crate::pci_driver::{config, header};
 use crate::{Bench, RAM};
 
 /// Where drivers get their pages after a case. No small change to a session's address leads here.
@@ -65,7 +65,7 @@ impl Bench {
 
     /// The slots that have a function.
     fn slots(&self) -> impl Iterator<Item = u8> {
-        (0..16).filter(|&slot| self.get::<u32>(config(slot, 0)) != u32::MAX)
+        (0..16).filter(|&slot| self.get::<u32>(config(slot, header::IDS)) != u32::MAX)
     }
 
     /// Switches off every BAR, and MSI-X.

@@ -4,23 +4,19 @@ use std::{io, thread};
 
 use super::fuzz_sessions;
 use crate::network::with_card;
-use crate::virtio_driver::Virtio;
+use crate::virtio_driver::virtio_net::{F_MRG_RXBUF, HEADER_SIZE, RECEIVE, TRANSMIT};
+use crate::virtio_driver::{Virtio, readable, writable};
 use crate::{Bench, NETWORK, noise};
-
-const RECEIVE: u16 = 0;
-const TRANSMIT: u16 = 1;
-const HEADER_SIZE: usize = 12;
-const MERGED_BUFFERS: u32 = 1 << 15;
 
 fn send(bench: &Bench, card: &mut Virtio<'_>, frame: &[u8]) {
     card.add(
         TRANSMIT,
         &[
-            (bench.allocate(4096), HEADER_SIZE, false),
-            (bench.place(frame), frame.len(), false),
+            readable(bench.allocate(4096), HEADER_SIZE),
+            readable(bench.place(frame), frame.len()),
         ],
     );
-    card.used(TRANSMIT.into());
+    card.used(TRANSMIT);
 }
 
 fn exchanges<const FEATURES: u32>(bench: &Bench) {
@@ -28,16 +24,15 @@ fn exchanges<const FEATURES: u32>(bench: &Bench) {
     let buffer = bench.allocate(4096);
     for size in [60, 1514, 300] {
         send(bench, &mut card, &noise(size));
-        let room = if FEATURES == MERGED_BUFFERS {
-            600
-        } else {
-            2048
-        };
+        let room = if FEATURES == F_MRG_RXBUF { 600 } else { 2048 };
         for _ in 0..(HEADER_SIZE + size).div_ceil(room) {
-            card.add(RECEIVE, &[(buffer, 5, true), (buffer + 5, room - 5, true)]);
+            card.add(
+                RECEIVE,
+                &[writable(buffer, 5), writable(buffer + 5, room - 5)],
+            );
         }
         for _ in 0..(HEADER_SIZE + size).div_ceil(room) {
-            card.used(RECEIVE.into());
+            card.used(RECEIVE);
         }
     }
 }
@@ -55,15 +50,15 @@ fn fuzz_network() {
     fuzz_sessions(
         bench.restart(),
         300,
-        &[exchanges::<0>, exchanges::<MERGED_BUFFERS>],
+        &[exchanges::<0>, exchanges::<F_MRG_RXBUF>],
         |bench| {
             let mut card = Virtio::start(bench, NETWORK, 0);
             let buffer = bench.allocate(4096);
             send(bench, &mut card, &frame);
             // The case's own frames may come back first.
             while bench.bytes(buffer + HEADER_SIZE as u64, frame.len()) != frame {
-                card.add(RECEIVE, &[(buffer, 4096, true)]);
-                card.used(RECEIVE.into());
+                card.add(RECEIVE, &[writable(buffer, 4096)]);
+                card.used(RECEIVE);
             }
         },
     );

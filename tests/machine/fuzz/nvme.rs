@@ -7,68 +7,75 @@ use despina_vmm::NvmeDrive;
 use despina_vmm::disk::{Disk, Options};
 
 use super::{Session, fuzz_sessions};
-use crate::nvme::{Driver, command, get_feature};
-use crate::{Bench, DISK, DISK_SIZE, has_tool, new_drive, noise, tool, wait_for};
+use crate::nvme_driver::{
+    Command, Driver, READ, WRITE, admin, feature, identify, log_page, register,
+};
+use crate::{Bench, DISK, DISK_SIZE, has_tool, new_drive, noise, tool};
 
 const RAW: u8 = 7;
 const READ_ONLY: u8 = 8;
 const READ_ONLY_SIZE: usize = 64 << 10;
 
 fn administration(bench: &Bench) {
-    let mut driver = Driver::start_at(bench, DISK);
+    let mut driver = Driver::start(bench);
     bench.enable_msix(DISK, driver.bar);
-    for (namespace, kind) in [(0, 1), (1, 0), (0, 2), (1, 3)] {
-        driver.page(6, namespace, kind).unwrap();
+    for (kind, namespace) in [
+        (identify::CONTROLLER, 0),
+        (identify::NAMESPACE, 1),
+        (identify::ACTIVE_NAMESPACES, 0),
+        (identify::NAMESPACE_DESCRIPTORS, 1),
+    ] {
+        driver.identify(kind, namespace).unwrap();
     }
-    for log in [1, 2, 3, 5] {
-        driver.page(2, u32::MAX, 127 << 16 | log).unwrap();
+    for log in [
+        log_page::ERRORS,
+        log_page::HEALTH,
+        log_page::FIRMWARE_SLOTS,
+        log_page::COMMAND_EFFECTS,
+    ] {
+        driver.read_log(log, 512).unwrap();
     }
-    for (feature, value) in [(4, 350), (6, 1), (9, 1)] {
-        driver
-            .admin
-            .run(command(9, 0, [0; 2], &[feature, value]))
-            .unwrap();
-        driver.admin.run(get_feature(feature)).unwrap();
+    for (id, value) in [
+        (feature::TEMPERATURE_THRESHOLD, 350),
+        (feature::WRITE_CACHE, 1),
+        (feature::INTERRUPT_VECTOR, 1),
+    ] {
+        driver.admin.run(Command::set_feature(id, value)).unwrap();
+        driver.admin.run(Command::get_feature(id)).unwrap();
     }
-    driver.admin.submit(command(0x0c, 0, [0; 2], &[]));
+    driver.admin.submit(Command::event_request());
+
     // A second pair of queues, which is used once and deleted, and an abort.
-    let flush = bench.place(&command(0, 1, [0; 2], &[]));
-    driver
-        .admin
-        .run(command(
-            5,
-            0,
-            [bench.allocate(4096), 0],
-            &[3 << 16 | 2, 2 << 16 | 3],
-        ))
-        .unwrap();
-    driver
-        .admin
-        .run(command(1, 0, [flush, 0], &[3 << 16 | 2, 2 << 16 | 1]))
-        .unwrap();
-    bench.put(driver.bar + 0x1010, &1_u32);
-    for opcode in [8, 0, 4] {
-        driver.admin.run(command(opcode, 0, [0; 2], &[2])).unwrap();
+    let submissions = bench.place(&Command::flush());
+    for create in [
+        Command::create_completion_queue(2, bench.allocate(4096), 4),
+        Command::create_submission_queue(2, submissions, 4),
+    ] {
+        driver.admin.run(create).unwrap();
+    }
+    bench.put(driver.bar + register::doorbell(2), &1_u32);
+    for opcode in [
+        admin::ABORT,
+        admin::DELETE_SUBMISSION_QUEUE,
+        admin::DELETE_COMPLETION_QUEUE,
+    ] {
+        driver.admin.run(Command::admin(opcode, &[2])).unwrap();
     }
     driver.read(0, 512);
-    bench.put(driver.bar + 0x14, &0x0046_4001_u32);
-    wait_for("the shutdown", || {
-        (bench.get::<u32>(driver.bar + 0x1c) >> 2 & 3 == 2).then_some(())
-    });
+    driver.shut_down();
 }
 
 /// The read-only disk refuses some of these.
 fn transfers<const SLOT: u8>(bench: &Bench) {
     let mut driver = Driver::start_at(bench, SLOT);
     let buffer = bench.place(&noise(16 << 10)[..]);
-    let write = 1;
-    let read = 2;
+
     for (block, size) in [(0, 512), (3, 8192), (90, 16 << 10)] {
         assert_eq!(
-            driver.transfer(write, block, buffer, size, 0).is_ok(),
+            driver.transfer(WRITE, block, buffer, size, 0).is_ok(),
             SLOT != READ_ONLY
         );
-        driver.transfer(read, block, buffer, size, 0).unwrap();
+        driver.transfer(READ, block, buffer, size, 0).unwrap();
     }
     // A list that goes on in another page.
     let list = bench.allocate(4096) + 4096 - 16;
@@ -81,12 +88,12 @@ fn transfers<const SLOT: u8>(bench: &Bench) {
     );
     let ranges = bench.place(&[[0_u32, 128, 0, 0], [0, 8, 100, 0]]);
     let together = [
-        command(read, 1, [buffer + 4, list], &[1, 0, 24]),
-        command(write, 1, [buffer, list], &[64, 0, 31]),
-        command(8, 1, [0; 2], &[0, 0, 127]),
-        command(9, 1, [ranges, 0], &[1, 4]),
-        command(write, 1, [buffer, 0], &[127, 0, 0]),
-        command(read, 1, [buffer, list], &[64, 0, 31]),
+        Command::new(READ, 1, [buffer + 4, list], &[1, 0, 24]),
+        Command::new(WRITE, 1, [buffer, list], &[64, 0, 31]),
+        Command::write_zeroes(0, 128),
+        Command::deallocate(ranges, 2),
+        Command::new(WRITE, 1, [buffer, 0], &[127, 0, 0]),
+        Command::new(READ, 1, [buffer, list], &[64, 0, 31]),
     ];
     for command in together {
         driver.io.submit(command);
@@ -128,10 +135,7 @@ fn fuzz_nvme() {
         assert!(fs::read(bench.path("fixed")).unwrap() == fixed);
         assert_eq!(bench.path("disk.raw").metadata().unwrap().len(), DISK_SIZE);
     });
-    Driver::start_at(&bench, DISK)
-        .io
-        .run(command(0, 1, [0; 2], &[]))
-        .unwrap();
+    Driver::start(&bench).io.run(Command::flush()).unwrap();
     if has_tool("qemu-img") {
         fs::copy(bench.path("disk.qcow2"), bench.path("copy.qcow2")).unwrap();
         let (is_sound, report) = tool(bench.folder.path(), &["qemu-img", "check", "copy.qcow2"]);

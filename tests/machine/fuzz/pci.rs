@@ -1,21 +1,12 @@
 //! Configuration space, BARs, and MSI-X.
 
+use despina_test_support::eventually;
+
 use super::fuzz_sessions;
-use crate::nvme::{Driver, get_feature};
-use crate::pci::config;
-use crate::virtio_driver::Virtio;
+use crate::nvme_driver::{Command, Driver, feature};
+use crate::pci_driver::{MEMORY_AND_DMA, capability_id, config, header, msix};
+use crate::virtio_driver::{Virtio, structure, virtio_capability};
 use crate::{Bench, DISK, GPU, wait_for};
-
-const MSIX: u8 = 0x11;
-
-fn capability(bench: &Bench, slot: u8, is_wanted: impl Fn(u8, u64) -> bool) -> u64 {
-    bench
-        .capabilities(slot)
-        .into_iter()
-        .find(|&(id, at)| is_wanted(id, at))
-        .unwrap()
-        .1
-}
 
 /// Sizes each BAR and places it, and writes the first registers of each capability back as they
 /// are.
@@ -41,27 +32,30 @@ fn enumeration(bench: &Bench) {
         {
             bench.put(register, &bench.get::<u32>(register));
         }
-        bench.put(config(slot, 4), &6_u16);
+        bench.put(config(slot, header::COMMAND), &MEMORY_AND_DMA);
     }
 }
 
 /// An interrupt is raised under each kind of mask, which is then lifted.
 fn interrupts(bench: &Bench) {
-    let mut driver = Driver::start_at(bench, DISK);
-    let msix = capability(bench, DISK, |id, _| id == MSIX);
+    let mut driver = Driver::start(bench);
+    let msix_capability = bench.capability(DISK, capability_id::MSIX);
     let mut under_mask = |register: u64, [masked, unmasked]: [&[u8]; 2]| {
         bench.put(register, masked);
-        driver.admin.submit(get_feature(6));
+        driver
+            .admin
+            .submit(Command::get_feature(feature::WRITE_CACHE));
         wait_for("a completion", || driver.admin.peek()).unwrap();
         bench.put(register, unmasked);
         driver.admin.complete().unwrap();
     };
-    under_mask(config(DISK, 4), [&[6, 4], &[6, 0]]);
+    under_mask(config(DISK, header::COMMAND), [&[6, 4], &[6, 0]]);
     let bar = bench.enable(DISK);
     bench.enable_msix(DISK, bar);
-    under_mask(msix + 2, [&[0, 0xc0], &[0, 0x80]]);
+    under_mask(msix_capability + msix::CONTROL, [&[0, 0xc0], &[0, 0x80]]);
     under_mask(
-        bar + u64::from(bench.get::<u32>(msix + 4)) + 12,
+        bar + u64::from(bench.get::<u32>(msix_capability + msix::TABLE_OFFSET))
+            + msix::ENTRY_CONTROL,
         [&[1, 0, 0, 0], &[0; 4]],
     );
 }
@@ -74,7 +68,7 @@ fn indirect_access(bench: &Bench) {
     for (offset, half) in (0x20..).step_by(4).zip(window) {
         bench.put(config(GPU, offset), &half);
     }
-    let access = capability(bench, GPU, |id, at| id == 9 && bench.get::<u8>(at + 3) == 5);
+    let access = virtio_capability(bench, &bench.capabilities(GPU), structure::PCI_ACCESS);
     for [bar, offset, length, value] in [
         [1, 0, 4, 0x0809_0040_u32],
         [1, 12, 4, 0],
@@ -86,7 +80,10 @@ fn indirect_access(bench: &Bench) {
         }
         bench.get::<u32>(access + 16);
     }
-    bench.put(capability(bench, GPU, |id, _| id == MSIX) + 2, &0x8000_u16);
+    bench.put(
+        bench.capability(GPU, capability_id::MSIX) + msix::CONTROL,
+        &msix::ENABLE,
+    );
     gpu.size_asked_for();
 }
 
@@ -119,12 +116,12 @@ fn fuzz_pci() {
                 configuration(bench) == cleared,
                 "a bit that is read-only has changed"
             );
-            let mut driver = Driver::start_at(bench, DISK);
+            let mut driver = Driver::start(bench);
             bench.enable_msix(DISK, driver.bar);
             bench.take_messages();
             driver.read(0, 512);
-            wait_for("the I/O queue's message", || {
-                bench.take_messages().contains(&1).then_some(())
+            eventually("the I/O queue's message", || {
+                bench.take_messages().contains(&1)
             });
         },
     );

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use despina_vmm::AudioOutput;
 
 use super::fuzz_sessions;
-use crate::sound::Card;
-use crate::{Bench, noise, wait_for};
+use crate::sound_driver::{Card, STEREO_FORMAT, SUBSYSTEM_ID, hda, node, output, parameter, verb};
 
-const SOUND: u8 = 6;
+use crate::{Bench, SOUND, noise, wait_for};
 
 /// The buffers are so short that one tick goes round them.
 fn playing(bench: &Bench) {
@@ -17,24 +16,33 @@ fn playing(bench: &Bench) {
     let samples = bench.place(&noise(256)[..]);
     let positions = bench.allocate(4096);
     for (node, verb) in [
-        (0, 0xf_0004),
-        (2, 0xf_0009),
-        (3, 0xf_0200),
-        (2, 0x2_0011),
-        (3, 0x7_0740),
+        (node::ROOT, verb::GET_PARAMETER | parameter::NODE_COUNT),
+        (
+            node::CONVERTER,
+            verb::GET_PARAMETER | parameter::WIDGET_CAPABILITIES,
+        ),
+        (node::PIN, verb::GET_CONNECTIONS),
+        (node::CONVERTER, verb::SET_FORMAT | STEREO_FORMAT),
+        (node::PIN, verb::SET_PIN_CONTROL | 0x40),
     ] {
         card.ask(node, verb);
     }
-    bench.put(card.bar + 0x70, &(positions | 1));
-    card.play(&[[samples, 100], [samples + 100, 1 << 32 | 156]], 1 << 20);
+    bench.put(card.bar + hda::DPLBASE, &(positions | 1));
+    card.play(
+        &[
+            [samples, 100],
+            [samples + 100, output::INTERRUPT_AT_END | 156],
+        ],
+        1 << 20,
+    );
     let mut position = 0;
     for _ in 0..2 {
         position = wait_for("a tick", || {
             Some(bench.get::<u32>(positions + 32)).filter(|&now| now != position)
         });
-        bench.put(card.bar + 0x103, &4_u8);
+        bench.put(card.bar + output::STATUS, &4_u8);
     }
-    bench.put(card.bar + 0x100, &0x0450_0004_u32);
+    card.stop();
 }
 
 #[test]
@@ -44,7 +52,10 @@ fn fuzz_sound() {
     });
     fuzz_sessions(bench, 100, &[playing], |bench| {
         // It is only reset when it has been running.
-        bench.put(bench.enable(SOUND) + 8, &1_u32);
-        assert_eq!(Card::start(bench).ask(1, 0xf_2000), 0x1af4_0011);
+        bench.put(bench.enable(SOUND) + hda::GCTL, &1_u32);
+        assert_eq!(
+            Card::start(bench).ask(node::FUNCTION_GROUP, verb::GET_SUBSYSTEM_ID),
+            SUBSYSTEM_ID
+        );
     });
 }

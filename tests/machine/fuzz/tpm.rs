@@ -6,33 +6,26 @@ use despina_test_support::from_hex;
 use despina_vmm::tpm::Tpm;
 
 use super::fuzz_sessions;
-use crate::tpm::{run, with_tpm};
-use crate::{Bench, wait_for};
+use crate::Bench;
+use crate::tpm::{BUFFER, RESPONSE_CODE, UNKNOWN_COMMAND, await_response, crb, run, with_tpm};
 
-const BASE: u64 = 0x0c00_0000;
 /// swtpm 0.7 leaks a descriptor at each restart.
 const CASES_PER_SWTPM: u32 = 500;
-
-fn await_response(bench: &Bench) {
-    wait_for("the response", || {
-        (bench.get::<u8>(BASE + 0x4c) == 0).then_some(())
-    });
-}
 
 /// Starts it, and asks for random bytes.
 fn commands(bench: &Bench) {
     for command in ["80010000000c000001440000", "80010000000c0000017b0020"] {
-        for request in [0x08, 0x40] {
-            bench.put(BASE + request, &1_u32);
+        for request in [crb::LOCALITY_CONTROL, crb::REQUEST] {
+            bench.put(request, &1_u32);
         }
-        for (at, bytes) in (BASE + 0x80..).step_by(8).zip(from_hex(command).chunks(8)) {
+        for (at, bytes) in (BUFFER..).step_by(8).zip(from_hex(command).chunks(8)) {
             bench.put(at, bytes);
         }
-        bench.put(BASE + 0x4c, &1_u32);
+        bench.put(crb::START, &1_u32);
         await_response(bench);
-        assert_eq!(bench.get::<u32>(BASE + 0x86), 0);
-        for request in [0x40, 0x08] {
-            bench.put(BASE + request, &2_u32);
+        assert_eq!(bench.get::<u32>(RESPONSE_CODE), 0);
+        for request in [crb::REQUEST, crb::LOCALITY_CONTROL] {
+            bench.put(request, &2_u32);
         }
     }
 }
@@ -46,7 +39,7 @@ fn fuzz_tpm() {
         await_response(bench);
         assert_eq!(
             run(bench, "8001 0000000a 00000001"),
-            0x143,
+            UNKNOWN_COMMAND,
             "swtpm says that there is no such command"
         );
         cases += 1;

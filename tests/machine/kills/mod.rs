@@ -22,7 +22,7 @@ use self::workload::{
 };
 use crate::disks::{assert_is_sound, qemu_img};
 use crate::flash_driver::VARIABLES;
-use crate::nvme::{Driver, FLUSH, FORCED, WRITE, command};
+use crate::nvme_driver::{Command, Driver, FORCE_UNIT_ACCESS, WRITE};
 use crate::{Bench, RAM_SIZE, has_tool, is_rerun, noise, rerun};
 
 /// Each set of files is killed as it is made, and then again and again as it is used.
@@ -105,7 +105,7 @@ fn be_the_victim(seed: u64) {
                     match change {
                         Change::Write { tag, is_forced } => {
                             let bytes = tag.bytes(sectors);
-                            let flags = if is_forced { FORCED } else { 0 };
+                            let flags = if is_forced { FORCE_UNIT_ACCESS } else { 0 };
                             driver.transfer_command(
                                 WRITE,
                                 first,
@@ -114,20 +114,20 @@ fn be_the_victim(seed: u64) {
                                 flags,
                             )
                         }
-                        Change::Zero => command(8, 1, [0; 2], &[first, 0, count - 1]),
+                        Change::Zero => Command::write_zeroes(first, count),
                         Change::Discard => {
-                            command(9, 1, [bench.place(&[0, count, first, 0]), 0], &[0, 4])
+                            Command::deallocate(bench.place(&[0, count, first, 0]), 1)
                         }
                     }
                 };
                 let mut commands: Vec<_> = changes.into_iter().map(to_command).collect();
                 if has_flush {
-                    commands.insert(commands.len() / 2, command(FLUSH, 1, [0; 2], &[]));
+                    commands.insert(commands.len() / 2, Command::flush());
                 }
-                for command in commands.iter() {
+                for command in &commands {
                     driver.io.submit(*command);
                 }
-                for _ in commands.iter() {
+                for _ in &commands {
                     assert_eq!(driver.io.complete(), Ok(0));
                 }
             }

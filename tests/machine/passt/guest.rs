@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use despina_vmm::network::{Access, MacAddress, Network, start_passt};
 
-use crate::virtio_driver::Virtio;
+use crate::virtio_driver::virtio_net::{HEADER_SIZE, RECEIVE, TRANSMIT};
+use crate::virtio_driver::{Virtio, readable, writable};
 use crate::{Bench, NETWORK};
 
 pub(super) const TCP: u8 = 6;
@@ -14,9 +15,6 @@ const ICMPV6: u8 = 58;
 pub(super) const SYN: u8 = 0x02;
 pub(super) const ACK: u8 = 0x10;
 
-const RECEIVE: u16 = 0;
-const TRANSMIT: u16 = 1;
-const VIRTIO_HEADER_SIZE: usize = 12;
 const LINK_LOCAL: Ipv6Addr = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 0x15);
 
 pub(super) fn with_passt(access: Access) -> Bench {
@@ -81,7 +79,7 @@ impl<'a> Guest<'a> {
 
     /// It has no checksums, as passt looks at none.
     pub(super) fn send(&mut self, to: IpAddr, protocol: u8, payload: &[u8]) {
-        let mut frame = vec![0; VIRTIO_HEADER_SIZE];
+        let mut frame = vec![0; HEADER_SIZE];
         frame.extend([0xff; 6]);
         frame.extend(MacAddress::default().0);
         match to {
@@ -110,9 +108,9 @@ impl<'a> Guest<'a> {
         frame.extend(payload);
         self.card.add(
             TRANSMIT,
-            &[(self.bench.place(&frame[..]), frame.len(), false)],
+            &[readable(self.bench.place(&frame[..]), frame.len())],
         );
-        self.card.used(TRANSMIT.into());
+        self.card.used(TRANSMIT);
     }
 
     pub(super) fn send_udp(&mut self, port: u16, to: SocketAddr, data: &[u8]) {
@@ -144,10 +142,10 @@ impl<'a> Guest<'a> {
     fn receive_if(&mut self, is_wanted: impl Fn(&Packet) -> bool) -> Packet {
         let buffer = self.bench.allocate(4096);
         loop {
-            self.card.add(RECEIVE, &[(buffer, 4096, true)]);
-            let size = self.card.used(RECEIVE.into()) as usize;
+            self.card.add(RECEIVE, &[writable(buffer, 4096)]);
+            let size = self.card.used(RECEIVE) as usize;
             let bytes = self.bench.bytes(buffer, size);
-            let (ethernet, ip) = bytes[VIRTIO_HEADER_SIZE..].split_at(14);
+            let (ethernet, ip) = bytes[HEADER_SIZE..].split_at(14);
             let packet = match ethernet[12..] {
                 [0x08, 0x00] => {
                     let source: [u8; 4] = ip[12..16].try_into().unwrap();

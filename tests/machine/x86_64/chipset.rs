@@ -3,22 +3,45 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
+use despina_test_support::eventually;
 use despina_vmm::PowerChange::{Off, Reset};
 
-use crate::{Bench, wait_for};
+use super::{CONFIG_ADDRESS, CONFIG_DATA};
+use crate::Bench;
 
+/// ACPI's interrupt line.
 const SCI: u32 = 9;
+
+// The bridges' slots.
+const HOST_BRIDGE: u32 = 0;
+const LPC_BRIDGE: u32 = 0x1f;
+/// The host bridge's register that places ECAM.
+const PCIEXBAR: u32 = 0x60;
+
+// The ports of ACPI's fixed hardware.
+const PM1_STATUS: u16 = 0x600;
+const PM1_ENABLE: u16 = 0x602;
+const PM1_CONTROL: u16 = 0x604;
+const PM_TIMER: u16 = 0x608;
+
+// The ports through which a PC can be reset.
+const KEYBOARD_COMMAND: u16 = 0x64;
+const SYSTEM_CONTROL_A: u16 = 0x92;
+const RESET_CONTROL: u16 = 0xcf9;
 
 #[test]
 fn the_bridges_are_q35s_and_ecam_goes_where_firmware_says() {
     let bench = Bench::x86_64(|_, _| {});
     assert_eq!(
-        [0, 0x1f, 0x1e].map(|slot| bench.config(slot, 0)),
+        [0, LPC_BRIDGE, 0x1e].map(|slot| bench.config(slot, 0)),
         [0x29c0_8086, 0x2918_8086, u32::MAX]
     );
-    bench.config(0x1f, 8);
+    bench.config(LPC_BRIDGE, 8);
     assert_eq!(
-        (bench.inp::<u16>(0xcfe), bench.inp::<u32>(0xcf8)),
+        (
+            bench.inp::<u16>(CONFIG_DATA + 2),
+            bench.inp::<u32>(CONFIG_ADDRESS)
+        ),
         (0x0601, 0x8000_f808)
     );
     for (register, value) in [
@@ -28,52 +51,53 @@ fn the_bridges_are_q35s_and_ecam_goes_where_firmware_says() {
         (0x68, 0x0b0b_0a0a),
         (0xf0, 0xfed1_c001),
     ] {
-        bench.set_config(0x1f, register, value);
-        assert_eq!(bench.config(0x1f, register), value);
+        bench.set_config(LPC_BRIDGE, register, value);
+        assert_eq!(bench.config(LPC_BRIDGE, register), value);
     }
-    bench.out(0xcf8, &0_u32);
+    bench.out(CONFIG_ADDRESS, &0_u32);
     assert_eq!(
-        [0xcfc, 0xcd8, 0x402].map(|port| bench.inp::<u32>(port)),
+        [CONFIG_DATA, 0xcd8, 0x402].map(|port| bench.inp::<u32>(port)),
         [u32::MAX; 3]
     );
 
     let gpus =
         || [0xb000_8000, 0xe000_8000].map(|address| bench.get::<u32>(address) == 0x1050_1af4);
     assert_eq!(gpus(), [false, false]);
-    bench.set_config(0, 0x60, 0xb000_0001);
+    bench.set_config(HOST_BRIDGE, PCIEXBAR, 0xb000_0001);
     assert_eq!(gpus(), [true, false]);
-    bench.set_config(0, 0x60, 0xe000_0001);
+    bench.set_config(HOST_BRIDGE, PCIEXBAR, 0xe000_0001);
     assert_eq!(gpus(), [false, true]);
 }
 
 #[test]
 fn the_timer_has_its_frequency_and_interrupts_when_its_top_bit_changes() {
     let bench = Bench::x86_64(|_, _| {});
-    let read = || (Instant::now(), bench.inp::<u32>(0x608), Instant::now());
-    let first = read();
+    let read = || (Instant::now(), bench.inp::<u32>(PM_TIMER), Instant::now());
+    let (before_first, first, after_first) = read();
     thread::sleep(Duration::from_millis(50));
-    let second = read();
-    let ticks = |time: Duration| time.as_secs_f64() * 3_579_545.0;
-    let counted = f64::from(second.1.wrapping_sub(first.1) & 0xff_ffff);
-    assert!(
-        (ticks(second.0 - first.2) - 1.0..ticks(second.2 - first.0) + 1.0).contains(&counted)
-            && second.1 >> 24 == 0
-    );
+    let (before_second, second, after_second) = read();
 
-    bench.out(0x602, &1_u16);
-    wait_for("the carry", || bench.is_high(SCI).then_some(()));
-    assert_eq!(bench.inp::<u16>(0x600), 1);
+    let ticks = |time: Duration| time.as_secs_f64() * 3_579_545.0;
+    let fewest = ticks(before_second - after_first) - 1.0;
+    let most = ticks(after_second - before_first) + 1.0;
+    let counted = f64::from(second.wrapping_sub(first) & 0xff_ffff);
+    assert!((fewest..most).contains(&counted));
+    assert_eq!(second >> 24, 0, "the timer has 24 bits");
+
+    bench.out(PM1_ENABLE, &1_u16);
+    eventually("the carry", || bench.is_high(SCI));
+    assert_eq!(bench.inp::<u16>(PM1_STATUS), 1);
 }
 
 #[test]
 fn the_power_button_is_a_level_while_it_is_enabled_and_not_cleared() {
     let bench = Bench::x86_64(|_, _| {});
-    let state = || (bench.inp::<u8>(0x601), bench.is_high(SCI));
-    assert!(bench.board.press_power_button() && bench.inp::<u16>(0x604) == 1);
+    let state = || (bench.inp::<u8>(PM1_STATUS + 1), bench.is_high(SCI));
+    assert!(bench.board.press_power_button() && bench.inp::<u16>(PM1_CONTROL) == 1);
     assert_eq!(state(), (1, false));
-    bench.out(0x602, &0x120_u16);
-    assert_eq!((state(), bench.inp::<u16>(0x602)), ((1, true), 0x120));
-    bench.out(0x601, &1_u8);
+    bench.out(PM1_ENABLE, &0x120_u16);
+    assert_eq!((state(), bench.inp::<u16>(PM1_ENABLE)), ((1, true), 0x120));
+    bench.out(PM1_STATUS + 1, &1_u8);
     assert_eq!(state(), (0, false));
 }
 
@@ -82,22 +106,22 @@ fn only_the_right_values_power_off_or_reset() {
     let bench = Bench::x86_64(|_, _| {});
     let write = |(port, value): (u16, &[u8])| {
         bench.out(port, value);
-        bench.wires.0.lock().power_changes.pop()
+        bench.requests().power_changes.pop()
     };
     let right = [
-        (0x604, &[0, 0x20][..]),
-        (0xcf9, &[6]),
-        (0x92, &[3]),
-        (0x64, &[0xfe]),
+        (PM1_CONTROL, &[0, 0x20][..]),
+        (RESET_CONTROL, &[6]),
+        (SYSTEM_CONTROL_A, &[3]),
+        (KEYBOARD_COMMAND, &[0xfe]),
     ];
     assert_eq!(right.map(write), [Off, Reset, Reset, Reset].map(Some));
     let wrong = [
-        (0x604, &[1, 0][..]),
-        (0x604, &[0, 0x24]),
-        (0xcf9, &[2]),
-        (0xcf8, &[0, 6, 0, 0x80]),
-        (0x92, &[2]),
-        (0x64, &[0xd1]),
+        (PM1_CONTROL, &[1, 0][..]),
+        (PM1_CONTROL, &[0, 0x24]),
+        (RESET_CONTROL, &[2]),
+        (CONFIG_ADDRESS, &[0, 6, 0, 0x80]),
+        (SYSTEM_CONTROL_A, &[2]),
+        (KEYBOARD_COMMAND, &[0xd1]),
     ];
     assert_eq!(wrong.map(write), [None; 6]);
 }

@@ -1,30 +1,35 @@
 //! The CMOS clock.
 
+use despina_test_support::eventually;
+
 use crate::{Bench, wait_for};
 
+const INDEX_PORT: u16 = 0x70;
+const DATA_PORT: u16 = 0x71;
 const LINE: u32 = 8;
+
 /// Seconds, minutes, hours, day, month, year and century.
 const FIELDS: [u8; 7] = [0, 2, 4, 7, 8, 9, 0x32];
-const B: u8 = 11;
-const C: u8 = 12;
+const REGISTER_B: u8 = 11;
+const REGISTER_C: u8 = 12;
 
 impl Bench {
     pub(crate) fn cmos(&self, register: u8) -> u8 {
-        self.out(0x70, &register);
-        self.inp(0x71)
+        self.out(INDEX_PORT, &register);
+        self.inp(DATA_PORT)
     }
 
     pub(crate) fn set_cmos(&self, register: u8, value: u8) {
-        self.out(0x70, &register);
-        self.out(0x71, &value);
+        self.out(INDEX_PORT, &register);
+        self.out(DATA_PORT, &value);
     }
 
     pub(crate) fn set_time(&self, time: [u8; 7], mode: u8) {
-        self.set_cmos(B, 0x80 | mode);
+        self.set_cmos(REGISTER_B, 0x80 | mode);
         for (field, value) in FIELDS.into_iter().zip(time) {
             self.set_cmos(field, value);
         }
-        self.set_cmos(B, mode);
+        self.set_cmos(REGISTER_B, mode);
     }
 
     /// From the hour up, and then the day of the week.
@@ -37,13 +42,13 @@ impl Bench {
 fn the_time_is_shown_in_each_format_and_lasts_a_restart() {
     let bench = Bench::x86_64(|_, _| {});
     assert_eq!(
-        [10, B, 13, 0x32].map(|register| bench.cmos(register) & 0x7f),
+        [10, REGISTER_B, 13, 0x32].map(|register| bench.cmos(register) & 0x7f),
         [0x26, 2, 0, 0x20]
     );
     bench.set_time([0, 0, 0x23, 0x29, 0x02, 0x24, 0x21], 0x02);
     let bench = bench.restart();
     assert_eq!(bench.hour_and_date(), [0x23, 0x29, 0x02, 0x24, 0x21, 3]);
-    bench.set_cmos(B, 0x04);
+    bench.set_cmos(REGISTER_B, 0x04);
     assert_eq!(bench.hour_and_date(), [0x80 | 11, 29, 2, 24, 21, 3]);
 
     bench.set_time([0, 0, 12, 31, 12, 99, 19], 0x04);
@@ -62,21 +67,21 @@ fn each_interrupt_holds_the_line_until_its_cause_is_read() {
         bench.set_cmos(alarm, 0xff);
     }
     for cause in [0x40, 0x10, 0x20] {
-        bench.cmos(C);
-        bench.set_cmos(B, cause | 2);
+        bench.cmos(REGISTER_C);
+        bench.set_cmos(REGISTER_B, cause | 2);
         for _ in 0..2 {
-            wait_for("the interrupt", || bench.is_high(LINE).then_some(()));
-            assert_eq!(bench.cmos(C) & (0x80 | cause), 0x80 | cause);
+            eventually("the interrupt", || bench.is_high(LINE));
+            assert_eq!(bench.cmos(REGISTER_C) & (0x80 | cause), 0x80 | cause);
         }
-        bench.set_cmos(B, 2);
+        bench.set_cmos(REGISTER_B, 2);
         assert!(!bench.is_high(LINE));
     }
 
     // The day's hours stop at 23.
     bench.set_cmos(5, 0x24);
-    bench.cmos(C);
+    bench.cmos(REGISTER_C);
     assert_eq!(
-        wait_for("a second", || Some(bench.cmos(C))
+        wait_for("a second", || Some(bench.cmos(REGISTER_C))
             .filter(|causes| causes & 0x10 != 0))
             & 0xa0,
         0

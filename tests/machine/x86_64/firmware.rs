@@ -23,7 +23,7 @@ fn flash_passes_the_probe_and_is_written_by_the_byte_and_erased_by_4_kib() {
         bench.get::<u8>(address)
     };
     assert_eq!(
-        Vec::from_iter(bench.wires.0.lock().roms.clone()),
+        Vec::from_iter(bench.requests().roms.clone()),
         [VARIABLES, CODE]
     );
     assert_eq!(

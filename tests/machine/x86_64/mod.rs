@@ -13,12 +13,16 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::{Bench, open_uefi};
 
-/// Of Debian's images.
+/// The ports of PCI's configuration mechanism 1.
+const CONFIG_ADDRESS: u16 = 0xcf8;
+const CONFIG_DATA: u16 = 0xcfc;
+
+// The sizes of Debian's images.
 const CODE_SIZE: usize = 0x37_c000;
 const VARIABLES_SIZE: usize = 0x8_4000;
 
 impl Bench {
-    /// With 3 GiB of RAM.
+    /// An x86-64 machine with 3 GiB of RAM.
     pub(crate) fn x86_64(change: impl FnOnce(&mut Hardware, &Path)) -> Self {
         Self::with(|hardware, folder| {
             let code = folder.join("ovmf.fd");
@@ -42,18 +46,18 @@ impl Bench {
         value
     }
 
-    /// Leaves that register selected.
+    /// Reads a register of configuration space, and leaves it selected.
     pub(crate) fn config(&self, slot: u32, register: u32) -> u32 {
-        self.out(0xcf8, &(1 << 31 | slot << 11 | register));
-        self.inp(0xcfc)
+        self.out(CONFIG_ADDRESS, &(1 << 31 | slot << 11 | register));
+        self.inp(CONFIG_DATA)
     }
 
     fn set_config(&self, slot: u32, register: u32, value: u32) {
         self.config(slot, register);
-        self.out(0xcfc, &value);
+        self.out(CONFIG_DATA, &value);
     }
 
     fn is_high(&self, line: u32) -> bool {
-        self.wires.0.lock().high_lines.contains(&line)
+        self.requests().high_lines.contains(&line)
     }
 }
