@@ -90,7 +90,7 @@ fn a_crowd_of_threads_shares_a_few_arenas() {
 #[test]
 fn a_million_draws_with_changing_constants_run_in_flat_memory() {
     let _alone = alone();
-    let mut canvas = Canvas::of(Rig::default().device(), [1, 1], Format::B8G8R8A8_UNORM);
+    let mut canvas = Canvas::on_device(Rig::default().device(), [1, 1], Format::B8G8R8A8_UNORM);
     // The guest never flushes, and never waits for the GPU.
     let mut draw = |draws: std::ops::Range<u32>| {
         for colour in draws {
@@ -117,7 +117,7 @@ fn a_desktop_is_as_it_was_after_five_hundred_processes_are_killed_in_mid_frame()
     let idle = Footprint::now();
     let kill = |count: u32| {
         for colour in 0..count {
-            let mut victim = Canvas::of(rig.device(), [512; 2], Format::B8G8R8A8_UNORM);
+            let mut victim = Canvas::on_device(rig.device(), [512; 2], Format::B8G8R8A8_UNORM);
             victim.fill(colour);
             rig.adapter.forget(victim.device.submit_frame().unwrap());
             for _ in 0..50 {
@@ -178,7 +178,7 @@ impl<'a> Desktop<'a> {
     const MOST_APPLICATIONS: usize = 6;
 
     fn start(rig: &'a Rig) -> Self {
-        let mut compositor = Canvas::of(rig.device(), [640, 480], Format::B8G8R8A8_UNORM);
+        let mut compositor = Canvas::on_device(rig.device(), [640, 480], Format::B8G8R8A8_UNORM);
         compositor.use_shaders(shaders::COVER, shaders::COPY);
         Self {
             rig,
@@ -192,7 +192,7 @@ impl<'a> Desktop<'a> {
         match (rng.u8(..16), rng.choice(0..self.applications.len())) {
             (0..3, _) | (_, None) if self.applications.len() < Self::MOST_APPLICATIONS => {
                 self.show(
-                    Canvas::of(self.rig.device(), size, Format::B8G8R8A8_UNORM),
+                    Canvas::on_device(self.rig.device(), size, Format::B8G8R8A8_UNORM),
                     rng,
                 );
             }

@@ -104,7 +104,7 @@ fn draw_and_show(rig: &Rig) {
         [colours(&surface.pixels()), show(rig, surface)],
         [[0xff_ff00; 32]; 2]
     );
-    rig.settle();
+    rig.assert_no_errors();
 
     assert!(!submit(rig, &[0xfe]), "there is no such command");
     let outside = surface.transfer(Rect { x: 7, ..whole });
@@ -147,7 +147,7 @@ fn commands_transfers_and_scanout_work_before_and_after_a_reset() {
             machine: machine.clone(),
         };
         draw_and_show(&rig);
-        rig.settle();
+        rig.assert_no_errors();
         rig.adapter.stop().unwrap();
     }
 }

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use despina_test_support::has_kvm;
-use despina_test_support::stand_ins::nosy_dxvk;
+use despina_test_support::stand_ins::sandbox_probe_dxvk;
 
 use crate::{Server, despina, run};
 
@@ -14,7 +14,7 @@ fn code_in_the_renderer_gets_no_file_outside_the_machines_own() {
     if !has_kvm() {
         return;
     }
-    let folder = nosy_dxvk().unwrap();
+    let folder = sandbox_probe_dxvk().unwrap();
     let folder = folder.path();
     fs::write(folder.join("secret"), "text").unwrap();
     let commands = [

@@ -2,7 +2,7 @@
 
 use despina_test_support::{Png, read_png};
 
-use crate::{ARM64, Cpu, Share, X86_64, assert_has};
+use crate::{ARM64, Cpu, EmulatedHost, X86_64, assert_has};
 
 pub(crate) const GREEN: [u8; 4] = [0, 0xaa, 0, 0xff];
 
@@ -22,8 +22,8 @@ fn assert_is_neptune_frame(Png { pixels, .. }: &Png) {
 }
 
 fn boot_kernel(cpu: Cpu, flags: &str, parameters: &str) -> (String, Png) {
-    let share = Share::with_linux(cpu, "screen");
-    let text = share.there(&format!(
+    let host = EmulatedHost::with_linux(cpu, "screen");
+    let text = host.run(&format!(
         "despina run --kernel kernel --initrd initrd --memory 1G --timeout 900 --png screen.png {flags} \
          --cmdline 'console={} quiet panic=-1 job=screen {parameters}'",
         cpu.console
@@ -32,7 +32,7 @@ fn boot_kernel(cpu: Cpu, flags: &str, parameters: &str) -> (String, Png) {
         !text.contains("ERROR") && !text.contains("warn: "),
         "the kernel or the device complained"
     );
-    (text, read_png(&share.path("screen.png")))
+    (text, read_png(&host.path("screen.png")))
 }
 
 #[test]
@@ -64,8 +64,8 @@ fn a_kernel_that_firmware_starts_draws_on_the_boot_framebuffer_with_no_gpu_drive
 
 on_each_host!(every_driver_works_from_nvme_after_a_reboot_and_without_msi);
 fn every_driver_works_from_nvme_after_a_reboot_and_without_msi(cpu: Cpu) {
-    let share = Share::with_linux(cpu, "drivers");
-    let text = share.there("sh drivers");
+    let host = EmulatedHost::with_linux(cpu, "drivers");
+    let text = host.run("sh drivers");
     let on_a_line = format!("xhci interrupts through {}", cpu.interrupt_controller);
     assert_has(
         &text,
@@ -91,7 +91,7 @@ fn every_driver_works_from_nvme_after_a_reboot_and_without_msi(cpu: Cpu) {
         "{warnings:?}"
     );
     for boot in 1..=3 {
-        assert_is_neptune_frame(&read_png(&share.path(&format!("frame-{boot}.png"))));
+        assert_is_neptune_frame(&read_png(&host.path(&format!("frame-{boot}.png"))));
     }
     let tone = [
         [0_u8, 0x40, 0, 0x40].repeat(50),
@@ -99,7 +99,7 @@ fn every_driver_works_from_nvme_after_a_reboot_and_without_msi(cpu: Cpu) {
     ]
     .concat()
     .repeat(480);
-    let wav = std::fs::read(share.path("tone.wav")).unwrap();
+    let wav = std::fs::read(host.path("tone.wav")).unwrap();
     assert_eq!(
         (44..wav.len())
             .step_by(4)
@@ -108,14 +108,15 @@ fn every_driver_works_from_nvme_after_a_reboot_and_without_msi(cpu: Cpu) {
         3,
         "one tone for each boot"
     );
-    share.here("qemu-img check data.qcow2; qemu-img check disk.qcow2");
+    host.run_locally("qemu-img check data.qcow2; qemu-img check disk.qcow2");
 }
 
 on_each_host!(a_disc_boots_after_a_blank_disk_and_its_variables_outlast_the_process);
 fn a_disc_boots_after_a_blank_disk_and_its_variables_outlast_the_process(cpu: Cpu) {
     let run = "despina run --disk /tmp/new.qcow2,size=64G --cdrom disc.iso --its off --serial stdout --timeout 900";
     // Fewer CPUs boot much sooner there.
-    let text = Share::with_linux(cpu, "count").there(&format!("{run} --cpus 4; {run} --cpus 2"));
+    let text =
+        EmulatedHost::with_linux(cpu, "count").run(&format!("{run} --cpus 4; {run} --cpus 2"));
     assert_has(
         &text,
         &[
@@ -142,13 +143,13 @@ fn a_disc_boots_after_a_blank_disk_and_its_variables_outlast_the_process(cpu: Cp
 #[test]
 #[ignore = "needs the emulated x86-64 host"]
 fn the_tables_follow_ecam_to_where_each_release_of_firmware_puts_it() {
-    let share = Share::with_linux(X86_64, "count");
+    let host = EmulatedHost::with_linux(X86_64, "count");
     let run = "despina run --disk disk.qcow2 --hostmem 16G --serial stdout --timeout 900";
     let [code, variables] = X86_64.firmware;
     let older = format!(
         "cp older-firmware/{variables} /tmp/vars.fd; {run} --firmware older-firmware/{code} --vars /tmp/vars.fd"
     );
-    let text = share.there(&format!("{run}; {older}"));
+    let text = host.run(&format!("{run}; {older}"));
     assert_has(
         &text,
         &[
@@ -161,7 +162,7 @@ fn the_tables_follow_ecam_to_where_each_release_of_firmware_puts_it() {
 
 on_each_host!(a_disk_and_its_variables_come_from_qemu_and_go_back);
 fn a_disk_and_its_variables_come_from_qemu_and_go_back(cpu: Cpu) {
-    let share = Share::with_linux(cpu, "count");
+    let host = EmulatedHost::with_linux(cpu, "count");
     let Cpu {
         name,
         qemu_machine,
@@ -174,15 +175,15 @@ fn a_disk_and_its_variables_come_from_qemu_and_go_back(cpu: Cpu) {
          -drive if=none,id=disk,file=disk.qcow2 -device nvme,drive=disk,serial=1,bootindex=0"
     );
     assert_has(
-        &share.here(&format!("cp firmware/{variables} vars.fd; {qemu}")),
+        &host.run_locally(&format!("cp firmware/{variables} vars.fd; {qemu}")),
         &["boot number 1"],
     );
-    let text = share.there(
+    let text = host.run(
         "despina run --disk disk.qcow2 --vars vars.fd --memory 1G --serial stdout --timeout 900",
     );
     assert_has(&text, &["boot number 2", "the disk says boot 1"]);
     assert_has(
-        &share.here(&format!("qemu-img check disk.qcow2; {qemu}")),
+        &host.run_locally(&format!("qemu-img check disk.qcow2; {qemu}")),
         &["boot number 3", "the disk says boot 2"],
     );
 }

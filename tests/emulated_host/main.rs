@@ -71,44 +71,51 @@ const X86_64: Cpu = Cpu {
     qemu_machine: "-machine q35",
 };
 
-/// The folder that an emulated host shares.
-struct Share(TempDir, Cpu);
+/// An emulated host, which boots for each command, and the folder that it shares with this machine.
+struct EmulatedHost {
+    folder: TempDir,
+    cpu: Cpu,
+}
 
-impl Share {
+impl EmulatedHost {
     fn new(cpu: Cpu) -> Self {
-        Self(TempDir::new().unwrap(), cpu)
+        Self {
+            folder: TempDir::new().unwrap(),
+            cpu,
+        }
     }
 
+    /// Also puts a Linux guest in the folder, which will do that job.
     fn with_linux(cpu: Cpu, job: &str) -> Self {
-        let share = Self::new(cpu);
+        let host = Self::new(cpu);
         let mut prepare = Command::new(source("tests/linux-guest/prepare"));
-        assert_eq!(
-            capture(prepare.arg(cpu.name).arg(share.0.path()).arg(job)).0,
-            Some(0)
-        );
-        share
+        prepare.arg(cpu.name).arg(host.folder.path()).arg(job);
+        let (status, _) = capture(&mut prepare);
+        assert_eq!(status, Some(0));
+        host
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     /// Runs a shell command on this machine, which must succeed.
-    fn here(&self, command: &str) -> String {
+    fn run_locally(&self, command: &str) -> String {
         let (status, text) = capture(
             Command::new("sh")
                 .args(["-ec", command])
-                .current_dir(self.0.path()),
+                .current_dir(self.folder.path()),
         );
         assert_eq!(status, Some(0));
         text
     }
 
-    fn try_there(&self, command: &[&str]) -> (Option<i32>, String) {
+    /// Runs a program on the emulated host. Returns its exit status and its output.
+    fn try_run(&self, command: &[&str]) -> (Option<i32>, String) {
         capture(
             Command::new(source("scripts/bed"))
-                .args([self.1.name, "--share"])
-                .arg(self.0.path())
+                .args([self.cpu.name, "--share"])
+                .arg(self.folder.path())
                 .arg("--")
                 .args(command),
         )
@@ -116,8 +123,8 @@ impl Share {
 
     /// Runs a shell command on the emulated host. It must succeed, and so must the checks that it
     /// prints.
-    fn there(&self, command: &str) -> String {
-        let (status, text) = self.try_there(&["sh", "-ec", command]);
+    fn run(&self, command: &str) -> String {
+        let (status, text) = self.try_run(&["sh", "-ec", command]);
         assert!(status == Some(0) && !text.contains("FAILED"));
         text
     }
@@ -136,7 +143,7 @@ fn arguments_output_and_exit_status_cross_unchanged(cpu: Cpu) {
         "uname -m; ls /usr/share/{}; echo \"$0\" >&2; exit 7",
         cpu.firmware[0]
     );
-    let (status, text) = Share::new(cpu).try_there(&["sh", "-c", &script, "it's a $word"]);
+    let (status, text) = EmulatedHost::new(cpu).try_run(&["sh", "-c", &script, "it's a $word"]);
     assert_eq!(status, Some(7));
     assert_has(
         &text,
@@ -149,10 +156,10 @@ fn arguments_output_and_exit_status_cross_unchanged(cpu: Cpu) {
 
 on_each_host!(a_host_that_runs_out_of_time_shows_its_state_and_is_stopped);
 fn a_host_that_runs_out_of_time_shows_its_state_and_is_stopped(cpu: Cpu) {
-    let share = Share::new(cpu);
+    let host = EmulatedHost::new(cpu);
     let mut bed = Command::new(source("scripts/bed"));
     bed.args([cpu.name, "--timeout", "40", "--share"])
-        .arg(share.0.path())
+        .arg(host.folder.path())
         .args(["--", "tail", "-f", "/dev/null"]);
     let (status, text) = capture(&mut bed);
     assert_eq!(status, Some(124));
@@ -165,7 +172,7 @@ fn a_host_that_runs_out_of_time_shows_its_state_and_is_stopped(cpu: Cpu) {
             "still running after 40 seconds",
         ],
     );
-    let folder = share.0.path().to_str().unwrap();
+    let folder = host.folder.path().to_str().unwrap();
     for process in fs::read_dir("/proc").unwrap().flatten() {
         let command_line = fs::read_to_string(process.path().join("cmdline")).unwrap_or_default();
         assert!(
@@ -178,7 +185,7 @@ fn a_host_that_runs_out_of_time_shows_its_state_and_is_stopped(cpu: Cpu) {
 #[test]
 #[ignore = "needs the emulated ARM64 host"]
 fn both_scenes_pass() {
-    let share = Share::new(ARM64);
-    share.there("despina smoke; despina smoke --scene desktop --png desktop.png");
-    assert_eq!(read_png(&share.path("desktop.png")).size, [1440, 810]);
+    let host = EmulatedHost::new(ARM64);
+    host.run("despina smoke; despina smoke --scene desktop --png desktop.png");
+    assert_eq!(read_png(&host.path("desktop.png")).size, [1440, 810]);
 }

@@ -7,7 +7,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use despina_test_support::read_png;
 
 use crate::linux::{GREEN, count};
-use crate::{ARM64, Share, assert_has};
+use crate::{ARM64, EmulatedHost, assert_has};
 
 #[test]
 #[ignore = "needs the emulated ARM64 host"]
@@ -19,8 +19,8 @@ fn mesa_draws_through_venus_and_virgl_beside_neptune() {
              --renderer {renderer} --png {renderer}.png"
         )
     };
-    let share = Share::with_linux(ARM64, "mesa");
-    let text = share.there(&format!(
+    let host = EmulatedHost::with_linux(ARM64, "mesa");
+    let text = host.run(&format!(
         "tar -xf mesa.tar -C /; {}; {}",
         run("embedded"),
         run("process")
@@ -38,7 +38,7 @@ fn mesa_draws_through_venus_and_virgl_beside_neptune() {
     assert!(
         !text.contains("ERROR") && warnings.all(|line| line.contains("did not answer in time"))
     );
-    for picture in ["embedded.png", "process.png"].map(|name| read_png(&share.path(name))) {
+    for picture in ["embedded.png", "process.png"].map(|name| read_png(&host.path(name))) {
         // The console leaves out the last few rows, which are too few for a line of text.
         let mut lines = picture
             .pixels
@@ -52,8 +52,8 @@ fn mesa_draws_through_venus_and_virgl_beside_neptune() {
 #[test]
 #[ignore = "needs the emulated ARM64 host"]
 fn a_guest_outlives_its_renderers_process_and_shuts_down() {
-    let share = Share::with_linux(ARM64, "orphan");
-    let text = share.there("sh orphan");
+    let host = EmulatedHost::with_linux(ARM64, "orphan");
+    let text = host.run("sh orphan");
     assert_has(
         &text,
         &[
@@ -61,18 +61,18 @@ fn a_guest_outlives_its_renderers_process_and_shuts_down() {
             "ok: the power button",
         ],
     );
-    share.here("qemu-img check data.qcow2; qemu-img convert data.qcow2 data.raw; head -c 99 data.raw | grep -q lives");
+    host.run_locally("qemu-img check data.qcow2; qemu-img convert data.qcow2 data.raw; head -c 99 data.raw | grep -q lives");
 }
 
 /// A program of this machine, and its output.
 struct Program(Child, Lines<BufReader<ChildStdout>>);
 
 impl Program {
-    fn start(share: &Share, program: &str, arguments: &[&str]) -> Self {
+    fn start(host: &EmulatedHost, program: &str, arguments: &[&str]) -> Self {
         let mut command = Command::new(program);
         command
             .args(arguments)
-            .current_dir(share.0.path())
+            .current_dir(host.folder.path())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped());
         let mut child = command.spawn().unwrap();
@@ -100,8 +100,8 @@ impl Drop for Program {
 }
 
 /// Has QEMU carry out these commands, and then returns the share of its screen that has a colour.
-fn share_of_screen(share: &Share, commands: &[&str], colour: [u8; 4]) -> f64 {
-    let mut monitor = UnixStream::connect(share.path("monitor")).unwrap();
+fn share_of_screen(host: &EmulatedHost, commands: &[&str], colour: [u8; 4]) -> f64 {
+    let mut monitor = UnixStream::connect(host.path("monitor")).unwrap();
     let mut replies = BufReader::new(monitor.try_clone().unwrap())
         .lines()
         .map(Result::unwrap);
@@ -116,7 +116,7 @@ fn share_of_screen(share: &Share, commands: &[&str], colour: [u8; 4]) -> f64 {
                 .contains("return")
         );
     }
-    let screen = read_png(&share.path("screen.png"));
+    let screen = read_png(&host.path("screen.png"));
     assert_eq!(screen.size, [1024, 640]);
     count(&screen, colour) as f64 / screen.pixels.len() as f64
 }
@@ -124,9 +124,9 @@ fn share_of_screen(share: &Share, commands: &[&str], colour: [u8; 4]) -> f64 {
 #[test]
 #[ignore = "needs the Linux guest"]
 fn stock_qemu_shows_a_console_through_vhost_user_across_a_pause_and_a_reconnection() {
-    let share = Share::with_linux(ARM64, "still");
+    let host = EmulatedHost::with_linux(ARM64, "still");
     let mut server = Program::start(
-        &share,
+        &host,
         env!("CARGO_BIN_EXE_despina"),
         &["vhost-user", "--socket=gpu", "--display=none"],
     );
@@ -140,14 +140,14 @@ fn stock_qemu_shows_a_console_through_vhost_user_across_a_pause_and_a_reconnecti
         .chain(["console=ttyAMA0 quiet panic=-1 job=still"])
         .collect();
     for _ in 0..2 {
-        let mut qemu = Program::start(&share, "qemu-system-aarch64", &arguments);
+        let mut qemu = Program::start(&host, "qemu-system-aarch64", &arguments);
         qemu.wait_for("waiting for the host");
         assert!(
-            (0.99..1.0).contains(&share_of_screen(&share, &["stop", "cont"], GREEN)),
+            (0.99..1.0).contains(&share_of_screen(&host, &["stop", "cont"], GREEN)),
             "a line of text on green"
         );
         writeln!(qemu.0.stdin.as_ref().unwrap()).unwrap();
         qemu.wait_for("waiting for the host");
-        assert!(share_of_screen(&share, &[], [0, 0, 0xaa, 0xff]) > 0.98);
+        assert!(share_of_screen(&host, &[], [0, 0, 0xaa, 0xff]) > 0.98);
     }
 }

@@ -115,7 +115,7 @@ fn copies_convert_from_a_live_texture_of_any_format_whatever_it_is_labelled() {
         Format::B5G6R5_UNORM,
         Format::B5G5R5A1_UNORM,
     ] {
-        let mut canvas = Canvas::of(rig.device(), [16; 2], format);
+        let mut canvas = Canvas::on_device(rig.device(), [16; 2], format);
         // Earlier drivers describe only primaries.
         let unlabelled = Allocation::Texture(SetType {
             resource: canvas.texture.resource,
@@ -137,7 +137,7 @@ fn copies_reach_a_live_texture_from_a_surface_or_another_texture() {
     let rig = Rig::default();
     let kernel = kernel(&rig);
     let shadow = filled(&rig, 16, 16, 0x12_3456);
-    let mut first = Canvas::of(rig.device(), [16; 2], Format::R8G8B8A8_UNORM);
+    let mut first = Canvas::on_device(rig.device(), [16; 2], Format::R8G8B8A8_UNORM);
     let mut second = Canvas::new(&rig);
     let dots: Vec<_> = (0..128)
         .map(|index| Rect {

@@ -103,7 +103,7 @@ fn every_request_is_still_answered_and_other_contexts_keep_presenting() {
     rig.adapter.wait(pending).unwrap();
     process.end().unwrap();
     others_present(3);
-    rig.settle();
+    rig.assert_no_errors();
     rig.adapter.stop().unwrap();
     drop(frozen);
 }

@@ -93,7 +93,7 @@ fn one_contexts_fences_cannot_fill_the_queue() {
             .submit(hoarder.next_event_timeline(), &[])
             .unwrap()
     };
-    rig.settle();
+    rig.assert_no_errors();
     let pending: Vec<_> = (0..416).map(|_| fence()).collect();
     assert!(
         (0..200)
@@ -104,7 +104,7 @@ fn one_contexts_fences_cannot_fill_the_queue() {
     assert!(
         pending
             .iter()
-            .all(|&ticket| rig.adapter.is_answered(ticket) == Ok(false))
+            .all(|&request_id| rig.adapter.is_answered(request_id) == Ok(false))
     );
 }
 
@@ -134,9 +134,9 @@ fn the_screen_is_no_larger_than_8k() {
 }
 
 /// A renderer, and its contexts, which go on using every blob until they end.
-struct Hoarder(Vec<Storage>);
+struct LeakyRenderer(Vec<Storage>);
 
-impl Renderer for Hoarder {
+impl Renderer for LeakyRenderer {
     fn capset(&self) -> Capset {
         Capset {
             id: CapsetId::NEPTUNE,
@@ -150,7 +150,7 @@ impl Renderer for Hoarder {
     }
 }
 
-impl Context for Hoarder {
+impl Context for LeakyRenderer {
     fn create_blob(&mut self, blob: &ResourceCreateBlob) -> Result<Storage, Error> {
         Ok(Storage::Memory(Arc::new(SharedMemory::new(blob.size)?)))
     }
@@ -168,7 +168,7 @@ impl Context for Hoarder {
 fn a_blob_that_is_freed_counts_for_as_long_as_a_renderer_uses_it() {
     const WINDOW: u64 = 64 << 20;
     let machine = Simulator::new(
-        vec![Box::new(Hoarder(Vec::new()))],
+        vec![Box::new(LeakyRenderer(Vec::new()))],
         HostmemSize::new(WINDOW).unwrap(),
     )
     .unwrap();

@@ -151,16 +151,16 @@ fn a_masked_vector_is_pending_until_it_is_unmasked_by_an_access_of_any_width() {
     rig.machine
         .board
         .write(data_and_control, &[1, 0, 0, 0, 1, 0, 0, 0]);
-    let ticket = rig
+    let request_id = rig
         .adapter
         .send(NO_CONTEXT, &GetDisplayInfo {}, &[])
         .unwrap();
     eventually("the vector is pending", || {
         rig.machine.read(pending, 4) == 0b10
     });
-    assert_eq!(rig.adapter.is_answered(ticket), Ok(false));
+    assert_eq!(rig.adapter.is_answered(request_id), Ok(false));
     rig.machine.write(data_and_control + 4, 1, 0);
-    rig.adapter.wait(ticket).unwrap();
+    rig.adapter.wait(request_id).unwrap();
     assert_eq!(rig.machine.read(pending, 4), 0);
 }
 
@@ -298,12 +298,12 @@ fn without_the_bus_master_bit_no_request_is_taken_and_nothing_is_lost() {
     let rig = Rig::new(Options::default(), Delivery::Intx);
     let function = function(&rig);
     function.write(COMMAND, 2, 0b010);
-    let ticket = rig
+    let request_id = rig
         .adapter
         .send(NO_CONTEXT, &GetDisplayInfo {}, &[])
         .unwrap();
     linger();
-    assert_eq!(rig.adapter.is_answered(ticket), Ok(false));
+    assert_eq!(rig.adapter.is_answered(request_id), Ok(false));
     function.write(COMMAND, 2, 0b110);
-    rig.adapter.wait(ticket).unwrap().check().unwrap();
+    rig.adapter.wait(request_id).unwrap().check().unwrap();
 }

@@ -147,7 +147,7 @@ fn hundreds_of_pending_fences_hold_nothing_up_and_no_later_fence_sweeps_them_alo
     assert!(
         pending
             .iter()
-            .all(|&ticket| rig.adapter.is_answered(ticket) == Ok(false))
+            .all(|&request_id| rig.adapter.is_answered(request_id) == Ok(false))
     );
 
     // Initialising the id again ends the old context.
@@ -163,7 +163,7 @@ fn hundreds_of_pending_fences_hold_nothing_up_and_no_later_fence_sweeps_them_alo
     assert!(
         pending
             .iter()
-            .all(|&ticket| rig.adapter.wait(ticket).is_ok())
+            .all(|&request_id| rig.adapter.wait(request_id).is_ok())
     );
 }
 
@@ -193,7 +193,7 @@ fn lengths_that_lie_and_backing_outside_memory_are_errors() {
     let adapter = &rig.adapter;
     let resource = filled(&rig, 4, 4, 0).resource;
     let context = rig.process().transport.main;
-    let reply = |ticket| adapter.wait(ticket).unwrap().header.kind;
+    let reply = |request_id| adapter.wait(request_id).unwrap().header.kind;
     let entry = |address, length| MemoryEntry {
         address,
         length,
@@ -423,7 +423,7 @@ fn a_request_may_list_a_gigabyte_page_by_page_and_all_lists_together_are_bounded
             )
             .unwrap();
     }
-    queue.rig.settle();
+    queue.rig.assert_no_errors();
     let address = queue.rig.machine.allocate(5 << 20).unwrap();
     let memory = queue.rig.machine.memory(address, 5 << 20).unwrap();
     memory.write(

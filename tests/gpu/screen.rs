@@ -38,7 +38,7 @@ fn the_display_only_driver_sets_modes_with_one_id_and_presents_dirty_boxes() {
         ] {
             driver.frame_segment.write(&bgra(colour, size[0] * size[1]));
             driver.set_mode(size[0], size[1]).unwrap();
-            rig.settle();
+            rig.assert_no_errors();
             assert_plain_screen(&rig, size, colour);
         }
         let dirty = Rect {
@@ -49,10 +49,10 @@ fn the_display_only_driver_sets_modes_with_one_id_and_presents_dirty_boxes() {
         };
         driver.frame_segment.write(&bgra(0xff_0000, 640 * 480));
         driver.present(dirty).unwrap();
-        rig.settle();
+        rig.assert_no_errors();
         assert_screen(&rig, [640, 480], 0x33_3333, (dirty, 0xff_0000));
         driver.stop().unwrap();
-        rig.settle();
+        rig.assert_no_errors();
         assert!(rig.machine.hardware.screen.shown().picture.is_none());
     }
 }
@@ -63,13 +63,13 @@ fn a_cursor_has_the_image_that_was_sent_just_before_it_and_a_signed_position() {
     for alpha in 0..50 {
         let pixels = [1, 2, 3, alpha].repeat(64 * 64);
         driver.set_cursor(&pixels, 5, 6).unwrap();
-        rig.settle();
+        rig.assert_no_errors();
         let shape = rig.machine.hardware.screen.shown().cursor_shape.unwrap();
         assert!(shape.picture.rows().bytes == pixels && (shape.hot_x, shape.hot_y) == (5, 6));
     }
     for position in [Some((-3, 700)), None] {
         driver.move_cursor(position).unwrap();
-        rig.settle();
+        rig.assert_no_errors();
         assert_eq!(
             rig.machine.hardware.screen.shown().cursor_position,
             position
@@ -270,7 +270,7 @@ fn repeating_a_scanout_tells_the_display_nothing_and_a_viewer_holds_nobody_up() 
     for _ in 0..100 {
         rig.adapter.post(NO_CONTEXT, &set).unwrap();
     }
-    rig.settle();
+    rig.assert_no_errors();
     assert_eq!(rig.machine.hardware.screen.shown().frames, held.frames);
 
     for frame in 0..301 {
@@ -280,7 +280,7 @@ fn repeating_a_scanout_tells_the_display_nothing_and_a_viewer_holds_nobody_up() 
                 .unwrap(),
         );
     }
-    rig.settle();
+    rig.assert_no_errors();
     assert_plain_screen(&rig, [64, 64], 2);
     assert_eq!(
         despina_test_support::colours(held.picture.unwrap().rows().bytes),
@@ -291,7 +291,7 @@ fn repeating_a_scanout_tells_the_display_nothing_and_a_viewer_holds_nobody_up() 
 #[test]
 fn a_textures_true_format_wins_over_its_label_and_a_part_of_it_can_be_shown() {
     let rig = Rig::default();
-    let mut canvas = Canvas::of(rig.device(), [40, 30], Format::R8G8B8A8_UNORM);
+    let mut canvas = Canvas::on_device(rig.device(), [40, 30], Format::R8G8B8A8_UNORM);
     canvas.clear(0x00_00ff);
     let corner = despina_wire::neptune::types::Region {
         left: 30,

@@ -191,7 +191,7 @@ impl Windows {
             &Self::new_frame_object,
             &Self::add_surface,
         ]);
-        windows.rig.settle();
+        windows.rig.assert_no_errors();
         assert!(
             !machine.hardware.screen.shown().is_claimed,
             "the frame object's flush took the screen"
@@ -227,7 +227,7 @@ impl Windows {
                 )
             },
         ]);
-        windows.rig.settle();
+        windows.rig.assert_no_errors();
         assert_screen(&windows.rig, windows.size, 0, (dirty, 0x33_66cc));
 
         windows.compositor = Some(Canvas::new(&windows.rig));
@@ -300,9 +300,10 @@ impl Windows {
     /// An application starts, presents in both ways, sees a resize, and exits or is killed.
     fn application(&mut self, is_killed: bool) {
         let window = Rect::of_size(800, 600);
-        self.rig.settle();
+        self.rig.assert_no_errors();
         let before = self.rig.machine.hardware.gpu.usage();
-        let mut application = Canvas::of(self.rig.device(), [800, 600], Format::R8G8B8A8_UNORM);
+        let mut application =
+            Canvas::on_device(self.rig.device(), [800, 600], Format::R8G8B8A8_UNORM);
         let back_buffer = application.texture;
         let process = application.device.process().clone();
         let opened = self.compositor().device.open(&back_buffer).unwrap();
@@ -350,8 +351,8 @@ impl Windows {
         let newcomer = GuestDevice::for_neptune(&self.rig.adapter, "neptune-win32").unwrap();
         let blob = newcomer.shmem(2 << 20).unwrap();
         assert!(blob.offset == ring_offset && blob.memory.to_vec().iter().all(|&byte| byte == 0));
-        if let Some(ticket) = pending {
-            drop(self.rig.adapter.wait(ticket).unwrap());
+        if let Some(request_id) = pending {
+            drop(self.rig.adapter.wait(request_id).unwrap());
         }
 
         self.compose(Canvas::draw);
@@ -379,7 +380,7 @@ impl Windows {
             &|windows| windows.compositor().device.release(opened).unwrap(),
             &|_| newcomer.destroy().unwrap(),
         ]);
-        self.rig.settle();
+        self.rig.assert_no_errors();
         assert_eq!(self.rig.machine.hardware.gpu.usage(), before);
     }
 
@@ -438,7 +439,7 @@ fn run_display_only(machine: &Rc<Simulator>, delivery: Delivery) {
     };
     driver.frame_segment.write(&bgra(0x00_78d7, 800 * 600));
     driver.set_mode(800, 600).unwrap();
-    rig.settle();
+    rig.assert_no_errors();
     assert_plain_screen(&rig, [800, 600], 0x00_78d7);
     driver.adapter.stop().unwrap();
     for _ in 0..3 {

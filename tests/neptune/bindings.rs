@@ -11,7 +11,7 @@ use despina_wire::neptune::types::{
 };
 
 use crate::textures::on_context;
-use crate::{SMALL_RING, hold, is_resource, read_buffer};
+use crate::{SMALL_RING, is_resource, read_buffer, stall_ring};
 
 const LEFTOVER: u32 = 0xcccc_cccc;
 
@@ -218,7 +218,7 @@ fn a_binding_waits_for_the_creation_on_another_ring_even_beside_a_dead_object() 
     let [_, released] = dead_buffers(&mut device);
     device.ring.drain().unwrap();
     let mut other = Ring::new(device.process(), SMALL_RING).unwrap();
-    let go_on = hold(&mut other);
+    let go_on = stall_ring(&mut other);
     let buffer = device.process().new_id();
     let desc = Some(BufferDesc {
         byte_width: 48,

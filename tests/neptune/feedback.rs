@@ -13,7 +13,7 @@ use despina_wire::neptune::types::QueryKind;
 use despina_wire::neptune::{HResult, Id};
 
 use crate::fences::create_fence;
-use crate::{hold, query};
+use crate::{query, stall_ring};
 
 const PIXELS: u64 = (Canvas::SIDE * Canvas::SIDE) as u64;
 
@@ -91,7 +91,7 @@ fn each_end_publishes_a_new_version_while_the_ring_has_nothing_to_do() {
 fn results_are_published_in_the_middle_of_a_long_batch() {
     let mut canvas = Canvas::new(&Rig::default());
     let (query, pool) = registered_query(&mut canvas, QueryKind::OCCLUSION, 8);
-    let go_on = hold(&mut canvas.device.ring);
+    let go_on = stall_ring(&mut canvas.device.ring);
     count_draws(&mut canvas, query, 1);
     canvas.device.run(&context::Flush {}).unwrap();
     for _ in 0..50_000 {
@@ -131,7 +131,7 @@ fn a_query_that_is_released_or_loses_its_blob_while_pending_does_no_harm() {
     let mut canvas = Canvas::new(&Rig::default());
     let [(released, pool), (orphaned, gone)] =
         [(); 2].map(|()| registered_query(&mut canvas, QueryKind::OCCLUSION, 8));
-    let go_on = hold(&mut canvas.device.ring);
+    let go_on = stall_ring(&mut canvas.device.ring);
     count_draws(&mut canvas, released, 1);
     canvas.device.release(released).unwrap();
     count_draws(&mut canvas, orphaned, 1);

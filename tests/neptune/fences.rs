@@ -48,14 +48,14 @@ pub(crate) fn await_value(
     event: EventToken,
     timeline: u8,
 ) -> RequestId {
-    let ticket = arm(device, event, timeline);
+    let request_id = arm(device, event, timeline);
     assert_eq!(
         device
             .ring
             .ask(fence, &fence::SetEventOnCompletion { value, event }),
         Ok(HResult::OK)
     );
-    ticket
+    request_id
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn a_fence_retires_at_its_value_and_holds_back_only_its_own_timeline() {
     rig.adapter.wait(second).unwrap();
     linger();
     assert_eq!(
-        [third, second_behind_it].map(|ticket| rig.adapter.is_answered(ticket)),
+        [third, second_behind_it].map(|request_id| rig.adapter.is_answered(request_id)),
         [Ok(false); 2]
     );
     assert_eq!(
@@ -108,34 +108,34 @@ fn an_event_fires_after_its_token_and_its_fence_object_are_released() {
         .process()
         .submit(&EventRegister { token: TOKEN })
         .unwrap();
-    let ticket = await_value(device, fence, 1, TOKEN, 40);
+    let request_id = await_value(device, fence, 1, TOKEN, 40);
     device
         .process()
         .submit(&EventRelease { token: TOKEN })
         .unwrap();
     linger();
-    assert_eq!(rig.adapter.is_answered(ticket), Ok(false));
+    assert_eq!(rig.adapter.is_answered(request_id), Ok(false));
     device
         .run(&device_context4::Signal { fence, value: 1 })
         .unwrap();
     device.release(fence).unwrap();
-    rig.adapter.wait(ticket).unwrap().check().unwrap();
+    rig.adapter.wait(request_id).unwrap().check().unwrap();
 }
 
 #[test]
 fn flushing_with_an_event_fires_it_and_so_does_a_call_that_fails() {
     let rig = Rig::default();
     let mut device = rig.device();
-    let ticket = arm(&mut device, TOKEN, 32);
+    let request_id = arm(&mut device, TOKEN, 32);
     device
         .run(&device_context3::Flush1 {
             event: TOKEN,
             ..Default::default()
         })
         .unwrap();
-    rig.adapter.wait(ticket).unwrap().check().unwrap();
+    rig.adapter.wait(request_id).unwrap().check().unwrap();
 
-    let (dxgi, ticket): (Id<DxgiDevice2>, _) = (
+    let (dxgi, request_id): (Id<DxgiDevice2>, _) = (
         device.query_interface(device.id).unwrap(),
         arm(&mut device, TOKEN, 32),
     );
@@ -145,10 +145,10 @@ fn flushing_with_an_event_fires_it_and_so_does_a_call_that_fails() {
             .ask(dxgi, &dxgi_device2::EnqueueSetEvent { event: TOKEN }),
         Ok(HResult::OK)
     );
-    rig.adapter.wait(ticket).unwrap().check().unwrap();
+    rig.adapter.wait(request_id).unwrap().check().unwrap();
 
     let no_fence = Id::<Fence>::new(device.id.erase());
-    let ticket = arm(&mut device, TOKEN, 32);
+    let request_id = arm(&mut device, TOKEN, 32);
     assert_eq!(
         device.ring.ask(
             no_fence,
@@ -160,7 +160,7 @@ fn flushing_with_an_event_fires_it_and_so_does_a_call_that_fails() {
         Ok(HResult::INVALID_ARG)
     );
     rig.machine.timeout.set(std::time::Duration::from_secs(20));
-    rig.adapter.wait(ticket).unwrap();
+    rig.adapter.wait(request_id).unwrap();
 }
 
 #[test]
@@ -215,8 +215,8 @@ fn every_pending_fence_retires_when_its_context_fails_or_is_destroyed() {
         } else {
             device.process().end().unwrap();
         }
-        for ticket in [armed, unarmed] {
-            drop(rig.adapter.wait(ticket).unwrap());
+        for request_id in [armed, unarmed] {
+            drop(rig.adapter.wait(request_id).unwrap());
         }
         let later = device.process().transport.submit(34, &[]).unwrap();
         assert!(rig.adapter.wait(later).unwrap().header.kind.is_error());

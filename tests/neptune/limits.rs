@@ -500,7 +500,7 @@ fn devices_and_rings_are_limited_for_all_contexts_together() {
             let dxvk = no_op_dxvk().unwrap();
             let mut options = Options::default();
             options.memory_limit = Some(u64::MAX);
-            let rig = Rig::on(dxvk.path(), options.clone());
+            let rig = Rig::with_dxvk(dxvk.path(), options.clone());
             let mut rings: Vec<_> = (0..9)
                 .map(|_| Ring::new(&rig.process(), 4096).unwrap())
                 .collect();
@@ -518,7 +518,7 @@ fn devices_and_rings_are_limited_for_all_contexts_together() {
                 [64, 64, 64, 64, 64, 64, 64, 64, 0]
             );
 
-            let rig = Rig::on(dxvk.path(), options);
+            let rig = Rig::with_dxvk(dxvk.path(), options);
             let two_hundred_rings = || -> Result<(), Error> {
                 let process = rig.process();
                 let layout = Ring::layout(RingId(0), &process.transport.shmem(200 * 512)?, 64);

@@ -340,7 +340,7 @@ fn a_volume_keeps_its_slices() {
 
 #[test]
 fn a_dynamic_texture_keeps_the_pitch_of_its_first_map_on_the_rename_path() {
-    let mut canvas = Canvas::of(Rig::default().device(), [5, 3], Format::B8G8R8A8_UNORM);
+    let mut canvas = Canvas::on_device(Rig::default().device(), [5, 3], Format::B8G8R8A8_UNORM);
     let desc = texture_desc(5, 3, Format::B8G8R8A8_UNORM, BindFlags::SHADER_RESOURCE);
     let texture = canvas
         .device
@@ -470,7 +470,7 @@ fn a_map_that_the_resource_does_not_allow_fails() {
 
 #[test]
 fn a_map_that_must_not_wait_says_that_the_gpu_is_still_drawing() {
-    let mut canvas = Canvas::of(Rig::default().device(), [1024; 2], Format::B8G8R8A8_UNORM);
+    let mut canvas = Canvas::on_device(Rig::default().device(), [1024; 2], Format::B8G8R8A8_UNORM);
     let staging = staging_texture(
         &mut canvas.device,
         texture_desc(1024, 1024, Format::B8G8R8A8_UNORM, BindFlags::empty()),

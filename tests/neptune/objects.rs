@@ -14,7 +14,7 @@ use despina_wire::neptune::types::{BindFlags, BufferDesc, Format, Usage};
 use despina_wire::neptune::{CommandType, Guid, HResult, Handle, Header, Id, Interface, ObjectId};
 use zerocopy::IntoBytes;
 
-use crate::{SMALL_RING, hold, is_resource};
+use crate::{SMALL_RING, is_resource, stall_ring};
 
 fn small_buffer(device: &mut Device) -> Id<Buffer> {
     device
@@ -71,7 +71,7 @@ fn a_release_does_not_overtake_uses_on_another_ring_nor_hold_up_its_own() {
     let buffer = small_buffer(&mut device);
     device.ring.drain().unwrap();
     let mut other = Ring::new(device.process(), SMALL_RING).unwrap();
-    let go_on = hold(&mut other);
+    let go_on = stall_ring(&mut other);
     let alias = device.process().new_id::<Resource>();
     other
         .post(
@@ -100,7 +100,7 @@ fn a_release_does_not_overtake_uses_on_another_ring_nor_hold_up_its_own() {
 fn a_use_waits_for_the_creation_on_another_ring() {
     let mut device = Rig::default().device();
     let mut other = Ring::new(device.process(), SMALL_RING).unwrap();
-    let go_on = hold(&mut other);
+    let go_on = stall_ring(&mut other);
     let buffer = device.process().new_id();
     let alias = device.process().new_id::<Resource>();
     let desc = Some(BufferDesc {
@@ -336,7 +336,7 @@ fn calls_on_one_context_from_two_rings_take_turns() {
     canvas.device.ring.drain().unwrap();
     let context: Id<DeviceContext4> = canvas.device.context;
     let mut other = Ring::new(canvas.device.process(), Ring::PRIMARY_SIZE).unwrap();
-    let releases = [hold(&mut canvas.device.ring), hold(&mut other)];
+    let releases = [stall_ring(&mut canvas.device.ring), stall_ring(&mut other)];
     for ring in [&mut canvas.device.ring, &mut other] {
         for _ in 0..3000 {
             ring.send(

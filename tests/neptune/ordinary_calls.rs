@@ -34,7 +34,7 @@ fn a_device_of_level_9_draws_to_a_shared_texture() {
         Id::new(id.erase()),
         Id::new(immediate_context.erase()),
     );
-    Canvas::of(device, [4, 4], Format::B8G8R8A8_UNORM).assert_healthy();
+    Canvas::on_device(device, [4, 4], Format::B8G8R8A8_UNORM).assert_healthy();
 }
 
 #[test]

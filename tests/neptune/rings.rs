@@ -18,7 +18,7 @@ use despina_wire::neptune::{
 };
 use zerocopy::IntoBytes;
 
-use crate::{SMALL_RING, assert_fatal, hold};
+use crate::{SMALL_RING, assert_fatal, stall_ring};
 
 fn raw(kind: CommandType, flags: CommandFlags, body: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -78,7 +78,7 @@ fn a_ring_that_goes_idle_again_and_again_misses_no_command() {
     eventually("the ring sleeps", || {
         ring.status().contains(RingStatus::IDLE)
     });
-    rig.settle();
+    rig.assert_no_errors();
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn a_new_ring_is_alive_at_once_and_asks_for_typed_vertex_inputs() {
 #[test]
 fn the_heart_keeps_beating_while_a_ring_is_stuck() {
     let mut ring = Ring::new(&Rig::default().process(), SMALL_RING).unwrap();
-    hold(&mut ring);
+    stall_ring(&mut ring);
     for _ in 0..3 {
         let before = ring
             .shmem
@@ -216,7 +216,7 @@ fn destroying_a_ring_first_runs_what_is_in_it() {
     canvas.clear(0);
     canvas.device.ring.drain().unwrap();
     let mut ring = Ring::new(canvas.device.process(), SMALL_RING).unwrap();
-    hold(&mut ring);
+    stall_ring(&mut ring);
     let clear = device_context::ClearRenderTargetView {
         render_target_view: canvas.view,
         color_rgba: [1.0; 4],
@@ -270,7 +270,7 @@ fn the_control_queue_can_wait_for_a_ring_and_make_calls_of_its_own() {
 #[test]
 fn a_wait_on_the_control_queue_that_cannot_end_fails_the_context_and_is_answered() {
     let mut ring = Ring::new(&Rig::default().process(), SMALL_RING).unwrap();
-    hold(&mut ring);
+    stall_ring(&mut ring);
     assert!(matches!(
         ring.process.submit(&WaitRingSeqno { mark: ring.mark() }),
         Err(Error::Refused { .. })
@@ -294,7 +294,7 @@ fn rings_that_wait_for_each_other_do_not_keep_their_context_alive() {
     }
     linger();
     process.end().unwrap();
-    rig.settle();
+    rig.assert_no_errors();
     assert_eq!(rig.machine.hardware.gpu.usage(), Default::default());
 }
 

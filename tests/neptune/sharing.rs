@@ -298,7 +298,7 @@ fn scanout_keeps_a_textures_channel_order() {
         Format::R10G10B10A2_UNORM,
         Format::R16G16B16A16_FLOAT,
     ] {
-        let mut canvas = Canvas::of(rig.device(), [250, 20], format);
+        let mut canvas = Canvas::on_device(rig.device(), [250, 20], format);
         canvas.fill(0xff_4000);
         canvas.device.finish_frame().unwrap();
         rig.adapter

@@ -5,9 +5,10 @@ use std::process::Command;
 use std::{env, io};
 
 fn main() -> io::Result<()> {
-    ["no_op", "nosy", "faulty_gpu"]
-        .into_iter()
-        .try_for_each(compile)
+    for name in ["no_op", "sandbox_probe", "faulty_gpu"] {
+        compile(name)?;
+    }
+    Ok(())
 }
 
 fn compile(name: &str) -> io::Result<()> {
@@ -23,10 +24,12 @@ fn compile(name: &str) -> io::Result<()> {
         &variable("TARGET")?,
     ]);
     rustc.args(["-O", "-Cpanic=abort", "-Cstrip=symbols", "-Dwarnings"]);
-    rustc.args(variable("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
-    rustc
-        .arg("-o")
-        .arg(Path::new(&variable("OUT_DIR")?).join(format!("{name}.so")));
+    if let Ok(linker) = variable("RUSTC_LINKER") {
+        rustc.arg(format!("-Clinker={linker}"));
+    }
+    let library = Path::new(&variable("OUT_DIR")?).join(format!("{name}.so"));
+    rustc.arg("-o").arg(library);
+
     if rustc.status()?.success() {
         Ok(())
     } else {

@@ -16,7 +16,7 @@ use kvm_ioctls::{Kvm, VcpuFd, VmFd};
 use vm_memory::{FileOffset, MmapRegion};
 
 use crate::figure::{Figure, microseconds_each};
-use crate::setting::{Setting, require_kvm};
+use crate::settings::{Settings, require_kvm};
 
 const SIZE: u64 = 1 << 20;
 const WINDOW_ADDRESS: u64 = 8 << 30;
@@ -50,7 +50,7 @@ impl Guest {
     }
 }
 
-pub(crate) fn measure(setting: &Setting) -> Result<Vec<Figure>> {
+pub(crate) fn measure(settings: &Settings) -> Result<Vec<Figure>> {
     require_kvm()?;
     let blob = Arc::new(SharedMemory::new(SIZE)?);
     blob.range(0, 1)
@@ -67,8 +67,8 @@ pub(crate) fn measure(setting: &Setting) -> Result<Vec<Figure>> {
     // SAFETY: all of the window is always mapped.
     let first_byte = || unsafe { place.read_volatile() };
 
-    let count = setting.count(1000, 10);
-    let figure = Figure::of_rounds(setting.count(15, 1), "µs", || {
+    let count = settings.count(1000, 10);
+    let figure = Figure::of_rounds(settings.count(15, 1), "µs", || {
         window.map(range, blob.as_fd())?;
         let shown = first_byte();
         window.unmap(range)?;

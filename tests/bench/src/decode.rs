@@ -20,7 +20,7 @@ use crate::figure::Figure;
 use crate::frames::direct::{PreparedCall, commands};
 use crate::frames::scene::{self, Scene};
 use crate::no_op;
-use crate::setting::{Setting, program, without_warnings};
+use crate::settings::{Settings, program, without_warnings};
 
 const FRAMES: u32 = 5;
 const DRAWS: u32 = FRAMES * scene::DRAWS as u32;
@@ -32,7 +32,7 @@ pub(crate) enum Side {
     Direct,
 }
 
-pub(crate) fn measure(_: &Setting) -> Result<Vec<Figure>> {
+pub(crate) fn measure(_: &Settings) -> Result<Vec<Figure>> {
     let scene = Scene::new(false);
     let commands = commands(&scene.frame).count() as f64 * f64::from(FRAMES);
     let ours = count_instructions(Side::Ring)? / commands;
@@ -87,11 +87,11 @@ fn count_instructions(side: Side) -> Result<f64> {
     Ok(total.context("callgrind gave no total")?.parse()?)
 }
 
-pub(crate) fn play(side: Side, setting: &Setting) -> Result<()> {
+pub(crate) fn play(side: Side, settings: &Settings) -> Result<()> {
     let scene = Scene::new(false);
     match side {
         Side::Ring => {
-            let guest = without_warnings(|| play_on_ring(&scene, setting))?;
+            let guest = without_warnings(|| play_on_ring(&scene, settings))?;
             // Dropping the guest would start more threads.
             mem::forget(guest);
         }
@@ -115,8 +115,8 @@ fn make_calls(frame: &[PreparedCall]) {
     }
 }
 
-fn play_on_ring(scene: &Scene, setting: &Setting) -> Result<(Device, Ring)> {
-    let (machine, adapter) = no_op::load(setting)?.simulate()?;
+fn play_on_ring(scene: &Scene, settings: &Settings) -> Result<(Device, Ring)> {
+    let (machine, adapter) = no_op::load(settings)?.simulate()?;
     machine.never_sleeps.set(false);
     let process = Process::start(&adapter)?;
     let mut device = Device::new(&process)?;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+/// One row's result.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Figure {
     pub(crate) ours: f64,
@@ -60,10 +61,15 @@ pub(crate) fn quantile(mut samples: Vec<f64>, share: f64) -> f64 {
 
 pub(crate) fn time(work: impl FnOnce() -> Result<()>) -> Result<Duration> {
     let start = Instant::now();
-    work().map(|()| start.elapsed())
+    work()?;
+    Ok(start.elapsed())
 }
 
 /// The mean of so many runs, in microseconds.
 pub(crate) fn microseconds_each(count: u32, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
-    Ok(time(|| (0..count).try_for_each(|_| work()))?.as_secs_f64() * 1e6 / f64::from(count))
+    let start = Instant::now();
+    for _ in 0..count {
+        work()?;
+    }
+    Ok(start.elapsed().as_secs_f64() * 1e6 / f64::from(count))
 }

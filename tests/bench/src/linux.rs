@@ -11,25 +11,25 @@ use tempfile::TempDir;
 
 use crate::figure::Figure;
 use crate::launch::{Running, despina, qemu};
-use crate::setting::{Missing, Setting, require_kvm};
+use crate::settings::{MissingPrerequisite, Settings, require_kvm};
 
 const FIRMWARE: &str = "/usr/share/AAVMF/AAVMF_CODE.fd";
 const VARIABLES: &str = "/usr/share/AAVMF/AAVMF_VARS.fd";
 const DISKS: [&str; 2] = ["disk.qcow2", "data.qcow2"];
 const CPUS: u8 = 2;
 
-pub(crate) fn measure(setting: &Setting) -> Result<Vec<Figure>> {
-    let guest = setting
+pub(crate) fn measure(settings: &Settings) -> Result<Vec<Figure>> {
+    let guest = settings
         .guest
         .as_deref()
         .filter(|_| ARCH == "aarch64" && Path::new(FIRMWARE).exists());
     let guest = guest.ok_or_else(|| {
-        Missing("it needs an ARM64 host with Debian's firmware, and --guest".to_owned())
+        MissingPrerequisite("it needs an ARM64 host with Debian's firmware, and --guest".to_owned())
     })?;
     require_kvm()?;
     let folder = TempDir::new()?;
     let folder = folder.path();
-    let mut ours = despina(setting, folder, CPUS, &DISKS)?;
+    let mut ours = despina(settings, folder, CPUS, &DISKS)?;
     let mut theirs = qemu(folder, CPUS, &DISKS)?;
     ours.args(["--firmware", FIRMWARE, "--vars=vars.fd"]);
     theirs.args([
@@ -47,7 +47,7 @@ pub(crate) fn measure(setting: &Setting) -> Result<Vec<Figure>> {
     ]);
 
     let mut samples: [Vec<[f64; 2]>; 3] = Default::default();
-    for _ in 0..setting.count(3, 1) {
+    for _ in 0..settings.count(3, 1) {
         let ours = boot(&mut ours, guest, folder)?;
         let theirs = boot(&mut theirs, guest, folder).context("in QEMU")?;
         for (index, pairs) in samples.iter_mut().enumerate() {

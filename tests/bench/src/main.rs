@@ -1,4 +1,7 @@
 //! The benchmarks. docs/performance.md says what each one measures.
+//!
+//! `BENCHMARKS` lists them, and names the module of each. A benchmark gets the `settings`, returns a
+//! `figure` for each of its rows, and `report` prints those. `no_op` loads a DXVK that does nothing.
 
 mod blob;
 mod decode;
@@ -11,9 +14,9 @@ mod present;
 mod report;
 mod ring;
 mod scaling;
-mod setting;
+mod settings;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::{env, fs, io};
 
@@ -23,12 +26,12 @@ use clap::builder::PossibleValuesParser;
 
 use self::figure::Figure;
 use self::report::{Outcome, Report, Target};
-use self::setting::{Missing, Setting};
+use self::settings::{MissingPrerequisite, Settings};
 
 /// Rows that one run measures together, and what their ratios are to reach.
 struct Benchmark {
     rows: &'static [(&'static str, Target)],
-    measure: fn(&Setting) -> Result<Vec<Figure>>,
+    measure: fn(&Settings) -> Result<Vec<Figure>>,
 }
 
 const BENCHMARKS: [Benchmark; 13] = [
@@ -124,33 +127,31 @@ struct Arguments {
     under_callgrind: Option<decode::Side>,
 
     #[command(flatten)]
-    setting: Setting,
+    settings: Settings,
 }
 
 fn main() -> Result<ExitCode> {
     let arguments = Arguments::parse();
     despina_vmm::heap::limit_arenas();
     if let Some(side) = arguments.under_callgrind {
-        decode::play(side, &arguments.setting)?;
+        decode::play(side, &arguments.settings)?;
     } else if let Some(benchmark) = arguments.only.and_then(|index| BENCHMARKS.get(index)) {
-        serde_json::to_writer(io::stdout(), &measure(benchmark, &arguments.setting))?;
+        serde_json::to_writer(io::stdout(), &measure(benchmark, &arguments.settings))?;
     } else {
         let report = measure_all(&arguments)?;
         report::print(&report, arguments.json)?;
-        return Ok(if report::has_failed(&report) {
-            ExitCode::FAILURE
-        } else {
-            ExitCode::SUCCESS
-        });
+        if report::has_failed(&report) {
+            return Ok(ExitCode::FAILURE);
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn measure(benchmark: &Benchmark, setting: &Setting) -> Vec<Outcome> {
+fn measure(benchmark: &Benchmark, settings: &Settings) -> Vec<Outcome> {
     let each = |outcome: Outcome| vec![outcome; benchmark.rows.len()];
-    match setting::without_warnings(|| (benchmark.measure)(setting)) {
+    match settings::without_warnings(|| (benchmark.measure)(settings)) {
         Ok(figures) => figures.into_iter().map(Outcome::Measured).collect(),
-        Err(error) if error.is::<Missing>() => each(Outcome::Skipped {
+        Err(error) if error.is::<MissingPrerequisite>() => each(Outcome::Skipped {
             skipped: format!("{error:#}"),
         }),
         Err(error) => each(Outcome::Failed {
@@ -172,41 +173,40 @@ fn measure_in_child(index: usize) -> Result<Vec<Outcome>> {
     Ok(serde_json::from_slice(&output.stdout)?)
 }
 
+/// The rows in the file that `--with` names.
+fn read_given_rows(path: &Path) -> Result<Vec<(String, Outcome)>> {
+    Ok(report::parse(&fs::read(path)?)?)
+}
+
 fn measure_all(arguments: &Arguments) -> Result<Report> {
-    let read = |path: &PathBuf| anyhow::Ok(report::parse(&fs::read(path)?)?);
-    let given = arguments
-        .with
-        .as_ref()
-        .map(read)
-        .transpose()
-        .context("cannot read what --with names")?;
-    let given = |name: &str| {
-        given
-            .iter()
-            .flatten()
-            .find(|(other, _)| other == name)
-            .map(|(_, row)| row.clone())
+    let given = match &arguments.with {
+        Some(path) => read_given_rows(path).context("cannot read what --with names")?,
+        None => Vec::new(),
     };
     let is_wanted = |name: &str| {
         arguments.names.is_empty() || arguments.names.iter().any(|wanted| wanted == name)
     };
+
     let mut report = Report::new();
-    for (index, Benchmark { rows, .. }) in BENCHMARKS.iter().enumerate() {
+    for (index, benchmark) in BENCHMARKS.iter().enumerate() {
+        // A benchmark runs at most once, for all of its rows.
         let mut measured = None;
-        for (place, &(name, target)) in rows
-            .iter()
-            .enumerate()
-            .filter(|(_, (name, _))| is_wanted(name))
-        {
-            let outcome = given(name).unwrap_or_else(|| {
-                eprintln!("measuring {name}");
-                match measured.get_or_insert_with(|| measure_in_child(index)) {
-                    Ok(outcomes) => outcomes[place].clone(),
-                    Err(error) => Outcome::Failed {
-                        error: format!("{error:#}"),
-                    },
-                }
-            });
+        for (row, &(name, target)) in benchmark.rows.iter().enumerate() {
+            if !is_wanted(name) {
+                continue;
+            }
+            if let Some((_, outcome)) = given.iter().find(|(other, _)| other == name) {
+                report.push((name, target, outcome.clone()));
+                continue;
+            }
+
+            eprintln!("measuring {name}");
+            let outcome = match measured.get_or_insert_with(|| measure_in_child(index)) {
+                Ok(outcomes) => outcomes[row].clone(),
+                Err(error) => Outcome::Failed {
+                    error: format!("{error:#}"),
+                },
+            };
             report.push((name, target, outcome));
         }
     }

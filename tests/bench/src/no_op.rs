@@ -13,7 +13,7 @@ use despina_wire::neptune::calls::device_context::GetContextFlags;
 use libloading::Library;
 
 use crate::frames::direct::{Arguments, Objects, PreparedCall, Raw, commands};
-use crate::setting::Setting;
+use crate::settings::Settings;
 
 // Methods, by slot.
 const GET_IMMEDIATE_CONTEXT: usize = 40;
@@ -23,11 +23,11 @@ const GET_CONTEXT_FLAGS: usize = 113;
 type CreateDevice = unsafe extern "C" fn(usize, u32, usize, u32, usize, u32, u32, *mut Raw) -> u32;
 
 /// The same setting, with the library in place of DXVK.
-pub(crate) fn load(setting: &Setting) -> Result<Setting> {
+pub(crate) fn load(settings: &Settings) -> Result<Settings> {
     let folder = no_op_dxvk()?;
-    let mut setting = setting.clone();
-    setting.dxvk = Some(folder.path().to_owned());
-    setting.backend().map(|_| setting)
+    let mut settings = settings.clone();
+    settings.dxvk = Some(folder.path().to_owned());
+    settings.backend().map(|_| settings)
 }
 
 /// How many indexed draws have reached a device's context.

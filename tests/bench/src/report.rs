@@ -45,15 +45,14 @@ pub(crate) fn parse(json: &[u8]) -> serde_json::Result<Vec<(String, Outcome)>> {
 pub(crate) fn print(report: &Report, as_json: bool) -> Result<()> {
     let mut out = io::stdout().lock();
     if as_json {
-        let row = |(name, _, outcome): &(&str, _, _)| {
-            Ok(((*name).to_owned(), serde_json::to_value(outcome)?))
-        };
-        return Ok(writeln!(
-            out,
-            "{:#}",
-            Value::Object(report.iter().map(row).collect::<Result<_>>()?)
-        )?);
+        let mut rows = Map::new();
+        for (name, _, outcome) in report {
+            rows.insert((*name).to_owned(), serde_json::to_value(outcome)?);
+        }
+        writeln!(out, "{:#}", Value::Object(rows))?;
+        return Ok(());
     }
+
     writeln!(
         out,
         "{:<16}{:>10}{:>10}  {:<14}{:>8}  target",

@@ -12,7 +12,7 @@ use despina_wire::neptune::types::{BindFlags, BufferDesc, CpuAccess, FeatureLeve
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::figure::{Figure, microseconds_each, time};
-use crate::setting::{Missing, Setting};
+use crate::settings::{MissingPrerequisite, Settings};
 
 /// A call that does nothing but answer.
 fn ask(device: &mut Device) -> Result<()> {
@@ -24,14 +24,14 @@ fn ask(device: &mut Device) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn roundtrip(setting: &Setting) -> Result<Vec<Figure>> {
+pub(crate) fn roundtrip(settings: &Settings) -> Result<Vec<Figure>> {
     const CALLS: u32 = 10_000;
     if thread::available_parallelism()?.get() < 2 {
-        return Err(Missing("it needs two cores".to_owned()).into());
+        return Err(MissingPrerequisite("it needs two cores".to_owned()).into());
     }
-    let mut device = Device::new(&Process::start(&setting.simulate()?.1)?)?;
+    let mut device = Device::new(&Process::start(&settings.simulate()?.1)?)?;
     let mut pairs = Vec::new();
-    for _ in 0..setting.count(41, 1) {
+    for _ in 0..settings.count(41, 1) {
         let ours: Vec<_> = (0..CALLS)
             .map(|_| time(|| ask(&mut device)))
             .collect::<Result<_>>()?;
@@ -74,9 +74,9 @@ fn pass_a_flag(trips: u32) -> Vec<Duration> {
     })
 }
 
-pub(crate) fn upload(setting: &Setting) -> Result<Vec<Figure>> {
+pub(crate) fn upload(settings: &Settings) -> Result<Vec<Figure>> {
     const SIZE: u32 = 4 << 20;
-    let mut device = Device::new(&Process::start(&setting.simulate()?.1)?)?;
+    let mut device = Device::new(&Process::start(&settings.simulate()?.1)?)?;
     let mut data: Vec<u8> = (0..SIZE)
         .map(|index| (index % 251).to_le_bytes()[0])
         .collect();
@@ -96,8 +96,8 @@ pub(crate) fn upload(setting: &Setting) -> Result<Vec<Figure>> {
         ..Default::default()
     })?;
 
-    let count = setting.count(200, 4);
-    let figure = Figure::of_rounds(setting.count(15, 1), "GB/s", || {
+    let count = settings.count(200, 4);
+    let figure = Figure::of_rounds(settings.count(15, 1), "GB/s", || {
         let ours = time(|| {
             for _ in 0..count {
                 data[0] = data[0].wrapping_add(1);
@@ -123,15 +123,15 @@ pub(crate) fn upload(setting: &Setting) -> Result<Vec<Figure>> {
     Ok(vec![figure])
 }
 
-pub(crate) fn idle(setting: &Setting) -> Result<Vec<Figure>> {
-    let (_machine, adapter) = setting.simulate()?;
+pub(crate) fn idle(settings: &Settings) -> Result<Vec<Figure>> {
+    let (_machine, adapter) = settings.simulate()?;
     let mut devices: Vec<_> = (0..30)
         .map(|_| Device::new(&Process::start(&adapter)?))
         .collect::<Result<_, _>>()?;
     let cpu_time = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime));
     thread::sleep(Duration::from_secs(1));
     let before = cpu_time()?;
-    let period = Duration::from_secs(setting.count(10, 1).into());
+    let period = Duration::from_secs(settings.count(10, 1).into());
     thread::sleep(period);
     let used = cpu_time()? - before;
     devices.iter_mut().try_for_each(ask)?;

@@ -11,29 +11,31 @@ use despina_wire::neptune::types::{BindFlags, Format, Usage};
 use crate::figure::{Figure, microseconds_each};
 use crate::frames::scene::Stream;
 use crate::no_op;
-use crate::setting::Setting;
+use crate::settings::Settings;
 
 /// `prepare` makes a machine with a load, and returns what times an operation there.
 fn compare<F: FnMut() -> Result<f64>>(
-    setting: &Setting,
+    settings: &Settings,
     load: u32,
     unit: &str,
     prepare: impl Fn(u32) -> Result<F>,
 ) -> Result<Vec<Figure>> {
     let mut many = prepare(10 * load)?;
     let mut few = prepare(load)?;
-    Ok(vec![Figure::of_rounds(setting.count(21, 1), unit, || {
-        Ok([many()?, few()?])
-    })?])
+    Ok(vec![Figure::of_rounds(
+        settings.count(21, 1),
+        unit,
+        || Ok([many()?, few()?]),
+    )?])
 }
 
 /// Binds each of 1,000 or 10,000 buffers in a scattered order and draws, with objects that do
 /// nothing.
-pub(crate) fn objects(setting: &Setting) -> Result<Vec<Figure>> {
+pub(crate) fn objects(settings: &Settings) -> Result<Vec<Figure>> {
     const DRAWS: u32 = 40_000;
-    let setting = no_op::load(setting)?;
-    compare(&setting, 1000, "ns", |count| {
-        let mut device = Device::new(&Process::start(&setting.simulate()?.1)?)?;
+    let settings = no_op::load(settings)?;
+    compare(&settings, 1000, "ns", |count| {
+        let mut device = Device::new(&Process::start(&settings.simulate()?.1)?)?;
         let buffers =
             (0..count).map(|_| device.buffer(BindFlags::INDEX_BUFFER, Usage::DEFAULT, &[0; 8]));
         let buffers = buffers.collect::<Result<Vec<_>, _>>()?;
@@ -54,10 +56,9 @@ pub(crate) fn objects(setting: &Setting) -> Result<Vec<Figure>> {
             let before = no_op::draws(&mut device)?;
             let part = 500 * frame.bytes.len() / DRAWS as usize;
             let each = microseconds_each(10, || {
-                frame
-                    .bytes
-                    .chunks(part)
-                    .try_for_each(|calls| device.ring.write(calls))?;
+                for calls in frame.bytes.chunks(part) {
+                    device.ring.write(calls)?;
+                }
                 Ok(device.ring.drain()?)
             })?;
             ensure!(
@@ -85,13 +86,15 @@ fn mapped_blob(device: &GuestDevice, page: u32) -> Result<ResourceId> {
 }
 
 /// Makes, maps and frees a blob in a context of its own, among 500 or 5,000 that are mapped.
-pub(crate) fn blobs(setting: &Setting) -> Result<Vec<Figure>> {
-    compare(setting, 500, "µs", |count| {
-        let (machine, adapter) = setting.simulate()?;
+pub(crate) fn blobs(settings: &Settings) -> Result<Vec<Figure>> {
+    compare(settings, 500, "µs", |count| {
+        let (machine, adapter) = settings.simulate()?;
         let holder = GuestDevice::for_neptune(&adapter, "holder")?;
-        (1..=count).try_for_each(|page| mapped_blob(&holder, page).map(drop))?;
+        for page in 1..=count {
+            mapped_blob(&holder, page)?;
+        }
         Ok(move || {
-            let each = microseconds_each(setting.count(200, 2), || {
+            let each = microseconds_each(settings.count(200, 2), || {
                 let device = GuestDevice::for_neptune(&adapter, "")?;
                 adapter.post(
                     ContextId(0),
@@ -101,7 +104,7 @@ pub(crate) fn blobs(setting: &Setting) -> Result<Vec<Figure>> {
                     },
                 )?;
                 device.destroy()?;
-                settle(&adapter)
+                wait_until_idle(&adapter)
             })?;
             ensure!(
                 machine.hardware.gpu.usage().mapped_blobs == count as usize,
@@ -113,23 +116,25 @@ pub(crate) fn blobs(setting: &Setting) -> Result<Vec<Figure>> {
 }
 
 /// Starts a process with a ring, has that answer, and ends it, among 30 or 300 others.
-pub(crate) fn contexts(setting: &Setting) -> Result<Vec<Figure>> {
-    compare(setting, 30, "µs", |count| {
-        let (machine, adapter) = setting.simulate()?;
+pub(crate) fn contexts(settings: &Settings) -> Result<Vec<Figure>> {
+    compare(settings, 30, "µs", |count| {
+        let (machine, adapter) = settings.simulate()?;
         let others = (0..count)
             .map(|_| Ring::new(&Process::start(&adapter)?, 4096))
             .collect::<Result<Vec<_>, _>>()?;
         let contexts = machine.hardware.gpu.usage().contexts;
         Ok(move || {
-            let each = microseconds_each(setting.count(50, 2), || {
+            let each = microseconds_each(settings.count(50, 2), || {
                 let process = Process::start(&adapter)?;
                 let ring = Ring::new(&process, 4096)?;
                 ring.drain()?;
                 ring.destroy()?;
                 process.end()?;
-                settle(&adapter)
+                wait_until_idle(&adapter)
             })?;
-            others.iter().try_for_each(Ring::drain)?;
+            for ring in &others {
+                ring.drain()?;
+            }
             ensure!(
                 machine.hardware.gpu.usage().contexts == contexts,
                 "contexts were lost, or left behind"
@@ -139,9 +144,9 @@ pub(crate) fn contexts(setting: &Setting) -> Result<Vec<Figure>> {
     })
 }
 
-fn settle(adapter: &Adapter) -> Result<()> {
-    adapter
-        .wait_until_idle()?
-        .pop()
-        .map_or(Ok(()), |error| Err(error.into()))
+fn wait_until_idle(adapter: &Adapter) -> Result<()> {
+    match adapter.wait_until_idle()?.pop() {
+        Some(error) => Err(error.into()),
+        None => Ok(()),
+    }
 }

@@ -12,6 +12,7 @@ pub fn awkward_u32(rng: &mut Rng) -> u32 {
     }
 }
 
+/// The same, for addresses and sizes.
 pub fn awkward_u64(rng: &mut Rng) -> u64 {
     match rng.u8(..4) {
         0 => u64::MAX - rng.u64(..0x2000),
@@ -66,7 +67,9 @@ pub fn mutate_list<T: Clone>(rng: &mut Rng, items: &mut Vec<T>) {
         };
         let other = rng.usize(..items.len());
         match rng.u8(..7) {
-            0 | 1 => drop(items.remove(at)),
+            0 | 1 => {
+                items.remove(at);
+            }
             2 | 3 => items.insert(other, items[at].clone()),
             4 | 5 => items.swap(at, other),
             _ => items.truncate(at),

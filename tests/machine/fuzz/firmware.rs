@@ -13,7 +13,10 @@ use crate::{Bench, open_uefi};
 const FLASH_SIZE: u64 = 64 << 20;
 
 fn with_firmware() -> Bench {
-    Bench::with(|hardware, _| (hardware.disks, hardware.usb) = Default::default())
+    Bench::with(|hardware, _| {
+        hardware.disks.clear();
+        hardware.usb = None;
+    })
 }
 
 fn transfers(bench: &Bench) {

@@ -14,8 +14,8 @@ mod trace;
 mod usb;
 mod vnc;
 
+use self::trace::AnswerCounts;
 pub(crate) use self::trace::Recorder;
-use self::trace::Tally;
 use crate::pci_driver::{config, header};
 use crate::{Bench, RAM};
 
@@ -34,7 +34,7 @@ fn fuzz_sessions(
 ) -> Bench {
     let mut current = Some(bench);
     let mut traces = Vec::new();
-    let mut tally = Tally::default();
+    let mut counts = AnswerCounts::default();
     for session in sessions {
         let bench = current.take().unwrap();
         traces.push(bench.recorder.record(|| session(&bench)));
@@ -43,13 +43,13 @@ fn fuzz_sessions(
     despina_fuzz::fuzz(quick_count, |rng| {
         let mut bench = current.take().unwrap();
         let valid = &traces[rng.usize(..traces.len())];
-        trace::replay(&bench, &mutate::mutated(rng, valid), &mut tally);
+        trace::replay(&bench, &mutate::mutated(rng, valid), &mut counts);
         bench.clear_configuration();
         bench.next_page.set(UNTOUCHED);
         check(&mut bench);
         current = Some(bench.restart());
     });
-    println!("{tally}");
+    println!("{counts}");
     current.unwrap()
 }
 
@@ -58,7 +58,9 @@ impl Bench {
     /// a restart.
     fn bare(change: impl FnOnce(&mut despina_vmm::Hardware, &std::path::Path)) -> Self {
         Self::with(|hardware, folder| {
-            (hardware.disks, hardware.usb, hardware.uefi) = Default::default();
+            hardware.disks.clear();
+            hardware.usb = None;
+            hardware.uefi = None;
             change(hardware, folder);
         })
     }

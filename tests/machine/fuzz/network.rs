@@ -41,11 +41,9 @@ fn exchanges<const FEATURES: u32>(bench: &Bench) {
 fn fuzz_network() {
     let (mut bench, socket) = with_card();
     thread::spawn(move || io::copy(&mut &socket, &mut &socket));
-    (
-        bench.hardware.disks,
-        bench.hardware.usb,
-        bench.hardware.uefi,
-    ) = Default::default();
+    bench.hardware.disks.clear();
+    bench.hardware.usb = None;
+    bench.hardware.uefi = None;
     let frame = noise(100);
     fuzz_sessions(
         bench.restart(),

@@ -33,7 +33,8 @@ fn commands(bench: &Bench) {
 #[test]
 fn fuzz_tpm() {
     let Some(mut bench) = with_tpm() else { return };
-    (bench.hardware.disks, bench.hardware.usb) = Default::default();
+    bench.hardware.disks.clear();
+    bench.hardware.usb = None;
     let mut cases = 0_u32;
     fuzz_sessions(bench.restart(), 50, &[commands], |bench| {
         await_response(bench);

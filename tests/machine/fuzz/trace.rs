@@ -10,9 +10,9 @@ use crate::Bench;
 
 /// KVM brings a device at most this many bytes at a time.
 pub(super) const WIDEST_ACCESS: usize = 8;
-/// For one answer. A changed trace may have none coming, and one that is late only makes for
+/// How long a replay waits for one answer. A changed trace may have none coming, and one that is late only makes for
 /// another valid case.
-const PATIENCE: Duration = Duration::from_millis(5);
+const ANSWER_TIMEOUT: Duration = Duration::from_millis(5);
 
 #[derive(Clone)]
 pub(super) enum Step {
@@ -89,13 +89,13 @@ impl Bench {
 
 /// How devices answered the traces, which shows how far those got.
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct AnswerCounts {
     as_recorded: u64,
     otherwise: u64,
     not_at_all: u64,
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for AnswerCounts {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
             as_recorded,
@@ -109,13 +109,15 @@ impl fmt::Display for Tally {
     }
 }
 
-pub(super) fn replay(bench: &Bench, steps: &[Step], tally: &mut Tally) {
-    let mut patience = PATIENCE;
+pub(super) fn replay(bench: &Bench, steps: &[Step], counts: &mut AnswerCounts) {
+    let mut timeout = ANSWER_TIMEOUT;
     let mut seen = HashMap::new();
     for step in steps {
         match step {
             Step::Write { address, bytes } => bench.put(*address, &bytes[..]),
-            Step::Read { address, size } => drop(bench.bytes(*address, *size)),
+            Step::Read { address, size } => {
+                bench.bytes(*address, *size);
+            }
             Step::Host(action) => action(bench),
             Step::Await {
                 address,
@@ -130,21 +132,21 @@ pub(super) fn replay(bench: &Bench, steps: &[Step], tally: &mut Tally) {
                     bytes == recorded || Bench::is_ram(*address) && bytes != before
                 };
                 let mut bytes = bench.bytes(*address, recorded.len());
-                while !is_answer(&bytes) && start.elapsed() < patience {
+                while !is_answer(&bytes) && start.elapsed() < timeout {
                     thread::yield_now();
                     bytes = bench.bytes(*address, recorded.len());
                 }
                 if !is_answer(&bytes) {
                     // The device has probably stopped.
-                    patience /= 4;
-                    tally.not_at_all += 1;
+                    timeout /= 4;
+                    counts.not_at_all += 1;
                 } else if bytes != *before {
-                    patience = PATIENCE;
-                    *if bytes == *recorded {
-                        &mut tally.as_recorded
+                    timeout = ANSWER_TIMEOUT;
+                    if bytes == *recorded {
+                        counts.as_recorded += 1;
                     } else {
-                        &mut tally.otherwise
-                    } += 1;
+                        counts.otherwise += 1;
+                    }
                 }
                 *before = bytes;
             }

@@ -29,8 +29,8 @@ use crate::{Bench, RAM_SIZE, has_tool, is_rerun, noise, rerun};
 const SETS_OF_FILES: u64 = 25;
 const KILLS_A_SET: usize = 8;
 
-/// Has the victim's seed. Its files are in its current folder.
-const VICTIM: &str = "DESPINA_VICTIM";
+/// The variable that tells a child to run the workload of a seed, on the files in its folder.
+const WORKLOAD_SEED: &str = "DESPINA_VICTIM";
 
 /// The lanes of the second each have an L2 table. The third's tables are tiny, so that it often
 /// needs more.
@@ -83,9 +83,9 @@ fn block(disk: usize, sector: usize) -> u32 {
 
 /// Sends a byte before it opens each file, and after each step. Only a kill or a closed pipe ends
 /// it.
-fn be_the_victim(seed: u64) {
-    let tell = || io::stderr().write_all(b".").unwrap();
-    let bench = boot(Path::new("."), tell);
+fn run_workload(seed: u64) {
+    let report_progress = || io::stderr().write_all(b".").unwrap();
+    let bench = boot(Path::new("."), report_progress);
     let mut drivers = SLOTS.map(|slot| Driver::start_at(&bench, slot));
     let first_free_page = bench.next_page.get();
     for step in steps(seed) {
@@ -132,30 +132,30 @@ fn be_the_victim(seed: u64) {
                 }
             }
         }
-        tell();
+        report_progress();
     }
 }
 
-/// Kills it a while after it has sent that many bytes. Returns how many it had sent by then.
-fn kill_a_victim(folder: &Path, seed: u64, bytes: usize, delay: Duration) -> usize {
-    let mut victim = std::process::Command::new(env::current_exe().unwrap());
-    victim
+/// Kills a child a while after it has sent that many bytes. Returns how many it had sent by then.
+fn run_and_kill_workload(folder: &Path, seed: u64, bytes: usize, delay: Duration) -> usize {
+    let mut child = std::process::Command::new(env::current_exe().unwrap());
+    child
         .args(["--exact", thread::current().name().unwrap()])
-        .env(VICTIM, seed.to_string())
+        .env(WORKLOAD_SEED, seed.to_string())
         .current_dir(folder);
-    let mut victim = victim
+    let mut child = child
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    let progress = victim
+    let progress = child
         .stderr
         .as_mut()
         .unwrap()
         .read_exact(&mut vec![0; bytes]);
     thread::sleep(delay);
-    victim.kill().unwrap();
-    let output = victim.wait_with_output().unwrap();
+    child.kill().unwrap();
+    let output = child.wait_with_output().unwrap();
     let was_working = progress.is_ok() && output.stderr.iter().all(|&byte| byte == b'.');
     assert!(
         was_working && output.status.signal() == Some(libc::SIGKILL),
@@ -208,8 +208,8 @@ fn check(folder: &Path, model: &mut Model) {
 
 #[test]
 fn two_hundred_kills_lose_no_flushed_write_and_leave_every_file_sound() {
-    if let Ok(seed) = env::var(VICTIM) {
-        return be_the_victim(seed.parse().unwrap());
+    if let Ok(seed) = env::var(WORKLOAD_SEED) {
+        return run_workload(seed.parse().unwrap());
     }
     if !has_tool("qemu-img") {
         return;
@@ -230,8 +230,8 @@ fn two_hundred_kills_lose_no_flushed_write_and_leave_every_file_sound() {
             };
             let seed = random.u64(..);
             let delay = Duration::from_micros(random.u64(..2000));
-            let complete =
-                kill_a_victim(folder.path(), seed, bytes, delay).saturating_sub(FILES_OPENED);
+            let complete = run_and_kill_workload(folder.path(), seed, bytes, delay)
+                .saturating_sub(FILES_OPENED);
             let made =
                 ["vars.fd", "new.raw", "new.qcow2"].map(|name| folder.path().join(name).exists());
             println!("set {set}, kill {kill}: after {complete} steps, with files {made:?}");

@@ -134,7 +134,10 @@ impl Sector {
         match change {
             Change::Write {
                 is_forced: true, ..
-            } if is_complete => return *self = Self::of(tag),
+            } if is_complete => {
+                *self = Self::of(tag);
+                return;
+            }
             Change::Discard => self.now.push(tag),
             _ => self.now = vec![tag],
         }

@@ -33,7 +33,7 @@ const RESET_CONTROL: u16 = 0xcf9;
 fn the_bridges_are_q35s_and_ecam_goes_where_firmware_says() {
     let bench = Bench::x86_64(|_, _| {});
     assert_eq!(
-        [0, LPC_BRIDGE, 0x1e].map(|slot| bench.config(slot, 0)),
+        [HOST_BRIDGE, LPC_BRIDGE, 0x1e].map(|slot| bench.config(slot, 0)),
         [0x29c0_8086, 0x2918_8086, u32::MAX]
     );
     bench.config(LPC_BRIDGE, 8);

@@ -259,7 +259,7 @@ fn fuzz_the_transport_and_the_decoder() {
             let mut options = Options::default();
             options.wire_version = version;
             options.memory_limit = Some(256 << 20);
-            Rig::on(dxvk.path(), options)
+            Rig::with_dxvk(dxvk.path(), options)
         });
         let mut cases = 0;
         let mut survivors = 0;

@@ -1,17 +1,17 @@
 //! Mutated shaders on real DXVK. Each is refused, or is compiled and run.
 
-pub(crate) mod bench;
 pub(crate) mod mutant;
+pub(crate) mod runner;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use bench::Bench;
 use despina_fuzz::{Rng, fuzz};
 use despina_test_support::{Rig, shaders, to_words};
 use despina_wire::neptune::HResult;
 use despina_wire::neptune::types::SoDeclarationEntry;
 use mutant::{Mutant, Stage};
+use runner::ShaderRunner;
 use zerocopy::IntoBytes;
 
 /// DXVK keeps each shader that it has compiled for as long as its device.
@@ -74,7 +74,7 @@ fn try_mutants() {
         .map(|words| Mutant::of(words))
         .collect::<Vec<_>>();
     originals.extend(crate::mended_shaders::samples());
-    let mut bench = Bench::new(&rig);
+    let mut runner = ShaderRunner::new(&rig);
     let mut cases = 0_u32;
     let mut accepted = 0;
     fuzz(100, |rng| {
@@ -92,22 +92,22 @@ fn try_mutants() {
             (shader.stage(), 0)
         };
         let entries: Vec<_> = (0..entry_count).map(|_| some_entry(rng)).collect();
-        match bench::create(
-            &mut bench.canvas.device,
+        match runner::create(
+            &mut runner.canvas.device,
             stage,
             shader.container().as_bytes(),
             &entries,
         ) {
             Ok(id) => {
                 accepted += 1;
-                bench.run(stage, id, shader.is_safe_to_run().into());
+                runner.run(stage, id, shader.is_safe_to_run().into());
             }
             Err(result) => assert_eq!(result, HResult::INVALID_ARG),
         }
         cases += 1;
         if cases.is_multiple_of(CASES_PER_DEVICE) {
-            bench.canvas.device.process().end().unwrap();
-            bench = Bench::new(&rig);
+            runner.canvas.device.process().end().unwrap();
+            runner = ShaderRunner::new(&rig);
         }
     });
     println!("{accepted} were accepted");
@@ -115,7 +115,7 @@ fn try_mutants() {
 
 #[test]
 fn sound_shaders_run_in_their_own_stage_only() {
-    let mut bench = Bench::new(&Rig::default());
+    let mut runner = ShaderRunner::new(&Rig::default());
     for original in originals() {
         let stage = Mutant::of(&original).stage();
         let bare = Mutant::of(&original).container();
@@ -125,25 +125,26 @@ fn sound_shaders_run_in_their_own_stage_only() {
             Stage::Pixel
         };
         assert_eq!(
-            bench::create(&mut bench.canvas.device, other, original.as_bytes(), &[]),
+            runner::create(&mut runner.canvas.device, other, original.as_bytes(), &[]),
             Err(HResult::INVALID_ARG)
         );
-        bench::create(&mut bench.canvas.device, stage, original.as_bytes(), &[]).unwrap();
-        let shader = bench::create(&mut bench.canvas.device, stage, bare.as_bytes(), &[]).unwrap();
-        bench.run(stage, shader, 1);
+        runner::create(&mut runner.canvas.device, stage, original.as_bytes(), &[]).unwrap();
+        let shader =
+            runner::create(&mut runner.canvas.device, stage, bare.as_bytes(), &[]).unwrap();
+        runner.run(stage, shader, 1);
     }
 }
 
 #[test]
 fn a_buffer_of_stream_output_takes_a_bounded_part_of_one_stream() {
-    let mut bench = Bench::new(&Rig::default());
+    let mut runner = ShaderRunner::new(&Rig::default());
     let gap = SoDeclarationEntry {
         component_count: 254,
         ..Default::default()
     };
     let mut create = |entries: &[_]| {
-        bench::create(
-            &mut bench.canvas.device,
+        runner::create(
+            &mut runner.canvas.device,
             Stage::Geometry,
             shaders::COVER,
             entries,

@@ -16,41 +16,35 @@ fn as_floats(colour: u32) -> [f32; 4] {
     [red, green, blue, u8::MAX].map(|channel| f32::from(channel) / 255.0)
 }
 
-/// An image of one opaque `0xRRGGBB`, with blue first.
-pub fn bgra(colour: u32, pixels: u32) -> Vec<u8> {
-    (colour | 0xff00_0000).to_le_bytes().repeat(pixels as usize)
-}
-
+/// A render target, with shaders that cover it in one colour at each draw.
 pub struct Canvas {
     pub device: Device,
     pub texture: SharedTexture,
     pub view: Id<RenderTargetView>,
+    /// The constant buffer from which the pixel shader takes its colour.
     pub constants: Id<Buffer>,
 }
 
 impl Canvas {
+    /// The width and the height that `new` gives.
     pub const SIDE: u32 = 16;
 
+    /// A small canvas, in a guest process of its own.
     pub fn new(rig: &Rig) -> Self {
-        Self::of(rig.device(), [Self::SIDE; 2], Format::B8G8R8A8_UNORM)
+        Self::on_device(rig.device(), [Self::SIDE; 2], Format::B8G8R8A8_UNORM)
     }
 
-    pub fn of(mut device: Device, size: [u32; 2], format: Format) -> Self {
-        let texture = device
-            .shared_texture(&texture_desc(
-                size[0],
-                size[1],
-                format,
-                BindFlags::RENDER_TARGET,
-            ))
-            .unwrap();
+    pub fn on_device(mut device: Device, size: [u32; 2], format: Format) -> Self {
+        let [width, height] = size;
+        let desc = texture_desc(width, height, format, BindFlags::RENDER_TARGET);
+        let texture = device.shared_texture(&desc).unwrap();
         let view = device.target(texture.id, size, Id::NULL).unwrap();
         let constants = device.bound_constants(16).unwrap();
-        device
-            .run(&context::IASetPrimitiveTopology {
-                topology: PrimitiveTopology::TRIANGLELIST,
-            })
-            .unwrap();
+        let set_topology = context::IASetPrimitiveTopology {
+            topology: PrimitiveTopology::TRIANGLELIST,
+        };
+        device.run(&set_topology).unwrap();
+
         let mut canvas = Self {
             device,
             texture,
@@ -62,36 +56,32 @@ impl Canvas {
     }
 
     pub fn use_shaders(&mut self, vertex: &[u8], pixel: &[u8]) {
-        let device = &mut self.device;
-        let vertex_shader = device.vertex_shader(vertex).unwrap();
-        let pixel_shader = device.pixel_shader(pixel).unwrap();
-        device
-            .run(&context::VSSetShader {
-                vertex_shader,
-                ..Default::default()
-            })
-            .unwrap();
-        device
-            .run(&context::PSSetShader {
-                pixel_shader,
-                ..Default::default()
-            })
-            .unwrap();
+        let set_vertex_shader = context::VSSetShader {
+            vertex_shader: self.device.vertex_shader(vertex).unwrap(),
+            ..Default::default()
+        };
+        let set_pixel_shader = context::PSSetShader {
+            pixel_shader: self.device.pixel_shader(pixel).unwrap(),
+            ..Default::default()
+        };
+        self.device.run(&set_vertex_shader).unwrap();
+        self.device.run(&set_pixel_shader).unwrap();
     }
 
+    /// Sets the colour of later draws, as `0xRRGGBB`.
     pub fn set_colour(&mut self, colour: u32) {
         self.device
             .write_discarding(self.constants, as_floats(colour).as_bytes())
             .unwrap();
     }
 
+    /// Draws one triangle, which covers the canvas.
     pub fn draw(&mut self) {
-        self.device
-            .run(&context::Draw {
-                vertex_count: 3,
-                start_vertex_location: 0,
-            })
-            .unwrap();
+        let draw = context::Draw {
+            vertex_count: 3,
+            start_vertex_location: 0,
+        };
+        self.device.run(&draw).unwrap();
     }
 
     pub fn fill(&mut self, colour: u32) {
@@ -100,12 +90,11 @@ impl Canvas {
     }
 
     pub fn clear(&mut self, colour: u32) {
-        self.device
-            .run(&context::ClearRenderTargetView {
-                render_target_view: self.view,
-                color_rgba: as_floats(colour),
-            })
-            .unwrap();
+        let clear = context::ClearRenderTargetView {
+            render_target_view: self.view,
+            color_rgba: as_floats(colour),
+        };
+        self.device.run(&clear).unwrap();
     }
 
     /// Has later draws copy another texture of this device.
@@ -116,8 +105,10 @@ impl Canvas {
         self.device.release(view).unwrap();
     }
 
+    /// Reads back each pixel's colour, as `0xRRGGBB`.
     pub fn pixels(&mut self) -> Vec<u32> {
-        colours(&self.device.read_texture(self.texture.id).unwrap().1)
+        let (_, bytes) = self.device.read_texture(self.texture.id).unwrap();
+        colours(&bytes)
     }
 
     /// The colour of every pixel, which must be the same.

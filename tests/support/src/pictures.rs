@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::BufReader;
 use std::path::Path;
 
+/// A picture's width and height, and its pixels with red first.
 #[derive(PartialEq, Eq)]
 pub struct Png {
     pub size: [u32; 2],
@@ -30,11 +31,7 @@ impl Png {
         let differs = |(a, b): &(&[u8; 4], &[u8; 4])| {
             a.iter().zip(*b).any(|(a, b)| a.abs_diff(*b) > tolerance)
         };
-        self.pixels
-            .iter()
-            .zip(&other.pixels)
-            .filter(differs)
-            .count() as f64
-            / self.pixels.len() as f64
+        let pairs = self.pixels.iter().zip(&other.pixels);
+        pairs.filter(differs).count() as f64 / self.pixels.len() as f64
     }
 }

@@ -1,35 +1,72 @@
-//! Looks at the processes that a test has started, and signals them.
+//! Runs a test in a process of its own, and looks at the processes that a test has started.
 
-use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-/// Those of one thread, given its folder in `/proc`.
+use crate::eventually;
+
+/// Starts the calling test again, alone in a new process whose command `prepare` may change.
+///
+/// In the new process, this runs `test` and returns `None`. In the first, it checks that the test
+/// passed, and returns what the new process logged. What `prepare` returns lives until then.
+#[track_caller]
+pub fn in_own_process<T>(
+    prepare: impl FnOnce(&mut Command) -> T,
+    test: impl FnOnce(),
+) -> Option<String> {
+    const IS_CHILD: &str = "DESPINA_TEST_IS_ALONE";
+    if env::var_os(IS_CHILD).is_some() {
+        test();
+        return None;
+    }
+
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args(["--exact", "--nocapture", thread::current().name().unwrap()]);
+    command.env(IS_CHILD, "1");
+    let _prepared = prepare(&mut command);
+    let output = command.output().unwrap();
+
+    let printed = String::from_utf8_lossy(&output.stdout);
+    let logged = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        output.status.success() && printed.contains(" 1 passed"),
+        "{}:\n{printed}{logged}",
+        output.status
+    );
+    print!("{printed}");
+    Some(logged.into_owned())
+}
+
+/// The ids of the processes that one thread has started, given its folder in `/proc`.
 pub fn children(thread: &str) -> Vec<u32> {
-    fs::read_to_string(format!("{thread}/children"))
-        .unwrap()
-        .split_whitespace()
+    let ids = fs::read_to_string(format!("{thread}/children")).unwrap();
+    ids.split_whitespace()
         .map(|id| id.parse().unwrap())
         .collect()
 }
 
-/// After `STOP`, it waits until every thread has.
+/// Sends a signal. After `STOP`, waits until every thread of the process has stopped.
 pub fn signal(id: u32, signal: Signal) {
     kill_process(Pid::from_raw(id.cast_signed()).unwrap(), signal).unwrap();
     if signal == Signal::STOP {
-        crate::eventually("the process has stopped", || {
+        eventually("the process has stopped", || {
             let mut threads = fs::read_dir(format!("/proc/{id}/task")).unwrap().flatten();
-            threads.all(|thread| {
-                fs::read_to_string(thread.path().join("status"))
-                    .is_ok_and(|it| it.contains("State:\tT"))
-            })
+            threads.all(|thread| is_stopped(&thread.path()))
         });
     }
 }
 
-/// Whether or not its parent has collected it.
+fn is_stopped(thread: &Path) -> bool {
+    fs::read_to_string(thread.join("status")).is_ok_and(|status| status.contains("State:\tT"))
+}
+
+/// Whether a process has ended, even if its parent has not collected it yet.
 pub fn has_ended(id: u32) -> bool {
-    fs::read_to_string(format!("/proc/{id}/status"))
-        .ok()
-        .is_none_or(|status| status.contains("State:\tZ"))
+    match fs::read_to_string(format!("/proc/{id}/status")) {
+        Ok(status) => status.contains("State:\tZ"),
+        Err(_) => true,
+    }
 }

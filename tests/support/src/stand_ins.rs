@@ -15,8 +15,11 @@ pub fn no_op_dxvk() -> io::Result<TempDir> {
 }
 
 /// A folder to load as DXVK, which tries to reach beyond the sandbox and prints how that went.
-pub fn nosy_dxvk() -> io::Result<TempDir> {
-    as_dxvk(include_bytes!(concat!(env!("OUT_DIR"), "/nosy.so")))
+pub fn sandbox_probe_dxvk() -> io::Result<TempDir> {
+    as_dxvk(include_bytes!(concat!(
+        env!("OUT_DIR"),
+        "/sandbox_probe.so"
+    )))
 }
 
 fn as_dxvk(library: &[u8]) -> io::Result<TempDir> {
@@ -40,21 +43,23 @@ pub fn use_faulty_gpu(command: &mut Command, memory: u64) -> TempDir {
             }}
         }} }}"#
     );
+    let library = include_bytes!(concat!(env!("OUT_DIR"), "/faulty_gpu.so"));
     fs::write(folder.path().join("layer.json"), manifest).unwrap();
-    fs::write(
-        folder.path().join("layer.so"),
-        include_bytes!(concat!(env!("OUT_DIR"), "/faulty_gpu.so")),
-    )
-    .unwrap();
-    command
-        .env("VK_LAYER_PATH", folder.path())
-        .env("VK_INSTANCE_LAYERS", LAYER);
-    command
-        .env("FAULTY_GPU_LOSS", folder.path().join("lost"))
-        .env("FAULTY_GPU_MEMORY", memory.to_string());
+    fs::write(folder.path().join("layer.so"), library).unwrap();
+
+    command.env("VK_LAYER_PATH", folder.path());
+    command.env("VK_INSTANCE_LAYERS", LAYER);
+    command.env("FAULTY_GPU_MEMORY", memory.to_string());
+    // Each of these names a file. The layer fails in that way while the file exists.
+    command.env("FAULTY_GPU_LOSS", folder.path().join("lost"));
     command.env("FAULTY_GPU_STALL", folder.path().join("stalled"));
     command.env("FAULTY_GPU_REFUSAL", folder.path().join("refused"));
     folder
+}
+
+/// The file that one of those variables names.
+fn trigger_file(variable: &str) -> OsString {
+    env::var_os(variable).expect("the GPU is the faulty one")
 }
 
 /// Gives the command a GPU whose driver takes a minute over the process's exit, and then aborts it.
@@ -64,21 +69,13 @@ pub fn use_gpu_that_holds_up_exit(command: &mut Command) -> TempDir {
 
 /// In such a command's process: from now on, every submission and every wait fails.
 pub fn lose_gpu() {
-    fs::write(
-        env::var_os("FAULTY_GPU_LOSS").expect("the GPU is the faulty one"),
-        "",
-    )
-    .unwrap();
+    fs::write(trigger_file("FAULTY_GPU_LOSS"), "").unwrap();
 }
 
 /// In such a command's process: from now on, this Vulkan function for submitting runs out of
 /// memory.
 pub fn refuse_submissions(function: &str) {
-    fs::write(
-        env::var_os("FAULTY_GPU_REFUSAL").expect("the GPU is the faulty one"),
-        function,
-    )
-    .unwrap();
+    fs::write(trigger_file("FAULTY_GPU_REFUSAL"), function).unwrap();
 }
 
 /// In such a command's process: while this lives, no wait for the GPU succeeds.
@@ -86,7 +83,7 @@ pub struct Stall(OsString);
 
 impl Stall {
     pub fn start() -> Self {
-        let file = env::var_os("FAULTY_GPU_STALL").expect("the GPU is the faulty one");
+        let file = trigger_file("FAULTY_GPU_STALL");
         fs::write(&file, "").unwrap();
         Self(file)
     }

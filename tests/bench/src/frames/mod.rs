@@ -18,22 +18,22 @@ use despina_vmm::{Board, Hardware, HostmemSize, Machine, MachineHandle, SerialOu
 use self::native::Native;
 use self::scene::Scene;
 use crate::figure::Figure;
-use crate::setting::{Setting, require_kvm};
+use crate::settings::{Settings, require_kvm};
 
-pub(crate) fn draws(setting: &Setting) -> Result<Vec<Figure>> {
-    measure(setting, false)
+pub(crate) fn draws(settings: &Settings) -> Result<Vec<Figure>> {
+    measure(settings, false)
 }
 
-pub(crate) fn dynamic(setting: &Setting) -> Result<Vec<Figure>> {
-    measure(setting, true)
+pub(crate) fn dynamic(settings: &Settings) -> Result<Vec<Figure>> {
+    measure(settings, true)
 }
 
-fn measure(setting: &Setting, discards: bool) -> Result<Vec<Figure>> {
+fn measure(settings: &Settings, discards: bool) -> Result<Vec<Figure>> {
     require_kvm()?;
-    let backend = setting.backend()?;
+    let backend = settings.backend()?;
     let Scene { set_up, frame } = Scene::new(discards);
     eprintln!("  on {}", backend.adapter_name());
-    let timed_frames = setting.count(if backend.draws_on_cpu() { 12 } else { 200 }, 2);
+    let timed_frames = settings.count(if backend.draws_on_cpu() { 12 } else { 200 }, 2);
     let set_up = &set_up;
     let frame = &frame;
     let warm_up_frames = timed_frames / 2;
@@ -45,15 +45,15 @@ fn measure(setting: &Setting, discards: bool) -> Result<Vec<Figure>> {
         warm_up_frames,
         timed_frames,
     };
-    let figure = Figure::of_rounds(setting.count(7, 1), "frames/s", || {
-        let times = [in_a_guest(setting, script)?, natively(setting, script)?];
+    let figure = Figure::of_rounds(settings.count(7, 1), "frames/s", || {
+        let times = [in_a_guest(settings, script)?, natively(settings, script)?];
         Ok(times.map(|time| f64::from(timed_frames) / time.as_secs_f64()))
     })?;
     Ok(vec![figure])
 }
 
-fn natively(setting: &Setting, script: Script<'_>) -> Result<Duration> {
-    let mut native = Native::new(setting.backend()?, script)?;
+fn natively(settings: &Settings, script: Script<'_>) -> Result<Duration> {
+    let mut native = Native::new(settings.backend()?, script)?;
     native.draw(script.warm_up_frames)?;
     let time = crate::figure::time(|| native.draw(script.timed_frames))?;
     let [width, height] = script.size;
@@ -67,11 +67,11 @@ fn natively(setting: &Setting, script: Script<'_>) -> Result<Duration> {
     .map(|()| time)
 }
 
-fn in_a_guest(setting: &Setting, script: Script<'_>) -> Result<Duration> {
+fn in_a_guest(settings: &Settings, script: Script<'_>) -> Result<Duration> {
     let mut hardware = Hardware::new(
         test_image::RAM_SIZE,
         HostmemSize::default(),
-        vec![setting.renderer()?],
+        vec![settings.renderer()?],
     )?;
     let (sender, lines) = mpsc::channel();
     hardware.serial = SerialOutput::new(StampedLines {

@@ -16,7 +16,7 @@ use zerocopy::IntoBytes;
 
 pub(crate) use self::running::Running;
 use crate::figure::Figure;
-use crate::setting::{Setting, program, require_kvm};
+use crate::settings::{Settings, program, require_kvm};
 
 /// An odd size, which no other mapping has.
 const RAM_MIB: u32 = 1022;
@@ -24,12 +24,12 @@ const RAM_MIB: u32 = 1022;
 /// Despina with a GPU but no renderer, xHCI with a keyboard, a tablet and CD drives, sound, and
 /// NVMe disks.
 pub(crate) fn despina(
-    setting: &Setting,
+    settings: &Settings,
     folder: &Path,
     cpus: u8,
     disks: &[&str],
 ) -> Result<Command> {
-    let mut despina = Command::new(setting.despina()?);
+    let mut despina = Command::new(settings.despina()?);
     despina.current_dir(folder).args([
         "run",
         &format!("--memory={RAM_MIB}M"),
@@ -128,7 +128,7 @@ fn firmware() -> Vec<u8> {
     rom
 }
 
-pub(crate) fn measure(setting: &Setting) -> Result<Vec<Figure>> {
+pub(crate) fn measure(settings: &Settings) -> Result<Vec<Figure>> {
     require_kvm()?;
     let folder = TempDir::new()?;
     let folder = folder.path();
@@ -140,14 +140,14 @@ pub(crate) fn measure(setting: &Setting) -> Result<Vec<Figure>> {
         },
     )?;
     fs::write(folder.join("firmware"), firmware())?;
-    let mut ours = despina(setting, folder, 1, &["disk.qcow2"])?;
+    let mut ours = despina(settings, folder, 1, &["disk.qcow2"])?;
     let mut theirs = qemu(folder, 1, &["disk.qcow2"])?;
     ours.args(["--firmware=none", "--kernel=/dev/null", "--idle-guest"]);
     theirs.args(["-bios", "firmware"]);
 
     let mut times = Vec::new();
     let mut sizes = Vec::new();
-    for _ in 0..setting.count(31, 1) {
+    for _ in 0..settings.count(31, 1) {
         let ours = launch(&mut ours, "the test image has started")?;
         let theirs = launch(&mut theirs, "\n")?;
         times.push([ours.0, theirs.0]);

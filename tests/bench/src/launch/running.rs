@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-const PATIENCE: Timespec = Timespec {
+const OUTPUT_TIMEOUT: Timespec = Timespec {
     tv_sec: 600,
     tv_nsec: 0,
 };
@@ -45,15 +45,14 @@ impl Running {
         let is_ready = !self.output.buffer().is_empty()
             || poll(
                 &mut [PollFd::new(self.output.get_ref(), PollFlags::IN)],
-                Some(&PATIENCE),
+                Some(&OUTPUT_TIMEOUT),
             )? > 0;
         ensure!(is_ready, "the guest has fallen silent");
         let elapsed = self.start.elapsed();
         if self.output.fill_buf()?.is_empty() {
             let mut errors = String::new();
-            self.errors
-                .rewind()
-                .and_then(|()| self.errors.read_to_string(&mut errors))?;
+            self.errors.rewind()?;
+            self.errors.read_to_string(&mut errors)?;
             bail!(
                 "it ended early, with {}: {}",
                 self.child.wait()?,

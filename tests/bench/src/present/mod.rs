@@ -10,20 +10,20 @@ use despina_wire::neptune::types::{BindFlags, Format};
 
 use self::bare_copy::BareCopy;
 use crate::figure::{Figure, time};
-use crate::setting::Setting;
+use crate::settings::Settings;
 
-pub(crate) fn measure(setting: &Setting) -> Result<Vec<Figure>> {
-    eprintln!("  on {}", setting.backend()?.adapter_name());
-    let figure = at(setting, [1920, 1080], Format::B8G8R8A8_UNORM)?;
-    let figure = figure.and("4K", at(setting, [3840, 2160], Format::B8G8R8A8_UNORM)?);
+pub(crate) fn measure(settings: &Settings) -> Result<Vec<Figure>> {
+    eprintln!("  on {}", settings.backend()?.adapter_name());
+    let figure = at(settings, [1920, 1080], Format::B8G8R8A8_UNORM)?;
+    let figure = figure.and("4K", at(settings, [3840, 2160], Format::B8G8R8A8_UNORM)?);
     Ok(vec![figure.and(
         "RGBA",
-        at(setting, [1920, 1080], Format::R8G8B8A8_UNORM)?,
+        at(settings, [1920, 1080], Format::R8G8B8A8_UNORM)?,
     )])
 }
 
-fn at(setting: &Setting, [width, height]: [u32; 2], format: Format) -> Result<Figure> {
-    let (machine, adapter) = setting.simulate()?;
+fn at(settings: &Settings, [width, height]: [u32; 2], format: Format) -> Result<Figure> {
+    let (machine, adapter) = settings.simulate()?;
     let mut device = Device::new(&Process::start(&adapter)?)?;
     let texture = device.shared_texture(&texture_desc(
         width,
@@ -37,10 +37,10 @@ fn at(setting: &Setting, [width, height]: [u32; 2], format: Format) -> Result<Fi
         desc: None,
         view,
     })?;
-    let mut bare = BareCopy::new(setting.backend()?.adapter_name(), [width, height])?;
+    let mut bare = BareCopy::new(settings.backend()?.adapter_name(), [width, height])?;
 
     let mut level = 0_u8;
-    Figure::of_rounds(setting.count(301, 3), "µs", || {
+    Figure::of_rounds(settings.count(301, 3), "µs", || {
         level = level.wrapping_add(1);
         let colour = [f32::from(level) / 255.0, 1.0, 0.0, 1.0];
         device.run(&device_context::ClearRenderTargetView {

@@ -14,7 +14,7 @@ use super::mutant::Stage;
 
 const TABLE: &[u8] = include_bytes!("../../shaders/varied.table_vs.dxbc");
 
-pub(super) struct Bench {
+pub(super) struct ShaderRunner {
     pub(super) canvas: Canvas,
     /// In the order of [`Stage`]: what stands in each while another is tried.
     neighbours: [ObjectId; 6],
@@ -104,9 +104,9 @@ pub(crate) fn bind(
         .unwrap();
 }
 
-impl Bench {
+impl ShaderRunner {
     pub(super) fn new(rig: &Rig) -> Self {
-        let mut bench = Self {
+        let mut runner = Self {
             canvas: Canvas::new(rig),
             neighbours: [ObjectId::NULL; 6],
         };
@@ -116,10 +116,10 @@ impl Bench {
             (Stage::Domain, shaders::GRID_DOMAIN),
             (Stage::Pixel, shaders::COLOUR),
         ] {
-            bench.neighbours[stage as usize] =
-                create(&mut bench.canvas.device, stage, code, &[]).unwrap();
+            runner.neighbours[stage as usize] =
+                create(&mut runner.canvas.device, stage, code, &[]).unwrap();
         }
-        let device = &mut bench.canvas.device;
+        let device = &mut runner.canvas.device;
         let picture = device
             .texture(&texture_desc(
                 4,
@@ -140,7 +140,7 @@ impl Bench {
                 offsets: &[0],
             })
             .unwrap();
-        bench
+        runner
     }
 
     /// Returns once the GPU has run it over `count` primitives or groups. With none, it is still

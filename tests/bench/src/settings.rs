@@ -14,7 +14,7 @@ use despina_vmm::HostmemSize;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 #[derive(Args, Clone)]
-pub(crate) struct Setting {
+pub(crate) struct Settings {
     /// Run each only for long enough to check it. The figures mean little
     #[arg(long)]
     brief: bool,
@@ -38,17 +38,17 @@ pub(crate) struct Setting {
 
 /// Why a benchmark cannot run here.
 #[derive(Debug)]
-pub(crate) struct Missing(pub(crate) String);
+pub(crate) struct MissingPrerequisite(pub(crate) String);
 
-impl fmt::Display for Missing {
+impl fmt::Display for MissingPrerequisite {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.0)
     }
 }
 
-impl std::error::Error for Missing {}
+impl std::error::Error for MissingPrerequisite {}
 
-impl Setting {
+impl Settings {
     /// A count of repetitions, or the other for a brief run.
     pub(crate) fn count(&self, full: u32, brief: u32) -> u32 {
         if self.brief { brief } else { full }
@@ -84,16 +84,16 @@ impl Setting {
     }
 
     pub(crate) fn despina(&self) -> Result<PathBuf> {
-        let own = env::current_exe()?;
-        let mut nearby = own
-            .ancestors()
-            .skip(1)
-            .take(2)
-            .map(|folder| folder.join("despina"));
-        self.despina
-            .clone()
-            .or_else(|| nearby.find(|path| path.is_file()))
-            .map_or_else(|| program("despina"), Ok)
+        if let Some(path) = &self.despina {
+            return Ok(path.clone());
+        }
+        for folder in env::current_exe()?.ancestors().skip(1).take(2) {
+            let path = folder.join("despina");
+            if path.is_file() {
+                return Ok(path);
+            }
+        }
+        program("despina")
     }
 }
 
@@ -102,11 +102,12 @@ pub(crate) fn program(name: &str) -> Result<PathBuf> {
     let found = env::split_paths(&path)
         .map(|folder| folder.join(name))
         .find(|path| path.is_file());
-    Ok(found.ok_or_else(|| Missing(format!("{name} is not installed")))?)
+    Ok(found.ok_or_else(|| MissingPrerequisite(format!("{name} is not installed")))?)
 }
 
 pub(crate) fn require_kvm() -> Result<()> {
-    Ok(despina_vmm::Machine::check_host().map_err(|error| Missing(error.to_string()))?)
+    Ok(despina_vmm::Machine::check_host()
+        .map_err(|error| MissingPrerequisite(error.to_string()))?)
 }
 
 struct FirstWarning(OnceLock<String>);

@@ -19,13 +19,14 @@ struct Case {
     start: Instant,
 }
 
-pub(crate) struct Watch {
+/// Runs cases, while a thread ends the process if one takes too long or too much memory.
+pub(crate) struct Watchdog {
     case: Arc<Mutex<Option<Case>>>,
     /// Holds the newest seed, for when a signal leaves no chance to print it.
-    trail: Option<File>,
+    seed_file: Option<File>,
 }
 
-impl Watch {
+impl Watchdog {
     pub(crate) fn start() -> Self {
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {
@@ -38,20 +39,20 @@ impl Watch {
         let case = Arc::default();
         let watched = Arc::downgrade(&case);
         let name = thread::current().name().unwrap_or("a target").to_owned();
-        thread::spawn(move || enforce_caps(&watched, &name));
+        thread::spawn(move || enforce_limits(&watched, &name));
         Self {
             case,
-            trail: env::var_os("DESPINA_FUZZ_TRAIL").map(|path| File::create(path).unwrap()),
+            seed_file: env::var_os("DESPINA_FUZZ_TRAIL").map(|path| File::create(path).unwrap()),
         }
     }
 
-    pub(crate) fn over(&self, seed: u64, case: impl FnOnce()) {
+    pub(crate) fn run_case(&self, seed: u64, case: impl FnOnce()) {
         *self.case.lock().unwrap() = Some(Case {
             seed,
             start: Instant::now(),
         });
-        if let Some(trail) = &self.trail {
-            trail
+        if let Some(seed_file) = &self.seed_file {
+            seed_file
                 .write_all_at(format!("{seed:20}\n").as_bytes(), 0)
                 .unwrap();
         }
@@ -63,7 +64,7 @@ impl Watch {
     }
 }
 
-fn enforce_caps(watched: &Weak<Mutex<Option<Case>>>, name: &str) {
+fn enforce_limits(watched: &Weak<Mutex<Option<Case>>>, name: &str) {
     while let Some(case) = watched.upgrade().map(|case| *case.lock().unwrap()) {
         let failure = match case {
             Some(case) if case.start.elapsed() > LONGEST_CASE => Some(("hangs", case.seed)),

@@ -28,24 +28,20 @@ fn machine_on(backend: &BackendOptions, options: Options) -> Rc<Simulator> {
     let mut files = FILES.clone();
     files.readable.extend(backend.dxvk_files());
     files.writable.extend(options.capture.clone());
-    let hardware = despina_sandbox::within(
-        Role::Renderer {
-            files: &files,
-            starts_programs: false,
-        },
-        || {
-            let backend = Backend::load(backend).unwrap_or_else(|error| panic!("{error}"));
-            Hardware::new(
-                Simulator::RAM_SIZE,
-                HostmemSize::default(),
-                vec![Box::new(Neptune::new(backend, options))],
-            )
-        },
-    );
+    let role = Role::Renderer {
+        files: &files,
+        starts_programs: false,
+    };
+    let hardware = despina_sandbox::within(role, || {
+        let backend = Backend::load(backend).unwrap_or_else(|error| panic!("{error}"));
+        let renderer = Box::new(Neptune::new(backend, options));
+        Hardware::new(Simulator::RAM_SIZE, HostmemSize::default(), vec![renderer])
+    });
     Simulator::of(hardware.unwrap().unwrap()).unwrap()
 }
 
-/// Such a machine, on which Triton's kernel driver has started.
+/// Such a machine, on which the model of Triton's kernel driver has started. Most tests of the
+/// device and of the renderer begin with one.
 pub struct Rig {
     pub adapter: Rc<Adapter>,
     pub machine: Rc<Simulator>,
@@ -62,15 +58,16 @@ impl Rig {
         Self::boot(machine(options), delivery)
     }
 
-    /// With that limit on the guest's graphics memory.
+    /// A guest whose graphics memory has this limit.
     pub fn with_memory(bytes: u64) -> Self {
         let mut options = Options::default();
         options.memory_limit = Some(bytes);
         Self::new(options, Delivery::MsiX)
     }
 
-    /// With another DXVK than the usual one, so only for a test that has a process of its own.
-    pub fn on(dxvk: &Path, options: Options) -> Self {
+    /// A guest on another DXVK than the usual one. A process can load only one, so the test needs a
+    /// process of its own.
+    pub fn with_dxvk(dxvk: &Path, options: Options) -> Self {
         let backend = BackendOptions {
             dxvk: Some(dxvk.to_owned()),
             ..BackendOptions::default()
@@ -85,31 +82,27 @@ impl Rig {
         }
     }
 
+    /// Starts a guest process, which has a context of its own.
     pub fn process(&self) -> Rc<Process> {
         Process::start(&self.adapter).unwrap()
     }
 
-    /// In a process of its own.
+    /// Makes a Direct3D device, in a guest process of its own.
     pub fn device(&self) -> Device {
         Device::new(&self.process()).unwrap()
     }
 
     /// Waits for every reply, and checks that none of those that nobody awaited was an error.
     #[track_caller]
-    pub fn settle(&self) {
+    pub fn assert_no_errors(&self) {
         assert_eq!(self.adapter.wait_until_idle().unwrap(), []);
     }
 
     /// The size of the screen, and its colours as `0xRRGGBB`.
     #[track_caller]
     pub fn screen(&self) -> ([u32; 2], Vec<u32>) {
-        let picture = self
-            .machine
-            .hardware
-            .screen
-            .shown()
-            .picture
-            .expect("the screen is on");
+        let shown = self.machine.hardware.screen.shown();
+        let picture = shown.picture.expect("the screen is on");
         let rows = picture.rows();
         ([rows.width, rows.height], colours(rows.bytes))
     }
