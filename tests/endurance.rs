@@ -10,7 +10,7 @@ use despina_driver::kernel::Delivery;
 use despina_driver::neptune::{SharedTexture, texture_desc};
 use despina_gpu::DisplaySize;
 use despina_test_image::{Message, Pipeline, Sabotage, Scene};
-use despina_test_support::{Canvas, Rig, eventually, linger, shaders};
+use despina_test_support::{Canvas, TestGuest, eventually, let_other_threads_run, shaders};
 use despina_wire::neptune::Id;
 use despina_wire::neptune::interfaces::Texture2D;
 use despina_wire::neptune::types::{BindFlags, Format};
@@ -90,7 +90,11 @@ fn a_crowd_of_threads_shares_a_few_arenas() {
 #[test]
 fn a_million_draws_with_changing_constants_run_in_flat_memory() {
     let _alone = alone();
-    let mut canvas = Canvas::on_device(Rig::default().device(), [1, 1], Format::B8G8R8A8_UNORM);
+    let mut canvas = Canvas::on_device(
+        TestGuest::default().device(),
+        [1, 1],
+        Format::B8G8R8A8_UNORM,
+    );
     // The guest never flushes, and never waits for the GPU.
     let mut draw = |draws: std::ops::Range<u32>| {
         for colour in draws {
@@ -110,22 +114,22 @@ fn a_million_draws_with_changing_constants_run_in_flat_memory() {
 #[test]
 fn a_desktop_is_as_it_was_after_five_hundred_processes_are_killed_in_mid_frame() {
     let _alone = alone();
-    let rig = Rig::default();
-    let mut survivor = Canvas::new(&rig);
+    let guest = TestGuest::default();
+    let mut survivor = Canvas::new(&guest);
     survivor.assert_healthy();
-    let usage = rig.machine.hardware.gpu.usage();
+    let usage = guest.machine.hardware.gpu.usage();
     let idle = Footprint::now();
     let kill = |count: u32| {
         for colour in 0..count {
-            let mut victim = Canvas::on_device(rig.device(), [512; 2], Format::B8G8R8A8_UNORM);
+            let mut victim = Canvas::on_device(guest.device(), [512; 2], Format::B8G8R8A8_UNORM);
             victim.fill(colour);
-            rig.adapter.forget(victim.device.submit_frame().unwrap());
+            guest.adapter.forget(victim.device.submit_frame().unwrap());
             for _ in 0..50 {
                 victim.fill(colour);
             }
             victim.device.process().end().unwrap();
         }
-        rig.adapter.wait_until_idle().unwrap();
+        guest.adapter.wait_until_idle().unwrap();
         eventually("the threads and descriptors are given back", || {
             let now = Footprint::now();
             now.threads <= idle.threads && now.descriptors <= idle.descriptors
@@ -139,7 +143,7 @@ fn a_desktop_is_as_it_was_after_five_hundred_processes_are_killed_in_mid_frame()
     assert!(
         after.resident_mib <= before.resident_mib + 48 && after.mappings <= before.mappings + 100
     );
-    assert_eq!(rig.machine.hardware.gpu.usage(), usage);
+    assert_eq!(guest.machine.hardware.gpu.usage(), usage);
     survivor.assert_healthy();
 }
 
@@ -169,7 +173,7 @@ struct Application {
 }
 
 struct Desktop<'a> {
-    rig: &'a Rig,
+    guest: &'a TestGuest,
     compositor: Canvas,
     applications: Vec<Application>,
 }
@@ -177,11 +181,11 @@ struct Desktop<'a> {
 impl<'a> Desktop<'a> {
     const MOST_APPLICATIONS: usize = 6;
 
-    fn start(rig: &'a Rig) -> Self {
-        let mut compositor = Canvas::on_device(rig.device(), [640, 480], Format::B8G8R8A8_UNORM);
+    fn start(guest: &'a TestGuest) -> Self {
+        let mut compositor = Canvas::on_device(guest.device(), [640, 480], Format::B8G8R8A8_UNORM);
         compositor.use_shaders(shaders::COVER, shaders::COPY);
         Self {
-            rig,
+            guest,
             compositor,
             applications: Vec::new(),
         }
@@ -192,24 +196,24 @@ impl<'a> Desktop<'a> {
         match (rng.u8(..16), rng.choice(0..self.applications.len())) {
             (0..3, _) | (_, None) if self.applications.len() < Self::MOST_APPLICATIONS => {
                 self.show(
-                    Canvas::on_device(self.rig.device(), size, Format::B8G8R8A8_UNORM),
+                    Canvas::on_device(self.guest.device(), size, Format::B8G8R8A8_UNORM),
                     rng,
                 );
             }
             (3, _) => {
-                let gpu = &self.rig.machine.hardware.gpu;
-                let width = if self.rig.adapter.display_mode().unwrap().width < 900 {
+                let gpu = &self.guest.machine.hardware.gpu;
+                let width = if self.guest.adapter.display_mode().unwrap().width < 900 {
                     1024
                 } else {
                     800
                 };
                 gpu.set_display_size(DisplaySize::nearest(width, 480 + size[1]));
-                let mode = self.rig.adapter.await_display_event().unwrap();
+                let mode = self.guest.adapter.await_display_event().unwrap();
                 resize(&mut self.compositor, [mode.width, mode.height]);
             }
             (4..7, Some(index)) => {
                 let mut canvas = self.hide(index);
-                self.rig
+                self.guest
                     .adapter
                     .forget(canvas.device.submit_frame().unwrap());
                 if rng.bool() {
@@ -256,7 +260,7 @@ impl<'a> Desktop<'a> {
     /// An application's frame goes through the compositor to the screen.
     fn present(&mut self, index: usize, colour: u32) {
         let Application { canvas, window } = &mut self.applications[index];
-        let adapter = &self.rig.adapter;
+        let adapter = &self.guest.adapter;
         canvas.fill(colour);
         canvas.device.finish_frame().unwrap();
         let view = self.compositor.device.shader_view(*window).unwrap();
@@ -273,7 +277,7 @@ impl<'a> Desktop<'a> {
             .unwrap()
             .check()
             .unwrap();
-        assert_eq!(self.rig.screen().1[0], colour);
+        assert_eq!(self.guest.screen().1[0], colour);
     }
 
     fn close_all(&mut self) {
@@ -282,7 +286,7 @@ impl<'a> Desktop<'a> {
         }
         resize(&mut self.compositor, [640, 480]);
         self.compositor.device.finish_frame().unwrap();
-        self.rig.adapter.wait_until_idle().unwrap();
+        self.guest.adapter.wait_until_idle().unwrap();
     }
 }
 
@@ -291,7 +295,7 @@ fn assert_flat(what: &str, warm_up_rounds: u32, mut round: impl FnMut()) {
     let seconds = env::var("DESPINA_SOAK_SECONDS").map_or(6, |seconds| seconds.parse().unwrap());
     // Contexts are freed by threads of their own, so the counts take a moment to come to rest.
     let at_rest = |footprint: Footprint| {
-        linger();
+        let_other_threads_run();
         let now = Footprint::now();
         ((now.threads, now.descriptors) == (footprint.threads, footprint.descriptors))
             .then_some(now)
@@ -324,9 +328,9 @@ fn assert_flat(what: &str, warm_up_rounds: u32, mut round: impl FnMut()) {
 #[test]
 fn a_desktop_soak_holds_memory_threads_and_descriptors_flat() {
     let _alone = alone();
-    let rig = Rig::default();
+    let guest = TestGuest::default();
     let mut rng = Rng::with_seed(0);
-    let mut desktop = Desktop::start(&rig);
+    let mut desktop = Desktop::start(&guest);
     assert_flat("rounds of 40 steps under one compositor", 6, || {
         for _ in 0..40 {
             desktop.step(&mut rng);
@@ -334,13 +338,13 @@ fn a_desktop_soak_holds_memory_threads_and_descriptors_flat() {
         desktop.close_all();
     });
 
-    let machine = rig.machine.clone();
-    let reset = |rig: &Rig| {
-        rig.adapter.stop().unwrap();
+    let machine = guest.machine.clone();
+    let reset = |guest: &TestGuest| {
+        guest.adapter.stop().unwrap();
         machine.free_all_pages();
         assert_eq!(machine.hardware.gpu.usage(), Default::default());
     };
-    reset(&rig);
+    reset(&guest);
     assert_flat("rounds of two sessions that end in a reset", 3, || {
         machine
             .hardware
@@ -363,8 +367,8 @@ fn a_desktop_soak_holds_memory_threads_and_descriptors_flat() {
         )
         .unwrap();
 
-        let rig = Rig::boot(machine.clone(), Delivery::MsiX);
-        let mut desktop = Desktop::start(&rig);
+        let guest = TestGuest::boot(machine.clone(), Delivery::MsiX);
+        let mut desktop = Desktop::start(&guest);
         for _ in 0..20 {
             desktop.step(&mut rng);
         }
@@ -372,8 +376,8 @@ fn a_desktop_soak_holds_memory_threads_and_descriptors_flat() {
             for colour in 0..50 {
                 canvas.fill(colour);
             }
-            rig.adapter.forget(canvas.device.submit_frame().unwrap());
+            guest.adapter.forget(canvas.device.submit_frame().unwrap());
         }
-        reset(&rig);
+        reset(&guest);
     });
 }

@@ -5,7 +5,7 @@
 
 use despina_driver::kernel::{Adapter, Allocation, Delivery, Driver, Surface};
 use despina_simulator::Simulator;
-use despina_test_support::{Rig, bgra, colours, needs};
+use despina_test_support::{TestGuest, bgra, colours, needs};
 use despina_virgl::{LoadError, Options};
 use despina_vmm::HostmemSize;
 use despina_wire::gpu::{
@@ -17,14 +17,16 @@ use zerocopy::IntoBytes;
 const CONTEXT: ContextId = ContextId(1);
 
 /// Returns whether the device reports success, which it only does once the GPU has finished.
-fn submit(rig: &Rig, words: &[u32]) -> bool {
+fn submit(guest: &TestGuest, words: &[u32]) -> bool {
     let submit = Submit {
         size: words.as_bytes().len().try_into().unwrap(),
         padding: 0,
     };
-    rig.adapter
+    guest
+        .adapter
         .wait(
-            rig.adapter
+            guest
+                .adapter
                 .send(CONTEXT, &submit, words.as_bytes())
                 .unwrap(),
         )
@@ -33,17 +35,18 @@ fn submit(rig: &Rig, words: &[u32]) -> bool {
         .is_ok()
 }
 
-fn show(rig: &Rig, surface: Surface) -> Vec<u32> {
-    rig.adapter
-        .wait(rig.adapter.flip(&Allocation::Primary(surface)).unwrap())
+fn show(guest: &TestGuest, surface: Surface) -> Vec<u32> {
+    guest
+        .adapter
+        .wait(guest.adapter.flip(&Allocation::Primary(surface)).unwrap())
         .unwrap()
         .check()
         .unwrap();
-    rig.screen().1
+    guest.screen().1
 }
 
-fn draw_and_show(rig: &Rig) {
-    let adapter = &rig.adapter;
+fn draw_and_show(guest: &TestGuest) {
+    let adapter = &guest.adapter;
     let whole = Rect::of_size(8, 4);
     assert!(
         adapter
@@ -75,7 +78,7 @@ fn draw_and_show(rig: &Rig) {
             },
         )
         .unwrap();
-    assert_eq!(show(rig, surface), colours(&stripes));
+    assert_eq!(show(guest, surface), colours(&stripes));
 
     let one = 1_f32.to_bits();
     let make_view = [
@@ -89,7 +92,7 @@ fn draw_and_show(rig: &Rig) {
     let bind_it = [3 << 16 | 5, 1, 0, 7];
     let clear_to_yellow = [8 << 16 | 7, 4, one, one, 0, one, 0, 0, 0];
     assert!(submit(
-        rig,
+        guest,
         &[&make_view[..], &bind_it, &clear_to_yellow].concat()
     ));
     adapter
@@ -101,12 +104,12 @@ fn draw_and_show(rig: &Rig) {
         )
         .unwrap();
     assert_eq!(
-        [colours(&surface.pixels()), show(rig, surface)],
+        [colours(&surface.pixels()), show(guest, surface)],
         [[0xff_ff00; 32]; 2]
     );
-    rig.assert_no_errors();
+    guest.assert_no_errors();
 
-    assert!(!submit(rig, &[0xfe]), "there is no such command");
+    assert!(!submit(guest, &[0xfe]), "there is no such command");
     let outside = surface.transfer(Rect { x: 7, ..whole });
     assert!(
         adapter
@@ -122,7 +125,7 @@ fn draw_and_show(rig: &Rig) {
             },
         )
         .unwrap();
-    assert_eq!(rig.screen().1, [0xff_ff00; 32]);
+    assert_eq!(guest.screen().1, [0xff_ff00; 32]);
     // This one is left to the reset.
     Surface::new(adapter, PixelFormat::B8G8R8A8, 1, 1).unwrap();
 }
@@ -142,12 +145,12 @@ fn commands_transfers_and_scanout_work_before_and_after_a_reset() {
     let machine = Simulator::new(renderers.unwrap(), HostmemSize::default()).unwrap();
     for _ in 0..2 {
         let adapter = Adapter::boot(machine.clone(), Driver::Triton, Delivery::MsiX).unwrap();
-        let rig = Rig {
+        let guest = TestGuest {
             adapter,
             machine: machine.clone(),
         };
-        draw_and_show(&rig);
-        rig.assert_no_errors();
-        rig.adapter.stop().unwrap();
+        draw_and_show(&guest);
+        guest.assert_no_errors();
+        guest.adapter.stop().unwrap();
     }
 }

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::{fs, thread};
 
 use despina_test_support::processes::{children, has_ended, signal};
-use despina_test_support::{eventually, has_kvm, linger, needs};
+use despina_test_support::{eventually, has_kvm, let_other_threads_run, needs};
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::process::Signal;
 use tempfile::TempDir;
@@ -237,7 +237,7 @@ fn another_commands_error_waits_for_a_slow_reader() {
         .stderr(writer)
         .spawn()
         .unwrap();
-    linger();
+    let_other_threads_run();
     assert!(
         io::read_to_string(reader)
             .unwrap()

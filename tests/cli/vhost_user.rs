@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::atomic::Ordering;
 
 use despina_renderer::SharedMemory;
-use despina_test_support::{bgra, colours, eventually, linger};
+use despina_test_support::{bgra, colours, eventually, let_other_threads_run};
 use despina_wire::gpu::{
     AttachBacking, Body, CommandType, Header, MemoryEntry, PixelFormat, Rect, ResourceCreate2d,
     ResourceFlush, ResourceId, SetScanout, TransferToHost2d,
@@ -272,7 +272,7 @@ fn a_pause_keeps_the_resources_and_queues_that_start_over_do_not() {
     let bases = hypervisor.stop();
     assert_eq!(bases, [1, 0]);
     hypervisor.send(&CREATE, &[]);
-    linger();
+    let_other_threads_run();
     assert!(!hypervisor.is_answered());
     hypervisor.start(bases);
     assert_eq!(hypervisor.reply(), CommandType::ERR_INVALID_RESOURCE_ID);

@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use despina_driver::neptune::command;
-use despina_test_support::{eventually, linger, to_words};
+use despina_test_support::{eventually, let_other_threads_run, to_words};
 use despina_wire::gpu::{ResourceId, Timeline};
 use despina_wire::neptune::calls::{d3d11, device_context3};
 use despina_wire::neptune::transport::{
@@ -184,7 +184,7 @@ fn a_client_creates_a_device_through_a_ring_and_waits_on_a_fence() {
     );
     client.send(24, &[1, 5, 0, 0, 0, 0, 33, 0, 0]);
     let mut fence = client.descriptor();
-    linger();
+    let_other_threads_run();
     assert_eq!(rustix::io::ioctl_fionread(&fence), Ok(0));
     play(
         &mut client,

@@ -6,7 +6,7 @@ use std::io::Write;
 
 use despina_driver::kernel::Delivery;
 use despina_neptune::{Options, WireVersion};
-use despina_test_support::{Canvas, Rig, from_hex, reference_data, to_words};
+use despina_test_support::{Canvas, TestGuest, from_hex, reference_data, to_words};
 use despina_wire::neptune::calls::{self, Visitor};
 use despina_wire::neptune::{Call, CommandType, Guid, HResult, Reader, Sink, ValueKind, Wire};
 use serde_json::Value;
@@ -247,7 +247,7 @@ fn a_live_host_answers_every_case_within_the_guests_window_and_carries_on() {
     };
     let mut options = Options::default();
     options.wire_version = WireVersion::V1;
-    let mut canvas = Canvas::new(&Rig::new(options, Delivery::MsiX));
+    let mut canvas = Canvas::new(&TestGuest::new(options, Delivery::MsiX));
     for case in cases.0.iter().chain(&cases.1) {
         let mut command = bytes(case, "cmd").unwrap();
         // A guest sends as many bytes as its header says, even where that is too many.

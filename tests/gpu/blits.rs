@@ -2,7 +2,7 @@
 
 use despina_driver::kernel::{Allocation, Backing, GuestDevice, Surface};
 use despina_driver::neptune::{SharedTexture, texture_desc};
-use despina_test_support::{Canvas, Rig, bgra, colours};
+use despina_test_support::{Canvas, TestGuest, bgra, colours};
 use despina_wire::gpu::{
     CommandType, ContextId, DetachBacking, PixelFormat, Rect, ResourceCreate3d, Transfer3d,
     TransferFromHost3d, TransferToHost3d,
@@ -16,8 +16,8 @@ use zerocopy::IntoBytes;
 use crate::{NO_CONTEXT, assert_screen, filled, response, show};
 
 /// A guest device whose shadow context exists.
-fn kernel(rig: &Rig) -> GuestDevice {
-    GuestDevice::for_neptune(&rig.adapter, "").unwrap()
+fn kernel(guest: &TestGuest) -> GuestDevice {
+    GuestDevice::for_neptune(&guest.adapter, "").unwrap()
 }
 
 fn encode(copies: &[CopyRegion]) -> Vec<u8> {
@@ -38,9 +38,10 @@ fn whole_copy(source: &Surface, destination: &Surface) -> CopyRegion {
     }
 }
 
-fn fetch(rig: &Rig, surface: &Surface) -> Vec<u32> {
+fn fetch(guest: &TestGuest, surface: &Surface) -> Vec<u32> {
     let transfer = surface.transfer(Rect::of_size(surface.width, surface.height));
-    rig.adapter
+    guest
+        .adapter
         .call(NO_CONTEXT, &TransferFromHost3d { transfer })
         .unwrap();
     colours(&surface.pixels())
@@ -49,9 +50,9 @@ fn fetch(rig: &Rig, surface: &Surface) -> Vec<u32> {
 #[test]
 fn copies_agree_with_a_model_that_clips_and_reads_each_source_first() {
     const SIDE: i32 = 12;
-    let rig = Rig::default();
-    let kernel = kernel(&rig);
-    let surfaces = [0, 1].map(|_| filled(&rig, 12, 12, 0));
+    let guest = TestGuest::default();
+    let kernel = kernel(&guest);
+    let surfaces = [0, 1].map(|_| filled(&guest, 12, 12, 0));
     let coordinate = || prop_oneof![8 => -SIDE..2 * SIDE, 1 => any::<i32>()];
     let copy = (
         0..2_usize,
@@ -77,7 +78,7 @@ fn copies_agree_with_a_model_that_clips_and_reads_each_source_first() {
         let mut model: [Vec<u32>; 2] = [(0..144).collect(), (1000..1144).collect()];
         for (surface, pixels) in surfaces.iter().zip(&model) {
             surface.backing.write(pixels.as_bytes());
-            rig.adapter.call(NO_CONTEXT, &TransferToHost3d { transfer: surface.transfer(Rect::of_size(12, 12)) }).unwrap();
+            guest.adapter.call(NO_CONTEXT, &TransferToHost3d { transfer: surface.transfer(Rect::of_size(12, 12)) }).unwrap();
         }
         let mut stream = Vec::new();
         for ((from, to, _), run) in runs {
@@ -97,16 +98,16 @@ fn copies_agree_with_a_model_that_clips_and_reads_each_source_first() {
             }
         }
         kernel.submit_virgl(&encode(&stream)).unwrap();
-        prop_assert_eq!(surfaces.map(|surface| fetch(&rig, &surface)), model);
+        prop_assert_eq!(surfaces.map(|surface| fetch(&guest, &surface)), model);
     });
 }
 
 #[test]
 fn copies_convert_from_a_live_texture_of_any_format_whatever_it_is_labelled() {
-    let rig = Rig::default();
-    let kernel = kernel(&rig);
+    let guest = TestGuest::default();
+    let kernel = kernel(&guest);
     let whole = Rect::of_size(16, 16);
-    let staging = Surface::new(&rig.adapter, PixelFormat::B8G8R8X8, 16, 16).unwrap();
+    let staging = Surface::new(&guest.adapter, PixelFormat::B8G8R8X8, 16, 16).unwrap();
     for format in [
         Format::R8G8B8A8_UNORM,
         Format::B8G8R8X8_UNORM,
@@ -115,7 +116,7 @@ fn copies_convert_from_a_live_texture_of_any_format_whatever_it_is_labelled() {
         Format::B5G6R5_UNORM,
         Format::B5G5R5A1_UNORM,
     ] {
-        let mut canvas = Canvas::on_device(rig.device(), [16; 2], format);
+        let mut canvas = Canvas::on_device(guest.device(), [16; 2], format);
         // Earlier drivers describe only primaries.
         let unlabelled = Allocation::Texture(SetType {
             resource: canvas.texture.resource,
@@ -134,11 +135,11 @@ fn copies_convert_from_a_live_texture_of_any_format_whatever_it_is_labelled() {
 
 #[test]
 fn copies_reach_a_live_texture_from_a_surface_or_another_texture() {
-    let rig = Rig::default();
-    let kernel = kernel(&rig);
-    let shadow = filled(&rig, 16, 16, 0x12_3456);
-    let mut first = Canvas::on_device(rig.device(), [16; 2], Format::R8G8B8A8_UNORM);
-    let mut second = Canvas::new(&rig);
+    let guest = TestGuest::default();
+    let kernel = kernel(&guest);
+    let shadow = filled(&guest, 16, 16, 0x12_3456);
+    let mut first = Canvas::on_device(guest.device(), [16; 2], Format::R8G8B8A8_UNORM);
+    let mut second = Canvas::new(&guest);
     let dots: Vec<_> = (0..128)
         .map(|index| Rect {
             x: index * 2 % 16,
@@ -168,18 +169,18 @@ fn copies_reach_a_live_texture_from_a_surface_or_another_texture() {
 
 #[test]
 fn neptune_and_the_kernel_see_the_same_pixels_of_a_surface_that_neptune_opens() {
-    let rig = Rig::default();
+    let guest = TestGuest::default();
     for (pixel_format, format) in [
         (PixelFormat::B8G8R8A8, Format::B8G8R8A8_UNORM),
         (PixelFormat::R8G8B8X8, Format::R8G8B8A8_UNORM),
     ] {
-        let kernel = kernel(&rig);
+        let kernel = kernel(&guest);
         let whole = Rect::of_size(16, 16);
-        let surface = Surface::new(&rig.adapter, pixel_format, 16, 16).unwrap();
+        let surface = Surface::new(&guest.adapter, pixel_format, 16, 16).unwrap();
         let paint = |colour| {
             kernel
                 .blit(
-                    &Allocation::Paged(filled(&rig, 16, 16, colour)),
+                    &Allocation::Paged(filled(&guest, 16, 16, colour)),
                     &Allocation::Primary(surface),
                     &[whole],
                 )
@@ -198,7 +199,7 @@ fn neptune_and_the_kernel_see_the_same_pixels_of_a_surface_that_neptune_opens() 
             desc,
             info: Default::default(),
         };
-        let [mut reader, mut writer] = [(); 2].map(|()| Canvas::new(&rig));
+        let [mut reader, mut writer] = [(); 2].map(|()| Canvas::new(&guest));
         let opened = reader.device.open(&described).unwrap();
         reader.sample(opened);
         reader.draw();
@@ -212,17 +213,17 @@ fn neptune_and_the_kernel_see_the_same_pixels_of_a_surface_that_neptune_opens() 
             .unwrap();
         writer.fill(0x70_8090);
         writer.device.finish_frame().unwrap();
-        show(&rig, &Allocation::Primary(surface));
-        assert_eq!(rig.screen().1, [0x70_8090; 256]);
+        show(&guest, &Allocation::Primary(surface));
+        assert_eq!(guest.screen().1, [0x70_8090; 256]);
     }
 }
 
 #[test]
 fn a_bad_command_spoils_neither_its_neighbours_nor_its_context() {
-    let rig = Rig::default();
-    let kernel = kernel(&rig);
-    let source = filled(&rig, 4, 4, 7);
-    let destination = filled(&rig, 4, 4, 0);
+    let guest = TestGuest::default();
+    let kernel = kernel(&guest);
+    let source = filled(&guest, 4, 4, 7);
+    let destination = filled(&guest, 4, 4, 0);
     let good = whole_copy(&source, &destination);
     let unknown = encode(&[CopyRegion {
         source: despina_wire::gpu::ResourceId(9999),
@@ -236,7 +237,7 @@ fn a_bad_command_spoils_neither_its_neighbours_nor_its_context() {
     ]
     .concat();
     assert!(kernel.submit_virgl(&stream).is_err());
-    assert_eq!(fetch(&rig, &destination), [7; 16]);
+    assert_eq!(fetch(&guest, &destination), [7; 16]);
     kernel
         .submit_virgl(&encode(
             &[CopyRegion {
@@ -250,30 +251,30 @@ fn a_bad_command_spoils_neither_its_neighbours_nor_its_context() {
 
 #[test]
 fn a_copy_into_the_scanout_shows_without_a_flush() {
-    let rig = Rig::default();
-    let primary = filled(&rig, 64, 64, 1);
-    let shadow = filled(&rig, 64, 64, 2);
+    let guest = TestGuest::default();
+    let primary = filled(&guest, 64, 64, 1);
+    let shadow = filled(&guest, 64, 64, 2);
     let dirty = Rect {
         x: 5,
         y: 6,
         width: 7,
         height: 8,
     };
-    show(&rig, &Allocation::Primary(primary));
-    GuestDevice::new(&rig.adapter)
+    show(&guest, &Allocation::Primary(primary));
+    GuestDevice::new(&guest.adapter)
         .blit(
             &Allocation::Paged(shadow),
             &Allocation::Primary(primary),
             &[dirty],
         )
         .unwrap();
-    assert_screen(&rig, [64, 64], 1, (dirty, 2));
+    assert_screen(&guest, [64, 64], 1, (dirty, 2));
 }
 
 #[test]
 fn transfers_take_the_older_drivers_form_and_any_context() {
-    let rig = Rig::default();
-    let surface = filled(&rig, 50, 50, 0);
+    let guest = TestGuest::default();
+    let surface = filled(&guest, 50, 50, 0);
     let dirty = Rect {
         x: 10,
         y: 20,
@@ -288,13 +289,14 @@ fn transfers_take_the_older_drivers_form_and_any_context() {
         stride: 0,
         ..surface.transfer(dirty)
     };
-    rig.adapter
+    guest
+        .adapter
         .call(ContextId(77), &TransferToHost3d { transfer })
         .unwrap();
     let is_dirty =
         |index: &u32| (10..40).contains(&(index % 50)) && (20..25).contains(&(index / 50));
     assert_eq!(
-        fetch(&rig, &surface),
+        fetch(&guest, &surface),
         (0..2500)
             .map(|index| if is_dirty(&index) { index } else { 0 })
             .collect::<Vec<_>>()
@@ -303,17 +305,17 @@ fn transfers_take_the_older_drivers_form_and_any_context() {
 
 #[test]
 fn pixels_survive_changes_of_backing_and_bad_transfers() {
-    let rig = Rig::default();
-    let surface = filled(&rig, 40, 40, 9);
+    let guest = TestGuest::default();
+    let surface = filled(&guest, 40, 40, 9);
     let good = surface.transfer(Rect::of_size(40, 40));
     let replaced = Surface {
-        backing: Backing::new(&rig.adapter, 6400).unwrap(),
+        backing: Backing::new(&guest.adapter, 6400).unwrap(),
         ..surface
     };
     replaced.backing.write(&bgra(3, 1600));
     replaced
         .backing
-        .attach(&rig.adapter, surface.resource)
+        .attach(&guest.adapter, surface.resource)
         .unwrap();
     for transfer in [
         Transfer3d { width: 41, ..good },
@@ -333,12 +335,13 @@ fn pixels_survive_changes_of_backing_and_bad_transfers() {
         Transfer3d { level: 1, ..good },
     ] {
         assert_eq!(
-            response(&rig.adapter, NO_CONTEXT, &TransferToHost3d { transfer }),
+            response(&guest.adapter, NO_CONTEXT, &TransferToHost3d { transfer }),
             CommandType::ERR_INVALID_PARAMETER,
             "{transfer:?}"
         );
     }
-    rig.adapter
+    guest
+        .adapter
         .post(
             NO_CONTEXT,
             &DetachBacking {
@@ -349,7 +352,7 @@ fn pixels_survive_changes_of_backing_and_bad_transfers() {
         .unwrap();
     assert!(
         response(
-            &rig.adapter,
+            &guest.adapter,
             NO_CONTEXT,
             &TransferToHost3d { transfer: good }
         )
@@ -357,18 +360,18 @@ fn pixels_survive_changes_of_backing_and_bad_transfers() {
     );
     surface
         .backing
-        .attach(&rig.adapter, surface.resource)
+        .attach(&guest.adapter, surface.resource)
         .unwrap();
     replaced
         .backing
-        .attach(&rig.adapter, surface.resource)
+        .attach(&guest.adapter, surface.resource)
         .unwrap();
-    assert_eq!(fetch(&rig, &replaced), [9; 1600]);
+    assert_eq!(fetch(&guest, &replaced), [9; 1600]);
 }
 
 #[test]
 fn only_plain_images_of_a_bounded_size_can_be_created() {
-    let rig = Rig::default();
+    let guest = TestGuest::default();
     let good = ResourceCreate3d {
         target: 2,
         format: PixelFormat::B8G8R8A8,
@@ -380,10 +383,10 @@ fn only_plain_images_of_a_bounded_size_can_be_created() {
     };
     let create = |create| {
         response(
-            &rig.adapter,
+            &guest.adapter,
             NO_CONTEXT,
             &ResourceCreate3d {
-                resource: rig.adapter.new_resource(),
+                resource: guest.adapter.new_resource(),
                 ..create
             },
         )

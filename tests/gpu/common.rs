@@ -2,7 +2,7 @@
 
 use despina_driver::kernel::{Adapter, Allocation, Surface};
 use despina_gpu::DisplaySize;
-use despina_test_support::{Rig, bgra};
+use despina_test_support::{TestGuest, bgra};
 use despina_wire::gpu::{Body, CommandType, ContextId, PixelFormat, Rect, TransferToHost3d};
 
 pub(crate) const NO_CONTEXT: ContextId = ContextId(0);
@@ -14,31 +14,32 @@ pub(crate) fn response(adapter: &Adapter, context: ContextId, body: &impl Body) 
 }
 
 /// A surface whose pixels on the host, and in its pages, are all one colour.
-pub(crate) fn filled(rig: &Rig, width: u32, height: u32, colour: u32) -> Surface {
-    let surface = Surface::new(&rig.adapter, PixelFormat::B8G8R8A8, width, height).unwrap();
+pub(crate) fn filled(guest: &TestGuest, width: u32, height: u32, colour: u32) -> Surface {
+    let surface = Surface::new(&guest.adapter, PixelFormat::B8G8R8A8, width, height).unwrap();
     surface.backing.write(&bgra(colour, width * height));
     let transfer = surface.transfer(Rect::of_size(width, height));
-    rig.adapter
+    guest
+        .adapter
         .call(NO_CONTEXT, &TransferToHost3d { transfer })
         .unwrap();
     surface
 }
 
 /// Puts an allocation on the screen, and waits until it is there.
-pub(crate) fn show(rig: &Rig, source: &Allocation) {
-    let flip = rig.adapter.flip(source).unwrap();
-    rig.adapter.wait(flip).unwrap().check().unwrap();
+pub(crate) fn show(guest: &TestGuest, source: &Allocation) {
+    let flip = guest.adapter.flip(source).unwrap();
+    guest.adapter.wait(flip).unwrap().check().unwrap();
 }
 
 /// Checks the screen's size, and that it has one colour within `rect` and another everywhere else.
 #[track_caller]
 pub(crate) fn assert_screen(
-    rig: &Rig,
+    guest: &TestGuest,
     size: [u32; 2],
     background: u32,
     (rect, colour): (Rect, u32),
 ) {
-    let (shown_size, pixels) = rig.screen();
+    let (shown_size, pixels) = guest.screen();
     assert_eq!(shown_size, size);
     for (index, pixel) in (0..).zip(pixels) {
         let place = Rect {
@@ -54,22 +55,22 @@ pub(crate) fn assert_screen(
 }
 
 /// Checks that the guest is asked for the host's size, up to a limit that an exact size raises.
-pub(crate) fn assert_follows_up_to_a_named_size(rig: &Rig) {
+pub(crate) fn assert_follows_up_to_a_named_size(guest: &TestGuest) {
     for (size, [width, height]) in [
         (DisplaySize::nearest(3840, 2160), [2730, 1535]),
         (DisplaySize::exact(3840, 2160).unwrap(), [3840, 2160]),
         (DisplaySize::nearest(3800, 2000), [3800, 2000]),
         (DisplaySize::nearest(7680, 4320), [3840, 2160]),
     ] {
-        rig.machine.hardware.gpu.set_display_size(size);
+        guest.machine.hardware.gpu.set_display_size(size);
         assert_eq!(
-            rig.adapter.await_display_event(),
+            guest.adapter.await_display_event(),
             Ok(Rect::of_size(width, height))
         );
     }
 }
 
 #[track_caller]
-pub(crate) fn assert_plain_screen(rig: &Rig, size: [u32; 2], colour: u32) {
-    assert_screen(rig, size, colour, (Rect::default(), 0));
+pub(crate) fn assert_plain_screen(guest: &TestGuest, size: [u32; 2], colour: u32) {
+    assert_screen(guest, size, colour, (Rect::default(), 0));
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use despina_driver::kernel::{Allocation, Surface};
 use despina_driver::neptune::Ring;
-use despina_test_support::{Canvas, Rig, colours, eventually};
+use despina_test_support::{Canvas, TestGuest, colours, eventually};
 use despina_wire::gpu::{PixelFormat, Rect};
 use despina_wire::neptune::EventToken;
 use despina_wire::neptune::calls::device_context::Draw;
@@ -44,9 +44,9 @@ impl log::Log for Freezer {
 
 #[test]
 fn every_request_is_still_answered_and_other_contexts_keep_presenting() {
-    let rig = Rig::default();
-    let mut victim = Canvas::new(&rig);
-    let mut other = Canvas::new(&rig);
+    let guest = TestGuest::default();
+    let mut victim = Canvas::new(&guest);
+    let mut other = Canvas::new(&guest);
     victim.fill(0xaa_0000);
     victim.device.finish_frame().unwrap();
     log::set_logger(&Freezer).unwrap();
@@ -64,8 +64,8 @@ fn every_request_is_still_answered_and_other_contexts_keep_presenting() {
     let mut others_present = |colour| {
         other.fill(colour);
         other.device.finish_frame().unwrap();
-        show(&rig, &other.texture.as_allocation());
-        assert_plain_screen(&rig, [Canvas::SIDE; 2], colour);
+        show(&guest, &other.texture.as_allocation());
+        assert_plain_screen(&guest, [Canvas::SIDE; 2], colour);
     };
     others_present(1);
 
@@ -80,9 +80,9 @@ fn every_request_is_still_answered_and_other_contexts_keep_presenting() {
         .unwrap();
     Ring::new(process, 4096).unwrap();
     let pending = process.transport.submit(40, &[]).unwrap();
-    show(&rig, &victim.texture.as_allocation());
-    assert_plain_screen(&rig, [Canvas::SIDE; 2], 0xaa_0000);
-    let staging = Surface::new(&rig.adapter, PixelFormat::B8G8R8X8, 16, 16).unwrap();
+    show(&guest, &victim.texture.as_allocation());
+    assert_plain_screen(&guest, [Canvas::SIDE; 2], 0xaa_0000);
+    let staging = Surface::new(&guest.adapter, PixelFormat::B8G8R8X8, 16, 16).unwrap();
     process
         .runtime()
         .unwrap()
@@ -99,11 +99,11 @@ fn every_request_is_still_answered_and_other_contexts_keep_presenting() {
     let destroy = despina_driver::neptune::command(Default::default(), &DestroyRing { ring });
     let destroy = process.transport.submit(0, &destroy).unwrap();
     others_present(2);
-    assert!(rig.adapter.wait(destroy).unwrap().header.kind.is_error());
-    rig.adapter.wait(pending).unwrap();
+    assert!(guest.adapter.wait(destroy).unwrap().header.kind.is_error());
+    guest.adapter.wait(pending).unwrap();
     process.end().unwrap();
     others_present(3);
-    rig.assert_no_errors();
-    rig.adapter.stop().unwrap();
+    guest.assert_no_errors();
+    guest.adapter.stop().unwrap();
     drop(frozen);
 }

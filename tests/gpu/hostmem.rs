@@ -2,7 +2,7 @@
 
 use despina_driver::Platform;
 use despina_driver::kernel::GuestDevice;
-use despina_test_support::{Canvas, Rig, needs};
+use despina_test_support::{Canvas, TestGuest, needs};
 use despina_wire::gpu::{
     BlobFlags, BlobId, BlobMemory, CommandType, MapBlob, MapInfo, ResourceCreateBlob, ResourceId,
     ResourceUnref, UnmapBlob,
@@ -14,28 +14,28 @@ use crate::{NO_CONTEXT, response};
 const WINDOW: u64 = 8 << 30;
 
 struct Window {
-    rig: Rig,
+    guest: TestGuest,
     device: GuestDevice,
 }
 
 impl Window {
     fn new() -> Self {
-        let rig = Rig::default();
+        let guest = TestGuest::default();
         Self {
-            device: GuestDevice::for_neptune(&rig.adapter, "").unwrap(),
-            rig,
+            device: GuestDevice::for_neptune(&guest.adapter, "").unwrap(),
+            guest,
         }
     }
 
     fn blob(&self, size: u64) -> ResourceId {
-        let resource = self.rig.adapter.new_resource();
+        let resource = self.guest.adapter.new_resource();
         self.device.create_blob(resource, BlobId(0), size).unwrap();
         resource
     }
 
     fn map(&self, resource: ResourceId, offset: u64) -> CommandType {
         response(
-            &self.rig.adapter,
+            &self.guest.adapter,
             self.device.main,
             &MapBlob {
                 resource,
@@ -46,10 +46,10 @@ impl Window {
     }
 
     fn word(&self, offset: u64) -> despina_driver::Memory {
-        self.rig
+        self.guest
             .machine
             .memory(
-                self.rig.adapter.registers.borrow().hostmem.start + offset,
+                self.guest.adapter.registers.borrow().hostmem.start + offset,
                 4,
             )
             .unwrap()
@@ -63,7 +63,7 @@ fn a_blob_maps_at_any_page_as_cached_zeros_and_keeps_its_bytes_when_it_moves() {
     let mut expected = [0; 4];
     for (offset, value) in [(0, 1), (4096 * 12345, 2), (WINDOW - 8192, 3)] {
         let reply = window
-            .rig
+            .guest
             .adapter
             .call(
                 window.device.main,
@@ -82,7 +82,7 @@ fn a_blob_maps_at_any_page_as_cached_zeros_and_keeps_its_bytes_when_it_moves() {
         expected = [value; 4];
         window.word(offset + 8188).write(0, &expected);
         window
-            .rig
+            .guest
             .adapter
             .call(
                 NO_CONTEXT,
@@ -106,7 +106,7 @@ fn a_range_can_be_reused_by_the_very_next_request_after_an_unmap_or_an_unref() {
         let new = window.blob(4096);
         if round % 2 == 0 {
             window
-                .rig
+                .guest
                 .adapter
                 .post(
                     NO_CONTEXT,
@@ -118,7 +118,7 @@ fn a_range_can_be_reused_by_the_very_next_request_after_an_unmap_or_an_unref() {
                 .unwrap();
         }
         window
-            .rig
+            .guest
             .adapter
             .post(
                 NO_CONTEXT,
@@ -145,7 +145,7 @@ fn holes_are_harmless_and_never_reach_a_blob() {
     window.word(WINDOW - 4).write(0, &[7; 4]);
     window.map(resource, offset);
     assert_eq!(window.word(offset).to_vec(), [0; 4]);
-    window.rig.adapter.stop().unwrap();
+    window.guest.adapter.stop().unwrap();
     assert_eq!(window.word(WINDOW - 4).to_vec(), [0; 4]);
 }
 
@@ -154,7 +154,7 @@ fn maps_that_overlap_leave_the_window_or_repeat_are_refused() {
     let window = Window::new();
     let placed = window.blob(3 * 4096);
     let other = window.blob(2 * 4096);
-    let texture = Canvas::new(&window.rig).texture.resource;
+    let texture = Canvas::new(&window.guest).texture.resource;
     window.map(placed, 8192);
     let wrong = [
         (other, 4096),
@@ -180,7 +180,7 @@ fn maps_that_overlap_leave_the_window_or_repeat_are_refused() {
 fn blobs_ignore_private_flags_and_are_bounded_in_size() {
     let window = Window::new();
     let create = |size, flags| {
-        let resource = window.rig.adapter.new_resource();
+        let resource = window.guest.adapter.new_resource();
         let memory = BlobMemory::HOST;
         let create = ResourceCreateBlob {
             resource,
@@ -189,7 +189,7 @@ fn blobs_ignore_private_flags_and_are_bounded_in_size() {
             size,
             ..Default::default()
         };
-        response(&window.rig.adapter, window.device.main, &create)
+        response(&window.guest.adapter, window.device.main, &create)
     };
     assert_eq!(create(4096, 0x19), CommandType::OK_NODATA);
     assert_eq!(
@@ -233,7 +233,7 @@ fn ten_thousand_blobs_are_live_at_once_with_six_gigabytes_mapped() {
             .word(place(index) + SIZE - 4)
             .write(0, &index.to_le_bytes());
     }
-    let usage = window.rig.machine.hardware.gpu.usage();
+    let usage = window.guest.machine.hardware.gpu.usage();
     assert!(
         usage.mapped_blobs == COUNT as usize && usage.mapped_bytes >= 6 << 30,
         "{usage:?}"
@@ -242,5 +242,5 @@ fn ten_thousand_blobs_are_live_at_once_with_six_gigabytes_mapped() {
         (0..COUNT)
             .all(|index| window.word(place(index) + SIZE - 4).to_vec() == index.to_le_bytes())
     );
-    Canvas::new(&Rig::default()).assert_healthy();
+    Canvas::new(&TestGuest::default()).assert_healthy();
 }

@@ -7,7 +7,7 @@ use despina_renderer::{
     Capset, CapsetId, Completion, Context, Error, Renderer, SharedMemory, Storage, Timeline,
 };
 use despina_simulator::Simulator;
-use despina_test_support::{Canvas, Rig, eventually};
+use despina_test_support::{Canvas, TestGuest, eventually};
 use despina_vmm::HostmemSize;
 use despina_wire::gpu::{
     BlobId, BlobMemory, CommandType, ContextCreate, ContextDestroy, ContextId, PixelFormat, Rect,
@@ -16,19 +16,19 @@ use despina_wire::gpu::{
 
 use crate::{NO_CONTEXT, response, show};
 
-fn assert_presents(rig: &Rig, canvas: &mut Canvas) {
+fn assert_presents(guest: &TestGuest, canvas: &mut Canvas) {
     canvas.fill(5);
     canvas.device.finish_frame().unwrap();
-    show(rig, &canvas.texture.as_allocation());
-    assert!(rig.screen().1.iter().all(|&pixel| pixel == 5));
+    show(guest, &canvas.texture.as_allocation());
+    assert!(guest.screen().1.iter().all(|&pixel| pixel == 5));
 }
 
 #[test]
 fn contexts_and_resources_are_counted_and_a_freed_one_makes_room() {
-    let rig = Rig::default();
-    let adapter = &rig.adapter;
-    let mut canvas = Canvas::new(&rig);
-    assert_presents(&rig, &mut canvas);
+    let guest = TestGuest::default();
+    let adapter = &guest.adapter;
+    let mut canvas = Canvas::new(&guest);
+    assert_presents(&guest, &mut canvas);
     let context = |id| {
         response(
             adapter,
@@ -62,9 +62,9 @@ fn contexts_and_resources_are_counted_and_a_freed_one_makes_room() {
         (1000..).map(resource).find(|reply| reply.is_error()),
         Some(CommandType::ERR_OUT_OF_MEMORY)
     );
-    let usage = rig.machine.hardware.gpu.usage();
+    let usage = guest.machine.hardware.gpu.usage();
     assert_eq!((usage.contexts, usage.resources), (4096, 16384));
-    assert_presents(&rig, &mut canvas);
+    assert_presents(&guest, &mut canvas);
 
     adapter.call(ContextId(1000), &ContextDestroy {}).unwrap();
     adapter
@@ -84,48 +84,46 @@ fn contexts_and_resources_are_counted_and_a_freed_one_makes_room() {
 
 #[test]
 fn one_contexts_fences_cannot_fill_the_queue() {
-    let rig = Rig::default();
-    let hoarder = rig.process();
-    let mut canvas = Canvas::new(&rig);
+    let guest = TestGuest::default();
+    let hoarder = guest.process();
+    let mut canvas = Canvas::new(&guest);
     let fence = || {
         hoarder
             .transport
             .submit(hoarder.next_event_timeline(), &[])
             .unwrap()
     };
-    rig.assert_no_errors();
+    guest.assert_no_errors();
     let pending: Vec<_> = (0..416).map(|_| fence()).collect();
-    assert!(
-        (0..200)
-            .all(|_| rig.adapter.wait(fence()).unwrap().header.kind
-                == CommandType::ERR_OUT_OF_MEMORY)
-    );
-    assert_presents(&rig, &mut canvas);
+    assert!((0..200).all(
+        |_| guest.adapter.wait(fence()).unwrap().header.kind == CommandType::ERR_OUT_OF_MEMORY
+    ));
+    assert_presents(&guest, &mut canvas);
     assert!(
         pending
             .iter()
-            .all(|&request_id| rig.adapter.is_answered(request_id) == Ok(false))
+            .all(|&request_id| guest.adapter.is_answered(request_id) == Ok(false))
     );
 }
 
 #[test]
 fn the_screen_is_no_larger_than_8k() {
-    let rig = Rig::default();
-    let resource = rig.adapter.new_resource();
+    let guest = TestGuest::default();
+    let resource = guest.adapter.new_resource();
     let create = ResourceCreate2d {
         resource,
         format: PixelFormat::B8G8R8X8,
         width: 8192,
         height: 4097,
     };
-    rig.adapter.call(NO_CONTEXT, &create).unwrap();
+    guest.adapter.call(NO_CONTEXT, &create).unwrap();
     let set = |height| {
         let scanout = SetScanout {
             rect: Rect::of_size(8192, height),
             resource,
             ..Default::default()
         };
-        response(&rig.adapter, NO_CONTEXT, &scanout)
+        response(&guest.adapter, NO_CONTEXT, &scanout)
     };
     assert_eq!(
         [4097, 4096].map(set),

@@ -6,7 +6,7 @@ use despina_driver::kernel::{Adapter, Delivery, Driver, Function, GuestDevice, R
 use despina_driver::{Interrupt, Platform};
 use despina_gpu::DisplaySize;
 use despina_neptune::Options;
-use despina_test_support::{Rig, eventually, linger, machine};
+use despina_test_support::{TestGuest, eventually, let_other_threads_run, machine};
 use despina_wire::gpu::GetDisplayInfo;
 use despina_wire::virtio::{CommonConfig, DeviceStatus, NO_VECTOR, capability};
 
@@ -21,12 +21,12 @@ fn common(registers: &Registers, offset: usize) -> u64 {
     registers.common + offset as u64
 }
 
-fn registers(rig: &Rig) -> Registers {
-    rig.adapter.registers.borrow().clone()
+fn registers(guest: &TestGuest) -> Registers {
+    guest.adapter.registers.borrow().clone()
 }
 
-fn function(rig: &Rig) -> Function {
-    registers(rig).function.unwrap()
+fn function(guest: &TestGuest) -> Function {
+    registers(guest).function.unwrap()
 }
 
 /// Users' disks have Windows installed against these, so they must never change.
@@ -88,27 +88,28 @@ fn the_identity_and_the_bars_are_those_that_triton_matches() {
 
 #[test]
 fn vectors_read_back_with_msix_off_unless_they_are_outside_the_table() {
-    let rig = Rig::new(Options::default(), Delivery::Intx);
+    let guest = TestGuest::new(Options::default(), Delivery::Intx);
     let vector = common(
-        &registers(&rig),
+        &registers(&guest),
         offset_of!(CommonConfig, config_msix_vector),
     );
     let read_back = |value| {
-        rig.machine.write(vector, 2, value);
-        rig.machine.read(vector, 2)
+        guest.machine.write(vector, 2, value);
+        guest.machine.read(vector, 2)
     };
     assert_eq!([0, 2, 3].map(read_back), [0, 2, NO_VECTOR.into()]);
 }
 
 #[test]
 fn intx_is_a_level_that_reading_the_isr_lowers_and_the_command_register_masks() {
-    let rig = Rig::new(Options::default(), Delivery::Intx);
-    let function = function(&rig);
-    let isr = registers(&rig).isr;
-    rig.machine.read(isr, 1);
-    let line = || rig.machine.take_interrupt() == Some(Interrupt::Line);
+    let guest = TestGuest::new(Options::default(), Delivery::Intx);
+    let function = function(&guest);
+    let isr = registers(&guest).isr;
+    guest.machine.read(isr, 1);
+    let line = || guest.machine.take_interrupt() == Some(Interrupt::Line);
     assert!(!line());
-    rig.adapter
+    guest
+        .adapter
         .send(NO_CONTEXT, &GetDisplayInfo {}, &[])
         .unwrap();
     eventually("the line rises", line);
@@ -119,8 +120,8 @@ fn intx_is_a_level_that_reading_the_isr_lowers_and_the_command_register_masks() 
     assert!(line());
     assert_eq!(
         [
-            rig.machine.read(isr, 1),
-            rig.machine.read(isr, 1),
+            guest.machine.read(isr, 1),
+            guest.machine.read(isr, 1),
             function.read(STATUS, 2) & 8
         ],
         [1, 0, 0]
@@ -144,42 +145,45 @@ fn a_configuration_change_reads_as_three_and_waiting_replies_as_one_after_it() {
 
 #[test]
 fn a_masked_vector_is_pending_until_it_is_unmasked_by_an_access_of_any_width() {
-    let rig = Rig::default();
-    let table = function(&rig).bar_address(1);
+    let guest = TestGuest::default();
+    let table = function(&guest).bar_address(1);
     let data_and_control = table + 16 + 8;
     let pending = table + 0x800;
-    rig.machine
+    guest
+        .machine
         .board
         .write(data_and_control, &[1, 0, 0, 0, 1, 0, 0, 0]);
-    let request_id = rig
+    let request_id = guest
         .adapter
         .send(NO_CONTEXT, &GetDisplayInfo {}, &[])
         .unwrap();
     eventually("the vector is pending", || {
-        rig.machine.read(pending, 4) == 0b10
+        guest.machine.read(pending, 4) == 0b10
     });
-    assert_eq!(rig.adapter.is_answered(request_id), Ok(false));
-    rig.machine.write(data_and_control + 4, 1, 0);
-    rig.adapter.wait(request_id).unwrap();
-    assert_eq!(rig.machine.read(pending, 4), 0);
+    assert_eq!(guest.adapter.is_answered(request_id), Ok(false));
+    guest.machine.write(data_and_control + 4, 1, 0);
+    guest.adapter.wait(request_id).unwrap();
+    assert_eq!(guest.machine.read(pending, 4), 0);
 }
 
 #[test]
 fn bars_move_while_the_device_runs_and_blobs_move_with_the_window() {
-    let rig = Rig::default();
-    let device = GuestDevice::for_neptune(&rig.adapter, "").unwrap();
+    let guest = TestGuest::default();
+    let device = GuestDevice::for_neptune(&guest.adapter, "").unwrap();
     let blob = device.shmem(4096).unwrap();
     blob.memory.write(0, b"moved");
-    let old = registers(&rig);
+    let old = registers(&guest);
     let new_window = old.hostmem.end;
-    function(&rig).move_bar(4, new_window);
+    function(&guest).move_bar(4, new_window);
     assert!(
-        rig.machine
+        guest
+            .machine
             .memory(old.hostmem.start + blob.offset, 5)
             .is_none()
     );
     assert_eq!(
-        rig.machine
+        guest
+            .machine
             .memory(new_window + blob.offset, 5)
             .unwrap()
             .to_vec(),
@@ -187,24 +191,24 @@ fn bars_move_while_the_device_runs_and_blobs_move_with_the_window() {
     );
 
     let status = offset_of!(CommonConfig, device_status);
-    function(&rig).move_bar(2, old.common + 0x10_0000);
+    function(&guest).move_bar(2, old.common + 0x10_0000);
     assert_eq!(
-        [old.common, old.common + 0x10_0000].map(|at| rig.machine.read(at + status as u64, 1)),
+        [old.common, old.common + 0x10_0000].map(|at| guest.machine.read(at + status as u64, 1)),
         [0xff, 15]
     );
-    function(&rig).write(COMMAND, 2, 0);
-    assert_eq!(rig.machine.read(old.common + 0x10_0000, 4), u32::MAX);
-    assert!(rig.machine.memory(new_window, 1).is_none());
+    function(&guest).write(COMMAND, 2, 0);
+    assert_eq!(guest.machine.read(old.common + 0x10_0000, 4), u32::MAX);
+    assert!(guest.machine.memory(new_window, 1).is_none());
 
-    function(&rig).move_bar(2, old.common);
-    function(&rig).write(COMMAND, 2, 6);
-    rig.adapter.display_mode().unwrap();
+    function(&guest).move_bar(2, old.common);
+    function(&guest).write(COMMAND, 2, 6);
+    guest.adapter.display_mode().unwrap();
 }
 
 #[test]
 fn the_registers_can_be_reached_through_configuration_space() {
-    let rig = Rig::default();
-    let function = function(&rig);
+    let guest = TestGuest::default();
+    let function = function(&guest);
     let is_access = |&(id, at): &(u32, u64)| {
         id == u32::from(capability::ID)
             && function.read(at + 3, 1) == u32::from(capability::PCI_ACCESS)
@@ -219,13 +223,13 @@ fn the_registers_can_be_reached_through_configuration_space() {
     function.write(at + 12, 4, 1);
     assert_eq!(function.read(at + 16, 1), 15);
     function.write(at + 16, 1, 0);
-    assert_eq!(registers(&rig).status(), DeviceStatus::empty());
+    assert_eq!(registers(&guest).status(), DeviceStatus::empty());
 }
 
 #[test]
 fn features_that_were_not_offered_or_lack_version_1_are_refused() {
-    let rig = Rig::default();
-    let registers = registers(&rig);
+    let guest = TestGuest::default();
+    let registers = registers(&guest);
     for (low, high, is_accepted) in [
         (0x19, 1, true),
         (0, 1, true),
@@ -234,18 +238,18 @@ fn features_that_were_not_offered_or_lack_version_1_are_refused() {
     ] {
         registers.reset().unwrap();
         for (word, value) in [(0, low), (1, high)] {
-            rig.machine.write(
+            guest.machine.write(
                 common(&registers, offset_of!(CommonConfig, driver_feature_select)),
                 4,
                 word,
             );
-            rig.machine.write(
+            guest.machine.write(
                 common(&registers, offset_of!(CommonConfig, driver_feature)),
                 4,
                 value,
             );
         }
-        rig.machine.write(
+        guest.machine.write(
             common(&registers, offset_of!(CommonConfig, device_status)),
             1,
             11,
@@ -289,21 +293,21 @@ fn no_run_of_accesses_keeps_a_driver_from_starting_afterwards() {
             }
         }
     }
-    linger();
+    let_other_threads_run();
     assert!(Adapter::boot(machine, Driver::Triton, Delivery::Polling).is_ok());
 }
 
 #[test]
 fn without_the_bus_master_bit_no_request_is_taken_and_nothing_is_lost() {
-    let rig = Rig::new(Options::default(), Delivery::Intx);
-    let function = function(&rig);
+    let guest = TestGuest::new(Options::default(), Delivery::Intx);
+    let function = function(&guest);
     function.write(COMMAND, 2, 0b010);
-    let request_id = rig
+    let request_id = guest
         .adapter
         .send(NO_CONTEXT, &GetDisplayInfo {}, &[])
         .unwrap();
-    linger();
-    assert_eq!(rig.adapter.is_answered(request_id), Ok(false));
+    let_other_threads_run();
+    assert_eq!(guest.adapter.is_answered(request_id), Ok(false));
     function.write(COMMAND, 2, 0b110);
-    rig.adapter.wait(request_id).unwrap().check().unwrap();
+    guest.adapter.wait(request_id).unwrap().check().unwrap();
 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use despina_driver::kernel::{Adapter, Allocation, Delivery, Driver, GuestDevice};
 use despina_simulator::Simulator;
 use despina_test_support::processes::signal;
-use despina_test_support::{Canvas, Rig, eventually};
+use despina_test_support::{Canvas, TestGuest, eventually};
 use despina_wire::gpu::CapsetId;
 use rustix::process::Signal;
 
@@ -20,15 +20,15 @@ fn machine() -> Rc<Simulator> {
     Simulator::with_gpu_process(command).unwrap()
 }
 
-fn boot(machine: Rc<Simulator>) -> Rig {
-    Rig {
+fn boot(machine: Rc<Simulator>) -> TestGuest {
+    TestGuest {
         adapter: Adapter::boot(machine.clone(), Driver::Triton, Delivery::MsiX).unwrap(),
         machine,
     }
 }
 
-fn child(rig: &Rig) -> u32 {
-    rig.machine.hardware.gpu.process().unwrap().id()
+fn child(guest: &TestGuest) -> u32 {
+    guest.machine.hardware.gpu.process().unwrap().id()
 }
 
 #[test]
@@ -67,22 +67,22 @@ fn only_a_guest_that_keeps_reading_the_capset_and_makes_no_context_gets_a_hint()
             .args(flags)
             .env_remove("RUST_LOG")
             .stderr(File::create(&log).unwrap());
-        let rig = boot(Simulator::with_gpu_process(command).unwrap());
-        let hints_after_reading = |rig: &Rig, capset, times| {
+        let guest = boot(Simulator::with_gpu_process(command).unwrap());
+        let hints_after_reading = |guest: &TestGuest, capset, times| {
             for _ in 0..times {
-                rig.adapter.capset(capset).unwrap();
+                guest.adapter.capset(capset).unwrap();
             }
             fs::read_to_string(&log).unwrap().matches(hint).count()
         };
-        assert_eq!(hints_after_reading(&rig, CapsetId::VIRGL2, 20), 0);
-        assert_eq!(hints_after_reading(&rig, CapsetId::NEPTUNE, 5), 0);
-        rig.process();
-        assert_eq!(hints_after_reading(&rig, CapsetId::NEPTUNE, 20), 0);
+        assert_eq!(hints_after_reading(&guest, CapsetId::VIRGL2, 20), 0);
+        assert_eq!(hints_after_reading(&guest, CapsetId::NEPTUNE, 5), 0);
+        guest.process();
+        assert_eq!(hints_after_reading(&guest, CapsetId::NEPTUNE, 20), 0);
 
         // Another driver is installed.
-        rig.adapter.stop().unwrap();
+        guest.adapter.stop().unwrap();
         assert_eq!(
-            hints_after_reading(&boot(rig.machine), CapsetId::NEPTUNE, 20),
+            hints_after_reading(&boot(guest.machine), CapsetId::NEPTUNE, 20),
             1
         );
     }
@@ -90,62 +90,68 @@ fn only_a_guest_that_keeps_reading_the_capset_and_makes_no_context_gets_a_hint()
 
 #[test]
 fn every_thread_of_the_child_is_confined_and_it_ends_with_the_device() {
-    let rig = boot(machine());
-    Canvas::new(&rig).assert_healthy();
-    let process = format!("/proc/{}", child(&rig));
+    let guest = boot(machine());
+    Canvas::new(&guest).assert_healthy();
+    let process = format!("/proc/{}", child(&guest));
     let threads = fs::read_dir(format!("{process}/task")).unwrap().flatten();
     let statuses: Vec<_> = threads
         .filter_map(|thread| fs::read_to_string(thread.path().join("status")).ok())
         .collect();
     assert!(statuses.len() > 5 && statuses.iter().all(|status| status.contains("Seccomp:\t2")));
-    drop(rig);
+    drop(guest);
     assert!(!fs::exists(process).unwrap());
 }
 
 #[test]
 fn a_child_that_is_killed_in_mid_frame_leaves_no_request_unanswered() {
-    let rig = boot(machine());
-    let mut canvas = Canvas::new(&rig);
+    let guest = boot(machine());
+    let mut canvas = Canvas::new(&guest);
     canvas.fill(0x00_aa00);
     canvas.device.finish_frame().unwrap();
-    show(&rig, &canvas.texture.as_allocation());
+    show(&guest, &canvas.texture.as_allocation());
 
     // The fence outlasts its entry in the available ring, and the flip is never even taken.
     let fence = canvas.device.process().transport.submit(40, &[]).unwrap();
     for _ in 0..1100 {
-        rig.adapter.display_mode().unwrap();
+        guest.adapter.display_mode().unwrap();
     }
     canvas.fill(0xaa_0000);
-    signal(child(&rig), Signal::STOP);
-    let flip = rig.adapter.flip(&canvas.texture.as_allocation()).unwrap();
-    signal(child(&rig), Signal::KILL);
-    assert!(rig.adapter.wait(fence).unwrap().header.kind.is_error());
-    rig.adapter.wait(flip).unwrap();
+    signal(child(&guest), Signal::STOP);
+    let flip = guest.adapter.flip(&canvas.texture.as_allocation()).unwrap();
+    signal(child(&guest), Signal::KILL);
+    assert!(guest.adapter.wait(fence).unwrap().header.kind.is_error());
+    guest.adapter.wait(flip).unwrap();
     // The driver would notice a reply that came twice.
-    rig.adapter.wait_until_idle().unwrap();
-    assert_plain_screen(&rig, [Canvas::SIDE; 2], 0x00_aa00);
+    guest.adapter.wait_until_idle().unwrap();
+    assert_plain_screen(&guest, [Canvas::SIDE; 2], 0x00_aa00);
 
     // Direct3D is gone, but the display works, before a reset and after.
     assert!(
-        GuestDevice::for_neptune(&rig.adapter, "")
+        GuestDevice::for_neptune(&guest.adapter, "")
             .and_then(|device| device.shmem(4096))
             .is_err()
     );
-    show(&rig, &Allocation::Primary(filled(&rig, 64, 48, 0x12_3456)));
-    assert_plain_screen(&rig, [64, 48], 0x12_3456);
-    rig.adapter.stop().unwrap();
-    let rig = boot(rig.machine);
-    show(&rig, &Allocation::Primary(filled(&rig, 32, 24, 0x65_4321)));
-    assert_plain_screen(&rig, [32, 24], 0x65_4321);
+    show(
+        &guest,
+        &Allocation::Primary(filled(&guest, 64, 48, 0x12_3456)),
+    );
+    assert_plain_screen(&guest, [64, 48], 0x12_3456);
+    guest.adapter.stop().unwrap();
+    let guest = boot(guest.machine);
+    show(
+        &guest,
+        &Allocation::Primary(filled(&guest, 32, 24, 0x65_4321)),
+    );
+    assert_plain_screen(&guest, [32, 24], 0x65_4321);
 }
 
 #[test]
 fn a_child_that_hangs_is_ended() {
-    let rig = boot(machine());
-    signal(child(&rig), Signal::STOP);
-    rig.adapter.stop().unwrap();
+    let guest = boot(machine());
+    signal(child(&guest), Signal::STOP);
+    guest.adapter.stop().unwrap();
     eventually("the child has gone", || {
-        !fs::exists(format!("/proc/{}", child(&rig))).unwrap()
+        !fs::exists(format!("/proc/{}", child(&guest))).unwrap()
     });
-    boot(rig.machine).adapter.display_mode().unwrap();
+    boot(guest.machine).adapter.display_mode().unwrap();
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use despina_driver::Platform;
 use despina_driver::kernel::{Allocation, GuestDevice};
-use despina_test_support::{Canvas, Rig, eventually, linger};
+use despina_test_support::{Canvas, TestGuest, eventually, let_other_threads_run};
 use despina_wire::gpu::{
     AttachBacking, CommandType, ContextAttach, ContextCreate, ContextDestroy, ContextDetach,
     ContextId, DetachBacking, GetDisplayInfo, Header, HeaderFlags, MemoryEntry, Rect, ResourceId,
@@ -20,8 +20,8 @@ use crate::{NO_CONTEXT, filled, response, show};
 
 #[test]
 fn tearing_down_what_was_never_made_is_no_error() {
-    let rig = Rig::default();
-    let adapter = &rig.adapter;
+    let guest = TestGuest::default();
+    let adapter = &guest.adapter;
     let context = ContextId(41);
     let resource = ResourceId(42);
     let responses = [
@@ -72,19 +72,20 @@ fn tearing_down_what_was_never_made_is_no_error() {
 
 #[test]
 fn attachments_are_counted_and_end_with_the_resource() {
-    let rig = Rig::default();
-    let blob = GuestDevice::for_neptune(&rig.adapter, "")
+    let guest = TestGuest::default();
+    let blob = GuestDevice::for_neptune(&guest.adapter, "")
         .unwrap()
         .shmem(4096)
         .unwrap()
         .resource;
     let is_attached_after = |attaches, detaches, is_unreferenced| {
-        let process = rig.process();
+        let process = guest.process();
         for _ in 0..attaches {
             process.transport.attach(blob).unwrap();
         }
         for _ in 0..detaches {
-            rig.adapter
+            guest
+                .adapter
                 .post(
                     process.transport.main,
                     &ContextDetach {
@@ -95,7 +96,8 @@ fn attachments_are_counted_and_end_with_the_resource() {
                 .unwrap();
         }
         if is_unreferenced {
-            rig.adapter
+            guest
+                .adapter
                 .post(
                     NO_CONTEXT,
                     &ResourceUnref {
@@ -128,9 +130,9 @@ fn attachments_are_counted_and_end_with_the_resource() {
 
 #[test]
 fn hundreds_of_pending_fences_hold_nothing_up_and_no_later_fence_sweeps_them_along() {
-    let rig = Rig::default();
-    let waiter = rig.process();
-    let mut canvas = Canvas::new(&rig);
+    let guest = TestGuest::default();
+    let waiter = guest.process();
+    let mut canvas = Canvas::new(&guest);
     let pending: Vec<_> = (0..400)
         .map(|_| {
             waiter
@@ -141,17 +143,18 @@ fn hundreds_of_pending_fences_hold_nothing_up_and_no_later_fence_sweeps_them_alo
         .collect();
     canvas.fill(5);
     canvas.device.finish_frame().unwrap();
-    show(&rig, &canvas.texture.as_allocation());
+    show(&guest, &canvas.texture.as_allocation());
     waiter.transport.shmem(4096).unwrap();
-    linger();
+    let_other_threads_run();
     assert!(
         pending
             .iter()
-            .all(|&request_id| rig.adapter.is_answered(request_id) == Ok(false))
+            .all(|&request_id| guest.adapter.is_answered(request_id) == Ok(false))
     );
 
     // Initialising the id again ends the old context.
-    rig.adapter
+    guest
+        .adapter
         .call(
             waiter.transport.main,
             &ContextCreate {
@@ -163,16 +166,16 @@ fn hundreds_of_pending_fences_hold_nothing_up_and_no_later_fence_sweeps_them_alo
     assert!(
         pending
             .iter()
-            .all(|&request_id| rig.adapter.wait(request_id).is_ok())
+            .all(|&request_id| guest.adapter.wait(request_id).is_ok())
     );
 }
 
 #[test]
 fn a_fenced_reply_never_overtakes_an_earlier_one() {
-    let rig = Rig::default();
-    let surface = filled(&rig, 1024, 1024, 1);
+    let guest = TestGuest::default();
+    let surface = filled(&guest, 1024, 1024, 1);
     for _ in 0..10 {
-        let slow = rig
+        let slow = guest
             .adapter
             .send(
                 NO_CONTEXT,
@@ -182,24 +185,27 @@ fn a_fenced_reply_never_overtakes_an_earlier_one() {
                 &[],
             )
             .unwrap();
-        rig.adapter.call(ContextId(9), &ContextDestroy {}).unwrap();
-        assert_eq!(rig.adapter.is_answered(slow), Ok(true));
+        guest
+            .adapter
+            .call(ContextId(9), &ContextDestroy {})
+            .unwrap();
+        assert_eq!(guest.adapter.is_answered(slow), Ok(true));
     }
 }
 
 #[test]
 fn lengths_that_lie_and_backing_outside_memory_are_errors() {
-    let rig = Rig::default();
-    let adapter = &rig.adapter;
-    let resource = filled(&rig, 4, 4, 0).resource;
-    let context = rig.process().transport.main;
+    let guest = TestGuest::default();
+    let adapter = &guest.adapter;
+    let resource = filled(&guest, 4, 4, 0).resource;
+    let context = guest.process().transport.main;
     let reply = |request_id| adapter.wait(request_id).unwrap().header.kind;
     let entry = |address, length| MemoryEntry {
         address,
         length,
         padding: 0,
     };
-    let ram = &rig.machine.board.description.layout.ram;
+    let ram = &guest.machine.board.description.layout.ram;
     for (entries, entry) in [
         (u32::MAX, entry(ram.start, 1)),
         (1, entry(ram.end - 1, 2)),
@@ -248,9 +254,9 @@ fn lengths_that_lie_and_backing_outside_memory_are_errors() {
 
 #[test]
 fn arbitrary_requests_each_get_one_reply() {
-    let rig = Rig::default();
+    let guest = TestGuest::default();
     let mut random = fastrand::Rng::with_seed(7);
-    let mut bystander = Canvas::new(&rig);
+    let mut bystander = Canvas::new(&guest);
     // Ids from here on, so that the bystander's are left alone.
     const FIRST_ID: u32 = 64;
     let kinds: Vec<u32> = (0x100..=0x10e)
@@ -284,10 +290,11 @@ fn arbitrary_requests_each_get_one_reply() {
             _ => 0,
         };
         let body: Vec<u32> = (0..18).map(&mut word).collect();
-        let reply = rig
+        let reply = guest
             .adapter
             .wait(
-                rig.adapter
+                guest
+                    .adapter
                     .send_raw(header, &body.as_bytes()[..length], &[])
                     .unwrap(),
             )
@@ -296,25 +303,27 @@ fn arbitrary_requests_each_get_one_reply() {
     }
     assert!(successes.len() >= 17, "only {successes:?} ever succeeded");
     bystander.assert_healthy();
-    show(&rig, &Allocation::Primary(filled(&rig, 8, 8, 3)));
+    show(&guest, &Allocation::Primary(filled(&guest, 8, 8, 3)));
 }
 
 /// The control queue, written to behind the driver model's back.
 struct RawQueue {
-    rig: Rig,
+    guest: TestGuest,
     rings: [despina_driver::Memory; 3],
     doorbell: u64,
 }
 
 impl RawQueue {
     fn new() -> Self {
-        let rig = Rig::default();
-        let common = rig.adapter.registers.borrow().common;
-        rig.machine
+        let guest = TestGuest::default();
+        let common = guest.adapter.registers.borrow().common;
+        guest
+            .machine
             .write(common + offset_of!(CommonConfig, queue_select) as u64, 2, 0);
         let ring = |offset: usize| {
-            rig.machine
-                .memory(rig.machine.read(common + offset as u64, 4).into(), 16384)
+            guest
+                .machine
+                .memory(guest.machine.read(common + offset as u64, 4).into(), 16384)
                 .unwrap()
         };
         let rings = [
@@ -324,7 +333,7 @@ impl RawQueue {
         ]
         .map(ring);
         Self {
-            rig,
+            guest,
             rings,
             doorbell: common + 0x3000,
         }
@@ -337,7 +346,7 @@ impl RawQueue {
         table.write(0, descriptors.as_bytes());
         available.write(4 + 2 * usize::from(index), &[0, 0]);
         available.u16_at(2).store(index + 1, Ordering::Release);
-        self.rig.machine.write(self.doorbell, 2, 0);
+        self.guest.machine.write(self.doorbell, 2, 0);
         eventually("the chain is returned", || {
             used.u16_at(2).load(Ordering::Acquire) == index + 1
         });
@@ -349,12 +358,12 @@ impl RawQueue {
 #[test]
 fn a_chain_may_be_cut_anywhere_and_a_broken_one_is_still_returned() {
     let queue = RawQueue::new();
-    let address = queue.rig.machine.allocate(4096).unwrap();
-    let page = queue.rig.machine.memory(address, 4096).unwrap();
+    let address = queue.guest.machine.allocate(4096).unwrap();
+    let page = queue.guest.machine.memory(address, 4096).unwrap();
     page.write(
         0,
         queue
-            .rig
+            .guest
             .adapter
             .header(
                 <GetDisplayInfo as despina_wire::gpu::Body>::TYPE,
@@ -408,11 +417,11 @@ fn a_request_may_list_a_gigabyte_page_by_page_and_all_lists_together_are_bounded
     const ENTRIES: u32 = 1 << 18;
     let queue = RawQueue::new();
     let resources: Vec<_> = (0..33)
-        .map(|_| filled(&queue.rig, 1, 1, 0).resource)
+        .map(|_| filled(&queue.guest, 1, 1, 0).resource)
         .collect();
     for &resource in resources.iter() {
         queue
-            .rig
+            .guest
             .adapter
             .post(
                 NO_CONTEXT,
@@ -423,9 +432,9 @@ fn a_request_may_list_a_gigabyte_page_by_page_and_all_lists_together_are_bounded
             )
             .unwrap();
     }
-    queue.rig.assert_no_errors();
-    let address = queue.rig.machine.allocate(5 << 20).unwrap();
-    let memory = queue.rig.machine.memory(address, 5 << 20).unwrap();
+    queue.guest.assert_no_errors();
+    let address = queue.guest.machine.allocate(5 << 20).unwrap();
+    let memory = queue.guest.machine.memory(address, 5 << 20).unwrap();
     memory.write(
         24,
         Header {
@@ -489,24 +498,25 @@ fn a_request_may_list_a_gigabyte_page_by_page_and_all_lists_together_are_bounded
 #[test]
 fn an_impossible_ring_index_asks_for_a_reset_which_mends_it() {
     let RawQueue {
-        rig,
+        guest,
         rings,
         doorbell,
     } = RawQueue::new();
     rings[1].u16_at(2).store(30_000, Ordering::Release);
-    rig.machine.write(doorbell, 2, 0);
+    guest.machine.write(doorbell, 2, 0);
     eventually("the device needs a reset", || {
-        rig.adapter
+        guest
+            .adapter
             .registers
             .borrow()
             .status()
             .contains(DeviceStatus::NEEDS_RESET)
     });
     let adapter = despina_driver::kernel::Adapter::boot(
-        rig.machine.clone(),
+        guest.machine.clone(),
         despina_driver::kernel::Driver::Triton,
         despina_driver::kernel::Delivery::MsiX,
     )
     .unwrap();
-    Canvas::new(&Rig { adapter, ..rig }).assert_healthy();
+    Canvas::new(&TestGuest { adapter, ..guest }).assert_healthy();
 }

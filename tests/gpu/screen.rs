@@ -6,7 +6,7 @@ use despina_driver::Platform;
 use despina_driver::kernel::{Allocation, Backing, Delivery, DisplayOnly, GuestDevice, Surface};
 use despina_gpu::DisplaySize;
 use despina_neptune::Options;
-use despina_test_support::{Canvas, Rig, bgra, eventually, machine, needs};
+use despina_test_support::{Canvas, TestGuest, bgra, eventually, machine, needs};
 use despina_wire::gpu::{
     BlobMemory, CommandType, Config, GetEdid, PixelFormat, Rect, ResourceCreateBlob, ResourceFlush,
     ResourceId, ResourceUnref, ScanoutId, SetScanout, SetScanoutBlob, TransferToHost3d,
@@ -17,20 +17,20 @@ use zerocopy::IntoBytes;
 
 use crate::{NO_CONTEXT, assert_plain_screen, assert_screen, filled, response, show};
 
-fn display_only(delivery: Delivery) -> (DisplayOnly, Rig) {
+fn display_only(delivery: Delivery) -> (DisplayOnly, TestGuest) {
     let machine = machine(Options::default());
     let driver = DisplayOnly::boot(machine.clone(), delivery).unwrap();
-    let rig = Rig {
+    let guest = TestGuest {
         adapter: driver.adapter.clone(),
         machine,
     };
-    (driver, rig)
+    (driver, guest)
 }
 
 #[test]
 fn the_display_only_driver_sets_modes_with_one_id_and_presents_dirty_boxes() {
     for delivery in [Delivery::Intx, Delivery::MsiX] {
-        let (mut driver, rig) = display_only(delivery);
+        let (mut driver, guest) = display_only(delivery);
         for (size, colour) in [
             ([1024, 768], 0x11_1111),
             ([640, 480], 0x22_2222),
@@ -38,8 +38,8 @@ fn the_display_only_driver_sets_modes_with_one_id_and_presents_dirty_boxes() {
         ] {
             driver.frame_segment.write(&bgra(colour, size[0] * size[1]));
             driver.set_mode(size[0], size[1]).unwrap();
-            rig.assert_no_errors();
-            assert_plain_screen(&rig, size, colour);
+            guest.assert_no_errors();
+            assert_plain_screen(&guest, size, colour);
         }
         let dirty = Rect {
             x: 601,
@@ -49,44 +49,44 @@ fn the_display_only_driver_sets_modes_with_one_id_and_presents_dirty_boxes() {
         };
         driver.frame_segment.write(&bgra(0xff_0000, 640 * 480));
         driver.present(dirty).unwrap();
-        rig.assert_no_errors();
-        assert_screen(&rig, [640, 480], 0x33_3333, (dirty, 0xff_0000));
+        guest.assert_no_errors();
+        assert_screen(&guest, [640, 480], 0x33_3333, (dirty, 0xff_0000));
         driver.stop().unwrap();
-        rig.assert_no_errors();
-        assert!(rig.machine.hardware.screen.shown().picture.is_none());
+        guest.assert_no_errors();
+        assert!(guest.machine.hardware.screen.shown().picture.is_none());
     }
 }
 
 #[test]
 fn a_cursor_has_the_image_that_was_sent_just_before_it_and_a_signed_position() {
-    let (mut driver, rig) = display_only(Delivery::MsiX);
+    let (mut driver, guest) = display_only(Delivery::MsiX);
     for alpha in 0..50 {
         let pixels = [1, 2, 3, alpha].repeat(64 * 64);
         driver.set_cursor(&pixels, 5, 6).unwrap();
-        rig.assert_no_errors();
-        let shape = rig.machine.hardware.screen.shown().cursor_shape.unwrap();
+        guest.assert_no_errors();
+        let shape = guest.machine.hardware.screen.shown().cursor_shape.unwrap();
         assert!(shape.picture.rows().bytes == pixels && (shape.hot_x, shape.hot_y) == (5, 6));
     }
     for position in [Some((-3, 700)), None] {
         driver.move_cursor(position).unwrap();
-        rig.assert_no_errors();
+        guest.assert_no_errors();
         assert_eq!(
-            rig.machine.hardware.screen.shown().cursor_position,
+            guest.machine.hardware.screen.shown().cursor_position,
             position
         );
     }
-    rig.adapter.stop().unwrap();
+    guest.adapter.stop().unwrap();
     eventually("a reset hides the cursor", || {
-        rig.machine.hardware.screen.shown().cursor_shape.is_none()
+        guest.machine.hardware.screen.shown().cursor_shape.is_none()
     });
 }
 
 #[test]
 fn a_bad_scanout_is_an_error_and_keeps_the_old_picture() {
-    let rig = Rig::default();
-    let surface = filled(&rig, 32, 32, 0x44_0044);
-    let texture = Canvas::new(&rig).texture;
-    show(&rig, &Allocation::Primary(surface));
+    let guest = TestGuest::default();
+    let surface = filled(&guest, 32, 32, 0x44_0044);
+    let texture = Canvas::new(&guest).texture;
+    show(&guest, &Allocation::Primary(surface));
     let set = SetScanout {
         rect: Rect::of_size(32, 32),
         scanout: ScanoutId(0),
@@ -125,7 +125,7 @@ fn a_bad_scanout_is_an_error_and_keeps_the_old_picture() {
             CommandType::ERR_INVALID_PARAMETER,
         ),
     ] {
-        assert_eq!(response(&rig.adapter, NO_CONTEXT, &wrong), error);
+        assert_eq!(response(&guest.adapter, NO_CONTEXT, &wrong), error);
     }
     let rect = Rect::of_size(16, 16);
     let resource = texture.resource;
@@ -173,11 +173,12 @@ fn a_bad_scanout_is_an_error_and_keeps_the_old_picture() {
         },
     ] {
         assert!(
-            response(&rig.adapter, NO_CONTEXT, &wrong).is_error(),
+            response(&guest.adapter, NO_CONTEXT, &wrong).is_error(),
             "{wrong:?}"
         );
     }
-    rig.adapter
+    guest
+        .adapter
         .call(
             NO_CONTEXT,
             &ResourceFlush {
@@ -187,18 +188,19 @@ fn a_bad_scanout_is_an_error_and_keeps_the_old_picture() {
             },
         )
         .unwrap();
-    assert_plain_screen(&rig, [32, 32], 0x44_0044);
+    assert_plain_screen(&guest, [32, 32], 0x44_0044);
 }
 
 #[test]
 fn the_picture_outlives_its_resource_and_an_id_that_returns_is_a_new_resource() {
-    let rig = Rig::default();
-    let mut canvas = Canvas::new(&rig);
+    let guest = TestGuest::default();
+    let mut canvas = Canvas::new(&guest);
     canvas.fill(0x55_aa55);
     canvas.device.finish_frame().unwrap();
-    show(&rig, &canvas.texture.as_allocation());
+    show(&guest, &canvas.texture.as_allocation());
     let resource = canvas.texture.resource;
-    rig.adapter
+    guest
+        .adapter
         .call(
             NO_CONTEXT,
             &ResourceUnref {
@@ -213,7 +215,7 @@ fn the_picture_outlives_its_resource_and_an_id_that_returns_is_a_new_resource() 
         width: 16,
         height: 16,
     };
-    rig.adapter.call(NO_CONTEXT, &create).unwrap();
+    guest.adapter.call(NO_CONTEXT, &create).unwrap();
     let (rect, flush) = (
         Rect::of_size(16, 16),
         ResourceFlush {
@@ -222,9 +224,10 @@ fn the_picture_outlives_its_resource_and_an_id_that_returns_is_a_new_resource() 
             padding: 0,
         },
     );
-    rig.adapter.call(NO_CONTEXT, &flush).unwrap();
-    assert_plain_screen(&rig, [16, 16], 0x55_aa55);
-    rig.adapter
+    guest.adapter.call(NO_CONTEXT, &flush).unwrap();
+    assert_plain_screen(&guest, [16, 16], 0x55_aa55);
+    guest
+        .adapter
         .call(
             NO_CONTEXT,
             &SetScanout {
@@ -234,54 +237,55 @@ fn the_picture_outlives_its_resource_and_an_id_that_returns_is_a_new_resource() 
             },
         )
         .unwrap();
-    rig.adapter.call(NO_CONTEXT, &flush).unwrap();
-    assert_plain_screen(&rig, [16, 16], 0);
+    guest.adapter.call(NO_CONTEXT, &flush).unwrap();
+    assert_plain_screen(&guest, [16, 16], 0);
 }
 
 #[test]
 fn an_all_zero_scanout_is_off_and_only_a_reset_gives_the_screen_back() {
-    let rig = Rig::default();
-    let surface = filled(&rig, 16, 16, 1);
-    assert!(!rig.machine.hardware.screen.shown().is_claimed);
-    show(&rig, &Allocation::Primary(surface));
+    let guest = TestGuest::default();
+    let surface = filled(&guest, 16, 16, 1);
+    assert!(!guest.machine.hardware.screen.shown().is_claimed);
+    show(&guest, &Allocation::Primary(surface));
     assert_eq!(
-        response(&rig.adapter, NO_CONTEXT, &SetScanout::default()),
+        response(&guest.adapter, NO_CONTEXT, &SetScanout::default()),
         CommandType::OK_NODATA
     );
-    let shown = rig.machine.hardware.screen.shown();
+    let shown = guest.machine.hardware.screen.shown();
     assert!(shown.picture.is_none() && shown.is_claimed);
-    rig.adapter.stop().unwrap();
+    guest.adapter.stop().unwrap();
     eventually("the screen is released", || {
-        !rig.machine.hardware.screen.shown().is_claimed
+        !guest.machine.hardware.screen.shown().is_claimed
     });
 }
 
 #[test]
 fn repeating_a_scanout_tells_the_display_nothing_and_a_viewer_holds_nobody_up() {
-    let rig = Rig::default();
-    let surfaces = [1, 2].map(|colour| filled(&rig, 64, 64, colour));
-    show(&rig, &Allocation::Primary(surfaces[0]));
-    let held = rig.machine.hardware.screen.shown();
+    let guest = TestGuest::default();
+    let surfaces = [1, 2].map(|colour| filled(&guest, 64, 64, colour));
+    show(&guest, &Allocation::Primary(surfaces[0]));
+    let held = guest.machine.hardware.screen.shown();
     let set = SetScanout {
         rect: Rect::of_size(64, 64),
         scanout: ScanoutId(0),
         resource: surfaces[0].resource,
     };
     for _ in 0..100 {
-        rig.adapter.post(NO_CONTEXT, &set).unwrap();
+        guest.adapter.post(NO_CONTEXT, &set).unwrap();
     }
-    rig.assert_no_errors();
-    assert_eq!(rig.machine.hardware.screen.shown().frames, held.frames);
+    guest.assert_no_errors();
+    assert_eq!(guest.machine.hardware.screen.shown().frames, held.frames);
 
     for frame in 0..301 {
-        rig.adapter.forget(
-            rig.adapter
+        guest.adapter.forget(
+            guest
+                .adapter
                 .flip(&Allocation::Primary(surfaces[(frame + 1) % 2]))
                 .unwrap(),
         );
     }
-    rig.assert_no_errors();
-    assert_plain_screen(&rig, [64, 64], 2);
+    guest.assert_no_errors();
+    assert_plain_screen(&guest, [64, 64], 2);
     assert_eq!(
         despina_test_support::colours(held.picture.unwrap().rows().bytes),
         [1; 4096]
@@ -290,8 +294,8 @@ fn repeating_a_scanout_tells_the_display_nothing_and_a_viewer_holds_nobody_up() 
 
 #[test]
 fn a_textures_true_format_wins_over_its_label_and_a_part_of_it_can_be_shown() {
-    let rig = Rig::default();
-    let mut canvas = Canvas::on_device(rig.device(), [40, 30], Format::R8G8B8A8_UNORM);
+    let guest = TestGuest::default();
+    let mut canvas = Canvas::on_device(guest.device(), [40, 30], Format::R8G8B8A8_UNORM);
     canvas.clear(0x00_00ff);
     let corner = despina_wire::neptune::types::Region {
         left: 30,
@@ -327,8 +331,9 @@ fn a_textures_true_format_wins_over_its_label_and_a_part_of_it_can_be_shown() {
         strides: [160, 0, 0, 0],
         ..Default::default()
     };
-    rig.adapter.call(NO_CONTEXT, &set).unwrap();
-    rig.adapter
+    guest.adapter.call(NO_CONTEXT, &set).unwrap();
+    guest
+        .adapter
         .call(
             NO_CONTEXT,
             &ResourceFlush {
@@ -339,7 +344,7 @@ fn a_textures_true_format_wins_over_its_label_and_a_part_of_it_can_be_shown() {
         )
         .unwrap();
     assert_screen(
-        &rig,
+        &guest,
         [20, 20],
         0x00_00ff,
         (
@@ -356,7 +361,7 @@ fn a_textures_true_format_wins_over_its_label_and_a_part_of_it_can_be_shown() {
 
 #[test]
 fn blobs_in_guest_or_host_memory_are_shown_at_their_stride_and_offset() {
-    let rig = Rig::default();
+    let guest = TestGuest::default();
     let bytes = [
         bgra(0xba_dbad, 5),
         [bgra(0x60_0d60, 100), bgra(0xba_dbad, 28)]
@@ -364,8 +369,8 @@ fn blobs_in_guest_or_host_memory_are_shown_at_their_stride_and_offset() {
             .repeat(20),
     ]
     .concat();
-    let backing = Backing::new(&rig.adapter, bytes.len()).unwrap();
-    let in_guest = rig.adapter.new_resource();
+    let backing = Backing::new(&guest.adapter, bytes.len()).unwrap();
+    let in_guest = guest.adapter.new_resource();
     backing.write(&bytes);
     let entries = backing.entries();
     let create = ResourceCreateBlob {
@@ -375,19 +380,21 @@ fn blobs_in_guest_or_host_memory_are_shown_at_their_stride_and_offset() {
         size: 3 * 4096,
         ..Default::default()
     };
-    rig.adapter.forget(
-        rig.adapter
+    guest.adapter.forget(
+        guest
+            .adapter
             .send(NO_CONTEXT, &create, entries.as_bytes())
             .unwrap(),
     );
-    let on_host = GuestDevice::for_neptune(&rig.adapter, "")
+    let on_host = GuestDevice::for_neptune(&guest.adapter, "")
         .unwrap()
         .shmem(bytes.len())
         .unwrap();
     on_host.memory.write(0, &bytes);
 
     for resource in [in_guest, on_host.resource] {
-        rig.adapter
+        guest
+            .adapter
             .call(NO_CONTEXT, &SetScanout::default())
             .unwrap();
         let layout = SetType {
@@ -399,17 +406,17 @@ fn blobs_in_guest_or_host_memory_are_shown_at_their_stride_and_offset() {
             offset: 20,
             ..Default::default()
         };
-        show(&rig, &Allocation::Texture(layout));
-        assert_plain_screen(&rig, [100, 20], 0x60_0d60);
+        show(&guest, &Allocation::Texture(layout));
+        assert_plain_screen(&guest, [100, 20], 0x60_0d60);
         show(
-            &rig,
+            &guest,
             &Allocation::Texture(SetType {
                 height: 25,
                 ..layout
             }),
         );
         assert_eq!(
-            rig.adapter.wait_until_idle().unwrap().len(),
+            guest.adapter.wait_until_idle().unwrap().len(),
             1,
             "rows past the blob's end are refused"
         );
@@ -418,78 +425,80 @@ fn blobs_in_guest_or_host_memory_are_shown_at_their_stride_and_offset() {
 
 #[test]
 fn a_change_of_size_during_the_drivers_handling_is_not_lost() {
-    let rig = Rig::default();
-    let gpu = &rig.machine.hardware.gpu;
-    let registers = rig.adapter.registers.borrow().clone();
+    let guest = TestGuest::default();
+    let gpu = &guest.machine.hardware.gpu;
+    let registers = guest.adapter.registers.borrow().clone();
     let [read, clear] = [
         offset_of!(Config, events_read),
         offset_of!(Config, events_clear),
     ];
     gpu.set_display_size(DisplaySize::nearest(800, 600));
     assert_eq!(
-        (registers.read_config(read), rig.adapter.display_mode()),
+        (registers.read_config(read), guest.adapter.display_mode()),
         (1, Ok(Rect::of_size(800, 600)))
     );
     gpu.set_display_size(DisplaySize::nearest(900, 700));
-    while rig.machine.take_interrupt().is_some() {}
+    while guest.machine.take_interrupt().is_some() {}
     registers.write_config(clear, 1);
     assert_eq!(
-        (registers.read_config(read), rig.machine.take_interrupt()),
+        (registers.read_config(read), guest.machine.take_interrupt()),
         (1, Some(despina_driver::Interrupt::Message(0)))
     );
-    assert_eq!(rig.adapter.display_mode(), Ok(Rect::of_size(900, 700)));
+    assert_eq!(guest.adapter.display_mode(), Ok(Rect::of_size(900, 700)));
     registers.write_config(clear, 1);
     assert_eq!(registers.read_config(read), 0);
 }
 
 #[test]
 fn the_monitor_is_there_with_no_viewer_and_never_asks_for_more_than_windows_survives() {
-    let rig = Rig::default();
-    rig.machine
+    let guest = TestGuest::default();
+    guest
+        .machine
         .hardware
         .gpu
         .set_display_size(DisplaySize::nearest(5120, 2880));
-    let mode = rig.adapter.await_display_event().unwrap();
+    let mode = guest.adapter.await_display_event().unwrap();
     assert!(
         mode.width * mode.height <= 4 << 20 && mode.width > 2700,
         "{mode:?}"
     );
-    let edid: despina_wire::gpu::Edid = rig
+    let edid: despina_wire::gpu::Edid = guest
         .adapter
         .call(NO_CONTEXT, &GetEdid::default())
         .unwrap()
         .read()
         .unwrap();
-    assert_eq!(edid.bytes[..128], rig.adapter.edid, "the EDID changed");
+    assert_eq!(edid.bytes[..128], guest.adapter.edid, "the EDID changed");
 }
 
 #[test]
 fn a_named_size_may_be_larger_and_a_window_then_follows_up_to_that() {
-    crate::assert_follows_up_to_a_named_size(&Rig::default());
+    crate::assert_follows_up_to_a_named_size(&TestGuest::default());
 }
 
 /// Triton's frame for the blue screen stays at 16 MiB, so a larger mode only has primaries.
 #[test]
 fn a_mode_of_4k_is_shown() {
-    let rig = Rig::default();
+    let guest = TestGuest::default();
     show(
-        &rig,
-        &Allocation::Primary(filled(&rig, 3840, 2160, 0x12_3456)),
+        &guest,
+        &Allocation::Primary(filled(&guest, 3840, 2160, 0x12_3456)),
     );
-    let (size, pixels) = rig.screen();
+    let (size, pixels) = guest.screen();
     assert!(size == [3840, 2160] && pixels == vec![0x12_3456; 3840 * 2160]);
 }
 
 #[test]
 fn a_primary_of_ten_bits_has_red_lowest_and_takes_copies_of_eight() {
-    let rig = Rig::default();
-    let primary = Surface::new(&rig.adapter, PixelFormat(8), 16, 8).unwrap();
+    let guest = TestGuest::default();
+    let primary = Surface::new(&guest.adapter, PixelFormat(8), 16, 8).unwrap();
     let whole = Rect::of_size(16, 8);
     let [red, green, blue] = [1023_u32, 513, 0];
     primary
         .backing
         .write([red | green << 10 | blue << 20 | 3 << 30; 16 * 8].as_bytes());
-    rig.adapter
+    guest
+        .adapter
         .call(
             NO_CONTEXT,
             &TransferToHost3d {
@@ -497,20 +506,20 @@ fn a_primary_of_ten_bits_has_red_lowest_and_takes_copies_of_eight() {
             },
         )
         .unwrap();
-    show(&rig, &Allocation::Primary(primary));
-    assert_plain_screen(&rig, [16, 8], 0xff_8000);
+    show(&guest, &Allocation::Primary(primary));
+    assert_plain_screen(&guest, [16, 8], 0xff_8000);
 
-    let shadow = filled(&rig, 16, 8, 0x12_3456);
+    let shadow = filled(&guest, 16, 8, 0x12_3456);
     let dirty = Rect::of_size(5, 3);
-    GuestDevice::new(&rig.adapter)
+    GuestDevice::new(&guest.adapter)
         .blit(
             &Allocation::Paged(shadow),
             &Allocation::Primary(primary),
             &[dirty],
         )
         .unwrap();
-    show(&rig, &Allocation::Primary(primary));
-    assert_screen(&rig, [16, 8], 0xff_8000, (dirty, 0x12_3456));
+    show(&guest, &Allocation::Primary(primary));
+    assert_screen(&guest, [16, 8], 0xff_8000, (dirty, 0x12_3456));
 }
 
 #[test]

@@ -13,7 +13,9 @@ use despina_gpu::DisplaySize;
 use despina_neptune::Options;
 use despina_simulator::Simulator;
 use despina_test_image::Pipeline;
-use despina_test_support::{Canvas, Rig, bgra, colours, eventually, linger, machine};
+use despina_test_support::{
+    Canvas, TestGuest, bgra, colours, eventually, let_other_threads_run, machine,
+};
 use despina_wire::gpu::{
     CapsetId, DetachBacking, PixelFormat, Rect, ResourceCreate2d, ResourceFlush, ResourceId,
     ResourceUnref, SetScanout,
@@ -28,7 +30,7 @@ const SEEDS: u64 = 4;
 const FRAME_SEGMENT_SIZE: usize = 16 << 20;
 
 struct Windows {
-    rig: Rig,
+    guest: TestGuest,
     random: Option<Rng>,
     /// Windows's own guest device, whose main context is never created.
     gdi: GuestDevice,
@@ -59,7 +61,7 @@ impl Windows {
     fn add_surface(&mut self) {
         self.surfaces.push(
             Surface::new(
-                &self.rig.adapter,
+                &self.guest.adapter,
                 PixelFormat::B8G8R8A8,
                 self.size[0],
                 self.size[1],
@@ -71,7 +73,7 @@ impl Windows {
 
     fn free_frame_object(&mut self) {
         if let Some(resource) = self.frame_object.take() {
-            self.rig
+            self.guest
                 .adapter
                 .post(
                     NO_CONTEXT,
@@ -81,7 +83,7 @@ impl Windows {
                     },
                 )
                 .unwrap();
-            self.rig
+            self.guest
                 .adapter
                 .post(
                     NO_CONTEXT,
@@ -96,7 +98,7 @@ impl Windows {
 
     fn new_frame_object(&mut self) {
         self.free_frame_object();
-        let adapter = &self.rig.adapter;
+        let adapter = &self.guest.adapter;
         let [width, height] = self.size;
         let resource = *self.frame_object.insert(adapter.new_resource());
         adapter
@@ -115,7 +117,7 @@ impl Windows {
     }
 
     fn hide_display(&mut self) {
-        self.rig
+        self.guest
             .adapter
             .post(
                 NO_CONTEXT,
@@ -157,7 +159,7 @@ impl Windows {
         draw(compositor);
         compositor.device.release(compositor.view).unwrap();
         compositor.device.finish_frame().unwrap();
-        show(&self.rig, &primary.as_allocation());
+        show(&self.guest, &primary.as_allocation());
     }
 
     fn boot_to_desktop(machine: &Rc<Simulator>, delivery: Delivery, seed: u64) -> Self {
@@ -176,7 +178,7 @@ impl Windows {
             random: (seed > 0).then(|| Rng::with_seed(seed)),
             gdi: GuestDevice::new(&adapter),
             frame_segment: Backing::new(&adapter, FRAME_SEGMENT_SIZE).unwrap(),
-            rig: Rig {
+            guest: TestGuest {
                 adapter,
                 machine: machine.clone(),
             },
@@ -191,7 +193,7 @@ impl Windows {
             &Self::new_frame_object,
             &Self::add_surface,
         ]);
-        windows.rig.assert_no_errors();
+        windows.guest.assert_no_errors();
         assert!(
             !machine.hardware.screen.shown().is_claimed,
             "the frame object's flush took the screen"
@@ -204,7 +206,7 @@ impl Windows {
             width: 200,
             height: 20,
         };
-        show(&windows.rig, &Allocation::Primary(primary));
+        show(&windows.guest, &Allocation::Primary(primary));
         shadow.backing.write(&bgra(0x33_66cc, 1024 * 768));
         windows.in_any_order(&[
             &|windows| {
@@ -218,40 +220,40 @@ impl Windows {
                     .unwrap()
             },
             &|windows| {
-                windows.rig.adapter.forget(
+                windows.guest.adapter.forget(
                     windows
-                        .rig
+                        .guest
                         .adapter
                         .flip(&Allocation::Primary(primary))
                         .unwrap(),
                 )
             },
         ]);
-        windows.rig.assert_no_errors();
-        assert_screen(&windows.rig, windows.size, 0, (dirty, 0x33_66cc));
+        windows.guest.assert_no_errors();
+        assert_screen(&windows.guest, windows.size, 0, (dirty, 0x33_66cc));
 
-        windows.compositor = Some(Canvas::new(&windows.rig));
+        windows.compositor = Some(Canvas::new(&windows.guest));
         windows.new_primaries();
         for colour in [0x10_2030, 0x40_5060, 0x70_8090] {
             windows.compose(|canvas| canvas.fill(colour));
-            assert_plain_screen(&windows.rig, windows.size, colour);
+            assert_plain_screen(&windows.guest, windows.size, colour);
         }
         windows
     }
 
     fn resize(&mut self, size: [u32; 2]) {
-        self.rig
+        self.guest
             .machine
             .hardware
             .gpu
             .set_display_size(DisplaySize::nearest(size[0], size[1]));
         assert_eq!(
-            self.rig.adapter.await_display_event(),
+            self.guest.adapter.await_display_event(),
             Ok(Rect::of_size(size[0], size[1]))
         );
         self.hide_display();
         if self.random.as_mut().is_none_or(Rng::bool) {
-            self.rig
+            self.guest
                 .adapter
                 .post(NO_CONTEXT, &SetScanout::default())
                 .unwrap();
@@ -275,7 +277,7 @@ impl Windows {
             &|windows| {
                 for old in std::mem::take(&mut windows.surfaces) {
                     windows
-                        .rig
+                        .guest
                         .adapter
                         .post(
                             NO_CONTEXT,
@@ -294,21 +296,21 @@ impl Windows {
             &Self::new_frame_object,
         ]);
         self.compose(|canvas| canvas.clear(0x0a_0b0c));
-        assert_plain_screen(&self.rig, size, 0x0a_0b0c);
+        assert_plain_screen(&self.guest, size, 0x0a_0b0c);
     }
 
     /// An application starts, presents in both ways, sees a resize, and exits or is killed.
     fn application(&mut self, is_killed: bool) {
         let window = Rect::of_size(800, 600);
-        self.rig.assert_no_errors();
-        let before = self.rig.machine.hardware.gpu.usage();
+        self.guest.assert_no_errors();
+        let before = self.guest.machine.hardware.gpu.usage();
         let mut application =
-            Canvas::on_device(self.rig.device(), [800, 600], Format::R8G8B8A8_UNORM);
+            Canvas::on_device(self.guest.device(), [800, 600], Format::R8G8B8A8_UNORM);
         let back_buffer = application.texture;
         let process = application.device.process().clone();
         let opened = self.compositor().device.open(&back_buffer).unwrap();
         self.compositor().sample(opened);
-        let staging = Surface::new(&self.rig.adapter, PixelFormat::B8G8R8X8, 800, 600).unwrap();
+        let staging = Surface::new(&self.guest.adapter, PixelFormat::B8G8R8X8, 800, 600).unwrap();
         process.runtime().unwrap().own(staging.resource);
         process.runtime().unwrap().attach(staging.resource).unwrap();
 
@@ -318,7 +320,7 @@ impl Windows {
             self.in_any_order(&[
                 &|windows| {
                     windows.compose(Canvas::draw);
-                    assert_screen(&windows.rig, windows.size, 0, (window, colour));
+                    assert_screen(&windows.guest, windows.size, 0, (window, colour));
                 },
                 &|_| {
                     process
@@ -348,15 +350,15 @@ impl Windows {
         }
         process.end().unwrap();
         // Another process's first blob is queued right behind.
-        let newcomer = GuestDevice::for_neptune(&self.rig.adapter, "neptune-win32").unwrap();
+        let newcomer = GuestDevice::for_neptune(&self.guest.adapter, "neptune-win32").unwrap();
         let blob = newcomer.shmem(2 << 20).unwrap();
         assert!(blob.offset == ring_offset && blob.memory.to_vec().iter().all(|&byte| byte == 0));
         if let Some(request_id) = pending {
-            drop(self.rig.adapter.wait(request_id).unwrap());
+            drop(self.guest.adapter.wait(request_id).unwrap());
         }
 
         self.compose(Canvas::draw);
-        assert_screen(&self.rig, self.size, 0, (window, 0x12_34ab));
+        assert_screen(&self.guest, self.size, 0, (window, 0x12_34ab));
         self.in_any_order(&[
             &|windows| {
                 windows
@@ -380,38 +382,38 @@ impl Windows {
             &|windows| windows.compositor().device.release(opened).unwrap(),
             &|_| newcomer.destroy().unwrap(),
         ]);
-        self.rig.assert_no_errors();
-        assert_eq!(self.rig.machine.hardware.gpu.usage(), before);
+        self.guest.assert_no_errors();
+        assert_eq!(self.guest.machine.hardware.gpu.usage(), before);
     }
 
     /// With a fence pending and blobs mapped. Without a farewell, it is the machine's reset.
     fn reset(mut self, has_farewell: bool) {
         let process = self.compositor().device.process().clone();
-        self.rig
+        self.guest
             .adapter
             .forget(process.transport.submit(63, &[]).unwrap());
         let ring = self.compositor().device.ring.shmem.memory;
         if has_farewell {
             self.free_frame_object();
-            self.rig
+            self.guest
                 .adapter
                 .post(NO_CONTEXT, &SetScanout::default())
                 .unwrap();
         }
-        let freed = self.rig.adapter.stop().unwrap();
+        let freed = self.guest.adapter.stop().unwrap();
         for memory in freed.iter() {
             memory.write(0, &vec![0xa5; memory.size()]);
         }
         // Messages that were sent before the reset are the interrupt controller's by now.
-        let platform = self.rig.adapter.platform();
+        let platform = self.guest.adapter.platform();
         for _ in 0..3 {
             platform.take_interrupt();
         }
 
         eventually("the boot framebuffer has the screen", || {
-            !self.rig.machine.hardware.screen.shown().is_claimed
+            !self.guest.machine.hardware.screen.shown().is_claimed
         });
-        linger();
+        let_other_threads_run();
         assert!(
             freed
                 .iter()
@@ -420,7 +422,7 @@ impl Windows {
         assert_eq!(
             (
                 platform.take_interrupt(),
-                self.rig.machine.hardware.gpu.usage()
+                self.guest.machine.hardware.gpu.usage()
             ),
             (None, Default::default())
         );
@@ -433,17 +435,17 @@ impl Windows {
 
 fn run_display_only(machine: &Rc<Simulator>, delivery: Delivery) {
     let mut driver = DisplayOnly::boot(machine.clone(), delivery).unwrap();
-    let rig = Rig {
+    let guest = TestGuest {
         adapter: driver.adapter.clone(),
         machine: machine.clone(),
     };
     driver.frame_segment.write(&bgra(0x00_78d7, 800 * 600));
     driver.set_mode(800, 600).unwrap();
-    rig.assert_no_errors();
-    assert_plain_screen(&rig, [800, 600], 0x00_78d7);
+    guest.assert_no_errors();
+    assert_plain_screen(&guest, [800, 600], 0x00_78d7);
     driver.adapter.stop().unwrap();
     for _ in 0..3 {
-        rig.adapter.platform().take_interrupt();
+        guest.adapter.platform().take_interrupt();
     }
     eventually("the boot framebuffer has the screen", || {
         !machine.hardware.screen.shown().is_claimed
@@ -455,7 +457,7 @@ pub(crate) fn run_sessions(machine: Rc<Simulator>, delivery: Delivery) {
         let mut windows = Windows::boot_to_desktop(&machine, delivery, seed);
         if seed == 0 {
             assert_eq!(
-                windows.rig.adapter.display_mode(),
+                windows.guest.adapter.display_mode(),
                 Ok(Rect::of_size(1920, 1080))
             );
         }

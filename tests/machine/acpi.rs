@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
 use crate::fw_cfg_driver::name;
-use crate::{Bench, has_tool, tool};
+use crate::{TestMachine, has_tool, run_tool};
 
 pub(crate) fn number(bytes: &[u8], offset: usize, size: usize) -> usize {
     bytes[offset..][..size]
@@ -18,10 +18,10 @@ fn sum(bytes: &[u8]) -> u8 {
 }
 
 /// Runs the loader's commands, and follows the pointers. Each table is also saved as SIGNATURE.dat.
-pub(crate) fn install(bench: &Bench) -> BTreeMap<String, Vec<u8>> {
+pub(crate) fn install(machine: &TestMachine) -> BTreeMap<String, Vec<u8>> {
     // Firmware looks the other files up after it has read the loader.
-    bench.files();
-    let files = bench.files();
+    machine.files();
+    let files = machine.files();
     let mut memory = vec![0; 100];
     let mut places = BTreeMap::new();
     for command in files["etc/table-loader"].1.chunks(128) {
@@ -58,7 +58,7 @@ pub(crate) fn install(bench: &Bench) -> BTreeMap<String, Vec<u8>> {
     let keep = |table: &[u8]| {
         let signature = String::from_utf8(table[..4].to_vec()).unwrap();
         assert_eq!(sum(table), 0, "{signature}");
-        fs::write(bench.path(&format!("{signature}.dat")), table).unwrap();
+        fs::write(machine.path(&format!("{signature}.dat")), table).unwrap();
         (signature, table.to_vec())
     };
     tables.into_iter().map(keep).collect()
@@ -75,19 +75,19 @@ pub(crate) fn interrupt_controllers(madt: &[u8]) -> Vec<u8> {
 }
 
 /// Checks what holds on either board, and returns the DSDT's source.
-pub(crate) fn disassemble(bench: &Bench, tables: &BTreeMap<String, Vec<u8>>) -> String {
-    let folder = bench.folder.path();
+pub(crate) fn disassemble(machine: &TestMachine, tables: &BTreeMap<String, Vec<u8>>) -> String {
+    let folder = machine.folder.path();
     let source =
-        |signature: &str| fs::read_to_string(bench.path(&format!("{signature}.dsl"))).unwrap();
+        |signature: &str| fs::read_to_string(machine.path(&format!("{signature}.dsl"))).unwrap();
     for signature in tables.keys() {
-        let (has_passed, output) = tool(folder, &["iasl", "-d", &format!("{signature}.dat")]);
+        let (has_passed, output) = run_tool(folder, &["iasl", "-d", &format!("{signature}.dat")]);
         let text = (output + &source(signature)).to_lowercase();
         let complaint = ["error", "warning", "invalid", "incorrect", "****"]
             .into_iter()
             .find(|word| text.contains(word));
         assert!(has_passed && complaint.is_none(), "{complaint:?} in {text}");
     }
-    let (_, report) = tool(folder, &["iasl", "DSDT.dsl"]);
+    let (_, report) = run_tool(folder, &["iasl", "DSDT.dsl"]);
     assert!(
         report.contains(" 0 Errors")
             && !report
@@ -127,7 +127,7 @@ pub(crate) fn disassemble(bench: &Bench, tables: &BTreeMap<String, Vec<u8>>) -> 
 #[test]
 fn the_its_can_be_left_out_and_there_is_never_a_gicv2m_frame() {
     let [with, without] = [true, false]
-        .map(|has_its| install(&Bench::with(|hardware, _| hardware.has_its = has_its)));
+        .map(|has_its| install(&TestMachine::with(|hardware, _| hardware.has_its = has_its)));
     assert_eq!(
         interrupt_controllers(&with["APIC"]),
         [0x0c, 0x0b, 0x0b, 0x0b, 0x0b, 0x0e, 0x0f]
@@ -151,22 +151,22 @@ fn the_its_can_be_left_out_and_there_is_never_a_gicv2m_frame() {
 
 #[test]
 fn every_table_disassembles_cleanly_and_the_namespace_is_what_windows_needs() {
-    let Some(bench) = has_tool("iasl").then(crate::tpm::with_tpm).flatten() else {
+    let Some(machine) = has_tool("iasl").then(crate::tpm::with_tpm).flatten() else {
         return;
     };
-    let tables = install(&bench);
-    let folder = bench.folder.path();
+    let tables = install(&machine);
+    let folder = machine.folder.path();
     assert_eq!(
         tables.keys().cloned().collect::<Vec<_>>().join(" "),
         "APIC DBG2 DSDT FACP GTDT IORT MCFG PPTT SPCR TPM2"
     );
-    let dsdt = disassemble(&bench, &tables);
+    let dsdt = disassemble(&machine, &tables);
     assert!(dsdt.contains("Name (_CCA, One)"));
     assert!(dsdt.contains("MSFT0101") && (tables["TPM2"][8], tables["TPM2"][48]) == (4, 7));
     assert_eq!(number(&tables["TPM2"], 40, 8), 0x0c00_0040);
 
     let evaluate = |call: &str| {
-        tool(
+        run_tool(
             folder,
             &[
                 "acpiexec",

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use despina_vmm::disk::{Disk, Options};
 
 use crate::usb_driver::{Device, Host, IN, OUT, STALL};
-use crate::{Bench, noise, wait_for};
+use crate::{TestMachine, random_bytes, wait_for};
 
 const PASSED: u8 = 0;
 const FAILED: u8 = 1;
@@ -16,9 +16,9 @@ const TEST_UNIT_READY: &[u8] = &[0; 6];
 const READ_CAPACITY: &[u8] = &[0x25, 0, 0, 0, 0, 0, 0, 0, 0, 0];
 
 /// Returns the disc's last megabyte too, or all of a smaller one.
-pub(crate) fn with_disc(size: u64) -> (Bench, Vec<u8>) {
-    let end = noise(size.min(1 << 20).try_into().unwrap());
-    let bench = Bench::with(|hardware, folder| {
+pub(crate) fn with_disc(size: u64) -> (TestMachine, Vec<u8>) {
+    let end = random_bytes(size.min(1 << 20).try_into().unwrap());
+    let machine = TestMachine::with(|hardware, folder| {
         let path = folder.join("disc.iso");
         std::fs::File::create(&path)
             .unwrap()
@@ -27,15 +27,15 @@ pub(crate) fn with_disc(size: u64) -> (Bench, Vec<u8>) {
         hardware.usb.as_ref().unwrap().drives[0]
             .insert(Arc::new(Disk::open(&path, &Options::READ_ONLY).unwrap()));
     });
-    (bench, end)
+    (machine, end)
 }
 
 pub(crate) struct Drive<'a>(pub(crate) Device<'a>);
 
 impl<'a> Drive<'a> {
-    pub(crate) fn new(bench: &'a Bench) -> Self {
+    pub(crate) fn new(machine: &'a TestMachine) -> Self {
         Self(
-            Host::start(bench)
+            Host::start(machine)
                 .attach(1)
                 .configure(&[[IN, 6, 0], [OUT, 2, 0]]),
         )
@@ -81,8 +81,8 @@ impl<'a> Drive<'a> {
 
 #[test]
 fn it_is_a_removable_cd_rom_with_one_closed_track() {
-    let (bench, _) = with_disc(100 * 2048);
-    let drive = Drive::new(&bench);
+    let (machine, _) = with_disc(100 * 2048);
+    let drive = Drive::new(&machine);
     assert_eq!(
         drive.0.control([0x80, 6], 0x200, 0, 255).unwrap()[14..17],
         [8, 6, 0x50]
@@ -139,8 +139,8 @@ fn it_is_a_removable_cd_rom_with_one_closed_track() {
 
 #[test]
 fn the_end_of_a_six_gigabyte_disc_reads_and_beyond_it_fails() {
-    let (bench, end) = with_disc(6 << 30);
-    let drive = Drive::new(&bench);
+    let (machine, end) = with_disc(6 << 30);
+    let drive = Drive::new(&machine);
     assert!(
         drive
             .ask(&[0x28, 0, 0, 0x2f, 0xfe, 0, 0, 2, 0, 0], 1 << 20)
@@ -168,8 +168,8 @@ fn the_end_of_a_six_gigabyte_disc_reads_and_beyond_it_fails() {
 /// refused command.
 #[test]
 fn every_disagreement_about_length_or_direction_ends_in_a_status() {
-    let (bench, _) = with_disc(2048);
-    let (drive, write) = (Drive::new(&bench), &[0x2a, 0, 0, 0, 0, 0, 0, 0, 1, 0][..]);
+    let (machine, _) = with_disc(2048);
+    let (drive, write) = (Drive::new(&machine), &[0x2a, 0, 0, 0, 0, 0, 0, 0, 1, 0][..]);
     let cases = [
         (TEST_UNIT_READY, 0, PASSED, 0),
         (READ_CAPACITY, 0, PHASE_ERROR, 0),
@@ -200,10 +200,10 @@ fn every_disagreement_about_length_or_direction_ends_in_a_status() {
 
 #[test]
 fn the_guest_is_told_when_a_disc_or_a_drive_comes_and_goes() {
-    let (bench, _) = with_disc(2048);
+    let (machine, _) = with_disc(2048);
     let (drive, [first, second]) = (
-        Drive::new(&bench),
-        &bench.hardware.usb.as_ref().unwrap().drives,
+        Drive::new(&machine),
+        &machine.hardware.usb.as_ref().unwrap().drives,
     );
     let event = || drive.ask(&[0x4a, 1, 0, 0, 0x10, 0, 0, 0, 8, 0], 8).unwrap()[4..6].to_vec();
     let ready = || drive.ask(TEST_UNIT_READY, 0).map(drop);
@@ -213,7 +213,7 @@ fn the_guest_is_told_when_a_disc_or_a_drive_comes_and_goes() {
         (event(), ready(), ready()),
         (vec![3, 0], Err([2, 0x3a, 0]), Err([2, 0x3a, 0]))
     );
-    first.insert(bench.hardware.disks[0].disk.clone());
+    first.insert(machine.hardware.disks[0].disk.clone());
     assert_eq!(
         (event(), ready(), ready()),
         (vec![2, 2], Err([6, 0x28, 0]), Ok(()))
@@ -241,8 +241,8 @@ fn the_guest_is_told_when_a_disc_or_a_drive_comes_and_goes() {
         "a persistent hold is no lock"
     );
 
-    assert_eq!(bench.get::<u32>(drive.0.host.port(2)) & 1, 0);
-    second.insert(bench.hardware.disks[0].disk.clone());
+    assert_eq!(machine.get::<u32>(drive.0.host.port(2)) & 1, 0);
+    second.insert(machine.hardware.disks[0].disk.clone());
     assert_eq!(
         wait_for("the port's event", || drive.0.host.peek(0)).parameter,
         2 << 24

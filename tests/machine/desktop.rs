@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::input::{keyboard, tablet};
 use crate::virtio_driver::Virtio;
-use crate::{Bench, GPU, has_tool, wait_for};
+use crate::{GPU, TestMachine, has_tool, wait_for};
 
 const ORANGE: u32 = 0xff_8001;
 const TEAL: u32 = 0x01_80a0;
@@ -116,13 +116,13 @@ impl Desktop {
         });
     }
 
-    /// The window starts at 800x600, showing [`orange_bench`]'s screen. Returns its id.
-    fn use_window(&self, bench: &Bench) -> String {
+    /// The window starts at 800x600, showing [`orange_machine`]'s screen. Returns its id.
+    fn use_window(&self, machine: &TestMachine) -> String {
         self.wait_until_it_shows(ORANGE, 800 * 600);
         let window = wait_for("the focus", || self.try_to("getactivewindow"));
         self.act(&format!("mousemove --window {window} 400 300"));
 
-        let keys = keyboard(bench);
+        let keys = keyboard(machine);
         let next_report = || keys.receive(8).unwrap()[..3].to_vec();
         self.act("key a keydown Control_L key Left keyup Control_L keydown z");
         let expected = [
@@ -140,7 +140,7 @@ impl Desktop {
         self.act(&format!("keyup z windowactivate --sync {window}"));
         self.wait_until_it_shows(ORANGE, 800 * 600);
 
-        let pointer = tablet(bench);
+        let pointer = tablet(machine);
         self.act(&format!(
             "mousemove --window {window} 200 450 sleep 0.2 click 3 click 5"
         ));
@@ -153,7 +153,7 @@ impl Desktop {
                 .is_some_and(|report| report[0] == 0 && report[5] == 0xff)
         );
 
-        let mut gpu = Virtio::start(bench, GPU, 0);
+        let mut gpu = Virtio::start(machine, GPU, 0);
         self.act(&format!(
             "windowmove {window} 0 0 windowsize {window} 1000 700"
         ));
@@ -164,10 +164,10 @@ impl Desktop {
     }
 }
 
-fn orange_bench() -> Bench {
-    let bench = Bench::new();
-    bench.set_framebuffer(bench.place(&vec![ORANGE; 800 * 600][..]), [800, 600]);
-    bench
+fn orange_machine() -> TestMachine {
+    let machine = TestMachine::new();
+    machine.set_framebuffer(machine.place(&vec![ORANGE; 800 * 600][..]), [800, 600]);
+    machine
 }
 
 #[cfg(feature = "window")]
@@ -181,7 +181,7 @@ mod ours {
 
     use super::*;
 
-    fn open(desktop: &Desktop, bench: &Bench, remote: &MachineHandle) -> Window {
+    fn open(desktop: &Desktop, machine: &TestMachine, remote: &Remote) -> Window {
         let mut command = Command::new(env!("CARGO_BIN_EXE_despina"));
         command
             .args(["window-process", "--seccomp"])
@@ -196,17 +196,17 @@ mod ours {
         };
         WindowProcess::start(&mut command)
             .unwrap()
-            .open(GuestConsole::new(&bench.hardware, remote), options)
+            .open(GuestConsole::new(&machine.hardware, remote), options)
             .unwrap()
     }
 
     #[test]
     fn our_window_shows_the_guest_and_takes_keys_clicks_and_sizes_to_it() {
         Desktop::with(|desktop| {
-            let bench = orange_bench();
-            let remote = MachineHandle::new().unwrap();
-            let _window = open(&desktop, &bench, &remote);
-            desktop.use_window(&bench);
+            let machine = orange_machine();
+            let remote = Remote::new().unwrap();
+            let _window = open(&desktop, &machine, &remote);
+            desktop.use_window(&machine);
 
             desktop.act("key ctrl+alt+f");
             // The guest has not followed yet, so its picture is scaled.
@@ -222,12 +222,12 @@ mod ours {
     #[test]
     fn a_killed_x_server_lets_go_of_keys_and_buttons_and_presses_no_power_button() {
         Desktop::with(|desktop| {
-            let bench = orange_bench();
-            let remote = MachineHandle::new().unwrap();
-            let window = open(&desktop, &bench, &remote);
+            let machine = orange_machine();
+            let remote = Remote::new().unwrap();
+            let window = open(&desktop, &machine, &remote);
             desktop.wait_until_it_shows(ORANGE, 800 * 600);
             let id = wait_for("the focus", || desktop.try_to("getactivewindow"));
-            let keys = keyboard(&bench);
+            let keys = keyboard(&machine);
             desktop.act(&format!(
                 "mousemove --window {id} 400 300 mousedown 1 keydown z"
             ));
@@ -236,7 +236,7 @@ mod ours {
             signal(desktop.server_id, Signal::KILL);
             assert_eq!(keys.receive(8).unwrap(), [0; 8]);
             window.linger(std::time::Duration::MAX);
-            let buttons = tablet(&bench).control([0xa1, 1], 0x100, 0, 6).unwrap()[0];
+            let buttons = tablet(&machine).control([0xa1, 1], 0x100, 0, 6).unwrap()[0];
             assert_eq!(buttons, 0);
             assert_eq!(remote.take_request(), None);
         });
@@ -249,14 +249,14 @@ fn tigervnc_does_the_same_with_a_password() {
         return;
     }
     Desktop::with(|desktop| {
-        let bench = orange_bench();
-        let address = crate::vnc::serve(&bench, Password::new(b"secret").ok());
+        let machine = orange_machine();
+        let address = crate::vnc::serve(&machine, Password::new(b"secret").ok());
         let mut viewer = Command::new("xtigervncviewer");
         let _viewer = desktop.start(
             viewer
                 .env("VNC_PASSWORD", "secret")
                 .arg(format!("127.0.0.1::{}", address.port())),
         );
-        desktop.use_window(&bench);
+        desktop.use_window(&machine);
     });
 }

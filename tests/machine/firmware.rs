@@ -5,7 +5,7 @@ use despina_test_support::eventually;
 use crate::flash_driver::{VARIABLES, cfi};
 use crate::fw_cfg_driver::fw_cfg;
 use crate::virtio_driver::{Virtio, readable, virtio_gpu, writable};
-use crate::{Bench, GPU, RAM, RAM_SIZE};
+use crate::{GPU, RAM, RAM_SIZE, TestMachine};
 
 // The ARM64 board's small devices.
 const SERIAL_PORT: u64 = 0x0900_0000;
@@ -19,39 +19,39 @@ const PRIMECELL_IDS: u64 = 0xfe0;
 const CLOCK_LOAD: u64 = CLOCK + 8;
 
 /// The width and the first byte of the picture on the screen.
-fn shown(bench: &Bench) -> Option<(u32, u8)> {
-    let picture = bench.hardware.screen.shown().picture?;
+fn shown(machine: &TestMachine) -> Option<(u32, u8)> {
+    let picture = machine.hardware.screen.shown().picture?;
     Some((picture.rows().width, picture.rows().bytes[0]))
 }
 
 #[test]
 fn flash_follows_firmwares_sequences_and_is_memory_only_while_it_shows_data() {
-    let bench = Bench::new();
+    let machine = TestMachine::new();
     let block = VARIABLES + 0x4_0000;
-    let send = |address, code: u32| bench.send_to_flash(address, code);
-    let is_memory = || bench.requests().roms.contains(&VARIABLES);
+    let send = |address, code: u32| machine.send_to_flash(address, code);
+    let is_memory = || machine.requests().roms.contains(&VARIABLES);
     assert!(is_memory());
     send(block + 8, cfi::READ_IDENTIFIER);
-    assert_eq!((is_memory(), bench.get::<u32>(block + 8)), (false, 0));
+    assert_eq!((is_memory(), machine.get::<u32>(block + 8)), (false, 0));
     send(block, cfi::ERASE_BLOCK);
     send(block, cfi::CONFIRM);
     send(VARIABLES, cfi::READ_STATUS);
-    assert_eq!(bench.get::<u32>(VARIABLES), cfi::READY);
+    assert_eq!(machine.get::<u32>(VARIABLES), cfi::READY);
     send(VARIABLES, cfi::READ_ARRAY);
     assert!(is_memory());
 
     send(block + 128, cfi::PROGRAM_BUFFER);
-    assert_eq!(bench.get::<u32>(block + 128), cfi::READY);
+    assert_eq!(machine.get::<u32>(block + 128), cfi::READY);
     send(block + 128, 32 - 1);
     for word in 0..32 {
-        bench.put(block + 128 + 4 * word, &0x0102_03ff_u32);
+        machine.put(block + 128 + 4 * word, &0x0102_03ff_u32);
     }
     for code in [cfi::CONFIRM, cfi::READ_STATUS, cfi::CLEAR_STATUS] {
         send(VARIABLES, code);
     }
     assert!(is_memory());
     send(block, cfi::PROGRAM_WORD);
-    bench.put(block, b"word");
+    machine.put(block, b"word");
     let expected = [
         &b"word"[..],
         &[0xff; 124],
@@ -60,13 +60,13 @@ fn flash_follows_firmwares_sequences_and_is_memory_only_while_it_shows_data() {
         &[0],
     ]
     .concat();
-    let file = std::fs::read(bench.path("vars.fd")).unwrap();
+    let file = std::fs::read(machine.path("vars.fd")).unwrap();
     assert!(file.len() == 64 << 20 && file[0x4_0000..=0x8_0000] == expected);
 
-    bench.put(0, &0_u64);
-    assert!(bench.get::<[u8; 8]>(0) == *b"firmware" && bench.requests().roms.contains(&0));
+    machine.put(0, &0_u64);
+    assert!(machine.get::<[u8; 8]>(0) == *b"firmware" && machine.requests().roms.contains(&0));
     assert_eq!(
-        bench.restart().get::<[u8; 4]>(block),
+        machine.restart().get::<[u8; 4]>(block),
         *b"word",
         "a restart goes back to data"
     );
@@ -74,28 +74,28 @@ fn flash_follows_firmwares_sequences_and_is_memory_only_while_it_shows_data() {
 
 #[test]
 fn fw_cfg_reads_as_a_stream_and_refuses_what_is_not_ram() {
-    let bench = Bench::new();
+    let machine = TestMachine::new();
     let read = |key: u16| {
-        bench.put(fw_cfg::SELECTOR, &key.to_be_bytes());
+        machine.put(fw_cfg::SELECTOR, &key.to_be_bytes());
         [1, 2, 4]
-            .map(|size| bench.bytes(fw_cfg::DATA, size))
+            .map(|size| machine.bytes(fw_cfg::DATA, size))
             .concat()
     };
     assert_eq!(
         [fw_cfg::SIGNATURE, fw_cfg::FEATURES, 0x7777].map(read),
         [*b"QEMU\0\0\0", [3, 0, 0, 0, 0, 0, 0], [0; 7]]
     );
-    let buffer = bench.place(&[1_u8; 8]);
-    assert!(bench.dma(fw_cfg::SIGNATURE, fw_cfg::READ, buffer, 6));
-    assert!(bench.get::<[u8; 8]>(buffer) == *b"QEMU\0\0\x01\x01");
-    assert!(!bench.dma(fw_cfg::SIGNATURE, fw_cfg::READ, 0x1000, 4));
-    assert!(!bench.dma(fw_cfg::SIGNATURE, fw_cfg::READ, RAM + RAM_SIZE - 2, 4));
-    assert!(!bench.dma(fw_cfg::SIGNATURE, fw_cfg::WRITE, buffer, 4));
+    let buffer = machine.place(&[1_u8; 8]);
+    assert!(machine.dma(fw_cfg::SIGNATURE, fw_cfg::READ, buffer, 6));
+    assert!(machine.get::<[u8; 8]>(buffer) == *b"QEMU\0\0\x01\x01");
+    assert!(!machine.dma(fw_cfg::SIGNATURE, fw_cfg::READ, 0x1000, 4));
+    assert!(!machine.dma(fw_cfg::SIGNATURE, fw_cfg::READ, RAM + RAM_SIZE - 2, 4));
+    assert!(!machine.dma(fw_cfg::SIGNATURE, fw_cfg::WRITE, buffer, 4));
 }
 
 #[test]
 fn disks_boot_before_the_cd_drives() {
-    let order = String::from_utf8(Bench::new().files()["bootorder"].1.clone()).unwrap();
+    let order = String::from_utf8(TestMachine::new().files()["bootorder"].1.clone()).unwrap();
     let drive = |port| format!("/pci@i0cf8/usb@2/storage@{port}/channel@0/disk@0,0");
     assert_eq!(
         order,
@@ -109,20 +109,20 @@ fn disks_boot_before_the_cd_drives() {
 
 #[test]
 fn the_boot_framebuffer_is_polled_until_the_gpu_takes_the_screen_and_after_its_reset() {
-    let bench = Bench::new();
-    let screen = || shown(&bench);
-    let pixels = bench.allocate(800 * 600 * 4);
+    let machine = TestMachine::new();
+    let screen = || shown(&machine);
+    let pixels = machine.allocate(800 * 600 * 4);
     assert_eq!(screen(), None);
-    bench.set_framebuffer(pixels, [800, 600]);
-    bench.put(pixels, &7_u8);
-    bench.set_framebuffer(RAM + RAM_SIZE - 4096, [640, 480]);
+    machine.set_framebuffer(pixels, [800, 600]);
+    machine.put(pixels, &7_u8);
+    machine.set_framebuffer(RAM + RAM_SIZE - 4096, [640, 480]);
     assert_eq!(
         screen(),
         Some((800, 7)),
         "a buffer that leaves RAM is refused"
     );
 
-    let mut gpu = Virtio::start(&bench, GPU, 0);
+    let mut gpu = Virtio::start(&machine, GPU, 0);
     gpu.show(1, [64, 64], 0);
     eventually("the GPU's picture is shown", || screen() == Some((64, 0)));
     gpu.reset();
@@ -132,61 +132,64 @@ fn the_boot_framebuffer_is_polled_until_the_gpu_takes_the_screen_and_after_its_r
 }
 
 /// Returns the type of the reply to RESOURCE_CREATE_2D, without which EDK2's driver gives up.
-fn create_surface(bench: &Bench, gpu: &mut Virtio<'_>) -> u32 {
+fn create_surface(machine: &TestMachine, gpu: &mut Virtio<'_>) -> u32 {
     let header = [virtio_gpu::RESOURCE_CREATE_2D, 0, 0, 0, 0, 0];
     let body = [9, virtio_gpu::B8G8R8X8, 640, 480];
-    let request = bench.place(&[&header[..], &body].concat()[..]);
-    let reply = bench.allocate(24);
+    let request = machine.place(&[&header[..], &body].concat()[..]);
+    let reply = machine.allocate(24);
     gpu.add(
         virtio_gpu::CONTROL_QUEUE,
         &[readable(request, 40), writable(reply, 24)],
     );
     assert_eq!(gpu.used(virtio_gpu::CONTROL_QUEUE), 24);
-    bench.get(reply)
+    machine.get(reply)
 }
 
 #[test]
 fn firmwares_gpu_driver_is_turned_away_so_that_what_a_loader_draws_is_seen() {
-    let bench = Bench::new();
-    let screen = || shown(&bench);
-    let pixels = bench.allocate(800 * 600 * 4);
-    bench.set_framebuffer(pixels, [800, 600]);
+    let machine = TestMachine::new();
+    let screen = || shown(&machine);
+    let pixels = machine.allocate(800 * 600 * 4);
+    machine.set_framebuffer(pixels, [800, 600]);
     // Firmware tries each time that it connects its drivers.
     for colour in [7_u8, 8] {
-        let mut firmware = Virtio::start_as_firmware(&bench, GPU);
+        let mut firmware = Virtio::start_as_firmware(&machine, GPU);
         assert_eq!(
-            create_surface(&bench, &mut firmware),
+            create_surface(&machine, &mut firmware),
             virtio_gpu::ERR_UNSPEC
         );
         firmware.show(1, [64, 64], 0);
-        bench.put(pixels, &colour);
+        machine.put(pixels, &colour);
         assert_eq!(screen(), Some((800, colour)));
         firmware.reset();
-        assert!(!bench.line_is_high(GPU));
+        assert!(!machine.line_is_high(GPU));
     }
 
     // Like firmware's, Windows's display-only driver accepts none of the GPU's features.
-    let mut driver = Virtio::start(&bench, GPU, 0);
+    let mut driver = Virtio::start(&machine, GPU, 0);
     assert_eq!(screen(), Some((800, 8)));
     driver.show(1, [64, 64], 0);
     eventually("the GPU's picture is shown", || screen() == Some((64, 0)));
-    bench.put(pixels, &9_u8);
+    machine.put(pixels, &9_u8);
     assert_eq!(screen(), Some((64, 0)), "the driver keeps the screen");
 }
 
 #[test]
 fn firmware_that_has_no_boot_framebuffer_gets_the_gpu() {
-    let bench = Bench::new();
-    let mut firmware = Virtio::start_as_firmware(&bench, GPU);
-    assert_eq!(create_surface(&bench, &mut firmware), virtio_gpu::OK_NODATA);
+    let machine = TestMachine::new();
+    let mut firmware = Virtio::start_as_firmware(&machine, GPU);
+    assert_eq!(
+        create_surface(&machine, &mut firmware),
+        virtio_gpu::OK_NODATA
+    );
 }
 
 #[test]
 fn the_clock_and_the_serial_port_identify_themselves_and_the_clock_lasts_a_restart() {
-    let bench = Bench::new();
+    let machine = TestMachine::new();
     let ids = |base: u64| {
         (0..8)
-            .map(|index| bench.get::<u8>(base + PRIMECELL_IDS + 4 * index))
+            .map(|index| machine.get::<u8>(base + PRIMECELL_IDS + 4 * index))
             .collect::<Vec<_>>()
     };
     assert_eq!(
@@ -195,26 +198,26 @@ fn the_clock_and_the_serial_port_identify_themselves_and_the_clock_lasts_a_resta
     );
     assert_eq!(ids(CLOCK), [0x31, 0x10, 0x04, 0, 0x0d, 0xf0, 0x05, 0xb1]);
     let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
-    assert!(u64::from(bench.get::<u32>(CLOCK)).abs_diff(now) < 600);
-    bench.put(CLOCK_LOAD, &1000_u32);
-    assert!((1000..1600).contains(&bench.restart().get::<u32>(CLOCK)));
+    assert!(u64::from(machine.get::<u32>(CLOCK)).abs_diff(now) < 600);
+    machine.put(CLOCK_LOAD, &1000_u32);
+    assert!((1000..1600).contains(&machine.restart().get::<u32>(CLOCK)));
 }
 
 #[test]
 fn the_power_button_is_an_edge_and_a_bit_that_reading_clears() {
-    let bench = Bench::new();
-    assert!(bench.board.press_power_button());
-    assert_eq!([(); 2].map(|()| bench.get::<u32>(POWER_EVENTS)), [2, 0]);
-    let signals = bench.requests();
+    let machine = TestMachine::new();
+    assert!(machine.board.press_power_button());
+    assert_eq!([(); 2].map(|()| machine.get::<u32>(POWER_EVENTS)), [2, 0]);
+    let signals = machine.requests();
     assert!(signals.rises[&POWER_BUTTON_LINE] == 1 && signals.high_lines.is_empty());
 }
 
 #[test]
 fn a_blue_screen_is_read_from_the_frame_objects_pages_with_no_command() {
-    let bench = Bench::new();
-    let mut gpu = Virtio::start(&bench, GPU, 0);
-    let pages = bench.allocate(16 << 20);
-    assert!(bench.hardware.gpu.blue_screen().is_none());
+    let machine = TestMachine::new();
+    let mut gpu = Virtio::start(&machine, GPU, 0);
+    let pages = machine.allocate(16 << 20);
+    assert!(machine.hardware.gpu.blue_screen().is_none());
     gpu.control(
         virtio_gpu::RESOURCE_CREATE_2D,
         &[2, virtio_gpu::B8G8R8X8, 1024, 768],
@@ -224,8 +227,8 @@ fn a_blue_screen_is_read_from_the_frame_objects_pages_with_no_command() {
         &[2, 1, pages.try_into().unwrap(), 0, 16 << 20, 0],
     );
     gpu.paint(3, virtio_gpu::B8G8R8A8, [64, 64], 0);
-    bench.put(pages + 4 * (1024 * 768 - 1), &0x78d7_u32);
-    let picture = bench.hardware.gpu.blue_screen().unwrap();
+    machine.put(pages + 4 * (1024 * 768 - 1), &0x78d7_u32);
+    let picture = machine.hardware.gpu.blue_screen().unwrap();
     assert_eq!(
         (picture.rows().width, picture.rows().bytes.last_chunk()),
         (1024, Some(&[0xd7, 0x78, 0, 0]))

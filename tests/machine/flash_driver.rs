@@ -1,6 +1,6 @@
 //! Firmware's sequences for changing the flash that holds its variables.
 
-use crate::Bench;
+use crate::TestMachine;
 
 /// Where the ARM64 board maps that flash.
 pub(crate) const VARIABLES: u64 = 0x0400_0000;
@@ -22,7 +22,7 @@ pub(crate) mod cfi {
     pub(crate) const READY: u32 = 0x0080_0080;
 }
 
-impl Bench {
+impl TestMachine {
     /// The flash is two 16-bit chips side by side, and each gets the code.
     pub(crate) fn send_to_flash(&self, address: u64, code: u32) {
         self.put(address, &(code << 16 | code));

@@ -3,17 +3,16 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::Arc;
 use std::{env, io, thread};
 
 use despina_firmware::Architecture;
-use despina_test_support::{eventually, linger, needs};
+use despina_test_support::{eventually, let_other_threads_run, needs};
 use despina_vmm::tpm::Tpm;
 
 use crate::flash_driver::{VARIABLES, cfi};
-use crate::nvme_driver::{Driver, FORCE_UNIT_ACCESS, WRITE, status};
-use crate::{Bench, has_tool, is_rerun, new_drive, noise, open_uefi, tool, tpm};
+use crate::nvme_driver::{Command, Driver, FORCE_UNIT_ACCESS, WRITE, status};
+use crate::{TestMachine, has_tool, is_rerun, new_drive, open_uefi, random_bytes, run_tool, tpm};
 
 /// A small file system that only this process sees.
 pub(crate) struct SmallDisk(PathBuf);
@@ -32,18 +31,18 @@ impl SmallDisk {
                 "small",
                 folder.to_str().unwrap(),
             ];
-            let (is_mounted, report) = tool(&folder, &mount);
+            let (is_mounted, report) = run_tool(&folder, &mount);
             assert!(is_mounted, "{report}");
             return Some(Self(folder));
         }
         if !needs(
             "user namespaces",
-            tool(Path::new("/"), &["unshare", "-Urm", "true"]).0,
+            run_tool(Path::new("/"), &["unshare", "-Urm", "true"]).0,
         ) {
             return None;
         }
         let folder = tempfile::tempdir().unwrap();
-        let mut test = Command::new("unshare");
+        let mut test = std::process::Command::new("unshare");
         test.arg("-Urm")
             .arg(env::current_exe().unwrap())
             .args(["--exact", thread::current().name().unwrap()]);
@@ -85,9 +84,9 @@ impl SmallDisk {
 }
 
 #[track_caller]
-fn await_wait_for(bench: &Bench, file: &Path) {
+fn await_wait_for(machine: &TestMachine, file: &Path) {
     eventually("a write waits for room", || {
-        bench.hardware.disk_space.waiting_files() == [file]
+        machine.hardware.room.awaited_by() == [file]
     });
 }
 
@@ -98,37 +97,37 @@ fn a_write_waits_for_room_and_then_reads_back() {
     };
     for name in ["disk.raw", "disk.qcow2"] {
         let path = small.path(name);
-        let bench = Bench::with(|hardware, _| hardware.disks[0] = new_drive(&path, "FULL"));
-        let mut driver = Driver::start(&bench);
-        let data = noise(1 << 20);
+        let machine = TestMachine::with(|hardware, _| hardware.disks[0] = new_drive(&path, "FULL"));
+        let mut driver = Driver::start(&machine);
+        let data = random_bytes(1 << 20);
         for (block, flags) in [(0, 0), (4096, FORCE_UNIT_ACCESS)] {
             small.fill();
             driver.io.submit(driver.transfer_command(
                 WRITE,
                 block,
-                bench.place(&data[..]),
+                machine.place(&data[..]),
                 data.len(),
                 flags,
             ));
-            await_wait_for(&bench, &path);
+            await_wait_for(&machine, &path);
             assert_eq!(driver.io.peek(), None);
             small.make_room();
             assert_eq!(driver.io.complete(), Ok(0));
-            assert!(bench.hardware.disk_space.waiting_files().is_empty());
+            assert!(machine.hardware.room.awaited_by().is_empty());
         }
 
         // Whether these need room depends on the format. They must not fail.
         small.fill();
         driver.io.submit(Command::write_zeroes(8192, 7));
         driver.io.submit(Command::flush());
-        linger();
+        let_other_threads_run();
         small.make_room();
         assert_eq!([driver.io.complete(), driver.io.complete()], [Ok(0); 2]);
 
         assert!(driver.read(0, data.len()) == data && driver.read(4096, data.len()) == data);
-        drop(bench);
+        drop(machine);
     }
-    let (is_sound, report) = tool(&small.0, &["qemu-img", "check", "disk.qcow2"]);
+    let (is_sound, report) = run_tool(&small.0, &["qemu-img", "check", "disk.qcow2"]);
     assert!(is_sound, "{report}");
 }
 
@@ -138,16 +137,16 @@ fn a_write_that_is_given_up_fails_and_its_file_is_named() {
         return;
     };
     let path = small.path("disk.raw");
-    let bench = Bench::with(|hardware, _| hardware.disks[0] = new_drive(&path, "FULL"));
-    let mut driver = Driver::start(&bench);
+    let machine = TestMachine::with(|hardware, _| hardware.disks[0] = new_drive(&path, "FULL"));
+    let mut driver = Driver::start(&machine);
     small.fill();
     driver
         .io
-        .submit(driver.transfer_command(WRITE, 4096, bench.place(&[7_u8; 4096]), 4096, 0));
-    await_wait_for(&bench, &path);
-    bench.hardware.room.give_up();
+        .submit(driver.transfer_command(WRITE, 4096, machine.place(&[7_u8; 4096]), 4096, 0));
+    await_wait_for(&machine, &path);
+    machine.hardware.room.give_up();
     assert_eq!(driver.io.complete(), Err(status::WRITE_FAULT));
-    assert_eq!(bench.hardware.room.unsaved(), [path]);
+    assert_eq!(machine.hardware.room.unsaved(), [path]);
 }
 
 #[test]
@@ -157,19 +156,19 @@ fn flash_stays_busy_until_there_is_room() {
         return;
     };
     let path = small.path("vars.fd");
-    let bench = Bench::with(|hardware, folder| {
+    let machine = TestMachine::with(|hardware, folder| {
         hardware.uefi =
             Some(open_uefi(&folder.join("code.fd"), &path, Architecture::Arm64).unwrap());
     });
     small.fill();
-    bench.send_to_flash(VARIABLES, cfi::PROGRAM_WORD);
-    bench.put(VARIABLES + 4096, b"kept");
-    await_wait_for(&bench, &path);
-    assert_eq!(bench.get::<u32>(VARIABLES), 0);
+    machine.send_to_flash(VARIABLES, cfi::PROGRAM_WORD);
+    machine.put(VARIABLES + 4096, b"kept");
+    await_wait_for(&machine, &path);
+    assert_eq!(machine.get::<u32>(VARIABLES), 0);
 
     small.make_room();
-    assert_eq!(bench.get::<u32>(VARIABLES), READY_WITHOUT_ERRORS);
-    assert!(bench.hardware.disk_space.waiting_files().is_empty());
+    assert_eq!(machine.get::<u32>(VARIABLES), READY_WITHOUT_ERRORS);
+    assert!(machine.hardware.room.awaited_by().is_empty());
     assert_eq!(&fs::read(&path).unwrap()[4096..4100], b"kept");
 }
 
@@ -179,12 +178,12 @@ fn the_tpm_gets_no_command_until_it_could_save_its_state() {
         return;
     };
     let state = small.path("tpm");
-    let bench =
-        Bench::with(|hardware, _| hardware.tpm = Some(Arc::new(Tpm::start(&state).unwrap())));
-    assert_eq!(tpm::run(&bench, tpm::START_UP), 0);
+    let machine =
+        TestMachine::with(|hardware, _| hardware.tpm = Some(Arc::new(Tpm::start(&state).unwrap())));
+    assert_eq!(tpm::run(&machine, tpm::START_UP), 0);
     small.fill();
-    tpm::start(&bench, &tpm::define_space());
-    await_wait_for(&bench, &state);
+    tpm::start(&machine, &tpm::define_space());
+    await_wait_for(&machine, &state);
     small.make_room();
-    assert_eq!(tpm::response(&bench), 0);
+    assert_eq!(tpm::response(&machine), 0);
 }

@@ -7,7 +7,7 @@ use despina_firmware::Architecture;
 use zerocopy::big_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::Bench;
+use crate::TestMachine;
 
 /// The numbers of QEMU's specification of the device.
 pub(crate) mod fw_cfg {
@@ -62,7 +62,7 @@ struct FramebufferMode {
     stride: U32,
 }
 
-impl Bench {
+impl TestMachine {
     /// Selects an item and does an operation on it. Returns whether that worked.
     pub(crate) fn dma(&self, key: u16, operation: u32, address: u64, length: u32) -> bool {
         let control = u32::from(key) << 16 | fw_cfg::SELECT | operation;

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::{env, fs, thread};
 
 use despina_test_support::processes::{children, has_ended, signal};
-use despina_test_support::{eventually, linger};
+use despina_test_support::{eventually, let_other_threads_run};
 use despina_vmm::network::{Access, Forward, Protocol, start_passt};
 use despina_vmm::tpm::Tpm;
 use rustix::process::Signal;
@@ -79,7 +79,7 @@ fn helpers_that_are_stopped_still_end_when_their_owner_is_killed() {
         .unwrap()
         .unwrap();
     let helpers: Vec<u32> = line.split(' ').map(|id| id.parse().unwrap()).collect();
-    linger();
+    let_other_threads_run();
     // The kernel hangs up on stopped processes whose group is orphaned, unless a parent in the
     // session adopts them.
     rustix::process::set_child_subreaper(Some(rustix::process::getpid())).unwrap();

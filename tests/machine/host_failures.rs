@@ -9,7 +9,7 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use crate::disks::{assert_is_sound, qemu_img};
 use crate::flash_driver::{BLOCK_SIZE, VARIABLES};
 use crate::nvme_driver::{Command, Completion, Driver, FORCE_UNIT_ACCESS, READ, WRITE, status};
-use crate::{Bench, has_tool, is_rerun, new_drive, noise, rerun, tool};
+use crate::{TestMachine, has_tool, is_rerun, new_drive, random_bytes, rerun, run_tool};
 
 const WRITE_FAULT: Completion = Err(status::WRITE_FAULT);
 const MEGABYTE: u32 = 2048;
@@ -90,12 +90,12 @@ fn a_limit_on_file_size_fails_only_the_writes_beyond_it_and_only_until_it_is_rai
         return;
     }
     for name in ["full.raw", "full.qcow2"] {
-        let bench = Bench::with(|hardware, folder| {
+        let machine = TestMachine::with(|hardware, folder| {
             qemu_img(folder, &format!("create -f {} {name} 2G", &name[5..]));
             hardware.disks[0] = new_drive(&folder.join(name), "FULL");
         });
-        let mut driver = Driver::start(&bench);
-        let data = noise(1 << 20);
+        let mut driver = Driver::start(&machine);
+        let data = random_bytes(1 << 20);
         // The last needs a new table too.
         let places = [MEGABYTE, 2 * MEGABYTE, 1024 * MEGABYTE];
         driver.write(0, &[1; 1 << 20]).unwrap();
@@ -109,17 +109,17 @@ fn a_limit_on_file_size_fails_only_the_writes_beyond_it_and_only_until_it_is_rai
         assert_told_once(name, "too large");
         let is_stored = |blocks: &[u32]| {
             assert!(
-                tool(
-                    bench.folder.path(),
+                run_tool(
+                    machine.folder.path(),
                     &["cp", "--sparse=always", name, "copy"]
                 )
                 .0
             );
             if name.ends_with("qcow2") {
-                qemu_img(bench.folder.path(), "check copy");
+                qemu_img(machine.folder.path(), "check copy");
             }
-            let copy = Bench::with(|hardware, _| {
-                hardware.disks[0] = new_drive(&bench.path("copy"), "COPY")
+            let copy = TestMachine::with(|hardware, _| {
+                hardware.disks[0] = new_drive(&machine.path("copy"), "COPY")
             });
             let mut driver = Driver::start(&copy);
             blocks
@@ -144,21 +144,21 @@ fn tables_that_a_flush_could_not_write_go_with_the_next() {
     if !has_tool("qemu-io") || !is_alone() {
         return;
     }
-    let bench = Bench::new();
-    let mut driver = Driver::start(&bench);
+    let machine = TestMachine::new();
+    let mut driver = Driver::start(&machine);
     driver.write(0, &[7; 4096]).unwrap();
     for size in (0..5 << 16).step_by(40 << 10) {
         assert_eq!(with_room_for(size, || flush(&mut driver)), WRITE_FAULT);
-        fs::copy(bench.path("disk.qcow2"), bench.path("copy")).unwrap();
-        assert_is_sound(bench.folder.path(), "copy");
+        fs::copy(machine.path("disk.qcow2"), machine.path("copy")).unwrap();
+        assert_is_sound(machine.folder.path(), "copy");
     }
     assert_told_once("disk.qcow2", "too large");
     assert_eq!(flush(&mut driver), Ok(0));
-    fs::copy(bench.path("disk.qcow2"), bench.path("copy")).unwrap();
-    qemu_img(bench.folder.path(), "check copy");
+    fs::copy(machine.path("disk.qcow2"), machine.path("copy")).unwrap();
+    qemu_img(machine.folder.path(), "check copy");
     assert!(
-        tool(
-            bench.folder.path(),
+        run_tool(
+            machine.folder.path(),
             &["qemu-io", "-c", "read -P 7 0 4k", "copy"]
         )
         .0
@@ -170,13 +170,13 @@ fn flash_that_cannot_be_written_reports_errors_and_shows_what_its_file_holds() {
     if !is_alone() {
         return;
     }
-    let bench = Bench::new();
+    let machine = TestMachine::new();
     let contents = || {
-        let shown = bench.bytes(VARIABLES, 2 * BLOCK_SIZE);
-        assert!(shown == fs::read(bench.path("vars.fd")).unwrap()[..2 * BLOCK_SIZE]);
+        let shown = machine.bytes(VARIABLES, 2 * BLOCK_SIZE);
+        assert!(shown == fs::read(machine.path("vars.fd")).unwrap()[..2 * BLOCK_SIZE]);
         [0, BLOCK_SIZE - 1, BLOCK_SIZE].map(|offset| shown[offset])
     };
-    let attempts = || [bench.erase(0), bench.program(BLOCK_SIZE, &[7; 128])];
+    let attempts = || [machine.erase(0), machine.program(BLOCK_SIZE, &[7; 128])];
     assert_eq!(
         (with_room_for(4096, attempts), contents()),
         ([false; 2], [0xff, 0, 0])
@@ -190,18 +190,18 @@ fn once_the_host_has_failed_to_sync_no_flush_succeeds() {
     if !has_tool("qemu-io") || !is_alone() {
         return;
     }
-    let bench = Bench::new();
-    Driver::start(&bench).write(0, &[7; 4096]).unwrap();
-    let bench = thread::spawn(|| {
+    let machine = TestMachine::new();
+    Driver::start(&machine).write(0, &[7; 4096]).unwrap();
+    let machine = thread::spawn(|| {
         fail_every_sync();
-        let bench = bench.restart();
-        assert_eq!(flush(&mut Driver::start(&bench)), WRITE_FAULT);
-        bench
+        let machine = machine.restart();
+        assert_eq!(flush(&mut Driver::start(&machine)), WRITE_FAULT);
+        machine
     });
     // Its new threads could sync, as Linux would let them.
-    let bench = bench.join().unwrap().restart();
-    let mut driver = Driver::start(&bench);
-    let buffer = bench.allocate(4096);
+    let machine = machine.join().unwrap().restart();
+    let mut driver = Driver::start(&machine);
+    let buffer = machine.allocate(4096);
     let forced =
         [WRITE, READ].map(|opcode| driver.transfer(opcode, 0, buffer, 512, FORCE_UNIT_ACCESS));
     assert_eq!(
@@ -216,9 +216,9 @@ fn once_the_host_has_failed_to_sync_no_flush_succeeds() {
     assert_told_once("disk.qcow2", "may have lost writes");
 
     // No table leads to data that has not been synced.
-    fs::copy(bench.path("disk.qcow2"), bench.path("copy")).unwrap();
-    let (is_empty, report) = tool(
-        bench.folder.path(),
+    fs::copy(machine.path("disk.qcow2"), machine.path("copy")).unwrap();
+    let (is_empty, report) = run_tool(
+        machine.folder.path(),
         &["qemu-io", "-c", "read -P 0 0 4k", "copy"],
     );
     assert!(is_empty, "{report}");
@@ -226,13 +226,13 @@ fn once_the_host_has_failed_to_sync_no_flush_succeeds() {
 
 #[test]
 fn flash_erases_nothing_until_earlier_changes_are_on_the_hosts_disk() {
-    let bench = Bench::new();
+    let machine = TestMachine::new();
     let outcomes = thread::spawn(move || {
         fail_every_sync();
         (
-            bench.program(0, b"kept"),
-            bench.erase(0),
-            bench.get::<[u8; 4]>(VARIABLES),
+            machine.program(0, b"kept"),
+            machine.erase(0),
+            machine.get::<[u8; 4]>(VARIABLES),
         )
     });
     assert_eq!(outcomes.join().unwrap(), (true, false, *b"kept"));

@@ -2,15 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use despina_test_support::linger;
+use despina_test_support::let_other_threads_run;
 use despina_vmm::usb::{Backlog, Buttons, Key, Pointer};
 
-use crate::Bench;
+use crate::TestMachine;
 use crate::usb_driver::{Device, Host, IN, ON_DONE, trb};
 
 /// With the interval that its descriptor asks for.
-fn interrupt_device(bench: &Bench, port: u32) -> Device<'_> {
-    let device = Host::start(bench).attach(port);
+fn interrupt_device(machine: &TestMachine, port: u32) -> Device<'_> {
+    let device = Host::start(machine).attach(port);
     let interval = *device
         .control([0x80, 6], 0x200, 0, 255)
         .unwrap()
@@ -19,18 +19,18 @@ fn interrupt_device(bench: &Bench, port: u32) -> Device<'_> {
     device.configure(&[[IN, 7, u32::from(interval) - 1]])
 }
 
-pub(crate) fn keyboard(bench: &Bench) -> Device<'_> {
-    interrupt_device(bench, 5)
+pub(crate) fn keyboard(machine: &TestMachine) -> Device<'_> {
+    interrupt_device(machine, 5)
 }
 
-pub(crate) fn tablet(bench: &Bench) -> Device<'_> {
-    interrupt_device(bench, 6)
+pub(crate) fn tablet(machine: &TestMachine) -> Device<'_> {
+    interrupt_device(machine, 6)
 }
 
 #[test]
 fn the_keyboard_takes_the_requests_of_firmware_and_of_windows() {
-    let bench = Bench::new();
-    let device = keyboard(&bench);
+    let machine = TestMachine::new();
+    let device = keyboard(&machine);
     let configuration = device.control([0x80, 6], 0x200, 0, 255).unwrap();
     assert_eq!(
         (&configuration[14..17], configuration[7] & 0x20),
@@ -58,7 +58,7 @@ fn the_keyboard_takes_the_requests_of_firmware_and_of_windows() {
         [Ok(vec![0]), Ok(vec![1])]
     );
 
-    let keys = &bench.hardware.usb.as_ref().unwrap().keyboard;
+    let keys = &machine.hardware.usb.as_ref().unwrap().keyboard;
     [0xe1, 4, 5, 6, 7, 8, 9, 10]
         .into_iter()
         .for_each(|usage| keys.set(Key(usage), true).unwrap());
@@ -76,10 +76,10 @@ fn the_keyboard_takes_the_requests_of_firmware_and_of_windows() {
 
 #[test]
 fn a_thousand_key_changes_all_arrive_an_interval_apart() {
-    let bench = Bench::new();
+    let machine = TestMachine::new();
     let (device, keys) = (
-        keyboard(&bench),
-        &bench.hardware.usb.as_ref().unwrap().keyboard,
+        keyboard(&machine),
+        &machine.hardware.usb.as_ref().unwrap().keyboard,
     );
     let changes = || {
         (4..54)
@@ -100,9 +100,9 @@ fn a_thousand_key_changes_all_arrive_an_interval_apart() {
 
 #[test]
 fn an_unchanged_report_is_repeated_at_the_idle_rate_and_never_at_zero() {
-    let bench = Bench::new();
-    let (device, start) = (keyboard(&bench), Instant::now());
-    bench
+    let machine = TestMachine::new();
+    let (device, start) = (keyboard(&machine), Instant::now());
+    machine
         .hardware
         .usb
         .as_ref()
@@ -116,17 +116,17 @@ fn an_unchanged_report_is_repeated_at_the_idle_rate_and_never_at_zero() {
         assert!(start.elapsed() >= count * Duration::from_millis(20));
     }
     device.control([0x21, 10], 0, 0, 0).unwrap();
-    device.submit(IN, &[trb(1, bench.allocate(8), 8, ON_DONE)]);
-    linger();
+    device.submit(IN, &[trb(1, machine.allocate(8), 8, ON_DONE)]);
+    let_other_threads_run();
     assert_eq!(device.host.peek(1), None);
 }
 
 #[test]
 fn a_guest_that_does_not_read_costs_bounded_memory_and_no_key_sticks() {
-    let bench = Bench::new();
+    let machine = TestMachine::new();
     let (device, keys) = (
-        Host::start(&bench).attach(5).configure(&[[IN, 7, 0]]),
-        &bench.hardware.usb.as_ref().unwrap().keyboard,
+        Host::start(&machine).attach(5).configure(&[[IN, 7, 0]]),
+        &machine.hardware.usb.as_ref().unwrap().keyboard,
     );
     let outcomes: Vec<_> = (0..10_000)
         .map(|count| keys.set(Key(4), count % 2 == 0))
@@ -140,8 +140,11 @@ fn a_guest_that_does_not_read_costs_bounded_memory_and_no_key_sticks() {
 
 #[test]
 fn the_tablet_merges_motion_and_keeps_each_click_where_it_was() {
-    let bench = Bench::new();
-    let (device, host) = (tablet(&bench), &bench.hardware.usb.as_ref().unwrap().tablet);
+    let machine = TestMachine::new();
+    let (device, host) = (
+        tablet(&machine),
+        &machine.hardware.usb.as_ref().unwrap().tablet,
+    );
     assert_eq!(
         device.control([0x81, 6], 0x2200, 0, 255).unwrap()[..4],
         [5, 1, 9, 2],

@@ -1,7 +1,7 @@
 //! The boards' devices, driven through their registers as Windows and firmware drive them. These
 //! tests need no KVM. The board is ARM64's, but for what only x86-64 has.
 //!
-//! A test builds a `Bench`, starts a driver on it (the `*_driver` modules), and checks what the
+//! A test builds a `TestMachine`, starts a driver on it (the `*_driver` modules), and checks what the
 //! device does. Numbers here come from the specifications, and none from the code under test.
 
 mod acpi;
@@ -39,8 +39,8 @@ mod vnc_keys;
 mod x86_64;
 mod xhci;
 
-use programs::{has_tool, is_rerun, rerun, tool};
+use programs::{has_tool, is_rerun, rerun, run_tool};
 use test_machine::{
-    Bench, DISK, DISK_SIZE, GPU, NETWORK, RAM, RAM_SIZE, SOUND, USB, new_drive, noise, open_uefi,
-    wait_for,
+    DISK, DISK_SIZE, GPU, NETWORK, RAM, RAM_SIZE, SOUND, TestMachine, USB, new_drive, open_uefi,
+    random_bytes, wait_for,
 };

@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-use despina_test_support::{eventually, linger};
+use despina_test_support::{eventually, let_other_threads_run};
 use despina_vmm::disk::{Disk, Options};
 
 use crate::nvme_driver::{
@@ -12,18 +12,18 @@ use crate::nvme_driver::{
     status,
 };
 use crate::pci_driver::{capability_id, msix};
-use crate::{Bench, DISK, DISK_SIZE, has_tool, noise, tool, wait_for};
+use crate::{DISK, DISK_SIZE, TestMachine, has_tool, random_bytes, run_tool, wait_for};
 
 /// A bit of the health log's critical warnings.
 const TEMPERATURE_WARNING: u8 = 1 << 1;
 
 #[test]
 fn registers_read_back_at_either_width_while_it_is_enabled() {
-    let bench = Bench::new();
-    let Driver { bar, admin, .. } = Driver::start(&bench);
-    let read = |offset| bench.get::<u32>(bar + offset);
+    let machine = TestMachine::new();
+    let Driver { bar, admin, .. } = Driver::start(&machine);
+    let read = |offset| machine.get::<u32>(bar + offset);
     assert_eq!(
-        bench.get::<[u64; 2]>(bar + register::ADMIN_SUBMISSION_QUEUE),
+        machine.get::<[u64; 2]>(bar + register::ADMIN_SUBMISSION_QUEUE),
         [admin.submissions, admin.completions]
     );
     assert_eq!(read(register::ADMIN_QUEUE_SIZES), 0x7_0007);
@@ -31,14 +31,14 @@ fn registers_read_back_at_either_width_while_it_is_enabled() {
     assert_eq!(read(register::MEMORY_BUFFER_LOCATION), 0);
     assert_eq!(read(register::MEMORY_BUFFER_SIZE), 0);
 
-    let capabilities = bench.get::<u64>(bar);
+    let capabilities = machine.get::<u64>(bar);
     assert_eq!(capabilities, u64::from(read(4)) << 32 | u64::from(read(0)));
 }
 
 #[test]
 fn windowss_questions_get_the_answers_that_it_expects() {
-    let bench = Bench::new();
-    let mut driver = Driver::start(&bench);
+    let machine = TestMachine::new();
+    let mut driver = Driver::start(&machine);
 
     let controller = driver.identify(identify::CONTROLLER, 0).unwrap();
     let serial_and_model = format!("{:20}{:40}", "FIRST", "Despina NVMe");
@@ -84,8 +84,8 @@ fn windowss_questions_get_the_answers_that_it_expects() {
     assert_eq!(driver.admin.run(abort), Ok(1), "nothing is aborted");
 
     // There is a vector for each queue, and one for the admin queue.
-    let capability = bench.capability(DISK, capability_id::MSIX);
-    let last_queue = u32::from(bench.get::<u16>(capability + msix::CONTROL)) - 1;
+    let capability = machine.capability(DISK, capability_id::MSIX);
+    let last_queue = u32::from(machine.get::<u16>(capability + msix::CONTROL)) - 1;
     let ask_for_four = Command::set_feature(feature::NUMBER_OF_QUEUES, 3 << 16 | 3);
     assert_eq!(
         driver.admin.run(ask_for_four),
@@ -111,9 +111,9 @@ fn windowss_questions_get_the_answers_that_it_expects() {
 
 #[test]
 fn a_new_queue_needs_its_entry_size_and_a_completion_queue_that_could_exist() {
-    let bench = Bench::new();
-    let mut driver = Driver::start(&bench);
-    let page = bench.allocate(4096);
+    let machine = TestMachine::new();
+    let mut driver = Driver::start(&machine);
+    let page = machine.allocate(4096);
     let mut create_second_queue = |opcode, partner: u32| {
         let arguments = [(QUEUE_ENTRIES - 1) << 16 | 2, partner << 16 | CONTIGUOUS];
         driver
@@ -130,8 +130,8 @@ fn a_new_queue_needs_its_entry_size_and_a_completion_queue_that_could_exist() {
     }
 
     // The controller stays enabled, and loses its entry sizes.
-    bench.put(
-        bench.enable(DISK) + register::CONFIGURATION,
+    machine.put(
+        machine.enable(DISK) + register::CONFIGURATION,
         &configuration::ENABLE,
     );
     for opcode in [
@@ -153,8 +153,8 @@ fn the_health_log_counts_what_worked_and_follows_the_thresholds() {
     /// Selects the threshold below which the temperature must not fall.
     const UNDER: u32 = 1 << 20;
 
-    let bench = Bench::new();
-    let mut driver = Driver::start(&bench);
+    let machine = TestMachine::new();
+    let mut driver = Driver::start(&machine);
     let warnings_and_writes = |driver: &mut Driver<'_>| {
         let log = driver.read_log(log_page::HEALTH, 512).unwrap();
         (log[CRITICAL_WARNINGS], log[WRITE_COMMANDS])
@@ -180,7 +180,7 @@ fn the_health_log_counts_what_worked_and_follows_the_thresholds() {
     }
 
     let mut read_from = |offset| {
-        let prp = [bench.allocate(4096), 0];
+        let prp = [machine.allocate(4096), 0];
         let arguments = [log_page::HEALTH, 0, offset];
         driver.admin.run(Command::new(
             admin::GET_LOG_PAGE,
@@ -196,25 +196,25 @@ fn the_health_log_counts_what_worked_and_follows_the_thresholds() {
 
 #[test]
 fn the_line_is_right_as_soon_as_msix_is_turned_off() {
-    let bench = Bench::new();
-    let mut driver = Driver::start(&bench);
+    let machine = TestMachine::new();
+    let mut driver = Driver::start(&machine);
     driver
         .admin
         .submit(Command::get_feature(feature::WRITE_CACHE));
-    eventually("the line is high", || bench.line_is_high(DISK));
-    bench.enable_msix(DISK, driver.bar);
+    eventually("the line is high", || machine.line_is_high(DISK));
+    machine.enable_msix(DISK, driver.bar);
     driver.admin.complete().unwrap();
 
-    let capability = bench.capability(DISK, capability_id::MSIX);
-    bench.put(capability + msix::CONTROL, &0_u16);
-    assert!(!bench.line_is_high(DISK));
+    let capability = machine.capability(DISK, capability_id::MSIX);
+    machine.put(capability + msix::CONTROL, &0_u16);
+    assert!(!machine.line_is_high(DISK));
 }
 
 #[test]
 fn event_requests_stay_open_until_a_reset() {
-    let bench = Bench::new();
+    let machine = TestMachine::new();
     for _ in 0..2 {
-        let mut driver = Driver::start(&bench);
+        let mut driver = Driver::start(&machine);
         for _ in 0..4 {
             driver.admin.submit(Command::event_request());
         }
@@ -222,7 +222,7 @@ fn event_requests_stay_open_until_a_reset() {
             driver.admin.run(Command::get_feature(feature::WRITE_CACHE)),
             Ok(1)
         );
-        linger();
+        let_other_threads_run();
         assert_eq!(driver.admin.peek(), None);
     }
 }
@@ -235,10 +235,10 @@ fn an_event_is_told_once_and_not_again_until_its_log_is_read() {
     const INVALID_DOORBELL_VALUE: u32 = 0x01_01_00;
     const TEMPERATURE_THRESHOLD_PASSED: u32 = 0x02_01_01;
 
-    let bench = Bench::new();
-    let mut driver = Driver::start(&bench);
+    let machine = TestMachine::new();
+    let mut driver = Driver::start(&machine);
     let request = Command::event_request();
-    bench.put(driver.io.doorbells, &QUEUE_ENTRIES);
+    machine.put(driver.io.doorbells, &QUEUE_ENTRIES);
     assert_eq!(driver.admin.run(request), Ok(INVALID_DOORBELL_VALUE));
 
     let doorbell_of_no_queue = driver.bar + register::doorbell(2);
@@ -246,11 +246,11 @@ fn an_event_is_told_once_and_not_again_until_its_log_is_read() {
     driver
         .read_log(log_page::ERRORS | RETAIN_EVENT, 64)
         .unwrap();
-    bench.put(doorbell_of_no_queue, &0_u32);
-    linger();
+    machine.put(doorbell_of_no_queue, &0_u32);
+    let_other_threads_run();
     assert_eq!(driver.admin.peek(), None);
     driver.read_log(log_page::ERRORS, 64).unwrap();
-    bench.put(doorbell_of_no_queue, &0_u32);
+    machine.put(doorbell_of_no_queue, &0_u32);
     assert_eq!(driver.admin.complete(), Ok(INVALID_DOORBELL));
 
     // A threshold is passed in silence, until the driver asks for that event.
@@ -266,33 +266,33 @@ fn an_event_is_told_once_and_not_again_until_its_log_is_read() {
 
 #[test]
 fn a_command_waits_for_the_bus_master_bit() {
-    let bench = Bench::new();
-    let mut driver = Driver::start(&bench);
-    bench.set_bus_master(DISK, false);
+    let machine = TestMachine::new();
+    let mut driver = Driver::start(&machine);
+    machine.set_bus_master(DISK, false);
     driver
         .admin
         .submit(Command::get_feature(feature::WRITE_CACHE));
-    linger();
+    let_other_threads_run();
     assert_eq!(driver.admin.peek(), None);
-    bench.set_bus_master(DISK, true);
+    machine.set_bus_master(DISK, true);
     assert_eq!(driver.admin.complete(), Ok(1));
 }
 
 #[test]
 fn an_unaligned_megabyte_follows_chained_lists_and_more_is_refused() {
-    let bench = Bench::new();
-    let data = noise(1 << 20);
-    let mut driver = Driver::start(&bench);
+    let machine = TestMachine::new();
+    let data = random_bytes(1 << 20);
+    let mut driver = Driver::start(&machine);
     // Backwards, so that no two pages join.
-    let mut pages: Vec<u64> = (0..257).map(|_| bench.allocate(4096)).collect();
+    let mut pages: Vec<u64> = (0..257).map(|_| machine.allocate(4096)).collect();
     pages.reverse();
-    bench.put(pages[0] + 0xffc, &data[..4]);
+    machine.put(pages[0] + 0xffc, &data[..4]);
     for (page, bytes) in pages[1..].iter().zip(data[4..].chunks(4096)) {
-        bench.put(*page, bytes);
+        machine.put(*page, bytes);
     }
-    let first_list = bench.allocate(4096) + 4096 - 32;
-    let second_list = bench.place(&pages[4..]);
-    bench.put(first_list, &[pages[1], pages[2], pages[3], second_list]);
+    let first_list = machine.allocate(4096) + 4096 - 32;
+    let second_list = machine.place(&pages[4..]);
+    machine.put(first_list, &[pages[1], pages[2], pages[3], second_list]);
     let write = |last_block| {
         Command::new(
             WRITE,
@@ -319,17 +319,17 @@ fn flush_forced_writes_and_shutdown_each_reach_the_file_with_its_metadata() {
     if !has_tool("qemu-io") {
         return;
     }
-    let bench = Bench::new();
-    let mut driver = Driver::start(&bench);
+    let machine = TestMachine::new();
+    let mut driver = Driver::start(&machine);
     let is_stored = |megabyte: u32| {
-        std::fs::copy(bench.path("disk.qcow2"), bench.path("copy.qcow2")).unwrap();
+        std::fs::copy(machine.path("disk.qcow2"), machine.path("copy.qcow2")).unwrap();
         let read = format!("read -P {megabyte} {megabyte}M 4k");
         [
             &["qemu-img", "check", "copy.qcow2"][..],
             &["qemu-io", "-c", &read, "copy.qcow2"],
         ]
         .iter()
-        .all(|command| tool(bench.folder.path(), command).0)
+        .all(|command| run_tool(machine.folder.path(), command).0)
     };
     for (megabyte, namespace) in [(1, 1), (2, ALL_NAMESPACES)] {
         driver
@@ -345,7 +345,7 @@ fn flush_forced_writes_and_shutdown_each_reach_the_file_with_its_metadata() {
         .transfer(
             WRITE,
             3 << 11,
-            bench.place(&[3_u8; 4096]),
+            machine.place(&[3_u8; 4096]),
             4096,
             FORCE_UNIT_ACCESS,
         )
@@ -359,14 +359,14 @@ fn flush_forced_writes_and_shutdown_each_reach_the_file_with_its_metadata() {
 #[test]
 fn discarding_gives_space_back_and_leaves_the_neighbours() {
     for name in ["other.qcow2", "other.raw"] {
-        let bench = Bench::with(|hardware, folder| {
+        let machine = TestMachine::with(|hardware, folder| {
             hardware.disks[0] = crate::new_drive(&folder.join(name), "OTHER")
         });
-        let mut driver = Driver::start(&bench);
-        let data = noise(1 << 20);
+        let mut driver = Driver::start(&machine);
+        let data = random_bytes(1 << 20);
         let used = |driver: &mut Driver<'_>| {
             driver.io.run(Command::flush()).unwrap();
-            bench.path(name).metadata().unwrap().blocks()
+            machine.path(name).metadata().unwrap().blocks()
         };
         driver.write(0, &data).unwrap();
         let before = used(&mut driver);
@@ -377,7 +377,7 @@ fn discarding_gives_space_back_and_leaves_the_neighbours() {
         ranges[0] = [0, 1000, 3, 0];
         driver
             .io
-            .run(Command::deallocate(bench.place(&ranges), 256))
+            .run(Command::deallocate(machine.place(&ranges), 256))
             .unwrap();
         assert!(used(&mut driver) < before - 700, "{name}");
         let after = driver.read(0, 1 << 20);
@@ -392,34 +392,34 @@ fn discarding_gives_space_back_and_leaves_the_neighbours() {
 
 #[test]
 fn a_full_completion_queue_waits_and_the_mask_holds_the_line_low() {
-    let bench = Bench::new();
-    let mut driver = Driver::start(&bench);
-    bench.put(driver.bar + register::INTERRUPT_MASK_SET, &1_u32);
+    let machine = TestMachine::new();
+    let mut driver = Driver::start(&machine);
+    machine.put(driver.bar + register::INTERRUPT_MASK_SET, &1_u32);
     for index in 0..10 {
         driver.io.submit(Command::flush());
         wait_for("room", || driver.io.entry(index.min(6))).unwrap();
     }
-    linger();
-    assert!(driver.io.entry(7).is_none() && !bench.line_is_high(DISK));
-    bench.put(driver.bar + register::INTERRUPT_MASK_CLEAR, &1_u32);
-    assert!(bench.line_is_high(DISK));
+    let_other_threads_run();
+    assert!(driver.io.entry(7).is_none() && !machine.line_is_high(DISK));
+    machine.put(driver.bar + register::INTERRUPT_MASK_CLEAR, &1_u32);
+    assert!(machine.line_is_high(DISK));
     for _ in 0..10 {
         driver.io.complete().unwrap();
     }
-    assert!(!bench.line_is_high(DISK));
+    assert!(!machine.line_is_high(DISK));
 
-    bench.enable_msix(DISK, driver.bar);
+    machine.enable_msix(DISK, driver.bar);
     driver.read(0, 512);
-    bench.get::<u32>(driver.bar + register::STATUS);
-    let message = bench.requests().messages[0];
+    machine.get::<u32>(driver.bar + register::STATUS);
+    let message = machine.requests().messages[0];
     assert_eq!(message.data, 1);
     assert_eq!(message.requester, u32::from(DISK) << 3);
-    assert!(!bench.line_is_high(DISK));
+    assert!(!machine.line_is_high(DISK));
 }
 
 #[test]
 fn a_guest_cannot_write_a_read_only_disk_or_turn_a_raw_one_into_qcow2() {
-    let bench = Bench::with(|hardware, folder| {
+    let machine = TestMachine::with(|hardware, folder| {
         hardware.disks[0] = crate::new_drive(&folder.join("disk.raw"), "RAW");
         std::fs::write(folder.join("fixed"), [7; 512]).unwrap();
         let disk = Arc::new(Disk::open(&folder.join("fixed"), &Options::READ_ONLY).unwrap());
@@ -431,10 +431,10 @@ fn a_guest_cannot_write_a_read_only_disk_or_turn_a_raw_one_into_qcow2() {
     let mut header = [0; 512];
     header[..8].copy_from_slice(b"QFI\xfb\0\0\0\x03");
     assert_eq!(
-        Driver::start(&bench).write(0, &header),
+        Driver::start(&machine).write(0, &header),
         Err(status::WRITE_FAULT)
     );
-    let mut fixed = Driver::start_at(&bench, 7);
+    let mut fixed = Driver::start_at(&machine, 7);
     assert_eq!(
         (fixed.write(0, &header), fixed.read(0, 512)),
         (Err(status::WRITE_PROTECTED), vec![7; 512])
@@ -446,14 +446,14 @@ fn an_image_of_qcow2s_old_version_takes_zeros_and_discards_too() {
     if !has_tool("qemu-img") {
         return;
     }
-    let bench = Bench::with(|hardware, folder| {
+    let machine = TestMachine::with(|hardware, folder| {
         crate::disks::qemu_img(folder, "create -f qcow2 -o compat=0.10 old 8M");
         hardware.disks[0] = crate::new_drive(&folder.join("old"), "OLD");
     });
-    let mut driver = Driver::start(&bench);
+    let mut driver = Driver::start(&machine);
     driver.write(0, &[1; 1 << 20]).unwrap();
     assert_eq!(driver.io.run(Command::write_zeroes(1, 1000)), Ok(0));
     assert!(driver.read(0, 1002 * 512) == [&[1; 512][..], &[0; 1000 * 512], &[1; 512]].concat());
-    let range = bench.place(&[0_u32, 2048, 0, 0]);
+    let range = machine.place(&[0_u32, 2048, 0, 0]);
     assert_eq!(driver.io.run(Command::deallocate(range, 1)), Ok(0));
 }

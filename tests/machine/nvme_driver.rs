@@ -3,7 +3,7 @@
 use despina_test_support::eventually;
 use zerocopy::{Immutable, IntoBytes};
 
-use crate::{Bench, DISK, wait_for};
+use crate::{DISK, TestMachine, wait_for};
 
 /// The controller's registers, as offsets in its BAR (section 3.1).
 pub(crate) mod register {
@@ -210,7 +210,7 @@ impl Command {
 
 /// A submission queue and its completion queue.
 pub(crate) struct QueuePair<'a> {
-    bench: &'a Bench,
+    machine: &'a TestMachine,
     pub(crate) doorbells: u64,
     pub(crate) submissions: u64,
     pub(crate) completions: u64,
@@ -219,12 +219,12 @@ pub(crate) struct QueuePair<'a> {
 }
 
 impl<'a> QueuePair<'a> {
-    fn new(bench: &'a Bench, doorbells: u64) -> Self {
+    fn new(machine: &'a TestMachine, doorbells: u64) -> Self {
         Self {
-            bench,
+            machine,
             doorbells,
-            submissions: bench.allocate(4096),
-            completions: bench.allocate(4096),
+            submissions: machine.allocate(4096),
+            completions: machine.allocate(4096),
             submitted: 0,
             completed: 0,
         }
@@ -232,18 +232,18 @@ impl<'a> QueuePair<'a> {
 
     pub(crate) fn submit(&mut self, command: Command) {
         let offset = size_of::<Command>() as u64 * u64::from(self.submitted % QUEUE_ENTRIES);
-        self.bench.put(self.submissions + offset, &command);
+        self.machine.put(self.submissions + offset, &command);
         self.submitted += 1;
-        self.bench
+        self.machine
             .put(self.doorbells, &(self.submitted % QUEUE_ENTRIES));
         // Windows reads each register back after writing it.
-        self.bench.get::<u32>(self.doorbells);
+        self.machine.get::<u32>(self.doorbells);
     }
 
     /// The completion of that number since the queue was made, if the controller has posted it.
     pub(crate) fn entry(&self, index: u32) -> Option<Completion> {
         let address = self.completions + COMPLETION_SIZE * u64::from(index % QUEUE_ENTRIES);
-        let last_word: u32 = self.bench.get(address + 12);
+        let last_word: u32 = self.machine.get(address + 12);
         let phase = last_word >> 16 & 1;
         let status = last_word >> 17;
 
@@ -252,7 +252,7 @@ impl<'a> QueuePair<'a> {
         if phase == stale_phase {
             None
         } else if status == 0 {
-            Some(Ok(self.bench.get(address)))
+            Some(Ok(self.machine.get(address)))
         } else {
             Some(Err(status))
         }
@@ -267,7 +267,7 @@ impl<'a> QueuePair<'a> {
     pub(crate) fn complete(&mut self) -> Completion {
         let completion = wait_for("a completion", || self.peek());
         self.completed += 1;
-        self.bench
+        self.machine
             .put(self.doorbells + 4, &(self.completed % QUEUE_ENTRIES));
         completion
     }
@@ -280,7 +280,7 @@ impl<'a> QueuePair<'a> {
 
 /// A controller that has been enabled, with one pair of I/O queues.
 pub(crate) struct Driver<'a> {
-    bench: &'a Bench,
+    machine: &'a TestMachine,
     pub(crate) bar: u64,
     pub(crate) admin: QueuePair<'a>,
     pub(crate) io: QueuePair<'a>,
@@ -288,33 +288,33 @@ pub(crate) struct Driver<'a> {
 
 impl<'a> Driver<'a> {
     /// Starts the controller of the first disk.
-    pub(crate) fn start(bench: &'a Bench) -> Self {
-        Self::start_at(bench, DISK)
+    pub(crate) fn start(machine: &'a TestMachine) -> Self {
+        Self::start_at(machine, DISK)
     }
 
-    pub(crate) fn start_at(bench: &'a Bench, slot: u8) -> Self {
+    pub(crate) fn start_at(machine: &'a TestMachine, slot: u8) -> Self {
         use configuration::{ENABLE, ENTRY_SIZES};
 
-        let bar = bench.enable(slot);
-        let state = || bench.get::<u32>(bar + register::STATUS) & (READY | FATAL);
-        bench.put(bar + register::CONFIGURATION, &0_u32);
+        let bar = machine.enable(slot);
+        let state = || machine.get::<u32>(bar + register::STATUS) & (READY | FATAL);
+        machine.put(bar + register::CONFIGURATION, &0_u32);
         eventually("the controller is disabled", || state() == 0);
 
-        let mut admin = QueuePair::new(bench, bar + register::doorbell(0));
-        let io = QueuePair::new(bench, bar + register::doorbell(1));
+        let mut admin = QueuePair::new(machine, bar + register::doorbell(0));
+        let io = QueuePair::new(machine, bar + register::doorbell(1));
         let last_entry = QUEUE_ENTRIES - 1;
-        bench.put(bar + register::INTERRUPT_MASK_CLEAR, &u32::MAX);
-        bench.put(
+        machine.put(bar + register::INTERRUPT_MASK_CLEAR, &u32::MAX);
+        machine.put(
             bar + register::ADMIN_QUEUE_SIZES,
             &(last_entry << 16 | last_entry),
         );
         // One address is written whole and the other in halves, as both must work.
-        bench.put(bar + register::ADMIN_SUBMISSION_QUEUE, &admin.submissions);
+        machine.put(bar + register::ADMIN_SUBMISSION_QUEUE, &admin.submissions);
         let low_half = u32::try_from(admin.completions).unwrap();
-        bench.put(bar + register::ADMIN_COMPLETION_QUEUE, &low_half);
-        bench.put(bar + register::ADMIN_COMPLETION_QUEUE + 4, &0_u32);
-        bench.put(bar + register::CONFIGURATION, &ENTRY_SIZES);
-        bench.put(bar + register::CONFIGURATION, &(ENTRY_SIZES | ENABLE));
+        machine.put(bar + register::ADMIN_COMPLETION_QUEUE, &low_half);
+        machine.put(bar + register::ADMIN_COMPLETION_QUEUE + 4, &0_u32);
+        machine.put(bar + register::CONFIGURATION, &ENTRY_SIZES);
+        machine.put(bar + register::CONFIGURATION, &(ENTRY_SIZES | ENABLE));
         eventually("the controller is ready", || state() == READY);
 
         for create in [
@@ -324,7 +324,7 @@ impl<'a> Driver<'a> {
             admin.run(create).unwrap();
         }
         Self {
-            bench,
+            machine,
             bar,
             admin,
             io,
@@ -343,10 +343,10 @@ impl<'a> Driver<'a> {
 
     /// The page starts out with a pattern in it, so that zeros are the controller's doing.
     fn fetch_page(&mut self, opcode: u32, namespace: u32, argument: u32) -> Result<Vec<u8>, u32> {
-        let page = self.bench.place(&[0xaa_u8; 4096]);
+        let page = self.machine.place(&[0xaa_u8; 4096]);
         self.admin
             .run(Command::new(opcode, namespace, [page, 0], &[argument]))?;
-        Ok(self.bench.bytes(page, 4096))
+        Ok(self.machine.bytes(page, 4096))
     }
 
     /// A read or a write of `size` bytes, at a `buffer` that starts a page.
@@ -364,7 +364,7 @@ impl<'a> Driver<'a> {
             .collect();
         // With more than two pages, the second entry points to a list of them.
         let second_entry = if size > 2 * 4096 {
-            self.bench.place(&later_pages[..])
+            self.machine.place(&later_pages[..])
         } else {
             later_pages[0]
         };
@@ -390,13 +390,13 @@ impl<'a> Driver<'a> {
     }
 
     pub(crate) fn write(&mut self, block: u32, bytes: &[u8]) -> Completion {
-        self.transfer(WRITE, block, self.bench.place(bytes), bytes.len(), 0)
+        self.transfer(WRITE, block, self.machine.place(bytes), bytes.len(), 0)
     }
 
     pub(crate) fn read(&mut self, block: u32, size: usize) -> Vec<u8> {
-        let buffer = self.bench.allocate(size as u64);
+        let buffer = self.machine.allocate(size as u64);
         self.transfer(READ, block, buffer, size, 0).unwrap();
-        self.bench.bytes(buffer, size)
+        self.machine.bytes(buffer, size)
     }
 
     /// Asks for a shutdown and waits for it. Returns the status register.
@@ -404,9 +404,10 @@ impl<'a> Driver<'a> {
         use configuration::{ENABLE, ENTRY_SIZES, NORMAL_SHUTDOWN};
 
         let request = ENTRY_SIZES | NORMAL_SHUTDOWN | ENABLE;
-        self.bench.put(self.bar + register::CONFIGURATION, &request);
+        self.machine
+            .put(self.bar + register::CONFIGURATION, &request);
         wait_for("the shutdown", || {
-            let status: u32 = self.bench.get(self.bar + register::STATUS);
+            let status: u32 = self.machine.get(self.bar + register::STATUS);
             (status & SHUTDOWN_STATUS == SHUTDOWN_COMPLETE).then_some(status)
         })
     }

@@ -9,12 +9,12 @@ use crate::nvme_driver::{Command, Driver, feature};
 use crate::pci_driver::{
     INTERRUPT_DISABLE, INTERRUPT_STATUS, MEMORY_AND_DMA, capability_id, config, header, msix,
 };
-use crate::{Bench, DISK, GPU, NETWORK, SOUND, USB, new_drive, wait_for};
+use crate::{DISK, GPU, NETWORK, SOUND, TestMachine, USB, new_drive, wait_for};
 
 /// Guests keep drivers, drive letters and activation by these, so a change here is a break.
 #[test]
 fn slots_and_identities_are_the_same_in_every_release() {
-    let bench = Bench::with(|hardware, folder| {
+    let machine = TestMachine::with(|hardware, folder| {
         hardware
             .disks
             .extend((2..=8).map(|number| new_drive(&folder.join(number.to_string()), "MORE")));
@@ -32,7 +32,7 @@ fn slots_and_identities_are_the_same_in_every_release() {
             header::REVISION_AND_CLASS,
             header::SUBSYSTEM_IDS,
         ]
-        .map(|offset| bench.get::<u32>(config(slot, offset)))
+        .map(|offset| machine.get::<u32>(config(slot, offset)))
     };
     assert_eq!(identity(0), [0x0008_1b36, 0x0600_0000, 0x1100_1af4]);
     assert_eq!(identity(GPU), [0x1050_1af4, 0x0380_0001, 0x1100_1af4]);
@@ -49,7 +49,7 @@ fn slots_and_identities_are_the_same_in_every_release() {
             .all(|slot| identity(slot) == [u32::MAX; 3])
     );
     for slot in [USB, DISK] {
-        let ids: Vec<u8> = bench
+        let ids: Vec<u8> = machine
             .capabilities(slot)
             .into_iter()
             .map(|(id, _)| id)
@@ -57,27 +57,27 @@ fn slots_and_identities_are_the_same_in_every_release() {
         assert!(ids.contains(&capability_id::POWER_MANAGEMENT));
         assert!(ids.contains(&capability_id::EXPRESS));
         assert!(ids.contains(&capability_id::MSIX));
-        assert_eq!(bench.get::<u8>(config(slot, header::INTERRUPT_PIN)), 1);
+        assert_eq!(machine.get::<u8>(config(slot, header::INTERRUPT_PIN)), 1);
     }
     // xHCI's serial bus release number says USB 3.0, and extended configuration space reads as zero.
-    assert_eq!(bench.get::<u8>(config(USB, 0x60)), 0x30);
-    assert_eq!(bench.get::<u32>(config(DISK, 0xffc)), 0);
+    assert_eq!(machine.get::<u8>(config(USB, 0x60)), 0x30);
+    assert_eq!(machine.get::<u32>(config(DISK, 0xffc)), 0);
 }
 
 #[test]
 fn bars_are_sixteen_kilobytes_and_start_switched_off() {
-    let bench = Bench::new();
+    let machine = TestMachine::new();
     for slot in [USB, DISK] {
         assert_eq!(
             [header::COMMAND, header::EXPANSION_ROM]
-                .map(|offset| bench.get::<u16>(config(slot, offset))),
+                .map(|offset| machine.get::<u16>(config(slot, offset))),
             [0, 0]
         );
         for half in [header::BAR0, header::BAR1] {
-            bench.put(config(slot, half), &u32::MAX);
+            machine.put(config(slot, half), &u32::MAX);
         }
         assert_eq!(
-            [header::BAR0, header::BAR1].map(|half| bench.get::<u32>(config(slot, half))),
+            [header::BAR0, header::BAR1].map(|half| machine.get::<u32>(config(slot, half))),
             [0xffff_c004, u32::MAX]
         );
     }
@@ -85,65 +85,66 @@ fn bars_are_sixteen_kilobytes_and_start_switched_off() {
 
 #[test]
 fn two_bars_swap_places_while_decoding_and_move_by_halves() {
-    let bench = Bench::new();
-    let [usb, disk] = [USB, DISK].map(|slot| bench.enable(slot));
-    let [usbs_word, disks_word] = [usb, disk].map(|bar| bench.get::<u32>(bar));
-    bench.put(config(USB, header::BAR0), &u32::try_from(disk).unwrap());
-    assert_eq!(bench.get::<u32>(usb), u32::MAX);
-    bench.put(config(DISK, header::BAR0), &u32::try_from(usb).unwrap());
+    let machine = TestMachine::new();
+    let [usb, disk] = [USB, DISK].map(|slot| machine.enable(slot));
+    let [usbs_word, disks_word] = [usb, disk].map(|bar| machine.get::<u32>(bar));
+    machine.put(config(USB, header::BAR0), &u32::try_from(disk).unwrap());
+    assert_eq!(machine.get::<u32>(usb), u32::MAX);
+    machine.put(config(DISK, header::BAR0), &u32::try_from(usb).unwrap());
     assert_eq!(
-        [usb, disk].map(|bar| bench.get::<u32>(bar)),
+        [usb, disk].map(|bar| machine.get::<u32>(bar)),
         [disks_word, usbs_word]
     );
 
-    let window = &bench.board.description.layout.pci_high_window;
+    let window = &machine.board.description.layout.pci_high_window;
     let top = window.end - 0x4000;
     let [low, high]: [u32; 2] = zerocopy::transmute!(top);
-    bench.put(config(DISK, header::BAR1), &high);
-    assert_eq!(bench.get::<u32>(u64::from(high) << 32 | usb), disks_word);
-    bench.put(config(DISK, header::BAR0), &low);
+    machine.put(config(DISK, header::BAR1), &high);
+    assert_eq!(machine.get::<u32>(u64::from(high) << 32 | usb), disks_word);
+    machine.put(config(DISK, header::BAR0), &low);
     assert!(
-        bench.get::<u32>(top) == disks_word && (window.start | window.end).is_multiple_of(0x1_0000)
+        machine.get::<u32>(top) == disks_word
+            && (window.start | window.end).is_multiple_of(0x1_0000)
     );
-    bench.put(config(DISK, header::COMMAND), &0_u16);
-    assert_eq!(bench.get::<u32>(top), u32::MAX);
+    machine.put(config(DISK, header::COMMAND), &0_u16);
+    assert_eq!(machine.get::<u32>(top), u32::MAX);
 }
 
 #[test]
 fn a_shared_line_stays_high_until_each_device_has_been_served() {
-    let bench = Bench::with(|hardware, folder| {
+    let machine = TestMachine::with(|hardware, folder| {
         hardware
             .disks
             .extend(["2", "3"].map(|name| new_drive(&folder.join(name), name)));
     });
-    let mut drivers = [DISK, 8].map(|slot| Driver::start_at(&bench, slot));
+    let mut drivers = [DISK, 8].map(|slot| Driver::start_at(&machine, slot));
     for driver in &mut drivers {
         driver
             .admin
             .submit(Command::get_feature(feature::NUMBER_OF_QUEUES));
         wait_for("a completion", || driver.admin.peek()).unwrap();
     }
-    let status = |slot| bench.get::<u16>(config(slot, header::STATUS)) & INTERRUPT_STATUS != 0;
+    let status = |slot| machine.get::<u16>(config(slot, header::STATUS)) & INTERRUPT_STATUS != 0;
     eventually("both interrupts", || status(DISK) && status(8));
     drivers[0].admin.complete().unwrap();
-    assert!(bench.line_is_high(DISK) && !status(DISK) && status(8));
-    bench.put(
+    assert!(machine.line_is_high(DISK) && !status(DISK) && status(8));
+    machine.put(
         config(8, header::COMMAND),
         &(MEMORY_AND_DMA | INTERRUPT_DISABLE),
     );
-    assert!(!bench.line_is_high(DISK) && status(8));
-    bench.put(config(8, header::COMMAND), &MEMORY_AND_DMA);
-    assert!(bench.line_is_high(DISK));
+    assert!(!machine.line_is_high(DISK) && status(8));
+    machine.put(config(8, header::COMMAND), &MEMORY_AND_DMA);
+    assert!(machine.line_is_high(DISK));
     drivers[1].admin.complete().unwrap();
-    assert!(!bench.line_is_high(DISK));
+    assert!(!machine.line_is_high(DISK));
 }
 
 #[test]
 fn no_run_of_accesses_to_any_device_keeps_drivers_from_working_afterwards() {
     for seed in 0..20 {
-        let bench = Bench::new();
+        let machine = TestMachine::new();
         let mut random = fastrand::Rng::with_seed(seed);
-        let [usb, disk] = [USB, DISK].map(|slot| bench.enable(slot));
+        let [usb, disk] = [USB, DISK].map(|slot| machine.enable(slot));
         let mut blocks = vec![
             0x0400_0000,
             0x0900_0000,
@@ -161,9 +162,9 @@ fn no_run_of_accesses_to_any_device_keeps_drivers_from_working_afterwards() {
                     + (random.u64(..) & 0xffff_ff00_0000_0000) * random.u64(..2)
             })
             .collect();
-        bench.put(crate::RAM, &junk[..]);
+        machine.put(crate::RAM, &junk[..]);
         // The drivers get pages that no junk can have reached.
-        bench.allocate(8 << 20);
+        machine.allocate(8 << 20);
         for _ in 0..3000 {
             let size = 1 << random.usize(..4);
             let address = blocks[random.usize(..blocks.len())]
@@ -174,17 +175,17 @@ fn no_run_of_accesses_to_any_device_keeps_drivers_from_working_afterwards() {
                 crate::RAM + random.u64(..0x2000),
                 crate::RAM,
             ][random.usize(..4)];
-            bench.board.write(address, &value.to_le_bytes()[..size]);
-            bench.bytes(address + 1, size);
+            machine.board.write(address, &value.to_le_bytes()[..size]);
+            machine.bytes(address + 1, size);
         }
         assert_eq!(
-            Driver::start(&bench)
+            Driver::start(&machine)
                 .admin
                 .run(Command::get_feature(feature::WRITE_CACHE)),
             Ok(1)
         );
         assert_eq!(
-            crate::usb_driver::Host::start(&bench)
+            crate::usb_driver::Host::start(&machine)
                 .attach(5)
                 .control([0x80, 8], 0, 0, 1),
             Ok(vec![0])
@@ -194,20 +195,20 @@ fn no_run_of_accesses_to_any_device_keeps_drivers_from_working_afterwards() {
 
 #[test]
 fn a_function_in_d3_is_silent_and_keeps_its_state_and_other_sleep_states_are_discarded() {
-    let bench = Bench::new();
-    let mut driver = Driver::start(&bench);
+    let machine = TestMachine::new();
+    let mut driver = Driver::start(&machine);
     driver
         .admin
         .submit(Command::get_feature(feature::NUMBER_OF_QUEUES));
-    eventually("the interrupt", || bench.line_is_high(DISK));
-    let control = bench.capability(DISK, capability_id::POWER_MANAGEMENT) + 4;
-    let bar = bench.get::<u64>(config(DISK, header::BAR0)) & !0xf;
+    eventually("the interrupt", || machine.line_is_high(DISK));
+    let control = machine.capability(DISK, capability_id::POWER_MANAGEMENT) + 4;
+    let bar = machine.get::<u64>(config(DISK, header::BAR0)) & !0xf;
     let enter = |state: u16| {
-        bench.put(control, &state);
+        machine.put(control, &state);
         (
-            bench.get::<u16>(control) & 3,
-            bench.get::<u32>(bar) != u32::MAX,
-            bench.line_is_high(DISK),
+            machine.get::<u16>(control) & 3,
+            machine.get::<u32>(bar) != u32::MAX,
+            machine.line_is_high(DISK),
         )
     };
     assert_eq!(
@@ -224,23 +225,23 @@ fn a_function_in_d3_is_silent_and_keeps_its_state_and_other_sleep_states_are_dis
 
 #[test]
 fn a_message_waits_for_the_bus_master_bit() {
-    let bench = Bench::new();
-    let mut driver = Driver::start(&bench);
-    let bar = bench.get::<u64>(config(DISK, header::BAR0)) & !0xf;
-    bench.enable_msix(DISK, bar);
-    let capability = bench.capability(DISK, capability_id::MSIX);
-    bench.put(
+    let machine = TestMachine::new();
+    let mut driver = Driver::start(&machine);
+    let bar = machine.get::<u64>(config(DISK, header::BAR0)) & !0xf;
+    machine.enable_msix(DISK, bar);
+    let capability = machine.capability(DISK, capability_id::MSIX);
+    machine.put(
         capability + msix::CONTROL,
         &(msix::ENABLE | msix::FUNCTION_MASK),
     );
     driver
         .admin
         .submit(Command::get_feature(feature::NUMBER_OF_QUEUES));
-    let pending = bar + u64::from(bench.get::<u32>(capability + msix::PENDING_OFFSET));
-    eventually("a pending vector", || bench.get::<u64>(pending) == 1);
-    bench.set_bus_master(DISK, false);
-    bench.put(capability + msix::CONTROL, &msix::ENABLE);
-    assert!(bench.take_messages().is_empty());
-    bench.set_bus_master(DISK, true);
-    assert_eq!(bench.take_messages(), [0]);
+    let pending = bar + u64::from(machine.get::<u32>(capability + msix::PENDING_OFFSET));
+    eventually("a pending vector", || machine.get::<u64>(pending) == 1);
+    machine.set_bus_master(DISK, false);
+    machine.put(capability + msix::CONTROL, &msix::ENABLE);
+    assert!(machine.take_messages().is_empty());
+    machine.set_bus_master(DISK, true);
+    assert_eq!(machine.take_messages(), [0]);
 }

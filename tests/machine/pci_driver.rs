@@ -1,6 +1,6 @@
 //! What a guest's PCI bus driver does: configuration space, BARs, capabilities and MSI-X.
 
-use crate::Bench;
+use crate::TestMachine;
 
 /// Where the ARM64 board maps configuration space.
 const ECAM: u64 = 0x3f00_0000;
@@ -60,7 +60,7 @@ pub(crate) fn config(slot: u8, offset: u64) -> u64 {
     ECAM + (u64::from(slot) << 15) + offset
 }
 
-impl Bench {
+impl TestMachine {
     /// Gives the first BAR an address, which is returned, and turns the function on.
     pub(crate) fn enable(&self, slot: u8) -> u64 {
         let address = 0x1000_0000 + (u32::from(slot) << 20);

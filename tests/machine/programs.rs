@@ -8,7 +8,7 @@ use std::{env, thread};
 const IS_RERUN: &str = "DESPINA_RERUN";
 
 /// Runs a tool in `folder`. Returns whether it succeeded, and all that it printed.
-pub(crate) fn tool(folder: &Path, command: &[&str]) -> (bool, String) {
+pub(crate) fn run_tool(folder: &Path, command: &[&str]) -> (bool, String) {
     let output = Command::new(command[0])
         .args(&command[1..])
         .current_dir(folder)

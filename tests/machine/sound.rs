@@ -4,18 +4,18 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use despina_test_support::{eventually, linger};
+use despina_test_support::{eventually, let_other_threads_run};
 use despina_viewer::sound::{HostAudio, WavFile};
 use despina_vmm::AudioOutput;
 
 use crate::pci_driver::{config, header};
 use crate::sound_driver::{Card, STEREO_FORMAT, SUBSYSTEM_ID, hda, node, output, parameter, verb};
-use crate::{Bench, SOUND, is_rerun, noise, rerun};
+use crate::{SOUND, TestMachine, is_rerun, random_bytes, rerun};
 
-fn with_card() -> Bench {
-    Bench::with(|hardware, folder| {
-        hardware.audio_output = Some(Arc::new(
-            AudioOutput::new(WavFile::new(
+fn with_card() -> TestMachine {
+    TestMachine::with(|hardware, folder| {
+        hardware.speaker = Some(Arc::new(
+            Speaker::new(WavFile::new(
                 std::fs::File::create(folder.join("sound.wav")).unwrap(),
             ))
             .unwrap(),
@@ -25,8 +25,8 @@ fn with_card() -> Bench {
 
 #[test]
 fn the_codec_has_a_subsystem_id_and_one_path_to_a_line_out() {
-    let bench = with_card();
-    let card = Card::start(&bench);
+    let machine = with_card();
+    let card = Card::start(&machine);
     // These go round the rings more than once.
     for _ in 0..300 {
         assert_eq!(
@@ -55,7 +55,7 @@ fn the_codec_has_a_subsystem_id_and_one_path_to_a_line_out() {
     );
     assert_eq!(card.ask(node::CONVERTER, verb::GET_FORMAT), STEREO_FORMAT);
     assert_eq!(
-        bench.get::<u8>(config(SOUND, header::INTERRUPT_PIN)),
+        machine.get::<u8>(config(SOUND, header::INTERRUPT_PIN)),
         1,
         "it has a pin, as it has no MSI"
     );
@@ -63,10 +63,10 @@ fn the_codec_has_a_subsystem_id_and_one_path_to_a_line_out() {
 
 #[test]
 fn samples_reach_the_file_in_order_and_no_faster_than_they_would_play() {
-    let bench = with_card();
-    let samples = noise(19_200);
-    let card = Card::start(&bench);
-    let buffer = bench.place(&samples[..]);
+    let machine = with_card();
+    let samples = random_bytes(19_200);
+    let card = Card::start(&machine);
+    let buffer = machine.place(&samples[..]);
     let start = Instant::now();
     card.play(
         &[
@@ -75,21 +75,23 @@ fn samples_reach_the_file_in_order_and_no_faster_than_they_would_play() {
         ],
         19_200,
     );
-    eventually("the interrupt", || bench.line_is_high(SOUND));
+    eventually("the interrupt", || machine.line_is_high(SOUND));
     assert!(start.elapsed() >= Duration::from_millis(99));
     assert_eq!(
-        bench.get::<u32>(card.bar + hda::INTSTS),
+        machine.get::<u32>(card.bar + hda::INTSTS),
         hda::GLOBAL_INTERRUPT | output::INTERRUPT
     );
     card.stop();
-    assert!(!bench.line_is_high(SOUND) && bench.get::<u32>(card.bar + output::POSITION) < 19_200);
+    assert!(
+        !machine.line_is_high(SOUND) && machine.get::<u32>(card.bar + output::POSITION) < 19_200
+    );
 
-    let Bench {
+    let TestMachine {
         board,
         hardware,
         folder,
         ..
-    } = bench;
+    } = machine;
     drop((board, hardware));
     let file = std::fs::read(folder.path().join("sound.wav")).unwrap();
     let [whole, data] =
@@ -100,13 +102,14 @@ fn samples_reach_the_file_in_order_and_no_faster_than_they_would_play() {
 
 #[test]
 fn a_stream_whose_buffers_are_empty_or_outside_ram_stops_with_an_error() {
-    let bench = with_card();
+    let machine = with_card();
     for buffer in [[crate::RAM, 0], [0x1000, 4096], [u64::MAX, 4096]] {
-        let card = Card::start(&bench);
+        let card = Card::start(&machine);
         card.play(&[buffer], 4096);
-        eventually("the interrupt", || bench.line_is_high(SOUND));
+        eventually("the interrupt", || machine.line_is_high(SOUND));
         assert_eq!(
-            bench.get::<u32>(card.bar + output::CONTROL) & (output::DESCRIPTOR_ERROR | output::RUN),
+            machine.get::<u32>(card.bar + output::CONTROL)
+                & (output::DESCRIPTOR_ERROR | output::RUN),
             output::DESCRIPTOR_ERROR
         );
     }
@@ -114,21 +117,21 @@ fn a_stream_whose_buffers_are_empty_or_outside_ram_stops_with_an_error() {
 
 #[test]
 fn streams_and_commands_wait_for_the_bus_master_bit() {
-    let bench = with_card();
-    let card = Card::start(&bench);
-    card.play(&[[bench.allocate(1 << 20), 1 << 20]], 1 << 20);
-    bench.set_bus_master(SOUND, false);
+    let machine = with_card();
+    let card = Card::start(&machine);
+    card.play(&[[machine.allocate(1 << 20), 1 << 20]], 1 << 20);
+    machine.set_bus_master(SOUND, false);
     let progress = || {
         (
-            bench.get::<u32>(card.bar + output::POSITION),
-            bench.get::<u16>(card.bar + hda::RIRBWP),
+            machine.get::<u32>(card.bar + output::POSITION),
+            machine.get::<u16>(card.bar + hda::RIRBWP),
         )
     };
     let (position, responses) = progress();
-    bench.put(card.bar + hda::CORBWP, &(responses + 1));
-    linger();
+    machine.put(card.bar + hda::CORBWP, &(responses + 1));
+    let_other_threads_run();
     assert_eq!(progress(), (position, responses));
-    bench.set_bus_master(SOUND, true);
+    machine.set_bus_master(SOUND, true);
     assert_eq!(progress().1, responses + 1);
     eventually("the stream", || progress().0 != position);
 }
@@ -136,7 +139,9 @@ fn streams_and_commands_wait_for_the_bus_master_bit() {
 #[test]
 fn alsas_default_device_gets_the_samples() {
     if is_rerun() {
-        return HostAudio::default().write_all(&noise(192_000)).unwrap();
+        return HostAudio::default()
+            .write_all(&random_bytes(192_000))
+            .unwrap();
     }
     let folder = tempfile::tempdir().unwrap();
     let [configuration, heard] = ["alsa.conf", "heard"].map(|name| folder.path().join(name));
@@ -147,6 +152,6 @@ fn alsas_default_device_gets_the_samples() {
     .unwrap();
     if despina_test_support::needs("ALSA", std::path::Path::new("/usr/share/alsa").exists()) {
         rerun(&[("ALSA_CONFIG_PATH", configuration.to_str().unwrap())]);
-        assert!(std::fs::read(heard).unwrap() == noise(192_000));
+        assert!(std::fs::read(heard).unwrap() == random_bytes(192_000));
     }
 }

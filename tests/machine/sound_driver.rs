@@ -1,6 +1,6 @@
 //! A driver for the sound card, with the numbers of Intel's High Definition Audio 1.0a.
 
-use crate::{Bench, SOUND};
+use crate::{SOUND, TestMachine};
 
 /// The controller's registers and their bits, by the specification's names (section 3.3).
 pub(crate) mod hda {
@@ -88,46 +88,46 @@ pub(crate) const STEREO_FORMAT: u32 = 0x11;
 
 /// A controller that is out of reset, with both rings running.
 pub(crate) struct Card<'a> {
-    bench: &'a Bench,
+    machine: &'a TestMachine,
     pub(crate) bar: u64,
     commands: u64,
     responses: u64,
 }
 
 impl<'a> Card<'a> {
-    pub(crate) fn start(bench: &'a Bench) -> Self {
-        let bar = bench.enable(SOUND);
-        let commands = bench.allocate(4096);
-        let responses = bench.allocate(4096);
+    pub(crate) fn start(machine: &'a TestMachine) -> Self {
+        let bar = machine.enable(SOUND);
+        let commands = machine.allocate(4096);
+        let responses = machine.allocate(4096);
 
         // The controller is in reset while the lowest bit is clear.
-        bench.put(bar + hda::GCTL, &0_u32);
-        bench.put(bar + hda::GCTL, &1_u32);
+        machine.put(bar + hda::GCTL, &0_u32);
+        machine.put(bar + hda::GCTL, &1_u32);
         assert_eq!(
-            bench.get::<u16>(bar + hda::STATESTS),
+            machine.get::<u16>(bar + hda::STATESTS),
             1,
             "there is one codec"
         );
 
-        bench.put(bar + hda::CORBLBASE, &commands);
-        bench.put(bar + hda::RIRBLBASE, &responses);
+        machine.put(bar + hda::CORBLBASE, &commands);
+        machine.put(bar + hda::RIRBLBASE, &responses);
         for reset in [hda::POINTER_RESET, 0] {
-            bench.put(bar + hda::CORBRP, &reset);
-            assert_eq!(bench.get::<u16>(bar + hda::CORBRP), reset);
+            machine.put(bar + hda::CORBRP, &reset);
+            assert_eq!(machine.get::<u16>(bar + hda::CORBRP), reset);
         }
         // The write goes on into RINTCNT. Windows asks for an interrupt only after many responses.
-        bench.put(bar + hda::RIRBWP, &[hda::POINTER_RESET, 0xc0]);
-        bench.put(bar + hda::CORBCTL, &hda::RING_RUN);
-        bench.put(
+        machine.put(bar + hda::RIRBWP, &[hda::POINTER_RESET, 0xc0]);
+        machine.put(bar + hda::CORBCTL, &hda::RING_RUN);
+        machine.put(
             bar + hda::RIRBCTL,
             &(hda::RING_RUN | hda::RESPONSE_INTERRUPT),
         );
 
         let every_stream = 0xff;
         let interrupts = hda::GLOBAL_INTERRUPT | hda::CONTROLLER_INTERRUPT | every_stream;
-        bench.put(bar + hda::INTCTL, &interrupts);
+        machine.put(bar + hda::INTCTL, &interrupts);
         Self {
-            bench,
+            machine,
             bar,
             commands,
             responses,
@@ -136,35 +136,35 @@ impl<'a> Card<'a> {
 
     /// Sends one verb, checks that its response brings one interrupt, and returns the response.
     pub(crate) fn ask(&self, node: u32, verb: u32) -> u32 {
-        let Self { bench, bar, .. } = *self;
-        let index = (bench.get::<u16>(bar + hda::CORBWP) + 1) % 256;
-        bench.put(self.commands + 4 * u64::from(index), &(node << 20 | verb));
-        bench.put(bar + hda::CORBWP, &index);
+        let Self { machine, bar, .. } = *self;
+        let index = (machine.get::<u16>(bar + hda::CORBWP) + 1) % 256;
+        machine.put(self.commands + 4 * u64::from(index), &(node << 20 | verb));
+        machine.put(bar + hda::CORBWP, &index);
 
-        assert!(bench.line_is_high(SOUND));
+        assert!(machine.line_is_high(SOUND));
         assert_eq!(
-            bench.get::<u32>(bar + hda::INTSTS),
+            machine.get::<u32>(bar + hda::INTSTS),
             hda::GLOBAL_INTERRUPT | hda::CONTROLLER_INTERRUPT
         );
-        assert_eq!(bench.get::<u16>(bar + hda::RIRBWP), index);
-        bench.put(bar + hda::RIRBSTS, &hda::RESPONSE_INTERRUPT);
-        assert!(!bench.line_is_high(SOUND));
-        bench.get(self.responses + 8 * u64::from(index))
+        assert_eq!(machine.get::<u16>(bar + hda::RIRBWP), index);
+        machine.put(bar + hda::RIRBSTS, &hda::RESPONSE_INTERRUPT);
+        assert!(!machine.line_is_high(SOUND));
+        machine.get(self.responses + 8 * u64::from(index))
     }
 
     /// Starts the output stream on a cyclic buffer. Each of its parts is an address and a length.
     pub(crate) fn play(&self, buffers: &[[u64; 2]], length: u32) {
-        let Self { bench, bar, .. } = *self;
+        let Self { machine, bar, .. } = *self;
         self.ask(node::CONVERTER, verb::SET_STREAM | 5 << 4);
         // The stream is in reset while the lowest bit is set.
-        bench.put(bar + output::CONTROL, &1_u8);
-        bench.put(bar + output::CONTROL, &0_u8);
+        machine.put(bar + output::CONTROL, &1_u8);
+        machine.put(bar + output::CONTROL, &0_u8);
 
         let last_index = u32::try_from(buffers.len() - 1).unwrap();
-        bench.put(bar + output::LENGTH, &[length, last_index]);
-        bench.put(bar + output::DESCRIPTOR_LIST, &bench.place(buffers));
+        machine.put(bar + output::LENGTH, &[length, last_index]);
+        machine.put(bar + output::DESCRIPTOR_LIST, &machine.place(buffers));
         let interrupts = output::INTERRUPT_ON_COMPLETION | output::INTERRUPT_ON_DESCRIPTOR_ERROR;
-        bench.put(
+        machine.put(
             bar + output::CONTROL,
             &(output::STREAM_NUMBER_5 | interrupts | output::RUN),
         );
@@ -173,7 +173,7 @@ impl<'a> Card<'a> {
     /// Stops the output stream, and acknowledges the end of a buffer.
     pub(crate) fn stop(&self) {
         let control = output::STREAM_NUMBER_5 | output::INTERRUPT_ON_COMPLETION;
-        self.bench.put(
+        self.machine.put(
             self.bar + output::CONTROL,
             &(control | output::BUFFER_COMPLETE),
         );

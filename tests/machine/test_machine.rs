@@ -82,7 +82,7 @@ impl Hypervisor for MockHypervisor {
 }
 
 /// A board, with a temporary folder for its files. The test plays the part of the CPUs.
-pub(crate) struct Bench {
+pub(crate) struct TestMachine {
     pub(crate) board: Board,
     pub(crate) hardware: Hardware,
     hypervisor: Arc<MockHypervisor>,
@@ -93,7 +93,7 @@ pub(crate) struct Bench {
     pub(crate) recorder: Recorder,
 }
 
-impl Bench {
+impl TestMachine {
     /// A machine with flash, USB, and the disk `disk.qcow2`.
     pub(crate) fn new() -> Self {
         Self::with(|_, _| {})
@@ -252,7 +252,7 @@ pub(crate) fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T
 }
 
 /// Bytes that look random, and are the same at each call with the same size.
-pub(crate) fn noise(size: usize) -> Vec<u8> {
+pub(crate) fn random_bytes(size: usize) -> Vec<u8> {
     let mut bytes = vec![0; size];
     fastrand::Rng::with_seed(size as u64).fill(&mut bytes);
     bytes

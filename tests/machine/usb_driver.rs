@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::{Bench, USB, wait_for};
+use crate::{TestMachine, USB, wait_for};
 
 pub(crate) const SUCCESS: u32 = 1;
 pub(crate) const STALL: u32 = 6;
@@ -52,16 +52,16 @@ impl Trb {
 }
 
 pub(crate) struct Ring<'a> {
-    bench: &'a Bench,
+    machine: &'a TestMachine,
     start: u64,
     count: Cell<u64>,
 }
 
 impl<'a> Ring<'a> {
-    fn new(bench: &'a Bench) -> Self {
+    fn new(machine: &'a TestMachine) -> Self {
         Self {
-            bench,
-            start: bench.allocate(4096),
+            machine,
+            start: machine.allocate(4096),
             count: Cell::new(0),
         }
     }
@@ -78,8 +78,8 @@ impl<'a> Ring<'a> {
 
     fn store(&self, entry: Trb) -> u64 {
         let (address, cycle) = (self.position() & !1, u32::from(self.position() & 1 == 1));
-        self.bench.put(address, &entry.as_bytes()[..12]);
-        self.bench.put(address + 12, &(entry.control | cycle));
+        self.machine.put(address, &entry.as_bytes()[..12]);
+        self.machine.put(address + 12, &(entry.control | cycle));
         self.advance();
         address
     }
@@ -94,7 +94,7 @@ impl<'a> Ring<'a> {
 }
 
 pub(crate) struct Host<'a> {
-    pub(crate) bench: &'a Bench,
+    pub(crate) machine: &'a TestMachine,
     pub(crate) bar: u64,
     pub(crate) commands: Ring<'a>,
     events: [Ring<'a>; 2],
@@ -104,27 +104,34 @@ pub(crate) struct Host<'a> {
 }
 
 impl<'a> Host<'a> {
-    pub(crate) fn start(bench: &'a Bench) -> Self {
-        let (bar, commands, contexts) = (bench.enable(USB), Ring::new(bench), bench.allocate(4096));
-        let events = [(); 2].map(|()| Ring::new(bench));
-        bench.put(bar + 0x40, &2_u32);
+    pub(crate) fn start(machine: &'a TestMachine) -> Self {
+        let (bar, commands, contexts) = (
+            machine.enable(USB),
+            Ring::new(machine),
+            machine.allocate(4096),
+        );
+        let events = [(); 2].map(|()| Ring::new(machine));
+        machine.put(bar + 0x40, &2_u32);
         assert_eq!(
-            [0x40, 0x44].map(|offset| bench.get::<u32>(bar + offset)),
+            [0x40, 0x44].map(|offset| machine.get::<u32>(bar + offset)),
             [0, 1],
             "it is reset and halted"
         );
-        bench.put(bar + 0x78, &64_u32);
-        bench.put(bar + 0x70, &contexts);
-        bench.put(bar + 0x58, &commands.position());
+        machine.put(bar + 0x78, &64_u32);
+        machine.put(bar + 0x70, &contexts);
+        machine.put(bar + 0x58, &commands.position());
         for (registers, ring) in [bar + 0x1020, bar + 0x1040].into_iter().zip(&events) {
-            bench.put(registers + 8, &1_u32);
-            bench.put(registers + 0x18, &ring.start);
-            bench.put(registers + 0x10, &bench.place(&[ring.start, RING_ENTRIES]));
-            bench.put(registers, &2_u32);
+            machine.put(registers + 8, &1_u32);
+            machine.put(registers + 0x18, &ring.start);
+            machine.put(
+                registers + 0x10,
+                &machine.place(&[ring.start, RING_ENTRIES]),
+            );
+            machine.put(registers, &2_u32);
         }
-        bench.put(bar + 0x40, &5_u32);
+        machine.put(bar + 0x40, &5_u32);
         Self {
-            bench,
+            machine,
             bar,
             commands,
             events,
@@ -135,8 +142,8 @@ impl<'a> Host<'a> {
 
     pub(crate) fn peek(&self, interrupter: usize) -> Option<Trb> {
         let position = self.events[interrupter].position();
-        (u64::from(self.bench.get::<u32>((position & !1) + 12) & 1) == position & 1)
-            .then(|| self.bench.get(position & !1))
+        (u64::from(self.machine.get::<u32>((position & !1) + 12) & 1) == position & 1)
+            .then(|| self.machine.get(position & !1))
     }
 
     /// Takes one, and tells the controller that its handler is done.
@@ -147,17 +154,17 @@ impl<'a> Host<'a> {
         );
         let registers = self.bar + 0x1020 + 32 * interrupter as u64;
         ring.advance();
-        self.bench.put(registers, &3_u32);
-        self.bench
+        self.machine.put(registers, &3_u32);
+        self.machine
             .put(registers + 0x18, &(ring.position() & !1 | 8));
         event
     }
 
     pub(crate) fn ring(&self, slot: u32, target: u32) {
-        self.bench
+        self.machine
             .put(self.bar + 0x2000 + 4 * u64::from(slot), &target);
         assert_eq!(
-            self.bench
+            self.machine
                 .get::<u32>(self.bar + 0x2000 + 4 * u64::from(slot)),
             0
         );
@@ -186,14 +193,15 @@ impl<'a> Host<'a> {
 
     /// With a slot, but no address yet.
     pub(crate) fn enable(self, port: u32) -> Device<'a> {
-        self.bench.put(self.port(port), &(1_u32 << 9 | 1 << 4));
+        self.machine.put(self.port(port), &(1_u32 << 9 | 1 << 4));
         let (slot, output) = (
             self.command(9, 0, 0).control >> 24,
-            self.bench.allocate(4096),
+            self.machine.allocate(4096),
         );
-        self.bench.put(self.contexts + 8 * u64::from(slot), &output);
+        self.machine
+            .put(self.contexts + 8 * u64::from(slot), &output);
         Device {
-            rings: [(); 5].map(|()| Ring::new(self.bench)),
+            rings: [(); 5].map(|()| Ring::new(self.machine)),
             host: self,
             port,
             slot,
@@ -236,7 +244,7 @@ impl Device<'_> {
                 ring,
             ]);
         }
-        self.host.bench.place(&contexts)
+        self.host.machine.place(&contexts)
     }
 
     pub(crate) fn address(&self, is_blocked: bool) -> u32 {
@@ -255,7 +263,7 @@ impl Device<'_> {
 
     /// The slot's is at index zero.
     pub(crate) fn context(&self, index: u32) -> [u32; 8] {
-        self.host.bench.get(self.output + 32 * u64::from(index))
+        self.host.machine.get(self.output + 32 * u64::from(index))
     }
 
     /// Returns the entries' addresses.
@@ -301,7 +309,7 @@ impl Device<'_> {
         let setup =
             zerocopy::transmute!([u16::from_le_bytes([kind, request]), value, index, length]);
         let (buffer, done) = (
-            self.host.bench.place(&[1_u8; 4096]),
+            self.host.machine.place(&[1_u8; 4096]),
             trb(7, 0xfeed, 0, ON_DONE),
         );
         let data = [
@@ -324,7 +332,7 @@ impl Device<'_> {
             self.finish(CONTROL)?
         };
         self.finish(CONTROL)
-            .map(|_| self.host.bench.bytes(buffer, size))
+            .map(|_| self.host.machine.bytes(buffer, size))
     }
 
     fn transfer(&self, index: u32, buffer: u64, size: u32) -> Result<usize, u32> {
@@ -347,15 +355,15 @@ impl Device<'_> {
     }
 
     pub(crate) fn receive(&self, size: u32) -> Result<Vec<u8>, u32> {
-        let buffer = self.host.bench.allocate(size.into());
+        let buffer = self.host.machine.allocate(size.into());
         self.transfer(IN, buffer, size)
-            .map(|size| self.host.bench.bytes(buffer, size))
+            .map(|size| self.host.machine.bytes(buffer, size))
     }
 
     pub(crate) fn send(&self, bytes: &[u8]) -> Result<usize, u32> {
         self.transfer(
             OUT,
-            self.host.bench.place(bytes),
+            self.host.machine.place(bytes),
             bytes.len().try_into().unwrap(),
         )
     }

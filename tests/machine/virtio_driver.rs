@@ -3,7 +3,7 @@
 
 use despina_test_support::eventually;
 
-use crate::Bench;
+use crate::TestMachine;
 use crate::pci_driver::{MEMORY_AND_DMA, capability_id, config, header};
 
 /// The structures that vendor-specific capabilities point to (section 4.1.4).
@@ -130,10 +130,14 @@ pub(crate) fn writable(address: u64, size: usize) -> Buffer {
 }
 
 /// The address of the one among `capabilities` that points to this kind of `structure`.
-pub(crate) fn virtio_capability(bench: &Bench, capabilities: &[(u8, u64)], kind: u8) -> u64 {
+pub(crate) fn virtio_capability(
+    machine: &TestMachine,
+    capabilities: &[(u8, u64)],
+    kind: u8,
+) -> u64 {
     for &(id, address) in capabilities {
         if id == capability_id::VENDOR_SPECIFIC
-            && bench.get::<u8>(address + CAPABILITY_STRUCTURE) == kind
+            && machine.get::<u8>(address + CAPABILITY_STRUCTURE) == kind
         {
             return address;
         }
@@ -154,7 +158,7 @@ struct Queue {
 
 /// A virtio device that has been set up.
 pub(crate) struct Virtio<'a> {
-    bench: &'a Bench,
+    machine: &'a TestMachine,
     /// The address of the common configuration structure.
     pub(crate) common: u64,
     /// The address of the device-specific configuration.
@@ -163,107 +167,118 @@ pub(crate) struct Virtio<'a> {
 }
 
 impl<'a> Virtio<'a> {
-    pub(crate) fn start(bench: &'a Bench, slot: u8, features: u32) -> Self {
-        Self::with_entries(bench, slot, features, ENTRIES)
+    pub(crate) fn start(machine: &'a TestMachine, slot: u8, features: u32) -> Self {
+        Self::with_entries(machine, slot, features, ENTRIES)
     }
 
     /// Only queues of the usual size can be used afterwards.
-    pub(crate) fn with_entries(bench: &'a Bench, slot: u8, features: u32, entries: u16) -> Self {
-        Self::set_up(bench, slot, features, entries, 2)
+    pub(crate) fn with_entries(
+        machine: &'a TestMachine,
+        slot: u8,
+        features: u32,
+        entries: u16,
+    ) -> Self {
+        Self::set_up(machine, slot, features, entries, 2)
     }
 
     /// Starts as EDK2's GPU driver does, with no cursor queue.
-    pub(crate) fn start_as_firmware(bench: &'a Bench, slot: u8) -> Self {
-        Self::set_up(bench, slot, 0, ENTRIES, 1)
+    pub(crate) fn start_as_firmware(machine: &'a TestMachine, slot: u8) -> Self {
+        Self::set_up(machine, slot, 0, ENTRIES, 1)
     }
 
     /// Follows the steps of section 3.1.1.
-    fn set_up(bench: &'a Bench, slot: u8, features: u32, entries: u16, queue_count: u16) -> Self {
+    fn set_up(
+        machine: &'a TestMachine,
+        slot: u8,
+        features: u32,
+        entries: u16,
+        queue_count: u16,
+    ) -> Self {
         use device_status::{ACKNOWLEDGE, DRIVER, FEATURES_OK, RUNNING};
 
-        let capabilities = bench.capabilities(slot);
-        let find = |kind| virtio_capability(bench, &capabilities, kind);
-        let bar_index: u8 = bench.get(find(structure::COMMON) + CAPABILITY_BAR);
+        let capabilities = machine.capabilities(slot);
+        let find = |kind| virtio_capability(machine, &capabilities, kind);
+        let bar_index: u8 = machine.get(find(structure::COMMON) + CAPABILITY_BAR);
         let bar = 0x2000_0000 + (u32::from(slot) << 20);
-        bench.put(config(slot, header::BAR0 + 4 * u64::from(bar_index)), &bar);
-        bench.put(config(slot, header::COMMAND), &MEMORY_AND_DMA);
+        machine.put(config(slot, header::BAR0 + 4 * u64::from(bar_index)), &bar);
+        machine.put(config(slot, header::COMMAND), &MEMORY_AND_DMA);
 
-        let address_of = |kind| u64::from(bar + bench.get::<u32>(find(kind) + CAPABILITY_OFFSET));
+        let address_of = |kind| u64::from(bar + machine.get::<u32>(find(kind) + CAPABILITY_OFFSET));
         let base = address_of(structure::COMMON);
         let doorbells = address_of(structure::NOTIFICATIONS);
         let mut driver = Self {
-            bench,
+            machine,
             common: base,
             device: address_of(structure::DEVICE),
             queues: Default::default(),
         };
 
         driver.reset();
-        bench.put(base + common::DEVICE_STATUS, &(ACKNOWLEDGE | DRIVER));
+        machine.put(base + common::DEVICE_STATUS, &(ACKNOWLEDGE | DRIVER));
         for (half, bits) in [(0_u32, features), (1, VERSION_1)] {
-            bench.put(base + common::DRIVER_FEATURE_SELECT, &half);
-            bench.put(base + common::DRIVER_FEATURE, &bits);
+            machine.put(base + common::DRIVER_FEATURE_SELECT, &half);
+            machine.put(base + common::DRIVER_FEATURE, &bits);
         }
-        bench.put(
+        machine.put(
             base + common::DEVICE_STATUS,
             &(ACKNOWLEDGE | DRIVER | FEATURES_OK),
         );
 
         for (index, queue) in (0..queue_count).zip(&mut driver.queues) {
-            bench.put(base + common::QUEUE_SELECT, &index);
-            bench.put(base + common::QUEUE_SIZE, &entries);
-            queue.page = bench.allocate(4096);
+            machine.put(base + common::QUEUE_SELECT, &index);
+            machine.put(base + common::QUEUE_SIZE, &entries);
+            queue.page = machine.allocate(4096);
             for (field, part) in [
                 (common::QUEUE_DESC, DESCRIPTOR_TABLE),
                 (common::QUEUE_DRIVER, AVAILABLE_RING),
                 (common::QUEUE_DEVICE, USED_RING),
             ] {
-                bench.put(base + field, &u32::try_from(queue.page + part).unwrap());
-                bench.put(base + field + 4, &0_u32);
+                machine.put(base + field, &u32::try_from(queue.page + part).unwrap());
+                machine.put(base + field + 4, &0_u32);
             }
-            let doorbell_index: u16 = bench.get(base + common::QUEUE_NOTIFY_OFF);
+            let doorbell_index: u16 = machine.get(base + common::QUEUE_NOTIFY_OFF);
             let spacing: u32 =
-                bench.get(find(structure::NOTIFICATIONS) + CAPABILITY_NOTIFY_MULTIPLIER);
+                machine.get(find(structure::NOTIFICATIONS) + CAPABILITY_NOTIFY_MULTIPLIER);
             queue.doorbell = doorbells + u64::from(doorbell_index) * u64::from(spacing);
-            bench.put(base + common::QUEUE_ENABLE, &1_u16);
+            machine.put(base + common::QUEUE_ENABLE, &1_u16);
         }
-        bench.put(base + common::DEVICE_STATUS, &RUNNING);
+        machine.put(base + common::DEVICE_STATUS, &RUNNING);
         driver
     }
 
     pub(crate) fn reset(&self) {
         let status = self.common + common::DEVICE_STATUS;
-        self.bench.put(status, &0_u8);
-        assert_eq!(self.bench.get::<u8>(status), 0);
+        self.machine.put(status, &0_u8);
+        assert_eq!(self.machine.get::<u8>(status), 0);
     }
 
     /// Makes a chain of buffers available on the queue of that index, and notifies the device.
     pub(crate) fn add(&mut self, index: u16, chain: &[Buffer]) {
-        let bench = self.bench;
+        let machine = self.machine;
         let queue = &mut self.queues[usize::from(index)];
         let available = queue.page + AVAILABLE_RING;
         let entry = available + RING_ENTRIES + 2 * u64::from(queue.added % ENTRIES);
-        bench.put(entry, &queue.next_descriptor);
+        machine.put(entry, &queue.next_descriptor);
 
         for (count, buffer) in (1..).zip(chain) {
             let descriptor = queue.page + DESCRIPTOR_SIZE * u64::from(queue.next_descriptor);
             queue.next_descriptor = (queue.next_descriptor + 1) % ENTRIES;
             let has_next = if count < chain.len() { HAS_NEXT } else { 0 };
-            bench.put(descriptor, &[buffer.address, buffer.size as u64]);
-            bench.put(
+            machine.put(descriptor, &[buffer.address, buffer.size as u64]);
+            machine.put(
                 descriptor + DESCRIPTOR_FLAGS,
                 &[buffer.flags | has_next, queue.next_descriptor],
             );
         }
 
         queue.added += 1;
-        bench.put(available + RING_INDEX, &queue.added);
-        bench.put(queue.doorbell, &index);
+        machine.put(available + RING_INDEX, &queue.added);
+        machine.put(queue.doorbell, &index);
     }
 
     pub(crate) fn has_used(&self, index: u16) -> bool {
         let queue = &self.queues[usize::from(index)];
-        self.bench.get::<u16>(queue.page + USED_RING + RING_INDEX) != queue.seen
+        self.machine.get::<u16>(queue.page + USED_RING + RING_INDEX) != queue.seen
     }
 
     /// Waits for the next used chain, and returns how much was written to it.
@@ -273,20 +288,20 @@ impl<'a> Virtio<'a> {
         let entry = queue.page + USED_RING + RING_ENTRIES + 8 * u64::from(queue.seen % ENTRIES);
         queue.seen += 1;
         // The entry is the chain's first descriptor, and then the length.
-        self.bench.get(entry + 4)
+        self.machine.get(entry + 4)
     }
 
     /// Runs a command of the GPU's, and returns the first words after its reply's header.
     pub(crate) fn ask_gpu(&mut self, queue: u16, kind: u32, body: &[u32]) -> [u32; 4] {
         let words = [&[kind, 0, 0, 0, 0, 0], body].concat();
-        let reply = self.bench.allocate(4096);
-        let request = self.bench.place(&words[..]);
+        let reply = self.machine.allocate(4096);
+        let request = self.machine.place(&words[..]);
         self.add(
             queue,
             &[readable(request, 4 * words.len()), writable(reply, 4096)],
         );
         self.used(queue);
-        self.bench.get(reply + virtio_gpu::HEADER_SIZE)
+        self.machine.get(reply + virtio_gpu::HEADER_SIZE)
     }
 
     /// The same, on the control queue.
@@ -297,7 +312,7 @@ impl<'a> Virtio<'a> {
     /// Makes a 2D resource of that format and size, filled with one pixel.
     pub(crate) fn paint(&mut self, id: u32, format: u32, [width, height]: [u32; 2], pixel: u32) {
         let pixels = vec![pixel; (width * height) as usize];
-        let address = u32::try_from(self.bench.place(&pixels[..])).unwrap();
+        let address = u32::try_from(self.machine.place(&pixels[..])).unwrap();
         self.control(virtio_gpu::RESOURCE_CREATE_2D, &[id, format, width, height]);
         self.control(
             virtio_gpu::RESOURCE_ATTACH_BACKING,

@@ -10,7 +10,7 @@ use despina_viewer::vnc::{self, Password};
 use despina_vmm::MachineHandle;
 
 use crate::virtio_driver::{Virtio, virtio_gpu};
-use crate::{Bench, GPU};
+use crate::{GPU, TestMachine};
 
 const RAW: i32 = 0;
 const ZRLE: i32 = 16;
@@ -20,10 +20,10 @@ pub(crate) const QEMU_LIGHTS: i32 = -261;
 const EXTENDED_DESKTOP_SIZE: i32 = -308;
 pub(crate) const VMWARE_LIGHTS: i32 = 0x574d_5668;
 
-pub(crate) fn serve(bench: &Bench, password: Option<Password>) -> SocketAddr {
+pub(crate) fn serve(machine: &TestMachine, password: Option<Password>) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
-    let console = GuestConsole::new(&bench.hardware, &MachineHandle::new().unwrap());
+    let console = GuestConsole::new(&machine.hardware, &Remote::new().unwrap());
     vnc::serve(
         move || listener.accept().map(|(client, _)| client),
         console,
@@ -123,17 +123,17 @@ fn places(update: &[Rectangle]) -> Vec<([u16; 4], i32)> {
         .collect()
 }
 
-pub(crate) fn with_framebuffer() -> (Bench, u64) {
-    let bench = Bench::new();
-    let pixels = bench.allocate(800 * 600 * 4);
-    bench.set_framebuffer(pixels, [800, 600]);
-    (bench, pixels)
+pub(crate) fn with_framebuffer() -> (TestMachine, u64) {
+    let machine = TestMachine::new();
+    let pixels = machine.allocate(800 * 600 * 4);
+    machine.set_framebuffer(pixels, [800, 600]);
+    (machine, pixels)
 }
 
 #[test]
 fn only_what_has_changed_is_sent_and_a_client_that_stalls_holds_up_nobody() {
-    let (bench, pixels) = with_framebuffer();
-    let address = serve(&bench, None);
+    let (machine, pixels) = with_framebuffer();
+    let address = serve(&machine, None);
     let mut stalled = Client::start(address, &[RAW]);
     for _ in 0..100 {
         stalled.send(&[3, 0, 0, 0, 0, 0, 0, 1, 0, 1]);
@@ -141,18 +141,18 @@ fn only_what_has_changed_is_sent_and_a_client_that_stalls_holds_up_nobody() {
     let mut client = Client::start(address, &[ZRLE, DESKTOP_SIZE]);
     let first = client.update();
     assert!(first.len() == 10 && first.iter().map(|(.., data)| data.len()).sum::<usize>() < 1000);
-    bench.put(pixels + 4 * (800 * 599 + 799), &1_u32);
+    machine.put(pixels + 4 * (800 * 599 + 799), &1_u32);
     assert_eq!(places(&client.update()), [([768, 576, 32, 24], ZRLE)]);
 
-    Virtio::start(&bench, GPU, 0).show(1, [100, 50], 7);
+    Virtio::start(&machine, GPU, 0).show(1, [100, 50], 7);
     assert_eq!(places(&client.update()), [([0, 0, 100, 50], DESKTOP_SIZE)]);
     assert_eq!(places(&client.update()), [([0, 0, 100, 50], ZRLE)]);
 }
 
 #[test]
 fn the_cursor_is_sent_as_a_shape_or_drawn_in_and_pixels_take_the_clients_format() {
-    let bench = Bench::new();
-    let mut gpu = Virtio::start(&bench, GPU, 0);
+    let machine = TestMachine::new();
+    let mut gpu = Virtio::start(&machine, GPU, 0);
     gpu.show(1, [128, 64], 0xff);
     gpu.paint(2, virtio_gpu::B8G8R8A8, [64, 64], 0xffff_0000);
     gpu.ask_gpu(
@@ -161,9 +161,9 @@ fn the_cursor_is_sent_as_a_shape_or_drawn_in_and_pixels_take_the_clients_format(
         &[0, 127, 63, 0, 2, 3, 4, 0],
     );
     crate::wait_for("the cursor", || {
-        bench.hardware.screen.shown().cursor_position
+        machine.hardware.screen.shown().cursor_position
     });
-    let address = serve(&bench, None);
+    let address = serve(&machine, None);
     let update = Client::start(address, &[CURSOR]).update();
     assert_eq!(
         places(&update),
@@ -202,8 +202,8 @@ fn the_cursor_is_sent_as_a_shape_or_drawn_in_and_pixels_take_the_clients_format(
 
 #[test]
 fn the_screen_keeps_an_id_other_than_zero_in_each_answer_about_its_size() {
-    let (bench, _) = with_framebuffer();
-    let mut client = Client::start(serve(&bench, None), &[RAW, ZRLE, EXTENDED_DESKTOP_SIZE]);
+    let (machine, _) = with_framebuffer();
+    let mut client = Client::start(serve(&machine, None), &[RAW, ZRLE, EXTENDED_DESKTOP_SIZE]);
     let mut sizes = Vec::new();
     // A client that always asks for everything gets the size and the pixels in turn.
     for _ in 0..2 {
@@ -218,7 +218,7 @@ fn the_screen_keeps_an_id_other_than_zero_in_each_answer_about_its_size() {
     let ask_for_size = [&[251, 0, 4, 0, 3, 0, 1, 0][..], &[0; 16]].concat();
     client.send(&ask_for_size.repeat(2));
     sizes.extend(client.update());
-    Virtio::start(&bench, GPU, 0).show(1, [1024, 768], 7);
+    Virtio::start(&machine, GPU, 0).show(1, [1024, 768], 7);
     sizes.extend(client.update());
 
     let places: Vec<_> = sizes.iter().map(|(place, ..)| *place).collect();
@@ -238,8 +238,8 @@ fn the_screen_keeps_an_id_other_than_zero_in_each_answer_about_its_size() {
 
 #[test]
 fn connections_that_never_finish_their_greeting_keep_nobody_out() {
-    let (bench, _) = with_framebuffer();
-    let address = serve(&bench, None);
+    let (machine, _) = with_framebuffer();
+    let address = serve(&machine, None);
     let mut earlier = Client::start(address, &[ZRLE]);
     let mut idle: Vec<_> = (0..128)
         .map(|_| Client::connect(address, b"RFB 003.008\n"))
@@ -251,8 +251,8 @@ fn connections_that_never_finish_their_greeting_keep_nobody_out() {
 
 #[test]
 fn a_wrong_password_or_none_gets_no_further() {
-    let (bench, _) = with_framebuffer();
-    let address = serve(&bench, Password::new(b"secret").ok());
+    let (machine, _) = with_framebuffer();
+    let address = serve(&machine, Password::new(b"secret").ok());
     let [mut wrong, mut without] = [2, 1].map(|security| {
         let mut client = Client::connect(address, b"RFB 003.008\n");
         assert_eq!(client.take(2), [1, 2]);
@@ -267,8 +267,8 @@ fn a_wrong_password_or_none_gets_no_further() {
 
 #[test]
 fn a_seventeenth_client_is_told_why_it_is_refused_until_one_leaves() {
-    let (bench, _) = with_framebuffer();
-    let address = serve(&bench, None);
+    let (machine, _) = with_framebuffer();
+    let address = serve(&machine, None);
     let mut clients: Vec<_> = (0..16).map(|_| Client::start(address, &[RAW])).collect();
     let newcomer = || Client {
         stream: TcpStream::connect(address).unwrap(),

@@ -1,7 +1,7 @@
 //! What a guest with a US layout makes of a VNC client's keys, and what the client learns of the
 //! guest's lights.
 
-use crate::Bench;
+use crate::TestMachine;
 use crate::usb_driver::{CONTROL, Device, Host, IN, ON_DONE, SUCCESS, trb};
 use crate::vnc::{Client, QEMU_LIGHTS, VMWARE_LIGHTS, serve, with_framebuffer};
 
@@ -59,16 +59,16 @@ fn send_scan_code(client: &mut Client, code: u8, symbol: u8) {
 }
 
 struct Guest<'a> {
-    bench: &'a Bench,
+    machine: &'a TestMachine,
     device: Device<'a>,
     locks: u8,
 }
 
 impl<'a> Guest<'a> {
-    fn new(bench: &'a Bench) -> Self {
+    fn new(machine: &'a TestMachine) -> Self {
         Self {
-            bench,
-            device: Host::start(bench).attach(5).configure(&[[IN, 7, 0]]),
+            machine,
+            device: Host::start(machine).attach(5).configure(&[[IN, 7, 0]]),
             locks: 0,
         }
     }
@@ -78,7 +78,7 @@ impl<'a> Guest<'a> {
         let set_report = u64::from_le_bytes([0x21, 9, 0, 2, 0, 0, 1, 0]);
         let stages = [
             trb(2, set_report, 8, 1 << 6),
-            trb(3, self.bench.place(&locks), 1, 0),
+            trb(3, self.machine.place(&locks), 1, 0),
             trb(4, 0, 0, ON_DONE),
         ];
         self.device.submit(CONTROL, &stages);
@@ -197,9 +197,9 @@ fn symbols_are_typed_as_they_are_whatever_either_side_holds_or_has_locked() {
             "ctrl-alt-delete ctrl-alt-t",
         ),
     ];
-    let (bench, _) = with_framebuffer();
-    let mut guest = Guest::new(&bench);
-    let mut client = Client::start(serve(&bench, None), &[]);
+    let (machine, _) = with_framebuffer();
+    let mut guest = Guest::new(&machine);
+    let mut client = Client::start(serve(&machine, None), &[]);
     for locks in [0, NUM_LOCK, CAPS_LOCK, NUM_LOCK | CAPS_LOCK] {
         for (keys, expected) in cases {
             guest.set_locks(locks);
@@ -214,10 +214,10 @@ fn symbols_are_typed_as_they_are_whatever_either_side_holds_or_has_locked() {
 
 #[test]
 fn shift_stays_as_a_sign_needs_it_while_the_guest_repeats_that_and_scan_codes_are_passed_on() {
-    let (bench, _) = with_framebuffer();
-    let mut guest = Guest::new(&bench);
+    let (machine, _) = with_framebuffer();
+    let mut guest = Guest::new(&machine);
     guest.set_locks(CAPS_LOCK);
-    let mut client = Client::start(serve(&bench, None), &[]);
+    let mut client = Client::start(serve(&machine, None), &[]);
     send_keys(&mut client, "+Shift / -Shift !");
     send_scan_code(&mut client, 0x1e, b'a');
     let reports: Vec<_> = guest
@@ -237,18 +237,18 @@ fn shift_stays_as_a_sign_needs_it_while_the_guest_repeats_that_and_scan_codes_ar
 
 #[test]
 fn a_client_that_leaves_lets_go() {
-    let (bench, _) = with_framebuffer();
-    let guest = Guest::new(&bench);
-    send_keys(&mut Client::start(serve(&bench, None), &[]), "+!");
+    let (machine, _) = with_framebuffer();
+    let guest = Guest::new(&machine);
+    send_keys(&mut Client::start(serve(&machine, None), &[]), "+!");
     let reports = [(); 4].map(|()| guest.device.receive(8).unwrap()[..3].to_vec());
     assert_eq!(reports, [[2, 0, 0], [2, 0, 0x1e], [2, 0, 0], [0; 3]]);
 }
 
 #[test]
 fn locks_outlast_a_connection_but_not_a_reset_or_a_restart() {
-    let (bench, _) = with_framebuffer();
-    let address = serve(&bench, None);
-    let mut guest = Guest::new(&bench);
+    let (machine, _) = with_framebuffer();
+    let address = serve(&machine, None);
+    let mut guest = Guest::new(&machine);
     assert_eq!(
         guest.typed(&mut Client::start(address, &[]), "CapsLock a"),
         "a"
@@ -257,12 +257,12 @@ fn locks_outlast_a_connection_but_not_a_reset_or_a_restart() {
     assert_eq!(guest.typed(&mut client, "a"), "a");
 
     guest.set_locks(CAPS_LOCK);
-    let mut guest = Guest::new(&bench);
+    let mut guest = Guest::new(&machine);
     assert_eq!(guest.typed(&mut client, "a"), "a");
     guest.set_locks(CAPS_LOCK);
-    let bench = bench.restart();
+    let machine = machine.restart();
     assert!(
-        bench
+        machine
             .hardware
             .usb
             .as_ref()
@@ -275,9 +275,9 @@ fn locks_outlast_a_connection_but_not_a_reset_or_a_restart() {
 
 #[test]
 fn a_client_that_asks_is_told_the_lights_at_first_and_when_they_change() {
-    let (bench, _) = with_framebuffer();
-    let mut guest = Guest::new(&bench);
-    let address = serve(&bench, None);
+    let (machine, _) = with_framebuffer();
+    let mut guest = Guest::new(&machine);
+    let address = serve(&machine, None);
     for (encoding, padding) in [(QEMU_LIGHTS, &[][..]), (VMWARE_LIGHTS, &[0; 3][..])] {
         let mut client = Client::start(address, &[encoding]);
         // Scroll Lock comes first in VNC, and last in USB.

@@ -2,19 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-use despina_test_support::{eventually, linger};
+use despina_test_support::{eventually, let_other_threads_run};
 use despina_vmm::usb::Key;
 
 use crate::input::keyboard;
 use crate::usb_driver::{
     CHAIN, CONTROL, Host, IN, ON_DONE, ON_SHORT, RING_ENTRIES, SHORT, STALL, SUCCESS, trb,
 };
-use crate::{Bench, USB};
+use crate::{TestMachine, USB};
 
 const NO_OP: u32 = 23;
 
-fn press(bench: &Bench, usage: u8) {
-    bench
+fn press(machine: &TestMachine, usage: u8) {
+    machine
         .hardware
         .usb
         .as_ref()
@@ -26,9 +26,9 @@ fn press(bench: &Bench, usage: u8) {
 
 #[test]
 fn the_capabilities_are_qemus_without_streams() {
-    let bench = Bench::new();
-    let bar = bench.enable(USB);
-    let words: Vec<u32> = (0..16).map(|index| bench.get(bar + 4 * index)).collect();
+    let machine = TestMachine::new();
+    let bar = machine.enable(USB);
+    let words: Vec<u32> = (0..16).map(|index| machine.get(bar + 4 * index)).collect();
     assert_eq!(
         words[..7],
         [
@@ -55,15 +55,15 @@ fn the_capabilities_are_qemus_without_streams() {
         ]
     );
     assert_eq!(
-        (bench.get::<u8>(bar), bench.get::<u16>(bar + 2)),
+        (machine.get::<u8>(bar), machine.get::<u16>(bar + 2)),
         (0x40, 0x100)
     );
 }
 
 #[test]
 fn event_data_carries_the_bytes_moved_also_after_a_short_packet() {
-    let bench = Bench::new();
-    let (device, buffer) = (keyboard(&bench), bench.allocate(4096));
+    let machine = TestMachine::new();
+    let (device, buffer) = (keyboard(&machine), machine.allocate(4096));
     let summary = || {
         Some(device.host.event(1))
             .map(|event| {
@@ -84,9 +84,9 @@ fn event_data_carries_the_bytes_moved_also_after_a_short_packet() {
             trb(7, 0xa1, 0, ON_DONE),
         ],
     );
-    press(&bench, 4);
+    press(&machine, 4);
     assert_eq!(
-        (summary(), bench.get(buffer)),
+        (summary(), machine.get(buffer)),
         ((0xa1, SUCCESS, 8, 4), [0_u8, 0, 4, 0, 0, 0, 0, 0])
     );
 
@@ -96,12 +96,12 @@ fn event_data_carries_the_bytes_moved_also_after_a_short_packet() {
         trb(7, 0xa2, 0, ON_DONE),
     ];
     let addresses = device.submit(IN, &entries);
-    press(&bench, 5);
+    press(&machine, 5);
     assert_eq!(
         [summary(), summary()],
         [(addresses[0], SHORT, 12, 0), (0xa2, SHORT, 8, 4)]
     );
-    linger();
+    let_other_threads_run();
     assert_eq!(
         [0, 1].map(|interrupter| device.host.peek(interrupter)),
         [None; 2]
@@ -110,8 +110,8 @@ fn event_data_carries_the_bytes_moved_also_after_a_short_packet() {
 
 #[test]
 fn a_device_is_addressed_blocked_then_reset_then_addressed_again() {
-    let bench = Bench::new();
-    let device = Host::start(&bench).enable(5);
+    let machine = TestMachine::new();
+    let device = Host::start(&machine).enable(5);
     let state = || (device.context(0)[3] >> 27, device.context(0)[3] & 0xff);
     assert_eq!((device.address(true), state()), (SUCCESS, (1, 0)));
     assert_eq!(
@@ -139,7 +139,7 @@ fn a_device_is_addressed_blocked_then_reset_then_addressed_again() {
     );
 
     let input = device.input(&[[CONTROL, 4, 0]]);
-    bench.put(input + 64 + 4, &(8_u32 << 16));
+    machine.put(input + 64 + 4, &(8_u32 << 16));
     assert_eq!(
         (device.command(13, input, 0), device.context(CONTROL)[1]),
         (SUCCESS, 8 << 16 | 4 << 3)
@@ -156,12 +156,12 @@ fn a_device_is_addressed_blocked_then_reset_then_addressed_again() {
 
 #[test]
 fn it_interrupts_when_the_handler_becomes_busy_and_again_if_events_remain() {
-    let bench = Bench::new();
-    let device = Host::start(&bench).attach(5);
-    bench.enable_msix(USB, device.host.bar);
+    let machine = TestMachine::new();
+    let device = Host::start(&machine).attach(5);
+    machine.enable_msix(USB, device.host.bar);
     let messages = || {
-        linger();
-        bench.take_messages()
+        let_other_threads_run();
+        machine.take_messages()
     };
     device.submit(CONTROL, &[trb(8, 0, 0, ON_DONE); 2]);
     eventually("both", || {
@@ -178,31 +178,31 @@ fn it_interrupts_when_the_handler_becomes_busy_and_again_if_events_remain() {
 
 #[test]
 fn the_line_is_high_until_the_pending_bit_is_cleared() {
-    let bench = Bench::new();
-    let host = Host::start(&bench);
+    let machine = TestMachine::new();
+    let host = Host::start(&machine);
     host.command(NO_OP, 0, 0);
-    assert!(!bench.line_is_high(USB));
+    assert!(!machine.line_is_high(USB));
     host.commands.push(trb(NO_OP, 0, 0, 0));
     host.ring(0, 0);
-    eventually("the line", || bench.line_is_high(USB));
-    assert_eq!(bench.get::<u32>(host.bar + 0x44) & 8, 8);
+    eventually("the line", || machine.line_is_high(USB));
+    assert_eq!(machine.get::<u32>(host.bar + 0x44) & 8, 8);
     host.event(0);
-    assert!(!bench.line_is_high(USB));
+    assert!(!machine.line_is_high(USB));
 }
 
 #[test]
 fn moderation_keeps_interrupts_apart_and_loses_none() {
-    let bench = Bench::new();
-    let host = Host::start(&bench);
+    let machine = TestMachine::new();
+    let host = Host::start(&machine);
     host.command(NO_OP, 0, 0);
-    assert_eq!(bench.get::<u16>(host.bar + 0x1024), 4000);
-    bench.put(host.bar + 0x1024, &40_000_u32);
-    assert_eq!(bench.get::<u32>(host.bar + 0x1024), 40_000);
+    assert_eq!(machine.get::<u16>(host.bar + 0x1024), 4000);
+    machine.put(host.bar + 0x1024, &40_000_u32);
+    assert_eq!(machine.get::<u32>(host.bar + 0x1024), 40_000);
     let start = Instant::now();
     for count in 0..4 {
         host.commands.push(trb(NO_OP, 0, 0, 0));
         host.ring(0, 0);
-        eventually("the line", || bench.line_is_high(USB));
+        eventually("the line", || machine.line_is_high(USB));
         assert!(start.elapsed() >= count * Duration::from_millis(10));
         host.event(0);
     }
@@ -210,35 +210,35 @@ fn moderation_keeps_interrupts_apart_and_loses_none() {
 
 #[test]
 fn a_command_waits_for_the_bus_master_bit() {
-    let bench = Bench::new();
-    let host = Host::start(&bench);
+    let machine = TestMachine::new();
+    let host = Host::start(&machine);
     host.command(NO_OP, 0, 0);
-    bench.set_bus_master(USB, false);
+    machine.set_bus_master(USB, false);
     let address = host.commands.push(trb(NO_OP, 0, 0, 0));
     host.ring(0, 0);
-    linger();
+    let_other_threads_run();
     assert_eq!(host.peek(0), None);
-    bench.set_bus_master(USB, true);
+    machine.set_bus_master(USB, true);
     assert_eq!(host.event(0).parameter, address);
 }
 
 #[test]
 fn a_report_that_overruns_its_buffer_is_babble_and_halts_the_endpoint() {
-    let bench = Bench::new();
-    let device = keyboard(&bench);
-    press(&bench, 4);
+    let machine = TestMachine::new();
+    let device = keyboard(&machine);
+    press(&machine, 4);
     assert_eq!(device.receive(7), Err(3));
 }
 
 #[test]
 fn a_ring_that_has_run_dry_is_not_read_until_its_doorbell() {
-    let bench = Bench::new();
-    let device = keyboard(&bench);
-    press(&bench, 4);
+    let machine = TestMachine::new();
+    let device = keyboard(&machine);
+    press(&machine, 4);
     device.receive(8).unwrap();
     let address = device.rings[IN as usize].push(trb(8, 0, 0, ON_DONE));
     device.host.commands.push(trb(NO_OP, 0, 0, 0));
-    linger();
+    let_other_threads_run();
     assert_eq!(
         [0, 1].map(|interrupter| device.host.peek(interrupter)),
         [None; 2]
@@ -249,8 +249,8 @@ fn a_ring_that_has_run_dry_is_not_read_until_its_doorbell() {
 
 #[test]
 fn a_bad_entry_leaves_its_endpoint_in_error_until_it_is_skipped() {
-    let bench = Bench::new();
-    let device = Host::start(&bench).attach(5);
+    let machine = TestMachine::new();
+    let device = Host::start(&machine).attach(5);
     let (on_control, state) = (
         |kind, ring| device.command(kind, ring, CONTROL << 16),
         || device.context(CONTROL)[0] & 7,
@@ -271,24 +271,24 @@ fn a_bad_entry_leaves_its_endpoint_in_error_until_it_is_skipped() {
 
 #[test]
 fn slots_end_at_the_drivers_limit_and_each_port_tells_its_bandwidth() {
-    let bench = Bench::new();
-    let (host, context) = (Host::start(&bench), bench.place(&[1_u8; 10]));
-    bench.put(host.bar + 0x78, &2_u32);
+    let machine = TestMachine::new();
+    let (host, context) = (Host::start(&machine), machine.place(&[1_u8; 10]));
+    machine.put(host.bar + 0x78, &2_u32);
     assert_eq!(
         [9; 3].map(|enable| host.command(enable, 0, 0).code()),
         [SUCCESS, SUCCESS, 9]
     );
     assert_eq!(host.command(21, context, 3 << 16).code(), SUCCESS);
     assert_eq!(
-        bench.get::<[u8; 10]>(context),
+        machine.get::<[u8; 10]>(context),
         [0, 80, 80, 80, 80, 80, 80, 80, 80, 1]
     );
 }
 
 #[test]
 fn a_superspeed_devices_status_shows_which_power_states_it_may_enter() {
-    let (bench, _) = crate::cd::with_disc(2048);
-    let device = Host::start(&bench).attach(1);
+    let (machine, _) = crate::cd::with_disc(2048);
+    let device = Host::start(&machine).attach(1);
     for (request, feature, status) in [(3, 48, 0b101), (3, 49, 0b1101), (1, 48, 0b1001)] {
         device.control([0, request], feature, 0, 0).unwrap();
         assert_eq!(device.control([0x80, 0], 0, 0, 2), Ok(vec![status, 0]));
@@ -301,14 +301,14 @@ fn a_superspeed_devices_status_shows_which_power_states_it_may_enter() {
 
 #[test]
 fn a_full_event_ring_loses_nothing() {
-    let bench = Bench::new();
-    let device = Host::start(&bench).attach(5);
+    let machine = TestMachine::new();
+    let device = Host::start(&machine).attach(5);
     let mut addresses = device.submit(CONTROL, &[trb(8, 0, 0, ON_DONE); 50]);
     eventually("room", || {
         u64::from(device.context(CONTROL)[2]) == device.rings[1].position()
     });
     addresses.extend(device.submit(CONTROL, &[trb(8, 0, 0, ON_DONE); 50]));
-    linger();
+    let_other_threads_run();
     assert!(addresses.len() as u64 > RING_ENTRIES);
     assert!(
         addresses
@@ -319,11 +319,11 @@ fn a_full_event_ring_loses_nothing() {
 
 #[test]
 fn a_long_run_of_links_passes_and_a_loop_stops_the_controller() {
-    let bench = Bench::new();
-    let (host, links) = (Host::start(&bench), bench.allocate(4096));
+    let machine = TestMachine::new();
+    let (host, links) = (Host::start(&machine), machine.allocate(4096));
     (0..200)
-        .for_each(|index| bench.put(links + 16 * index, &trb(6, links + 16 * (index + 1), 0, 1)));
-    bench.put(
+        .for_each(|index| machine.put(links + 16 * index, &trb(6, links + 16 * (index + 1), 0, 1)));
+    machine.put(
         links + 3200,
         &[trb(NO_OP, 0, 0, 1), trb(6, links + 3216, 0, 1)],
     );
@@ -331,19 +331,22 @@ fn a_long_run_of_links_passes_and_a_loop_stops_the_controller() {
     host.ring(0, 0);
     assert!(std::iter::repeat_with(|| host.event(0)).any(|event| event.parameter == links + 3200));
     eventually("the error", || {
-        bench.get::<u32>(host.bar + 0x44) & 0x1001 == 0x1001
+        machine.get::<u32>(host.bar + 0x44) & 0x1001 == 0x1001
     });
-    assert_eq!(Host::start(&bench).command(NO_OP, 0, 0).code(), SUCCESS);
+    assert_eq!(Host::start(&machine).command(NO_OP, 0, 0).code(), SUCCESS);
 }
 
 #[test]
 fn ports_reset_suspend_and_resume_and_their_change_bits_clear_with_ones() {
-    let (bench, _) = crate::cd::with_disc(2048);
-    let host = Host::start(&bench);
+    let (machine, _) = crate::cd::with_disc(2048);
+    let host = Host::start(&machine);
     let change = |port, value: u32| {
-        bench.put(host.port(port), &(1 << 9 | value));
+        machine.put(host.port(port), &(1 << 9 | value));
         host.command(NO_OP, 0, 0);
-        (bench.get::<u32>(host.port(port)), host.port_changes.take())
+        (
+            machine.get::<u32>(host.port(port)),
+            host.port_changes.take(),
+        )
     };
     assert_eq!(change(1, 0), (0x0002_1203, vec![1, 5, 6]));
     assert_eq!([2, 5].map(|port| change(port, 0).0), [0x2a0, 0x0002_0ee1]);
@@ -367,8 +370,8 @@ fn ports_reset_suspend_and_resume_and_their_change_bits_clear_with_ones() {
 
 #[test]
 fn a_stopped_endpoint_names_its_waiting_transfer_and_skips_it_when_told() {
-    let bench = Bench::new();
-    let (device, buffer) = (keyboard(&bench), bench.allocate(4096));
+    let machine = TestMachine::new();
+    let (device, buffer) = (keyboard(&machine), machine.allocate(4096));
     let addresses = device.submit(IN, &[trb(1, buffer, 8, ON_DONE); 2]);
     assert_eq!(
         device.command(16, addresses[1] | 1, IN << 16),
@@ -386,7 +389,7 @@ fn a_stopped_endpoint_names_its_waiting_transfer_and_skips_it_when_told() {
         (3, addresses[0] | 1)
     );
     assert_eq!(device.command(16, addresses[1] | 1, IN << 16), SUCCESS);
-    press(&bench, 4);
+    press(&machine, 4);
     device.host.ring(device.slot, IN);
     assert_eq!(
         (device.host.event(1).parameter, device.context(IN)[0] & 7),
@@ -396,34 +399,34 @@ fn a_stopped_endpoint_names_its_waiting_transfer_and_skips_it_when_told() {
 
 #[test]
 fn the_command_ring_stops_when_it_is_aborted_and_the_frame_index_runs() {
-    let bench = Bench::new();
-    let host = Host::start(&bench);
+    let machine = TestMachine::new();
+    let host = Host::start(&machine);
     host.command(NO_OP, 0, 0);
-    assert_eq!(bench.get::<u64>(host.bar + 0x58), 8);
-    bench.put(host.bar + 0x58, &4_u64);
+    assert_eq!(machine.get::<u64>(host.bar + 0x58), 8);
+    machine.put(host.bar + 0x58, &4_u64);
     assert_eq!(
-        (host.event(0).code(), bench.get::<u64>(host.bar + 0x58)),
+        (host.event(0).code(), machine.get::<u64>(host.bar + 0x58)),
         (24, 0)
     );
     assert_eq!(
         [NO_OP, 63].map(|kind| host.command(kind, 0, 0).code()),
         [SUCCESS, 5]
     );
-    let index: u32 = bench.get(host.bar + 0x1000);
+    let index: u32 = machine.get(host.bar + 0x1000);
     eventually("the next microframe", || {
-        bench.get::<u32>(host.bar + 0x1000) != index
+        machine.get::<u32>(host.bar + 0x1000) != index
     });
-    bench.put(host.bar + 0x40, &(5_u32 | 1 << 10));
+    machine.put(host.bar + 0x40, &(5_u32 | 1 << 10));
     assert_eq!(host.event(0).kind(), 39);
 }
 
 #[test]
 fn unknown_requests_stall_and_each_device_has_its_own_serial_number() {
-    let (bench, _) = crate::cd::with_disc(2048);
-    let usb = bench.hardware.usb.as_ref().unwrap();
-    usb.drives[1].insert(bench.hardware.disks[0].disk.clone());
+    let (machine, _) = crate::cd::with_disc(2048);
+    let usb = machine.hardware.usb.as_ref().unwrap();
+    usb.drives[1].insert(machine.hardware.disks[0].disk.clone());
     let serials = [1, 2, 5, 6].map(|port| {
-        let device = Host::start(&bench).attach(port);
+        let device = Host::start(&machine).attach(port);
         assert_eq!(device.control([0x80, 6], 0x3ee, 0, 18), Err(STALL));
         assert_eq!(device.control([0x40, 0x55], 0, 0, 0), Err(STALL));
         let super_speed = [

@@ -2,7 +2,7 @@
 
 use despina_driver::neptune::{Device, Ring, texture_desc};
 use despina_test_image::Pipeline;
-use despina_test_support::{Canvas, Rig, bgra, linger};
+use despina_test_support::{Canvas, TestGuest, bgra, let_other_threads_run};
 use despina_wire::neptune::Id;
 use despina_wire::neptune::calls::{device, device_context as context, device_context1};
 use despina_wire::neptune::interfaces::{Buffer, ShaderResourceView};
@@ -89,7 +89,7 @@ fn set_vertex_slots(
 
 #[test]
 fn a_dead_view_is_bound_as_null_and_its_neighbour_takes_effect() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let red = canvas
         .device
         .texture(&texture_desc(
@@ -123,7 +123,7 @@ fn a_dead_view_is_bound_as_null_and_its_neighbour_takes_effect() {
 
 #[test]
 fn a_dead_buffer_is_bound_as_null_on_either_kind_of_context() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let good = vertex_buffer(&mut device);
     for dead in dead_buffers(&mut device) {
         for is_deferred in [false, true] {
@@ -138,7 +138,7 @@ fn a_dead_buffer_is_bound_as_null_on_either_kind_of_context() {
 
 #[test]
 fn a_dead_shader_state_or_depth_view_is_null() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let dead = canvas.device.process().new_id::<Buffer>().erase();
     canvas
         .device
@@ -181,7 +181,7 @@ fn a_dead_shader_state_or_depth_view_is_null() {
 
 #[test]
 fn drawing_to_a_view_of_a_buffer_spares_the_earlier_target() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     canvas.clear(0x00_ff00);
     let device = &mut canvas.device;
     let resource = device
@@ -214,7 +214,7 @@ fn drawing_to_a_view_of_a_buffer_spares_the_earlier_target() {
 
 #[test]
 fn a_binding_waits_for_the_creation_on_another_ring_even_beside_a_dead_object() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let [_, released] = dead_buffers(&mut device);
     device.ring.drain().unwrap();
     let mut other = Ring::new(device.process(), SMALL_RING).unwrap();
@@ -236,14 +236,14 @@ fn a_binding_waits_for_the_creation_on_another_ring_even_beside_a_dead_object() 
         )
         .unwrap();
     set_vertex_slots(&mut device, &[released, buffer], &[4, 8], &[0, 0]);
-    linger();
+    let_other_threads_run();
     device.process().submit(&go_on).unwrap();
     assert_eq!(vertex_slots(&mut device), [None, Some((8, 0))]);
 }
 
 #[test]
 fn strides_and_offsets_beside_a_null_buffer_mean_nothing_and_may_be_left_out() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let buffer = vertex_buffer(&mut device);
     set_vertex_slots(
         &mut device,
@@ -260,7 +260,7 @@ fn strides_and_offsets_beside_a_null_buffer_mean_nothing_and_may_be_left_out() {
 
 #[test]
 fn leftovers_beside_null_constants_class_instances_and_unordered_access_views_mean_nothing() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let device = &mut canvas.device;
     device
         .run(&context::PSSetConstantBuffers {
@@ -302,7 +302,7 @@ fn leftovers_beside_null_constants_class_instances_and_unordered_access_views_me
 
 #[test]
 fn leftovers_beside_views_that_are_kept_mean_nothing() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     canvas
         .device
         .run(&context::OMSetRenderTargets::default())
@@ -321,7 +321,7 @@ fn leftovers_beside_views_that_are_kept_mean_nothing() {
 
 #[test]
 fn a_copy_between_buffers_ignores_the_other_two_coordinates() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let to = vertex_buffer(&mut device);
     let from = device
         .buffer(BindFlags::empty(), Usage::DEFAULT, &[7; 64])
@@ -344,7 +344,7 @@ fn a_copy_between_buffers_ignores_the_other_two_coordinates() {
 
 #[test]
 fn constants_that_start_past_their_buffer_are_zero() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     canvas.fill(0xff_ffff);
     // In bytes, this wraps around to the start.
     let constants = device_context1::PSSetConstantBuffers1 {

@@ -2,7 +2,7 @@
 
 use despina_driver::neptune::{Device, texture_desc};
 use despina_test_image::Pipeline;
-use despina_test_support::{Canvas, Rig, shaders};
+use despina_test_support::{Canvas, TestGuest, shaders};
 use despina_wire::neptune::calls::{
     blend_state, device, device_context as context, device_context1, device_context2,
 };
@@ -29,7 +29,7 @@ fn assert_invalid<'a, C: Call<'a, Reply = HResult>, I>(
 
 #[test]
 fn textures_and_buffers_beyond_the_limits_are_not_created() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let good = texture_desc(16, 16, Format::R8G8B8A8_UNORM, BindFlags::SHADER_RESOURCE);
     let staging = Texture2dDesc {
         usage: Usage::STAGING,
@@ -129,7 +129,7 @@ fn textures_and_buffers_beyond_the_limits_are_not_created() {
 
 #[test]
 fn views_must_start_within_their_resource() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let desc = texture_desc(16, 16, Format::R8G8B8A8_UNORM, BindFlags::SHADER_RESOURCE);
     let texture = device.texture(&desc).unwrap().upcast();
     let staging = device.texture(&Texture2dDesc {
@@ -182,7 +182,7 @@ fn views_must_start_within_their_resource() {
 
 #[test]
 fn a_view_must_have_a_type() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let uses = BindFlags::SHADER_RESOURCE | BindFlags::RENDER_TARGET | BindFlags::UNORDERED_ACCESS;
     let resource = device
         .texture(&texture_desc(16, 16, Format::R8G8B8A8_TYPELESS, uses))
@@ -229,7 +229,7 @@ fn a_view_must_have_a_type() {
 
 #[test]
 fn a_later_target_blends_with_the_first_source_if_the_first_target_has_no_second() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let blending = |sources: [Blend; 2]| {
         let render_target = std::array::from_fn(|index| RenderTargetBlendDesc {
             blend_enable: Bool::TRUE,
@@ -279,7 +279,7 @@ fn a_later_target_blends_with_the_first_source_if_the_first_target_has_no_second
 
 #[test]
 fn shaders_must_be_whole_and_layouts_sound() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let whole = shaders::COVER;
     for (code, length) in [
         (&whole[..100], 100),
@@ -338,7 +338,7 @@ fn shaders_must_be_whole_and_layouts_sound() {
 
 #[test]
 fn bindings_outside_their_slots_or_short_of_their_counts_are_skipped() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let device = &mut canvas.device;
     let other = device
         .buffer(BindFlags::CONSTANT_BUFFER, Usage::DEFAULT, &[0; 16])
@@ -406,7 +406,7 @@ fn bindings_outside_their_slots_or_short_of_their_counts_are_skipped() {
 
 #[test]
 fn copies_resolves_and_clears_stay_within_their_resources() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     canvas.clear(0);
     let device = &mut canvas.device;
     let buffer = device
@@ -491,7 +491,7 @@ fn copies_resolves_and_clears_stay_within_their_resources() {
 
 #[test]
 fn copies_neither_mix_stencil_or_chroma_with_other_formats_nor_split_a_sample_of_chroma() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let mut copies = |to: Format, from: Format, dst_x: u32| {
         let [to, from] = [to, from].map(|format| {
             device
@@ -523,7 +523,7 @@ fn copies_neither_mix_stencil_or_chroma_with_other_formats_nor_split_a_sample_of
 
 #[test]
 fn levels_are_only_generated_in_a_format_that_can_be_filtered() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let mut generates = |format| {
         let small = texture_desc(
             2,
@@ -568,7 +568,7 @@ fn levels_are_only_generated_in_a_format_that_can_be_filtered() {
 
 #[test]
 fn drawing_from_a_buffer_that_nothing_was_streamed_to_draws_nothing() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     canvas.clear(0x22_2222);
     let device = &mut canvas.device;
     let [never_bound, never_drawn_to, in_an_unused_slot] = [(); 3].map(|()| {

@@ -1,7 +1,7 @@
 //! Bytes survive every way into and out of a texture, whatever its format, dimension and usage.
 
 use despina_driver::neptune::Device;
-use despina_test_support::Rig;
+use despina_test_support::TestGuest;
 use despina_wire::neptune::calls::{device, device_context as context};
 use despina_wire::neptune::transport::{Map, MapAccess};
 use despina_wire::neptune::types::{BindFlags, Format, Usage};
@@ -110,7 +110,7 @@ fn assert_box_copies(device: &mut Device, kind: Kind, is_deferred: bool) {
 
 #[test]
 fn every_format_that_the_device_offers_keeps_its_bytes() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     // The flags of `CheckFormatSupport` for textures of one, two and three dimensions.
     let flags = [0x10, 0x20, 0x40];
     let mut tried = 0;
@@ -150,7 +150,7 @@ fn every_format_that_the_device_offers_keeps_its_bytes() {
 
 #[test]
 fn texels_of_96_bits_pass_through_staging_textures() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let plain = WIDE_FORMATS.map(|format| Kind::new(format, &[8, 8]));
     for kind in WIDE_FORMATS.into_iter().flat_map(kinds_of).chain(plain) {
         if kind.is_beyond_the_gpu(&mut device) {
@@ -165,7 +165,7 @@ fn texels_of_96_bits_pass_through_staging_textures() {
 
 #[test]
 fn a_copy_within_a_staging_volume_of_96_bits_reads_before_it_writes() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let volume = Kind::new(Format::R32G32B32_UINT, &[1, 1, 3])
         .staging()
         .create(&mut device)
@@ -187,7 +187,7 @@ fn a_copy_within_a_staging_volume_of_96_bits_reads_before_it_writes() {
 
 #[test]
 fn rows_and_planes_of_depth_pass_through_staging_textures() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     for format in DEPTH_FORMATS {
         let [row, plane, _] = kinds_of(format);
         for (kind, is_deferred) in [(row, false), (row, true), (plane, false)] {
@@ -203,7 +203,7 @@ fn rows_and_planes_of_depth_pass_through_staging_textures() {
 
 #[test]
 fn a_map_waits_for_the_copy_in_a_short_command_list() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let kind = Kind::new(Format::R8_UINT, &[4]);
     let [source, staging] = [kind, kind.staging()].map(|kind| kind.create(&mut device).unwrap());
     for value in 1..=50 {
@@ -234,7 +234,7 @@ fn clear_depth(device: &mut Device, texture: Texture, depth: f32) {
 
 #[test]
 fn a_cleared_row_of_depths_reads_back_clamped_and_copies_to_and_from_a_row_of_colours() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let depths = Kind {
         bind_flags: BindFlags::DEPTH_STENCIL,
         ..Kind::new(Format::D32_FLOAT, &[4])
@@ -255,7 +255,7 @@ fn a_cleared_row_of_depths_reads_back_clamped_and_copies_to_and_from_a_row_of_co
 
 #[test]
 fn a_volume_of_depths_cannot_be_created() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     for format in DEPTH_FORMATS {
         let kind = Kind {
             bind_flags: BindFlags::DEPTH_STENCIL,
@@ -267,7 +267,7 @@ fn a_volume_of_depths_cannot_be_created() {
 
 #[test]
 fn maps_reach_textures_of_96_bits_of_depth_and_of_planes() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let rows_of_depth =
         [Format::R24G8_TYPELESS, Format::R32G8X24_TYPELESS].map(|format| Kind::new(format, &[8]));
     let others = [

@@ -2,7 +2,7 @@
 
 use despina_driver::neptune::texture_desc;
 use despina_test_image::Pipeline;
-use despina_test_support::{Canvas, Rig, bgra, colours, eventually, shaders};
+use despina_test_support::{Canvas, TestGuest, bgra, colours, eventually, shaders};
 use despina_wire::neptune::calls::{device_context as context, *};
 use despina_wire::neptune::interfaces::{
     DepthStencilState, DeviceContext, DxgiAdapter1, DxgiDevice, DxgiFactory1, RenderTargetView,
@@ -18,7 +18,7 @@ use crate::{query, read_buffer};
 
 #[test]
 fn a_device_gets_the_first_level_that_it_can() {
-    let mut ring = Rig::default().device().ring;
+    let mut ring = TestGuest::default().device().ring;
     let mut create = |levels: &[FeatureLevel]| {
         let device = ring.process.new_id();
         let feature_levels = levels.len().try_into().unwrap();
@@ -52,7 +52,7 @@ fn a_device_gets_the_first_level_that_it_can() {
 
 #[test]
 fn a_device_reports_what_works_and_nothing_that_cannot_cross_the_transport() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let mut feature = |feature, size| {
         let call = device::CheckFeatureSupport {
             feature,
@@ -102,7 +102,7 @@ fn a_device_reports_what_works_and_nothing_that_cannot_cross_the_transport() {
 
 #[test]
 fn dxgi_lists_the_one_adapter_that_devices_use() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let dxgi_device: Id<DxgiDevice> = device.query_interface(device.id).unwrap();
     let process = device.process().clone();
     let ring = &mut device.ring;
@@ -193,7 +193,7 @@ fn dxgi_lists_the_one_adapter_that_devices_use() {
 
 #[test]
 fn state_reads_back_as_it_was_set() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let process = canvas.device.process().clone();
     let device = &mut canvas.device;
     let face = DepthStencilOpDesc {
@@ -295,7 +295,7 @@ fn state_reads_back_as_it_was_set() {
 
 #[test]
 fn private_data_and_markers_work() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let annotation: Id<UserDefinedAnnotation> = canvas
         .device
         .query_interface(canvas.device.context)
@@ -342,7 +342,7 @@ fn private_data_and_markers_work() {
 
 #[test]
 fn swapping_context_states_swaps_all_bindings() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     canvas.clear(0);
     let levels = &[FeatureLevel::LEVEL_11_0];
     let emulated_interface = Some(Interface::Device.iid());
@@ -377,7 +377,7 @@ fn swapping_context_states_swaps_all_bindings() {
 
 #[test]
 fn tessellation_makes_a_shape_from_one_point() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     canvas.clear(0);
     canvas.set_colour(0x00_00ff);
     let device = &mut canvas.device;
@@ -445,7 +445,7 @@ fn tessellation_makes_a_shape_from_one_point() {
 
 #[test]
 fn indirect_calls_take_their_arguments_from_the_gpu() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     canvas.set_colour(0x65_4321);
     let device = &mut canvas.device;
     let desc = Some(BufferDesc {
@@ -522,7 +522,7 @@ fn indirect_calls_take_their_arguments_from_the_gpu() {
 fn a_counter_is_set_beside_kept_render_targets_and_copied_out() {
     const KEEP: u32 = u32::MAX;
     const COUNTER: u32 = 4;
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let device = &mut canvas.device;
     let desc = Some(BufferDesc {
         byte_width: 256,
@@ -577,7 +577,7 @@ fn a_counter_is_set_beside_kept_render_targets_and_copied_out() {
 
 #[test]
 fn multisampling_resolves_an_edge_into_a_shared_texture() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let desc = Texture2dDesc {
         sample_desc: SampleDesc {
             count: 4,
@@ -610,7 +610,7 @@ fn multisampling_resolves_an_edge_into_a_shared_texture() {
 
 #[test]
 fn a_face_of_a_cube_and_a_slice_of_a_line_can_be_drawn_and_copied() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let device = &mut canvas.device;
     let format = Format::B8G8R8A8_UNORM;
     let bind_flags = BindFlags::RENDER_TARGET | BindFlags::SHADER_RESOURCE;
@@ -725,7 +725,7 @@ fn a_face_of_a_cube_and_a_slice_of_a_line_can_be_drawn_and_copied() {
 
 #[test]
 fn queries_answer_by_reply_too() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let [statistics, disjoint, timestamp] = [
         QueryKind::PIPELINE_STATISTICS,
         QueryKind::TIMESTAMP_DISJOINT,
@@ -767,7 +767,7 @@ fn queries_answer_by_reply_too() {
 
 #[test]
 fn a_deferred_context_records_draws_maps_updates_and_queries_for_later() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     canvas.clear(0);
     let (occlusion, pool) = registered_query(&mut canvas, QueryKind::OCCLUSION, 8);
     let immediate = canvas.device.context;

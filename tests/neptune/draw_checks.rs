@@ -1,7 +1,7 @@
 //! Draws and their state, where DXVK would hand the GPU something that Vulkan does not define.
 
 use despina_driver::neptune::Device;
-use despina_test_support::{Canvas, Rig, eventually};
+use despina_test_support::{Canvas, TestGuest, eventually};
 use despina_wire::neptune::HResult;
 use despina_wire::neptune::calls::{device, device_context as context, sampler_state};
 use despina_wire::neptune::types::{
@@ -31,7 +31,7 @@ fn vertices_of(
 }
 
 fn canvas_with_indices() -> Canvas {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let index_buffer = canvas
         .device
         .buffer(
@@ -133,7 +133,7 @@ fn an_offset_that_splits_an_index_is_rounded_down() {
 
 #[test]
 fn a_viewport_may_pass_direct3ds_bounds_but_not_a_rasterizers() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let mut is_set = |viewport| {
         device.run(&context::RSSetViewports::default()).unwrap();
         device
@@ -184,7 +184,7 @@ fn a_viewport_may_pass_direct3ds_bounds_but_not_a_rasterizers() {
 
 #[test]
 fn a_samplers_bias_is_clamped_to_direct3ds_bounds() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let [address_u, address_v, address_w] = [TextureAddressMode::CLAMP; 3];
     let kept = |mip_lod_bias| {
         let sampler_desc = Some(SamplerDesc {

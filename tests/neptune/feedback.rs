@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use despina_driver::kernel::{Delivery, Shmem};
 use despina_neptune::Options;
-use despina_test_support::{Canvas, Rig, eventually, linger};
+use despina_test_support::{Canvas, TestGuest, eventually, let_other_threads_run};
 use despina_wire::neptune::calls::{device_context as context, device_context4};
 use despina_wire::neptune::interfaces::Query;
 use despina_wire::neptune::ring::RingStatus;
@@ -64,7 +64,7 @@ fn count_draws(canvas: &mut Canvas, query: Id<Query>, draws: u64) {
 
 #[test]
 fn each_end_publishes_a_new_version_while_the_ring_has_nothing_to_do() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let (query, pool) = registered_query(&mut canvas, QueryKind::OCCLUSION, 8);
     for version in 1..=3 {
         count_draws(&mut canvas, query, version);
@@ -89,7 +89,7 @@ fn each_end_publishes_a_new_version_while_the_ring_has_nothing_to_do() {
 
 #[test]
 fn results_are_published_in_the_middle_of_a_long_batch() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let (query, pool) = registered_query(&mut canvas, QueryKind::OCCLUSION, 8);
     let go_on = stall_ring(&mut canvas.device.ring);
     count_draws(&mut canvas, query, 1);
@@ -111,7 +111,7 @@ fn results_are_published_in_the_middle_of_a_long_batch() {
 fn early_guests_count_begins() {
     let mut options = Options::default();
     options.count_query_begins = true;
-    let mut canvas = Canvas::new(&Rig::new(options, Delivery::MsiX));
+    let mut canvas = Canvas::new(&TestGuest::new(options, Delivery::MsiX));
     let (event, event_pool) = registered_query(&mut canvas, QueryKind::EVENT, 4);
     let (occlusion, occlusion_pool) = registered_query(&mut canvas, QueryKind::OCCLUSION, 8);
     count_draws(&mut canvas, occlusion, 1);
@@ -128,7 +128,7 @@ fn early_guests_count_begins() {
 
 #[test]
 fn a_query_that_is_released_or_loses_its_blob_while_pending_does_no_harm() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let [(released, pool), (orphaned, gone)] =
         [(); 2].map(|()| registered_query(&mut canvas, QueryKind::OCCLUSION, 8));
     let go_on = stall_ring(&mut canvas.device.ring);
@@ -145,13 +145,13 @@ fn a_query_that_is_released_or_loses_its_blob_while_pending_does_no_harm() {
         .unwrap();
     let after_release = pool.memory.to_vec();
     canvas.assert_healthy();
-    linger();
+    let_other_threads_run();
     assert_eq!(pool.memory.to_vec(), after_release);
 }
 
 #[test]
 fn a_fences_value_is_published_and_a_misplaced_slot_is_refused() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let fence = create_fence(&mut device, 0);
     let pool = device.ring.new_pool(4096).unwrap();
     let mut register = |offset| {

@@ -3,7 +3,7 @@
 
 use despina_driver::kernel::RequestId;
 use despina_driver::neptune::Device;
-use despina_test_support::{Canvas, Rig, linger};
+use despina_test_support::{Canvas, TestGuest, let_other_threads_run};
 use despina_wire::gpu::Timeline;
 use despina_wire::neptune::calls::{
     device_context3, device_context4, device5, dxgi_device2, fence,
@@ -60,8 +60,8 @@ pub(crate) fn await_value(
 
 #[test]
 fn a_fence_retires_at_its_value_and_holds_back_only_its_own_timeline() {
-    let rig = Rig::default();
-    let mut device = rig.device();
+    let guest = TestGuest::default();
+    let mut device = guest.device();
     let fence = create_fence(&mut device, 1);
     let [third, second_behind_it, second, first] =
         [(3, 32), (2, 32), (2, 33), (1, 63)].map(|(value, timeline)| {
@@ -73,14 +73,14 @@ fn a_fence_retires_at_its_value_and_holds_back_only_its_own_timeline() {
                 timeline,
             )
         });
-    rig.adapter.wait(first).unwrap();
+    guest.adapter.wait(first).unwrap();
     device
         .run(&device_context4::Signal { fence, value: 2 })
         .unwrap();
-    rig.adapter.wait(second).unwrap();
-    linger();
+    guest.adapter.wait(second).unwrap();
+    let_other_threads_run();
     assert_eq!(
-        [third, second_behind_it].map(|request_id| rig.adapter.is_answered(request_id)),
+        [third, second_behind_it].map(|request_id| guest.adapter.is_answered(request_id)),
         [Ok(false); 2]
     );
     assert_eq!(
@@ -94,14 +94,14 @@ fn a_fence_retires_at_its_value_and_holds_back_only_its_own_timeline() {
     device
         .run(&device_context4::Signal { fence, value: 3 })
         .unwrap();
-    rig.adapter.wait(second_behind_it).unwrap();
-    assert_eq!(rig.adapter.is_answered(third), Ok(true));
+    guest.adapter.wait(second_behind_it).unwrap();
+    assert_eq!(guest.adapter.is_answered(third), Ok(true));
 }
 
 #[test]
 fn an_event_fires_after_its_token_and_its_fence_object_are_released() {
-    let rig = Rig::default();
-    let mut canvas = Canvas::new(&rig);
+    let guest = TestGuest::default();
+    let mut canvas = Canvas::new(&guest);
     let device = &mut canvas.device;
     let fence = create_fence(device, 0);
     device
@@ -113,19 +113,19 @@ fn an_event_fires_after_its_token_and_its_fence_object_are_released() {
         .process()
         .submit(&EventRelease { token: TOKEN })
         .unwrap();
-    linger();
-    assert_eq!(rig.adapter.is_answered(request_id), Ok(false));
+    let_other_threads_run();
+    assert_eq!(guest.adapter.is_answered(request_id), Ok(false));
     device
         .run(&device_context4::Signal { fence, value: 1 })
         .unwrap();
     device.release(fence).unwrap();
-    rig.adapter.wait(request_id).unwrap().check().unwrap();
+    guest.adapter.wait(request_id).unwrap().check().unwrap();
 }
 
 #[test]
 fn flushing_with_an_event_fires_it_and_so_does_a_call_that_fails() {
-    let rig = Rig::default();
-    let mut device = rig.device();
+    let guest = TestGuest::default();
+    let mut device = guest.device();
     let request_id = arm(&mut device, TOKEN, 32);
     device
         .run(&device_context3::Flush1 {
@@ -133,7 +133,7 @@ fn flushing_with_an_event_fires_it_and_so_does_a_call_that_fails() {
             ..Default::default()
         })
         .unwrap();
-    rig.adapter.wait(request_id).unwrap().check().unwrap();
+    guest.adapter.wait(request_id).unwrap().check().unwrap();
 
     let (dxgi, request_id): (Id<DxgiDevice2>, _) = (
         device.query_interface(device.id).unwrap(),
@@ -145,7 +145,7 @@ fn flushing_with_an_event_fires_it_and_so_does_a_call_that_fails() {
             .ask(dxgi, &dxgi_device2::EnqueueSetEvent { event: TOKEN }),
         Ok(HResult::OK)
     );
-    rig.adapter.wait(request_id).unwrap().check().unwrap();
+    guest.adapter.wait(request_id).unwrap().check().unwrap();
 
     let no_fence = Id::<Fence>::new(device.id.erase());
     let request_id = arm(&mut device, TOKEN, 32);
@@ -159,15 +159,18 @@ fn flushing_with_an_event_fires_it_and_so_does_a_call_that_fails() {
         ),
         Ok(HResult::INVALID_ARG)
     );
-    rig.machine.timeout.set(std::time::Duration::from_secs(20));
-    rig.adapter.wait(request_id).unwrap();
+    guest
+        .machine
+        .timeout
+        .set(std::time::Duration::from_secs(20));
+    guest.adapter.wait(request_id).unwrap();
 }
 
 #[test]
 fn a_value_that_never_comes_parks_neither_the_ring_nor_the_gpu() {
-    let rig = Rig::default();
-    let mut canvas = Canvas::new(&rig);
-    let mut bystander = Canvas::new(&rig);
+    let guest = TestGuest::default();
+    let mut canvas = Canvas::new(&guest);
+    let mut bystander = Canvas::new(&guest);
     let device = &mut canvas.device;
     let fence = create_fence(device, 0);
     device
@@ -194,9 +197,9 @@ fn a_value_that_never_comes_parks_neither_the_ring_nor_the_gpu() {
 
 #[test]
 fn every_pending_fence_retires_when_its_context_fails_or_is_destroyed() {
-    let rig = Rig::default();
+    let guest = TestGuest::default();
     for is_fatal in [true, false] {
-        let mut device = rig.device();
+        let mut device = guest.device();
         let fence = create_fence(&mut device, 0);
         let armed = await_value(&mut device, fence, 1, TOKEN, 32);
         let unarmed = device.process().transport.submit(33, &[]).unwrap();
@@ -216,19 +219,20 @@ fn every_pending_fence_retires_when_its_context_fails_or_is_destroyed() {
             device.process().end().unwrap();
         }
         for request_id in [armed, unarmed] {
-            drop(rig.adapter.wait(request_id).unwrap());
+            drop(guest.adapter.wait(request_id).unwrap());
         }
         let later = device.process().transport.submit(34, &[]).unwrap();
-        assert!(rig.adapter.wait(later).unwrap().header.kind.is_error());
+        assert!(guest.adapter.wait(later).unwrap().header.kind.is_error());
     }
 }
 
 #[test]
 fn timelines_outside_the_events_range_never_wait() {
-    let rig = Rig::default();
-    let mut device = rig.device();
+    let guest = TestGuest::default();
+    let mut device = guest.device();
     let reply = |timeline| {
-        rig.adapter
+        guest
+            .adapter
             .wait(device.process().transport.submit(timeline, &[]).unwrap())
             .unwrap()
             .header
@@ -240,7 +244,8 @@ fn timelines_outside_the_events_range_never_wait() {
     );
 
     let held = device.process().transport.submit(50, &[]).unwrap();
-    rig.adapter
+    guest
+        .adapter
         .capset(despina_wire::gpu::CapsetId::NEPTUNE)
         .unwrap();
     assert_eq!(
@@ -253,5 +258,5 @@ fn timelines_outside_the_events_range_never_wait() {
         ),
         Ok(HResult::FAIL)
     );
-    rig.adapter.wait(held).unwrap();
+    guest.adapter.wait(held).unwrap();
 }

@@ -6,7 +6,7 @@ use despina_driver::Error;
 use despina_driver::kernel::{Allocation, GuestDevice, Surface};
 use despina_driver::neptune::{Device, SharedTexture, texture_desc};
 use despina_test_support::stand_ins::{Stall, lose_gpu, refuse_submissions, use_faulty_gpu};
-use despina_test_support::{Canvas, Rig, bgra, eventually, in_own_process};
+use despina_test_support::{Canvas, TestGuest, bgra, eventually, in_own_process};
 use despina_wire::gpu::{PixelFormat, Rect};
 use despina_wire::neptune::calls::{device, device_context as context, device_context4, fence};
 use despina_wire::neptune::transport::RegisterFence;
@@ -57,9 +57,9 @@ fn removal(device: &mut Device) -> HResult {
 #[test]
 fn a_lost_gpu_removes_every_device_and_leaves_nobody_waiting() {
     losing_the_gpu("nothing else", || {
-        let rig = Rig::default();
-        let mut busy = Canvas::new(&rig);
-        let mut idle = Canvas::new(&rig);
+        let guest = TestGuest::default();
+        let mut busy = Canvas::new(&guest);
+        let mut idle = Canvas::new(&guest);
         busy.assert_healthy();
         let (query, results) = registered_query(&mut idle, QueryKind::EVENT, 4);
         let fence = create_fence(&mut idle.device, 0);
@@ -79,10 +79,11 @@ fn a_lost_gpu_removes_every_device_and_leaves_nobody_waiting() {
 
         lose_gpu();
         busy.fill(1);
-        rig.adapter
+        guest
+            .adapter
             .wait(busy.device.submit_frame().unwrap())
             .unwrap();
-        rig.adapter.wait(never_signalled).unwrap();
+        guest.adapter.wait(never_signalled).unwrap();
         assert_eq!(
             [removal(&mut busy.device), removal(&mut idle.device)],
             [HResult::DEVICE_REMOVED; 2]
@@ -106,34 +107,36 @@ fn a_lost_gpu_removes_every_device_and_leaves_nobody_waiting() {
         for colour in 0..10_000 {
             busy.fill(colour);
         }
-        rig.adapter
+        guest
+            .adapter
             .wait(busy.device.submit_frame().unwrap())
             .unwrap();
         assert_eq!(
             busy.device.read_staging(busy.constants, 4).err(),
             Some(Error::Call("Map", HResult::DEVICE_REMOVED))
         );
-        let newcomer = rig.process();
+        let newcomer = guest.process();
         assert_eq!(
             Device::new(&newcomer).err(),
             Some(Error::Call("D3D11CreateDevice", HResult::DEVICE_REMOVED))
         );
-        rig.adapter
-            .wait(rig.adapter.flip(&busy.texture.as_allocation()).unwrap())
+        guest
+            .adapter
+            .wait(guest.adapter.flip(&busy.texture.as_allocation()).unwrap())
             .unwrap();
         for process in [busy.device.process(), idle.device.process(), &newcomer].iter() {
             process.end().unwrap();
         }
-        rig.adapter.wait_until_idle().unwrap();
-        assert_eq!(rig.machine.hardware.gpu.usage().resources, 0);
+        guest.adapter.wait_until_idle().unwrap();
+        assert_eq!(guest.machine.hardware.gpu.usage().resources, 0);
     });
 }
 
 /// `check` gets the device, and the value that the guest sees its fence at once it is woken.
 fn signal_while_refusing(function: &str, logged: &str, check: impl FnOnce(&mut Device, u64)) {
     losing_the_gpu(logged, || {
-        let rig = Rig::default();
-        let mut canvas = Canvas::new(&rig);
+        let guest = TestGuest::default();
+        let mut canvas = Canvas::new(&guest);
         canvas.assert_healthy();
         let fence = create_fence(&mut canvas.device, 0);
         let slot = canvas.device.ring.new_pool(4096).unwrap();
@@ -156,13 +159,13 @@ fn signal_while_refusing(function: &str, logged: &str, check: impl FnOnce(&mut D
             .device
             .run(&device_context4::Signal { fence, value: 1 })
             .unwrap();
-        rig.adapter.wait(signalled).unwrap();
+        guest.adapter.wait(signalled).unwrap();
         check(
             &mut canvas.device,
             slot.memory.u64_at(0).load(Ordering::Acquire),
         );
         // DXVK's threads may be stuck, and would be waited for.
-        std::mem::forget((canvas, rig));
+        std::mem::forget((canvas, guest));
     });
 }
 
@@ -199,9 +202,9 @@ fn work_is_not_reported_as_finished_if_dxvks_submission_fails() {
 #[test]
 fn a_map_that_is_the_first_to_meet_the_loss_does_not_hang_its_guest() {
     losing_the_gpu("DXVK is waiting for the GPU", || {
-        let rig = Rig::default();
-        let mut reader = Canvas::new(&rig);
-        let mut other = rig.device();
+        let guest = TestGuest::default();
+        let mut reader = Canvas::new(&guest);
+        let mut other = guest.device();
         reader.assert_healthy();
         reader.fill(1);
         lose_gpu();
@@ -215,7 +218,7 @@ fn a_map_that_is_the_first_to_meet_the_loss_does_not_hang_its_guest() {
             removal(&mut other) == HResult::DEVICE_REMOVED
         });
         // The thread that is stuck would be waited for.
-        std::mem::forget(rig);
+        std::mem::forget(guest);
     });
 }
 
@@ -224,9 +227,9 @@ fn a_full_gpu_refuses_resources_and_goes_on_drawing() {
     in_own_process(
         |command| use_faulty_gpu(command, GPU_MEMORY),
         || {
-            let rig = Rig::with_memory(100 * GPU_MEMORY);
-            let mut greedy = Canvas::new(&rig);
-            let mut bystander = Canvas::new(&rig);
+            let guest = TestGuest::with_memory(100 * GPU_MEMORY);
+            let mut greedy = Canvas::new(&guest);
+            let mut bystander = Canvas::new(&guest);
             let textures = fill_with_textures(&mut greedy.device);
             assert!(
                 textures.len() >= 10,
@@ -248,8 +251,8 @@ fn memory_that_dxvk_keeps_for_one_device_is_not_promised_to_another() {
     in_own_process(
         |command| use_faulty_gpu(command, GPU_MEMORY),
         || {
-            let rig = Rig::with_memory(100 * GPU_MEMORY);
-            let mut canvases = [(); 4].map(|()| Canvas::new(&rig));
+            let guest = TestGuest::with_memory(100 * GPU_MEMORY);
+            let mut canvases = [(); 4].map(|()| Canvas::new(&guest));
             for canvas in &mut canvases {
                 let textures = fill_with_textures(&mut canvas.device);
                 canvas.assert_healthy();
@@ -264,8 +267,8 @@ fn memory_that_dxvk_keeps_for_one_device_is_not_promised_to_another() {
     );
 }
 
-fn surface(rig: &Rig) -> Surface {
-    Surface::new(&rig.adapter, PixelFormat::B8G8R8A8, 16, 16).unwrap()
+fn surface(guest: &TestGuest) -> Surface {
+    Surface::new(&guest.adapter, PixelFormat::B8G8R8A8, 16, 16).unwrap()
 }
 
 fn paint(
@@ -287,11 +290,11 @@ fn a_busy_gpu_loses_no_surface_no_copy_and_no_frame() {
     in_own_process(
         |command| use_faulty_gpu(command, u64::MAX),
         || {
-            let rig = Rig::default();
-            let kernel = GuestDevice::new(&rig.adapter);
-            let mut reader = Canvas::new(&rig);
-            let shadow = surface(&rig);
-            let surface = surface(&rig);
+            let guest = TestGuest::default();
+            let kernel = GuestDevice::new(&guest.adapter);
+            let mut reader = Canvas::new(&guest);
+            let shadow = surface(&guest);
+            let surface = surface(&guest);
             let desc = texture_desc(16, 16, Format::B8G8R8A8_UNORM, BindFlags::SHADER_RESOURCE);
             let described = SharedTexture {
                 id: Id::NULL,
@@ -304,8 +307,9 @@ fn a_busy_gpu_loses_no_surface_no_copy_and_no_frame() {
             let stall = Stall::start();
             let opened = reader.device.open(&described).unwrap();
             paint(&kernel, shadow, &primary, 1).unwrap();
-            rig.adapter
-                .wait(rig.adapter.flip(&primary).unwrap())
+            guest
+                .adapter
+                .wait(guest.adapter.flip(&primary).unwrap())
                 .unwrap();
             paint(&kernel, shadow, &primary, 2).unwrap();
             drop(stall);
@@ -314,9 +318,9 @@ fn a_busy_gpu_loses_no_surface_no_copy_and_no_frame() {
             reader.draw();
             assert_eq!(reader.colour(), 2);
             eventually("the frame is shown", || {
-                rig.machine.hardware.screen.shown().picture.is_some()
+                guest.machine.hardware.screen.shown().picture.is_some()
             });
-            assert_eq!(rig.screen().1, [2; 256]);
+            assert_eq!(guest.screen().1, [2; 256]);
         },
     );
 }
@@ -326,10 +330,10 @@ fn only_so_many_copies_wait_for_a_busy_gpu() {
     in_own_process(
         |command| use_faulty_gpu(command, u64::MAX),
         || {
-            let rig = Rig::default();
-            let kernel = GuestDevice::new(&rig.adapter);
-            let shadow = surface(&rig);
-            let mut canvas = Canvas::new(&rig);
+            let guest = TestGuest::default();
+            let kernel = GuestDevice::new(&guest.adapter);
+            let shadow = surface(&guest);
+            let mut canvas = Canvas::new(&guest);
             let texture = canvas.texture.as_allocation();
 
             let stall = Stall::start();

@@ -6,7 +6,7 @@ use despina_driver::neptune::{Device, Ring, texture_desc};
 use despina_neptune::Options;
 use despina_test_image::Pipeline;
 use despina_test_support::stand_ins::no_op_dxvk;
-use despina_test_support::{Canvas, Rig, eventually, in_own_process, shaders};
+use despina_test_support::{Canvas, TestGuest, eventually, in_own_process, shaders};
 use despina_wire::neptune::calls::{
     d3d11, device, device_child, device_context as context, device_context1, fence,
 };
@@ -25,8 +25,8 @@ use crate::read_buffer;
 pub(crate) const MIB: u64 = 1 << 20;
 
 /// A context has 96 MiB, of which its ring and its device take 11.
-fn small_rig() -> Rig {
-    Rig::with_memory(128 * MIB)
+fn small_guest() -> TestGuest {
+    TestGuest::with_memory(128 * MIB)
 }
 
 /// Counts the successes before the first failure, which must be for want of memory.
@@ -99,10 +99,10 @@ fn finish(device: &mut Device, deferred: Id<DeviceContext>) -> (HResult, Id<Comm
 
 #[test]
 fn a_context_has_three_quarters_of_the_memory_and_the_others_have_the_rest() {
-    let rig = small_rig();
-    let mut greedy = rig.device();
+    let guest = small_guest();
+    let mut greedy = guest.device();
     assert_eq!(fill_with_textures(&mut greedy).len(), 5);
-    let mut other = Canvas::new(&rig);
+    let mut other = Canvas::new(&guest);
     assert_eq!(fill_with_textures(&mut other.device).len(), 1);
     other.assert_healthy();
     greedy.process().end().unwrap();
@@ -113,7 +113,7 @@ fn a_context_has_three_quarters_of_the_memory_and_the_others_have_the_rest() {
 
 #[test]
 fn every_kind_of_resource_counts_with_its_levels_and_layers() {
-    let mut device = small_rig().device();
+    let mut device = small_guest().device();
     let format = Format::R8G8B8A8_UNORM;
     let bind_flags = BindFlags::SHADER_RESOURCE;
     let id = ObjectId(1000);
@@ -191,7 +191,7 @@ fn every_kind_of_resource_counts_with_its_levels_and_layers() {
 
 #[test]
 fn released_memory_can_be_used_again_at_once_but_not_while_a_view_or_a_command_list_has_it() {
-    let mut device = small_rig().device();
+    let mut device = small_guest().device();
     for misc_flags in [MiscFlags::empty(), MiscFlags::SHARED].repeat(8) {
         let texture = try_texture(&mut device, misc_flags).unwrap();
         device.release(texture).unwrap();
@@ -275,7 +275,7 @@ fn a_deferred_context_that_records_too_much_fails_to_finish_and_then_starts_afre
         },
     ];
     // About 7 MiB are left for each.
-    let mut canvas = Canvas::new(&Rig::with_memory(24 * MIB));
+    let mut canvas = Canvas::new(&TestGuest::with_memory(24 * MIB));
     let immediate = canvas.device.context;
     let deferred = deferred_context(&mut canvas.device);
     for record in recorders {
@@ -303,7 +303,7 @@ fn a_deferred_context_that_records_too_much_fails_to_finish_and_then_starts_afre
 
 #[test]
 fn a_deferred_context_ignores_hints_to_discard() {
-    let mut device = small_rig().device();
+    let mut device = small_guest().device();
     let buffer = device
         .buffer(BindFlags::VERTEX_BUFFER, Usage::DYNAMIC, &[7; 16])
         .unwrap();
@@ -360,7 +360,7 @@ fn distinct_shaders_and_states_count_after_their_release_and_repeated_ones_count
         device.ring.ask(device.id, &call).unwrap()
     };
     for create in [shader, state] {
-        let mut device = Rig::with_memory(16 * MIB).device();
+        let mut device = TestGuest::with_memory(16 * MIB).device();
         let mut create = |variant| {
             create(&mut device, variant)
                 .check()
@@ -374,7 +374,7 @@ fn distinct_shaders_and_states_count_after_their_release_and_repeated_ones_count
 
 #[test]
 fn objects_and_private_data_count_and_our_own_private_data_is_out_of_reach() {
-    let mut canvas = Canvas::new(&Rig::with_memory(16 * MIB));
+    let mut canvas = Canvas::new(&TestGuest::with_memory(16 * MIB));
     let device = &mut canvas.device;
     let buffer = canvas.constants;
     let query_desc = Some(QueryDesc {
@@ -429,7 +429,7 @@ fn objects_and_private_data_count_and_our_own_private_data_is_out_of_reach() {
 
 #[test]
 fn a_stream_for_whose_copy_there_is_no_room_is_skipped() {
-    let mut canvas = Canvas::new(&small_rig());
+    let mut canvas = Canvas::new(&small_guest());
     let blob = canvas.device.ring.new_pool(200 << 20).unwrap().resource;
     // Zeros are no commands, so running them would end the context.
     let stream = BlobRange {
@@ -448,7 +448,7 @@ fn a_stream_for_whose_copy_there_is_no_room_is_skipped() {
 
 #[test]
 fn blobs_that_are_closed_but_kept_by_a_slot_still_count() {
-    let mut device = small_rig().device();
+    let mut device = small_guest().device();
     let mut keep_a_blob = || {
         let fence = create_fence(&mut device, 0);
         let blob = device.ring.new_pool(50 << 20)?.resource;
@@ -469,9 +469,9 @@ fn blobs_that_are_closed_but_kept_by_a_slot_still_count() {
 
 #[test]
 fn waiting_events_are_limited_for_each_context() {
-    let rig = Rig::default();
-    let mut device = rig.device();
-    let mut bystander = Canvas::new(&rig);
+    let guest = TestGuest::default();
+    let mut device = guest.device();
+    let mut bystander = Canvas::new(&guest);
 
     let call = fence::SetEventOnCompletion {
         value: 1,
@@ -500,9 +500,9 @@ fn devices_and_rings_are_limited_for_all_contexts_together() {
             let dxvk = no_op_dxvk().unwrap();
             let mut options = Options::default();
             options.memory_limit = Some(u64::MAX);
-            let rig = Rig::with_dxvk(dxvk.path(), options.clone());
+            let guest = TestGuest::with_dxvk(dxvk.path(), options.clone());
             let mut rings: Vec<_> = (0..9)
-                .map(|_| Ring::new(&rig.process(), 4096).unwrap())
+                .map(|_| Ring::new(&guest.process(), 4096).unwrap())
                 .collect();
             let devices = rings.iter_mut().map(|ring| {
                 successes(100, |_| {
@@ -518,9 +518,9 @@ fn devices_and_rings_are_limited_for_all_contexts_together() {
                 [64, 64, 64, 64, 64, 64, 64, 64, 0]
             );
 
-            let rig = Rig::with_dxvk(dxvk.path(), options);
+            let guest = TestGuest::with_dxvk(dxvk.path(), options);
             let two_hundred_rings = || -> Result<(), Error> {
-                let process = rig.process();
+                let process = guest.process();
                 let layout = Ring::layout(RingId(0), &process.transport.shmem(200 * 512)?, 64);
                 (0..200).try_for_each(|index| {
                     let mut ring = layout;

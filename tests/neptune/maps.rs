@@ -1,7 +1,7 @@
 //! Update, and both ways to map.
 
 use despina_driver::neptune::{Device, Mapped, texture_desc};
-use despina_test_support::{Canvas, Rig, bgra, eventually};
+use despina_test_support::{Canvas, TestGuest, bgra, eventually};
 use despina_wire::neptune::calls::{device, device_context as context};
 use despina_wire::neptune::interfaces::Texture2D;
 use despina_wire::neptune::transport::{MAP_DO_NOT_WAIT, Map, MapAccess, NO_COOKIE, Unmap, Update};
@@ -48,7 +48,7 @@ fn staging_texture(device: &mut Device, desc: Texture2dDesc) -> Id<Texture2D> {
 
 #[test]
 fn initial_data_reaches_every_usage_in_both_forms_and_through_an_indirect_stream() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     for (usage, size) in [
         (Usage::DEFAULT, 13),
         (Usage::IMMUTABLE, 64),
@@ -93,7 +93,7 @@ fn initial_data_reaches_every_usage_in_both_forms_and_through_an_indirect_stream
 
 #[test]
 fn an_update_with_too_little_data_or_of_no_subresource_changes_nothing() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     canvas.clear(0x01_0203);
     let device = &mut canvas.device;
     let texture = canvas.texture.id;
@@ -145,7 +145,7 @@ fn an_update_with_too_little_data_or_of_no_subresource_changes_nothing() {
 
 #[test]
 fn maps_that_share_a_blob_stay_apart_by_resource_subresource_and_offset() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let desc = Texture2dDesc {
         array_size: 2,
         ..texture_desc(4, 4, Format::R8_UINT, BindFlags::empty())
@@ -177,7 +177,7 @@ fn maps_that_share_a_blob_stay_apart_by_resource_subresource_and_offset() {
 
 #[test]
 fn a_plain_write_keeps_the_bytes_that_the_application_leaves_alone() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let buffer = staging_buffer(&mut device, 8);
     device.update(buffer, None, 0, &[5; 8]).unwrap();
     let mapped = map(&mut device, buffer, 0, MapAccess::WRITE, 8);
@@ -191,7 +191,7 @@ fn a_plain_write_keeps_the_bytes_that_the_application_leaves_alone() {
 
 #[test]
 fn copies_count_rows_of_memory_and_never_pass_the_resources_end() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     // The size, and the pitch and the rows of the smallest level.
     for (format, width, height, mip_levels, pitch, rows) in [
         (Format::BC1_UNORM, 20, 12, 1, 40, 3),
@@ -250,7 +250,7 @@ fn copies_count_rows_of_memory_and_never_pass_the_resources_end() {
 
 #[test]
 fn a_box_may_reach_to_the_end_of_a_compressed_block() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let texture = staging_texture(
         &mut device,
         Texture2dDesc {
@@ -284,7 +284,7 @@ fn a_box_may_reach_to_the_end_of_a_compressed_block() {
 
 #[test]
 fn a_volume_keeps_its_slices() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let desc = Texture3dDesc {
         width: 3,
         height: 2,
@@ -340,7 +340,11 @@ fn a_volume_keeps_its_slices() {
 
 #[test]
 fn a_dynamic_texture_keeps_the_pitch_of_its_first_map_on_the_rename_path() {
-    let mut canvas = Canvas::on_device(Rig::default().device(), [5, 3], Format::B8G8R8A8_UNORM);
+    let mut canvas = Canvas::on_device(
+        TestGuest::default().device(),
+        [5, 3],
+        Format::B8G8R8A8_UNORM,
+    );
     let desc = texture_desc(5, 3, Format::B8G8R8A8_UNORM, BindFlags::SHADER_RESOURCE);
     let texture = canvas
         .device
@@ -385,7 +389,7 @@ fn a_dynamic_texture_keeps_the_pitch_of_its_first_map_on_the_rename_path() {
 
 #[test]
 fn the_rename_path_adds_without_overwriting_and_drops_a_write_whose_blob_is_gone() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let buffer = device
         .buffer(BindFlags::VERTEX_BUFFER, Usage::DYNAMIC, &[1; 8])
         .unwrap();
@@ -435,7 +439,7 @@ fn the_rename_path_adds_without_overwriting_and_drops_a_write_whose_blob_is_gone
 
 #[test]
 fn a_map_that_the_resource_does_not_allow_fails() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let device = &mut canvas.device;
     let constants = canvas.constants;
     assert_eq!(
@@ -470,7 +474,11 @@ fn a_map_that_the_resource_does_not_allow_fails() {
 
 #[test]
 fn a_map_that_must_not_wait_says_that_the_gpu_is_still_drawing() {
-    let mut canvas = Canvas::on_device(Rig::default().device(), [1024; 2], Format::B8G8R8A8_UNORM);
+    let mut canvas = Canvas::on_device(
+        TestGuest::default().device(),
+        [1024; 2],
+        Format::B8G8R8A8_UNORM,
+    );
     let staging = staging_texture(
         &mut canvas.device,
         texture_desc(1024, 1024, Format::B8G8R8A8_UNORM, BindFlags::empty()),

@@ -2,7 +2,7 @@
 
 use despina_driver::neptune::{Device, Ring, command, texture_desc};
 use despina_test_image::Pipeline;
-use despina_test_support::{Canvas, Rig, eventually, linger};
+use despina_test_support::{Canvas, TestGuest, eventually, let_other_threads_run};
 use despina_wire::neptune::calls::{
     buffer, d3d11, device, device_context as context, dxgi_resource, texture2d, view,
 };
@@ -24,7 +24,7 @@ fn small_buffer(device: &mut Device) -> Id<Buffer> {
 
 #[test]
 fn a_failed_creation_and_all_that_is_built_on_it_are_survived() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let device = &mut canvas.device;
     let texture = device
         .texture(&texture_desc(
@@ -48,7 +48,7 @@ fn a_failed_creation_and_all_that_is_built_on_it_are_survived() {
 
 #[test]
 fn releasing_or_unregistering_an_unknown_id_is_no_fault() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let ring = &mut canvas.device.ring;
     ring.release(ObjectId(12345), &[]).unwrap();
     ring.release(ObjectId::NULL, &[]).unwrap();
@@ -67,7 +67,7 @@ fn releasing_or_unregistering_an_unknown_id_is_no_fault() {
 
 #[test]
 fn a_release_does_not_overtake_uses_on_another_ring_nor_hold_up_its_own() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let buffer = small_buffer(&mut device);
     device.ring.drain().unwrap();
     let mut other = Ring::new(device.process(), SMALL_RING).unwrap();
@@ -98,7 +98,7 @@ fn a_release_does_not_overtake_uses_on_another_ring_nor_hold_up_its_own() {
 
 #[test]
 fn a_use_waits_for_the_creation_on_another_ring() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let mut other = Ring::new(device.process(), SMALL_RING).unwrap();
     let go_on = stall_ring(&mut other);
     let buffer = device.process().new_id();
@@ -128,14 +128,14 @@ fn a_use_waits_for_the_creation_on_another_ring() {
             },
         )
         .unwrap();
-    linger();
+    let_other_threads_run();
     device.process().submit(&go_on).unwrap();
     assert!(is_resource(&mut device.ring, alias));
 }
 
 #[test]
 fn an_id_serves_as_any_interface_that_its_object_has_and_as_no_other() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let device = &mut canvas.device;
     let buffer = small_buffer(device);
     let unknown: Id<Unknown> = device.query_interface(buffer).unwrap();
@@ -179,7 +179,7 @@ fn an_id_serves_as_any_interface_that_its_object_has_and_as_no_other() {
 
 #[test]
 fn each_id_owns_a_reference_and_an_id_in_use_keeps_its_object() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let device = &mut canvas.device;
     let texture = device
         .texture(&texture_desc(
@@ -229,7 +229,7 @@ fn each_id_owns_a_reference_and_an_id_in_use_keeps_its_object() {
 
 #[test]
 fn objects_of_one_device_are_refused_on_another() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     canvas.clear(0x00_ff00);
     let process = canvas.device.process().clone();
     let device = process.new_id();
@@ -255,7 +255,7 @@ fn objects_of_one_device_are_refused_on_another() {
 
 #[test]
 fn handles_and_private_interfaces_are_out_of_reach() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let device = &mut canvas.device;
     let returned_interface = Some(Interface::Texture2D.iid());
     let resource = device.process().new_id();
@@ -315,7 +315,7 @@ fn handles_and_private_interfaces_are_out_of_reach() {
 
 #[test]
 fn a_reply_that_outgrows_the_guests_window_fails_without_ending_the_context() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let header = Header {
         kind: <texture2d::GetDesc as despina_wire::neptune::Call>::TYPE,
         object: canvas.texture.id.erase(),
@@ -331,7 +331,7 @@ fn a_reply_that_outgrows_the_guests_window_fails_without_ending_the_context() {
 
 #[test]
 fn calls_on_one_context_from_two_rings_take_turns() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     canvas.set_colour(0x44_5566);
     canvas.device.ring.drain().unwrap();
     let context: Id<DeviceContext4> = canvas.device.context;

@@ -1,7 +1,7 @@
 //! Creations and getters that are unusual, but that Windows or DXVK accepts.
 
 use despina_driver::neptune::{Device, Ring, texture_desc};
-use despina_test_support::{Canvas, Rig};
+use despina_test_support::{Canvas, TestGuest};
 use despina_wire::neptune::calls::{d3d11, device, device_context as context};
 use despina_wire::neptune::interfaces::Unknown;
 use despina_wire::neptune::types::*;
@@ -9,7 +9,7 @@ use despina_wire::neptune::{Blob, Guid, HResult, Id};
 
 #[test]
 fn a_device_of_level_9_draws_to_a_shared_texture() {
-    let process = Rig::default().process();
+    let process = TestGuest::default().process();
     let mut ring = Ring::new(&process, Ring::PRIMARY_SIZE).unwrap();
     let id = process.new_id();
     let immediate_context = process.new_id();
@@ -39,7 +39,7 @@ fn a_device_of_level_9_draws_to_a_shared_texture() {
 
 #[test]
 fn a_row_or_a_volume_that_asks_to_be_shared_is_created() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let format = Format::R8_UNORM;
     let misc_flags = MiscFlags::SHARED;
     let desc = Some(Texture1dDesc {
@@ -73,7 +73,7 @@ fn a_row_or_a_volume_that_asks_to_be_shared_is_created() {
 
 #[test]
 fn a_plain_2d_view_of_a_multisampled_texture_reaches_all_samples() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let device = &mut canvas.device;
     let format = Format::B8G8R8A8_UNORM;
     let desc = texture_desc(Canvas::SIDE, Canvas::SIDE, format, BindFlags::RENDER_TARGET);
@@ -119,7 +119,7 @@ fn a_plain_2d_view_of_a_multisampled_texture_reaches_all_samples() {
 
 #[test]
 fn a_getter_may_claim_any_amount_of_room() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let device = &mut canvas.device;
     let reply = device
         .ring
@@ -151,7 +151,7 @@ fn a_getter_may_claim_any_amount_of_room() {
 
 #[test]
 fn private_data_may_be_large_and_null_data_of_any_size_removes_it() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let guid = Some(Guid::from_u128(7));
     for (data, data_size, expected) in [(&[5; 1 << 17][..], 1 << 17, 1 << 17), (&[], u32::MAX, 0)] {
         let set = device::SetPrivateData {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use despina_driver::Error;
 use despina_driver::neptune::{Ring, command};
-use despina_test_support::{Canvas, Rig, eventually, linger};
+use despina_test_support::{Canvas, TestGuest, eventually, let_other_threads_run};
 use despina_wire::gpu::ResourceId;
 use despina_wire::neptune::calls::{device, device_context};
 use despina_wire::neptune::ring::{HEARTBEAT, RingStatus, Seqno};
@@ -45,7 +45,7 @@ fn filler(size: usize) -> Vec<u8> {
 
 #[test]
 fn counters_wrap_at_four_gigabytes_and_commands_straddle_the_buffers_end() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let ring = &mut canvas.device.ring;
     let large = filler((1 << 20) - 4);
     let mut other = Ring::new(&ring.process, SMALL_RING).unwrap();
@@ -67,8 +67,8 @@ fn counters_wrap_at_four_gigabytes_and_commands_straddle_the_buffers_end() {
 
 #[test]
 fn a_ring_that_goes_idle_again_and_again_misses_no_command() {
-    let rig = Rig::default();
-    let mut ring = Ring::new(&rig.process(), SMALL_RING).unwrap();
+    let guest = TestGuest::default();
+    let mut ring = Ring::new(&guest.process(), SMALL_RING).unwrap();
     for round in 0..400 {
         // Around the moment at which it falls asleep.
         std::thread::sleep(Duration::from_micros(800 + round));
@@ -78,16 +78,16 @@ fn a_ring_that_goes_idle_again_and_again_misses_no_command() {
     eventually("the ring sleeps", || {
         ring.status().contains(RingStatus::IDLE)
     });
-    rig.assert_no_errors();
+    guest.assert_no_errors();
 }
 
 #[test]
 fn a_sleeping_ring_finds_commands_without_a_doorbell() {
-    let mut ring = Ring::new(&Rig::default().process(), SMALL_RING).unwrap();
+    let mut ring = Ring::new(&TestGuest::default().process(), SMALL_RING).unwrap();
     eventually("the ring sleeps", || {
         ring.status().contains(RingStatus::IDLE)
     });
-    linger();
+    let_other_threads_run();
     ring.publish(&filler(24)).unwrap();
     ring.drain().unwrap();
     assert_eq!(ring.head(), ring.mark().seqno);
@@ -95,7 +95,7 @@ fn a_sleeping_ring_finds_commands_without_a_doorbell() {
 
 #[test]
 fn a_new_ring_is_alive_at_once_and_asks_for_typed_vertex_inputs() {
-    let process = Rig::default().process();
+    let process = TestGuest::default().process();
     let shmem = process.transport.shmem(2 * SMALL_RING).unwrap();
     let layout = Ring::layout(RingId(1), &shmem, SMALL_RING);
     process.submit(&layout).unwrap();
@@ -118,7 +118,7 @@ fn a_new_ring_is_alive_at_once_and_asks_for_typed_vertex_inputs() {
 
 #[test]
 fn the_heart_keeps_beating_while_a_ring_is_stuck() {
-    let mut ring = Ring::new(&Rig::default().process(), SMALL_RING).unwrap();
+    let mut ring = Ring::new(&TestGuest::default().process(), SMALL_RING).unwrap();
     stall_ring(&mut ring);
     for _ in 0..3 {
         let before = ring
@@ -135,7 +135,7 @@ fn the_heart_keeps_beating_while_a_ring_is_stuck() {
 
 #[test]
 fn the_head_passes_each_command_as_it_finishes_and_no_sooner() {
-    let mut ring = Ring::new(&Rig::default().process(), SMALL_RING).unwrap();
+    let mut ring = Ring::new(&TestGuest::default().process(), SMALL_RING).unwrap();
     ring.drain().unwrap();
     let start = ring.head();
     let mark = Mark {
@@ -164,7 +164,7 @@ fn the_head_passes_each_command_as_it_finishes_and_no_sooner() {
             },
         })
         .unwrap();
-    linger();
+    let_other_threads_run();
     assert_eq!(ring.head(), start.after(32));
     ring.process.submit(&SubmitVqSeqno { mark }).unwrap();
     ring.process
@@ -181,7 +181,7 @@ fn the_head_passes_each_command_as_it_finishes_and_no_sooner() {
 
 #[test]
 fn a_ring_can_be_named_before_it_is_created_and_after_it_is_destroyed() {
-    let process = Rig::default().process();
+    let process = TestGuest::default().process();
     let mut first = Ring::new(&process, SMALL_RING).unwrap();
     let mark = Mark {
         ring: RingId(2),
@@ -190,7 +190,7 @@ fn a_ring_can_be_named_before_it_is_created_and_after_it_is_destroyed() {
     };
     process.submit(&NotifyRing { ring: mark.ring }).unwrap();
     first.post(ObjectId::NULL, &WaitPeer { mark }).unwrap();
-    linger();
+    let_other_threads_run();
     assert_ne!(first.head(), first.mark().seqno);
 
     let second = Ring::new(&process, SMALL_RING).unwrap();
@@ -212,7 +212,7 @@ fn a_ring_can_be_named_before_it_is_created_and_after_it_is_destroyed() {
 
 #[test]
 fn destroying_a_ring_first_runs_what_is_in_it() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     canvas.clear(0);
     canvas.device.ring.drain().unwrap();
     let mut ring = Ring::new(canvas.device.process(), SMALL_RING).unwrap();
@@ -228,7 +228,7 @@ fn destroying_a_ring_first_runs_what_is_in_it() {
 
 #[test]
 fn the_control_queue_can_wait_for_a_ring_and_make_calls_of_its_own() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     canvas.clear(0x11_2233);
     let process = canvas.device.process().clone();
     process
@@ -269,7 +269,7 @@ fn the_control_queue_can_wait_for_a_ring_and_make_calls_of_its_own() {
 
 #[test]
 fn a_wait_on_the_control_queue_that_cannot_end_fails_the_context_and_is_answered() {
-    let mut ring = Ring::new(&Rig::default().process(), SMALL_RING).unwrap();
+    let mut ring = Ring::new(&TestGuest::default().process(), SMALL_RING).unwrap();
     stall_ring(&mut ring);
     assert!(matches!(
         ring.process.submit(&WaitRingSeqno { mark: ring.mark() }),
@@ -280,8 +280,8 @@ fn a_wait_on_the_control_queue_that_cannot_end_fails_the_context_and_is_answered
 
 #[test]
 fn rings_that_wait_for_each_other_do_not_keep_their_context_alive() {
-    let rig = Rig::default();
-    let process = rig.process();
+    let guest = TestGuest::default();
+    let process = guest.process();
     let mut rings = [(); 2].map(|()| Ring::new(&process, SMALL_RING).unwrap());
     for (this, other) in [(0, 1), (1, 0)] {
         let mark = Mark {
@@ -292,16 +292,16 @@ fn rings_that_wait_for_each_other_do_not_keep_their_context_alive() {
             .post(ObjectId::NULL, &WaitPeer { mark })
             .unwrap();
     }
-    linger();
+    let_other_threads_run();
     process.end().unwrap();
-    rig.assert_no_errors();
-    assert_eq!(rig.machine.hardware.gpu.usage(), Default::default());
+    guest.assert_no_errors();
+    assert_eq!(guest.machine.hardware.gpu.usage(), Default::default());
 }
 
 #[test]
 fn a_broken_rule_ends_every_ring_of_its_context_and_no_other() {
-    let rig = Rig::default();
-    let mut bystander = Canvas::new(&rig);
+    let guest = TestGuest::default();
+    let mut bystander = Canvas::new(&guest);
     let none = CommandFlags::empty();
     let reply = CommandFlags::REPLY;
     let with_size = |size: u32| {
@@ -345,7 +345,7 @@ fn a_broken_rule_ends_every_ring_of_its_context_and_no_other() {
             },
         ),
     ] {
-        let process = rig.process();
+        let process = guest.process();
         let [mut ring, sibling] = [(); 2].map(|()| Ring::new(&process, SMALL_RING).unwrap());
         ring.write(&broken).unwrap();
         assert_fatal(&ring);
@@ -356,8 +356,8 @@ fn a_broken_rule_ends_every_ring_of_its_context_and_no_other() {
 
 #[test]
 fn a_stream_within_a_stream_or_a_wild_tail_is_fatal() {
-    let rig = Rig::default();
-    let mut ring = Ring::new(&rig.process(), SMALL_RING).unwrap();
+    let guest = TestGuest::default();
+    let mut ring = Ring::new(&guest.process(), SMALL_RING).unwrap();
     let pool = ring.new_pool(4096).unwrap();
     let execute = ExecuteStream {
         stream: BlobRange {
@@ -371,7 +371,7 @@ fn a_stream_within_a_stream_or_a_wild_tail_is_fatal() {
     ring.post(ObjectId::NULL, &execute).unwrap();
     assert_fatal(&ring);
 
-    let ring = Ring::new(&rig.process(), SMALL_RING).unwrap();
+    let ring = Ring::new(&guest.process(), SMALL_RING).unwrap();
     ring.shmem
         .memory
         .u32_at(64)
@@ -381,7 +381,7 @@ fn a_stream_within_a_stream_or_a_wild_tail_is_fatal() {
 
 #[test]
 fn bad_layouts_and_bad_commands_on_the_control_queue_are_refused() {
-    let rig = Rig::default();
+    let guest = TestGuest::default();
     let changes: [fn(&mut CreateRing); 8] = [
         |ring| ring.blob = ResourceId(9999),
         |ring| ring.buffer_size = 3000,
@@ -393,7 +393,7 @@ fn bad_layouts_and_bad_commands_on_the_control_queue_are_refused() {
         |ring| ring.workaround_offset = 1 << 30,
     ];
     for change in changes {
-        let process = rig.process();
+        let process = guest.process();
         let mut layout = Ring::layout(
             RingId(1),
             &process.transport.shmem(2 * SMALL_RING).unwrap(),
@@ -408,17 +408,18 @@ fn bad_layouts_and_bad_commands_on_the_control_queue_are_refused() {
         ..Mark::default()
     };
     assert!(
-        rig.process()
+        guest
+            .process()
             .submit(&DestroyRing { ring: mark.ring })
             .is_err()
     );
-    assert!(rig.process().submit(&SubmitVqSeqno { mark }).is_err());
-    assert!(rig.process().submit(&WaitVqSeqno { mark }).is_err());
+    assert!(guest.process().submit(&SubmitVqSeqno { mark }).is_err());
+    assert!(guest.process().submit(&WaitVqSeqno { mark }).is_err());
 }
 
 #[test]
 fn a_context_has_a_limited_number_of_rings() {
-    let process = Rig::default().process();
+    let process = TestGuest::default().process();
     let create = |id| {
         process.submit(&Ring::layout(
             RingId(id),

@@ -2,7 +2,7 @@
 
 use despina_driver::Error;
 use despina_driver::neptune::{SharedTexture, texture_desc};
-use despina_test_support::{Canvas, Rig, linger};
+use despina_test_support::{Canvas, TestGuest, let_other_threads_run};
 use despina_wire::gpu::BlobId;
 use despina_wire::neptune::calls::{device, device_context as context};
 use despina_wire::neptune::transport::{ExportBlob, OpenResource};
@@ -15,9 +15,9 @@ use crate::is_resource;
 
 #[test]
 fn a_thousand_changing_frames_are_each_sampled_right_by_another_process() {
-    let rig = Rig::default();
-    let mut producer = Canvas::new(&rig);
-    let mut consumer = Canvas::new(&rig);
+    let guest = TestGuest::default();
+    let mut producer = Canvas::new(&guest);
+    let mut consumer = Canvas::new(&guest);
     let opened = consumer.device.open(&producer.texture).unwrap();
     consumer.sample(opened);
     for frame in 0..1000_u32 {
@@ -36,15 +36,15 @@ fn a_thousand_changing_frames_are_each_sampled_right_by_another_process() {
 
 #[test]
 fn a_flush_alone_hands_a_texture_over_and_a_late_opener_finds_it_whole() {
-    let rig = Rig::default();
-    let mut producer = Canvas::new(&rig);
+    let guest = TestGuest::default();
+    let mut producer = Canvas::new(&guest);
     producer.clear(0x12_3456);
     producer.device.run(&context::Flush {}).unwrap();
     producer.device.ring.drain().unwrap();
-    let mut consumer = Canvas::new(&rig);
+    let mut consumer = Canvas::new(&guest);
     let opened = consumer.device.open(&producer.texture).unwrap();
     producer.device.process().end().unwrap();
-    linger();
+    let_other_threads_run();
     consumer.sample(opened);
     consumer.draw();
     assert_eq!(consumer.colour(), 0x12_3456);
@@ -53,9 +53,9 @@ fn a_flush_alone_hands_a_texture_over_and_a_late_opener_finds_it_whole() {
 #[test]
 fn every_format_that_windows_shares_starts_as_zeros_and_carries_its_bytes() {
     use Format as F;
-    let rig = Rig::default();
-    let mut producer = rig.device();
-    let mut consumer = rig.device();
+    let guest = TestGuest::default();
+    let mut producer = guest.device();
+    let mut consumer = guest.device();
     for format in [
         F::R8G8B8A8_UNORM,
         F::R8G8B8A8_UNORM_SRGB,
@@ -114,9 +114,9 @@ fn every_format_that_windows_shares_starts_as_zeros_and_carries_its_bytes() {
 
 #[test]
 fn depth_multisampled_and_layered_textures_can_be_shared_too() {
-    let rig = Rig::default();
-    let mut producer = rig.device();
-    let mut consumer = rig.device();
+    let guest = TestGuest::default();
+    let mut producer = guest.device();
+    let mut consumer = guest.device();
     let colour = texture_desc(16, 16, Format::R8G8B8A8_UNORM, BindFlags::RENDER_TARGET);
     for desc in [
         texture_desc(16, 16, Format::R24G8_TYPELESS, BindFlags::DEPTH_STENCIL),
@@ -147,7 +147,7 @@ fn depth_multisampled_and_layered_textures_can_be_shared_too() {
 
 #[test]
 fn an_srgb_view_of_a_unorm_primary_encodes_what_it_writes() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let desc = Some(RenderTargetViewDesc {
         format: Format::B8G8R8A8_UNORM_SRGB,
         view_dimension: RtvDimension::TEXTURE2D,
@@ -179,14 +179,14 @@ fn an_srgb_view_of_a_unorm_primary_encodes_what_it_writes() {
 
 #[test]
 fn an_open_waits_for_its_attach_and_fails_without_one() {
-    let rig = Rig::default();
+    let guest = TestGuest::default();
     let SharedTexture {
         resource,
         desc,
         info,
         ..
-    } = Canvas::new(&rig).texture;
-    let mut consumer = rig.device();
+    } = Canvas::new(&guest).texture;
+    let mut consumer = guest.device();
     let [never, late] = [(); 2].map(|()| consumer.process().new_id::<()>());
     assert_eq!(
         consumer.ring.request(
@@ -202,7 +202,7 @@ fn an_open_waits_for_its_attach_and_fails_without_one() {
             &OpenResource::new(late.erase(), resource, &desc, info),
         )
         .unwrap();
-    linger();
+    let_other_threads_run();
     consumer.process().transport.attach(resource).unwrap();
     assert_eq!(
         [never, late].map(|id| is_resource(&mut consumer.ring, id)),
@@ -212,9 +212,9 @@ fn an_open_waits_for_its_attach_and_fails_without_one() {
 
 #[test]
 fn a_description_that_contradicts_the_export_fails() {
-    let rig = Rig::default();
-    let shared = Canvas::new(&rig).texture;
-    let mut consumer = rig.device();
+    let guest = TestGuest::default();
+    let shared = Canvas::new(&guest).texture;
+    let mut consumer = guest.device();
     for desc in [
         Texture2dDesc {
             width: 4096,
@@ -234,8 +234,8 @@ fn a_description_that_contradicts_the_export_fails() {
 
 #[test]
 fn only_a_shared_texture_exports_and_an_export_is_claimed_once() {
-    let rig = Rig::default();
-    let mut canvas = Canvas::new(&rig);
+    let guest = TestGuest::default();
+    let mut canvas = Canvas::new(&guest);
     let device = &mut canvas.device;
     let plain = device
         .texture(&texture_desc(
@@ -271,7 +271,7 @@ fn only_a_shared_texture_exports_and_an_export_is_claimed_once() {
         device
             .process()
             .transport
-            .create_blob(rig.adapter.new_resource(), export.blob_id, 4096)
+            .create_blob(guest.adapter.new_resource(), export.blob_id, 4096)
             .is_ok()
     };
     assert_eq!([claim(), claim()], [true, false]);
@@ -290,7 +290,7 @@ fn only_a_shared_texture_exports_and_an_export_is_claimed_once() {
 
 #[test]
 fn scanout_keeps_a_textures_channel_order() {
-    let rig = Rig::default();
+    let guest = TestGuest::default();
     for format in [
         Format::B8G8R8A8_UNORM,
         Format::B8G8R8X8_UNORM,
@@ -298,14 +298,15 @@ fn scanout_keeps_a_textures_channel_order() {
         Format::R10G10B10A2_UNORM,
         Format::R16G16B16A16_FLOAT,
     ] {
-        let mut canvas = Canvas::on_device(rig.device(), [250, 20], format);
+        let mut canvas = Canvas::on_device(guest.device(), [250, 20], format);
         canvas.fill(0xff_4000);
         canvas.device.finish_frame().unwrap();
-        rig.adapter
-            .wait(rig.adapter.flip(&canvas.texture.as_allocation()).unwrap())
+        guest
+            .adapter
+            .wait(guest.adapter.flip(&canvas.texture.as_allocation()).unwrap())
             .unwrap();
         assert_eq!(
-            rig.screen(),
+            guest.screen(),
             ([250, 20], vec![0xff_4000; 5000]),
             "{format:?}"
         );

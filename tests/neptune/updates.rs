@@ -1,13 +1,13 @@
 //! Updates with unusual pitches, boxes and amounts of data.
 
-use despina_test_support::{Canvas, Rig};
+use despina_test_support::{Canvas, TestGuest};
 use despina_wire::neptune::types::{Format, Usage};
 
 use crate::textures::{Kind, on_context, region};
 
 #[test]
 fn a_pitch_of_zero_repeats_a_row_or_a_slice() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     // The side of a block, which is one texel unless the format is compressed.
     for (format, side) in [
         (Format::R8_UINT, 1),
@@ -44,7 +44,7 @@ fn a_pitch_of_zero_repeats_a_row_or_a_slice() {
 
 #[test]
 fn a_box_past_the_edge_of_a_texture_is_cut_there() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let texture = Kind::new(Format::R8_UINT, &[3, 3])
         .create(&mut device)
         .unwrap();
@@ -67,7 +67,7 @@ fn a_box_past_the_edge_of_a_texture_is_cut_there() {
 
 #[test]
 fn a_box_of_luma_alone_leaves_the_chroma_as_it_was() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let kind = Kind::new(Format::NV12, &[8, 8]);
     let luma: Vec<u8> = (200..=255).collect();
     for kind in [
@@ -107,7 +107,7 @@ fn a_box_of_luma_alone_leaves_the_chroma_as_it_was() {
 #[test]
 fn a_planar_box_takes_chroma_if_it_is_sent_and_nothing_if_its_luma_is_short_or_it_splits_a_sample()
 {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let kind = Kind::new(Format::NV12, &[4, 4]);
     for kind in [kind, kind.staging()] {
         let texture = kind.create(&mut device).unwrap();
@@ -147,7 +147,7 @@ fn a_planar_box_takes_chroma_if_it_is_sent_and_nothing_if_its_luma_is_short_or_i
 
 #[test]
 fn an_update_of_luma_leaves_the_bindings_alone() {
-    let mut canvas = Canvas::new(&Rig::default());
+    let mut canvas = Canvas::new(&TestGuest::default());
     let texture = Kind::new(Format::NV12, &[4, 4])
         .create(&mut canvas.device)
         .unwrap();
@@ -163,7 +163,7 @@ fn an_update_of_luma_leaves_the_bindings_alone() {
 
 #[test]
 fn the_textures_of_a_detour_are_given_back() {
-    let mut device = Rig::with_memory(64 << 20).device();
+    let mut device = TestGuest::with_memory(64 << 20).device();
     let texture = Kind::new(Format::R32G32B32_UINT, &[512, 512])
         .staging()
         .create(&mut device)

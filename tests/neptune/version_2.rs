@@ -4,7 +4,7 @@
 use despina_driver::kernel::Delivery;
 use despina_driver::neptune::{Ring, command};
 use despina_neptune::{Options, WireVersion};
-use despina_test_support::{Canvas, Rig, to_words};
+use despina_test_support::{Canvas, TestGuest, to_words};
 use despina_wire::neptune::calls::{
     device, device_context as context, dxgi, dxgi_factory1, dxgi_object, texture2d1, view,
 };
@@ -19,7 +19,7 @@ use zerocopy::IntoBytes;
 use crate::is_resource;
 
 fn canvas() -> Canvas {
-    let canvas = Canvas::new(&Rig::default());
+    let canvas = Canvas::new(&TestGuest::default());
     assert_eq!(canvas.device.process().version, WireVersion::V2);
     canvas
 }
@@ -76,7 +76,7 @@ fn a_higher_tier_keeps_the_id_and_widens_it() {
 
 #[test]
 fn a_getter_of_a_higher_tier_widens_the_id_too() {
-    let mut ring = Rig::default().device().ring;
+    let mut ring = TestGuest::default().device().ring;
     let factory = ring.process.new_id();
     let adapter = ring.process.new_id();
     let parent = ring.process.new_id();
@@ -130,7 +130,7 @@ fn an_id_is_not_widened_to_another_family() {
 
 #[test]
 fn each_id_of_a_state_that_was_made_twice_answers_for_itself() {
-    let mut device = Rig::default().device();
+    let mut device = TestGuest::default().device();
     let [address_u, address_v, address_w] = [TextureAddressMode::WRAP; 3];
     let sampler_desc = Some(SamplerDesc {
         address_u,
@@ -156,7 +156,7 @@ fn each_id_of_a_state_that_was_made_twice_answers_for_itself() {
 fn version_1_files_each_id_as_offered_and_replies_without_references() {
     let mut options = Options::default();
     options.wire_version = WireVersion::V1;
-    let mut canvas = Canvas::new(&Rig::new(options, Delivery::MsiX));
+    let mut canvas = Canvas::new(&TestGuest::new(options, Delivery::MsiX));
     let ring = &mut canvas.device.ring;
     let resource = Id::new(ObjectId(9999));
     assert_eq!(ring.process.version, WireVersion::V1);

@@ -8,11 +8,14 @@ use despina_vmm::disk::{self, Format, Options};
 use tempfile::TempDir;
 
 use super::{assert_is_refused, cut, open, qemu_img, qemu_io};
-use crate::{has_tool, noise, tool};
+use crate::{has_tool, random_bytes, run_tool};
 
 fn folder_with_contents() -> TempDir {
     let folder = TempDir::new().unwrap();
-    let half_compressible: Vec<_> = noise(512 << 10).iter().map(|byte| byte | 0xf0).collect();
+    let half_compressible: Vec<_> = random_bytes(512 << 10)
+        .iter()
+        .map(|byte| byte | 0xf0)
+        .collect();
     fs::write(folder.path().join("contents"), half_compressible).unwrap();
     folder
 }
@@ -125,7 +128,7 @@ fn clusters_that_are_counted_beyond_the_end_but_not_used_are_only_leaks() {
         .unwrap();
     cut(&path, length(&path) + 512);
     assert!(
-        tool(folder.path(), &["qemu-img", "check", "image"])
+        run_tool(folder.path(), &["qemu-img", "check", "image"])
             .1
             .contains("1 leaked clusters")
     );

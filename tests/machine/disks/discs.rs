@@ -7,7 +7,7 @@ use despina_vmm::disk::{self, Disk, Format, Options};
 use tempfile::TempDir;
 
 use super::{assert_is_refused, cut, open, qemu_img, wait_until_free};
-use crate::{has_tool, noise, tool};
+use crate::{has_tool, random_bytes, run_tool};
 
 const SECTOR: usize = 2048;
 
@@ -16,9 +16,9 @@ const SECTOR: usize = 2048;
 fn make_discs() -> Option<TempDir> {
     let temporary = has_tool("genisoimage").then(|| TempDir::new().unwrap())?;
     let folder = temporary.path();
-    fs::write(folder.join("setup"), noise(1 << 20)).unwrap();
-    assert!(tool(folder, &["genisoimage", "-J", "-o", "iso", "setup"]).0);
-    assert!(tool(folder, &["genisoimage", "-udf", "-o", "bridge", "setup"]).0);
+    fs::write(folder.join("setup"), random_bytes(1 << 20)).unwrap();
+    assert!(run_tool(folder, &["genisoimage", "-J", "-o", "iso", "setup"]).0);
+    assert!(run_tool(folder, &["genisoimage", "-udf", "-o", "bridge", "setup"]).0);
     let mut bytes = fs::read(folder.join("bridge")).unwrap();
     bytes[16 * SECTOR + 80..][..8].copy_from_slice(&[30, 0, 0, 0, 0, 0, 0, 30]);
     fs::write(folder.join("windows"), &bytes).unwrap();
@@ -92,7 +92,7 @@ fn a_disc_is_no_writable_disk_unless_forced() {
 fn what_is_not_a_disc_is_refused_by_name() {
     let folder = TempDir::new().unwrap();
     let page = format!("<!doctype html>\n{}", "<p>Please wait.</p>\n".repeat(5000));
-    let zip = [&b"PK\x03\x04"[..], &noise(100_000)].concat();
+    let zip = [&b"PK\x03\x04"[..], &random_bytes(100_000)].concat();
     let files = [
         (page.as_bytes(), "HTML"),
         (&zip, "zip"),

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use super::{assert_is_refused, open, qemu_img};
 use crate::nvme_driver::Driver;
-use crate::{Bench, has_tool, new_drive, noise, tool};
+use crate::{TestMachine, has_tool, new_drive, random_bytes, run_tool};
 
 const RAW: Options = Options {
     format: Some(Format::Raw),
@@ -17,7 +17,7 @@ const RAW: Options = Options {
 };
 
 fn starting_with(start: &[u8]) -> Vec<u8> {
-    let mut bytes = noise(1 << 20);
+    let mut bytes = random_bytes(1 << 20);
     bytes[..start.len()].copy_from_slice(start);
     bytes
 }
@@ -68,7 +68,7 @@ fn every_other_format_that_qemu_makes_is_refused_by_name_unless_forced() {
 #[test]
 fn what_archivers_and_compressors_make_is_refused_by_name() {
     let folder = TempDir::new().unwrap();
-    fs::write(folder.path().join("disk"), noise(4096)).unwrap();
+    fs::write(folder.path().join("disk"), random_bytes(4096)).unwrap();
     let commands = [
         ("tar --format=ustar -cf ustar disk", "ustar", "tar or OVA"),
         ("tar --format=gnu -cf gnu disk", "gnu", "tar or OVA"),
@@ -79,7 +79,7 @@ fn what_archivers_and_compressors_make_is_refused_by_name() {
     for (command, name, cause) in commands {
         let command: Vec<_> = command.split(' ').collect();
         if has_tool(command[0]) {
-            assert!(tool(folder.path(), &command).0);
+            assert!(run_tool(folder.path(), &command).0);
             assert_is_refused(&folder.path().join(name), &Options::default(), cause);
         }
     }
@@ -164,19 +164,19 @@ fn a_raw_disk_that_only_resembles_another_format_opens() {
 
 #[test]
 fn a_guest_may_write_any_signature_but_qcow2s_and_loses_nothing() {
-    let bench = Bench::with(|hardware, folder| {
+    let machine = TestMachine::with(|hardware, folder| {
         hardware.disks[0] = new_drive(&folder.join("data.raw"), "DATA")
     });
-    let mut driver = Driver::start(&bench);
+    let mut driver = Driver::start(&machine);
     for signature in [&b"vhdxfile"[..], b"KDMV", b"LUKS\xba\xbe"] {
         assert_eq!(driver.write(0, &starting_with(signature)[..512]), Ok(0));
     }
-    let Bench {
+    let TestMachine {
         board,
         hardware,
         folder,
         ..
-    } = bench;
+    } = machine;
     drop((board, hardware));
 
     let path = folder.path().join("data.raw");

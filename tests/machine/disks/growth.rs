@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use super::{assert_is_refused, open, qemu_img, qemu_io, wait_until_free};
 use crate::nvme_driver::Driver;
-use crate::{Bench, has_tool, tool};
+use crate::{TestMachine, has_tool, run_tool};
 
 fn sized(size: u64) -> Options {
     Options {
@@ -42,7 +42,7 @@ fn every_kind_of_image_grows_with_its_data_kept_and_zeros_added() {
         qemu_img(folder, &format!("create {kind} image 1000k"));
         let format = if kind == "-f raw" { "raw" } else { "qcow2" };
         assert!(
-            tool(
+            run_tool(
                 folder,
                 &["qemu-io", "-f", format, "-c", "write -P 7 0 1000k", "image"]
             )
@@ -51,14 +51,14 @@ fn every_kind_of_image_grows_with_its_data_kept_and_zeros_added() {
 
         let disk = Arc::new(open(&folder.join("image"), &sized(NEW_SIZE)));
         assert_eq!(disk.size(), NEW_SIZE);
-        let bench = Bench::with(|hardware, _| hardware.disks[0].disk = disk);
-        let mut driver = Driver::start(&bench);
+        let machine = TestMachine::with(|hardware, _| hardware.disks[0].disk = disk);
+        let mut driver = Driver::start(&machine);
         assert!(driver.read(0, 1000 << 10) == vec![7; 1000 << 10]);
         assert!(driver.read(2000, 1 << 20) == vec![0; 1 << 20]);
         driver
             .write(u32::try_from(NEW_SIZE / 512 - 1).unwrap(), &[8; 512])
             .unwrap();
-        drop(bench);
+        drop(machine);
 
         wait_until_free(&folder.join("image"));
         qemu_io(

@@ -15,10 +15,10 @@ use despina_vmm::disk::{self, Disk, Options};
 use tempfile::TempDir;
 
 use crate::nvme_driver::{Command, Driver};
-use crate::{Bench, has_tool, new_drive, noise, tool};
+use crate::{TestMachine, has_tool, new_drive, random_bytes, run_tool};
 
 pub(crate) fn qemu_img(folder: &Path, arguments: &str) {
-    let (has_passed, output) = tool(
+    let (has_passed, output) = run_tool(
         folder,
         &[&["qemu-img"][..], &arguments.split(' ').collect::<Vec<_>>()].concat(),
     );
@@ -27,14 +27,14 @@ pub(crate) fn qemu_img(folder: &Path, arguments: &str) {
 
 /// Clusters that are counted but not used only waste space.
 pub(crate) fn assert_is_sound(folder: &Path, name: &str) {
-    let (is_clean, report) = tool(folder, &["qemu-img", "check", name]);
+    let (is_clean, report) = run_tool(folder, &["qemu-img", "check", name]);
     let only_leaks =
         report.contains("leaked clusters were found") && !report.to_lowercase().contains("error");
     assert!(is_clean || only_leaks, "{name}: {report}");
 }
 
 fn qemu_io(folder: &Path, name: &str, command: &str) {
-    let (has_passed, output) = tool(folder, &["qemu-io", "-c", command, name]);
+    let (has_passed, output) = run_tool(folder, &["qemu-io", "-c", command, name]);
     assert!(has_passed, "{command}: {output}");
 }
 
@@ -92,14 +92,14 @@ fn more_tables_than_are_cached_all_last_and_empty_ranges_take_none() {
         return;
     }
     // Each table covers two megabytes.
-    let bench = Bench::with(|hardware, folder| {
+    let machine = TestMachine::with(|hardware, folder| {
         qemu_img(folder, "create -f qcow2 -o cluster_size=4k wide 400M");
         hardware.disks[0] = new_drive(&folder.join("wide"), "WIDE");
     });
-    let mut driver = Driver::start(&bench);
-    let size = || bench.path("wide").metadata().unwrap().len();
+    let mut driver = Driver::start(&machine);
+    let size = || machine.path("wide").metadata().unwrap().len();
     let empty = size();
-    let range = bench.place(&[0_u32, 400 << 11, 0, 0]);
+    let range = machine.place(&[0_u32, 400 << 11, 0, 0]);
     driver.io.run(Command::deallocate(range, 1)).unwrap();
     driver.io.run(Command::write_zeroes(0, 0x1_0000)).unwrap();
     driver.io.run(Command::flush()).unwrap();
@@ -115,8 +115,8 @@ fn more_tables_than_are_cached_all_last_and_empty_ranges_take_none() {
     }
     assert!(places().all(|(block, tag)| driver.read(block, 512) == [tag; 512]));
     driver.io.run(Command::flush()).unwrap();
-    fs::copy(bench.path("wide"), bench.path("copy")).unwrap();
-    let (is_clean, report) = tool(bench.folder.path(), &["qemu-img", "check", "copy"]);
+    fs::copy(machine.path("wide"), machine.path("copy")).unwrap();
+    let (is_clean, report) = run_tool(machine.folder.path(), &["qemu-img", "check", "copy"]);
     assert!(is_clean && report.contains("398/"), "{report}");
 }
 
@@ -125,29 +125,29 @@ fn backing_files_compression_and_snapshots_are_read_and_kept() {
     if !has_tool("qemu-img") {
         return;
     }
-    let mut data = noise(1 << 20);
+    let mut data = random_bytes(1 << 20);
     data[..300_000].fill(1);
-    let bench = Bench::with(|hardware, folder| {
+    let machine = TestMachine::with(|hardware, folder| {
         fs::write(folder.join("data"), &data).unwrap();
         qemu_img(folder, "convert -c -O qcow2 -o compat=0.10 data base.qcow2");
         qemu_img(folder, "create -f qcow2 -b base.qcow2 -F qcow2 top.qcow2");
-        assert!(tool(folder, &["qemu-io", "-c", "write -P 1 0 64k", "top.qcow2"]).0);
+        assert!(run_tool(folder, &["qemu-io", "-c", "write -P 1 0 64k", "top.qcow2"]).0);
         qemu_img(folder, "snapshot -c before top.qcow2");
         hardware.disks[0].disk =
             Arc::new(Disk::open(&folder.join("top.qcow2"), &Options::default()).unwrap());
     });
-    let mut driver = Driver::start(&bench);
+    let mut driver = Driver::start(&machine);
     assert!(driver.read(0, 1 << 20) == data);
     driver.write(120, &[9; 8192]).unwrap();
     data[120 * 512..][..8192].fill(9);
-    fs::write(bench.path("changed"), &data).unwrap();
+    fs::write(machine.path("changed"), &data).unwrap();
 
-    let Bench {
+    let TestMachine {
         board,
         hardware,
         folder,
         ..
-    } = bench;
+    } = machine;
     drop((board, hardware));
     for arguments in [
         "check top.qcow2",
@@ -210,11 +210,11 @@ fn an_image_that_cannot_be_used_says_why() {
 
 #[test]
 fn an_open_image_is_locked_against_us_and_against_qemu() {
-    let bench = Bench::new();
+    let machine = TestMachine::new();
     for name in ["disk.qcow2", "vars.fd"] {
         for options in [Options::default(), Options::READ_ONLY] {
             assert!(
-                Disk::open(&bench.path(name), &options)
+                Disk::open(&machine.path(name), &options)
                     .err()
                     .unwrap()
                     .to_string()
@@ -222,48 +222,48 @@ fn an_open_image_is_locked_against_us_and_against_qemu() {
             );
         }
     }
-    let readers = [(); 2].map(|()| Disk::open(&bench.path("code.fd"), &Options::READ_ONLY));
+    let readers = [(); 2].map(|()| Disk::open(&machine.path("code.fd"), &Options::READ_ONLY));
     assert!(
         readers.iter().all(Result::is_ok)
-            && Disk::open(&bench.path("code.fd"), &Options::default()).is_err()
+            && Disk::open(&machine.path("code.fd"), &Options::default()).is_err()
     );
     if has_tool("qemu-img") {
         assert!(
-            tool(bench.folder.path(), &["qemu-img", "check", "disk.qcow2"])
+            run_tool(machine.folder.path(), &["qemu-img", "check", "disk.qcow2"])
                 .1
                 .contains("lock")
         );
         assert!(
-            tool(
-                bench.folder.path(),
+            run_tool(
+                machine.folder.path(),
                 &["qemu-img", "resize", "-f", "raw", "code.fd", "1M"]
             )
             .1
             .contains("lock")
         );
-        qemu_img(bench.folder.path(), "info code.fd");
+        qemu_img(machine.folder.path(), "info code.fd");
     }
 }
 
 #[test]
 fn checking_makes_no_file_keeps_no_lock_and_does_not_mind_one() {
-    let bench = Bench::new();
+    let machine = TestMachine::new();
     let new = Options {
         size: Some(1 << 30),
         ..Options::default()
     };
-    disk::check(&bench.path("new.qcow2"), &new).unwrap();
-    assert!(!bench.path("new.qcow2").exists());
-    assert!(disk::check(&bench.path("no/new.qcow2"), &new).is_err());
+    disk::check(&machine.path("new.qcow2"), &new).unwrap();
+    assert!(!machine.path("new.qcow2").exists());
+    assert!(disk::check(&machine.path("no/new.qcow2"), &new).is_err());
 
-    let is_locked = |name| disk::is_locked(&fs::File::open(bench.path(name)).unwrap());
+    let is_locked = |name| disk::is_locked(&fs::File::open(machine.path(name)).unwrap());
     assert!(is_locked("disk.qcow2"));
-    disk::check(&bench.path("disk.qcow2"), &new).unwrap();
-    fs::write(bench.path("idle.raw"), [0; 512]).unwrap();
-    disk::check(&bench.path("idle.raw"), &new).unwrap();
+    disk::check(&machine.path("disk.qcow2"), &new).unwrap();
+    fs::write(machine.path("idle.raw"), [0; 512]).unwrap();
+    disk::check(&machine.path("idle.raw"), &new).unwrap();
     assert!(!is_locked("idle.raw"));
-    assert_eq!(bench.path("idle.raw").metadata().unwrap().len(), 512);
-    let _reader = Disk::open(&bench.path("idle.raw"), &Options::READ_ONLY).unwrap();
+    assert_eq!(machine.path("idle.raw").metadata().unwrap().len(), 512);
+    let _reader = Disk::open(&machine.path("idle.raw"), &Options::READ_ONLY).unwrap();
     assert!(is_locked("idle.raw"));
 }
 

@@ -13,38 +13,40 @@ use tempfile::TempDir;
 
 use super::{assert_is_refused, open, qemu_img, qemu_io, wait_until_free};
 use crate::nvme_driver::{Command, Driver, READ};
-use crate::{Bench, has_tool, noise, tool};
+use crate::{TestMachine, has_tool, random_bytes, run_tool};
 
 const SIZE: usize = 4 << 20;
 
 /// Part compresses, part does not, and the rest is zeros.
 fn contents() -> Vec<u8> {
-    let mut bytes = noise(512 << 10);
+    let mut bytes = random_bytes(512 << 10);
     bytes[..300_000].fill(1);
     bytes.resize(SIZE, 0);
     bytes
 }
 
-fn bench_with(path: &Path) -> Bench {
-    Bench::with(|hardware, _| hardware.disks[0].disk = Arc::new(open(path, &Options::default())))
+fn machine_with(path: &Path) -> TestMachine {
+    TestMachine::with(|hardware, _| {
+        hardware.disks[0].disk = Arc::new(open(path, &Options::default()))
+    })
 }
 
 /// Reads `contents()`, changes it in every way, and has QEMU look at the result.
 fn exercise(folder: &Path, name: &str) {
     let mut expected = contents();
-    let bench = bench_with(&folder.join(name));
-    let mut driver = Driver::start(&bench);
+    let machine = machine_with(&folder.join(name));
+    let mut driver = Driver::start(&machine);
     assert!(driver.read(0, 1 << 20) == expected[..1 << 20], "{name}");
     for (block, size) in [(3, 512), (500, 100 << 10), (8191, 512)] {
-        driver.write(block, &noise(size)).unwrap();
-        expected[block as usize * 512..][..size].copy_from_slice(&noise(size));
+        driver.write(block, &random_bytes(size)).unwrap();
+        expected[block as usize * 512..][..size].copy_from_slice(&random_bytes(size));
     }
-    let range = bench.place(&[0_u32, 256, 128, 0]);
+    let range = machine.place(&[0_u32, 256, 128, 0]);
     driver.io.run(Command::deallocate(range, 1)).unwrap();
     driver.io.run(Command::write_zeroes(100, 300)).unwrap();
     expected[100 * 512..400 * 512].fill(0);
     assert!(driver.read(0, 1 << 20) == expected[..1 << 20], "{name}");
-    drop(bench);
+    drop(machine);
 
     wait_until_free(&folder.join(name));
     fs::write(folder.join("expected"), expected).unwrap();
@@ -111,7 +113,7 @@ fn an_image_whose_lazy_refcounts_a_kill_left_out_of_date_is_served_and_repaired(
     }
     exercise_as_backing_and_as_disk(|folder| {
         qemu_img(folder, "create -f qcow2 -o lazy_refcounts=on image 4M");
-        tool(
+        run_tool(
             folder,
             &[
                 "qemu-io",
@@ -142,7 +144,7 @@ fn bitmaps_are_kept_up_to_date_and_snapshots_are_kept() {
         qemu_img(folder, "snapshot -c before image");
         qemu_img(folder, "bitmap --add image changes");
     });
-    let (_, report) = tool(folder.path(), &["qemu-img", "info", "image"]);
+    let (_, report) = run_tool(folder.path(), &["qemu-img", "info", "image"]);
     assert!(
         report.contains("name: changes") && !report.contains("in-use"),
         "{report}"
@@ -164,7 +166,7 @@ fn an_image_that_qemu_serves_is_locked_flushed_and_gives_space_back() {
         folder,
         "create -f qcow2 -o extended_l2=on -b base -F raw image",
     );
-    let bench = bench_with(&folder.join("image"));
+    let machine = machine_with(&folder.join("image"));
     for name in ["image", "base"] {
         assert!(
             Disk::open(&folder.join(name), &Options::default())
@@ -174,20 +176,20 @@ fn an_image_that_qemu_serves_is_locked_flushed_and_gives_space_back() {
                 .contains("locked")
         );
         assert!(
-            tool(folder, &["qemu-img", "resize", name, "8M"])
+            run_tool(folder, &["qemu-img", "resize", name, "8M"])
                 .1
                 .contains("lock")
         );
     }
 
-    let mut driver = Driver::start(&bench);
+    let mut driver = Driver::start(&machine);
     driver.write(0, &vec![7; 1 << 20]).unwrap();
     driver.io.run(Command::flush()).unwrap();
     fs::copy(folder.join("image"), folder.join("copy")).unwrap();
     qemu_io(folder, "copy", "read -P 7 0 1M");
     let blocks = || folder.join("image").metadata().unwrap().blocks();
     let before = blocks();
-    let range = bench.place(&[0_u32, 2048, 0, 0]);
+    let range = machine.place(&[0_u32, 2048, 0, 0]);
     driver.io.run(Command::deallocate(range, 1)).unwrap();
     driver.io.run(Command::flush()).unwrap();
     assert!(
@@ -233,8 +235,8 @@ fn when_qemu_nbd_dies_the_guest_gets_errors_and_what_it_flushed_is_kept() {
     let temporary = TempDir::new().unwrap();
     let folder = temporary.path();
     qemu_img(folder, "create -f qcow2 -o extended_l2=on image 4M");
-    let bench = bench_with(&folder.join("image"));
-    let mut driver = Driver::start(&bench);
+    let machine = machine_with(&folder.join("image"));
+    let mut driver = Driver::start(&machine);
     driver.write(0, &[7; 4096]).unwrap();
     driver.io.run(Command::flush()).unwrap();
 
@@ -246,11 +248,11 @@ fn when_qemu_nbd_dies_the_guest_gets_errors_and_what_it_flushed_is_kept() {
     assert!(driver.write(0, &[8; 4096]).is_err());
     assert!(
         driver
-            .transfer(READ, 0, bench.allocate(4096), 512, 0)
+            .transfer(READ, 0, machine.allocate(4096), 512, 0)
             .is_err()
     );
     assert!(driver.io.run(Command::flush()).is_err());
-    drop(bench);
+    drop(machine);
     wait_until_free(&folder.join("image"));
     qemu_io(folder, "image", "read -P 7 0 4k");
 }

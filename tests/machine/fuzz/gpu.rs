@@ -17,7 +17,7 @@ use zerocopy::IntoBytes;
 
 use super::fuzz_sessions;
 use crate::virtio_driver::{Virtio, readable, virtio_gpu, writable};
-use crate::{Bench, GPU, RAM_SIZE, wait_for};
+use crate::{GPU, RAM_SIZE, TestMachine, wait_for};
 
 /// Virgl, EDID, blobs, and contexts of a capset.
 const FEATURES: u32 = 0b1_1011;
@@ -34,16 +34,16 @@ const BLOB_SIZE: u64 = 5 * 4096;
 const FORMAT: PixelFormat = PixelFormat::B8G8R8X8;
 
 struct Driver<'a> {
-    bench: &'a Bench,
+    machine: &'a TestMachine,
     virtio: Virtio<'a>,
     context: ContextId,
 }
 
 impl<'a> Driver<'a> {
-    fn start(bench: &'a Bench) -> Self {
+    fn start(machine: &'a TestMachine) -> Self {
         Self {
-            bench,
-            virtio: Virtio::start(bench, GPU, FEATURES),
+            machine,
+            virtio: Virtio::start(machine, GPU, FEATURES),
             context: ContextId(0),
         }
     }
@@ -54,9 +54,9 @@ impl<'a> Driver<'a> {
             .into_iter()
             .filter(|part| !part.is_empty());
         let mut chain: Vec<_> = parts
-            .map(|part| readable(self.bench.place(part), part.len()))
+            .map(|part| readable(self.machine.place(part), part.len()))
             .collect();
-        let reply = self.bench.allocate(4096);
+        let reply = self.machine.allocate(4096);
         chain.push(writable(reply, 2048));
         self.virtio.add(virtio_gpu::CONTROL_QUEUE, &chain);
         reply
@@ -76,7 +76,7 @@ impl<'a> Driver<'a> {
         let reply = self.send(self.header(B::TYPE), body.as_bytes(), payload);
         self.virtio.used(0);
         assert!(
-            !self.bench.get::<CommandType>(reply).is_error(),
+            !self.machine.get::<CommandType>(reply).is_error(),
             "{:?}",
             B::TYPE
         );
@@ -89,7 +89,7 @@ impl<'a> Driver<'a> {
     /// Enough for a blob, in entries that cut through rows.
     fn pages(&self) -> [MemoryEntry; 3] {
         [4096, 100, 4 * 4096 - 100].map(|length| MemoryEntry {
-            address: self.bench.allocate(length.into()),
+            address: self.machine.allocate(length.into()),
             length,
             padding: 0,
         })
@@ -164,16 +164,16 @@ impl<'a> Driver<'a> {
     }
 }
 
-fn look_at_screen(bench: &Bench) {
+fn look_at_screen(machine: &TestMachine) {
     drop((
-        bench.hardware.screen.shown(),
-        bench.hardware.gpu.blue_screen(),
+        machine.hardware.screen.shown(),
+        machine.hardware.gpu.blue_screen(),
     ));
 }
 
 /// What a driver asks as it starts, and a change of the monitor.
-fn questions(bench: &Bench) {
-    let mut driver = Driver::start(bench);
+fn questions(machine: &TestMachine) {
+    let mut driver = Driver::start(machine);
     driver.call(&GetCapsetInfo {
         index: 1,
         padding: 0,
@@ -183,23 +183,23 @@ fn questions(bench: &Bench) {
         version: 0,
     });
     driver.call(&GetEdid::default());
-    bench.on_host(|bench| {
-        bench
+    machine.on_host(|machine| {
+        machine
             .hardware
             .gpu
             .set_display_size(despina_gpu::DisplaySize::nearest(1280, 720))
     });
-    bench.put(
+    machine.put(
         driver.virtio.device + 4,
-        &bench.get::<u32>(driver.virtio.device),
+        &machine.get::<u32>(driver.virtio.device),
     );
     driver.call(&GetDisplayInfo {});
-    Driver::start(bench).call(&GetDisplayInfo {});
+    Driver::start(machine).call(&GetDisplayInfo {});
 }
 
 /// A framebuffer and a cursor.
-fn display(bench: &Bench) {
-    let mut driver = Driver::start(bench);
+fn display(machine: &TestMachine) {
+    let mut driver = Driver::start(machine);
     let resource = ResourceId(1);
     driver.call(&ResourceCreate2d {
         resource,
@@ -234,7 +234,7 @@ fn display(bench: &Bench) {
             &[0, 10, 20, 0, 2, 3, 4, 0],
         );
     }
-    bench.on_host(look_at_screen);
+    machine.on_host(look_at_screen);
     driver.call(&DetachBacking {
         resource,
         padding: 0,
@@ -246,8 +246,8 @@ fn display(bench: &Bench) {
 }
 
 /// Copies between an image, a blob in the guest and one on the host.
-fn copies(bench: &Bench) {
-    let mut driver = Driver::start(bench);
+fn copies(machine: &TestMachine) {
+    let mut driver = Driver::start(machine);
     let [image, guests, hosts] = [1, 2, 3].map(ResourceId);
     driver.create_context(CapsetId::NEPTUNE);
     driver.create_blob(hosts, BlobMemory::HOST, &[]);
@@ -333,8 +333,8 @@ fn copies(bench: &Bench) {
 }
 
 /// A process of Triton's, which ends with a fence pending.
-fn blobs(bench: &Bench) {
-    let mut driver = Driver::start(bench);
+fn blobs(machine: &TestMachine) {
+    let mut driver = Driver::start(machine);
     let resources = [1, 2].map(ResourceId);
     driver.create_context(CapsetId::NEPTUNE);
     for (offset, resource) in (0..).step_by(1 << 20).zip(resources) {
@@ -370,7 +370,7 @@ fn blobs(bench: &Bench) {
         resource,
         padding: 0,
     });
-    bench.on_host(look_at_screen);
+    machine.on_host(look_at_screen);
     driver.send(driver.header(ContextDestroy::TYPE), &[], &[]);
     for _ in 0..2 {
         driver.virtio.used(0);
@@ -381,26 +381,26 @@ fn blobs(bench: &Bench) {
 fn fuzz_gpu() {
     let backend =
         Backend::load(&BackendOptions::default()).unwrap_or_else(|error| panic!("{error}"));
-    let bench = Bench::bare(|hardware, _| {
+    let machine = TestMachine::bare(|hardware, _| {
         let renderer = Box::new(Neptune::new(backend, Options::default()));
         *hardware = Hardware::new(RAM_SIZE, HostmemSize::default(), vec![renderer]).unwrap();
         hardware.architecture = Architecture::Arm64;
     });
     fuzz_sessions(
-        bench,
+        machine,
         300,
         &[questions, display, display, copies, copies, blobs],
-        |bench| {
-            let mut gpu = Virtio::start(bench, GPU, 0);
+        |machine| {
+            let mut gpu = Virtio::start(machine, GPU, 0);
             assert_eq!(
-                bench.hardware.gpu.usage(),
+                machine.hardware.gpu.usage(),
                 Default::default(),
                 "something outlasts a reset"
             );
             gpu.show(1, [2, 1], 0x0a_0b0c);
             let colours = || {
                 Some(despina_test_support::colours(
-                    bench.hardware.screen.shown().picture?.rows().bytes,
+                    machine.hardware.screen.shown().picture?.rows().bytes,
                 ))
             };
             wait_for("the picture", || {

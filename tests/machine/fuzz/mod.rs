@@ -17,43 +17,43 @@ mod vnc;
 use self::trace::AnswerCounts;
 pub(crate) use self::trace::Recorder;
 use crate::pci_driver::{config, header};
-use crate::{Bench, RAM};
+use crate::{RAM, TestMachine};
 
 /// Where drivers get their pages after a case. No small change to a session's address leads here.
 const UNTOUCHED: u64 = RAM + 0x0b5a_d000;
 
 /// Valid traffic, from the start of a boot.
-type Session = fn(&Bench);
+type Session = fn(&TestMachine);
 
 /// After each case and with no restart, `check` must find that the devices still do their work.
 fn fuzz_sessions(
-    bench: Bench,
+    machine: TestMachine,
     quick_count: u64,
     sessions: &[Session],
-    mut check: impl FnMut(&mut Bench),
-) -> Bench {
-    let mut current = Some(bench);
+    mut check: impl FnMut(&mut TestMachine),
+) -> TestMachine {
+    let mut current = Some(machine);
     let mut traces = Vec::new();
     let mut counts = AnswerCounts::default();
     for session in sessions {
-        let bench = current.take().unwrap();
-        traces.push(bench.recorder.record(|| session(&bench)));
-        current = Some(bench.restart());
+        let machine = current.take().unwrap();
+        traces.push(machine.recorder.record(|| session(&machine)));
+        current = Some(machine.restart());
     }
     despina_fuzz::fuzz(quick_count, |rng| {
-        let mut bench = current.take().unwrap();
+        let mut machine = current.take().unwrap();
         let valid = &traces[rng.usize(..traces.len())];
-        trace::replay(&bench, &mutate::mutated(rng, valid), &mut counts);
-        bench.clear_configuration();
-        bench.next_page.set(UNTOUCHED);
-        check(&mut bench);
-        current = Some(bench.restart());
+        trace::replay(&machine, &mutate::mutated(rng, valid), &mut counts);
+        machine.clear_configuration();
+        machine.next_page.set(UNTOUCHED);
+        check(&mut machine);
+        current = Some(machine.restart());
     });
     println!("{counts}");
     current.unwrap()
 }
 
-impl Bench {
+impl TestMachine {
     /// Leaves out the devices that a target does not need, as their threads are most of the cost of
     /// a restart.
     fn bare(change: impl FnOnce(&mut despina_vmm::Hardware, &std::path::Path)) -> Self {

@@ -4,15 +4,15 @@ use despina_fuzz::{Rng, awkward_u64, mutate_bytes, mutate_list, mutate_words};
 use zerocopy::IntoBytes;
 
 use super::trace::{Step, WIDEST_ACCESS};
-use crate::{Bench, RAM, RAM_SIZE};
+use crate::{RAM, RAM_SIZE, TestMachine};
 
 /// Which writes a case changes, by their address and size. Most changes to a register or to a
 /// ring's index stop the device, so most cases keep to the entries of rings, or to what has a page
 /// of its own: requests, lists and contexts.
 const KINDS_OF_WRITE: [fn(u64, usize) -> bool; 3] = [
     |_, _| true,
-    |address, size| Bench::is_ram(address) && size >= 8,
-    |address, size| Bench::is_ram(address) && address.is_multiple_of(4096) && size < 4096,
+    |address, size| TestMachine::is_ram(address) && size >= 8,
+    |address, size| TestMachine::is_ram(address) && address.is_multiple_of(4096) && size < 4096,
 ];
 
 pub(super) fn mutated(rng: &mut Rng, valid: &[Step]) -> Vec<Step> {
@@ -73,7 +73,8 @@ fn mutate_data(rng: &mut Rng, bytes: &mut [u8], writes: &[(u64, &[u8])]) {
         2 if is_in_words => {
             let words = bytes.as_chunks_mut::<4>().0;
             // The low half of an address, if there is one.
-            let is_address = |word: &&mut [u8; 4]| Bench::is_ram(u32::from_le_bytes(**word).into());
+            let is_address =
+                |word: &&mut [u8; 4]| TestMachine::is_ram(u32::from_le_bytes(**word).into());
             let addresses: Vec<_> = words.iter_mut().filter(is_address).collect();
             let address = awkward_address(rng, writes).to_le_bytes();
             if let Some(word) = rng.choice(addresses) {
@@ -104,7 +105,7 @@ fn awkward_address(rng: &mut Rng, writes: &[(u64, &[u8])]) -> u64 {
 fn stray_access(rng: &mut Rng, writes: &[(u64, &[u8])]) -> Step {
     let registers: Vec<_> = writes
         .iter()
-        .filter(|(address, _)| !Bench::is_ram(*address))
+        .filter(|(address, _)| !TestMachine::is_ram(*address))
         .collect();
     let &(near, usual) = registers[rng.usize(..registers.len())];
     let size = if rng.u8(..8) == 0 {

@@ -10,15 +10,15 @@ use super::{Session, fuzz_sessions};
 use crate::nvme_driver::{
     Command, Driver, READ, WRITE, admin, feature, identify, log_page, register,
 };
-use crate::{Bench, DISK, DISK_SIZE, has_tool, new_drive, noise, tool};
+use crate::{DISK, DISK_SIZE, TestMachine, has_tool, new_drive, random_bytes, run_tool};
 
 const RAW: u8 = 7;
 const READ_ONLY: u8 = 8;
 const READ_ONLY_SIZE: usize = 64 << 10;
 
-fn administration(bench: &Bench) {
-    let mut driver = Driver::start(bench);
-    bench.enable_msix(DISK, driver.bar);
+fn administration(machine: &TestMachine) {
+    let mut driver = Driver::start(machine);
+    machine.enable_msix(DISK, driver.bar);
     for (kind, namespace) in [
         (identify::CONTROLLER, 0),
         (identify::NAMESPACE, 1),
@@ -46,14 +46,14 @@ fn administration(bench: &Bench) {
     driver.admin.submit(Command::event_request());
 
     // A second pair of queues, which is used once and deleted, and an abort.
-    let submissions = bench.place(&Command::flush());
+    let submissions = machine.place(&Command::flush());
     for create in [
-        Command::create_completion_queue(2, bench.allocate(4096), 4),
+        Command::create_completion_queue(2, machine.allocate(4096), 4),
         Command::create_submission_queue(2, submissions, 4),
     ] {
         driver.admin.run(create).unwrap();
     }
-    bench.put(driver.bar + register::doorbell(2), &1_u32);
+    machine.put(driver.bar + register::doorbell(2), &1_u32);
     for opcode in [
         admin::ABORT,
         admin::DELETE_SUBMISSION_QUEUE,
@@ -66,9 +66,9 @@ fn administration(bench: &Bench) {
 }
 
 /// The read-only disk refuses some of these.
-fn transfers<const SLOT: u8>(bench: &Bench) {
-    let mut driver = Driver::start_at(bench, SLOT);
-    let buffer = bench.place(&noise(16 << 10)[..]);
+fn transfers<const SLOT: u8>(machine: &TestMachine) {
+    let mut driver = Driver::start_at(machine, SLOT);
+    let buffer = machine.place(&random_bytes(16 << 10)[..]);
 
     for (block, size) in [(0, 512), (3, 8192), (90, 16 << 10)] {
         assert_eq!(
@@ -78,15 +78,15 @@ fn transfers<const SLOT: u8>(bench: &Bench) {
         driver.transfer(READ, block, buffer, size, 0).unwrap();
     }
     // A list that goes on in another page.
-    let list = bench.allocate(4096) + 4096 - 16;
-    bench.put(
+    let list = machine.allocate(4096) + 4096 - 16;
+    machine.put(
         list,
         &[
             buffer + 0x1000,
-            bench.place(&[buffer + 0x2000, buffer + 0x3000]),
+            machine.place(&[buffer + 0x2000, buffer + 0x3000]),
         ],
     );
-    let ranges = bench.place(&[[0_u32, 128, 0, 0], [0, 8, 100, 0]]);
+    let ranges = machine.place(&[[0_u32, 128, 0, 0], [0, 8, 100, 0]]);
     let together = [
         Command::new(READ, 1, [buffer + 4, list], &[1, 0, 24]),
         Command::new(WRITE, 1, [buffer, list], &[64, 0, 31]),
@@ -107,9 +107,9 @@ fn transfers<const SLOT: u8>(bench: &Bench) {
 
 #[test]
 fn fuzz_nvme() {
-    let fixed = noise(READ_ONLY_SIZE);
-    let data = noise(1024);
-    let bench = Bench::bare(|hardware, folder| {
+    let fixed = random_bytes(READ_ONLY_SIZE);
+    let data = random_bytes(1024);
+    let machine = TestMachine::bare(|hardware, folder| {
         fs::write(folder.join("fixed"), &fixed).unwrap();
         let disk = Arc::new(Disk::open(&folder.join("fixed"), &Options::READ_ONLY).unwrap());
         hardware.disks = ["disk.qcow2", "disk.raw"]
@@ -127,18 +127,22 @@ fn fuzz_nvme() {
         transfers::<RAW>,
         transfers::<READ_ONLY>,
     ];
-    let bench = fuzz_sessions(bench, 150, &sessions, |bench| {
+    let machine = fuzz_sessions(machine, 150, &sessions, |machine| {
         for slot in [DISK, RAW] {
-            let mut driver = Driver::start_at(bench, slot);
+            let mut driver = Driver::start_at(machine, slot);
             assert!(driver.write(127, &data).is_ok() && driver.read(127, data.len()) == data);
         }
-        assert!(fs::read(bench.path("fixed")).unwrap() == fixed);
-        assert_eq!(bench.path("disk.raw").metadata().unwrap().len(), DISK_SIZE);
+        assert!(fs::read(machine.path("fixed")).unwrap() == fixed);
+        assert_eq!(
+            machine.path("disk.raw").metadata().unwrap().len(),
+            DISK_SIZE
+        );
     });
-    Driver::start(&bench).io.run(Command::flush()).unwrap();
+    Driver::start(&machine).io.run(Command::flush()).unwrap();
     if has_tool("qemu-img") {
-        fs::copy(bench.path("disk.qcow2"), bench.path("copy.qcow2")).unwrap();
-        let (is_sound, report) = tool(bench.folder.path(), &["qemu-img", "check", "copy.qcow2"]);
+        fs::copy(machine.path("disk.qcow2"), machine.path("copy.qcow2")).unwrap();
+        let (is_sound, report) =
+            run_tool(machine.folder.path(), &["qemu-img", "check", "copy.qcow2"]);
         assert!(is_sound, "{report}");
     }
 }

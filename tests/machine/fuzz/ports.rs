@@ -2,7 +2,7 @@
 
 use despina_fuzz::{Rng, awkward_u32};
 
-use crate::Bench;
+use crate::TestMachine;
 
 const DEVICES: [(u16, u16); 8] = [
     (0x64, 1),
@@ -16,7 +16,7 @@ const DEVICES: [(u16, u16); 8] = [
 ];
 
 /// Most of these devices have an index and data, which random accesses would seldom pair.
-fn access(bench: &Bench, rng: &mut Rng) {
+fn access(machine: &TestMachine, rng: &mut Rng) {
     let value = if rng.bool() {
         awkward_u32(rng)
     } else {
@@ -26,37 +26,39 @@ fn access(bench: &Bench, rng: &mut Rng) {
     let width = 1 << rng.u8(..3);
     let (first, count) = DEVICES[rng.usize(..DEVICES.len())];
     match rng.u8(..8) {
-        0 | 1 => bench.set_cmos(if rng.u8(..8) == 0 { 0x32 } else { rng.u8(..14) }, value[0]),
-        2 => _ = bench.cmos(rng.u8(..14)),
+        0 | 1 => machine.set_cmos(if rng.u8(..8) == 0 { 0x32 } else { rng.u8(..14) }, value[0]),
+        2 => _ = machine.cmos(rng.u8(..14)),
         3 => {
             let slot = [0, 1, 0x1f][rng.usize(..3)];
-            bench.out(0xcf8, &(1 << 31 | slot << 11 | rng.u32(..0x100)));
-            bench.out(0xcfc + rng.u16(..4), &value[..width]);
+            machine.out(0xcf8, &(1 << 31 | slot << 11 | rng.u32(..0x100)));
+            machine.out(0xcfc + rng.u16(..4), &value[..width]);
         }
-        4 => bench.out(0x510, &rng.u16(0x18..0x30)),
-        5 => bench
+        4 => machine.out(0x510, &rng.u16(0x18..0x30)),
+        5 => machine
             .board
             .read_port(first + rng.u16(..count), &mut [0; 4][..width]),
-        _ => bench.out(first + rng.u16(..count), &value[..width]),
+        _ => machine.out(first + rng.u16(..count), &value[..width]),
     }
 }
 
 #[test]
 fn fuzz_ports() {
-    let mut current = Some(Bench::x86_64(|hardware, _| {
+    let mut current = Some(TestMachine::x86_64(|hardware, _| {
         (hardware.disks, hardware.usb) = Default::default()
     }));
     despina_fuzz::fuzz(300, |rng| {
-        let bench = current.take().unwrap();
+        let machine = current.take().unwrap();
         for _ in 0..rng.u32(..400) {
-            access(&bench, rng);
+            access(&machine, rng);
         }
-        assert!(bench.files().contains_key("etc/acpi/tables") && bench.config(0, 0) == 0x29c0_8086);
-        bench.set_time([0x00, 0x30, 0x12, 0x28, 0x02, 0x24, 0x20], 0x02);
+        assert!(
+            machine.files().contains_key("etc/acpi/tables") && machine.config(0, 0) == 0x29c0_8086
+        );
+        machine.set_time([0x00, 0x30, 0x12, 0x28, 0x02, 0x24, 0x20], 0x02);
         assert_eq!(
-            [7, 8, 9].map(|register| bench.cmos(register)),
+            [7, 8, 9].map(|register| machine.cmos(register)),
             [0x28, 0x02, 0x24]
         );
-        current = Some(bench.restart());
+        current = Some(machine.restart());
     });
 }

@@ -8,13 +8,13 @@ use despina_vmm::AudioOutput;
 use super::fuzz_sessions;
 use crate::sound_driver::{Card, STEREO_FORMAT, SUBSYSTEM_ID, hda, node, output, parameter, verb};
 
-use crate::{Bench, SOUND, noise, wait_for};
+use crate::{SOUND, TestMachine, random_bytes, wait_for};
 
 /// The buffers are so short that one tick goes round them.
-fn playing(bench: &Bench) {
-    let card = Card::start(bench);
-    let samples = bench.place(&noise(256)[..]);
-    let positions = bench.allocate(4096);
+fn playing(machine: &TestMachine) {
+    let card = Card::start(machine);
+    let samples = machine.place(&random_bytes(256)[..]);
+    let positions = machine.allocate(4096);
     for (node, verb) in [
         (node::ROOT, verb::GET_PARAMETER | parameter::NODE_COUNT),
         (
@@ -27,7 +27,7 @@ fn playing(bench: &Bench) {
     ] {
         card.ask(node, verb);
     }
-    bench.put(card.bar + hda::DPLBASE, &(positions | 1));
+    machine.put(card.bar + hda::DPLBASE, &(positions | 1));
     card.play(
         &[
             [samples, 100],
@@ -38,23 +38,23 @@ fn playing(bench: &Bench) {
     let mut position = 0;
     for _ in 0..2 {
         position = wait_for("a tick", || {
-            Some(bench.get::<u32>(positions + 32)).filter(|&now| now != position)
+            Some(machine.get::<u32>(positions + 32)).filter(|&now| now != position)
         });
-        bench.put(card.bar + output::STATUS, &4_u8);
+        machine.put(card.bar + output::STATUS, &4_u8);
     }
     card.stop();
 }
 
 #[test]
 fn fuzz_sound() {
-    let bench = Bench::bare(|hardware, _| {
-        hardware.audio_output = Some(Arc::new(AudioOutput::new(io::sink()).unwrap()))
+    let machine = TestMachine::bare(|hardware, _| {
+        hardware.speaker = Some(Arc::new(Speaker::new(io::sink()).unwrap()))
     });
-    fuzz_sessions(bench, 100, &[playing], |bench| {
+    fuzz_sessions(machine, 100, &[playing], |machine| {
         // It is only reset when it has been running.
-        bench.put(bench.enable(SOUND) + hda::GCTL, &1_u32);
+        machine.put(machine.enable(SOUND) + hda::GCTL, &1_u32);
         assert_eq!(
-            Card::start(bench).ask(node::FUNCTION_GROUP, verb::GET_SUBSYSTEM_ID),
+            Card::start(machine).ask(node::FUNCTION_GROUP, verb::GET_SUBSYSTEM_ID),
             SUBSYSTEM_ID
         );
     });

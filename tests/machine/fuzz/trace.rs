@@ -6,7 +6,7 @@ use std::{fmt, thread};
 
 use parking_lot::Mutex;
 
-use crate::Bench;
+use crate::TestMachine;
 
 /// KVM brings a device at most this many bytes at a time.
 pub(super) const WIDEST_ACCESS: usize = 8;
@@ -30,7 +30,7 @@ pub(super) enum Step {
         bytes: Vec<u8>,
     },
     /// Something that comes from outside the guest.
-    Host(fn(&Bench)),
+    Host(fn(&TestMachine)),
 }
 
 #[derive(Default)]
@@ -66,7 +66,7 @@ impl Recorder {
             } => earlier == address,
             _ => false,
         };
-        let is_awaited = steps.pop_if(is_same_read).is_some() || Bench::is_ram(address);
+        let is_awaited = steps.pop_if(is_same_read).is_some() || TestMachine::is_ram(address);
         let size = bytes.len();
         let bytes = bytes.to_vec();
         steps.push(if is_awaited {
@@ -77,7 +77,7 @@ impl Recorder {
     }
 }
 
-impl Bench {
+impl TestMachine {
     /// Does it now, and at this point of each replay.
     pub(super) fn on_host(&self, action: fn(&Self)) {
         for steps in self.recorder.0.lock().iter_mut() {
@@ -109,16 +109,16 @@ impl fmt::Display for AnswerCounts {
     }
 }
 
-pub(super) fn replay(bench: &Bench, steps: &[Step], counts: &mut AnswerCounts) {
+pub(super) fn replay(machine: &TestMachine, steps: &[Step], counts: &mut AnswerCounts) {
     let mut timeout = ANSWER_TIMEOUT;
     let mut seen = HashMap::new();
     for step in steps {
         match step {
-            Step::Write { address, bytes } => bench.put(*address, &bytes[..]),
+            Step::Write { address, bytes } => machine.put(*address, &bytes[..]),
             Step::Read { address, size } => {
-                bench.bytes(*address, *size);
+                machine.bytes(*address, *size);
             }
-            Step::Host(action) => action(bench),
+            Step::Host(action) => action(machine),
             Step::Await {
                 address,
                 bytes: recorded,
@@ -129,12 +129,12 @@ pub(super) fn replay(bench: &Bench, steps: &[Step], counts: &mut AnswerCounts) {
                     .or_insert_with(|| vec![0; recorded.len()]);
                 // Any change in RAM is an answer, as a refusal is.
                 let is_answer = |bytes: &Vec<u8>| {
-                    bytes == recorded || Bench::is_ram(*address) && bytes != before
+                    bytes == recorded || TestMachine::is_ram(*address) && bytes != before
                 };
-                let mut bytes = bench.bytes(*address, recorded.len());
+                let mut bytes = machine.bytes(*address, recorded.len());
                 while !is_answer(&bytes) && start.elapsed() < timeout {
                     thread::yield_now();
-                    bytes = bench.bytes(*address, recorded.len());
+                    bytes = machine.bytes(*address, recorded.len());
                 }
                 if !is_answer(&bytes) {
                     // The device has probably stopped.

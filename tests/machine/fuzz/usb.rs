@@ -6,7 +6,7 @@ use zerocopy::IntoBytes;
 use super::fuzz_sessions;
 use crate::cd::{Drive, with_disc};
 use crate::usb_driver::{CHAIN, CONTROL, Host, IN, ON_DONE, ON_SHORT, STALL, SUCCESS, trb};
-use crate::{Bench, USB};
+use crate::{TestMachine, USB};
 
 const KEYBOARD: u32 = 5;
 const TABLET: u32 = 6;
@@ -39,27 +39,30 @@ const DRIVE_REQUESTS: [Request; 4] = [
     ([0x21, 0xff], 0, 0, 0),
 ];
 
-fn usb(bench: &Bench) -> &UsbDevices {
-    bench.hardware.usb.as_ref().unwrap()
+fn usb(machine: &TestMachine) -> &UsbDevices {
+    machine.hardware.usb.as_ref().unwrap()
 }
 
-fn with_drive() -> (Bench, Vec<u8>) {
-    let (mut bench, disc) = with_disc(100 * 2048);
-    (bench.hardware.disks, bench.hardware.uefi) = Default::default();
-    (bench.restart(), disc)
+fn with_drive() -> (TestMachine, Vec<u8>) {
+    let (mut machine, disc) = with_disc(100 * 2048);
+    (machine.hardware.disks, machine.hardware.uefi) = Default::default();
+    (machine.restart(), disc)
 }
 
-fn type_a_letter(bench: &Bench) {
+fn type_a_letter(machine: &TestMachine) {
     [true, false]
         .into_iter()
-        .for_each(|is_down| usb(bench).keyboard.set(Key(4), is_down).unwrap());
+        .for_each(|is_down| usb(machine).keyboard.set(Key(4), is_down).unwrap());
 }
 
 /// Each of the controller's commands, and each state of a port and of the command ring.
-fn controller(bench: &Bench) {
-    let (device, buffer) = (Host::start(bench).enable(KEYBOARD), bench.allocate(4096));
+fn controller(machine: &TestMachine) {
+    let (device, buffer) = (
+        Host::start(machine).enable(KEYBOARD),
+        machine.allocate(4096),
+    );
     let host = &device.host;
-    bench.enable_msix(USB, host.bar);
+    machine.enable_msix(USB, host.bar);
     assert_eq!(
         [
             device.address(true),
@@ -104,29 +107,29 @@ fn controller(bench: &Bench) {
         (KEYBOARD, 1 << 16),
         (1, 1 << 31),
     ] {
-        bench.put(host.port(port), &(1_u32 << 9 | change));
+        machine.put(host.port(port), &(1_u32 << 9 | change));
         host.command(23, 0, 0);
     }
-    bench.put(host.bar + 0x58, &4_u64);
+    machine.put(host.bar + 0x58, &4_u64);
     host.event(0);
     [0_u32, 1 << 10 | 5]
         .iter()
-        .for_each(|command| bench.put(host.bar + 0x40, command));
+        .for_each(|command| machine.put(host.bar + 0x40, command));
     host.command(23, 0, 0);
 }
 
-fn keyboard(bench: &Bench) {
+fn keyboard(machine: &TestMachine) {
     let (device, buffer) = (
-        Host::start(bench)
+        Host::start(machine)
             .attach(KEYBOARD)
             .configure(&[INTERRUPT_IN]),
-        bench.allocate(4096),
+        machine.allocate(4096),
     );
     for &(request, value, index, length) in &KEYBOARD_REQUESTS[..6] {
         device.control(request, value, index, length).unwrap();
     }
     assert_eq!(device.control([0x40, 0x55], 0, 0, 0), Err(STALL));
-    bench.on_host(type_a_letter);
+    machine.on_host(type_a_letter);
     device.receive(8).unwrap();
     device.submit(
         IN,
@@ -139,10 +142,12 @@ fn keyboard(bench: &Bench) {
     device.host.event(1);
 }
 
-fn tablet(bench: &Bench) {
-    let device = Host::start(bench).attach(TABLET).configure(&[INTERRUPT_IN]);
-    bench.on_host(|bench| {
-        usb(bench)
+fn tablet(machine: &TestMachine) {
+    let device = Host::start(machine)
+        .attach(TABLET)
+        .configure(&[INTERRUPT_IN]);
+    machine.on_host(|machine| {
+        usb(machine)
             .tablet
             .set(Pointer {
                 wheel: 1,
@@ -154,8 +159,8 @@ fn tablet(bench: &Bench) {
 }
 
 /// A read, a write that is refused, and the recovery from a wrapper that makes no sense.
-fn bulk_transfers(bench: &Bench) {
-    let drive = Drive::new(bench);
+fn bulk_transfers(machine: &TestMachine) {
+    let drive = Drive::new(machine);
     for (request, value, index, length) in DRIVE_REQUESTS {
         drive.0.control(request, value, index, length).unwrap();
     }
@@ -199,13 +204,13 @@ fn assert_disc_reads(drive: &Drive<'_>, disc: &[u8]) {
 
 #[test]
 fn fuzz_xhci() {
-    let (bench, disc) = with_drive();
+    let (machine, disc) = with_drive();
     fuzz_sessions(
-        bench,
+        machine,
         150,
         &[controller, controller, keyboard, tablet, bulk_transfers],
-        |bench| {
-            assert_disc_reads(&Drive::new(bench), &disc);
+        |machine| {
+            assert_disc_reads(&Drive::new(machine), &disc);
         },
     );
 }
@@ -215,8 +220,8 @@ fn fuzz_xhci() {
 fn fuzz_usb_requests() {
     let mut current = Some(with_drive().0);
     despina_fuzz::fuzz(100, |rng| {
-        let bench = current.take().unwrap();
-        let device = Host::start(&bench).attach(rng.choice([1, KEYBOARD, TABLET]).unwrap());
+        let machine = current.take().unwrap();
+        let device = Host::start(&machine).attach(rng.choice([1, KEYBOARD, TABLET]).unwrap());
         let identity = || device.control([0x80, 6], 0x100, 0, 18).unwrap();
         let before = identity();
         for (request, value, index, length) in
@@ -232,17 +237,17 @@ fn fuzz_usb_requests() {
             }
         }
         assert_eq!(identity(), before);
-        current = Some(bench.restart());
+        current = Some(machine.restart());
     });
 }
 
 /// The same, for a drive's commands.
 #[test]
 fn fuzz_scsi() {
-    let (bench, disc) = with_drive();
-    let (drive, first_free) = (Drive::new(&bench), bench.next_page.get());
+    let (machine, disc) = with_drive();
+    let (drive, first_free) = (Drive::new(&machine), machine.next_page.get());
     despina_fuzz::fuzz(200, |rng| {
-        bench.next_page.set(first_free);
+        machine.next_page.set(first_free);
         for _ in 0..8 {
             let (command, length) = SCSI_COMMANDS[rng.usize(..SCSI_COMMANDS.len())];
             let mut command = command.to_vec();

@@ -12,7 +12,7 @@ use despina_gpu::{CursorShape, Display, Picture, PixelFormat};
 use despina_viewer::{GuestConsole, vnc};
 use despina_vmm::{MachineHandle, Screen};
 
-use crate::Bench;
+use crate::TestMachine;
 
 const GREETINGS: [&[u8]; 3] = [
     b"RFB 003.003\n\x01",
@@ -123,7 +123,7 @@ fn converse(rng: &mut Rng, mut client: &UnixStream, screen: &mut Screen) {
 
 #[test]
 fn fuzz_vnc() {
-    let bench = Bench::bare(|_, _| {});
+    let machine = TestMachine::bare(|_, _| {});
     let (clients, waiting) = mpsc::channel();
     let accept = move || {
         waiting.recv().or_else(|_| {
@@ -134,7 +134,7 @@ fn fuzz_vnc() {
     };
     vnc::serve(
         accept,
-        GuestConsole::new(&bench.hardware, &MachineHandle::new().unwrap()),
+        GuestConsole::new(&machine.hardware, &Remote::new().unwrap()),
         None,
     )
     .unwrap();
@@ -144,7 +144,7 @@ fn fuzz_vnc() {
             .unwrap()
     };
     despina_fuzz::fuzz(200, |rng| {
-        let mut screen = bench.hardware.screen.clone();
+        let mut screen = machine.hardware.screen.clone();
         screen.present_whole(picture(rng, PixelFormat::B8G8R8X8));
         let client = connect();
         thread::scope(|scope| {

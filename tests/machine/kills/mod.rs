@@ -23,7 +23,7 @@ use self::workload::{
 use crate::disks::{assert_is_sound, qemu_img};
 use crate::flash_driver::VARIABLES;
 use crate::nvme_driver::{Command, Driver, FORCE_UNIT_ACCESS, WRITE};
-use crate::{Bench, RAM_SIZE, has_tool, is_rerun, noise, rerun};
+use crate::{RAM_SIZE, TestMachine, has_tool, is_rerun, random_bytes, rerun};
 
 /// Each set of files is killed as it is made, and then again and again as it is used.
 const SETS_OF_FILES: u64 = 25;
@@ -43,7 +43,7 @@ const SLOTS: [u8; DISKS] = [4, 7, 8];
 const FILES_OPENED: usize = 1 + DISKS;
 
 /// Makes the files that are missing.
-fn boot(folder: &Path, mut before_opening: impl FnMut()) -> Bench {
+fn boot(folder: &Path, mut before_opening: impl FnMut()) -> TestMachine {
     let mut hardware = Hardware::new(RAM_SIZE, HostmemSize::default(), Vec::new()).unwrap();
     hardware.architecture = Architecture::Arm64;
     let template = folder.join("template.fd");
@@ -71,7 +71,7 @@ fn boot(folder: &Path, mut before_opening: impl FnMut()) -> Bench {
             serial: name.to_owned(),
         });
     }
-    Bench::boot(hardware, TempDir::new_in(folder).unwrap())
+    TestMachine::boot(hardware, TempDir::new_in(folder).unwrap())
 }
 
 fn block(disk: usize, sector: usize) -> u32 {
@@ -85,14 +85,14 @@ fn block(disk: usize, sector: usize) -> u32 {
 /// it.
 fn run_workload(seed: u64) {
     let report_progress = || io::stderr().write_all(b".").unwrap();
-    let bench = boot(Path::new("."), report_progress);
-    let mut drivers = SLOTS.map(|slot| Driver::start_at(&bench, slot));
-    let first_free_page = bench.next_page.get();
+    let machine = boot(Path::new("."), report_progress);
+    let mut drivers = SLOTS.map(|slot| Driver::start_at(&machine, slot));
+    let first_free_page = machine.next_page.get();
     for step in steps(seed) {
-        bench.next_page.set(first_free_page);
+        machine.next_page.set(first_free_page);
         match step {
-            Step::Program { offset, bytes } => assert!(bench.program(offset, &bytes)),
-            Step::Erase { offset } => assert!(bench.erase(offset)),
+            Step::Program { offset, bytes } => assert!(machine.program(offset, &bytes)),
+            Step::Erase { offset } => assert!(machine.erase(offset)),
             Step::Disk {
                 index,
                 has_flush,
@@ -109,14 +109,14 @@ fn run_workload(seed: u64) {
                             driver.transfer_command(
                                 WRITE,
                                 first,
-                                bench.place(&bytes[..]),
+                                machine.place(&bytes[..]),
                                 bytes.len(),
                                 flags,
                             )
                         }
                         Change::Zero => Command::write_zeroes(first, count),
                         Change::Discard => {
-                            Command::deallocate(bench.place(&[0, count, first, 0]), 1)
+                            Command::deallocate(machine.place(&[0, count, first, 0]), 1)
                         }
                     }
                 };
@@ -167,7 +167,7 @@ fn run_and_kill_workload(folder: &Path, seed: u64, bytes: usize, delay: Duration
 /// The tiny image starts empty, compressed or with a snapshot. Writing to the last two frees
 /// clusters.
 fn prepare(folder: &Path, set: u64) -> Model {
-    let template = noise(VARIABLES_SIZE);
+    let template = random_bytes(VARIABLES_SIZE);
     let tag = [Tag::ZEROS, Tag(1), Tag(1)][usize::try_from(set % 3).unwrap()];
     fs::write(folder.join("template.fd"), &template).unwrap();
     fs::write(
@@ -195,10 +195,10 @@ fn check(folder: &Path, model: &mut Model) {
     {
         assert_is_sound(folder, name);
     }
-    let bench = boot(folder, || {});
-    model.check_variables(bench.bytes(VARIABLES, VARIABLES_SIZE));
+    let machine = boot(folder, || {});
+    model.check_variables(machine.bytes(VARIABLES, VARIABLES_SIZE));
     for (index, slot) in SLOTS.into_iter().enumerate() {
-        let mut driver = Driver::start_at(&bench, slot);
+        let mut driver = Driver::start_at(&machine, slot);
         let lanes: [_; LANES] = array::from_fn(|lane| {
             driver.read(block(index, lane * SECTORS_A_LANE), SECTORS_A_LANE * 512)
         });

@@ -7,7 +7,7 @@ use despina_vmm::network::{Access, MacAddress, Network, start_passt};
 
 use crate::virtio_driver::virtio_net::{HEADER_SIZE, RECEIVE, TRANSMIT};
 use crate::virtio_driver::{Virtio, readable, writable};
-use crate::{Bench, NETWORK};
+use crate::{NETWORK, TestMachine};
 
 pub(super) const TCP: u8 = 6;
 pub(super) const UDP: u8 = 17;
@@ -17,10 +17,10 @@ pub(super) const ACK: u8 = 0x10;
 
 const LINK_LOCAL: Ipv6Addr = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 0x15);
 
-pub(super) fn with_passt(access: Access) -> Bench {
+pub(super) fn with_passt(access: Access) -> TestMachine {
     let network =
         Network::new(start_passt(&access).unwrap(), MacAddress::default(), access).unwrap();
-    Bench::with(|hardware, _| {
+    TestMachine::with(|hardware, _| {
         hardware.disks.clear();
         hardware.network = Some(Arc::new(network));
     })
@@ -51,7 +51,7 @@ impl Packet {
 }
 
 pub(super) struct Guest<'a> {
-    bench: &'a Bench,
+    machine: &'a TestMachine,
     card: Virtio<'a>,
 }
 
@@ -70,10 +70,10 @@ pub(super) fn udp_header(port: u16, to: SocketAddr, size: usize) -> Vec<u8> {
 }
 
 impl<'a> Guest<'a> {
-    pub(super) fn new(bench: &'a Bench) -> Self {
+    pub(super) fn new(machine: &'a TestMachine) -> Self {
         Self {
-            bench,
-            card: Virtio::start(bench, NETWORK, 0),
+            machine,
+            card: Virtio::start(machine, NETWORK, 0),
         }
     }
 
@@ -108,7 +108,7 @@ impl<'a> Guest<'a> {
         frame.extend(payload);
         self.card.add(
             TRANSMIT,
-            &[readable(self.bench.place(&frame[..]), frame.len())],
+            &[readable(self.machine.place(&frame[..]), frame.len())],
         );
         self.card.used(TRANSMIT);
     }
@@ -140,11 +140,11 @@ impl<'a> Guest<'a> {
 
     /// Passes over other packets.
     fn receive_if(&mut self, is_wanted: impl Fn(&Packet) -> bool) -> Packet {
-        let buffer = self.bench.allocate(4096);
+        let buffer = self.machine.allocate(4096);
         loop {
             self.card.add(RECEIVE, &[writable(buffer, 4096)]);
             let size = self.card.used(RECEIVE) as usize;
-            let bytes = self.bench.bytes(buffer, size);
+            let bytes = self.machine.bytes(buffer, size);
             let (ethernet, ip) = bytes[HEADER_SIZE..].split_at(14);
             let packet = match ethernet[12..] {
                 [0x08, 0x00] => {

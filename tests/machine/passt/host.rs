@@ -5,7 +5,7 @@ use std::{env, fs, thread};
 
 use despina_test_support::needs;
 
-use crate::{has_tool, is_rerun, tool};
+use crate::{has_tool, is_rerun, run_tool};
 
 /// Each is also an address of the host, so that a test can listen there.
 pub(super) const ROUTER_V4: &str = "192.0.2.1";
@@ -47,7 +47,7 @@ pub(super) fn enter() -> bool {
 }
 
 fn run(command: &str) {
-    let (has_passed, output) = tool(&env::temp_dir(), &["sh", "-ec", command]);
+    let (has_passed, output) = run_tool(&env::temp_dir(), &["sh", "-ec", command]);
     assert!(has_passed, "{command}: {output}");
 }
 
@@ -71,7 +71,7 @@ fn set_up_network() {
 pub(super) fn set_name_server(address: &str) {
     let file = tempfile::NamedTempFile::new().unwrap();
     // Nothing can be mounted on a file that has been deleted, so the last one goes first.
-    tool(&env::temp_dir(), &["umount", "/etc/resolv.conf"]);
+    run_tool(&env::temp_dir(), &["umount", "/etc/resolv.conf"]);
     fs::write(&file, format!("nameserver {address}\n")).unwrap();
     run(&format!(
         "mount --bind '{}' /etc/resolv.conf",

@@ -7,7 +7,7 @@ use std::io::{ErrorKind, Read};
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::time::Duration;
 
-use despina_test_support::{eventually, linger};
+use despina_test_support::{eventually, let_other_threads_run};
 use despina_vmm::network::{Access, Forward, Protocol};
 
 use self::guest::{ACK, Guest, SYN, TCP, UDP, udp_header, with_passt};
@@ -106,8 +106,8 @@ fn the_hosts_loopback_is_out_of_reach_by_any_address() {
     // With the second, passt itself would let the guest through.
     for (name_server, first_port) in [(ROUTER_V4, 2000), ("127.0.0.53", 3000)] {
         host::set_name_server(name_server);
-        let bench = with_passt(Access::new(Vec::new(), false));
-        let mut guest = Guest::new(&bench);
+        let machine = with_passt(Access::new(Vec::new(), false));
+        let mut guest = Guest::new(&machine);
         let gateways = gateways(&mut guest);
         let others =
             "127.0.0.1 127.0.0.53 0.0.0.0 ::1 :: ::ffff:127.0.0.1 ::ffff:0.0.0.0 ::ffff:10.0.2.2";
@@ -127,7 +127,7 @@ fn the_hosts_loopback_is_out_of_reach_by_any_address() {
 
         public.assert_reached(&mut guest, at(ROUTER_V4, SERVICE_PORT), first_port + 52);
         public.assert_connected(&mut guest, at(ROUTER_V4, SERVICE_PORT), first_port + 52);
-        linger();
+        let_other_threads_run();
         for service in private.iter().chain([&private_dns]) {
             service.assert_unreached();
         }
@@ -140,8 +140,8 @@ fn the_gateway_leads_to_the_hosts_loopback_if_asked() {
         return;
     }
     host::set_name_server(ROUTER_V4);
-    let bench = with_passt(Access::new(Vec::new(), true));
-    let mut guest = Guest::new(&bench);
+    let machine = with_passt(Access::new(Vec::new(), true));
+    let mut guest = Guest::new(&machine);
     let [gateway_v4, gateway_v6] = gateways(&mut guest);
     assert_eq!(
         [gateway_v4.to_string(), gateway_v6.to_string()],
@@ -164,8 +164,8 @@ fn the_name_server_that_the_guest_is_told_of_is_the_hosts_wherever_that_is() {
         host::set_name_server(address);
         let server = Service::new(at(address, 53));
         for host_loopback in [false, true] {
-            let bench = with_passt(Access::new(Vec::new(), host_loopback));
-            let mut guest = Guest::new(&bench);
+            let machine = with_passt(Access::new(Vec::new(), host_loopback));
+            let mut guest = Guest::new(&machine);
             let told = if address.contains(':') {
                 guest.solicit_router().1
             } else {
@@ -199,8 +199,8 @@ fn forwarded_ports_carry_answers_and_open_nothing_else() {
                 host,
                 guest_port,
             });
-            let bench = with_passt(Access::new(forwards[..count].to_vec(), false));
-            let mut guest = Guest::new(&bench);
+            let machine = with_passt(Access::new(forwards[..count].to_vec(), false));
+            let mut guest = Guest::new(&machine);
             gateways(&mut guest);
 
             let mut stream = TcpStream::connect(host).unwrap();

@@ -7,7 +7,7 @@ use despina_test_support::eventually;
 use despina_vmm::PowerChange::{Off, Reset};
 
 use super::{CONFIG_ADDRESS, CONFIG_DATA};
-use crate::Bench;
+use crate::TestMachine;
 
 /// ACPI's interrupt line.
 const SCI: u32 = 9;
@@ -31,16 +31,16 @@ const RESET_CONTROL: u16 = 0xcf9;
 
 #[test]
 fn the_bridges_are_q35s_and_ecam_goes_where_firmware_says() {
-    let bench = Bench::x86_64(|_, _| {});
+    let machine = TestMachine::x86_64(|_, _| {});
     assert_eq!(
-        [HOST_BRIDGE, LPC_BRIDGE, 0x1e].map(|slot| bench.config(slot, 0)),
+        [HOST_BRIDGE, LPC_BRIDGE, 0x1e].map(|slot| machine.config(slot, 0)),
         [0x29c0_8086, 0x2918_8086, u32::MAX]
     );
-    bench.config(LPC_BRIDGE, 8);
+    machine.config(LPC_BRIDGE, 8);
     assert_eq!(
         (
-            bench.inp::<u16>(CONFIG_DATA + 2),
-            bench.inp::<u32>(CONFIG_ADDRESS)
+            machine.inp::<u16>(CONFIG_DATA + 2),
+            machine.inp::<u32>(CONFIG_ADDRESS)
         ),
         (0x0601, 0x8000_f808)
     );
@@ -51,28 +51,28 @@ fn the_bridges_are_q35s_and_ecam_goes_where_firmware_says() {
         (0x68, 0x0b0b_0a0a),
         (0xf0, 0xfed1_c001),
     ] {
-        bench.set_config(LPC_BRIDGE, register, value);
-        assert_eq!(bench.config(LPC_BRIDGE, register), value);
+        machine.set_config(LPC_BRIDGE, register, value);
+        assert_eq!(machine.config(LPC_BRIDGE, register), value);
     }
-    bench.out(CONFIG_ADDRESS, &0_u32);
+    machine.out(CONFIG_ADDRESS, &0_u32);
     assert_eq!(
-        [CONFIG_DATA, 0xcd8, 0x402].map(|port| bench.inp::<u32>(port)),
+        [CONFIG_DATA, 0xcd8, 0x402].map(|port| machine.inp::<u32>(port)),
         [u32::MAX; 3]
     );
 
     let gpus =
-        || [0xb000_8000, 0xe000_8000].map(|address| bench.get::<u32>(address) == 0x1050_1af4);
+        || [0xb000_8000, 0xe000_8000].map(|address| machine.get::<u32>(address) == 0x1050_1af4);
     assert_eq!(gpus(), [false, false]);
-    bench.set_config(HOST_BRIDGE, PCIEXBAR, 0xb000_0001);
+    machine.set_config(HOST_BRIDGE, PCIEXBAR, 0xb000_0001);
     assert_eq!(gpus(), [true, false]);
-    bench.set_config(HOST_BRIDGE, PCIEXBAR, 0xe000_0001);
+    machine.set_config(HOST_BRIDGE, PCIEXBAR, 0xe000_0001);
     assert_eq!(gpus(), [false, true]);
 }
 
 #[test]
 fn the_timer_has_its_frequency_and_interrupts_when_its_top_bit_changes() {
-    let bench = Bench::x86_64(|_, _| {});
-    let read = || (Instant::now(), bench.inp::<u32>(PM_TIMER), Instant::now());
+    let machine = TestMachine::x86_64(|_, _| {});
+    let read = || (Instant::now(), machine.inp::<u32>(PM_TIMER), Instant::now());
     let (before_first, first, after_first) = read();
     thread::sleep(Duration::from_millis(50));
     let (before_second, second, after_second) = read();
@@ -84,29 +84,32 @@ fn the_timer_has_its_frequency_and_interrupts_when_its_top_bit_changes() {
     assert!((fewest..most).contains(&counted));
     assert_eq!(second >> 24, 0, "the timer has 24 bits");
 
-    bench.out(PM1_ENABLE, &1_u16);
-    eventually("the carry", || bench.is_high(SCI));
-    assert_eq!(bench.inp::<u16>(PM1_STATUS), 1);
+    machine.out(PM1_ENABLE, &1_u16);
+    eventually("the carry", || machine.is_high(SCI));
+    assert_eq!(machine.inp::<u16>(PM1_STATUS), 1);
 }
 
 #[test]
 fn the_power_button_is_a_level_while_it_is_enabled_and_not_cleared() {
-    let bench = Bench::x86_64(|_, _| {});
-    let state = || (bench.inp::<u8>(PM1_STATUS + 1), bench.is_high(SCI));
-    assert!(bench.board.press_power_button() && bench.inp::<u16>(PM1_CONTROL) == 1);
+    let machine = TestMachine::x86_64(|_, _| {});
+    let state = || (machine.inp::<u8>(PM1_STATUS + 1), machine.is_high(SCI));
+    assert!(machine.board.press_power_button() && machine.inp::<u16>(PM1_CONTROL) == 1);
     assert_eq!(state(), (1, false));
-    bench.out(PM1_ENABLE, &0x120_u16);
-    assert_eq!((state(), bench.inp::<u16>(PM1_ENABLE)), ((1, true), 0x120));
-    bench.out(PM1_STATUS + 1, &1_u8);
+    machine.out(PM1_ENABLE, &0x120_u16);
+    assert_eq!(
+        (state(), machine.inp::<u16>(PM1_ENABLE)),
+        ((1, true), 0x120)
+    );
+    machine.out(PM1_STATUS + 1, &1_u8);
     assert_eq!(state(), (0, false));
 }
 
 #[test]
 fn only_the_right_values_power_off_or_reset() {
-    let bench = Bench::x86_64(|_, _| {});
+    let machine = TestMachine::x86_64(|_, _| {});
     let write = |(port, value): (u16, &[u8])| {
-        bench.out(port, value);
-        bench.requests().power_changes.pop()
+        machine.out(port, value);
+        machine.requests().power_changes.pop()
     };
     let right = [
         (PM1_CONTROL, &[0, 0x20][..]),

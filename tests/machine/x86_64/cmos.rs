@@ -2,7 +2,7 @@
 
 use despina_test_support::eventually;
 
-use crate::{Bench, wait_for};
+use crate::{TestMachine, wait_for};
 
 const INDEX_PORT: u16 = 0x70;
 const DATA_PORT: u16 = 0x71;
@@ -13,7 +13,7 @@ const FIELDS: [u8; 7] = [0, 2, 4, 7, 8, 9, 0x32];
 const REGISTER_B: u8 = 11;
 const REGISTER_C: u8 = 12;
 
-impl Bench {
+impl TestMachine {
     pub(crate) fn cmos(&self, register: u8) -> u8 {
         self.out(INDEX_PORT, &register);
         self.inp(DATA_PORT)
@@ -40,21 +40,21 @@ impl Bench {
 
 #[test]
 fn the_time_is_shown_in_each_format_and_lasts_a_restart() {
-    let bench = Bench::x86_64(|_, _| {});
+    let machine = TestMachine::x86_64(|_, _| {});
     assert_eq!(
-        [10, REGISTER_B, 13, 0x32].map(|register| bench.cmos(register) & 0x7f),
+        [10, REGISTER_B, 13, 0x32].map(|register| machine.cmos(register) & 0x7f),
         [0x26, 2, 0, 0x20]
     );
-    bench.set_time([0, 0, 0x23, 0x29, 0x02, 0x24, 0x21], 0x02);
-    let bench = bench.restart();
-    assert_eq!(bench.hour_and_date(), [0x23, 0x29, 0x02, 0x24, 0x21, 3]);
-    bench.set_cmos(REGISTER_B, 0x04);
-    assert_eq!(bench.hour_and_date(), [0x80 | 11, 29, 2, 24, 21, 3]);
+    machine.set_time([0, 0, 0x23, 0x29, 0x02, 0x24, 0x21], 0x02);
+    let machine = machine.restart();
+    assert_eq!(machine.hour_and_date(), [0x23, 0x29, 0x02, 0x24, 0x21, 3]);
+    machine.set_cmos(REGISTER_B, 0x04);
+    assert_eq!(machine.hour_and_date(), [0x80 | 11, 29, 2, 24, 21, 3]);
 
-    bench.set_time([0, 0, 12, 31, 12, 99, 19], 0x04);
-    bench.set_time([0, 0, 1, 30, 2, 99, 19], 0x06);
+    machine.set_time([0, 0, 12, 31, 12, 99, 19], 0x04);
+    machine.set_time([0, 0, 1, 30, 2, 99, 19], 0x06);
     assert_eq!(
-        bench.hour_and_date(),
+        machine.hour_and_date(),
         [0, 31, 12, 99, 19, 6],
         "midnight, and no 30th of February"
     );
@@ -62,26 +62,26 @@ fn the_time_is_shown_in_each_format_and_lasts_a_restart() {
 
 #[test]
 fn each_interrupt_holds_the_line_until_its_cause_is_read() {
-    let bench = Bench::x86_64(|_, _| {});
+    let machine = TestMachine::x86_64(|_, _| {});
     for alarm in [1, 3, 5] {
-        bench.set_cmos(alarm, 0xff);
+        machine.set_cmos(alarm, 0xff);
     }
     for cause in [0x40, 0x10, 0x20] {
-        bench.cmos(REGISTER_C);
-        bench.set_cmos(REGISTER_B, cause | 2);
+        machine.cmos(REGISTER_C);
+        machine.set_cmos(REGISTER_B, cause | 2);
         for _ in 0..2 {
-            eventually("the interrupt", || bench.is_high(LINE));
-            assert_eq!(bench.cmos(REGISTER_C) & (0x80 | cause), 0x80 | cause);
+            eventually("the interrupt", || machine.is_high(LINE));
+            assert_eq!(machine.cmos(REGISTER_C) & (0x80 | cause), 0x80 | cause);
         }
-        bench.set_cmos(REGISTER_B, 2);
-        assert!(!bench.is_high(LINE));
+        machine.set_cmos(REGISTER_B, 2);
+        assert!(!machine.is_high(LINE));
     }
 
     // The day's hours stop at 23.
-    bench.set_cmos(5, 0x24);
-    bench.cmos(REGISTER_C);
+    machine.set_cmos(5, 0x24);
+    machine.cmos(REGISTER_C);
     assert_eq!(
-        wait_for("a second", || Some(bench.cmos(REGISTER_C))
+        wait_for("a second", || Some(machine.cmos(REGISTER_C))
             .filter(|causes| causes & 0x10 != 0))
             & 0xa0,
         0

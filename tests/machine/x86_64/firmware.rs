@@ -8,22 +8,22 @@ use despina_vmm::tpm::Tpm;
 
 use super::{CODE_SIZE, VARIABLES_SIZE};
 use crate::acpi::{disassemble, install, interrupt_controllers, number};
-use crate::{Bench, has_tool, open_uefi};
+use crate::{TestMachine, has_tool, open_uefi};
 
 const VARIABLES: u64 = 0xffc0_0000;
 const CODE: u64 = 0xffc8_4000;
 
 #[test]
 fn flash_passes_the_probe_and_is_written_by_the_byte_and_erased_by_4_kib() {
-    let bench = Bench::x86_64(|_, _| {});
+    let machine = TestMachine::x86_64(|_, _| {});
     let send = |address: u64, codes: &[u8]| {
         for code in codes.iter() {
-            bench.put(address, code);
+            machine.put(address, code);
         }
-        bench.get::<u8>(address)
+        machine.get::<u8>(address)
     };
     assert_eq!(
-        Vec::from_iter(bench.requests().roms.clone()),
+        Vec::from_iter(machine.requests().roms.clone()),
         [VARIABLES, CODE]
     );
     assert_eq!(
@@ -40,7 +40,7 @@ fn flash_passes_the_probe_and_is_written_by_the_byte_and_erased_by_4_kib() {
     let mut expected = vec![0xda; VARIABLES_SIZE];
     expected[0x1000..0x2000].fill(0xff);
     expected[0x1001] = 0x70;
-    assert!(fs::read(bench.path("ovmf-vars.fd")).unwrap() == expected);
+    assert!(fs::read(machine.path("ovmf-vars.fd")).unwrap() == expected);
 }
 
 #[test]
@@ -68,18 +68,25 @@ fn images_that_do_not_fill_the_flash_between_them_are_refused_and_left_alone() {
 
 #[test]
 fn fw_cfg_is_on_ports_and_has_the_memory_map() {
-    let bench = Bench::x86_64(|_, _| {});
+    let machine = TestMachine::x86_64(|_, _| {});
     let read = |key: u16| {
-        bench.out(0x510, &key);
-        [(); 4].map(|()| bench.inp::<u8>(0x511))
+        machine.out(0x510, &key);
+        [(); 4].map(|()| machine.inp::<u8>(0x511))
     };
     assert_eq!(
-        ([0, 5].map(read), [0x514, 0x518].map(|port| bench.inp(port))),
+        (
+            [0, 5].map(read),
+            [0x514, 0x518].map(|port| machine.inp(port))
+        ),
         ([*b"QEMU", [4, 0, 0, 0]], [*b"QEMU", *b" CFG"])
     );
     let entry =
         |entry: &[u8]| [(0, 8), (8, 8), (16, 4)].map(|(offset, size)| number(entry, offset, size));
-    let map: Vec<_> = bench.files()["etc/e820"].1.chunks(20).map(entry).collect();
+    let map: Vec<_> = machine.files()["etc/e820"]
+        .1
+        .chunks(20)
+        .map(entry)
+        .collect();
     assert_eq!(
         map,
         [
@@ -95,14 +102,14 @@ fn the_tables_are_a_pcs_and_follow_what_firmware_has_placed() {
     if !has_tool("iasl") || !has_tool("swtpm") {
         return;
     }
-    let bench = Bench::x86_64(|hardware, folder| {
+    let machine = TestMachine::x86_64(|hardware, folder| {
         hardware.tpm = Some(Arc::new(Tpm::start(folder).unwrap()))
     });
-    bench.set_config(0, 0x60, 0xe000_0001);
+    machine.set_config(0, 0x60, 0xe000_0001);
     for (register, value) in [(0x14, 0xe0), (4, 2)] {
-        bench.set_config(4, register, value);
+        machine.set_config(4, register, value);
     }
-    let tables = install(&bench);
+    let tables = install(&machine);
     assert_eq!(
         Vec::from_iter(tables.keys().cloned()).join(" "),
         "APIC DSDT FACP MCFG TPM2 WAET"
@@ -132,7 +139,7 @@ fn the_tables_are_a_pcs_and_follow_what_firmware_has_placed() {
     let fadt = fields.map(|(offset, size)| number(&tables["FACP"], offset, size));
     assert_eq!(fadt, [3, 9, 0x600, 0x604, 0x608, 0x32, 0x84a5, 0xcf9]);
 
-    let dsdt = disassemble(&bench, &tables);
+    let dsdt = disassemble(&machine, &tables);
     let values = |label: &str| {
         let lines = dsdt.lines().filter(|line| line.ends_with(label));
         lines

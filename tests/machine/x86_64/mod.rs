@@ -11,7 +11,7 @@ use despina_firmware::Architecture;
 use despina_vmm::Hardware;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::{Bench, open_uefi};
+use crate::{TestMachine, open_uefi};
 
 /// The ports of PCI's configuration mechanism 1.
 const CONFIG_ADDRESS: u16 = 0xcf8;
@@ -21,7 +21,7 @@ const CONFIG_DATA: u16 = 0xcfc;
 const CODE_SIZE: usize = 0x37_c000;
 const VARIABLES_SIZE: usize = 0x8_4000;
 
-impl Bench {
+impl TestMachine {
     /// An x86-64 machine with 3 GiB of RAM.
     pub(crate) fn x86_64(change: impl FnOnce(&mut Hardware, &Path)) -> Self {
         Self::with(|hardware, folder| {

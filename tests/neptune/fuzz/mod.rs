@@ -13,7 +13,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use despina_test_support::{Rig, eventually, in_own_process, needs};
+use despina_test_support::{TestGuest, eventually, in_own_process, needs};
 
 /// A target counts threads, and a crash should not take other tests with it.
 fn alone(target: impl FnOnce()) {
@@ -57,13 +57,13 @@ fn threads_of_contexts() -> usize {
 }
 
 /// Runs a case that ends its process. Then every request must get its answer, and every thread end.
-fn leaving_nothing<T>(rig: &Rig, case: impl FnOnce() -> T) -> T {
-    rig.adapter.wait_until_idle().unwrap();
+fn leaving_nothing<T>(guest: &TestGuest, case: impl FnOnce() -> T) -> T {
+    guest.adapter.wait_until_idle().unwrap();
     let threads = threads_of_contexts();
-    let usage = rig.machine.hardware.gpu.usage();
+    let usage = guest.machine.hardware.gpu.usage();
     let outcome = case();
-    rig.adapter.wait_until_idle().unwrap();
-    assert_eq!(rig.machine.hardware.gpu.usage(), usage);
+    guest.adapter.wait_until_idle().unwrap();
+    assert_eq!(guest.machine.hardware.gpu.usage(), usage);
     eventually("the context's threads end", || {
         threads_of_contexts() <= threads
     });

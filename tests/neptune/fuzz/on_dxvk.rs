@@ -8,7 +8,7 @@ use despina_driver::neptune::{Device, Ring};
 use despina_driver::{Error, Result};
 use despina_fuzz::{Rng, awkward_u32, fuzz};
 use despina_neptune::{Options, WireVersion};
-use despina_test_support::{Canvas, Rig};
+use despina_test_support::{Canvas, TestGuest};
 use despina_wire::neptune::ObjectId;
 use despina_wire::neptune::transport::{BlobRange, ExecuteStream, NotifyRing};
 use zerocopy::IntoBytes;
@@ -21,11 +21,11 @@ const MEMORY: u64 = 128 << 20;
 const SHADERS: Shaders = Shaders::Kept;
 
 /// Upstream's scenes and the stored capture are in wire version 1.
-fn rig() -> Rig {
+fn guest() -> TestGuest {
     let mut options = Options::default();
     options.wire_version = WireVersion::V1;
     options.memory_limit = Some(MEMORY);
-    Rig::new(options, Delivery::MsiX)
+    TestGuest::new(options, Delivery::MsiX)
 }
 
 fn send(ring: &mut Ring, commands: &[u32]) -> Result<()> {
@@ -35,12 +35,12 @@ fn send(ring: &mut Ring, commands: &[u32]) -> Result<()> {
 }
 
 fn play(
-    rig: &Rig,
+    guest: &TestGuest,
     scene: &Scene,
     run: impl FnOnce(&mut Ring, Vec<Words>, Shmem) -> Result<()>,
 ) -> Result<Vec<u8>> {
-    leaving_nothing(rig, || {
-        let process = rig.process();
+    leaving_nothing(guest, || {
+        let process = guest.process();
         let mut ring = Ring::new(&process, RING_SIZE).unwrap();
         let (commands, pool) = scene.prepare(&mut ring);
         let device =
@@ -57,14 +57,14 @@ fn fuzz_scenes(
 ) {
     alone_on_lavapipe(|| {
         let scenes = scenes::all(own_scenes::capture());
-        let rig = rig();
-        let mut bystander = Canvas::new(&rig);
+        let guest = guest();
+        let mut bystander = Canvas::new(&guest);
         bystander.assert_healthy();
         let mut pictures = 0;
         let mut errors = 0;
         fuzz(quick_count, |rng| {
             let scene = rng.choice(&scenes).unwrap();
-            match play(&rig, scene, |ring, commands, pool| {
+            match play(&guest, scene, |ring, commands, pool| {
                 run(rng, ring, commands, pool)
             }) {
                 Ok(_) => pictures += 1,
@@ -81,9 +81,9 @@ fn fuzz_scenes(
 #[test]
 fn the_scenes_draw_pictures_when_they_are_left_as_they_are() {
     alone(|| {
-        let rig = rig();
+        let guest = guest();
         for (index, scene) in scenes::all(own_scenes::capture()).iter().enumerate() {
-            let picture = play(&rig, scene, |ring, commands, _| {
+            let picture = play(&guest, scene, |ring, commands, _| {
                 send(ring, &commands.concat())
             })
             .unwrap();

@@ -6,7 +6,7 @@ use despina_driver::kernel::Delivery;
 use despina_driver::neptune::texture_desc;
 use despina_neptune::{Options, WireVersion};
 use despina_test_image::Pipeline;
-use despina_test_support::{Canvas, Rig, bgra, shaders};
+use despina_test_support::{Canvas, TestGuest, bgra, shaders};
 use despina_wire::neptune::calls::{device, device_context as context, device_context1};
 use despina_wire::neptune::transport::Update;
 use despina_wire::neptune::types::*;
@@ -23,7 +23,7 @@ pub(super) fn capture() -> Vec<Vec<u8>> {
         let mut options = Options::default();
         options.capture = Some(folder.path().to_owned());
         options.wire_version = WireVersion::V1;
-        let mut canvas = Canvas::new(&Rig::new(options, Delivery::MsiX));
+        let mut canvas = Canvas::new(&TestGuest::new(options, Delivery::MsiX));
         canvas.set_colour(0xff_8000);
         scene(&mut canvas);
         canvas.device.finish_frame().unwrap();

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use despina_driver::neptune::Ring;
 use despina_fuzz::{Rng, fuzz};
 use despina_idl::model::{Api, Direction, Interface, Method, Parameter, Shape};
-use despina_test_support::{Canvas, Rig, shaders};
+use despina_test_support::{Canvas, TestGuest, shaders};
 use despina_wire::neptune::transport::QueryInterface;
 use despina_wire::neptune::{
     CommandType, Guid, HResult, Header, ObjectId, Sink, ValueKind, encode_command,
@@ -262,8 +262,8 @@ impl<'a> Caller<'a> {
     }
 }
 
-fn make_calls(rig: &Rig, api: &Api, random: &mut Rng) -> HashSet<u32> {
-    let canvas = Canvas::new(rig);
+fn make_calls(guest: &TestGuest, api: &Api, random: &mut Rng) -> HashSet<u32> {
+    let canvas = Canvas::new(guest);
     let ids = [
         canvas.device.id.erase(),
         canvas.device.context.erase(),
@@ -318,14 +318,14 @@ fn make_calls(rig: &Rig, api: &Api, random: &mut Rng) -> HashSet<u32> {
 #[test]
 fn fuzz_random_calls_end_no_context() {
     super::alone_on_lavapipe(|| {
-        let rig = Rig::with_memory(1 << 30);
+        let guest = TestGuest::with_memory(1 << 30);
         let api = despina_idl::api();
-        let mut bystander = Canvas::new(&rig);
+        let mut bystander = Canvas::new(&guest);
         let mut made = HashSet::new();
         let mut cases = 0;
         fuzz(QUICK_CASES, |random| {
-            made.extend(super::leaving_nothing(&rig, || {
-                make_calls(&rig, &api, random)
+            made.extend(super::leaving_nothing(&guest, || {
+                make_calls(&guest, &api, random)
             }));
             cases += 1;
         });

@@ -7,7 +7,7 @@ use despina_driver::neptune::{Device, Ring, command, texture_desc};
 use despina_fuzz::{Rng, fuzz};
 use despina_neptune::{Options, WireVersion};
 use despina_test_support::stand_ins::no_op_dxvk;
-use despina_test_support::{Rig, to_words};
+use despina_test_support::{TestGuest, to_words};
 use despina_wire::gpu::Timeline;
 use despina_wire::neptune::calls::{device, device_context, device_context4, device5, fence};
 use despina_wire::neptune::ring::Seqno;
@@ -208,8 +208,8 @@ fn for_the_control_queue(device: &Device, spare: &Shmem) -> Vec<Words> {
 }
 
 /// Returns whether the context survived.
-fn run_case(rng: &mut Rng, rig: &Rig, scene: &scenes::Scene) -> bool {
-    let process = rig.process();
+fn run_case(rng: &mut Rng, guest: &TestGuest, scene: &scenes::Scene) -> bool {
+    let process = guest.process();
     let mut first = Ring::new(&process, RING_SIZE).unwrap();
     let (drawing, pool) = scene.prepare(&mut first);
     let mut second = Device::new(&process).unwrap();
@@ -236,12 +236,12 @@ fn run_case(rng: &mut Rng, rig: &Rig, scene: &scenes::Scene) -> bool {
     // The scene may have ended the context already.
     let _ = second.ring.publish(transport.as_bytes());
     let submit = |timeline, commands: &[u8]| process.transport.submit(timeline, commands).unwrap();
-    rig.adapter.forget(submit(
+    guest.adapter.forget(submit(
         0,
         &command(ObjectId::NULL, &NotifyRing { ring: first.id }),
     ));
-    rig.adapter.forget(submit(TIMELINE, &[]));
-    rig.adapter.forget(submit(0, control.as_bytes()));
+    guest.adapter.forget(submit(TIMELINE, &[]));
+    guest.adapter.forget(submit(0, control.as_bytes()));
     // A ring that is being destroyed runs all that it has, and waits for nothing.
     let destroyed = [first.id, second.ring.id].map(|ring| process.submit(&DestroyRing { ring }));
     assert!(!destroyed.contains(&Err(despina_driver::Error::Timeout)));
@@ -259,14 +259,14 @@ fn fuzz_the_transport_and_the_decoder() {
             let mut options = Options::default();
             options.wire_version = version;
             options.memory_limit = Some(256 << 20);
-            Rig::with_dxvk(dxvk.path(), options)
+            TestGuest::with_dxvk(dxvk.path(), options)
         });
         let mut cases = 0;
         let mut survivors = 0;
         fuzz(QUICK_CASES, |rng| {
-            let rig = rng.choice(&rigs).unwrap();
+            let guest = rng.choice(&rigs).unwrap();
             let scene = rng.choice(&scenes).unwrap();
-            survivors += u64::from(leaving_nothing(rig, || run_case(rng, rig, scene)));
+            survivors += u64::from(leaving_nothing(guest, || run_case(rng, guest, scene)));
             cases += 1;
         });
         println!("{survivors} contexts survived");

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use despina_fuzz::{Rng, fuzz};
-use despina_test_support::{Rig, shaders, to_words};
+use despina_test_support::{TestGuest, shaders, to_words};
 use despina_wire::neptune::HResult;
 use despina_wire::neptune::types::SoDeclarationEntry;
 use mutant::{Mutant, Stage};
@@ -68,13 +68,13 @@ fn fuzz_shaders() {
 }
 
 fn try_mutants() {
-    let rig = Rig::default();
+    let guest = TestGuest::default();
     let mut originals = originals()
         .iter()
         .map(|words| Mutant::of(words))
         .collect::<Vec<_>>();
     originals.extend(crate::mended_shaders::samples());
-    let mut runner = ShaderRunner::new(&rig);
+    let mut runner = ShaderRunner::new(&guest);
     let mut cases = 0_u32;
     let mut accepted = 0;
     fuzz(100, |rng| {
@@ -107,7 +107,7 @@ fn try_mutants() {
         cases += 1;
         if cases.is_multiple_of(CASES_PER_DEVICE) {
             runner.canvas.device.process().end().unwrap();
-            runner = ShaderRunner::new(&rig);
+            runner = ShaderRunner::new(&guest);
         }
     });
     println!("{accepted} were accepted");
@@ -115,7 +115,7 @@ fn try_mutants() {
 
 #[test]
 fn sound_shaders_run_in_their_own_stage_only() {
-    let mut runner = ShaderRunner::new(&Rig::default());
+    let mut runner = ShaderRunner::new(&TestGuest::default());
     for original in originals() {
         let stage = Mutant::of(&original).stage();
         let bare = Mutant::of(&original).container();
@@ -137,7 +137,7 @@ fn sound_shaders_run_in_their_own_stage_only() {
 
 #[test]
 fn a_buffer_of_stream_output_takes_a_bounded_part_of_one_stream() {
-    let mut runner = ShaderRunner::new(&Rig::default());
+    let mut runner = ShaderRunner::new(&TestGuest::default());
     let gap = SoDeclarationEntry {
         component_count: 254,
         ..Default::default()

@@ -2,7 +2,7 @@
 
 use despina_driver::neptune::{Device, texture_desc};
 use despina_test_image::Pipeline;
-use despina_test_support::{Canvas, Rig, shaders};
+use despina_test_support::{Canvas, TestGuest, shaders};
 use despina_wire::neptune::calls::{device, device_context as context};
 use despina_wire::neptune::interfaces::{Device5, Unknown};
 use despina_wire::neptune::types::{
@@ -105,9 +105,9 @@ pub(crate) fn bind(
 }
 
 impl ShaderRunner {
-    pub(super) fn new(rig: &Rig) -> Self {
+    pub(super) fn new(guest: &TestGuest) -> Self {
         let mut runner = Self {
-            canvas: Canvas::new(rig),
+            canvas: Canvas::new(guest),
             neighbours: [ObjectId::NULL; 6],
         };
         for (stage, code) in [

@@ -8,7 +8,7 @@ mod unwritten;
 use assembler::assemble;
 use despina_driver::neptune::{Device, texture_desc};
 use despina_test_image::Pipeline;
-use despina_test_support::Rig;
+use despina_test_support::TestGuest;
 use despina_wire::neptune::calls::device_context as context;
 use despina_wire::neptune::interfaces::{RenderTargetView, Texture2D};
 use despina_wire::neptune::types::{
@@ -122,7 +122,7 @@ struct Scene {
 
 impl Scene {
     fn new(samples: u32) -> Self {
-        let mut device = Rig::default().device();
+        let mut device = TestGuest::default().device();
         let desc = texture_desc(SIDE, SIDE, FORMAT, BindFlags::RENDER_TARGET);
         let sample_desc = SampleDesc {
             count: samples,

@@ -8,7 +8,7 @@ use despina_wire::neptune::interfaces::{Buffer, RenderTargetView, Texture2D};
 use despina_wire::neptune::types::{BindFlags, Format, PrimitiveTopology};
 use zerocopy::IntoBytes;
 
-use crate::{Rig, colours, shaders};
+use crate::{TestGuest, colours, shaders};
 
 /// An opaque `0xRRGGBB` as a shader takes it.
 fn as_floats(colour: u32) -> [f32; 4] {
@@ -30,8 +30,8 @@ impl Canvas {
     pub const SIDE: u32 = 16;
 
     /// A small canvas, in a guest process of its own.
-    pub fn new(rig: &Rig) -> Self {
-        Self::on_device(rig.device(), [Self::SIDE; 2], Format::B8G8R8A8_UNORM)
+    pub fn new(guest: &TestGuest) -> Self {
+        Self::on_device(guest.device(), [Self::SIDE; 2], Format::B8G8R8A8_UNORM)
     }
 
     pub fn on_device(mut device: Device, size: [u32; 2], format: Format) -> Self {

@@ -42,18 +42,18 @@ fn machine_on(backend: &BackendOptions, options: Options) -> Rc<Simulator> {
 
 /// Such a machine, on which the model of Triton's kernel driver has started. Most tests of the
 /// device and of the renderer begin with one.
-pub struct Rig {
+pub struct TestGuest {
     pub adapter: Rc<Adapter>,
     pub machine: Rc<Simulator>,
 }
 
-impl Default for Rig {
+impl Default for TestGuest {
     fn default() -> Self {
         Self::new(Options::default(), Delivery::MsiX)
     }
 }
 
-impl Rig {
+impl TestGuest {
     pub fn new(options: Options, delivery: Delivery) -> Self {
         Self::boot(machine(options), delivery)
     }

@@ -23,8 +23,8 @@ mod waiting;
 
 pub use bytes::{bgra, colours, from_hex, to_words};
 pub use canvas::Canvas;
-pub use guest::{Rig, machine};
+pub use guest::{TestGuest, machine};
 pub use pictures::{Png, read_png};
 pub use prerequisites::{has_kvm, installed_dxvk, needs, reference_data};
 pub use processes::in_own_process;
-pub use waiting::{eventually, linger};
+pub use waiting::{eventually, let_other_threads_run};

@@ -22,6 +22,6 @@ pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
 
 /// Gives other threads the time to do something that they must not, before a test checks that they
 /// did not.
-pub fn linger() {
+pub fn let_other_threads_run() {
     thread::sleep(Duration::from_millis(100));
 }
