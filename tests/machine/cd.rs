@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use despina_vmm::disk::{Disk, Options};
 
-use crate::usb_driver::{Device, Host, IN, OUT, STALL};
+use crate::usb_driver::{Device, GET_DESCRIPTOR, Host, IN, OUT, STALL};
 use crate::{TestMachine, random_bytes, wait_for};
 
 const PASSED: u8 = 0;
@@ -43,14 +43,12 @@ impl<'a> Drive<'a> {
 
     /// A negative length goes to the drive. Returns the status, the residue and the data.
     pub(crate) fn exchange(&self, command: &[u8], length: i32) -> (u8, u32, Vec<u8>) {
-        let (size, flags) = (
-            length.unsigned_abs(),
-            [
-                u8::from(length > 0) << 7,
-                0,
-                command.len().try_into().unwrap(),
-            ],
-        );
+        let size = length.unsigned_abs();
+        let flags = [
+            u8::from(length > 0) << 7,
+            0,
+            command.len().try_into().unwrap(),
+        ];
         let mut wrapper = [b"USBCtag!", &size.to_le_bytes()[..], &flags, command].concat();
         wrapper.resize(31, 0);
         self.0.send(&wrapper).unwrap();
@@ -84,7 +82,7 @@ fn it_is_a_removable_cd_rom_with_one_closed_track() {
     let (machine, _) = with_disc(100 * 2048);
     let drive = Drive::new(&machine);
     assert_eq!(
-        drive.0.control([0x80, 6], 0x200, 0, 255).unwrap()[14..17],
+        drive.0.control(GET_DESCRIPTOR, 0x200, 0, 255).unwrap()[14..17],
         [8, 6, 0x50]
     );
     assert_eq!(drive.0.control([0xa1, 0xfe], 0, 0, 1), Ok(vec![0]));
@@ -169,7 +167,8 @@ fn the_end_of_a_six_gigabyte_disc_reads_and_beyond_it_fails() {
 #[test]
 fn every_disagreement_about_length_or_direction_ends_in_a_status() {
     let (machine, _) = with_disc(2048);
-    let (drive, write) = (Drive::new(&machine), &[0x2a, 0, 0, 0, 0, 0, 0, 0, 1, 0][..]);
+    let drive = Drive::new(&machine);
+    let write = &[0x2a, 0, 0, 0, 0, 0, 0, 0, 1, 0][..];
     let cases = [
         (TEST_UNIT_READY, 0, PASSED, 0),
         (READ_CAPACITY, 0, PHASE_ERROR, 0),
@@ -201,10 +200,8 @@ fn every_disagreement_about_length_or_direction_ends_in_a_status() {
 #[test]
 fn the_guest_is_told_when_a_disc_or_a_drive_comes_and_goes() {
     let (machine, _) = with_disc(2048);
-    let (drive, [first, second]) = (
-        Drive::new(&machine),
-        &machine.hardware.usb.as_ref().unwrap().drives,
-    );
+    let drive = Drive::new(&machine);
+    let [first, second] = &machine.hardware.usb.as_ref().unwrap().drives;
     let event = || drive.ask(&[0x4a, 1, 0, 0, 0x10, 0, 0, 0, 8, 0], 8).unwrap()[4..6].to_vec();
     let ready = || drive.ask(TEST_UNIT_READY, 0).map(drop);
     assert_eq!((event(), ready()), (vec![0, 2], Ok(())));

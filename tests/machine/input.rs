@@ -6,13 +6,13 @@ use despina_test_support::let_other_threads_run;
 use despina_vmm::usb::{Backlog, Buttons, Key, Pointer};
 
 use crate::TestMachine;
-use crate::usb_driver::{Device, Host, IN, ON_DONE, trb};
+use crate::usb_driver::{Device, GET_DESCRIPTOR, Host, IN, ON_COMPLETION, trb, trb_type};
 
 /// With the interval that its descriptor asks for.
 fn interrupt_device(machine: &TestMachine, port: u32) -> Device<'_> {
     let device = Host::start(machine).attach(port);
     let interval = *device
-        .control([0x80, 6], 0x200, 0, 255)
+        .control(GET_DESCRIPTOR, 0x200, 0, 255)
         .unwrap()
         .last()
         .unwrap();
@@ -31,7 +31,7 @@ pub(crate) fn tablet(machine: &TestMachine) -> Device<'_> {
 fn the_keyboard_takes_the_requests_of_firmware_and_of_windows() {
     let machine = TestMachine::new();
     let device = keyboard(&machine);
-    let configuration = device.control([0x80, 6], 0x200, 0, 255).unwrap();
+    let configuration = device.control(GET_DESCRIPTOR, 0x200, 0, 255).unwrap();
     assert_eq!(
         (&configuration[14..17], configuration[7] & 0x20),
         (&[3, 1, 1][..], 0),
@@ -59,9 +59,9 @@ fn the_keyboard_takes_the_requests_of_firmware_and_of_windows() {
     );
 
     let keys = &machine.hardware.usb.as_ref().unwrap().keyboard;
-    [0xe1, 4, 5, 6, 7, 8, 9, 10]
-        .into_iter()
-        .for_each(|usage| keys.set(Key(usage), true).unwrap());
+    for usage in [0xe1, 4, 5, 6, 7, 8, 9, 10] {
+        keys.set(Key(usage), true).unwrap();
+    }
     keys.set(Key(4), false).unwrap();
     let reports: Vec<_> = (0..9).map(|_| device.receive(8).unwrap()).collect();
     assert_eq!(
@@ -77,17 +77,17 @@ fn the_keyboard_takes_the_requests_of_firmware_and_of_windows() {
 #[test]
 fn a_thousand_key_changes_all_arrive_an_interval_apart() {
     let machine = TestMachine::new();
-    let (device, keys) = (
-        keyboard(&machine),
-        &machine.hardware.usb.as_ref().unwrap().keyboard,
-    );
+    let device = keyboard(&machine);
+    let keys = &machine.hardware.usb.as_ref().unwrap().keyboard;
     let changes = || {
         (4..54)
             .cycle()
             .flat_map(|usage| [(usage, true), (usage, false)])
             .take(1000)
     };
-    changes().for_each(|(usage, is_down)| keys.set(Key(usage), is_down).unwrap());
+    for (usage, is_down) in changes() {
+        keys.set(Key(usage), is_down).unwrap();
+    }
     let start = Instant::now();
     for (count, (usage, is_down)) in (0..).zip(changes()) {
         assert_eq!(
@@ -101,7 +101,8 @@ fn a_thousand_key_changes_all_arrive_an_interval_apart() {
 #[test]
 fn an_unchanged_report_is_repeated_at_the_idle_rate_and_never_at_zero() {
     let machine = TestMachine::new();
-    let (device, start) = (keyboard(&machine), Instant::now());
+    let device = keyboard(&machine);
+    let start = Instant::now();
     machine
         .hardware
         .usb
@@ -116,7 +117,10 @@ fn an_unchanged_report_is_repeated_at_the_idle_rate_and_never_at_zero() {
         assert!(start.elapsed() >= count * Duration::from_millis(20));
     }
     device.control([0x21, 10], 0, 0, 0).unwrap();
-    device.submit(IN, &[trb(1, machine.allocate(8), 8, ON_DONE)]);
+    device.submit(
+        IN,
+        &[trb(trb_type::NORMAL, machine.allocate(8), 8, ON_COMPLETION)],
+    );
     let_other_threads_run();
     assert_eq!(device.host.peek(1), None);
 }
@@ -124,10 +128,8 @@ fn an_unchanged_report_is_repeated_at_the_idle_rate_and_never_at_zero() {
 #[test]
 fn a_guest_that_does_not_read_costs_bounded_memory_and_no_key_sticks() {
     let machine = TestMachine::new();
-    let (device, keys) = (
-        Host::start(&machine).attach(5).configure(&[[IN, 7, 0]]),
-        &machine.hardware.usb.as_ref().unwrap().keyboard,
-    );
+    let device = Host::start(&machine).attach(5).configure(&[[IN, 7, 0]]);
+    let keys = &machine.hardware.usb.as_ref().unwrap().keyboard;
     let outcomes: Vec<_> = (0..10_000)
         .map(|count| keys.set(Key(4), count % 2 == 0))
         .collect();
@@ -141,10 +143,8 @@ fn a_guest_that_does_not_read_costs_bounded_memory_and_no_key_sticks() {
 #[test]
 fn the_tablet_merges_motion_and_keeps_each_click_where_it_was() {
     let machine = TestMachine::new();
-    let (device, host) = (
-        tablet(&machine),
-        &machine.hardware.usb.as_ref().unwrap().tablet,
-    );
+    let device = tablet(&machine);
+    let host = &machine.hardware.usb.as_ref().unwrap().tablet;
     assert_eq!(
         device.control([0x81, 6], 0x2200, 0, 255).unwrap()[..4],
         [5, 1, 9, 2],

@@ -5,7 +5,10 @@ use zerocopy::IntoBytes;
 
 use super::fuzz_sessions;
 use crate::cd::{Drive, with_disc};
-use crate::usb_driver::{CHAIN, CONTROL, Host, IN, ON_DONE, ON_SHORT, STALL, SUCCESS, trb};
+use crate::usb_driver::{
+    CHAIN, CONTROL, GET_DESCRIPTOR, Host, IN, ON_COMPLETION, ON_SHORT_PACKET, STALL, SUCCESS,
+    portsc, trb, trb_type, xhci,
+};
 use crate::{TestMachine, USB};
 
 const KEYBOARD: u32 = 5;
@@ -18,8 +21,8 @@ const READ_TWO_BLOCKS: &[u8] = &[0x28, 0, 0, 0, 0, 1, 0, 0, 2, 0];
 type Request = ([u8; 2], u16, u16, u16);
 
 const KEYBOARD_REQUESTS: [Request; 12] = [
-    ([0x80, 6], 0x200, 0, 255),
-    ([0x80, 6], 0x303, 0x409, 255),
+    (GET_DESCRIPTOR, 0x200, 0, 255),
+    (GET_DESCRIPTOR, 0x303, 0x409, 255),
     ([0x81, 6], 0x2200, 0, 255),
     ([0x21, 9], 0x200, 0, 1),
     ([0xa1, 1], 0x100, 0, 8),
@@ -33,7 +36,7 @@ const KEYBOARD_REQUESTS: [Request; 12] = [
 ];
 
 const DRIVE_REQUESTS: [Request; 4] = [
-    ([0x80, 6], 0xf00, 0, 99),
+    (GET_DESCRIPTOR, 0xf00, 0, 99),
     ([0, 0x30], 0, 0, 6),
     ([0xa1, 0xfe], 0, 0, 1),
     ([0x21, 0xff], 0, 0, 0),
@@ -45,45 +48,52 @@ fn usb(machine: &TestMachine) -> &UsbDevices {
 
 fn with_drive() -> (TestMachine, Vec<u8>) {
     let (mut machine, disc) = with_disc(100 * 2048);
-    (machine.hardware.disks, machine.hardware.uefi) = Default::default();
+    machine.hardware.disks.clear();
+    machine.hardware.uefi = None;
     (machine.restart(), disc)
 }
 
 fn type_a_letter(machine: &TestMachine) {
-    [true, false]
-        .into_iter()
-        .for_each(|is_down| usb(machine).keyboard.set(Key(4), is_down).unwrap());
+    for is_down in [true, false] {
+        usb(machine).keyboard.set(Key(4), is_down).unwrap();
+    }
 }
 
 /// Each of the controller's commands, and each state of a port and of the command ring.
 fn controller(machine: &TestMachine) {
-    let (device, buffer) = (
-        Host::start(machine).enable(KEYBOARD),
-        machine.allocate(4096),
-    );
+    let device = Host::start(machine).enable(KEYBOARD);
+    let buffer = machine.allocate(4096);
     let host = &device.host;
     machine.enable_msix(USB, host.bar);
     assert_eq!(
         [
             device.address(true),
-            device.command(17, 0, 0),
+            device.command(trb_type::RESET_DEVICE, 0, 0),
             device.address(false)
         ],
         [SUCCESS; 3]
     );
     assert_eq!(
-        device.command(13, device.input(&[[CONTROL, 4, 0]]), 0),
+        device.command(
+            trb_type::EVALUATE_CONTEXT,
+            device.input(&[[CONTROL, 4, 0]]),
+            0
+        ),
         SUCCESS
     );
     assert_eq!(
-        device.command(12, device.input(&[INTERRUPT_IN]), 0),
+        device.command(
+            trb_type::CONFIGURE_ENDPOINT,
+            device.input(&[INTERRUPT_IN]),
+            0
+        ),
         SUCCESS
     );
-    let waiting = device.submit(IN, &[trb(1, buffer, 8, ON_DONE); 2]);
+    let waiting = device.submit(IN, &[trb(trb_type::NORMAL, buffer, 8, ON_COMPLETION); 2]);
     assert_eq!(
         [
-            device.command(15, 0, IN << 16),
-            device.command(16, waiting[1] | 1, IN << 16)
+            device.command(trb_type::STOP_ENDPOINT, 0, IN << 16),
+            device.command(trb_type::SET_DEQUEUE_POINTER, waiting[1] | 1, IN << 16)
         ],
         [SUCCESS; 2]
     );
@@ -91,40 +101,46 @@ fn controller(machine: &TestMachine) {
     device.submit(
         CONTROL,
         &[
-            trb(8, 0, 0, ON_DONE),
-            trb(6, device.rings[CONTROL as usize].position() + 31, 0, 0),
+            trb(trb_type::NO_OP, 0, 0, ON_COMPLETION),
+            trb(
+                trb_type::LINK,
+                device.rings[CONTROL as usize].position() + 31,
+                0,
+                0,
+            ),
         ],
     );
     host.event(1);
     assert_eq!(
-        [device.command(12, 0, 1 << 9), device.command(10, 0, 0)],
+        [
+            device.command(trb_type::CONFIGURE_ENDPOINT, 0, 1 << 9),
+            device.command(trb_type::DISABLE_SLOT, 0, 0)
+        ],
         [SUCCESS; 2]
     );
     // Suspend, resume, run, and a warm reset.
     for (port, change) in [
-        (KEYBOARD, 1 << 16 | 3 << 5),
-        (KEYBOARD, 1 << 16 | 15 << 5),
-        (KEYBOARD, 1 << 16),
-        (1, 1 << 31),
+        (KEYBOARD, portsc::TO_U3),
+        (KEYBOARD, portsc::TO_RESUME),
+        (KEYBOARD, portsc::TO_U0),
+        (1, portsc::WARM_RESET),
     ] {
-        machine.put(host.port(port), &(1_u32 << 9 | change));
-        host.command(23, 0, 0);
+        machine.put(host.port(port), &(portsc::POWER | change));
+        host.command(trb_type::NO_OP_COMMAND, 0, 0);
     }
-    machine.put(host.bar + 0x58, &4_u64);
+    machine.put(host.bar + xhci::CRCR, &xhci::COMMAND_ABORT);
     host.event(0);
-    [0_u32, 1 << 10 | 5]
-        .iter()
-        .for_each(|command| machine.put(host.bar + 0x40, command));
-    host.command(23, 0, 0);
+    for command in [0, xhci::RUN_WITH_INTERRUPTS | xhci::ENABLE_WRAP_EVENT].iter() {
+        machine.put(host.bar + xhci::USBCMD, command);
+    }
+    host.command(trb_type::NO_OP_COMMAND, 0, 0);
 }
 
 fn keyboard(machine: &TestMachine) {
-    let (device, buffer) = (
-        Host::start(machine)
-            .attach(KEYBOARD)
-            .configure(&[INTERRUPT_IN]),
-        machine.allocate(4096),
-    );
+    let device = Host::start(machine)
+        .attach(KEYBOARD)
+        .configure(&[INTERRUPT_IN]);
+    let buffer = machine.allocate(4096);
     for &(request, value, index, length) in &KEYBOARD_REQUESTS[..6] {
         device.control(request, value, index, length).unwrap();
     }
@@ -134,9 +150,9 @@ fn keyboard(machine: &TestMachine) {
     device.submit(
         IN,
         &[
-            trb(1, buffer, 3, CHAIN),
-            trb(1, buffer, 20, CHAIN | ON_SHORT),
-            trb(7, 0xa2, 0, ON_DONE),
+            trb(trb_type::NORMAL, buffer, 3, CHAIN),
+            trb(trb_type::NORMAL, buffer, 20, CHAIN | ON_SHORT_PACKET),
+            trb(trb_type::EVENT_DATA, 0xa2, 0, ON_COMPLETION),
         ],
     );
     device.host.event(1);
@@ -222,7 +238,7 @@ fn fuzz_usb_requests() {
     despina_fuzz::fuzz(100, |rng| {
         let machine = current.take().unwrap();
         let device = Host::start(&machine).attach(rng.choice([1, KEYBOARD, TABLET]).unwrap());
-        let identity = || device.control([0x80, 6], 0x100, 0, 18).unwrap();
+        let identity = || device.control(GET_DESCRIPTOR, 0x100, 0, 18).unwrap();
         let before = identity();
         for (request, value, index, length) in
             rng.choose_multiple(KEYBOARD_REQUESTS.into_iter().chain(DRIVE_REQUESTS), 8)
@@ -230,7 +246,8 @@ fn fuzz_usb_requests() {
             let mut setup = [u16::from_le_bytes(request), value, index, length];
             despina_fuzz::mutate_bytes(rng, setup.as_mut_bytes());
             // The driver's buffer is one page.
-            let ([request, value, index, _], length) = (setup, setup[3].min(4096));
+            let [request, value, index, _] = setup;
+            let length = setup[3].min(4096);
             match device.control(request.to_le_bytes(), value, index, length) {
                 Ok(reply) => assert!(reply.len() <= length.into(), "{setup:x?}"),
                 Err(code) => assert_eq!(code, STALL, "{setup:x?}"),
@@ -245,7 +262,8 @@ fn fuzz_usb_requests() {
 #[test]
 fn fuzz_scsi() {
     let (machine, disc) = with_drive();
-    let (drive, first_free) = (Drive::new(&machine), machine.next_page.get());
+    let drive = Drive::new(&machine);
+    let first_free = machine.next_page.get();
     despina_fuzz::fuzz(200, |rng| {
         machine.next_page.set(first_free);
         for _ in 0..8 {
