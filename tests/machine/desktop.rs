@@ -181,7 +181,7 @@ mod ours {
 
     use super::*;
 
-    fn open(desktop: &Desktop, machine: &TestMachine, remote: &Remote) -> Window {
+    fn open(desktop: &Desktop, machine: &TestMachine, remote: &MachineHandle) -> Window {
         let mut command = Command::new(env!("CARGO_BIN_EXE_despina"));
         command
             .args(["window-process", "--seccomp"])
@@ -204,7 +204,7 @@ mod ours {
     fn our_window_shows_the_guest_and_takes_keys_clicks_and_sizes_to_it() {
         Desktop::with(|desktop| {
             let machine = orange_machine();
-            let remote = Remote::new().unwrap();
+            let remote = MachineHandle::new().unwrap();
             let _window = open(&desktop, &machine, &remote);
             desktop.use_window(&machine);
 
@@ -223,7 +223,7 @@ mod ours {
     fn a_killed_x_server_lets_go_of_keys_and_buttons_and_presses_no_power_button() {
         Desktop::with(|desktop| {
             let machine = orange_machine();
-            let remote = Remote::new().unwrap();
+            let remote = MachineHandle::new().unwrap();
             let window = open(&desktop, &machine, &remote);
             desktop.wait_until_it_shows(ORANGE, 800 * 600);
             let id = wait_for("the focus", || desktop.try_to("getactivewindow"));

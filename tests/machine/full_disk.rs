@@ -86,7 +86,7 @@ impl SmallDisk {
 #[track_caller]
 fn await_wait_for(machine: &TestMachine, file: &Path) {
     eventually("a write waits for room", || {
-        machine.hardware.room.awaited_by() == [file]
+        machine.hardware.disk_space.waiting_files() == [file]
     });
 }
 
@@ -113,7 +113,7 @@ fn a_write_waits_for_room_and_then_reads_back() {
             assert_eq!(driver.io.peek(), None);
             small.make_room();
             assert_eq!(driver.io.complete(), Ok(0));
-            assert!(machine.hardware.room.awaited_by().is_empty());
+            assert!(machine.hardware.disk_space.waiting_files().is_empty());
         }
 
         // Whether these need room depends on the format. They must not fail.
@@ -144,9 +144,9 @@ fn a_write_that_is_given_up_fails_and_its_file_is_named() {
         .io
         .submit(driver.transfer_command(WRITE, 4096, machine.place(&[7_u8; 4096]), 4096, 0));
     await_wait_for(&machine, &path);
-    machine.hardware.room.give_up();
+    machine.hardware.disk_space.give_up();
     assert_eq!(driver.io.complete(), Err(status::WRITE_FAULT));
-    assert_eq!(machine.hardware.room.unsaved(), [path]);
+    assert_eq!(machine.hardware.disk_space.unsaved(), [path]);
 }
 
 #[test]
@@ -168,7 +168,7 @@ fn flash_stays_busy_until_there_is_room() {
 
     small.make_room();
     assert_eq!(machine.get::<u32>(VARIABLES), READY_WITHOUT_ERRORS);
-    assert!(machine.hardware.room.awaited_by().is_empty());
+    assert!(machine.hardware.disk_space.waiting_files().is_empty());
     assert_eq!(&fs::read(&path).unwrap()[4096..4100], b"kept");
 }
 

@@ -3,17 +3,17 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use despina_test_support::{eventually, linger};
+use despina_test_support::{eventually, let_other_threads_run};
 use despina_vmm::virtio::{Activation, DeviceInfo, VirtioDevice};
 use despina_vmm::{Lifecycle, StillBusy};
 use parking_lot::Mutex;
 use vmm_sys_util::eventfd::EventFd;
 
 use crate::full_disk::SmallDisk;
-use crate::nvme::{Driver, READ, WRITE};
-use crate::pci::config;
-use crate::virtio_driver::Virtio;
-use crate::{Bench, DISK, GPU, NETWORK, network, new_drive, noise};
+use crate::nvme_driver::{Driver, READ, WRITE};
+use crate::pci_driver::config;
+use crate::virtio_driver::{Virtio, readable, writable};
+use crate::{DISK, GPU, NETWORK, TestMachine, network, new_drive, random_bytes};
 
 /// The slot of the first virtio device that is neither the GPU nor the network card.
 const RECORDER: u8 = 16;
@@ -30,14 +30,14 @@ struct Record {
 struct Recorder(Arc<Mutex<Record>>);
 
 impl Recorder {
-    fn on_bench() -> (Bench, Self) {
+    fn on_machine() -> (TestMachine, Self) {
         let recorder = Self::default();
         let device = recorder.clone();
-        let bench = Bench::with(|hardware, _| {
+        let machine = TestMachine::with(|hardware, _| {
             let factory = move || Box::new(device.clone()) as Box<dyn VirtioDevice>;
             hardware.virtio_devices.push(Box::new(factory));
         });
-        (bench, recorder)
+        (machine, recorder)
     }
 
     fn note(&self, call: &'static str) {
@@ -109,31 +109,31 @@ impl VirtioDevice for Recorder {
 }
 
 /// On a busy host, a device's thread may need longer than one call waits.
-fn pause(bench: &Bench) {
-    eventually("the devices are idle", || bench.board.pause().is_ok());
+fn pause(machine: &TestMachine) {
+    eventually("the devices are idle", || machine.board.pause().is_ok());
 }
 
-fn interrupt_count(bench: &Bench) -> usize {
-    let signals = bench.wires.0.lock();
+fn interrupt_count(machine: &TestMachine) -> usize {
+    let signals = machine.requests();
     signals.rises.values().sum::<usize>() + signals.messages.len()
 }
 
 #[test]
 fn each_boot_starts_a_device_and_ends_by_resetting_and_stopping_it() {
-    let (bench, recorder) = Recorder::on_bench();
-    bench.board.resume();
+    let (machine, recorder) = Recorder::on_machine();
+    machine.board.resume();
     assert_eq!(recorder.take_calls(), ["start"], "it was not paused");
 
-    let _ = bench.board.pause();
-    bench.board.resume();
+    let _ = machine.board.pause();
+    machine.board.resume();
     assert_eq!(recorder.take_calls(), ["pause", "resume"]);
 
-    let _ = bench.board.pause();
-    let bench = bench.restart();
+    let _ = machine.board.pause();
+    let machine = machine.restart();
     assert_eq!(recorder.take_calls(), ["pause", "reset", "stop", "start"]);
-    assert!(!bench.board.is_paused());
+    assert!(!machine.board.is_paused());
 
-    drop(bench);
+    drop(machine);
     assert_eq!(recorder.take_calls(), ["reset", "stop"]);
 }
 
@@ -142,86 +142,86 @@ fn a_driver_resets_and_pauses_its_device_and_the_board_does_not_undo_that() {
     const COMMAND: u64 = 4;
     const MEMORY: u16 = 2;
     const BUS_MASTER: u16 = 4;
-    let (bench, recorder) = Recorder::on_bench();
-    let mut driver = Virtio::start(&bench, RECORDER, 0);
-    let buffer = [(bench.allocate(4096), 1, false)];
+    let (machine, recorder) = Recorder::on_machine();
+    let mut driver = Virtio::start(&machine, RECORDER, 0);
+    let buffer = [readable(machine.allocate(4096), 1)];
     driver.add(1, &buffer);
     let calls = ["start", "reset", "activate", "notify 1"];
     assert_eq!(recorder.take_calls(), calls);
 
-    bench.put(config(RECORDER, COMMAND), &MEMORY);
+    machine.put(config(RECORDER, COMMAND), &MEMORY);
     driver.add(0, &buffer);
-    let _ = bench.board.pause();
-    bench.board.resume();
+    let _ = machine.board.pause();
+    machine.board.resume();
     assert_eq!(recorder.take_calls(), ["pause", "pause"]);
 
-    bench.put(config(RECORDER, COMMAND), &(MEMORY | BUS_MASTER));
+    machine.put(config(RECORDER, COMMAND), &(MEMORY | BUS_MASTER));
     assert_eq!(recorder.take_calls(), ["resume"]);
 }
 
 #[test]
 fn a_busy_device_is_reported_and_its_late_interrupt_waits() {
-    let (bench, recorder) = Recorder::on_bench();
-    Virtio::start(&bench, RECORDER, 0);
+    let (machine, recorder) = Recorder::on_machine();
+    Virtio::start(&machine, RECORDER, 0);
     recorder.0.lock().is_busy = true;
-    assert_eq!(bench.board.pause(), Err(StillBusy));
+    assert_eq!(machine.board.pause(), Err(StillBusy));
 
     let mut record = recorder.0.lock();
     record.activation.as_ref().unwrap().interrupt.queue_used(0);
     record.is_busy = false;
     drop(record);
-    pause(&bench);
-    assert!(!bench.line_is_high(RECORDER));
+    pause(&machine);
+    assert!(!machine.line_is_high(RECORDER));
 
-    bench.board.resume();
-    assert!(bench.line_is_high(RECORDER));
+    machine.board.resume();
+    assert!(machine.line_is_high(RECORDER));
 }
 
 /// No CPU runs during a real pause. The doorbells here stand for those that were rung just before.
 #[test]
 fn paused_devices_leave_memory_and_interrupts_alone_and_catch_up_afterwards() {
     const GET_DISPLAY_INFO: u32 = 0x100;
-    let (bench, mut passt) = network::with_card();
-    let mut card = Virtio::start(&bench, NETWORK, 0);
-    let mut gpu = Virtio::start(&bench, GPU, 0);
-    let mut disk = Driver::start_at(&bench, DISK);
-    let data = noise(4096);
+    let (machine, mut passt) = network::with_card();
+    let mut card = Virtio::start(&machine, NETWORK, 0);
+    let mut gpu = Virtio::start(&machine, GPU, 0);
+    let mut disk = Driver::start_at(&machine, DISK);
+    let data = random_bytes(4096);
     disk.write(0, &data).unwrap();
-    let buffers = bench.allocate(3 * 4096);
+    let buffers = machine.allocate(3 * 4096);
     let [frame, reply, block] = [0, 1, 2].map(|page| buffers + page * 4096);
-    card.add(0, &[(frame, 4096, true)]);
+    card.add(0, &[writable(frame, 4096)]);
 
-    pause(&bench);
-    let interrupts = interrupt_count(&bench);
+    pause(&machine);
+    let interrupts = interrupt_count(&machine);
     passt.write_all(&60_u32.to_be_bytes()).unwrap();
-    passt.write_all(&noise(60)).unwrap();
-    let request = bench.place(&[GET_DISPLAY_INFO, 0, 0, 0, 0, 0]);
-    gpu.add(0, &[(request, 24, false), (reply, 4096, true)]);
+    passt.write_all(&random_bytes(60)).unwrap();
+    let request = machine.place(&[GET_DISPLAY_INFO, 0, 0, 0, 0, 0]);
+    gpu.add(0, &[readable(request, 24), writable(reply, 4096)]);
     let read = disk.transfer_command(READ, 0, block, 4096, 0);
     disk.io.submit(read);
-    assert!(bench.board.press_power_button());
+    assert!(machine.board.press_power_button());
 
-    linger();
-    assert!(bench.bytes(buffers, 3 * 4096) == [0; 3 * 4096]);
+    let_other_threads_run();
+    assert!(machine.bytes(buffers, 3 * 4096) == [0; 3 * 4096]);
     assert!(!card.has_used(0) && !gpu.has_used(0) && disk.io.peek().is_none());
-    assert_eq!(interrupt_count(&bench), interrupts);
+    assert_eq!(interrupt_count(&machine), interrupts);
 
-    bench.board.resume();
-    assert!(interrupt_count(&bench) > interrupts, "the press arrives");
+    machine.board.resume();
+    assert!(interrupt_count(&machine) > interrupts, "the press arrives");
     assert_eq!(card.used(0), 12 + 60);
     assert_ne!(gpu.used(0), 0);
     assert_eq!(disk.io.complete(), Ok(0));
-    assert!(bench.bytes(block, 4096) == data);
+    assert!(machine.bytes(block, 4096) == data);
 }
 
 #[test]
 fn the_screen_can_be_read_during_a_pause() {
-    let bench = Bench::new();
-    let mut gpu = Virtio::start(&bench, GPU, 0);
+    let machine = TestMachine::new();
+    let mut gpu = Virtio::start(&machine, GPU, 0);
     gpu.show(1, [64, 64], 7);
-    let has_picture = || bench.hardware.screen.shown().picture.is_some();
+    let has_picture = || machine.hardware.screen.shown().picture.is_some();
     eventually("the picture is shown", has_picture);
-    pause(&bench);
+    pause(&machine);
     assert!(has_picture());
 }
 
@@ -231,18 +231,18 @@ fn a_pause_does_not_hang_on_a_write_that_waits_for_space() {
         return;
     };
     let path = small.path("disk.raw");
-    let bench = Bench::with(|hardware, _| hardware.disks[0] = new_drive(&path, "FULL"));
-    let mut disk = Driver::start_at(&bench, DISK);
+    let machine = TestMachine::with(|hardware, _| hardware.disks[0] = new_drive(&path, "FULL"));
+    let mut disk = Driver::start_at(&machine, DISK);
     small.fill();
-    let write = disk.transfer_command(WRITE, 4096, bench.place(&[7_u8; 4096]), 4096, 0);
+    let write = disk.transfer_command(WRITE, 4096, machine.place(&[7_u8; 4096]), 4096, 0);
     disk.io.submit(write);
     eventually("the write waits", || {
-        !bench.hardware.disk_space.waiting_files().is_empty()
+        !machine.hardware.disk_space.waiting_files().is_empty()
     });
-    assert_eq!(bench.board.pause(), Err(StillBusy));
+    assert_eq!(machine.board.pause(), Err(StillBusy));
 
     small.make_room();
-    pause(&bench);
-    bench.board.resume();
+    pause(&machine);
+    machine.board.resume();
     assert_eq!(disk.io.complete(), Ok(0));
 }

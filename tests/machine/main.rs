@@ -1,8 +1,8 @@
 //! The boards' devices, driven through their registers as Windows and firmware drive them. These
 //! tests need no KVM. The board is ARM64's, but for what only x86-64 has.
 //!
-//! A test builds a `TestMachine`, starts a driver on it (the `*_driver` modules), and checks what the
-//! device does. Numbers here come from the specifications, and none from the code under test.
+//! A test builds a `TestMachine`, starts a driver on it (the `*_driver` modules), and checks what
+//! the device does. Numbers here come from the specifications, and none from the code under test.
 
 mod acpi;
 mod cd;

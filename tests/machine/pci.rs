@@ -59,7 +59,8 @@ fn slots_and_identities_are_the_same_in_every_release() {
         assert!(ids.contains(&capability_id::MSIX));
         assert_eq!(machine.get::<u8>(config(slot, header::INTERRUPT_PIN)), 1);
     }
-    // xHCI's serial bus release number says USB 3.0, and extended configuration space reads as zero.
+    // xHCI's serial bus release number says USB 3.0, and extended configuration space reads as
+    // zero.
     assert_eq!(machine.get::<u8>(config(USB, 0x60)), 0x30);
     assert_eq!(machine.get::<u32>(config(DISK, 0xffc)), 0);
 }

@@ -14,8 +14,8 @@ use crate::{SOUND, TestMachine, is_rerun, random_bytes, rerun};
 
 fn with_card() -> TestMachine {
     TestMachine::with(|hardware, folder| {
-        hardware.speaker = Some(Arc::new(
-            Speaker::new(WavFile::new(
+        hardware.audio_output = Some(Arc::new(
+            AudioOutput::new(WavFile::new(
                 std::fs::File::create(folder.join("sound.wav")).unwrap(),
             ))
             .unwrap(),

@@ -1,6 +1,7 @@
 //! A guest's files as an earlier release left them, which every later one must open whole.
 //!
-//! `tests/stored/README.md` says what they hold. `tests/cli` has the configuration and the captures.
+//! `tests/stored/README.md` says what they hold. `tests/cli` has the configuration and the
+//! captures.
 
 use std::path::Path;
 use std::sync::Arc;

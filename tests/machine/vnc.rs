@@ -23,7 +23,7 @@ pub(crate) const VMWARE_LIGHTS: i32 = 0x574d_5668;
 pub(crate) fn serve(machine: &TestMachine, password: Option<Password>) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
-    let console = GuestConsole::new(&machine.hardware, &Remote::new().unwrap());
+    let console = GuestConsole::new(&machine.hardware, &MachineHandle::new().unwrap());
     vnc::serve(
         move || listener.accept().map(|(client, _)| client),
         console,

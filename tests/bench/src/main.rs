@@ -1,7 +1,8 @@
 //! The benchmarks. docs/performance.md says what each one measures.
 //!
-//! `BENCHMARKS` lists them, and names the module of each. A benchmark gets the `settings`, returns a
-//! `figure` for each of its rows, and `report` prints those. `no_op` loads a DXVK that does nothing.
+//! `BENCHMARKS` lists them, and names the module of each. A benchmark gets the `settings`, returns
+//! a `figure` for each of its rows, and `report` prints those. `no_op` loads a DXVK that does
+//! nothing.
 
 mod blob;
 mod decode;

@@ -1,7 +1,8 @@
 //! A fuzz target is a test whose name starts with `fuzz_`, and which calls [`fuzz`].
 //!
 //! Each case makes its input from a seed, usually by mutating valid traffic, so its number is all
-//! that repeats it. `mutate` has the mutations, and `watchdog` catches hangs and other threads' panics.
+//! that repeats it. `mutate` has the mutations, and `watchdog` catches hangs and other threads'
+//! panics.
 
 mod mutate;
 mod watchdog;

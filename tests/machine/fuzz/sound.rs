@@ -48,7 +48,7 @@ fn playing(machine: &TestMachine) {
 #[test]
 fn fuzz_sound() {
     let machine = TestMachine::bare(|hardware, _| {
-        hardware.speaker = Some(Arc::new(Speaker::new(io::sink()).unwrap()))
+        hardware.audio_output = Some(Arc::new(AudioOutput::new(io::sink()).unwrap()))
     });
     fuzz_sessions(machine, 100, &[playing], |machine| {
         // It is only reset when it has been running.

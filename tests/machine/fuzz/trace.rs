@@ -10,8 +10,8 @@ use crate::TestMachine;
 
 /// KVM brings a device at most this many bytes at a time.
 pub(super) const WIDEST_ACCESS: usize = 8;
-/// How long a replay waits for one answer. A changed trace may have none coming, and one that is late only makes for
-/// another valid case.
+/// How long a replay waits for one answer. A changed trace may have none coming, and one that is
+/// late only makes for another valid case.
 const ANSWER_TIMEOUT: Duration = Duration::from_millis(5);
 
 #[derive(Clone)]

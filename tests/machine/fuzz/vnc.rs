@@ -134,7 +134,7 @@ fn fuzz_vnc() {
     };
     vnc::serve(
         accept,
-        GuestConsole::new(&machine.hardware, &Remote::new().unwrap()),
+        GuestConsole::new(&machine.hardware, &MachineHandle::new().unwrap()),
         None,
     )
     .unwrap();
