@@ -2,7 +2,7 @@
 //! guest's lights.
 
 use crate::TestMachine;
-use crate::usb_driver::{CONTROL, Device, Host, IN, ON_DONE, SUCCESS, trb};
+use crate::usb_driver::{CONTROL, Device, Host, IN, ON_COMPLETION, SUCCESS, trb, trb_type};
 use crate::vnc::{Client, QEMU_LIGHTS, VMWARE_LIGHTS, serve, with_framebuffer};
 
 const NUM_LOCK: u8 = 1;
@@ -79,7 +79,7 @@ impl<'a> Guest<'a> {
         let stages = [
             trb(2, set_report, 8, 1 << 6),
             trb(3, self.machine.place(&locks), 1, 0),
-            trb(4, 0, 0, ON_DONE),
+            trb(trb_type::STATUS_STAGE, 0, 0, ON_COMPLETION),
         ];
         self.device.submit(CONTROL, &stages);
         assert_eq!(self.device.host.event(1).code(), SUCCESS);

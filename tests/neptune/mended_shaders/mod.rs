@@ -17,8 +17,8 @@ use despina_wire::neptune::types::{
 use despina_wire::neptune::{HResult, Id, ObjectId};
 use zerocopy::IntoBytes;
 
-use crate::fuzz_shaders::bench::{bind, create};
 use crate::fuzz_shaders::mutant::{Mutant, Stage};
+use crate::fuzz_shaders::runner::{bind, create};
 
 const SIDE: u32 = 16;
 const FORMAT: Format = Format::R32G32B32A32_FLOAT;
