@@ -5,7 +5,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `settings` | All options of `despina run`, from flags and from a configuration file |
-//! | `subsystems` | GraphicsOptions, network and viewers: the options of each, and how it is started |
+//! | `subsystems` | Graphics, network and viewers: the options of each, and how it is started |
 //! | `output` | The log, and the files that are written for the user |
 //! | `host` | Sockets, files, memory and the end of the process |
 //! | `values` | The kinds of value that options take |

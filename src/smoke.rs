@@ -67,7 +67,13 @@ pub(crate) struct Arguments {
     hostmem: HostmemSize,
 
     /// Where the renderer runs
-    #[arg(long, value_name = "KIND", default_value = "embedded", ignore_case = true, value_parser = Renderer::among(&[Renderer::Embedded, Renderer::Process]))]
+    #[arg(
+        long,
+        value_name = "KIND",
+        default_value = "embedded",
+        ignore_case = true,
+        value_parser = Renderer::among(&[Renderer::Embedded, Renderer::Process])
+    )]
     renderer: Renderer,
 
     /// Have the cubes scene misbehave, to test the test

@@ -39,11 +39,24 @@ pub(crate) struct Arguments {
     viewers: ViewerOptions,
 
     /// What runs the guest's Direct3D
-    #[arg(long, value_name = "KIND", default_value = "auto", ignore_case = true, help_heading = "Graphics", value_parser = Renderer::among(&[Renderer::Auto, Renderer::Embedded, Renderer::None]))]
+    #[arg(
+        long,
+        value_name = "KIND",
+        default_value = "auto",
+        ignore_case = true,
+        help_heading = "Graphics",
+        value_parser = Renderer::among(&[Renderer::Auto, Renderer::Embedded, Renderer::None])
+    )]
     renderer: Renderer,
 
     /// The size of the window in which the guest sees the renderer's memory
-    #[arg(long, value_name = "SIZE", default_value = "8G", value_parser = size::hostmem, help_heading = "Graphics")]
+    #[arg(
+        long,
+        value_name = "SIZE",
+        default_value = "8G",
+        value_parser = size::hostmem,
+        help_heading = "Graphics"
+    )]
     hostmem: HostmemSize,
 
     #[command(flatten)]

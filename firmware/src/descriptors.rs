@@ -37,7 +37,8 @@ pub struct Firmware {
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     #[error(
-        "no UEFI firmware is installed. On Debian, run: sudo apt install {0}. Or name an image with --firmware"
+        "no UEFI firmware is installed. On Debian, run: sudo apt install {0}. Or name an image \
+         with --firmware"
     )]
     NotInstalled(&'static str),
     #[error("no firmware with Secure Boot keys is installed")]
@@ -45,8 +46,9 @@ pub enum Refusal {
     #[error("{0} has no Secure Boot keys")]
     NoKeys(PathBuf),
     #[error(
-        "{0} needs system management mode (SMM), which this machine does not have. Use firmware without Secure Boot, \
-         such as OVMF_CODE_4M.fd; docs/windows.md says how to install Windows 11 with that"
+        "{0} needs system management mode (SMM), which this machine does not have. Use firmware \
+         without Secure Boot, such as OVMF_CODE_4M.fd; docs/windows.md says how to install Windows \
+         11 with that"
     )]
     NeedsSmm(PathBuf),
 }
@@ -257,7 +259,10 @@ mod tests {
         let describe = |name: &str, architecture: &str, code: &str, features: &[&str]| {
             let descriptor = serde_json::json!({
                 "interface-types": ["uefi"],
-                "mapping": {"executable": {"filename": path(code)}, "nvram-template": {"filename": path("vars")}},
+                "mapping": {
+                    "executable": {"filename": path(code)},
+                    "nvram-template": {"filename": path("vars")},
+                },
                 "targets": [{"architecture": architecture, "machines": ["pc-q35-*", "virt-*"]}],
                 "features": features,
             });

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | [`arm64`], [`x86_64`] | The fixed addresses and interrupts of each kind of machine |
 //! | [`uefi`], [`linux`], [`test_image`] | The three things that can be booted |
-//! | [`descriptors`], [`variables`] | Finding UEFI images on the host, and reading their variables |
+//! | [`descriptors`], [`variables`] | The host's UEFI images, and their variables |
 //! | `acpi`, `smbios`, `device_tree` | The formats in which a guest is told of its machine |
 //! | `fw_cfg` | The files in which ACPI and SMBIOS reach the firmware |
 //! | `elf` | The format of the test image |

@@ -38,7 +38,7 @@ enum Plan {
     AwaitReply,
     /// Nothing plays the guest, so a wait could be long. It must end when its client goes.
     Leave,
-    /// It names a file that is not the test's own.
+    /// The request names a file that is not the test's own.
     Skip,
 }
 
@@ -84,7 +84,8 @@ fn fuzz_control_requests() {
     hardware
         .screen
         .present_whole(Picture::black(PixelFormat::B8G8R8X8, 16, 16));
-    let (remote, serial_log) = (MachineHandle::new().unwrap(), SerialLog::default());
+    let remote = MachineHandle::new().unwrap();
+    let serial_log = SerialLog::default();
     let _server = serve(
         &socket,
         GuestConsole::new(&hardware, &remote),
@@ -119,7 +120,7 @@ fn fuzz_control_requests() {
         {
             match plan(line, &file) {
                 Plan::AwaitReply => _ = ask(&socket, line),
-                Plan::Leave => drop(send(&socket, line)),
+                Plan::Leave => _ = send(&socket, line),
                 Plan::Skip => {}
             }
         }

@@ -38,7 +38,8 @@ pub(super) fn check(top: &Image, report: &mut Report) -> Result<bool> {
         match named_in_header(path) {
             Ok(named) => ensure!(
                 named.is_some_and(|named| real_path(&named) == real_path(Path::new(given))),
-                "the header of {path} does not name its backing file {given}. Mend that with `qemu-img rebase -u`"
+                "the header of {path} does not name its backing file {given}. Mend that with \
+                 `qemu-img rebase -u`"
             ),
             Err(_) => report.add_task(format!(
                 "check with `qemu-img info` that {path} has the backing file {given}"
@@ -51,7 +52,8 @@ pub(super) fn check(top: &Image, report: &mut Report) -> Result<bool> {
     if matches!(image.backing, Backing::Absent) {
         ensure!(
             !matches!(named_in_header(&image.path), Ok(Some(_))),
-            "QEMU ignores the backing file that {} names. Remove the name with `qemu-img rebase -u -b ''`",
+            "QEMU ignores the backing file that {} names. Remove the name with `qemu-img rebase -u \
+             -b ''`",
             image.path
         );
     }

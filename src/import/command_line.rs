@@ -86,7 +86,10 @@ impl CommandLine {
 
 fn as_text(word: &OsString) -> Result<String> {
     let text = word.to_str().with_context(|| {
-        format!("{word:?} is not UTF-8, as a configuration file must be. Rename the file, or give a link to it")
+        format!(
+            "{word:?} is not UTF-8, as a configuration file must be. Rename the file, or give \
+                 a link to it"
+        )
     })?;
     Ok(text.to_owned())
 }
@@ -138,7 +141,8 @@ fn unknown_option(name: &str, next: Option<&String>) -> Result<QemuOption> {
     let is_setting = next.contains('=') && !next.contains(['/', '.']) && !next.contains("file=");
     if !is_setting && next.parse::<u64>().is_err() {
         bail!(
-            "-{name} is unknown, so {next} could be its value or a disk. Take out -{name}, and its value if it has one"
+            "-{name} is unknown, so {next} could be its value or a disk. Take out -{name}, and its \
+             value if it has one"
         );
     }
     QemuOption::parse(name, next)

@@ -79,7 +79,10 @@ pub(super) fn absolute(path: &str) -> Result<String> {
         path::absolute(path)?
     };
     let text = path.to_str().with_context(|| {
-        format!("{path:?} is not UTF-8, as a configuration file must be. Rename the folder, or give a link to it")
+        format!(
+            "{path:?} is not UTF-8, as a configuration file must be. Rename the folder, or \
+                 give a link to it"
+        )
     })?;
     Ok(text.to_owned())
 }

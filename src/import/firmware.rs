@@ -123,8 +123,8 @@ fn uefi_code(
 
 fn report_bios(name: &str, configuration: &mut Configuration) {
     configuration.report.add_task(format!(
-        "the firmware is UEFI, not {name}. A system that was installed under a BIOS will not boot until it is \
-         converted, as by Windows's mbr2gpt"
+        "the firmware is UEFI, not {name}. A system that was installed under a BIOS will not boot \
+         until it is converted, as by Windows's mbr2gpt"
     ));
 }
 
@@ -132,13 +132,16 @@ fn report_bios(name: &str, configuration: &mut Configuration) {
 /// without.
 fn keep_secure_boot(architecture: Architecture, configuration: &mut Configuration) {
     configuration.set("secure-boot", "on");
-    configuration.report.add_task(match architecture {
-        Architecture::Arm64 => "Secure Boot has the distribution's and Microsoft's keys. Enrol any others again",
-        Architecture::X86_64 => {
-            "the guest may rely on Secure Boot, whose firmware needs SMM, so it will not start yet. To boot it \
-             without, set secure-boot = \"off\""
+    let task = match architecture {
+        Architecture::Arm64 => {
+            "Secure Boot has the distribution's and Microsoft's keys. Enrol any others again"
         }
-    });
+        Architecture::X86_64 => {
+            "the guest may rely on Secure Boot, whose firmware needs SMM, so it will not start \
+             yet. To boot it without, set secure-boot = \"off\""
+        }
+    };
+    configuration.report.add_task(task);
 }
 
 /// Returns the path of variables that Despina may write to.

@@ -15,15 +15,17 @@ use super::report::Report;
 /// The limit for one drive, with its backing files. It stops nodes that refer to each other.
 const MAX_NODES: usize = 500;
 
-const CONVERT: &str = "Copy it to a file with `qemu-img convert -O qcow2` and give that instead, or take the drive out";
+const CONVERT: &str = "Copy it to a file with `qemu-img convert -O qcow2` and give that instead, \
+                       or take the drive out";
 const DECRYPT: &str =
     "Despina cannot open it, so decrypt it with `qemu-img convert`, onto encrypted storage";
 
 /// These tune QEMU, and do not change what a guest reads or may write.
 #[rustfmt::skip]
 const TUNING: &[&str] = &[
-    "aio", "auto-read-only", "cache", "cache.direct", "cache.no-flush", "copy-on-read", "detect-zeroes", "discard",
-    "discard-no-unref", "l2-cache-size", "locking", "node-name", "rerror", "throttle-group", "werror",
+    "aio", "auto-read-only", "cache", "cache.direct", "cache.no-flush", "copy-on-read",
+    "detect-zeroes", "discard", "discard-no-unref", "l2-cache-size", "locking", "node-name",
+    "rerror", "throttle-group", "werror",
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -9,16 +9,16 @@ use super::properties::is_on;
 /// The enlightenments that an x86-64 guest has anyway.
 #[rustfmt::skip]
 const HYPER_V: &[&str] = &[
-    "relaxed=on", "vapic=on", "time=on", "runtime=on", "vpindex=on", "synic=on", "stimer=on", "frequencies=on",
-    "tlbflush=on", "ipi=on", "xmm-input=on", "spinlocks",
+    "relaxed=on", "vapic=on", "time=on", "runtime=on", "vpindex=on", "synic=on", "stimer=on",
+    "frequencies=on", "tlbflush=on", "ipi=on", "xmm-input=on", "spinlocks",
 ];
 
 /// The properties of `-machine` that describe ours too.
 #[rustfmt::skip]
 const LIKE_OURS: &[&str] = &[
-    "accel=kvm", "acpi=on", "dump-guest-core", "gic-version=3", "gic-version=host", "gic-version=max", "highmem=on",
-    "hpet=off", "kernel-irqchip=on", "kernel_irqchip=on", "memory-backend", "secure=off", "usb", "virtualization=off",
-    "vmport=off",
+    "accel=kvm", "acpi=on", "dump-guest-core", "gic-version=3", "gic-version=host",
+    "gic-version=max", "highmem=on", "hpet=off", "kernel-irqchip=on", "kernel_irqchip=on",
+    "memory-backend", "secure=off", "usb", "virtualization=off", "vmport=off",
 ];
 
 /// Returns the guest's kind of CPU.

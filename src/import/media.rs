@@ -17,8 +17,8 @@ const MAX_SERIAL_SIZE: usize = 20;
 /// A device's properties that say where it is plugged in, or that tune QEMU.
 #[rustfmt::skip]
 const WIRING: &[&str] = &[
-    "channel", "device_id", "iothread", "lun", "nsid", "num-queues", "removable", "rerror", "rotation_rate", "scsi",
-    "scsi-id", "unit", "werror", "write-cache",
+    "channel", "device_id", "iothread", "lun", "nsid", "num-queues", "removable", "rerror",
+    "rotation_rate", "scsi", "scsi-id", "unit", "werror", "write-cache",
 ];
 
 struct Disk {
@@ -55,7 +55,8 @@ impl Media {
             "ide-hd" | "ide-drive" | "ide-cf" | "scsi-hd" | "scsi-disk" | "scsi-block" => {}
             "ide" | "scsi" | "virtio" | "sd" => {}
             _ => bail!(
-                "{path} is on {kind}, which Despina lacks. Give it as a disk with -drive file=, or take it out"
+                "{path} is on {kind}, which Despina lacks. Give it as a disk with -drive file=, or \
+                 take it out"
             ),
         }
         image.is_read_only |= device.properties.take_switch("readonly");
@@ -123,7 +124,8 @@ impl Media {
         let report = &mut configuration.report;
         if !self.moved.is_empty() {
             report.changed(format!(
-                "NVMe is the bus of {}. A Windows that boots from there must have its NVMe driver enabled",
+                "NVMe is the bus of {}. A Windows that boots from there must have its NVMe driver \
+                 enabled",
                 self.moved.join(" and ")
             ));
         }
@@ -158,8 +160,8 @@ fn check_disk(image: &Image, device: &mut Properties) -> Result<()> {
     let path = &image.path;
     ensure!(
         !image.is_snapshot || image.is_read_only,
-        "snapshot mode throws away writes to {path}, and Despina would keep them. Make an overlay with \
-         `qemu-img create -f qcow2 -b IMAGE -F FORMAT OVERLAY`, and give that without snapshot"
+        "snapshot mode throws away writes to {path}, and Despina would keep them. Make an overlay \
+         with `qemu-img create -f qcow2 -b IMAGE -F FORMAT OVERLAY`, and give that without snapshot"
     );
     device.accept(&[
         "logical_block_size=512",
@@ -170,7 +172,8 @@ fn check_disk(image: &Image, device: &mut Properties) -> Result<()> {
     for key in ["logical_block_size", "ms", "zoned", "detached"] {
         if let Some(value) = device.get(key) {
             bail!(
-                "{path} has {key}={value}, and disks here have plain blocks of 512 bytes. Copy its files to one"
+                "{path} has {key}={value}, and disks here have plain blocks of 512 bytes. Copy its \
+                 files to one"
             );
         }
     }

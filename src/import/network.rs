@@ -32,9 +32,9 @@ const OPEN_BACKENDS: [&str; 3] = ["user", "passt", "vmnet-shared"];
 /// Their properties that take nothing away from the guest. Any other might.
 #[rustfmt::skip]
 const NOT_RESTRICTIONS: &[&str] = &[
-    "bootfile", "dhcpstart", "dns", "dnssearch", "domainname", "guestfwd", "host", "hostfwd", "hostname", "id",
-    "ipv6-dns", "ipv6-host", "ipv6-net", "ipv6-prefix", "ipv6-prefixlen", "name", "net", "smb", "smbserver", "tftp",
-    "tftp-server-name",
+    "bootfile", "dhcpstart", "dns", "dnssearch", "domainname", "guestfwd", "host", "hostfwd",
+    "hostname", "id", "ipv6-dns", "ipv6-host", "ipv6-net", "ipv6-prefix", "ipv6-prefixlen", "name",
+    "net", "smb", "smbserver", "tftp", "tftp-server-name",
 ];
 
 /// A network card of the guest's, however the command line has written it.
@@ -75,8 +75,8 @@ pub(super) fn import(line: &mut CommandLine, configuration: &mut Configuration) 
         Err(restriction) => {
             configuration.set("network", "off");
             configuration.report.add_task(format!(
-                "the network is off, as {restriction}. If the guest may reach whatever this host can, set \
-                 network = \"auto\", and forward for its ports"
+                "the network is off, as {restriction}. If the guest may reach whatever this host \
+                 can, set network = \"auto\", and forward for its ports"
             ));
         }
     }

@@ -51,7 +51,7 @@ impl QemuOption {
             .to_owned()
     }
 
-    /// For a `-device`, its driver without the ending that says which bus it is on.
+    /// Returns a `-device`'s driver, without the ending that says which bus it is on.
     pub(super) fn device(&self) -> Option<&str> {
         (self.name == "device").then(|| device_family(&self.subject))
     }

@@ -10,8 +10,8 @@ use super::option_names;
 /// Launchers that can take away files or the network, or change what a path means.
 #[rustfmt::skip]
 const CONFINING_LAUNCHERS: &[&str] = &[
-    "aa-exec", "bwrap", "chroot", "docker", "firejail", "ip", "nsenter", "podman", "proxychains", "proxychains4",
-    "runcon", "systemd-run", "torsocks", "unshare",
+    "aa-exec", "bwrap", "chroot", "docker", "firejail", "ip", "nsenter", "podman", "proxychains",
+    "proxychains4", "runcon", "systemd-run", "torsocks", "unshare",
 ];
 
 #[rustfmt::skip]
@@ -38,7 +38,8 @@ pub(super) fn split(words: &[String]) -> Result<(Program, &[String])> {
     }
     let Some(position) = find(words) else {
         bail!(
-            "{first} could be a program or a disk. Start with QEMU's usual name, such as qemu-system-x86_64"
+            "{first} could be a program or a disk. Start with QEMU's usual name, such as \
+             qemu-system-x86_64"
         );
     };
 
@@ -63,7 +64,8 @@ fn check_launcher(launcher: &[String]) -> Result<()> {
         .find(|word| CONFINING_LAUNCHERS.contains(&file_name(word)))
     {
         bail!(
-            "{word} may confine QEMU. Import what follows it, and start `despina run` under {word} too"
+            "{word} may confine QEMU. Import what follows it, and start `despina run` under {word} \
+             too"
         );
     }
 

@@ -23,14 +23,16 @@ const SILENT_OPTIONS: &[&str] = &[
 /// Buses and controllers, whose devices are dealt with by themselves, and devices that we have too.
 #[rustfmt::skip]
 const SILENT_DEVICES: &[&str] = &[
-    "ahci", "i82801b11-bridge", "ich9-ahci", "ich9-usb-ehci1", "ich9-usb-uhci1", "ich9-usb-uhci2", "ich9-usb-uhci3",
-    "ide-cd", "ioh3420", "lsi", "lsi53c895a", "megasas", "nec-usb-xhci", "nvme", "pci-bridge", "pcie-pci-bridge",
-    "pcie-root-port", "piix3-usb-uhci", "pvscsi", "qemu-xhci", "ramfb", "scsi-cd", "usb-ehci", "usb-hub", "usb-kbd",
-    "usb-mouse", "usb-tablet", "virtio-keyboard", "virtio-mouse", "virtio-scsi", "virtio-tablet",
+    "ahci", "i82801b11-bridge", "ich9-ahci", "ich9-usb-ehci1", "ich9-usb-uhci1", "ich9-usb-uhci2",
+    "ich9-usb-uhci3", "ide-cd", "ioh3420", "lsi", "lsi53c895a", "megasas", "nec-usb-xhci", "nvme",
+    "pci-bridge", "pcie-pci-bridge", "pcie-root-port", "piix3-usb-uhci", "pvscsi", "qemu-xhci",
+    "ramfb", "scsi-cd", "usb-ehci", "usb-hub", "usb-kbd", "usb-mouse", "usb-tablet",
+    "virtio-keyboard", "virtio-mouse", "virtio-scsi", "virtio-tablet",
 ];
 
-const PASSED_THROUGH: &str = "it may be a disk of the host's. If so, give it with -drive file=/dev/... instead. \
-                              If not, take it out, as nothing is passed through";
+const PASSED_THROUGH: &str = "it may be a disk of the host's. If so, give it with \
+                              -drive file=/dev/... instead. If not, take it out, as nothing is \
+                              passed through";
 const SERVED_ELSEWHERE: &str =
     "it is storage that is not a drive. Give its image with -drive file=, or take it out";
 const DROPS_PRIVILEGES: &str =
@@ -102,7 +104,8 @@ fn refusal(option: &QemuOption) -> Option<&'static str> {
         "runas" | "chroot" => Some(DROPS_PRIVILEGES),
         "run-with" if has("user") || has("chroot") => Some(DROPS_PRIVILEGES),
         "loadvm" => Some(
-            "each start goes back to a snapshot. Apply it with `qemu-img snapshot -a`, or take it out",
+            "each start goes back to a snapshot. Apply it with `qemu-img snapshot -a`, or take it \
+             out",
         ),
         // Devices that QEMU makes for `-drive if=...` get this too.
         "global" if sets_other_block_size(option) => {

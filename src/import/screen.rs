@@ -102,7 +102,8 @@ fn vnc(place: &str, mut option: QemuOption, configuration: &mut Configuration) {
     }
     if !restrictions.is_empty() {
         return configuration.report.changed(format!(
-            "VNC on {place} is left out, as {restrictions} cannot be carried over. See vnc and vnc-password-file"
+            "VNC on {place} is left out, as {restrictions} cannot be carried over. See vnc and \
+             vnc-password-file"
         ));
     }
 

@@ -26,7 +26,8 @@ pub(super) fn import(line: &mut CommandLine, configuration: &mut Configuration) 
         && backend.subject != "emulator"
     {
         let reason = format!(
-            "its keys cannot leave the host's TPM. To go on with a new one, {SUSPEND}; then take it out"
+            "its keys cannot leave the host's TPM. To go on with a new one, {SUSPEND}; then take \
+             it out"
         );
         return configuration.report.refuse(&backend.label(), reason);
     }
@@ -51,19 +52,21 @@ fn carry_over_state(socket: &str, configuration: &mut Configuration) {
     let task = if let Some(folder) = found.and_then(|folder| folder.to_str()) {
         configuration.set_path("tpm-state", folder);
         format!(
-            "check that {folder} is this guest's TPM. The firmware measures another machine, so {SUSPEND}"
+            "check that {folder} is this guest's TPM. The firmware measures another machine, so \
+             {SUSPEND}"
         )
     } else if socket.contains("/qemu-server/") {
         format!(
-            "Proxmox's tpmstate0 is a volume, which tpm-state cannot name, so the guest gets a NEW TPM: {SUSPEND}"
+            "Proxmox's tpmstate0 is a volume, which tpm-state cannot name, so the guest gets a NEW \
+             TPM: {SUSPEND}"
         )
     } else {
         let hint = folder
             .map(|folder| format!(" (perhaps {})", folder.display()))
             .unwrap_or_default();
         format!(
-            "set tpm-state to swtpm's folder, which holds {STATE_FILE}{hint}, or the guest gets a NEW TPM. Either \
-             way, {SUSPEND}"
+            "set tpm-state to swtpm's folder, which holds {STATE_FILE}{hint}, or the guest gets a \
+             NEW TPM. Either way, {SUSPEND}"
         )
     };
     configuration.report.add_task(task);

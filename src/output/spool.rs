@@ -171,7 +171,8 @@ impl Drop for Spool {
         self.0.changed.notify_all();
         if is_cut_short {
             log::warn!(
-                "the end of the serial output is lost, as its reader has stalled or its disk is full"
+                "the end of the serial output is lost, as its reader has stalled or its disk is \
+                 full"
             );
         }
     }

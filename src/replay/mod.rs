@@ -14,7 +14,7 @@ use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use clap::Args;
+use clap::{Arg, Args};
 use despina_driver::kernel::{Adapter, Delivery, Driver};
 use despina_neptune::{Neptune, Options};
 use despina_renderer::Rows;
@@ -29,9 +29,7 @@ use crate::output::picture::save_png;
 use crate::subsystems::graphics::GraphicsOptions;
 
 #[derive(Args)]
-#[command(mut_arg("neptune_wire_version", |flag| {
-    flag.default_value("1").help("The wire version of commands that lie end to end. A capture knows its own")
-}))]
+#[command(mut_arg("neptune_wire_version", for_bare_streams))]
 pub(crate) struct Arguments {
     /// A file made by --capture, or commands end to end
     file: PathBuf,
@@ -47,6 +45,13 @@ pub(crate) struct Arguments {
 
     #[command(flatten)]
     graphics: GraphicsOptions,
+}
+
+/// Here the flag for the wire version has another meaning, and another default.
+fn for_bare_streams(wire_version: Arg) -> Arg {
+    wire_version
+        .default_value("1")
+        .help("The wire version of commands that lie end to end. A capture knows its own")
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {

@@ -45,7 +45,8 @@ impl<R: BufRead> Source<R> {
             ensure!(
                 (1..=VERSION).contains(&header.version)
                     && (WireVersion::V1..=WireVersion::V2).contains(&header.wire_version),
-                "at byte 8: it is a capture of format {} and wire version {}, which needs a later Despina",
+                "at byte 8: it is a capture of format {} and wire version {}, which needs a later \
+                 Despina",
                 header.version,
                 header.wire_version.0,
             );

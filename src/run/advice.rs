@@ -24,7 +24,8 @@ pub(super) fn if_unseen(settings: &Settings) {
 /// Warns that a disk which has been used elsewhere gets a new TPM.
 pub(super) fn for_new_tpm(disk: &Path) {
     log::warn!(
-        "{} is new to Despina, and gets a new TPM. If it has one elsewhere, name swtpm's folder with --tpm-state",
+        "{} is new to Despina, and gets a new TPM. If it has one elsewhere, name swtpm's folder \
+         with --tpm-state",
         disk.display()
     );
 }

@@ -65,7 +65,8 @@ pub(super) fn check_secure_boot(
         }
         (SecureBoot::On, None) => ensure!(
             firmware.variables.is_some(),
-            "secure-boot is on, but no keys are known for {}. Name variables that have them with --vars",
+            "secure-boot is on, but no keys are known for {}. Name variables that have them with \
+             --vars",
             firmware.code.display()
         ),
         _ => {}

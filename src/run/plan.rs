@@ -137,7 +137,8 @@ fn check_disk(disk: &DiskSetting) -> Result<()> {
         );
         ensure!(
             disk.options.size.is_some(),
-            "cannot use {name}: there is no such file. To make a new disk, add its size, as in {name},size=64G"
+            "cannot use {name}: there is no such file. To make a new disk, add its size, as in \
+             {name},size=64G"
         );
     }
     Ok(disk::check(&disk.path, &disk.options)?)
@@ -190,7 +191,8 @@ fn check_memory(settings: &Settings) -> Result<()> {
     let limit = memory::limit();
     ensure!(
         wanted <= limit,
-        "the guest cannot have {wanted} of memory, as this host has {limit} for it, swap included. Lower --memory"
+        "the guest cannot have {wanted} of memory, as this host has {limit} for it, swap included. \
+         Lower --memory"
     );
     Ok(())
 }

@@ -96,7 +96,7 @@ impl DiskSetting {
         Ok(disk)
     }
 
-    /// For a file that does not exist: says why its name may hold what was meant as an option.
+    /// Says why the name of a file that does not exist may hold what was meant as an option.
     pub(crate) fn mistake_in_name(&self) -> Option<String> {
         const IMAGE_ENDINGS: [&str; 5] = ["qcow2", "qcow", "img", "raw", "iso"];
 

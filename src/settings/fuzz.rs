@@ -119,7 +119,8 @@ fn fuzz_configuration_file() {
 fn fuzz_flags() {
     let file = tempfile::NamedTempFile::new().unwrap();
     fuzz(200, |rng| {
-        let (text, flags) = (rng.choice(KEYS).unwrap(), some_of(rng, &FLAGS, " "));
+        let text = rng.choice(KEYS).unwrap();
+        let flags = some_of(rng, &FLAGS, " ");
         // No argument can hold a zero byte.
         check(
             file.path(),

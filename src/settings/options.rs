@@ -70,7 +70,12 @@ pub(crate) struct Settings {
     /// Options follow, with commas: size=64G makes the image or grows it, format=raw|qcow2,
     /// serial=TEXT, read-only, and trust-backing, which allows backing files outside the image's
     /// folder. For a path that looks as if it had options, put them first and end with path=FILE.
-    #[arg(long, value_name = "FILE[,OPTION...]", value_parser = DiskSetting::parser(), help_heading = "Drives")]
+    #[arg(
+        long,
+        value_name = "FILE[,OPTION...]",
+        value_parser = DiskSetting::parser(),
+        help_heading = "Drives"
+    )]
     pub(crate) disk: Vec<DiskSetting>,
 
     /// An ISO image in a USB drive. Repeat it for a second. It boots if no disk can
@@ -79,7 +84,13 @@ pub(crate) struct Settings {
     pub(crate) cdrom: Vec<PathBuf>,
 
     /// UEFI code. With none, an ARM64 --kernel starts directly, with a device tree and no ACPI
-    #[arg(long, value_name = "auto|none|FILE", default_value = "auto", value_parser = WordOrPath::parser(&["auto", "none"]), help_heading = "Firmware")]
+    #[arg(
+        long,
+        value_name = "auto|none|FILE",
+        default_value = "auto",
+        value_parser = WordOrPath::parser(&["auto", "none"]),
+        help_heading = "Firmware"
+    )]
     pub(crate) firmware: WordOrPath,
 
     /// Which of the distribution's firmware to use. With on or off, old variables must agree
@@ -136,11 +147,22 @@ pub(crate) struct Settings {
 
     /// Where sound goes: the host's audio (if it works, with auto), a WAV file, or no sound card at
     /// all
-    #[arg(long, value_name = "auto|host|none|FILE", default_value = "auto", value_parser = WordOrPath::parser(&["auto", "host", "none"]), help_heading = "Screen and sound")]
+    #[arg(
+        long,
+        value_name = "auto|host|none|FILE",
+        default_value = "auto",
+        value_parser = WordOrPath::parser(&["auto", "host", "none"]),
+        help_heading = "Screen and sound"
+    )]
     pub(crate) audio: WordOrPath,
 
     /// Where the serial port's output goes [default: stdout with --kernel, otherwise none]
-    #[arg(long, value_name = "stdout|none|FILE", value_parser = WordOrPath::parser(&["stdout", "none"]), help_heading = "Automation")]
+    #[arg(
+        long,
+        value_name = "stdout|none|FILE",
+        value_parser = WordOrPath::parser(&["stdout", "none"]),
+        help_heading = "Automation"
+    )]
     pub(crate) serial: Option<WordOrPath>,
 
     /// Listen here for `despina ctl`
@@ -168,7 +190,13 @@ pub(crate) struct Settings {
     pub(crate) renderer: Renderer,
 
     /// The size of the window in which the guest sees the renderer's memory
-    #[arg(long, value_name = "SIZE", default_value = "8G", value_parser = size::hostmem, help_heading = "Graphics")]
+    #[arg(
+        long,
+        value_name = "SIZE",
+        default_value = "8G",
+        value_parser = size::hostmem,
+        help_heading = "Graphics"
+    )]
     #[serde(serialize_with = "FlagText::write")]
     pub(crate) hostmem: HostmemSize,
 

@@ -42,7 +42,12 @@ pub(crate) struct GraphicsOptions {
     pub(crate) capture: Option<PathBuf>,
 
     /// The wire version to advertise, which must be that of the guest's driver
-    #[arg(long, value_name = "1|2", default_value_t = 2, value_parser = clap::value_parser!(u32).range(1..=2))]
+    #[arg(
+        long,
+        value_name = "1|2",
+        default_value_t = 2,
+        value_parser = clap::value_parser!(u32).range(1..=2)
+    )]
     neptune_wire_version: u32,
 
     /// Number query results by Begin rather than End calls, as early guest drivers do

@@ -34,7 +34,12 @@ pub(crate) struct NetworkOptions {
 
     /// Pass a port of the host to one of the guest, as in 3390:3389. It is TCP on 127.0.0.1 unless
     /// told
-    #[arg(long, value_name = "[udp:][ADDRESS:]PORT:PORT", value_parser = parse_forward, help_heading = "Network")]
+    #[arg(
+        long,
+        value_name = "[udp:][ADDRESS:]PORT:PORT",
+        value_parser = parse_forward,
+        help_heading = "Network"
+    )]
     #[serde(serialize_with = "FlagText::write_all")]
     forward: Vec<Forward>,
 

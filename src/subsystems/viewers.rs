@@ -36,7 +36,13 @@ pub(crate) struct ViewerOptions {
     pub(crate) display: Display,
 
     /// The resolution that the guest is first asked for
-    #[arg(long, value_name = "WIDTHxHEIGHT", default_value = "1920x1080", value_parser = size::resolution, help_heading = "Screen and sound")]
+    #[arg(
+        long,
+        value_name = "WIDTHxHEIGHT",
+        default_value = "1920x1080",
+        value_parser = size::resolution,
+        help_heading = "Screen and sound"
+    )]
     #[serde(serialize_with = "FlagText::write")]
     pub(crate) resolution: DisplaySize,
 
@@ -46,7 +52,14 @@ pub(crate) struct ViewerOptions {
 
     /// Serve the screen by VNC: on a port of 127.0.0.1 [5900 if not given], on ADDRESS:PORT, or on
     /// unix:PATH
-    #[arg(long, value_name = "PLACE", num_args = 0..=1, default_missing_value = "5900", value_parser = VncAddress::parser(), help_heading = "Screen and sound")]
+    #[arg(
+        long,
+        value_name = "PLACE",
+        num_args = 0..=1,
+        default_missing_value = "5900",
+        value_parser = VncAddress::parser(),
+        help_heading = "Screen and sound"
+    )]
     pub(crate) vnc: Option<VncAddress>,
 
     /// Holds the password for VNC, of at most eight characters. Without it, a port gets a new one,
@@ -73,7 +86,8 @@ impl ViewerOptions {
             Some("other machines could reach VNC there, so it needs vnc-public")
         } else if is_exposed && self.vnc_no_password {
             Some(
-                "other machines could reach VNC there, so it needs a password. Leave out vnc-no-password",
+                "other machines could reach VNC there, so it needs a password. Leave out \
+                 vnc-no-password",
             )
         } else if self.vnc_no_password && self.vnc_password_file.is_some() {
             Some("vnc-no-password and vnc-password-file cannot go together")

@@ -102,7 +102,8 @@ pub(crate) fn warn_if_large(size: DisplaySize) {
         let width = size.width();
         let height = size.height();
         log::warn!(
-            "{width}x{height} needs a current driver in Windows. Early ones crash above about 2560x1600"
+            "{width}x{height} needs a current driver in Windows. Early ones crash above about \
+             2560x1600"
         );
     }
 }

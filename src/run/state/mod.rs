@@ -126,8 +126,8 @@ impl<'a> State<'a> {
     fn beside(&self, home: &DiskSetting, part: Part) -> Result<Location> {
         ensure!(
             !is_device(&home.path),
-            "{} has no folder to keep the UEFI variables and the TPM in. Name places for them with --vars and \
-             --tpm-state",
+            "{} has no folder to keep the UEFI variables and the TPM in. Name places for them with \
+             --vars and --tpm-state",
             home.path.display()
         );
         match location_at(part, &part.beside(&home.path))? {
@@ -233,8 +233,8 @@ fn find_home(settings: &Settings, allows_new: bool) -> Result<Option<&DiskSettin
         .find(|disk| Contents::of(disk).can_boot)
     {
         bail!(
-            "{} boots first, but the UEFI variables and the TPM are beside {}. To use those, name them with --vars \
-             and --tpm-state. For new ones, run once with --new-state",
+            "{} boots first, but the UEFI variables and the TPM are beside {}. To use those, name \
+             them with --vars and --tpm-state. For new ones, run once with --new-state",
             earlier.path.display(),
             disks[index].path.display()
         );

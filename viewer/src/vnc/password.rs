@@ -24,7 +24,8 @@ pub enum PasswordError {
     #[error("it is {0} bytes long, and VNC has room for eight")]
     TooLong(usize),
     #[error(
-        "it is neither text, in UTF-8 or in UTF-16 with a byte order mark, nor a file from vncpasswd"
+        "it is neither text, in UTF-8 or in UTF-16 with a byte order mark, nor a file from \
+         vncpasswd"
     )]
     NotText,
 }

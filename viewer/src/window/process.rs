@@ -130,7 +130,7 @@ pub struct Window {
 }
 
 impl Window {
-    /// For a machine that has stopped: keeps its last picture up until the window is closed, or for
+    /// Keeps a stopped machine's last picture up until the window is closed, or for
     /// at most so long.
     pub fn linger(self, limit: Duration) {
         // Either way of ending is as good as the other.
