@@ -106,10 +106,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         }
     }
 
-    // Exiting at once runs no destructors.
-    drop(socket_file);
-    drop(vnc_file);
-    drop(window);
+    // Exiting at once runs no destructors, and these remove the sockets and close the window.
+    drop((socket_file, vnc_file, window));
     logging::finish(None);
     exit_at_once(0)
 }
