@@ -105,7 +105,9 @@ fn what_programs_and_mitigations_use_stays_and_what_is_reserved_goes() {
         0x8000_000a,
     ];
     let leaves = host(AMD, &functions.map(|function| leaf(function, 0, ALL))).guest_leaves(0, 1);
-    let (ebx, ecx, edx) = (1, 2, 3);
+    let ebx = 1;
+    let ecx = 2;
+    let edx = 3;
     for (function, register, kept, dropped) in [
         // FMA, SSE4.2, POPCNT, AES, XSAVE and AVX; not MONITOR, VMX or a reserved bit.
         (1, ecx, mask(&[12, 20, 23, 25, 26, 28]), mask(&[3, 5, 16])),
