@@ -170,6 +170,8 @@ impl Reader<'_> {
             }
             colons = 0;
         }
+        // These words stand alone only in a visibility, such as `pub(super)`.
+        paths.retain(|path| *path != ["super"] && *path != ["crate"]);
         self.module().dependencies.extend(paths);
     }
 }

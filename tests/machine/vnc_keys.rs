@@ -77,8 +77,8 @@ impl<'a> Guest<'a> {
         self.locks = locks;
         let set_report = u64::from_le_bytes([0x21, 9, 0, 2, 0, 0, 1, 0]);
         let stages = [
-            trb(2, set_report, 8, 1 << 6),
-            trb(3, self.machine.place(&locks), 1, 0),
+            trb(trb_type::SETUP_STAGE, set_report, 8, 1 << 6),
+            trb(trb_type::DATA_STAGE, self.machine.place(&locks), 1, 0),
             trb(trb_type::STATUS_STAGE, 0, 0, ON_COMPLETION),
         ];
         self.device.submit(CONTROL, &stages);
