@@ -73,7 +73,7 @@ fn try_mutants() {
         .iter()
         .map(|words| Mutant::of(words))
         .collect::<Vec<_>>();
-    originals.extend(crate::mended_shaders::samples());
+    originals.extend(crate::rewritten_shaders::samples());
     let mut runner = ShaderRunner::new(&guest);
     let mut cases = 0_u32;
     let mut accepted = 0;

@@ -10,7 +10,7 @@
 //! Start at [`prepare_shader`]. The modules, each of which uses only those after it:
 //!
 //! - `prepare` has the entry points, which rewrite a shader and then check the result.
-//! - `rewrite` changes what Direct3D takes but DXVK does not.
+//! - `rewrite` changes what Direct3D takes but DXVK does not, and bounds indices for the CPU.
 //! - `check` refuses what is malformed.
 //! - `stream_output` matches a stream output declaration with a shader's outputs.
 //! - `format` reads and writes containers, signatures, instructions and operands.
@@ -32,6 +32,6 @@ mod tests;
 
 pub use error::ShaderError;
 pub use format::hash::seal;
-pub use prepare::{prepare_input_signature, prepare_shader, prepare_stream_output};
+pub use prepare::{Processor, prepare_input_signature, prepare_shader, prepare_stream_output};
 pub use spec::Stage;
 pub use stream_output::{Capture, Outputs};

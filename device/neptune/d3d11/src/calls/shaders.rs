@@ -28,7 +28,7 @@ macro_rules! shader_creations {
                 let linkage = object_or_null(device.optional_argument(self.class_linkage)?);
                 let length = self.bytecode_length;
                 let code = counted(&self.shader_bytecode, length, false, "shader_bytecode")?;
-                let code = prepare_shader(code, Stage::$stage)?;
+                let code = prepare_shader(code, Stage::$stage, executor.backend.processor())?;
 
                 let mut shader = Returned::one();
                 // SAFETY: the code has the length given, and the linkage is null or the device's.

@@ -201,7 +201,7 @@ impl<'a> Handle<'a> for device::CreateGeometryShaderWithStreamOutput<'a> {
             captures.len() <= MAX_CAPTURES,
             "the entries take at most 32 runs of components",
         )?;
-        let code = prepare_stream_output(code, &captures)?;
+        let code = prepare_stream_output(code, &captures, executor.backend.processor())?;
 
         let names: Vec<CString> = entries
             .iter()

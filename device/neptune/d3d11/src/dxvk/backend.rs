@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
+use despina_dxbc::Processor;
 use despina_renderer::Charge;
 use despina_wire::neptune::HResult;
 use despina_wire::neptune::interfaces::DxgiFactory1;
@@ -92,6 +93,15 @@ impl Backend {
     /// Whether the adapter is software, such as lavapipe.
     pub fn draws_on_cpu(&self) -> bool {
         self.runtime.gpu.adapter().is_cpu()
+    }
+
+    /// What runs the guest's shaders.
+    pub(crate) fn processor(&self) -> Processor {
+        if self.draws_on_cpu() {
+            Processor::Cpu
+        } else {
+            Processor::Gpu
+        }
     }
 
     /// Where DXVK was found.

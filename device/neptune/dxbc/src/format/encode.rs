@@ -121,6 +121,13 @@ impl Temp {
         destination(RegisterFile::Temp, &[self.0], mask)
     }
 
+    /// The temporary's x, as the address in a relative index.
+    pub(crate) fn address(self) -> Words {
+        let components = operand::COMPONENT_COUNT.encode(operand::FOUR_COMPONENTS)
+            | operand::SELECTION_MODE.encode(operand::SELECT_ONE_MODE);
+        register(components, RegisterFile::Temp, &[self.0])
+    }
+
     /// The temporary as a source.
     pub(crate) fn get(self, swizzle: &str) -> Words {
         source(RegisterFile::Temp, &[self.0], swizzle)

@@ -1,5 +1,6 @@
 //! Decodes an operand: a register, its indices and its components.
 
+use super::encode::length;
 use super::reader::Reader;
 use crate::error::{ErrorKind, Quantity, ensure, ensure_in_range};
 use crate::spec::token::{WORD, operand};
@@ -7,7 +8,7 @@ use crate::spec::{Mask, RegisterFile};
 
 /// The relative indices of one instruction, however they nest. This is the size of DXVK's table,
 /// and Microsoft's compiler needs fewer.
-const MAX_RELATIVE_INDICES: usize = 12;
+pub(crate) const MAX_RELATIVE_INDICES: u32 = 12;
 
 /// The swizzle that leaves each component in its place.
 const XYZW: u32 = 0b11_10_01_00;
@@ -20,6 +21,10 @@ pub(crate) struct Index {
     pub(crate) offset: u32,
     /// Whether a register's value is added to the offset.
     pub(crate) is_relative: bool,
+    /// Which of the operand's indices this is.
+    pub(crate) position: usize,
+    /// For a relative index: which of the instruction's addresses is added.
+    pub(crate) address: u32,
 }
 
 impl Index {
@@ -118,8 +123,7 @@ impl Operand {
             index_count: operand::INDEX_COUNT.get(token) as usize,
         };
         for position in 0..decoded.index_count {
-            let form = operand::INDEX_FORMS[position].get(token);
-            decoded.indices[position] = decoded.read_index(reader, form, addresses)?;
+            decoded.indices[position] = decoded.read_index(reader, token, position, addresses)?;
         }
         decoded.end = reader.offset;
         Ok(decoded)
@@ -128,26 +132,30 @@ impl Operand {
     fn read_index(
         &self,
         reader: &mut Reader<'_>,
-        form: u32,
+        token: u32,
+        position: usize,
         addresses: &mut Vec<Self>,
     ) -> Result<Index, ErrorKind> {
+        let form = operand::INDEX_FORMS[position].get(token);
         let offset = match form {
             operand::IMMEDIATE_INDEX | operand::IMMEDIATE_PLUS_RELATIVE_INDEX => reader.word()?,
             operand::RELATIVE_INDEX => 0,
             _ => return Err(ErrorKind::WrongIndices(self.file)),
         };
         let is_relative = form != operand::IMMEDIATE_INDEX;
+        let address = length(addresses);
         if is_relative {
             // The address gets its entry before it is read, so that the limit on the entries also
             // bounds this recursion.
-            let entry = addresses.len();
-            ensure_in_range(entry < MAX_RELATIVE_INDICES, Quantity::RelativeIndexCount)?;
+            ensure_in_range(address < MAX_RELATIVE_INDICES, Quantity::RelativeIndexCount)?;
             addresses.push(*self);
-            addresses[entry] = Self::read(reader, addresses)?;
+            addresses[address as usize] = Self::read(reader, addresses)?;
         }
         Ok(Index {
             offset,
             is_relative,
+            position,
+            address,
         })
     }
 
@@ -164,6 +172,11 @@ impl Operand {
     /// The last index. For a varying, that is the register's number, which follows the vertex's.
     pub(crate) fn last_index(&self) -> Option<Index> {
         self.indices[..self.index_count].last().copied()
+    }
+
+    pub(crate) fn relative_indices(&self) -> impl DoubleEndedIterator<Item = Index> {
+        let indices = self.indices[..self.index_count].iter().copied();
+        indices.filter(|index| index.is_relative)
     }
 
     /// The indices, of which there must be exactly `N`.

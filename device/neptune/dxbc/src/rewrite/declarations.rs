@@ -29,7 +29,7 @@ impl VertexCounts {
     }
 
     /// How many vertices a file has in the rewritten shader, where no patch is empty.
-    fn of(self, file: RegisterFile) -> Option<u32> {
+    pub(super) fn of(self, file: RegisterFile) -> Option<u32> {
         let count = if file == RegisterFile::OutputControlPoint {
             self.outputs?
         } else {

@@ -8,14 +8,19 @@
 //! - `usage`, with `varying` and `interpolants`, records what a phase declares, reads and writes.
 //! - `arrays`, `declarations`, `interpolation` (with `planes`), `outputs`, `results` and
 //!   `signatures` each work around one weakness of DXVK's.
+//! - `bounds`, with `lengths`, is a later pass of its own, for shaders that will run on the CPU.
+//! - `repack` makes the new container.
 
 mod arrays;
+mod bounds;
 mod declarations;
 mod interpolants;
 mod interpolation;
+mod lengths;
 mod outputs;
 mod planes;
 mod prologue;
+mod repack;
 mod results;
 mod signatures;
 mod usage;
@@ -24,24 +29,22 @@ mod walk;
 
 use std::collections::HashSet;
 
+pub(crate) use bounds::bound_indices;
 use declarations::VertexCounts;
 use prologue::Prologue;
+use repack::{max_length, write_container};
 use usage::Usage;
 use walk::walk_phase;
 
 use crate::error::{Quantity, ShaderError, ensure_in_range};
-use crate::format::code::{self, Code};
-use crate::format::container::{self, Container, NewChunk};
+use crate::format::code::Code;
+use crate::format::container::Container;
 use crate::format::encode::{Words, op};
 use crate::format::instruction::Instruction;
 use crate::format::reader::Reader;
 use crate::format::signature::{Element, Signatures};
-use crate::spec::token::WORD;
 use crate::spec::{Opcode, Part, Phase, RegisterFile, Stage};
 use crate::stream_output::{self, Capture};
-
-/// How many words rewriting may add. One instruction can become a hundred.
-const MAX_GROWTH: usize = 1 << 20;
 
 /// Returns a new container, or `None` if DXVK can have the original.
 pub(crate) fn rewrite(
@@ -67,22 +70,7 @@ pub(crate) fn rewrite(
         return Ok(None);
     }
 
-    let signatures = &rewriter.signatures;
-    let mut chunks = vec![signatures.inputs.to_chunk(), signatures.outputs.to_chunk()];
-    if matches!(code.stage, Stage::Hull | Stage::Domain) {
-        chunks.push(signatures.patch_constants.to_chunk());
-    }
-    if let Some(classes) = original.get(Part::Classes) {
-        chunks.push(NewChunk {
-            tag: classes.tag,
-            body: classes.body.words(),
-        });
-    }
-    chunks.push(NewChunk {
-        tag: original.require(Part::Code)?.tag,
-        body: code::write(code.version, &rewriter.instructions),
-    });
-    Ok(Some(container::write(&chunks)))
+    write_container(original, code, &rewriter.signatures, &rewriter.instructions).map(Some)
 }
 
 /// The new shader so far, and what carries over from one phase to the next.
@@ -121,7 +109,7 @@ impl<'a> Rewriter<'a> {
             stage: code.stage,
             signatures,
             instructions: Words::new(),
-            max_length: code.instructions.rest.len() / WORD + MAX_GROWTH,
+            max_length: max_length(code),
             needed_outputs,
             vertex_counts: VertexCounts::default(),
             has_control_point_phase: false,

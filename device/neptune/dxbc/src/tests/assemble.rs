@@ -1,7 +1,7 @@
 //! Builds containers and instructions.
 
-use crate::format::code;
-use crate::format::container::{self, NewChunk};
+use crate::format::code::{self, Code};
+use crate::format::container::{self, Container, NewChunk};
 use crate::format::encode::{self, length};
 pub(super) use crate::format::encode::{Words, literal, op, op_with_controls};
 use crate::spec::token::operand;
@@ -46,6 +46,13 @@ pub(super) fn shader(stage: Stage, instructions: &[Words]) -> Vec<u8> {
         (b"PCSG", one()),
         (b"SHDR", code(stage, instructions)),
     ])
+}
+
+pub(super) fn instructions_of(bytes: &[u8]) -> Words {
+    Code::read(&Container::read(bytes).unwrap())
+        .unwrap()
+        .instructions
+        .words()
 }
 
 pub(super) fn masked(file: RegisterFile, indices: &[u32], mask: u32) -> Words {

@@ -2,6 +2,7 @@
 
 use super::assemble::*;
 use super::check_shader;
+use crate::Processor::Gpu;
 use crate::error::{ErrorKind, Quantity};
 use crate::spec::{Opcode, Part};
 use crate::{Capture, ShaderError, Stage, prepare_input_signature, prepare_stream_output};
@@ -152,6 +153,7 @@ fn stream_output_stays_within_a_register_of_the_last_stage() {
                 first_component: 0,
                 component_count,
             }],
+            Gpu,
         ))
     };
     assert_eq!(check(Stage::Vertex, b"a", 2), None);
@@ -227,7 +229,7 @@ fn stream_output_needs_only_the_signature_of_an_earlier_stage() {
         shader(Stage::Domain, &[op(Opcode::Mov, &[])]),
     ] {
         assert_eq!(
-            prepare_stream_output(&bytes, &[]).as_deref(),
+            prepare_stream_output(&bytes, &[], Gpu).as_deref(),
             Ok(&expected[..])
         );
     }

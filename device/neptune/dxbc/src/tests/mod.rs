@@ -1,6 +1,7 @@
 //! Each kind of refusal beside what is just allowed, and each kind of rewriting.
 
 mod assemble;
+mod bounds;
 mod containers;
 mod programs;
 mod rewriting;
@@ -12,6 +13,7 @@ use std::path::Path;
 use despina_fuzz::{fuzz, mutate_bytes, mutate_words};
 use zerocopy::IntoBytes;
 
+use crate::Processor::{Cpu, Gpu};
 use crate::format::code::Code;
 use crate::format::container::Container;
 use crate::format::reader::to_words;
@@ -21,7 +23,7 @@ use crate::{
 };
 
 fn check_shader(bytes: &[u8], stage: Stage) -> Result<(), ShaderError> {
-    prepare_shader(bytes, stage)?;
+    prepare_shader(bytes, stage, Gpu)?;
     Ok(())
 }
 
@@ -49,6 +51,7 @@ fn our_shaders() -> Vec<(Stage, Vec<u8>)> {
 fn a_compiled_shader_passes_only_when_whole() {
     for (stage, bytes) in our_shaders() {
         assert_eq!(check_shader(&bytes, stage), Ok(()));
+        assert!(prepare_shader(&bytes, stage, Cpu).is_ok());
         assert!((0..bytes.len()).all(|size| check_shader(&bytes[..size], stage).is_err()));
     }
 }
@@ -61,7 +64,7 @@ fn a_compiled_shader_goes_to_dxvk_as_it_is() {
         .filter(|(stage, _)| *stage != Stage::Geometry)
     {
         assert!(
-            matches!(prepare_shader(&bytes, stage), Ok(Cow::Borrowed(_))),
+            matches!(prepare_shader(&bytes, stage, Gpu), Ok(Cow::Borrowed(_))),
             "a {stage:?} shader was rewritten"
         );
     }
@@ -96,17 +99,20 @@ fn fuzz_dxbc() {
             mutate_bytes(rng, words.as_mut_bytes());
         }
         let bytes = words.as_bytes();
-        if let Ok(rewritten) = prepare_shader(bytes, *stage) {
+        if let Ok(rewritten) = prepare_shader(bytes, *stage, Gpu) {
             assert_eq!(
-                prepare_shader(&rewritten, *stage).as_ref(),
+                prepare_shader(&rewritten, *stage, Gpu).as_ref(),
                 Ok(&rewritten),
                 "rewriting left something to rewrite"
             );
         }
+        if let Ok(bounded) = prepare_shader(bytes, *stage, Cpu) {
+            assert_eq!(check_shader(&bounded, *stage), Ok(()));
+        }
         if let Ok(prepared) = prepare_input_signature(bytes) {
             assert!(Container::read(&prepared).is_ok());
         }
-        if let Ok(prepared) = prepare_stream_output(bytes, &capture) {
+        if let Ok(prepared) = prepare_stream_output(bytes, &capture, Gpu) {
             assert!(Container::read(&prepared).is_ok());
         }
     });

@@ -1,8 +1,8 @@
 //! What shaders are rewritten to. The renderer's tests check what they then draw.
 
 use super::assemble::*;
+use crate::Processor::Gpu;
 use crate::error::{ErrorKind, Quantity};
-use crate::format::code::Code;
 use crate::format::container::Container;
 use crate::format::encode::{bare, clear};
 use crate::format::signature::{Signature, Signatures};
@@ -15,18 +15,11 @@ use crate::spec::Stage::{self, *};
 use crate::spec::system_value::{CLIP_DISTANCE, POSITION};
 use crate::{Capture, prepare_shader, prepare_stream_output};
 
-fn instructions_of(bytes: &[u8]) -> Words {
-    Code::read(&Container::read(bytes).unwrap())
-        .unwrap()
-        .instructions
-        .words()
-}
-
 #[track_caller]
 fn becomes(stage: Stage, given: &[Words], expected: &[Words]) {
     let bytes = shader(stage, &set_up(stage, given));
     assert_eq!(
-        instructions_of(&prepare_shader(&bytes, stage).unwrap()),
+        instructions_of(&prepare_shader(&bytes, stage, Gpu).unwrap()),
         set_up(stage, expected).concat()
     );
 }
@@ -145,7 +138,7 @@ fn a_distance_is_declared_and_written() {
         ] {
             let bytes = with_signatures(stage, &[], &[[CLIP_DISTANCE, 3, 1, 0b11]], &given);
             assert_eq!(
-                instructions_of(&prepare_shader(&bytes, stage).unwrap()),
+                instructions_of(&prepare_shader(&bytes, stage, Gpu).unwrap()),
                 set_up(stage, &expected).concat()
             );
         }
@@ -163,7 +156,7 @@ fn a_streamed_output_is_declared_written_and_wide_enough() {
     }];
     let bytes = with_signatures(Geometry, &[], &[[0, 3, 2, 0b10]], &[]);
     let (rewritten, output) = (
-        prepare_stream_output(&bytes, &capture).unwrap(),
+        prepare_stream_output(&bytes, &capture, Gpu).unwrap(),
         masked(Output, &[2], 0b1110),
     );
     let expected = [op(DclOutput, std::slice::from_ref(&output)), clear(output)];
@@ -204,6 +197,7 @@ fn signatures_cover_what_the_code_uses() {
             &prepare_shader(
                 &with_signatures(stage, inputs, outputs, instructions),
                 stage,
+                Gpu,
             )
             .unwrap(),
         )
@@ -243,7 +237,7 @@ fn signatures_cover_what_the_code_uses() {
         (b"OSGN", vec![0, 8]),
         (b"SHEX", code(Pixel, &[])),
     ]);
-    assert_eq!(prepare_shader(&bare, Pixel).as_deref(), Ok(&whole[..]));
+    assert_eq!(prepare_shader(&bare, Pixel, Gpu).as_deref(), Ok(&whole[..]));
 }
 
 #[test]
@@ -322,7 +316,7 @@ fn a_result_that_is_not_wanted_goes_to_a_free_temporary() {
 fn rewriting_grows_a_shader_only_so_far() {
     let interpolation = op(EvalCentroid, &[temp(), register(Input, &[0])]);
     let error_of = |count| {
-        prepare_shader(&shader(Pixel, &[interpolation.repeat(count)]), Pixel)
+        prepare_shader(&shader(Pixel, &[interpolation.repeat(count)]), Pixel, Gpu)
             .err()
             .map(|it| it.kind)
     };

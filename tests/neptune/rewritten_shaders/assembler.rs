@@ -1,7 +1,8 @@
 //! Assembles shaders that no compiler would make, from a text much like Microsoft's listings.
 //!
 //! Statements end at a semicolon. `in`, `out` and `patch` add an element to a signature, as in
-//! `in TEXCOORD0 1.xy`. An operand has no spaces within it.
+//! `in TEXCOORD0 1.xy`. `icb` lists the words of an immediate constant buffer. An operand has no
+//! spaces within it.
 
 use crate::fuzz_shaders::mutant::{Mutant, Stage};
 
@@ -17,6 +18,9 @@ const OPCODES: &[(&str, u32)] = &[
     ("hs_control_point_phase", 114), ("hs_fork_phase", 115), ("hs_join_phase", 116), ("dcl_input_points", 147),
     ("dcl_output_points", 148), ("dcl_domain", 149), ("dcl_partitioning", 150), ("dcl_tessellator_output", 151),
     ("eval_snapped", 203), ("eval_sample_index", 204), ("eval_centroid", 205), ("debug_break", 208),
+    ("dcl_constantbuffer", 89), ("dcl_thread_group", 155), ("dcl_uav_typed", 156), ("dcl_tgsm_raw", 159),
+    ("dcl_tgsm_structured", 160), ("store_uav_typed", 164), ("ld_raw", 165), ("store_raw", 166),
+    ("ld_structured", 167), ("store_structured", 168), ("atomic_umax", 176), ("imm_atomic_exch", 184),
 ];
 
 /// Words that stand for the controls in an opcode token.
@@ -38,10 +42,14 @@ const FILES: &[(&str, u32)] = &[
     ("v", 1),
     ("o", 2),
     ("x", 3),
+    ("cb", 8),
+    ("icb", 9),
     ("vicp", 25),
     ("vocp", 26),
     ("vpc", 27),
     ("vDomain", 28),
+    ("u", 30),
+    ("g", 31),
 ];
 
 fn find(table: &[(&str, u32)], name: &str) -> Option<u32> {
@@ -144,6 +152,14 @@ fn instruction(name: &str, arguments: &[&str]) -> Words {
     words
 }
 
+fn immediate_constants(values: &[&str]) -> Words {
+    const CUSTOM_DATA: u32 = 53;
+    const IMMEDIATE_CONSTANT_BUFFER: u32 = 3 << 11;
+    let mut words = vec![CUSTOM_DATA | IMMEDIATE_CONSTANT_BUFFER, count(values) + 2];
+    words.extend(values.iter().map(|value| number(value)));
+    words
+}
+
 /// Each element is a name with its index, and a register with its mask.
 fn signature(elements: &[[&str; 2]]) -> Words {
     let (mut words, mut names) = (vec![count(elements), 8], Words::new());
@@ -187,6 +203,7 @@ pub(crate) fn assemble(stage: Stage, text: &str) -> Mutant {
             ["in", semantic, place] => signatures[0].push([semantic, place]),
             ["out", semantic, place] => signatures[1].push([semantic, place]),
             ["patch", semantic, place] => signatures[2].push([semantic, place]),
+            ["icb", ref values @ ..] => instructions.push(immediate_constants(values)),
             [name, ref arguments @ ..] => instructions.push(instruction(name, arguments)),
         }
     }

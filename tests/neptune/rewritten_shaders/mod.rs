@@ -4,6 +4,7 @@ mod assembler;
 mod interpolation;
 mod linking;
 mod unwritten;
+mod wild_indices;
 
 use assembler::assemble;
 use despina_driver::neptune::{Device, texture_desc};
