@@ -258,14 +258,6 @@ fn workspace_members() -> Vec<Package> {
 fn no_modules_of_a_crate_import_each_other_in_a_circle() {
     let mut report = String::new();
     for package in workspace_members() {
-        // The example stands for someone else's program, and stays as it is to show that such
-        // programs still build.
-        if package
-            .manifest_path
-            .starts_with(Path::new(REPOSITORY).join("examples"))
-        {
-            continue;
-        }
         for Target { kind, src_path } in package.targets {
             if matches!(kind[0].as_str(), "test" | "custom-build") {
                 continue;

@@ -1,6 +1,8 @@
 //! Starts an ARM64 CPU with the MMU on. The first gigabyte holds devices, and the next three
 //! memory.
 
+use std::error::Error;
+
 use kvm_bindings::*;
 use kvm_ioctls::{Kvm, VcpuFd, VmFd};
 use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
@@ -13,7 +15,7 @@ pub(crate) fn start(
     vm: &VmFd,
     ram: &GuestMemoryMmap,
     [pc, x0, stack, table]: [u64; 4],
-) -> crate::Result<VcpuFd> {
+) -> Result<VcpuFd, Box<dyn Error>> {
     ram.write_obj(
         [
             3 << 53 | 0x401,

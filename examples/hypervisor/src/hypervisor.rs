@@ -9,6 +9,7 @@
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod cpu;
+mod memory_map;
 mod mmio;
 
 use std::env;
@@ -23,26 +24,18 @@ use kvm_bindings::kvm_userspace_memory_region;
 use kvm_ioctls::{Kvm, VcpuExit};
 use vm_memory::{GuestAddress, GuestMemoryBackend, GuestMemoryMmap};
 
+use self::memory_map::{GPU, HOSTMEM, HOSTMEM_SIZE, POWER_OFF, SERIAL};
 use self::mmio::Transport;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-const SERIAL: u64 = 0x3000_0000;
-const POWER_OFF: u64 = 0x3000_1000;
-const GPU: u64 = 0x3000_2000;
-const GPU_END: u64 = GPU + 0x1000;
-const HOSTMEM: u64 = 2 << 30;
-const HOSTMEM_SIZE: u64 = 1 << 30;
-
 fn main() -> Result<()> {
     let path = env::args_os().nth(1).ok_or("name the PNG file to write")?;
 
-    // The renderer comes first, as loading it sets environment variables.
-    let renderer = Neptune::new(
-        Backend::load(&BackendOptions::default())?,
-        Options::default(),
-    );
-    let (window, screen) = (ReservedWindow::new(HOSTMEM_SIZE)?, LatestFrame::default());
+    let backend = Backend::load(&BackendOptions::default())?;
+    let renderer = Neptune::new(backend, Options::default());
+    let window = ReservedWindow::new(HOSTMEM_SIZE)?;
+    let screen = LatestFrame::default();
     let ram = GuestMemoryMmap::from_ranges(&[(GuestAddress(cpu::RAM), RAM_SIZE.try_into()?)])?;
     let gpu = Gpu::new(
         vec![Box::new(renderer)],
@@ -80,34 +73,33 @@ fn main() -> Result<()> {
     let mut console = Vec::new();
     loop {
         match vcpu.run()? {
-            VcpuExit::MmioRead(address @ GPU..GPU_END, data) => transport.read(address - GPU, data),
-            VcpuExit::MmioWrite(address @ GPU..GPU_END, data) => {
-                transport.write(address - GPU, data)?
+            VcpuExit::MmioRead(address, data) if GPU.contains(&address) => {
+                transport.read(address - GPU.start, data);
+            }
+            VcpuExit::MmioWrite(address, data) if GPU.contains(&address) => {
+                transport.write(address - GPU.start, data)?;
             }
             VcpuExit::MmioWrite(SERIAL, data) => console.extend(data),
             VcpuExit::MmioWrite(POWER_OFF, _) | VcpuExit::SystemEvent(..) => break,
             other => return Err(format!("the guest stopped with {other:x?}").into()),
         }
     }
-    console
-        .split(|&byte| byte == b'\n')
-        .for_each(|line| println!("{}", line.escape_ascii()));
-    save(
-        &*screen.shown().picture.ok_or("the guest showed nothing")?,
-        File::create(path)?,
-    )
+    for line in console.split(|&byte| byte == b'\n') {
+        println!("{}", line.escape_ascii());
+    }
+    let picture = screen.shown().picture.ok_or("the guest showed nothing")?;
+    save(&picture, File::create(path)?)
 }
 
 /// Where the guest starts, its argument, its stack, and room for page tables.
 fn load_guest(ram: &GuestMemoryMmap) -> Result<[u64; 4]> {
-    let (serial, sleep_control) = (SERIAL..SERIAL + 1, Some(POWER_OFF));
     let layout = Layout {
         ram: cpu::RAM..cpu::RAM + RAM_SIZE,
-        serial,
-        sleep_control,
+        serial: SERIAL..SERIAL + 1,
+        sleep_control: Some(POWER_OFF),
         ..Layout::default()
     };
-    match test_image::load(ram, &layout, Job::CubesOnMmio(GPU))? {
+    match test_image::load(ram, &layout, Job::CubesOnMmio(GPU.start))? {
         Entry::Program {
             start,
             argument,
@@ -119,13 +111,10 @@ fn load_guest(ram: &GuestMemoryMmap) -> Result<[u64; 4]> {
 }
 
 fn save(picture: &Picture, file: File) -> Result<()> {
-    let mut encoder = png::Encoder::new(file, picture.rows().width, picture.rows().height);
+    let rgba = picture.rows().to_picture(PixelFormat::R8G8B8A8);
+    let rows = rgba.rows();
+    let mut encoder = png::Encoder::new(file, rows.width, rows.height);
     encoder.set_color(png::ColorType::Rgba);
-    Ok(encoder.write_header()?.write_image_data(
-        picture
-            .rows()
-            .to_picture(PixelFormat::R8G8B8A8)
-            .rows()
-            .bytes,
-    )?)
+    encoder.write_header()?.write_image_data(rows.bytes)?;
+    Ok(())
 }

@@ -1,5 +1,7 @@
 //! The GPU on virtio-mmio (virtio 1.3, section 4.2.2).
 
+use std::error::Error;
+use std::mem;
 use std::sync::{Arc, Mutex};
 
 use despina_gpu::{Gpu, Interrupt};
@@ -7,49 +9,103 @@ use kvm_ioctls::VmFd;
 use virtio_queue::{Queue, QueueT};
 use vm_memory::GuestMemoryMmap;
 
-use crate::{HOSTMEM, HOSTMEM_SIZE, Result, cpu};
+use crate::cpu;
+use crate::memory_map::{HOSTMEM, HOSTMEM_SIZE};
 
+// Registers.
+const MAGIC_VALUE: u64 = 0x00;
+const VERSION: u64 = 0x04;
+const DEVICE_ID: u64 = 0x08;
+const DEVICE_FEATURES: u64 = 0x10;
+const DEVICE_FEATURES_SEL: u64 = 0x14;
+const DRIVER_FEATURES: u64 = 0x20;
+const DRIVER_FEATURES_SEL: u64 = 0x24;
+const QUEUE_SEL: u64 = 0x30;
+const QUEUE_SIZE_MAX: u64 = 0x34;
+const QUEUE_SIZE: u64 = 0x38;
+const QUEUE_READY: u64 = 0x44;
+const QUEUE_NOTIFY: u64 = 0x50;
+const INTERRUPT_STATUS: u64 = 0x60;
+const INTERRUPT_ACK: u64 = 0x64;
+const STATUS: u64 = 0x70;
+const QUEUE_DESC_LOW: u64 = 0x80;
+const QUEUE_DESC_HIGH: u64 = 0x84;
+const QUEUE_DRIVER_LOW: u64 = 0x90;
+const QUEUE_DRIVER_HIGH: u64 = 0x94;
+const QUEUE_DEVICE_LOW: u64 = 0xa0;
+const QUEUE_DEVICE_HIGH: u64 = 0xa4;
+const SHM_SEL: u64 = 0xac;
+const SHM_LEN_LOW: u64 = 0xb0;
+const SHM_LEN_HIGH: u64 = 0xb4;
+const SHM_BASE_LOW: u64 = 0xb8;
+const SHM_BASE_HIGH: u64 = 0xbc;
 const CONFIG: u64 = 0x100;
+
+// Bits of the device status.
 const DRIVER_OK: u32 = 4;
 const NEEDS_RESET: u32 = 64;
 
-/// What the device's threads change.
-struct Signals {
-    vm: Arc<VmFd>,
-    /// The interrupt status and the device status.
-    state: Mutex<(u32, u32)>,
+// Bits of the interrupt status.
+const USED_BUFFER: u32 = 1;
+const CONFIGURATION_CHANGE: u32 = 2;
+
+#[derive(Clone, Copy, Default)]
+struct Status {
+    interrupt: u32,
+    device: u32,
 }
 
-impl Signals {
-    fn change(&self, change: impl FnOnce(&mut (u32, u32))) {
-        let mut state = self.state.lock().unwrap();
-        change(&mut state);
+/// The two registers that the device's threads change too, and the interrupt line.
+struct SharedStatus {
+    vm: Arc<VmFd>,
+    status: Mutex<Status>,
+}
+
+impl SharedStatus {
+    fn get(&self) -> Status {
+        *self.status.lock().unwrap()
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Status)) {
+        let mut status = self.status.lock().unwrap();
+        change(&mut status);
         self.vm
-            .set_irq_line(cpu::INTERRUPT, state.0 != 0)
+            .set_irq_line(cpu::INTERRUPT, status.interrupt != 0)
             .expect("the guest has an interrupt controller");
     }
 }
 
-impl Interrupt for Signals {
+impl Interrupt for SharedStatus {
     fn queue_used(&self, _: u16) {
-        self.change(|(interrupts, _)| *interrupts |= 1);
+        self.update(|status| status.interrupt |= USED_BUFFER);
     }
 
     fn config_changed(&self) {
-        self.change(|(interrupts, _)| *interrupts |= 2);
+        self.update(|status| status.interrupt |= CONFIGURATION_CHANGE);
     }
 
     fn needs_reset(&self) {
-        self.change(|state| *state = (state.0 | 2, state.1 | NEEDS_RESET));
+        self.update(|status| {
+            status.interrupt |= CONFIGURATION_CHANGE;
+            status.device |= NEEDS_RESET;
+        });
     }
+}
+
+/// What the driver has chosen for other registers to refer to.
+#[derive(Default)]
+struct Selectors {
+    device_features: u32,
+    driver_features: u32,
+    queue: u32,
+    shared_memory: u32,
 }
 
 pub(crate) struct Transport {
     gpu: Gpu,
     ram: GuestMemoryMmap,
-    signals: Arc<Signals>,
-    /// What the driver last wrote to each register.
-    written: [u32; 64],
+    status: Arc<SharedStatus>,
+    selected: Selectors,
     features: u64,
     queues: [Queue; 2],
 }
@@ -60,100 +116,97 @@ fn new_queues() -> [Queue; 2] {
 
 impl Transport {
     pub(crate) fn new(gpu: Gpu, ram: GuestMemoryMmap, vm: Arc<VmFd>) -> Self {
-        let signals = Arc::new(Signals {
-            vm,
-            state: Mutex::default(),
-        });
+        let status = Mutex::default();
         Self {
             gpu,
             ram,
-            signals,
-            written: [0; _],
+            status: Arc::new(SharedStatus { vm, status }),
+            selected: Selectors::default(),
             features: 0,
             queues: new_queues(),
         }
     }
 
     pub(crate) fn read(&self, offset: u64, data: &mut [u8]) {
-        let (queue, (interrupts, status)) = (
-            self.queues.get(self.written[0x30 / 4] as usize),
-            *self.signals.state.lock().unwrap(),
-        );
-        let is_hostmem = self.written[0xac / 4] == u32::from(Gpu::HOSTMEM_REGION);
+        if offset >= CONFIG {
+            let offset = (offset - CONFIG).try_into().unwrap_or(usize::MAX);
+            self.gpu.read_config(offset, data);
+            return;
+        }
+        let queue = self.queues.get(self.selected.queue as usize);
+        let is_hostmem = self.selected.shared_memory == u32::from(Gpu::HOSTMEM_REGION);
         let value: u64 = match offset {
-            CONFIG.. => {
-                return self
-                    .gpu
-                    .read_config((offset - CONFIG).try_into().unwrap_or(usize::MAX), data);
+            MAGIC_VALUE => u32::from_le_bytes(*b"virt").into(),
+            VERSION => 2,
+            DEVICE_ID => Gpu::DEVICE_TYPE.into(),
+            DEVICE_FEATURES => {
+                let shift = self.selected.device_features.saturating_mul(32);
+                Gpu::features().unbounded_shr(shift)
             }
-            0x00 => u32::from_le_bytes(*b"virt").into(),
-            0x04 => 2,
-            0x08 => Gpu::DEVICE_TYPE.into(),
-            0x10 => Gpu::features().unbounded_shr(self.written[0x14 / 4].saturating_mul(32)),
-            0x34 => queue.map_or(0, |queue| queue.max_size().into()),
-            0x44 => queue.is_some_and(Queue::ready).into(),
-            0x60 => interrupts.into(),
-            0x70 => status.into(),
-            0xb0..0xc0 if !is_hostmem => u64::MAX,
-            0xb0 | 0xb4 => HOSTMEM_SIZE >> (8 * (offset - 0xb0)),
-            0xb8 | 0xbc => HOSTMEM >> (8 * (offset - 0xb8)),
+            QUEUE_SIZE_MAX => queue.map_or(0, |queue| queue.max_size().into()),
+            QUEUE_READY => queue.is_some_and(Queue::ready).into(),
+            INTERRUPT_STATUS => self.status.get().interrupt.into(),
+            STATUS => self.status.get().device.into(),
+            SHM_LEN_LOW..=SHM_BASE_HIGH if !is_hostmem => u64::MAX,
+            SHM_LEN_LOW => HOSTMEM_SIZE,
+            SHM_LEN_HIGH => HOSTMEM_SIZE >> 32,
+            SHM_BASE_LOW => HOSTMEM,
+            SHM_BASE_HIGH => HOSTMEM >> 32,
             _ => 0,
         };
-        data.iter_mut()
-            .zip(value.to_le_bytes())
-            .for_each(|(to, from)| *to = from);
+        for (to, from) in data.iter_mut().zip(value.to_le_bytes()) {
+            *to = from;
+        }
     }
 
-    pub(crate) fn write(&mut self, offset: u64, data: &[u8]) -> Result<()> {
+    pub(crate) fn write(&mut self, offset: u64, data: &[u8]) -> Result<(), Box<dyn Error>> {
         if offset >= CONFIG {
             self.gpu.write_config((offset - CONFIG).try_into()?, data);
             return Ok(());
         }
         let value = u32::from_le_bytes(data.try_into()?);
-        self.written[usize::try_from(offset)? / 4] = value;
-        let (low, high) = if offset.is_multiple_of(8) {
-            (Some(value), None)
-        } else {
-            (None, Some(value))
-        };
-        match (offset, self.queues.get_mut(self.written[0x30 / 4] as usize)) {
-            (0x20, _) => {
-                self.features |=
-                    u64::from(value).unbounded_shl(self.written[0x24 / 4].saturating_mul(32))
+        let queue = self.queues.get_mut(self.selected.queue as usize);
+        match (offset, queue) {
+            (DEVICE_FEATURES_SEL, _) => self.selected.device_features = value,
+            (DRIVER_FEATURES_SEL, _) => self.selected.driver_features = value,
+            (QUEUE_SEL, _) => self.selected.queue = value,
+            (SHM_SEL, _) => self.selected.shared_memory = value,
+            (DRIVER_FEATURES, _) => {
+                let shift = self.selected.driver_features.saturating_mul(32);
+                self.features |= u64::from(value).unbounded_shl(shift);
             }
-            (0x38, Some(queue)) => queue.set_size(value.try_into()?),
-            (0x44, Some(queue)) => queue.set_ready(value == 1),
-            (0x50, _) => self.gpu.notify(),
-            (0x64, _) => self.signals.change(|(interrupts, _)| *interrupts &= !value),
-            (0x70, _) => self.set_status(value),
-            (0x80 | 0x84, Some(queue)) => queue.set_desc_table_address(low, high),
-            (0x90 | 0x94, Some(queue)) => queue.set_avail_ring_address(low, high),
-            (0xa0 | 0xa4, Some(queue)) => queue.set_used_ring_address(low, high),
+            (QUEUE_SIZE, Some(queue)) => queue.set_size(value.try_into()?),
+            (QUEUE_READY, Some(queue)) => queue.set_ready(value == 1),
+            (QUEUE_DESC_LOW, Some(queue)) => queue.set_desc_table_address(Some(value), None),
+            (QUEUE_DESC_HIGH, Some(queue)) => queue.set_desc_table_address(None, Some(value)),
+            (QUEUE_DRIVER_LOW, Some(queue)) => queue.set_avail_ring_address(Some(value), None),
+            (QUEUE_DRIVER_HIGH, Some(queue)) => queue.set_avail_ring_address(None, Some(value)),
+            (QUEUE_DEVICE_LOW, Some(queue)) => queue.set_used_ring_address(Some(value), None),
+            (QUEUE_DEVICE_HIGH, Some(queue)) => queue.set_used_ring_address(None, Some(value)),
+            (QUEUE_NOTIFY, _) => self.gpu.notify(),
+            (INTERRUPT_ACK, _) => self.status.update(|status| status.interrupt &= !value),
+            (STATUS, _) if value == 0 => self.reset(),
+            (STATUS, _) => self.add_status(value),
             _ => {}
         }
         Ok(())
     }
 
-    fn set_status(&mut self, status: u32) {
-        let before = self.signals.state.lock().unwrap().1;
-        if status == 0 {
-            self.gpu.reset();
-            (self.features, self.queues) = (0, new_queues());
-        } else if status & !before & DRIVER_OK != 0 {
-            let queues = std::mem::replace(&mut self.queues, new_queues());
-            self.gpu.activate(
-                self.features,
-                self.ram.clone(),
-                queues,
-                self.signals.clone(),
-            );
+    fn reset(&mut self) {
+        self.gpu.reset();
+        self.features = 0;
+        self.queues = new_queues();
+        self.status.update(|status| *status = Status::default());
+    }
+
+    fn add_status(&mut self, bits: u32) {
+        let added = bits & !self.status.get().device;
+        if added & DRIVER_OK != 0 {
+            let queues = mem::replace(&mut self.queues, new_queues());
+            let interrupt = self.status.clone();
+            self.gpu
+                .activate(self.features, self.ram.clone(), queues, interrupt);
         }
-        self.signals.change(|state| {
-            *state = if status == 0 {
-                (0, 0)
-            } else {
-                (state.0, state.1 | status)
-            }
-        });
+        self.status.update(|status| status.device |= bits);
     }
 }

@@ -1,6 +1,8 @@
 //! Starts an x86-64 CPU in 64-bit mode, at privilege level 3, with the first 4 GiB mapped to
 //! themselves.
 
+use std::error::Error;
+
 use kvm_bindings::{KVM_MAX_CPUID_ENTRIES, kvm_regs, kvm_segment};
 use kvm_ioctls::{Kvm, VcpuFd, VmFd};
 use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
@@ -13,7 +15,7 @@ pub(crate) fn start(
     vm: &VmFd,
     ram: &GuestMemoryMmap,
     [rip, rdi, stack, tables]: [u64; 4],
-) -> crate::Result<VcpuFd> {
+) -> Result<VcpuFd, Box<dyn Error>> {
     let root = [(tables, (tables + 0x1000) | 7)];
     let gigabytes = (0..4).map(|index| {
         (

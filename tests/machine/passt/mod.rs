@@ -3,7 +3,7 @@
 mod guest;
 mod host;
 
-use std::io::{ErrorKind, Read};
+use std::io::{ErrorKind, Read, Write};
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::time::Duration;
 
@@ -208,8 +208,10 @@ fn forwarded_ports_carry_answers_and_open_nothing_else() {
             let opening = guest.receive(TCP, guest_port);
             let next = u32::from_be_bytes(opening.bytes[4..8].try_into().unwrap()).wrapping_add(1);
             guest.send_tcp(guest_port, opening.sender(), SYN | ACK, next, &[]);
-            // Debian 12's passt can spin for ever on data that comes before the handshake's end.
-            assert_eq!(guest.receive(TCP, guest_port).bytes[13], ACK);
+            // Debian 12's passt ends the handshake only with the client's first data, and can spin
+            // for ever on data that the guest sends before that.
+            stream.write_all(b"hello").unwrap();
+            assert!(guest.receive(TCP, guest_port).bytes.ends_with(b"hello"));
             let mut greeting = [0; 7];
             eventually("the client is greeted", || {
                 guest.send_tcp(guest_port, opening.sender(), ACK, next, b"welcome");
