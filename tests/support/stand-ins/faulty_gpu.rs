@@ -149,11 +149,11 @@ extern "C" fn submit<const IS_SECOND: bool>(
     fence: Handle,
 ) -> i32 {
     let name = if IS_SECOND {
-            c"vkQueueSubmit2"
-        } else {
-            c"vkQueueSubmit"
-        };
-let is_lost = is_lost();
+        c"vkQueueSubmit2"
+    } else {
+        c"vkQueueSubmit"
+    };
+    let is_lost = is_lost();
     if *is_lost {
         return DEVICE_LOST;
     }
