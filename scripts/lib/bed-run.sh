@@ -4,7 +4,7 @@
 BED_QEMU=
 BED_READERS=()
 # A boot takes about ten seconds.
-BOOT_SECONDS=180
+BOOT_SECONDS=90
 
 # start_bed CPU JOB [SHARE]: boots the host, which runs JOB/command and leaves JOB/status.
 start_bed() {
