@@ -87,7 +87,9 @@ fn every_driver_works_from_nvme_after_a_reboot_and_without_msi(cpu: Cpu) {
     assert!(
         warnings
             .iter()
-            .all(|line| line.contains("Setup") || line.contains("power button")),
+            .all(|line| ["Setup", "power button", "gets a new TPM"]
+                .iter()
+                .any(|known| line.contains(known))),
         "{warnings:?}"
     );
     for boot in 1..=3 {

@@ -91,6 +91,8 @@ pub(crate) fn play(side: Side, settings: &Settings) -> Result<()> {
     let scene = Scene::new(false);
     match side {
         Side::Ring => {
+            // Valgrind knows neither mechanism's system calls.
+            despina_sandbox::use_only(despina_sandbox::Status::default());
             let guest = without_warnings(|| play_on_ring(&scene, settings))?;
             // Dropping the guest would start more threads.
             mem::forget(guest);

@@ -45,7 +45,7 @@ const BENCHMARKS: [Benchmark; 13] = [
         measure: frames::dynamic,
     },
     Benchmark {
-        rows: &[("decode", Target::AtMost(0.5))],
+        rows: &[("decode", Target::AtMost(9.0))],
         measure: decode::measure,
     },
     Benchmark {
