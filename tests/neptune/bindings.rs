@@ -1,17 +1,19 @@
-//! One dead object or leftover number in a binding does not cancel the rest of it.
+//! Bindings with dead objects, leftover numbers or wrong counts, and what still takes effect.
 
-use despina_driver::neptune::{Device, Ring, texture_desc};
+use despina_driver::neptune::{Device, texture_desc};
 use despina_test_image::Pipeline;
 use despina_test_support::{Canvas, TestGuest, bgra, let_other_threads_run};
 use despina_wire::neptune::Id;
-use despina_wire::neptune::calls::{device, device_context as context, device_context1};
+use despina_wire::neptune::calls::{
+    device, device_context as context, device_context1, device_context2,
+};
 use despina_wire::neptune::interfaces::{Buffer, ShaderResourceView};
 use despina_wire::neptune::types::{
-    BindFlags, BufferDesc, Format, RenderTargetViewDesc, RtvDimension, Usage,
+    BindFlags, Format, PrimitiveTopology, RtvDimension, Usage, Viewport,
 };
 
-use crate::textures::on_context;
-use crate::{SMALL_RING, is_resource, read_buffer, stall_ring};
+use crate::shorthands::{Shorthands, on_context};
+use crate::{buffer_on_stalled_ring, is_resource, read_buffer};
 
 const LEFTOVER: u32 = 0xcccc_cccc;
 
@@ -31,15 +33,9 @@ fn picture(device: &mut Device, format: Format, colour: u32) -> Id<ShaderResourc
     device.shader_view(texture).unwrap()
 }
 
-fn vertex_buffer(device: &mut Device) -> Id<Buffer> {
-    device
-        .buffer(BindFlags::VERTEX_BUFFER, Usage::DEFAULT, &[0; 64])
-        .unwrap()
-}
-
 /// One that the host could not create, and one that has been released.
 fn dead_buffers(device: &mut Device) -> [Id<Buffer>; 2] {
-    let released = vertex_buffer(device);
+    let released = device.vertex_buffer();
     device.release(released).unwrap();
     [
         device
@@ -124,7 +120,7 @@ fn a_dead_view_is_bound_as_null_and_its_neighbour_takes_effect() {
 #[test]
 fn a_dead_buffer_is_bound_as_null_on_either_kind_of_context() {
     let mut device = TestGuest::default().device();
-    let good = vertex_buffer(&mut device);
+    let good = device.vertex_buffer();
     for dead in dead_buffers(&mut device) {
         for is_deferred in [false, true] {
             on_context(&mut device, is_deferred, |device| {
@@ -189,18 +185,7 @@ fn drawing_to_a_view_of_a_buffer_spares_the_earlier_target() {
         .unwrap()
         .upcast();
     let format = Format::R8G8B8A8_UNORM;
-    let desc = Some(RenderTargetViewDesc {
-        format,
-        view_dimension: RtvDimension::BUFFER,
-        range: [0, 16, 0],
-    });
-    let view = device
-        .create(|view| device::CreateRenderTargetView {
-            resource,
-            desc,
-            view,
-        })
-        .unwrap();
+    let view = device.target_view(resource, format, RtvDimension::BUFFER, [0, 16, 0]);
     device
         .run(&context::OMSetRenderTargets {
             num_views: 1,
@@ -217,24 +202,7 @@ fn a_binding_waits_for_the_creation_on_another_ring_even_beside_a_dead_object() 
     let mut device = TestGuest::default().device();
     let [_, released] = dead_buffers(&mut device);
     device.ring.drain().unwrap();
-    let mut other = Ring::new(device.process(), SMALL_RING).unwrap();
-    let go_on = stall_ring(&mut other);
-    let buffer = device.process().new_id();
-    let desc = Some(BufferDesc {
-        byte_width: 48,
-        bind_flags: BindFlags::VERTEX_BUFFER,
-        ..Default::default()
-    });
-    other
-        .send(
-            device.id,
-            &device::CreateBuffer {
-                desc,
-                buffer,
-                ..Default::default()
-            },
-        )
-        .unwrap();
+    let (buffer, _other, go_on) = buffer_on_stalled_ring(&device);
     set_vertex_slots(&mut device, &[released, buffer], &[4, 8], &[0, 0]);
     let_other_threads_run();
     device.process().submit(&go_on).unwrap();
@@ -244,7 +212,7 @@ fn a_binding_waits_for_the_creation_on_another_ring_even_beside_a_dead_object() 
 #[test]
 fn strides_and_offsets_beside_a_null_buffer_mean_nothing_and_may_be_left_out() {
     let mut device = TestGuest::default().device();
-    let buffer = vertex_buffer(&mut device);
+    let buffer = device.vertex_buffer();
     set_vertex_slots(
         &mut device,
         &[buffer, Id::NULL],
@@ -322,7 +290,7 @@ fn leftovers_beside_views_that_are_kept_mean_nothing() {
 #[test]
 fn a_copy_between_buffers_ignores_the_other_two_coordinates() {
     let mut device = TestGuest::default().device();
-    let to = vertex_buffer(&mut device);
+    let to = device.vertex_buffer();
     let from = device
         .buffer(BindFlags::empty(), Usage::DEFAULT, &[7; 64])
         .unwrap();
@@ -357,4 +325,68 @@ fn constants_that_start_past_their_buffer_are_zero() {
     canvas.device.run(&constants).unwrap();
     canvas.draw();
     assert_eq!(canvas.colour(), 0);
+}
+
+#[test]
+fn bindings_outside_their_slots_or_short_of_their_counts_are_skipped() {
+    let mut canvas = Canvas::new(&TestGuest::default());
+    let device = &mut canvas.device;
+    let other = device
+        .buffer(BindFlags::CONSTANT_BUFFER, Usage::DEFAULT, &[0; 16])
+        .unwrap();
+    for (start_slot, num_buffers, sent) in [
+        (14, 1, 1),
+        (0, 15, 15),
+        (u32::MAX, 2, 2),
+        (0, 2, 1),
+        (0, u32::MAX, 0),
+    ] {
+        device
+            .run(&context::PSSetConstantBuffers {
+                start_slot,
+                num_buffers,
+                constant_buffers: &vec![other; sent],
+            })
+            .unwrap();
+    }
+    device
+        .run(&context::OMSetRenderTargets {
+            num_views: 9,
+            ..Default::default()
+        })
+        .unwrap();
+    device
+        .run(&context::RSSetViewports {
+            num_viewports: 2,
+            viewports: &[Viewport::default()],
+        })
+        .unwrap();
+    device.set_topology(PrimitiveTopology(31));
+    device
+        .run(&context::PSSetShaderResources {
+            start_slot: 127,
+            num_views: 2,
+            shader_resource_views: &[],
+        })
+        .unwrap();
+    device
+        .run(&context::DrawInstancedIndirect {
+            buffer_for_args: other,
+            aligned_byte_offset_for_args: 4,
+        })
+        .unwrap();
+    device
+        .run(&context::Dispatch {
+            thread_group_count_x: u32::MAX,
+            thread_group_count_y: 1,
+            thread_group_count_z: 1,
+        })
+        .unwrap();
+    device
+        .run(&device_context2::ResizeTilePool {
+            tile_pool: other,
+            new_size_in_bytes: 1 << 16,
+        })
+        .unwrap();
+    canvas.assert_healthy();
 }

@@ -4,13 +4,15 @@ use despina_driver::Error;
 use despina_driver::neptune::{Device, Ring};
 use despina_test_support::eventually;
 use despina_wire::neptune::calls::{device, device_context, resource};
-use despina_wire::neptune::interfaces::{Buffer, Query};
+use despina_wire::neptune::interfaces::{Buffer, Device5, Query};
 use despina_wire::neptune::ring::{RingStatus, Seqno};
 use despina_wire::neptune::transport::{Mark, NotifyRing, SubmitVqSeqno, WaitVqSeqno};
 use despina_wire::neptune::types::{
-    BufferDesc, CpuAccess, QueryDesc, QueryKind, ResourceDimension, Usage,
+    BindFlags, BufferDesc, CpuAccess, QueryDesc, QueryKind, ResourceDimension, Usage,
 };
-use despina_wire::neptune::{Id, ObjectId};
+use despina_wire::neptune::{Call, CommandType, HResult, Header, Id, Is, ObjectId, encode_command};
+
+use crate::shorthands::Shorthands;
 
 pub(crate) const SMALL_RING: usize = 16 << 10;
 
@@ -23,6 +25,25 @@ pub(crate) fn stall_ring(ring: &mut Ring) -> SubmitVqSeqno {
     };
     ring.post(ObjectId::NULL, &WaitVqSeqno { mark }).unwrap();
     SubmitVqSeqno { mark }
+}
+
+/// Has a new ring create a vertex buffer, once the returned command is submitted.
+pub(crate) fn buffer_on_stalled_ring(device: &Device) -> (Id<Buffer>, Ring, SubmitVqSeqno) {
+    let mut ring = Ring::new(device.process(), SMALL_RING).unwrap();
+    let go_on = stall_ring(&mut ring);
+    let buffer = device.process().new_id();
+    let desc = Some(BufferDesc {
+        byte_width: 48,
+        bind_flags: BindFlags::VERTEX_BUFFER,
+        ..Default::default()
+    });
+    let create = device::CreateBuffer {
+        desc,
+        buffer,
+        ..Default::default()
+    };
+    ring.send(device.id, &create).unwrap();
+    (buffer, ring, go_on)
 }
 
 /// Checks that the renderer has given the ring up, and refuses its context's commands.
@@ -48,19 +69,12 @@ pub(crate) fn is_resource<I>(ring: &mut Ring, id: Id<I>) -> bool {
 /// Makes a buffer that the guest can map to read and to write.
 pub(crate) fn staging_buffer(device: &mut Device, size: u32) -> Id<Buffer> {
     let cpu_access_flags = CpuAccess::READ | CpuAccess::WRITE;
-    let desc = Some(BufferDesc {
+    device.create_buffer(BufferDesc {
         byte_width: size,
         usage: Usage::STAGING,
         cpu_access_flags,
         ..Default::default()
-    });
-    device
-        .create(|buffer| device::CreateBuffer {
-            desc,
-            buffer,
-            ..Default::default()
-        })
-        .unwrap()
+    })
 }
 
 /// Reads a buffer's contents through a staging copy.
@@ -83,4 +97,36 @@ pub(crate) fn query(device: &mut Device, query: QueryKind) -> Id<Query> {
     device
         .create(|query| device::CreateQuery { query_desc, query })
         .unwrap()
+}
+
+/// Checks that a creation is refused.
+#[track_caller]
+pub(crate) fn assert_invalid<'a, C: Call<'a, Reply = HResult>, I>(
+    device: &mut Device,
+    call: impl FnOnce(Id<I>) -> C,
+) where
+    Device5: Is<C::Target>,
+{
+    let call = call(device.process().new_id());
+    assert_eq!(
+        device.ring.ask(device.id, &call),
+        Ok(HResult::INVALID_ARG),
+        "{call:?}"
+    );
+}
+
+/// Encodes a command whose body is written by hand.
+pub(crate) fn raw_command(
+    kind: CommandType,
+    object: ObjectId,
+    body: impl FnOnce(&mut Vec<u8>),
+) -> Vec<u8> {
+    let header = Header {
+        kind,
+        object,
+        ..Header::default()
+    };
+    let mut bytes = Vec::new();
+    encode_command(&mut bytes, header, body);
+    bytes
 }

@@ -1,14 +1,16 @@
-//! Bytes survive every way into and out of a texture, whatever its format, dimension and usage.
+//! Copies keep their bytes, whatever the format, dimension and usage, and stay within bounds.
 
-use despina_driver::neptune::Device;
-use despina_test_support::TestGuest;
-use despina_wire::neptune::calls::{device, device_context as context};
+use despina_driver::neptune::{Device, texture_desc};
+use despina_test_support::{Canvas, TestGuest};
+use despina_wire::neptune::calls::{device, device_context as context, device_context1};
 use despina_wire::neptune::transport::{Map, MapAccess};
-use despina_wire::neptune::types::{BindFlags, Format, Usage};
+use despina_wire::neptune::types::{BindFlags, Format, Rect, Usage};
 use despina_wire::neptune::{HResult, ObjectId};
 use zerocopy::IntoBytes;
 
-use crate::textures::{Kind, Texture, on_context, region};
+use crate::shorthands::{Shorthands, multisampled, on_context};
+use crate::textures::{Kind, Texture, region};
+use crate::{read_buffer, staging_buffer};
 
 const WIDE_FORMATS: [Format; 4] = [
     Format::R32G32B32_TYPELESS,
@@ -308,4 +310,112 @@ fn maps_reach_textures_of_96_bits_of_depth_and_of_planes() {
             assert_eq!(texture.read(&mut device, 0), data, "{kind:?}");
         }
     }
+}
+
+#[test]
+fn copies_resolves_and_clears_stay_within_their_resources() {
+    let mut canvas = Canvas::new(&TestGuest::default());
+    canvas.clear(0);
+    let device = &mut canvas.device;
+    let buffer = device
+        .buffer(BindFlags::VERTEX_BUFFER, Usage::DEFAULT, &[7; 16])
+        .unwrap();
+    let staging = staging_buffer(device, 16);
+    let copy = context::CopySubresourceRegion {
+        dst_resource: buffer.upcast(),
+        src_resource: staging.upcast(),
+        ..Default::default()
+    };
+    device
+        .run(&context::CopySubresourceRegion {
+            dst_subresource: 1,
+            ..copy.clone()
+        })
+        .unwrap();
+    device
+        .run(&context::CopySubresourceRegion {
+            dst_x: u32::MAX,
+            ..copy
+        })
+        .unwrap();
+    assert_eq!(read_buffer(device, buffer, 16), [7; 16]);
+
+    let small = multisampled(texture_desc(
+        2,
+        2,
+        Format::B8G8R8A8_UNORM,
+        BindFlags::RENDER_TARGET,
+    ));
+    let samples = device.texture(&small).unwrap().upcast();
+    device.resolve(canvas.texture.id.upcast(), samples, small.format);
+
+    let rect = &[
+        Rect {
+            left: -100,
+            top: i32::MIN,
+            right: 2,
+            bottom: 3,
+        },
+        Rect {
+            left: 15,
+            top: 15,
+            right: i32::MAX,
+            bottom: i32::MAX,
+        },
+    ];
+    let clear = device_context1::ClearView {
+        view: canvas.view.upcast(),
+        color: [1.0; 4],
+        rect,
+        num_rects: 2,
+    };
+    device.run(&clear).unwrap();
+    device
+        .run(&device_context1::ClearView {
+            rect: &[Rect {
+                left: 99,
+                top: 0,
+                right: 100,
+                bottom: 1,
+            }],
+            num_rects: 1,
+            ..clear
+        })
+        .unwrap();
+    assert_eq!(
+        canvas.pixels().iter().filter(|&&pixel| pixel != 0).count(),
+        7
+    );
+}
+
+#[test]
+fn copies_neither_mix_stencil_or_chroma_with_other_formats_nor_split_a_sample_of_chroma() {
+    let mut device = TestGuest::default().device();
+    let mut copies = |to: Format, from: Format, dst_x: u32| {
+        let [to, from] = [to, from].map(|format| {
+            device
+                .texture(&texture_desc(8, 8, format, BindFlags::empty()))
+                .unwrap()
+        });
+        device.update(from, None, 32, &[0x11; 32 * 12]).unwrap();
+        let dst_resource = to.upcast();
+        let src_resource = from.upcast();
+        device
+            .run(&context::CopySubresourceRegion {
+                dst_resource,
+                dst_x,
+                src_resource,
+                ..Default::default()
+            })
+            .unwrap();
+        device
+            .read_texture(to)
+            .is_ok_and(|(_, bytes)| bytes.contains(&0x11))
+    };
+    assert!(copies(Format::R32_UINT, Format::R8G8B8A8_UNORM, 1));
+    assert!(copies(Format::D24_UNORM_S8_UINT, Format::R24G8_TYPELESS, 0));
+    assert!(!copies(Format::D24_UNORM_S8_UINT, Format::R32_UINT, 0));
+    assert!(!copies(Format::R32_UINT, Format::R24G8_TYPELESS, 0));
+    assert!(!copies(Format::R32_UINT, Format::YUY2, 0));
+    assert!(!copies(Format::NV12, Format::NV12, 1));
 }

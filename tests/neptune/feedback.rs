@@ -1,11 +1,11 @@
-//! Query results and fence values in shared memory.
+//! Query results and fence values in shared memory, and query results in replies.
 
 use std::sync::atomic::Ordering;
 
 use despina_driver::kernel::{Delivery, Shmem};
 use despina_neptune::Options;
 use despina_test_support::{Canvas, TestGuest, eventually, let_other_threads_run};
-use despina_wire::neptune::calls::{device_context as context, device_context4};
+use despina_wire::neptune::calls::{asynchronous, device_context as context, device_context4};
 use despina_wire::neptune::interfaces::Query;
 use despina_wire::neptune::ring::RingStatus;
 use despina_wire::neptune::transport::{BlobRange, RegisterFence, RegisterQuery};
@@ -179,4 +179,46 @@ fn a_fences_value_is_published_and_a_misplaced_slot_is_refused() {
     eventually("the value is published", || {
         pool.memory.u64_at(64).load(Ordering::Acquire) == 1 << 40
     });
+}
+
+#[test]
+fn queries_answer_by_reply_too() {
+    let mut canvas = Canvas::new(&TestGuest::default());
+    let [statistics, disjoint, timestamp] = [
+        QueryKind::PIPELINE_STATISTICS,
+        QueryKind::TIMESTAMP_DISJOINT,
+        QueryKind::TIMESTAMP,
+    ]
+    .map(|kind| query(&mut canvas.device, kind).upcast());
+    for query in [statistics, disjoint] {
+        canvas.device.run(&context::Begin { query }).unwrap();
+    }
+    canvas.draw();
+    for query in [timestamp, statistics, disjoint] {
+        canvas.device.run(&context::End { query }).unwrap();
+    }
+    let device = &mut canvas.device;
+    let mut first_number = |query| {
+        let data_size = device
+            .ring
+            .ask(query, &asynchronous::GetDataSize {})
+            .unwrap();
+        let mut ask = || {
+            device
+                .ring
+                .ask(
+                    device.context,
+                    &context::GetData {
+                        query,
+                        data_size,
+                        get_data_flags: 0,
+                    },
+                )
+                .unwrap()
+        };
+        eventually("the query has its result", || ask().result == HResult::OK);
+        u64::from_le_bytes(*ask().data.0.first_chunk().unwrap())
+    };
+    assert_eq!(first_number(statistics), 3, "vertices");
+    assert!(first_number(disjoint) > 0 && first_number(timestamp) > 0);
 }

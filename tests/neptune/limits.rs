@@ -21,6 +21,7 @@ use despina_wire::neptune::{Blob, Bool, EventToken, Guid, HResult, Id, ObjectId}
 
 use crate::fences::create_fence;
 use crate::read_buffer;
+use crate::shorthands::Shorthands;
 
 pub(crate) const MIB: u64 = 1 << 20;
 
@@ -74,15 +75,6 @@ pub(crate) fn fill_with_textures(device: &mut Device) -> Vec<Id<Texture2D>> {
             .unwrap_or(HResult::OK)
     });
     textures
-}
-
-fn deferred_context(device: &mut Device) -> Id<DeviceContext> {
-    device
-        .create(|deferred_context| device::CreateDeferredContext {
-            context_flags: 0,
-            deferred_context,
-        })
-        .unwrap()
 }
 
 fn finish(device: &mut Device, deferred: Id<DeviceContext>) -> (HResult, Id<CommandList>) {
@@ -206,7 +198,7 @@ fn released_memory_can_be_used_again_at_once_but_not_while_a_view_or_a_command_l
     device.release(view).unwrap();
     assert_eq!(fill_with_textures(&mut device).len(), 1);
 
-    let deferred = deferred_context(&mut device);
+    let deferred = device.deferred_context();
     let dst_resource = textures[1].upcast();
     let src_resource = textures[2].upcast();
     device
@@ -261,7 +253,7 @@ fn a_deferred_context_that_records_too_much_fails_to_finish_and_then_starts_afre
         },
         |canvas| {
             let device = &mut canvas.device;
-            let other = deferred_context(device);
+            let other = device.deferred_context();
             for _ in 0..1000 {
                 device.ring.send(other, &context::Draw::default()).unwrap();
             }
@@ -277,7 +269,7 @@ fn a_deferred_context_that_records_too_much_fails_to_finish_and_then_starts_afre
     // About 7 MiB are left for each.
     let mut canvas = Canvas::new(&TestGuest::with_memory(24 * MIB));
     let immediate = canvas.device.context;
-    let deferred = deferred_context(&mut canvas.device);
+    let deferred = canvas.device.deferred_context();
     for record in recorders {
         canvas.device.context = Id::new(deferred.erase());
         record(&mut canvas);
@@ -307,7 +299,7 @@ fn a_deferred_context_ignores_hints_to_discard() {
     let buffer = device
         .buffer(BindFlags::VERTEX_BUFFER, Usage::DYNAMIC, &[7; 16])
         .unwrap();
-    let deferred = Id::<DeviceContext1>::new(deferred_context(&mut device).erase());
+    let deferred = Id::<DeviceContext1>::new(device.deferred_context().erase());
     device
         .ring
         .send(

@@ -1,10 +1,10 @@
 //! The Neptune renderer, driven through real rings by the model of Triton.
 
+mod adapter;
 mod bindings;
-mod checks;
 mod common;
 mod copies;
-mod direct3d;
+mod deferred;
 mod draw_checks;
 mod feedback;
 mod fences;
@@ -13,15 +13,21 @@ mod fuzz_shaders;
 mod gpu_faults;
 mod limits;
 mod maps;
+mod multisampling;
 mod objects;
 mod ordinary_calls;
+mod resources;
 mod rewritten_shaders;
 mod rings;
 mod sharing;
+mod shorthands;
+mod stages;
+mod state;
 mod textures;
 mod updates;
 mod version_2;
 
 use common::{
-    SMALL_RING, assert_fatal, is_resource, query, read_buffer, staging_buffer, stall_ring,
+    SMALL_RING, assert_fatal, assert_invalid, buffer_on_stalled_ring, is_resource, query,
+    raw_command, read_buffer, staging_buffer, stall_ring,
 };

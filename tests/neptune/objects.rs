@@ -1,6 +1,6 @@
 //! Ids: failed creations, interfaces, releases, and what other rings and devices may use.
 
-use despina_driver::neptune::{Device, Ring, command, texture_desc};
+use despina_driver::neptune::{Ring, command, texture_desc};
 use despina_test_image::Pipeline;
 use despina_test_support::{Canvas, TestGuest, eventually, let_other_threads_run};
 use despina_wire::neptune::calls::{
@@ -10,16 +10,22 @@ use despina_wire::neptune::interfaces::{
     Buffer, DeviceContext, DeviceContext4, DxgiResource, Resource, Texture2D, Unknown,
 };
 use despina_wire::neptune::transport::QueryInterface;
-use despina_wire::neptune::types::{BindFlags, BufferDesc, Format, Usage};
+use despina_wire::neptune::types::{BindFlags, Format};
 use despina_wire::neptune::{CommandType, Guid, HResult, Handle, Header, Id, Interface, ObjectId};
 use zerocopy::IntoBytes;
 
-use crate::{SMALL_RING, is_resource, stall_ring};
+use crate::shorthands::Shorthands;
+use crate::{SMALL_RING, buffer_on_stalled_ring, is_resource, stall_ring};
 
-fn small_buffer(device: &mut Device) -> Id<Buffer> {
-    device
-        .buffer(BindFlags::VERTEX_BUFFER, Usage::DEFAULT, &[0; 64])
-        .unwrap()
+/// Asks for another id for a buffer, and does not wait.
+fn post_alias(ring: &mut Ring, buffer: Id<Buffer>) -> Id<Resource> {
+    let alias = ring.process.new_id::<Resource>();
+    let query = QueryInterface {
+        iid: Interface::Resource.iid(),
+        new_id: alias.erase(),
+    };
+    ring.post(buffer.erase(), &query).unwrap();
+    alias
 }
 
 #[test]
@@ -68,20 +74,11 @@ fn releasing_or_unregistering_an_unknown_id_is_no_fault() {
 #[test]
 fn a_release_does_not_overtake_uses_on_another_ring_nor_hold_up_its_own() {
     let mut device = TestGuest::default().device();
-    let buffer = small_buffer(&mut device);
+    let buffer = device.vertex_buffer();
     device.ring.drain().unwrap();
     let mut other = Ring::new(device.process(), SMALL_RING).unwrap();
     let go_on = stall_ring(&mut other);
-    let alias = device.process().new_id::<Resource>();
-    other
-        .post(
-            buffer.erase(),
-            &QueryInterface {
-                iid: Interface::Resource.iid(),
-                new_id: alias.erase(),
-            },
-        )
-        .unwrap();
+    let alias = post_alias(&mut other, buffer);
 
     device
         .ring
@@ -99,35 +96,8 @@ fn a_release_does_not_overtake_uses_on_another_ring_nor_hold_up_its_own() {
 #[test]
 fn a_use_waits_for_the_creation_on_another_ring() {
     let mut device = TestGuest::default().device();
-    let mut other = Ring::new(device.process(), SMALL_RING).unwrap();
-    let go_on = stall_ring(&mut other);
-    let buffer = device.process().new_id();
-    let alias = device.process().new_id::<Resource>();
-    let desc = Some(BufferDesc {
-        byte_width: 48,
-        bind_flags: BindFlags::VERTEX_BUFFER,
-        ..Default::default()
-    });
-    other
-        .send(
-            device.id,
-            &device::CreateBuffer {
-                desc,
-                buffer,
-                ..Default::default()
-            },
-        )
-        .unwrap();
-    device
-        .ring
-        .post(
-            buffer.erase(),
-            &QueryInterface {
-                iid: Interface::Resource.iid(),
-                new_id: alias.erase(),
-            },
-        )
-        .unwrap();
+    let (buffer, _other, go_on) = buffer_on_stalled_ring(&device);
+    let alias = post_alias(&mut device.ring, buffer);
     let_other_threads_run();
     device.process().submit(&go_on).unwrap();
     assert!(is_resource(&mut device.ring, alias));
@@ -137,7 +107,7 @@ fn a_use_waits_for_the_creation_on_another_ring() {
 fn an_id_serves_as_any_interface_that_its_object_has_and_as_no_other() {
     let mut canvas = Canvas::new(&TestGuest::default());
     let device = &mut canvas.device;
-    let buffer = small_buffer(device);
+    let buffer = device.vertex_buffer();
     let unknown: Id<Unknown> = device.query_interface(buffer).unwrap();
     assert_eq!(
         device

@@ -1,6 +1,6 @@
 //! Creations and getters that are unusual, but that Windows or DXVK accepts.
 
-use despina_driver::neptune::{Device, Ring, texture_desc};
+use despina_driver::neptune::{Device, Ring};
 use despina_test_support::{Canvas, TestGuest};
 use despina_wire::neptune::calls::{d3d11, device, device_context as context};
 use despina_wire::neptune::interfaces::Unknown;
@@ -69,52 +69,6 @@ fn a_row_or_a_volume_that_asks_to_be_shared_is_created() {
         ..Default::default()
     };
     assert_eq!(device.ring.ask(device.id, &volume), Ok(HResult::OK));
-}
-
-#[test]
-fn a_plain_2d_view_of_a_multisampled_texture_reaches_all_samples() {
-    let mut canvas = Canvas::new(&TestGuest::default());
-    let device = &mut canvas.device;
-    let format = Format::B8G8R8A8_UNORM;
-    let desc = texture_desc(Canvas::SIDE, Canvas::SIDE, format, BindFlags::RENDER_TARGET);
-    let resource = device
-        .texture(&Texture2dDesc {
-            sample_desc: SampleDesc {
-                count: 4,
-                quality: 0,
-            },
-            ..desc
-        })
-        .unwrap()
-        .upcast();
-    let desc = Some(RenderTargetViewDesc {
-        format,
-        view_dimension: RtvDimension::TEXTURE2D,
-        ..Default::default()
-    });
-    let render_target_view = device
-        .create(|view| device::CreateRenderTargetView {
-            resource,
-            desc,
-            view,
-        })
-        .unwrap();
-    device
-        .run(&context::ClearRenderTargetView {
-            render_target_view,
-            color_rgba: [0.0, 1.0, 0.0, 1.0],
-        })
-        .unwrap();
-    let dst_resource = canvas.texture.id.upcast();
-    device
-        .run(&context::ResolveSubresource {
-            dst_resource,
-            src_resource: resource,
-            format,
-            ..Default::default()
-        })
-        .unwrap();
-    assert_eq!(canvas.colour(), 0x00_ff00);
 }
 
 #[test]

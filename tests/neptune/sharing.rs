@@ -7,11 +7,12 @@ use despina_wire::gpu::BlobId;
 use despina_wire::neptune::calls::{device, device_context as context};
 use despina_wire::neptune::transport::{ExportBlob, OpenResource};
 use despina_wire::neptune::types::{
-    BindFlags, Format, MiscFlags, RenderTargetViewDesc, RtvDimension, SampleDesc, Texture2dDesc,
+    BindFlags, Format, MiscFlags, RenderTargetViewDesc, RtvDimension, Texture2dDesc,
 };
 use despina_wire::neptune::{HResult, Id};
 
 use crate::is_resource;
+use crate::shorthands::multisampled;
 
 #[test]
 fn a_thousand_changing_frames_are_each_sampled_right_by_another_process() {
@@ -120,13 +121,7 @@ fn depth_multisampled_and_layered_textures_can_be_shared_too() {
     let colour = texture_desc(16, 16, Format::R8G8B8A8_UNORM, BindFlags::RENDER_TARGET);
     for desc in [
         texture_desc(16, 16, Format::R24G8_TYPELESS, BindFlags::DEPTH_STENCIL),
-        Texture2dDesc {
-            sample_desc: SampleDesc {
-                count: 4,
-                quality: 0,
-            },
-            ..colour
-        },
+        multisampled(colour),
         Texture2dDesc {
             mip_levels: 3,
             array_size: 2,

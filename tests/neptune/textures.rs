@@ -2,13 +2,13 @@
 
 use despina_driver::neptune::{Device, texture_desc};
 use despina_wire::neptune::calls::{device, device_context as context};
-use despina_wire::neptune::interfaces::{DeviceContext, Resource};
+use despina_wire::neptune::interfaces::Resource;
 use despina_wire::neptune::transport::{Map, MapAccess, Update};
 use despina_wire::neptune::types::{
     BindFlags, CpuAccess, Format, Region, ResourceDimension, Texture1dDesc, Texture2dDesc,
     Texture3dDesc, Usage,
 };
-use despina_wire::neptune::{Bool, HResult, Id, ObjectId};
+use despina_wire::neptune::{HResult, Id, ObjectId};
 
 /// DXVK passes a depth of 24 bits through a float, which can change it a little. Reading rounds it
 /// back to this.
@@ -271,35 +271,4 @@ pub(crate) fn region([left, top, front]: [u32; 3], [right, bottom, back]: [u32; 
         bottom,
         back,
     }
-}
-
-/// Makes the calls on the immediate context, or else records them on a deferred one and then runs
-/// its list.
-pub(crate) fn on_context(device: &mut Device, is_deferred: bool, calls: impl FnOnce(&mut Device)) {
-    if !is_deferred {
-        return calls(device);
-    }
-    let create = |deferred_context| device::CreateDeferredContext {
-        context_flags: 0,
-        deferred_context,
-    };
-    let deferred: Id<DeviceContext> = device.create(create).unwrap();
-    let immediate = std::mem::replace(&mut device.context, Id::new(deferred.erase()));
-    calls(device);
-    let command_list = device.process().new_id();
-    device
-        .run(&context::FinishCommandList {
-            restore_deferred_context_state: Bool::FALSE,
-            command_list,
-        })
-        .unwrap();
-    device.context = immediate;
-    device
-        .run(&context::ExecuteCommandList {
-            command_list,
-            restore_context_state: Bool::TRUE,
-        })
-        .unwrap();
-    device.release(command_list).unwrap();
-    device.release(deferred).unwrap();
 }

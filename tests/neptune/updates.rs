@@ -3,7 +3,8 @@
 use despina_test_support::{Canvas, TestGuest};
 use despina_wire::neptune::types::{Format, Usage};
 
-use crate::textures::{Kind, on_context, region};
+use crate::shorthands::on_context;
+use crate::textures::{Kind, region};
 
 #[test]
 fn a_pitch_of_zero_repeats_a_row_or_a_slice() {

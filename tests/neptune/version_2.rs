@@ -12,11 +12,12 @@ use despina_wire::neptune::interfaces::{DxgiFactory1, Texture2D1, Unknown};
 use despina_wire::neptune::transport::QueryInterface;
 use despina_wire::neptune::types::{Feature, Format, SamplerDesc, TextureAddressMode};
 use despina_wire::neptune::{
-    Blob, Call, HResult, Header, Id, Interface, ObjectId, SinceV2, Wire, encode_command,
+    Blob, Call, HResult, Header, Id, Interface, ObjectId, SinceV2, encode_command,
 };
 use zerocopy::IntoBytes;
 
 use crate::is_resource;
+use crate::raw_command;
 
 fn canvas() -> Canvas {
     let canvas = Canvas::new(&TestGuest::default());
@@ -176,19 +177,10 @@ fn a_count_of_all_ones_is_an_array_with_no_elements() {
     let mut canvas = canvas();
     let kind = context::RSSetViewports::TYPE;
     let object = canvas.device.context.erase();
-    let mut bytes = Vec::new();
-    encode_command(
-        &mut bytes,
-        Header {
-            kind,
-            object,
-            ..Header::default()
-        },
-        |bytes| {
-            0_u32.encode(bytes);
-            u64::MAX.encode(bytes);
-        },
-    );
+    let bytes = raw_command(kind, object, |bytes| {
+        0_u32.encode(bytes);
+        u64::MAX.encode(bytes);
+    });
     canvas.device.ring.write(&bytes).unwrap();
     let get = context::RSGetViewports {
         num_viewports: Some(0),

@@ -10,8 +10,9 @@ use despina_test_support::{Canvas, TestGuest, bgra, shaders};
 use despina_wire::neptune::calls::{device, device_context as context, device_context1};
 use despina_wire::neptune::transport::Update;
 use despina_wire::neptune::types::*;
-use despina_wire::neptune::{Blob, Bool, Id};
+use despina_wire::neptune::{Bool, Id};
 
+use crate::shorthands::{Shorthands, multisampled};
 use crate::{query, read_buffer};
 
 const FORMAT: Format = Format::B8G8R8A8_UNORM;
@@ -56,19 +57,10 @@ fn deferred_work(canvas: &mut Canvas) {
     let buffer = device
         .buffer(BindFlags::VERTEX_BUFFER, Usage::DEFAULT, &[1; 64])
         .unwrap();
-    let deferred = device
-        .create(|deferred_context| device::CreateDeferredContext {
-            context_flags: 0,
-            deferred_context,
-        })
-        .unwrap();
+    let deferred = device.deferred_context();
     device.context = Id::new(deferred.erase());
     device.target(canvas.texture.id, [16; 2], Id::NULL).unwrap();
-    device
-        .run(&context::IASetPrimitiveTopology {
-            topology: PrimitiveTopology::TRIANGLELIST,
-        })
-        .unwrap();
+    device.set_topology(PrimitiveTopology::TRIANGLELIST);
     device
         .send_update(buffer.erase(), Update::default(), Some(deferred), &[2; 64])
         .unwrap();
@@ -83,20 +75,9 @@ fn deferred_work(canvas: &mut Canvas) {
     for query in queries {
         device.run(&context::End { query }).unwrap();
     }
-    let command_list = device.process().new_id();
-    device
-        .run(&context::FinishCommandList {
-            restore_deferred_context_state: Bool::TRUE,
-            command_list,
-        })
-        .unwrap();
+    let command_list = device.finish_list(Bool::TRUE);
     device.context = immediate;
-    device
-        .run(&context::ExecuteCommandList {
-            command_list,
-            restore_context_state: Bool::TRUE,
-        })
-        .unwrap();
+    device.execute_list(command_list);
     device
         .run(&context::GetData {
             query: queries[0],
@@ -227,18 +208,8 @@ fn copies_and_clears(canvas: &mut Canvas) {
         (cube.upcast(), RtvDimension::TEXTURE2DARRAY),
         (volume.upcast(), RtvDimension::TEXTURE3D),
     ] {
-        let desc = Some(RenderTargetViewDesc {
-            format,
-            view_dimension,
-            range: [1, 1, 1],
-        });
         let view = device
-            .create(|view| device::CreateRenderTargetView {
-                resource,
-                desc,
-                view,
-            })
-            .unwrap()
+            .target_view(resource, format, view_dimension, [1, 1, 1])
             .upcast();
         device
             .run(&device_context1::ClearView {
@@ -264,16 +235,8 @@ fn multisampling(canvas: &mut Canvas) {
         (Format::D24_UNORM_S8_UINT, BindFlags::DEPTH_STENCIL),
     ]
     .map(|(format, bind)| {
-        let sample_desc = SampleDesc {
-            count: 4,
-            quality: 0,
-        };
-        device
-            .texture(&Texture2dDesc {
-                sample_desc,
-                ..texture_desc(16, 16, format, bind)
-            })
-            .unwrap()
+        let desc = multisampled(texture_desc(16, 16, format, bind));
+        device.texture(&desc).unwrap()
     });
     let depth_stencil_view = device
         .create(|view| device::CreateDepthStencilView {
@@ -294,56 +257,14 @@ fn multisampling(canvas: &mut Canvas) {
     canvas.clear(0);
     canvas.use_shaders(shaders::TRIANGLE, shaders::COLOUR);
     canvas.draw();
-    let dst_resource = canvas.texture.id.upcast();
-    let src_resource = colour.upcast();
-    let resolve = context::ResolveSubresource {
-        dst_resource,
-        src_resource,
-        format: FORMAT,
-        ..Default::default()
-    };
-    canvas.device.run(&resolve).unwrap();
+    let picture = canvas.texture.id.upcast();
+    canvas.device.resolve(picture, colour.upcast(), FORMAT);
 }
 
 fn tessellation_and_compute(canvas: &mut Canvas) {
     let device = &mut canvas.device;
-    macro_rules! bind {
-        ($code:expr, $create:ident, $set:ident, $field:ident) => {{
-            let (shader_bytecode, bytecode_length, class_linkage) =
-                (Blob($code), $code.len() as u64, Id::NULL);
-            let create = |$field| device::$create {
-                shader_bytecode,
-                bytecode_length,
-                class_linkage,
-                $field,
-            };
-            let $field = device.create(create).unwrap();
-            device
-                .run(&context::$set {
-                    $field,
-                    ..Default::default()
-                })
-                .unwrap();
-        }};
-    }
-    bind!(
-        shaders::GRID_HULL,
-        CreateHullShader,
-        HSSetShader,
-        hull_shader
-    );
-    bind!(
-        shaders::GRID_DOMAIN,
-        CreateDomainShader,
-        DSSetShader,
-        domain_shader
-    );
-    bind!(
-        shaders::ARGUMENTS,
-        CreateComputeShader,
-        CSSetShader,
-        compute_shader
-    );
+    device.use_tessellation();
+    device.use_compute_shader(shaders::ARGUMENTS);
     let rasterizer_desc = Some(RasterizerDesc {
         fill_mode: FillMode::SOLID,
         cull_mode: CullMode::NONE,
@@ -358,17 +279,8 @@ fn tessellation_and_compute(canvas: &mut Canvas) {
     device
         .run(&context::RSSetState { rasterizer_state })
         .unwrap();
-    device
-        .run(&context::IASetPrimitiveTopology {
-            topology: PrimitiveTopology::PATCHLIST_1,
-        })
-        .unwrap();
-    device
-        .run(&context::Draw {
-            vertex_count: 1,
-            start_vertex_location: 0,
-        })
-        .unwrap();
+
+    device.draw_one_vertex();
 
     let buffer = device
         .buffer(BindFlags::UNORDERED_ACCESS, Usage::DEFAULT, &[0; 64])

@@ -13,30 +13,19 @@ use despina_wire::neptune::calls::{device, device_context, device_context4, devi
 use despina_wire::neptune::ring::Seqno;
 use despina_wire::neptune::transport::*;
 use despina_wire::neptune::types::{BindFlags, Format};
-use despina_wire::neptune::{
-    Call, CommandType, EventToken, Header, Id, Interface, ObjectId, encode_command,
-};
+use despina_wire::neptune::{Call, CommandType, EventToken, Id, Interface, ObjectId};
 use zerocopy::IntoBytes;
 
 use super::mutation::{Shaders, mutate};
 use super::scenes::{self, POOL_SIZE, RING_SIZE, Words, words};
 use super::{alone, leaving_nothing};
+use crate::raw_command;
 
 const TOKEN: EventToken = EventToken(0x1f4);
 const TIMELINE: u8 = 32;
 
 fn encoded(kind: CommandType, object: ObjectId, body: impl FnOnce(&mut Vec<u8>)) -> Words {
-    let mut bytes = Vec::new();
-    encode_command(
-        &mut bytes,
-        Header {
-            kind,
-            object,
-            ..Header::default()
-        },
-        body,
-    );
-    to_words(&bytes)
+    to_words(&raw_command(kind, object, body))
 }
 
 fn call<'a, C: Call<'a>>(object: ObjectId, call: &C) -> Words {
