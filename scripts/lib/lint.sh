@@ -6,7 +6,7 @@
 lint() {
     say "Checking formatting and scripts"
     cargo fmt --all --check
-    rustfmt --check --edition 2024 device/neptune/d3d11/sdl-stand-in/lib.rs tests/support/stand-ins/*.rs
+    rustfmt --check --edition 2024 device/neptune/d3d11/stand-ins/*.rs tests/support/stand-ins/*.rs
     shellcheck --external-sources .ci/run scripts/{bed,bench,compile-shaders,demo,fuzz,package,record-scenes,test,wine*} scripts/lib/* \
         guest/linux/{init,jobs/*} tests/linux-guest/{prepare,hosts/*} tests/wine/check-runner
     lint_python

@@ -84,8 +84,7 @@ fn every_method_is_in_its_slot_with_its_parameters() {
                 "{table} has no {} there",
                 method.name
             );
-            let is_called =
-                api.refusal(interface, method).is_none() && method.name != "UpdateTiles";
+            let is_called = api.refusal(interface, method).is_none();
             if let Some(signature) = method.signature.as_ref().filter(|_| is_called) {
                 let ours = signature
                     .parameters

@@ -1,6 +1,7 @@
 //! The settings of a renderer.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use despina_wire::neptune::transport::WireVersion;
 
@@ -18,6 +19,9 @@ pub struct Options {
     /// How many bytes of the GPU's and the host's memory the guest may hold. One context may have
     /// three quarters. Without it, the limit is the GPU's own memory and half of the host's.
     pub memory_limit: Option<u64>,
+    /// How long work may make no progress before the renderer has hung. A compilation gets ten
+    /// times as long. Without it, the limit is 5 seconds on a GPU, and 20 on lavapipe.
+    pub time_limit: Option<Duration>,
     /// Only off to play a capture of format 1, in which each higher tier of an interface has an id
     /// of its own.
     #[doc(hidden)]
@@ -31,6 +35,7 @@ impl Default for Options {
             count_query_begins: false,
             capture: None,
             memory_limit: None,
+            time_limit: None,
             keeps_ids_across_tiers: true,
         }
     }

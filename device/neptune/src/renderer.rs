@@ -3,15 +3,21 @@
 //! This is the only place that names both. Another graphics API would be joined here: see
 //! [`despina_ring::Api`].
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use despina_d3d11::{Backend, Direct3D11, QueryVersioning};
-use despina_renderer::{Budget, Capset, CapsetId, Context, ContextId, Error, Renderer};
+use despina_renderer::{Budget, Capset, CapsetId, Context, ContextId, Error, Monitor, Renderer};
 use despina_ring::{Api, Transport};
-use despina_wire::neptune::transport::{self, WireVersion};
+use despina_wire::neptune::transport::{self, Features, WireVersion};
 use zerocopy::IntoBytes;
 
 use crate::options::Options;
+
+/// Windows allows two seconds, but it can preempt a long shader, which we cannot.
+const TIME_LIMIT_ON_GPU: Duration = Duration::from_secs(5);
+/// Ordinary frames can take seconds on a CPU.
+const TIME_LIMIT_ON_CPU: Duration = Duration::from_secs(20);
 
 /// How long dropping the renderer waits for its contexts to finish freeing.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
@@ -21,6 +27,7 @@ const SHUTDOWN_TIMEOUT_AFTER_LOSS: Duration = Duration::from_secs(2);
 /// The renderer for capset 7. Drop its contexts first: dropping it waits for their threads.
 pub struct Neptune {
     transport: Transport<Direct3D11>,
+    memory_limit: u64,
 }
 
 impl Neptune {
@@ -28,7 +35,7 @@ impl Neptune {
     pub fn new(backend: &'static Backend, options: Options) -> Self {
         let memory_limit = options
             .memory_limit
-            .unwrap_or_else(|| Direct3D11::default_memory_limit(backend));
+            .unwrap_or_else(|| backend.graphics_memory());
         let refusal = "the guest has all the graphics memory that it may";
         let memory = Budget::new(memory_limit, refusal);
 
@@ -39,21 +46,48 @@ impl Neptune {
         };
         let api = Direct3D11::new(backend, memory.clone(), query_versioning);
 
+        let usual_time_limit = if backend.draws_on_cpu() {
+            TIME_LIMIT_ON_CPU
+        } else {
+            TIME_LIMIT_ON_GPU
+        };
         let transport_options = despina_ring::Options {
             wire_version: options.wire_version,
             capture_folder: options.capture,
             keeps_ids_across_tiers: options.keeps_ids_across_tiers,
+            time_limit: options.time_limit.unwrap_or(usual_time_limit),
         };
         Self {
             transport: Transport::new(api, transport_options, memory),
+            memory_limit,
         }
+    }
+
+    /// The limit on the guest's graphics memory, whether it was given or is the default.
+    pub fn memory_limit(&self) -> u64 {
+        self.memory_limit
+    }
+
+    /// The time limit, whether it was given or is the default.
+    pub fn time_limit(&self) -> Duration {
+        self.transport.options().time_limit
     }
 }
 
 impl Renderer for Neptune {
+    fn set_monitor(&mut self, monitor: Arc<dyn Monitor>) {
+        self.transport.set_monitor(monitor);
+    }
+
     fn capset(&self) -> Capset {
+        let options = self.transport.options();
+        let mut features = Features::empty();
+        if self.transport.api().serves_external_buffers(options) {
+            features |= Features::D3D11_EXTERNAL_BUFFERS;
+        }
         let capset = transport::Capset {
-            wire_version: self.transport.options().wire_version,
+            wire_version: options.wire_version,
+            features,
             ..Default::default()
         };
         Capset {

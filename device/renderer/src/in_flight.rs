@@ -3,7 +3,17 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use despina_wire::gpu::ContextId;
 use parking_lot::{Condvar, Mutex};
+
+/// A piece of work that has been started and has not finished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PendingWork {
+    /// Tells it from all other work of its kind.
+    pub serial: u64,
+    /// Whose it is. The device's own copies have no context.
+    pub context: Option<ContextId>,
+}
 
 /// The pieces of work that have neither run nor been dropped.
 #[derive(Default)]

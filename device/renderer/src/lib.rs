@@ -8,9 +8,11 @@
 //! |---|---|
 //! | `renderer` | The [`Renderer`] and [`Context`] traits. Start here |
 //! | `resource` | [`Storage`]: where a resource's contents are |
+//! | `monitor` | [`Monitor`], through which a renderer reports that it must be replaced |
 //! | `completion` | [`Completion`], which answers a request when it is dropped |
 //! | `shared_memory` | The memory of blobs that guest and host both map |
-//! | `image` | Images that the device can show, in host memory or on the GPU |
+//! | `image`, `texture` | Images that the device can show, and those of them that are on the GPU |
+//! | `frame_pool` | The memory into which textures are read |
 //! | `pixels`, `convert` | Rows of pixels, and conversion between their formats |
 //! | `budget`, `in_flight` | Counts of a renderer's memory, and of its unfinished work |
 //! | `capset_watch`, `guest_log` | Warnings about what a guest does |
@@ -20,14 +22,17 @@ mod capset_watch;
 mod completion;
 mod convert;
 mod error;
+mod frame_pool;
 #[doc(hidden)]
 pub mod guest_log;
 mod image;
 mod in_flight;
+mod monitor;
 mod pixels;
 mod renderer;
 mod resource;
 mod shared_memory;
+mod texture;
 
 pub use budget::{Budget, Charge, Exhausted};
 #[doc(hidden)]
@@ -37,11 +42,13 @@ pub use despina_wire::gpu::{BlobId, CapsetId, ContextId, PixelFormat, Rect, Reso
 pub use error::Error;
 #[doc(hidden)]
 pub use image::MAX_SIDE;
-pub use image::{Image, Texture};
-pub use in_flight::InFlight;
+pub use image::{Image, ImageId, ImageOwner};
+pub use in_flight::{InFlight, PendingWork};
+pub use monitor::{Failure, FailureKind, Monitor};
 pub use pixels::{Picture, Rows, SharedBytes};
 pub use renderer::{Capset, Context, Renderer};
 pub use resource::{Direction, Export, GuestPages, RendererResource, Storage};
 #[doc(hidden)]
 pub use shared_memory::memory_file;
 pub use shared_memory::{SharedMemory, SharedRange};
+pub use texture::{Conversion, StoredTexture, Texture};

@@ -6,7 +6,7 @@ use despina_wire::gpu::{
     CapsetId, ContextId, ResourceCreate3d, ResourceCreateBlob, ResourceId, Timeline,
 };
 
-use crate::{Completion, Error, RendererResource, Storage};
+use crate::{Completion, Error, Monitor, RendererResource, Storage};
 
 /// A capability set, which a guest reads to learn that a renderer is there and what it can do.
 #[derive(Clone, Debug)]
@@ -18,11 +18,15 @@ pub struct Capset {
 
 /// Runs the command streams of one capset.
 ///
-/// A hypervisor only hands renderers to the device. The methods are between Despina's crates, and
-/// may change.
+/// A hypervisor only hands renderers to the device. The hidden methods are between Despina's crates,
+/// and may change.
 // The device calls a renderer and its contexts on its control thread, so none of their methods but
 // `reset` may wait, nor may dropping a context.
 pub trait Renderer: Send {
+    /// Names who is told when the renderer can draw no more. Without one, it only logs that. Call
+    /// this at most once, before the device has the renderer.
+    fn set_monitor(&mut self, _monitor: Arc<dyn Monitor>) {}
+
     /// The capset that guests ask for when they want a context of this renderer.
     #[doc(hidden)]
     fn capset(&self) -> Capset;

@@ -1,5 +1,6 @@
 //! Where the contents of a virtio-gpu resource are stored.
 
+use std::any::Any;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
@@ -46,7 +47,7 @@ pub struct Export {
 ///
 /// No method waits. Each takes effect later, in order with all other calls to the renderer and its
 /// contexts.
-pub trait RendererResource: Send + Sync {
+pub trait RendererResource: Any + Send + Sync {
     /// The resource as a scanout or a cursor sees it, if it is a 2D image.
     fn image(&self) -> Option<Arc<Image>>;
 

@@ -65,6 +65,20 @@ impl SharedMemory {
         self.mapping.size()
     }
 
+    /// The start of the mapping, for a GPU to import.
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.mapping.as_ptr()
+    }
+
+    /// All of the memory.
+    pub fn whole(self: &Arc<Self>) -> SharedRange {
+        SharedRange {
+            memory: self.clone(),
+            offset: 0,
+            size: self.size(),
+        }
+    }
+
     /// A part of the memory, or `None` if that would reach past the end.
     pub fn range(self: &Arc<Self>, offset: usize, size: usize) -> Option<SharedRange> {
         if offset.checked_add(size)? > self.size() {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use despina_renderer::{
-    Completion, ContextId, Direction, Error, Export, GuestPages, Image, MAX_SIDE, Rect,
-    RendererResource, ResourceId, SharedBytes, Texture,
+    Completion, ContextId, Conversion, Direction, Error, Export, GuestPages, Image, MAX_SIDE, Rect,
+    RendererResource, ResourceId, SharedMemory, Texture,
 };
 use despina_wire::gpu::{ResourceCreate3d, Transfer3d};
 use despina_wire::virgl::TARGET_TEXTURE_2D;
@@ -107,13 +107,19 @@ struct ScanoutTexture {
 }
 
 impl Texture for ScanoutTexture {
-    fn read(&self, rect: Rect) -> Result<SharedBytes, Error> {
+    fn read(
+        &self,
+        rect: Rect,
+        _: Conversion,
+        into: &Arc<SharedMemory>,
+    ) -> Result<Conversion, Error> {
         let id = self.id;
         let bytes_per_pixel = self.bytes_per_pixel;
         let work =
             move |instance: &mut Instance| instance.resources.read(id, rect, bytes_per_pixel);
         let bytes = self.worker.call(READ_TIMEOUT, work)??;
-        Ok(Arc::new(bytes))
+        into.whole().write(0, &bytes);
+        Ok(Conversion::None)
     }
 
     fn write(&self, _: Rect, _: &mut dyn FnMut(&mut [u8])) -> Result<(), Error> {

@@ -1,6 +1,6 @@
 //! Scanout: what is on the screen, and which part of it the display has yet to be given.
 
-use despina_renderer::{Picture, PixelFormat, Rect, ResourceId, Rows, guest_warn};
+use despina_renderer::{Conversion, Picture, PixelFormat, Rect, ResourceId, Rows, guest_warn};
 
 use super::surface::Surface;
 use crate::display::{CursorShape, Display, Frame};
@@ -161,7 +161,11 @@ impl Scanout {
         }
 
         // If reading a whole frame makes a copy anyway, the display may keep that copy.
-        if let Some(copy) = self.surface.read_or_copy(guest, damage, present_rows)? {
+        let wanted = Conversion::ForScreen;
+        if let Some(copy) = self
+            .surface
+            .read_or_copy(guest, damage, wanted, present_rows)?
+        {
             display.present_whole(copy);
         }
         Ok(())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use despina_renderer::{
-    Image, MAX_SIDE, Picture, PixelFormat, Rect, Rows, SharedMemory, SharedRange,
+    Conversion, Image, MAX_SIDE, Picture, PixelFormat, Rect, Rows, SharedMemory, SharedRange,
 };
 
 use super::backing::Backing;
@@ -73,10 +73,7 @@ impl Surface {
         layout: Layout,
     ) -> Result<Self, RequestError> {
         layout.check(memory.size() as u64)?;
-        let range = memory
-            .range(0, memory.size())
-            .ok_or(RequestError::Truncated)?;
-        Ok(Self::HostMemory(range, layout))
+        Ok(Self::HostMemory(memory.whole(), layout))
     }
 
     pub(crate) fn in_guest_memory(
@@ -121,22 +118,23 @@ impl Surface {
         rect: Rect,
         mut take: impl FnMut(Rows<'_>),
     ) -> Result<(), RequestError> {
-        if let Some(copy) = self.read_or_copy(guest, rect, &mut take)? {
+        if let Some(copy) = self.read_or_copy(guest, rect, Conversion::None, &mut take)? {
             take(copy.rows());
         }
         Ok(())
     }
 
     /// As [`Surface::read`], but if reading makes a copy anyway, returns the copy and does not call
-    /// `take`.
+    /// `take`. A GPU may make the `wanted` conversion on the way.
     pub(super) fn read_or_copy(
         &self,
         guest: &ActiveQueues,
         rect: Rect,
+        wanted: Conversion,
         take: impl FnOnce(Rows<'_>),
     ) -> Result<Option<Picture>, RequestError> {
         match self {
-            Self::Image(image) => Ok(image.read_or_copy(rect, take)?),
+            Self::Image(image) => Ok(image.read_or_copy(rect, wanted, take)?),
             // The guest can change these bytes at any time, so they are never lent out.
             Self::HostMemory(..) | Self::GuestMemory(..) => Ok(Some(self.to_picture(guest, rect)?)),
         }

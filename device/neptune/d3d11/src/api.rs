@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use despina_renderer::Budget;
-use despina_ring::{Api, Context};
+use despina_ring::{Api, Context, GpuWork, Options};
 use despina_wire::neptune::ring::Workarounds;
 
 use crate::dxvk::{Backend, Headroom};
-use crate::executor::{Executor, GuestLimits};
+use crate::executor::{Executor, serves_external_buffers};
 use crate::queries::QueryVersioning;
+use crate::reserver::GuestLimits;
 
 /// DXVK starts up to nine threads for each device.
 const MAX_DEVICES: u64 = 512;
@@ -39,9 +40,9 @@ impl Direct3D11 {
         }
     }
 
-    /// How many bytes a guest may hold if the user sets no limit.
-    pub fn default_memory_limit(backend: &Backend) -> u64 {
-        backend.graphics_memory()
+    /// Whether a guest's memory can be the storage of its dynamic buffers.
+    pub fn serves_external_buffers(&self, options: &Options) -> bool {
+        serves_external_buffers(self.backend, options)
     }
 
     /// Returns whether all that waits for the GPU, in order to be freed, has been freed in time.
@@ -63,11 +64,23 @@ impl Api for Direct3D11 {
         Executor::new(context, self.backend, limits, self.query_versioning)
     }
 
-    fn check_for_gpu_loss(&self) {
-        self.backend.loss().poll_all_devices();
+    fn gpu_work(&self) -> GpuWork {
+        let queue = self.backend.gpu().queue;
+        GpuWork {
+            unqueued: queue.oldest_unqueued(),
+            unfinished: queue.oldest_unfinished(),
+        }
+    }
+
+    fn draws_on_cpu(&self) -> bool {
+        self.backend.draws_on_cpu()
     }
 
     fn is_gpu_lost(&self) -> bool {
-        self.backend.loss().has_happened()
+        self.backend.is_gpu_lost()
+    }
+
+    fn abandon_gpu(&self) {
+        self.backend.gpu().queue.abandon();
     }
 }

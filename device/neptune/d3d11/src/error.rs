@@ -33,6 +33,11 @@ pub(crate) enum CallError {
     Limit(&'static str),
     #[error("{0}")]
     Exhausted(&'static str),
+    #[error("it needs {wanted} bytes of memory, but {reason}")]
+    NoMemory { wanted: u64, reason: &'static str },
+    /// See `jobs.rs`.
+    #[error("its job has yet to run")]
+    HasJob,
     #[error("the fence has not reached that value")]
     FenceNotReached,
     #[error("it is refused, as {0}")]
@@ -47,7 +52,7 @@ impl CallError {
     pub(crate) fn result(&self) -> HResult {
         match *self {
             Self::Refused(_, result) | Self::Result(result) => result,
-            Self::Limit(_) | Self::Exhausted(_) => HResult::OUT_OF_MEMORY,
+            Self::Limit(_) | Self::Exhausted(_) | Self::NoMemory { .. } => HResult::OUT_OF_MEMORY,
             Self::FenceNotReached => HResult::WAS_STILL_DRAWING,
             _ => HResult::INVALID_ARG,
         }

@@ -1,23 +1,26 @@
 //! The Direct3D state of one context: its devices and objects, its frames, and its memory.
 //!
 //! All of a context's rings share one executor, behind the transport's execution lock. That
-//! serialises every call on every device context, as DXVK needs.
+//! serialises every call on every device context, as DXVK needs. Slow calls on a device, which DXVK
+//! lets any thread make, run outside the lock: see `jobs.rs`.
 
 use std::fmt;
 use std::sync::{Arc, Weak};
 
-use despina_renderer::{Budget, Charge, Exhausted, guest_warn};
-use despina_ring::{Attempt, Awaited, BlobCache, Context, Stop};
+use despina_renderer::{Charge, Exhausted, guest_warn};
+use despina_ring::{Attempt, Awaited, BlobCache, Context, Job, JobResult, Options, Stop};
+use despina_vulkan::Marker;
 use despina_wire::neptune::transport::WireVersion;
 use despina_wire::neptune::types::FeatureLevel;
 use despina_wire::neptune::{HResult, ObjectId};
 
-use crate::dxvk::{Backend, Device, Headroom, Pool};
+use crate::dxvk::{Backend, Device, Pool};
 use crate::error::CallError;
 use crate::objects::Objects;
 use crate::open_maps::OpenMaps;
 use crate::queries::{Queries, QueryVersioning};
 use crate::reclaim::charge_or_reclaim;
+use crate::reserver::{GuestLimits, Reserver};
 
 const MAX_DEVICES_PER_CONTEXT: usize = 64;
 /// The memory of a device's threads and pools.
@@ -26,7 +29,7 @@ const DEVICE_SIZE: u64 = 8 << 20;
 /// How many commands make a frame.
 ///
 /// DXVK holds on to descriptor sets until a frame ends, and Neptune has no frames, so the executor
-/// ends them itself. Each end waits for DXVK's threads.
+/// ends them itself. Each end takes about as long as a thousand commands.
 struct FrameLength {
     /// After this many, the frame ends when the guest submits its work.
     min: u64,
@@ -35,7 +38,7 @@ struct FrameLength {
 }
 
 const FRAME_LENGTH_ON_GPU: FrameLength = FrameLength {
-    min: 32768,
+    min: 8192,
     max: 65536,
 };
 
@@ -45,16 +48,13 @@ const FRAME_LENGTH_ON_CPU: FrameLength = FrameLength {
     max: 4096,
 };
 
-/// The limits that all of a guest's contexts share, beside that on memory.
-pub(crate) struct GuestLimits {
-    pub(crate) devices: Arc<Budget>,
-    pub(crate) headroom: Headroom,
-}
-
-/// A `Signal` of a fence, which has submitted all of its device context's work.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// A `Signal` of a fence, which has flushed all of its device context's work.
+#[derive(Clone, Copy)]
 pub(crate) struct SignalCall {
     pub(crate) device_context: ObjectId,
+    pub(crate) fence: ObjectId,
+    pub(crate) value: u64,
+    pub(crate) marker: Marker,
     /// How many commands had run before it.
     pub(crate) command_index: u64,
 }
@@ -63,7 +63,7 @@ pub(crate) struct SignalCall {
 pub struct Executor {
     pub(crate) context: Arc<Context>,
     pub(crate) backend: &'static Backend,
-    limits: Arc<GuestLimits>,
+    pub(crate) reserver: Reserver,
     /// A copy of the context's, as every call is decoded by it.
     pub(crate) version: WireVersion,
 
@@ -81,6 +81,9 @@ pub struct Executor {
     /// That count when the frame began.
     frame_start: u64,
     pub(crate) last_signal: Option<SignalCall>,
+
+    pub(crate) job: Option<Job>,
+    pub(crate) job_result: Option<JobResult>,
 }
 
 impl Executor {
@@ -92,7 +95,11 @@ impl Executor {
     ) -> Self {
         Self {
             backend,
-            limits,
+            reserver: Reserver {
+                backend,
+                limits,
+                budget: context.memory_budget.clone(),
+            },
             version: context.options.wire_version,
             queries: Queries::new(query_versioning),
             objects: Objects::new(&context),
@@ -102,6 +109,8 @@ impl Executor {
             command_count: 0,
             frame_start: 0,
             last_signal: None,
+            job: None,
+            job_result: None,
             context,
         }
     }
@@ -121,10 +130,11 @@ impl Executor {
         }
 
         let charges = vec![
-            self.limits.devices.charge(1)?,
+            self.reserver.limits.devices.charge(1)?,
             self.reserve_on_gpu(DEVICE_SIZE)?,
         ];
-        let device = Arc::new(self.backend.create_device(levels, flags, charges)?);
+        let owner = Some(self.context.id);
+        let device = Arc::new(self.backend.create_device(owner, levels, flags, charges)?);
         self.devices.push(Arc::downgrade(&device));
         Ok(device)
     }
@@ -137,7 +147,7 @@ impl Executor {
     /// waiting for it.
     #[inline]
     pub(crate) fn remove_devices_if_gpu_lost(&mut self) {
-        if self.backend.loss().has_happened() && !self.objects.are_devices_removed() {
+        if self.backend.is_gpu_lost() && !self.objects.are_devices_removed() {
             self.devices.clear();
             self.objects.remove_devices();
             self.context.acknowledge_gpu_loss();
@@ -145,21 +155,26 @@ impl Executor {
     }
 
     /// Charges the context for memory that comes from the host's allocator.
-    pub(crate) fn reserve_on_heap(&self, bytes: u64) -> Result<Charge, Exhausted> {
-        self.reserve_from(Pool::Heap, bytes)
+    pub(crate) fn reserve_on_heap(&self, bytes: u64) -> Result<Charge, CallError> {
+        self.reserve_or_explain(Pool::Heap, bytes)
     }
 
     /// Charges the context for memory that a device allocates from Vulkan.
     pub(crate) fn reserve_on_gpu(&self, bytes: u64) -> Result<Charge, CallError> {
-        Ok(self.reserve_from(Pool::Device, bytes)?)
+        self.reserve_or_explain(Pool::Device, bytes)
     }
 
-    fn reserve_from(&self, pool: Pool, bytes: u64) -> Result<Charge, Exhausted> {
-        charge_or_reclaim(self.devices(), || {
-            let charge = self.context.memory_budget.charge(bytes)?;
-            self.limits.headroom.check(self.backend, &charge, pool)?;
-            Ok(charge)
-        })
+    fn reserve_or_explain(&self, pool: Pool, wanted: u64) -> Result<Charge, CallError> {
+        self.reserve_from(pool, wanted)
+            .map_err(|Exhausted(reason)| CallError::NoMemory { wanted, reason })
+    }
+
+    pub(crate) fn reserve_from(&self, pool: Pool, bytes: u64) -> Result<Charge, Exhausted> {
+        charge_or_reclaim(self.devices(), || self.reserver.try_reserve(pool, bytes))
+    }
+
+    pub(crate) fn allows_external_buffers(&self) -> bool {
+        serves_external_buffers(self.backend, &self.context.options)
     }
 
     /// Publishes the results of queries that are ready. Returns whether any is still awaited.
@@ -206,6 +221,22 @@ impl Executor {
         }
     }
 
+    /// What a command that has failed in this way is to wait for, if it is to be tried again.
+    pub(crate) fn retry_for(&self, error: &CallError) -> Option<Awaited> {
+        if self.objects.attempt == Attempt::Last || self.objects.are_devices_removed() {
+            return None;
+        }
+        match *error {
+            CallError::UnknownObject(id) if self.objects.may_yet_appear(id) => {
+                Some(Awaited::OtherRings)
+            }
+            CallError::UnknownResource(_) | CallError::FenceNotReached => {
+                Some(Awaited::ControlQueueOrGpu)
+            }
+            _ => None,
+        }
+    }
+
     /// Decides whether the command called `name`, which has failed, is tried again. If not, logs
     /// the failure and returns the guest's result.
     #[cold]
@@ -214,21 +245,24 @@ impl Executor {
         name: fmt::Arguments<'_>,
         error: CallError,
     ) -> Result<HResult, Stop> {
-        let may_retry = self.objects.attempt == Attempt::MayRetry;
+        if let Some(awaited) = self.retry_for(&error) {
+            return Err(Stop::TooEarly(awaited));
+        }
         match error {
             CallError::Result(_) => {}
+            CallError::HasJob => return Err(Stop::HasJob),
             // What was to be created on a removed device is missing, too.
             _ if self.objects.are_devices_removed() => return Ok(HResult::DEVICE_REMOVED),
-            CallError::UnknownObject(id) if may_retry && self.objects.may_yet_appear(id) => {
-                return Err(Stop::TooEarly(Awaited::OtherRings));
-            }
-            CallError::UnknownResource(_) | CallError::FenceNotReached if may_retry => {
-                return Err(Stop::TooEarly(Awaited::ControlQueueOrGpu));
-            }
             // The rest of a killed process's batch finds nothing that it names.
             _ if self.context.has_ended() => {}
             _ => guest_warn!("Neptune context {}: {name} fails: {error}", self.context.id),
         }
         Ok(error.result())
     }
+}
+
+/// Whether a guest's memory may become the storage of its buffers. A capture would miss what the
+/// guest writes there.
+pub(crate) fn serves_external_buffers(backend: &Backend, options: &Options) -> bool {
+    options.capture_folder.is_none() && backend.gpu().device.can_import_memory()
 }

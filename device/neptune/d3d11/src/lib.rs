@@ -27,10 +27,11 @@
 //! | `api`, `run` | The two traits through which `despina-ring` uses this crate |
 //! | `calls` | The methods and functions of Direct3D and DXGI |
 //! | `commands` | Neptune's own commands on objects: maps, sharing, feedback, `QueryInterface` |
+//! | `jobs` | Runs the slow part of a command while the context's other rings go on |
 //! | `recording_memory` | Charges for what deferred contexts record |
 //! | `executor` | One context's devices and objects, its frames, and its memory |
-//! | `objects`, `queries`, `open_maps`, `reclaim` | The parts of that |
-//! | `dxvk` | Loads DXVK, gives it a Vulkan device, and works round what it lacks |
+//! | `objects`, `queries`, `open_maps`, `reclaim`, `reserver` | The parts of that |
+//! | `dxvk` | Loads DXVK, has its devices share one of Vulkan, and works round what it lacks |
 //! | `error` | Why a call is not made |
 
 #![warn(missing_docs)]
@@ -41,11 +42,13 @@ mod commands;
 mod dxvk;
 mod error;
 mod executor;
+mod jobs;
 mod objects;
 mod open_maps;
 mod queries;
 mod reclaim;
 mod recording_memory;
+mod reserver;
 mod run;
 
 pub use api::Direct3D11;

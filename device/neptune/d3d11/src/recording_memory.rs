@@ -56,12 +56,12 @@ pub(crate) fn charge(
             recording.memory.lock().add_call(Some(charge));
             Ok(())
         }
-        Err(exhausted) => {
+        Err(error) => {
             recording.memory.lock().add_call(None);
             recording.set_overflowed();
             // Only a lookup that misses the cache notices the overflow.
             executor.objects.clear_cache();
-            Err(exhausted.into())
+            Err(error)
         }
     }
 }

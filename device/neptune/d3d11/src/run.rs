@@ -5,9 +5,10 @@
 //! takes the *long* way, which can reply, say why the command failed, and ask for a retry.
 
 use despina_renderer::{Charge, Exhausted};
-use despina_ring::{Attempt, CommandExecutor, ReplyStream, Stop};
+use despina_ring::{Attempt, CommandExecutor, Job, JobResult, ReplyStream, Stop};
 use despina_wire::neptune::{Command, CommandType, ObjectId};
 
+use crate::dxvk::Pool;
 use crate::executor::Executor;
 use crate::{calls, commands, recording_memory};
 
@@ -46,6 +47,14 @@ impl CommandExecutor for Executor {
         outcome
     }
 
+    fn take_job(&mut self) -> Option<Job> {
+        self.job.take()
+    }
+
+    fn set_job_result(&mut self, result: Option<JobResult>) {
+        self.job_result = result;
+    }
+
     #[inline]
     fn command_count(&self) -> u64 {
         self.command_count
@@ -65,7 +74,7 @@ impl CommandExecutor for Executor {
     }
 
     fn reserve(&self, bytes: u64) -> Result<Charge, Exhausted> {
-        self.reserve_on_heap(bytes)
+        self.reserve_from(Pool::Heap, bytes)
     }
 
     #[inline]

@@ -2,9 +2,10 @@
 //!
 //! The transport is generic over them, so no call from a ring to an API is dispatched dynamically.
 
+use std::any::Any;
 use std::sync::Arc;
 
-use despina_renderer::{Charge, Exhausted};
+use despina_renderer::{Charge, Exhausted, PendingWork};
 use despina_wire::neptune::ring::Workarounds;
 use despina_wire::neptune::{Command, ObjectId};
 
@@ -31,12 +32,35 @@ pub trait Api: Send + Sync + 'static {
     /// wait.
     fn new_executor(&self, context: Arc<Context>) -> Self::Executor;
 
-    /// Finds out whether the GPU has been lost. The watchdog calls this on each tick.
-    fn check_for_gpu_loss(&self);
+    /// What the GPU has yet to do. The watchdog calls this on each tick, which is also when a loss
+    /// of the GPU is found out.
+    fn gpu_work(&self) -> GpuWork;
+
+    /// Whether the GPU is software, which shares the process's CPU time and memory.
+    fn draws_on_cpu(&self) -> bool;
 
     /// Whether the GPU is known to be lost. It never comes back.
     fn is_gpu_lost(&self) -> bool;
+
+    /// Treats the GPU as lost from now on, because it has hung.
+    fn abandon_gpu(&self);
 }
+
+/// The oldest work at each of two stages on its way to the GPU.
+#[derive(Clone, Copy, Default)]
+pub struct GpuWork {
+    /// What the API's library has been told to flush, but has not yet given to the GPU.
+    pub unqueued: Option<PendingWork>,
+    /// What the GPU is working on.
+    pub unfinished: Option<PendingWork>,
+}
+
+/// The slow part of a command, which needs nothing that the execution lock guards. It is given the
+/// command again.
+pub type Job = Box<dyn FnOnce(Command<'_>) -> JobResult + Send>;
+
+/// What a [`Job`] returns to its executor.
+pub type JobResult = Box<dyn Any + Send>;
 
 /// Whether a command may still be put off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +95,14 @@ pub trait CommandExecutor: Send + 'static {
         replies: &mut ReplyStream,
         attempt: Attempt,
     ) -> Result<(), Stop>;
+
+    /// Takes the job for which [`Self::run`] has just stopped with [`Stop::HasJob`]. The transport
+    /// runs it without the lock, so that the context's other rings can go on.
+    fn take_job(&mut self) -> Option<Job>;
+
+    /// Sets, or with `None` clears, the result of that job. While it is set, [`Self::run`] is given
+    /// the same command once more.
+    fn set_job_result(&mut self, result: Option<JobResult>);
 
     /// How many commands the context has run. An executor may count a costly one as many.
     fn command_count(&self) -> u64;

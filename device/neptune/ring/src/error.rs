@@ -48,6 +48,8 @@ pub enum FatalError {
 pub enum Stop {
     /// The command had no effect. It may succeed once another thread has caught up.
     TooEarly(Awaited),
+    /// The command had no effect yet. Its executor has a [`Job`](crate::Job) for it.
+    HasJob,
     /// The context must end.
     Fatal(Box<FatalError>),
 }

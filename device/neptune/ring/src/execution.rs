@@ -22,11 +22,12 @@ pub(crate) type ExecutionGuard<'a, E> = MutexGuard<'a, Execution<E>>;
 
 /// The part of a context that only the thread that is running commands may use.
 pub(crate) struct Execution<E> {
-    context: Arc<Context>,
     pub(crate) executor: E,
     /// The blobs that hold windows for replies.
     blobs: BlobCache,
     releases: DeferredReleases,
+    /// This is dropped last, so that the watchdog looks on while the executor waits for the GPU.
+    context: Arc<Context>,
 }
 
 impl<E: CommandExecutor> Execution<E> {
@@ -100,6 +101,7 @@ impl<E: CommandExecutor> Execution<E> {
     /// Does what is due when a thread has nothing more to run. Returns whether the guest awaits
     /// feedback.
     pub(crate) fn on_idle(&mut self) -> bool {
+        self.context.activity.note_turn();
         self.executor.handle_gpu_loss();
         for id in self.releases.take_due(&self.context) {
             self.release_now(id);
@@ -128,6 +130,8 @@ pub(crate) fn wait_unlocked<E: CommandExecutor>(
     MutexGuard::unlocked_fair(execution, || {
         // Another thread may be waiting for the head that this one has just published.
         context.changes.announce();
-        context.wait_until(is_over)
+        context
+            .activity
+            .while_waiting(|| context.wait_until(is_over))
     })
 }

@@ -31,7 +31,8 @@ pub(crate) struct ContextHandle<A: Api> {
 impl<A: Api> ContextHandle<A> {
     pub(crate) fn new(id: ContextId, transport: Arc<TransportState<A>>) -> Self {
         let memory_budget = transport.budgets.memory_for_a_context();
-        let context = Context::new(id, transport.options.clone(), memory_budget);
+        let options = transport.options.clone();
+        let context = Context::new(id, options, memory_budget, &transport.monitor);
         Self {
             transport,
             context: Arc::new(context),

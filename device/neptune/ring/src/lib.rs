@@ -33,6 +33,7 @@
 //! | `releases` | The releases of objects that wait for other rings |
 //! | `replies`, `blob_cache` | Where replies are written, and a quick way to find that memory |
 //! | `shared`, `budgets`, `threads`, `watchdog` | What all contexts share |
+//! | `hangs` | Decides when work that makes no progress has hung |
 //! | `error`, `options`, `trace` | Why a stream stops, the settings, and the log of commands |
 //!
 //! # Lock order
@@ -41,8 +42,8 @@
 //!
 //! 1. The control queue's reply stream, which only the backlog's thread takes.
 //! 2. A context's execution lock. A thread holds it for a batch, across calls into the API that may
-//!    take seconds, and gives it up to wait for another route. The device's control thread and the
-//!    watchdog never take it.
+//!    take seconds. It gives it up to wait for another route, and for a [`Job`]. The device's
+//!    control thread and the watchdog never take it.
 //! 3. The API's own locks, and those of images.
 //! 4. One of the short locks: the resources, rings, backlog, events, change signal, loss state or
 //!    capture of a context, a [`Fence`], the detached blobs, or the watchdog's list.
@@ -60,6 +61,7 @@ mod error;
 mod execution;
 mod fence;
 mod handle;
+mod hangs;
 mod objects;
 mod options;
 mod releases;
@@ -73,7 +75,7 @@ mod trace;
 mod transport;
 mod watchdog;
 
-pub use api::{Api, Attempt, CommandExecutor};
+pub use api::{Api, Attempt, CommandExecutor, GpuWork, Job, JobResult};
 pub use blob_cache::BlobCache;
 pub use context::{Capture, Context, EventTrigger, Events, Resources};
 pub use error::{Awaited, FatalError, Stop, decode_body};

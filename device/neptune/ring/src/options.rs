@@ -1,6 +1,7 @@
 //! The settings of a transport.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use despina_wire::neptune::transport::WireVersion;
 
@@ -14,4 +15,6 @@ pub struct Options {
     /// Whether an object keeps its id when the guest asks for a higher tier of its interface. In a
     /// capture of format 1 it does not.
     pub keeps_ids_across_tiers: bool,
+    /// How long work may make no progress before it has hung.
+    pub time_limit: Duration,
 }

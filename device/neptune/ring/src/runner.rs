@@ -4,7 +4,9 @@
 //! sorted into those for the API, those for the route, and those for the transport itself.
 //!
 //! A context's rings run in no fixed order, so a command can name an object that another ring has
-//! yet to create. The runner then gives the lock up, and tries the command again.
+//! yet to create. The runner then gives the lock up, and tries the command again. It also gives the
+//! lock up for the slow part of a command, such as translating a shader, so that a ring that loads
+//! does not stall one that draws.
 
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
@@ -82,9 +84,21 @@ impl<'a, E: CommandExecutor> Runner<'a, E> {
         commands: &[u32],
         report_progress: impl FnMut(usize),
     ) -> Result<Option<FramingError>, FatalError> {
-        self.context.check_alive()?;
+        let context = self.context;
+        context.check_alive()?;
+        context
+            .activity
+            .while_busy(|| self.lock_and_run(commands, report_progress))
+    }
 
+    #[inline(always)]
+    fn lock_and_run(
+        &mut self,
+        commands: &[u32],
+        report_progress: impl FnMut(usize),
+    ) -> Result<Option<FramingError>, FatalError> {
         let mut execution = self.execution.lock();
+        self.context.note_running();
         execution.executor.handle_gpu_loss();
         let framing_error = self.run_stream(&mut execution, commands, report_progress)?;
         self.is_guest_awaiting_reply = self.replies.take_was_used();
@@ -121,6 +135,7 @@ impl<'a, E: CommandExecutor> Runner<'a, E> {
         while !stream.is_empty() && framing_error.is_none() {
             framing_error = self.run_turn(execution, &mut stream, &mut report_progress)?;
             report_progress(stream.len());
+            self.context.activity.note_turn();
 
             execution.executor.housekeeping();
             MutexGuard::bump(execution);
@@ -216,20 +231,31 @@ impl<'a, E: CommandExecutor> Runner<'a, E> {
         command: Command<'_>,
         mut stop: Stop,
     ) -> Result<(), FatalError> {
-        let Context { rings, changes, .. } = self.context;
-        let deadline = Instant::now() + RETRY_TIMEOUT;
+        let Context {
+            rings,
+            changes,
+            activity,
+            ..
+        } = self.context;
+        let mut deadline = Instant::now() + RETRY_TIMEOUT;
         // Whatever the guest created before it sent this command is in the other rings by now.
         let other_tails = rings.tails_except(self.route.ring_id());
 
         loop {
             let awaited = match stop {
                 Stop::TooEarly(awaited) => awaited,
+                Stop::HasJob => return self.run_job(execution, command),
                 Stop::Fatal(error) => return Err(*error),
             };
             let seen = changes.generation();
             let will_never_come =
                 awaited == Awaited::OtherRings && rings.have_reached_all(&other_tails);
             self.context.check_alive()?;
+            activity.note_turn();
+            // However long another ring's job takes, it may be creating the object.
+            if awaited == Awaited::OtherRings && activity.oldest_job().is_some() {
+                deadline = Instant::now() + RETRY_TIMEOUT;
+            }
 
             if !will_never_come {
                 for tail in &other_tails {
@@ -247,6 +273,30 @@ impl<'a, E: CommandExecutor> Runner<'a, E> {
                 Ok(()) => return Ok(()),
                 Err(again) => stop = again,
             }
+        }
+    }
+
+    /// Runs the executor's job without the lock, and then the command with the job's result.
+    fn run_job(
+        &mut self,
+        execution: &mut ExecutionGuard<'_, E>,
+        command: Command<'_>,
+    ) -> Result<(), FatalError> {
+        let Some(job) = execution.executor.take_job() else {
+            return Ok(());
+        };
+        let result = MutexGuard::unlocked_fair(execution, || {
+            let _running = self.context.activity.start_job();
+            job(command)
+        });
+
+        execution.executor.set_job_result(Some(result));
+        let outcome = self.run_command(execution, command, Attempt::Last);
+        execution.executor.set_job_result(None);
+        match outcome {
+            Err(Stop::Fatal(error)) => Err(*error),
+            // A last attempt is never put off.
+            Ok(()) | Err(Stop::TooEarly(_) | Stop::HasJob) => Ok(()),
         }
     }
 
@@ -278,8 +328,11 @@ impl<'a, E: CommandExecutor> Runner<'a, E> {
                 return Ok(());
             }
         };
-        let mut commands = vec![0_u32; range.size() / size_of::<u32>()];
-        range.read(0, commands.as_mut_bytes());
+        let commands = MutexGuard::unlocked_fair(execution, || {
+            let mut commands = vec![0_u32; range.size() / size_of::<u32>()];
+            range.read(0, commands.as_mut_bytes());
+            commands
+        });
 
         self.is_in_indirect_stream = true;
         // The ring's head stays before the `EXECUTE_STREAM` until the whole stream has run.

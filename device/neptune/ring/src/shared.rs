@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use crate::api::Api;
 use crate::budgets::Budgets;
-use crate::context::Context;
+use crate::context::{Context, MonitorSlot};
 use crate::execution::Execution;
 use crate::options::Options;
 use crate::threads::Threads;
@@ -18,6 +18,7 @@ pub(crate) struct TransportState<A> {
     pub(crate) options: Arc<Options>,
     pub(crate) budgets: Budgets,
     pub(crate) threads: Threads,
+    pub(crate) monitor: MonitorSlot,
     pub(crate) watchdog: Arc<Watchdog>,
 }
 

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use despina_renderer::{Budget, ContextId};
+use despina_renderer::{Budget, ContextId, Monitor};
 
 use crate::api::Api;
 use crate::budgets::Budgets;
+use crate::context::MonitorSlot;
 use crate::handle::ContextHandle;
 use crate::options::Options;
 use crate::shared::TransportState;
 use crate::threads::Threads;
+use crate::watchdog::Watchdog;
 
 /// Carries a guest's commands to the graphics API `A`.
 pub struct Transport<A>(Arc<TransportState<A>>);
@@ -18,13 +20,21 @@ pub struct Transport<A>(Arc<TransportState<A>>);
 impl<A: Api> Transport<A> {
     /// Each context gets a share of `memory`. No thread starts until a guest sends commands.
     pub fn new(api: A, options: Options, memory: Arc<Budget>) -> Self {
+        let monitor = MonitorSlot::default();
+        let watchdog = Watchdog::new(options.time_limit, monitor.clone());
         Self(Arc::new(TransportState {
             api: Arc::new(api),
             options: Arc::new(options),
             budgets: Budgets::new(memory),
             threads: Threads::default(),
-            watchdog: Arc::default(),
+            monitor,
+            watchdog: Arc::new(watchdog),
         }))
+    }
+
+    /// Names who is told of hangs and losses. Only the first call has an effect.
+    pub fn set_monitor(&self, monitor: Arc<dyn Monitor>) {
+        self.0.monitor.get_or_init(|| monitor);
     }
 
     /// The API that the transport was made with.

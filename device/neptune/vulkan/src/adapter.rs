@@ -2,16 +2,12 @@
 
 #![expect(unsafe_code, reason = "calls Vulkan")]
 
-use std::ffi::{CStr, c_char};
-use std::mem::ManuallyDrop;
+use std::ffi::CStr;
+use std::sync::OnceLock;
 
-use ash::{khr, vk};
+use ash::vk;
 
-use crate::capabilities::Capabilities;
 use crate::error::OpenError;
-
-/// The extensions that the instance is created with.
-pub const INSTANCE_EXTENSIONS: [&CStr; 1] = [khr::surface::NAME];
 
 /// The kinds of adapter, most capable first. Any other kind, such as a CPU, comes after these.
 const PREFERRED_TYPES: [vk::PhysicalDeviceType; 3] = [
@@ -20,42 +16,45 @@ const PREFERRED_TYPES: [vk::PhysicalDeviceType; 3] = [
     vk::PhysicalDeviceType::VIRTUAL_GPU,
 ];
 
-/// The library that will make most of the calls. Drivers tune themselves by its name.
-#[derive(Clone, Copy, Debug)]
-pub struct Engine {
-    /// `VkApplicationInfo::pEngineName`.
-    pub name: &'static CStr,
-    /// `VkApplicationInfo::engineVersion`.
-    pub version: u32,
-}
-
 /// A physical device with Vulkan 1.3 and a graphics queue. Its instance is never destroyed.
 pub struct Adapter {
     instance: ash::Instance,
     physical: PhysicalDevice,
     queue_family: u32,
-    capabilities: Capabilities,
+    extensions: Vec<vk::ExtensionProperties>,
 }
 
 impl Adapter {
     /// Takes the most capable of the adapters whose names contain `wanted`, in any letter case.
-    pub fn choose(engine: Engine, wanted: Option<&str>) -> Result<Self, OpenError> {
-        let instance = create_instance(engine)?;
+    pub fn choose(wanted: Option<&str>) -> Result<Self, OpenError> {
+        let instance = create_instance()?;
         let physical = best_match(physical_devices(&instance)?, wanted.unwrap_or_default())?;
+        Self::of(instance, physical.handle)
+    }
 
+    /// Describes one of an instance's physical devices.
+    pub(crate) fn of(
+        instance: ash::Instance,
+        handle: vk::PhysicalDevice,
+    ) -> Result<Self, OpenError> {
+        let physical = PhysicalDevice::new(&instance, handle);
         if !physical.has_vulkan_1_3() {
             return Err(physical.lacks("Vulkan 1.3"));
         }
-        let Some(queue_family) = graphics_queue_family(&instance, physical.handle) else {
+        // SAFETY: the adapter is this instance's.
+        let families = unsafe { instance.get_physical_device_queue_family_properties(handle) };
+        let flags = families.iter().map(|family| family.queue_flags);
+        let Some(queue_family) = graphics_queue_family(flags) else {
             return Err(physical.lacks("a graphics queue"));
         };
-        let capabilities = Capabilities::query(&instance, physical.handle)?;
+        // SAFETY: the adapter is this instance's.
+        let extensions = unsafe { instance.enumerate_device_extension_properties(handle) }?;
 
         Ok(Self {
             instance,
             physical,
             queue_family,
-            capabilities,
+            extensions,
         })
     }
 
@@ -88,14 +87,27 @@ impl Adapter {
         self.queue_family
     }
 
-    /// The extensions that a device on this adapter has enabled.
-    pub fn extensions(&self) -> &[&'static CStr] {
-        &self.capabilities.extensions
+    /// Whether the adapter offers an extension.
+    pub fn has_extension(&self, name: &CStr) -> bool {
+        self.extensions
+            .iter()
+            .any(|extension| extension.extension_name_as_c_str() == Ok(name))
     }
 
-    /// The chain of features that a device on this adapter has enabled.
-    pub fn features(&self) -> &'static vk::PhysicalDeviceFeatures2<'static> {
-        self.capabilities.features
+    /// The features of Vulkan 1.0 that the adapter offers.
+    pub fn features(&self) -> vk::PhysicalDeviceFeatures {
+        // SAFETY: the physical device is this instance's.
+        unsafe { self.instance.get_physical_device_features(self.handle()) }
+    }
+
+    /// Whether images of this format can be used in all of these ways.
+    pub(crate) fn supports(&self, format: vk::Format, wanted: vk::FormatFeatureFlags) -> bool {
+        // SAFETY: the physical device is this instance's.
+        let properties = unsafe {
+            self.instance
+                .get_physical_device_format_properties(self.handle(), format)
+        };
+        properties.optimal_tiling_features.contains(wanted)
     }
 
     /// The error for an adapter that is without something that its user needs.
@@ -113,37 +125,29 @@ impl Adapter {
 }
 
 /// The names of all adapters that Vulkan lists, usable or not.
-pub fn adapter_names(engine: Engine) -> Result<Vec<String>, OpenError> {
-    let instance = create_instance(engine)?;
-    let devices = physical_devices(&instance)?;
+pub fn adapter_names() -> Result<Vec<String>, OpenError> {
+    let devices = physical_devices(&create_instance()?)?;
     Ok(devices.into_iter().map(|device| device.name).collect())
 }
 
-/// Names in the form that Vulkan's create-infos take.
-pub(crate) fn name_pointers(names: &[&CStr]) -> Vec<*const c_char> {
-    names.iter().map(|name| name.as_ptr()).collect()
+/// The system's Vulkan loader. Many drivers crash when they are unloaded, so it stays until the
+/// process ends.
+pub(crate) fn system_loader() -> Result<&'static ash::Entry, OpenError> {
+    static LOADER: OnceLock<Option<ash::Entry>> = OnceLock::new();
+    // SAFETY: the library is the system's Vulkan loader, and it stays loaded.
+    let loader = LOADER.get_or_init(|| unsafe { ash::Entry::load() }.ok());
+    loader.as_ref().ok_or_else(|| {
+        OpenError::NoDriver("the Vulkan loader (libvulkan1) is not installed".to_owned())
+    })
 }
 
-fn create_instance(engine: Engine) -> Result<ash::Instance, OpenError> {
-    // SAFETY: the library is the system's Vulkan loader, and it stays loaded.
-    let Ok(loader) = (unsafe { ash::Entry::load() }) else {
-        let reason = "the Vulkan loader (libvulkan1) is not installed";
-        return Err(OpenError::NoDriver(reason.to_owned()));
-    };
-    // Many drivers crash when they are unloaded, so the loader stays until the process ends.
-    let loader = ManuallyDrop::new(loader);
-
+fn create_instance() -> Result<ash::Instance, OpenError> {
     let application = vk::ApplicationInfo::default()
         .application_name(c"despina")
-        .engine_name(engine.name)
-        .engine_version(engine.version)
         .api_version(vk::API_VERSION_1_3);
-    let extensions = name_pointers(&INSTANCE_EXTENSIONS);
-    let info = vk::InstanceCreateInfo::default()
-        .application_info(&application)
-        .enabled_extension_names(&extensions);
+    let info = vk::InstanceCreateInfo::default().application_info(&application);
     // SAFETY: the create-info is valid, and what it points to outlives the call.
-    Ok(unsafe { loader.create_instance(&info, None) }?)
+    Ok(unsafe { system_loader()?.create_instance(&info, None) }?)
 }
 
 /// An adapter as Vulkan lists it, before anything is known of whether it will do.
@@ -154,6 +158,17 @@ struct PhysicalDevice {
 }
 
 impl PhysicalDevice {
+    fn new(instance: &ash::Instance, handle: vk::PhysicalDevice) -> Self {
+        // SAFETY: the handle is this instance's.
+        let properties = unsafe { instance.get_physical_device_properties(handle) };
+        let name = properties.device_name_as_c_str().unwrap_or_default();
+        Self {
+            handle,
+            name: name.to_string_lossy().into_owned(),
+            properties,
+        }
+    }
+
     fn has_vulkan_1_3(&self) -> bool {
         self.properties.api_version >= vk::API_VERSION_1_3
     }
@@ -182,19 +197,8 @@ fn physical_devices(instance: &ash::Instance) -> Result<Vec<PhysicalDevice>, Ope
     if handles.is_empty() {
         return Err(OpenError::NoDriver("Vulkan lists no adapter".to_owned()));
     }
-
-    let mut devices = Vec::new();
-    for handle in handles {
-        // SAFETY: the handle is this instance's.
-        let properties = unsafe { instance.get_physical_device_properties(handle) };
-        let name = properties.device_name_as_c_str().unwrap_or_default();
-        devices.push(PhysicalDevice {
-            handle,
-            name: name.to_string_lossy().into_owned(),
-            properties,
-        });
-    }
-    Ok(devices)
+    let describe = |handle| PhysicalDevice::new(instance, handle);
+    Ok(handles.into_iter().map(describe).collect())
 }
 
 fn best_match(devices: Vec<PhysicalDevice>, wanted: &str) -> Result<PhysicalDevice, OpenError> {
@@ -214,12 +218,11 @@ fn best_match(devices: Vec<PhysicalDevice>, wanted: &str) -> Result<PhysicalDevi
     })
 }
 
-fn graphics_queue_family(instance: &ash::Instance, adapter: vk::PhysicalDevice) -> Option<u32> {
-    // SAFETY: the adapter is this instance's.
-    let families = unsafe { instance.get_physical_device_queue_family_properties(adapter) };
+/// The first of the families that can both draw and compute.
+pub(crate) fn graphics_queue_family(
+    mut families: impl Iterator<Item = vk::QueueFlags>,
+) -> Option<u32> {
     let wanted = vk::QueueFlags::GRAPHICS | vk::QueueFlags::COMPUTE;
-    let index = families
-        .iter()
-        .position(|family| family.queue_flags.contains(wanted))?;
+    let index = families.position(|flags| flags.contains(wanted))?;
     index.try_into().ok()
 }

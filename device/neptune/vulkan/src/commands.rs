@@ -47,12 +47,6 @@ impl CommandBuffer {
         queue: &Queue,
         record: impl FnOnce(vk::CommandBuffer),
     ) -> Result<SyncPoint, vk::Result> {
-        let all_memory = [vk::MemoryBarrier2::default()
-            .src_stage_mask(Stage::ALL_COMMANDS)
-            .src_access_mask(Access::MEMORY_WRITE)
-            .dst_stage_mask(Stage::ALL_COMMANDS | Stage::HOST)
-            .dst_access_mask(Access::MEMORY_READ | Access::MEMORY_WRITE | Access::HOST_READ)];
-        let full_barrier = vk::DependencyInfo::default().memory_barriers(&all_memory);
         let begin_info = vk::CommandBufferBeginInfo::default()
             .flags(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
 
@@ -61,13 +55,28 @@ impl CommandBuffer {
         unsafe {
             device.reset_command_pool(self.pool, vk::CommandPoolResetFlags::empty())?;
             device.begin_command_buffer(self.handle, &begin_info)?;
-            device.cmd_pipeline_barrier2(self.handle, &full_barrier);
+            record_full_barrier(device, self.handle);
             record(self.handle);
-            device.cmd_pipeline_barrier2(self.handle, &full_barrier);
+            record_full_barrier(device, self.handle);
             device.end_command_buffer(self.handle)?;
-            queue.submit(&[self.handle])
+            queue.submit(self.handle)
         }
     }
+}
+
+/// Orders all later work, and the host's reads, after all earlier work.
+///
+/// # Safety
+/// The command buffer is being recorded.
+pub(crate) unsafe fn record_full_barrier(device: &ash::Device, commands: vk::CommandBuffer) {
+    let all_memory = [vk::MemoryBarrier2::default()
+        .src_stage_mask(Stage::ALL_COMMANDS)
+        .src_access_mask(Access::MEMORY_WRITE)
+        .dst_stage_mask(Stage::ALL_COMMANDS | Stage::HOST)
+        .dst_access_mask(Access::MEMORY_READ | Access::MEMORY_WRITE | Access::HOST_READ)];
+    let barrier = vk::DependencyInfo::default().memory_barriers(&all_memory);
+    // SAFETY: the barrier names no object, and the caller vouches for the command buffer.
+    unsafe { device.cmd_pipeline_barrier2(commands, &barrier) };
 }
 
 impl Drop for CommandBuffer {

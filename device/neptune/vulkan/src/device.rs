@@ -2,33 +2,76 @@
 
 #![expect(unsafe_code, reason = "calls Vulkan")]
 
-use std::ptr;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use ash::vk;
+use ash::{ext, vk};
 
-use crate::adapter::{Adapter, name_pointers};
+use crate::adapter::Adapter;
 
 /// The one `VkDevice`. It is never destroyed.
 pub struct Device {
     adapter: Adapter,
     pub(crate) raw: ash::Device,
+    /// `None` if the adapter cannot import the host's memory.
+    pub(crate) host_memory: Option<ext::external_memory_host::Device>,
+    /// Whether memory must be allocated so that its buffers can have addresses.
+    pub(crate) has_buffer_addresses: bool,
+    is_lost: AtomicBool,
 }
 
 impl Device {
-    pub(crate) fn create(adapter: Adapter) -> Result<Self, vk::Result> {
-        let queues = [vk::DeviceQueueCreateInfo::default()
-            .queue_family_index(adapter.queue_family())
-            .queue_priorities(&[1.0])];
-        let extensions = name_pointers(adapter.extensions());
-        let mut info = vk::DeviceCreateInfo::default()
-            .queue_create_infos(&queues)
-            .enabled_extension_names(&extensions);
-        info.p_next = ptr::from_ref(adapter.features()).cast();
+    /// Creates the device that a library asks for, with the extension that we need besides.
+    ///
+    /// # Safety
+    /// `info` is valid for the adapter.
+    pub(crate) unsafe fn create(
+        adapter: Adapter,
+        info: &vk::DeviceCreateInfo<'_>,
+    ) -> Result<Self, vk::Result> {
+        // SAFETY: the create-info has as many names as it says.
+        let mut extensions = unsafe {
+            array(
+                info.pp_enabled_extension_names,
+                info.enabled_extension_count,
+            )
+        }
+        .to_vec();
+        let can_import = adapter.has_extension(ext::external_memory_host::NAME);
+        if can_import {
+            extensions.push(ext::external_memory_host::NAME.as_ptr());
+        }
+        let extended = info.enabled_extension_names(&extensions);
 
         let instance = adapter.instance();
-        // SAFETY: the adapter offers every extension and feature that is asked for.
-        let raw = unsafe { instance.create_device(adapter.handle(), &info, None) }?;
-        Ok(Self { adapter, raw })
+        // SAFETY: the caller vouches for the create-info, and the adapter has what was added.
+        let raw = unsafe { instance.create_device(adapter.handle(), &extended, None) }?;
+        Ok(Self {
+            host_memory: can_import.then(|| ext::external_memory_host::Device::new(instance, &raw)),
+            // SAFETY: the chain is valid.
+            has_buffer_addresses: unsafe { enables_buffer_addresses(info) },
+            is_lost: AtomicBool::new(false),
+            adapter,
+            raw,
+        })
+    }
+
+    /// Whether the device is lost, as after a hang or a driver's reset. It never comes back.
+    ///
+    /// Work may then still be running or being recorded, so nothing that it uses may be freed.
+    #[inline]
+    pub fn is_lost(&self) -> bool {
+        self.is_lost.load(Ordering::Relaxed)
+    }
+
+    /// Returns whether the device was lost already.
+    pub(crate) fn mark_lost(&self) -> bool {
+        self.is_lost.swap(true, Ordering::SeqCst)
+    }
+
+    /// Whether the adapter has a way to use the host's memory in place. It may still refuse some.
+    pub fn can_import_memory(&self) -> bool {
+        self.host_memory.is_some()
     }
 
     /// The adapter that the device was created on.
@@ -63,7 +106,7 @@ impl Device {
     }
 
     /// `suitable_types` has a bit for each memory type that may be used.
-    fn find_memory_type(
+    pub(crate) fn find_memory_type(
         &self,
         suitable_types: u32,
         preferences: &[vk::MemoryPropertyFlags],
@@ -79,4 +122,32 @@ impl Device {
         }
         None
     }
+}
+
+/// One of Vulkan's arrays, which may be null if it is empty.
+///
+/// # Safety
+/// `start` is null, or points to `count` elements that outlive the result.
+pub(crate) unsafe fn array<'a, T>(start: *const T, count: u32) -> &'a [T] {
+    match NonNull::new(start.cast_mut()) {
+        // SAFETY: the caller promises it.
+        Some(start) => unsafe { NonNull::slice_from_raw_parts(start, count as usize).as_ref() },
+        None => &[],
+    }
+}
+
+/// # Safety
+/// The create-info's chain is valid.
+unsafe fn enables_buffer_addresses(info: &vk::DeviceCreateInfo<'_>) -> bool {
+    let mut next = info.p_next.cast::<vk::BaseInStructure<'_>>();
+    // SAFETY: each struct of a chain starts like this one.
+    while let Some(header) = unsafe { next.as_ref() } {
+        if header.s_type == vk::StructureType::PHYSICAL_DEVICE_VULKAN_1_2_FEATURES {
+            // SAFETY: the header says that the struct is this one.
+            let features = unsafe { &*next.cast::<vk::PhysicalDeviceVulkan12Features<'_>>() };
+            return features.buffer_device_address == vk::TRUE;
+        }
+        next = header.p_next;
+    }
+    false
 }

@@ -2,25 +2,36 @@
 
 #![expect(unsafe_code, reason = "calls Vulkan")]
 
-use ash::vk::{self, Format, ImageAspectFlags, ImageLayout};
-use despina_renderer::{Charge, Error, Rect, SharedBytes, Texture};
+use std::sync::Arc;
 
-use crate::commands::CommandBuffer;
+use ash::vk::{self, Format, FormatFeatureFlags, ImageAspectFlags, ImageLayout};
+use despina_renderer::{Charge, Conversion, Error, Rect, SharedMemory, Texture};
+use parking_lot::Mutex;
+
+use crate::commands::record_full_barrier;
 use crate::gpu::Gpu;
+use crate::owned_image::OwnedImage;
+use crate::transfer::gpu_error;
 
-/// A two-dimensional image with memory of its own.
-///
-/// Between submissions it is always in the `GENERAL` layout, as its users cannot tell each other of
-/// a change. Each user keeps it until its last use has been submitted, and the image is destroyed
-/// once the GPU has finished that work.
+const SCREEN_PIXEL_SIZE: usize = 4;
+
+const FIRST_SUBRESOURCE: vk::ImageSubresourceLayers = vk::ImageSubresourceLayers {
+    aspect_mask: ImageAspectFlags::COLOR,
+    mip_level: 0,
+    base_array_layer: 0,
+    layer_count: 1,
+};
+
+/// The image through which frames are converted. It has the size of the last one.
+static CONVERTED_FRAME: Mutex<Option<OwnedImage>> = Mutex::new(None);
+
+/// A two-dimensional image that several clients can use. It is in the `GENERAL` layout between
+/// submissions, and each client keeps it until its last use has been submitted.
 pub struct SharedImage {
-    gpu: Gpu,
-    handle: vk::Image,
-    memory: vk::DeviceMemory,
-    extent: vk::Extent3D,
+    image: OwnedImage,
     bytes_per_pixel: Option<usize>,
-    /// Only `drop` takes it out.
-    charge: Option<Charge>,
+    /// What the GPU can convert the pixels to for the screen, if they need that.
+    screen_format: Option<Format>,
 }
 
 impl SharedImage {
@@ -37,168 +48,189 @@ impl SharedImage {
         bytes_per_pixel: Option<usize>,
         charge: Charge,
     ) -> Result<Self, vk::Result> {
-        // SAFETY: the caller vouches for the create-info.
-        let handle = unsafe { gpu.device.raw.create_image(info, None) }?;
-
-        // From here on, `drop` cleans up after a failure.
-        let mut image = Self {
-            gpu,
-            handle,
-            memory: vk::DeviceMemory::null(),
-            extent: info.extent,
+        Ok(Self {
+            // SAFETY: the caller vouches for the create-info.
+            image: unsafe { OwnedImage::new(gpu, info, Some(charge)) }?,
             bytes_per_pixel,
-            charge: Some(charge),
-        };
-        image.bind_memory()?;
-        image.enter_general_layout(format_aspects(info.format))?;
-        Ok(image)
+            screen_format: screen_format(gpu, info.format),
+        })
     }
 
     /// The Vulkan handle.
     pub fn handle(&self) -> vk::Image {
-        self.handle
+        self.image.handle
     }
 
-    fn bind_memory(&mut self) -> Result<(), vk::Result> {
-        let device = self.gpu.device;
-        // SAFETY: the image is this device's.
-        let requirements = unsafe { device.raw.get_image_memory_requirements(self.handle) };
-        let preferences = [
-            vk::MemoryPropertyFlags::DEVICE_LOCAL,
-            vk::MemoryPropertyFlags::empty(),
-        ];
-        let owner = vk::MemoryDedicatedAllocateInfo::default().image(self.handle);
-        self.memory = device.allocate_dedicated(requirements, &preferences, owner)?;
-
-        // SAFETY: the memory was allocated for this image, which has none yet.
-        unsafe { device.raw.bind_image_memory(self.handle, self.memory, 0) }
+    /// The format that the image was created with.
+    pub fn format(&self) -> Format {
+        self.image.format
     }
 
-    fn enter_general_layout(&self, aspects: ImageAspectFlags) -> Result<(), vk::Result> {
-        let whole_image = vk::ImageSubresourceRange::default()
-            .aspect_mask(aspects)
-            .level_count(vk::REMAINING_MIP_LEVELS)
-            .layer_count(vk::REMAINING_ARRAY_LAYERS);
-        let transition = [vk::ImageMemoryBarrier2::default()
-            .dst_stage_mask(vk::PipelineStageFlags2::ALL_COMMANDS)
-            .new_layout(ImageLayout::GENERAL)
-            .image(self.handle)
-            .subresource_range(whole_image)];
-        let barrier = vk::DependencyInfo::default().image_memory_barriers(&transition);
-
-        let Gpu { device, queue, .. } = self.gpu;
-        let mut commands = CommandBuffer::new(device)?;
-        // SAFETY: the barrier is valid for a new image. The command buffer is kept below until the
-        // barrier has run, and `drop` keeps the image for as long.
-        let finished = unsafe {
-            commands.submit(queue, |commands| {
-                device.raw.cmd_pipeline_barrier2(commands, &barrier);
-            })
-        }?;
-        queue.keep_until(finished, commands);
-        Ok(())
-    }
-
-    fn plan_copy(&self, rect: Rect) -> Result<RectCopy, Error> {
-        let bytes_per_pixel = self.bytes_per_pixel.ok_or(Error::OpaqueImage)?;
-        if rect.is_empty() || !rect.fits(self.extent.width, self.extent.height) {
+    /// Checks a rectangle, and returns the size of one of its pixels.
+    fn check(&self, rect: Rect) -> Result<usize, Error> {
+        let extent = self.image.extent;
+        if rect.is_empty() || !rect.fits(extent.width, extent.height) {
             return Err(Error::OutsideImage(rect));
         }
-
-        let first_subresource = vk::ImageSubresourceLayers::default()
-            .aspect_mask(ImageAspectFlags::COLOR)
-            .layer_count(1);
-        let region = vk::BufferImageCopy::default()
-            .image_subresource(first_subresource)
-            .image_offset(vk::Offset3D {
-                x: rect.x.cast_signed(),
-                y: rect.y.cast_signed(),
-                z: 0,
-            })
-            .image_extent(vk::Extent3D {
-                width: rect.width,
-                height: rect.height,
-                depth: 1,
-            });
-        Ok(RectCopy {
-            region,
-            buffer_size: rect.width as usize * rect.height as usize * bytes_per_pixel,
-        })
+        self.bytes_per_pixel.ok_or(Error::OpaqueImage)
     }
-}
 
-/// A copy between a rectangle of an image's first subresource and a tightly packed buffer.
-struct RectCopy {
-    region: vk::BufferImageCopy,
-    buffer_size: usize,
+    fn read_as_it_is(&self, rect: Rect, into: &Arc<SharedMemory>) -> Result<(), Error> {
+        let size = area(rect) * self.check(rect)?;
+        let OwnedImage { gpu, handle, .. } = self.image;
+        // SAFETY: the rectangle is within the image and has that size. The image is kept until the
+        // copy has run.
+        unsafe {
+            let record = |commands, buffer| record_read(gpu, commands, handle, rect, buffer);
+            gpu.transfers.download(handle, size, into, record)
+        }
+    }
+
+    /// Converts the rectangle into a second image, and reads that.
+    fn read_converted(
+        &self,
+        rect: Rect,
+        format: Format,
+        into: &Arc<SharedMemory>,
+    ) -> Result<(), Error> {
+        self.check(rect)?;
+        let OwnedImage { gpu, handle, .. } = self.image;
+        let whole = Rect::of_size(rect.width, rect.height);
+
+        let mut converted = CONVERTED_FRAME.lock();
+        converted.take_if(|image| image.format != format || image.extent != extent(rect));
+        let converted = match &mut *converted {
+            Some(image) => image,
+            none => none.insert(create_converted_frame(gpu, format, rect).map_err(gpu_error)?),
+        };
+
+        let blit = vk::ImageBlit::default()
+            .src_subresource(FIRST_SUBRESOURCE)
+            .src_offsets(corners(rect))
+            .dst_subresource(FIRST_SUBRESOURCE)
+            .dst_offsets(corners(whole));
+        let device = &gpu.device.raw;
+        let layout = ImageLayout::GENERAL;
+        // SAFETY: both rectangles are within their images, whose formats allow a blit. Both images
+        // are kept until the commands have run.
+        unsafe {
+            let record = |commands, buffer| {
+                let filter = vk::Filter::NEAREST;
+                let target = converted.handle;
+                device.cmd_blit_image(commands, handle, layout, target, layout, &[blit], filter);
+                record_full_barrier(device, commands);
+                record_read(gpu, commands, target, whole, buffer);
+            };
+            let size = area(rect) * SCREEN_PIXEL_SIZE;
+            gpu.transfers.download(handle, size, into, record)
+        }
+    }
 }
 
 impl Texture for SharedImage {
-    fn read(&self, rect: Rect) -> Result<SharedBytes, Error> {
-        let copy = self.plan_copy(rect)?;
-        let device = &self.gpu.device.raw;
-        // SAFETY: the region is within the image and fills the buffer, and `drop` keeps the image
-        // until the copy has run.
-        unsafe {
-            let record = |commands, buffer| {
-                device.cmd_copy_image_to_buffer(
-                    commands,
-                    self.handle,
-                    ImageLayout::GENERAL,
-                    buffer,
-                    &[copy.region],
-                );
-            };
-            self.gpu.transfers.download(copy.buffer_size, record)
+    fn read(
+        &self,
+        rect: Rect,
+        wanted: Conversion,
+        into: &Arc<SharedMemory>,
+    ) -> Result<Conversion, Error> {
+        if wanted == Conversion::ForScreen
+            && let Some(format) = self.screen_format
+        {
+            self.read_converted(rect, format, into)?;
+            return Ok(Conversion::ForScreen);
         }
+        self.read_as_it_is(rect, into)?;
+        Ok(Conversion::None)
     }
 
     fn write(&self, rect: Rect, fill: &mut dyn FnMut(&mut [u8])) -> Result<(), Error> {
-        let copy = self.plan_copy(rect)?;
-        let device = &self.gpu.device.raw;
-        // SAFETY: as in `read`.
+        let size = area(rect) * self.check(rect)?;
+        let OwnedImage { gpu, handle, .. } = self.image;
+        let device = &gpu.device.raw;
+        // SAFETY: the rectangle is within the image and has that size. The image is kept until the
+        // copy has run.
         unsafe {
             let record = |commands, buffer| {
-                device.cmd_copy_buffer_to_image(
-                    commands,
-                    buffer,
-                    self.handle,
-                    ImageLayout::GENERAL,
-                    &[copy.region],
-                );
+                let layout = ImageLayout::GENERAL;
+                device.cmd_copy_buffer_to_image(commands, buffer, handle, layout, &[region(rect)]);
             };
-            self.gpu.transfers.upload(copy.buffer_size, fill, record)
+            gpu.transfers.upload(handle, size, fill, record)
         }
     }
 }
 
-impl Drop for SharedImage {
-    fn drop(&mut self) {
-        let Gpu { device, queue, .. } = self.gpu;
-        let Self { handle, memory, .. } = *self;
-        let charge = self.charge.take();
+/// The format that a blit must go to in order to give the screen's bytes, with no change of gamma.
+fn screen_format(gpu: Gpu, format: Format) -> Option<Format> {
+    let target = match format {
+        Format::R8G8B8A8_UNORM | Format::A2B10G10R10_UNORM_PACK32 | Format::R16G16B16A16_SFLOAT => {
+            Format::B8G8R8A8_UNORM
+        }
+        Format::R8G8B8A8_SRGB => Format::B8G8R8A8_SRGB,
+        _ => return None,
+    };
+    let adapter = gpu.adapter();
+    let can_blit = adapter.supports(format, FormatFeatureFlags::BLIT_SRC)
+        && adapter.supports(target, FormatFeatureFlags::BLIT_DST);
+    can_blit.then_some(target)
+}
 
-        queue.on_completion(queue.last_point(), move || {
-            // SAFETY: each user kept the image until its last use was submitted, so every use came
-            // before the point that has now been reached.
-            unsafe {
-                device.raw.destroy_image(handle, None);
-                device.raw.free_memory(memory, None);
-            }
-            drop(charge);
-        });
+fn create_converted_frame(gpu: Gpu, format: Format, rect: Rect) -> Result<OwnedImage, vk::Result> {
+    let info = vk::ImageCreateInfo::default()
+        .image_type(vk::ImageType::TYPE_2D)
+        .format(format)
+        .extent(extent(rect))
+        .mip_levels(1)
+        .array_layers(1)
+        .samples(vk::SampleCountFlags::TYPE_1)
+        .usage(vk::ImageUsageFlags::TRANSFER_SRC | vk::ImageUsageFlags::TRANSFER_DST);
+    // SAFETY: the adapter can blit to the format, and has made another image at least this large.
+    unsafe { OwnedImage::new(gpu, &info, None) }
+}
+
+/// # Safety
+/// The rectangle is within the image, and the buffer has room for it.
+unsafe fn record_read(
+    gpu: Gpu,
+    commands: vk::CommandBuffer,
+    image: vk::Image,
+    rect: Rect,
+    buffer: vk::Buffer,
+) {
+    let device = &gpu.device.raw;
+    let layout = ImageLayout::GENERAL;
+    // SAFETY: the caller promises it.
+    unsafe { device.cmd_copy_image_to_buffer(commands, image, layout, buffer, &[region(rect)]) };
+}
+
+fn area(rect: Rect) -> usize {
+    rect.width as usize * rect.height as usize
+}
+
+fn extent(rect: Rect) -> vk::Extent3D {
+    vk::Extent3D {
+        width: rect.width,
+        height: rect.height,
+        depth: 1,
     }
 }
 
-/// The aspects that an image of this format has, when it is addressed as a whole.
-pub fn format_aspects(format: Format) -> ImageAspectFlags {
-    match format {
-        Format::D16_UNORM | Format::D32_SFLOAT | Format::X8_D24_UNORM_PACK32 => {
-            ImageAspectFlags::DEPTH
-        }
-        Format::D24_UNORM_S8_UINT | Format::D32_SFLOAT_S8_UINT => {
-            ImageAspectFlags::DEPTH | ImageAspectFlags::STENCIL
-        }
-        _ => ImageAspectFlags::COLOR,
-    }
+fn corners(rect: Rect) -> [vk::Offset3D; 2] {
+    let corner = |x: u32, y: u32, z| vk::Offset3D {
+        x: x.cast_signed(),
+        y: y.cast_signed(),
+        z,
+    };
+    [
+        corner(rect.x, rect.y, 0),
+        corner(rect.x + rect.width, rect.y + rect.height, 1),
+    ]
+}
+
+/// A copy between a rectangle of an image's first subresource and a tightly packed buffer.
+fn region(rect: Rect) -> vk::BufferImageCopy {
+    vk::BufferImageCopy::default()
+        .image_subresource(FIRST_SUBRESOURCE)
+        .image_offset(corners(rect)[0])
+        .image_extent(extent(rect))
 }

@@ -4,45 +4,54 @@
 //! share is therefore one `VkImage`, with no copy, and work runs in the order of its submission.
 //! The crate knows nothing of the API that is translated to Vulkan, nor of how commands arrive.
 //!
-//! To start, choose an [`Adapter`], check that it has what you need, and open a [`Gpu`] on it. Then
-//! lend the handles of its [`Device`] and [`Queue`] to a translation library.
+//! A translation library makes a Vulkan device for each of its own. To have them all be one, give
+//! it [`entry_point`] in place of the Vulkan loader's. Its first device then becomes the [`Gpu`],
+//! and each of its devices is a [`Client`] of that.
 //!
 //! It has no stable interface of its own: depend on `despina-neptune`.
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `adapter` | Loads Vulkan, and chooses a physical device |
-//! | `capabilities` | Finds the extensions and features to enable |
-//! | `device` | The logical device, and allocation of its memory |
-//! | `queue` | Submissions, and callbacks that run when they finish |
-//! | `loss` | Records that the device is lost |
-//! | `commands`, `staging`, `transfer` | Our own copies between images and host memory |
+//! | `interposer` | The Vulkan functions that a library gets from us and not from the driver |
+//! | `image`, `owned_image` | Images that contexts share, and that the screen can show |
 //! | `gpu` | Joins the device, the queue and the transfers |
-//! | `image` | Images that contexts share, and that the screen can show |
-//! | `memory` | How much memory there is, and whether some is free |
+//! | `transfer`, `readback`, `staging`, `commands` | Our own copies between images and the host |
+//! | `imported` | Shared memory that the GPU reads and writes in place |
+//! | `client` | One of a library's devices, and the markers that follow its work |
+//! | `queue`, `ordering` | Submissions, their order, and callbacks that run when they finish |
+//! | `device`, `memory` | The logical device, its memory, and whether some is free |
+//! | `adapter` | Loads Vulkan, and chooses a physical device |
 //! | `environment` | Gives settings to libraries that read environment variables |
 
 #![warn(missing_docs)]
 
 mod adapter;
-mod capabilities;
+mod client;
 mod commands;
 mod device;
 mod environment;
 mod error;
 mod gpu;
 mod image;
-mod loss;
+mod imported;
+mod interposer;
 mod memory;
+mod ordering;
+mod owned_image;
 mod queue;
+mod readback;
 mod staging;
 mod transfer;
 
-pub use adapter::{Adapter, Engine, INSTANCE_EXTENSIONS, adapter_names};
+pub use adapter::{Adapter, adapter_names};
+pub use client::{Client, ImageUse};
 pub use device::Device;
 pub use environment::set_variables;
 pub use error::OpenError;
 pub use gpu::Gpu;
-pub use image::{SharedImage, format_aspects};
-pub use loss::Loss;
-pub use queue::{Queue, SyncPoint};
+pub use image::SharedImage;
+pub use imported::ImportedMemory;
+pub use interposer::{OPENING_LAYOUT, entry_point, with_buffer_in};
+pub use ordering::Marker;
+pub use owned_image::format_aspects;
+pub use queue::Queue;

@@ -16,9 +16,7 @@ use crate::commands::CommandBuffer;
 use crate::device::Device;
 use crate::queue::{Queue, SyncPoint};
 
-/// One for the frame on the screen, one for the next, and one for a frame that a viewer still
-/// holds.
-const MAX_POOLED_BUFFERS: usize = 3;
+const MAX_POOLED_BUFFERS: usize = 2;
 
 /// A mapped buffer, and the command buffer that records its copies.
 ///

@@ -6,15 +6,16 @@
 #![expect(unsafe_code, reason = "submits Vulkan commands")]
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use ash::vk;
-use despina_renderer::{Error, SharedBytes};
+use despina_renderer::{Error, SharedMemory};
 use parking_lot::Mutex;
 
 use crate::device::Device;
 use crate::queue::{Queue, SyncPoint};
+use crate::readback::ReadbackBuffers;
 use crate::staging::{PooledBytes, StagingPool};
 
 /// Windows resets its GPU when a request takes two seconds.
@@ -35,9 +36,12 @@ pub(crate) struct Transfers {
     device: &'static Device,
     queue: &'static Queue,
     pool: StagingPool,
+    readback: ReadbackBuffers,
     /// The last transfer that ran out of time. Until the GPU gets there, other waits fail at once,
     /// so that their timeouts do not add up.
     overdue: Mutex<Option<SyncPoint>>,
+    /// The same, for a wait for hand-overs.
+    is_hand_over_overdue: AtomicBool,
     /// The size of the buffers of uploads that the GPU has yet to run, and that nobody waits for.
     pending_upload_bytes: AtomicUsize,
 }
@@ -48,34 +52,61 @@ impl Transfers {
             device,
             queue,
             pool: StagingPool::default(),
+            readback: ReadbackBuffers::default(),
             overdue: Mutex::new(None),
+            is_hand_over_overdue: AtomicBool::new(false),
             pending_upload_bytes: AtomicUsize::new(0),
         }
     }
 
-    /// Runs a copy into a buffer of `size` bytes, and returns them.
+    /// Runs a copy of `size` bytes from `image` to the start of `into`.
     ///
     /// # Safety
-    /// `record` records valid commands within that size, on an image that lives until they have
-    /// run.
+    /// `record` records valid commands within that size, on images that live until they have run.
     pub(crate) unsafe fn download(
         &'static self,
+        image: vk::Image,
         size: usize,
+        into: &Arc<SharedMemory>,
         record: impl FnOnce(vk::CommandBuffer, vk::Buffer),
-    ) -> Result<SharedBytes, Error> {
-        self.fail_if_overdue()?;
-
-        // SAFETY: the bytes are kept unread until the copy has run, and the caller vouches for the
-        // rest.
-        let (bytes, copied) = unsafe { self.start_copy(size, |_| {}, record) }?;
-        if let Err(error) = self.wait_or_mark_overdue(copied) {
-            self.queue.keep_until(copied, bytes);
-            return Err(error);
+    ) -> Result<(), Error> {
+        if size > into.size() {
+            return Err(Error::Refused("there is no room for the pixels"));
         }
-        Ok(Arc::new(bytes))
+        self.fail_if_overdue()?;
+        let deadline = self.wait_for_hand_overs(image)?;
+
+        if let Some(mut buffer) = self.readback.take(self.device, into) {
+            // SAFETY: the buffer is kept until the copy has run, and the caller vouches for the
+            // rest.
+            let copied = unsafe { buffer.submit_copy(self.queue, record) }.map_err(gpu_error)?;
+            let buffer = self.finish_download(copied, deadline, buffer)?;
+            self.readback.put_back(buffer);
+        } else {
+            // SAFETY: the bytes are kept unread until the copy has run, and the caller vouches for
+            // the rest.
+            let (bytes, copied) = unsafe { self.start_copy(size, |_| {}, record) }?;
+            let bytes = self.finish_download(copied, deadline, bytes)?;
+            into.whole().write(0, bytes.as_ref());
+        }
+        Ok(())
     }
 
-    /// Queues a copy from a buffer of `size` bytes, which `fill` writes.
+    /// Gives the buffer back once the copy has run. If that takes too long, the queue keeps it.
+    fn finish_download<Buffer: Send + 'static>(
+        &self,
+        copied: SyncPoint,
+        deadline: Instant,
+        buffer: Buffer,
+    ) -> Result<Buffer, Error> {
+        if let Err(error) = self.wait_or_mark_overdue(copied, deadline) {
+            self.queue.keep_until_idle(buffer);
+            return Err(error);
+        }
+        Ok(buffer)
+    }
+
+    /// Queues a copy to `image` from a buffer of `size` bytes, which `fill` writes.
     ///
     /// All later work comes after the copy, so there is no need to wait for it. A busy GPU is no
     /// failure until too many uploads are pending.
@@ -84,14 +115,16 @@ impl Transfers {
     /// As for [`Self::download`].
     pub(crate) unsafe fn upload(
         &'static self,
+        image: vk::Image,
         size: usize,
         fill: impl FnOnce(&mut [u8]),
         record: impl FnOnce(vk::CommandBuffer, vk::Buffer),
     ) -> Result<(), Error> {
+        let deadline = self.wait_for_hand_overs(image)?;
         let pending = self.pending_upload_bytes.load(Ordering::Relaxed);
         if pending >= MAX_PENDING_UPLOAD_BYTES {
             self.fail_if_overdue()?;
-            self.wait_or_mark_overdue(self.queue.last_point())?;
+            self.wait_or_mark_overdue(self.queue.last_point(), deadline)?;
         }
 
         // SAFETY: the bytes are kept until the copy has run, and the caller vouches for the rest.
@@ -104,11 +137,28 @@ impl Transfers {
 
         let cost = bytes.capacity().max(MIN_UPLOAD_COST);
         self.pending_upload_bytes.fetch_add(cost, Ordering::Relaxed);
-        self.queue.on_completion(copied, move || {
-            drop(bytes);
+        self.queue.keep_until_idle(bytes);
+        self.queue.on_idle(move || {
             self.pending_upload_bytes.fetch_sub(cost, Ordering::Relaxed);
         });
         Ok(())
+    }
+
+    /// Waits until the work that guests have flushed to the image is on the queue. Returns when the
+    /// transfer as a whole runs out of time.
+    fn wait_for_hand_overs(&self, image: vk::Image) -> Result<Instant, Error> {
+        let now = Instant::now();
+        let deadline = now + TRANSFER_TIMEOUT;
+        let was_overdue = self.is_hand_over_overdue.load(Ordering::Relaxed);
+
+        let until = if was_overdue { now } else { deadline };
+        let is_overdue = !self.queue.ordering.wait_for_hand_overs(image, until);
+        self.is_hand_over_overdue
+            .store(is_overdue, Ordering::Relaxed);
+        if is_overdue {
+            return Err(Error::Timeout);
+        }
+        Ok(deadline)
     }
 
     /// Takes a staging buffer, has `fill` write to it, and submits the copy.
@@ -144,8 +194,9 @@ impl Transfers {
         self.queue.wait(point, timeout)
     }
 
-    fn wait_or_mark_overdue(&self, point: SyncPoint) -> Result<(), Error> {
-        if let Err(error) = self.wait(point, TRANSFER_TIMEOUT) {
+    fn wait_or_mark_overdue(&self, point: SyncPoint, deadline: Instant) -> Result<(), Error> {
+        let timeout = deadline.saturating_duration_since(Instant::now());
+        if let Err(error) = self.wait(point, timeout) {
             *self.overdue.lock() = Some(point);
             return Err(gpu_error(error));
         }
@@ -160,7 +211,7 @@ impl Transfers {
     }
 }
 
-fn gpu_error(error: vk::Result) -> Error {
+pub(crate) fn gpu_error(error: vk::Result) -> Error {
     match error {
         vk::Result::TIMEOUT => Error::Timeout,
         _ => Error::Gpu(format!("{error:?}")),

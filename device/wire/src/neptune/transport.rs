@@ -39,6 +39,27 @@ open_flags! {
     }
 }
 
+open_flags! {
+    /// The optional features that a host serves.
+    Features {
+        /// [`BindBufferShmem`] works.
+        D3D11_EXTERNAL_BUFFERS = 1 << 7,
+    }
+}
+
+/// A guest offers blobs only for a dynamic buffer of at least this size.
+pub const MIN_EXTERNAL_BUFFER_SIZE: u32 = 1 << 20;
+
+/// The most blobs that a guest offers for a buffer of this size. If a discard then finds none
+/// free, it stops using them.
+pub fn max_external_blobs(buffer_size: u32) -> usize {
+    match buffer_size {
+        size if size <= 4 << 20 => 8,
+        size if size <= 32 << 20 => 4,
+        _ => 3,
+    }
+}
+
 /// In `Map::api_flags`: fail with `WAS_STILL_DRAWING` rather than wait for the GPU.
 pub const MAP_DO_NOT_WAIT: u32 = 0x10_0000;
 
@@ -52,8 +73,7 @@ layouts! {
     /// What `GET_CAPSET` returns for Neptune.
     Capset {
         wire_version: WireVersion,
-        /// Optional features, none of which apply to DXVK.
-        features: u32,
+        features: Features,
         reserved: [u32; 13],
     }
 
@@ -194,6 +214,17 @@ layouts! {
         /// Empty to close a `Map`. Otherwise this one command maps, writes and unmaps.
         access: MapAccess,
         blob_offset: u32,
+    }
+
+    /// Offers a blob as storage for the dynamic buffer that the header names. A [`Map`] that
+    /// discards may then land on it, and says so with the cookie.
+    BindBufferShmem = CommandType::BIND_BUFFER_SHMEM {
+        blob: ResourceId,
+        cookie: u32,
+        /// The size of the buffer.
+        byte_size: u64,
+        reserved: u32,
+        padding: u32,
     }
 
     /// Where one plane of an exported texture lies.
@@ -342,6 +373,7 @@ mod tests {
         assert_eq!(size::<Update>(), 72);
         assert_eq!(size::<Map>(), 96);
         assert_eq!(size::<Unmap>(), 80);
+        assert_eq!(size::<BindBufferShmem>(), 48);
         assert_eq!(size::<ExportBlob>(), 40);
         assert_eq!(size::<OpenResource>(), 168);
         assert_eq!(size::<ArmFence>(), 40);

@@ -15,10 +15,6 @@ use crate::dxvk::resource_desc::ResourceDesc;
 /// In place of a count of render targets or unordered access views: leave them as they are.
 pub(super) const KEEP: u32 = u32::MAX;
 
-/// DXVK cannot bind sparse memory on a device that it is lent. No resource is tiled, so calls on
-/// tiles all fail.
-pub(super) const TILED_RESOURCES: bool = false;
-
 /// DXVK takes coordinates as signed.
 pub(super) const MAX_COORDINATE: u32 = i32::MAX.cast_unsigned();
 /// Already past the end of any buffer. DXVK's count of bytes would wrap around not far beyond it.
@@ -114,7 +110,8 @@ blending_is_sound!(blending1_is_sound, BlendDesc1);
 /// Whether DXVK may be asked for such a resource. Its handler has taken off the flags of sharing.
 pub(super) fn resource_is_sound(desc: &ResourceDesc) -> bool {
     if desc.is_buffer() {
-        (1..=MAX_COORDINATE).contains(&desc.extent.width) && desc.has_sound_usage()
+        let least_size = u32::from(!desc.is_tile_pool());
+        (least_size..=MAX_COORDINATE).contains(&desc.extent.width) && desc.has_sound_usage()
     } else {
         desc.is_sound_texture() && !desc.misc_flags.intersects(ResourceDesc::SHARING_FLAGS)
     }

@@ -89,7 +89,7 @@ impl Handle<'_> for device::GetDeviceRemovedReason {
     fn handle(&self, executor: &mut Executor, target: ObjectId) -> Result<HResult, CallError> {
         executor.objects.target::<Device>(target)?;
         let device = executor.objects.device_of(target)?;
-        let has_failed = executor.backend.loss().poll(device.d3d11());
+        let has_failed = device.has_failed();
         executor.remove_devices_if_gpu_lost();
 
         if has_failed || executor.objects.are_devices_removed() {
@@ -102,25 +102,15 @@ impl Handle<'_> for device::GetDeviceRemovedReason {
 
 /// The fields of a feature's data that are cleared, by their indices. Each field is four bytes.
 fn withheld_fields(feature: Feature) -> &'static [usize] {
-    const OPTIONS1_TILED_RESOURCES_TIER: usize = 0;
     const OPTIONS1_MAP_ON_DEFAULT_BUFFERS: usize = 3;
-    const OPTIONS2_TILED_RESOURCES_TIER: usize = 4;
     const OPTIONS2_MAP_ON_DEFAULT_TEXTURES: usize = 5;
     const OPTIONS2_STANDARD_SWIZZLE: usize = 6;
     const OPTIONS5_SHARED_RESOURCE_TIER: usize = 0;
 
     match feature {
-        // DXVK takes the tier of tiled resources from the adapter, and not from the device.
-        Feature::D3D11_OPTIONS1 => &[
-            OPTIONS1_TILED_RESOURCES_TIER,
-            OPTIONS1_MAP_ON_DEFAULT_BUFFERS,
-        ],
-        // The last two need `WriteToSubresource`.
-        Feature::D3D11_OPTIONS2 => &[
-            OPTIONS2_TILED_RESOURCES_TIER,
-            OPTIONS2_MAP_ON_DEFAULT_TEXTURES,
-            OPTIONS2_STANDARD_SWIZZLE,
-        ],
+        Feature::D3D11_OPTIONS1 => &[OPTIONS1_MAP_ON_DEFAULT_BUFFERS],
+        // These need `WriteToSubresource`.
+        Feature::D3D11_OPTIONS2 => &[OPTIONS2_MAP_ON_DEFAULT_TEXTURES, OPTIONS2_STANDARD_SWIZZLE],
         // The tier promises keyed mutexes and shared fences.
         Feature::D3D11_OPTIONS5 => &[OPTIONS5_SHARED_RESOURCE_TIER],
         _ => &[],

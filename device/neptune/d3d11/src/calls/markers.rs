@@ -3,12 +3,10 @@
 use despina_wire::neptune::calls::{
     device_context2, multithread, user_defined_annotation as annotation,
 };
-use despina_wire::neptune::interfaces::DeviceContext2;
 use despina_wire::neptune::{Call, Done, ObjectId};
 
-use super::checks::TILED_RESOURCES;
 use super::handler::Handle;
-use crate::error::{CallError, require};
+use crate::error::CallError;
 use crate::executor::Executor;
 
 /// What the annotation methods return when no profiler is listening.
@@ -41,13 +39,4 @@ fixed_answers! {
     // could block for ever.
     multithread::Enter => Done,
     multithread::Leave => Done,
-}
-
-/// This call's data has no encoding, so unlike the other calls on tiles it has no generated code.
-impl Handle<'_> for device_context2::UpdateTiles {
-    fn handle(&self, executor: &mut Executor, target: ObjectId) -> Result<Done, CallError> {
-        executor.objects.target::<DeviceContext2>(target)?;
-        require(TILED_RESOURCES, "TILED_RESOURCES")?;
-        Ok(Done)
-    }
 }

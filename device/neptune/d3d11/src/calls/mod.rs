@@ -27,6 +27,7 @@ mod states;
 mod stream_output;
 mod stream_output_shaders;
 mod submission;
+mod tiles;
 mod views;
 
 pub(crate) use self::dispatch::{dispatch, dispatch_fast};

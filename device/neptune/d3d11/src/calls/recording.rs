@@ -55,7 +55,7 @@ fn note_ended_queries(executor: &mut Executor, device_context: ObjectId, queries
         && executor.backend.draws_on_cpu()
         && let Ok(device) = executor.objects.device_of(device_context)
     {
-        device.submit();
+        device.flush_to_queue();
     }
 }
 

@@ -6,51 +6,132 @@
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 
+use std::ptr;
+use std::sync::Arc;
+
+use despina_renderer::Charge;
 use despina_ring::Naming;
-use despina_wire::neptune::calls::{device, device3};
-use despina_wire::neptune::interfaces::{Device, Resource, Texture2D};
+use despina_wire::neptune::calls::{buffer, device, device3};
+use despina_wire::neptune::interfaces::{Device, Device5, Resource, Texture2D};
 use despina_wire::neptune::types::{CpuAccess, Texture2dDesc, Texture2dDesc1, Usage};
-use despina_wire::neptune::{HResult, Id, ObjectId};
+use despina_wire::neptune::{HResult, Id, InterfaceType, ObjectId};
 
 use super::arguments::present;
 use super::checks::resource_is_sound;
 use super::handler::{Forward, Handle};
 use super::returned::only_validated;
+use crate::dxvk::com::{Com, Raw, Ref};
+use crate::dxvk::external_buffer::{EXTERNAL_FLAG, may_become_external};
+use crate::dxvk::memory_tracker::RESOURCE_MEMORY;
 use crate::dxvk::resource_desc::ResourceDesc;
-use crate::dxvk::{keep_alive, private_data};
+use crate::dxvk::tiles::TilePool;
+use crate::dxvk::{self, Pool};
 use crate::error::{CallError, require};
 use crate::executor::Executor;
-use crate::objects::Object;
+use crate::objects::{Object, Role};
 
-/// Charges for the resource that `desc` describes, and has `call` create it under `id`.
-fn create_unshared<'a>(
-    call: &impl Forward<'a, Reply = HResult>,
+/// A resource of this size or more may take long to allocate, so it is created as a job.
+const MIN_JOB_SIZE: u64 = 256 << 10;
+
+/// One of DXVK's methods that create a resource: it takes a description, and the place for the
+/// resource.
+type CreateResource<Desc> = unsafe fn(Ref<'_, Device5>, &Desc, *mut Raw) -> HResult;
+
+/// All that is needed to create a resource without the execution lock.
+#[derive(Clone)]
+struct Creation<Desc> {
+    device: Arc<dxvk::Device>,
+    desc: Desc,
+    general: ResourceDesc,
+    create: CreateResource<Desc>,
+}
+
+impl<Desc> Creation<Desc> {
+    /// # Safety
+    /// The description is sound, and the method makes a resource whose interface is `I`.
+    unsafe fn run<I: InterfaceType>(&self, charge: Charge) -> Result<Object, CallError> {
+        let device = &self.device;
+        // SAFETY: the caller promises it.
+        let com = unsafe {
+            Com::<I>::receive(|output| (self.create)(device.d3d11(), &self.desc, output))
+        }?;
+        let resource = com.get().query::<Resource>()?;
+
+        let mut object = Object::new(com, Some(device.clone()));
+        let memory = device.memory.track_resource(charge);
+        if self.general.is_tile_pool() {
+            let size = self.general.extent.width.into();
+            object.role = Role::TilePool(Arc::new(TilePool::new(size, memory)));
+        } else {
+            RESOURCE_MEMORY.set(resource.get(), memory.into());
+        }
+        Ok(object)
+    }
+}
+
+/// Charges for the resource that `desc` describes, and creates it under `id`.
+///
+/// # Safety
+/// `create` makes a resource whose interface is `I`.
+unsafe fn create_unshared<Desc, I: InterfaceType + 'static>(
     executor: &mut Executor,
     target: ObjectId,
-    desc: &ResourceDesc,
-    id: ObjectId,
-) -> Result<HResult, CallError> {
+    desc: Desc,
+    id: Id<I>,
+    create: CreateResource<Desc>,
+) -> Result<HResult, CallError>
+where
+    Desc: Clone + Send + 'static,
+    for<'a> ResourceDesc: From<&'a Desc>,
+{
     executor.objects.target::<Device>(target)?;
-    require(resource_is_sound(desc), "the description is sound")?;
+    let general = ResourceDesc::from(&desc);
+    require(resource_is_sound(&general), "the description is sound")?;
+    let size = general.memory_size();
 
-    let device = executor.objects.device_of(target)?;
-    device.return_memory();
-    let charge = executor.reserve_on_gpu(desc.memory_size())?;
+    let creation = Creation {
+        device: executor.objects.device_of(target)?,
+        desc,
+        general,
+        create,
+    };
+    creation.device.return_memory();
 
-    let is_new_id = !executor.objects.contains(id);
-    let result = call.forward(executor, target)?;
-    if result.is_failure() {
-        return Ok(result);
+    let mut created = None;
+    if size >= MIN_JOB_SIZE {
+        let creation = creation.clone();
+        let reserver = executor.reserver.clone();
+        created = executor.run_unlocked(move || {
+            let charge = reserver.try_reserve(Pool::Device, size).ok()?;
+            // SAFETY: the description was checked, and the caller vouches for the method.
+            Some(unsafe { creation.run::<I>(charge) })
+        })?;
     }
+    let object = match created {
+        Some(created) => created?,
+        // Only under the lock can we wait for the GPU to free some memory.
+        // SAFETY: the description was checked, and the caller vouches for the method.
+        None => unsafe { creation.run::<I>(executor.reserve_on_gpu(size)?) }?,
+    };
 
-    // The resource itself keeps the charge, as a view or a binding can keep it beyond its id.
-    let memory = keep_alive(device.memory.track_resource(charge));
-    if is_new_id && let Ok(resource) = executor.objects.target::<Resource>(id) {
-        let key = private_data::RESOURCE_MEMORY;
-        // SAFETY: the data is a live COM object, to which the method adds a reference.
-        unsafe { resource.set_private_data_interface(&key, memory.get().as_raw()) };
-    }
-    Ok(result)
+    executor
+        .objects
+        .insert(id.erase(), object, Naming::AsOffered);
+    Ok(only_validated(HResult::OK, id))
+}
+
+/// Creates the resource of `$desc` without its flags of sharing, by DXVK's `$method`.
+macro_rules! create_by {
+    ($method:ident, $executor:ident, $target:ident, $desc:ident, $id:expr) => {{
+        $desc.misc_flags -= ResourceDesc::SHARING_FLAGS;
+        // SAFETY: the method is the call's own, so it makes what the call's id is for. Initial data
+        // is optional.
+        unsafe {
+            create_unshared($executor, $target, $desc, $id, |device, desc, output| {
+                device.$method(desc, ptr::null(), output)
+            })
+        }
+    }};
 }
 
 fn create_shared(
@@ -78,30 +159,36 @@ fn is_to_be_shared(desc: &Texture2dDesc) -> bool {
         && desc.cpu_access_flags == CpuAccess::empty()
 }
 
-/// `$id` is the parameter that has the new resource's id.
-macro_rules! never_shared {
-    ($($call:ty => $id:ident,)*) => {$(
-        impl Handle<'_> for $call {
-            fn handle(
-                &self,
-                executor: &mut Executor,
-                target: ObjectId,
-            ) -> Result<HResult, CallError> {
-                let mut desc = present(self.desc, "desc")?;
-                desc.misc_flags -= ResourceDesc::SHARING_FLAGS;
-                let call = Self { desc: Some(desc), ..*self };
-                let desc = ResourceDesc::from(&desc);
-                create_unshared(&call, executor, target, &desc, self.$id.erase())
-            }
+impl Handle<'_> for device::CreateBuffer {
+    fn handle(&self, executor: &mut Executor, target: ObjectId) -> Result<HResult, CallError> {
+        let mut desc = present(self.desc, "desc")?;
+        if may_become_external(&ResourceDesc::from(&desc)) && executor.allows_external_buffers() {
+            desc.bind_flags |= EXTERNAL_FLAG;
         }
-    )*};
+        create_by!(create_buffer, executor, target, desc, self.buffer)
+    }
 }
 
-never_shared! {
-    device::CreateBuffer => buffer,
-    device::CreateTexture1D => texture,
-    device::CreateTexture3D => texture,
-    device3::CreateTexture3D1 => texture,
+/// The guest sees the buffer that it asked for, and a tile pool at its present size.
+impl Handle<'_> for buffer::GetDesc {
+    fn handle(&self, executor: &mut Executor, target: ObjectId) -> Result<Self::Reply, CallError> {
+        let mut reply = self.forward(executor, target)?;
+        let desc = &mut reply.desc.0;
+        if may_become_external(&ResourceDesc::from(&*desc)) {
+            desc.bind_flags -= EXTERNAL_FLAG;
+        }
+        if let Role::TilePool(pool) = &executor.objects.get(target)?.role {
+            desc.byte_width = pool.size().try_into().unwrap_or(u32::MAX);
+        }
+        Ok(reply)
+    }
+}
+
+impl Handle<'_> for device::CreateTexture1D {
+    fn handle(&self, executor: &mut Executor, target: ObjectId) -> Result<HResult, CallError> {
+        let mut desc = present(self.desc, "desc")?;
+        create_by!(create_texture1d, executor, target, desc, self.texture)
+    }
 }
 
 impl Handle<'_> for device::CreateTexture2D {
@@ -110,14 +197,7 @@ impl Handle<'_> for device::CreateTexture2D {
         if is_to_be_shared(&desc) {
             return create_shared(executor, target, &desc, self.texture);
         }
-
-        desc.misc_flags -= ResourceDesc::SHARING_FLAGS;
-        let call = Self {
-            desc: Some(desc),
-            ..*self
-        };
-        let desc = ResourceDesc::from(&desc);
-        create_unshared(&call, executor, target, &desc, self.texture.erase())
+        create_by!(create_texture2d, executor, target, desc, self.texture)
     }
 }
 
@@ -128,14 +208,21 @@ impl Handle<'_> for device3::CreateTexture2D1 {
         if is_to_be_shared(&older_desc) {
             return create_shared(executor, target, &older_desc, self.texture.upcast());
         }
+        create_by!(create_texture2d1, executor, target, desc, self.texture)
+    }
+}
 
-        desc.misc_flags -= ResourceDesc::SHARING_FLAGS;
-        let call = Self {
-            desc: Some(desc),
-            ..*self
-        };
-        let desc = ResourceDesc::from(&desc);
-        create_unshared(&call, executor, target, &desc, self.texture.erase())
+impl Handle<'_> for device::CreateTexture3D {
+    fn handle(&self, executor: &mut Executor, target: ObjectId) -> Result<HResult, CallError> {
+        let mut desc = present(self.desc, "desc")?;
+        create_by!(create_texture3d, executor, target, desc, self.texture)
+    }
+}
+
+impl Handle<'_> for device3::CreateTexture3D1 {
+    fn handle(&self, executor: &mut Executor, target: ObjectId) -> Result<HResult, CallError> {
+        let mut desc = present(self.desc, "desc")?;
+        create_by!(create_texture3d1, executor, target, desc, self.texture)
     }
 }
 

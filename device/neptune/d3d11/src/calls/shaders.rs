@@ -1,18 +1,78 @@
 //! Creating shaders. `despina-dxbc` checks the guest's bytecode, and DXVK gets what that returns.
+//!
+//! Both can take many milliseconds, so they run as a job.
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 
 use despina_dxbc::{Stage, prepare_shader};
 use despina_ring::Naming;
 use despina_wire::neptune::calls::device;
-use despina_wire::neptune::interfaces::Device;
-use despina_wire::neptune::{HResult, Interface, ObjectId};
+use despina_wire::neptune::interfaces::{self, ClassLinkage, Device, Device5};
+use despina_wire::neptune::{HResult, Id, InterfaceType, ObjectId};
 
 use super::arguments::{counted, object_or_null};
 use super::handler::Handle;
-use super::returned::{Returned, only_validated};
+use super::returned::only_validated;
+use crate::dxvk::com::{Com, Raw, Ref};
 use crate::error::CallError;
 use crate::executor::Executor;
+use crate::objects::Object;
+
+/// One of DXVK's methods that create a shader: it takes the code and its length, a class linkage,
+/// and the place for the shader.
+type CreateShader = unsafe fn(Ref<'_, Device5>, *const u8, u64, Raw, *mut Raw) -> HResult;
+
+/// What a call to create a shader asks for.
+struct ShaderCreation<'a, I> {
+    stage: Stage,
+    code: &'a [u8],
+    linkage: Id<ClassLinkage>,
+    id: Id<I>,
+}
+
+/// # Safety
+/// `create` makes a shader of that stage, whose interface is `I`.
+unsafe fn create_shader<I: InterfaceType + 'static>(
+    executor: &mut Executor,
+    target: ObjectId,
+    creation: ShaderCreation<'_, I>,
+    create: CreateShader,
+) -> Result<HResult, CallError> {
+    let linkage = executor
+        .objects
+        .target::<Device>(target)?
+        .optional_argument(creation.linkage)?
+        .map(Ref::to_owned);
+    let device = executor.objects.device_of(target)?;
+    let processor = executor.backend.processor();
+    let stage = creation.stage;
+    let code = creation.code.to_vec();
+
+    let shader = executor.run_unlocked(move || -> Result<Object, CallError> {
+        // A local is released before the device that the closure has.
+        let linkage = linkage;
+        let code = prepare_shader(&code, stage, processor)?;
+        let raw_linkage = object_or_null(linkage.as_ref().map(Com::get));
+        // SAFETY: the code has the length given, the linkage is null or the device's, and the
+        // method stores a new reference to an `I`.
+        let shader = unsafe {
+            Com::<I>::receive(|output| {
+                create(
+                    device.d3d11(),
+                    code.as_ptr(),
+                    code.len() as u64,
+                    raw_linkage,
+                    output,
+                )
+            })
+        }?;
+        Ok(Object::new(shader, Some(device.clone())))
+    })??;
+
+    let objects = &mut executor.objects;
+    objects.insert(creation.id.erase(), shader, Naming::AsOffered);
+    Ok(only_validated(HResult::OK, creation.id))
+}
 
 /// Each line names a call, DXVK's method for it, the parameter that has the new id, the new
 /// object's interface, and the stage.
@@ -24,21 +84,20 @@ macro_rules! shader_creations {
                 executor: &mut Executor,
                 target: ObjectId,
             ) -> Result<HResult, CallError> {
-                let device = executor.objects.target::<Device>(target)?;
-                let linkage = object_or_null(device.optional_argument(self.class_linkage)?);
                 let length = self.bytecode_length;
-                let code = counted(&self.shader_bytecode, length, false, "shader_bytecode")?;
-                let code = prepare_shader(code, Stage::$stage, executor.backend.processor())?;
-
-                let mut shader = Returned::one();
-                // SAFETY: the code has the length given, and the linkage is null or the device's.
-                let result = unsafe {
-                    device.$method(code.as_ptr(), code.len() as u64, linkage, shader.storage())
+                let creation = ShaderCreation::<interfaces::$interface> {
+                    stage: Stage::$stage,
+                    code: counted(&self.shader_bytecode, length, false, "shader_bytecode")?,
+                    linkage: self.class_linkage,
+                    id: self.$id,
                 };
-                let interface = Interface::$interface;
-                // SAFETY: the method has stored null, or a new reference to that interface.
-                unsafe { shader.adopt(executor, target, self.$id, interface, Naming::AsOffered) };
-                Ok(only_validated(result, self.$id))
+                // SAFETY: the method is the one for that stage and interface, and gets the
+                // arguments that it is given.
+                unsafe {
+                    create_shader(executor, target, creation, |device, code, length, linkage, output| {
+                        device.$method(code, length, linkage, output)
+                    })
+                }
             }
         }
     )*};

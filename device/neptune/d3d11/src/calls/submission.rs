@@ -12,7 +12,7 @@ use despina_wire::neptune::interfaces::{self, Device5, DeviceContext, DxgiDevice
 use despina_wire::neptune::{Done, EventToken, HResult, Interface, ObjectId, WideResult};
 
 use super::arguments::{known_interface, present};
-use super::handler::{Forward, Handle};
+use super::handler::Handle;
 use super::returned::only_validated;
 use crate::dxvk::Device;
 use crate::dxvk::com::Com;
@@ -39,59 +39,51 @@ fn device_of_immediate_context(
 fn fire_event_on_failure<T>(
     executor: &Executor,
     event: EventToken,
-    outcome: &Result<T, CallError>,
-) {
-    match *outcome {
-        Ok(_) => {}
-        Err(CallError::UnknownObject(id)) if executor.objects.may_yet_appear(id) => {}
-        Err(_) => {
-            let _fires_when_dropped = executor.context.events.claim(event);
-        }
+    outcome: Result<T, CallError>,
+) -> Result<T, CallError> {
+    if let Err(error) = &outcome
+        && executor.retry_for(error).is_none()
+    {
+        let _fires_when_dropped = executor.context.events.claim(event);
     }
+    outcome
 }
 
-/// Submits, and fires the event when the GPU has finished.
+/// Hands the device's work over, and fires the event when the GPU has finished it.
 fn flush_with_event(executor: &mut Executor, device: &Device, event: EventToken) {
     let trigger = executor.context.events.claim(event);
     if let Some(trigger) = &trigger {
         trigger.lift_deadline();
     }
     executor.end_frame_if_due();
-    device.submit_then(move || drop(trigger));
+    let marker = device.flush_then(move || drop(trigger));
+    device.gpu().queue.set_hand_over(marker, true);
 }
 
+/// A flush is how a guest hands a shared texture to another device, or to the kernel driver.
 impl Handle<'_> for device_context::Flush {
     fn handle(&self, executor: &mut Executor, target: ObjectId) -> Result<Done, CallError> {
         let device = device_of_immediate_context(executor, target)?;
 
-        // Triton ends each frame with a signal and then a flush. The signal has submitted all there
-        // is, and the flush would wait for DXVK's threads a second time.
-        let signal_just_before = SignalCall {
-            device_context: target,
-            command_index: executor.command_count.wrapping_sub(1),
-        };
-        if executor.last_signal == Some(signal_just_before) {
+        // Triton ends each frame with a signal and then a flush, which has nothing left to submit.
+        if let Some(signal) = executor.last_signal
+            && signal.device_context == target
+            && signal.command_index + 1 == executor.command_count
+        {
+            device.gpu().queue.set_hand_over(signal.marker, true);
             return Ok(Done);
         }
 
         executor.end_frame_if_due();
-        if device.shares_textures() {
-            // A flush is how a guest hands a shared texture to another device, so the work must be
-            // on the queue when it returns. DXVK's `Flush` does not promise that.
-            device.submit();
-            Ok(Done)
-        } else {
-            self.forward(executor, target)
-        }
+        device.hand_over();
+        Ok(Done)
     }
 }
 
 impl Handle<'_> for device_context3::Flush1 {
     fn handle(&self, executor: &mut Executor, target: ObjectId) -> Result<Done, CallError> {
         let device = device_of_immediate_context(executor, target);
-        fire_event_on_failure(executor, self.event, &device);
-        let device = device?;
-
+        let device = fire_event_on_failure(executor, self.event, device)?;
         flush_with_event(executor, &device, self.event);
         Ok(Done)
     }
@@ -99,8 +91,11 @@ impl Handle<'_> for device_context3::Flush1 {
 
 impl Handle<'_> for dxgi_device2::EnqueueSetEvent {
     fn handle(&self, executor: &mut Executor, target: ObjectId) -> Result<HResult, CallError> {
-        executor.objects.target::<DxgiDevice2>(target)?;
-        let device = executor.objects.device_of(target)?;
+        let objects = &executor.objects;
+        let device = objects
+            .target::<DxgiDevice2>(target)
+            .and_then(|_| objects.device_of(target));
+        let device = fire_event_on_failure(executor, self.event, device)?;
         flush_with_event(executor, &device, self.event);
         Ok(HResult::OK)
     }
@@ -140,10 +135,10 @@ impl Handle<'_> for device_context4::Signal {
         executor.end_frame_if_due();
 
         let value = self.value;
-        let loss = executor.backend.loss();
+        let backend = executor.backend;
         fence.note_submitted(value);
-        device.submit_then(move || {
-            if loss.has_happened() {
+        let marker = device.flush_then(move || {
+            if backend.is_gpu_lost() {
                 fence.abandon();
             } else {
                 fence.complete(value);
@@ -152,18 +147,26 @@ impl Handle<'_> for device_context4::Signal {
 
         executor.last_signal = Some(SignalCall {
             device_context: target,
+            fence: self.fence.erase(),
+            value,
+            marker,
             command_index: executor.command_count,
         });
         Ok(HResult::OK)
     }
 }
 
-/// There is nothing to wait for. All devices share one queue, so work that was signalled is already
-/// ahead of whatever follows this, and a signal that is yet to come could only come from behind it.
+/// All devices share one queue, so signalled work need only be on it to be ahead of whatever follows
+/// this. A signal that is yet to come could only come from behind it.
 impl Handle<'_> for device_context4::Wait {
     fn handle(&self, executor: &mut Executor, target: ObjectId) -> Result<HResult, CallError> {
-        device_of_immediate_context(executor, target)?;
+        let waiter = device_of_immediate_context(executor, target)?;
         executor.objects.fence(self.fence.erase())?;
+        for device in executor.devices() {
+            if !Arc::ptr_eq(&device, &waiter) {
+                device.wait_until_queued();
+            }
+        }
         Ok(HResult::OK)
     }
 }
@@ -177,8 +180,20 @@ impl Handle<'_> for fence::GetCompletedValue {
 impl Handle<'_> for fence::SetEventOnCompletion {
     fn handle(&self, executor: &mut Executor, target: ObjectId) -> Result<HResult, CallError> {
         let fence = executor.objects.fence(target);
-        fire_event_on_failure(executor, self.event, &fence);
-        let fence = fence?;
+        let fence = fire_event_on_failure(executor, self.event, fence)?;
+
+        // This is how Triton presents: the event hands the frame over. So the compositor, which
+        // shares the swap chain, need not wait while DXVK records it.
+        if let Some(signal) = executor.last_signal
+            && signal.fence == target
+            && signal.value == self.value
+        {
+            executor
+                .backend
+                .gpu()
+                .queue
+                .set_hand_over(signal.marker, false);
+        }
 
         let events = &executor.context.events;
         if let Some(trigger) = events.claim(self.event) {

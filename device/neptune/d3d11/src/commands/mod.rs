@@ -5,6 +5,7 @@
 //! learn a result.
 
 mod feedback;
+mod large_updates;
 mod query_interface;
 mod sharing;
 mod uploads;
@@ -72,10 +73,10 @@ pub(crate) fn run(
             feedback::register_fence(executor, object, &decode(command)?)
         }
 
-        // The guest has a way round each of these, or only needs it for Direct3D 12.
-        CommandType::BIND_BUFFER_SHMEM | CommandType::CREATE_HEAP_FROM_SHMEM => {
-            Err(HResult::NOT_IMPLEMENTED.into())
-        }
+        CommandType::BIND_BUFFER_SHMEM => uploads::bind_blob(executor, object, &decode(command)?),
+
+        // The guest only needs these for Direct3D 12.
+        CommandType::CREATE_HEAP_FROM_SHMEM => Err(HResult::NOT_IMPLEMENTED.into()),
         CommandType::GATE_WAIT => {
             let GateWait { timeline, .. } = decode_body(command)?;
             // An arm without a token fails, which retires any fence that is held for it.

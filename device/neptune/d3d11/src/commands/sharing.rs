@@ -7,15 +7,15 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use despina_renderer::{BlobId, Image, PixelFormat, Storage, Texture};
+use despina_renderer::{BlobId, Image, PixelFormat, Storage, StoredTexture};
 use despina_ring::Naming;
 use despina_wire::neptune::interfaces::{self, Resource};
 use despina_wire::neptune::transport::{ExportBlob, ExportInfo, OpenResource, Plane};
 use despina_wire::neptune::types::{BindFlags, Format, SampleDesc, Texture2dDesc};
 use despina_wire::neptune::{HResult, ObjectId};
-use zerocopy::IntoBytes;
+use zerocopy::{FromBytes, IntoBytes};
 
-use crate::dxvk::{Device, SharedTexture};
+use crate::dxvk::{Device, SharedTexture, shared_texture_of};
 use crate::error::{CallError, require};
 use crate::executor::Executor;
 use crate::objects::Object;
@@ -28,8 +28,7 @@ pub(super) fn export(
 ) -> Result<(), CallError> {
     let device = executor.objects.device_of(id)?;
     let resource = executor.objects.target::<Resource>(id)?;
-    let texture = device
-        .shared_texture_of(*resource)
+    let texture = shared_texture_of(*resource)
         .ok_or(CallError::Unmet("the texture was created as shared"))?;
     require(export.blob_id != BlobId(0), "the blob id is not zero")?;
 
@@ -43,18 +42,24 @@ pub(super) fn export(
         .ok_or(CallError::OutsideBlob(export.info_blob))?;
 
     // Whoever opens the texture must find at least its initial zeros.
-    device.submit();
+    device.hand_over();
 
     let desc = *texture.desc();
-    // A multisampled texture can be opened, but not shown.
-    let pixel_format = match desc.sample_desc.count {
-        1 => desc.format.pixel_format(),
-        _ => None,
-    };
-    let image = Image::of_texture(desc.width, desc.height, pixel_format, texture);
-    resources.offer_export(export.blob_id, Arc::new(image))?;
+    let image = Image::of_texture(desc.width, desc.height, pixel_format(&desc), texture);
+    let image = image.with_description(desc.as_bytes().to_vec());
+    executor
+        .context
+        .offer_export(export.blob_id, Arc::new(image))?;
     info_slot.write(0, nominal_layout(&desc).as_bytes());
     Ok(())
+}
+
+/// A multisampled texture can be opened, but not shown.
+fn pixel_format(desc: &Texture2dDesc) -> Option<PixelFormat> {
+    match desc.sample_desc.count {
+        1 => desc.format.pixel_format(),
+        _ => None,
+    }
 }
 
 /// The image is in whatever layout the GPU likes. Guests only hand these numbers back, so they need
@@ -110,8 +115,8 @@ fn open_texture(
         None => return Err(CallError::UnknownResource(open.resource)),
     };
 
-    let texture: Arc<dyn Any + Send + Sync> =
-        image.texture_or_move(|| create_texture_for(executor, &device, &image))?;
+    let stored = image.texture_or_move(|| create_texture_for(executor, &device, &image))?;
+    let texture: Arc<dyn Any + Send + Sync> = stored.texture;
     let texture = texture
         .downcast::<SharedTexture>()
         .map_err(|_| CallError::Unmet("the texture is Neptune's"))?;
@@ -127,23 +132,36 @@ fn open_texture(
     Ok(Object::new(opened, Some(device)))
 }
 
-/// Creates a texture to take over from an image in host memory, such as one of the kernel driver's
-/// own surfaces.
+/// Creates a texture for an image that has none: one of the kernel driver's own surfaces, or an
+/// export whose texture was lost with an earlier renderer.
 fn create_texture_for(
     executor: &Executor,
     device: &Device,
     image: &Image,
-) -> Result<(Arc<dyn Texture>, PixelFormat), CallError> {
-    let (format, pixel_format) = match image.format() {
-        Some(PixelFormat::B8G8R8A8) => (Format::B8G8R8A8_UNORM, PixelFormat::B8G8R8A8),
-        Some(PixelFormat::B8G8R8X8) => (Format::B8G8R8X8_UNORM, PixelFormat::B8G8R8X8),
-        Some(PixelFormat::R8G8B8A8 | PixelFormat::R8G8B8X8) => {
-            (Format::R8G8B8A8_UNORM, PixelFormat::R8G8B8A8)
-        }
-        Some(PixelFormat::R10G10B10A2) => (Format::R10G10B10A2_UNORM, PixelFormat::R10G10B10A2),
+) -> Result<StoredTexture, CallError> {
+    let desc = match Texture2dDesc::read_from_bytes(image.description()) {
+        Ok(exported) => exported,
+        Err(_) => describe_surface(image)?,
+    };
+    let texture = device.create_shared(&desc, |bytes| executor.reserve_on_gpu(bytes))?;
+    // The texture's initial zeros must come before the image's pixels.
+    device.flush_to_queue();
+
+    Ok(StoredTexture {
+        texture: shared_texture_of(*texture.get()).ok_or(HResult::FAIL)?,
+        format: pixel_format(&desc),
+    })
+}
+
+fn describe_surface(image: &Image) -> Result<Texture2dDesc, CallError> {
+    let format = match image.format() {
+        Some(PixelFormat::B8G8R8A8) => Format::B8G8R8A8_UNORM,
+        Some(PixelFormat::B8G8R8X8) => Format::B8G8R8X8_UNORM,
+        Some(PixelFormat::R8G8B8A8 | PixelFormat::R8G8B8X8) => Format::R8G8B8A8_UNORM,
+        Some(PixelFormat::R10G10B10A2) => Format::R10G10B10A2_UNORM,
         _ => return Err(CallError::Unmet("Direct3D has the image's format")),
     };
-    let desc = Texture2dDesc {
+    Ok(Texture2dDesc {
         width: image.width(),
         height: image.height(),
         mip_levels: 1,
@@ -155,15 +173,7 @@ fn create_texture_for(
         },
         bind_flags: BindFlags::SHADER_RESOURCE | BindFlags::RENDER_TARGET,
         ..Texture2dDesc::default()
-    };
-
-    let texture = device.create_shared(&desc, |bytes| executor.reserve_on_gpu(bytes))?;
-    // The texture's initial zeros must come before the image's pixels.
-    device.submit();
-    let shared = device
-        .shared_texture_of(*texture.get())
-        .ok_or(HResult::FAIL)?;
-    Ok((shared, pixel_format))
+    })
 }
 
 /// Whether the guest's description agrees with the host's in all that sizes depend on. The host's

@@ -5,15 +5,22 @@
 //!
 //! Rows in a slot are always tightly packed. Guests size the slot before they learn its pitch, and
 //! reuse that pitch without asking again, so the driver's own pitch would not do.
+//!
+//! A large dynamic buffer can do without the slot: with `BIND_BUFFER_SHMEM`, the guest's blobs are
+//! its storage.
 
 use despina_renderer::{ResourceId, SharedRange};
 use despina_ring::{ReplyStream, Stop};
 use despina_wire::neptune::interfaces::{DeviceContext, Resource};
-use despina_wire::neptune::transport::{Map, MapAccess, MapReply, NO_COOKIE, Unmap, Update};
+use despina_wire::neptune::transport::{
+    BindBufferShmem, Map, MapAccess, MapReply, NO_COOKIE, Unmap, Update,
+};
 use despina_wire::neptune::{Command, HResult, Header, Id, ObjectId, Sink, ValueKind};
 use zerocopy::IntoBytes;
 
+use super::large_updates;
 use crate::dxvk::com::Ref;
+use crate::dxvk::external_buffer::ExternalBlobs;
 use crate::dxvk::mapping::Subresource;
 use crate::error::{CallError, require};
 use crate::executor::Executor;
@@ -27,7 +34,8 @@ pub(crate) fn try_update_fast(executor: &Executor, command: Command<'_>) -> bool
     let Ok((update, device_context, data)) = Update::decode(command.body) else {
         return false;
     };
-    if update.subresource != 0 || update.has_region != 0 || device_context != ObjectId::NULL {
+    let is_whole = update.subresource == 0 && update.has_region == 0;
+    if !is_whole || device_context != ObjectId::NULL || data.len() >= large_updates::MIN_SIZE {
         return false;
     }
     match executor.objects.cached_buffer(command.header.object) {
@@ -38,7 +46,7 @@ pub(crate) fn try_update_fast(executor: &Executor, command: Command<'_>) -> bool
 
 /// Runs any `UPDATE`. A null `device_context` is the immediate context of the resource's device.
 pub(super) fn update(
-    executor: &Executor,
+    executor: &mut Executor,
     resource: ObjectId,
     device_context: ObjectId,
     update: &Update,
@@ -48,12 +56,16 @@ pub(super) fn update(
         resource,
         index: update.subresource,
     };
-    let subresource = if device_context == ObjectId::NULL {
-        look_up_on_immediate_context(executor, id)?
-    } else {
-        look_up(executor, device_context, id)?
-    };
+    if data.len() >= large_updates::MIN_SIZE && executor.objects.recording(device_context).is_none()
+    {
+        look_up_for_update(executor, device_context, id)?;
+        if large_updates::try_update(executor, resource)? {
+            return Ok(());
+        }
+    }
 
+    let executor = &*executor;
+    let subresource = look_up_for_update(executor, device_context, id)?;
     let charge = |bytes| recording_memory::charge_data(executor, device_context, bytes);
     let scratch = ChargedScratch {
         executor,
@@ -118,13 +130,28 @@ fn open_map(executor: &mut Executor, map: &Map) -> Result<MapReply, CallError> {
     let needs_old_contents =
         map.access.contains(MapAccess::READ) || !map.access.contains(MapAccess::DISCARD);
     let size_to_copy = if needs_old_contents { slot.size() } else { 0 };
-    subresource.with_bytes(map.access, map.api_flags, size_to_copy, |offset, bytes| {
-        slot.write(offset, bytes);
-    })?;
+    let map_and_copy = || {
+        subresource.with_bytes(map.access, map.api_flags, size_to_copy, |offset, bytes| {
+            slot.write(offset, bytes);
+        })
+    };
+
+    let mut cookie = None;
+    let is_immediate = executor.objects.recording(map.context).is_none();
+    if !needs_old_contents
+        && is_immediate
+        && let Some(blobs) = ExternalBlobs::of(*executor.objects.target::<Resource>(map.resource)?)
+    {
+        let device = executor.objects.device_of(map.resource)?;
+        cookie = blobs.discard(&device, map_and_copy)?;
+    } else {
+        map_and_copy()?;
+    }
 
     let mapped_size = slot.size() as u64;
     let open = OpenMap {
-        access: map.access,
+        // The guest writes to a blob in place, which leaves nothing for its `UNMAP` to do.
+        access: cookie.map_or(map.access, |_| MapAccess::empty()),
         size: mapped_size,
     };
     executor.open_maps.insert(id, open);
@@ -135,8 +162,28 @@ fn open_map(executor: &mut Executor, map: &Map) -> Result<MapReply, CallError> {
         row_pitch: saturate(footprint.row_bytes),
         depth_pitch: saturate(footprint.row_bytes * footprint.rows),
         mapped_size: saturate(mapped_size),
-        cookie: NO_COOKIE,
+        cookie: cookie.unwrap_or(NO_COOKIE),
     })
+}
+
+/// Runs `BIND_BUFFER_SHMEM`.
+pub(super) fn bind_blob(
+    executor: &Executor,
+    buffer: ObjectId,
+    bind: &BindBufferShmem,
+) -> Result<(), CallError> {
+    if !executor.allows_external_buffers() {
+        return Err(HResult::NOT_IMPLEMENTED.into());
+    }
+    require(bind.cookie != NO_COOKIE, "the cookie names a blob")?;
+    let device = executor.objects.device_of(buffer)?;
+    let buffer = executor.objects.target::<Resource>(buffer)?;
+    let memory = executor.context.resources.memory(bind.blob);
+    let memory = memory.ok_or(CallError::UnknownResource(bind.blob))?;
+
+    // The buffer keeps the memory even after the guest has closed the blob.
+    let charge = executor.reserve_on_heap(memory.size() as u64)?;
+    ExternalBlobs::add(&device, *buffer, bind.cookie, memory, charge)
 }
 
 /// Captures a `MAP` with the size that it got, as a player's blob is not as long as the guest's.
@@ -237,10 +284,15 @@ fn look_up(
     Subresource::new(*context, resource, id.index)
 }
 
-fn look_up_on_immediate_context(
+/// A null `device_context` is the immediate context of the resource's device.
+fn look_up_for_update(
     executor: &Executor,
+    device_context: ObjectId,
     id: SubresourceId,
 ) -> Result<Subresource<'_>, CallError> {
+    if device_context != ObjectId::NULL {
+        return look_up(executor, device_context, id);
+    }
     let resource = executor.objects.target::<Resource>(id.resource)?;
     let device = resource
         .device()

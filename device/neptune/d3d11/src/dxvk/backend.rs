@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use despina_dxbc::Processor;
-use despina_renderer::Charge;
+use despina_renderer::{Charge, ContextId};
+use despina_vulkan::Gpu;
 use despina_wire::neptune::HResult;
 use despina_wire::neptune::interfaces::DxgiFactory1;
 use despina_wire::neptune::types::FeatureLevel;
@@ -14,8 +15,6 @@ use super::com::Com;
 use super::device::Device;
 use super::error::LoadError;
 use super::locate::locate;
-use super::loss::LossMonitor;
-use super::requirements::ENGINE;
 use super::runtime::Runtime;
 
 /// Which DXVK and which GPU to use.
@@ -54,6 +53,7 @@ impl Backend {
     ///   to `DXVK_LOG_PATH`, `DXVK_LOG_LEVEL`, `DXVK_STATE_CACHE` and `DXVK_SHADER_CACHE`. Other
     ///   threads may go on reading the environment meanwhile.
     /// - A stand-in takes the name `libSDL2-2.0.so.0`, so the process cannot use SDL 2 itself.
+    /// - Another takes the name `libvulkan.so`, and passes other users on to `libvulkan.so.1`.
     /// - DXVK, the Vulkan driver and their threads stay until the process ends.
     pub fn load(options: &BackendOptions) -> Result<&'static Self, LoadError> {
         static LOADED: Mutex<Option<&'static Backend>> = Mutex::new(None);
@@ -87,7 +87,7 @@ impl Backend {
 
     /// The names of all adapters that Vulkan lists, usable or not.
     pub fn adapter_names() -> Result<Vec<String>, LoadError> {
-        despina_vulkan::adapter_names(ENGINE).map_err(LoadError::from_vulkan)
+        despina_vulkan::adapter_names().map_err(LoadError::from_vulkan)
     }
 
     /// Whether the adapter is software, such as lavapipe.
@@ -113,7 +113,7 @@ impl Backend {
     /// minor number.
     pub fn try_device(&'static self) -> Result<(u32, u32), LoadError> {
         let device = self
-            .create_device(&[self.runtime.max_feature_level], 0, Vec::new())
+            .create_device(None, &[self.runtime.max_feature_level], 0, Vec::new())
             .map_err(|result| LoadError::DxvkFailed {
                 adapter: self.adapter_name().to_owned(),
                 result,
@@ -128,11 +128,12 @@ impl Backend {
     /// `charges` for as long as it lives.
     pub(crate) fn create_device(
         &'static self,
+        context: Option<ContextId>,
         levels: &[FeatureLevel],
         flags: u32,
         charges: Vec<Charge>,
     ) -> Result<Device, HResult> {
-        Device::new(&self.runtime, levels, flags, charges)
+        Device::new(&self.runtime, context, levels, flags, charges)
     }
 
     /// Creates a DXGI factory, which lists only our adapter.
@@ -141,12 +142,18 @@ impl Backend {
     }
 
     #[inline]
-    pub(crate) fn loss(&self) -> &LossMonitor {
-        &self.runtime.loss
+    pub(crate) fn gpu(&self) -> Gpu {
+        self.runtime.gpu
     }
 
-    /// How many bytes a guest may hold, unless the user sets another limit.
-    pub(crate) fn graphics_memory(&self) -> u64 {
+    #[inline]
+    pub(crate) fn is_gpu_lost(&self) -> bool {
+        self.runtime.gpu.device.is_lost()
+    }
+
+    /// How many bytes a guest may hold, unless the user sets another limit: the GPU's own memory,
+    /// and half of the host's.
+    pub fn graphics_memory(&self) -> u64 {
         self.runtime.gpu.device.graphics_memory()
     }
 

@@ -193,11 +193,6 @@ impl<I> Com<I> {
         self.0.as_ptr()
     }
 
-    /// Gives the reference up to whoever gets the pointer.
-    pub(super) fn into_raw(self) -> Raw {
-        mem::ManuallyDrop::new(self).as_raw()
-    }
-
     /// Forgets which interface the pointer is of.
     pub(crate) fn erase(self) -> Com<Unknown> {
         Com(mem::ManuallyDrop::new(self).0, PhantomData)

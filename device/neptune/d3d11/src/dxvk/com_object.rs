@@ -25,11 +25,6 @@ pub(super) trait Class: Send + Sync + Sized + 'static {
     const IID: Guid;
     /// The methods after `IUnknown`'s, each with its slot. Any other returns `E_NOTIMPL`.
     const METHODS: &[(usize, Method)];
-
-    /// Another object, to which `QueryInterface` passes the interfaces that this one lacks.
-    fn delegate(&self) -> Option<&Com<Unknown>> {
-        None
-    }
 }
 
 /// An instance of a class. It lives in an `Arc`, whose count is the COM reference count.
@@ -82,14 +77,8 @@ impl<C: Class> Object<C> {
             unsafe { Self::add_ref(this) };
             return HResult::OK;
         }
-
-        // SAFETY: the caller holds a reference.
-        let this = unsafe { &*this };
-        let found = match this.state.delegate() {
-            Some(delegate) => delegate.get().query_by_iid(iid),
-            None => Err(HResult::NO_INTERFACE),
-        };
-        return_object(found, output)
+        *output = ptr::null_mut();
+        HResult::NO_INTERFACE
     }
 
     /// COM's callers may not rely on the count that this and `release` return.
@@ -110,24 +99,8 @@ extern "C" fn not_implemented() -> HResult {
     HResult::NOT_IMPLEMENTED
 }
 
-/// Hands a reference to a method's caller through its output parameter, or null on a failure.
-pub(super) fn return_object(object: Result<Com<Unknown>, HResult>, output: &mut Raw) -> HResult {
-    match object {
-        Ok(object) => {
-            *output = object.into_raw();
-            HResult::OK
-        }
-        Err(failure) => {
-            *output = ptr::null_mut();
-            failure
-        }
-    }
-}
-
 /// A class with no methods but `IUnknown`'s, which only owns a value.
-struct Owner<T> {
-    _value: T,
-}
+struct Owner<T>(T);
 
 impl<T: Send + Sync + 'static> Class for Owner<T> {
     const IID: Guid = Interface::Unknown.iid();
@@ -137,5 +110,15 @@ impl<T: Send + Sync + 'static> Class for Owner<T> {
 /// Wraps a value in a COM object. As the private data of one of DXVK's objects, that keeps the
 /// value alive for exactly as long as DXVK keeps the object.
 pub(crate) fn keep_alive(value: impl Send + Sync + 'static) -> Com<Unknown> {
-    Object::create(Owner { _value: value })
+    Object::create(Owner(value))
+}
+
+/// The value that an object keeps alive.
+///
+/// # Safety
+/// `keep_alive` has made the object, of a `T`.
+pub(super) unsafe fn kept_by<T>(object: &Com<Unknown>) -> &T {
+    // SAFETY: the caller promises that the pointer is to such an object, which `object` keeps.
+    let object = unsafe { &*object.as_raw().cast::<Object<Owner<T>>>() };
+    &object.state.0
 }

@@ -3,25 +3,27 @@
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::mem::ManuallyDrop;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use despina_renderer::Charge;
-use despina_vulkan::{Gpu, Queue, SyncPoint};
+use ash::vk;
+use despina_renderer::{Charge, ContextId};
+use despina_vulkan::{Client, Gpu, Marker};
 use despina_wire::neptune::HResult;
-use despina_wire::neptune::interfaces::{Device5, DeviceContext4, DxgiAdapter1};
+use despina_wire::neptune::interfaces::{Device5, DeviceContext4};
 use despina_wire::neptune::types::FeatureLevel;
 use parking_lot::Mutex;
 
-use super::com::{Com, Ref};
-use super::d3d12_shim;
+use super::com::Ref;
 use super::device_objects::DeviceObjects;
+use super::interop::InteropDevice;
 use super::memory_tracker::MemoryTracker;
-use super::runtime::Runtime;
-use super::shared_texture::TextureTable;
+use super::runtime::{Runtime, adapter_of};
+use super::shared_texture::ClosedTextures;
 
 /// The levels that `D3D11CreateDevice` tries when it is given none, best first.
 const DEFAULT_LEVELS: [FeatureLevel; 6] = [
@@ -41,24 +43,30 @@ const THROTTLE_TIMEOUT: Duration = Duration::from_secs(1);
 /// Released memory is worth a submission of its own from this size on.
 const RELEASED_BYTES_TO_SUBMIT: u64 = 64 << 20;
 
+/// A channel that closes when the GPU has finished some work, or is lost.
+type Finished = Receiver<()>;
+
 /// A guest's `ID3D11Device`.
 ///
-/// Its methods use the immediate context, which is not thread-safe, so only the thread that is
-/// running the commands of the device's Neptune context may call them.
+/// Its methods use the immediate context, which is not thread-safe, so only the thread that holds
+/// the execution lock of the device's Neptune context may call them. Any thread may create objects
+/// through [`Self::d3d11`].
 pub(crate) struct Device {
     runtime: &'static Runtime,
     /// `drop` releases these under a lock, or not at all.
     objects: ManuallyDrop<DeviceObjects>,
     /// The level that the guest was given at first.
     initial_level: FeatureLevel,
-    pub(super) shared_textures: TextureTable,
+    pub(super) client: Client,
+    pub(super) closed_textures: ClosedTextures,
     /// Each deferred context and command list has a clone. What they have recorded can use any
     /// shared texture, at any later time.
     recording_token: Arc<()>,
     /// Whether a command list has been executed since the last submission.
     has_unsubmitted_list: AtomicBool,
-    /// Where the queue ended at the last two calls to `throttle`, the older first.
-    throttle_points: Mutex<[SyncPoint; 2]>,
+    last_marker: Mutex<Option<Marker>>,
+    /// The work up to each of the last calls to `throttle`, the oldest first.
+    throttled: Mutex<VecDeque<Finished>>,
     pub(crate) memory: Arc<MemoryTracker>,
     /// The shaders and states that DXVK keeps until the device goes, by the hash of their creation.
     pub(crate) cached: Mutex<HashMap<u64, Charge>>,
@@ -68,6 +76,7 @@ pub(crate) struct Device {
 impl Device {
     pub(super) fn new(
         runtime: &'static Runtime,
+        context: Option<ContextId>,
         levels: &[FeatureLevel],
         flags: u32,
         charges: Vec<Charge>,
@@ -76,31 +85,25 @@ impl Device {
         let dxvk_level = level.max(MIN_DXVK_LEVEL);
 
         // Each device has an adapter of its own, as a guest can store private data in one.
-        let factory = runtime.create_factory()?;
-        // SAFETY: the method stores a new reference to that interface.
-        let adapter = unsafe {
-            Com::<DxgiAdapter1>::receive(|output| factory.get().enum_adapters1(0, output))
-        }?;
-        let d3d12_device = d3d12_shim::device(runtime.gpu, adapter, dxvk_level);
-        let d3d12_queue = d3d12_shim::command_queue();
+        let adapter = adapter_of(&runtime.create_factory()?)?;
+        let client = Client::new(runtime.gpu.queue, context);
 
         let _guard = runtime.lifecycle_lock.lock();
         let libraries = &runtime.libraries;
-        // SAFETY: the shim's objects are that device and queue, and we hold the lock.
-        let device = unsafe {
-            libraries.create_device(d3d12_device.get(), d3d12_queue.get(), flags, dxvk_level)
-        }?;
-        let objects = DeviceObjects::new(device)?;
-        runtime.loss.watch(objects.device.get());
+        // SAFETY: we hold the lock.
+        let create = || unsafe { libraries.create_device(adapter.get(), flags, &[dxvk_level]) };
+        let objects = DeviceObjects::new(client.create_device(create)?, &client)?;
 
         Ok(Self {
             runtime,
             objects: ManuallyDrop::new(objects),
             initial_level: level,
-            shared_textures: TextureTable::default(),
+            client,
+            closed_textures: ClosedTextures::default(),
             recording_token: Arc::new(()),
             has_unsubmitted_list: AtomicBool::new(false),
-            throttle_points: Mutex::default(),
+            last_marker: Mutex::new(None),
+            throttled: Mutex::default(),
             memory: Arc::default(),
             cached: Mutex::default(),
             _charges: charges,
@@ -115,12 +118,22 @@ impl Device {
         self.objects.context.get()
     }
 
-    pub(super) fn gpu(&self) -> Gpu {
+    pub(super) fn interop(&self) -> Ref<'_, InteropDevice> {
+        self.objects.interop.get()
+    }
+
+    pub(crate) fn gpu(&self) -> Gpu {
         self.runtime.gpu
     }
 
-    fn queue(&self) -> &'static Queue {
-        self.runtime.gpu.queue
+    /// Whether DXVK has removed the device. That counts as the loss of the GPU for all.
+    pub(crate) fn has_failed(&self) -> bool {
+        // SAFETY: the method takes nothing.
+        let has_failed = unsafe { self.d3d11().get_device_removed_reason() }.is_failure();
+        if has_failed {
+            self.gpu().queue.declare_loss(vk::Result::ERROR_DEVICE_LOST);
+        }
+        has_failed
     }
 
     /// The level as the guest sees it. `CreateDeviceContextState` can raise it.
@@ -134,35 +147,60 @@ impl Device {
         }
     }
 
-    /// Puts all of the device's work on the queue. Whatever any device submits later sees its
-    /// results.
-    pub(crate) fn submit(&self) -> SyncPoint {
-        // All work that uses what has been released so far is in this submission.
+    /// Has DXVK submit all of the device's work, and runs `callback` on another thread when the GPU
+    /// has finished that. The work reaches the queue some time after this has returned.
+    pub(crate) fn flush_then(&self, callback: impl FnOnce() + Send + 'static) -> Marker {
+        if self.client.uses_images() {
+            self.objects.carry_out_clears();
+        }
+
+        // All work that uses what has been released so far is in this flush.
         let closed_textures = if self.has_recordings() {
             Vec::new()
         } else {
-            self.shared_textures.take_closed()
+            self.closed_textures.take()
         };
         let released_memory = self.memory.take_released();
-
         self.has_unsubmitted_list.store(false, Ordering::Relaxed);
-        self.objects.flush_to_queue();
-        // If DXVK's submission has failed, our point would be reached with none of its work done.
-        self.runtime.loss.poll(self.d3d11());
-        let point = self.queue().insert_point();
 
-        // An image that is dropped now waits for that point by itself.
-        drop(closed_textures);
-        if let Some(charge) = released_memory {
-            self.queue().keep_until(point, charge);
-        }
-        point
+        let marker = self.client.add_marker(move || {
+            drop(closed_textures);
+            drop(released_memory);
+            callback();
+        });
+        self.objects.signal_marker();
+        *self.last_marker.lock() = Some(marker);
+        marker
     }
 
-    /// Submits, and runs `callback` on another thread when the GPU has finished.
-    pub(crate) fn submit_then(&self, callback: impl FnOnce() + Send + 'static) {
-        let point = self.submit();
-        self.queue().on_completion(point, callback);
+    /// The same, with no callback.
+    pub(crate) fn flush(&self) -> Marker {
+        self.flush_then(|| {})
+    }
+
+    /// Returns once all that has been flushed is on the queue.
+    pub(crate) fn wait_until_queued(&self) {
+        let last_marker = *self.last_marker.lock();
+        if let Some(marker) = last_marker {
+            self.gpu().queue.wait_until_queued(marker);
+        }
+    }
+
+    /// Flushes, and returns once the work is on the queue.
+    pub(crate) fn flush_to_queue(&self) {
+        self.flush();
+        self.wait_until_queued();
+    }
+
+    /// Flushes so that whatever anyone later does with the device's shared textures comes after.
+    pub(crate) fn hand_over(&self) {
+        self.gpu().queue.set_hand_over(self.flush(), true);
+    }
+
+    fn flush_and_follow(&self) -> Finished {
+        let (sender, finished) = mpsc::channel();
+        self.flush_then(move || drop(sender));
+        finished
     }
 
     /// Notes that the immediate context has executed a command list.
@@ -175,7 +213,7 @@ impl Device {
     /// submitted.
     pub(crate) fn submit_command_lists(&self) {
         if self.has_unsubmitted_list.load(Ordering::Relaxed) {
-            self.submit();
+            self.flush_to_queue();
         }
     }
 
@@ -188,11 +226,14 @@ impl Device {
     /// Waits for the work from before the last call but one. That keeps a guest which never waits
     /// for the GPU from running far ahead of it.
     pub(crate) fn throttle(&self) {
-        let mut points = self.throttle_points.lock();
-        let [older, newer] = *points;
-        // A GPU that is slow or lost is no reason to stop decoding.
-        let _ = self.queue().wait(older, THROTTLE_TIMEOUT);
-        *points = [newer, self.queue().insert_point()];
+        let mut throttled = self.throttled.lock();
+        if throttled.len() == 2
+            && let Some(oldest) = throttled.pop_front()
+        {
+            // A GPU that is slow is no reason to stop decoding.
+            wait_until(&oldest, Instant::now() + THROTTLE_TIMEOUT);
+        }
+        throttled.push_back(self.flush_and_follow());
     }
 
     /// Returns a token for a deferred context or a command list. While any token lives, the device
@@ -206,7 +247,7 @@ impl Device {
     }
 
     fn submission_would_free_textures(&self) -> bool {
-        !self.has_recordings() && self.shared_textures.has_closed()
+        !self.has_recordings() && !self.closed_textures.is_empty()
     }
 
     /// Submits if that frees shared textures, or much other memory.
@@ -214,48 +255,45 @@ impl Device {
         if self.submission_would_free_textures()
             || self.memory.released_bytes() >= RELEASED_BYTES_TO_SUBMIT
         {
-            self.submit();
+            self.flush();
         }
     }
 
     /// Frees all that has been released, if the GPU finishes with it by the deadline.
     pub(crate) fn reclaim_memory(&self, deadline: Instant) {
-        if self.runtime.loss.has_happened() {
-            return;
-        }
-        if self.submission_would_free_textures() || self.memory.released_bytes() > 0 {
-            self.submit();
-        }
+        wait_until(&self.flush_and_follow(), deadline);
 
-        // Callbacks run in order, so the channel closes after those that free the memory have run.
-        let (sender, receiver) = mpsc::channel::<()>();
-        self.queue().keep_until(self.queue().last_point(), sender);
-        let _ = receiver.recv_timeout(deadline.saturating_duration_since(Instant::now()));
+        // An image that was dropped just now is freed by a callback of its own, which comes before
+        // this one.
+        let (sender, freed) = mpsc::channel();
+        self.gpu().queue.on_idle(move || drop(sender));
+        wait_until(&freed, deadline);
     }
 }
 
 impl Drop for Device {
     fn drop(&mut self) {
-        self.runtime.loss.stop_watching(self.d3d11());
-        let has_failed = self.runtime.loss.poll(self.d3d11());
-        if has_failed {
-            // After some failures DXVK's threads are deadlocked, so the device is left as it is,
-            // with its images.
-            self.shared_textures.leak();
+        let gpu = self.gpu();
+        if !gpu.device.is_lost() {
+            // SAFETY: the method takes nothing.
+            unsafe { self.immediate_context().clear_state() };
+            // DXVK would wait for the GPU too, but under the lock.
+            let _ = self.flush_and_follow().recv();
+        }
+        if gpu.device.is_lost() {
+            // DXVK's threads may be waiting for ever, so the device is left as it is.
             return;
         }
-
-        // SAFETY: the method takes nothing.
-        unsafe { self.immediate_context().clear_state() };
-        // DXVK will wait for the queue to drain while holding its lock, which stalls every other
-        // device. So we wait for this device's work first, without that lock.
-        let point = self.submit();
-        let _ = self.queue().wait(point, Duration::MAX);
 
         let _guard = self.runtime.lifecycle_lock.lock();
         // SAFETY: nothing uses the objects after this.
         unsafe { ManuallyDrop::drop(&mut self.objects) };
     }
+}
+
+fn wait_until(finished: &Finished, deadline: Instant) {
+    // Nothing is ever sent.
+    let _ = finished.recv_timeout(deadline.saturating_duration_since(Instant::now()));
 }
 
 /// The first of the levels that Direct3D 11 knows and that is no higher than `max`.

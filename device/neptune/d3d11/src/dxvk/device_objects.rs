@@ -1,5 +1,5 @@
 //! The DXVK objects that make up one device, and the two things that we do with them which
-//! Direct3D has no call for: putting all work on the queue, and ending a frame without a window.
+//! Direct3D has no call for: signalling a marker, and ending a frame without a window.
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 
@@ -7,6 +7,7 @@ use std::ptr;
 
 use ash::vk;
 use despina_renderer::guest_warn;
+use despina_vulkan::Client;
 use despina_wire::neptune::interfaces::{
     self, Device5, DeviceContext, DeviceContext4, Fence, Texture2D,
 };
@@ -44,13 +45,13 @@ pub(super) struct DeviceObjects {
     dummy_surface: Com<InteropSurface>,
     fence: Com<Fence>,
     last_fence_value: Mutex<u64>,
-    interop: Com<InteropDevice>,
+    pub(super) interop: Com<InteropDevice>,
     pub(super) context: Com<DeviceContext4>,
     pub(super) device: Com<Device5>,
 }
 
 impl DeviceObjects {
-    pub(super) fn new(device: Com<interfaces::Device>) -> Result<Self, HResult> {
+    pub(super) fn new(device: Com<interfaces::Device>, client: &Client) -> Result<Self, HResult> {
         let device: Com<Device5> = device.get().query()?;
         let d3d11 = device.get();
 
@@ -62,8 +63,10 @@ impl DeviceObjects {
         let texture = unsafe { create_texture(d3d11, &ONE_TEXEL) }?;
         let dummy_surface = texture.get().query()?;
         let fence_iid = Interface::Fence.iid();
-        // SAFETY: the method stores a new reference to the interface asked for.
-        let fence = unsafe { Com::receive(|output| d3d11.create_fence(0, 0, &fence_iid, output)) }?;
+        let fence = client.create_marker_semaphore(|| {
+            // SAFETY: the method stores a new reference to the interface asked for.
+            unsafe { Com::receive(|output| d3d11.create_fence(0, 0, &fence_iid, output)) }
+        })?;
 
         Ok(Self {
             swap_chain: Mutex::new(None),
@@ -76,12 +79,8 @@ impl DeviceObjects {
         })
     }
 
-    /// Returns once all that the immediate context has been given is on the Vulkan queue.
-    pub(super) fn flush_to_queue(&self) {
-        let mut fence_value = self.last_fence_value.lock();
-        *fence_value += 1;
-
-        // DXVK puts clears off. A change of layout, even to the same one, forces them out.
+    /// DXVK puts clears off. A change of layout, even to the same one, forces them out.
+    pub(super) fn carry_out_clears(&self) {
         let whole_surface = vk::ImageSubresourceRange::default()
             .aspect_mask(vk::ImageAspectFlags::COLOR)
             .level_count(1)
@@ -95,8 +94,13 @@ impl DeviceObjects {
                 vk::ImageLayout::GENERAL,
             );
         }
+    }
 
-        // `Flush` may return before the work is on the queue, but `Signal` does not.
+    /// Has DXVK submit all that the immediate context has been given, and then signal the client's
+    /// semaphore for markers. Its threads do that after this has returned.
+    pub(super) fn signal_marker(&self) {
+        let mut fence_value = self.last_fence_value.lock();
+        *fence_value += 1;
         // SAFETY: the fence is this device's, and its value only rises.
         unsafe { self.context.get().signal(self.fence.as_raw(), *fence_value) };
     }

@@ -24,10 +24,9 @@ use despina_wire::neptune::types::{
 use despina_wire::neptune::{Bool, HResult};
 
 use super::com::{Com, Ref};
-use super::com_object::keep_alive;
 use super::device::Device;
 use super::device_objects::create_texture;
-use super::private_data;
+use super::memory_tracker::RESOURCE_MEMORY;
 use super::resource_desc::{Extent, ResourceDesc};
 use crate::error::{CallError, require};
 
@@ -65,14 +64,8 @@ impl Device {
             return Err(CallError::Unmet("the GPU has 2D textures of this format"));
         };
 
-        let memory = keep_alive(self.memory.track_resource(charge));
-        let key = &private_data::RESOURCE_MEMORY;
-        // SAFETY: the data is a COM object.
-        unsafe {
-            texture
-                .get()
-                .set_private_data_interface(key, memory.as_raw())
-        };
+        let memory = self.memory.track_resource(charge);
+        RESOURCE_MEMORY.set(*texture.get(), memory.into());
         Ok(texture)
     }
 }

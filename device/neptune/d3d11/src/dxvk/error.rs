@@ -41,6 +41,11 @@ pub enum LoadError {
          it must be version 2.6 or later, built with SDL 2 support"
     )]
     DxvkFailed { adapter: String, result: HResult },
+    #[error(
+        "DXVK has not taken its Vulkan functions from Despina. Load the renderer before anything \
+         that opens libvulkan.so by that name"
+    )]
+    VulkanNameTaken,
     #[error("this process has already loaded DXVK with other options, and can do so only once")]
     AlreadyLoaded,
     #[error("cannot start the renderer")]

@@ -9,7 +9,7 @@ use std::ptr;
 
 use ash::vk;
 use despina_wire::neptune::interfaces::DeviceContext;
-use despina_wire::neptune::types::{BindFlags, CpuAccess, Format, MiscFlags, Region, SampleDesc};
+use despina_wire::neptune::types::{Format, Region, SampleDesc, Texture2dDesc1};
 use despina_wire::neptune::{Bool, Guid, HResult};
 
 use super::com::{HasIid, Raw, Ref, com_method};
@@ -27,8 +27,6 @@ macro_rules! private_interfaces {
 }
 
 private_interfaces! {
-    /// `ID3D11On12Device`.
-    On12Device = 0x85611e73_70a9_490e_9614_a9e302777904;
     /// `IDXGIVkInteropDevice1`.
     InteropDevice = 0xe2ef5fa5_dc21_4af7_90c4_f67ef6a09324;
     /// `IDXGIVkInteropSurface`.
@@ -37,16 +35,6 @@ private_interfaces! {
     SwapChainFactory = 0xe7d6c3ca_23a0_4e08_9f2f_ea5231df6633;
     /// `IDXGIVkSwapChain`.
     SwapChain = 0xe4a9059e_b569_46ab_8de7_501bd2bc7f7a;
-}
-
-/// `D3D11_RESOURCE_FLAGS`.
-#[repr(C)]
-#[derive(Default)]
-pub(super) struct ResourceFlags {
-    pub(super) bind_flags: BindFlags,
-    pub(super) misc_flags: MiscFlags,
-    pub(super) cpu_access_flags: CpuAccess,
-    pub(super) structure_byte_stride: u32,
 }
 
 /// `DXGI_SWAP_CHAIN_DESC1`.
@@ -119,22 +107,6 @@ impl Ref<'_, DeviceContext> {
     }
 }
 
-impl Ref<'_, On12Device> {
-    com_method! {
-        3 => pub(super) fn create_wrapped_resource(
-            resource: Raw,
-            flags: *const ResourceFlags,
-            in_state: u32,
-            out_state: u32,
-            iid: *const Guid,
-            output: *mut Raw,
-        ) -> HResult
-    }
-    com_method! {
-        5 => pub(super) fn acquire_wrapped_resources(resources: *const Raw, count: u32,) -> ()
-    }
-}
-
 impl Ref<'_, InteropDevice> {
     com_method! {
         5 => pub(super) fn transition_surface_layout(
@@ -143,6 +115,13 @@ impl Ref<'_, InteropDevice> {
             old_layout: vk::ImageLayout,
             new_layout: vk::ImageLayout,
         ) -> ()
+    }
+    com_method! {
+        10 => pub(super) fn create_texture2d_from_vk_image(
+            desc: *const Texture2dDesc1,
+            image: vk::Image,
+            output: *mut Raw,
+        ) -> HResult
     }
 }
 

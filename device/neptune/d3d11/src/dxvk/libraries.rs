@@ -8,8 +8,9 @@ use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::{mem, ptr};
 
+use ash::vk;
 use despina_renderer::memory_file;
-use despina_wire::neptune::interfaces::{Device, DxgiFactory1, Unknown};
+use despina_wire::neptune::interfaces::{Device, DxgiAdapter1, DxgiFactory1};
 use despina_wire::neptune::types::FeatureLevel;
 use despina_wire::neptune::{Guid, HResult, Interface};
 use libloading::Library;
@@ -18,36 +19,41 @@ use super::com::{Com, Raw, Ref};
 use super::error::LoadError;
 use super::locate::locate;
 
-/// The library that the build script makes of `sdl-stand-in/lib.rs`.
-const SDL_STAND_IN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/sdl-stand-in.so"));
+/// The libraries that the build script makes of `stand-ins/`.
+const SDL_STAND_IN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/sdl.so"));
+const VULKAN_STAND_IN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/vulkan.so"));
+
+/// The driver type that goes with a given adapter.
+const D3D_DRIVER_TYPE_UNKNOWN: u32 = 0;
+const D3D11_SDK_VERSION: u32 = 7;
 
 type CreateDxgiFactory1 = unsafe extern "C" fn(iid: &Guid, factory: *mut Raw) -> HResult;
 
-type D3d11On12CreateDevice = unsafe extern "C" fn(
-    d3d12_device: Raw,
+type D3d11CreateDevice = unsafe extern "C" fn(
+    adapter: Raw,
+    driver_type: u32,
+    software: Raw,
     flags: u32,
     levels: *const FeatureLevel,
     level_count: u32,
-    queues: *const Raw,
-    queue_count: u32,
-    node_mask: u32,
+    sdk_version: u32,
     device: *mut Raw,
-    context: *mut Raw,
     chosen_level: *mut FeatureLevel,
+    context: *mut Raw,
 ) -> HResult;
 
 /// DXVK's `dxgi` and `d3d11`, which stay loaded until the process ends.
 pub(super) struct Libraries {
     /// The path or name that `d3d11` was loaded by.
     pub(super) origin: String,
-    create_device: D3d11On12CreateDevice,
+    create_device: D3d11CreateDevice,
     create_factory: CreateDxgiFactory1,
 }
 
 impl Libraries {
     /// Loads DXVK from `folder`, or from wherever it is found.
     pub(super) fn load(folder: Option<&Path>) -> Result<Self, LoadError> {
-        load_sdl_stand_in()?;
+        load_stand_in(SDL_STAND_IN)?;
         let location = locate(folder, |name| load_permanently(name).is_ok())?;
 
         let bad_dxvk = |error: libloading::Error| LoadError::BadDxvk(error.to_string());
@@ -60,7 +66,7 @@ impl Libraries {
         unsafe {
             Ok(Self {
                 origin: location.d3d11.display().to_string(),
-                create_device: *d3d11.get(b"D3D11On12CreateDevice\0").map_err(bad_dxvk)?,
+                create_device: *d3d11.get(b"D3D11CreateDevice\0").map_err(bad_dxvk)?,
                 create_factory: *dxgi.get(b"CreateDXGIFactory1\0").map_err(bad_dxvk)?,
             })
         }
@@ -72,32 +78,29 @@ impl Libraries {
         unsafe { Com::receive(|factory| (self.create_factory)(&iid, factory)) }
     }
 
-    /// Creates a Direct3D 11 device on top of a Direct3D 12 one.
+    /// Creates a device at the first of `levels` that the adapter can serve.
     ///
     /// # Safety
-    /// The objects are an `ID3D12Device` and an `ID3D12CommandQueue`, as far as DXVK uses those. No
-    /// other thread is creating or destroying a device or a factory.
+    /// No other thread is creating or destroying a device or a factory.
     pub(super) unsafe fn create_device(
         &self,
-        d3d12_device: Ref<'_, Unknown>,
-        d3d12_queue: Ref<'_, Unknown>,
+        adapter: Ref<'_, DxgiAdapter1>,
         flags: u32,
-        level: FeatureLevel,
+        levels: &[FeatureLevel],
     ) -> Result<Com<Device>, HResult> {
-        let levels = [level];
-        let queues = [d3d12_queue.as_raw()];
-        // SAFETY: each list has one element, the last two outputs are optional, and the function
+        let level_count = levels.len().try_into().map_err(|_| HResult::INVALID_ARG)?;
+        // SAFETY: the list has that length, the last two outputs are optional, and the function
         // stores a new reference to a device. The caller vouches for the rest.
         unsafe {
             Com::receive(|device| {
                 (self.create_device)(
-                    d3d12_device.as_raw(),
+                    adapter.as_raw(),
+                    D3D_DRIVER_TYPE_UNKNOWN,
+                    ptr::null_mut(),
                     flags,
                     levels.as_ptr(),
-                    1,
-                    queues.as_ptr(),
-                    1,
-                    0,
+                    level_count,
+                    D3D11_SDK_VERSION,
                     device,
                     ptr::null_mut(),
                     ptr::null_mut(),
@@ -105,6 +108,19 @@ impl Libraries {
             })
         }
     }
+}
+
+/// Makes DXVK look its Vulkan functions up with `lookup`. Call this before it has a factory.
+pub(super) fn intercept_vulkan(lookup: vk::PFN_vkGetInstanceProcAddr) -> io::Result<()> {
+    type SetLookup = unsafe extern "C" fn(vk::PFN_vkGetInstanceProcAddr);
+
+    let library = load_stand_in(VULKAN_STAND_IN)?;
+    // SAFETY: the stand-in has a function of this name and type.
+    unsafe {
+        let set_lookup = library.get::<SetLookup>(b"despina_set_lookup\0");
+        set_lookup.map_err(io::Error::other)?(lookup);
+    }
+    Ok(())
 }
 
 /// DXVK's threads may outlive any owner of its code, so nothing is ever unloaded.
@@ -115,15 +131,15 @@ fn load_permanently(name: impl AsRef<OsStr>) -> Result<&'static Library, libload
     Ok(Box::leak(Box::new(library)))
 }
 
-/// Loads a library whose soname is SDL 2's. When DXVK later asks for SDL by name, the dynamic
-/// linker gives it that one.
-fn load_sdl_stand_in() -> io::Result<()> {
-    let mut file = memory_file(c"sdl-stand-in")?;
-    file.write_all(SDL_STAND_IN)?;
+/// Loads a library that has another's soname. When DXVK later asks for that by name, the dynamic
+/// linker gives it this one.
+fn load_stand_in(contents: &[u8]) -> io::Result<&'static Library> {
+    let mut file = memory_file(c"stand-in")?;
+    file.write_all(contents)?;
     let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-    load_permanently(path).map_err(io::Error::other)?;
+    let library = load_permanently(path).map_err(io::Error::other)?;
 
     // The linker remembers that path, so the descriptor must never be reused for another library.
     mem::forget(file);
-    Ok(())
+    Ok(library)
 }

@@ -16,6 +16,14 @@ use std::sync::Arc;
 use despina_renderer::Charge;
 use parking_lot::Mutex;
 
+use super::private_data::{Attachment, Slot};
+
+/// Where a resource keeps its charge.
+#[expect(unsafe_code, reason = "claims a slot")]
+// SAFETY: this is the only use of the slot.
+pub(crate) const RESOURCE_MEMORY: Attachment<ResourceMemory> =
+    unsafe { Attachment::new(Slot::Memory) };
+
 /// A logical clock, which ticks each time that the device creates a resource.
 type Time = u64;
 

@@ -24,6 +24,13 @@ const MAX_SAMPLES: u32 = 32;
 /// The most that Direct3D 11 lets one resource hold.
 pub(crate) const MAX_RESOURCE_SIZE: u64 = 4 << 30;
 
+/// `D3D11_2_TILED_RESOURCE_TILE_SIZE_IN_BYTES`.
+pub(crate) const TILE_SIZE: u64 = 64 << 10;
+/// The most that a tiled resource may span. Direct3D's limit is the GPU's address space.
+const MAX_TILED_SIZE: u64 = 64 << 30;
+/// What DXVK keeps for each tile of a resource, mapped or not.
+const TILE_ENTRY_SIZE: u64 = 128;
+
 const CUBE_FACES: u32 = 6;
 
 /// Drivers pad the length of rows and their number, some of them by more than this.
@@ -115,9 +122,6 @@ impl ResourceDesc {
         .union(MiscFlags::SHARED_NTHANDLE)
         .union(MiscFlags::LINEAR_EXPORT);
 
-    /// The flags of tiled resources, which the Vulkan device cannot have.
-    pub(crate) const TILING_FLAGS: MiscFlags = MiscFlags::TILED.union(MiscFlags::TILE_POOL);
-
     /// Asks DXVK for a resource's description.
     pub(crate) fn of(resource: Ref<'_, Resource>) -> Self {
         macro_rules! describe {
@@ -143,6 +147,14 @@ impl ResourceDesc {
 
     pub(crate) fn is_buffer(&self) -> bool {
         self.dimension == ResourceDimension::BUFFER
+    }
+
+    pub(crate) fn is_tiled(&self) -> bool {
+        self.misc_flags.contains(MiscFlags::TILED)
+    }
+
+    pub(crate) fn is_tile_pool(&self) -> bool {
+        self.misc_flags.contains(MiscFlags::TILE_POOL)
     }
 
     /// Whether DXVK has an image for the texture. It keeps one that only the CPU and copies use in
@@ -231,6 +243,15 @@ impl ResourceDesc {
 
     /// About how much memory a sound resource takes.
     pub(crate) fn memory_size(&self) -> u64 {
+        if !self.is_tiled() {
+            return self.size_of_contents();
+        }
+        // No subresource takes less than a tile.
+        let subresources = u64::from(self.array_size * self.actual_mip_levels());
+        (self.size_of_contents() / TILE_SIZE + subresources) * TILE_ENTRY_SIZE
+    }
+
+    fn size_of_contents(&self) -> u64 {
         if self.is_buffer() {
             return self.extent.width.into();
         }
@@ -287,15 +308,21 @@ impl ResourceDesc {
         let Some(footprint) = self.footprint(self.extent) else {
             return false;
         };
-        footprint.size() * u64::from(self.array_size * self.samples) <= MAX_RESOURCE_SIZE
+        let max_size = if self.is_tiled() {
+            MAX_TILED_SIZE
+        } else {
+            MAX_RESOURCE_SIZE
+        };
+        footprint.size() * u64::from(self.array_size * self.samples) <= max_size
     }
 
     /// Whether the usage is a known one, and agrees with the flags. This applies to buffers too.
     pub(crate) fn has_sound_usage(&self) -> bool {
         let is_known = self.usage <= Usage::STAGING;
         let is_bound_staging = self.usage == Usage::STAGING && !self.bind_flags.is_empty();
-        let is_tiled = self.misc_flags.intersects(Self::TILING_FLAGS);
-        is_known && !is_bound_staging && !is_tiled
+        let is_only_for_gpu = self.usage == Usage::DEFAULT && self.cpu_access.is_empty();
+        let has_tiles = self.is_tiled() || self.is_tile_pool();
+        is_known && !is_bound_staging && (is_only_for_gpu || !has_tiles)
     }
 
     fn is_cube(&self) -> bool {

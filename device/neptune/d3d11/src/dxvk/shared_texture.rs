@@ -2,17 +2,16 @@
 //!
 //! The image is ours, so DXVK does not keep it alive while the GPU uses it. A [`SharedImage`] only
 //! waits for work that was submitted before it was dropped. So when DXVK releases a texture, the
-//! device keeps the image until its next submission.
+//! device keeps the image until its next flush has finished.
 
 #![expect(unsafe_code, reason = "creates Vulkan images")]
 
-use std::collections::HashMap;
 use std::mem;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use ash::vk;
-use despina_renderer::{Charge, Error, Rect, SharedBytes, Texture};
-use despina_vulkan::{Gpu, SharedImage, format_aspects};
+use despina_renderer::{Charge, Conversion, Error, Rect, SharedMemory, Texture};
+use despina_vulkan::{Client, Gpu, ImageUse, SharedImage, format_aspects};
 use despina_wire::neptune::types::{MiscFlags, Texture2dDesc};
 use parking_lot::Mutex;
 
@@ -50,8 +49,8 @@ impl SharedTexture {
         &self.desc
     }
 
-    pub(super) fn image_handle(&self) -> vk::Image {
-        self.image.handle()
+    pub(super) fn image(&self) -> &SharedImage {
+        &self.image
     }
 }
 
@@ -73,8 +72,13 @@ fn create_flags(desc: &Texture2dDesc, info: &vk::ImageCreateInfo<'_>) -> vk::Ima
 }
 
 impl Texture for SharedTexture {
-    fn read(&self, rect: Rect) -> Result<SharedBytes, Error> {
-        self.image.read(rect)
+    fn read(
+        &self,
+        rect: Rect,
+        wanted: Conversion,
+        into: &Arc<SharedMemory>,
+    ) -> Result<Conversion, Error> {
+        self.image.read(rect, wanted, into)
     }
 
     fn write(&self, rect: Rect, fill: &mut dyn FnMut(&mut [u8])) -> Result<(), Error> {
@@ -82,78 +86,61 @@ impl Texture for SharedTexture {
     }
 }
 
-/// Textures that DXVK has released, but that work which it has yet to submit may still use.
-type ClosedTextures = Arc<Mutex<Vec<Arc<SharedTexture>>>>;
+/// A shared texture that a device's work may use.
+pub(super) struct TextureUse {
+    // The queue forgets the image before its handle can be another's.
+    _use: ImageUse,
+    texture: Arc<SharedTexture>,
+}
+
+/// The textures that one device has released, but that work which it has yet to submit may use.
+#[derive(Clone, Default)]
+pub(super) struct ClosedTextures(Arc<Mutex<Vec<TextureUse>>>);
+
+impl ClosedTextures {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.lock().is_empty()
+    }
+
+    /// The caller keeps the result until all of the device's work has been submitted.
+    pub(super) fn take(&self) -> Vec<TextureUse> {
+        mem::take(&mut *self.0.lock())
+    }
+}
 
 /// One device's reference to a shared texture. It lives as long as DXVK's texture for it.
 pub(super) struct OpenTexture {
     pub(super) texture: Arc<SharedTexture>,
-    /// Names this value in its device's [`TextureTable`].
-    pub(super) key: u64,
+    /// Only `drop` takes it out.
+    image_use: Option<ImageUse>,
     closed: ClosedTextures,
 }
 
-impl Drop for OpenTexture {
-    fn drop(&mut self) {
-        let mut closed = self.closed.lock();
-        let is_listed = closed.iter().any(|other| Arc::ptr_eq(other, &self.texture));
-        if !is_listed {
-            closed.push(self.texture.clone());
+impl OpenTexture {
+    pub(super) fn new(
+        texture: Arc<SharedTexture>,
+        client: &Client,
+        closed: ClosedTextures,
+    ) -> Self {
+        Self {
+            image_use: Some(client.use_image(texture.image.handle())),
+            texture,
+            closed,
         }
     }
 }
 
-/// The shared textures that one device has open, or has closed since it last submitted.
-#[derive(Default)]
-pub(super) struct TextureTable {
-    open: Mutex<OpenTextures>,
-    closed: ClosedTextures,
-}
-
-#[derive(Default)]
-struct OpenTextures {
-    last_key: u64,
-    /// The entries of closed textures stay until the next is opened.
-    by_key: HashMap<u64, Weak<OpenTexture>>,
-}
-
-impl TextureTable {
-    pub(super) fn open(&self, texture: &Arc<SharedTexture>) -> Arc<OpenTexture> {
-        let mut open = self.open.lock();
-        open.by_key.retain(|_, entry| entry.strong_count() > 0);
-        open.last_key += 1;
-
-        let entry = Arc::new(OpenTexture {
-            texture: texture.clone(),
-            key: open.last_key,
-            closed: self.closed.clone(),
-        });
-        open.by_key.insert(entry.key, Arc::downgrade(&entry));
-        entry
-    }
-
-    pub(super) fn get(&self, key: u64) -> Option<Arc<SharedTexture>> {
-        let open = self.open.lock();
-        let entry = open.by_key.get(&key)?.upgrade()?;
-        Some(entry.texture.clone())
-    }
-
-    /// Whether the device has never opened a shared texture.
-    pub(super) fn is_unused(&self) -> bool {
-        self.open.lock().by_key.is_empty()
-    }
-
-    pub(super) fn has_closed(&self) -> bool {
-        !self.closed.lock().is_empty()
-    }
-
-    /// The caller keeps the result until all of the device's work has been submitted.
-    pub(super) fn take_closed(&self) -> Vec<Arc<SharedTexture>> {
-        mem::take(&mut *self.closed.lock())
-    }
-
-    /// Keeps the textures that are closed, now or later, until the process ends.
-    pub(super) fn leak(&self) {
-        mem::forget(self.closed.clone());
+impl Drop for OpenTexture {
+    fn drop(&mut self) {
+        let mut closed = self.closed.0.lock();
+        let is_listed = closed
+            .iter()
+            .any(|other| Arc::ptr_eq(&other.texture, &self.texture));
+        if !is_listed && let Some(image_use) = self.image_use.take() {
+            closed.push(TextureUse {
+                _use: image_use,
+                texture: self.texture.clone(),
+            });
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Creates shared textures, and opens them on a device.
 //!
-//! A device opens one by wrapping it, as `ID3D11On12Device` wraps a Direct3D 12 resource. Any
-//! number of devices can wrap the same image.
+//! A device opens one by wrapping its Vulkan image in a texture of its own. Any number of devices
+//! can wrap the same image.
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 
@@ -10,25 +10,22 @@ use std::sync::Arc;
 
 use ash::vk;
 use despina_renderer::Charge;
+use despina_vulkan::{OPENING_LAYOUT, format_aspects};
+use despina_wire::neptune::HResult;
 use despina_wire::neptune::interfaces::{Resource, Texture2D};
-use despina_wire::neptune::types::{MiscFlags, Texture2dDesc, Usage};
-use despina_wire::neptune::{HResult, Interface};
-use zerocopy::IntoBytes;
+use despina_wire::neptune::types::{MiscFlags, Texture2dDesc, Texture2dDesc1, Usage};
 
 use super::com::{Com, Ref};
 use super::device::Device;
 use super::device_objects::create_texture;
-use super::interop::{InteropSurface, On12Device, ResourceFlags};
+use super::interop::InteropSurface;
+use super::private_data::{Attachment, Slot};
 use super::resource_desc::ResourceDesc;
-use super::shared_texture::SharedTexture;
-use super::{d3d12_shim, private_data};
+use super::shared_texture::{OpenTexture, SharedTexture};
 use crate::error::CallError;
 
-/// Our Direct3D 12 resources have one layout in every state, so any state will do.
-const D3D12_RESOURCE_STATE_COMMON: u32 = 0;
-
-/// The size of an `OpenTexture`'s key, as private data.
-const KEY_SIZE: u32 = u64::BITS / 8;
+// SAFETY: this is the only use of the slot.
+const OPEN_TEXTURE: Attachment<OpenTexture> = unsafe { Attachment::new(Slot::OpenTexture) };
 
 impl Device {
     /// Creates a shared texture of zeros, and opens it on this device.
@@ -46,7 +43,8 @@ impl Device {
             ..*desc
         };
         let general_desc = ResourceDesc::from(&desc);
-        if !general_desc.is_sound_texture() || !desc.cpu_access_flags.is_empty() {
+        let can_be_shared = desc.cpu_access_flags.is_empty() && !general_desc.is_tiled();
+        if !general_desc.is_sound_texture() || !can_be_shared {
             return Err(HResult::INVALID_ARG.into());
         }
 
@@ -61,7 +59,7 @@ impl Device {
         unsafe { template.get().get_desc(&mut desc) };
 
         let info = image_info(template.get())?;
-        // DXVK would throw when it wraps an image of any other tiling, and catch nothing.
+        // DXVK tracks the layouts of any other tiling in ways of its own.
         if info.tiling != vk::ImageTiling::OPTIMAL {
             return Err(HResult::UNSUPPORTED.into());
         }
@@ -81,66 +79,72 @@ impl Device {
         &self,
         shared: &Arc<SharedTexture>,
     ) -> Result<Com<Texture2D>, HResult> {
-        let open = self.shared_textures.open(shared);
-        let key = open.key;
-
-        let flags = ResourceFlags {
-            bind_flags: shared.desc().bind_flags,
+        let desc = shared.desc();
+        let desc = Texture2dDesc1 {
+            width: desc.width,
+            height: desc.height,
+            mip_levels: desc.mip_levels,
+            array_size: desc.array_size,
+            format: desc.format,
+            sample_desc: desc.sample_desc,
+            usage: desc.usage,
+            bind_flags: desc.bind_flags,
+            cpu_access_flags: desc.cpu_access_flags,
             // With this flag, DXVK leaves the image in the `GENERAL` layout between submissions.
-            misc_flags: shared.desc().misc_flags | MiscFlags::SHARED,
-            ..ResourceFlags::default()
+            misc_flags: desc.misc_flags | MiscFlags::SHARED,
+            ..Texture2dDesc1::default()
         };
-        let on12 = self.d3d11().query::<On12Device>()?;
-        let resource = d3d12_shim::resource(open);
-
-        // SAFETY: the resource is a Direct3D 12 texture whose image was made for these flags, and
-        // the method stores a new reference to the interface asked for.
+        let image = shared.image().handle();
+        let interop = self.interop();
+        // SAFETY: the image was made for this description, and the texture keeps it below. The
+        // method stores a new reference to a texture.
         let texture = unsafe {
             Com::<Texture2D>::receive(|output| {
-                on12.get().create_wrapped_resource(
-                    resource.as_raw(),
-                    &flags,
-                    D3D12_RESOURCE_STATE_COMMON,
-                    D3D12_RESOURCE_STATE_COMMON,
-                    &Interface::Texture2D.iid(),
-                    output,
-                )
+                interop.create_texture2d_from_vk_image(&desc, image, output)
             })
         }?;
-        // SAFETY: the list has one wrapped resource of this device.
-        unsafe { on12.get().acquire_wrapped_resources(&texture.as_raw(), 1) };
 
-        let key_bytes = key.as_bytes().as_ptr();
-        // SAFETY: the key has that size.
-        let result = unsafe {
-            texture
-                .get()
-                .set_private_data(&private_data::OPEN_TEXTURE_KEY, KEY_SIZE, key_bytes)
-        };
-        result.check()?;
+        let open = OpenTexture::new(shared.clone(), &self.client, self.closed_textures.clone());
+        OPEN_TEXTURE.set(*texture.get(), open.into());
+        self.keep_contents(texture.get(), shared)?;
         Ok(texture)
     }
 
-    /// The shared texture behind one of this device's resources, if there is one.
-    pub(crate) fn shared_texture_of(
+    /// DXVK 3 takes a wrapped image's layout for undefined, and would discard it at its first use.
+    /// So we make that first use ourselves, in the way that `despina-vulkan` recognises.
+    fn keep_contents(
         &self,
-        resource: Ref<'_, Resource>,
-    ) -> Option<Arc<SharedTexture>> {
-        let mut key = 0_u64;
-        let mut size = KEY_SIZE;
-        let output = key.as_mut_bytes().as_mut_ptr();
-        // SAFETY: there is room for as many bytes as `size` says.
-        let result = unsafe {
-            resource.get_private_data(&private_data::OPEN_TEXTURE_KEY, &mut size, output)
+        texture: Ref<'_, Texture2D>,
+        shared: &SharedTexture,
+    ) -> Result<(), HResult> {
+        let surface = texture.query::<InteropSurface>()?;
+        let desc = shared.desc();
+        let aspects = if ResourceDesc::from(desc).is_planar() {
+            vk::ImageAspectFlags::PLANE_0 | vk::ImageAspectFlags::PLANE_1
+        } else {
+            format_aspects(shared.image().format())
         };
-        result.check().ok()?;
-        self.shared_textures.get(key)
-    }
+        let whole = vk::ImageSubresourceRange::default()
+            .aspect_mask(aspects)
+            .level_count(desc.mip_levels)
+            .layer_count(desc.array_size);
 
-    /// Whether the device has ever created or opened a shared texture.
-    pub(crate) fn shares_textures(&self) -> bool {
-        !self.shared_textures.is_unused()
+        let general = vk::ImageLayout::GENERAL;
+        let interop = self.interop();
+        // SAFETY: the surface is this device's, and has that range.
+        unsafe {
+            // Right after a flush, DXVK has no reason to submit between the two changes.
+            self.immediate_context().flush();
+            interop.transition_surface_layout(surface.as_raw(), &whole, general, OPENING_LAYOUT);
+            interop.transition_surface_layout(surface.as_raw(), &whole, OPENING_LAYOUT, general);
+        }
+        Ok(())
     }
+}
+
+/// The shared texture behind a resource, if there is one.
+pub(crate) fn shared_texture_of(resource: Ref<'_, Resource>) -> Option<Arc<SharedTexture>> {
+    Some(OPEN_TEXTURE.get(resource)?.texture.clone())
 }
 
 /// Asks DXVK how it created the image of a texture.

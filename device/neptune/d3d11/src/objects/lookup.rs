@@ -19,7 +19,7 @@ use despina_wire::neptune::types::{CpuAccess, Usage};
 use despina_wire::neptune::{Id, Interface, InterfaceType, ObjectId};
 
 use super::cache::CachedLookup;
-use super::object::InterfacePointer;
+use super::object::{InterfacePointer, Role};
 use super::table::Objects;
 use crate::dxvk::Device;
 use crate::dxvk::com::Ref;
@@ -82,10 +82,16 @@ impl Objects {
             .pointer(wanted)
             .ok_or(CallError::WrongInterface(id, wanted))?;
 
+        // DXVK would crash on a tile pool in place of a buffer. With no device, one is foreign to
+        // every call that it is passed to.
+        let device = match object.role {
+            Role::TilePool(_) => None,
+            _ => object.device.as_deref().map(NonNull::from),
+        };
         let mut found = CachedLookup {
             id,
             pointer,
-            device: object.device.as_deref().map(NonNull::from),
+            device,
             interface,
             is_dynamic: false,
             buffer_size: 0,

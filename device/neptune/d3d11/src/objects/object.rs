@@ -14,6 +14,7 @@ use despina_wire::neptune::{Interface, InterfaceType};
 use super::recording::Recording;
 use crate::dxvk::Device;
 use crate::dxvk::com::Com;
+use crate::dxvk::tiles::TilePool;
 use crate::error::CallError;
 
 /// The memory that an id is charged for, beside any that is in a resource.
@@ -28,6 +29,7 @@ pub(crate) enum Role {
     Fence(Arc<Fence>),
     /// A deferred context or a command list.
     Recording(Arc<Recording>),
+    TilePool(Arc<TilePool>),
 }
 
 /// A reference whose interface is only known at run time.

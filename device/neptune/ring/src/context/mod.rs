@@ -4,6 +4,7 @@
 //! never held for long. The context's objects are not here: the API's executor has
 //! those, behind the execution lock.
 
+mod activity;
 mod backlog;
 mod capture;
 mod changes;
@@ -11,14 +12,15 @@ mod events;
 mod resources;
 mod rings;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use despina_renderer::{Budget, ContextId, guest_warn};
+use despina_renderer::{BlobId, Budget, ContextId, Exhausted, Image, Monitor, guest_warn};
 use despina_wire::neptune::Command;
 use parking_lot::Mutex;
 
+use self::activity::Activity;
 use self::backlog::Backlog;
 pub(crate) use self::backlog::Submission;
 pub use self::capture::Capture;
@@ -37,6 +39,9 @@ use crate::trace::is_tracing;
 const GPU_LOSS_TIMEOUT: Duration = Duration::from_secs(2);
 /// A head that moves within a batch is not announced, so a waiting thread also looks this often.
 const RECHECK_PERIOD: Duration = Duration::from_millis(20);
+
+/// Whoever looks after the transport, once there is someone.
+pub(crate) type MonitorSlot = Arc<OnceLock<Arc<dyn Monitor>>>;
 
 /// One guest process's connection to the renderer.
 pub struct Context {
@@ -57,6 +62,8 @@ pub struct Context {
     /// Only the backlog's thread locks this. It is here because it outlasts that thread.
     pub(crate) control_queue_replies: Mutex<ReplyStream>,
     pub(crate) changes: ChangeSignal,
+    pub(crate) activity: Activity,
+    monitor: Option<Arc<dyn Monitor>>,
     has_ended: AtomicBool,
     gpu_loss: Mutex<GpuLossState>,
 }
@@ -69,7 +76,12 @@ struct GpuLossState {
 }
 
 impl Context {
-    pub(crate) fn new(id: ContextId, options: Arc<Options>, memory_budget: Arc<Budget>) -> Self {
+    pub(crate) fn new(
+        id: ContextId,
+        options: Arc<Options>,
+        memory_budget: Arc<Budget>,
+        monitor: &MonitorSlot,
+    ) -> Self {
         Self {
             id,
             capture: Capture::if_enabled(id, &options),
@@ -81,6 +93,8 @@ impl Context {
             rings: Rings::default(),
             backlog: Backlog::default(),
             changes: ChangeSignal::default(),
+            activity: Activity::default(),
+            monitor: monitor.get().cloned(),
             has_ended: AtomicBool::new(false),
             gpu_loss: Mutex::default(),
         }
@@ -98,6 +112,29 @@ impl Context {
             Err(FatalError::Ended)
         } else {
             Ok(())
+        }
+    }
+
+    /// Whether a [`Job`](crate::Job) would let any other ring get on.
+    pub fn has_several_rings(&self) -> bool {
+        self.rings.count() > 1
+    }
+
+    /// Keeps an image until the guest creates the blob that has this id.
+    pub fn offer_export(&self, blob: BlobId, image: Arc<Image>) -> Result<(), Exhausted> {
+        self.resources.offer_export(blob, image.clone())?;
+        if let Some(monitor) = &self.monitor {
+            monitor.note_export(self.id, blob, &image);
+        }
+        Ok(())
+    }
+
+    /// Called at the start of a batch, with the execution lock held.
+    #[inline]
+    pub(crate) fn note_running(&self) {
+        self.activity.note_turn();
+        if let Some(monitor) = &self.monitor {
+            monitor.note_running(self.id);
         }
     }
 

@@ -67,7 +67,8 @@ impl Resources {
         self.state.lock().attached.get(&id).cloned()
     }
 
-    pub(crate) fn memory(&self, id: ResourceId) -> Option<Arc<SharedMemory>> {
+    /// The memory of an attached resource, if that is shared memory.
+    pub fn memory(&self, id: ResourceId) -> Option<Arc<SharedMemory>> {
         match self.get(id)? {
             Storage::Memory(memory) => Some(memory),
             _ => None,
@@ -79,8 +80,7 @@ impl Resources {
         self.memory(id)?.range(offset as usize, size)
     }
 
-    /// Keeps an image until the guest creates the blob that has this id.
-    pub fn offer_export(&self, blob: BlobId, image: Arc<Image>) -> Result<(), Exhausted> {
+    pub(super) fn offer_export(&self, blob: BlobId, image: Arc<Image>) -> Result<(), Exhausted> {
         let mut state = self.state.lock();
         if state.exports.len() >= MAX_PENDING_EXPORTS {
             return Err(Exhausted(

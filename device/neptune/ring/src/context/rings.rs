@@ -73,6 +73,10 @@ impl Rings {
         }
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.0.lock().live.len()
+    }
+
     pub(crate) fn get(&self, id: RingId) -> Option<Arc<Ring>> {
         self.0.lock().live.get(&id).cloned()
     }
