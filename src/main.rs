@@ -75,7 +75,7 @@ enum Command {
     /// Write the manual pages, for a package
     #[command(hide = true)]
     ManualPages(manual::Pages),
-    /// The child that `run` keeps the GPU in
+    /// The child that `run` keeps its renderers in
     #[command(hide = true)]
     RendererProcess(renderer_process::Arguments),
     /// The child that shows the window
@@ -121,7 +121,7 @@ fn dispatch(command: Command, matches: &ArgMatches) -> Result<()> {
         Command::Vtest(arguments) => vtest::run(&arguments),
         Command::Completions(arguments) => manual::completions(&arguments, Arguments::command()),
         Command::ManualPages(arguments) => manual::pages(&arguments, Arguments::command()),
-        Command::RendererProcess(arguments) => renderer_process::run(&arguments),
+        Command::RendererProcess(arguments) => renderer_process::run(arguments),
         Command::WindowProcess(arguments) => window::run(&arguments),
     }
 }

@@ -1,13 +1,15 @@
-//! `despina renderer-process`: the hidden subcommand that holds the GPU and its renderers, so that
-//! the guest survives their crash. `subsystems/graphics.rs` starts it.
+//! `despina renderer-process`: the hidden subcommand that holds the renderers, so that the guest
+//! survives their failure. `subsystems/renderers.rs` starts it.
 
 use std::fs;
 
 use anyhow::Result;
 use clap::Args;
-use despina_vhost_user::Parent;
+use despina_supervisor::{Parent, Service};
+use despina_vmm::Signals;
 
-use crate::subsystems::graphics::{LoadedRenderers, RendererOptions};
+use crate::host::exit;
+use crate::subsystems::renderers::RendererOptions;
 use crate::values::choices::Direct3d;
 
 #[derive(Args)]
@@ -17,26 +19,33 @@ pub(crate) struct Arguments {
 
     #[arg(long)]
     no_direct3d: bool,
+
+    #[arg(long)]
+    ids_per_tier: bool,
 }
 
-pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+pub(crate) fn run(mut arguments: Arguments) -> Result<()> {
+    // At a logout, every process of the session is asked to end.
+    Signals::block();
     let parent = Parent::find()?;
+    // It would otherwise be named after `/proc/self/exe`, by which it was started.
+    rustix::thread::set_name(c"despina")?;
     // When a guest's graphics use up the host's memory, the kernel must end this process and not
     // the machine's.
     if let Err(error) = fs::write("/proc/self/oom_score_adj", "1000") {
         log::warn!("cannot make the renderer the first to be ended when memory runs out: {error}");
     }
 
-    match confine_and_load(arguments) {
-        Ok(LoadedRenderers { renderers, adapter }) => {
-            match parent.serve(renderers, adapter.unwrap_or_default())? {}
-        }
+    arguments.renderers.neptune.has_ids_per_tier = arguments.ids_per_tier;
+    match confine_and_load(&arguments) {
+        Ok(service) => parent.serve(service)?,
         // The parent reports the failure as its own.
-        Err(error) => Ok(parent.refuse(&format!("{error:#}"))?),
+        Err(error) => parent.refuse(format!("{error:#}")),
     }
+    exit::at_once(exit::Status::Success)
 }
 
-fn confine_and_load(arguments: &Arguments) -> Result<LoadedRenderers> {
+fn confine_and_load(arguments: &Arguments) -> Result<Service> {
     let renderers = &arguments.renderers;
     let files = renderers.neptune.files()?;
     renderers.neptune.prepare_process()?;

@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -11,14 +10,14 @@ use anyhow::Result;
 use clap::Args;
 use despina_renderer::guest_warn;
 use despina_sandbox::Role;
-use despina_vhost_user::{Server, exit_at_once};
+use despina_vhost_user::Server;
 use despina_viewer::{GuestConsole, WindowOptions};
 use despina_vmm::usb::UsbDevices;
-use despina_vmm::{EventLoop, GpuDevice, HostmemSize, MachineHandle, Screen};
+use despina_vmm::{EventLoop, HostmemSize, MachineHandle, Screen};
 
 use crate::host::{exit, socket};
 use crate::output::logging;
-use crate::subsystems::graphics::RendererOptions;
+use crate::subsystems::renderers::{RendererOptions, exit_on_failure};
 use crate::subsystems::viewers::ViewerOptions;
 use crate::subsystems::window::{PendingWindow, Window};
 use crate::values::choices::Renderer;
@@ -78,7 +77,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 
     let console = GuestConsole {
         screen,
-        gpu: Arc::new(GpuDevice::Embedded(server.gpu().clone())),
+        gpu: server.gpu().clone(),
         // Input belongs to the hypervisor, so these devices lead nowhere.
         usb: UsbDevices::default(),
         remote: MachineHandle::new()?,
@@ -109,15 +108,18 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     // Exiting at once runs no destructors, and these remove the sockets and close the window.
     drop((socket_file, vnc_file, window));
     logging::finish(None);
-    exit_at_once(0)
+    exit::at_once(exit::Status::Success)
 }
 
 fn start_gpu(arguments: &Arguments, screen: &Screen) -> Result<Server> {
     let direct3d = arguments.renderer.direct3d();
-    arguments.renderers.load_confined(direct3d, |loaded| {
+    arguments.renderers.load_confined(direct3d, |mut service| {
+        for renderer in &mut service.renderers {
+            exit_on_failure(&mut **renderer);
+        }
         let display = Box::new(screen.clone());
         Ok(Server::new(
-            loaded.renderers,
+            service.renderers,
             arguments.hostmem.bytes(),
             display,
         )?)

@@ -1,7 +1,7 @@
 //! Loads the test image, which is built with this crate and embedded in it.
 
 use despina_test_image::script::Script;
-use despina_test_image::{BootInfo, PciLayout, Sabotage, Scene, Task};
+use despina_test_image::{BootInfo, Fault, Faults, PciLayout, Sabotage, Scene, Task};
 use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
 use zerocopy::IntoBytes;
 
@@ -23,6 +23,7 @@ const STACK_TOP_OFFSET: u64 = 0x20_0000;
 #[derive(Clone, Copy)]
 pub enum Job<'a> {
     Scene(Scene, Sabotage),
+    Recovery(Faults),
     Script(Script<'a>),
     /// Draw the cubes, with the GPU on virtio-mmio at this address.
     CubesOnMmio(u64),
@@ -45,6 +46,10 @@ pub fn load(memory: &GuestMemoryMmap, layout: &Layout, job: Job<'_>) -> Result<E
         task: Task::Scene,
         scene: Scene::Cubes,
         sabotage: Sabotage::None,
+        faults: Faults {
+            first: Fault::Crash,
+            kills: 0,
+        },
         script: [script_start, script_end],
         heap: [script_end.next_multiple_of(PAGE_SIZE), layout.ram.end],
         pci: PciLayout::new(
@@ -60,6 +65,10 @@ pub fn load(memory: &GuestMemoryMmap, layout: &Layout, job: Job<'_>) -> Result<E
         Job::Scene(scene, sabotage) => {
             info.scene = scene;
             info.sabotage = sabotage;
+        }
+        Job::Recovery(faults) => {
+            info.task = Task::Recovery;
+            info.faults = faults;
         }
         Job::Script(_) => info.task = Task::Script,
         Job::CubesOnMmio(base) => info.mmio_gpu = base,

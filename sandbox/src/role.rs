@@ -18,4 +18,6 @@ pub enum Role<'a> {
     },
     /// Acts for the user, whose files and desktop it can reach. It starts only threads.
     Host,
+    /// Starts the renderer's process. That inherits the role, and confines itself further.
+    Launcher,
 }

@@ -106,6 +106,7 @@ impl AllowList {
                 list.allow_machine()?;
                 list.allow_threads()?;
                 list.allow(syscalls::DEVICES);
+                list.allow(syscalls::CHILD_CONTROL);
             }
             Role::Renderer {
                 starts_programs, ..
@@ -121,7 +122,15 @@ impl AllowList {
                 list.allow_gpu_drivers()?;
                 list.allow_threads()?;
                 list.allow(syscalls::DESKTOP);
+                list.allow(syscalls::LANDLOCK);
                 list.allow(syscalls::CHILD_CONTROL);
+            }
+            Role::Launcher => {
+                list.allow_gpu_drivers()?;
+                list.allow_programs()?;
+                list.allow(syscalls::CHILD_CONTROL);
+                list.allow(syscalls::LAUNCHER);
+                list.allow(syscalls::LANDLOCK);
             }
         }
         Ok(list)
@@ -142,7 +151,6 @@ impl AllowList {
 
     /// Allows what any thread of the virtual machine may have to do.
     fn allow_machine(&mut self) -> Result<(), BackendError> {
-        self.allow(syscalls::CHILD_CONTROL);
         self.allow_masked(Argument::IOCTL_REQUEST, IOCTL_TYPE_MASK, IOCTL_TYPE_KVM)?;
         self.allow_value(Argument::IOCTL_REQUEST, libc::FIONBIO)
     }

@@ -78,7 +78,7 @@ pub(crate) const BASIC: &[c_long] = &[
     libc::SYS_setsockopt,
 ];
 
-/// Whichever thread first finds that the renderer's process has failed ends it, and collects it.
+/// What it takes to end a child, and to collect it.
 pub(crate) const CHILD_CONTROL: &[c_long] = &[
     libc::SYS_pidfd_send_signal,
     libc::SYS_wait4,
@@ -215,7 +215,13 @@ pub(crate) const DESKTOP: &[c_long] = &[
     libc::SYS_setxattr,
     // Stopping our helpers.
     libc::SYS_kill,
-    // Confining a renderer.
+];
+
+/// What it takes to get hold of a new child.
+pub(crate) const LAUNCHER: &[c_long] = &[libc::SYS_pidfd_open];
+
+/// What it takes to confine a renderer.
+pub(crate) const LANDLOCK: &[c_long] = &[
     libc::SYS_landlock_create_ruleset,
     libc::SYS_landlock_add_rule,
     libc::SYS_landlock_restrict_self,

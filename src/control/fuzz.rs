@@ -91,6 +91,7 @@ fn fuzz_control_requests() {
         GuestConsole::new(&hardware, &remote),
         serial_log.clone(),
         None,
+        None,
         Default::default(),
     )
     .unwrap();

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use despina_sandbox::Status;
+use despina_supervisor::Supervisor;
 use despina_viewer::GuestConsole;
 use despina_vmm::Request;
 use despina_vmm::disk::Disk;
@@ -35,13 +36,14 @@ const LAST_REPLIES_TIMEOUT: Duration = Duration::from_secs(2);
 struct Shared {
     console: GuestConsole,
     serial_log: SerialLog,
+    supervisor: Option<Supervisor>,
     sandbox: Option<Status>,
     protected: ProtectedFiles,
     /// Each request holds this lock for reading until its reply is sent.
     answering: RwLock<()>,
 }
 
-/// A running server. Dropping it removes the socket, once the requests in status have their
+/// A running server. Dropping it removes the socket, once the requests under way have their
 /// replies.
 pub(crate) struct Server {
     shared: Arc<Shared>,
@@ -59,6 +61,7 @@ pub(crate) fn serve(
     path: &Path,
     console: GuestConsole,
     serial_log: SerialLog,
+    supervisor: Option<Supervisor>,
     sandbox: Option<Status>,
     protected: ProtectedFiles,
 ) -> Result<Server> {
@@ -66,6 +69,7 @@ pub(crate) fn serve(
     let shared = Arc::new(Shared {
         console,
         serial_log,
+        supervisor,
         sandbox,
         protected,
         answering: RwLock::default(),
@@ -266,6 +270,7 @@ impl Shared {
             "screen": picture,
             "frames": shown.frames,
             "frame-rate": (rate * 10.0).round() / 10.0,
+            "recoveries": self.supervisor.as_ref().map_or(0, Supervisor::recoveries),
             "contexts": usage.contexts,
             "resources": usage.resources,
             "hostmem-blobs": usage.mapped_blobs,

@@ -6,7 +6,6 @@ use std::thread;
 use std::time::Duration;
 
 use clap::error::ErrorKind;
-use despina_vhost_user::exit_at_once;
 
 /// GPU drivers save their caches as the process exits, which is quick. NVIDIA's then does work that
 /// grows faster than the number of devices that the guest has ever made.
@@ -27,13 +26,20 @@ pub(crate) fn soon(status: Status) -> ExitCode {
 
     let cut_handlers_short = move || {
         thread::sleep(EXIT_HANDLERS_TIMEOUT);
-        exit_at_once(status as u8)
+        at_once(status)
     };
     // If the thread cannot start, the handlers take as long as they like.
     let _ = thread::Builder::new()
         .name("exit".to_owned())
         .spawn(cut_handlers_short);
     ExitCode::from(status as u8)
+}
+
+/// Ends the process without running its exit handlers, which would pull DXVK from under its threads.
+#[expect(unsafe_code, reason = "the standard library has no such exit")]
+pub(crate) fn at_once(status: Status) -> ! {
+    // SAFETY: `_exit` has no preconditions, and runs no more of this process's code.
+    unsafe { libc::_exit(status as i32) }
 }
 
 /// Ends the process with the status for wrong usage, if options conflict.

@@ -16,9 +16,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::{Arg, Args};
 use despina_driver::kernel::{Adapter, Delivery, Driver};
-use despina_neptune::{Neptune, Options};
+use despina_neptune::WireVersion;
 use despina_renderer::Rows;
+use despina_sandbox::Role;
 use despina_simulator::Simulator;
+use despina_supervisor::Restart;
 use despina_vmm::{Hardware, HostmemSize};
 use despina_wire::neptune::ObjectId;
 
@@ -27,6 +29,8 @@ use self::source::Source;
 use crate::output::files::ProtectedFiles;
 use crate::output::picture::save_png;
 use crate::subsystems::graphics::GraphicsOptions;
+use crate::subsystems::renderers::{Graphics, RendererOptions};
+use crate::values::choices::Direct3d;
 
 #[derive(Args)]
 #[command(mut_arg("neptune_wire_version", for_bare_streams))]
@@ -61,20 +65,26 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     protected.add(&arguments.file, "the capture");
     protected.check(&arguments.png)?;
 
-    let mut options = arguments.graphics.options()?;
-    let mut source = Source::open(BufReader::new(file), options.wire_version)
-        .with_context(|| name.to_string())?;
-    options.wire_version = source.wire_version;
-    options.keeps_ids_across_tiers = source.format != Some(1);
+    let mut options = arguments.graphics.clone();
+    let wire_version = WireVersion(options.neptune_wire_version);
+    let mut source =
+        Source::open(BufReader::new(file), wire_version).with_context(|| name.to_string())?;
+    options.neptune_wire_version = source.wire_version.0;
+    options.has_ids_per_tier = source.format == Some(1);
 
-    let hardware = start_gpu(&arguments.graphics, options)?;
-    let adapter = Adapter::boot(Simulator::of(hardware)?, Driver::Triton, Delivery::MsiX)?;
-    let mut player = Player::new(&adapter, arguments.texture.map(ObjectId))?;
-    let commands = player.play(&mut source).with_context(|| name.to_string())?;
-
-    let texture = player
-        .into_picture()
-        .with_context(|| format!("{name} ends at byte {}", source.offset))?;
+    let Graphics {
+        hardware,
+        supervisor,
+        ..
+    } = start_gpu(options)?;
+    let played = play(arguments, &mut source, hardware);
+    // The guest's driver only learns that its device has gone, and not why.
+    if played.is_err()
+        && let Some(failure) = supervisor.and_then(|supervisor| supervisor.last_failure())
+    {
+        bail!("{name}: {failure}");
+    }
+    let (commands, texture) = played?;
     save(&texture, &arguments.png)?;
 
     let id = texture.id;
@@ -87,13 +97,33 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-fn start_gpu(graphics: &GraphicsOptions, options: Options) -> Result<Hardware> {
-    graphics.prepare_process()?;
-    graphics.confined(|| {
-        let renderer = Box::new(Neptune::new(graphics.backend()?, options));
-        let hardware = Hardware::new(Simulator::RAM_SIZE, HostmemSize::default(), vec![renderer])?;
-        Ok(hardware)
-    })
+fn start_gpu(options: GraphicsOptions) -> Result<Graphics> {
+    options.prepare_process()?;
+    let graphics = RendererOptions::from(options).supervised(
+        Direct3d::Required,
+        Restart::Never,
+        Simulator::RAM_SIZE,
+        HostmemSize::default(),
+    )?;
+    despina_sandbox::confine(Role::Host)?;
+    Ok(graphics)
+}
+
+/// Returns how many commands there were, and the texture that holds their picture.
+fn play(
+    arguments: &Arguments,
+    source: &mut Source<BufReader<File>>,
+    hardware: Hardware,
+) -> Result<(u64, Texture)> {
+    let name = arguments.file.display();
+    let simulator = Simulator::of(hardware)?;
+    let adapter = Adapter::boot(simulator, Driver::Triton, Delivery::MsiX)?;
+    let mut player = Player::new(&adapter, arguments.texture.map(ObjectId))?;
+    let commands = player.play(source).with_context(|| name.to_string())?;
+    let texture = player
+        .into_picture()
+        .with_context(|| format!("{name} ends at byte {}", source.offset))?;
+    Ok((commands, texture))
 }
 
 fn save(texture: &Texture, path: &Path) -> Result<()> {

@@ -128,7 +128,7 @@ impl<R: BufRead> Source<R> {
             .map_err(|_| anyhow!("{what} has the wrong size"))
     }
 
-    /// TryDecoding a call here, because the host would only say that the context has ended.
+    /// Decodes a call here, because the host would only say that the context has ended.
     /// Transport commands are left to the host.
     fn check(&self, words: &[u32]) -> Result<()> {
         let (command, rest) = Command::split_first(words)?;

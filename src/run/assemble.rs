@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use despina_firmware::Kernel;
 use despina_sandbox::Role;
+use despina_supervisor::Supervisor;
 use despina_viewer::sound::{HostAudio, WavFile};
 use despina_vmm::disk::Disk;
 use despina_vmm::tpm::Tpm;
@@ -31,6 +32,7 @@ use crate::values::word_or_path::WordOrPath;
 #[derive(Default)]
 pub(super) struct Assembly {
     pub(super) serial_log: SerialLog,
+    pub(super) supervisor: Option<Supervisor>,
     new_files: NewFiles,
     serial_file: Option<File>,
     audio_file: Option<File>,
@@ -47,11 +49,13 @@ impl Assembly {
         firmware: Option<&firmware::Loaded>,
         kernel: &Arc<Kernel>,
     ) -> Result<Hardware> {
-        let (mut hardware, _) = settings.renderers.hardware(
-            settings.renderer,
-            settings.memory().0,
-            settings.hostmem,
-        )?;
+        let ram_size = settings.memory().0;
+        let graphics =
+            settings
+                .renderers
+                .graphics(settings.renderer, ram_size, settings.hostmem)?;
+        self.supervisor = graphics.supervisor;
+        let mut hardware = graphics.hardware;
         size::warn_if_large(settings.viewers.resolution);
         hardware.gpu.set_display_size(settings.viewers.resolution);
 

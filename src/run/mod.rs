@@ -123,8 +123,9 @@ fn boot(arguments: &Arguments, settings: &Settings, plan: Plan<'_>) -> Result<Ru
 
     Signals::catch_for_good()?;
     let serial_log = assembly.serial_log.clone();
+    let supervisor = assembly.supervisor.clone();
     let _control = control_path
-        .map(|path| control::serve(path, console, serial_log, sandbox, protected))
+        .map(|path| control::serve(path, console, serial_log, supervisor, sandbox, protected))
         .transpose()?;
 
     // The machine calls this for each boot, as every restart gets a new board.

@@ -11,8 +11,8 @@ use uuid::Uuid;
 
 use super::DiskSetting;
 use crate::host::memory;
-use crate::subsystems::graphics::RendererOptions;
 use crate::subsystems::network::NetworkOptions;
+use crate::subsystems::renderers::RendererOptions;
 use crate::subsystems::viewers::ViewerOptions;
 use crate::values::address::VncAddress;
 use crate::values::choices::{Availability, Clock, Renderer, SecureBoot, Switch};

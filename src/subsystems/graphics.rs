@@ -1,24 +1,20 @@
-//! The graphics options, and loading the renderers into their sandbox.
-//!
-//! [`GraphicsOptions`] are for every subcommand that has Neptune. [`RendererOptions`] add the
-//! renderers for Linux guests, and can put them all into a child process.
+//! The options of every subcommand that has Neptune, and the sandbox that it needs.
 
+use std::fs;
 use std::path::{self, PathBuf};
 use std::process::Command;
-use std::{env, fs};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
-use despina_gpu::Renderer;
 use despina_neptune::{Backend, BackendOptions, Neptune, Options, WireVersion};
 use despina_sandbox::{Files, Role, Status};
-use despina_vmm::{Hardware, HostmemSize};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::Serialize;
 
-use crate::output::logging;
-use crate::values::choices::{self, Direct3d, Sandbox};
-use crate::values::serialize::write_path;
+use crate::values::choices::Sandbox;
+use crate::values::serialize::{FlagText, write_path};
+use crate::values::size::{self, Size};
 
 #[derive(Args, Clone, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -36,6 +32,20 @@ pub(crate) struct GraphicsOptions {
     #[arg(long, value_name = "NAME")]
     gpu: Option<String>,
 
+    /// The renderer has hung when its work makes no progress for this long [default: 5 on a GPU,
+    /// 20 on lavapipe]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
+    gpu_timeout: Option<u32>,
+
+    /// The most memory that the guest's textures, buffers and shaders may take [default: the GPU's
+    /// own and half of the host's]
+    #[arg(long, value_name = "SIZE", value_parser = size::gpu_memory)]
+    #[serde(
+        serialize_with = "FlagText::write",
+        skip_serializing_if = "Option::is_none"
+    )]
+    gpu_memory: Option<Size>,
+
     /// Record each Neptune context in this folder, for `despina replay`
     #[arg(long, value_name = "DIR")]
     #[serde(serialize_with = "write_path")]
@@ -48,7 +58,7 @@ pub(crate) struct GraphicsOptions {
         default_value_t = 2,
         value_parser = clap::value_parser!(u32).range(1..=2)
     )]
-    neptune_wire_version: u32,
+    pub(crate) neptune_wire_version: u32,
 
     /// Number query results by Begin rather than End calls, as early guest drivers do
     #[arg(long)]
@@ -58,6 +68,11 @@ pub(crate) struct GraphicsOptions {
     /// from working
     #[arg(long, value_name = "STATE", default_value = "on", ignore_case = true)]
     sandbox: Sandbox,
+
+    /// Only set to play a capture of format 1.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(crate) has_ids_per_tier: bool,
 }
 
 impl GraphicsOptions {
@@ -122,12 +137,21 @@ impl GraphicsOptions {
             .with_context(|| format!("cannot make the folder {}", folder.display()))
     }
 
-    pub(crate) fn options(&self) -> Result<Options> {
+    /// The time limit, if the user has set one.
+    pub(crate) fn time_limit(&self) -> Option<Duration> {
+        self.gpu_timeout
+            .map(|seconds| Duration::from_secs(seconds.into()))
+    }
+
+    fn options(&self) -> Result<Options> {
         self.make_capture_folder()?;
         let mut options = Options::default();
         options.wire_version = WireVersion(self.neptune_wire_version);
         options.count_query_begins = self.neptune_count_query_begins;
         options.capture = self.capture.clone();
+        options.memory_limit = self.gpu_memory.map(|size| size.0);
+        options.time_limit = self.time_limit();
+        options.keeps_ids_across_tiers = !self.has_ids_per_tier;
         Ok(options)
     }
 
@@ -136,15 +160,18 @@ impl GraphicsOptions {
     }
 
     /// Passes these options on to a child process.
-    fn add_flags(&self, command: &mut Command) -> Result<()> {
+    pub(super) fn add_flags(&self, command: &mut Command) -> Result<()> {
         // Every field is named, so that a new option cannot be forgotten.
         let Self {
             dxvk,
             gpu,
+            gpu_timeout,
+            gpu_memory,
             capture,
             neptune_wire_version,
             neptune_count_query_begins,
             sandbox,
+            has_ids_per_tier,
         } = self;
 
         command.arg(format!("--neptune-wire-version={neptune_wire_version}"));
@@ -153,6 +180,12 @@ impl GraphicsOptions {
         }
         if let Some(name) = gpu {
             command.arg(format!("--gpu={name}"));
+        }
+        if let Some(seconds) = gpu_timeout {
+            command.arg(format!("--gpu-timeout={seconds}"));
+        }
+        if let Some(size) = gpu_memory {
+            command.arg(format!("--gpu-memory={size}"));
         }
         if let Some(folder) = dxvk {
             command.arg("--dxvk").arg(path::absolute(folder)?);
@@ -163,148 +196,11 @@ impl GraphicsOptions {
         if *neptune_count_query_begins {
             command.arg("--neptune-count-query-begins");
         }
+        if *has_ids_per_tier {
+            command.arg("--ids-per-tier");
+        }
         Ok(())
     }
-}
-
-/// Direct3D's options, and the renderers for Linux guests.
-#[derive(Args, Clone, Serialize)]
-#[command(next_help_heading = "Graphics")]
-pub(crate) struct RendererOptions {
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub(crate) neptune: GraphicsOptions,
-
-    /// Add Vulkan for Linux guests, through the system's virglrenderer
-    #[arg(long)]
-    venus: bool,
-
-    /// Add OpenGL for Linux guests, through the system's virglrenderer. Do not use it with Windows
-    #[arg(long)]
-    virgl: bool,
-}
-
-/// The renderers for a GPU.
-#[derive(Default)]
-pub(crate) struct LoadedRenderers {
-    pub(crate) renderers: Vec<Box<dyn Renderer>>,
-    /// The name of Direct3D's Vulkan adapter.
-    pub(crate) adapter: Option<&'static str>,
-}
-
-impl From<GraphicsOptions> for RendererOptions {
-    fn from(neptune: GraphicsOptions) -> Self {
-        Self {
-            neptune,
-            venus: false,
-            virgl: false,
-        }
-    }
-}
-
-impl RendererOptions {
-    /// Loads the renderers and hands them over, in the sandbox that every thread started there then
-    /// keeps.
-    pub(crate) fn load_confined<T: Send>(
-        &self,
-        direct3d: Direct3d,
-        start: impl FnOnce(LoadedRenderers) -> Result<T> + Send,
-    ) -> Result<T> {
-        let work = || start(self.load(direct3d)?);
-        if self.are_all_absent(direct3d) {
-            return despina_sandbox::within(Role::Device, work)?;
-        }
-        despina_sandbox::within(self.role(&self.neptune.files()?), work)?
-    }
-
-    fn are_all_absent(&self, direct3d: Direct3d) -> bool {
-        direct3d == Direct3d::Absent && !self.venus && !self.virgl
-    }
-
-    /// Fails as starting them would, but makes no folder.
-    pub(crate) fn try_loading(&self, direct3d: Direct3d) -> Result<()> {
-        let mut renderers = self.clone();
-        renderers.neptune.capture = None;
-        renderers.load_confined(direct3d, |_| Ok(()))
-    }
-
-    /// Returns the sandbox that these renderers need. Venus starts a process of its own.
-    pub(crate) fn role<'a>(&self, files: &'a Files) -> Role<'a> {
-        Role::Renderer {
-            files,
-            starts_programs: self.venus,
-        }
-    }
-
-    /// Loads the renderers on this thread, whose sandbox their threads inherit.
-    pub(crate) fn load(&self, direct3d: Direct3d) -> Result<LoadedRenderers> {
-        let mut loaded = LoadedRenderers::default();
-        if direct3d == Direct3d::Required {
-            let neptune = self.neptune.renderer().map_err(with_remedy)?;
-            loaded.renderers.push(Box::new(neptune));
-            loaded.adapter = Some(self.neptune.backend()?.adapter_name());
-        }
-
-        let mut options = despina_virgl::Options::default();
-        options.venus = self.venus;
-        options.virgl = self.virgl;
-        loaded.renderers.extend(despina_virgl::load(&options)?);
-        Ok(loaded)
-    }
-
-    /// Returns a machine with these renderers in its GPU, and the name of Direct3D's adapter.
-    pub(crate) fn hardware(
-        &self,
-        kind: choices::Renderer,
-        ram_size: u64,
-        hostmem: HostmemSize,
-    ) -> Result<(Hardware, Option<String>)> {
-        let direct3d = kind.direct3d();
-        // With no renderer, nothing runs a guest's graphics calls, so there is nothing to keep
-        // apart.
-        if kind == choices::Renderer::Embedded || self.are_all_absent(direct3d) {
-            return self.load_confined(direct3d, |loaded| {
-                let hardware = Hardware::new(ram_size, hostmem, loaded.renderers)?;
-                Ok((hardware, loaded.adapter.map(str::to_owned)))
-            });
-        }
-
-        let command = self.child_command(direct3d)?;
-        let hardware = Hardware::with_gpu_process(ram_size, hostmem, command)?;
-        let adapter = hardware
-            .gpu
-            .process()
-            .map(|child| child.adapter().to_owned());
-        Ok((hardware, adapter))
-    }
-
-    /// Returns the command that runs these renderers in a child, as `despina renderer-process`.
-    fn child_command(&self, direct3d: Direct3d) -> Result<Command> {
-        let Self {
-            neptune,
-            venus,
-            virgl,
-        } = self;
-
-        let mut command = Command::new(env::current_exe().context("cannot find this program")?);
-        command.arg("renderer-process");
-        neptune.add_flags(&mut command)?;
-        if *venus {
-            command.arg("--venus");
-        }
-        if *virgl {
-            command.arg("--virgl");
-        }
-        if direct3d == Direct3d::Absent {
-            command.arg("--no-direct3d");
-        }
-        command.stderr(logging::for_child()?);
-        Ok(command)
-    }
-}
-
-fn with_remedy(cause: anyhow::Error) -> anyhow::Error {
-    anyhow::anyhow!("{cause:#}. For a guest with no Direct3D, use --renderer none")
 }
 
 /// Each blob is a file, and a desktop has thousands.

@@ -4,5 +4,6 @@
 pub(crate) mod graphics;
 pub(crate) mod network;
 pub(crate) mod optional;
+pub(crate) mod renderers;
 pub(crate) mod viewers;
 pub(crate) mod window;

@@ -80,7 +80,7 @@ pub(crate) enum Renderer {
     Auto,
     /// Threads of this process, whose crash stops the guest
     Embedded,
-    /// A sandboxed child process, whose crash the guest survives
+    /// A sandboxed child process, which is replaced if it crashes or hangs
     Process,
     /// The guest gets a screen and no Direct3D
     None,

@@ -80,6 +80,14 @@ pub(crate) fn hostmem(text: &str) -> Result<HostmemSize, String> {
     HostmemSize::new(size).ok_or_else(|| "it must be a power of two from 64M to 16G".to_owned())
 }
 
+pub(crate) fn gpu_memory(text: &str) -> Result<Size, String> {
+    let size = bytes(text)?;
+    if size.0 < 64 * MIB {
+        return Err("it must be at least 64M".to_owned());
+    }
+    Ok(size)
+}
+
 pub(crate) fn cpu_count(text: &str) -> Result<CpuCount, String> {
     let count = text.trim().parse().ok().and_then(CpuCount::new);
     count.ok_or_else(|| format!("it must be from 1 to {}", CpuCount::MAX))

@@ -19,6 +19,7 @@ use self::exports::Exports;
 use crate::host::clients::Clients;
 use crate::host::socket;
 use crate::subsystems::graphics::GraphicsOptions;
+use crate::subsystems::renderers::exit_on_failure;
 
 const MAX_CLIENTS: usize = 256;
 
@@ -36,7 +37,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     arguments.graphics.prepare_process()?;
     let (listener, _file) = socket::listen(&arguments.socket)?;
     arguments.graphics.confined(|| {
-        let renderer = arguments.graphics.renderer()?;
+        let mut renderer = arguments.graphics.renderer()?;
+        exit_on_failure(&mut renderer);
         writeln!(io::stdout(), "listening on {}", arguments.socket.display())?;
         serve(listener, Arc::new(Mutex::new(renderer)))
     })

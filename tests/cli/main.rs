@@ -8,6 +8,7 @@ mod example;
 mod idle_guest;
 mod import;
 mod outputs;
+mod recovery;
 mod replay;
 mod replay_versions;
 mod running;

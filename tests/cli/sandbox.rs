@@ -77,6 +77,7 @@ fn every_thread_of_a_running_machine_is_filtered_and_the_status_says_so() {
             status["sandbox"],
             serde_json::json!({"landlock": true, "seccomp": true})
         );
+        assert_eq!(status["recoveries"], 0);
         let threads = fs::read_dir(format!("/proc/{}/task", machine.0.id())).unwrap();
         // One that has just ended has no status.
         let threads = threads

@@ -125,7 +125,11 @@ fn at_a_logout_our_children_stay_and_a_guest_that_has_written_nothing_is_stopped
         return;
     };
     let id = machine.process.0.id();
-    let children = children(&format!("/proc/{id}/task/{id}"));
+    let threads = std::fs::read_dir(format!("/proc/{id}/task"))
+        .unwrap()
+        .flatten();
+    let children = threads.flat_map(|thread| children(thread.path().to_str().unwrap()));
+    let children = Vec::from_iter(children);
     assert_eq!(children.len(), 3);
     for &child in &children {
         for sent in [Signal::HUP, Signal::TERM, Signal::INT] {

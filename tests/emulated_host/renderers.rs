@@ -57,7 +57,7 @@ fn a_guest_outlives_its_renderers_process_and_shuts_down() {
     assert_has(
         &text,
         &[
-            "error: the renderer's process has ended (signal: 9",
+            "warn: the renderer's process has ended with signal: 9",
             "ok: the power button",
         ],
     );

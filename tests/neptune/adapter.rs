@@ -62,7 +62,10 @@ fn a_device_reports_what_works_and_nothing_that_cannot_cross_the_transport() {
     assert_eq!(feature(Feature::THREADING, 4).0, HResult::INVALID_ARG);
     let options1 = feature(Feature::D3D11_OPTIONS1, 16).1;
     let options2 = feature(Feature::D3D11_OPTIONS2, 32).1;
-    assert_eq!([options1[0], options1[3], options2[4], options2[5]], [0; 4]);
+    // Only buffers and textures that are made for it can be mapped.
+    assert_eq!([options1[3], options2[5]], [0; 2]);
+    let tiers_of_tiles = [options1[0], options2[4]];
+    assert_eq!(tiers_of_tiles[0], tiers_of_tiles[1]);
 
     const RENDER_TARGET: u32 = 0x4000;
     let format = Format::B8G8R8A8_UNORM;

@@ -4,9 +4,7 @@ use despina_driver::neptune::{Device, texture_desc};
 use despina_test_image::Pipeline;
 use despina_test_support::{Canvas, TestGuest, bgra, let_other_threads_run};
 use despina_wire::neptune::Id;
-use despina_wire::neptune::calls::{
-    device, device_context as context, device_context1, device_context2,
-};
+use despina_wire::neptune::calls::{device_context as context, device_context1, device_context2};
 use despina_wire::neptune::interfaces::{Buffer, ShaderResourceView};
 use despina_wire::neptune::types::{
     BindFlags, Format, PrimitiveTopology, RtvDimension, Usage, Viewport,

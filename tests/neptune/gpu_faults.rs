@@ -132,9 +132,9 @@ fn a_lost_gpu_removes_every_device_and_leaves_nobody_waiting() {
     });
 }
 
-/// `check` gets the device, and the value that the guest sees its fence at once it is woken.
-fn signal_while_refusing(function: &str, logged: &str, check: impl FnOnce(&mut Device, u64)) {
-    losing_the_gpu(logged, || {
+#[test]
+fn work_is_not_reported_as_finished_if_its_submission_fails() {
+    losing_the_gpu("DXVK is waiting for the GPU", || {
         let guest = TestGuest::default();
         let mut canvas = Canvas::new(&guest);
         canvas.assert_healthy();
@@ -153,50 +153,30 @@ fn signal_while_refusing(function: &str, logged: &str, check: impl FnOnce(&mut D
             .unwrap();
         let signalled = await_value(&mut canvas.device, fence, 1, EventToken(4), 32);
 
-        refuse_submissions(function);
+        refuse_submissions();
         canvas.fill(1);
         canvas
             .device
             .run(&device_context4::Signal { fence, value: 1 })
             .unwrap();
         guest.adapter.wait(signalled).unwrap();
-        check(
-            &mut canvas.device,
-            slot.memory.u64_at(0).load(Ordering::Acquire),
+        assert_ne!(slot.memory.u64_at(0).load(Ordering::Acquire), 1);
+
+        // If DXVK never returns, the whole context is ended.
+        let device = &mut canvas.device;
+        let reason = device
+            .ring
+            .ask(device.id, &device::GetDeviceRemovedReason {});
+        assert!(
+            matches!(
+                reason,
+                Ok(HResult::DEVICE_REMOVED) | Err(Error::ContextLost)
+            ),
+            "{reason:?}"
         );
         // DXVK's threads may be stuck, and would be waited for.
         std::mem::forget((canvas, guest));
     });
-}
-
-#[test]
-fn work_is_not_reported_as_finished_if_our_submission_fails() {
-    signal_while_refusing("vkQueueSubmit", "the GPU's queue fails", |device, value| {
-        assert_eq!(value, u64::MAX);
-        assert_eq!(removal(device), HResult::DEVICE_REMOVED);
-    });
-}
-
-#[test]
-fn work_is_not_reported_as_finished_if_dxvks_submission_fails() {
-    signal_while_refusing(
-        "vkQueueSubmit2",
-        "DXVK is waiting for the GPU",
-        |device, value| {
-            assert_ne!(value, 1);
-            // If DXVK never returns, the whole context is ended.
-            let reason = device
-                .ring
-                .ask(device.id, &device::GetDeviceRemovedReason {});
-            assert!(
-                matches!(
-                    reason,
-                    Ok(HResult::DEVICE_REMOVED) | Err(Error::ContextLost)
-                ),
-                "{reason:?}"
-            );
-        },
-    );
 }
 
 #[test]

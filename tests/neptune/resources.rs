@@ -63,7 +63,7 @@ fn textures_and_buffers_beyond_the_limits_are_not_created() {
             ..good
         },
         Texture2dDesc {
-            misc_flags: MiscFlags::TILED,
+            misc_flags: MiscFlags::TILE_POOL,
             ..good
         },
         Texture2dDesc {

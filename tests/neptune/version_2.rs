@@ -12,7 +12,7 @@ use despina_wire::neptune::interfaces::{DxgiFactory1, Texture2D1, Unknown};
 use despina_wire::neptune::transport::QueryInterface;
 use despina_wire::neptune::types::{Feature, Format, SamplerDesc, TextureAddressMode};
 use despina_wire::neptune::{
-    Blob, Call, HResult, Header, Id, Interface, ObjectId, SinceV2, encode_command,
+    Blob, Call, HResult, Header, Id, Interface, ObjectId, SinceV2, Wire, encode_command,
 };
 use zerocopy::IntoBytes;
 

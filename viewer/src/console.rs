@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use despina_gpu::Gpu;
 use despina_vmm::usb::UsbDevices;
-use despina_vmm::{GpuDevice, Hardware, MachineHandle, Screen};
+use despina_vmm::{Hardware, MachineHandle, Screen};
 
 /// All that someone in front of the machine can see and touch: its screen, its keyboard and tablet,
 /// and its power button.
 #[derive(Clone)]
 pub struct GuestConsole {
     pub screen: Screen,
-    pub gpu: Arc<GpuDevice>,
+    pub gpu: Arc<Gpu>,
     pub usb: UsbDevices,
     pub remote: MachineHandle,
 }

@@ -2,23 +2,21 @@
 //! built.
 
 use std::io;
-use std::process::Command;
 use std::sync::Arc;
 
 use despina_firmware::{Architecture, Kernel, Layout};
 use despina_gpu::{Gpu, Renderer, ReservedWindow};
 use despina_renderer::SharedMemory;
-use despina_vhost_user::GpuProcess;
 use uuid::Uuid;
 use vm_memory::{FileOffset, GuestAddress, GuestMemoryMmap};
 
 use crate::network::Network;
 use crate::tpm::Tpm;
 use crate::usb::UsbDevices;
-use crate::virtio::{GpuDevice, VirtioDeviceFactory};
+use crate::virtio::VirtioDeviceFactory;
 use crate::{
     AudioOutput, Clock, CpuCount, DiskSpace, Flash, HostmemSize, NvmeDrive, Rom, Screen,
-    SerialOutput, signals,
+    SerialOutput,
 };
 
 /// UEFI firmware, and what it stores.
@@ -35,11 +33,13 @@ pub struct Hardware {
     pub architecture: Architecture,
     pub cpus: CpuCount,
     pub ram_size: u64,
+    /// Whether RAM is in files, which another process can map. Hosts seldom give those huge pages.
+    pub is_ram_shareable: bool,
     /// Whether an ARM64 guest has the GIC's Interrupt Translation Service, which MSI-X needs.
     pub has_its: bool,
     pub uuid: Uuid,
     pub uefi: Option<Uefi>,
-    pub gpu: Arc<GpuDevice>,
+    pub gpu: Arc<Gpu>,
     pub screen: Screen,
     pub serial: SerialOutput,
     pub clock: Clock,
@@ -69,29 +69,11 @@ impl Hardware {
             Box::new(window.clone()),
             Box::new(screen.clone()),
         )?;
-        let gpu = GpuDevice::Embedded(Arc::new(gpu));
-        Ok(Self::with_gpu(gpu, window, screen, ram_size))
-    }
-
-    /// Like [`new`](Self::new), but with the GPU in the child process that `command` starts.
-    pub fn with_gpu_process(
-        ram_size: u64,
-        hostmem: HostmemSize,
-        mut command: Command,
-    ) -> io::Result<Self> {
-        signals::block_in_child(&mut command);
-        let window = ReservedWindow::new(hostmem.bytes())?;
-        let screen = Screen::default();
-        let child = GpuProcess::start(command, window.clone(), screen.clone())?;
-        let gpu = GpuDevice::Process(child);
-        Ok(Self::with_gpu(gpu, window, screen, ram_size))
-    }
-
-    fn with_gpu(gpu: GpuDevice, window: ReservedWindow, screen: Screen, ram_size: u64) -> Self {
-        Self {
+        Ok(Self {
             architecture: Architecture::HOST,
             cpus: CpuCount::ONE,
             ram_size,
+            is_ram_shareable: false,
             has_its: true,
             uuid: Uuid::nil(),
             uefi: None,
@@ -107,20 +89,18 @@ impl Hardware {
             tpm: None,
             disk_space: DiskSpace::default(),
             window,
-        }
+        })
     }
 
     /// Allocates the RAM for one boot.
-    ///
-    /// A child process can only map RAM that is a file, but hosts seldom give a file huge pages. So
-    /// RAM is anonymous memory unless the GPU is in a child.
     pub(crate) fn new_ram(&self, layout: &Layout) -> io::Result<GuestMemoryMmap> {
         let mut regions = Vec::new();
         for range in layout.ram_ranges() {
             let size = range.end - range.start;
-            let file = match self.gpu.process() {
-                Some(_) => Some(FileOffset::new(SharedMemory::sealed_file(size)?, 0)),
-                None => None,
+            let file = if self.is_ram_shareable {
+                Some(FileOffset::new(SharedMemory::sealed_file(size)?, 0))
+            } else {
+                None
             };
             let size = usize::try_from(size).unwrap_or(usize::MAX);
             regions.push((GuestAddress(range.start), size, file));

@@ -71,4 +71,3 @@ pub use serial::SerialOutput;
 pub use signals::Signals;
 pub use sizes::{CpuCount, HostmemSize};
 pub use sound::AudioOutput;
-pub use virtio::GpuDevice;

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::{io, mem, ptr};
 
 use vmm_sys_util::eventfd::{EFD_CLOEXEC, EFD_NONBLOCK, EventFd};
-use vmm_sys_util::signal::create_sigset;
+use vmm_sys_util::signal::{block_signal, create_sigset};
 
 use crate::Request;
 
@@ -71,6 +71,15 @@ impl Signals {
     pub fn catch_for_good() -> io::Result<()> {
         mem::forget(Self::catch()?);
         Ok(())
+    }
+
+    /// Keeps the signals from this thread and all that it goes on to start. This is for a helper
+    /// process, which the guest needs while it shuts down.
+    pub fn block() {
+        for signal in TERMINATING {
+            // The signal is valid, so this only fails if it is blocked already.
+            let _ = block_signal(signal);
+        }
     }
 
     /// The event that is written after each signal.

@@ -11,7 +11,7 @@ use parking_lot::{Mutex, MutexGuard};
 use vmm_sys_util::eventfd::{EFD_CLOEXEC, EventFd};
 
 use crate::commands;
-use crate::queues::{ActiveQueues, InflightRegion, QUEUE_SIZES, Request};
+use crate::queues::{ActiveQueues, QUEUE_SIZES, Request};
 use crate::state::DeviceState;
 
 /// What the control thread shares with the threads that call the device.
@@ -19,7 +19,6 @@ pub(crate) struct Shared {
     pub(crate) state: DeviceState,
     /// `Some` between activation and reset.
     pub(crate) queues: Option<Arc<ActiveQueues>>,
-    pub(crate) inflight: Option<InflightRegion>,
     /// Asks for a reset. The control thread drops the sender when the reset is done.
     reset_request: Option<mpsc::Sender<()>>,
     should_exit: bool,
@@ -37,7 +36,6 @@ impl ControlThread {
         let shared = Arc::new(Mutex::new(Shared {
             state,
             queues: None,
-            inflight: None,
             reset_request: None,
             should_exit: false,
         }));

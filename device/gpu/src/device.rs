@@ -18,7 +18,7 @@ use crate::copy_engine::CopyEngine;
 use crate::display::Display;
 use crate::hostmem::{HostmemMapper, blob_alignment};
 use crate::monitor::{DisplaySize, Monitor};
-use crate::queues::{ActiveQueues, InflightRegion, Interrupt, QUEUE_SIZES};
+use crate::queues::{ActiveQueues, Interrupt, QUEUE_SIZES};
 use crate::state::{DeviceState, Usage};
 
 /// How long a suspension waits for the requests in flight. A fence can stay pending for as long as
@@ -99,7 +99,7 @@ impl Gpu {
         self.monitor.set_features(features);
 
         let mut shared = self.control.lock();
-        let queues = ActiveQueues::new(memory, queues, interrupt, shared.inflight.as_ref());
+        let queues = ActiveQueues::new(memory, queues, interrupt);
         if let Some(earlier) = shared.queues.replace(Arc::new(queues)) {
             earlier.close();
         }
@@ -137,13 +137,6 @@ impl Gpu {
             queues.resume(memory);
         }
         self.notify();
-    }
-
-    /// Has each later activation take over the requests that are recorded in `region`, and record
-    /// its own there.
-    #[doc(hidden)]
-    pub fn set_inflight_region(&self, region: InflightRegion) {
-        self.control.lock().inflight = Some(region);
     }
 
     /// Forgets all that the driver made. When this returns, guest memory is no longer touched and

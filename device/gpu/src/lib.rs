@@ -55,7 +55,5 @@ pub use device::Gpu;
 pub use display::{CursorShape, Display, Frame, LatestFrame, Shown};
 pub use hostmem::{HostmemMapper, ReservedWindow, WindowRange};
 pub use monitor::DisplaySize;
-#[doc(hidden)]
-pub use queues::InflightRegion;
 pub use queues::Interrupt;
 pub use state::Usage;

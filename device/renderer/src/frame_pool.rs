@@ -1,4 +1,4 @@
-//! The memory into which textures are read.
+//! The memory through which pixels go to and from textures.
 //!
 //! It is shared memory, so that a GPU can write to it even from another process. Making some takes
 //! longer than copying a frame, so a little is kept for the next read.
@@ -31,6 +31,21 @@ pub(crate) fn read_with(
     // After a failure the memory does not go back to the pool, as it may yet be written to.
     let size = fill(&memory)?.min(capacity);
     Ok(Arc::new(PooledBytes { memory, size }))
+}
+
+/// Has `fill` write `size` bytes to memory, which `send` then lets a renderer copy from.
+pub fn write_through_shared_memory(
+    size: usize,
+    fill: &mut dyn FnMut(&mut [u8]),
+    send: impl FnOnce(&Arc<SharedMemory>) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let memory = take(size)?;
+    // SAFETY: the mapping has that size, which is sealed. Nothing else in this process uses memory
+    // that has been taken from the pool.
+    fill(unsafe { slice::from_raw_parts_mut(memory.as_ptr(), size) });
+    send(&memory)?;
+    drop(PooledBytes { memory, size });
+    Ok(())
 }
 
 fn take(capacity: usize) -> io::Result<Arc<SharedMemory>> {

@@ -3,6 +3,8 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
+use despina_wire::gpu::ResourceCreate3d;
+use despina_wire::virgl::TARGET_TEXTURE_2D;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::{
@@ -97,6 +99,34 @@ impl Image {
     ) -> Self {
         let location = Location::Texture(StoredTexture { texture, format });
         Self::new(width, height, format, location)
+    }
+
+    /// As [`Self::of_texture`], for a texture that must know its image.
+    pub fn of_new_texture(
+        width: u32,
+        height: u32,
+        format: Option<PixelFormat>,
+        create: impl FnOnce(ImageId) -> Arc<dyn Texture>,
+    ) -> Self {
+        let mut image = Self::new(width, height, format, Location::Blank);
+        let texture = create(image.id);
+        *image.location.get_mut() = Location::Texture(StoredTexture { texture, format });
+        image
+    }
+
+    /// The image of a resource that a renderer stores, if it is one that a screen can show.
+    pub fn of_resource(description: &ResourceCreate3d, texture: Arc<dyn Texture>) -> Option<Self> {
+        let &ResourceCreate3d {
+            target,
+            format,
+            width,
+            height,
+            ..
+        } = description;
+        let can_be_shown = target == TARGET_TEXTURE_2D
+            && Rect::of_size(width, height).fits(MAX_SIDE, MAX_SIDE)
+            && format.bytes_per_pixel().is_some();
+        can_be_shown.then(|| Self::of_texture(width, height, Some(format), texture))
     }
 
     /// An image of another process. It can only be used once it has moved to a texture.

@@ -12,7 +12,7 @@
 //! | `completion` | [`Completion`], which answers a request when it is dropped |
 //! | `shared_memory` | The memory of blobs that guest and host both map |
 //! | `image`, `texture` | Images that the device can show, and those of them that are on the GPU |
-//! | `frame_pool` | The memory into which textures are read |
+//! | `frame_pool` | The memory through which pixels go to and from textures |
 //! | `pixels`, `convert` | Rows of pixels, and conversion between their formats |
 //! | `budget`, `in_flight` | Counts of a renderer's memory, and of its unfinished work |
 //! | `capset_watch`, `guest_log` | Warnings about what a guest does |
@@ -40,6 +40,8 @@ pub use capset_watch::CapsetWatch;
 pub use completion::{Completion, Outcome};
 pub use despina_wire::gpu::{BlobId, CapsetId, ContextId, PixelFormat, Rect, ResourceId, Timeline};
 pub use error::Error;
+#[doc(hidden)]
+pub use frame_pool::write_through_shared_memory;
 #[doc(hidden)]
 pub use image::MAX_SIDE;
 pub use image::{Image, ImageId, ImageOwner};

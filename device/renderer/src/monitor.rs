@@ -23,6 +23,7 @@ pub trait Monitor: Send + Sync {
 
 /// Why a renderer can draw no more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Failure {
     pub kind: FailureKind,
     /// The context whose work was running, if that is known.
@@ -31,6 +32,7 @@ pub struct Failure {
 
 /// The kinds of [`Failure`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum FailureKind {
     /// Some work has made no progress for this long.
     Hang(Duration),

@@ -10,6 +10,7 @@ use crate::{Completion, Error, Monitor, RendererResource, Storage};
 
 /// A capability set, which a guest reads to learn that a renderer is there and what it can do.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Capset {
     pub id: CapsetId,
     pub version: u32,

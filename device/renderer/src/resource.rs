@@ -30,6 +30,7 @@ pub struct GuestPages {
 
 /// Which way a transfer copies between a resource and its backing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Direction {
     ToHost,
     FromHost,

@@ -5,6 +5,7 @@
     reason = "the standard library cannot make or seal a memfd"
 )]
 
+use std::any::Any;
 use std::ffi::CStr;
 use std::fs::File;
 use std::io;
@@ -32,6 +33,8 @@ pub fn memory_file(name: &CStr) -> io::Result<File> {
 pub struct SharedMemory {
     file: Arc<File>,
     mapping: MmapRegion,
+    /// This comes last, so that it is dropped once the memory has gone.
+    _guard: Option<Box<dyn Any + Send + Sync>>,
 }
 
 impl SharedMemory {
@@ -58,7 +61,19 @@ impl SharedMemory {
         let file = Arc::new(file);
         let mapping = MmapRegion::from_file(FileOffset::from_arc(file.clone(), 0), size)
             .map_err(io::Error::other)?;
-        Ok(Self { file, mapping })
+        Ok(Self {
+            file,
+            mapping,
+            _guard: None,
+        })
+    }
+
+    /// Keeps `guard` for as long as the memory is mapped.
+    pub fn with_guard(self, guard: impl Any + Send + Sync) -> Self {
+        Self {
+            _guard: Some(Box::new(guard)),
+            ..self
+        }
     }
 
     pub fn size(&self) -> usize {

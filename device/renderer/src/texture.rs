@@ -7,6 +7,7 @@ use crate::{Error, PixelFormat, Rect, SharedMemory};
 
 /// What is done to pixels as they are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Conversion {
     /// They stay in the texture's format.
     None,

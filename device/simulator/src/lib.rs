@@ -13,7 +13,6 @@ mod hypervisor;
 
 use std::cell::Cell;
 use std::ops::Range;
-use std::process::Command;
 use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -61,19 +60,9 @@ impl Simulator {
     /// The size of the machine's RAM. Pages that are never touched cost nothing.
     pub const RAM_SIZE: u64 = 2 << 30;
 
-    /// A machine whose GPU is in this process.
+    /// A machine that has only a GPU.
     pub fn new(renderers: Vec<Box<dyn Renderer>>, hostmem: HostmemSize) -> Result<Rc<Self>, Error> {
         Self::of(Hardware::new(Self::RAM_SIZE, hostmem, renderers)?)
-    }
-
-    /// A machine whose GPU is in the child that `command` starts.
-    pub fn with_gpu_process(command: Command) -> Result<Rc<Self>, Error> {
-        let hostmem = HostmemSize::default();
-        Self::of(Hardware::with_gpu_process(
-            Self::RAM_SIZE,
-            hostmem,
-            command,
-        )?)
     }
 
     /// A machine of any hardware.

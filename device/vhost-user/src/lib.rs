@@ -4,13 +4,12 @@
 //! *front end*. The two share guest memory. The front end *kicks* an eventfd when the guest has
 //! sent requests, and the back end *calls* another to interrupt the guest.
 //!
-//! | Module | Holds |
-//! |---|---|
-//! | `server` | [`Server`]: the back end, for any front end |
-//! | `process` | [`GpuProcess`]: our own front end, whose child calls [`Parent::serve`] |
+//! [`Server`] is the back end. `daemon` accepts a front end, and `back_end` turns its requests into
+//! calls on the device. `mapper` and `display` carry the device's own calls the other way.
 
-mod process;
-mod server;
+mod back_end;
+mod daemon;
+mod display;
+mod mapper;
 
-pub use process::{GpuProcess, Parent, exit_at_once};
-pub use server::Server;
+pub use daemon::Server;

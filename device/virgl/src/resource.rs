@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use despina_renderer::{
-    Completion, ContextId, Conversion, Direction, Error, Export, GuestPages, Image, MAX_SIDE, Rect,
+    Completion, ContextId, Conversion, Direction, Error, Export, GuestPages, Image, Rect,
     RendererResource, ResourceId, SharedMemory, Texture,
 };
 use despina_wire::gpu::{ResourceCreate3d, Transfer3d};
-use despina_wire::virgl::TARGET_TEXTURE_2D;
 
 use crate::virglrenderer::Instance;
 use crate::worker::Worker;
@@ -44,18 +43,12 @@ impl Resource {
 
 /// The resource as an image, if it is a 2D texture of a size and format that can be shown.
 fn scanout_image(request: &ResourceCreate3d, worker: &Worker) -> Option<Arc<Image>> {
-    let fits = Rect::of_size(request.width, request.height).fits(MAX_SIDE, MAX_SIDE);
-    if request.target != TARGET_TEXTURE_2D || !fits {
-        return None;
-    }
-
     let texture = Arc::new(ScanoutTexture {
         id: request.resource,
         bytes_per_pixel: request.format.bytes_per_pixel()?.try_into().ok()?,
         worker: worker.clone(),
     });
-    let image = Image::of_texture(request.width, request.height, Some(request.format), texture);
-    Some(Arc::new(image))
+    Image::of_resource(request, texture).map(Arc::new)
 }
 
 impl RendererResource for Resource {

@@ -60,3 +60,13 @@ float4 fractal_ps(float4 pixel : SV_Position) : SV_Target
     float t = saturate((steps - log2(max(log2(max(dot(z, z), 2)), 1)) + 2) / 96);
     return float4(saturate(float3(2.6, 1.5, 0.5) * sqrt(t) - float3(0.35, 0.3, 0)) + float3(0.03, 0.02, 0.08) * (1 - t), 1);
 }
+
+// A program's mistake: with a step of zero in `colour`, these loops never end.
+float4 endless_ps(float4 pixel : SV_Position) : SV_Target
+{
+    float sum = 0;
+    [loop] for (float x = 0; x < 1; x += colour.x)
+        [loop] for (float y = 0; y < 1; y += colour.y)
+            sum = sin(sum + pixel.x) + cos(sum * pixel.y);
+    return float4(sum, 0, 0, 1);
+}

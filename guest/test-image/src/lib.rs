@@ -25,5 +25,5 @@ pub use despina_driver::PciLayout;
 pub use failure::Failure;
 pub use pipeline::Pipeline;
 pub use pixels::{Mismatch, Pixels, checksum};
-pub use protocol::{BootInfo, Message, Sabotage, Scene, Task};
-pub use scenes::run;
+pub use protocol::{BootInfo, Fault, Faults, Message, Sabotage, Scene, Task};
+pub use scenes::{run, run_recovery};

@@ -27,11 +27,45 @@ pub enum Sabotage {
     ShowAnotherTexture,
 }
 
+/// What goes wrong with the renderer in the recovery scene.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoBytes, Immutable)]
+#[repr(u64)]
+pub enum Fault {
+    /// A program draws with a shader that never ends. This is only for a software GPU.
+    Hang,
+    // The host causes the others, by a signal to the renderer's process.
+    Freeze,
+    Crash,
+    Kill,
+}
+
+impl Fault {
+    const ALL: [Self; 4] = [Self::Hang, Self::Freeze, Self::Crash, Self::Kill];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Hang => "hang",
+            Self::Freeze => "freeze",
+            Self::Crash => "crash",
+            Self::Kill => "kill",
+        }
+    }
+}
+
+/// The faults of the recovery scene: the first, then a crash, and then so many kills.
+#[derive(Clone, Copy, Debug, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Faults {
+    pub first: Fault,
+    pub kills: u64,
+}
+
 /// What the image does once it has started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoBytes, Immutable)]
 #[repr(u64)]
 pub enum Task {
     Scene,
+    Recovery,
     Script,
     /// The image only says that it has started, and runs on.
     Nothing,
@@ -45,6 +79,7 @@ pub struct BootInfo {
     pub task: Task,
     pub scene: Scene,
     pub sabotage: Sabotage,
+    pub faults: Faults,
     /// The start and the end of the script.
     pub script: [u64; 2],
     /// The start and the end of the memory that the image may use.
@@ -66,6 +101,12 @@ pub enum Message<'a> {
     Resize {
         width: u32,
         height: u32,
+    },
+    /// The guest is about to cause this fault, or asks the host to.
+    Fault(Fault),
+    /// After so many faults, a new compositor has drawn a right frame.
+    Drawn {
+        faults: u64,
     },
     /// The guest has checked a picture with this checksum, and put it on the screen.
     Passed {
@@ -89,6 +130,13 @@ impl<'a> Message<'a> {
                     height: height.parse().ok()?,
                 })
             }
+            ("FAULT", name) => {
+                let mut faults = Fault::ALL.into_iter();
+                faults.find(|fault| fault.name() == name).map(Self::Fault)
+            }
+            ("DRAWN", faults) => Some(Self::Drawn {
+                faults: faults.parse().ok()?,
+            }),
             ("PASSED", checksum) => Some(Self::Passed {
                 checksum: u64::from_str_radix(checksum, 16).ok()?,
             }),
@@ -103,6 +151,8 @@ impl fmt::Display for Message<'_> {
         match self {
             Self::Progress(text) => formatter.write_str(text),
             Self::Resize { width, height } => write!(formatter, "RESIZE {width}x{height}"),
+            Self::Fault(fault) => write!(formatter, "FAULT {}", fault.name()),
+            Self::Drawn { faults } => write!(formatter, "DRAWN {faults}"),
             Self::Passed { checksum } => write!(formatter, "PASSED {checksum:016x}"),
             Self::Failed(cause) => write!(formatter, "FAILED {cause}"),
         }

@@ -5,7 +5,7 @@ use alloc::rc::Rc;
 use despina_driver::Platform;
 use despina_driver::kernel::{Adapter, Delivery, Driver};
 
-use crate::{Failure, Message, Sabotage, Scene, cubes, desktop};
+use crate::{Failure, Faults, Message, Sabotage, Scene, cubes, desktop};
 
 /// Runs a scene, which leaves its last frame on the screen. If it passes, its last message says so.
 pub fn run(
@@ -15,12 +15,34 @@ pub fn run(
     delivery: Delivery,
     tell: &mut dyn FnMut(Message<'_>),
 ) -> Result<(), Failure> {
+    with_driver(platform, delivery, tell, |adapter, tell| match scene {
+        Scene::Cubes => cubes::run(adapter, sabotage, tell),
+        Scene::Desktop => desktop::run(adapter, tell),
+    })
+}
+
+/// The same for a desktop whose renderer fails again and again. The host must cause the faults that
+/// it is asked for.
+pub fn run_recovery(
+    faults: Faults,
+    platform: Rc<dyn Platform>,
+    delivery: Delivery,
+    tell: &mut dyn FnMut(Message<'_>),
+) -> Result<(), Failure> {
+    with_driver(platform, delivery, tell, |adapter, tell| {
+        desktop::recovery::run(adapter, faults, tell)
+    })
+}
+
+fn with_driver(
+    platform: Rc<dyn Platform>,
+    delivery: Delivery,
+    tell: &mut dyn FnMut(Message<'_>),
+    scene: impl FnOnce(&Rc<Adapter>, &mut dyn FnMut(Message<'_>)) -> Result<Message<'static>, Failure>,
+) -> Result<(), Failure> {
     let adapter = Adapter::boot(platform, Driver::Triton, delivery)?;
     tell(Message::Progress("the GPU has started"));
-    let passed = match scene {
-        Scene::Cubes => cubes::run(&adapter, sabotage, tell)?,
-        Scene::Desktop => desktop::run(&adapter, tell)?,
-    };
+    let passed = scene(&adapter, tell)?;
     if let Some(error) = adapter.wait_until_idle()?.pop() {
         return Err(error.into());
     }

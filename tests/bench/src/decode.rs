@@ -10,14 +10,14 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use despina_driver::neptune::{Device, Process, Ring, command, texture_desc};
 use despina_test_image::script::TARGET;
-use despina_wire::neptune::ObjectId;
 use despina_wire::neptune::transport::NotifyRing;
 use despina_wire::neptune::types::{BindFlags, Format};
+use despina_wire::neptune::{self, ObjectId};
 use tempfile::TempDir;
 use zerocopy::IntoBytes;
 
 use crate::figure::Figure;
-use crate::frames::direct::{PreparedCall, commands};
+use crate::frames::direct::PreparedCall;
 use crate::frames::scene::{self, Scene};
 use crate::no_op;
 use crate::settings::{Settings, program, without_warnings};
@@ -34,7 +34,7 @@ pub(crate) enum Side {
 
 pub(crate) fn measure(_: &Settings) -> Result<Vec<Figure>> {
     let scene = Scene::new(false);
-    let commands = commands(&scene.frame).count() as f64 * f64::from(FRAMES);
+    let commands = neptune::Command::iter(&scene.frame).count() as f64 * f64::from(FRAMES);
     let ours = count_instructions(Side::Ring)? / commands;
     let baseline = count_instructions(Side::Direct)? / commands;
     ensure!(
@@ -118,7 +118,7 @@ fn make_calls(frame: &[PreparedCall]) {
 }
 
 fn play_on_ring(scene: &Scene, settings: &Settings) -> Result<(Device, Ring)> {
-    let (machine, adapter) = no_op::load(settings)?.simulate()?;
+    let (machine, adapter) = no_op::load(settings)?.simulate_embedded()?;
     machine.never_sleeps.set(false);
     let process = Process::start(&adapter)?;
     let mut device = Device::new(&process)?;

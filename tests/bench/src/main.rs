@@ -8,6 +8,7 @@ mod blob;
 mod decode;
 mod figure;
 mod frames;
+mod idle;
 mod launch;
 mod linux;
 mod no_op;
@@ -37,11 +38,11 @@ struct Benchmark {
 
 const BENCHMARKS: [Benchmark; 13] = [
     Benchmark {
-        rows: &[("draws", Target::AtLeast(0.95))],
+        rows: &[("draws", Target::AtLeast(1.0))],
         measure: frames::draws,
     },
     Benchmark {
-        rows: &[("dynamic", Target::AtLeast(0.85))],
+        rows: &[("dynamic", Target::AtLeast(0.95))],
         measure: frames::dynamic,
     },
     Benchmark {
@@ -53,11 +54,15 @@ const BENCHMARKS: [Benchmark; 13] = [
         measure: ring::roundtrip,
     },
     Benchmark {
-        rows: &[("upload", Target::AtLeast(0.8))],
+        rows: &[("upload", Target::AtLeast(0.9))],
         measure: ring::upload,
     },
     Benchmark {
-        rows: &[("present", Target::AtMost(1.3))],
+        rows: &[
+            ("present", Target::AtMost(1.2)),
+            ("present-rgba", Target::AtMost(1.2)),
+            ("present-10-bit", Target::AtMost(1.2)),
+        ],
         measure: present::measure,
     },
     Benchmark {
@@ -66,19 +71,22 @@ const BENCHMARKS: [Benchmark; 13] = [
     },
     Benchmark {
         rows: &[
-            ("start", Target::AtMost(0.2)),
+            ("start", Target::AtMost(0.15)),
             ("memory", Target::AtMost(0.2)),
         ],
         measure: launch::measure,
     },
     Benchmark {
-        rows: &[("idle", Target::AtMost(0.01))],
-        measure: ring::idle,
+        rows: &[
+            ("idle", Target::AtMost(0.01)),
+            ("desktop-memory", Target::None),
+        ],
+        measure: idle::measure,
     },
     Benchmark {
         rows: &[
             ("uefi", Target::AtMost(0.9)),
-            ("disk", Target::AtLeast(1.1)),
+            ("disk", Target::AtLeast(1.2)),
         ],
         measure: linux::measure,
     },
@@ -127,6 +135,10 @@ struct Arguments {
     #[arg(long, hide = true)]
     under_callgrind: Option<decode::Side>,
 
+    /// Be the baseline's program, with the DXVK at this path and a script on standard input
+    #[arg(long, hide = true)]
+    native: Option<PathBuf>,
+
     #[command(flatten)]
     settings: Settings,
 }
@@ -136,6 +148,8 @@ fn main() -> Result<ExitCode> {
     despina_vmm::heap::limit_arenas();
     if let Some(side) = arguments.under_callgrind {
         decode::play(side, &arguments.settings)?;
+    } else if let Some(d3d11) = &arguments.native {
+        frames::play_natively(d3d11)?;
     } else if let Some(benchmark) = arguments.only.and_then(|index| BENCHMARKS.get(index)) {
         serde_json::to_writer(io::stdout(), &measure(benchmark, &arguments.settings))?;
     } else {

@@ -8,18 +8,18 @@ use anyhow::Result;
 use despina_driver::neptune::Device;
 use despina_test_image::script::{CONTEXT, DEVICE};
 use despina_test_support::stand_ins::no_op_dxvk;
-use despina_wire::neptune::Id;
 use despina_wire::neptune::calls::device_context::GetContextFlags;
+use despina_wire::neptune::{Command, Id};
 use libloading::Library;
 
-use crate::frames::direct::{Arguments, Objects, PreparedCall, Raw, commands};
+use crate::frames::direct::{Arguments, Objects, PreparedCall, Raw};
 use crate::settings::Settings;
 
 // Methods, by slot.
 const GET_IMMEDIATE_CONTEXT: usize = 40;
 const GET_CONTEXT_FLAGS: usize = 113;
 
-/// The stand-in's `D3D11On12CreateDevice`, which ignores all but its last parameter.
+/// The stand-in's `D3D11CreateDevice`, which ignores all but its last parameter.
 type CreateDevice = unsafe extern "C" fn(usize, u32, usize, u32, usize, u32, u32, *mut Raw) -> u32;
 
 /// The same setting, with the library in place of DXVK.
@@ -47,7 +47,7 @@ impl DirectDevice {
         // SAFETY: the library is ours, has these signatures, and is never unloaded.
         unsafe {
             let library = Library::new(folder.path().join("libdxvk_d3d11.so"))?;
-            let create = *library.get::<CreateDevice>(b"D3D11On12CreateDevice")?;
+            let create = *library.get::<CreateDevice>(b"D3D11CreateDevice")?;
             mem::forget(library);
             create(0, 0, 0, 0, 0, 0, 0, device);
             (context,).pass_to(*device, GET_IMMEDIATE_CONTEXT);
@@ -57,14 +57,14 @@ impl DirectDevice {
 
     /// Runs each command before it prepares the next, which may use the object that it made.
     pub(crate) fn run(&mut self, stream: &[u32]) -> Result<()> {
-        for command in commands(stream) {
+        for command in Command::iter(stream) {
             self.0.prepare(command, false)?();
         }
         Ok(())
     }
 
     pub(crate) fn prepare(&mut self, stream: &[u32]) -> Result<Vec<PreparedCall>> {
-        commands(stream)
+        Command::iter(stream)
             .map(|command| self.0.prepare(command, false))
             .collect()
     }

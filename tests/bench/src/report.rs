@@ -15,6 +15,8 @@ pub(crate) enum Target {
     AtMost(f64),
     /// The baseline is ours with a tenth of the load.
     Flat,
+    /// The figure is only reported.
+    None,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -96,6 +98,7 @@ fn verdict(target: Target, ratio: f64) -> String {
     let (text, is_met) = match target {
         Target::AtLeast(limit) => (format!("at least {limit}"), ratio >= limit),
         Target::AtMost(limit) => (format!("at most {limit}"), ratio <= limit),
+        Target::None => ("none".to_owned(), true),
         Target::Flat => ("about 1".to_owned(), true),
     };
     if is_met {

@@ -1,4 +1,4 @@
-//! `roundtrip`, `upload` and `idle`: what a ring costs. This thread plays the guest.
+//! `roundtrip` and `upload`: what a ring costs. This thread plays the guest.
 
 use std::hint::{black_box, spin_loop};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -6,16 +6,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use despina_driver::neptune::{Device, Process};
+use despina_driver::neptune::{Device, ExternalBuffer, Process};
 use despina_wire::neptune::calls::{device, device_context};
 use despina_wire::neptune::types::{BindFlags, BufferDesc, CpuAccess, FeatureLevel, Usage};
-use rustix::time::{ClockId, clock_gettime};
 
 use crate::figure::{Figure, microseconds_each, time};
 use crate::settings::{MissingPrerequisite, Settings};
 
 /// A call that does nothing but answer.
-fn ask(device: &mut Device) -> Result<()> {
+pub(crate) fn ask(device: &mut Device) -> Result<()> {
     let level = device.ring.ask(device.id, &device::GetFeatureLevel {})?;
     ensure!(
         (FeatureLevel::LEVEL_10_0..=FeatureLevel::LEVEL_11_1).contains(&level),
@@ -90,6 +89,7 @@ pub(crate) fn upload(settings: &Settings) -> Result<Vec<Figure>> {
         cpu_access_flags,
         ..BufferDesc::default()
     });
+    let mut external = ExternalBuffer::new(&mut device, buffer, data.len())?;
     let staging = device.create(|buffer| device::CreateBuffer {
         desc,
         buffer,
@@ -97,47 +97,34 @@ pub(crate) fn upload(settings: &Settings) -> Result<Vec<Figure>> {
     })?;
 
     let count = settings.count(200, 4);
-    let figure = Figure::of_rounds(settings.count(15, 1), "GB/s", || {
-        let ours = time(|| {
-            for _ in 0..count {
-                data[0] = data[0].wrapping_add(1);
-                device.write_discarding(buffer, &data)?;
-            }
-            Ok(device.ring.drain()?)
-        })?;
-        device.run(&device_context::CopyResource {
-            dst_resource: staging.upcast(),
-            src_resource: buffer.upcast(),
-        })?;
-        ensure!(
-            device.read_staging(staging, data.len())?.1 == data,
-            "the buffer does not hold the last upload"
-        );
-        let baseline = microseconds_each(count, || {
-            black_box(&mut copy).copy_from_slice(&data);
-            Ok(())
-        })?;
-        Ok([ours.as_secs_f64() * 1e6 / f64::from(count), baseline]
-            .map(|each| f64::from(SIZE) / each / 1e3))
-    })?;
-    Ok(vec![figure])
-}
-
-pub(crate) fn idle(settings: &Settings) -> Result<Vec<Figure>> {
-    let (_machine, adapter) = settings.simulate()?;
-    let mut devices: Vec<_> = (0..30)
-        .map(|_| Device::new(&Process::start(&adapter)?))
-        .collect::<Result<_, _>>()?;
-    let cpu_time = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime));
-    thread::sleep(Duration::from_secs(1));
-    let before = cpu_time()?;
-    let period = Duration::from_secs(settings.count(10, 1).into());
-    thread::sleep(period);
-    let used = cpu_time()? - before;
-    devices.iter_mut().try_for_each(ask)?;
-    Ok(vec![Figure::new(
-        used.div_duration_f64(period),
-        1.0,
-        "cores",
-    )])
+    let mut measure = |is_external: bool| {
+        Figure::of_rounds(settings.count(15, 1), "GB/s", || {
+            let ours = time(|| {
+                for _ in 0..count {
+                    data[0] = data[0].wrapping_add(1);
+                    if is_external {
+                        external.write_discarding(&mut device, &data)?;
+                    } else {
+                        device.write_discarding(buffer, &data)?;
+                    }
+                }
+                Ok(device.ring.drain()?)
+            })?;
+            device.run(&device_context::CopyResource {
+                dst_resource: staging.upcast(),
+                src_resource: buffer.upcast(),
+            })?;
+            ensure!(
+                device.read_staging(staging, data.len())?.1 == data,
+                "the buffer does not hold the last upload"
+            );
+            let baseline = microseconds_each(count, || {
+                black_box(&mut copy).copy_from_slice(&data);
+                Ok(())
+            })?;
+            Ok([ours.as_secs_f64() * 1e6 / f64::from(count), baseline]
+                .map(|each| f64::from(SIZE) / each / 1e3))
+        })
+    };
+    Ok(vec![measure(true)?.and("by a slot", measure(false)?)])
 }

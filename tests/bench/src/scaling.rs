@@ -35,7 +35,7 @@ pub(crate) fn objects(settings: &Settings) -> Result<Vec<Figure>> {
     const DRAWS: u32 = 40_000;
     let settings = no_op::load(settings)?;
     compare(&settings, 1000, "ns", |count| {
-        let mut device = Device::new(&Process::start(&settings.simulate()?.1)?)?;
+        let mut device = Device::new(&Process::start(&settings.simulate_embedded()?.1)?)?;
         let buffers =
             (0..count).map(|_| device.buffer(BindFlags::INDEX_BUFFER, Usage::DEFAULT, &[0; 8]));
         let buffers = buffers.collect::<Result<Vec<_>, _>>()?;
@@ -88,7 +88,7 @@ fn mapped_blob(device: &GuestDevice, page: u32) -> Result<ResourceId> {
 /// Makes, maps and frees a blob in a context of its own, among 500 or 5,000 that are mapped.
 pub(crate) fn blobs(settings: &Settings) -> Result<Vec<Figure>> {
     compare(settings, 500, "µs", |count| {
-        let (machine, adapter) = settings.simulate()?;
+        let (machine, adapter) = settings.simulate_embedded()?;
         let holder = GuestDevice::for_neptune(&adapter, "holder")?;
         for page in 1..=count {
             mapped_blob(&holder, page)?;
@@ -118,7 +118,7 @@ pub(crate) fn blobs(settings: &Settings) -> Result<Vec<Figure>> {
 /// Starts a process with a ring, has that answer, and ends it, among 30 or 300 others.
 pub(crate) fn contexts(settings: &Settings) -> Result<Vec<Figure>> {
     compare(settings, 30, "µs", |count| {
-        let (machine, adapter) = settings.simulate()?;
+        let (machine, adapter) = settings.simulate_embedded()?;
         let others = (0..count)
             .map(|_| Ring::new(&Process::start(&adapter)?, 4096))
             .collect::<Result<Vec<_>, _>>()?;

@@ -1,6 +1,9 @@
 //! What the benchmarks are given, and the guest that most of them share.
 
+use std::fs::File;
+use std::io::{self, Seek};
 use std::path::PathBuf;
+use std::process::Command;
 use std::rc::Rc;
 use std::sync::OnceLock;
 use std::{env, fmt};
@@ -8,8 +11,10 @@ use std::{env, fmt};
 use anyhow::{Result, bail};
 use clap::Args;
 use despina_driver::kernel::{Adapter, Delivery, Driver};
+use despina_gpu::Renderer;
 use despina_neptune::{Backend, BackendOptions, Neptune, Options};
 use despina_simulator::Simulator;
+use despina_supervisor::{Launcher, Restart, Supervisor};
 use despina_vmm::HostmemSize;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -55,32 +60,37 @@ impl Settings {
     }
 
     pub(crate) fn backend(&self) -> Result<&'static Backend> {
-        let limit = getrlimit(Resource::Nofile);
-        setrlimit(
-            Resource::Nofile,
-            Rlimit {
-                current: limit.maximum,
-                ..limit
-            },
-        )?;
+        raise_descriptor_limit()?;
         Ok(Backend::load(&BackendOptions {
             dxvk: self.dxvk.clone(),
             gpu: self.gpu.clone(),
         })?)
     }
 
-    pub(crate) fn renderer(&self) -> Result<Box<Neptune>> {
-        Ok(Box::new(Neptune::new(self.backend()?, Options::default())))
+    /// Starts the renderer as `despina run` does by default: in a sandboxed child.
+    pub(crate) fn supervisor(&self) -> Result<Supervisor> {
+        raise_descriptor_limit()?;
+        let mut command = Command::new(self.despina()?);
+        command.arg("renderer-process").env_remove("RUST_LOG");
+        if let Some(folder) = &self.dxvk {
+            command.arg("--dxvk").arg(folder);
+        }
+        if let Some(name) = &self.gpu {
+            command.arg("--gpu").arg(name);
+        }
+        command.stderr(children_log()?.try_clone()?);
+        Ok(Supervisor::start(Launcher::new(command)?, Restart::Never)?)
     }
 
     /// The whole device, with this thread as the guest.
     pub(crate) fn simulate(&self) -> Result<(Rc<Simulator>, Rc<Adapter>)> {
-        let machine = Simulator::new(vec![self.renderer()?], HostmemSize::default())?;
-        machine.never_sleeps.set(true);
-        Ok((
-            machine.clone(),
-            Adapter::boot(machine, Driver::Triton, Delivery::Polling)?,
-        ))
+        simulate(self.supervisor()?.renderers())
+    }
+
+    /// The same with the renderer in this process, which can then measure it.
+    pub(crate) fn simulate_embedded(&self) -> Result<(Rc<Simulator>, Rc<Adapter>)> {
+        let renderer = Neptune::new(self.backend()?, Options::default());
+        simulate(vec![Box::new(renderer)])
     }
 
     pub(crate) fn despina(&self) -> Result<PathBuf> {
@@ -97,6 +107,22 @@ impl Settings {
     }
 }
 
+fn raise_descriptor_limit() -> Result<()> {
+    let limit = getrlimit(Resource::Nofile);
+    let raised = Rlimit {
+        current: limit.maximum,
+        ..limit
+    };
+    Ok(setrlimit(Resource::Nofile, raised)?)
+}
+
+pub(crate) fn simulate(renderers: Vec<Box<dyn Renderer>>) -> Result<(Rc<Simulator>, Rc<Adapter>)> {
+    let machine = Simulator::new(renderers, HostmemSize::default())?;
+    machine.never_sleeps.set(true);
+    let adapter = Adapter::boot(machine.clone(), Driver::Triton, Delivery::Polling)?;
+    Ok((machine, adapter))
+}
+
 pub(crate) fn program(name: &str) -> Result<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let found = env::split_paths(&path)
@@ -108,6 +134,13 @@ pub(crate) fn program(name: &str) -> Result<PathBuf> {
 pub(crate) fn require_kvm() -> Result<()> {
     Ok(despina_vmm::Machine::check_host()
         .map_err(|error| MissingPrerequisite(error.to_string()))?)
+}
+
+/// The standard error of every renderer's process.
+fn children_log() -> Result<&'static File> {
+    static LOG: OnceLock<File> = OnceLock::new();
+    let file = tempfile::tempfile()?;
+    Ok(LOG.get_or_init(|| file))
 }
 
 struct FirstWarning(OnceLock<String>);
@@ -131,7 +164,11 @@ pub(crate) fn without_warnings<T>(work: impl FnOnce() -> Result<T>) -> Result<T>
         log::set_max_level(log::LevelFilter::Warn);
     }
     let outcome = work();
-    match WARNING.0.get() {
+    let mut log = children_log()?;
+    log.rewind()?;
+    let logged = io::read_to_string(log)?;
+    let childs_warning = logged.lines().find(|line| line.starts_with("warn: "));
+    match WARNING.0.get().map(String::as_str).or(childs_warning) {
         Some(warning) => bail!("Despina warned: {warning}"),
         None => outcome,
     }

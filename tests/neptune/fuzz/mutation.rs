@@ -114,15 +114,20 @@ pub(super) fn mutate(rng: &mut Rng, commands: &mut Vec<Words>, shaders: Shaders)
     }
 }
 
-/// Takes out what is valid, but could take any time: huge draws and dispatches, those whose size
-/// only the GPU knows, and waits for what never comes.
+/// Takes out the guest's waits for itself, which nothing but the guest can end.
+pub(super) fn remove_waits(commands: &mut Vec<Words>) {
+    const WAITS: [CommandType; 2] = [CommandType::WAIT_VQ_SEQNO, CommandType::WAIT_PEER];
+    commands.retain(|command| !WAITS.contains(&CommandType(command[KIND])));
+}
+
+/// Takes out all that is valid, but could take any time: those waits, huge draws and dispatches,
+/// and those whose size only the GPU knows.
 pub(super) fn bound(commands: &mut Vec<Words>) {
-    const UNBOUNDED: [CommandType; 5] = [
+    remove_waits(commands);
+    const UNBOUNDED: [CommandType; 3] = [
         context::DrawInstancedIndirect::TYPE,
         context::DrawIndexedInstancedIndirect::TYPE,
         context::DispatchIndirect::TYPE,
-        CommandType::WAIT_VQ_SEQNO,
-        CommandType::WAIT_PEER,
     ];
     commands.retain(|command| !UNBOUNDED.contains(&CommandType(command[KIND])));
     for command in commands {

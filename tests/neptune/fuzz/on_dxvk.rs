@@ -1,5 +1,6 @@
 //! Mutated scenes on the real DXVK. Each ends in a picture or an error.
 
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::thread;
 
@@ -13,7 +14,7 @@ use despina_wire::neptune::ObjectId;
 use despina_wire::neptune::transport::{BlobRange, ExecuteStream, NotifyRing};
 use zerocopy::IntoBytes;
 
-use super::mutation::{Shaders, bound, mutate, mutate_in_place};
+use super::mutation::{Shaders, bound, mutate, mutate_in_place, remove_waits};
 use super::scenes::{self, RING_SIZE, Scene, Words};
 use super::{alone, alone_on_lavapipe, leaving_nothing, own_scenes};
 
@@ -102,6 +103,63 @@ fn fuzz_mutated_scenes() {
         bound(&mut commands);
         send(ring, &commands.concat())
     });
+}
+
+/// Nothing is bounded here, so a case may hang its renderer, which is then replaced.
+#[test]
+fn fuzz_unbounded_scenes() {
+    alone_on_lavapipe(|| {
+        let scenes = scenes::all(own_scenes::capture());
+        let mut command = Command::new(env!("CARGO_BIN_EXE_despina"));
+        command.args([
+            "renderer-process",
+            "--neptune-wire-version=1",
+            "--gpu-timeout=1",
+        ]);
+        command.arg(format!("--gpu-memory={}M", MEMORY >> 20));
+        command.env("RUST_LOG", "off");
+        let (guest, supervisor) = TestGuest::supervised(command);
+
+        let mut pictures = 0;
+        let mut errors = 0;
+        fuzz(10, |rng| {
+            let scene = rng.choice(&scenes).unwrap();
+            let recoveries = supervisor.recoveries();
+            let played = play(&guest, scene, |ring, mut commands, _| {
+                mutate(rng, &mut commands, SHADERS);
+                remove_waits(&mut commands);
+                send(ring, &commands.concat())
+            });
+            match played {
+                Ok(_) => pictures += 1,
+                Err(Error::ContextLost | Error::Call(..) | Error::Refused { .. }) => errors += 1,
+                Err(error) => panic!("{error}"),
+            }
+
+            // The case's work can go on after its process has ended. This waits for it.
+            while draws(&guest).is_err() {}
+            if supervisor.recoveries() != recoveries {
+                println!(
+                    "case {}: {}",
+                    pictures + errors - 1,
+                    supervisor.last_failure().unwrap()
+                );
+            }
+        });
+        let recoveries = supervisor.recoveries();
+        println!(
+            "{pictures} ended in a picture, and {errors} in an error, with {recoveries} recoveries"
+        );
+        assert!(pictures + errors < 10 || pictures > 0);
+    });
+}
+
+/// Has a new process finish a frame, which comes after all earlier work.
+fn draws(guest: &TestGuest) -> Result<()> {
+    let process = guest.process();
+    let finished = Device::new(&process).and_then(|mut device| device.finish_frame());
+    process.end().unwrap();
+    finished
 }
 
 /// Has another thread switch each word between its two values, for as long as `work` takes.

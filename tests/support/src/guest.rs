@@ -1,6 +1,7 @@
 //! A simulated machine with a real renderer, and the drivers that run on it.
 
 use std::path::Path;
+use std::process::Command;
 use std::rc::Rc;
 use std::sync::LazyLock;
 
@@ -9,6 +10,7 @@ use despina_driver::neptune::{Device, Process};
 use despina_neptune::{Backend, BackendOptions, Neptune, Options};
 use despina_sandbox::{Files, Role};
 use despina_simulator::Simulator;
+use despina_supervisor::{Launcher, Restart, Supervisor};
 use despina_vmm::{Hardware, HostmemSize};
 
 use crate::colours;
@@ -73,6 +75,14 @@ impl TestGuest {
             ..BackendOptions::default()
         };
         Self::boot(machine_on(&backend, options), Delivery::MsiX)
+    }
+
+    /// A guest whose renderer is in the child that `command` starts.
+    pub fn supervised(command: Command) -> (Self, Supervisor) {
+        let launcher = Launcher::new(command).unwrap();
+        let supervisor = Supervisor::start(launcher, Restart::Always).unwrap();
+        let machine = Simulator::new(supervisor.renderers(), HostmemSize::default()).unwrap();
+        (Self::boot(machine, Delivery::MsiX), supervisor)
     }
 
     pub fn boot(machine: Rc<Simulator>, delivery: Delivery) -> Self {

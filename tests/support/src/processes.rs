@@ -42,7 +42,8 @@ pub fn in_own_process<T>(
 
 /// The ids of the processes that one thread has started, given its folder in `/proc`.
 pub fn children(thread: &str) -> Vec<u32> {
-    let ids = fs::read_to_string(format!("{thread}/children")).unwrap();
+    // A thread that has just ended has none.
+    let ids = fs::read_to_string(format!("{thread}/children")).unwrap_or_default();
     ids.split_whitespace()
         .map(|id| id.parse().unwrap())
         .collect()

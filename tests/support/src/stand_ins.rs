@@ -9,6 +9,9 @@ use tempfile::TempDir;
 
 const LAYER: &str = "VK_LAYER_DESPINA_faulty_gpu";
 
+/// What DXVK needs in place of SDL 2, in a program that loads it without the renderer.
+pub const SDL: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/sdl.so"));
+
 /// A folder to load as DXVK, whose objects do nothing.
 pub fn no_op_dxvk() -> io::Result<TempDir> {
     as_dxvk(include_bytes!(concat!(env!("OUT_DIR"), "/no_op.so")))
@@ -72,10 +75,9 @@ pub fn lose_gpu() {
     fs::write(trigger_file("FAULTY_GPU_LOSS"), "").unwrap();
 }
 
-/// In such a command's process: from now on, this Vulkan function for submitting runs out of
-/// memory.
-pub fn refuse_submissions(function: &str) {
-    fs::write(trigger_file("FAULTY_GPU_REFUSAL"), function).unwrap();
+/// In such a command's process: from now on, every submission runs out of memory.
+pub fn refuse_submissions() {
+    fs::write(trigger_file("FAULTY_GPU_REFUSAL"), "").unwrap();
 }
 
 /// In such a command's process: while this lives, no wait for the GPU succeeds.

@@ -142,27 +142,15 @@ fn is_lost() -> MutexGuard<'static, bool> {
     is_lost
 }
 
-extern "C" fn submit<const IS_SECOND: bool>(
-    queue: Handle,
-    count: u32,
-    batches: usize,
-    fence: Handle,
-) -> i32 {
-    let name = if IS_SECOND {
-        c"vkQueueSubmit2"
-    } else {
-        c"vkQueueSubmit"
-    };
+extern "C" fn submit(queue: Handle, count: u32, batches: usize, fence: Handle) -> i32 {
     let is_lost = is_lost();
     if *is_lost {
         return DEVICE_LOST;
     }
-    if fs::read(env::var_os("FAULTY_GPU_REFUSAL").unwrap())
-        .is_ok_and(|refused| refused == name.to_bytes())
-    {
+    if fs::exists(env::var_os("FAULTY_GPU_REFUSAL").unwrap()).unwrap() {
         return OUT_OF_DEVICE_MEMORY;
     }
-    pass_on!(next(name), queue, count, batches, fence)
+    pass_on!(next(c"vkQueueSubmit2"), queue, count, batches, fence)
 }
 
 extern "C" fn wait(device: Handle, info: usize, timeout: u64) -> i32 {
@@ -216,8 +204,7 @@ unsafe extern "C" fn function_of_device(_: Handle, name: *const c_char) -> Funct
     let name = unsafe { CStr::from_ptr(name) };
     match name.to_bytes() {
         b"vkGetDeviceProcAddr" => function_of_device as Function,
-        b"vkQueueSubmit" => submit::<false> as Function,
-        b"vkQueueSubmit2" => submit::<true> as Function,
+        b"vkQueueSubmit2" => submit as Function,
         b"vkWaitSemaphores" => wait as Function,
         b"vkAllocateMemory" => allocate as Function,
         b"vkFreeMemory" => free as Function,

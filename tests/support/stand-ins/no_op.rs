@@ -3,6 +3,9 @@
 //!
 //! An object with no methods of its own answers for every interface. All live for ever.
 
+#[path = "no_op/vulkan.rs"]
+mod vulkan;
+
 use std::ptr;
 
 type Method = *const ();
@@ -16,6 +19,8 @@ struct Object {
     dimension: u32,
     desc: [u32; 11],
     draws: u32,
+    /// A fence's `VkSemaphore`.
+    semaphore: u64,
 }
 
 const BUFFER: u32 = 1;
@@ -60,6 +65,7 @@ fn object(interfaces: &'static [u32], methods: &'static [Method; 256]) -> &'stat
         dimension: 0,
         desc: [0; 11],
         draws: 0,
+        semaphore: 0,
     }))
 }
 
@@ -127,7 +133,23 @@ extern "C" fn get_immediate_context(_: *mut Object, context: &mut *mut Object) {
     extern "C" fn draws(this: &Object) -> u32 {
         this.draws
     }
-    *context = object(OF_CONTEXT, methods!(12 => draw, 20 => draw, 113 => draws));
+    extern "C" fn signal(_: *mut Object, fence: &Object, value: u64) -> u32 {
+        vulkan::signal(fence.semaphore, value);
+        0
+    }
+    let methods = methods!(12 => draw, 20 => draw, 113 => draws, 147 => signal);
+    *context = object(OF_CONTEXT, methods);
+}
+
+extern "C" fn create_fence(_: *mut Object, _: u64, _: u32, _: usize, made: &mut *mut Object) -> u32 {
+    let fence = object(&[], methods!());
+    fence.semaphore = vulkan::create_semaphore();
+    *made = fence;
+    0
+}
+
+extern "C" fn get_feature_level() -> u32 {
+    0xb100
 }
 
 #[unsafe(no_mangle)]
@@ -137,7 +159,7 @@ extern "C" fn CreateDXGIFactory1(_: usize, factory: &mut *mut Object) -> u32 {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn D3D11On12CreateDevice(
+extern "C" fn D3D11CreateDevice(
     _: usize,
     _: u32,
     _: usize,
@@ -147,17 +169,19 @@ extern "C" fn D3D11On12CreateDevice(
     _: u32,
     device: &mut *mut Object,
 ) -> u32 {
+    vulkan::open();
     *device = ptr::from_mut(object(
         OF_DEVICE,
         methods! {
             3 => create_resource::<BUFFER, 6>,
             5 => create_resource::<TEXTURE_2D, 11>,
-            // Views, input layouts, shaders, states and fences.
+            // Views, input layouts, shaders and states.
             7 => create_third, 9 => create_third, 10 => create_third,
             11 => create_fifth,
             12 => create_fourth, 15 => create_fourth,
             20 => create_second, 21 => create_second, 22 => create_second, 23 => create_second,
-            68 => create_fourth,
+            37 => get_feature_level,
+            68 => create_fence,
             40 => get_immediate_context,
         },
     ));

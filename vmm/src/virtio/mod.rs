@@ -15,6 +15,5 @@ mod transport;
 pub use self::device::{
     Activation, DeviceInfo, SharedMemoryRegion, VirtioDevice, VirtioDeviceFactory,
 };
-pub use self::gpu::GpuDevice;
 pub(crate) use self::gpu::VirtioGpu;
 pub(crate) use self::transport::VirtioPci;

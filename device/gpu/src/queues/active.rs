@@ -9,7 +9,6 @@ use virtio_queue::Queue;
 use vm_memory::GuestMemoryMmap;
 
 use super::chain::{ChainContents, Response};
-use super::inflight::InflightRegion;
 use super::interrupt::Interrupt;
 use super::virtqueue::{FenceIndex, QueueError, Virtqueue};
 
@@ -63,7 +62,6 @@ impl ActiveQueues {
         memory: GuestMemoryMmap,
         queues: [Queue; 2],
         interrupt: Arc<dyn Interrupt>,
-        inflight: Option<&InflightRegion>,
     ) -> Self {
         let open = Open {
             memory,
@@ -72,8 +70,7 @@ impl ActiveQueues {
             is_suspended: false,
         };
         for index in [CONTROL_QUEUE, CURSOR_QUEUE] {
-            let inflight = inflight.map(|region| region.queue(index));
-            open.with_queue(index, |queue| queue.start(&open.memory, inflight));
+            open.with_queue(index, |queue| queue.check(&open.memory));
         }
         Self(RwLock::new(Some(open)))
     }

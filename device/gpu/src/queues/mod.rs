@@ -5,14 +5,12 @@
 
 mod active;
 mod chain;
-mod inflight;
 mod interrupt;
 mod request;
 mod sizes;
 mod virtqueue;
 
 pub(crate) use active::ActiveQueues;
-pub use inflight::InflightRegion;
 pub use interrupt::Interrupt;
 pub(crate) use request::{Request, Responder};
 pub(crate) use sizes::QUEUE_SIZES;

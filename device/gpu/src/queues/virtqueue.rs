@@ -4,12 +4,10 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{Ordering, fence};
 
-use virtio_queue::desc::split::Descriptor;
 use virtio_queue::{Queue, QueueOwnedT, QueueT};
 use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
 
 use super::chain::{Chain, Response};
-use super::inflight::InflightQueue;
 
 /// `VIRTQ_AVAIL_F_NO_INTERRUPT`, in the available ring's flags (virtio 1.3, section 2.7.6).
 const NO_INTERRUPT: u16 = 1;
@@ -35,9 +33,6 @@ pub(super) struct Virtqueue {
     queue: Queue,
     /// How many requests have been taken and are not on the used ring yet.
     in_flight: u16,
-    inflight_record: Option<InflightQueue>,
-    /// The heads of the chains that an earlier device took and never answered, oldest first.
-    inherited: VecDeque<u16>,
     /// A slot for each fence from `oldest_fence` on. A response waits in its slot until those
     /// before it are filled.
     fence_slots: VecDeque<Option<Response>>,
@@ -51,39 +46,16 @@ impl Virtqueue {
         Self {
             queue,
             in_flight: 0,
-            inflight_record: None,
-            inherited: VecDeque::new(),
             fence_slots: VecDeque::new(),
             oldest_fence: 0,
             ready: VecDeque::new(),
         }
     }
 
-    /// Checks the queue and, given a record of requests in flight, carries on from there.
-    pub(super) fn start(
-        &mut self,
-        memory: &GuestMemoryMmap,
-        record: Option<InflightQueue>,
-    ) -> Result<(), QueueError> {
-        if !self.queue.ready() {
-            return Ok(());
-        }
-        if !self.queue.is_valid(memory) {
+    pub(super) fn check(&self, memory: &GuestMemoryMmap) -> Result<(), QueueError> {
+        if self.queue.ready() && !self.queue.is_valid(memory) {
             return Err(QueueError::OutsideMemory);
         }
-
-        if let Some(record) = &record {
-            let mut index = self.queue.used_idx(memory, Ordering::Acquire)?;
-            self.queue.set_next_used(index.0);
-
-            // Each request that was ever taken has either been used or is still in flight.
-            for head in record.unanswered(self.queue.size(), index.0) {
-                self.inherited.push_back(head);
-                index += 1;
-            }
-            self.queue.set_next_avail(index.0);
-        }
-        self.inflight_record = record;
         Ok(())
     }
 
@@ -107,9 +79,6 @@ impl Virtqueue {
         if self.queue.event_idx_enabled() {
             self.queue.enable_notification(memory)?;
         }
-        if !self.inherited.is_empty() {
-            return Ok(true);
-        }
         let available = self.queue.avail_idx(memory, Ordering::Acquire)?;
         Ok(available.0 != self.queue.next_avail())
     }
@@ -122,45 +91,14 @@ impl Virtqueue {
             return Err(QueueError::Overfull);
         }
 
-        let chain = if let Some(head) = self.inherited.pop_front() {
-            self.chain_at(head, memory)
-        } else if let Some(chain) = self.queue.iter(memory)?.next() {
-            Chain {
-                head: chain.head_index(),
-                descriptors: chain.collect(),
-            }
-        } else {
+        let Some(chain) = self.queue.iter(memory)?.next() else {
             return Ok(None);
         };
-
         self.in_flight += 1;
-        if let Some(record) = &mut self.inflight_record {
-            record.mark_taken(chain.head);
-        }
-        Ok(Some(chain))
-    }
-
-    /// Walks an inherited chain. virtio-queue can only start from the available ring, where this
-    /// head may have been overwritten.
-    fn chain_at(&self, head: u16, memory: &GuestMemoryMmap) -> Chain {
-        let size = self.queue.size();
-        let mut descriptors = Vec::new();
-        let mut index = head;
-
-        // The second test ends a chain that runs in a circle.
-        while index < size && descriptors.len() < usize::from(size) {
-            let offset = u64::from(index) * size_of::<Descriptor>() as u64;
-            let address = GuestAddress(self.queue.desc_table() + offset);
-            let Ok(descriptor) = memory.read_obj::<Descriptor>(address) else {
-                break;
-            };
-            descriptors.push(descriptor);
-            if !descriptor.has_next() {
-                break;
-            }
-            index = descriptor.next();
-        }
-        Chain { head, descriptors }
+        Ok(Some(Chain {
+            head: chain.head_index(),
+            descriptors: chain.collect(),
+        }))
     }
 
     pub(super) fn next_fence_index(&mut self) -> FenceIndex {
@@ -191,14 +129,7 @@ impl Virtqueue {
         while let Some(response) = self.ready.pop_front() {
             let written = response.write(memory);
             self.in_flight -= 1;
-
-            if let Some(record) = &self.inflight_record {
-                record.mark_answering(response.head, self.queue.next_used());
-            }
             self.queue.add_used(memory, response.head, written)?;
-            if let Some(record) = &self.inflight_record {
-                record.mark_answered(response.head);
-            }
         }
         self.needs_notification(memory)
     }

@@ -29,8 +29,10 @@ pub(crate) enum ErrorKind {
     OutOfRange(Quantity),
     #[error("it is a {0:?} shader, which this call does not take")]
     WrongStage(Stage),
-    #[error("opcode {0} is unknown, or is for tiled resources")]
+    #[error("opcode {0} is unknown")]
     UnknownOpcode(u32),
+    #[error("{0:?} is for tiled resources, which a software GPU does not have")]
+    NoTiles(Opcode),
     #[error("{0:?} is not allowed at this place, or in this stage")]
     Misplaced(Opcode),
     #[error("{0:?} is missing")]

@@ -5,15 +5,17 @@
 //! backlog, and a thread that lives only as long as the backlog runs them in order.
 
 use despina_renderer::{Completion, Timeline};
+use despina_wire::neptune::ring::Workarounds;
 use despina_wire::neptune::transport::{
-    DestroyRing, Mark, NotifyRing, RingId, SubmitVqSeqno, WaitRingSeqno, WriteRingExtra,
+    CreateRing, DestroyRing, Mark, NotifyRing, RingId, SubmitVqSeqno, WaitRingSeqno, WriteRingExtra,
 };
 use despina_wire::neptune::{Command, CommandType};
 
 use crate::api::Api;
-use crate::context::{Submission, is_event_timeline};
+use crate::context::{Context, Submission, is_event_timeline};
 use crate::error::{FatalError, decode_body};
 use crate::execution::{ExecutionGuard, wait_unlocked};
+use crate::ring::Ring;
 use crate::ring_thread;
 use crate::runner::{Route, Runner, try_run_lock_free};
 use crate::shared::ActiveContext;
@@ -41,6 +43,20 @@ pub(crate) fn submit<A: Api>(
         context.events.add_fence(timeline, done);
     } else {
         defer(active, Submission::new(rest.to_vec(), timeline, done));
+    }
+}
+
+/// Tells the guest through the rings that these commands would have created that their context has
+/// ended. Its driver does not look at the response to a submission.
+pub(crate) fn mark_new_rings_fatal(context: &Context, commands: &[u32]) {
+    for command in Command::iter(commands) {
+        if command.header.kind == CommandType::CREATE_RING
+            && let Ok(layout) = decode_body::<CreateRing>(command)
+            && let Some(memory) = context.resources.memory(layout.blob)
+            && let Ok(ring) = Ring::new(&memory, &layout, Workarounds::empty())
+        {
+            ring.mark_fatal();
+        }
     }
 }
 

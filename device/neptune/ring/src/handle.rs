@@ -106,14 +106,17 @@ impl<A: Api> despina_renderer::Context for ContextHandle<A> {
     fn submit(&mut self, commands: Vec<u32>, timeline: Option<Timeline>, done: Completion) {
         if self.context.has_ended() {
             done.fail();
-            return;
-        }
-        match self.activate() {
-            Ok(active) => control_queue::submit(&active, &commands, timeline, done),
-            Err(error) => {
-                self.context.fail(&error);
-                done.fail();
+        } else {
+            match self.activate() {
+                Ok(active) => control_queue::submit(&active, &commands, timeline, done),
+                Err(error) => {
+                    self.context.fail(&error);
+                    done.fail();
+                }
             }
+        }
+        if self.context.has_ended() {
+            control_queue::mark_new_rings_fatal(&self.context, &commands);
         }
     }
 }

@@ -93,6 +93,15 @@ pub struct Command<'a> {
 impl<'a> Command<'a> {
     const HEADER_WORDS: usize = size_of::<Header>() / 4;
 
+    /// The commands of a stream, up to the first that is not framed as it must be.
+    pub fn iter(mut stream: &'a [u32]) -> impl Iterator<Item = Self> {
+        core::iter::from_fn(move || {
+            let (command, rest) = Self::split_first(stream).ok()?;
+            stream = rest;
+            Some(command)
+        })
+    }
+
     /// Returns the first command of a stream, and what follows it.
     #[inline]
     pub fn split_first(stream: &'a [u32]) -> Result<(Self, &'a [u32]), FramingError> {

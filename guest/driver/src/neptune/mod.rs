@@ -11,6 +11,7 @@
 
 mod device;
 mod encode;
+mod external_buffer;
 mod frame_fence;
 mod map_pool;
 mod process;
@@ -19,6 +20,7 @@ mod sharing;
 
 pub use device::{Device, Mapped, texture_desc};
 pub use encode::command;
+pub use external_buffer::ExternalBuffer;
 pub use process::Process;
 pub use ring::Ring;
 pub use sharing::SharedTexture;

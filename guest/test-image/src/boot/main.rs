@@ -122,6 +122,12 @@ extern "C" fn _start(info: &'static BootInfo) -> ! {
             Delivery::Polling,
             &mut tell,
         ),
+        Task::Recovery => despina_test_image::run_recovery(
+            info.faults,
+            Rc::new(machine),
+            Delivery::Polling,
+            &mut tell,
+        ),
         Task::Script => match Script::from_words(script_words(info)) {
             Some(script) => script.play(Rc::new(machine), &mut tell),
             None => Err(Failure::Check("the script is cut short")),

@@ -8,6 +8,7 @@ use despina_driver::kernel::{Adapter, Allocation, GuestDevice, Surface};
 use despina_driver::neptune::{Device, Process, SharedTexture, texture_desc};
 use despina_wire::gpu::{PixelFormat, Rect};
 use despina_wire::neptune::Id;
+use despina_wire::neptune::calls::device_context::ClearState;
 use despina_wire::neptune::interfaces::PixelShader;
 use despina_wire::neptune::transport::ExportInfo;
 use despina_wire::neptune::types::{BindFlags, Format};
@@ -46,6 +47,18 @@ impl FlipModelApp {
     pub(super) fn present(&mut self) -> Result<()> {
         self.cubes.draw(&mut self.device, self.back_buffer.id)?;
         self.device.finish_frame()
+    }
+
+    /// Starts a frame that never ends.
+    pub(super) fn hang(&mut self) -> Result<()> {
+        let device = &mut self.device;
+        let whole = Rect::of_size(self.back_buffer.desc.width, self.back_buffer.desc.height);
+        let endless = device.pixel_shader(include_bytes!("../../shaders/quads.endless_ps.dxbc"))?;
+        device.run(&ClearState {})?;
+        let mut quads = Quads::new(device)?;
+        quads.begin(device, self.back_buffer.id, whole)?;
+        quads.draw(device, endless, whole, Style::default())?;
+        device.finish_frame()
     }
 
     /// Dies in the middle of a frame, with its ring running and a fence pending that nothing will
@@ -181,6 +194,13 @@ impl Console {
             width: self.canvas.width - Self::MARGIN,
             height: LETTER_HEIGHT,
         })
+    }
+
+    /// Paints the whole surface afresh, as GDI does after a reset of the GPU.
+    pub(super) fn clear(&mut self) -> Result<()> {
+        self.canvas.pixels.fill(Self::BACKGROUND);
+        self.next_line = Self::MARGIN;
+        self.show(Rect::of_size(self.surface.width, self.surface.height))
     }
 
     fn show(&self, dirty: Rect) -> Result<()> {

@@ -5,6 +5,7 @@ mod applications;
 mod canvas;
 mod compositor;
 mod quads;
+pub(crate) mod recovery;
 
 use alloc::rc::Rc;
 

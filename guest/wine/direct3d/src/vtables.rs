@@ -51,6 +51,7 @@ use crate::calls::sharing::{
 use crate::calls::surfaces::{
     dxgi_surface_map, dxgi_surface_unmap, dxgi_surface1_get_dc, dxgi_surface1_release_dc,
 };
+use crate::calls::tiles::device_context2_update_tiles;
 use crate::calls::updates::InitialData;
 use crate::calls::usage::{dxgi_device_create_surface, dxgi_resource_get_usage};
 use crate::com::{Entry, Pointer, unknown_add_ref, unknown_release};

@@ -25,15 +25,6 @@ const WRITE_DISCARD: u32 = 4;
 /// A call with its arguments, ready to be made.
 pub(crate) type PreparedCall = Box<dyn Fn()>;
 
-/// The commands of a stream.
-pub(crate) fn commands(mut stream: &[u32]) -> impl Iterator<Item = Command<'_>> {
-    std::iter::from_fn(move || {
-        let command;
-        (command, stream) = Command::split_first(stream).ok()?;
-        Some(command)
-    })
-}
-
 /// The arguments of a method, as a tuple.
 pub(crate) trait Arguments: Copy {
     /// Of a method that returns nothing, the result means nothing.

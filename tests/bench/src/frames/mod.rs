@@ -4,7 +4,10 @@ pub(crate) mod direct;
 mod native;
 pub(crate) mod scene;
 
-use std::io::{self, Write};
+use std::env;
+use std::io::{self, Read, Seek, Write};
+use std::path::Path;
+use std::process::Command;
 use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
@@ -13,12 +16,17 @@ use despina_firmware::test_image::{self, Job};
 use despina_renderer::Rows;
 use despina_test_image::script::{STOPWATCH, Script};
 use despina_test_image::{Message, Pixels, checksum};
+use despina_test_support::to_words;
 use despina_vmm::{Board, Hardware, HostmemSize, Machine, MachineHandle, SerialOutput};
+use zerocopy::IntoBytes;
 
 use self::native::Native;
 use self::scene::Scene;
-use crate::figure::Figure;
+use crate::figure::{Figure, time};
 use crate::settings::{Settings, require_kvm};
+
+/// Tells the baseline's process that its adapter is software.
+const DRAWS_ON_CPU: &str = "DESPINA_BENCH_DRAWS_ON_CPU";
 
 pub(crate) fn draws(settings: &Settings) -> Result<Vec<Figure>> {
     measure(settings, false)
@@ -45,33 +53,89 @@ fn measure(settings: &Settings, discards: bool) -> Result<Vec<Figure>> {
         warm_up_frames,
         timed_frames,
     };
+    let rate = |time: Duration| f64::from(timed_frames) / time.as_secs_f64();
     let figure = Figure::of_rounds(settings.count(7, 1), "frames/s", || {
-        let times = [in_a_guest(settings, script)?, natively(settings, script)?];
-        Ok(times.map(|time| f64::from(timed_frames) / time.as_secs_f64()))
+        let ours = in_a_guest(settings, script)?;
+        scene::check(ours.pixels(script))?;
+        let baseline = natively(&mut native_command(settings)?, script)?;
+        scene::check(baseline.pixels(script)).context("the baseline's picture is wrong")?;
+        Ok([rate(ours.time), rate(baseline.time)])
     })?;
     Ok(vec![figure])
 }
 
-fn natively(settings: &Settings, script: Script<'_>) -> Result<Duration> {
-    let mut native = Native::new(settings.backend()?, script)?;
-    native.draw(script.warm_up_frames)?;
-    let time = crate::figure::time(|| native.draw(script.timed_frames))?;
-    let [width, height] = script.size;
-    let bytes = &native.picture()?;
-    scene::check(Pixels {
-        width,
-        height,
-        bytes,
-    })
-    .context("the baseline's picture is wrong")
-    .map(|()| time)
+/// How long a script's timed frames took, and the last of them.
+struct Played {
+    time: Duration,
+    picture: Vec<u8>,
 }
 
-fn in_a_guest(settings: &Settings, script: Script<'_>) -> Result<Duration> {
+impl Played {
+    fn pixels(&self, script: Script<'_>) -> Pixels<'_> {
+        let [width, height] = script.size;
+        Pixels {
+            width,
+            height,
+            bytes: &self.picture,
+        }
+    }
+}
+
+/// The baseline has a process of its own, as the renderer takes over the DXVK of any that loads it.
+/// That process inherits the renderer's settings for DXVK, and so uses the same adapter.
+fn native_command(settings: &Settings) -> Result<Command> {
+    let backend = settings.backend()?;
+    let mut command = Command::new(env::current_exe()?);
+    command.arg("--native").arg(backend.origin());
+    if backend.draws_on_cpu() {
+        command.env(DRAWS_ON_CPU, "1");
+    }
+    Ok(command)
+}
+
+fn natively(command: &mut Command, script: Script<'_>) -> Result<Played> {
+    let mut input = tempfile::tempfile()?;
+    input.write_all(script.to_words().as_bytes())?;
+    input.rewind()?;
+
+    let output = command.stdin(input).output()?;
+    let errors = String::from_utf8_lossy(&output.stderr);
+    ensure!(
+        output.status.success(),
+        "the baseline ended with {}: {errors}",
+        output.status
+    );
+    let (seconds, picture) = output
+        .stdout
+        .split_first_chunk()
+        .context("the baseline said nothing")?;
+    Ok(Played {
+        time: Duration::from_secs_f64(f64::from_ne_bytes(*seconds)),
+        picture: picture.to_vec(),
+    })
+}
+
+/// The other end of [`natively`].
+pub(crate) fn play_natively(d3d11: &Path) -> Result<()> {
+    let mut bytes = Vec::new();
+    io::stdin().read_to_end(&mut bytes)?;
+    let words = to_words(&bytes);
+    let script = Script::from_words(&words).context("the script is cut short")?;
+
+    let mut native = Native::new(d3d11, script, env::var_os(DRAWS_ON_CPU).is_some())?;
+    native.draw(script.warm_up_frames)?;
+    let time = time(|| native.draw(script.timed_frames))?;
+    let mut output = io::stdout();
+    output.write_all(&time.as_secs_f64().to_ne_bytes())?;
+    output.write_all(&native.picture()?)?;
+    Ok(output.flush()?)
+}
+
+fn in_a_guest(settings: &Settings, script: Script<'_>) -> Result<Played> {
     let mut hardware = Hardware::new(
         test_image::RAM_SIZE,
         HostmemSize::default(),
-        vec![settings.renderer()?],
+        settings.supervisor()?.renderers(),
     )?;
     let (sender, lines) = mpsc::channel();
     hardware.serial = SerialOutput::new(StampedLines {
@@ -115,7 +179,10 @@ fn in_a_guest(settings: &Settings, script: Script<'_>) -> Result<Duration> {
         drawn == Some(checksum(pixels)),
         "the screen does not show what the guest drew"
     );
-    scene::check(pixels).map(|()| *end - *start)
+    Ok(Played {
+        time: *end - *start,
+        picture: bytes.to_vec(),
+    })
 }
 
 /// Passes each line on with the time at which it ended.

@@ -3,16 +3,18 @@
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 
+use std::io::Write;
+use std::path::Path;
 use std::{ptr, slice};
 
 use anyhow::{Result, anyhow};
-use despina_neptune::Backend;
 use despina_test_image::script::{CONTEXT, DEVICE, Script, TARGET};
+use despina_test_support::stand_ins::SDL;
 use despina_wire::neptune::types::{BindFlags, CpuAccess, Format, Texture2dDesc, Usage};
 use despina_wire::neptune::{Command, Guid, HResult, Id, Interface, ObjectId};
 use libloading::Library;
 
-use super::direct::{Arguments, MAP, Mapped, NULL, Objects, PreparedCall, Raw, commands};
+use super::direct::{Arguments, MAP, Mapped, NULL, Objects, PreparedCall, Raw};
 
 // Methods, by slot.
 const QUERY_INTERFACE: usize = 0;
@@ -51,6 +53,20 @@ fn check(result: HResult) -> Result<()> {
         .map_err(|result| anyhow!("DXVK failed with {result:?}"))
 }
 
+/// Loads `d3d11` for good, after the libraries that it asks for by name.
+fn load_dxvk(d3d11: &Path) -> Result<&'static Library> {
+    let mut sdl = tempfile::NamedTempFile::new()?;
+    sdl.write_all(SDL)?;
+    let name = d3d11.file_name().unwrap_or_default().to_string_lossy();
+    let dxgi = d3d11.with_file_name(name.replace("d3d11", "dxgi"));
+
+    // SAFETY: each is our stand-in, or a library that the renderer has loaded as DXVK.
+    let load = |path: &Path| anyhow::Ok(&*Box::leak(Box::new(unsafe { Library::new(path) }?)));
+    load(sdl.path())?;
+    load(&dxgi)?;
+    load(d3d11)
+}
+
 pub(super) struct Native {
     objects: Objects,
     target: Texture2dDesc,
@@ -60,8 +76,7 @@ pub(super) struct Native {
 }
 
 impl Native {
-    /// The backend has loaded DXVK, and has made it use the same adapter.
-    pub(super) fn new(backend: &Backend, script: Script<'_>) -> Result<Self> {
+    pub(super) fn new(d3d11: &Path, script: Script<'_>, draws_on_cpu: bool) -> Result<Self> {
         const HARDWARE: u32 = 1;
         const SDK_VERSION: u32 = 7;
         let mut objects = Objects::default();
@@ -72,8 +87,7 @@ impl Native {
         // SAFETY: each call has the arguments of Direct3D's or DXVK's headers. The library is
         // loaded for good.
         unsafe {
-            let create =
-                *Library::new(backend.origin())?.get::<CreateDevice>(b"D3D11CreateDevice")?;
+            let create = *load_dxvk(d3d11)?.get::<CreateDevice>(b"D3D11CreateDevice")?;
             let places = [objects.place(device), objects.place(context)];
             check(create(
                 NULL,
@@ -97,17 +111,13 @@ impl Native {
             let arguments = (&NO_SURFACES, &one_pixel, objects.place(SWAP_CHAIN));
             check(arguments.pass_to(objects.get(FACTORY), CREATE_SWAP_CHAIN))?;
         }
-        commands(script.set_up)
+        Command::iter(script.set_up)
             .try_for_each(|command| objects.prepare(command, false).map(|call| call()))?;
 
         // Each of lavapipe's descriptor sets is a memory mapping, and a whole frame's are more than
         // a process can have.
-        let part = if backend.draws_on_cpu() {
-            4096
-        } else {
-            usize::MAX
-        };
-        let frame: Vec<_> = commands(script.frame).collect();
+        let part = if draws_on_cpu { 4096 } else { usize::MAX };
+        let frame: Vec<_> = Command::iter(script.frame).collect();
         let prepare = |part: &[Command<'_>]| {
             part.iter()
                 .map(|&call| objects.prepare(call, script.discards))

@@ -14,12 +14,13 @@ use crate::settings::Settings;
 
 pub(crate) fn measure(settings: &Settings) -> Result<Vec<Figure>> {
     eprintln!("  on {}", settings.backend()?.adapter_name());
-    let figure = at(settings, [1920, 1080], Format::B8G8R8A8_UNORM)?;
-    let figure = figure.and("4K", at(settings, [3840, 2160], Format::B8G8R8A8_UNORM)?);
-    Ok(vec![figure.and(
-        "RGBA",
-        at(settings, [1920, 1080], Format::R8G8B8A8_UNORM)?,
-    )])
+    const FULL_HD: [u32; 2] = [1920, 1080];
+    let at_4k = at(settings, [3840, 2160], Format::B8G8R8A8_UNORM)?;
+    Ok(vec![
+        at(settings, FULL_HD, Format::B8G8R8A8_UNORM)?.and("4K", at_4k),
+        at(settings, FULL_HD, Format::R8G8B8A8_UNORM)?,
+        at(settings, FULL_HD, Format::R10G10B10A2_UNORM)?,
+    ])
 }
 
 fn at(settings: &Settings, [width, height]: [u32; 2], format: Format) -> Result<Figure> {

@@ -1,7 +1,6 @@
 //! The GPU as a [`VirtioDevice`]. The crate `despina-gpu` does the work; this module connects it to
 //! one boot's transport.
 
-mod backend;
 mod firmware;
 
 use std::sync::Arc;
@@ -10,7 +9,6 @@ use despina_gpu::{Gpu, ReservedWindow};
 use vm_memory::GuestMemoryMmap;
 use vmm_sys_util::eventfd::EventFd;
 
-pub use self::backend::GpuDevice;
 use self::firmware::{FirmwareStub, is_firmware_driver};
 use super::device::{Activation, DeviceInfo, SharedMemoryRegion, VirtioDevice};
 use crate::{Lifecycle, Screen, StillBusy};
@@ -28,14 +26,14 @@ enum State {
 
 /// The GPU during one boot.
 pub(crate) struct VirtioGpu {
-    gpu: Arc<GpuDevice>,
+    gpu: Arc<Gpu>,
     hostmem: ReservedWindow,
     screen: Screen,
     state: State,
 }
 
 impl VirtioGpu {
-    pub(crate) fn new(gpu: Arc<GpuDevice>, hostmem: ReservedWindow, screen: Screen) -> Self {
+    pub(crate) fn new(gpu: Arc<Gpu>, hostmem: ReservedWindow, screen: Screen) -> Self {
         Self {
             gpu,
             hostmem,
@@ -53,7 +51,13 @@ impl Lifecycle for VirtioGpu {
     /// rings, which lie in the hostmem window and not in the guest's RAM.
     fn pause(&mut self) -> Result<(), StillBusy> {
         match self.state {
-            State::Active(_) => self.gpu.pause(),
+            State::Active(_) => {
+                self.gpu.suspend();
+                if self.gpu.has_running_requests() {
+                    return Err(StillBusy);
+                }
+                Ok(())
+            }
             // The stub only acts when it is notified.
             State::Inactive | State::RefusingFirmware(_) => Ok(()),
         }
@@ -62,7 +66,7 @@ impl Lifecycle for VirtioGpu {
     fn resume(&mut self) {
         match &mut self.state {
             State::Inactive => {}
-            State::Active(memory) => self.gpu.resume(memory),
+            State::Active(memory) => self.gpu.resume(memory.clone()),
             State::RefusingFirmware(stub) => stub.process_queue(),
         }
     }
@@ -104,10 +108,19 @@ impl VirtioDevice for VirtioGpu {
         if self.screen.has_boot_framebuffer() && is_firmware_driver(&activation) {
             log::debug!("firmware's GPU driver is turned away, as there is a boot framebuffer");
             self.state = State::RefusingFirmware(FirmwareStub::new(activation));
-        } else {
-            self.state = State::Active(activation.memory.clone());
-            self.gpu.activate(activation);
+            return;
         }
+
+        let Activation {
+            features,
+            memory,
+            queues,
+            interrupt,
+            ..
+        } = activation;
+        let queues = queues.try_into().expect("there is a queue for each size");
+        self.state = State::Active(memory.clone());
+        self.gpu.activate(features, memory, queues, interrupt);
     }
 
     fn queue_notify(&mut self, _queue: u16) {
@@ -121,7 +134,7 @@ impl VirtioDevice for VirtioGpu {
         match self.state {
             // The stub has no thread that could wait for an event.
             State::RefusingFirmware(_) => None,
-            State::Inactive | State::Active(_) => Some(self.gpu.queue_event()),
+            State::Inactive | State::Active(_) => Some(self.gpu.notifier()),
         }
     }
 }

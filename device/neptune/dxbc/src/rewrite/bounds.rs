@@ -11,7 +11,7 @@ use super::lengths::{Lengths, SharedMemory};
 use super::repack::{max_length, write_container};
 use super::usage::Usage;
 use super::walk::walk_phase;
-use crate::error::{ErrorKind, Quantity, ShaderError, ensure_in_range};
+use crate::error::{ErrorKind, Quantity, ShaderError, ensure, ensure_in_range};
 use crate::format::code::Code;
 use crate::format::container::Container;
 use crate::format::encode::{Temp, Words, bare, clear, length, literal, op, with_length};
@@ -66,7 +66,9 @@ fn bound_phase(
     walk_phase(&mut ahead, |instruction| {
         usage.note(instruction);
         needs_temporaries |= needs_bounds(instruction, lengths, &usage);
-        Ok(())
+        // lavapipe crashes on these.
+        let opcode = instruction.opcode();
+        ensure(!opcode.is_for_tiles(), ErrorKind::NoTiles(opcode))
     })?;
 
     // The declaration is emptied as it is inserted, so it goes in only once.

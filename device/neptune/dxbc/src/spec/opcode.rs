@@ -121,8 +121,6 @@ macro_rules! forms {
     };
 }
 
-// The opcodes for tiled resources (219 to 234) are left out. Guests are not offered those, and
-// lavapipe crashes on them.
 forms! {
     Inert, ANY, []: CustomData = 53, Nop = 58, Abort = 207, DebugBreak = 208;
 
@@ -193,6 +191,26 @@ forms! {
     Operation, ANY, [Out, Bound(Atomic), In, In, In]: ImmAtomicCmpExch = 185;
     Operation, ANY, [Out, Bound(Counter)]: ImmAtomicAlloc = 178, ImmAtomicConsume = 179;
 
+    // For tiled resources. The second output says whether all the tiles that were read are mapped,
+    // and the last input of a `Cl` form limits the level of detail.
+    Operation, PIXEL, [Out, OutOrNull, In, Bound(Filter), Bound(Sampler), In]: SampleClS = 230;
+    Operation, PIXEL, [Out, OutOrNull, In, Bound(Filter), Bound(Sampler), In, In]:
+        SampleBClS = 231, SampleCClS = 233;
+    Operation, ANY, [Out, OutOrNull, In, Bound(Filter), Bound(Sampler), In]:
+        SampleLS = 228, SampleCLzS = 229;
+    Operation, ANY, [Out, OutOrNull, In, Bound(Filter), Bound(Sampler), In, In, In]:
+        SampleDClS = 232;
+    Operation, ANY, [Out, OutOrNull, In, Bound(Gather), Bound(Sampler)]: Gather4S = 219;
+    Operation, ANY, [Out, OutOrNull, In, Bound(Gather), Bound(Sampler), In]: Gather4CS = 220;
+    Operation, ANY, [Out, OutOrNull, In, In, Bound(Gather), Bound(Sampler)]: Gather4PoS = 221;
+    Operation, ANY, [Out, OutOrNull, In, In, Bound(Gather), Bound(Sampler), In]: Gather4PoCS = 222;
+    Operation, ANY, [Out, OutOrNull, In, Bound(Load)]: LdS = 223;
+    Operation, ANY, [Out, OutOrNull, In, Bound(LoadSample), In]: LdMsS = 224;
+    Operation, ANY, [Out, OutOrNull, In, Bound(TypedUav)]: LdUavTypedS = 225;
+    Operation, ANY, [Out, OutOrNull, In, Bound(LoadRaw)]: LdRawS = 226;
+    Operation, ANY, [Out, OutOrNull, In, In, Bound(LoadStructured)]: LdStructuredS = 227;
+    Operation, ANY, [Out, In]: CheckAccessFullyMapped = 234;
+
     Flow, ANY, []:
         Break = 2, Continue = 7, Default = 10, Else = 18, EndIf = 21, EndLoop = 22, EndSwitch = 23,
         Loop = 48, Ret = 62;
@@ -229,4 +247,11 @@ forms! {
     Setting, HULL, [Word]:
         DclMaxTessFactor = 152, DclForkInstanceCount = 153, DclJoinInstanceCount = 154;
     Setting, COMPUTE, [Word, Word, Word]: DclThreadGroup = 155;
+}
+
+impl Opcode {
+    /// Whether the instruction is one of those for tiled resources.
+    pub(crate) fn is_for_tiles(self) -> bool {
+        (Self::Gather4S as u32..=Self::CheckAccessFullyMapped as u32).contains(&(self as u32))
+    }
 }

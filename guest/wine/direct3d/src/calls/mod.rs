@@ -14,5 +14,6 @@ pub(crate) mod objects;
 pub(crate) mod resources;
 pub(crate) mod sharing;
 pub(crate) mod surfaces;
+pub(crate) mod tiles;
 pub(crate) mod updates;
 pub(crate) mod usage;
