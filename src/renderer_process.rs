@@ -20,6 +20,9 @@ pub(crate) struct Arguments {
     #[arg(long)]
     no_direct3d: bool,
 
+    #[arg(long = "needs-direct3d")]
+    is_direct3d_needed: bool,
+
     #[arg(long)]
     ids_per_tier: bool,
 }
@@ -36,6 +39,7 @@ pub(crate) fn run(mut arguments: Arguments) -> Result<()> {
         log::warn!("cannot make the renderer the first to be ended when memory runs out: {error}");
     }
 
+    arguments.renderers.needs_direct3d = arguments.is_direct3d_needed;
     arguments.renderers.neptune.has_ids_per_tier = arguments.ids_per_tier;
     match confine_and_load(&arguments) {
         Ok(service) => parent.serve(service)?,

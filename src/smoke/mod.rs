@@ -67,6 +67,10 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     timeout: u32,
 
+    /// Fail if the recovery scene takes longer to draw again, beyond any time limit of the renderer
+    #[arg(long, value_name = "SECONDS", default_value_t = 5)]
+    recovery_time: u32,
+
     /// The size of the window in which the guest sees the renderer's memory
     #[arg(long, value_name = "SIZE", default_value = "8G", value_parser = size::hostmem)]
     hostmem: HostmemSize,
@@ -261,7 +265,9 @@ fn boot(arguments: &Arguments, verdict: &Arc<Verdict>, findings: &mut Findings) 
         SceneName::Recovery => {
             let supervisor = supervisor.context("the renderer has no process")?;
             let faults = recovery::faults(&supervisor, arguments.kills);
-            (tester, messages.steps) = Some(Tester::start(supervisor, remote.clone())?).unzip();
+            let max_delay = Duration::from_secs(arguments.recovery_time.into());
+            let started = Tester::start(supervisor, max_delay, remote.clone())?;
+            (tester, messages.steps) = Some(started).unzip();
             Job::Recovery(faults)
         }
     };

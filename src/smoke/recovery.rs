@@ -15,10 +15,6 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::values::size::MIB;
 
-/// How soon a right frame must come once the renderer can be known to have failed.
-const MAX_DELAY: Duration = Duration::from_secs(5);
-/// A slow host has this many times what its first frame took.
-const MAX_DELAY_IN_FIRST_FRAMES: u32 = 5;
 /// By this many faults, every cache and pool has its full size.
 const WARM_UP_FAULTS: u64 = 5;
 const MAX_MEMORY_GROWTH: u64 = 32 * MIB;
@@ -56,13 +52,17 @@ pub(super) fn faults(supervisor: &Supervisor, kills: u64) -> Faults {
 pub(super) struct Tester(JoinHandle<Result<Summary>>);
 
 impl Tester {
+    /// A right frame must come within `max_delay` of when the renderer can be known to have failed.
     /// If a check fails, the machine is stopped.
     pub(super) fn start(
         supervisor: Supervisor,
+        max_delay: Duration,
         machine: MachineHandle,
     ) -> Result<(Self, Sender<Step>)> {
         let (sender, steps) = mpsc::channel();
-        let work = move || follow(&supervisor, &steps).inspect_err(|_| machine.send(Request::Stop));
+        let work = move || {
+            follow(&supervisor, max_delay, &steps).inspect_err(|_| machine.send(Request::Stop))
+        };
         let thread = thread::Builder::new()
             .name("faults".to_owned())
             .spawn(work)?;
@@ -77,26 +77,25 @@ impl Tester {
     }
 }
 
-fn follow(supervisor: &Supervisor, steps: &Receiver<Step>) -> Result<Summary> {
+fn follow(supervisor: &Supervisor, max_delay: Duration, steps: &Receiver<Step>) -> Result<Summary> {
     let mut summary = Summary {
         recoveries: 0,
         slowest: Duration::ZERO,
         memory_growth: 0,
     };
-    let mut max_delay = MAX_DELAY;
     let mut known_by = Instant::now();
     let mut after_warm_up = None;
 
     for step in steps {
         match step {
             Step::Fault(fault) => known_by = Instant::now() + cause(fault, supervisor)?,
-            Step::Drawn { faults: 0 } => {
-                max_delay = max_delay.max(known_by.elapsed() * MAX_DELAY_IN_FIRST_FRAMES);
-            }
             Step::Drawn { faults } => {
                 let delay = known_by.elapsed();
                 log::info!("recovery {faults} took {delay:.2?}");
-                ensure!(delay <= max_delay, "recovery {faults} took {delay:.1?}");
+                ensure!(
+                    delay <= max_delay,
+                    "recovery {faults} took {delay:.1?}. On a slow host, raise --recovery-time"
+                );
                 summary.slowest = summary.slowest.max(delay);
 
                 summary.recoveries = supervisor.recoveries();

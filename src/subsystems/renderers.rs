@@ -32,6 +32,11 @@ pub(crate) struct RendererOptions {
     /// Add OpenGL for Linux guests, through the system's virglrenderer. Do not use it with Windows
     #[arg(long)]
     virgl: bool,
+
+    /// The command has no `--renderer none` to advise.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(crate) needs_direct3d: bool,
 }
 
 /// A machine that has only its GPU so far.
@@ -49,6 +54,7 @@ impl From<GraphicsOptions> for RendererOptions {
             neptune,
             venus: false,
             virgl: false,
+            needs_direct3d: true,
         }
     }
 }
@@ -94,7 +100,10 @@ impl RendererOptions {
             service.time_limit = time_limit;
         }
         if direct3d == Direct3d::Required {
-            let neptune = self.neptune.renderer().map_err(with_remedy)?;
+            let neptune = self
+                .neptune
+                .renderer()
+                .map_err(|cause| self.with_remedy(cause))?;
             service.adapter = Some(self.neptune.backend()?.adapter_name().to_owned());
             service.time_limit = neptune.time_limit();
             // Nothing counts virgl's memory, so a limit would take it for a leak.
@@ -107,6 +116,13 @@ impl RendererOptions {
         options.virgl = self.virgl;
         service.renderers.extend(despina_virgl::load(&options)?);
         Ok(service)
+    }
+
+    fn with_remedy(&self, cause: anyhow::Error) -> anyhow::Error {
+        if self.needs_direct3d {
+            return cause;
+        }
+        anyhow!("{cause:#}. For a guest with no Direct3D, use --renderer none")
     }
 
     /// Returns a machine with these renderers in its GPU.
@@ -159,6 +175,7 @@ impl RendererOptions {
             neptune,
             venus,
             virgl,
+            needs_direct3d,
         } = self;
 
         // This is still the program that is running, even after an upgrade has replaced its file.
@@ -171,16 +188,15 @@ impl RendererOptions {
         if *virgl {
             command.arg("--virgl");
         }
+        if *needs_direct3d {
+            command.arg("--needs-direct3d");
+        }
         if direct3d == Direct3d::Absent {
             command.arg("--no-direct3d");
         }
         command.stderr(logging::for_child()?);
         Ok(command)
     }
-}
-
-fn with_remedy(cause: anyhow::Error) -> anyhow::Error {
-    anyhow!("{cause:#}. For a guest with no Direct3D, use --renderer none")
 }
 
 /// Has the process end with an error when this renderer fails. That is for a server, whose clients

@@ -149,7 +149,7 @@ fn qemu_nbd_closes_its_image_at_a_stop_and_does_not_outlive_a_kill() {
     );
 
     let guest = start(folder.path(), "--disk=disk.qcow2");
-    let [server] = children(&format!("/proc/{0}/task/{0}", guest.0.id()))[..] else {
+    let [server] = children(format!("/proc/{0}/task/{0}", guest.0.id()))[..] else {
         panic!("it has one child")
     };
     drop(guest);

@@ -8,7 +8,7 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
 
 use despina_test_support::eventually;
-use despina_test_support::processes::{children, signal};
+use despina_test_support::processes::{all_children, signal};
 use rustix::process::Signal;
 
 use crate::idle_guest::{Folder, bootable_disk};
@@ -143,10 +143,10 @@ fn paths_can_be_long_or_not_utf_8_and_a_run_removes_only_its_own_socket() {
 }
 
 #[test]
-fn by_default_the_renderer_is_in_a_child_whose_end_the_guest_outlives() {
+fn by_default_the_renderer_is_in_a_child_that_is_replaced_when_it_ends() {
     let Some(folder) = Folder::new() else { return };
     let guest = folder.start("--renderer=auto --firmware=none", "socket");
-    let [renderer] = children(&format!("/proc/{0}/task/{0}", guest.0.id()))[..] else {
+    let [renderer] = all_children(guest.0.id())[..] else {
         panic!("not one child")
     };
     let read = |process: u32, file| fs::read_to_string(format!("/proc/{process}/{file}")).unwrap();
@@ -156,9 +156,15 @@ fn by_default_the_renderer_is_in_a_child_whose_end_the_guest_outlives() {
     );
     assert_eq!(read(renderer, "oom_score_adj").trim(), "1000");
     signal(renderer, Signal::KILL);
-    folder.ctl("socket", "reset").assert_passed();
+    despina_test_support::eventually(
+        "there is a new child",
+        || matches!(all_children(guest.0.id())[..], [new] if new != renderer),
+    );
     let status = folder.ctl("socket", "status").stdout;
-    assert!(status.contains(r#""boots": 2"#), "{status}");
+    assert!(
+        status.contains(r#""recoveries": 1"#) && status.contains(r#""boots": 1"#),
+        "{status}"
+    );
 }
 
 #[test]

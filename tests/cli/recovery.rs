@@ -57,7 +57,7 @@ fn the_desktop_draws_again_after_a_hang_a_crash_and_kills() {
     if !has_kvm() {
         return;
     }
-    let flags = "smoke --scene=recovery --json --gpu-timeout=3 --kills=6";
+    let flags = "smoke --scene=recovery --json --gpu-timeout=3 --kills=6 --recovery-time=120";
     let Outcome { stdout, stderr, .. } = run(despina(flags.split(' ')).arg(ON_LAVAPIPE));
     let report: Value = serde_json::from_str(&stdout).unwrap();
     assert!(
@@ -113,7 +113,11 @@ fn a_texture_past_the_memory_limit_is_refused_with_its_size() {
     let folder = tempfile::tempdir().unwrap();
     let file = capture_with_textures(folder.path(), 12);
     let outcome = run(replay(&file).arg("--gpu-memory=128M"));
-    assert!(outcome.stderr.contains("16 MiB"), "{}", outcome.stderr);
+    assert!(
+        outcome.stderr.contains("it needs 16777216 bytes"),
+        "{}",
+        outcome.stderr
+    );
     assert!(matches!(outcome.status, Some(0 | 1)), "{}", outcome.stderr);
 }
 

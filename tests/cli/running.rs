@@ -131,7 +131,7 @@ fn when_passt_dies_the_user_is_told_and_the_machine_runs_on() {
         return;
     };
     let id = machine.process.0.id();
-    signal(children(&format!("/proc/{id}/task/{id}"))[0], Signal::KILL);
+    signal(children(format!("/proc/{id}/task/{id}"))[0], Signal::KILL);
     let mut log = BufReader::new(machine.process.0.stderr.take().unwrap())
         .lines()
         .map(Result::unwrap);

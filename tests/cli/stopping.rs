@@ -8,7 +8,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::{Command, Stdio};
 use std::{fs, thread};
 
-use despina_test_support::processes::{children, has_ended, signal};
+use despina_test_support::processes::{all_children, has_ended, signal};
 use despina_test_support::{eventually, has_kvm, let_other_threads_run, needs};
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::process::Signal;
@@ -125,11 +125,7 @@ fn at_a_logout_our_children_stay_and_a_guest_that_has_written_nothing_is_stopped
         return;
     };
     let id = machine.process.0.id();
-    let threads = std::fs::read_dir(format!("/proc/{id}/task"))
-        .unwrap()
-        .flatten();
-    let children = threads.flat_map(|thread| children(thread.path().to_str().unwrap()));
-    let children = Vec::from_iter(children);
+    let children = all_children(id);
     assert_eq!(children.len(), 3);
     for &child in &children {
         for sent in [Signal::HUP, Signal::TERM, Signal::INT] {

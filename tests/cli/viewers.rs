@@ -154,7 +154,7 @@ mod window {
             eventually("the window opens", || {
                 search.output().unwrap().status.success()
             });
-            let window = children(&format!("/proc/{0}/task/{0}", machine.0.id()))[0];
+            let window = children(format!("/proc/{0}/task/{0}", machine.0.id()))[0];
             let status = fs::read_to_string(format!("/proc/{window}/status")).unwrap();
             assert!(status.contains("Seccomp:\t2"), "{status}");
             (machine, window)

@@ -40,7 +40,10 @@ impl Client {
             (client.ask(11, &[4]), client.ask(15, &[1])),
             (vec![4], vec![1, 64])
         );
-        assert_eq!(client.ask(16, &[7, 0]), [&[1, 2][..], &[0; 14]].concat());
+        assert_eq!(
+            client.ask(16, &[7, 0]),
+            [&[1, 2, 1 << 7][..], &[0; 13]].concat()
+        );
         client.send(17, &[7]);
         client
     }

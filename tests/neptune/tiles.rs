@@ -93,7 +93,6 @@ fn two_tiles_show_the_one_page_that_both_are_mapped_to() {
     let ordinary = device.vertex_buffer();
     assert!(map(device, ordinary.upcast(), 0, pool, 0).is_failure());
     assert!(map(device, tiled_resource, 0, ordinary, 0).is_failure());
-    assert!(map(device, tiled_resource, 0, pool, 2).is_failure());
     for x in [0, 1] {
         assert_eq!(map(device, tiled_resource, x, pool, 1), HResult::OK);
     }

@@ -111,3 +111,9 @@ fn work_is_not_done_by_a_thread_that_cannot_be_confined() {
         );
     }
 }
+
+#[test]
+fn the_launcher_starts_programs_and_makes_no_socket_to_the_outside() {
+    let abilities = within(Role::Launcher, abilities).unwrap();
+    assert_eq!(abilities, ["threads", "files", "programs"]);
+}

@@ -142,11 +142,7 @@ fn only_roles_that_have_children_signal_other_processes() {
         &[VENUS],
     );
     assert_allowed_for(libc::SYS_kill, &[NO_SUCH_PROCESS, 0], &[VENUS, HOST]);
-    assert_allowed_for(
-        libc::SYS_pidfd_send_signal,
-        &[INVALID, 0],
-        &[CPU, DEVICE, HOST],
-    );
+    assert_allowed_for(libc::SYS_pidfd_send_signal, &[INVALID, 0], &[DEVICE, HOST]);
     assert_allowed_for(libc::SYS_fcntl, &[INVALID, libc::F_SETOWN.into()], &[HOST]);
 }
 

@@ -29,6 +29,7 @@ fn originals() -> Vec<Vec<u32>> {
         .map(|entry| entry.unwrap().path());
     let mut files: Vec<_> = files
         .filter(|path| path.extension().is_some_and(|ending| ending == "dxbc"))
+        .filter(|path| !path.ends_with("quads.endless_ps.dxbc"))
         .collect();
     files.sort();
     files

@@ -40,10 +40,21 @@ pub fn in_own_process<T>(
     Some(logged.into_owned())
 }
 
-/// The ids of the processes that one thread has started, given its folder in `/proc`.
-pub fn children(thread: &str) -> Vec<u32> {
-    // A thread that has just ended has none.
-    let ids = fs::read_to_string(format!("{thread}/children")).unwrap_or_default();
+/// The ids of the processes that any thread of a process has started.
+pub fn all_children(process: u32) -> Vec<u32> {
+    let mut all = Vec::new();
+    for thread in fs::read_dir(format!("/proc/{process}/task"))
+        .unwrap()
+        .flatten()
+    {
+        all.extend(children(thread.path()));
+    }
+    all
+}
+
+/// The same for one thread, given its folder in `/proc`. One that has just ended has none.
+pub fn children(thread: impl AsRef<Path>) -> Vec<u32> {
+    let ids = fs::read_to_string(thread.as_ref().join("children")).unwrap_or_default();
     ids.split_whitespace()
         .map(|id| id.parse().unwrap())
         .collect()

@@ -9,6 +9,7 @@ use core::iter;
 use despina_driver::kernel::Adapter;
 use despina_driver::neptune::{Device, SharedTexture};
 use despina_wire::neptune::ring::RingStatus;
+use despina_wire::neptune::transport::NotifyRing;
 use zerocopy::IntoBytes;
 
 use super::applications::{Console, FlipModelApp};
@@ -26,7 +27,6 @@ pub(crate) fn run(
     let mut console = Console::start(adapter, CONSOLE)?;
     let mut programs = Programs::start(adapter, &console)?;
     let mut checksum = programs.draw_and_check(&console)?;
-    tell(Message::Drawn { faults: 0 });
 
     let kills = (0..faults.kills).map(|_| Fault::Kill);
     let all = iter::chain([faults.first, Fault::Crash], kills);
@@ -111,11 +111,14 @@ impl Programs {
             return Err(Failure::Check("a frame that never ends has ended"));
         }
 
-        let is_removed = |device: &Device| device.ring.status().contains(RingStatus::FATAL);
-        if !is_removed(&self.compositor.device) || !is_removed(&self.application.device) {
-            return Err(Failure::Check(
-                "a program was not told that its device is lost",
-            ));
+        for device in [&self.compositor.device, &self.application.device] {
+            let ring = &device.ring;
+            let doorbell = device.process().submit(&NotifyRing { ring: ring.id });
+            if doorbell.is_ok() || !ring.status().contains(RingStatus::FATAL) {
+                return Err(Failure::Check(
+                    "a program was not told that its device is lost",
+                ));
+            }
         }
         Ok(())
     }

@@ -117,6 +117,21 @@ fn withheld_fields(feature: Feature) -> &'static [usize] {
     }
 }
 
+/// The higher tiers add instructions to shaders, on which lavapipe crashes.
+fn limit_tiles_to_first_tier(feature: Feature, data: &mut [u8]) {
+    const OPTIONS1_TILED_RESOURCES_TIER: usize = 0;
+    const OPTIONS2_TILED_RESOURCES_TIER: usize = 4;
+
+    let index = match feature {
+        Feature::D3D11_OPTIONS1 => OPTIONS1_TILED_RESOURCES_TIER,
+        Feature::D3D11_OPTIONS2 => OPTIONS2_TILED_RESOURCES_TIER,
+        _ => return,
+    };
+    if let Some(tier) = data.as_chunks_mut().0.get_mut(index) {
+        *tier = u32::from_le_bytes(*tier).min(1).to_le_bytes();
+    }
+}
+
 /// The guest passes these answers on to applications, so they must leave out what cannot cross the
 /// transport.
 impl<'a> Handle<'a> for device::CheckFeatureSupport<'a> {
@@ -134,6 +149,9 @@ impl<'a> Handle<'a> for device::CheckFeatureSupport<'a> {
             if let Some(field) = data.chunks_mut(size_of::<u32>()).nth(index) {
                 field.fill(0);
             }
+        }
+        if executor.backend.draws_on_cpu() {
+            limit_tiles_to_first_tier(self.feature, &mut data);
         }
         Ok(device::CheckFeatureSupportReply {
             result,

@@ -119,12 +119,7 @@ fn open_map(executor: &mut Executor, map: &Map) -> Result<MapReply, CallError> {
     };
     let slot = find_slot(executor, map.blob, map.blob_offset, size)?;
     charge_if_discarding(executor, map.context, &subresource, map.access)?;
-
-    let never_waits = MapAccess::DISCARD | MapAccess::NO_OVERWRITE;
-    if !map.access.intersects(never_waits) {
-        let device = executor.objects.device_of(map.resource)?;
-        device.submit_command_lists();
-    }
+    prepare_to_wait(executor, map.resource, map.access)?;
 
     // The whole slot is copied back later, so what the application leaves alone must be in it too.
     let needs_old_contents =
@@ -259,12 +254,26 @@ fn unmap_any(executor: &mut Executor, unmap: &Unmap) -> Result<(), CallError> {
     let size = size.min(subresource.footprint.size());
     let slot = find_slot(executor, unmap.blob, unmap.blob_offset, size)?;
     charge_if_discarding(executor, unmap.context, &subresource, access)?;
+    prepare_to_wait(executor, unmap.resource, access)?;
 
     subresource.with_bytes(access, 0, slot.size(), |offset, bytes| {
         slot.read(offset, bytes);
     })?;
     if let Some(capture) = &executor.context.capture {
         capture.record_memory(&slot);
+    }
+    Ok(())
+}
+
+/// Makes sure that a map which must wait for the GPU does so.
+fn prepare_to_wait(
+    executor: &Executor,
+    resource: ObjectId,
+    access: MapAccess,
+) -> Result<(), CallError> {
+    let never_waits = MapAccess::DISCARD | MapAccess::NO_OVERWRITE;
+    if !access.intersects(never_waits) {
+        executor.objects.device_of(resource)?.submit_command_lists();
     }
     Ok(())
 }

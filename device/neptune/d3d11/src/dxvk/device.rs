@@ -62,7 +62,7 @@ pub(crate) struct Device {
     /// Each deferred context and command list has a clone. What they have recorded can use any
     /// shared texture, at any later time.
     recording_token: Arc<()>,
-    /// Whether a command list has been executed since the last submission.
+    /// Whether a command list has been executed that may not be on the queue yet.
     has_unsubmitted_list: AtomicBool,
     last_marker: Mutex<Option<Marker>>,
     /// The work up to each of the last calls to `throttle`, the oldest first.
@@ -161,7 +161,6 @@ impl Device {
             self.closed_textures.take()
         };
         let released_memory = self.memory.take_released();
-        self.has_unsubmitted_list.store(false, Ordering::Relaxed);
 
         let marker = self.client.add_marker(move || {
             drop(closed_textures);
@@ -212,7 +211,7 @@ impl Device {
     /// that a short command list uses, and sees that they are busy only once the list has been
     /// submitted.
     pub(crate) fn submit_command_lists(&self) {
-        if self.has_unsubmitted_list.load(Ordering::Relaxed) {
+        if self.has_unsubmitted_list.swap(false, Ordering::Relaxed) {
             self.flush_to_queue();
         }
     }

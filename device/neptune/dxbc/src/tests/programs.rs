@@ -36,7 +36,7 @@ fn refuses(stage: Stage, instructions: &[Words], kind: ErrorKind) {
 #[test]
 fn an_instruction_is_known_and_holds_its_operands() {
     accepts(Pixel, &[op(Mov, &[temp(), temp(), vec![0]])]);
-    for number in [107, 209, 234, 235] {
+    for number in [107, 209, 218, 235] {
         refuses(Pixel, &[vec![1 << 24 | number]], UnknownOpcode(number));
     }
     refuses(Pixel, &[vec![Nop as u32]], OutOfRange(Quantity::Length));
