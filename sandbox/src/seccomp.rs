@@ -6,16 +6,21 @@
 use std::collections::BTreeMap;
 use std::env::consts::ARCH;
 use std::error::Error;
+use std::mem::offset_of;
+use std::num::TryFromIntError;
 use std::process;
 
-use libc::{c_int, c_long};
+use libc::{BPF_ABS, BPF_JA, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, c_int, c_long};
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
-    SeccompFilter, SeccompRule,
+    SeccompFilter, SeccompRule, sock_filter,
 };
 
 use crate::role::Role;
 use crate::syscalls;
+
+/// seccompiler's filters begin with so many instructions, which end a call of another architecture.
+const ARCHITECTURE_CHECK_LENGTH: usize = 3;
 
 /// The bits of an `ioctl` request that name its subsystem (`_IOC_TYPE`).
 const IOCTL_TYPE_MASK: u64 = 0xff00;
@@ -77,16 +82,46 @@ impl Argument {
 /// Installs the role's filter on this thread, on top of any that it has.
 pub(crate) fn enforce(role: Role<'_>) -> Result<(), Box<dyn Error>> {
     let allowed = AllowList::for_role(role)?;
+    let (with_any_arguments, with_rules): (BTreeMap<_, _>, _) = allowed
+        .rules
+        .into_iter()
+        .partition(|(_, rules)| rules.is_empty());
+
     let refusal = SeccompAction::Errno(libc::ENOSYS.cast_unsigned());
-    let filter = SeccompFilter::new(
-        allowed.rules,
-        refusal,
-        SeccompAction::Allow,
-        ARCH.try_into()?,
-    )?;
-    let program = BpfProgram::try_from(filter)?;
+    let filter = SeccompFilter::new(with_rules, refusal, SeccompAction::Allow, ARCH.try_into()?)?;
+    let mut program = BpfProgram::try_from(filter)?;
+    let calls = Vec::from_iter(with_any_arguments.into_keys());
+    program.splice(
+        ARCHITECTURE_CHECK_LENGTH..ARCHITECTURE_CHECK_LENGTH,
+        allow_each(&calls)?,
+    );
     seccompiler::apply_filter(&program)?;
     Ok(())
+}
+
+/// Instructions that allow any of these calls, and otherwise go on to whatever follows them.
+///
+/// seccompiler takes five instructions for such a call, where one will do. The kernel compiles a
+/// filter for each thread that installs one, and a start waits for several.
+fn allow_each(calls: &[c_long]) -> Result<BpfProgram, Box<dyn Error>> {
+    let instruction = |code: u32, k: u32, jt: u8| {
+        let code = code.try_into()?;
+        Ok::<_, TryFromIntError>(sock_filter { code, jt, jf: 0, k })
+    };
+    let call_number = offset_of!(libc::seccomp_data, nr).try_into()?;
+
+    let mut program = vec![instruction(BPF_LD | BPF_W | BPF_ABS, call_number, 0)?];
+    for (index, &call) in calls.iter().enumerate() {
+        let distance_to_allow = (calls.len() - index).try_into()?;
+        program.push(instruction(
+            BPF_JMP | BPF_JEQ | BPF_K,
+            call.try_into()?,
+            distance_to_allow,
+        )?);
+    }
+    program.push(instruction(BPF_JMP | BPF_JA, 1, 0)?);
+    program.push(instruction(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW, 0)?);
+    Ok(program)
 }
 
 /// The calls that a filter lets through.

@@ -457,3 +457,40 @@ fn an_image_of_qcow2s_old_version_takes_zeros_and_discards_too() {
     let range = machine.place(&[0_u32, 2048, 0, 0]);
     assert_eq!(driver.io.run(Command::deallocate(range, 1)), Ok(0));
 }
+
+#[test]
+fn with_shadow_doorbells_a_driver_rings_only_when_it_must_and_nothing_stalls() {
+    const COMMANDS: u32 = 20 * QUEUE_ENTRIES;
+    for uses_msix in [false, true] {
+        let machine = TestMachine::new();
+        let mut driver = Driver::start(&machine);
+        if uses_msix {
+            machine.enable_msix(DISK, driver.bar);
+        }
+        let outside_ram = Command::new(admin::DOORBELL_BUFFER_CONFIG, 0, [1 << 60; 2], &[]);
+        assert_eq!(driver.admin.run(outside_ram), Err(status::INVALID_FIELD));
+        driver.io.run(Command::flush()).unwrap();
+        driver.use_shadow_doorbells();
+
+        driver.io.doorbell_writes = 0;
+        for _ in 0..COMMANDS {
+            driver.io.run(Command::flush()).unwrap();
+        }
+        // The pin only falls when the controller hears that the queue has been read.
+        let writes = driver.io.doorbell_writes;
+        assert_eq!(writes < COMMANDS * 5 / 4, uses_msix, "{writes} writes");
+
+        // These fill the completion queue, so the last few wait until the driver makes room.
+        for _ in 0..10 {
+            for _ in 0..QUEUE_ENTRIES - 1 {
+                driver.io.submit(Command::flush());
+            }
+            let_other_threads_run();
+            driver.io.complete().unwrap();
+            driver.io.submit(Command::flush());
+            for _ in 0..QUEUE_ENTRIES - 1 {
+                driver.io.complete().unwrap();
+            }
+        }
+    }
+}

@@ -1,5 +1,7 @@
 //! An NVMe driver that behaves as Windows's stornvme does, with the numbers of NVMe 1.4.
 
+use std::sync::atomic::{Ordering, fence};
+
 use despina_test_support::eventually;
 use zerocopy::{Immutable, IntoBytes};
 
@@ -50,6 +52,7 @@ pub(crate) mod admin {
     pub(crate) const SET_FEATURES: u32 = 0x09;
     pub(crate) const GET_FEATURES: u32 = 0x0a;
     pub(crate) const ASYNCHRONOUS_EVENT_REQUEST: u32 = 0x0c;
+    pub(crate) const DOORBELL_BUFFER_CONFIG: u32 = 0x7c;
     pub(crate) const SECURITY_RECEIVE: u32 = 0x82;
 }
 
@@ -216,6 +219,10 @@ pub(crate) struct QueuePair<'a> {
     pub(crate) completions: u64,
     submitted: u32,
     completed: u32,
+    /// The addresses of the first doorbell's shadow and of its event index, if it has them.
+    shadows: Option<[u64; 2]>,
+    /// How often a real doorbell has been written.
+    pub(crate) doorbell_writes: u32,
 }
 
 impl<'a> QueuePair<'a> {
@@ -227,15 +234,30 @@ impl<'a> QueuePair<'a> {
             completions: machine.allocate(4096),
             submitted: 0,
             completed: 0,
+            shadows: None,
+            doorbell_writes: 0,
         }
+    }
+
+    /// Moves the doorbell at this offset in the pair to `count`, from the entry before.
+    fn ring(&mut self, offset: u64, count: u32) {
+        let value = count % QUEUE_ENTRIES;
+        if let Some([values, event_indices]) = self.shadows {
+            self.machine.put(values + offset, &value);
+            fence(Ordering::SeqCst);
+            if self.machine.get::<u32>(event_indices + offset) != (count - 1) % QUEUE_ENTRIES {
+                return;
+            }
+        }
+        self.machine.put(self.doorbells + offset, &value);
+        self.doorbell_writes += 1;
     }
 
     pub(crate) fn submit(&mut self, command: Command) {
         let offset = size_of::<Command>() as u64 * u64::from(self.submitted % QUEUE_ENTRIES);
         self.machine.put(self.submissions + offset, &command);
         self.submitted += 1;
-        self.machine
-            .put(self.doorbells, &(self.submitted % QUEUE_ENTRIES));
+        self.ring(0, self.submitted);
         // Windows reads each register back after writing it.
         self.machine.get::<u32>(self.doorbells);
     }
@@ -267,8 +289,7 @@ impl<'a> QueuePair<'a> {
     pub(crate) fn complete(&mut self) -> Completion {
         let completion = wait_for("a completion", || self.peek());
         self.completed += 1;
-        self.machine
-            .put(self.doorbells + 4, &(self.completed % QUEUE_ENTRIES));
+        self.ring(4, self.completed);
         completion
     }
 
@@ -329,6 +350,15 @@ impl<'a> Driver<'a> {
             admin,
             io,
         }
+    }
+
+    /// Gives the I/O queues shadow doorbells, as Linux's driver does.
+    pub(crate) fn use_shadow_doorbells(&mut self) {
+        let pages = [(); 2].map(|()| self.machine.allocate(4096));
+        let configure = Command::new(admin::DOORBELL_BUFFER_CONFIG, 0, pages, &[]);
+        self.admin.run(configure).unwrap();
+        let offset = register::doorbell(1) - register::doorbell(0);
+        self.io.shadows = Some(pages.map(|page| page + offset));
     }
 
     pub(crate) fn identify(&mut self, kind: u32, namespace: u32) -> Result<Vec<u8>, u32> {

@@ -54,10 +54,18 @@ impl Board {
         processors: Processors,
         hypervisor: Arc<dyn Hypervisor>,
     ) -> Result<Self, Error> {
+        let memory = hardware.new_ram(&arch::layout(hardware))?;
+        Self::with_ram(hardware, memory, processors, hypervisor)
+    }
+
+    /// The same, with RAM that the hardware has made.
+    pub(crate) fn with_ram(
+        hardware: &Hardware,
+        memory: GuestMemoryMmap,
+        processors: Processors,
+        hypervisor: Arc<dyn Hypervisor>,
+    ) -> Result<Self, Error> {
         let layout = arch::layout(hardware);
-        let memory = hardware
-            .new_ram(&layout)
-            .map_err(|error| Error::Memory(error.to_string()))?;
         let description = Description {
             architecture: hardware.architecture,
             layout,

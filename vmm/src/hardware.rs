@@ -15,7 +15,7 @@ use crate::tpm::Tpm;
 use crate::usb::UsbDevices;
 use crate::virtio::VirtioDeviceFactory;
 use crate::{
-    AudioOutput, Clock, CpuCount, DiskSpace, Flash, HostmemSize, NvmeDrive, Rom, Screen,
+    AudioOutput, Clock, CpuCount, DiskSpace, Error, Flash, HostmemSize, NvmeDrive, Rom, Screen,
     SerialOutput,
 };
 
@@ -93,7 +93,12 @@ impl Hardware {
     }
 
     /// Allocates the RAM for one boot.
-    pub(crate) fn new_ram(&self, layout: &Layout) -> io::Result<GuestMemoryMmap> {
+    pub(crate) fn new_ram(&self, layout: &Layout) -> Result<GuestMemoryMmap, Error> {
+        self.map_ram(layout)
+            .map_err(|error| Error::Memory(error.to_string()))
+    }
+
+    fn map_ram(&self, layout: &Layout) -> io::Result<GuestMemoryMmap> {
         let mut regions = Vec::new();
         for range in layout.ram_ranges() {
             let size = range.end - range.start;

@@ -79,13 +79,19 @@ impl Machine {
         supervisor: &mut Supervisor<'_>,
     ) -> Result<(BootEnd, Shown), Error> {
         let hardware = &self.hardware;
-        let created = host::create_vm(&kvm::open()?, hardware, &arch::layout(hardware))?;
+        let kvm = kvm::open()?;
+        let layout = arch::layout(hardware);
+        let vm = host::create_vm(&kvm, &layout)?;
         let stopper = Stopper::new(&self.handle);
-        let bar_addresses = arch::bar_addresses(hardware);
-        let guest = Arc::new(Guest::new(created.vm, stopper, bar_addresses));
+        let guest = Arc::new(Guest::new(vm, stopper, arch::bar_addresses(hardware)));
 
-        let board = Arc::new(Board::new(hardware, created.processors, guest.clone())?);
-        guest.add_ram(&board.memory)?;
+        // Just after it has made an interrupt controller, KVM takes milliseconds to add memory.
+        let ram = hardware.new_ram(&layout)?;
+        guest.add_ram(&ram)?;
+        let created = host::create_cpus(&kvm, &guest.vm, hardware, &layout)?;
+
+        let board = Board::with_ram(hardware, ram, created.processors, guest.clone())?;
+        let board = Arc::new(board);
         let entry = load(&board)?;
         host::set_entry(&created.vcpus[0], &board, &entry)?;
 

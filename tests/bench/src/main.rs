@@ -36,7 +36,7 @@ struct Benchmark {
     measure: fn(&Settings) -> Result<Vec<Figure>>,
 }
 
-const BENCHMARKS: [Benchmark; 13] = [
+const BENCHMARKS: [Benchmark; 14] = [
     Benchmark {
         rows: &[("draws", Target::AtLeast(1.0))],
         measure: frames::draws,
@@ -44,6 +44,10 @@ const BENCHMARKS: [Benchmark; 13] = [
     Benchmark {
         rows: &[("dynamic", Target::AtLeast(0.95))],
         measure: frames::dynamic,
+    },
+    Benchmark {
+        rows: &[("program", Target::AtLeast(0.95))],
+        measure: frames::program,
     },
     Benchmark {
         rows: &[("decode", Target::AtMost(9.0))],

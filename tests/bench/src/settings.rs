@@ -36,6 +36,15 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "FILE")]
     despina: Option<PathBuf>,
 
+    /// For program: the capture that `scripts/wine-programs imgui` leaves
+    #[arg(long, value_name = "FILE")]
+    pub(crate) capture: Option<PathBuf>,
+
+    /// Also compare draws, dynamic and program with DXVK on the Venus driver of this manifest.
+    /// `virgl_test_server --venus` must be running
+    #[arg(long, value_name = "FILE")]
+    pub(crate) venus: Option<PathBuf>,
+
     /// For uefi and disk: a folder made by `tests/linux-guest/prepare aarch64 DIR bench`
     #[arg(long, value_name = "DIR")]
     pub(crate) guest: Option<PathBuf>,

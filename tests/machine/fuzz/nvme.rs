@@ -61,6 +61,7 @@ fn administration(machine: &TestMachine) {
     ] {
         driver.admin.run(Command::admin(opcode, &[2])).unwrap();
     }
+    driver.use_shadow_doorbells();
     driver.read(0, 512);
     driver.shut_down();
 }

@@ -31,7 +31,7 @@ struct RomSlot {
 /// A KVM guest, and all the memory that it has been given. The fields drop in order, so the guest
 /// is gone before its memory is.
 pub(crate) struct Guest {
-    pub(super) vm: VmFd,
+    pub(crate) vm: VmFd,
     pub(crate) stopper: Stopper,
     /// The addresses at which a BAR can work.
     pci_windows: [Range<u64>; 2],

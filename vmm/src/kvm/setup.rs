@@ -4,15 +4,14 @@ use std::io;
 
 use despina_firmware::Processors;
 use kvm_bindings::KVM_API_VERSION;
-use kvm_ioctls::{Kvm, VcpuFd, VmFd};
+use kvm_ioctls::{Kvm, VcpuFd};
 use rustix::thread::CpuSet;
 use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
 
 use crate::Error;
 
-/// A KVM guest that has its interrupt controllers and its vCPUs, but no memory yet.
-pub(crate) struct CreatedVm {
-    pub(crate) vm: VmFd,
+/// A guest's vCPUs, which have not run yet.
+pub(crate) struct Cpus {
     pub(crate) vcpus: Vec<VcpuFd>,
     /// What firmware is told of the vCPUs.
     pub(crate) processors: Processors,

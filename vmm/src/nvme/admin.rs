@@ -12,6 +12,7 @@ use super::limits::{IO_QUEUES, MAX_QUEUE_ENTRIES};
 use super::log_pages::log_page;
 use super::prp::DataBuffers;
 use super::queues::{CompletionQueue, QueueId, Queues, SubmissionQueue};
+use super::shadow::ShadowDoorbells;
 use super::spec::command::{
     Command, CompletionQueueCdw11, LogPageCdw10, LogPageCdw11, QueueCdw10, SubmissionQueueCdw11,
     admin_opcode,
@@ -46,6 +47,7 @@ impl AdminContext<'_> {
             admin_opcode::DELETE_COMPLETION_QUEUE => self.delete_completion_queue(command),
             admin_opcode::GET_LOG_PAGE => self.get_log_page(command),
             admin_opcode::IDENTIFY => self.identify(command),
+            admin_opcode::DOORBELL_BUFFER_CONFIG => self.configure_shadow_doorbells(command),
             admin_opcode::ABORT => Ok(NOT_ABORTED),
             admin_opcode::SET_FEATURES => self.set_features(command),
             admin_opcode::GET_FEATURES => self.features.get(command),
@@ -61,6 +63,12 @@ impl AdminContext<'_> {
     fn identify(&self, command: &Command) -> CommandResult {
         let data = identify(self.drive, command)?;
         DataBuffers::new(self.memory, command, IDENTIFY_SIZE as u64)?.fill(&data);
+        Ok(0)
+    }
+
+    fn configure_shadow_doorbells(&mut self, command: &Command) -> CommandResult {
+        let shadows = ShadowDoorbells::new(self.memory, command)?;
+        self.queues.use_shadows(self.memory, shadows);
         Ok(0)
     }
 
@@ -117,6 +125,7 @@ impl AdminContext<'_> {
         let last_index = cdw10.queue_size();
         let queue = SubmissionQueue::new(self.memory, command.prp1, last_index, completion_queue)?;
         self.queues.submission.insert(id, queue);
+        self.queues.start_tail_shadow(self.memory, id);
         Ok(0)
     }
 
@@ -141,6 +150,7 @@ impl AdminContext<'_> {
 
         let queue = CompletionQueue::new(self.memory, command.prp1, cdw10.queue_size(), vector)?;
         self.queues.completion.insert(id, queue);
+        self.queues.start_head_shadow(self.memory, id);
         Ok(0)
     }
 

@@ -227,9 +227,18 @@ impl Controller {
 
     fn ring_doorbell(&mut self, offset: u64, index: u16) {
         let id = QueueId(u16::try_from(offset / DOORBELL_PAIR_SIZE).unwrap_or(u16::MAX));
-        let queues = &mut self.state.queues;
+        let is_tail = offset.is_multiple_of(DOORBELL_PAIR_SIZE);
 
-        let result = if offset.is_multiple_of(DOORBELL_PAIR_SIZE) {
+        // A shadow is at least as new as what is written to its doorbell.
+        let shadow = match (self.is_bus_master, is_tail) {
+            (false, _) => None,
+            (true, true) => self.state.queues.shadow_tail(&self.memory, id),
+            (true, false) => self.shadow_head(id),
+        };
+        let index = shadow.unwrap_or(index);
+
+        let queues = &mut self.state.queues;
+        let result = if is_tail {
             queues.set_submission_tail(id, index)
         } else {
             queues.set_completion_head(id, index)
@@ -239,6 +248,19 @@ impl Controller {
         {
             guest_warn!("NVMe queue {} cannot move to entry {index}", id.0);
             self.state.events.raise(event);
+        }
+    }
+
+    fn shadow_head(&self, id: QueueId) -> Option<u16> {
+        let uses_pin = !self.interrupts.lock().uses_msix();
+        self.state.queues.shadow_head(&self.memory, id, uses_pin)
+    }
+
+    /// Learns how far the driver has read a completion queue without having said so.
+    fn follow_shadow_head(&mut self, id: QueueId) {
+        if let Some(head) = self.shadow_head(id) {
+            // A bad value is reported when the driver writes it to the real doorbell.
+            let _ = self.state.queues.set_completion_head(id, head);
         }
     }
 
@@ -318,7 +340,9 @@ impl Controller {
             return None;
         }
 
-        queues.completion.get_mut(&queue.completion_queue)?.reserved += 1;
+        let completion_queue = queue.completion_queue;
+        queues.completion.get_mut(&completion_queue)?.reserved += 1;
+        self.follow_shadow_head(completion_queue);
         self.last_served = id;
         self.in_flight += 1;
         Some(Work::Io { queue: id, command })

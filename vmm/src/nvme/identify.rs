@@ -11,8 +11,8 @@ use super::spec::command::{ALL_NAMESPACES, Command, IdentifyCdw10};
 use super::spec::completion::Status;
 use super::spec::identify::{
     CNTRLTYPE_IO, FRMW_FIRST_SLOT_READ_ONLY, FRMW_ONE_SLOT, IdentifyController, IdentifyNamespace,
-    LPA_EXTENDED_DATA, NSATTR_WRITE_PROTECTED, ONCS_DATASET_MANAGEMENT,
-    ONCS_FEATURE_SAVE_AND_SELECT, ONCS_WRITE_ZEROES, PowerStateDescriptor,
+    LPA_EXTENDED_DATA, NSATTR_WRITE_PROTECTED, OACS_DOORBELL_BUFFER_CONFIG,
+    ONCS_DATASET_MANAGEMENT, ONCS_FEATURE_SAVE_AND_SELECT, ONCS_WRITE_ZEROES, PowerStateDescriptor,
     VWC_FLUSH_ALL_NAMESPACES, VWC_PRESENT, cns,
 };
 use super::spec::registers::VERSION;
@@ -64,6 +64,7 @@ fn controller(drive: &NvmeDrive) -> IdentifyController {
         mdts: MAX_TRANSFER_SHIFT,
         ver: VERSION,
         cntrltype: CNTRLTYPE_IO,
+        oacs: OACS_DOORBELL_BUFFER_CONFIG,
         acl: 3,
         aerl: MAX_EVENT_REQUESTS - 1,
         frmw: FRMW_ONE_SLOT | FRMW_FIRST_SLOT_READ_ONLY,

@@ -16,6 +16,7 @@ mod limits;
 mod log_pages;
 mod prp;
 mod queues;
+mod shadow;
 mod spec;
 
 use std::sync::Arc;

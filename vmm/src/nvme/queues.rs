@@ -9,11 +9,12 @@ use zerocopy::{FromZeros, IntoBytes};
 
 use super::events::Event;
 use super::prp::check_alignment;
+use super::shadow::ShadowDoorbells;
 use super::spec::command::Command;
 use super::spec::completion::{
     COMPLETION_SIZE, CommandResult, CompletionBody, CompletionTag, Status,
 };
-use super::spec::registers::PAGE_SIZE;
+use super::spec::registers::{DOORBELL_PAIR_SIZE, PAGE_SIZE};
 
 /// The most entries that an admin queue can have. I/O queues have a lower limit.
 const MAX_RING_ENTRIES: u16 = 4096;
@@ -24,6 +25,16 @@ pub(super) struct QueueId(pub(super) u16);
 
 impl QueueId {
     pub(super) const ADMIN: Self = Self(0);
+
+    /// The offset of the submission queue's doorbell from the first.
+    fn tail_doorbell(self) -> u64 {
+        u64::from(self.0) * DOORBELL_PAIR_SIZE
+    }
+
+    /// The same for the completion queue.
+    fn head_doorbell(self) -> u64 {
+        self.tail_doorbell() + DOORBELL_PAIR_SIZE / 2
+    }
 }
 
 /// The queues that exist. A completion queue outlives the submission queues that use it.
@@ -31,6 +42,8 @@ impl QueueId {
 pub(super) struct Queues {
     pub(super) submission: BTreeMap<QueueId, SubmissionQueue>,
     pub(super) completion: BTreeMap<QueueId, CompletionQueue>,
+    /// Only I/O queues use them.
+    shadows: Option<ShadowDoorbells>,
 }
 
 impl Queues {
@@ -62,6 +75,61 @@ impl Queues {
         }
         ring.head = head;
         Ok(())
+    }
+
+    /// Runs Doorbell Buffer Config.
+    pub(super) fn use_shadows(&mut self, memory: &GuestMemoryMmap, shadows: ShadowDoorbells) {
+        self.shadows = Some(shadows);
+        for &id in self.submission.keys() {
+            self.start_tail_shadow(memory, id);
+        }
+        for &id in self.completion.keys() {
+            self.start_head_shadow(memory, id);
+        }
+    }
+
+    /// Call this for a new submission queue, whose shadow may hold an earlier queue's value.
+    pub(super) fn start_tail_shadow(&self, memory: &GuestMemoryMmap, id: QueueId) {
+        if let Some(shadows) = self.shadows_of(id) {
+            let tail = self.submission[&id].ring.tail;
+            shadows.at(memory, id.tail_doorbell()).set(tail);
+        }
+    }
+
+    /// The same for a new completion queue.
+    pub(super) fn start_head_shadow(&self, memory: &GuestMemoryMmap, id: QueueId) {
+        if let Some(shadows) = self.shadows_of(id) {
+            let head = self.completion[&id].ring.head;
+            shadows.at(memory, id.head_doorbell()).set(head);
+        }
+    }
+
+    /// A submission queue's tail by its shadow, if it has one. The driver rings for every change.
+    pub(super) fn shadow_tail(&self, memory: &GuestMemoryMmap, id: QueueId) -> Option<u16> {
+        let entries = self.submission.get(&id)?.ring.entries;
+        let shadow = self.shadows_of(id)?.at(memory, id.tail_doorbell());
+        Some(shadow.read_and_watch(entries))
+    }
+
+    /// A completion queue's head by its shadow, if it has one. The driver is only asked to ring for
+    /// the next change if that can matter: to make room, or to lower the interrupt's pin.
+    pub(super) fn shadow_head(
+        &self,
+        memory: &GuestMemoryMmap,
+        id: QueueId,
+        uses_pin: bool,
+    ) -> Option<u16> {
+        let queue = self.completion.get(&id)?;
+        let shadow = self.shadows_of(id)?.at(memory, id.head_doorbell());
+        if uses_pin || !queue.has_room() {
+            Some(shadow.read_and_watch(queue.ring.entries))
+        } else {
+            Some(shadow.read())
+        }
+    }
+
+    fn shadows_of(&self, id: QueueId) -> Option<ShadowDoorbells> {
+        self.shadows.filter(|_| id != QueueId::ADMIN)
     }
 }
 

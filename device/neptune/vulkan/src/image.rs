@@ -170,7 +170,9 @@ fn screen_format(gpu: Gpu, format: Format) -> Option<Format> {
         _ => return None,
     };
     let adapter = gpu.adapter();
-    let can_blit = adapter.supports(format, FormatFeatureFlags::BLIT_SRC)
+    // A software GPU converts ten times as slowly as the device does itself.
+    let can_blit = !adapter.is_cpu()
+        && adapter.supports(format, FormatFeatureFlags::BLIT_SRC)
         && adapter.supports(target, FormatFeatureFlags::BLIT_DST);
     can_blit.then_some(target)
 }

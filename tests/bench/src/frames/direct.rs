@@ -137,7 +137,7 @@ impl Objects {
         calls! { c;
             device::CreateBuffer => (pointer(c.desc), NULL, self.place(c.buffer));
             device::CreateTexture2D => (pointer(c.desc), NULL, self.place(c.texture));
-            device::CreateShaderResourceView => (self.get(c.resource), NULL, self.place(c.view));
+            device::CreateShaderResourceView => (self.get(c.resource), pointer(c.desc), self.place(c.view));
             device::CreateRenderTargetView => (self.get(c.resource), NULL, self.place(c.view));
             device::CreateDepthStencilView => (self.get(c.resource), NULL, self.place(c.view));
             device::CreateVertexShader =>
@@ -164,6 +164,7 @@ impl Objects {
             context::OMSetDepthStencilState => (self.get(c.depth_stencil_state), c.stencil_ref);
             context::RSSetState => (self.get(c.rasterizer_state),);
             context::RSSetViewports => (c.num_viewports, kept(c.viewports));
+            context::RSSetScissorRects => (c.num_rects, kept(c.rects));
             context::IASetPrimitiveTopology => (c.topology,);
             context::IASetInputLayout => (self.get(c.input_layout),);
             context::IASetIndexBuffer => (self.get(c.index_buffer), c.format, c.offset);
@@ -171,6 +172,10 @@ impl Objects {
                 (c.start_slot, c.num_buffers, self.list(c.vertex_buffers), kept(c.strides), kept(c.offsets));
             context::VSSetShader => (self.get(c.vertex_shader), NULL, 0_u32);
             context::VSSetConstantBuffers => (c.start_slot, c.num_buffers, self.list(c.constant_buffers));
+            context::HSSetShader => (self.get(c.hull_shader), NULL, 0_u32);
+            context::DSSetShader => (self.get(c.domain_shader), NULL, 0_u32);
+            context::GSSetShader => (self.get(c.shader), NULL, 0_u32);
+            context::CSSetShader => (self.get(c.compute_shader), NULL, 0_u32);
             context::PSSetShader => (self.get(c.pixel_shader), NULL, 0_u32);
             context::PSSetSamplers => (c.start_slot, c.num_samplers, self.list(c.samplers));
             context::PSSetShaderResources => (c.start_slot, c.num_views, self.list(c.shader_resource_views));
@@ -198,12 +203,12 @@ impl Objects {
             let arguments = (
                 resource,
                 0_u32,
-                NULL,
+                pointer((update.has_region != 0).then_some(update.region)),
                 data.as_ptr(),
                 update.row_pitch,
                 0_u32,
             );
-            // SAFETY: the data fills the resource.
+            // SAFETY: the data fills the box, or else the resource.
             return Box::new(move || _ = unsafe { arguments.pass_to(context, UPDATE_SUBRESOURCE) });
         }
         // SAFETY: the buffer is dynamic, and has the data's size.

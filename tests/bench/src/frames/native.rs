@@ -30,10 +30,10 @@ const SIGNAL: usize = 147;
 const SWAP_CHAIN_FACTORY: Guid = Guid::from_u128(0xe7d6c3ca_23a0_4e08_9f2f_ea5231df6633);
 
 /// Ids that no script uses.
-const FENCE: Id<()> = Id::new(ObjectId(3));
-const FACTORY: Id<()> = Id::new(ObjectId(4));
-const SWAP_CHAIN: Id<()> = Id::new(ObjectId(5));
-const STAGING: Id<()> = Id::new(ObjectId(6));
+const FENCE: Id<()> = Id::new(ObjectId(u64::MAX));
+const FACTORY: Id<()> = Id::new(ObjectId(u64::MAX - 1));
+const SWAP_CHAIN: Id<()> = Id::new(ObjectId(u64::MAX - 2));
+const STAGING: Id<()> = Id::new(ObjectId(u64::MAX - 3));
 
 type CreateDevice =
     unsafe extern "C" fn(Raw, u32, Raw, u32, Raw, u32, u32, *mut Raw, Raw, *mut Raw) -> HResult;

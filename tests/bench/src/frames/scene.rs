@@ -149,7 +149,7 @@ pub(crate) struct Stream {
 }
 
 impl Stream {
-    fn call<'a, C: Call<'a>>(&mut self, object: ObjectId, call: &C) {
+    pub(super) fn call<'a, C: Call<'a>>(&mut self, object: ObjectId, call: &C) {
         let header = Header {
             kind: C::TYPE,
             object,
@@ -169,7 +169,7 @@ impl Stream {
         id
     }
 
-    fn update(&mut self, object: ObjectId, row_pitch: u32, data: &[u8]) {
+    pub(super) fn update(&mut self, object: ObjectId, row_pitch: u32, data: &[u8]) {
         let update = Update {
             row_pitch,
             byte_size: data.len().try_into().unwrap_or(0),

@@ -16,7 +16,7 @@ use super::gic;
 use super::pmu::{self, CoreKind};
 use super::register::Register;
 use crate::arch::address_bits;
-use crate::kvm::setup::{self, CreatedVm, retry_on_eintr};
+use crate::kvm::setup::{self, Cpus, retry_on_eintr};
 use crate::{Error, Hardware};
 
 /// A kernel that cannot say how many address bits it offers has this many.
@@ -59,13 +59,8 @@ pub(crate) fn kvm_line(line: u32) -> u32 {
     (KVM_ARM_IRQ_TYPE_SPI << KVM_ARM_IRQ_TYPE_SHIFT) | line
 }
 
-/// Makes the guest with its interrupt controller and its vCPUs. All but the first vCPU wait until
-/// the guest starts them.
-pub(crate) fn create_vm(
-    kvm: &Kvm,
-    hardware: &Hardware,
-    layout: &Layout,
-) -> Result<CreatedVm, Error> {
+/// Creates a guest that has no memory and no CPUs.
+pub(crate) fn create_vm(kvm: &Kvm, layout: &Layout) -> Result<VmFd, Error> {
     let vm = create_empty_vm(kvm, choose_address_bits(kvm, layout)?)?;
     let undecoded_accesses = kvm_enable_cap {
         cap: KVM_CAP_ARM_NISV_TO_USER,
@@ -73,20 +68,30 @@ pub(crate) fn create_vm(
     };
     vm.enable_cap(&undecoded_accesses)
         .map_err(Error::kvm("hand us the accesses that it cannot decode"))?;
+    Ok(vm)
+}
 
+/// Gives a guest its vCPUs and its interrupt controllers. All but the first vCPU wait until the
+/// guest starts them.
+pub(crate) fn create_cpus(
+    kvm: &Kvm,
+    vm: &VmFd,
+    hardware: &Hardware,
+    _layout: &Layout,
+) -> Result<Cpus, Error> {
     let has_pmu = kvm.check_extension(Cap::ArmPmuV3);
     let mut vcpus = Vec::new();
     let mut ids = Vec::new();
     for index in 0..hardware.cpus.get() {
-        let vcpu = create_vcpu(&vm, index, has_pmu).map_err(Error::kvm("create a CPU"))?;
+        let vcpu = create_vcpu(vm, index, has_pmu).map_err(Error::kvm("create a CPU"))?;
         let mpidr = Register::MPIDR_EL1.get(&vcpu);
         ids.push(mpidr.map_err(Error::kvm("create a CPU"))? & AFFINITY);
         vcpus.push(vcpu);
     }
 
-    gic::start(&vm)?;
+    gic::start(vm)?;
     if hardware.has_its {
-        gic::start_its(&vm)?;
+        gic::start_its(vm)?;
     }
 
     let mut core_kind = None;
@@ -99,8 +104,7 @@ pub(crate) fn create_vm(
     let model = Register::MIDR_EL1
         .get(&vcpus[0])
         .map_err(Error::kvm("identify the CPU"))?;
-    Ok(CreatedVm {
-        vm,
+    Ok(Cpus {
         vcpus,
         processors: Processors {
             model,

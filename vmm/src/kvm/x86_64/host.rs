@@ -17,7 +17,7 @@ pub(crate) use super::exits::handle_exit;
 use super::hyperv::Enlightenments;
 use super::msr::{self, IA32_MISC_ENABLE, IA32_TIME_STAMP_COUNTER};
 use crate::arch::address_bits;
-use crate::kvm::setup::{CreatedVm, retry_on_eintr};
+use crate::kvm::setup::{Cpus, retry_on_eintr};
 use crate::{Error, Hardware};
 
 /// The flags that `KVM_SIGNAL_MSI` needs.
@@ -70,13 +70,21 @@ pub(crate) fn kvm_line(line: u32) -> u32 {
     line
 }
 
-/// Makes the guest with its interrupt controllers and its vCPUs. All but the first vCPU wait until
-/// the guest starts them.
-pub(crate) fn create_vm(
+/// Creates a guest that has no memory and no CPUs.
+pub(crate) fn create_vm(kvm: &Kvm, _layout: &Layout) -> Result<VmFd, Error> {
+    let vm = retry_on_eintr(|| kvm.create_vm()).map_err(Error::kvm("create a guest"))?;
+    place_kvm_pages(&vm)?;
+    Ok(vm)
+}
+
+/// Gives a guest its interrupt controllers, its timer and its vCPUs. All but the first vCPU wait
+/// until the guest starts them.
+pub(crate) fn create_cpus(
     kvm: &Kvm,
+    vm: &VmFd,
     hardware: &Hardware,
     layout: &Layout,
-) -> Result<CreatedVm, Error> {
+) -> Result<Cpus, Error> {
     let host_cpu = host_cpu(kvm)?;
     let needed = address_bits(layout);
     let offered = host_cpu.address_bits();
@@ -84,8 +92,6 @@ pub(crate) fn create_vm(
         return Err(Error::AddressSpace { needed, offered });
     }
 
-    let vm = retry_on_eintr(|| kvm.create_vm()).map_err(Error::kvm("create a guest"))?;
-    place_kvm_pages(&vm)?;
     vm.create_irq_chip()
         .map_err(Error::kvm("create an interrupt controller"))?;
 
@@ -93,18 +99,17 @@ pub(crate) fn create_vm(
     let mut enlightenments = None;
     if hardware.uefi.is_some() {
         enlightenments = Enlightenments::of(kvm);
-        create_pit(&vm).map_err(Error::kvm("create a timer"))?;
+        create_pit(vm).map_err(Error::kvm("create a timer"))?;
     }
 
     let count = u32::from(hardware.cpus.get());
     let mut vcpus = Vec::new();
     for id in 0..count {
         let leaves = host_cpu.guest_leaves(id, count);
-        let vcpu = create_vcpu(&vm, id, leaves, enlightenments.as_ref());
+        let vcpu = create_vcpu(vm, id, leaves, enlightenments.as_ref());
         vcpus.push(vcpu.map_err(Error::kvm("create a CPU"))?);
     }
-    Ok(CreatedVm {
-        vm,
+    Ok(Cpus {
         vcpus,
         processors: Processors {
             model: host_cpu.model(),

@@ -19,6 +19,7 @@ pub(crate) mod cns {
 }
 
 pub(crate) const CNTRLTYPE_IO: u8 = 1;
+pub(crate) const OACS_DOORBELL_BUFFER_CONFIG: u16 = 1 << 8;
 pub(crate) const FRMW_FIRST_SLOT_READ_ONLY: u8 = 1;
 pub(crate) const FRMW_ONE_SLOT: u8 = 1 << 1;
 /// Get Log Page takes an offset and a long count.
@@ -55,7 +56,9 @@ pub(crate) struct IdentifyController {
     pub(crate) unused_84: [u8; 27],
     /// Controller type.
     pub(crate) cntrltype: u8,
-    pub(crate) unused_112: [u8; 146],
+    pub(crate) unused_112: [u8; 144],
+    /// Optional admin command support.
+    pub(crate) oacs: u16,
     /// Abort command limit, which counts from zero.
     pub(crate) acl: u8,
     /// Asynchronous event request limit, which counts from zero.
