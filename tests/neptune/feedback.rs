@@ -91,6 +91,9 @@ fn each_end_publishes_a_new_version_while_the_ring_has_nothing_to_do() {
 fn results_are_published_in_the_middle_of_a_long_batch() {
     let mut canvas = Canvas::new(&TestGuest::default());
     let (query, pool) = registered_query(&mut canvas, QueryKind::OCCLUSION, 8);
+    // A GPU's driver takes longer to compile the pipeline than the ring does to run the batch.
+    canvas.draw();
+    canvas.device.finish_frame().unwrap();
     let go_on = stall_ring(&mut canvas.device.ring);
     count_draws(&mut canvas, query, 1);
     canvas.device.run(&context::Flush {}).unwrap();

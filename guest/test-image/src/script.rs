@@ -1,6 +1,7 @@
 //! Plays frames that the host has encoded, a call at a time as an application makes them. The
 //! benchmarks time it.
 
+use alloc::collections::VecDeque;
 use alloc::rc::Rc;
 use alloc::vec::Vec;
 
@@ -21,6 +22,10 @@ pub const CONTEXT: ObjectId = ObjectId(2);
 pub const TARGET: Id<Texture2D> = Id::new(ObjectId(4096));
 /// A script's own ids lie between the target's and this.
 const LAST_ID: ObjectId = ObjectId(1 << 32);
+
+/// How many frames may be unfinished while the next is made. With that one they are three, which is
+/// DXGI's default latency.
+pub const FRAMES_IN_FLIGHT: usize = 2;
 
 /// The image sends this before and after the frames that count.
 pub const STOPWATCH: Message<'static> = Message::Progress("stopwatch");
@@ -127,23 +132,25 @@ impl<'a> Script<'a> {
     }
 }
 
-/// Plays a frame `count` times. Each is made while the GPU draws the one before it.
+/// Plays a frame `count` times, and waits for the last.
 fn play_frames(
     adapter: &Adapter,
     device: &mut Device,
     frame: &[Step<'_>],
     count: u32,
 ) -> Result<(), Error> {
-    let mut in_flight = None;
+    let mut in_flight = VecDeque::new();
     for _ in 0..count {
         run(device, frame)?;
-        let submitted = device.submit_frame()?;
-        if let Some(previous) = in_flight.replace(submitted) {
-            adapter.wait(previous)?.check()?;
+        in_flight.push_back(device.submit_frame()?);
+        if in_flight.len() > FRAMES_IN_FLIGHT
+            && let Some(oldest) = in_flight.pop_front()
+        {
+            adapter.wait(oldest)?.check()?;
         }
     }
-    if let Some(last) = in_flight {
-        adapter.wait(last)?.check()?;
+    for request in in_flight {
+        adapter.wait(request)?.check()?;
     }
     Ok(())
 }

@@ -104,7 +104,7 @@ impl Settings {
 
     pub(crate) fn despina(&self) -> Result<PathBuf> {
         if let Some(path) = &self.despina {
-            return Ok(path.clone());
+            return Ok(std::path::absolute(path)?);
         }
         for folder in env::current_exe()?.ancestors().skip(1).take(2) {
             let path = folder.join("despina");

@@ -141,7 +141,13 @@ extern "C" fn get_immediate_context(_: *mut Object, context: &mut *mut Object) {
     *context = object(OF_CONTEXT, methods);
 }
 
-extern "C" fn create_fence(_: *mut Object, _: u64, _: u32, _: usize, made: &mut *mut Object) -> u32 {
+extern "C" fn create_fence(
+    _: *mut Object,
+    _: u64,
+    _: u32,
+    _: usize,
+    made: &mut *mut Object,
+) -> u32 {
     let fence = object(&[], methods!());
     fence.semaphore = vulkan::create_semaphore();
     *made = fence;

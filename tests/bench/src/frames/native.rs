@@ -8,7 +8,7 @@ use std::path::Path;
 use std::{ptr, slice};
 
 use anyhow::{Result, anyhow};
-use despina_test_image::script::{CONTEXT, DEVICE, Script, TARGET};
+use despina_test_image::script::{CONTEXT, DEVICE, FRAMES_IN_FLIGHT, Script, TARGET};
 use despina_test_support::stand_ins::SDL;
 use despina_wire::neptune::types::{BindFlags, CpuAccess, Format, Texture2dDesc, Usage};
 use despina_wire::neptune::{Command, Guid, HResult, Id, Interface, ObjectId};
@@ -132,7 +132,7 @@ impl Native {
         })
     }
 
-    /// As in the guest, one frame is made while the one before it is drawn.
+    /// As in the guest, frames are made while earlier ones are drawn.
     pub(super) fn draw(&mut self, frames: u32) -> Result<()> {
         let [context, fence, swap_chain] =
             [Id::new(CONTEXT), FENCE, SWAP_CHAIN].map(|id| self.objects.get(id));
@@ -147,7 +147,8 @@ impl Native {
                     (0_u32, 0_u32, NULL).pass_to(swap_chain, PRESENT);
                     self.frames += 1;
                     check((fence, self.frames).pass_to(context, SIGNAL))?;
-                    check((self.frames - 1, NULL).pass_to(fence, SET_EVENT_ON_COMPLETION))?;
+                    let due = self.frames.saturating_sub(FRAMES_IN_FLIGHT as u64);
+                    check((due, NULL).pass_to(fence, SET_EVENT_ON_COMPLETION))?;
                 }
             }
             check((self.frames, NULL).pass_to(fence, SET_EVENT_ON_COMPLETION))

@@ -45,7 +45,8 @@ fn address<T>(value: &T) -> u64 {
 /// Calls a function by its name. None here has more than four parameters, each of a word.
 fn call(lookup: Lookup, owner: Handle, name: &CStr, [a, b, c, d]: [u64; 4]) {
     // SAFETY: each caller passes the arguments of the function that it names.
-    let function: extern "C" fn(u64, u64, u64, u64) = unsafe { mem::transmute(lookup(owner, name.as_ptr())) };
+    let function: extern "C" fn(u64, u64, u64, u64) =
+        unsafe { mem::transmute(lookup(owner, name.as_ptr())) };
     function(a, b, c, d);
 }
 
@@ -85,13 +86,29 @@ fn renderers_lookup() -> Option<Lookup> {
 
 fn create_device(lookup: Lookup) -> Device {
     let application = Struct(APPLICATION_INFO, 0, [0, 0, 0, pair(0, API_VERSION_1_3)]);
-    let info = Struct(INSTANCE_CREATE_INFO, 0, [0, address(&application), 0, 0, 0, 0]);
-    let instance = receive(|output| call(lookup, 0, c"vkCreateInstance", [address(&info), 0, output, 0]));
+    let info = Struct(
+        INSTANCE_CREATE_INFO,
+        0,
+        [0, address(&application), 0, 0, 0, 0],
+    );
+    let instance = receive(|output| {
+        call(
+            lookup,
+            0,
+            c"vkCreateInstance",
+            [address(&info), 0, output, 0],
+        )
+    });
 
     let mut count = 1_u32;
     let count = (&raw mut count).expose_provenance() as u64;
     let adapter = receive(|output| {
-        call(lookup, instance, c"vkEnumeratePhysicalDevices", [instance as u64, count, output, 0]);
+        call(
+            lookup,
+            instance,
+            c"vkEnumeratePhysicalDevices",
+            [instance as u64, count, output, 0],
+        );
     });
 
     let queue = Struct(DEVICE_QUEUE_CREATE_INFO, 0, [0, 1, address(&1.0_f32)]);
@@ -100,13 +117,30 @@ fn create_device(lookup: Lookup) -> Device {
     let fields = [pair(0, 1), address(&queue), 0, 0, 0, 0, 0];
     let info = Struct(DEVICE_CREATE_INFO, address(&features), fields);
     let handle = receive(|output| {
-        call(lookup, instance, c"vkCreateDevice", [adapter as u64, address(&info), 0, output]);
+        call(
+            lookup,
+            instance,
+            c"vkCreateDevice",
+            [adapter as u64, address(&info), 0, output],
+        );
     });
 
     // SAFETY: the function has that type.
-    let lookup: Lookup = unsafe { mem::transmute(lookup(instance, c"vkGetDeviceProcAddr".as_ptr())) };
-    let queue = receive(|output| call(lookup, handle, c"vkGetDeviceQueue", [handle as u64, 0, 0, output]));
-    Device { handle, queue, lookup }
+    let lookup: Lookup =
+        unsafe { mem::transmute(lookup(instance, c"vkGetDeviceProcAddr".as_ptr())) };
+    let queue = receive(|output| {
+        call(
+            lookup,
+            handle,
+            c"vkGetDeviceQueue",
+            [handle as u64, 0, 0, output],
+        )
+    });
+    Device {
+        handle,
+        queue,
+        lookup,
+    }
 }
 
 /// Makes a timeline semaphore.
@@ -117,7 +151,14 @@ pub(crate) fn create_semaphore() -> u64 {
     };
     let kind = Struct(SEMAPHORE_TYPE_CREATE_INFO, 0, [TIMELINE, 0]);
     let info = Struct(SEMAPHORE_CREATE_INFO, address(&kind), [0]);
-    receive(|output| call(lookup, handle, c"vkCreateSemaphore", [handle as u64, address(&info), 0, output])) as u64
+    receive(|output| {
+        call(
+            lookup,
+            handle,
+            c"vkCreateSemaphore",
+            [handle as u64, address(&info), 0, output],
+        )
+    }) as u64
 }
 
 pub(crate) fn signal(semaphore: u64, value: u64) {
@@ -125,7 +166,11 @@ pub(crate) fn signal(semaphore: u64, value: u64) {
     let Some(device) = device() else {
         return;
     };
-    let signal = Struct(SEMAPHORE_SUBMIT_INFO, 0, [semaphore, value, ALL_COMMANDS, 0]);
+    let signal = Struct(
+        SEMAPHORE_SUBMIT_INFO,
+        0,
+        [semaphore, value, ALL_COMMANDS, 0],
+    );
     let batch = Struct(SUBMIT_INFO_2, 0, [0, 0, 0, 0, 1, address(&signal)]);
     let arguments = [device.queue as u64, 1, address(&batch), 0];
     call(device.lookup, device.handle, c"vkQueueSubmit2", arguments);

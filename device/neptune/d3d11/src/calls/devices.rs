@@ -5,11 +5,11 @@
 use despina_ring::Naming;
 use despina_wire::neptune::calls::{d3d11, device, dxgi, dxgi_adapter};
 use despina_wire::neptune::interfaces::{Device, DxgiAdapter};
-use despina_wire::neptune::types::{Feature, FeatureLevel};
+use despina_wire::neptune::types::{Feature, FeatureLevel, Format};
 use despina_wire::neptune::{Guid, HResult, ObjectId, Present};
 
 use super::arguments::{counted, known_interface, output_array, prefill, present};
-use super::handler::Handle;
+use super::handler::{Forward, Handle};
 use super::returned::only_validated;
 use crate::error::CallError;
 use crate::executor::Executor;
@@ -100,6 +100,22 @@ impl Handle<'_> for device::GetDeviceRemovedReason {
     }
 }
 
+/// Fails, as Direct3D does, for a format that DXVK may have but that no resource of a guest's can.
+fn check_format_is_served(format: Format) -> Result<(), CallError> {
+    if format != Format::UNKNOWN && format.packing().is_none() {
+        return Err(HResult::FAIL.into());
+    }
+    Ok(())
+}
+
+impl Handle<'_> for device::CheckFormatSupport {
+    fn handle(&self, executor: &mut Executor, target: ObjectId) -> Result<Self::Reply, CallError> {
+        let reply = self.forward(executor, target)?;
+        check_format_is_served(self.format)?;
+        Ok(reply)
+    }
+}
+
 /// The fields of a feature's data that are cleared, by their indices. Each field is four bytes.
 fn withheld_fields(feature: Feature) -> &'static [usize] {
     const OPTIONS1_MAP_ON_DEFAULT_BUFFERS: usize = 3;
@@ -145,6 +161,14 @@ impl<'a> Handle<'a> for device::CheckFeatureSupport<'a> {
         // touches the buffer.
         let result = unsafe { device.check_feature_support(self.feature, data.as_mut_ptr(), size) };
 
+        if matches!(
+            self.feature,
+            Feature::FORMAT_SUPPORT | Feature::FORMAT_SUPPORT2
+        ) && let Some(&format) = data.first_chunk()
+            && check_format_is_served(Format(u32::from_le_bytes(format))).is_err()
+        {
+            data[size_of::<Format>()..].fill(0);
+        }
         for &index in withheld_fields(self.feature) {
             if let Some(field) = data.chunks_mut(size_of::<u32>()).nth(index) {
                 field.fill(0);
