@@ -1,20 +1,24 @@
 //! Renderers that hang, crash or run out of memory. Only lavapipe is ever hung.
 
-use std::fs;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{fs, io};
 
 use despina_driver::kernel::Delivery;
 use despina_driver::neptune::texture_desc;
 use despina_neptune::Options;
 use despina_test_image::Pipeline;
-use despina_test_support::{Canvas, TestGuest, has_kvm, shaders};
+use despina_test_support::stand_ins::use_faulty_gpu;
+use despina_test_support::{Canvas, TestGuest, eventually, has_kvm, shaders};
+use despina_wire::neptune::calls::d3d11::D3D11CreateDevice;
 use despina_wire::neptune::types::{BindFlags, Format};
+use despina_wire::neptune::{Call, CommandType, Header, Id, ObjectId, Wire, encode_command};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use serde_json::Value;
 use zerocopy::IntoBytes;
 
-use crate::{Outcome, despina, run};
+use crate::{Outcome, Server, despina, run};
 
 const ON_LAVAPIPE: &str = "--gpu=llvmpipe";
 
@@ -46,10 +50,40 @@ fn capture_with_textures(folder: &Path, count: usize) -> PathBuf {
     })
 }
 
-fn replay(capture: &Path) -> std::process::Command {
+fn replay(capture: &Path) -> Command {
     let mut command = despina(["replay", ON_LAVAPIPE, "--png"]);
     command.arg(capture.with_extension("png")).arg(capture);
     command
+}
+
+/// Starts a server, and stalls its GPU. `submit` must send it commands through the control queue,
+/// and return its connection.
+pub(crate) fn assert_a_hang_ends<T>(server: &mut Command, submit: impl FnOnce(&[u8]) -> T) {
+    let gpu = use_faulty_gpu(server.args([ON_LAVAPIPE, "--gpu-timeout=1"]), u64::MAX);
+    let mut server = Server::logging_to(server, Stdio::piped());
+    fs::write(gpu.path().join("stalled"), "").unwrap();
+
+    // Releasing a device waits for the GPU.
+    let device = ObjectId(1);
+    let create = D3D11CreateDevice {
+        device: Id::new(device),
+        ..Default::default()
+    };
+    let header = |kind, object| Header {
+        kind,
+        object,
+        ..Header::default()
+    };
+    let mut commands = Vec::new();
+    let creation = header(D3D11CreateDevice::TYPE, ObjectId::NULL);
+    encode_command(&mut commands, creation, |bytes| create.encode(bytes));
+    encode_command(&mut commands, header(CommandType::RELEASE, device), |_| {});
+    let _connection = submit(&commands);
+
+    eventually("the server ends", || server.0.try_wait().unwrap().is_some());
+    let log = io::read_to_string(server.0.stderr.take().unwrap()).unwrap();
+    assert_eq!(server.0.wait().unwrap().code(), Some(1), "{log}");
+    assert!(log.contains("error: ") && log.contains("has hung"), "{log}");
 }
 
 #[test]

@@ -9,8 +9,9 @@ use std::sync::atomic::Ordering;
 use despina_renderer::SharedMemory;
 use despina_test_support::{bgra, colours, eventually, let_other_threads_run};
 use despina_wire::gpu::{
-    AttachBacking, Body, CommandType, Header, MemoryEntry, PixelFormat, Rect, ResourceCreate2d,
-    ResourceFlush, ResourceId, SetScanout, TransferToHost2d,
+    AttachBacking, Body, CapsetId, CommandType, ContextCreate, ContextId, Header, MemoryEntry,
+    PixelFormat, Rect, ResourceCreate2d, ResourceFlush, ResourceId, SetScanout, Submit,
+    TransferToHost2d,
 };
 use despina_wire::virtio::{Descriptor, FEATURE_VERSION_1};
 use rustix::process::{Pid, Signal, kill_process};
@@ -22,6 +23,7 @@ use vm_memory::{Bytes, FileOffset, GuestAddress, GuestMemoryBackend, GuestMemory
 use vmm_sys_util::eventfd::EventFd;
 use zerocopy::IntoBytes;
 
+use crate::recovery::assert_a_hang_ends;
 use crate::{Server, despina, run};
 
 // The control queue's parts. The cursor queue's follow, and are not used.
@@ -126,6 +128,7 @@ impl Hypervisor {
         let request = [
             Header {
                 kind: B::TYPE,
+                context: ContextId(1),
                 ..Header::default()
             }
             .as_bytes(),
@@ -316,4 +319,21 @@ fn without_virglrenderer_its_flags_say_what_to_install() {
             "apt install libvirglrenderer1",
         ]);
     }
+}
+
+#[test]
+fn a_renderer_that_hangs_ends_the_server() {
+    let folder = tempfile::tempdir().unwrap();
+    let flags = "vhost-user --socket=gpu --display=none --hostmem=1G".split(' ');
+    assert_a_hang_ends(despina(flags).current_dir(&folder), |commands| {
+        let mut hypervisor = Hypervisor::connect(&folder.path().join("gpu"));
+        let create = ContextCreate {
+            init: CapsetId::NEPTUNE.0,
+            ..Default::default()
+        };
+        hypervisor.call(&create, &[]);
+        let size = commands.len().try_into().unwrap();
+        hypervisor.send(&Submit { size, padding: 0 }, commands);
+        hypervisor
+    });
 }

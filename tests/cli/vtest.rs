@@ -18,6 +18,7 @@ use despina_wire::neptune::{Call, CommandFlags, EventToken, Header, Id, ObjectId
 use vmm_sys_util::sock_ctrl_msg::ScmSocket;
 use zerocopy::IntoBytes;
 
+use crate::recovery::assert_a_hang_ends;
 use crate::{Server, despina, run};
 
 fn serve(socket: &Path) -> Server {
@@ -336,4 +337,15 @@ fn a_client_with_too_many_blobs_or_fences_is_dropped_and_the_others_carry_on() {
         assert_eq!(client.0.read(&mut [0]).unwrap(), 0);
     }
     assert_eq!(bystander.ask(11, &[4]), [4]);
+}
+
+#[test]
+fn a_renderer_that_hangs_ends_the_server() {
+    let folder = tempfile::tempdir().unwrap();
+    let socket = folder.path().join("socket");
+    assert_a_hang_ends(despina(["vtest", "--socket"]).arg(&socket), |commands| {
+        let mut client = Client::connect(&socket);
+        client.submit(commands);
+        client
+    });
 }
