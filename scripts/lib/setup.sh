@@ -7,6 +7,7 @@ LIB=$(dirname "${BASH_SOURCE[0]}")
 . "$LIB/rust.sh"
 . "$LIB/vulkan.sh"
 . "$LIB/dxvk.sh"
+. "$LIB/vkd3d.sh"
 . "$LIB/bed.sh"
 . "$LIB/guest.sh"
 . "$LIB/mesa.sh"
@@ -18,6 +19,7 @@ ensure_native_build() {
     ensure_rust
     ensure_vulkan
     ensure_dxvk "$HOST_CPU"
+    ensure_vkd3d "$HOST_CPU"
     install_packages passt swtpm "$(firmware_package "$HOST_CPU")"
     say "Building Despina"
     cargo_for "$HOST_CPU" build --release --locked
