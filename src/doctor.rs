@@ -2,14 +2,14 @@
 //! fails.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use despina_firmware::Architecture;
 use despina_firmware::descriptors::{Installed, SecureBoot};
-use despina_neptune::{Backend, BackendOptions, LoadError};
+use despina_neptune::{Backend, BackendOptions, Capabilities, LoadError, Vkd3d, Vkd3dError};
 use despina_viewer::sound::HostAudio;
 use despina_vmm::Machine;
 use despina_vmm::network::{Access, start_passt};
@@ -20,6 +20,10 @@ pub(crate) struct Arguments {
     /// The folder with DXVK, as for `despina run`
     #[arg(long, value_name = "DIR")]
     dxvk: Option<PathBuf>,
+
+    /// The library for Direct3D 12
+    #[arg(long, value_name = "FILE")]
+    vkd3d: Option<PathBuf>,
 
     /// A part of the name of the Vulkan adapter to try
     #[arg(long, value_name = "NAME")]
@@ -33,8 +37,9 @@ enum Finding {
     Limited(String),
 }
 
-pub(crate) fn run(Arguments { dxvk, gpu }: Arguments) -> Result<()> {
+pub(crate) fn run(Arguments { dxvk, vkd3d, gpu }: Arguments) -> Result<()> {
     let backend = Backend::load(&BackendOptions { dxvk, gpu });
+    let d3d12 = d3d12_device(backend.is_ok(), vkd3d.as_deref());
     let findings = [
         ("KVM", kvm()),
         ("CPU", cpu()),
@@ -42,6 +47,7 @@ pub(crate) fn run(Arguments { dxvk, gpu }: Arguments) -> Result<()> {
         ("Firmware", firmware()),
         ("Vulkan", vulkan(&backend)),
         ("DXVK", dxvk_device(backend)),
+        ("vkd3d", d3d12),
         ("Sandbox", sandbox()),
         ("passt", Ok(passt())),
         ("swtpm", swtpm()),
@@ -144,6 +150,34 @@ fn dxvk_device(backend: Result<&'static Backend, LoadError>) -> Result<Finding> 
         "it makes a device of feature level {major}_{minor}, from {}",
         backend.origin()
     )))
+}
+
+fn d3d12_device(has_backend: bool, named: Option<&Path>) -> Result<Finding> {
+    if !has_backend {
+        return Ok(Finding::Limited(
+            "it cannot be tried without Vulkan and DXVK".to_owned(),
+        ));
+    }
+    let library = match Vkd3d::load(named) {
+        Err(missing @ Vkd3dError::NotFound(_)) => {
+            return Ok(Finding::Limited(format!(
+                "the guest has no Direct3D 12 or 9, as {missing}"
+            )));
+        }
+        loaded => loaded?,
+    };
+    let capabilities = Capabilities::of(library)?;
+    let found = format!(
+        "it makes a Direct3D 12 device of {capabilities}, from {}",
+        library.path().display()
+    );
+    Ok(if library.shares_gpu() {
+        Finding::Works(found)
+    } else {
+        Finding::Limited(format!(
+            "{found}. It has a Vulkan device of its own, so the desktop cannot show its frames"
+        ))
+    })
 }
 
 fn sandbox() -> Result<Finding> {

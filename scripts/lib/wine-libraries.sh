@@ -55,7 +55,7 @@ link_wine_libraries() {
     # Wine loads a Linux library only beside a DLL that has this mark after its DOS header.
     printf 'Wine builtin DLL\0' | dd of="$out/$cpu-windows/despina.dll" bs=1 seek=64 conv=notrunc status=none
     # At the usual base they would clash, and Wine would move one to 2^32, which careless programs take for null.
-    for name in d3d11 dxgi; do
+    for name in d3d11 d3d12 dxgi; do
         base=$((base + 0x10000))
         "$(rustc --print target-libdir)/../bin/rust-lld" -flavor link -dll -noentry -noimplib -brepro \
             "-machine:$machine" "-base:$base" \

@@ -1,4 +1,4 @@
-# Windows builds of Python, SDL, Dear ImGui, ANGLE and Qt, and the linters for the scripts that drive them.
+# Windows builds of Python, SDL, Dear ImGui, ANGLE, Qt and compushady, and the linters for the scripts that drive them.
 # shellcheck shell=bash
 
 WINDOWS_PYTHON=$CACHE/wine-programs/$(cat "$ROOT/"{scripts/lib/wine-programs.sh,tests/wine/requirements.txt} |
@@ -16,7 +16,7 @@ install_windows_python() {
     [[ -e $WINDOWS_PYTHON/ready ]] && return
     has micromamba || die "Python for Windows comes from conda-forge, so install micromamba"
     install_packages python3-pip
-    say "Installing Python and four programs for Windows in $WINDOWS_PYTHON (once)"
+    say "Installing Python and five programs for Windows in $WINDOWS_PYTHON (once)"
     logged wine-programs build_windows_python
 }
 

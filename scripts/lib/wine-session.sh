@@ -5,6 +5,9 @@
 # the script is killed outright, the kernel sends them the signal.
 DETACHED=(setsid setpriv --pdeathsig)
 SESSION='' SESSION_X='' SESSION_SERVER='' SESSION_TERMINAL='' RENDERER=''
+# What the direct way runs on. Wine's own Direct3D 12 is vkd3d, and cannot be mixed with DXVK's DXGI.
+REFERENCE=DXVK
+
 # The script's jobs that start programs.
 SESSION_WORKERS=()
 
@@ -28,6 +31,7 @@ prepare_direct3d() {
     [[ $1 == despina ]] || return 0
     ensure_rust
     ensure_dxvk "$HOST_CPU"
+    ensure_vkd3d "$HOST_CPU"
     DESPINA=$(build_for "$HOST_CPU")/despina
     OUR_LIBRARIES=$(build_wine_libraries "$HOST_CPU")
 }
@@ -47,12 +51,17 @@ await_line() {
 # install_direct3d direct|despina: puts that way's libraries in the prefix, and sets the environment to use them.
 install_direct3d() {
     local library libraries=$WINE_DIR/dxvk
+    if [[ $1 == direct && $REFERENCE == vkd3d ]]; then
+        # Wine's DXGI would look for its adapter with OpenGL, which this X server lacks.
+        export WINE_D3D_CONFIG=renderer=vulkan
+        return
+    fi
     if [[ $1 == despina ]]; then
         libraries=$OUR_LIBRARIES/x86_64-windows
         export WINEDLLPATH=$OUR_LIBRARIES
     fi
     cp --remove-destination "$libraries"/*.dll "$WINEPREFIX/drive_c/windows/system32"
-    for library in d3d10core d3d11 dxgi; do
+    for library in d3d10core d3d11 d3d12 dxgi; do
         [[ ! -e $libraries/$library.dll ]] || WINEDLLOVERRIDES+=";$library=n"
     done
 }

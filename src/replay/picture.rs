@@ -8,7 +8,11 @@ use despina_wire::neptune::calls::device_context::{
     ClearRenderTargetView, OMSetRenderTargets, OMSetRenderTargetsAndUnorderedAccessViews,
 };
 use despina_wire::neptune::calls::device3::CreateRenderTargetView1;
+use despina_wire::neptune::calls::{
+    d3d12_device, d3d12_graphics_command_list as list, d3d12_object,
+};
 use despina_wire::neptune::capture::PRESENTED_FRAME;
+use despina_wire::neptune::d3d12::CpuDescriptor;
 use despina_wire::neptune::{Call, Command, ObjectId, Reader};
 
 /// Follows a stream's render targets and presents.
@@ -21,6 +25,8 @@ pub(super) struct PictureTracker {
     /// The resource of each render target view. A release need not be an id's last, so none is
     /// forgotten.
     view_resources: HashMap<ObjectId, ObjectId>,
+    /// The same for Direct3D 12, whose views are descriptors.
+    descriptor_resources: HashMap<CpuDescriptor, ObjectId>,
 }
 
 impl PictureTracker {
@@ -30,6 +36,7 @@ impl PictureTracker {
             last_presented: None,
             last_target: None,
             view_resources: HashMap::new(),
+            descriptor_resources: HashMap::new(),
         }
     }
 
@@ -38,8 +45,25 @@ impl PictureTracker {
         self.chosen.or(self.last_presented).or(self.last_target)
     }
 
+    fn observe_d3d12(&mut self, command: Command<'_>) {
+        if let Some(call) = decode::<d3d12_device::CreateRenderTargetView>(command) {
+            self.descriptor_resources
+                .insert(call.descriptor, call.resource.erase());
+        } else if let Some(descriptor) = target_descriptor(command)
+            && let Some(&resource) = self.descriptor_resources.get(&descriptor)
+        {
+            self.last_target = Some(resource);
+        } else if let Some(call) = decode::<d3d12_object::SetPrivateData>(command)
+            && call.guid == Some(PRESENTED_FRAME)
+        {
+            self.last_presented = Some(command.header.object);
+        }
+    }
+
     pub(super) fn observe(&mut self, command: Command<'_>) {
-        if let Some(call) = decode::<CreateRenderTargetView>(command) {
+        if command.header.kind.is_d3d12() {
+            self.observe_d3d12(command);
+        } else if let Some(call) = decode::<CreateRenderTargetView>(command) {
             self.view_resources
                 .insert(call.view.erase(), call.resource.erase());
         } else if let Some(call) = decode::<CreateRenderTargetView1>(command) {
@@ -67,6 +91,14 @@ fn target_view(command: Command<'_>) -> Option<ObjectId> {
         decode::<ClearRenderTargetView>(command)?.render_target_view
     };
     Some(view.erase())
+}
+
+/// The same for Direct3D 12.
+fn target_descriptor(command: Command<'_>) -> Option<CpuDescriptor> {
+    match decode::<list::OMSetRenderTargets>(command) {
+        Some(call) => call.targets.first().copied(),
+        None => Some(decode::<list::ClearRenderTargetView>(command)?.view),
+    }
 }
 
 /// Decodes a command, if it is this call.

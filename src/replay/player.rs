@@ -6,9 +6,9 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 use despina_driver::kernel::Adapter;
-use despina_driver::neptune::{Device, Process, Ring, texture_desc};
+use despina_driver::neptune::{Device, Device12, Process, Ring, texture_desc};
 use despina_wire::neptune::calls::device::CreateTexture2D;
-use despina_wire::neptune::interfaces::{self, Texture2D};
+use despina_wire::neptune::interfaces::{self, D3d12Resource, Texture2D};
 use despina_wire::neptune::ring::Seqno;
 use despina_wire::neptune::transport::{Map, OpenResource, QueryInterface, Unmap};
 use despina_wire::neptune::types::{MiscFlags, SampleDesc, Texture2dDesc};
@@ -225,16 +225,18 @@ impl Player {
             bail!("it never drew into a texture; name one with --texture");
         };
         let live_id = self.retained.map_or(id, |retained| retained.own_id);
-        let Ok(texture) = self
-            .guest
-            .query_interface::<Texture2D, ()>(Id::new(live_id))
-        else {
+        let live_id = Id::<()>::new(live_id);
+        let read = if let Ok(texture) = self.guest.query_interface::<Texture2D, _>(live_id) {
+            Device::owning(self.guest.ring, texture)
+                .and_then(|mut device| device.read_texture(texture))
+        } else if let Ok(texture) = self.guest.query_interface::<D3d12Resource, _>(live_id) {
+            Device12::owning(self.guest.ring, texture)
+                .and_then(|mut device| device.read_texture(texture))
+        } else {
             bail!("it leaves no 2D texture with the id {id}");
         };
 
-        let (desc, pixels) = Device::owning(self.guest.ring, texture)
-            .and_then(|mut device| device.read_texture(texture))
-            .with_context(|| format!("texture {id} cannot be read"))?;
+        let (desc, pixels) = read.with_context(|| format!("texture {id} cannot be read"))?;
         Ok(Texture { id, desc, pixels })
     }
 }

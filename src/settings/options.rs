@@ -232,6 +232,7 @@ impl Settings {
             ("control", self.control.as_mut()),
             ("png", self.png.as_mut()),
             ("dxvk", self.renderers.neptune.dxvk.as_mut()),
+            ("vkd3d", self.renderers.neptune.vkd3d.as_mut()),
             ("capture", self.renderers.neptune.capture.as_mut()),
         ];
         let disks = self.disk.iter_mut().map(|disk| ("disk", &mut disk.path));

@@ -12,6 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use despina_firmware::test_image::{self, Job};
 use despina_gpu::DisplaySize;
+use despina_neptune::Vkd3d;
 use despina_renderer::Picture;
 use despina_sandbox::Role;
 use despina_test_image::{Pixels, Sabotage, Scene, checksum, cubes};
@@ -34,6 +35,8 @@ enum SceneName {
     Cubes,
     /// A compositor and its applications, with a killed one and a resize on the way
     Desktop,
+    /// One process draws with Direct3D 12, and a Direct3D 11 compositor shows it
+    D3d12,
     /// A desktop whose renderer hangs, crashes, and is then killed 100 times
     Recovery,
 }
@@ -233,6 +236,9 @@ fn test(arguments: &Arguments, findings: &mut Findings) -> Result<()> {
 /// Runs the test image until it stops.
 fn boot(arguments: &Arguments, verdict: &Arc<Verdict>, findings: &mut Findings) -> Result<Exit> {
     Machine::check_host()?;
+    if arguments.scene == SceneName::D3d12 {
+        Vkd3d::locate(arguments.graphics.vkd3d.as_deref())?;
+    }
     let sandbox = arguments.graphics.prepare_process()?;
     let window = PendingWindow::start(arguments.display, sandbox);
 
@@ -262,6 +268,7 @@ fn boot(arguments: &Arguments, verdict: &Arc<Verdict>, findings: &mut Findings) 
     let job = match arguments.scene {
         SceneName::Cubes => Job::Scene(Scene::Cubes, arguments.sabotage()),
         SceneName::Desktop => Job::Scene(Scene::Desktop, arguments.sabotage()),
+        SceneName::D3d12 => Job::Scene(Scene::D3d12, arguments.sabotage()),
         SceneName::Recovery => {
             let supervisor = supervisor.context("the renderer has no process")?;
             let faults = recovery::faults(&supervisor, arguments.kills);

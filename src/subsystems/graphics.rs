@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
-use despina_neptune::{Backend, BackendOptions, Neptune, Options, WireVersion};
+use despina_neptune::{Backend, BackendOptions, Neptune, Options, Vkd3d, Vkd3dError, WireVersion};
 use despina_sandbox::{Files, Role, Status};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::Serialize;
@@ -27,6 +27,18 @@ pub(crate) struct GraphicsOptions {
     #[arg(long, value_name = "DIR")]
     #[serde(serialize_with = "write_path")]
     pub(crate) dxvk: Option<PathBuf>,
+
+    /// The library for Direct3D 12
+    ///
+    /// Without it, Wine's libvkd3d.so.1 is looked for beside the binary and where set-up put it. If
+    /// it is in neither, only Direct3D 11 is offered.
+    #[arg(long, value_name = "FILE")]
+    #[serde(serialize_with = "write_path")]
+    pub(crate) vkd3d: Option<PathBuf>,
+
+    /// Offer only Direct3D 11
+    #[arg(long)]
+    no_d3d12: bool,
 
     /// Render on the Vulkan adapter whose name contains this [default: the most capable]
     #[arg(long, value_name = "NAME")]
@@ -108,6 +120,7 @@ impl GraphicsOptions {
         self.make_capture_folder()?;
         let mut files = Files::for_gpu_drivers();
         files.readable.extend(self.backend_options().dxvk_files());
+        files.readable.extend(Vkd3d::locate(self.vkd3d.as_deref()));
         files.writable.extend(self.capture.clone());
         Ok(files)
     }
@@ -127,6 +140,21 @@ impl GraphicsOptions {
     /// Loads Vulkan and DXVK, unless they are loaded already.
     pub(crate) fn backend(&self) -> Result<&'static Backend> {
         Ok(Backend::load(&self.backend_options())?)
+    }
+
+    /// Loads the library for Direct3D 12, if that is wanted and there is one.
+    pub(crate) fn d3d12(&self) -> Result<Option<&'static Vkd3d>> {
+        if self.no_d3d12 {
+            return Ok(None);
+        }
+        self.backend()?;
+        match Vkd3d::load(self.vkd3d.as_deref()) {
+            Err(missing @ Vkd3dError::NotFound(_)) => {
+                log::info!("Direct3D 12 is not offered, as {missing}");
+                Ok(None)
+            }
+            loaded => Ok(Some(loaded?)),
+        }
     }
 
     fn make_capture_folder(&self) -> Result<()> {
@@ -151,6 +179,7 @@ impl GraphicsOptions {
         options.capture = self.capture.clone();
         options.memory_limit = self.gpu_memory.map(|size| size.0);
         options.time_limit = self.time_limit();
+        options.d3d12 = self.d3d12()?;
         options.keeps_ids_across_tiers = !self.has_ids_per_tier;
         Ok(options)
     }
@@ -164,6 +193,8 @@ impl GraphicsOptions {
         // Every field is named, so that a new option cannot be forgotten.
         let Self {
             dxvk,
+            vkd3d,
+            no_d3d12,
             gpu,
             gpu_timeout,
             gpu_memory,
@@ -189,6 +220,12 @@ impl GraphicsOptions {
         }
         if let Some(folder) = dxvk {
             command.arg("--dxvk").arg(path::absolute(folder)?);
+        }
+        if let Some(file) = vkd3d {
+            command.arg("--vkd3d").arg(path::absolute(file)?);
+        }
+        if *no_d3d12 {
+            command.arg("--no-d3d12");
         }
         if let Some(folder) = capture {
             command.arg("--capture").arg(path::absolute(folder)?);

@@ -19,6 +19,16 @@ fn each_thing_that_is_missing_comes_with_its_remedy() {
         "{healthy}"
     );
 
+    assert!(
+        line(&healthy, "vkd3d").starts_with("ok   vkd3d    it makes a Direct3D 12 device"),
+        "{healthy}"
+    );
+    let wrong_library = run(&mut despina(["doctor", "--vkd3d", "/nowhere"])).stdout;
+    assert!(
+        line(&wrong_library, "vkd3d").starts_with("FAIL"),
+        "{wrong_library}"
+    );
+
     let ill = run(despina(["doctor", "--dxvk", "/nowhere"]).env("PATH", "/nowhere"));
     assert!(
         ill.status == Some(1)

@@ -98,6 +98,36 @@ fn each_process_of_the_desktop_replays_with_the_textures_that_it_opened() {
 }
 
 #[test]
+fn a_direct3d_12_process_replays_to_the_window_that_it_drew() {
+    if !has_kvm() {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let arguments = [
+        "smoke",
+        "--scene",
+        "d3d12",
+        "--png",
+        "live.png",
+        "--capture",
+        "captures",
+    ];
+    run(despina(arguments).current_dir(&folder)).assert_passed();
+    let screen = read_png(&folder.path().join("live.png"));
+    let window = screen
+        .pixels
+        .chunks(1024)
+        .skip(150)
+        .take(450)
+        .flat_map(|row| &row[152..][..720]);
+
+    let captures = fs::read_dir(folder.path().join("captures")).unwrap();
+    let mut pictures = captures.map(|capture| replay(&capture.unwrap().path(), &[]).1.unwrap());
+    let picture = pictures.find(|picture| picture.size == [720, 450]).unwrap();
+    assert!(picture.pixels.iter().eq(window));
+}
+
+#[test]
 fn each_capture_format_still_plays() {
     for capture in [
         first_format(),

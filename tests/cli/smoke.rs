@@ -13,7 +13,11 @@ fn each_scene_passes_and_leaves_its_picture_and_a_report() {
         return;
     }
     let folder = tempfile::tempdir().unwrap();
-    for (scene, size) in [("cubes", [960, 600]), ("desktop", [1440, 810])] {
+    for (scene, size) in [
+        ("cubes", [960, 600]),
+        ("d3d12", [1024, 768]),
+        ("desktop", [1440, 810]),
+    ] {
         let outcome = run(
             despina(["smoke", "--json", "--scene", scene, "--png", "out.png"]).current_dir(&folder),
         );

@@ -1,4 +1,4 @@
-//! The headers that DXVK was built with, which say how it must be called.
+//! The headers that DXVK and vkd3d were built with, which say how they must be called.
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -6,10 +6,11 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use despina_idl::model::{Api, Parameter, Shape};
+use despina_idl::model::{Api, Family, Parameter, Shape};
+use despina_neptune::Vkd3d;
 use despina_test_support::{installed_dxvk, needs};
 
-use crate::letters;
+use crate::{ANONYMOUS_STRUCTS, letters};
 
 const HEADERS: [&str; 15] = [
     "d3d11.h",
@@ -29,15 +30,43 @@ const HEADERS: [&str; 15] = [
     "d3dcommon.h",
 ];
 
-/// The folder, and all of the headers' text.
-fn headers() -> Option<(PathBuf, String)> {
-    let folder = installed_dxvk().join("include");
-    needs("the DXVK that scripts/test builds", folder.exists()).then(|| {
-        let text = HEADERS
-            .map(|name| fs::read_to_string(folder.join("directx").join(name)).unwrap())
-            .concat();
-        (folder, text)
-    })
+/// The headers of one API's library.
+struct Headers {
+    family: Family,
+    /// Where the compiler is to look, and what it is to include.
+    folders: Vec<PathBuf>,
+    includes: &'static str,
+    text: String,
+}
+
+fn headers() -> Vec<Headers> {
+    let dxvk = installed_dxvk().join("include");
+    let vkd3d = Vkd3d::locate(None)
+        .unwrap_or_default()
+        .with_file_name("include");
+    if !needs(
+        "the DXVK and vkd3d that scripts/test builds",
+        dxvk.exists() && vkd3d.exists(),
+    ) {
+        return Vec::new();
+    }
+    let read = |path: PathBuf| fs::read_to_string(path).unwrap();
+    vec![
+        Headers {
+            family: Family::D3d11,
+            text: HEADERS
+                .map(|name| read(dxvk.join("directx").join(name)))
+                .concat(),
+            folders: vec![dxvk.join("windows"), dxvk.join("directx")],
+            includes: "#include <d3d11_4.h>\n#include <dxgi1_6.h>\n",
+        },
+        Headers {
+            family: Family::D3d12,
+            text: read(vkd3d.join("d3d12.h")),
+            folders: vec![vkd3d],
+            includes: "#include <d3d12.h>\n",
+        },
+    ]
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
@@ -59,13 +88,18 @@ fn definitions<'a>(text: &'a str, kind: &str) -> HashMap<String, (&'a str, &'a s
 
 #[test]
 fn every_method_is_in_its_slot_with_its_parameters() {
-    let Some((_, text)) = headers() else { return };
+    for headers in headers() {
+        check_methods(headers);
+    }
+}
+
+fn check_methods(Headers { family, text, .. }: Headers) {
     let api = despina_idl::api();
     let tables = definitions(&text, "struct");
     for interface in api
         .interfaces
         .iter()
-        .filter(|interface| interface.com.is_some())
+        .filter(|interface| interface.com.is_some() && interface.family() == family)
     {
         let (table, body) = tables[&letters(&format!("{}Vtbl", interface.name))];
         let slots: Vec<_> = body.split("STDMETHODCALLTYPE *").skip(1).collect();
@@ -91,7 +125,13 @@ fn every_method_is_in_its_slot_with_its_parameters() {
                     .iter()
                     .filter(|it| it.direction != despina_idl::model::Direction::InSinceV2);
                 assert_eq!(
-                    ours.count(),
+                    ours.count()
+                        + usize::from(
+                            signature
+                                .returns
+                                .as_ref()
+                                .is_some_and(|it| api.is_returned_by_pointer(it))
+                        ),
                     slot.split(';').next().unwrap().matches(',').count(),
                     "{table}: {}",
                     method.name
@@ -120,10 +160,14 @@ fn every_method_is_in_its_slot_with_its_parameters() {
 /// A field as C would declare what `#[repr(C)]` makes of ours.
 fn declaration(api: &Api, field: &Parameter) -> String {
     let element = match field.element.as_str() {
+        _ if matches!(field.shape, Shape::Counted(_)) || api.is_interface(&field.element) => {
+            "void*".to_owned()
+        }
+        "GpuAddress" => "uint64_t".to_owned(),
         "u8" | "u16" | "u64" => format!("uint{}_t", &field.element[1..]),
         "str" => "const char*".to_owned(),
         "WideName" => "std::array<uint32_t, 128>".to_owned(),
-        name if api.structure(name).is_some() => format!("Our{name}"),
+        name if !api.members(name).is_empty() => format!("Our{name}"),
         _ => "uint32_t".to_owned(),
     };
     match field.shape {
@@ -132,51 +176,80 @@ fn declaration(api: &Api, field: &Parameter) -> String {
     }
 }
 
+/// Declares one of our structs or unions in C, after the ones that it holds.
+fn declare(api: &Api, name: &str, source: &mut String) {
+    let members = api.members(name);
+    if members.is_empty() || source.contains(&format!(" Our{name} {{")) {
+        return;
+    }
+    for member in &members {
+        declare(api, &member.element, source);
+    }
+    let mut fields: String = members
+        .iter()
+        .map(|field| declaration(api, field))
+        .collect();
+    let structure = api.structure(name);
+    if let Some(union) = structure.and_then(|it| it.union.as_ref()) {
+        let longest = union
+            .arms
+            .iter()
+            .map(|(_, names)| names.len())
+            .max()
+            .unwrap();
+        write!(fields, "uint32_t range[{longest}];").unwrap();
+    }
+    let keyword = if structure.is_some() {
+        "struct"
+    } else {
+        "union"
+    };
+    writeln!(source, "{keyword} Our{name} {{ {fields} }};").unwrap();
+}
+
 #[test]
 fn every_struct_and_constant_is_as_the_compiler_sees_it() {
-    let Some((folder, text)) = headers() else {
-        return;
-    };
+    for headers in headers() {
+        check_types(headers);
+    }
+}
+
+fn check_types(
+    Headers {
+        family,
+        folders,
+        includes,
+        text,
+    }: Headers,
+) {
     let api = despina_idl::api();
     let structs = definitions(&text, "struct");
     let enums = definitions(&text, "enum");
     let mut source =
-        "#include <array>\n#include <cstddef>\n#include <d3d11_4.h>\n#include <dxgi1_6.h>\n"
-            .to_owned();
-    for ours in &api.structs {
-        let mut fields: String = ours
-            .fields
-            .iter()
-            .map(|field| declaration(&api, field))
-            .collect();
-        if let Some(union) = &ours.union {
-            write!(
-                fields,
-                "uint32_t range[{}];",
-                union
-                    .arms
-                    .iter()
-                    .map(|(_, names)| names.len())
-                    .max()
-                    .unwrap()
-            )
-            .unwrap();
-        }
+        format!("#include <array>\n#include <cstddef>\n#include <cstdint>\n{includes}");
+    let is_named_in_c = |name: &str| !ANONYMOUS_STRUCTS.contains(&name);
+    for ours in api
+        .structs
+        .iter()
+        .filter(|it| it.family() == family && is_named_in_c(&it.name))
+    {
+        declare(&api, &ours.name, &mut source);
         let (name, body) = match ours.name.as_str() {
             "Rect" => ("RECT", "left; top; right; bottom;"),
             "Luid" => ("LUID", "LowPart; HighPart;"),
             name => structs[&letters(name)],
         };
         let our = format!("Our{}", ours.name);
-        writeln!(
-            source,
-            "struct {our} {{ {fields} }}; static_assert(sizeof({our}) == sizeof({name}));"
-        )
-        .unwrap();
+        writeln!(source, "static_assert(sizeof({our}) == sizeof({name}));").unwrap();
         let theirs = body
             .split(';')
             .filter_map(|declaration| words(declaration.split('[').next()?).last());
-        for (field, theirs) in ours.fields.iter().zip(theirs) {
+        // The names in a union cannot be told from those after it, which the size covers.
+        let fields = ours
+            .fields
+            .iter()
+            .take_while(|field| !matches!(field.shape, Shape::Selected(_)));
+        for (field, theirs) in fields.zip(theirs) {
             writeln!(
                 source,
                 "static_assert(offsetof({our}, {}) == offsetof({name}, {theirs}));",
@@ -186,7 +259,7 @@ fn every_struct_and_constant_is_as_the_compiler_sees_it() {
         }
     }
     let mut constants = 0;
-    for ours in &api.enums {
+    for ours in api.enums.iter().filter(|it| it.family() == family) {
         let Some((_, body)) = enums.get(&letters(if ours.name == "QueryKind" {
             "Query"
         } else {
@@ -205,11 +278,16 @@ fn every_struct_and_constant_is_as_the_compiler_sees_it() {
                 .count();
         }
     }
-    assert!(constants > 300, "only {constants} constants were found");
+    assert!(
+        constants > if family == Family::D3d11 { 300 } else { 100 },
+        "only {constants} constants were found"
+    );
 
     let file = tempfile::Builder::new().suffix(".cpp").tempfile().unwrap();
     fs::write(&file, source).unwrap();
-    let includes = ["windows", "directx"].map(|name| format!("-I{}", folder.join(name).display()));
+    let includes = folders
+        .iter()
+        .map(|folder| format!("-I{}", folder.display()));
     let compiled = Command::new("g++")
         .args(["-std=c++17", "-fsyntax-only", "-w"])
         .args(includes)

@@ -2,12 +2,13 @@
 
 use std::fs;
 
+use despina_idl::model::Shape;
 use despina_test_support::reference_data;
 use despina_wire::neptune::CommandType;
 use despina_wire::neptune::calls::refusal;
 use serde_json::Value;
 
-use crate::letters;
+use crate::{ANONYMOUS_STRUCTS, family_of, letters};
 
 fn read(file: &str) -> Option<Value> {
     Some(
@@ -92,10 +93,13 @@ fn every_struct_has_upstreams_fields_in_order() {
     for ours in despina_idl::api()
         .structs
         .iter()
-        .filter(|ours| ours.name != "Rect")
+        .filter(|ours| ours.name != "Rect" && !ANONYMOUS_STRUCTS.contains(&&*ours.name))
     {
-        let is_it =
-            |it: &&Value| it["primitive"] == "struct" && letters(name(it)) == letters(&ours.name);
+        let is_it = |it: &&Value| {
+            it["primitive"] == "struct"
+                && family_of(name(it)) == ours.family()
+                && letters(name(it)) == letters(&ours.name)
+        };
         let theirs = list(&registry, "types")
             .iter()
             .find(is_it)
@@ -106,8 +110,14 @@ fn every_struct_has_upstreams_fields_in_order() {
             .filter(|name| !name.is_empty())
             .map(letters)
             .collect();
-        assert_eq!(names.len(), ours.fields.len(), "{}", ours.name);
-        for (theirs, field) in names.iter().zip(&ours.fields) {
+        // A union has no name in C.
+        let fields: Vec<_> = ours
+            .fields
+            .iter()
+            .filter(|field| !matches!(field.shape, Shape::Selected(_)))
+            .collect();
+        assert_eq!(names.len(), fields.len(), "{}", ours.name);
+        for (theirs, field) in names.iter().zip(fields) {
             assert!(
                 theirs.ends_with(&letters(&field.name)),
                 "{}.{} is upstream's {theirs}",

@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, VecDeque};
 use std::fs;
 use std::io::Write;
 
-use despina_driver::kernel::Delivery;
 use despina_neptune::{Options, WireVersion};
 use despina_test_support::{Canvas, TestGuest, from_hex, reference_data, to_words};
 use despina_wire::neptune::calls::{self, Visitor};
@@ -195,7 +194,16 @@ impl<'a> Visitor<'a> for Check<'a> {
 
 #[test]
 fn every_case_decodes_to_its_values_and_encodes_its_reply_or_is_refused() {
-    let Some(cases) = cases("vectors.jsonl") else {
+    check_cases("vectors.jsonl");
+}
+
+#[test]
+fn so_does_every_case_of_direct3d_12() {
+    check_cases("vectors-d3d12.jsonl");
+}
+
+fn check_cases(file: &str) {
+    let Some(cases) = cases(file) else {
         return;
     };
     let mut served = (0, BTreeSet::new());
@@ -233,7 +241,7 @@ fn every_case_decodes_to_its_values_and_encodes_its_reply_or_is_refused() {
         [served, refused].map(|(count, names)| format!("{count} cases of {} calls", names.len()));
     writeln!(
         std::io::stderr(),
-        "vectors: {} conform, and {} are refused",
+        "{file}: {} conform, and {} are refused",
         counts[0],
         counts[1]
     )
@@ -247,7 +255,7 @@ fn a_live_host_answers_every_case_within_the_guests_window_and_carries_on() {
     };
     let mut options = Options::default();
     options.wire_version = WireVersion::V1;
-    let mut canvas = Canvas::new(&TestGuest::new(options, Delivery::MsiX));
+    let mut canvas = Canvas::new(&TestGuest::with_d3d12(options));
     for case in cases.0.iter().chain(&cases.1) {
         let mut command = bytes(case, "cmd").unwrap();
         // A guest sends as many bytes as its header says, even where that is too many.

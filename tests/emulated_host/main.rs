@@ -184,8 +184,8 @@ fn a_host_that_runs_out_of_time_shows_its_state_and_is_stopped(cpu: Cpu) {
 
 #[test]
 #[ignore = "needs the emulated ARM64 host"]
-fn both_scenes_pass() {
+fn the_scenes_pass() {
     let host = EmulatedHost::new(ARM64);
-    host.run("despina smoke; despina smoke --scene desktop --png desktop.png");
+    host.run("despina smoke; despina smoke --scene d3d12; despina smoke --scene desktop --png desktop.png");
     assert_eq!(read_png(&host.path("desktop.png")).size, [1440, 810]);
 }

@@ -4,6 +4,7 @@ mod adapter;
 mod bindings;
 mod common;
 mod copies;
+mod d3d12;
 mod deferred;
 mod draw_checks;
 mod external_buffers;

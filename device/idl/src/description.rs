@@ -5,15 +5,27 @@ use crate::model::Api;
 use crate::parse::parse_file;
 use crate::validate::validate;
 
-/// Each file's name and text. `refused.idl` comes last, as it names calls from the others.
-const FILES: [(&str, &str); 7] = [
-    ("enums.idl", include_str!("../api/enums.idl")),
-    ("structs.idl", include_str!("../api/structs.idl")),
-    ("dxgi.idl", include_str!("../api/dxgi.idl")),
-    ("objects.idl", include_str!("../api/objects.idl")),
-    ("device.idl", include_str!("../api/device.idl")),
-    ("context.idl", include_str!("../api/context.idl")),
-    ("refused.idl", include_str!("../api/refused.idl")),
+/// Pairs each file's name with its text.
+macro_rules! files {
+    ($($name:literal,)*) => { &[$(($name, include_str!(concat!("../api/", $name))),)*] };
+}
+
+/// A `refused.idl` comes after the files whose calls it names.
+const FILES: &[(&str, &str)] = files![
+    "enums.idl",
+    "structs.idl",
+    "dxgi.idl",
+    "objects.idl",
+    "device.idl",
+    "context.idl",
+    "refused.idl",
+    "d3d12/enums.idl",
+    "d3d12/resources.idl",
+    "d3d12/pipelines.idl",
+    "d3d12/objects.idl",
+    "d3d12/lists.idl",
+    "d3d12/device.idl",
+    "d3d12/refused.idl",
 ];
 
 /// Reads the description, for tests that compare it with other sources or make calls from it.
@@ -26,7 +38,7 @@ pub fn api() -> Api {
 
 /// Reads the description, or returns its first mistake.
 pub(crate) fn read() -> Result<Api> {
-    read_files(&FILES)
+    read_files(FILES)
 }
 
 /// Parses and validates files, each given by its name and its text.

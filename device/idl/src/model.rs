@@ -10,10 +10,40 @@ pub struct Api {
     pub enums: Vec<Constants>,
     pub flags: Vec<Constants>,
     pub structs: Vec<Struct>,
+    pub unions: Vec<TaggedUnion>,
     /// Interfaces and libraries.
     pub interfaces: Vec<Interface>,
     pub refusals: Vec<Refusal>,
 }
+
+/// The graphics API that a declaration belongs to, which the folder of its file decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    /// With DXGI.
+    D3d11,
+    D3d12,
+}
+
+impl Family {
+    fn of(location: Location) -> Self {
+        if location.file.starts_with("d3d12/") {
+            Self::D3d12
+        } else {
+            Self::D3d11
+        }
+    }
+}
+
+macro_rules! declarations {
+    ($($kind:ty),*) => {$(
+        impl $kind {
+            pub fn family(&self) -> Family {
+                Family::of(self.location)
+            }
+        }
+    )*};
+}
+declarations!(Constants, Struct, TaggedUnion, Interface);
 
 /// An enumeration, or a set of flags.
 #[derive(Debug)]
@@ -21,6 +51,7 @@ pub struct Constants {
     pub name: String,
     /// Each constant's name and value.
     pub values: Vec<(String, u32)>,
+    pub(crate) location: Location,
 }
 
 /// A C structure.
@@ -40,6 +71,17 @@ pub struct Union {
     pub selector: String,
     /// Each value of the selector, with the names of the numbers that it selects.
     pub arms: Vec<(String, Vec<String>)>,
+}
+
+/// A C union, of which another field of the same structure selects the arm.
+#[derive(Debug)]
+pub struct TaggedUnion {
+    pub name: String,
+    /// The type of the field that selects.
+    pub selector: String,
+    /// Each arm, with the values that select it. With none, every other value does.
+    pub arms: Vec<(Parameter, Vec<String>)>,
+    pub(crate) location: Location,
 }
 
 /// A COM interface, or a library of functions.
@@ -98,6 +140,11 @@ pub enum Handling {
     Adjusted,
     /// A hand-written handler decides everything.
     Custom,
+    /// A command list stores the call, and a hand-written handler checks and makes it when the list
+    /// is executed.
+    Recorded,
+    /// The call succeeds, and nothing need be done.
+    Ignored,
 }
 
 /// The reason why a call needs no check of its own.
@@ -146,6 +193,8 @@ pub enum Shape {
     Fixed(u32),
     /// As many elements as the named parameter says.
     Counted(String),
+    /// The arm of a [`TaggedUnion`] that the named field selects.
+    Selected(String),
 }
 
 /// A group of calls that the host does not run, for one reason.
@@ -208,15 +257,45 @@ impl Api {
         self.structs.iter().find(|structure| structure.name == name)
     }
 
-    /// Whether a type is text or holds some, in which case its values borrow from the command.
-    pub(crate) fn contains_text(&self, element: &str) -> bool {
-        match self.structure(element) {
-            Some(structure) => structure
-                .fields
-                .iter()
-                .any(|field| self.contains_text(&field.element)),
-            None => matches!(element, "str" | "wstr"),
+    pub fn union(&self, name: &str) -> Option<&TaggedUnion> {
+        self.unions.iter().find(|union| union.name == name)
+    }
+
+    /// The fields of a structure, or the arms of a union. Any other type has none.
+    pub fn members(&self, name: &str) -> Vec<&Parameter> {
+        match (self.structure(name), self.union(name)) {
+            (Some(structure), _) => structure.fields.iter().collect(),
+            (_, Some(union)) => union.arms.iter().map(|(arm, _)| arm).collect(),
+            (None, None) => Vec::new(),
         }
+    }
+
+    /// Whether any member of a type, at any depth, passes the test.
+    pub(crate) fn contains(&self, name: &str, test: &dyn Fn(&Parameter) -> bool) -> bool {
+        let mut members = self.members(name).into_iter();
+        members.any(|member| test(member) || self.contains(&member.element, test))
+    }
+
+    /// Whether a type is text or holds some.
+    pub(crate) fn contains_text(&self, element: &str) -> bool {
+        let is_text = |element: &str| matches!(element, "str" | "wstr");
+        is_text(element) || self.contains(element, &|member| is_text(&member.element))
+    }
+
+    /// Whether C lays a structure or a union out in another way than its decoded form, as it has
+    /// pointers or a tagged union.
+    pub fn has_c_form(&self, name: &str) -> bool {
+        let differs = |member: &Parameter| {
+            matches!(member.shape, Shape::Counted(_) | Shape::Selected(_))
+                || member.element == "str"
+                || self.is_interface(&member.element)
+        };
+        name == "PipelineStream" || self.union(name).is_some() || self.contains(name, &differs)
+    }
+
+    /// Whether C returns this type through a pointer that follows `this`, as COM does structures.
+    pub fn is_returned_by_pointer(&self, name: &str) -> bool {
+        self.structure(name).is_some() || matches!(name, "CpuDescriptor" | "GpuDescriptor")
     }
 
     /// Whether generated code can turn a parameter into an argument for DXVK. A handle means

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use crate::error::Result;
 use crate::model::{
     Api, Com, Constants, Direction, Handling, Interface, LAST_METHOD_INDEX, Method, Parameter,
-    Refusal, Shape, Signature, Struct, Unchecked, Union, function_type, method_type,
+    Refusal, Shape, Signature, Struct, TaggedUnion, Unchecked, Union, function_type, method_type,
 };
 use crate::tokens::Tokens;
 
@@ -19,12 +19,16 @@ pub(crate) fn parse_file(name: &'static str, text: &str, api: &mut Api) -> Resul
             api.flags.push(constants(tokens)?);
         } else if tokens.accept("struct") {
             api.structs.push(structure(tokens)?);
+        } else if tokens.accept("union") {
+            api.unions.push(tagged_union(tokens)?);
         } else if tokens.accept("interface") || tokens.accept("library") {
             api.interfaces.push(interface(tokens)?);
         } else if tokens.accept("refuse") {
             refusal(tokens, api)?;
         } else {
-            return Err(tokens.unexpected("enum, flags, struct, interface, library or refuse"));
+            return Err(
+                tokens.unexpected("enum, flags, struct, union, interface, library or refuse")
+            );
         }
     }
     Ok(())
@@ -32,6 +36,7 @@ pub(crate) fn parse_file(name: &'static str, text: &str, api: &mut Api) -> Resul
 
 /// Reads `Name { A = 1, B }`.
 fn constants(tokens: &mut Tokens) -> Result<Constants> {
+    let location = tokens.location();
     let name = tokens.name()?;
     let mut next_value = 0;
     let values = tokens.list("{", "}", |tokens| {
@@ -44,7 +49,11 @@ fn constants(tokens: &mut Tokens) -> Result<Constants> {
         next_value = value.wrapping_add(1);
         Ok((name, value))
     })?;
-    Ok(Constants { name, values })
+    Ok(Constants {
+        name,
+        values,
+        location,
+    })
 }
 
 /// Reads `Name { field: Type, field: union selector { ARM(a, b) } }`.
@@ -79,6 +88,30 @@ fn union(tokens: &mut Tokens, name: String) -> Result<Union> {
         name,
         selector,
         arms,
+    })
+}
+
+/// Reads `Name: SelectorType { arm: Type if A | B, arm: Type }`.
+fn tagged_union(tokens: &mut Tokens) -> Result<TaggedUnion> {
+    let location = tokens.location();
+    let name = tokens.name()?;
+    tokens.expect(":")?;
+    let selector = tokens.name()?;
+    let arms = tokens.list("{", "}", |tokens| {
+        let name = tokens.name()?;
+        tokens.expect(":")?;
+        let arm = parameter(tokens, name)?;
+        let mut values = Vec::new();
+        while tokens.accept("if") || tokens.accept("|") {
+            values.push(tokens.name()?);
+        }
+        Ok((arm, values))
+    })?;
+    Ok(TaggedUnion {
+        name,
+        selector,
+        arms,
+        location,
     })
 }
 
@@ -165,6 +198,12 @@ fn signature(tokens: &mut Tokens) -> Result<Signature> {
         signature.handling = Handling::Custom;
     } else if tokens.accept("adjusted") {
         signature.handling = Handling::Adjusted;
+    } else if tokens.accept("recorded") {
+        signature.handling = Handling::Recorded;
+    } else if tokens.accept("ignored") {
+        // The reason is for the reader.
+        tokens.string()?;
+        signature.handling = Handling::Ignored;
     }
     while tokens.accept("require") {
         signature.requirements.push(tokens.expression()?);
@@ -175,7 +214,8 @@ fn signature(tokens: &mut Tokens) -> Result<Signature> {
 
     if tokens.peek() != ";" {
         return Err(tokens.unexpected(
-            "`;`, or before it and in this order: `-> Type`, `sync`, `custom` or `adjusted`, \
+            "`;`, or before it and in this order: `-> Type`, `sync`, `custom`, `adjusted`, \
+             `recorded` or `ignored`, \
              `require`, `unchecked`",
         ));
     }
@@ -225,6 +265,9 @@ fn parameter(tokens: &mut Tokens, name: String) -> Result<Parameter> {
             parameter.shape = Shape::Pointer;
         }
         parameter.element = tokens.name()?;
+    }
+    if tokens.accept("by") {
+        parameter.shape = Shape::Selected(tokens.name()?);
     }
     parameter.optional = tokens.accept("?");
     Ok(parameter)

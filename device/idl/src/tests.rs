@@ -135,3 +135,26 @@ fn a_refusal_that_would_have_no_effect_is_a_mistake() {
         assert_fails("B() custom;", &refusal, expected);
     }
 }
+
+#[test]
+fn no_call_of_direct3d_12_is_forwarded() {
+    let read = |method: &str| {
+        let text = format!("interface A: Unknown = 135 \"iid\" {{ {method} }}");
+        read_files(&[("d3d12/a.idl", &text)]).map_err(|error| error.to_string())
+    };
+    for method in [
+        "B(x: u32) custom;",
+        "B(x: u32) recorded;",
+        "B() ignored \"why\";",
+    ] {
+        read(method).unwrap();
+    }
+    for method in [
+        "B(x: u32);",
+        "B(x: u32) require x < 3;",
+        "B() -> u32 recorded;",
+    ] {
+        assert!(read(method).unwrap_err().contains("is Direct3D 12's"));
+    }
+    assert_fails("B() recorded;", "", "only Direct3D 12's calls");
+}

@@ -5,11 +5,12 @@
 
 use crate::error::Result;
 use crate::model::{
-    Api, Direction, Handling, Interface, Method, Parameter, Shape, Signature, Struct, Unchecked,
+    Api, Direction, Family, Handling, Interface, Method, Parameter, Shape, Signature, Struct,
+    Unchecked,
 };
 
 /// The types that `despina-wire` defines by hand.
-const BUILT_IN_TYPES: [&str; 16] = [
+const BUILT_IN_TYPES: [&str; 20] = [
     "u8",
     "u16",
     "u32",
@@ -26,6 +27,10 @@ const BUILT_IN_TYPES: [&str; 16] = [
     "str",
     "wstr",
     "count",
+    "GpuAddress",
+    "CpuDescriptor",
+    "GpuDescriptor",
+    "PipelineStream",
 ];
 
 /// Returns the description's first mistake, if it has any.
@@ -35,6 +40,14 @@ pub(crate) fn validate(api: &Api) -> Result<()> {
             let message = format!("{} {problem}", structure.name);
             structure.location.error(message)
         })?;
+    }
+    for union in &api.unions {
+        for (arm, _) in &union.arms {
+            check_type(api, &arm.element).map_err(|problem| {
+                let message = format!("{} {problem}", union.name);
+                union.location.error(message)
+            })?;
+        }
     }
     for interface in &api.interfaces {
         if let Some(com) = &interface.com
@@ -86,18 +99,41 @@ fn check_method(api: &Api, interface: &Interface, method: &Method) -> Verdict {
     if is_refused {
         return Ok(());
     }
+    if interface.family() == Family::D3d12 {
+        return check_has_handler(signature);
+    }
+    if matches!(signature.handling, Handling::Recorded | Handling::Ignored) {
+        return Err("is `recorded` or `ignored`, which only Direct3D 12's calls can be".to_owned());
+    }
     if signature.handling != Handling::Custom {
         check_can_be_forwarded(api, interface, signature)?;
     }
     check_is_guarded(api, signature)
 }
 
+/// None of a guest's Direct3D 12 objects is the library's own, so no call is simply forwarded.
+fn check_has_handler(signature: &Signature) -> Verdict {
+    let is_handled = match signature.handling {
+        Handling::Custom | Handling::Ignored => true,
+        Handling::Recorded => signature.returns_nothing(),
+        Handling::Generated | Handling::Adjusted => false,
+    };
+    if !is_handled || !signature.requirements.is_empty() || signature.unchecked.is_some() {
+        return Err(
+            "is Direct3D 12's, so it must be `custom`, `recorded` or `ignored \"reason\"`, with no \
+             other check. Or refuse it in device/idl/api/d3d12/refused.idl."
+                .to_owned(),
+        );
+    }
+    Ok(())
+}
+
 /// Each type must exist, and so must each parameter that another one names.
 fn check_parameters(api: &Api, parameters: &[Parameter]) -> Verdict {
     for parameter in parameters {
         check_type(api, &parameter.element)?;
-        if let Shape::Counted(count) = &parameter.shape {
-            check_reference(parameters, count)?;
+        if let Shape::Counted(other) | Shape::Selected(other) = &parameter.shape {
+            check_reference(parameters, other)?;
         }
         if let Direction::NewAs(iid) = &parameter.direction {
             check_reference(parameters, iid)?;
@@ -111,6 +147,7 @@ fn check_type(api: &Api, name: &str) -> Verdict {
     let exists = BUILT_IN_TYPES.contains(&name)
         || api.is_interface(name)
         || api.structure(name).is_some()
+        || api.union(name).is_some()
         || constants.any(|set| set.name == name);
     if !exists {
         return Err(format!(

@@ -1,4 +1,4 @@
-//! Generates the bindings to DXVK and the checked calls, and compiles the stand-ins.
+//! Generates the checked calls, and compiles the stand-ins.
 
 use std::env;
 use std::io;
@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 fn main() -> io::Result<()> {
-    despina_idl::generate::host()?;
+    despina_idl::generate::d3d11()?;
     build_stand_in("sdl", "libSDL2-2.0.so.0")?;
     build_stand_in("vulkan", "libvulkan.so")
 }

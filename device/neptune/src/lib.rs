@@ -1,4 +1,5 @@
-//! A Neptune renderer for `despina-gpu`: runs a guest's Direct3D 11 calls on stock DXVK.
+//! A Neptune renderer for `despina-gpu`: runs a guest's Direct3D 11 calls on stock DXVK, and its
+//! Direct3D 12 calls on stock vkd3d.
 //!
 //! ```no_run
 //! use despina_neptune::{Backend, BackendOptions, Neptune, Options};
@@ -18,15 +19,19 @@
 //! |---|---|---|
 //! | `despina-ring` | Rings, ordering, object ids, events, capture | Direct3D, Vulkan |
 //! | `despina-d3d11` | Checked calls into DXVK | How commands arrive |
+//! | `despina-d3d12` | Checked calls into vkd3d | The same |
+//! | `despina-com` | COM references, and the libraries' methods | Guests |
 //! | `despina-dxbc` | Checks shaders | All the rest |
 //! | `despina-vulkan` | The one Vulkan device, its queue, and shared images | Direct3D, rings |
 
 #![warn(missing_docs)]
 
+mod apis;
 mod options;
 mod renderer;
 
 pub use despina_d3d11::{Backend, BackendOptions, LoadError};
+pub use despina_d3d12::{Capabilities, Vkd3d, Vkd3dError};
 pub use despina_wire::neptune::transport::WireVersion;
 
 pub use crate::options::Options;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use despina_d3d12::Vkd3d;
 use despina_wire::neptune::transport::WireVersion;
 
 /// How a renderer serves its guest. The default suits current releases of Triton.
@@ -22,6 +23,9 @@ pub struct Options {
     /// How long work may make no progress before the renderer has hung. A compilation gets ten
     /// times as long. Without it, the limit is 5 seconds on a GPU, and 20 on lavapipe.
     pub time_limit: Option<Duration>,
+    /// The library for Direct3D 12, from [`Vkd3d::load`]. Without one, only Direct3D 11 is offered.
+    pub d3d12: Option<&'static Vkd3d>,
+
     /// Only off to play a capture of format 1, in which each higher tier of an interface has an id
     /// of its own.
     #[doc(hidden)]
@@ -36,6 +40,7 @@ impl Default for Options {
             capture: None,
             memory_limit: None,
             time_limit: None,
+            d3d12: None,
             keeps_ids_across_tiers: true,
         }
     }

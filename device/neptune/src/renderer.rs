@@ -1,17 +1,16 @@
-//! Joins the transport to its graphics API, and presents the two to the device as one renderer.
-//!
-//! This is the only place that names both. Another graphics API would be joined here: see
-//! [`despina_ring::Api`].
+//! Presents the transport and its graphics APIs to the device as one renderer.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use despina_d3d11::{Backend, Direct3D11, QueryVersioning};
+use despina_d3d12::Direct3D12;
 use despina_renderer::{Budget, Capset, CapsetId, Context, ContextId, Error, Monitor, Renderer};
 use despina_ring::{Api, Transport};
 use despina_wire::neptune::transport::{self, Features, WireVersion};
 use zerocopy::IntoBytes;
 
+use crate::apis::Apis;
 use crate::options::Options;
 
 /// Windows allows two seconds, but it can preempt a long shader, which we cannot.
@@ -26,7 +25,7 @@ const SHUTDOWN_TIMEOUT_AFTER_LOSS: Duration = Duration::from_secs(2);
 
 /// The renderer for capset 7. Drop its contexts first: dropping it waits for their threads.
 pub struct Neptune {
-    transport: Transport<Direct3D11>,
+    transport: Transport<Apis>,
     memory_limit: u64,
 }
 
@@ -44,7 +43,10 @@ impl Neptune {
         } else {
             QueryVersioning::ByEnd
         };
-        let api = Direct3D11::new(backend, memory.clone(), query_versioning);
+        let api = Apis {
+            d3d11: Direct3D11::new(backend, memory.clone(), query_versioning),
+            d3d12: Direct3D12::new(options.d3d12),
+        };
 
         let usual_time_limit = if backend.draws_on_cpu() {
             TIME_LIMIT_ON_CPU
@@ -81,8 +83,9 @@ impl Renderer for Neptune {
 
     fn capset(&self) -> Capset {
         let options = self.transport.options();
-        let mut features = Features::empty();
-        if self.transport.api().serves_external_buffers(options) {
+        let apis = self.transport.api();
+        let mut features = apis.d3d12.features();
+        if apis.d3d11.serves_external_buffers(options) {
             features |= Features::D3D11_EXTERNAL_BUFFERS;
         }
         let capset = transport::Capset {
@@ -118,7 +121,7 @@ impl Renderer for Neptune {
 
 impl Drop for Neptune {
     fn drop(&mut self) {
-        let api = self.transport.api();
+        let api = &self.transport.api().d3d11;
         let timeout = if api.is_gpu_lost() {
             SHUTDOWN_TIMEOUT_AFTER_LOSS
         } else {

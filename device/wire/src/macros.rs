@@ -131,9 +131,14 @@ macro_rules! wire_newtype {
     };
 }
 
-/// A struct that Neptune sends field by field.
+/// A struct that Neptune sends field by field. `= other` marks a tagged union, whose arm the earlier
+/// field `other` selects.
 macro_rules! wire_struct {
-    ($(#[$meta:meta])* $name:ident $(<$lifetime:lifetime>)? { $($field:ident: $type:ty,)* }) => {
+    (
+        $(#[$meta:meta])* $name:ident $(<$lifetime:lifetime>)? {
+            $($field:ident: $type:ty $(= $selector:ident)?,)*
+        }
+    ) => {
         $(#[$meta])*
         #[derive(Clone, Debug, Default, PartialEq)]
         pub struct $name $(<$lifetime>)? {
@@ -143,11 +148,50 @@ macro_rules! wire_struct {
         impl<'a> Wire<'a> for $name $(<$lifetime>)? {
             #[inline]
             fn decode(_reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
-                Ok(Self { $($field: _reader.read()?,)* })
+                $(let $field = <$type>::decode(_reader $(, $selector)?)?;)*
+                Ok(Self { $($field,)* })
             }
 
             fn encode(&self, _sink: &mut impl Sink) {
                 $(self.$field.encode(_sink);)*
+            }
+        }
+    };
+}
+
+/// A C union, of which only one arm is sent. Its selector is a field of the struct that holds it.
+macro_rules! tagged_union {
+    (
+        $(#[$meta:meta])* $name:ident $(<$lifetime:lifetime>)?: $selector:ty {
+            $($variant:ident($type:ty) = $pattern:pat,)*
+        }
+    ) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, Default, PartialEq)]
+        pub enum $name $(<$lifetime>)? {
+            $($variant($type),)*
+            /// The selector has a value for which nothing is sent.
+            #[default]
+            None,
+        }
+
+        impl $(<$lifetime>)? $name $(<$lifetime>)? {
+            #[allow(unreachable_patterns, reason = "one arm may take all other values")]
+            pub fn decode(
+                reader: &mut Reader<$($lifetime)?>,
+                selector: $selector,
+            ) -> Result<Self, DecodeError> {
+                match selector {
+                    $($pattern => reader.read().map(Self::$variant),)*
+                    _ => Ok(Self::None),
+                }
+            }
+
+            pub fn encode(&self, sink: &mut impl Sink) {
+                match self {
+                    $(Self::$variant(value) => value.encode(sink),)*
+                    Self::None => {}
+                }
             }
         }
     };

@@ -1,8 +1,8 @@
-//! The test image: a bare-metal guest that draws with Direct3D 11 and checks the result.
+//! The test image: a bare-metal guest that draws with Direct3D and checks the result.
 //!
 //! - `protocol`: what the image and the host that boots it agree on.
-//! - `scenes`: runs `cubes` or `desktop`. Both set up their draws with `pipeline`, and check the
-//!   result with `pixels`.
+//! - `scenes`: runs `cubes` or `desktop`. Both set up their draws with `pipeline` or
+//!   [`pipeline12`], and check the result with `pixels`.
 //! - [`script`]: plays frames that the host has encoded, for the benchmarks.
 //! - `boot/`: the entry point and the runtime, which are built only for the image itself.
 //!
@@ -16,6 +16,7 @@ pub mod cubes;
 mod desktop;
 mod failure;
 mod pipeline;
+pub mod pipeline12;
 mod pixels;
 mod protocol;
 mod scenes;

@@ -13,6 +13,8 @@ pub enum Scene {
     Cubes,
     /// A compositor and its applications, with a killed one and a change of resolution on the way.
     Desktop,
+    /// One process draws with Direct3D 12, and a compositor shows that with Direct3D 11.
+    D3d12,
 }
 
 /// Ways in which the cubes scene can misbehave, which show that the checks catch it.

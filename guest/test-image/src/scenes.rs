@@ -18,6 +18,7 @@ pub fn run(
     with_driver(platform, delivery, tell, |adapter, tell| match scene {
         Scene::Cubes => cubes::run(adapter, sabotage, tell),
         Scene::Desktop => desktop::run(adapter, tell),
+        Scene::D3d12 => desktop::d3d12::run(adapter, tell),
     })
 }
 

@@ -36,7 +36,7 @@ struct Benchmark {
     measure: fn(&Settings) -> Result<Vec<Figure>>,
 }
 
-const BENCHMARKS: [Benchmark; 14] = [
+const BENCHMARKS: [Benchmark; 15] = [
     Benchmark {
         rows: &[("draws", Target::AtLeast(1.0))],
         measure: frames::draws,
@@ -48,6 +48,10 @@ const BENCHMARKS: [Benchmark; 14] = [
     Benchmark {
         rows: &[("program", Target::AtLeast(0.95))],
         measure: frames::program,
+    },
+    Benchmark {
+        rows: &[("draws-d3d12", Target::AtLeast(0.9))],
+        measure: frames::d3d12::measure,
     },
     Benchmark {
         rows: &[("decode", Target::AtMost(9.0))],

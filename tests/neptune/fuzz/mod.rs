@@ -3,6 +3,7 @@
 
 mod mutation;
 mod on_dxvk;
+mod on_vkd3d;
 mod own_scenes;
 mod random_calls;
 mod scenes;

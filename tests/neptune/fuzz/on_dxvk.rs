@@ -9,6 +9,7 @@ use despina_driver::neptune::{Device, Ring};
 use despina_driver::{Error, Result};
 use despina_fuzz::{Rng, awkward_u32, fuzz};
 use despina_neptune::{Options, WireVersion};
+use despina_supervisor::Supervisor;
 use despina_test_support::{Canvas, TestGuest};
 use despina_wire::neptune::ObjectId;
 use despina_wire::neptune::transport::{BlobRange, ExecuteStream, NotifyRing};
@@ -29,7 +30,20 @@ fn guest() -> TestGuest {
     TestGuest::new(options, Delivery::MsiX)
 }
 
-fn send(ring: &mut Ring, commands: &[u32]) -> Result<()> {
+/// The same with a renderer that is replaced if it crashes or hangs.
+pub(super) fn supervised_guest() -> (TestGuest, Supervisor) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_despina"));
+    command.args([
+        "renderer-process",
+        "--neptune-wire-version=1",
+        "--gpu-timeout=1",
+    ]);
+    command.arg(format!("--gpu-memory={}M", MEMORY >> 20));
+    command.env("RUST_LOG", "off");
+    TestGuest::supervised(command)
+}
+
+pub(super) fn send(ring: &mut Ring, commands: &[u32]) -> Result<()> {
     ring.publish(commands.as_bytes())?;
     ring.process.submit(&NotifyRing { ring: ring.id })?;
     ring.drain()
@@ -110,16 +124,7 @@ fn fuzz_mutated_scenes() {
 fn fuzz_unbounded_scenes() {
     alone_on_lavapipe(|| {
         let scenes = scenes::all(own_scenes::capture());
-        let mut command = Command::new(env!("CARGO_BIN_EXE_despina"));
-        command.args([
-            "renderer-process",
-            "--neptune-wire-version=1",
-            "--gpu-timeout=1",
-        ]);
-        command.arg(format!("--gpu-memory={}M", MEMORY >> 20));
-        command.env("RUST_LOG", "off");
-        let (guest, supervisor) = TestGuest::supervised(command);
-
+        let (guest, supervisor) = supervised_guest();
         let mut pictures = 0;
         let mut errors = 0;
         fuzz(10, |rng| {
@@ -155,7 +160,7 @@ fn fuzz_unbounded_scenes() {
 }
 
 /// Has a new process finish a frame, which comes after all earlier work.
-fn draws(guest: &TestGuest) -> Result<()> {
+pub(super) fn draws(guest: &TestGuest) -> Result<()> {
     let process = guest.process();
     let finished = Device::new(&process).and_then(|mut device| device.finish_frame());
     process.end().unwrap();

@@ -1,11 +1,11 @@
-//! Every call in the description, made on live objects with arguments that decode but are otherwise
+//! Every call of Direct3D 11's, made on live objects with arguments that decode but are otherwise
 //! arbitrary.
 
 use std::collections::{HashMap, HashSet};
 
 use despina_driver::neptune::Ring;
 use despina_fuzz::{Rng, fuzz};
-use despina_idl::model::{Api, Direction, Interface, Method, Parameter, Shape};
+use despina_idl::model::{Api, Direction, Family, Interface, Method, Parameter, Shape};
 use despina_test_support::{Canvas, TestGuest, shaders};
 use despina_wire::neptune::transport::QueryInterface;
 use despina_wire::neptune::{
@@ -43,7 +43,7 @@ impl<'a> Caller<'a> {
         self.api
             .interfaces
             .iter()
-            .filter(|interface| interface.com.is_some())
+            .filter(|interface| interface.com.is_some() && interface.family() == Family::D3d11)
     }
 
     fn learn(&mut self, id: u64) {
@@ -290,6 +290,7 @@ fn make_calls(guest: &TestGuest, api: &Api, random: &mut Rng) -> HashSet<u32> {
     };
     let calls: Vec<_> = api
         .calls()
+        .filter(|(interface, _)| interface.family() == Family::D3d11)
         .filter(|(_, method)| method.signature.is_some() && !is_left_out(&method.name))
         .collect();
     let mut made = HashSet::new();

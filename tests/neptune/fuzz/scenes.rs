@@ -59,7 +59,7 @@ impl Scene {
         Self { commands }
     }
 
-    fn of_capture(capture: &[u8]) -> Self {
+    pub(super) fn of_capture(capture: &[u8]) -> Self {
         let mut records = &capture[size_of::<FileHeader>()..];
         let mut commands = Vec::new();
         let mut memory = Vec::new();

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use despina_driver::kernel::{Adapter, Delivery, Driver};
 use despina_driver::neptune::{Device, Process};
-use despina_neptune::{Backend, BackendOptions, Neptune, Options};
+use despina_neptune::{Backend, BackendOptions, Neptune, Options, Vkd3d};
 use despina_sandbox::{Files, Role};
 use despina_simulator::Simulator;
 use despina_supervisor::{Launcher, Restart, Supervisor};
@@ -18,10 +18,10 @@ use crate::colours;
 /// A simulated machine with the Neptune renderer, in the sandbox that the command gives it, and no
 /// driver yet.
 pub fn machine(options: Options) -> Rc<Simulator> {
-    machine_on(&BackendOptions::default(), options)
+    machine_on(&BackendOptions::default(), options, false)
 }
 
-fn machine_on(backend: &BackendOptions, options: Options) -> Rc<Simulator> {
+fn machine_on(backend: &BackendOptions, mut options: Options, has_d3d12: bool) -> Rc<Simulator> {
     static FILES: LazyLock<Files> = LazyLock::new(|| {
         // A test's process already has threads, so it cannot call `use_own_shader_cache`.
         despina_vulkan::set_variables(&despina_sandbox::shader_cache_variables());
@@ -29,6 +29,7 @@ fn machine_on(backend: &BackendOptions, options: Options) -> Rc<Simulator> {
     });
     let mut files = FILES.clone();
     files.readable.extend(backend.dxvk_files());
+    files.readable.extend(Vkd3d::locate(None));
     files.writable.extend(options.capture.clone());
     let role = Role::Renderer {
         files: &files,
@@ -36,6 +37,8 @@ fn machine_on(backend: &BackendOptions, options: Options) -> Rc<Simulator> {
     };
     let hardware = despina_sandbox::within(role, || {
         let backend = Backend::load(backend).unwrap_or_else(|error| panic!("{error}"));
+        options.d3d12 =
+            has_d3d12.then(|| Vkd3d::load(None).unwrap_or_else(|error| panic!("{error}")));
         let renderer = Box::new(Neptune::new(backend, options));
         Hardware::new(Simulator::RAM_SIZE, HostmemSize::default(), vec![renderer])
     });
@@ -60,6 +63,14 @@ impl TestGuest {
         Self::boot(machine(options), delivery)
     }
 
+    /// A guest that is offered Direct3D 12 too.
+    pub fn with_d3d12(options: Options) -> Self {
+        Self::boot(
+            machine_on(&BackendOptions::default(), options, true),
+            Delivery::MsiX,
+        )
+    }
+
     /// A guest whose graphics memory has this limit.
     pub fn with_memory(bytes: u64) -> Self {
         let mut options = Options::default();
@@ -74,7 +85,7 @@ impl TestGuest {
             dxvk: Some(dxvk.to_owned()),
             ..BackendOptions::default()
         };
-        Self::boot(machine_on(&backend, options), Delivery::MsiX)
+        Self::boot(machine_on(&backend, options, false), Delivery::MsiX)
     }
 
     /// A guest whose renderer is in the child that `command` starts.

@@ -10,6 +10,12 @@ def require(condition: object, failure: str) -> None:
         sys.exit(f"error: {failure}")
 
 
+def save_picture(rgb: bytes) -> None:
+    """Writes a PPM file, where the program's argument says."""
+    with open(sys.argv[1], "wb") as file:
+        file.write(f"P6 {WIDTH} {HEIGHT} 255\n".encode() + rgb)
+
+
 def pattern(size: int) -> bytes:
     """A square of RGBA pixels: checks over a gradient, more transparent towards the bottom."""
     pixels = bytearray()

@@ -4,7 +4,7 @@ import ctypes
 import math
 import warnings
 
-from common import HEIGHT, WIDTH, pattern, require
+from common import HEIGHT, WIDTH, pattern, require, save_picture
 
 # The bindings announce where they found the libraries.
 with warnings.catch_warnings(action="ignore"):
@@ -87,15 +87,22 @@ def draw_shapes(renderer: Renderer, checks: Texture) -> None:
         )
 
 
-def main() -> None:
-    sdl2.SDL_SetHint(sdl2.SDL_HINT_RENDER_DRIVER, b"direct3d11")
+def read_pixels(renderer: Renderer) -> bytes:
+    pixels = ctypes.create_string_buffer(3 * WIDTH * HEIGHT)
+    status = sdl2.SDL_RenderReadPixels(renderer, None, sdl2.SDL_PIXELFORMAT_RGB24, pixels, 3 * WIDTH)
+    require(status == 0, f"no pixels: {sdl2.SDL_GetError()}")
+    return pixels.raw
+
+
+def main(driver: bytes, saves_picture: bool) -> None:
+    sdl2.SDL_SetHint(sdl2.SDL_HINT_RENDER_DRIVER, driver)
     require(sdl2.SDL_Init(sdl2.SDL_INIT_VIDEO) == 0, f"no video: {sdl2.SDL_GetError()}")
     window = sdl2.SDL_CreateWindow(b"SDL", 40, 40, WIDTH // 2, HEIGHT // 2, sdl2.SDL_WINDOW_RESIZABLE)
     renderer = sdl2.SDL_CreateRenderer(window, -1, sdl2.SDL_RENDERER_ACCELERATED)
     require(renderer, f"no renderer: {sdl2.SDL_GetError()}")
     info = sdl2.SDL_RendererInfo()
     sdl2.SDL_GetRendererInfo(renderer, ctypes.byref(info))
-    require(info.name == b"direct3d11", f"the renderer is {info.name}")
+    require(info.name == driver, f"the renderer is {info.name}")
     print("SDL draws with", info.name.decode())
 
     checks = make_texture(renderer, sdl2.SDL_PIXELFORMAT_RGBA32, sdl2.SDL_TEXTUREACCESS_STATIC, pattern(SIZE), 4 * SIZE)
@@ -109,9 +116,12 @@ def main() -> None:
         draw_video(renderer, frame)
         draw_through_target(renderer, checks)
         draw_shapes(renderer, checks)
+        if saves_picture and frame == 4:
+            save_picture(read_pixels(renderer))
         sdl2.SDL_RenderPresent(renderer)
     sdl2.SDL_DestroyRenderer(renderer)
     sdl2.SDL_Quit()
 
 
-main()
+if __name__ == "__main__":
+    main(b"direct3d11", saves_picture=False)

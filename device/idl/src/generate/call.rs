@@ -5,7 +5,7 @@ use quote::{format_ident, quote};
 
 use super::syntax::{hex, ident, lifetime_if, snake_case};
 use super::types;
-use crate::model::{Api, Interface, Method, Parameter, Signature};
+use crate::model::{Api, Family, Interface, Method, Parameter, Signature};
 
 /// A method that has a signature, and so a struct in `despina-wire`.
 #[derive(Clone, Copy)]
@@ -22,6 +22,11 @@ impl<'a> Call<'a> {
         api.interfaces
             .iter()
             .flat_map(|interface| Self::of_interface(api, interface))
+    }
+
+    /// The calls of one API.
+    pub(super) fn of_family(api: &'a Api, family: Family) -> impl Iterator<Item = Self> {
+        Self::all(api).filter(move |call| call.interface.family() == family)
     }
 
     pub(super) fn of_interface(

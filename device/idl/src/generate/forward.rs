@@ -8,7 +8,7 @@ use quote::{format_ident, quote};
 
 use super::call::Call;
 use super::syntax::{ident, number, snake_case, tokens};
-use crate::model::{Api, Direction, Parameter, Shape};
+use crate::model::{Api, Direction, Family, Parameter, Shape};
 
 /// What one parameter adds to each step of a call, in the order of the steps.
 #[derive(Default)]
@@ -31,7 +31,7 @@ pub(super) fn implementations(api: &Api) -> TokenStream {
     let can_be_forwarded = |call: &Call| {
         call.is_method() && !call.is_refused() && call.parameters().all(|it| api.can_forward(it))
     };
-    Call::all(api)
+    Call::of_family(api, Family::D3d11)
         .filter(can_be_forwarded)
         .map(implementation)
         .collect()
@@ -135,7 +135,7 @@ fn input_values(parameter: &Parameter) -> Steps {
         ..Steps::default()
     };
     match &parameter.shape {
-        Shape::Value => match parameter.element.as_str() {
+        Shape::Value | Shape::Selected(_) => match parameter.element.as_str() {
             "count" => steps(quote!(()), quote!(std::ptr::null())),
             "str" => steps(quote!(c_string(self.#name)), quote!(#name.as_ptr())),
             _ => steps(quote!(self.#name), quote!(#name)),

@@ -6,18 +6,23 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 
+use super::c_forms::array_from_c;
 use super::call::Call;
 use super::slots::SlotTables;
 use super::syntax::{ident, snake_case};
 use super::types;
-use crate::model::{Api, Direction, Interface, Method, Parameter, Shape, Signature, Struct};
+use crate::model::{Api, Direction, Interface, Method, Parameter, Shape, Signature};
 
 /// Methods whose answer never changes, so that it is asked for once. Every `GetDesc…` is one too.
-const CONSTANT_METHODS: [&str; 7] = [
+const CONSTANT_METHODS: [&str; 11] = [
+    "GetCPUDescriptorHandleForHeapStart",
     "GetContextFlags",
     "GetCreationFlags",
     "GetDataSize",
     "GetFeatureLevel",
+    "GetGPUDescriptorHandleForHeapStart",
+    "GetGPUVirtualAddress",
+    "GetHeapProperties",
     "GetStatus",
     "GetType",
     "IsAnnotationEnabled",
@@ -43,14 +48,9 @@ impl Steps {
     }
 }
 
-/// A function for each method that has a signature, after the C structures that those take.
+/// A function for each method that has a signature.
 pub(super) fn methods(api: &Api) -> TokenStream {
     let mut items = TokenStream::new();
-    for structure in &api.structs {
-        if api.contains_text(&structure.name) {
-            items.extend(struct_with_text(structure));
-        }
-    }
     let mut slot_tables = SlotTables::default();
     for call in Call::all(api).filter(|call| call.is_method()) {
         items.extend(function(call, &mut slot_tables));
@@ -74,42 +74,16 @@ pub(super) fn c_signature(api: &Api, signature: &Signature) -> TokenStream {
         let c_type = types::in_guest_c(api, parameter);
         quote!(#name: #c_type)
     });
-    let returns = match signature.returns.as_deref().map(ident) {
-        Some(returns) => quote!(-> #returns),
-        None => quote!(),
-    };
-    quote!((this: Pointer, #(#parameters),*) #returns)
-}
-
-/// The C form of a structure that points to text, and its conversion to the wire's form.
-fn struct_with_text(structure: &Struct) -> TokenStream {
-    let mut declarations = Vec::new();
-    let mut conversions = Vec::new();
-    for field in &structure.fields {
-        let name = ident(&field.name);
-        if field.element == "str" {
-            declarations.push(quote!(#name: *const c_char));
-            conversions.push(quote!(#name: text(self.#name)));
-        } else {
-            let element = ident(&field.element);
-            declarations.push(quote!(#name: #element));
-            conversions.push(quote!(#name: self.#name));
+    match signature.returns.as_deref() {
+        Some(returns) if api.is_returned_by_pointer(returns) => {
+            let returns = ident(returns);
+            quote!((this: Pointer, result: *mut #returns, #(#parameters),*) -> *mut #returns)
         }
-    }
-
-    let name = ident(&structure.name);
-    let c_name = format_ident!("C{name}");
-    quote! {
-        #[repr(C)]
-        pub(crate) struct #c_name {
-            #(#declarations,)*
+        Some(returns) => {
+            let returns = ident(returns);
+            quote!((this: Pointer, #(#parameters),*) -> #returns)
         }
-
-        impl #c_name {
-            unsafe fn convert(&self) -> #name<'_> {
-                unsafe { #name { #(#conversions,)* } }
-            }
-        }
+        None => quote!((this: Pointer, #(#parameters),*)),
     }
 }
 
@@ -178,7 +152,10 @@ fn return_value(call: Call) -> TokenStream {
     let result = result(call);
     match call.signature.returns.as_deref() {
         None => quote!(),
-        Some("u64") => quote!(#result.0),
+        Some(returns) if call.api.is_returned_by_pointer(returns) => {
+            quote!(write(result, #result.0); result)
+        }
+        Some("u64" | "GpuAddress") => quote!(#result.0),
         Some("f32") => quote!(#result.0 as f32),
         Some(_) => result,
     }
@@ -186,7 +163,9 @@ fn return_value(call: Call) -> TokenStream {
 
 fn steps(call: Call, parameter: &Parameter) -> Steps {
     match parameter.direction {
-        Direction::In if call.api.is_interface(&parameter.element) => input_objects(parameter),
+        Direction::In if call.api.is_interface(&parameter.element) => {
+            input_objects(call, parameter)
+        }
         Direction::In => Steps::only_field(input_value(call.api, parameter)),
         Direction::InSinceV2 => Steps::only_field(input_since_v2(call, parameter)),
         Direction::Out | Direction::InOut => output_values(call, parameter),
@@ -194,7 +173,7 @@ fn steps(call: Call, parameter: &Parameter) -> Steps {
     }
 }
 
-fn input_objects(parameter: &Parameter) -> Steps {
+fn input_objects(call: Call, parameter: &Parameter) -> Steps {
     let name = ident(&parameter.name);
     if let Shape::Counted(count) = &parameter.shape {
         let count = ident(count);
@@ -205,7 +184,7 @@ fn input_objects(parameter: &Parameter) -> Steps {
         };
     }
     let mut steps = Steps::only_field(quote!(id_of(#name)));
-    if parameter.name.starts_with("dst_") {
+    if parameter.name.starts_with("dst_") && call.is_on_context() {
         steps.prepare = quote!(note_written(#name););
     }
     steps
@@ -215,27 +194,19 @@ fn input_value(api: &Api, parameter: &Parameter) -> TokenStream {
     let name = ident(&parameter.name);
     let element = parameter.element.as_str();
     match &parameter.shape {
-        Shape::Value => match element {
+        Shape::Value | Shape::Selected(_) => match element {
             "count" => quote!(BareCount(0)),
             "str" => quote!(text(#name)),
             "wstr" => quote!(wide_text(#name)),
             _ => quote!(#name),
         },
+        Shape::Pointer if api.has_c_form(element) => quote!(read(#name).map(|it| it.decode())),
         Shape::Pointer => quote!(read(#name)),
         Shape::Fixed(_) if parameter.optional => quote!(Omissible(read(#name.cast()))),
         Shape::Fixed(_) => quote!(read(#name.cast()).unwrap_or_default()),
         Shape::Counted(count) => {
             let count = ident(count);
-            let array = quote!(array(#name, #count));
-            if element == "u8" {
-                quote!(Blob(#array))
-            } else if types::is_plain(api, element) {
-                array
-            } else if api.contains_text(element) {
-                quote!(#array.iter().map(|element| element.convert()).collect())
-            } else {
-                quote!(#array.to_vec())
-            }
+            array_from_c(api, element, quote!(array(#name, #count)))
         }
     }
 }

@@ -1,15 +1,16 @@
-//! Turns the model into Rust source, for the build scripts of three crates.
+//! Turns the model into Rust source, for the build scripts of other crates.
 //!
 //! Generated code names no `crate::` paths. It relies on what the module that includes it imports,
 //! so those crates can move their own items freely.
 //!
-//! - `wire` writes the formats that both sides share.
+//! - `wire` writes the formats that both sides share, and `c_forms` their forms in C.
 //! - `host` writes the bindings to DXVK and the dispatch tables, and `forward` writes the checked
 //!   path from a decoded call to its binding.
 //! - `guest` writes the Wine libraries' COM methods, and `vtables` writes their tables. `slots`
 //!   adds what keeps bound objects alive.
 //! - `call`, `syntax` and `types` are what those have in common.
 
+mod c_forms;
 mod call;
 mod forward;
 mod guest;
@@ -26,24 +27,35 @@ use std::{env, fs, io};
 use proc_macro2::TokenStream;
 
 use crate::description;
-use crate::model::Api;
+use crate::model::{Api, Family};
 
 /// For `despina-wire`'s build script: types, and a struct with an encoder and a decoder for each
 /// call.
 pub fn wire() -> io::Result<()> {
     let api = read_description()?;
-    write("types.rs", wire::types(&api))?;
+    write("types.rs", wire::types(&api, Family::D3d11))?;
+    write("d3d12.rs", wire::types(&api, Family::D3d12))?;
+    write("c.rs", c_forms::definitions(&api))?;
     write("interfaces.rs", wire::interfaces(&api))?;
     write("calls.rs", wire::calls(&api))
 }
 
-/// For the renderer's build script: bindings to DXVK, and the checked path from a command to each
-/// of them.
-pub fn host() -> io::Result<()> {
-    let api = read_description()?;
-    write("methods.rs", host::methods(&api))?;
+/// For `despina-com`'s build script: a binding for each method.
+pub fn bindings() -> io::Result<()> {
+    write("methods.rs", host::methods(&read_description()?))
+}
 
-    let mut dispatch = host::dispatch(&api);
+/// For `despina-d3d12`'s build script: the tables from a command to its handler.
+pub fn d3d12() -> io::Result<()> {
+    let api = read_description()?;
+    write("dispatch.rs", host::dispatch(&api, Family::D3d12))?;
+    write("recorded.rs", host::dispatch_recorded(&api))
+}
+
+/// For `despina-d3d11`'s build script: the checked path from a command to each of DXVK's methods.
+pub fn d3d11() -> io::Result<()> {
+    let api = read_description()?;
+    let mut dispatch = host::dispatch(&api, Family::D3d11);
     dispatch.extend(host::dispatch_fast(&api));
     dispatch.extend(forward::implementations(&api));
     write("dispatch.rs", dispatch)
@@ -53,6 +65,7 @@ pub fn host() -> io::Result<()> {
 /// those methods.
 pub fn guest() -> io::Result<()> {
     let api = read_description()?;
+    write("from_c.rs", c_forms::readers(&api))?;
     write("forward.rs", guest::methods(&api))?;
     write("vtables.rs", vtables::tables(&api))
 }

@@ -50,3 +50,14 @@ pub(super) fn snake_case(name: &str) -> String {
     }
     snake
 }
+
+/// `plane_array` becomes `PlaneArray`.
+pub(super) fn camel_case(name: &str) -> Ident {
+    let mut camel = String::new();
+    for word in name.split('_') {
+        let (first, rest) = word.split_at(1);
+        camel.push_str(&first.to_uppercase());
+        camel.push_str(rest);
+    }
+    ident(&camel)
+}

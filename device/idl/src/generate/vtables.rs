@@ -8,7 +8,15 @@ use quote::{format_ident, quote};
 
 use super::guest::{c_signature, function_name};
 use super::syntax::{ident, index, snake_case};
-use crate::model::{Api, Interface, Method, UNKNOWN_METHODS};
+use crate::model::{Api, Family, Interface, Method, UNKNOWN_METHODS};
+
+/// The methods of Direct3D 12 that have no encoding, and that a guest serves by other means.
+const LOCAL_METHODS: [&str; 4] = [
+    "Map",
+    "SetEventOnMultipleFenceCompletion",
+    "Unmap",
+    "WriteToSubresource",
+];
 
 /// A table for the newest version of each interface, and the function that finds it.
 pub(super) fn tables(api: &Api) -> TokenStream {
@@ -84,12 +92,26 @@ fn entries(api: &Api, interface: &Interface) -> Vec<TokenStream> {
 
 /// The cast to a function pointer checks a hand-written method against the description. A refused
 /// call has no such cast, as its description may lack parameters.
+///
+/// A method of Direct3D 12 that the description only names is refused in the guest, unless it is one
+/// of [`LOCAL_METHODS`].
 fn entry(api: &Api, interface: &Interface, method: &Method) -> TokenStream {
     let name = function_name(interface, method);
     match &method.signature {
         Some(signature) if api.refusal(interface, method).is_none() => {
             let signature = c_signature(api, signature);
             quote!(Entry(#name as unsafe extern "system" fn #signature as *const ()))
+        }
+        None if interface.family() == Family::D3d12
+            && !LOCAL_METHODS.contains(&method.name.as_str()) =>
+        {
+            let name = format!("{}.{}", interface.name, method.name);
+            let result = ident(
+                &api.refusal(interface, method)
+                    .expect("it is refused")
+                    .result,
+            );
+            quote!(Entry(refused!(#name, #result) as *const ()))
         }
         _ => quote!(Entry(#name as *const ())),
     }

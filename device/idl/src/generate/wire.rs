@@ -6,26 +6,35 @@ use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
 use super::call::Call;
-use super::syntax::{hex, ident, index, lifetime_if, number, snake_case, tokens};
+use super::syntax::{camel_case, hex, ident, index, lifetime_if, number, snake_case, tokens};
 use super::types;
-use crate::model::{Api, Constants, Interface, Parameter, Refusal, Shape, Struct, Union};
+use crate::model::{
+    Api, Constants, Family, Handling, Interface, Parameter, Refusal, Shape, Struct, TaggedUnion,
+    Union,
+};
 
 /// Neptune's number and the IID of `IUnknown`, which no file declares.
 const UNKNOWN_NUMBER: u32 = 1;
 const UNKNOWN_IID: &str = "00000000-0000-0000-c000-000000000046";
 
-/// The enumerations, flags and structures.
-pub(super) fn types(api: &Api) -> TokenStream {
-    let enums = api.enums.iter().map(constants);
-    let flags = api.flags.iter().map(constants);
-    let structs = api.structs.iter().map(|item| match &item.union {
+/// One API's enumerations, flags, structures and unions.
+pub(super) fn types(api: &Api, family: Family) -> TokenStream {
+    let enums = api.enums.iter().filter(|set| set.family() == family);
+    let enums = enums.map(constants);
+    let flags = api.flags.iter().filter(|set| set.family() == family);
+    let flags = flags.map(constants);
+    let structs = api.structs.iter().filter(|item| item.family() == family);
+    let structs = structs.map(|item| match &item.union {
         Some(union) => view_struct(api, item, union),
         None => plain_struct(api, item),
     });
+    let unions = api.unions.iter().filter(|item| item.family() == family);
+    let unions = unions.map(|item| tagged_union(api, item));
     quote! {
         #(open_enum! { #enums })*
         #(open_flags! { #flags })*
         #(#structs)*
+        #(#unions)*
     }
 }
 
@@ -39,21 +48,42 @@ fn constants(set: &Constants) -> TokenStream {
 fn command_field(api: &Api, parameter: &Parameter) -> TokenStream {
     let name = ident(&parameter.name);
     let field_type = types::in_command(api, parameter);
+    if let Shape::Selected(selector) = &parameter.shape {
+        let selector = ident(selector);
+        return quote!(#name: #field_type = #selector);
+    }
     quote!(#name: #field_type)
 }
 
 fn plain_struct(api: &Api, item: &Struct) -> TokenStream {
     let name = ident(&item.name);
-    let generics = lifetime_if(api.contains_text(&item.name));
+    let generics = lifetime_if(types::has_lifetime(api, &item.name));
     let fields = item.fields.iter().map(|field| command_field(api, field));
     let derives = if types::is_plain(api, &item.name) {
         quote!(Copy, FromBytes, IntoBytes, Immutable)
-    } else {
+    } else if types::is_copy(api, &item.name) {
         quote!(Copy)
+    } else {
+        quote!()
     };
     quote! {
         wire_struct! { #[derive(#derives)] #[repr(C)] #name #generics { #(#fields,)* } }
     }
+}
+
+/// An enum with a variant for each arm.
+fn tagged_union(api: &Api, item: &TaggedUnion) -> TokenStream {
+    let name = ident(&item.name);
+    let generics = lifetime_if(types::has_lifetime(api, &item.name));
+    let selector = ident(&item.selector);
+    let derives = types::is_copy(api, &item.name).then(|| quote!(#[derive(Copy)]));
+    let arms = item.arms.iter().map(|(arm, values)| {
+        let variant = camel_case(&arm.name);
+        let arm_type = types::in_command(api, arm);
+        let pattern = types::selecting_pattern(item, values);
+        quote!(#variant(#arm_type) = #pattern)
+    });
+    quote!(tagged_union! { #derives #name #generics: #selector { #(#arms,)* } })
 }
 
 /// A view's description. Its union becomes an array with room for the longest arm.
@@ -117,6 +147,8 @@ pub(super) fn calls(api: &Api) -> TokenStream {
         .map(|interface| call_module(api, interface));
     let command_types = Call::all(api).map(Call::command_type);
     let paths = Call::all(api).map(Call::path);
+    let recorded = Call::all(api).filter(|call| call.signature.handling == Handling::Recorded);
+    let recorded_types = recorded.map(Call::command_type);
     let refusal_arms = refusal_arms(api);
     quote! {
         #(#modules)*
@@ -127,6 +159,12 @@ pub(super) fn calls(api: &Api) -> TokenStream {
                 #(#command_types => Some(visitor.visit::<#paths>()),)*
                 _ => None,
             }
+        }
+
+        /// Whether calls of this type are stored in a Direct3D 12 command list just as they come.
+        #[inline]
+        pub fn is_recorded(kind: CommandType) -> bool {
+            matches!(kind.0, #(#recorded_types)|*)
         }
 
         /// Why the host refuses calls of this type, if it does.
@@ -190,7 +228,7 @@ fn call_struct(call: Call) -> TokenStream {
         .filter(|parameter| parameter.is_in_command())
         .map(|parameter| command_field(call.api, parameter));
 
-    let mut reply = types::result(call.signature);
+    let mut reply = types::result(call.api, call.signature);
     let mut reply_struct = quote!();
     if call.has_reply_struct() {
         let reply_name = format_ident!("{name}Reply");

@@ -8,14 +8,15 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 
 use despina_renderer::{Charge, Exhausted, guest_warn};
-use despina_ring::{Attempt, Awaited, BlobCache, Context, Job, JobResult, Options, Stop};
+use despina_ring::{
+    Attempt, Awaited, BlobCache, CallError, Context, Job, JobResult, Options, Stop,
+};
 use despina_vulkan::Marker;
 use despina_wire::neptune::transport::WireVersion;
 use despina_wire::neptune::types::FeatureLevel;
 use despina_wire::neptune::{HResult, ObjectId};
 
 use crate::dxvk::{Backend, Device, Pool};
-use crate::error::CallError;
 use crate::objects::Objects;
 use crate::open_maps::OpenMaps;
 use crate::queries::{Queries, QueryVersioning};

@@ -3,10 +3,9 @@
 //! A command that starts a job stops with [`CallError::HasJob`], having had no effect. The transport
 //! runs the job without the execution lock, and then runs the command again, which finds the result.
 
-use despina_ring::Attempt;
+use despina_ring::{Attempt, CallError};
 use despina_wire::neptune::Command;
 
-use crate::error::CallError;
 use crate::executor::Executor;
 
 impl Executor {

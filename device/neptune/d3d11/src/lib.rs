@@ -13,7 +13,7 @@
 //! 2. `calls/dispatch.rs` finds the call by its command type, and decodes the body into a struct.
 //! 3. Code generated from the call's description in `despina-idl` looks up its objects
 //!    (`objects/lookup.rs`) and tests its requirements (`calls/checks.rs`).
-//! 4. The same code calls DXVK's method through the object's vtable (`dxvk/com.rs`).
+//! 4. The same code calls DXVK's method through the object's vtable (`despina-com`).
 //!
 //! If a check fails, the call has had no effect, and is run again the long way. There its handler
 //! in `calls/draws.rs` may bring its arguments into range. Otherwise the failure is logged.
@@ -32,7 +32,6 @@
 //! | `executor` | One context's devices and objects, its frames, and its memory |
 //! | `objects`, `queries`, `open_maps`, `reclaim`, `reserver` | The parts of that |
 //! | `dxvk` | Loads DXVK, has its devices share one of Vulkan, and works round what it lacks |
-//! | `error` | Why a call is not made |
 
 #![warn(missing_docs)]
 
@@ -40,7 +39,6 @@ mod api;
 mod calls;
 mod commands;
 mod dxvk;
-mod error;
 mod executor;
 mod jobs;
 mod objects;

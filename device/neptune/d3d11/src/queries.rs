@@ -10,15 +10,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use despina_com::{Com, Ref};
 use despina_renderer::SharedRange;
+use despina_ring::{CallError, require};
 use despina_wire::neptune::interfaces::Asynchronous;
 use despina_wire::neptune::transport::QUERY_SLOT_SIZE;
 use despina_wire::neptune::{HResult, ObjectId};
 use zerocopy::IntoBytes;
 
 use crate::dxvk::Device;
-use crate::dxvk::com::{Com, Ref};
-use crate::error::{CallError, require};
 
 /// In the state word: the result is there.
 const STATE_READY: u64 = 1;

@@ -3,14 +3,14 @@
 //! DXVK keeps every call on a deferred context, with its data, until the command list is released.
 //! Without a charge, a guest could fill the host's memory by recording and never finishing.
 
+use despina_com::Com;
+use despina_ring::CallError;
 use despina_wire::neptune::interfaces::Texture2D;
 use despina_wire::neptune::types::Texture2dDesc;
 use despina_wire::neptune::{Command, ObjectId};
 
-use crate::dxvk::com::Com;
 use crate::dxvk::emulated_copy::Scratch;
 use crate::dxvk::resource_desc::ResourceDesc;
-use crate::error::CallError;
 use crate::executor::Executor;
 
 /// DXVK's record of a call can be several times its size on the wire, as an id becomes a slice or a

@@ -55,6 +55,11 @@ impl Fence {
         state.publish();
     }
 
+    /// Stops writing to the slot, which the guest may now use for something else.
+    pub fn clear_feedback_slot(&self) {
+        self.0.lock().feedback_slot = None;
+    }
+
     /// Called when a signal of `value` is submitted to the GPU.
     pub fn note_submitted(&self, value: u64) {
         let mut state = self.0.lock();

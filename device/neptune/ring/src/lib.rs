@@ -31,10 +31,12 @@
 //! | `objects` | The rules for the ids that a guest gives to objects |
 //! | `fence` | A counter that the GPU raises, and the events that wait for it |
 //! | `releases` | The releases of objects that wait for other rings |
-//! | `replies`, `blob_cache` | Where replies are written, and a quick way to find that memory |
+//! | `replies`, `query_reply`, `blob_cache` | Replies, and a quick way to find their memory |
 //! | `shared`, `budgets`, `threads`, `watchdog` | What all contexts share |
 //! | `hangs` | Decides when work that makes no progress has hung |
-//! | `error`, `options`, `trace` | Why a stream stops, the settings, and the log of commands |
+//! | `export` | How a texture becomes a virtio-gpu resource |
+//! | `error`, `call_error` | Why a stream stops, and why a call fails |
+//! | `options`, `trace` | The settings, and the log of commands |
 //!
 //! # Lock order
 //!
@@ -55,15 +57,18 @@
 mod api;
 mod blob_cache;
 mod budgets;
+mod call_error;
 mod context;
 mod control_queue;
 mod error;
 mod execution;
+mod export;
 mod fence;
 mod handle;
 mod hangs;
 mod objects;
 mod options;
+mod query_reply;
 mod releases;
 mod replies;
 mod ring;
@@ -77,11 +82,14 @@ mod watchdog;
 
 pub use api::{Api, Attempt, CommandExecutor, GpuWork, Job, JobResult};
 pub use blob_cache::BlobCache;
+pub use call_error::{CallError, require};
 pub use context::{Capture, Context, EventTrigger, Events, Resources};
 pub use error::{Awaited, FatalError, Stop, decode_body};
+pub use export::export_texture;
 pub use fence::Fence;
 pub use objects::{ComObject, Entry, Identity, Insertion, Naming, ObjectTable};
 pub use options::Options;
+pub use query_reply::{finish_query_interface, has_room_for_reference};
 pub use replies::ReplyStream;
 pub use trace::{CALL_LOG, is_tracing, trace_command};
 pub use transport::Transport;

@@ -89,9 +89,12 @@ impl Adapter {
 
     /// Whether the adapter offers an extension.
     pub fn has_extension(&self, name: &CStr) -> bool {
-        self.extensions
-            .iter()
-            .any(|extension| extension.extension_name_as_c_str() == Ok(name))
+        self.extension(name).is_some()
+    }
+
+    pub(crate) fn extension(&self, name: &CStr) -> Option<&vk::ExtensionProperties> {
+        let mut extensions = self.extensions.iter();
+        extensions.find(|extension| extension.extension_name_as_c_str() == Ok(name))
     }
 
     /// The features of Vulkan 1.0 that the adapter offers.

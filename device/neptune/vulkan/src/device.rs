@@ -2,12 +2,14 @@
 
 #![expect(unsafe_code, reason = "calls Vulkan")]
 
+use std::ffi::CStr;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ash::{ext, vk};
 
 use crate::adapter::Adapter;
+use crate::features::{LENT_EXTENSIONS, find, with_lent_features};
 
 /// The one `VkDevice`. It is never destroyed.
 pub struct Device {
@@ -21,10 +23,10 @@ pub struct Device {
 }
 
 impl Device {
-    /// Creates the device that a library asks for, with the extension that we need besides.
+    /// Creates the device that a library asks for, with what we and a borrower need besides.
     ///
     /// # Safety
-    /// `info` is valid for the adapter.
+    /// `info` is valid for the adapter. Its chain is in writable memory that no other thread uses.
     pub(crate) unsafe fn create(
         adapter: Adapter,
         info: &vk::DeviceCreateInfo<'_>,
@@ -37,15 +39,28 @@ impl Device {
             )
         }
         .to_vec();
-        let can_import = adapter.has_extension(ext::external_memory_host::NAME);
-        if can_import {
-            extensions.push(ext::external_memory_host::NAME.as_ptr());
+        for name in LENT_EXTENSIONS
+            .into_iter()
+            .chain([ext::external_memory_host::NAME])
+        {
+            // SAFETY: the create-info's names are C strings.
+            let is_listed = extensions
+                .iter()
+                .any(|&listed| unsafe { CStr::from_ptr(listed) } == name);
+            if !is_listed && adapter.has_extension(name) {
+                extensions.push(name.as_ptr());
+            }
         }
-        let extended = info.enabled_extension_names(&extensions);
-
+        let can_import = adapter.has_extension(ext::external_memory_host::NAME);
         let instance = adapter.instance();
         // SAFETY: the caller vouches for the create-info, and the adapter has what was added.
-        let raw = unsafe { instance.create_device(adapter.handle(), &extended, None) }?;
+        let raw = unsafe {
+            with_lent_features(
+                &adapter,
+                info.enabled_extension_names(&extensions),
+                |info| instance.create_device(adapter.handle(), info, None),
+            )
+        }?;
         Ok(Self {
             host_memory: can_import.then(|| ext::external_memory_host::Device::new(instance, &raw)),
             // SAFETY: the chain is valid.
@@ -139,15 +154,10 @@ pub(crate) unsafe fn array<'a, T>(start: *const T, count: u32) -> &'a [T] {
 /// # Safety
 /// The create-info's chain is valid.
 unsafe fn enables_buffer_addresses(info: &vk::DeviceCreateInfo<'_>) -> bool {
-    let mut next = info.p_next.cast::<vk::BaseInStructure<'_>>();
-    // SAFETY: each struct of a chain starts like this one.
-    while let Some(header) = unsafe { next.as_ref() } {
-        if header.s_type == vk::StructureType::PHYSICAL_DEVICE_VULKAN_1_2_FEATURES {
-            // SAFETY: the header says that the struct is this one.
-            let features = unsafe { &*next.cast::<vk::PhysicalDeviceVulkan12Features<'_>>() };
-            return features.buffer_device_address == vk::TRUE;
-        }
-        next = header.p_next;
+    let kind = vk::StructureType::PHYSICAL_DEVICE_VULKAN_1_2_FEATURES;
+    // SAFETY: the chain is valid, and that is the type of this struct.
+    unsafe {
+        find::<vk::PhysicalDeviceVulkan12Features<'_>>(info, kind)
+            .is_some_and(|features| (*features).buffer_device_address == vk::TRUE)
     }
-    false
 }

@@ -8,7 +8,7 @@ use ash::vk::{self, Format, FormatFeatureFlags, ImageAspectFlags, ImageLayout};
 use despina_renderer::{Charge, Conversion, Error, Rect, SharedMemory, Texture};
 use parking_lot::Mutex;
 
-use crate::commands::record_full_barrier;
+use crate::commands::{CommandBuffer, record_full_barrier};
 use crate::gpu::Gpu;
 use crate::owned_image::OwnedImage;
 use crate::transfer::gpu_error;
@@ -54,6 +54,35 @@ impl SharedImage {
             bytes_per_pixel,
             screen_format: screen_format(gpu, info.format),
         })
+    }
+
+    /// Fills an image with zeros, for all work that is submitted from now on.
+    ///
+    /// # Safety
+    /// It is a colour image that allows transfers, and is not compressed.
+    pub unsafe fn clear(&self) -> Result<(), vk::Result> {
+        let OwnedImage { gpu, handle, .. } = self.image;
+        let whole = vk::ImageSubresourceRange::default()
+            .aspect_mask(ImageAspectFlags::COLOR)
+            .level_count(vk::REMAINING_MIP_LEVELS)
+            .layer_count(vk::REMAINING_ARRAY_LAYERS);
+        let zeros = vk::ClearColorValue::default();
+        let mut commands = CommandBuffer::new(gpu.device)?;
+        // SAFETY: the image can be cleared, and it and the commands are kept until they have run.
+        unsafe {
+            commands.submit(gpu.queue, |commands| {
+                let device = &gpu.device.raw;
+                device.cmd_clear_color_image(
+                    commands,
+                    handle,
+                    ImageLayout::GENERAL,
+                    &zeros,
+                    &[whole],
+                );
+            })
+        }?;
+        gpu.queue.keep_until_idle(commands);
+        Ok(())
     }
 
     /// The Vulkan handle.

@@ -11,7 +11,7 @@ use despina_renderer::SharedMemory;
 
 use crate::device::Device;
 
-const HANDLE_TYPE: vk::ExternalMemoryHandleTypeFlags =
+pub(crate) const HANDLE_TYPE: vk::ExternalMemoryHandleTypeFlags =
     vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT;
 
 /// A `VkDeviceMemory` whose pages are those of some shared memory.
@@ -72,6 +72,10 @@ impl ImportedMemory {
             memory_type,
             memory,
         })
+    }
+
+    pub(crate) fn handle(&self) -> vk::DeviceMemory {
+        self.handle
     }
 
     pub(crate) fn is_of(&self, memory: &Arc<SharedMemory>) -> bool {

@@ -6,31 +6,35 @@
 //!
 //! A translation library makes a Vulkan device for each of its own. To have them all be one, give
 //! it [`entry_point`] in place of the Vulkan loader's. Its first device then becomes the [`Gpu`],
-//! and each of its devices is a [`Client`] of that.
+//! and each of its devices is a [`Client`] of that. A second library can *borrow* the device, through
+//! [`Gpu::borrowing_entry_point`].
 //!
 //! It has no stable interface of its own: depend on `despina-neptune`.
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `interposer` | The Vulkan functions that a library gets from us and not from the driver |
+//! | `borrower`, `interposer`, `erased` | The Vulkan functions that each library gets from us |
 //! | `image`, `owned_image` | Images that contexts share, and that the screen can show |
 //! | `gpu` | Joins the device, the queue and the transfers |
 //! | `transfer`, `readback`, `staging`, `commands` | Our own copies between images and the host |
 //! | `imported` | Shared memory that the GPU reads and writes in place |
 //! | `client` | One of a library's devices, and the markers that follow its work |
 //! | `queue`, `ordering` | Submissions, their order, and callbacks that run when they finish |
-//! | `device`, `memory` | The logical device, its memory, and whether some is free |
+//! | `device`, `features`, `memory` | The logical device, its features and memory, and whether some is free |
 //! | `adapter` | Loads Vulkan, and chooses a physical device |
 //! | `environment` | Gives settings to libraries that read environment variables |
 
 #![warn(missing_docs)]
 
 mod adapter;
+mod borrower;
 mod client;
 mod commands;
 mod device;
 mod environment;
+mod erased;
 mod error;
+mod features;
 mod gpu;
 mod image;
 mod imported;
@@ -44,6 +48,7 @@ mod staging;
 mod transfer;
 
 pub use adapter::{Adapter, adapter_names};
+pub use borrower::{with_allocation_in, with_imported_buffers, with_submissions_of};
 pub use client::{Client, ImageUse};
 pub use device::Device;
 pub use environment::set_variables;

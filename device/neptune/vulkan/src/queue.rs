@@ -141,7 +141,7 @@ impl Queue {
     ///
     /// # Safety
     /// The arguments are valid for `vkQueueSubmit2`.
-    unsafe fn submit_batches(
+    pub(crate) unsafe fn submit_batches(
         &self,
         context: Option<ContextId>,
         batches: &[vk::SubmitInfo2<'_>],

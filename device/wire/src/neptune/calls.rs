@@ -8,6 +8,7 @@
 
 use alloc::vec::Vec;
 
+use super::d3d12::*;
 use super::types::*;
 use super::*;
 

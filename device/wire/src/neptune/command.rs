@@ -2,11 +2,12 @@
 
 use alloc::vec::Vec;
 use core::fmt::Debug;
+use core::ops::RangeInclusive;
 
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::types::{DeviceContextType, FeatureLevel};
-use super::{Bool, Done, FloatResult, HResult, InterfaceType, ObjectId, WideResult, Wire};
+use super::{Bool, Done, FloatResult, HResult, InterfaceType, ObjectId, Wide, WideResult, Wire};
 
 open_enum! {
     /// What a command is. The named ones are the transport's; the rest are calls.
@@ -48,6 +49,14 @@ impl CommandType {
     #[inline]
     pub fn is_transport(self) -> bool {
         self.0 >> 24 == 0
+    }
+
+    /// Whether the command is one of Direct3D 12's functions or methods.
+    #[inline]
+    pub fn is_d3d12(self) -> bool {
+        const FUNCTIONS: RangeInclusive<u32> = 0x0300_0000..=0x0300_00ff;
+        const METHODS: RangeInclusive<u32> = 0xff00_7700..=0xff00_bfff;
+        METHODS.contains(&self.0) || FUNCTIONS.contains(&self.0)
     }
 }
 
@@ -178,3 +187,4 @@ impl Reply for WideResult {}
 impl Reply for FloatResult {}
 impl Reply for FeatureLevel {}
 impl Reply for DeviceContextType {}
+impl<T: for<'a> Wire<'a> + Debug + Default> Reply for Wide<T> {}

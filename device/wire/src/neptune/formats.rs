@@ -1,6 +1,6 @@
 //! How the texels of each DXGI format lie in memory.
 
-use super::types::Format;
+use super::types::{Format, Texture2dDesc};
 use crate::gpu::PixelFormat;
 
 /// A format stores blocks of texels, row after row. In most formats a block is one texel.
@@ -139,6 +139,16 @@ impl Format {
             Self::B4G4R4A4_UNORM => PixelFormat::B4G4R4A4,
             _ => return None,
         })
+    }
+}
+
+impl Texture2dDesc {
+    /// As [`Format::pixel_format`]. A multisampled texture can be shared, but not shown.
+    pub fn pixel_format(&self) -> Option<PixelFormat> {
+        match self.sample_desc.count {
+            1 => self.format.pixel_format(),
+            _ => None,
+        }
     }
 }
 

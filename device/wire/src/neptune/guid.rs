@@ -7,7 +7,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use crate::codec::{DecodeError, Reader, Sink, ValueKind, Wire};
 
 /// Windows's `GUID`. The first three fields are little-endian, unlike those of a UUID.
-#[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Guid {
     data1: u32,

@@ -2,6 +2,7 @@
 
 use core::ops::Range;
 
+use super::d3d12::{HeapFlags, HeapType};
 use super::ring::Seqno;
 use super::types::{BindFlags, CpuAccess, Format, MiscFlags, Region, Texture2dDesc, Usage};
 use super::{CommandType, DecodeError, EventToken, Guid, HResult, ObjectId, Reader};
@@ -42,6 +43,10 @@ open_flags! {
 open_flags! {
     /// The optional features that a host serves.
     Features {
+        /// Direct3D 12 works.
+        D3D12 = 1 << 0,
+        /// Triton may send DXIL, and then claims feature level 12_1.
+        DXIL = 1 << 6,
         /// [`BindBufferShmem`] works.
         D3D11_EXTERNAL_BUFFERS = 1 << 7,
     }
@@ -227,6 +232,17 @@ layouts! {
         padding: u32,
     }
 
+    /// Makes a Direct3D 12 heap of a blob's pages, on the device that the header names. The guest
+    /// then reads and writes its buffers in place.
+    CreateHeapFromShmem = CommandType::CREATE_HEAP_FROM_SHMEM {
+        new_id: ObjectId,
+        blob: ResourceId,
+        offset: u32,
+        size: u64,
+        heap_type: HeapType,
+        heap_flags: HeapFlags,
+    }
+
     /// Where one plane of an exported texture lies.
     Plane {
         offset: u64,
@@ -284,7 +300,7 @@ layouts! {
         token: EventToken,
     }
 
-    /// Direct3D 12's form of `ArmFence`.
+    /// Holds the next virtio-gpu fence on a timeline until a Direct3D 12 fence has the value.
     GateWait = CommandType::GATE_WAIT {
         fence: ObjectId,
         value: u64,
@@ -374,6 +390,7 @@ mod tests {
         assert_eq!(size::<Map>(), 96);
         assert_eq!(size::<Unmap>(), 80);
         assert_eq!(size::<BindBufferShmem>(), 48);
+        assert_eq!(size::<CreateHeapFromShmem>(), 56);
         assert_eq!(size::<ExportBlob>(), 40);
         assert_eq!(size::<OpenResource>(), 168);
         assert_eq!(size::<ArmFence>(), 40);

@@ -20,8 +20,10 @@ open_enum! {
         FAIL = 0x8000_4005,
         OUT_OF_MEMORY = 0x8007_000e,
         INVALID_ARG = 0x8007_0057,
+        INSUFFICIENT_BUFFER = 0x8007_007a,
         INVALID_CALL = 0x887a_0001,
         NOT_FOUND = 0x887a_0002,
+        MORE_DATA = 0x887a_0003,
         UNSUPPORTED = 0x887a_0004,
         DEVICE_REMOVED = 0x887a_0005,
         WAS_STILL_DRAWING = 0x887a_000a,
@@ -297,6 +299,22 @@ impl From<u64> for WideResult {
 
 impl Wire<'_> for WideResult {
     fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        reader.read::<Done>()?;
+        reader.read().map(Self)
+    }
+
+    fn encode(&self, sink: &mut impl Sink) {
+        Done.encode(sink);
+        self.0.encode(sink);
+    }
+}
+
+/// A result that is a structure or an address, which also follows a zero word.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Wide<T>(pub T);
+
+impl<'a, T: Wire<'a>> Wire<'a> for Wide<T> {
+    fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
         reader.read::<Done>()?;
         reader.read().map(Self)
     }

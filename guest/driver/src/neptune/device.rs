@@ -405,7 +405,7 @@ impl Device {
 
 /// In wire version 2 the host may pass over the id that was offered for an object, and report one
 /// that the object already has.
-fn agreed_id<I>(offered: ObjectId, reported: ObjectId) -> Id<I> {
+pub(super) fn agreed_id<I>(offered: ObjectId, reported: ObjectId) -> Id<I> {
     if reported == ObjectId::NULL {
         Id::new(offered)
     } else {

@@ -1,4 +1,4 @@
-//! Triton's user-mode driver (UMD): a process's rings, and Direct3D 11 on top of them.
+//! Triton's user-mode driver (UMD): a process's rings, and Direct3D on top of them.
 //!
 //! From the bottom up:
 //!
@@ -8,7 +8,9 @@
 //! - `device` is a Direct3D device on a ring. `map_pool` carries the bytes that it maps, and
 //!   `frame_fence` tells it when the GPU has finished a frame.
 //! - `sharing` turns a device's textures into resources for the kernel and for other processes.
+//! - `d3d12` is a Direct3D 12 device, which uses the same parts.
 
+mod d3d12;
 mod device;
 mod encode;
 mod external_buffer;
@@ -18,6 +20,7 @@ mod process;
 mod ring;
 mod sharing;
 
+pub use d3d12::{DescriptorHeap, Device12, MappedBuffer};
 pub use device::{Device, Mapped, texture_desc};
 pub use encode::command;
 pub use external_buffer::ExternalBuffer;

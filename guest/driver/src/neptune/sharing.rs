@@ -55,6 +55,15 @@ impl Device {
             ..*desc
         };
         let id = self.texture(&desc)?;
+        self.share(id, desc)
+    }
+
+    /// Makes a resource of a texture of either API that was created to be shared.
+    pub(super) fn share(
+        &mut self,
+        id: Id<Texture2D>,
+        desc: Texture2dDesc,
+    ) -> Result<SharedTexture> {
         let blob_id = BlobId(id.erase().0);
         let info = self.export(id, blob_id)?;
 

@@ -4,6 +4,7 @@
 mod applications;
 mod canvas;
 mod compositor;
+pub(crate) mod d3d12;
 mod quads;
 pub(crate) mod recovery;
 

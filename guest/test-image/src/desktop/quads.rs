@@ -14,12 +14,24 @@ use crate::pipeline::Pipeline;
 /// The constant buffer of `quads.hlsl`.
 #[derive(IntoBytes, Immutable)]
 #[repr(C)]
-struct Constants {
+pub(super) struct Constants {
     area: [f32; 4],
     screen_size: [f32; 2],
     radius: f32,
     fade: f32,
     colour: [f32; 4],
+}
+
+impl Constants {
+    pub(super) fn new(area: Rect, screen: Rect, style: Style) -> Self {
+        Self {
+            area: [area.x, area.y, area.width, area.height].map(|number| number as f32),
+            screen_size: [screen.width as f32, screen.height as f32],
+            radius: style.radius,
+            fade: style.fade,
+            colour: style.colour,
+        }
+    }
 }
 
 /// How a rectangle looks.
@@ -74,13 +86,7 @@ impl Quads {
         area: Rect,
         style: Style,
     ) -> Result<()> {
-        let constants = Constants {
-            area: [area.x, area.y, area.width, area.height].map(|number| number as f32),
-            screen_size: [self.screen.width as f32, self.screen.height as f32],
-            radius: style.radius,
-            fade: style.fade,
-            colour: style.colour,
-        };
+        let constants = Constants::new(area, self.screen, style);
         device.write_discarding(self.constants, constants.as_bytes())?;
         device.run(&context::PSSetShader {
             pixel_shader,

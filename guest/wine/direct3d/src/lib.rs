@@ -1,4 +1,5 @@
-//! Direct3D 11 and DXGI for Wine: `despina.dll`, to which our `d3d11.dll` and `dxgi.dll` forward.
+//! Direct3D 11, Direct3D 12 and DXGI for Wine: `despina.dll`, to which our `d3d11.dll`, `d3d12.dll`
+//! and `dxgi.dll` forward.
 //!
 //! Nearly every COM method is generated from the call description, and only sends its call to the
 //! host. The rest is what a host cannot do for a program: reference counts, mapped memory, events
@@ -10,8 +11,9 @@
 //! - `host`: the connection to the host, with its ring and its shared memory.
 //! - `com`: objects, their reference counts and their identity.
 //! - `state`: what the guest keeps for a device, a context or a resource.
-//! - `arguments`: turns a program's pointers into values, and back.
-//! - `calls`: Direct3D's methods.
+//! - `arguments`, `from_c`: turn a program's pointers into values, and back.
+//! - `calls`: the generated methods, and Direct3D 11's others.
+//! - `d3d12`: Direct3D 12's other methods, and its root signatures.
 //! - `dxgi`: outputs and swap chains, which only the guest has.
 //! - `vtables`: says which function serves each method.
 //! - `exports`: the functions that a program starts with.
@@ -31,8 +33,10 @@ mod system;
 mod arguments;
 mod calls;
 mod com;
+mod d3d12;
 mod dxgi;
 mod exports;
+mod from_c;
 mod host;
 mod state;
 mod vtables;

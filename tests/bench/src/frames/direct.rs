@@ -46,7 +46,7 @@ macro_rules! tuples {
     )*};
 }
 tuples! { () (a: A) (a: A, b: B) (a: A, b: B, c: C) (a: A, b: B, c: C, d: D) (a: A, b: B, c: C, d: D, e: E) }
-tuples! { (a: A, b: B, c: C, d: D, e: E, f: F) }
+tuples! { (a: A, b: B, c: C, d: D, e: E, f: F) (a: A, b: B, c: C, d: D, e: E, f: F, g: G) }
 
 /// `D3D11_MAPPED_SUBRESOURCE`.
 #[repr(C)]
@@ -80,11 +80,11 @@ impl From<&InputElementDesc<'_>> for Element {
 }
 
 /// The process ends soon after, so nothing is freed.
-fn kept<T: Clone>(values: &[T]) -> *const T {
+pub(super) fn kept<T: Clone>(values: &[T]) -> *const T {
     values.to_vec().leak().as_ptr()
 }
 
-fn pointer<T: Clone>(value: Option<T>) -> *const T {
+pub(super) fn pointer<T: Clone>(value: Option<T>) -> *const T {
     value.map_or(ptr::null(), |value| kept(&[value]))
 }
 
@@ -105,7 +105,7 @@ impl Objects {
         self.0.values().map(|object| **object)
     }
 
-    fn list<I>(&self, ids: &[Id<I>]) -> *const Raw {
+    pub(super) fn list<I>(&self, ids: &[Id<I>]) -> *const Raw {
         kept(&ids.iter().map(|&id| self.get(id)).collect::<Vec<_>>())
     }
 

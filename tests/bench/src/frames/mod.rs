@@ -3,6 +3,7 @@
 
 mod baseline;
 mod captured;
+pub(crate) mod d3d12;
 pub(crate) mod direct;
 mod guest;
 mod native;

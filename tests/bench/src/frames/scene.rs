@@ -24,15 +24,15 @@ pub(crate) const DRAWS: u16 = 5000;
 pub(super) const SIZE: [u32; 2] = [COLUMNS as u32 * CELL, (DRAWS / COLUMNS) as u32 * CELL];
 const COLUMNS: u16 = 100;
 const CELL: u32 = 4;
-const MESHES: u16 = 64;
-const TEXTURES: u16 = 128;
-const BACKGROUND: [f32; 4] = [0.1, 0.05, 0.15, 1.0];
+pub(super) const MESHES: u16 = 64;
+pub(super) const TEXTURES: u16 = 128;
+pub(super) const BACKGROUND: [f32; 4] = [0.1, 0.05, 0.15, 1.0];
 
-const VERTEX_SHADERS: [&[u8]; 2] = [
+pub(super) const VERTEX_SHADERS: [&[u8]; 2] = [
     include_bytes!("../../shaders/cells.plain_vs.dxbc"),
     include_bytes!("../../shaders/cells.swapped_vs.dxbc"),
 ];
-const PIXEL_SHADERS: [&[u8]; 4] = [
+pub(super) const PIXEL_SHADERS: [&[u8]; 4] = [
     include_bytes!("../../shaders/cells.flat_ps.dxbc"),
     include_bytes!("../../shaders/cells.base_ps.dxbc"),
     include_bytes!("../../shaders/cells.both_ps.dxbc"),
@@ -41,17 +41,17 @@ const PIXEL_SHADERS: [&[u8]; 4] = [
 
 /// Which of each kind of object a draw uses.
 #[derive(Clone, Copy)]
-struct Choices {
-    pass: u16,
-    geometry: u16,
-    material: u16,
-    textures: [u16; 2],
-    mesh: u16,
-    constants: u16,
+pub(super) struct Choices {
+    pub(super) pass: u16,
+    pub(super) geometry: u16,
+    pub(super) material: u16,
+    pub(super) textures: [u16; 2],
+    pub(super) mesh: u16,
+    pub(super) constants: u16,
 }
 
 impl Choices {
-    fn of(draw: u16) -> Self {
+    pub(super) fn of(draw: u16) -> Self {
         Self {
             pass: draw / 250 % 2,
             geometry: draw / 100 % 2,
@@ -71,8 +71,37 @@ fn shade(mesh: u16) -> f32 {
     1.0 - f32::from(mesh) / 160.0
 }
 
-fn texel(texture: u16) -> [u8; 3] {
+pub(super) fn texel(texture: u16) -> [u8; 3] {
     [1, 3, 9].map(|step| 255 - (texture * step % 128).to_le_bytes()[0])
+}
+
+/// The constant buffer of a draw.
+pub(super) fn constants(draw: u16) -> [[f32; 4]; 4] {
+    let [half_width, half_height] = [COLUMNS, DRAWS / COLUMNS].map(|cells| 1.0 / f32::from(cells));
+    let [x, y] = [draw % COLUMNS, draw / COLUMNS].map(|cell| f32::from(2 * cell + 1));
+    let area = [
+        x * half_width - 1.0,
+        1.0 - y * half_height,
+        half_width,
+        half_height,
+    ];
+    let [red, green, blue] = tint(draw);
+    [area, [red, green, blue, 1.0], [1.0; 4], [0.0; 4]]
+}
+
+/// The position and the shade of each of a mesh's corners.
+pub(super) fn corners(mesh: u16) -> [[[f32; 2]; 2]; 4] {
+    [[-1.0, 1.0], [1.0, 1.0], [1.0, -1.0], [-1.0, -1.0]].map(|corner| [corner, [shade(mesh), 0.0]])
+}
+
+pub(super) fn input_elements() -> Vec<InputElementDesc<'static>> {
+    let element = |(name, aligned_byte_offset): (&'static str, u32)| InputElementDesc {
+        semantic_name: name.into(),
+        format: Format::R32G32_FLOAT,
+        aligned_byte_offset,
+        ..Default::default()
+    };
+    [("POSITION", 0), ("TEXCOORD", 8)].map(element).into()
 }
 
 fn colour(draw: u16) -> [f32; 3] {
@@ -302,21 +331,8 @@ impl Objects {
             });
         }
 
-        let [half_width, half_height] =
-            [COLUMNS, DRAWS / COLUMNS].map(|cells| 1.0 / f32::from(cells));
-        let [x, y] = [draw % COLUMNS, draw / COLUMNS].map(|cell| f32::from(2 * cell + 1));
-        let area = [
-            x * half_width - 1.0,
-            1.0 - y * half_height,
-            half_width,
-            half_height,
-        ];
-        let [red, green, blue] = tint(draw);
-        frame.update(
-            buffer.erase(),
-            0,
-            [area, [red, green, blue, 1.0], [1.0; 4], [0.0; 4]].as_bytes(),
-        );
+        frame.update(buffer.erase(), 0, constants(draw).as_bytes());
+
         if draw % 10 == 9 {
             let index_count_per_instance = 6;
             let instance_count = 1;
@@ -462,14 +478,8 @@ fn geometry(set_up: &mut Stream, code: &'static [u8]) -> Stream {
         class_linkage,
         vertex_shader,
     });
-    let element = |(name, aligned_byte_offset): (&'static str, u32)| InputElementDesc {
-        semantic_name: name.into(),
-        format: Format::R32G32_FLOAT,
-        aligned_byte_offset,
-        ..Default::default()
-    };
     let input_layout = set_up.create(|input_layout| device::CreateInputLayout {
-        input_element_descs: [("POSITION", 0), ("TEXCOORD", 8)].map(element).into(),
+        input_element_descs: input_elements(),
         num_elements: 2,
         shader_bytecode_with_input_signature: shader_bytecode,
         bytecode_length,
@@ -528,8 +538,7 @@ fn material(set_up: &mut Stream, index: u32, code: &'static [u8]) -> Stream {
 }
 
 fn mesh(set_up: &mut Stream, index: u16) -> Stream {
-    let corners = [[-1.0, 1.0], [1.0, 1.0], [1.0, -1.0], [-1.0, -1.0]]
-        .map(|corner| [corner, [shade(index), 0.0]]);
+    let corners = corners(index);
     let vertex_buffers =
         &[set_up.buffer(BindFlags::VERTEX_BUFFER, Usage::DEFAULT, corners.as_bytes())];
     let index_buffer = set_up.buffer(

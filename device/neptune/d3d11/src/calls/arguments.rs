@@ -7,11 +7,13 @@ use std::ffi::CString;
 use std::mem::MaybeUninit;
 use std::ptr;
 
+use despina_com::{Raw, Ref};
+use despina_dxbc::ShaderError;
+use despina_renderer::guest_warn;
+use despina_ring::CallError;
 use despina_wire::neptune::{Guid, HResult, Id, Interface, InterfaceType, Text};
 
 use super::checks::{KEEP, MAX_PRIVATE_DATA_SIZE};
-use crate::dxvk::com::{Raw, Ref};
-use crate::error::CallError;
 use crate::objects::Target;
 
 /// No call binds or returns more objects at once.
@@ -166,4 +168,10 @@ pub(super) fn output_or_null<T>(output: &mut [T]) -> *mut T {
 pub(super) fn written<T>(mut output: Vec<T>, count: impl Count) -> Vec<T> {
     output.truncate(count.get());
     output
+}
+
+/// Logs what is wrong with a shader, and returns the failure of the call that took it.
+pub(super) fn bad_shader(error: ShaderError) -> CallError {
+    guest_warn!("a call fails: {error}");
+    HResult::INVALID_ARG.into()
 }

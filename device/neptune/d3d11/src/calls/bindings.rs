@@ -3,13 +3,13 @@
 //! One bad number never cancels the rest of its call. Beside a null entry it means nothing, and
 //! programs leave anything there.
 
+use despina_ring::{CallError, require};
 use despina_wire::neptune::calls::{device_context, device_context1};
 use despina_wire::neptune::{Done, Id, ObjectId};
 
 use super::arguments::counted;
 use super::checks::{KEEP, MAX_FIRST_CONSTANT, MAX_VERTEX_STRIDE, VERTEX_SLOTS, index_size};
 use super::handler::{Forward, Handle};
-use crate::error::{CallError, require};
 use crate::executor::Executor;
 
 /// A program that only unbinds may leave the array out.

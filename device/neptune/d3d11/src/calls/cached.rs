@@ -5,10 +5,10 @@
 
 use std::hash::BuildHasher;
 
+use despina_ring::CallError;
 use despina_wire::neptune::calls::{device, device1, device3};
 use despina_wire::neptune::{Call, CommandType, ObjectId};
 
-use crate::error::CallError;
 use crate::executor::Executor;
 
 const BASE_SIZE: u64 = 1 << 10;

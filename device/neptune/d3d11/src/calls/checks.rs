@@ -2,6 +2,7 @@
 //!
 //! On Windows the runtime makes these checks before a driver sees a call, so DXVK leaves them out.
 
+use despina_com::Ref;
 use despina_wire::neptune::Bool;
 use despina_wire::neptune::interfaces::{Buffer, Resource};
 use despina_wire::neptune::types::{
@@ -9,7 +10,6 @@ use despina_wire::neptune::types::{
     ViewDesc, Viewport,
 };
 
-use crate::dxvk::com::Ref;
 use crate::dxvk::resource_desc::ResourceDesc;
 
 /// In place of a count of render targets or unordered access views: leave them as they are.

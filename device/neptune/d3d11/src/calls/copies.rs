@@ -2,6 +2,8 @@
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 
+use despina_com::Ref;
+use despina_ring::{CallError, require};
 use despina_wire::neptune::calls::{device_context, device_context1};
 use despina_wire::neptune::interfaces::{DeviceContext, Resource};
 use despina_wire::neptune::types::{Format, Region, ResourceDimension};
@@ -9,10 +11,8 @@ use despina_wire::neptune::{Done, ObjectId};
 
 use super::checks::{MAX_COORDINATE, all_at_most};
 use super::handler::{Forward, Handle};
-use crate::dxvk::com::Ref;
 use crate::dxvk::emulated_copy::{self, Scratch, TexelLocation};
 use crate::dxvk::resource_desc::{Extent, ResourceDesc};
-use crate::error::{CallError, require};
 use crate::executor::Executor;
 use crate::recording_memory::ChargedScratch;
 

@@ -2,7 +2,7 @@
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 
-use despina_ring::Naming;
+use despina_ring::{CallError, Naming};
 use despina_wire::neptune::calls::{d3d11, device, dxgi, dxgi_adapter};
 use despina_wire::neptune::interfaces::{Device, DxgiAdapter};
 use despina_wire::neptune::types::{Feature, FeatureLevel, Format};
@@ -11,7 +11,6 @@ use despina_wire::neptune::{Guid, HResult, ObjectId, Present};
 use super::arguments::{counted, known_interface, output_array, prefill, present};
 use super::handler::{Forward, Handle};
 use super::returned::only_validated;
-use crate::error::CallError;
 use crate::executor::Executor;
 use crate::objects::Object;
 

@@ -3,7 +3,7 @@
 //! Both tables are generated, and each of their arms names one of the functions here. Those are not
 //! inlined, so that each call has a small function of its own and a table is only a jump.
 
-use despina_ring::{CALL_LOG, FatalError, ReplyStream, Stop, is_tracing};
+use despina_ring::{CALL_LOG, CallError, FatalError, ReplyStream, Stop, is_tracing};
 use despina_wire::neptune::calls::refusal;
 use despina_wire::neptune::{
     Call, Command, CommandFlags, CommandType, DecodeError, HResult, ObjectId, Reader, Reply, Wire,
@@ -12,7 +12,6 @@ use despina_wire::neptune::{
 pub(crate) use self::generated::{dispatch, dispatch_fast};
 use super::cached;
 use super::handler::{Forward, Handle};
-use crate::error::CallError;
 use crate::executor::Executor;
 
 #[allow(
@@ -40,7 +39,7 @@ mod generated {
     use crate::calls::copies::{can_resolve, may_copy, may_copy_whole};
     use crate::calls::returned::*;
     use crate::dxvk::private_data::is_guests_key;
-    use crate::error::require;
+    use despina_ring::require;
 
     include!(concat!(env!("OUT_DIR"), "/dispatch.rs"));
 }

@@ -3,12 +3,12 @@
 //! The usual draw never comes here. It meets the requirements of its description, and is forwarded
 //! at once.
 
+use despina_ring::CallError;
 use despina_wire::neptune::calls::device_context;
 use despina_wire::neptune::{Done, ObjectId};
 
 use super::checks::does_not_wrap;
 use super::handler::{Forward, Handle};
-use crate::error::CallError;
 use crate::executor::Executor;
 
 /// Moves a range that reaches 2³² back until it ends just before.

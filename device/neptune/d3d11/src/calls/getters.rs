@@ -3,12 +3,12 @@
 //! A program that only asks for the size leaves anything in that number, so it is cut to the most
 //! that there can be to return.
 
+use despina_ring::CallError;
 use despina_wire::neptune::ObjectId;
 use despina_wire::neptune::calls::{device, device_child, device_context, dxgi_object};
 
 use super::checks::{CLASS_INSTANCES, MAX_PRIVATE_DATA_SIZE};
 use super::handler::{Forward, Handle};
-use crate::error::CallError;
 use crate::executor::Executor;
 
 /// `D3D11_VIEWPORT_AND_SCISSORRECT_OBJECT_COUNT_PER_PIPELINE`.

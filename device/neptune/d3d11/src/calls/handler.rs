@@ -1,8 +1,8 @@
 //! The two ways in which a decoded call is run.
 
+use despina_ring::CallError;
 use despina_wire::neptune::{Call, ObjectId};
 
-use crate::error::CallError;
 use crate::executor::Executor;
 
 /// Checks a call as its description says, and makes it on DXVK. Every implementation is generated.

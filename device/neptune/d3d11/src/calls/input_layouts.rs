@@ -5,17 +5,16 @@
 use std::ffi::{CStr, CString, c_char};
 
 use despina_dxbc::prepare_input_signature;
-use despina_ring::Naming;
+use despina_ring::{CallError, Naming, require};
 use despina_wire::neptune::calls::device;
 use despina_wire::neptune::interfaces::Device;
 use despina_wire::neptune::types::{Format, InputClassification, InputElementDesc};
 use despina_wire::neptune::{HResult, Interface, ObjectId};
 
-use super::arguments::{c_string, counted};
+use super::arguments::{bad_shader, c_string, counted};
 use super::checks::VERTEX_SLOTS;
 use super::handler::Handle;
 use super::returned::{Returned, only_validated};
-use crate::error::{CallError, require};
 use crate::executor::Executor;
 
 /// `D3D11_IA_VERTEX_INPUT_STRUCTURE_ELEMENT_COUNT`.
@@ -82,7 +81,7 @@ impl<'a> Handle<'a> for device::CreateInputLayout<'a> {
             self.num_elements <= MAX_ELEMENTS && elements.iter().all(element_is_sound),
             "the elements are sound",
         )?;
-        let code = prepare_input_signature(code)?;
+        let code = prepare_input_signature(code).map_err(bad_shader)?;
 
         let names: Vec<CString> = elements
             .iter()

@@ -1,12 +1,12 @@
 //! Calls that have nothing to do on the host. Each checks its target, and gives a fixed answer.
 
+use despina_ring::CallError;
 use despina_wire::neptune::calls::{
     device_context2, multithread, user_defined_annotation as annotation,
 };
 use despina_wire::neptune::{Call, Done, ObjectId};
 
 use super::handler::Handle;
-use crate::error::CallError;
 use crate::executor::Executor;
 
 /// What the annotation methods return when no profiler is listening.

@@ -3,6 +3,7 @@
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 
+use despina_ring::{CallError, require};
 use despina_wire::neptune::calls::{device, device_child, dxgi_object};
 use despina_wire::neptune::{Blob, Call, HResult, ObjectId};
 
@@ -10,7 +11,6 @@ use super::arguments::{counted, present};
 use super::checks::MAX_PRIVATE_DATA_SIZE;
 use super::handler::{Forward, Handle};
 use crate::dxvk::{keep_alive, private_data};
-use crate::error::{CallError, require};
 use crate::executor::Executor;
 
 /// The memory that an entry is charged for, beside that of its data.

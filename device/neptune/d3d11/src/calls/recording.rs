@@ -3,12 +3,12 @@
 //! The two meet here because a query's result is only on its way once the immediate context has run
 //! its `End`, which may have been recorded in a command list long before.
 
+use despina_ring::CallError;
 use despina_wire::neptune::calls::device_context;
 use despina_wire::neptune::interfaces::DeviceContext;
 use despina_wire::neptune::{Done, HResult, Id, ObjectId};
 
 use super::handler::{Forward, Handle};
-use crate::error::CallError;
 use crate::executor::Executor;
 use crate::objects::{Recording, RecordingKind};
 use crate::recording_memory;

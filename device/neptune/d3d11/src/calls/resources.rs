@@ -9,8 +9,9 @@
 use std::ptr;
 use std::sync::Arc;
 
+use despina_com::{Com, Raw, Ref};
 use despina_renderer::Charge;
-use despina_ring::Naming;
+use despina_ring::{CallError, Naming, require};
 use despina_wire::neptune::calls::{buffer, device, device3};
 use despina_wire::neptune::interfaces::{Device, Device5, Resource, Texture2D};
 use despina_wire::neptune::types::{CpuAccess, Texture2dDesc, Texture2dDesc1, Usage};
@@ -20,13 +21,11 @@ use super::arguments::present;
 use super::checks::resource_is_sound;
 use super::handler::{Forward, Handle};
 use super::returned::only_validated;
-use crate::dxvk::com::{Com, Raw, Ref};
 use crate::dxvk::external_buffer::{EXTERNAL_FLAG, may_become_external};
 use crate::dxvk::memory_tracker::RESOURCE_MEMORY;
 use crate::dxvk::resource_desc::ResourceDesc;
 use crate::dxvk::tiles::TilePool;
 use crate::dxvk::{self, Pool};
-use crate::error::{CallError, require};
 use crate::executor::Executor;
 use crate::objects::{Object, Role};
 

@@ -5,15 +5,14 @@
 use std::ptr;
 use std::sync::Arc;
 
-use despina_ring::Naming;
+use despina_com::{Com, Raw};
+use despina_ring::{CallError, Naming};
 use despina_wire::neptune::interfaces::{DeviceContext, Unknown};
 use despina_wire::neptune::types::DeviceContextType;
 use despina_wire::neptune::{HResult, Id, Interface, ObjectId, Reference};
 
 use super::arguments::{Count, MAX_OBJECTS_IN_CALL, output_or_null};
 use crate::dxvk::Device;
-use crate::dxvk::com::{Com, Raw};
-use crate::error::CallError;
 use crate::executor::Executor;
 use crate::objects::{Object, Recording, RecordingKind, Role};
 

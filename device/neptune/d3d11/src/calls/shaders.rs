@@ -4,17 +4,16 @@
 
 #![expect(unsafe_code, reason = "calls DXVK")]
 
+use despina_com::{Com, Raw, Ref};
 use despina_dxbc::{Stage, prepare_shader};
-use despina_ring::Naming;
+use despina_ring::{CallError, Naming};
 use despina_wire::neptune::calls::device;
 use despina_wire::neptune::interfaces::{self, ClassLinkage, Device, Device5};
 use despina_wire::neptune::{HResult, Id, InterfaceType, ObjectId};
 
-use super::arguments::{counted, object_or_null};
+use super::arguments::{bad_shader, counted, object_or_null};
 use super::handler::Handle;
 use super::returned::only_validated;
-use crate::dxvk::com::{Com, Raw, Ref};
-use crate::error::CallError;
 use crate::executor::Executor;
 use crate::objects::Object;
 
@@ -51,7 +50,7 @@ unsafe fn create_shader<I: InterfaceType + 'static>(
     let shader = executor.run_unlocked(move || -> Result<Object, CallError> {
         // A local is released before the device that the closure has.
         let linkage = linkage;
-        let code = prepare_shader(&code, stage, processor)?;
+        let code = prepare_shader(&code, stage, processor).map_err(bad_shader)?;
         let raw_linkage = object_or_null(linkage.as_ref().map(Com::get));
         // SAFETY: the code has the length given, the linkage is null or the device's, and the
         // method stores a new reference to an `I`.

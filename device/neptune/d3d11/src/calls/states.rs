@@ -1,6 +1,7 @@
 //! States that DXVK accepts and then describes to Vulkan in a way that Vulkan forbids. Each becomes
 //! the nearest valid one.
 
+use despina_ring::CallError;
 use despina_wire::neptune::calls::{device, device1};
 use despina_wire::neptune::types::Blend;
 use despina_wire::neptune::{HResult, ObjectId};
@@ -8,7 +9,6 @@ use despina_wire::neptune::{HResult, ObjectId};
 use super::arguments::present;
 use super::checks::{MAX_LOD_BIAS, blending_is_sound, blending1_is_sound};
 use super::handler::{Forward, Handle};
-use crate::error::CallError;
 use crate::executor::Executor;
 
 /// No texture has so many levels that a larger bias would choose another.

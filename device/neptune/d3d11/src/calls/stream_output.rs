@@ -9,6 +9,8 @@
 
 use std::ptr::{self, null_mut};
 
+use despina_com::{Com, Ref};
+use despina_ring::CallError;
 use despina_wire::neptune::calls::device_context;
 use despina_wire::neptune::interfaces::{
     Buffer, CommandList, DeviceContext, GeometryShader, VertexShader,
@@ -19,10 +21,8 @@ use despina_wire::neptune::{Bool, Done, HResult, ObjectId};
 use super::handler::{Forward, Handle};
 use super::stream_output_shaders::{D3D11_SO_NO_RASTERIZED_STREAM, RawEntry};
 use crate::dxvk::Device;
-use crate::dxvk::com::{Com, Ref};
 use crate::dxvk::private_data::HAS_STRIDE;
 use crate::dxvk::resource_desc::ResourceDesc;
-use crate::error::CallError;
 use crate::executor::Executor;
 
 /// A vertex shader whose only output is a position.

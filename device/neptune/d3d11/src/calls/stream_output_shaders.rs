@@ -7,17 +7,16 @@ use std::ffi::{CStr, CString, c_char};
 use std::ptr;
 
 use despina_dxbc::{Capture, Outputs, prepare_stream_output};
-use despina_ring::Naming;
+use despina_ring::{CallError, Naming, require};
 use despina_wire::neptune::calls::device;
 use despina_wire::neptune::interfaces::Device;
 use despina_wire::neptune::types::SoDeclarationEntry;
 use despina_wire::neptune::{HResult, Interface, ObjectId};
 
-use super::arguments::{array_or_null, c_string, counted, object_or_null};
+use super::arguments::{array_or_null, bad_shader, c_string, counted, object_or_null};
 use super::checks::{all_at_most, fits};
 use super::handler::Handle;
 use super::returned::{Returned, only_validated};
-use crate::error::{CallError, require};
 use crate::executor::Executor;
 
 pub(super) const D3D11_SO_NO_RASTERIZED_STREAM: u32 = u32::MAX;
@@ -194,14 +193,15 @@ impl<'a> Handle<'a> for device::CreateGeometryShaderWithStreamOutput<'a> {
 
         let mut entries = entries.to_vec();
         if entries.iter().filter_map(capture).count() > MAX_CAPTURES {
-            entries = merge_adjacent(&entries, &Outputs::read(code)?);
+            entries = merge_adjacent(&entries, &Outputs::read(code).map_err(bad_shader)?);
         }
         let captures: Vec<_> = entries.iter().filter_map(capture).collect();
         require(
             captures.len() <= MAX_CAPTURES,
             "the entries take at most 32 runs of components",
         )?;
-        let code = prepare_stream_output(code, &captures, executor.backend.processor())?;
+        let code = prepare_stream_output(code, &captures, executor.backend.processor())
+            .map_err(bad_shader)?;
 
         let names: Vec<CString> = entries
             .iter()

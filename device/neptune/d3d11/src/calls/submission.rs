@@ -4,7 +4,8 @@
 
 use std::sync::Arc;
 
-use despina_ring::{Fence, Naming};
+use despina_com::Com;
+use despina_ring::{CallError, Fence, Naming};
 use despina_wire::neptune::calls::{
     device_context, device_context3, device_context4, device5, dxgi_device2, fence,
 };
@@ -15,8 +16,6 @@ use super::arguments::{known_interface, present};
 use super::handler::Handle;
 use super::returned::only_validated;
 use crate::dxvk::Device;
-use crate::dxvk::com::Com;
-use crate::error::CallError;
 use crate::executor::{Executor, SignalCall};
 use crate::objects::{Object, Role};
 

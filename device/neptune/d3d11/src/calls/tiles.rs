@@ -7,6 +7,8 @@
 
 use std::sync::Arc;
 
+use despina_com::Ref;
+use despina_ring::{CallError, require};
 use despina_wire::neptune::calls::device_context2::{
     CopyTileMappings, CopyTiles, ResizeTilePool, TiledResourceBarrier, UpdateTileMappings,
 };
@@ -16,10 +18,8 @@ use despina_wire::neptune::{Bool, Done, HResult, Id, ObjectId};
 
 use super::arguments::{array_or_null, counted, object_or_null, present};
 use super::handler::{Forward, Handle};
-use crate::dxvk::com::Ref;
 use crate::dxvk::resource_desc::{ResourceDesc, TILE_SIZE};
 use crate::dxvk::tiles::{TilePool, keep_pools, pools_of, tile_count};
-use crate::error::{CallError, require};
 use crate::executor::Executor;
 use crate::objects::Role;
 use crate::recording_memory;

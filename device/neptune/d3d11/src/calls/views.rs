@@ -5,6 +5,8 @@
 
 use std::ptr;
 
+use despina_com::{Com, Ref};
+use despina_ring::{CallError, require};
 use despina_wire::neptune::calls::{device_context, device_context1};
 use despina_wire::neptune::interfaces::{
     DepthStencilView, DeviceContext, RenderTargetView, Resource, UnorderedAccessView, View,
@@ -14,9 +16,7 @@ use despina_wire::neptune::{Done, ObjectId};
 
 use super::arguments::counted;
 use super::handler::{Forward, Handle};
-use crate::dxvk::com::{Com, Ref};
 use crate::dxvk::resource_desc::{Extent, ResourceDesc};
-use crate::error::{CallError, require};
 use crate::executor::Executor;
 
 /// The part of a resource that a view shows, as far as its size depends on that.

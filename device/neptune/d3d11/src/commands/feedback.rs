@@ -3,11 +3,11 @@
 
 use std::sync::atomic::AtomicU64;
 
+use despina_ring::{CallError, require};
 use despina_wire::neptune::ObjectId;
 use despina_wire::neptune::interfaces::Asynchronous;
 use despina_wire::neptune::transport::{QUERY_SLOT_SIZE, RegisterFence, RegisterQuery};
 
-use crate::error::{CallError, require};
 use crate::executor::Executor;
 
 /// Runs `REGISTER_QUERY`.

@@ -7,18 +7,18 @@
 
 use std::sync::Arc;
 
+use despina_com::Com;
 use despina_renderer::Charge;
+use despina_ring::CallError;
 use despina_wire::neptune::interfaces::{CommandList, DeviceContext, Resource, Texture2D};
 use despina_wire::neptune::transport::Update;
 use despina_wire::neptune::types::{Texture2dDesc, Usage};
 use despina_wire::neptune::{Bool, Command, HResult, ObjectId};
 
-use crate::dxvk::com::Com;
 use crate::dxvk::emulated_copy::Scratch;
 use crate::dxvk::mapping::Subresource;
 use crate::dxvk::resource_desc::ResourceDesc;
 use crate::dxvk::{Device, Pool};
-use crate::error::CallError;
 use crate::executor::Executor;
 use crate::reserver::Reserver;
 

@@ -13,8 +13,8 @@ mod uploads;
 use std::fmt::Debug;
 
 use despina_ring::{FatalError, ReplyStream, Stop, decode_body, trace_command};
-use despina_wire::neptune::transport::{GateWait, Map, Update};
-use despina_wire::neptune::{Command, CommandType, EventToken, HResult, Header};
+use despina_wire::neptune::transport::{Map, Update};
+use despina_wire::neptune::{Command, CommandType, HResult, Header};
 use zerocopy::FromBytes;
 
 pub(crate) use self::uploads::try_update_fast;
@@ -75,14 +75,6 @@ pub(crate) fn run(
 
         CommandType::BIND_BUFFER_SHMEM => uploads::bind_blob(executor, object, &decode(command)?),
 
-        // The guest only needs these for Direct3D 12.
-        CommandType::CREATE_HEAP_FROM_SHMEM => Err(HResult::NOT_IMPLEMENTED.into()),
-        CommandType::GATE_WAIT => {
-            let GateWait { timeline, .. } = decode_body(command)?;
-            // An arm without a token fails, which retires any fence that is held for it.
-            executor.context.events.arm(EventToken(0), timeline);
-            Err(HResult::FAIL.into())
-        }
         _ => return Err(FatalError::UnknownCommand(kind).into()),
     };
 

@@ -7,16 +7,16 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use despina_renderer::{BlobId, Image, PixelFormat, Storage, StoredTexture};
-use despina_ring::Naming;
+use despina_renderer::{Image, PixelFormat, Storage, StoredTexture};
+use despina_ring::{CallError, Naming, export_texture, require};
+use despina_vulkan::SharedImage;
 use despina_wire::neptune::interfaces::{self, Resource};
-use despina_wire::neptune::transport::{ExportBlob, ExportInfo, OpenResource, Plane};
+use despina_wire::neptune::transport::{ExportBlob, OpenResource};
 use despina_wire::neptune::types::{BindFlags, Format, SampleDesc, Texture2dDesc};
 use despina_wire::neptune::{HResult, ObjectId};
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::FromBytes;
 
 use crate::dxvk::{Device, SharedTexture, shared_texture_of};
-use crate::error::{CallError, require};
 use crate::executor::Executor;
 use crate::objects::Object;
 
@@ -30,52 +30,11 @@ pub(super) fn export(
     let resource = executor.objects.target::<Resource>(id)?;
     let texture = shared_texture_of(*resource)
         .ok_or(CallError::Unmet("the texture was created as shared"))?;
-    require(export.blob_id != BlobId(0), "the blob id is not zero")?;
-
-    let resources = &executor.context.resources;
-    let info_slot = resources
-        .range(
-            export.info_blob,
-            export.info_offset,
-            size_of::<ExportInfo>(),
-        )
-        .ok_or(CallError::OutsideBlob(export.info_blob))?;
-
     // Whoever opens the texture must find at least its initial zeros.
     device.hand_over();
 
     let desc = *texture.desc();
-    let image = Image::of_texture(desc.width, desc.height, pixel_format(&desc), texture);
-    let image = image.with_description(desc.as_bytes().to_vec());
-    executor
-        .context
-        .offer_export(export.blob_id, Arc::new(image))?;
-    info_slot.write(0, nominal_layout(&desc).as_bytes());
-    Ok(())
-}
-
-/// A multisampled texture can be opened, but not shown.
-fn pixel_format(desc: &Texture2dDesc) -> Option<PixelFormat> {
-    match desc.sample_desc.count {
-        1 => desc.format.pixel_format(),
-        _ => None,
-    }
-}
-
-/// The image is in whatever layout the GPU likes. Guests only hand these numbers back, so they need
-/// only be plausible.
-fn nominal_layout(desc: &Texture2dDesc) -> ExportInfo {
-    let packing = desc.format.packing();
-    let pitch = packing.map_or(1, |packing| packing.row_bytes(desc.width));
-    let rows = packing.map_or(1, |packing| packing.rows(desc.height));
-
-    let mut info = ExportInfo {
-        allocation_size: pitch * rows,
-        plane_count: 1,
-        ..ExportInfo::default()
-    };
-    info.planes[0] = Plane { offset: 0, pitch };
-    info
+    Ok(export_texture(&executor.context, export, &desc, texture)?)
 }
 
 /// Runs `OPEN_RES` on a device.
@@ -116,10 +75,8 @@ fn open_texture(
     };
 
     let stored = image.texture_or_move(|| create_texture_for(executor, &device, &image))?;
-    let texture: Arc<dyn Any + Send + Sync> = stored.texture;
-    let texture = texture
-        .downcast::<SharedTexture>()
-        .map_err(|_| CallError::Unmet("the texture is Neptune's"))?;
+    let texture =
+        shared_texture(stored, &image).ok_or(CallError::Unmet("the texture is Neptune's"))?;
     require(
         agrees_in_size(open, texture.desc()),
         "the description is that of the resource",
@@ -130,6 +87,19 @@ fn open_texture(
         capture.record_pixels(&image);
     }
     Ok(Object::new(opened, Some(device)))
+}
+
+/// The texture of an image that Direct3D 11 or 12 has exported.
+#[expect(unsafe_code, reason = "vouches for another API's image")]
+fn shared_texture(stored: StoredTexture, image: &Image) -> Option<Arc<SharedTexture>> {
+    let texture: Arc<dyn Any + Send + Sync> = stored.texture;
+    let other = match texture.downcast::<SharedTexture>() {
+        Ok(ours) => return Some(ours),
+        Err(other) => other.downcast::<SharedImage>().ok()?,
+    };
+    let desc = Texture2dDesc::read_from_bytes(image.description()).ok()?;
+    // SAFETY: whoever exports a bare image describes it as Direct3D 11 is to see it.
+    Some(Arc::new(unsafe { SharedTexture::of_image(other, desc) }))
 }
 
 /// Creates a texture for an image that has none: one of the kernel driver's own surfaces, or an
@@ -149,7 +119,7 @@ fn create_texture_for(
 
     Ok(StoredTexture {
         texture: shared_texture_of(*texture.get()).ok_or(HResult::FAIL)?,
-        format: pixel_format(&desc),
+        format: desc.pixel_format(),
     })
 }
 

@@ -9,8 +9,9 @@
 //! A large dynamic buffer can do without the slot: with `BIND_BUFFER_SHMEM`, the guest's blobs are
 //! its storage.
 
+use despina_com::Ref;
 use despina_renderer::{ResourceId, SharedRange};
-use despina_ring::{ReplyStream, Stop};
+use despina_ring::{CallError, ReplyStream, Stop, require};
 use despina_wire::neptune::interfaces::{DeviceContext, Resource};
 use despina_wire::neptune::transport::{
     BindBufferShmem, Map, MapAccess, MapReply, NO_COOKIE, Unmap, Update,
@@ -19,10 +20,8 @@ use despina_wire::neptune::{Command, HResult, Header, Id, ObjectId, Sink, ValueK
 use zerocopy::IntoBytes;
 
 use super::large_updates;
-use crate::dxvk::com::Ref;
 use crate::dxvk::external_buffer::ExternalBlobs;
 use crate::dxvk::mapping::Subresource;
-use crate::error::{CallError, require};
 use crate::executor::Executor;
 use crate::open_maps::{OpenMap, SubresourceId};
 use crate::recording_memory::{self, ChargedScratch};

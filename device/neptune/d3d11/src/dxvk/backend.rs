@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
+use despina_com::Com;
 use despina_dxbc::Processor;
 use despina_renderer::{Charge, ContextId};
 use despina_vulkan::Gpu;
@@ -11,7 +12,6 @@ use despina_wire::neptune::interfaces::DxgiFactory1;
 use despina_wire::neptune::types::FeatureLevel;
 use parking_lot::Mutex;
 
-use super::com::Com;
 use super::device::Device;
 use super::error::LoadError;
 use super::locate::locate;

@@ -8,10 +8,9 @@
 use std::ptr;
 use std::sync::Arc;
 
+use despina_com::{Com, Raw, unknown_slot};
 use despina_wire::neptune::interfaces::Unknown;
 use despina_wire::neptune::{Guid, HResult, Interface};
-
-use super::com::{Com, Raw, unknown_slot};
 
 /// The address of an `extern "C"` function whose first parameter is the object.
 pub(super) type Method = *const ();

@@ -11,6 +11,8 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use ash::vk;
+use despina_com::Ref;
+use despina_com::dxvk::InteropDevice;
 use despina_renderer::{Charge, ContextId};
 use despina_vulkan::{Client, Gpu, Marker};
 use despina_wire::neptune::HResult;
@@ -18,9 +20,7 @@ use despina_wire::neptune::interfaces::{Device5, DeviceContext4};
 use despina_wire::neptune::types::FeatureLevel;
 use parking_lot::Mutex;
 
-use super::com::Ref;
 use super::device_objects::DeviceObjects;
-use super::interop::InteropDevice;
 use super::memory_tracker::MemoryTracker;
 use super::runtime::{Runtime, adapter_of};
 use super::shared_texture::ClosedTextures;

@@ -6,6 +6,10 @@
 use std::ptr;
 
 use ash::vk;
+use despina_com::dxvk::{
+    InteropDevice, InteropSurface, SwapChain, SwapChainDesc, SwapChainFactory,
+};
+use despina_com::{Com, Ref};
 use despina_renderer::guest_warn;
 use despina_vulkan::Client;
 use despina_wire::neptune::interfaces::{
@@ -17,9 +21,7 @@ use despina_wire::neptune::types::{
 use despina_wire::neptune::{Guid, HResult, Interface};
 use parking_lot::Mutex;
 
-use super::com::{Com, Ref};
 use super::com_object::{Class, Method, Object};
-use super::interop::{InteropDevice, InteropSurface, SwapChain, SwapChainDesc, SwapChainFactory};
 
 /// The smallest texture, for calls that need one but whose effect on it does not matter.
 const ONE_TEXEL: Texture2dDesc = Texture2dDesc {

@@ -12,7 +12,9 @@
 
 use std::ptr::{null, null_mut};
 
+use despina_com::{Com, Ref};
 use despina_renderer::Charge;
+use despina_ring::{CallError, require};
 use despina_wire::neptune::interfaces::{
     self, CommandList, DeviceContext, PixelShader, RenderTargetView, Resource, ShaderResourceView,
     Texture2D, VertexShader,
@@ -23,12 +25,10 @@ use despina_wire::neptune::types::{
 };
 use despina_wire::neptune::{Bool, HResult};
 
-use super::com::{Com, Ref};
 use super::device::Device;
 use super::device_objects::create_texture;
 use super::memory_tracker::RESOURCE_MEMORY;
 use super::resource_desc::{Extent, ResourceDesc};
-use crate::error::{CallError, require};
 
 /// A vertex shader whose one triangle covers the target.
 const COVER_SHADER: &[u8] = include_bytes!("../../shaders/luma.cover_vs.dxbc");

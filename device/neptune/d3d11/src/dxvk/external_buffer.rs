@@ -9,7 +9,9 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use despina_com::Ref;
 use despina_renderer::{Charge, SharedMemory};
+use despina_ring::{CallError, require};
 use despina_vulkan::{ImportedMemory, with_buffer_in};
 use despina_wire::neptune::HResult;
 use despina_wire::neptune::interfaces::Resource;
@@ -17,11 +19,9 @@ use despina_wire::neptune::transport::{MIN_EXTERNAL_BUFFER_SIZE, max_external_bl
 use despina_wire::neptune::types::{BindFlags, CpuAccess, Usage};
 use parking_lot::Mutex;
 
-use super::com::Ref;
 use super::device::Device;
 use super::private_data::{Attachment, Slot};
 use super::resource_desc::ResourceDesc;
-use crate::error::{CallError, require};
 
 /// A buffer that may become external is created with this flag, which gives it a Vulkan buffer of
 /// its own. Direct3D allows no dynamic buffer to have it, so the guest is not shown it.

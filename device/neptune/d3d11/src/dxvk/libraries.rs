@@ -9,13 +9,13 @@ use std::path::Path;
 use std::{mem, ptr};
 
 use ash::vk;
+use despina_com::{Com, Raw, Ref};
 use despina_renderer::memory_file;
 use despina_wire::neptune::interfaces::{Device, DxgiAdapter1, DxgiFactory1};
 use despina_wire::neptune::types::FeatureLevel;
 use despina_wire::neptune::{Guid, HResult, Interface};
 use libloading::Library;
 
-use super::com::{Com, Raw, Ref};
 use super::error::LoadError;
 use super::locate::locate;
 

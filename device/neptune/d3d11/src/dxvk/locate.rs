@@ -7,6 +7,8 @@
 use std::env;
 use std::path::{self, Path, PathBuf};
 
+use despina_com::usual_folders;
+
 use super::error::LoadError;
 
 /// The file names of one build of DXVK.
@@ -50,7 +52,7 @@ pub(super) fn locate(
     }
 
     let mut searched = Vec::new();
-    for folder in usual_folders() {
+    for folder in usual_folders("dxvk") {
         if let Some(location) = in_folder(&folder) {
             return Ok(location);
         }
@@ -109,28 +111,4 @@ fn path_variable(name: &str) -> Option<PathBuf> {
 fn replace_in_file_name(path: &Path, from: &str, to: &str) -> PathBuf {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     path.with_file_name(name.replace(from, to))
-}
-
-fn usual_folders() -> Vec<PathBuf> {
-    let mut folders = Vec::new();
-    if let Ok(binary) = env::current_exe()
-        && let Some(folder) = binary.parent()
-    {
-        folders.push(folder.join("dxvk"));
-        folders.push(folder.to_owned());
-    }
-
-    let installed = Path::new("despina/dxvk").join(env::consts::ARCH);
-    // The XDG Base Directory Specification says to ignore a relative path.
-    if let Some(data) = path_variable("XDG_DATA_HOME")
-        && data.is_absolute()
-    {
-        folders.push(data.join(&installed));
-    }
-    if let Some(home) = env::home_dir() {
-        folders.push(home.join(".local/share").join(&installed));
-    }
-
-    folders.dedup();
-    folders
 }

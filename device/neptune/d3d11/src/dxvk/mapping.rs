@@ -10,16 +10,16 @@
 
 use std::{ptr, slice};
 
+use despina_com::dxvk::{MapType, MappedSubresource};
+use despina_com::{Raw, Ref};
+use despina_ring::{CallError, require};
 use despina_wire::neptune::HResult;
 use despina_wire::neptune::interfaces::{Buffer, DeviceContext, Resource};
 use despina_wire::neptune::transport::{MAP_DO_NOT_WAIT, MapAccess, Update};
 use despina_wire::neptune::types::{CpuAccess, Region, Usage};
 
-use super::com::{Raw, Ref};
 use super::emulated_copy::{self, Scratch, TexelLocation, UpdateData};
-use super::interop::{MapType, MappedSubresource};
 use super::resource_desc::{Extent, Footprint, ResourceDesc};
-use crate::error::{CallError, require};
 
 /// A buffer whose size is known without asking DXVK, and a context of the same device.
 ///

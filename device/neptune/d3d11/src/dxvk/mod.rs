@@ -9,7 +9,7 @@
 //! | `locate`, `settings`, `libraries` | Find, configure and load DXVK's libraries |
 //! | `requirements` | What DXVK needs of an adapter |
 //! | `runtime`, `headroom` | What all devices share: DXVK, and the GPU's free memory |
-//! | `com`, `com_object`, `interop` | Calling COM objects, being one, and DXVK's own interfaces |
+//! | `com_object` | COM objects of ours, for DXVK to call |
 //! | `device`, `device_objects` | One guest device, and the submission of its work |
 //! | `sharing`, `shared_texture` | Textures that several devices use |
 //! | `external_buffer` | Dynamic buffers whose storage is the guest's memory |
@@ -18,7 +18,6 @@
 //! | `resource_desc`, `mapping`, `emulated_copy` | Sizes of resources, and copies checked by them |
 
 mod backend;
-pub(crate) mod com;
 mod com_object;
 mod device;
 mod device_objects;
@@ -26,7 +25,6 @@ pub(crate) mod emulated_copy;
 mod error;
 pub(crate) mod external_buffer;
 mod headroom;
-mod interop;
 mod libraries;
 mod locate;
 pub(crate) mod mapping;

@@ -8,11 +8,11 @@ use std::hash::{BuildHasher, RandomState};
 use std::marker::PhantomData;
 use std::sync::{Arc, LazyLock};
 
+use despina_com::{Com, Raw, Ref};
 use despina_wire::neptune::interfaces::{Resource, Unknown};
 use despina_wire::neptune::{Guid, HResult};
 use zerocopy::IntoBytes;
 
-use super::com::{Com, Raw, Ref};
 use super::com_object::{keep_alive, kept_by};
 
 /// The first half of each of our keys.

@@ -4,14 +4,13 @@
 
 #![expect(unsafe_code, reason = "asks DXVK for descriptions")]
 
+use despina_com::Ref;
 use despina_wire::neptune::Packing;
 use despina_wire::neptune::interfaces::{Buffer, Resource, Texture1D, Texture2D, Texture3D};
 use despina_wire::neptune::types::{
     BindFlags, BufferDesc, CpuAccess, Format, MiscFlags, Region, ResourceDimension, Texture1dDesc,
     Texture2dDesc, Texture2dDesc1, Texture3dDesc, Texture3dDesc1, Usage,
 };
-
-use super::com::Ref;
 
 /// `D3D11_REQ_TEXTURE2D_U_OR_V_DIMENSION`, which is also the limit for one dimension.
 pub(crate) const MAX_TEXTURE_SIDE: u32 = 16384;

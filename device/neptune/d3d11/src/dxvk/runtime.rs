@@ -4,13 +4,13 @@
 
 use std::path::Path;
 
+use despina_com::Com;
 use despina_vulkan::{Adapter, Gpu};
 use despina_wire::neptune::HResult;
 use despina_wire::neptune::interfaces::{DxgiAdapter1, DxgiFactory1};
 use despina_wire::neptune::types::FeatureLevel;
 use parking_lot::Mutex;
 
-use super::com::Com;
 use super::error::LoadError;
 use super::libraries::{Libraries, intercept_vulkan};
 use super::{requirements, settings};

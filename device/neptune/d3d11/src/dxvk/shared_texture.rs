@@ -19,7 +19,7 @@ use super::resource_desc::ResourceDesc;
 
 /// A Vulkan image of ours, with the description that each device's texture for it has.
 pub(crate) struct SharedTexture {
-    image: SharedImage,
+    image: Arc<SharedImage>,
     desc: Texture2dDesc,
 }
 
@@ -42,7 +42,16 @@ impl SharedTexture {
         // SAFETY: DXVK has checked that the adapter can make such an image, and all of its images
         // allow transfers. A format that virtio-gpu has a name for is a colour format of that size.
         let image = unsafe { SharedImage::new(gpu, &info, bytes_per_pixel, charge) }?;
+        let image = Arc::new(image);
         Ok(Self { image, desc })
+    }
+
+    /// Describes an image that another API has made.
+    ///
+    /// # Safety
+    /// The image has all that DXVK would give one of this description.
+    pub(crate) unsafe fn of_image(image: Arc<SharedImage>, desc: Texture2dDesc) -> Self {
+        Self { image, desc }
     }
 
     pub(crate) fn desc(&self) -> &Texture2dDesc {

@@ -9,20 +9,20 @@ use std::ptr;
 use std::sync::Arc;
 
 use ash::vk;
+use despina_com::dxvk::InteropSurface;
+use despina_com::{Com, Ref};
 use despina_renderer::Charge;
+use despina_ring::CallError;
 use despina_vulkan::{OPENING_LAYOUT, format_aspects};
 use despina_wire::neptune::HResult;
 use despina_wire::neptune::interfaces::{Resource, Texture2D};
 use despina_wire::neptune::types::{MiscFlags, Texture2dDesc, Texture2dDesc1, Usage};
 
-use super::com::{Com, Ref};
 use super::device::Device;
 use super::device_objects::create_texture;
-use super::interop::InteropSurface;
 use super::private_data::{Attachment, Slot};
 use super::resource_desc::ResourceDesc;
 use super::shared_texture::{OpenTexture, SharedTexture};
-use crate::error::CallError;
 
 // SAFETY: this is the only use of the slot.
 const OPEN_TEXTURE: Attachment<OpenTexture> = unsafe { Attachment::new(Slot::OpenTexture) };

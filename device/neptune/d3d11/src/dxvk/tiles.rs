@@ -8,10 +8,10 @@
 use std::ptr;
 use std::sync::Arc;
 
+use despina_com::Ref;
 use despina_wire::neptune::interfaces::Resource;
 use parking_lot::Mutex;
 
-use super::com::Ref;
 use super::device::Device;
 use super::memory_tracker::ResourceMemory;
 use super::private_data::{Attachment, Slot};

@@ -12,8 +12,9 @@ use std::cell::Cell;
 use std::ops::Deref;
 use std::ptr::NonNull;
 
+use despina_com::Ref;
 use despina_renderer::guest_warn;
-use despina_ring::Attempt;
+use despina_ring::{Attempt, CallError};
 use despina_wire::neptune::interfaces::{DeviceContext, Resource};
 use despina_wire::neptune::types::{CpuAccess, Usage};
 use despina_wire::neptune::{Id, Interface, InterfaceType, ObjectId};
@@ -22,10 +23,8 @@ use super::cache::CachedLookup;
 use super::object::{InterfacePointer, Role};
 use super::table::Objects;
 use crate::dxvk::Device;
-use crate::dxvk::com::Ref;
 use crate::dxvk::mapping::WholeBuffer;
 use crate::dxvk::resource_desc::ResourceDesc;
-use crate::error::CallError;
 
 impl Objects {
     /// Looks up the object that a call is made on.

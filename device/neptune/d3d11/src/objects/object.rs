@@ -7,15 +7,14 @@ use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use despina_ring::{ComObject, Fence, Identity};
+use despina_com::Com;
+use despina_ring::{CallError, ComObject, Fence, Identity};
 use despina_wire::neptune::interfaces::Unknown;
 use despina_wire::neptune::{Interface, InterfaceType};
 
 use super::recording::Recording;
 use crate::dxvk::Device;
-use crate::dxvk::com::Com;
 use crate::dxvk::tiles::TilePool;
-use crate::error::CallError;
 
 /// The memory that an id is charged for, beside any that is in a resource.
 const OBJECT_SIZE: u64 = 1 << 10;

@@ -5,12 +5,12 @@ use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use despina_ring::CallError;
 use despina_wire::neptune::ObjectId;
 use parking_lot::Mutex;
 
 use crate::dxvk::Device;
 use crate::dxvk::memory_tracker::RecordingMemory;
-use crate::error::CallError;
 
 /// Which kind of object holds a recording.
 #[derive(Clone, Copy, PartialEq, Eq)]

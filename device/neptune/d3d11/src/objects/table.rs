@@ -6,14 +6,13 @@
 use std::sync::Arc;
 
 use despina_renderer::Budget;
-use despina_ring::{Attempt, Context, Entry, Naming, ObjectTable};
+use despina_ring::{Attempt, CallError, Context, Entry, Naming, ObjectTable};
 use despina_wire::neptune::{HResult, Interface, ObjectId, Reference};
 
 use super::cache::LookupCache;
 use super::object::{Object, Role};
 use super::recording::{Recording, RecordingKind};
 use crate::dxvk::Device;
-use crate::error::CallError;
 use crate::reclaim::charge_or_reclaim;
 
 /// One context's Direct3D 11 and DXGI objects.

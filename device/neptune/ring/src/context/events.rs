@@ -143,6 +143,24 @@ impl Events {
         is_armed
     }
 
+    /// Takes an arm that has no token, and returns its trigger. If the arm is not valid, a fence that
+    /// was held for it retires.
+    pub fn arm_gate(self: &Arc<Self>, timeline: Timeline) -> Option<EventTrigger> {
+        let mut state = self.0.lock();
+        if !is_event_timeline(timeline) || state.queue(timeline).arms.len() >= MAX_ARMS_PER_TIMELINE
+        {
+            drop(state);
+            self.arm(NULL_TOKEN, timeline);
+            return None;
+        }
+        let signal = Arc::<Signal>::default();
+        state.queue(timeline).arms.push_back(signal.clone());
+        Some(EventTrigger {
+            signal,
+            events: self.clone(),
+        })
+    }
+
     /// Takes a call that names `token`, and returns its trigger. There is none if the guest has
     /// never mentioned the token.
     pub fn claim(self: &Arc<Self>, token: EventToken) -> Option<EventTrigger> {

@@ -27,7 +27,7 @@ fn shared_instance() -> &'static ash::Instance {
 }
 
 /// The GPU, for a function that was looked up on its device.
-pub(super) fn shared_gpu() -> Gpu {
+pub(crate) fn shared_gpu() -> Gpu {
     Gpu::get().expect("the function was looked up on the shared device")
 }
 
@@ -52,7 +52,7 @@ pub(super) unsafe extern "system" fn create_instance(
     }
 }
 
-pub(super) extern "system" fn destroy_instance(
+pub(crate) extern "system" fn destroy_instance(
     _: vk::Instance,
     _: *const vk::AllocationCallbacks<'_>,
 ) {
@@ -81,7 +81,7 @@ unsafe fn filled<'a, T>(start: *mut T, count: u32) -> &'a mut [T] {
     unsafe { std::slice::from_raw_parts_mut(start, count as usize) }
 }
 
-pub(super) unsafe extern "system" fn queue_families(
+pub(crate) unsafe extern "system" fn queue_families(
     adapter: vk::PhysicalDevice,
     count: *mut u32,
     output: *mut vk::QueueFamilyProperties,
@@ -156,5 +156,5 @@ unsafe fn existing_or_new_gpu(
     Gpu::start(device).map_err(|_| FAILED)
 }
 
-pub(super) extern "system" fn destroy_device(_: vk::Device, _: *const vk::AllocationCallbacks<'_>) {
+pub(crate) extern "system" fn destroy_device(_: vk::Device, _: *const vk::AllocationCallbacks<'_>) {
 }

@@ -13,18 +13,18 @@
 #![expect(unsafe_code, reason = "implements Vulkan functions")]
 
 mod buffers;
-mod creation;
+pub(crate) mod creation;
 mod layouts;
 mod submission;
 
 use std::ffi::{CStr, c_char};
-use std::mem;
 
 use ash::vk;
 
 pub use self::buffers::with_buffer_in;
 pub use self::layouts::OPENING_LAYOUT;
 use crate::adapter::system_loader;
+use crate::erased::erased;
 use crate::error::OpenError;
 use crate::gpu::Gpu;
 
@@ -34,14 +34,6 @@ use crate::gpu::Gpu;
 pub fn entry_point() -> Result<vk::PFN_vkGetInstanceProcAddr, OpenError> {
     system_loader()?;
     Ok(get_instance_proc_addr)
-}
-
-/// Checks that a function has one of Vulkan's types, and then forgets which.
-macro_rules! erased {
-    ($function:path as $type:ident) => {
-        // SAFETY: whoever looks a function up turns it back into the type that goes with its name.
-        Some(unsafe { mem::transmute::<vk::$type, unsafe extern "system" fn()>($function) })
-    };
 }
 
 unsafe extern "system" fn get_instance_proc_addr(

@@ -9,8 +9,7 @@ use despina_wire::neptune::calls::device_context3::Flush1;
 use despina_wire::neptune::calls::fence::GetCompletedValue;
 use despina_wire::neptune::types::ContextType;
 use despina_wire::neptune::{EventToken, Guid, HResult};
-use windows::Win32::Foundation::HANDLE;
-use windows::Win32::System::Threading::{CreateEventW, INFINITE, SetEvent, WaitForSingleObject};
+use windows::Win32::System::Threading::{CreateEventW, INFINITE, WaitForSingleObject};
 
 use super::forward;
 use crate::arguments::{read, to_result};
@@ -20,32 +19,9 @@ use crate::state::context::{deferred_state, lock_context};
 use crate::state::device::immediate_context;
 use crate::state::sharing::has_shared_a_texture;
 use crate::system::sync::Mutex;
-use crate::system::{OwnedHandle, this_process};
+use crate::system::{OwnedHandle, PendingEvent};
 
 const NO_EVENT: EventToken = EventToken(0);
-
-/// An event that will be set, at the latest when this is dropped, so that no waiter is left behind.
-/// The handle is our own, as the program may close its one at any time.
-struct PendingEvent(OwnedHandle);
-
-impl PendingEvent {
-    fn new(event: EventToken) -> Result<Self, HResult> {
-        OwnedHandle::duplicate(this_process(), HANDLE(event.0 as _))
-            .map(Self)
-            .map_err(|_| HResult::INVALID_ARG)
-    }
-
-    fn set(self) {
-        drop(self);
-    }
-}
-
-impl Drop for PendingEvent {
-    fn drop(&mut self) {
-        // SAFETY: Windows checks the handle.
-        let _ = unsafe { SetEvent(self.0.0) };
-    }
-}
 
 #[derive(Default)]
 struct FenceState(Mutex<Signals>);

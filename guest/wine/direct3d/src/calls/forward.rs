@@ -10,6 +10,7 @@
 
 use core::ffi::c_char;
 
+use despina_wire::neptune::d3d12::*;
 use despina_wire::neptune::types::*;
 use despina_wire::neptune::*;
 
@@ -17,6 +18,7 @@ use super::bindings::{bind, note_written};
 use super::updates::InitialData;
 use crate::arguments::*;
 use crate::com::Pointer;
+use crate::from_c::FromC;
 use crate::state::context::lock_context as take_turn;
 
 include!(concat!(env!("OUT_DIR"), "/forward.rs"));

@@ -1,5 +1,5 @@
-//! Direct3D's methods. Those in `forward` are generated, and each module beside it has some that
-//! need more than to be sent to the host. `bindings` and `updates` serve both kinds.
+//! Direct3D's methods. Those in `forward` are generated, and each module beside it has some of
+//! Direct3D 11's that need more than to be sent to the host. `bindings` and `updates` serve both kinds.
 //!
 //! All have the same contract, which is Direct3D's: `this` and every other interface pointer is one
 //! of our objects and alive, and each pointer is null or covers what its documentation says.

@@ -5,12 +5,12 @@ use alloc::sync::Arc;
 use core::ffi::c_void;
 use core::ptr;
 
-use despina_wire::neptune::{Guid, HResult, Interface};
+use despina_wire::neptune::{Guid, HResult, Interface, c};
 use windows::Win32::Foundation::E_POINTER;
 use windows::Win32::Graphics::Dxgi::IDXGIKeyedMutex;
 use windows_core::{GUID, IUnknown, Interface as _};
 
-use super::forward::{self, CInputElementDesc};
+use super::forward;
 use super::keyed_mutex::{acquire_sync, has_keyed_mutex, release_sync};
 use crate::arguments::{read, write};
 use crate::com::{Entry, Object, Pointer, unknown_add_ref, unknown_release};
@@ -200,7 +200,7 @@ immediate_context_getters! {
 /// The wire cannot tell a null array from an empty one, and Direct3D takes only the second.
 pub(crate) unsafe extern "system" fn device_create_input_layout(
     this: Pointer,
-    elements: *const CInputElementDesc,
+    elements: *const c::InputElementDesc,
     count: u32,
     code: *const u8,
     size: u64,

@@ -111,7 +111,7 @@ impl Object {
     }
 
     pub(super) fn weak_device(&self) -> Option<Weak<Self>> {
-        if self.is_known_as(Interface::Device) {
+        if self.is_known_as(Interface::Device) || self.is_known_as(Interface::D3d12Device) {
             Some(self.this.clone())
         } else {
             self.device.clone()

@@ -1,4 +1,4 @@
-//! A swap chain's textures.
+//! A Direct3D 11 swap chain's textures.
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -20,7 +20,7 @@ use crate::calls::surfaces::staging_desc;
 use crate::calls::usage::{bind_flags_for, note_swap_chain_usage};
 use crate::com::Object;
 
-const MAX_BUFFERS: u32 = 16;
+pub(super) const MAX_BUFFERS: u32 = 16;
 const ONE_SAMPLE: SampleDesc = SampleDesc {
     count: 1,
     quality: 0,

@@ -4,6 +4,8 @@
 use alloc::sync::Arc;
 use core::ffi::c_void;
 
+use despina_wire::neptune::calls::d3d12_command_queue;
+use despina_wire::neptune::d3d12::CommandListType;
 use despina_wire::neptune::{EventToken, HResult, Interface};
 use windows::Win32::Foundation::{HANDLE, HWND};
 use windows::Win32::Graphics::Dxgi::{
@@ -79,6 +81,8 @@ pub(crate) unsafe extern "system" fn dxgi_adapter_enum_outputs(
     HResult::OK
 }
 
+/// Finds what a swap chain is made for: a device of Direct3D 11's, or a queue of Direct3D 12's.
+///
 /// # Safety
 /// The pointer is null or a COM object.
 unsafe fn device_of(unknown: *mut c_void) -> Result<Arc<Object>, HResult> {
@@ -88,6 +92,11 @@ unsafe fn device_of(unknown: *mut c_void) -> Result<Arc<Object>, HResult> {
     // SAFETY: the caller promises that this is a COM object.
     match unsafe { from_program(unknown) } {
         Some(object) if object.is_known_as(Interface::Device) => Ok(object),
+        Some(object) if object.has(Interface::D3d12CommandQueue) => {
+            let is_direct =
+                object.ask_once(&d3d12_command_queue::GetDesc {}).0.kind == CommandListType::DIRECT;
+            is_direct.then_some(object).ok_or(HResult::INVALID_CALL)
+        }
         _ => Err(HResult::UNSUPPORTED),
     }
 }

@@ -4,8 +4,10 @@
 //!
 //! When a `swap_chain` presents, `buffers` copies the frame to a staging texture, after filling in
 //! what `changes` says was not drawn. The `presenter` waits for the GPU, and `paint` draws the
-//! frame in the `window`, which `fullscreen` may have made to cover a monitor.
+//! frame in the `window`, which `fullscreen` may have made to cover a monitor. For Direct3D 12,
+//! `back_buffers` does the work of `buffers`.
 
+mod back_buffers;
 mod buffers;
 mod changes;
 pub(crate) mod factory;

@@ -1,16 +1,20 @@
 //! Takes frames to a window as the GPU finishes them, and keeps the program from running too far
 //! ahead.
 
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::time::Duration;
 
+use despina_wire::neptune::HResult;
 use despina_wire::neptune::calls::device_child::SetPrivateData;
 use despina_wire::neptune::capture::PRESENTED_FRAME;
 use windows::Win32::System::Threading::ReleaseSemaphore;
 
+use super::back_buffers::Frame;
 use super::paint::{Target, paint};
 use crate::calls::maps::Readback;
 use crate::com::Object;
+use crate::d3d12::fences::{Action, Condition, when};
 use crate::host::host;
 use crate::system::OwnedHandle;
 use crate::system::sync::{Condvar, Mutex};
@@ -83,10 +87,29 @@ impl Presenter {
             // The staging texture must be free before the next frame is let in.
             drop(context);
             drop(staging);
-            presenter.state.lock().frames_in_flight -= 1;
-            presenter.frame_shown.notify_all();
-            presenter.allow_frames(1);
+            presenter.note_shown();
         });
+    }
+
+    /// Shows a frame of Direct3D 12's once its condition holds.
+    pub(super) fn queue_frame(
+        self: &Arc<Self>,
+        (frame, is_copied): (Frame, Condition),
+        target: Target,
+    ) -> Result<(), HResult> {
+        self.state.lock().frames_in_flight += 1;
+        let presenter = self.clone();
+        let show = move || {
+            frame.read(|pixels| paint(&target, pixels));
+            presenter.note_shown();
+        };
+        when(is_copied, Action::Run(Box::new(show))).inspect_err(|_| self.note_shown())
+    }
+
+    fn note_shown(&self) {
+        self.state.lock().frames_in_flight -= 1;
+        self.frame_shown.notify_all();
+        self.allow_frames(1);
     }
 
     /// Lets a program that waits on the semaphore start more frames.

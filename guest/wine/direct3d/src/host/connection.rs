@@ -3,6 +3,7 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::ffi::c_void;
+use core::ptr::NonNull;
 use core::sync::atomic::{AtomicU64, Ordering};
 
 use despina_wire::gpu::{BlobId, Timeline};
@@ -114,6 +115,11 @@ impl Host {
         self.slots.take(size)
     }
 
+    /// Makes a blob of zeros, which is mapped for as long as the resource lives.
+    pub(crate) fn create_memory(&self, size: usize) -> Result<(Resource, NonNull<u8>), HResult> {
+        self.bridge.create_memory(size)
+    }
+
     /// Makes a resource of an exported texture, and a handle by which any process can import that.
     pub(crate) fn create_image(
         &self,
@@ -125,6 +131,11 @@ impl Host {
 
     pub(crate) fn import_image(&self, image: &OwnedHandle) -> Result<Resource, HResult> {
         self.bridge.import_image(image)
+    }
+
+    /// Whether a call has found that the host is gone.
+    pub(crate) fn is_lost(&self) -> bool {
+        self.ring.is_lost()
     }
 
     /// Waits until the host has run every command so far. The GPU may not have.
@@ -217,7 +228,7 @@ impl Host {
     }
 
     /// Sends a command that asks for a reply, and waits for it.
-    fn exchange<T>(
+    pub(crate) fn exchange<T>(
         &'static self,
         kind: CommandType,
         object: ObjectId,

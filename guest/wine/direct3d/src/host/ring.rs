@@ -169,6 +169,10 @@ impl Ring {
         Ok(())
     }
 
+    pub(super) fn is_lost(&self) -> bool {
+        self.is_lost.load(Ordering::Relaxed)
+    }
+
     /// From now on every call fails, as on a removed device.
     fn mark_lost(&self, reason: &str) -> HResult {
         if !self.is_lost.swap(true, Ordering::Relaxed) {

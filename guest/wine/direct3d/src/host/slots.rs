@@ -37,6 +37,8 @@ struct Block {
 
 // SAFETY: the mapping belongs to the process, and lasts as long as the blob.
 unsafe impl Send for Block {}
+// SAFETY: a shared reference only tells where the memory is.
+unsafe impl Sync for Block {}
 
 impl Block {
     fn whole_blob(bridge: Bridge, size: usize) -> Result<Self, HResult> {

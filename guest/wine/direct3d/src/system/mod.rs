@@ -7,6 +7,7 @@ macro_rules! warn {
     };
 }
 
+mod event;
 mod handle;
 mod process;
 mod runtime;
@@ -14,5 +15,6 @@ pub(crate) mod sync;
 pub(crate) mod time;
 pub(crate) mod watched_memory;
 
+pub(crate) use self::event::PendingEvent;
 pub(crate) use self::handle::OwnedHandle;
 pub(crate) use self::process::{is_exiting, print_line, this_process, this_process_id};

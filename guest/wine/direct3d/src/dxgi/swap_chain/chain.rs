@@ -5,8 +5,8 @@ use alloc::sync::Arc;
 use core::sync::atomic::{AtomicBool, Ordering};
 use core::time::Duration;
 
-use despina_wire::neptune::HResult;
-use despina_wire::neptune::calls::{device, dxgi_device1};
+use despina_wire::neptune::calls::{d3d12_device, device, dxgi_device1};
+use despina_wire::neptune::{HResult, Interface};
 use windows::Win32::Foundation::{
     DXGI_STATUS_MODE_CHANGE_IN_PROGRESS, DXGI_STATUS_OCCLUDED, HWND, S_OK,
 };
@@ -16,11 +16,12 @@ use windows::Win32::System::Threading::CreateSemaphoreW;
 use windows_core::{HRESULT, Result, implement};
 
 use crate::com::{Object, PrivateData, PublicRef};
+use crate::dxgi::back_buffers::BackBuffers;
 use crate::dxgi::buffers::Buffers;
 use crate::dxgi::changes::Changes;
 use crate::dxgi::fullscreen::Fullscreen;
 use crate::dxgi::output::Output;
-use crate::dxgi::paint::Target;
+use crate::dxgi::paint::{PixelLayout, Target};
 use crate::dxgi::presenter::Presenter;
 use crate::dxgi::result::{to_error, to_windows};
 use crate::dxgi::window::{self, client_size, monitor_of};
@@ -32,6 +33,7 @@ use crate::system::sync::Mutex;
 use crate::system::time::performance_counter;
 
 const MAX_SYNC_INTERVAL: u32 = 4;
+const DEFAULT_FRAME_LATENCY: u32 = 3;
 pub(super) const MAX_FRAME_LATENCY: u32 = 16;
 /// What Windows gives a buffer whose window has no area.
 const EMPTY_WINDOW_SIDE: u32 = 8;
@@ -48,12 +50,46 @@ pub(crate) struct SwapChain {
     is_switching: AtomicBool,
     pub(super) private_data: PrivateData,
     pub(super) device: PublicRef,
+    /// Only Direct3D 12 has one.
+    pub(super) queue: Option<PublicRef>,
+}
+
+pub(super) enum AnyBuffers {
+    D3d11(Buffers),
+    D3d12(BackBuffers),
+}
+
+impl AnyBuffers {
+    pub(super) fn new(
+        device: &Object,
+        desc: &DXGI_SWAP_CHAIN_DESC1,
+    ) -> core::result::Result<Self, HResult> {
+        if device.is_known_as(Interface::D3d12Device) {
+            BackBuffers::new(device, desc).map(Self::D3d12)
+        } else {
+            Buffers::new(device, desc).map(Self::D3d11)
+        }
+    }
+
+    pub(super) fn get(&self, index: u32) -> Option<&Object> {
+        match self {
+            Self::D3d11(buffers) => buffers.get(index),
+            Self::D3d12(buffers) => buffers.get(index),
+        }
+    }
+
+    pub(super) fn layout(&self) -> PixelLayout {
+        match self {
+            Self::D3d11(buffers) => buffers.layout,
+            Self::D3d12(buffers) => buffers.layout,
+        }
+    }
 }
 
 pub(super) struct State {
     pub(super) desc: DXGI_SWAP_CHAIN_DESC1,
     pub(super) mode: DXGI_SWAP_CHAIN_FULLSCREEN_DESC,
-    pub(super) buffers: Buffers,
+    pub(super) buffers: AnyBuffers,
     /// The size of the part of the buffers that is shown.
     pub(super) source: [u32; 2],
     pub(super) fullscreen: Option<Fullscreen>,
@@ -116,12 +152,16 @@ impl SwapChain {
         if !window::exists(window) {
             return Err(HResult::INVALID_CALL);
         }
+        let queue = device
+            .is_known_as(Interface::D3d12CommandQueue)
+            .then(|| device.clone());
+        let device = device.device().ok_or(HResult::INVALID_CALL)?;
         let desc = fit_to_window(desc, window);
         let waitable = create_waitable(&desc)?;
         let state = State {
             desc,
             mode,
-            buffers: Buffers::new(&device, &desc)?,
+            buffers: AnyBuffers::new(&device, &desc)?,
             source: [desc.Width, desc.Height],
             fullscreen: None,
             frame_latency: 1,
@@ -138,6 +178,7 @@ impl SwapChain {
             is_switching: AtomicBool::new(false),
             private_data: PrivateData::default(),
             device: PublicRef::new(device),
+            queue: queue.map(PublicRef::new),
         };
         if !mode.Windowed.as_bool() {
             swap_chain
@@ -214,6 +255,9 @@ impl SwapChain {
         if self.presenter.waitable.is_some() {
             return self.state.lock().frame_latency;
         }
+        if self.queue.is_some() {
+            return DEFAULT_FRAME_LATENCY;
+        }
         let reply = self.device.ask(&dxgi_device1::GetMaximumFrameLatency {});
         reply.max_latency.0.max(1)
     }
@@ -227,7 +271,10 @@ impl SwapChain {
         if sync_interval > MAX_SYNC_INTERVAL {
             return invalid_call();
         }
-        to_windows(self.device.ask(&device::GetDeviceRemovedReason {}))?;
+        to_windows(match self.queue {
+            Some(_) => self.device.ask(&d3d12_device::GetDeviceRemovedReason {}),
+            None => self.device.ask(&device::GetDeviceRemovedReason {}),
+        })?;
         if self.is_occluded() {
             // A program that ignores the status must not run free.
             if !flags.contains(DXGI_PRESENT_TEST) {
@@ -245,7 +292,8 @@ impl SwapChain {
         }
         self.presenter.wait_until_at_most(latency - 1);
 
-        self.queue_frame(flags, changes.as_ref())?;
+        self.queue_frame(flags, changes.as_ref())
+            .map_err(to_error)?;
         if sync_interval > 0 {
             self.presenter.pace(self.refresh_period * sync_interval);
         }
@@ -253,24 +301,18 @@ impl SwapChain {
     }
 
     /// Copies the frame out of the buffers, and sends it on its way to the window.
-    fn queue_frame(&self, flags: DXGI_PRESENT, changes: Option<&Changes>) -> Result<()> {
-        let context = immediate_context(&self.device).map_err(to_error)?;
-        let _guard = lock_context(&context);
+    fn queue_frame(
+        &self,
+        flags: DXGI_PRESENT,
+        changes: Option<&Changes>,
+    ) -> core::result::Result<(), HResult> {
+        let context = immediate_context(&self.device);
+        let _guard = context.as_deref().ok().and_then(lock_context);
         let mut state = self.state.lock();
-        if let Some(changes) = changes {
-            state.buffers.complete_frame(&context, changes);
-        }
-        let staging = state
-            .buffers
-            .copy_frame(&self.device, &context)
-            .map_err(to_error)?;
-        if !flags.contains(DXGI_PRESENT_DO_NOT_SEQUENCE) {
-            state.buffers.rotate(&context);
-        }
-
-        let target = Target {
+        let rotates = !flags.contains(DXGI_PRESENT_DO_NOT_SEQUENCE);
+        let mut target = Target {
             window: self.window,
-            layout: state.buffers.layout,
+            layout: state.buffers.layout(),
             buffer_width: state.desc.Width,
             source: state.source,
             stretches: state.desc.Scaling != DXGI_SCALING_NONE,
@@ -278,10 +320,32 @@ impl SwapChain {
         };
         state.presents = state.presents.wrapping_add(1);
         state.last_present_time = performance_counter();
-        drop(state);
 
-        self.presenter.queue(context.clone(), staging, target);
-        Ok(())
+        match &mut state.buffers {
+            AnyBuffers::D3d11(buffers) => {
+                let context = context.clone()?;
+                if let Some(changes) = changes {
+                    buffers.complete_frame(&context, changes);
+                }
+                let staging = buffers.copy_frame(&self.device, &context)?;
+                if rotates {
+                    buffers.rotate(&context);
+                }
+                drop(state);
+                self.presenter.queue(context, staging, target);
+                Ok(())
+            }
+            AnyBuffers::D3d12(buffers) => {
+                let queue = self.queue.as_ref().ok_or(HResult::INVALID_CALL)?;
+                let frame = buffers.copy_frame(&self.device, queue)?;
+                if rotates {
+                    buffers.rotate();
+                }
+                target.buffer_width = buffers.padded_width;
+                drop(state);
+                self.presenter.queue_frame(frame, target)
+            }
+        }
     }
 
     pub(super) fn waitable(&self) -> Result<&OwnedHandle> {

@@ -8,10 +8,9 @@ use windows::Win32::Graphics::Dxgi::Common::*;
 use windows::Win32::Graphics::Dxgi::*;
 use windows_core::{BOOL, GUID, HRESULT, IUnknown, Interface, OutRef, Ref, Result};
 
-use super::chain::{MAX_FRAME_LATENCY, SwapChain_Impl, fit_to_window, invalid_call};
+use super::chain::{AnyBuffers, MAX_FRAME_LATENCY, SwapChain_Impl, fit_to_window, invalid_call};
 use crate::arguments::{read, write};
 use crate::calls::objects::hand_out_as;
-use crate::dxgi::buffers::Buffers;
 use crate::dxgi::changes::Changes;
 use crate::dxgi::object::dxgi_object;
 use crate::dxgi::paint::PixelLayout;
@@ -91,7 +90,7 @@ impl IDXGISwapChain_Impl for SwapChain_Impl {
         })
     }
 
-    /// Old buffers that the program still holds stay valid, but are no longer shown.
+    /// In Direct3D 11, old buffers that the program still holds stay valid, but are no longer shown.
     fn ResizeBuffers(
         &self,
         count: u32,
@@ -100,6 +99,10 @@ impl IDXGISwapChain_Impl for SwapChain_Impl {
         format: DXGI_FORMAT,
         flags: &DXGI_SWAP_CHAIN_FLAG,
     ) -> Result<()> {
+        if matches!(&self.state.lock().buffers, AnyBuffers::D3d12(buffers) if buffers.are_in_use())
+        {
+            return invalid_call();
+        }
         let old = self.GetDesc1()?;
         let desc = DXGI_SWAP_CHAIN_DESC1 {
             Width: width,
@@ -114,7 +117,7 @@ impl IDXGISwapChain_Impl for SwapChain_Impl {
             ..old
         };
         let desc = fit_to_window(desc, self.window);
-        let buffers = Buffers::new(&self.device, &desc).map_err(to_error)?;
+        let buffers = AnyBuffers::new(&self.device, &desc).map_err(to_error)?;
         let mut state = self.state.lock();
         state.desc = desc;
         state.source = [desc.Width, desc.Height];
@@ -290,11 +293,14 @@ impl IDXGISwapChain2_Impl for SwapChain_Impl {
 impl IDXGISwapChain3_Impl for SwapChain_Impl {
     /// In Direct3D 11 the program always draws in the first.
     fn GetCurrentBackBufferIndex(&self) -> u32 {
-        0
+        match &self.state.lock().buffers {
+            AnyBuffers::D3d11(_) => 0,
+            AnyBuffers::D3d12(buffers) => buffers.current,
+        }
     }
 
     fn CheckColorSpaceSupport(&self, space: DXGI_COLOR_SPACE_TYPE) -> Result<u32> {
-        let own = match self.state.lock().buffers.layout {
+        let own = match self.state.lock().buffers.layout() {
             PixelLayout::Packed(_) => DXGI_COLOR_SPACE_RGB_FULL_G22_NONE_P709,
             PixelLayout::Linear => DXGI_COLOR_SPACE_RGB_FULL_G10_NONE_P709,
         };
@@ -313,18 +319,21 @@ impl IDXGISwapChain3_Impl for SwapChain_Impl {
         }
     }
 
-    /// This method is only for Direct3D 12.
+    /// This method is only for Direct3D 12. There is one node, and frames stay on the first queue.
     fn ResizeBuffers1(
         &self,
-        _: u32,
-        _: u32,
-        _: u32,
-        _: DXGI_FORMAT,
-        _: &DXGI_SWAP_CHAIN_FLAG,
-        _: *const u32,
-        _: *const Option<IUnknown>,
+        count: u32,
+        width: u32,
+        height: u32,
+        format: DXGI_FORMAT,
+        flags: &DXGI_SWAP_CHAIN_FLAG,
+        _node_masks: *const u32,
+        _queues: *const Option<IUnknown>,
     ) -> Result<()> {
-        invalid_call()
+        match self.queue {
+            Some(_) => self.ResizeBuffers(count, width, height, format, flags),
+            None => invalid_call(),
+        }
     }
 }
 

@@ -1,5 +1,4 @@
-//! The functions of `d3d11.dll` and `dxgi.dll`. They have Direct3D's contract: each pointer is null
-//! or valid.
+//! The functions of `d3d11.dll` and `dxgi.dll`.
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -96,7 +95,7 @@ unsafe extern "system" fn DXGIGetDebugInterface1(
     HResult(DXGI_ERROR_SDK_COMPONENT_MISSING.0.cast_unsigned())
 }
 
-fn default_adapter() -> Result<Arc<Object>, HResult> {
+pub(super) fn default_adapter() -> Result<Arc<Object>, HResult> {
     let factory = create_factory(0)?;
     let reply = factory.ask(&dxgi_factory1::EnumAdapters1 {
         index: 0,
@@ -239,6 +238,6 @@ extern "system" fn DXGID3D10CreateDevice() -> HResult {
 
 #[unsafe(no_mangle)]
 extern "system" fn D3D11On12CreateDevice() -> HResult {
-    warn!("Direct3D 12 is not supported");
+    warn!("Direct3D 11 on 12 is not supported");
     HResult::UNSUPPORTED
 }

@@ -2,8 +2,6 @@
 //!
 //! No call of the protocol describes them, so their bindings are not generated.
 
-#![expect(unsafe_code, reason = "declares COM methods")]
-
 use std::ffi::c_void;
 use std::ptr;
 
@@ -12,13 +10,13 @@ use despina_wire::neptune::interfaces::DeviceContext;
 use despina_wire::neptune::types::{Format, Region, SampleDesc, Texture2dDesc1};
 use despina_wire::neptune::{Bool, Guid, HResult};
 
-use super::com::{HasIid, Raw, Ref, com_method};
+use crate::reference::{HasIid, Raw, Ref, com_method};
 
 /// Declares a type for each interface, to stand in `Com<I>` and `Ref<I>`.
 macro_rules! private_interfaces {
     ($($(#[$meta:meta])* $name:ident = $iid:literal;)*) => {$(
         $(#[$meta])*
-        pub(super) enum $name {}
+        pub enum $name {}
 
         impl HasIid for $name {
             const IID: Guid = Guid::from_u128($iid);
@@ -40,24 +38,24 @@ private_interfaces! {
 /// `DXGI_SWAP_CHAIN_DESC1`.
 #[repr(C)]
 #[derive(Default)]
-pub(super) struct SwapChainDesc {
-    pub(super) width: u32,
-    pub(super) height: u32,
-    pub(super) format: Format,
-    pub(super) stereo: Bool,
-    pub(super) sample_desc: SampleDesc,
-    pub(super) buffer_usage: u32,
-    pub(super) buffer_count: u32,
-    pub(super) scaling: u32,
-    pub(super) swap_effect: u32,
-    pub(super) alpha_mode: u32,
-    pub(super) flags: u32,
+pub struct SwapChainDesc {
+    pub width: u32,
+    pub height: u32,
+    pub format: Format,
+    pub stereo: Bool,
+    pub sample_desc: SampleDesc,
+    pub buffer_usage: u32,
+    pub buffer_count: u32,
+    pub scaling: u32,
+    pub swap_effect: u32,
+    pub alpha_mode: u32,
+    pub flags: u32,
 }
 
 /// `D3D11_MAP`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
-pub(super) enum MapType {
+pub enum MapType {
     Read = 1,
     Write = 2,
     ReadWrite = 3,
@@ -67,14 +65,14 @@ pub(super) enum MapType {
 
 /// `D3D11_MAPPED_SUBRESOURCE`.
 #[repr(C)]
-pub(super) struct MappedSubresource {
-    pub(super) data: *mut u8,
-    pub(super) row_pitch: u32,
-    pub(super) depth_pitch: u32,
+pub struct MappedSubresource {
+    pub data: *mut u8,
+    pub row_pitch: u32,
+    pub depth_pitch: u32,
 }
 
 impl MappedSubresource {
-    pub(super) const EMPTY: Self = Self {
+    pub const EMPTY: Self = Self {
         data: ptr::null_mut(),
         row_pitch: 0,
         depth_pitch: 0,
@@ -84,7 +82,7 @@ impl MappedSubresource {
 /// These deal in pointers to memory, so guests send commands of the transport in their place.
 impl Ref<'_, DeviceContext> {
     com_method! {
-        Self::MAP_SLOT => pub(super) fn map(
+        Self::MAP_SLOT => pub fn map(
             resource: Raw,
             subresource: u32,
             map_type: MapType,
@@ -93,10 +91,10 @@ impl Ref<'_, DeviceContext> {
         ) -> HResult
     }
     com_method! {
-        Self::UNMAP_SLOT => pub(super) fn unmap(resource: Raw, subresource: u32,) -> ()
+        Self::UNMAP_SLOT => pub fn unmap(resource: Raw, subresource: u32,) -> ()
     }
     com_method! {
-        Self::UPDATE_SUBRESOURCE_SLOT => pub(super) fn update_subresource(
+        Self::UPDATE_SUBRESOURCE_SLOT => pub fn update_subresource(
             resource: Raw,
             subresource: u32,
             region: *const Region,
@@ -109,7 +107,7 @@ impl Ref<'_, DeviceContext> {
 
 impl Ref<'_, InteropDevice> {
     com_method! {
-        5 => pub(super) fn transition_surface_layout(
+        5 => pub fn transition_surface_layout(
             surface: Raw,
             range: *const vk::ImageSubresourceRange,
             old_layout: vk::ImageLayout,
@@ -117,7 +115,7 @@ impl Ref<'_, InteropDevice> {
         ) -> ()
     }
     com_method! {
-        10 => pub(super) fn create_texture2d_from_vk_image(
+        10 => pub fn create_texture2d_from_vk_image(
             desc: *const Texture2dDesc1,
             image: vk::Image,
             output: *mut Raw,
@@ -127,7 +125,7 @@ impl Ref<'_, InteropDevice> {
 
 impl Ref<'_, InteropSurface> {
     com_method! {
-        4 => pub(super) fn get_vulkan_image_info(
+        4 => pub fn get_vulkan_image_info(
             image: *mut vk::Image,
             layout: *mut vk::ImageLayout,
             info: *mut vk::ImageCreateInfo<'static>,
@@ -137,7 +135,7 @@ impl Ref<'_, InteropSurface> {
 
 impl Ref<'_, SwapChainFactory> {
     com_method! {
-        3 => pub(super) fn create_swap_chain(
+        3 => pub fn create_swap_chain(
             surface_factory: Raw,
             desc: *const SwapChainDesc,
             output: *mut Raw,
@@ -147,7 +145,7 @@ impl Ref<'_, SwapChainFactory> {
 
 impl Ref<'_, SwapChain> {
     com_method! {
-        14 => pub(super) fn present(
+        14 => pub fn present(
             sync_interval: u32,
             flags: u32,
             parameters: *const c_void,

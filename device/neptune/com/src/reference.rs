@@ -1,32 +1,25 @@
 //! References to COM objects, and the calling of their methods.
-//!
-//! [`Com`] owns a counted reference, and [`Ref`] borrows one. The methods of each interface are
-//! declared on `Ref`. They are unsafe, as DXVK checks little of what it is given.
 
-#![expect(unsafe_code, reason = "calls through tables of virtual functions")]
-
-use std::ffi::{c_char, c_void};
+use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::mem;
-use std::ops::Deref;
 use std::ptr::{self, NonNull};
 
-use despina_wire::neptune::interfaces::{self, Unknown};
-use despina_wire::neptune::types::*;
-use despina_wire::neptune::{Bool, EventToken, Guid, HResult, Handle, InterfaceType};
+use despina_wire::neptune::interfaces::Unknown;
+use despina_wire::neptune::{Guid, HResult, InterfaceType};
 
 /// An interface pointer, or null.
-pub(crate) type Raw = *mut c_void;
+pub type Raw = *mut c_void;
 
 /// Where `IUnknown`'s methods are in the table of every interface.
-pub(super) mod unknown_slot {
-    pub(crate) const QUERY_INTERFACE: usize = 0;
-    pub(crate) const ADD_REF: usize = 1;
-    pub(crate) const RELEASE: usize = 2;
+pub mod unknown_slot {
+    pub const QUERY_INTERFACE: usize = 0;
+    pub const ADD_REF: usize = 1;
+    pub const RELEASE: usize = 2;
 }
 
 /// An interface that can be asked for: one of the guest's, or one of DXVK's own.
-pub(crate) trait HasIid {
+pub trait HasIid {
     const IID: Guid;
 }
 
@@ -36,7 +29,7 @@ impl<I: InterfaceType> HasIid for I {
 
 /// Interface `I` of an object that lives for `'a`.
 #[repr(transparent)]
-pub(crate) struct Ref<'a, I>(NonNull<c_void>, PhantomData<&'a I>);
+pub struct Ref<'a, I>(NonNull<c_void>, PhantomData<&'a I>);
 
 impl<I> Clone for Ref<'_, I> {
     fn clone(&self) -> Self {
@@ -54,7 +47,7 @@ macro_rules! com_method {
     ) => {
         #[inline]
         $visibility unsafe fn $name(self, $($parameter: $type),*) -> $result {
-            type Method = unsafe extern "C" fn($crate::dxvk::com::Raw, $($type),*) -> $result;
+            type Method = unsafe extern "C" fn($crate::Raw, $($type),*) -> $result;
             // SAFETY: the object is live and has this interface. So it begins with a pointer to a
             // table that has this method in that slot.
             unsafe {
@@ -67,48 +60,21 @@ macro_rules! com_method {
 }
 pub(crate) use com_method;
 
-/// Lets a `Ref` to an interface be used as one to the interface that it derives from.
-macro_rules! inherits {
-    ($child:ident: $parent:ident) => {
-        impl<'a> Deref for Ref<'a, interfaces::$child> {
-            type Target = Ref<'a, interfaces::$parent>;
-
-            #[inline]
-            fn deref(&self) -> &Self::Target {
-                // SAFETY: all `Ref`s have one layout, and a child's table begins with its parent's.
-                unsafe { &*ptr::from_ref(self).cast() }
-            }
-        }
-    };
-}
-
-/// The bindings that `despina-idl` generates, in terms of the two macros above.
-#[allow(
-    unused,
-    clippy::too_many_arguments,
-    reason = "every described method has a binding, in its own form"
-)]
-mod methods {
-    use super::*;
-
-    include!(concat!(env!("OUT_DIR"), "/methods.rs"));
-}
-
 impl<'a, I> Ref<'a, I> {
     /// # Safety
     /// `raw` is interface `I` of an object that lives for `'a`.
     #[inline]
-    pub(crate) unsafe fn new(raw: NonNull<c_void>) -> Self {
+    pub unsafe fn new(raw: NonNull<c_void>) -> Self {
         Self(raw, PhantomData)
     }
 
     #[inline]
-    pub(crate) fn as_raw(self) -> Raw {
+    pub fn as_raw(self) -> Raw {
         self.0.as_ptr()
     }
 
     #[inline]
-    pub(crate) fn as_non_null(self) -> NonNull<c_void> {
+    pub fn as_non_null(self) -> NonNull<c_void> {
         self.0
     }
 
@@ -122,30 +88,30 @@ impl<'a, I> Ref<'a, I> {
     com_method! { unknown_slot::RELEASE => fn release() -> u32 }
 
     /// Takes a counted reference.
-    pub(crate) fn to_owned(self) -> Com<I> {
+    pub fn to_owned(self) -> Com<I> {
         // SAFETY: every interface has this method, and it takes nothing.
         unsafe { self.add_ref() };
         Com(self.0, PhantomData)
     }
 
     /// Asks the object for another of its interfaces.
-    pub(crate) fn query<Other: HasIid>(self) -> Result<Com<Other>, HResult> {
+    pub fn query<Other: HasIid>(self) -> Result<Com<Other>, HResult> {
         // SAFETY: the method stores a new reference to the interface asked for.
         unsafe { Com::receive(|object| self.query_interface(&Other::IID, object)) }
     }
 
     /// Asks for an interface that is known only at run time. The pointer that comes back is that of
     /// the interface named, although its type is `Unknown`.
-    pub(crate) fn query_by_iid(self, iid: &Guid) -> Result<Com<Unknown>, HResult> {
+    pub fn query_by_iid(self, iid: &Guid) -> Result<Com<Unknown>, HResult> {
         // SAFETY: the method stores a new reference, and every interface is an `Unknown`.
         unsafe { Com::receive(|object| self.query_interface(iid, object)) }
     }
 }
 
 /// One counted reference to interface `I` of an object.
-pub(crate) struct Com<I>(NonNull<c_void>, PhantomData<I>);
+pub struct Com<I>(NonNull<c_void>, PhantomData<I>);
 
-// SAFETY: COM counts references atomically, and DXVK's objects belong to no thread. Every other
+// SAFETY: COM counts references atomically, and these objects belong to no thread. Every other
 // method is unsafe to call, and those of one device are called by one thread at a time.
 unsafe impl<I> Send for Com<I> {}
 // SAFETY: as for `Send`.
@@ -154,7 +120,7 @@ unsafe impl<I> Sync for Com<I> {}
 impl<I> Com<I> {
     /// # Safety
     /// `raw` is null, or a reference to interface `I` that the caller gives up.
-    pub(crate) unsafe fn from_raw(raw: Raw) -> Option<Self> {
+    pub unsafe fn from_raw(raw: Raw) -> Option<Self> {
         NonNull::new(raw).map(|raw| Self(raw, PhantomData))
     }
 
@@ -162,7 +128,7 @@ impl<I> Com<I> {
     ///
     /// # Safety
     /// `call` stores null, nothing, or a new reference to interface `I`.
-    pub(crate) unsafe fn receive(call: impl FnOnce(*mut Raw) -> HResult) -> Result<Self, HResult> {
+    pub unsafe fn receive(call: impl FnOnce(*mut Raw) -> HResult) -> Result<Self, HResult> {
         let mut raw = ptr::null_mut();
         let result = call(&mut raw);
         // SAFETY: `raw` is still null, or is the new reference that `call` stored.
@@ -175,7 +141,7 @@ impl<I> Com<I> {
     ///
     /// # Safety
     /// As for [`Self::receive`].
-    pub(crate) unsafe fn get_with(call: impl FnOnce(*mut Raw)) -> Result<Self, HResult> {
+    pub unsafe fn get_with(call: impl FnOnce(*mut Raw)) -> Result<Self, HResult> {
         let mut raw = ptr::null_mut();
         call(&mut raw);
         // SAFETY: `raw` is still null, or is the new reference that `call` stored.
@@ -183,18 +149,18 @@ impl<I> Com<I> {
     }
 
     #[inline]
-    pub(crate) fn get(&self) -> Ref<'_, I> {
+    pub fn get(&self) -> Ref<'_, I> {
         Ref(self.0, PhantomData)
     }
 
     /// The interface pointer, which is valid for as long as this reference is kept.
     #[inline]
-    pub(crate) fn as_raw(&self) -> Raw {
+    pub fn as_raw(&self) -> Raw {
         self.0.as_ptr()
     }
 
     /// Forgets which interface the pointer is of.
-    pub(crate) fn erase(self) -> Com<Unknown> {
+    pub fn erase(self) -> Com<Unknown> {
         Com(mem::ManuallyDrop::new(self).0, PhantomData)
     }
 }

@@ -1,14 +1,15 @@
 //! Why a call is not made.
 //!
 //! The guest gets an `HRESULT`, the log gets the cause, and the context carries on. What ends a
-//! context is a [`despina_ring::FatalError`].
+//! context is a [`FatalError`](crate::FatalError).
 
 use despina_renderer::{Exhausted, ResourceId};
 use despina_wire::neptune::{HResult, Interface, ObjectId};
 
 /// A call or a command that cannot be run.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-pub(crate) enum CallError {
+#[expect(missing_docs, reason = "the messages say what each is")]
+pub enum CallError {
     #[error("there is no object {0}")]
     UnknownObject(ObjectId),
     #[error("object {0} is not a {1:?}")]
@@ -21,8 +22,6 @@ pub(crate) enum CallError {
     BadCount(&'static str),
     #[error("it requires that {0}")]
     Unmet(&'static str),
-    #[error(transparent)]
-    Shader(#[from] despina_dxbc::ShaderError),
     #[error("it has {given} bytes of data, but needs {needed}")]
     ShortData { given: usize, needed: u64 },
     #[error("resource {0} is not attached to the context")]
@@ -35,7 +34,7 @@ pub(crate) enum CallError {
     Exhausted(&'static str),
     #[error("it needs {wanted} bytes of memory, but {reason}")]
     NoMemory { wanted: u64, reason: &'static str },
-    /// See `jobs.rs`.
+    /// See [`Job`](crate::Job).
     #[error("its job has yet to run")]
     HasJob,
     #[error("the fence has not reached that value")]
@@ -49,7 +48,7 @@ pub(crate) enum CallError {
 
 impl CallError {
     /// What the guest is told.
-    pub(crate) fn result(&self) -> HResult {
+    pub fn result(&self) -> HResult {
         match *self {
             Self::Refused(_, result) | Self::Result(result) => result,
             Self::Limit(_) | Self::Exhausted(_) | Self::NoMemory { .. } => HResult::OUT_OF_MEMORY,
@@ -79,7 +78,7 @@ impl From<despina_renderer::Error> for CallError {
 
 /// Fails unless a condition holds. `rule` completes the sentence "it requires that".
 #[inline]
-pub(crate) fn require(holds: bool, rule: &'static str) -> Result<(), CallError> {
+pub fn require(holds: bool, rule: &'static str) -> Result<(), CallError> {
     if holds {
         Ok(())
     } else {

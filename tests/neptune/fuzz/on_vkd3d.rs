@@ -1,0 +1,122 @@
+//! Mutated Direct3D 12 scenes on the real vkd3d. Each ends in a picture or an error.
+
+use std::fs;
+
+use despina_driver::neptune::{Device12, Ring};
+use despina_driver::{Error, Result};
+use despina_fuzz::fuzz;
+use despina_neptune::{Options, WireVersion};
+use despina_test_support::{TestGuest, colours};
+use despina_wire::neptune::Id;
+use despina_wire::neptune::interfaces::D3d12Resource;
+
+use super::alone_on_lavapipe;
+use super::mutation::{Shaders, mutate, mutate_in_place, remove_waits};
+use super::on_dxvk::{draws, send, supervised_guest};
+use super::scenes::{RING_SIZE, Scene, Words};
+use crate::d3d12::canvas::Canvas12;
+use crate::d3d12::lists::SCENES;
+
+const QUICK_CASES: u64 = 20;
+
+struct Recorded {
+    scene: Scene,
+    target: Id<D3d12Resource>,
+    colour: u32,
+}
+
+fn record(draw: fn(&mut Canvas12) -> u32) -> Recorded {
+    let folder = tempfile::tempdir().unwrap();
+    let mut options = Options::default();
+    options.capture = Some(folder.path().to_owned());
+    options.wire_version = WireVersion::V1;
+    let mut canvas = Canvas12::new(&TestGuest::with_d3d12(options));
+    let colour = draw(&mut canvas);
+    canvas.assert_filled(colour);
+    let target = canvas.texture;
+    drop(canvas);
+
+    let capture = fs::read_dir(&folder)
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
+    Recorded {
+        scene: Scene::of_capture(&fs::read(capture).unwrap()),
+        target,
+        colour,
+    }
+}
+
+fn play(
+    guest: &TestGuest,
+    recorded: &Recorded,
+    change: impl FnOnce(&mut Vec<Words>),
+) -> Result<Vec<u8>> {
+    let process = guest.process();
+    let picture = Ring::new(&process, RING_SIZE).and_then(|mut ring| {
+        let (mut commands, _) = recorded.scene.prepare(&mut ring);
+        change(&mut commands);
+        send(&mut ring, &commands.concat())?;
+        Device12::owning(ring, recorded.target)?.read_texture(recorded.target)
+    });
+    process.end().unwrap();
+    Ok(picture?.1)
+}
+
+/// Nothing is bounded, and shaders change too. So a case may hang or crash its renderer, which is
+/// then replaced.
+#[test]
+fn fuzz_direct3d_12_scenes() {
+    alone_on_lavapipe(|| {
+        let scenes = SCENES.map(record);
+        let (guest, supervisor) = supervised_guest();
+        let draw_unchanged = || {
+            for recorded in &scenes {
+                assert_eq!(
+                    colours(&play(&guest, recorded, |_| ()).unwrap())[0],
+                    recorded.colour
+                );
+            }
+        };
+        draw_unchanged();
+
+        let (mut pictures, mut errors) = (0, 0);
+        fuzz(QUICK_CASES, |rng| {
+            let recoveries = supervisor.recoveries();
+            let played = play(&guest, rng.choice(&scenes).unwrap(), |commands| {
+                // Nearly every command depends on the first few, so most cases change little.
+                if rng.u8(..4) == 0 {
+                    mutate(rng, commands, Shaders::Kept);
+                } else {
+                    for _ in 0..rng.u8(1..4) {
+                        mutate_in_place(rng, commands, Shaders::Mutated);
+                    }
+                }
+                remove_waits(commands);
+            });
+            match played {
+                Ok(_) => pictures += 1,
+                Err(Error::ContextLost | Error::Call(..) | Error::Refused { .. }) => errors += 1,
+                Err(error) => panic!("{error}"),
+            }
+
+            // The case's work can go on after its process has ended. This waits for it.
+            while draws(&guest).is_err() {}
+            if supervisor.recoveries() != recoveries {
+                println!(
+                    "case {}: {}",
+                    pictures + errors - 1,
+                    supervisor.last_failure().unwrap()
+                );
+            }
+        });
+        let recoveries = supervisor.recoveries();
+        println!(
+            "{pictures} ended in a picture, and {errors} in an error, with {recoveries} recoveries"
+        );
+        assert!(pictures + errors < QUICK_CASES || pictures > 0);
+        draw_unchanged();
+    });
+}
