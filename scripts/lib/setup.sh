@@ -13,6 +13,7 @@ LIB=$(dirname "${BASH_SOURCE[0]}")
 . "$LIB/mesa.sh"
 . "$LIB/wine.sh"
 . "$LIB/wine-libraries.sh"
+. "$LIB/vkd3d-windows.sh"
 
 # Leaves a release binary that runs on this machine with no further set-up.
 ensure_native_build() {

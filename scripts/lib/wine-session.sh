@@ -54,6 +54,9 @@ install_direct3d() {
     if [[ $1 == direct && $REFERENCE == vkd3d ]]; then
         # Wine's DXGI would look for its adapter with OpenGL, which this X server lacks.
         export WINE_D3D_CONFIG=renderer=vulkan
+        ensure_windows_vkd3d
+        cp --remove-destination "$WINE_DIR"/vkd3d/*.dll "$WINEPREFIX/drive_c/windows/system32"
+        WINEDLLOVERRIDES+=";wined3d=n"
         return
     fi
     if [[ $1 == despina ]]; then

@@ -103,10 +103,17 @@ impl fmt::Display for Capabilities {
 
 impl LibraryDevice {
     pub(crate) fn capabilities(&self) -> Result<Capabilities, HResult> {
-        // Any higher level has tiled resources, which we lack.
-        let requested = [FeatureLevel::LEVEL_11_0, FeatureLevel::LEVEL_11_1];
+        let requested = [
+            FeatureLevel::LEVEL_11_0,
+            FeatureLevel::LEVEL_11_1,
+            FeatureLevel::LEVEL_12_0,
+            FeatureLevel::LEVEL_12_1,
+        ];
+        // The last two have tiled resources, which we lack. So does Wine's vkd3d, which reports
+        // those levels only if the user has told it to.
+        let is_wines = self.library.borrower().is_some();
         let mut levels = Levels {
-            count: 2,
+            count: if is_wines { 4 } else { 2 },
             requested: requested.as_ptr(),
             highest: requested[0],
         };

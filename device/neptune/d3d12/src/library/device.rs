@@ -27,7 +27,7 @@ use super::load::Vkd3d;
 use super::timeline::{GpuObject, Timeline};
 
 pub(crate) struct LibraryDevice {
-    library: &'static Vkd3d,
+    pub(super) library: &'static Vkd3d,
     pub(crate) queue: GpuObject<D3d12CommandQueue>,
     device: GpuObject<D3d12Device2>,
     pub(crate) timeline: Arc<Timeline>,

@@ -23,8 +23,12 @@ use parking_lot::Mutex;
 
 const FILE_NAME: &str = "libvkd3d.so.1";
 
-/// These keep the library from writing a guest's mistakes to the log, unless the user has set them.
-const QUIET: [&str; 2] = ["VKD3D_DEBUG", "VKD3D_SHADER_DEBUG"];
+/// These keep the library from writing a guest's mistakes to the log.
+const QUIET: [(&str, &str); 2] = [("VKD3D_DEBUG", "none"), ("VKD3D_SHADER_DEBUG", "none")];
+
+/// lavapipe allocates a descriptor set at its largest size, which makes over a gigabyte for each
+/// descriptor heap. With this, the library makes small sets for each draw instead.
+const SMALL_DESCRIPTOR_SETS: (&str, &str) = ("VKD3D_CONFIG", "virtual_heaps");
 
 /// `VKD3D_API_VERSION_1_14`.
 const API_VERSION: u32 = 14;
@@ -165,8 +169,12 @@ impl Vkd3d {
                 "the backend is not loaded".to_owned(),
             ));
         };
-        let unset = QUIET.into_iter().filter(|name| env::var_os(name).is_none());
-        set_variables(&unset.map(|name| (name, "none")).collect::<Vec<_>>());
+        let mut defaults = QUIET.to_vec();
+        if gpu.adapter().is_cpu() {
+            defaults.push(SMALL_DESCRIPTOR_SETS);
+        }
+        defaults.retain(|(name, _)| env::var_os(name).is_none());
+        set_variables(&defaults);
 
         let library = Self::open(path, gpu);
         let library = library.map_err(|error| Vkd3dError::BadLibrary(error.to_string()))?;

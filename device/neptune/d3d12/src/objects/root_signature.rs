@@ -141,16 +141,17 @@ pub(super) fn sealed(container: &[u8]) -> Result<Vec<u32>, CallError> {
     const HEADER_WORDS: usize = 8;
     const SIZE_WORD: usize = 6;
 
-    let (words, _) = container.as_chunks();
-    let mut words: Vec<u32> = words.iter().copied().map(u32::from_le_bytes).collect();
-    let length = words
-        .get(SIZE_WORD)
-        .map_or(0, |&size| size as usize / size_of::<u32>());
+    // A container for DXIL need not end at a whole word.
+    let mut words = vec![0_u32; container.len().div_ceil(size_of::<u32>())];
+    words.as_mut_bytes()[..container.len()].copy_from_slice(container);
+    let size = words.get(SIZE_WORD).map_or(0, |&size| size as usize);
+    let sizes = HEADER_WORDS * size_of::<u32>()..=container.len();
     require(
-        container.starts_with(b"DXBC") && (HEADER_WORDS..=words.len()).contains(&length),
+        container.starts_with(b"DXBC") && sizes.contains(&size),
         "the bytecode is a whole container",
     )?;
-    words.truncate(length);
+    words.truncate(size.div_ceil(size_of::<u32>()));
+    words[SIZE_WORD] = words[SIZE_WORD].next_multiple_of(4);
     despina_dxbc::seal(&mut words);
     Ok(words)
 }
