@@ -51,7 +51,7 @@ def draw_video(renderer: Renderer, frame: int) -> None:
         video = make_texture(renderer, pixel_format, sdl2.SDL_TEXTUREACCESS_STREAMING, luma + chroma, SIZE)
         sdl2.SDL_RenderCopy(renderer, video, None, sdl2.SDL_Rect(20 + 156 * index, 220, 136, 136))
         label(renderer, 20 + 156 * index, 204, name)
-        sdl2.SDL_DestroyTexture(video)
+        # It is left to the renderer. With Direct3D 12, destroying it also frees another texture's descriptor.
 
 
 def draw_through_target(renderer: Renderer, checks: Texture) -> None:

@@ -21,6 +21,8 @@ use despina_wire::neptune::{Guid, HResult, Interface};
 use libloading::Library;
 use parking_lot::Mutex;
 
+use super::threads;
+
 const FILE_NAME: &str = "libvkd3d.so.1";
 
 /// These keep the library from writing a guest's mistakes to the log.
@@ -74,8 +76,8 @@ struct InstanceCreateInfo<'a> {
     kind: StructureType,
     next: &'a ApplicationInfo,
     signal_event: extern "C" fn(Raw) -> HResult,
-    create_thread: *const c_void,
-    join_thread: *const c_void,
+    create_thread: threads::Create,
+    join_thread: threads::Join,
     wchar_size: usize,
     get_instance_proc_addr: vk::PFN_vkGetInstanceProcAddr,
     extensions: *const *const c_char,
@@ -286,8 +288,8 @@ impl Borrower {
             kind: StructureType::InstanceCreate,
             next: &application,
             signal_event,
-            create_thread: ptr::null(),
-            join_thread: ptr::null(),
+            create_thread: threads::create,
+            join_thread: threads::join,
             wchar_size: size_of::<u16>(),
             get_instance_proc_addr: self.gpu.borrowing_entry_point(),
             extensions: ptr::null(),
@@ -306,7 +308,7 @@ impl Borrower {
             adapter_luid: Luid::default(),
         };
         // SAFETY: the structs are valid, and the caller vouches for the output.
-        unsafe { (self.create_device)(&info, iid, output) }
+        threads::without_device_thread(|| unsafe { (self.create_device)(&info, iid, output) })
     }
 
     /// The format of the images that the library makes for textures of this format.

@@ -8,12 +8,14 @@
 //! | `device` | One of the library's devices, with its one queue |
 //! | `timeline` | Says when the GPU has finished, and keeps objects until then |
 //! | `load` | Finds the library, and calls its entry points |
+//! | `threads` | Starts the library's threads |
 
 mod batches;
 mod capabilities;
 mod device;
 mod load;
 mod scratch;
+mod threads;
 mod timeline;
 
 pub(crate) use batches::{Batch, Batches};

@@ -19,6 +19,8 @@ use crate::objects::query_heap::QueryHeap;
 use crate::objects::resource::Resource;
 use crate::table::Objects;
 
+const RECENT_BUFFERS: usize = 8;
+
 /// Checks a call that a list has stored, and makes it or notes its effect.
 pub(super) trait Play<'a>: Call<'a> {
     fn play(&self, player: &mut Player<'_>) -> Result<(), CallError>;
@@ -48,8 +50,8 @@ pub(super) struct Player<'a> {
     pub(super) immediate_values: Option<(Raw, u64)>,
     /// For the memory that the library takes for the commands.
     pub(super) charge: Option<Charge>,
-    /// The buffer that the last address was in. The next is usually in it too.
-    last_buffer: Option<Arc<Resource>>,
+    /// The buffers that the last addresses were in. The next is usually in one of them.
+    recent_buffers: Vec<Arc<Resource>>,
 }
 
 impl<'a> Player<'a> {
@@ -70,7 +72,7 @@ impl<'a> Player<'a> {
             predicate: None,
             immediate_values: None,
             charge: Some(charge),
-            last_buffer: None,
+            recent_buffers: Vec::new(),
         };
         // The library initialises a texture where a list first names it, but a shader's read of one
         // does not count.
@@ -191,12 +193,18 @@ impl<'a> Player<'a> {
     #[inline]
     pub(super) fn buffer_at(&mut self, address: GpuAddress) -> Result<(&Resource, u64), CallError> {
         let offset_in = |buffer: &Resource| address.0.wrapping_sub(buffer.address.0);
-        let buffer = match self.last_buffer.take() {
-            Some(buffer) if offset_in(&buffer) < buffer.shape.width => buffer,
-            _ => self.device.resources.buffer_at(address)?.0,
+        let has_address = |buffer: &Arc<Resource>| offset_in(buffer) < buffer.shape.width;
+        let index = match self.recent_buffers.iter().position(has_address) {
+            Some(index) => index,
+            None => {
+                let (buffer, _) = self.device.resources.buffer_at(address)?;
+                self.recent_buffers.truncate(RECENT_BUFFERS - 1);
+                self.recent_buffers.insert(0, buffer);
+                0
+            }
         };
-        let offset = offset_in(&buffer);
-        Ok((self.last_buffer.insert(buffer), offset))
+        let buffer = &self.recent_buffers[index];
+        Ok((buffer, offset_in(buffer)))
     }
 
     /// The library's address for one of the guest's, and how many bytes its buffer has from there.
