@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::fs;
-use std::io::Write;
 
 use despina_neptune::{Options, WireVersion};
 use despina_test_support::{Canvas, TestGuest, from_hex, reference_data, to_words};
@@ -239,13 +238,10 @@ fn check_cases(file: &str) {
     }
     let counts =
         [served, refused].map(|(count, names)| format!("{count} cases of {} calls", names.len()));
-    writeln!(
-        std::io::stderr(),
+    println!(
         "{file}: {} conform, and {} are refused",
-        counts[0],
-        counts[1]
-    )
-    .unwrap();
+        counts[0], counts[1]
+    );
 }
 
 #[test]

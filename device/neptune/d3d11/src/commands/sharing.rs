@@ -34,7 +34,7 @@ pub(super) fn export(
     device.hand_over();
 
     let desc = *texture.desc();
-    Ok(export_texture(&executor.context, export, &desc, texture)?)
+    export_texture(&executor.context, export, &desc, texture)
 }
 
 /// Runs `OPEN_RES` on a device.

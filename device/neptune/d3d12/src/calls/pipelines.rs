@@ -128,7 +128,7 @@ impl<'a> Handle<'a> for d3d12_device::CreateGraphicsPipelineState<'a> {
 
 impl<'a> Handle<'a> for d3d12_device::CreateComputePipelineState<'a> {
     fn handle(&self, executor: &mut Executor, target: ObjectId) -> Result<HResult, CallError> {
-        let settings = Settings::of_compute(present(&self.desc, "desc")?.clone());
+        let settings = Settings::of_compute(*present(&self.desc, "desc")?);
         let pipeline = create_pipeline(executor, target, &settings)?;
         executor.add(self.pipeline.erase(), pipeline, self.iid)
     }

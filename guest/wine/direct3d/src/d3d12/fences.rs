@@ -53,8 +53,8 @@ fn completed_value(fence: &Object) -> u64 {
         .state::<FenceState>()
         .map(|state| state.0.get_or_try_init(register))
     {
-        // SAFETY: the slot is aligned, and the host writes it atomically.
         Some(Ok(slot)) if !host().is_lost() => {
+            // SAFETY: the slot is aligned, and the host writes it atomically.
             unsafe { AtomicU64::from_ptr(slot.as_ptr().cast()) }.load(Ordering::Acquire)
         }
         _ => u64::MAX,
