@@ -41,9 +41,10 @@ impl Client {
             (client.ask(11, &[4]), client.ask(15, &[1])),
             (vec![4], vec![1, 64])
         );
+        // The flags are for buffers in guest memory, and for Direct3D 12.
         assert_eq!(
             client.ask(16, &[7, 0]),
-            [&[1, 2, 1 << 7][..], &[0; 13]].concat()
+            [&[1, 2, 1 << 7 | 1][..], &[0; 13]].concat()
         );
         client.send(17, &[7]);
         client

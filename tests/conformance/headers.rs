@@ -30,6 +30,10 @@ const HEADERS: [&str; 15] = [
     "d3dcommon.h",
 ];
 
+/// Wine's header lacks the first two, and has no `typedef` for the third.
+const STRUCTS_NOT_IN_HEADERS: [&str; 3] =
+    ["StaticSamplerDesc1", "RootSignatureDesc2", "RtFormatArray"];
+
 /// The headers of one API's library.
 struct Headers {
     family: Family,
@@ -227,7 +231,8 @@ fn check_types(
     let enums = definitions(&text, "enum");
     let mut source =
         format!("#include <array>\n#include <cstddef>\n#include <cstdint>\n{includes}");
-    let is_named_in_c = |name: &str| !ANONYMOUS_STRUCTS.contains(&name);
+    let is_named_in_c =
+        |name: &str| !ANONYMOUS_STRUCTS.contains(&name) && !STRUCTS_NOT_IN_HEADERS.contains(&name);
     for ours in api
         .structs
         .iter()
@@ -237,7 +242,7 @@ fn check_types(
         let (name, body) = match ours.name.as_str() {
             "Rect" => ("RECT", "left; top; right; bottom;"),
             "Luid" => ("LUID", "LowPart; HighPart;"),
-            name => structs[&letters(name)],
+            name => *structs.get(&letters(name)).expect(name),
         };
         let our = format!("Our{}", ours.name);
         writeln!(source, "static_assert(sizeof({our}) == sizeof({name}));").unwrap();

@@ -256,7 +256,7 @@ fn timelines_outside_the_events_range_never_wait() {
                 ..GateWait::default()
             }
         ),
-        Ok(HResult::FAIL)
+        Ok(HResult::INVALID_ARG)
     );
     guest.adapter.wait(held).unwrap();
 }

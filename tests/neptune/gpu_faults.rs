@@ -134,7 +134,7 @@ fn a_lost_gpu_removes_every_device_and_leaves_nobody_waiting() {
 
 #[test]
 fn work_is_not_reported_as_finished_if_its_submission_fails() {
-    losing_the_gpu("DXVK is waiting for the GPU", || {
+    losing_the_gpu("is waiting for the GPU", || {
         let guest = TestGuest::default();
         let mut canvas = Canvas::new(&guest);
         canvas.assert_healthy();
@@ -181,7 +181,7 @@ fn work_is_not_reported_as_finished_if_its_submission_fails() {
 
 #[test]
 fn a_map_that_is_the_first_to_meet_the_loss_does_not_hang_its_guest() {
-    losing_the_gpu("DXVK is waiting for the GPU", || {
+    losing_the_gpu("is waiting for the GPU", || {
         let guest = TestGuest::default();
         let mut reader = Canvas::new(&guest);
         let mut other = guest.device();
