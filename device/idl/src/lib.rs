@@ -2,7 +2,7 @@
 //!
 //! Each call is described once, in `api/`; `api/README.md` explains the notation. Build scripts
 //! turn the description into encoders and decoders ([`generate::wire`]), the host's dispatch
-//! ([`generate::host`]) and the guest's COM methods ([`generate::guest`]).
+//! ([`generate::d3d11`], [`generate::d3d12`]) and the guest's COM methods ([`generate::guest`]).
 //!
 //! The modules, in the order in which the text passes through them:
 //!
