@@ -5,7 +5,7 @@ use despina_test_image::{BootInfo, Fault, Faults, PciLayout, Sabotage, Scene, Ta
 use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
 use zerocopy::IntoBytes;
 
-use crate::{Entry, Error, Layout, elf};
+use crate::{Architecture, Entry, Error, Layout, arm64, elf, x86_64};
 
 const IMAGE: &[u8] = include_bytes!(env!("TEST_IMAGE"));
 
@@ -24,6 +24,8 @@ const STACK_TOP_OFFSET: u64 = 0x20_0000;
 pub enum Job<'a> {
     Scene(Scene, Sabotage),
     Recovery(Faults),
+    /// The same, on a machine with a disk, a network card and a TPM, all of which it uses.
+    Busy(Faults),
     Script(Script<'a>),
     /// Draw the cubes, with the GPU on virtio-mmio at this address.
     CubesOnMmio(u64),
@@ -59,6 +61,10 @@ pub fn load(memory: &GuestMemoryMmap, layout: &Layout, job: Job<'_>) -> Result<E
         ),
         mmio_gpu: 0,
         serial: layout.serial.start,
+        tpm: match Architecture::HOST {
+            Architecture::Arm64 => arm64::TPM.start,
+            Architecture::X86_64 => x86_64::TPM.start,
+        },
         sleep_control: layout.sleep_control.unwrap_or(0),
     };
     match job {
@@ -68,6 +74,10 @@ pub fn load(memory: &GuestMemoryMmap, layout: &Layout, job: Job<'_>) -> Result<E
         }
         Job::Recovery(faults) => {
             info.task = Task::Recovery;
+            info.faults = faults;
+        }
+        Job::Busy(faults) => {
+            info.task = Task::Busy;
             info.faults = faults;
         }
         Job::Script(_) => info.task = Task::Script,

@@ -47,6 +47,10 @@ pub(crate) struct Arguments {
     #[arg(long, hide = true, requires = "kernel")]
     drawing_guest: bool,
 
+    /// The same, with a guest that also overwrites its disk, answers on the network and uses a TPM
+    #[arg(long, hide = true, requires = "kernel")]
+    pub(super) busy_guest: bool,
+
     #[command(flatten)]
     flags: Settings,
 }
@@ -69,7 +73,12 @@ impl Arguments {
             first: Fault::Kill,
             kills: u64::MAX,
         };
-        let drawing = self.drawing_guest.then_some(Job::Recovery(endless));
-        drawing.or(self.idle_guest.then_some(Job::Nothing))
+        if self.busy_guest {
+            Some(Job::Busy(endless))
+        } else if self.drawing_guest {
+            Some(Job::Recovery(endless))
+        } else {
+            self.idle_guest.then_some(Job::Nothing)
+        }
     }
 }

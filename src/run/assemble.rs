@@ -47,6 +47,7 @@ impl Assembly {
         state: &State<'_>,
         firmware: Option<&firmware::Loaded>,
         kernel: &Arc<Kernel>,
+        can_use_tpm: bool,
     ) -> Result<Hardware> {
         let ram_size = settings.memory().0;
         let graphics =
@@ -72,6 +73,8 @@ impl Assembly {
         self.attach_disks(settings, &mut hardware)?;
         if let Some(firmware) = firmware {
             hardware.uefi = Some(self.uefi(firmware, state, kernel)?);
+        }
+        if can_use_tpm {
             hardware.tpm = self.start_tpm(settings.tpm, state)?.map(Arc::new);
         }
 

@@ -129,7 +129,10 @@ fn boot(
     let window = PendingWindow::start(settings.viewers.display, sandbox);
 
     let mut assembly = Assembly::default();
-    let mut hardware = assembly.hardware(settings, &state, firmware.as_ref(), &kernel)?;
+    // Any other guest learns of its TPM from firmware.
+    let can_use_tpm = firmware.is_some() || arguments.busy_guest;
+    let mut hardware =
+        assembly.hardware(settings, &state, firmware.as_ref(), &kernel, can_use_tpm)?;
     let has_viewer = settings.viewers.has_viewer();
     let agents = settings
         .guest_tools

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use despina_test_support::needs;
+use despina_test_support::has_tool;
 use roxmltree::Document;
 use tempfile::TempDir;
 
@@ -18,7 +18,7 @@ struct Isos(TempDir);
 impl Isos {
     fn for_cpu(cpu: &str) -> Option<Self> {
         for tool in ["genisoimage", "wimlib-imagex", "xorriso", "swtpm"] {
-            if !needs(tool, Command::new(tool).arg("--version").output().is_ok()) {
+            if !has_tool(tool) {
                 return None;
             }
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use despina_test_support::processes::{children, has_ended};
-use despina_test_support::{eventually, has_kvm, needs};
+use despina_test_support::{eventually, has_kvm, has_tool};
 use tempfile::TempDir;
 
 use crate::{Outcome, Server, despina, run};
@@ -46,13 +46,6 @@ fn log_of_a_run(folder: &Path, media: &str) -> String {
     fs::read_to_string(folder.join("log")).unwrap()
 }
 
-fn has_qemu_tools() -> bool {
-    needs(
-        "qemu-nbd",
-        Command::new("qemu-nbd").arg("--version").output().is_ok(),
-    )
-}
-
 fn qemu_img(folder: &Path, arguments: &str) -> String {
     let outcome = run(Command::new("qemu-img")
         .args(arguments.split(' '))
@@ -85,7 +78,7 @@ fn a_wrong_file_stops_the_run_with_its_name_and_what_it_is() {
 
 #[test]
 fn an_image_that_needs_qemus_tools_says_so_if_they_are_missing() {
-    if !has_qemu_tools() {
+    if !has_tool("qemu-nbd") {
         return;
     }
     let folder = TempDir::new().unwrap();
@@ -135,7 +128,7 @@ fn a_disc_of_unknown_contents_gets_a_warning_and_a_web_page_cannot_be_inserted()
 
 #[test]
 fn qemu_nbd_closes_its_image_at_a_stop_and_does_not_outlive_a_kill() {
-    if !has_kvm() || !has_qemu_tools() {
+    if !has_kvm() || !has_tool("qemu-nbd") {
         return;
     }
     let folder = TempDir::new().unwrap();

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use despina_test_support::{has_kvm, needs};
+use despina_test_support::{has_kvm, has_tool};
 use tempfile::TempDir;
 
 use crate::{Outcome, Server, despina, run};
@@ -24,13 +24,7 @@ pub(crate) struct Folder(TempDir);
 
 impl Folder {
     pub(crate) fn new() -> Option<Self> {
-        let has_swtpm = || {
-            needs(
-                "swtpm",
-                Command::new("swtpm").arg("--version").output().is_ok(),
-            )
-        };
-        if !has_kvm() || !has_swtpm() {
+        if !has_kvm() || !has_tool("swtpm") {
             return None;
         }
         let folder = Self(TempDir::new().unwrap());

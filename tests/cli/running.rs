@@ -4,10 +4,10 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use despina_test_support::processes::{children, signal};
-use despina_test_support::{eventually, has_kvm, needs};
+use despina_test_support::{eventually, has_kvm, has_tool};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
@@ -123,10 +123,7 @@ fn a_client_that_reads_no_reply_holds_up_neither_the_others_nor_the_end() {
 
 #[test]
 fn when_passt_dies_the_user_is_told_and_the_machine_runs_on() {
-    let has_passt = needs(
-        "passt",
-        Command::new("passt").arg("--version").output().is_ok(),
-    );
+    let has_passt = has_tool("passt");
     let Some(mut machine) = has_passt.then(|| Machine::with("--network=on")).flatten() else {
         return;
     };

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::{fs, thread};
 
 use despina_test_support::processes::{all_children, has_ended, signal};
-use despina_test_support::{eventually, has_kvm, let_other_threads_run, needs};
+use despina_test_support::{eventually, has_kvm, has_tool, let_other_threads_run};
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::process::Signal;
 use tempfile::TempDir;
@@ -109,13 +109,7 @@ fn a_stalled_reader_of_the_log_holds_up_neither_requests_nor_the_end() {
 
 #[test]
 fn at_a_logout_our_children_stay_and_a_guest_that_has_written_nothing_is_stopped() {
-    let has = |program| {
-        needs(
-            program,
-            Command::new(program).arg("--version").output().is_ok(),
-        )
-    };
-    if !has("passt") || !has("swtpm") {
+    if !has_tool("passt") || !has_tool("swtpm") {
         return;
     }
     // Nothing can be written to it, as to a terminal that has closed.

@@ -32,7 +32,7 @@ fn function(guest: &TestGuest) -> Function {
 /// Users' disks have Windows installed against these, so they must never change.
 #[test]
 fn the_identity_and_the_bars_are_those_that_triton_matches() {
-    let function = Function::find(machine(Options::default())).unwrap();
+    let function = Function::find_gpu(machine(Options::default())).unwrap();
     let header = [0x00, 0x08, 0x0c, 0x2c, 0x3c].map(|offset| function.read(offset, 4));
     assert_eq!(header, [0x1050_1af4, 0x0380_0001, 0, 0x1100_1af4, 0x0100]);
     assert_eq!(
@@ -53,8 +53,8 @@ fn the_identity_and_the_bars_are_those_that_triton_matches() {
         [2, 1, 0x801]
     );
 
-    function.assign_bars().unwrap();
-    let registers = Registers::locate(function.clone()).unwrap();
+    function.assign_bars(&mut function.platform.pci()).unwrap();
+    let registers = Registers::locate_gpu(function.clone()).unwrap();
     assert_eq!(
         registers.hostmem,
         function.bar_address(4)..function.bar_address(4) + (8 << 30)

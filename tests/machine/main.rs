@@ -44,7 +44,8 @@ mod vnc_keys;
 mod x86_64;
 mod xhci;
 
-use programs::{has_tool, is_rerun, rerun, run_tool};
+use despina_test_support::has_tool;
+use programs::{is_rerun, rerun, run_tool};
 use test_machine::{
     DISK, DISK_SIZE, GPU, NETWORK, RAM, RAM_SIZE, SOUND, TestMachine, USB, new_drive, open_uefi,
     random_bytes, wait_for,

@@ -19,13 +19,6 @@ pub(crate) fn run_tool(folder: &Path, command: &[&str]) -> (bool, String) {
     (output.status.success(), printed)
 }
 
-/// Whether a tool is on the `PATH`. If it is not, the test is reported as skipped.
-pub(crate) fn has_tool(name: &str) -> bool {
-    let path = env::var_os("PATH").unwrap();
-    let is_installed = env::split_paths(&path).any(|folder| folder.join(name).exists());
-    despina_test_support::needs(name, is_installed)
-}
-
 /// Runs the current test again in a process of its own, as an environment cannot safely be changed
 /// among threads.
 pub(crate) fn rerun(variables: &[(&str, &str)]) {

@@ -23,6 +23,8 @@ pub enum Error {
     Reply(#[from] DecodeError),
     #[error("there is no room for {0}")]
     NoRoom(&'static str),
+    #[error("the TPM answered with code {0:#x}")]
+    Tpm(u32),
 }
 
 pub type Result<T> = core::result::Result<T, Error>;

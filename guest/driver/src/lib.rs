@@ -4,8 +4,9 @@
 //! - [`kernel`]: Triton's kernel-mode driver (KMD) and the display-only driver, which speak
 //!   virtio-gpu.
 //! - [`neptune`]: Triton's user-mode driver (UMD), which sends Direct3D calls through a ring.
-//! - [`Platform`]: what both need from the machine. The test image provides it on bare metal, and
-//!   the simulator provides it on the host, for tests and replay.
+//! - [`devices`]: small drivers for the disk, the network card and the TPM, which model nothing.
+//! - [`Platform`]: what they all need from the machine. The test image provides it on bare metal,
+//!   and the simulator provides it on the host, for tests and replay.
 //!
 //! The drivers run on one thread.
 
@@ -13,6 +14,7 @@
 
 extern crate alloc;
 
+pub mod devices;
 mod error;
 pub mod kernel;
 pub mod neptune;

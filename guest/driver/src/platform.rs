@@ -94,6 +94,13 @@ pub trait Platform {
 }
 
 impl dyn Platform {
+    /// Allocates pages, and returns their address and their bytes. `what` names them in the error.
+    pub(crate) fn allocate_memory(&self, size: usize, what: &'static str) -> Result<(u64, Memory)> {
+        let address = self.allocate(size).ok_or(Error::NoRoom(what))?;
+        let memory = self.memory(address, size).ok_or(Error::NoRoom(what))?;
+        Ok((address, memory))
+    }
+
     /// Waits until `poll` has something.
     pub fn wait<T>(&self, mut poll: impl FnMut() -> Result<Option<T>>) -> Result<T> {
         let mut round = 0;

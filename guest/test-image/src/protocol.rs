@@ -68,6 +68,8 @@ pub struct Faults {
 pub enum Task {
     Scene,
     Recovery,
+    /// The recovery scene, with the disk, the network card and the TPM in use.
+    Busy,
     Script,
     /// The image only says that it has started, and runs on.
     Nothing,
@@ -91,6 +93,8 @@ pub struct BootInfo {
     pub mmio_gpu: u64,
     /// The address of the serial port's transmit register.
     pub serial: u64,
+    /// The address of the TPM's registers, if the machine has one.
+    pub tpm: u64,
     /// On x86-64, ACPI's sleep control register. ARM64 has PSCI instead.
     pub sleep_control: u64,
 }

@@ -5,6 +5,7 @@ use alloc::rc::Rc;
 use despina_driver::Platform;
 use despina_driver::kernel::{Adapter, Delivery, Driver};
 
+use crate::busy::Workload;
 use crate::{Failure, Faults, Message, Sabotage, Scene, cubes, desktop};
 
 /// Runs a scene, which leaves its last frame on the screen. If it passes, its last message says so.
@@ -31,7 +32,22 @@ pub fn run_recovery(
     tell: &mut dyn FnMut(Message<'_>),
 ) -> Result<(), Failure> {
     with_driver(platform, delivery, tell, |adapter, tell| {
-        desktop::recovery::run(adapter, faults, tell)
+        desktop::recovery::run(adapter, faults, tell, &mut || Ok(()))
+    })
+}
+
+/// Like [`run_recovery`], and uses the other devices between frames. `tpm` is the address of the
+/// TPM's registers.
+pub fn run_busy(
+    faults: Faults,
+    platform: Rc<dyn Platform>,
+    tpm: u64,
+    read_clock: &dyn Fn() -> u64,
+    tell: &mut dyn FnMut(Message<'_>),
+) -> Result<(), Failure> {
+    let mut workload = Workload::start(&platform, tpm)?;
+    with_driver(platform, Delivery::Polling, tell, |adapter, tell| {
+        desktop::recovery::run(adapter, faults, tell, &mut || workload.step(read_clock()))
     })
 }
 

@@ -1,5 +1,6 @@
 //! Suspending, resuming and snapshots, with the test image as the guest.
 
+mod busy;
 mod kills;
 mod snapshots;
 mod suspend;

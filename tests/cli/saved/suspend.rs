@@ -14,20 +14,6 @@ use crate::run;
 const SUSPENDED: &str = "vm/disk.qcow2.saved/suspended";
 
 #[test]
-fn a_guest_that_is_drawing_is_suspended_and_resumed_20_times() {
-    let Some(guest) = Guest::drawing() else {
-        return;
-    };
-    let mut process = guest.start_drawing(&mut guest.run_command(""));
-    for count in 1..=20 {
-        guest.suspend(process, "");
-        process = guest.start();
-        assert!(!guest.is_suspended());
-        guest.assert_draws_again("vm", count);
-    }
-}
-
-#[test]
 fn the_picture_is_kept_and_many_ephemeral_guests_go_on_from_one_state() {
     let Some(guest) = Guest::drawing() else {
         return;

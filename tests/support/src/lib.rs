@@ -25,6 +25,6 @@ pub use bytes::{bgra, colours, from_hex, to_words};
 pub use canvas::Canvas;
 pub use guest::{TestGuest, load_backend, machine};
 pub use pictures::{Png, read_png};
-pub use prerequisites::{has_kvm, installed_dxvk, needs, reference_data};
+pub use prerequisites::{has_kvm, has_tool, installed_dxvk, needs, reference_data};
 pub use processes::in_own_process;
 pub use waiting::{eventually, let_other_threads_run};

@@ -22,6 +22,14 @@ pub fn needs(prerequisite: &str, is_there: bool) -> bool {
     is_there
 }
 
+/// Whether a tool is on the `PATH`. If it is not, the test is reported as skipped.
+#[track_caller]
+pub fn has_tool(name: &str) -> bool {
+    let path = env::var_os("PATH").unwrap();
+    let is_installed = env::split_paths(&path).any(|folder| folder.join(name).exists());
+    needs(name, is_installed)
+}
+
 /// Whether a test can use KVM. On a machine that has none, `scripts/test` collects the tests that
 /// ask, and runs them on an emulated host.
 pub fn has_kvm() -> bool {

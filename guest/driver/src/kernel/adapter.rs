@@ -389,9 +389,10 @@ fn find_device(platform: Rc<dyn Platform>) -> Result<Registers> {
     if let Some(base) = platform.mmio_gpu() {
         return Registers::on_mmio(platform, base);
     }
-    let function = Function::find(platform)?;
-    function.assign_bars()?;
-    Registers::locate(function)
+    let mut free = platform.pci();
+    let function = Function::find_gpu(platform)?;
+    function.assign_bars(&mut free)?;
+    Registers::locate_gpu(function)
 }
 
 /// Whether Triton sets the fence flag on a command.

@@ -29,3 +29,4 @@ pub use guest_device::{GuestDevice, Shmem};
 pub use pci::Function;
 pub use registers::Registers;
 pub use requests::{Reply, RequestId};
+pub(crate) use virtqueue::Virtqueue;

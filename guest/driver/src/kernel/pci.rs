@@ -1,18 +1,20 @@
-//! Finds the GPU on the PCI bus and gives its BARs addresses, as firmware would.
+//! Finds a device on the PCI bus and gives its BARs addresses, as firmware would.
 
 use alloc::rc::Rc;
 
 use despina_wire::{gpu, virtio};
 
-use crate::{Error, Platform, Result};
+use crate::{Error, PciLayout, Platform, Result};
 
 const SLOT_COUNT: u64 = 32;
 /// The distance between two slots in the memory-mapped configuration space (ECAM).
 const SLOT_STRIDE: u64 = 1 << 15;
 
 // Registers of a type 0 configuration header (PCI Local Bus 3.0, section 6.1).
+const IDENTITY: u64 = 0x00;
 const COMMAND: u64 = 0x04;
 const STATUS: u64 = 0x06;
+const REVISION_AND_CLASS: u64 = 0x08;
 const BAR0: u64 = 0x10;
 const CAPABILITIES_POINTER: u64 = 0x34;
 
@@ -31,7 +33,7 @@ const CAPABILITY_NEXT: u64 = 1;
 /// No more capabilities fit in the configuration space, so a longer list has a loop.
 const MAX_CAPABILITIES: usize = 48;
 
-/// The GPU's configuration space.
+/// A device's configuration space.
 #[derive(Clone)]
 pub struct Function {
     pub platform: Rc<dyn Platform>,
@@ -39,16 +41,30 @@ pub struct Function {
 }
 
 impl Function {
-    pub fn find(platform: Rc<dyn Platform>) -> Result<Self> {
-        let identity = u32::from(virtio::PCI_DEVICE_BASE + gpu::DEVICE_TYPE) << 16
-            | u32::from(virtio::PCI_VENDOR);
-        for slot in 0..SLOT_COUNT {
-            let config = platform.pci().config + slot * SLOT_STRIDE;
-            if platform.read(config, 4) == identity {
-                return Ok(Self { platform, config });
-            }
-        }
-        Err(Error::Device("is not on the PCI bus"))
+    pub fn find_gpu(platform: Rc<dyn Platform>) -> Result<Self> {
+        Self::find_virtio(platform, gpu::DEVICE_TYPE)
+    }
+
+    pub(crate) fn find_virtio(platform: Rc<dyn Platform>, device_type: u16) -> Result<Self> {
+        let device = u32::from(virtio::PCI_DEVICE_BASE + device_type);
+        let identity = device << 16 | u32::from(virtio::PCI_VENDOR);
+        Self::find(platform, |function| function.read(IDENTITY, 4) == identity)
+    }
+
+    pub(crate) fn find_class(platform: Rc<dyn Platform>, class: u32) -> Result<Self> {
+        Self::find(platform, |function| {
+            function.read(REVISION_AND_CLASS, 4) >> 8 == class
+        })
+    }
+
+    fn find(platform: Rc<dyn Platform>, is_wanted: impl Fn(&Self) -> bool) -> Result<Self> {
+        let mut slots = (0..SLOT_COUNT).map(|slot| Self {
+            config: platform.pci().config + slot * SLOT_STRIDE,
+            platform: platform.clone(),
+        });
+        slots
+            .find(is_wanted)
+            .ok_or(Error::Device("is not on the PCI bus"))
     }
 
     pub fn read(&self, offset: u64, size: usize) -> u32 {
@@ -94,9 +110,8 @@ impl Function {
     }
 
     /// Puts the large BARs in the high window and the rest in the low one, and turns the function
-    /// on.
-    pub fn assign_bars(&self) -> Result<()> {
-        let mut free = self.platform.pci();
+    /// on. `free` is left with the rest of the windows.
+    pub fn assign_bars(&self, free: &mut PciLayout) -> Result<()> {
         let mut bar = 0;
         while bar < BAR_COUNT {
             let size = self.bar_size(bar);

@@ -103,23 +103,29 @@ pub struct Registers {
 }
 
 impl Registers {
-    /// Follows the capabilities of a PCI function whose BARs have addresses.
-    pub fn locate(function: Function) -> Result<Self> {
-        let find = |kind| VirtioCapability::find(&function, kind);
-        let notify = find(capability::NOTIFY)?;
-
-        let hostmem = find(capability::SHARED_MEMORY)?;
+    /// Like `locate`, with the hostmem window.
+    pub fn locate_gpu(function: Function) -> Result<Self> {
+        let hostmem = VirtioCapability::find(&function, capability::SHARED_MEMORY)?;
         if hostmem.byte(offset_of!(Capability, region_id)) != HOSTMEM_REGION {
             return Err(Error::Device("has no hostmem window"));
         }
         let start = hostmem.address() + (hostmem.word(OFFSET_HI) << 32);
         let size = hostmem.word(offset_of!(Capability, length)) | hostmem.word(LENGTH_HI) << 32;
+        Ok(Self {
+            hostmem: start..start + size,
+            ..Self::locate(function)?
+        })
+    }
 
+    /// Follows the capabilities of a PCI function whose BARs have addresses.
+    pub(crate) fn locate(function: Function) -> Result<Self> {
+        let find = |kind| VirtioCapability::find(&function, kind);
+        let notify = find(capability::NOTIFY)?;
         Ok(Self {
             common: find(capability::COMMON)?.address(),
             isr: find(capability::ISR)?.address(),
             device: find(capability::DEVICE)?.address(),
-            hostmem: start..start + size,
+            hostmem: 0..0,
             notify: notify.address(),
             notify_multiplier: notify.word(NOTIFY_OFF_MULTIPLIER),
             platform: function.platform.clone(),
@@ -188,7 +194,7 @@ impl Registers {
         DeviceStatus(self.get(common!(device_status)))
     }
 
-    pub(super) fn add_status(&self, bit: DeviceStatus) {
+    pub(crate) fn add_status(&self, bit: DeviceStatus) {
         self.set(common!(device_status), (self.status() | bit).bits());
     }
 
@@ -235,7 +241,7 @@ impl Registers {
     }
 
     /// Accepts exactly `features`, and returns all that were offered.
-    pub(super) fn negotiate(&self, features: u64) -> Result<u64> {
+    pub(crate) fn negotiate(&self, features: u64) -> Result<u64> {
         self.add_status(DeviceStatus::ACKNOWLEDGE);
         self.add_status(DeviceStatus::DRIVER);
 
@@ -268,7 +274,7 @@ impl Registers {
     }
 
     /// Makes a queue of the size that the device offers, and enables it.
-    pub(super) fn set_up_queue(&self, index: u16, vector: Option<u16>) -> Result<Virtqueue> {
+    pub(crate) fn set_up_queue(&self, index: u16, vector: Option<u16>) -> Result<Virtqueue> {
         if self.is_on_pci() && self.get(common!(num_queues)) <= index.into() {
             return Err(Error::Device("lacks a queue"));
         }

@@ -43,12 +43,12 @@ struct Chain {
 }
 
 /// A descriptor chain that the device has given back.
-pub(super) struct UsedChain {
+pub(crate) struct UsedChain {
     pub(super) head: u16,
-    pub(super) reply: Vec<u8>,
+    pub(crate) reply: Vec<u8>,
 }
 
-pub(super) struct Virtqueue {
+pub(crate) struct Virtqueue {
     platform: Rc<dyn Platform>,
     index: u16,
     size: u16,
@@ -74,10 +74,7 @@ impl Virtqueue {
             _ => return Err(Error::Device("offers a queue of an odd size")),
         };
 
-        let no_room = Error::NoRoom("a virtqueue");
-        let bytes = buffer_offset(size);
-        let address = platform.allocate(bytes).ok_or(no_room)?;
-        let memory = platform.memory(address, bytes).ok_or(no_room)?;
+        let (address, memory) = platform.allocate_memory(buffer_offset(size), "a virtqueue")?;
 
         Ok(Self {
             platform,
@@ -105,19 +102,19 @@ impl Virtqueue {
         self.address + USED_RING as u64
     }
 
-    pub(super) fn suppress_interrupts(&self) {
+    pub(crate) fn suppress_interrupts(&self) {
         let flags = self.memory.u16_at(AVAILABLE_RING + RING_FLAGS);
         flags.store(VIRTQ_AVAIL_F_NO_INTERRUPT, Ordering::SeqCst);
     }
 
-    /// Offers a chain of one descriptor for the fixed part, one for each page of payload, and one
+    /// Offers a chain of one descriptor for any fixed part, one for each page of payload, and one
     /// for any reply. Returns its head, or `None` if there is no room now.
-    pub(super) fn add(&mut self, fixed: &[u8], payload: &[u8], reply_size: usize) -> Option<u16> {
-        let count = 1 + payload.len().div_ceil(PAGE_SIZE) + usize::from(reply_size > 0);
+    pub(crate) fn add(&mut self, fixed: &[u8], payload: &[u8], reply_size: usize) -> Option<u16> {
+        let mut readable_parts = fixed.chunks(PAGE_SIZE).chain(payload.chunks(PAGE_SIZE));
+        let count = readable_parts.clone().count() + usize::from(reply_size > 0);
         let left_free = self.free_descriptors.len().checked_sub(count)?;
         let descriptors = self.free_descriptors.split_off(left_free);
 
-        let mut readable_parts = [fixed].into_iter().chain(payload.chunks(PAGE_SIZE));
         for (position, &index) in descriptors.iter().enumerate() {
             let buffer = buffer_offset(index);
             let mut descriptor = Descriptor {
@@ -166,7 +163,7 @@ impl Virtqueue {
     }
 
     /// Takes the next chain from the used ring. Like Triton, this ignores the used length.
-    pub(super) fn take_used(&mut self) -> Result<Option<UsedChain>> {
+    pub(crate) fn take_used(&mut self) -> Result<Option<UsedChain>> {
         let used_index = self.memory.u16_at(USED_RING + RING_INDEX);
         if used_index.load(Ordering::Acquire) == self.next_used {
             return Ok(None);

@@ -16,7 +16,7 @@ use alloc::alloc::{Layout, alloc_zeroed};
 use alloc::rc::Rc;
 use core::fmt::{self, Write};
 use core::ptr::{self, NonNull};
-use core::sync::atomic::{AtomicPtr, Ordering};
+use core::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
 use despina_driver::kernel::Delivery;
 use despina_driver::{Interrupt, Memory, PciLayout, Platform};
@@ -29,6 +29,8 @@ static HEAP: LockedHeap = LockedHeap::empty();
 
 /// The panic handler finds the serial port through this.
 static BOOT_INFO: AtomicPtr<BootInfo> = AtomicPtr::new(ptr::null_mut());
+
+static LAST_CLOCK: AtomicU64 = AtomicU64::new(0);
 
 const PAGE_SIZE: usize = 4096;
 
@@ -76,8 +78,12 @@ impl Platform for Machine {
         None
     }
 
-    /// The host has the clock, and ends a guest that hangs.
+    /// The host ends a guest that hangs.
     fn idle(&self, _round: u32) -> bool {
+        // Reading it this often catches even a small step back.
+        if self.0.task == Task::Busy {
+            self.read_clock();
+        }
         core::hint::spin_loop();
         true
     }
@@ -96,6 +102,16 @@ impl Machine {
     fn print_line(mut self, line: fmt::Arguments<'_>) {
         // The serial port takes everything.
         let _ = writeln!(self, "{line}");
+    }
+
+    /// Fails if the clock has run backwards.
+    fn read_clock(self) -> u64 {
+        let now = cpu::read_counter();
+        let last = LAST_CLOCK.swap(now, Ordering::Relaxed);
+        if now < last {
+            self.fail(format_args!("the clock went back from {last} to {now}"));
+        }
+        now
     }
 
     fn fail(self, cause: fmt::Arguments<'_>) -> ! {
@@ -126,6 +142,13 @@ extern "C" fn _start(info: &'static BootInfo) -> ! {
             info.faults,
             Rc::new(machine),
             Delivery::Polling,
+            &mut tell,
+        ),
+        Task::Busy => despina_test_image::run_busy(
+            info.faults,
+            Rc::new(machine),
+            info.tpm,
+            &|| machine.read_clock(),
             &mut tell,
         ),
         Task::Script => match Script::from_words(script_words(info)) {

@@ -17,11 +17,15 @@ use super::compositor::{Compositor, Window};
 use super::{CONSOLE, CUBES, FIRST_MODE, change_mode, check_window, pixels_of};
 use crate::{Failure, Fault, Faults, Message, Pixels, checksum, cubes};
 
+/// Other work, which is done after each frame while a fault is awaited.
+type BetweenFrames<'a> = &'a mut dyn FnMut() -> Result<(), Failure>;
+
 /// Returns the message that says that the scene has passed.
 pub(crate) fn run(
     adapter: &Rc<Adapter>,
     faults: Faults,
     tell: &mut dyn FnMut(Message<'_>),
+    between_frames: BetweenFrames<'_>,
 ) -> Result<Message<'static>, Failure> {
     change_mode(adapter, FIRST_MODE, tell)?;
     let mut console = Console::start(adapter, CONSOLE)?;
@@ -32,7 +36,7 @@ pub(crate) fn run(
     let all = iter::chain([faults.first, Fault::Crash], kills);
     for (count, fault) in (1..).zip(all) {
         tell(Message::Fault(fault));
-        programs.draw_until_lost(fault)?;
+        programs.draw_until_lost(fault, between_frames)?;
         // Some requests that nobody awaited have failed, as they may.
         adapter.wait_until_idle()?;
 
@@ -104,9 +108,15 @@ impl Programs {
     }
 
     /// Draws until something fails, and checks that both programs are told why.
-    fn draw_until_lost(&mut self, fault: Fault) -> Result<(), Failure> {
+    fn draw_until_lost(
+        &mut self,
+        fault: Fault,
+        between_frames: BetweenFrames<'_>,
+    ) -> Result<(), Failure> {
         if fault != Fault::Hang {
-            while self.draw().is_ok() {}
+            while self.draw().is_ok() {
+                between_frames()?;
+            }
         } else if self.application.hang().is_ok() {
             return Err(Failure::Check("a frame that never ends has ended"));
         }

@@ -43,6 +43,10 @@ pub(super) fn platform_devices(parts: &BoardParts<'_>) -> io::Result<PlatformDev
     );
     bus.add_shared(arm64::SERIAL, serial);
     bus.add(arm64::CLOCK, hardware.clock.clone());
+    if let Some(tpm) = &hardware.tpm {
+        let crb = Crb::new(tpm.clone(), arm64::TPM.start, hardware.disk_space.clone());
+        bus.add(arm64::TPM, crb);
+    }
 
     // A guest only learns of the other devices through firmware and ACPI.
     let Some(uefi) = &hardware.uefi else {
@@ -74,11 +78,6 @@ pub(super) fn platform_devices(parts: &BoardParts<'_>) -> io::Result<PlatformDev
     devices.power_button = Some(button.clone());
     let notify = move || button.lock().signal_new_generation();
     bus.add(arm64::GENERATION_ID, generation_id(parts, notify)?);
-
-    if let Some(tpm) = &hardware.tpm {
-        let crb = Crb::new(tpm.clone(), arm64::TPM.start, hardware.disk_space.clone());
-        bus.add(arm64::TPM, crb);
-    }
     Ok(devices)
 }
 

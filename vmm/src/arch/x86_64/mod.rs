@@ -79,10 +79,16 @@ pub(super) fn layout(hardware: &Hardware) -> Layout {
 }
 
 pub(super) fn platform_devices(parts: &BoardParts<'_>) -> io::Result<PlatformDevices> {
-    match &parts.hardware.uefi {
-        Some(uefi) => q35_devices(parts, uefi),
-        None => Ok(bare_devices(parts)),
+    let hardware = parts.hardware;
+    let mut devices = match &hardware.uefi {
+        Some(uefi) => q35_devices(parts, uefi)?,
+        None => bare_devices(parts),
+    };
+    if let Some(tpm) = &hardware.tpm {
+        let crb = Crb::new(tpm.clone(), x86_64::TPM.start, hardware.disk_space.clone());
+        devices.mmio.add(x86_64::TPM, crb);
     }
+    Ok(devices)
 }
 
 fn serial_port(parts: &BoardParts<'_>) -> Arc<Mutex<Ns16550>> {
@@ -163,10 +169,6 @@ fn q35_devices(parts: &BoardParts<'_>, uefi: &Uefi) -> io::Result<PlatformDevice
         let enable = SmiEnable::default();
         ports.add(x86_64::SMI_ENABLE_PORTS, enable.clone());
         ports.add(x86_64::APM_PORTS, ApmPorts::new(enable, hypervisor.clone()));
-    }
-    if let Some(tpm) = &hardware.tpm {
-        let crb = Crb::new(tpm.clone(), x86_64::TPM.start, hardware.disk_space.clone());
-        devices.mmio.add(x86_64::TPM, crb);
     }
     add_flash(&mut devices, parts, uefi);
     Ok(devices)
