@@ -6,6 +6,7 @@ use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
@@ -19,6 +20,14 @@ use crate::settings::{MissingPrerequisite, Settings, program, require_kvm};
 struct Size {
     ram: u32,
     data: u32,
+}
+
+/// A save and a resume of one guest.
+struct Round {
+    /// From the request until the process had ended.
+    save: Duration,
+    /// From the launch until the guest's first tick.
+    resume: Duration,
 }
 
 /// One guest, and the folder for its saved machines.
@@ -90,32 +99,33 @@ impl Guest {
         Ok(())
     }
 
-    /// Leaves the guest suspended. Returns the seconds from each request until the process had
-    /// ended, and from each launch until the guest's first tick.
-    fn rounds_of_ours(&self, count: u32) -> Result<Vec<[f64; 2]>> {
-        let suspend = |mut running: Running| {
-            time(|| {
-                self.ctl("control suspend")
-                    .and_then(|()| running.await_success())
-            })
-        };
-        let mut running = self.run_ours("--control=control")?;
-        running.await_line("the memory is filled")?;
-        let mut save = suspend(running)?;
-
-        let mut rounds = Vec::new();
-        for _ in 0..count {
-            let mut running = self.run_ours("--control=control")?;
-            let (resume, _) = running.await_line("tick")?;
-            rounds.push([save, resume].map(|time| time.as_secs_f64()));
-            // A guest that has been running has all of its memory mapped.
-            self.read_data(&mut running, "control")?;
-            save = suspend(running)?;
-        }
-        Ok(rounds)
+    fn suspend(&self, mut running: Running) -> Result<Duration> {
+        time(|| {
+            self.ctl("control suspend")?;
+            running.await_success()
+        })
     }
 
-    fn rounds_of_qemu(&self, count: u32) -> Result<Vec<[f64; 2]>> {
+    /// Boots the guest, and suspends it once it has filled its memory.
+    fn suspended(settings: &Settings, size: Size) -> Result<Self> {
+        let guest = Self::new(settings, size)?;
+        let mut running = guest.run_ours("--control=control")?;
+        running.await_line("the memory is filled")?;
+        guest.suspend(running)?;
+        Ok(guest)
+    }
+
+    /// Resumes the guest, and suspends it again.
+    fn round_of_ours(&self) -> Result<Round> {
+        let mut running = self.run_ours("--control=control")?;
+        let (resume, _) = running.await_line("tick")?;
+        // A guest that has been running has all of its memory mapped.
+        self.read_data(&mut running, "control")?;
+        let save = self.suspend(running)?;
+        Ok(Round { save, resume })
+    }
+
+    fn rounds_of_qemu(&self, count: u32) -> Result<Vec<Round>> {
         let mut running = self.run_qemu("")?;
         running.await_line("the memory is filled")?;
 
@@ -130,7 +140,7 @@ impl Guest {
             })?;
             running = self.run_qemu("-incoming file:state")?;
             let (resume, _) = running.await_line("tick")?;
-            rounds.push([save, resume].map(|time| time.as_secs_f64()));
+            rounds.push(Round { save, resume });
         }
         Ok(rounds)
     }
@@ -160,13 +170,10 @@ impl Guest {
     }
 }
 
-/// The medians of one of the two times in each round.
-fn compare(ours: &[[f64; 2]], baseline: &[[f64; 2]], index: usize) -> Figure {
-    let pairs = ours.iter().zip(baseline);
-    let pairs: Vec<_> = pairs
-        .map(|(ours, theirs)| [ours[index], theirs[index]])
-        .collect();
-    Figure::of_pairs(&pairs, 0.5, "s")
+/// Compares the medians of one of the times in each pair of rounds.
+fn compare(pairs: &[[Round; 2]], time: fn(&Round) -> Duration) -> Figure {
+    let seconds = |pair: &[Round; 2]| pair.each_ref().map(|round| time(round).as_secs_f64());
+    Figure::of_pairs(&Vec::from_iter(pairs.iter().map(seconds)), 0.5, "s")
 }
 
 pub(crate) fn against_qemu(settings: &Settings) -> Result<Vec<Figure>> {
@@ -179,23 +186,31 @@ pub(crate) fn against_qemu(settings: &Settings) -> Result<Vec<Figure>> {
         .rounds_of_qemu(rounds)
         .context("in QEMU")?;
 
-    let guest = Guest::new(settings, size)?;
-    let ours = guest.rounds_of_ours(rounds)?;
+    let guest = Guest::suspended(settings, size)?;
+    let mut pairs = Vec::new();
+    for round in theirs {
+        pairs.push([guest.round_of_ours()?, round]);
+    }
     let [many, one] = guest.memory_of_clones(settings.count(10, 2))?;
     Ok(vec![
-        compare(&ours, &theirs, 0),
-        compare(&ours, &theirs, 1),
+        compare(&pairs, |round| round.save),
+        compare(&pairs, |round| round.resume),
         Figure::new(many, one, "MiB"),
     ])
 }
 
 pub(crate) fn with_more_memory(settings: &Settings) -> Result<Vec<Figure>> {
-    let rounds = |factor| {
-        let size = Size {
-            ram: 400 * factor,
-            data: settings.count(100, 1) * factor,
-        };
-        Guest::new(settings, size)?.rounds_of_ours(settings.count(3, 1))
+    let size = |factor| Size {
+        ram: 400 * factor,
+        data: settings.count(100, 1) * factor,
     };
-    Ok(vec![compare(&rounds(10)?, &rounds(1)?, 1)])
+    let large = Guest::suspended(settings, size(10))?;
+    let small = Guest::suspended(settings, size(1))?;
+
+    // They take turns, so that a change in the host's speed meets both.
+    let mut pairs = Vec::new();
+    for _ in 0..settings.count(9, 1) {
+        pairs.push([large.round_of_ours()?, small.round_of_ours()?]);
+    }
+    Ok(vec![compare(&pairs, |round| round.resume)])
 }
