@@ -60,6 +60,8 @@ pub enum Entry {
         argument: u64,
         stack_top: u64,
         page_tables: Range<u64>,
+        /// On x86-64, a page for KVM's clock. The program lacks the privilege to ask for one.
+        kvm_clock: Option<u64>,
     },
     /// By Linux's boot protocol for ARM64.
     Linux { start: u64, device_tree: u64 },

@@ -14,9 +14,10 @@ pub const RAM_SIZE: u64 = 256 << 20;
 
 const PAGE_SIZE: u64 = 4096;
 
-// From its start, RAM holds the page tables, the boot information, the stack, the image, any
-// script, and the heap.
+// From its start, RAM holds the page tables, the boot information, KVM's clock, the stack, the
+// image, any script, and the heap.
 const BOOT_INFO_OFFSET: u64 = 0xf_0000;
+const KVM_CLOCK_OFFSET: u64 = BOOT_INFO_OFFSET + PAGE_SIZE;
 const STACK_TOP_OFFSET: u64 = 0x20_0000;
 
 /// What the image is to do.
@@ -65,6 +66,7 @@ pub fn load(memory: &GuestMemoryMmap, layout: &Layout, job: Job<'_>) -> Result<E
             Architecture::Arm64 => arm64::TPM.start,
             Architecture::X86_64 => x86_64::TPM.start,
         },
+        kvm_clock: layout.ram.start + KVM_CLOCK_OFFSET,
         sleep_control: layout.sleep_control.unwrap_or(0),
     };
     match job {
@@ -92,5 +94,6 @@ pub fn load(memory: &GuestMemoryMmap, layout: &Layout, job: Job<'_>) -> Result<E
         argument: info_address,
         stack_top: layout.ram.start + STACK_TOP_OFFSET,
         page_tables: layout.ram.start..info_address,
+        kvm_clock: (info.task == Task::Busy).then_some(info.kvm_clock),
     })
 }

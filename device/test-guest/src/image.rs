@@ -80,6 +80,7 @@ pub fn load(ram: &GuestMemoryMmap, machine: Machine) -> io::Result<Entry> {
             argument,
             stack_top,
             page_tables,
+            ..
         } => Ok(Entry {
             start,
             argument,

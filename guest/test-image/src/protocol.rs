@@ -95,6 +95,8 @@ pub struct BootInfo {
     pub serial: u64,
     /// The address of the TPM's registers, if the machine has one.
     pub tpm: u64,
+    /// On x86-64, the page where KVM publishes its clock during [`Task::Busy`].
+    pub kvm_clock: u64,
     /// On x86-64, ACPI's sleep control register. ARM64 has PSCI instead.
     pub sleep_control: u64,
 }

@@ -47,7 +47,7 @@ pub fn run_busy(
 ) -> Result<(), Failure> {
     let mut workload = Workload::start(&platform, tpm)?;
     with_driver(platform, Delivery::Polling, tell, |adapter, tell| {
-        desktop::recovery::run(adapter, faults, tell, &mut || workload.step(read_clock()))
+        desktop::recovery::run(adapter, faults, tell, &mut || workload.run(read_clock))
     })
 }
 

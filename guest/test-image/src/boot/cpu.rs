@@ -1,4 +1,4 @@
-//! Register access, the counter and power-off, which differ by CPU.
+//! Register access and power-off, which differ by CPU.
 //!
 //! Registers are accessed with plain loads and stores. On ARM64 the compiler might choose other
 //! forms, for which the CPU does not tell a hypervisor what to do.
@@ -53,24 +53,6 @@ pub(crate) unsafe fn write_register(address: u64, size: usize, value: u32) {
             _ => asm!("str {:w}, [{}]", in(reg) value, in(reg) address),
         }
     }
-}
-
-/// Reads the counter that a guest tells time by.
-#[cfg(target_arch = "x86_64")]
-pub(crate) fn read_counter() -> u64 {
-    let (low, high): (u32, u32);
-    // SAFETY: the host lets any privilege level read the counter, and only the outputs change.
-    unsafe { asm!("lfence", "rdtsc", out("eax") low, out("edx") high) };
-    u64::from(high) << 32 | u64::from(low)
-}
-
-/// Reads the counter that a guest tells time by.
-#[cfg(target_arch = "aarch64")]
-pub(crate) fn read_counter() -> u64 {
-    let count;
-    // SAFETY: the image runs at EL1, which may read the counter, and only the output changes.
-    unsafe { asm!("isb", "mrs {}, cntvct_el0", out(reg) count) };
-    count
 }
 
 #[cfg(target_arch = "x86_64")]

@@ -9,6 +9,7 @@
 
 extern crate alloc;
 
+mod clock;
 mod cpu;
 mod runtime;
 
@@ -106,7 +107,7 @@ impl Machine {
 
     /// Fails if the clock has run backwards.
     fn read_clock(self) -> u64 {
-        let now = cpu::read_counter();
+        let now = clock::read(self.0);
         let last = LAST_CLOCK.swap(now, Ordering::Relaxed);
         if now < last {
             self.fail(format_args!("the clock went back from {last} to {now}"));

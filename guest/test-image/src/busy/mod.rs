@@ -15,6 +15,9 @@ pub use self::report::{PORT, Report};
 use self::secret::Secret;
 use crate::Failure;
 
+/// A frame takes far longer than a step, and a suspend should interrupt either.
+const STEPS_PER_FRAME: u32 = 32;
+
 /// What the guest writes to the block of this number. It fills its disk from the start.
 pub fn block(number: u32) -> Block {
     zerocopy::transmute!([!number; size_of::<Block>() / size_of::<u32>()])
@@ -50,8 +53,13 @@ impl Workload {
         Ok(workload)
     }
 
+    /// Works for a while, and leaves requests under way.
+    pub(crate) fn run(&mut self, read_clock: &dyn Fn() -> u64) -> Result<(), Failure> {
+        (0..STEPS_PER_FRAME).try_for_each(|_| self.step(read_clock()))
+    }
+
     /// Checks the last requests, tells the host how far they are, and starts the next.
-    pub(crate) fn step(&mut self, clock: u64) -> Result<(), Failure> {
+    fn step(&mut self, clock: u64) -> Result<(), Failure> {
         self.disk.wait()?;
         if self.disk.block_read() != block(self.block_to_read()) {
             return Err(Failure::Check("a block is not what was written"));

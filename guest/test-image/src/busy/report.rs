@@ -23,7 +23,7 @@ pub struct Report {
     pub blocks: U32,
     /// How often the TPM has unsealed the secret.
     pub unseals: U32,
-    /// The CPU's counter.
+    /// The guest's time, in a unit that depends on its CPU.
     pub clock: U64,
 }
 

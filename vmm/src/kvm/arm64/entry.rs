@@ -58,6 +58,7 @@ pub(crate) fn set_entry(vcpu: &VcpuFd, board: &Board, entry: &Entry) -> Result<(
             argument,
             stack_top,
             page_tables,
+            ..
         } => {
             write_identity_map(board, page_tables.start)?;
             vec![

@@ -5,6 +5,7 @@ use despina_firmware::Entry;
 use kvm_bindings::{kvm_regs, kvm_segment};
 use kvm_ioctls::VcpuFd;
 
+use super::msr::{self, KVM_SYSTEM_TIME_NEW};
 use crate::arch::GIB;
 use crate::kvm::setup::write_page_table;
 use crate::{Board, Error};
@@ -30,6 +31,7 @@ const CR4_OSXMMEXCPT: u64 = 1 << 10;
 const EFER_LME: u64 = 1 << 8;
 const EFER_LMA: u64 = 1 << 10;
 const RFLAGS_ALWAYS_SET: u64 = 1 << 1;
+const SYSTEM_TIME_ENABLED: u64 = 1;
 
 // The selectors are those of a program under Linux. There is no table that they would index.
 const CODE_SELECTOR: u16 = 0x33;
@@ -48,10 +50,15 @@ pub(crate) fn set_entry(vcpu: &VcpuFd, board: &Board, entry: &Entry) -> Result<(
             argument,
             stack_top,
             page_tables,
+            kvm_clock,
         } => {
             let root_table = page_tables.start + PAGE_SIZE;
             write_identity_map(board, root_table)?;
             enter_user_mode(vcpu, root_table)?;
+            if let Some(page) = kvm_clock {
+                msr::write(vcpu, KVM_SYSTEM_TIME_NEW, page | SYSTEM_TIME_ENABLED)
+                    .map_err(Error::kvm("give the guest a clock"))?;
+            }
 
             let registers = kvm_regs {
                 rip: *start,

@@ -5,6 +5,7 @@ use kvm_ioctls::{Error, VcpuFd};
 
 pub(super) const IA32_TIME_STAMP_COUNTER: u32 = 0x10;
 pub(super) const IA32_MISC_ENABLE: u32 = 0x1a0;
+pub(super) const KVM_SYSTEM_TIME_NEW: u32 = 0x4b56_4d01;
 
 pub(super) fn read(vcpu: &VcpuFd, index: u32) -> Result<u64, Error> {
     Ok(read_if_present(vcpu, index)?.unwrap_or(0))
