@@ -1,7 +1,7 @@
 # The emulated hosts: QEMU emulates a CPU's virtualization extensions, so Linux inside it has real KVM.
 # shellcheck shell=bash
 
-BED_PACKAGES=(busybox-static libstdc++6 libvulkan1 mesa-vulkan-drivers passt swtpm virtiofsd)
+BED_PACKAGES=(busybox-static libstdc++6 libvulkan1 mesa-vulkan-drivers passt qemu-utils swtpm virtiofsd)
 BED_MODULES=(virtio_pci virtio_console 9pnet_virtio 9p kvm-amd)
 # These make devices for the host to pass on. Only the jobs that want them load them.
 BED_EXTRA_MODULES=(dummy_hcd usb_f_hid usb_f_mass_storage usbhid hid-generic usb-storage sd_mod evdev uinput snd-aloop)
