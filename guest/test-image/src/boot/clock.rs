@@ -30,7 +30,8 @@ struct TimeInfo {
 /// software KVM, where it is the host's own.
 #[cfg(target_arch = "x86_64")]
 pub(crate) fn read(info: &BootInfo) -> u64 {
-    let page = crate::pointer(info.kvm_clock).cast::<TimeInfo>();
+    let address = usize::try_from(info.kvm_clock).expect("addresses have 64 bits");
+    let page = core::ptr::with_exposed_provenance::<TimeInfo>(address);
     // SAFETY: the host has set this aligned page aside, and any bytes are a valid `TimeInfo`.
     let read_page = || unsafe { page.read_volatile() };
     loop {
