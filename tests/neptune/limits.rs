@@ -440,10 +440,12 @@ fn a_stream_for_whose_copy_there_is_no_room_is_skipped() {
 
 #[test]
 fn blobs_that_are_closed_but_kept_by_a_slot_still_count() {
-    let mut device = small_guest().device();
+    // Six of these exceed twice the window. They take no memory, as nothing fills them.
+    const BLOB_SIZE: usize = 3 << 30;
+    let mut device = TestGuest::default().device();
     let mut keep_a_blob = || {
         let fence = create_fence(&mut device, 0);
-        let blob = device.ring.new_pool(50 << 20)?.resource;
+        let blob = device.ring.new_pool(BLOB_SIZE)?.resource;
         assert_eq!(
             device
                 .ring
@@ -453,10 +455,25 @@ fn blobs_that_are_closed_but_kept_by_a_slot_still_count() {
         device.process().transport.close(blob).map(|()| fence)
     };
     let fences: Vec<_> = (0..9).map_while(|_| keep_a_blob().ok()).collect();
-    assert_eq!(fences.len(), 3);
+    assert_eq!(fences.len(), 6);
     device.release(fences[0]).unwrap();
-    device.ring.drain().unwrap();
-    device.ring.new_pool(4096).unwrap();
+    eventually("there is room again", || device.ring.new_pool(4096).is_ok());
+}
+
+#[test]
+fn closed_blobs_take_none_of_the_graphics_memory() {
+    let mut device = small_guest().device();
+    let fence = create_fence(&mut device, 0);
+    let blob = device.ring.new_pool(200 << 20).unwrap().resource;
+    let register = RegisterFence { blob, offset: 0 };
+    assert_eq!(
+        device.ring.request(fence.erase(), &register),
+        Ok(HResult::OK)
+    );
+    device.process().transport.close(blob).unwrap();
+
+    assert!(device.ring.new_pool(4096).is_ok());
+    assert_eq!(fill_with_textures(&mut device).len(), 5);
 }
 
 #[test]

@@ -1,10 +1,8 @@
 //! The limits on what a guest's contexts hold, each by itself and all together.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use despina_renderer::{Budget, SharedMemory};
-use parking_lot::Mutex;
+use despina_renderer::Budget;
 
 /// Each ring has a thread.
 const MAX_RINGS: u64 = 2048;
@@ -13,17 +11,12 @@ const MAX_RINGS: u64 = 2048;
 pub(crate) struct Budgets {
     memory: Arc<Budget>,
     pub(crate) rings: Arc<Budget>,
-    pub(crate) detached_blobs: DetachedBlobs,
 }
 
 impl Budgets {
     pub(crate) fn new(memory: Arc<Budget>) -> Self {
         Self {
             rings: Budget::new(MAX_RINGS, "the guest has too many rings"),
-            detached_blobs: DetachedBlobs {
-                limit: memory.limit(),
-                blobs: Mutex::default(),
-            },
             memory,
         }
     }
@@ -33,37 +26,5 @@ impl Budgets {
         let three_quarters = self.memory.limit() / 4 * 3;
         let refusal = "the context has all the graphics memory that it may";
         self.memory.share(three_quarters, refusal)
-    }
-}
-
-/// The blobs that a guest has taken from a context, but that live on.
-///
-/// A query's slot or a window for replies keeps its whole blob alive, after the device has stopped
-/// counting that.
-pub(crate) struct DetachedBlobs {
-    limit: u64,
-    /// The key is a blob's address, so that one that several contexts had counts once.
-    blobs: Mutex<HashMap<usize, DetachedBlob>>,
-}
-
-struct DetachedBlob {
-    memory: Weak<SharedMemory>,
-    size: u64,
-}
-
-impl DetachedBlobs {
-    pub(crate) fn add(&self, memory: &Arc<SharedMemory>) {
-        let blob = DetachedBlob {
-            memory: Arc::downgrade(memory),
-            size: memory.size() as u64,
-        };
-        self.blobs.lock().insert(Arc::as_ptr(memory).addr(), blob);
-    }
-
-    pub(crate) fn exceed_limit(&self) -> bool {
-        let mut blobs = self.blobs.lock();
-        blobs.retain(|_, blob| blob.memory.strong_count() > 0);
-        let total: u64 = blobs.values().map(|blob| blob.size).sum();
-        total > self.limit
     }
 }

@@ -74,11 +74,6 @@ impl<A: Api> despina_renderer::Context for ContextHandle<A> {
                 .ok_or(Error::UnknownBlob(blob.blob_id));
         }
 
-        if self.transport.budgets.detached_blobs.exceed_limit() {
-            return Err(Error::Refused(
-                "too much memory is in blobs that were closed while in use",
-            ));
-        }
         let memory = SharedMemory::new(blob.size.next_multiple_of(PAGE_SIZE))?;
         Ok(Storage::Memory(Arc::new(memory)))
     }
@@ -90,9 +85,7 @@ impl<A: Api> despina_renderer::Context for ContextHandle<A> {
 
     fn detach(&mut self, resource: ResourceId) {
         let context = &self.context;
-        if let Some(Storage::Memory(memory)) = context.resources.detach(resource) {
-            self.transport.budgets.detached_blobs.add(&memory);
-        }
+        context.resources.detach(resource);
 
         // The end of a killed process begins this way, so the guest has done nothing wrong.
         if context.rings.any_lives_in(resource) && context.backlog.is_empty() {

@@ -35,14 +35,14 @@ impl Resources {
         let _replaced = self.state.lock().attached.insert(id, storage);
     }
 
-    pub(crate) fn detach(&self, id: ResourceId) -> Option<Storage> {
+    pub(crate) fn detach(&self, id: ResourceId) {
         let mut state = self.state.lock();
         state.recently_detached.truncate(MAX_RECENTLY_DETACHED - 1);
         state.recently_detached.push_front(id);
 
-        let storage = state.attached.remove(&id);
+        let _detached = state.attached.remove(&id);
         self.detach_count.fetch_add(1, Ordering::Release);
-        storage
+        drop(state);
     }
 
     pub(super) fn clear(&self) {
