@@ -83,6 +83,13 @@ impl<E: CommandExecutor> Execution<E> {
         }
     }
 
+    /// Runs the releases that no longer have to wait for another ring.
+    pub(crate) fn run_due_releases(&mut self) {
+        for id in self.releases.take_due(&self.context) {
+            self.release_now(id);
+        }
+    }
+
     fn release_now(&mut self, id: ObjectId) {
         log::trace!(target: CALL_LOG, "#{id} Release");
         self.executor.release(id);
@@ -102,9 +109,7 @@ impl<E: CommandExecutor> Execution<E> {
     pub(crate) fn on_idle(&mut self) -> bool {
         self.context.activity.note_turn();
         self.executor.handle_gpu_loss();
-        for id in self.releases.take_due(&self.context) {
-            self.release_now(id);
-        }
+        self.run_due_releases();
         self.blobs.forget_detached(&self.context.resources);
         self.context.flush_capture();
         self.executor.on_idle()

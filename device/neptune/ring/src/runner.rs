@@ -285,6 +285,9 @@ impl<'a, E: CommandExecutor> Runner<'a, E> {
         let Some(job) = execution.executor.take_job() else {
             return Ok(());
         };
+        // Jobs make large resources. A batch of them must not run out of memory that the guest has
+        // already given up.
+        execution.run_due_releases();
         let result = MutexGuard::unlocked_fair(execution, || {
             let _running = self.context.activity.start_job();
             job(command)
