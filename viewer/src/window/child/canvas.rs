@@ -103,7 +103,8 @@ impl Canvas {
         let Some(size) = self.window_size() else {
             return true;
         };
-        let viewport = self.viewport().unwrap_or(Viewport::new(size, size));
+        // The window may be resized at any time, so its size is only asked for once.
+        let viewport = Viewport::new(self.picture_size.unwrap_or(size), size);
         let drawn = self.with_presenter(|presenter| presenter.draw(size, viewport.area()));
         drawn.unwrap_or_else(|| {
             if let Err(error) = self.draw_with_cpu(size, viewport) {
