@@ -2,20 +2,18 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 use std::process::{Command, Stdio};
 
 use des::Des;
 use des::cipher::{BlockEncrypt, KeyInit};
+use despina_test_support::unused_address;
 use tempfile::TempDir;
 
 use crate::{Server, despina, run};
 
 fn back_end(folder: &TempDir, flags: &[&str]) -> (Command, SocketAddr) {
-    let address = TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap();
+    let address = unused_address();
     let mut command =
         despina("vhost-user --socket=gpu --display=none --renderer=none --hostmem=1G".split(' '));
     command

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::{env, fs, thread};
 
 use despina_test_support::processes::{children, has_ended, signal};
-use despina_test_support::{eventually, let_other_threads_run};
+use despina_test_support::{eventually, let_other_threads_run, unused_address};
 use despina_vmm::network::{Access, Forward, Protocol, start_passt};
 use despina_vmm::tpm::Tpm;
 use rustix::process::Signal;
@@ -18,10 +18,7 @@ fn passt_has_its_ports_open_or_says_why_not_and_ends_with_its_socket() {
     if !has_tool("passt") {
         return;
     }
-    let host = TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap();
+    let host = unused_address();
     let forward = Forward {
         protocol: Protocol::Tcp,
         host,

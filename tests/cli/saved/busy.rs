@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use despina_test_image::busy::{self, Report};
-use despina_test_support::{eventually, has_tool};
+use despina_test_support::{eventually, has_tool, unused_address};
 use zerocopy::IntoBytes;
 
 use super::{DRAWING, Guest};
@@ -18,7 +18,7 @@ fn the_test_image_loses_nothing_in_20_suspends() {
     let Some(guest) = Guest::new(DRAWING, "--busy-guest").filter(|_| has_passt) else {
         return;
     };
-    let address = loopback_socket().local_addr().unwrap();
+    let address = unused_address();
     let forward = format!("udp:{address}:{}", busy::PORT);
     let flags = format!("--network=on --forward={forward} --serial=serial.log");
 
@@ -43,14 +43,10 @@ fn the_test_image_loses_nothing_in_20_suspends() {
     guest.assert_disk_has_blocks(before.blocks.get());
 }
 
-fn loopback_socket() -> UdpSocket {
-    UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap()
-}
-
 impl Guest {
     fn ask_for_report(&self, address: SocketAddr) -> Report {
         // A new socket gets no late answer to an earlier question.
-        let socket = loopback_socket();
+        let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         socket.connect(address).unwrap();
         let timeout = Duration::from_millis(200);
         socket.set_read_timeout(Some(timeout)).unwrap();

@@ -8,6 +8,7 @@
 //! | `pictures`, `bytes` | Reading PNG files, pixels and hexadecimal |
 //! | `waiting` | Waiting for other threads |
 //! | [`processes`] | Running a test alone, and looking at other processes |
+//! | `ports` | Addresses for the servers that tests start |
 //! | `prerequisites` | Skipping a test on a machine that lacks what it needs |
 //! | [`stand_ins`] | Libraries that take the place of DXVK, or make the GPU fail |
 
@@ -15,6 +16,7 @@ mod bytes;
 mod canvas;
 mod guest;
 mod pictures;
+mod ports;
 mod prerequisites;
 pub mod processes;
 pub mod shaders;
@@ -25,6 +27,7 @@ pub use bytes::{bgra, colours, from_hex, to_words};
 pub use canvas::Canvas;
 pub use guest::{TestGuest, load_backend, machine};
 pub use pictures::{Png, read_png};
+pub use ports::unused_address;
 pub use prerequisites::{has_kvm, has_tool, installed_dxvk, needs, reference_data};
 pub use processes::in_own_process;
 pub use waiting::{eventually, let_other_threads_run};
