@@ -1,7 +1,12 @@
 //! Textures that cross from one process to another.
 
+use std::thread;
+use std::time::Duration;
+
 use despina_driver::Error;
+use despina_driver::kernel::Delivery;
 use despina_driver::neptune::{SharedTexture, texture_desc};
+use despina_neptune::Options;
 use despina_test_support::{Canvas, TestGuest, let_other_threads_run};
 use despina_wire::gpu::BlobId;
 use despina_wire::neptune::calls::{device, device_context as context};
@@ -174,7 +179,9 @@ fn an_srgb_view_of_a_unorm_primary_encodes_what_it_writes() {
 
 #[test]
 fn an_open_waits_for_its_attach_and_fails_without_one() {
-    let guest = TestGuest::default();
+    const TIME_LIMIT: Duration = Duration::from_secs(6);
+    let options = Options::default().with_time_limit(TIME_LIMIT);
+    let guest = TestGuest::new(options, Delivery::MsiX);
     let SharedTexture {
         resource,
         desc,
@@ -197,7 +204,8 @@ fn an_open_waits_for_its_attach_and_fails_without_one() {
             &OpenResource::new(late.erase(), resource, &desc, info),
         )
         .unwrap();
-    let_other_threads_run();
+    // A busy host can be this late.
+    thread::sleep(TIME_LIMIT / 4);
     consumer.process().transport.attach(resource).unwrap();
     assert_eq!(
         [never, late].map(|id| is_resource(&mut consumer.ring, id)),

@@ -61,8 +61,10 @@ pub enum Stop {
 pub enum Awaited {
     /// An object that one of the commands now in the other rings may create.
     OtherRings,
-    /// Something that the control queue or the GPU provides.
-    ControlQueueOrGpu,
+    /// A resource that the control queue may yet attach.
+    ControlQueue,
+    /// A fence's value.
+    Fence,
 }
 
 impl From<FatalError> for Stop {

@@ -15,6 +15,7 @@ pub struct Options {
     /// Whether an object keeps its id when the guest asks for a higher tier of its interface. In a
     /// capture of format 1 it does not.
     pub keeps_ids_across_tiers: bool,
-    /// How long work may make no progress before it has hung.
+    /// How long work may make no progress before it has hung, and how long a command waits for an
+    /// object or a resource that is yet to come.
     pub time_limit: Duration,
 }

@@ -43,9 +43,8 @@ pub trait Outcomes {
         }
         match *error {
             CallError::UnknownObject(id) if self.may_yet_appear(id) => Some(Awaited::OtherRings),
-            CallError::UnknownResource(_) | CallError::FenceNotReached => {
-                Some(Awaited::ControlQueueOrGpu)
-            }
+            CallError::UnknownResource(_) => Some(Awaited::ControlQueue),
+            CallError::FenceNotReached => Some(Awaited::Fence),
             _ => None,
         }
     }

@@ -25,8 +25,9 @@ use crate::replies::ReplyStream;
 
 /// After this many commands, the executor does its housekeeping and other rings may have the lock.
 const COMMANDS_PER_TURN: u64 = 64;
-/// For how long a command that comes too early is tried again.
-const RETRY_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a call waits for a fence. Its signal may be behind it in the same ring.
+const FENCE_TIMEOUT: Duration = Duration::from_secs(1);
+/// How often a command that comes too early is tried again.
 const RETRY_PERIOD: Duration = Duration::from_millis(1);
 /// The commands that manage rings or wait for them. Each is only valid on one route.
 const RING_COMMANDS: RangeInclusive<CommandType> =
@@ -237,7 +238,7 @@ impl<'a, E: CommandExecutor> Runner<'a, E> {
             activity,
             ..
         } = self.context;
-        let mut deadline = Instant::now() + RETRY_TIMEOUT;
+        let mut waiting_since = Instant::now();
         // Whatever the guest created before it sent this command is in the other rings by now.
         let other_tails = rings.tails_except(self.route.ring_id());
 
@@ -254,7 +255,7 @@ impl<'a, E: CommandExecutor> Runner<'a, E> {
             activity.note_turn();
             // However long another ring's job takes, it may be creating the object.
             if awaited == Awaited::OtherRings && activity.oldest_job().is_some() {
-                deadline = Instant::now() + RETRY_TIMEOUT;
+                waiting_since = Instant::now();
             }
 
             if !will_never_come {
@@ -264,7 +265,12 @@ impl<'a, E: CommandExecutor> Runner<'a, E> {
                 MutexGuard::unlocked_fair(execution, || changes.wait(seen, RETRY_PERIOD));
             }
 
-            let attempt = if will_never_come || Instant::now() > deadline {
+            let timeout = match awaited {
+                // A busy host can keep the thread that is to provide it waiting for seconds.
+                Awaited::OtherRings | Awaited::ControlQueue => self.context.options.time_limit,
+                Awaited::Fence => FENCE_TIMEOUT,
+            };
+            let attempt = if will_never_come || waiting_since.elapsed() > timeout {
                 Attempt::Last
             } else {
                 Attempt::MayRetry
