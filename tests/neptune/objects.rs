@@ -1,15 +1,20 @@
 //! Ids: failed creations, interfaces, releases, and what other rings and devices may use.
 
+use std::thread;
+use std::time::Duration;
+
+use despina_driver::kernel::Delivery;
 use despina_driver::neptune::{Ring, command, texture_desc};
+use despina_neptune::Options;
 use despina_test_image::Pipeline;
-use despina_test_support::{Canvas, TestGuest, eventually, let_other_threads_run};
+use despina_test_support::{Canvas, TestGuest, eventually};
 use despina_wire::neptune::calls::{
     buffer, d3d11, device, device_context as context, dxgi_resource, texture2d, view,
 };
 use despina_wire::neptune::interfaces::{
     Buffer, DeviceContext, DeviceContext4, DxgiResource, Resource, Texture2D, Unknown,
 };
-use despina_wire::neptune::transport::QueryInterface;
+use despina_wire::neptune::transport::{QueryInterface, WaitPeer};
 use despina_wire::neptune::types::{BindFlags, Format};
 use despina_wire::neptune::{CommandType, Guid, HResult, Handle, Header, Id, Interface, ObjectId};
 use zerocopy::IntoBytes;
@@ -98,9 +103,28 @@ fn a_use_waits_for_the_creation_on_another_ring() {
     let mut device = TestGuest::default().device();
     let (buffer, _other, go_on) = buffer_on_stalled_ring(&device);
     let alias = post_alias(&mut device.ring, buffer);
-    let_other_threads_run();
+    // A busy host can be this late.
+    thread::sleep(Duration::from_millis(1500));
     device.process().submit(&go_on).unwrap();
     assert!(is_resource(&mut device.ring, alias));
+}
+
+#[test]
+fn a_use_gives_up_if_the_creation_waits_for_it() {
+    let mut options = Options::default();
+    options.time_limit = Some(Duration::from_secs(3600));
+    let mut device = TestGuest::new(options, Delivery::MsiX).device();
+    let mut other = Ring::new(device.process(), SMALL_RING).unwrap();
+
+    // The other ring has commands left, and so might create the object, until the use has run.
+    let mut mark = device.ring.mark();
+    mark.seqno = mark.seqno.after(1);
+    other.post(ObjectId::NULL, &WaitPeer { mark }).unwrap();
+    let missing = device.process().new_id();
+    let alias = post_alias(&mut device.ring, missing);
+
+    assert!(!is_resource(&mut device.ring, alias));
+    other.drain().unwrap();
 }
 
 #[test]

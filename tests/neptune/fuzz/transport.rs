@@ -2,8 +2,6 @@
 //!
 //! The objects do nothing, so cases are quick, and only our own code can be at fault.
 
-use std::time::Duration;
-
 use despina_driver::kernel::Shmem;
 use despina_driver::neptune::{Device, Ring, command, texture_desc};
 use despina_fuzz::{Rng, fuzz};
@@ -250,8 +248,6 @@ fn fuzz_the_transport_and_the_decoder() {
             let mut options = Options::default();
             options.wire_version = version;
             options.memory_limit = Some(256 << 20);
-            // A command that names a missing resource waits this long.
-            options.time_limit = Some(Duration::from_secs(3));
             TestGuest::with_dxvk(dxvk.path(), options)
         });
         let mut cases = 0;

@@ -7,7 +7,7 @@
 use despina_renderer::{Completion, Timeline};
 use despina_wire::neptune::ring::Workarounds;
 use despina_wire::neptune::transport::{
-    CreateRing, DestroyRing, Mark, NotifyRing, RingId, SubmitVqSeqno, WaitRingSeqno, WriteRingExtra,
+    CreateRing, DestroyRing, Mark, NotifyRing, SubmitVqSeqno, WaitRingSeqno, WriteRingExtra,
 };
 use despina_wire::neptune::{Command, CommandType};
 
@@ -159,7 +159,7 @@ fn drain_backlog<A: Api>(active: &ActiveContext<A>) {
 struct ControlQueueRoute<'a, A: Api>(&'a ActiveContext<A>);
 
 impl<A: Api> Route<A::Executor> for ControlQueueRoute<'_, A> {
-    fn ring_id(&self) -> Option<RingId> {
+    fn ring(&self) -> Option<&Ring> {
         None
     }
 

@@ -64,6 +64,7 @@ pub(crate) struct Ring {
     /// How far the control queue has come, by the guest's count.
     queue_seqno: AtomicU32,
     is_closing: AtomicBool,
+    is_waiting_for_peer: AtomicBool,
     /// Whether the doorbell has rung since the thread last slept.
     doorbell: Mutex<bool>,
     doorbell_rang: Condvar,
@@ -103,6 +104,7 @@ impl Ring {
             head: AtomicU32::new(0),
             queue_seqno: AtomicU32::new(0),
             is_closing: AtomicBool::new(false),
+            is_waiting_for_peer: AtomicBool::new(false),
             doorbell: Mutex::new(false),
             doorbell_rang: Condvar::new(),
         };
@@ -118,6 +120,18 @@ impl Ring {
             word.get().store(workarounds.bits(), Ordering::Release);
         }
         Ok(ring)
+    }
+
+    /// Runs a wait of this ring's for another ring.
+    pub(crate) fn wait_for_peer<T>(&self, wait: impl FnOnce() -> T) -> T {
+        self.is_waiting_for_peer.store(true, Ordering::Relaxed);
+        let result = wait();
+        self.is_waiting_for_peer.store(false, Ordering::Relaxed);
+        result
+    }
+
+    pub(crate) fn is_waiting_for_peer(&self) -> bool {
+        self.is_waiting_for_peer.load(Ordering::Relaxed)
     }
 
     #[inline]

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use std::{hint, thread};
 
 use despina_wire::neptune::ring::Seqno;
-use despina_wire::neptune::transport::{CreateRing, RingId, WaitPeer, WaitVqSeqno};
+use despina_wire::neptune::transport::{CreateRing, WaitPeer, WaitVqSeqno};
 use despina_wire::neptune::{Command, CommandType, FramingError};
 use zerocopy::IntoBytes;
 
@@ -228,8 +228,8 @@ struct RingRoute<'a> {
 }
 
 impl<E: CommandExecutor> Route<E> for RingRoute<'_> {
-    fn ring_id(&self) -> Option<RingId> {
-        Some(self.ring.id)
+    fn ring(&self) -> Option<&Ring> {
+        Some(self.ring)
     }
 
     fn run_ring_command(
@@ -252,9 +252,8 @@ impl<E: CommandExecutor> Route<E> for RingRoute<'_> {
                     return Err(FatalError::Ring(ring.id, "it waits for itself"));
                 }
                 context.rings.wake(mark.ring);
-                wait_unlocked(execution, || {
-                    context.rings.has_reached(&mark) || ring.is_closing()
-                })
+                let is_over = || context.rings.has_reached(&mark) || ring.is_closing();
+                ring.wait_for_peer(|| wait_unlocked(execution, is_over))
             }
             kind => Err(FatalError::WrongRoute(kind)),
         }

@@ -12,7 +12,7 @@ use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use despina_renderer::guest_warn;
-use despina_wire::neptune::transport::{EventRegister, EventRelease, ExecuteStream, RingId};
+use despina_wire::neptune::transport::{EventRegister, EventRelease, ExecuteStream, Mark};
 use despina_wire::neptune::{Command, CommandType, FramingError};
 use parking_lot::{Mutex, MutexGuard};
 use zerocopy::IntoBytes;
@@ -22,11 +22,12 @@ use crate::context::Context;
 use crate::error::{Awaited, FatalError, Stop, decode_body};
 use crate::execution::{Execution, ExecutionGuard};
 use crate::replies::ReplyStream;
+use crate::ring::Ring;
 
 /// After this many commands, the executor does its housekeeping and other rings may have the lock.
 const COMMANDS_PER_TURN: u64 = 64;
-/// How long a call waits for a fence. Its signal may be behind it in the same ring.
-const FENCE_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a command waits for something that its own waiting may be holding up.
+const DEADLOCK_TIMEOUT: Duration = Duration::from_secs(1);
 /// How often a command that comes too early is tried again.
 const RETRY_PERIOD: Duration = Duration::from_millis(1);
 /// The commands that manage rings or wait for them. Each is only valid on one route.
@@ -36,7 +37,7 @@ const RING_COMMANDS: RangeInclusive<CommandType> =
 /// Where commands come from: a ring, or the control queue.
 pub(crate) trait Route<E> {
     /// The ring that this route is, if any.
-    fn ring_id(&self) -> Option<RingId>;
+    fn ring(&self) -> Option<&Ring>;
 
     /// Runs one of the [`RING_COMMANDS`], or refuses it if it belongs on the other route.
     fn run_ring_command(
@@ -240,7 +241,7 @@ impl<'a, E: CommandExecutor> Runner<'a, E> {
         } = self.context;
         let mut waiting_since = Instant::now();
         // Whatever the guest created before it sent this command is in the other rings by now.
-        let other_tails = rings.tails_except(self.route.ring_id());
+        let other_tails = rings.tails_except(self.route.ring().map(|ring| ring.id));
 
         loop {
             let awaited = match stop {
@@ -262,14 +263,15 @@ impl<'a, E: CommandExecutor> Runner<'a, E> {
                 for tail in &other_tails {
                     rings.wake(tail.ring);
                 }
-                MutexGuard::unlocked_fair(execution, || changes.wait(seen, RETRY_PERIOD));
+                let mut wait =
+                    || MutexGuard::unlocked_fair(execution, || changes.wait(seen, RETRY_PERIOD));
+                match self.route.ring() {
+                    Some(ring) if awaited == Awaited::OtherRings => ring.wait_for_peer(wait),
+                    _ => wait(),
+                }
             }
 
-            let timeout = match awaited {
-                // A busy host can keep the thread that is to provide it waiting for seconds.
-                Awaited::OtherRings | Awaited::ControlQueue => self.context.options.time_limit,
-                Awaited::Fence => FENCE_TIMEOUT,
-            };
+            let timeout = self.timeout_for(awaited, &other_tails);
             let attempt = if will_never_come || waiting_since.elapsed() > timeout {
                 Attempt::Last
             } else {
@@ -279,6 +281,23 @@ impl<'a, E: CommandExecutor> Runner<'a, E> {
                 Ok(()) => return Ok(()),
                 Err(again) => stop = again,
             }
+        }
+    }
+
+    /// How long a command is tried again.
+    fn timeout_for(&self, awaited: Awaited, other_tails: &[Mark]) -> Duration {
+        let may_be_deadlocked = match awaited {
+            Awaited::OtherRings => self.context.rings.are_stuck_before(other_tails),
+            Awaited::ControlQueue => false,
+            // Its signal may come later in the same ring.
+            Awaited::Fence => true,
+        };
+        // The control queue's own commands must be answered soon.
+        if may_be_deadlocked || self.route.ring().is_none() {
+            DEADLOCK_TIMEOUT
+        } else {
+            // A busy host can keep the thread that is to provide it waiting for seconds.
+            self.context.options.time_limit
         }
     }
 

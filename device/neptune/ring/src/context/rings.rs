@@ -127,6 +127,15 @@ impl Rings {
         marks.iter().all(|mark| self.has_reached(mark))
     }
 
+    /// Whether every ring that has yet to reach its mark is itself waiting for another ring.
+    pub(crate) fn are_stuck_before(&self, marks: &[Mark]) -> bool {
+        let mut behind = marks.iter().filter(|mark| !self.has_reached(mark));
+        behind.all(|mark| {
+            self.get(mark.ring)
+                .is_none_or(|ring| ring.is_waiting_for_peer())
+        })
+    }
+
     /// How far the guest has filled each of the other rings.
     pub(crate) fn tails_except(&self, own_ring: Option<RingId>) -> Vec<Mark> {
         let state = self.0.lock();
